@@ -1,0 +1,58 @@
+"""Timing whole processes, and printing them beside their peers."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+THREATSIFT = str(Path(sys.executable).with_name("threatsift"))
+
+
+@dataclass(frozen=True)
+class Measure:
+    seconds: float
+    peak_mb: float
+
+
+def measure(command, repeats=3, before=lambda: None):
+    """The fastest of several runs, or None if the program is not installed.
+
+    GNU time reports the memory, because a child's own figure starts from that of its parent.
+    """
+    if not shutil.which(command[0]):
+        return None
+    runs = []
+    for _ in range(repeats):
+        before()
+        with tempfile.NamedTemporaryFile("r") as memory:
+            start = time.perf_counter()
+            result = subprocess.run(
+                ["time", "-f", "%M", "-o", memory.name, *map(str, command)],
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                check=False,
+            )
+            seconds = time.perf_counter() - start
+            # `scan` exits with 1 when it has alerts.
+            if result.returncode > (command[0] == THREATSIFT) or b"Traceback" in result.stderr:
+                raise RuntimeError(f"{command} failed: {result.stderr.decode()[-500:]}")
+            runs.append(Measure(seconds, int(memory.read().split()[-1]) / 1024))
+        if seconds > 15:
+            break
+    return min(runs, key=lambda run: run.seconds)
+
+
+def report(job, ours, peers=None):
+    print(f"{job}: {ours.seconds:.2f} s, {ours.peak_mb:,.0f} MB", flush=True)
+    for name, peer in (peers or {}).items():
+        if peer is None:
+            print(f"    {name}: not installed")
+        else:
+            ratio = peer.seconds / ours.seconds
+            print(
+                f"    {name}: {peer.seconds:.2f} s, {peer.peak_mb:,.0f} MB; we are {ratio:.1f} times as fast",
+                flush=True,
+            )

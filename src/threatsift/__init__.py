@@ -1,0 +1,11 @@
+"""Find floods and other threats in traffic, and say why each one was reported.
+
+`scan` is the whole library for most users: it yields the findings that the command prints.
+"""
+
+from threatsift.errors import InputError, ModelError, ThreatsiftError, UsageError
+from threatsift.findings import Finding, InputReport
+from threatsift.scanning import scan
+
+__version__ = "0.1.0"
+__all__ = ["Finding", "InputError", "InputReport", "ModelError", "ThreatsiftError", "UsageError", "scan"]

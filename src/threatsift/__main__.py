@@ -1,0 +1,5 @@
+"""`python -m threatsift`."""
+
+from threatsift.cli import main
+
+main()

@@ -1,0 +1,32 @@
+"""The units in which inputs hand their content to detectors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from threatsift.traffic.kernels import Array
+
+
+@dataclass(frozen=True)
+class PacketBatch:
+    """Decoded packets, laid out as `traffic.packets.PACKET`."""
+
+    packets: Array
+
+
+@dataclass(frozen=True)
+class FlowBatch:
+    """Flows in the schema of `traffic.flows`, in no particular order."""
+
+    flows: pl.DataFrame
+    # True for flows made from packets that the detectors were also given.
+    metered: bool = False
+    # Some logs round their times to the minute, which would pile a minute's flows into one second.
+    clock_step_us: int = 1
+
+
+Batch = PacketBatch | FlowBatch

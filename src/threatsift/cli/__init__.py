@@ -1,0 +1,54 @@
+"""The `threatsift` command. This is the only layer that prints or exits.
+
+Command modules import the heavy libraries inside their functions, so that `--help` stays quick.
+"""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from threatsift import __version__
+from threatsift.cli import flows, scan
+from threatsift.cli.console import EXIT_TROUBLE, complain
+from threatsift.errors import ThreatsiftError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (scan.scan, flows.flows):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"threatsift {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Find threats in network traffic, and say why.
+
+    Exit status: 0 no alert; 1 alerts; 2 wrong usage, or an input that could not be read in full.
+    """
+
+
+def main() -> None:
+    # As an exception, so that unfinished output files are removed on the way out.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        app(prog_name="threatsift")
+    except (ThreatsiftError, OSError) as error:
+        complain(str(error))
+        if isinstance(error, OSError):  # or Python would try to flush standard output again
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(EXIT_TROUBLE)

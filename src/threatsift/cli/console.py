@@ -1,0 +1,75 @@
+"""What the commands share: messages, progress bars, the output stream and exit statuses."""
+
+import io
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from threatsift.errors import UsageError
+from threatsift.files import atomic_file
+from threatsift.findings import InputReport
+from threatsift.inputs.sources import Source
+from threatsift.output.safe_text import printable
+
+EXIT_CLEAN, EXIT_ALERTS, EXIT_TROUBLE = 0, 1, 2
+_EXIT_CLOSED_PIPE = 141
+
+
+def complain(message: str) -> None:
+    print(f"threatsift: {printable(message)}", file=sys.stderr)
+
+
+def report_problem(report: InputReport) -> bool:
+    """Print what went wrong with an input, and say whether anything did."""
+    if report.message:
+        complain(f"{report.source}: {report.message}")
+    return report.status != "ok"
+
+
+def refuse_to_overwrite(output: Path | None, inputs: Iterable[str]) -> None:
+    if output and output.is_file():
+        for name in inputs:
+            if os.path.isfile(name) and output.samefile(name):  # noqa: PTH113 (unlike Path, it never raises)
+                raise UsageError(f"{output} is also an input; write to another file")
+
+
+@contextmanager
+def text_output(path: Path | None) -> Iterator[TextIO]:
+    """Standard output, or a file that appears only when it is complete."""
+    if path and str(path) != "-":
+        with atomic_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            yield file
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield sys.stdout
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(_EXIT_CLOSED_PIPE)
+
+
+@contextmanager
+def byte_progress(sources: Sequence[Source]) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error while that is a terminal. Yields the function that moves it."""
+    if not sys.stderr.isatty():
+        yield lambda count: None
+        return
+    from rich import console, progress
+
+    columns = (
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    sizes = [source.size for source in sources]
+    with progress.Progress(
+        *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task("", total=None if None in sizes else sum(filter(None, sizes)))
+        yield lambda count: bar.advance(task, count)

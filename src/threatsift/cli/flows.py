@@ -1,0 +1,42 @@
+"""`threatsift flows`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from threatsift.cli import console, options
+from threatsift.errors import InputError, UsageError
+from threatsift.files import atomic_file
+from threatsift.inputs.interface import ReadOptions
+from threatsift.inputs.sources import expand
+from threatsift.phrases import counted
+from threatsift.threads import run_ahead
+
+
+def flows(
+    inputs: Annotated[
+        list[str], Argument(metavar="CAPTURE...", help="Captures, flow logs or folders; - is standard input.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .parquet or .csv file.")],
+    dialect: options.Dialect = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Write the flows of captures or flow logs as one table."""
+    if output.suffix.lower() not in (".parquet", ".csv"):
+        raise UsageError(f"{output} must end in .parquet or .csv")
+    from threatsift.metering import Metering
+    from threatsift.output.flow_files import write_flows
+
+    sources = list(expand(inputs))
+    console.refuse_to_overwrite(output, (source.name for source in sources))
+    with atomic_file(output) as draft, console.byte_progress(sources) as on_bytes:
+        metering = Metering(ReadOptions(dialect, date_order), on_bytes)
+        write_flows(run_ahead(metering.flows(sources), depth=1), draft, output.suffix.lower() == ".parquet")
+        trouble = sum(map(console.report_problem, metering.reports))
+        if not metering.count:
+            raise InputError(f"no flows were read, so {output} was not written")
+    evicted = f"; {metering.evicted:,} were ended early because the flow table was full" if metering.evicted else ""
+    skipped = "".join(f"; skipped {count:,} ({reason})" for reason, count in metering.skipped.most_common())
+    console.complain(f"wrote {counted(metering.count, 'flow')} to {output}{skipped}{evicted}")
+    raise Exit(console.EXIT_TROUBLE if trouble else console.EXIT_CLEAN)

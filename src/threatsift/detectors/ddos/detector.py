@@ -1,0 +1,125 @@
+"""The flood detector: it holds strands until their seconds are judged, and incidents until they end."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from threatsift.batches import Batch, FlowBatch, PacketBatch
+from threatsift.detectors.ddos.explaining import describe
+from threatsift.detectors.ddos.history import History
+from threatsift.detectors.ddos.incidents import PIECE_S, QUIET_PIECES, Incident, Incidents, chained, pieces_of
+from threatsift.detectors.ddos.judging import flooding
+from threatsift.detectors.ddos.rules import Limits
+from threatsift.detectors.ddos.solicitation import SECOND_US, gather_evidence
+from threatsift.detectors.interface import Detector
+from threatsift.findings import Finding
+from threatsift.models.folder import Model
+from threatsift.traffic.kernels import Array
+from threatsift.traffic.windows import TICK_US, StrandTable, flow_strands, packet_strands
+
+MAX_STRANDS = 1 << 19
+
+
+@dataclass(frozen=True)
+class FloodState:
+    strands: Array
+    loads: pl.DataFrame
+    incidents: list[Incident]
+
+
+class FloodDetector(Detector):
+    """Nothing is judged before `advance` or `finish` unless the table fills, so order does not matter."""
+
+    def __init__(self, model: Model, source: str, include_all: bool = False, max_strands: int = MAX_STRANDS) -> None:
+        super().__init__(model, source, include_all)
+        self._limits = model.settings(Limits)
+        self._table = StrandTable(max_strands)
+        self._history = History()
+        # A score is strength / (1 + strength).
+        self._incidents = Incidents(line=model.threshold / max(1 - model.threshold, 1e-12))
+        self._judged_until_s = 0
+
+    def update(self, batch: Batch) -> Iterable[Finding]:
+        if isinstance(batch, PacketBatch):
+            self._add(packet_strands(batch.packets))
+        elif isinstance(batch, FlowBatch) and not batch.metered:
+            self._add(flow_strands(batch.flows, batch.clock_step_us))
+        return ()
+
+    def advance(self, time_us: int) -> Iterable[Finding]:
+        until_s = (time_us - TICK_US) // SECOND_US
+        if until_s == self._judged_until_s:
+            return ()
+        self._judged_until_s = until_s
+        self._judge(until_s)
+        over = [each for each in self._incidents if until_s // PIECE_S > each.last_piece + QUIET_PIECES + 1]
+        self._incidents.remove(over)
+        started = [each for each in self._incidents if self._incidents.alerts(each) and not each.identity]
+        return [*self._closed(over), *(self._finding(incident, "open") for incident in started)]
+
+    @property
+    def state(self) -> FloodState:
+        return FloodState(self._table.strands.copy(), self._history.loads, copy.deepcopy(list(self._incidents)))
+
+    def merge(self, state: FloodState) -> None:
+        self._history.add(state.loads)
+        self._incidents.add(iter(copy.deepcopy(state.incidents)))
+        self._add(state.strands)
+
+    def finish(self) -> Iterable[Finding]:
+        self._judge(None)
+        incidents = list(self._incidents)
+        self._incidents.remove(incidents)
+        return self._closed(incidents)
+
+    def _add(self, strands: Array) -> None:
+        while (taken := self._table.add(strands)) < len(strands):
+            strands = strands[taken:]
+            times = self._table.strands["first_us"][::16]
+            # Not the latest time, since logs are out of order and some clocks are wrong.
+            until_s = (int(np.quantile(times, 0.9)) - TICK_US) // SECOND_US
+            fits = np.mean(times >= (until_s - 1) * SECOND_US) < 0.5
+            self._judge(until_s if fits else None)
+
+    def _judge(self, until_s: int | None) -> None:
+        """Judge the seconds before `until_s`, or everything, and keep only what later seconds need."""
+        strands = self._table.strands
+        if not len(strands):
+            return
+        seconds = strands["first_us"] // SECOND_US
+        due = strands["is_context"] == 0
+        if until_s is None:
+            needed = np.arange(len(strands)) >= len(strands) * 7 // 8
+        else:
+            due, needed = due & (seconds < until_s), seconds >= until_s - 1
+        if due.any():
+            evidence = gather_evidence(strands, due, self._limits.least_packets_per_s)
+            self._history.add(evidence.loads)
+            if evidence.suspects.height and (rows := flooding(evidence.suspects, self._history, self._limits)).height:
+                self._incidents.add(pieces_of(rows))
+            self._history.forget(int(seconds[-1]) if until_s is None else until_s)
+            strands["is_context"][due] = 1
+        self._table.keep(needed)
+
+    def _closed(self, incidents: list[Incident]) -> list[Finding]:
+        reported = [incident for incident in incidents if self._incidents.alerts(incident)]
+        if self.include_all:
+            reported += chained([each for each in incidents if not self._incidents.alerts(each)], QUIET_PIECES)
+        reported.sort(key=lambda incident: (-incident.strength, incident.first_us, incident.target))
+        return [self._finding(incident, "closed") for incident in reported]
+
+    def _finding(self, incident: Incident, state: Literal["open", "closed"]) -> Finding:
+        incident.identity = incident.identity or (*incident.target, incident.first_piece)
+        alert = self._incidents.alerts(incident)
+        return self.finding(
+            incident.identity,
+            incident.strength / (1 + incident.strength),
+            alert=alert,
+            verdict="flood" if alert else "below threshold",
+            state=state,
+            **describe(incident),
+        )

@@ -1,0 +1,133 @@
+"""An incident in the words of the field."""
+
+import ipaddress
+from collections import Counter
+from typing import Any
+
+from threatsift.detectors.ddos import vectors
+from threatsift.detectors.ddos.bpf import attack_filter
+from threatsift.detectors.ddos.incidents import Incident, largest
+from threatsift.detectors.ddos.rules import FEW_SOURCES
+from threatsift.findings import utc_time
+from threatsift.phrases import counted, duration
+from threatsift.traffic.addresses import address
+
+_UNSOLICITED = {
+    vectors.SYN: "of handshakes were never completed",
+    vectors.SYN_ACK: "of SYN-ACKs answer no SYN that was seen",
+    vectors.ACK: "of ACKs belong to no connection that was seen",
+    vectors.RST: "of resets belong to no connection that was seen",
+    vectors.ODD_TCP: "of these TCP packets belong to no connection that was seen",
+    vectors.FRAGMENT: "of fragments belong to no exchange that was seen",
+}
+_CHART_POINTS = 120
+
+
+def describe(incident: Incident) -> dict[str, Any]:
+    """The fields of the incident's finding."""
+    shares = _vector_shares(incident)
+    ports = {vector: _aimed_port(incident, vector) for vector in shares}
+    victim = _prefix(incident) if incident.target.on_prefix else str(address(*incident.target[1:]))
+    top_sources = [(str(address(*source)), count) for source, count in largest(incident.tallies["sources"], 10)]
+    few = top_sources[: FEW_SOURCES - 1]
+    few = few if sum(count for _, count in few) >= 0.999 * incident.packets else []
+    major = [vector for vector, share in shares.items() if share >= 0.2 or vector == next(iter(shares))]
+    labels = list(dict.fromkeys(map(vectors.label, major)))
+    title = " and ".join(labels) if len(labels) <= 2 else f"{labels[0]} and {len(labels) - 1} more vectors"
+    details = {
+        "vectors": list(dict.fromkeys(map(vectors.name, shares))),
+        "sources": incident.sources,
+        "packets": round(incident.packets),
+        "bytes": round(incident.ip_bytes),
+        "peak_packets_per_s": round(max(packets for packets, _ in incident.per_second.values())),
+        "peak_bits_per_s": round(8 * max(ip_bytes for _, ip_bytes in incident.per_second.values())),
+        "usual_packets_per_s": incident.usual_rate and round(incident.usual_rate),
+        "top_sources": [{"address": source, "packets": round(count)} for source, count in top_sources],
+        "bpf": attack_filter(victim, ports, [source for source, _ in few]),
+        "packets_per_s": _chart(incident),
+    }
+    return {
+        "subject": victim,
+        "title": f"{title[0].upper()}{title[1:]} from {counted(incident.sources, 'source')}",
+        "start": utc_time(incident.first_us),
+        "end": utc_time(incident.last_us),
+        "reasons": tuple(_reasons(incident, shares, ports, details)),
+        "details": details,
+    }
+
+
+def _reasons(
+    incident: Incident, shares: dict[int, float], ports: dict[int, int | None], details: dict[str, Any]
+) -> list[str]:
+    main, peak = next(iter(shares)), details["peak_packets_per_s"]
+    reasons = [
+        f"{peak:,} packets/s and {details['peak_bits_per_s'] / 1e6:,.1f} Mbit/s in the busiest second",
+        f"{counted(details['packets'], 'packet')} in {duration((incident.last_us - incident.first_us) / 1e6)}",
+    ]
+    share = f"{incident.unsolicited / incident.packets:.0%}"
+    if main >= vectors.AMPLIFICATION:
+        reasons.append(
+            f"{share} of replies from UDP port {main - vectors.AMPLIFICATION} answer no request that was seen"
+        )
+    elif main != vectors.ICMP:
+        reasons.append(f"{share} {_UNSOLICITED.get(main, 'of these packets got no reply that was seen')}")
+    if incident.usual_rate and peak >= 2 * incident.usual_rate:
+        reasons.append(
+            f"{peak / incident.usual_rate:,.0f} times the {incident.usual_rate:,.0f} packets/s it received before"
+        )
+    if incident.target.on_prefix:
+        reasons.append("spread over the addresses of the prefix")
+    if len(shares) > 1:
+        reasons.append(
+            ", ".join(f"{share:.0%} {vectors.label(vector).removesuffix(' flood')}" for vector, share in shares.items())
+        )
+    if ports[main]:
+        reasons.append(f"aimed at port {ports[main]}")
+    for (size,), count in largest(incident.tallies["sizes"], 1):
+        if size and count >= 0.8 * incident.packets:
+            reasons.append(f"{count / incident.packets:.0%} of packets are {size:,} bytes long")
+    return reasons
+
+
+def _vector_shares(incident: Incident) -> dict[int, float]:
+    """The vectors that matter, largest first. Fragments are named after the traffic that they continue."""
+    shares = {vector: count / incident.packets for (vector,), count in largest(incident.tallies["vectors"], 32)}
+    main = next(iter(shares))
+    shares = {
+        vector: share
+        for vector, share in shares.items()
+        if vector == main or share >= 0.1 or (share >= 0.01 and incident.vector_strengths[vector] >= 1)
+    }
+    return dict(sorted(shares.items(), key=lambda item: item[0] == vectors.FRAGMENT))
+
+
+def _aimed_port(incident: Incident, vector: int) -> int | None:
+    total = incident.tallies["vectors"][vector,]
+    ports = incident.tallies["ports"].items()
+    return next((port for (of, port), count in ports if of == vector and count >= 0.95 * total), None)
+
+
+def _prefix(incident: Incident) -> str:
+    """The narrowest prefix, from /24 or /64 up, that received nearly all of the attack."""
+    networks = incident.tallies["networks"]
+    for bits in range(17):
+        wider: Counter[int] = Counter()
+        for (network,), count in networks.items():
+            wider[network >> bits << bits] += count
+        network, count = largest(wider, 1)[0]
+        if count >= 0.9 * wider.total():
+            break
+    if network >> 24 == 0xFFFF:
+        return str(ipaddress.IPv4Network(((network & 0xFFFFFF) << 8, 24 - bits)))
+    return str(ipaddress.IPv6Network((network << 64, 64 - bits)))
+
+
+def _chart(incident: Incident) -> list[list[int]]:
+    """Seconds from the start, each with the highest rate until the next; seconds without a flood are left out."""
+    first = min(incident.per_second)
+    step = (max(incident.per_second) - first) // _CHART_POINTS + 1
+    points: dict[int, int] = {}
+    for second, (packets, _) in sorted(incident.per_second.items()):
+        offset = (second - first) // step * step
+        points[offset] = max(points.get(offset, 0), round(packets))
+    return [[offset, packets] for offset, packets in points.items()]

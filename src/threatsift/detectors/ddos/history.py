@@ -1,0 +1,37 @@
+"""What each address received in the last minutes, so that a second can be set against its own past."""
+
+import polars as pl
+
+_SPAN_S = 300
+_LEAST_SECONDS = 10
+_MAX_ROWS = 500_000
+_ADDRESS = ("dst_high", "dst_low")
+
+
+class History:
+    def __init__(self) -> None:
+        schema = {"dst_high": pl.UInt64, "dst_low": pl.UInt64, "second": pl.Int64, "packets": pl.Float32}
+        self.loads = pl.DataFrame(schema=schema)
+
+    def add(self, loads: pl.DataFrame) -> None:
+        self.loads = pl.concat([self.loads, loads])
+
+    def forget(self, now_s: int) -> None:
+        """Drop what is too old to matter at this time, and the quietest seconds if there are too many."""
+        self.loads = self.loads.filter((pl.col("second") - now_s).abs() <= _SPAN_S + 2)
+        if self.loads.height > _MAX_ROWS:
+            self.loads = self.loads.filter(pl.col("packets") > pl.col("packets").median())
+
+    def with_usual_rate(self, groups: pl.DataFrame) -> pl.DataFrame:
+        """Add the median packet rate of each group's address before its second, null if little is known."""
+        keys = (*_ADDRESS, "second")
+        loads = self.loads.join(groups, on=_ADDRESS, how="semi")
+        asked = groups.select(*keys, packets=pl.lit(None, pl.Float32))
+        seconds = pl.concat([loads, asked]).group_by(keys).agg(pl.col("packets").sum()).sort(keys)
+        usual = (
+            pl.when(pl.col("packets") > 0)
+            .then(pl.col("packets").cast(pl.Float64))
+            .rolling_median_by("second", f"{_SPAN_S}i", min_samples=_LEAST_SECONDS, closed="left")
+            .over(_ADDRESS)
+        )
+        return groups.join(seconds.select(*keys, usual_rate=usual), on=keys, how="left")

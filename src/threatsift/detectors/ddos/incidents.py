@@ -1,0 +1,221 @@
+"""Joining flooded seconds into one incident per victim and attack.
+
+Seconds are first summed into pieces of ten, aligned to the epoch. Pieces that reach the threshold
+chain into an incident, and weaker ones next to it join in. The order of arrival makes no difference.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+
+from threatsift.traffic.kernels import Array, kernel, mix
+
+PIECE_S = 10
+# An attack is over after this many pieces without a flooded second.
+QUIET_PIECES = 6
+
+# Sources are counted exactly up to here, and beyond that estimated from the smallest hashes (±0.4%).
+_SAMPLE_SIZE = 1 << 16
+_TOP = 256
+_MAX_SECONDS = 4096
+_MAX_WEAK_PIECES = 5000
+_KEYS = ("on_prefix", "high", "low", "piece")
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Target(NamedTuple):
+    """An address, or with `on_prefix` a block, whose number is then in `low`."""
+
+    on_prefix: bool
+    high: int
+    low: int
+
+
+@dataclass
+class Incident:
+    target: Target
+    # The pieces from the first to the last that reached the threshold; for a weak piece, itself.
+    first_piece: int
+    last_piece: int
+    first_us: int
+    last_us: int
+    strength: float
+    packets: float
+    ip_bytes: float
+    # Sum over the packets of the unsolicited share of their vector and second.
+    unsolicited: float
+    # The target's packet rate before the attack, where known.
+    usual_rate: float | None
+    source_sample: Array
+    per_second: dict[int, tuple[float, float]] = field(default_factory=dict)
+    vector_strengths: dict[int, float] = field(default_factory=dict)
+    # Packets by vector, by source, by (vector, destination port), by (vector, size) and by network.
+    tallies: dict[str, Counter[Any]] = field(default_factory=partial(defaultdict, Counter))
+    # Set when the incident is reported as open, after which its id must not change.
+    identity: tuple[object, ...] | None = None
+
+    @property
+    def sources(self) -> int:
+        if len(self.source_sample) < _SAMPLE_SIZE:
+            return len(self.source_sample)
+        return round((_SAMPLE_SIZE - 1) * 2.0**64 / float(self.source_sample[-1]))
+
+    def absorb(self, other: "Incident") -> None:
+        if other.first_us < self.first_us:
+            self.first_us, self.usual_rate = other.first_us, other.usual_rate
+        self.last_us, self.strength = max(self.last_us, other.last_us), max(self.strength, other.strength)
+        self.packets += other.packets
+        self.ip_bytes += other.ip_bytes
+        self.unsolicited += other.unsolicited
+        self.identity = self.identity or other.identity
+        self.source_sample = _smallest(np.concatenate([self.source_sample, other.source_sample]))
+        for second, (packets, ip_bytes) in other.per_second.items():
+            known = self.per_second.get(second, (0.0, 0.0))
+            self.per_second[second] = (known[0] + packets, known[1] + ip_bytes)
+        if len(self.per_second) > _MAX_SECONDS:
+            self.per_second = _thinned(self.per_second)
+        for vector, strength in other.vector_strengths.items():
+            self.vector_strengths[vector] = max(self.vector_strengths.get(vector, 0), strength)
+        for name, tally in other.tallies.items():
+            self.tallies[name].update(tally)
+            if len(self.tallies[name]) > 16 * _TOP:
+                self.tallies[name] = Counter(dict(largest(self.tallies[name], 8 * _TOP)))
+
+
+class Incidents:
+    """The incidents and weak pieces of one timeline. `line` is the strength at which a piece alerts."""
+
+    def __init__(self, line: float) -> None:
+        self._line = line
+        self.by_target: dict[Target, list[Incident]] = {}
+
+    def add(self, pieces: Iterator[Incident]) -> None:
+        arrived = defaultdict(list)
+        for piece in pieces:
+            arrived[piece.target].append(piece)
+        for target, new in arrived.items():
+            self.by_target[target] = self._joined(self.by_target.get(target, []) + new)
+        weak = [piece for piece in self if not self.alerts(piece)]
+        if len(weak) > _MAX_WEAK_PIECES:
+            self.remove(sorted(weak, key=lambda piece: (piece.strength, piece.first_us))[: len(weak) // 2])
+
+    def __iter__(self) -> Iterator[Incident]:
+        return (incident for incidents in self.by_target.values() for incident in incidents)
+
+    def alerts(self, incident: Incident) -> bool:
+        return incident.strength >= self._line
+
+    def remove(self, incidents: list[Incident]) -> None:
+        gone = set(map(id, incidents))
+        for target in {incident.target for incident in incidents}:
+            self.by_target[target] = [kept for kept in self.by_target[target] if id(kept) not in gone]
+            if not self.by_target[target]:
+                del self.by_target[target]
+
+    def _joined(self, pieces: list[Incident]) -> list[Incident]:
+        attacks = chained([piece for piece in pieces if self.alerts(piece)], QUIET_PIECES + 1)
+        apart, ahead = [], iter(attacks)
+        attack = next(ahead, None)
+        for piece in chained([piece for piece in pieces if not self.alerts(piece)], 0):
+            while attack and attack.last_piece + QUIET_PIECES < piece.first_piece:
+                attack = next(ahead, None)
+            if attack and piece.first_piece >= attack.first_piece - 1:
+                attack.absorb(piece)
+            else:
+                apart.append(piece)
+        return attacks + apart
+
+
+def chained(pieces: list[Incident], reach: int) -> list[Incident]:
+    """Join each piece to the one before it, if they have one target and lie at most `reach` apart."""
+    chains: list[Incident] = []
+    for piece in sorted(pieces, key=lambda piece: (piece.target, piece.first_piece)):
+        if chains and chains[-1].target == piece.target and piece.first_piece <= chains[-1].last_piece + reach:
+            chains[-1].absorb(piece)
+            chains[-1].last_piece = max(chains[-1].last_piece, piece.last_piece)
+        else:
+            chains.append(piece)
+    return chains
+
+
+def pieces_of(rows: pl.DataFrame) -> Iterator[Incident]:
+    """Sum the rows of `judging.flooding` into pieces."""
+    rows = rows.with_columns(
+        high=pl.when("on_prefix").then(0).otherwise("dst_high"),
+        low=pl.when("on_prefix").then("block").otherwise("dst_low"),
+        piece=pl.col("second") // PIECE_S,
+        source=_source_hashes(rows),
+    )
+    totals = rows.group_by(_KEYS).agg(
+        pl.col("first_us").min(),
+        pl.col("last_us", "strength").max(),
+        pl.col("packets", "ip_bytes").sum(),
+        unsolicited=(pl.col("packets") * pl.col("unsolicited_share")).sum(),
+        usual_rate=pl.col("usual_rate").filter(pl.col("second") == pl.col("second").min()).max(),
+        source_sample=pl.col("source"),
+    )
+    pieces = {}
+    for fields, hashes in zip(totals.drop("source_sample").iter_rows(named=True), totals["source_sample"], strict=True):
+        *target, piece = (fields.pop(name) for name in _KEYS)
+        pieces[*target, piece] = Incident(
+            Target(*target), piece, piece, source_sample=_smallest(hashes.to_numpy()), **fields
+        )
+    for *key, second, packets, ip_bytes in rows.group_by(*_KEYS, "second").agg(pl.sum("rate", "byte_rate")).iter_rows():
+        pieces[tuple(key)].per_second[second] = (packets, ip_bytes)
+    for *key, vector, strength in rows.group_by(*_KEYS, "vector").agg(pl.max("strength")).iter_rows():
+        pieces[tuple(key)].vector_strengths[vector] = strength
+    for name, columns in _TALLIES.items():
+        sums = rows.drop_nulls(columns).group_by(*_KEYS, *columns).agg(pl.sum("packets"))
+        order = [pl.col("packets").round(3), *columns]
+        top = pl.struct(*columns, "packets").top_k_by(order, _TOP, reverse=[False] + [True] * len(columns))
+        for *key, entries in sums.group_by(_KEYS).agg(top).iter_rows():
+            tally = {tuple(entry[column] for column in columns): entry["packets"] for entry in entries}
+            pieces[tuple(key)].tallies[name].update(tally)
+    return iter(pieces.values())
+
+
+_TALLIES = {
+    "vectors": ("vector",),
+    "sources": ("src_high", "src_low"),
+    "ports": ("vector", "dst_port"),
+    "sizes": ("size",),
+    "networks": ("network",),
+}
+
+
+def largest(tally: Counter[Key], count: int) -> list[tuple[Key, int]]:
+    """As `most_common`, but ties fall the same way whatever the order of arrival."""
+    return sorted(tally.items(), key=lambda item: (-round(item[1], 3), item[0]))[:count]
+
+
+def _smallest(hashes: Array) -> Array:
+    ordered: Array = np.sort(hashes)
+    ordered = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    return ordered[:_SAMPLE_SIZE].copy()
+
+
+def _thinned(per_second: dict[int, tuple[float, float]]) -> dict[int, tuple[float, float]]:
+    """Keep the busier of every two seconds, which keeps the peak; the latest may still grow."""
+    seconds = sorted(per_second)
+    old, recent = seconds[:-PIECE_S], seconds[-PIECE_S:]
+    busier = (max(old[at : at + 2], key=per_second.__getitem__) for at in range(0, len(old), 2))
+    return {second: per_second[second] for second in (*busier, *recent)}
+
+
+def _source_hashes(rows: pl.DataFrame) -> pl.Series:
+    hashes = np.empty(rows.height, np.uint64)
+    _hash_addresses(rows["src_high"].to_numpy(), rows["src_low"].to_numpy(), hashes)
+    return pl.Series(hashes)
+
+
+@kernel
+def _hash_addresses(highs: Array, lows: Array, hashes: Array) -> None:
+    """Unseeded, because samples from different processes must be comparable."""
+    for number in range(len(hashes)):
+        hashes[number] = mix(mix(1, highs[number]), lows[number])

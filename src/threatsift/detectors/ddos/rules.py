@@ -1,0 +1,105 @@
+"""When a second of unsolicited traffic is a flood.
+
+The expressions work on groups: one vector arriving at one target in one second. A group's strength
+is its rate over the rate that such traffic needs, so 1 is the line at the shipped threshold.
+"""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from threatsift.detectors.ddos import vectors
+
+# Weaker groups are dropped. Those between this and 1 extend an incident, but cannot start one.
+LEAST_STRENGTH = 0.25
+FEW_SOURCES, MANY_SOURCES = 5, 20
+
+_VECTOR, _RATE, _SIZE, _SOURCES = (pl.col(name) for name in ("vector", "rate", "mean_bytes", "sources"))
+_IS_AMPLIFICATION = _VECTOR >= vectors.AMPLIFICATION
+_IS_TCP = _VECTOR.is_between(vectors.SYN, vectors.ODD_TCP)
+_ONE_PORT = pl.col("dst_port_share") >= 0.8
+_ONE_SIZE = pl.col("size_share") >= 0.8
+_FEW = _SOURCES < FEW_SOURCES
+# Nothing that the target sent was seen, as in a capture of the inbound direction.
+_ONE_WAY = ~pl.col("two_way")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The model's parameters: packets per second by vector, and factors on them."""
+
+    packets_per_s: dict[str, float]
+    small_reply_factor: float
+    few_sources_factor: float
+    prefix_packets_per_s_per_address: float
+    surge_factor: float
+    surge_packets_per_s: float
+
+    @property
+    def least_packets_per_s(self) -> float:
+        return LEAST_STRENGTH * min(self.packets_per_s.values())
+
+    def usual_rate(self) -> pl.Expr:
+        """The rate that a vector needs before anything else is known about the group."""
+        by_vector = {code: self.packets_per_s[vectors.name(code)] for code in range(vectors.SYN, vectors.OTHER_IP + 1)}
+        by_vector[vectors.UDP_STREAM] = self.packets_per_s["udp-stream"]
+        return _VECTOR.replace_strict(by_vector, default=self.packets_per_s["amplification"], return_dtype=pl.Float64)
+
+    def needed_rate(self, on_prefix: bool) -> pl.Expr:
+        rate = self.usual_rate()
+        in_session = (_VECTOR - vectors.AMPLIFICATION).is_in(vectors.SESSION_PORTS)
+        rate = (
+            pl.when(_IS_AMPLIFICATION & ((_SIZE < 400) | in_session))
+            .then(rate * self.small_reply_factor)
+            .otherwise(rate)
+        )
+        if not on_prefix:
+            return rate
+        # Scanners send every routed address a trickle, which adds up over a wide prefix.
+        background = self.prefix_packets_per_s_per_address * 256 * pl.col("networks")
+        return pl.when(_IS_AMPLIFICATION).then(rate).otherwise(pl.max_horizontal(rate, background))
+
+    def strength(self, on_prefix: bool) -> pl.Expr:
+        """What could be ordinary service counts only as a surge over the target's own past."""
+        strength = _RATE / self.needed_rate(on_prefix)
+        if on_prefix:  # from a few sources, this is more likely a sweep of the network
+            strength = pl.when(_SOURCES < MANY_SOURCES).then(strength / self.few_sources_factor).otherwise(strength)
+        else:  # and this a port scan or one talkative server, though it still extends an incident
+            scans = _IS_TCP & (pl.col("dst_port_share") < 0.5)
+            is_narrow = _FEW & (scans | _IS_AMPLIFICATION | (_VECTOR == vectors.FRAGMENT))
+            damped = pl.max_horizontal(strength / self.few_sources_factor, strength.clip(upper_bound=0.5))
+            strength = pl.when(is_narrow).then(damped).otherwise(strength)
+        surge = _RATE / (self.surge_factor * pl.col("usual_rate")).clip(self.surge_packets_per_s)
+        surge = pl.when((_SOURCES >= MANY_SOURCES) & (surge >= 1)).then(surge).otherwise(0)
+        return pl.when(_could_be_ordinary()).then(surge).otherwise(strength)
+
+
+def _could_be_ordinary() -> pl.Expr:
+    port = pl.col("dst_port")
+    to_collector = _ONE_PORT & port.is_in(vectors.COLLECTOR_PORTS)
+    requests = _ONE_PORT & (_SIZE <= 300) & (port.is_in(vectors.REQUEST_PORTS) | (~_ONE_SIZE & (_RATE < 5000)))
+    answers = (_VECTOR == vectors.AMPLIFICATION + 53) & (_SIZE < 600) & ~(_ONE_SIZE & (_SIZE >= 400))
+    answers |= (_VECTOR == vectors.AMPLIFICATION + 123) & (_SIZE < 100)
+    # A small part of what the target receives, or a tunnel with a wrong MTU.
+    in_session = port.is_in(vectors.SESSION_PORTS) | pl.col("src_port").is_in(vectors.SESSION_PORTS)
+    fragments = (0.1 * pl.col("load") > _RATE) | (_FEW & in_session)
+    return (
+        pl.when(_VECTOR == vectors.UDP).then(to_collector | (_ONE_WAY & requests))
+        .when(_VECTOR == vectors.UDP_STREAM).then(to_collector | ~_is_stream_flood())
+        .when(_VECTOR == vectors.ACK).then(_ONE_WAY & ~_ONE_SIZE)
+        .when(_VECTOR == vectors.FRAGMENT).then(_ONE_WAY & fragments)
+        .otherwise(_ONE_WAY & answers)
+    )  # fmt: skip
+
+
+def _is_stream_flood() -> pl.Expr:
+    """Calls, video and tunnels are steady one-way streams too, so a flood has to differ from them."""
+    port, streams = pl.col("dst_port"), pl.col("conversations")
+    from_session = (pl.col("src_port_share") >= 0.5) & pl.col("src_port").is_in(vectors.SESSION_PORTS)
+    in_session = from_session | (_ONE_PORT & port.is_in(vectors.SESSION_PORTS))
+    is_request = port.is_in(vectors.REQUEST_PORTS) & (_SIZE <= 300) & _ONE_WAY
+    to_closed_port = _ONE_PORT & (port < 1024) & ~in_session & ~is_request
+    many_alike = (streams >= 10) & _ONE_SIZE & (200 * streams <= _RATE) & ~from_session
+    hammering = (2000 * streams <= _RATE) & _ONE_SIZE & (_SIZE < 1200) & ~in_session
+    ignored = pl.col("two_way") & ((_SOURCES >= MANY_SOURCES) | ((_RATE >= 5000) & ~in_session))
+    return to_closed_port | many_alike | hammering | ignored

@@ -1,0 +1,21 @@
+"""The errors that users can cause. Each message is one line that names the cause."""
+
+
+class ThreatsiftError(Exception):
+    """Something the user can put right; the command prints it without a traceback."""
+
+
+class InputError(ThreatsiftError):
+    """An input cannot be read, or cannot be read any further."""
+
+
+class UnknownFormatError(InputError):
+    """An input is of no kind that we read, which is normal for a file met in a folder."""
+
+
+class ModelError(ThreatsiftError):
+    """A model folder is missing, damaged or from a later release."""
+
+
+class UsageError(ThreatsiftError):
+    """The options contradict each other or name something that does not exist."""

@@ -1,0 +1,38 @@
+"""Writing files so that a failure never replaces a good one with half of a new one."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from threatsift.errors import UsageError
+
+
+@contextmanager
+def atomic_file(destination: Path) -> Iterator[Path]:
+    """Yield a path to write to; it becomes `destination` only if the block succeeds."""
+    if destination.is_dir():
+        raise UsageError(f"{destination} is a folder; name a file to write")
+    if destination.exists() and not destination.is_file():
+        yield destination  # a device or pipe, such as /dev/null, must not be replaced
+        return
+    target = destination.resolve()
+    draft = _draft_beside(target)
+    draft.touch()
+    try:
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield draft
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _draft_beside(target: Path) -> Path:
+    if not target.parent.is_dir():
+        raise UsageError(f"cannot write {target.name}: there is no folder {target.parent}")
+    return target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")

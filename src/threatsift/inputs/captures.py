@@ -1,0 +1,127 @@
+"""Reading pcap and pcapng streams as batches of packets."""
+
+import struct
+from collections.abc import Iterator
+
+import numpy as np
+
+from threatsift.batches import PacketBatch
+from threatsift.errors import InputError
+from threatsift.inputs.interface import Kind, Tally
+from threatsift.inputs.streams import CHUNK_BYTES, Stream
+from threatsift.traffic import decoding, framing
+from threatsift.traffic.kernels import Array
+from threatsift.traffic.packets import PACKET
+
+MAX_INTERFACES = 65_536
+_BATCH_FRAMES = 1 << 16
+_RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
+
+
+class Capture:
+    """A capture in either format, whose magic number the caller has seen."""
+
+    kind: Kind = "capture"
+
+    def __init__(self, stream: Stream, format: str, tally: Tally) -> None:
+        self.format = format
+        self._stream = stream
+        self._tally = tally
+        self._frames = np.empty(_BATCH_FRAMES, framing.FRAME)
+        self._fragment_ports = np.zeros(4096, decoding.FRAGMENT_PORTS)
+
+    def batches(self) -> Iterator[PacketBatch]:
+        walker = _PcapWalker(self._stream) if self.format == "pcap" else _PcapngWalker()
+        rest = b""
+        while piece := self._stream.read(CHUNK_BYTES):
+            data, at, reason = rest + piece, 0, framing.FRAMES_FULL
+            chunk = np.frombuffer(data, np.uint8)
+            while reason != framing.NEEDS_BYTES:
+                at, count, reason = walker.walk(chunk, at, self._frames)
+                if len(packets := self._decode(chunk, self._frames[:count])):
+                    yield PacketBatch(packets)
+                if reason in (framing.BAD_LENGTH, framing.BAD_INTERFACE):
+                    fault = "an impossible length" if reason == framing.BAD_LENGTH else "an unknown interface"
+                    raise InputError(f"corrupt: the record after packet {self._tally.records:,} has {fault}")
+            rest = data[at:]
+        if rest:
+            raise InputError(f"truncated: it ends inside the record after packet {self._tally.records:,}")
+
+    def _decode(self, chunk: Array, frames: Array) -> Array:
+        packets, outcomes = np.empty(len(frames), PACKET), np.empty(len(frames), np.uint8)
+        count = decoding.decode_frames(chunk, frames, self._fragment_ports, packets, outcomes)
+        self._tally.records += len(frames)
+        if count < len(frames):
+            for outcome, reason in decoding.SKIP_REASONS.items():
+                self._tally.skip(reason, int(np.count_nonzero(outcomes == outcome)))
+            links = frames["link_type"][outcomes == decoding.UNKNOWN_LINK]
+            for link_type, skipped in zip(*np.unique(links, return_counts=True), strict=True):
+                self._tally.skip(f"unsupported link type {link_type}", int(skipped))
+        return packets[:count]
+
+
+class _PcapWalker:
+    def __init__(self, stream: Stream) -> None:
+        header = stream.peek(24)
+        if len(header) < 24:
+            raise InputError("truncated: it ends inside the pcap header")
+        stream.skip(24)
+        self._big_endian = header[0] == 0xA1
+        magic, link = struct.unpack(">I16xI" if self._big_endian else "<I16xI", header)
+        self._nanoseconds = magic == 0xA1B23C4D
+        self._link_type = link & 0xFFFF  # the upper bits describe the frame check sequence
+
+    def walk(self, chunk: Array, at: int, frames: Array) -> tuple[int, int, int]:
+        return framing.walk_pcap(chunk, at, self._big_endian, self._nanoseconds, self._link_type, frames)
+
+
+class _PcapngWalker:
+    def __init__(self) -> None:
+        self._order = "<"
+        self._interfaces = np.zeros(MAX_INTERFACES, framing.INTERFACE)
+        self._interface_count = 0
+        self._clock_us = 0
+
+    def walk(self, chunk: Array, at: int, frames: Array) -> tuple[int, int, int]:
+        filled = 0
+        while True:
+            interfaces = self._interfaces[: self._interface_count]
+            at, count, reason = framing.walk_pcapng(
+                chunk, at, self._order == ">", interfaces, self._clock_us, frames[filled:]
+            )
+            filled += count
+            if count:
+                self._clock_us = int(frames[filled - 1]["time_us"])
+            if reason != framing.DESCRIPTION_BLOCK:
+                return at, filled, reason
+            length = self._read_description(memoryview(chunk.data)[at:])
+            if not length:
+                return at, filled, framing.BAD_LENGTH
+            at += length
+
+    def _read_description(self, block: memoryview) -> int:
+        """Take in a section header or an interface. Returns its length, or 0 if it is malformed."""
+        is_section = bytes(block[:4]) == b"\x0a\x0d\x0d\x0a"
+        if is_section:
+            self._order, self._interface_count = ">" if block[8] == 0x1A else "<", 0
+        length: int = struct.unpack_from(self._order + "I", block, 4)[0]
+        if is_section:
+            return length if struct.unpack_from(self._order + "I", block, 8) == (0x1A2B3C4D,) else 0
+        if length < 20 or self._interface_count == MAX_INTERFACES:
+            return 0
+        link_type, snap_bytes = struct.unpack_from(self._order + "H2xI", block, 8)
+        ticks_per_s, offset_s, at = 1_000_000, 0, 16
+        while at + 8 < length:
+            code, size = struct.unpack_from(self._order + "HH", block, at)
+            if code == 0 or at + 8 + size > length:
+                break
+            if code == _RESOLUTION_OPTION and size == 1:
+                ticks_per_s = 2 ** (block[at + 4] & 0x7F) if block[at + 4] & 0x80 else 10 ** block[at + 4]
+            elif code == _OFFSET_OPTION and size == 8:
+                (offset_s,) = struct.unpack_from(self._order + "q", block, at + 4)
+            at += 4 + (size + 3) // 4 * 4
+        if ticks_per_s >> 64:
+            return 0
+        self._interfaces[self._interface_count] = (ticks_per_s, offset_s, link_type, snap_bytes)
+        self._interface_count += 1
+        return length

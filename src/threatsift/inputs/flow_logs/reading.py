@@ -1,0 +1,100 @@
+"""Reading a table as a flow log, through the dialect that fits its columns."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from threatsift.batches import Batch, FlowBatch, PacketBatch
+from threatsift.inputs.flow_logs.argus import Argus
+from threatsift.inputs.flow_logs.cicflowmeter import CicFlowMeter
+from threatsift.inputs.flow_logs.eve import Eve
+from threatsift.inputs.flow_logs.interface import Dialect, is_link_address
+from threatsift.inputs.flow_logs.nfdump import Nfdump
+from threatsift.inputs.flow_logs.plain import Plain
+from threatsift.inputs.flow_logs.wireshark import Wireshark, as_packets
+from threatsift.inputs.flow_logs.zeek import Zeek
+from threatsift.inputs.interface import Kind, ReadOptions
+from threatsift.inputs.tables.cells import Cells
+from threatsift.inputs.tables.interface import Table
+from threatsift.inputs.tables.times import TimeReader
+from threatsift.traffic.addresses import parse_addresses
+from threatsift.traffic.flows import SCHEMA
+from threatsift.traffic.packets import PACKET, TCP
+from threatsift.traffic.pairing import pair_directions
+from threatsift.traffic.records import to_records
+
+_DIALECTS = (Zeek, Eve, Argus, Nfdump, CicFlowMeter, Wireshark, Plain)
+MAX_DURATION_US = 366 * 86_400_000_000
+
+
+def find_dialect(table: Table, options: ReadOptions) -> Dialect | None:
+    dialects = (dialect(table, options) for dialect in _DIALECTS)
+    return next((dialect for dialect in dialects if not dialect.missing()), None)
+
+
+class FlowLog:
+    def __init__(self, table: Table, dialect: Dialect) -> None:
+        self.format = dialect.format(table.container)
+        self.kind: Kind = "capture" if isinstance(dialect, Wireshark) else "flow-log"
+        self._table = table
+        self._dialect = dialect
+        self._times = TimeReader(dialect.options.date_order, dialect.usual_date_order)
+
+    def batches(self) -> Iterator[Batch]:
+        for frame in self._table.frames(list(dict.fromkeys(self._dialect.columns.values()))):
+            flows = self._convert(frame)
+            if flows.is_empty():
+                continue
+            if self.kind == "capture":
+                yield PacketBatch(to_records(as_packets(flows), PACKET))
+            else:
+                flows = flows.select(SCHEMA.keys())
+                flows = pair_directions(flows) if self._dialect.is_one_way() else flows
+                yield FlowBatch(flows, clock_step_us=self._times.clock_step_us)
+
+    def _convert(self, frame: pl.DataFrame) -> pl.DataFrame:
+        tally = self._table.tally
+        first_row = tally.records - frame.height + 1
+        frame = self._without_summary(frame)
+        if frame.is_empty():
+            return frame
+        cells = Cells(frame, self._dialect.columns, self._table.decimal_comma, self._times)
+        columns = self._dialect.convert(cells)
+        for side in ("src", "dst"):
+            columns[f"{side}_high"], columns[f"{side}_low"] = parse_addresses(cells.raw(side))
+            cells.reject(side, columns[f"{side}_low"].is_null().arg_true())
+        cells.reject("start", columns["start_us"].is_null().arg_true())
+        wanted = pl.ones(len(cells), pl.Boolean, eager=True)
+        ignored = list(self._dialect.ignored(cells).items())
+        if columns["src_low"].has_nulls():
+            ignored.append(("not IP", is_link_address(cells.text("src"))))
+        for reason, rows in ignored:
+            rows = rows.fill_null(False) & wanted
+            tally.skip(reason, int(rows.sum()))
+            wanted &= ~rows
+        unreadable, damage = cells.unreadable(wanted, first_row)
+        tally.skip("unreadable row", int(unreadable.sum()), damage)
+        return _in_schema(pl.DataFrame(columns).filter(wanted & ~unreadable))
+
+    def _without_summary(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """nfdump ends its output with a line "Summary", a header and the totals."""
+        start = frame[self._dialect.columns["start"]]
+        if start.dtype != pl.String:
+            return frame
+        marks = (start == "Summary").fill_null(False)
+        if not marks.any():
+            return frame
+        summary = marks | marks.shift(1, fill_value=False) | marks.shift(2, fill_value=False)
+        summary &= frame[self._dialect.columns["dst"]].str.contains("[.:]").not_().fill_null(True)
+        self._table.tally.records -= int(summary.sum())
+        return frame.filter(~summary)
+
+
+def _in_schema(flows: pl.DataFrame) -> pl.DataFrame:
+    flows = flows.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in SCHEMA.items() if name not in flows)
+    flows = flows.with_columns(
+        pl.col("duration_us").cast(pl.Float64).fill_null(0).clip(0, MAX_DURATION_US).round(),
+        pl.col("protocol").fill_null(0),
+        pl.when(pl.col("protocol") == TCP).then(pl.col("fwd_tcp_flags", "bwd_tcp_flags")).otherwise(0),
+    )
+    return flows.with_columns(pl.col(name).cast(dtype, strict=False) for name, dtype in SCHEMA.items())

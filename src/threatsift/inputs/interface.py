@@ -1,0 +1,53 @@
+"""What every kind of input offers to a scan."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from threatsift.batches import Batch
+from threatsift.errors import UsageError
+
+Kind = Literal["capture", "flow-log"]
+DateOrder = Literal["dmy", "mdy"]
+DIALECTS = ("cic-java", "cic-python", "cic-python-us")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user says about inputs whose content leaves it open."""
+
+    dialect: str | None = None
+    date_order: DateOrder | None = None
+
+    def __post_init__(self) -> None:
+        if self.dialect not in (None, *DIALECTS):
+            raise UsageError(f"there is no dialect {self.dialect!r}; choose from {', '.join(DIALECTS)}")
+
+
+@dataclass
+class Tally:
+    """The running count of one input's records."""
+
+    records: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    # The first thing that should have been readable and was not; it makes the input `partial`.
+    damage: str | None = None
+    on_bytes: Callable[[int], None] = lambda count: None
+
+    def skip(self, reason: str, count: int = 1, damage: str | None = None) -> None:
+        if count:
+            self.skipped[reason] += count
+            self.damage = self.damage or damage
+
+
+class Input(Protocol):
+    """An opened input."""
+
+    @property
+    def format(self) -> str: ...
+
+    @property
+    def kind(self) -> Kind: ...
+
+    def batches(self) -> Iterator[Batch]: ...

@@ -1,0 +1,102 @@
+"""Reading one source to its end, so that whatever goes wrong becomes a report and not an exception."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Literal, Self, TypeVar
+
+from threatsift.batches import Batch
+from threatsift.errors import InputError, UnknownFormatError
+from threatsift.findings import InputReport
+from threatsift.inputs.interface import Input, ReadOptions, Tally
+from threatsift.inputs.recognise import open_input
+from threatsift.inputs.sources import Source
+
+Item = TypeVar("Item")
+
+
+class Reading:
+    """One pass over a source. Inside the `with` block, `input` is None if it could not be opened."""
+
+    def __init__(
+        self, source: Source, options: ReadOptions, on_bytes: Callable[[int], None] = lambda count: None
+    ) -> None:
+        self.source = source
+        self.input: Input | None = None
+        self.error: InputError | None = None
+        self.tally = Tally(on_bytes=on_bytes)
+        self._options = options
+        self._delivered = False
+        self._resources = ExitStack()
+
+    def __enter__(self) -> Self:
+        try:
+            self.input = self._resources.enter_context(open_input(self.source.name, self._options, self.tally))
+        except InputError as error:
+            self.error = error
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._resources.close()
+
+    def choose(self, choice: Callable[[Input], list[Item]]) -> list[Item]:
+        """What `choice` picks for the input. If it refuses the input, that is the input's error."""
+        try:
+            return choice(self.input) if self.input else []
+        except InputError as error:
+            self.error = error
+            return []
+
+    def batches(self) -> Iterator[Batch]:
+        if self.input and not self.error:
+            try:
+                for batch in self.input.batches():
+                    self._delivered = True
+                    yield batch
+            except InputError as error:
+                self.error = error
+
+    @property
+    def is_bystander(self) -> bool:
+        """Whether this is just another file in a folder, such as a README."""
+        return isinstance(self.error, UnknownFormatError) and not self.source.must_be_read
+
+    def report(self) -> InputReport:
+        message = str(self.error) if self.error else self.tally.damage
+        status: Literal["ok", "partial", "error"] = "partial" if message else "ok"
+        if not self._delivered:
+            status = "error"
+            message = message or _nothing_read(self.tally.skipped)
+        return InputReport(
+            source=self.source.name,
+            format=self.input.format if self.input else None,
+            status=status,
+            records=self.tally.records,
+            skipped=dict(self.tally.skipped.most_common()),
+            message=message,
+        )
+
+
+def _nothing_read(skipped: Counter[str]) -> str:
+    if not skipped:
+        return "is empty: it holds no records"
+    reasons = ", ".join(f"{reason} ({count:,})" for reason, count in skipped.most_common(3))
+    return f"nothing in it could be judged: {reasons}"
+
+
+def folder_report(folder: str, inputs: int, bystanders: list[Reading]) -> InputReport | None:
+    """What there is to say about a folder beyond the reports on its files."""
+    if inputs and not bystanders:
+        return None
+    passed_over = [f"{reading.source.name} {reading.error}" for reading in bystanders[:3]]
+    if len(bystanders) > 3:
+        passed_over.append(f"and {len(bystanders) - 3:,} more files")
+    details = f"passed over: {'; '.join(passed_over)}" if bystanders else "it is empty"
+    return InputReport(
+        source=folder,
+        format="folder",
+        status="ok" if inputs else "error",
+        records=inputs + len(bystanders),
+        skipped={"not a supported format": len(bystanders)} if bystanders else {},
+        message=details if inputs else f"holds nothing to scan; {details}",
+    )

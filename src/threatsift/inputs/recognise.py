@@ -1,0 +1,61 @@
+"""Opening a source as the kind of input that its content shows it to be."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from threatsift.errors import UnknownFormatError
+from threatsift.inputs.interface import Input, ReadOptions, Tally
+from threatsift.inputs.streams import Stream, open_stream
+
+_CAPTURE_FORMATS = {
+    b"\xd4\xc3\xb2\xa1": "pcap",
+    b"\xa1\xb2\xc3\xd4": "pcap",
+    b"\x4d\x3c\xb2\xa1": "pcap",
+    b"\xa1\xb2\x3c\x4d": "pcap",
+    b"\x0a\x0d\x0d\x0a": "pcapng",
+}
+_ADVICE = {
+    b"\xff\xfe": "is UTF-16 text; save it as UTF-8",
+    b"\xfe\xff": "is UTF-16 text; save it as UTF-8",
+    b"PK\x03\x04": "is a zip archive or a workbook; unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "is an Office document; save the sheet as CSV",
+    b"BZh": "is compressed with bzip2; decompress it, or pipe it in with bzcat",
+    b"\xfd7zXZ": "is compressed with xz; decompress it, or pipe it in with xzcat",
+    b"\x0c\xa5": "is a binary nfdump file; export it with `nfdump -r FILE -o csv`",
+}
+
+
+@contextmanager
+def open_input(source: str, options: ReadOptions, tally: Tally) -> Iterator[Input]:
+    with ExitStack() as resources:
+        stream = resources.enter_context(open_stream(source, tally.on_bytes))
+        yield _recognise(stream, options, tally, resources)
+
+
+def _recognise(stream: Stream, options: ReadOptions, tally: Tally, resources: ExitStack) -> Input:
+    # Readers are imported when an input needs them: each costs start-up time.
+    magic = stream.peek(8)
+    if not magic:
+        raise UnknownFormatError("is empty")
+    if magic[:4] in _CAPTURE_FORMATS:
+        from threatsift.inputs.captures import Capture
+
+        return Capture(stream, _CAPTURE_FORMATS[magic[:4]], tally)
+    for prefix, advice in _ADVICE.items():
+        if magic.startswith(prefix):
+            raise UnknownFormatError(advice)
+
+    from threatsift.inputs.flow_logs.plain import Plain
+    from threatsift.inputs.flow_logs.reading import FlowLog, find_dialect
+    from threatsift.inputs.tables.opening import open_table
+
+    table = open_table(stream, tally, resources)
+    if table is None:
+        raise UnknownFormatError("is of an unknown format: neither a capture nor a table")
+    if dialect := find_dialect(table, options):
+        return FlowLog(table, dialect)
+    if table.find("uid", "fuid") and table.find("ts"):
+        raise UnknownFormatError("is a Zeek log, but not conn.log, which is the one that is read")
+    words = {"start": "a start time", "src": "a source address", "dst": "a destination address"}
+    missing = ", ".join(words[role] for role in Plain(table, options).missing())
+    raise UnknownFormatError(f"is of an unknown format: as a table of flows it lacks a column for {missing}")

@@ -1,0 +1,60 @@
+"""From the paths that the user named to the list of things to read."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from threatsift.inputs.streams import STDIN
+
+# A file with such a name is meant to be read, so failing to is an error even inside a folder.
+_PROMISING_SUFFIXES = {".pcap", ".pcapng", ".cap", ".binetflow"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A path as given, or as found under the `folder` that was given."""
+
+    name: str
+    folder: str | None = None
+
+    @property
+    def must_be_read(self) -> bool:
+        return self.folder is None or bool(_PROMISING_SUFFIXES.intersection(Path(self.name.lower()).suffixes))
+
+    @property
+    def size(self) -> int | None:
+        path = Path(self.name)
+        return path.stat().st_size if self.name != STDIN and os.path.isfile(path) else None  # noqa: PTH113
+
+
+def is_folder(name: str) -> bool:
+    return name != STDIN and os.path.isdir(name)  # noqa: PTH112 (unlike Path, it never raises)
+
+
+def expand(names: Iterable[str]) -> Iterator[Source]:
+    for name in dict.fromkeys(names):
+        if is_folder(name):
+            yield from (Source(path, name) for path in _walk(name))
+        else:
+            yield Source(name)
+
+
+def _walk(top: str) -> Iterator[str]:
+    """Regular files in name order. Links are followed, but nothing is visited twice."""
+    seen: set[tuple[int, int]] = set()
+    pending = [top]
+    while pending:
+        path = pending.pop()
+        try:
+            status = Path(path).stat()
+            if (status.st_dev, status.st_ino) in seen:
+                continue
+            seen.add((status.st_dev, status.st_ino))
+            if Path(path).is_dir():
+                with os.scandir(path) as entries:
+                    pending += sorted((entry.path for entry in entries), reverse=True)
+            elif Path(path).is_file():
+                yield path
+        except OSError:
+            yield path  # opening it fails again, and that is reported like any unreadable input

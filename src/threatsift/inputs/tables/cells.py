@@ -1,0 +1,76 @@
+"""One block of a table, read by what its columns mean. It remembers which rows had unreadable cells."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from threatsift.inputs.tables.numbers import NULL_WORDS, is_blank, parse_numbers
+from threatsift.inputs.tables.times import TimeReader
+
+
+class Cells:
+    """`columns` maps each role to the table's name for it. A role without a column reads as nulls."""
+
+    def __init__(self, frame: pl.DataFrame, columns: Mapping[str, str], decimal_comma: bool, times: TimeReader) -> None:
+        self._frame = frame
+        self._columns = columns
+        self._decimal_comma = decimal_comma
+        self._times = times
+        self._faults: list[tuple[str, pl.Series]] = []
+
+    def __len__(self) -> int:
+        return self._frame.height
+
+    def __contains__(self, role: str) -> bool:
+        return role in self._columns
+
+    def name(self, role: str) -> str:
+        return self._columns.get(role, "")
+
+    def raw(self, role: str) -> pl.Series:
+        if role in self._columns:
+            return self._frame[self._columns[role]]
+        return pl.repeat(None, len(self), dtype=pl.String, eager=True)
+
+    def text(self, role: str) -> pl.Series:
+        text = self.raw(role).cast(pl.String).str.strip_chars()
+        return text.set(text.is_in(NULL_WORDS).fill_null(False), None)
+
+    def number(self, role: str) -> pl.Series:
+        return self.checked(role, parse_numbers(self.raw(role), self._decimal_comma))
+
+    def count(self, role: str) -> pl.Series:
+        numbers = parse_numbers(self.raw(role), self._decimal_comma, whole=True)
+        return self.checked(role, numbers.cast(pl.UInt64, strict=False).cast(pl.Int64, strict=False))
+
+    def time(self, role: str, spelled: pl.Series | None = None) -> pl.Series:
+        """`spelled` stands in for the column where its cells hold only part of the time."""
+        cells = self.raw(role) if spelled is None else spelled
+        return self.checked(role, self._times.read(cells, self._decimal_comma))
+
+    def checked(self, role: str, values: pl.Series) -> pl.Series:
+        """Note as unreadable the cells that held something and yet gave no value."""
+        raw = self.raw(role)
+        if values.null_count() > raw.null_count():
+            lost = (values.is_null() & raw.is_not_null()).arg_true()
+            self.reject(role, lost.filter(~is_blank(raw.gather(lost))))
+        return values
+
+    def reject(self, role: str, rows: pl.Series) -> None:
+        if len(rows):
+            self._faults.append((role, rows))
+
+    def unreadable(self, among: pl.Series, first_row: int) -> tuple[pl.Series, str | None]:
+        """Which of the rows `among` have an unreadable cell, and a description of the first."""
+        mask = pl.zeros(len(self), pl.Boolean, eager=True)
+        firsts = []
+        for role, rows in self._faults:
+            if len(rows := rows.filter(among.gather(rows))):
+                mask.scatter(rows, True)
+                firsts.append((rows[0], role))
+        if not firsts:
+            return mask, None
+        row, role = min(firsts, key=lambda first: first[0])
+        value = self.raw(role)[row]
+        problem = "is empty" if value is None else f"has the unreadable value {str(value)[:40]!r}"
+        return mask, f"row {first_row + row:,}: column {self.name(role)!r} {problem}"

@@ -1,0 +1,112 @@
+"""CICFlowMeter's columns under all their spellings, and the units of the meter that wrote them."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from threatsift.errors import InputError
+from threatsift.inputs.tables.cells import Cells
+from threatsift.traffic.packets import TCP
+
+SPELLINGS = {
+    "protocol": "protocol",
+    "duration": "flow_duration",
+    "fwd_packets": "total_fwd_packets tot_fwd_pkts total_fwd_packet",
+    "bwd_packets": "total_backward_packets tot_bwd_pkts total_bwd_packets",
+    "packet_rate": "flow_packets_s flow_pkts_s",
+    "idle_mean": "idle_mean",
+    "gap_max": "flow_iat_max",
+    "syn_flags": "syn_flag_count syn_flag_cnt",
+    "psh_flags": "psh_flag_count psh_flag_cnt",
+    "ack_flags": "ack_flag_count ack_flag_cnt",
+    "only_2019": "inbound simillarhttp",
+    **{
+        f"{side}_bytes": f"total_length_of_{side}_packets totlen_{side}_pkts total_length_of_{side}_packet "
+        f"{side}_packets_length_total"
+        for side in ("fwd", "bwd")
+    },
+    **{
+        f"{side}_{statistic}": f"{side}_packet_length_{statistic} {side}_pkt_len_{statistic}"
+        for side in ("fwd", "bwd")
+        for statistic in ("min", "max", "mean")
+    },
+}
+
+_SMALLEST_FRAME_BYTES = 42
+
+
+@dataclass(frozen=True)
+class Meter:
+    """How one family of CICFlowMeter builds measures."""
+
+    time_unit_us: float
+    # The Python port measures whole frames, and stores each flow's first packet twice.
+    is_python_port: bool
+
+
+METERS = {
+    "cic-java": Meter(1, False),
+    "cic-python": Meter(1e6, True),
+    "cic-python-us": Meter(1, True),
+}
+
+
+def identify_meter(cells: Cells, dialect: str | None) -> Meter:
+    """The port and cleaned copies of the Java tool's output share names, so the values decide."""
+    if dialect:
+        return METERS[dialect]
+    packets = cells.number("fwd_packets")
+    if ((packets % 1 != 0) | (packets < 0)).any():
+        raise InputError("its packet counts are not whole numbers: the table was scaled, and its units are lost")
+    duration = cells.number("duration")
+    ticks_per_s = (cells.number("packet_rate") * duration / (packets + cells.number("bwd_packets"))).filter(
+        duration > 0
+    )
+    in_seconds = ticks_per_s.lt(1000).arg_true().len() > ticks_per_s.count() / 2 or (duration % 1 != 0).any()
+    smallest = cells.number("fwd_min").fill_null(cells.number("fwd_bytes") / packets)
+    could_be_frames = smallest.filter(packets > 0).ge(_SMALLEST_FRAME_BYTES).all()
+    if in_seconds and could_be_frames:
+        return METERS["cic-python"]
+    has_port_names = cells.name("fwd_packets") == "tot_fwd_pkts"
+    if not in_seconds and not (could_be_frames and has_port_names):
+        return METERS["cic-java"]
+    # Every TCP connection has an empty segment, which the Java tool measures as 0 or 6 bytes.
+    if not in_seconds and (cells.number("protocol") == TCP).sum() >= 20:
+        return METERS["cic-python-us"]
+    raise InputError(
+        "its values do not show which CICFlowMeter wrote it; give --dialect "
+        + ", ".join(METERS)
+        + " (see docs/formats.md)"
+    )
+
+
+def measures(cells: Cells, meter: Meter) -> dict[str, pl.Series]:
+    """The table's measures in the names and units of the flow schema, derived where a column is missing."""
+    values = {role: cells.number(role) for role in SPELLINGS if role != "only_2019" and "flags" not in role}
+    frame = pl.DataFrame(values).with_columns(pl.all().replace([float("inf"), float("-inf")], None))
+    for side in ("fwd", "bwd"):
+        packets, total, mean = (pl.col(f"{side}_{name}") for name in ("packets", "bytes", "mean"))
+        frame = frame.with_columns(
+            total.fill_null((mean * packets).round()),
+            packets.fill_null((total / mean).round().fill_nan(None)),
+        )
+    both = pl.col("fwd_packets") + pl.col("bwd_packets")
+    from_rate = pl.when(pl.col("packet_rate") > 0).then(both * 1e6 / pl.col("packet_rate"))
+    columns = {
+        "duration_us": (pl.col("duration") * meter.time_unit_us).fill_null(from_rate).clip(0),
+        "gap_max_us": (pl.col("gap_max") * meter.time_unit_us).clip(0),
+    }
+    # Some builds leak timestamps into the idle time, and the port never measures it.
+    sane_idle = (pl.col("idle_mean") <= pl.col("duration").clip(0)) & (not meter.is_python_port)
+    columns["idle_mean_us"] = pl.when(sane_idle).then("idle_mean")
+    header = pl.when(pl.col("protocol") == TCP).then(54).otherwise(42) if meter.is_python_port else pl.lit(0)
+    for side in ("fwd", "bwd"):
+        packets, total = pl.col(f"{side}_packets"), pl.col(f"{side}_bytes")
+        if meter.is_python_port and side == "fwd":
+            first = pl.when(pl.col("protocol") == TCP).then("fwd_min").otherwise(total / packets)
+            packets, total = (packets - 1).clip(1), pl.when(packets > 1).then(total - first).otherwise(total)
+        columns[f"{side}_packets"] = packets
+        columns[f"{side}_payload_bytes"] = (total - header * packets).clip(0)
+        for statistic in ("min", "max"):
+            columns[f"{side}_payload_{statistic}_bytes"] = (pl.col(f"{side}_{statistic}") - header).clip(0)
+    return frame.select(**columns).to_dict()

@@ -1,0 +1,72 @@
+"""What every table format offers, and how columns are found by name."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+
+import polars as pl
+
+from threatsift.errors import InputError
+from threatsift.inputs.interface import Tally
+from threatsift.inputs.streams import Stream
+
+BLOCK_BYTES = 16 << 20
+MAX_LINE_BYTES = 32 << 20
+MAX_COLUMNS = 10_000
+
+
+def column_key(name: str) -> str:
+    """A name without the case, spaces and punctuation in which copies of one table differ."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+class Table(ABC):
+    """Rows with named columns. Cells of text formats stay text, so that no guess loses a value."""
+
+    container: str
+    columns: list[str]
+    # Whether a comma in a number, where nothing else decides, is the decimal mark.
+    decimal_comma = False
+
+    def __init__(self, tally: Tally) -> None:
+        self.tally = tally
+
+    def find(self, *spellings: str) -> str | None:
+        """The column that has the first of these names, however it is cased and punctuated."""
+        names = {column_key(name): name for name in reversed(self.columns)}
+        return next((names[key] for key in map(column_key, spellings) if key in names), None)
+
+    @abstractmethod
+    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Stream these columns once, counting the rows in the tally."""
+
+
+def distinct_names(header: Iterable[str]) -> list[str]:
+    """Tidy a header: trim names, name the nameless, and number repeats as pandas does."""
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header):
+        name = base = cell.strip() or f"Unnamed: {position}"
+        repeat = 0
+        while name in names:
+            repeat += 1
+            name = f"{base}.{repeat if repeat < 10 else position}"
+        names[name] = None
+        if position == MAX_COLUMNS:
+            raise InputError(f"has more than {MAX_COLUMNS:,} columns")
+    return list(names)
+
+
+def line_blocks(stream: Stream, newline: bytes = b"\n") -> Iterator[bytes]:
+    """Large pieces of the stream that end at line ends. Only the last may lack one."""
+    rest = b""
+    while piece := stream.read(BLOCK_BYTES):
+        end = piece.rfind(newline) + 1
+        if end:
+            yield rest + piece[:end] if rest or end < len(piece) else piece
+            rest = piece[end:]
+        else:
+            rest += piece
+        if len(rest) > MAX_LINE_BYTES:
+            raise InputError(f"has a line longer than {MAX_LINE_BYTES >> 20} MB")
+    if rest:
+        yield rest

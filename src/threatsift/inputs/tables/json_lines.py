@@ -1,0 +1,79 @@
+"""One JSON object a line. Fields of nested objects are columns named `outer.inner`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from threatsift.inputs.interface import Tally
+from threatsift.inputs.streams import Stream
+from threatsift.inputs.tables.interface import Table, line_blocks
+
+
+class JsonLinesTable(Table):
+    container = "json"
+
+    def __init__(self, stream: Stream, head: bytes, tally: Tally) -> None:
+        super().__init__(tally)
+        self._stream = stream
+        self._paths: dict[str, tuple[str, ...]] = {}
+        for record in filter(None, map(_parse, head.splitlines())):
+            for name, value in record.items():
+                paths = [(name, inner) for inner in value] if isinstance(value, dict) else [(name,)]
+                self._paths.update({".".join(path): path for path in paths})
+        self.columns = list(self._paths)
+
+    def expect(self, *paths: tuple[str, ...]) -> None:
+        """Add fields that the first records need not have, since JSON logs leave out what is unset."""
+        self._paths.update({".".join(path): path for path in paths if not self.find(".".join(path))})
+        self.columns = list(self._paths)
+
+    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        paths = {name: self._paths[name] for name in columns}
+        for block in line_blocks(self._stream):
+            try:
+                frame = _read_fast(block, paths)
+            except pl.exceptions.PolarsError:
+                frame = self._read_line_by_line(block, paths)
+            self.tally.records += frame.height
+            yield frame
+
+    def _read_line_by_line(self, block: bytes, paths: dict[str, tuple[str, ...]]) -> pl.DataFrame:
+        rows: list[list[str | None]] = []
+        for line in filter(bytes.strip, block.split(b"\n")):
+            if (record := _parse(line)) is None:
+                self.tally.records += 1
+                damage = f"record {self.tally.records + len(rows):,} is not a complete JSON object"
+                self.tally.skip("unreadable row", damage=damage)
+            else:
+                rows.append([_cell(record, path) for path in paths.values()])
+        return pl.DataFrame(rows, schema=dict.fromkeys(paths, pl.String), orient="row")
+
+
+def _read_fast(block: bytes, paths: dict[str, tuple[str, ...]]) -> pl.DataFrame:
+    schema: dict[str, Any] = {}
+    for outer, *inner in paths.values():
+        fields = {path[1]: pl.String for path in paths.values() if path[0] == outer and len(path) > 1}
+        schema[outer] = pl.Struct(fields) if inner else pl.String
+    frame = pl.read_ndjson(block, schema=schema)
+    return pl.DataFrame(
+        {name: frame[path[0]].struct.field(path[1]) if path[1:] else frame[path[0]] for name, path in paths.items()}
+    )
+
+
+def _parse(line: bytes) -> dict[str, Any] | None:
+    try:
+        record = json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def _cell(value: Any, path: tuple[str, ...]) -> str | None:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    if value is None:
+        return None
+    # A JSON escape can spell half a surrogate pair, which is not text.
+    return value.encode(errors="replace").decode() if isinstance(value, str) else json.dumps(value)

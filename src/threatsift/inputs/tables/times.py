@@ -1,0 +1,121 @@
+"""Times as tools and spreadsheets spell them. Times without a zone are taken as UTC."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from threatsift.errors import InputError
+from threatsift.inputs.interface import DateOrder
+from threatsift.inputs.tables.numbers import is_blank, parse_numbers
+from threatsift.traffic.packets import LATEST_TIME_US
+
+_ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%Y/%m/%d %H:%M:%S%.f")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_CLOCK = (
+    r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\.?)?"
+    r"\s*(?:z|utc|gmt)?\s*(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
+)
+_WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s*"
+_DATE = r"^(?P<a>\w+)(?P<mark>[-/., ]+)(?P<b>\w+)[-/., ]+(?P<c>\d{1,4})"
+
+
+class TimeReader:
+    """Reads one table's times, and keeps what it learns about them from block to block."""
+
+    def __init__(self, date_order: DateOrder | None = None, usual_order: DateOrder | None = None) -> None:
+        self._date_order = date_order
+        self._usual_order = usual_order
+        self.clock_step_us = 1
+
+    def read(self, cells: pl.Series, decimal_comma: bool = False) -> pl.Series:
+        """Microseconds since 1970, with null for what is blank or no time."""
+        if cells.dtype in (pl.Datetime, pl.Date):
+            times = cells.cast(pl.Datetime("us") if cells.dtype == pl.Date else cells.dtype).dt.epoch("us")
+        elif cells.dtype.is_numeric() or not cells.cast(pl.String).head(100).str.contains(r":|\d[-/]\w").any():
+            times = _from_numbers(parse_numbers(cells, decimal_comma))
+        else:
+            times = self._from_text(cells.cast(pl.String))
+        return times.set(~times.is_between(0, LATEST_TIME_US).fill_null(True), None)
+
+    def _from_text(self, cells: pl.Series) -> pl.Series:
+        times = pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)
+        for spelling in _likely_formats(cells):
+            times = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False).dt.epoch("us")
+        if times.null_count() > cells.null_count():
+            others = (times.is_null() & ~is_blank(cells)).arg_true()
+            times = times.scatter(others, self._from_any_spelling(cells.gather(others)))
+        return times
+
+    def _from_any_spelling(self, cells: pl.Series) -> pl.Series:
+        text = pl.first().str.strip_chars().str.to_lowercase().str.replace(_WEEKDAY, "")
+        date = text.str.replace(r"t?" + _CLOCK, "").str.replace(r"(\d)(st|nd|rd|th)", "$1")
+        date = date.str.replace(r"^(\d{4})(\d\d)(\d\d)", "$1-$2-$3")
+        parts = cells.to_frame().select(
+            text.alias("text"),
+            date.alias("date"),
+            text.str.extract_groups(_CLOCK).struct.unnest(),
+            date.str.extract_groups(_DATE).struct.unnest(),
+        )
+        if parts["hour"].null_count() < len(parts) and parts["second"].null_count() == len(parts):
+            self.clock_step_us = 60_000_000
+        days = pl.when(pl.col("date") == "").then(0).otherwise(self._date(parts).dt.epoch("us"))
+        return parts.select(days + _time_of_day()).to_series()
+
+    def _date(self, parts: pl.DataFrame) -> pl.Expr:
+        year_first = pl.col("a").str.contains(r"^\d{4}$")
+        named_first, named_second = (pl.col(name).str.contains("^[a-z]") for name in "ab")
+        day_first = named_second | (~named_first & (self._order(parts) == "dmy"))
+        year = _whole(pl.when(year_first).then("a").otherwise("c"))
+        month = pl.when(year_first | day_first).then("b").otherwise("a")
+        numbers = {name: str(number) for number, name in enumerate(_MONTHS, 1)}
+        return pl.format(
+            "{}-{}-{}",
+            pl.when(year < 69).then(year + 2000).when(year < 100).then(year + 1900).otherwise(year),
+            month.str.head(3).replace(numbers),
+            pl.when(year_first).then("c").when(day_first).then("a").otherwise("b"),
+        ).str.to_date("%Y-%m-%d", strict=False)
+
+    def _order(self, parts: pl.DataFrame) -> DateOrder:
+        first, second = _whole(pl.col("a")), _whole(pl.col("b"))
+        open_dates = parts.filter(first < 100, first != second)
+        if self._date_order is None and not open_dates.is_empty():
+            days_first, months_first = open_dates.select(a=(first > 12).any(), b=(second > 12).any()).row(0)
+            if days_first != months_first:
+                self._date_order = "dmy" if days_first else "mdy"
+            elif self._usual_order or (open_dates["mark"] == ".").all():
+                return self._usual_order or "dmy"
+            else:
+                raise InputError(
+                    f"the date {open_dates['text'][0]!r} could have the day or the month first; "
+                    "give --date-order dmy or --date-order mdy"
+                )
+        return self._date_order or "dmy"
+
+
+def _likely_formats(cells: pl.Series) -> Iterator[str]:
+    first = cells.drop_nulls().head(1)
+    if first.str.contains(r"^\d{4}").all():
+        for spelling in _ISO_FORMATS:
+            if not first.str.to_datetime(spelling, strict=False).has_nulls():
+                yield spelling
+                return
+
+
+def _whole(text: pl.Expr) -> pl.Expr:
+    return text.cast(pl.Int64, strict=False)
+
+
+def _time_of_day() -> pl.Expr:
+    hour, half = _whole(pl.col("hour")), pl.col("half").str.head(1)
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p").cast(pl.Int64))
+    zone = _whole(pl.col("zone_hour")) * 60 + _whole(pl.col("zone_minute")).fill_null(0)
+    zone = pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone).fill_null(0)
+    seconds = pl.col("second").str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
+    return (hour * 60 + _whole(pl.col("minute")) - zone) * 60_000_000 + (seconds * 1e6).round().cast(pl.Int64)
+
+
+def _from_numbers(numbers: pl.Series) -> pl.Series:
+    """Seconds, milli-, micro- or nanoseconds, told apart by size: each covers 1973 to 5138."""
+    typical = numbers.drop_nulls().sort()[numbers.count() // 2] if numbers.count() else 0
+    scale = 1e6 if typical < 1e11 else 1e3 if typical < 1e14 else 1 if typical < 1e17 else 1e-3
+    return (numbers * scale).round().cast(pl.Int64, strict=False)

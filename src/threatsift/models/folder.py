@@ -1,0 +1,78 @@
+"""A model is a folder: `model.json`, and weights in formats that hold no code."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from threatsift.errors import ModelError
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+BUNDLED = Path(__file__).parent / "bundled"
+
+Settings = TypeVar("Settings")
+
+
+@dataclass(frozen=True)
+class Model:
+    """The content of `model.json`; docs/models.md describes each field."""
+
+    folder: Path
+    name: str
+    detector: str
+    takes: str
+    kind: str
+    threshold: float
+    false_alarm_unit: str
+    description: str = ""
+    features: list[str] = field(default_factory=list)
+    parameters: dict[str, Any] = field(default_factory=dict)
+    training_data: list[dict[str, str]] = field(default_factory=list)
+    results: list[dict[str, Any]] = field(default_factory=list)
+
+    def settings(self, shape: Callable[..., Settings]) -> Settings:
+        """The parameters as the dataclass that the detector expects."""
+        try:
+            return shape(**self.parameters)
+        except (TypeError, ValueError) as error:
+            raise self.damaged(f"its parameters do not fit ({error})") from None
+
+    def damaged(self, cause: str) -> ModelError:
+        return ModelError(f"the model in {self.folder} is damaged: {cause}")
+
+
+def bundled_names() -> list[str]:
+    return sorted(manifest.parent.name for manifest in BUNDLED.glob(f"*/{MANIFEST}"))
+
+
+def load_model(name: str) -> Model:
+    """A bundled model by its name, or any model by its folder."""
+    if name in bundled_names():
+        return _load_bundled(name)
+    if not Path(name).is_dir():
+        raise ModelError(f"there is no model folder {name!r}, and the bundled models are {', '.join(bundled_names())}")
+    return _read(Path(name))
+
+
+@cache
+def _load_bundled(name: str) -> Model:
+    return _read(BUNDLED / name)
+
+
+def _read(folder: Path) -> Model:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        version = manifest.pop("format_version")
+        if version > FORMAT_VERSION:
+            raise ModelError(f"the model in {folder} has format version {version}; upgrade threatsift to use it")
+        model = Model(folder=folder, **manifest)
+    except OSError as error:
+        raise ModelError(f"{folder} is not a model folder: {MANIFEST} cannot be read ({error.strerror})") from None
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        raise ModelError(f"the model in {folder} is damaged: {MANIFEST} is not valid ({error})") from None
+    if not isinstance(model.threshold, int | float) or not 0 <= model.threshold <= 1:
+        raise model.damaged("its threshold is not a number from 0 to 1")
+    return model

@@ -1,0 +1,1 @@
+"""Output formats. Text from an input stays text in each of them."""

@@ -1,0 +1,20 @@
+"""What every output format offers."""
+
+from abc import ABC, abstractmethod
+from typing import TextIO
+
+from threatsift.findings import Finding, InputReport
+
+
+class Writer(ABC):
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    @abstractmethod
+    def finding(self, finding: Finding) -> None: ...
+
+    @abstractmethod
+    def input(self, report: InputReport) -> None: ...
+
+    def close(self) -> None:
+        self.stream.flush()

@@ -1,0 +1,98 @@
+"""The ranked list for people: each finding with its reasons, then what was read."""
+
+import heapq
+from collections import Counter, defaultdict
+from typing import TextIO
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from threatsift.findings import Finding, InputReport
+from threatsift.output.interface import Writer
+from threatsift.output.safe_text import printable
+from threatsift.phrases import counted, duration
+
+MAX_SHOWN = 100
+_UNWRAPPED_WIDTH = 240
+
+
+class TableWriter(Writer):
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__(stream)
+        self._console = Console(file=stream, width=None if stream.isatty() else _UNWRAPPED_WIDTH, highlight=False)
+        self._best: dict[str, list[tuple[bool, float, int, Finding]]] = defaultdict(list)
+        self._findings: Counter[str] = Counter()
+        self._alerts = 0
+        self._statuses: Counter[str] = Counter()
+        self._records = 0
+        self._skipped: Counter[str] = Counter()
+
+    def finding(self, finding: Finding) -> None:
+        self._findings[finding.detector] += 1
+        self._alerts += finding.alert
+        best = self._best[finding.detector]
+        heapq.heappush(best, (finding.alert, finding.score, -self._findings[finding.detector], finding))
+        if len(best) > MAX_SHOWN:
+            heapq.heappop(best)
+
+    def input(self, report: InputReport) -> None:
+        if report.format != "folder" or report.status != "ok":
+            self._statuses[report.status] += 1
+        if report.format != "folder":
+            self._records += report.records
+            self._skipped.update(report.skipped)
+
+    def close(self) -> None:
+        for detector, best in self._best.items():
+            self._print(_table(detector, [entry[-1] for entry in sorted(best, reverse=True)]))
+            if (more := self._findings[detector] - len(best)) > 0:
+                self._print(Text(f"and {more:,} more; --format jsonl or csv lists them all\n"))
+        self._print(Text(self._summary(), style="bold"))
+        super().close()
+
+    def _print(self, content: Table | Text) -> None:
+        with self._console.capture() as captured:
+            self._console.print(content)
+        self.stream.writelines(line.rstrip() + "\n" for line in captured.get().splitlines())
+
+    def _summary(self) -> str:
+        read = self._statuses["ok"] + self._statuses["partial"]
+        if not read:
+            return "Nothing could be read, so nothing was judged."
+        alerts = counted(self._alerts, "alert") if self._alerts else "No alerts"
+        text = f"{alerts} in {counted(read, 'input')} ({counted(self._records, 'record')}"
+        skipped = ", ".join(f"{count:,} {printable(reason)}" for reason, count in self._skipped.most_common())
+        text += f"; skipped: {skipped})." if skipped else ")."
+        for status, words in (("partial", "only partly read"), ("error", "not read")):
+            if self._statuses[status]:
+                text += f" {counted(self._statuses[status], 'input')} {words}."
+        return text
+
+
+def _table(detector: str, findings: list[Finding]) -> Table:
+    table = Table(box=None, pad_edge=False, padding=(0, 2, 1, 0))
+    table.add_column("Score", no_wrap=True)
+    table.add_column("Subject", overflow="fold", max_width=44)
+    table.add_column(f"Finding ({detector})", overflow="fold")
+    for finding in findings:
+        subject = printable(finding.subject) + (f"\n→ {printable(finding.peer)}" if finding.peer else "")
+        score = Text(f"{finding.score:.2f}", style="bold red" if finding.alert else "dim")
+        table.add_row(score, Text(subject, style="bold"), _explanation(finding))
+    return table
+
+
+def _explanation(finding: Finding) -> Text:
+    text = Text(printable(finding.title), style="bold" if finding.alert else "dim")
+    text = Text.assemble(text, "" if finding.alert else f" ({printable(finding.verdict)})")
+    for reason in finding.reasons:
+        text.append(f"\n- {printable(reason)}")
+    if "bpf" in finding.details:
+        text.append(f"\nfilter: {finding.details['bpf']}", style="cyan")
+    where = [printable(finding.source)]
+    if finding.start:
+        where.append(f"{finding.start:%Y-%m-%d %H:%M:%S} UTC")
+    if finding.start and finding.end:
+        where[-1] += f" for {duration((finding.end - finding.start).total_seconds())}"
+    text.append("\n" + ", ".join(where), style="dim")
+    return text

@@ -1,0 +1,108 @@
+"""IP addresses between text and the two 64-bit halves in which they are stored."""
+
+import ipaddress
+import socket
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from threatsift.traffic.kernels import Array, int64, kernel, parser
+from threatsift.traffic.packets import IPV4_PREFIX
+
+_DOT, _ZERO, _NEWLINE = b".0\n"
+_LOW_64_BITS = (1 << 64) - 1
+
+
+def address(high: int, low: int) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    full = ipaddress.IPv6Address(high << 64 | low)
+    return full.ipv4_mapped or full
+
+
+def halves(value: ipaddress.IPv4Address | ipaddress.IPv6Address) -> tuple[int, int]:
+    number = int(value) | (IPV4_PREFIX if value.version == 4 else 0)
+    return number >> 64, number & _LOW_64_BITS
+
+
+def is_ipv4(high: pl.Expr, low: pl.Expr) -> pl.Expr:
+    return (high == 0) & (low // (1 << 32) == 0xFFFF)
+
+
+def format_addresses(high: pl.Series, low: pl.Series) -> pl.Series:
+    lows = low.to_numpy()
+    lines = np.empty(16 * len(lows) + 1, np.uint8)
+    length = _write_dotted(lows, lines)
+    text = pl.read_csv(lines[:length].tobytes(), has_header=False, schema={"": pl.String}, raise_if_empty=False)
+    formatted = text.to_series()
+    ipv6 = np.flatnonzero((high.to_numpy() != 0) | (lows >> 32 != 0xFFFF))
+    if len(ipv6):
+        packed = np.stack([high.to_numpy()[ipv6], lows[ipv6]], axis=1).astype(">u8").tobytes()
+        spelled = [socket.inet_ntop(socket.AF_INET6, packed[at : at + 16]) for at in range(0, len(packed), 16)]
+        formatted = formatted.scatter(ipv6, spelled)
+    return formatted
+
+
+def parse_addresses(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The two halves of each address; both are null where the text is no address."""
+    text = text.cast(pl.String).fill_null("").str.strip_chars()
+    lows = np.empty(len(text), np.uint64)
+    joined = np.frombuffer(text.str.join("").item().encode(), np.uint8)
+    _read_dotted(joined, text.str.len_bytes().to_numpy(), lows)
+    high, low = pl.zeros(len(lows), pl.UInt64, eager=True), pl.Series(lows)
+    others = np.flatnonzero(lows == 0)
+    if len(others):
+        rest = text.gather(others)
+        spellings = rest.unique()
+        parsed = [_parse_ipv6(spelling) for spelling in spellings]
+        for half, column in enumerate((high, low)):
+            values = pl.Series([pair and pair[half] for pair in parsed], dtype=pl.UInt64)
+            column.scatter(others, rest.replace_strict(spellings, values))
+    return high, low
+
+
+def _parse_ipv6(text: str) -> tuple[int, int] | None:
+    try:
+        packed = socket.inet_pton(socket.AF_INET6, text.strip("[]").partition("%")[0])
+    except (OSError, ValueError):
+        return None
+    return int.from_bytes(packed[:8]), int.from_bytes(packed[8:])
+
+
+@kernel
+def _write_dotted(lows: Array, lines: Array) -> int:
+    at = 0
+    for low in lows:
+        for shift in (24, 16, 8, 0):
+            octet = int64(low) >> shift & 255
+            # Written always and kept when needed: random addresses defeat branch prediction.
+            lines[at] = _ZERO + octet // 100
+            at += octet >= 100
+            lines[at] = _ZERO + octet // 10 % 10
+            at += octet >= 10
+            lines[at] = _ZERO + octet % 10
+            lines[at + 1] = _DOT if shift else _NEWLINE
+            at += 2
+    return at
+
+
+@parser
+def _dotted_value(text: Array, start: int, end: int) -> Any:
+    value = octet = digits = dots = 0
+    for at in range(start, end):
+        digit = int64(text[at]) - _ZERO
+        if 0 <= digit <= 9 and digits < 3:
+            octet, digits = octet * 10 + digit, digits + 1
+        elif text[at] == _DOT and digits and octet < 256:
+            value, octet, digits, dots = value << 8 | octet, 0, 0, dots + 1
+        else:
+            return 0
+    return IPV4_PREFIX | value << 8 | octet if dots == 3 and digits and octet < 256 else 0
+
+
+@parser
+def _read_dotted(text: Array, lengths: Array, lows: Array) -> None:
+    """Parse IPv4 addresses that lie end to end; anything else becomes 0."""
+    start = 0
+    for number in range(len(lengths)):
+        lows[number] = _dotted_value(text, start, start + lengths[number])
+        start += lengths[number]

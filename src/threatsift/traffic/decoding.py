@@ -1,0 +1,277 @@
+"""From frames to packets: link layers, tunnels, IP and the transport header.
+
+Lengths come from the headers, never from the number of bytes that were captured.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from threatsift.traffic.framing import NO_TIME
+from threatsift.traffic.kernels import Array, fingerprint, int64, mix, parser
+from threatsift.traffic.packets import (
+    FIRST_FRAGMENT,
+    GRE,
+    ICMP,
+    ICMPV6,
+    IPV4_PREFIX,
+    LATER_FRAGMENT,
+    SCTP,
+    TCP,
+    UDP,
+    WHOLE,
+)
+
+DECODED, NOT_IP, CUT_SHORT, MALFORMED, BAD_TIME, UNKNOWN_LINK = range(6)
+SKIP_REASONS = {
+    NOT_IP: "not IP",
+    CUT_SHORT: "cut before the end of the IP header",
+    MALFORMED: "malformed IP header",
+    BAD_TIME: "impossible timestamp",
+}
+
+# Later fragments carry no ports, so they borrow those of their first fragment.
+FRAGMENT_PORTS = np.dtype([("key", "u8"), ("src_port", "u2"), ("dst_port", "u2")], align=True)
+
+# A layer is named by its EtherType. Ours, for layers that have none, lie above 0xFFFF.
+_IPV4, _ARP, _IPV6, _ETHERNET, _PPP, _PPPOE = 0x0800, 0x0806, 0x86DD, 0x6558, 0x880B, 0x8864
+_VLAN, _QINQ, _OLD_QINQ, _VNTAG, _MPLS, _MPLS_MULTICAST = 0x8100, 0x88A8, 0x9100, 0x8926, 0x8847, 0x8848
+_ERSPAN_2, _ERSPAN_3 = 0x88BE, 0x22EB
+_ANY_IP, _NOTHING, _TOO_SHORT, _UNKNOWN_LINK = range(0x10000, 0x10004)
+
+_WRAPPERS = (_VLAN, _QINQ, _OLD_QINQ, _VNTAG, _ANY_IP, _MPLS, _MPLS_MULTICAST, _PPPOE, _PPP)
+
+_IP_IN_IP, _IPV6_IN_IP = 4, 41
+_VXLAN_PORT, _GENEVE_PORT = 4789, 6081
+_MAX_LAYERS = 16
+_MAX_TUNNELS = 4
+
+
+@parser
+def _be16(data: Array, at: int) -> Any:
+    return int64(data[at]) << 8 | int64(data[at + 1])
+
+
+@parser
+def _be32(data: Array, at: int) -> Any:
+    return _be16(data, at) << 16 | _be16(data, at + 2)
+
+
+@parser
+def _be64(data: Array, at: int) -> Any:
+    return np.uint64(_be32(data, at)) << np.uint64(32) | np.uint64(_be32(data, at + 4))
+
+
+@parser
+def _first_layer(data: Array, at: int, end: int, link_type: int) -> tuple[int, int]:
+    """The layer that a frame starts with, by the numbers of tcpdump.org/linktypes.html."""
+    if link_type == 1:
+        return _ETHERNET, at
+    if link_type in (12, 14, 101, 228, 229):  # raw IP
+        return _ANY_IP, at
+    if link_type in (0, 108):  # loopback; its address family differs by system, the IP version does not
+        return _ANY_IP, at + 4
+    if link_type == 113:  # Linux SLL
+        return (_be16(data, at + 14), at + 16) if at + 16 <= end else (_TOO_SHORT, at)
+    if link_type == 276:  # Linux SLL2
+        return (_be16(data, at), at + 20) if at + 20 <= end else (_TOO_SHORT, at)
+    if link_type in (9, 50):
+        return _PPP, at
+    if link_type == 51:
+        return _PPPOE, at
+    if link_type == 239:  # NFLOG: attributes in host order, of which number 9 is the packet
+        at += 4
+        while at + 4 <= end:
+            little_endian = data[at + 3] == 0
+            length = int64(data[at + 1]) << 8 | int64(data[at]) if little_endian else _be16(data, at)
+            if data[at + 2 if little_endian else at + 3] == 9:
+                return _ANY_IP, at + 4
+            at += max(4, (length + 3) & ~3)
+        return _NOTHING, at
+    return _UNKNOWN_LINK, at
+
+
+@parser
+def _strip_links(data: Array, layer: int, at: int, end: int) -> tuple[int, int]:
+    """Skip link headers and tags, up to IP or to something that is not ours to read."""
+    for _ in range(_MAX_LAYERS):
+        if layer in (_IPV4, _IPV6):
+            break
+        if layer == _ETHERNET:
+            if at + 14 > end:
+                return _TOO_SHORT, at
+            layer, at = _be16(data, at + 12), at + 14
+        elif layer > 1500 and layer not in _WRAPPERS:
+            break
+        elif at + 8 > end:
+            return (_NOTHING if layer <= 1500 else _TOO_SHORT), at
+        elif layer in (_VLAN, _QINQ, _OLD_QINQ):
+            layer, at = _be16(data, at + 2), at + 4
+        elif layer == _VNTAG:
+            layer, at = _be16(data, at + 4), at + 6
+        elif layer == _ANY_IP:
+            version = data[at] >> 4
+            layer = _IPV4 if version == 4 else _IPV6 if version == 6 else _NOTHING
+        elif layer in (_MPLS, _MPLS_MULTICAST):
+            if data[at + 2] & 1 and data[at + 4] >> 4 == 0:  # a pseudowire's control word
+                layer, at = _ETHERNET, at + 4
+            elif data[at + 2] & 1:
+                layer = _ANY_IP
+            at += 4
+        elif layer == _PPPOE:
+            layer, at = _PPP, at + 6
+        elif layer == _PPP:
+            at += 2 if _be16(data, at) == 0xFF03 else 0
+            at += 1 if data[at] & 1 else 2  # the protocol field may be compressed to one byte
+            ip = data[at - 1] in (0x21, 0x57) and (data[at] >> 4 == 4 or data[at] >> 4 == 6)
+            layer = _ANY_IP if ip else _NOTHING
+        elif layer <= 1500 and _be32(data, at) == 0xAAAA0300:  # 802.3 with a SNAP header
+            layer, at = _be16(data, at + 6), at + 8
+        else:
+            break
+    return layer, at
+
+
+@parser
+def _read_ipv4(data: Array, at: int, end: int, wire_end: int, packet: Any) -> tuple[int, int, int]:
+    """Returns the outcome, where the header ends, and the fragment id."""
+    if at + 20 > end:
+        return CUT_SHORT, at, 0
+    header_bytes = int64(data[at] & 15) * 4
+    # Segmentation offload leaves the length at 0.
+    ip_bytes = _be16(data, at + 2) or wire_end - at
+    if data[at] >> 4 != 4 or header_bytes < 20 or ip_bytes < header_bytes:
+        return MALFORMED, at, 0
+    fragment = _be16(data, at + 6)
+    packet.fragment = LATER_FRAGMENT if fragment & 0x1FFF else FIRST_FRAGMENT if fragment & 0x2000 else WHOLE
+    packet.protocol, packet.ip_bytes = data[at + 9], ip_bytes
+    packet.src_high, packet.src_low = 0, IPV4_PREFIX | _be32(data, at + 12)
+    packet.dst_high, packet.dst_low = 0, IPV4_PREFIX | _be32(data, at + 16)
+    return DECODED, at + header_bytes, _be16(data, at + 4)
+
+
+@parser
+def _read_ipv6(data: Array, at: int, end: int, wire_end: int, packet: Any) -> tuple[int, int, int]:
+    if at + 40 > end:
+        return CUT_SHORT, at, 0
+    if data[at] >> 4 != 6:
+        return MALFORMED, at, 0
+    protocol, fragment_id = int64(data[at + 6]), 0
+    length = _be16(data, at + 4)
+    packet.ip_bytes = 40 + length if length or protocol == 59 else max(40, wire_end - at)
+    packet.src_high, packet.src_low = _be64(data, at + 8), _be64(data, at + 16)
+    packet.dst_high, packet.dst_low = _be64(data, at + 24), _be64(data, at + 32)
+    packet.fragment = WHOLE
+    at += 40
+    while at + 8 <= end and packet.fragment != LATER_FRAGMENT:
+        if protocol in (0, 43, 60):  # hop-by-hop, routing, destination options
+            length = (int64(data[at + 1]) + 1) * 8
+        elif protocol == 51:  # authentication
+            length = (int64(data[at + 1]) + 2) * 4
+        elif protocol == 44:
+            fragment = _be16(data, at + 2)
+            packet.fragment = LATER_FRAGMENT if fragment & 0xFFF8 else FIRST_FRAGMENT if fragment & 1 else WHOLE
+            length, fragment_id = 8, _be32(data, at + 4)
+        else:
+            break
+        protocol, at = int64(data[at]), at + length
+    packet.protocol = protocol
+    return DECODED, at, fragment_id
+
+
+@parser
+def _read_transport(data: Array, at: int, end: int, ip_end: int, packet: Any) -> None:
+    packet.src_port, packet.dst_port, packet.flags, packet.sequence = 0, 0, 0, 0
+    header_bytes = 0
+    if packet.fragment != LATER_FRAGMENT:
+        if packet.protocol in (TCP, UDP, SCTP):
+            header_bytes = 20 if packet.protocol == TCP else 8 if packet.protocol == UDP else 12
+            if at + 4 <= end:
+                packet.src_port, packet.dst_port = _be16(data, at), _be16(data, at + 2)
+            if packet.protocol == TCP and at + 14 <= end:
+                header_bytes = max(20, int64(data[at + 12] >> 4) * 4)
+                packet.sequence, packet.flags = _be32(data, at + 4), data[at + 13]
+        elif packet.protocol in (ICMP, ICMPV6):
+            header_bytes = 8
+            if at < end:
+                packet.flags = data[at]
+    packet.payload_at = at + header_bytes
+    packet.payload_bytes = max(0, ip_end - at - header_bytes)
+
+
+@parser
+def _tunnelled_layer(data: Array, at: int, end: int, packet: Any) -> tuple[int, int]:
+    """What the packet carries if it is a tunnel; `at` is the end of its IP header."""
+    if packet.fragment == LATER_FRAGMENT or packet.protocol == TCP or at + 20 > end:
+        return _NOTHING, at
+    if packet.protocol == UDP:
+        if packet.dst_port == _VXLAN_PORT and data[at + 8] & 0x08:
+            return _ETHERNET, at + 16
+        if packet.dst_port == _GENEVE_PORT and data[at + 8] >> 6 == 0:
+            return _be16(data, at + 10), at + 16 + int64(data[at + 8] & 63) * 4
+    elif packet.protocol in (_IP_IN_IP, _IPV6_IN_IP):
+        return _ANY_IP, at
+    elif packet.protocol == GRE and data[at + 1] & 7 == 0:
+        options, layer = int64(data[at]), _be16(data, at + 2)
+        at += 4 + 4 * ((options >> 7) + (options >> 5 & 1) + (options >> 4 & 1))
+        if layer == _ERSPAN_2:  # type I has no sequence number and no header of its own
+            return _ETHERNET, at + (8 if options & 0x10 else 0)
+        if layer == _ERSPAN_3 and at + 12 <= end:
+            return _ETHERNET, at + (20 if data[at + 11] & 1 else 12)
+        return layer, at
+    return _NOTHING, at
+
+
+@parser
+def _share_fragment_ports(packet: Any, fragment_id: int, known: Array) -> None:
+    addresses = mix(mix(mix(packet.src_high, 1), packet.src_low) + packet.dst_high, packet.dst_low)
+    key = fingerprint(addresses, fragment_id << 8 | int64(packet.protocol))
+    entry = known[(key >> np.uint64(8)) % np.uint64(len(known))]
+    if packet.fragment == FIRST_FRAGMENT:
+        entry.key, entry.src_port, entry.dst_port = key, packet.src_port, packet.dst_port
+    elif entry.key == key:
+        packet.src_port, packet.dst_port = entry.src_port, entry.dst_port
+
+
+@parser
+def _decode_frame(data: Array, frame: Any, fragment_ports: Array, packet: Any) -> int:
+    if frame.time_us == NO_TIME:
+        return BAD_TIME
+    packet.time_us = frame.time_us
+    at = int64(frame.at)
+    end, wire_end = at + int64(frame.captured_bytes), at + int64(frame.wire_bytes)
+    layer, at = _first_layer(data, at, end, frame.link_type)
+    for depth in range(_MAX_TUNNELS):
+        layer, at = _strip_links(data, layer, at, end)
+        if layer == _IPV4:
+            outcome, header_end, fragment_id = _read_ipv4(data, at, end, wire_end, packet)
+        elif layer == _IPV6:
+            outcome, header_end, fragment_id = _read_ipv6(data, at, end, wire_end, packet)
+        elif layer == _ARP:
+            return NOT_IP
+        else:
+            outcome = UNKNOWN_LINK if layer == _UNKNOWN_LINK else CUT_SHORT if layer == _TOO_SHORT else NOT_IP
+        if outcome != DECODED:
+            # What only looks like a tunnel stays the outer packet; otherwise a flood could hide as one.
+            return DECODED if depth else outcome
+        ip_end = at + int64(packet.ip_bytes)
+        end = min(end, ip_end)
+        _read_transport(data, header_end, end, ip_end, packet)
+        if packet.fragment != WHOLE:
+            _share_fragment_ports(packet, fragment_id, fragment_ports)
+        layer, at = _tunnelled_layer(data, header_end, end, packet)
+        if layer == _NOTHING:
+            break
+    return DECODED
+
+
+@parser
+def decode_frames(data: Array, frames: Array, fragment_ports: Array, packets: Array, outcomes: Array) -> int:
+    """Decode the IP frames into `packets` and return their number. `outcomes` gets one code per frame."""
+    count = 0
+    for number in range(len(frames)):
+        outcome = _decode_frame(data, frames[number], fragment_ports, packets[count])
+        outcomes[number] = outcome
+        if outcome == DECODED:
+            count += 1
+    return count

@@ -1,0 +1,80 @@
+"""The flow meter: packets in, finished flows out, in bounded memory."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from threatsift.traffic import flow_table
+from threatsift.traffic.flows import SCHEMA
+from threatsift.traffic.kernels import Array, empty_table, random_seed
+from threatsift.traffic.records import to_frame
+
+MAX_FLOWS = 1 << 19
+TCP_TIMEOUT_S, CLOSED_TIMEOUT_S, OTHER_TIMEOUT_S, ACTIVE_TIMEOUT_S = 600, 120, 120, 3600
+
+_SWEEP_EVERY_US = 10_000_000
+
+
+class FlowMeter:
+    """Groups packets into two-way flows. The sender of a flow's first packet is its source."""
+
+    def __init__(self, max_flows: int = MAX_FLOWS, active_timeout_s: int = ACTIVE_TIMEOUT_S) -> None:
+        timeouts_s = (TCP_TIMEOUT_S, CLOSED_TIMEOUT_S, OTHER_TIMEOUT_S, active_timeout_s)
+        self._timeouts = np.array([tuple(seconds * 1_000_000 for seconds in timeouts_s)], flow_table.TIMEOUTS)
+        self._flows = np.empty(max_flows, flow_table.FLOW)
+        self._index = empty_table(max_flows, flow_table.SLOT)
+        self._used = 0
+        self._seed = random_seed()
+        self._swept_us = 0
+        self.evicted = 0
+
+    def update(self, packets: Array) -> Iterator[pl.DataFrame]:
+        """Book the packets, and yield the flows that ended meanwhile."""
+        tags = np.empty(len(packets), np.uint32)
+        flow_table.tag_packets(packets, self._seed, tags)
+        done = 0
+        while done < len(packets):
+            booked, self._used = flow_table.book_packets(
+                packets[done:], tags[done:], self._flows, self._used, self._index, self._timeouts
+            )
+            done += booked
+            now_us = int(packets[done - 1]["time_us"])
+            if self._used == len(self._flows):
+                yield from self._sweep(now_us, at_least=(self._used + 1) // 2)
+            elif abs(now_us - self._swept_us) > _SWEEP_EVERY_US:
+                yield from self._sweep(now_us)
+
+    def advance(self, now_us: int) -> Iterator[pl.DataFrame]:
+        """Yield the flows that have expired by this time, although no packet came."""
+        if abs(now_us - self._swept_us) > _SWEEP_EVERY_US:
+            yield from self._sweep(now_us)
+
+    def finish(self) -> Iterator[pl.DataFrame]:
+        """Yield all that is left."""
+        left = self._flows[: self._used]
+        left["ending"][left["ending"] == flow_table.OPEN] = flow_table.INPUT_ENDED
+        yield from self._retire(len(left))
+
+    def _sweep(self, now_us: int, at_least: int = 0) -> Iterator[pl.DataFrame]:
+        self._swept_us = now_us
+        live = self._flows[: self._used]
+        ended = flow_table.mark_expired(live, now_us, self._timeouts)
+        evicted = flow_table.mark_evicted(live, max(0, at_least - ended))
+        self.evicted += evicted
+        yield from self._retire(ended + evicted)
+
+    def _retire(self, count: int) -> Iterator[pl.DataFrame]:
+        if count:
+            retired = np.empty(count, flow_table.FLOW)
+            self._index.view(np.uint8).fill(0)
+            self._used = flow_table.retire_flows(self._flows[: self._used], self._index, retired)
+            yield _in_schema(to_frame(retired))
+
+
+def _in_schema(flows: pl.DataFrame) -> pl.DataFrame:
+    flows = flows.with_columns(
+        duration_us=pl.col("end_us") - pl.col("start_us"),
+        idle_mean_us=pl.col("idle_us") / pl.col("idle_gaps").clip(1),
+    )
+    return flows.select(pl.col(name).cast(dtype) for name, dtype in SCHEMA.items())

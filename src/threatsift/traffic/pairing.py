@@ -1,0 +1,43 @@
+"""Joining the two one-way records that NetFlow and similar exporters write for one connection."""
+
+import polars as pl
+
+_LONGEST_WAIT_US = 5_000_000
+_DIRECTED = ("packets", "ip_bytes", "payload_bytes", "tcp_flags")
+
+
+def pair_directions(flows: pl.DataFrame) -> pl.DataFrame:
+    """Fold each record into the opposite one that it answers. Records without a partner stay as they are."""
+    source, destination = (
+        pl.struct(high=f"{side}_high", low=f"{side}_low", port=f"{side}_port").hash() // 2 for side in ("src", "dst")
+    )
+    # Where times are rounded to the second, the higher port is taken to have spoken first.
+    flows = flows.with_columns(conversation=source + destination, side=source < destination).sort(
+        "conversation", "protocol", "start_us", "src_port", descending=[False, False, False, True]
+    )
+    end = pl.col("start_us") + pl.col("duration_us")
+    one_way = pl.col("bwd_packets").fill_null(0) == 0
+    answered = (
+        (pl.col("conversation") == pl.col("conversation").shift(-1))
+        & (pl.col("protocol") == pl.col("protocol").shift(-1))
+        & (pl.col("side") != pl.col("side").shift(-1))
+        & (pl.col("start_us").shift(-1) <= end + _LONGEST_WAIT_US)
+        & one_way
+        & one_way.shift(-1)
+    ).fill_null(False)
+    # In a run of records that alternate in direction, every second one opens a pair.
+    row = pl.int_range(pl.len())
+    run_start = pl.when(~pl.col("opens").shift(fill_value=False)).then(row).forward_fill()
+    flows = flows.with_columns(opens=answered).with_columns(opens=pl.col("opens") & ((row - run_start) % 2 == 0))
+
+    def when_paired(value: pl.Expr, name: str) -> pl.Expr:
+        return pl.when("opens").then(value).otherwise(name).alias(name)
+
+    return (
+        flows.with_columns(
+            when_paired(pl.max_horizontal(end, end.shift(-1)) - pl.col("start_us"), "duration_us"),
+            *(when_paired(pl.col(f"fwd_{name}").shift(-1), f"bwd_{name}") for name in _DIRECTED),
+        )
+        .filter(~pl.col("opens").shift(fill_value=False))
+        .drop("conversation", "side", "opens")
+    )

@@ -1,0 +1,44 @@
+"""Moving between the record arrays that kernels use and the columns that Polars uses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from threatsift.traffic.kernels import Array
+
+# Records are copied a cache-sized slab at a time; field by field, memory would be read once per field.
+_SLAB = 4096
+
+
+def to_frame(records: Array, names: Sequence[str] = ()) -> pl.DataFrame:
+    names = names or records.dtype.names or ()
+    columns = {name: np.empty(len(records), records.dtype[name]) for name in names}
+    for start in range(0, len(records), _SLAB):
+        slab = records[start : start + _SLAB]
+        for name, column in columns.items():
+            column[start : start + _SLAB] = slab[name]
+    return pl.DataFrame(columns)
+
+
+def to_records(frame: pl.DataFrame, dtype: np.dtype[Any]) -> Array:
+    """Fields that the frame lacks, and its nulls, become 0."""
+    records = np.zeros(frame.height, dtype)
+    columns = {name: frame[name].fill_null(0).to_numpy() for name in dtype.names or () if name in frame}
+    for start in range(0, len(records), _SLAB):
+        slab = records[start : start + _SLAB]
+        for name, column in columns.items():
+            slab[name] = column[start : start + _SLAB]
+    return records
+
+
+def select(records: Array, keep: Array) -> Array:
+    """`records[keep]`, but copied as plain bytes, which NumPy does several times as fast."""
+    opaque = records.view(np.dtype((np.void, records.dtype.itemsize)))
+    return opaque[keep].view(records.dtype)
+
+
+def concatenate(parts: Sequence[Array]) -> Array:
+    """`np.concatenate`, which by itself would repack the records without their padding."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)

@@ -1,0 +1,53 @@
+"""Ways to run the product that many tests share."""
+
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+
+import threatsift
+from threatsift.inputs.interface import ReadOptions
+from threatsift.inputs.reading import Reading
+from threatsift.inputs.sources import Source
+from threatsift.metering import Metering
+from threatsift.traffic.flows import SCHEMA, exported
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared" / "data"
+COMMAND = [sys.executable, "-m", "threatsift"]
+
+
+def run(*arguments, **options):
+    """Run the command as a user would. No input may ever earn a traceback."""
+    result = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, check=False, **options)
+    result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def records(result, kind):
+    return [record for record in map(json.loads, result.stdout.splitlines()) if record["type"] == kind]
+
+
+def floods(*inputs, **options):
+    return list(threatsift.scan(*inputs, detectors=["ddos"], **options))
+
+
+def read_flows(path, **options):
+    """The flows of one file as `threatsift flows` writes them, and the report on it."""
+    metering = Metering(ReadOptions(**options))
+    frames = [pl.DataFrame(schema=SCHEMA), *metering.flows([Source(str(path))])]
+    return exported(pl.concat(frames)).sort("start", "src_port", maintain_order=True), metering.reports[0]
+
+
+def batches_of(path):
+    with Reading(Source(str(path)), ReadOptions()) as reading:
+        return list(reading.batches())
+
+
+def rows_of(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
