@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 THREATSIFT = str(Path(sys.executable).with_name("threatsift"))
+# Some peers take more than ten minutes on a flood, so they are stopped.
+PATIENCE_S = 45
 
 
 @dataclass(frozen=True)
@@ -24,23 +26,25 @@ def measure(command, repeats=3, before=lambda: None):
     """
     if not shutil.which(command[0]):
         return None
-    runs = []
+    runs, limit = [], ["timeout", "--foreground", "-s", "KILL", str(PATIENCE_S)]
     for _ in range(repeats):
         before()
         with tempfile.NamedTemporaryFile("r") as memory:
             start = time.perf_counter()
             result = subprocess.run(
-                ["time", "-f", "%M", "-o", memory.name, *map(str, command)],
+                ["time", "-f", "%M", "-o", memory.name, *limit, *map(str, command)],
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 check=False,
             )
             seconds = time.perf_counter() - start
+            if seconds >= PATIENCE_S:
+                return Measure(seconds, int(memory.read().split()[-1]) / 1024)
             # `scan` exits with 1 when it has alerts.
             if result.returncode > (command[0] == THREATSIFT) or b"Traceback" in result.stderr:
                 raise RuntimeError(f"{command} failed: {result.stderr.decode()[-500:]}")
             runs.append(Measure(seconds, int(memory.read().split()[-1]) / 1024))
-        if seconds > 15:
+        if seconds > 5:
             break
     return min(runs, key=lambda run: run.seconds)
 
@@ -50,6 +54,8 @@ def report(job, ours, peers=None):
     for name, peer in (peers or {}).items():
         if peer is None:
             print(f"    {name}: not installed")
+        elif peer.seconds >= PATIENCE_S:
+            print(f"    {name}: stopped at {PATIENCE_S} s; we are over {PATIENCE_S / ours.seconds:.1f} times as fast")
         else:
             ratio = peer.seconds / ours.seconds
             print(

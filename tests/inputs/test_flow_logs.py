@@ -134,7 +134,8 @@ def test_our_own_output_reads_back(captures, tmp_path, suffix):
 
 
 def test_joined_zeek_logs_may_change_their_fields(tmp_path):
-    second = f"#close\tx\n#fields\tuid\t{ZEEK_FIELDS.replace(' ', chr(9))}\nC1\t{SYN_LOGS['zeek-tsv'][1].replace('.N', '.9')}\n"
+    fields, row = ZEEK_FIELDS.replace(" ", "\t"), SYN_LOGS["zeek-tsv"][1].replace(".N", ".9")
+    second = f"#close\tx\n#fields\tuid\t{fields}\nC1\t{row}\n"
     (tmp_path / "a").write_bytes(gzip.compress((syn_log("zeek-tsv", 2) + second).encode()))
     assert read_flows(tmp_path / "a")[0]["src_ip"].sort().to_list() == [
         "198.18.0.0",

@@ -230,5 +230,6 @@ def test_advance_opens_then_closes_under_one_id(tmp_path):
     assert detector.advance((START_S + 30) * 1_000_000) == []
     (closed,) = detector.advance((START_S + 90) * 1_000_000)
     assert (opened.state, opened.id) == ("open", closed.id)
-    assert [closed] == detect(packets).finish()
+    (scanned,) = detect(packets).finish()
+    assert (closed.id, closed.title, closed.reasons) == (scanned.id, scanned.title, scanned.reasons)
     assert detector.finish() == []

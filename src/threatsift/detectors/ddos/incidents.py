@@ -195,9 +195,8 @@ def largest(tally: Counter[Key], count: int) -> list[tuple[Key, int]]:
 
 
 def _smallest(hashes: Array) -> Array:
-    ordered: Array = np.sort(hashes)
-    ordered = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    return ordered[:_SAMPLE_SIZE].copy()
+    ordered = np.sort(hashes)
+    return np.array(ordered[np.append(True, ordered[1:] != ordered[:-1])][:_SAMPLE_SIZE])
 
 
 def _thinned(per_second: dict[int, tuple[float, float]]) -> dict[int, tuple[float, float]]:

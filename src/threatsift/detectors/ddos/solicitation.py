@@ -100,8 +100,8 @@ def gather_evidence(strands: Array, due: Array, least_packets_per_s: float) -> E
     counters, hot = np.zeros(_BLOCK_COUNTERS, np.float32), np.zeros(_BLOCK_COUNTERS, np.bool_)
     count = _mark_busy_blocks(strands, verdicts, seed, least_packets_per_s, counters, hot)
     if count:
-        answered = int(np.count_nonzero(verdicts["answered"]))
-        _weigh_strays(strands, verdicts, loads, empty_table(count + answered, _SHARE), vectors.PORT_TRAITS)
+        extra = int(np.count_nonzero(verdicts["answered"]) + np.count_nonzero(strands["is_flow"]))
+        _weigh_strays(strands, verdicts, loads, empty_table(count + extra, _SHARE), vectors.PORT_TRAITS)
     suspect = verdicts["suspect"] & due
     facts = to_frame(select(verdicts, suspect), ("conversation", "vector", "unsolicited_share", "load", "two_way"))
     loads = select(loads, loads["packets"] >= _QUIET_PACKETS_PER_S)
@@ -293,7 +293,8 @@ def _weigh_strays(strands: Array, verdicts: Array, loads: Array, shares: Array, 
         second, rate, vector = _second(strand), _rate(strand), int64(verdict.vector)
         if verdict.answered:
             _share(shares, verdict.receiver, vectors.NONE, second, True).answers = 1
-        if strand.kind == OPENS | CARRIES:  # a whole logged connection holds one SYN
+        if strand.kind == OPENS | CARRIES:  # a whole logged connection: one SYN, and the rest ACKs
+            _share(shares, verdict.receiver, vectors.ACK, second, True).solicited += rate
             rate = 1.0
         is_ordinary = not verdict.unsolicited
         if vector == vectors.UDP_STREAM and verdict.in_session:
