@@ -223,6 +223,14 @@ def test_a_full_table_loses_no_packets_and_invents_no_flood(tmp_path):
     assert detect(legitimate, max_strands=32_768).finish() == []
 
 
+def test_a_sampled_flood_keeps_its_totals_and_its_heavy_source(tmp_path):
+    heavy = make.flood(500, src="203.0.113.7")
+    (finding,) = floods(write_pcap(tmp_path / "a.pcap", make.flood(50_000, sources=1 << 29), heavy))
+    assert finding.details["packets"] == 151_500
+    assert finding.details["sources"] == pytest.approx(150_000, rel=0.03)
+    assert [source["packets"] for source in finding.details["top_sources"][:2]] == [1500, pytest.approx(1, abs=1)]
+
+
 def test_advance_opens_then_closes_under_one_id(tmp_path):
     packets = packets_of(write_pcap(tmp_path / "a.pcap", make.flood()))
     detector = detect(packets)

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from threatsift.traffic.kernels import Array, kernel, mix
+from threatsift.detectors.ddos.sampling import SAMPLED_BELOW
+from threatsift.traffic.kernels import Array
 
 PIECE_S = 10
 # An attack is over after this many pieces without a flooded second.
@@ -53,6 +54,7 @@ class Incident:
     # The target's packet rate before the attack, where known.
     usual_rate: float | None
     source_sample: Array
+    is_sampled: bool
     per_second: dict[int, tuple[float, float]] = field(default_factory=dict)
     vector_strengths: dict[int, float] = field(default_factory=dict)
     # Packets by vector, by source, by (vector, destination port), by (vector, size) and by network.
@@ -62,14 +64,16 @@ class Incident:
 
     @property
     def sources(self) -> int:
-        if len(self.source_sample) < _SAMPLE_SIZE:
-            return len(self.source_sample)
-        return round((_SAMPLE_SIZE - 1) * 2.0**64 / float(self.source_sample[-1]))
+        complete_below = SAMPLED_BELOW if self.is_sampled else 2**64
+        if len(self.source_sample) == _SAMPLE_SIZE:
+            complete_below = min(complete_below, int(self.source_sample[-1]))
+        return round(int(np.count_nonzero(self.source_sample < complete_below)) * 2**64 / complete_below)
 
     def absorb(self, other: "Incident") -> None:
         if other.first_us < self.first_us:
             self.first_us, self.usual_rate = other.first_us, other.usual_rate
         self.last_us, self.strength = max(self.last_us, other.last_us), max(self.strength, other.strength)
+        self.is_sampled |= other.is_sampled
         self.packets += other.packets
         self.ip_bytes += other.ip_bytes
         self.unsolicited += other.unsolicited
@@ -150,7 +154,6 @@ def pieces_of(rows: pl.DataFrame) -> Iterator[Incident]:
         high=pl.when("on_prefix").then(0).otherwise("dst_high"),
         low=pl.when("on_prefix").then("block").otherwise("dst_low"),
         piece=pl.col("second") // PIECE_S,
-        source=_source_hashes(rows),
     )
     totals = rows.group_by(_KEYS).agg(
         pl.col("first_us").min(),
@@ -158,6 +161,7 @@ def pieces_of(rows: pl.DataFrame) -> Iterator[Incident]:
         pl.col("packets", "ip_bytes").sum(),
         unsolicited=(pl.col("packets") * pl.col("unsolicited_share")).sum(),
         usual_rate=pl.col("usual_rate").filter(pl.col("second") == pl.col("second").min()).max(),
+        is_sampled=(pl.col("weight") > 1).any(),
         source_sample=pl.col("source"),
     )
     pieces = {}
@@ -171,7 +175,9 @@ def pieces_of(rows: pl.DataFrame) -> Iterator[Incident]:
     for *key, vector, strength in rows.group_by(*_KEYS, "vector").agg(pl.max("strength")).iter_rows():
         pieces[tuple(key)].vector_strengths[vector] = strength
     for name, columns in _TALLIES.items():
-        sums = rows.drop_nulls(columns).group_by(*_KEYS, *columns).agg(pl.sum("packets"))
+        # A sampled source stands for others in the totals, but not in the list of sources.
+        packets = pl.col("packets") / (pl.col("weight") if name == "sources" else 1)
+        sums = rows.drop_nulls(columns).group_by(*_KEYS, *columns).agg(packets.sum())
         order = [pl.col("packets").round(3), *columns]
         top = pl.struct(*columns, "packets").top_k_by(order, _TOP, reverse=[False] + [True] * len(columns))
         for *key, entries in sums.group_by(_KEYS).agg(top).iter_rows():
@@ -205,16 +211,3 @@ def _thinned(per_second: dict[int, tuple[float, float]]) -> dict[int, tuple[floa
     old, recent = seconds[:-PIECE_S], seconds[-PIECE_S:]
     busier = (max(old[at : at + 2], key=per_second.__getitem__) for at in range(0, len(old), 2))
     return {second: per_second[second] for second in (*busier, *recent)}
-
-
-def _source_hashes(rows: pl.DataFrame) -> pl.Series:
-    hashes = np.empty(rows.height, np.uint64)
-    _hash_addresses(rows["src_high"].to_numpy(), rows["src_low"].to_numpy(), hashes)
-    return pl.Series(hashes)
-
-
-@kernel
-def _hash_addresses(highs: Array, lows: Array, hashes: Array) -> None:
-    """Unseeded, because samples from different processes must be comparable."""
-    for number in range(len(hashes)):
-        hashes[number] = mix(mix(1, highs[number]), lows[number])

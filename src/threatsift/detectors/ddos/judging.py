@@ -27,7 +27,6 @@ def flooding(suspects: pl.DataFrame, history: History, limits: Limits) -> pl.Dat
     rows = _by_second(suspects).with_columns(
         network=pl.when(ipv4).then(pl.col("dst_low") // 256).otherwise("dst_high"),
         block=pl.when(ipv4).then("dst_low").otherwise("dst_high") // 65536,
-        source=pl.col("src_high").hash() ^ pl.col("src_low"),
         size=pl.when(pl.col("smallest_bytes") == pl.col("largest_bytes")).then("largest_bytes"),
     )
     rows = _with_reflection(_busy(rows, _BLOCK, limits))
@@ -56,7 +55,7 @@ def flooding(suspects: pl.DataFrame, history: History, limits: Limits) -> pl.Dat
 def _by_second(strands: pl.DataFrame) -> pl.DataFrame:
     """Give each strand its `second` and rates. A logged flow is spread evenly over its seconds."""
     first, last = pl.col("first_us"), pl.col("last_us")
-    strands = strands.with_columns(pl.col("packets", "ip_bytes").cast(pl.Float64), second=first // SECOND_US)
+    strands = strands.with_columns(pl.col("packets", "ip_bytes") * pl.col("weight"), second=first // SECOND_US)
     short = strands.filter(last - first < SECOND_US).with_columns(rate="packets", byte_rate="ip_bytes")
     long = strands.filter(last - first >= SECOND_US)
     if long.is_empty():
@@ -109,7 +108,7 @@ def _judged(rows: pl.DataFrame, keys: tuple[str, ...], history: History | None, 
         mean_bytes=pl.col("byte_rate").sum() / pl.col("rate").sum(),
         two_way=pl.col("two_way").mean() >= 0.5,
         sources=pl.col("source").n_unique(),
-        conversations=pl.col("conversation").n_unique(),
+        conversations=pl.col("conversation").n_unique() * pl.col("weight").mean(),
         networks=pl.col("network").n_unique(),
     )
     for column in ("dst_port", "src_port", "size", *(["dst_low"] if on_prefix else [])):

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from threatsift.detectors.ddos import vectors
+from threatsift.detectors.ddos.sampling import sample_weights, source_hashes
 from threatsift.detectors.ddos.vectors import IS_SERVICE, IS_SESSION
 from threatsift.traffic.kernels import (
     Array,
@@ -64,7 +65,7 @@ _VERDICT = np.dtype(
         ("conversation", "u8"),
         ("receiver", "u8"),
         ("vector", "u4"),
-        ("slot", "u4"),
+        ("slot", "u4"),  # in the table of the latest pass
         ("unsolicited_share", "f4"),
         ("load", "f4"),
         ("side", "u1"),
@@ -102,12 +103,15 @@ def gather_evidence(strands: Array, due: Array, least_packets_per_s: float) -> E
     if count:
         extra = int(np.count_nonzero(verdicts["answered"]) + np.count_nonzero(strands["is_flow"]))
         _weigh_strays(strands, verdicts, loads, empty_table(count + extra, _SHARE), vectors.PORT_TRAITS)
-    suspect = verdicts["suspect"] & due
+    suspect = np.flatnonzero(verdicts["suspect"] & due)
+    sources = source_hashes(strands["src_high"][suspect], strands["src_low"][suspect])
+    weights = sample_weights(verdicts["slot"][suspect], sources, strands["packets"][suspect])
+    suspect, sources, weights = (column[weights > 0] for column in (suspect, sources, weights))
     facts = to_frame(select(verdicts, suspect), ("conversation", "vector", "unsolicited_share", "load", "two_way"))
     loads = select(loads, loads["packets"] >= _QUIET_PACKETS_PER_S)
     receivers = to_frame(select(strands, loads["strand"]), ("dst_high", "dst_low", "first_us"))
     return Evidence(
-        suspects=to_frame(select(strands, suspect)).hstack(facts),
+        suspects=to_frame(select(strands, suspect)).hstack(facts).with_columns(source=sources, weight=weights),
         loads=receivers.select("dst_high", "dst_low", second=pl.col("first_us") // SECOND_US).with_columns(
             packets=np.ascontiguousarray(loads["packets"])
         ),
@@ -324,3 +328,4 @@ def _weigh_strays(strands: Array, verdicts: Array, loads: Array, shares: Array, 
         verdict.unsolicited_share = 1 if is_stream else share.unsolicited / (share.unsolicited + share.solicited)
         verdict.two_way = _share(shares, verdict.receiver, vectors.NONE, second, False).answers > 0
         verdict.load = loads[verdict.slot].packets
+        verdict.slot = find_slot(shares, share.key)
