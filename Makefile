@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench models
 
 # A scan that finds something exits with 1, and the examples are there to be found.
 demo: .venv/installed
@@ -18,6 +18,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+models: .venv/installed-dev
+	$(BIN)/python -m threatsift.learning.bundling ../shared/data $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

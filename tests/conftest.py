@@ -7,6 +7,9 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import SHARED
 
+# Two test processes share two cores, and training threads that wait for each other waste them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile(
     "quick",
     max_examples=150,

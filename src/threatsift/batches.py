@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import polars as pl
 
-    from threatsift.traffic.kernels import Array
+    from threatsift.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class PacketBatch:
 
 @dataclass(frozen=True)
 class FlowBatch:
-    """Flows in the schema of `traffic.flows`, in no particular order."""
+    """Flows in the schema of `traffic.flows`, in no particular order. Those of a log also have `#row`."""
 
     flows: pl.DataFrame
     # True for flows made from packets that the detectors were also given.
@@ -29,4 +29,12 @@ class FlowBatch:
     clock_step_us: int = 1
 
 
-Batch = PacketBatch | FlowBatch
+@dataclass(frozen=True)
+class RowBatch:
+    """Rows of a table in the view that was requested under `key`. Column `#row` counts data rows from 1."""
+
+    key: str
+    rows: pl.DataFrame
+
+
+Batch = PacketBatch | FlowBatch | RowBatch

@@ -36,3 +36,25 @@ def _draft_beside(target: Path) -> Path:
     if not target.parent.is_dir():
         raise UsageError(f"cannot write {target.name}: there is no folder {target.parent}")
     return target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
+
+
+@contextmanager
+def atomic_folder(destination: Path) -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `destination` only if the block succeeds."""
+    target = destination.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft, old = _draft_beside(target), target.with_name(f"{target.name}.replaced-{secrets.token_hex(4)}")
+    draft.mkdir()
+    try:
+        yield draft
+        for path in draft.iterdir():
+            with path.open("r+b") as written:
+                os.fsync(written.fileno())
+        if target.exists():
+            target.rename(old)
+        draft.rename(target)
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(old, ignore_errors=True)

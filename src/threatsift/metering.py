@@ -6,12 +6,19 @@ from collections.abc import Callable, Iterable, Iterator
 import polars as pl
 
 from threatsift.batches import FlowBatch, PacketBatch
+from threatsift.errors import UnknownFormatError
 from threatsift.findings import InputReport
-from threatsift.inputs.interface import ReadOptions
+from threatsift.inputs.flow_logs.reading import why_not_flows
+from threatsift.inputs.interface import Input, ReadOptions
 from threatsift.inputs.reading import Reading
 from threatsift.inputs.sources import Source
 from threatsift.threads import run_ahead
 from threatsift.traffic.meter import FlowMeter
+
+
+def _require_traffic(input: Input) -> None:
+    if input.kind not in ("capture", "flow-log"):
+        raise UnknownFormatError(why_not_flows(input.table) if input.table else "is neither a capture nor a flow log")
 
 
 class Metering:
@@ -37,10 +44,11 @@ class Metering:
 
     def _flows_of(self, reading: Reading) -> Iterator[pl.DataFrame]:
         meter = FlowMeter()
+        reading.attempt(_require_traffic)
         for batch in run_ahead(reading.batches()):
             if isinstance(batch, PacketBatch):
                 yield from meter.update(batch.packets)
             elif isinstance(batch, FlowBatch):
-                yield batch.flows
+                yield batch.flows.drop("#row")
         yield from meter.finish()
         self.evicted += meter.evicted

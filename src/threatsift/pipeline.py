@@ -4,40 +4,51 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from threatsift.batches import Batch, FlowBatch, PacketBatch
+from threatsift.detectors.interface import Found
 from threatsift.detectors.registry import create_detector
-from threatsift.findings import Finding
+from threatsift.inputs.interface import Input
 from threatsift.models.folder import Model
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from threatsift.traffic.meter import FlowMeter
+
 
 class Pipeline:
     def __init__(self, models: Sequence[Model], source: str, include_all: bool) -> None:
         self.detectors = [create_detector(model, source, include_all) for model in models]
-        self._meter = None
-        if any(detector.needs_flows for detector in self.detectors):
-            from threatsift.traffic.meter import FlowMeter
+        self._meter: FlowMeter | None = None
 
-            self._meter = FlowMeter()
+    def prepare(self, input: Input) -> None:
+        for detector in self.detectors:
+            detector.prepare(input)
+        if not any(detector.reads_logs for detector in self.detectors):
+            input.skip_flows()
 
-    def run(self, batches: Iterable[Batch]) -> Iterator[Finding]:
+    def notes(self) -> list[str]:
+        return [note for detector in self.detectors for note in detector.notes()]
+
+    def run(self, batches: Iterable[Batch]) -> Iterator[Found]:
         for batch in batches:
             yield from self.update(batch)
         yield from self.finish()
 
-    def update(self, batch: Batch) -> Iterator[Finding]:
+    def update(self, batch: Batch) -> Iterator[Found]:
         for detector in self.detectors:
             yield from detector.update(batch)
-        if self._meter and isinstance(batch, PacketBatch):
+        if isinstance(batch, PacketBatch) and any(detector.needs_flows for detector in self.detectors):
+            from threatsift.traffic.meter import FlowMeter
+
+            self._meter = self._meter or FlowMeter()
             yield from self._metered(self._meter.update(batch.packets))
 
-    def finish(self) -> Iterator[Finding]:
+    def finish(self) -> Iterator[Found]:
         if self._meter:
             yield from self._metered(self._meter.finish())
         for detector in self.detectors:
             yield from detector.finish()
 
-    def _metered(self, frames: Iterable["pl.DataFrame"]) -> Iterator[Finding]:
+    def _metered(self, frames: Iterable["pl.DataFrame"]) -> Iterator[Found]:
         for flows in frames:
             yield from self.update(FlowBatch(flows, metered=True))

@@ -4,18 +4,20 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
+from threatsift.blocks import FindingBlock
 from threatsift.detectors.registry import Selection
 from threatsift.errors import InputError
 from threatsift.findings import Finding, InputReport
-from threatsift.inputs.interface import DateOrder, ReadOptions
+from threatsift.inputs.interface import DateOrder, Input, ReadOptions
 from threatsift.inputs.reading import Reading, folder_report
 from threatsift.inputs.sources import Source, expand, is_folder
 from threatsift.pipeline import Pipeline
 from threatsift.threads import run_ahead
 
 PathLike = str | os.PathLike[str]
-Record = Finding | InputReport
+Record = Finding | FindingBlock | InputReport
 
 
 @dataclass(frozen=True)
@@ -39,21 +41,26 @@ class Scan:
             joined = Together(self.read, self.include_all, self.on_bytes)
         for source in expand(names) if sources is None else sources:
             with Reading(source, self.read, self.on_bytes) as reading:
-                models = reading.choose(self.selection.models_for)
+                pipeline = reading.attempt(partial(self._pipeline, source.name))
                 if reading.is_bystander:
                     bystanders[source.folder].append(reading)
                     continue
                 inputs[source.folder] += 1
-                if joined and models and joined.takes(reading, models):
+                if joined and pipeline and joined.takes(reading, [detector.model for detector in pipeline.detectors]):
                     continue
-                if models:
-                    yield from Pipeline(models, source.name, self.include_all).run(run_ahead(reading.batches()))
-                yield reading.report()
+                if pipeline:
+                    yield from pipeline.run(run_ahead(reading.batches()))
+                yield reading.report(pipeline.notes() if pipeline else [])
         if joined:
             yield from joined.run()
         for folder in filter(is_folder, dict.fromkeys(names)):
             if report := folder_report(folder, inputs[folder], bystanders[folder]):
                 yield report
+
+    def _pipeline(self, source: str, input: Input) -> Pipeline:
+        pipeline = Pipeline(self.selection.models_for(input), source, self.include_all)
+        pipeline.prepare(input)
+        return pipeline
 
 
 def scan(
@@ -78,6 +85,8 @@ def scan(
     for record in Scan(selection, ReadOptions(dialect, date_order), include_all, together).run(names):
         if isinstance(record, Finding):
             yield record
+        elif isinstance(record, FindingBlock):
+            yield from record
         elif on_input:
             on_input(record)
         elif record.status != "ok":

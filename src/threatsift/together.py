@@ -42,6 +42,7 @@ class Together:
         parts = [Part(start_us, partial(self._batches, source)) for source, start_us in self._starts_us.items()]
         pipeline = Pipeline(list(self._models.values()), "", self._include_all)
         for finding in pipeline.run(run_ahead(in_time_order(parts))):
+            assert isinstance(finding, Finding)
             yield replace(finding, source=self._source_at_start(finding))
         yield from self._reports
 

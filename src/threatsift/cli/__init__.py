@@ -11,9 +11,13 @@ from typing import Annotated
 import typer
 
 from threatsift import __version__
-from threatsift.cli import flows, scan
+from threatsift.cli import audit, evaluate, flows, models, reproduce, scan, train
 from threatsift.cli.console import EXIT_TROUBLE, complain
 from threatsift.errors import ThreatsiftError
+
+_EXTRAS = dict.fromkeys(
+    ("sklearn", "scipy", "imblearn", "xgboost", "optuna", "niapy", "gensim", "torch", "onnx", "matplotlib"), "train"
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -22,7 +26,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (scan.scan, flows.flows):
+for command in (
+    scan.scan,
+    flows.flows,
+    audit.audit,
+    train.train,
+    evaluate.evaluate,
+    reproduce.reproduce,
+    models.models,
+):
     app.command()(command)
 
 
@@ -47,6 +59,13 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         app(prog_name="threatsift")
+    except ModuleNotFoundError as error:
+        if (package := str(error.name).partition(".")[0]) not in _EXTRAS:
+            raise
+        complain(
+            f'this needs {package}, from the {_EXTRAS[package]} extra: pip install ".[{_EXTRAS[package]}]" in a clone'
+        )
+        sys.exit(EXIT_TROUBLE)
     except (ThreatsiftError, OSError) as error:
         complain(str(error))
         if isinstance(error, OSError):  # or Python would try to flush standard output again

@@ -1,17 +1,19 @@
 """What the commands share: messages, progress bars, the output stream and exit statuses."""
 
 import io
+import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from threatsift.errors import UsageError
 from threatsift.files import atomic_file
 from threatsift.findings import InputReport
 from threatsift.inputs.sources import Source
+from threatsift.output.documents import Document
 from threatsift.output.safe_text import printable
 
 EXIT_CLEAN, EXIT_ALERTS, EXIT_TROUBLE = 0, 1, 2
@@ -73,3 +75,11 @@ def byte_progress(sources: Sequence[Source]) -> Iterator[Callable[[int], None]]:
     ) as bar:
         task = bar.add_task("", total=None if None in sizes else sum(filter(None, sizes)))
         yield lambda count: bar.advance(task, count)
+
+
+def write_report(document: Document, record: dict[str, Any], format: str, path: Path | None) -> None:
+    with text_output(path) as stream:
+        if format == "table":
+            document.print_to(stream)
+        else:
+            stream.write((json.dumps(record, indent=1) if format == "json" else document.as_html()) + "\n")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, BadParameter, Option
 
 from threatsift.inputs.interface import DIALECTS
 
@@ -23,3 +23,25 @@ Dialect = Annotated[
     ),
 ]
 DateOrder = Annotated[Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2026.")]
+
+Model = Annotated[str, Argument(metavar="MODEL", help="A bundled model or a model folder.")]
+Data = Annotated[list[str], Argument(metavar="DATA...", help="Labelled files or folders.")]
+Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The model folder to write.")]
+ReportFormat = Annotated[Literal["table", "json", "html"], Option(help="How to write the report.")]
+Label = Annotated[str | None, Option(metavar="COLUMN", help="The label column, if it is not called label or class.")]
+Benign = Annotated[
+    list[str] | None, Option(metavar="VALUE", help="A label that means benign, if not 0, benign or normal; repeatable.")
+]
+Preset = Annotated[Literal["sriyanto"] | None, Option(help="Also remove the seven UNSW-NB15 columns of that paper.")]
+Keep = Annotated[list[str] | None, Option(metavar="COLUMN", help="Keep this column despite the audit; repeatable.")]
+
+
+def rate(text: str) -> float:
+    """A share, written as 0.01 or as 1%."""
+    try:
+        share = float(text.replace(",", ".").removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = 0
+    if not 0 < share < 1:
+        raise BadParameter("give a share between 0 and 1, such as 0.01 or 1%")
+    return share

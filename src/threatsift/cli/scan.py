@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TextIO
 
 from typer import Argument, Exit, Option
 
+from threatsift.blocks import FindingBlock
 from threatsift.cli import console, options
 from threatsift.detectors.registry import Selection
 from threatsift.findings import Finding
@@ -25,7 +26,7 @@ def scan(
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
 ) -> None:
-    """Scan captures and flow logs, each recognised by its content."""
+    """Scan captures, flow logs and flow tables, each recognised by its content."""
     selection, read = Selection(detector or (), model or ()), ReadOptions(dialect, date_order)
     console.refuse_to_overwrite(output, inputs)
     sources = list(expand(inputs))
@@ -38,6 +39,9 @@ def scan(
                 if isinstance(record, Finding):
                     alerts |= record.alert
                     writer.finding(record)
+                elif isinstance(record, FindingBlock):
+                    alerts |= bool(record.alerts.any())
+                    writer.block(record)
                 else:
                     trouble |= console.report_problem(record)
                     writer.input(record)

@@ -5,8 +5,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from threatsift.batches import Batch
+from threatsift.blocks import FindingBlock
 from threatsift.findings import Finding, finding_id
+from threatsift.inputs.interface import Input
 from threatsift.models.folder import Model
+
+Found = Finding | FindingBlock
 
 
 class Detector(ABC):
@@ -18,14 +22,19 @@ class Detector(ABC):
 
     # Whether packets must be metered into flows for it.
     needs_flows = False
+    # Whether it reads the flows of a log.
+    reads_logs = True
 
     def __init__(self, model: Model, source: str, include_all: bool = False) -> None:
         self.model = model
         self.source = source
         self.include_all = include_all
 
+    def prepare(self, input: Input) -> None:  # noqa: B027
+        """Ask the input for what this model needs of it, or refuse it with an `InputError`."""
+
     @abstractmethod
-    def update(self, batch: Batch) -> Iterable[Finding]:
+    def update(self, batch: Batch) -> Iterable[Found]:
         """Take in a batch, ignoring kinds it has no use for. Returns what can be judged at once."""
 
     def advance(self, time_us: int) -> Iterable[Finding]:
@@ -42,6 +51,10 @@ class Detector(ABC):
     def finish(self) -> Iterable[Finding]:
         """Judge all that is left."""
         return ()
+
+    def notes(self) -> list[str]:
+        """What the user should know about these results as a whole."""
+        return []
 
     def finding(self, identity: tuple[object, ...], score: float, **fields: Any) -> Finding:
         """A finding of this detector, whose id depends on `identity` alone."""

@@ -8,11 +8,16 @@ from threatsift.errors import UnknownFormatError, UsageError
 from threatsift.inputs.interface import Input
 from threatsift.models.folder import Model, load_model
 
-DETECTORS = ("ddos",)
+DETECTORS = ("ddos", "intrusion")
 
-_CLASSES = {("ddos", "traffic"): "ddos.detector:FloodDetector"}
+# By a model's detector and what it takes.
+_CLASSES = {
+    ("ddos", "traffic"): "ddos.detector:FloodDetector",
+    ("ddos", "rows"): "rows.detector:RowDetector",
+    ("intrusion", "rows"): "rows.detector:RowDetector",
+}
+_READS = {"traffic": ("capture", "flow-log"), "rows": ("capture", "flow-log", "table")}
 _DEFAULTS = {"capture": ("ddos-window",), "flow-log": ("ddos-window",)}
-_READS = {"traffic": ("capture", "flow-log")}
 
 
 class Selection:
@@ -24,18 +29,42 @@ class Selection:
                 raise UsageError(f"there is no detector {name!r}; choose from {', '.join(DETECTORS)}")
         self._detectors = tuple(detectors)
         self._models = [load_model(name) for name in dict.fromkeys(models)]
+        for model in self._models:
+            create_detector(model, "")  # so that a damaged model stops the scan before it starts
 
     def models_for(self, input: Input) -> list[Model]:
         chosen = [model for model in self._models if input.kind in _READS[model.takes]]
         if self._detectors or not self._models:
             wanted = set(self._detectors or DETECTORS) - {model.detector for model in chosen}
-            chosen += [model for model in map(load_model, _DEFAULTS[input.kind]) if model.detector in wanted]
+            chosen += [model for model in map(load_model, self._defaults(input)) if model.detector in wanted]
         if not chosen:
-            raise UnknownFormatError(f"was not scanned: none of the chosen detectors reads {input.format}")
+            raise UnknownFormatError(f"was not scanned: none of the chosen detectors reads this {input.format} input")
         return chosen
+
+    def _defaults(self, input: Input) -> tuple[str, ...]:
+        if input.kind == "table":
+            return _row_models(input)
+        # Per-flow models transfer poorly to other networks, so on traffic they run only when asked for.
+        asked = (_row_models(input)[-1:] or ("intrusion-cic",)) if "intrusion" in self._detectors else ()
+        return (*_DEFAULTS[input.kind], *asked)
+
+
+def _row_models(input: Input) -> tuple[str, ...]:
+    from threatsift.inputs.flow_logs.reading import why_not_flows
+    from threatsift.inputs.tables.views import FlowView, UnswView
+
+    if input.table and UnswView.fits(input.table):
+        return ("intrusion-unsw",)
+    if input.table and FlowView.fits(input.table):
+        return ("ddos-table", "intrusion-cic")
+    if input.table and input.kind == "table":
+        raise UnknownFormatError(why_not_flows(input.table))
+    return ()
 
 
 def create_detector(model: Model, source: str, include_all: bool = False) -> Detector:
+    if (model.detector, model.takes) not in _CLASSES:
+        raise model.damaged(f"there is no detector {model.detector!r} that takes {model.takes!r}")
     module, _, name = _CLASSES[model.detector, model.takes].partition(":")
     detector: Detector = getattr(import_module(f"threatsift.detectors.{module}"), name)(model, source, include_all)
     return detector

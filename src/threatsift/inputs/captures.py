@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from threatsift.arrays import Array
 from threatsift.batches import PacketBatch
 from threatsift.errors import InputError
-from threatsift.inputs.interface import Kind, Tally
+from threatsift.inputs.interface import Input, Tally
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
 from threatsift.traffic import decoding, framing
-from threatsift.traffic.kernels import Array
 from threatsift.traffic.packets import PACKET
 
 MAX_INTERFACES = 65_536
@@ -18,10 +18,10 @@ _BATCH_FRAMES = 1 << 16
 _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
 
 
-class Capture:
+class Capture(Input):
     """A capture in either format, whose magic number the caller has seen."""
 
-    kind: Kind = "capture"
+    kind = "capture"
 
     def __init__(self, stream: Stream, format: str, tally: Tally) -> None:
         self.format = format

@@ -1,16 +1,20 @@
 """What every kind of input offers to a scan."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal
 
 from threatsift.batches import Batch
 from threatsift.errors import UsageError
 
-Kind = Literal["capture", "flow-log"]
+if TYPE_CHECKING:
+    from threatsift.inputs.tables.interface import Table
+
+Kind = Literal["capture", "flow-log", "table"]
 DateOrder = Literal["dmy", "mdy"]
-DIALECTS = ("cic-java", "cic-python", "cic-python-us")
+DIALECTS = ("cic-2017", "cic-2019", "cic-corrected", "cic-python", "cic-python-us")
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,15 @@ class Tally:
             self.damage = self.damage or damage
 
 
-class Input(Protocol):
+class Input(ABC):
     """An opened input."""
 
-    @property
-    def format(self) -> str: ...
+    format: str
+    kind: Kind
+    table: "Table | None" = None
 
-    @property
-    def kind(self) -> Kind: ...
-
+    @abstractmethod
     def batches(self) -> Iterator[Batch]: ...
+
+    def skip_flows(self) -> None:  # noqa: B027 (only tables can be read in more than one way)
+        """Say that no detector wants a log's rows as flows."""

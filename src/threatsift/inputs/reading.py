@@ -1,7 +1,7 @@
 """Reading one source to its end, so that whatever goes wrong becomes a report and not an exception."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Literal, Self, TypeVar
 
@@ -39,13 +39,13 @@ class Reading:
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
-    def choose(self, choice: Callable[[Input], list[Item]]) -> list[Item]:
-        """What `choice` picks for the input. If it refuses the input, that is the input's error."""
+    def attempt(self, action: Callable[[Input], Item]) -> Item | None:
+        """Do something with the input, if it is open. An `InputError` becomes the input's error."""
         try:
-            return choice(self.input) if self.input else []
+            return action(self.input) if self.input else None
         except InputError as error:
             self.error = error
-            return []
+            return None
 
     def batches(self) -> Iterator[Batch]:
         if self.input and not self.error:
@@ -61,7 +61,7 @@ class Reading:
         """Whether this is just another file in a folder, such as a README."""
         return isinstance(self.error, UnknownFormatError) and not self.source.must_be_read
 
-    def report(self) -> InputReport:
+    def report(self, notes: Sequence[str] = ()) -> InputReport:
         message = str(self.error) if self.error else self.tally.damage
         status: Literal["ok", "partial", "error"] = "partial" if message else "ok"
         if not self._delivered:
@@ -73,7 +73,7 @@ class Reading:
             status=status,
             records=self.tally.records,
             skipped=dict(self.tally.skipped.most_common()),
-            message=message,
+            message="; ".join(filter(None, [message, *notes])) or None,
         )
 
 

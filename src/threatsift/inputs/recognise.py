@@ -45,17 +45,12 @@ def _recognise(stream: Stream, options: ReadOptions, tally: Tally, resources: Ex
         if magic.startswith(prefix):
             raise UnknownFormatError(advice)
 
-    from threatsift.inputs.flow_logs.plain import Plain
     from threatsift.inputs.flow_logs.reading import FlowLog, find_dialect
+    from threatsift.inputs.table_input import TableInput
     from threatsift.inputs.tables.opening import open_table
 
     table = open_table(stream, tally, resources)
     if table is None:
         raise UnknownFormatError("is of an unknown format: neither a capture nor a table")
-    if dialect := find_dialect(table, options):
-        return FlowLog(table, dialect)
-    if table.find("uid", "fuid") and table.find("ts"):
-        raise UnknownFormatError("is a Zeek log, but not conn.log, which is the one that is read")
-    words = {"start": "a start time", "src": "a source address", "dst": "a destination address"}
-    missing = ", ".join(words[role] for role in Plain(table, options).missing())
-    raise UnknownFormatError(f"is of an unknown format: as a table of flows it lacks a column for {missing}")
+    dialect = find_dialect(table, options)
+    return TableInput(table, FlowLog(table, dialect) if dialect else None, options)

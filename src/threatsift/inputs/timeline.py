@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from threatsift.arrays import Array
 from threatsift.batches import Batch, FlowBatch, PacketBatch
-from threatsift.traffic.kernels import Array
 from threatsift.traffic.records import concatenate, select
 
 
@@ -19,6 +19,7 @@ class Part:
 
 
 def time_span(batch: Batch) -> tuple[int, int]:
+    assert isinstance(batch, PacketBatch | FlowBatch)
     times = batch.packets["time_us"] if isinstance(batch, PacketBatch) else batch.flows["start_us"].to_numpy()
     return int(times.min()), int(times.max())
 
@@ -28,7 +29,7 @@ def in_time_order(parts: list[Part]) -> Iterator[Batch]:
     waiting = sorted(parts, key=lambda part: part.start_us, reverse=True)
     running: list[tuple[Array, Iterator[Batch]]] = []
 
-    def pull(batches: Iterator[Batch]) -> Iterator[FlowBatch]:
+    def pull(batches: Iterator[Batch]) -> Iterator[Batch]:
         for batch in batches:
             if isinstance(batch, PacketBatch):
                 running.append((batch.packets, batches))

@@ -1,16 +1,18 @@
 """A model is a folder: `model.json`, and weights in formats that hold no code."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from threatsift.errors import ModelError
+from threatsift.errors import ModelError, UsageError
+from threatsift.files import atomic_folder
 
 FORMAT_VERSION = 1
-MANIFEST = "model.json"
+MANIFEST, WEIGHTS, NETWORK, REPORT = "model.json", "weights.npz", "network.onnx", "report.html"
+OWN_FILES = {MANIFEST, WEIGHTS, NETWORK, REPORT}
 BUNDLED = Path(__file__).parent / "bundled"
 
 Settings = TypeVar("Settings")
@@ -73,6 +75,26 @@ def _read(folder: Path) -> Model:
         raise ModelError(f"{folder} is not a model folder: {MANIFEST} cannot be read ({error.strerror})") from None
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise ModelError(f"the model in {folder} is damaged: {MANIFEST} is not valid ({error})") from None
+    if not all(isinstance(text, str) for text in (model.name, model.detector, model.takes, model.kind)):
+        raise model.damaged("its name, detector, input and kind must be text")
     if not isinstance(model.threshold, int | float) or not 0 <= model.threshold <= 1:
         raise model.damaged("its threshold is not a number from 0 to 1")
     return model
+
+
+def check_destination(folder: Path) -> None:
+    """Saving replaces the whole folder, so it must hold nothing that is not a model's."""
+    if folder.exists():
+        names = {path.name for path in folder.iterdir()} if folder.is_dir() else {folder.name}
+        if names and not (MANIFEST in names and names <= OWN_FILES):
+            raise UsageError(f"{folder} exists and holds more than a model; name a new or empty folder")
+
+
+def save_model(model: Model, files: Mapping[str, bytes]) -> None:
+    check_destination(model.folder)
+    manifest = {"format_version": FORMAT_VERSION, **asdict(model)}
+    del manifest["folder"]
+    with atomic_folder(model.folder) as draft:
+        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+        for name, content in files.items():
+            (draft / name).write_bytes(content)

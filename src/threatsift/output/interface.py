@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import TextIO
 
+from threatsift.blocks import FindingBlock
 from threatsift.findings import Finding, InputReport
 
 
@@ -12,6 +13,10 @@ class Writer(ABC):
 
     @abstractmethod
     def finding(self, finding: Finding) -> None: ...
+
+    def block(self, block: FindingBlock) -> None:
+        for finding in block:
+            self.finding(finding)
 
     @abstractmethod
     def input(self, report: InputReport) -> None: ...

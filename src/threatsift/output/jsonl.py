@@ -2,13 +2,32 @@
 
 import json
 
-from threatsift.findings import Finding, InputReport
+from threatsift.blocks import FindingBlock
+from threatsift.findings import SCHEMA, Finding, InputReport
 from threatsift.output.interface import Writer
 
 
 class JsonlWriter(Writer):
     def finding(self, finding: Finding) -> None:
         self.stream.write(json.dumps(finding.to_record()) + "\n")
+
+    def block(self, block: FindingBlock) -> None:
+        import polars as pl
+
+        for frame in block.frames():
+            times = (
+                pl.col("start", "end").dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ").str.replace(".000000", "", literal=True)
+            )
+            lines = (
+                frame.with_columns(times)
+                .select(pl.lit("finding").alias("type"), pl.lit(SCHEMA).alias("schema"), pl.all())
+                .write_ndjson()
+            )
+            # Polars leaves other scripts and their control characters unescaped.
+            is_plain = lines.isascii() and "\x7f" not in lines
+            self.stream.write(
+                lines if is_plain else "".join(json.dumps(json.loads(line)) + "\n" for line in lines.split("\n")[:-1])
+            )
 
     def input(self, report: InputReport) -> None:
         self.stream.write(json.dumps(report.to_record()) + "\n")

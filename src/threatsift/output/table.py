@@ -1,19 +1,20 @@
 """The ranked list for people: each finding with its reasons, then what was read."""
 
-import heapq
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import TextIO
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from threatsift.blocks import FindingBlock
 from threatsift.findings import Finding, InputReport
 from threatsift.output.interface import Writer
+from threatsift.output.ranking import Ranking
 from threatsift.output.safe_text import printable
 from threatsift.phrases import counted, duration
 
-MAX_SHOWN = 100
+MAX_SHOWN = 50
 _UNWRAPPED_WIDTH = 240
 
 
@@ -21,20 +22,16 @@ class TableWriter(Writer):
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
         self._console = Console(file=stream, width=None if stream.isatty() else _UNWRAPPED_WIDTH, highlight=False)
-        self._best: dict[str, list[tuple[bool, float, int, Finding]]] = defaultdict(list)
-        self._findings: Counter[str] = Counter()
-        self._alerts = 0
+        self._ranking = Ranking(MAX_SHOWN)
         self._statuses: Counter[str] = Counter()
         self._records = 0
         self._skipped: Counter[str] = Counter()
 
     def finding(self, finding: Finding) -> None:
-        self._findings[finding.detector] += 1
-        self._alerts += finding.alert
-        best = self._best[finding.detector]
-        heapq.heappush(best, (finding.alert, finding.score, -self._findings[finding.detector], finding))
-        if len(best) > MAX_SHOWN:
-            heapq.heappop(best)
+        self._ranking.add(finding)
+
+    def block(self, block: FindingBlock) -> None:
+        self._ranking.add_block(block)
 
     def input(self, report: InputReport) -> None:
         if report.format != "folder" or report.status != "ok":
@@ -44,9 +41,9 @@ class TableWriter(Writer):
             self._skipped.update(report.skipped)
 
     def close(self) -> None:
-        for detector, best in self._best.items():
-            self._print(_table(detector, [entry[-1] for entry in sorted(best, reverse=True)]))
-            if (more := self._findings[detector] - len(best)) > 0:
+        for detector, best in self._ranking.best().items():
+            self._print(_table(detector, best))
+            if (more := self._ranking.counts[detector] - len(best)) > 0:
                 self._print(Text(f"and {more:,} more; --format jsonl or csv lists them all\n"))
         self._print(Text(self._summary(), style="bold"))
         super().close()
@@ -60,7 +57,7 @@ class TableWriter(Writer):
         read = self._statuses["ok"] + self._statuses["partial"]
         if not read:
             return "Nothing could be read, so nothing was judged."
-        alerts = counted(self._alerts, "alert") if self._alerts else "No alerts"
+        alerts = counted(self._ranking.alerts, "alert") if self._ranking.alerts else "No alerts"
         text = f"{alerts} in {counted(read, 'input')} ({counted(self._records, 'record')}"
         skipped = ", ".join(f"{count:,} {printable(reason)}" for reason, count in self._skipped.most_common())
         text += f"; skipped: {skipped})." if skipped else ")."

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from threatsift.arrays import Array
+from threatsift.kernels import fingerprint, int64, mix, parser
 from threatsift.traffic.framing import NO_TIME
-from threatsift.traffic.kernels import Array, fingerprint, int64, mix, parser
 from threatsift.traffic.packets import (
     FIRST_FRAGMENT,
     GRE,

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from threatsift.traffic.kernels import Array, int64, parser
+from threatsift.arrays import Array
+from threatsift.kernels import int64, parser
 from threatsift.traffic.packets import LATEST_TIME_US
 
 FRAME = np.dtype(

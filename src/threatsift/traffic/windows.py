@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from threatsift.traffic.flow_table import FLOW
-from threatsift.traffic.kernels import (
-    Array,
+from threatsift.arrays import Array
+from threatsift.kernels import (
     empty_table,
     find_slot,
     fingerprint,
@@ -21,6 +20,7 @@ from threatsift.traffic.kernels import (
     random_seed,
     step,
 )
+from threatsift.traffic.flow_table import FLOW
 from threatsift.traffic.packets import ACK, FIN, ICMP, ICMPV6, LATER_FRAGMENT, PSH, RST, SYN, TCP, UDP
 from threatsift.traffic.records import select, to_records
 

@@ -59,6 +59,12 @@ def test_same_flows(read, name):
     assert flows.equals(read(CLEAN)[0])
 
 
+def test_a_total_row_is_skipped_and_an_application_name_keeps_its_ports(read):
+    flows, report = read(CLEAN.replace("tcp", "HTTPS").replace("udp", "DNS") + "Total,,,,,,,1026,1500180,\n")
+    assert (report.status, report.skipped) == ("ok", {"totals or units": 1})
+    assert flows.equals(read(CLEAN)[0])
+
+
 def test_a_date_that_could_be_two_days_needs_the_order(read):
     text = dated("01/02/2026 14:05:09", "01/02/2026 14:06:00")
     assert "--date-order" in read(text)[1].message

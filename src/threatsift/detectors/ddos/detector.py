@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from threatsift.arrays import Array
 from threatsift.batches import Batch, FlowBatch, PacketBatch
 from threatsift.detectors.ddos.explaining import describe
 from threatsift.detectors.ddos.history import History
@@ -18,7 +19,6 @@ from threatsift.detectors.ddos.solicitation import SECOND_US, gather_evidence
 from threatsift.detectors.interface import Detector
 from threatsift.findings import Finding
 from threatsift.models.folder import Model
-from threatsift.traffic.kernels import Array
 from threatsift.traffic.windows import TICK_US, StrandTable, flow_strands, packet_strands
 
 MAX_STRANDS = 1 << 19

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
+from threatsift.arrays import Array
 from threatsift.detectors.ddos.sampling import SAMPLED_BELOW
-from threatsift.traffic.kernels import Array
 
 PIECE_S = 10
 # An attack is over after this many pieces without a flooded second.

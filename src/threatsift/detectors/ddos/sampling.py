@@ -6,7 +6,8 @@ same sources, and their samples can be joined.
 
 import numpy as np
 
-from threatsift.traffic.kernels import Array, kernel, mix
+from threatsift.arrays import Array
+from threatsift.kernels import kernel, mix
 
 SAMPLED_BELOW = 1 << 60  # one source in sixteen
 _LARGE_GROUP = 32_768

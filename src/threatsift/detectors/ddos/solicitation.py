@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from threatsift.arrays import Array
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.sampling import sample_weights, source_hashes
 from threatsift.detectors.ddos.vectors import IS_SERVICE, IS_SESSION
-from threatsift.traffic.kernels import (
-    Array,
+from threatsift.kernels import (
     empty_table,
     endpoint_hash,
     find_slot,

@@ -33,16 +33,12 @@ class CicFlowMeter(Dialect):
         header_bytes = 28 + 12 * (flows["protocol"] == TCP).cast(pl.Int64)
         for side in ("fwd", "bwd"):
             flows[f"{side}_ip_bytes"] = flows[f"{side}_payload_bytes"] + header_bytes * flows[f"{side}_packets"]
-        return {**flows, "fwd_tcp_flags": _forward_flags(cells, pl.DataFrame(flows))}
+        return {**flows, "fwd_tcp_flags": _forward_flags(pl.DataFrame(flows))}
 
 
-def _forward_flags(cells: Cells, flows: pl.DataFrame) -> pl.Series:
-    """What can be said in spite of the flag columns, which the published data sets mislabel.
-
-    The first packet's SYN stands under "PSH" in 2017 and 2018, and under "ACK" in 2019.
-    """
-    roles = ("syn_flags", "psh_flags", "ack_flags") if "only_2019" in cells else ("syn_flags", "psh_flags")
-    began_with_syn = pl.any_horizontal(cells.number(role) > 0 for role in roles)
+def _forward_flags(flows: pl.DataFrame) -> pl.Series:
+    """The flags that must have been sent. Of the flag columns, only the opening SYN can be trusted."""
+    began_with_syn = pl.col("fwd_tcp_flags") == SYN
     carries_data = pl.any_horizontal(
         pl.col(f"{side}_payload_bytes") > _PADDING_BYTES * pl.col(f"{side}_packets") for side in ("fwd", "bwd")
     )

@@ -1,6 +1,7 @@
 """What a flow log dialect provides, and the fields that all dialects read alike."""
 
 import socket
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import ClassVar
@@ -19,6 +20,7 @@ _PROTOCOLS = {
     "esp": 50, "ah": 51, "icmp6": 58, "icmpv6": 58, "ipv6-icmp": 58, "ospf": 89, "pim": 103, "vrrp": 112,
     "sctp": 132,
 }  # fmt: skip
+_UDP_PORTS = (19, 53, 67, 68, 69, 123, 137, 138, 161, 500, 514, 1900, 3702, 4500, 5353, 5355, 11211)
 _FLAGS = {"FIN": 1, "SYN": 2, "RST": 4, "PSH": 8, "ACK": 16, "URG": 32, "ECE": 64, "CWR": 128}
 
 
@@ -57,6 +59,8 @@ class Dialect:
 
 def endpoints(cells: Cells) -> dict[str, pl.Series]:
     protocol = protocol_numbers(cells.text("protocol"))
+    if (unknown := protocol.fill_null(_OTHER_PROTOCOL) == _OTHER_PROTOCOL).any():
+        protocol = _by_ports(cells).zip_with(unknown, protocol).fill_null(protocol)
     has_ports = protocol.is_in([packets.TCP, packets.UDP, packets.SCTP]).fill_null(True)
     return {
         "protocol": protocol,
@@ -64,11 +68,19 @@ def endpoints(cells: Cells) -> dict[str, pl.Series]:
     }
 
 
+def _by_ports(cells: Cells) -> pl.Series:
+    """For a flow whose protocol is missing or names the application: with ports, it is TCP or UDP."""
+    ports = [pl.lit(cells.text(role).cast(pl.UInt16, strict=False)) for role in ("src_port", "dst_port")]
+    is_udp = pl.any_horizontal(port.is_in(_UDP_PORTS) for port in ports).fill_null(False)
+    protocol = pl.when(is_udp).then(packets.UDP).when(ports[1] > 0).then(packets.TCP)
+    return pl.select(protocol.cast(pl.UInt8)).to_series()
+
+
 def protocol_numbers(text: pl.Series) -> pl.Series:
     def number(spelling: str) -> int:
         with suppress(ValueError, OverflowError):
             return min(abs(int(float(spelling))), _OTHER_PROTOCOL)
-        return _PROTOCOLS.get(spelling.lower(), _OTHER_PROTOCOL)
+        return _PROTOCOLS.get(unicodedata.normalize("NFKC", spelling).lower().strip(". "), _OTHER_PROTOCOL)
 
     spellings = text.drop_nulls().unique()
     return text.replace_strict(spellings, pl.Series(map(number, spellings), dtype=pl.UInt8), default=None)

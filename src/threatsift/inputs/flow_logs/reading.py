@@ -1,7 +1,5 @@
 """Reading a table as a flow log, through the dialect that fits its columns."""
 
-from collections.abc import Iterator
-
 import polars as pl
 
 from threatsift.batches import Batch, FlowBatch, PacketBatch
@@ -32,29 +30,35 @@ def find_dialect(table: Table, options: ReadOptions) -> Dialect | None:
     return next((dialect for dialect in dialects if not dialect.missing()), None)
 
 
+def why_not_flows(table: Table) -> str:
+    if table.find("uid", "fuid") and table.find("ts"):
+        return "is a Zeek log, but not conn.log, which is the one that is read"
+    words = {"start": "a start time", "src": "a source address", "dst": "a destination address"}
+    missing = ", ".join(words[role] for role in Plain(table, ReadOptions()).missing())
+    return f"is of an unknown format: no model knows its columns, and as a table of flows it lacks {missing}"
+
+
 class FlowLog:
     def __init__(self, table: Table, dialect: Dialect) -> None:
         self.format = dialect.format(table.container)
         self.kind: Kind = "capture" if isinstance(dialect, Wireshark) else "flow-log"
+        self.columns = list(dialect.columns.values())
         self._table = table
         self._dialect = dialect
         self._times = TimeReader(dialect.options.date_order, dialect.usual_date_order)
 
-    def batches(self) -> Iterator[Batch]:
-        for frame in self._table.frames(list(dict.fromkeys(self._dialect.columns.values()))):
-            flows = self._convert(frame)
-            if flows.is_empty():
-                continue
-            if self.kind == "capture":
-                yield PacketBatch(to_records(as_packets(flows), PACKET))
-            else:
-                flows = flows.select(SCHEMA.keys())
-                flows = pair_directions(flows) if self._dialect.is_one_way() else flows
-                yield FlowBatch(flows, clock_step_us=self._times.clock_step_us)
+    def convert(self, frame: pl.DataFrame, first_row: int) -> Batch | None:
+        flows = self._flows(frame, first_row)
+        if flows.is_empty():
+            return None
+        if self.kind == "capture":
+            return PacketBatch(to_records(as_packets(flows), PACKET))
+        flows = flows.select(*SCHEMA, "#row")
+        flows = pair_directions(flows) if self._dialect.is_one_way() else flows
+        return FlowBatch(flows, clock_step_us=self._times.clock_step_us)
 
-    def _convert(self, frame: pl.DataFrame) -> pl.DataFrame:
+    def _flows(self, frame: pl.DataFrame, first_row: int) -> pl.DataFrame:
         tally = self._table.tally
-        first_row = tally.records - frame.height + 1
         frame = self._without_summary(frame)
         if frame.is_empty():
             return frame
@@ -68,13 +72,16 @@ class FlowLog:
         ignored = list(self._dialect.ignored(cells).items())
         if columns["src_low"].has_nulls():
             ignored.append(("not IP", is_link_address(cells.text("src"))))
+            # Unlike a damaged line, a row of totals or units has cells further right.
+            no_addresses = cells.text("src").is_null() & cells.text("dst").is_null() & columns["start_us"].is_null()
+            ignored.append(("totals or units", no_addresses & frame[:, -1].is_not_null()))
         for reason, rows in ignored:
             rows = rows.fill_null(False) & wanted
             tally.skip(reason, int(rows.sum()))
             wanted &= ~rows
         unreadable, damage = cells.unreadable(wanted, first_row)
         tally.skip("unreadable row", int(unreadable.sum()), damage)
-        return _in_schema(pl.DataFrame(columns).filter(wanted & ~unreadable))
+        return _in_schema(pl.DataFrame(columns).with_row_index("#row", first_row).filter(wanted & ~unreadable))
 
     def _without_summary(self, frame: pl.DataFrame) -> pl.DataFrame:
         """nfdump ends its output with a line "Summary", a header and the totals."""

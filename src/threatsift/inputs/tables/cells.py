@@ -36,6 +36,11 @@ class Cells:
         text = self.raw(role).cast(pl.String).str.strip_chars()
         return text.set(text.is_in(NULL_WORDS).fill_null(False), None)
 
+    def category(self, role: str) -> pl.Series:
+        """Text in one case, with `-` for "none", which is a value like any other."""
+        text = self.text(role).str.to_lowercase()
+        return text.fill_null("-") if role in self._columns else text
+
     def number(self, role: str) -> pl.Series:
         return self.checked(role, parse_numbers(self.raw(role), self._decimal_comma))
 

@@ -6,7 +6,8 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.tables.cells import Cells
-from threatsift.traffic.packets import TCP
+from threatsift.traffic.flow_table import IDLE_GAP_US
+from threatsift.traffic.packets import SYN, TCP
 
 SPELLINGS = {
     "protocol": "protocol",
@@ -32,6 +33,20 @@ SPELLINGS = {
     },
 }
 
+TITLES = {
+    "duration_us": "Flow Duration",
+    "fwd_packets": "Total Fwd Packets",
+    "bwd_packets": "Total Backward Packets",
+    "gap_max_us": "Flow IAT Max",
+    "idle_mean_us": "Idle Mean",
+    "fwd_tcp_flags": "the SYN, PSH and ACK Flag Counts",
+    **{f"{side.lower()}_payload_bytes": f"Total Length of {side} Packets" for side in ("Fwd", "Bwd")},
+    **{
+        f"{side.lower()}_payload_{statistic.lower()}_bytes": f"{side} Packet Length {statistic}"
+        for side in ("Fwd", "Bwd")
+        for statistic in ("Min", "Max")
+    },
+}
 _SMALLEST_FRAME_BYTES = 42
 
 
@@ -39,45 +54,54 @@ _SMALLEST_FRAME_BYTES = 42
 class Meter:
     """How one family of CICFlowMeter builds measures."""
 
-    time_unit_us: float
+    # The column that shows a SYN. The published data sets have their flags under the wrong headings.
+    syn_role: str
+    time_unit_us: float = 1
     # The Python port measures whole frames, and stores each flow's first packet twice.
-    is_python_port: bool
+    is_python_port: bool = False
 
 
 METERS = {
-    "cic-java": Meter(1, False),
-    "cic-python": Meter(1e6, True),
-    "cic-python-us": Meter(1, True),
+    "cic-2017": Meter("psh_flags"),
+    "cic-2019": Meter("ack_flags"),
+    "cic-corrected": Meter("syn_flags"),
+    "cic-python": Meter("syn_flags", 1e6, is_python_port=True),
+    "cic-python-us": Meter("syn_flags", is_python_port=True),
 }
 
 
 def identify_meter(cells: Cells, dialect: str | None) -> Meter:
-    """The port and cleaned copies of the Java tool's output share names, so the values decide."""
+    """The builds share their column names, so the values decide."""
     if dialect:
         return METERS[dialect]
-    packets = cells.number("fwd_packets")
+    packets, duration = cells.number("fwd_packets"), cells.number("duration")
     if ((packets % 1 != 0) | (packets < 0)).any():
         raise InputError("its packet counts are not whole numbers: the table was scaled, and its units are lost")
-    duration = cells.number("duration")
-    ticks_per_s = (cells.number("packet_rate") * duration / (packets + cells.number("bwd_packets"))).filter(
-        duration > 0
-    )
-    in_seconds = ticks_per_s.lt(1000).arg_true().len() > ticks_per_s.count() / 2 or (duration % 1 != 0).any()
+    ticks_per_s = cells.number("packet_rate") * duration / (packets + cells.number("bwd_packets"))
+    ticks_per_s = ticks_per_s.filter(duration > 0)
+    in_seconds = ticks_per_s.lt(1000).sum() > ticks_per_s.count() / 2 or (duration % 1 != 0).any()
     smallest = cells.number("fwd_min").fill_null(cells.number("fwd_bytes") / packets)
     could_be_frames = smallest.filter(packets > 0).ge(_SMALLEST_FRAME_BYTES).all()
     if in_seconds and could_be_frames:
         return METERS["cic-python"]
-    has_port_names = cells.name("fwd_packets") == "tot_fwd_pkts"
-    if not in_seconds and not (could_be_frames and has_port_names):
-        return METERS["cic-java"]
-    # Every TCP connection has an empty segment, which the Java tool measures as 0 or 6 bytes.
+    if not in_seconds and not (could_be_frames and cells.name("fwd_packets") == "tot_fwd_pkts"):
+        return METERS[_java_build(cells)]
+    # Nearly every TCP flow has an empty segment, which the Java tool measures as 0 or 6 bytes.
     if not in_seconds and (cells.number("protocol") == TCP).sum() >= 20:
         return METERS["cic-python-us"]
-    raise InputError(
-        "its values do not show which CICFlowMeter wrote it; give --dialect "
-        + ", ".join(METERS)
-        + " (see docs/formats.md)"
-    )
+    raise InputError(f"its values do not show which CICFlowMeter wrote it; give --dialect {', '.join(METERS)}")
+
+
+def _java_build(cells: Cells) -> str:
+    """The old builds write one bit a flag, from the first packet, and one of 2019 never sets "PSH"."""
+    syn, psh, ack = (cells.number(role) for role in ("syn_flags", "psh_flags", "ack_flags"))
+    if "only_2019" in cells:
+        return "cic-2019"
+    # In the old builds "SYN" holds another flag, which never comes without an ACK or data.
+    bare_syn = (syn > 0) & (ack.fill_null(0) == 0) & (cells.number("fwd_bytes").fill_null(0) == 0)
+    if (ack > 1).any() or (syn > 1).any() or bare_syn.sum() > len(cells) / 20:
+        return "cic-corrected"
+    return "cic-2017" if (psh > 0).any() or "psh_flags" not in cells else "cic-2019"
 
 
 def measures(cells: Cells, meter: Meter) -> dict[str, pl.Series]:
@@ -98,7 +122,9 @@ def measures(cells: Cells, meter: Meter) -> dict[str, pl.Series]:
     }
     # Some builds leak timestamps into the idle time, and the port never measures it.
     sane_idle = (pl.col("idle_mean") <= pl.col("duration").clip(0)) & (not meter.is_python_port)
-    columns["idle_mean_us"] = pl.when(sane_idle).then("idle_mean")
+    longest_idle = columns["gap_max_us"] * (columns["gap_max_us"] > IDLE_GAP_US)
+    columns["idle_mean_us"] = pl.when(sane_idle).then("idle_mean").otherwise(longest_idle)
+    columns["fwd_tcp_flags"] = pl.lit(cells.number(meter.syn_role) > 0).cast(pl.UInt8) * SYN
     header = pl.when(pl.col("protocol") == TCP).then(54).otherwise(42) if meter.is_python_port else pl.lit(0)
     for side in ("fwd", "bwd"):
         packets, total = pl.col(f"{side}_packets"), pl.col(f"{side}_bytes")

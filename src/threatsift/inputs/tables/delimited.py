@@ -21,7 +21,6 @@ class DelimitedTable(Table):
     def __init__(self, stream: Stream, head: bytes, layout: Layout, tally: Tally) -> None:
         super().__init__(tally)
         self.columns = distinct_names(layout.header or [""] * layout.width)
-        self.headerless = layout.header is None
         self.decimal_comma = layout.separator == ";"
         self._header = layout.header
         self._separator = layout.separator

@@ -1,6 +1,7 @@
 """Choosing the table reader for a stream."""
 
 import codecs
+import re
 from contextlib import ExitStack
 
 from threatsift.inputs.interface import Tally
@@ -10,6 +11,7 @@ from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.json_lines import JsonLinesTable
 from threatsift.inputs.tables.layout import find_layout
 from threatsift.inputs.tables.parquet import ParquetTable
+from threatsift.inputs.tables.views import UNSW_RAW_COLUMNS
 from threatsift.inputs.tables.zeek_tsv import FIELDS_LINE, ZeekTable
 
 HEAD_BYTES = 256 << 10
@@ -30,4 +32,9 @@ def open_table(stream: Stream, tally: Tally, resources: ExitStack) -> Table | No
     if head.lstrip().startswith(b"#") and (fields := FIELDS_LINE.search(head)):
         return ZeekTable(stream, fields[1], tally)
     layout = find_layout(head.decode(errors="replace"))
-    return DelimitedTable(stream, head, layout, tally) if layout else None
+    if layout is None:
+        return None
+    delimited = DelimitedTable(stream, head, layout, tally)
+    if layout.header is None and layout.width == len(UNSW_RAW_COLUMNS) and re.match(rb'\s*"?\d+\.\d+\.\d+\.\d+', head):
+        delimited.columns = list(UNSW_RAW_COLUMNS)
+    return delimited

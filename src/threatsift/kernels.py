@@ -6,9 +6,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import numpy.typing as npt
 
-Array = npt.NDArray[Any]
+from threatsift.arrays import Array
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels widen small integers before shifting them. To the type checker the result is any integer.

@@ -1,0 +1,22 @@
+"""The array type, and small numerical helpers that need only NumPy."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+
+def sigmoid(logits: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-np.clip(logits.astype(np.float64), -60, 60))))
+
+
+def signed_log(values: Array) -> Array:
+    """Tames counts and sizes, which span many orders of magnitude."""
+    return np.asarray(np.sign(values) * np.log1p(np.abs(values)))
+
+
+def squared_distances(rows: Array, others: Array) -> Array:
+    distances = np.square(rows).sum(1)[:, None] - 2 * rows @ others.T + np.square(others).sum(1)
+    return np.asarray(np.maximum(distances, 0))

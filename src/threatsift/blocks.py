@@ -1,0 +1,54 @@
+"""Many findings held as columns, so that millions of rows never become Python objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from threatsift.findings import Finding
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from threatsift.arrays import Array
+
+_PIECE = 50_000
+
+
+@dataclass(frozen=True)
+class FindingBlock:
+    """Only scores and decisions exist at first. `spell_out` works out the rest for the given positions."""
+
+    detector: str
+    scores: Array
+    alerts: Array
+    spell_out: Callable[[Array], pl.DataFrame]
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """All findings, with a column for every field of `Finding`."""
+        import numpy as np
+        import polars as pl
+
+        for start in range(0, len(self.scores), _PIECE):
+            frame = self.spell_out(np.arange(start, min(start + _PIECE, len(self.scores))))
+            no_time = pl.lit(None, pl.Datetime("us", "UTC"))
+            defaults = {"peer": pl.lit(None, pl.String), "peer_names": pl.lit([], pl.List(pl.String))}
+            defaults |= {"state": pl.lit("closed"), "start": no_time, "end": no_time}
+            yield frame.select(name if name in frame else defaults[name].alias(name) for name in Finding.__slots__)
+
+    def __iter__(self) -> Iterator[Finding]:
+        for frame in self.frames():
+            yield from _findings(frame)
+
+    def best(self, count: int, above: float) -> Iterator[Finding]:
+        """The highest findings, leaving out those that score no more than `above`."""
+        positions = (self.scores.round(4) > above).nonzero()[0]
+        positions = positions[(-self.scores[positions].round(4)).argsort(kind="stable")[:count]]
+        return _findings(self.spell_out(positions)) if len(positions) else iter(())
+
+
+def _findings(frame: pl.DataFrame) -> Iterator[Finding]:
+    for fields in frame.iter_rows(named=True):
+        fields.update(reasons=tuple(fields["reasons"]), peer_names=tuple(fields.get("peer_names", ())))
+        yield Finding(**fields)

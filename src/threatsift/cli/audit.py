@@ -1,0 +1,26 @@
+"""`threatsift audit`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from threatsift.cli import console, options
+from threatsift.inputs.interface import ReadOptions
+
+
+def audit(
+    tables: Annotated[list[str], Argument(metavar="TABLE...", help="Labelled CSV, JSON lines or Parquet files.")],
+    label: options.Label = None,
+    benign: options.Benign = None,
+    format: options.ReportFormat = "table",
+    output: options.Output = None,
+    preset: options.Preset = None,
+    keep: options.Keep = None,
+) -> None:
+    """Find what gives a table's labels away, and score it with and without."""
+    console.refuse_to_overwrite(output, tables)
+    from threatsift.learning.audit_report import audit_tables
+    from threatsift.learning.labelled_tables import Labelling
+
+    labelling = Labelling(label, benign or (), ReadOptions())
+    console.write_report(*audit_tables(tables, labelling, keep or (), preset, console.complain), format, output)

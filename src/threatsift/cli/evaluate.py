@@ -1,0 +1,30 @@
+"""`threatsift evaluate`."""
+
+from threatsift.cli import console, options
+from threatsift.inputs.interface import ReadOptions
+from threatsift.models.folder import load_model
+
+
+def evaluate(
+    model: options.Model,
+    data: options.Data,
+    format: options.ReportFormat = "table",
+    output: options.Output = None,
+    label: options.Label = None,
+    benign: options.Benign = None,
+    dialect: options.Dialect = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Measure a model on labelled data, at its own threshold."""
+    loaded = load_model(model)
+    console.refuse_to_overwrite(output, data)
+    from threatsift.learning.labelled_tables import Labelling
+    from threatsift.learning.recipes import recipe_for
+    from threatsift.output.documents import Document
+
+    labelling = Labelling(label, benign or (), ReadOptions(dialect, date_order))
+    scored = recipe_for(loaded.detector).score(loaded, data, labelling, console.complain)
+    protocol = f"threshold {loaded.threshold:.4f}"
+    document = Document(f"{loaded.name} on {', '.join(data)}", scored.sections(protocol, draw=format == "html"))
+    record = {"model": loaded.name, "threshold": loaded.threshold, **scored.result(protocol)}
+    console.write_report(document, record, format, output)

@@ -1,0 +1,57 @@
+"""`threatsift train`."""
+
+import sys
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from threatsift.cli import console, options
+from threatsift.inputs.interface import ReadOptions
+from threatsift.models.folder import REPORT, check_destination, save_model
+
+
+def train(
+    detector: Annotated[str, Argument(metavar="DETECTOR", help="The detector that the model is for.")],
+    data: options.Data,
+    output: options.Folder,
+    kind: Annotated[
+        str | None, Option("--kind", metavar="KIND", help="The kind of model; see docs/training.md.")
+    ] = None,
+    tune: Annotated[int, Option(metavar="TRIALS", min=0, help="Search this many settings.")] = 0,
+    label: options.Label = None,
+    benign: options.Benign = None,
+    split: Annotated[
+        Literal["random", "grouped", "temporal", "family", "dataset"], Option(help="What is held out for measuring.")
+    ] = "random",
+    by: Annotated[str | None, Option(metavar="COLUMN", help="The column of a grouped or temporal split.")] = None,
+    folds: Annotated[int, Option(min=1, help="Cross-validate; 1 holds out a fifth.")] = 1,
+    false_alarms: Annotated[
+        float | None, Option(metavar="RATE", parser=options.rate, help="Set the threshold to this rate.")
+    ] = None,
+    features: Annotated[str | None, Option(metavar="SET", help="The feature set; see docs/training.md.")] = None,
+    select: Annotated[str | None, Option(metavar="HOW", help="Keep this many of the best features.")] = None,
+    smote: Annotated[bool, Option("--smote", help="Oversample the smaller class in each training fold.")] = False,
+    audit: Annotated[bool, Option(help="Remove the columns that `audit` would.")] = True,
+    preset: options.Preset = None,
+    keep: options.Keep = None,
+    seed: Annotated[int, Option(min=0, max=2**31, help="The seed of splits and models.")] = 0,
+    dialect: options.Dialect = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Train a model on labelled data, measure it on data held out, and write a model folder."""
+    check_destination(output)
+    from threatsift.learning.labelled_tables import Labelling
+    from threatsift.learning.recipes import recipe_for
+    from threatsift.learning.recipes.interface import Training
+    from threatsift.output.documents import Document
+
+    training = Training(
+        detector, data, output, console.complain, Labelling(label, benign or (), ReadOptions(dialect, date_order)),
+        kind=kind, trials=tune, split=split, split_column=by, folds=folds, false_alarms=false_alarms,
+        features=features, select=select, smote=smote, audit=audit, preset=preset, keep=keep or (), seed=seed,
+    )  # fmt: skip
+    trained = recipe_for(detector).train(training)
+    report = Document(f"Model {trained.model.name} for {detector}", trained.sections)
+    save_model(trained.model, {**trained.files, REPORT: report.as_html().encode()})
+    report.print_to(sys.stdout)
+    console.complain(f"wrote the model and its {REPORT} to {output}; use it with `scan --model {output}`")

@@ -1,0 +1,49 @@
+"""The public CIC tables as one set of flow measures, with copies as other meters would have written them."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from threatsift.inputs.tables.views import FlowView
+from threatsift.learning.flow_data import load_cic
+from threatsift.learning.labelled_tables import LabelledTable, Say
+
+
+def cic_measures(folder: Path, say: Say) -> pl.DataFrame:
+    """`FLOW_MEASURES` with `label`, `family`, `file` and `year`, from the tables that are large enough to count."""
+
+    def measures(table: LabelledTable, year: int) -> pl.DataFrame:
+        return table.viewed(FlowView(table.table)).with_columns(
+            label=table.labels.cast(pl.Int64), family=table.families, file=pl.lit(Path(table.source).name), year=year
+        )
+
+    tables = zip(load_cic(folder, say), (2019, 2017), strict=True)
+    return pl.concat(measures(table, year) for group, year in tables for table in group if len(table.labels) >= 500)
+
+
+def with_other_meters(flows: pl.DataFrame) -> pl.DataFrame:
+    """Add what the same traffic looks like through a clean tap, and through the original CICFlowMeter."""
+    return pl.concat([flows, _single_tap(flows.filter(year=2019)), _left_waiting(flows.filter(year=2017))])
+
+
+def _single_tap(flows: pl.DataFrame) -> pl.DataFrame:
+    """CIC-DDoS2019 holds every packet twice, so that a lone packet is a flow of two."""
+    flows = flows.filter(pl.col("fwd_packets") % 2 == 0, pl.col("bwd_packets") % 2 == 0)
+    flows = flows.with_columns(pl.col("^(fwd|bwd)_(packets|payload_bytes)$") / 2)
+    return flows.with_columns(pl.col("duration_us", "gap_max_us") * (pl.col("fwd_packets") + pl.col("bwd_packets") > 1))
+
+
+def _left_waiting(flows: pl.DataFrame) -> pl.DataFrame:
+    """Meters cut connections in different places, so neither a flow's start nor its last silence is certain."""
+    flows = flows.filter(pl.col("fwd_tcp_flags") > 0, pl.col("bwd_payload_bytes") > 0)
+    random = np.random.default_rng(0)
+    silence = pl.Series(10 ** random.uniform(3, 8, flows.height))
+    lost = pl.Series(random.integers(0, 4, flows.height))
+    return flows.with_columns(
+        (pl.col("fwd_packets", "bwd_packets") - lost).clip(1),
+        duration_us=pl.col("duration_us") + silence,
+        gap_max_us=pl.max_horizontal("gap_max_us", silence),
+        idle_mean_us=pl.max_horizontal("idle_mean_us", silence * (silence > 5e6)),
+        fwd_tcp_flags=pl.col("fwd_tcp_flags") * pl.Series(random.random(flows.height) < 0.5),
+    )

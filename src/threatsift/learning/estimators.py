@@ -1,0 +1,122 @@
+"""Every kind of model for fixed-width rows, behind one scikit-learn classifier."""
+
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import train_test_split
+
+from threatsift.arrays import Array, sigmoid
+from threatsift.errors import UsageError
+from threatsift.models.scaling import Scaling
+
+NETWORK_KINDS = ("mlp", "cnn", "lstm", "transformer")
+_TREE_KINDS = ("xgboost", "tree", "forest", "boosting")  # they see only the order of values anyway
+KINDS = ("xgboost", "logistic", "tree", "forest", "boosting", "svm", "knn", *NETWORK_KINDS)
+TITLES = {
+    "logistic": "Logistic regression", "tree": "Decision tree", "forest": "Random forest", "xgboost": "XGBoost",
+    "boosting": "Gradient boosting", "svm": "SVM", "knn": "k-NN", "mlp": "MLP", "cnn": "1D-CNN", "lstm": "LSTM",
+    "transformer": "Transformer",
+}  # fmt: skip
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Fills gaps, scales, oversamples and learns, all from the rows that `fit` is given and no others."""
+
+    def __init__(
+        self,
+        kind: str = "xgboost",
+        settings: dict[str, Any] | None = None,
+        smote: bool = False,
+        by_rank: bool = True,
+        random_state: int = 0,
+    ) -> None:
+        self.kind = kind
+        self.settings = settings
+        self.smote = smote
+        self.by_rank = by_rank
+        self.random_state = random_state
+
+    def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
+        rows = np.asarray(X)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if len(self.classes_) != 2:
+            raise ValueError("fitting needs exactly two classes")
+        self.n_features_in_ = rows.shape[1]
+        self.scaling_ = Scaling.fit(rows, self.by_rank and self.kind not in _TREE_KINDS)
+        self.ordinary_ = np.median(self.scaling_.filled(rows[labels == 0]), axis=0)
+        rows = self.scaling_.apply(rows)
+        if self.kind in NETWORK_KINDS:
+            self._fit_network(rows, labels)
+        else:
+            weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+            self.model_ = _shallow(self.kind, self.random_state).set_params(**self.settings or {})
+            self.model_.fit(*self._oversampled(rows, labels), **weights)
+        return self
+
+    def predict_proba(self, X: Array) -> Array:
+        rows = self.scaling_.apply(np.asarray(X))
+        if self.kind in NETWORK_KINDS:
+            from threatsift.learning.network_training import network_logits
+
+            scores = sigmoid(network_logits(self.model_, rows))
+        elif self.kind == "svm":
+            scores = sigmoid(self.model_.decision_function(rows))
+        else:
+            scores = self.model_.predict_proba(rows)[:, 1].astype(np.float64)
+        return np.stack([1 - scores, scores], axis=1)
+
+    def predict(self, X: Array) -> Array:
+        return np.asarray(self.classes_[(self.scores(X) >= 0.5).astype(int)])
+
+    def scores(self, rows: Array) -> Array:
+        return self.predict_proba(rows)[:, 1]
+
+    def _oversampled(self, rows: Array, labels: Array) -> tuple[Array, Array]:
+        if self.smote and (fewest := np.bincount(labels).min()) > 1:
+            from imblearn.over_sampling import SMOTE
+
+            smote = SMOTE(k_neighbors=min(5, fewest - 1), random_state=self.random_state)
+            rows, labels = smote.fit_resample(rows, labels)
+        self.class_counts_ = np.bincount(labels)
+        return rows, labels
+
+    def _fit_network(self, rows: Array, labels: Array) -> None:
+        import torch
+
+        from threatsift.learning.network_training import Schedule, fit_network
+        from threatsift.learning.networks import NETWORKS
+
+        settings = dict(self.settings or {})
+        schedule = Schedule(
+            **{field.name: settings.pop(field.name) for field in fields(Schedule) if field.name in settings}
+        )
+        # Held out before oversampling, so that no validation row has a synthetic twin in training.
+        rows, held_rows, labels, held_labels = train_test_split(
+            rows, labels, test_size=max(2, len(rows) // 10), stratify=labels, random_state=self.random_state
+        )
+        torch.manual_seed(self.random_state)
+        self.model_ = NETWORKS[self.kind](rows.shape[1], **settings)  # type: ignore[operator]
+        self.history_ = fit_network(self.model_, self._oversampled(rows, labels), (held_rows, held_labels), schedule)
+
+
+def check_kind(kind: str, kinds: tuple[str, ...] = KINDS) -> None:
+    if kind not in kinds:
+        raise UsageError(f"there is no kind {kind!r} for this detector; choose from {', '.join(kinds)}")
+
+
+def _shallow(kind: str, seed: int) -> Any:
+    from sklearn import ensemble, linear_model, neighbors, svm, tree
+    from xgboost import XGBClassifier
+
+    check_kind(kind)
+    return {
+        "logistic": linear_model.LogisticRegression(solver="liblinear", class_weight="balanced", random_state=seed),
+        "tree": tree.DecisionTreeClassifier(random_state=seed),
+        "forest": ensemble.RandomForestClassifier(n_jobs=-1, random_state=seed),
+        "boosting": ensemble.GradientBoostingClassifier(max_features="sqrt", random_state=seed),
+        "svm": svm.SVC(),
+        "knn": neighbors.KNeighborsClassifier(),
+        "xgboost": XGBClassifier(n_estimators=150, learning_rate=0.15, base_score=0.5, random_state=seed),
+    }[kind]

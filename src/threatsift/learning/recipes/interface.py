@@ -1,0 +1,94 @@
+"""What a recipe is given, and what it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from threatsift.arrays import Array
+from threatsift.learning import figures, metrics
+from threatsift.learning.labelled_tables import Labelling, Say
+from threatsift.models.folder import Model
+from threatsift.output.documents import Section
+
+
+@dataclass(frozen=True)
+class Training:
+    """The options of `threatsift train`."""
+
+    detector: str
+    data: Sequence[str]
+    folder: Path
+    say: Say
+    labelling: Labelling = field(default_factory=Labelling)
+    kind: str | None = None
+    trials: int = 0
+    split: str = "random"
+    split_column: str | None = None
+    folds: int = 1
+    false_alarms: float | None = None
+    features: str | None = None
+    select: str | None = None
+    smote: bool = False
+    audit: bool = True
+    preset: str | None = None
+    keep: Sequence[str] = ()
+    seed: int = 0
+
+    def model(self, **fields: Any) -> Model:
+        sources = [
+            {"name": Path(name).name, "credit": "supplied by the user", "terms": "unknown"} for name in self.data
+        ]
+        name = self.folder.resolve().name
+        return Model(folder=self.folder, name=name, detector=self.detector, training_data=sources, **fields)
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    files: dict[str, bytes]
+    sections: list[Section]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Labelled items with their scores, and the threshold or thresholds that they are judged by."""
+
+    labels: Array
+    scores: Array
+    families: Array
+    threshold: float | Array
+    notes: Sequence[str] = ()
+
+    def result(self, protocol: str) -> dict[str, Any]:
+        return {
+            "protocol": protocol,
+            "metrics": metrics.measure(self.labels, self.scores, self.threshold),
+            "families": metrics.by_family(self.families, self.labels, self.scores >= self.threshold),
+            "notes": list(self.notes),
+        }
+
+    def sections(self, protocol: str, draw: bool = True) -> list[Section]:
+        result = self.result(protocol)
+        pictures = {}
+        if draw:
+            pictures["Confusion matrix"] = figures.confusion("Decisions", result["metrics"]["confusion"])
+            if "roc_auc" in result["metrics"]:
+                pictures |= figures.curves({"model": (self.labels, self.scores)})
+        return [
+            Section(f"Results: {protocol}", " ".join(self.notes), metric_rows(result["metrics"]), pictures),
+            Section("Alerts by class", rows=result["families"][:60]),
+        ]
+
+
+def metric_rows(measured: metrics.Metrics) -> list[dict[str, Any]]:
+    words = {"majority_accuracy": "baseline: always the larger class"}
+    return [
+        {
+            "measure": words.get(name, name.replace("_", " ").replace("pct", "%")),
+            "value": value,
+            "95% interval": measured["intervals"].get(name),
+        }
+        for name, value in measured.items()
+        if name not in ("intervals", "confusion") and value is not None
+    ]

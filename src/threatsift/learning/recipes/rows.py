@@ -1,0 +1,166 @@
+"""Training and measuring row models, for `intrusion` and `ddos`."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from threatsift.arrays import Array
+from threatsift.detectors.rows import features
+from threatsift.detectors.rows.detector import RowDetector, view_for
+from threatsift.errors import InputError, UsageError
+from threatsift.inputs.table_input import check_present
+from threatsift.inputs.tables.times import TimeReader
+from threatsift.inputs.tables.views import FlowView, UnswView
+from threatsift.learning import exporting, figures, fitting, splits
+from threatsift.learning.audit import audit
+from threatsift.learning.estimators import Classifier, check_kind
+from threatsift.learning.labelled_tables import LabelledTable, Labelling, Say, load_tables, shared_columns, stacked
+from threatsift.learning.labels import require_both_classes
+from threatsift.learning.recipes.interface import Scored, Trained, Training
+from threatsift.learning.selection import importances
+from threatsift.models.familiarity import is_unfamiliar
+from threatsift.models.folder import Model
+from threatsift.output.documents import Section
+
+_FEATURE_SETS = ("portable", "eleven", "columns")
+
+
+def train(training: Training) -> Trained:
+    classifier = Classifier(training.kind or "xgboost", smote=training.smote, random_state=training.seed)
+    check_kind(classifier.kind)
+    tables = load_tables(training.data, training.labelling, training.say)
+    labels, families, sources = stacked(tables)
+    require_both_classes(pl.Series(labels == 1), pl.Series(families.tolist()))
+    view, frame = _candidates(tables, training)
+    sections = []
+    if training.audit:
+        audited = audit(frame, labels, sources, training.keep, training.preset)
+        if not audited.kept:
+            raise InputError("the audit leaves no column to learn from; see `threatsift audit`, and --keep")
+        leaks = [{"kind": leak.kind, "column": leak.column, "evidence": leak.evidence} for leak in audited.findings]
+        removed = ", ".join(name for name in frame.columns if name not in audited.kept) or "nothing"
+        sections.append(Section("Audit", f"Removed: {removed}. --keep COLUMN overrides this.", leaks))
+        frame = frame.select(audited.kept)
+    vocabularies = features.vocabularies_of(frame)
+    rows = features.encoded(frame, vocabularies)
+    unique = splits.distinct(rows, labels)
+    training.say(f"{len(unique):,} of {len(labels):,} rows are distinct in the {frame.width} features")
+    keys = _split_keys(tables, sources, training)[unique]
+    rows, labels, families = rows[unique], labels[unique], families[unique]
+    require_both_classes(pl.Series(labels == 1), pl.Series(families.tolist()))
+
+    scored, lines = fitting.held_out(
+        classifier, rows, labels, families, _folds(labels, families, keys, training), training
+    )
+    fitted = fitting.fit(classifier, rows, labels, training)
+    names = [frame.columns[position] for position in fitted.columns]
+    protocol = f"{training.split} split of distinct rows"
+    model = training.model(
+        takes="rows",
+        kind=classifier.kind,
+        threshold=fitted.threshold,
+        false_alarm_unit="row",
+        features=names,
+        parameters={"view": view, "vocabularies": {name: vocabularies[name] for name in names if name in vocabularies}},
+        results=[{**scored.result(protocol), "settings": fitted.classifier.settings}],
+    )
+    ranking = dict(sorted(zip(frame.columns, importances(rows, labels), strict=True), key=lambda item: -item[1]))
+    sections += [
+        fitting.training_section(
+            fitted, families, f"{classifier.kind} on {', '.join(names)}. Threshold {fitted.threshold:.4f}."
+        ),
+        Section("Feature ranking", figures={"Feature ranking": figures.bars("Forest importance", {"share": ranking})}),
+        *scored.sections(protocol),
+        *([Section("By fold", rows=lines)] if len(lines) > 1 else []),
+    ]
+    return Trained(model, files_of(fitted.classifier, rows[:, fitted.columns]), sections)
+
+
+def files_of(classifier: Classifier, rows: Array) -> dict[str, bytes]:
+    return exporting.weight_files(classifier, exporting.familiarity_arrays(classifier.scaling_.filled(rows)))
+
+
+def _candidates(tables: list[LabelledTable], training: Training) -> tuple[str, pl.DataFrame]:
+    """The view that the model will read, and every feature that all the tables can give in it."""
+    wanted = training.features or "portable"
+    if wanted not in _FEATURE_SETS:
+        raise UsageError(f"there is no feature set {wanted!r}; choose from {', '.join(_FEATURE_SETS)}")
+    if wanted == "portable" and all(UnswView.fits(table.table) for table in tables):
+        view, frames = "unsw", [table.viewed(UnswView(table.table)) for table in tables]
+    elif wanted != "columns" and all(FlowView.fits(table.table) for table in tables):
+        names = features.ELEVEN if wanted == "eleven" else list(features.FLOW_FEATURES)
+        views = (table.viewed(FlowView(table.table, training.labelling.read.dialect)) for table in tables)
+        view, frames = "flow", [features.feature_frame(measures, "flow", names) for measures in views]
+    elif wanted == "eleven":
+        raise InputError("the eleven features need CICFlowMeter tables or the output of `threatsift flows`")
+    else:
+        frame = shared_columns(tables, training.say)
+        return "columns", frame.drop(tables[0].table.find(training.split_column or "") or [], strict=False)
+    present = [name for name in frames[0].columns if all(frame[name].count() for frame in frames)]
+    if absent := [name for name in frames[0].columns if name not in present]:
+        training.say(f"leaving out what not every table has: {', '.join(absent)}")
+    return view, pl.concat(frame.select(present) for frame in frames)
+
+
+def _split_keys(tables: list[LabelledTable], sources: Array, training: Training) -> Array:
+    """What the split goes by: each row's table, group or time."""
+    if training.split not in ("grouped", "temporal"):
+        return sources
+    usual = (
+        ("src_ip", "source_ip", "srcip")
+        if training.split == "grouped"
+        else ("start", "timestamp", "ts", "stime", "time")
+    )
+    keys = []
+    for table in tables:
+        if not (name := table.table.find(*([training.split_column] if training.split_column else usual))):
+            raise InputError(f"{table.source}: name the column for the {training.split} split with --by")
+        if training.split == "grouped":
+            keys.append(table.cells[name].cast(pl.String).fill_null(""))
+        else:
+            reader = TimeReader(training.labelling.read.date_order, "dmy" if FlowView.fits(table.table) else None)
+            keys.append(reader.read(table.cells[name]).forward_fill().fill_null(0))
+    return pl.concat(keys).to_numpy()
+
+
+def _folds(labels: Array, families: Array, keys: Array, training: Training) -> Iterable[splits.Fold]:
+    if training.split == "grouped":
+        return splits.grouped(labels, keys, training.folds if training.folds > 1 else 5, training.seed)
+    if training.split == "temporal":
+        return [splits.temporal(keys)]
+    if training.split == "family":
+        return splits.families_left_out(labels, families, least_rows=10, seed=training.seed)
+    if training.split == "dataset":
+        return splits.each_left_out(keys)
+    if training.folds > 1:
+        return splits.stratified(labels, min(training.folds, int(np.bincount(labels).min())), training.seed)
+    return [splits.holdout(labels, seed=training.seed)]
+
+
+def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
+    if model.takes != "rows":
+        raise UsageError(f"{model.name} judges whole captures, and cannot be measured on labelled rows")
+    detector = RowDetector(model, "")
+    tables = load_tables(data, labelling, say, most_rows=2_000_000)
+    rows = np.concatenate([_rows_for(detector, table, labelling) for table in tables])
+    labels, families, _ = stacked(tables)
+    notes = [f"{len(splits.distinct(rows, labels)):,} of the {len(rows):,} rows are distinct in the model's features."]
+    unfamiliar = is_unfamiliar(detector.scorer.scaling.filled(rows[:: len(rows) // 20_000 + 1]), detector.scorer.arrays)
+    notes.append(f"{unfamiliar.mean():.0%} are far from its training data.")
+    trained_on = {part for entry in model.training_data for part in entry.get("files", entry["name"]).split()}
+    if seen := [table.source for table in tables if table.source.rpartition("/")[2] in trained_on]:
+        notes.append(f"The model was trained on a file named as {seen[0]}, so these figures may flatter it.")
+    return Scored(labels, detector.scorer.scores(rows), families, model.threshold, notes)
+
+
+def _rows_for(detector: RowDetector, table: LabelledTable, labelling: Labelling) -> Array:
+    model = detector.model
+    if not (view := view_for(model, table.table, labelling.read.dialect)):
+        raise InputError(f"{table.source}: it lacks the columns that {model.name} needs")
+    measures = table.viewed(view)
+    try:
+        check_present(measures, features.needed_measures(view.name, model.features), view)
+    except InputError as error:
+        raise InputError(f"{table.source}: {error}") from None
+    return detector.features_of(measures)[1]

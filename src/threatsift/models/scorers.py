@@ -1,0 +1,145 @@
+"""From a model's weights to scores, and to the features that moved each score."""
+
+import zipfile
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+
+import numpy as np
+
+from threatsift.arrays import Array, sigmoid, squared_distances
+from threatsift.models.folder import NETWORK, WEIGHTS, Model
+from threatsift.models.scaling import Scaling
+
+MAX_WEIGHTS_BYTES = 2 << 30
+_CHUNK_ROWS = 512
+
+
+class Scorer(ABC):
+    def __init__(self, model: Model, arrays: dict[str, Array]) -> None:
+        self.arrays = arrays
+        self.scaling = Scaling(*(arrays[field.name] for field in fields(Scaling)))
+        # The median benign training row.
+        self.ordinary = arrays["ordinary"]
+
+    @abstractmethod
+    def _logits(self, scaled: Array) -> Array: ...
+
+    def logits(self, rows: Array) -> Array:
+        scaled = self.scaling.apply(rows)
+        chunks = [self._logits(scaled[start : start + _CHUNK_ROWS]) for start in range(0, len(rows), _CHUNK_ROWS)]
+        return np.concatenate([np.empty(0), *chunks])
+
+    def scores(self, rows: Array) -> Array:
+        return sigmoid(self.logits(rows))
+
+    def contributions(self, rows: Array) -> Array:
+        """Per row and feature, how much lower the logit would be with an ordinary value there."""
+        logits, moved = self.logits(rows), np.empty(rows.shape, np.float32)
+        for feature in range(rows.shape[1]):
+            changed = rows.copy()
+            changed[:, feature] = self.ordinary[feature]
+            moved[:, feature] = logits - self.logits(changed)
+        return moved
+
+
+class LinearScorer(Scorer):
+    def _logits(self, scaled: Array) -> Array:
+        return np.asarray(scaled @ self.arrays["coefficients"] + self.arrays["bias"])
+
+
+class TreeScorer(Scorer):
+    """Boosted trees, whose leaves sum to a logit."""
+
+    def __init__(self, model: Model, arrays: dict[str, Array]) -> None:
+        from threatsift.models.trees import Trees
+
+        super().__init__(model, arrays)
+        self._trees = Trees(arrays, len(self.ordinary))
+
+    def _logits(self, scaled: Array) -> Array:
+        return np.asarray(self._trees.sums(scaled) + self.arrays["bias"])
+
+    def logits(self, rows: Array) -> Array:
+        return self._logits(self.scaling.apply(rows))
+
+    def contributions(self, rows: Array) -> Array:
+        return self._trees.contributions(self.scaling.apply(rows))
+
+
+class ForestScorer(TreeScorer):
+    """Trees whose leaves sum to a probability."""
+
+    def _logits(self, scaled: Array) -> Array:
+        share = np.clip(self._trees.sums(scaled), 1e-6, 1 - 1e-6)
+        return np.asarray(np.log(share / (1 - share)))
+
+
+class NetworkScorer(Scorer):
+    def __init__(self, model: Model, arrays: dict[str, Array]) -> None:
+        from threatsift.models.onnx_runtime import Network
+
+        super().__init__(model, arrays)
+        self._network = Network((model.folder / NETWORK).read_bytes())
+
+    def _logits(self, scaled: Array) -> Array:
+        return self._network.run(inputs=scaled)
+
+
+class KernelScorer(Scorer):
+    """A support vector machine with a Gaussian kernel."""
+
+    def _logits(self, scaled: Array) -> Array:
+        similarity = np.exp(-self.arrays["gamma"] * squared_distances(scaled, self.arrays["points"]))
+        return np.asarray(similarity @ self.arrays["coefficients"] + self.arrays["bias"])
+
+
+class NeighbourScorer(Scorer):
+    def _logits(self, scaled: Array) -> Array:
+        count = int(self.arrays["neighbours"])
+        nearest = np.argpartition(squared_distances(scaled, self.arrays["points"]), count - 1)[:, :count]
+        share = np.clip(self.arrays["labels"][nearest].mean(1), 1e-6, 1 - 1e-6)
+        return np.asarray(np.log(share / (1 - share)))
+
+
+_SCORERS: dict[str, type[Scorer]] = {
+    "logistic": LinearScorer,
+    "svm": KernelScorer,
+    "knn": NeighbourScorer,
+    **dict.fromkeys(("tree", "forest"), ForestScorer),
+    **dict.fromkeys(("xgboost", "boosting"), TreeScorer),
+    **dict.fromkeys(("mlp", "cnn", "lstm", "transformer"), NetworkScorer),
+}
+
+
+@contextmanager
+def loading(model: Model) -> Iterator[None]:
+    """Turn whatever a damaged folder causes into one clear error."""
+    try:
+        yield
+    except OSError as error:
+        raise model.damaged(f"a file cannot be read ({error})") from None
+    except KeyError as error:
+        raise model.damaged(f"it lacks or does not know {error}") from None
+    except (ValueError, TypeError, IndexError, AttributeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise model.damaged(f"its weights are not valid ({str(error).partition('. ')[0]})") from None
+
+
+def load_arrays(model: Model) -> dict[str, Array]:
+    with zipfile.ZipFile(model.folder / WEIGHTS) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_WEIGHTS_BYTES:
+            raise ValueError(f"they unpack to more than {MAX_WEIGHTS_BYTES >> 30} GB")
+    with np.load(model.folder / WEIGHTS, allow_pickle=False) as arrays:
+        return dict(arrays)
+
+
+def load_scorer(model: Model, features: int | None = None) -> Scorer:
+    """`features` is the width of a row, where that is not the number of named features."""
+    with loading(model):
+        scorer = _SCORERS[model.kind](model, load_arrays(model))
+        trial = np.zeros((2, features or len(model.features)), np.float32)
+        if scorer.ordinary.shape != trial.shape[1:] or not np.isfinite(scorer.scores(trial)).all():
+            raise ValueError("they do not fit its features")
+        return scorer

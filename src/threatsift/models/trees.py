@@ -1,0 +1,75 @@
+"""Scoring decision trees, forests and boosted trees from plain arrays.
+
+One kernel serves them all, so that a scan imports neither scikit-learn nor XGBoost.
+"""
+
+import numpy as np
+
+from threatsift.arrays import Array
+from threatsift.kernels import kernel
+
+# A row goes to `left` if its value is at most the threshold, else to `left + 1`. A leaf is its own left.
+_NODE = np.dtype([("threshold", "f4"), ("feature", "u4"), ("left", "u4"), ("value", "f4")])
+_LANES = 64
+
+
+class Trees:
+    """A sum of trees. Inner nodes hold the mean of their leaves, which is what explains a score."""
+
+    def __init__(self, arrays: dict[str, Array], features: int) -> None:
+        self._nodes = np.empty(len(arrays["left"]), _NODE)
+        for name in _NODE.names or ():
+            self._nodes[name] = arrays[name]
+        self._roots, self._depths = arrays["roots"].astype(np.uint32), arrays["depths"].astype(np.uint8)
+        left, position = self._nodes["left"].astype(np.int64), np.arange(len(self._nodes))
+        self._nodes["threshold"][left == position] = np.inf
+        # The kernels check no index, so a damaged file must not get past here.
+        children_exist = ((left == position) | ((left > position) & (left + 1 < len(left)))).all()
+        roots_exist = self._roots.shape == self._depths.shape == (len(self._roots),) and self._roots.max() < len(left)
+        if not (children_exist and roots_exist and self._nodes["feature"].max() < features):
+            raise ValueError("a tree points outside itself")
+        self._features = features
+
+    def sums(self, rows: Array) -> Array:
+        sums = np.zeros(len(rows))
+        _add_leaves(self._checked(rows), self._nodes, self._roots, self._depths, np.empty(_LANES, np.uint32), sums)
+        return sums
+
+    def contributions(self, rows: Array) -> Array:
+        """How far the splits on each feature moved each row's sum (Saabas's method)."""
+        moved = np.zeros(rows.shape, np.float32)
+        _add_moves(self._checked(rows), self._nodes, self._roots, self._depths, np.empty(_LANES, np.uint32), moved)
+        return moved
+
+    def _checked(self, rows: Array) -> Array:
+        if rows.shape[1] != self._features:
+            raise ValueError(f"the trees take {self._features} features")
+        return np.ascontiguousarray(rows, np.float32)
+
+
+@kernel
+def _add_leaves(rows: Array, nodes: Array, roots: Array, depths: Array, at: Array, sums: Array) -> None:
+    # Many rows descend in step and without branches, so that their loads overlap.
+    for start in range(0, len(rows), _LANES):
+        block = rows[start : start + _LANES]
+        for tree in range(len(roots)):
+            at[:] = roots[tree]
+            for _ in range(depths[tree]):
+                for lane in range(len(block)):
+                    node = nodes[at[lane]]
+                    at[lane] = node.left + (block[lane, node.feature] > node.threshold)
+            for lane in range(len(block)):
+                sums[start + lane] += nodes[at[lane]].value
+
+
+@kernel
+def _add_moves(rows: Array, nodes: Array, roots: Array, depths: Array, at: Array, moved: Array) -> None:
+    for start in range(0, len(rows), _LANES):
+        block, moves = rows[start : start + _LANES], moved[start : start + _LANES]
+        for tree in range(len(roots)):
+            at[:] = roots[tree]
+            for _ in range(depths[tree]):
+                for lane in range(len(block)):
+                    node = nodes[at[lane]]
+                    at[lane] = node.left + (block[lane, node.feature] > node.threshold)
+                    moves[lane, node.feature] += nodes[at[lane]].value - node.value

@@ -1,0 +1,39 @@
+"""The highest findings of each detector, for the formats that people read."""
+
+import heapq
+from collections import Counter, defaultdict
+
+from threatsift.blocks import FindingBlock
+from threatsift.findings import Finding
+
+
+class Ranking:
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._heaps: dict[str, list[tuple[bool, float, int, Finding]]] = defaultdict(list)
+        self._arrivals = 0
+        self.counts: Counter[str] = Counter()
+        self.alerts = 0
+
+    def add(self, finding: Finding) -> None:
+        self.counts[finding.detector] += 1
+        self.alerts += finding.alert
+        self._offer(finding)
+
+    def add_block(self, block: FindingBlock) -> None:
+        self.counts[block.detector] += len(block.scores)
+        self.alerts += int(block.alerts.sum())
+        heap = self._heaps[block.detector]
+        is_full = len(heap) == self._most and (heap[0][0] or not block.alerts.any())
+        for finding in block.best(self._most, above=heap[0][1] if is_full else -1):
+            self._offer(finding)
+
+    def best(self) -> dict[str, list[Finding]]:
+        return {name: [entry[-1] for entry in sorted(heap, reverse=True)] for name, heap in self._heaps.items()}
+
+    def _offer(self, finding: Finding) -> None:
+        self._arrivals += 1
+        heap = self._heaps[finding.detector]
+        heapq.heappush(heap, (finding.alert, finding.score, -self._arrivals, finding))
+        if len(heap) > self._most:
+            heapq.heappop(heap)

@@ -1,0 +1,3 @@
+"""The published methods, one module each, assembled from `learning`. Each has `run(data, study)`."""
+
+STUDIES = ("ddos-transformer", "decontamination")

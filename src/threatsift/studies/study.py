@@ -1,0 +1,90 @@
+"""What every study collects, and how it is written out."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import clone
+
+from threatsift.arrays import Array
+from threatsift.files import atomic_file
+from threatsift.learning.metrics import Metrics, measure, over_folds
+from threatsift.learning.splits import Fold
+from threatsift.output.documents import Document, Section
+
+_SHOWN = ("precision", "recall", "f1", "false_alarms", "roc_auc")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The metrics over all folds, and for the figures the first fold's model, labels and scores."""
+
+    metrics: Metrics
+    model: Any
+    scored: tuple[Array, Array]
+
+
+def run_folds(estimator: Any, rows: Array, labels: Array, folds: Iterable[Fold]) -> Outcome:
+    measured = []
+    first: list[Any] = []
+    for _, train, test in folds:
+        model = clone(estimator).fit(rows[train], labels[train])
+        scores = model.predict_proba(rows[test])[:, 1]
+        measured.append(measure(labels[test], scores))
+        first = first or [model, (labels[test], scores)]
+    return Outcome(over_folds(measured), *first)
+
+
+@dataclass
+class Study:
+    name: str
+    folder: Path
+    quick: bool
+    say: Callable[[str], None]
+    # The budget of the study's search for settings, if the user gave one.
+    trials: int | None = None
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    sections: list[Section] = field(default_factory=list)
+
+    def record(
+        self, model: str, protocol: str, features: str, metrics: Metrics, published: dict[str, float] | None = None
+    ) -> None:
+        self.rows.append(
+            {"model": model, "protocol": protocol, "features": features, "metrics": metrics, "published": published}
+        )
+        self.say(
+            f"{model}, {features}, {protocol}: accuracy {metrics['accuracy']:.4f}, recall {metrics['recall'] or 0:.4f}"
+        )
+
+    def write(self, introduction: str) -> None:
+        warning = (
+            "QUICK RUN on a sample, with short training: these figures show that it works, not how well. " * self.quick
+        )
+        sections = [Section("Method", warning + introduction)]
+        for protocol in dict.fromkeys(row["protocol"] for row in self.rows):
+            rows = [_shown(row) for row in self.rows if row["protocol"] == protocol]
+            sections.append(Section(f"Results: {protocol}", rows=rows))
+        page = Document(f"Study: {self.name}" + " (quick run)" * self.quick, sections + self.sections).as_html()
+        results = json.dumps({"study": self.name, "quick": self.quick, "rows": self.rows}, indent=1)
+        for name, text in (("results.json", results), ("report.html", page)):
+            with atomic_file(self.folder / name) as draft:
+                draft.write_text(text + "\n", encoding="utf-8")
+
+
+def _shown(row: dict[str, Any]) -> dict[str, Any]:
+    metrics, published = row["metrics"], row["published"] or {}
+    return {
+        "model": row["model"],
+        "features": row["features"],
+        "accuracy": metrics["accuracy"],
+        "95% interval": metrics["intervals"].get("accuracy"),
+        **{name.replace("_", " "): metrics.get(name) for name in _SHOWN},
+        "always the larger class": metrics["majority_accuracy"],
+        **(
+            {"published": ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in published.items())}
+            if published
+            else {}
+        ),
+    }

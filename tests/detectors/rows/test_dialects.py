@@ -1,0 +1,93 @@
+"""The same flows get the same scores, whichever meter or copy wrote them."""
+
+import polars as pl
+import pytest
+
+import threatsift
+from tests.synthetic import scenarios
+from tests.synthetic.captures import write_pcap
+from tests.synthetic.tables import cic_table
+from threatsift.inputs.tables.views import UNSW_RAW_COLUMNS
+
+
+def scores(path, **options):
+    return [(each.model, each.subject, each.score) for each in threatsift.scan(path, include_all=True, **options)]
+
+
+@pytest.fixture
+def expected(tmp_path):
+    cic_table().write_csv(tmp_path / "clean.csv")
+    return scores(tmp_path / "clean.csv")
+
+
+def test_the_flood_rows_alert(tmp_path, expected):
+    alerts = [each.subject for each in threatsift.scan(tmp_path / "clean.csv", detectors=["ddos"])]
+    assert alerts == [f"row {number}" for number in range(33, 41)]
+
+
+def test_spaces_repeated_headers_and_twin_columns_change_nothing(tmp_path, expected):
+    header, *lines = cic_table().with_columns(twin=1).write_csv().replace("twin", "Idle Mean").splitlines()
+    header = header.replace(",", ", ")
+    (tmp_path / "messy.csv").write_text("\n".join([header, *lines[:9], header, *lines[9:]]) + "\n")
+    assert scores(tmp_path / "messy.csv") == expected
+
+
+def test_a_missing_column_is_derived_or_named(tmp_path, expected):
+    mean = (pl.col("Total Length of Fwd Packets") / pl.col("Total Fwd Packets")).alias("Fwd Packet Length Mean")
+    cic_table().with_columns(mean).drop("Total Length of Fwd Packets").write_csv(tmp_path / "derived.csv")
+    assert scores(tmp_path / "derived.csv") == expected
+    cic_table().drop("Bwd Packet Length Min").write_csv(tmp_path / "lacking.csv")
+    with pytest.raises(threatsift.InputError, match="Bwd Packet Length Min"):
+        scores(tmp_path / "lacking.csv")
+
+
+def test_the_python_port_is_told_by_its_values(tmp_path, expected):
+    sent, received = pl.col("Total Fwd Packets") + 1, pl.col("Total Backward Packets")
+    seconds, header = pl.col("Flow Duration") / 1e6, 54 * (received > 0)
+    cic_table().select(
+        protocol=6,
+        flow_duration=seconds,
+        flow_pkts_s=(sent + received) / seconds,
+        tot_fwd_pkts=sent,
+        tot_bwd_pkts=received,
+        totlen_fwd_pkts=pl.col("Total Length of Fwd Packets") + 54 * sent,
+        totlen_bwd_pkts=pl.col("Total Length of Bwd Packets") + 54 * received,
+        fwd_pkt_len_max=pl.col("Fwd Packet Length Max") + 54,
+        fwd_pkt_len_min=54,
+        bwd_pkt_len_max=pl.col("Bwd Packet Length Max") + header,
+        bwd_pkt_len_min=header,
+        flow_iat_max=pl.col("Flow IAT Max") / 1e6,
+        idle_mean=0,
+        syn_flag_cnt=1,
+    ).write_csv(tmp_path / "port.csv")
+    assert scores(tmp_path / "port.csv") == expected
+
+
+def test_values_that_leave_the_meter_open_ask_for_the_dialect(tmp_path):
+    cic_table().with_columns(pl.col("Flow Duration") / 7e5).write_csv(tmp_path / "odd.csv")
+    with pytest.raises(threatsift.InputError, match="--dialect"):
+        scores(tmp_path / "odd.csv")
+    assert scores(tmp_path / "odd.csv", dialect="cic-2017")
+
+
+def test_headerless_unsw_files_score_as_their_named_copy(tmp_path, data):
+    table = pl.read_parquet(data / "flows/unsw_nb15/raw_sample_5k.parquet").head(300)
+    assert table.width == len(UNSW_RAW_COLUMNS)
+    table.write_csv(tmp_path / "named.csv")
+    table.write_csv(tmp_path / "bare.csv", include_header=False)
+    named = scores(tmp_path / "named.csv", detectors=["intrusion"])
+    assert len(named) == 300 and scores(tmp_path / "bare.csv", detectors=["intrusion"]) == named
+
+
+def test_a_model_says_when_its_input_is_unfamiliar(tmp_path):
+    cic_table().with_columns(pl.col("^Total.*$") * 10**7 + 10**6).write_csv(tmp_path / "odd.csv")
+    reports = []
+    list(threatsift.scan(tmp_path / "odd.csv", dialect="cic-2017", on_input=reports.append))
+    assert "far from what" in reports[0].message
+
+
+def test_row_models_run_on_captures_only_when_asked(tmp_path):
+    capture = write_pcap(tmp_path / "flood.pcap", scenarios.flood(100, seconds=1))
+    assert not any(subject.startswith("row") for _, subject, _ in scores(capture))
+    assert len(scores(capture, models=["ddos-transformer"])) == 100
+    assert len(scores(capture, detectors=["intrusion"])) == 100

@@ -1,0 +1,24 @@
+"""Each study runs all its models and writes its two files."""
+
+import json
+
+import pytest
+
+from tests.support import run
+
+MODELS = {
+    ("ddos-transformer", "flows"): {"Logistic regression", "Transformer"},
+    ("decontamination", "flows"): {"Decision tree", "Random forest", "XGBoost", "MLP", "1D-CNN", "LSTM"},
+}
+
+
+@pytest.mark.parametrize(("study", "folder"), MODELS)
+def test_a_quick_run(data, tmp_path, study, folder):
+    assert run("reproduce", study, "--data", data / folder, "-o", tmp_path, "--quick").returncode == 0
+    results = json.loads((tmp_path / "results.json").read_text())
+    published = [row for row in results["rows"] if row["published"]]
+    assert results["quick"] and MODELS[study, folder] <= {row["model"] for row in published}
+    assert max(row["metrics"]["roc_auc"] for row in published) > 0.6
+    assert len({row["protocol"] for row in results["rows"]}) > 1
+    page = (tmp_path / "report.html").read_text()
+    assert "QUICK RUN" in page and "data:image/png" in page
