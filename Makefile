@@ -1,20 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PROGRAMS := git tcpdump tshark chromium
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench models
+.PHONY: demo test lint programs bench models
 
 # A scan that finds something exits with 1, and the examples are there to be found.
 demo: .venv/installed
 	$(BIN)/threatsift scan examples; test $$? -eq 1
 
-test: lint
+test: lint programs
 	$(BIN)/pytest --numprocesses 2
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The tests compare against tcpdump and tshark, and open the report in Chromium. Without apt or root, those skip.
+programs:
+	@for program in $(PROGRAMS); do command -v $$program >/dev/null || missing=yes; done; \
+	if [ -n "$$missing" ] && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+			$(PROGRAMS) >/dev/null; \
+	fi
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)

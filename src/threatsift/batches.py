@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from threatsift.arrays import Array
+    from threatsift.traffic.names import Naming
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class PacketBatch:
     """Decoded packets, laid out as `traffic.packets.PACKET`."""
 
     packets: Array
+    names: tuple[Naming, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,4 +39,21 @@ class RowBatch:
     rows: pl.DataFrame
 
 
-Batch = PacketBatch | FlowBatch | RowBatch
+@dataclass(frozen=True)
+class Commit:
+    """`id` is the full commit id, or else the file or row. The texts stay bytes, as any encoding may occur."""
+
+    id: str
+    message: bytes
+    diff: bytes
+    time_s: int | None = None
+    # Whether the diff was longer than what is judged of it.
+    is_cut: bool = False
+
+
+@dataclass(frozen=True)
+class CommitBatch:
+    commits: list[Commit]
+
+
+Batch = PacketBatch | FlowBatch | RowBatch | CommitBatch

@@ -40,7 +40,8 @@ class Pipeline:
         if isinstance(batch, PacketBatch) and any(detector.needs_flows for detector in self.detectors):
             from threatsift.traffic.meter import FlowMeter
 
-            self._meter = self._meter or FlowMeter()
+            lone_packets = any(each.needs_flows and each.needs_lone_packets for each in self.detectors)
+            self._meter = self._meter or FlowMeter(keep_lone_packets=lone_packets)
             yield from self._metered(self._meter.update(batch.packets))
 
     def finish(self) -> Iterator[Found]:

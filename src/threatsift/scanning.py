@@ -71,6 +71,7 @@ def scan(
     together: bool = False,
     dialect: str | None = None,
     date_order: DateOrder | None = None,
+    range: str | None = None,
     on_input: Callable[[InputReport], None] | None = None,
 ) -> Iterator[Finding]:
     """Yield the findings that `threatsift scan` reports for these files and folders.
@@ -82,7 +83,7 @@ def scan(
     names = [os.fspath(name) for group in groups for name in group]
     selection = Selection(detectors, [os.fspath(model) for model in models])
     failures = []
-    for record in Scan(selection, ReadOptions(dialect, date_order), include_all, together).run(names):
+    for record in Scan(selection, ReadOptions(dialect, date_order, range), include_all, together).run(names):
         if isinstance(record, Finding):
             yield record
         elif isinstance(record, FindingBlock):

@@ -27,7 +27,7 @@ class Together:
 
     def takes(self, reading: Reading, models: list[Model]) -> bool:
         """Set the input aside if it is traffic, having looked at when it starts."""
-        if any(model.takes != "traffic" for model in models):
+        if any(model.takes not in ("traffic", "packets") for model in models):
             return False
         if reading.source.size is None:
             raise UsageError(f"--together reads each input twice, so {reading.source.name} must be a file")
@@ -48,6 +48,7 @@ class Together:
 
     def _batches(self, source: Source) -> Iterator[Batch]:
         with Reading(source, self._options, self._on_bytes) as reading:
+            reading.attempt(lambda input: setattr(input, "wants_names", True))
             yield from reading.batches()
             self._reports.append(reading.report())
 

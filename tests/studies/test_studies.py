@@ -9,6 +9,8 @@ from tests.support import run
 MODELS = {
     ("ddos-transformer", "flows"): {"Logistic regression", "Transformer"},
     ("decontamination", "flows"): {"Decision tree", "Random forest", "XGBoost", "MLP", "1D-CNN", "LSTM"},
+    ("swarm", "captures"): {"Grey wolf", "Bee colony"},
+    ("patch-rnn", "patches"): {"RNN", "LSTM", "GRU", "Bi-LSTM"},
 }
 
 

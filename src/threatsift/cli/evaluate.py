@@ -1,7 +1,11 @@
 """`threatsift evaluate`."""
 
+from dataclasses import replace
+from pathlib import Path
+
 from threatsift.cli import console, options
 from threatsift.inputs.interface import ReadOptions
+from threatsift.inputs.sources import expand
 from threatsift.models.folder import load_model
 
 
@@ -24,6 +28,10 @@ def evaluate(
 
     labelling = Labelling(label, benign or (), ReadOptions(dialect, date_order))
     scored = recipe_for(loaded.detector).score(loaded, data, labelling, console.complain)
+    trained_on = {part for entry in loaded.training_data for part in entry.get("files", entry["name"]).split()}
+    if seen := sorted(trained_on & {Path(source.name).name for source in expand(data)}):
+        warning = f"The model was trained on a file named {seen[0]}, so these figures may flatter it."
+        scored = replace(scored, notes=[*scored.notes, warning])
     protocol = f"threshold {loaded.threshold:.4f}"
     document = Document(f"{loaded.name} on {', '.join(data)}", scored.sections(protocol, draw=format == "html"))
     record = {"model": loaded.name, "threshold": loaded.threshold, **scored.result(protocol)}

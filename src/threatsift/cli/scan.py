@@ -22,12 +22,13 @@ def scan(
     include_all: Annotated[bool, Option("--all", help="Also list the scored items that are not alerts.")] = False,
     format: Annotated[Literal["table", "jsonl", "csv"], Option(help="How to write the findings.")] = "table",
     output: options.Output = None,
+    range: Annotated[str | None, Option(metavar="A..B", help="The commits of a repository to scan.")] = None,
     together: Annotated[bool, Option("--together", help="Join rotated captures or logs into one timeline.")] = False,
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
 ) -> None:
     """Scan captures, flow logs and flow tables, each recognised by its content."""
-    selection, read = Selection(detector or (), model or ()), ReadOptions(dialect, date_order)
+    selection, read = Selection(detector or (), model or ()), ReadOptions(dialect, date_order, range)
     console.refuse_to_overwrite(output, inputs)
     sources = list(expand(inputs))
     console.refuse_to_overwrite(output, (source.name for source in sources if source.must_be_read))

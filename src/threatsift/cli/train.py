@@ -29,7 +29,9 @@ def train(
         float | None, Option(metavar="RATE", parser=options.rate, help="Set the threshold to this rate.")
     ] = None,
     features: Annotated[str | None, Option(metavar="SET", help="The feature set; see docs/training.md.")] = None,
-    select: Annotated[str | None, Option(metavar="HOW", help="Keep this many of the best features.")] = None,
+    select: Annotated[
+        str | None, Option(metavar="HOW", help="Keep this many features, or those that gwo or abc picks.")
+    ] = None,
     smote: Annotated[bool, Option("--smote", help="Oversample the smaller class in each training fold.")] = False,
     audit: Annotated[bool, Option(help="Remove the columns that `audit` would.")] = True,
     preset: options.Preset = None,

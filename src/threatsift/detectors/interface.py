@@ -22,6 +22,8 @@ class Detector(ABC):
 
     # Whether packets must be metered into flows for it.
     needs_flows = False
+    # Whether that includes the lone packets which a flood pushes out of the full flow table.
+    needs_lone_packets = True
     # Whether it reads the flows of a log.
     reads_logs = True
 

@@ -8,16 +8,26 @@ from threatsift.errors import UnknownFormatError, UsageError
 from threatsift.inputs.interface import Input
 from threatsift.models.folder import Model, load_model
 
-DETECTORS = ("ddos", "intrusion")
+DETECTORS = ("ddos", "intrusion", "c2", "patch")
 
 # By a model's detector and what it takes.
 _CLASSES = {
     ("ddos", "traffic"): "ddos.detector:FloodDetector",
     ("ddos", "rows"): "rows.detector:RowDetector",
+    ("c2", "traffic"): "c2.detector:ControllerDetector",
+    ("c2", "packets"): "c2.address_windows:AddressWindowDetector",
+    ("patch", "commits"): "patch.detector:EnsembleDetector",
+    ("patch", "commit words"): "patch.detector:RecurrentDetector",
     ("intrusion", "rows"): "rows.detector:RowDetector",
 }
-_READS = {"traffic": ("capture", "flow-log"), "rows": ("capture", "flow-log", "table")}
-_DEFAULTS = {"capture": ("ddos-window",), "flow-log": ("ddos-window",)}
+_READS = {
+    "commits": ("commits",),
+    "commit words": ("commits",),
+    "packets": ("capture",),
+    "traffic": ("capture", "flow-log"),
+    "rows": ("capture", "flow-log", "table"),
+}
+_DEFAULTS = {"commits": ("patch",), "capture": ("ddos-window", "c2"), "flow-log": ("ddos-window", "c2")}
 
 
 class Selection:
@@ -45,7 +55,11 @@ class Selection:
         if input.kind == "table":
             return _row_models(input)
         # Per-flow models transfer poorly to other networks, so on traffic they run only when asked for.
-        asked = (_row_models(input)[-1:] or ("intrusion-cic",)) if "intrusion" in self._detectors else ()
+        asked = (
+            (_row_models(input)[-1:] or ("intrusion-cic",))
+            if "intrusion" in self._detectors and input.kind in _READS["rows"]
+            else ()
+        )
         return (*_DEFAULTS[input.kind], *asked)
 
 

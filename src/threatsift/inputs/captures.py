@@ -11,6 +11,7 @@ from threatsift.errors import InputError
 from threatsift.inputs.interface import Input, Tally
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
 from threatsift.traffic import decoding, framing
+from threatsift.traffic.names import namings
 from threatsift.traffic.packets import PACKET
 
 MAX_INTERFACES = 65_536
@@ -38,8 +39,8 @@ class Capture(Input):
             chunk = np.frombuffer(data, np.uint8)
             while reason != framing.NEEDS_BYTES:
                 at, count, reason = walker.walk(chunk, at, self._frames)
-                if len(packets := self._decode(chunk, self._frames[:count])):
-                    yield PacketBatch(packets)
+                if len((batch := self._decode(chunk, self._frames[:count])).packets):
+                    yield batch
                 if reason in (framing.BAD_LENGTH, framing.BAD_INTERFACE):
                     fault = "an impossible length" if reason == framing.BAD_LENGTH else "an unknown interface"
                     raise InputError(f"corrupt: the record after packet {self._tally.records:,} has {fault}")
@@ -47,7 +48,7 @@ class Capture(Input):
         if rest:
             raise InputError(f"truncated: it ends inside the record after packet {self._tally.records:,}")
 
-    def _decode(self, chunk: Array, frames: Array) -> Array:
+    def _decode(self, chunk: Array, frames: Array) -> PacketBatch:
         packets, outcomes = np.empty(len(frames), PACKET), np.empty(len(frames), np.uint8)
         count = decoding.decode_frames(chunk, frames, self._fragment_ports, packets, outcomes)
         self._tally.records += len(frames)
@@ -57,7 +58,7 @@ class Capture(Input):
             links = frames["link_type"][outcomes == decoding.UNKNOWN_LINK]
             for link_type, skipped in zip(*np.unique(links, return_counts=True), strict=True):
                 self._tally.skip(f"unsupported link type {link_type}", int(skipped))
-        return packets[:count]
+        return PacketBatch(packets[:count], namings(chunk, frames, outcomes, packets) if self.wants_names else ())
 
 
 class _PcapWalker:

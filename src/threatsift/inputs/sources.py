@@ -8,7 +8,7 @@ from pathlib import Path
 from threatsift.inputs.streams import STDIN
 
 # A file with such a name is meant to be read, so failing to is an error even inside a folder.
-_PROMISING_SUFFIXES = {".pcap", ".pcapng", ".cap", ".binetflow"}
+_PROMISING_SUFFIXES = {".pcap", ".pcapng", ".cap", ".binetflow", ".patch", ".diff", ".warc"}
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,16 @@ class Source:
         return path.stat().st_size if self.name != STDIN and os.path.isfile(path) else None  # noqa: PTH113
 
 
+def is_repository(name: str) -> bool:
+    def has(*parts: str) -> bool:
+        return all(os.path.exists(Path(name, part)) for part in parts)  # noqa: PTH110 (unlike Path, it never raises)
+
+    return name != STDIN and (has(".git") or has("HEAD", "objects", "refs"))
+
+
 def is_folder(name: str) -> bool:
-    return name != STDIN and os.path.isdir(name)  # noqa: PTH112 (unlike Path, it never raises)
+    """Whether it is walked. A repository is one input."""
+    return name != STDIN and os.path.isdir(name) and not is_repository(name)  # noqa: PTH112
 
 
 def expand(names: Iterable[str]) -> Iterator[Source]:
@@ -51,10 +59,10 @@ def _walk(top: str) -> Iterator[str]:
             if (status.st_dev, status.st_ino) in seen:
                 continue
             seen.add((status.st_dev, status.st_ino))
-            if Path(path).is_dir():
+            if is_folder(path):
                 with os.scandir(path) as entries:
                     pending += sorted((entry.path for entry in entries), reverse=True)
-            elif Path(path).is_file():
+            elif Path(path).is_file() or Path(path).is_dir():
                 yield path
         except OSError:
             yield path  # opening it fails again, and that is reported like any unreadable input

@@ -11,6 +11,8 @@ from threatsift.errors import InputError
 
 STDIN = "-"
 CHUNK_BYTES = 4 << 20
+# How much of a text is looked at to recognise it.
+HEAD_BYTES = 256 << 10
 
 # Real captures and logs compress at most about 100 to 1.
 MAX_COMPRESSION_RATIO = 500

@@ -7,6 +7,7 @@ import numpy as np
 
 from threatsift.arrays import Array
 from threatsift.batches import Batch, FlowBatch, PacketBatch
+from threatsift.traffic.names import Naming
 from threatsift.traffic.records import concatenate, select
 
 
@@ -28,11 +29,13 @@ def in_time_order(parts: list[Part]) -> Iterator[Batch]:
     """Packets are interleaved by time, so that flows continue across files. Logs need no order."""
     waiting = sorted(parts, key=lambda part: part.start_us, reverse=True)
     running: list[tuple[Array, Iterator[Batch]]] = []
+    names: list[Naming] = []
 
     def pull(batches: Iterator[Batch]) -> Iterator[Batch]:
         for batch in batches:
             if isinstance(batch, PacketBatch):
                 running.append((batch.packets, batches))
+                names.extend(batch.names)
                 return
             yield batch
 
@@ -44,7 +47,9 @@ def in_time_order(parts: list[Part]) -> Iterator[Batch]:
             continue
         heads, running = running, []
         due = concatenate([select(packets, packets["time_us"] <= horizon_us) for packets, _ in heads])
-        yield PacketBatch(select(due, np.argsort(due["time_us"], kind="stable")) if len(heads) > 1 else due)
+        due = select(due, np.argsort(due["time_us"], kind="stable")) if len(heads) > 1 else due
+        yield PacketBatch(due, tuple(names))
+        names.clear()
         for packets, batches in heads:
             if len(later := select(packets, packets["time_us"] > horizon_us)):
                 running.append((later, batches))

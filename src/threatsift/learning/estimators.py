@@ -13,11 +13,11 @@ from threatsift.models.scaling import Scaling
 
 NETWORK_KINDS = ("mlp", "cnn", "lstm", "transformer")
 _TREE_KINDS = ("xgboost", "tree", "forest", "boosting")  # they see only the order of values anyway
-KINDS = ("xgboost", "logistic", "tree", "forest", "boosting", "svm", "knn", *NETWORK_KINDS)
+KINDS = ("xgboost", "logistic", "tree", "forest", "boosting", "svm", "knn", "gwo", "abc", *NETWORK_KINDS)
 TITLES = {
     "logistic": "Logistic regression", "tree": "Decision tree", "forest": "Random forest", "xgboost": "XGBoost",
     "boosting": "Gradient boosting", "svm": "SVM", "knn": "k-NN", "mlp": "MLP", "cnn": "1D-CNN", "lstm": "LSTM",
-    "transformer": "Transformer",
+    "transformer": "Transformer", "gwo": "Grey wolf", "abc": "Bee colony",
 }  # fmt: skip
 
 
@@ -111,6 +111,10 @@ def _shallow(kind: str, seed: int) -> Any:
     from xgboost import XGBClassifier
 
     check_kind(kind)
+    if kind in ("gwo", "abc"):
+        from threatsift.learning.swarm import PrototypeClassifier
+
+        return PrototypeClassifier(kind, random_state=seed)
     return {
         "logistic": linear_model.LogisticRegression(solver="liblinear", class_weight="balanced", random_state=seed),
         "tree": tree.DecisionTreeClassifier(random_state=seed),

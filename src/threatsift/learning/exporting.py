@@ -45,17 +45,27 @@ def familiarity_arrays(rows: Array) -> dict[str, Array]:
     return {**arrays, "familiar_reach": np.quantile(familiarity.distances(rows, arrays), 0.99) + 1e-3}
 
 
+def boosted_trees(model: Any, absent_from: int | None = None) -> dict[str, Array]:
+    """An XGBoost model with a base score of a half, fitted on rows without gaps.
+
+    Features from the position `absent_from` on were either 1 or left out of a sparse matrix.
+    """
+    trees = json.loads(model.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+    return _joined(_xgboost_tree(tree, absent_from) for tree in trees)
+
+
 def _parameters(kind: str, model: Any) -> dict[str, Any]:
     if kind == "logistic":
         return {"coefficients": model.coef_[0], "bias": model.intercept_[0]}
     if kind == "svm":
         points, coefficients = model.support_vectors_, model.dual_coef_[0]
         return {"points": points, "coefficients": coefficients, "bias": model.intercept_[0], "gamma": model._gamma}
+    if kind in ("gwo", "abc"):
+        return {"prototypes": model.prototypes_}
     if kind == "knn":
         return {"points": model._fit_X, "labels": model._y, "neighbours": model.n_neighbors}
     if kind == "xgboost":
-        trees = json.loads(model.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-        return {**_joined(map(_xgboost_tree, trees)), "bias": 0.0}
+        return {**boosted_trees(model), "bias": 0.0}
     if kind == "boosting":
         prior = model.init_.class_prior_
         trees = (_sklearn_tree(stage[0], 0, model.learning_rate) for stage in model.estimators_)
@@ -71,7 +81,7 @@ def _sklearn_tree(estimator: Any, output: int, weight: float) -> Tree:
     return tree.children_left, tree.children_right, tree.feature, thresholds, tree.value[:, 0, output] * weight
 
 
-def _xgboost_tree(tree: dict[str, Any]) -> Tree:
+def _xgboost_tree(tree: dict[str, Any], absent_from: int | None) -> Tree:
     left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
     conditions, cover = np.array(tree["split_conditions"], np.float32), np.array(tree["sum_hessian"])
     values = conditions.astype(np.float64)  # a leaf keeps its value in place of a condition
@@ -79,7 +89,12 @@ def _xgboost_tree(tree: dict[str, Any]) -> Tree:
         children = [left[node], right[node]]
         values[node] = np.average(values[children], weights=cover[children] + 1e-12)
     # XGBoost goes left below the threshold; our trees also at it.
-    return left, right, np.array(tree["split_indices"]), np.nextafter(conditions, -np.inf), values
+    features, thresholds = np.array(tree["split_indices"]), np.nextafter(conditions, -np.inf)
+    if absent_from is not None:
+        is_flag = (features >= absent_from) & (left >= 0)
+        swapped, thresholds[is_flag] = is_flag & ~np.array(tree["default_left"], bool), 0.5
+        left, right = np.where(swapped, right, left), np.where(swapped, left, right)
+    return left, right, features, thresholds, values
 
 
 def _joined(trees: Iterable[Tree]) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,7 @@ from threatsift.learning.labels import LABEL_COLUMNS, family_names, is_attack
 MAX_ROWS = 500_000
 _MAX_CELLS = 25_000_000
 
+_DOCUMENTS = (".html", ".htm", ".patch", ".diff")
 Say = Callable[[str], None]
 
 
@@ -42,6 +44,8 @@ class LabelledTable:
     cells: pl.DataFrame
     labels: pl.Series
     families: pl.Series
+    # The label column as it was written.
+    words: pl.Series
 
     def viewed(self, view: View) -> pl.DataFrame:
         cells = Cells(self.cells, view.columns, self.table.decimal_comma, TimeReader())
@@ -72,6 +76,26 @@ def each_table(names: Sequence[str], options: ReadOptions) -> Iterator[tuple[str
                 raise InputError(f"{source.name}: {reading.error or 'is not a table'}")
     if not count:
         raise InputError(f"there is no table in {', '.join(names)}")
+
+
+def tables_among(
+    names: Sequence[str], labelling: Labelling, fits: Callable[[Table], bool], needs: str
+) -> tuple[list[str], list[str]]:
+    """The tables that fit, and the folders that hold none and so must be labelled by their subfolders."""
+    tables, folders = [], []
+    for name in names:
+        found = []
+        for source in expand([name]):
+            if source.folder and Path(source.name).suffix.lower() in _DOCUMENTS:
+                continue
+            with Reading(source, labelling.read) as reading:
+                if reading.input and reading.input.table and fits(reading.input.table):
+                    found.append(source.name)
+                elif not source.folder:
+                    raise InputError(f"{name}: {reading.error or f'is not a table with the {needs}'}")
+        tables += found
+        folders += [] if found else [name]
+    return tables, folders
 
 
 def load_tables(names: Sequence[str], labelling: Labelling, say: Say, most_rows: int = MAX_ROWS) -> list[LabelledTable]:
@@ -108,9 +132,9 @@ def _load(source: str, table: Table, labelling: Labelling, most_rows: int, say: 
         raise InputError("it has no labelled rows")
     named = table.find("attack_cat", "family", "detailed_label", "attack_type")
     has_names = named and _typed(cells[named], False).dtype == pl.String
-    return LabelledTable(
-        source, table, cells.drop(label), labels, family_names(cells[named if named and has_names else label])
-    )
+    words = family_names(cells[label])
+    families = family_names(cells[named]) if named and has_names else words
+    return LabelledTable(source, table, cells.drop(label), labels, families, words)
 
 
 def _sampled(table: Table, most_rows: int) -> pl.DataFrame:

@@ -1,10 +1,12 @@
 """Reading labels as people write them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import polars as pl
 
 from threatsift.errors import InputError
+from threatsift.inputs.sources import Source, expand
 
 LABEL_COLUMNS = (
     "label",
@@ -19,7 +21,7 @@ LABEL_COLUMNS = (
     "y",
 )
 _BENIGN = (
-    r"^(0|0[.,]0+|false|no|ok|good|clean|negative|background|ham|non[-_ ]?security|not[-_ ]?phish(ing)?)$"
+    r"^(0|0[.,]0+|false|no|ok|good|clean|negatives?|background|ham|non[-_ ]?security|not[-_ ]?phish(ing)?)$"
     r"|^(flow=)?(from-|to-)?(benign|normal|legit)"
 )
 
@@ -47,3 +49,13 @@ def require_both_classes(labels: pl.Series, names: pl.Series, least: int = 10) -
         raise InputError(
             f"learning needs {least} distinct examples of each class; there are {benign:,} benign, {attacks:,} not"
         )
+
+
+def labelled_by_folder(folder: str, benign: Sequence[str] = ()) -> Iterator[tuple[Source, bool, str]]:
+    """Each file with its label, from folders such as `benign/` and `phishing/`: this one, or those in it."""
+    if not Path(folder).is_dir():
+        raise InputError(f"{folder} is neither a labelled table nor a folder")
+    for source in expand([folder]):
+        inside = Path(source.name).relative_to(folder).parts[:-1]
+        word = inside[0] if inside else Path(folder).resolve().name
+        yield source, bool(is_attack(pl.Series([word]), benign)[0]), word

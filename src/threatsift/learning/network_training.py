@@ -3,7 +3,7 @@
 import copy
 import io
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from threatsift.arrays import Array
 
-Batches = Callable[[Array, int, bool], Iterable[tuple[Tensor, Tensor]]]
 History = list[dict[str, float]]
 
 
@@ -26,6 +25,8 @@ class Schedule:
     patience: int = 4
     # The rate is multiplied by this after each epoch.
     slowdown: float = 1.0
+    # The longest gradient, or 0 for any. Recurrent networks' gradients can explode.
+    clip: float = 0
 
 
 def row_batches(inputs: Array, size: int, shuffle: bool) -> Iterable[tuple[Tensor, Tensor]]:
@@ -40,7 +41,6 @@ def fit_network(
     training: tuple[Array, Array],
     validation: tuple[Array, Array],
     schedule: Schedule,
-    batches: Batches = row_batches,
 ) -> History:
     """Leave the network with the weights of its best epoch, and return the curves."""
     # Tiny gradients otherwise take the processor's slow path: six times slower on a GRU.
@@ -53,13 +53,15 @@ def fit_network(
     for epoch in range(schedule.epochs):
         network.train()
         seen = torch.empty(len(labels))
-        for inputs, positions in batches(training[0], schedule.batch_size, True):
+        for inputs, positions in row_batches(training[0], schedule.batch_size, True):
             logits = network(inputs)
             optimiser.zero_grad()
             loss_of(logits, labels[positions]).backward()  # type: ignore[no-untyped-call]
+            if schedule.clip:
+                nn.utils.clip_grad_norm_(network.parameters(), schedule.clip)
             optimiser.step()
             seen[positions] = logits.detach()
-        held = torch.from_numpy(network_logits(network, validation[0], batches))
+        held = torch.from_numpy(network_logits(network, validation[0]))
         history.append(
             {
                 "training loss": float(loss_of(seen, labels)),
@@ -78,19 +80,19 @@ def fit_network(
     return history
 
 
-def network_logits(network: nn.Module, inputs: Array, batches: Batches = row_batches) -> Array:
+def network_logits(network: nn.Module, inputs: Array) -> Array:
     network.eval()
     logits = torch.empty(len(inputs))
     with torch.no_grad():
-        for batch, positions in batches(inputs, 256, False):
+        for batch, positions in row_batches(inputs, 256, False):
             logits[positions] = network(batch)
     return logits.numpy()
 
 
-def to_onnx(network: nn.Module, example: Array, variable_length: bool = False) -> bytes:
+def to_onnx(network: nn.Module, example: Array) -> bytes:
     """`example` needs two rows: with one, the batch size is frozen into the graph."""
     network.eval()
-    axes = {"inputs": {0: "batch", 1: "length"} if variable_length else {0: "batch"}, "logits": {0: "batch"}}
+    axes = {"inputs": {0: "batch"}, "logits": {0: "batch"}}
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter is quick, handles recurrent layers and embeds no source paths.

@@ -27,6 +27,8 @@ SPACES: dict[str, Space] = {
         "n_estimators": (50, 400),
         "min_child_weight": (0.1, 20.0),
     },
+    "gwo": {"random_state": (1, 1000)},
+    "abc": {"random_state": (1, 1000)},
     "svm": {"C": (0.1, 100.0)},
     "knn": {"n_neighbors": (1, 15)},
     **dict.fromkeys(("mlp", "cnn", "lstm"), _NETWORK),

@@ -39,8 +39,15 @@ class Model:
         """The parameters as the dataclass that the detector expects."""
         try:
             return shape(**self.parameters)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, AttributeError) as error:
             raise self.damaged(f"its parameters do not fit ({error})") from None
+
+    def once(self, name: str, load: Callable[[], Settings]) -> Settings:
+        """What `load` gave the first time: a detector is made for every file, and weights are slow to load."""
+        loaded: dict[str, Settings] = vars(self).setdefault("_loaded", {})
+        if name not in loaded:
+            loaded[name] = load()
+        return loaded[name]
 
     def damaged(self, cause: str) -> ModelError:
         return ModelError(f"the model in {self.folder} is damaged: {cause}")

@@ -104,10 +104,17 @@ class NeighbourScorer(Scorer):
         return np.asarray(np.log(share / (1 - share)))
 
 
+class PrototypeScorer(Scorer):
+    def _logits(self, scaled: Array) -> Array:
+        distances = np.sqrt(squared_distances(scaled, self.arrays["prototypes"]))
+        return np.asarray(distances[:, 0] - distances[:, 1])
+
+
 _SCORERS: dict[str, type[Scorer]] = {
     "logistic": LinearScorer,
     "svm": KernelScorer,
     "knn": NeighbourScorer,
+    **dict.fromkeys(("gwo", "abc"), PrototypeScorer),
     **dict.fromkeys(("tree", "forest"), ForestScorer),
     **dict.fromkeys(("xgboost", "boosting"), TreeScorer),
     **dict.fromkeys(("mlp", "cnn", "lstm", "transformer"), NetworkScorer),
@@ -137,6 +144,10 @@ def load_arrays(model: Model) -> dict[str, Array]:
 
 def load_scorer(model: Model, features: int | None = None) -> Scorer:
     """`features` is the width of a row, where that is not the number of named features."""
+    return model.once("scorer", lambda: _tried_scorer(model, features))
+
+
+def _tried_scorer(model: Model, features: int | None) -> Scorer:
     with loading(model):
         scorer = _SCORERS[model.kind](model, load_arrays(model))
         trial = np.zeros((2, features or len(model.features)), np.float32)

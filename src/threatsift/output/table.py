@@ -81,7 +81,9 @@ def _table(detector: str, findings: list[Finding]) -> Table:
 
 def _explanation(finding: Finding) -> Text:
     text = Text(printable(finding.title), style="bold" if finding.alert else "dim")
-    text = Text.assemble(text, "" if finding.alert else f" ({printable(finding.verdict)})")
+    text = Text.assemble(
+        text, "" if finding.alert and finding.detector != "patch" else f" ({printable(finding.verdict)})"
+    )
     for reason in finding.reasons:
         text.append(f"\n- {printable(reason)}")
     if "bpf" in finding.details:

@@ -39,7 +39,7 @@ drops rows that repeat in every column, so rows that the model cannot tell apart
 The honest protocol drops rows that repeat in the model's own inputs. The first of the five folds is the 80/20 split.
 Our reading: a dense layer maps the features to 10 steps of 16 values; only missing and infinite values are imputed,
 since a zero means "no reply". "Rank inputs" is our variant: the same network, with each feature scaled by its rank
-among the training rows, and 12 epochs whose learning rate falls by a quarter each.""".replace("\n", " ")
+among the training rows, and 12 epochs whose learning rate falls by a quarter each."""
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ official split, which needs both partition files; with one, a 70/30 split of its
 honest protocol first drops rows that repeat in the 29 features, and scales each by its rank in the training rows.
 Our reading:
 UNSW-NB15 has no ransomware class, so the label is attack or normal. The paper gives no layer sizes, so those are ours;
-the networks stop early on a tenth of the training rows.""".replace("\n", " ")
+the networks stop early on a tenth of the training rows."""
 
 
 def run(data: Path, study: Study) -> None:

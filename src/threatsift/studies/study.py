@@ -9,6 +9,7 @@ from typing import Any
 from sklearn.base import clone
 
 from threatsift.arrays import Array
+from threatsift.errors import InputError
 from threatsift.files import atomic_file
 from threatsift.learning.metrics import Metrics, measure, over_folds
 from threatsift.learning.splits import Fold
@@ -59,10 +60,12 @@ class Study:
         )
 
     def write(self, introduction: str) -> None:
+        if not self.rows:
+            raise InputError("the data is too small for any part of the study")
         warning = (
             "QUICK RUN on a sample, with short training: these figures show that it works, not how well. " * self.quick
         )
-        sections = [Section("Method", warning + introduction)]
+        sections = [Section("Method", warning + introduction.replace("\n", " "))]
         for protocol in dict.fromkeys(row["protocol"] for row in self.rows):
             rows = [_shown(row) for row in self.rows if row["protocol"] == protocol]
             sections.append(Section(f"Results: {protocol}", rows=rows))

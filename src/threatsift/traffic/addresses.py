@@ -107,3 +107,23 @@ def _read_dotted(text: Array, lengths: Array, lows: Array) -> None:
     for number in range(len(lengths)):
         lows[number] = _dotted_value(text, start, start + lengths[number])
         start += lengths[number]
+
+
+def within(side: str, *networks: str) -> pl.Expr:
+    """Whether the address in the columns `{side}_high` and `{side}_low` is in one of the networks."""
+    high, low, tests = pl.col(f"{side}_high"), pl.col(f"{side}_low"), []
+    for network in map(ipaddress.ip_network, networks):
+        first, last = halves(network[0]), halves(network[-1])
+        bounds = [pl.lit(half, pl.UInt64) for half in (*first, *last)]
+        tests.append(high.is_between(bounds[0], bounds[2]) & low.is_between(bounds[1], bounds[3]))
+    return pl.any_horizontal(tests)
+
+
+def is_private(side: str) -> pl.Expr:
+    ranges = "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 fc00::/7 fe80::/10 ::1"
+    return within(side, *ranges.split())
+
+
+def endpoint_text(high: int, low: int, port: int) -> str:
+    host = address(high, low)
+    return f"{host}:{port}" if host.version == 4 else f"[{host}]:{port}"

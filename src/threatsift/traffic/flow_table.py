@@ -222,13 +222,15 @@ def mark_evicted(flows: Array, wanted: int) -> int:
 
 
 @kernel
-def retire_flows(flows: Array, index: Array, retired: Array) -> int:
+def retire_flows(flows: Array, index: Array, retired: Array, keep_lone_packets: bool) -> tuple[int, int]:
     """Move ended flows to `retired` and the others to the front, filling the cleared `index`."""
     mask = len(index) - 1
-    kept = 0
+    kept = moved = 0
     for position in range(len(flows)):
         if flows[position].ending != OPEN:
-            retired[position - kept] = flows[position]
+            if keep_lone_packets or flows[position].fwd_packets + flows[position].bwd_packets > 1:
+                retired[moved] = flows[position]
+                moved += 1
             continue
         if kept != position:
             flows[kept] = flows[position]
@@ -237,4 +239,4 @@ def retire_flows(flows: Array, index: Array, retired: Array) -> int:
             slot = (slot + 1) & mask
         index[slot].tag, index[slot].flow = flows[kept].tag, kept + 1
         kept += 1
-    return kept
+    return kept, moved

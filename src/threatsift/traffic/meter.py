@@ -20,7 +20,11 @@ _SWEEP_EVERY_US = 10_000_000
 class FlowMeter:
     """Groups packets into two-way flows. The sender of a flow's first packet is its source."""
 
-    def __init__(self, max_flows: int = MAX_FLOWS, active_timeout_s: int = ACTIVE_TIMEOUT_S) -> None:
+    def __init__(
+        self, max_flows: int = MAX_FLOWS, active_timeout_s: int = ACTIVE_TIMEOUT_S, keep_lone_packets: bool = True
+    ) -> None:
+        """Without `keep_lone_packets`, flows of one packet are dropped when the table overflows."""
+        self._keep_lone_packets = keep_lone_packets
         timeouts_s = (TCP_TIMEOUT_S, CLOSED_TIMEOUT_S, OTHER_TIMEOUT_S, active_timeout_s)
         self._timeouts = np.array([tuple(seconds * 1_000_000 for seconds in timeouts_s)], flow_table.TIMEOUTS)
         self._flows = np.empty(max_flows, flow_table.FLOW)
@@ -63,14 +67,16 @@ class FlowMeter:
         ended = flow_table.mark_expired(live, now_us, self._timeouts)
         evicted = flow_table.mark_evicted(live, max(0, at_least - ended))
         self.evicted += evicted
-        yield from self._retire(ended + evicted)
+        yield from self._retire(ended + evicted, self._keep_lone_packets or not evicted)
 
-    def _retire(self, count: int) -> Iterator[pl.DataFrame]:
+    def _retire(self, count: int, keep_lone_packets: bool = True) -> Iterator[pl.DataFrame]:
         if count:
             retired = np.empty(count, flow_table.FLOW)
             self._index.view(np.uint8).fill(0)
-            self._used = flow_table.retire_flows(self._flows[: self._used], self._index, retired)
-            yield _in_schema(to_frame(retired))
+            live = self._flows[: self._used]
+            self._used, count = flow_table.retire_flows(live, self._index, retired, keep_lone_packets)
+            if count:
+                yield _in_schema(to_frame(retired[:count]))
 
 
 def _in_schema(flows: pl.DataFrame) -> pl.DataFrame:

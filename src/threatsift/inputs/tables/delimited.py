@@ -29,7 +29,7 @@ class DelimitedTable(Table):
         ends = [line.end() for line, _ in zip(_LINE.finditer(head), range(layout.lines_before_data), strict=False)]
         stream.skip(ends[-1] if ends else 0)
 
-    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         for block in self._record_blocks():
             block, cut = without_cut_row(block, self._separator, len(self.columns))
             frame = parse_block(block, self.columns, columns, self._separator)

@@ -36,9 +36,15 @@ class Table(ABC):
         names = {column_key(name): name for name in reversed(self.columns)}
         return next((names[key] for key in map(column_key, spellings) if key in names), None)
 
+    def texts(self, frame: pl.DataFrame, *spellings: str) -> pl.Series:
+        """A column of one of this table's frames as text, which is empty where it is missing."""
+        if not (name := self.find(*spellings)) or frame[name].dtype.is_nested():
+            return pl.repeat("", frame.height, eager=True)
+        return frame[name].cast(pl.String, strict=False).fill_null("")
+
     @abstractmethod
-    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """Stream these columns once, counting the rows in the tally."""
+    def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
+        """Stream these columns once, counting the rows in the tally. `large_cells` warns of whole documents."""
 
 
 def distinct_names(header: Iterable[str]) -> list[str]:

@@ -29,7 +29,7 @@ class JsonLinesTable(Table):
         self._paths.update({".".join(path): path for path in paths if not self.find(".".join(path))})
         self.columns = list(self._paths)
 
-    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         paths = {name: self._paths[name] for name in columns}
         for block in line_blocks(self._stream):
             try:

@@ -1,32 +1,32 @@
 """Choosing the table reader for a stream."""
 
-import codecs
 import re
 from contextlib import ExitStack
 
 from threatsift.inputs.interface import Tally
-from threatsift.inputs.streams import Stream
+from threatsift.inputs.streams import HEAD_BYTES, Stream
+from threatsift.inputs.tables import json_array
 from threatsift.inputs.tables.delimited import DelimitedTable
-from threatsift.inputs.tables.interface import Table
+from threatsift.inputs.tables.interface import MAX_LINE_BYTES, Table
 from threatsift.inputs.tables.json_lines import JsonLinesTable
 from threatsift.inputs.tables.layout import find_layout
 from threatsift.inputs.tables.parquet import ParquetTable
 from threatsift.inputs.tables.views import UNSW_RAW_COLUMNS
 from threatsift.inputs.tables.zeek_tsv import FIELDS_LINE, ZeekTable
 
-HEAD_BYTES = 256 << 10
-
 
 def open_table(stream: Stream, tally: Tally, resources: ExitStack) -> Table | None:
     """The table in the stream, or None if it holds none."""
     if stream.peek(4) == b"PAR1":
         return ParquetTable(stream, tally, resources)
-    if stream.peek(3) == codecs.BOM_UTF8:
-        stream.skip(3)
     head = stream.peek(HEAD_BYTES)
     if b"\0" in head[:1024]:
         return None
+    if json_array.OPENING.match(head):
+        stream = Stream(json_array.as_lines(stream))
+        head = stream.peek(HEAD_BYTES)
     if head.lstrip().startswith(b"{"):
+        head = head if b"\n" in head else stream.peek(MAX_LINE_BYTES)  # the first record may hold a whole page
         table = JsonLinesTable(stream, head, tally)
         return table if table.columns else None
     if head.lstrip().startswith(b"#") and (fields := FIELDS_LINE.search(head)):

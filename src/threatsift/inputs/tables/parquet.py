@@ -26,10 +26,11 @@ class ParquetTable(Table):
             self._stored_names = self._scan.collect_schema().names()
         self.columns = distinct_names(self._stored_names)
 
-    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         scan = self._scan.select(pl.nth(self.columns.index(name)).alias(name) for name in columns)
+        rows = 256 if large_cells else min(200_000, _BATCH_CELLS // len(columns))
         with _explained():
-            for frame in scan.collect_batches(chunk_size=min(200_000, _BATCH_CELLS // len(columns))):
+            for frame in scan.collect_batches(chunk_size=rows):
                 self.tally.records += frame.height
                 yield frame
 

@@ -29,7 +29,7 @@ class ZeekTable(Table):
         # IoT-23 appends its labels with spaces in place of tabs.
         self._spaced = b"   " in fields
 
-    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         for block in line_blocks(self._stream):
             # Joined logs may change their fields on the way.
             first, *later = (b"\n" + block).split(b"\n#fields\t")

@@ -12,32 +12,30 @@ from threatsift.arrays import Array
 from threatsift.detectors.rows import features
 from threatsift.inputs.tables.views import UNSW_MEASURES, UnswView
 from threatsift.learning import metrics, splits
+from threatsift.learning.bundling.bundles import Built, bundled
 from threatsift.learning.bundling.cic_flows import cic_measures, with_other_meters
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.flow_data import flood_rows, load_unsw
 from threatsift.learning.labelled_tables import Say
 from threatsift.learning.recipes.interface import Scored
 from threatsift.learning.recipes.rows import files_of
-from threatsift.models.folder import BUNDLED, Model
-
-Built = tuple[Model, dict[str, bytes]]
 
 _CIC = "Canadian Institute for Cybersecurity, University of New Brunswick"
-_CIC_2019 = {
-    "name": "CIC-DDoS2019 (samples)",
-    "credit": f"{_CIC}; Sharafaldin, Lashkari, Hakak and Ghorbani, ICCST 2019",
-    "terms": "May be redistributed with citation",
-}
-_CIC_2017 = {
-    "name": "CIC-IDS2017 (samples)",
-    "credit": f"{_CIC}; Sharafaldin, Lashkari and Ghorbani, ICISSP 2018; corrected by Liu et al., IEEE CNS 2022",
-    "terms": "Citation requested",
-}
-_UNSW = {
-    "name": "UNSW-NB15 (the testing partition, 5,000 training rows and raw samples)",
-    "credit": "Nour Moustafa and Jill Slay, UNSW Canberra, MilCIS 2015",
-    "terms": "Free for academic research; commercial use needs the authors' agreement",
-}
+_CIC_2019 = (
+    "CIC-DDoS2019 (samples)",
+    f"{_CIC}; Sharafaldin, Lashkari, Hakak and Ghorbani, ICCST 2019",
+    "May be redistributed with citation",
+)
+_CIC_2017 = (
+    "CIC-IDS2017 (samples)",
+    f"{_CIC}; Sharafaldin, Lashkari and Ghorbani, ICISSP 2018; corrected by Liu et al., IEEE CNS 2022",
+    "Citation requested",
+)
+_UNSW = (
+    "UNSW-NB15 (the testing partition, 5,000 training rows and raw samples)",
+    "Nour Moustafa and Jill Slay, UNSW Canberra, MilCIS 2015",
+    "Free for academic research; commercial use needs the authors' agreement",
+)
 _ORIGINAL = "original_extractor_sample.parquet"
 _FROM_ORIGINAL = pl.col("file") == _ORIGINAL
 
@@ -91,11 +89,12 @@ class _Design:
             "a fifth of the distinct rows of its own sources"
         )
 
-    def built(self, name: str, fitted: tuple[Classifier, float, Array], **fields: Any) -> Built:
-        model = Model(
-            folder=BUNDLED / name,
-            name=name,
-            detector=name.partition("-")[0],
+    def built(
+        self, name: str, fitted: tuple[Classifier, float, Array], training_data: list[tuple[str, ...]], **fields: Any
+    ) -> Built:
+        model = bundled(
+            name,
+            training_data,
             takes="rows",
             kind=self.classifier.kind,
             threshold=fitted[1],
@@ -107,9 +106,9 @@ class _Design:
         return model, files_of(fitted[0], fitted[2])
 
 
-def _credits(flows: pl.DataFrame) -> list[dict[str, str]]:
+def _credits(flows: pl.DataFrame) -> list[tuple[str, ...]]:
     return [
-        {**credit, "files": " ".join(flows.filter(year=year)["file"].unique().sort())}
+        (*credit, " ".join(flows.filter(year=year)["file"].unique().sort()))
         for year, credit in ((2019, _CIC_2019), (2017, _CIC_2017))
     ]
 
@@ -197,6 +196,6 @@ def intrusion_unsw(data: Path, say: Say) -> Built:
         "intrusion-unsw",
         design.fit(flows),
         description=description,
-        training_data=[{**_UNSW, "files": files}],
+        training_data=[(*_UNSW, files)],
         results=results,
     )

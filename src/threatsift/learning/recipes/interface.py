@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from threatsift.arrays import Array
+from threatsift.errors import UsageError
 from threatsift.learning import figures, metrics
 from threatsift.learning.labelled_tables import Labelling, Say
 from threatsift.models.folder import Model
@@ -34,6 +35,12 @@ class Training:
     preset: str | None = None
     keep: Sequence[str] = ()
     seed: int = 0
+
+    def refuse(self, *options: str) -> None:
+        """Stop if one of these options is set, which this kind of model would silently ignore."""
+        for option in options:
+            if getattr(self, option):
+                raise UsageError(f"--{'tune' if option == 'trials' else option} does not apply to this kind of model")
 
     def model(self, **fields: Any) -> Model:
         sources = [

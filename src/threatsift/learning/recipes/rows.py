@@ -148,9 +148,6 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
     notes = [f"{len(splits.distinct(rows, labels)):,} of the {len(rows):,} rows are distinct in the model's features."]
     unfamiliar = is_unfamiliar(detector.scorer.scaling.filled(rows[:: len(rows) // 20_000 + 1]), detector.scorer.arrays)
     notes.append(f"{unfamiliar.mean():.0%} are far from its training data.")
-    trained_on = {part for entry in model.training_data for part in entry.get("files", entry["name"]).split()}
-    if seen := [table.source for table in tables if table.source.rpartition("/")[2] in trained_on]:
-        notes.append(f"The model was trained on a file named as {seen[0]}, so these figures may flatter it.")
     return Scored(labels, detector.scorer.scores(rows), families, model.threshold, notes)
 
 

@@ -1,0 +1,89 @@
+"""The swarm paper's detector: an address is judged by the mean score of its windows."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import polars as pl
+
+from threatsift.batches import Batch, PacketBatch
+from threatsift.detectors.interface import Detector
+from threatsift.findings import Finding, utc_time
+from threatsift.models.folder import Model
+from threatsift.models.scorers import load_scorer
+from threatsift.phrases import counted
+from threatsift.traffic.address_statistics import SET_A, SET_B, WINDOW_US, address_windows, summed, ticks_of
+from threatsift.traffic.addresses import address
+
+_MAX_TICKS, _MAX_ADDRESSES = 2_000_000, 200_000
+_LIVE_PERIOD_US = 60 * WINDOW_US
+
+
+class AddressWindowDetector(Detector):
+    def __init__(self, model: Model, source: str, include_all: bool = False) -> None:
+        super().__init__(model, source, include_all)
+        self.scorer = load_scorer(model)
+        if not set(map(str, model.features)) <= {*SET_A, *SET_B}:
+            raise model.damaged("it has a feature that is in neither attribute set")
+        self._ticks: list[pl.DataFrame] = []
+        self._addresses: list[pl.DataFrame] = []
+        self._period: int | None = None
+
+    def update(self, batch: Batch) -> Iterable[Finding]:
+        if isinstance(batch, PacketBatch):
+            self.merge(([ticks_of(batch.packets)], []))
+        return ()
+
+    def advance(self, time_us: int) -> Iterable[Finding]:
+        """A live stream is judged ten minutes at a time."""
+        before, self._period = self._period, time_us // _LIVE_PERIOD_US
+        return list(self.finish()) if before not in (None, self._period) else ()
+
+    @property
+    def state(self) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
+        return list(self._ticks), list(self._addresses)
+
+    def merge(self, state: tuple[list[pl.DataFrame], list[pl.DataFrame]]) -> None:
+        self._ticks += state[0]
+        self._addresses += state[1]
+        if sum(map(len, self._ticks)) > _MAX_TICKS:
+            self._score_windows()
+
+    def finish(self) -> Iterator[Finding]:
+        self._score_windows()
+        addresses, self._addresses = self._addresses, []
+        for frame in addresses:
+            frame = frame.with_columns(score=pl.col("score") / pl.col("windows"))
+            shown = frame.filter((pl.col("score") >= self.model.threshold) | self.include_all)
+            yield from map(self._finding, shown.sort("score", "low", descending=True).iter_rows(named=True))
+
+    def _score_windows(self) -> None:
+        if self._ticks:
+            windows, self._ticks = address_windows(summed(self._ticks)), []
+            rows = windows.select(self.model.features).cast(pl.Float32)
+            scored = windows.select("high", "low", "first_us", "last_us", values=pl.lit(rows.to_struct()))
+            self._addresses.append(scored.with_columns(score=pl.Series(self.scorer.scores(rows.to_numpy())), windows=1))
+        if self._addresses:
+            addresses = pl.concat(self._addresses).sort("score").group_by("high", "low")
+            totals = pl.col("first_us").min(), pl.col("last_us").max(), pl.col("values").last()
+            self._addresses = [
+                addresses.agg(*totals, pl.col("score", "windows").sum()).top_k(_MAX_ADDRESSES, by="score")
+            ]
+
+    def _finding(self, row: dict[str, Any]) -> Finding:
+        host, values, alert = address(row["high"], row["low"]), row["values"], row["score"] >= self.model.threshold
+        pushes = self.scorer.contributions(pl.DataFrame([values]).to_numpy())[0]
+        reasons = [
+            f"{name.replace('_', ' ')}: {values[name]:.3g} (usually {self.scorer.ordinary[position]:.3g})"
+            for position in (-pushes).argsort()[:2]
+            for name in [self.model.features[position]]
+        ]
+        return self.finding(
+            (self.model.name, host, row["first_us"]),
+            row["score"],
+            subject=str(host),
+            verdict="suspected malware traffic" if alert else "below threshold",
+            title="Traffic statistics resemble malware's" if alert else "Traffic statistics look ordinary",
+            start=utc_time(row["first_us"]),
+            end=utc_time(row["last_us"]),
+            reasons=(f"the mean score of {counted(row['windows'], 'window')} of 10 s", *reasons),
+        )

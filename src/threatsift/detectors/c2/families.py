@@ -1,0 +1,19 @@
+"""Whether a channel checks in as a known family's did. That is a resemblance and no identification."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+PROFILE = ("port", "protocol", "interval_s", "size")
+
+
+def resembled(channel: Mapping[str, Any], profiles: Sequence[Mapping[str, Any]]) -> str | None:
+    for profile in profiles if channel["check_ins"] >= 0.5 else ():
+        if (
+            (channel["port"], channel["protocol"]) == (profile["port"], profile["protocol"])
+            # Narrow, so that a timer set to the same round number does not match a sleep plus latency.
+            and abs(channel["interval_s"] / profile["interval_s"] - 1) <= 0.02
+            and channel["jitter_s"] <= 0.05 * profile["interval_s"]
+            and abs(channel["size"] / profile["size"] - 1) <= 0.3
+        ):
+            return str(profile["family"])
+    return None

@@ -1,0 +1,148 @@
+"""The patch detectors. They hold only the findings, so that the twins of a fix can be shown together."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from threatsift.arrays import Array, sigmoid
+from threatsift.batches import Batch, Commit, CommitBatch
+from threatsift.detectors.interface import Detector
+from threatsift.detectors.patch import sequences
+from threatsift.detectors.patch.advisories import advisories, masked
+from threatsift.detectors.patch.ensemble import Ensemble
+from threatsift.detectors.patch.explaining import excerpt, explained
+from threatsift.detectors.patch.features import Measured, shared_extractor
+from threatsift.findings import Finding, utc_time
+from threatsift.models.folder import NETWORK, Model
+from threatsift.models.scorers import load_arrays, loading
+from threatsift.phrases import counted, quoted
+
+# Set, not learned. Fixes name an advisory about fifty times as often as other commits, and the
+# training data has no commit without source code, where "update SECURITY.md" would rank high.
+_ANNOUNCED, _NO_SOURCE = 3.5, -2.5
+_MOST_HELD = 5000
+# Given a commit's position in the batch, its reasons and the diff lines that they quote.
+Explain = Callable[[int], tuple[list[str], list[str]]]
+
+
+class CommitDetector(Detector):
+    def __init__(self, model: Model, source: str, include_all: bool = False) -> None:
+        super().__init__(model, source, include_all)
+        self._extract = shared_extractor()
+        self._held: dict[int, list[Finding]] = {}
+        self._cut = 0
+        with loading(model):
+            self._load()
+            model.once("tried", lambda: self.logits([Commit("", b"", b"")] * 2))
+
+    @abstractmethod
+    def _load(self) -> None: ...
+
+    @abstractmethod
+    def _judge(self, commits: list[Commit], measured: Measured) -> tuple[Array, Explain]: ...
+
+    def logits(self, commits: list[Commit]) -> Array:
+        """What the learned model alone says."""
+        return self._judge(commits, self._extract(commits))[0]
+
+    def update(self, batch: Batch) -> Iterable[Finding]:
+        if not isinstance(batch, CommitBatch):
+            return ()
+        named = [advisories(commit.message) for commit in batch.commits]
+        commits = [
+            replace(c, message=masked(c.message)) if ids else c for c, ids in zip(batch.commits, named, strict=True)
+        ]
+        measured = self._extract(commits)
+        logits, explain = self._judge(commits, measured)
+        no_source = (measured.size("source files") == 0) & (measured.size("hunks") == 0)
+        scores = sigmoid(logits + _ANNOUNCED * np.array(list(map(bool, named))) + _NO_SOURCE * no_source)
+        self._cut += sum(commit.is_cut for commit in commits)
+        for at in np.flatnonzero((scores >= self.model.threshold) | self.include_all).tolist():
+            reasons, lines = explain(at)
+            reasons = [f"it names {', '.join(named[at][:5])}"] * bool(named[at]) + reasons
+            reasons += ["but it changes no source file"] * bool(no_source[at])
+            finding = self._finding(batch.commits[at], float(scores[at]), named[at], reasons, lines)
+            self._held.setdefault(int(measured.tokens.changes[at]) or hash(finding.id), []).append(finding)
+        return list(self.finish()) if len(self._held) > _MOST_HELD else ()
+
+    def finish(self) -> Iterator[Finding]:
+        groups = [sorted(group, key=lambda finding: -finding.score) for group in self._held.values()]
+        self._held = {}
+        for best, *twins in sorted(groups, key=lambda group: -group[0].score):
+            if twins:
+                ids = [twin.subject for twin in twins]
+                reason = f"the same change is in {', '.join(ids[:5])}"
+                best = replace(best, reasons=(*best.reasons, reason), details={**best.details, "twins": ids})
+            yield best
+            for twin in twins if self.include_all else ():
+                yield replace(twin, details={**twin.details, "twins": [best.subject]})
+
+    def notes(self) -> list[str]:
+        return [f"of {counted(self._cut, 'huge commit')}, only the first 200 kB were judged"] * bool(self._cut)
+
+    def _finding(self, commit: Commit, score: float, ids: list[str], reasons: list[str], lines: list[str]) -> Finding:
+        alert, time = score >= self.model.threshold, commit.time_s and utc_time(commit.time_s * 1_000_000)
+        is_commit_id = len(commit.id) >= 40 and commit.id.isalnum()
+        return self.finding(
+            (commit.id,) if is_commit_id else (self.source, commit.id),
+            score,
+            subject=commit.id,
+            verdict=("announced fix" if ids else "silent fix") if alert else "ordinary",
+            title=commit.message.partition(b"\n")[0][:200].decode(errors="replace") or "(no message)",
+            start=time or None,
+            reasons=tuple(reasons) or ("no word or line stands out; the score comes from the change's shape",),
+            details={
+                "announced": bool(ids),
+                "advisories": ids[:20],
+                "twins": [],
+                "quoted_lines": lines,
+                "diff": excerpt(commit, lines) if alert else [],
+            },
+        )
+
+
+class EnsembleDetector(CommitDetector):
+    def _load(self) -> None:
+        self._ensemble = self.model.once("ensemble", lambda: Ensemble(load_arrays(self.model)))
+
+    def _judge(self, commits: list[Commit], measured: Measured) -> tuple[Array, Explain]:
+        threshold = min(max(self.model.threshold, 1e-9), 1 - 1e-9)
+        lowest = -np.inf if self.include_all else math.log(threshold / (1 - threshold))
+        logits, pushes = self._ensemble.judge(measured, lowest)
+
+        def explain(at: int) -> tuple[list[str], list[str]]:
+            own = slice(*measured.tokens.starts[at : at + 2])
+            found = measured.tokens.tokens[own]
+            concepts = self._extract.concept_of[found["slot"]]
+            return explained(commits[at], found, pushes.tokens[own], concepts, pushes.dense[at])
+
+        return logits, explain
+
+
+class RecurrentDetector(CommitDetector):
+    def _load(self) -> None:
+        from threatsift.models.onnx_runtime import Network
+
+        self._network = self.model.once("network", lambda: Network((self.model.folder / NETWORK).read_bytes()))
+        self._vocabulary = ["", *load_arrays(self.model)["vocabulary"].tolist()]
+        self._numbers = {word: number for number, word in enumerate(self._vocabulary)}
+
+    def _judge(self, commits: list[Commit], measured: Measured) -> tuple[Array, Explain]:
+        rows = sequences.encoded([sequences.words_of(commit) for commit in commits], self._numbers)
+        logits = self._network.run(inputs=rows)
+
+        def explain(at: int) -> tuple[list[str], list[str]]:
+            """The words without which the score falls furthest. Only a likely fix is worth the time."""
+            words = np.unique(rows[at][rows[at] > 0])
+            if not len(words) or logits[at] < -1:
+                return [], []
+            without = self._network.run(inputs=np.where(rows[at] == words[:, None], 0, rows[at]))
+            top = [
+                quoted(self._vocabulary[words[word]]) for word in without.argsort()[:5] if without[word] < logits[at]
+            ]
+            return [f"its message and changed lines say {', '.join(top)}"] * bool(top), []
+
+        return logits, explain

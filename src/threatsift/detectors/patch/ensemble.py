@@ -1,0 +1,69 @@
+"""The default model: an expert for C and one for other languages, each a linear model plus boosted trees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from threatsift.arrays import Array
+from threatsift.detectors.patch.features import DENSE, SLOTS, Measured, token_values
+from threatsift.models.trees import Trees
+
+EXPERTS = ("other", "c")
+
+
+@dataclass(frozen=True)
+class Pushes:
+    """How far each token, and each commit's dense features, moved the logit."""
+
+    tokens: Array
+    dense: Array
+
+
+class Expert:
+    def __init__(self, arrays: dict[str, Array], slots: Array) -> None:
+        self._arrays = arrays
+        self._weights = np.zeros(SLOTS, np.float32)
+        self._weights[slots] = arrays["weights"]
+        # The trees see the dense features, and then whether each of their tokens is there.
+        self._columns = np.zeros(SLOTS, np.int16)
+        self._columns[arrays["tree_slots"]] = len(DENSE) + np.arange(len(arrays["tree_slots"]))
+        self._width = len(DENSE) + len(arrays["tree_slots"])
+        self._trees = Trees(arrays, self._width)
+
+    def judge(self, measured: Measured, values: Array, chosen: Array, explain_from: float) -> tuple[Array, Pushes]:
+        """The logits of the `chosen` commits; others' are meaningless. Pushes are exact from `explain_from` up."""
+        slots, owners = measured.tokens.tokens["slot"], measured.owners
+        pushes = Pushes(
+            values * self._weights[slots], (measured.dense - self._arrays["means"]) * self._arrays["slopes"]
+        )
+        logits = np.bincount(owners, pushes.tokens, len(chosen)) + pushes.dense.sum(1) + self._arrays["bias"]
+        columns = self._columns[slots]
+        seen = np.flatnonzero((columns > 0) & (values > 0))
+        rows = np.zeros((len(chosen), self._width), np.float32)
+        rows[:, : len(DENSE)], rows[owners[seen], columns[seen]] = measured.dense, 1
+        logits[chosen] += self._trees.sums(rows[chosen])
+        moved, explained = np.zeros_like(rows), chosen & (logits >= explain_from)
+        moved[explained] = self._trees.contributions(rows[explained])
+        pushes.tokens[seen] += moved[owners[seen], columns[seen]]
+        return logits, Pushes(pushes.tokens, pushes.dense + moved[:, : len(DENSE)])
+
+
+class Ensemble:
+    def __init__(self, arrays: dict[str, Array]) -> None:
+        slots = np.cumsum(arrays["slot_steps"])
+        self._rarities = np.zeros(SLOTS, np.float32)
+        self._rarities[slots] = arrays["rarities"]
+        self._experts = [
+            Expert({key.partition("/")[2]: value for key, value in arrays.items() if key.startswith(f"{name}/")}, slots)
+            for name in EXPERTS
+        ]
+
+    def judge(self, measured: Measured, explain_from: float = np.inf) -> tuple[Array, Pushes]:
+        values, logits = token_values(measured.tokens, self._rarities), np.zeros(len(measured.dense))
+        pushes = Pushes(np.zeros_like(values), np.zeros_like(measured.dense))
+        for expert, chosen in zip(self._experts, (~measured.is_c, measured.is_c), strict=True):
+            if chosen.any():
+                own_logits, own = expert.judge(measured, values, chosen, explain_from)
+                logits[chosen], pushes.dense[chosen] = own_logits[chosen], own.dense[chosen]
+                np.copyto(pushes.tokens, own.tokens, where=chosen[measured.owners])
+        return logits, pushes

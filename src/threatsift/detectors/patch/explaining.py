@@ -1,0 +1,74 @@
+"""Quoting the words and lines that moved a commit's score."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from threatsift.arrays import Array
+from threatsift.batches import Commit
+from threatsift.detectors.patch import tokens
+from threatsift.detectors.patch.features import CONCEPTS
+from threatsift.phrases import quoted
+
+_WORDS = {tokens.PHRASES: re.compile(rb"[a-zA-Z]+[^a-zA-Z]{1,3}[a-zA-Z]+")}
+_WORD = re.compile(rb"[a-zA-Z]+")
+_LEAST_PUSH = 0.03
+_MOST_TOKENS, _MOST_WORDS, _MOST_LINES, _EXCERPT_LINES = 24, 5, 2, 40
+
+
+def explained(
+    commit: Commit, found: Array, pushes: Array, concepts: Array, dense: Array
+) -> tuple[list[str], list[str]]:
+    """The reasons, and the diff lines among them. `concepts` numbers each of the `found` tokens' concept."""
+    # What a concept adds is shared among the words that spell it.
+    concepts = concepts * (found["count"] > 0)
+    shares = np.append(0, dense[: len(CONCEPTS)]) / np.bincount(concepts, minlength=len(CONCEPTS) + 1).clip(1)
+    pushes = pushes + shares[concepts]
+    top = [at for at in np.argsort(-pushes)[:_MOST_TOKENS].tolist() if pushes[at] > 0]
+    words: dict[str, float] = defaultdict(float)
+    lines: dict[str, float] = defaultdict(float)
+    roles: dict[str, str] = {}
+    for (slot, _, at), push, concept in zip(
+        found[top].tolist(), pushes[top].tolist(), concepts[top].tolist(), strict=True
+    ):
+        view = slot >> tokens.VIEW_BITS
+        if view <= tokens.PHRASES:
+            if word := _WORDS.get(view, _WORD).match(commit.message, at):
+                words[" ".join(word[0].decode(errors="replace").lower().split())] += push
+        elif view not in (tokens.CONTEXT, tokens.PATHS):
+            line = commit.diff[commit.diff.rfind(b"\n", 0, at) + 1 : at + 200].partition(b"\n")[0]
+            lines[text := line.decode(errors="replace").rstrip()] += push
+            if concept and view in (tokens.ADDED, tokens.REMOVED):
+                roles.setdefault(text, f" ({CONCEPTS[concept - 1][1]})")
+    said, shown = _strongest(words, _MOST_WORDS), _strongest(lines, _MOST_LINES)
+    said = [word for word in said if not any(word in other.split() for other in said if other != word)]
+    reasons = [f"the message says {', '.join(map(quoted, said))}"] * bool(said)
+    reasons += [
+        f"it {'adds' if line[0] == '+' else 'removes'} {quoted(line[1:])}{roles.get(line, '')}" for line in shown
+    ]
+    return reasons, shown
+
+
+def _strongest(pushes: dict[str, float], most: int) -> list[str]:
+    return [text for text in sorted(pushes, key=lambda text: -pushes[text])[:most] if pushes[text] >= _LEAST_PUSH]
+
+
+def excerpt(commit: Commit, quoted_lines: list[str]) -> list[str]:
+    """The start of the diff, or else what surrounds the quoted lines."""
+    return list(_excerpt(commit.diff.decode(errors="replace").split("\n"), quoted_lines))
+
+
+def _excerpt(lines: list[str], quoted_lines: list[str]) -> Iterator[str]:
+    wanted = set(range(min(len(lines), _EXCERPT_LINES)))
+    if len(lines) > _EXCERPT_LINES and quoted_lines:
+        wanted = set()
+        for text in quoted_lines:
+            at = next((at for at, line in enumerate(lines) if line.startswith(text)), 0)
+            wanted |= {*range(max(0, at - 6), min(len(lines), at + 9))}
+            wanted.add(next((above for above in range(at, 0, -1) if lines[above].startswith("+++ ")), 0))
+    for at in sorted(wanted):
+        if at and at - 1 not in wanted:
+            yield "…"
+        yield lines[at][:240].rstrip()

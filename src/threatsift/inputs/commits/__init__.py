@@ -1,0 +1,1 @@
+"""Commits, from repositories, patch files and tables."""

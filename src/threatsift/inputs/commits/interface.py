@@ -1,0 +1,25 @@
+"""What the readers of commits share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+
+from threatsift.batches import Commit, CommitBatch
+from threatsift.inputs.interface import Input, in_batches
+
+MAX_MESSAGE_BYTES, MAX_DIFF_BYTES = 20_000, 200_000
+_BATCH_COMMITS = 256
+
+
+class CommitInput(Input):
+    kind = "commits"
+
+    @abstractmethod
+    def commits(self) -> Iterator[Commit]: ...
+
+    def batches(self) -> Iterator[CommitBatch]:
+        return map(CommitBatch, in_batches(self.commits(), _BATCH_COMMITS))
+
+
+def bounded(id: str, message: bytes, diff: bytes, time_s: int | None = None) -> Commit:
+    message = message[:MAX_MESSAGE_BYTES].replace(b"\r\n", b"\n").strip()
+    return Commit(id, message, diff[:MAX_DIFF_BYTES], time_s, len(diff) > MAX_DIFF_BYTES)

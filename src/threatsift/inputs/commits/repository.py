@@ -1,0 +1,112 @@
+"""A repository's history, from one streaming `git log`."""
+
+import re
+import secrets
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from threatsift.batches import Commit
+from threatsift.errors import InputError
+from threatsift.inputs.commits.git import Git, GitError
+from threatsift.inputs.commits.interface import MAX_DIFF_BYTES, MAX_MESSAGE_BYTES, CommitInput, bounded
+from threatsift.inputs.interface import Tally
+
+_REVISION = re.compile(r"\^?[0-9a-f]{40,64}")
+_UNSHALLOW = "`git fetch --unshallow` gets the rest"
+_LATEST_TIME_S = 32_503_680_000
+
+
+class Repository(CommitInput):
+    format = "git"
+
+    def __init__(self, path: Path, range: str | None, tally: Tally, resources: ExitStack) -> None:
+        self._git = Git(path, Path(resources.enter_context(tempfile.TemporaryDirectory())))
+        self._tally = tally
+        self._revisions = self._named(range) if range is not None else self._everything()
+
+    def commits(self) -> Iterator[Commit]:
+        try:
+            yield from self._log(self._revisions)
+        except GitError:
+            yield from self._one_by_one(self._tally.records)
+
+    def _named(self, range: str) -> list[str]:
+        names = range.split()
+        if not names or any(name.startswith("-") for name in names):
+            raise InputError(f"{range!r} is not a range of commits, such as v1.2..v1.3")
+        try:
+            revisions = self._git.look_up(*names, "--").split()[:-1]
+        except GitError as error:
+            advice = f"; the clone is shallow, and {_UNSHALLOW}" * bool(self._git.shallow_commits)
+            raise InputError(f"has no range {range!r} ({error}){advice}") from None
+        if not revisions or not all(map(_REVISION.fullmatch, revisions)):
+            raise InputError(f"has no range {range!r}")
+        return revisions
+
+    def _everything(self) -> list[str]:
+        """The history of HEAD, or of all branches where HEAD names one that does not exist."""
+        try:
+            return [self._git.look_up("--verify", "HEAD")]
+        except GitError:
+            if branches := self._git.look_up("--branches").split():
+                return branches
+            raise InputError("is an empty repository: it has no commits") from None
+
+    def _one_by_one(self, done: int) -> Iterator[Commit]:
+        """Git stops at a missing object. Go on after it, in runs that grow while they succeed."""
+        with self._git.output(["rev-list", f"--skip={done}"], self._revisions) as lines:
+            ids, run = (line.decode().strip() for line in lines), 1
+            waiting: list[str] = []
+            while waiting := waiting or list(islice(ids, 1024)):
+                before = self._tally.records
+                try:
+                    yield from self._log(waiting[:run], "--no-walk=unsorted")
+                    waiting, run = waiting[run:], min(2 * run, 1024)
+                except GitError:
+                    if run == 1:
+                        self._tally.records += 1
+                        damage = f"objects of commit {waiting[0][:12]} are missing, as in a partial or damaged clone"
+                        self._tally.skip("missing objects", damage=damage)
+                    waiting, run = waiting[self._tally.records - before :], 1
+
+    def _log(self, revisions: Sequence[str], *options: str) -> Iterator[Commit]:
+        mark = secrets.token_hex(12)  # which no commit can contain
+        layout = f"--format={mark}%H %at %P%n%B%x00"
+        arguments = ["log", "--patch", "--find-renames", "-l200", "--no-ext-diff", "--no-textconv", layout, *options]
+        last = b""
+        with self._git.output(arguments, revisions) as output:
+            # Only the next record, or git's success, shows that a record is whole.
+            for record in _records(output, mark.encode()):
+                yield from self._commit(last)
+                last = record
+        yield from self._commit(last)
+
+    def _commit(self, record: bytes) -> Iterator[Commit]:
+        if not record:
+            return
+        self._tally.records += 1
+        header, _, rest = record.partition(b"\n")
+        id, time_s, *parents = header.decode(errors="replace").removesuffix(" ").split(" ")
+        if len(parents) > 1:
+            self._tally.skip("merge")
+        elif id in self._git.shallow_commits:
+            self._tally.skip(f"edge of a shallow clone; {_UNSHALLOW}")
+        else:
+            message, _, diff = rest.partition(b"\0")
+            is_sane = time_s.isdecimal() and len(time_s) < 12 and int(time_s) < _LATEST_TIME_S
+            yield bounded(id, message, diff.lstrip(b"\n"), int(time_s) if is_sane else None)
+
+
+def _records(output: IO[bytes], mark: bytes) -> Iterator[bytes]:
+    """The pieces between the marks, each cut to what will be judged of it."""
+    most, rest = MAX_MESSAGE_BYTES + 2 * MAX_DIFF_BYTES, b""
+    while chunk := output.read(1 << 16):
+        *whole, rest = (rest + chunk).split(mark)
+        yield from whole
+        if len(rest) > most + len(mark):
+            rest = rest[:most] + rest[-len(mark) :]
+    yield rest

@@ -1,0 +1,47 @@
+"""Tables with a column of diffs, such as PatchDB's JSON."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from threatsift.batches import Commit
+from threatsift.inputs.commits.interface import CommitInput, bounded
+from threatsift.inputs.commits.patch_files import parse_entry
+from threatsift.inputs.tables.interface import Table
+
+_ROLES = {
+    "diff": ("diff", "diff_code", "patch"),
+    "message": ("message", "commit_message", "commit_msg", "msg"),
+    "id": ("commit_id", "commit", "sha", "hash"),
+}
+
+
+class CommitTable(CommitInput):
+    table: Table
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.format = table, f"commits-{table.container}"
+
+    @staticmethod
+    def fits(table: Table) -> bool:
+        return bool(table.find("diff_code") or (table.find(*_ROLES["diff"]) and table.find(*_ROLES["message"])))
+
+    def commits(self) -> Iterator[Commit]:
+        columns = [name for names in _ROLES.values() if (name := self.table.find(*names))]
+        for frame in self.table.frames(columns, large_cells=True):
+            for commit in commits_in(frame, self.table, self.table.tally.records - frame.height + 1):
+                if commit.message or commit.diff:
+                    yield commit
+                else:
+                    self.table.tally.skip("neither message nor diff")
+
+
+def commits_in(frame: pl.DataFrame, table: Table, first_row: int = 1) -> Iterator[Commit]:
+    diffs, messages, ids = (table.texts(frame, *names) for names in _ROLES.values())
+    for row, (diff, message, id) in enumerate(zip(diffs, messages, ids, strict=True), first_row):
+        commit = bounded(id or f"row {row}", message.encode(), diff.encode())
+        if diff.startswith(("From ", "commit ")):  # a whole patch, whose form would give its origin away
+            whole = parse_entry(diff.encode(), commit.id)
+            commit = replace(whole, id=commit.id, message=commit.message or whole.message)
+        yield commit
