@@ -1,9 +1,10 @@
 PYTHON ?= python3
+FUZZ_SECONDS ?= 900
 BIN := .venv/bin
 PROGRAMS := git tcpdump tshark chromium
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint programs bench models
+.PHONY: demo test lint programs bench fuzz models
 
 # A scan that finds something exits with 1, and the examples are there to be found.
 demo: .venv/installed
@@ -27,6 +28,13 @@ programs:
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+fuzz: .venv/installed-dev
+	$(INSTALL) atheris
+	for target in pcap pcapng packets logs diffs; do \
+		NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$$(mktemp -d) POLARS_MAX_THREADS=1 \
+		$(BIN)/python -m tests.fuzzing $$target -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
 
 models: .venv/installed-dev
 	$(BIN)/python -m threatsift.learning.bundling ../shared/data $(ARGS)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 THREATSIFT = str(Path(sys.executable).with_name("threatsift"))
 # Some peers take more than ten minutes on a flood, so they are stopped.
-PATIENCE_S = 45
+PATIENCE_S = 90
 
 
 @dataclass(frozen=True)

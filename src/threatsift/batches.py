@@ -56,4 +56,19 @@ class CommitBatch:
     commits: list[Commit]
 
 
-Batch = PacketBatch | FlowBatch | RowBatch | CommitBatch
+@dataclass(frozen=True)
+class Page:
+    """`subject` is a path, a URL or a row. Bytes are decoded as the page itself declares."""
+
+    subject: str
+    html: str | bytes
+    url: str | None = None
+    status: int | None = None
+
+
+@dataclass(frozen=True)
+class PageBatch:
+    pages: list[Page]
+
+
+Batch = PacketBatch | FlowBatch | RowBatch | CommitBatch | PageBatch

@@ -25,3 +25,8 @@ def size(count: float) -> str:
 def quoted(text: str, most: int = 100) -> str:
     text = " ".join(text.split())
     return f'"{text if len(text) <= most else text[: most - 1] + "…"}"'
+
+
+def host_name(host: str) -> str:
+    """Defanged, since nothing else would recognise it in a sentence."""
+    return host[:100].replace(".", "[.]")

@@ -72,6 +72,8 @@ def scan(
     dialect: str | None = None,
     date_order: DateOrder | None = None,
     range: str | None = None,
+    fetch: bool = False,
+    allow_private: bool = False,
     on_input: Callable[[InputReport], None] | None = None,
 ) -> Iterator[Finding]:
     """Yield the findings that `threatsift scan` reports for these files and folders.
@@ -83,7 +85,9 @@ def scan(
     names = [os.fspath(name) for group in groups for name in group]
     selection = Selection(detectors, [os.fspath(model) for model in models])
     failures = []
-    for record in Scan(selection, ReadOptions(dialect, date_order, range), include_all, together).run(names):
+    for record in Scan(
+        selection, ReadOptions(dialect, date_order, range, fetch, allow_private), include_all, together
+    ).run(names):
         if isinstance(record, Finding):
             yield record
         elif isinstance(record, FindingBlock):

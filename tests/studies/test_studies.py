@@ -11,6 +11,7 @@ MODELS = {
     ("decontamination", "flows"): {"Decision tree", "Random forest", "XGBoost", "MLP", "1D-CNN", "LSTM"},
     ("swarm", "captures"): {"Grey wolf", "Bee colony"},
     ("patch-rnn", "patches"): {"RNN", "LSTM", "GRU", "Bi-LSTM"},
+    ("page-word2vec", "pages"): {"Logistic regression", "SVM", "k-NN", "Random forest", "Gradient boosting", "XGBoost"},
 }
 
 

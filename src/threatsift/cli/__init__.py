@@ -17,7 +17,7 @@ from threatsift.errors import ThreatsiftError
 
 _EXTRAS = dict.fromkeys(
     ("sklearn", "scipy", "imblearn", "xgboost", "optuna", "niapy", "gensim", "torch", "onnx", "matplotlib"), "train"
-)
+) | {"huggingface_hub": "sentences", "tokenizers": "sentences", "distributed": "cluster"}
 
 app = typer.Typer(
     add_completion=False,

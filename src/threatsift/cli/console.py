@@ -14,14 +14,14 @@ from threatsift.files import atomic_file
 from threatsift.findings import InputReport
 from threatsift.inputs.sources import Source
 from threatsift.output.documents import Document
-from threatsift.output.safe_text import printable
+from threatsift.output.safe_text import defanged
 
 EXIT_CLEAN, EXIT_ALERTS, EXIT_TROUBLE = 0, 1, 2
 _EXIT_CLOSED_PIPE = 141
 
 
 def complain(message: str) -> None:
-    print(f"threatsift: {printable(message)}", file=sys.stderr)
+    print(f"threatsift: {defanged(message)}", file=sys.stderr)
 
 
 def report_problem(report: InputReport) -> bool:

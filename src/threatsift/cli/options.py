@@ -33,6 +33,9 @@ Benign = Annotated[
     list[str] | None, Option(metavar="VALUE", help="A label that means benign, if not 0, benign or normal; repeatable.")
 ]
 Preset = Annotated[Literal["sriyanto"] | None, Option(help="Also remove the seven UNSW-NB15 columns of that paper.")]
+Vectors = Annotated[
+    Path | None, Option(metavar="FILE", exists=True, dir_okay=False, help="A Word2Vec file, for the page method.")
+]
 Keep = Annotated[list[str] | None, Option(metavar="COLUMN", help="Keep this column despite the audit; repeatable.")]
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from threatsift.cli import console
+from threatsift.cli import console, options
 from threatsift.errors import UsageError
 from threatsift.studies import STUDIES
 
@@ -17,6 +17,10 @@ def reproduce(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Gets report.html and results.json.")],
     quick: Annotated[bool, Option("--quick", help="Every model on a small sample, in about two minutes.")] = False,
     tune: Annotated[int | None, Option(metavar="TRIALS", min=1, help="The budget of the study's search.")] = None,
+    vectors: options.Vectors = None,
+    sentences: Annotated[
+        bool, Option("--sentence-embeddings", help="Add them to the page study; this downloads a 90 MB model.")
+    ] = False,
 ) -> None:
     """Run a published method, under its paper's protocol and under an honest one."""
     if study not in STUDIES:
@@ -25,6 +29,6 @@ def reproduce(
 
     output.mkdir(parents=True, exist_ok=True)
     import_module(f"threatsift.studies.{study.replace('-', '_')}").run(
-        data, Study(study, output, quick, console.complain, tune)
+        data, Study(study, output, quick, console.complain, tune, vectors, sentences)
     )
     print(f"Wrote {output / 'report.html'} and {output / 'results.json'}")

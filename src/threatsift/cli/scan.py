@@ -24,11 +24,16 @@ def scan(
     output: options.Output = None,
     range: Annotated[str | None, Option(metavar="A..B", help="The commits of a repository to scan.")] = None,
     together: Annotated[bool, Option("--together", help="Join rotated captures or logs into one timeline.")] = False,
+    fetch: Annotated[bool, Option("--fetch", help="Fetch the URLs in a named list, and defanged ones.")] = False,
+    allow_private: Annotated[bool, Option("--allow-private", help="Also fetch from private addresses.")] = False,
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
 ) -> None:
     """Scan captures, flow logs and flow tables, each recognised by its content."""
-    selection, read = Selection(detector or (), model or ()), ReadOptions(dialect, date_order, range)
+    selection, read = (
+        Selection(detector or (), model or ()),
+        ReadOptions(dialect, date_order, range, fetch, allow_private),
+    )
     console.refuse_to_overwrite(output, inputs)
     sources = list(expand(inputs))
     console.refuse_to_overwrite(output, (source.name for source in sources if source.must_be_read))

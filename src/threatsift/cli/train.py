@@ -37,6 +37,7 @@ def train(
     preset: options.Preset = None,
     keep: options.Keep = None,
     seed: Annotated[int, Option(min=0, max=2**31, help="The seed of splits and models.")] = 0,
+    vectors: options.Vectors = None,
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
 ) -> None:
@@ -51,6 +52,7 @@ def train(
         detector, data, output, console.complain, Labelling(label, benign or (), ReadOptions(dialect, date_order)),
         kind=kind, trials=tune, split=split, split_column=by, folds=folds, false_alarms=false_alarms,
         features=features, select=select, smote=smote, audit=audit, preset=preset, keep=keep or (), seed=seed,
+        vectors=vectors,
     )  # fmt: skip
     trained = recipe_for(detector).train(training)
     report = Document(f"Model {trained.model.name} for {detector}", trained.sections)

@@ -8,7 +8,7 @@ from threatsift.errors import UnknownFormatError, UsageError
 from threatsift.inputs.interface import Input
 from threatsift.models.folder import Model, load_model
 
-DETECTORS = ("ddos", "intrusion", "c2", "patch")
+DETECTORS = ("ddos", "intrusion", "c2", "patch", "page")
 
 # By a model's detector and what it takes.
 _CLASSES = {
@@ -18,16 +18,25 @@ _CLASSES = {
     ("c2", "packets"): "c2.address_windows:AddressWindowDetector",
     ("patch", "commits"): "patch.detector:EnsembleDetector",
     ("patch", "commit words"): "patch.detector:RecurrentDetector",
+    ("page", "pages"): "page.detector:EnsembleDetector",
+    ("page", "page words"): "page.detector:WordVectorDetector",
     ("intrusion", "rows"): "rows.detector:RowDetector",
 }
 _READS = {
+    "pages": ("pages",),
+    "page words": ("pages",),
     "commits": ("commits",),
     "commit words": ("commits",),
     "packets": ("capture",),
     "traffic": ("capture", "flow-log"),
     "rows": ("capture", "flow-log", "table"),
 }
-_DEFAULTS = {"commits": ("patch",), "capture": ("ddos-window", "c2"), "flow-log": ("ddos-window", "c2")}
+_DEFAULTS = {
+    "pages": ("page",),
+    "commits": ("patch",),
+    "capture": ("ddos-window", "c2"),
+    "flow-log": ("ddos-window", "c2"),
+}
 
 
 class Selection:

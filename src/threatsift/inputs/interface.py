@@ -26,6 +26,9 @@ class ReadOptions:
     date_order: DateOrder | None = None
     # The commits of a repository, as `git log` spells them.
     range: str | None = None
+    # Whether lists of URLs are fetched, and whether from addresses that are not public.
+    fetch: bool = False
+    allow_private: bool = False
 
     def __post_init__(self) -> None:
         if self.dialect not in (None, *DIALECTS):

@@ -31,7 +31,7 @@ class Reading:
 
     def __enter__(self) -> Self:
         try:
-            self.input = self._resources.enter_context(open_input(self.source.name, self._options, self.tally))
+            self.input = self._resources.enter_context(open_input(self.source, self._options, self.tally))
         except InputError as error:
             self.error = error
         return self

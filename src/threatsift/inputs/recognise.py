@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from threatsift.errors import UnknownFormatError
+from threatsift.errors import InputError, UnknownFormatError
 from threatsift.inputs.interface import Input, ReadOptions, Tally
-from threatsift.inputs.sources import is_repository
+from threatsift.inputs.pages import saved, urls
+from threatsift.inputs.sources import Source, is_repository
 from threatsift.inputs.streams import HEAD_BYTES, Stream, open_stream
 
 _CAPTURE_FORMATS = {
@@ -17,6 +18,7 @@ _CAPTURE_FORMATS = {
     b"\xa1\xb2\x3c\x4d": "pcap",
     b"\x0a\x0d\x0d\x0a": "pcapng",
 }
+_MAX_LIST_BYTES = 64 << 20
 _ADVICE = {
     b"\xff\xfe": "is UTF-16 text; save it as UTF-8",
     b"\xfe\xff": "is UTF-16 text; save it as UTF-8",
@@ -29,36 +31,52 @@ _ADVICE = {
 
 
 @contextmanager
-def open_input(source: str, options: ReadOptions, tally: Tally) -> Iterator[Input]:
+def open_input(source: Source, options: ReadOptions, tally: Tally) -> Iterator[Input]:
+    # Readers are imported when an input needs them: each costs start-up time.
     with ExitStack() as resources:
-        if is_repository(source):
+        if source.is_url:
+            if not options.fetch and urls.refanged(source.name) != source.name:
+                raise InputError("is a defanged URL, and is fetched only with --fetch")
+            yield urls.Urls([(1, urls.refanged(source.name))], "url", options, tally)
+        elif is_repository(source.name):
             from threatsift.inputs.commits.repository import Repository
 
-            yield Repository(Path(source), options.range, tally, resources)
+            yield Repository(Path(source.name), options.range, tally, resources)
         else:
-            stream = resources.enter_context(open_stream(source, tally.on_bytes))
-            yield _recognise(stream, source, options, tally, resources)
+            stream = resources.enter_context(open_stream(source.name, tally.on_bytes))
+            yield _binary(stream, tally) or _text(stream, source, options, tally, resources)
 
 
-def _recognise(stream: Stream, name: str, options: ReadOptions, tally: Tally, resources: ExitStack) -> Input:
-    # Readers are imported when an input needs them: each costs start-up time.
-    magic = stream.peek(8)
-    if not magic:
-        raise UnknownFormatError("is empty")
+def _binary(stream: Stream, tally: Tally) -> Input | None:
+    magic = stream.peek(5)
     if magic[:4] in _CAPTURE_FORMATS:
         from threatsift.inputs.captures import Capture
 
         return Capture(stream, _CAPTURE_FORMATS[magic[:4]], tally)
-    for prefix, advice in _ADVICE.items():
-        if magic.startswith(prefix):
-            raise UnknownFormatError(advice)
+    return saved.Warc(stream, tally) if magic == b"WARC/" else None
 
+
+def _text(stream: Stream, source: Source, options: ReadOptions, tally: Tally, resources: ExitStack) -> Input:
+    if saved.is_page(head := stream.peek(HEAD_BYTES), source.name):
+        return saved.PageFile(stream, source.name, tally)
+    if not head:
+        raise UnknownFormatError("is empty")
+    for prefix, advice in _ADVICE.items():
+        if head.startswith(prefix):
+            raise UnknownFormatError(advice)
+    if head.startswith(codecs.BOM_UTF8):
+        stream.skip(3)
+        head = head[3:]
     from threatsift.inputs.commits.patch_files import PatchFile, is_patch
 
-    if stream.peek(3) == codecs.BOM_UTF8:
-        stream.skip(3)
-    if not magic.startswith(b"PAR1") and is_patch(stream.peek(HEAD_BYTES)):
-        return PatchFile(stream, name, tally)
+    if not head.startswith(b"PAR1") and is_patch(head):
+        return PatchFile(stream, source.name, tally)
+    if urls.is_url_list(head):
+        if not options.fetch or source.folder:
+            raise UnknownFormatError("is a list of URLs, which is fetched only if it is named and --fetch is given")
+        if len(listing := stream.read(_MAX_LIST_BYTES + 1)) > _MAX_LIST_BYTES:
+            raise InputError(f"is a list of URLs longer than {_MAX_LIST_BYTES >> 20} MB")
+        return urls.Urls(urls.listed_urls(listing.decode(errors="replace")), "url-list", options, tally)
     return _table(stream, options, tally, resources)
 
 
@@ -71,6 +89,8 @@ def _table(stream: Stream, options: ReadOptions, tally: Tally, resources: ExitSt
     table = open_table(stream, tally, resources)
     if table is None:
         raise UnknownFormatError("is of an unknown format: not a capture, table, patch or page")
+    if saved.PageTable.fits(table):
+        return saved.PageTable(table)
     if CommitTable.fits(table):
         return CommitTable(table)
     dialect = find_dialect(table, options)

@@ -1,6 +1,7 @@
 """From the paths that the user named to the list of things to read."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,8 @@ from pathlib import Path
 from threatsift.inputs.streams import STDIN
 
 # A file with such a name is meant to be read, so failing to is an error even inside a folder.
-_PROMISING_SUFFIXES = {".pcap", ".pcapng", ".cap", ".binetflow", ".patch", ".diff", ".warc"}
+_PROMISING_SUFFIXES = {".pcap", ".pcapng", ".cap", ".binetflow", ".patch", ".diff", ".warc", ".html", ".htm"}
+_URL_START = re.compile(r"[a-z][a-z0-9+*_]{1,15}\[?:\]?//", re.I)
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,10 @@ class Source:
     @property
     def must_be_read(self) -> bool:
         return self.folder is None or bool(_PROMISING_SUFFIXES.intersection(Path(self.name.lower()).suffixes))
+
+    @property
+    def is_url(self) -> bool:
+        return self.folder is None and bool(_URL_START.match(self.name))
 
     @property
     def size(self) -> int | None:

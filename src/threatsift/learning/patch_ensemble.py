@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
 from xgboost import XGBClassifier
 
 from threatsift.arrays import Array
+from threatsift.detectors.bags import VIEW_BITS
 from threatsift.detectors.patch.ensemble import EXPERTS
-from threatsift.detectors.patch.features import DENSE, SLOTS, Measured, token_values
-from threatsift.detectors.patch.tokens import VIEW_BITS, VIEWS
+from threatsift.detectors.patch.features import DENSE, Measured
+from threatsift.detectors.patch.tokens import VIEWS
+from threatsift.learning.bag_models import fit_linear, one_sidedness, vocabulary
 from threatsift.learning.exporting import boosted_trees
 
 _VIEW_SCALES = {"subject": 0.7, "message": 1, "phrases": 1, "added": 0.6, "removed": 0.4, "shapes": 0.6, "aside": 0.4}
-_FEWEST_COMMITS = 4
 _TREE_SHARE = 0.55
 
 
@@ -25,7 +25,7 @@ class _Design:
     own_share: float
     # 0 counts commits equally, and 1 projects.
     project_power: float
-    # How far a token is scaled by how one-sided it is (Wang and Manning, 2012).
+    # How far a token is scaled by how one-sided it is.
     skew_power: float
     strength: float
     tree_tokens: int
@@ -45,19 +45,8 @@ _DESIGNS = {
 
 def fit_ensemble(measured: Measured, labels: Array, projects: Array, train: Array) -> dict[str, Array]:
     """The arrays of an `Ensemble`, from the commits at the positions `train`."""
-    projects = np.unique(projects[train], return_inverse=True)[1]
-    slots, starts = measured.tokens.tokens["slot"], measured.tokens.starts
-    present = sparse.csr_matrix((np.ones(len(slots), np.float32), slots, starts), (len(labels), SLOTS))[train]
-    commits = np.bincount(present.indices, minlength=SLOTS)
-    in_projects = sparse.csr_matrix((np.ones(len(train)), (projects, np.arange(len(train))))) @ present
-    # A word of one project, such as its name, says nothing about the next.
-    is_shared = np.bincount(in_projects.indices, minlength=SLOTS) >= (2 if projects.max() >= 4 else 1)
-    rarities = (np.log((len(train) + 1) / (commits + 0.5)) * (is_shared & (commits >= _FEWEST_COMMITS))).astype(
-        np.float16
-    )
-    used, values = np.flatnonzero(rarities), token_values(measured.tokens, rarities.astype(np.float32))
-    matrix = sparse.csr_matrix((values, slots, starts), (len(labels), SLOTS))[train][:, used]
-    arrays: dict[str, Array] = {"slot_steps": np.diff(used, prepend=0).astype(np.int32), "rarities": rarities[used]}
+    arrays, used, matrix = vocabulary(measured.bags, train, projects, fewest_groups=2)
+    matrix, projects = matrix[train], np.unique(projects[train], return_inverse=True)[1]
     for name, is_own in zip(EXPERTS, (~measured.is_c[train], measured.is_c[train]), strict=True):
         weights = _weights(labels[train], projects, is_own, _DESIGNS[name])
         expert = _fit_expert(matrix, used, measured.dense[train], labels[train], weights, _DESIGNS[name])
@@ -79,23 +68,18 @@ def _weights(labels: Array, projects: Array, is_own: Array, design: _Design) -> 
 def _fit_expert(
     matrix: Any, slots: Array, dense: Array, labels: Array, weights: Array, design: _Design
 ) -> dict[str, Array]:
-    present = (matrix > 0).astype(np.float32)
-    in_fixes, in_others = (present.T @ (weights * (labels == label)) + 2 for label in (1, 0))
-    skew = np.abs(np.log(in_fixes / in_others))
+    skew, support = one_sidedness(matrix, labels, weights)
     scales = (
         np.array([_VIEW_SCALES.get(view, 0.3) for view in VIEWS])[slots >> VIEW_BITS]
         * (1.5 * skew) ** design.skew_power
     )
     means, dense_scale = np.average(dense, 0, weights), 0.15
     inputs = sparse.hstack([matrix @ sparse.diags(scales), (dense - means) * dense_scale]).tocsr()
-    linear = LogisticRegression(
-        C=design.strength, solver="liblinear", dual=True, tol=0.1, max_iter=2000, random_state=0
-    )
-    coefficients = linear.fit(inputs, labels, weights).coef_[0]
+    coefficients, bias = fit_linear(inputs, labels, weights, design.strength)
 
-    telling = np.argsort(-skew * np.sqrt(np.maximum(in_fixes, in_others)), kind="stable")[: design.tree_tokens]
+    telling = np.argsort(-skew * np.sqrt(support), kind="stable")[: design.tree_tokens]
     # XGBoost takes what a sparse matrix leaves out as missing. Only tokens are left out, never a dense 0.
-    rows = sparse.hstack([np.ones_like(dense), present[:, telling]]).tocsr().sorted_indices()
+    rows = sparse.hstack([np.ones_like(dense), (matrix[:, telling] > 0).astype(np.float32)]).tocsr().sorted_indices()
     rows.data[rows.indices < len(DENSE)] = dense.ravel()
     booster = XGBClassifier(**design.trees, colsample_bytree=0.25, max_bin=32, base_score=0.5, random_state=0)
     trees = boosted_trees(booster.fit(rows, labels, sample_weight=weights), absent_from=len(DENSE))
@@ -106,5 +90,5 @@ def _fit_expert(
         "weights": (coefficients[: len(slots)] * scales).astype(np.float16),
         "slopes": (coefficients[-len(DENSE) :] * dense_scale).astype(np.float32),
         "means": means.astype(np.float32),
-        "bias": linear.intercept_[0],
+        "bias": bias,
     }

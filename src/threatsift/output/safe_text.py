@@ -1,5 +1,8 @@
 """Making hostile text harmless where it is shown."""
 
+import re
+
+_URL_START = re.compile(r"\b(?:h(tt|xx)p|ftp)(s?)://([^\s/]*)", re.I)
 _FORMULA_STARTS = tuple("=+-@")
 
 
@@ -14,3 +17,12 @@ def spreadsheet_cell(text: str) -> str:
     """Keep a cell from being taken for a formula."""
     text = printable(text)
     return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) and text != "-" else text
+
+
+def defanged(text: str) -> str:
+    """Printable, and with URLs that no terminal or ticket system turns into links."""
+
+    def broken(url: re.Match[str]) -> str:
+        return f"{'hxxp' if url[1] else 'fxp'}{url[2].lower()}://{url[3].replace('[.]', '.').replace('.', '[.]')}"
+
+    return _URL_START.sub(broken, printable(text))

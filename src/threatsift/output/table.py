@@ -11,7 +11,7 @@ from threatsift.blocks import FindingBlock
 from threatsift.findings import Finding, InputReport
 from threatsift.output.interface import Writer
 from threatsift.output.ranking import Ranking
-from threatsift.output.safe_text import printable
+from threatsift.output.safe_text import defanged
 from threatsift.phrases import counted, duration
 
 MAX_SHOWN = 50
@@ -59,7 +59,7 @@ class TableWriter(Writer):
             return "Nothing could be read, so nothing was judged."
         alerts = counted(self._ranking.alerts, "alert") if self._ranking.alerts else "No alerts"
         text = f"{alerts} in {counted(read, 'input')} ({counted(self._records, 'record')}"
-        skipped = ", ".join(f"{count:,} {printable(reason)}" for reason, count in self._skipped.most_common())
+        skipped = ", ".join(f"{count:,} {defanged(reason)}" for reason, count in self._skipped.most_common())
         text += f"; skipped: {skipped})." if skipped else ")."
         for status, words in (("partial", "only partly read"), ("error", "not read")):
             if self._statuses[status]:
@@ -73,22 +73,22 @@ def _table(detector: str, findings: list[Finding]) -> Table:
     table.add_column("Subject", overflow="fold", max_width=44)
     table.add_column(f"Finding ({detector})", overflow="fold")
     for finding in findings:
-        subject = printable(finding.subject) + (f"\n→ {printable(finding.peer)}" if finding.peer else "")
+        subject = defanged(finding.subject) + (f"\n→ {defanged(finding.peer)}" if finding.peer else "")
         score = Text(f"{finding.score:.2f}", style="bold red" if finding.alert else "dim")
         table.add_row(score, Text(subject, style="bold"), _explanation(finding))
     return table
 
 
 def _explanation(finding: Finding) -> Text:
-    text = Text(printable(finding.title), style="bold" if finding.alert else "dim")
+    text = Text(defanged(finding.title), style="bold" if finding.alert else "dim")
     text = Text.assemble(
-        text, "" if finding.alert and finding.detector != "patch" else f" ({printable(finding.verdict)})"
+        text, "" if finding.alert and finding.detector != "patch" else f" ({defanged(finding.verdict)})"
     )
     for reason in finding.reasons:
-        text.append(f"\n- {printable(reason)}")
+        text.append(f"\n- {defanged(reason)}")
     if "bpf" in finding.details:
         text.append(f"\nfilter: {finding.details['bpf']}", style="cyan")
-    where = [printable(finding.source)]
+    where = [defanged(finding.source)]
     if finding.start:
         where.append(f"{finding.start:%Y-%m-%d %H:%M:%S} UTC")
     if finding.start and finding.end:

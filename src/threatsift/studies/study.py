@@ -15,7 +15,7 @@ from threatsift.learning.metrics import Metrics, measure, over_folds
 from threatsift.learning.splits import Fold
 from threatsift.output.documents import Document, Section
 
-_SHOWN = ("precision", "recall", "f1", "false_alarms", "roc_auc")
+_SHOWN = ("precision", "recall", "f1", "specificity", "false_alarms", "roc_auc")
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ class Study:
     say: Callable[[str], None]
     # The budget of the study's search for settings, if the user gave one.
     trials: int | None = None
+    vectors: Path | None = None
+    sentence_embeddings: bool = False
     rows: list[dict[str, Any]] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
 

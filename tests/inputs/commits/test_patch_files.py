@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import threatsift
 from tests.support import ROOT, records, run
 from tests.synthetic.repositories import FIX, git, project
-from threatsift.detectors.patch.features import shared_extractor
+from threatsift.detectors.patch.features import measure
 from threatsift.inputs.commits.patch_files import parse_entry
 
 
@@ -49,6 +49,6 @@ def test_tables_and_patchdbs_json(work, tmp_path):
 def test_damaged_patches_are_still_measured(at, cut, junk):
     patch = (ROOT / "examples/fix.patch").read_bytes()
     commit = parse_entry(patch[:at] + junk + patch[at + cut :], "file")
-    found = shared_extractor()([commit]).tokens.tokens
+    found = measure([commit]).bags.tokens
     assert len(set(found["slot"])) == len(found)
     assert (found["at"] <= max(len(commit.message), len(commit.diff))).all()

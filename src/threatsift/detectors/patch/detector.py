@@ -14,7 +14,7 @@ from threatsift.detectors.patch import sequences
 from threatsift.detectors.patch.advisories import advisories, masked
 from threatsift.detectors.patch.ensemble import Ensemble
 from threatsift.detectors.patch.explaining import excerpt, explained
-from threatsift.detectors.patch.features import Measured, shared_extractor
+from threatsift.detectors.patch.features import Measured, measure
 from threatsift.findings import Finding, utc_time
 from threatsift.models.folder import NETWORK, Model
 from threatsift.models.scorers import load_arrays, loading
@@ -31,7 +31,6 @@ Explain = Callable[[int], tuple[list[str], list[str]]]
 class CommitDetector(Detector):
     def __init__(self, model: Model, source: str, include_all: bool = False) -> None:
         super().__init__(model, source, include_all)
-        self._extract = shared_extractor()
         self._held: dict[int, list[Finding]] = {}
         self._cut = 0
         with loading(model):
@@ -46,7 +45,7 @@ class CommitDetector(Detector):
 
     def logits(self, commits: list[Commit]) -> Array:
         """What the learned model alone says."""
-        return self._judge(commits, self._extract(commits))[0]
+        return self._judge(commits, measure(commits))[0]
 
     def update(self, batch: Batch) -> Iterable[Finding]:
         if not isinstance(batch, CommitBatch):
@@ -55,7 +54,7 @@ class CommitDetector(Detector):
         commits = [
             replace(c, message=masked(c.message)) if ids else c for c, ids in zip(batch.commits, named, strict=True)
         ]
-        measured = self._extract(commits)
+        measured = measure(commits)
         logits, explain = self._judge(commits, measured)
         no_source = (measured.size("source files") == 0) & (measured.size("hunks") == 0)
         scores = sigmoid(logits + _ANNOUNCED * np.array(list(map(bool, named))) + _NO_SOURCE * no_source)
@@ -65,7 +64,7 @@ class CommitDetector(Detector):
             reasons = [f"it names {', '.join(named[at][:5])}"] * bool(named[at]) + reasons
             reasons += ["but it changes no source file"] * bool(no_source[at])
             finding = self._finding(batch.commits[at], float(scores[at]), named[at], reasons, lines)
-            self._held.setdefault(int(measured.tokens.changes[at]) or hash(finding.id), []).append(finding)
+            self._held.setdefault(int(measured.changes[at]) or hash(finding.id), []).append(finding)
         return list(self.finish()) if len(self._held) > _MOST_HELD else ()
 
     def finish(self) -> Iterator[Finding]:
@@ -114,9 +113,8 @@ class EnsembleDetector(CommitDetector):
         logits, pushes = self._ensemble.judge(measured, lowest)
 
         def explain(at: int) -> tuple[list[str], list[str]]:
-            own = slice(*measured.tokens.starts[at : at + 2])
-            found = measured.tokens.tokens[own]
-            concepts = self._extract.concept_of[found["slot"]]
+            own = measured.bags.span(at)
+            found, concepts = measured.bags.tokens[own], measured.concepts[own]
             return explained(commits[at], found, pushes.tokens[own], concepts, pushes.dense[at])
 
         return logits, explain

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from threatsift.arrays import Array
-from threatsift.detectors.patch.features import DENSE, SLOTS, Measured, token_values
+from threatsift.detectors.bags import SLOTS, by_slot
+from threatsift.detectors.patch.features import DENSE, Measured
 from threatsift.models.trees import Trees
 
 EXPERTS = ("other", "c")
@@ -20,10 +21,9 @@ class Pushes:
 
 
 class Expert:
-    def __init__(self, arrays: dict[str, Array], slots: Array) -> None:
-        self._arrays = arrays
-        self._weights = np.zeros(SLOTS, np.float32)
-        self._weights[slots] = arrays["weights"]
+    def __init__(self, arrays: dict[str, Array], name: str) -> None:
+        self._weights = by_slot(arrays, f"{name}/weights")
+        self._arrays = arrays = {key.removeprefix(f"{name}/"): value for key, value in arrays.items()}
         # The trees see the dense features, and then whether each of their tokens is there.
         self._columns = np.zeros(SLOTS, np.int16)
         self._columns[arrays["tree_slots"]] = len(DENSE) + np.arange(len(arrays["tree_slots"]))
@@ -32,7 +32,7 @@ class Expert:
 
     def judge(self, measured: Measured, values: Array, chosen: Array, explain_from: float) -> tuple[Array, Pushes]:
         """The logits of the `chosen` commits; others' are meaningless. Pushes are exact from `explain_from` up."""
-        slots, owners = measured.tokens.tokens["slot"], measured.owners
+        slots, owners = measured.bags.tokens["slot"], measured.bags.owners
         pushes = Pushes(
             values * self._weights[slots], (measured.dense - self._arrays["means"]) * self._arrays["slopes"]
         )
@@ -50,20 +50,15 @@ class Expert:
 
 class Ensemble:
     def __init__(self, arrays: dict[str, Array]) -> None:
-        slots = np.cumsum(arrays["slot_steps"])
-        self._rarities = np.zeros(SLOTS, np.float32)
-        self._rarities[slots] = arrays["rarities"]
-        self._experts = [
-            Expert({key.partition("/")[2]: value for key, value in arrays.items() if key.startswith(f"{name}/")}, slots)
-            for name in EXPERTS
-        ]
+        self._rarities = by_slot(arrays, "rarities")
+        self._experts = [Expert(arrays, name) for name in EXPERTS]
 
     def judge(self, measured: Measured, explain_from: float = np.inf) -> tuple[Array, Pushes]:
-        values, logits = token_values(measured.tokens, self._rarities), np.zeros(len(measured.dense))
+        values, logits = measured.bags.values(self._rarities), np.zeros(len(measured.dense))
         pushes = Pushes(np.zeros_like(values), np.zeros_like(measured.dense))
         for expert, chosen in zip(self._experts, (~measured.is_c, measured.is_c), strict=True):
             if chosen.any():
                 own_logits, own = expert.judge(measured, values, chosen, explain_from)
                 logits[chosen], pushes.dense[chosen] = own_logits[chosen], own.dense[chosen]
-                np.copyto(pushes.tokens, own.tokens, where=chosen[measured.owners])
+                np.copyto(pushes.tokens, own.tokens, where=chosen[measured.bags.owners])
         return logits, pushes

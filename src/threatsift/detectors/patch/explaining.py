@@ -8,6 +8,7 @@ import numpy as np
 
 from threatsift.arrays import Array
 from threatsift.batches import Commit
+from threatsift.detectors.bags import VIEW_BITS
 from threatsift.detectors.patch import tokens
 from threatsift.detectors.patch.features import CONCEPTS
 from threatsift.phrases import quoted
@@ -23,7 +24,6 @@ def explained(
 ) -> tuple[list[str], list[str]]:
     """The reasons, and the diff lines among them. `concepts` numbers each of the `found` tokens' concept."""
     # What a concept adds is shared among the words that spell it.
-    concepts = concepts * (found["count"] > 0)
     shares = np.append(0, dense[: len(CONCEPTS)]) / np.bincount(concepts, minlength=len(CONCEPTS) + 1).clip(1)
     pushes = pushes + shares[concepts]
     top = [at for at in np.argsort(-pushes)[:_MOST_TOKENS].tolist() if pushes[at] > 0]
@@ -33,7 +33,7 @@ def explained(
     for (slot, _, at), push, concept in zip(
         found[top].tolist(), pushes[top].tolist(), concepts[top].tolist(), strict=True
     ):
-        view = slot >> tokens.VIEW_BITS
+        view = slot >> VIEW_BITS
         if view <= tokens.PHRASES:
             if word := _WORDS.get(view, _WORD).match(commit.message, at):
                 words[" ".join(word[0].decode(errors="replace").lower().split())] += push

@@ -27,7 +27,7 @@ _MAX_ENTRY_BYTES = 3 * MAX_DIFF_BYTES
 def is_patch(head: bytes) -> bool:
     """Not so a table or a page that only quotes a diff."""
     if _OPENING.match(head.lstrip()):
-        return bool(_CHANGE.search(head)) or head.startswith(b"commit ") or b"[PATCH" in head
+        return bool(_CHANGE.search(head)) or (head.startswith(b"From ") and b"[PATCH" in head)
     if not _CHANGE.search(head) or not (diff := _DIFF.search(head)):
         return False
     first = head.lstrip().partition(b"\n")[0].lower()

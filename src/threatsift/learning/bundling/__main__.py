@@ -14,6 +14,7 @@ BUILDERS = {
     "intrusion-unsw": "row_models:intrusion_unsw",
     "patch": "text_models:patch",
     "patch-gru": "text_models:patch_gru",
+    "page": "text_models:page",
 }
 
 data, *names = sys.argv[1:]
@@ -23,4 +24,4 @@ for name in names or BUILDERS:
     save_model(model, files)
     for result in model.results:
         shown = {key: round(value, 4) for key, value in result["metrics"].items() if isinstance(value, float)}
-        print(f"{name}, {result['protocol']}: {shown}", result.get("queue", ""), flush=True)
+        print(f"{name}, {result['protocol']}: {shown}", result.get("queue") or result.get("notes", ""), flush=True)

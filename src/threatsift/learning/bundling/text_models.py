@@ -23,6 +23,26 @@ _PATCHES = [
         "advisory_multilang.parquet",
     ),
 ]
+_PAGES = [
+    (
+        "Phishing and benign pages of 2022",
+        "Collector not stated; from watanabe-baketsu/setfit_phishing, apparently part of a Kaggle set by huntingdata11",
+        "None stated; the pages belong to their authors",
+        "html2022.parquet",
+    ),
+    (
+        "PhishIntention, as extracted text",
+        "Liu et al., USENIX Security 2022; text extracted by the authors of onur-demirel/Phishing-Detection",
+        "None stated",
+        "phishintention_text.parquet",
+    ),
+    (
+        "Formasaurus, presumed benign",
+        "The Formasaurus authors",
+        "MIT; the pages are their authors'",
+        "formasaurus_benign.parquet",
+    ),
+]
 
 
 def _built(name: str, data: Path, say: Say, sources: list[Any], description: str, **options: Any) -> Built:
@@ -41,3 +61,7 @@ def patch(data: Path, say: Say) -> Built:
 def patch_gru(data: Path, say: Say) -> Built:
     description = "Security fixes, by the GRU of Alam and Fitrianah (2025). It runs only when named."
     return _built("patch-gru", data / "patches", say, _PATCHES, description, kind="gru", folds=5)
+
+
+def page(data: Path, say: Say) -> Built:
+    return _built("page", data / "pages", say, _PAGES, "Phishing pages, by their text and structure.", folds=5)

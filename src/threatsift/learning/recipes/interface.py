@@ -35,6 +35,7 @@ class Training:
     preset: str | None = None
     keep: Sequence[str] = ()
     seed: int = 0
+    vectors: Path | None = None
 
     def refuse(self, *options: str) -> None:
         """Stop if one of these options is set, which this kind of model would silently ignore."""

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from threatsift.arrays import Array, sigmoid
 from threatsift.detectors.patch.detector import CommitDetector
 from threatsift.detectors.patch.ensemble import EXPERTS, Ensemble
-from threatsift.detectors.patch.features import DENSE, Extractor
+from threatsift.detectors.patch.features import DENSE, measure
 from threatsift.detectors.patch.sequences import LENGTH, words_of
 from threatsift.detectors.patch.tokens import VIEWS
 from threatsift.detectors.registry import create_detector
@@ -68,12 +68,12 @@ Fit = tuple[dict[str, Any], dict[str, bytes], Array, Scored]
 
 
 def _ensemble(data: LabelledCommits, folds: list[splits.Fold], training: Training) -> Fit:
-    extract, labels, projects = Extractor(), data.labels, data.facts["project"].to_numpy()
-    measured, logits = extract(data.commits), np.full(len(labels), np.nan)
+    labels, projects = data.labels, data.facts["project"].to_numpy()
+    measured, logits = measure(data.commits), np.full(len(labels), np.nan)
     for name, train, test in folds:
         training.say(f"fold {name}: training on {len(train):,} commits, testing on {len(test):,}")
         ensemble = Ensemble(fit_ensemble(measured, labels, projects, train))
-        logits[test] = ensemble.judge(extract(data.take(test).commits))[0]
+        logits[test] = ensemble.judge(measure(data.take(test).commits))[0]
 
     def lines(among: Array) -> Array:
         """Per expert, the logit at which the wanted share of these ordinary commits would alert."""

@@ -1,0 +1,124 @@
+"""The page detectors. Each page is judged by itself."""
+
+import math
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from threatsift.arrays import Array
+from threatsift.batches import Batch, Page, PageBatch
+from threatsift.detectors.interface import Detector
+from threatsift.detectors.page.document import Document
+from threatsift.detectors.page.ensemble import Ensemble
+from threatsift.detectors.page.explaining import explained
+from threatsift.detectors.page.features import Measured, measure
+from threatsift.detectors.page.structure import Structure
+from threatsift.detectors.page.word_vectors import WordVectors, tag_text
+from threatsift.findings import Finding
+from threatsift.models.folder import Model
+from threatsift.models.scorers import load_arrays, load_scorer, loading
+from threatsift.phrases import counted, quoted
+
+# The score of a page without content, which speaks neither way.
+UNDECIDED = 0.5
+# Given a page's position in the batch and 1 or -1, the reasons for or against it.
+Explain = Callable[[int, int], list[str]]
+
+
+class PageDetector(Detector):
+    def __init__(self, model: Model, source: str, include_all: bool = False) -> None:
+        super().__init__(model, source, include_all)
+        self._no_content: Counter[str] = Counter()
+        with loading(model):
+            model.once("tried", lambda: self.judge(*measure([Page("", "<p>")])))
+
+    @abstractmethod
+    def judge(
+        self, measured: Measured, documents: list[Document], structures: list[Structure]
+    ) -> tuple[Array, Explain]:
+        """The logits of the learned model alone."""
+
+    def update(self, batch: Batch) -> Iterable[Finding]:
+        return self._findings(batch.pages) if isinstance(batch, PageBatch) else ()
+
+    def notes(self) -> list[str]:
+        count, kinds = self._no_content.total(), "; ".join(kind for kind, _ in self._no_content.most_common(3))
+        return [f"no content to judge in {counted(count, 'page')} ({kinds})"] * bool(count)
+
+    def _findings(self, pages: list[Page]) -> Iterator[Finding]:
+        measured, documents, structures = measure(pages)
+        logits, explain = self.judge(measured, documents, structures)
+        for at, (page, structure, emptiness) in enumerate(zip(pages, structures, measured.no_content, strict=True)):
+            rules = _rules(page, structure)
+            logit = max(-60, float(logits[at]) + sum(push for push, _ in rules))
+            score = UNDECIDED if emptiness else 1 / (1 + math.exp(-logit))
+            alert = not emptiness and score >= self.model.threshold
+            if emptiness:
+                self._no_content[emptiness] += 1
+                target = structure.evidence.get("redirects")
+                reasons = [f"it is {emptiness}", *[f"it redirects to {quoted(str(target))}"] * bool(target)]
+            if not alert and not self.include_all:
+                continue
+            if not emptiness:
+                reasons = [
+                    *explain(at, 1 if alert else -1),
+                    *(reason.removeprefix("" if alert else "but ") for _, reason in rules),
+                ]
+            title = quoted(documents[at].title, 80) if documents[at].title else "Untitled page"
+            yield self.finding(
+                (self.source, page.subject),
+                score,
+                subject=page.subject,
+                alert=alert,
+                verdict="no content" if emptiness else "malicious" if alert else "benign",
+                title=f"{title} resembles phishing" if alert else title,
+                reasons=tuple(reasons),
+                details={"url": page.url, "status": page.status, "brand": structure.brand},
+            )
+
+
+def _rules(page: Page, structure: Structure) -> list[tuple[float, str]]:
+    if not page.url:
+        return []
+    from threatsift.detectors.page.url_rules import url_rules
+
+    return list(url_rules(page.url, structure))
+
+
+class EnsembleDetector(PageDetector):
+    def judge(
+        self, measured: Measured, documents: list[Document], structures: list[Structure]
+    ) -> tuple[Array, Explain]:
+        ensemble = self.model.once("ensemble", lambda: Ensemble(load_arrays(self.model)))
+        logits, pushes, rows = ensemble.judge(measured)
+
+        def explain(at: int, sign: int) -> list[str]:
+            own, moved = (
+                measured.bags.span(at),
+                sign * ensemble.trees[int(measured.is_text_only[at])].contributions(rows[at : at + 1])[0],
+            )
+            found = measured.bags.tokens[own]
+            return explained(documents[at].markup, structures[at], found, sign * pushes[own], rows[at], moved)
+
+        return logits, explain
+
+
+class WordVectorDetector(PageDetector):
+    def judge(
+        self, measured: Measured, documents: list[Document], structures: list[Structure]
+    ) -> tuple[Array, Explain]:
+        vectors = self.model.once("vectors", lambda: WordVectors(load_arrays(self.model)))
+        scorer = load_scorer(self.model, vectors.arrays["vectors"].shape[1])
+        texts = [tag_text(document.tree, self.model.parameters["tags"]) for document in documents]
+        means = vectors.means(texts)
+
+        def explain(at: int, sign: int) -> list[str]:
+            """The commonest words, ranked by how a pull towards each moves the score."""
+            words = np.array([word for word, _ in Counter(vectors.known(texts[at]).tolist()).most_common(40)], int)
+            pulled = sign * scorer.logits(0.8 * means[at] + 0.2 * vectors.of(words))
+            said = ", ".join(quoted(vectors.words[word]) for word in words[np.argsort(-pulled)[:5]])
+            return [f"its text says {said}" if said else "it has no word that the vectors know"]
+
+        return scorer.logits(means), explain

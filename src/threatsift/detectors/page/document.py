@@ -1,0 +1,33 @@
+"""A page parsed into what training and scoring both see."""
+
+import unicodedata
+from dataclasses import dataclass
+
+from selectolax.lexbor import LexborHTMLParser
+
+from threatsift.batches import Page
+
+
+@dataclass(frozen=True)
+class Document:
+    tree: LexborHTMLParser
+    # The tree written out again in lower case, so that tags are balanced and every value is quoted.
+    markup: str
+    title: str
+    scripts: int
+
+
+def parsed(page: Page) -> Document:
+    html = page.html.encode(errors="replace") if isinstance(page.html, str) else page.html
+    tree = LexborHTMLParser(html, encoding=isinstance(page.html, bytes))
+    scripts = len(tree.tags("script"))
+    tree.strip_tags(["script", "style", "noscript", "template"])
+    title = tree.css_first("title")
+    return Document(
+        tree, _plain(tree.html or ""), _plain(" ".join(title.text().split()))[:200] if title else "", scripts
+    )
+
+
+def _plain(text: str) -> str:
+    """Styled and full-width letters, which are used to slip past filters, become ordinary ones."""
+    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).lower()

@@ -1,0 +1,79 @@
+"""Quoting the words and elements that moved a page's score."""
+
+import re
+
+import numpy as np
+
+from threatsift.arrays import Array
+from threatsift.detectors.bags import VIEW_BITS
+from threatsift.detectors.page.ensemble import INPUTS
+from threatsift.detectors.page.features import topic_numbers
+from threatsift.detectors.page.lures import TOPICS
+from threatsift.detectors.page.structure import Structure
+from threatsift.detectors.page.tokens import ATTRIBUTES, PHRASES, TAGS
+from threatsift.phrases import counted, host_name, quoted
+
+_WORD, _PHRASE = re.compile(r"[^\W\d_]{1,20}"), re.compile(r"[^\W\d_]{1,20}[^\w<>&]{1,3}[^\W\d_]{1,20}")
+_LEAST_PUSH, _MOST_REASONS = 0.15, 5
+# Said where the measure is above zero; the fields are its value and its evidence.
+_PRESENT = {
+    "password fields": "it has a password field",
+    "card fields": "it asks for card details ({quoted})",
+    "secret fields": "it asks for a secret in a plain field ({quoted})",
+    "forms posting nowhere": "a form posts nowhere, or through a script",
+    "forms posting to a script file": "a form posts to {quoted}",
+    "forms posting outside": "a form posts to {host}",
+    "share of empty links": "{value}% of its links lead nowhere",
+    "hidden frames": "a hidden frame loads {host}",
+    "redirects": "it redirects to {quoted}",
+    "hidden from search engines": "it hides from search engines",
+    "brand in the title": "its title names {quoted}",
+    "brand's links lead elsewhere": "its title names {quoted}, but its links do not lead there",
+    "borrows a brand's files": "it borrows files from {host}",
+}
+_COUNTED = {"words": "word", "a": "link", "inside links": "internal link", "outside sites": "linked site"}
+
+
+def explained(markup: str, structure: Structure, found: Array, pushes: Array, row: Array, moved: Array) -> list[str]:
+    """`pushes` are those of the `found` tokens, and `moved` those of the `INPUTS`, both towards the verdict."""
+    reasons: list[str] = []
+    for position in np.argsort(-moved).tolist():
+        name, evidence = INPUTS[position], structure.evidence.get(INPUTS[position], "")
+        if moved[position] < (_LEAST_PUSH if reasons else 0) or len(reasons) == _MOST_REASONS:
+            break
+        if name == "text" and (words := _words(markup, found, pushes * (found["slot"] < TAGS << VIEW_BITS))):
+            reasons.append(f"its text says {words}")
+        elif name == "markup" and (
+            element := _element(markup, found, pushes * (found["slot"] >> VIEW_BITS == ATTRIBUTES))
+        ):
+            reasons.append(f"its markup has {element}")
+        elif name in _PRESENT and row[position]:
+            reasons.append(
+                _PRESENT[name].format(quoted=quoted(evidence), host=host_name(evidence), value=int(row[position]))
+            )
+        elif name in TOPICS and row[position]:
+            is_topic = topic_numbers()[found["slot"]] == list(TOPICS).index(name) + 1
+            reasons.append(f"it speaks of {name} ({_words(markup, found, is_topic * found['count'])})")
+        elif name in _COUNTED and (row[position] < 10 or name == "words" or moved[position] > 2 * _LEAST_PUSH):
+            reasons.append(f"it has {counted(int(row[position]), _COUNTED[name])}")
+    return reasons
+
+
+def _words(markup: str, found: Array, pushes: Array) -> str:
+    top = np.argsort(-pushes)[:10]
+    said: list[str] = []
+    for slot, _, at in found[top[pushes[top] > 0]].tolist():
+        word = (_PHRASE if slot >> VIEW_BITS == PHRASES else _WORD).match(markup, at)
+        text = word[0][:6] if word and word[0][0] >= "\u3040" else word and word[0]  # no spaces end such a word
+        if text and not any(text in other or other in text for other in said):
+            said.append(text)
+    return ", ".join(map(quoted, said[:5]))
+
+
+def _element(markup: str, found: Array, pushes: Array) -> str:
+    if not len(pushes) or pushes.max() <= 0:
+        return ""
+    at = int(found["at"][pushes.argmax()])
+    tag, value = markup.rfind("<", 0, at), markup.rfind('="', 0, at)
+    attribute = markup[markup.rfind(" ", 0, value) + 1 : at + 60].split('"')
+    return f"{markup[tag : tag + 20].split()[0]} {attribute[0]}{quoted(''.join(attribute[1:2]), 60)}>"

@@ -1,0 +1,59 @@
+"""From pages to the numbers that the default model weighs. Training and scoring both come through here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from threatsift.arrays import Array
+from threatsift.batches import Page
+from threatsift.detectors.bags import SLOTS, VIEW_BITS, Bags
+from threatsift.detectors.page.document import Document, parsed
+from threatsift.detectors.page.emptiness import why_no_content
+from threatsift.detectors.page.lures import TOPICS
+from threatsift.detectors.page.structure import STRUCTURE, Structure, structure_of
+from threatsift.detectors.page.tokens import COUNTS, MOST_WORDS, WORDS, tokenised
+
+DENSE = (*COUNTS, *STRUCTURE, *TOPICS)
+_SIGNS_OF_MARKUP = [DENSE.index(name) for name in ("a", "img", "form", "input", "iframe", "link", "div", "scripts")]
+
+
+@dataclass(frozen=True)
+class Measured:
+    bags: Bags
+    # A row per page, in the order of `DENSE`.
+    dense: Array
+    no_content: list[str | None]
+
+    @property
+    def is_text_only(self) -> Array:
+        """Such as a page's extracted text, whose lack of structure says nothing."""
+        return np.asarray(~self.dense[:, _SIGNS_OF_MARKUP].any(1))
+
+
+def measure(pages: Sequence[Page]) -> tuple[Measured, list[Document], list[Structure]]:
+    documents = list(map(parsed, pages))
+    structures = list(map(structure_of, documents))
+    bags, counts = tokenised(documents)
+    values = np.array([[each.values[name] for name in STRUCTURE] for each in structures], np.float32)
+    topics, statuses = _topics(bags, counts[:, 0]), (page.status for page in pages)
+    empty = list(map(why_no_content, documents, structures, counts[:, 0], topics.sum(1) > 0, statuses))
+    return Measured(bags, np.hstack([counts, values, topics]), empty), documents, structures
+
+
+def _topics(bags: Bags, words: Array) -> Array:
+    """Each topic's share of the words that were read."""
+    places = bags.owners * (len(TOPICS) + 1) + topic_numbers()[bags.tokens["slot"]]
+    counts = np.bincount(places, bags.tokens["count"], len(bags) * (len(TOPICS) + 1)).reshape(len(bags), -1)
+    return np.asarray(counts[:, 1:] / (np.minimum(words, MOST_WORDS)[:, None] + 10), np.float32)
+
+
+@cache
+def topic_numbers() -> Array:
+    """For each slot, the position of its word's topic plus one, or 0."""
+    numbers = np.zeros(SLOTS, np.uint8)
+    for number, words in enumerate(TOPICS.values(), 1):
+        slots = tokenised([parsed(Page("", words.replace(" ", "<p>")))])[0].tokens["slot"]
+        numbers[slots[slots >> VIEW_BITS == WORDS]] = number
+    return numbers

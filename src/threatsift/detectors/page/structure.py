@@ -1,0 +1,119 @@
+"""Where a page's forms post, what they ask for, and where its links and frames lead."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from threatsift.detectors.page.brands import BRANDS, brand_in, site_label
+from threatsift.detectors.page.document import Document
+
+STRUCTURE = (
+    "scripts", "password fields", "card fields", "secret fields", "text fields", "forms posting nowhere",
+    "forms posting to a script file", "forms posting outside", "empty links", "share of empty links", "inside links",
+    "outside sites", "share of links to one site", "hidden frames", "redirects", "hidden from search engines",
+    "describes itself", "brand in the title", "brand's links lead elsewhere", "borrows a brand's files",
+)  # fmt: skip
+_LINK = re.compile(r'<a (?:[^>"]|"[^"]*")*?href="(?:(?:https?:)?//([^/"?#:]*)|([^"]{0,12}))')
+_RESOURCE = re.compile(r' src="(?:https?:)?//([^/"?#:]*)')
+_HOST = re.compile(r"\s*(?:(?:https?:)?//(?:[^/?#@]*@)?|mailto:[^@]*@)([^/?#:]+)", re.I)
+_CARD = re.compile(r"card.?(num|no|holder)|cc.?(num|exp|csc)|cvv|cvc|credit.?card|expir|tarjeta|cart[aã]o|karten", re.I)
+_SECRET = re.compile(
+    r"pass(?!en|port)|pwd|senha|contrase|\bpin\b|\botp\b|\bssn\b|seed|mnemonic|phrase|private.?key", re.I
+)
+_INVISIBLE = re.compile(r"display: ?none|visibility: ?hidden|(width|height): ?[01](px)?\s*(;|$)")
+_BRAND_LABELS = frozenset(" ".join(BRANDS.values()).split()) - {"google", "youtube", "facebook", "twitter", "x", "bing"}
+_NOT_FIELDS = ("hidden", "submit", "button", "checkbox", "radio", "image", "reset", "search")
+_MOST_ELEMENTS = 200
+
+
+@dataclass
+class Structure:
+    values: Counter[str] = field(default_factory=Counter)
+    # For a measure, the element or host that shows it.
+    evidence: dict[str, str] = field(default_factory=dict)
+    link_sites: Counter[str] = field(default_factory=Counter)
+    brand: str | None = None
+
+    def note(self, name: str, evidence: str = "") -> None:
+        self.values[name] += 1
+        self.evidence.setdefault(name, evidence)
+
+    @property
+    def asks_for_secrets(self) -> bool:
+        return any(self.values[name] for name in ("password fields", "card fields", "secret fields"))
+
+
+def structure_of(document: Document) -> Structure:
+    found = Structure(Counter(scripts=document.scripts), brand=brand_in(document.title))
+    for tag, read in (("input", _field), ("textarea", _field), ("form", _form), ("iframe", _frame), ("meta", _meta)):
+        for element in document.tree.tags(tag)[:_MOST_ELEMENTS] if f"<{tag}" in document.markup else ():
+            read(found, {name: value or "" for name, value in element.attributes.items()})
+    _links(found, document.markup)
+    return found
+
+
+def _field(found: Structure, attributes: dict[str, str]) -> None:
+    kind = attributes.get("type", "").lower()
+    if kind not in _NOT_FIELDS:
+        names = " ".join(attributes.get(name, "")[:80] for name in ("name", "id", "placeholder", "autocomplete"))
+        asks = (
+            "password"
+            if kind == "password"
+            else "card"
+            if _CARD.search(names)
+            else "secret"
+            if _SECRET.search(names)
+            else "text"
+        )
+        found.note(
+            f"{asks} fields", attributes.get("name") or attributes.get("id") or attributes.get("placeholder", "")
+        )
+
+
+def _form(found: Structure, attributes: dict[str, str]) -> None:
+    action = attributes.get("action", "").strip()
+    if host := _HOST.match(action):
+        found.note("forms posting outside", host[1].lower())
+    elif not action or action.startswith(("#", "javascript:", "about:")):
+        found.note("forms posting nowhere")
+    elif ".php" in action and not action.startswith("/"):
+        found.note("forms posting to a script file", action)
+
+
+def _frame(found: Structure, attributes: dict[str, str]) -> None:
+    is_tiny = attributes.get("width") in ("0", "1") or attributes.get("height") in ("0", "1")
+    is_hidden = is_tiny or "hidden" in attributes or _INVISIBLE.search(attributes.get("style", "")[:500].lower())
+    if is_hidden and (host := _HOST.match(attributes.get("src", ""))):
+        found.note("hidden frames", host[1].lower())
+
+
+def _meta(found: Structure, attributes: dict[str, str]) -> None:
+    name, content = (attributes.get("name") or attributes.get("property", "")).lower(), attributes.get("content", "")
+    if attributes.get("http-equiv", "").lower() == "refresh" and "url" in content.lower():
+        found.note("redirects", content.partition("=")[2].strip("'\" "))
+    elif name == "robots" and "noindex" in content.lower():
+        found.note("hidden from search engines")
+    elif content and (name in ("description", "keywords") or name.startswith("og:")):
+        found.note("describes itself")
+
+
+def _links(found: Structure, markup: str) -> None:
+    links, values = Counter(_LINK.findall(markup)), found.values
+    for (host, start), count in links.items():
+        if host:
+            found.link_sites[site_label(host)] += count
+        else:
+            is_empty = start in ("", "#", "#!") or start.startswith("javascript:")
+            values["empty links" if is_empty else "inside links"] += count
+    total = max(1, links.total())
+    values["outside sites"] = len(found.link_sites)
+    # In percent, as a counter holds whole numbers.
+    values["share of empty links"] = 100 * values["empty links"] // total
+    values["share of links to one site"] = 100 * max(found.link_sites.values(), default=0) // total
+    if found.brand:
+        found.note("brand in the title", found.brand)
+        if sum(found.link_sites[label] for label in BRANDS[found.brand].split()) < 0.1 * total:
+            found.note("brand's links lead elsewhere", found.brand)
+    for host in dict.fromkeys(_RESOURCE.findall(markup)):
+        if site_label(host) in _BRAND_LABELS:
+            found.note("borrows a brand's files", host)

@@ -1,0 +1,50 @@
+"""The published method's view of a page: the mean Word2Vec vector of the text in some of its tags."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from selectolax.lexbor import LexborHTMLParser
+
+from threatsift.arrays import Array
+
+TAG_VIEWS = ("p", "div", "meta", "all")
+_TOKEN = re.compile(r"\w+")
+
+
+def tag_text(tree: LexborHTMLParser, view: str) -> str:
+    if view == "all":
+        return " ".join(tag_text(tree, tag) for tag in TAG_VIEWS[:-1])
+    if view == "meta":
+        return " ".join(element.attributes.get("content") or "" for element in tree.tags("meta"))
+    # Only the outermost, so that nested text counts once.
+    texts, pending = [], [tree.root] if tree.root else []
+    while pending:
+        element = pending.pop()
+        if element.tag == view:
+            texts.append(element.text(separator=" "))
+        else:
+            pending += reversed(list(element.iter()))
+    return " ".join(texts)
+
+
+class WordVectors:
+    """Each vector is stored as bytes times a scale. Stop words and tokens that are not letters are not in it."""
+
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        self.arrays = {name: arrays[name] for name in ("words", "vectors", "scales")}
+        self.words = arrays["words"].tobytes().decode().split("\n")
+        self._numbers = {word: number for number, word in enumerate(self.words)}
+
+    def known(self, text: str) -> Array:
+        return np.array([self._numbers[word] for word in _TOKEN.findall(text.lower()) if word in self._numbers], int)
+
+    def of(self, numbers: Array) -> Array:
+        return np.asarray(self.arrays["vectors"][numbers] * self.arrays["scales"][numbers, None])
+
+    def means(self, texts: Sequence[str]) -> Array:
+        means = np.zeros((len(texts), self.arrays["vectors"].shape[1]), np.float32)
+        for mean, text in zip(means, texts, strict=True):
+            numbers, counts = np.unique(self.known(text), return_counts=True)
+            mean[:] = counts @ self.of(numbers) / max(1, counts.sum())
+        return means

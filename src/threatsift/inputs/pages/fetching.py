@@ -1,0 +1,118 @@
+"""Fetching one page, within limits, and never from a private address unless that is allowed."""
+
+import ipaddress
+import socket
+import ssl
+import threading
+import time
+import zlib
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import httpcore
+import httpx
+
+from threatsift.batches import Page
+from threatsift.errors import InputError
+from threatsift.inputs.pages.interface import is_page_type, served
+from threatsift.inputs.pages.limits import MAX_PAGE_BYTES
+
+DEADLINE_S, MAX_REDIRECTS = 20.0, 8
+_HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; threatsift)", "Accept": "text/html,*/*", "Accept-Encoding": "gzip"}
+# Ranges whose last 32 bits are an IPv4 address: mapped, compatible and NAT64.
+_EMBEDDING = tuple(map(ipaddress.IPv6Network, ("::ffff:0:0/96", "::/96", "64:ff9b::/96")))
+
+
+def is_public(text: str) -> bool:
+    address = ipaddress.ip_address(text.partition("%")[0])
+    if isinstance(address, ipaddress.IPv6Address):
+        if address.is_site_local or address in ipaddress.IPv6Network("64:ff9b:1::/48"):
+            return False
+        embeds = any(address in network for network in _EMBEDDING)
+        address = ipaddress.IPv4Address(int(address) % 2**32) if embeds else address.sixtofour or address
+    return address.is_global and not address.is_multicast
+
+
+class _Guard(httpcore.SyncBackend):
+    """Resolves a name once, and connects to the very address that it checked."""
+
+    def __init__(self, allow_private: bool, resources: ExitStack) -> None:
+        self._allow_private, self._resources = allow_private, resources
+        self.deadline = time.monotonic() + DEADLINE_S
+
+    def connect_tcp(self, host: str, port: int, *unused: Any, **options: Any) -> httpcore.NetworkStream:
+        addresses = [str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
+        if not self._allow_private and not all(map(is_public, addresses)):
+            raise InputError(f"a private address ({host} is loopback, private or link-local; see --allow-private)")
+        for untried, address in zip(range(len(addresses), 0, -1), addresses, strict=True):
+            try:
+                stream = super().connect_tcp(address, port, max(0.01, (self.deadline - time.monotonic()) / untried))
+                break
+            except (httpcore.ConnectError, httpcore.ConnectTimeout):
+                if untried == 1:
+                    raise
+        # A timeout on each read would let a server drip bytes for ever.
+        twin = self._resources.enter_context(stream.get_extra_info("socket").dup())
+        timer = threading.Timer(self.deadline - time.monotonic(), _cut, [twin])
+        timer.daemon = True
+        timer.start()
+        self._resources.callback(timer.cancel)
+        return stream
+
+
+def _cut(connection: socket.socket) -> None:
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Certificates are not checked: malicious sites often lack good ones, and nothing secret is sent."""
+    return httpx.create_ssl_context(verify=False, trust_env=False)
+
+
+def fetch(url: str, allow_private: bool) -> Page:
+    """The page keeps `url` as its subject, and gets the last of the redirects as its URL."""
+    with ExitStack() as resources:
+        guard = _Guard(allow_private, resources)
+        pool = resources.enter_context(httpcore.ConnectionPool(_tls(), network_backend=guard))
+        try:
+            page = replace(_follow(pool, httpx.URL(url)), subject=url)
+            if time.monotonic() < guard.deadline:
+                return page
+        except (httpx.InvalidURL, ValueError, OverflowError) as error:
+            raise InputError(f"a malformed URL ({error})") from None
+        except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.TimeoutException, OSError, zlib.error) as error:
+            if time.monotonic() < guard.deadline:
+                raise InputError(f"no answer ({error})") from None
+        raise InputError(f"too slow (over {DEADLINE_S:g} s)")
+
+
+def _follow(pool: httpcore.ConnectionPool, url: httpx.URL) -> Page:
+    for _ in range(MAX_REDIRECTS + 1):
+        if url.scheme not in ("http", "https") or not url.host:
+            raise InputError(f"another scheme (only http and https are fetched, not {url.scheme})")
+        target = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
+        with pool.stream("GET", target, headers=[("Host", url.netloc), *_HEADERS.items()]) as response:
+            headers = httpx.Headers(response.headers)
+            if 300 <= response.status < 400 and "location" in headers:
+                url = url.join(headers["location"])
+            elif is_page_type(content_type := headers.get("content-type")):
+                body = _body(response, headers.get("content-encoding", "").lower())
+                return served(str(url), body, content_type, response.status)
+            else:
+                raise InputError(f"not a page (it is {str(content_type)[:60]})")
+    raise InputError(f"too many redirects (over {MAX_REDIRECTS})")
+
+
+def _body(response: httpcore.Response, encoding: str) -> bytes:
+    if encoding not in ("", "identity", "gzip", "deflate"):
+        raise InputError(f"unsupported compression ({encoding[:20]})")
+    inflater, body = zlib.decompressobj(wbits=47), bytearray()
+    for piece in response.iter_stream():
+        body += inflater.decompress(piece, MAX_PAGE_BYTES + 1) if encoding in ("gzip", "deflate") else piece
+        if len(body) > MAX_PAGE_BYTES or len(inflater.unused_data) > 1024:
+            raise InputError(f"too large (over {MAX_PAGE_BYTES >> 20} MB)")
+    return bytes(body)

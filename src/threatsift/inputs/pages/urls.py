@@ -1,0 +1,67 @@
+"""URLs as analysts write them, and lists of them."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from threatsift.batches import Page
+from threatsift.errors import InputError
+from threatsift.inputs.interface import ReadOptions, Tally
+from threatsift.inputs.pages.interface import PageInput
+from threatsift.threads import ordered_map
+
+FETCHERS = 16
+_URL = re.compile(r"[a-z][a-z0-9+.-]{1,15}://\S+|(\w[\w-]*\.)+([^\W\d_]{2,}|\d+)(:\d+)?([/?]\S*)?", re.I)
+_DEFANGINGS = (
+    (re.compile(r"[\[({]\s*(\.|dot)\s*[\])}]", re.I), "."),
+    (re.compile(r"\[(:|://|/|@)\]"), r"\1"),
+    (re.compile(r"^h[x*_]{2}p(s?)(?=:)", re.I), r"http\1"),
+)
+
+
+def refanged(text: str) -> str:
+    text = text.strip().strip("<>\"',;")
+    for pattern, plain in _DEFANGINGS:
+        text = pattern.sub(plain, text)
+    return text
+
+
+def listed_urls(text: str) -> Iterator[tuple[int, str | None]]:
+    """Each line's number and URL, or None if it has none. Comments and a heading are passed over."""
+    for number, line in enumerate(text.splitlines(), 1):
+        line = refanged(re.sub(r"(^|\s)#.*", "", line[:8192]))
+        if _URL.fullmatch(line):
+            yield number, line if "://" in line else f"http://{line}"
+        elif line and (number > 1 or "://" in line):
+            yield number, None
+
+
+def is_url_list(head: bytes) -> bool:
+    urls = [url for _, url in listed_urls(head[:16_384].decode(errors="replace"))]
+    return sum(url is not None and not re.search(r",.*,", url.partition("?")[0]) for url in urls) > len(urls) / 2
+
+
+class Urls(PageInput):
+    def __init__(self, urls: Iterable[tuple[int, str | None]], format: str, options: ReadOptions, tally: Tally) -> None:
+        super().__init__(tally)
+        self._urls, self.format, self._allow_private = urls, format, options.allow_private
+
+    def pages(self) -> Iterator[Page]:
+        for outcome in ordered_map(self._fetched, self._urls, FETCHERS):
+            self.tally.records += 1
+            if isinstance(outcome, Page):
+                yield outcome
+            else:
+                self.tally.skip(*outcome[:1], damage=outcome[1])
+
+    def _fetched(self, line: tuple[int, str | None]) -> Page | tuple[str, str]:
+        from threatsift.inputs.pages.fetching import fetch
+
+        number, url = line
+        if url is None:
+            return "not a URL", f"line {number:,} is not a URL"
+        try:
+            return fetch(url, self._allow_private)
+        except InputError as error:
+            return str(error).partition(" (")[0], f"line {number:,}: " * (
+                self.format != "url"
+            ) + f"not fetched: {error}"

@@ -1,0 +1,93 @@
+"""Liaquathali and Kadirvelu (2025): malicious pages from the mean word vector of their text."""
+
+from pathlib import Path
+
+import numpy as np
+
+from threatsift.arrays import Array
+from threatsift.detectors.page.document import parsed
+from threatsift.detectors.page.word_vectors import TAG_VIEWS, tag_text
+from threatsift.learning import figures, splits
+from threatsift.learning.estimators import TITLES, Classifier
+from threatsift.learning.labelled_pages import LabelledPages, groups_of, load_pages, measure_all
+from threatsift.learning.labelled_tables import Labelling
+from threatsift.learning.labels import require_both_classes
+from threatsift.learning.pretrained import load_word_vectors, sentence_embeddings
+from threatsift.output.documents import Section
+from threatsift.studies.study import Study, run_folds
+
+# Accuracy in percent, in the order of `TAG_VIEWS`.
+_PUBLISHED = {
+    "logistic": (84.5, 83.2, 76.9, 87.2),
+    "svm": (86.5, 85.8, 78.3, 89.6),
+    "knn": (90.1, 89.9, 87.1, 91.7),
+    "tree": (91.4, 91.8, 89.7, 92.1),
+    "forest": (93.9, 93.7, 92.4, 94.7),
+    "boosting": (89.5, 88.8, 86.5, 91.1),
+    "xgboost": (93.9, 93.5, 91.9, 94.6),
+}
+_NAMES = {"p": "p", "div": "div", "meta": "meta", "all": "all three"}
+_INTRODUCTION = """Liaquathali and Kadirvelu, IJRA 14(1), 2025, on other pages than theirs. The paper's protocol is
+stratified 5-fold cross-validation, here repeated twice, in which copies of one phishing kit fall on both sides. The
+honest protocol keeps each site and each group of near-duplicates on one side, and then tests on another collector's
+pages. Our reading: nested div text counts once, and "all three" joins the texts before averaging. Sentence embeddings
+(Xenova/all-MiniLM-L6-v2) are the paper's future work, and run only with --sentence-embeddings."""
+
+
+def run(data: Path, study: Study) -> None:
+    vectors = load_word_vectors(study.vectors, [str(data)])
+    pages, others = _main_and_others(load_pages([str(data)], Labelling(), study.say), 300 if study.quick else 12_000)
+    labels, trees = pages.labels, (parsed(page).tree for page in pages.pages)
+    texts = dict(
+        zip(TAG_VIEWS, zip(*([tag_text(tree, view) for view in TAG_VIEWS] for tree in trees), strict=True), strict=True)
+    )
+    repeated = [fold for seed in (0, 1) for fold in splits.stratified(labels, seed=seed)][: 1 if study.quick else None]
+    grouped = list(splits.grouped(labels, groups_of(pages, measure_all(pages.pages))))[: 1 if study.quick else None]
+    for view in TAG_VIEWS:
+        rows = vectors.means(texts[view])
+        _seven(study, f"paper, {_NAMES[view]}", view, rows, labels, repeated)
+    _seven(study, "honest, grouped", "all", rows, labels, grouped)
+    if others.pages:
+        both = np.vstack([rows, vectors.means([tag_text(parsed(page).tree, "all") for page in others.pages])])
+        fold = splits.Fold("", np.arange(len(labels)), np.arange(len(labels), len(both)))
+        _seven(study, "honest, other collectors", "all", both, np.append(labels, others.labels), [fold])
+    if study.sentence_embeddings:
+        rows = sentence_embeddings(texts["all"])
+        for protocol, folds in (("paper, all three", repeated), ("honest, grouped", grouped)):
+            outcome = run_folds(_classifier("xgboost"), rows, labels, folds)
+            study.record("XGBoost", protocol, "all three, sentence embeddings", outcome.metrics)
+    study.write(_INTRODUCTION)
+
+
+def _main_and_others(pages: LabelledPages, most: int) -> tuple[LabelledPages, LabelledPages]:
+    """The paper's protocol runs on the file that has both classes and the most markup."""
+    files = pages.facts["file"].to_numpy()
+
+    def merit(file: str) -> tuple[int, float]:
+        own = np.flatnonzero(files == file)
+        return len(set(pages.labels[own])), float(np.mean([len(pages.pages[at].html) for at in own]))
+
+    in_main = files == max(np.unique(files), key=merit)
+    main, others = pages.take(np.flatnonzero(in_main)), pages.take(np.flatnonzero(~in_main))
+    require_both_classes(main.facts["label"] == 1, main.facts["label"], least=20)
+    others = others.distinct() if others.pages else others
+    return main.take(splits.sample(len(main.pages), most)), others.take(splits.sample(len(others.pages), most))
+
+
+def _classifier(kind: str) -> Classifier:
+    return Classifier(kind, {"max_bin": 32} if kind == "xgboost" else None, by_rank=False)
+
+
+def _seven(study: Study, protocol: str, view: str, rows: Array, labels: Array, folds: list[splits.Fold]) -> None:
+    scored, pictures = {}, {}
+    for kind, accuracies in _PUBLISHED.items():
+        outcome = run_folds(_classifier(kind), rows, labels, folds)
+        published = {"accuracy": round(accuracies[TAG_VIEWS.index(view)] / 100, 3)}
+        study.record(TITLES[kind], protocol, _NAMES[view], outcome.metrics, published)
+        scored[TITLES[kind]] = outcome.scored
+        if view == "all" or kind == "forest":
+            pictures[TITLES[kind]] = figures.confusion(
+                TITLES[kind], outcome.metrics["confusion"], ("benign", "malicious")
+            )
+    curves = figures.curves(scored) if len(set(outcome.scored[0])) == 2 else {}
+    study.sections.append(Section(f"Figures: {protocol}", figures=curves | pictures))

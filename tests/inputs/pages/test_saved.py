@@ -1,0 +1,74 @@
+"""A page scores the same however it was saved."""
+
+import gzip
+
+import polars as pl
+import pytest
+
+import threatsift
+from tests.support import run
+from tests.synthetic.pages import ORDINARY, PHISHING, warc_record
+
+RUSSIAN = PHISHING.replace("Example Bank: verify your account", "Вход в банк")
+
+
+def scanned(path):
+    reports = []
+    return list(threatsift.scan(path, include_all=True, on_input=reports.append)), reports[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "windows-1251"])
+def test_encodings(tmp_path, encoding):
+    (tmp_path / "plain").write_text(RUSSIAN, "utf-8")
+    (tmp_path / "other").write_text(RUSSIAN.replace("utf-8", encoding), encoding)
+    plain, other = (scanned(tmp_path / name)[0][0] for name in ("plain", "other"))
+    assert "вход в банк" in other.title and other.score == plain.score
+
+
+@pytest.mark.parametrize("write", ["write_csv", "write_ndjson", "write_json", "write_parquet"])
+def test_tables(tmp_path, write):
+    getattr(pl.DataFrame({"id": [1, 2], "HTML": [ORDINARY, PHISHING]}), write)(tmp_path / "pages")
+    assert [(each.subject, each.alert) for each in scanned(tmp_path / "pages")[0]] == [
+        ("row 1", False),
+        ("row 2", True),
+    ]
+
+
+def test_an_archive_whole_and_cut_short(tmp_path):
+    headers = "Content-Type: text/html; charset=koi8-r\r\nContent-Encoding: gzip"
+    records = [
+        warc_record("http://a.example.org/", gzip.compress(RUSSIAN.encode("koi8-r")), headers=headers),
+        warc_record("http://a.example.org/logo.png", b"png", headers="Content-Type: image/png"),
+        warc_record("http://b.example.org/", ORDINARY.encode(), "404 Not Found"),
+    ]
+    (tmp_path / "crawl").write_bytes(b"".join(map(gzip.compress, records)))
+    found, report = scanned(tmp_path / "crawl")
+    assert [each.verdict for each in found] == ["malicious", "no content"] and "вход" in found[0].title
+    assert (report.status, report.records, report.skipped) == ("ok", 3, {"not a page": 1})
+    printed = run("scan", tmp_path / "crawl").stdout
+    assert "hxxp://a[.]example[.]org/" in printed and "http://" not in printed
+
+    (tmp_path / "crawl").write_bytes(b"".join(records)[:-200])
+    found, report = scanned(tmp_path / "crawl")
+    assert (len(found), report.status) == (1, "partial")
+
+
+@pytest.mark.parametrize(
+    ("html", "cause"),
+    [
+        (b"<html>" + b"word " * 5_000_000, "larger than"),
+        (b"<div>" * 100_000, "nested"),
+        (b'<div title="</div>"><!-- </div> --></b>' * 100_000, "nested"),
+        (b"<div " + b" ".join(b"a%d" % number for number in range(90_000)) + b">", "attributes"),
+    ],
+    ids=["size", "depth", "disguised depth", "attributes"],
+)
+def test_a_page_past_a_limit_is_refused(tmp_path, html, cause):
+    (tmp_path / "page.html").write_bytes(html)
+    found, report = scanned(tmp_path / "page.html")
+    assert not found and report.status == "error" and cause in report.message
+
+
+def test_a_long_flat_page_is_not_taken_for_a_deep_one(tmp_path):
+    (tmp_path / "page.html").write_text("<table>" + "<tr><td><p>cell<br><b>text</b>" * 20_000)
+    assert scanned(tmp_path / "page.html")[1].status == "ok"
