@@ -27,6 +27,7 @@ programs:
 	fi
 
 bench: .venv/installed-dev
+	$(INSTALL) nfstream
 	$(BIN)/python -m benchmarks $(ARGS)
 
 fuzz: .venv/installed-dev

@@ -1,6 +1,8 @@
-"""`flows` and `scan` on generated captures, beside argus and nfpcapd."""
+"""`flows` and `scan` on generated captures, beside argus, nfpcapd and NFStream."""
 
 import shutil
+import sys
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -10,6 +12,12 @@ from tests.synthetic.captures import ACK, PCAP_HEADER, SYN, TCP, UDP, ip, packet
 _PACKETS_PER_S = 200_000
 _CHUNK = 1_000_000
 _FLOWS = 50_000
+# Without its inspection of payloads, which we do not do either.
+_NFSTREAM = """
+import sys, nfstream
+for flow in nfstream.NFStreamer(sys.argv[1], n_dissections=0, statistical_analysis=True):
+    pass
+"""
 
 
 def established(numbers, random):
@@ -60,6 +68,7 @@ def run(folder, scale):
             "argus": measure(["argus", "-X", "-r", capture, "-w", output / "argus"], before=clear),
             "nfpcapd": measure(["nfpcapd", "-r", capture, "-w", output], before=clear),
         }
+        peers["NFStream"] = measure([sys.executable, "-c", _NFSTREAM, capture], 1) if find_spec("nfstream") else None
         report(
             f"flows, {count:,} {title}", measure([THREATSIFT, "flows", capture, "-o", output / "flows.parquet"]), peers
         )

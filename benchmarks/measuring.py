@@ -26,7 +26,7 @@ def measure(command, repeats=3, before=lambda: None):
     """
     if not shutil.which(command[0]):
         return None
-    runs, limit = [], ["timeout", "--foreground", "-s", "KILL", str(PATIENCE_S)]
+    runs, limit = [], ["timeout", "-s", "KILL", str(PATIENCE_S)]
     for _ in range(repeats):
         before()
         with tempfile.NamedTemporaryFile("r") as memory:

@@ -1,4 +1,4 @@
-"""Find floods and other threats in traffic, and say why each one was reported.
+"""Find threats in network traffic, web pages and git histories, and say why each one was reported.
 
 `scan` is the whole library for most users: it yields the findings that the command prints.
 """

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from operator import getitem
 from typing import TYPE_CHECKING
 
-from threatsift.findings import Finding
+from threatsift.findings import Finding, InputReport
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,6 +39,19 @@ class FindingBlock:
             defaults |= {"state": pl.lit("closed"), "start": no_time, "end": no_time}
             yield frame.select(name if name in frame else defaults[name].alias(name) for name in Finding.__slots__)
 
+    def frames_as_text(self) -> Iterator[pl.DataFrame]:
+        """With the times spelled as in a record."""
+        import polars as pl
+
+        times = pl.col("start", "end").dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ").str.replace(".000000", "", literal=True)
+        return (frame.with_columns(times) for frame in self.frames())
+
+    def __reduce__(self) -> tuple[type[FindingBlock], tuple[object, ...]]:
+        """It travels spelled out, without the model and the table behind it."""
+        import polars as pl
+
+        return FindingBlock, (self.detector, self.scores, self.alerts, partial(getitem, pl.concat(self.frames())))
+
     def __iter__(self) -> Iterator[Finding]:
         for frame in self.frames():
             yield from _findings(frame)
@@ -46,6 +61,9 @@ class FindingBlock:
         positions = (self.scores.round(4) > above).nonzero()[0]
         positions = positions[(-self.scores[positions].round(4)).argsort(kind="stable")[:count]]
         return _findings(self.spell_out(positions)) if len(positions) else iter(())
+
+
+Record = Finding | FindingBlock | InputReport
 
 
 def _findings(frame: pl.DataFrame) -> Iterator[Finding]:

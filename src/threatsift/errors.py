@@ -19,3 +19,7 @@ class ModelError(ThreatsiftError):
 
 class UsageError(ThreatsiftError):
     """The options contradict each other or name something that does not exist."""
+
+
+class WorkerError(ThreatsiftError):
+    """A worker process or a cluster could not do its part."""

@@ -54,11 +54,19 @@ class InputReport:
     records: int = 0
     skipped: Mapping[str, int] = field(default_factory=dict, hash=False)
     message: str | None = None
+    # The findings that an allow-list kept back, by the entry that matched.
+    suppressed: Mapping[str, int] = field(default_factory=dict, hash=False)
 
     def to_record(self) -> dict[str, Any]:
         """The report as the JSON object that `--format jsonl` writes."""
         record = {name: getattr(self, name) for name in self.__slots__}
-        return {"type": "input", "schema": SCHEMA, **record, "skipped": dict(self.skipped)}
+        return {
+            "type": "input",
+            "schema": SCHEMA,
+            **record,
+            "skipped": dict(self.skipped),
+            "suppressed": dict(self.suppressed),
+        }
 
 
 def finding_id(*identity: object) -> str:

@@ -1,5 +1,7 @@
 """Numbers in the words that reasons and messages use."""
 
+from datetime import datetime
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -30,3 +32,9 @@ def quoted(text: str, most: int = 100) -> str:
 def host_name(host: str) -> str:
     """Defanged, since nothing else would recognise it in a sentence."""
     return host[:100].replace(".", "[.]")
+
+
+def when(start: datetime | None, end: datetime | None) -> str:
+    if start is None:
+        return ""
+    return f"{start:%Y-%m-%d %H:%M:%S} UTC" + (f" for {duration((end - start).total_seconds())}" if end else "")

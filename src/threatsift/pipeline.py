@@ -44,9 +44,19 @@ class Pipeline:
             self._meter = self._meter or FlowMeter(keep_lone_packets=lone_packets)
             yield from self._metered(self._meter.update(batch.packets))
 
-    def finish(self) -> Iterator[Found]:
+    def advance(self, time_us: int) -> Iterator[Found]:
+        if self._meter:
+            yield from self._metered(self._meter.advance(time_us))
+        for detector in self.detectors:
+            yield from detector.advance(time_us)
+
+    def flush(self) -> Iterator[Found]:
+        """Hand on the flows that are still open."""
         if self._meter:
             yield from self._metered(self._meter.finish())
+
+    def finish(self) -> Iterator[Found]:
+        yield from self.flush()
         for detector in self.detectors:
             yield from detector.finish()
 

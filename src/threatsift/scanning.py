@@ -3,21 +3,29 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
-from threatsift.blocks import FindingBlock
+from threatsift.allowing import AllowList
+from threatsift.blocks import FindingBlock, Record
 from threatsift.detectors.registry import Selection
 from threatsift.errors import InputError
 from threatsift.findings import Finding, InputReport
 from threatsift.inputs.interface import DateOrder, Input, ReadOptions
-from threatsift.inputs.reading import Reading, folder_report
+from threatsift.inputs.reading import Bystander, Reading, folder_report
 from threatsift.inputs.sources import Source, expand, is_folder
 from threatsift.pipeline import Pipeline
 from threatsift.threads import run_ahead
+from threatsift.together import Share, Together, can_join, share_of
+from threatsift.workers import distributed
 
 PathLike = str | os.PathLike[str]
-Record = Finding | FindingBlock | InputReport
+Outcome = Record | Bystander | Share
+
+
+def _ignore(count: int) -> None:
+    pass
 
 
 @dataclass(frozen=True)
@@ -28,34 +36,47 @@ class Scan:
     read: ReadOptions = field(default_factory=ReadOptions)
     include_all: bool = False
     together: bool = False
-    on_bytes: Callable[[int], None] = lambda count: None
+    allowed: AllowList = field(default_factory=AllowList)
+    jobs: int = 1
+    cluster: str | None = None
+    on_bytes: Callable[[int], None] = _ignore
 
-    def run(self, names: Sequence[str], sources: Iterable[Source] | None = None) -> Iterator[Record]:
+    def run(self, names: Sequence[str], sources: Sequence[Source] | None = None) -> Iterator[Record]:
         """Each input's findings, then its report. `sources` is `expand(names)`, if the caller has it."""
-        inputs: Counter[str | None] = Counter()
-        bystanders = defaultdict(list)
-        joined = None
-        if self.together:
-            from threatsift.together import Together
+        return self.allowed.applied(self._records(names, list(expand(names)) if sources is None else sources))
 
-            joined = Together(self.read, self.include_all, self.on_bytes)
-        for source in expand(names) if sources is None else sources:
-            with Reading(source, self.read, self.on_bytes) as reading:
-                pipeline = reading.attempt(partial(self._pipeline, source.name))
-                if reading.is_bystander:
-                    bystanders[source.folder].append(reading)
-                    continue
-                inputs[source.folder] += 1
-                if joined and pipeline and joined.takes(reading, [detector.model for detector in pipeline.detectors]):
-                    continue
-                if pipeline:
-                    yield from pipeline.run(run_ahead(reading.batches()))
-                yield reading.report(pipeline.notes() if pipeline else [])
-        if joined:
-            yield from joined.run()
+    def _records(self, names: Sequence[str], sources: Sequence[Source]) -> Iterator[Record]:
+        bystanders: dict[str | None, list[Bystander]] = defaultdict(list)
+        joined, travelling = Together(self.read, self.include_all, self.on_bytes), replace(self, on_bytes=_ignore)
+        for outcome in distributed(
+            sources, self._outcomes, travelling._on_worker, self.jobs, self.cluster, self.on_bytes
+        ):
+            if isinstance(outcome, Bystander):
+                bystanders[outcome.source.folder].append(outcome)
+            elif isinstance(outcome, Share):
+                joined.add(outcome)
+            else:
+                yield outcome
+        yield from joined.run()
+        files = Counter(source.folder for source in sources)
         for folder in filter(is_folder, dict.fromkeys(names)):
-            if report := folder_report(folder, inputs[folder], bystanders[folder]):
+            if report := folder_report(folder, files[folder] - len(bystanders[folder]), bystanders[folder]):
                 yield report
+
+    def _on_worker(self, sources: Sequence[Source]) -> list[Outcome]:
+        return [outcome for source in sources for outcome in self._outcomes(source, on_worker=True)]
+
+    def _outcomes(self, source: Source, on_worker: bool = False) -> Iterator[Outcome]:
+        with Reading(source, self.read, self.on_bytes) as reading:
+            pipeline = reading.attempt(partial(self._pipeline, source.name))
+            if reading.is_bystander:
+                yield Bystander(source, str(reading.error))
+            elif pipeline and self.together and can_join(pipeline):
+                yield share_of(reading, pipeline, read_now=on_worker)
+            else:
+                if pipeline:
+                    yield from pipeline.run(reading.batches() if source.is_small else run_ahead(reading.batches()))
+                yield reading.report(pipeline.notes() if pipeline else [])
 
     def _pipeline(self, source: str, input: Input) -> Pipeline:
         pipeline = Pipeline(self.selection.models_for(input), source, self.include_all)
@@ -74,6 +95,9 @@ def scan(
     range: str | None = None,
     fetch: bool = False,
     allow_private: bool = False,
+    allow: PathLike | None = None,
+    jobs: int = 1,
+    cluster: str | None = None,
     on_input: Callable[[InputReport], None] | None = None,
 ) -> Iterator[Finding]:
     """Yield the findings that `threatsift scan` reports for these files and folders.
@@ -85,9 +109,11 @@ def scan(
     names = [os.fspath(name) for group in groups for name in group]
     selection = Selection(detectors, [os.fspath(model) for model in models])
     failures = []
-    for record in Scan(
-        selection, ReadOptions(dialect, date_order, range, fetch, allow_private), include_all, together
-    ).run(names):
+    read, allowed = (
+        ReadOptions(dialect, date_order, range, fetch, allow_private),
+        AllowList(Path(allow) if allow else None),
+    )
+    for record in Scan(selection, read, include_all, together, allowed, jobs, cluster).run(names):
         if isinstance(record, Finding):
             yield record
         elif isinstance(record, FindingBlock):

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, Queue
 from threading import Event, Thread
 from typing import TypeVar
@@ -43,17 +43,20 @@ def run_ahead(items: Iterator[Item], depth: int = 2) -> Iterator[Item]:
             producer.join(timeout=1)
 
 
-def ordered_map(
-    work: Callable[[Item], Result], items: Iterable[Item], workers: int, pool: Executor | None = None
-) -> Iterator[Result]:
-    """`map` on threads, or on the given pool. Unlike `Executor.map`, it runs only a little ahead."""
-    pool, running = pool or ThreadPoolExecutor(workers), deque[Future[Result]]()
+def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+    """`map` on threads. Unlike `Executor.map`, it runs only a little ahead."""
+    pool = ThreadPoolExecutor(workers)
     try:
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) > 2 * workers:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        yield from map(Future.result, ahead((pool.submit(work, item) for item in items), 2 * workers))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
+    """Yield `items`, always having taken `count` more, as for work that begins when it is taken."""
+    taken: deque[Item] = deque()
+    for item in items:
+        taken.append(item)
+        if len(taken) > count:
+            yield taken.popleft()
+    yield from taken

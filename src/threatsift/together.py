@@ -1,59 +1,93 @@
-"""`--together`: traffic inputs are set aside as they are met, and then scanned as one timeline."""
+"""`--together`: traffic inputs are set aside as they are met, and then judged as one timeline."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
+from typing import Any
 
 from threatsift.batches import Batch
+from threatsift.detectors.registry import create_detector
 from threatsift.errors import UsageError
 from threatsift.findings import Finding, InputReport, utc_time
 from threatsift.inputs.interface import ReadOptions
 from threatsift.inputs.reading import Reading
 from threatsift.inputs.sources import Source
-from threatsift.inputs.timeline import Part, in_time_order, time_span
 from threatsift.models.folder import Model
 from threatsift.pipeline import Pipeline
 from threatsift.threads import run_ahead
 
 
+@dataclass(frozen=True)
+class Share:
+    """One input's part in the timeline. A worker has read it, and sends its detectors' states and its report."""
+
+    source: Source
+    start_us: int
+    models: list[Model]
+    states: list[Any] | None = None
+    report: InputReport | None = None
+
+
+def can_join(pipeline: Pipeline) -> bool:
+    return all(detector.model.takes in ("traffic", "packets") for detector in pipeline.detectors)
+
+
+def share_of(reading: Reading, pipeline: Pipeline, read_now: bool) -> Share | InputReport:
+    from threatsift.inputs.timeline import time_span
+
+    if reading.source.size is None:
+        raise UsageError(f"--together reads each input twice, so {reading.source.name} must be a file")
+    batches = reading.batches()
+    if (first := next(batches, None)) is None:
+        return reading.report()
+    share = Share(reading.source, time_span(first)[0], [detector.model for detector in pipeline.detectors])
+    if not read_now:
+        return share
+    for batch in chain([first], run_ahead(batches)):
+        list(pipeline.update(batch))
+    list(pipeline.flush())
+    return replace(share, states=[detector.state for detector in pipeline.detectors], report=reading.report())
+
+
 class Together:
     def __init__(self, options: ReadOptions, include_all: bool, on_bytes: Callable[[int], None]) -> None:
-        self._options = options
-        self._include_all = include_all
-        self._on_bytes = on_bytes
-        self._models: dict[str, Model] = {}
-        self._starts_us: dict[Source, int] = {}
+        self._options, self._include_all, self._on_bytes = options, include_all, on_bytes
+        self._pipeline = Pipeline([], "", include_all)
+        self._shares: list[Share] = []
         self._reports: list[InputReport] = []
 
-    def takes(self, reading: Reading, models: list[Model]) -> bool:
-        """Set the input aside if it is traffic, having looked at when it starts."""
-        if any(model.takes not in ("traffic", "packets") for model in models):
-            return False
-        if reading.source.size is None:
-            raise UsageError(f"--together reads each input twice, so {reading.source.name} must be a file")
-        if first := next(reading.batches(), None):
-            self._starts_us[reading.source] = time_span(first)[0]
-            self._models.update({str(model.folder): model for model in models})
-        else:
-            self._reports.append(reading.report())
-        return True
+    def add(self, share: Share) -> None:
+        detectors = self._pipeline.detectors
+        for position, model in enumerate(share.models):
+            if not (same := [detector for detector in detectors if detector.model.reference == model.reference]):
+                detectors += (same := [create_detector(model, "", self._include_all)])
+            if share.states:
+                same[0].merge(share.states[position])
+        self._shares.append(replace(share, states=None))
+        self._reports += [share.report] if share.report else []
 
     def run(self) -> Iterator[Finding | InputReport]:
-        parts = [Part(start_us, partial(self._batches, source)) for source, start_us in self._starts_us.items()]
-        pipeline = Pipeline(list(self._models.values()), "", self._include_all)
-        for finding in pipeline.run(run_ahead(in_time_order(parts))):
+        if not self._shares:
+            return
+        from threatsift.inputs.timeline import Part, in_time_order
+
+        unread = [Part(each.start_us, partial(self._batches, each.source)) for each in self._shares if not each.report]
+        for finding in self._pipeline.run(run_ahead(in_time_order(unread))):
             assert isinstance(finding, Finding)
             yield replace(finding, source=self._source_at_start(finding))
-        yield from self._reports
+        *others, last = self._reports
+        yield from others
+        yield replace(last, message="; ".join(filter(None, [last.message, *self._pipeline.notes()])) or None)
 
     def _batches(self, source: Source) -> Iterator[Batch]:
         with Reading(source, self._options, self._on_bytes) as reading:
-            reading.attempt(lambda input: setattr(input, "wants_names", True))
+            reading.attempt(self._pipeline.prepare)
             yield from reading.batches()
             self._reports.append(reading.report())
 
     def _source_at_start(self, finding: Finding) -> str:
         """The last file that had begun when the finding did."""
-        files = sorted((utc_time(start_us), source.name) for source, start_us in self._starts_us.items())
+        files = sorted((utc_time(share.start_us), share.source.name) for share in self._shares)
         begun = [name for start, name in files if finding.start and start <= finding.start]
         return begun[-1] if begun else files[0][1]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from threatsift.arrays import threshold_for
 from threatsift.learning import metrics, splits
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.selection import select_features
@@ -20,8 +21,8 @@ def test_metrics_of_a_known_case():
 
 def test_ties_never_push_false_alarms_past_the_rate():
     scores = np.array([0.9] * 5 + [0.1] * 95)
-    assert not (scores >= metrics.threshold_for(scores, 0.02)).any()
-    assert (scores >= metrics.threshold_for(scores, 0.05)).sum() == 5
+    assert not (scores >= threshold_for(scores, 0.02)).any()
+    assert (scores >= threshold_for(scores, 0.05)).sum() == 5
 
 
 def test_no_group_family_or_time_is_on_both_sides():

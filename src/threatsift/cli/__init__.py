@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from threatsift import __version__
-from threatsift.cli import audit, evaluate, flows, models, reproduce, scan, train
+from threatsift.cli import audit, calibrate, evaluate, flows, models, reproduce, scan, train, watch
 from threatsift.cli.console import EXIT_TROUBLE, complain
 from threatsift.errors import ThreatsiftError
 
@@ -28,10 +28,12 @@ app = typer.Typer(
 )
 for command in (
     scan.scan,
+    watch.watch,
     flows.flows,
     audit.audit,
     train.train,
     evaluate.evaluate,
+    calibrate.calibrate,
     reproduce.reproduce,
     models.models,
 ):
@@ -48,7 +50,7 @@ def _show_version(wanted: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Find threats in network traffic, and say why.
+    """Find threats in network traffic, web pages and git histories, and say why.
 
     Exit status: 0 no alert; 1 alerts; 2 wrong usage, or an input that could not be read in full.
     """

@@ -3,21 +3,29 @@
 import io
 import json
 import os
+import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+from threatsift.blocks import FindingBlock, Record
 from threatsift.errors import UsageError
 from threatsift.files import atomic_file
-from threatsift.findings import InputReport
+from threatsift.findings import Finding, InputReport
 from threatsift.inputs.sources import Source
 from threatsift.output.documents import Document
+from threatsift.output.interface import Writer
 from threatsift.output.safe_text import defanged
+from threatsift.output.summary import suppressed_text
 
 EXIT_CLEAN, EXIT_ALERTS, EXIT_TROUBLE = 0, 1, 2
 _EXIT_CLOSED_PIPE = 141
+_OWN_OUTPUT = re.compile(
+    rb'^(Score  Subject|No alerts|Nothing could|id,detector,|{"type": ?"(finding|input)")|<title>threatsift'
+)
 
 
 def complain(message: str) -> None:
@@ -36,6 +44,14 @@ def refuse_to_overwrite(output: Path | None, inputs: Iterable[str]) -> None:
         for name in inputs:
             if os.path.isfile(name) and output.samefile(name):  # noqa: PTH113 (unlike Path, it never raises)
                 raise UsageError(f"{output} is also an input; write to another file")
+
+
+def is_earlier_output(output: Path | None, source: Source) -> bool:
+    """Whether a file in a scanned folder is the very file to write, and holds one of our reports."""
+    if not (output and source.folder and output.name == Path(source.name).name and output.is_file()):
+        return False
+    with output.open("rb") as file:
+        return output.samefile(source.name) and bool(_OWN_OUTPUT.search(file.read(2000)))
 
 
 @contextmanager
@@ -83,3 +99,23 @@ def write_report(document: Document, record: dict[str, Any], format: str, path: 
             document.print_to(stream)
         else:
             stream.write((json.dumps(record, indent=1) if format == "json" else document.as_html()) + "\n")
+
+
+def write_records(records: Iterable[Record], writer: Writer, flush: bool = False) -> int:
+    """Returns the exit status that they call for."""
+    alerts = trouble = False
+    for record in records:
+        if isinstance(record, Finding):
+            alerts |= record.alert
+            writer.finding(record)
+        elif isinstance(record, FindingBlock):
+            alerts |= bool(record.alerts.any())
+            writer.block(record)
+        else:
+            trouble |= report_problem(record)
+            writer.input(record)
+            if record.suppressed and not writer.shows_inputs:
+                complain(f"{record.source}: {suppressed_text(Counter(record.suppressed))}")
+        if flush:
+            writer.stream.flush()
+    return EXIT_TROUBLE if trouble else EXIT_ALERTS if alerts else EXIT_CLEAN

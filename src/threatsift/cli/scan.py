@@ -1,58 +1,59 @@
 """`threatsift scan`."""
 
+import os
 from importlib import import_module
 from typing import Annotated, Literal, TextIO
 
 from typer import Argument, Exit, Option
 
-from threatsift.blocks import FindingBlock
+from threatsift.allowing import AllowList
 from threatsift.cli import console, options
 from threatsift.detectors.registry import Selection
-from threatsift.findings import Finding
 from threatsift.inputs.interface import ReadOptions
 from threatsift.inputs.sources import expand
 from threatsift.output.interface import Writer
 from threatsift.scanning import Scan
 
+_MANY_FILES = 500
+
 
 def scan(
-    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Files or folders; - is standard input.")],
+    inputs: Annotated[
+        list[str], Argument(metavar="INPUT...", help="Files, folders, repositories or URLs; - is standard input.")
+    ],
     detector: options.Detectors = None,
     model: options.Models = None,
     include_all: Annotated[bool, Option("--all", help="Also list the scored items that are not alerts.")] = False,
-    format: Annotated[Literal["table", "jsonl", "csv"], Option(help="How to write the findings.")] = "table",
+    format: Annotated[Literal["table", "jsonl", "csv", "html"], Option(help="How to write the findings.")] = "table",
     output: options.Output = None,
     range: Annotated[str | None, Option(metavar="A..B", help="The commits of a repository to scan.")] = None,
-    together: Annotated[bool, Option("--together", help="Join rotated captures or logs into one timeline.")] = False,
+    allow: options.Allow = None,
+    together: options.Together = False,
     fetch: Annotated[bool, Option("--fetch", help="Fetch the URLs in a named list, and defanged ones.")] = False,
     allow_private: Annotated[bool, Option("--allow-private", help="Also fetch from private addresses.")] = False,
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
+    jobs: Annotated[int | None, Option(metavar="N", min=1, help="Scan this many inputs at once.")] = None,
+    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask scheduler's workers.")] = None,
 ) -> None:
-    """Scan captures, flow logs and flow tables, each recognised by its content."""
-    selection, read = (
-        Selection(detector or (), model or ()),
-        ReadOptions(dialect, date_order, range, fetch, allow_private),
-    )
-    console.refuse_to_overwrite(output, inputs)
-    sources = list(expand(inputs))
-    console.refuse_to_overwrite(output, (source.name for source in sources if source.must_be_read))
-    alerts = trouble = False
+    """Scan traffic, flow tables, git histories and web pages, each recognised by its content."""
+    selection, allowed = Selection(detector or (), model or ()), AllowList(allow)
+    read = ReadOptions(dialect, date_order, range, fetch, allow_private)
+    console.refuse_to_overwrite(output, [*inputs, str(allow or "")])
+    # An earlier report in a scanned folder is no input.
+    sources = [source for source in expand(inputs) if not console.is_earlier_output(output, source)]
+    console.refuse_to_overwrite(output, (source.name for source in sources))
+    # Processes take a second to start, and each large input already uses the cores.
+    jobs = jobs or (min(os.cpu_count() or 1, 8) if sum(source.is_small for source in sources) >= _MANY_FILES else 1)
     with console.text_output(output) as stream:
         writer = _writer(format, stream)
         with console.byte_progress(sources) as on_bytes:
-            for record in Scan(selection, read, include_all, together, on_bytes).run(inputs, sources):
-                if isinstance(record, Finding):
-                    alerts |= record.alert
-                    writer.finding(record)
-                elif isinstance(record, FindingBlock):
-                    alerts |= bool(record.alerts.any())
-                    writer.block(record)
-                else:
-                    trouble |= console.report_problem(record)
-                    writer.input(record)
+            records = Scan(selection, read, include_all, together, allowed, jobs, cluster, on_bytes).run(
+                inputs, sources
+            )
+            status = console.write_records(records, writer)
         writer.close()
-    raise Exit(console.EXIT_TROUBLE if trouble else console.EXIT_ALERTS if alerts else console.EXIT_CLEAN)
+    raise Exit(status)
 
 
 def _writer(format: str, stream: TextIO) -> Writer:

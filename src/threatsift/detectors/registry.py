@@ -51,6 +51,10 @@ class Selection:
         for model in self._models:
             create_detector(model, "")  # so that a damaged model stops the scan before it starts
 
+    @property
+    def named_detectors(self) -> set[str]:
+        return {*self._detectors, *(model.detector for model in self._models)}
+
     def models_for(self, input: Input) -> list[Model]:
         chosen = [model for model in self._models if input.kind in _READS[model.takes]]
         if self._detectors or not self._models:

@@ -24,8 +24,8 @@ class Capture(Input):
 
     kind = "capture"
 
-    def __init__(self, stream: Stream, format: str, tally: Tally) -> None:
-        self.format = format
+    def __init__(self, stream: Stream, format: str, tally: Tally, is_live: bool = False) -> None:
+        self.format, self._is_live = format, is_live
         self._stream = stream
         self._tally = tally
         self._frames = np.empty(_BATCH_FRAMES, framing.FRAME)
@@ -34,7 +34,7 @@ class Capture(Input):
     def batches(self) -> Iterator[PacketBatch]:
         walker = _PcapWalker(self._stream) if self.format == "pcap" else _PcapngWalker()
         rest = b""
-        while piece := self._stream.read(CHUNK_BYTES):
+        while piece := self._stream.read(1 if self._is_live else CHUNK_BYTES):
             data, at, reason = rest + piece, 0, framing.FRAMES_FULL
             chunk = np.frombuffer(data, np.uint8)
             while reason != framing.NEEDS_BYTES:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from typing import Literal, Self, TypeVar
+from contextlib import AbstractContextManager, ExitStack
+from typing import Literal, NamedTuple, Self, TypeVar
 
 from threatsift.batches import Batch
 from threatsift.errors import InputError, UnknownFormatError
@@ -13,14 +13,27 @@ from threatsift.inputs.recognise import open_input
 from threatsift.inputs.sources import Source
 
 Item = TypeVar("Item")
+Opener = Callable[[Source, ReadOptions, Tally], AbstractContextManager[Input]]
+
+
+class Bystander(NamedTuple):
+    """Just another file in a folder, such as a README."""
+
+    source: Source
+    cause: str
 
 
 class Reading:
     """One pass over a source. Inside the `with` block, `input` is None if it could not be opened."""
 
     def __init__(
-        self, source: Source, options: ReadOptions, on_bytes: Callable[[int], None] = lambda count: None
+        self,
+        source: Source,
+        options: ReadOptions,
+        on_bytes: Callable[[int], None] = lambda count: None,
+        opener: Opener = open_input,
     ) -> None:
+        self._opener = opener
         self.source = source
         self.input: Input | None = None
         self.error: InputError | None = None
@@ -31,7 +44,7 @@ class Reading:
 
     def __enter__(self) -> Self:
         try:
-            self.input = self._resources.enter_context(open_input(self.source, self._options, self.tally))
+            self.input = self._resources.enter_context(self._opener(self.source, self._options, self.tally))
         except InputError as error:
             self.error = error
         return self
@@ -58,13 +71,12 @@ class Reading:
 
     @property
     def is_bystander(self) -> bool:
-        """Whether this is just another file in a folder, such as a README."""
         return isinstance(self.error, UnknownFormatError) and not self.source.must_be_read
 
-    def report(self, notes: Sequence[str] = ()) -> InputReport:
+    def report(self, notes: Sequence[str] = (), may_be_silent: bool = False) -> InputReport:
         message = str(self.error) if self.error else self.tally.damage
         status: Literal["ok", "partial", "error"] = "partial" if message else "ok"
-        if not self._delivered:
+        if not self._delivered and (message or not may_be_silent):
             status = "error"
             message = message or _nothing_read(self.tally.skipped)
         return InputReport(
@@ -84,11 +96,11 @@ def _nothing_read(skipped: Counter[str]) -> str:
     return f"nothing in it could be judged: {reasons}"
 
 
-def folder_report(folder: str, inputs: int, bystanders: list[Reading]) -> InputReport | None:
+def folder_report(folder: str, inputs: int, bystanders: list[Bystander]) -> InputReport | None:
     """What there is to say about a folder beyond the reports on its files."""
     if inputs and not bystanders:
         return None
-    passed_over = [f"{reading.source.name} {reading.error}" for reading in bystanders[:3]]
+    passed_over = [f"{each.source.name} {each.cause}" for each in bystanders[:3]]
     if len(bystanders) > 3:
         passed_over.append(f"and {len(bystanders) - 3:,} more files")
     details = f"passed over: {'; '.join(passed_over)}" if bystanders else "it is empty"

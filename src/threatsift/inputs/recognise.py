@@ -11,7 +11,7 @@ from threatsift.inputs.pages import saved, urls
 from threatsift.inputs.sources import Source, is_repository
 from threatsift.inputs.streams import HEAD_BYTES, Stream, open_stream
 
-_CAPTURE_FORMATS = {
+CAPTURE_FORMATS = {
     b"\xd4\xc3\xb2\xa1": "pcap",
     b"\xa1\xb2\xc3\xd4": "pcap",
     b"\x4d\x3c\xb2\xa1": "pcap",
@@ -38,21 +38,21 @@ def open_input(source: Source, options: ReadOptions, tally: Tally) -> Iterator[I
             if not options.fetch and urls.refanged(source.name) != source.name:
                 raise InputError("is a defanged URL, and is fetched only with --fetch")
             yield urls.Urls([(1, urls.refanged(source.name))], "url", options, tally)
-        elif is_repository(source.name):
+        elif is_repository(source.path):
             from threatsift.inputs.commits.repository import Repository
 
-            yield Repository(Path(source.name), options.range, tally, resources)
+            yield Repository(Path(source.path), options.range, tally, resources)
         else:
-            stream = resources.enter_context(open_stream(source.name, tally.on_bytes))
+            stream = resources.enter_context(open_stream(source.path, tally.on_bytes))
             yield _binary(stream, tally) or _text(stream, source, options, tally, resources)
 
 
 def _binary(stream: Stream, tally: Tally) -> Input | None:
     magic = stream.peek(5)
-    if magic[:4] in _CAPTURE_FORMATS:
+    if magic[:4] in CAPTURE_FORMATS:
         from threatsift.inputs.captures import Capture
 
-        return Capture(stream, _CAPTURE_FORMATS[magic[:4]], tally)
+        return Capture(stream, CAPTURE_FORMATS[magic[:4]], tally)
     return saved.Warc(stream, tally) if magic == b"WARC/" else None
 
 
@@ -77,10 +77,10 @@ def _text(stream: Stream, source: Source, options: ReadOptions, tally: Tally, re
         if len(listing := stream.read(_MAX_LIST_BYTES + 1)) > _MAX_LIST_BYTES:
             raise InputError(f"is a list of URLs longer than {_MAX_LIST_BYTES >> 20} MB")
         return urls.Urls(urls.listed_urls(listing.decode(errors="replace")), "url-list", options, tally)
-    return _table(stream, options, tally, resources)
+    return table_input(stream, options, tally, resources)
 
 
-def _table(stream: Stream, options: ReadOptions, tally: Tally, resources: ExitStack) -> Input:
+def table_input(stream: Stream, options: ReadOptions, tally: Tally, resources: ExitStack) -> Input:
     from threatsift.inputs.commits.tables import CommitTable
     from threatsift.inputs.flow_logs.reading import FlowLog, find_dialect
     from threatsift.inputs.table_input import TableInput

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from threatsift.inputs.streams import STDIN
@@ -19,6 +20,12 @@ class Source:
 
     name: str
     folder: str | None = None
+    # What a relative name starts from, for a process that runs elsewhere.
+    directory: str = ""
+
+    @property
+    def path(self) -> str:
+        return self.name if self.name == STDIN else os.path.join(self.directory, self.name)  # noqa: PTH118
 
     @property
     def must_be_read(self) -> bool:
@@ -29,9 +36,14 @@ class Source:
         return self.folder is None and bool(_URL_START.match(self.name))
 
     @property
+    def is_small(self) -> bool:
+        """Too small for a thread or a task of its own to pay."""
+        return self.size is not None and self.size < 1 << 19
+
+    @cached_property
     def size(self) -> int | None:
-        path = Path(self.name)
-        return path.stat().st_size if self.name != STDIN and os.path.isfile(path) else None  # noqa: PTH113
+        """None for what is not a regular file."""
+        return Path(self.path).stat().st_size if self.name != STDIN and os.path.isfile(self.path) else None  # noqa: PTH113
 
 
 def is_repository(name: str) -> bool:

@@ -3,7 +3,7 @@
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -60,15 +60,21 @@ class Stream:
 
 
 @contextmanager
-def open_stream(source: str, on_bytes: Callable[[int], None] = lambda count: None) -> Iterator[Stream]:
-    """Open a path or `-`. `on_bytes` hears of every piece read, before decompression."""
+def open_stream(source: str | int, on_bytes: Callable[[int], None] = lambda count: None) -> Iterator[Stream]:
+    """Open a path, a file descriptor or `-`. `on_bytes` hears of every piece read, before decompression."""
     try:
-        file = open(sys.stdin.fileno() if source == STDIN else source, "rb", 0, closefd=source != STDIN)  # noqa: SIM115
+        source = 0 if source == STDIN else source
+        file = open(source, "rb", 0, closefd=isinstance(source, str))  # noqa: SIM115
     except OSError as error:
         raise InputError(f"cannot be opened: {error.strerror}") from None
     with file:
-        seekable = source != STDIN and Path(source).is_file()
-        stream = Stream(_read_pieces(file, on_bytes), Path(source) if seekable else None)
+        path = Path(source) if isinstance(source, str) and Path(source).is_file() else None
+        if path is None and sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):  # a wider pipe brings fewer and larger batches
+                fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 1 << 20)
+        stream = Stream(_read_pieces(file, on_bytes), path)
         magic = stream.peek(4)
         if magic[:2] == b"\x1f\x8b":
             stream = Stream(_within_ratio(stream, _gunzip))

@@ -1,4 +1,4 @@
 """The workbench: labelled data, audits, splits, estimators, tuning and measurement.
 
-It needs the `train` extra, and scanning never imports it.
+All but `calibration` needs the `train` extra, and scanning never imports it.
 """

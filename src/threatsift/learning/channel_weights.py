@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.optimize import minimize
 
-from threatsift.arrays import Array, sigmoid
+from threatsift.arrays import Array, sigmoid, threshold_for
 from threatsift.batches import Batch, FlowBatch, PacketBatch
 from threatsift.detectors.c2.connections import connections
 from threatsift.detectors.c2.detector import Weights
@@ -19,7 +19,6 @@ from threatsift.detectors.c2.signs import AGGRAVATING, BEHAVIOURS, EXCUSING, SIG
 from threatsift.inputs.interface import Input
 from threatsift.learning.labelled_captures import LabelledCapture, measured
 from threatsift.learning.labelled_tables import Labelling
-from threatsift.learning.metrics import threshold_for
 from threatsift.traffic.addresses import format_addresses
 from threatsift.traffic.flows import SCHEMA
 from threatsift.traffic.meter import FlowMeter

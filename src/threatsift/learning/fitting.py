@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from threatsift.arrays import Array
+from threatsift.arrays import Array, threshold_for
 from threatsift.errors import InputError
 from threatsift.learning import figures, metrics, splits
 from threatsift.learning.estimators import Classifier
@@ -38,7 +38,7 @@ def fit(classifier: Classifier, rows: Array, labels: Array, training: Training) 
         classifier = with_settings(classifier, best)
     classifier = clone(classifier).fit(rows[train], labels[train])
     benign = classifier.scores(rows[held][labels[held] == 0])
-    threshold = metrics.threshold_for(benign, training.false_alarms or 0.01) if len(benign) else 0.5
+    threshold = threshold_for(benign, training.false_alarms or 0.01) if len(benign) else 0.5
     # Where the classes lie far apart, the rate alone would put the line right at the edge of the benign rows.
     return Fitted(classifier, columns, min(1.0, threshold if training.false_alarms else max(threshold, 0.5)))
 

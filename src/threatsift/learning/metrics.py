@@ -7,15 +7,9 @@ import numpy as np
 from scipy import stats
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from threatsift.arrays import Array
+from threatsift.arrays import Array, threshold_for
 
 Metrics = dict[str, Any]
-
-
-def threshold_for(benign_scores: Array, false_alarms: float) -> float:
-    """The lowest threshold at which at most this share of the scores alert."""
-    ranked = np.sort(np.asarray(benign_scores, np.float64))[::-1]
-    return float(np.nextafter(ranked[min(int(false_alarms * len(ranked)), len(ranked) - 1)], np.inf))
 
 
 def wilson_interval(hits: int, total: int) -> list[float]:

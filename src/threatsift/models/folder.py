@@ -35,6 +35,14 @@ class Model:
     training_data: list[dict[str, str]] = field(default_factory=list)
     results: list[dict[str, Any]] = field(default_factory=list)
 
+    @property
+    def reference(self) -> str:
+        """What `load_model` takes to load it again, in any process."""
+        return self.name if self.folder == BUNDLED / self.name else str(self.folder.absolute())
+
+    def __reduce__(self) -> tuple[Callable[[str], "Model"], tuple[str]]:
+        return load_model, (self.reference,)
+
     def settings(self, shape: Callable[..., Settings]) -> Settings:
         """The parameters as the dataclass that the detector expects."""
         try:

@@ -4,6 +4,7 @@ import csv
 import json
 from typing import Any, TextIO
 
+from threatsift.blocks import FindingBlock
 from threatsift.findings import Finding, InputReport
 from threatsift.output.interface import Writer
 from threatsift.output.safe_text import spreadsheet_cell
@@ -12,6 +13,8 @@ COLUMNS = Finding.__slots__
 
 
 class CsvWriter(Writer):
+    shows_inputs = False
+
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
         self._rows = csv.writer(stream, lineterminator="\n")
@@ -21,8 +24,24 @@ class CsvWriter(Writer):
         record = finding.to_record()
         self._rows.writerow(_cell(record[name]) for name in COLUMNS)
 
+    def block(self, block: FindingBlock) -> None:
+        import polars as pl
+
+        for frame in block.frames_as_text():
+            cells = frame.with_columns(
+                pl.col("reasons", "peer_names").list.join("; "), pl.col("details").struct.json_encode()
+            )
+            # Only text that came from the input can need care, and it rarely does.
+            risky = cells.select("source", "reasons").select(pl.all().str.contains(r"^\s*[=+@-]|[^ -~]").any())
+            if any(risky.row(0)):
+                texts = pl.col(pl.String).map_elements(spreadsheet_cell, pl.String)
+                cells = cells.with_columns(texts)
+            self.stream.write(
+                cells.with_columns(pl.col("peer_names").replace("", None)).write_csv(include_header=False)
+            )
+
     def input(self, report: InputReport) -> None:
-        """Inputs have other columns; their problems go to standard error, as in every format."""
+        """Inputs have other columns; what there is to say of them goes to standard error."""
 
 
 def _cell(value: Any) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TextIO
 
-from threatsift.output.safe_text import printable
+from threatsift.output.safe_text import defanged, printable
 
 
 @dataclass
@@ -65,7 +65,9 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(base64=lambda data: base64.b64encode(data).decode(), printable=printable)
+    environment.filters.update(
+        base64=lambda data: base64.b64encode(data).decode(), printable=printable, defanged=defanged
+    )
     return environment.get_template(template).render(**values)
 
 

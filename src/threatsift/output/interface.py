@@ -8,6 +8,8 @@ from threatsift.findings import Finding, InputReport
 
 
 class Writer(ABC):
+    shows_inputs = True
+
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
 

@@ -14,15 +14,10 @@ class JsonlWriter(Writer):
     def block(self, block: FindingBlock) -> None:
         import polars as pl
 
-        for frame in block.frames():
-            times = (
-                pl.col("start", "end").dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ").str.replace(".000000", "", literal=True)
-            )
-            lines = (
-                frame.with_columns(times)
-                .select(pl.lit("finding").alias("type"), pl.lit(SCHEMA).alias("schema"), pl.all())
-                .write_ndjson()
-            )
+        for frame in block.frames_as_text():
+            lines = frame.select(
+                pl.lit("finding").alias("type"), pl.lit(SCHEMA).alias("schema"), pl.all()
+            ).write_ndjson()
             # Polars leaves other scripts and their control characters unescaped.
             is_plain = lines.isascii() and "\x7f" not in lines
             self.stream.write(

@@ -1,6 +1,5 @@
 """The ranked list for people: each finding with its reasons, then what was read."""
 
-from collections import Counter
 from typing import TextIO
 
 from rich.console import Console
@@ -12,7 +11,8 @@ from threatsift.findings import Finding, InputReport
 from threatsift.output.interface import Writer
 from threatsift.output.ranking import Ranking
 from threatsift.output.safe_text import defanged
-from threatsift.phrases import counted, duration
+from threatsift.output.summary import Summary
+from threatsift.phrases import when
 
 MAX_SHOWN = 50
 _UNWRAPPED_WIDTH = 240
@@ -23,9 +23,7 @@ class TableWriter(Writer):
         super().__init__(stream)
         self._console = Console(file=stream, width=None if stream.isatty() else _UNWRAPPED_WIDTH, highlight=False)
         self._ranking = Ranking(MAX_SHOWN)
-        self._statuses: Counter[str] = Counter()
-        self._records = 0
-        self._skipped: Counter[str] = Counter()
+        self._summary = Summary()
 
     def finding(self, finding: Finding) -> None:
         self._ranking.add(finding)
@@ -34,18 +32,14 @@ class TableWriter(Writer):
         self._ranking.add_block(block)
 
     def input(self, report: InputReport) -> None:
-        if report.format != "folder" or report.status != "ok":
-            self._statuses[report.status] += 1
-        if report.format != "folder":
-            self._records += report.records
-            self._skipped.update(report.skipped)
+        self._summary.add(report)
 
     def close(self) -> None:
         for detector, best in self._ranking.best().items():
             self._print(_table(detector, best))
             if (more := self._ranking.counts[detector] - len(best)) > 0:
                 self._print(Text(f"and {more:,} more; --format jsonl or csv lists them all\n"))
-        self._print(Text(self._summary(), style="bold"))
+        self._print(Text(self._summary.text(self._ranking.alerts), style="bold"))
         super().close()
 
     def _print(self, content: Table | Text) -> None:
@@ -53,18 +47,18 @@ class TableWriter(Writer):
             self._console.print(content)
         self.stream.writelines(line.rstrip() + "\n" for line in captured.get().splitlines())
 
-    def _summary(self) -> str:
-        read = self._statuses["ok"] + self._statuses["partial"]
-        if not read:
-            return "Nothing could be read, so nothing was judged."
-        alerts = counted(self._ranking.alerts, "alert") if self._ranking.alerts else "No alerts"
-        text = f"{alerts} in {counted(read, 'input')} ({counted(self._records, 'record')}"
-        skipped = ", ".join(f"{count:,} {defanged(reason)}" for reason, count in self._skipped.most_common())
-        text += f"; skipped: {skipped})." if skipped else ")."
-        for status, words in (("partial", "only partly read"), ("error", "not read")):
-            if self._statuses[status]:
-                text += f" {counted(self._statuses[status], 'input')} {words}."
-        return text
+
+class LiveTableWriter(TableWriter):
+    """Prints each finding when it comes."""
+
+    def finding(self, finding: Finding) -> None:
+        table = _table(finding.detector, [finding])
+        table.title, table.title_justify, table.show_header = f"{finding.state.upper()} {finding.id}", "left", False
+        self._ranking.alerts += finding.alert and finding.state == "closed"
+        self._print(table)
+
+    def block(self, block: FindingBlock) -> None:
+        Writer.block(self, block)
 
 
 def _table(detector: str, findings: list[Finding]) -> Table:
@@ -88,10 +82,7 @@ def _explanation(finding: Finding) -> Text:
         text.append(f"\n- {defanged(reason)}")
     if "bpf" in finding.details:
         text.append(f"\nfilter: {finding.details['bpf']}", style="cyan")
-    where = [defanged(finding.source)]
-    if finding.start:
-        where.append(f"{finding.start:%Y-%m-%d %H:%M:%S} UTC")
-    if finding.start and finding.end:
-        where[-1] += f" for {duration((finding.end - finding.start).total_seconds())}"
-    text.append("\n" + ", ".join(where), style="dim")
+    text.append(
+        "\n" + ", ".join(filter(None, [defanged(finding.source), when(finding.start, finding.end)])), style="dim"
+    )
     return text

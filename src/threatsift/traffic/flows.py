@@ -3,7 +3,8 @@
 import polars as pl
 
 from threatsift.traffic.addresses import format_addresses
-from threatsift.traffic.flow_table import ENDINGS
+from threatsift.traffic.flow_table import ENDINGS, IDLE_GAP_US
+from threatsift.traffic.packets import SYN, TCP
 
 SCHEMA: dict[str, type[pl.DataType]] = {
     "start_us": pl.Int64,
@@ -51,3 +52,29 @@ def exported(flows: pl.DataFrame) -> pl.DataFrame:
         packets_per_s=pl.when(pl.col("duration_us") > 0).then(packets * 1e6 / pl.col("duration_us")).otherwise(0),
         ending=pl.lit(pl.Series(ENDINGS, dtype=pl.Enum(ENDINGS))).gather(pl.col("ending")),
     )
+
+
+def with_estimates(flows: pl.DataFrame) -> pl.DataFrame:
+    """Fill in what logs do not record, from their totals: as if a flow's data and pauses were spread evenly."""
+    col, is_tcp = pl.col, pl.col("protocol") == TCP
+    for side in ("fwd", "bwd"):
+        packets, total = col(f"{side}_packets"), col(f"{side}_payload_bytes")
+        flows = flows.with_columns(payload_bytes(side))
+        mean = total / packets.clip(1)
+        flows = flows.with_columns(
+            # About half of a connection's segments are empty.
+            col(f"{side}_payload_min_bytes").fill_null(mean * ~is_tcp),
+            col(f"{side}_payload_max_bytes").fill_null(pl.when(is_tcp).then((2 * mean).clip(0, 1460)).otherwise(mean)),
+        )
+    gap = col("duration_us") / (col("fwd_packets") + col("bwd_packets") - 1).clip(1)
+    return flows.with_columns(
+        col("gap_max_us").fill_null(gap),
+        col("idle_mean_us").fill_null(gap * (gap > IDLE_GAP_US)),
+        col("fwd_tcp_flags").fill_null(is_tcp.cast(pl.UInt8) * SYN),
+    )
+
+
+def payload_bytes(side: str) -> pl.Expr:
+    """As recorded, or else the IP bytes less headers of a usual size."""
+    headers = pl.when(pl.col("protocol") == TCP).then(46).otherwise(28) * pl.col(f"{side}_packets").fill_null(0)
+    return pl.col(f"{side}_payload_bytes").fill_null((pl.col(f"{side}_ip_bytes") - headers).clip(0))

@@ -5,6 +5,7 @@ import pytest
 
 import threatsift
 from tests.synthetic import scenarios
+from tests.synthetic.beacons import beacon, write_log
 from tests.synthetic.captures import write_pcap
 from tests.synthetic.tables import cic_table
 from threatsift.inputs.tables.views import UNSW_RAW_COLUMNS
@@ -91,3 +92,9 @@ def test_row_models_run_on_captures_only_when_asked(tmp_path):
     assert not any(subject.startswith("row") for _, subject, _ in scores(capture))
     assert len(scores(capture, models=["ddos-transformer"])) == 100
     assert len(scores(capture, detectors=["intrusion"])) == 100
+
+
+def test_row_models_run_on_logs_with_what_those_record(tmp_path):
+    reports, log = [], write_log(tmp_path / "conn.json", beacon(20))
+    assert len(scores(log, models=["ddos-transformer"], on_input=reports.append)) == 20
+    assert reports[0].status == "ok" and "estimated" in reports[0].message

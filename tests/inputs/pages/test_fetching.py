@@ -86,7 +86,8 @@ def test_addresses_that_are_not_public(address):
 @pytest.mark.parametrize(
     ("path", "cause"),
     [("loop", "redirects"), ("bomb", "too large"), ("drip", "too slow"), ("zip", "not a page"),
-     ("to?file:///none", "scheme"), ("to?http://gone.example/", "no answer"), ("to?http://site.example:x", "malformed")],
+     ("to?file:///none", "scheme"), ("to?http://gone.example/", "no answer"),
+     ("to?http://site.example:x", "malformed")],
 )  # fmt: skip
 def test_limits(server, monkeypatch, path, cause):
     monkeypatch.setattr(fetching, "DEADLINE_S", 1 if path == "drip" else 20)

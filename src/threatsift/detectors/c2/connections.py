@@ -3,12 +3,12 @@
 import polars as pl
 
 from threatsift.traffic.addresses import is_private, within
+from threatsift.traffic.flows import payload_bytes
 from threatsift.traffic.packets import ACK, RST, SYN, TCP, UDP
 
 CLIENT, SERVER = ["client_high", "client_low"], ["server_high", "server_low"]
 ENDPOINTS = [*CLIENT, *SERVER, "port", "protocol"]
 _FIRST_EPHEMERAL_PORT = 32_768
-_HEADER_BYTES = {TCP: 46, UDP: 28}
 
 
 def connections(flows: pl.DataFrame) -> pl.DataFrame:
@@ -25,7 +25,7 @@ def connections(flows: pl.DataFrame) -> pl.DataFrame:
     unicast = flows.lazy().filter(col("protocol").is_in([TCP, UDP]), ~_is_group("dst"), ~_is_group("src"))
     oriented = unicast.with_columns(
         reversed=~bare_syn & ~both_opened & (from_service | (from_lower & (is_tcp | inward))),
-        **{f"{way}_payload": _payload(way) for way in ("fwd", "bwd")},
+        **{f"{way}_payload": payload_bytes(way) for way in ("fwd", "bwd")},
     )
 
     def of(client: str, server: str) -> pl.Expr:
@@ -59,8 +59,3 @@ def _is_group(side: str) -> pl.Expr:
     """Multicast, broadcast and unspecified addresses, where discovery protocols live."""
     is_broadcast = is_private(side) & (pl.col(f"{side}_high") == 0) & (pl.col(f"{side}_low") % 256 == 255)
     return within(side, "224.0.0.0/3", "0.0.0.0/32", "ff00::/8", "::/128") | is_broadcast
-
-
-def _payload(way: str) -> pl.Expr:
-    headers = pl.col("protocol").replace_strict(_HEADER_BYTES, default=0) * pl.col(f"{way}_packets").fill_null(0)
-    return pl.col(f"{way}_payload_bytes").fill_null((pl.col(f"{way}_ip_bytes") - headers).clip(0))

@@ -133,7 +133,7 @@ class ControllerDetector(Detector):
             details={
                 **details,
                 "protocol": "tcp" if channel["protocol"] == TCP else "udp",
-                "connections": channel["count"],
+                "connections": channel["total"],
                 "behaviours": behaviours,
                 "resembles": family,
                 "starts_s": [round(start - channel["first_us"] / 1e6, 1) for start in channel["starts_s"]] * alert,

@@ -3,7 +3,7 @@
 import polars as pl
 
 from threatsift.detectors.c2.connections import CLIENT, SERVER
-from threatsift.detectors.c2.ledger import LATEST, Ledger
+from threatsift.detectors.c2.ledger import Ledger
 from threatsift.detectors.c2.rhythm import RHYTHM, rhythms
 from threatsift.detectors.c2.services import IS_SERVICE, IS_WEB
 from threatsift.traffic.addresses import is_private
@@ -24,6 +24,8 @@ def measured_channels(ledger: Ledger) -> pl.DataFrame:
         latest.join(channels.select("channel", "protocol"), "channel", maintain_order="left")
     )
     channels = channels.join(_shapes(connections), "channel")
+    # Of a busy channel only the latest records are at hand, so its connections are scaled up from those.
+    channels = channels.with_columns(total=(col("connections") * col("count") / col("records")).round().cast(pl.Int64))
     starts = connections.filter(~col("midway"))
     channels = channels.join(rhythms(starts, "channel"), "channel", "left").with_columns(col(RHYTHM).fill_null(0))
     return _with_sweeps(_with_rotation(channels, starts))
@@ -37,7 +39,6 @@ def _watched(totals: pl.DataFrame) -> pl.DataFrame:
         peers=col("server").n_unique().over("client"),
         neighbours=col("server").n_unique().over("client", _PROVIDER) - 1,
         odd_peers=(~IS_SERVICE & ~IS_WEB).sum().over("client"),
-        is_sampled=col("count") > LATEST,
         is_local=is_private("server"),
         is_service=IS_SERVICE,
         is_web=IS_WEB,
@@ -62,6 +63,7 @@ def _whole_connections(records: pl.DataFrame) -> pl.DataFrame:
             col("channel", "start_us", "midway").first(),
             col("sent", "received", "packets").sum(),
             col("failed").all(),
+            records=pl.len(),
             seconds=(col("end_us").max() - col("start_us").first()) / 1e6,
         )
         .sort("channel", "start_us")
@@ -77,6 +79,7 @@ def _shapes(connections: pl.DataFrame) -> pl.DataFrame:
     longest = col("seconds").arg_max()
     return connections.group_by("channel").agg(
         connections=pl.len(),
+        records=col("records").sum(),
         failed_share=col("failed").mean(),
         size=col("usual_size").first(),
         request_size=col("sent").median(),
@@ -113,7 +116,7 @@ def _with_sweeps(channels: pl.DataFrame) -> pl.DataFrame:
     channels = channels.with_columns(swept=is_silent.sum().over(port), tried=pl.len().over(port))
     is_swept = is_silent & (col("swept") >= _FEWEST_SWEPT) & (col("swept") > col("tried") / 2)
     sweeps = channels.filter(is_swept).with_columns(
-        col("first_us").min().over(port), col("last_us").max().over(port), col("count").sum().over(port)
+        col("first_us").min().over(port), col("last_us").max().over(port), col("count", "total").sum().over(port)
     )
     others = channels.filter(~is_swept).with_columns(col("swept") * 0)
     return pl.concat([others, sweeps.sort("channel").unique(port, keep="first")])

@@ -27,14 +27,14 @@ def explained(channel: Channel, weights: Mapping[str, float]) -> tuple[str, list
     behaviours = [name for name in moved if name in BEHAVIOURS]
     reasons = [("but " if name in EXCUSING else "") + _words(name, channel) for name in moved]
     if not behaviours:
-        return "No sign of a controller", [counted(channel["count"], "connection"), *reasons], []
+        return "No sign of a controller", [counted(channel["total"], "connection"), *reasons], []
     if channel["users"] == 1 and behaviours[0] not in ("sweep", "failed_lookups"):
         reasons.insert(len(behaviours), "no other host here uses this server")
     return _TITLES[behaviours[0]], reasons, behaviours
 
 
 def _words(sign: str, channel: Channel) -> str:
-    connections = counted(max(channel["connections"], channel["count"] * channel["is_sampled"]), "connection")
+    connections = counted(channel["total"], "connection")
     held, usual = duration(channel["longest_s"]), size(channel["size"] or 0)
     rate = channel["connections"] / max(channel["recent_s"], 1)
     rhythm = f"every {duration(channel['interval_s'])} ± {duration(max(channel['jitter_s'], 0.001))}"

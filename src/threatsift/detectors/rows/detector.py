@@ -23,6 +23,7 @@ from threatsift.models.familiarity import is_unfamiliar
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_scorer, loading
 from threatsift.traffic.addresses import format_addresses
+from threatsift.traffic.flows import with_estimates
 
 # By construction, 1% of the training rows are unfamiliar.
 _UNFAMILIAR_SHARE = 0.15
@@ -54,9 +55,10 @@ class RowDetector(Detector):
         with loading(model):
             self._needed = features.needed_measures(self._settings.view, model.features)
             is_unfamiliar(self.scorer.ordinary[None], self.scorer.arrays)
-        self._key = self._settings.view if self._settings.view != "columns" else str(model.folder)
+        self._key = self._settings.view if self._settings.view != "columns" else model.reference
         self.needs_flows = self.reads_logs = self._settings.view == "flow"
         self._metered = self._checked = self._unfamiliar = 0
+        self._estimates = False
 
     def prepare(self, input: Input) -> None:
         if isinstance(input, TableInput) and (view := view_for(self.model, input.table, input.options.dialect)):
@@ -66,13 +68,16 @@ class RowDetector(Detector):
             needed = ", ".join(sorted(self._needed)[:8])
             raise UnknownFormatError(f"it lacks the columns that {self.model.name} needs ({needed}, …)")
         elif isinstance(input, TableInput):
-            input.request_flows(self._needed)
+            input.request_flows(self._needed & {"fwd_packets", "bwd_packets"})
 
     def update(self, batch: Batch) -> Iterable[Found]:
         if isinstance(batch, RowBatch) and batch.key == self._key:
             measures = batch.rows
         elif isinstance(batch, FlowBatch) and self.needs_flows:
-            measures = batch.flows.with_row_index("#row", self._metered + 1) if batch.metered else batch.flows
+            measures = (
+                batch.flows.with_row_index("#row", self._metered + 1) if batch.metered else with_estimates(batch.flows)
+            )
+            self._estimates |= not batch.metered and any(batch.flows[name].has_nulls() for name in self._needed)
             self._metered += measures.height
         else:
             return ()
@@ -92,10 +97,11 @@ class RowDetector(Detector):
         return values, features.encoded(values, self._settings.vocabularies)
 
     def notes(self) -> list[str]:
-        if self._unfamiliar <= max(_UNFAMILIAR_SHARE * self._checked, 2):
-            return []
-        share = self._unfamiliar / self._checked
-        return [f"{share:.0%} of the rows are far from what {self.model.name} was trained on; distrust its scores here"]
+        name, share = self.model.name, self._unfamiliar / max(1, self._checked)
+        notes = [f"{name} got packet sizes and pauses that were estimated from the log's totals"] * self._estimates
+        if share > _UNFAMILIAR_SHARE and self._unfamiliar > 2:
+            notes.append(f"{share:.0%} of the rows are far from what {name} was trained on; distrust its scores here")
+        return notes
 
     def _findings(
         self, measures: pl.DataFrame, values: pl.DataFrame, rows: Array, scores: Array, shown: Array, wanted: Array

@@ -25,6 +25,8 @@ def row_reasons(
 ) -> pl.Series:
     """For each row, the features that pushed it furthest towards its verdict, beside their ordinary values."""
     pushes = scorer.contributions(rows) * np.where(alerts, 1, -1).astype(np.float32)[:, None]
+    # A tree can lean on an ordinary value, but that tells a reader nothing about an alert.
+    pushes[(rows == scorer.ordinary) & alerts[:, None]] = 0
     usual = [
         _word(vocabularies[name], value) if name in vocabularies else _spelled(pl.Series([value]))[0]
         for name, value in zip(values.columns, scorer.ordinary, strict=True)

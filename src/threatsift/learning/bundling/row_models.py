@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 from sklearn.base import clone
 
-from threatsift.arrays import Array
+from threatsift.arrays import Array, threshold_for
 from threatsift.detectors.rows import features
 from threatsift.inputs.tables.views import UNSW_MEASURES, UnswView
 from threatsift.learning import metrics, splits
@@ -74,7 +74,7 @@ class _Design:
         classifier = clone(self.classifier).fit(rows, learning["label"].to_numpy())
         return (
             classifier,
-            metrics.threshold_for(classifier.scores(self.rows(flows.filter(aside))), self.false_alarms),
+            threshold_for(classifier.scores(self.rows(flows.filter(aside))), self.false_alarms),
             rows,
         )
 

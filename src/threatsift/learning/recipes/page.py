@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from threatsift.arrays import Array, sigmoid
+from threatsift.arrays import Array, sigmoid, threshold_for
 from threatsift.detectors.page.detector import UNDECIDED, PageDetector
 from threatsift.detectors.page.document import parsed
 from threatsift.detectors.page.ensemble import INPUTS, Ensemble
@@ -18,7 +18,6 @@ from threatsift.learning.estimators import KINDS, Classifier, check_kind
 from threatsift.learning.labelled_pages import LabelledPages, groups_of, load_pages, measure_all
 from threatsift.learning.labelled_tables import Labelling, Say
 from threatsift.learning.labels import require_both_classes
-from threatsift.learning.metrics import threshold_for
 from threatsift.learning.page_ensemble import fit_ensemble
 from threatsift.learning.pretrained import load_word_vectors
 from threatsift.learning.recipes.interface import Scored, Trained, Training

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from threatsift.arrays import Array, sigmoid
+from threatsift.arrays import Array, sigmoid, threshold_for
 from threatsift.detectors.patch.detector import CommitDetector
 from threatsift.detectors.patch.ensemble import EXPERTS, Ensemble
 from threatsift.detectors.patch.features import DENSE, measure
@@ -20,7 +20,6 @@ from threatsift.learning.exporting import packed
 from threatsift.learning.labelled_commits import UNKNOWN, LabelledCommits, load_commits
 from threatsift.learning.labelled_tables import Labelling, Say
 from threatsift.learning.labels import require_both_classes
-from threatsift.learning.metrics import threshold_for
 from threatsift.learning.patch_ensemble import fit_ensemble
 from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.learning.review_queues import keyword_scores, share_in_top_tenth

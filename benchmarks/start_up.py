@@ -1,0 +1,11 @@
+"""`--help`, and `scan` of each small example once the kernels are compiled."""
+
+from benchmarks.measuring import THREATSIFT, measure, report
+from tests.support import ROOT
+
+
+def run(folder, scale):
+    if scale == 1:
+        report("--help", measure([THREATSIFT, "--help"]))
+        for example in sorted((ROOT / "examples").iterdir()):
+            report(f"scan {example.name}", measure([THREATSIFT, "scan", example], repeats=4))

@@ -1,0 +1,29 @@
+"""`threatsift calibrate`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from threatsift.cli import console, options
+from threatsift.inputs.interface import ReadOptions
+from threatsift.models.folder import check_destination, load_model, save_model
+
+
+def calibrate(
+    model: options.Model,
+    benign: Annotated[list[str], Argument(metavar="BENIGN...", help="Your own inputs, known to hold no threat.")],
+    false_alarms: Annotated[
+        float, Option(metavar="RATE", parser=options.rate, help="Per row, commit, page or host-day, as 0.01 or 1%.")
+    ],
+    output: options.Folder,
+    together: options.Together = False,
+    dialect: options.Dialect = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Set a model's threshold to a false-alarm rate on your own benign data, and write a model folder."""
+    check_destination(output)
+    from threatsift.learning.calibration import calibrated
+
+    read = ReadOptions(dialect, date_order)
+    save_model(*calibrated(load_model(model), benign, false_alarms, output, read, together, console.complain))
+    console.complain(f"wrote the model to {output}; use it with `scan --model {output}`")

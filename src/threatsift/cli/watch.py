@@ -1,0 +1,53 @@
+"""`threatsift watch`."""
+
+import signal
+from threading import Event
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from threatsift.allowing import AllowList
+from threatsift.cli import console, options
+from threatsift.detectors.registry import Selection
+from threatsift.errors import UsageError
+from threatsift.inputs.interface import ReadOptions
+from threatsift.inputs.reading import Reading
+from threatsift.inputs.sources import Source
+from threatsift.inputs.streams import STDIN
+
+
+def watch(
+    pipe: Annotated[str | None, Argument(metavar="[-]", help="Read a capture or a log from standard input.")] = None,
+    interface: Annotated[str | None, Option(metavar="NAME", help="Capture here, through tcpdump or dumpcap.")] = None,
+    follow: Annotated[str | None, Option(metavar="LOG", help="Follow a Zeek or EVE log across rotation.")] = None,
+    detector: options.Detectors = None,
+    model: options.Models = None,
+    format: Annotated[Literal["table", "jsonl"], Option(help="How to write the findings.")] = "table",
+    allow: options.Allow = None,
+) -> None:
+    """Report floods and controllers in live traffic, as they begin and when they end."""
+    named = [name for name in (pipe, interface, follow) if name is not None]
+    if len(named) != 1 or pipe not in (None, STDIN):
+        raise UsageError("give one of - (standard input), --interface NAME and --follow LOG")
+    stopped = Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.set())
+    from threatsift.inputs.live import interfaces, logs, pipes
+    from threatsift.output.jsonl import JsonlWriter
+    from threatsift.output.table import LiveTableWriter
+    from threatsift.watching import Watch, check_watchable
+
+    selection, allowed = Selection(detector or (), model or ()), AllowList(allow)
+    check_watchable(selection)
+    sniffer = interfaces.Sniffer(console.complain)
+    opener = pipes.open_pipe if pipe else logs.open_log if interface is None else sniffer.open
+    reading = Reading(Source(named[0]), ReadOptions(), opener=opener)
+    records = Watch(reading, selection, stopped, sniffer.stop if interface else None).run()
+    try:
+        with console.text_output(None) as stream:
+            writer = JsonlWriter(stream) if format == "jsonl" else LiveTableWriter(stream)
+            status = console.write_records(allowed.applied(records), writer, flush=True)
+            writer.close()
+    finally:
+        sniffer.stop()
+    raise Exit(status)

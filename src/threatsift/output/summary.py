@@ -1,0 +1,42 @@
+"""What was read, skipped and suppressed, in a sentence."""
+
+from collections import Counter
+
+from threatsift.findings import InputReport
+from threatsift.output.safe_text import defanged
+from threatsift.phrases import counted
+
+
+class Summary:
+    def __init__(self) -> None:
+        self._statuses: Counter[str] = Counter()
+        self._skipped: Counter[str] = Counter()
+        self._suppressed: Counter[str] = Counter()
+        self._records = 0
+
+    def add(self, report: InputReport) -> None:
+        if report.format != "folder" or report.status != "ok":
+            self._statuses[report.status] += 1
+        if report.format != "folder":
+            self._records += report.records
+            self._skipped.update(report.skipped)
+            self._suppressed.update(report.suppressed)
+
+    def text(self, alerts: int) -> str:
+        read = self._statuses["ok"] + self._statuses["partial"]
+        if not read:
+            return "Nothing could be read, so nothing was judged."
+        text = f"{counted(alerts, 'alert') if alerts else 'No alerts'} in {counted(read, 'input')}"
+        skipped = ", ".join(f"{count:,} {reason}" for reason, count in self._skipped.most_common())
+        text += f" ({counted(self._records, 'record')}{f'; skipped: {skipped}' if skipped else ''})."
+        for status, words in (("partial", "only partly read"), ("error", "not read")):
+            if self._statuses[status]:
+                text += f" {counted(self._statuses[status], 'input')} {words}."
+        if self._suppressed:
+            text += f" {suppressed_text(self._suppressed)}."
+        return defanged(text)
+
+
+def suppressed_text(counts: Counter[str]) -> str:
+    entries = ", ".join(f"{count:,} by {entry}" for entry, count in counts.most_common(20))
+    return f"{counted(counts.total(), 'finding')} suppressed by the allow-list: {entries}"

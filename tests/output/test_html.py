@@ -1,0 +1,49 @@
+"""The report, in a real browser."""
+
+import shutil
+
+import pytest
+
+from tests.browser import chromium
+from tests.support import ROOT, run
+from tests.synthetic.pages import PHISHING
+
+HOSTILE = '</pre></script><img src=//a.example/x onerror="document.title=1"><script>document.title=1</script>'
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_the_report_draws_filters_and_loads_nothing(tmp_path):
+    inputs = shutil.copytree(ROOT / "examples", tmp_path / "inputs")
+    patch = (inputs / "fix.patch").read_text()
+    (inputs / "fix.patch").write_text(patch.replace("copying", HOSTILE).replace("-EINVAL;", f"-EINVAL; {HOSTILE}"))
+    (inputs / "<b onclick=x>.html").write_text(PHISHING.replace("Example Bank", HOSTILE.replace("<", "&lt;")))
+    for _ in range(2):  # the second time, the first report lies among the inputs
+        assert run("scan", inputs, "--all", "--format", "html", "-o", inputs / "report.html").returncode == 1
+
+    with chromium(tmp_path / "profile") as browser:
+        browser.open(inputs / "report.html")
+
+        def count(selector):
+            return browser.evaluate(
+                f"[...document.querySelectorAll('{selector}')].filter(e => e.checkVisibility()).length"
+            )
+
+        def choose(control, setting):
+            browser.evaluate(
+                f"{{const c = document.getElementById('{control}'); c.{setting}; c.dispatchEvent(new Event('input'))}}"
+            )
+            return count("article")
+
+        assert (count("svg.rate"), count("svg.timeline"), count("pre .added.quoted") > 0) == (1, 1, True)
+        assert browser.evaluate("[document.title, document.images.length, document.scripts.length]") == [
+            "threatsift report",
+            0,
+            1,
+        ]
+        assert HOSTILE in browser.evaluate("document.body.innerText")
+        assert count("article") > choose("alerts", "checked = true") > choose("detector", "value = 'ddos'") == 3
+        assert choose("search", "value = 'SYN 192.0.2.10'") == 1
+
+    methods = [event["method"] for event in browser.events]
+    assert methods.count("Network.requestWillBeSent") == 1
+    assert not {"Log.entryAdded", "Runtime.exceptionThrown"} & set(methods)

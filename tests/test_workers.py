@@ -1,0 +1,81 @@
+"""Processes and a real Dask cluster on loopback give the findings of one process."""
+
+import json
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import polars as pl
+import pytest
+from distributed import Client
+
+from tests.support import COMMAND, ROOT, run
+from tests.synthetic import scenarios
+from tests.synthetic.beacons import beacon, write_log
+from tests.synthetic.captures import write_pcap
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    """The examples, and a beacon and a flood that show only across files."""
+    folder = shutil.copytree(ROOT / "examples", tmp_path_factory.mktemp("work") / "inputs")
+    for (hour,), part in beacon(48, 1790, host="10.7.7.7", servers=("198.51.100.4",)).group_by(pl.col("ts") // 3600):
+        write_log(folder / f"{hour:.0f}.json", part)
+    for tap in range(4):
+        write_pcap(folder / f"tap{tap}.pcap", scenarios.flood(80, start=500, seed=tap))
+    (folder / "notes.txt").write_text("Not an input.")
+    return folder
+
+
+ARGUMENTS = ("scan", "inputs", "--format", "jsonl")
+
+
+def in_any_order(printed):
+    return sorted(map(json.loads, printed.splitlines()), key=lambda record: (record["source"], record.get("id", "")))
+
+
+@pytest.mark.parametrize("options", [(), ("--together",)])
+def test_jobs(inputs, options):
+    alone, shared = (run(*ARGUMENTS, *options, "--jobs", jobs, cwd=inputs.parent) for jobs in (1, 2))
+    assert in_any_order(shared.stdout) == in_any_order(alone.stdout)
+    assert shared.stdout.count('"model": "ddos-window"') == shared.stdout.count('"model": "c2"') == 1 + len(options)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    dask, file = Path(sys.executable).with_name("dask"), tmp_path / "scheduler.json"
+    private = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard", "--scheduler-file", file)
+    commands = [("scheduler", "--port", "0"), *[("worker", "--no-nanny", "--nthreads", "1")] * 2]
+    processes = [
+        subprocess.Popen([dask, *each, *private], cwd=tmp_path, stderr=subprocess.DEVNULL) for each in commands
+    ]
+    try:
+        with Client(scheduler_file=str(file), timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+            yield client, processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_that_loses_a_worker_midway(inputs, cluster):
+    client, workers = cluster
+    command = [*COMMAND, *ARGUMENTS, "--together", "--cluster", client.scheduler.address]
+    with subprocess.Popen(command, cwd=inputs.parent, stdout=subprocess.PIPE) as scan:
+        while not all(client.processing().values()):
+            assert scan.poll() is None
+            time.sleep(0.01)
+        workers[0].kill()
+        printed = scan.communicate(timeout=300)[0]
+    assert in_any_order(printed) == in_any_order(run(*ARGUMENTS, "--together", cwd=inputs.parent).stdout)
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(inputs):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # held, and never listening
+        result = run("scan", inputs, "--cluster", f"tcp://127.0.0.1:{ours.getsockname()[1]}", timeout=60)
+    assert result.returncode == 2 and "no Dask scheduler answers" in result.stderr
