@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -22,9 +23,13 @@ def _compile(function: Function, **options: Any) -> Function:
     # Kernels never allocate, so Numba's reference counting (_nrt) would only slow every call.
     options.update(nogil=True, _nrt=False, error_model="numpy")
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the package nor the user's cache folder is writable
         return cast(Function, numba.njit(**options)(function))
+    # Numba prepares its whole compiler before it looks in its cache, which takes a third of a small scan's time.
+    with suppress(AttributeError):
+        compiled._cache.load_overload = compiled._cache._load_overload
+    return cast(Function, compiled)
 
 
 def kernel(function: Function) -> Function:

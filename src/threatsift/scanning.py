@@ -16,7 +16,6 @@ from threatsift.inputs.interface import DateOrder, Input, ReadOptions
 from threatsift.inputs.reading import Bystander, Reading, folder_report
 from threatsift.inputs.sources import Source, expand, is_folder
 from threatsift.pipeline import Pipeline
-from threatsift.threads import run_ahead
 from threatsift.together import Share, Together, can_join, share_of
 from threatsift.workers import distributed
 
@@ -75,7 +74,7 @@ class Scan:
                 yield share_of(reading, pipeline, read_now=on_worker)
             else:
                 if pipeline:
-                    yield from pipeline.run(reading.batches() if source.is_small else run_ahead(reading.batches()))
+                    yield from pipeline.run(reading.batches(), threaded=not source.is_small)
                 yield reading.report(pipeline.notes() if pipeline else [])
 
     def _pipeline(self, source: str, input: Input) -> Pipeline:

@@ -73,7 +73,7 @@ class Together:
         from threatsift.inputs.timeline import Part, in_time_order
 
         unread = [Part(each.start_us, partial(self._batches, each.source)) for each in self._shares if not each.report]
-        for finding in self._pipeline.run(run_ahead(in_time_order(unread))):
+        for finding in self._pipeline.run(in_time_order(unread)):
             assert isinstance(finding, Finding)
             yield replace(finding, source=self._source_at_start(finding))
         *others, last = self._reports

@@ -3,6 +3,8 @@
 Command modules import the heavy libraries inside their functions, so that `--help` stays quick.
 """
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -59,6 +61,9 @@ def _options(
 def main() -> None:
     # As an exception, so that unfinished output files are removed on the way out.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    # Importing makes many objects and little garbage, and at exit none needs collecting.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="threatsift")
     except ModuleNotFoundError as error:

@@ -1,7 +1,11 @@
 """From the paths that the user named to the list of things to read."""
 
+# os.path never raises on an odd name, and is several times as fast as Path over a large folder.
+# ruff: noqa: PTH110, PTH112, PTH113, PTH116, PTH118, PTH202
+
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,7 +29,7 @@ class Source:
 
     @property
     def path(self) -> str:
-        return self.name if self.name == STDIN else os.path.join(self.directory, self.name)  # noqa: PTH118
+        return self.name if self.name == STDIN else os.path.join(self.directory, self.name)
 
     @property
     def must_be_read(self) -> bool:
@@ -43,19 +47,19 @@ class Source:
     @cached_property
     def size(self) -> int | None:
         """None for what is not a regular file."""
-        return Path(self.path).stat().st_size if self.name != STDIN and os.path.isfile(self.path) else None  # noqa: PTH113
+        return os.path.getsize(self.path) if self.name != STDIN and os.path.isfile(self.path) else None
 
 
 def is_repository(name: str) -> bool:
     def has(*parts: str) -> bool:
-        return all(os.path.exists(Path(name, part)) for part in parts)  # noqa: PTH110 (unlike Path, it never raises)
+        return all(os.path.exists(Path(name, part)) for part in parts)
 
-    return name != STDIN and (has(".git") or has("HEAD", "objects", "refs"))
+    return name != STDIN and os.path.isdir(name) and (has(".git") or has("HEAD", "objects", "refs"))
 
 
 def is_folder(name: str) -> bool:
     """Whether it is walked. A repository is one input."""
-    return name != STDIN and os.path.isdir(name) and not is_repository(name)  # noqa: PTH112
+    return name != STDIN and os.path.isdir(name) and not is_repository(name)
 
 
 def expand(names: Iterable[str]) -> Iterator[Source]:
@@ -73,14 +77,14 @@ def _walk(top: str) -> Iterator[str]:
     while pending:
         path = pending.pop()
         try:
-            status = Path(path).stat()
+            status = os.stat(path)
             if (status.st_dev, status.st_ino) in seen:
                 continue
             seen.add((status.st_dev, status.st_ino))
             if is_folder(path):
                 with os.scandir(path) as entries:
                     pending += sorted((entry.path for entry in entries), reverse=True)
-            elif Path(path).is_file() or Path(path).is_dir():
+            elif stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode):
                 yield path
         except OSError:
             yield path  # opening it fails again, and that is reported like any unreadable input

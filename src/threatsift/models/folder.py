@@ -61,6 +61,7 @@ class Model:
         return ModelError(f"the model in {self.folder} is damaged: {cause}")
 
 
+@cache
 def bundled_names() -> list[str]:
     return sorted(manifest.parent.name for manifest in BUNDLED.glob(f"*/{MANIFEST}"))
 

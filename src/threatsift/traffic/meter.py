@@ -11,9 +11,10 @@ from threatsift.traffic import flow_table
 from threatsift.traffic.flows import SCHEMA
 from threatsift.traffic.records import to_frame
 
-MAX_FLOWS = 1 << 19
+MAX_FLOWS = 1 << 18
 TCP_TIMEOUT_S, CLOSED_TIMEOUT_S, OTHER_TIMEOUT_S, ACTIVE_TIMEOUT_S = 600, 120, 120, 3600
 
+_FRAME_FLOWS = 1 << 16
 _SWEEP_EVERY_US = 10_000_000
 
 
@@ -23,7 +24,7 @@ class FlowMeter:
     def __init__(
         self, max_flows: int = MAX_FLOWS, active_timeout_s: int = ACTIVE_TIMEOUT_S, keep_lone_packets: bool = True
     ) -> None:
-        """Without `keep_lone_packets`, flows of one packet are dropped when the table overflows."""
+        """Without `keep_lone_packets`, flows of one packet are dropped once the table has overflowed."""
         self._keep_lone_packets = keep_lone_packets
         timeouts_s = (TCP_TIMEOUT_S, CLOSED_TIMEOUT_S, OTHER_TIMEOUT_S, active_timeout_s)
         self._timeouts = np.array([tuple(seconds * 1_000_000 for seconds in timeouts_s)], flow_table.TIMEOUTS)
@@ -59,7 +60,7 @@ class FlowMeter:
         """Yield all that is left."""
         left = self._flows[: self._used]
         left["ending"][left["ending"] == flow_table.OPEN] = flow_table.INPUT_ENDED
-        yield from self._retire(len(left))
+        yield from self._retire(len(left), self._keep_lone_packets or not self.evicted)
 
     def _sweep(self, now_us: int, at_least: int = 0) -> Iterator[pl.DataFrame]:
         self._swept_us = now_us
@@ -75,8 +76,8 @@ class FlowMeter:
             self._index.view(np.uint8).fill(0)
             live = self._flows[: self._used]
             self._used, count = flow_table.retire_flows(live, self._index, retired, keep_lone_packets)
-            if count:
-                yield _in_schema(to_frame(retired[:count]))
+            for start in range(0, count, _FRAME_FLOWS):
+                yield _in_schema(to_frame(retired[start : min(count, start + _FRAME_FLOWS)]))
 
 
 def _in_schema(flows: pl.DataFrame) -> pl.DataFrame:

@@ -30,4 +30,6 @@ def parsed(page: Page) -> Document:
 
 def _plain(text: str) -> str:
     """Styled and full-width letters, which are used to slip past filters, become ordinary ones."""
-    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).lower()
+    # Piece by piece, since most of a page's markup is ASCII, which takes a much quicker path.
+    pieces = (text[start : start + 512] for start in range(0, len(text), 512))
+    return "".join((piece if piece.isascii() else unicodedata.normalize("NFKC", piece)).lower() for piece in pieces)

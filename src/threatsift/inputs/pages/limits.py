@@ -19,7 +19,7 @@ def excess(html: str | bytes) -> str | None:
     if len(html) > MAX_PAGE_BYTES:
         return f"larger than {MAX_PAGE_BYTES >> 20} MB"
     data = html.encode(errors="replace") if isinstance(html, str) else html
-    if data.count(b"<") < MAX_DEPTH and len(data) < 200_000:
+    if data.count(b"<") < MAX_DEPTH and len(data) < 400_000:
         return None
     data, at, depth, unclosed = data.replace(b"\0", b"").lower(), 0, 0, Counter[bytes]()
     while tag := _TAG.search(data, at):

@@ -42,6 +42,8 @@ class Cells:
         return text.fill_null("-") if role in self._columns else text
 
     def number(self, role: str) -> pl.Series:
+        if role not in self._columns:
+            return pl.repeat(None, len(self), dtype=pl.Float64, eager=True)
         return self.checked(role, parse_numbers(self.raw(role), self._decimal_comma))
 
     def count(self, role: str) -> pl.Series:

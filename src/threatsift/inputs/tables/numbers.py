@@ -28,6 +28,8 @@ def parse_numbers(cells: pl.Series, decimal_comma: bool = False, whole: bool = F
     if whole and (integers := cells.cast(pl.Int64, strict=False)).null_count() == cells.null_count():
         return integers.cast(pl.Float64)
     numbers = cells.cast(pl.Float64, strict=False)
+    if numbers.null_count() == cells.null_count() and not whole:
+        return numbers.fill_nan(None) if numbers.is_nan().any() else numbers
     odd = cells.filter(numbers.is_null() & (cells != "-"))
     # 1.024 packets can only be a thousand and twenty-four, unless the whole column has three decimals.
     dotted = whole and bool(((numbers % 1 != 0) & cells.str.contains(_DOT_GROUPED)).any())

@@ -63,6 +63,9 @@ class FlowView(View):
         self._meter: cic.Meter | None = None
         spellings = {name: name for name in FLOW_MEASURES} if self._is_ours else cic.SPELLINGS
         super().__init__(table, {role: names.split() for role, names in spellings.items()})
+        for side in ("fwd", "bwd"):  # a mean serves only to derive one of these
+            if {f"{side}_packets", f"{side}_bytes"} <= self.columns.keys():
+                self.columns.pop(f"{side}_mean", None)
 
     @classmethod
     def fits(cls, table: Table) -> bool:
