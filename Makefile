@@ -11,7 +11,7 @@ demo: .venv/installed
 	$(BIN)/threatsift scan examples; test $$? -eq 1
 
 test: lint programs
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from queue import Empty, Queue
 from threading import Event, Thread
 from typing import TypeVar
@@ -30,7 +31,7 @@ def run_ahead(items: Iterator[Item], depth: int = 2) -> Iterator[Item]:
     producer = Thread(target=produce, daemon=True)
     producer.start()
     try:
-        while (entry := made.get()) is not None:
+        while (entry := _next_of(made)) is not None:
             if isinstance(entry, BaseException):
                 raise entry
             yield entry[0]
@@ -41,6 +42,13 @@ def run_ahead(items: Iterator[Item], depth: int = 2) -> Iterator[Item]:
                 made.get_nowait()
         except Empty:
             producer.join(timeout=1)
+
+
+def _next_of(queue: "Queue[Item]") -> Item:
+    """In short waits: with the signal handler that Polars installs, Ctrl-C does not end a long one."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=0.2)
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:

@@ -73,8 +73,8 @@ def main() -> None:
             f'this needs {package}, from the {_EXTRAS[package]} extra: pip install ".[{_EXTRAS[package]}]" in a clone'
         )
         sys.exit(EXIT_TROUBLE)
-    except (ThreatsiftError, OSError) as error:
-        complain(str(error))
+    except (ThreatsiftError, OSError, MemoryError) as error:
+        complain("out of memory" if isinstance(error, MemoryError) else str(error))
         if isinstance(error, OSError):  # or Python would try to flush standard output again
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(EXIT_TROUBLE)

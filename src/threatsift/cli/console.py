@@ -23,6 +23,7 @@ from threatsift.output.summary import suppressed_text
 
 EXIT_CLEAN, EXIT_ALERTS, EXIT_TROUBLE = 0, 1, 2
 _EXIT_CLOSED_PIPE = 141
+_MOST_NOTES = 10
 _OWN_OUTPUT = re.compile(
     rb'^(Score  Subject|No alerts|Nothing could|id,detector,|{"type": ?"(finding|input)")|<title>threatsift'
 )
@@ -103,7 +104,7 @@ def write_report(document: Document, record: dict[str, Any], format: str, path: 
 
 def write_records(records: Iterable[Record], writer: Writer, flush: bool = False) -> int:
     """Returns the exit status that they call for."""
-    alerts = trouble = False
+    alerts, trouble, notes = False, False, 0
     for record in records:
         if isinstance(record, Finding):
             alerts |= record.alert
@@ -112,10 +113,14 @@ def write_records(records: Iterable[Record], writer: Writer, flush: bool = False
             alerts |= bool(record.alerts.any())
             writer.block(record)
         else:
-            trouble |= report_problem(record)
+            notes += record.status == "ok" and bool(record.message)
+            if record.status != "ok" or notes <= _MOST_NOTES:
+                trouble |= report_problem(record)
             writer.input(record)
             if record.suppressed and not writer.shows_inputs:
                 complain(f"{record.source}: {suppressed_text(Counter(record.suppressed))}")
         if flush:
             writer.stream.flush()
+    if notes > _MOST_NOTES:
+        complain(f"{notes - _MOST_NOTES:,} more inputs have such notes; --format jsonl or html shows them")
     return EXIT_TROUBLE if trouble else EXIT_ALERTS if alerts else EXIT_CLEAN

@@ -58,9 +58,10 @@ class TableInput(Input):
             cells = Cells(frame, view.columns, self.table.decimal_comma, TimeReader())
             rows = view.convert(cells)
             check_present(rows, needed, view)
-            # A row of blanks would otherwise be scored as the median row.
-            blank = frame.select(pl.all_horizontal(frame[name].is_null() for name in view.columns.values()))
-            cells.reject(next(iter(view.columns)), blank.to_series().arg_true())
+            # A row that is nearly all blank would otherwise be scored as the median row.
+            if blanks := [column.is_null() for column in rows if column.has_nulls()]:
+                is_blank = rows.select(pl.sum_horizontal(blanks) > 0.8 * rows.width)
+                cells.reject(next(iter(view.columns)), is_blank.to_series().arg_true())
             unreadable, damage = cells.unreadable(readable, first_row)
             tally.skip("unreadable row", int(unreadable.sum()) * count_skips)
             tally.damage = tally.damage or damage

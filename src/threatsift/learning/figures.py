@@ -1,6 +1,7 @@
 """The pictures in reports. Each function returns a PNG file."""
 
 import io
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -31,7 +32,8 @@ def _png(axes: Axes) -> bytes:
     if len(axes.get_legend_handles_labels()[0]) > 1:
         axes.legend(fontsize=8, frameon=False)
     file = io.BytesIO()
-    axes.get_figure(root=True).savefig(file, format="png", dpi=96)  # type: ignore[union-attr]
+    with warnings.catch_warnings(action="ignore"):  # about each letter that the font lacks
+        axes.get_figure(root=True).savefig(file, format="png", dpi=96)  # type: ignore[union-attr]
     return file.getvalue()
 
 

@@ -13,7 +13,10 @@ def write_flows(frames: Iterator[pl.DataFrame], path: Path, as_parquet: bool) ->
     layout = exported(pl.DataFrame(schema=SCHEMA))
     if as_parquet:
         flows = register_io_source(lambda *_: map(exported, frames), schema=layout.schema)
-        flows.sink_parquet(path, compression="lz4", statistics=False, row_group_size=65_536)
+        try:
+            flows.sink_parquet(path, compression="lz4", statistics=False, row_group_size=65_536)
+        except pl.exceptions.ComputeError as error:
+            raise OSError(str(error).rpartition("IO error: ")[2]) from None
         return
     with path.open("wb") as file:
         layout.write_csv(file)

@@ -98,3 +98,17 @@ def test_row_models_run_on_logs_with_what_those_record(tmp_path):
     reports, log = [], write_log(tmp_path / "conn.json", beacon(20))
     assert len(scores(log, models=["ddos-transformer"], on_input=reports.append)) == 20
     assert reports[0].status == "ok" and "estimated" in reports[0].message
+
+
+def test_grouped_digits_and_a_row_of_totals_change_nothing(tmp_path, expected):
+    table = cic_table()
+    grouped = pl.col("Total Length of Bwd Packets").cast(pl.String).str.replace(r"(\d)(\d{3})$", "$1.$2")
+    totals = "Total," + table.drop("Flow Duration", "Label").sum().write_csv(include_header=False).strip() + ",\n"
+    (tmp_path / "sheet.csv").write_text(table.with_columns(grouped).write_csv() + totals)
+    assert scores(tmp_path / "sheet.csv") == expected
+
+
+def test_a_row_of_dashes_is_not_scored(tmp_path):
+    (tmp_path / "sheet.csv").write_text(cic_table().write_csv() + "-," * 15 + "units\n")
+    with pytest.raises(threatsift.InputError, match="row 41"):
+        scores(tmp_path / "sheet.csv")

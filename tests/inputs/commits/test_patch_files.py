@@ -25,7 +25,7 @@ def scores(path, **options):
 
 
 @pytest.mark.parametrize("command", ["format-patch --stdout --root", "format-patch --stdout --root --attach", "log -p"])
-@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"  \n"])
 def test_saved_histories_score_as_their_repository(work, tmp_path, command, line_end):
     (tmp_path / "saved").write_bytes(git(work, *command.split()).replace(b"\n", line_end))
     assert scores(tmp_path / "saved") == pytest.approx(scores(work), abs=0.01)
@@ -41,7 +41,8 @@ def test_tables_and_patchdbs_json(work, tmp_path):
     id, diff = git(work, "rev-parse", "HEAD~").decode().strip(), git(work, "diff", "HEAD~2", "HEAD~").decode()
     row = {"category": "security", "commit_id": id, "commit_message": FIX, "diff_code": diff, "repo": "work"}
     (tmp_path / "patch_db.json").write_text(json.dumps([row], indent=1))
-    pl.DataFrame({"commit_id": [id], "message": [FIX], "diff": [diff]}).write_csv(tmp_path / "commits.csv")
+    pl.DataFrame({"commit_id": [id] * 2, "message": [FIX] * 2, "diff": [diff] * 2}).write_csv(tmp_path / "commits.csv")
+    (tmp_path / "commits.csv").write_text("Our commits\n\n" + (tmp_path / "commits.csv").read_text())
     assert scores(tmp_path / "patch_db.json") == scores(tmp_path / "commits.csv") == {id: scores(work)[id]}
 
 

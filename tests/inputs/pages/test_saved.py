@@ -60,8 +60,11 @@ def test_an_archive_whole_and_cut_short(tmp_path):
         (b"<div>" * 100_000, "nested"),
         (b'<div title="</div>"><!-- </div> --></b>' * 100_000, "nested"),
         (b"<div " + b" ".join(b"a%d" % number for number in range(90_000)) + b">", "attributes"),
+        (b"<html>" + b"".join(b"<p><b id=%d>x</p>" % number for number in range(900)) + b"<p>x" * 3000, "nested"),
+        (b"<html>" + b"<li><dd>" * 100_000, "nested"),
+        (b"<html><select>" + b"<option selected>a" * 100_000, "options"),
     ],
-    ids=["size", "depth", "disguised depth", "attributes"],
+    ids=["size", "depth", "disguised depth", "attributes", "open formatting", "list items", "options"],
 )
 def test_a_page_past_a_limit_is_refused(tmp_path, html, cause):
     (tmp_path / "page.html").write_bytes(html)
@@ -70,5 +73,10 @@ def test_a_page_past_a_limit_is_refused(tmp_path, html, cause):
 
 
 def test_a_long_flat_page_is_not_taken_for_a_deep_one(tmp_path):
-    (tmp_path / "page.html").write_text("<table>" + "<tr><td><p>cell<br><b>text</b>" * 20_000)
+    (tmp_path / "page.html").write_text("<table>" + "<tr><td><p>cell<br><b>text</b><ul><li>a<li>b</ul>" * 20_000)
     assert scanned(tmp_path / "page.html")[1].status == "ok"
+
+
+def test_an_endless_warc_header_is_refused(tmp_path):
+    (tmp_path / "crawl").write_bytes(b"WARC/1.0\r\nX: " + b"a" * 3_000_000)
+    assert "endless header" in scanned(tmp_path / "crawl")[1].message

@@ -1,9 +1,12 @@
 """A table as people save it gives the same flows as a clean one, or a message that names the cause."""
 
+import polars as pl
 import pytest
 
 from tests.support import read_flows
+from tests.synthetic.beacons import beacon
 from threatsift.inputs.tables import interface
+from threatsift.inputs.tables.numbers import parse_numbers
 
 HEADER = "start,duration,src_ip,src_port,dst_ip,dst_port,proto,packets,bytes,note"
 ROWS = [
@@ -100,3 +103,14 @@ def test_the_cause_is_named(read, text, status, cause):
 def test_an_endless_line_is_refused(read, monkeypatch):
     monkeypatch.setattr(interface, "MAX_LINE_BYTES", 1000)
     assert "has a line longer" in read(CLEAN + "x" * 2000)[1].message
+
+
+@pytest.mark.parametrize("saved", [lambda text: text.replace("\n", "\r"), lambda text: f"```json\n# ours\n{text}```\n"])
+def test_json_lines_as_people_save_them(tmp_path, saved):
+    (tmp_path / "log").write_text(saved(beacon(5).write_ndjson()), newline="")
+    flows, report = read_flows(tmp_path / "log")
+    assert (flows.height, report.status) == (5, "ok")
+
+
+def test_negatives_as_accountants_write_them():
+    assert parse_numbers(pl.Series(["(1.5)", "2-", "3", "-"])).to_list() == [-1.5, -2, 3, None]

@@ -14,11 +14,14 @@ from threatsift.inputs.interface import Tally
 from threatsift.inputs.streams import Stream
 
 _OPENING = re.compile(
-    rb"^(?:From (\S{1,200}) +\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}|commit ([0-9a-f]{40,64})(?: \(.{0,500}\))?)\r?$",
+    rb"^(?:From (\S{1,200}) +\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}"
+    rb"|commit ([0-9a-f]{40,64})(?: \(.{0,500}\))?)[ \t\r]*$",
     re.M,
 )
 _DIFF = re.compile(rb"^(diff -|Index: |--- .*\n\+\+\+ )", re.M)
 _CHANGE = re.compile(rb"^(diff --git |@@ -\d+(,\d+)? \+\d)", re.M)
+_COLUMN = rb'"?(diff|diff_code|patch|html)"?'
+_TABLE_HEADER = re.compile(rb"[,;\t|]%s[,;\t|\r\n]|[,;] %s[,;]|(^|\r)%s[,;\t|]" % ((_COLUMN,) * 3), re.I | re.M)
 _MAIL_HEADER = re.compile(rb"(From|Subject|Date|Return-Path|Received|Delivered-To|Message-I[dD]): ")
 _COMMIT_ID = re.compile(rb"(?!0+$)[0-9a-f]{40,64}")
 _MAX_ENTRY_BYTES = 3 * MAX_DIFF_BYTES
@@ -30,9 +33,7 @@ def is_patch(head: bytes) -> bool:
         return bool(_CHANGE.search(head)) or (head.startswith(b"From ") and b"[PATCH" in head)
     if not _CHANGE.search(head) or not (diff := _DIFF.search(head)):
         return False
-    first = head.lstrip().partition(b"\n")[0].lower()
-    is_table = re.search(rb'(^|[,;\t|])[" ]*(diff|diff_code|patch|html)[" ]*([,;\t|]|\r?$)', first) and diff.start()
-    return not is_table and not first.startswith((b"<", b"{", b"[{"))
+    return not _TABLE_HEADER.search(head, 0, diff.start()) and not head.lstrip().startswith((b"<", b"{", b"[{"))
 
 
 class PatchFile(CommitInput):
@@ -65,7 +66,7 @@ class PatchFile(CommitInput):
 
 def parse_entry(entry: bytes, place: str) -> Commit:
     """One commit in any of the forms. `place` names it if it has no id."""
-    entry, subject, time_s = entry.replace(b"\r\n", b"\n").lstrip(b"\n"), b"", None
+    entry, subject, time_s = b"\n".join(map(bytes.rstrip, entry.split(b"\n"))).lstrip(b"\n"), b"", None
     if opening := _OPENING.match(entry):
         entry = entry[opening.end() + 1 :]
         if _COMMIT_ID.fullmatch(id := opening[1] or opening[2]):
@@ -77,7 +78,7 @@ def parse_entry(entry: bytes, place: str) -> Commit:
     start = diff.start() if (diff := _DIFF.search(entry)) else len(entry)
     message = (b"\n" + entry[:start]).partition(b"\n---\n")[0]  # a summary of the files follows that line
     message = message.replace(b"\n    ", b"\n") if opening and opening[2] else message
-    changes = re.sub(rb"\n-- \n\d.*\s*\Z", b"\n", entry[start:])  # git's signature
+    changes = re.sub(rb"\n--\n\d.*\s*\Z", b"\n", entry[start:])  # git's signature
     return bounded(place, subject + b"\n" + message, changes, time_s)
 
 

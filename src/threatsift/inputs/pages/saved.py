@@ -1,6 +1,7 @@
 """Pages that are already here: a file, a table's column, or a WARC archive."""
 
 import codecs
+import math
 import re
 import zlib
 from collections.abc import Iterator
@@ -19,12 +20,13 @@ if TYPE_CHECKING:
 
     from threatsift.inputs.tables.interface import Table
 
+_MAX_HEADER_BYTES = 1 << 20
 _TAGS = (
     rb"<(!doctype html|html|head|body|meta|title|script|form|input|iframe|div|p|a|h[1-6]|table|br|span|center)[\s>/]"
 )
 _ANY_TAG, _DOCUMENT = re.compile(_TAGS, re.I), re.compile(rb"<(!doctype html|html|body)[\s>]", re.I)
 _OTHER_XML = re.compile(rb"<\?xml(?!.{0,500}<html)|<\?php", re.I | re.S)
-_TABLE_OF_PAGES = re.compile(rb"""(^|[,;\t|{])[" ]*html[" ]*([,;\t|:]|\r?$)""", re.I | re.M)
+_TABLE_OF_PAGES = re.compile(rb"""(^|[,;\t|{])[" ]*html[" ]*([,;\t|:\r]|$)""", re.I | re.M)
 
 
 def is_page(head: bytes, name: str) -> bool:
@@ -83,12 +85,16 @@ class Warc(PageInput):
     def __init__(self, stream: Stream, tally: Tally) -> None:
         super().__init__(tally)
         self._stream, self._piece, self._position = stream, memoryview(b""), 0
+        # warcio has no limits of its own, and gathers a header line in quadratic time.
+        self._furthest: float = _MAX_HEADER_BYTES
 
     def read(self, size: int = 1 << 16) -> bytes:
         """With `tell`, the file that warcio reads."""
         self._piece = self._piece or memoryview(self._stream.read())
         data, self._piece = bytes(self._piece[:size]), self._piece[size:]
         self._position += len(data)
+        if self._position > self._furthest:
+            raise InputError(f"the record after response {self.tally.records:,} has an endless header or body")
         return data
 
     def tell(self) -> int:
@@ -100,9 +106,12 @@ class Warc(PageInput):
 
         try:
             for record in WARCIterator(self):
+                self._furthest = self._position + 3 * MAX_PAGE_BYTES
                 page = self._page(record) if record.rec_type in ("response", "resource") else None
+                self._furthest = math.inf
                 while record.raw_stream.read(1 << 20):
                     pass
+                self._furthest = self._position + _MAX_HEADER_BYTES
                 if getattr(record.raw_stream, "limit", 1):
                     raise InputError(f"truncated: it ends inside the record after response {self.tally.records:,}")
                 if page:

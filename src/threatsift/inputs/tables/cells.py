@@ -41,10 +41,10 @@ class Cells:
         text = self.text(role).str.to_lowercase()
         return text.fill_null("-") if role in self._columns else text
 
-    def number(self, role: str) -> pl.Series:
+    def number(self, role: str, whole: bool = False) -> pl.Series:
         if role not in self._columns:
             return pl.repeat(None, len(self), dtype=pl.Float64, eager=True)
-        return self.checked(role, parse_numbers(self.raw(role), self._decimal_comma))
+        return self.checked(role, parse_numbers(self.raw(role), self._decimal_comma, whole))
 
     def count(self, role: str) -> pl.Series:
         numbers = parse_numbers(self.raw(role), self._decimal_comma, whole=True)

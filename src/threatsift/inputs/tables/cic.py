@@ -47,6 +47,7 @@ TITLES = {
         for statistic in ("Min", "Max")
     },
 }
+_COUNTS = ("_packets", "_bytes", "_min", "fwd_max", "bwd_max")
 _SMALLEST_FRAME_BYTES = 42
 
 
@@ -74,7 +75,7 @@ def identify_meter(cells: Cells, dialect: str | None) -> Meter:
     """The builds share their column names, so the values decide."""
     if dialect:
         return METERS[dialect]
-    packets, duration = cells.number("fwd_packets"), cells.number("duration")
+    packets, duration = cells.number("fwd_packets", whole=True), cells.number("duration")
     if ((packets % 1 != 0) | (packets < 0)).any():
         raise InputError("its packet counts are not whole numbers: the table was scaled, and its units are lost")
     ticks_per_s = cells.number("packet_rate") * duration / (packets + cells.number("bwd_packets"))
@@ -106,7 +107,11 @@ def _java_build(cells: Cells) -> str:
 
 def measures(cells: Cells, meter: Meter) -> dict[str, pl.Series]:
     """The table's measures in the names and units of the flow schema, derived where a column is missing."""
-    values = {role: cells.number(role) for role in SPELLINGS if role != "only_2019" and "flags" not in role}
+    values = {
+        role: cells.number(role, role.endswith(_COUNTS))
+        for role in SPELLINGS
+        if role != "only_2019" and "flags" not in role
+    }
     frame = pl.DataFrame(values).with_columns(pl.all().replace([float("inf"), float("-inf")], None))
     for side in ("fwd", "bwd"):
         packets, total, mean = (pl.col(f"{side}_{name}") for name in ("packets", "bytes", "mean"))

@@ -13,6 +13,7 @@ from threatsift.inputs.tables.interface import MAX_LINE_BYTES, Table, distinct_n
 from threatsift.inputs.tables.layout import Layout, split_rows
 
 _LINE = re.compile(rb"[^\r\n]*(\r\n|\r|\n|\Z)")
+_TOTALS = re.compile(rb'"?(grand )?(totals?|sum)"?[,;\t|][-\d\s.,;|"e+]*\Z', re.I)
 
 
 class DelimitedTable(Table):
@@ -31,6 +32,9 @@ class DelimitedTable(Table):
 
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         for block in self._record_blocks():
+            # A spreadsheet's last row may sum the others, which would look like an enormous flow.
+            if totals := _TOTALS.match(block, block.rfind(b"\n", 0, len(block) - 1) + 1):
+                block = block[: totals.start()]
             block, cut = without_cut_row(block, self._separator, len(self.columns))
             frame = parse_block(block, self.columns, columns, self._separator)
             frame = self._without_filler(frame)

@@ -10,6 +10,8 @@ from threatsift.inputs.interface import Tally
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.interface import Table, line_blocks
 
+REMARKS = (b"#", b"//", b"```")
+
 
 class JsonLinesTable(Table):
     container = "json"
@@ -17,6 +19,7 @@ class JsonLinesTable(Table):
     def __init__(self, stream: Stream, head: bytes, tally: Tally) -> None:
         super().__init__(tally)
         self._stream = stream
+        self._newline = b"\n" if b"\n" in head or b"\r" not in head else b"\r"
         self._paths: dict[str, tuple[str, ...]] = {}
         for record in filter(None, map(_parse, head.splitlines())):
             for name, value in record.items():
@@ -31,7 +34,8 @@ class JsonLinesTable(Table):
 
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         paths = {name: self._paths[name] for name in columns}
-        for block in line_blocks(self._stream):
+        for block in line_blocks(self._stream, self._newline):
+            block = block.replace(b"\r", b"\n") if self._newline == b"\r" else block
             try:
                 frame = _read_fast(block, paths)
             except pl.exceptions.PolarsError:
@@ -42,6 +46,8 @@ class JsonLinesTable(Table):
     def _read_line_by_line(self, block: bytes, paths: dict[str, tuple[str, ...]]) -> pl.DataFrame:
         rows: list[list[str | None]] = []
         for line in filter(bytes.strip, block.split(b"\n")):
+            if line.lstrip().startswith(REMARKS):
+                continue
             if (record := _parse(line)) is None:
                 self.tally.records += 1
                 damage = f"record {self.tally.records + len(rows):,} is not a complete JSON object"

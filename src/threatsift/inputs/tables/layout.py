@@ -44,7 +44,10 @@ def _layout_with(head: str, separator: str) -> tuple[float, Layout | None]:
             if any(cell.strip() for cell in cells):
                 rows.append((start, reader.line_num, cells))
             start = reader.line_num
-    widths = Counter(len(cells) for _, _, cells in rows if len(cells) > 1)
+    # In lines and not rows, or a tab inside a long quoted cell would explain more than the real separator.
+    widths: Counter[int] = Counter()
+    for start, end, cells in rows:
+        widths.update({len(cells): end - start} if len(cells) > 1 else {})
     if not widths:
         return 0, None
     width, matching = max(widths.items(), key=lambda item: item[1] * item[0])

@@ -25,10 +25,11 @@ def parse_numbers(cells: pl.Series, decimal_comma: bool = False, whole: bool = F
     if cells.dtype.is_nested():
         raise InputError(f"column {cells.name!r} holds lists or objects where numbers belong")
     cells = cells.cast(pl.String)
-    if whole and (integers := cells.cast(pl.Int64, strict=False)).null_count() == cells.null_count():
+    could_be_integers = whole and not cells.head(20).str.contains(".", literal=True).any()
+    if could_be_integers and (integers := cells.cast(pl.Int64, strict=False)).null_count() == cells.null_count():
         return integers.cast(pl.Float64)
     numbers = cells.cast(pl.Float64, strict=False)
-    if numbers.null_count() == cells.null_count() and not whole:
+    if numbers.null_count() == cells.null_count() and not (whole and (numbers % 1 != 0).any()):
         return numbers.fill_nan(None) if numbers.is_nan().any() else numbers
     odd = cells.filter(numbers.is_null() & (cells != "-"))
     # 1.024 packets can only be a thousand and twenty-four, unless the whole column has three decimals.
@@ -40,6 +41,7 @@ def parse_numbers(cells: pl.Series, decimal_comma: bool = False, whole: bool = F
 
 def _respelled(cells: pl.Series, decimal_comma: bool, whole: bool, dotted: bool) -> pl.Series:
     cells = cells.str.replace_all(r"[\s'’]", "").str.replace("−", "-").str.replace("∞", "inf")
+    cells = cells.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-${1}${2}")  # as accountants write negatives
     commas = cells.filter(cells.str.contains(r"^[-+]?[\d.]*,[\d.,]*([eE][-+]?\d+)?$"))
     if commas.str.contains(r",.*[.,]").any():
         decimal_comma = False

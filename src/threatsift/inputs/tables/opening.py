@@ -8,7 +8,7 @@ from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables import json_array
 from threatsift.inputs.tables.delimited import DelimitedTable
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES, Table
-from threatsift.inputs.tables.json_lines import JsonLinesTable
+from threatsift.inputs.tables.json_lines import REMARKS, JsonLinesTable
 from threatsift.inputs.tables.layout import find_layout
 from threatsift.inputs.tables.parquet import ParquetTable
 from threatsift.inputs.tables.views import UNSW_RAW_COLUMNS
@@ -25,7 +25,8 @@ def open_table(stream: Stream, tally: Tally, resources: ExitStack) -> Table | No
     if json_array.OPENING.match(head):
         stream = Stream(json_array.as_lines(stream))
         head = stream.peek(HEAD_BYTES)
-    if head.lstrip().startswith(b"{"):
+    lines = map(bytes.lstrip, head.lstrip().split(b"\n", 20))
+    if next((line for line in lines if line and not line.startswith(REMARKS)), b"").startswith(b"{"):
         head = head if b"\n" in head else stream.peek(MAX_LINE_BYTES)  # the first record may hold a whole page
         table = JsonLinesTable(stream, head, tally)
         return table if table.columns else None

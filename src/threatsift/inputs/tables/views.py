@@ -73,7 +73,7 @@ class FlowView(View):
 
     def convert(self, cells: Cells) -> pl.DataFrame:
         if self._is_ours:
-            return pl.DataFrame({name: cells.number(name) for name in FLOW_MEASURES})
+            return pl.DataFrame({name: cells.number(name, name != "idle_mean_us") for name in FLOW_MEASURES})
         self._meter = self._meter or cic.identify_meter(cells, self._dialect)
         return pl.DataFrame(cic.measures(cells, self._meter)).select(FLOW_MEASURES).cast(pl.Float64)
 
@@ -95,9 +95,12 @@ class UnswView(View):
         return len(cls(table).columns) >= 10
 
     def convert(self, cells: Cells) -> pl.DataFrame:
-        texts = ("proto", "service", "state")
+        texts, counts = ("proto", "service", "state"), ("bytes", "pkts", "mean", "loss", "tcpb")
         frame = pl.DataFrame(
-            {name: cells.category(name) if name in texts else cells.number(name) for name in UNSW_MEASURES}
+            {
+                name: cells.category(name) if name in texts else cells.number(name, name.endswith(counts))
+                for name in UNSW_MEASURES
+            }
         )
 
         def ratio(part: pl.Expr, whole: str) -> pl.Expr:
