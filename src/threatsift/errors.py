@@ -13,6 +13,10 @@ class UnknownFormatError(InputError):
     """An input is of no kind that we read, which is normal for a file met in a folder."""
 
 
+class UnwantedInputError(UnknownFormatError):
+    """An input is of a kind that none of the chosen models reads."""
+
+
 class ModelError(ThreatsiftError):
     """A model folder is missing, damaged or from a later release."""
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from threatsift.detectors.interface import Detector
-from threatsift.errors import UnknownFormatError, UsageError
+from threatsift.errors import UnknownFormatError, UnwantedInputError, UsageError
 from threatsift.inputs.interface import Input
 from threatsift.models.folder import Model, load_model
 
@@ -61,7 +61,7 @@ class Selection:
             wanted = set(self._detectors or DETECTORS) - {model.detector for model in chosen}
             chosen += [model for model in map(load_model, self._defaults(input)) if model.detector in wanted]
         if not chosen:
-            raise UnknownFormatError(f"was not scanned: none of the chosen detectors reads this {input.format} input")
+            raise UnwantedInputError(f"was not scanned: none of the chosen detectors reads this {input.format} input")
         return chosen
 
     def _defaults(self, input: Input) -> tuple[str, ...]:

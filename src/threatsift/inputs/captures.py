@@ -8,8 +8,9 @@ import numpy as np
 from threatsift.arrays import Array
 from threatsift.batches import PacketBatch
 from threatsift.errors import InputError
-from threatsift.inputs.interface import Input, Tally
+from threatsift.inputs.interface import Input
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
+from threatsift.inputs.tally import Tally
 from threatsift.traffic import decoding, framing
 from threatsift.traffic.names import namings
 from threatsift.traffic.packets import PACKET

@@ -1,9 +1,8 @@
 """What every kind of input offers to a scan."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from threatsift.batches import Batch
@@ -33,22 +32,6 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.dialect not in (None, *DIALECTS):
             raise UsageError(f"there is no dialect {self.dialect!r}; choose from {', '.join(DIALECTS)}")
-
-
-@dataclass
-class Tally:
-    """The running count of one input's records."""
-
-    records: int = 0
-    skipped: Counter[str] = field(default_factory=Counter)
-    # The first thing that should have been readable and was not; it makes the input `partial`.
-    damage: str | None = None
-    on_bytes: Callable[[int], None] = lambda count: None
-
-    def skip(self, reason: str, count: int = 1, damage: str | None = None) -> None:
-        if count:
-            self.skipped[reason] += count
-            self.damage = self.damage or damage
 
 
 class Input(ABC):

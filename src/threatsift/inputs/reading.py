@@ -6,11 +6,12 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Literal, NamedTuple, Self, TypeVar
 
 from threatsift.batches import Batch
-from threatsift.errors import InputError, UnknownFormatError
+from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError
 from threatsift.findings import InputReport
-from threatsift.inputs.interface import Input, ReadOptions, Tally
+from threatsift.inputs.interface import Input, ReadOptions
 from threatsift.inputs.recognise import open_input
 from threatsift.inputs.sources import Source
+from threatsift.inputs.tally import Tally
 
 Item = TypeVar("Item")
 Opener = Callable[[Source, ReadOptions, Tally], AbstractContextManager[Input]]
@@ -71,6 +72,8 @@ class Reading:
 
     @property
     def is_bystander(self) -> bool:
+        if isinstance(self.error, UnwantedInputError):
+            return self.source.folder is not None
         return isinstance(self.error, UnknownFormatError) and not self.source.must_be_read
 
     def report(self, notes: Sequence[str] = (), may_be_silent: bool = False) -> InputReport:
@@ -100,7 +103,7 @@ def folder_report(folder: str, inputs: int, bystanders: list[Bystander]) -> Inpu
     """What there is to say about a folder beyond the reports on its files."""
     if inputs and not bystanders:
         return None
-    passed_over = [f"{each.source.name} {each.cause}" for each in bystanders[:3]]
+    passed_over = [f"{each.source.name} {each.cause.partition(': ')[0]}" for each in bystanders[:3]]
     if len(bystanders) > 3:
         passed_over.append(f"and {len(bystanders) - 3:,} more files")
     details = f"passed over: {'; '.join(passed_over)}" if bystanders else "it is empty"

@@ -6,10 +6,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from threatsift.errors import InputError, UnknownFormatError
-from threatsift.inputs.interface import Input, ReadOptions, Tally
+from threatsift.inputs.interface import Input, ReadOptions
 from threatsift.inputs.pages import saved, urls
 from threatsift.inputs.sources import Source, is_repository
 from threatsift.inputs.streams import HEAD_BYTES, Stream, open_stream
+from threatsift.inputs.tally import Tally
 
 CAPTURE_FORMATS = {
     b"\xd4\xc3\xb2\xa1": "pcap",

@@ -46,8 +46,7 @@ class Leak:
 @dataclass(frozen=True)
 class Audit:
     findings: list[Leak]
-    # Identifiers and times are never features, whether or not they predict the label.
-    bookkeeping: list[str]
+    # Identifiers and times are never among these, whether or not they predict the label.
     kept: list[str]
 
 
@@ -77,7 +76,7 @@ def audit(
     kept = [name for name in frame.columns if name not in removed or column_key(name) in wanted]
     if kept:
         findings += _repeats(frame.select(kept), labels, sources)
-    return Audit(findings, [name for name in roles if name not in kept], kept)
+    return Audit(findings, kept)
 
 
 def _bookkeeping_role(column: pl.Series) -> str | None:

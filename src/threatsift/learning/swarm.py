@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from threatsift.arrays import Array, sigmoid, squared_distances
 
-SWARMS = ("gwo", "abc")
 WOLVES, ITERATIONS = 20, 150
 BEES, CYCLES, LIMIT = 30, 100, 30
 # Deb's rules as one number: feasible beats infeasible, and then the lower cost or the lower violation wins.

@@ -5,32 +5,24 @@ import hashlib
 from importlib.resources import files
 from typing import TextIO
 
-from threatsift.blocks import FindingBlock
-from threatsift.findings import Finding, InputReport
+from threatsift.findings import InputReport
 from threatsift.output import charts
 from threatsift.output.documents import render
-from threatsift.output.interface import Writer
-from threatsift.output.ranking import Ranking
-from threatsift.output.summary import Summary
+from threatsift.output.ranking import RankingWriter
 from threatsift.phrases import when
 
-MAX_SHOWN, MAX_INPUTS = 500, 500
+MAX_INPUTS = 500
 
 
-class HtmlWriter(Writer):
+class HtmlWriter(RankingWriter):
+    most = 500
+
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
-        self._ranking, self._summary = Ranking(MAX_SHOWN), Summary()
         self._inputs: list[InputReport] = []
 
-    def finding(self, finding: Finding) -> None:
-        self._ranking.add(finding)
-
-    def block(self, block: FindingBlock) -> None:
-        self._ranking.add_block(block)
-
     def input(self, report: InputReport) -> None:
-        self._summary.add(report)
+        super().input(report)
         self._inputs.append(report)
 
     def close(self) -> None:
@@ -40,9 +32,9 @@ class HtmlWriter(Writer):
         )
         page = render(
             "report.html",
-            summary=self._summary.text(self._ranking.alerts),
-            ranked=self._ranking.best(),
-            counts=self._ranking.counts,
+            summary=self.summary.text(self.ranking.alerts),
+            ranked=self.ranking.best(),
+            counts=self.ranking.counts,
             inputs=inputs[:MAX_INPUTS],
             more_inputs=len(inputs) - MAX_INPUTS,
             charts=charts,

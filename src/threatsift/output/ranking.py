@@ -2,9 +2,12 @@
 
 import heapq
 from collections import Counter, defaultdict
+from typing import ClassVar, TextIO
 
 from threatsift.blocks import FindingBlock
-from threatsift.findings import Finding
+from threatsift.findings import Finding, InputReport
+from threatsift.output.interface import Writer
+from threatsift.output.summary import Summary
 
 
 class Ranking:
@@ -37,3 +40,22 @@ class Ranking:
         heapq.heappush(heap, (finding.alert, finding.score, -self._arrivals, finding))
         if len(heap) > self._most:
             heapq.heappop(heap)
+
+
+class RankingWriter(Writer):
+    """A format that is written at the end, from the `most` highest findings and a summary of the inputs."""
+
+    most: ClassVar[int]
+
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__(stream)
+        self.ranking, self.summary = Ranking(self.most), Summary()
+
+    def finding(self, finding: Finding) -> None:
+        self.ranking.add(finding)
+
+    def block(self, block: FindingBlock) -> None:
+        self.ranking.add_block(block)
+
+    def input(self, report: InputReport) -> None:
+        self.summary.add(report)

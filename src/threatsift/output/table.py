@@ -7,39 +7,28 @@ from rich.table import Table
 from rich.text import Text
 
 from threatsift.blocks import FindingBlock
-from threatsift.findings import Finding, InputReport
+from threatsift.findings import Finding
 from threatsift.output.interface import Writer
-from threatsift.output.ranking import Ranking
+from threatsift.output.ranking import RankingWriter
 from threatsift.output.safe_text import defanged
-from threatsift.output.summary import Summary
 from threatsift.phrases import when
 
-MAX_SHOWN = 50
 _UNWRAPPED_WIDTH = 240
 
 
-class TableWriter(Writer):
+class TableWriter(RankingWriter):
+    most = 50
+
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
         self._console = Console(file=stream, width=None if stream.isatty() else _UNWRAPPED_WIDTH, highlight=False)
-        self._ranking = Ranking(MAX_SHOWN)
-        self._summary = Summary()
-
-    def finding(self, finding: Finding) -> None:
-        self._ranking.add(finding)
-
-    def block(self, block: FindingBlock) -> None:
-        self._ranking.add_block(block)
-
-    def input(self, report: InputReport) -> None:
-        self._summary.add(report)
 
     def close(self) -> None:
-        for detector, best in self._ranking.best().items():
+        for detector, best in self.ranking.best().items():
             self._print(_table(detector, best))
-            if (more := self._ranking.counts[detector] - len(best)) > 0:
+            if (more := self.ranking.counts[detector] - len(best)) > 0:
                 self._print(Text(f"and {more:,} more; --format jsonl or csv lists them all\n"))
-        self._print(Text(self._summary.text(self._ranking.alerts), style="bold"))
+        self._print(Text(self.summary.text(self.ranking.alerts), style="bold"))
         super().close()
 
     def _print(self, content: Table | Text) -> None:
@@ -54,7 +43,7 @@ class LiveTableWriter(TableWriter):
     def finding(self, finding: Finding) -> None:
         table = _table(finding.detector, [finding])
         table.title, table.title_justify, table.show_header = f"{finding.state.upper()} {finding.id}", "left", False
-        self._ranking.alerts += finding.alert and finding.state == "closed"
+        self.ranking.alerts += finding.alert and finding.state == "closed"
         self._print(table)
 
     def block(self, block: FindingBlock) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 IPV4_PREFIX = 0xFFFF << 32
 
 ICMP, TCP, UDP, GRE, ICMPV6, SCTP = 1, 6, 17, 47, 58, 132
-FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = 1, 2, 4, 8, 16, 32, 64, 128
+FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
 WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT = 0, 1, 2
 
 # The end of the year 2999. Later times are damage, and would overflow date arithmetic.

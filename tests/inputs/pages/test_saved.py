@@ -7,6 +7,7 @@ import pytest
 
 import threatsift
 from tests.support import run
+from tests.synthetic.captures import PCAP_HEADER
 from tests.synthetic.pages import ORDINARY, PHISHING, warc_record
 
 RUSSIAN = PHISHING.replace("Example Bank: verify your account", "Вход в банк")
@@ -80,3 +81,10 @@ def test_a_long_flat_page_is_not_taken_for_a_deep_one(tmp_path):
 def test_an_endless_warc_header_is_refused(tmp_path):
     (tmp_path / "crawl").write_bytes(b"WARC/1.0\r\nX: " + b"a" * 3_000_000)
     assert "endless header" in scanned(tmp_path / "crawl")[1].message
+
+
+def test_a_saved_sites_other_files_are_passed_over(tmp_path):
+    (tmp_path / "index.html").write_text(ORDINARY)
+    (tmp_path / "search.js").write_text("setIndex([" + "1," * 20_000 + "])")
+    (tmp_path / "odd.pcap").write_bytes(PCAP_HEADER)
+    assert run("scan", tmp_path, "--detector", "page").returncode == 0

@@ -13,7 +13,7 @@ from threatsift.blocks import FindingBlock
 from threatsift.detectors.interface import Detector, Found
 from threatsift.detectors.rows import features
 from threatsift.detectors.rows.explaining import row_ids, row_reasons
-from threatsift.errors import UnknownFormatError
+from threatsift.errors import UnwantedInputError
 from threatsift.findings import finding_id
 from threatsift.inputs.interface import Input
 from threatsift.inputs.table_input import TableInput
@@ -66,7 +66,7 @@ class RowDetector(Detector):
             self.needs_flows = self.reads_logs = False
         elif not self.needs_flows or input.kind == "table":
             needed = ", ".join(sorted(self._needed)[:8])
-            raise UnknownFormatError(f"it lacks the columns that {self.model.name} needs ({needed}, …)")
+            raise UnwantedInputError(f"it lacks the columns that {self.model.name} needs ({needed}, …)")
         elif isinstance(input, TableInput):
             input.request_flows(self._needed & {"fwd_packets", "bwd_packets"})
 

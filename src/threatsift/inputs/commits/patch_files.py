@@ -10,8 +10,8 @@ from email.utils import parsedate_to_datetime
 
 from threatsift.batches import Commit
 from threatsift.inputs.commits.interface import MAX_DIFF_BYTES, CommitInput, bounded
-from threatsift.inputs.interface import Tally
 from threatsift.inputs.streams import Stream
+from threatsift.inputs.tally import Tally
 
 _OPENING = re.compile(
     rb"^(?:From (\S{1,200}) +\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}"

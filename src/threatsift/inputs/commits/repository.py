@@ -13,7 +13,7 @@ from threatsift.batches import Commit
 from threatsift.errors import InputError
 from threatsift.inputs.commits.git import Git, GitError
 from threatsift.inputs.commits.interface import MAX_DIFF_BYTES, MAX_MESSAGE_BYTES, CommitInput, bounded
-from threatsift.inputs.interface import Tally
+from threatsift.inputs.tally import Tally
 
 _REVISION = re.compile(r"\^?[0-9a-f]{40,64}")
 _UNSHALLOW = "`git fetch --unshallow` gets the rest"

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from threatsift.errors import InputError
-from threatsift.inputs.interface import Input, ReadOptions, Tally
+from threatsift.inputs.interface import Input, ReadOptions
 from threatsift.inputs.live.pipes import live_input
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import open_stream
+from threatsift.inputs.tally import Tally
 
 # Enough of each packet for a server's name.
 _PROGRAMS = {

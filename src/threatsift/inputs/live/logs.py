@@ -10,12 +10,13 @@ from typing import BinaryIO
 from threatsift.batches import Batch
 from threatsift.errors import InputError, UnknownFormatError
 from threatsift.inputs.flow_logs.reading import why_not_flows
-from threatsift.inputs.interface import Input, ReadOptions, Tally
+from threatsift.inputs.interface import Input, ReadOptions
 from threatsift.inputs.recognise import table_input
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES
 from threatsift.inputs.tables.zeek_tsv import FIELDS_LINE
+from threatsift.inputs.tally import Tally
 
 _POLL_S = 0.1
 _FINGERPRINT_BYTES = 64

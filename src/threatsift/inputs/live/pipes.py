@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 from threatsift.errors import InputError
 from threatsift.inputs.captures import Capture
-from threatsift.inputs.interface import Input, ReadOptions, Tally
+from threatsift.inputs.interface import Input, ReadOptions
 from threatsift.inputs.live.logs import GrowingLog
 from threatsift.inputs.recognise import CAPTURE_FORMATS
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import Stream, open_stream
+from threatsift.inputs.tally import Tally
 
 
 @contextmanager

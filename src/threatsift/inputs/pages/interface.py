@@ -6,8 +6,9 @@ from contextlib import suppress
 from email.message import Message
 
 from threatsift.batches import Page, PageBatch
-from threatsift.inputs.interface import Input, Tally, in_batches
+from threatsift.inputs.interface import Input, in_batches
 from threatsift.inputs.pages.limits import MAX_PAGE_BYTES, excess
+from threatsift.inputs.tally import Tally
 
 _BATCH_PAGES = 32
 _PAGE_TYPES = ("text/html", "application/xhtml+xml", "text/plain")

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from threatsift.batches import Page
 from threatsift.errors import InputError
-from threatsift.inputs.interface import Tally
 from threatsift.inputs.pages.interface import PageInput, is_page_type, served
 from threatsift.inputs.pages.limits import MAX_PAGE_BYTES
 from threatsift.inputs.streams import Stream
+from threatsift.inputs.tally import Tally
 
 if TYPE_CHECKING:
     import polars as pl

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from threatsift.batches import Page
 from threatsift.errors import InputError
-from threatsift.inputs.interface import ReadOptions, Tally
+from threatsift.inputs.interface import ReadOptions
 from threatsift.inputs.pages.interface import PageInput
+from threatsift.inputs.tally import Tally
 from threatsift.threads import ordered_map
 
 FETCHERS = 16

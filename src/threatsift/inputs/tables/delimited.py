@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from threatsift.errors import InputError
-from threatsift.inputs.interface import Tally
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES, Table, distinct_names, line_blocks
 from threatsift.inputs.tables.layout import Layout, split_rows
+from threatsift.inputs.tally import Tally
 
 _LINE = re.compile(rb"[^\r\n]*(\r\n|\r|\n|\Z)")
 _TOTALS = re.compile(rb'"?(grand )?(totals?|sum)"?[,;\t|][-\d\s.,;|"e+]*\Z', re.I)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
-from threatsift.errors import InputError
-from threatsift.inputs.interface import Tally
+from threatsift.errors import InputError, UnknownFormatError
 from threatsift.inputs.streams import Stream
+from threatsift.inputs.tally import Tally
 
 BLOCK_BYTES = 16 << 20
 MAX_LINE_BYTES = 32 << 20
@@ -58,7 +58,7 @@ def distinct_names(header: Iterable[str]) -> list[str]:
             name = f"{base}.{repeat if repeat < 10 else position}"
         names[name] = None
         if position == MAX_COLUMNS:
-            raise InputError(f"has more than {MAX_COLUMNS:,} columns")
+            raise UnknownFormatError(f"is no table, or has more than {MAX_COLUMNS:,} columns")
     return list(names)
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from threatsift.inputs.interface import Tally
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.interface import Table, line_blocks
+from threatsift.inputs.tally import Tally
 
 REMARKS = (b"#", b"//", b"```")
 

@@ -3,7 +3,6 @@
 import re
 from contextlib import ExitStack
 
-from threatsift.inputs.interface import Tally
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables import json_array
 from threatsift.inputs.tables.delimited import DelimitedTable
@@ -13,6 +12,7 @@ from threatsift.inputs.tables.layout import find_layout
 from threatsift.inputs.tables.parquet import ParquetTable
 from threatsift.inputs.tables.views import UNSW_RAW_COLUMNS
 from threatsift.inputs.tables.zeek_tsv import FIELDS_LINE, ZeekTable
+from threatsift.inputs.tally import Tally
 
 
 def open_table(stream: Stream, tally: Tally, resources: ExitStack) -> Table | None:

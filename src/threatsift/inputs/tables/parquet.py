@@ -8,9 +8,9 @@ from pathlib import Path
 import polars as pl
 
 from threatsift.errors import InputError
-from threatsift.inputs.interface import Tally
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.interface import Table, distinct_names
+from threatsift.inputs.tally import Tally
 
 _BATCH_CELLS = 4_000_000
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from threatsift.errors import InputError
-from threatsift.inputs.interface import Tally
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.delimited import parse_block, without_cut_row
 from threatsift.inputs.tables.interface import Table, distinct_names, line_blocks
+from threatsift.inputs.tally import Tally
 
 FIELDS_LINE = re.compile(rb"^#fields\t(.*)", re.MULTILINE)
 _COMMENT = re.compile(rb"\n#[^\n]*")
