@@ -60,13 +60,10 @@ class InputReport:
     def to_record(self) -> dict[str, Any]:
         """The report as the JSON object that `--format jsonl` writes."""
         record = {name: getattr(self, name) for name in self.__slots__}
-        return {
-            "type": "input",
-            "schema": SCHEMA,
-            **record,
-            "skipped": dict(self.skipped),
-            "suppressed": dict(self.suppressed),
-        }
+        record.update(skipped=dict(self.skipped), suppressed=dict(self.suppressed))
+        if not self.suppressed:
+            del record["suppressed"]
+        return {"type": "input", "schema": SCHEMA, **record}
 
 
 def finding_id(*identity: object) -> str:

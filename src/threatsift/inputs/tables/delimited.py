@@ -40,6 +40,8 @@ class DelimitedTable(Table):
             frame = self._without_filler(frame)
             self.tally.records += frame.height
             yield frame
+            self.tally.records += bool(totals)
+            self.tally.skip("totals or units", bool(totals))
             if cut:
                 raise InputError(f"truncated: it ends inside the row after row {self.tally.records:,}")
 
