@@ -23,7 +23,7 @@ def test_the_exported_model_agrees_with_the_trained_one(tmp_path, kind):
     save_model(model, weight_files(classifier))
     scorer = load_scorer(model)
     assert classifier.score(rows[500:], labels[500:]) > 0.65
-    for count in (1, 100):
+    for count in (1, 100, 600):
         assert scorer.scores(rows[-count:]) == pytest.approx(classifier.scores(rows[-count:]), abs=2e-4)
 
 

@@ -28,8 +28,8 @@ def row_reasons(
     # A tree can lean on an ordinary value, but that tells a reader nothing about an alert.
     pushes[(rows == scorer.ordinary) & alerts[:, None]] = 0
     usual = [
-        _word(vocabularies[name], value) if name in vocabularies else _spelled(pl.Series([value]))[0]
-        for name, value in zip(values.columns, scorer.ordinary, strict=True)
+        _word(vocabularies[name], value) if name in vocabularies else text
+        for name, value, text in zip(values.columns, scorer.ordinary, _spelled(pl.Series(scorer.ordinary)), strict=True)
     ]
     openings, endings = (
         pl.Series([f"{word}: " for word in words]),

@@ -10,7 +10,7 @@ from threatsift.errors import InputError, UnknownFormatError
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tally import Tally
 
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 24 << 20
 MAX_LINE_BYTES = 32 << 20
 MAX_COLUMNS = 10_000
 
@@ -68,7 +68,7 @@ def line_blocks(stream: Stream, newline: bytes = b"\n") -> Iterator[bytes]:
     while piece := stream.read(BLOCK_BYTES):
         end = piece.rfind(newline) + 1
         if end:
-            yield rest + piece[:end] if rest or end < len(piece) else piece
+            yield b"".join((rest, memoryview(piece)[:end])) if rest or end < len(piece) else piece
             rest = piece[end:]
         else:
             rest += piece
