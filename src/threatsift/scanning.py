@@ -10,11 +10,11 @@ from pathlib import Path
 from threatsift.allowing import AllowList
 from threatsift.blocks import FindingBlock, Record
 from threatsift.detectors.registry import Selection
-from threatsift.errors import InputError
+from threatsift.errors import InputError, UsageError
 from threatsift.findings import Finding, InputReport
 from threatsift.inputs.interface import DateOrder, Input, ReadOptions
 from threatsift.inputs.reading import Bystander, Reading, folder_report
-from threatsift.inputs.sources import Source, expand, is_folder
+from threatsift.inputs.sources import Source, expand, is_folder, is_repository
 from threatsift.pipeline import Pipeline
 from threatsift.together import Share, Together, can_join, share_of
 from threatsift.workers import distributed
@@ -45,6 +45,8 @@ class Scan:
         return self.allowed.applied(self._records(names, list(expand(names)) if sources is None else sources))
 
     def _records(self, names: Sequence[str], sources: Sequence[Source]) -> Iterator[Record]:
+        if self.read.range is not None and not any(is_repository(source.name) for source in sources):
+            raise UsageError("--range picks commits of a git repository, and no input is one")
         bystanders: dict[str | None, list[Bystander]] = defaultdict(list)
         joined, travelling = Together(self.read, self.include_all, self.on_bytes), replace(self, on_bytes=_ignore)
         for outcome in distributed(

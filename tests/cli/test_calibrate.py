@@ -64,3 +64,8 @@ def test_a_networks_own_bursts_stop_alerting_and_a_flood_still_does(tmp_path):
 def test_unusable_data_writes_no_model(tmp_path, model, name, cause):
     result = run("calibrate", model, ROOT / "examples" / name, "--false-alarms", "0.01", "-o", tmp_path / "m")
     assert result.returncode == 2 and cause in result.stderr and not (tmp_path / "m").exists()
+
+
+def test_real_benign_logs_with_stray_labels_are_taken(captures, tmp_path):
+    logs = sorted(captures.glob("benign/*.conn.log.gz"))
+    assert run("calibrate", "c2", *logs, "--false-alarms", "20%", "-o", tmp_path / "m").returncode == 0

@@ -15,7 +15,7 @@ from threatsift.blocks import FindingBlock
 from threatsift.detectors.registry import Selection
 from threatsift.errors import InputError
 from threatsift.findings import Finding
-from threatsift.inputs.interface import ReadOptions
+from threatsift.inputs.interface import Input, ReadOptions
 from threatsift.inputs.reading import Reading
 from threatsift.inputs.sources import expand
 from threatsift.learning.labelled_tables import Say
@@ -35,7 +35,7 @@ _STEADY_ALARMS = 10
 def calibrated(
     model: Model, names: Sequence[str], rate: float, folder: Path, read: ReadOptions, together: bool, say: Say
 ) -> tuple[Model, dict[str, bytes]]:
-    _refuse_labelled_attacks(names, read)
+    _check_labels(names, read, model.false_alarm_unit != "host-day", say)
     scores, unit = _scores(model, names, read, together, say), model.false_alarm_unit
     if model.detector == "ddos" and model.takes == "traffic":  # it lists only the addresses that it suspects
         scores = np.pad(scores, (0, max(0, _receiving_host_days(names, read, together) - len(scores))))
@@ -103,12 +103,20 @@ def _receiving_host_days(names: Sequence[str], read: ReadOptions, together: bool
     return count + len(seen)
 
 
-def _refuse_labelled_attacks(names: Sequence[str], read: ReadOptions) -> None:
-    """One label throughout may be a tool's default, so only a mixture is refused."""
+def _check_labels(names: Sequence[str], read: ReadOptions, judges_rows: bool, say: Say) -> None:
+    """Labelled attacks would set the threshold. One label throughout may be a tool's default, and is ignored."""
     for reading in _readings(names, read):
-        if reading.input and (table := reading.input.table) and (label := table.find("label")):
-            classes = reading.attempt(
-                lambda _: {each for frame in table.frames([label]) for each in is_attack(frame[label]).unique()}
-            )
-            if {True, False} <= (classes or set()):
-                raise InputError(f"{reading.source.name} has rows labelled as attacks; calibrate on benign data only")
+        attacks, rows = reading.attempt(_labelled_attacks) or (0, 0)
+        if 0 < attacks < rows:
+            problem = f"{reading.source.name} has {attacks:,} of {rows:,} rows labelled as attacks"
+            if judges_rows:
+                raise InputError(f"{problem}; calibrate on benign data only")
+            say(f"{problem}; you named it as benign, and it is taken so")
+
+
+def _labelled_attacks(input: Input) -> tuple[int, int]:
+    attacks = rows = 0
+    if input.table and (label := input.table.find("label")):
+        for frame in input.table.frames([label]):
+            attacks, rows = attacks + int(is_attack(frame[label]).sum()), rows + frame.height
+    return attacks, rows

@@ -97,3 +97,8 @@ def test_a_range_is_only_ever_a_range(tmp_path, repository, range):
     result = run("scan", repository[0], f"--range={range}", cwd=tmp_path)
     assert result.returncode == 2 and "range" in result.stderr
     assert not list(tmp_path.rglob("written"))
+
+
+def test_a_range_without_a_repository_is_wrong_usage(tmp_path):
+    with pytest.raises(threatsift.UsageError, match="no input is one"):
+        scanned(tmp_path, range="v1..v2")
