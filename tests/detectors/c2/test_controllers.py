@@ -143,3 +143,9 @@ def test_a_trained_model_scans(captures, tmp_path, kind):
     found = threatsift.scan(captures / "malware/quasarrat.pcap.gz", models=[tmp_path / "model"], include_all=True)
     assert "192.168.100.7" in {finding.subject for finding in found if finding.reasons}
     assert "false alarms" in run("evaluate", tmp_path / "model", tmp_path / "data").stdout
+
+
+def test_many_busy_channels_stay_within_the_connection_limit(tmp_path):
+    ledger, rows = Ledger(max_connections=400), beacon(2000, servers=[f"198.18.0.{number}" for number in range(100)])
+    ledger.add(connections(batches_of(write_log(tmp_path / "conn.json", rows))[0].flows))
+    assert ledger.settled()[1].height == 400

@@ -95,8 +95,7 @@ class ControllerDetector(Detector):
         yield from self._open.values()
 
     def notes(self) -> list[str]:
-        limit = self._ledger.max_channels
-        return [f"c2 kept the {limit:,} most active channels, and dropped the rest"] if self._ledger.dropped else []
+        return ["c2's ledger was full, and the least active channels were dropped"] * bool(self._ledger.dropped)
 
     def _findings(self, include_all: bool) -> Iterator[Finding]:
         if not self._ledger:

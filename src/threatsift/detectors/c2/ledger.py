@@ -45,13 +45,7 @@ class Ledger:
     def settled(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """A row per channel, and the latest connections in order of channel and time."""
         if self._unsettled:
-            totals = _summed(self._totals)
-            if (excess := totals.height - self.max_channels) > 0:
-                self.dropped += excess
-                totals = totals.top_k(self.max_channels, by=[pl.col("count").clip(upper_bound=4), "last_us", "channel"])
-            most = LATEST
-            while most > _FEWEST_LATEST and totals["count"].clip(upper_bound=most).sum() > self.max_connections:
-                most //= 2
+            totals, most = self._affordable(_summed(self._totals))
             latest = pl.concat(self._latest).join(totals, on="channel", how="semi").sort(_DETAILS[:4])
             is_latest = (pl.col("channel") != pl.col("channel").shift(-most)).fill_null(True)
             self._totals, self._latest, self._unsettled = [totals], [latest.filter(is_latest)], 0
@@ -62,6 +56,18 @@ class Ledger:
         totals, latest = self.settled()
         totals = totals.filter(pl.col("last_us") >= before_us)
         self._totals, self._latest = [totals], [latest.join(totals, on="channel", how="semi", maintain_order="left")]
+
+    def _affordable(self, totals: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+        """The channels to keep, and how many connections of each."""
+        count, channels, most = pl.col("count"), totals.height, LATEST
+        cheapest = count.clip(upper_bound=_FEWEST_LATEST)
+        if channels > self.max_channels or totals.select(cheapest.sum()).item() > self.max_connections:
+            totals = totals.sort(count.clip(upper_bound=4), "last_us", "channel", descending=True)
+            totals = totals.head(self.max_channels).filter(cheapest.cum_sum() <= self.max_connections)
+            self.dropped += channels - totals.height
+        while most > _FEWEST_LATEST and totals.select(count.clip(upper_bound=most).sum()).item() > self.max_connections:
+            most //= 2
+        return totals, most
 
     def _append(self, totals: pl.DataFrame, latest: pl.DataFrame) -> None:
         if totals.height:
