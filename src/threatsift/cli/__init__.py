@@ -61,6 +61,8 @@ def _options(
 def main() -> None:
     # As an exception, so that unfinished output files are removed on the way out.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    # After each small matrix product, OpenBLAS's threads would spin, and take a core from the scan.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Importing makes many objects and little garbage, and at exit none needs collecting.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

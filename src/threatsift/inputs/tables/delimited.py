@@ -101,15 +101,18 @@ def parse_block(
         return pl.DataFrame(schema=schema)
     quoted = quoted and b'"' in block
     try:
-        # Polars takes the width from the first line, so it gets one that is sure to be full.
+        # Polars takes the width from the first line, so unless that is full it gets one that is.
+        is_full = not quoted and block.count(separator.encode(), 0, max(0, block.find(b"\n"))) == len(names) - 1 > 0
+        header = b"" if is_full else separator.join(f"c{position}" for position in range(len(names))).encode() + b"\n"
         frame = pl.read_csv(
-            separator.join(f"c{position}" for position in range(len(names))).encode() + b"\n" + block,
+            header + block,
+            has_header=not is_full,
             columns=positions,
             separator=separator,
             quote_char='"' if quoted else None,
             infer_schema=False,
             truncate_ragged_lines=True,
-            encoding="utf8-lossy",
+            encoding="utf8" if block.isascii() else "utf8-lossy",
         )
         frame.columns = list(schema)
         lines = block.count(b"\n") + (not block.endswith(b"\n")) if quoted else frame.height

@@ -64,15 +64,22 @@ def distinct_names(header: Iterable[str]) -> list[str]:
 
 def line_blocks(stream: Stream, newline: bytes = b"\n") -> Iterator[bytes]:
     """Large pieces of the stream that end at line ends. Only the last may lack one."""
-    rest = b""
-    while piece := stream.read(BLOCK_BYTES):
-        end = piece.rfind(newline) + 1
-        if end:
-            yield b"".join((rest, memoryview(piece)[:end])) if rest or end < len(piece) else piece
-            rest = piece[end:]
-        else:
-            rest += piece
-        if len(rest) > MAX_LINE_BYTES:
-            raise InputError(f"has a line longer than {MAX_LINE_BYTES >> 20} MB")
-    if rest:
-        yield rest
+    # Each byte is copied once, since copying takes as long as parsing.
+    pieces: list[bytes | memoryview] = []
+    size = unended = 0
+    try:
+        while piece := stream.read():
+            end = piece.rfind(newline) + 1
+            size, unended = size + len(piece), len(piece) - end if end else unended + len(piece)
+            if end and size >= BLOCK_BYTES:
+                yield b"".join([*pieces, memoryview(piece)[:end]])
+                pieces, size, piece = [], unended, piece[end:]
+            pieces.append(piece)
+            if unended > MAX_LINE_BYTES:
+                raise InputError(f"has a line longer than {MAX_LINE_BYTES >> 20} MB")
+    except InputError:
+        if size > unended:
+            yield b"".join(pieces)[: size - unended]
+        raise
+    if size:
+        yield b"".join(pieces)
