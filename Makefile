@@ -23,7 +23,7 @@ programs:
 	@for program in $(PROGRAMS); do command -v $$program >/dev/null || missing=yes; done; \
 	if [ -n "$$missing" ] && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
 		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
-			$(PROGRAMS) >/dev/null; \
+			$(PROGRAMS) python3-doc >/dev/null; \
 	fi
 
 bench: .venv/installed-dev

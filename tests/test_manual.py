@@ -1,0 +1,46 @@
+"""The manual's commands run, and its links lead somewhere."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+
+from tests.support import ROOT
+from tests.synthetic.beacons import beacon, write_log
+from tests.synthetic.repositories import git, project
+from tests.synthetic.tables import clean_table
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These need a server, a privilege or minutes, and have tests of their own.
+TESTED_ELSEWHERE = re.compile(r"LINKS|NAME|LOG|ADDRESS|STUDY")
+
+
+def test_every_command_runs(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    project(tmp_path / "REPO")
+    for tag, commit in (("v1.2", "v1"), ("v1.3", "HEAD")):
+        git(tmp_path / "REPO", "tag", tag, commit)
+    clean_table(300).write_csv(tmp_path / "TABLE")
+    write_log(
+        tmp_path / "BENIGN", beacon(120).with_columns(pl.format("10.0.0.{}", pl.int_range(120)).alias("id.orig_h"))
+    )
+    commands = dict.fromkeys(
+        line for page in PAGES for line in re.findall(r"(?m)^    (threatsift .*)", page.read_text())
+    )
+    assert len(commands) > 20
+    for command in (command for command in commands if not TESTED_ELSEWHERE.search(command)):
+        program = f"{Path(sys.executable).parent}/{command}"
+        result = subprocess.run(program, shell=True, cwd=tmp_path, capture_output=True, text=True)
+        assert result.returncode in (0, 1) and "Traceback" not in result.stderr, (command, result.stderr)
+
+
+def test_every_link_has_a_target():
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            assert (page.parent / name).exists(), (page, name)
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", (page.parent / name).read_text())
+                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page, anchor)
