@@ -1,7 +1,6 @@
 """One timeline's detectors behind the calls of a single detector, with the flow meter in between."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from threatsift.batches import Batch, FlowBatch, PacketBatch
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 class Pipeline:
     def __init__(self, models: Sequence[Model], source: str, include_all: bool) -> None:
         self.detectors = [create_detector(model, source, include_all) for model in models]
-        self._has_metered = False
+        self._meter: FlowMeter | None = None
 
     def prepare(self, input: Input) -> None:
         for detector in self.detectors:
@@ -41,25 +40,23 @@ class Pipeline:
         return self._judged(self._with_flows(batch))
 
     def advance(self, time_us: int) -> Iterator[Found]:
-        if self._has_metered:
+        if self._meter is not None:
             yield from self._judged(_batches(self._meter.advance(time_us)))
         for detector in self.detectors:
             yield from detector.advance(time_us)
 
     def flush(self) -> Iterator[Found]:
         """Hand on the flows that are still open."""
-        if self._has_metered:
+        if self._meter is not None:
             yield from self._judged(_batches(self._meter.finish()))
-            del self._meter
-            self._has_metered = False
+            self._meter = None
 
     def finish(self) -> Iterator[Found]:
         yield from self.flush()
         for detector in self.detectors:
             yield from detector.finish()
 
-    @cached_property
-    def _meter(self) -> "FlowMeter":
+    def _new_meter(self) -> "FlowMeter":
         from threatsift.traffic.meter import FlowMeter
 
         return FlowMeter(keep_lone_packets=any(each.needs_flows and each.needs_lone_packets for each in self.detectors))
@@ -67,7 +64,8 @@ class Pipeline:
     def _with_flows(self, batch: Batch) -> Iterator[Batch]:
         yield batch
         if isinstance(batch, PacketBatch) and any(detector.needs_flows for detector in self.detectors):
-            self._has_metered = True
+            if self._meter is None:
+                self._meter = self._new_meter()
             yield from _batches(self._meter.update(batch.packets))
 
     def _judged(self, batches: Iterable[Batch]) -> Iterator[Found]:

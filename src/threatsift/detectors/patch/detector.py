@@ -125,8 +125,8 @@ class RecurrentDetector(CommitDetector):
         from threatsift.models.onnx_runtime import Network
 
         self._network = self.model.once("network", lambda: Network((self.model.folder / NETWORK).read_bytes()))
-        self._vocabulary = ["", *load_arrays(self.model)["vocabulary"].tolist()]
-        self._numbers = {word: number for number, word in enumerate(self._vocabulary)}
+        self._vocabulary = self.model.once("vocabulary", lambda: ["", *load_arrays(self.model)["vocabulary"].tolist()])
+        self._numbers = self.model.once("numbers", lambda: {word: at for at, word in enumerate(self._vocabulary)})
 
     def _judge(self, commits: list[Commit], measured: Measured) -> tuple[Array, Explain]:
         rows = sequences.encoded([sequences.words_of(commit) for commit in commits], self._numbers)
