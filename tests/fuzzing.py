@@ -19,10 +19,10 @@ from tests.synthetic.beacons import beacon
 from tests.synthetic.captures import write_pcap
 from tests.synthetic.payloads import ANSWER, REQUEST, client_hello
 from tests.synthetic.tables import cic_table
-from threatsift.batches import PacketBatch
-from threatsift.inputs.interface import ReadOptions
-from threatsift.inputs.reading import Reading
+from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
+from threatsift.records.batches import PacketBatch
+from threatsift.records.settings import Settings
 from threatsift.traffic import windows
 from threatsift.traffic.meter import FlowMeter
 
@@ -78,12 +78,12 @@ def seed_diffs():
 def read_capture(data):
     INPUT.write_bytes(data)
     meter = FlowMeter(max_flows=4)
-    with Reading(Source(str(INPUT)), ReadOptions()) as reading:
-        if reading.input and reading.input.format in ("pcap", "pcapng"):
-            reading.input.wants_names = True
-            for batch in reading.batches():
+    with OpenSource(Source(str(INPUT)), Settings()) as opened:
+        if opened.reader and opened.reader.format in ("pcap", "pcapng"):
+            opened.reader.wants_names = True
+            for batch in opened.batches():
                 assert isinstance(batch, PacketBatch)
-                windows.packet_strands(batch.packets)
+                windows.packet_slices(batch.packets)
                 list(meter.update(batch.packets))
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import polars as pl
 
 import threatsift
-from threatsift.inputs.interface import ReadOptions
-from threatsift.inputs.reading import Reading
+from threatsift.engine.flows import Metering
+from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
-from threatsift.metering import Metering
+from threatsift.records.settings import Settings
 from threatsift.traffic.flows import SCHEMA, exported
 
 ROOT = Path(__file__).parent.parent
@@ -38,14 +38,14 @@ def floods(*inputs, **options):
 
 def read_flows(path, **options):
     """The flows of one file as `threatsift flows` writes them, and the report on it."""
-    metering = Metering(ReadOptions(**options))
+    metering = Metering(Settings(**options))
     frames = [pl.DataFrame(schema=SCHEMA), *metering.flows([Source(str(path))])]
     return exported(pl.concat(frames)).sort("start", "src_port", maintain_order=True), metering.reports[0]
 
 
 def batches_of(path):
-    with Reading(Source(str(path)), ReadOptions()) as reading:
-        return list(reading.batches())
+    with OpenSource(Source(str(path)), Settings()) as opened:
+        return list(opened.batches())
 
 
 def rows_of(path):

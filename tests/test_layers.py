@@ -6,8 +6,7 @@ from tests.support import ROOT
 
 # A part may import only from those before it.
 LAYERS = (
-    "errors", "phrases", "arrays", "findings", "files", "threads", "kernels", "traffic", "batches", "blocks", "models",
-    "inputs", "detectors", "output", "pipeline", "metering", "allowing", "together", "workers", "scanning", "watching",
+    "errors", "_util", "traffic", "records", "models", "inputs", "detectors", "triage", "engine", "output",
     "__init__", "learning", "studies", "cli", "__main__",
 )  # fmt: skip
 TRAINING_ONLY = {"torch", "sklearn", "xgboost", "scipy", "optuna", "matplotlib", "gensim", "niapy", "imblearn"}

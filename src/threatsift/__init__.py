@@ -3,9 +3,9 @@
 `scan` is the whole library for most users: it yields the findings that the command prints.
 """
 
+from threatsift.engine.scan import scan
 from threatsift.errors import InputError, ModelError, ThreatsiftError, UsageError
-from threatsift.findings import Finding, InputReport
-from threatsift.scanning import scan
+from threatsift.records.findings import Finding, InputReport
 
 __version__ = "0.1.0"
 __all__ = ["Finding", "InputError", "InputReport", "ModelError", "ThreatsiftError", "UsageError", "scan"]

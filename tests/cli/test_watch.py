@@ -18,12 +18,12 @@ from tests.synthetic import scenarios
 from tests.synthetic.beacons import beacon
 from tests.synthetic.captures import PCAP_HEADER, START_S, pcap_records
 from threatsift.detectors.registry import Selection
-from threatsift.findings import Finding
-from threatsift.inputs.interface import ReadOptions
+from threatsift.engine.watch import Watch
 from threatsift.inputs.live.pipes import open_pipe
-from threatsift.inputs.reading import Reading
+from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
-from threatsift.watching import Watch
+from threatsift.records.findings import Finding
+from threatsift.records.settings import Settings
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def watching():
 def test_watch_and_scan_find_the_same_incidents(captures):
     paths = [row["path"] for row in rows_of(captures / "labels.csv") if row["label"] == "ddos"]
     for path in (captures / name for name in (*paths, "malware/hancitor_2020-04-15.pcap.gz")):
-        reading = Reading(Source(str(path)), ReadOptions(), opener=open_pipe)
+        reading = OpenSource(Source(str(path)), Settings(), opener=open_pipe)
         watched = [each for each in Watch(reading, Selection(), threading.Event()).run() if isinstance(each, Finding)]
         live, whole = (
             [

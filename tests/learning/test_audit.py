@@ -8,8 +8,8 @@ import pytest
 
 from tests.support import run
 from tests.synthetic.tables import clean_table
-from threatsift.learning.audit_report import audit_tables
-from threatsift.learning.labelled_tables import Labelling
+from threatsift.learning.data.labelled_tables import Labelling
+from threatsift.learning.measuring.audit_report import audit_tables
 
 
 def audited(*paths, preset=None):

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from threatsift.learning.estimators import KINDS, NETWORK_KINDS, Classifier
-from threatsift.learning.exporting import weight_files
-from threatsift.learning.networks import FlowTransformer
+from threatsift.learning.fitting.exporting import weight_files
+from threatsift.learning.fitting.networks import FlowTransformer
 from threatsift.models.folder import Model, save_model
 from threatsift.models.scorers import load_scorer
 

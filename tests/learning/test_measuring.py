@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from threatsift.arrays import threshold_for
-from threatsift.learning import metrics, splits
+from threatsift._util.arrays import threshold_for
+from threatsift.learning.data import splits
 from threatsift.learning.estimators import Classifier
-from threatsift.learning.selection import select_features
-from threatsift.learning.tuning import search
+from threatsift.learning.fitting.selection import select_features
+from threatsift.learning.fitting.tuning import search
+from threatsift.learning.measuring import metrics
 
 LABELS = np.arange(200) % 2
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from threatsift.cli import console, options
-from threatsift.inputs.interface import ReadOptions
+from threatsift.records.settings import Settings
 
 
 def audit(
@@ -19,8 +19,8 @@ def audit(
 ) -> None:
     """Find what gives a table's labels away, and score it with and without."""
     console.refuse_to_overwrite(output, tables)
-    from threatsift.learning.audit_report import audit_tables
-    from threatsift.learning.labelled_tables import Labelling
+    from threatsift.learning.data.labelled_tables import Labelling
+    from threatsift.learning.measuring.audit_report import audit_tables
 
-    labelling = Labelling(label, benign or (), ReadOptions())
+    labelling = Labelling(label, benign or (), Settings())
     console.write_report(*audit_tables(tables, labelling, keep or (), preset, console.complain), format, output)

@@ -5,8 +5,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from threatsift.cli import console, options
-from threatsift.inputs.interface import ReadOptions
 from threatsift.models.folder import check_destination, load_model, save_model
+from threatsift.records.settings import Settings
 
 
 def calibrate(
@@ -22,8 +22,8 @@ def calibrate(
 ) -> None:
     """Set a model's threshold to a false-alarm rate on your own benign data, and write a model folder."""
     check_destination(output)
-    from threatsift.learning.calibration import calibrated
+    from threatsift.learning.fitting.calibration import calibrated
 
-    read = ReadOptions(dialect, date_order)
+    read = Settings(dialect=dialect, date_order=date_order)
     save_model(*calibrated(load_model(model), benign, false_alarms, output, read, together, console.complain))
     console.complain(f"wrote the model to {output}; use it with `scan --model {output}`")

@@ -11,15 +11,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from threatsift.blocks import FindingBlock, Record
+from threatsift._util.files import atomic_file
 from threatsift.errors import UsageError
-from threatsift.files import atomic_file
-from threatsift.findings import Finding, InputReport
 from threatsift.inputs.sources import Source
 from threatsift.output.documents import Document
 from threatsift.output.interface import Writer
 from threatsift.output.safe_text import defanged
 from threatsift.output.summary import suppressed_text
+from threatsift.records.blocks import FindingBlock, Record
+from threatsift.records.findings import Finding, InputReport
 
 EXIT_CLEAN, EXIT_ALERTS, EXIT_TROUBLE = 0, 1, 2
 _EXIT_CLOSED_PIPE = 141

@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from threatsift.cli import console, options
-from threatsift.inputs.interface import ReadOptions
 from threatsift.inputs.sources import expand
 from threatsift.models.folder import load_model
+from threatsift.records.settings import Settings
 
 
 def evaluate(
@@ -22,11 +22,11 @@ def evaluate(
     """Measure a model on labelled data, at its own threshold."""
     loaded = load_model(model)
     console.refuse_to_overwrite(output, data)
-    from threatsift.learning.labelled_tables import Labelling
+    from threatsift.learning.data.labelled_tables import Labelling
     from threatsift.learning.recipes import recipe_for
     from threatsift.output.documents import Document
 
-    labelling = Labelling(label, benign or (), ReadOptions(dialect, date_order))
+    labelling = Labelling(label, benign or (), Settings(dialect=dialect, date_order=date_order))
     scored = recipe_for(loaded.detector).score(loaded, data, labelling, console.complain)
     trained_on = {part for entry in loaded.training_data for part in entry.get("files", entry["name"]).split()}
     if seen := sorted(trained_on & {Path(source.name).name for source in expand(data)}):

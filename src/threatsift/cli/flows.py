@@ -5,13 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from threatsift._util.files import atomic_file
+from threatsift._util.phrases import counted
+from threatsift._util.threads import run_ahead
 from threatsift.cli import console, options
 from threatsift.errors import InputError, UsageError
-from threatsift.files import atomic_file
-from threatsift.inputs.interface import ReadOptions
 from threatsift.inputs.sources import expand
-from threatsift.phrases import counted
-from threatsift.threads import run_ahead
+from threatsift.records.settings import Settings
 
 
 def flows(
@@ -25,13 +25,13 @@ def flows(
     """Write the flows of captures or flow logs as one table."""
     if output.suffix.lower() not in (".parquet", ".csv"):
         raise UsageError(f"{output} must end in .parquet or .csv")
-    from threatsift.metering import Metering
+    from threatsift.engine.flows import Metering
     from threatsift.output.flow_files import write_flows
 
     sources = list(expand(inputs))
     console.refuse_to_overwrite(output, (source.name for source in sources))
     with atomic_file(output) as draft, console.byte_progress(sources) as on_bytes:
-        metering = Metering(ReadOptions(dialect, date_order), on_bytes)
+        metering = Metering(Settings(dialect=dialect, date_order=date_order), on_bytes)
         write_flows(run_ahead(metering.flows(sources), depth=1), draft, output.suffix.lower() == ".parquet")
         trouble = sum(map(console.report_problem, metering.reports))
         if not metering.count:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
-from threatsift.inputs.interface import DIALECTS
+from threatsift.records.settings import DIALECTS
 
 Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here instead of standard output.")]
 Detectors = Annotated[

@@ -6,13 +6,13 @@ from typing import Annotated, Literal, TextIO
 
 from typer import Argument, Exit, Option
 
-from threatsift.allowing import AllowList
 from threatsift.cli import console, options
 from threatsift.detectors.registry import Selection
-from threatsift.inputs.interface import ReadOptions
+from threatsift.engine.scan import Scan
 from threatsift.inputs.sources import expand
 from threatsift.output.interface import Writer
-from threatsift.scanning import Scan
+from threatsift.records.settings import Settings
+from threatsift.triage.allow_list import AllowList
 
 _MANY_FILES = 500
 
@@ -38,7 +38,7 @@ def scan(
 ) -> None:
     """Scan traffic, flow tables, git histories and web pages, each recognised by its content."""
     selection, allowed = Selection(detector or (), model or ()), AllowList(allow)
-    read = ReadOptions(dialect, date_order, range, fetch, allow_private)
+    read = Settings(dialect=dialect, date_order=date_order, range=range, fetch=fetch, allow_private=allow_private)
     console.refuse_to_overwrite(output, [*inputs, str(allow or "")])
     # An earlier report in a scanned folder is no input.
     sources = [source for source in expand(inputs) if not console.is_earlier_output(output, source)]

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from threatsift.cli import console, options
-from threatsift.inputs.interface import ReadOptions
 from threatsift.models.folder import REPORT, check_destination, save_model
+from threatsift.records.settings import Settings
 
 
 def train(
@@ -43,13 +43,14 @@ def train(
 ) -> None:
     """Train a model on labelled data, measure it on data held out, and write a model folder."""
     check_destination(output)
-    from threatsift.learning.labelled_tables import Labelling
+    from threatsift.learning.data.labelled_tables import Labelling
     from threatsift.learning.recipes import recipe_for
     from threatsift.learning.recipes.interface import Training
     from threatsift.output.documents import Document
 
+    labelling = Labelling(label, benign or (), Settings(dialect=dialect, date_order=date_order))
     training = Training(
-        detector, data, output, console.complain, Labelling(label, benign or (), ReadOptions(dialect, date_order)),
+        detector, data, output, console.complain, labelling,
         kind=kind, trials=tune, split=split, split_column=by, folds=folds, false_alarms=false_alarms,
         features=features, select=select, smote=smote, audit=audit, preset=preset, keep=keep or (), seed=seed,
         vectors=vectors,

@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from threatsift.allowing import AllowList
 from threatsift.cli import console, options
 from threatsift.detectors.registry import Selection
 from threatsift.errors import UsageError
-from threatsift.inputs.interface import ReadOptions
-from threatsift.inputs.reading import Reading
+from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import STDIN
+from threatsift.records.settings import Settings
+from threatsift.triage.allow_list import AllowList
 
 
 def watch(
@@ -32,16 +32,16 @@ def watch(
     stopped = Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
+    from threatsift.engine.watch import Watch, check_watchable
     from threatsift.inputs.live import interfaces, logs, pipes
     from threatsift.output.jsonl import JsonlWriter
     from threatsift.output.table import LiveTableWriter
-    from threatsift.watching import Watch, check_watchable
 
     selection, allowed = Selection(detector or (), model or ()), AllowList(allow)
     check_watchable(selection)
     sniffer = interfaces.Sniffer(console.complain)
     opener = pipes.open_pipe if pipe else logs.open_log if interface is None else sniffer.open
-    reading = Reading(Source(named[0]), ReadOptions(), opener=opener)
+    reading = OpenSource(Source(named[0]), Settings(), opener=opener)
     records = Watch(reading, selection, stopped, sniffer.stop if interface else None).run()
     try:
         with console.text_output(None) as stream:

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
-from threatsift.batches import Batch
-from threatsift.blocks import FindingBlock
-from threatsift.findings import Finding, finding_id
-from threatsift.inputs.interface import Input
+from threatsift.inputs.interface import Reader
 from threatsift.models.folder import Model
+from threatsift.records.batches import Batch
+from threatsift.records.blocks import FindingBlock
+from threatsift.records.findings import Finding, finding_id
 
 Found = Finding | FindingBlock
 
@@ -32,7 +32,7 @@ class Detector(ABC):
         self.source = source
         self.include_all = include_all
 
-    def prepare(self, input: Input) -> None:  # noqa: B027
+    def prepare(self, input: Reader) -> None:  # noqa: B027
         """Ask the input for what this model needs of it, or refuse it with an `InputError`."""
 
     @abstractmethod

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from threatsift.detectors.interface import Detector
 from threatsift.errors import UnknownFormatError, UnwantedInputError, UsageError
-from threatsift.inputs.interface import Input
+from threatsift.inputs.interface import Reader
 from threatsift.models.folder import Model, load_model
 
 DETECTORS = ("ddos", "intrusion", "c2", "patch", "page")
@@ -13,14 +13,14 @@ DETECTORS = ("ddos", "intrusion", "c2", "patch", "page")
 # By a model's detector and what it takes.
 _CLASSES = {
     ("ddos", "traffic"): "ddos.detector:FloodDetector",
-    ("ddos", "rows"): "rows.detector:RowDetector",
+    ("ddos", "rows"): "_shared.rows.detector:RowDetector",
     ("c2", "traffic"): "c2.detector:ControllerDetector",
     ("c2", "packets"): "c2.address_windows:AddressWindowDetector",
     ("patch", "commits"): "patch.detector:EnsembleDetector",
     ("patch", "commit words"): "patch.detector:RecurrentDetector",
     ("page", "pages"): "page.detector:EnsembleDetector",
     ("page", "page words"): "page.detector:WordVectorDetector",
-    ("intrusion", "rows"): "rows.detector:RowDetector",
+    ("intrusion", "rows"): "_shared.rows.detector:RowDetector",
 }
 _READS = {
     "pages": ("pages",),
@@ -55,7 +55,7 @@ class Selection:
     def named_detectors(self) -> set[str]:
         return {*self._detectors, *(model.detector for model in self._models)}
 
-    def models_for(self, input: Input) -> list[Model]:
+    def models_for(self, input: Reader) -> list[Model]:
         chosen = [model for model in self._models if input.kind in _READS[model.takes]]
         if self._detectors or not self._models:
             wanted = set(self._detectors or DETECTORS) - {model.detector for model in chosen}
@@ -64,7 +64,7 @@ class Selection:
             raise UnwantedInputError(f"was not scanned: none of the chosen detectors reads this {input.format} input")
         return chosen
 
-    def _defaults(self, input: Input) -> tuple[str, ...]:
+    def _defaults(self, input: Reader) -> tuple[str, ...]:
         if input.kind == "table":
             return _row_models(input)
         # Per-flow models transfer poorly to other networks, so on traffic they run only when asked for.
@@ -76,8 +76,8 @@ class Selection:
         return (*_DEFAULTS[input.kind], *asked)
 
 
-def _row_models(input: Input) -> tuple[str, ...]:
-    from threatsift.inputs.flow_logs.reading import why_not_flows
+def _row_models(input: Reader) -> tuple[str, ...]:
+    from threatsift.inputs.logs.reading import why_not_flows
     from threatsift.inputs.tables.views import FlowView, UnswView
 
     if input.table and UnswView.fits(input.table):

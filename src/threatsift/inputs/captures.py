@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.batches import PacketBatch
+from threatsift._util.arrays import Array
 from threatsift.errors import InputError
-from threatsift.inputs.interface import Input
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.interface import Reader
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
-from threatsift.inputs.tally import Tally
+from threatsift.records.batches import PacketBatch
 from threatsift.traffic import decoding, framing
 from threatsift.traffic.names import namings
 from threatsift.traffic.packets import PACKET
@@ -20,15 +20,15 @@ _BATCH_FRAMES = 1 << 16
 _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
 
 
-class Capture(Input):
+class Capture(Reader):
     """A capture in either format, whose magic number the caller has seen."""
 
     kind = "capture"
 
-    def __init__(self, stream: Stream, format: str, tally: Tally, is_live: bool = False) -> None:
+    def __init__(self, stream: Stream, format: str, counts: ReadCounts, is_live: bool = False) -> None:
         self.format, self._is_live = format, is_live
         self._stream = stream
-        self._tally = tally
+        self._counts = counts
         self._frames = np.empty(_BATCH_FRAMES, framing.FRAME)
         self._fragment_ports = np.zeros(4096, decoding.FRAGMENT_PORTS)
 
@@ -44,21 +44,21 @@ class Capture(Input):
                     yield batch
                 if reason in (framing.BAD_LENGTH, framing.BAD_INTERFACE):
                     fault = "an impossible length" if reason == framing.BAD_LENGTH else "an unknown interface"
-                    raise InputError(f"corrupt: the record after packet {self._tally.records:,} has {fault}")
+                    raise InputError(f"corrupt: the record after packet {self._counts.records:,} has {fault}")
             rest = data[at:]
         if rest:
-            raise InputError(f"truncated: it ends inside the record after packet {self._tally.records:,}")
+            raise InputError(f"truncated: it ends inside the record after packet {self._counts.records:,}")
 
     def _decode(self, chunk: Array, frames: Array) -> PacketBatch:
         packets, outcomes = np.empty(len(frames), PACKET), np.empty(len(frames), np.uint8)
         count = decoding.decode_frames(chunk, frames, self._fragment_ports, packets, outcomes)
-        self._tally.records += len(frames)
+        self._counts.records += len(frames)
         if count < len(frames):
             for outcome, reason in decoding.SKIP_REASONS.items():
-                self._tally.skip(reason, int(np.count_nonzero(outcomes == outcome)))
+                self._counts.skip(reason, int(np.count_nonzero(outcomes == outcome)))
             links = frames["link_type"][outcomes == decoding.UNKNOWN_LINK]
             for link_type, skipped in zip(*np.unique(links, return_counts=True), strict=True):
-                self._tally.skip(f"unsupported link type {link_type}", int(skipped))
+                self._counts.skip(f"unsupported link type {link_type}", int(skipped))
         return PacketBatch(packets[:count], namings(chunk, frames, outcomes, packets) if self.wants_names else ())
 
 

@@ -2,39 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from threatsift.batches import Batch
-from threatsift.errors import InputError, UsageError
+from threatsift.errors import InputError
+from threatsift.records.batches import Batch
 
 if TYPE_CHECKING:
     from threatsift.inputs.tables.interface import Table
 
 Kind = Literal["capture", "flow-log", "table", "commits", "pages"]
 Item = TypeVar("Item")
-DateOrder = Literal["dmy", "mdy"]
-DIALECTS = ("cic-2017", "cic-2019", "cic-corrected", "cic-python", "cic-python-us")
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    """What the user says about inputs whose content leaves it open."""
-
-    dialect: str | None = None
-    date_order: DateOrder | None = None
-    # The commits of a repository, as `git log` spells them.
-    range: str | None = None
-    # Whether lists of URLs are fetched, and whether from addresses that are not public.
-    fetch: bool = False
-    allow_private: bool = False
-
-    def __post_init__(self) -> None:
-        if self.dialect not in (None, *DIALECTS):
-            raise UsageError(f"there is no dialect {self.dialect!r}; choose from {', '.join(DIALECTS)}")
-
-
-class Input(ABC):
+class Reader(ABC):
     """An opened input."""
 
     format: str

@@ -6,11 +6,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from threatsift.errors import InputError, UnknownFormatError
-from threatsift.inputs.interface import Input, ReadOptions
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.interface import Reader
 from threatsift.inputs.pages import saved, urls
 from threatsift.inputs.sources import Source, is_repository
 from threatsift.inputs.streams import HEAD_BYTES, Stream, open_stream
-from threatsift.inputs.tally import Tally
+from threatsift.records.settings import Settings
 
 CAPTURE_FORMATS = {
     b"\xd4\xc3\xb2\xa1": "pcap",
@@ -32,34 +33,34 @@ _ADVICE = {
 
 
 @contextmanager
-def open_input(source: Source, options: ReadOptions, tally: Tally) -> Iterator[Input]:
+def open_reader(source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
     # Readers are imported when an input needs them: each costs start-up time.
     with ExitStack() as resources:
         if source.is_url:
-            if not options.fetch and urls.refanged(source.name) != source.name:
+            if not settings.fetch and urls.refanged(source.name) != source.name:
                 raise InputError("is a defanged URL, and is fetched only with --fetch")
-            yield urls.Urls([(1, urls.refanged(source.name))], "url", options, tally)
+            yield urls.Urls([(1, urls.refanged(source.name))], "url", settings, counts)
         elif is_repository(source.path):
             from threatsift.inputs.commits.repository import Repository
 
-            yield Repository(Path(source.path), options.range, tally, resources)
+            yield Repository(Path(source.path), settings.range, counts, resources)
         else:
-            stream = resources.enter_context(open_stream(source.path, tally.on_bytes))
-            yield _binary(stream, tally) or _text(stream, source, options, tally, resources)
+            stream = resources.enter_context(open_stream(source.path, counts.on_bytes))
+            yield _binary(stream, counts) or _text(stream, source, settings, counts, resources)
 
 
-def _binary(stream: Stream, tally: Tally) -> Input | None:
+def _binary(stream: Stream, counts: ReadCounts) -> Reader | None:
     magic = stream.peek(5)
     if magic[:4] in CAPTURE_FORMATS:
         from threatsift.inputs.captures import Capture
 
-        return Capture(stream, CAPTURE_FORMATS[magic[:4]], tally)
-    return saved.Warc(stream, tally) if magic == b"WARC/" else None
+        return Capture(stream, CAPTURE_FORMATS[magic[:4]], counts)
+    return saved.Warc(stream, counts) if magic == b"WARC/" else None
 
 
-def _text(stream: Stream, source: Source, options: ReadOptions, tally: Tally, resources: ExitStack) -> Input:
+def _text(stream: Stream, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader:
     if saved.is_page(head := stream.peek(HEAD_BYTES), source.name):
-        return saved.PageFile(stream, source.name, tally)
+        return saved.PageFile(stream, source.name, counts)
     if not head:
         raise UnknownFormatError("is empty")
     for prefix, advice in _ADVICE.items():
@@ -71,28 +72,28 @@ def _text(stream: Stream, source: Source, options: ReadOptions, tally: Tally, re
     from threatsift.inputs.commits.patch_files import PatchFile, is_patch
 
     if not head.startswith(b"PAR1") and is_patch(head):
-        return PatchFile(stream, source.name, tally)
+        return PatchFile(stream, source.name, counts)
     if urls.is_url_list(head):
-        if not options.fetch or source.folder:
+        if not settings.fetch or source.folder:
             raise UnknownFormatError("is a list of URLs, which is fetched only if it is named and --fetch is given")
         if len(listing := stream.read(_MAX_LIST_BYTES + 1)) > _MAX_LIST_BYTES:
             raise InputError(f"is a list of URLs longer than {_MAX_LIST_BYTES >> 20} MB")
-        return urls.Urls(urls.listed_urls(listing.decode(errors="replace")), "url-list", options, tally)
-    return table_input(stream, options, tally, resources)
+        return urls.Urls(urls.listed_urls(listing.decode(errors="replace")), "url-list", settings, counts)
+    return table_reader(stream, settings, counts, resources)
 
 
-def table_input(stream: Stream, options: ReadOptions, tally: Tally, resources: ExitStack) -> Input:
+def table_reader(stream: Stream, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader:
     from threatsift.inputs.commits.tables import CommitTable
-    from threatsift.inputs.flow_logs.reading import FlowLog, find_dialect
-    from threatsift.inputs.table_input import TableInput
+    from threatsift.inputs.logs.reading import FlowLog, find_dialect
+    from threatsift.inputs.table_reader import TableReader
     from threatsift.inputs.tables.opening import open_table
 
-    table = open_table(stream, tally, resources)
+    table = open_table(stream, counts, resources)
     if table is None:
         raise UnknownFormatError("is of an unknown format: not a capture, table, patch or page")
     if saved.PageTable.fits(table):
         return saved.PageTable(table)
     if CommitTable.fits(table):
         return CommitTable(table)
-    dialect = find_dialect(table, options)
-    return TableInput(table, FlowLog(table, dialect) if dialect else None, options)
+    dialect = find_dialect(table, settings)
+    return TableReader(table, FlowLog(table, dialect) if dialect else None, settings)

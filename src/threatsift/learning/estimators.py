@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import train_test_split
 
-from threatsift.arrays import Array, sigmoid
+from threatsift._util.arrays import Array, sigmoid
 from threatsift.errors import UsageError
 from threatsift.models.scaling import Scaling
 
@@ -58,7 +58,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Array) -> Array:
         rows = self.scaling_.apply(np.asarray(X))
         if self.kind in NETWORK_KINDS:
-            from threatsift.learning.network_training import network_logits
+            from threatsift.learning.fitting.network_training import network_logits
 
             scores = sigmoid(network_logits(self.model_, rows))
         elif self.kind == "svm":
@@ -85,8 +85,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _fit_network(self, rows: Array, labels: Array) -> None:
         import torch
 
-        from threatsift.learning.network_training import Schedule, fit_network
-        from threatsift.learning.networks import NETWORKS
+        from threatsift.learning.fitting.network_training import Schedule, fit_network
+        from threatsift.learning.fitting.networks import NETWORKS
 
         settings = dict(self.settings or {})
         schedule = Schedule(

@@ -13,11 +13,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
-from threatsift.arrays import Array, sigmoid
+from threatsift._util.arrays import Array, sigmoid
 from threatsift.detectors.patch.sequences import encoded
-from threatsift.learning import splits
-from threatsift.learning.network_training import Schedule, fit_network, network_logits
-from threatsift.learning.tuning import Space, search
+from threatsift.learning.data import splits
+from threatsift.learning.fitting.network_training import Schedule, fit_network, network_logits
+from threatsift.learning.fitting.tuning import Space, search
 
 TITLES = {"rnn": "RNN", "lstm": "LSTM", "gru": "GRU", "bilstm": "Bi-LSTM"}
 DEFAULTS = {"embedding": 64, "units": 64, "learning_rate": 0.001, "layers": 1, "batch_size": 64, "epochs": 4}

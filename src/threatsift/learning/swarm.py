@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from threatsift.arrays import Array, sigmoid, squared_distances
+from threatsift._util.arrays import Array, sigmoid, squared_distances
 
 WOLVES, ITERATIONS = 20, 150
 BEES, CYCLES, LIMIT = 30, 100, 30

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from threatsift._util.files import atomic_folder
 from threatsift.errors import ModelError, UsageError
-from threatsift.files import atomic_folder
 
 FORMAT_VERSION = 1
 MANIFEST, WEIGHTS, NETWORK, REPORT = "model.json", "weights.npz", "network.onnx", "report.html"

@@ -2,7 +2,7 @@
 
 import os
 
-from threatsift.arrays import Array
+from threatsift._util.arrays import Array
 
 # It must be set before the import; `disable_telemetry_events()` comes too late.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from threatsift.arrays import Array
+from threatsift._util.arrays import Array
 
 _KNOTS = 256
 

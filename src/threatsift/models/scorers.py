@@ -9,7 +9,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from threatsift.arrays import Array, sigmoid, squared_distances
+from threatsift._util.arrays import Array, sigmoid, squared_distances
 from threatsift.models.folder import NETWORK, WEIGHTS, Model
 from threatsift.models.scaling import Scaling
 

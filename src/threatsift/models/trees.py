@@ -5,8 +5,8 @@ One kernel serves them all, so that a scan imports neither scikit-learn nor XGBo
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.kernels import kernel
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import kernel
 
 # A row goes to `left` if its value is at most the threshold, else to `left + 1`. A leaf is its own left.
 _NODE = np.dtype([("threshold", "f4"), ("feature", "u4"), ("left", "u4"), ("value", "f4")])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from threatsift.phrases import duration
+from threatsift._util.phrases import duration
 
 WIDTH, HEIGHT = 640, 70
 

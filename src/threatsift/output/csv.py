@@ -4,10 +4,10 @@ import csv
 import json
 from typing import Any, TextIO
 
-from threatsift.blocks import FindingBlock
-from threatsift.findings import Finding, InputReport
 from threatsift.output.interface import Writer
 from threatsift.output.safe_text import spreadsheet_cell
+from threatsift.records.blocks import FindingBlock
+from threatsift.records.findings import Finding, InputReport
 
 COLUMNS = Finding.__slots__
 

@@ -5,11 +5,11 @@ import hashlib
 from importlib.resources import files
 from typing import TextIO
 
-from threatsift.findings import InputReport
+from threatsift._util.phrases import when
 from threatsift.output import charts
 from threatsift.output.documents import render
 from threatsift.output.ranking import RankingWriter
-from threatsift.phrases import when
+from threatsift.records.findings import InputReport
 
 MAX_INPUTS = 500
 

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import TextIO
 
-from threatsift.blocks import FindingBlock
-from threatsift.findings import Finding, InputReport
+from threatsift.records.blocks import FindingBlock
+from threatsift.records.findings import Finding, InputReport
 
 
 class Writer(ABC):

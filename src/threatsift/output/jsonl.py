@@ -2,9 +2,9 @@
 
 import json
 
-from threatsift.blocks import FindingBlock
-from threatsift.findings import SCHEMA, Finding, InputReport
 from threatsift.output.interface import Writer
+from threatsift.records.blocks import FindingBlock
+from threatsift.records.findings import SCHEMA, Finding, InputReport
 
 
 class JsonlWriter(Writer):

@@ -4,10 +4,10 @@ import heapq
 from collections import Counter, defaultdict
 from typing import ClassVar, TextIO
 
-from threatsift.blocks import FindingBlock
-from threatsift.findings import Finding, InputReport
 from threatsift.output.interface import Writer
 from threatsift.output.summary import Summary
+from threatsift.records.blocks import FindingBlock
+from threatsift.records.findings import Finding, InputReport
 
 
 class Ranking:

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from threatsift.findings import InputReport
+from threatsift._util.phrases import counted
 from threatsift.output.safe_text import defanged
-from threatsift.phrases import counted
+from threatsift.records.findings import InputReport
 
 
 class Summary:

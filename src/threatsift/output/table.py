@@ -6,12 +6,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from threatsift.blocks import FindingBlock
-from threatsift.findings import Finding
+from threatsift._util.phrases import when
 from threatsift.output.interface import Writer
 from threatsift.output.ranking import RankingWriter
 from threatsift.output.safe_text import defanged
-from threatsift.phrases import when
+from threatsift.records.blocks import FindingBlock
+from threatsift.records.findings import Finding
 
 _UNWRAPPED_WIDTH = 240
 

@@ -7,17 +7,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from threatsift.arrays import Array
+from threatsift._util.arrays import Array
 from threatsift.errors import InputError
 from threatsift.inputs.tables import cic
 from threatsift.inputs.tables.interface import column_key
-from threatsift.learning import figures, splits
+from threatsift.learning.data import splits
+from threatsift.learning.data.flow_data import flood_rows, load_cic
+from threatsift.learning.data.labelled_tables import LabelledTable
 from threatsift.learning.estimators import Classifier
-from threatsift.learning.flow_data import flood_rows, load_cic
-from threatsift.learning.labelled_tables import LabelledTable
-from threatsift.learning.metrics import over_folds
-from threatsift.learning.selection import importances
-from threatsift.learning.tuning import search_settings, with_settings
+from threatsift.learning.fitting.selection import importances
+from threatsift.learning.fitting.tuning import search_settings, with_settings
+from threatsift.learning.measuring import figures
+from threatsift.learning.measuring.metrics import over_folds
 from threatsift.output.documents import Section
 from threatsift.studies.study import Study, run_folds
 

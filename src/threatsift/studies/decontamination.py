@@ -5,15 +5,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from threatsift.arrays import Array
-from threatsift.detectors.rows.features import encoded, vocabularies_of
+from threatsift._util.arrays import Array
+from threatsift.detectors._shared.rows.features import encoded, vocabularies_of
 from threatsift.errors import InputError
 from threatsift.inputs.tables.views import UNSW_MEASURES, UnswView
-from threatsift.learning import figures, splits
-from threatsift.learning.audit import PRESETS
+from threatsift.learning.data import splits
+from threatsift.learning.data.flow_data import load_unsw
+from threatsift.learning.data.labelled_tables import LabelledTable
 from threatsift.learning.estimators import NETWORK_KINDS, TITLES, Classifier
-from threatsift.learning.flow_data import load_unsw
-from threatsift.learning.labelled_tables import LabelledTable
+from threatsift.learning.measuring import figures
+from threatsift.learning.measuring.audit import PRESETS
 from threatsift.output.documents import Section
 from threatsift.studies.study import Study, run_folds
 

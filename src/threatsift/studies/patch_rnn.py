@@ -11,13 +11,14 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from threatsift.arrays import Array
+from threatsift._util.arrays import Array
 from threatsift.detectors.patch.sequences import words_of
-from threatsift.learning import figures, splits
-from threatsift.learning.labelled_commits import UNKNOWN, LabelledCommits, load_commits
-from threatsift.learning.labelled_tables import Labelling
-from threatsift.learning.labels import require_both_classes
-from threatsift.learning.metrics import measure
+from threatsift.learning.data import splits
+from threatsift.learning.data.labelled_commits import UNKNOWN, LabelledCommits, load_commits
+from threatsift.learning.data.labelled_tables import Labelling
+from threatsift.learning.data.labels import require_both_classes
+from threatsift.learning.measuring import figures
+from threatsift.learning.measuring.metrics import measure
 from threatsift.learning.recurrent import DEFAULTS, TITLES, RecurrentClassifier, search_settings
 from threatsift.output.documents import Section
 from threatsift.studies.study import Study

@@ -8,11 +8,11 @@ from typing import Any
 
 from sklearn.base import clone
 
-from threatsift.arrays import Array
+from threatsift._util.arrays import Array
+from threatsift._util.files import atomic_file
 from threatsift.errors import InputError
-from threatsift.files import atomic_file
-from threatsift.learning.metrics import Metrics, measure, over_folds
-from threatsift.learning.splits import Fold
+from threatsift.learning.data.splits import Fold
+from threatsift.learning.measuring.metrics import Metrics, measure, over_folds
 from threatsift.output.documents import Document, Section
 
 _SHOWN = ("precision", "recall", "f1", "specificity", "false_alarms", "roc_auc")

@@ -8,10 +8,11 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, QuantileTransformer
 
-from threatsift.learning import figures, splits
-from threatsift.learning.address_samples import address_samples, balanced
-from threatsift.learning.labelled_captures import find_captures
-from threatsift.learning.labelled_tables import Labelling
+from threatsift.learning.data import splits
+from threatsift.learning.data.labelled_captures import find_captures
+from threatsift.learning.data.labelled_tables import Labelling
+from threatsift.learning.measuring import figures
+from threatsift.learning.recipes.c2.address_samples import address_samples, balanced
 from threatsift.learning.swarm import INFEASIBLE, PrototypeClassifier
 from threatsift.output.documents import Section
 from threatsift.studies.study import Study, run_folds

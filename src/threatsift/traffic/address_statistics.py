@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from threatsift.arrays import Array
+from threatsift._util.arrays import Array
 from threatsift.traffic.records import to_frame
 
 # The two attribute sets of Ibrahim et al. (2021), less snapshot length and file length.

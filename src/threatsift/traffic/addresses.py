@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from threatsift.arrays import Array
-from threatsift.kernels import int64, kernel, parser
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import int64, kernel, parser
 from threatsift.traffic.packets import IPV4_PREFIX
 
 _DOT, _ZERO, _NEWLINE = b".0\n"

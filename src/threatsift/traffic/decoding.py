@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.kernels import fingerprint, int64, mix, parser
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import fingerprint, int64, mix, parser
 from threatsift.traffic.framing import NO_TIME
 from threatsift.traffic.packets import (
     FIRST_FRAGMENT,

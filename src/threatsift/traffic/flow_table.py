@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.kernels import endpoint_hash, kernel, mix, step
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import endpoint_hash, kernel, mix, step
 from threatsift.traffic.packets import ACK, FIN, RST, SYN, TCP
 
 # Gaps above this are idle time, as CICFlowMeter defines it.

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.kernels import int64, parser
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import int64, parser
 from threatsift.traffic.packets import LATEST_TIME_US
 
 FRAME = np.dtype(

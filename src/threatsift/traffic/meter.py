@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from threatsift.arrays import Array
-from threatsift.kernels import empty_table, random_seed
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import empty_table, random_seed
 from threatsift.traffic import flow_table
 from threatsift.traffic.flows import SCHEMA
 from threatsift.traffic.records import to_frame

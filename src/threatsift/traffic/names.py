@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.kernels import int64, parser
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import int64, parser
 from threatsift.traffic.decoding import DECODED
 from threatsift.traffic.packets import IPV4_PREFIX, TCP, UDP, WHOLE
 
@@ -22,7 +22,7 @@ _HOST_HEADER = re.compile(rb"\r\nhost:[ \t]*([^\s:]{1,253})(:\d+)?[ \t]*\r\n")
 _METHODS = tuple(int.from_bytes(method) for method in (b"GET ", b"POST", b"PUT ", b"HEAD"))
 
 
-class NameBook:
+class NameIndex:
     """Keeps the first few names in alphabetical order, which does not depend on the order of arrival."""
 
     def __init__(self) -> None:
@@ -33,7 +33,7 @@ class NameBook:
             self._note((client, server), (name,))
             self._note((None, server), (name,))
 
-    def merge(self, other: "NameBook") -> None:
+    def merge(self, other: "NameIndex") -> None:
         for key, names in other._names.items():
             self._note(key, names)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from threatsift.arrays import Array
+from threatsift._util.arrays import Array
 
 # Records are copied a cache-sized slab at a time; field by field, memory would be read once per field.
 _SLAB = 4096

@@ -1,7 +1,7 @@
-"""Traffic summed into strands: one direction of one conversation, of one kind, in one half second.
+"""Traffic summed into flow slices: one direction of one conversation, of one kind, in one half second.
 
-Strands hold only sums, minima and maxima, so tables built from any split of the traffic merge into
-the same table. A flow from a log is a strand that lasts as long as the flow did.
+Slices hold only sums, minima and maxima, so tables built from any split of the traffic merge into
+the same table. A flow from a log is a slice that lasts as long as the flow did.
 """
 
 from typing import Any
@@ -9,17 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from threatsift.arrays import Array
-from threatsift.kernels import (
-    empty_table,
-    find_slot,
-    fingerprint,
-    int64,
-    kernel,
-    mix,
-    random_seed,
-    step,
-)
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import empty_table, find_slot, fingerprint, int64, kernel, mix, random_seed, step
 from threatsift.traffic.flow_table import FLOW
 from threatsift.traffic.packets import ACK, FIN, ICMP, ICMPV6, LATER_FRAGMENT, PSH, RST, SYN, TCP, UDP
 from threatsift.traffic.records import select, to_records
@@ -31,7 +22,7 @@ OPENS, ACCEPTS, CARRIES, RESETS, ODD_FLAGS, NO_FLAGS_KNOWN, DATAGRAM, FRAGMENT, 
     1 << bit for bit in range(10)
 )
 
-STRAND = np.dtype(
+FLOW_SLICE = np.dtype(
     [
         ("first_us", "i8"),
         ("last_us", "i8"),
@@ -53,7 +44,7 @@ STRAND = np.dtype(
     ],
     align=True,
 )
-_SLOT = np.dtype([("key", "u8"), ("strand", "u8")])
+_SLOT = np.dtype([("key", "u8"), ("position", "u8")])
 _MOST = 1 << 44  # of packets or bytes in a logged flow; keeps all sums far from overflow
 
 
@@ -73,15 +64,15 @@ def _packet_kind(packet: Any) -> int:
 
 
 @kernel
-def _packet_strands(packets: Array, strands: Array) -> None:
+def _packet_slices(packets: Array, slices: Array) -> None:
     for number in range(len(packets)):
-        packet, strand = packets[number], strands[number]
-        strand.first_us = strand.last_us = packet.time_us
-        strand.src_high, strand.src_low, strand.src_port = packet.src_high, packet.src_low, packet.src_port
-        strand.dst_high, strand.dst_low, strand.dst_port = packet.dst_high, packet.dst_low, packet.dst_port
-        strand.packets, strand.ip_bytes = 1, packet.ip_bytes
-        strand.smallest_bytes = strand.largest_bytes = min(packet.ip_bytes, 65535)
-        strand.kind, strand.protocol, strand.is_flow, strand.is_context = (
+        packet, flow_slice = packets[number], slices[number]
+        flow_slice.first_us = flow_slice.last_us = packet.time_us
+        flow_slice.src_high, flow_slice.src_low, flow_slice.src_port = packet.src_high, packet.src_low, packet.src_port
+        flow_slice.dst_high, flow_slice.dst_low, flow_slice.dst_port = packet.dst_high, packet.dst_low, packet.dst_port
+        flow_slice.packets, flow_slice.ip_bytes = 1, packet.ip_bytes
+        flow_slice.smallest_bytes = flow_slice.largest_bytes = min(packet.ip_bytes, 65535)
+        flow_slice.kind, flow_slice.protocol, flow_slice.is_flow, flow_slice.is_context = (
             _packet_kind(packet),
             packet.protocol,
             0,
@@ -112,42 +103,39 @@ def _flow_kind(flow: Any, forward: bool) -> int:
 
 
 @kernel
-def _flow_strands(flows: Array, clock_step_us: int, strands: Array) -> int:
+def _flow_slices(flows: Array, clock_step_us: int, slices: Array) -> int:
     count = 0
     for number in range(len(flows)):
         flow = flows[number]
         # A fixed scatter over the clock's step, the same in every run.
         scatter = mix(mix(flow.src_low, flow.src_port) + flow.dst_port, flow.end_us) % np.uint64(clock_step_us)
         for forward in (True, False):
-            strand = strands[count]
-            strand.packets = flow.fwd_packets if forward else flow.bwd_packets
-            if strand.packets == 0:
+            side = slices[count]
+            side.packets = flow.fwd_packets if forward else flow.bwd_packets
+            if side.packets == 0:
                 continue
-            strand.first_us, strand.last_us = (
-                flow.start_us + int64(scatter),
-                flow.end_us + int64(scatter),
-            )
+            side.first_us, side.last_us = (flow.start_us + int64(scatter), flow.end_us + int64(scatter))
             if forward:
-                strand.src_high, strand.src_low, strand.src_port = flow.src_high, flow.src_low, flow.src_port
-                strand.dst_high, strand.dst_low, strand.dst_port = flow.dst_high, flow.dst_low, flow.dst_port
+                side.src_high, side.src_low, side.src_port = (flow.src_high, flow.src_low, flow.src_port)
+                side.dst_high, side.dst_low, side.dst_port = (flow.dst_high, flow.dst_low, flow.dst_port)
             else:
-                strand.src_high, strand.src_low, strand.src_port = flow.dst_high, flow.dst_low, flow.dst_port
-                strand.dst_high, strand.dst_low, strand.dst_port = flow.src_high, flow.src_low, flow.src_port
-            strand.ip_bytes = flow.fwd_ip_bytes if forward else flow.bwd_ip_bytes
-            strand.smallest_bytes = strand.largest_bytes = min(strand.ip_bytes // strand.packets, 65535)
-            strand.kind, strand.protocol = _flow_kind(flow, forward), flow.protocol
-            strand.is_flow, strand.is_context = 1, 0
+                side.src_high, side.src_low, side.src_port = (flow.dst_high, flow.dst_low, flow.dst_port)
+                side.dst_high, side.dst_low, side.dst_port = (flow.src_high, flow.src_low, flow.src_port)
+            side.ip_bytes = flow.fwd_ip_bytes if forward else flow.bwd_ip_bytes
+            side.smallest_bytes = side.largest_bytes = min(side.ip_bytes // side.packets, 65535)
+            side.kind, side.protocol = _flow_kind(flow, forward), flow.protocol
+            side.is_flow, side.is_context = 1, 0
             count += 1
     return count
 
 
-def packet_strands(packets: Array) -> Array:
-    strands = np.empty(len(packets), STRAND)
-    _packet_strands(packets, strands)
-    return strands
+def packet_slices(packets: Array) -> Array:
+    slices = np.empty(len(packets), FLOW_SLICE)
+    _packet_slices(packets, slices)
+    return slices
 
 
-def flow_strands(flows: pl.DataFrame, clock_step_us: int) -> Array:
+def flow_slices(flows: pl.DataFrame, clock_step_us: int) -> Array:
     columns = {"end_us": pl.col("start_us") + pl.col("duration_us")}
     for side in ("fwd", "bwd"):
         payload, ip_bytes = pl.col(f"{side}_payload_bytes"), pl.col(f"{side}_ip_bytes")
@@ -158,73 +146,73 @@ def flow_strands(flows: pl.DataFrame, clock_step_us: int) -> Array:
     records = to_records(
         flows.select(pl.col("^(src|dst)_.*$", "^.*_tcp_flags$"), "protocol", "start_us", **columns), FLOW
     )
-    strands = np.empty(2 * len(records) + 1, STRAND)
-    return strands[: _flow_strands(records, clock_step_us, strands)]
+    slices = np.empty(2 * len(records) + 1, FLOW_SLICE)
+    return slices[: _flow_slices(records, clock_step_us, slices)]
 
 
 @kernel
-def _strand_keys(strands: Array, seed: Any, keys: Array) -> None:
-    for number in range(len(strands)):
-        strand = strands[number]
-        source = mix(mix(seed, strand.src_high), strand.src_low)
-        destination = mix(mix(~seed, strand.dst_high), strand.dst_low)
-        ports = int64(strand.src_port) << 48 | int64(strand.dst_port) << 32
-        what = mix(source + destination, ports | int64(strand.kind) << 8 | strand.protocol)
+def _slice_keys(slices: Array, seed: Any, keys: Array) -> None:
+    for number in range(len(slices)):
+        flow_slice = slices[number]
+        source = mix(mix(seed, flow_slice.src_high), flow_slice.src_low)
+        destination = mix(mix(~seed, flow_slice.dst_high), flow_slice.dst_low)
+        ports = int64(flow_slice.src_port) << 48 | int64(flow_slice.dst_port) << 32
+        what = mix(source + destination, ports | int64(flow_slice.kind) << 8 | flow_slice.protocol)
         when = (
-            mix(strand.first_us, seed) + np.uint64(strand.last_us)
-            if strand.is_flow
-            else np.uint64(strand.first_us // TICK_US)
+            mix(flow_slice.first_us, seed) + np.uint64(flow_slice.last_us)
+            if flow_slice.is_flow
+            else np.uint64(flow_slice.first_us // TICK_US)
         )
         keys[number] = fingerprint(what, when)
 
 
 @kernel
-def _add(arrivals: Array, keys: Array, strands: Array, used: int, index: Array) -> tuple[int, int]:
+def _add(arrivals: Array, keys: Array, slices: Array, used: int, index: Array) -> tuple[int, int]:
     for number in range(len(arrivals)):
-        if used == len(strands):
+        if used == len(slices):
             return number, used
         arrival = arrivals[number]
         slot = index[find_slot(index, keys[number])]
         if slot.key == 0 or arrival.is_context:
             if not arrival.is_context:
-                slot.key, slot.strand = keys[number], used
-            strands[used] = arrival
+                slot.key, slot.position = keys[number], used
+            slices[used] = arrival
             used += 1
         else:
-            strand = strands[slot.strand]
-            strand.packets += arrival.packets
-            strand.ip_bytes += arrival.ip_bytes
-            strand.first_us, strand.last_us = (
-                min(strand.first_us, arrival.first_us),
-                max(strand.last_us, arrival.last_us),
+            flow_slice = slices[slot.position]
+            flow_slice.packets += arrival.packets
+            flow_slice.ip_bytes += arrival.ip_bytes
+            flow_slice.first_us, flow_slice.last_us = (
+                min(flow_slice.first_us, arrival.first_us),
+                max(flow_slice.last_us, arrival.last_us),
             )
-            strand.smallest_bytes = min(strand.smallest_bytes, arrival.smallest_bytes)
-            strand.largest_bytes = max(strand.largest_bytes, arrival.largest_bytes)
+            flow_slice.smallest_bytes = min(flow_slice.smallest_bytes, arrival.smallest_bytes)
+            flow_slice.largest_bytes = max(flow_slice.largest_bytes, arrival.largest_bytes)
     return len(arrivals), used
 
 
-class StrandTable:
-    """A bounded table of strands. Its owner makes room when `add` takes less than it was given."""
+class SliceTable:
+    """A bounded table of slices. Its owner makes room when `add` takes less than it was given."""
 
     def __init__(self, capacity: int) -> None:
-        self._strands = np.empty(capacity, STRAND)
+        self._slices = np.empty(capacity, FLOW_SLICE)
         self._index = empty_table(capacity, _SLOT)
         self._used = 0
         self._seed = random_seed()
 
     @property
-    def strands(self) -> Array:
-        return self._strands[: self._used]
+    def slices(self) -> Array:
+        return self._slices[: self._used]
 
-    def add(self, strands: Array) -> int:
-        """Sum the strands into the table, and return how many of them fitted."""
-        keys = np.empty(len(strands), np.uint64)
-        _strand_keys(strands, self._seed, keys)
-        taken, self._used = _add(strands, keys, self._strands, self._used, self._index)
+    def add(self, slices: Array) -> int:
+        """Sum the slices into the table, and return how many of them fitted."""
+        keys = np.empty(len(slices), np.uint64)
+        _slice_keys(slices, self._seed, keys)
+        taken, self._used = _add(slices, keys, self._slices, self._used, self._index)
         return taken
 
     def keep(self, wanted: Array) -> None:
-        kept = select(self.strands, wanted)
+        kept = select(self.slices, wanted)
         self._index.view(np.uint8).fill(0)
         self._used = 0
         self.add(kept)

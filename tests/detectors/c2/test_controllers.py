@@ -10,12 +10,12 @@ import threatsift
 from tests.support import batches_of, read_flows, rows_of, run
 from tests.synthetic.beacons import CONTROLLER, HOST, beacon, write_log
 from tests.synthetic.captures import START_S
-from threatsift.batches import FlowBatch
+from threatsift.detectors.c2.channel_table import ChannelTable
 from threatsift.detectors.c2.connections import connections
-from threatsift.detectors.c2.ledger import Ledger
 from threatsift.detectors.registry import create_detector
 from threatsift.learning.bundling.c2_model import c2
 from threatsift.models.folder import load_model
+from threatsift.records.batches import FlowBatch
 
 
 def alerts(*inputs, **options):
@@ -118,7 +118,7 @@ def test_any_split_merges_to_the_same_findings(captures):
 
 def test_a_full_ledger_keeps_the_active_channels(tmp_path):
     noise = beacon(3000, 1, servers=[f"198.18.{number // 250}.{number % 250}" for number in range(3000)])
-    ledger = Ledger(max_channels=100, max_connections=1000)
+    ledger = ChannelTable(max_channels=100, max_connections=1000)
     for batch in batches_of(write_log(tmp_path / "conn.json", beacon(500, 5), noise)):
         ledger.add(connections(batch.flows))
     totals, latest = ledger.settled()
@@ -146,6 +146,9 @@ def test_a_trained_model_scans(captures, tmp_path, kind):
 
 
 def test_many_busy_channels_stay_within_the_connection_limit(tmp_path):
-    ledger, rows = Ledger(max_connections=400), beacon(2000, servers=[f"198.18.0.{number}" for number in range(100)])
+    ledger, rows = (
+        ChannelTable(max_connections=400),
+        beacon(2000, servers=[f"198.18.0.{number}" for number in range(100)]),
+    )
     ledger.add(connections(batches_of(write_log(tmp_path / "conn.json", rows))[0].flows))
     assert ledger.settled()[1].height == 400

@@ -12,9 +12,9 @@ from tests.support import batches_of, floods, read_flows, rows_of
 from tests.synthetic import frames
 from tests.synthetic import scenarios as make
 from tests.synthetic.captures import ACK, RST, START_S, SYN, UDP, mixed, write_pcap
-from threatsift.batches import PacketBatch
 from threatsift.detectors.ddos.detector import FloodDetector
 from threatsift.models.folder import load_model
+from threatsift.records.batches import PacketBatch
 from threatsift.traffic.records import concatenate, select
 
 REAL = {
@@ -216,11 +216,11 @@ def test_together_joins_files_that_are_each_too_quiet(tmp_path):
 
 def test_a_full_table_loses_no_packets_and_invents_no_flood(tmp_path):
     attack = packets_of(write_pcap(tmp_path / "a.pcap", make.flood(50_000, sources=1 << 30)))
-    (finding,) = detect(attack, max_strands=16_384).finish()
+    (finding,) = detect(attack, max_slices=16_384).finish()
     assert finding.details["packets"] == 150_000
     assert finding.details["sources"] == pytest.approx(150_000, rel=0.02)
     legitimate = packets_of(write_pcap(tmp_path / "b.pcap", make.web_server()))
-    assert detect(legitimate, max_strands=32_768).finish() == []
+    assert detect(legitimate, max_slices=32_768).finish() == []
 
 
 def test_a_sampled_flood_keeps_its_totals_and_its_heavy_source(tmp_path):

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 import threatsift
 from tests.support import run
 from tests.synthetic.pages import ORDINARY, PHISHING
-from threatsift.batches import Page
 from threatsift.detectors.page.document import parsed
 from threatsift.detectors.page.features import measure
 from threatsift.detectors.page.word_vectors import tag_text
-from threatsift.learning.labelled_pages import LabelledPages, groups_of, measure_all
+from threatsift.learning.data.labelled_pages import LabelledPages, groups_of, measure_all
+from threatsift.records.batches import Page
 
 
 @pytest.fixture

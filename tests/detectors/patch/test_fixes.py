@@ -10,7 +10,7 @@ import threatsift
 from tests.support import run
 from tests.synthetic.repositories import commit, git, project
 from threatsift.detectors.patch.paths import FILE_ROLES, file_role
-from threatsift.learning.review_queues import share_in_top_tenth
+from threatsift.learning.measuring.review_queues import share_in_top_tenth
 
 FIXES = {
     "view.php": ("echo $_GET['q'];", "echo htmlspecialchars($_GET['q']);", "Escape the search term"),

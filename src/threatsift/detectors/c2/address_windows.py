@@ -5,12 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from threatsift.batches import Batch, PacketBatch
+from threatsift._util.phrases import counted
 from threatsift.detectors.interface import Detector
-from threatsift.findings import Finding, utc_time
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_scorer
-from threatsift.phrases import counted
+from threatsift.records.batches import Batch, PacketBatch
+from threatsift.records.findings import Finding, utc_time
 from threatsift.traffic.address_statistics import SET_A, SET_B, WINDOW_US, address_windows, summed, ticks_of
 from threatsift.traffic.addresses import address
 

@@ -7,19 +7,19 @@ from typing import Any
 
 import polars as pl
 
-from threatsift.batches import Batch, FlowBatch, PacketBatch
+from threatsift.detectors.c2.channel_table import ChannelTable
 from threatsift.detectors.c2.connections import connections
 from threatsift.detectors.c2.evidence import measured_channels
 from threatsift.detectors.c2.explaining import explained
 from threatsift.detectors.c2.families import PROFILE, resembled
-from threatsift.detectors.c2.ledger import Ledger
 from threatsift.detectors.c2.signs import SIGNS, graded
 from threatsift.detectors.interface import Detector
-from threatsift.findings import Finding, utc_time
-from threatsift.inputs.interface import Input
+from threatsift.inputs.interface import Reader
 from threatsift.models.folder import Model
+from threatsift.records.batches import Batch, FlowBatch, PacketBatch
+from threatsift.records.findings import Finding, utc_time
 from threatsift.traffic.addresses import address, endpoint_text
-from threatsift.traffic.names import NameBook
+from threatsift.traffic.names import NameIndex
 from threatsift.traffic.packets import TCP
 
 _JUDGE_EVERY_US = 60_000_000
@@ -53,11 +53,11 @@ class ControllerDetector(Detector):
     def __init__(self, model: Model, source: str, include_all: bool = False) -> None:
         super().__init__(model, source, include_all)
         self._weights = model.settings(Weights)
-        self._ledger, self._names = Ledger(), NameBook()
+        self._ledger, self._names = ChannelTable(), NameIndex()
         self._judged_us = 0
         self._open: dict[str, Finding] = {}
 
-    def prepare(self, input: Input) -> None:
+    def prepare(self, input: Reader) -> None:
         input.wants_names = True
 
     def update(self, batch: Batch) -> Iterable[Finding]:
@@ -81,10 +81,10 @@ class ControllerDetector(Detector):
         return [*map(self._open.pop, over), *started]
 
     @property
-    def state(self) -> tuple[Ledger, NameBook]:
+    def state(self) -> tuple[ChannelTable, NameIndex]:
         return copy.deepcopy((self._ledger, self._names))
 
-    def merge(self, state: tuple[Ledger, NameBook]) -> None:
+    def merge(self, state: tuple[ChannelTable, NameIndex]) -> None:
         self._ledger.merge(state[0])
         self._names.merge(state[1])
 

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from threatsift.detectors.c2.channel_table import ChannelTable
 from threatsift.detectors.c2.connections import CLIENT, SERVER
-from threatsift.detectors.c2.ledger import Ledger
 from threatsift.detectors.c2.rhythm import RHYTHM, rhythms
 from threatsift.detectors.c2.services import IS_SERVICE, IS_WEB
 from threatsift.traffic.addresses import is_private
@@ -16,7 +16,7 @@ _FEWEST_SWEPT, _MOST_CONTROLLERS = 10, 8
 _SIZE = col("sent").fill_null(0) + col("received").fill_null(0)
 
 
-def measured_channels(ledger: Ledger) -> pl.DataFrame:
+def measured_channels(ledger: ChannelTable) -> pl.DataFrame:
     """A row per channel. Those of a sweep become one row, whose `swept` counts the silent servers."""
     totals, latest = ledger.settled()
     channels = _watched(totals)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from threatsift._util.phrases import counted, duration, size
 from threatsift.detectors.c2.signs import BEHAVIOURS, EXCUSING
-from threatsift.phrases import counted, duration, size
 
 Channel = Mapping[str, Any]
 

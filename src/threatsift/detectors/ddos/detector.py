@@ -1,4 +1,4 @@
-"""The flood detector: it holds strands until their seconds are judged, and incidents until they end."""
+"""The flood detector: it holds slices until their seconds are judged, and incidents until they end."""
 
 import copy
 from collections.abc import Iterable
@@ -8,8 +8,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from threatsift.arrays import Array
-from threatsift.batches import Batch, FlowBatch, PacketBatch
+from threatsift._util.arrays import Array
 from threatsift.detectors.ddos.explaining import describe
 from threatsift.detectors.ddos.history import History
 from threatsift.detectors.ddos.incidents import PIECE_S, QUIET_PIECES, Incident, Incidents, chained, pieces_of
@@ -17,16 +16,17 @@ from threatsift.detectors.ddos.judging import flooding
 from threatsift.detectors.ddos.rules import Limits
 from threatsift.detectors.ddos.solicitation import SECOND_US, gather_evidence
 from threatsift.detectors.interface import Detector
-from threatsift.findings import Finding
 from threatsift.models.folder import Model
-from threatsift.traffic.windows import TICK_US, StrandTable, flow_strands, packet_strands
+from threatsift.records.batches import Batch, FlowBatch, PacketBatch
+from threatsift.records.findings import Finding
+from threatsift.traffic.windows import TICK_US, SliceTable, flow_slices, packet_slices
 
-MAX_STRANDS = 1 << 19
+MAX_SLICES = 1 << 19
 
 
 @dataclass(frozen=True)
 class FloodState:
-    strands: Array
+    slices: Array
     loads: pl.DataFrame
     incidents: list[Incident]
 
@@ -34,10 +34,10 @@ class FloodState:
 class FloodDetector(Detector):
     """Nothing is judged before `advance` or `finish` unless the table fills, so order does not matter."""
 
-    def __init__(self, model: Model, source: str, include_all: bool = False, max_strands: int = MAX_STRANDS) -> None:
+    def __init__(self, model: Model, source: str, include_all: bool = False, max_slices: int = MAX_SLICES) -> None:
         super().__init__(model, source, include_all)
         self._limits = model.settings(Limits)
-        self._table = StrandTable(max_strands)
+        self._table = SliceTable(max_slices)
         self._history = History()
         # A score is strength / (1 + strength).
         self._incidents = Incidents(line=model.threshold / max(1 - model.threshold, 1e-12))
@@ -45,9 +45,9 @@ class FloodDetector(Detector):
 
     def update(self, batch: Batch) -> Iterable[Finding]:
         if isinstance(batch, PacketBatch):
-            self._add(packet_strands(batch.packets))
+            self._add(packet_slices(batch.packets))
         elif isinstance(batch, FlowBatch) and not batch.metered:
-            self._add(flow_strands(batch.flows, batch.clock_step_us))
+            self._add(flow_slices(batch.flows, batch.clock_step_us))
         return ()
 
     def advance(self, time_us: int) -> Iterable[Finding]:
@@ -63,12 +63,12 @@ class FloodDetector(Detector):
 
     @property
     def state(self) -> FloodState:
-        return FloodState(self._table.strands.copy(), self._history.loads, copy.deepcopy(list(self._incidents)))
+        return FloodState(self._table.slices.copy(), self._history.loads, copy.deepcopy(list(self._incidents)))
 
     def merge(self, state: FloodState) -> None:
         self._history.add(state.loads)
         self._incidents.add(iter(copy.deepcopy(state.incidents)))
-        self._add(state.strands)
+        self._add(state.slices)
 
     def finish(self) -> Iterable[Finding]:
         self._judge(None)
@@ -76,10 +76,10 @@ class FloodDetector(Detector):
         self._incidents.remove(incidents)
         return self._closed(incidents)
 
-    def _add(self, strands: Array) -> None:
-        while (taken := self._table.add(strands)) < len(strands):
-            strands = strands[taken:]
-            times = self._table.strands["first_us"][::16]
+    def _add(self, slices: Array) -> None:
+        while (taken := self._table.add(slices)) < len(slices):
+            slices = slices[taken:]
+            times = self._table.slices["first_us"][::16]
             # Not the latest time, since logs are out of order and some clocks are wrong.
             until_s = (int(np.quantile(times, 0.9)) - TICK_US) // SECOND_US
             fits = np.mean(times >= (until_s - 1) * SECOND_US) < 0.5
@@ -87,22 +87,22 @@ class FloodDetector(Detector):
 
     def _judge(self, until_s: int | None) -> None:
         """Judge the seconds before `until_s`, or everything, and keep only what later seconds need."""
-        strands = self._table.strands
-        if not len(strands):
+        slices = self._table.slices
+        if not len(slices):
             return
-        seconds = strands["first_us"] // SECOND_US
-        due = strands["is_context"] == 0
+        seconds = slices["first_us"] // SECOND_US
+        due = slices["is_context"] == 0
         if until_s is None:
-            needed = np.arange(len(strands)) >= len(strands) * 7 // 8
+            needed = np.arange(len(slices)) >= len(slices) * 7 // 8
         else:
             due, needed = due & (seconds < until_s), seconds >= until_s - 1
         if due.any():
-            evidence = gather_evidence(strands, due, self._limits.least_packets_per_s)
+            evidence = gather_evidence(slices, due, self._limits.least_packets_per_s)
             self._history.add(evidence.loads)
             if evidence.suspects.height and (rows := flooding(evidence.suspects, self._history, self._limits)).height:
                 self._incidents.add(pieces_of(rows))
             self._history.forget(int(seconds[-1]) if until_s is None else until_s)
-            strands["is_context"][due] = 1
+            slices["is_context"][due] = 1
         self._table.keep(needed)
 
     def _closed(self, incidents: list[Incident]) -> list[Finding]:

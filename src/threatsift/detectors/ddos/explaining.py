@@ -4,12 +4,12 @@ import ipaddress
 from collections import Counter
 from typing import Any
 
+from threatsift._util.phrases import counted, duration
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.bpf import attack_filter
 from threatsift.detectors.ddos.incidents import Incident, largest
 from threatsift.detectors.ddos.rules import FEW_SOURCES
-from threatsift.findings import utc_time
-from threatsift.phrases import counted, duration
+from threatsift.records.findings import utc_time
 from threatsift.traffic.addresses import address
 
 _UNSOLICITED = {

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from threatsift.arrays import Array
+from threatsift._util.arrays import Array
 from threatsift.detectors.ddos.sampling import SAMPLED_BELOW
 
 PIECE_S = 10

@@ -1,4 +1,4 @@
-"""Weighing unsolicited strands per second: first by address, then what is left by prefix."""
+"""Weighing unsolicited slices per second: first by address, then what is left by prefix."""
 
 import numpy as np
 import polars as pl
@@ -52,12 +52,12 @@ def flooding(suspects: pl.DataFrame, history: History, limits: Limits) -> pl.Dat
     return pl.concat([*floods, rows.join(on_hosts, on=_HOST).with_columns(on_prefix=False)])
 
 
-def _by_second(strands: pl.DataFrame) -> pl.DataFrame:
-    """Give each strand its `second` and rates. A logged flow is spread evenly over its seconds."""
+def _by_second(slices: pl.DataFrame) -> pl.DataFrame:
+    """Give each slice its `second` and rates. A logged flow is spread evenly over its seconds."""
     first, last = pl.col("first_us"), pl.col("last_us")
-    strands = strands.with_columns(pl.col("packets", "ip_bytes") * pl.col("weight"), second=first // SECOND_US)
-    short = strands.filter(last - first < SECOND_US).with_columns(rate="packets", byte_rate="ip_bytes")
-    long = strands.filter(last - first >= SECOND_US)
+    slices = slices.with_columns(pl.col("packets", "ip_bytes") * pl.col("weight"), second=first // SECOND_US)
+    short = slices.filter(last - first < SECOND_US).with_columns(rate="packets", byte_rate="ip_bytes")
+    long = slices.filter(last - first >= SECOND_US)
     if long.is_empty():
         return short
     # Past the budget, a flow's last row stands for all its remaining seconds.

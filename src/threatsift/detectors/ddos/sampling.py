@@ -6,8 +6,8 @@ same sources, and their samples can be joined.
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.kernels import kernel, mix
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import kernel, mix
 
 SAMPLED_BELOW = 1 << 60  # one source in sixteen
 _LARGE_GROUP = 32_768
@@ -22,7 +22,7 @@ def source_hashes(highs: Array, lows: Array) -> Array:
 
 
 def sample_weights(groups: Array, sources: Array, packets: Array) -> Array:
-    """What each strand stands for: 1 in small groups and for heavy sources, 0 where it is left out.
+    """What each slice stands for: 1 in small groups and for heavy sources, 0 where it is left out.
 
     The weights keep each group's packet total exact.
     """

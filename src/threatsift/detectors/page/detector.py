@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.batches import Batch, Page, PageBatch
+from threatsift._util.arrays import Array
+from threatsift._util.phrases import counted, quoted
 from threatsift.detectors.interface import Detector
 from threatsift.detectors.page.document import Document
 from threatsift.detectors.page.ensemble import Ensemble
@@ -16,10 +16,10 @@ from threatsift.detectors.page.explaining import explained
 from threatsift.detectors.page.features import Measured, measure
 from threatsift.detectors.page.structure import Structure
 from threatsift.detectors.page.word_vectors import WordVectors, tag_text
-from threatsift.findings import Finding
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_arrays, load_scorer, loading
-from threatsift.phrases import counted, quoted
+from threatsift.records.batches import Batch, Page, PageBatch
+from threatsift.records.findings import Finding
 
 # The score of a page without content, which speaks neither way.
 UNDECIDED = 0.5
@@ -50,18 +50,18 @@ class PageDetector(Detector):
     def _findings(self, pages: list[Page]) -> Iterator[Finding]:
         measured, documents, structures = measure(pages)
         logits, explain = self.judge(measured, documents, structures)
-        for at, (page, structure, emptiness) in enumerate(zip(pages, structures, measured.no_content, strict=True)):
+        for at, (page, structure, no_content) in enumerate(zip(pages, structures, measured.no_content, strict=True)):
             rules = _rules(page, structure)
             logit = max(-60, float(logits[at]) + sum(push for push, _ in rules))
-            score = UNDECIDED if emptiness else 1 / (1 + math.exp(-logit))
-            alert = not emptiness and score >= self.model.threshold
-            if emptiness:
-                self._no_content[emptiness] += 1
+            score = UNDECIDED if no_content else 1 / (1 + math.exp(-logit))
+            alert = not no_content and score >= self.model.threshold
+            if no_content:
+                self._no_content[no_content] += 1
                 target = structure.evidence.get("redirects")
-                reasons = [f"it is {emptiness}", *[f"it redirects to {quoted(str(target))}"] * bool(target)]
+                reasons = [f"it is {no_content}", *[f"it redirects to {quoted(str(target))}"] * bool(target)]
             if not alert and not self.include_all:
                 continue
-            if not emptiness:
+            if not no_content:
                 reasons = [
                     *explain(at, 1 if alert else -1),
                     *(reason.removeprefix("" if alert else "but ") for _, reason in rules),
@@ -72,7 +72,7 @@ class PageDetector(Detector):
                 score,
                 subject=page.subject,
                 alert=alert,
-                verdict="no content" if emptiness else "malicious" if alert else "benign",
+                verdict="no content" if no_content else "malicious" if alert else "benign",
                 title=f"{title} resembles phishing" if alert else title,
                 reasons=tuple(reasons),
                 details={"url": page.url, "status": page.status, "brand": structure.brand},

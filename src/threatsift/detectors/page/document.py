@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from selectolax.lexbor import LexborHTMLParser
 
-from threatsift.batches import Page
+from threatsift.records.batches import Page
 
 
 @dataclass(frozen=True)

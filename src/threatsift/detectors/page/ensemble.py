@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.detectors.bags import VIEW_BITS, by_slot
+from threatsift._util.arrays import Array
+from threatsift.detectors._shared.bags import VIEW_BITS, by_slot
 from threatsift.detectors.page.features import DENSE, Measured
 from threatsift.detectors.page.tokens import TAGS
 from threatsift.models.trees import Trees

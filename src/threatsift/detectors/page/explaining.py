@@ -4,14 +4,14 @@ import re
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.detectors.bags import VIEW_BITS
+from threatsift._util.arrays import Array
+from threatsift._util.phrases import counted, host_name, quoted
+from threatsift.detectors._shared.bags import VIEW_BITS
 from threatsift.detectors.page.ensemble import INPUTS
 from threatsift.detectors.page.features import topic_numbers
-from threatsift.detectors.page.lures import TOPICS
 from threatsift.detectors.page.structure import Structure
 from threatsift.detectors.page.tokens import ATTRIBUTES, PHRASES, TAGS
-from threatsift.phrases import counted, host_name, quoted
+from threatsift.detectors.page.topics import TOPICS
 
 _WORD, _PHRASE = re.compile(r"[^\W\d_]{1,20}"), re.compile(r"[^\W\d_]{1,20}[^\w<>&]{1,3}[^\W\d_]{1,20}")
 _LEAST_PUSH, _MOST_REASONS = 0.15, 5

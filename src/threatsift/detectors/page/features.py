@@ -6,14 +6,14 @@ from functools import cache
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.batches import Page
-from threatsift.detectors.bags import SLOTS, VIEW_BITS, Bags
+from threatsift._util.arrays import Array
+from threatsift.detectors._shared.bags import SLOTS, VIEW_BITS, Bags
 from threatsift.detectors.page.document import Document, parsed
-from threatsift.detectors.page.emptiness import why_no_content
-from threatsift.detectors.page.lures import TOPICS
+from threatsift.detectors.page.no_content import why_no_content
 from threatsift.detectors.page.structure import STRUCTURE, Structure, structure_of
 from threatsift.detectors.page.tokens import COUNTS, MOST_WORDS, WORDS, tokenised
+from threatsift.detectors.page.topics import TOPICS
+from threatsift.records.batches import Page
 
 DENSE = (*COUNTS, *STRUCTURE, *TOPICS)
 _SIGNS_OF_MARKUP = [DENSE.index(name) for name in ("a", "img", "form", "input", "iframe", "link", "div", "scripts")]

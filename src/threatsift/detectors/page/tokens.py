@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.detectors.bags import Bag, Bags, fold, gathered, note
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import int64, kernel, step
+from threatsift.detectors._shared.bags import Bag, Bags, fold, gathered, note
 from threatsift.detectors.page.document import Document
-from threatsift.kernels import int64, kernel, step
 
 VIEWS = ("words", "phrases", "title", "tags", "attributes")
 WORDS, PHRASES, TITLE, TAGS, ATTRIBUTES = range(len(VIEWS))

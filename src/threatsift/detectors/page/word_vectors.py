@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from selectolax.lexbor import LexborHTMLParser
 
-from threatsift.arrays import Array
+from threatsift._util.arrays import Array
 
 TAG_VIEWS = ("p", "div", "meta", "all")
 _TOKEN = re.compile(r"\w+")

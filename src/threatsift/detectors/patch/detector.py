@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from threatsift.arrays import Array, sigmoid
-from threatsift.batches import Batch, Commit, CommitBatch
+from threatsift._util.arrays import Array, sigmoid
+from threatsift._util.phrases import counted, quoted
 from threatsift.detectors.interface import Detector
 from threatsift.detectors.patch import sequences
 from threatsift.detectors.patch.advisories import advisories, masked
 from threatsift.detectors.patch.ensemble import Ensemble
 from threatsift.detectors.patch.explaining import excerpt, explained
 from threatsift.detectors.patch.features import Measured, measure
-from threatsift.findings import Finding, utc_time
 from threatsift.models.folder import NETWORK, Model
 from threatsift.models.scorers import load_arrays, loading
-from threatsift.phrases import counted, quoted
+from threatsift.records.batches import Batch, Commit, CommitBatch
+from threatsift.records.findings import Finding, utc_time
 
 # Set, not learned. Fixes name an advisory about fifty times as often as other commits, and the
 # training data has no commit without source code, where "update SECURITY.md" would rank high.

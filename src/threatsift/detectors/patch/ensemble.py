@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.detectors.bags import SLOTS, by_slot
+from threatsift._util.arrays import Array
+from threatsift.detectors._shared.bags import SLOTS, by_slot
 from threatsift.detectors.patch.features import DENSE, Measured
 from threatsift.models.trees import Trees
 

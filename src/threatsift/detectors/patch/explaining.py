@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.batches import Commit
-from threatsift.detectors.bags import VIEW_BITS
+from threatsift._util.arrays import Array
+from threatsift._util.phrases import quoted
+from threatsift.detectors._shared.bags import VIEW_BITS
 from threatsift.detectors.patch import tokens
 from threatsift.detectors.patch.features import CONCEPTS
-from threatsift.phrases import quoted
+from threatsift.records.batches import Commit
 
 _WORDS = {tokens.PHRASES: re.compile(rb"[a-zA-Z]+[^a-zA-Z]{1,3}[a-zA-Z]+")}
 _WORD = re.compile(rb"[a-zA-Z]+")

@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.batches import Commit
-from threatsift.detectors.bags import HASH_MASK, SLOTS, VIEW_BITS, Bags
+from threatsift._util.arrays import Array
+from threatsift.detectors._shared.bags import HASH_MASK, SLOTS, VIEW_BITS, Bags
 from threatsift.detectors.patch import concepts
 from threatsift.detectors.patch.tokens import MESSAGE, PHRASES, SIZES, VIEWS, hashes_of, tokenised
+from threatsift.records.batches import Commit
 
 _PLACES = {"subject": concepts.PROSE, "message": concepts.PROSE, "aside": concepts.PROSE}
 _PLACES |= dict.fromkeys(("added", "removed", "context"), concepts.CODE)

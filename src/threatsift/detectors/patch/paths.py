@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.kernels import int64, kernel
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import int64, kernel
 
 FILE_ROLES = ("source", "test", "document", "other")
 SOURCE, TEST, DOCUMENT, OTHER = range(4)

@@ -6,8 +6,8 @@ from itertools import islice
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.batches import Commit
+from threatsift._util.arrays import Array
+from threatsift.records.batches import Commit
 
 LENGTH = 96
 _MESSAGE_WORDS = 64

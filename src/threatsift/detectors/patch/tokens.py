@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from threatsift.arrays import Array
-from threatsift.batches import Commit
-from threatsift.detectors.bags import HASH_MASK, VIEW_BITS, Bag, Bags, fold, gathered, note
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import int64, kernel, step
+from threatsift.detectors._shared.bags import HASH_MASK, VIEW_BITS, Bag, Bags, fold, gathered, note
 from threatsift.detectors.patch.paths import FILE_ROLES, SOURCE, file_role
-from threatsift.kernels import int64, kernel, step
+from threatsift.records.batches import Commit
 
 VIEWS = ("subject", "message", "phrases", "added", "removed", "kept", "shapes", "context", "paths", "aside")
 SUBJECT, MESSAGE, PHRASES, ADDED, REMOVED, KEPT, SHAPES, CONTEXT, PATHS, ASIDE = range(len(VIEWS))

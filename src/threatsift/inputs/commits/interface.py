@@ -3,14 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 
-from threatsift.batches import Commit, CommitBatch
-from threatsift.inputs.interface import Input, in_batches
+from threatsift.inputs.interface import Reader, in_batches
+from threatsift.records.batches import Commit, CommitBatch
 
 MAX_MESSAGE_BYTES, MAX_DIFF_BYTES = 20_000, 200_000
 _BATCH_COMMITS = 256
 
 
-class CommitInput(Input):
+class CommitReader(Reader):
     kind = "commits"
 
     @abstractmethod

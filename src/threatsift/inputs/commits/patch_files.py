@@ -8,10 +8,10 @@ from contextlib import suppress
 from email.errors import MessageError
 from email.utils import parsedate_to_datetime
 
-from threatsift.batches import Commit
-from threatsift.inputs.commits.interface import MAX_DIFF_BYTES, CommitInput, bounded
+from threatsift.inputs.commits.interface import MAX_DIFF_BYTES, CommitReader, bounded
+from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
-from threatsift.inputs.tally import Tally
+from threatsift.records.batches import Commit
 
 _OPENING = re.compile(
     rb"^(?:From (\S{1,200}) +\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}"
@@ -36,21 +36,21 @@ def is_patch(head: bytes) -> bool:
     return not _TABLE_HEADER.search(head, 0, diff.start()) and not head.lstrip().startswith((b"<", b"{", b"[{"))
 
 
-class PatchFile(CommitInput):
+class PatchFile(CommitReader):
     format = "patch"
 
-    def __init__(self, stream: Stream, name: str, tally: Tally) -> None:
-        self._stream, self._name, self._tally = stream, name, tally
+    def __init__(self, stream: Stream, name: str, counts: ReadCounts) -> None:
+        self._stream, self._name, self._counts = stream, name, counts
 
     def commits(self) -> Iterator[Commit]:
         for entry in filter(bytes.strip, self._entries()):
-            self._tally.records += 1
-            place = self._name + f" #{self._tally.records}" * (self._tally.records > 1)
+            self._counts.records += 1
+            place = self._name + f" #{self._counts.records}" * (self._counts.records > 1)
             commit = parse_entry(entry, place)
             if commit.diff:
                 yield commit
             else:
-                self._tally.skip("no diff, as in a merge or a cover letter")
+                self._counts.skip("no diff, as in a merge or a cover letter")
 
     def _entries(self) -> Iterator[bytes]:
         entry = unfinished = b""

@@ -9,30 +9,30 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from threatsift.batches import Commit
 from threatsift.errors import InputError
 from threatsift.inputs.commits.git import Git, GitError
-from threatsift.inputs.commits.interface import MAX_DIFF_BYTES, MAX_MESSAGE_BYTES, CommitInput, bounded
-from threatsift.inputs.tally import Tally
+from threatsift.inputs.commits.interface import MAX_DIFF_BYTES, MAX_MESSAGE_BYTES, CommitReader, bounded
+from threatsift.inputs.counts import ReadCounts
+from threatsift.records.batches import Commit
 
 _REVISION = re.compile(r"\^?[0-9a-f]{40,64}")
 _UNSHALLOW = "`git fetch --unshallow` gets the rest"
 _LATEST_TIME_S = 32_503_680_000
 
 
-class Repository(CommitInput):
+class Repository(CommitReader):
     format = "git"
 
-    def __init__(self, path: Path, range: str | None, tally: Tally, resources: ExitStack) -> None:
+    def __init__(self, path: Path, range: str | None, counts: ReadCounts, resources: ExitStack) -> None:
         self._git = Git(path, Path(resources.enter_context(tempfile.TemporaryDirectory())))
-        self._tally = tally
+        self._counts = counts
         self._revisions = self._named(range) if range is not None else self._everything()
 
     def commits(self) -> Iterator[Commit]:
         try:
             yield from self._log(self._revisions)
         except GitError:
-            yield from self._one_by_one(self._tally.records)
+            yield from self._one_by_one(self._counts.records)
 
     def _named(self, range: str) -> list[str]:
         names = range.split()
@@ -62,16 +62,16 @@ class Repository(CommitInput):
             ids, run = (line.decode().strip() for line in lines), 1
             waiting: list[str] = []
             while waiting := waiting or list(islice(ids, 1024)):
-                before = self._tally.records
+                before = self._counts.records
                 try:
                     yield from self._log(waiting[:run], "--no-walk=unsorted")
                     waiting, run = waiting[run:], min(2 * run, 1024)
                 except GitError:
                     if run == 1:
-                        self._tally.records += 1
+                        self._counts.records += 1
                         damage = f"objects of commit {waiting[0][:12]} are missing, as in a partial or damaged clone"
-                        self._tally.skip("missing objects", damage=damage)
-                    waiting, run = waiting[self._tally.records - before :], 1
+                        self._counts.skip("missing objects", damage=damage)
+                    waiting, run = waiting[self._counts.records - before :], 1
 
     def _log(self, revisions: Sequence[str], *options: str) -> Iterator[Commit]:
         mark = secrets.token_hex(12)  # which no commit can contain
@@ -88,13 +88,13 @@ class Repository(CommitInput):
     def _commit(self, record: bytes) -> Iterator[Commit]:
         if not record:
             return
-        self._tally.records += 1
+        self._counts.records += 1
         header, _, rest = record.partition(b"\n")
         id, time_s, *parents = header.decode(errors="replace").removesuffix(" ").split(" ")
         if len(parents) > 1:
-            self._tally.skip("merge")
+            self._counts.skip("merge")
         elif id in self._git.shallow_commits:
-            self._tally.skip(f"edge of a shallow clone; {_UNSHALLOW}")
+            self._counts.skip(f"edge of a shallow clone; {_UNSHALLOW}")
         else:
             message, _, diff = rest.partition(b"\0")
             is_sane = time_s.isdecimal() and len(time_s) < 12 and int(time_s) < _LATEST_TIME_S

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from threatsift.batches import Commit
-from threatsift.inputs.commits.interface import CommitInput, bounded
+from threatsift.inputs.commits.interface import CommitReader, bounded
 from threatsift.inputs.commits.patch_files import parse_entry
 from threatsift.inputs.tables.interface import Table
+from threatsift.records.batches import Commit
 
 _ROLES = {
     "diff": ("diff", "diff_code", "patch"),
@@ -17,7 +17,7 @@ _ROLES = {
 }
 
 
-class CommitTable(CommitInput):
+class CommitTable(CommitReader):
     table: Table
 
     def __init__(self, table: Table) -> None:
@@ -30,11 +30,11 @@ class CommitTable(CommitInput):
     def commits(self) -> Iterator[Commit]:
         columns = [name for names in _ROLES.values() if (name := self.table.find(*names))]
         for frame in self.table.frames(columns, large_cells=True):
-            for commit in commits_in(frame, self.table, self.table.tally.records - frame.height + 1):
+            for commit in commits_in(frame, self.table, self.table.counts.records - frame.height + 1):
                 if commit.message or commit.diff:
                     yield commit
                 else:
-                    self.table.tally.skip("neither message nor diff")
+                    self.table.counts.skip("neither message nor diff")
 
 
 def commits_in(frame: pl.DataFrame, table: Table, first_row: int = 1) -> Iterator[Commit]:

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from threatsift.errors import InputError
-from threatsift.inputs.interface import Input, ReadOptions
-from threatsift.inputs.live.pipes import live_input
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.interface import Reader
+from threatsift.inputs.live.pipes import live_reader
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import open_stream
-from threatsift.inputs.tally import Tally
+from threatsift.records.settings import Settings
 
 # Enough of each packet for a server's name.
 _PROGRAMS = {
@@ -32,7 +33,7 @@ class Sniffer:
         self._last_words = ""
 
     @contextmanager
-    def open(self, source: Source, options: ReadOptions, tally: Tally) -> Iterator[Input]:
+    def open(self, source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
         if not (program := next(filter(shutil.which, _PROGRAMS), None)):
             raise InputError("capturing needs tcpdump or dumpcap, and neither is installed")
         # In a session of its own, so that Ctrl-C reaches it only through `stop`.
@@ -40,7 +41,10 @@ class Sniffer:
         with subprocess.Popen(
             command, 0, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
         ) as process:
-            self._process, listener = process, threading.Thread(target=self._listen, args=(process, tally), daemon=True)
+            self._process, listener = (
+                process,
+                threading.Thread(target=self._listen, args=(process, counts), daemon=True),
+            )
             listener.start()
             assert process.stdout
             try:
@@ -49,15 +53,15 @@ class Sniffer:
                         self._say(f"listening on {source.name} with {program}")
                         if program == "tcpdump":
                             threading.Thread(target=self._ask_for_drops, args=(process,), daemon=True).start()
-                        yield live_input(stream, options, tally)
+                        yield live_reader(stream, settings, counts)
                         return
             finally:
                 was_asked = self._stopped.is_set()
                 self.stop()
                 listener.join(5)
                 if not was_asked:
-                    tally.damage = f"{program} stopped: {self._last_words}"
-                self._say(f"{program} dropped {tally.skipped['dropped while capturing']:,} packets")
+                    counts.damage = f"{program} stopped: {self._last_words}"
+                self._say(f"{program} dropped {counts.skipped['dropped while capturing']:,} packets")
         raise InputError(f"{program} cannot capture: {self._last_words}")
 
     def stop(self) -> None:
@@ -70,13 +74,13 @@ class Sniffer:
         while not self._stopped.wait(_ASK_EVERY_S):
             process.send_signal(signal.SIGUSR1)
 
-    def _listen(self, process: subprocess.Popen[bytes], tally: Tally) -> None:
+    def _listen(self, process: subprocess.Popen[bytes], counts: ReadCounts) -> None:
         drops: dict[str, int] = {}
         for line in (line.decode(errors="replace").strip() for line in process.stderr or ()):
             drops |= {where: int(count or other) for count, where, other in _DROPS.findall(line)}
-            if (new := sum(drops.values()) - tally.skipped["dropped while capturing"]) > 0:
-                tally.records += new
-                tally.skip("dropped while capturing", new, "packets were dropped while capturing")
+            if (new := sum(drops.values()) - counts.skipped["dropped while capturing"]) > 0:
+                counts.records += new
+                counts.skip("dropped while capturing", new, "packets were dropped while capturing")
                 self._say(f"{new:,} more packets were dropped while capturing")
             elif line and "packet" not in line.lower() and not line.startswith("(") and "listening" not in line:
                 self._last_words = f"{self._last_words} {line}".strip()[-300:]

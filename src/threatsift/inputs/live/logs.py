@@ -7,29 +7,30 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from threatsift.batches import Batch
 from threatsift.errors import InputError, UnknownFormatError
-from threatsift.inputs.flow_logs.reading import why_not_flows
-from threatsift.inputs.interface import Input, ReadOptions
-from threatsift.inputs.recognise import table_input
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.interface import Reader
+from threatsift.inputs.logs.reading import why_not_flows
+from threatsift.inputs.recognise import table_reader
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES
 from threatsift.inputs.tables.zeek_tsv import FIELDS_LINE
-from threatsift.inputs.tally import Tally
+from threatsift.records.batches import Batch
+from threatsift.records.settings import Settings
 
 _POLL_S = 0.1
 _FINGERPRINT_BYTES = 64
 
 
-class GrowingLog(Input):
+class GrowingLog(Reader):
     """An empty piece says that the log begins anew."""
 
     kind = "flow-log"
     format = "flow-log"
 
-    def __init__(self, pieces: Iterator[bytes], options: ReadOptions, tally: Tally) -> None:
-        self._pieces, self._options, self._tally = pieces, options, tally
+    def __init__(self, pieces: Iterator[bytes], settings: Settings, counts: ReadCounts) -> None:
+        self._pieces, self._settings, self._counts = pieces, settings, counts
         self._header = b""
         self._is_recognised = False
 
@@ -52,7 +53,7 @@ class GrowingLog(Input):
             return
         try:
             with ExitStack() as resources:
-                input = table_input(Stream(iter([text])), self._options, self._tally, resources)
+                input = table_reader(Stream(iter([text])), self._settings, self._counts, resources)
                 if input.kind != "flow-log":
                     raise UnknownFormatError(why_not_flows(input.table) if input.table else "is not a flow log")
                 self.format, self._is_recognised = input.format, True
@@ -61,17 +62,17 @@ class GrowingLog(Input):
             if not self._is_recognised and not lines.lstrip().startswith(b'{"timestamp"'):
                 raise
             # One bad arrival must not end a watch that runs for days.
-            self._tally.records += (count := max(1, lines.count(b"\n")))
-            self._tally.skip("unreadable row", count, str(error))
+            self._counts.records += (count := max(1, lines.count(b"\n")))
+            self._counts.skip("unreadable row", count, str(error))
 
 
 @contextmanager
-def open_log(source: Source, options: ReadOptions, tally: Tally) -> Iterator[Input]:
+def open_log(source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
     try:
         file = Path(source.path).open("rb", 0)  # noqa: SIM115
     except OSError as error:
         raise InputError(f"cannot be opened: {error.strerror}") from None
-    yield GrowingLog(_followed(Path(source.path), file), options, tally)
+    yield GrowingLog(_followed(Path(source.path), file), settings, counts)
 
 
 def _followed(path: Path, file: BinaryIO) -> Iterator[bytes]:

@@ -5,23 +5,24 @@ from contextlib import contextmanager
 
 from threatsift.errors import InputError
 from threatsift.inputs.captures import Capture
-from threatsift.inputs.interface import Input, ReadOptions
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.interface import Reader
 from threatsift.inputs.live.logs import GrowingLog
 from threatsift.inputs.recognise import CAPTURE_FORMATS
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import Stream, open_stream
-from threatsift.inputs.tally import Tally
+from threatsift.records.settings import Settings
 
 
 @contextmanager
-def open_pipe(source: Source, options: ReadOptions, tally: Tally) -> Iterator[Input]:
+def open_pipe(source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
     with open_stream(source.path) as stream:
-        yield live_input(stream, options, tally)
+        yield live_reader(stream, settings, counts)
 
 
-def live_input(stream: Stream, options: ReadOptions, tally: Tally) -> Input:
+def live_reader(stream: Stream, settings: Settings, counts: ReadCounts) -> Reader:
     if not (magic := stream.peek(4)):
         raise InputError("is empty")
     if magic in CAPTURE_FORMATS:
-        return Capture(stream, CAPTURE_FORMATS[magic], tally, is_live=True)
-    return GrowingLog(iter(stream.read, b""), options, tally)
+        return Capture(stream, CAPTURE_FORMATS[magic], counts, is_live=True)
+    return GrowingLog(iter(stream.read, b""), settings, counts)

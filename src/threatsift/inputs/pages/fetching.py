@@ -14,10 +14,10 @@ from typing import Any
 import httpcore
 import httpx
 
-from threatsift.batches import Page
 from threatsift.errors import InputError
 from threatsift.inputs.pages.interface import is_page_type, served
 from threatsift.inputs.pages.limits import MAX_PAGE_BYTES
+from threatsift.records.batches import Page
 
 DEADLINE_S, MAX_REDIRECTS = 20.0, 8
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; threatsift)", "Accept": "text/html,*/*", "Accept-Encoding": "gzip"}
@@ -42,7 +42,7 @@ class _Guard(httpcore.SyncBackend):
         self._allow_private, self._resources = allow_private, resources
         self.deadline = time.monotonic() + DEADLINE_S
 
-    def connect_tcp(self, host: str, port: int, *unused: Any, **options: Any) -> httpcore.NetworkStream:
+    def connect_tcp(self, host: str, port: int, *unused: Any, **settings: Any) -> httpcore.NetworkStream:
         addresses = [str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
         if not self._allow_private and not all(map(is_public, addresses)):
             raise InputError(f"a private address ({host} is loopback, private or link-local; see --allow-private)")

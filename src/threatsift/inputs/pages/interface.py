@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from email.message import Message
 
-from threatsift.batches import Page, PageBatch
-from threatsift.inputs.interface import Input, in_batches
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.interface import Reader, in_batches
 from threatsift.inputs.pages.limits import MAX_PAGE_BYTES, excess
-from threatsift.inputs.tally import Tally
+from threatsift.records.batches import Page, PageBatch
 
 _BATCH_PAGES = 32
 _PAGE_TYPES = ("text/html", "application/xhtml+xml", "text/plain")
 
 
-class PageInput(Input):
+class PageReader(Reader):
     kind = "pages"
 
-    def __init__(self, tally: Tally) -> None:
-        self.tally = tally
+    def __init__(self, counts: ReadCounts) -> None:
+        self.counts = counts
 
     @abstractmethod
     def pages(self) -> Iterator[Page]: ...
@@ -28,7 +28,7 @@ class PageInput(Input):
 
     def _within_limits(self, page: Page) -> bool:
         if problem := excess(page.html):
-            self.tally.skip(problem, damage=f"the page {page.subject} is {problem}, and was not judged")
+            self.counts.skip(problem, damage=f"the page {page.subject} is {problem}, and was not judged")
         return not problem
 
 

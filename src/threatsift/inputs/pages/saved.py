@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from threatsift.batches import Page
 from threatsift.errors import InputError
-from threatsift.inputs.pages.interface import PageInput, is_page_type, served
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.pages.interface import PageReader, is_page_type, served
 from threatsift.inputs.pages.limits import MAX_PAGE_BYTES
 from threatsift.inputs.streams import Stream
-from threatsift.inputs.tally import Tally
+from threatsift.records.batches import Page
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,25 +42,25 @@ def is_page(head: bytes, name: str) -> bool:
     return (is_named and b"\0" not in head[:1024]) or bool(_DOCUMENT.search(head, 0, 1024) and b"\n+++ " not in head)
 
 
-class PageFile(PageInput):
+class PageFile(PageReader):
     format = "html"
 
-    def __init__(self, stream: Stream, name: str, tally: Tally) -> None:
-        super().__init__(tally)
+    def __init__(self, stream: Stream, name: str, counts: ReadCounts) -> None:
+        super().__init__(counts)
         self._stream, self._name = stream, name
 
     def pages(self) -> Iterator[Page]:
         html = self._stream.read(MAX_PAGE_BYTES + 1)
-        self.tally.records += 1
+        self.counts.records += 1
         yield Page(self._name, html)
         self._stream.peek(1)  # raises if the file was cut short
 
 
-class PageTable(PageInput):
+class PageTable(PageReader):
     table: "Table"
 
     def __init__(self, table: "Table") -> None:
-        super().__init__(table.tally)
+        super().__init__(table.counts)
         self.table, self.format = table, f"pages-{table.container}"
 
     @staticmethod
@@ -69,7 +69,7 @@ class PageTable(PageInput):
 
     def pages(self) -> Iterator[Page]:
         for frame in self.table.frames([name for name in map(self.table.find, ("html", "url")) if name], True):
-            yield from pages_in(frame, self.table, self.tally.records - frame.height + 1)
+            yield from pages_in(frame, self.table, self.counts.records - frame.height + 1)
 
 
 def pages_in(frame: "pl.DataFrame", table: "Table", first_row: int = 1) -> Iterator[Page]:
@@ -79,11 +79,11 @@ def pages_in(frame: "pl.DataFrame", table: "Table", first_row: int = 1) -> Itera
         yield Page(url.strip() or f"row {row}", html, url.strip() or None)
 
 
-class Warc(PageInput):
+class Warc(PageReader):
     format = "warc"
 
-    def __init__(self, stream: Stream, tally: Tally) -> None:
-        super().__init__(tally)
+    def __init__(self, stream: Stream, counts: ReadCounts) -> None:
+        super().__init__(counts)
         self._stream, self._piece, self._position = stream, memoryview(b""), 0
         # warcio has no limits of its own, and gathers a header line in quadratic time.
         self._furthest: float = _MAX_HEADER_BYTES
@@ -94,7 +94,7 @@ class Warc(PageInput):
         data, self._piece = bytes(self._piece[:size]), self._piece[size:]
         self._position += len(data)
         if self._position > self._furthest:
-            raise InputError(f"the record after response {self.tally.records:,} has an endless header or body")
+            raise InputError(f"the record after response {self.counts.records:,} has an endless header or body")
         return data
 
     def tell(self) -> int:
@@ -113,24 +113,24 @@ class Warc(PageInput):
                     pass
                 self._furthest = self._position + _MAX_HEADER_BYTES
                 if getattr(record.raw_stream, "limit", 1):
-                    raise InputError(f"truncated: it ends inside the record after response {self.tally.records:,}")
+                    raise InputError(f"truncated: it ends inside the record after response {self.counts.records:,}")
                 if page:
                     yield page
         except (ArchiveLoadFailed, AttributeError, ValueError, EOFError, zlib.error):
-            raise InputError(f"corrupt: the record after response {self.tally.records:,} cannot be read") from None
+            raise InputError(f"corrupt: the record after response {self.counts.records:,} cannot be read") from None
 
     def _page(self, record: Any) -> Page | None:
-        self.tally.records += 1
+        self.counts.records += 1
         url, http = record.rec_headers.get_header("WARC-Target-URI", ""), record.http_headers
         content_type = http.get_header("Content-Type") if http else record.content_type
         status = int(code) if http and (code := http.get_statuscode()).isdecimal() else None
         encoding = http.get_header("Content-Encoding", "").lower() if http else ""
         if not is_page_type(content_type) or (content_type or "").startswith("text/plain"):
-            self.tally.skip("not a page")
+            self.counts.skip("not a page")
         elif status and 300 <= status < 400:
-            self.tally.skip("redirect")
+            self.counts.skip("redirect")
         elif encoding in ("br", "zstd"):
-            self.tally.skip("unsupported compression", damage=f"the page {url} is compressed with {encoding}")
+            self.counts.skip("unsupported compression", damage=f"the page {url} is compressed with {encoding}")
         else:
             return served(url, record.content_stream().read(MAX_PAGE_BYTES + 1), content_type, status)
         return None

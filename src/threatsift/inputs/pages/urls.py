@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from threatsift.batches import Page
+from threatsift._util.threads import ordered_map
 from threatsift.errors import InputError
-from threatsift.inputs.interface import ReadOptions
-from threatsift.inputs.pages.interface import PageInput
-from threatsift.inputs.tally import Tally
-from threatsift.threads import ordered_map
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.pages.interface import PageReader
+from threatsift.records.batches import Page
+from threatsift.records.settings import Settings
 
 FETCHERS = 16
 _URL = re.compile(r"[a-z][a-z0-9+.-]{1,15}://\S+|(\w[\w-]*\.)+([^\W\d_]{2,}|\d+)(:\d+)?([/?]\S*)?", re.I)
@@ -41,18 +41,20 @@ def is_url_list(head: bytes) -> bool:
     return sum(url is not None and not re.search(r",.*,", url.partition("?")[0]) for url in urls) > len(urls) / 2
 
 
-class Urls(PageInput):
-    def __init__(self, urls: Iterable[tuple[int, str | None]], format: str, options: ReadOptions, tally: Tally) -> None:
-        super().__init__(tally)
-        self._urls, self.format, self._allow_private = urls, format, options.allow_private
+class Urls(PageReader):
+    def __init__(
+        self, urls: Iterable[tuple[int, str | None]], format: str, settings: Settings, counts: ReadCounts
+    ) -> None:
+        super().__init__(counts)
+        self._urls, self.format, self._allow_private = urls, format, settings.allow_private
 
     def pages(self) -> Iterator[Page]:
         for outcome in ordered_map(self._fetched, self._urls, FETCHERS):
-            self.tally.records += 1
+            self.counts.records += 1
             if isinstance(outcome, Page):
                 yield outcome
             else:
-                self.tally.skip(*outcome[:1], damage=outcome[1])
+                self.counts.skip(*outcome[:1], damage=outcome[1])
 
     def _fetched(self, line: tuple[int, str | None]) -> Page | tuple[str, str]:
         from threatsift.inputs.pages.fetching import fetch

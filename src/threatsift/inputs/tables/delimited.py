@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from threatsift.errors import InputError
+from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES, Table, distinct_names, line_blocks
 from threatsift.inputs.tables.layout import Layout, split_rows
-from threatsift.inputs.tally import Tally
 
 _LINE = re.compile(rb"[^\r\n]*(\r\n|\r|\n|\Z)")
 _TOTALS = re.compile(rb'"?(grand )?(totals?|sum)"?[,;\t|][-\d\s.,;|"e+]*\Z', re.I)
@@ -19,8 +19,8 @@ _TOTALS = re.compile(rb'"?(grand )?(totals?|sum)"?[,;\t|][-\d\s.,;|"e+]*\Z', re.
 class DelimitedTable(Table):
     container = "csv"
 
-    def __init__(self, stream: Stream, head: bytes, layout: Layout, tally: Tally) -> None:
-        super().__init__(tally)
+    def __init__(self, stream: Stream, head: bytes, layout: Layout, counts: ReadCounts) -> None:
+        super().__init__(counts)
         self.columns = distinct_names(layout.header or [""] * layout.width)
         self.decimal_comma = layout.separator == ";"
         self._header = layout.header
@@ -38,12 +38,12 @@ class DelimitedTable(Table):
             block, cut = without_cut_row(block, self._separator, len(self.columns))
             frame = parse_block(block, self.columns, columns, self._separator)
             frame = self._without_filler(frame)
-            self.tally.records += frame.height
+            self.counts.records += frame.height
             yield frame
-            self.tally.records += bool(totals)
-            self.tally.skip("totals or units", bool(totals))
+            self.counts.records += bool(totals)
+            self.counts.skip("totals or units", bool(totals))
             if cut:
-                raise InputError(f"truncated: it ends inside the row after row {self.tally.records:,}")
+                raise InputError(f"truncated: it ends inside the row after row {self.counts.records:,}")
 
     def _without_filler(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Drop empty rows, and the headers that recur where files were joined."""
@@ -66,7 +66,7 @@ class DelimitedTable(Table):
             if end:
                 yield block[:end]
         if rest:
-            raise InputError(f"truncated: the quote in the row after row {self.tally.records:,} is never closed")
+            raise InputError(f"truncated: the quote in the row after row {self.counts.records:,} is never closed")
 
 
 def _last_record_end(block: bytes, separator: bytes) -> int:

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import polars as pl
 
 from threatsift.errors import InputError, UnknownFormatError
+from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
-from threatsift.inputs.tally import Tally
 
 BLOCK_BYTES = 24 << 20
 MAX_LINE_BYTES = 32 << 20
@@ -28,8 +28,8 @@ class Table(ABC):
     # Whether a comma in a number, where nothing else decides, is the decimal mark.
     decimal_comma = False
 
-    def __init__(self, tally: Tally) -> None:
-        self.tally = tally
+    def __init__(self, counts: ReadCounts) -> None:
+        self.counts = counts
 
     def find(self, *spellings: str) -> str | None:
         """The column that has the first of these names, however it is cased and punctuated."""
@@ -44,7 +44,7 @@ class Table(ABC):
 
     @abstractmethod
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
-        """Stream these columns once, counting the rows in the tally. `large_cells` warns of whole documents."""
+        """Stream these columns once, counting the rows. `large_cells` warns of whole documents."""
 
 
 def distinct_names(header: Iterable[str]) -> list[str]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.interface import Table, line_blocks
-from threatsift.inputs.tally import Tally
 
 REMARKS = (b"#", b"//", b"```")
 
@@ -16,8 +16,8 @@ REMARKS = (b"#", b"//", b"```")
 class JsonLinesTable(Table):
     container = "json"
 
-    def __init__(self, stream: Stream, head: bytes, tally: Tally) -> None:
-        super().__init__(tally)
+    def __init__(self, stream: Stream, head: bytes, counts: ReadCounts) -> None:
+        super().__init__(counts)
         self._stream = stream
         self._newline = b"\n" if b"\n" in head or b"\r" not in head else b"\r"
         self._paths: dict[str, tuple[str, ...]] = {}
@@ -40,7 +40,7 @@ class JsonLinesTable(Table):
                 frame = _read_fast(block, paths)
             except pl.exceptions.PolarsError:
                 frame = self._read_line_by_line(block, paths)
-            self.tally.records += frame.height
+            self.counts.records += frame.height
             yield frame
 
     def _read_line_by_line(self, block: bytes, paths: dict[str, tuple[str, ...]]) -> pl.DataFrame:
@@ -49,9 +49,9 @@ class JsonLinesTable(Table):
             if line.lstrip().startswith(REMARKS):
                 continue
             if (record := _parse(line)) is None:
-                self.tally.records += 1
-                damage = f"record {self.tally.records + len(rows):,} is not a complete JSON object"
-                self.tally.skip("unreadable row", damage=damage)
+                self.counts.records += 1
+                damage = f"record {self.counts.records + len(rows):,} is not a complete JSON object"
+                self.counts.skip("unreadable row", damage=damage)
             else:
                 rows.append([_cell(record, path) for path in paths.values()])
         return pl.DataFrame(rows, schema=dict.fromkeys(paths, pl.String), orient="row")

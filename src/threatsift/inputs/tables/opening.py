@@ -3,6 +3,7 @@
 import re
 from contextlib import ExitStack
 
+from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables import json_array
 from threatsift.inputs.tables.delimited import DelimitedTable
@@ -12,13 +13,12 @@ from threatsift.inputs.tables.layout import find_layout
 from threatsift.inputs.tables.parquet import ParquetTable
 from threatsift.inputs.tables.views import UNSW_RAW_COLUMNS
 from threatsift.inputs.tables.zeek_tsv import FIELDS_LINE, ZeekTable
-from threatsift.inputs.tally import Tally
 
 
-def open_table(stream: Stream, tally: Tally, resources: ExitStack) -> Table | None:
+def open_table(stream: Stream, counts: ReadCounts, resources: ExitStack) -> Table | None:
     """The table in the stream, or None if it holds none."""
     if stream.peek(4) == b"PAR1":
-        return ParquetTable(stream, tally, resources)
+        return ParquetTable(stream, counts, resources)
     head = stream.peek(HEAD_BYTES)
     if b"\0" in head[:1024]:
         return None
@@ -28,14 +28,14 @@ def open_table(stream: Stream, tally: Tally, resources: ExitStack) -> Table | No
     lines = map(bytes.lstrip, head.lstrip().split(b"\n", 20))
     if next((line for line in lines if line and not line.startswith(REMARKS)), b"").startswith(b"{"):
         head = head if b"\n" in head else stream.peek(MAX_LINE_BYTES)  # the first record may hold a whole page
-        table = JsonLinesTable(stream, head, tally)
+        table = JsonLinesTable(stream, head, counts)
         return table if table.columns else None
     if head.lstrip().startswith(b"#") and (fields := FIELDS_LINE.search(head)):
-        return ZeekTable(stream, fields[1], tally)
+        return ZeekTable(stream, fields[1], counts)
     layout = find_layout(head.decode(errors="replace"))
     if layout is None:
         return None
-    delimited = DelimitedTable(stream, head, layout, tally)
+    delimited = DelimitedTable(stream, head, layout, counts)
     if layout.header is None and layout.width == len(UNSW_RAW_COLUMNS) and re.match(rb'\s*"?\d+\.\d+\.\d+\.\d+', head):
         delimited.columns = list(UNSW_RAW_COLUMNS)
     return delimited

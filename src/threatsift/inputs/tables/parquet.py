@@ -8,9 +8,9 @@ from pathlib import Path
 import polars as pl
 
 from threatsift.errors import InputError
+from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.interface import Table, distinct_names
-from threatsift.inputs.tally import Tally
 
 _BATCH_CELLS = 4_000_000
 
@@ -18,8 +18,8 @@ _BATCH_CELLS = 4_000_000
 class ParquetTable(Table):
     container = "parquet"
 
-    def __init__(self, stream: Stream, tally: Tally, resources: ExitStack) -> None:
-        super().__init__(tally)
+    def __init__(self, stream: Stream, counts: ReadCounts, resources: ExitStack) -> None:
+        super().__init__(counts)
         path = stream.path or _spooled(stream, resources)
         with _explained():
             self._scan = pl.scan_parquet(path.absolute(), glob=False)
@@ -31,7 +31,7 @@ class ParquetTable(Table):
         rows = 256 if large_cells else min(200_000, _BATCH_CELLS // len(columns))
         with _explained():
             for frame in scan.collect_batches(chunk_size=rows):
-                self.tally.records += frame.height
+                self.counts.records += frame.height
                 yield frame
 
 

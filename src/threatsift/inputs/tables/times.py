@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from threatsift.errors import InputError
-from threatsift.inputs.interface import DateOrder
 from threatsift.inputs.tables.numbers import is_blank, parse_numbers
+from threatsift.records.settings import DateOrder
 from threatsift.traffic.packets import LATEST_TIME_US
 
 _ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%Y/%m/%d %H:%M:%S%.f")

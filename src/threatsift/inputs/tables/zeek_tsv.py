@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from threatsift.errors import InputError
+from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.delimited import parse_block, without_cut_row
 from threatsift.inputs.tables.interface import Table, distinct_names, line_blocks
-from threatsift.inputs.tally import Tally
 
 FIELDS_LINE = re.compile(rb"^#fields\t(.*)", re.MULTILINE)
 _COMMENT = re.compile(rb"\n#[^\n]*")
@@ -18,8 +18,8 @@ _COMMENT = re.compile(rb"\n#[^\n]*")
 class ZeekTable(Table):
     container = "tsv"
 
-    def __init__(self, stream: Stream, fields: bytes, tally: Tally) -> None:
-        super().__init__(tally)
+    def __init__(self, stream: Stream, fields: bytes, counts: ReadCounts) -> None:
+        super().__init__(counts)
         self._stream = stream
         self._take_fields(fields)
         self.columns = self._fields
@@ -45,8 +45,8 @@ class ZeekTable(Table):
         present = [name for name in columns if name in self._fields] or self._fields[:1]
         frame = parse_block(rows, self._fields, present, "\t", quoted=False)
         frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
-        self.tally.records += frame.height
+        self.counts.records += frame.height
         absent = (pl.lit(None, pl.String).alias(name) for name in columns if name not in present)
         yield frame.with_columns(absent)
         if cut:
-            raise InputError(f"truncated: it ends inside the row after row {self.tally.records:,}")
+            raise InputError(f"truncated: it ends inside the row after row {self.counts.records:,}")

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from threatsift.learning import channel_weights
 from threatsift.learning.bundling.bundles import Built, bundled
-from threatsift.learning.labelled_captures import find_captures
-from threatsift.learning.labelled_tables import Labelling, Say
-from threatsift.learning.recipes.c2 import FALSE_ALARMS, PROTOCOL, model_fields, networks_left_out
+from threatsift.learning.data.labelled_captures import find_captures
+from threatsift.learning.data.labelled_tables import Labelling, Say
+from threatsift.learning.recipes.c2 import channel_weights
+from threatsift.learning.recipes.c2.recipe import FALSE_ALARMS, PROTOCOL, model_fields, networks_left_out
 
 _SOURCES = [
     (

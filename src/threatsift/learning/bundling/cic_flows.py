@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from threatsift.inputs.tables.views import FlowView
-from threatsift.learning.flow_data import load_cic
-from threatsift.learning.labelled_tables import LabelledTable, Say
+from threatsift.learning.data.flow_data import load_cic
+from threatsift.learning.data.labelled_tables import LabelledTable, Say
 
 
 def cic_measures(folder: Path, say: Say) -> pl.DataFrame:

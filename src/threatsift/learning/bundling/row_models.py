@@ -8,15 +8,16 @@ from typing import Any
 import polars as pl
 from sklearn.base import clone
 
-from threatsift.arrays import Array, threshold_for
-from threatsift.detectors.rows import features
+from threatsift._util.arrays import Array, threshold_for
+from threatsift.detectors._shared.rows import features
 from threatsift.inputs.tables.views import UNSW_MEASURES, UnswView
-from threatsift.learning import metrics, splits
 from threatsift.learning.bundling.bundles import Built, bundled
 from threatsift.learning.bundling.cic_flows import cic_measures, with_other_meters
+from threatsift.learning.data import splits
+from threatsift.learning.data.flow_data import flood_rows, load_unsw
+from threatsift.learning.data.labelled_tables import Say
 from threatsift.learning.estimators import Classifier
-from threatsift.learning.flow_data import flood_rows, load_unsw
-from threatsift.learning.labelled_tables import Say
+from threatsift.learning.measuring import metrics
 from threatsift.learning.recipes.interface import Scored
 from threatsift.learning.recipes.rows import files_of
 

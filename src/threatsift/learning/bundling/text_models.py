@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from threatsift.learning.bundling.bundles import Built, bundled
-from threatsift.learning.labelled_tables import Say
+from threatsift.learning.data.labelled_tables import Say
 from threatsift.learning.recipes import recipe_for
 from threatsift.learning.recipes.interface import Training
 

@@ -5,7 +5,7 @@ from types import ModuleType
 
 from threatsift.errors import UsageError
 
-_RECIPES = {"ddos": "rows", "intrusion": "rows", "c2": "c2", "patch": "patch", "page": "page"}
+_RECIPES = {"ddos": "rows", "intrusion": "rows", "c2": "c2.recipe", "patch": "patch.recipe", "page": "page.recipe"}
 
 
 def recipe_for(detector: str) -> ModuleType:

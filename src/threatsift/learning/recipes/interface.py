@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from threatsift.arrays import Array
+from threatsift._util.arrays import Array
 from threatsift.errors import UsageError
-from threatsift.learning import figures, metrics
-from threatsift.learning.labelled_tables import Labelling, Say
+from threatsift.learning.data.labelled_tables import Labelling, Say
+from threatsift.learning.measuring import figures, metrics
 from threatsift.models.folder import Model
 from threatsift.output.documents import Section
 

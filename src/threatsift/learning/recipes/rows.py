@@ -5,22 +5,24 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import polars as pl
 
-from threatsift.arrays import Array
-from threatsift.detectors.rows import features
-from threatsift.detectors.rows.detector import RowDetector, view_for
+from threatsift._util.arrays import Array
+from threatsift.detectors._shared.rows import features
+from threatsift.detectors._shared.rows.detector import RowDetector, view_for
 from threatsift.errors import InputError, UsageError
-from threatsift.inputs.table_input import check_present
+from threatsift.inputs.table_reader import check_present
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.inputs.tables.views import FlowView, UnswView
-from threatsift.learning import exporting, figures, fitting, splits
-from threatsift.learning.audit import audit
+from threatsift.learning.data import splits
+from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, load_tables, shared_columns, stacked
+from threatsift.learning.data.labels import require_both_classes
 from threatsift.learning.estimators import Classifier, check_kind
-from threatsift.learning.labelled_tables import LabelledTable, Labelling, Say, load_tables, shared_columns, stacked
-from threatsift.learning.labels import require_both_classes
+from threatsift.learning.fitting import classifiers, exporting
+from threatsift.learning.fitting.selection import importances
+from threatsift.learning.measuring import figures
+from threatsift.learning.measuring.audit import audit
 from threatsift.learning.recipes.interface import Scored, Trained, Training
-from threatsift.learning.selection import importances
-from threatsift.models.familiarity import is_unfamiliar
 from threatsift.models.folder import Model
+from threatsift.models.outliers import is_unfamiliar
 from threatsift.output.documents import Section
 
 _FEATURE_SETS = ("portable", "eleven", "columns")
@@ -50,10 +52,10 @@ def train(training: Training) -> Trained:
     rows, labels, families = rows[unique], labels[unique], families[unique]
     require_both_classes(pl.Series(labels == 1), pl.Series(families.tolist()))
 
-    scored, lines = fitting.held_out(
+    scored, lines = classifiers.held_out(
         classifier, rows, labels, families, _folds(labels, families, keys, training), training
     )
-    fitted = fitting.fit(classifier, rows, labels, training)
+    fitted = classifiers.fit(classifier, rows, labels, training)
     names = [frame.columns[position] for position in fitted.columns]
     protocol = f"{training.split} split of distinct rows"
     model = training.model(
@@ -67,7 +69,7 @@ def train(training: Training) -> Trained:
     )
     ranking = dict(sorted(zip(frame.columns, importances(rows, labels), strict=True), key=lambda item: -item[1]))
     sections += [
-        fitting.training_section(
+        classifiers.training_section(
             fitted, families, f"{classifier.kind} on {', '.join(names)}. Threshold {fitted.threshold:.4f}."
         ),
         Section("Feature ranking", figures={"Feature ranking": figures.bars("Forest importance", {"share": ranking})}),
@@ -78,7 +80,7 @@ def train(training: Training) -> Trained:
 
 
 def files_of(classifier: Classifier, rows: Array) -> dict[str, bytes]:
-    return exporting.weight_files(classifier, exporting.familiarity_arrays(classifier.scaling_.filled(rows)))
+    return exporting.weight_files(classifier, exporting.outlier_arrays(classifier.scaling_.filled(rows)))
 
 
 def _candidates(tables: list[LabelledTable], training: Training) -> tuple[str, pl.DataFrame]:

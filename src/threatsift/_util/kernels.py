@@ -1,0 +1,90 @@
+"""How kernels are compiled, and the hash table primitive that they share."""
+
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from threatsift._util.arrays import Array
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels widen small integers before shifting them. To the type checker the result is any integer.
+int64: Any = np.int64
+
+_MULTIPLIER_1 = np.uint64(0xBF58476D1CE4E5B9)
+_MULTIPLIER_2 = np.uint64(0x94D049BB133111EB)
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    # Kernels never allocate, so Numba's reference counting (_nrt) would only slow every call.
+    options.update(nogil=True, _nrt=False, error_model="numpy")
+    try:
+        compiled = numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # neither the package nor the user's cache folder is writable
+        return cast(Function, numba.njit(**options)(function))
+    # Numba prepares its whole compiler before it looks in its cache, which takes a third of a small scan's time.
+    with suppress(AttributeError):
+        compiled._cache.load_overload = compiled._cache._load_overload
+    return cast(Function, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop whose indices come from our own tables."""
+    return _compile(function)
+
+
+def step(function: Function) -> Function:
+    """Compile a small part of a kernel, to be merged into its callers."""
+    return _compile(function, forceinline=True)
+
+
+def parser(function: Function) -> Function:
+    """Compile code whose indices come from the input: a missed check raises instead of reading on."""
+    return _compile(function, boundscheck=True, forceinline=True)
+
+
+def random_seed() -> np.uint64:
+    """A fresh seed per table, so that nobody can prepare traffic whose keys collide."""
+    return np.uint64(secrets.randbits(64))
+
+
+@step
+def mix(state: Any, value: Any) -> Any:
+    """Fold `value` into a 64-bit hash (the SplitMix64 finaliser)."""
+    mixed = np.uint64(state) ^ np.uint64(value)
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * _MULTIPLIER_1
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * _MULTIPLIER_2
+    return mixed ^ (mixed >> np.uint64(31))
+
+
+@step
+def endpoint_hash(seed: Any, high: Any, low: Any, port: Any) -> Any:
+    return mix(mix(mix(seed, high), low), port)
+
+
+@step
+def find_slot(table: Array, key: Any) -> Any:
+    """The slot whose `key` field holds the fingerprint `key`, or the free slot where it belongs.
+
+    The table's length is a power of two, it is never full, and a key of 0 marks a free slot.
+    """
+    mask = np.uint64(len(table) - 1)
+    slot = (key >> np.uint64(8)) & mask
+    while table[slot].key != key and table[slot].key != 0:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+@step
+def fingerprint(state: Any, value: Any) -> Any:
+    """Finish a hash into a key for `find_slot`. At 63 seeded bits it can stand in for the whole key."""
+    return mix(state, value) | np.uint64(1)
+
+
+def empty_table(entries: int, dtype: np.dtype[Any]) -> Array:
+    """A table for `find_slot` that is at most half full with this many entries."""
+    return np.zeros(2 << max(entries - 1, 0).bit_length(), dtype)

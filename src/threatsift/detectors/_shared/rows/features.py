@@ -1,0 +1,109 @@
+"""From a view's measures to a row model's features. Training and scoring both come through here."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift.traffic.packets import SYN
+
+Vocabularies = Mapping[str, Sequence[str]]
+
+# Some meters count the padding of a bare TCP segment as six bytes of payload.
+_PADDING_BYTES = 6
+_MAX_WORDS = 200
+
+
+def _size(name: str) -> pl.Expr:
+    return pl.col(name) * (pl.col(name) > _PADDING_BYTES)
+
+
+def _payload(side: str) -> pl.Expr:
+    total = pl.col(f"{side}_payload_bytes")
+    return total * (total > _PADDING_BYTES * pl.col(f"{side}_packets"))
+
+
+_FWD, _BWD, _SECONDS = pl.col("fwd_packets"), pl.col("bwd_packets"), pl.col("duration_us") / 1e6
+_PAYLOAD = _payload("fwd") + _payload("bwd")
+
+# Features that mean the same from every meter, each with its name in a reason.
+FLOW_FEATURES: dict[str, tuple[pl.Expr, str]] = {
+    "duration_ms": (_SECONDS * 1000, "duration in ms"),
+    "fwd_packets": (_FWD, "packets sent"),
+    "bwd_packets": (_BWD, "packets received"),
+    "fwd_payload_bytes": (_payload("fwd"), "bytes sent"),
+    "bwd_payload_bytes": (_payload("bwd"), "bytes received"),
+    "fwd_payload_min_bytes": (_size("fwd_payload_min_bytes"), "smallest payload sent"),
+    "fwd_payload_max_bytes": (_size("fwd_payload_max_bytes"), "largest payload sent"),
+    "bwd_payload_min_bytes": (_size("bwd_payload_min_bytes"), "smallest payload received"),
+    "bwd_payload_max_bytes": (_size("bwd_payload_max_bytes"), "largest payload received"),
+    "fwd_payload_mean_bytes": (_payload("fwd") / _FWD.clip(1), "mean payload sent"),
+    "bwd_payload_mean_bytes": (_payload("bwd") / _BWD.clip(1), "mean payload received"),
+    "payload_mean_bytes": (_PAYLOAD / (_FWD + _BWD).clip(1), "mean payload"),
+    "packets_per_s": (pl.when(_SECONDS == 0).then(0).otherwise((_FWD + _BWD) / _SECONDS), "packets/s"),
+    "reply_share": (_BWD / (_FWD + _BWD).clip(1), "share of packets that are replies"),
+    "gap_max_ms": (pl.col("gap_max_us") / 1000, "longest silence in ms"),
+    "idle_mean_ms": (pl.col("idle_mean_us") / 1000, "mean idle time in ms"),
+    "began_with_syn": (pl.col("fwd_tcp_flags") // SYN % 2, "opened with a SYN"),
+}
+# The transformer paper's choice. In its data, "ACK Flag Count" is in fact the first packet's SYN bit.
+ELEVEN = (
+    "bwd_payload_max_bytes", "fwd_payload_min_bytes", "bwd_payload_bytes", "fwd_payload_bytes", "packets_per_s",
+    "fwd_packets", "began_with_syn", "idle_mean_ms", "payload_mean_bytes", "bwd_payload_min_bytes", "duration_ms",
+)  # fmt: skip
+
+_UNSW_WORDS = {
+    "dur": "duration in s", "rate": "packets/s", "spkts": "packets sent", "dpkts": "packets received",
+    "sbytes": "bytes sent", "dbytes": "bytes received", "smean": "mean packet sent", "dmean": "mean packet received",
+    "sload": "bit/s sent", "dload": "bit/s received", "sloss": "packets sent again", "dloss": "packets received again",
+    "sinpkt": "ms between packets sent", "dinpkt": "ms between packets received", "sjit": "sender's jitter in ms",
+    "djit": "receiver's jitter in ms", "tcprtt": "handshake time in s", "synack": "SYN to SYN-ACK in s",
+    "ackdat": "SYN-ACK to ACK in s", "proto": "protocol", "state": "connection state", "trans_depth": "HTTP requests",
+}  # fmt: skip
+
+
+def feature_frame(measures: pl.DataFrame, view: str, features: Sequence[str]) -> pl.DataFrame:
+    if view != "flow":
+        return pl.DataFrame([measures[name] for name in features])
+    needed = measures.select(needed_measures(view, features)).cast(pl.Float64)
+    return needed.select(FLOW_FEATURES[name][0].alias(name) for name in features)
+
+
+def needed_measures(view: str, features: Sequence[str]) -> set[str]:
+    if view != "flow":
+        return set(features)
+    return {measure for name in features for measure in FLOW_FEATURES[name][0].meta.root_names()}
+
+
+def in_words(view: str, feature: str) -> str:
+    return (
+        FLOW_FEATURES[feature][1]
+        if view == "flow"
+        else _UNSW_WORDS.get(feature, feature)
+        if view == "unsw"
+        else feature
+    )
+
+
+def vocabularies_of(features: pl.DataFrame) -> dict[str, list[str]]:
+    """The words of each text column, commonest first."""
+    counts = {
+        column.name: column.drop_nulls().rename("word").value_counts()
+        for column in features
+        if column.dtype == pl.String
+    }
+    return {
+        name: words.sort("count", "word", descending=[True, False])["word"].head(_MAX_WORDS).to_list()
+        for name, words in counts.items()
+    }
+
+
+def encoded(features: pl.DataFrame, vocabularies: Vocabularies) -> Array:
+    """Numbers for the model: a word is its rank, and an unknown word ranks last."""
+    columns = []
+    for column in features:
+        if (words := vocabularies.get(column.name)) is not None:
+            column = column.cast(pl.Enum(words), strict=False).to_physical().cast(pl.Float32).fill_null(len(words))
+        columns.append(column.cast(pl.Float32))
+    return np.ascontiguousarray(pl.DataFrame(columns).to_numpy())

@@ -1,0 +1,109 @@
+"""Spreading inputs over threads, processes or a Dask cluster. Results come back in the order of the inputs."""
+
+import multiprocessing
+import signal
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any, TypeVar
+
+from threatsift._util.threads import ahead, ordered_map
+from threatsift.errors import ThreatsiftError, WorkerError
+from threatsift.inputs.pages.urls import FETCHERS
+from threatsift.inputs.sources import Source, is_repository
+
+Outcome = TypeVar("Outcome")
+# Starts a task, and returns the call that waits for its result.
+Submit = Callable[[Callable[[], Any]], Callable[[], Any]]
+
+_MOST_SMALL_FILES = 64
+_CONNECT_S, _NO_WORKERS_S = 4, 20
+
+
+def distributed(
+    sources: Sequence[Source],
+    here: Callable[[Source], Iterable[Outcome]],
+    there: Callable[[Sequence[Source]], list[Outcome]],
+    jobs: int,
+    cluster: str | None,
+    on_bytes: Callable[[int], None],
+) -> Iterator[Outcome]:
+    """Files and repositories go to workers, if there are any. URLs and pipes are read by this process."""
+    with ExitStack() as resources:
+        submit, slots = None, min(jobs, len(sources))
+        if cluster or slots > 1:
+            submit, slots = resources.enter_context(_cluster(cluster) if cluster else _processes(slots))
+
+        def place(source: Source) -> str:
+            can_travel = submit and (source.size is not None or is_repository(source.name))
+            return "threads" if source.is_url else "workers" if can_travel else "here"
+
+        for where, run in groupby(sources, place):
+            if where == "workers" and submit:
+                tasks = _tasks([replace(source, directory=str(Path.cwd())) for source in run], slots)
+                for task, result in ahead(((task, submit(partial(there, task))) for task in tasks), 2 * slots):
+                    yield from result()
+                    on_bytes(sum(source.size or 0 for source in task))
+            else:
+                fetched = ordered_map(lambda source: list(here(source)), run, FETCHERS)
+                for outcomes in fetched if where == "threads" else map(here, run):
+                    yield from outcomes
+
+
+def _tasks(sources: list[Source], slots: int) -> Iterator[list[Source]]:
+    for is_small, run in groupby(sources, lambda source: source.is_small):
+        files = list(run)
+        size = min(_MOST_SMALL_FILES, len(files) // (8 * slots) + 1) if is_small else 1
+        yield from (files[start : start + size] for start in range(0, len(files), size))
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[tuple[Submit, int]]:
+    # Not forked, since Polars' threads would not survive it. Ctrl-C is for the parent to handle.
+    context, before = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(count, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    try:
+        yield (lambda task: pool.submit(task).result), count
+    except BaseException as error:
+        for child in set(multiprocessing.active_children()) - before:
+            child.kill()
+        if isinstance(error, BrokenExecutor):
+            raise WorkerError("a worker process died, perhaps for lack of memory; try --jobs 1") from None
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[tuple[Submit, int]]:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_S, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise WorkerError(f"no Dask scheduler answers at {address} ({str(error).splitlines()[0]})") from None
+    with client:
+        slots = max(2, sum(client.nthreads().values()))
+        yield (lambda task: partial(_result, client, client.submit(task, pure=False))), slots
+
+
+def _result(client: Any, future: Any) -> Any:
+    """The scheduler gives a lost worker's task to another, and would wait for ever if there were none."""
+    last_seen = time.monotonic()
+    try:
+        while time.monotonic() - last_seen < _NO_WORKERS_S:
+            try:
+                return future.result(timeout=1)
+            except TimeoutError:
+                last_seen = time.monotonic() if client.nthreads() else last_seen
+    except ThreatsiftError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {str(error)[:200]}"
+        raise WorkerError(f"the cluster failed ({cause}); each worker needs this version of threatsift") from None
+    raise WorkerError(f"the cluster has had no worker for {_NO_WORKERS_S} s")

@@ -1,0 +1,21 @@
+"""What a reader counts as it goes."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+
+@dataclass
+class ReadCounts:
+    """The running count of one input's records."""
+
+    records: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    # The first thing that should have been readable and was not; it makes the input `partial`.
+    damage: str | None = None
+    on_bytes: Callable[[int], None] = lambda count: None
+
+    def skip(self, reason: str, count: int = 1, damage: str | None = None) -> None:
+        if count:
+            self.skipped[reason] += count
+            self.damage = self.damage or damage

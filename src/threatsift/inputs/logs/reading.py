@@ -1,0 +1,108 @@
+"""Reading a table as a flow log, through the dialect that fits its columns."""
+
+import polars as pl
+
+from threatsift.inputs.interface import Kind
+from threatsift.inputs.logs.argus import Argus
+from threatsift.inputs.logs.cicflowmeter import CicFlowMeter
+from threatsift.inputs.logs.eve import Eve
+from threatsift.inputs.logs.interface import Dialect, is_link_address
+from threatsift.inputs.logs.nfdump import Nfdump
+from threatsift.inputs.logs.plain import Plain
+from threatsift.inputs.logs.wireshark import Wireshark, as_packets
+from threatsift.inputs.logs.zeek import Zeek
+from threatsift.inputs.tables.cells import Cells
+from threatsift.inputs.tables.interface import Table
+from threatsift.inputs.tables.times import TimeReader
+from threatsift.records.batches import Batch, FlowBatch, PacketBatch
+from threatsift.records.settings import Settings
+from threatsift.traffic.addresses import parse_addresses
+from threatsift.traffic.flows import SCHEMA
+from threatsift.traffic.packets import PACKET, TCP
+from threatsift.traffic.pairing import pair_directions
+from threatsift.traffic.records import to_records
+
+_DIALECTS = (Zeek, Eve, Argus, Nfdump, CicFlowMeter, Wireshark, Plain)
+MAX_DURATION_US = 366 * 86_400_000_000
+
+
+def find_dialect(table: Table, settings: Settings) -> Dialect | None:
+    dialects = (dialect(table, settings) for dialect in _DIALECTS)
+    return next((dialect for dialect in dialects if not dialect.missing()), None)
+
+
+def why_not_flows(table: Table) -> str:
+    if table.find("uid", "fuid") and table.find("ts"):
+        return "is a Zeek log, but not conn.log, which is the one that is read"
+    words = {"start": "a start time", "src": "a source address", "dst": "a destination address"}
+    missing = ", ".join(words[role] for role in Plain(table, Settings()).missing())
+    return f"is of an unknown format: no model knows its columns, and as a table of flows it lacks {missing}"
+
+
+class FlowLog:
+    def __init__(self, table: Table, dialect: Dialect) -> None:
+        self.format = dialect.format(table.container)
+        self.kind: Kind = "capture" if isinstance(dialect, Wireshark) else "flow-log"
+        self.columns = list(dialect.columns.values())
+        self._table = table
+        self._dialect = dialect
+        self._times = TimeReader(dialect.settings.date_order, dialect.usual_date_order)
+
+    def convert(self, frame: pl.DataFrame, first_row: int) -> Batch | None:
+        flows = self._flows(frame, first_row)
+        if flows.is_empty():
+            return None
+        if self.kind == "capture":
+            return PacketBatch(to_records(as_packets(flows), PACKET))
+        flows = flows.select(*SCHEMA, "#row")
+        flows = pair_directions(flows) if self._dialect.is_one_way() else flows
+        return FlowBatch(flows, clock_step_us=self._times.clock_step_us)
+
+    def _flows(self, frame: pl.DataFrame, first_row: int) -> pl.DataFrame:
+        counts = self._table.counts
+        frame = self._without_summary(frame)
+        if frame.is_empty():
+            return frame
+        cells = Cells(frame, self._dialect.columns, self._table.decimal_comma, self._times)
+        columns = self._dialect.convert(cells)
+        for side in ("src", "dst"):
+            columns[f"{side}_high"], columns[f"{side}_low"] = parse_addresses(cells.raw(side))
+            cells.reject(side, columns[f"{side}_low"].is_null().arg_true())
+        cells.reject("start", columns["start_us"].is_null().arg_true())
+        wanted = pl.ones(len(cells), pl.Boolean, eager=True)
+        ignored = list(self._dialect.ignored(cells).items())
+        if columns["src_low"].has_nulls():
+            ignored.append(("not IP", is_link_address(cells.text("src"))))
+            # Unlike a damaged line, a row of totals or units has cells further right.
+            no_addresses = cells.text("src").is_null() & cells.text("dst").is_null() & columns["start_us"].is_null()
+            ignored.append(("totals or units", no_addresses & frame[:, -1].is_not_null()))
+        for reason, rows in ignored:
+            rows = rows.fill_null(False) & wanted
+            counts.skip(reason, int(rows.sum()))
+            wanted &= ~rows
+        unreadable, damage = cells.unreadable(wanted, first_row)
+        counts.skip("unreadable row", int(unreadable.sum()), damage)
+        return _in_schema(pl.DataFrame(columns).with_row_index("#row", first_row).filter(wanted & ~unreadable))
+
+    def _without_summary(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """nfdump ends its output with a line "Summary", a header and the totals."""
+        start = frame[self._dialect.columns["start"]]
+        if start.dtype != pl.String:
+            return frame
+        marks = (start == "Summary").fill_null(False)
+        if not marks.any():
+            return frame
+        summary = marks | marks.shift(1, fill_value=False) | marks.shift(2, fill_value=False)
+        summary &= frame[self._dialect.columns["dst"]].str.contains("[.:]").not_().fill_null(True)
+        self._table.counts.records -= int(summary.sum())
+        return frame.filter(~summary)
+
+
+def _in_schema(flows: pl.DataFrame) -> pl.DataFrame:
+    flows = flows.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in SCHEMA.items() if name not in flows)
+    flows = flows.with_columns(
+        pl.col("duration_us").cast(pl.Float64).fill_null(0).clip(0, MAX_DURATION_US).round(),
+        pl.col("protocol").fill_null(0),
+        pl.when(pl.col("protocol") == TCP).then(pl.col("fwd_tcp_flags", "bwd_tcp_flags")).otherwise(0),
+    )
+    return flows.with_columns(pl.col(name).cast(dtype, strict=False) for name, dtype in SCHEMA.items())

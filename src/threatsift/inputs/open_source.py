@@ -1,0 +1,118 @@
+"""Reading one source to its end, so that whatever goes wrong becomes a report and not an exception."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from typing import Literal, NamedTuple, Self, TypeVar
+
+from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.interface import Reader
+from threatsift.inputs.recognise import open_reader
+from threatsift.inputs.sources import Source
+from threatsift.records.batches import Batch
+from threatsift.records.findings import InputReport
+from threatsift.records.settings import Settings
+
+Item = TypeVar("Item")
+Opener = Callable[[Source, Settings, ReadCounts], AbstractContextManager[Reader]]
+
+
+class SkippedFile(NamedTuple):
+    """Just another file in a folder, such as a README."""
+
+    source: Source
+    cause: str
+
+
+class OpenSource:
+    """One pass over a source. Inside the `with` block, `reader` is None if it could not be opened."""
+
+    def __init__(
+        self,
+        source: Source,
+        settings: Settings,
+        on_bytes: Callable[[int], None] = lambda count: None,
+        opener: Opener = open_reader,
+    ) -> None:
+        self._opener = opener
+        self.source = source
+        self.reader: Reader | None = None
+        self.error: InputError | None = None
+        self.counts = ReadCounts(on_bytes=on_bytes)
+        self._settings = settings
+        self._delivered = False
+        self._resources = ExitStack()
+
+    def __enter__(self) -> Self:
+        try:
+            self.reader = self._resources.enter_context(self._opener(self.source, self._settings, self.counts))
+        except InputError as error:
+            self.error = error
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._resources.close()
+
+    def attempt(self, action: Callable[[Reader], Item]) -> Item | None:
+        """Do something with the input, if it is open. An `InputError` becomes the input's error."""
+        try:
+            return action(self.reader) if self.reader else None
+        except InputError as error:
+            self.error = error
+            return None
+
+    def batches(self) -> Iterator[Batch]:
+        if self.reader and not self.error:
+            try:
+                for batch in self.reader.batches():
+                    self._delivered = True
+                    yield batch
+            except InputError as error:
+                self.error = error
+
+    @property
+    def is_skipped(self) -> bool:
+        if isinstance(self.error, UnwantedInputError):
+            return self.source.folder is not None
+        return isinstance(self.error, UnknownFormatError) and not self.source.must_be_read
+
+    def report(self, notes: Sequence[str] = (), may_be_silent: bool = False) -> InputReport:
+        message = str(self.error) if self.error else self.counts.damage
+        status: Literal["ok", "partial", "error"] = "partial" if message else "ok"
+        if not self._delivered and (message or not may_be_silent):
+            status = "error"
+            message = message or _nothing_read(self.counts.skipped)
+        return InputReport(
+            source=self.source.name,
+            format=self.reader.format if self.reader else None,
+            status=status,
+            records=self.counts.records,
+            skipped=dict(self.counts.skipped.most_common()),
+            message="; ".join(filter(None, [message, *notes])) or None,
+        )
+
+
+def _nothing_read(skipped: Counter[str]) -> str:
+    if not skipped:
+        return "is empty: it holds no records"
+    reasons = ", ".join(f"{reason} ({count:,})" for reason, count in skipped.most_common(3))
+    return f"nothing in it could be judged: {reasons}"
+
+
+def folder_report(folder: str, inputs: int, bystanders: list[SkippedFile]) -> InputReport | None:
+    """What there is to say about a folder beyond the reports on its files."""
+    if inputs and not bystanders:
+        return None
+    passed_over = [f"{each.source.name} {each.cause.partition(': ')[0]}" for each in bystanders[:3]]
+    if len(bystanders) > 3:
+        passed_over.append(f"and {len(bystanders) - 3:,} more files")
+    details = f"passed over: {'; '.join(passed_over)}" if bystanders else "it is empty"
+    return InputReport(
+        source=folder,
+        format="folder",
+        status="ok" if inputs else "error",
+        records=inputs + len(bystanders),
+        skipped={"not a supported format": len(bystanders)} if bystanders else {},
+        message=details if inputs else f"holds nothing to scan; {details}",
+    )

@@ -1,0 +1,95 @@
+"""Labelled pages, and the groups that must not be split: one site's pages, and near-duplicates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from threatsift._util.arrays import Array
+from threatsift.detectors._shared.bags import VIEW_BITS, Bags
+from threatsift.detectors.page.brands import site_label
+from threatsift.detectors.page.features import Measured, measure
+from threatsift.detectors.page.tokens import TAGS, WORDS
+from threatsift.errors import InputError
+from threatsift.inputs.open_source import OpenSource
+from threatsift.inputs.pages.limits import excess
+from threatsift.inputs.pages.saved import PageTable, pages_in
+from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables, tables_among
+from threatsift.learning.data.labels import labelled_by_folder
+from threatsift.records.batches import Page, PageBatch
+
+# Two pages that share 70% of their words have a four in five chance of meeting in a band.
+_BANDS, _BAND_HASHES = 14, 6
+
+
+@dataclass(frozen=True)
+class LabelledPages:
+    pages: list[Page]
+    # A row per page: `label`, `host` and `file`.
+    facts: pl.DataFrame
+
+    @property
+    def labels(self) -> Array:
+        return self.facts["label"].to_numpy()
+
+    def take(self, positions: Array) -> "LabelledPages":
+        return LabelledPages([self.pages[position] for position in positions], self.facts[positions])
+
+    def distinct(self) -> "LabelledPages":
+        """Each page once with each label that it has, and in `copies` how many rows that stands for."""
+        facts = self.facts.with_columns(page=pl.Series([hash(page.html) for page in self.pages]))
+        facts = facts.with_columns(copies=pl.len().over("page", "label"))
+        firsts = facts.select(pl.struct("page", "label").is_first_distinct()).to_series().arg_true().to_numpy()
+        return LabelledPages(self.pages, facts).take(firsts)
+
+
+def load_pages(names: Sequence[str], labelling: Labelling, say: Say) -> LabelledPages:
+    tables, folders = tables_among(names, labelling, PageTable.fits, "column `html`")
+    pages, facts = list[Page](), list[tuple[int, str, str]]()
+    for loaded in load_tables(tables, labelling, say) if tables else ():
+        pages += pages_in(loaded.cells, loaded.table)
+        hosts = loaded.table.texts(loaded.cells, "host", "url").str.extract(r"(?:.*?//)?([^/:]*)").str.to_lowercase()
+        facts += [
+            (int(label), host, Path(loaded.source).name) for label, host in zip(loaded.labels, hosts, strict=True)
+        ]
+    for folder in folders:
+        for source, is_malicious, _ in labelled_by_folder(folder, labelling.benign):
+            with OpenSource(source, labelling.read) as opened:
+                for batch in opened.batches():
+                    pages += batch.pages if isinstance(batch, PageBatch) else ()
+            facts += [(int(is_malicious), "", Path(folder).name)] * (len(pages) - len(facts))
+    if not pages:
+        raise InputError(f"there is no labelled page in {', '.join(names)}")
+    everything = LabelledPages(pages, pl.DataFrame(facts, ["label", "host", "file"], orient="row"))
+    return everything.take(np.flatnonzero([not excess(page.html) for page in pages]))
+
+
+def measure_all(pages: Sequence[Page]) -> Measured:
+    """A few at a time, since parsed documents are large."""
+    parts = [measure(pages[start : start + 256])[0] for start in range(0, len(pages), 256)]
+    lengths = np.concatenate([np.diff(part.bags.starts) for part in parts])
+    bags = Bags(np.concatenate([part.bags.tokens for part in parts]), np.append(0, np.cumsum(lengths)))
+    return Measured(
+        bags, np.concatenate([part.dense for part in parts]), [why for part in parts for why in part.no_content]
+    )
+
+
+def groups_of(data: LabelledPages, measured: Measured) -> Array:
+    """Pages are linked by their site, by most of their words (MinHash), or by the very same runs of tags."""
+    slots, owners, count = measured.bags.tokens["slot"].astype(np.uint64), measured.bags.owners, len(data.pages)
+    alone, random = -1 - np.arange(count), np.random.default_rng(0)
+    keys = [np.array([hash(site_label(host)) if host else -1 - at for at, host in enumerate(data.facts["host"])])]
+    is_tag, is_word = slots >> VIEW_BITS == TAGS, slots >> VIEW_BITS == WORDS
+    layouts = np.bincount(owners[is_tag], np.sqrt(slots[is_tag]).round(4) * 1e4, count).round().astype(np.int64)
+    keys.append(np.where(np.bincount(owners[is_tag], minlength=count) >= 20, layouts, alone))
+    words, (worded, starts) = slots[is_word], np.unique(owners[is_word], return_index=True)
+    for multipliers in random.integers(1 << 62, size=(_BANDS * bool(len(words)), _BAND_HASHES), dtype=np.uint64):
+        keys.append(alone.copy())
+        keys[-1][worded] = sum(np.minimum.reduceat(words * (odd | 1), starts) >> 8 for odd in multipliers)
+    firsts = np.concatenate([first[same] for _, first, same in (np.unique(key, True, True) for key in keys)])
+    links = sparse.csr_matrix((np.ones(len(firsts)), (np.tile(np.arange(count), len(keys)), firsts)), (count, count))
+    return np.asarray(connected_components(links, directed=False)[1])

@@ -1,0 +1,72 @@
+"""Ways to hold data out. Each yields folds whose two sides share nothing that the split is about."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, train_test_split
+
+from threatsift._util.arrays import Array
+from threatsift.errors import InputError
+
+
+class Fold(NamedTuple):
+    name: str
+    train: Array
+    test: Array
+
+
+def distinct(rows: Array, labels: Array) -> Array:
+    """The first position of each distinct row. Where copies disagree, a copy with their majority label."""
+    rows = np.ascontiguousarray(np.nan_to_num(rows + 0.0, nan=-np.inf, posinf=-np.inf, neginf=-np.inf))
+    _, groups = np.unique(rows.view(np.dtype((np.void, rows.strides[0]))).ravel(), return_inverse=True)
+    majority = np.bincount(groups, labels) * 2 > np.bincount(groups)
+    agreeing = np.flatnonzero(labels.astype(bool) == majority[groups])
+    return np.sort(agreeing[np.unique(groups[agreeing], return_index=True)[1]])
+
+
+def holdout(labels: Array, share: float = 0.2, seed: int = 0) -> Fold:
+    size = max(2, round(share * len(labels)))
+    return Fold(
+        "held out", *train_test_split(np.arange(len(labels)), test_size=size, stratify=labels, random_state=seed)
+    )
+
+
+def stratified(labels: Array, folds: int = 5, seed: int = 0) -> Iterator[Fold]:
+    for number, sides in enumerate(StratifiedKFold(folds, shuffle=True, random_state=seed).split(labels, labels), 1):
+        yield Fold(f"fold {number}", *sides)
+
+
+def grouped(labels: Array, groups: Array, folds: int = 5, seed: int = 0) -> Iterator[Fold]:
+    names, codes = np.unique(groups, return_inverse=True)
+    if len(names) < 2:
+        raise InputError("a grouped split needs at least two groups")
+    splitter = StratifiedGroupKFold(min(folds, len(names)), shuffle=True, random_state=seed)
+    for number, (train, test) in enumerate(splitter.split(labels, labels, codes), 1):
+        if len(test):
+            yield Fold(f"fold {number}", train, test)
+
+
+def temporal(times: Array, share: float = 0.3) -> Fold:
+    earlier = times <= np.quantile(times, 1 - share)
+    return Fold("latest rows", np.flatnonzero(earlier), np.flatnonzero(~earlier))
+
+
+def each_left_out(groups: Array) -> Iterator[Fold]:
+    for group in np.unique(groups):
+        yield Fold(str(group), np.flatnonzero(groups != group), np.flatnonzero(groups == group))
+
+
+def families_left_out(labels: Array, families: Array, least_rows: int = 1, seed: int = 0) -> Iterator[Fold]:
+    """Each fold tests one attack family that it never saw, beside a fifth of the benign rows."""
+    attack = labels.astype(bool)
+    benign_test = ~attack & (np.random.default_rng(seed).random(len(labels)) < 0.2)
+    for family, count in zip(*np.unique(families[attack], return_counts=True), strict=True):
+        if count >= least_rows:
+            test = benign_test | (attack & (families == family))
+            yield Fold(str(family), np.flatnonzero(~test), np.flatnonzero(test))
+
+
+def sample(count: int, most: int | None, seed: int = 0) -> Array:
+    """At most `most` positions, in order."""
+    return np.sort(np.random.default_rng(seed).permutation(count)[:most])

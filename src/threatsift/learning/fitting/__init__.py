@@ -1,0 +1,1 @@
+"""Fitting, tuning, calibrating and exporting models."""

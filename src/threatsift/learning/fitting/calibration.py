@@ -1,0 +1,123 @@
+"""Setting a model's threshold from the user's own benign data. This needs no part of the `train` extra."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from math import ceil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array, threshold_for
+from threatsift._util.phrases import counted
+from threatsift.detectors.registry import Selection
+from threatsift.engine.scan import Scan
+from threatsift.errors import InputError
+from threatsift.inputs.interface import Reader
+from threatsift.inputs.open_source import OpenSource
+from threatsift.inputs.sources import expand
+from threatsift.learning.data.labelled_tables import Say
+from threatsift.learning.data.labels import is_attack
+from threatsift.models.folder import NETWORK, WEIGHTS, Model
+from threatsift.records.batches import FlowBatch, PacketBatch
+from threatsift.records.blocks import FindingBlock
+from threatsift.records.findings import Finding
+from threatsift.records.settings import Settings
+from threatsift.traffic.records import to_frame
+
+_DAY_US = 86_400_000_000
+# A finding's score is rounded to four places, so its true score is at most this much higher.
+_ROUNDING = 5e-5
+# With fewer false alarms expected than this, the rate on new data can easily be off by half.
+_STEADY_ALARMS = 10
+
+
+def calibrated(
+    model: Model, names: Sequence[str], rate: float, folder: Path, read: Settings, together: bool, say: Say
+) -> tuple[Model, dict[str, bytes]]:
+    _check_labels(names, read, model.false_alarm_unit != "host-day", say)
+    scores, unit = _scores(model, names, read, together, say), model.false_alarm_unit
+    if model.detector == "ddos" and model.takes == "traffic":  # it lists only the addresses that it suspects
+        scores = np.pad(scores, (0, max(0, _receiving_host_days(names, read, together) - len(scores))))
+    if len(scores) < (needed := ceil(1 / rate)):
+        raise InputError(
+            f"too little data: {100 * rate:g}% needs {counted(needed, unit)}, and there are {len(scores):,}"
+        )
+    if (threshold := threshold_for(scores, rate)) > 1:
+        raise InputError(f"over {100 * rate:g}% of this data gets the highest score, so no threshold gives that rate")
+    share = float(np.mean(scores >= threshold))
+    say(f"threshold {threshold:.4f}, was {model.threshold:.4f}: {share:.2%} of {counted(len(scores), unit)} alert, "
+        f"where {np.mean(scores >= model.threshold):.2%} did")  # fmt: skip
+    if len(scores) * rate < _STEADY_ALARMS:
+        say(f"this is too little data for a steady rate; {counted(ceil(_STEADY_ALARMS / rate), unit)} would give one")
+    earlier = [{**result, "protocol": f"before calibration: {result.get('protocol')}"} for result in model.results]
+    result = {
+        "protocol": "the benign data that set the threshold",
+        "metrics": {"count": len(scores), "false_alarms": share},
+    }
+    files = {name: (model.folder / name).read_bytes() for name in (WEIGHTS, NETWORK) if (model.folder / name).exists()}
+    return replace(
+        model, folder=folder, name=folder.resolve().name, threshold=threshold, results=[result, *earlier]
+    ), files
+
+
+def _scores(model: Model, names: Sequence[str], read: Settings, together: bool, say: Say) -> Array:
+    """One score for each unit of the false-alarm rate. A host's day has its highest."""
+    blocks, items, host_days = [], [], dict[tuple[object, ...], float]()
+    for record in Scan(Selection(models=[model.reference]), read, True, together).run(names):
+        if isinstance(record, FindingBlock):
+            blocks.append(record.scores)
+        elif isinstance(record, Finding):
+            score = 0 if record.verdict == "no content" else min(record.score + _ROUNDING, 1 - 1e-9)
+            if model.false_alarm_unit == "host-day" and record.start and record.end:
+                for day in range(min((record.end.date() - record.start.date()).days, 366) + 1):
+                    key = (not together and record.source, record.subject, (record.start + timedelta(day)).date())
+                    # A finding is one alarm, on its first day, and shows that the host was there on the others.
+                    host_days[key] = max(host_days.get(key, 0), 0 if day else score)
+            else:
+                items.append(score)
+        elif record.status == "error":
+            raise InputError(f"{record.source}: {record.message}")
+        elif record.status == "partial":
+            say(f"{record.source}: {record.message}")
+    return np.concatenate([*blocks, items, list(host_days.values())])
+
+
+def _readings(names: Sequence[str], read: Settings) -> Iterator[OpenSource]:
+    for source in expand(names):
+        if source.size is not None:
+            with OpenSource(source, read) as opened:
+                yield opened
+
+
+def _receiving_host_days(names: Sequence[str], read: Settings, together: bool) -> int:
+    seen, count = pl.Series(dtype=pl.UInt64), 0
+    for opened in _readings(names, read):
+        if not together:
+            seen, count = seen.clear(), count + len(seen)
+        for batch in opened.batches():
+            if isinstance(batch, PacketBatch | FlowBatch):
+                rows = to_frame(batch.packets) if isinstance(batch, PacketBatch) else batch.flows
+                keys = rows.select(pl.struct("dst_high", "dst_low", pl.first() // _DAY_US).hash()).to_series()
+                seen = seen.append(keys).unique()
+    return count + len(seen)
+
+
+def _check_labels(names: Sequence[str], read: Settings, judges_rows: bool, say: Say) -> None:
+    """Labelled attacks would set the threshold. One label throughout may be a tool's default, and is ignored."""
+    for opened in _readings(names, read):
+        attacks, rows = opened.attempt(_labelled_attacks) or (0, 0)
+        if 0 < attacks < rows:
+            problem = f"{opened.source.name} has {attacks:,} of {rows:,} rows labelled as attacks"
+            if judges_rows:
+                raise InputError(f"{problem}; calibrate on benign data only")
+            say(f"{problem}; you named it as benign, and it is taken so")
+
+
+def _labelled_attacks(input: Reader) -> tuple[int, int]:
+    attacks = rows = 0
+    if input.table and (label := input.table.find("label")):
+        for frame in input.table.frames([label]):
+            attacks, rows = attacks + int(is_attack(frame[label]).sum()), rows + frame.height
+    return attacks, rows

@@ -1,0 +1,1 @@
+"""Audits, metrics and their figures."""

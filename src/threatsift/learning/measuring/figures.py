@@ -1,0 +1,104 @@
+"""The pictures in reports. Each function returns a PNG file."""
+
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.metrics import precision_recall_curve, roc_auc_score, roc_curve
+
+from threatsift._util.arrays import Array
+from threatsift.output.safe_text import printable
+
+Scored = Mapping[str, tuple[Array, Array]]
+
+
+def _axes(title: str, width: float = 5.2, height: float = 3.8, **labels: Any) -> Axes:
+    axes = Figure(figsize=(width, height), layout="constrained").subplots()
+    axes.set(title=_literal(title), **labels)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _literal(text: str) -> str:
+    """Matplotlib would read text between dollar signs as a formula."""
+    return printable(str(text))[:60].replace("$", r"\$")
+
+
+def _png(axes: Axes) -> bytes:
+    if len(axes.get_legend_handles_labels()[0]) > 1:
+        axes.legend(fontsize=8, frameon=False)
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # about each letter that the font lacks
+        axes.get_figure(root=True).savefig(file, format="png", dpi=96)  # type: ignore[union-attr]
+    return file.getvalue()
+
+
+def bars(title: str, series: Mapping[str, Mapping[str, float]]) -> bytes:
+    names = list(dict.fromkeys(name for values in series.values() for name in values))[:30]
+    axes = _axes(title, height=max(2.2, 1 + 0.22 * len(names) * len(series)))
+    for number, (label, values) in enumerate(series.items()):
+        places = np.arange(len(names)) + number * 0.8 / len(series)
+        drawn = axes.barh(places, [values.get(name, 0) for name in names], 0.8 / len(series), label=label)
+        axes.bar_label(
+            drawn, fmt=lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2g}", fontsize=8, padding=2
+        )
+    axes.set_yticks(np.arange(len(names)) + 0.4 - 0.4 / len(series), list(map(_literal, names)), fontsize=8)
+    axes.invert_yaxis()
+    axes.margins(x=0.15)
+    return _png(axes)
+
+
+def lines(title: str, series: Mapping[str, Sequence[float]], step: str) -> bytes:
+    axes = _axes(title, xlabel=step)
+    for label, values in series.items():
+        axes.plot(np.arange(len(values)) + 1, values, marker="." if len(values) < 30 else "", label=label)
+    return _png(axes)
+
+
+def histograms(title: str, series: Mapping[str, Array], unit: str) -> bytes:
+    axes = _axes(title, xlabel=unit, xscale="log")
+    edges = np.geomspace(1, max(2, *(values.max() for values in series.values())), 40).tolist()
+    for label, values in series.items():
+        axes.hist(np.maximum(values, 1), edges, histtype="step", label=label)
+    return _png(axes)
+
+
+def confusion(title: str, counts: Sequence[Sequence[int]], classes: tuple[str, str] = ("benign", "attack")) -> bytes:
+    axes = _axes(title, 3.4, 3.0, xlabel="predicted", ylabel="actual")
+    axes.imshow(counts, cmap="Blues", vmin=0)
+    axes.set(xticks=[0, 1], yticks=[0, 1], xticklabels=classes, yticklabels=classes)
+    for (row, column), count in np.ndenumerate(np.array(counts)):
+        axes.text(
+            column,
+            row,
+            f"{count:,}",
+            ha="center",
+            va="center",
+            color="white" if count > np.max(counts) / 2 else "black",
+        )
+    return _png(axes)
+
+
+def curves(scored: Scored) -> dict[str, bytes]:
+    """ROC and precision-recall curves of each named pair of labels and scores."""
+    roc = _axes("ROC", xlabel="false alarms", ylabel="recall")
+    precision = _axes("Precision and recall", xlabel="recall", ylabel="precision")
+    for name, (labels, scores) in scored.items():
+        roc.plot(*roc_curve(labels, scores)[:2], label=_literal(f"{name} ({roc_auc_score(labels, scores):.3f})"))
+        precision.plot(*precision_recall_curve(labels, scores)[1::-1], label=_literal(name))
+    return {"ROC curves": _png(roc), "Precision-recall curves": _png(precision)}
+
+
+def training_curves(name: str, history: Sequence[Mapping[str, float]]) -> dict[str, bytes]:
+    return {
+        f"{name}: {measure} by epoch": lines(
+            f"{name}: {measure}",
+            {side: [epoch[f"{side} {measure}"] for epoch in history] for side in ("training", "validation")},
+            "epoch",
+        )
+        for measure in ("loss", "accuracy")
+    }

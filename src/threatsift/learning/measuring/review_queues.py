@@ -1,0 +1,31 @@
+"""How a ranking of commits fares in a real history, where one in a hundred is a fix."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from threatsift._util.arrays import Array
+from threatsift.records.batches import Commit
+
+_KEYWORDS = re.compile(
+    rb"CVE-\d|GHSA-|secur|vulnerab|overflow|out.of.bounds|use.after.free|double.free|xss|csrf|inject|saniti|travers"
+    rb"|denial|leak",
+    re.I,
+)
+
+
+def keyword_scores(commits: Sequence[Commit]) -> Array:
+    """The search that people use today: how often the message matches."""
+    return np.array([len(_KEYWORDS.findall(commit.message)) for commit in commits], float)
+
+
+def share_in_top_tenth(labels: Array, scores: Array, thinnings: int = 100) -> float:
+    """Of fixes thinned to 1 in 100, the mean share that the top 10% of the ranking holds. Ties fall at random."""
+    random, fixes, others = np.random.default_rng(0), scores[labels == 1], scores[labels == 0]
+    kept, shares = min(len(fixes), max(1, round(len(others) / 99))), []
+    for _ in range(thinnings):
+        pool = np.concatenate([random.choice(fixes, kept, replace=False), others])
+        queue = np.lexsort((random.random(len(pool)), -pool))[: round(len(pool) / 10)]
+        shares.append((queue < kept).sum() / kept)
+    return float(np.mean(shares))

@@ -1,0 +1,1 @@
+"""How `c2` is trained and measured."""

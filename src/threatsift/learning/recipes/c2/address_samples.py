@@ -1,0 +1,39 @@
+"""The swarm paper's samples from labelled captures: one address in one window of time."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from threatsift.errors import InputError
+from threatsift.inputs.interface import Reader
+from threatsift.learning.data.labelled_captures import LabelledCapture, measured
+from threatsift.learning.data.labelled_tables import Labelling
+from threatsift.records.batches import Batch, PacketBatch
+from threatsift.traffic.address_statistics import address_windows, summed, ticks_of
+from threatsift.traffic.addresses import format_addresses
+
+
+def address_samples(captures: Sequence[LabelledCapture], labelling: Labelling) -> pl.DataFrame:
+    """Both attribute sets. Of an infected capture, only the listed hosts and peers are kept, if any are listed."""
+    frames = []
+    for capture, windows in measured(captures, labelling, _windows):
+        if capture.infected and (listed := [*capture.hosts, *capture.peers]):
+            windows = windows.filter(format_addresses(windows["high"], windows["low"]).is_in(listed))
+        facts = {"label": int(capture.infected), "family": capture.family, "network": capture.network}
+        frames.append(windows.with_columns(**{name: pl.lit(value) for name, value in facts.items()}))
+    if not frames:
+        raise InputError("the attribute sets need packet captures, and there is none")
+    return pl.concat(frames)
+
+
+def balanced(samples: pl.DataFrame, most: int) -> pl.DataFrame:
+    """As many samples of each class, at most `most` in all."""
+    each = min(most // 2, *(samples.filter(label=label).height for label in (0, 1)))
+    return samples.sample(fraction=1, shuffle=True, seed=0).filter(pl.int_range(pl.len()).over("label") < each)
+
+
+def _windows(input: Reader, batches: Iterator[Batch]) -> pl.DataFrame | None:
+    if input.kind != "capture":
+        return None
+    ticks = [ticks_of(batch.packets) for batch in batches if isinstance(batch, PacketBatch)]
+    return address_windows(summed(ticks)) if ticks else None

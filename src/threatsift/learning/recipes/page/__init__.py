@@ -1,0 +1,1 @@
+"""How `page` is trained and measured."""

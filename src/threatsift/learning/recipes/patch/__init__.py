@@ -1,0 +1,1 @@
+"""How `patch` is trained and measured."""

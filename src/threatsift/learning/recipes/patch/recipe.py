@@ -1,0 +1,152 @@
+"""Training and measuring `patch` models, on projects that they have not seen."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from threatsift._util.arrays import Array, sigmoid, threshold_for
+from threatsift.detectors.patch.detector import CommitDetector
+from threatsift.detectors.patch.ensemble import EXPERTS, Ensemble
+from threatsift.detectors.patch.features import DENSE, measure
+from threatsift.detectors.patch.sequences import LENGTH, words_of
+from threatsift.detectors.patch.tokens import VIEWS
+from threatsift.detectors.registry import create_detector
+from threatsift.learning.data import splits
+from threatsift.learning.data.labelled_commits import UNKNOWN, LabelledCommits, load_commits
+from threatsift.learning.data.labelled_tables import Labelling, Say
+from threatsift.learning.data.labels import require_both_classes
+from threatsift.learning.estimators import check_kind
+from threatsift.learning.fitting.exporting import packed
+from threatsift.learning.measuring.review_queues import keyword_scores, share_in_top_tenth
+from threatsift.learning.recipes.interface import Scored, Trained, Training
+from threatsift.learning.recipes.patch.ensemble import fit_ensemble
+from threatsift.models.folder import NETWORK, WEIGHTS, Model
+from threatsift.output.documents import Section
+
+_FALSE_ALARMS = 0.04
+
+
+def train(training: Training) -> Trained:
+    check_kind(kind := training.kind or "ensemble", ("ensemble", "rnn", "lstm", "gru", "bilstm"))
+    training.refuse("select", "smote", "features", *["trials"] * (kind == "ensemble"))
+    data = load_commits(training.data, training.labelling, training.say)
+    require_both_classes(data.facts["label"] == 1, data.facts["label"], least=20)
+    protocol, folds = _folds(data, max(training.folds, 3), training.seed)
+    fields, files, tested, scored = (_ensemble if kind == "ensemble" else _recurrent)(data, folds, training)
+    results = _results(data.take(tested), scored, f"{protocol}, advisory ids masked")
+    model = training.model(kind=kind, false_alarm_unit="commit", results=results, **fields)
+    queues = [{"protocol": result["protocol"], **result["queue"]} for result in results]
+    return Trained(model, files, [*scored.sections(protocol), Section("Fixes thinned to 1 in 100", rows=queues)])
+
+
+def _folds(data: LabelledCommits, count: int, seed: int) -> tuple[str, list[splits.Fold]]:
+    """Every file's projects are spread over the folds. Commits of no known project are only trained on."""
+    projects, files, numbers = (
+        data.facts["project"].to_numpy(),
+        data.facts["file"].to_numpy(),
+        np.full(len(data.commits), -1),
+    )
+    for file in np.unique(files):
+        own = np.flatnonzero((files == file) & (projects != UNKNOWN))
+        if len(set(projects[own])) >= count and np.bincount(data.labels[own], minlength=2).min() >= count:
+            for number, fold in enumerate(splits.grouped(data.labels[own], projects[own], count, seed)):
+                numbers[own[fold.test]] = number
+    # A project that is in two files must still be in one fold.
+    first = dict(zip(projects[numbers >= 0], numbers[numbers >= 0], strict=True))
+    numbers = np.array([first.get(project, -1) for project in projects])
+    folds = [fold for fold in splits.each_left_out(numbers) if fold.name != "-1"]
+    if len(folds) > 1 and all(np.bincount(data.labels[fold.train], minlength=2).min() >= 5 for fold in folds):
+        return "projects held out", folds
+    return "a random split, which flatters", list(splits.stratified(data.labels, count, seed))
+
+
+Fit = tuple[dict[str, Any], dict[str, bytes], Array, Scored]
+
+
+def _ensemble(data: LabelledCommits, folds: list[splits.Fold], training: Training) -> Fit:
+    labels, projects = data.labels, data.facts["project"].to_numpy()
+    measured, logits = measure(data.commits), np.full(len(labels), np.nan)
+    for name, train, test in folds:
+        training.say(f"fold {name}: training on {len(train):,} commits, testing on {len(test):,}")
+        ensemble = Ensemble(fit_ensemble(measured, labels, projects, train))
+        logits[test] = ensemble.judge(measure(data.take(test).commits))[0]
+
+    def lines(among: Array) -> Array:
+        """Per expert, the logit at which the wanted share of these ordinary commits would alert."""
+        ordinary = among[(labels[among] == 0) & np.isfinite(logits[among])]
+        groups = (ordinary[measured.is_c[ordinary] == is_c] for is_c in (False, True))
+        rate = training.false_alarms or _FALSE_ALARMS
+        return np.array([threshold_for(logits[own if len(own) >= 50 else ordinary], rate) for own in groups])
+
+    # The experts' lines are moved to a score of a half, so that they rank one repository together.
+    tested = np.concatenate([fold.test for fold in folds])
+    shifted = np.concatenate([logits[test] - lines(train)[measured.is_c[test].astype(int)] for _, train, test in folds])
+    arrays = fit_ensemble(measured, labels, projects, np.arange(len(labels)))
+    for expert, line in zip(EXPERTS, lines(tested), strict=True):
+        arrays[f"{expert}/bias"] = arrays[f"{expert}/bias"] - line
+    fields = {"takes": "commits", "threshold": 0.5, "features": [*(f"words: {view}" for view in VIEWS), *DENSE]}
+    return fields, {WEIGHTS: packed(arrays)}, tested, _scored(data.take(tested), sigmoid(shifted), 0.5)
+
+
+def _recurrent(data: LabelledCommits, folds: list[splits.Fold], training: Training) -> Fit:
+    """One network: the first fold sets its threshold with one half, and measures it with the other."""
+    from threatsift.learning.fitting.network_training import to_onnx
+    from threatsift.learning.recurrent import DEFAULTS, RecurrentClassifier, search_settings
+
+    _, train, test = min(folds, key=lambda fold: abs(len(fold.test) - len(data.commits) / 8))
+    texts, labels, kind = [words_of(commit) for commit in data.commits], data.labels, str(training.kind)
+    learned, settings = ([texts[at] for at in train], labels[train]), DEFAULTS
+    if training.trials:
+        journal = training.folder.resolve().with_name(f"{training.folder.resolve().name}.search.db")
+        journal.parent.mkdir(parents=True, exist_ok=True)
+        training.say(f"the search is kept in {journal}, and goes on from there if it is stopped")
+        settings = search_settings(kind, *learned, training.trials, first=[DEFAULTS], journal=journal).best_params
+    model = RecurrentClassifier(kind, settings, training.seed).fit(*learned)
+    scores = model.predict_proba([texts[at] for at in test])[:, 1]
+    ordinary = scores[::2][labels[test[::2]] == 0]
+    threshold = min(1.0, threshold_for(ordinary, training.false_alarms or _FALSE_ALARMS)) if len(ordinary) else 0.5
+    files = {
+        WEIGHTS: packed({"vocabulary": np.array(model.vocabulary_)}),
+        NETWORK: to_onnx(model.network_, np.zeros((2, LENGTH), np.int64)),
+    }
+    fields = {"takes": "commit words", "threshold": threshold, "features": [f"the first {LENGTH} words"]}
+    return fields, files, test[1::2], _scored(data.take(test[1::2]), scores[1::2], threshold)
+
+
+def _scored(data: LabelledCommits, scores: Array, threshold: float) -> Scored:
+    return Scored(data.labels, scores, data.facts["file"].to_numpy(), threshold)
+
+
+def _results(data: LabelledCommits, scored: Scored, protocol: str) -> list[dict[str, Any]]:
+    results = []
+    for file in np.unique(scored.families):
+        own = np.flatnonzero(scored.families == file)
+        part = data.take(own)
+        result = _scored(part, scored.scores[own], float(np.max(scored.threshold))).result(f"{file}: {protocol}")
+        results.append({**result, "queue": _queue(part, scored.scores[own])})
+    return results
+
+
+def _queue(data: LabelledCommits, scores: Array) -> dict[str, float]:
+    if len(set(data.labels)) < 2:
+        return {}
+    keywords = keyword_scores(data.commits)
+    return {
+        "fixes in the top tenth": share_in_top_tenth(data.labels, scores),
+        "by keyword search": share_in_top_tenth(data.labels, keywords),
+        "AUC of the keyword search": float(roc_auc_score(data.labels, keywords)),
+    }
+
+
+def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
+    loaded, detector = load_commits(data, labelling, say), create_detector(model, "")
+    assert isinstance(detector, CommitDetector)
+    batches = (loaded.commits[start : start + 256] for start in range(0, len(loaded.commits), 256))
+    scored = _scored(loaded, sigmoid(np.concatenate([detector.logits(batch) for batch in batches])), model.threshold)
+    queue = "; ".join(f"{name}: {value:.2f}" for name, value in _queue(loaded, scored.scores).items())
+    return replace(
+        scored, notes=[f"Advisory ids are masked. With fixes thinned to 1 in 100, {queue or 'nothing to rank'}."]
+    )

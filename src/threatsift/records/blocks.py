@@ -1,0 +1,72 @@
+"""Many findings held as columns, so that millions of rows never become Python objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from operator import getitem
+from typing import TYPE_CHECKING
+
+from threatsift.records.findings import Finding, InputReport
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from threatsift._util.arrays import Array
+
+_PIECE = 50_000
+
+
+@dataclass(frozen=True)
+class FindingBlock:
+    """Only scores and decisions exist at first. `materialise` works out the rest for the given positions."""
+
+    detector: str
+    scores: Array
+    alerts: Array
+    materialise: Callable[[Array], pl.DataFrame]
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """All findings, with a column for every field of `Finding`."""
+        import numpy as np
+        import polars as pl
+
+        for start in range(0, len(self.scores), _PIECE):
+            frame = self.materialise(np.arange(start, min(start + _PIECE, len(self.scores))))
+            no_time = pl.lit(None, pl.Datetime("us", "UTC"))
+            defaults = {"peer": pl.lit(None, pl.String), "peer_names": pl.lit([], pl.List(pl.String))}
+            defaults |= {"state": pl.lit("closed"), "start": no_time, "end": no_time}
+            yield frame.select(name if name in frame else defaults[name].alias(name) for name in Finding.__slots__)
+
+    def frames_as_text(self) -> Iterator[pl.DataFrame]:
+        """With the times spelled as in a record."""
+        import polars as pl
+
+        times = pl.col("start", "end").dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ").str.replace(".000000", "", literal=True)
+        return (frame.with_columns(times) for frame in self.frames())
+
+    def __reduce__(self) -> tuple[type[FindingBlock], tuple[object, ...]]:
+        """It travels spelled out, without the model and the table behind it."""
+        import polars as pl
+
+        return FindingBlock, (self.detector, self.scores, self.alerts, partial(getitem, pl.concat(self.frames())))
+
+    def __iter__(self) -> Iterator[Finding]:
+        for frame in self.frames():
+            yield from _findings(frame)
+
+    def best(self, count: int, above: float) -> Iterator[Finding]:
+        """The highest findings, leaving out those that score no more than `above`."""
+        positions = (self.scores.round(4) > above).nonzero()[0]
+        positions = positions[(-self.scores[positions].round(4)).argsort(kind="stable")[:count]]
+        return _findings(self.materialise(positions)) if len(positions) else iter(())
+
+
+Record = Finding | FindingBlock | InputReport
+
+
+def _findings(frame: pl.DataFrame) -> Iterator[Finding]:
+    for fields in frame.iter_rows(named=True):
+        fields.update(reasons=tuple(fields["reasons"]), peer_names=tuple(fields.get("peer_names", ())))
+        yield Finding(**fields)

@@ -1,0 +1,39 @@
+"""Everything that the user chose, as one frozen object. Its fields are named after the options."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from threatsift.errors import UsageError
+
+DateOrder = Literal["dmy", "mdy"]
+DIALECTS = ("cic-2017", "cic-2019", "cic-corrected", "cic-python", "cic-python-us")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    # What runs. With neither, each input gets its default models.
+    detectors: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+
+    # What an input's content leaves open.
+    dialect: str | None = None
+    date_order: DateOrder | None = None
+    together: bool = False
+    # The commits of a repository, as `git log` spells them.
+    range: str | None = None
+
+    # Whether lists of URLs are fetched, and whether from addresses that are not public.
+    fetch: bool = False
+    allow_private: bool = False
+
+    # What is reported. `allow` is the path of an allow-list.
+    include_all: bool = False
+    allow: str | None = None
+
+    # Where the work is done.
+    jobs: int = 1
+    cluster: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.dialect not in (None, *DIALECTS):
+            raise UsageError(f"there is no dialect {self.dialect!r}; choose from {', '.join(DIALECTS)}")
