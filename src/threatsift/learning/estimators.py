@@ -4,15 +4,17 @@ from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import train_test_split
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from threatsift._util.arrays import Array, sigmoid
 from threatsift.errors import UsageError
+from threatsift.learning.binary import BinaryClassifier
 from threatsift.models.scaling import Scaling
 
 NETWORK_KINDS = ("mlp", "cnn", "lstm", "transformer")
 _TREE_KINDS = ("xgboost", "tree", "forest", "boosting")  # they see only the order of values anyway
+_UNWEIGHTED_KINDS = ("knn", "gwo", "abc", *NETWORK_KINDS)
 KINDS = ("xgboost", "logistic", "tree", "forest", "boosting", "svm", "knn", "gwo", "abc", *NETWORK_KINDS)
 TITLES = {
     "logistic": "Logistic regression", "tree": "Decision tree", "forest": "Random forest", "xgboost": "XGBoost",
@@ -21,7 +23,7 @@ TITLES = {
 }  # fmt: skip
 
 
-class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class Classifier(BinaryClassifier):
     """Fills gaps, scales, oversamples and learns, all from the rows that `fit` is given and no others."""
 
     def __init__(
@@ -38,25 +40,35 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.by_rank = by_rank
         self.random_state = random_state
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
-        rows = np.asarray(X)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        if len(self.classes_) != 2:
-            raise ValueError("fitting needs exactly two classes")
-        self.n_features_in_ = rows.shape[1]
+        rows, y = validate_data(self, X, y, ensure_all_finite=False)
+        weights = {}
+        if sample_weight is not None:
+            if self.smote or self.kind in _UNWEIGHTED_KINDS:
+                raise ValueError(f"sample_weight cannot be used with {'smote' if self.smote else self.kind}")
+            sample_weight = _check_sample_weight(sample_weight, rows)
+            # A row without weight must not move the scaling either.
+            counts = sample_weight != 0
+            rows, y, weights = rows[counts], y[counts], {"sample_weight": sample_weight[counts]}
+        labels = self._fit_classes(y)
         self.scaling_ = Scaling.fit(rows, self.by_rank and self.kind not in _TREE_KINDS)
         self.ordinary_ = np.median(self.scaling_.filled(rows[labels == 0]), axis=0)
         rows = self.scaling_.apply(rows)
         if self.kind in NETWORK_KINDS:
             self._fit_network(rows, labels)
         else:
-            weights = {} if sample_weight is None else {"sample_weight": sample_weight}
             self.model_ = _shallow(self.kind, self.random_state).set_params(**self.settings or {})
             self.model_.fit(*self._oversampled(rows, labels), **weights)
         return self
 
     def predict_proba(self, X: Array) -> Array:
-        rows = self.scaling_.apply(np.asarray(X))
+        check_is_fitted(self, "model_")
+        rows = self.scaling_.apply(validate_data(self, X, reset=False, ensure_all_finite=False))
         if self.kind in NETWORK_KINDS:
             from threatsift.learning.fitting.network_training import network_logits
 
@@ -66,9 +78,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         else:
             scores = self.model_.predict_proba(rows)[:, 1].astype(np.float64)
         return np.stack([1 - scores, scores], axis=1)
-
-    def predict(self, X: Array) -> Array:
-        return np.asarray(self.classes_[(self.scores(X) >= 0.5).astype(int)])
 
     def scores(self, rows: Array) -> Array:
         return self.predict_proba(rows)[:, 1]

@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 import optuna
 import torch
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from torch import Tensor, nn
 
 from threatsift._util.arrays import Array, sigmoid
 from threatsift.detectors.patch.sequences import encoded
+from threatsift.learning.binary import BinaryClassifier
 from threatsift.learning.data import splits
 from threatsift.learning.fitting.network_training import Schedule, fit_network, network_logits
 from threatsift.learning.fitting.tuning import Space, search
@@ -54,7 +55,7 @@ class RecurrentNetwork(nn.Module):
         return logits
 
 
-class RecurrentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class RecurrentClassifier(BinaryClassifier):
     """TF-IDF picks the vocabulary, and the smaller class is oversampled: both from the training texts only."""
 
     def __init__(self, kind: str = "gru", settings: dict[str, Any] | None = None, random_state: int = 0) -> None:
@@ -62,11 +63,21 @@ class RecurrentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.settings = settings
         self.random_state = random_state
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.string = False, True
+        return tags
+
     def fit(self, X: Texts, y: Array, validation: tuple[Texts, Array] | None = None) -> Self:
-        self.classes_, labels = np.unique(y, return_inverse=True)
+        if self.kind not in TITLES:
+            raise ValueError(f"there is no kind {self.kind!r}; choose from {', '.join(TITLES)}")
+        X, labels = _word_lists(X), self._fit_classes(y)
+        check_consistent_length(X, labels)
         if validation is None:
             _, train, held = splits.holdout(labels, 0.1, self.random_state)
             X, validation, labels = [X[at] for at in train], ([X[at] for at in held], labels[held]), labels[train]
+        else:
+            validation = _word_lists(validation[0]), np.asarray(validation[1]) == self.classes_[1]
         weighting = TfidfVectorizer(analyzer=list)
         weights = np.asarray(weighting.fit_transform(X).sum(0)).ravel()
         self.vocabulary_ = weighting.get_feature_names_out()[np.argsort(-weights, kind="stable")[:_VOCABULARY]].tolist()
@@ -85,14 +96,18 @@ class RecurrentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: Texts) -> Array:
-        scores = sigmoid(network_logits(self.network_, self._encoded(X)))
+        check_is_fitted(self, "network_")
+        scores = sigmoid(network_logits(self.network_, self._encoded(_word_lists(X))))
         return np.stack([1 - scores, scores], axis=1)
-
-    def predict(self, X: Texts) -> Array:
-        return np.asarray(self.classes_[self.predict_proba(X).argmax(1)])
 
     def _encoded(self, texts: Texts) -> Array:
         return encoded(texts, {word: number for number, word in enumerate(self.vocabulary_, 1)})
+
+
+def _word_lists(texts: Texts) -> Texts:
+    if any(isinstance(text, str) for text in texts):
+        raise ValueError("each text must be a list of words: a string would be read letter by letter")
+    return list(texts)
 
 
 def search_settings(kind: str, texts: Texts, labels: Array, trials: int, **options: Any) -> optuna.Study:

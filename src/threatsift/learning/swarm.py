@@ -8,11 +8,10 @@ from niapy.algorithms import Algorithm
 from niapy.algorithms.basic import GreyWolfOptimizer
 from niapy.problems import Problem
 from niapy.task import Task
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from threatsift._util.arrays import Array, sigmoid, squared_distances
+from threatsift.learning.binary import BinaryClassifier
 
 WOLVES, ITERATIONS = 20, 150
 BEES, CYCLES, LIMIT = 30, 100, 30
@@ -81,7 +80,7 @@ def minimise(
     return algorithm.run(task)[0], list(task.fitness_iters)
 
 
-class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class PrototypeClassifier(BinaryClassifier):
     """A sample takes the class of the nearer prototype. `swarm` finds them; with None they are the class means.
 
     The colony must keep the false alarms on the training samples within `false_alarms`.
@@ -93,11 +92,10 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Array, y: Array) -> Self:
+        if self.swarm not in ("gwo", "abc", None):
+            raise ValueError(f"there is no swarm {self.swarm!r}; choose gwo, abc or None")
         rows, y = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        if len(self.classes_) != 2:
-            raise ValueError("fitting needs exactly two classes")
+        labels = self._fit_classes(y)
         benign, malicious = rows[labels == 0], rows[labels == 1]
         self.prototypes_ = np.stack([benign.mean(0), malicious.mean(0)])
 
@@ -120,7 +118,3 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         distances = np.sqrt(squared_distances(validate_data(self, X, reset=False), self.prototypes_))
         scores = sigmoid(distances[:, 0] - distances[:, 1])
         return np.stack([1 - scores, scores], axis=1)
-
-    def predict(self, X: Array) -> Array:
-        nearer = self.predict_proba(X)[:, 1] >= 0.5
-        return np.asarray(self.classes_[nearer.astype(int)])
