@@ -9,7 +9,7 @@ import pytest
 import threatsift
 from tests.support import ROOT, records, run
 from tests.synthetic.tables import clean_table, labelled_flows
-from threatsift.learning.recipes import rows
+from threatsift.learning.recipes import recipe_for
 from threatsift.learning.recipes.interface import Training
 
 STORED = ROOT / "tests" / "fixtures" / "model-format-1"
@@ -47,7 +47,11 @@ def test_training_removes_leaks_under_every_split(tmp_path, options):
     position = pl.int_range(pl.len())
     table = clean_table(900).with_columns(site=position % 9, seen=1_700_000_000 + position, leak=pl.col("label") * 3)
     table.write_csv(tmp_path / "table.csv")
-    model = rows.train(Training("intrusion", [str(tmp_path / "table.csv")], tmp_path / "m", print, **options)).model
+    model = (
+        recipe_for("intrusion")
+        .train(Training("intrusion", [str(tmp_path / "table.csv")], tmp_path / "m", print, **options))
+        .model
+    )
     assert not {"leak", "seen"} & set(model.features)
     assert 0.6 < model.results[0]["metrics"]["roc_auc"] < 0.95
 

@@ -13,7 +13,7 @@ from tests.synthetic.captures import START_S
 from threatsift.detectors.c2.channel_table import ChannelTable
 from threatsift.detectors.c2.connections import connections
 from threatsift.detectors.registry import create_detector
-from threatsift.learning.bundling.c2_model import c2
+from threatsift.learning.recipes.c2.bundled import c2
 from threatsift.models.folder import load_model
 from threatsift.records.batches import FlowBatch
 

@@ -1,27 +1,23 @@
 """`python -m threatsift.learning.bundling DATA [NAME...]`."""
 
-import sys
-from importlib import import_module
+from argparse import ArgumentParser
 from pathlib import Path
 
-from threatsift.models.folder import save_model
+from threatsift.errors import ThreatsiftError
+from threatsift.learning.bundling.building import bundles, rebuild
 
-BUILDERS = {
-    "c2": "c2_model:c2",
-    "ddos-table": "row_models:ddos_table",
-    "ddos-transformer": "row_models:ddos_transformer",
-    "intrusion-cic": "row_models:intrusion_cic",
-    "intrusion-unsw": "row_models:intrusion_unsw",
-    "patch": "text_models:patch",
-    "patch-gru": "text_models:patch_gru",
-    "page": "text_models:page",
-}
-
-data, *names = sys.argv[1:]
-for name in names or BUILDERS:
-    module, _, function = BUILDERS[name].partition(":")
-    model, files = getattr(import_module(f"{__package__}.{module}"), function)(Path(data), print)
-    save_model(model, files)
+known = bundles()
+parser = ArgumentParser(f"python -m {__package__}", description="Rebuild bundled models from the public data.")
+parser.add_argument("data", metavar="DATA", type=Path, help="the folder of the public data")
+parser.add_argument("names", metavar="NAME", nargs="*", default=[], help=f"by default all: {', '.join(known)}")
+arguments = parser.parse_args()
+if unknown := [name for name in arguments.names if name not in known]:
+    parser.error(f"there is no model {unknown[0]!r} to build; choose from {', '.join(known)}")
+for name in arguments.names or known:
+    try:
+        model = rebuild(known[name], arguments.data, print)
+    except ThreatsiftError as error:
+        parser.exit(2, f"{name} was not rebuilt: {error}\n")
     for result in model.results:
         shown = {key: round(value, 4) for key, value in result["metrics"].items() if isinstance(value, float)}
         print(f"{name}, {result['protocol']}: {shown}", result.get("queue") or result.get("notes", ""), flush=True)

@@ -1,14 +1,23 @@
-"""How each detector is trained and measured. A recipe has `train(training)` and `score(model, data, ...)`."""
+"""How each detector is trained and measured: a folder of its name, with `recipe.py` and `bundled.py`.
 
+`recipe.py` has `train(training)` and `score(model, data, ...)`. A folder that starts with an underscore is shared code.
+"""
+
+import pkgutil
 from importlib import import_module
 from types import ModuleType
 
+from threatsift.detectors.registry import DETECTORS
 from threatsift.errors import UsageError
 
-_RECIPES = {"ddos": "rows", "intrusion": "rows", "c2": "c2.recipe", "patch": "patch.recipe", "page": "page.recipe"}
+
+def recipe_names() -> list[str]:
+    return sorted(found.name for found in pkgutil.iter_modules(__path__) if found.ispkg and found.name[0] != "_")
 
 
 def recipe_for(detector: str) -> ModuleType:
-    if detector not in _RECIPES:
-        raise UsageError(f"there is no detector {detector!r}; choose from {', '.join(_RECIPES)}")
-    return import_module(f"{__name__}.{_RECIPES[detector]}")
+    if detector in (names := recipe_names()):
+        return import_module(f"{__name__}.{detector}.recipe")
+    if detector in DETECTORS:
+        raise UsageError(f"{detector} does not learn, so it has no training or measuring; these do: {', '.join(names)}")
+    raise UsageError(f"there is no detector {detector!r}; choose from {', '.join(names)}")

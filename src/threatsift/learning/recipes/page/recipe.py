@@ -13,6 +13,7 @@ from threatsift.detectors.page.features import DENSE, Measured, measure
 from threatsift.detectors.page.word_vectors import TAG_VIEWS, tag_text
 from threatsift.detectors.registry import create_detector
 from threatsift.errors import UsageError
+from threatsift.inputs.interface import in_batches
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_pages import LabelledPages, groups_of, load_pages, measure_all
 from threatsift.learning.data.labelled_tables import Labelling, Say
@@ -48,6 +49,7 @@ def _ensemble(
 ) -> Trained:
     training.refuse("trials", "select", "smote", "features", "vectors")
     labels, rate = data.labels, training.false_alarms or _FALSE_ALARMS
+    is_empty = _is_empty(measured)
     is_login = (measured.dense[:, DENSE.index("password fields")] > 0) & (labels == 0)
 
     def scores_after(train: Array) -> Array:
@@ -66,24 +68,24 @@ def _ensemble(
     for _, train, test in folds:
         thresholds[test] = threshold_from(train)
     everything, files = np.arange(len(labels)), data.facts["file"].to_numpy()
-    scored = _per_row(data, measured, scores, thresholds, everything)
+    scored = _per_row(data, is_empty, scores, thresholds, everything)
     results = [
         scored.result(f"{_PROTOCOL}, every row"),
-        _per_row(data, measured, scores, _ABOVE_UNDECIDED + 0 * scores, everything).result(
+        _per_row(data, is_empty, scores, _ABOVE_UNDECIDED + 0 * scores, everything).result(
             "the same, alerting from a half"
         ),
         Scored(labels, scores, files, thresholds).result("each distinct page once"),
     ]
     parts = {f"the rows of {file}": files == file for file in np.unique(files)} | {"benign login pages": is_login}
     results += [
-        _per_row(data, measured, scores, thresholds, own.nonzero()[0]).result(name)
+        _per_row(data, is_empty, scores, thresholds, own.nonzero()[0]).result(name)
         for name, own in parts.items()
         if own.any()
     ]
     for file in np.unique(files):
         rest, own = np.flatnonzero(files != file), np.flatnonzero(files == file)
         if measured.is_text_only[own].mean() > 0.9 and np.bincount(labels[rest], minlength=2).min() >= 100:
-            across = _per_row(data, measured, scores_after(rest), thresholds, own)
+            across = _per_row(data, is_empty, scores_after(rest), thresholds, own)
             results.append(across.result(f"{file}, which is only text, left out of training"))
     model = training.model(
         takes="pages", kind="ensemble", threshold=threshold_from(everything), false_alarm_unit="page",
@@ -93,13 +95,17 @@ def _ensemble(
     return Trained(model, {WEIGHTS: weights}, scored.sections(_PROTOCOL))
 
 
+def _is_empty(measured: Measured) -> Array:
+    return np.array(list(map(bool, measured.no_content)))
+
+
 def _scores(logits: Array, measured: Measured) -> Array:
-    return np.where(list(map(bool, measured.no_content)), UNDECIDED, sigmoid(logits))
+    return np.where(_is_empty(measured), UNDECIDED, sigmoid(logits))
 
 
-def _per_row(data: LabelledPages, measured: Measured, scores: Array, thresholds: Array, pages: Array) -> Scored:
+def _per_row(data: LabelledPages, is_empty: Array, scores: Array, thresholds: Array, pages: Array) -> Scored:
     rows = np.repeat(pages, data.facts["copies"].to_numpy()[pages])
-    labels, is_empty = data.labels[rows], np.array(list(map(bool, measured.no_content)))[rows]
+    labels, is_empty = data.labels[rows], is_empty[rows]
     notes = (
         [f"{is_empty[labels == 1].mean():.1%} of the malicious rows have no content, and count as missed."]
         if labels.any()
@@ -133,7 +139,10 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
     """The learned model alone: the URL rules are left out, as in most data only one class has URLs."""
     loaded, detector = load_pages(data, labelling, say).distinct(), create_detector(model, "")
     assert isinstance(detector, PageDetector)
-    batches = (loaded.pages[start : start + 256] for start in range(0, len(loaded.pages), 256))
-    measured = measure_all(loaded.pages)
-    scores = _scores(np.concatenate([detector.judge(*measure(batch))[0] for batch in batches]), measured)
-    return _per_row(loaded, measured, scores, np.full(len(scores), model.threshold), np.arange(len(scores)))
+    scores, no_content = list[float](), list[bool]()
+    # A few at a time, since parsed documents are large.
+    for measured, documents, structures in map(measure, in_batches(iter(loaded.pages), 256)):
+        scores.extend(_scores(detector.judge(measured, documents, structures)[0], measured))
+        no_content.extend(_is_empty(measured))
+    thresholds = np.full(len(scores), model.threshold)
+    return _per_row(loaded, np.array(no_content), np.array(scores), thresholds, np.arange(len(scores)))

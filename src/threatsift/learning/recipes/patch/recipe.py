@@ -14,6 +14,7 @@ from threatsift.detectors.patch.features import DENSE, measure
 from threatsift.detectors.patch.sequences import LENGTH, words_of
 from threatsift.detectors.patch.tokens import VIEWS
 from threatsift.detectors.registry import create_detector
+from threatsift.inputs.interface import in_batches
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_commits import UNKNOWN, LabelledCommits, load_commits
 from threatsift.learning.data.labelled_tables import Labelling, Say
@@ -144,7 +145,7 @@ def _queue(data: LabelledCommits, scores: Array) -> dict[str, float]:
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
     loaded, detector = load_commits(data, labelling, say), create_detector(model, "")
     assert isinstance(detector, CommitDetector)
-    batches = (loaded.commits[start : start + 256] for start in range(0, len(loaded.commits), 256))
+    batches = in_batches(iter(loaded.commits), 256)
     scored = _scored(loaded, sigmoid(np.concatenate([detector.logits(batch) for batch in batches])), model.threshold)
     queue = "; ".join(f"{name}: {value:.2f}" for name, value in _queue(loaded, scored.scores).items())
     return replace(

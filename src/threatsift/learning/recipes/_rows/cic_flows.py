@@ -9,6 +9,19 @@ from threatsift.inputs.tables.views import FlowView
 from threatsift.learning.data.flow_data import load_cic
 from threatsift.learning.data.labelled_tables import LabelledTable, Say
 
+_CIC = "Canadian Institute for Cybersecurity, University of New Brunswick"
+_CIC_2019 = (
+    "CIC-DDoS2019 (samples)",
+    f"{_CIC}; Sharafaldin, Lashkari, Hakak and Ghorbani, ICCST 2019",
+    "May be redistributed with citation",
+)
+_CIC_2017 = (
+    "CIC-IDS2017 (samples)",
+    f"{_CIC}; Sharafaldin, Lashkari and Ghorbani, ICISSP 2018; corrected by Liu et al., IEEE CNS 2022",
+    "Citation requested",
+)
+FROM_ORIGINAL = pl.col("file") == "original_extractor_sample.parquet"
+
 
 def cic_measures(folder: Path, say: Say) -> pl.DataFrame:
     """`FLOW_MEASURES` with `label`, `family`, `file` and `year`, from the tables that are large enough to count."""
@@ -20,6 +33,13 @@ def cic_measures(folder: Path, say: Say) -> pl.DataFrame:
 
     tables = zip(load_cic(folder, say), (2019, 2017), strict=True)
     return pl.concat(measures(table, year) for group, year in tables for table in group if len(table.labels) >= 500)
+
+
+def cic_credits(flows: pl.DataFrame) -> list[tuple[str, ...]]:
+    return [
+        (*credit, " ".join(flows.filter(year=year)["file"].unique().sort()))
+        for year, credit in ((2019, _CIC_2019), (2017, _CIC_2017))
+    ]
 
 
 def with_other_meters(flows: pl.DataFrame) -> pl.DataFrame:

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from threatsift.learning.bundling.bundles import Built, bundled
 from threatsift.learning.data.labelled_captures import find_captures
 from threatsift.learning.data.labelled_tables import Labelling, Say
+from threatsift.learning.recipes.bundles import Built, Bundle, bundled
 from threatsift.learning.recipes.c2 import channel_weights
 from threatsift.learning.recipes.c2.recipe import FALSE_ALARMS, PROTOCOL, model_fields, networks_left_out
 
@@ -43,3 +43,6 @@ def c2(data: Path, say: Say) -> Built:
         **model_fields(replace(weights, families=channel_weights.family_profiles(cases)), threshold),
     )
     return model, {}
+
+
+MODELS = {"c2": Bundle(c2)}

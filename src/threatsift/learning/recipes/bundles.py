@@ -1,0 +1,39 @@
+"""What a recipe folder's `bundled.py` is made of. It lists its models as `MODELS`, a `Bundle` for each name."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from threatsift.learning.data.labelled_tables import Say
+from threatsift.learning.recipes import recipe_for
+from threatsift.learning.recipes.interface import Training
+from threatsift.models.folder import BUNDLED, Model
+
+Built = tuple[Model, dict[str, bytes]]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """How a bundled model is built from the data folder, and what it is then measured on."""
+
+    build: Callable[[Path, Say], Built]
+    # Labelled sources that played no part in its design: by each one's name, its paths in the data folder.
+    outside: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+def bundled(name: str, sources: Iterable[tuple[str, ...]], **fields: Any) -> Model:
+    """Each source is a name, its credit, its terms, and optionally the files that were learned from."""
+    credits = [dict(zip(("name", "credit", "terms", "files"), source, strict=False)) for source in sources]
+    return Model(BUNDLED / name, name, name.partition("-")[0], training_data=credits, **fields)
+
+
+def as_trained(name: str, data: Path, say: Say, sources: list[Any], description: str, **options: Any) -> Built:
+    """What `train` makes of the credited files. The other files in the folder stay outside."""
+    detector = name.partition("-")[0]
+    files = sorted(str(data / file) for *_, file in sources)
+    trained = recipe_for(detector).train(Training(detector, files, Path(name), say, **options))
+    fields = asdict(trained.model) | {"description": description}
+    for given in ("folder", "name", "detector", "training_data"):
+        del fields[given]
+    return bundled(name, sources, **fields), trained.files

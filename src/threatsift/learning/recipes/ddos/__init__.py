@@ -1,0 +1,1 @@
+"""How `ddos` is trained and measured."""

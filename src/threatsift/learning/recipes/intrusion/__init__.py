@@ -1,0 +1,1 @@
+"""How `intrusion` is trained and measured."""

@@ -1,0 +1,65 @@
+"""The bundled `intrusion` models."""
+
+from pathlib import Path
+
+import polars as pl
+
+from threatsift.detectors._shared.rows import features
+from threatsift.inputs.tables.views import UNSW_MEASURES, UnswView
+from threatsift.learning.data.flow_data import load_unsw
+from threatsift.learning.data.labelled_tables import Say
+from threatsift.learning.estimators import Classifier
+from threatsift.learning.recipes._rows.cic_flows import FROM_ORIGINAL, cic_credits, cic_measures
+from threatsift.learning.recipes._rows.design import Design
+from threatsift.learning.recipes.bundles import Built, Bundle
+
+_UNSW = (
+    "UNSW-NB15 (the testing partition, 5,000 training rows and raw samples)",
+    "Nour Moustafa and Jill Slay, UNSW Canberra, MilCIS 2015",
+    "Free for academic research; commercial use needs the authors' agreement",
+)
+
+
+def intrusion_cic(data: Path, say: Say) -> Built:
+    names = [name for name in features.FLOW_FEATURES if name not in ("began_with_syn", "idle_mean_ms")]
+    trees = Classifier("xgboost", {"n_estimators": 60, "max_depth": 6, "learning_rate": 0.25})
+    design = Design("flow", names, trees, 0.01, most_per_family=3000)
+    everything = cic_measures(data / "flows", say)
+    flows = design.distinct(everything)
+    across = design.scored(
+        design.fit(design.distinct(everything.filter(~FROM_ORIGINAL))), everything.filter(FROM_ORIGINAL)
+    )
+    results = [design.random_split(flows), across.result("the original CIC-IDS2017 meter, left out of training")]
+    description = "Attack flows in CICFlowMeter tables: floods, scans, password guessing, web attacks and bots."
+    return design.built(
+        "intrusion-cic", design.fit(flows), description=description, training_data=cic_credits(flows), results=results
+    )
+
+
+def intrusion_unsw(data: Path, say: Say) -> Built:
+    tables = [table for table in load_unsw(data / "flows", say) if len(table.labels) >= 5000]
+    flows = pl.concat(
+        table.viewed(UnswView(table.table)).with_columns(
+            label=table.labels.cast(pl.Int64), family=table.families, year=2015, raw=bool(table.table.find("srcip"))
+        )
+        for table in tables
+    )
+    # TTLs and window sizes mark the laboratory's attacking hosts, and sequence numbers are noise.
+    names = [name for name in UNSW_MEASURES if name[1:] not in ("ttl", "win", "tcpb")]
+    trees = Classifier("xgboost", {"n_estimators": 120, "max_depth": 7, "learning_rate": 0.15})
+    design = Design("unsw", names, trees, 0.02, vocabularies=features.vocabularies_of(flows.select(names)))
+    flows = design.distinct(flows.with_columns(pl.col(pl.Float64).cast(pl.Float32)))
+    across = design.scored(design.fit(flows.filter(~pl.col("raw"))), flows.filter("raw"))
+    results = [design.random_split(flows), across.result("the raw samples, left out of training")]
+    files = " ".join(sorted(Path(table.source).name for table in tables))
+    description = "Attack flows in UNSW-NB15 tables."
+    return design.built(
+        "intrusion-unsw",
+        design.fit(flows),
+        description=description,
+        training_data=[(*_UNSW, files)],
+        results=results,
+    )
+
+
+MODELS = {"intrusion-cic": Bundle(intrusion_cic), "intrusion-unsw": Bundle(intrusion_unsw)}

@@ -1,0 +1,33 @@
+"""The bundled `patch` models."""
+
+from pathlib import Path
+
+from threatsift.learning.data.labelled_tables import Say
+from threatsift.learning.recipes.bundles import Built, Bundle, as_trained
+
+_PATCHES = [
+    (
+        "PatchRNN",
+        "Sun Security Laboratory, George Mason University; Wang et al., MILCOM 2021 and DSN 2021",
+        "Apache-2.0 repository, but it overlaps PatchDB, which is for non-commercial research: ask SunLab first",
+        "patchrnn_c.parquet",
+    ),
+    (
+        "Advisory fixes in 30 projects; the negatives are presumed",
+        "PyPA; the Go security team; SAP (Ponta et al., 2019); Reis and Abreu; CVEfixes (Bhandari et al.); OpenSSF",
+        "CC-BY-4.0, Apache-2.0 and MIT lists; the commits stay under their projects' licences",
+        "advisory_multilang.parquet",
+    ),
+]
+
+
+def patch(data: Path, say: Say) -> Built:
+    return as_trained("patch", data / "patches", say, _PATCHES, "Commits that fix a vulnerability.", folds=5)
+
+
+def patch_gru(data: Path, say: Say) -> Built:
+    description = "Security fixes, by the GRU of Alam and Fitrianah (2025). It runs only when named."
+    return as_trained("patch-gru", data / "patches", say, _PATCHES, description, kind="gru", folds=5)
+
+
+MODELS = {"patch": Bundle(patch), "patch-gru": Bundle(patch_gru)}
