@@ -33,7 +33,7 @@ def test_a_full_disk_keeps_the_earlier_output(tmp_path, arguments):
 
 
 def test_a_full_disk_keeps_the_earlier_model(tmp_path):
-    model = shutil.copytree(ROOT / "tests/fixtures/model-format-1/model", tmp_path / "models/mine")
+    model = shutil.copytree(ROOT / "tests/fixtures/released-9efbffc/models/intrusion-columns", tmp_path / "models/mine")
     before = {path: path.read_bytes() for path in model.iterdir()}
     clean_table(200).write_csv(tmp_path / "table.csv")
     assert run("train", "intrusion", tmp_path / "table.csv", "-o", model, preexec_fn=small_disk).returncode == 2

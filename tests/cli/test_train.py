@@ -12,7 +12,8 @@ from tests.synthetic.tables import clean_table, labelled_flows
 from threatsift.learning.recipes import recipe_for
 from threatsift.learning.recipes.interface import Training
 
-STORED = ROOT / "tests" / "fixtures" / "model-format-1"
+STORED_MODEL = ROOT / "tests/fixtures/released-9efbffc/models/intrusion-columns"
+STORED_ROWS = ROOT / "tests/fixtures/released-9efbffc/inputs/columns.csv"
 
 
 def test_a_model_from_own_flows_scans_tables_and_captures(tmp_path):
@@ -74,8 +75,8 @@ def test_a_folder_of_other_files_is_never_replaced(tmp_path):
 
 
 def test_a_model_stored_in_format_1_still_scores_the_same():
-    found = threatsift.scan(STORED / "rows.csv", models=[STORED / "model"], include_all=True)
-    assert [finding.score for finding in found] == pl.read_csv(STORED / "rows.csv")["expected"].to_list()
+    found = threatsift.scan(STORED_ROWS, models=[STORED_MODEL], include_all=True)
+    assert [finding.score for finding in found] == pl.read_csv(STORED_ROWS)["expected"].to_list()
 
 
 @pytest.mark.parametrize(
@@ -89,10 +90,10 @@ def test_a_model_stored_in_format_1_still_scores_the_same():
     ],
 )
 def test_a_damaged_model_is_a_clear_error(tmp_path, name, damage):
-    folder = shutil.copytree(STORED / "model", tmp_path / "model")
+    folder = shutil.copytree(STORED_MODEL, tmp_path / "model")
     (folder / name).write_bytes(damage((folder / name).read_bytes()))
     with pytest.raises(threatsift.ModelError, match=r"damaged|upgrade"):
-        list(threatsift.scan(STORED / "rows.csv", models=[folder]))
+        list(threatsift.scan(STORED_ROWS, models=[folder]))
 
 
 def test_every_bundled_model_has_a_card():
