@@ -1,5 +1,7 @@
 """Server names from payloads, which may hold anything."""
 
+import re
+import string
 import struct
 from contextlib import suppress
 
@@ -25,9 +27,30 @@ def test_a_request_names_its_server_unless_the_name_is_cut(tmp_path, payload):
         assert [each.peer_names for each in threatsift.scan(tmp_path / "one.pcap", include_all=True)] == [names]
 
 
-@given(st.sampled_from([ANSWER, REQUEST, client_hello("www.example.org")]), st.integers(0, 200), st.binary(max_size=9))
-def test_damaged_messages_give_plain_names_or_none(message, at, junk):
-    message = message[:at] + junk + message[at + len(junk) :]
-    for read in (lambda data: [name for _, name in dns_answers(data)], lambda data: [tls_name(data), http_host(data)]):
-        with suppress(IndexError, struct.error):
-            assert all(name.isascii() and name.isprintable() and " " not in name for name in read(message))
+def dns_name(message):
+    return next((name for _, name in dns_answers(message)), "")
+
+
+each_parser = pytest.mark.parametrize(
+    ("parse", "message"),
+    [(dns_name, ANSWER), (tls_name, client_hello("www.example.org")), (http_host, REQUEST)],
+    ids=["DNS", "TLS", "HTTP"],
+)
+
+
+@each_parser
+def test_a_name_is_refused_unless_every_byte_belongs_in_a_host_name(parse, message):
+    allowed = (string.ascii_letters + string.digits + "-_.").encode()
+    for byte in range(256):
+        name = parse(message.replace(b"example", b"exa%cple" % byte))
+        assert name == (f"www.exa{chr(byte).lower()}ple.org" if byte in allowed else "")
+
+
+@each_parser
+@given(data=st.data())
+def test_a_damaged_message_gives_a_plain_name_or_none(parse, message, data):
+    near_name = st.integers(message.index(b"example") - 9, message.index(b"example") + 9)
+    at, junk = data.draw(near_name | st.integers(0, len(message))), data.draw(st.binary(min_size=1, max_size=9))
+    # The caller takes these two errors to mean that a message was cut short.
+    with suppress(IndexError, struct.error):
+        assert re.fullmatch(r"[a-z0-9_.-]*", parse(message[:at] + junk + message[at + len(junk) :]))
