@@ -31,4 +31,5 @@ def page(data: Path, say: Say) -> Built:
     return as_trained("page", data / "pages", say, _PAGES, "Phishing pages, by their text and structure.", folds=5)
 
 
-MODELS = {"page": Bundle(page)}
+_OUTSIDE = ["pages/phishblitz2024.parquet", "pages/fathom_benign.parquet", "pages/deep_benign.parquet"]
+MODELS = {"page": Bundle(page, {"a set of three other collections": _OUTSIDE})}
