@@ -22,6 +22,7 @@ from tests.synthetic.tables import cic_table
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
 from threatsift.records.batches import PacketBatch
+from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
 from threatsift.traffic import windows
 from threatsift.traffic.meter import FlowMeter
@@ -80,11 +81,10 @@ def read_capture(data):
     meter = FlowMeter(max_flows=4)
     with OpenSource(Source(str(INPUT)), Settings()) as opened:
         if opened.reader and opened.reader.format in ("pcap", "pcapng"):
-            opened.reader.wants_names = True
-            for batch in opened.batches():
-                assert isinstance(batch, PacketBatch)
-                windows.packet_slices(batch.packets)
-                list(meter.update(batch.packets))
+            for batch in opened.batches(Needs.of(*opened.offer().kinds)):
+                if isinstance(batch, PacketBatch):
+                    windows.packet_slices(batch.packets)
+                    list(meter.update(batch.packets))
 
 
 def decode_frame(data):

@@ -35,7 +35,7 @@ def features_of_commits(path):
 
 
 def scores(model, path):
-    findings = threatsift.scan(path, models=[model], include_all=True)
+    findings = threatsift.scan(path, models=[model], include_all=True, on_input=lambda report: None)
     return [{"score": finding.score, "verdict": finding.verdict} for finding in findings]
 
 

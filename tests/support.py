@@ -4,14 +4,19 @@ import csv
 import json
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import polars as pl
 
 import threatsift
 from threatsift.engine.flows import Metering
+from threatsift.engine.watch import Watch
+from threatsift.inputs.live.pipes import open_pipe
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
+from threatsift.records.blocks import FindingBlock
+from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
 from threatsift.traffic.flows import SCHEMA, exported
 
@@ -43,11 +48,27 @@ def read_flows(path, **options):
     return exported(pl.concat(frames)).sort("start", "src_port", maintain_order=True), metering.reports[0]
 
 
-def batches_of(path):
+def batches_of(path, *kinds):
+    """Of these kinds, or else of the first that the input offers."""
     with OpenSource(Source(str(path)), Settings()) as opened:
-        return list(opened.batches())
+        return list(opened.batches(Needs.of(*kinds or opened.offer().kinds[:1])))
 
 
 def rows_of(path):
     with path.open() as file:
         return list(csv.DictReader(file))
+
+
+def watch_records(path, on_counts=lambda report: None, **options):
+    opened = OpenSource(Source(str(path)), settings := Settings(**options), opener=open_pipe)
+    return list(Watch(opened, settings, threading.Event(), on_counts=on_counts).run())
+
+
+def findings_among(found):
+    groups = (each if isinstance(each, FindingBlock) else [each] for each in found)
+    return [each for group in groups for each in group if isinstance(each, threatsift.Finding)]
+
+
+def watched(path, **options):
+    """The findings that `watch` closes on a recorded stream."""
+    return [finding for finding in findings_among(watch_records(path, **options)) if finding.state == "closed"]

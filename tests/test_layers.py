@@ -3,6 +3,7 @@
 import ast
 
 from tests.support import ROOT
+from threatsift.detectors.registry import specs
 
 # A part may import only from those before it.
 LAYERS = (
@@ -18,14 +19,31 @@ def imports_by_layer():
         layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                names = [prefix + alias.name for alias in node.names]
                 yield from ((path, layer, name.split(".")) for name in names)
 
 
 def test_no_part_imports_a_later_one():
     for path, layer, (package, *inner) in imports_by_layer():
         if package == "threatsift":
-            assert LAYERS.index([*inner, "__init__"][0]) <= LAYERS.index(layer), path
+            assert LAYERS.index(inner[0] if inner and inner[0] in LAYERS else "__init__") <= LAYERS.index(layer), path
+
+
+def test_detectors_import_neither_inputs_nor_each_other():
+    for path, layer, (package, *inner) in imports_by_layer():
+        if layer == "detectors" and package == "threatsift":
+            own = path.relative_to(PACKAGE).parts[1]
+            assert inner[0] != "inputs", path
+            assert inner[0] != "detectors" or inner[1] == own or inner[1] not in specs(), path
+
+
+def test_the_engine_and_the_output_name_no_detector():
+    for layer in ("engine", "triage", "output", "cli"):
+        for path in (PACKAGE / layer).rglob("*.py"):
+            compared = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Compare))
+            texts = {node.value for each in compared for node in ast.walk(each) if isinstance(node, ast.Constant)}
+            assert texts.isdisjoint(specs()), path
 
 
 def test_scanning_needs_no_training_library():

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import polars as pl
 
-from tests.support import ROOT
+from tests.support import ROOT, records, run
 from tests.synthetic.beacons import beacon, write_log
 from tests.synthetic.repositories import git, project
 from tests.synthetic.tables import clean_table
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 # These need a server, a privilege or minutes, and have tests of their own.
 TESTED_ELSEWHERE = re.compile(r"LINKS|NAME|LOG|ADDRESS|STUDY")
 
@@ -35,6 +35,22 @@ def test_every_command_runs(tmp_path):
         program = f"{Path(sys.executable).parent}/{command}"
         result = subprocess.run(program, shell=True, cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode in (0, 1) and "Traceback" not in result.stderr, (command, result.stderr)
+
+
+def test_the_example_detector_needs_only_its_own_files(tmp_path):
+    shutil.copytree(ROOT / "src/threatsift", tmp_path / "threatsift")
+    files = re.findall(
+        r"(?ms)^`((?:detectors|models)/\S+)`[^`]*```\w+\n(.*?)^```", (ROOT / "docs/architecture.md").read_text()
+    )
+    assert len(files) == 3
+    for name, text in files:
+        (tmp_path / "threatsift" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "threatsift" / name).write_text(text)
+    write_log(tmp_path / "conn.json", beacon(1, port=23))
+    for command in ("scan", "watch"):
+        arguments = (command, "-", "--format", "jsonl")
+        result = run(*arguments, cwd=tmp_path, input=(tmp_path / "conn.json").read_bytes())
+        assert [(each["detector"], each["subject"]) for each in records(result, "finding")] == [("telnet", "10.1.2.3")]
 
 
 def test_every_link_has_a_target():

@@ -3,7 +3,7 @@
 `scan` is the whole library for most users: it yields the findings that the command prints.
 """
 
-from threatsift.engine.scan import scan
+from threatsift.engine.api import scan
 from threatsift.errors import InputError, ModelError, ThreatsiftError, UsageError
 from threatsift.records.findings import Finding, InputReport
 

@@ -27,3 +27,7 @@ class UsageError(ThreatsiftError):
 
 class WorkerError(ThreatsiftError):
     """A worker process or a cluster could not do its part."""
+
+
+class StateError(ThreatsiftError):
+    """Saved state is damaged, or from another release."""

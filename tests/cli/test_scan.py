@@ -28,7 +28,7 @@ def test_jsonl_from_standard_input_is_what_the_library_yields():
     (finding,) = threatsift.scan(FLOOD)
     assert records(result, "finding") == [dataclasses.replace(finding, source="-").to_record()]
     (report,) = records(result, "input")
-    assert list(report) == ["type", "schema", "source", "format", "status", "records", "skipped", "message"]
+    assert list(report) == ["type", "schema", "source", "format", "status", "records", "skipped", "message", "judged"]
 
 
 def test_clean_input_exits_0_and_all_shows_what_was_close(tmp_path):

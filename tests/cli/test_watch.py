@@ -13,17 +13,10 @@ from queue import Queue
 import pytest
 
 import threatsift
-from tests.support import COMMAND, ROOT, records, rows_of, run
+from tests.support import COMMAND, ROOT, records, rows_of, run, watched
 from tests.synthetic import scenarios
 from tests.synthetic.beacons import beacon
 from tests.synthetic.captures import PCAP_HEADER, START_S, pcap_records
-from threatsift.detectors.registry import Selection
-from threatsift.engine.watch import Watch
-from threatsift.inputs.live.pipes import open_pipe
-from threatsift.inputs.open_source import OpenSource
-from threatsift.inputs.sources import Source
-from threatsift.records.findings import Finding
-from threatsift.records.settings import Settings
 
 
 @pytest.fixture
@@ -49,18 +42,15 @@ def watching():
 
 def test_watch_and_scan_find_the_same_incidents(captures):
     paths = [row["path"] for row in rows_of(captures / "labels.csv") if row["label"] == "ddos"]
+    with_findings = 0
     for path in (captures / name for name in (*paths, "malware/hancitor_2020-04-15.pcap.gz")):
-        reading = OpenSource(Source(str(path)), Settings(), opener=open_pipe)
-        watched = [each for each in Watch(reading, Selection(), threading.Event()).run() if isinstance(each, Finding)]
         live, whole = (
-            [
-                (each.id, each.subject, each.peer, each.details.get("vectors"))
-                for each in found
-                if each.state == "closed"
-            ]
-            for found in (watched, threatsift.scan(path))
+            [(each.id, each.subject, each.peer, each.details.get("vectors")) for each in found]
+            for found in (watched(path), threatsift.scan(path))
         )
         assert live == whole, path.name
+        with_findings += bool(live)
+    assert with_findings >= 8
 
 
 def test_a_flood_opens_within_two_seconds_and_closes_under_its_id():
@@ -108,10 +98,10 @@ def test_a_log_is_followed_across_rotation(watching, tmp_path, rotation):
 
 def test_an_eve_log_and_a_row_model(captures):
     log = (captures / "formats/logs/slips_test6.eve.json.gz").read_bytes()
-    scanned, watched = (
+    scanned, live = (
         records(run(command, "-", "--format", "jsonl", input=log), "input") for command in ("scan", "watch")
     )
-    assert watched == scanned
+    assert live == scanned and live[0]["judged"]
     flood = (ROOT / "examples/flood.pcap.gz").read_bytes()
     found = records(run("watch", "-", "--model", "ddos-transformer", "--format", "jsonl", input=flood), "finding")
     assert {finding["model"] for finding in found} == {"ddos-transformer"}

@@ -24,6 +24,6 @@ def calibrate(
     check_destination(output)
     from threatsift.learning.fitting.calibration import calibrated
 
-    read = Settings(dialect=dialect, date_order=date_order)
-    save_model(*calibrated(load_model(model), benign, false_alarms, output, read, together, console.complain))
+    read = Settings(dialect=dialect, date_order=date_order, together=together)
+    save_model(*calibrated(load_model(model), benign, false_alarms, output, read, console.complain))
     console.complain(f"wrote the model to {output}; use it with `scan --model {output}`")

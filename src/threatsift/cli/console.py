@@ -40,6 +40,13 @@ def report_problem(report: InputReport) -> bool:
     return report.status != "ok"
 
 
+def report_counts(report: InputReport) -> None:
+    """How a live input is doing."""
+    skipped = [f"{count:,} skipped ({reason})" for reason, count in report.skipped.items()]
+    parts = [f"{report.judged:,} records judged so far", *skipped, report.message]
+    complain(f"{report.source}: {'; '.join(filter(None, parts))}")
+
+
 def refuse_to_overwrite(output: Path | None, inputs: Iterable[str]) -> None:
     if output and output.is_file():
         for name in inputs:

@@ -16,7 +16,7 @@ Models = Annotated[
     Option("--model", metavar="NAME|DIR", help="Run this bundled model or model folder; repeatable."),
 ]
 Together = Annotated[bool, Option("--together", help="Join rotated captures or logs into one timeline.")]
-Allow = Annotated[Path | None, Option(metavar="FILE", help="An allow-list; see docs/operating.md.")]
+Allow = Annotated[str | None, Option(metavar="FILE", help="An allow-list; see docs/operating.md.")]
 Dialect = Annotated[
     str | None,
     Option(

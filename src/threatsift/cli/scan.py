@@ -7,12 +7,10 @@ from typing import Annotated, Literal, TextIO
 from typer import Argument, Exit, Option
 
 from threatsift.cli import console, options
-from threatsift.detectors.registry import Selection
 from threatsift.engine.scan import Scan
 from threatsift.inputs.sources import expand
 from threatsift.output.interface import Writer
 from threatsift.records.settings import Settings
-from threatsift.triage.allow_list import AllowList
 
 _MANY_FILES = 500
 
@@ -37,21 +35,22 @@ def scan(
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask scheduler's workers.")] = None,
 ) -> None:
     """Scan traffic, flow tables, git histories and web pages, each recognised by its content."""
-    selection, allowed = Selection(detector or (), model or ()), AllowList(allow)
-    read = Settings(dialect=dialect, date_order=date_order, range=range, fetch=fetch, allow_private=allow_private)
-    console.refuse_to_overwrite(output, [*inputs, str(allow or "")])
+    console.refuse_to_overwrite(output, [*inputs, allow or ""])
     # An earlier report in a scanned folder is no input.
     sources = [source for source in expand(inputs) if not console.is_earlier_output(output, source)]
     console.refuse_to_overwrite(output, (source.name for source in sources))
     # Processes take a second to start, and each large input already uses the cores.
     jobs = jobs or (min(os.cpu_count() or 1, 8) if sum(source.is_small for source in sources) >= _MANY_FILES else 1)
+    settings = Settings(
+        detectors=tuple(detector or ()), models=tuple(model or ()), dialect=dialect, date_order=date_order,
+        together=together, range=range, fetch=fetch, allow_private=allow_private, include_all=include_all,
+        allow=allow, jobs=jobs, cluster=cluster,
+    )  # fmt: skip
+    engine = Scan(settings)
     with console.text_output(output) as stream:
         writer = _writer(format, stream)
         with console.byte_progress(sources) as on_bytes:
-            records = Scan(selection, read, include_all, together, allowed, jobs, cluster, on_bytes).run(
-                inputs, sources
-            )
-            status = console.write_records(records, writer)
+            status = console.write_records(engine.run(inputs, sources, on_bytes), writer)
         writer.close()
     raise Exit(status)
 

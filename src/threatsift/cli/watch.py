@@ -7,13 +7,11 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 from threatsift.cli import console, options
-from threatsift.detectors.registry import Selection
 from threatsift.errors import UsageError
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import STDIN
 from threatsift.records.settings import Settings
-from threatsift.triage.allow_list import AllowList
 
 
 def watch(
@@ -32,21 +30,20 @@ def watch(
     stopped = Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
-    from threatsift.engine.watch import Watch, check_watchable
+    from threatsift.engine.watch import Watch
     from threatsift.inputs.live import interfaces, logs, pipes
     from threatsift.output.jsonl import JsonlWriter
     from threatsift.output.table import LiveTableWriter
 
-    selection, allowed = Selection(detector or (), model or ()), AllowList(allow)
-    check_watchable(selection)
+    settings = Settings(detectors=tuple(detector or ()), models=tuple(model or ()), allow=allow)
     sniffer = interfaces.Sniffer(console.complain)
     opener = pipes.open_pipe if pipe else logs.open_log if interface is None else sniffer.open
-    reading = OpenSource(Source(named[0]), Settings(), opener=opener)
-    records = Watch(reading, selection, stopped, sniffer.stop if interface else None).run()
+    opened = OpenSource(Source(named[0]), settings, opener=opener)
+    records = Watch(opened, settings, stopped, sniffer.stop if interface else None, console.report_counts).run()
     try:
         with console.text_output(None) as stream:
             writer = JsonlWriter(stream) if format == "jsonl" else LiveTableWriter(stream)
-            status = console.write_records(allowed.applied(records), writer, flush=True)
+            status = console.write_records(records, writer, flush=True)
             writer.close()
     finally:
         sniffer.stop()

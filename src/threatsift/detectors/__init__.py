@@ -1,1 +1,1 @@
-"""The detectors. `interface` says how they are driven, `registry` which ones run on what."""
+"""The detectors: a folder each, which `registry` finds by its `spec.py`. `interface` says how they are driven."""

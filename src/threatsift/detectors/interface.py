@@ -1,53 +1,71 @@
-"""The four calls through which every scan drives every detector."""
+"""The five calls through which every driver drives every detector."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
 
-from threatsift.inputs.interface import Reader
 from threatsift.models.folder import Model
 from threatsift.records.batches import Batch
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import Finding, finding_id
+from threatsift.records.needs import Kind, Needs, Offer
+from threatsift.records.settings import Settings
+from threatsift.records.state import State
+from threatsift.traffic.name_index import NameIndex
 
 Found = Finding | FindingBlock
+Consumed = TypeVar("Consumed", bound=Batch)
 
 
-class Detector(ABC):
+@dataclass(frozen=True)
+class Context:
+    """What a detector may know besides its batches."""
+
+    # Empty on a timeline of several sources, where the driver names each finding's source.
+    source: str = ""
+    settings: Settings = field(default_factory=Settings)
+    is_live: bool = False
+    names: NameIndex = field(default_factory=NameIndex)
+
+
+class Detector(ABC, Generic[Consumed]):
     """One model judging one timeline.
 
-    Its `state` is bounded and can be pickled. States of detectors that each saw part of an input can
-    be merged in any order, and give the findings of the whole: thresholds apply after merging.
+    Its state is bounded. Snapshots of detectors that each saw part of an input can be merged in any
+    order, and give the findings of the whole: thresholds apply after merging.
     """
 
-    # Whether packets must be metered into flows for it.
-    needs_flows = False
-    # Whether that includes the lone packets which a flood pushes out of the full flow table.
+    # The kinds of batch that it is given, from its spec. One that takes packets gets no flows metered from them.
+    consumes: tuple[Kind, ...] = ()
+    # Whether it needs the flows of one packet, which a flood pushes out of the full flow table.
     needs_lone_packets = True
-    # Whether it reads the flows of a log.
-    reads_logs = True
 
-    def __init__(self, model: Model, source: str, include_all: bool = False) -> None:
-        self.model = model
-        self.source = source
-        self.include_all = include_all
+    def __init__(self, model: Model, context: Context) -> None:
+        self.model, self.context = model, context
+        self.include_all = context.settings.include_all
+        # The driver collects both: records that could not be judged, by reason, and what a full table let go.
+        self.unjudged: Counter[str] = Counter()
+        self.dropped: Counter[str] = Counter()
 
-    def prepare(self, input: Reader) -> None:  # noqa: B027
-        """Ask the input for what this model needs of it, or refuse it with an `InputError`."""
+    def prepare(self, offer: Offer) -> Needs:
+        """What this model needs of an input. It refuses one with an `InputError`."""
+        return Needs.of(*self.consumes)
 
     @abstractmethod
-    def update(self, batch: Batch) -> Iterable[Found]:
-        """Take in a batch, ignoring kinds it has no use for. Returns what can be judged at once."""
+    def update(self, batch: Consumed) -> Iterable[Found]:
+        """Take in a batch, and return what can be judged at once."""
 
     def advance(self, time_us: int) -> Iterable[Finding]:
         """Close the windows before this time. A live input calls it even while it is silent."""
         return ()
 
-    @property
-    def state(self) -> Any:
-        return None
+    def snapshot(self) -> State:
+        """All that it holds. Later calls leave the snapshot unchanged."""
+        return State()
 
-    def merge(self, state: Any) -> None:  # noqa: B027 (a detector of single items has nothing to merge)
+    def merge(self, state: State) -> None:
         """Add what another detector of the same model has seen."""
 
     def finish(self) -> Iterable[Finding]:
@@ -61,11 +79,11 @@ class Detector(ABC):
     def finding(self, identity: tuple[object, ...], score: float, **fields: Any) -> Finding:
         """A finding of this detector, whose id depends on `identity` alone."""
         fields.setdefault("alert", score >= self.model.threshold)
-        fields.setdefault("source", self.source)
         return Finding(
             id=finding_id(self.model.detector, *identity),
             detector=self.model.detector,
             model=self.model.name,
+            source=self.context.source,
             score=round(score, 4),
             **fields,
         )

@@ -1,78 +1,167 @@
-"""One timeline's detectors behind the calls of a single detector, with the flow meter in between."""
+"""One timeline's detectors behind the five calls of a single detector. Every way of scanning comes through here."""
 
+from __future__ import annotations
+
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from threatsift._util.threads import run_ahead
-from threatsift.detectors.interface import Found
+from threatsift.detectors.interface import Context, Detector, Found
 from threatsift.detectors.registry import create_detector
-from threatsift.inputs.interface import Reader
-from threatsift.models.folder import Model
-from threatsift.records.batches import Batch, FlowBatch, PacketBatch
+from threatsift.models.folder import Model, load_model
+from threatsift.records.batches import Batch, FlowBatch, NameBatch, PacketBatch
+from threatsift.records.findings import Finding, Remarks
+from threatsift.records.needs import Needs, Offer
+from threatsift.records.settings import Settings
+from threatsift.records.state import State
 
 if TYPE_CHECKING:
-    import polars as pl
+    from threatsift.engine.assembly import FlowAssembler
+    from threatsift.engine.attribution import SourceSpans
 
-    from threatsift.traffic.meter import FlowMeter
+_STATE_VERSION = 1
 
 
-class Pipeline:
-    def __init__(self, models: Sequence[Model], source: str, include_all: bool) -> None:
-        self.detectors = [create_detector(model, source, include_all) for model in models]
-        self._meter: FlowMeter | None = None
+class Driver:
+    """Without a `source`, the timeline may have many, and the driver works out each finding's."""
 
-    def prepare(self, input: Reader) -> None:
-        for detector in self.detectors:
-            detector.prepare(input)
-        if not any(detector.reads_logs for detector in self.detectors):
-            input.skip_flows()
+    def __init__(self, settings: Settings, source: str = "", is_live: bool = False) -> None:
+        self._context = Context(source, settings, is_live)
+        self._detectors: dict[str, Detector[Any]] = {}
+        # By source, the records that no detector could judge.
+        self._unjudged: dict[str, Counter[str]] = defaultdict(Counter)
+        self._sources: dict[str, None] = {}
+        self._assembler: FlowAssembler | None = None
+        self._spans: SourceSpans | None = None
+        if not source:
+            from threatsift.engine import attribution
 
-    def notes(self) -> list[str]:
-        return [note for detector in self.detectors for note in detector.notes()]
+            self._spans = attribution.SourceSpans()
 
-    def run(self, batches: Iterable[Batch], threaded: bool = True) -> Iterator[Found]:
-        """Reading and metering get a thread of their own, and the detectors this one."""
-        metered = (each for batch in batches for each in self._with_flows(batch))
-        yield from self._judged(run_ahead(metered) if threaded else metered)
-        yield from self.finish()
+    def prepare(self, models: Sequence[Model], offer: Offer) -> Needs:
+        """Take on these models, and say what they need of an input. One may refuse it with an `InputError`."""
+        needs = Needs()
+        for model in models:
+            needs |= self._detector(model).prepare(offer)
+        if "flows" in needs.kinds and offer.gives("flows"):
+            self._assemble_flows()
+            needs |= Needs.of("packets")
+        return needs
+
+    def feed(self, batches: Iterable[Batch], threaded: bool = True) -> Iterator[Found]:
+        """`update` with each batch. Reading and metering get a thread of their own, and the detectors this one."""
+        assembled = (each for batch in batches for each in self._assembled(batch))
+        return self._judged(run_ahead(assembled) if threaded else assembled)
 
     def update(self, batch: Batch) -> Iterator[Found]:
-        return self._judged(self._with_flows(batch))
+        return self._judged(self._assembled(batch))
 
     def advance(self, time_us: int) -> Iterator[Found]:
-        if self._meter is not None:
-            yield from self._judged(_batches(self._meter.advance(time_us)))
-        for detector in self.detectors:
-            yield from detector.advance(time_us)
+        if self._assembler:
+            yield from self._judged(self._assembler.advance(time_us))
+        for detector in self._detectors.values():
+            yield from self._attributed(detector, detector.advance(time_us))
 
-    def flush(self) -> Iterator[Found]:
-        """Hand on the flows that are still open."""
-        if self._meter is not None:
-            yield from self._judged(_batches(self._meter.finish()))
-            self._meter = None
+    def snapshot(self) -> State:
+        detectors = {name: detector.snapshot() for name, detector in self._detectors.items()}
+        values = {
+            "sources": list(self._sources),
+            "names": self._context.names.namings(),
+            "unjudged": {source: dict(counts) for source, counts in self._unjudged.items()},
+            "dropped": {name: dict(detector.dropped) for name, detector in self._detectors.items()},
+        }
+        parts = {"detectors": State(parts=detectors)}
+        if self._assembler:
+            parts["flows"] = self._assembler.snapshot()
+        return State(_STATE_VERSION, values, {"spans": self._spans.settled()} if self._spans else {}, parts)
+
+    def merge(self, state: State) -> Iterator[Found]:
+        """Add what another driver has seen. Merging into a new driver restores it."""
+        state.require(_STATE_VERSION)
+        for name, part in state.parts["detectors"].parts.items():
+            detector = self._detectors.get(name) or self._detector(load_model(name))
+            detector.merge(part)
+            detector.dropped.update(state.values["dropped"][name])
+        self._sources |= dict.fromkeys(state.values["sources"])
+        self._context.names.add((tuple(client), tuple(server), name) for client, server, name in state.values["names"])
+        for source, counts in state.values["unjudged"].items():
+            self._unjudged[source].update(counts)
+        if self._spans:
+            self._spans.merge(state.tables["spans"])
+        if "flows" in state.parts:
+            yield from self._judged(self._assemble_flows().merge(state.parts["flows"]))
 
     def finish(self) -> Iterator[Found]:
-        yield from self.flush()
-        for detector in self.detectors:
-            yield from detector.finish()
+        if self._assembler:
+            yield from self._judged(self._assembler.finish())
+        for detector in self._detectors.values():
+            yield from self._attributed(detector, detector.finish())
 
-    def _new_meter(self) -> "FlowMeter":
-        from threatsift.traffic.meter import FlowMeter
+    def remarks(self, source: str, on_timeline: bool = True) -> Remarks:
+        """For a source's report. What holds for the timeline as a whole is said of only one of its sources."""
+        if not on_timeline:
+            return Remarks(unjudged=self._unjudged[source].copy())
+        dropped = sum((detector.dropped for detector in self._detectors.values()), Counter[str]())
+        dropped["names of servers were forgotten because the name index was full"] = self._context.names.dropped
+        if self._assembler:
+            from threatsift.engine.assembly import EVICTED
 
-        return FlowMeter(keep_lone_packets=any(each.needs_flows and each.needs_lone_packets for each in self.detectors))
+            dropped[EVICTED] = self._assembler.evicted
+        notes = tuple(note for detector in self._detectors.values() for note in detector.notes())
+        return Remarks(notes, self._unjudged[source].copy(), +dropped)
 
-    def _with_flows(self, batch: Batch) -> Iterator[Batch]:
-        yield batch
-        if isinstance(batch, PacketBatch) and any(detector.needs_flows for detector in self.detectors):
-            if self._meter is None:
-                self._meter = self._new_meter()
-            yield from _batches(self._meter.update(batch.packets))
+    def _detector(self, model: Model) -> Detector[Any]:
+        if model.reference not in self._detectors:
+            self._detectors[model.reference] = create_detector(model, self._context)
+        return self._detectors[model.reference]
+
+    def _assemble_flows(self) -> FlowAssembler:
+        from threatsift.engine.assembly import FlowAssembler
+
+        self._assembler = self._assembler or FlowAssembler()
+        takers = [detector for detector in self._detectors.values() if _takes_metered_flows(detector)]
+        self._assembler.meters = bool(takers)
+        self._assembler.keep_lone_packets = any(detector.needs_lone_packets for detector in takers)
+        return self._assembler
+
+    def _assembled(self, batch: Batch) -> Iterator[Batch]:
+        if _is_one_way(batch):
+            yield batch  # only so that its source is noted
+        yield from self._assembler.update(batch) if self._assembler else [batch]
 
     def _judged(self, batches: Iterable[Batch]) -> Iterator[Found]:
         for batch in batches:
-            for detector in self.detectors:
-                yield from detector.update(batch)
+            for part in (isinstance(batch, PacketBatch) and batch.parts) or [batch]:
+                if self._spans and part.source:
+                    self._sources[part.source] = None
+                    self._spans.update(part)
+            if isinstance(batch, NameBatch):
+                self._context.names.add(batch.names)
+            elif not _is_one_way(batch):
+                yield from self._routed(batch)
+
+    def _routed(self, batch: Batch) -> Iterator[Found]:
+        is_metered, unjudged = isinstance(batch, FlowBatch) and batch.metered, Counter[str]()
+        for detector in self._detectors.values():
+            if _takes_metered_flows(detector) if is_metered else batch.kind in detector.consumes:
+                yield from self._attributed(detector, detector.update(batch))
+                # Two models that pass over the same record count it once.
+                unjudged |= detector.unjudged
+                detector.unjudged.clear()
+        self._unjudged[self._context.source or batch.source] += unjudged
+
+    def _attributed(self, detector: Detector[Any], found: Iterable[Found]) -> Iterator[Found]:
+        for each in found:
+            if self._spans and isinstance(each, Finding):
+                each = replace(each, source=self._spans.source_of(each, detector.consumes, list(self._sources)))
+            yield each
 
 
-def _batches(frames: Iterable["pl.DataFrame"]) -> Iterator[FlowBatch]:
-    return (FlowBatch(flows, metered=True) for flows in frames)
+def _is_one_way(batch: Batch) -> bool:
+    return isinstance(batch, FlowBatch) and batch.is_one_way
+
+
+def _takes_metered_flows(detector: Detector[Any]) -> bool:
+    return "flows" in detector.consumes and "packets" not in detector.consumes

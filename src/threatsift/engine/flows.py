@@ -6,20 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 import polars as pl
 
 from threatsift._util.threads import run_ahead
-from threatsift.errors import UnknownFormatError
-from threatsift.inputs.interface import Reader
-from threatsift.inputs.logs.reading import why_not_flows
+from threatsift.engine.assembly import FlowAssembler
+from threatsift.errors import InputError, UnknownFormatError
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
-from threatsift.records.batches import FlowBatch, PacketBatch
+from threatsift.records.batches import FlowBatch
 from threatsift.records.findings import InputReport
+from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
-from threatsift.traffic.meter import FlowMeter
-
-
-def _require_traffic(input: Reader) -> None:
-    if input.kind not in ("capture", "flow-log"):
-        raise UnknownFormatError(why_not_flows(input.table) if input.table else "is neither a capture nor a flow log")
 
 
 class Metering:
@@ -34,9 +28,10 @@ class Metering:
     def flows(self, sources: Iterable[Source]) -> Iterator[pl.DataFrame]:
         for source in sources:
             with OpenSource(source, self._settings, self._on_bytes) as opened:
-                for flows in self._flows_of(opened):
-                    self.count += flows.height
-                    yield flows
+                try:
+                    yield from self._flows_of(opened)
+                except InputError as error:
+                    opened.error = error
                 if opened.is_skipped:
                     self.skipped["files of no supported format"] += 1
                 else:
@@ -44,12 +39,11 @@ class Metering:
                     self.skipped.update(opened.counts.skipped)
 
     def _flows_of(self, opened: OpenSource) -> Iterator[pl.DataFrame]:
-        meter = FlowMeter()
-        opened.attempt(_require_traffic)
-        for batch in run_ahead(opened.batches()):
-            if isinstance(batch, PacketBatch):
-                yield from meter.update(batch.packets)
-            elif isinstance(batch, FlowBatch):
-                yield batch.flows.drop("#row")
-        yield from meter.finish()
-        self.evicted += meter.evicted
+        if not (offer := opened.offer()).gives("flows"):
+            raise UnknownFormatError(offer.problem or "is neither a capture nor a flow log with addresses and times")
+        assembler = FlowAssembler()
+        for batch in assembler.run(run_ahead(opened.batches(Needs.of("packets", "flows")))):
+            if isinstance(batch, FlowBatch):
+                self.count += len(batch)
+                yield batch.flows.drop("#row", strict=False)
+        self.evicted += assembler.evicted

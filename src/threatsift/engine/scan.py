@@ -1,128 +1,109 @@
-"""Inputs, to detectors, to findings."""
+"""Inputs, to drivers, to findings."""
 
-import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 
-from threatsift.detectors.registry import Selection
-from threatsift.engine.driver import Pipeline
-from threatsift.engine.timelines import Share, Together, can_join, share_of
+from threatsift.engine.driver import Driver
+from threatsift.engine.planning import Planner
+from threatsift.engine.timelines import PartialResult, Timeline
 from threatsift.engine.workers import distributed
 from threatsift.errors import InputError, UsageError
-from threatsift.inputs.interface import Reader
 from threatsift.inputs.open_source import OpenSource, SkippedFile, folder_report
 from threatsift.inputs.sources import Source, expand, is_folder, is_repository
-from threatsift.records.blocks import FindingBlock, Record
-from threatsift.records.findings import Finding, InputReport
-from threatsift.records.settings import DateOrder, Settings
+from threatsift.records.blocks import Record
+from threatsift.records.needs import Offer
+from threatsift.records.settings import Settings
 from threatsift.triage.allow_list import AllowList
 
-PathLike = str | os.PathLike[str]
-Outcome = Record | SkippedFile | Share
+Outcome = Record | SkippedFile | PartialResult
 
 
 def _ignore(count: int) -> None:
     pass
 
 
-@dataclass(frozen=True)
 class Scan:
-    """How to scan."""
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._planner, self._allowed = Planner(settings), AllowList(settings.allow)
 
-    selection: Selection = field(default_factory=Selection)
-    read: Settings = field(default_factory=Settings)
-    include_all: bool = False
-    together: bool = False
-    allowed: AllowList = field(default_factory=AllowList)
-    jobs: int = 1
-    cluster: str | None = None
-    on_bytes: Callable[[int], None] = _ignore
-
-    def run(self, names: Sequence[str], sources: Sequence[Source] | None = None) -> Iterator[Record]:
+    def run(
+        self, names: Sequence[str], sources: Sequence[Source] | None = None, on_bytes: Callable[[int], None] = _ignore
+    ) -> Iterator[Record]:
         """Each input's findings, then its report. `sources` is `expand(names)`, if the caller has it."""
-        return self.allowed.applied(self._records(names, list(expand(names)) if sources is None else sources))
-
-    def _records(self, names: Sequence[str], sources: Sequence[Source]) -> Iterator[Record]:
-        if self.read.range is not None and not any(is_repository(source.name) for source in sources):
+        sources = list(expand(names)) if sources is None else sources
+        if self._settings.range is not None and not any(is_repository(source.name) for source in sources):
             raise UsageError("--range picks commits of a git repository, and no input is one")
-        bystanders: dict[str | None, list[SkippedFile]] = defaultdict(list)
-        joined, travelling = Together(self.read, self.include_all, self.on_bytes), replace(self, on_bytes=_ignore)
-        for outcome in distributed(
-            sources, self._outcomes, travelling._on_worker, self.jobs, self.cluster, self.on_bytes
-        ):
+        return self._allowed.applied(self._records(names, sources, on_bytes))
+
+    def _records(
+        self, names: Sequence[str], sources: Sequence[Source], on_bytes: Callable[[int], None]
+    ) -> Iterator[Record]:
+        skipped: dict[str | None, list[SkippedFile]] = defaultdict(list)
+        here, there = _Pass(self._settings, self._planner, on_bytes), _Pass(self._settings, self._planner)
+        for outcome in distributed(sources, here.outcomes, there.on_worker, self._settings, on_bytes):
             if isinstance(outcome, SkippedFile):
-                bystanders[outcome.source.folder].append(outcome)
-            elif isinstance(outcome, Share):
-                joined.add(outcome)
+                skipped[outcome.source.folder].append(outcome)
+            elif isinstance(outcome, PartialResult):
+                yield from here.timeline().merge(outcome)
             else:
                 yield outcome
-        yield from joined.run()
+        yield from here.finish()
         files = Counter(source.folder for source in sources)
         for folder in filter(is_folder, dict.fromkeys(names)):
-            if report := folder_report(folder, files[folder] - len(bystanders[folder]), bystanders[folder]):
+            if report := folder_report(folder, files[folder] - len(skipped[folder]), skipped[folder]):
                 yield report
 
-    def _on_worker(self, sources: Sequence[Source]) -> list[Outcome]:
-        return [outcome for source in sources for outcome in self._outcomes(source, on_worker=True)]
 
-    def _outcomes(self, source: Source, on_worker: bool = False) -> Iterator[Outcome]:
-        with OpenSource(source, self.read, self.on_bytes) as opened:
-            pipeline = opened.attempt(partial(self._pipeline, source.name))
-            if opened.is_skipped:
-                yield SkippedFile(source, str(opened.error))
-            elif pipeline and self.together and can_join(pipeline):
-                yield share_of(opened, pipeline, read_now=on_worker)
-            else:
-                if pipeline:
-                    yield from pipeline.run(opened.batches(), threaded=not source.is_small)
-                yield opened.report(pipeline.notes() if pipeline else [])
+class _Pass:
+    """Reads sources one after another, here or on a worker."""
 
-    def _pipeline(self, source: str, input: Reader) -> Pipeline:
-        pipeline = Pipeline(self.selection.models_for(input), source, self.include_all)
-        pipeline.prepare(input)
-        return pipeline
+    def __init__(self, settings: Settings, planner: Planner, on_bytes: Callable[[int], None] = _ignore) -> None:
+        self._settings, self._planner, self._on_bytes = settings, planner, on_bytes
+        self._timeline: Timeline | None = None
+        self._may_defer = True
 
+    def timeline(self) -> Timeline:
+        self._timeline = self._timeline or Timeline(self._settings, self._on_bytes)
+        return self._timeline
 
-def scan(
-    *inputs: PathLike | Iterable[PathLike],
-    detectors: Sequence[str] = (),
-    models: Sequence[PathLike] = (),
-    include_all: bool = False,
-    together: bool = False,
-    dialect: str | None = None,
-    date_order: DateOrder | None = None,
-    range: str | None = None,
-    fetch: bool = False,
-    allow_private: bool = False,
-    allow: PathLike | None = None,
-    jobs: int = 1,
-    cluster: str | None = None,
-    on_input: Callable[[InputReport], None] | None = None,
-) -> Iterator[Finding]:
-    """Yield the findings that `threatsift scan` reports for these files and folders.
+    def finish(self) -> Iterator[Record]:
+        return self._timeline.finish() if self._timeline else iter(())
 
-    `on_input` is given the report on each input. Without it, inputs that could not be read in full
-    raise `InputError` after the last finding, so that silence always means "read, and clean".
-    """
-    groups = ([each] if isinstance(each, str | os.PathLike) else each for each in inputs)
-    names = [os.fspath(name) for group in groups for name in group]
-    selection = Selection(detectors, [os.fspath(model) for model in models])
-    failures = []
-    read, allowed = (
-        Settings(dialect=dialect, date_order=date_order, range=range, fetch=fetch, allow_private=allow_private),
-        AllowList(Path(allow) if allow else None),
-    )
-    for record in Scan(selection, read, include_all, together, allowed, jobs, cluster).run(names):
-        if isinstance(record, Finding):
-            yield record
-        elif isinstance(record, FindingBlock):
-            yield from record
-        elif on_input:
-            on_input(record)
-        elif record.status != "ok":
-            failures.append(f"{record.source}: {record.message}")
-    if failures:
-        raise InputError("; ".join(failures))
+    def on_worker(self, sources: Sequence[Source]) -> list[Outcome]:
+        own = copy(self)
+        own._may_defer = False
+        outcomes = [outcome for source in sources for outcome in own.outcomes(source)]
+        return [*outcomes, own._timeline.partial_result()] if own._timeline else outcomes
+
+    def outcomes(self, source: Source) -> Iterator[Outcome]:
+        with OpenSource(source, self._settings, self._on_bytes) as opened:
+            try:
+                yield from self._judged(opened, opened.offer())
+            except InputError as error:
+                opened.error = error
+                yield SkippedFile(source, str(error)) if opened.is_skipped else opened.report()
+
+    def _judged(self, opened: OpenSource, offer: Offer) -> Iterator[Record]:
+        source, plan = opened.source, self._planner.plan(offer)
+        own = Driver(self._settings, source.name)
+        needs = own.prepare(plan.alone, offer)
+        if not plan.joined:
+            yield from own.feed(opened.batches(needs), threaded=not source.is_small)
+            yield from own.finish()
+            yield opened.report().with_remarks(own.remarks(source.name))
+            return
+        timeline = self.timeline()
+        needs |= timeline.driver.prepare(plan.joined, offer)
+        if plan.alone:
+            for batch in opened.batches(needs):
+                yield from own.update(batch)
+                yield from timeline.driver.update(batch)
+            yield from own.finish()
+        elif self._may_defer and "packets" in offer.kinds and source.size is not None:
+            timeline.defer(opened, needs)
+            return
+        else:
+            yield from timeline.driver.feed(opened.batches(needs), threaded=not source.is_small)
+        timeline.reports.append(opened.report().with_remarks(own.remarks(source.name)))

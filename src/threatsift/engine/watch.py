@@ -1,121 +1,139 @@
-"""`watch`: the detectors of `scan`, with a clock that runs on while the traffic is silent."""
+"""`watch`: the driver of `scan`, with a clock that runs on while the traffic is silent."""
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from queue import Empty, Queue
 from threading import Event, Thread
 
 import numpy as np
 
+from threatsift._util.arrays import Array
 from threatsift.detectors.interface import Found
-from threatsift.detectors.registry import Selection
-from threatsift.engine.driver import Pipeline
-from threatsift.errors import UsageError
-from threatsift.inputs.interface import Reader
+from threatsift.engine.clock import Clock
+from threatsift.engine.driver import Driver
+from threatsift.engine.planning import Planner
+from threatsift.errors import InputError, UsageError
 from threatsift.inputs.open_source import OpenSource
-from threatsift.records.batches import Batch, FlowBatch, PacketBatch
+from threatsift.records.batches import Batch, PacketBatch, TimedBatch
 from threatsift.records.blocks import Record
+from threatsift.records.findings import InputReport
+from threatsift.records.settings import Settings
 from threatsift.traffic.windows import TICK_US
+from threatsift.triage.allow_list import AllowList
 
 _SECOND_US = 1_000_000
 _PATIENCE_S = 0.2
 # A second with fewer packets holds no flood, and need not be judged before the rest of its batch.
 _BUSY_PACKETS = 30
+# The counts so far are given after this long, and then at pauses that double up to an hour.
+FIRST_COUNTS_S, _LONGEST_COUNTS_PAUSE_S = 60.0, 3600
+
+Arrival = Batch | BaseException | None
 
 
-@dataclass
 class Watch:
-    reading: OpenSource
-    selection: Selection
-    # Set by the caller to end the watch, after what has arrived is judged.
-    stopped: Event
-    # If given, it ends the input in turn, and the watch reads on to that end.
-    stop_input: Callable[[], None] | None = None
+    """Setting `stopped` ends it, after what has arrived is judged.
+
+    `stop_input`, if given, then ends the input, and the watch reads on to that end.
+    """
+
+    def __init__(
+        self,
+        opened: OpenSource,
+        settings: Settings,
+        stopped: Event,
+        stop_input: Callable[[], None] | None = None,
+        on_counts: Callable[[InputReport], None] = lambda report: None,
+    ) -> None:
+        self._opened, self._stopped, self._stop_input, self._on_counts = opened, stopped, stop_input, on_counts
+        self._planner, self._allowed = Planner(settings), AllowList(settings.allow)
+        if others := sorted(name for name, spec in self._planner.named.items() if not spec.runs_live):
+            raise UsageError(f"watch reads traffic, which {' and '.join(others)} cannot judge")
+        self._driver, self._clock = Driver(settings, opened.source.name, is_live=True), Clock()
 
     def run(self) -> Iterator[Record]:
-        arrivals: Queue[Pipeline | Batch | BaseException | None] = Queue(2)
+        return self._allowed.applied(self._records())
+
+    def _records(self) -> Iterator[Record]:
+        arrivals: Queue[Arrival] = Queue(2)
         # A daemon, because nothing can interrupt its wait for more input.
         Thread(target=self._read, args=(arrivals,), daemon=True).start()
-        pipeline, clock = Pipeline([], "", False), _Clock()
-        for arrival in self._until_stopped(arrivals):
-            if isinstance(arrival, BaseException):
-                raise arrival
-            if isinstance(arrival, Pipeline):
-                pipeline = arrival
-            elif isinstance(arrival, PacketBatch | FlowBatch):
-                yield from _judged(arrival, pipeline, clock)
-            elif clock.time_us is not None:
-                yield from pipeline.advance(clock.now_us())
-        yield from pipeline.finish()
-        yield self.reading.report(pipeline.notes(), may_be_silent=self.stopped.is_set())
+        counted_at, pause_s, has_begun = time.monotonic(), FIRST_COUNTS_S, False
+        for batch in self._until_stopped(arrivals):
+            if batch is not None:
+                has_begun = True
+                yield from self._judged(batch)
+            elif now_us := self._clock.now_us():
+                yield from self._driver.advance(now_us)
+            if has_begun and time.monotonic() - counted_at >= pause_s:
+                counted_at, pause_s = time.monotonic(), min(2 * pause_s, _LONGEST_COUNTS_PAUSE_S)
+                self._on_counts(self._report(may_be_silent=True))
+        # Until the first batch, the reading thread may still be preparing the driver.
+        if has_begun:
+            yield from self._driver.finish()
+            yield self._report(may_be_silent=self._stopped.is_set())
+        else:
+            yield self._opened.report(may_be_silent=self._stopped.is_set())
 
-    def _until_stopped(self, arrivals: Queue[Pipeline | Batch | BaseException | None]) -> Iterator[object]:
-        """What arrives, and `...` at each pause."""
+    def _report(self, may_be_silent: bool) -> InputReport:
+        return self._opened.report(may_be_silent).with_remarks(self._driver.remarks(self._opened.source.name))
+
+    def _until_stopped(self, arrivals: Queue[Arrival]) -> Iterator[Batch | None]:
+        """The batches that arrive, and None at each pause."""
         deadline = None
         while deadline is None or time.monotonic() < deadline:
-            if self.stopped.is_set() and deadline is None:
+            if self._stopped.is_set() and deadline is None:
                 deadline = time.monotonic() + 5
-                if self.stop_input:
-                    self.stop_input()
+                if self._stop_input:
+                    self._stop_input()
             try:
-                if (arrival := arrivals.get(timeout=_PATIENCE_S * (3 if deadline else 1))) is None:
-                    return
-                yield arrival
+                arrival = arrivals.get(timeout=_PATIENCE_S * (3 if deadline else 1))
             except Empty:
-                if deadline and not self.stop_input:
+                if deadline and not self._stop_input:
                     return
-                yield ...
+                yield None
+                continue
+            if isinstance(arrival, BaseException):
+                raise arrival
+            if arrival is None:
+                return
+            yield arrival
 
-    def _read(self, arrivals: Queue[Pipeline | Batch | BaseException | None]) -> None:
+    def _read(self, arrivals: Queue[Arrival]) -> None:
         try:
-            with self.reading as opened:
-                if pipeline := opened.attempt(self._pipeline):
-                    arrivals.put(pipeline)
-                    for batch in opened.batches():
-                        arrivals.put(batch)
-            arrivals.put(None)
+            with self._opened as opened:
+                offer = opened.offer()
+                for batch in opened.batches(self._driver.prepare(self._planner.models_for(offer), offer)):
+                    arrivals.put(batch)
+        except InputError as error:
+            self._opened.error = error
         except BaseException as error:
             arrivals.put(error)
+        arrivals.put(None)
 
-    def _pipeline(self, input: Reader) -> Pipeline:
-        pipeline = Pipeline(self.selection.models_for(input), self.reading.source.name, include_all=False)
-        pipeline.prepare(input)
-        return pipeline
-
-
-def check_watchable(selection: Selection) -> None:
-    if others := selection.named_detectors & {"patch", "page"}:
-        raise UsageError(f"watch reads traffic, which {' and '.join(sorted(others))} cannot judge")
-
-
-class _Clock:
-    """The traffic's latest time, plus the time that has passed here since."""
-
-    time_us: int | None = None
-
-    def set(self, time_us: int) -> int:
-        self.time_us, self._set_at = time_us, time.monotonic()
-        return time_us
-
-    def now_us(self) -> int:
-        return (self.time_us or 0) + int((time.monotonic() - self._set_at) * _SECOND_US)
+    def _judged(self, batch: Batch) -> Iterator[Found]:
+        if not isinstance(batch, TimedBatch):
+            yield from self._driver.update(batch)
+            return
+        times = self._clock.believed(batch.times_us())
+        steps = _by_busy_seconds(batch, times) if isinstance(batch, PacketBatch) else [(batch, int(times.max()))]
+        for part, time_us in steps:
+            if len(part):
+                yield from self._driver.update(part)
+            self._clock.set(time_us)
+            if time_us:
+                yield from self._driver.advance(time_us)
 
 
-def _judged(batch: PacketBatch | FlowBatch, pipeline: Pipeline, clock: _Clock) -> Iterator[Found]:
-    if isinstance(batch, FlowBatch):
-        yield from pipeline.update(batch)
-        ends = (batch.flows["start_us"] + batch.flows["duration_us"]).to_numpy()
-        yield from pipeline.advance(clock.set(int(ends.max())))
-        return
-    # A recorded stream brings many seconds at once. Each busy one is judged when it is complete.
-    times = np.maximum.accumulate(batch.packets["time_us"])
-    seconds, counts = np.unique(times // _SECOND_US, return_counts=True)
+def _by_busy_seconds(batch: PacketBatch, times: Array) -> Iterator[tuple[Batch, int]]:
+    """A recorded stream brings many seconds at once. Each busy one is judged when it is complete."""
+    latest = np.maximum.accumulate(times)
+    seconds, counts = np.unique(latest // _SECOND_US, return_counts=True)
     dues = (seconds[counts >= _BUSY_PACKETS] + 1) * _SECOND_US + TICK_US
     start = 0
-    for due in [*dues[dues <= times[-1]].tolist(), None]:
-        end = int(times.searchsorted(due)) if due else len(times)
-        if end > start:
-            yield from pipeline.update(PacketBatch(batch.packets[start:end], () if start else batch.names))
-        yield from pipeline.advance(clock.set(due or int(batch.packets["time_us"][-1])))
+    for due in dues[dues <= latest[-1]].tolist():
+        end = int(latest.searchsorted(due))
+        yield replace(batch, packets=batch.packets[start:end]), due
         start = end
+    yield replace(batch, packets=batch.packets[start:]), int(times[-1] or latest[-1])

@@ -16,6 +16,7 @@ from threatsift._util.threads import ahead, ordered_map
 from threatsift.errors import ThreatsiftError, WorkerError
 from threatsift.inputs.pages.urls import FETCHERS
 from threatsift.inputs.sources import Source, is_repository
+from threatsift.records.settings import Settings
 
 Outcome = TypeVar("Outcome")
 # Starts a task, and returns the call that waits for its result.
@@ -29,14 +30,13 @@ def distributed(
     sources: Sequence[Source],
     here: Callable[[Source], Iterable[Outcome]],
     there: Callable[[Sequence[Source]], list[Outcome]],
-    jobs: int,
-    cluster: str | None,
+    settings: Settings,
     on_bytes: Callable[[int], None],
 ) -> Iterator[Outcome]:
     """Files and repositories go to workers, if there are any. URLs and pipes are read by this process."""
     with ExitStack() as resources:
-        submit, slots = None, min(jobs, len(sources))
-        if cluster or slots > 1:
+        submit, slots = None, min(settings.jobs, len(sources))
+        if (cluster := settings.cluster) or slots > 1:
             submit, slots = resources.enter_context(_cluster(cluster) if cluster else _processes(slots))
 
         def place(source: Source) -> str:
@@ -49,10 +49,12 @@ def distributed(
                 for task, result in ahead(((task, submit(partial(there, task))) for task in tasks), 2 * slots):
                     yield from result()
                     on_bytes(sum(source.size or 0 for source in task))
-            else:
-                fetched = ordered_map(lambda source: list(here(source)), run, FETCHERS)
-                for outcomes in fetched if where == "threads" else map(here, run):
+            elif where == "threads":
+                for outcomes in ordered_map(lambda source: list(here(source)), run, FETCHERS):
                     yield from outcomes
+            else:
+                for source in run:
+                    yield from here(source)
 
 
 def _tasks(sources: list[Source], slots: int) -> Iterator[list[Source]]:

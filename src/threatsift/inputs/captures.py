@@ -10,7 +10,8 @@ from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
-from threatsift.records.batches import PacketBatch
+from threatsift.records.batches import Batch, NameBatch, PacketBatch
+from threatsift.records.needs import Needs
 from threatsift.traffic import decoding, framing
 from threatsift.traffic.names import namings
 from threatsift.traffic.packets import PACKET
@@ -23,7 +24,7 @@ _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
 class Capture(Reader):
     """A capture in either format, whose magic number the caller has seen."""
 
-    kind = "capture"
+    kinds = ("packets", "names")
 
     def __init__(self, stream: Stream, format: str, counts: ReadCounts, is_live: bool = False) -> None:
         self.format, self._is_live = format, is_live
@@ -32,7 +33,7 @@ class Capture(Reader):
         self._frames = np.empty(_BATCH_FRAMES, framing.FRAME)
         self._fragment_ports = np.zeros(4096, decoding.FRAGMENT_PORTS)
 
-    def batches(self) -> Iterator[PacketBatch]:
+    def read(self, needs: Needs) -> Iterator[Batch]:
         walker = _PcapWalker(self._stream) if self.format == "pcap" else _PcapngWalker()
         rest = b""
         while piece := self._stream.read(1 if self._is_live else CHUNK_BYTES):
@@ -40,8 +41,7 @@ class Capture(Reader):
             chunk = np.frombuffer(data, np.uint8)
             while reason != framing.NEEDS_BYTES:
                 at, count, reason = walker.walk(chunk, at, self._frames)
-                if len((batch := self._decode(chunk, self._frames[:count])).packets):
-                    yield batch
+                yield from filter(len, self._decode(chunk, self._frames[:count], needs))
                 if reason in (framing.BAD_LENGTH, framing.BAD_INTERFACE):
                     fault = "an impossible length" if reason == framing.BAD_LENGTH else "an unknown interface"
                     raise InputError(f"corrupt: the record after packet {self._counts.records:,} has {fault}")
@@ -49,7 +49,7 @@ class Capture(Reader):
         if rest:
             raise InputError(f"truncated: it ends inside the record after packet {self._counts.records:,}")
 
-    def _decode(self, chunk: Array, frames: Array) -> PacketBatch:
+    def _decode(self, chunk: Array, frames: Array, needs: Needs) -> Iterator[Batch]:
         packets, outcomes = np.empty(len(frames), PACKET), np.empty(len(frames), np.uint8)
         count = decoding.decode_frames(chunk, frames, self._fragment_ports, packets, outcomes)
         self._counts.records += len(frames)
@@ -59,7 +59,9 @@ class Capture(Reader):
             links = frames["link_type"][outcomes == decoding.UNKNOWN_LINK]
             for link_type, skipped in zip(*np.unique(links, return_counts=True), strict=True):
                 self._counts.skip(f"unsupported link type {link_type}", int(skipped))
-        return PacketBatch(packets[:count], namings(chunk, frames, outcomes, packets) if self.wants_names else ())
+        if "names" in needs.kinds:
+            yield NameBatch(namings(chunk, frames, outcomes, packets))
+        yield PacketBatch(packets[:count])
 
 
 class _PcapWalker:

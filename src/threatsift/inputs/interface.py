@@ -2,15 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from threatsift.errors import InputError
 from threatsift.records.batches import Batch
+from threatsift.records.needs import Kind, Needs, Offer
 
 if TYPE_CHECKING:
     from threatsift.inputs.tables.interface import Table
 
-Kind = Literal["capture", "flow-log", "table", "commits", "pages"]
 Item = TypeVar("Item")
 
 
@@ -18,16 +18,15 @@ class Reader(ABC):
     """An opened input."""
 
     format: str
-    kind: Kind
+    kinds: tuple[Kind, ...]
     table: "Table | None" = None
-    # Set by a detector that wants the names of servers read from payloads.
-    wants_names = False
+
+    def offer(self) -> Offer:
+        return Offer(self.format, self.kinds)
 
     @abstractmethod
-    def batches(self) -> Iterator[Batch]: ...
-
-    def skip_flows(self) -> None:  # noqa: B027 (only tables can be read in more than one way)
-        """Say that no detector wants a log's rows as flows."""
+    def read(self, needs: Needs) -> Iterator[Batch]:
+        """Stream the content once. It need not make the kinds that nobody asks for."""
 
 
 def in_batches(items: Iterator[Item], size: int) -> Iterator[list[Item]]:

@@ -1,9 +1,9 @@
 """Reading one source to its end, so that whatever goes wrong becomes a report and not an exception."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
-from typing import Literal, NamedTuple, Self, TypeVar
+from dataclasses import replace
+from typing import Literal, NamedTuple, Self
 
 from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError
 from threatsift.inputs.counts import ReadCounts
@@ -11,10 +11,10 @@ from threatsift.inputs.interface import Reader
 from threatsift.inputs.recognise import open_reader
 from threatsift.inputs.sources import Source
 from threatsift.records.batches import Batch
-from threatsift.records.findings import InputReport
+from threatsift.records.findings import InputReport, nothing_judged
+from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings
 
-Item = TypeVar("Item")
 Opener = Callable[[Source, Settings, ReadCounts], AbstractContextManager[Reader]]
 
 
@@ -54,20 +54,23 @@ class OpenSource:
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
-    def attempt(self, action: Callable[[Reader], Item]) -> Item | None:
-        """Do something with the input, if it is open. An `InputError` becomes the input's error."""
-        try:
-            return action(self.reader) if self.reader else None
-        except InputError as error:
-            self.error = error
-            return None
+    def offer(self) -> Offer:
+        """Raises the error of a source that could not be opened."""
+        if self.error:
+            raise self.error
+        assert self.reader
+        return self.reader.offer()
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self, needs: Needs) -> Iterator[Batch]:
+        """The needed kinds, marked with their source. Records of other kinds are counted as skipped."""
         if self.reader and not self.error:
             try:
-                for batch in self.reader.batches():
-                    self._delivered = True
-                    yield batch
+                for batch in self.reader.read(needs):
+                    if batch.kind in needs.kinds:
+                        self._delivered = True
+                        yield replace(batch, source=self.source.name)
+                    else:
+                        self.counts.skip(f"{batch.kind}, which no chosen detector reads", len(batch))
             except InputError as error:
                 self.error = error
 
@@ -77,42 +80,35 @@ class OpenSource:
             return self.source.folder is not None
         return isinstance(self.error, UnknownFormatError) and not self.source.must_be_read
 
-    def report(self, notes: Sequence[str] = (), may_be_silent: bool = False) -> InputReport:
+    def report(self, may_be_silent: bool = False) -> InputReport:
         message = str(self.error) if self.error else self.counts.damage
         status: Literal["ok", "partial", "error"] = "partial" if message else "ok"
         if not self._delivered and (message or not may_be_silent):
             status = "error"
-            message = message or _nothing_read(self.counts.skipped)
+            message = message or nothing_judged(self.counts.skipped)
         return InputReport(
             source=self.source.name,
             format=self.reader.format if self.reader else None,
             status=status,
             records=self.counts.records,
-            skipped=dict(self.counts.skipped.most_common()),
-            message="; ".join(filter(None, [message, *notes])) or None,
+            skipped=dict(self.counts.skipped.copy().most_common()),
+            message=message,
         )
 
 
-def _nothing_read(skipped: Counter[str]) -> str:
-    if not skipped:
-        return "is empty: it holds no records"
-    reasons = ", ".join(f"{reason} ({count:,})" for reason, count in skipped.most_common(3))
-    return f"nothing in it could be judged: {reasons}"
-
-
-def folder_report(folder: str, inputs: int, bystanders: list[SkippedFile]) -> InputReport | None:
+def folder_report(folder: str, inputs: int, skipped_files: list[SkippedFile]) -> InputReport | None:
     """What there is to say about a folder beyond the reports on its files."""
-    if inputs and not bystanders:
+    if inputs and not skipped_files:
         return None
-    passed_over = [f"{each.source.name} {each.cause.partition(': ')[0]}" for each in bystanders[:3]]
-    if len(bystanders) > 3:
-        passed_over.append(f"and {len(bystanders) - 3:,} more files")
-    details = f"passed over: {'; '.join(passed_over)}" if bystanders else "it is empty"
+    passed_over = [f"{each.source.name} {each.cause.partition(': ')[0]}" for each in skipped_files[:3]]
+    if len(skipped_files) > 3:
+        passed_over.append(f"and {len(skipped_files) - 3:,} more files")
+    details = f"passed over: {'; '.join(passed_over)}" if skipped_files else "it is empty"
     return InputReport(
         source=folder,
         format="folder",
         status="ok" if inputs else "error",
-        records=inputs + len(bystanders),
-        skipped={"not a supported format": len(bystanders)} if bystanders else {},
+        records=inputs + len(skipped_files),
+        skipped={"not a supported format": len(skipped_files)} if skipped_files else {},
         message=details if inputs else f"holds nothing to scan; {details}",
     )

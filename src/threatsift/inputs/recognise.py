@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from threatsift._util.defanging import refanged
 from threatsift.errors import InputError, UnknownFormatError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
@@ -37,9 +38,9 @@ def open_reader(source: Source, settings: Settings, counts: ReadCounts) -> Itera
     # Readers are imported when an input needs them: each costs start-up time.
     with ExitStack() as resources:
         if source.is_url:
-            if not settings.fetch and urls.refanged(source.name) != source.name:
+            if not settings.fetch and refanged(source.name) != source.name:
                 raise InputError("is a defanged URL, and is fetched only with --fetch")
-            yield urls.Urls([(1, urls.refanged(source.name))], "url", settings, counts)
+            yield urls.Urls([(1, refanged(source.name))], "url", settings, counts)
         elif is_repository(source.path):
             from threatsift.inputs.commits.repository import Repository
 

@@ -6,12 +6,13 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.interface import Reader
-from threatsift.inputs.logs.reading import FlowLog
+from threatsift.inputs.logs.reading import FlowLog, why_not_flows
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
-from threatsift.inputs.tables.views import View
+from threatsift.inputs.tables.views import FlowView, UnswView, View, requested_view
 from threatsift.records.batches import Batch, FlowBatch, RowBatch
+from threatsift.records.needs import Kind, Needs, Offer
 from threatsift.records.settings import Settings
 
 
@@ -19,46 +20,44 @@ class TableReader(Reader):
     table: Table
 
     def __init__(self, table: Table, log: FlowLog | None, settings: Settings) -> None:
-        self.table, self.settings = table, settings
+        self.table, self._log, self._settings = table, log, settings
         self.format = log.format if log else table.container
-        self.kind = log.kind if log else "table"
-        self._log = log
-        self._wants_flows = True
-        self._views: dict[str, tuple[View, set[str]]] = {}
-        self._needed_in_flows: set[str] = set()
 
-    def request_rows(self, key: str, view: View, needed: Iterable[str]) -> None:
-        """Ask for `RowBatch`es of this key. The input fails if it cannot give the needed measures."""
-        self._views.setdefault(key, (view, set()))[1].update(needed)
+    def offer(self) -> Offer:
+        kinds: tuple[Kind, ...] = (self._log.kind, "rows") if self._log else ("rows",)
+        views = tuple(view.name for view in (UnswView, FlowView) if view.fits(self.table))
+        problem = None if self._log or views else why_not_flows(self.table)
+        return Offer(self.format, kinds, tuple(self.table.columns), views, problem)
 
-    def request_flows(self, needed: Iterable[str]) -> None:
-        self._needed_in_flows.update(needed)
-
-    def skip_flows(self) -> None:
-        self._wants_flows = False
-
-    def batches(self) -> Iterator[Batch]:
-        log = self._log if self._wants_flows else None
-        columns = [
-            *(log.columns if log else ()),
-            *(name for view, _ in self._views.values() for name in view.columns.values()),
-        ]
+    def read(self, needs: Needs) -> Iterator[Batch]:
+        log = self._log if self._log and self._log.kind in needs.kinds else None
+        views = {request.key: requested_view(request, self.table, self._settings.dialect) for request in needs.rows}
+        columns = [*(log.columns if log else ()), *(name for view in views.values() for name in view.columns.values())]
+        # Only the first rows and the first flows are checked for what the models need.
+        row_requests, flow_measures = needs.rows, needs.flow_measures
         for frame in self.table.frames(list(dict.fromkeys(columns)) or self.table.columns[:1]):
             first_row = self.table.counts.records - frame.height + 1
-            if frame.height and self._views:
-                yield from self._rows(frame, first_row, count_skips=log is None)
+            if frame.height and views:
+                rows, readable = self._rows(frame, views, first_row, count_skips=log is None)
+                for request in row_requests:
+                    check_present(rows[request.key], request.measures, views[request.key])
+                row_requests = ()
+                yield from (RowBatch(key, each.filter(readable)) for key, each in rows.items() if readable.any())
             if log and (batch := log.convert(frame, first_row)):
                 if isinstance(batch, FlowBatch):
-                    check_present(batch.flows, self._needed_in_flows, None)
+                    check_present(batch.flows, flow_measures - _paired_later(batch), None)
+                    flow_measures = frozenset()
                 yield batch
 
-    def _rows(self, frame: pl.DataFrame, first_row: int, count_skips: bool) -> Iterator[RowBatch]:
-        counts, batches = self.table.counts, []
+    def _rows(
+        self, frame: pl.DataFrame, views: dict[str, View], first_row: int, count_skips: bool
+    ) -> tuple[dict[str, pl.DataFrame], pl.Series]:
+        """The frame in each view, and which rows are readable in all of them."""
+        counts, viewed = self.table.counts, {}
         readable = pl.ones(frame.height, pl.Boolean, eager=True)
-        for key, (view, needed) in self._views.items():
+        for key, view in views.items():
             cells = Cells(frame, view.columns, self.table.decimal_comma, TimeReader())
             rows = view.convert(cells)
-            check_present(rows, needed, view)
             # A row that is nearly all blank would otherwise be scored as the median row.
             if blanks := [column.is_null() for column in rows if column.has_nulls()]:
                 is_blank = rows.select(pl.sum_horizontal(blanks) > 0.8 * rows.width)
@@ -67,15 +66,15 @@ class TableReader(Reader):
             counts.skip("unreadable row", int(unreadable.sum()) * count_skips)
             counts.damage = counts.damage or damage
             readable &= ~unreadable
-            batches.append((key, rows.with_row_index("#row", first_row)))
-        if readable.any():
-            yield from (RowBatch(key, rows.filter(readable)) for key, rows in batches)
+            viewed[key] = rows.with_row_index("#row", first_row)
+        return viewed, readable
 
 
-def check_present(rows: pl.DataFrame, needed: set[str], view: View | None) -> None:
-    """Only the first block is checked, after which `needed` is empty."""
-    missing = [name for name in rows.columns if name in needed and rows[name].null_count() == rows.height]
-    needed.clear()
-    if missing:
+def _paired_later(batch: FlowBatch) -> set[str]:
+    return {"bwd_packets"} if batch.is_one_way else set()
+
+
+def check_present(rows: pl.DataFrame, needed: Iterable[str], view: View | None) -> None:
+    if missing := [name for name in rows.columns if name in needed and rows[name].null_count() == rows.height]:
         names = ", ".join(view.spelled(name) if view else name for name in missing)
         raise InputError(f"it lacks what the model needs, and that cannot be derived: {names}")

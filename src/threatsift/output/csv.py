@@ -9,7 +9,11 @@ from threatsift.output.safe_text import spreadsheet_cell
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import Finding, InputReport
 
-COLUMNS = Finding.__slots__
+# Spreadsheets and scripts find columns by their place, so this list only ever grows at its end.
+COLUMNS = (
+    "id", "detector", "model", "source", "subject", "peer", "peer_names", "alert", "verdict", "score", "title",
+    "state", "start", "end", "reasons", "details",
+)  # fmt: skip
 
 
 class CsvWriter(Writer):
@@ -28,7 +32,7 @@ class CsvWriter(Writer):
         import polars as pl
 
         for frame in block.frames_as_text():
-            cells = frame.with_columns(
+            cells = frame.select(COLUMNS).with_columns(
                 pl.col("reasons", "peer_names").list.join("; "), pl.col("details").struct.json_encode()
             )
             # Only text that came from the input can need care, and it rarely does.

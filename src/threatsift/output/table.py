@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from threatsift._util.phrases import when
+from threatsift.detectors.registry import spec_of
 from threatsift.output.interface import Writer
 from threatsift.output.ranking import RankingWriter
 from threatsift.output.safe_text import defanged
@@ -64,9 +65,8 @@ def _table(detector: str, findings: list[Finding]) -> Table:
 
 def _explanation(finding: Finding) -> Text:
     text = Text(defanged(finding.title), style="bold" if finding.alert else "dim")
-    text = Text.assemble(
-        text, "" if finding.alert and finding.detector != "patch" else f" ({defanged(finding.verdict)})"
-    )
+    shows_verdict = not finding.alert or spec_of(finding.detector).shows_verdict
+    text = Text.assemble(text, f" ({defanged(finding.verdict)})" if shows_verdict else "")
     for reason in finding.reasons:
         text.append(f"\n- {defanged(reason)}")
     if "bpf" in finding.details:

@@ -1,42 +1,93 @@
-"""The units in which inputs hand their content to detectors."""
+"""The units in which inputs hand their content to detectors, with one schema for each kind."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar
+
+from threatsift.records.needs import Kind
 
 if TYPE_CHECKING:
     import polars as pl
 
     from threatsift._util.arrays import Array
-    from threatsift.traffic.names import Naming
+    from threatsift.traffic.name_index import Naming
 
 
 @dataclass(frozen=True)
-class PacketBatch:
+class Batch(ABC):
+    kind: ClassVar[Kind]
+    # Empty for what was put together from several batches, such as metered flows.
+    source: str = field(default="", kw_only=True)
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+
+class TimedBatch(Batch):
+    @abstractmethod
+    def times_us(self) -> Array:
+        """When each record was complete."""
+
+
+@dataclass(frozen=True)
+class PacketBatch(TimedBatch):
     """Decoded packets, laid out as `traffic.packets.PACKET`."""
 
+    kind = "packets"
     packets: Array
-    names: tuple[Naming, ...] = ()
+    # Where several captures were interleaved, the batch of each.
+    parts: tuple[PacketBatch, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.packets)
+
+    def times_us(self) -> Array:
+        return self.packets["time_us"]
 
 
 @dataclass(frozen=True)
-class FlowBatch:
+class FlowBatch(TimedBatch):
     """Flows in the schema of `traffic.flows`, in no particular order. Those of a log also have `#row`."""
 
+    kind = "flows"
     flows: pl.DataFrame
     # True for flows made from packets that the detectors were also given.
     metered: bool = False
     # Some logs round their times to the minute, which would pile a minute's flows into one second.
     clock_step_us: int = 1
+    # Whether a connection may be two rows, one for each direction. The driver pairs them for the detectors.
+    is_one_way: bool = False
+
+    def __len__(self) -> int:
+        return self.flows.height
+
+    def times_us(self) -> Array:
+        return (self.flows["start_us"] + self.flows["duration_us"]).to_numpy()
 
 
 @dataclass(frozen=True)
-class RowBatch:
+class NameBatch(Batch):
+    """The names of servers in a capture's payloads. The driver keeps them in its name index."""
+
+    kind = "names"
+    names: tuple[Naming, ...]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+@dataclass(frozen=True)
+class RowBatch(Batch):
     """Rows of a table in the view that was requested under `key`. Column `#row` counts data rows from 1."""
 
+    kind = "rows"
     key: str
     rows: pl.DataFrame
+
+    def __len__(self) -> int:
+        return self.rows.height
 
 
 @dataclass(frozen=True)
@@ -52,8 +103,12 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class CommitBatch:
+class CommitBatch(Batch):
+    kind = "commits"
     commits: list[Commit]
+
+    def __len__(self) -> int:
+        return len(self.commits)
 
 
 @dataclass(frozen=True)
@@ -67,8 +122,9 @@ class Page:
 
 
 @dataclass(frozen=True)
-class PageBatch:
+class PageBatch(Batch):
+    kind = "pages"
     pages: list[Page]
 
-
-Batch = PacketBatch | FlowBatch | RowBatch | CommitBatch | PageBatch
+    def __len__(self) -> int:
+        return len(self.pages)

@@ -8,7 +8,8 @@ from functools import partial
 from operator import getitem
 from typing import TYPE_CHECKING
 
-from threatsift.records.findings import Finding, InputReport
+from threatsift.records.findings import FIELDS, Finding, InputReport
+from threatsift.records.observables import Observable, ObservableKind
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,6 +27,8 @@ class FindingBlock:
     scores: Array
     alerts: Array
     materialise: Callable[[Array], pl.DataFrame]
+    # The kinds of observable that its findings have.
+    observes: tuple[ObservableKind, ...] = ()
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """All findings, with a column for every field of `Finding`."""
@@ -37,7 +40,8 @@ class FindingBlock:
             no_time = pl.lit(None, pl.Datetime("us", "UTC"))
             defaults = {"peer": pl.lit(None, pl.String), "peer_names": pl.lit([], pl.List(pl.String))}
             defaults |= {"state": pl.lit("closed"), "start": no_time, "end": no_time}
-            yield frame.select(name if name in frame else defaults[name].alias(name) for name in Finding.__slots__)
+            defaults["observables"] = pl.lit([], pl.List(pl.Struct(dict.fromkeys(Observable._fields, pl.String))))
+            yield frame.select(name if name in frame else defaults[name].alias(name) for name in FIELDS)
 
     def frames_as_text(self) -> Iterator[pl.DataFrame]:
         """With the times spelled as in a record."""
@@ -47,10 +51,11 @@ class FindingBlock:
         return (frame.with_columns(times) for frame in self.frames())
 
     def __reduce__(self) -> tuple[type[FindingBlock], tuple[object, ...]]:
-        """It travels spelled out, without the model and the table behind it."""
+        """It travels materialised, without the model and the table behind it."""
         import polars as pl
 
-        return FindingBlock, (self.detector, self.scores, self.alerts, partial(getitem, pl.concat(self.frames())))
+        materialise = partial(getitem, pl.concat(self.frames()))
+        return FindingBlock, (self.detector, self.scores, self.alerts, materialise, self.observes)
 
     def __iter__(self) -> Iterator[Finding]:
         for frame in self.frames():
@@ -69,4 +74,5 @@ Record = Finding | FindingBlock | InputReport
 def _findings(frame: pl.DataFrame) -> Iterator[Finding]:
     for fields in frame.iter_rows(named=True):
         fields.update(reasons=tuple(fields["reasons"]), peer_names=tuple(fields.get("peer_names", ())))
+        fields.update(observables=tuple(Observable(**each) for each in fields.get("observables", ())))
         yield Finding(**fields)

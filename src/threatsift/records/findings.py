@@ -1,12 +1,22 @@
-"""What a scan returns: findings, and a report on how much of each input was read."""
+"""What a scan returns: findings, and a report on how much of each input was judged."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from threatsift.records.observables import Observable
 
 SCHEMA = 1
+# The fields of a finding's record, in order. Programs rely on them, so one is only ever added at the end.
+FIELDS = (
+    "id", "detector", "model", "source", "subject", "peer", "peer_names", "alert", "verdict", "score", "title",
+    "state", "start", "end", "reasons", "details", "observables",
+)  # fmt: skip
+# The verdict on an item that `--all` lists although it shows nothing to judge.
+NO_CONTENT = "no content"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -30,23 +40,42 @@ class Finding:
     end: datetime | None = None
     reasons: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    observables: tuple[Observable, ...] = ()
 
     def to_record(self) -> dict[str, Any]:
         """The finding as the JSON object that `--format jsonl` writes."""
-        record = {name: getattr(self, name) for name in self.__slots__}
+        record = {name: getattr(self, name) for name in FIELDS}
         record.update(
             peer_names=list(self.peer_names),
             start=iso_time(self.start),
             end=iso_time(self.end),
             reasons=list(self.reasons),
             details=dict(self.details),
+            observables=[each._asdict() for each in self.observables],
         )
         return {"type": "finding", "schema": SCHEMA, **record}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        fields = {name: record[name] for name in FIELDS if name in record}
+        fields.update({name: tuple(fields.get(name, ())) for name in ("peer_names", "reasons")})
+        fields.update({name: datetime.fromisoformat(fields[name]) for name in ("start", "end") if fields.get(name)})
+        fields.update(observables=tuple(Observable(**each) for each in fields.get("observables", ())))
+        return cls(**fields)
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What the detectors add to an input's report."""
+
+    notes: tuple[str, ...] = ()
+    unjudged: Mapping[str, int] = field(default_factory=dict)
+    dropped: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class InputReport:
-    """How one input was read. `records` includes the skipped ones."""
+    """How one input was read. Each of its `records` was either judged, or skipped for a reason."""
 
     source: str
     format: str | None
@@ -56,14 +85,34 @@ class InputReport:
     message: str | None = None
     # The findings that an allow-list kept back, by the entry that matched.
     suppressed: Mapping[str, int] = field(default_factory=dict, hash=False)
+    # What full tables let go after it was read.
+    dropped: Mapping[str, int] = field(default_factory=dict, hash=False)
+
+    @property
+    def judged(self) -> int:
+        return self.records - sum(self.skipped.values())
+
+    def with_remarks(self, remarks: Remarks) -> Self:
+        skipped = Counter(self.skipped) + Counter(remarks.unjudged)
+        report = replace(self, skipped=dict(skipped.most_common()), dropped={**self.dropped, **remarks.dropped})
+        notes = [*remarks.notes, *(f"{count:,} {what}" for what, count in remarks.dropped.items())]
+        if remarks.unjudged and report.judged <= 0:
+            report, notes = replace(report, status="error"), [nothing_judged(skipped), *notes]
+        return replace(report, message="; ".join(filter(None, [self.message, *notes])) or None)
 
     def to_record(self) -> dict[str, Any]:
         """The report as the JSON object that `--format jsonl` writes."""
-        record = {name: getattr(self, name) for name in self.__slots__}
-        record.update(skipped=dict(self.skipped), suppressed=dict(self.suppressed))
-        if not self.suppressed:
-            del record["suppressed"]
+        record = {name: getattr(self, name) for name in ("source", "format", "status", "records")}
+        record.update(skipped=dict(self.skipped), message=self.message, judged=self.judged)
+        record.update({name: dict(counts) for name in ("suppressed", "dropped") if (counts := getattr(self, name))})
         return {"type": "input", "schema": SCHEMA, **record}
+
+
+def nothing_judged(skipped: Counter[str]) -> str:
+    if not skipped:
+        return "is empty: it holds no records"
+    reasons = ", ".join(f"{reason} ({count:,})" for reason, count in skipped.most_common(3))
+    return f"nothing in it could be judged: {reasons}"
 
 
 def finding_id(*identity: object) -> str:
@@ -74,6 +123,10 @@ def finding_id(*identity: object) -> str:
 
 def utc_time(time_us: int) -> datetime:
     return _EPOCH + timedelta(microseconds=time_us)
+
+
+def time_us(time: datetime) -> int:
+    return (time - _EPOCH) // timedelta(microseconds=1)
 
 
 def iso_time(time: datetime | None) -> str | None:

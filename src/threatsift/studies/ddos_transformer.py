@@ -10,7 +10,6 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.errors import InputError
 from threatsift.inputs.tables import cic
-from threatsift.inputs.tables.interface import column_key
 from threatsift.learning.data import splits
 from threatsift.learning.data.flow_data import flood_rows, load_cic
 from threatsift.learning.data.labelled_tables import LabelledTable
@@ -20,6 +19,7 @@ from threatsift.learning.fitting.tuning import search_settings, with_settings
 from threatsift.learning.measuring import figures
 from threatsift.learning.measuring.metrics import over_folds
 from threatsift.output.documents import Section
+from threatsift.records.needs import column_key
 from threatsift.studies.study import Study, run_folds
 
 _ELEVEN = (

@@ -9,7 +9,8 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import empty_table, random_seed
 from threatsift.traffic import flow_table
 from threatsift.traffic.flows import SCHEMA
-from threatsift.traffic.records import to_frame
+from threatsift.traffic.packets import PACKET
+from threatsift.traffic.records import to_frame, to_records
 
 MAX_FLOWS = 1 << 18
 TCP_TIMEOUT_S, CLOSED_TIMEOUT_S, OTHER_TIMEOUT_S, ACTIVE_TIMEOUT_S = 600, 120, 120, 3600
@@ -56,6 +57,22 @@ class FlowMeter:
         if abs(now_us - self._swept_us) > _SWEEP_EVERY_US:
             yield from self._sweep(now_us)
 
+    def open_flows(self) -> pl.DataFrame:
+        return to_frame(self._flows[: self._used])
+
+    def resume(self, open_flows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """Go on with another meter's `open_flows`. If there is no room, this one's flows end first."""
+        if self._used + open_flows.height > len(self._flows):
+            yield from self.finish()
+        flows = to_records(open_flows, flow_table.FLOW)
+        # Tags depend on the table's seed.
+        tags = np.empty(len(flows), np.uint32)
+        flow_table.tag_packets(to_records(open_flows, PACKET), self._seed, tags)
+        flows["tag"] = tags
+        self._flows[self._used : self._used + len(flows)] = flows
+        self._used += len(flows)
+        yield from self._reindex(int(np.count_nonzero(self._flows["ending"][: self._used] != flow_table.OPEN)))
+
     def finish(self) -> Iterator[pl.DataFrame]:
         """Yield all that is left."""
         left = self._flows[: self._used]
@@ -72,12 +89,15 @@ class FlowMeter:
 
     def _retire(self, count: int, keep_lone_packets: bool = True) -> Iterator[pl.DataFrame]:
         if count:
-            retired = np.empty(count, flow_table.FLOW)
-            self._index.view(np.uint8).fill(0)
-            live = self._flows[: self._used]
-            self._used, count = flow_table.retire_flows(live, self._index, retired, keep_lone_packets)
-            for start in range(0, count, _FRAME_FLOWS):
-                yield _in_schema(to_frame(retired[start : min(count, start + _FRAME_FLOWS)]))
+            yield from self._reindex(count, keep_lone_packets)
+
+    def _reindex(self, ended: int, keep_lone_packets: bool = True) -> Iterator[pl.DataFrame]:
+        retired = np.empty(ended, flow_table.FLOW)
+        self._index.view(np.uint8).fill(0)
+        live = self._flows[: self._used]
+        self._used, count = flow_table.retire_flows(live, self._index, retired, keep_lone_packets)
+        for start in range(0, count, _FRAME_FLOWS):
+            yield _in_schema(to_frame(retired[start : min(count, start + _FRAME_FLOWS)]))
 
 
 def _in_schema(flows: pl.DataFrame) -> pl.DataFrame:

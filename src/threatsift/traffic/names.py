@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -10,46 +10,16 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, parser
 from threatsift.traffic.decoding import DECODED
+from threatsift.traffic.name_index import Address, Naming
 from threatsift.traffic.packets import IPV4_PREFIX, TCP, UDP, WHOLE
 
-Address = tuple[int, int]
-# A client, a server, and what the client called it.
-Naming = tuple[Address, Address, str]
-
-_MOST_PER_BATCH, _MOST_PER_SERVER, _MOST_SERVERS = 2000, 8, 100_000
 _HOST_NAME = re.compile(rb"(?=.*[a-z])[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,15}")
 _HOST_HEADER = re.compile(rb"\r\nhost:[ \t]*([^\s:]{1,253})(:\d+)?[ \t]*\r\n")
 _METHODS = tuple(int.from_bytes(method) for method in (b"GET ", b"POST", b"PUT ", b"HEAD"))
 
 
-class NameIndex:
-    """Keeps the first few names in alphabetical order, which does not depend on the order of arrival."""
-
-    def __init__(self) -> None:
-        self._names: dict[tuple[Address | None, Address], tuple[str, ...]] = {}
-
-    def add(self, namings: Iterable[Naming]) -> None:
-        for client, server, name in namings:
-            self._note((client, server), (name,))
-            self._note((None, server), (name,))
-
-    def merge(self, other: "NameIndex") -> None:
-        for key, names in other._names.items():
-            self._note(key, names)
-
-    def of(self, client: Address, server: Address) -> tuple[str, ...]:
-        """What this client called the server; failing that, what others did, such as its resolver."""
-        return self._names.get((client, server)) or self._names.get((None, server), ())
-
-    def _note(self, key: tuple[Address | None, Address], names: tuple[str, ...]) -> None:
-        # Taken out and put back, so that the longest unused come first.
-        self._names[key] = tuple(sorted({*self._names.pop(key, ()), *names})[:_MOST_PER_SERVER])
-        if len(self._names) > _MOST_SERVERS:
-            self._names = dict(list(self._names.items())[_MOST_SERVERS // 4 :])
-
-
 def namings(data: Array, frames: Array, outcomes: Array, packets: Array) -> tuple[Naming, ...]:
-    found = np.empty((_MOST_PER_BATCH, 3), np.int64)
+    found = np.empty((len(frames), 3), np.int64)
     found = found[: _find_named(data, frames, outcomes, packets, found)]
     ends = packets[found[:, 0]][["src_high", "src_low", "dst_high", "dst_low", "protocol"]].tolist()
     named: dict[Naming, None] = {}
@@ -116,7 +86,7 @@ def _find_named(data: Array, frames: Array, outcomes: Array, packets: Array, fou
         packet = packets[number]
         at = int64(packet.payload_at)
         end = min(at + int64(packet.payload_bytes), int64(frames[position].at) + int64(frames[position].captured_bytes))
-        if end - at < 24 or packet.fragment != WHOLE or count == len(found):
+        if end - at < 24 or packet.fragment != WHOLE:
             continue
         word = int64(data[at]) << 24 | int64(data[at + 1]) << 16 | int64(data[at + 2]) << 8 | int64(data[at + 3])
         is_answer = packet.protocol == UDP and packet.src_port == 53 and word & 0x800F == 0x8000 and end - at <= 768

@@ -4,6 +4,36 @@ import polars as pl
 
 _LONGEST_WAIT_US = 5_000_000
 _DIRECTED = ("packets", "ip_bytes", "payload_bytes", "tcp_flags")
+# A record's partner is exported at about the same time, so only the latest records wait for one.
+_MOST_WAITING, _LIVE_WAIT_US = 20_000, 1_000_000
+
+
+class Pairer:
+    """Pairs across batches. Each call returns the flows that are done."""
+
+    def __init__(self) -> None:
+        self.waiting = pl.DataFrame()
+
+    def update(self, records: pl.DataFrame) -> pl.DataFrame:
+        records = records.with_columns(since_us=pl.lit(None, pl.Int64))
+        records = pl.concat([self.waiting, records]) if self.waiting.height else records
+        flows = pair_directions(records.with_row_index("arrival"))
+        is_recent = pl.col("arrival") >= max(0, records.height - _MOST_WAITING)
+        waits = is_recent & (pl.col("bwd_packets").fill_null(0) == 0)
+        self.waiting = flows.filter(waits).sort("arrival").drop("arrival")
+        return flows.filter(~waits).drop("arrival", "since_us")
+
+    def advance(self, time_us: int) -> pl.DataFrame:
+        if self.waiting.is_empty():
+            return self.waiting
+        records = self.waiting.with_columns(pl.col("since_us").fill_null(time_us))
+        is_due = (time_us - pl.col("since_us")).abs() >= _LIVE_WAIT_US
+        self.waiting = records.filter(~is_due)
+        return records.filter(is_due).drop("since_us")
+
+    def finish(self) -> pl.DataFrame:
+        records, self.waiting = self.waiting, pl.DataFrame()
+        return records.drop("since_us", strict=False)
 
 
 def pair_directions(flows: pl.DataFrame) -> pl.DataFrame:

@@ -1,7 +1,5 @@
 """What `c2` finds, and what it leaves alone."""
 
-import pickle
-
 import numpy as np
 import polars as pl
 import pytest
@@ -12,10 +10,12 @@ from tests.synthetic.beacons import CONTROLLER, HOST, beacon, write_log
 from tests.synthetic.captures import START_S
 from threatsift.detectors.c2.channel_table import ChannelTable
 from threatsift.detectors.c2.connections import connections
+from threatsift.detectors.interface import Context
 from threatsift.detectors.registry import create_detector
 from threatsift.learning.recipes.c2.bundled import c2
 from threatsift.models.folder import load_model
 from threatsift.records.batches import FlowBatch
+from threatsift.records.settings import Settings
 
 
 def alerts(*inputs, **options):
@@ -107,22 +107,31 @@ def test_hourly_files_together_give_the_finding_of_one_file(tmp_path):
 
 def test_any_split_merges_to_the_same_findings(captures):
     flows = pl.concat(batch.flows for batch in batches_of(captures / "malware/trickbot_2018-11.conn.log.gz"))
-    whole, *parts = (create_detector(load_model("c2"), "", include_all=True) for _ in range(4))
+    whole, *parts = (create_detector(load_model("c2"), Context(settings=Settings(include_all=True))) for _ in range(4))
     whole.update(FlowBatch(flows))
     for number, part in enumerate(parts):
         part.update(FlowBatch(flows.sample(fraction=1, shuffle=True, seed=0).gather_every(3, number)))
     for part in parts[:2]:
-        parts[2].merge(pickle.loads(pickle.dumps(part.state)))
+        parts[2].merge(part.snapshot())
     assert list(parts[2].finish()) == list(whole.finish())
 
 
-def test_a_full_ledger_keeps_the_active_channels(tmp_path):
+def test_a_full_table_keeps_the_active_channels(tmp_path):
     noise = beacon(3000, 1, servers=[f"198.18.{number // 250}.{number % 250}" for number in range(3000)])
-    ledger = ChannelTable(max_channels=100, max_connections=1000)
+    table = ChannelTable(max_channels=100, max_connections=1000)
     for batch in batches_of(write_log(tmp_path / "conn.json", beacon(500, 5), noise)):
-        ledger.add(connections(batch.flows))
-    totals, latest = ledger.settled()
-    assert (totals.height, totals["count"].max()) == (100, 500) and latest.height <= 1000 and ledger.dropped
+        table.add(connections(batch.flows))
+    totals, latest = table.settled()
+    assert (totals.height, totals["count"].max()) == (100, 500) and latest.height <= 1000 and table.dropped
+
+
+def test_saved_channels_are_found_again_under_another_hash(tmp_path):
+    first, second = (connections(batches_of(write_log(tmp_path / "conn.json", beacon()))[0].flows) for _ in range(2))
+    saved, table = ChannelTable(), ChannelTable()
+    saved.add(first.with_columns(pl.col("channel") // 2))
+    table.merge(*saved.settled())
+    table.add(second)
+    assert [frame.height for frame in table.settled()] == [1, 120]
 
 
 def test_a_peer_is_named_from_payloads(captures):
@@ -146,9 +155,9 @@ def test_a_trained_model_scans(captures, tmp_path, kind):
 
 
 def test_many_busy_channels_stay_within_the_connection_limit(tmp_path):
-    ledger, rows = (
+    table, rows = (
         ChannelTable(max_connections=400),
         beacon(2000, servers=[f"198.18.0.{number}" for number in range(100)]),
     )
-    ledger.add(connections(batches_of(write_log(tmp_path / "conn.json", rows))[0].flows))
-    assert ledger.settled()[1].height == 400
+    table.add(connections(batches_of(write_log(tmp_path / "conn.json", rows))[0].flows))
+    assert table.settled()[1].height == 400

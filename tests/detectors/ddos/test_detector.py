@@ -1,6 +1,5 @@
 """Floods are found and named; heavy legitimate traffic is left alone."""
 
-import pickle
 import random
 import shutil
 import subprocess
@@ -13,8 +12,10 @@ from tests.synthetic import frames
 from tests.synthetic import scenarios as make
 from tests.synthetic.captures import ACK, RST, START_S, SYN, UDP, mixed, write_pcap
 from threatsift.detectors.ddos.detector import FloodDetector
+from threatsift.detectors.interface import Context
 from threatsift.models.folder import load_model
 from threatsift.records.batches import PacketBatch
+from threatsift.records.state import State
 from threatsift.traffic.records import concatenate, select
 
 REAL = {
@@ -59,7 +60,7 @@ LEGITIMATE = {
 
 
 def detect(*batches, **options):
-    detector = FloodDetector(load_model("ddos-window"), "test", **options)
+    detector = FloodDetector(load_model("ddos-window"), Context("test"), **options)
     for batch in batches:
         detector.update(PacketBatch(batch))
     return detector
@@ -197,11 +198,11 @@ def test_a_log_with_minute_times_does_not_pile_up(tmp_path):
 def test_any_split_merged_in_any_order_gives_the_same_findings(captures, name):
     packets = packets_of(captures / "ddos" / f"{name}.pcap.gz")
     shares = np.random.default_rng(0).integers(0, 40, len(packets))
-    states = [pickle.dumps(detect(select(packets, shares == share)).state) for share in range(40)]
+    states = [detect(select(packets, shares == share)).snapshot().to_bytes() for share in range(40)]
     random.Random(0).shuffle(states)
     merged = detect()
     for state in states:
-        merged.merge(pickle.loads(state))
+        merged.merge(State.from_bytes(state))
     assert merged.finish() == detect(packets).finish()
 
 

@@ -45,7 +45,11 @@ def test_an_archive_whole_and_cut_short(tmp_path):
     (tmp_path / "crawl").write_bytes(b"".join(map(gzip.compress, records)))
     found, report = scanned(tmp_path / "crawl")
     assert [each.verdict for each in found] == ["malicious", "no content"] and "вход" in found[0].title
-    assert (report.status, report.records, report.skipped) == ("ok", 3, {"not a page": 1})
+    assert (report.status, report.records, report.skipped) == (
+        "ok",
+        3,
+        {"not a page": 1, "no content: an error page (HTTP 404)": 1},
+    )
     printed = run("scan", tmp_path / "crawl").stdout
     assert "hxxp://a[.]example[.]org/" in printed and "http://" not in printed
 

@@ -6,11 +6,13 @@ from typing import Any
 import polars as pl
 
 from threatsift._util.phrases import counted
-from threatsift.detectors.interface import Detector
+from threatsift.detectors.interface import Context, Detector
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_scorer
-from threatsift.records.batches import Batch, PacketBatch
+from threatsift.records.batches import PacketBatch
 from threatsift.records.findings import Finding, utc_time
+from threatsift.records.observables import of_address
+from threatsift.records.state import State
 from threatsift.traffic.address_statistics import SET_A, SET_B, WINDOW_US, address_windows, summed, ticks_of
 from threatsift.traffic.addresses import address
 
@@ -18,9 +20,9 @@ _MAX_TICKS, _MAX_ADDRESSES = 2_000_000, 200_000
 _LIVE_PERIOD_US = 60 * WINDOW_US
 
 
-class AddressWindowDetector(Detector):
-    def __init__(self, model: Model, source: str, include_all: bool = False) -> None:
-        super().__init__(model, source, include_all)
+class AddressWindowDetector(Detector[PacketBatch]):
+    def __init__(self, model: Model, context: Context) -> None:
+        super().__init__(model, context)
         self.scorer = load_scorer(model)
         if not set(map(str, model.features)) <= {*SET_A, *SET_B}:
             raise model.damaged("it has a feature that is in neither attribute set")
@@ -28,9 +30,8 @@ class AddressWindowDetector(Detector):
         self._addresses: list[pl.DataFrame] = []
         self._period: int | None = None
 
-    def update(self, batch: Batch) -> Iterable[Finding]:
-        if isinstance(batch, PacketBatch):
-            self.merge(([ticks_of(batch.packets)], []))
+    def update(self, batch: PacketBatch) -> Iterable[Finding]:
+        self._add([ticks_of(batch.packets)])
         return ()
 
     def advance(self, time_us: int) -> Iterable[Finding]:
@@ -38,13 +39,18 @@ class AddressWindowDetector(Detector):
         before, self._period = self._period, time_us // _LIVE_PERIOD_US
         return list(self.finish()) if before not in (None, self._period) else ()
 
-    @property
-    def state(self) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
-        return list(self._ticks), list(self._addresses)
+    def snapshot(self) -> State:
+        held = {"ticks": self._ticks, "addresses": self._addresses}
+        return State(1, {"period": self._period}, {name: pl.concat(frames) for name, frames in held.items() if frames})
 
-    def merge(self, state: tuple[list[pl.DataFrame], list[pl.DataFrame]]) -> None:
-        self._ticks += state[0]
-        self._addresses += state[1]
+    def merge(self, state: State) -> None:
+        state.require(1)
+        self._period = self._period or state.values["period"]
+        self._addresses += [state.tables["addresses"]] if "addresses" in state.tables else []
+        self._add([state.tables["ticks"]] if "ticks" in state.tables else [])
+
+    def _add(self, ticks: list[pl.DataFrame]) -> None:
+        self._ticks += ticks
         if sum(map(len, self._ticks)) > _MAX_TICKS:
             self._score_windows()
 
@@ -65,9 +71,9 @@ class AddressWindowDetector(Detector):
         if self._addresses:
             addresses = pl.concat(self._addresses).sort("score").group_by("high", "low")
             totals = pl.col("first_us").min(), pl.col("last_us").max(), pl.col("values").last()
-            self._addresses = [
-                addresses.agg(*totals, pl.col("score", "windows").sum()).top_k(_MAX_ADDRESSES, by="score")
-            ]
+            scored = addresses.agg(*totals, pl.col("score", "windows").sum())
+            self._addresses = [scored.top_k(_MAX_ADDRESSES, by="score")]
+            self.dropped["low-scoring addresses were forgotten by c2"] += max(0, scored.height - _MAX_ADDRESSES)
 
     def _finding(self, row: dict[str, Any]) -> Finding:
         host, values, alert = address(row["high"], row["low"]), row["values"], row["score"] >= self.model.threshold
@@ -81,6 +87,7 @@ class AddressWindowDetector(Detector):
             (self.model.name, host, row["first_us"]),
             row["score"],
             subject=str(host),
+            observables=(of_address(str(host), "host"),),
             verdict="suspected malware traffic" if alert else "below threshold",
             title="Traffic statistics resemble malware's" if alert else "Traffic statistics look ordinary",
             start=utc_time(row["first_us"]),

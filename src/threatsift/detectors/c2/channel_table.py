@@ -1,7 +1,9 @@
 """A bounded account of every channel: its totals, and its latest connections.
 
-Sums and "the latest N" do not depend on the order of arrival, so ledgers can be merged.
+Sums and "the latest N" do not depend on the order of arrival, so tables can be merged.
 """
+
+from collections import Counter
 
 import polars as pl
 
@@ -14,12 +16,14 @@ _SUMMED = ("count", "failures", "bytes_sent", "bytes_received")
 
 
 class ChannelTable:
-    def __init__(self, max_channels: int = 500_000, max_connections: int = 3_000_000) -> None:
+    def __init__(
+        self, max_channels: int = 500_000, max_connections: int = 3_000_000, dropped: Counter[str] | None = None
+    ) -> None:
         self.max_channels, self.max_connections = max_channels, max_connections
         self._totals: list[pl.DataFrame] = []
         self._latest: list[pl.DataFrame] = []
         self._unsettled = 0
-        self.dropped = 0
+        self.dropped = Counter() if dropped is None else dropped
 
     def __bool__(self) -> bool:
         return bool(self._totals)
@@ -37,10 +41,13 @@ class ChannelTable:
         )
         self._append(_summed([totals]), connections.select(_DETAILS))
 
-    def merge(self, other: "ChannelTable") -> None:
-        self.dropped += other.dropped
-        if other:
-            self._append(*other.settled())
+    def merge(self, totals: pl.DataFrame, latest: pl.DataFrame) -> None:
+        """Add another table's `settled()`. Its keys are hashed anew, as another release may hash otherwise."""
+        keys = totals.select("channel", key=pl.struct(ENDPOINTS).hash())
+        totals, latest = (
+            frame.join(keys, "channel").with_columns(channel="key").drop("key") for frame in (totals, latest)
+        )
+        self._append(totals, latest)
 
     def settled(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """A row per channel, and the latest connections in order of channel and time."""
@@ -64,7 +71,7 @@ class ChannelTable:
         if channels > self.max_channels or totals.select(cheapest.sum()).item() > self.max_connections:
             totals = totals.sort(count.clip(upper_bound=4), "last_us", "channel", descending=True)
             totals = totals.head(self.max_channels).filter(cheapest.cum_sum() <= self.max_connections)
-            self.dropped += channels - totals.height
+            self.dropped["quiet channels were dropped because c2's table was full"] += channels - totals.height
         while most > _FEWEST_LATEST and totals.select(count.clip(upper_bound=most).sum()).item() > self.max_connections:
             most //= 2
         return totals, most

@@ -16,9 +16,9 @@ _FEWEST_SWEPT, _MOST_CONTROLLERS = 10, 8
 _SIZE = col("sent").fill_null(0) + col("received").fill_null(0)
 
 
-def measured_channels(ledger: ChannelTable) -> pl.DataFrame:
+def measured_channels(table: ChannelTable) -> pl.DataFrame:
     """A row per channel. Those of a sweep become one row, whose `swept` counts the silent servers."""
-    totals, latest = ledger.settled()
+    totals, latest = table.settled()
     channels = _watched(totals)
     connections = _whole_connections(
         latest.join(channels.select("channel", "protocol"), "channel", maintain_order="left")

@@ -1,12 +1,9 @@
 """The flood detector: it holds slices until their seconds are judged, and incidents until they end."""
 
-import copy
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.detectors.ddos.explaining import describe
@@ -15,27 +12,23 @@ from threatsift.detectors.ddos.incidents import PIECE_S, QUIET_PIECES, Incident,
 from threatsift.detectors.ddos.judging import flooding
 from threatsift.detectors.ddos.rules import Limits
 from threatsift.detectors.ddos.solicitation import SECOND_US, gather_evidence
-from threatsift.detectors.interface import Detector
+from threatsift.detectors.ddos.storing import as_stored, from_stored
+from threatsift.detectors.interface import Context, Detector
 from threatsift.models.folder import Model
-from threatsift.records.batches import Batch, FlowBatch, PacketBatch
+from threatsift.records.batches import FlowBatch, PacketBatch
 from threatsift.records.findings import Finding
-from threatsift.traffic.windows import TICK_US, SliceTable, flow_slices, packet_slices
+from threatsift.records.state import State
+from threatsift.traffic.records import to_frame, to_records
+from threatsift.traffic.windows import FLOW_SLICE, TICK_US, SliceTable, flow_slices, packet_slices
 
 MAX_SLICES = 1 << 19
 
 
-@dataclass(frozen=True)
-class FloodState:
-    slices: Array
-    loads: pl.DataFrame
-    incidents: list[Incident]
-
-
-class FloodDetector(Detector):
+class FloodDetector(Detector[PacketBatch | FlowBatch]):
     """Nothing is judged before `advance` or `finish` unless the table fills, so order does not matter."""
 
-    def __init__(self, model: Model, source: str, include_all: bool = False, max_slices: int = MAX_SLICES) -> None:
-        super().__init__(model, source, include_all)
+    def __init__(self, model: Model, context: Context, max_slices: int = MAX_SLICES) -> None:
+        super().__init__(model, context)
         self._limits = model.settings(Limits)
         self._table = SliceTable(max_slices)
         self._history = History()
@@ -43,10 +36,10 @@ class FloodDetector(Detector):
         self._incidents = Incidents(line=model.threshold / max(1 - model.threshold, 1e-12))
         self._judged_until_s = 0
 
-    def update(self, batch: Batch) -> Iterable[Finding]:
+    def update(self, batch: PacketBatch | FlowBatch) -> Iterable[Finding]:
         if isinstance(batch, PacketBatch):
             self._add(packet_slices(batch.packets))
-        elif isinstance(batch, FlowBatch) and not batch.metered:
+        else:
             self._add(flow_slices(batch.flows, batch.clock_step_us))
         return ()
 
@@ -61,14 +54,16 @@ class FloodDetector(Detector):
         started = [each for each in self._incidents if self._incidents.alerts(each) and not each.identity]
         return [*self._closed(over), *(self._finding(incident, "open") for incident in started)]
 
-    @property
-    def state(self) -> FloodState:
-        return FloodState(self._table.slices.copy(), self._history.loads, copy.deepcopy(list(self._incidents)))
+    def snapshot(self) -> State:
+        incidents, samples = as_stored(list(self._incidents))
+        tables = {"slices": to_frame(self._table.slices), "loads": self._history.loads, "samples": samples}
+        return State(1, {"incidents": incidents}, tables)
 
-    def merge(self, state: FloodState) -> None:
-        self._history.add(state.loads)
-        self._incidents.add(iter(copy.deepcopy(state.incidents)))
-        self._add(state.slices)
+    def merge(self, state: State) -> None:
+        state.require(1)
+        self._history.add(state.tables["loads"])
+        self._incidents.add(from_stored(state.values["incidents"], state.tables["samples"]))
+        self._add(to_records(state.tables["slices"], FLOW_SLICE))
 
     def finish(self) -> Iterable[Finding]:
         self._judge(None)
@@ -100,7 +95,9 @@ class FloodDetector(Detector):
             evidence = gather_evidence(slices, due, self._limits.least_packets_per_s)
             self._history.add(evidence.loads)
             if evidence.suspects.height and (rows := flooding(evidence.suspects, self._history, self._limits)).height:
-                self._incidents.add(pieces_of(rows))
+                forgotten = self._incidents.add(pieces_of(rows))
+                # Only `--all` would have listed them.
+                self.dropped["weak spells of traffic were forgotten by ddos"] += forgotten * self.include_all
             self._history.forget(int(seconds[-1]) if until_s is None else until_s)
             slices["is_context"][due] = 1
         self._table.keep(needed)

@@ -10,6 +10,7 @@ from threatsift.detectors.ddos.bpf import attack_filter
 from threatsift.detectors.ddos.incidents import Incident, largest
 from threatsift.detectors.ddos.rules import FEW_SOURCES
 from threatsift.records.findings import utc_time
+from threatsift.records.observables import of_address
 from threatsift.traffic.addresses import address
 
 _UNSOLICITED = {
@@ -46,8 +47,10 @@ def describe(incident: Incident) -> dict[str, Any]:
         "bpf": attack_filter(victim, ports, [source for source, _ in few]),
         "packets_per_s": _chart(incident),
     }
+    senders = [source for source, _ in top_sources] if len(top_sources) == incident.sources else []
     return {
         "subject": victim,
+        "observables": (of_address(victim, "victim"), *(of_address(sender, "sender") for sender in senders)),
         "title": f"{title[0].upper()}{title[1:]} from {counted(incident.sources, 'source')}",
         "start": utc_time(incident.first_us),
         "end": utc_time(incident.last_us),

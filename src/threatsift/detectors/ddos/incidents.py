@@ -99,15 +99,18 @@ class Incidents:
         self._line = line
         self.by_target: dict[Target, list[Incident]] = {}
 
-    def add(self, pieces: Iterator[Incident]) -> None:
+    def add(self, pieces: Iterator[Incident]) -> int:
+        """Returns how many weak pieces were forgotten to make room."""
         arrived = defaultdict(list)
         for piece in pieces:
             arrived[piece.target].append(piece)
         for target, new in arrived.items():
             self.by_target[target] = self._joined(self.by_target.get(target, []) + new)
         weak = [piece for piece in self if not self.alerts(piece)]
-        if len(weak) > _MAX_WEAK_PIECES:
-            self.remove(sorted(weak, key=lambda piece: (piece.strength, piece.first_us))[: len(weak) // 2])
+        if len(weak) <= _MAX_WEAK_PIECES:
+            return 0
+        self.remove(sorted(weak, key=lambda piece: (piece.strength, piece.first_us))[: len(weak) // 2])
+        return len(weak) // 2
 
     def __iter__(self) -> Iterator[Incident]:
         return (incident for incidents in self.by_target.values() for incident in incidents)

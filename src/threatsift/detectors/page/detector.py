@@ -3,13 +3,14 @@
 import math
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.phrases import counted, quoted
-from threatsift.detectors.interface import Detector
+from threatsift._util.defanging import refanged
+from threatsift._util.phrases import quoted
+from threatsift.detectors.interface import Context, Detector
 from threatsift.detectors.page.document import Document
 from threatsift.detectors.page.ensemble import Ensemble
 from threatsift.detectors.page.explaining import explained
@@ -18,8 +19,9 @@ from threatsift.detectors.page.structure import Structure
 from threatsift.detectors.page.word_vectors import WordVectors, tag_text
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_arrays, load_scorer, loading
-from threatsift.records.batches import Batch, Page, PageBatch
-from threatsift.records.findings import Finding
+from threatsift.records.batches import Page, PageBatch
+from threatsift.records.findings import NO_CONTENT, Finding
+from threatsift.records.observables import Observable, of_url
 
 # The score of a page without content, which speaks neither way.
 UNDECIDED = 0.5
@@ -27,10 +29,9 @@ UNDECIDED = 0.5
 Explain = Callable[[int, int], list[str]]
 
 
-class PageDetector(Detector):
-    def __init__(self, model: Model, source: str, include_all: bool = False) -> None:
-        super().__init__(model, source, include_all)
-        self._no_content: Counter[str] = Counter()
+class PageDetector(Detector[PageBatch]):
+    def __init__(self, model: Model, context: Context) -> None:
+        super().__init__(model, context)
         with loading(model):
             model.once("tried", lambda: self.judge(*measure([Page("", "<p>")])))
 
@@ -40,14 +41,8 @@ class PageDetector(Detector):
     ) -> tuple[Array, Explain]:
         """The logits of the learned model alone."""
 
-    def update(self, batch: Batch) -> Iterable[Finding]:
-        return self._findings(batch.pages) if isinstance(batch, PageBatch) else ()
-
-    def notes(self) -> list[str]:
-        count, kinds = self._no_content.total(), "; ".join(kind for kind, _ in self._no_content.most_common(3))
-        return [f"no content to judge in {counted(count, 'page')} ({kinds})"] * bool(count)
-
-    def _findings(self, pages: list[Page]) -> Iterator[Finding]:
+    def update(self, batch: PageBatch) -> Iterator[Finding]:
+        pages = batch.pages
         measured, documents, structures = measure(pages)
         logits, explain = self.judge(measured, documents, structures)
         for at, (page, structure, no_content) in enumerate(zip(pages, structures, measured.no_content, strict=True)):
@@ -56,7 +51,7 @@ class PageDetector(Detector):
             score = UNDECIDED if no_content else 1 / (1 + math.exp(-logit))
             alert = not no_content and score >= self.model.threshold
             if no_content:
-                self._no_content[no_content] += 1
+                self.unjudged[f"no content: {no_content}"] += 1
                 target = structure.evidence.get("redirects")
                 reasons = [f"it is {no_content}", *[f"it redirects to {quoted(str(target))}"] * bool(target)]
             if not alert and not self.include_all:
@@ -68,15 +63,25 @@ class PageDetector(Detector):
                 ]
             title = quoted(documents[at].title, 80) if documents[at].title else "Untitled page"
             yield self.finding(
-                (self.source, page.subject),
+                (self.context.source, page.subject),
                 score,
                 subject=page.subject,
+                observables=_observables(page),
                 alert=alert,
-                verdict="no content" if no_content else "malicious" if alert else "benign",
+                verdict=NO_CONTENT if no_content else "malicious" if alert else "benign",
                 title=f"{title} resembles phishing" if alert else title,
                 reasons=tuple(reasons),
                 details={"url": page.url, "status": page.status, "brand": structure.brand},
             )
+
+
+def _observables(page: Page) -> tuple[Observable, ...]:
+    """Only the host where the page really is: a site that redirects does not vouch for its target."""
+    if not page.url:
+        return ()
+    return tuple(
+        dict.fromkeys([*of_url(refanged(page.url), "subject"), *of_url(refanged(page.subject), "subject")[:1]])
+    )
 
 
 def _rules(page: Page, structure: Structure) -> list[tuple[float, str]]:

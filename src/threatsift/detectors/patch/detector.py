@@ -1,6 +1,7 @@
 """The patch detectors. They hold only the findings, so that the twins of a fix can be shown together."""
 
 import math
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -9,7 +10,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array, sigmoid
 from threatsift._util.phrases import counted, quoted
-from threatsift.detectors.interface import Detector
+from threatsift.detectors.interface import Context, Detector
 from threatsift.detectors.patch import sequences
 from threatsift.detectors.patch.advisories import advisories, masked
 from threatsift.detectors.patch.ensemble import Ensemble
@@ -17,21 +18,24 @@ from threatsift.detectors.patch.explaining import excerpt, explained
 from threatsift.detectors.patch.features import Measured, measure
 from threatsift.models.folder import NETWORK, Model
 from threatsift.models.scorers import load_arrays, loading
-from threatsift.records.batches import Batch, Commit, CommitBatch
+from threatsift.records.batches import Commit, CommitBatch
 from threatsift.records.findings import Finding, utc_time
+from threatsift.records.observables import Observable
+from threatsift.records.state import State
 
 # Set, not learned. Fixes name an advisory about fifty times as often as other commits, and the
 # training data has no commit without source code, where "update SECURITY.md" would rank high.
 _ANNOUNCED, _NO_SOURCE = 3.5, -2.5
 _MOST_HELD = 5000
+_COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
 # Given a commit's position in the batch, its reasons and the diff lines that they quote.
 Explain = Callable[[int], tuple[list[str], list[str]]]
 
 
-class CommitDetector(Detector):
-    def __init__(self, model: Model, source: str, include_all: bool = False) -> None:
-        super().__init__(model, source, include_all)
-        self._held: dict[int, list[Finding]] = {}
+class CommitDetector(Detector[CommitBatch]):
+    def __init__(self, model: Model, context: Context) -> None:
+        super().__init__(model, context)
+        self._held: dict[str, list[Finding]] = {}
         self._cut = 0
         with loading(model):
             self._load()
@@ -47,9 +51,7 @@ class CommitDetector(Detector):
         """What the learned model alone says."""
         return self._judge(commits, measure(commits))[0]
 
-    def update(self, batch: Batch) -> Iterable[Finding]:
-        if not isinstance(batch, CommitBatch):
-            return ()
+    def update(self, batch: CommitBatch) -> Iterable[Finding]:
         named = [advisories(commit.message) for commit in batch.commits]
         commits = [
             replace(c, message=masked(c.message)) if ids else c for c, ids in zip(batch.commits, named, strict=True)
@@ -64,8 +66,18 @@ class CommitDetector(Detector):
             reasons = [f"it names {', '.join(named[at][:5])}"] * bool(named[at]) + reasons
             reasons += ["but it changes no source file"] * bool(no_source[at])
             finding = self._finding(batch.commits[at], float(scores[at]), named[at], reasons, lines)
-            self._held.setdefault(int(measured.changes[at]) or hash(finding.id), []).append(finding)
+            self._held.setdefault(str(measured.changes[at] or finding.id), []).append(finding)
         return list(self.finish()) if len(self._held) > _MOST_HELD else ()
+
+    def snapshot(self) -> State:
+        held = {change: [finding.to_record() for finding in group] for change, group in self._held.items()}
+        return State(1, {"held": held, "cut": self._cut})
+
+    def merge(self, state: State) -> None:
+        state.require(1)
+        self._cut += state.values["cut"]
+        for change, records in state.values["held"].items():
+            self._held.setdefault(change, []).extend(map(Finding.from_record, records))
 
     def finish(self) -> Iterator[Finding]:
         groups = [sorted(group, key=lambda finding: -finding.score) for group in self._held.values()]
@@ -74,10 +86,10 @@ class CommitDetector(Detector):
             if twins:
                 ids = [twin.subject for twin in twins]
                 reason = f"the same change is in {', '.join(ids[:5])}"
-                best = replace(best, reasons=(*best.reasons, reason), details={**best.details, "twins": ids})
-            yield best
+                best = replace(best, reasons=(*best.reasons, reason))
+            yield _with_twins(best, twins)
             for twin in twins if self.include_all else ():
-                yield replace(twin, details={**twin.details, "twins": [best.subject]})
+                yield _with_twins(twin, [best])
 
     def notes(self) -> list[str]:
         return [f"of {counted(self._cut, 'huge commit')}, only the first 200 kB were judged"] * bool(self._cut)
@@ -86,9 +98,10 @@ class CommitDetector(Detector):
         alert, time = score >= self.model.threshold, commit.time_s and utc_time(commit.time_s * 1_000_000)
         is_commit_id = len(commit.id) >= 40 and commit.id.isalnum()
         return self.finding(
-            (commit.id,) if is_commit_id else (self.source, commit.id),
+            (commit.id,) if is_commit_id else (self.context.source, commit.id),
             score,
             subject=commit.id,
+            observables=(Observable("commit", commit.id, "subject"),) if _COMMIT_ID.fullmatch(commit.id) else (),
             verdict=("announced fix" if ids else "silent fix") if alert else "ordinary",
             title=commit.message.partition(b"\n")[0][:200].decode(errors="replace") or "(no message)",
             start=time or None,
@@ -101,6 +114,12 @@ class CommitDetector(Detector):
                 "diff": excerpt(commit, lines) if alert else [],
             },
         )
+
+
+def _with_twins(finding: Finding, twins: list[Finding]) -> Finding:
+    observables = tuple(observable for each in (finding, *twins) for observable in each.observables)
+    details = {**finding.details, "twins": [twin.subject for twin in twins]}
+    return replace(finding, details=details, observables=observables)
 
 
 class EnsembleDetector(CommitDetector):

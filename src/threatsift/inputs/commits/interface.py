@@ -5,18 +5,19 @@ from collections.abc import Iterator
 
 from threatsift.inputs.interface import Reader, in_batches
 from threatsift.records.batches import Commit, CommitBatch
+from threatsift.records.needs import Needs
 
 MAX_MESSAGE_BYTES, MAX_DIFF_BYTES = 20_000, 200_000
 _BATCH_COMMITS = 256
 
 
 class CommitReader(Reader):
-    kind = "commits"
+    kinds = ("commits",)
 
     @abstractmethod
     def commits(self) -> Iterator[Commit]: ...
 
-    def batches(self) -> Iterator[CommitBatch]:
+    def read(self, needs: Needs) -> Iterator[CommitBatch]:
         return map(CommitBatch, in_batches(self.commits(), _BATCH_COMMITS))
 
 

@@ -4,19 +4,22 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 from threatsift.errors import InputError, UnknownFormatError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
-from threatsift.inputs.logs.reading import why_not_flows
 from threatsift.inputs.recognise import table_reader
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES
 from threatsift.inputs.tables.zeek_tsv import FIELDS_LINE
 from threatsift.records.batches import Batch
+from threatsift.records.findings import nothing_judged
+from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings
 
 _POLL_S = 0.1
@@ -24,46 +27,78 @@ _FINGERPRINT_BYTES = 64
 
 
 class GrowingLog(Reader):
-    """An empty piece says that the log begins anew."""
-
-    kind = "flow-log"
-    format = "flow-log"
+    """It opens once the first rows have come. An empty piece says that the log begins anew."""
 
     def __init__(self, pieces: Iterator[bytes], settings: Settings, counts: ReadCounts) -> None:
-        self._pieces, self._settings, self._counts = pieces, settings, counts
-        self._header = b""
-        self._is_recognised = False
+        self._settings, self._counts = settings, counts
+        self._texts = _with_headers(_whole_lines(pieces))
+        for text in self._texts:
+            try:
+                with self._opened(text) as reader:
+                    self.format, self._offer, self._first = reader.format, reader.offer(), text
+                return
+            except InputError as error:
+                if not text.lstrip().startswith(b'{"timestamp"'):  # EVE may begin with any kind of event
+                    raise
+                self._pass_over(text, error)
+        raise InputError(nothing_judged(counts.skipped))
 
-    def batches(self) -> Iterator[Batch]:
-        rest = b""
-        for piece in self._pieces:
-            lines, newline, rest = (rest + (piece or b"\n")).rpartition(b"\n")
-            if len(rest) > MAX_LINE_BYTES:
-                raise InputError(f"has a line longer than {MAX_LINE_BYTES >> 20} MB")
-            yield from self._read(lines + newline)
-        yield from self._read(rest)
+    def offer(self) -> Offer:
+        return self._offer
 
-    def _read(self, lines: bytes) -> Iterator[Batch]:
-        text = self._header + lines
+    def read(self, needs: Needs) -> Iterator[Batch]:
+        for text in chain([self._first], self._texts):
+            before = self._counts.records
+            try:
+                with self._opened(text) as reader:
+                    yield from reader.read(needs)
+            except InputError as error:
+                self._counts.records = before
+                self._pass_over(text, error)
+            # A few rows may lack a value that the log as a whole has.
+            rows = tuple(replace(request, measures=frozenset()) for request in needs.rows)
+            needs = Needs(needs.kinds, rows)
+
+    @contextmanager
+    def _opened(self, text: bytes) -> Iterator[Reader]:
+        with ExitStack() as resources:
+            reader = table_reader(Stream(iter([text])), self._settings, self._counts, resources)
+            if "rows" not in (offer := reader.offer()).kinds or offer.problem:
+                raise UnknownFormatError(offer.problem or "is not a flow log")
+            yield reader
+
+    def _pass_over(self, text: bytes, error: InputError) -> None:
+        """One bad arrival must not end a watch that runs for days."""
+        self._counts.records += (count := max(1, sum(map(_is_row, text.splitlines()))))
+        self._counts.skip("unreadable row", count, str(error))
+
+
+def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for piece in pieces:
+        lines, newline, rest = (rest + (piece or b"\n")).rpartition(b"\n")
+        if len(rest) > MAX_LINE_BYTES:
+            raise InputError(f"has a line longer than {MAX_LINE_BYTES >> 20} MB")
+        yield lines + newline
+    yield rest
+
+
+def _with_headers(arrivals: Iterator[bytes]) -> Iterator[bytes]:
+    """Each arrival that holds rows, as a small file of its own."""
+    header, has_begun = b"", False
+    for lines in arrivals:
+        text = header + lines
         if fields := FIELDS_LINE.findall(lines):
-            self._header = b"#fields\t" + fields[-1] + b"\n"
-        elif not self._header and not lines.lstrip().startswith((b"{", b"#")) and not self._is_recognised:
-            self._header = lines.lstrip().partition(b"\n")[0] + b"\n" * bool(lines.strip())
-        if not any(line.strip() and not line.startswith(b"#") for line in lines.splitlines()):
-            return
-        try:
-            with ExitStack() as resources:
-                input = table_reader(Stream(iter([text])), self._settings, self._counts, resources)
-                if input.kind != "flow-log":
-                    raise UnknownFormatError(why_not_flows(input.table) if input.table else "is not a flow log")
-                self.format, self._is_recognised = input.format, True
-                yield from input.batches()
-        except InputError as error:
-            if not self._is_recognised and not lines.lstrip().startswith(b'{"timestamp"'):
-                raise
-            # One bad arrival must not end a watch that runs for days.
-            self._counts.records += (count := max(1, lines.count(b"\n")))
-            self._counts.skip("unreadable row", count, str(error))
+            header = b"#fields\t" + fields[-1] + b"\n"
+        elif not header and not has_begun and not lines.lstrip().startswith((b"{", b"#")):
+            header = lines.lstrip().partition(b"\n")[0] + b"\n" * bool(lines.strip())
+        if any(map(_is_row, lines.splitlines())):
+            has_begun = True
+            yield text
+
+
+def _is_row(line: bytes) -> bool:
+    return bool(line.strip()) and not line.startswith(b"#")
 
 
 @contextmanager

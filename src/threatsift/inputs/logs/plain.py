@@ -7,7 +7,7 @@ import polars as pl
 from threatsift.errors import InputError
 from threatsift.inputs.logs.interface import Dialect, endpoints, tcp_flags
 from threatsift.inputs.tables.cells import Cells
-from threatsift.inputs.tables.interface import column_key
+from threatsift.records.needs import column_key
 
 _SOURCE = ("src", "source", "s", "orig", "client", "from", "fwd", "forward")
 _DESTINATION = ("dst", "dest", "destination", "d", "resp", "server", "to", "bwd", "backward")

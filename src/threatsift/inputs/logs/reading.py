@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from threatsift.inputs.interface import Kind
 from threatsift.inputs.logs.argus import Argus
 from threatsift.inputs.logs.cicflowmeter import CicFlowMeter
 from threatsift.inputs.logs.eve import Eve
@@ -15,11 +14,11 @@ from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.records.batches import Batch, FlowBatch, PacketBatch
+from threatsift.records.needs import Kind
 from threatsift.records.settings import Settings
 from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.flows import SCHEMA
 from threatsift.traffic.packets import PACKET, TCP
-from threatsift.traffic.pairing import pair_directions
 from threatsift.traffic.records import to_records
 
 _DIALECTS = (Zeek, Eve, Argus, Nfdump, CicFlowMeter, Wireshark, Plain)
@@ -42,7 +41,7 @@ def why_not_flows(table: Table) -> str:
 class FlowLog:
     def __init__(self, table: Table, dialect: Dialect) -> None:
         self.format = dialect.format(table.container)
-        self.kind: Kind = "capture" if isinstance(dialect, Wireshark) else "flow-log"
+        self.kind: Kind = "packets" if isinstance(dialect, Wireshark) else "flows"
         self.columns = list(dialect.columns.values())
         self._table = table
         self._dialect = dialect
@@ -52,11 +51,10 @@ class FlowLog:
         flows = self._flows(frame, first_row)
         if flows.is_empty():
             return None
-        if self.kind == "capture":
+        if self.kind == "packets":
             return PacketBatch(to_records(as_packets(flows), PACKET))
         flows = flows.select(*SCHEMA, "#row")
-        flows = pair_directions(flows) if self._dialect.is_one_way() else flows
-        return FlowBatch(flows, clock_step_us=self._times.clock_step_us)
+        return FlowBatch(flows, clock_step_us=self._times.clock_step_us, is_one_way=self._dialect.is_one_way())
 
     def _flows(self, frame: pl.DataFrame, first_row: int) -> pl.DataFrame:
         counts = self._table.counts

@@ -42,7 +42,7 @@ class _Guard(httpcore.SyncBackend):
         self._allow_private, self._resources = allow_private, resources
         self.deadline = time.monotonic() + DEADLINE_S
 
-    def connect_tcp(self, host: str, port: int, *unused: Any, **settings: Any) -> httpcore.NetworkStream:
+    def connect_tcp(self, host: str, port: int, *unused: Any, **options: Any) -> httpcore.NetworkStream:
         addresses = [str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
         if not self._allow_private and not all(map(is_public, addresses)):
             raise InputError(f"a private address ({host} is loopback, private or link-local; see --allow-private)")

@@ -9,13 +9,14 @@ from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader, in_batches
 from threatsift.inputs.pages.limits import MAX_PAGE_BYTES, excess
 from threatsift.records.batches import Page, PageBatch
+from threatsift.records.needs import Needs
 
 _BATCH_PAGES = 32
 _PAGE_TYPES = ("text/html", "application/xhtml+xml", "text/plain")
 
 
 class PageReader(Reader):
-    kind = "pages"
+    kinds = ("pages",)
 
     def __init__(self, counts: ReadCounts) -> None:
         self.counts = counts
@@ -23,7 +24,7 @@ class PageReader(Reader):
     @abstractmethod
     def pages(self) -> Iterator[Page]: ...
 
-    def batches(self) -> Iterator[PageBatch]:
+    def read(self, needs: Needs) -> Iterator[PageBatch]:
         return map(PageBatch, in_batches(filter(self._within_limits, self.pages()), _BATCH_PAGES))
 
     def _within_limits(self, page: Page) -> bool:

@@ -28,7 +28,7 @@ def excess(html: str | bytes) -> str | None:
     is_small = tags < MAX_DEPTH and len(data) < 120_000
     if is_small and (tags * tags < _MAX_COPIES or tags * len(_FORMATTING_TAG.findall(data)) < _MAX_COPIES):
         return None
-    depth = looks = copies = settings = 0
+    depth = looks = copies = options = 0
     unclosed, item, formatting = Counter[bytes](), b"", defaultdict[bytes, dict[bytes, None]](dict)
     for closes, name, attributes in _tags(data.lower()):
         if len(attributes) > MAX_TAG_ATTRIBUTES and len(_QUOTED.sub(b" ", attributes).split()) > MAX_TAG_ATTRIBUTES:
@@ -41,16 +41,16 @@ def excess(html: str | bytes) -> str | None:
         if name in _LIST_ITEMS and not closes:
             is_flat, item = _LIST_ITEMS[name] == item, _LIST_ITEMS[name]
         step = 0 if is_flat else -min(1, unclosed[name]) if closes else 1
-        unclosed[name], depth, settings = (
+        unclosed[name], depth, options = (
             unclosed[name] + step,
             depth + step,
-            settings + (name == b"option" and not closes),
+            options + (name == b"option" and not closes),
         )
         looks, copies = looks + depth, copies + sum(map(len, formatting.values()))
         if depth > MAX_DEPTH or looks > _MAX_LOOKS or copies > _MAX_COPIES:
             return f"nested more than {MAX_DEPTH:,} deep" if depth > MAX_DEPTH else "nested too deeply for its length"
-        if settings > MAX_OPTIONS:
-            return f"given more than {MAX_OPTIONS:,} settings to select"
+        if options > MAX_OPTIONS:
+            return f"given more than {MAX_OPTIONS:,} options to select"
     return None
 
 

@@ -79,17 +79,18 @@ def pages_in(frame: "pl.DataFrame", table: "Table", first_row: int = 1) -> Itera
         yield Page(url.strip() or f"row {row}", html, url.strip() or None)
 
 
-class Warc(PageReader):
-    format = "warc"
+class _BoundedFile:
+    """The file that warcio reads. It has no limits of its own, and gathers a header line in quadratic time."""
 
     def __init__(self, stream: Stream, counts: ReadCounts) -> None:
-        super().__init__(counts)
+        self.counts = counts
         self._stream, self._piece, self._position = stream, memoryview(b""), 0
-        # warcio has no limits of its own, and gathers a header line in quadratic time.
-        self._furthest: float = _MAX_HEADER_BYTES
+        self.allow(_MAX_HEADER_BYTES)
+
+    def allow(self, more_bytes: float) -> None:
+        self._furthest = self._position + more_bytes
 
     def read(self, size: int = 1 << 16) -> bytes:
-        """With `tell`, the file that warcio reads."""
         self._piece = self._piece or memoryview(self._stream.read())
         data, self._piece = bytes(self._piece[:size]), self._piece[size:]
         self._position += len(data)
@@ -100,18 +101,26 @@ class Warc(PageReader):
     def tell(self) -> int:
         return self._position
 
+
+class Warc(PageReader):
+    format = "warc"
+
+    def __init__(self, stream: Stream, counts: ReadCounts) -> None:
+        super().__init__(counts)
+        self._file = _BoundedFile(stream, counts)
+
     def pages(self) -> Iterator[Page]:
         from warcio.archiveiterator import WARCIterator
         from warcio.exceptions import ArchiveLoadFailed
 
         try:
-            for record in WARCIterator(self):
-                self._furthest = self._position + 3 * MAX_PAGE_BYTES
+            for record in WARCIterator(self._file):
+                self._file.allow(3 * MAX_PAGE_BYTES)
                 page = self._page(record) if record.rec_type in ("response", "resource") else None
-                self._furthest = math.inf
+                self._file.allow(math.inf)
                 while record.raw_stream.read(1 << 20):
                     pass
-                self._furthest = self._position + _MAX_HEADER_BYTES
+                self._file.allow(_MAX_HEADER_BYTES)
                 if getattr(record.raw_stream, "limit", 1):
                     raise InputError(f"truncated: it ends inside the record after response {self.counts.records:,}")
                 if page:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from threatsift._util.defanging import refanged
 from threatsift._util.threads import ordered_map
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
@@ -12,18 +13,6 @@ from threatsift.records.settings import Settings
 
 FETCHERS = 16
 _URL = re.compile(r"[a-z][a-z0-9+.-]{1,15}://\S+|(\w[\w-]*\.)+([^\W\d_]{2,}|\d+)(:\d+)?([/?]\S*)?", re.I)
-_DEFANGINGS = (
-    (re.compile(r"[\[({]\s*(\.|dot)\s*[\])}]", re.I), "."),
-    (re.compile(r"\[(:|://|/|@)\]"), r"\1"),
-    (re.compile(r"^h[x*_]{2}p(s?)(?=:)", re.I), r"http\1"),
-)
-
-
-def refanged(text: str) -> str:
-    text = text.strip().strip("<>\"',;")
-    for pattern, plain in _DEFANGINGS:
-        text = pattern.sub(plain, text)
-    return text
 
 
 def listed_urls(text: str) -> Iterator[tuple[int, str | None]]:

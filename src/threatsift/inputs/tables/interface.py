@@ -1,6 +1,5 @@
 """What every table format offers, and how columns are found by name."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -9,15 +8,11 @@ import polars as pl
 from threatsift.errors import InputError, UnknownFormatError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
+from threatsift.records.needs import column_key
 
 BLOCK_BYTES = 24 << 20
 MAX_LINE_BYTES = 32 << 20
 MAX_COLUMNS = 10_000
-
-
-def column_key(name: str) -> str:
-    """A name without the case, spaces and punctuation in which copies of one table differ."""
-    return re.sub(r"[\W_]", "", name.casefold())
 
 
 class Table(ABC):

@@ -9,6 +9,7 @@ import polars as pl
 from threatsift.inputs.tables import cic
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
+from threatsift.records.needs import RowRequest
 
 FLOW_MEASURES = (
     "duration_us", "fwd_packets", "bwd_packets", "fwd_payload_bytes", "bwd_payload_bytes", "fwd_payload_min_bytes",
@@ -127,3 +128,9 @@ class ColumnView(View):
         return pl.DataFrame(
             {name: cells.category(name) if name in self._texts else cells.number(name) for name in self._names}
         )
+
+
+def requested_view(request: RowRequest, table: Table, dialect: str | None) -> View:
+    if request.view == FlowView.name:
+        return FlowView(table, dialect)
+    return UnswView(table) if request.view == UnswView.name else ColumnView(table, request.columns, request.texts)

@@ -8,12 +8,12 @@ from typing import TypeVar
 import polars as pl
 
 from threatsift.errors import InputError
-from threatsift.inputs.interface import Reader
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
 from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, load_tables
 from threatsift.learning.data.labels import labelled_by_folder
 from threatsift.records.batches import Batch
+from threatsift.records.needs import Needs
 
 Measured = TypeVar("Measured")
 
@@ -64,12 +64,14 @@ def _listed(listing: LabelledTable, folder: Path) -> Iterator[LabelledCapture]:
 def measured(
     captures: Sequence[LabelledCapture],
     labelling: Labelling,
-    measure: Callable[[Reader, Iterator[Batch]], Measured | None],
+    needs: Needs,
+    measure: Callable[[Iterator[Batch]], Measured | None],
 ) -> Iterator[tuple[LabelledCapture, Measured]]:
-    """Each capture with what `measure` makes of it. One that cannot be read in full stops the work."""
+    """What `measure` makes of each capture that meets the needs. One that cannot be read in full stops the work."""
     for capture in captures:
         with OpenSource(Source(capture.path), labelling.read) as opened:
-            result = measure(opened.reader, opened.batches()) if opened.reader else None
+            fits = opened.reader and not needs.kinds.isdisjoint(opened.offer().kinds)
+            result = measure(opened.batches(needs)) if fits else None
             if opened.error:
                 raise InputError(f"{capture.path}: {opened.error}")
         if result is not None:

@@ -16,6 +16,7 @@ from threatsift.inputs.open_source import OpenSource
 from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, load_tables, tables_among
 from threatsift.learning.data.labels import labelled_by_folder
 from threatsift.records.batches import Commit, CommitBatch
+from threatsift.records.needs import Needs
 
 UNKNOWN = "unknown"
 _CHANGED_LINE = re.compile(rb"^[-+](?!--|\+\+).*", re.M)
@@ -66,7 +67,7 @@ def _from_folder(folder: str, labelling: Labelling) -> LabelledCommits:
     commits, facts = [], []
     for source, is_fix, word in labelled_by_folder(folder, labelling.benign):
         with OpenSource(source, labelling.read) as opened:
-            for batch in opened.batches():
+            for batch in opened.batches(Needs.of("commits")):
                 for commit in batch.commits if isinstance(batch, CommitBatch) else ():
                     commits.append(commit)
                     facts.append({"label": int(is_fix), "project": UNKNOWN, "file": Path(folder).name, "origin": word})

@@ -15,12 +15,14 @@ from threatsift.detectors.page.brands import site_label
 from threatsift.detectors.page.features import Measured, measure
 from threatsift.detectors.page.tokens import TAGS, WORDS
 from threatsift.errors import InputError
+from threatsift.inputs.interface import in_batches
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.pages.limits import excess
 from threatsift.inputs.pages.saved import PageTable, pages_in
 from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables, tables_among
 from threatsift.learning.data.labels import labelled_by_folder
 from threatsift.records.batches import Page, PageBatch
+from threatsift.records.needs import Needs
 
 # Two pages that share 70% of their words have a four in five chance of meeting in a band.
 _BANDS, _BAND_HASHES = 14, 6
@@ -59,7 +61,7 @@ def load_pages(names: Sequence[str], labelling: Labelling, say: Say) -> Labelled
     for folder in folders:
         for source, is_malicious, _ in labelled_by_folder(folder, labelling.benign):
             with OpenSource(source, labelling.read) as opened:
-                for batch in opened.batches():
+                for batch in opened.batches(Needs.of("pages")):
                     pages += batch.pages if isinstance(batch, PageBatch) else ()
             facts += [(int(is_malicious), "", Path(folder).name)] * (len(pages) - len(facts))
     if not pages:
@@ -70,7 +72,7 @@ def load_pages(names: Sequence[str], labelling: Labelling, say: Say) -> Labelled
 
 def measure_all(pages: Sequence[Page]) -> Measured:
     """A few at a time, since parsed documents are large."""
-    parts = [measure(pages[start : start + 256])[0] for start in range(0, len(pages), 256)]
+    parts = [measure(some)[0] for some in in_batches(iter(pages), 256)]
     lengths = np.concatenate([np.diff(part.bags.starts) for part in parts])
     bags = Bags(np.concatenate([part.bags.tokens for part in parts]), np.append(0, np.cumsum(lengths)))
     return Measured(

@@ -1,6 +1,7 @@
 """Setting a model's threshold from the user's own benign data. This needs no part of the `train` extra."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from math import ceil
@@ -11,18 +12,19 @@ import polars as pl
 
 from threatsift._util.arrays import Array, threshold_for
 from threatsift._util.phrases import counted
-from threatsift.detectors.registry import Selection
+from threatsift.detectors.registry import method_of
 from threatsift.engine.scan import Scan
 from threatsift.errors import InputError
-from threatsift.inputs.interface import Reader
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import expand
+from threatsift.inputs.tables.interface import Table
 from threatsift.learning.data.labelled_tables import Say
 from threatsift.learning.data.labels import is_attack
 from threatsift.models.folder import NETWORK, WEIGHTS, Model
 from threatsift.records.batches import FlowBatch, PacketBatch
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.findings import Finding
+from threatsift.records.findings import NO_CONTENT, Finding
+from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
 from threatsift.traffic.records import to_frame
 
@@ -34,12 +36,12 @@ _STEADY_ALARMS = 10
 
 
 def calibrated(
-    model: Model, names: Sequence[str], rate: float, folder: Path, read: Settings, together: bool, say: Say
+    model: Model, names: Sequence[str], rate: float, folder: Path, read: Settings, say: Say
 ) -> tuple[Model, dict[str, bytes]]:
     _check_labels(names, read, model.false_alarm_unit != "host-day", say)
-    scores, unit = _scores(model, names, read, together, say), model.false_alarm_unit
-    if model.detector == "ddos" and model.takes == "traffic":  # it lists only the addresses that it suspects
-        scores = np.pad(scores, (0, max(0, _receiving_host_days(names, read, together) - len(scores))))
+    scores, unit = _scores(model, names, read, say), model.false_alarm_unit
+    if method_of(model).lists_only_suspects:
+        scores = np.pad(scores, (0, max(0, _receiving_host_days(names, read) - len(scores))))
     if len(scores) < (needed := ceil(1 / rate)):
         raise InputError(
             f"too little data: {100 * rate:g}% needs {counted(needed, unit)}, and there are {len(scores):,}"
@@ -62,22 +64,22 @@ def calibrated(
     ), files
 
 
-def _scores(model: Model, names: Sequence[str], read: Settings, together: bool, say: Say) -> Array:
+def _scores(model: Model, names: Sequence[str], read: Settings, say: Say) -> Array:
     """One score for each unit of the false-alarm rate. A host's day has its highest."""
     blocks, items, host_days = [], [], dict[tuple[object, ...], float]()
-    for record in Scan(Selection(models=[model.reference]), read, True, together).run(names):
+    for record in Scan(replace(read, models=(model.reference,), include_all=True)).run(names):
         if isinstance(record, FindingBlock):
             blocks.append(record.scores)
         elif isinstance(record, Finding):
-            score = 0 if record.verdict == "no content" else min(record.score + _ROUNDING, 1 - 1e-9)
+            score = 0 if record.verdict == NO_CONTENT else min(record.score + _ROUNDING, 1 - 1e-9)
             if model.false_alarm_unit == "host-day" and record.start and record.end:
                 for day in range(min((record.end.date() - record.start.date()).days, 366) + 1):
-                    key = (not together and record.source, record.subject, (record.start + timedelta(day)).date())
+                    key = (not read.together and record.source, record.subject, (record.start + timedelta(day)).date())
                     # A finding is one alarm, on its first day, and shows that the host was there on the others.
                     host_days[key] = max(host_days.get(key, 0), 0 if day else score)
             else:
                 items.append(score)
-        elif record.status == "error":
+        elif record.status == "error" and not any(reason.startswith(NO_CONTENT) for reason in record.skipped):
             raise InputError(f"{record.source}: {record.message}")
         elif record.status == "partial":
             say(f"{record.source}: {record.message}")
@@ -91,12 +93,12 @@ def _readings(names: Sequence[str], read: Settings) -> Iterator[OpenSource]:
                 yield opened
 
 
-def _receiving_host_days(names: Sequence[str], read: Settings, together: bool) -> int:
+def _receiving_host_days(names: Sequence[str], read: Settings) -> int:
     seen, count = pl.Series(dtype=pl.UInt64), 0
     for opened in _readings(names, read):
-        if not together:
+        if not read.together:
             seen, count = seen.clear(), count + len(seen)
-        for batch in opened.batches():
+        for batch in opened.batches(Needs.of("packets", "flows")):
             if isinstance(batch, PacketBatch | FlowBatch):
                 rows = to_frame(batch.packets) if isinstance(batch, PacketBatch) else batch.flows
                 keys = rows.select(pl.struct("dst_high", "dst_low", pl.first() // _DAY_US).hash()).to_series()
@@ -107,7 +109,7 @@ def _receiving_host_days(names: Sequence[str], read: Settings, together: bool) -
 def _check_labels(names: Sequence[str], read: Settings, judges_rows: bool, say: Say) -> None:
     """Labelled attacks would set the threshold. One label throughout may be a tool's default, and is ignored."""
     for opened in _readings(names, read):
-        attacks, rows = opened.attempt(_labelled_attacks) or (0, 0)
+        attacks, rows = _labelled_attacks(opened.reader.table) if opened.reader and opened.reader.table else (0, 0)
         if 0 < attacks < rows:
             problem = f"{opened.source.name} has {attacks:,} of {rows:,} rows labelled as attacks"
             if judges_rows:
@@ -115,9 +117,10 @@ def _check_labels(names: Sequence[str], read: Settings, judges_rows: bool, say: 
             say(f"{problem}; you named it as benign, and it is taken so")
 
 
-def _labelled_attacks(input: Reader) -> tuple[int, int]:
+def _labelled_attacks(table: Table) -> tuple[int, int]:
     attacks = rows = 0
-    if input.table and (label := input.table.find("label")):
-        for frame in input.table.frames([label]):
-            attacks, rows = attacks + int(is_attack(frame[label]).sum()), rows + frame.height
+    if label := table.find("label"):
+        with suppress(InputError):  # the scan that follows reports it
+            for frame in table.frames([label]):
+                attacks, rows = attacks + int(is_attack(frame[label]).sum()), rows + frame.height
     return attacks, rows

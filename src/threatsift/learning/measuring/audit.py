@@ -12,9 +12,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
 from threatsift._util.arrays import Array
-from threatsift.inputs.tables.interface import column_key
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.learning.data import splits
+from threatsift.records.needs import column_key
 
 PRESETS = {
     "sriyanto": (

@@ -7,7 +7,7 @@ import pkgutil
 from importlib import import_module
 from types import ModuleType
 
-from threatsift.detectors.registry import DETECTORS
+from threatsift.detectors.registry import specs
 from threatsift.errors import UsageError
 
 
@@ -18,6 +18,6 @@ def recipe_names() -> list[str]:
 def recipe_for(detector: str) -> ModuleType:
     if detector in (names := recipe_names()):
         return import_module(f"{__name__}.{detector}.recipe")
-    if detector in DETECTORS:
+    if detector in specs():
         raise UsageError(f"{detector} does not learn, so it has no training or measuring; these do: {', '.join(names)}")
     raise UsageError(f"there is no detector {detector!r}; choose from {', '.join(names)}")

@@ -1,7 +1,8 @@
 """The row detector. It keeps no state but a count of how familiar its input looks."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -10,18 +11,17 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.rows import features
 from threatsift.detectors._shared.rows.explaining import row_ids, row_reasons
-from threatsift.detectors.interface import Detector, Found
+from threatsift.detectors.interface import Context, Detector, Found
 from threatsift.errors import UnwantedInputError
-from threatsift.inputs.interface import Reader
-from threatsift.inputs.table_reader import TableReader
-from threatsift.inputs.tables.interface import Table
-from threatsift.inputs.tables.views import ColumnView, FlowView, UnswView, View
 from threatsift.models.folder import Model
 from threatsift.models.outliers import is_unfamiliar
 from threatsift.models.scorers import load_scorer, loading
-from threatsift.records.batches import Batch, FlowBatch, RowBatch
+from threatsift.records.batches import FlowBatch, RowBatch
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import finding_id
+from threatsift.records.needs import Needs, Offer, RowRequest
+from threatsift.records.observables import ObservableKind
+from threatsift.records.state import State
 from threatsift.traffic.addresses import format_addresses
 from threatsift.traffic.flows import with_estimates
 
@@ -36,70 +36,70 @@ class RowSettings:
     vocabularies: dict[str, list[str]] = field(default_factory=dict)
 
 
-def view_for(model: Model, table: Table, dialect: str | None) -> View | None:
-    """The view that gives this model its measures, or None if the table is of another kind."""
-    settings = model.settings(RowSettings)
-    if settings.view == "flow":
-        return FlowView(table, dialect) if FlowView.fits(table) else None
-    if settings.view == "unsw":
-        return UnswView(table) if UnswView.fits(table) else None
-    view = ColumnView(table, model.features, list(settings.vocabularies))
-    return view if view.columns else None
-
-
-class RowDetector(Detector):
-    def __init__(self, model: Model, source: str, include_all: bool = False) -> None:
-        super().__init__(model, source, include_all)
+class RowDetector(Detector[RowBatch | FlowBatch]):
+    def __init__(self, model: Model, context: Context) -> None:
+        super().__init__(model, context)
         self._settings = model.settings(RowSettings)
         self.scorer = load_scorer(model)
         with loading(model):
             self._needed = features.needed_measures(self._settings.view, model.features)
             is_unfamiliar(self.scorer.ordinary[None], self.scorer.arrays)
-        self._key = self._settings.view if self._settings.view != "columns" else model.reference
-        self.needs_flows = self.reads_logs = self._settings.view == "flow"
-        self._metered = self._checked = self._unfamiliar = 0
-        self._estimates = False
+        self.request = RowRequest(self._settings.view, self._settings.view, frozenset(self._needed))
+        if self._settings.view == "columns":
+            columns, texts = tuple(model.features), tuple(self._settings.vocabularies)
+            self.request = replace(self.request, key=model.reference, columns=columns, texts=texts)
+        self._counts: Counter[str] = Counter()
 
-    def prepare(self, input: Reader) -> None:
-        if isinstance(input, TableReader) and (view := view_for(self.model, input.table, input.settings.dialect)):
-            input.request_rows(self._key, view, self._needed)
-            self.needs_flows = self.reads_logs = False
-        elif not self.needs_flows or input.kind == "table":
+    def prepare(self, offer: Offer) -> Needs:
+        if self.request.fits(offer):
+            self.consumes = ("rows",)
+            return Needs(frozenset(self.consumes), (self.request,))
+        if self._settings.view != "flow" or not offer.gives("flows"):
             needed = ", ".join(sorted(self._needed)[:8])
             raise UnwantedInputError(f"it lacks the columns that {self.model.name} needs ({needed}, …)")
-        elif isinstance(input, TableReader):
-            input.request_flows(self._needed & {"fwd_packets", "bwd_packets"})
+        self.consumes = ("flows",)
+        return Needs(frozenset(self.consumes), flow_measures=self.request.measures & {"fwd_packets", "bwd_packets"})
 
-    def update(self, batch: Batch) -> Iterable[Found]:
-        if isinstance(batch, RowBatch) and batch.key == self._key:
+    def update(self, batch: RowBatch | FlowBatch) -> Iterable[Found]:
+        if isinstance(batch, RowBatch):
+            if batch.key != self.request.key:
+                return ()
             measures = batch.rows
-        elif isinstance(batch, FlowBatch) and self.needs_flows:
-            measures = (
-                batch.flows.with_row_index("#row", self._metered + 1) if batch.metered else with_estimates(batch.flows)
-            )
-            self._estimates |= not batch.metered and any(batch.flows[name].has_nulls() for name in self._needed)
-            self._metered += measures.height
+        elif batch.metered:
+            measures = batch.flows.with_row_index("#row", self._counts["checked"] + 1)
         else:
-            return ()
+            measures = with_estimates(batch.flows)
+            self._counts["estimated"] += any(batch.flows[name].has_nulls() for name in self._needed)
         values, rows = self.features_of(measures)
         scores = self.scorer.scores(rows)
         some = self.scorer.scaling.filled(rows[:: len(rows) // _CHECKED_ROWS + 1])
-        self._checked += len(rows)
-        self._unfamiliar += round(is_unfamiliar(some, self.scorer.arrays).mean() * len(rows))
+        self._counts["checked"] += len(rows)
+        self._counts["unfamiliar"] += round(is_unfamiliar(some, self.scorer.arrays).mean() * len(rows))
         shown = np.flatnonzero((scores >= self.model.threshold) | self.include_all)
         if not len(shown):
             return ()
         materialise = partial(self._findings, measures, values, rows, scores, shown)
-        return [FindingBlock(self.model.detector, scores[shown], scores[shown] >= self.model.threshold, materialise)]
+        alerts = scores[shown] >= self.model.threshold
+        observes: tuple[ObservableKind, ...] = ("address", "port") if "start_us" in measures else ()
+        return [FindingBlock(self.model.detector, scores[shown], alerts, materialise, observes)]
+
+    def snapshot(self) -> State:
+        return State(1, dict(self._counts))
+
+    def merge(self, state: State) -> None:
+        state.require(1)
+        self._counts.update(state.values)
 
     def features_of(self, measures: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
         values = features.feature_frame(measures, self._settings.view, self.model.features)
         return values, features.encoded(values, self._settings.vocabularies)
 
     def notes(self) -> list[str]:
-        name, share = self.model.name, self._unfamiliar / max(1, self._checked)
-        notes = [f"{name} got packet sizes and pauses that were estimated from the log's totals"] * self._estimates
-        if share > _UNFAMILIAR_SHARE and self._unfamiliar > 2:
+        name, share = self.model.name, self._counts["unfamiliar"] / max(1, self._counts["checked"])
+        notes = [f"{name} got packet sizes and pauses that were estimated from the log's totals"] * bool(
+            self._counts["estimated"]
+        )
+        if share > _UNFAMILIAR_SHARE and self._counts["unfamiliar"] > 2:
             notes.append(f"{share:.0%} of the rows are far from what {name} was trained on; distrust its scores here")
         return notes
 
@@ -112,10 +112,10 @@ class RowDetector(Detector):
         words = [features.in_words(self._settings.view, name) for name in self.model.features]
         unfamiliar = is_unfamiliar(self.scorer.scaling.filled(rows[chosen]), self.scorer.arrays)
         columns: dict[str, pl.Expr | pl.Series] = {
-            "id": row_ids(finding_id(self.model.name, self.source), measures["#row"].to_numpy()),
+            "id": row_ids(finding_id(self.model.name, self.context.source), measures["#row"].to_numpy()),
             "detector": pl.lit(self.model.detector),
             "model": pl.lit(self.model.name),
-            "source": pl.lit(self.source.encode(errors="backslashreplace").decode()),
+            "source": pl.lit(self.context.source.encode(errors="backslashreplace").decode()),
             "subject": pl.format("row {}", "#row"),
             "alert": alert,
             "verdict": pl.when(alert).then(pl.lit(verdict)).otherwise(pl.lit("benign")),
@@ -132,6 +132,11 @@ class RowDetector(Detector):
                 details[f"{side}_port"] = pl.col(f"{side}_port")
             columns["title"] = pl.format(
                 "{}: {} to {} port {}", columns["title"], details["src_ip"], details["dst_ip"], "dst_port"
+            )
+            observed = [("address", "src_ip", "host"), ("address", "dst_ip", "peer"), ("port", "dst_port", "peer")]
+            columns["observables"] = pl.concat_list(
+                pl.struct(kind=pl.lit(kind), value=details[name].cast(pl.String), role=pl.lit(role))
+                for kind, name, role in observed
             )
             columns["start"] = pl.col("start_us").cast(pl.Datetime("us", "UTC"))
             columns["end"] = (pl.col("start_us") + pl.col("duration_us")).cast(pl.Datetime("us", "UTC"))

@@ -7,11 +7,12 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.rows import features
-from threatsift.detectors._shared.rows.detector import RowDetector, view_for
+from threatsift.detectors._shared.rows.detector import RowDetector
+from threatsift.detectors.interface import Context
 from threatsift.errors import InputError, UsageError
-from threatsift.inputs.table_reader import check_present
+from threatsift.inputs.table_reader import TableReader, check_present
 from threatsift.inputs.tables.times import TimeReader
-from threatsift.inputs.tables.views import FlowView, UnswView
+from threatsift.inputs.tables.views import FlowView, UnswView, requested_view
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, load_tables, shared_columns, stacked
 from threatsift.learning.data.labels import require_both_classes
@@ -143,7 +144,7 @@ def _folds(labels: Array, families: Array, keys: Array, training: Training) -> I
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
     if model.takes != "rows":
         raise UsageError(f"{model.name} judges whole captures, and cannot be measured on labelled rows")
-    detector = RowDetector(model, "")
+    detector = RowDetector(model, Context())
     tables = load_tables(data, labelling, say, most_rows=2_000_000)
     rows = np.concatenate([_rows_for(detector, table, labelling) for table in tables])
     labels, families, _ = stacked(tables)
@@ -155,11 +156,12 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
 
 def _rows_for(detector: RowDetector, table: LabelledTable, labelling: Labelling) -> Array:
     model = detector.model
-    if not (view := view_for(model, table.table, labelling.read.dialect)):
+    if not detector.request.fits(TableReader(table.table, None, labelling.read).offer()):
         raise InputError(f"{table.source}: it lacks the columns that {model.name} needs")
+    view = requested_view(detector.request, table.table, labelling.read.dialect)
     measures = table.viewed(view)
     try:
-        check_present(measures, features.needed_measures(view.name, model.features), view)
+        check_present(measures, detector.request.measures, view)
     except InputError as error:
         raise InputError(f"{table.source}: {error}") from None
     return detector.features_of(measures)[1]

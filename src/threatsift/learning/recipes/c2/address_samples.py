@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from threatsift.errors import InputError
-from threatsift.inputs.interface import Reader
 from threatsift.learning.data.labelled_captures import LabelledCapture, measured
 from threatsift.learning.data.labelled_tables import Labelling
 from threatsift.records.batches import Batch, PacketBatch
+from threatsift.records.needs import Needs
 from threatsift.traffic.address_statistics import address_windows, summed, ticks_of
 from threatsift.traffic.addresses import format_addresses
 
@@ -16,7 +16,7 @@ from threatsift.traffic.addresses import format_addresses
 def address_samples(captures: Sequence[LabelledCapture], labelling: Labelling) -> pl.DataFrame:
     """Both attribute sets. Of an infected capture, only the listed hosts and peers are kept, if any are listed."""
     frames = []
-    for capture, windows in measured(captures, labelling, _windows):
+    for capture, windows in measured(captures, labelling, Needs.of("packets"), _windows):
         if capture.infected and (listed := [*capture.hosts, *capture.peers]):
             windows = windows.filter(format_addresses(windows["high"], windows["low"]).is_in(listed))
         facts = {"label": int(capture.infected), "family": capture.family, "network": capture.network}
@@ -32,8 +32,6 @@ def balanced(samples: pl.DataFrame, most: int) -> pl.DataFrame:
     return samples.sample(fraction=1, shuffle=True, seed=0).filter(pl.int_range(pl.len()).over("label") < each)
 
 
-def _windows(input: Reader, batches: Iterator[Batch]) -> pl.DataFrame | None:
-    if input.kind != "capture":
-        return None
+def _windows(batches: Iterator[Batch]) -> pl.DataFrame | None:
     ticks = [ticks_of(batch.packets) for batch in batches if isinstance(batch, PacketBatch)]
     return address_windows(summed(ticks)) if ticks else None

@@ -15,13 +15,13 @@ from threatsift.detectors.c2.detector import Weights
 from threatsift.detectors.c2.evidence import measured_channels
 from threatsift.detectors.c2.families import PROFILE
 from threatsift.detectors.c2.signs import AGGRAVATING, BEHAVIOURS, EXCUSING, SIGNS, graded
-from threatsift.inputs.interface import Reader
+from threatsift.engine.assembly import FlowAssembler
 from threatsift.learning.data.labelled_captures import LabelledCapture, measured
 from threatsift.learning.data.labelled_tables import Labelling
-from threatsift.records.batches import Batch, FlowBatch, PacketBatch
+from threatsift.records.batches import Batch, FlowBatch
+from threatsift.records.needs import Needs
 from threatsift.traffic.addresses import format_addresses
 from threatsift.traffic.flows import SCHEMA
-from threatsift.traffic.meter import FlowMeter
 from threatsift.traffic.packets import ACK, SYN, TCP
 
 # A capture with the channels that count: in an infected one, those of the listed hosts and peers.
@@ -35,7 +35,7 @@ _PRIOR_BIAS, _PULL = -5.0, 1.0
 
 def load_cases(captures: Sequence[LabelledCapture], labelling: Labelling) -> list[Case]:
     cases = []
-    for capture, channels in measured(captures, labelling, _channels):
+    for capture, channels in measured(captures, labelling, Needs.of("packets", "flows"), _channels):
         for side, listed in (("client", capture.hosts), ("server", capture.peers)):
             if capture.infected and listed and channels.height:
                 is_listed = format_addresses(channels[f"{side}_high"], channels[f"{side}_low"]).is_in(listed)
@@ -44,17 +44,12 @@ def load_cases(captures: Sequence[LabelledCapture], labelling: Labelling) -> lis
     return cases
 
 
-def _channels(input: Reader, batches: Iterator[Batch]) -> pl.DataFrame | None:
-    if input.kind not in ("capture", "flow-log"):
-        return None
-    ledger, meter = ChannelTable(), FlowMeter()
-    for batch in batches:
-        if isinstance(batch, PacketBatch | FlowBatch):
-            for flows in meter.update(batch.packets) if isinstance(batch, PacketBatch) else [batch.flows]:
-                ledger.add(connections(flows))
-    for flows in meter.finish():
-        ledger.add(connections(flows))
-    return graded(measured_channels(ledger)) if ledger else pl.DataFrame()
+def _channels(batches: Iterator[Batch]) -> pl.DataFrame:
+    table = ChannelTable()
+    for batch in FlowAssembler().run(batches):
+        if isinstance(batch, FlowBatch):
+            table.add(connections(batch.flows))
+    return graded(measured_channels(table)) if table else pl.DataFrame()
 
 
 @cache
@@ -74,9 +69,9 @@ def generated_beacons(count: int = 12) -> list[Case]:
             fwd_tcp_flags=SYN | ACK,
             bwd_tcp_flags=SYN | ACK,
         )
-        ledger = ChannelTable()
-        ledger.add(connections(flows.cast(pl.Schema(SCHEMA))))
-        cases.append((LabelledCapture("generated", True, "generated"), graded(measured_channels(ledger))))
+        table = ChannelTable()
+        table.add(connections(flows.cast(pl.Schema(SCHEMA))))
+        cases.append((LabelledCapture("generated", True, "generated"), graded(measured_channels(table))))
     return cases
 
 

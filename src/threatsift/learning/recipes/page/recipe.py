@@ -137,7 +137,7 @@ def _word_vectors(data: LabelledPages, folds: list[splits.Fold], training: Train
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
     """The learned model alone: the URL rules are left out, as in most data only one class has URLs."""
-    loaded, detector = load_pages(data, labelling, say).distinct(), create_detector(model, "")
+    loaded, detector = load_pages(data, labelling, say).distinct(), create_detector(model)
     assert isinstance(detector, PageDetector)
     scores, no_content = list[float](), list[bool]()
     # A few at a time, since parsed documents are large.

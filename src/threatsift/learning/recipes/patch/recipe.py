@@ -143,7 +143,7 @@ def _queue(data: LabelledCommits, scores: Array) -> dict[str, float]:
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
-    loaded, detector = load_commits(data, labelling, say), create_detector(model, "")
+    loaded, detector = load_commits(data, labelling, say), create_detector(model)
     assert isinstance(detector, CommitDetector)
     batches = in_batches(iter(loaded.commits), 256)
     scored = _scored(loaded, sigmoid(np.concatenate([detector.logits(batch) for batch in batches])), model.threshold)

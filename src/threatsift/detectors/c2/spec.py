@@ -1,0 +1,13 @@
+"""What `c2` reads, and its default model."""
+
+from threatsift.detectors.specs import Method, Spec
+
+SPEC = Spec(
+    methods={
+        "traffic": Method("c2.detector:ControllerDetector", ("flows", "names"), joins=True),
+        "packets": Method("c2.address_windows:AddressWindowDetector", ("packets",), joins=True),
+    },
+    defaults={"packets": "c2", "flows": "c2"},
+    runs_live=True,
+    order=30,
+)

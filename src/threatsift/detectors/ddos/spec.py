@@ -1,0 +1,13 @@
+"""What `ddos` reads, and its default models."""
+
+from threatsift.detectors.specs import Method, Spec
+
+SPEC = Spec(
+    methods={
+        "traffic": Method("ddos.detector:FloodDetector", ("packets", "flows"), joins=True, lists_only_suspects=True),
+        "rows": Method("_shared.rows.detector:RowDetector", ("rows", "flows")),
+    },
+    defaults={"packets": "ddos-window", "flows": "ddos-window", "unsw rows": None, "flow rows": "ddos-table"},
+    runs_live=True,
+    order=10,
+)

@@ -1,0 +1,13 @@
+"""What `patch` reads, and its default model."""
+
+from threatsift.detectors.specs import Method, Spec
+
+SPEC = Spec(
+    methods={
+        "commits": Method("patch.detector:EnsembleDetector", ("commits",)),
+        "commit words": Method("patch.detector:RecurrentDetector", ("commits",)),
+    },
+    defaults={"commits": "patch"},
+    shows_verdict=True,
+    order=110,
+)

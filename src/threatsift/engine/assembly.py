@@ -1,0 +1,79 @@
+"""Making whole flows: packets are metered, and the one-way records of a log are paired."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import polars as pl
+
+from threatsift.records.batches import Batch, FlowBatch, PacketBatch
+from threatsift.records.state import State
+from threatsift.traffic.meter import FlowMeter
+from threatsift.traffic.pairing import Pairer
+
+EVICTED = "flows were ended early because the flow table was full"
+
+
+class FlowAssembler:
+    def __init__(self, meters: bool = True, keep_lone_packets: bool = True) -> None:
+        self.meters, self.keep_lone_packets = meters, keep_lone_packets
+        self._pairer = Pairer()
+        self._clock_step_us = 1
+
+    @cached_property
+    def _meter(self) -> FlowMeter:
+        return FlowMeter(keep_lone_packets=self.keep_lone_packets)
+
+    @property
+    def _has_meter(self) -> bool:
+        return "_meter" in vars(self)
+
+    @property
+    def evicted(self) -> int:
+        return self._meter.evicted if self._has_meter else 0
+
+    def run(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            yield from self.update(batch)
+        yield from self.finish()
+
+    def update(self, batch: Batch) -> Iterator[Batch]:
+        """The batch, and the flows that it completes. One-way records are replaced by their flows."""
+        if isinstance(batch, FlowBatch) and batch.is_one_way:
+            self._clock_step_us = batch.clock_step_us
+            yield from self._paired(self._pairer.update(batch.flows))
+            return
+        yield batch
+        if isinstance(batch, PacketBatch) and self.meters:
+            yield from _metered(self._meter.update(batch.packets))
+
+    def advance(self, time_us: int) -> Iterator[FlowBatch]:
+        yield from self._paired(self._pairer.advance(time_us))
+        if self._has_meter:
+            yield from _metered(self._meter.advance(time_us))
+
+    def snapshot(self) -> State:
+        tables = {"open": self._meter.open_flows()} if self._has_meter else {}
+        if self._pairer.waiting.height:
+            tables["waiting"] = self._pairer.waiting
+        return State(1, {"clock_step_us": self._clock_step_us, "evicted": self.evicted}, tables)
+
+    def merge(self, state: State) -> Iterator[FlowBatch]:
+        state.require(1)
+        if "waiting" in state.tables:
+            self._clock_step_us = state.values["clock_step_us"]
+            yield from self._paired(self._pairer.update(state.tables["waiting"]))
+        if "open" in state.tables:
+            self._meter.evicted += state.values["evicted"]
+            yield from _metered(self._meter.resume(state.tables["open"]))
+
+    def finish(self) -> Iterator[FlowBatch]:
+        yield from self._paired(self._pairer.finish())
+        if self._has_meter:
+            yield from _metered(self._meter.finish())
+
+    def _paired(self, flows: pl.DataFrame) -> list[FlowBatch]:
+        return [FlowBatch(flows, clock_step_us=self._clock_step_us)] if flows.height else []
+
+
+def _metered(frames: Iterable[pl.DataFrame]) -> Iterator[FlowBatch]:
+    return (FlowBatch(flows, metered=True) for flows in frames)

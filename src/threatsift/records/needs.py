@@ -1,0 +1,57 @@
+"""What a reader offers, and what the detectors ask of it. Neither side knows more of the other."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["packets", "flows", "names", "rows", "commits", "pages"]
+
+
+def column_key(name: str) -> str:
+    """A name without the case, spaces and punctuation in which copies of one table differ."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+@dataclass(frozen=True)
+class Offer:
+    format: str
+    kinds: tuple[Kind, ...]
+    # Of a table: its columns, and the known sets of measures that they give, such as "flow".
+    columns: tuple[str, ...] = ()
+    views: tuple[str, ...] = ()
+    # Why no default model can use it, if so.
+    problem: str | None = None
+
+    def gives(self, kind: Kind) -> bool:
+        """Whether a detector can have this kind. The driver meters packets into flows."""
+        return kind in self.kinds or (kind == "flows" and "packets" in self.kinds)
+
+
+@dataclass(frozen=True)
+class RowRequest:
+    """Asks for `RowBatch`es under `key`. The input fails if it cannot give the `measures`."""
+
+    key: str
+    view: str
+    measures: frozenset[str]
+    # For the view "columns": which to take as they are, and which of those hold text.
+    columns: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
+
+    def fits(self, offer: Offer) -> bool:
+        return self.view in offer.views or bool({*map(column_key, self.columns)} & {*map(column_key, offer.columns)})
+
+
+@dataclass(frozen=True)
+class Needs:
+    kinds: frozenset[Kind] = frozenset()
+    rows: tuple[RowRequest, ...] = ()
+    # Columns of the flow schema that a log must record.
+    flow_measures: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, *kinds: Kind) -> "Needs":
+        return cls(frozenset(kinds))
+
+    def __or__(self, other: "Needs") -> "Needs":
+        return Needs(self.kinds | other.kinds, self.rows + other.rows, self.flow_measures | other.flow_measures)

@@ -1,0 +1,144 @@
+"""What every registered detector must do, on whichever of the examples it reads. A new one needs no entry here."""
+
+import json
+from dataclasses import fields, replace
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+
+import threatsift
+from tests.support import ROOT, findings_among, watched
+from threatsift.detectors.registry import method_of, spec_of, specs
+from threatsift.engine.driver import Driver
+from threatsift.inputs.open_source import OpenSource
+from threatsift.inputs.sources import expand
+from threatsift.models.folder import bundled_names, load_model
+from threatsift.records.batches import PacketBatch
+from threatsift.records.settings import Settings
+from threatsift.records.state import State
+
+EXAMPLES = ROOT / "examples"
+SETTINGS = Settings(include_all=True)
+# A model for each method of each detector. Where none is bundled, a stored one stands in.
+_STORED = sorted((ROOT / "tests/fixtures/released-9efbffc/models").iterdir())
+_NAMES = [*map(str, _STORED), *reversed(bundled_names())]
+MODELS = {(model.detector, model.takes): model for model in map(load_model, _NAMES)}
+METHODS = [(name, takes) for name, spec in specs().items() for takes in spec.methods]
+
+
+@pytest.fixture(params=METHODS, ids=" on ".join)
+def model(request):
+    return MODELS[request.param]
+
+
+def comparable(found, *ignored):
+    records = (
+        {**finding.to_record(), **dict.fromkeys(ignored)}
+        for finding in findings_among(found)
+        if finding.state == "closed"
+    )
+    return sorted(json.dumps(record, sort_keys=True) for record in records)
+
+
+@cache
+def samples(reference):
+    """The path, offer, batches and findings of each example in which the model finds something."""
+    found, model = [], load_model(reference)
+    for source in expand([str(EXAMPLES)]):
+        with OpenSource(source, SETTINGS) as opened:
+            if opened.reader and any(map(opened.offer().gives, method_of(model).consumes)):
+                driver = Driver(SETTINGS, source.name)
+                try:
+                    batches = list(opened.batches(driver.prepare([model], opened.offer())))
+                except threatsift.InputError:
+                    continue
+                if whole := comparable([*driver.feed(batches), *driver.finish()]):
+                    found.append((source.name, opened.offer(), batches, whole))
+    assert found, f"no example gives {model.name} anything to report"
+    return found
+
+
+def prepared(model, path, offer):
+    driver = Driver(SETTINGS, path)
+    driver.prepare([model], offer)
+    return driver
+
+
+def taken(batch, positions):
+    name = next(each.name for each in fields(batch) if not isinstance(getattr(batch, each.name), str))
+    records = getattr(batch, name)
+    is_array = isinstance(records, np.ndarray | pl.DataFrame)
+    return replace(batch, **{name: records[positions] if is_array else [records[at] for at in positions]})
+
+
+def cut(batches, pieces):
+    parts = (taken(batch, part) for batch in batches for part in np.array_split(np.arange(len(batch)), pieces))
+    return [part for part in parts if len(part)]
+
+
+def saved_and_loaded(driver):
+    return State.from_bytes(driver.snapshot().to_bytes())
+
+
+def test_the_size_of_the_batches_changes_nothing(model):
+    for path, offer, batches, whole in samples(model.reference):
+        driver = prepared(model, path, offer)
+        assert comparable([*driver.feed(cut(batches, 7)), *driver.finish()]) == whole
+
+
+def test_it_goes_on_from_its_saved_state(model):
+    for path, offer, batches, whole in samples(model.reference):
+        driver, found = prepared(model, path, offer), []
+        for batch in cut(batches, 3):
+            found += findings_among(driver.update(batch))
+            state, driver = saved_and_loaded(driver), prepared(model, path, offer)
+            found += driver.merge(state)
+        assert comparable([*found, *driver.finish()]) == whole
+
+
+def test_parts_merge_in_any_order(model):
+    def share_of(batch):
+        """Each connection's packets stay together, as a meter needs."""
+        if isinstance(batch, PacketBatch):
+            return (batch.packets["src_low"] ^ batch.packets["dst_low"]) % 3
+        return np.random.default_rng(0).integers(0, 3, len(batch))
+
+    # Metered flows are known by their place in the order of metering, which a split changes.
+    ignored = ("id", "subject") if "rows" in method_of(model).consumes else ()
+    for path, offer, batches, _ in samples(model.reference):
+        merged, single, found = prepared(model, path, offer), prepared(model, path, offer), []
+        for share in (2, 0, 1):
+            part = prepared(model, path, offer)
+            own = (taken(batch, np.flatnonzero(share_of(batch) == share)) for batch in batches)
+            found += findings_among(part.feed(filter(len, own)))
+            found += merged.merge(saved_and_loaded(part))
+        whole = comparable([*single.feed(batches), *single.finish()], *ignored)
+        assert comparable([*found, *merged.finish()], *ignored) == whole
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_scan_gives_the_drivers_findings(model, together):
+    for path, _, _, whole in samples(model.reference):
+        assert comparable(threatsift.scan(path, models=[model.reference], include_all=True, together=together)) == whole
+
+
+def test_watch_gives_the_same_alerts_or_refuses(model):
+    for path, _, _, _ in samples(model.reference):
+        if not spec_of(model.detector).runs_live:
+            with pytest.raises(threatsift.UsageError, match=model.detector):
+                watched(path, models=(model.reference,))
+            continue
+        scanned, live = threatsift.scan(path, models=[model.reference]), watched(path, models=(model.reference,))
+        # Lists such as a flood's top sources are cut each time it is judged, which live is every second.
+        assert comparable(live, "details") == comparable(scanned, "details")
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_workers_give_the_findings_of_one_process(together):
+    options = {"models": [MODELS[method].reference for method in METHODS], "include_all": True, "together": together}
+    reports = []
+    alone, shared = (list(threatsift.scan(EXAMPLES, jobs=jobs, on_input=reports.append, **options)) for jobs in (1, 2))
+    assert {finding.detector for finding in shared} == set(specs())
+    assert comparable(shared) == comparable(alone)

@@ -1,0 +1,101 @@
+"""Timelines, the live clock, and the account of every record."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import threatsift
+from tests.support import ROOT, findings_among, read_flows, watch_records
+from tests.synthetic import scenarios
+from tests.synthetic.beacons import beacon, write_log
+from tests.synthetic.captures import START_S, write_pcap
+from tests.synthetic.pages import PHISHING
+from threatsift.engine import watch
+from threatsift.engine.clock import Clock
+from threatsift.engine.driver import Driver
+from threatsift.errors import StateError
+from threatsift.inputs import streams
+from threatsift.inputs.tables import interface as tables
+from threatsift.records.settings import Settings
+from threatsift.records.state import State
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_finding_names_the_source_that_held_it(tmp_path, jobs):
+    attacked = write_pcap(tmp_path / "a.pcap", scenarios.office(20), scenarios.flood(start=10, dst="203.0.113.9"))
+    write_pcap(tmp_path / "b.pcap", scenarios.office(20, start=1))
+    names = {"id.orig_h": "src", "id.resp_h": "dst", "id.resp_p": "dport", "orig_bytes": "bytes"}
+    beacon().select("ts", "proto", *names, packets=5).rename(names).write_csv(infected := tmp_path / "one-way.csv")
+    write_log(tmp_path / "d.json", beacon(3, 900, start=START_S - 890, host="10.9.9.9"))
+    found = {each.detector: each.source for each in threatsift.scan(tmp_path, together=True, jobs=jobs)}
+    assert found == {"ddos": str(attacked), "c2": str(infected)}
+
+
+def test_a_row_model_does_not_stop_the_joining(tmp_path):
+    for (hour,), part in beacon(48, 1790).group_by(pl.col("ts") // 3600):
+        write_log(tmp_path / f"{hour:.0f}.json", part)
+    found = list(threatsift.scan(tmp_path, detectors=["c2", "intrusion"], together=True, include_all=True))
+    assert [each.alert for each in found if each.detector == "c2"] == [True]
+    assert sum(each.detector == "intrusion" for each in found) == 48
+
+
+def test_one_far_future_time_makes_watch_forget_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "CHUNK_BYTES", 200)
+    rows = beacon(24, 90, 0.1)
+    pl.concat([rows[:12], beacon(1, start=START_S + 1e8, host="10.9.9.9"), rows[12:]]).write_ndjson(tmp_path / "log")
+    opened, closed = findings_among(watch_records(tmp_path / "log"))
+    assert (opened.state, closed.details["connections"]) == ("open", 24)
+
+
+def test_the_clock_follows_a_jump_that_most_records_make():
+    clock, day_us = Clock(), 86_400_000_000
+    assert clock.believed(np.array([1, 2, day_us, 3])).tolist() == [1, 2, 0, 3]
+    assert clock.believed(np.full(9, day_us)).all()
+
+
+def test_watch_gives_its_counts_on_the_way(monkeypatch):
+    monkeypatch.setattr(watch, "FIRST_COUNTS_S", 0)
+    counts = []
+    *_, report = watch_records(ROOT / "examples/beacon.conn.json", counts.append)
+    assert counts[-1].judged == report.judged == 36
+
+
+def test_watch_judges_the_rows_of_a_table():
+    found = findings_among(watch_records(ROOT / "examples/cic-flows.csv", include_all=True))
+    assert len(found) == 20
+
+
+def test_directions_are_paired_across_blocks(tmp_path, monkeypatch):
+    lines = [
+        f"{START_S + number},{ends},tcp,3,300"
+        for number in range(200)
+        for ends in (f"10.0.0.1,{40_000 + number},192.0.2.1,80", f"192.0.2.1,80,10.0.0.1,{40_000 + number}")
+    ]
+    (tmp_path / "log").write_text("\n".join(["time,src,sport,dst,dport,proto,packets,bytes", *lines, ""]))
+    monkeypatch.setattr(streams, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(streams, "HEAD_BYTES", 1000)
+    monkeypatch.setattr("threatsift.inputs.recognise.HEAD_BYTES", 1000)
+    monkeypatch.setattr("threatsift.inputs.tables.opening.HEAD_BYTES", 1000)
+    monkeypatch.setattr(tables, "BLOCK_BYTES", 1000)
+    assert read_flows(tmp_path / "log")[0]["bwd_packets"].to_list() == [3] * 200
+
+
+def test_pages_without_content_are_counted_and_never_clean(tmp_path):
+    reports = []
+    for name, pages in (("some", [PHISHING, "<html></html>"]), ("none", ["<html></html>"])):
+        pl.DataFrame({"html": pages}).write_parquet(tmp_path / name)
+        list(threatsift.scan(tmp_path / name, on_input=reports.append))
+    assert [(each.status, each.records, each.judged) for each in reports] == [("ok", 2, 1), ("error", 1, 0)]
+
+
+def test_flows_that_a_full_table_ends_are_counted(tmp_path):
+    reports, path = [], write_pcap(tmp_path / "a.pcap", scenarios.flood(100_000, sources=1 << 30))
+    list(threatsift.scan(path, detectors=["c2"], on_input=reports.append))
+    assert sum(reports[0].dropped.values()) > 0 and "flow table was full" in reports[0].message
+
+
+def test_damaged_state_and_that_of_another_version_are_refused():
+    with pytest.raises(StateError, match="damaged"):
+        State.from_bytes(Driver(Settings()).snapshot().to_bytes()[:-30])
+    with pytest.raises(StateError, match="version 99"):
+        list(Driver(Settings()).merge(State(99)))
