@@ -1,7 +1,7 @@
-"""One JSON object a line. Fields of nested objects are columns named `outer.inner`."""
+"""One JSON object a line. Fields of nested objects are columns named `outer.middle.inner`."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -11,6 +11,8 @@ from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.interface import Table, line_blocks
 
 REMARKS = (b"#", b"//", b"```")
+# An object that lies deeper than this is one cell of text.
+MAX_DEPTH = 8
 
 
 class JsonLinesTable(Table):
@@ -22,9 +24,7 @@ class JsonLinesTable(Table):
         self._newline = b"\n" if b"\n" in head or b"\r" not in head else b"\r"
         self._paths: dict[str, tuple[str, ...]] = {}
         for record in filter(None, map(_parse, head.splitlines())):
-            for name, value in record.items():
-                paths = [(name, inner) for inner in value] if isinstance(value, dict) else [(name,)]
-                self._paths.update({".".join(path): path for path in paths})
+            self._paths.update({".".join(path): path for path in _leaves(record)})
         self.columns = list(self._paths)
 
     def expect(self, *paths: tuple[str, ...]) -> None:
@@ -57,15 +57,31 @@ class JsonLinesTable(Table):
         return pl.DataFrame(rows, schema=dict.fromkeys(paths, pl.String), orient="row")
 
 
+def _leaves(record: dict[str, Any], above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    for name, value in record.items():
+        if isinstance(value, dict) and len(above) + 1 < MAX_DEPTH:
+            yield from _leaves(value, (*above, name))
+        else:
+            yield (*above, name)
+
+
+def _schema(paths: Iterable[tuple[str, ...]]) -> dict[str, Any]:
+    below: dict[str, list[tuple[str, ...]]] = {}
+    for path in paths:
+        below.setdefault(path[0], []).append(path[1:])
+    return {name: pl.Struct(_schema(filter(None, rest))) if any(rest) else pl.String for name, rest in below.items()}
+
+
 def _read_fast(block: bytes, paths: dict[str, tuple[str, ...]]) -> pl.DataFrame:
-    schema: dict[str, Any] = {}
-    for outer, *inner in paths.values():
-        fields = {path[1]: pl.String for path in paths.values() if path[0] == outer and len(path) > 1}
-        schema[outer] = pl.Struct(fields) if inner else pl.String
-    frame = pl.read_ndjson(block, schema=schema)
-    return pl.DataFrame(
-        {name: frame[path[0]].struct.field(path[1]) if path[1:] else frame[path[0]] for name, path in paths.items()}
-    )
+    frame = pl.read_ndjson(block, schema=_schema(paths.values()))
+    columns = {}
+    for name, (outer, *inner) in paths.items():
+        columns[name] = frame[outer]
+        for field in inner:
+            columns[name] = columns[name].struct.field(field)
+        if columns[name].dtype != pl.String:
+            raise pl.exceptions.SchemaError(f"{name} is an object in only some records")
+    return pl.DataFrame(columns)
 
 
 def _parse(line: bytes) -> dict[str, Any] | None:
