@@ -85,7 +85,8 @@ def _text(stream: Stream, source: Source, settings: Settings, counts: ReadCounts
 
 def table_reader(stream: Stream, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader:
     from threatsift.inputs.commits.tables import CommitTable
-    from threatsift.inputs.logs.reading import FlowLog, find_dialect
+    from threatsift.inputs.logs.dialects import find_dialect
+    from threatsift.inputs.logs.reading import FlowLog
     from threatsift.inputs.table_reader import TableReader
     from threatsift.inputs.tables.opening import open_table
 

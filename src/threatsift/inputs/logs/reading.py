@@ -2,14 +2,9 @@
 
 import polars as pl
 
-from threatsift.inputs.logs.argus import Argus
-from threatsift.inputs.logs.cicflowmeter import CicFlowMeter
-from threatsift.inputs.logs.eve import Eve
 from threatsift.inputs.logs.interface import Dialect, is_link_address
-from threatsift.inputs.logs.nfdump import Nfdump
 from threatsift.inputs.logs.plain import Plain
 from threatsift.inputs.logs.wireshark import Wireshark, as_packets
-from threatsift.inputs.logs.zeek import Zeek
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
@@ -21,13 +16,7 @@ from threatsift.traffic.flows import SCHEMA
 from threatsift.traffic.packets import PACKET, TCP
 from threatsift.traffic.records import to_records
 
-_DIALECTS = (Zeek, Eve, Argus, Nfdump, CicFlowMeter, Wireshark, Plain)
 MAX_DURATION_US = 366 * 86_400_000_000
-
-
-def find_dialect(table: Table, settings: Settings) -> Dialect | None:
-    dialects = (dialect(table, settings) for dialect in _DIALECTS)
-    return next((dialect for dialect in dialects if not dialect.missing()), None)
 
 
 def why_not_flows(table: Table) -> str:

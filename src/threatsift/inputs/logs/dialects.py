@@ -1,0 +1,19 @@
+"""The dialects of flow logs, in the order in which they are tried on a table's columns."""
+
+from threatsift.inputs.logs.argus import Argus
+from threatsift.inputs.logs.cicflowmeter import CicFlowMeter
+from threatsift.inputs.logs.eve import Eve
+from threatsift.inputs.logs.interface import Dialect
+from threatsift.inputs.logs.nfdump import Nfdump
+from threatsift.inputs.logs.plain import Plain
+from threatsift.inputs.logs.wireshark import Wireshark
+from threatsift.inputs.logs.zeek import Zeek
+from threatsift.inputs.tables.interface import Table
+from threatsift.records.settings import Settings
+
+_DIALECTS = (Zeek, Eve, Argus, Nfdump, CicFlowMeter, Wireshark, Plain)
+
+
+def find_dialect(table: Table, settings: Settings) -> Dialect | None:
+    dialects = (dialect(table, settings) for dialect in _DIALECTS)
+    return next((dialect for dialect in dialects if not dialect.missing()), None)

@@ -1,0 +1,52 @@
+"""The binary files of nfcapd, read through the `nfdump` program, which alone knows their layouts."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from threatsift.errors import InputError
+from threatsift.inputs.streams import CHUNK_BYTES, Stream
+
+# The magic number 0xA50C and the layout version, in little-endian order.
+_OPENINGS = (b"\x0c\xa5\x01\x00", b"\x0c\xa5\x02\x00")
+
+
+def is_nfcapd(head: bytes) -> bool:
+    return head.startswith(_OPENINGS)
+
+
+def exported(stream: Stream, resources: ExitStack) -> Stream:
+    """The file's flows as nfdump's JSON."""
+    program = shutil.which("nfdump")
+    if program is None:
+        raise InputError("is an nfcapd file, which only nfdump can read; install nfdump, or export it as CSV or JSON")
+    # nfdump seeks, and gives some characters of a path a meaning of their own, so it gets a plain name.
+    folder = Path(resources.enter_context(tempfile.TemporaryDirectory()))
+    with open(folder / "flows", "wb") as copy:
+        copy.writelines(iter(stream.read, b""))
+    return Stream(_output(program, folder, resources))
+
+
+def _output(program: str, folder: Path, resources: ExitStack) -> Iterator[bytes]:
+    with open(folder / "errors", "wb") as errors:
+        process = subprocess.Popen(
+            [program, "-r", "flows", "-o", "json"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            cwd=folder,
+            env={**os.environ, "TZ": "UTC"},
+        )
+    resources.enter_context(process)
+    resources.callback(process.kill)
+    assert process.stdout
+    while piece := process.stdout.read(CHUNK_BYTES):
+        yield piece
+    status = process.wait()
+    # nfdump exits with 0 on a damaged file, and only says so.
+    if (complaint := (folder / "errors").read_text(errors="replace").strip()) or status:
+        raise InputError(f"nfdump could not read all of it: {complaint[:200].splitlines()[0] if complaint else status}")
