@@ -19,7 +19,7 @@ class Document:
 
 def parsed(page: Page) -> Document:
     html = page.html.encode(errors="replace") if isinstance(page.html, str) else page.html
-    tree = LexborHTMLParser(html, encoding=isinstance(page.html, bytes))
+    tree = LexborHTMLParser(html)
     scripts = len(tree.tags("script"))
     tree.strip_tags(["script", "style", "noscript", "template"])
     title = tree.css_first("title")

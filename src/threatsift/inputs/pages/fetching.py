@@ -5,7 +5,6 @@ import socket
 import ssl
 import threading
 import time
-import zlib
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache
@@ -15,7 +14,8 @@ import httpcore
 import httpx
 
 from threatsift.errors import InputError
-from threatsift.inputs.pages.interface import is_page_type, served
+from threatsift.inputs.pages.bodies import decoded, decompressed
+from threatsift.inputs.pages.interface import is_page_type
 from threatsift.inputs.pages.limits import MAX_PAGE_BYTES
 from threatsift.records.batches import Page
 
@@ -84,7 +84,7 @@ def fetch(url: str, allow_private: bool) -> Page:
                 return page
         except (httpx.InvalidURL, ValueError, OverflowError) as error:
             raise InputError(f"a malformed URL ({error})") from None
-        except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.TimeoutException, OSError, zlib.error) as error:
+        except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.TimeoutException, OSError) as error:
             if time.monotonic() < guard.deadline:
                 raise InputError(f"no answer ({error})") from None
         raise InputError(f"too slow (over {DEADLINE_S:g} s)")
@@ -100,19 +100,18 @@ def _follow(pool: httpcore.ConnectionPool, url: httpx.URL) -> Page:
             if 300 <= response.status < 400 and "location" in headers:
                 url = url.join(headers["location"])
             elif is_page_type(content_type := headers.get("content-type")):
-                body = _body(response, headers.get("content-encoding", "").lower())
-                return served(str(url), body, content_type, response.status)
+                body = decompressed(_body(response), headers.get("content-encoding", ""))
+                return Page(str(url), decoded(body, content_type), str(url), response.status)
             else:
                 raise InputError(f"not a page (it is {str(content_type)[:60]})")
     raise InputError(f"too many redirects (over {MAX_REDIRECTS})")
 
 
-def _body(response: httpcore.Response, encoding: str) -> bytes:
-    if encoding not in ("", "identity", "gzip", "deflate"):
-        raise InputError(f"unsupported compression ({encoding[:20]})")
-    inflater, body = zlib.decompressobj(wbits=47), bytearray()
+def _body(response: httpcore.Response) -> bytes:
+    """Enough to tell whether it is too large."""
+    body = bytearray()
     for piece in response.iter_stream():
-        body += inflater.decompress(piece, MAX_PAGE_BYTES + 1) if encoding in ("gzip", "deflate") else piece
-        if len(body) > MAX_PAGE_BYTES or len(inflater.unused_data) > 1024:
-            raise InputError(f"too large (over {MAX_PAGE_BYTES >> 20} MB)")
+        body += piece
+        if len(body) > MAX_PAGE_BYTES:
+            break
     return bytes(body)

@@ -2,12 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import suppress
-from email.message import Message
 
+from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader, in_batches
-from threatsift.inputs.pages.limits import MAX_PAGE_BYTES, excess
+from threatsift.inputs.pages.limits import excess
 from threatsift.records.batches import Page, PageBatch
 from threatsift.records.needs import Needs
 
@@ -27,6 +26,9 @@ class PageReader(Reader):
     def read(self, needs: Needs) -> Iterator[PageBatch]:
         return map(PageBatch, in_batches(filter(self._within_limits, self.pages()), _BATCH_PAGES))
 
+    def _refuse(self, subject: str, error: InputError) -> None:
+        self.counts.skip(str(error).partition(" (")[0], damage=f"the page {subject} was not judged: {error}")
+
     def _within_limits(self, page: Page) -> bool:
         if problem := excess(page.html):
             self.counts.skip(problem, damage=f"the page {page.subject} is {problem}, and was not judged")
@@ -35,13 +37,3 @@ class PageReader(Reader):
 
 def is_page_type(content_type: str | None) -> bool:
     return not content_type or content_type.strip().lower().startswith(_PAGE_TYPES)
-
-
-def served(url: str, body: bytes, content_type: str | None, status: int | None) -> Page:
-    """The server's word on the encoding comes before the page's own."""
-    header = Message()
-    header["Content-Type"] = "".join((content_type or "").split())
-    if (charset := header.get_content_charset()) and len(body) <= MAX_PAGE_BYTES and charset != "punycode":
-        with suppress(LookupError, ValueError):
-            return Page(url, body.decode(charset, "replace"), url, status)
-    return Page(url, body, url, status)

@@ -1,6 +1,5 @@
 """Pages that are already here: a file, a table's column, or a WARC archive."""
 
-import codecs
 import math
 import re
 import zlib
@@ -8,10 +7,14 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+import webencodings
+
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.pages.interface import PageReader, is_page_type, served
+from threatsift.inputs.pages.bodies import decoded, decompressed
+from threatsift.inputs.pages.interface import PageReader, is_page_type
 from threatsift.inputs.pages.limits import MAX_PAGE_BYTES
+from threatsift.inputs.pages.revisits import Payloads
 from threatsift.inputs.streams import Stream
 from threatsift.records.batches import Page
 
@@ -21,25 +24,25 @@ if TYPE_CHECKING:
     from threatsift.inputs.tables.interface import Table
 
 _MAX_HEADER_BYTES = 1 << 20
+_NOT_MODIFIED = 304
 _TAGS = (
     rb"<(!doctype html|html|head|body|meta|title|script|form|input|iframe|div|p|a|h[1-6]|table|br|span|center)[\s>/]"
 )
 _ANY_TAG, _DOCUMENT = re.compile(_TAGS, re.I), re.compile(rb"<(!doctype html|html|body)[\s>]", re.I)
 _OTHER_XML = re.compile(rb"<\?xml(?!.{0,500}<html)|<\?php", re.I | re.S)
+_DIFF = re.compile(rb"\n\+\+\+ |diff --(git|cc) |\nContent-Transfer-Encoding: ")
 _TABLE_OF_PAGES = re.compile(rb"""(^|[,;\t|{])[" ]*html[" ]*([,;\t|:\r]|$)""", re.I | re.M)
 
 
 def is_page(head: bytes, name: str) -> bool:
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        head = head.decode("utf-16", "replace").encode()
-    head = head.removeprefix(codecs.BOM_UTF8).lstrip()
+    head = webencodings.decode(head, "utf-8")[0].encode().lstrip()
     if head.startswith(b"<") and _ANY_TAG.search(head) and not _OTHER_XML.match(head):
         return True
     if head.startswith((b"{", b"[", b"PAR1", b"WARC/")) or _TABLE_OF_PAGES.search(head[:2000].partition(b"<")[0]):
         return False
     # A page may be nothing but text, or have a server's warnings before its first tag.
     is_named = PurePath(name.lower()).suffix in (".html", ".htm", ".xhtml")
-    return (is_named and b"\0" not in head[:1024]) or bool(_DOCUMENT.search(head, 0, 1024) and b"\n+++ " not in head)
+    return (is_named and b"\0" not in head[:1024]) or bool(_DOCUMENT.search(head, 0, 1024) and not _DIFF.search(head))
 
 
 class PageFile(PageReader):
@@ -52,7 +55,10 @@ class PageFile(PageReader):
     def pages(self) -> Iterator[Page]:
         html = self._stream.read(MAX_PAGE_BYTES + 1)
         self.counts.records += 1
-        yield Page(self._name, html)
+        try:
+            yield Page(self._name, decoded(html))
+        except InputError as error:
+            self._refuse(self._name, error)
         self._stream.peek(1)  # raises if the file was cut short
 
 
@@ -107,7 +113,7 @@ class Warc(PageReader):
 
     def __init__(self, stream: Stream, counts: ReadCounts) -> None:
         super().__init__(counts)
-        self._file = _BoundedFile(stream, counts)
+        self._file, self._payloads = _BoundedFile(stream, counts), Payloads()
 
     def pages(self) -> Iterator[Page]:
         from warcio.archiveiterator import WARCIterator
@@ -116,7 +122,7 @@ class Warc(PageReader):
         try:
             for record in WARCIterator(self._file):
                 self._file.allow(3 * MAX_PAGE_BYTES)
-                page = self._page(record) if record.rec_type in ("response", "resource") else None
+                page = self._page(record) if record.rec_type in ("response", "resource", "revisit") else None
                 self._file.allow(math.inf)
                 while record.raw_stream.read(1 << 20):
                     pass
@@ -130,16 +136,40 @@ class Warc(PageReader):
 
     def _page(self, record: Any) -> Page | None:
         self.counts.records += 1
-        url, http = record.rec_headers.get_header("WARC-Target-URI", ""), record.http_headers
-        content_type = http.get_header("Content-Type") if http else record.content_type
+        field, http, is_revisit = record.rec_headers.get_header, record.http_headers, record.rec_type == "revisit"
+        url, digest = field("WARC-Target-URI", ""), field("WARC-Payload-Digest")
+        content_type = http.get_header("Content-Type") if http else None if is_revisit else record.content_type
         status = int(code) if http and (code := http.get_statuscode()).isdecimal() else None
-        encoding = http.get_header("Content-Encoding", "").lower() if http else ""
         if not is_page_type(content_type) or (content_type or "").startswith("text/plain"):
             self.counts.skip("not a page")
-        elif status and 300 <= status < 400:
+        elif status and 300 <= status < 400 and not (is_revisit and status == _NOT_MODIFIED):
             self.counts.skip("redirect")
-        elif encoding in ("br", "zstd"):
-            self.counts.skip("unsupported compression", damage=f"the page {url} is compressed with {encoding}")
+        elif is_revisit:
+            if (html := self._payloads.find(field("WARC-Refers-To"), digest)) is not None:
+                return Page(url, html, url, status)
+            self.counts.skip("revisit of a page that is in another archive, or too far back in this one")
         else:
-            return served(url, record.content_stream().read(MAX_PAGE_BYTES + 1), content_type, status)
+            try:
+                html = decoded(_body(record), content_type)
+            except InputError as error:
+                self._refuse(url, error)
+                return None
+            self._payloads.keep(html, field("WARC-Record-ID"), digest)
+            return Page(url, html, url, status)
         return None
+
+
+def _body(record: Any) -> bytes:
+    """warcio would decompress without a limit, so it only joins the chunks."""
+    from warcio.bufferedreaders import ChunkedDataReader
+
+    http, stream = record.http_headers, record.raw_stream
+    if http and http.get_header("Transfer-Encoding", "").lower() == "chunked":
+        stream = ChunkedDataReader(stream)
+    body: bytes = stream.read(MAX_PAGE_BYTES + 1)
+    try:
+        return decompressed(body, http.get_header("Content-Encoding", "") if http else "")
+    except InputError:
+        if is_page(body[:_MAX_HEADER_BYTES], ""):  # some crawlers decompress a body and keep its header
+            return body
+        raise

@@ -1,0 +1,92 @@
+"""From the bytes that a server sent, or a file holds, to a page's text."""
+
+import re
+import zlib
+from collections.abc import Callable
+
+import webencodings
+
+from threatsift.errors import InputError
+from threatsift.inputs.pages.limits import MAX_PAGE_BYTES
+
+# Browsers look no further for a page's own label.
+_LABELLED_BYTES = 1024
+_CHARSET = re.compile(r"""charset\s*=\s*["']?\s*([\w.:-]+)""", re.I | re.A)
+# The HTML Standard reads these differently in a <meta>: a label that could be read as ASCII is not in UTF-16.
+_IN_META = {"utf-16le": "utf-8", "utf-16be": "utf-8", "x-user-defined": "windows-1252"}
+_MOST_CODINGS = 3
+_TOO_LARGE = f"too large (larger than {MAX_PAGE_BYTES >> 20} MB)"
+
+
+def decoded(body: bytes, content_type: str | None = None) -> str:
+    """As in a browser, a byte-order mark beats the header, which beats the page's own label."""
+    if len(body) > MAX_PAGE_BYTES:
+        raise InputError(_TOO_LARGE)
+    text: str = webencodings.decode(body, _encoding_in(content_type) or _own_encoding(body) or "utf-8")[0]
+    return text
+
+
+def _encoding_in(content_type: str | None) -> str | None:
+    label = _CHARSET.search(content_type or "")
+    encoding = label and webencodings.lookup(label[1])
+    return encoding.name if encoding else None
+
+
+def _own_encoding(body: bytes) -> str | None:
+    from selectolax.lexbor import LexborHTMLParser
+
+    for meta in LexborHTMLParser(body[:_LABELLED_BYTES].decode("latin-1")).tags("meta"):
+        said = meta.attributes
+        is_header = (said.get("http-equiv") or "").lower() == "content-type"
+        if name := _encoding_in(f"charset={said.get('charset')}") or (is_header and _encoding_in(said.get("content"))):
+            return _IN_META.get(name, name)
+    return None
+
+
+def decompressed(body: bytes, content_encoding: str) -> bytes:
+    """Undo a `Content-Encoding`, expanding little further than the largest page. A cut body gives its start."""
+    codings = [name for name in content_encoding.lower().replace(",", " ").split() if name != "identity"]
+    if len(codings) > _MOST_CODINGS or not all(name in _CODINGS for name in codings):
+        raise InputError(f"unsupported compression ({content_encoding[:20]})")
+    for name in reversed(codings):
+        if not body or len(body) > MAX_PAGE_BYTES:
+            break
+        if not (body := _CODINGS[name](body)):
+            raise InputError(f"corrupt compression (nothing can be read as {name})")
+    return body
+
+
+def _inflated(body: bytes) -> bytes:
+    for wbits in (47, -15):  # with a gzip or zlib header, or bare, as some servers send deflate
+        try:
+            return zlib.decompressobj(wbits).decompress(body, MAX_PAGE_BYTES + 1)
+        except zlib.error:
+            continue
+    return b""
+
+
+def _from_brotli(body: bytes) -> bytes:
+    import brotli
+
+    try:
+        return bytes(brotli.Decompressor().process(body, output_buffer_limit=MAX_PAGE_BYTES + 1))
+    except brotli.error:
+        return b""
+
+
+def _from_zstd(body: bytes) -> bytes:
+    import zstandard
+
+    try:
+        return zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(MAX_PAGE_BYTES + 1)
+    except zstandard.ZstdError:
+        return b""
+
+
+_CODINGS: dict[str, Callable[[bytes], bytes]] = {
+    "gzip": _inflated,
+    "x-gzip": _inflated,
+    "deflate": _inflated,
+    "br": _from_brotli,
+    "zstd": _from_zstd,
+}
