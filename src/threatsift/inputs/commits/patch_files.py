@@ -1,39 +1,40 @@
-"""Plain diffs, `git format-patch` mailboxes, and saved output of `git log -p` or `git show`."""
+"""Plain diffs, patch mails and mailboxes, and saved output of `git log -p` or `git show`."""
 
-import email
-import email.policy
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from email.errors import MessageError
-from email.utils import parsedate_to_datetime
+from itertools import islice
 
-from threatsift.inputs.commits.interface import MAX_DIFF_BYTES, CommitReader, bounded
+from threatsift.inputs.commits import layouts
+from threatsift.inputs.commits.interface import CommitReader, bounded
+from threatsift.inputs.commits.mail import is_mail, parse_mail
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.streams import Stream
+from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.records.batches import Commit
 
-_OPENING = re.compile(
-    rb"^(?:From (\S{1,200}) +\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}"
-    rb"|commit ([0-9a-f]{40,64})(?: \(.{0,500}\))?)[ \t\r]*$",
-    re.M,
-)
 _DIFF = re.compile(rb"^(diff -|Index: |--- .*\n\+\+\+ )", re.M)
-_CHANGE = re.compile(rb"^(diff --git |@@ -\d+(,\d+)? \+\d)", re.M)
+_CHANGE = re.compile(rb"^(diff --(git|cc|combined) |@@ -\d+(,\d+)? \+\d)", re.M)
 _COLUMN = rb'"?(diff|diff_code|patch|html)"?'
 _TABLE_HEADER = re.compile(rb"[,;\t|]%s[,;\t|\r\n]|[,;] %s[,;]|(^|\r)%s[,;\t|]" % ((_COLUMN,) * 3), re.I | re.M)
-_MAIL_HEADER = re.compile(rb"(From|Subject|Date|Return-Path|Received|Delivered-To|Message-I[dD]): ")
-_COMMIT_ID = re.compile(rb"(?!0+$)[0-9a-f]{40,64}")
-_MAX_ENTRY_BYTES = 3 * MAX_DIFF_BYTES
+_FULL_ID = re.compile(rb"(?!0+$)[0-9a-f]{40,64}")
+_INDENTED = re.compile(rb"(?:    .*\n?|\n)*+")
+_COMBINED_HUNK = re.compile(rb"^(@@@+) (-\S+) (?:-\S+ )+(\+\S+) @@@+(.*)((?:\n(?:[-+ \\].*|$))*+)", re.M)
+_MAILS_TRIED = 50
 
 
 def is_patch(head: bytes) -> bool:
     """Not so a table or a page that only quotes a diff."""
-    if _OPENING.match(head.lstrip()):
-        return bool(_CHANGE.search(head)) or (head.startswith(b"From ") and b"[PATCH" in head)
-    if not _CHANGE.search(head) or not (diff := _DIFF.search(head)):
+    head = layouts.uncoloured(head).lstrip()
+    layout = layouts.layout_of(head)
+    entries = filter(None, layouts.entries([head], layout))
+    if is_mail(head) or (head.startswith(b"From ") and layout.match(head)):
+        bodies = (parse_entry(entry, "").diff for entry in islice(entries, _MAILS_TRIED))
+        return bool(_CHANGE.search(head)) or b"[PATCH" in head or any(map(_CHANGE.search, bodies))
+    text = b"".join(entries)
+    if layout.match(head):
+        return bool(_CHANGE.search(text))
+    if not _CHANGE.search(text) or not (diff := _DIFF.search(text)):
         return False
-    return not _TABLE_HEADER.search(head, 0, diff.start()) and not head.lstrip().startswith((b"<", b"{", b"[{"))
+    return not _TABLE_HEADER.search(text, 0, diff.start()) and not text.startswith((b"<", b"{", b"[{"))
 
 
 class PatchFile(CommitReader):
@@ -43,54 +44,50 @@ class PatchFile(CommitReader):
         self._stream, self._name, self._counts = stream, name, counts
 
     def commits(self) -> Iterator[Commit]:
-        for entry in filter(bytes.strip, self._entries()):
+        layout = layouts.layout_of(layouts.uncoloured(self._stream.peek(HEAD_BYTES)))
+        pieces = iter(lambda: self._stream.read(HEAD_BYTES), b"")
+        for entry in filter(bytes.strip, layouts.entries(pieces, layout)):
             self._counts.records += 1
             place = self._name + f" #{self._counts.records}" * (self._counts.records > 1)
-            commit = parse_entry(entry, place)
+            commit = parse_entry(entry, place, "subject" in layout.groupindex)
             if commit.diff:
                 yield commit
             else:
                 self._counts.skip("no diff, as in a merge or a cover letter")
 
-    def _entries(self) -> Iterator[bytes]:
-        entry = unfinished = b""
-        while piece := self._stream.read():
-            lines, newline, unfinished = (unfinished[:_MAX_ENTRY_BYTES] + piece).rpartition(b"\n")
-            lines, start = lines + newline, 0
-            for opening in _OPENING.finditer(lines):
-                yield (entry + lines[start : opening.start()])[:_MAX_ENTRY_BYTES]
-                entry, start = b"", opening.start()
-            entry = (entry + lines[start:])[:_MAX_ENTRY_BYTES]
-        yield (entry + unfinished)[:_MAX_ENTRY_BYTES]
 
-
-def parse_entry(entry: bytes, place: str) -> Commit:
+def parse_entry(entry: bytes, place: str, is_oneline: bool = False) -> Commit:
     """One commit in any of the forms. `place` names it if it has no id."""
-    entry, subject, time_s = b"\n".join(map(bytes.rstrip, entry.split(b"\n"))).lstrip(b"\n"), b"", None
-    if opening := _OPENING.match(entry):
-        entry = entry[opening.end() + 1 :]
-        if _COMMIT_ID.fullmatch(id := opening[1] or opening[2]):
-            place = id.decode()
-    if opening and opening[2]:
-        entry = entry.partition(b"\n\n")[2]
-    elif _MAIL_HEADER.match(entry) or opening:
-        subject, entry, time_s = _mail(entry)
-    start = diff.start() if (diff := _DIFF.search(entry)) else len(entry)
-    message = (b"\n" + entry[:start]).partition(b"\n---\n")[0]  # a summary of the files follows that line
-    message = message.replace(b"\n    ", b"\n") if opening and opening[2] else message
-    changes = re.sub(rb"\n--\n\d.*\s*\Z", b"\n", entry[start:])  # git's signature
-    return bounded(place, subject + b"\n" + message, changes, time_s)
+    opening = (layouts.ONELINE if is_oneline else layouts.LOG).match(entry.lstrip(b"\r\n"))
+    text = _trimmed(entry.lstrip(b"\r\n")[opening.end() if opening else 0 :]).lstrip(b"\n")
+    if opening and opening["id"]:
+        indented = _INDENTED.match(text.partition(b"\n\n")[2])
+        message = opening["subject"] if is_oneline else re.sub(rb"(?m)^    ", b"", indented[0] if indented else b"")
+        return bounded(opening["id"].decode(), message, _split(text)[1])
+    if opening and _FULL_ID.fullmatch(opening["sender"]):
+        place = opening["sender"].decode()
+    subject, text, time_s = parse_mail(text) if opening or is_mail(text) else (b"", text, None)
+    message, diff = _split(_trimmed(text))
+    return bounded(place, subject + b"\n" + message, diff, time_s)
 
 
-def _mail(entry: bytes) -> tuple[bytes, bytes, int | None]:
-    """The subject without its tags, the decoded body, and the date."""
-    headers, _, body = entry.partition(b"\n\n")
-    subject, time_s = "", None
-    # The email package raises all of these on malformed mail.
-    with suppress(ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, MessageError):
-        mail = email.message_from_bytes(headers[:8000] + b"\n\n" + body, policy=email.policy.default)
-        subject = re.sub(r"^\s*(\[[^]]*\]\s*)+", "", str(mail["Subject"] or "")[:2000])
-        parts = [part.get_payload(decode=True) for part in mail.walk()]
-        body = b"\n".join(part for part in parts if isinstance(part, bytes))
-        time_s = max(0, min(int(parsedate_to_datetime(str(mail["Date"])).timestamp()), 32_503_680_000))
-    return subject.encode(errors="replace"), body, time_s
+def _trimmed(text: bytes) -> bytes:
+    return b"\n".join(map(bytes.rstrip, text.split(b"\n")))
+
+
+def _split(text: bytes) -> tuple[bytes, bytes]:
+    """The message and the diff."""
+    start = diff.start() if (diff := _DIFF.search(text)) else len(text)
+    message = (b"\n" + text[:start]).partition(b"\n---\n")[0]  # a summary of the files follows that line
+    changes = re.sub(rb"\n--\n\d.*\s*\Z", b"\n", text[start:])  # git's signature
+    return message, _COMBINED_HUNK.sub(_against_first_parent, changes)
+
+
+def _against_first_parent(hunk: re.Match[bytes]) -> bytes:
+    """A merge's hunk has a column of signs for each parent. The models know ordinary hunks, with one."""
+    parents = len(hunk[1]) - 1
+    lines = [b"@@ %s %s @@%s" % (hunk[2], hunk[3], hunk[4])]
+    for line in hunk[5].split(b"\n")[1:]:
+        if line.startswith(b"-") or b"-" not in line[:parents]:  # or else only other parents had it
+            lines.append(line[:1] + line[parents:])
+    return b"\n".join(lines)
