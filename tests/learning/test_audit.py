@@ -72,3 +72,17 @@ def test_the_leaks_of_unsw_are_found(data):
     assert record["scores"]["before"]["accuracy"] > record["scores"]["after"]["accuracy"] + 0.05
     findings, _ = audited(data / "flows/unsw_nb15/raw_sample_10k.parquet", preset="sriyanto")
     assert {("giveaway", "sttl"), ("preset", "is_ftp_login")} <= findings
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("detailedlabel", pl.when((LABEL == 1) & (NOISE > 0.5)).then(pl.lit("C&C")).otherwise(pl.lit("-"))),
+        ("Attack Type", LABEL * (NOISE * 3).cast(int)),
+        ("type", pl.when(LABEL == 1).then(pl.lit("scanning")).otherwise(pl.lit("normal"))),
+    ],
+)
+def test_a_further_label_is_removed_even_where_many_columns_tell_the_classes_apart(tmp_path, name, values):
+    table = clean_table().with_columns(pl.col("^measure_.*$") + LABEL * 1000, values.alias(name), flow_label=NOISE)
+    findings, record = audited(saved(table, tmp_path / "two.csv"))
+    assert {column for kind, column in findings if kind == "label"} == {name} and name in record["removed"]

@@ -1,5 +1,6 @@
 """Reading labels as people write them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.sources import Source, expand
+from threatsift.records.needs import column_key
 
 LABEL_COLUMNS = (
     "label",
@@ -20,6 +22,11 @@ LABEL_COLUMNS = (
     "category",
     "y",
 )
+# On a column's key. The flow label of IPv6 and the label of MPLS are fields of packets.
+_LABEL_NAME = re.compile(
+    r"(?<!flow)(?<!mpls)label|groundtruth|^(is)?(attack|malware|malicious|threat|anomaly|benign)"
+    r"(cat|category|subcategory|class|family|id|name|type|subtype)?$|^(sub|multi|binary)?(category|class|family)(id|name)?$"
+)
 _BENIGN = (
     r"^(0|0[.,]0+|false|no|ok|good|clean|negatives?|background|ham|non[-_ ]?security|not[-_ ]?phish(ing)?)$"
     r"|^(flow=)?(from-|to-)?(benign|normal|legit)"
@@ -31,6 +38,18 @@ def is_attack(values: pl.Series, benign: Sequence[str] = ()) -> pl.Series:
     text = values.cast(pl.String).str.strip_chars().str.to_lowercase()
     text = text.set(text.is_in(["", "-", "nan", "(empty)"]).fill_null(False), None)
     return ~(text.is_in([value.lower() for value in benign]) if benign else text.str.contains(_BENIGN))
+
+
+def why_a_label(column: pl.Series, labels: pl.Series) -> str | None:
+    """What shows that a further column is a label too, such as the attack's family."""
+    key = column_key(column.name)
+    if key in LABEL_COLUMNS or _LABEL_NAME.search(key):
+        return "its name marks a label"
+    if column.dtype == pl.String and labels.n_unique() == 2:
+        agrees = is_attack(column).fill_null(False) == labels
+        if all(agrees.filter(rows).sum() >= 0.99 * int(rows.sum()) for rows in (labels, ~labels)):
+            return "read as a label, it marks the same rows as benign"
+    return None
 
 
 def family_names(values: pl.Series) -> pl.Series:

@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 from threatsift._util.arrays import Array
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.learning.data import splits
+from threatsift.learning.data.labels import why_a_label
 from threatsift.records.needs import column_key
 
 PRESETS = {
@@ -58,6 +59,9 @@ def audit(
     constant = [column.name for column in frame if column.n_unique() == 1]
     findings = [Leak("constant", name, f"is always {frame[name][0]!r}") for name in constant]
     varying = frame.drop(constant)
+    further_labels = {column.name: why for column in varying if (why := why_a_label(column, pl.Series(labels == 1)))}
+    findings += [Leak("label", name, why) for name, why in further_labels.items()]
+    varying = varying.drop(further_labels)
     roles = {column.name: role for column in varying if (role := _bookkeeping_role(column))}
     sample = varying[some]
     strengths = {column.name: _strength(_orderable(column, roles.get(column.name)), labels[some]) for column in sample}

@@ -15,7 +15,7 @@ from threatsift.inputs.tables.times import TimeReader
 from threatsift.inputs.tables.views import FlowView, UnswView, requested_view
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, load_tables, shared_columns, stacked
-from threatsift.learning.data.labels import require_both_classes
+from threatsift.learning.data.labels import require_both_classes, why_a_label
 from threatsift.learning.estimators import Classifier, check_kind
 from threatsift.learning.fitting import classifiers, exporting
 from threatsift.learning.fitting.selection import importances
@@ -25,6 +25,7 @@ from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.models.folder import Model
 from threatsift.models.outliers import is_unfamiliar
 from threatsift.output.documents import Section
+from threatsift.records.needs import column_key
 
 _FEATURE_SETS = ("portable", "eleven", "columns")
 
@@ -45,6 +46,8 @@ def train(training: Training) -> Trained:
         removed = ", ".join(name for name in frame.columns if name not in audited.kept) or "nothing"
         sections.append(Section("Audit", f"Removed: {removed}. --keep COLUMN overrides this.", leaks))
         frame = frame.select(audited.kept)
+    else:
+        frame = _without_labels(frame, pl.Series(labels == 1), training)
     vocabularies = features.vocabularies_of(frame)
     rows = features.encoded(frame, vocabularies)
     unique = splits.distinct(rows, labels)
@@ -104,6 +107,17 @@ def _candidates(tables: list[LabelledTable], training: Training) -> tuple[str, p
     if absent := [name for name in frames[0].columns if name not in present]:
         training.say(f"leaving out what not every table has: {', '.join(absent)}")
     return view, pl.concat(frame.select(present) for frame in frames)
+
+
+def _without_labels(frame: pl.DataFrame, labels: pl.Series, training: Training) -> pl.DataFrame:
+    """Even without an audit, a further label is no feature: new data does not have it."""
+    wanted = set(map(column_key, training.keep))
+    names = [column.name for column in frame if column_key(column.name) not in wanted and why_a_label(column, labels)]
+    if len(names) == frame.width:
+        raise InputError("there is no column to learn from besides the labels")
+    if names:
+        training.say(f"leaving out further labels: {', '.join(names)}")
+    return frame.drop(names)
 
 
 def _split_keys(tables: list[LabelledTable], sources: Array, training: Training) -> Array:
