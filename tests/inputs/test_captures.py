@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.support import floods, read_flows, rows_of
 from tests.synthetic import scenarios as make
 from tests.synthetic.captures import write_pcap
-from tests.synthetic.frames import ethernet, ipv4, ipv6, pcap, pcapng_section, tcp, udp
+from tests.synthetic.frames import block, ethernet, ipv4, ipv6, pcap, pcapng_section, tcp, udp
 from threatsift.inputs import streams
 
 FRAME = ethernet(ipv4(udp()))
@@ -22,7 +22,7 @@ DIFFERENCES = {
     "ipv4_fragmented-3": (1, 0),
     "radiotap": (0, -2),
     "tunnels_geneve": (0, -2),
-    "tunnels_gtp_gtp1_gn_normal_incl_fragment": (-1, 0),
+    "tunnels_gtp_gtp1_gn_normal_incl_fragment": (0, -1),
     "tunnels_vxlan": (0, -4),
 }
 
@@ -40,17 +40,18 @@ def conversations(flows):
 
 
 def test_packets_and_conversations_agree_with_tshark(captures):
-    differences = {}
+    differences, untimed = {}, 0
     for row in rows_of(captures / "expected.csv"):
         flows, report = read_flows(captures / row["path"])
         name = row["path"].rpartition("/")[2].partition(".pcap")[0]
         assert report.records == int(row["packets"]) - CUSTOM_BLOCKS.get(name.partition("_test")[2], 0), name
         assert flows["fwd_packets"].sum() + flows["bwd_packets"].sum() == report.records - sum(report.skipped.values())
+        untimed += "no timestamp" in report.skipped
         tcp_count, udp_count = conversations(flows)
         difference = (tcp_count - int(row["tcp_conversations"]), udp_count - int(row["udp_conversations"]))
-        if any(difference):
+        if any(difference) and "no timestamp" not in report.skipped:
             differences[name] = difference
-    assert differences == DIFFERENCES
+    assert (differences, untimed) == (DIFFERENCES, 14)
 
 
 def test_byte_order_and_time_resolution_change_nothing(captures):
@@ -70,6 +71,16 @@ def test_pcapng_sections_have_their_own_byte_order_and_clock(tmp_path):
     flows, report = read_flows(tmp_path / "a")
     assert flows["start"].to_list() == [datetime.fromtimestamp(time, UTC) for time in (1000.5, 2000.5, 3000.5)]
     assert report.skipped == {"impossible timestamp": 1}
+
+
+def test_simple_packet_blocks_get_no_time_and_the_input_is_not_clean(tmp_path):
+    frames = [ethernet(ipv4(tcp(2, sport=1024 + n), 6, f"198.51.100.{n % 200}")) for n in range(1000)]
+    simple = b"".join(block(3, len(frame).to_bytes(4, "little") + frame) for frame in frames)
+    (tmp_path / "a").write_bytes(pcapng_section(FRAME, 1_767_607_200_000_000) + simple)
+    reports = []
+    assert floods(tmp_path / "a", on_input=reports.append) == []
+    assert (reports[0].status, reports[0].skipped) == ("partial", {"no timestamp": 1000})
+    assert "times are missing" in reports[0].message
 
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress, zstandard.compress])

@@ -1,6 +1,8 @@
 """Link layers, tunnels and IP, byte by byte."""
 
+import shutil
 import struct
+import subprocess
 
 import pytest
 
@@ -12,6 +14,10 @@ INNER = ipv4(udp())
 
 def outer(body, protocol):
     return ethernet(ipv4(body, protocol, "10.0.0.1", "10.0.0.2"))
+
+
+def gtp(flags, options=b"", body=INNER, kind=0xFF):
+    return udp(struct.pack(">BBHI", flags, kind, len(options + body), 1) + options + body, dport=2152)
 
 
 WRAPPED = {
@@ -30,6 +36,10 @@ WRAPPED = {
     "erspan 2": (1, outer(b"\x10\0\x88\xbe" + bytes(4 + 8) + ethernet(INNER), 47)),
     "erspan 3": (1, outer(b"\x10\0\x22\xeb" + bytes(4 + 11) + b"\1" + bytes(8) + ethernet(INNER), 47)),
     "vxlan": (1, outer(udp(b"\x08" + bytes(7) + ethernet(INNER), dport=4789), 17)),
+    "vxlan of linux": (1, outer(udp(b"\x08" + bytes(7) + ethernet(INNER), dport=8472), 17)),
+    "gtp-u": (1, outer(gtp(0x30), 17)),
+    "gtp-u with a sequence number": (1, outer(gtp(0x32, b"\0\7\0\0"), 17)),
+    "gtp-u with extension headers": (1, outer(gtp(0x34, b"\0\0\0\x85" + b"\1\0\x09\xc0" + b"\1\0\1\0"), 17)),
     "geneve": (1, outer(udp(b"\1\0\x65\x58" + bytes(8) + ethernet(INNER), dport=6081), 17)),
     "ip in ip": (1, outer(INNER, 4)),
 }
@@ -52,6 +62,32 @@ def test_the_inner_packet_is_found_and_no_cut_breaks_the_decoder(decode, name):
     assert decode([frame], link_type=link_type) == ([(A4, 1111, B4, 53, 1, 40, 12)], {})
     flows, skipped = decode([frame[:length] for length in range(1, len(frame))], link_type=link_type)
     assert sum(flow[4] for flow in flows) + sum(skipped.values()) == len(frame) - 1
+
+
+@pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")
+def test_tshark_finds_the_same_packet_in_the_udp_tunnels(tmp_path):
+    frames = [frame for name, (_, frame) in WRAPPED.items() if name.startswith(("vxlan", "gtp"))]
+    (tmp_path / "a").write_bytes(pcap(frames))
+    command = ["tshark", "-nr", tmp_path / "a", "-Tfields", "-Eoccurrence=l", "-eip.dst", "-eudp.dstport", "-eip.len"]
+    command.append("-dudp.port==8472,vxlan")
+    assert subprocess.run(command, capture_output=True, check=True, text=True).stdout == f"{B4}\t53\t40\n" * 5
+
+
+@pytest.mark.parametrize(
+    "datagram",
+    [gtp(0x30, kind=1), gtp(0x34, b"\0\0\0\x85" + bytes(4)), gtp(0x34, b"\0\0\0\x85\xff\0\0\0")],
+    ids=["signalling", "empty extension", "overlong extension"],
+)
+def test_gtp_without_a_packet_stays_the_outer_packet(decode, datagram):
+    assert decode([outer(datagram, 17)])[0][0][:4] == ("10.0.0.1", 1111, "10.0.0.2", 2152)
+
+
+def test_a_tunnelled_packet_that_was_split_counts_once_and_hides_no_more_fragments(decode):
+    whole, ends = gtp(0x30, body=ipv4(udp(bytes(1472)))), ("10.0.0.1", "10.0.0.2")
+    first, rest = ipv4(whole[:1480], 17, *ends, 0x2000), ipv4(whole[1480:], 17, *ends, 185)
+    flows, skipped = decode([first, rest, rest], link_type=101)
+    assert sorted(flow[2:6] for flow in flows) == [("10.0.0.2", 2152, 1, 56), (B4, 53, 1, 1500)]
+    assert skipped == {"second fragment of a tunnelled packet": 1}
 
 
 def test_lengths_come_from_headers(decode):

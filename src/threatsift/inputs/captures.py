@@ -19,6 +19,8 @@ from threatsift.traffic.packets import PACKET
 MAX_INTERFACES = 65_536
 _BATCH_FRAMES = 1 << 16
 _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
+# A borrowed time would make up rates and rhythms, so these packets are left unjudged.
+_DAMAGE = {decoding.UNTIMED: "times are missing: simple packet blocks carry none, so their packets cannot be judged"}
 
 
 class Capture(Reader):
@@ -55,7 +57,7 @@ class Capture(Reader):
         self._counts.records += len(frames)
         if count < len(frames):
             for outcome, reason in decoding.SKIP_REASONS.items():
-                self._counts.skip(reason, int(np.count_nonzero(outcomes == outcome)))
+                self._counts.skip(reason, int(np.count_nonzero(outcomes == outcome)), _DAMAGE.get(outcome))
             links = frames["link_type"][outcomes == decoding.UNKNOWN_LINK]
             for link_type, skipped in zip(*np.unique(links, return_counts=True), strict=True):
                 self._counts.skip(f"unsupported link type {link_type}", int(skipped))
@@ -84,18 +86,13 @@ class _PcapngWalker:
         self._order = "<"
         self._interfaces = np.zeros(MAX_INTERFACES, framing.INTERFACE)
         self._interface_count = 0
-        self._clock_us = 0
 
     def walk(self, chunk: Array, at: int, frames: Array) -> tuple[int, int, int]:
         filled = 0
         while True:
             interfaces = self._interfaces[: self._interface_count]
-            at, count, reason = framing.walk_pcapng(
-                chunk, at, self._order == ">", interfaces, self._clock_us, frames[filled:]
-            )
+            at, count, reason = framing.walk_pcapng(chunk, at, self._order == ">", interfaces, frames[filled:])
             filled += count
-            if count:
-                self._clock_us = int(frames[filled - 1]["time_us"])
             if reason != framing.DESCRIPTION_BLOCK:
                 return at, filled, reason
             length = self._read_description(memoryview(chunk.data)[at:])

@@ -9,7 +9,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import fingerprint, int64, mix, parser
-from threatsift.traffic.framing import NO_TIME
+from threatsift.traffic.framing import IMPOSSIBLE_TIME, NO_TIME
 from threatsift.traffic.packets import (
     FIRST_FRAGMENT,
     GRE,
@@ -23,16 +23,18 @@ from threatsift.traffic.packets import (
     WHOLE,
 )
 
-DECODED, NOT_IP, CUT_SHORT, MALFORMED, BAD_TIME, UNKNOWN_LINK = range(6)
+DECODED, NOT_IP, CUT_SHORT, MALFORMED, BAD_TIME, UNTIMED, TUNNEL_REST, UNKNOWN_LINK = range(8)
 SKIP_REASONS = {
     NOT_IP: "not IP",
     CUT_SHORT: "cut before the end of the IP header",
     MALFORMED: "malformed IP header",
     BAD_TIME: "impossible timestamp",
+    UNTIMED: "no timestamp",
+    TUNNEL_REST: "second fragment of a tunnelled packet",
 }
 
 # Later fragments carry no ports, so they borrow those of their first fragment.
-FRAGMENT_PORTS = np.dtype([("key", "u8"), ("src_port", "u2"), ("dst_port", "u2")], align=True)
+FRAGMENT_PORTS = np.dtype([("key", "u8"), ("src_port", "u2"), ("dst_port", "u2"), ("is_unwrapped", "?")], align=True)
 
 # A layer is named by its EtherType. Ours, for layers that have none, lie above 0xFFFF.
 _IPV4, _ARP, _IPV6, _ETHERNET, _PPP, _PPPOE = 0x0800, 0x0806, 0x86DD, 0x6558, 0x880B, 0x8864
@@ -43,7 +45,8 @@ _ANY_IP, _NOTHING, _TOO_SHORT, _UNKNOWN_LINK = range(0x10000, 0x10004)
 _WRAPPERS = (_VLAN, _QINQ, _OLD_QINQ, _VNTAG, _ANY_IP, _MPLS, _MPLS_MULTICAST, _PPPOE, _PPP)
 
 _IP_IN_IP, _IPV6_IN_IP = 4, 41
-_VXLAN_PORT, _GENEVE_PORT = 4789, 6081
+_VXLAN_PORTS = (4789, 8472)  # the standard's, and the default of Linux
+_GENEVE_PORT, _GTP_U_PORT = 6081, 2152
 _MAX_LAYERS = 16
 _MAX_TUNNELS = 4
 
@@ -201,15 +204,34 @@ def _read_transport(data: Array, at: int, end: int, ip_end: int, packet: Any) ->
 
 
 @parser
+def _gtp_layer(data: Array, at: int, end: int) -> tuple[int, int]:
+    """The user's packet behind a GTP-U header and its extension headers (3GPP TS 29.281)."""
+    flags = data[at]
+    if flags >> 4 != 3 or data[at + 1] != 0xFF:  # version 1, and user data rather than signalling
+        return _NOTHING, at
+    at += 12 if flags & 7 else 8
+    for _ in range(_MAX_LAYERS):
+        # The last byte of each header names the next, whose first byte is its length in words.
+        if not flags & 4 or data[at - 1] == 0:
+            return _ANY_IP, at
+        if at >= end or data[at] == 0 or at + 4 * int64(data[at]) > end:
+            break
+        at += 4 * int64(data[at])
+    return _NOTHING, at
+
+
+@parser
 def _tunnelled_layer(data: Array, at: int, end: int, packet: Any) -> tuple[int, int]:
     """What the packet carries if it is a tunnel; `at` is the end of its IP header."""
     if packet.fragment == LATER_FRAGMENT or packet.protocol == TCP or at + 20 > end:
         return _NOTHING, at
     if packet.protocol == UDP:
-        if packet.dst_port == _VXLAN_PORT and data[at + 8] & 0x08:
+        if packet.dst_port in _VXLAN_PORTS and data[at + 8] & 0x08:
             return _ETHERNET, at + 16
         if packet.dst_port == _GENEVE_PORT and data[at + 8] >> 6 == 0:
             return _be16(data, at + 10), at + 16 + int64(data[at + 8] & 63) * 4
+        if packet.dst_port == _GTP_U_PORT:
+            return _gtp_layer(data, at + 8, end)
     elif packet.protocol in (_IP_IN_IP, _IPV6_IN_IP):
         return _ANY_IP, at
     elif packet.protocol == GRE and data[at + 1] & 7 == 0:
@@ -224,24 +246,31 @@ def _tunnelled_layer(data: Array, at: int, end: int, packet: Any) -> tuple[int, 
 
 
 @parser
-def _share_fragment_ports(packet: Any, fragment_id: int, known: Array) -> None:
+def _share_fragment_ports(packet: Any, fragment_id: int, known: Array) -> int:
+    """Returns where in `known` the fragment's datagram is, or -1 if its first fragment was not seen."""
     addresses = mix(mix(mix(packet.src_high, 1), packet.src_low) + packet.dst_high, packet.dst_low)
     key = fingerprint(addresses, fragment_id << 8 | int64(packet.protocol))
-    entry = known[(key >> np.uint64(8)) % np.uint64(len(known))]
+    slot: int = int64((key >> np.uint64(8)) % np.uint64(len(known)))
+    entry = known[slot]
     if packet.fragment == FIRST_FRAGMENT:
         entry.key, entry.src_port, entry.dst_port = key, packet.src_port, packet.dst_port
+        entry.is_unwrapped = False
     elif entry.key == key:
         packet.src_port, packet.dst_port = entry.src_port, entry.dst_port
+    return slot if entry.key == key else -1
 
 
 @parser
 def _decode_frame(data: Array, frame: Any, fragment_ports: Array, packet: Any) -> int:
-    if frame.time_us == NO_TIME:
+    if frame.time_us == IMPOSSIBLE_TIME:
         return BAD_TIME
+    if frame.time_us == NO_TIME:
+        return UNTIMED
     packet.time_us = frame.time_us
     at = int64(frame.at)
     end, wire_end = at + int64(frame.captured_bytes), at + int64(frame.wire_bytes)
     layer, at = _first_layer(data, at, end, frame.link_type)
+    datagram = -1
     for depth in range(_MAX_TUNNELS):
         layer, at = _strip_links(data, layer, at, end)
         if layer == _IPV4:
@@ -255,11 +284,17 @@ def _decode_frame(data: Array, frame: Any, fragment_ports: Array, packet: Any) -
         if outcome != DECODED:
             # What only looks like a tunnel stays the outer packet; otherwise a flood could hide as one.
             return DECODED if depth else outcome
+        if datagram >= 0:
+            fragment_ports[datagram].is_unwrapped = True
         ip_end = at + int64(packet.ip_bytes)
         end = min(end, ip_end)
         _read_transport(data, header_end, end, ip_end, packet)
-        if packet.fragment != WHOLE:
-            _share_fragment_ports(packet, fragment_id, fragment_ports)
+        datagram = -1 if packet.fragment == WHOLE else _share_fragment_ports(packet, fragment_id, fragment_ports)
+        if datagram >= 0 and fragment_ports[datagram].is_unwrapped:
+            # A tunnel's headers split full packets in two, and the first half was counted at the full length.
+            # Only one more is passed over, so that a flood of fragments cannot hide behind it.
+            fragment_ports[datagram].is_unwrapped = False
+            return TUNNEL_REST
         layer, at = _tunnelled_layer(data, header_end, end, packet)
         if layer == _NOTHING:
             break

@@ -15,7 +15,8 @@ FRAME = np.dtype(
 INTERFACE = np.dtype([("ticks_per_s", "u8"), ("offset_s", "i8"), ("link_type", "u4"), ("snap_bytes", "u4")], align=True)
 
 MAX_RECORD_BYTES = 16 << 20
-NO_TIME = -1
+# In place of a frame's time: one that cannot be, and none at all.
+IMPOSSIBLE_TIME, NO_TIME = -1, -2
 
 # Why a walk stopped.
 NEEDS_BYTES, FRAMES_FULL, BAD_LENGTH, BAD_INTERFACE, DESCRIPTION_BLOCK = range(5)
@@ -63,20 +64,15 @@ def walk_pcap(
 def _time_us(ticks: Any, interface: Any) -> Any:
     whole = ticks // interface.ticks_per_s
     if whole > _LATEST_TIME_S or not -_LATEST_TIME_S < interface.offset_s < _LATEST_TIME_S:
-        return NO_TIME
+        return IMPOSSIBLE_TIME
     rest = ticks - whole * interface.ticks_per_s
     time_us = (int64(whole) + interface.offset_s) * 1_000_000 + int64(rest * 1e6 / interface.ticks_per_s)
-    return time_us if 0 <= time_us < LATEST_TIME_US else NO_TIME
+    return time_us if 0 <= time_us < LATEST_TIME_US else IMPOSSIBLE_TIME
 
 
 @parser
-def walk_pcapng(
-    data: Array, at: int, big_endian: bool, interfaces: Array, clock_us: int, frames: Array
-) -> tuple[int, int, int]:
-    """As `walk_pcap`, but it stops at section and interface blocks, which change how the rest is read.
-
-    Simple packet blocks carry no time, and get that of the packet before them (`clock_us`).
-    """
+def walk_pcapng(data: Array, at: int, big_endian: bool, interfaces: Array, frames: Array) -> tuple[int, int, int]:
+    """As `walk_pcap`, but it stops at section and interface blocks, which change how the rest is read."""
     count = 0
     while count < len(frames):
         if at + 12 > len(data):
@@ -101,8 +97,8 @@ def walk_pcapng(
             if number >= len(interfaces):
                 return at, count, BAD_INTERFACE
             ticks = np.uint64(_u32(data, at + 12, order)) << np.uint64(32) | np.uint64(_u32(data, at + 16, order))
-            clock_us = _time_us(ticks, interfaces[number])
-            frame.time_us, frame.at, frame.link_type = clock_us, at + 28, interfaces[number].link_type
+            frame.time_us = _time_us(ticks, interfaces[number])
+            frame.at, frame.link_type = at + 28, interfaces[number].link_type
             frame.captured_bytes, frame.wire_bytes = _u32(data, at + 20, order), _u32(data, at + 24, order)
             count += 1
         elif block == _SIMPLE_PACKET_BLOCK:
@@ -112,7 +108,7 @@ def walk_pcapng(
                 return at, count, BAD_INTERFACE
             wire = _u32(data, at + 8, order)
             snap = int64(interfaces[0].snap_bytes)
-            frame.time_us, frame.at, frame.link_type = clock_us, at + 12, interfaces[0].link_type
+            frame.time_us, frame.at, frame.link_type = NO_TIME, at + 12, interfaces[0].link_type
             frame.captured_bytes, frame.wire_bytes = min(wire, length - 16, snap if snap else wire), wire
             count += 1
         at += length
