@@ -8,7 +8,7 @@ from threatsift._util.phrases import counted, duration
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.bpf import attack_filter
 from threatsift.detectors.ddos.incidents import Incident, largest
-from threatsift.detectors.ddos.rules import FEW_SOURCES
+from threatsift.detectors.ddos.rules import FEW_SOURCES, MANY_SOURCES
 from threatsift.records.findings import utc_time
 from threatsift.records.observables import of_address
 from threatsift.traffic.addresses import address
@@ -22,6 +22,8 @@ _UNSOLICITED = {
     vectors.FRAGMENT: "of fragments belong to no exchange that was seen",
 }
 _CHART_POINTS = 120
+# Shorter spans may be no more than the step of a clock, and longer ones hold a whole second.
+_BURST_S = (0.002, 2)
 
 
 def describe(incident: Incident) -> dict[str, Any]:
@@ -35,13 +37,14 @@ def describe(incident: Incident) -> dict[str, Any]:
     major = [vector for vector, share in shares.items() if share >= 0.2 or vector == next(iter(shares))]
     labels = list(dict.fromkeys(map(vectors.label, major)))
     title = " and ".join(labels) if len(labels) <= 2 else f"{labels[0]} and {len(labels) - 1} more vectors"
+    packet_rate, byte_rate = _burst_rates(incident) or map(max, zip(*incident.per_second.values(), strict=True))
     details = {
         "vectors": list(dict.fromkeys(map(vectors.name, shares))),
         "sources": incident.sources,
         "packets": round(incident.packets),
         "bytes": round(incident.ip_bytes),
-        "peak_packets_per_s": round(max(packets for packets, _ in incident.per_second.values())),
-        "peak_bits_per_s": round(8 * max(ip_bytes for _, ip_bytes in incident.per_second.values())),
+        "peak_packets_per_s": round(packet_rate),
+        "peak_bits_per_s": round(8 * byte_rate),
         "usual_packets_per_s": incident.usual_rate and round(incident.usual_rate),
         "top_sources": [{"address": source, "packets": round(count)} for source, count in top_sources],
         "bpf": attack_filter(victim, ports, [source for source, _ in few]),
@@ -63,8 +66,9 @@ def _reasons(
     incident: Incident, shares: dict[int, float], ports: dict[int, int | None], details: dict[str, Any]
 ) -> list[str]:
     main, peak = next(iter(shares)), details["peak_packets_per_s"]
+    when = "while it lasted" if _burst_rates(incident) else "in the busiest second"
     reasons = [
-        f"{peak:,} packets/s and {details['peak_bits_per_s'] / 1e6:,.1f} Mbit/s in the busiest second",
+        f"{peak:,} packets/s and {details['peak_bits_per_s'] / 1e6:,.1f} Mbit/s {when}",
         f"{counted(details['packets'], 'packet')} in {duration((incident.last_us - incident.first_us) / 1e6)}",
     ]
     share = f"{incident.unsolicited / incident.packets:.0%}"
@@ -90,6 +94,17 @@ def _reasons(
         if size and count >= 0.8 * incident.packets:
             reasons.append(f"{count / incident.packets:.0%} of packets are {size:,} bytes long")
     return reasons
+
+
+def _burst_rates(incident: Incident) -> tuple[float, float] | None:
+    """Packets and bytes a second, for an incident so short that no second's count shows its rate."""
+    seconds = (incident.last_us - incident.first_us) / 1e6
+    # The starts of a few logged flows say nothing of how fast their packets came.
+    if not _BURST_S[0] <= seconds < _BURST_S[1] or (incident.is_logged and incident.sources < MANY_SOURCES):
+        return None
+    if incident.packets / seconds <= max(packets for packets, _ in incident.per_second.values()):
+        return None
+    return incident.packets / seconds, incident.ip_bytes / seconds
 
 
 def _vector_shares(incident: Incident) -> dict[int, float]:
@@ -127,6 +142,8 @@ def _prefix(incident: Incident) -> str:
 
 def _chart(incident: Incident) -> list[list[int]]:
     """Seconds from the start, each with the highest rate until the next; seconds without a flood are left out."""
+    if rates := _burst_rates(incident):
+        return [[0, round(rates[0])]]
     first = min(incident.per_second)
     step = (max(incident.per_second) - first) // _CHART_POINTS + 1
     points: dict[int, int] = {}

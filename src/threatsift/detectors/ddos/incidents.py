@@ -55,6 +55,8 @@ class Incident:
     usual_rate: float | None
     source_sample: Array
     is_sampled: bool
+    # Whether it was seen in a flow log, which does not time each packet.
+    is_logged: bool = False
     per_second: dict[int, tuple[float, float]] = field(default_factory=dict)
     vector_strengths: dict[int, float] = field(default_factory=dict)
     # Packets by vector, by source, by (vector, destination port), by (vector, size) and by network.
@@ -74,6 +76,7 @@ class Incident:
             self.first_us, self.usual_rate = other.first_us, other.usual_rate
         self.last_us, self.strength = max(self.last_us, other.last_us), max(self.strength, other.strength)
         self.is_sampled |= other.is_sampled
+        self.is_logged |= other.is_logged
         self.packets += other.packets
         self.ip_bytes += other.ip_bytes
         self.unsolicited += other.unsolicited
@@ -165,6 +168,7 @@ def pieces_of(rows: pl.DataFrame) -> Iterator[Incident]:
         unsolicited=(pl.col("packets") * pl.col("unsolicited_share")).sum(),
         usual_rate=pl.col("usual_rate").filter(pl.col("second") == pl.col("second").min()).max(),
         is_sampled=(pl.col("weight") > 1).any(),
+        is_logged=(pl.col("is_flow") > 0).any(),
         source_sample=pl.col("source"),
     )
     pieces = {}

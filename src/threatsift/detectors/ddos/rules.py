@@ -98,7 +98,8 @@ def _is_stream_flood() -> pl.Expr:
     from_session = (pl.col("src_port_share") >= 0.5) & pl.col("src_port").is_in(vectors.SESSION_PORTS)
     in_session = from_session | (_ONE_PORT & port.is_in(vectors.SESSION_PORTS))
     is_request = port.is_in(vectors.REQUEST_PORTS) & (_SIZE <= 300) & _ONE_WAY
-    to_closed_port = _ONE_PORT & (port < 1024) & ~in_session & ~is_request
+    has_ports = (port > 0) | (pl.col("src_port") > 0)  # a packet list may show none
+    to_closed_port = _ONE_PORT & has_ports & (port < 1024) & ~in_session & ~is_request
     many_alike = (streams >= 10) & _ONE_SIZE & (200 * streams <= _RATE) & ~from_session
     hammering = (2000 * streams <= _RATE) & _ONE_SIZE & (_SIZE < 1200) & ~in_session
     ignored = pl.col("two_way") & ((_SOURCES >= MANY_SOURCES) | ((_RATE >= 5000) & ~in_session))

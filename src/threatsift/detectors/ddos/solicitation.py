@@ -23,6 +23,7 @@ from threatsift._util.kernels import (
     step,
 )
 from threatsift.detectors.ddos import vectors
+from threatsift.detectors.ddos.refusals import refusals
 from threatsift.detectors.ddos.sampling import sample_weights, source_hashes
 from threatsift.detectors.ddos.vectors import IS_SERVICE, IS_SESSION
 from threatsift.traffic.packets import UDP
@@ -96,6 +97,7 @@ def gather_evidence(slices: Array, due: Array, least_packets_per_s: float) -> Ev
     _record_talks(slices, verdicts, talks)
     _classify(slices, verdicts, talks, vectors.PORT_TRAITS)
     del talks
+    verdicts["unsolicited"][refusals(slices, verdicts["unsolicited"], seed)] = False
     loads = empty_table(len(slices), _LOAD)
     _record_loads(slices, due, verdicts, loads)
     counters, hot = np.zeros(_BLOCK_COUNTERS, np.float32), np.zeros(_BLOCK_COUNTERS, np.bool_)
