@@ -18,6 +18,8 @@ class JsonlWriter(Writer):
             lines = frame.select(
                 pl.lit("finding").alias("type"), pl.lit(SCHEMA).alias("schema"), pl.all()
             ).write_ndjson()
+            # Log filters match this text, so it is spaced as in every other record.
+            lines = lines.replace('{"type":"finding",', '{"type": "finding", ')
             # Polars leaves other scripts and their control characters unescaped.
             is_plain = lines.isascii() and "\x7f" not in lines
             self.stream.write(
