@@ -23,6 +23,9 @@ _PROGRAMS = {
 }
 _DROPS = re.compile(r"(\d+) packets? dropped by (kernel|interface)|received/dropped on interface .*: \d+/(\d+)")
 _ASK_EVERY_S = 60
+# tcpdump prints its counts on SIGINFO where there is one, as on macOS, and SIGUSR1 would end it there.
+# Windows has neither.
+_ASK_SIGNAL = getattr(signal, "SIGINFO", getattr(signal, "SIGUSR1", None))
 
 
 class Sniffer:
@@ -71,8 +74,8 @@ class Sniffer:
             self._process.terminate()
 
     def _ask_for_drops(self, process: subprocess.Popen[bytes]) -> None:
-        while not self._stopped.wait(_ASK_EVERY_S):
-            process.send_signal(signal.SIGUSR1)
+        while _ASK_SIGNAL and not self._stopped.wait(_ASK_EVERY_S):
+            process.send_signal(_ASK_SIGNAL)
 
     def _listen(self, process: subprocess.Popen[bytes], counts: ReadCounts) -> None:
         drops: dict[str, int] = {}
