@@ -8,31 +8,24 @@ from threatsift.inputs.logs.interface import (
     ETHERNET_HEADER_BYTES,
     Dialect,
     is_link_address,
-    protocol_numbers,
     tcp_flags,
 )
+from threatsift.inputs.logs.wireshark_protocols import APPLICATION, BARE_IP, protocol_and_port
 from threatsift.inputs.tables.cells import Cells
 from threatsift.traffic import packets
 from threatsift.traffic.addresses import is_ipv4
 
-_TCP_SERVICES = {
-    "HTTP": 80,
-    "TLS": 443,
-    "SSL": 443,
-    "SSH": 22,
-    "FTP": 21,
-    "SMTP": 25,
-    "SMB": 445,
-    "TELNET": 23,
-}
-_UDP_SERVICES = {
-    "DNS": 53, "MDNS": 5353, "LLMNR": 5355, "NBNS": 137, "NTP": 123, "SSDP": 1900, "SNMP": 161, "CLDAP": 389,
-    "MEMCACHE": 11211, "QUIC": 443, "DHCP": 67, "ISAKMP": 500, "CHARGEN": 19, "BACNET": 47808, "STUN": 3478,
-}  # fmt: skip
-_PORTS = r"(\d+)\)?\s*(?:→|>|->|\\342\\206\\222|â†’)\s*(?:[\w-]+\()?(\d+)"
-_REPLY = r"(?i)response|^HTTP/\d|, server|^server"
-_REQUEST = r"(?i)query|request|^(GET|POST|HEAD|M-SEARCH)|, client|^client"
+_PORTS = r"(\d+)\)?\s*(?:→|>|->|\\342\\206\\222|â†’)\s*(?:[\w-]+\()?(\d+)\)?\s*(?:\[|Len=)"
+_FLAGS = r"\[((?:(?:FIN|SYN|RST|PSH|ACK|URG|ECE|ECN|CWR|AE|NS|Reserved)(?:, )?)+)\](?: |$)"
+_OTHER_NETWORKS = r"^([0-9a-f]{8}\.[0-9a-f]{12}|0x[0-9a-f]{4})$"  # addresses of IPX and ZigBee
+_FRAGMENT = r"^(?:Fragmented IP|IPv6 fragment)"
+_IP_PAYLOAD = r"(?:proto=\D*|proto=\S+ |nxt=|\()(\d+)[,)]"
+_REPLY = r"(?i)response|reply|^HTTP/\d|^status: |, server|^server|, MID:\d+, [245]\.\d\d "
+_REQUEST = r"(?i)query|request|\bcall\b|^(GET|POST|HEAD|M-SEARCH)|, client|^client|, MID:\d+, (GET|POST|PUT)"
 _REMEMBERED_ROWS = 20_000
+
+_PROTOCOL, _SERVICE = pl.col("protocol"), pl.col("service_port")
+_HOSTS = ("lower", "upper")
 
 
 class Wireshark(Dialect):
@@ -47,74 +40,92 @@ class Wireshark(Dialect):
     def ignored(self, cells: Cells) -> dict[str, pl.Series]:
         return {
             "not IP": is_link_address(cells.text("src"))
+            | cells.text("src").str.contains(_OTHER_NETWORKS)
             | (cells.text("src").is_null() & cells.text("info").is_not_null())
         }
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         """Each packet as a flow of its own, which `as_packets` then turns into what the meter takes."""
-        info, shown = cells.text("info").fill_null(""), cells.text("protocol").str.to_uppercase()
-        service = shown.str.extract(r"^([A-Z]+?)(?:V?\d|[-/ ]|$)")
-        tcp_port = service.replace_strict(_TCP_SERVICES, default=None, return_dtype=pl.Int64)
-        port = tcp_port.fill_null(service.replace_strict(_UDP_SERVICES, default=None, return_dtype=pl.Int64))
-        flags = tcp_flags(info.str.extract(r"\[((?:(?:FIN|SYN|RST|PSH|ACK|URG|ECE|ECN|CWR)(?:, )?)+)\]"))
-        protocol = protocol_numbers(shown).set(port.is_not_null(), packets.UDP)
-        protocol = protocol.set(tcp_port.is_not_null() | flags.is_not_null(), packets.TCP)
-        protocol = protocol.set(info.str.starts_with("Fragmented IP protocol (proto=UDP"), packets.UDP)
-        stated = info.str.extract_groups(_PORTS).struct.unnest().cast(pl.UInt16, strict=False)
-        is_reply, is_request = (
-            info.str.contains(_REPLY),
-            info.str.contains(_REQUEST) & ~info.str.contains(_REPLY),
-        )
-        ports = self._ports_in_connection(
-            pl.DataFrame(
-                {
-                    "src": cells.text("src"),
-                    "dst": cells.text("dst"),
-                    "protocol": protocol,
-                    "src_port": cells.count("src_port").fill_null(stated["1"]),
-                    "dst_port": cells.count("dst_port").fill_null(stated["2"]),
-                }
-            )
-        )
+        info = cells.text("info").fill_null("")
+        flags = tcp_flags(info.str.extract(_FLAGS).str.replace_all("Reserved|AE|NS", ""))
+        rows = _as_shown(cells, info, flags.is_not_null())
+        rows = rows if self._earlier is None else pl.concat([self._earlier, rows])
+        self._earlier = rows.tail(_REMEMBERED_ROWS)
+        rows = _with_hidden_ports(rows).tail(len(info))
+        is_ipv6 = _PROTOCOL.eq(packets.ICMPV6)
         icmp_type = (
-            pl.Series([3]).new_from_index(0, len(info)).set(info.str.contains("(ping) request", literal=True), 8)
-        )
-        icmp_type = icmp_type.set(info.str.contains("(ping) reply", literal=True), 0)
+            pl.when(info.str.contains("(ping) request", literal=True)).then(8 + 120 * is_ipv6)
+            .when(info.str.contains("(ping) reply", literal=True)).then(129 * is_ipv6)
+            .otherwise(3)
+        )  # fmt: skip
         return {
             "start_us": cells.time("start"),
-            "protocol": ports["protocol"],
-            "src_port": ports["src_port"].fill_null(port.set(is_request, 0)).fill_null(0),
-            "dst_port": ports["dst_port"].fill_null(port.set(is_reply, 0)).fill_null(0),
+            **rows.select("protocol", "src_port", "dst_port", "is_fragment", icmp_type=icmp_type).to_dict(),
             "fwd_ip_bytes": (cells.count("length") - ETHERNET_HEADER_BYTES).clip(0),
             "fwd_payload_bytes": info.str.extract(r"\bLen=(\d+)").cast(pl.Int64, strict=False),
             "fwd_tcp_flags": flags.fill_null(packets.PSH | packets.ACK),
-            "icmp_type": icmp_type,
-            "is_fragment": info.str.starts_with("Fragmented IP"),
         }
 
-    def _ports_in_connection(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Give rows that show no ports, such as HTTP and TLS, those of the hosts' nearest TCP segment."""
-        count = rows.height
-        rows = rows if self._earlier is None else pl.concat([self._earlier, rows])
-        self._earlier = rows.tail(_REMEMBERED_ROWS)
-        ascending = pl.col("src") < pl.col("dst")
-        hosts = [
-            pl.min_horizontal("src", "dst").alias("lower"),
-            pl.max_horizontal("src", "dst").alias("upper"),
-        ]
-        is_tcp = pl.col("protocol") == packets.TCP
-        lower, upper = (
-            pl.when(is_tcp & ascending).then(first).when(is_tcp).then(second).forward_fill().backward_fill().over(hosts)
-            for first, second in (("src_port", "dst_port"), ("dst_port", "src_port"))
-        )
-        rows = rows.with_columns(lower_port=lower, upper_port=upper)
-        lower, upper = pl.col("lower_port"), pl.col("upper_port")
-        borrows = pl.col("src_port").is_null() & lower.is_not_null() & (is_tcp | (pl.col("protocol") == 255))
-        return rows.select(
-            protocol=pl.when(borrows).then(packets.TCP).otherwise("protocol"),
-            src_port=pl.when(~borrows).then("src_port").when(ascending).then(lower).otherwise(upper),
-            dst_port=pl.when(~borrows).then("dst_port").when(ascending).then(upper).otherwise(lower),
-        ).tail(count)
+
+def _as_shown(cells: Cells, info: pl.Series, has_flags: pl.Series) -> pl.DataFrame:
+    """What each row says by itself. Its two hosts are put in order, so that both directions group together."""
+    shown = cells.text("protocol").fill_null("IP")
+    names = pl.DataFrame(
+        [(name, *protocol_and_port(name)) for name in shown.unique()],
+        {"shown": pl.String, "protocol": pl.Int64, "service_port": pl.Int64},
+        orient="row",
+    )
+    rows = pl.DataFrame({"src": cells.text("src"), "dst": cells.text("dst"), "shown": shown, "info": info})
+    stated = info.str.extract_groups(_PORTS).struct.unnest().cast(pl.UInt16, strict=False)
+    text, ascending = pl.col("info"), pl.col("src") < pl.col("dst")
+    is_fragment = text.str.contains(_FRAGMENT)
+    payload = text.str.extract(_IP_PAYLOAD).cast(pl.UInt8, strict=False)
+    return rows.join(names, on="shown", how="left", maintain_order="left").select(
+        lower=pl.min_horizontal("src", "dst"),
+        upper=pl.max_horizontal("src", "dst"),
+        ascending=ascending,
+        protocol=pl.when(has_flags).then(packets.TCP)
+        .when(is_fragment | _PROTOCOL.eq(BARE_IP)).then(payload.fill_null(BARE_IP))
+        .when(_PROTOCOL.eq(APPLICATION) & stated["1"].is_not_null()).then(packets.UDP)
+        .otherwise(_PROTOCOL),
+        src_port=cells.count("src_port").fill_null(stated["1"]),
+        dst_port=cells.count("dst_port").fill_null(stated["2"]),
+        service_port=_SERVICE,
+        lower_serves=pl.when(text.str.contains(_REPLY)).then(ascending).when(text.str.contains(_REQUEST)).then(~ascending),
+        is_fragment=is_fragment,
+    )  # fmt: skip
+
+
+def _with_hidden_ports(rows: pl.DataFrame) -> pl.DataFrame:
+    """Complete the rows that name an application, which show neither their transport nor their ports."""
+    rows = _borrowing(rows, packets.TCP, _PROTOCOL.is_in([packets.TCP, APPLICATION]))
+    # TCP would have shown itself in bare segments between the same hosts.
+    rows = rows.with_columns(_PROTOCOL.replace(APPLICATION, packets.UDP))
+    # One host is the server for all rows, so that replies meet their requests even where only some are recognised.
+    lower_serves = pl.col("lower_serves").drop_nulls().first().over(*_HOSTS, "service_port")
+    from_server = lower_serves == pl.col("ascending")
+    rows = rows.with_columns(
+        pl.col("src_port").fill_null(_SERVICE * from_server.fill_null(True)),
+        pl.col("dst_port").fill_null(_SERVICE * from_server.not_().fill_null(True)),
+    )
+    if rows["is_fragment"].any():
+        rows = _borrowing(rows, packets.UDP, pl.col("is_fragment") & _PROTOCOL.eq(packets.UDP))
+    return rows.with_columns(pl.col("src_port", "dst_port").fill_null(0))
+
+
+def _borrowing(rows: pl.DataFrame, protocol: int, may_borrow: pl.Expr) -> pl.DataFrame:
+    """Give rows without ports those of the nearest row of this protocol between the same hosts."""
+    lends, ascending = _PROTOCOL.eq(protocol), pl.col("ascending")
+    lower, upper = (
+        pl.when(lends & ascending).then(first).when(lends).then(second).forward_fill().backward_fill().over(_HOSTS)
+        for first, second in (("src_port", "dst_port"), ("dst_port", "src_port"))
+    )
+    borrows = may_borrow & pl.col("src_port").is_null() & pl.col("lower_port").is_not_null()
+    return rows.with_columns(lower_port=lower, upper_port=upper).with_columns(
+        protocol=pl.when(borrows).then(protocol).otherwise("protocol"),
+        src_port=pl.when(~borrows).then("src_port").when(ascending).then("lower_port").otherwise("upper_port"),
+        dst_port=pl.when(~borrows).then("dst_port").when(ascending).then("upper_port").otherwise("lower_port"),
+    )
 
 
 def as_packets(rows: pl.DataFrame) -> pl.DataFrame:
