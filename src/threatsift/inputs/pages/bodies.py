@@ -11,7 +11,7 @@ from threatsift.inputs.pages.limits import MAX_PAGE_BYTES
 
 # Browsers look no further for a page's own label.
 _LABELLED_BYTES = 1024
-_CHARSET = re.compile(r"""charset\s*=\s*["']?\s*([\w.:-]+)""", re.I | re.A)
+_CHARSET = re.compile(r"""charset\s*+=[\s"']*+([\w.:-]+)""", re.I | re.A)
 # The HTML Standard reads these differently in a <meta>: a label that could be read as ASCII is not in UTF-16.
 _IN_META = {"utf-16le": "utf-8", "utf-16be": "utf-8", "x-user-defined": "windows-1252"}
 _MOST_CODINGS = 3
