@@ -92,6 +92,7 @@ class _Pass:
         if not plan.joined:
             yield from own.feed(opened.batches(needs), threaded=not source.is_small)
             yield from own.finish()
+            opened.raise_if_unwanted()
             yield opened.report().with_remarks(own.remarks(source.name))
             return
         timeline = self.timeline()
@@ -106,4 +107,5 @@ class _Pass:
             return
         else:
             yield from timeline.driver.feed(opened.batches(needs), threaded=not source.is_small)
+        opened.raise_if_unwanted()
         timeline.reports.append(opened.report().with_remarks(own.remarks(source.name)))

@@ -13,6 +13,8 @@ class ReadCounts:
     skipped: Counter[str] = field(default_factory=Counter)
     # The first thing that should have been readable and was not; it makes the input `partial`.
     damage: str | None = None
+    # What had to be assumed, in order. It leaves the input `ok`.
+    notes: dict[str, None] = field(default_factory=dict)
     on_bytes: Callable[[int], None] = lambda count: None
 
     def skip(self, reason: str, count: int = 1, damage: str | None = None) -> None:

@@ -80,6 +80,11 @@ class OpenSource:
             return self.source.folder is not None
         return isinstance(self.error, UnknownFormatError) and not self.source.must_be_read
 
+    def raise_if_unwanted(self) -> None:
+        """Only its end shows that a stream of Zeek's logs holds no connections."""
+        if isinstance(self.error, UnwantedInputError):
+            raise self.error
+
     def report(self, may_be_silent: bool = False) -> InputReport:
         message = str(self.error) if self.error else self.counts.damage
         status: Literal["ok", "partial", "error"] = "partial" if message else "ok"
@@ -92,7 +97,7 @@ class OpenSource:
             status=status,
             records=self.counts.records,
             skipped=dict(self.counts.skipped.copy().most_common()),
-            message=message,
+            message="; ".join(filter(None, [message, *self.counts.notes])) or None,
         )
 
 
