@@ -19,11 +19,12 @@ def calibrate(
     together: options.Together = False,
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
+    timezone: options.Timezone = None,
 ) -> None:
     """Set a model's threshold to a false-alarm rate on your own benign data, and write a model folder."""
     check_destination(output)
     from threatsift.learning.fitting.calibration import calibrated
 
-    read = Settings(dialect=dialect, date_order=date_order, together=together)
+    read = Settings(dialect=dialect, date_order=date_order, timezone=timezone, together=together)
     save_model(*calibrated(load_model(model), benign, false_alarms, output, read, console.complain))
     console.complain(f"wrote the model to {output}; use it with `scan --model {output}`")

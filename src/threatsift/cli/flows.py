@@ -21,6 +21,7 @@ def flows(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .parquet or .csv file.")],
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
+    timezone: options.Timezone = None,
 ) -> None:
     """Write the flows of captures or flow logs as one table."""
     if output.suffix.lower() not in (".parquet", ".csv"):
@@ -31,7 +32,7 @@ def flows(
     sources = list(expand(inputs))
     console.refuse_to_overwrite(output, (source.name for source in sources))
     with atomic_file(output) as draft, console.byte_progress(sources) as on_bytes:
-        metering = Metering(Settings(dialect=dialect, date_order=date_order), on_bytes)
+        metering = Metering(Settings(dialect=dialect, date_order=date_order, timezone=timezone), on_bytes)
         write_flows(run_ahead(metering.flows(sources), depth=1), draft, output.suffix.lower() == ".parquet")
         trouble = sum(map(console.report_problem, metering.reports))
         if not metering.count:

@@ -25,6 +25,9 @@ Dialect = Annotated[
     ),
 ]
 DateOrder = Annotated[Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2026.")]
+Timezone = Annotated[
+    str | None, Option(metavar="NAME", help="The zone of times that name none, such as Europe/Berlin; else UTC.")
+]
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A bundled model or a model folder.")]
 Data = Annotated[list[str], Argument(metavar="DATA...", help="Labelled files or folders.")]

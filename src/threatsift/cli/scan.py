@@ -31,6 +31,7 @@ def scan(
     allow_private: Annotated[bool, Option("--allow-private", help="Also fetch from private addresses.")] = False,
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
+    timezone: options.Timezone = None,
     jobs: Annotated[int | None, Option(metavar="N", min=1, help="Scan this many inputs at once.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask scheduler's workers.")] = None,
 ) -> None:
@@ -43,8 +44,8 @@ def scan(
     jobs = jobs or (min(os.cpu_count() or 1, 8) if sum(source.is_small for source in sources) >= _MANY_FILES else 1)
     settings = Settings(
         detectors=tuple(detector or ()), models=tuple(model or ()), dialect=dialect, date_order=date_order,
-        together=together, range=range, fetch=fetch, allow_private=allow_private, include_all=include_all,
-        allow=allow, jobs=jobs, cluster=cluster,
+        timezone=timezone, together=together, range=range, fetch=fetch, allow_private=allow_private,
+        include_all=include_all, allow=allow, jobs=jobs, cluster=cluster,
     )  # fmt: skip
     engine = Scan(settings)
     with console.text_output(output) as stream:

@@ -22,6 +22,8 @@ def watch(
     model: options.Models = None,
     format: Annotated[Literal["table", "jsonl"], Option(help="How to write the findings.")] = "table",
     allow: options.Allow = None,
+    date_order: options.DateOrder = None,
+    timezone: options.Timezone = None,
 ) -> None:
     """Report floods and controllers in live traffic, as they begin and when they end."""
     named = [name for name in (pipe, interface, follow) if name is not None]
@@ -35,7 +37,13 @@ def watch(
     from threatsift.output.jsonl import JsonlWriter
     from threatsift.output.table import LiveTableWriter
 
-    settings = Settings(detectors=tuple(detector or ()), models=tuple(model or ()), allow=allow)
+    settings = Settings(
+        detectors=tuple(detector or ()),
+        models=tuple(model or ()),
+        allow=allow,
+        date_order=date_order,
+        timezone=timezone,
+    )
     sniffer = interfaces.Sniffer(console.complain)
     opener = pipes.open_pipe if pipe else logs.open_log if interface is None else sniffer.open
     opened = OpenSource(Source(named[0]), settings, opener=opener)

@@ -11,9 +11,11 @@ from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.inputs.tables.views import FlowView, UnswView, View, requested_view
-from threatsift.records.batches import Batch, FlowBatch, RowBatch
+from threatsift.records.batches import SIZES, Batch, FlowBatch, RowBatch
 from threatsift.records.needs import Kind, Needs, Offer
 from threatsift.records.settings import Settings
+
+_NO_SIZES = "it has no byte counts, without which check-ins cannot be told from other traffic; export it with them"
 
 
 class TableReader(Reader):
@@ -22,6 +24,10 @@ class TableReader(Reader):
     def __init__(self, table: Table, log: FlowLog | None, settings: Settings) -> None:
         self.table, self._log, self._settings = table, log, settings
         self.format = log.format if log else table.container
+
+    def continue_from(self, earlier: "TableReader") -> None:
+        if self._log and earlier._log:
+            self._log.continue_from(earlier._log)
 
     def offer(self) -> Offer:
         kinds: tuple[Kind, ...] = (self._log.kind, "rows") if self._log else ("rows",)
@@ -46,8 +52,12 @@ class TableReader(Reader):
             if log and (batch := log.convert(frame, first_row)):
                 if isinstance(batch, FlowBatch):
                     check_present(batch.flows, flow_measures - _paired_later(batch), None)
+                    if SIZES in flow_measures and _lacks_sizes(batch.flows):
+                        self.table.counts.damage = self.table.counts.damage or _NO_SIZES
                     flow_measures = frozenset()
                 yield batch
+        if log and not views:
+            log.finish()
 
     def _rows(
         self, frame: pl.DataFrame, views: dict[str, View], first_row: int, count_skips: bool
@@ -68,6 +78,10 @@ class TableReader(Reader):
             readable &= ~unreadable
             viewed[key] = rows.with_row_index("#row", first_row)
         return viewed, readable
+
+
+def _lacks_sizes(flows: pl.DataFrame) -> bool:
+    return flows["fwd_payload_bytes"].is_null().all() and flows["fwd_ip_bytes"].is_null().all()
 
 
 def _paired_later(batch: FlowBatch) -> set[str]:

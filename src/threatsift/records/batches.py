@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from threatsift._util.arrays import Array
     from threatsift.traffic.name_index import Naming
 
+# Among the flow measures that a detector needs, any count of bytes.
+SIZES = "sizes"
+
 
 @dataclass(frozen=True)
 class Batch(ABC):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from threatsift.errors import UsageError
 
@@ -18,6 +19,8 @@ class Settings:
     # What an input's content leaves open.
     dialect: str | None = None
     date_order: DateOrder | None = None
+    # The zone of times that name none, such as Europe/Berlin. Without it they are UTC.
+    timezone: str | None = None
     together: bool = False
     # The commits of a repository, as `git log` spells them.
     range: str | None = None
@@ -37,3 +40,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.dialect not in (None, *DIALECTS):
             raise UsageError(f"there is no dialect {self.dialect!r}; choose from {', '.join(DIALECTS)}")
+        try:
+            if self.timezone is not None:
+                ZoneInfo(self.timezone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise UsageError(f"there is no time zone {self.timezone!r}; give a name such as Europe/Berlin") from None

@@ -11,9 +11,13 @@ ENDPOINTS = [*CLIENT, *SERVER, "port", "protocol"]
 _FIRST_EPHEMERAL_PORT = 32_768
 
 
-def connections(flows: pl.DataFrame) -> pl.DataFrame:
+def connections(flows: pl.DataFrame, clock_step_us: int = 1) -> pl.DataFrame:
     """`ENDPOINTS`, their hash as `channel`, and what is known of each connection."""
     col = pl.col
+    if clock_step_us > 1:
+        # Rounded times keep the clock's own rhythm. A fixed scatter over its step takes that away.
+        scatter = pl.struct("src_low", "src_port", "dst_low", "dst_port", "start_us").hash() % clock_step_us
+        flows = flows.with_columns(col("start_us") + scatter.cast(pl.Int64))
     sent_flags, is_tcp = col("fwd_tcp_flags"), col("protocol") == TCP
     # Some logs record no flags, and write 0.
     opened = pl.when(is_tcp & (sent_flags > 0)).then(sent_flags & SYN > 0)

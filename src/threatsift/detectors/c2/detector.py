@@ -14,8 +14,9 @@ from threatsift.detectors.c2.families import PROFILE, resembled
 from threatsift.detectors.c2.signs import SIGNS, graded
 from threatsift.detectors.interface import Context, Detector
 from threatsift.models.folder import Model
-from threatsift.records.batches import FlowBatch
+from threatsift.records.batches import SIZES, FlowBatch
 from threatsift.records.findings import Finding, utc_time
+from threatsift.records.needs import Needs, Offer
 from threatsift.records.observables import of_address, of_host, of_port
 from threatsift.records.state import State
 from threatsift.traffic.addresses import address, endpoint_text
@@ -56,8 +57,11 @@ class ControllerDetector(Detector[FlowBatch]):
         self._judged_us = 0
         self._open: dict[str, Finding] = {}
 
+    def prepare(self, offer: Offer) -> Needs:
+        return replace(super().prepare(offer), flow_measures=frozenset({SIZES}))
+
     def update(self, batch: FlowBatch) -> Iterable[Finding]:
-        self._table.add(connections(batch.flows))
+        self._table.add(connections(batch.flows, batch.clock_step_us))
         return ()
 
     def advance(self, time_us: int) -> Iterable[Finding]:

@@ -2,12 +2,16 @@
 
 import polars as pl
 
+from threatsift.errors import UnwantedInputError
 from threatsift.inputs.logs.interface import Dialect, is_link_address
 from threatsift.inputs.logs.plain import Plain
+from threatsift.inputs.logs.precision import NO_TIMES, Precision
 from threatsift.inputs.logs.wireshark import Wireshark, as_packets
+from threatsift.inputs.logs.zeek import Zeek
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
+from threatsift.inputs.tables.zeek_logs import CONN, is_zeek
 from threatsift.records.batches import Batch, FlowBatch, PacketBatch
 from threatsift.records.needs import Kind
 from threatsift.records.settings import Settings
@@ -17,11 +21,12 @@ from threatsift.traffic.packets import PACKET, TCP
 from threatsift.traffic.records import to_records
 
 MAX_DURATION_US = 366 * 86_400_000_000
+_NOT_CONN = "is a Zeek log, but not conn.log, which is the one that is read"
 
 
 def why_not_flows(table: Table) -> str:
-    if table.find("uid", "fuid") and table.find("ts"):
-        return "is a Zeek log, but not conn.log, which is the one that is read"
+    if is_zeek(table) and not table.find("conn_state", "orig_pkts", "orig_bytes"):
+        return _NOT_CONN
     words = {"start": "a start time", "src": "a source address", "dst": "a destination address"}
     missing = ", ".join(words[role] for role in Plain(table, Settings()).missing())
     return f"is of an unknown format: no model knows its columns, and as a table of flows it lacks {missing}"
@@ -31,45 +36,73 @@ class FlowLog:
     def __init__(self, table: Table, dialect: Dialect) -> None:
         self.format = dialect.format(table.container)
         self.kind: Kind = "packets" if isinstance(dialect, Wireshark) else "flows"
-        self.columns = list(dialect.columns.values())
+        self._zeek = dialect.logs if isinstance(dialect, Zeek) else None
+        self._has_conn = bool(self._zeek and self._zeek.has_conn)
+        self.columns = [*dialect.columns.values(), *(self._zeek.columns if self._zeek else ())]
         self._table = table
         self._dialect = dialect
-        self._times = TimeReader(dialect.settings.date_order, dialect.usual_date_order)
+        self._times = TimeReader(dialect.settings.date_order, dialect.usual_date_order, dialect.settings.timezone)
+        self._precision = Precision()
+
+    def continue_from(self, earlier: "FlowLog") -> None:
+        """Keep what an earlier part of the same log showed about its clock."""
+        self._times, self._precision = earlier._times, earlier._precision
+
+    def finish(self) -> None:
+        if self._zeek and not self._has_conn and not self._table.counts.damage:
+            raise UnwantedInputError(_NOT_CONN)
 
     def convert(self, frame: pl.DataFrame, first_row: int) -> Batch | None:
         flows = self._flows(frame, first_row)
         if flows.is_empty():
             return None
+        self._precision.update(flows["start_us"], flows["duration_us"], self._times.lacks_seconds)
+        self._table.counts.notes |= dict.fromkeys(filter(None, [*self._times.notes(), self._precision.note()]))
         if self.kind == "packets":
             return PacketBatch(to_records(as_packets(flows), PACKET))
         flows = flows.select(*SCHEMA, "#row")
-        return FlowBatch(flows, clock_step_us=self._times.clock_step_us, is_one_way=self._dialect.is_one_way())
+        return FlowBatch(flows, clock_step_us=self._precision.step_us, is_one_way=self._dialect.is_one_way())
 
     def _flows(self, frame: pl.DataFrame, first_row: int) -> pl.DataFrame:
         counts = self._table.counts
         frame = self._without_summary(frame)
-        if frame.is_empty():
-            return frame
+        wanted = self._connections(frame)
+        if not wanted.any():
+            return frame.clear()
         cells = Cells(frame, self._dialect.columns, self._table.decimal_comma, self._times)
         columns = self._dialect.convert(cells)
         for side in ("src", "dst"):
             columns[f"{side}_high"], columns[f"{side}_low"] = parse_addresses(cells.raw(side))
             cells.reject(side, columns[f"{side}_low"].is_null().arg_true())
         cells.reject("start", columns["start_us"].is_null().arg_true())
-        wanted = pl.ones(len(cells), pl.Boolean, eager=True)
         ignored = list(self._dialect.ignored(cells).items())
         if columns["src_low"].has_nulls():
             ignored.append(("not IP", is_link_address(cells.text("src"))))
             # Unlike a damaged line, a row of totals or units has cells further right.
             no_addresses = cells.text("src").is_null() & cells.text("dst").is_null() & columns["start_us"].is_null()
-            ignored.append(("totals or units", no_addresses & frame[:, -1].is_not_null()))
+            ignored.append(("totals or units", no_addresses & frame[:, -1].is_not_null() & (not self._zeek)))
         for reason, rows in ignored:
             rows = rows.fill_null(False) & wanted
             counts.skip(reason, int(rows.sum()))
             wanted &= ~rows
         unreadable, damage = cells.unreadable(wanted, first_row)
         counts.skip("unreadable row", int(unreadable.sum()), damage)
-        return _in_schema(pl.DataFrame(columns).with_row_index("#row", first_row).filter(wanted & ~unreadable))
+        flows = pl.DataFrame(columns).with_row_index("#row", first_row).filter(wanted & ~unreadable)
+        if (timeless := self._precision.missing(flows["start_us"])).any():
+            counts.skip("no time", int(timeless.sum()), NO_TIMES)
+            flows = flows.filter(~timeless)
+        return _in_schema(flows)
+
+    def _connections(self, frame: pl.DataFrame) -> pl.Series:
+        """All rows but those of Zeek's other logs, which describe the same connections again."""
+        if not self._zeek:
+            return pl.ones(frame.height, pl.Boolean, eager=True)
+        names = self._zeek.names(frame)
+        is_conn = names == CONN
+        for name, count in names.filter(~is_conn).value_counts().iter_rows():
+            self._table.counts.skip(f"{name} records of Zeek, which no detector reads", count)
+        self._has_conn |= is_conn.any()
+        return is_conn
 
     def _without_summary(self, frame: pl.DataFrame) -> pl.DataFrame:
         """nfdump ends its output with a line "Summary", a header and the totals."""

@@ -7,7 +7,7 @@ import polars as pl
 from threatsift.inputs.logs.interface import Dialect, endpoints
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
-from threatsift.inputs.tables.json_lines import JsonLinesTable
+from threatsift.inputs.tables.zeek_logs import ZeekLogs, is_zeek
 from threatsift.records.settings import Settings
 from threatsift.traffic.packets import ACK, FIN, PSH, RST, SYN
 
@@ -28,15 +28,14 @@ class Zeek(Dialect):
         "protocol": "proto", "state": "conn_state", "fwd_packets": "orig_pkts", "bwd_packets": "resp_pkts",
         "fwd_ip_bytes": "orig_ip_bytes", "bwd_ip_bytes": "resp_ip_bytes", **{name: name for name in _OPTIONAL},
     }  # fmt: skip
-    required = ("start", "src", "dst", "protocol", "counts")
+    required = ("start", "src", "dst")
 
     def __init__(self, table: Table, settings: Settings) -> None:
-        if isinstance(table, JsonLinesTable) and table.find("conn_state"):
-            table.expect(*((name,) for name in _OPTIONAL))
         super().__init__(table, settings)
-        # Zeek's other logs have the same addresses, and describe the same connections again.
-        if counts := table.find("conn_state", "orig_pkts", "orig_bytes"):
-            self.columns["counts"] = counts
+        # Any of Zeek's logs fits, since connections may follow in the same stream.
+        self.logs = ZeekLogs(table) if is_zeek(table) else None
+        found = {role: table.column_for(name) for role, name in self.spellings.items()}
+        self.columns = {role: name for role, name in found.items() if name and self.logs}
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         history = cells.text("history")

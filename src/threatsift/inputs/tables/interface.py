@@ -22,6 +22,8 @@ class Table(ABC):
     columns: list[str]
     # Whether a comma in a number, where nothing else decides, is the decimal mark.
     decimal_comma = False
+    # Whether later rows may have fields that the first lack. `frames` then takes any name.
+    is_open_ended = False
 
     def __init__(self, counts: ReadCounts) -> None:
         self.counts = counts
@@ -30,6 +32,10 @@ class Table(ABC):
         """The column that has the first of these names, however it is cased and punctuated."""
         names = {column_key(name): name for name in reversed(self.columns)}
         return next((names[key] for key in map(column_key, spellings) if key in names), None)
+
+    def column_for(self, name: str) -> str | None:
+        """What to ask `frames` for, if any row could have this field."""
+        return self.find(name) or (name if self.is_open_ended else None)
 
     def texts(self, frame: pl.DataFrame, *spellings: str) -> pl.Series:
         """A column of one of this table's frames as text, which is empty where it is missing."""

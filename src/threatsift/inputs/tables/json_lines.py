@@ -17,6 +17,7 @@ MAX_DEPTH = 8
 
 class JsonLinesTable(Table):
     container = "json"
+    is_open_ended = True
 
     def __init__(self, stream: Stream, head: bytes, counts: ReadCounts) -> None:
         super().__init__(counts)
@@ -33,7 +34,7 @@ class JsonLinesTable(Table):
         self.columns = list(self._paths)
 
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
-        paths = {name: self._paths[name] for name in columns}
+        paths = {name: self._paths.get(name, (name,)) for name in columns}
         for block in line_blocks(self._stream, self._newline):
             block = block.replace(b"\r", b"\n") if self._newline == b"\r" else block
             try:

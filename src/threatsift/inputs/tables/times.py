@@ -1,10 +1,12 @@
-"""Times as tools and spreadsheets spell them. Times without a zone are taken as UTC."""
+"""Times as tools and spreadsheets spell them. Times without a zone are in the one that is named, or else in UTC."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import polars as pl
 
 from threatsift.errors import InputError
+from threatsift.inputs.tables.clocks import DatelessClock, LocalClock, TwelveHourClock
 from threatsift.inputs.tables.numbers import is_blank, parse_numbers
 from threatsift.records.settings import DateOrder
 from threatsift.traffic.packets import LATEST_TIME_US
@@ -13,7 +15,7 @@ _ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%Y/%m/%d %H:
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = (
     r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\.?)?"
-    r"\s*(?:z|utc|gmt)?\s*(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
+    r"\s*(?P<utc>z|utc|gmt)?\s*(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
 )
 _WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s*"
 _DATE = r"^(?P<a>\w+)(?P<mark>[-/., ]+)(?P<b>\w+)[-/., ]+(?P<c>\d{1,4})"
@@ -22,16 +24,35 @@ _DATE = r"^(?P<a>\w+)(?P<mark>[-/., ]+)(?P<b>\w+)[-/., ]+(?P<c>\d{1,4})"
 class TimeReader:
     """Reads one table's times, and keeps what it learns about them from block to block."""
 
-    def __init__(self, date_order: DateOrder | None = None, usual_order: DateOrder | None = None) -> None:
+    def __init__(
+        self, date_order: DateOrder | None = None, usual_order: DateOrder | None = None, zone: str | None = None
+    ) -> None:
         self._date_order = date_order
         self._usual_order = usual_order
-        self.clock_step_us = 1
+        self._zone = zone
+        # Whether the latest block's times were written without seconds.
+        self.lacks_seconds = False
+        # By column.
+        self._dateless: dict[str, DatelessClock] = defaultdict(DatelessClock)
+        self._twelve_hour: dict[str, TwelveHourClock] = defaultdict(TwelveHourClock)
+        self._local: dict[str, LocalClock] = {}
+
+    def notes(self) -> Iterator[str]:
+        """What had to be assumed."""
+        if self._dateless:
+            yield "its times have no date, so its days are counted from 1970-01-01"
+        if any(clock.is_evident for clock in self._twelve_hour.values()):
+            yield "its times are on a 12-hour clock without AM or PM, and were told apart where the rows are in order"
+        if any(clock.has_guessed for clock in self._local.values()):
+            yield f"times in the hour that {self._zone} repeats were taken as the earlier, as their order is no guide"
 
     def read(self, cells: pl.Series, decimal_comma: bool = False) -> pl.Series:
         """Microseconds since 1970, with null for what is blank or no time."""
         if cells.dtype in (pl.Datetime, pl.Date):
             times = cells.cast(pl.Datetime("us") if cells.dtype == pl.Date else cells.dtype).dt.epoch("us")
-        elif cells.dtype.is_numeric() or not cells.cast(pl.String).head(100).str.contains(r":|\d[-/]\w").any():
+            if isinstance(cells.dtype, pl.Datetime) and not cells.dtype.time_zone:
+                times = self._in_utc(cells.name, times)
+        elif cells.dtype.is_numeric() or _are_numbers(cells.cast(pl.String)):
             times = _from_numbers(parse_numbers(cells, decimal_comma))
         else:
             times = self._from_text(cells.cast(pl.String))
@@ -39,14 +60,30 @@ class TimeReader:
 
     def _from_text(self, cells: pl.Series) -> pl.Series:
         times = pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)
+        # What each cell leaves out.
+        no_zone, no_half, no_date = (pl.repeat(False, len(cells), eager=True) for _ in range(3))
+        self.lacks_seconds = False
         for spelling in _likely_formats(cells):
             times = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False).dt.epoch("us")
+            if "z" not in spelling:
+                no_zone, no_half = times.is_not_null(), times.is_not_null()
         if times.null_count() > cells.null_count():
             others = (times.is_null() & ~is_blank(cells)).arg_true()
-            times = times.scatter(others, self._from_any_spelling(cells.gather(others)))
-        return times
+            if len(others):
+                spelled = self._from_any_spelling(cells.gather(others))
+                for whole, part in zip((times, no_zone, no_half, no_date), spelled, strict=True):
+                    whole.scatter(others, part)
+        if len(rows := no_date.arg_true()):
+            times.scatter(rows, self._dateless[cells.name].dated(times.gather(rows)))
+        if len(rows := no_half.arg_true()):
+            times.scatter(rows, self._twelve_hour[cells.name].in_24_hours(times.gather(rows)))
+        return self._in_utc(cells.name, times).zip_with(no_zone, times) if self._zone and no_zone.any() else times
 
-    def _from_any_spelling(self, cells: pl.Series) -> pl.Series:
+    def _in_utc(self, column: str, times: pl.Series) -> pl.Series:
+        return self._local.setdefault(column, LocalClock(self._zone)).in_utc(times) if self._zone else times
+
+    def _from_any_spelling(self, cells: pl.Series) -> pl.DataFrame:
+        """The times, and which of them lack a zone, AM or PM, and a date."""
         text = pl.first().str.strip_chars().str.to_lowercase().str.replace(_WEEKDAY, "")
         date = text.str.replace(r"t?" + _CLOCK, "").str.replace(r"(\d)(st|nd|rd|th)", "$1")
         date = date.str.replace(r"^(\d{4})(\d\d)(\d\d)", "$1-$2-$3")
@@ -57,9 +94,13 @@ class TimeReader:
             date.str.extract_groups(_DATE).struct.unnest(),
         )
         if parts["hour"].null_count() < len(parts) and parts["second"].null_count() == len(parts):
-            self.clock_step_us = 60_000_000
+            self.lacks_seconds = True
         days = pl.when(pl.col("date") == "").then(0).otherwise(self._date(parts).dt.epoch("us"))
-        return parts.select(days + _time_of_day()).to_series()
+        is_read, is_dated = pl.col("time").is_not_null(), pl.col("date") != ""
+        no_zone = is_read & is_dated & pl.col("utc").is_null() & pl.col("sign").is_null()
+        return parts.with_columns(time=days + _time_of_day()).select(
+            "time", no_zone=no_zone, no_half=no_zone & pl.col("half").is_null(), no_date=is_read & ~is_dated
+        )
 
     def _date(self, parts: pl.DataFrame) -> pl.Expr:
         year_first = pl.col("a").str.contains(r"^\d{4}$")
@@ -90,6 +131,11 @@ class TimeReader:
                     "give --date-order dmy or --date-order mdy"
                 )
         return self._date_order or "dmy"
+
+
+def _are_numbers(cells: pl.Series) -> bool:
+    first = cells.drop_nulls().head(100)
+    return first.str.contains(r":|\d[-/]\w").sum() <= first.str.contains(r"^[\s\d.,]+$").sum()
 
 
 def _likely_formats(cells: pl.Series) -> Iterator[str]:

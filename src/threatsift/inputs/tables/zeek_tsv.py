@@ -11,18 +11,32 @@ from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.delimited import parse_block, without_cut_row
 from threatsift.inputs.tables.interface import Table, distinct_names, line_blocks
 
-FIELDS_LINE = re.compile(rb"^#fields\t(.*)", re.MULTILINE)
+# The field in which JSON logs name themselves. Here it holds what the `#path` line says.
+PATH = "_path"
+CONN_FIELDS = (
+    "ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "service", "duration", "orig_bytes",
+    "resp_bytes", "conn_state", "local_orig", "local_resp", "missed_bytes", "history", "orig_pkts", "orig_ip_bytes",
+    "resp_pkts", "resp_ip_bytes", "tunnel_parents",
+)  # fmt: skip
+CONN_HEADER = "\t".join(["#fields", *CONN_FIELDS]).encode() + b"\n"
+CONN_ROW = re.compile(rb"[\d.]+\tC\w+\t(?:[^\t\n]*\t){9}(?:S[0-3FH]R?|REJ|RST\w+|OTH)\t(?:[TF-]\t){2}")
+FIELDS_LINE = re.compile(rb"^[ \t]*#fields\t(.*)", re.MULTILINE)
+PATH_LINE = re.compile(rb"#path\t(\S+)")
+_INDENT = re.compile(rb"\n[ \t]+")
+_HEADER_BYTES = 4096
 _COMMENT = re.compile(rb"\n#[^\n]*")
 
 
 class ZeekTable(Table):
     container = "tsv"
+    is_open_ended = True
 
     def __init__(self, stream: Stream, fields: bytes, counts: ReadCounts) -> None:
         super().__init__(counts)
         self._stream = stream
         self._take_fields(fields)
         self.columns = self._fields
+        self.first_path = self._path = _last_path(stream.peek(_HEADER_BYTES).partition(b"#fields\t")[0])
 
     def _take_fields(self, fields: bytes) -> None:
         self._fields = distinct_names(fields.decode(errors="replace").split())
@@ -30,14 +44,21 @@ class ZeekTable(Table):
         self._spaced = b"   " in fields
 
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
-        for block in line_blocks(self._stream):
+        above = b""
+        for lines in line_blocks(self._stream):
+            block = b"\n" + lines
+            if _INDENT.search(block, 0, _HEADER_BYTES):
+                block = _INDENT.sub(b"\n", block)
             # Joined logs may change their fields on the way.
-            first, *later = (b"\n" + block).split(b"\n#fields\t")
+            first, *later = block.split(b"\n#fields\t")
             yield from self._section(first, columns)
+            above += first[-_HEADER_BYTES:]
             for section in later:
+                self._path, above = _last_path(above), section[-_HEADER_BYTES:]
                 fields, newline, rows = section.partition(b"\n")
                 self._take_fields(fields)
                 yield from self._section(newline + rows, columns, whole=section is not later[-1])
+            above = above[-_HEADER_BYTES:]
 
     def _section(self, rows: bytes, columns: Sequence[str], whole: bool = False) -> Iterator[pl.DataFrame]:
         rows = _COMMENT.sub(b"", rows.replace(b"   ", b"\t") if self._spaced else rows)
@@ -46,7 +67,12 @@ class ZeekTable(Table):
         frame = parse_block(rows, self._fields, present, "\t", quoted=False)
         frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
         self.counts.records += frame.height
-        absent = (pl.lit(None, pl.String).alias(name) for name in columns if name not in present)
-        yield frame.with_columns(absent)
+        absent = {name: self._path if name == PATH else None for name in columns if name not in present}
+        yield frame.with_columns(pl.lit(value, pl.String).alias(name) for name, value in absent.items())
         if cut:
             raise InputError(f"truncated: it ends inside the row after row {self.counts.records:,}")
+
+
+def _last_path(above_fields: bytes) -> str | None:
+    paths = PATH_LINE.findall(above_fields)
+    return paths[-1].decode(errors="replace") if paths else None

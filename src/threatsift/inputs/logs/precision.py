@@ -1,0 +1,57 @@
+"""How much a log's times say. Rounded times look like a rhythm, and missing ones like a flood."""
+
+import polars as pl
+
+from threatsift.inputs.tables.clocks import DAY_US, HOUR_US
+
+MINUTE_US = 60_000_000
+NO_TIMES = "the flows' times are missing: they read as the start of 1970, or hold only a date"
+_STEPS = {HOUR_US: "the hour", 5 * MINUTE_US: "five minutes", MINUTE_US: "the minute"}
+# Fewer times than this may be round by chance.
+_FEWEST_ROUND = 20
+
+
+class Precision:
+    """Follows the start times of one log."""
+
+    def __init__(self) -> None:
+        self.step_us = 1
+        self._has_seconds = False
+
+    def missing(self, times: pl.Series) -> pl.Series:
+        """An exporter without a time writes zero, which tools print in their own zone."""
+        known = times.drop_nulls()
+        if len(known) >= _FEWEST_ROUND and not self._has_seconds and _are_round(known, DAY_US):
+            return times.is_not_null()
+        is_zero = (times <= 14 * HOUR_US).fill_null(False)
+        if not is_zero.any():
+            return is_zero
+        is_zero &= times % (15 * MINUTE_US) == 0
+        # Where a log counts from its own beginning, zero is a time like any other.
+        others = times.filter(~is_zero).drop_nulls()
+        is_relative = (others < 365 * DAY_US).any() if len(others) else known.n_unique() > 1 or len(known) == 1
+        return is_zero & (not is_relative)
+
+    def update(self, times: pl.Series, durations_us: pl.Series, lacks_seconds: bool) -> None:
+        """`lacks_seconds` says that the times were written without. Others may have had theirs set to zero."""
+        if not _are_round(times, MINUTE_US):
+            self.step_us, self._has_seconds = MINUTE_US if lacks_seconds else 1, True
+        elif lacks_seconds or (len(times) >= _FEWEST_ROUND and not self._has_seconds):
+            # One round time is weak evidence, and flows that outlast the minute pile up nowhere.
+            if not lacks_seconds and times.n_unique() == 1 and (durations_us >= MINUTE_US).all():
+                return
+            # An hourly job alone is round too, but only rounding piles flows on each of several times.
+            is_piled = 3 <= times.n_unique() <= len(times) / 2
+            self.step_us = next(step for step in _STEPS if step == MINUTE_US or (is_piled and _are_round(times, step)))
+
+    def note(self) -> str | None:
+        if self.step_us == 1:
+            return None
+        return (
+            f"its times are exact only to {_STEPS[self.step_us]}, so each flow was placed at random within that, "
+            f"and check-ins less than {2 * self.step_us // MINUTE_US} minutes apart show no rhythm"
+        )
+
+
+def _are_round(times: pl.Series, step_us: int) -> bool:
+    return (times.head(100) % step_us == 0).all() and (times % step_us == 0).all()
