@@ -119,6 +119,12 @@ def measures(cells: Cells, meter: Meter) -> dict[str, pl.Series]:
             total.fill_null((mean * packets).round()),
             packets.fill_null((total / mean).round().fill_nan(None)),
         )
+    is_timed = (pl.col("packet_rate") > 0) & (pl.col("duration") > 0)
+    in_all = pl.when(is_timed).then(pl.col("packet_rate") * pl.col("duration") * meter.time_unit_us / 1e6).round()
+    for side, other in (("bwd", "fwd"), ("fwd", "bwd")):
+        packets = pl.col(f"{side}_packets").fill_null((in_all - pl.col(f"{other}_packets")).clip(0))
+        total = pl.col(f"{side}_bytes").fill_null((pl.col(f"{side}_mean") * packets).round())
+        frame = frame.with_columns(packets, total)
     both = pl.col("fwd_packets") + pl.col("bwd_packets")
     from_rate = pl.when(pl.col("packet_rate") > 0).then(both * 1e6 / pl.col("packet_rate"))
     columns = {
