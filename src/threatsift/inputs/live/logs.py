@@ -9,14 +9,16 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from threatsift.errors import InputError, UnknownFormatError
+from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.recognise import table_reader
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
+from threatsift.inputs.table_reader import TableReader
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES
-from threatsift.inputs.tables.zeek_tsv import FIELDS_LINE
+from threatsift.inputs.tables.wrappers import SYSLOG_PREFIX
+from threatsift.inputs.tables.zeek_tsv import FIELDS_LINE, PATH_LINE
 from threatsift.records.batches import Batch
 from threatsift.records.findings import nothing_judged
 from threatsift.records.needs import Needs, Offer
@@ -29,8 +31,9 @@ _FINGERPRINT_BYTES = 64
 class GrowingLog(Reader):
     """It opens once the first rows have come. An empty piece says that the log begins anew."""
 
-    def __init__(self, pieces: Iterator[bytes], settings: Settings, counts: ReadCounts) -> None:
-        self._settings, self._counts = settings, counts
+    def __init__(self, pieces: Iterator[bytes], settings: Settings, counts: ReadCounts, is_file: bool = False) -> None:
+        self._settings, self._counts, self._is_file = settings, counts, is_file
+        self._latest: TableReader | None = None
         self._texts = _with_headers(_whole_lines(pieces))
         for text in self._texts:
             try:
@@ -38,7 +41,7 @@ class GrowingLog(Reader):
                     self.format, self._offer, self._first = reader.format, reader.offer(), text
                 return
             except InputError as error:
-                if not text.lstrip().startswith(b'{"timestamp"'):  # EVE may begin with any kind of event
+                if b'{"timestamp"' not in text.lstrip().partition(b"\n")[0]:  # EVE may begin with any kind of event
                     raise
                 self._pass_over(text, error)
         raise InputError(nothing_judged(counts.skipped))
@@ -52,6 +55,10 @@ class GrowingLog(Reader):
             try:
                 with self._opened(text) as reader:
                     yield from reader.read(needs)
+            except UnwantedInputError:
+                # Connections may follow Zeek's other records, but not in a file with the header of another log.
+                if self._is_file and text is self._first and PATH_LINE.search(text):
+                    raise
             except InputError as error:
                 self._counts.records = before
                 self._pass_over(text, error)
@@ -65,6 +72,9 @@ class GrowingLog(Reader):
             reader = table_reader(Stream(iter([text])), self._settings, self._counts, resources)
             if "rows" not in (offer := reader.offer()).kinds or offer.problem:
                 raise UnknownFormatError(offer.problem or "is not a flow log")
+            if isinstance(reader, TableReader):
+                reader.continue_from(self._latest or reader)
+                self._latest = reader
             yield reader
 
     def _pass_over(self, text: bytes, error: InputError) -> None:
@@ -89,16 +99,21 @@ def _with_headers(arrivals: Iterator[bytes]) -> Iterator[bytes]:
     for lines in arrivals:
         text = header + lines
         if fields := FIELDS_LINE.findall(lines):
-            header = b"#fields\t" + fields[-1] + b"\n"
-        elif not header and not has_begun and not lines.lstrip().startswith((b"{", b"#")):
+            paths = [b"#path\t" + path + b"\n" for path in PATH_LINE.findall(lines)]
+            header = b"".join(paths[-1:]) + b"#fields\t" + fields[-1] + b"\n"
+        elif not header and not has_begun and not _needs_no_header(lines.lstrip()):
             header = lines.lstrip().partition(b"\n")[0] + b"\n" * bool(lines.strip())
         if any(map(_is_row, lines.splitlines())):
             has_begun = True
             yield text
 
 
+def _needs_no_header(lines: bytes) -> bool:
+    return lines.startswith((b"{", b"#")) or bool(SYSLOG_PREFIX.match(lines))
+
+
 def _is_row(line: bytes) -> bool:
-    return bool(line.strip()) and not line.startswith(b"#")
+    return bool(line.strip()) and not line.lstrip().startswith(b"#")
 
 
 @contextmanager
@@ -107,7 +122,7 @@ def open_log(source: Source, settings: Settings, counts: ReadCounts) -> Iterator
         file = Path(source.path).open("rb", 0)  # noqa: SIM115
     except OSError as error:
         raise InputError(f"cannot be opened: {error.strerror}") from None
-    yield GrowingLog(_followed(Path(source.path), file), settings, counts)
+    yield GrowingLog(_followed(Path(source.path), file), settings, counts, is_file=True)
 
 
 def _followed(path: Path, file: BinaryIO) -> Iterator[bytes]:
@@ -115,7 +130,7 @@ def _followed(path: Path, file: BinaryIO) -> Iterator[bytes]:
     last = b""
     while True:
         # Emptied in place, it may already have grown past where we were.
-        if last and file.seekable() and os.pread(file.fileno(), len(last), file.tell() - len(last)) != last:
+        if last and file.seekable() and _just_read(file, len(last)) != last:
             file.seek(0)
             last = b""
             yield b""
@@ -131,3 +146,12 @@ def _followed(path: Path, file: BinaryIO) -> Iterator[bytes]:
                     yield from iter(lambda: file.read(CHUNK_BYTES), b"")  # noqa: B023
                 file, last = successor, b""
                 yield b""
+
+
+def _just_read(file: BinaryIO, size: int) -> bytes:
+    """What the file now holds before the position."""
+    position = file.tell()
+    file.seek(position - size)
+    held = file.read(size)
+    file.seek(position)
+    return held

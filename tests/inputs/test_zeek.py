@@ -1,0 +1,112 @@
+"""Zeek's logs are told apart, alone, in a folder and in one stream."""
+
+import json
+
+import polars as pl
+import pytest
+
+import threatsift
+from tests.support import read_flows
+from tests.synthetic.beacons import beacon
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.live.logs import GrowingLog
+from threatsift.inputs.tables import interface
+from threatsift.records.needs import Needs
+from threatsift.records.settings import Settings
+
+CONN = beacon(60).to_dicts()
+ENDS = {"ts": 1773648007.5, "uid": "C1", "id.orig_h": "10.0.0.1", "id.orig_p": 5, "id.resp_h": "10.0.0.2"}
+OTHERS = {
+    "dns": {**ENDS, "proto": "udp", "trans_id": 7, "query": "a.example"},
+    "ssh": {**ENDS, "auth_attempts": 1},
+    "notice": {**ENDS, "note": "Scan", "src": "10.0.0.1", "dst": "10.0.0.2"},
+    "dhcp": {"ts": 1773648007.5, "msg_types": "ACK", "duration": 0.1},
+    "x509": {"ts": 1773648007.5, "certificate.serial": "0A"},
+    "tunnel": {**ENDS, "action": "DISCOVER"},
+    "stats": {"ts": 1773648007.5, "pkts_proc": 9},
+}
+
+
+def tsv(name, records):
+    rows = ["\t".join("-" if value is None else str(value) for value in each.values()) for each in records]
+    return "\n".join(["#separator \\x09", f"#path\t{name}", "\t".join(["#fields", *records[0]]), *rows, "#close\n"])
+
+
+def pathless_tsv(name, records):
+    return tsv(name, records).replace(f"#path\t{name}\n", "")
+
+
+def lines(name, records):
+    return "".join(json.dumps(each) + "\n" for each in records)
+
+
+def named_lines(name, records):
+    return lines(name, [{"_path": name, **each} for each in records])
+
+
+FORMS = pytest.mark.parametrize("form", [tsv, pathless_tsv, lines, named_lines])
+
+
+def scanned(path, **options):
+    reports = []
+    return list(threatsift.scan(path, on_input=reports.append, **options)), reports
+
+
+@FORMS
+def test_only_the_connections_of_a_mixed_stream_are_flows(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(interface, "BLOCK_BYTES", 1000)
+    others = "".join(form(name, [record]) for name, record in OTHERS.items())
+    # More lookups than are looked at to recognise a file.
+    (tmp_path / "all").write_text(form("dns", [OTHERS["dns"]] * 6000) + form("conn", CONN) + others)
+    (tmp_path / "conn").write_text(form("conn", CONN))
+    flows, report = read_flows(tmp_path / "all")
+    assert (report.status, report.judged) == ("ok", 60)
+    assert flows.equals(read_flows(tmp_path / "conn")[0])
+    counted = {reason.split()[0]: count for reason, count in report.skipped.items()}
+    assert counted == {"dns": 6001, "ssh": 1, "notice": 1, "dhcp": 1, "x509": 1, "other": 2}
+
+
+@FORMS
+@pytest.mark.parametrize("together", [False, True])
+def test_other_logs_are_no_error_in_a_folder_but_nothing_is_judged_without_conn(tmp_path, form, together):
+    for name, record in OTHERS.items():
+        (tmp_path / f"{name}.log").write_text(form(name, [record]))
+    assert [report.status for report in scanned(tmp_path, together=together)[1]] == ["error"]
+    (report,) = scanned(tmp_path / "ssh.log", together=together)[1]
+    assert report.status == "error"
+    assert "not conn.log" in report.message
+    (tmp_path / "conn.log").write_text(form("conn", CONN))
+    findings, reports = scanned(tmp_path, together=together)
+    assert [finding.detector for finding in findings] == ["c2"]
+    assert {report.status for report in reports} == {"ok"}
+
+
+@pytest.mark.parametrize("saved", [lambda line: "\t" + line, lambda line: "\t" * (line[0] != "#") + line])
+def test_leading_tabs(tmp_path, saved):
+    (tmp_path / "clean").write_text(tsv("conn", CONN))
+    (tmp_path / "indented").write_text("".join(map(saved, tsv("conn", CONN).splitlines(keepends=True))))
+    assert read_flows(tmp_path / "indented")[0].equals(read_flows(tmp_path / "clean")[0])
+
+
+@FORMS
+def test_a_log_without_bytes_is_never_clean_of_beacons(tmp_path, form):
+    (tmp_path / "log").write_text(form("conn", pl.DataFrame(CONN).drop("^.*bytes$").to_dicts()))
+    (report,) = scanned(tmp_path / "log")[1]
+    assert (report.status, report.judged) == ("partial", 60)
+    assert "no byte counts" in report.message
+    assert scanned(tmp_path / "log", detectors=["ddos"])[1][0].status == "ok"
+
+
+@FORMS
+def test_a_damaged_connection_is_not_taken_for_another_log(tmp_path, form):
+    (tmp_path / "log").write_text(form("conn", CONN) + '{"stray": 1}\n')
+    assert read_flows(tmp_path / "log")[1].skipped == {"unreadable row": 1}
+
+
+@FORMS
+def test_a_live_stream_may_hold_other_logs(form):
+    arrivals = [form("dns", [OTHERS["dns"]]), form("conn", CONN), form("ssh", [OTHERS["ssh"]])]
+    counts = ReadCounts()
+    log = GrowingLog(map(str.encode, arrivals), Settings(), counts)
+    assert sum(map(len, log.read(Needs.of("flows")))) == 60
+    assert (counts.records, counts.damage) == (62, None)
