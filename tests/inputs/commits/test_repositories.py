@@ -102,3 +102,8 @@ def test_a_range_is_only_ever_a_range(tmp_path, repository, range):
 def test_a_range_without_a_repository_is_wrong_usage(tmp_path):
     with pytest.raises(threatsift.UsageError, match="no input is one"):
         scanned(tmp_path, range="v1..v2")
+
+
+def test_an_empty_range_is_a_complete_answer(repository):
+    result = run("scan", repository[0], "--range", "HEAD..HEAD")
+    assert result.returncode == 0 and "holds no commits" in result.stdout + result.stderr

@@ -13,7 +13,8 @@ from threatsift.errors import InputError
 from threatsift.inputs.commits.git import Git, GitError
 from threatsift.inputs.commits.interface import MAX_DIFF_BYTES, MAX_MESSAGE_BYTES, CommitReader, bounded
 from threatsift.inputs.counts import ReadCounts
-from threatsift.records.batches import Commit
+from threatsift.records.batches import Commit, CommitBatch
+from threatsift.records.needs import Needs
 
 _REVISION = re.compile(r"\^?[0-9a-f]{40,64}")
 _UNSHALLOW = "`git fetch --unshallow` gets the rest"
@@ -25,8 +26,14 @@ class Repository(CommitReader):
 
     def __init__(self, path: Path, range: str | None, counts: ReadCounts, resources: ExitStack) -> None:
         self._git = Git(path, Path(resources.enter_context(tempfile.TemporaryDirectory())))
-        self._counts = counts
+        self._counts, self._range = counts, range
         self._revisions = self._named(range) if range is not None else self._everything()
+
+    def read(self, needs: Needs) -> Iterator[CommitBatch]:
+        yield from super().read(needs)
+        if self._range is not None and not self._counts.records:
+            self._counts.notes[f"the range {self._range} holds no commits"] = None
+            yield CommitBatch([])  # a complete answer, unlike an input from which nothing could be read
 
     def commits(self) -> Iterator[Commit]:
         try:
