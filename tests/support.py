@@ -37,6 +37,12 @@ def records(result, kind):
     return [record for record in map(json.loads, result.stdout.splitlines()) if record["type"] == kind]
 
 
+def scanned(*inputs, **options):
+    """The findings, and the reports on the inputs."""
+    reports = []
+    return list(threatsift.scan(*inputs, on_input=reports.append, **options)), reports
+
+
 def floods(*inputs, **options):
     return list(threatsift.scan(*inputs, detectors=["ddos"], **options))
 

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -28,8 +29,25 @@ def _compile(function: Function, **options: Any) -> Function:
         return cast(Function, numba.njit(**options)(function))
     # Numba prepares its whole compiler before it looks in its cache, which takes a third of a small scan's time.
     with suppress(AttributeError):
-        compiled._cache.load_overload = compiled._cache._load_overload
+        compiled._cache.load_overload = partial(_load, compiled._cache, compiled._cache._load_overload)
+        compiled._cache.save_overload = partial(_save, compiled._cache.save_overload)
     return cast(Function, compiled)
+
+
+def _load(cache: Any, load: Callable[..., Any], *key: Any) -> Any:
+    """A damaged entry counts as missing, so it is compiled and saved again."""
+    try:
+        return load(*key)
+    except Exception:  # a damaged pickle can raise anything
+        with suppress(OSError):
+            cache.flush()
+        return None
+
+
+def _save(save: Callable[..., None], *entry: Any) -> None:
+    """A full disk, or damage that could not be removed, costs only the next run's time."""
+    with suppress(Exception):
+        save(*entry)
 
 
 def kernel(function: Function) -> Function:

@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from threatsift import __version__
+from threatsift._util.faults import unexpected
 from threatsift.cli import audit, calibrate, evaluate, flows, models, reproduce, scan, train, watch
 from threatsift.cli.console import EXIT_TROUBLE, complain
 from threatsift.errors import ThreatsiftError
@@ -70,7 +71,8 @@ def main() -> None:
         app(prog_name="threatsift")
     except ModuleNotFoundError as error:
         if (package := str(error.name).partition(".")[0]) not in _EXTRAS:
-            raise
+            complain(unexpected(error))
+            sys.exit(EXIT_TROUBLE)
         complain(
             f'this needs {package}, from the {_EXTRAS[package]} extra: pip install ".[{_EXTRAS[package]}]" in a clone'
         )
@@ -79,4 +81,9 @@ def main() -> None:
         complain("out of memory" if isinstance(error, MemoryError) else str(error))
         if isinstance(error, OSError):  # or Python would try to flush standard output again
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(EXIT_TROUBLE)
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # Python would exit with 1, which means alerts
+        complain(unexpected(error))
         sys.exit(EXIT_TROUBLE)

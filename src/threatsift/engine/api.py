@@ -6,30 +6,30 @@ from typing import Any
 
 from threatsift.engine.scan import Scan
 from threatsift.errors import InputError
+from threatsift.inputs.objects import Input, PathLike, named
+from threatsift.inputs.sources import expand
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import Finding, InputReport
 from threatsift.records.settings import Settings
 
-PathLike = str | os.PathLike[str]
-
 
 def scan(
-    *inputs: PathLike | Iterable[PathLike],
+    *inputs: Input | Iterable[Input],
     detectors: Sequence[str] = (),
     models: Sequence[PathLike] = (),
     allow: PathLike | None = None,
     on_input: Callable[[InputReport], None] | None = None,
     **options: Any,
 ) -> Iterator[Finding]:
-    """Yield the findings that `threatsift scan` reports for these files and folders.
+    """Yield the findings that `threatsift scan` reports for these inputs.
 
+    An input is a path, a Polars or pandas frame, bytes or a binary file. A string is always a path or a URL.
     The keywords are the command's options, as `records.settings.Settings` names them.
 
     `on_input` is given the report on each input. Without it, inputs that could not be read in full
     raise `InputError` after the last finding, so that silence always means "read, and clean".
     """
-    groups = ([each] if isinstance(each, str | os.PathLike) else each for each in inputs)
-    names = [os.fspath(name) for group in groups for name in group]
+    given = named(inputs)
     settings = Settings(
         detectors=tuple(detectors),
         models=tuple(os.fspath(model) for model in models),
@@ -37,7 +37,7 @@ def scan(
         **options,
     )
     failures = []
-    for record in Scan(settings).run(names):
+    for record in Scan(settings).run([each for each in given if isinstance(each, str)], list(expand(given))):
         if isinstance(record, Finding):
             yield record
         elif isinstance(record, FindingBlock):

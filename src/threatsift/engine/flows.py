@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import polars as pl
 
 from threatsift._util.threads import run_ahead
 from threatsift.engine.assembly import FlowAssembler
-from threatsift.errors import InputError, UnknownFormatError
-from threatsift.inputs.open_source import OpenSource
+from threatsift.errors import UnknownFormatError, UnwantedInputError
+from threatsift.inputs.members import read_each
+from threatsift.inputs.open_source import OpenSource, SkippedFile
 from threatsift.inputs.sources import Source
 from threatsift.records.batches import FlowBatch
 from threatsift.records.findings import InputReport
@@ -26,24 +28,29 @@ class Metering:
         self.evicted = 0
 
     def flows(self, sources: Iterable[Source]) -> Iterator[pl.DataFrame]:
+        open_source = partial(OpenSource, settings=self._settings, on_bytes=self._on_bytes)
         for source in sources:
-            with OpenSource(source, self._settings, self._on_bytes) as opened:
-                try:
-                    yield from self._flows_of(opened)
-                except InputError as error:
-                    opened.error = error
-                if opened.is_skipped:
+            if source.is_repository:
+                self.skipped["git histories"] += 1
+                continue
+            for outcome in read_each(source, open_source, self._flows_of):
+                if isinstance(outcome, SkippedFile):
                     self.skipped["files of no supported format"] += 1
+                elif isinstance(outcome, InputReport):
+                    self.reports.append(outcome)
+                    self.skipped.update(outcome.skipped)
                 else:
-                    self.reports.append(opened.report())
-                    self.skipped.update(opened.counts.skipped)
+                    yield outcome
 
-    def _flows_of(self, opened: OpenSource) -> Iterator[pl.DataFrame]:
+    def _flows_of(self, opened: OpenSource) -> Iterator[pl.DataFrame | InputReport]:
         if not (offer := opened.offer()).gives("flows"):
-            raise UnknownFormatError(offer.problem or "is neither a capture nor a flow log with addresses and times")
+            if offer.problem:
+                raise UnknownFormatError(offer.problem)
+            raise UnwantedInputError("is neither a capture nor a flow log with addresses and times")
         assembler = FlowAssembler()
         for batch in assembler.run(run_ahead(opened.batches(Needs.of("packets", "flows")))):
             if isinstance(batch, FlowBatch):
                 self.count += len(batch)
                 yield batch.flows.drop("#row", strict=False)
         self.evicted += assembler.evicted
+        yield opened.report()

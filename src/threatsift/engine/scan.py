@@ -8,11 +8,11 @@ from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Planner
 from threatsift.engine.timelines import PartialResult, Timeline
 from threatsift.engine.workers import distributed
-from threatsift.errors import InputError, UsageError
+from threatsift.errors import UsageError
+from threatsift.inputs.members import read_each
 from threatsift.inputs.open_source import OpenSource, SkippedFile, folder_report
-from threatsift.inputs.sources import Source, expand, is_folder, is_repository
+from threatsift.inputs.sources import Source, expand, is_folder
 from threatsift.records.blocks import Record
-from threatsift.records.needs import Offer
 from threatsift.records.settings import Settings
 from threatsift.triage.allow_list import AllowList
 
@@ -33,7 +33,7 @@ class Scan:
     ) -> Iterator[Record]:
         """Each input's findings, then its report. `sources` is `expand(names)`, if the caller has it."""
         sources = list(expand(names)) if sources is None else sources
-        if self._settings.range is not None and not any(is_repository(source.name) for source in sources):
+        if self._settings.range is not None and not any(source.is_repository for source in sources):
             raise UsageError("--range picks commits of a git repository, and no input is one")
         return self._allowed.applied(self._records(names, sources, on_bytes))
 
@@ -44,13 +44,14 @@ class Scan:
         here, there = _Pass(self._settings, self._planner, on_bytes), _Pass(self._settings, self._planner)
         for outcome in distributed(sources, here.outcomes, there.on_worker, self._settings, on_bytes):
             if isinstance(outcome, SkippedFile):
-                skipped[outcome.source.folder].append(outcome)
+                if not outcome.source.in_checkout:
+                    skipped[outcome.source.folder].append(outcome)
             elif isinstance(outcome, PartialResult):
                 yield from here.timeline().merge(outcome)
             else:
                 yield outcome
         yield from here.finish()
-        files = Counter(source.folder for source in sources)
+        files = Counter(source.folder for source in sources if not source.in_checkout)
         for folder in filter(is_folder, dict.fromkeys(names)):
             if report := folder_report(folder, files[folder] - len(skipped[folder]), skipped[folder]):
                 yield report
@@ -78,14 +79,15 @@ class _Pass:
         return [*outcomes, own._timeline.partial_result()] if own._timeline else outcomes
 
     def outcomes(self, source: Source) -> Iterator[Outcome]:
-        with OpenSource(source, self._settings, self._on_bytes) as opened:
-            try:
-                yield from self._judged(opened, opened.offer())
-            except InputError as error:
-                opened.error = error
-                yield SkippedFile(source, str(error)) if opened.is_skipped else opened.report()
+        return read_each(source, self._open, self._judged)
 
-    def _judged(self, opened: OpenSource, offer: Offer) -> Iterator[Record]:
+    def _open(self, source: Source) -> OpenSource:
+        if self._settings.together and self._may_defer and source.content:
+            source = self.timeline().kept_if_capture(source)
+        return OpenSource(source, self._settings, self._on_bytes)
+
+    def _judged(self, opened: OpenSource) -> Iterator[Record]:
+        offer = opened.offer()
         source, plan = opened.source, self._planner.plan(offer)
         own = Driver(self._settings, source.name)
         needs = own.prepare(plan.alone, offer)
@@ -102,7 +104,7 @@ class _Pass:
                 yield from own.update(batch)
                 yield from timeline.driver.update(batch)
             yield from own.finish()
-        elif self._may_defer and "packets" in offer.kinds and source.size is not None:
+        elif self._may_defer and "packets" in offer.kinds and timeline.can_reopen(source):
             timeline.defer(opened, needs)
             return
         else:

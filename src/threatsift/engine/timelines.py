@@ -1,11 +1,13 @@
 """Several sources that are judged as one timeline, by one driver."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
 from threatsift.detectors.interface import Found
 from threatsift.engine.driver import Driver
+from threatsift.inputs.members import keep_capture
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
 from threatsift.records.batches import Batch, TimedBatch
@@ -31,6 +33,18 @@ class Timeline:
         # They wait for the end, since a source's findings come before its report.
         self.reports: list[InputReport] = []
         self._captures: list[tuple[int, Source, Needs]] = []
+        self._kept: set[Source] = set()
+        self._temporary = ExitStack()
+
+    def kept_if_capture(self, source: Source) -> Source:
+        """A member of an archive can be read only once and in its turn, so a capture is copied to a temporary file."""
+        source, is_kept = keep_capture(source, self._temporary)
+        if is_kept:
+            self._kept.add(source)
+        return source
+
+    def can_reopen(self, source: Source) -> bool:
+        return source.is_file or source in self._kept
 
     def defer(self, opened: OpenSource, needs: Needs) -> None:
         """Note when a capture begins. It is read at the end, interleaved by time with the others."""
@@ -48,6 +62,10 @@ class Timeline:
         return self.driver.merge(result.state)
 
     def finish(self) -> Iterator[Record]:
+        with self._temporary:
+            yield from self._finished()
+
+    def _finished(self) -> Iterator[Record]:
         if self._captures:
             from threatsift.engine.interleaving import Part, in_time_order
 

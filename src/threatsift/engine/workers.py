@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from threatsift._util.threads import ahead, ordered_map
 from threatsift.errors import ThreatsiftError, WorkerError
 from threatsift.inputs.pages.urls import FETCHERS
-from threatsift.inputs.sources import Source, is_repository
+from threatsift.inputs.sources import Source
 from threatsift.records.settings import Settings
 
 Outcome = TypeVar("Outcome")
@@ -40,12 +40,12 @@ def distributed(
             submit, slots = resources.enter_context(_cluster(cluster) if cluster else _processes(slots))
 
         def place(source: Source) -> str:
-            can_travel = submit and (source.size is not None or is_repository(source.name))
+            can_travel = submit and (source.is_file or source.is_repository)
             return "threads" if source.is_url else "workers" if can_travel else "here"
 
         for where, run in groupby(sources, place):
             if where == "workers" and submit:
-                tasks = _tasks([replace(source, directory=str(Path.cwd())) for source in run], slots)
+                tasks = _tasks([replace(source, working_directory=str(Path.cwd())) for source in run], slots)
                 for task, result in ahead(((task, submit(partial(there, task))) for task in tasks), 2 * slots):
                     yield from result()
                     on_bytes(sum(source.size or 0 for source in task))

@@ -20,6 +20,8 @@ class Reader(ABC):
     format: str
     kinds: tuple[Kind, ...]
     table: "Table | None" = None
+    # It looks like traffic, so it is an error even inside a folder if no detector can judge it.
+    must_be_read = False
 
     def offer(self) -> Offer:
         return Offer(self.format, self.kinds)

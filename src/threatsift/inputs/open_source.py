@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import Literal, NamedTuple, Self
 
-from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError
+from threatsift._util.faults import unexpected
+from threatsift.errors import InputError, ThreatsiftError, UnknownFormatError, UnwantedInputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.recognise import open_reader
@@ -23,6 +24,16 @@ class SkippedFile(NamedTuple):
 
     source: Source
     cause: str
+
+
+def as_input_error(error: BaseException) -> InputError:
+    """Even a fault of ours spoils only the input that met it. What concerns the whole run is raised again."""
+    if isinstance(error, InputError):
+        return error
+    # Polars panics with a BaseException, so those that are not faults are listed.
+    if isinstance(error, ThreatsiftError | ModuleNotFoundError | KeyboardInterrupt | SystemExit | GeneratorExit):
+        raise error
+    return InputError(unexpected(error))
 
 
 class OpenSource:
@@ -47,8 +58,8 @@ class OpenSource:
     def __enter__(self) -> Self:
         try:
             self.reader = self._resources.enter_context(self._opener(self.source, self._settings, self.counts))
-        except InputError as error:
-            self.error = error
+        except BaseException as error:
+            self.error = as_input_error(error)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -59,7 +70,10 @@ class OpenSource:
         if self.error:
             raise self.error
         assert self.reader
-        return self.reader.offer()
+        offer = self.reader.offer()
+        if self.source.in_checkout and not {"pages", "commits"}.isdisjoint(offer.kinds):
+            raise UnwantedInputError("is one of the repository's own files")
+        return offer
 
     def batches(self, needs: Needs) -> Iterator[Batch]:
         """The needed kinds, marked with their source. Records of other kinds are counted as skipped."""
@@ -71,14 +85,15 @@ class OpenSource:
                         yield replace(batch, source=self.source.name)
                     else:
                         self.counts.skip(f"{batch.kind}, which no chosen detector reads", len(batch))
-            except InputError as error:
-                self.error = error
+            except BaseException as error:
+                self.error = as_input_error(error)
 
     @property
     def is_skipped(self) -> bool:
         if isinstance(self.error, UnwantedInputError):
             return self.source.folder is not None
-        return isinstance(self.error, UnknownFormatError) and not self.source.must_be_read
+        must_be_read = self.source.must_be_read or (self.reader and self.reader.must_be_read)
+        return isinstance(self.error, UnknownFormatError) and not must_be_read
 
     def raise_if_unwanted(self) -> None:
         """Only its end shows that a stream of Zeek's logs holds no connections."""
@@ -101,8 +116,10 @@ class OpenSource:
         )
 
 
-def folder_report(folder: str, inputs: int, skipped_files: list[SkippedFile]) -> InputReport | None:
-    """What there is to say about a folder beyond the reports on its files."""
+def folder_report(
+    folder: str, inputs: int, skipped_files: list[SkippedFile], format: str = "folder"
+) -> InputReport | None:
+    """What there is to say about a folder or an archive beyond the reports on its files."""
     if inputs and not skipped_files:
         return None
     passed_over = [f"{each.source.name} {each.cause.partition(': ')[0]}" for each in skipped_files[:3]]
@@ -111,7 +128,7 @@ def folder_report(folder: str, inputs: int, skipped_files: list[SkippedFile]) ->
     details = f"passed over: {'; '.join(passed_over)}" if skipped_files else "it is empty"
     return InputReport(
         source=folder,
-        format="folder",
+        format=format,
         status="ok" if inputs else "error",
         records=inputs + len(skipped_files),
         skipped={"not a supported format": len(skipped_files)} if skipped_files else {},

@@ -1,6 +1,5 @@
 """Opening a source as the kind of input that its content shows it to be."""
 
-import codecs
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,26 +8,27 @@ from threatsift._util.defanging import refanged
 from threatsift.errors import InputError, UnknownFormatError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
+from threatsift.inputs.lookalikes import CAPTURE_FORMATS, is_cut_capture, is_meant_as_log
 from threatsift.inputs.pages import saved, urls
-from threatsift.inputs.sources import Source, is_repository
-from threatsift.inputs.streams import HEAD_BYTES, Stream, open_stream
+from threatsift.inputs.sources import Source
+from threatsift.inputs.streams import HEAD_BYTES, Stream, as_utf8
 from threatsift.records.settings import Settings
 
-CAPTURE_FORMATS = {
-    b"\xd4\xc3\xb2\xa1": "pcap",
-    b"\xa1\xb2\xc3\xd4": "pcap",
-    b"\x4d\x3c\xb2\xa1": "pcap",
-    b"\xa1\xb2\x3c\x4d": "pcap",
-    b"\x0a\x0d\x0d\x0a": "pcapng",
-}
 _MAX_LIST_BYTES = 64 << 20
+_OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
+_ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08")
+_TAR_MAGICS, _TAR_MAGIC_AT = (b"ustar\0", b"ustar  \0"), 257
+# Formats that may hold traffic, and are not read.
 _ADVICE = {
-    b"\xff\xfe": "is UTF-16 text; save it as UTF-8",
-    b"\xfe\xff": "is UTF-16 text; save it as UTF-8",
-    b"PK\x03\x04": "is a zip archive or a workbook; unpack it, or save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "is an Office document; save the sheet as CSV",
-    b"BZh": "is compressed with bzip2; decompress it, or pipe it in with bzcat",
-    b"\xfd7zXZ": "is compressed with xz; decompress it, or pipe it in with xzcat",
+    b"7z\xbc\xaf\x27\x1c": "is a 7z archive; unpack it first",
+    b"Rar!\x1a\x07": "is a RAR archive; unpack it first",
+    b"MSCF\0\0\0\0": "is a cabinet archive; unpack it first",
+    b"\x04\x22\x4d\x18": "is compressed with LZ4; pipe it in with lz4cat",
+    b"LZIP\x01": "is compressed with lzip; pipe it in with `lzip -dc`",
+    b"\x89LZO\0": "is compressed with lzop; pipe it in with `lzop -dc`",
+    b"\x1f\x9d": "is compressed with compress; pipe it in with zcat",
+    b"snoop\0\0\0": "is a snoop capture; convert it with editcap",
+    b"GMBU": "is a Network Monitor capture; convert it with editcap",
     b"\x0c\xa5": "is a binary nfdump file; export it with `nfdump -r FILE -o csv`",
 }
 
@@ -41,35 +41,73 @@ def open_reader(source: Source, settings: Settings, counts: ReadCounts) -> Itera
             if not settings.fetch and refanged(source.name) != source.name:
                 raise InputError("is a defanged URL, and is fetched only with --fetch")
             yield urls.Urls([(1, refanged(source.name))], "url", settings, counts)
-        elif is_repository(source.path):
+        elif source.is_repository:
             from threatsift.inputs.commits.repository import Repository
 
             yield Repository(Path(source.path), settings.range, counts, resources)
         else:
-            stream = resources.enter_context(open_stream(source.path, counts.on_bytes))
-            yield _binary(stream, counts) or _text(stream, source, settings, counts, resources)
+            stream = resources.enter_context(source.open(counts.on_bytes))
+            try:
+                reader = _binary(stream, source, counts, resources) or _text(
+                    stream, source, settings, counts, resources
+                )
+            except UnknownFormatError:
+                stream.raise_damage()
+                raise
+            yield reader
 
 
-def _binary(stream: Stream, counts: ReadCounts) -> Reader | None:
-    magic = stream.peek(5)
+def _binary(stream: Stream, source: Source, counts: ReadCounts, resources: ExitStack) -> Reader | None:
+    magic = stream.peek(8)
     if magic[:4] in CAPTURE_FORMATS:
         from threatsift.inputs.captures import Capture
 
         return Capture(stream, CAPTURE_FORMATS[magic[:4]], counts)
-    return saved.Warc(stream, counts) if magic == b"WARC/" else None
+    if stream.peek(512).startswith(_TAR_MAGICS, _TAR_MAGIC_AT):
+        from threatsift.inputs.containers.tars import Tar
+
+        return Tar(stream, source)
+    if magic.startswith(_ZIP_MAGICS):
+        from threatsift.inputs.containers.zips import Zip
+
+        return Zip(stream, source, resources)
+    if magic.startswith(b"WARC/"):
+        return saved.Warc(stream, counts)
+    if magic.startswith(_OFFICE_MAGIC):
+        raise UnknownFormatError("is an Office document; save the sheet as CSV")
+    for prefix, advice in _ADVICE.items():
+        if magic.startswith(prefix):
+            raise InputError(advice)
+    if not magic.startswith(b"PAR1") and b"\0" in (head := stream.peek(HEAD_BYTES)) and is_cut_capture(head):
+        raise InputError("holds packets but no pcap or pcapng header; if a capture was split, join the pieces with cat")
+    if source.content and source.name.endswith(("/.git/HEAD", "!.git/HEAD")) and not source.in_checkout:
+        raise InputError("is part of a git repository, whose history is read only once it is unpacked")
+    return None
 
 
 def _text(stream: Stream, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader:
-    if saved.is_page(head := stream.peek(HEAD_BYTES), source.name):
+    # A page keeps its bytes, since it may name its own encoding.
+    if saved.is_page(stream.peek(HEAD_BYTES), source.name):
         return saved.PageFile(stream, source.name, counts)
+    stream.skip_zeros()  # logrotate's copytruncate leaves them where the earlier lines were
+    stream = as_utf8(stream)
+    head = stream.peek(HEAD_BYTES)
+    try:
+        reader = _decoded(stream, head, source, settings, counts, resources)
+    except UnknownFormatError as error:
+        if type(error) is UnknownFormatError and is_meant_as_log(source.name, head, (), source.in_checkout):
+            raise InputError(f"looks like a log, but {error}") from None
+        raise
+    if reader.table and source.folder:
+        reader.must_be_read = is_meant_as_log(source.name, head, reader.table.columns, source.in_checkout)
+    return reader
+
+
+def _decoded(
+    stream: Stream, head: bytes, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack
+) -> Reader:
     if not head:
         raise UnknownFormatError("is empty")
-    for prefix, advice in _ADVICE.items():
-        if head.startswith(prefix):
-            raise UnknownFormatError(advice)
-    if head.startswith(codecs.BOM_UTF8):
-        stream.skip(3)
-        head = head[3:]
     from threatsift.inputs.commits.patch_files import PatchFile, is_patch
 
     if not head.startswith(b"PAR1") and is_patch(head):

@@ -1,35 +1,34 @@
 """Bytes from a file or standard input, decompressed, with a look ahead for recognising them."""
 
 import sys
-import zlib
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import webencodings
+
 from threatsift.errors import InputError
+from threatsift.inputs.containers.compression import MAGIC_BYTES, compression_of, decompressed
+from threatsift.inputs.containers.limits import Layer
 
 STDIN = "-"
 CHUNK_BYTES = 4 << 20
 # How much of a text is looked at to recognise it.
 HEAD_BYTES = 256 << 10
 
-# Real captures and logs compress at most about 100 to 1.
-MAX_COMPRESSION_RATIO = 500
-_ANY_RATIO_BELOW_BYTES = 256 << 20
-# zstd cannot be told to stop at a size, so it is fed pieces that can grow to at most 64 MB.
-_ZSTD_PIECE_BYTES = 2048
-
 
 class Stream:
     """A source of byte pieces. An error is raised only once everything before it was handed out."""
 
-    def __init__(self, pieces: Iterator[bytes], path: Path | None = None) -> None:
+    def __init__(self, pieces: Iterator[bytes], path: Path | None = None, layer: Layer | None = None) -> None:
         self._pieces = pieces
         self._ahead = b""
         self._error: InputError | None = None
         # Set when the bytes are exactly those of a file, for readers that need to seek.
         self.path = path
+        self.layer = layer or Layer()
 
     def peek(self, size: int) -> bytes:
         """The next `size` bytes, or all that are left, without consuming them."""
@@ -58,6 +57,15 @@ class Stream:
         self.peek(size)
         self._ahead = self._ahead[size:]
 
+    def skip_zeros(self) -> None:
+        while self.peek(1) == b"\0":
+            self._ahead, self.path = self._ahead.lstrip(b"\0"), None
+
+    def raise_damage(self) -> None:
+        """Raise the error that looking ahead has met, if there was one."""
+        if self._error:
+            raise self._error
+
 
 @contextmanager
 def open_stream(source: str | int, on_bytes: Callable[[int], None] = lambda count: None) -> Iterator[Stream]:
@@ -74,77 +82,45 @@ def open_stream(source: str | int, on_bytes: Callable[[int], None] = lambda coun
 
             with suppress(OSError):  # a wider pipe brings fewer and larger batches
                 fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 1 << 20)
-        stream = Stream(_read_pieces(file, on_bytes), path)
-        magic = stream.peek(4)
-        if magic[:2] == b"\x1f\x8b":
-            stream = Stream(_within_ratio(stream, _gunzip))
-        elif magic == b"\x28\xb5\x2f\xfd" or (magic[1:] == b"\x2a\x4d\x18" and magic[0] >> 4 == 5):
-            stream = Stream(_within_ratio(stream, _unzstd))
-        yield stream
+        yield unpacked(Stream(read_pieces(file, on_bytes), path))
 
 
-def _read_pieces(file: BinaryIO, on_bytes: Callable[[int], None]) -> Iterator[bytes]:
+def read_pieces(file: BinaryIO, on_bytes: Callable[[int], None] = lambda count: None) -> Iterator[bytes]:
     try:
         while piece := file.read(CHUNK_BYTES):
             on_bytes(len(piece))
             yield piece
     except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}") from None
+        raise InputError(f"cannot be read: {error.strerror or error}") from None
 
 
-def _within_ratio(compressed: Stream, decompress: Callable[[Stream], Iterator[tuple[int, bytes]]]) -> Iterator[bytes]:
-    consumed = produced = 0
-    for used, piece in decompress(compressed):
-        consumed, produced = consumed + used, produced + len(piece)
-        if produced > max(_ANY_RATIO_BELOW_BYTES, MAX_COMPRESSION_RATIO * consumed):
-            raise InputError(
-                f"expands more than {MAX_COMPRESSION_RATIO} times, like a decompression bomb; "
-                "if it is genuine, decompress it first"
-            )
-        if piece:
-            yield piece
+def unpacked(stream: Stream) -> Stream:
+    """The stream without its layers of compression."""
+    while compression := compression_of(stream.peek(MAGIC_BYTES)):
+        inner = stream.layer.inner()
+        stream = Stream(inner.limited(decompressed(iter(stream.read, b""), compression, stream.layer)), layer=inner)
+    return stream
 
 
-def _gunzip(compressed: Stream) -> Iterator[tuple[int, bytes]]:
-    member = zlib.decompressobj(wbits=31)
-    for data in _slices(compressed, 64 << 10):
-        while data:
-            if member.eof:  # files joined with `cat` hold several members, and tapes pad with zeros
-                data = data.lstrip(b"\0")
-                if not data:
-                    break
-                member = zlib.decompressobj(wbits=31)
-            try:
-                piece = member.decompress(data)
-            except zlib.error as error:
-                raise InputError(f"the gzip data is corrupt ({str(error).rpartition(': ')[2]})") from None
-            yield len(data) - len(member.unused_data), piece
-            data = member.unused_data
-    if not member.eof:
-        raise InputError("truncated: the gzip data ends early")
+def as_utf8(stream: Stream) -> Stream:
+    """Text without its byte-order mark. UTF-8 is passed on as it is, and only UTF-16 is converted."""
+    start, encoding = webencodings.decode(stream.peek(3), webencodings.UTF8)
+    if encoding.name != "utf-8":
+        texts, _ = webencodings.iter_decode(iter(stream.read, b""), encoding)
+        return Stream((text.encode() for text in texts), layer=stream.layer)
+    if not start:  # the three bytes were the mark
+        stream.skip(3)
+    return stream
 
 
-def _unzstd(compressed: Stream) -> Iterator[tuple[int, bytes]]:
-    import zstandard
-
-    context = zstandard.ZstdDecompressor(max_window_size=1 << 27)
-    frame = context.decompressobj()
-    for data in _slices(compressed, _ZSTD_PIECE_BYTES):
-        while data:
-            if frame.eof:
-                frame = context.decompressobj()
-            try:
-                piece = frame.decompress(data)
-            except zstandard.ZstdError as error:
-                raise InputError(f"the zstd data is corrupt ({str(error).rpartition(': ')[2]})") from None
-            rest = frame.unused_data if frame.eof else b""
-            yield len(data) - len(rest), piece
-            data = rest
-    if not frame.eof:
-        raise InputError("truncated: the zstd data ends early")
-
-
-def _slices(stream: Stream, size: int) -> Iterator[bytes]:
-    while data := stream.read():
-        for start in range(0, len(data), size):
-            yield data[start : start + size]
+def as_file(stream: Stream, resources: ExitStack) -> Path:
+    """For formats that are read from their end. What is not a file already goes to a temporary one."""
+    if stream.path:
+        return stream.path
+    path = Path(resources.enter_context(tempfile.TemporaryDirectory())) / "input"
+    try:
+        with path.open("wb") as file:
+            file.writelines(iter(stream.read, b""))
+    except OSError as error:
+        raise InputError(f"cannot be copied to a temporary file: {error.strerror}") from None
+    return path

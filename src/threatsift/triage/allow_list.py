@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import webencodings
+
 from threatsift._util.defanging import refanged
 from threatsift.errors import UsageError
 from threatsift.records.blocks import FindingBlock, Record
@@ -97,13 +99,14 @@ def _endpoint_keys(observables: Sequence[Observable]) -> Iterator[Key]:
 
 def _lines(path: Path) -> list[str]:
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(_MAX_BYTES + 1)
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(f"the allow-list {path} cannot be read: {error.strerror}") from None
-    if len(text) > _MAX_BYTES or "\0" in text:
-        raise UsageError(f"the allow-list {path} must be UTF-8 text of at most {_MAX_BYTES >> 20} MB")
-    return text.split("\n")
+    text, _ = webencodings.decode(data, webencodings.UTF8)
+    if len(data) > _MAX_BYTES or "\0" in text:
+        raise UsageError(f"the allow-list {path} must be UTF-8 or UTF-16 text of at most {_MAX_BYTES >> 20} MB")
+    return re.split(r"\r\n?|\n", text)
 
 
 def _key(entry: str) -> Key:

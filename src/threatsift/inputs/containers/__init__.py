@@ -1,0 +1,1 @@
+"""What holds other inputs: compression and archives. They share one set of limits, however they are nested."""

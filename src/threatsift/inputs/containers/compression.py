@@ -1,0 +1,75 @@
+"""gzip, zstd, bzip2 and xz, in pieces of bounded size."""
+
+import bz2
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from threatsift.errors import InputError
+from threatsift.inputs.containers.limits import Layer
+
+MAGIC_BYTES = 10
+_PIECE_BYTES = 4 << 20
+
+
+class Compression(NamedTuple):
+    name: str
+    magic: bytes
+    decompressor: Callable[[], Any]
+    # zlib and zstd are fed slices that can grow to at most 64 MB. The others can be told to stop at a size.
+    slice_bytes: int = 64 << 10
+
+
+def _zstd() -> Any:
+    import zstandard
+
+    return zstandard.ZstdDecompressor(max_window_size=1 << 27).decompressobj()
+
+
+_COMPRESSIONS = (
+    Compression("gzip", rb"\x1f\x8b", partial(zlib.decompressobj, wbits=31)),
+    Compression("zstd", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _zstd, slice_bytes=2048),
+    Compression("bzip2", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2.BZ2Decompressor),
+    Compression("xz", rb"\xfd7zXZ\0", partial(lzma.LZMADecompressor, memlimit=1 << 28)),
+)
+
+
+def compression_of(head: bytes) -> Compression | None:
+    return next((each for each in _COMPRESSIONS if re.match(each.magic, head)), None)
+
+
+def decompressed(pieces: Iterable[bytes], compression: Compression, layer: Layer) -> Iterator[bytes]:
+    frame = compression.decompressor()
+    for data in _slices(pieces, compression.slice_bytes):
+        layer.count_used(len(data))
+        while data:
+            if frame.eof:  # files joined with `cat` hold several frames, and tapes pad with zeros
+                data = data.lstrip(b"\0")
+                if not data:
+                    break
+                frame = compression.decompressor()
+            try:
+                yield from _output(frame, data)
+            except Exception as error:  # each library has its own
+                raise InputError(f"the {compression.name} data is corrupt ({str(error).rpartition(': ')[2]})") from None
+            data = frame.unused_data if frame.eof else b""
+    if not frame.eof:
+        raise InputError(f"truncated: the {compression.name} data ends early")
+
+
+def _output(frame: Any, data: bytes) -> Iterator[bytes]:
+    if not hasattr(frame, "needs_input"):
+        yield frame.decompress(data)
+        return
+    yield frame.decompress(data, _PIECE_BYTES)
+    while not (frame.eof or frame.needs_input):
+        yield frame.decompress(b"", _PIECE_BYTES)
+
+
+def _slices(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
+    for data in pieces:
+        for start in range(0, len(data), size):
+            yield data[start : start + size]

@@ -1,0 +1,110 @@
+"""What is an error in a folder, what is passed over, and what a checkout adds to its history."""
+
+import gzip
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, scanned
+from threatsift import cli
+from threatsift.engine.planning import Planner
+from threatsift.inputs.captures import Capture
+
+EXAMPLES = ROOT / "examples"
+LOG = (EXAMPLES / "beacon.conn.json").read_bytes()
+CAPTURE = gzip.decompress((EXAMPLES / "flood.pcap.gz").read_bytes())
+ROWS = b"1773648001.725160\tCzyvdbpT2bn6ng4Su4\t10.1.0.14\t40749\t203.0.113.173\t443\ttcp\tssl\t0.51\n" * 5
+
+UNREAD = {
+    "xab": CAPTURE[1001:9000],
+    "edge.pcap1": b"\1\2\3",
+    "part2.txt": ROWS,
+    "firewall": b"Mar 16 kernel: IN=eth0 SRC=10.0.0.1 DST=2001:db8::1 PROTO=TCP\n" * 5,
+    "no-destination.csv": b"time,src_ip,src_port,bytes\n2026-03-16 08:00:00,10.0.0.1,4000,10\n",
+    "no-mark.txt": ROWS.decode().encode("utf-16-le"),
+    "evidence": b"7z\xbc\xaf\x27\x1c\0\4",
+    "cut.gz": gzip.compress(b"Notes. " * 99)[:-9],
+}
+OTHER = {
+    "README": b"The sensor at 10.0.0.1 sends to 10.0.0.2.\nIt is in the cellar.\nAsk before you move it.\n",
+    "chart.pcap.png": b"\x89PNG\r\n\x1a\n\0\0",
+    "edge.pcap.sha256": b"0" * 64,
+    "conn-summary.00:00:00-01:00:00.log": b">== Total ===\n"
+    + b" 443 50.0% | 10.0.0.1#1 9.0% | 10.0.0.2#2 5.0% |\n" * 9,
+    "stderr.log": b"listening on eth0\n",
+    "stdout.log": b"max memory size (kbytes, -m) unlimited\n",
+    "conn.log": b"",
+    "hosts.csv": b"name,address\nprinter,10.0.0.9\n",
+}
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+
+
+def test_what_looks_like_an_input_is_named_and_the_rest_is_counted(tmp_path):
+    write(tmp_path, UNREAD | OTHER)
+    *files, folder = scanned(tmp_path)[1]
+    assert {each.source: each.status for each in files} == {str(tmp_path / name): "error" for name in UNREAD}
+    assert folder.skipped == {"not a supported format": len(OTHER)}
+
+
+@pytest.mark.parametrize("name", ["beacon.conn.json", "fix.patch", "cic-flows.csv"])
+def test_text_as_windows_and_logrotate_leave_it_gives_the_same_findings(name):
+    def gist(data):
+        findings, (report,) = scanned(data, include_all=True)
+        return report, [(each.title, each.score) for each in findings]
+
+    text = (EXAMPLES / name).read_text()
+    assert (plain := gist(text.encode()))[1]
+    for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
+        assert gist(f"\ufeff{text}".encode(encoding)) == plain
+    assert gist(bytes(5 << 20) + text.encode()) == plain
+
+
+def test_an_allow_list_may_be_utf16(tmp_path):
+    (finding,), _ = scanned(LOG)
+    (tmp_path / "allow").write_text(f"# Ours\r\n{finding.subject}\r\n", encoding="utf-16")
+    assert scanned(LOG, allow=tmp_path / "allow")[0] == []
+
+
+def test_a_checkout_adds_its_traffic_and_nothing_else_to_its_history(tmp_path):
+    git = ["git", "-C", tmp_path, "-c", "user.name=A", "-c", "user.email=a@example.org"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    for name in ("phishing.html", "fix.patch"):
+        shutil.copy(EXAMPLES / name, tmp_path)
+        subprocess.run([*git, "add", "."], check=True)
+        subprocess.run([*git, "commit", "-qm", name], check=True)
+    page = gzip.compress((EXAMPLES / "phishing.html").read_bytes())
+    write(tmp_path, {"empty.html": b"", "routes.csv": b"src_ip,dst_ip\n10.0.0.1,10.0.0.2\n", "page.gz": page})
+    assert [(each.format, each.status) for each in scanned(tmp_path)[1]] == [("git", "ok")]
+    write(tmp_path, {"capture": CAPTURE, "flows.json": LOG, "part2.log": ROWS})
+    findings, reports = scanned(tmp_path, range="HEAD~1..HEAD")
+    assert [each.status for each in reports] == ["ok", "ok", "ok", "error"]
+    assert reports[0].records == 1
+    assert {"ddos", "c2"} <= {each.detector for each in findings}
+    assert len(scanned(tmp_path / ".git")[1]) == 1
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_a_fault_on_one_file_costs_no_other_file_its_findings(tmp_path, monkeypatch, together):
+    write(tmp_path, {"a": CAPTURE, "b": LOG})
+    monkeypatch.setattr(Capture, "read", lambda *_: 1 / 0)
+    findings, reports = scanned(tmp_path, together=together)
+    assert [each.detector for each in findings] == ["c2"]
+    assert [each.status for each in reports] == ["error", "ok"]
+    assert reports[0].message.startswith("unexpected ZeroDivisionError")
+
+
+def test_a_fault_elsewhere_exits_2_with_one_line(monkeypatch, capsys):
+    monkeypatch.setattr(Planner, "__init__", lambda *_: 1 / 0)
+    monkeypatch.setattr(sys, "argv", ["threatsift", "scan", "anything"])
+    for setting in ("signal.signal", "gc.set_threshold", "atexit.register"):
+        monkeypatch.setattr(setting, lambda *_: None)
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)  # Typer replaces it
+    with pytest.raises(SystemExit) as exit:
+        cli.main()
+    assert (exit.value.code, capsys.readouterr().err.count("\n")) == (2, 1)
