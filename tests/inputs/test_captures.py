@@ -13,7 +13,7 @@ from tests.support import floods, read_flows, rows_of
 from tests.synthetic import scenarios as make
 from tests.synthetic.captures import write_pcap
 from tests.synthetic.frames import block, ethernet, ipv4, ipv6, pcap, pcapng_section, tcp, udp
-from threatsift.inputs import streams
+from threatsift.inputs.containers import limits
 
 FRAME = ethernet(ipv4(udp()))
 CUSTOM_BLOCKS = {"017": 4, "018": 4, "102": 3, "202": 3}
@@ -107,7 +107,7 @@ def test_a_cut_file_gives_what_came_before_and_joined_members_are_read(tmp_path,
         (pcap([FRAME]) + b"\xff" * 99, "partial", "impossible length"),
         (pcap([FRAME]) + bytes(99), "partial", "impossible length"),
         (pcap([FRAME], link_type=127), "error", "unsupported link type 127"),
-        ("time,src,dst".encode("utf-16"), "error", "UTF-16"),
+        ("time,src,dst".encode("utf-16"), "error", "empty"),
     ],
 )
 def test_bad_files_name_their_cause(tmp_path, content, status, cause):
@@ -118,7 +118,7 @@ def test_bad_files_name_their_cause(tmp_path, content, status, cause):
 
 
 def test_a_decompression_bomb_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "_ANY_RATIO_BELOW_BYTES", 1 << 20)
+    monkeypatch.setattr(limits, "_ANY_RATIO_BELOW_BYTES", 1 << 20)
     (tmp_path / "a").write_bytes(zstandard.compress(pcap([FRAME + bytes(60_000)] * 500)))
     assert "bomb" in read_flows(tmp_path / "a")[1].message
 

@@ -8,6 +8,7 @@ from threatsift._util.defanging import refanged
 from threatsift.errors import InputError, UnknownFormatError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
+from threatsift.inputs.logs import nfcapd
 from threatsift.inputs.lookalikes import CAPTURE_FORMATS, is_cut_capture, is_meant_as_log
 from threatsift.inputs.pages import saved, urls
 from threatsift.inputs.sources import Source
@@ -29,7 +30,7 @@ _ADVICE = {
     b"\x1f\x9d": "is compressed with compress; pipe it in with zcat",
     b"snoop\0\0\0": "is a snoop capture; convert it with editcap",
     b"GMBU": "is a Network Monitor capture; convert it with editcap",
-    b"\x0c\xa5": "is a binary nfdump file; export it with `nfdump -r FILE -o csv`",
+    b"\x0c\xa5": "is an nfdump file of a layout that is not known; export it with `nfdump -r FILE -o csv`",
 }
 
 
@@ -47,6 +48,8 @@ def open_reader(source: Source, settings: Settings, counts: ReadCounts) -> Itera
             yield Repository(Path(source.path), settings.range, counts, resources)
         else:
             stream = resources.enter_context(source.open(counts.on_bytes))
+            if nfcapd.is_nfcapd(stream.peek(4)):
+                stream = nfcapd.exported(stream, resources)
             try:
                 reader = _binary(stream, source, counts, resources) or _text(
                     stream, source, settings, counts, resources

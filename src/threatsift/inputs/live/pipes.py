@@ -8,7 +8,7 @@ from threatsift.inputs.captures import Capture
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.live.logs import GrowingLog
-from threatsift.inputs.recognise import CAPTURE_FORMATS
+from threatsift.inputs.lookalikes import CAPTURE_FORMATS
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import Stream, open_stream
 from threatsift.records.settings import Settings
