@@ -6,7 +6,7 @@ In a folder or an archive, the first kind is an error, and the second is passed 
 import re
 import struct
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 
 CAPTURE_FORMATS = {
     b"\xd4\xc3\xb2\xa1": "pcap",
@@ -49,12 +49,13 @@ def has_input_name(name: str, in_checkout: bool) -> bool:
 
 def is_cut_capture(head: bytes) -> bool:
     """Whether it holds packets, as the later pieces of a split capture do."""
-    headers = (match[0] for match in _IPV4_HEADER.finditer(head))
-    with_checksum = (header for header in headers if sum(struct.unpack(">10H", header)) % 0xFFFF == 0)
-    return any(
-        len(list(islice(packets, _FEWEST_PACKETS))) == _FEWEST_PACKETS
-        for packets in (with_checksum, _IPV6_FRAME.finditer(head))
+    # A network card fills in the checksum after the capture, so an Ethernet type before the header will do as well.
+    ipv4 = (
+        match
+        for match in _IPV4_HEADER.finditer(head)
+        if head.endswith(b"\x08\x00", 0, match.start()) or sum(struct.unpack(">10H", match[0])) % 0xFFFF == 0
     )
+    return len(list(islice(chain(ipv4, _IPV6_FRAME.finditer(head)), _FEWEST_PACKETS))) == _FEWEST_PACKETS
 
 
 def is_meant_as_log(name: str, head: bytes, columns: Sequence[str], in_checkout: bool) -> bool:
