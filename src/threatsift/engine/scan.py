@@ -9,6 +9,7 @@ from threatsift.engine.planning import Planner
 from threatsift.engine.timelines import PartialResult, Timeline
 from threatsift.engine.workers import distributed
 from threatsift.errors import UsageError
+from threatsift.inputs.empty_files import excused
 from threatsift.inputs.members import read_each
 from threatsift.inputs.open_source import OpenSource, SkippedFile, folder_report
 from threatsift.inputs.sources import Source, expand, is_folder
@@ -35,7 +36,7 @@ class Scan:
         sources = list(expand(names)) if sources is None else sources
         if self._settings.range is not None and not any(source.is_repository for source in sources):
             raise UsageError("--range picks commits of a git repository, and no input is one")
-        return self._allowed.applied(self._records(names, sources, on_bytes))
+        return self._allowed.applied(excused(self._records(names, sources, on_bytes), names))
 
     def _records(
         self, names: Sequence[str], sources: Sequence[Source], on_bytes: Callable[[int], None]
