@@ -1,7 +1,7 @@
 PYTHON ?= python3
 FUZZ_SECONDS ?= 900
 BIN := .venv/bin
-PROGRAMS := git tcpdump tshark chromium
+PROGRAMS := git tcpdump tshark chromium nfdump
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: demo test lint programs bench fuzz models

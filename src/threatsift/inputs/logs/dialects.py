@@ -2,16 +2,32 @@
 
 from threatsift.inputs.logs.argus import Argus
 from threatsift.inputs.logs.cicflowmeter import CicFlowMeter
+from threatsift.inputs.logs.clouds import Aws, Azure, Gcp
 from threatsift.inputs.logs.eve import Eve
+from threatsift.inputs.logs.goflow2 import Goflow2
 from threatsift.inputs.logs.interface import Dialect
-from threatsift.inputs.logs.nfdump import Nfdump
+from threatsift.inputs.logs.nfdump import Nfdump, NfdumpJson, NfdumpNamed
 from threatsift.inputs.logs.plain import Plain
 from threatsift.inputs.logs.wireshark import Wireshark
 from threatsift.inputs.logs.zeek import Zeek
 from threatsift.inputs.tables.interface import Table
 from threatsift.records.settings import Settings
 
-_DIALECTS = (Zeek, Eve, Argus, Nfdump, CicFlowMeter, Wireshark, Plain)
+_DIALECTS = (
+    Zeek,
+    Eve,
+    Argus,
+    Nfdump,
+    NfdumpNamed,
+    NfdumpJson,
+    Goflow2,
+    Aws,
+    Gcp,
+    Azure,
+    CicFlowMeter,
+    Wireshark,
+    Plain,
+)
 
 
 def find_dialect(table: Table, settings: Settings) -> Dialect | None:

@@ -1,43 +1,82 @@
-"""Suricata's EVE log, of which the `flow` events are read."""
+"""Suricata's EVE log, of which the `flow` events and the one-way `netflow` events are read."""
 
 from typing import ClassVar
 
 import polars as pl
 
 from threatsift.inputs.logs.interface import Dialect, endpoints, tcp_flags, without_link_headers
+from threatsift.inputs.logs.one_way import with_pings_marked
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.json_lines import JsonLinesTable
 from threatsift.records.settings import Settings
 
+_SHARED = {
+    "event": "event_type", "id": "flow_id", "src": "src_ip", "src_port": "src_port", "dst": "dest_ip",
+    "dst_port": "dest_port", "protocol": "proto", "icmp_type": "icmp_type",
+}  # fmt: skip
+_FLOW = {
+    "start": "flow.start netflow.start", "end": "flow.end", "fwd_packets": "flow.pkts_toserver",
+    "bwd_packets": "flow.pkts_toclient", "fwd_bytes": "flow.bytes_toserver", "bwd_bytes": "flow.bytes_toclient",
+    "fwd_flags": "tcp.tcp_flags_ts", "bwd_flags": "tcp.tcp_flags_tc",
+}  # fmt: skip
+_NETFLOW = {
+    "start": "netflow.start", "end": "netflow.end", "fwd_packets": "netflow.pkts", "fwd_bytes": "netflow.bytes",
+    "fwd_flags": "tcp.tcp_flags",
+}  # fmt: skip
+
 
 class Eve(Dialect):
     name = "suricata-eve"
-    spellings: ClassVar = {
-        "event": "event_type", "src": "src_ip", "src_port": "src_port", "dst": "dest_ip", "dst_port": "dest_port",
-        "protocol": "proto", "start": "flow.start", "end": "flow.end", "fwd_packets": "flow.pkts_toserver",
-        "bwd_packets": "flow.pkts_toclient", "fwd_bytes": "flow.bytes_toserver", "bwd_bytes": "flow.bytes_toclient",
-        "fwd_flags": "tcp.tcp_flags_ts", "bwd_flags": "tcp.tcp_flags_tc",
-    }  # fmt: skip
+    spellings: ClassVar = _SHARED | _FLOW | {f"netflow_{role}": name for role, name in _NETFLOW.items()}
     required = ("event", "start", "src", "dst")
 
     def __init__(self, table: Table, settings: Settings) -> None:
         # Flows are logged when they time out, so a log may begin with many other events.
         if isinstance(table, JsonLinesTable) and table.find("event_type") and table.find("timestamp"):
-            table.expect(*(tuple(name.split(".")) for name in self.spellings.values()))
+            table.expect(*(tuple(names.split()[0].split(".")) for names in self.spellings.values()))
         super().__init__(table, settings)
+        # The ids of the events that were read from the latest block, by their type.
+        self._read = {event: pl.Series(dtype=pl.String) for event in ("flow", "netflow")}
+        self._is_one_way = False
 
     def format(self, container: str) -> str:
         return self.name
 
+    def is_one_way(self) -> bool:
+        return self._is_one_way
+
     def ignored(self, cells: Cells) -> dict[str, pl.Series]:
-        return {"not a flow event": cells.text("event").ne_missing("flow")}
+        """Suricata writes both kinds of event for a flow at once, so only the edge of a block can part them."""
+        event, ids = cells.text("event"), cells.text("id")
+        flows = event.eq_missing("flow") & ~_among(ids, self._read["netflow"])
+        netflows = event.eq_missing("netflow") & ~_among(ids, pl.concat([self._read["flow"], ids.filter(flows)]))
+        self._read, self._is_one_way = {"flow": ids.filter(flows), "netflow": ids.filter(netflows)}, netflows.any()
+        return {
+            "not a flow event": ~event.is_in(list(self._read)).fill_null(False),
+            "logged as both flow and netflow": ~(flows | netflows),
+        }
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
-        start = cells.time("start")
-        flows = {**endpoints(cells), "start_us": start, "duration_us": cells.time("end") - start}
-        for side in ("fwd", "bwd"):
-            flows[f"{side}_packets"] = count = cells.count(f"{side}_packets")
-            flows[f"{side}_ip_bytes"] = without_link_headers(cells.count(f"{side}_bytes"), count)
-            flows[f"{side}_tcp_flags"] = tcp_flags(cells.text(f"{side}_flags"), hexadecimal=True)
+        is_netflow = cells.text("event").eq_missing("netflow")
+        flows = _measures(cells, "")
+        flows |= endpoints(cells)
+        if is_netflow.any():
+            netflows = _measures(cells, "netflow_") | {"src_port": with_pings_marked(flows, cells)}
+            netflows |= {name: netflows[name].fill_null(0) for name in ("bwd_packets", "bwd_ip_bytes")}
+            flows |= {name: column.zip_with(is_netflow, flows[name]) for name, column in netflows.items()}
         return flows
+
+
+def _measures(cells: Cells, prefix: str) -> dict[str, pl.Series]:
+    start = cells.time(f"{prefix}start")
+    flows = {"start_us": start, "duration_us": cells.time(f"{prefix}end") - start}
+    for side in ("fwd", "bwd"):
+        flows[f"{side}_packets"] = count = cells.count(f"{prefix}{side}_packets")
+        flows[f"{side}_ip_bytes"] = without_link_headers(cells.count(f"{prefix}{side}_bytes"), count)
+        flows[f"{side}_tcp_flags"] = tcp_flags(cells.text(f"{prefix}{side}_flags"), hexadecimal=True)
+    return flows
+
+
+def _among(ids: pl.Series, others: pl.Series) -> pl.Series:
+    return ids.is_in(others.implode()).fill_null(False)

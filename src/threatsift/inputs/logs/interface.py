@@ -18,7 +18,7 @@ _OTHER_PROTOCOL = 255
 _PROTOCOLS = {
     "icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "rtp": 17, "rtcp": 17, "udt": 17, "ipv6": 41, "gre": 47,
     "esp": 50, "ah": 51, "icmp6": 58, "icmpv6": 58, "ipv6-icmp": 58, "ospf": 89, "pim": 103, "vrrp": 112,
-    "sctp": 132,
+    "sctp": 132, "ipv6-*": 58,
 }  # fmt: skip
 _UDP_PORTS = (19, 53, 67, 68, 69, 123, 137, 138, 161, 500, 514, 1900, 3702, 4500, 5353, 5355, 11211)
 _FLAGS = {"FIN": 1, "SYN": 2, "RST": 4, "PSH": 8, "ACK": 16, "URG": 32, "ECE": 64, "CWR": 128}

@@ -1,6 +1,5 @@
 """The binary files of nfcapd, read through the `nfdump` program, which alone knows their layouts."""
 
-import os
 import shutil
 import subprocess
 import tempfile
@@ -13,6 +12,11 @@ from threatsift.inputs.streams import CHUNK_BYTES, Stream
 
 # The magic number 0xA50C and the layout version, in little-endian order.
 _OPENINGS = (b"\x0c\xa5\x01\x00", b"\x0c\xa5\x02\x00")
+_FIELDS = {
+    "firstSeen": "%tsr", "lastSeen": "%ter", "proto": "%pr", "srcAddr": "%sa", "srcPort": "%sp", "dstAddr": "%da",
+    "dstPort": "%dp", "flags": "%flg", "inPackets": "%ipkt", "inBytes": "%ibyt", "outPackets": "%opkt",
+    "outBytes": "%obyt", "flows": "%fl",
+}  # fmt: skip
 
 
 def is_nfcapd(head: bytes) -> bool:
@@ -20,32 +24,32 @@ def is_nfcapd(head: bytes) -> bool:
 
 
 def exported(stream: Stream, resources: ExitStack) -> Stream:
-    """The file's flows as nfdump's JSON."""
+    """The file's flows as CSV, in columns that every version of nfdump can print."""
     program = shutil.which("nfdump")
     if program is None:
         raise InputError("is an nfcapd file, which only nfdump can read; install nfdump, or export it as CSV or JSON")
     # nfdump seeks, and gives some characters of a path a meaning of their own, so it gets a plain name.
     folder = Path(resources.enter_context(tempfile.TemporaryDirectory()))
-    with open(folder / "flows", "wb") as copy:
+    with (folder / "flows").open("wb") as copy:
         copy.writelines(iter(stream.read, b""))
     return Stream(_output(program, folder, resources))
 
 
 def _output(program: str, folder: Path, resources: ExitStack) -> Iterator[bytes]:
-    with open(folder / "errors", "wb") as errors:
+    with (folder / "errors").open("wb") as errors:
         process = subprocess.Popen(
-            [program, "-r", "flows", "-o", "json"],
+            [program, "-r", "flows", "-q", "-N", "-6", "-o", "fmt:" + ",".join(_FIELDS.values())],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,
             cwd=folder,
-            env={**os.environ, "TZ": "UTC"},
         )
     resources.enter_context(process)
     resources.callback(process.kill)
     assert process.stdout
+    yield ",".join(_FIELDS).encode() + b"\n"
     while piece := process.stdout.read(CHUNK_BYTES):
-        yield piece
+        yield piece.replace(b"No matching flows", b"").replace(b" ", b"")
     status = process.wait()
     # nfdump exits with 0 on a damaged file, and only says so.
     if (complaint := (folder / "errors").read_text(errors="replace").strip()) or status:

@@ -1,31 +1,67 @@
-"""NetFlow and IPFIX as `nfdump -o csv` prints them."""
+"""NetFlow and IPFIX as nfdump prints them."""
 
 from typing import ClassVar
 
 import polars as pl
 
-from threatsift.inputs.logs.interface import Dialect, endpoints, tcp_flags
+from threatsift.inputs.logs.one_way import OneWay
 from threatsift.inputs.tables.cells import Cells
+from threatsift.traffic.handshakes import all_sized
+from threatsift.traffic.packets import ACK, FIN, PSH, SYN
 
 
-class Nfdump(Dialect):
+class Nfdump(OneWay):
+    """`-o csv` up to version 1.7.4."""
+
     name = "nfdump"
     spellings: ClassVar = {
         "start": "ts", "duration": "td", "src": "sa", "dst": "da", "src_port": "sp", "dst_port": "dp",
         "protocol": "pr", "flags": "flg", "fwd_packets": "ipkt", "fwd_ip_bytes": "ibyt", "bwd_packets": "opkt",
         "bwd_ip_bytes": "obyt",
     }  # fmt: skip
-    required = ("start", "src", "dst", "fwd_packets")
-
-    def is_one_way(self) -> bool:
-        return True
+    required: ClassVar[tuple[str, ...]] = ("start", "src", "dst", "fwd_packets")
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
-        return {
-            **endpoints(cells),
-            **{role: cells.count(role) for role in ("fwd_packets", "fwd_ip_bytes")},
-            **{role: cells.count(role).fill_null(0) for role in ("bwd_packets", "bwd_ip_bytes")},
-            "start_us": cells.time("start"),
-            "duration_us": cells.number("duration") * 1e6,
-            "fwd_tcp_flags": tcp_flags(cells.text("flags")),
-        }
+        flows = super().convert(cells)
+        if "bwd_ip_bytes" in flows and flows["bwd_packets"].sum():
+            flows["bwd_tcp_flags"] = _other_flags(flows)
+        return flows
+
+
+class NfdumpNamed(Nfdump):
+    """`-o csv` of later versions."""
+
+    spellings: ClassVar = {
+        "start": "firstSeen", "end": "lastSeen", "duration": "duration", "src": "srcAddr", "dst": "dstAddr",
+        "src_port": "srcPort", "dst_port": "dstPort", "protocol": "proto", "flags": "flags",
+        "fwd_packets": "inPackets packets", "fwd_ip_bytes": "inBytes bytes", "bwd_packets": "outPackets",
+        "bwd_ip_bytes": "outBytes", "flows": "flows",
+    }  # fmt: skip
+    required = (*Nfdump.required, "flows")
+
+
+class NfdumpJson(Nfdump):
+    """`-o json` and `-o ndjson`, once the keys of IPv4 and IPv6 addresses were made the same."""
+
+    spellings: ClassVar = {
+        "start": "first t_first", "end": "last t_last", "src": "src_addr src4_addr", "dst": "dst_addr dst4_addr",
+        "src_port": "src_port", "dst_port": "dst_port", "protocol": "proto", "flags": "tcp_flags",
+        "icmp_type": "icmp_type", "fwd_packets": "in_packets", "fwd_ip_bytes": "in_bytes",
+        "bwd_packets": "out_packets", "bwd_ip_bytes": "out_bytes", "exporter": "export_sysid",
+    }  # fmt: skip
+    required = (*Nfdump.required, "exporter")
+
+
+def _other_flags(flows: dict[str, pl.Series]) -> pl.Series:
+    """`-b` joins both directions in a row, but keeps only the flags of the first, which may be the server."""
+    flags = pl.lit(flows["fwd_tcp_flags"])
+    only_syns = all_sized(flows["bwd_packets"], flows["bwd_ip_bytes"]) & (flows["src_port"] < flows["dst_port"])
+    return pl.select(
+        pl.when(flows["bwd_packets"] == 0)
+        .then(None)
+        .when((flags & (PSH | FIN) == 0) & (flags & ACK > 0) & (flags != ACK) & pl.lit(only_syns))
+        .then(SYN)
+        .when(flags & ACK > 0)
+        .then(flags & (SYN | ACK | PSH | FIN))
+        .cast(pl.UInt8)
+    ).to_series()

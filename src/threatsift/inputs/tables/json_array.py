@@ -4,28 +4,35 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from threatsift.errors import InputError
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES
 
 OPENING = re.compile(rb"\s*\[\s*\{")
-_BETWEEN = re.compile(r"[\s,\[]*")
+_BETWEEN = re.compile(r"[\s,\[\]]*")
 
 
 def as_lines(stream: Stream) -> Iterator[bytes]:
+    for batch in items(stream, _BETWEEN, "]"):
+        yield "".join(text.replace("\n", " ").replace("\r", " ") + "\n" for _, text in batch).encode()
+
+
+def items(stream: Stream, between: re.Pattern[str], closing: str) -> Iterator[list[tuple[Any, str]]]:
+    """The values that `between` separates, each with its text. After the last must come `closing`."""
     decoder, text = json.JSONDecoder(), ""
     for piece in codecs.iterdecode(iter(lambda: stream.read(CHUNK_BYTES), b""), "utf-8", "replace"):
-        text, at, lines = text + piece, 0, []
-        while gap := _BETWEEN.match(text, at):
+        text, at, batch = text + piece, 0, []
+        while gap := between.match(text, at):
             try:
-                at = decoder.raw_decode(text, gap.end())[1]
+                value, at = decoder.raw_decode(text, gap.end())
             except (ValueError, RecursionError):
                 break
-            lines.append(text[gap.end() : at].replace("\n", " ").replace("\r", " ") + "\n")
-        if lines:
-            yield "".join(lines).encode()
+            batch.append((value, text[gap.end() : at]))
+        if batch:
+            yield batch
         if len(text := text[at:]) > MAX_LINE_BYTES:
             raise InputError(f"is not valid JSON, or has an item longer than {MAX_LINE_BYTES >> 20} MB")
-    if text.strip() != "]":
+    if not (between.fullmatch(text) and "".join(text.split()).endswith(closing)):
         raise InputError("the JSON array is truncated or not valid")

@@ -11,7 +11,9 @@ from threatsift.inputs.tables.interface import MAX_LINE_BYTES, Table
 from threatsift.inputs.tables.json_lines import REMARKS, JsonLinesTable
 from threatsift.inputs.tables.layout import find_layout
 from threatsift.inputs.tables.parquet import ParquetTable
+from threatsift.inputs.tables.reshaping import reshaped
 from threatsift.inputs.tables.views import UNSW_RAW_COLUMNS
+from threatsift.inputs.tables.wrappers import unwrapped
 from threatsift.inputs.tables.zeek_tsv import FIELDS_LINE, ZeekTable
 
 
@@ -24,7 +26,8 @@ def open_table(stream: Stream, counts: ReadCounts, resources: ExitStack) -> Tabl
         return None
     if json_array.OPENING.match(head):
         stream = Stream(json_array.as_lines(stream))
-        head = stream.peek(HEAD_BYTES)
+    stream = reshaped(unwrapped(stream))
+    head = stream.peek(HEAD_BYTES)
     lines = map(bytes.lstrip, head.lstrip().split(b"\n", 20))
     if next((line for line in lines if line and not line.startswith(REMARKS)), b"").startswith(b"{"):
         head = head if b"\n" in head else stream.peek(MAX_LINE_BYTES)  # the first record may hold a whole page
