@@ -135,8 +135,9 @@ def test_flow_and_netflow_count_once_across_blocks(tmp_path, monkeypatch, flow_a
     [("5 612 3", "4 900 19", 0), ("9 2000 2", "8 9000 18", 0), ("1 60 2", "1 60 18", 1), ("3 180 2", "3 180 18", 1)],
 )
 def test_aws_flags_without_ack_still_tell_connections_from_attempts(tmp_path, client, server, alerts):
+    at = START_S + 1
     rows = (
-        f"{START_S + 1} 6 198.18.0.{n} {SERVER} 50000 443 {client}\n{START_S + 1} 6 {SERVER} 198.18.0.{n} 443 50000 {server}\n"
+        f"{at} 6 198.18.0.{n} {SERVER} 50000 443 {client}\n{at} 6 {SERVER} 198.18.0.{n} 443 50000 {server}\n"
         for n in range(250)
     )
     (tmp_path / "log").write_text(
