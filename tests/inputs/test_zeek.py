@@ -19,7 +19,7 @@ ENDS = {"ts": 1773648007.5, "uid": "C1", "id.orig_h": "10.0.0.1", "id.orig_p": 5
 OTHERS = {
     "dns": {**ENDS, "proto": "udp", "trans_id": 7, "query": "a.example"},
     "ssh": {**ENDS, "auth_attempts": 1},
-    "notice": {**ENDS, "note": "Scan", "src": "10.0.0.1", "dst": "10.0.0.2"},
+    "notice": {"ts": 1773648007.5, "note": "Scan", "src": "10.0.0.1", "dst": "10.0.0.2", "suppress_for": 3600},
     "dhcp": {"ts": 1773648007.5, "msg_types": "ACK", "duration": 0.1},
     "x509": {"ts": 1773648007.5, "certificate.serial": "0A"},
     "tunnel": {**ENDS, "action": "DISCOVER"},
@@ -110,3 +110,16 @@ def test_a_live_stream_may_hold_other_logs(form):
     log = GrowingLog(map(str.encode, arrivals), Settings(), counts)
     assert sum(map(len, log.read(Needs.of("flows")))) == 60
     assert (counts.records, counts.damage) == (62, None)
+
+
+def test_an_infinite_duration_is_an_unknown_one(tmp_path):
+    (tmp_path / "log").write_text(tsv("conn", [{**CONN[0], "duration": "inf"}]))
+    assert read_flows(tmp_path / "log")[0]["duration_us"].to_list() == [0]
+
+
+def test_a_live_log_through_syslog_keeps_its_date_order():
+    prefix = "Mar 16 08:01:41 sensor1 zeek: "
+    arrivals = [prefix + lines("conn", [{**CONN[0], "ts": f"{day}/02/2026 14:05:09"}]) for day in ("13", "01")]
+    log = GrowingLog(map(str.encode, arrivals), Settings(), ReadCounts())
+    first, second = (batch.flows["start_us"].item() for batch in log.read(Needs.of("flows")))
+    assert first - second == 12 * 86_400_000_000

@@ -121,7 +121,12 @@ class FlowLog:
 def _in_schema(flows: pl.DataFrame) -> pl.DataFrame:
     flows = flows.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in SCHEMA.items() if name not in flows)
     flows = flows.with_columns(
-        pl.col("duration_us").cast(pl.Float64).fill_null(0).clip(0, MAX_DURATION_US).round(),
+        pl.col("duration_us")
+        .cast(pl.Float64)
+        .replace(float("inf"), None)
+        .fill_null(0)
+        .clip(0, MAX_DURATION_US)
+        .round(),
         pl.col("protocol").fill_null(0),
         pl.when(pl.col("protocol") == TCP).then(pl.col("fwd_tcp_flags", "bwd_tcp_flags")).otherwise(0),
     )

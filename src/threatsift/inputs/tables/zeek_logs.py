@@ -17,13 +17,14 @@ _NAMES = {name: name for name in _MARKS.values()}
 # With `ts`, a field of each log that names no connection.
 _OTHER_MARKS = (
     "certificate.serial", "msg_types", "fuid", "pkts_proc", "percent_lost", "software_type", "port_num", "compile_ts",
-    "issuerNameHash", "metric_type", "issuer_subject", "analyzer_kind",
+    "issuerNameHash", "metric_type", "issuer_subject", "analyzer_kind", "suppress_for",
 )  # fmt: skip
-# All the fields of the logs that have no telling one: known_hosts, reporter, cluster, packet_filter, broker.
+# All the fields of the logs that have no telling one: known_hosts, reporter, cluster, packet_filter, broker, weird.
 _SMALL_LOGS = (
     {"ts", "host"}, {"ts", "level", "message", "location"}, {"ts", "node", "message"},
     {"ts", "node", "filter", "init", "success", "failure_reason"},
     {"ts", "ty", "ev", "peer.address", "peer.bound_port", "message"},
+    {"ts", "name", "addl", "notice", "peer", "source"},
 )  # fmt: skip
 
 
@@ -35,7 +36,7 @@ def is_zeek(table: Table) -> bool:
     if isinstance(table, ZeekTable):
         return table.first_path not in (None, CONN) or bool(table.find(*_OTHER_MARKS))
     is_small = table.container == "json" and any(set(table.columns) <= fields for fields in _SMALL_LOGS)
-    return PATH in table.columns or is_small or bool(table.find("ts") and table.find(*_OTHER_MARKS))
+    return PATH in table.columns or bool(table.find("ts") and (is_small or table.find(*_OTHER_MARKS)))
 
 
 class ZeekLogs:
