@@ -158,3 +158,10 @@ def test_what_ra_cut_short_is_not_guessed(tmp_path):
     flows, report = read_flows(tmp_path / "log")
     assert (flows["src_ip"].to_list(), report.status) == (["2001:db8::1"], "partial")
     assert "ra -n -u -c ," in report.message
+
+
+def test_a_row_without_ports_does_not_hide_an_unreadable_port(tmp_path):
+    rows = f"{START_S},0,47,{CLIENT},,{SERVER},,1,84,1\n{START_S},0,17,{CLIENT},5000,{SERVER},netbi*,1,84,1\n"
+    (tmp_path / "log").write_text(NAMED_HEADER + rows)
+    flows, report = read_flows(tmp_path / "log")
+    assert (flows["protocol"].to_list(), report.status) == ([47], "partial")

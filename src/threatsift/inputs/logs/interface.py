@@ -94,7 +94,8 @@ def _ports(cells: Cells, role: str, has_ports: pl.Series) -> pl.Series:
         text = raw.gather(odd).cast(pl.String)
         spellings = text.unique()
         ports.scatter(odd, text.replace_strict(spellings, pl.Series(map(_port, spellings), dtype=pl.UInt16)))
-    return cells.checked(role, ports.set(~has_ports, 0)).fill_null(0)
+    ports = ports.set(~has_ports & raw.is_not_null(), 0)
+    return cells.checked(role, ports).fill_null(0)
 
 
 def _port(spelling: str) -> int | None:
