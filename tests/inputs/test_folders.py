@@ -9,8 +9,11 @@ import pytest
 
 from tests.support import ROOT, scanned
 from threatsift import cli
+from threatsift.engine.flows import Metering
 from threatsift.engine.planning import Planner
 from threatsift.inputs.captures import Capture
+from threatsift.inputs.sources import expand
+from threatsift.records.settings import Settings
 
 EXAMPLES = ROOT / "examples"
 LOG = (EXAMPLES / "beacon.conn.json").read_bytes()
@@ -71,6 +74,14 @@ def test_an_allow_list_may_be_utf16(tmp_path):
     assert scanned(LOG, allow=tmp_path / "allow")[0] == []
 
 
+def test_zeek_logs_without_connections_are_no_error_for_flows(tmp_path):
+    dns = b'{"_path":"dns","ts":1773648001.7,"uid":"C1","id.orig_h":"10.0.0.1","id.resp_h":"10.0.0.2","query":"a"}\n'
+    write(tmp_path, {"conn.log": LOG, "dns.log": dns})
+    metering = Metering(Settings())
+    assert list(metering.flows(expand([str(tmp_path)])))
+    assert [each.status for each in metering.reports] == ["ok"]
+
+
 def test_a_checkout_adds_its_traffic_and_nothing_else_to_its_history(tmp_path):
     git = ["git", "-C", tmp_path, "-c", "user.name=A", "-c", "user.email=a@example.org"]
     subprocess.run([*git, "init", "-q"], check=True)
@@ -80,6 +91,7 @@ def test_a_checkout_adds_its_traffic_and_nothing_else_to_its_history(tmp_path):
         subprocess.run([*git, "commit", "-qm", name], check=True)
     page = gzip.compress((EXAMPLES / "phishing.html").read_bytes())
     write(tmp_path, {"empty.html": b"", "routes.csv": b"src_ip,dst_ip\n10.0.0.1,10.0.0.2\n", "page.gz": page})
+    write(tmp_path, {"header.csv": b"start,src_ip,dst_ip\n"})
     assert [(each.format, each.status) for each in scanned(tmp_path)[1]] == [("git", "ok")]
     write(tmp_path, {"capture": CAPTURE, "flows.json": LOG, "part2.log": ROWS})
     findings, reports = scanned(tmp_path, range="HEAD~1..HEAD")

@@ -53,4 +53,5 @@ class Metering:
                 self.count += len(batch)
                 yield batch.flows.drop("#row", strict=False)
         self.evicted += assembler.evicted
+        opened.raise_if_unwanted()
         yield opened.report()

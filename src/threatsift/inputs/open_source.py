@@ -17,6 +17,7 @@ from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings
 
 Opener = Callable[[Source, Settings, ReadCounts], AbstractContextManager[Reader]]
+_OWN_FILE = "is one of the repository's own files"
 
 
 class SkippedFile(NamedTuple):
@@ -72,7 +73,7 @@ class OpenSource:
         assert self.reader
         offer = self.reader.offer()
         if self.source.in_checkout and not {"pages", "commits"}.isdisjoint(offer.kinds):
-            raise UnwantedInputError("is one of the repository's own files")
+            raise UnwantedInputError(_OWN_FILE)
         return offer
 
     def batches(self, needs: Needs) -> Iterator[Batch]:
@@ -96,7 +97,10 @@ class OpenSource:
         return isinstance(self.error, UnknownFormatError) and not must_be_read
 
     def raise_if_unwanted(self) -> None:
-        """Only its end shows that a stream of Zeek's logs holds no connections."""
+        """Only its end shows that a stream of Zeek's logs holds no connections, or a checkout's table no rows."""
+        is_blank = self.reader and self.reader.table and not (self.counts.records or self.error)
+        if self.source.in_checkout and is_blank:
+            raise UnwantedInputError(_OWN_FILE)
         if isinstance(self.error, UnwantedInputError):
             raise self.error
 
