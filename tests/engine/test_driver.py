@@ -65,6 +65,16 @@ def test_watch_judges_the_rows_of_a_table():
     assert len(found) == 20
 
 
+def test_watch_reads_the_first_row_of_a_log_without_a_header_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "CHUNK_BYTES", 300)
+    rows = (
+        f"2 1 eni-1 10.0.0.1 192.0.2.1 {40_000 + n} 443 6 5 500 {START_S + n} {START_S + n} ACCEPT OK\n"
+        for n in range(20)
+    )
+    (tmp_path / "log").write_text("".join(rows))
+    assert watch_records(tmp_path / "log")[-1].judged == 20
+
+
 def test_directions_are_paired_across_blocks(tmp_path, monkeypatch):
     lines = [
         f"{START_S + number},{ends},tcp,3,300"

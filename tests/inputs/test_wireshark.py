@@ -33,7 +33,7 @@ def arriving(protocol, info, peer="198.51.100.{}", victim=VICTIM):
     ("protocol", "reply", "request_", "vector"),
     [
         ("CoAP", "ACK, MID:8583, 2.05 Content", "CON, MID:8583, GET, /.well-known/core", "coap-amplification"),
-        ("SIP", "Status: 200 OK (OPTIONS)", "Request: OPTIONS sip:a@example.org", "sip-amplification"),
+        ("SIP", "Status: 200 OK (OPTIONS) | ", "Request: OPTIONS sip:a@example.org", "sip-amplification"),
         ("Portmap", "V2 DUMP Reply", "unknown wording", "portmap-amplification"),
         ("RIPv1", "Response", "Request", "rip-amplification"),
         ("Unheard-Of", "level 3 > 2", "hello", "udp"),

@@ -116,10 +116,10 @@ class CommitBatch(Batch):
 
 @dataclass(frozen=True)
 class Page:
-    """`subject` is a path, a URL or a row. Bytes are decoded as the page itself declares."""
+    """`subject` is a path, a URL or a row."""
 
     subject: str
-    html: str | bytes
+    html: str
     url: str | None = None
     status: int | None = None
 

@@ -18,7 +18,7 @@ class Document:
 
 
 def parsed(page: Page) -> Document:
-    html = page.html.encode(errors="replace") if isinstance(page.html, str) else page.html
+    html = page.html.encode(errors="replace")
     tree = LexborHTMLParser(html)
     scripts = len(tree.tags("script"))
     tree.strip_tags(["script", "style", "noscript", "template"])

@@ -47,6 +47,8 @@ class Repository(CommitReader):
             raise InputError(f"{range!r} is not a range of commits, such as v1.2..v1.3")
         try:
             revisions = self._git.look_up(*names, "--").split()[:-1]
+            # A file's id is a revision too, whose log would pass for an empty range.
+            self._git.look_up(*(f"{each}^{{commit}}" for each in revisions if _REVISION.fullmatch(each)), "--")
         except GitError as error:
             advice = f"; the clone is shallow, and {_UNSHALLOW}" * bool(self._git.shallow_commits)
             raise InputError(f"has no range {range!r} ({error}){advice}") from None

@@ -1,6 +1,7 @@
 """A flow log that grows, and is rotated. Each arrival is read as a small file, under the latest header."""
 
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,6 +25,7 @@ from threatsift.records.findings import nothing_judged
 from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings
 
+_ROW_WITH_ADDRESS = re.compile(rb"[^\n]*\b\d{1,3}(\.\d{1,3}){3}\b")
 _POLL_S = 0.1
 _FINGERPRINT_BYTES = 64
 
@@ -109,7 +111,7 @@ def _with_headers(arrivals: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _needs_no_header(lines: bytes) -> bool:
-    return lines.startswith((b"{", b"#")) or bool(SYSLOG_PREFIX.match(lines))
+    return lines.startswith((b"{", b"#")) or bool(SYSLOG_PREFIX.match(lines) or _ROW_WITH_ADDRESS.match(lines))
 
 
 def _is_row(line: bytes) -> bool:

@@ -18,11 +18,11 @@ _FORMATTING_TAG = re.compile(rb"<(?:%s)[\s/]" % b"|".join(sorted(_FORMATTING)), 
 _QUOTED = re.compile(rb""""[^"]*"|'[^']*'""")
 
 
-def excess(html: str | bytes) -> str | None:
+def excess(html: str) -> str | None:
     """Which limit the page is past, if any."""
     if len(html) > MAX_PAGE_BYTES:
         return f"larger than {MAX_PAGE_BYTES >> 20} MB"
-    data = (html.encode(errors="replace") if isinstance(html, str) else html).replace(b"\0", b"")
+    data = html.encode(errors="replace").replace(b"\0", b"")
     if (tags := data.count(b"<")) > MAX_TAGS:
         return f"made of more than {MAX_TAGS:,} tags"
     is_small = tags < MAX_DEPTH and len(data) < 120_000

@@ -59,7 +59,8 @@ def _layout_with(head: str, separator: str) -> tuple[float, Layout | None]:
             headerless = values > len(cells) / 3
             layout = Layout(separator, None if headerless else cells, len(cells), start if headerless else end)
             # A decimal comma splits the rows of a semicolon table too, but never its header.
-            return matching * width * (0.01 if headerless else 1), layout
+            # The wrong separator can open a quote in each line, which joins them all into one wide header.
+            return matching * width / (end - start) ** 2 * (0.01 if headerless else 1), layout
     return 0, None
 
 
