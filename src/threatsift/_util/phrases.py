@@ -1,10 +1,15 @@
 """Numbers in the words that reasons and messages use."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], conjunction: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def duration(seconds: float) -> str:

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from threatsift.models.folder import Model
 from threatsift.records.batches import Batch
@@ -13,7 +14,9 @@ from threatsift.records.findings import Finding, finding_id
 from threatsift.records.needs import Kind, Needs, Offer
 from threatsift.records.settings import Settings
 from threatsift.records.state import State
-from threatsift.traffic.name_index import NameIndex
+
+if TYPE_CHECKING:
+    from threatsift.traffic.name_index import NameIndex
 
 Found = Finding | FindingBlock
 Consumed = TypeVar("Consumed", bound=Batch)
@@ -27,7 +30,13 @@ class Context:
     source: str = ""
     settings: Settings = field(default_factory=Settings)
     is_live: bool = False
-    names: NameIndex = field(default_factory=NameIndex)
+
+    @cached_property
+    def names(self) -> "NameIndex":
+        """The driver fills it from the DNS, HTTP and TLS events that any detector consumes."""
+        from threatsift.traffic.name_index import NameIndex
+
+        return NameIndex(self.is_live)
 
 
 class Detector(ABC, Generic[Consumed]):

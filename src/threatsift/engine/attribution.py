@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from threatsift.records.batches import Batch, FlowBatch, PacketBatch
+from threatsift.records.batches import Batch, EventBatch, FlowBatch, PacketBatch
 from threatsift.records.findings import Finding, time_us
 from threatsift.records.needs import Kind
 from threatsift.traffic.addresses import halves
@@ -32,6 +32,8 @@ class SourceSpans:
             rows = rows.with_columns(last_us="first_us")
         elif isinstance(batch, FlowBatch):
             rows = batch.flows.select(*_ENDS, first_us="start_us", last_us=pl.col("start_us") + pl.col("duration_us"))
+        elif isinstance(batch, EventBatch) and "src_low" in batch.events:
+            rows = batch.events.select(*_ENDS, first_us="time_us", last_us="time_us")
         else:
             return
         for side in ("src", "dst"):

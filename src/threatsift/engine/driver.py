@@ -11,7 +11,7 @@ from threatsift._util.threads import run_ahead
 from threatsift.detectors.interface import Context, Detector, Found
 from threatsift.detectors.registry import create_detector
 from threatsift.models.folder import Model, load_model
-from threatsift.records.batches import Batch, FlowBatch, NameBatch, PacketBatch
+from threatsift.records.batches import Batch, EventBatch, FlowBatch, PacketBatch
 from threatsift.records.findings import Finding, Remarks
 from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings
@@ -20,6 +20,7 @@ from threatsift.records.state import State
 if TYPE_CHECKING:
     from threatsift.engine.assembly import FlowAssembler
     from threatsift.engine.attribution import SourceSpans
+    from threatsift.traffic.name_index import NameIndex
 
 _STATE_VERSION = 1
 
@@ -34,6 +35,7 @@ class Driver:
         self._unjudged: dict[str, Counter[str]] = defaultdict(Counter)
         self._sources: dict[str, None] = {}
         self._assembler: FlowAssembler | None = None
+        self._names: NameIndex | None = None
         self._spans: SourceSpans | None = None
         if not source:
             from threatsift.engine import attribution
@@ -68,13 +70,15 @@ class Driver:
         detectors = {name: detector.snapshot() for name, detector in self._detectors.items()}
         values = {
             "sources": list(self._sources),
-            "names": self._context.names.namings(),
             "unjudged": {source: dict(counts) for source, counts in self._unjudged.items()},
             "dropped": {name: dict(detector.dropped) for name, detector in self._detectors.items()},
         }
         parts = {"detectors": State(parts=detectors)}
         if self._assembler:
             parts["flows"] = self._assembler.snapshot()
+        if self._names:
+            tables = {name: table.settled() for name, table in self._names.tables.items()}
+            parts["names"] = State(values=dict(self._names.dropped), tables=tables)
         return State(_STATE_VERSION, values, {"spans": self._spans.settled()} if self._spans else {}, parts)
 
     def merge(self, state: State) -> Iterator[Found]:
@@ -85,7 +89,11 @@ class Driver:
             detector.merge(part)
             detector.dropped.update(state.values["dropped"][name])
         self._sources |= dict.fromkeys(state.values["sources"])
-        self._context.names.add((tuple(client), tuple(server), name) for client, server, name in state.values["names"])
+        if "names" in state.parts:
+            self._names = self._context.names
+            self._names.dropped.update(state.parts["names"].values)
+            for name, rows in state.parts["names"].tables.items():
+                self._names.tables[name].add(rows)
         for source, counts in state.values["unjudged"].items():
             self._unjudged[source].update(counts)
         if self._spans:
@@ -104,7 +112,7 @@ class Driver:
         if not on_timeline:
             return Remarks(unjudged=self._unjudged[source].copy())
         dropped = sum((detector.dropped for detector in self._detectors.values()), Counter[str]())
-        dropped["names of servers were forgotten because the name index was full"] = self._context.names.dropped
+        dropped.update(self._names.dropped if self._names else {})
         if self._assembler:
             from threatsift.engine.assembly import EVICTED
 
@@ -137,9 +145,10 @@ class Driver:
                 if self._spans and part.source:
                     self._sources[part.source] = None
                     self._spans.update(part)
-            if isinstance(batch, NameBatch):
-                self._context.names.add(batch.names)
-            elif not _is_one_way(batch):
+            if isinstance(batch, EventBatch):
+                self._names = self._context.names
+                self._names.add(batch.kind, batch.events)
+            if not _is_one_way(batch):
                 yield from self._routed(batch)
 
     def _routed(self, batch: Batch) -> Iterator[Found]:

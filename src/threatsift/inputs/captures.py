@@ -10,10 +10,9 @@ from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
-from threatsift.records.batches import Batch, NameBatch, PacketBatch
+from threatsift.records.batches import Batch, PacketBatch
 from threatsift.records.needs import Needs
 from threatsift.traffic import decoding, framing
-from threatsift.traffic.names import namings
 from threatsift.traffic.packets import PACKET
 
 MAX_INTERFACES = 65_536
@@ -26,7 +25,7 @@ _DAMAGE = {decoding.UNTIMED: "times are missing: simple packet blocks carry none
 class Capture(Reader):
     """A capture in either format, whose magic number the caller has seen."""
 
-    kinds = ("packets", "names")
+    kinds = ("packets",)
 
     def __init__(self, stream: Stream, format: str, counts: ReadCounts, is_live: bool = False) -> None:
         self.format, self._is_live = format, is_live
@@ -61,8 +60,6 @@ class Capture(Reader):
             links = frames["link_type"][outcomes == decoding.UNKNOWN_LINK]
             for link_type, skipped in zip(*np.unique(links, return_counts=True), strict=True):
                 self._counts.skip(f"unsupported link type {link_type}", int(skipped))
-        if "names" in needs.kinds:
-            yield NameBatch(namings(chunk, frames, outcomes, packets))
         yield PacketBatch(packets[:count])
 
 

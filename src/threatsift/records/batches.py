@@ -6,13 +6,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
-from threatsift.records.needs import Kind
+from threatsift.records.needs import EventKind, Kind
 
 if TYPE_CHECKING:
     import polars as pl
 
     from threatsift._util.arrays import Array
-    from threatsift.traffic.name_index import Naming
 
 # Among the flow measures that a detector needs, any count of bytes.
 SIZES = "sizes"
@@ -71,14 +70,21 @@ class FlowBatch(TimedBatch):
 
 
 @dataclass(frozen=True)
-class NameBatch(Batch):
-    """The names of servers in a capture's payloads. The driver keeps them in its name index."""
+class EventBatch(TimedBatch):
+    """Events of one kind, in its schema from `traffic.events`, in no particular order."""
 
-    kind = "names"
-    names: tuple[Naming, ...]
+    event_kind: EventKind
+    events: pl.DataFrame
+
+    @property
+    def kind(self) -> Kind:  # type: ignore[override]
+        return self.event_kind
 
     def __len__(self) -> int:
-        return len(self.names)
+        return self.events.height
+
+    def times_us(self) -> Array:
+        return self.events["time_us"].to_numpy()
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["packets", "flows", "names", "rows", "commits", "pages"]
+EventKind = Literal["dns", "http", "tls", "certificates"]
+Kind = Literal["packets", "flows", "rows", "commits", "pages"] | EventKind
 
 
 def column_key(name: str) -> str:

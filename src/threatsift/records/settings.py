@@ -22,6 +22,8 @@ class Settings:
     # The zone of times that name none, such as Europe/Berlin. Without it they are UTC.
     timezone: str | None = None
     together: bool = False
+    # Our own networks, in CIDR notation. Private addresses, and those that a log calls local, are ours too.
+    inside: tuple[str, ...] = ()
     # The commits of a repository, as `git log` spells them.
     range: str | None = None
 

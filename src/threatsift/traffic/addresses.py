@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -122,6 +123,12 @@ def within(side: str, *networks: str) -> pl.Expr:
 def is_private(side: str) -> pl.Expr:
     ranges = "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 fc00::/7 fe80::/10 ::1"
     return within(side, *ranges.split())
+
+
+def is_inside(side: str, networks: Sequence[str]) -> pl.Expr:
+    """Whether it is known to be ours: private, in one of the user's networks, or `{side}_is_local` by the log."""
+    is_ours = is_private(side) | pl.col(f"{side}_is_local").fill_null(False)
+    return is_ours | within(side, *networks) if networks else is_ours
 
 
 def endpoint_text(high: int, low: int, port: int) -> str:

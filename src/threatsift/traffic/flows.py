@@ -33,6 +33,18 @@ SCHEMA: dict[str, type[pl.DataType]] = {
     "gap_max_us": pl.Int64,
     "ending": pl.UInt8,
 }
+# What a monitor knows of a flow besides its counts.
+ANNOTATIONS: dict[str, type[pl.DataType]] = {
+    # A code of `traffic.services`.
+    "service": pl.UInt8,
+    # Zeek's `local_orig` and `local_resp`.
+    "src_is_local": pl.Boolean,
+    "dst_is_local": pl.Boolean,
+    # Zeek's `uid` or Suricata's `flow_id`.
+    "uid": pl.String,
+    "community_id": pl.String,
+}
+SCHEMA |= ANNOTATIONS
 _ENDPOINTS = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port")
 
 
@@ -47,7 +59,7 @@ def exported(flows: pl.DataFrame) -> pl.DataFrame:
         "src_port",
         format_addresses(flows["dst_high"], flows["dst_low"]).alias("dst_ip"),
         "dst_port",
-        pl.exclude("start_us", "duration_us", "ending", *_ENDPOINTS),
+        pl.exclude("start_us", "duration_us", "ending", *_ENDPOINTS, *ANNOTATIONS),
         payload_mean_bytes=payload / packets.clip(1),
         packets_per_s=pl.when(pl.col("duration_us") > 0).then(packets * 1e6 / pl.col("duration_us")).otherwise(0),
         ending=pl.lit(pl.Series(ENDINGS, dtype=pl.Enum(ENDINGS))).gather(pl.col("ending")),

@@ -8,7 +8,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import empty_table, random_seed
 from threatsift.traffic import flow_table
-from threatsift.traffic.flows import SCHEMA
+from threatsift.traffic.flows import ANNOTATIONS, SCHEMA
 from threatsift.traffic.packets import PACKET
 from threatsift.traffic.records import to_frame, to_records
 
@@ -104,5 +104,6 @@ def _in_schema(flows: pl.DataFrame) -> pl.DataFrame:
     flows = flows.with_columns(
         duration_us=pl.col("end_us") - pl.col("start_us"),
         idle_mean_us=pl.col("idle_us") / pl.col("idle_gaps").clip(1),
+        **{name: None for name in ANNOTATIONS if name not in flows},
     )
     return flows.select(pl.col(name).cast(dtype) for name, dtype in SCHEMA.items())

@@ -10,9 +10,10 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, parser
 from threatsift.traffic.decoding import DECODED
-from threatsift.traffic.name_index import Address, Naming
 from threatsift.traffic.packets import IPV4_PREFIX, TCP, UDP, WHOLE
 
+Address = tuple[int, int]
+Naming = tuple[Address, Address, str]
 _HOST_NAME = re.compile(rb"(?=.*[a-z])[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,15}")
 _HOST_HEADER = re.compile(rb"\r\nhost:[ \t]*([^\s:]{1,253})(:\d+)?[ \t]*\r\n")
 _METHODS = tuple(int.from_bytes(method) for method in (b"GET ", b"POST", b"PUT ", b"HEAD"))

@@ -4,10 +4,12 @@ from threatsift.detectors.specs import Method, Spec
 
 SPEC = Spec(
     methods={
-        "traffic": Method("c2.detector:ControllerDetector", ("flows", "names"), joins=True),
+        "traffic": Method(
+            "c2.detector:ControllerDetector", ("flows", "http", "tls", "dns", "certificates"), joins=True
+        ),
         "packets": Method("c2.address_windows:AddressWindowDetector", ("packets",), joins=True),
     },
-    defaults={"packets": "c2", "flows": "c2"},
+    defaults={"packets": "c2", "flows": "c2", "http": "c2", "tls": "c2"},
     runs_live=True,
     order=30,
 )

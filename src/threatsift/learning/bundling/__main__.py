@@ -5,6 +5,7 @@ from pathlib import Path
 
 from threatsift.errors import ThreatsiftError
 from threatsift.learning.bundling.building import bundles, rebuild
+from threatsift.learning.bundling.popular_sites import rebuild_popular_sites
 
 known = bundles()
 parser = ArgumentParser(f"python -m {__package__}", description="Rebuild bundled models from the public data.")
@@ -13,6 +14,8 @@ parser.add_argument("names", metavar="NAME", nargs="*", default=[], help=f"by de
 arguments = parser.parse_args()
 if unknown := [name for name in arguments.names if name not in known]:
     parser.error(f"there is no model {unknown[0]!r} to build; choose from {', '.join(known)}")
+if not arguments.names:
+    rebuild_popular_sites(arguments.data)
 for name in arguments.names or known:
     try:
         model = rebuild(known[name], arguments.data, print)

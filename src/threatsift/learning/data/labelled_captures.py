@@ -1,7 +1,7 @@
 """Captures and flow logs that are labelled as a whole: by a `labels.csv`, or by the folder they are in."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,6 +16,8 @@ from threatsift.records.batches import Batch
 from threatsift.records.needs import Needs
 
 Measured = TypeVar("Measured")
+# A listing may also hold other attacks, format samples and copies.
+_NEITHER_CLASS = ("ddos", "app-flood", "dns-tunnel", "format", "unlabelled", "unknown", "malware-duplicate")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class LabelledCapture:
     hosts: tuple[str, ...] = ()
     peers: tuple[str, ...] = ()
     network: str = ""
+    # The ends of the paths of other files that hold the same packets.
+    twins: tuple[str, ...] = ()
 
 
 def find_captures(names: Sequence[str], labelling: Labelling, say: Say) -> list[LabelledCapture]:
@@ -38,7 +42,16 @@ def find_captures(names: Sequence[str], labelling: Labelling, say: Say) -> list[
         else:
             for source, infected, family in labelled_by_folder(name, labelling.benign):
                 captures.append(LabelledCapture(source.name, infected, family, network=source.name))
-    return captures
+    return _with_twins_joined(captures)
+
+
+def _with_twins_joined(captures: list[LabelledCapture]) -> list[LabelledCapture]:
+    """Networks that share packets become one, so that no split parts them."""
+    joined = {capture.network: capture.network for capture in captures}
+    for capture in filter(lambda each: each.twins, captures):
+        networks = {joined[each.network] for each in captures if each is capture or each.path.endswith(capture.twins)}
+        joined = {name: min(networks) if into in networks else into for name, into in joined.items()}
+    return [replace(capture, network=joined[capture.network]) for capture in captures]
 
 
 def _listed(listing: LabelledTable, folder: Path) -> Iterator[LabelledCapture]:
@@ -49,16 +62,20 @@ def _listed(listing: LabelledTable, folder: Path) -> Iterator[LabelledCapture]:
 
     if not listing.table.find("path", "file"):
         raise InputError(f"{listing.source} has no column `path`; c2 learns from a list of captures (docs/c2.md)")
-    columns = (column("path", "file"), column("address"), column("c2_addresses"), column("network"))
-    for path, hosts, peers, network, infected, family, word in zip(
-        *columns, listing.labels, listing.families, listing.words, strict=True
+    lists = (column("address", "infected_host"), column("c2_addresses"), column("same_as"))
+    for path, network, infected, family, word, *cells in zip(
+        column("path", "file"),
+        column("network", "publisher"),
+        listing.labels,
+        listing.families,
+        listing.words,
+        *lists,
+        strict=True,
     ):
-        # A listing may also hold floods, format samples and copies, which are neither class.
-        if not infected or word.lower() not in ("ddos", "format", "unlabelled", "unknown", "malware-duplicate"):
+        if not infected or word.lower() not in _NEITHER_CLASS:
+            hosts, peers, twins = (tuple(cell.split()) for cell in cells)
             family = family if infected else "benign"
-            yield LabelledCapture(
-                str(folder / path), infected, family, tuple(hosts.split()), tuple(peers.split()), network or path
-            )
+            yield LabelledCapture(str(folder / path), infected, family, hosts, peers, network or path, twins)
 
 
 def measured(

@@ -1,6 +1,6 @@
 """Fitting the weights of `c2` from captures in which only some channel, not every one, is the malware's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -9,19 +9,19 @@ import polars as pl
 from scipy.optimize import minimize
 
 from threatsift._util.arrays import Array, sigmoid, threshold_for
-from threatsift.detectors.c2.channel_table import ChannelTable
-from threatsift.detectors.c2.connections import connections
-from threatsift.detectors.c2.detector import Weights
 from threatsift.detectors.c2.evidence import measured_channels
 from threatsift.detectors.c2.families import PROFILE
+from threatsift.detectors.c2.observations import Observations
 from threatsift.detectors.c2.signs import AGGRAVATING, BEHAVIOURS, EXCUSING, SIGNS, graded
+from threatsift.detectors.c2.weights import Weights
 from threatsift.engine.assembly import FlowAssembler
 from threatsift.learning.data.labelled_captures import LabelledCapture, measured
 from threatsift.learning.data.labelled_tables import Labelling
-from threatsift.records.batches import Batch, FlowBatch
+from threatsift.records.batches import Batch, EventBatch, FlowBatch
 from threatsift.records.needs import Needs
 from threatsift.traffic.addresses import format_addresses
-from threatsift.traffic.flows import SCHEMA
+from threatsift.traffic.flows import ANNOTATIONS, SCHEMA
+from threatsift.traffic.name_index import NameIndex
 from threatsift.traffic.packets import ACK, SYN, TCP
 
 # A capture with the channels that count: in an infected one, those of the listed hosts and peers.
@@ -44,12 +44,14 @@ def load_cases(captures: Sequence[LabelledCapture], labelling: Labelling) -> lis
     return cases
 
 
-def _channels(batches: Iterator[Batch]) -> pl.DataFrame:
-    table = ChannelTable()
+def _channels(batches: Iterable[Batch]) -> pl.DataFrame:
+    seen, names = Observations(), NameIndex()
     for batch in FlowAssembler().run(batches):
-        if isinstance(batch, FlowBatch):
-            table.add(connections(batch.flows))
-    return graded(measured_channels(table)) if table else pl.DataFrame()
+        if isinstance(batch, EventBatch):
+            names.add(batch.kind, batch.events)
+        if isinstance(batch, EventBatch | FlowBatch):
+            seen.update(batch)
+    return graded(found[0]) if (found := measured_channels(seen, names)) else pl.DataFrame()
 
 
 @cache
@@ -69,9 +71,8 @@ def generated_beacons(count: int = 12) -> list[Case]:
             fwd_tcp_flags=SYN | ACK,
             bwd_tcp_flags=SYN | ACK,
         )
-        table = ChannelTable()
-        table.add(connections(flows.cast(pl.Schema(SCHEMA))))
-        cases.append((LabelledCapture("generated", True, "generated"), graded(measured_channels(table))))
+        flows = flows.with_columns(**dict.fromkeys(ANNOTATIONS)).cast(pl.Schema(SCHEMA))
+        cases.append((LabelledCapture("generated", True, "generated"), _channels([FlowBatch(flows)])))
     return cases
 
 

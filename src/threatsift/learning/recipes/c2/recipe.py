@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 import numpy as np
 import polars as pl
 
-from threatsift.detectors.c2.detector import Weights
 from threatsift.detectors.c2.signs import SIGNS
+from threatsift.detectors.c2.weights import Weights
 from threatsift.errors import InputError, UsageError
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_captures import LabelledCapture, find_captures

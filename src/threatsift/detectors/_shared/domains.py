@@ -1,0 +1,76 @@
+"""What a host name says by itself: whose site it is, whether that is well known, and whether anyone can have one."""
+
+import gzip
+from functools import cache
+
+import polars as pl
+
+from threatsift.models.folder import LISTS
+
+POPULAR_SITES = LISTS / "popular-sites.txt.gz"
+# These hand out names to anyone, as the private part of the Public Suffix List does, but are not on that list.
+_MORE_SUFFIXES = (
+    "000webhostapp.com", "wordpress.com", "weebly.com", "cloudapp.azure.com", "core.windows.net", "sharepoint.com",
+    "mooo.com", "chickenkiller.com", "strangled.net", "dynu.net", "dynu.com", "ddns.com.br", "changeip.com",
+    "dns-cloud.net", "3322.org", "f3322.net", "noip.com", "portmap.host", "portmap.io", "ply.gg", "serveo.net",
+    "loca.lt", "onion.to", "onion.link", "onion.cab", "onion.ly",
+)  # fmt: skip
+# Suffixes of dynamic DNS and of tunnels to a private machine.
+_DYNAMIC = (
+    r"ddns|duckdns|dyn(dns|u\.|v6)|dnsalias|dns-cloud|cloudns|no-?ip|^(hopto|zapto|sytes|myftp|myvnc|bounceme|redirectme|3utilities|gotdns|serve\w+|home(ip|linux|unix))\."
+    r"|^(mooo|chickenkiller|strangled|changeip|f?3322|portmap|ply|loca|onion|ngrok[\w-]*|trycloudflare)\."
+)
+# Well-known services at which anyone can leave or collect data.
+_OPEN_SERVICES = (
+    r"(^|\.)(pastebin\.com|api\.telegram\.org|discord(app)?\.com|githubusercontent\.com|dropboxapi\.com|webhook\.site"
+    r"|(storage|firebasestorage)\.googleapis\.com|(script|sites)\.google\.com|s3[\w.-]*\.amazonaws\.com)$"
+)
+_LOCAL = r"^[^.]*$|\.(local|lan|home|internal|corp|localdomain|intranet|arpa)$"
+_LONGEST_SUFFIX = 6
+
+
+@cache
+def _suffixes() -> tuple[pl.Series, pl.Series]:
+    """The rules of the Public Suffix List, and those among them under which anyone can get a name."""
+    from tldextract import TLDExtract
+
+    every, registries = (
+        {rule if rule.isascii() else rule.encode("idna").decode() for rule in extractor.tlds}
+        for private in (True, False)
+        for extractor in [TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=private)]
+    )
+    shared = (every - registries) | set(_MORE_SUFFIXES)
+    return pl.Series([*every, *_MORE_SUFFIXES]).implode(), pl.Series(list(shared)).implode()
+
+
+@cache
+def _popular() -> pl.Series:
+    lines = gzip.decompress(POPULAR_SITES.read_bytes()).decode().splitlines()
+    return pl.Series([line for line in lines if not line.startswith("#")]).implode()
+
+
+def with_sites(names: pl.DataFrame, column: str = "name") -> pl.DataFrame:
+    """Add the `site` (the registered domain) of each lower-case name, and whether its suffix `is_shared`."""
+    every, shared = _suffixes()
+    labels = pl.col(column).str.split(".")
+    tails = names.select(**{str(n): labels.list.tail(n).list.join(".") for n in range(1, _LONGEST_SUFFIX + 2)})
+    site, suffix, is_shared = pl.col("2"), pl.col("1"), pl.lit(False)
+    for length in range(2, _LONGEST_SUFFIX + 1):
+        tail, wildcard = pl.col(str(length)), "*." + pl.col(str(length - 1))
+        fits = (tail.is_in(every) | wildcard.is_in(every)) & (tail != pl.col(str(length - 1)))
+        site = pl.when(fits).then(str(length + 1)).otherwise(site)
+        suffix = pl.when(fits).then(tail).otherwise(suffix)
+        is_shared = pl.when(fits).then(tail.is_in(shared) | wildcard.is_in(shared)).otherwise(is_shared)
+    return names.hstack(tails.lazy().select(site=site, suffix=suffix, is_shared=is_shared).collect())
+
+
+def described(names: pl.Series) -> pl.DataFrame:
+    """A row for each distinct name. Where anyone can publish, a name is not `is_popular` for its provider's sake."""
+    name = pl.col("name")
+    is_open = name.str.contains(_OPEN_SERVICES)
+    return with_sites(names.drop_nulls().unique().to_frame("name")).with_columns(
+        is_popular=pl.col("site").is_in(_popular()) & ~is_open,
+        is_open_service=is_open,
+        is_dynamic=pl.col("is_shared") & pl.col("suffix").str.contains(_DYNAMIC),
+        is_local_name=name.str.contains(_LOCAL),
+    )

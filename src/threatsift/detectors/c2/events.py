@@ -1,0 +1,85 @@
+"""What the DNS, HTTP and TLS events say of each channel."""
+
+import polars as pl
+
+from threatsift.detectors.c2 import handshakes, requests
+from threatsift.detectors.c2.connections import AS_ROUTE, CLIENT, SERVER
+from threatsift.detectors.c2.observations import Observations
+from threatsift.detectors.c2.services import DNS
+from threatsift.traffic.name_index import NameIndex
+
+col = pl.col
+_ROUTE = (*CLIENT, *SERVER, "port")
+_TEXTS = ("request", "user_agent", "subject", "ja3", "ja4")
+_NUMBERS = (
+    "requests", *requests.TRAITS, "hellos", "nameless", *handshakes.CERTIFICATE_TRAITS, "queries", "answers",
+    "no_such_name", "host_no_such_name", "host_answers",
+)  # fmt: skip
+
+
+def request_times(connections: pl.DataFrame, names: NameIndex) -> pl.DataFrame:
+    """The `channel` and `start_us` of each request that is not the first on its connection, in order of time."""
+    if not names.claims:
+        return pl.DataFrame()
+    claims = names.claims.settled().rename(AS_ROUTE).sort("time_us")
+    claims = claims.filter(~pl.struct(*_ROUTE, "client_port").hash().is_first_distinct())
+    return _of_channels(claims, _routes(connections)).select("channel", start_us="time_us").sort("start_us")
+
+
+def with_events(channels: pl.DataFrame, connections: pl.DataFrame, seen: Observations) -> pl.DataFrame:
+    """Counts are 0, and texts null, where there was no such event."""
+    tables = {name: table.settled() for name, table in seen.summaries.items() if table}
+    routes = _routes(connections) if tables else connections
+    if "requests" in tables:
+        rows = _of_channels(tables["requests"], routes).group_by("channel")
+        summary = rows.agg(col(*requests.TRAITS).sum(), col("request", "user_agent").max(), requests=col("count").sum())
+        channels = channels.join(summary, "channel", "left")
+    if "handshakes" in tables:
+        rows = _of_channels(_with_certificates(tables["handshakes"], tables.get("certificates")), routes).group_by(
+            "channel"
+        )
+        summary = rows.agg(getattr(col(name), how)() for name, how in handshakes.SUMMARISED.items())
+        channels = channels.join(summary, "channel", "left")
+    if "lookups" in tables:
+        channels = _with_lookups(channels, tables["lookups"])
+    channels = _with_downloads(channels, tables.get("downloads"))
+    return channels.with_columns(
+        *(col(name).cast(pl.Int64).fill_null(0) if name in channels else pl.lit(0).alias(name) for name in _NUMBERS),
+        *(pl.lit(None, pl.String).alias(name) for name in _TEXTS if name not in channels),
+    )
+
+
+def _routes(connections: pl.DataFrame) -> pl.DataFrame:
+    return connections.group_by("channel", *_ROUTE, "name").agg(col("by_proxy").max())
+
+
+def _of_channels(events: pl.DataFrame, routes: pl.DataFrame) -> pl.DataFrame:
+    """Add the `channel`. An event without a name is of every channel on its route, unless that leads to a proxy."""
+    events, ids = events.drop("by_proxy", strict=False), ("channel", *_ROUTE)
+    named = events.join(routes.select(*ids, "name"), [*_ROUTE, "name"])
+    direct = routes.filter(~col("by_proxy") | col("name").is_null()).select(ids).unique()
+    return pl.concat([named, events.filter(col("name").is_null()).join(direct, _ROUTE)])
+
+
+def _with_certificates(shakes: pl.DataFrame, certificates: pl.DataFrame | None) -> pl.DataFrame:
+    if certificates is None:
+        return shakes
+    facts = certificates.select("certificate", *handshakes.CERTIFICATE_SUMMARISED)
+    return shakes.update(facts, on="certificate")
+
+
+def _with_lookups(channels: pl.DataFrame, lookups: pl.DataFrame) -> pl.DataFrame:
+    of_hosts = lookups.group_by(CLIENT).agg(col("answers", "no_such_name").sum().name.prefix("host_"))
+    of_resolvers = lookups.select(*CLIENT, *SERVER, "queries", "answers", "no_such_name", port=pl.lit(DNS, pl.UInt16))
+    return channels.join(of_hosts, CLIENT, "left").join(of_resolvers, _ROUTE, "left")
+
+
+def _with_downloads(channels: pl.DataFrame, downloads: pl.DataFrame | None) -> pl.DataFrame:
+    """How long before a channel began its host last downloaded a program."""
+    if downloads is None:
+        return channels.with_columns(since_download_s=pl.lit(None, pl.Float64))
+    times = downloads.select(*CLIENT, download_us="first_us").sort("download_us")
+    channels = channels.sort("first_us").join_asof(
+        times, left_on="first_us", right_on="download_us", by=CLIENT, check_sortedness=False
+    )
+    return channels.with_columns(since_download_s=(col("first_us") - col("download_us")) / 1e6).drop("download_us")

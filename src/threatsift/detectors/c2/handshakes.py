@@ -1,0 +1,33 @@
+"""The traits of a TLS handshake and of the server's certificate."""
+
+import polars as pl
+
+from threatsift.traffic.bounded import Combination
+
+col = pl.col
+_SUBJECT = col("subject")
+_COMMON_NAME = _SUBJECT.str.extract(r"(?:^|[,/] ?)CN=([^,/]*)")
+_DEFAULTS = r"(?i)Internet Widgits|Some-?(State|Organization|City)|Default (City|Company)|My Company|CN=example\."
+
+CERTIFICATE_TRAITS = {
+    "self_signed": col("issuer") == _SUBJECT,
+    # A server's certificate names a host, and its owner has changed what the tool filled in.
+    "odd_subject": _SUBJECT.is_not_null()
+    & (_SUBJECT.str.contains(_DEFAULTS) | ~_COMMON_NAME.str.contains(r"^[\w*.-]+\.[A-Za-z-]+$").fill_null(False)),
+}
+CERTIFICATE_SUMMARISED: dict[str, Combination] = dict.fromkeys((*CERTIFICATE_TRAITS, "subject"), "max")
+SUMMARISED: dict[str, Combination] = {
+    **CERTIFICATE_SUMMARISED,
+    **dict.fromkeys(("hellos", "nameless"), "sum"),
+    **dict.fromkeys(("ja3", "ja4"), "max"),
+}
+
+
+def certificate_traits(events: pl.DataFrame) -> pl.DataFrame:
+    return events.with_columns(**CERTIFICATE_TRAITS, subject=_SUBJECT.str.head(200))
+
+
+def traits(handshakes: pl.DataFrame, name: pl.Expr) -> pl.DataFrame:
+    counts = {"hellos": col("server_name").is_not_null(), "nameless": (col("server_name") == "").fill_null(False)}
+    counts = {name: flag.cast(pl.Int64) for name, flag in counts.items()}
+    return certificate_traits(handshakes).with_columns(**counts, name=name)

@@ -1,0 +1,88 @@
+"""The one schema for each kind of event, whether it was decoded from packets or read from a log.
+
+Null means "not recorded". `src` is always the client, also in a row that holds only the server's answer.
+A log may put a request and its answer in one row, where packets give a row for each.
+"""
+
+import polars as pl
+
+Schema = dict[str, pl.DataType | type[pl.DataType]]
+
+CONNECTION: Schema = {
+    "time_us": pl.Int64,
+    "src_high": pl.UInt64,
+    "src_low": pl.UInt64,
+    "src_port": pl.UInt16,
+    "dst_high": pl.UInt64,
+    "dst_low": pl.UInt64,
+    "dst_port": pl.UInt16,
+    "protocol": pl.UInt8,
+    # Zeek's `uid` or Suricata's `flow_id`.
+    "uid": pl.String,
+}
+DNS: Schema = {
+    **CONNECTION,
+    # Without the final dot, in the case in which it was sent.
+    "query": pl.String,
+    "query_type": pl.UInt16,
+    # False in a row that holds only the answer to a query that has a row of its own.
+    "is_query": pl.Boolean,
+    "response_code": pl.UInt8,
+    # The addresses, names and texts in the answer. Other data is in hex.
+    "answers": pl.List(pl.String),
+}
+HTTP: Schema = {
+    **CONNECTION,
+    # Null in a row that holds only an answer.
+    "method": pl.String,
+    # In lower case, without the port. Of a request to a proxy, the host that was asked for.
+    "host": pl.String,
+    # As in the request line.
+    "uri": pl.String,
+    "version": pl.String,
+    # These two are empty where the request had none.
+    "user_agent": pl.String,
+    "referrer": pl.String,
+    # The request's header names, in their order, joined by commas.
+    "header_names": pl.String,
+    "request_type": pl.String,
+    "request_bytes": pl.Int64,
+    "status": pl.UInt16,
+    # The body's media type: as its first bytes show it, or else as declared. A Windows program is `EXECUTABLE`.
+    "response_type": pl.String,
+    "response_bytes": pl.Int64,
+}
+_CERTIFICATE: Schema = {
+    # Its fingerprint or file id, by which a handshake refers to it.
+    "certificate": pl.String,
+    # As in `CN=example.org,O=Example,C=US`, in any order.
+    "subject": pl.String,
+    "issuer": pl.String,
+    "not_before_us": pl.Int64,
+    "not_after_us": pl.Int64,
+}
+TLS: Schema = {
+    **CONNECTION,
+    # In lower case. It is empty where the hello named no server, and null in a row that holds no hello.
+    "server_name": pl.String,
+    "ja3": pl.String,
+    "ja4": pl.String,
+    # Of the server's own certificate.
+    **_CERTIFICATE,
+}
+# Zeek describes each certificate once, in a log of its own.
+CERTIFICATES: Schema = {"time_us": pl.Int64, **_CERTIFICATE}
+
+SCHEMAS = {"dns": DNS, "http": HTTP, "tls": TLS, "certificates": CERTIFICATES}
+NO_SUCH_NAME = 3
+EXECUTABLE = "application/x-dosexec"
+
+
+def in_schema(kind: str, events: pl.DataFrame) -> pl.DataFrame:
+    """With nulls for the columns that are left out."""
+    if events.is_empty():
+        return pl.DataFrame(schema=SCHEMAS[kind])
+    return events.select(
+        (pl.col(name) if name in events else pl.lit(None)).cast(dtype).alias(name)
+        for name, dtype in SCHEMAS[kind].items()
+    )
