@@ -22,12 +22,13 @@ _POPULAR = """www.google.com outlook.office.com www.bing.com www.linkedin.com ww
 en.wikipedia.org www.bbc.com www.reddit.com stackoverflow.com www.salesforce.com www.nytimes.com""".split()  # noqa: SIM905
 _EMBEDDED = """fonts.gstatic.com www.googletagmanager.com www.google-analytics.com cdn.jsdelivr.net cdnjs.cloudflare.com
 securepubads.g.doubleclick.net connect.facebook.net ajax.googleapis.com i.ytimg.com""".split()  # noqa: SIM905
+_CERTIFICATES = {"port": 80, "user_agent": "Microsoft-CryptoAPI/10.0"}
 # Name, share of hosts, seconds between connections, jitter, and what else sets it apart.
 _VENDORS = (
     ("settings-win.data.microsoft.com", 0.9, 3600, 0.2, {}),
     ("v10.events.data.microsoft.com", 0.9, 1800, 0.5, {"sent": 6000}),
-    ("ctldl.windowsupdate.com", 0.9, 7200, 0.1, {"port": 80, "user_agent": "Microsoft-CryptoAPI/10.0", "uri": "/a.cab"}),
-    ("ocsp.digicert.com", 0.9, 7200, 0.9, {"port": 80, "user_agent": "Microsoft-CryptoAPI/10.0", "uri": "/MFEwTzBN"}),
+    ("ctldl.windowsupdate.com", 0.9, 7200, 0.1, {**_CERTIFICATES, "uri": "/a.cab"}),
+    ("ocsp.digicert.com", 0.9, 7200, 0.9, {**_CERTIFICATES, "uri": "/MFEwTzBN"}),
     ("www.msftconnecttest.com", 0.3, 1800, 0, {"port": 80, "user_agent": "Microsoft NCSI", "uri": "/connecttest.txt"}),
     ("update.googleapis.com", 0.7, 18_000, 0.05, {}),
     ("dci.sophosupd.com", 0.95, 1800, 0.02, {}),
