@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,12 +11,16 @@ from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
-from threatsift.records.batches import Batch, PacketBatch
-from threatsift.records.needs import Needs
+from threatsift.records.batches import Batch, EventBatch, PacketBatch
+from threatsift.records.needs import Kind, Needs
 from threatsift.traffic import decoding, framing
 from threatsift.traffic.packets import PACKET
 
+if TYPE_CHECKING:
+    from threatsift.traffic.protocols.decoder import EventDecoder
+
 MAX_INTERFACES = 65_536
+_PROTOCOLS: tuple[Kind, ...] = ("dns", "http", "tls")
 _BATCH_FRAMES = 1 << 16
 _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
 # A borrowed time would make up rates and rhythms, so these packets are left unjudged.
@@ -25,7 +30,7 @@ _DAMAGE = {decoding.UNTIMED: "times are missing: simple packet blocks carry none
 class Capture(Reader):
     """A capture in either format, whose magic number the caller has seen."""
 
-    kinds = ("packets",)
+    kinds = ("packets", *_PROTOCOLS)
 
     def __init__(self, stream: Stream, format: str, counts: ReadCounts, is_live: bool = False) -> None:
         self.format, self._is_live = format, is_live
@@ -33,8 +38,18 @@ class Capture(Reader):
         self._counts = counts
         self._frames = np.empty(_BATCH_FRAMES, framing.FRAME)
         self._fragment_ports = np.zeros(4096, decoding.FRAGMENT_PORTS)
+        self._events: EventDecoder | None = None
+        self._overflow_note = ""
 
     def read(self, needs: Needs) -> Iterator[Batch]:
+        try:
+            yield from self._read_chunks(needs)
+        except InputError:
+            yield from self._unfinished_events()
+            raise
+        yield from self._unfinished_events()
+
+    def _read_chunks(self, needs: Needs) -> Iterator[Batch]:
         walker = _PcapWalker(self._stream) if self.format == "pcap" else _PcapngWalker()
         rest = b""
         while piece := self._stream.read(1 if self._is_live else CHUNK_BYTES):
@@ -52,7 +67,8 @@ class Capture(Reader):
 
     def _decode(self, chunk: Array, frames: Array, needs: Needs) -> Iterator[Batch]:
         packets, outcomes = np.empty(len(frames), PACKET), np.empty(len(frames), np.uint8)
-        count = decoding.decode_frames(chunk, frames, self._fragment_ports, packets, outcomes)
+        captured = np.empty(len(frames), np.uint32)
+        count, has_payloads = decoding.decode_frames(chunk, frames, self._fragment_ports, packets, captured, outcomes)
         self._counts.records += len(frames)
         if count < len(frames):
             for outcome, reason in decoding.SKIP_REASONS.items():
@@ -60,7 +76,27 @@ class Capture(Reader):
             links = frames["link_type"][outcomes == decoding.UNKNOWN_LINK]
             for link_type, skipped in zip(*np.unique(links, return_counts=True), strict=True):
                 self._counts.skip(f"unsupported link type {link_type}", int(skipped))
+        if has_payloads or (count and self._events):
+            yield from self._read_payloads(chunk, packets[:count], captured, needs)
         yield PacketBatch(packets[:count])
+
+    def _read_payloads(self, chunk: Array, packets: Array, captured: Array, needs: Needs) -> Iterator[Batch]:
+        # Imported here, so that a capture of headers alone loads none of their kernels.
+        from threatsift.traffic.protocols.decoder import EventDecoder
+        from threatsift.traffic.protocols.recognition import recognise
+
+        recognise(chunk, packets, captured)
+        if protocols := needs.kinds.intersection(_PROTOCOLS):
+            self._events = self._events or EventDecoder(protocols)
+            yield from (EventBatch(*events) for events in self._events.update(chunk, packets, captured))
+            if cut_short := self._events.cut_short:
+                self._counts.notes.pop(self._overflow_note, None)
+                self._overflow_note = f"DNS, HTTP or TLS messages too long or too many to read in full: {cut_short:,}"
+                self._counts.notes[self._overflow_note] = None
+
+    def _unfinished_events(self) -> Iterator[Batch]:
+        if self._events:
+            yield from (EventBatch(*events) for events in self._events.finish())
 
 
 class _PcapWalker:

@@ -17,11 +17,13 @@ from threatsift.traffic.packets import (
     ICMPV6,
     IPV4_PREFIX,
     LATER_FRAGMENT,
+    MIN_PAYLOAD_BYTES,
     SCTP,
     TCP,
     UDP,
     WHOLE,
 )
+from threatsift.traffic.services import UNSEEN
 
 DECODED, NOT_IP, CUT_SHORT, MALFORMED, BAD_TIME, UNTIMED, TUNNEL_REST, UNKNOWN_LINK = range(8)
 SKIP_REASONS = {
@@ -302,12 +304,23 @@ def _decode_frame(data: Array, frame: Any, fragment_ports: Array, packet: Any) -
 
 
 @parser
-def decode_frames(data: Array, frames: Array, fragment_ports: Array, packets: Array, outcomes: Array) -> int:
-    """Decode the IP frames into `packets` and return their number. `outcomes` gets one code per frame."""
-    count = 0
+def decode_frames(
+    data: Array, frames: Array, fragment_ports: Array, packets: Array, captured: Array, outcomes: Array
+) -> tuple[int, bool]:
+    """Decode the IP frames into `packets`. Returns their number, and whether any has a payload worth reading.
+
+    `captured` gets the payload bytes that `data` holds of each packet, and `outcomes` one code per frame.
+    """
+    count, has_payloads = 0, False
     for number in range(len(frames)):
-        outcome = _decode_frame(data, frames[number], fragment_ports, packets[count])
+        frame, packet = frames[number], packets[count]
+        outcome = _decode_frame(data, frame, fragment_ports, packet)
         outcomes[number] = outcome
         if outcome == DECODED:
+            held = min(int64(packet.payload_bytes), int64(frame.at) + frame.captured_bytes - packet.payload_at)
+            held = 0 if packet.fragment == LATER_FRAGMENT else max(0, held)
+            is_whole_segment = (packet.protocol == TCP) & (held > 0) & (held == packet.payload_bytes)
+            has_payloads |= (held >= MIN_PAYLOAD_BYTES) | is_whole_segment
+            captured[count], packet.service = held, UNSEEN
             count += 1
-    return count
+    return count, has_payloads

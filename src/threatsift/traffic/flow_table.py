@@ -11,6 +11,7 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import endpoint_hash, kernel, mix, step
 from threatsift.traffic.packets import ACK, FIN, RST, SYN, TCP
+from threatsift.traffic.services import UNKNOWN, UNSEEN
 
 # Gaps above this are idle time, as CICFlowMeter defines it.
 IDLE_GAP_US = 5_000_000
@@ -43,7 +44,9 @@ FLOW = np.dtype(
         ("bwd_payload_min_bytes", "u4"),
         ("bwd_payload_max_bytes", "u4"),
         ("ack_packets", "u4"),
-        ("idle_gaps", "u4"),
+        ("idle_gaps", "u2"),  # each is over 5 s, so this is enough for a flow of 90 hours
+        ("fwd_service", "u1"),
+        ("bwd_service", "u1"),
         ("idle_us", "i8"),
         ("gap_max_us", "i8"),
         ("first_sequence", "u4"),
@@ -97,6 +100,21 @@ def _begin(flow: Any, packet: Any, tag: Any) -> None:
     flow.fwd_payload_min_bytes = packet.payload_bytes
     flow.fwd_payload_max_bytes = flow.bwd_payload_min_bytes = flow.bwd_payload_max_bytes = 0
     flow.ack_packets = flow.idle_gaps = flow.idle_us = flow.gap_max_us = 0
+    flow.fwd_service = flow.bwd_service = UNSEEN
+
+
+@step
+def _note_service(flow: Any, packet: Any, forward: bool) -> None:
+    """Only the first payload of a direction counts. A client's is known by its number, even if it comes late."""
+    if not forward:
+        if not flow.bwd_payload_bytes:
+            flow.bwd_service = packet.service
+    elif packet.protocol == TCP and flow.fwd_tcp_flags & SYN:
+        is_first = packet.sequence == (flow.first_sequence + 1) & 0xFFFFFFFF
+        if flow.fwd_service <= UNKNOWN and (is_first or (not flow.fwd_payload_bytes and packet.service != UNKNOWN)):
+            flow.fwd_service = packet.service
+    elif not flow.fwd_payload_bytes:
+        flow.fwd_service = packet.service
 
 
 @step
@@ -110,6 +128,8 @@ def _book(flow: Any, packet: Any, forward: bool) -> None:
     flags = packet.flags if packet.protocol == TCP else 0
     flow.ack_packets += (flags & ACK) != 0
     payload = packet.payload_bytes
+    if packet.service != UNSEEN:
+        _note_service(flow, packet, forward)
     if forward:
         flow.fwd_packets += 1
         flow.fwd_ip_bytes += packet.ip_bytes

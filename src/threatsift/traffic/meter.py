@@ -7,9 +7,9 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import empty_table, random_seed
-from threatsift.traffic import flow_table
+from threatsift.traffic import flow_table, services
 from threatsift.traffic.flows import ANNOTATIONS, SCHEMA
-from threatsift.traffic.packets import PACKET
+from threatsift.traffic.packets import PACKET, SYN
 from threatsift.traffic.records import to_frame, to_records
 
 MAX_FLOWS = 1 << 18
@@ -17,6 +17,8 @@ TCP_TIMEOUT_S, CLOSED_TIMEOUT_S, OTHER_TIMEOUT_S, ACTIVE_TIMEOUT_S = 600, 120, 1
 
 _FRAME_FLOWS = 1 << 16
 _SWEEP_EVERY_US = 10_000_000
+_CODES = range(services.LOGIN + 1)
+_SERVICES = np.array([[services.of_directions(forward, backward) for backward in _CODES] for forward in _CODES], "u1")
 
 
 class FlowMeter:
@@ -97,10 +99,22 @@ class FlowMeter:
         live = self._flows[: self._used]
         self._used, count = flow_table.retire_flows(live, self._index, retired, keep_lone_packets)
         for start in range(0, count, _FRAME_FLOWS):
-            yield _in_schema(to_frame(retired[start : min(count, start + _FRAME_FLOWS)]))
+            yield _in_schema(retired[start : min(count, start + _FRAME_FLOWS)])
 
 
-def _in_schema(flows: pl.DataFrame) -> pl.DataFrame:
+def _services(flows: pl.DataFrame) -> pl.Series:
+    forward, backward = flows["fwd_service"].to_numpy(), flows["bwd_service"].to_numpy()
+    if not forward.any() and not backward.any():
+        return pl.Series("service", dtype=pl.UInt8).clear(flows.height)
+    codes = _SERVICES[forward, backward]
+    # The middle of a stream looks like nothing, whatever it speaks.
+    codes[(codes == services.UNKNOWN) & (flows["fwd_tcp_flags"].to_numpy() & SYN == 0)] = services.UNSEEN
+    return pl.Series("service", codes).scatter(np.flatnonzero(codes == services.UNSEEN), None)
+
+
+def _in_schema(records: Array) -> pl.DataFrame:
+    flows = to_frame(records)
+    flows = flows.hstack([_services(flows)])
     flows = flows.with_columns(
         duration_us=pl.col("end_us") - pl.col("start_us"),
         idle_mean_us=pl.col("idle_us") / pl.col("idle_gaps").clip(1),

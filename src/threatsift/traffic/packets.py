@@ -8,6 +8,8 @@ IPV4_PREFIX = 0xFFFF << 32
 ICMP, TCP, UDP, GRE, ICMPV6, SCTP = 1, 6, 17, 47, 58, 132
 FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
 WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT = 0, 1, 2
+# Less than this of a longer payload says nothing. Captures of headers alone often hold a few bytes of it.
+MIN_PAYLOAD_BYTES = 16
 
 # The end of the year 2999. Later times are damage, and would overflow date arithmetic.
 LATEST_TIME_US = 32_503_680_000_000_000
@@ -28,6 +30,7 @@ PACKET = np.dtype(
         ("protocol", "u1"),
         ("flags", "u1"),  # TCP flags, or the ICMP type
         ("fragment", "u1"),
+        ("service", "u1"),  # what the payload looks like, as a code of `traffic.services`
     ],
     align=True,
 )

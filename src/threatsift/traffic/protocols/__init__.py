@@ -1,0 +1,5 @@
+"""What payloads say: the protocol that a flow speaks, and its DNS, HTTP and TLS events.
+
+`reassembly` gathers messages from packets. `dns`, `http` and `tls` each write a line of text for a message,
+and Polars reads the lines as a table. `decoder` joins the two steps.
+"""

@@ -1,0 +1,60 @@
+"""From the packets of one capture to its events."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift.traffic.events import in_schema
+from threatsift.traffic.protocols import dns, http, messages, reassembly, tls
+from threatsift.traffic.protocols.streams import MAX_OPEN_MESSAGES, empty_streams
+
+Protocol = Literal["dns", "http", "tls"]
+Events = Iterator[tuple[Protocol, pl.DataFrame]]
+
+_READERS: tuple[tuple[Protocol, Callable[[Array, Array], Iterator[pl.DataFrame]], int, int], ...] = (
+    ("dns", dns.events, messages.DNS_QUERY, messages.DNS_RESPONSE),
+    ("http", http.events, messages.REQUEST, messages.RESPONSE),
+    ("tls", tls.events, messages.CLIENT_HELLO, messages.CERTIFICATE),
+)
+
+
+class EventDecoder:
+    def __init__(self, protocols: Collection[str], max_open: int = MAX_OPEN_MESSAGES) -> None:
+        self._protocols = set(protocols)
+        self._streams = empty_streams(max_open)
+
+    @property
+    def cut_short(self) -> int:
+        """How many messages were read only in part, because they were too long or too many."""
+        return int(self._streams.totals["cut_short"][0])
+
+    def update(self, data: Array, packets: Array, captured: Array) -> Events:
+        """`captured` is how many bytes of each packet's payload are in `data`."""
+        done, dns_only = 0, self._protocols == {"dns"}
+        while done < len(packets):
+            yield from self._read_found()
+            done += reassembly.gather(data, packets[done:], captured[done:], self._streams, dns_only)
+        yield from self._give_up(int(packets[-1]["time_us"]), reassembly.WAIT_US)
+
+    def finish(self) -> Events:
+        return self._give_up(0, -1)
+
+    def _give_up(self, now_us: int, wait_us: int) -> Events:
+        is_done = False
+        while not is_done:
+            is_done = reassembly.give_up(self._streams, now_us, wait_us)
+            yield from self._read_found()
+
+    def _read_found(self) -> Events:
+        totals = self._streams.totals
+        found = self._streams.found[: totals["found"][0]]
+        if not len(found):
+            return
+        totals["found"] = totals["found_bytes"] = 0
+        for protocol, read, *kinds in _READERS:
+            if protocol in self._protocols:
+                for events in read(self._streams.found_bytes, found[np.isin(found["kind"], kinds)]):
+                    yield protocol, in_schema(protocol, events)
