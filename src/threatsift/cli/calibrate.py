@@ -17,6 +17,7 @@ def calibrate(
     ],
     output: options.Folder,
     together: options.Together = False,
+    inside: options.Inside = None,
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
@@ -25,6 +26,8 @@ def calibrate(
     check_destination(output)
     from threatsift.learning.fitting.calibration import calibrated
 
-    read = Settings(dialect=dialect, date_order=date_order, timezone=timezone, together=together)
+    read = Settings(
+        dialect=dialect, date_order=date_order, timezone=timezone, together=together, inside=tuple(inside or ())
+    )
     save_model(*calibrated(load_model(model), benign, false_alarms, output, read, console.complain))
     console.complain(f"wrote the model to {output}; use it with `scan --model {output}`")

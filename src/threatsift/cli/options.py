@@ -15,7 +15,11 @@ Models = Annotated[
     list[str] | None,
     Option("--model", metavar="NAME|DIR", help="Run this bundled model or model folder; repeatable."),
 ]
-Together = Annotated[bool, Option("--together", help="Join rotated captures or logs into one timeline.")]
+Together = Annotated[bool, Option("--together", help="Join all captures and logs into one timeline.")]
+Inside = Annotated[
+    list[str] | None,
+    Option(metavar="CIDR", help="A network of your own besides the private ones; repeatable, or comma-separated."),
+]
 Allow = Annotated[str | None, Option(metavar="FILE", help="An allow-list; see docs/operating.md.")]
 Dialect = Annotated[
     str | None,

@@ -27,6 +27,7 @@ def scan(
     range: Annotated[str | None, Option(metavar="A..B", help="The commits of a repository to scan.")] = None,
     allow: options.Allow = None,
     together: options.Together = False,
+    inside: options.Inside = None,
     fetch: Annotated[bool, Option("--fetch", help="Fetch the URLs in a named list, and defanged ones.")] = False,
     allow_private: Annotated[bool, Option("--allow-private", help="Also fetch from private addresses.")] = False,
     dialect: options.Dialect = None,
@@ -45,7 +46,7 @@ def scan(
     settings = Settings(
         detectors=tuple(detector or ()), models=tuple(model or ()), dialect=dialect, date_order=date_order,
         timezone=timezone, together=together, range=range, fetch=fetch, allow_private=allow_private,
-        include_all=include_all, allow=allow, jobs=jobs, cluster=cluster,
+        include_all=include_all, allow=allow, jobs=jobs, cluster=cluster, inside=tuple(inside or ()),
     )  # fmt: skip
     engine = Scan(settings)
     with console.text_output(output) as stream:

@@ -22,6 +22,7 @@ def watch(
     model: options.Models = None,
     format: Annotated[Literal["table", "jsonl"], Option(help="How to write the findings.")] = "table",
     allow: options.Allow = None,
+    inside: options.Inside = None,
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
 ) -> None:
@@ -41,6 +42,7 @@ def watch(
         detectors=tuple(detector or ()),
         models=tuple(model or ()),
         allow=allow,
+        inside=tuple(inside or ()),
         date_order=date_order,
         timezone=timezone,
     )

@@ -2,13 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from copy import copy
+from dataclasses import replace
+from functools import partial
 
+from threatsift.engine.directories import OpenTimelines
 from threatsift.engine.driver import Driver
-from threatsift.engine.planning import Planner
-from threatsift.engine.timelines import PartialResult, Timeline
+from threatsift.engine.planning import Planner, nothing_to_support, only_supports, unused
+from threatsift.engine.timelines import PartialResult
 from threatsift.engine.workers import distributed
-from threatsift.errors import UsageError
+from threatsift.errors import InputError, UnwantedInputError, UsageError
 from threatsift.inputs.empty_files import excused
 from threatsift.inputs.members import read_each
 from threatsift.inputs.open_source import OpenSource, SkippedFile, folder_report
@@ -42,63 +44,78 @@ class Scan:
         self, names: Sequence[str], sources: Sequence[Source], on_bytes: Callable[[int], None]
     ) -> Iterator[Record]:
         skipped: dict[str | None, list[SkippedFile]] = defaultdict(list)
-        here, there = _Pass(self._settings, self._planner, on_bytes), _Pass(self._settings, self._planner)
-        for outcome in distributed(sources, here.outcomes, there.on_worker, self._settings, on_bytes):
-            if isinstance(outcome, SkippedFile):
-                if not outcome.source.in_checkout:
-                    skipped[outcome.source.folder].append(outcome)
-            elif isinstance(outcome, PartialResult):
-                yield from here.timeline().merge(outcome)
-            else:
+        for outcome in self._outcomes(sources, on_bytes):
+            if not isinstance(outcome, SkippedFile):
                 yield outcome
-        yield from here.finish()
-        files = Counter(source.folder for source in sources if not source.in_checkout)
-        for folder in filter(is_folder, dict.fromkeys(names)):
+            elif not outcome.source.in_checkout:
+                skipped[outcome.source.folder].append(outcome)
+        files = Counter(source.folder or source.directory for source in sources if not source.in_checkout)
+        # Besides the named folders, those from which a named Zeek log was passed over.
+        for folder in dict.fromkeys([*filter(is_folder, dict.fromkeys(names)), *filter(None, skipped)]):
             if report := folder_report(folder, files[folder] - len(skipped[folder]), skipped[folder]):
                 yield report
+
+    def _outcomes(self, sources: Sequence[Source], on_bytes: Callable[[int], None]) -> Iterator[Record | SkippedFile]:
+        directories = {source.name: source.directory for source in sources}
+        unread = Counter(directories[source.name] for source in sources)
+        sources = [replace(each, is_lone=True) if unread[directories[each.name]] == 1 else each for each in sources]
+        here = _Pass(self._settings, self._planner, on_bytes)
+        there = partial(_on_worker, self._settings, self._planner)
+        for outcome in distributed(sources, here.outcomes, there, self._settings, on_bytes):
+            if isinstance(outcome, PartialResult):
+                yield from here.timelines.of(outcome.directory).merge(outcome)
+            elif isinstance(outcome, Source):
+                unread[directory := directories[outcome.name]] -= 1
+                if directory and not unread[directory]:
+                    yield from here.timelines.finish(directory)
+            else:
+                yield outcome
+        yield from here.timelines.finish_all()
+
+
+def _on_worker(settings: Settings, planner: Planner, sources: Sequence[Source]) -> list[Outcome]:
+    own = _Pass(settings, planner, may_defer=False)
+    outcomes = [outcome for source in sources for outcome in own.outcomes(source)]
+    return [*outcomes, *own.timelines.partial_results()]
 
 
 class _Pass:
     """Reads sources one after another, here or on a worker."""
 
-    def __init__(self, settings: Settings, planner: Planner, on_bytes: Callable[[int], None] = _ignore) -> None:
-        self._settings, self._planner, self._on_bytes = settings, planner, on_bytes
-        self._timeline: Timeline | None = None
-        self._may_defer = True
-
-    def timeline(self) -> Timeline:
-        self._timeline = self._timeline or Timeline(self._settings, self._on_bytes)
-        return self._timeline
-
-    def finish(self) -> Iterator[Record]:
-        return self._timeline.finish() if self._timeline else iter(())
-
-    def on_worker(self, sources: Sequence[Source]) -> list[Outcome]:
-        own = copy(self)
-        own._may_defer = False
-        outcomes = [outcome for source in sources for outcome in own.outcomes(source)]
-        return [*outcomes, own._timeline.partial_result()] if own._timeline else outcomes
+    def __init__(
+        self, settings: Settings, planner: Planner, on_bytes: Callable[[int], None] = _ignore, may_defer: bool = True
+    ) -> None:
+        self._settings, self._planner, self._on_bytes, self._may_defer = settings, planner, on_bytes, may_defer
+        self.timelines = OpenTimelines(settings, on_bytes)
 
     def outcomes(self, source: Source) -> Iterator[Outcome]:
-        return read_each(source, self._open, self._judged)
+        return read_each(source, self._open, self._judged, self.timelines.finish_archive)
 
     def _open(self, source: Source) -> OpenSource:
         if self._settings.together and self._may_defer and source.content:
-            source = self.timeline().kept_if_capture(source)
+            source = self.timelines.of(None).kept_if_capture(source)
         return OpenSource(source, self._settings, self._on_bytes)
 
-    def _judged(self, opened: OpenSource) -> Iterator[Record]:
-        offer = opened.offer()
-        source, plan = opened.source, self._planner.plan(offer)
+    def _judged(self, opened: OpenSource) -> Iterator[Record | SkippedFile]:
+        offer, source, together = opened.offer(), opened.source, self._settings.together
+        directory = source.directory if offer.is_zeek and not (together or source.is_lone) else None
+        plan = self._planner.plan(offer, on_timeline=together or directory is not None)
         own = Driver(self._settings, source.name)
         needs = own.prepare(plan.alone, offer)
         if not plan.joined:
             yield from own.feed(opened.batches(needs), threaded=not source.is_small)
             yield from own.finish()
             opened.raise_if_unwanted()
-            yield opened.report().with_remarks(own.remarks(source.name))
+            if not only_supports(opened.delivered, plan.alone):
+                yield opened.report().with_remarks(own.remarks(source.name))
+                return
+            opened.error = opened.error or nothing_to_support(offer)
+            cause = str(opened.error)
+            yield SkippedFile(source, cause) if opened.is_skipped else unused(opened.report(), cause)
             return
-        timeline = self.timeline()
+        if directory and source.content:
+            yield from self.timelines.move_to(source)
+        timeline = self.timelines.of(directory)
         needs |= timeline.driver.prepare(plan.joined, offer)
         if plan.alone:
             for batch in opened.batches(needs):
@@ -110,5 +127,11 @@ class _Pass:
             return
         else:
             yield from timeline.driver.feed(opened.batches(needs), threaded=not source.is_small)
-        opened.raise_if_unwanted()
-        timeline.reports.append(opened.report().with_remarks(own.remarks(source.name)))
+        objection: InputError | None = None
+        if directory and isinstance(opened.error, UnwantedInputError):
+            objection = opened.error
+        else:
+            opened.raise_if_unwanted()
+        if only_supports(opened.delivered, [*plan.alone, *plan.joined]):
+            objection = opened.error or nothing_to_support(offer)
+        timeline.add(source, opened.report().with_remarks(own.remarks(source.name)), objection)

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from threatsift.detectors.interface import Found
 from threatsift.engine.driver import Driver
+from threatsift.engine.planning import unused
+from threatsift.errors import InputError, UnwantedInputError
 from threatsift.inputs.members import keep_capture
-from threatsift.inputs.open_source import OpenSource
-from threatsift.inputs.sources import Source
+from threatsift.inputs.open_source import OpenSource, SkippedFile
+from threatsift.inputs.sources import Source, is_folder
 from threatsift.records.batches import Batch, TimedBatch
 from threatsift.records.blocks import Record
 from threatsift.records.findings import InputReport
@@ -19,22 +21,40 @@ from threatsift.records.state import State
 
 
 @dataclass(frozen=True)
-class PartialResult:
-    """A worker's part of a timeline: its driver's state, and the reports on what it read."""
+class Entry:
+    """A source that has been read into a timeline."""
 
+    source: Source
+    report: InputReport
+    # Why it is of no use unless the timeline has other records, if so.
+    objection: InputError | None = None
+
+
+@dataclass(frozen=True)
+class PartialResult:
+    """A worker's part of a timeline: its driver's state, and what it read."""
+
+    directory: str | None
     state: State
-    reports: Sequence[InputReport]
+    entries: Sequence[Entry]
 
 
 class Timeline:
-    def __init__(self, settings: Settings, on_bytes: Callable[[int], None]) -> None:
-        self._settings, self._on_bytes = settings, on_bytes
+    def __init__(self, settings: Settings, on_bytes: Callable[[int], None], directory: str | None = None) -> None:
+        self._settings, self._on_bytes, self._directory = settings, on_bytes, directory
         self.driver = Driver(settings)
         # They wait for the end, since a source's findings come before its report.
-        self.reports: list[InputReport] = []
+        self._entries: list[Entry] = []
         self._captures: list[tuple[int, Source, Needs]] = []
         self._kept: set[Source] = set()
         self._temporary = ExitStack()
+
+    @property
+    def records(self) -> int:
+        return sum(entry.report.records for entry in self._entries)
+
+    def add(self, source: Source, report: InputReport, objection: InputError | None = None) -> None:
+        self._entries.append(Entry(replace(source, content=None), report, objection))
 
     def kept_if_capture(self, source: Source) -> Source:
         """A member of an archive can be read only once and in its turn, so a capture is copied to a temporary file."""
@@ -50,22 +70,22 @@ class Timeline:
         """Note when a capture begins. It is read at the end, interleaved by time with the others."""
         first = next((batch for batch in opened.batches(needs) if isinstance(batch, TimedBatch)), None)
         if first is None:
-            self.reports.append(opened.report())
+            self.add(opened.source, opened.report())
         else:
             self._captures.append((int(first.times_us().min()), opened.source, needs))
 
     def partial_result(self) -> PartialResult:
-        return PartialResult(self.driver.snapshot(), self.reports)
+        return PartialResult(self._directory, self.driver.snapshot(), self._entries)
 
     def merge(self, result: PartialResult) -> Iterator[Found]:
-        self.reports += result.reports
+        self._entries += result.entries
         return self.driver.merge(result.state)
 
-    def finish(self) -> Iterator[Record]:
+    def finish(self) -> Iterator[Record | SkippedFile]:
         with self._temporary:
             yield from self._finished()
 
-    def _finished(self) -> Iterator[Record]:
+    def _finished(self) -> Iterator[Record | SkippedFile]:
         if self._captures:
             from threatsift.engine.interleaving import Part, in_time_order
 
@@ -74,10 +94,25 @@ class Timeline:
             ]
             yield from self.driver.feed(in_time_order(parts))
         yield from self.driver.finish()
-        for report in self.reports:
-            yield report.with_remarks(self.driver.remarks(report.source, on_timeline=report is self.reports[-1]))
+        has_judged = any(entry.report.judged > 0 and not entry.objection for entry in self._entries)
+        used = [entry for entry in self._entries if not entry.objection or (has_judged and entry.report.judged > 0)]
+        for entry in used:
+            yield entry.report.with_remarks(self.driver.remarks(entry.source.name, on_timeline=entry is used[-1]))
+        for entry in self._entries:
+            if entry.objection and not (has_judged and entry.report.judged > 0):
+                yield self._unused(entry, has_judged)
+
+    def _unused(self, entry: Entry, has_judged: bool) -> InputReport | SkippedFile:
+        """It is passed over in a folder, and among the logs of a directory that were named one by one."""
+        source, cause = entry.source, str(entry.objection)
+        folder = source.folder or (self._directory if has_judged else None)
+        # Under `--together`, an archive's own report has been given by now.
+        can_be_counted = folder and (self._directory or is_folder(folder) or source.in_checkout)
+        if can_be_counted and isinstance(entry.objection, UnwantedInputError):
+            return SkippedFile(replace(source, folder=folder), cause)
+        return unused(entry.report, cause)
 
     def _batches(self, source: Source, needs: Needs) -> Iterator[Batch]:
         with OpenSource(source, self._settings, self._on_bytes) as opened:
             yield from opened.batches(needs)
-            self.reports.append(opened.report())
+            self.add(source, opened.report())

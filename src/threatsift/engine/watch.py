@@ -12,12 +12,14 @@ from threatsift._util.arrays import Array
 from threatsift.detectors.interface import Found
 from threatsift.engine.clock import Clock
 from threatsift.engine.driver import Driver
-from threatsift.engine.planning import Planner
+from threatsift.engine.planning import Planner, nothing_to_support, only_supports, unused
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.open_source import OpenSource
-from threatsift.records.batches import Batch, PacketBatch, TimedBatch
+from threatsift.models.folder import Model
+from threatsift.records.batches import Batch, EventBatch, PacketBatch, TimedBatch
 from threatsift.records.blocks import Record
 from threatsift.records.findings import InputReport
+from threatsift.records.needs import Offer
 from threatsift.records.settings import Settings
 from threatsift.traffic.windows import TICK_US
 from threatsift.triage.allow_list import AllowList
@@ -51,6 +53,8 @@ class Watch:
         if others := sorted(name for name, spec in self._planner.named.items() if not spec.runs_live):
             raise UsageError(f"watch reads traffic, which {' and '.join(others)} cannot judge")
         self._driver, self._clock = Driver(settings, opened.source.name, is_live=True), Clock()
+        self._models: list[Model] = []
+        self._offer = Offer("", ())
 
     def run(self) -> Iterator[Record]:
         return self._allowed.applied(self._records())
@@ -77,7 +81,10 @@ class Watch:
             yield self._opened.report(may_be_silent=self._stopped.is_set())
 
     def _report(self, may_be_silent: bool) -> InputReport:
-        return self._opened.report(may_be_silent).with_remarks(self._driver.remarks(self._opened.source.name))
+        report = self._opened.report(may_be_silent)
+        if only_supports(set(self._opened.delivered), self._models):
+            return unused(report, str(self._opened.error or nothing_to_support(self._offer)))
+        return report.with_remarks(self._driver.remarks(report.source))
 
     def _until_stopped(self, arrivals: Queue[Arrival]) -> Iterator[Batch | None]:
         """The batches that arrive, and None at each pause."""
@@ -103,8 +110,9 @@ class Watch:
     def _read(self, arrivals: Queue[Arrival]) -> None:
         try:
             with self._opened as opened:
-                offer = opened.offer()
-                for batch in opened.batches(self._driver.prepare(self._planner.models_for(offer), offer)):
+                self._offer = opened.offer()
+                self._models = self._planner.models_for(self._offer)
+                for batch in opened.batches(self._driver.prepare(self._models, self._offer)):
                     arrivals.put(batch)
         except InputError as error:
             self._opened.error = error
@@ -113,7 +121,9 @@ class Watch:
         arrivals.put(None)
 
     def _judged(self, batch: Batch) -> Iterator[Found]:
-        if not isinstance(batch, TimedBatch):
+        # Events run ahead of the flows that they belong to, so they set the clock only where there is nothing else.
+        has_traffic = "packets" in self._offer.kinds or "flows" in self._opened.delivered
+        if not isinstance(batch, TimedBatch) or (isinstance(batch, EventBatch) and has_traffic):
             yield from self._driver.update(batch)
             return
         times = self._clock.believed(batch.times_us())

@@ -32,8 +32,11 @@ def distributed(
     there: Callable[[Sequence[Source]], list[Outcome]],
     settings: Settings,
     on_bytes: Callable[[int], None],
-) -> Iterator[Outcome]:
-    """Files and repositories go to workers, if there are any. URLs and pipes are read by this process."""
+) -> Iterator[Outcome | Source]:
+    """Files and repositories go to workers, if there are any. URLs and pipes are read by this process.
+
+    Each source that is not a URL follows its own outcomes, to say that it has been read.
+    """
     with ExitStack() as resources:
         submit, slots = None, min(settings.jobs, len(sources))
         if (cluster := settings.cluster) or slots > 1:
@@ -48,6 +51,7 @@ def distributed(
                 tasks = _tasks([replace(source, working_directory=str(Path.cwd())) for source in run], slots)
                 for task, result in ahead(((task, submit(partial(there, task))) for task in tasks), 2 * slots):
                     yield from result()
+                    yield from task
                     on_bytes(sum(source.size or 0 for source in task))
             elif where == "threads":
                 for outcomes in ordered_map(lambda source: list(here(source)), run, FETCHERS):
@@ -55,6 +59,7 @@ def distributed(
             else:
                 for source in run:
                     yield from here(source)
+                    yield source
 
 
 def _tasks(sources: list[Source], slots: int) -> Iterator[list[Source]]:

@@ -1,6 +1,6 @@
 """Reading a source together with all that it holds, so that a failure costs only the source that failed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -18,13 +18,27 @@ Result = TypeVar("Result")
 
 
 def read_each(
-    source: Source, open_source: Callable[[Source], OpenSource], use: Callable[[OpenSource], Iterator[Result]]
+    source: Source,
+    open_source: Callable[[Source], OpenSource],
+    use: Callable[[OpenSource], Iterator[Result]],
+    after_archive: Callable[[Source], Iterable[Result]] = lambda archive: (),
 ) -> Iterator[Result | InputReport | SkippedFile]:
     """What `use` makes of the source, or of each of its members. Where it fails, a report or a skip follows."""
+
+    def of_members(opened: OpenSource, container: Container) -> Iterator[Result | InputReport | SkippedFile]:
+        try:
+            for member in container.sources():
+                opened.counts.records += 1
+                yield from read_each(member, open_source, use, after_archive)
+        except InputError:
+            yield from after_archive(source)
+            raise
+        yield from after_archive(source)
+
     with open_source(source) as opened:
         try:
             if isinstance(opened.reader, Container):
-                yield from _read_members(opened, opened.reader, open_source, use)
+                yield from _with_report(opened, opened.reader, of_members(opened, opened.reader))
             else:
                 yield from use(opened)
         except BaseException as error:
@@ -32,20 +46,15 @@ def read_each(
             yield SkippedFile(source, str(opened.error)) if opened.is_skipped else opened.report()
 
 
-def _read_members(
-    opened: OpenSource,
-    container: Container,
-    open_source: Callable[[Source], OpenSource],
-    use: Callable[[OpenSource], Iterator[Result]],
+def _with_report(
+    opened: OpenSource, container: Container, outcomes: Iterator[Result | InputReport | SkippedFile]
 ) -> Iterator[Result | InputReport]:
     skipped: list[SkippedFile] = []
-    for member in container.sources():
-        opened.counts.records += 1
-        for outcome in read_each(member, open_source, use):
-            if isinstance(outcome, SkippedFile):
-                skipped.append(outcome)
-            else:
-                yield outcome
+    for outcome in outcomes:
+        if isinstance(outcome, SkippedFile):
+            skipped.append(outcome)
+        else:
+            yield outcome
     if report := folder_report(opened.source.name, opened.counts.records - len(skipped), skipped, container.format):
         if report.status != "ok":  # in a folder, an archive of pictures is just another file
             raise UnwantedInputError(report.message)

@@ -1,5 +1,6 @@
 """Reading one source to its end, so that whatever goes wrong becomes a report and not an exception."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
@@ -13,7 +14,7 @@ from threatsift.inputs.recognise import open_reader
 from threatsift.inputs.sources import Source
 from threatsift.records.batches import Batch
 from threatsift.records.findings import InputReport, nothing_judged
-from threatsift.records.needs import Needs, Offer
+from threatsift.records.needs import Kind, Needs, Offer
 from threatsift.records.settings import Settings
 
 Opener = Callable[[Source, Settings, ReadCounts], AbstractContextManager[Reader]]
@@ -25,6 +26,10 @@ class SkippedFile(NamedTuple):
 
     source: Source
     cause: str
+
+    @property
+    def reason(self) -> str:
+        return "unused Zeek log" if self.cause.startswith("is a Zeek log") else "not a supported format"
 
 
 def as_input_error(error: BaseException) -> InputError:
@@ -53,7 +58,7 @@ class OpenSource:
         self.error: InputError | None = None
         self.counts = ReadCounts(on_bytes=on_bytes)
         self._settings = settings
-        self._delivered = False
+        self.delivered: set[Kind] = set()
         self._resources = ExitStack()
 
     def __enter__(self) -> Self:
@@ -82,7 +87,7 @@ class OpenSource:
             try:
                 for batch in self.reader.read(needs):
                     if batch.kind in needs.kinds:
-                        self._delivered = True
+                        self.delivered.add(batch.kind)
                         yield replace(batch, source=self.source.name)
                     else:
                         self.counts.skip(f"{batch.kind}, which no chosen detector reads", len(batch))
@@ -97,7 +102,7 @@ class OpenSource:
         return isinstance(self.error, UnknownFormatError) and not must_be_read
 
     def raise_if_unwanted(self) -> None:
-        """Only its end shows that a stream of Zeek's logs holds no connections, or a checkout's table no rows."""
+        """Only its end shows that a stream of Zeek's logs holds nothing of use, or a checkout's table no rows."""
         is_blank = self.reader and self.reader.table and not (self.counts.records or self.error)
         if self.source.in_checkout and is_blank:
             raise UnwantedInputError(_OWN_FILE)
@@ -107,7 +112,7 @@ class OpenSource:
     def report(self, may_be_silent: bool = False) -> InputReport:
         message = str(self.error) if self.error else self.counts.damage
         status: Literal["ok", "partial", "error"] = "partial" if message else "ok"
-        if not self._delivered and (message or not may_be_silent):
+        if not self.delivered and (message or not may_be_silent):
             status = "error"
             message = message or nothing_judged(self.counts.skipped)
         return InputReport(
@@ -135,6 +140,6 @@ def folder_report(
         format=format,
         status="ok" if inputs else "error",
         records=inputs + len(skipped_files),
-        skipped={"not a supported format": len(skipped_files)} if skipped_files else {},
+        skipped=dict(Counter(each.reason for each in skipped_files).most_common()),
         message=details if inputs else f"holds nothing to scan; {details}",
     )

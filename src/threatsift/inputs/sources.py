@@ -40,6 +40,8 @@ class Source:
     # Among a repository's working files, only traffic is read.
     in_checkout: bool = False
     content: Content | None = None
+    # Whether it is known to be the only input from its directory.
+    is_lone: bool = False
 
     def open(self, on_bytes: Callable[[int], None] = lambda count: None) -> AbstractContextManager[Stream]:
         if self.content:

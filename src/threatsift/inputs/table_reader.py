@@ -30,15 +30,16 @@ class TableReader(Reader):
             self._log.continue_from(earlier._log)
 
     def offer(self) -> Offer:
-        kinds: tuple[Kind, ...] = (self._log.kind, "rows") if self._log else ("rows",)
+        kinds: tuple[Kind, ...] = (*self._log.kinds, "rows") if self._log else ("rows",)
         views = tuple(view.name for view in (UnswView, FlowView) if view.fits(self.table))
         problem = None if self._log or views else why_not_flows(self.table)
         return Offer(self.format, kinds, tuple(self.table.columns), views, problem)
 
     def read(self, needs: Needs) -> Iterator[Batch]:
-        log = self._log if self._log and self._log.kind in needs.kinds else None
+        log = self._log if self._log and not needs.kinds.isdisjoint(self._log.kinds) else None
         views = {request.key: requested_view(request, self.table, self._settings.dialect) for request in needs.rows}
-        columns = [*(log.columns if log else ()), *(name for view in views.values() for name in view.columns.values())]
+        columns = log.prepare(needs.kinds) if log else []
+        columns += [name for view in views.values() for name in view.columns.values()]
         # Only the first rows and the first flows are checked for what the models need.
         row_requests, flow_measures = needs.rows, needs.flow_measures
         for frame in self.table.frames(list(dict.fromkeys(columns)) or self.table.columns[:1]):
@@ -49,7 +50,7 @@ class TableReader(Reader):
                     check_present(rows[request.key], request.measures, views[request.key])
                 row_requests = ()
                 yield from (RowBatch(key, each.filter(readable)) for key, each in rows.items() if readable.any())
-            if log and (batch := log.convert(frame, first_row)):
+            for batch in log.convert(frame, first_row) if log else ():
                 if isinstance(batch, FlowBatch):
                     check_present(batch.flows, flow_measures - _paired_later(batch), None)
                     if SIZES in flow_measures and _lacks_sizes(batch.flows):

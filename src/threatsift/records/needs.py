@@ -23,6 +23,10 @@ class Offer:
     # Why no default model can use it, if so.
     problem: str | None = None
 
+    @property
+    def is_zeek(self) -> bool:
+        return self.format.startswith("zeek")
+
     def gives(self, kind: Kind) -> bool:
         """Whether a detector can have this kind. The driver meters packets into flows."""
         return kind in self.kinds or (kind == "flows" and "packets" in self.kinds)

@@ -1,5 +1,6 @@
 """Everything that the user chose, as one frozen object. Its fields are named after the options."""
 
+import ipaddress
 from dataclasses import dataclass
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -42,8 +43,18 @@ class Settings:
     def __post_init__(self) -> None:
         if self.dialect not in (None, *DIALECTS):
             raise UsageError(f"there is no dialect {self.dialect!r}; choose from {', '.join(DIALECTS)}")
+        given = [self.inside] if isinstance(self.inside, str) else self.inside or ()
+        networks = (_network(part) for each in given for part in str(each).split(","))
+        object.__setattr__(self, "inside", tuple(dict.fromkeys(networks)))
         try:
             if self.timezone is not None:
                 ZoneInfo(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise UsageError(f"there is no time zone {self.timezone!r}; give a name such as Europe/Berlin") from None
+
+
+def _network(text: str) -> str:
+    try:
+        return str(ipaddress.ip_network(text.strip(), strict=False))
+    except ValueError:
+        raise UsageError(f"--inside takes networks such as 192.0.2.0/24 or 2001:db8::/32, not {text!r}") from None

@@ -1,4 +1,4 @@
-"""A flow log that grows, and is rotated. Each arrival is read as a small file, under the latest header."""
+"""A log that grows, and is rotated. Each arrival is read as a small file, under the latest header."""
 
 import os
 import re
@@ -13,6 +13,7 @@ from typing import BinaryIO
 from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
+from threatsift.inputs.logs.zeek_events import ZEEK_EVENTS
 from threatsift.inputs.recognise import table_reader
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
@@ -49,6 +50,11 @@ class GrowingLog(Reader):
         raise InputError(nothing_judged(counts.skipped))
 
     def offer(self) -> Offer:
+        """A followed file under the header of one of Zeek's logs of events will hold no others."""
+        paths = {path.decode(errors="replace") for path in PATH_LINE.findall(self._first)}
+        if self._is_file and paths and paths <= ZEEK_EVENTS.keys():
+            kinds = tuple(ZEEK_EVENTS[path].kind for path in sorted(paths))
+            return replace(self._offer, kinds=kinds, problem="is a Zeek log that cannot be judged without conn.log")
         return self._offer
 
     def read(self, needs: Needs) -> Iterator[Batch]:

@@ -1,19 +1,23 @@
-"""Suricata's EVE log, of which the `flow` events and the one-way `netflow` events are read."""
+"""Suricata's EVE log, whose flows are the `flow` events and the one-way `netflow` events."""
 
 from typing import ClassVar
 
 import polars as pl
 
+from threatsift.inputs.logs.eve_events import EVE_EVENTS
 from threatsift.inputs.logs.interface import Dialect, endpoints, tcp_flags, without_link_headers
 from threatsift.inputs.logs.one_way import with_pings_marked
+from threatsift.inputs.logs.services import service_codes
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.json_lines import JsonLinesTable
 from threatsift.records.settings import Settings
+from threatsift.traffic.packets import SYN, TCP
 
 _SHARED = {
     "event": "event_type", "id": "flow_id", "src": "src_ip", "src_port": "src_port", "dst": "dest_ip",
-    "dst_port": "dest_port", "protocol": "proto", "icmp_type": "icmp_type",
+    "dst_port": "dest_port", "protocol": "proto", "icmp_type": "icmp_type", "community_id": "community_id",
+    "service": "app_proto", "first_service": "app_proto_orig",
 }  # fmt: skip
 _FLOW = {
     "start": "flow.start netflow.start", "end": "flow.end", "fwd_packets": "flow.pkts_toserver",
@@ -30,11 +34,15 @@ class Eve(Dialect):
     name = "suricata-eve"
     spellings: ClassVar = _SHARED | _FLOW | {f"netflow_{role}": name for role, name in _NETFLOW.items()}
     required = ("event", "start", "src", "dst")
+    events = EVE_EVENTS
+    event_time = "timestamp"
 
     def __init__(self, table: Table, settings: Settings) -> None:
         # Flows are logged when they time out, so a log may begin with many other events.
         if isinstance(table, JsonLinesTable) and table.find("event_type") and table.find("timestamp"):
-            table.expect(*(tuple(names.split()[0].split(".")) for names in self.spellings.values()))
+            fields = [names.split()[0] for names in self.spellings.values()]
+            fields += [field for layout in self.events.values() for field in layout.fields()]
+            table.expect(*(tuple(field.split(".")) for field in fields))
         super().__init__(table, settings)
         # The ids of the events that were read from the latest block, by their type.
         self._read = {event: pl.Series(dtype=pl.String) for event in ("flow", "netflow")}
@@ -42,6 +50,9 @@ class Eve(Dialect):
 
     def format(self, container: str) -> str:
         return self.name
+
+    def record_names(self, frame: pl.DataFrame) -> pl.Series:
+        return frame[self.columns["event"]].cast(pl.String)
 
     def is_one_way(self) -> bool:
         return self._is_one_way
@@ -65,7 +76,14 @@ class Eve(Dialect):
             netflows = _measures(cells, "netflow_") | {"src_port": with_pings_marked(flows, cells)}
             netflows |= {name: netflows[name].fill_null(0) for name in ("bwd_packets", "bwd_ip_bytes")}
             flows |= {name: column.zip_with(is_netflow, flows[name]) for name, column in netflows.items()}
-        return flows
+        return flows | _annotations(cells, flows)
+
+
+def _annotations(cells: Cells, flows: dict[str, pl.Series]) -> dict[str, pl.Series]:
+    names = cells.text("first_service").fill_null(cells.text("service"))
+    from_start = (flows["protocol"] != TCP) | (flows["fwd_tcp_flags"].fill_null(SYN) & SYN > 0)
+    service = service_codes(names, (names == "failed") & from_start)
+    return {"service": service, "uid": cells.text("id"), "community_id": cells.text("community_id")}
 
 
 def _measures(cells: Cells, prefix: str) -> dict[str, pl.Series]:

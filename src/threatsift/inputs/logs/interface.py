@@ -8,10 +8,12 @@ from typing import ClassVar
 
 import polars as pl
 
+from threatsift.inputs.logs.fields import EventLayout
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.records.settings import DateOrder, Settings
 from threatsift.traffic import packets
+from threatsift.traffic.addresses import parse_addresses
 
 ETHERNET_HEADER_BYTES = 14
 _OTHER_PROTOCOL = 255
@@ -32,6 +34,9 @@ class Dialect:
     spellings: ClassVar[Mapping[str, str]]
     required: ClassVar[tuple[str, ...]]
     usual_date_order: ClassVar[DateOrder | None] = None
+    # The records that are events, by their names, and the field that holds their time.
+    events: ClassVar[Mapping[str, EventLayout]] = {}
+    event_time: ClassVar[str]
 
     def __init__(self, table: Table, settings: Settings) -> None:
         found = {role: table.find(*names.split()) for role, names in self.spellings.items()}
@@ -43,6 +48,13 @@ class Dialect:
 
     def format(self, container: str) -> str:
         return f"{self.name}-{container}"
+
+    def record_names(self, frame: pl.DataFrame) -> pl.Series | None:
+        """What each row is, in a log that holds more than flows."""
+        return None
+
+    def continue_from(self, earlier: "Dialect") -> None:
+        """Keep what an earlier part of the same log showed."""
 
     def ignored(self, cells: Cells) -> dict[str, pl.Series]:
         """Rows that are rightly no flows, by reason."""
@@ -57,8 +69,17 @@ class Dialect:
         return False
 
 
-def endpoints(cells: Cells) -> dict[str, pl.Series]:
+def addresses(cells: Cells) -> dict[str, pl.Series]:
+    columns = {}
+    for side in ("src", "dst"):
+        columns[f"{side}_high"], columns[f"{side}_low"] = parse_addresses(cells.raw(side))
+        cells.reject(side, columns[f"{side}_low"].is_null().arg_true())
+    return columns
+
+
+def endpoints(cells: Cells, usual_protocol: int | None = None) -> dict[str, pl.Series]:
     protocol = protocol_numbers(cells.text("protocol"))
+    protocol = protocol.fill_null(usual_protocol) if usual_protocol else protocol
     if (unknown := protocol.fill_null(_OTHER_PROTOCOL) == _OTHER_PROTOCOL).any():
         protocol = _by_ports(cells).zip_with(unknown, protocol).fill_null(protocol)
     has_ports = protocol.is_in([packets.TCP, packets.UDP, packets.SCTP]).fill_null(True)

@@ -1,9 +1,12 @@
-"""Reading a table as a flow log, through the dialect that fits its columns."""
+"""Reading a table as a log of flows and events, through the dialect that fits its columns."""
+
+from collections.abc import Collection, Iterator
 
 import polars as pl
 
 from threatsift.errors import UnwantedInputError
-from threatsift.inputs.logs.interface import Dialect, is_link_address
+from threatsift.inputs.logs.events import EventReader
+from threatsift.inputs.logs.interface import Dialect, addresses, is_link_address
 from threatsift.inputs.logs.plain import Plain
 from threatsift.inputs.logs.precision import NO_TIMES, Precision
 from threatsift.inputs.logs.wireshark import Wireshark, as_packets
@@ -15,13 +18,12 @@ from threatsift.inputs.tables.zeek_logs import CONN, is_zeek
 from threatsift.records.batches import Batch, FlowBatch, PacketBatch
 from threatsift.records.needs import Kind
 from threatsift.records.settings import Settings
-from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.flows import SCHEMA
 from threatsift.traffic.packets import PACKET, TCP
 from threatsift.traffic.records import to_records
 
 MAX_DURATION_US = 366 * 86_400_000_000
-_NOT_CONN = "is a Zeek log, but not conn.log, which is the one that is read"
+_NOT_CONN = "is a Zeek log, but not conn.log or another that is needed here"
 
 
 def why_not_flows(table: Table) -> str:
@@ -35,10 +37,12 @@ def why_not_flows(table: Table) -> str:
 class FlowLog:
     def __init__(self, table: Table, dialect: Dialect) -> None:
         self.format = dialect.format(table.container)
-        self.kind: Kind = "packets" if isinstance(dialect, Wireshark) else "flows"
+        self._kind: Kind = "packets" if isinstance(dialect, Wireshark) else "flows"
+        # One stream may hold records of every name, whichever it begins with.
+        self.kinds: tuple[Kind, ...] = (self._kind, *(layout.kind for layout in dialect.events.values()))
+        self._events: dict[str, EventReader] = {}
         self._zeek = dialect.logs if isinstance(dialect, Zeek) else None
-        self._has_conn = bool(self._zeek and self._zeek.has_conn)
-        self.columns = [*dialect.columns.values(), *(self._zeek.columns if self._zeek else ())]
+        self._is_wanted = bool(self._zeek and self._zeek.has_conn)
         self._table = table
         self._dialect = dialect
         self._times = TimeReader(dialect.settings.date_order, dialect.usual_date_order, dialect.settings.timezone)
@@ -47,33 +51,46 @@ class FlowLog:
     def continue_from(self, earlier: "FlowLog") -> None:
         """Keep what an earlier part of the same log showed about its clock."""
         self._times, self._precision = earlier._times, earlier._precision
+        self._dialect.continue_from(earlier._dialect)
+
+    def prepare(self, kinds: Collection[Kind]) -> list[str]:
+        """Choose the kinds of event to convert, and name the columns that `convert` then needs."""
+        names = [name for name, layout in self._dialect.events.items() if layout.kind in kinds]
+        self._events = {name: EventReader(self._table, self._dialect, name) for name in names}
+        of_events = [column for reader in self._events.values() for column in reader.columns]
+        return [*self._dialect.columns.values(), *(self._zeek.columns if self._zeek else ()), *of_events]
 
     def finish(self) -> None:
-        if self._zeek and not self._has_conn and not self._table.counts.damage:
+        if self._zeek and not self._is_wanted and not self._table.counts.damage:
             raise UnwantedInputError(_NOT_CONN)
 
-    def convert(self, frame: pl.DataFrame, first_row: int) -> Batch | None:
-        flows = self._flows(frame, first_row)
+    def convert(self, frame: pl.DataFrame, first_row: int) -> Iterator[Batch]:
+        frame = self._without_summary(frame)
+        names = self._dialect.record_names(frame)
+        wanted = pl.ones(frame.height, pl.Boolean, eager=True) if names is None else self._may_be_flows(names)
+        if wanted.any() and (batch := self._flow_batch(frame, wanted, first_row)):
+            yield batch
+        for name, reader in self._events.items():
+            if names is not None and (rows := names.eq_missing(name)).any():
+                self._is_wanted = True
+                if batch := reader.convert(frame, rows, first_row):
+                    yield batch
+
+    def _flow_batch(self, frame: pl.DataFrame, wanted: pl.Series, first_row: int) -> Batch | None:
+        flows = self._flows(frame, wanted, first_row)
         if flows.is_empty():
             return None
         self._precision.update(flows["start_us"], flows["duration_us"], self._times.lacks_seconds)
         self._table.counts.notes |= dict.fromkeys(filter(None, [*self._times.notes(), self._precision.note()]))
-        if self.kind == "packets":
+        if self._kind == "packets":
             return PacketBatch(to_records(as_packets(flows), PACKET))
         flows = flows.select(*SCHEMA, "#row")
         return FlowBatch(flows, clock_step_us=self._precision.step_us, is_one_way=self._dialect.is_one_way())
 
-    def _flows(self, frame: pl.DataFrame, first_row: int) -> pl.DataFrame:
+    def _flows(self, frame: pl.DataFrame, wanted: pl.Series, first_row: int) -> pl.DataFrame:
         counts = self._table.counts
-        frame = self._without_summary(frame)
-        wanted = self._connections(frame)
-        if not wanted.any():
-            return frame.clear()
         cells = Cells(frame, self._dialect.columns, self._table.decimal_comma, self._times)
-        columns = self._dialect.convert(cells)
-        for side in ("src", "dst"):
-            columns[f"{side}_high"], columns[f"{side}_low"] = parse_addresses(cells.raw(side))
-            cells.reject(side, columns[f"{side}_low"].is_null().arg_true())
+        columns = self._dialect.convert(cells) | addresses(cells)
         cells.reject("start", columns["start_us"].is_null().arg_true())
         ignored = list(self._dialect.ignored(cells).items())
         if columns["src_low"].has_nulls():
@@ -93,15 +110,15 @@ class FlowLog:
             flows = flows.filter(~timeless)
         return _in_schema(flows)
 
-    def _connections(self, frame: pl.DataFrame) -> pl.Series:
-        """All rows but those of Zeek's other logs, which describe the same connections again."""
+    def _may_be_flows(self, names: pl.Series) -> pl.Series:
+        """All rows but the events, and those of Zeek's other logs."""
+        is_event = names.is_in(list(self._events)).fill_null(False)
         if not self._zeek:
-            return pl.ones(frame.height, pl.Boolean, eager=True)
-        names = self._zeek.names(frame)
+            return ~is_event
         is_conn = names == CONN
-        for name, count in names.filter(~is_conn).value_counts().iter_rows():
+        for name, count in names.filter(~is_conn & ~is_event).value_counts().iter_rows():
             self._table.counts.skip(f"{name} records of Zeek, which no detector reads", count)
-        self._has_conn |= is_conn.any()
+        self._is_wanted |= is_conn.any()
         return is_conn
 
     def _without_summary(self, frame: pl.DataFrame) -> pl.DataFrame:

@@ -5,11 +5,13 @@ from typing import ClassVar
 import polars as pl
 
 from threatsift.inputs.logs.interface import Dialect, endpoints
+from threatsift.inputs.logs.services import service_codes
+from threatsift.inputs.logs.zeek_events import ZEEK_EVENTS
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.zeek_logs import ZeekLogs, is_zeek
 from threatsift.records.settings import Settings
-from threatsift.traffic.packets import ACK, FIN, PSH, RST, SYN
+from threatsift.traffic.packets import ACK, FIN, PSH, RST, SYN, UDP
 
 # `history` has a letter per event, upper case for the originator.
 _HISTORY_FLAGS = {"S": SYN, "H": SYN | ACK, "A": ACK, "D": PSH | ACK, "F": FIN | ACK, "R": RST}
@@ -18,7 +20,11 @@ _STATE_HISTORIES = {
     "S0": "S", "S1": "ShA", "SF": "ShADdFf", "REJ": "Sr", "S2": "ShAF", "S3": "ShAf", "RSTO": "ShAR",
     "RSTR": "ShAr", "RSTOS0": "SR", "RSTRH": "hr", "SH": "SF", "SHR": "hf", "OTH": "A",
 }  # fmt: skip
-_OPTIONAL = ("duration", "orig_bytes", "resp_bytes", "history")
+_OPTIONAL = (
+    "duration", "orig_bytes", "resp_bytes", "history", "service", "missed_bytes", "local_orig", "local_resp", "uid",
+    "community_id",
+)  # fmt: skip
+_TRUTHS = {"T": True, "true": True, "True": True, "F": False, "false": False, "False": False}
 
 
 class Zeek(Dialect):
@@ -29,6 +35,8 @@ class Zeek(Dialect):
         "fwd_ip_bytes": "orig_ip_bytes", "bwd_ip_bytes": "resp_ip_bytes", **{name: name for name in _OPTIONAL},
     }  # fmt: skip
     required = ("start", "src", "dst")
+    events = ZEEK_EVENTS
+    event_time = "ts"
 
     def __init__(self, table: Table, settings: Settings) -> None:
         super().__init__(table, settings)
@@ -36,6 +44,13 @@ class Zeek(Dialect):
         self.logs = ZeekLogs(table) if is_zeek(table) else None
         found = {role: table.column_for(name) for role, name in self.spellings.items()}
         self.columns = {role: name for role, name in found.items() if name and self.logs}
+        self._logs_service = bool(table.find("service"))
+
+    def record_names(self, frame: pl.DataFrame) -> pl.Series | None:
+        return self.logs.names(frame) if self.logs else None
+
+    def continue_from(self, earlier: Dialect) -> None:
+        self._logs_service |= isinstance(earlier, Zeek) and earlier._logs_service
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         history = cells.text("history")
@@ -47,7 +62,7 @@ class Zeek(Dialect):
         def flags(histories: pl.Series) -> pl.Series:
             return history.replace_strict(spellings, pl.Series(map(_flags, histories), dtype=pl.UInt8), default=None)
 
-        return {
+        flows = {
             **endpoints(cells),
             **{role: cells.count(role) for role in ("fwd_packets", "bwd_packets", "fwd_ip_bytes", "bwd_ip_bytes")},
             "start_us": cells.time("start"),
@@ -57,6 +72,23 @@ class Zeek(Dialect):
             "fwd_tcp_flags": flags(spellings),
             "bwd_tcp_flags": flags(pl.Series([text.swapcase() for text in spellings], dtype=pl.String)),
         }
+        return flows | self._annotations(cells, flows)
+
+    def _annotations(self, cells: Cells, flows: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        """Only those for which the log has values."""
+        held = {role for role in _OPTIONAL if cells.raw(role).count()}
+        columns: dict[str, pl.Series] = {role: cells.text(role) for role in ("uid", "community_id") if role in held}
+        for name, role in (("src_is_local", "local_orig"), ("dst_is_local", "local_resp")):
+            if role in held:
+                columns[name] = cells.raw(role).cast(pl.String).replace_strict(_TRUTHS, default=None)
+        # JSON leaves out what is unset, so only other records show that the field is logged.
+        self._logs_service |= "service" in held
+        if self._logs_service:
+            has_payload = (flows["fwd_payload_bytes"] > 0) | (flows["bwd_payload_bytes"] > 0)
+            from_start = (flows["protocol"] == UDP) | (flows["fwd_tcp_flags"] & SYN > 0)
+            is_whole = cells.raw("missed_bytes").cast(pl.Float64, strict=False).fill_null(0) == 0
+            columns["service"] = service_codes(cells.text("service"), has_payload & from_start & is_whole)
+        return columns
 
 
 def _flags(history: str) -> int:

@@ -9,6 +9,7 @@ import polars as pl
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.interface import Table, line_blocks
+from threatsift.records.needs import column_key
 
 REMARKS = (b"#", b"//", b"```")
 # An object that lies deeper than this is one cell of text.
@@ -30,7 +31,8 @@ class JsonLinesTable(Table):
 
     def expect(self, *paths: tuple[str, ...]) -> None:
         """Add fields that the first records need not have, since JSON logs leave out what is unset."""
-        self._paths.update({".".join(path): path for path in paths if not self.find(".".join(path))})
+        known = set(map(column_key, self.columns))
+        self._paths.update({".".join(path): path for path in paths if column_key("".join(path)) not in known})
         self.columns = list(self._paths)
 
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:

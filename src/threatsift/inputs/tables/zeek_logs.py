@@ -54,6 +54,7 @@ class ZeekLogs:
         is_marked = table.is_open_ended and table.find("conn_state")
         self._unmarked = CONN if self.has_conn and not is_marked else OTHER
         self._is_json = table.container == "json"
+        self._is_tsv = isinstance(table, ZeekTable)
 
     def names(self, frame: pl.DataFrame) -> pl.Series:
         """`conn`, `dns`, `http`, `ssl`, `x509`, `ssh`, `notice`, `dhcp`, `files`, `weird` or `other`."""
@@ -63,6 +64,9 @@ class ZeekLogs:
 
         if "conn_state" in self._found and not frame[self._found["conn_state"]].has_nulls():
             return pl.repeat(CONN, frame.height, eager=True)
+        # A block of Zeek's own format is all of one log, so its first row stands for the rest.
+        if self._is_tsv and frame.height > 1 and frame[PATH][0] and not frame[self._found["conn_state"]].count():
+            return self.names(frame.head(1)).new_from_index(0, frame.height)
         # A filter may give connections any path, such as `conn-2`.
         path = cell(PATH).cast(pl.String).str.to_lowercase().str.extract(r"^([a-z0-9]+)")
         names = pl.coalesce(

@@ -1,0 +1,82 @@
+"""The events of Suricata's EVE log, by their `event_type`."""
+
+import polars as pl
+
+from threatsift.inputs.logs.fields import EventLayout, asked_host, items, members, number, text, text_or_empty, time_us
+from threatsift.traffic.events import EXECUTABLE
+
+_QUERY_TYPES = {
+    "A": 1, "NS": 2, "CNAME": 5, "SOA": 6, "NULL": 10, "PTR": 12, "HINFO": 13, "MX": 15, "TXT": 16, "KEY": 25,
+    "AAAA": 28, "SRV": 33, "NAPTR": 35, "DS": 43, "SSHFP": 44, "RRSIG": 46, "DNSKEY": 48, "TLSA": 52, "SVCB": 64,
+    "HTTPS": 65, "SPF": 99, "TKEY": 249, "IXFR": 251, "AXFR": 252, "ANY": 255, "CAA": 257,
+}  # fmt: skip
+_RESPONSE_CODES = {
+    "NOERROR": 0, "FORMERR": 1, "SERVFAIL": 2, "NXDOMAIN": 3, "NOTIMP": 4, "REFUSED": 5, "YXDOMAIN": 6, "YXRRSET": 7,
+    "NXRRSET": 8, "NOTAUTH": 9, "NOTZONE": 10,
+}  # fmt: skip
+_PROGRAM_TYPES = r"^application/(x-msdownload|x-msdos-program|vnd\.microsoft\.portable-executable)$"
+
+
+def _coded(word: pl.Expr, codes: dict[str, int], dtype: type[pl.DataType]) -> pl.Expr:
+    return word.replace_strict(codes, default=word.cast(dtype, strict=False), return_dtype=dtype)
+
+
+def _asked(key: str) -> pl.Expr:
+    """Version 3 lists the queries. Version 1 has an event for each record of an answer, under that record's name."""
+    own = text(f"dns.{key}")
+    of_exchange = pl.when(_IS_VERSION_1_ANSWER).then(own.first().over(_EXCHANGE))
+    return pl.coalesce(members("dns.queries", key).list.first(), of_exchange, own)
+
+
+def _distinguished_name(field: str) -> pl.Expr:
+    return text(field).str.replace_all(r", ([\w.]+=)", ",$1")
+
+
+_IS_ANSWER = pl.col("dns.type").is_in(["answer", "response"])
+_IS_VERSION_1_ANSWER = _IS_ANSWER & text("dns.version").is_null()
+_EXCHANGE = ("flow_id", "dns.id")
+_REPEATS_ANSWER = _IS_VERSION_1_ANSWER & ~pl.struct(*_EXCHANGE, "dns.type").is_first_distinct()
+_GROUPED = (items(text(f"dns.grouped.{name}")).fill_null([]) for name in ("CNAME", "A", "AAAA", "TXT", "PTR", "MX"))
+_DNS = {
+    "uid": text("flow_id"),
+    "from_server": _IS_ANSWER & (pl.col("src_port") == "53") & (pl.col("dest_port") != "53"),
+    "query": _asked("rrname").str.strip_suffix("."),
+    "query_type": _coded(_asked("rrtype"), _QUERY_TYPES, pl.UInt16),
+    "is_query": ~_IS_ANSWER,
+    "response_code": pl.when(_IS_ANSWER & ~_REPEATS_ANSWER).then(_coded(text("dns.rcode"), _RESPONSE_CODES, pl.UInt8)),
+    "answers": pl.when(_IS_ANSWER).then(
+        pl.coalesce(members("dns.answers", "rdata"), text("dns.rdata").str.split("\t"), pl.concat_list(_GROUPED))
+    ),
+}
+
+# The method and the referrer are logged only with `extended: yes`.
+_METHOD, _URI = text("http.http_method"), text("http.url")
+_HTTP = {
+    "uid": text("flow_id"),
+    "method": text_or_empty("http.http_method", _URI.is_not_null()),
+    "host": asked_host(_METHOD, _URI, text("http.hostname")),
+    "uri": _URI,
+    "version": text("http.protocol").str.strip_prefix("HTTP/"),
+    "user_agent": text_or_empty("http.http_user_agent", _URI.is_not_null()),
+    "referrer": text_or_empty("http.http_refer", _METHOD.is_not_null()),
+    "header_names": members("http.request_headers", "name").list.join(","),
+    "status": number("http.status", pl.UInt16),
+    "response_type": text("http.http_content_type").str.to_lowercase().str.replace(_PROGRAM_TYPES, EXECUTABLE),
+    "response_bytes": number("http.length"),
+}
+
+# The name is logged only with `extended: yes`, as the version is.
+_HAS_HELLO = text("tls.ja3.hash", "tls.ja4").is_not_null() | (text("tls.version") != "UNDETERMINED")
+_TLS = {
+    "uid": text("flow_id"),
+    "server_name": text_or_empty("tls.sni", _HAS_HELLO).str.to_lowercase(),
+    "ja3": text("tls.ja3.hash"),
+    "ja4": text("tls.ja4"),
+    "certificate": text("tls.fingerprint").str.replace_all(":", ""),
+    "subject": _distinguished_name("tls.subject"),
+    "issuer": _distinguished_name("tls.issuerdn"),
+    "not_before_us": time_us("tls.notbefore"),
+    "not_after_us": time_us("tls.notafter"),
+}
+
+EVE_EVENTS = {"dns": EventLayout("dns", _DNS), "http": EventLayout("http", _HTTP), "tls": EventLayout("tls", _TLS)}

@@ -1,0 +1,61 @@
+"""Reading the records of a log that are events, by a table of expressions over the log's own fields."""
+
+import polars as pl
+
+from threatsift.inputs.logs.fields import UNSET
+from threatsift.inputs.logs.interface import Dialect, addresses, endpoints
+from threatsift.inputs.tables.cells import Cells
+from threatsift.inputs.tables.interface import Table
+from threatsift.inputs.tables.times import TimeReader
+from threatsift.inputs.tables.zeek_tsv import ZeekTable
+from threatsift.records.batches import EventBatch
+from threatsift.traffic.events import SCHEMAS, in_schema
+
+_ROLES = ("src", "src_port", "dst", "dst_port", "protocol")
+_SWAPPED = {
+    f"{side}_{part}": pl.when("from_server").then(f"{other}_{part}").otherwise(f"{side}_{part}")
+    for side, other in (("src", "dst"), ("dst", "src"))
+    for part in ("high", "low", "port")
+}
+
+
+class EventReader:
+    """Reads the records of one name, such as `ssl`, from the blocks of one table."""
+
+    def __init__(self, table: Table, dialect: Dialect, name: str) -> None:
+        self._table, self._layout = table, dialect.events[name]
+        self.kind = self._layout.kind
+        self._times = TimeReader(dialect.settings.date_order, None, dialect.settings.timezone)
+        self._roles = {role: dialect.columns[role] for role in _ROLES if role in dialect.columns}
+        self._roles["time"] = table.column_for(dialect.event_time) or dialect.columns["start"]
+        self._fields = {field: table.column_for(field) for field in self._layout.fields()}
+        self.columns = [*self._roles.values(), *filter(None, self._fields.values())]
+
+    def convert(self, frame: pl.DataFrame, rows: pl.Series, first_row: int) -> EventBatch:
+        """The events in these rows. Those without a readable time or endpoints are counted as skipped."""
+        if not rows.all():
+            frame = frame[list(dict.fromkeys(self.columns))].filter(rows)
+        cells = Cells(frame, self._roles, self._table.decimal_comma, self._times)
+        columns = {"time_us": cells.time("time")}
+        cells.reject("time", columns["time_us"].is_null().arg_true())
+        if "src_low" in SCHEMAS[self.kind]:
+            columns |= endpoints(cells, self._layout.protocol) | addresses(cells)
+        texts = frame.select(self._text(frame, name).alias(field) for field, name in self._fields.items())
+        events = pl.DataFrame(columns).with_columns(texts.lazy().select(**self._layout.columns).collect())
+        if "from_server" in events:
+            events = events.with_columns(**_SWAPPED)
+        every_row = pl.ones(frame.height, pl.Boolean, eager=True)
+        if (unreadable := cells.unreadable(every_row, first_row)[0]).any():
+            first = unreadable.arg_true()[0]
+            _, damage = cells.unreadable(every_row, first_row + rows.arg_true()[first] - first)
+            self._table.counts.skip("unreadable row", int(unreadable.sum()), damage)
+            events = events.filter(~unreadable)
+        return EventBatch(self.kind, in_schema(self.kind, events))
+
+    def _text(self, frame: pl.DataFrame, name: str | None) -> pl.Expr:
+        """As in Zeek's own format: a dash where the field is unset, and null where the log has no such field."""
+        if name is None:
+            return pl.lit(None, pl.String)
+        cell = pl.nth(frame.get_column_index(name))
+        text = cell.cast(pl.List(pl.String)).list.join(",") if frame.schema[name] == pl.List else cell.cast(pl.String)
+        return text if isinstance(self._table, ZeekTable) else text.fill_null(UNSET)

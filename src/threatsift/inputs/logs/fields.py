@@ -1,0 +1,67 @@
+"""Expressions that read the fields of an event, from text in which a dash means "unset"."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from threatsift.records.needs import EventKind
+
+UNSET = "-"
+
+
+@dataclass(frozen=True)
+class EventLayout:
+    """How one type of record gives the columns of its kind's schema, apart from the time and the endpoints."""
+
+    kind: EventKind
+    # Where a column `from_server` is true, the endpoints are swapped.
+    columns: Mapping[str, pl.Expr]
+    # For records that name none.
+    protocol: int | None = None
+
+    def fields(self) -> list[str]:
+        return sorted({field for column in self.columns.values() for field in column.meta.root_names()})
+
+
+def text(*fields: str) -> pl.Expr:
+    """The first of these fields that is set."""
+    cells = map(pl.col, fields)
+    return pl.coalesce(pl.when(cell == "(empty)").then(pl.lit("")).when(cell != UNSET).then(cell) for cell in cells)
+
+
+def text_or_empty(field: str, was_seen: pl.Expr) -> pl.Expr:
+    """Empty where the log has this field and saw the message, which therefore lacked it."""
+    return pl.coalesce(text(field), pl.when(was_seen & pl.col(field).is_not_null()).then(pl.lit("")))
+
+
+def number(field: str, dtype: type[pl.DataType] = pl.Int64) -> pl.Expr:
+    return pl.col(field).cast(pl.Float64, strict=False).cast(dtype, strict=False)
+
+
+def items(cell: pl.Expr) -> pl.Expr:
+    """A list of texts, from a JSON array or from items between commas."""
+    array = cell.str.strip_prefix('["').str.strip_suffix('"]').str.replace_all(r'", ?"', "\t")
+    plain = cell.str.replace_all(",", "\t", literal=True)
+    return pl.when(cell.str.starts_with('["')).then(array).when(~cell.is_in(["", "[]"])).then(plain).str.split("\t")
+
+
+def members(field: str, key: str) -> pl.Expr:
+    """The texts under this key in a JSON array of objects."""
+    pairs = text(field).str.extract_all(rf'"{key}": ?"(?:[^"\\]|\\.)*"')
+    return pairs.list.eval(pl.element().str.replace(r'^"\w+": ?"', "").str.strip_suffix('"'))
+
+
+def time_us(field: str) -> pl.Expr:
+    """From seconds, milliseconds or ISO 8601 in UTC. A certificate's dates may lie far outside those of traffic."""
+    count = number(field, pl.Float64)
+    spelled = pl.col(field).str.head(19).str.to_datetime("%Y-%m-%dT%H:%M:%S", time_unit="us", strict=False)
+    counted = count * pl.when(count.abs() < 3e11).then(1e6).otherwise(1e3)
+    return pl.coalesce(counted.cast(pl.Int64, strict=False), spelled.dt.epoch("us"))
+
+
+def asked_host(method: pl.Expr, uri: pl.Expr, header: pl.Expr) -> pl.Expr:
+    """A request to a proxy names its host in the request line."""
+    in_line = pl.when(method == "CONNECT").then(uri).otherwise(uri.str.extract(r"^(?i)https?://(?:[^/@]*@)?([^/?#]+)"))
+    host = pl.coalesce(in_line, header).str.to_lowercase()
+    return pl.coalesce(host.str.extract(r"^\[(.*)\]"), host.str.extract(r"^([^:]*):\d*$"), host)

@@ -1,0 +1,65 @@
+"""Zeek's logs of events, by their names."""
+
+import polars as pl
+
+from threatsift.inputs.logs.fields import EventLayout, asked_host, items, number, text, text_or_empty, time_us
+from threatsift.traffic.packets import TCP, UDP
+
+_DNS = {
+    "uid": text("uid"),
+    "query": text("original_query", "query").str.strip_suffix("."),
+    "query_type": number("qtype", pl.UInt16),
+    "is_query": pl.lit(True),
+    "response_code": number("rcode", pl.UInt8),
+    "answers": items(text("answers").str.replace_all(r"\bTXT \d+ ", "")),
+}
+
+_HAS_REQUEST = text("method").is_not_null()
+_HTTP = {
+    "uid": text("uid"),
+    "method": text("method"),
+    "host": asked_host(text("method"), text("uri"), text("host")),
+    "uri": text("uri"),
+    "version": text("version"),
+    "user_agent": text_or_empty("user_agent", _HAS_REQUEST),
+    "referrer": text_or_empty("referrer", _HAS_REQUEST),
+    "header_names": items(text("client_header_names")).list.join(","),
+    "request_type": items(text("orig_mime_types")).list.first(),
+    "request_bytes": number("request_body_len"),
+    "status": number("status_code", pl.UInt16),
+    "response_type": items(text("resp_mime_types", "mime_type")).list.first(),
+    "response_bytes": number("response_body_len"),
+}
+
+# Older logs have no history, in which C is the client's hello.
+_HAS_HELLO = pl.coalesce(
+    text("ssl_history").str.contains("C", literal=True),
+    text("ja3", "ja4").is_not_null() | pl.col("established").is_in(["T", "true", "True"]),
+)
+_SSL = {
+    "uid": text("uid"),
+    "protocol": pl.when(pl.col("version").str.starts_with("DTLS")).then(UDP).otherwise(TCP),
+    "server_name": text_or_empty("server_name", _HAS_HELLO).str.to_lowercase(),
+    "ja3": text("ja3"),
+    "ja4": text("ja4"),
+    "certificate": items(text("cert_chain_fps", "cert_chain_fuids")).list.first(),
+    "subject": text("subject"),
+    "issuer": text("issuer", "issuer_subject"),
+    "not_before_us": time_us("not_valid_before"),
+    "not_after_us": time_us("not_valid_after"),
+}
+
+_X509 = {
+    "certificate": text("fingerprint", "id"),
+    "subject": text("certificate.subject"),
+    "issuer": text("certificate.issuer"),
+    "not_before_us": time_us("certificate.not_valid_before"),
+    "not_after_us": time_us("certificate.not_valid_after"),
+}
+
+ZEEK_EVENTS = {
+    "dns": EventLayout("dns", _DNS),
+    "http": EventLayout("http", _HTTP, TCP),
+    "ssl": EventLayout("tls", _SSL, TCP),
+    "x509": EventLayout("certificates", _X509),
+}
