@@ -1,4 +1,4 @@
-"""The grey wolf optimiser and the constrained bee colony, as classifiers and as minimisers."""
+"""The grey wolf optimiser and the constrained bee colony, as minimisers and as classifiers."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -8,15 +8,21 @@ from niapy.algorithms import Algorithm
 from niapy.algorithms.basic import GreyWolfOptimizer
 from niapy.problems import Problem
 from niapy.task import Task
+from sklearn.cluster import KMeans
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from threatsift._util.arrays import Array, sigmoid, squared_distances
+from threatsift._util.arrays import Array, sigmoid
 from threatsift.learning.binary import BinaryClassifier
+from threatsift.models.scorers import class_distances
 
 WOLVES, ITERATIONS = 20, 150
 BEES, CYCLES, LIMIT = 30, 100, 30
 # Deb's rules as one number: feasible beats infeasible, and then the lower cost or the lower violation wins.
 INFEASIBLE = 1e6
+# How far a lone prototype may move from its start, as a share of each feature's range. Several move less.
+_REACH = 0.5
+# A sample that is a tenth nearer to its own class than to the other counts as about a quarter of an error.
+_SHARPNESS = 20
 
 
 class ConstrainedBeeColony(Algorithm):  # type: ignore[misc]
@@ -81,40 +87,69 @@ def minimise(
 
 
 class PrototypeClassifier(BinaryClassifier):
-    """A sample takes the class of the nearer prototype. `swarm` finds them; with None they are the class means.
+    """A sample takes the class of the nearest prototype. They start as each class's k-means, and `swarm` moves them.
 
-    The colony must keep the false alarms on the training samples within `false_alarms`.
+    The fitness `distance` is the mean distance from a sample to its own class, which describes the classes but does
+    not part them. `margin` weighs that against the distance to the other class, as learning vector quantisation does.
+    The colony must keep the false alarms on the training samples within `false_alarms`, and to that end it also
+    searches for a handicap: a length that is added to every distance from the malicious class.
     """
 
-    def __init__(self, swarm: str | None = "gwo", false_alarms: float = 0.05, random_state: int = 0) -> None:
+    def __init__(
+        self,
+        swarm: str | None = "gwo",
+        false_alarms: float = 0.05,
+        random_state: int = 0,
+        prototypes: int = 16,
+        fitness: str = "margin",
+    ) -> None:
         self.swarm = swarm
         self.false_alarms = false_alarms
         self.random_state = random_state
+        self.prototypes = prototypes
+        self.fitness = fitness
 
     def fit(self, X: Array, y: Array) -> Self:
         if self.swarm not in ("gwo", "abc", None):
             raise ValueError(f"there is no swarm {self.swarm!r}; choose gwo, abc or None")
+        if self.fitness not in ("margin", "distance"):
+            raise ValueError(f"there is no fitness {self.fitness!r}; choose margin or distance")
         rows, y = validate_data(self, X, y, dtype=np.float64)
         labels = self._fit_classes(y)
-        benign, malicious = rows[labels == 0], rows[labels == 1]
-        self.prototypes_ = np.stack([benign.mean(0), malicious.mean(0)])
+        classes = rows[labels == 0], rows[labels == 1]
+        # With few distinct rows to a prototype, a stored model would give the rows away.
+        count = min(self.prototypes, *(len(np.unique(own, axis=0)) // 10 or 1 for own in classes))
+        clusters = KMeans(count, n_init=1, random_state=self.random_state)
+        self.prototypes_ = np.concatenate([clusters.fit(own).cluster_centers_ for own in classes])
+        self.handicap_ = 0.0
+        if self.swarm:
+            self._search(self.swarm, rows, labels.astype(bool))
+        return self
+
+    def _search(self, swarm: str, rows: Array, malicious: Array) -> None:
+        """A position holds each prototype's move from its start, and last the colony's handicap."""
+        start = self.prototypes_
+        reach = _REACH * np.ptp(rows, axis=0) / np.sqrt(len(start) / 2)
+
+        def decoded(position: Array) -> tuple[Array, float]:
+            handicap = abs(position[-1]) * np.linalg.norm(reach) if swarm == "abc" else 0
+            return start + reach * position[:-1].reshape(start.shape), float(handicap)
 
         def cost(position: Array) -> float:
-            prototypes = position.reshape(2, -1)
-            from_benign = np.sqrt(squared_distances(benign, prototypes))
-            excess = np.mean(from_benign[:, 1] <= from_benign[:, 0]) - self.false_alarms
-            if self.swarm == "abc" and excess > 0:
+            to_benign, to_malicious = class_distances(rows, *decoded(position))
+            if swarm == "abc" and (excess := np.mean((to_malicious <= to_benign)[~malicious]) - self.false_alarms) > 0:
                 return float(INFEASIBLE + excess)
-            return float(from_benign[:, 0].mean() + np.sqrt(squared_distances(malicious, prototypes[1:])).mean())
+            own, other = np.where(malicious, [to_malicious, to_benign], [to_benign, to_malicious])
+            if self.fitness == "distance":
+                return float(own.mean())
+            return float(sigmoid(_SHARPNESS * (own - other) / (own + other + 1e-12)).mean())
 
-        if self.swarm:
-            bounds = np.tile(rows.min(0), 2), np.tile(rows.max(0), 2)
-            best, self.convergence_ = minimise(self.swarm, cost, *bounds, self.random_state)
-            self.prototypes_ = best.reshape(2, -1)
-        return self
+        bound = np.ones(start.size + 1)
+        best, self.convergence_ = minimise(swarm, cost, -bound, bound, self.random_state)
+        self.prototypes_, self.handicap_ = decoded(best)
 
     def predict_proba(self, X: Array) -> Array:
         check_is_fitted(self)
-        distances = np.sqrt(squared_distances(validate_data(self, X, reset=False), self.prototypes_))
-        scores = sigmoid(distances[:, 0] - distances[:, 1])
+        to_benign, to_malicious = class_distances(validate_data(self, X, reset=False), self.prototypes_, self.handicap_)
+        scores = sigmoid(to_benign - to_malicious)
         return np.stack([1 - scores, scores], axis=1)

@@ -106,8 +106,16 @@ class NeighbourScorer(Scorer):
 
 class PrototypeScorer(Scorer):
     def _logits(self, scaled: Array) -> Array:
-        distances = np.sqrt(squared_distances(scaled, self.arrays["prototypes"]))
-        return np.asarray(distances[:, 0] - distances[:, 1])
+        # Models with one prototype a class were stored without a handicap.
+        handicap = float(self.arrays.get("handicap", 0))
+        to_benign, to_malicious = class_distances(scaled, self.arrays["prototypes"], handicap)
+        return np.asarray(to_benign - to_malicious)
+
+
+def class_distances(rows: Array, prototypes: Array, handicap: float) -> tuple[Array, Array]:
+    """From each row to the nearest benign prototype, of the first half, and to the nearest malicious one."""
+    benign, malicious = np.split(squared_distances(prototypes, rows), 2)
+    return np.sqrt(benign.min(0)), np.sqrt(malicious.min(0)) + handicap
 
 
 _SCORERS: dict[str, type[Scorer]] = {

@@ -61,7 +61,7 @@ def _parameters(kind: str, model: Any) -> dict[str, Any]:
         points, coefficients = model.support_vectors_, model.dual_coef_[0]
         return {"points": points, "coefficients": coefficients, "bias": model.intercept_[0], "gamma": model._gamma}
     if kind in ("gwo", "abc"):
-        return {"prototypes": model.prototypes_}
+        return {"prototypes": model.prototypes_, "handicap": model.handicap_}
     if kind == "knn":
         return {"points": model._fit_X, "labels": model._y, "neighbours": model.n_neighbors}
     if kind == "xgboost":

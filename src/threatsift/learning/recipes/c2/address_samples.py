@@ -15,11 +15,15 @@ from threatsift.traffic.addresses import format_addresses
 
 def address_samples(captures: Sequence[LabelledCapture], labelling: Labelling) -> pl.DataFrame:
     """Both attribute sets. Of an infected capture, only the listed hosts and peers are kept, if any are listed."""
+    twins = tuple(twin for capture in captures for twin in capture.twins)
+    # A twin repeats another capture's packets.
+    captures = [capture for capture in captures if capture.twins or not capture.path.endswith(twins)]
     frames = []
     for capture, windows in measured(captures, labelling, Needs.of("packets"), _windows):
         if capture.infected and (listed := [*capture.hosts, *capture.peers]):
             windows = windows.filter(format_addresses(windows["high"], windows["low"]).is_in(listed))
         facts = {"label": int(capture.infected), "family": capture.family, "network": capture.network}
+        facts["path"] = capture.path
         frames.append(windows.with_columns(**{name: pl.lit(value) for name, value in facts.items()}))
     if not frames:
         raise InputError("the attribute sets need packet captures, and there is none")
