@@ -17,8 +17,9 @@ from tests.support import ROOT, read_flows
 from tests.synthetic import frames, scenarios
 from tests.synthetic.beacons import beacon
 from tests.synthetic.captures import write_pcap
-from tests.synthetic.payloads import ANSWER, REQUEST, client_hello
+from tests.synthetic.payloads import ANSWER, CHAIN, REQUEST, RESPONSE, SERVER_HELLO, client_hello, record, sized
 from tests.synthetic.tables import cic_table
+from tests.traffic.protocols.streams import batches, datagram, opening, segment
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
 from threatsift.records.batches import PacketBatch
@@ -33,15 +34,15 @@ LINK_TYPES = (1, 0, 9, 51, 101, 113, 239, 276)
 
 
 def seed_frames():
-    datagram = frames.ipv4(frames.udp(ANSWER, 53, 4000))
+    answer = frames.ipv4(frames.udp(ANSWER, 53, 4000))
     greeting = frames.ipv4(frames.tcp(0x18, client_hello("www.example.org")), 6)
     inner = frames.ethernet(frames.ipv4(frames.tcp(0x18, REQUEST), 6))
     return [
-        frames.ethernet(datagram),
+        frames.ethernet(answer),
         frames.ethernet(greeting),
-        frames.ethernet(b"\0\1\x81\0\0\2\x08\0" + datagram, 0x88A8),
-        frames.ethernet(b"\0\0\1\x40" + datagram, 0x8847),
-        frames.ethernet(b"\x11\0\0\1\0\x40\0\x21" + datagram, 0x8864),
+        frames.ethernet(b"\0\1\x81\0\0\2\x08\0" + answer, 0x88A8),
+        frames.ethernet(b"\0\0\1\x40" + answer, 0x8847),
+        frames.ethernet(b"\x11\0\0\1\0\x40\0\x21" + answer, 0x8864),
         frames.ethernet(frames.ipv4(frames.udp(b"\x08" + bytes(7) + inner, dport=4789))),
         frames.ethernet(frames.ipv4(b"\x10\0\x88\xbe" + bytes(12) + inner, 47)),
         frames.ethernet(frames.ipv6(b"\x2c" + bytes(7) + b"\x11\0\0\1\0\0\0\7" + frames.udp(), 0), 0x86DD),
@@ -91,6 +92,18 @@ def decode_frame(data):
     read_capture(frames.pcap([data[1:]] * 2, LINK_TYPES[data[0] % len(LINK_TYPES)] if data else 1))
 
 
+def decode_payload(data):
+    """As a datagram, and as two segments on the port of DNS, where every protocol is tried."""
+    cut, payload = data[0] if data else 0, data[1:]
+    packets = [opening(port=53), segment(payload[cut:], cut, 53), segment(payload[:cut], 0, 53), datagram(payload)]
+    batches(packets, ["dns", "http", "tls"])
+
+
+def seed_payloads():
+    messages = [ANSWER, sized(ANSWER, 2), REQUEST, RESPONSE, client_hello("a.example"), record(SERVER_HELLO + CHAIN)]
+    return [b"\x14" + message for message in messages]
+
+
 def scan(data):
     INPUT.write_bytes(data)
     for finding in threatsift.scan(INPUT, include_all=True, on_input=lambda report: None):
@@ -109,6 +122,7 @@ TARGETS = {
             bytes([link]) + frame[cut:] for frame in seed_frames() for link, cut in enumerate((0, 10, 12, 14, 14))
         ],
     ),
+    "payloads": (decode_payload, seed_payloads),
     "logs": (scan, seed_logs),
     "diffs": (scan, seed_diffs),
 }
@@ -117,7 +131,7 @@ TARGETS = {
 def instrument_readers():
     """Function by function, since Numba cannot compile what atheris has instrumented."""
     for name, module in list(sys.modules.items()):
-        if name.startswith(("threatsift.inputs.", "threatsift.traffic.names")):
+        if name.startswith(("threatsift.inputs.", "threatsift.traffic.protocols.")):
             own = [value for value in vars(module).values() if getattr(value, "__module__", None) == name]
             for function in [
                 *own,

@@ -11,6 +11,8 @@ from threatsift._util.kernels import fingerprint, int64
 from threatsift.traffic.packets import FIN, LATER_FRAGMENT, RST, SYN, TCP, UDP
 from threatsift.traffic.protocols import dns, http_heads, tls
 from threatsift.traffic.protocols.messages import (
+    CERTIFICATE,
+    CLIENT_HELLO,
     DNS_QUERY,
     DNS_RESPONSE,
     FROM_SERVER,
@@ -90,7 +92,10 @@ def _settle(streams: Streams, slot: int, is_last: bool) -> None:
             return
         if size == INCOMPLETE and message.length == MAX_MESSAGE_BYTES:
             streams.totals[0].cut_short += 1
-        if kind != UNDECIDED:
+        memo = streams.expected[choose_slot(streams.expected, message.key)]
+        is_known = memo.key == message.key
+        memo.is_client |= is_known and kind == CLIENT_HELLO
+        if kind != UNDECIDED and not (kind == CERTIFICATE and is_known and memo.is_client):
             start = 2 if kind in (DNS_QUERY, DNS_RESPONSE) else 0
             _hand_on(streams, message, int64(kind), content[start : size or len(content)])
         at += after
@@ -108,8 +113,7 @@ def _take_early(streams: Streams, slot: int) -> int:
     for number in range(len(streams.early)):
         early = streams.early[number]
         overlap = distance(message.sequence + message.length, early.sequence)
-        if early.key == message.key and 0 <= overlap < early.length:
-            early.key = 0
+        if early.key == message.key and 0 <= overlap < early.length and abs(message.last_us - early.time_us) <= WAIT_US:
             segment = streams.early_bytes[number][overlap : early.captured]
             message.length += copy(segment, streams.open_bytes[slot][message.length :])
             return int(early.length - early.captured)
@@ -122,17 +126,19 @@ def _note_order(streams: Streams, key: Any, packet: Any, payload: Array) -> None
     memo = streams.expected[choose_slot(streams.expected, key)]
     is_new, ahead = memo.key != key, distance(packet.sequence, memo.sequence)
     is_early = not is_new and 0 < ahead < MAX_MESSAGE_BYTES
-    memo.key, memo.last_us = key, packet.time_us
+    memo.key, memo.last_us, memo.is_client = key, packet.time_us, memo.is_client and not is_new
     if packet.flags & SYN:
         memo.sequence = int64(packet.sequence) + 1 + packet.payload_bytes
         return
-    if is_new or (not is_early and not -MAX_MESSAGE_BYTES < ahead + packet.payload_bytes <= 0):
+    if is_new:  # anything may have come before
+        memo.sequence = int64(packet.sequence) - MAX_MESSAGE_BYTES // 2
+    elif not is_early and not -MAX_MESSAGE_BYTES < ahead + packet.payload_bytes <= 0:
         memo.sequence = int64(packet.sequence) + packet.payload_bytes
     if is_new or is_early:
         number = streams.totals[0].early = (streams.totals[0].early + 1) % len(streams.early)
         early = streams.early[number]
         early.key, early.sequence, early.length = key, packet.sequence, packet.payload_bytes
-        early.captured = copy(payload, streams.early_bytes[number])
+        early.time_us, early.captured = packet.time_us, copy(payload, streams.early_bytes[number])
 
 
 @routine
@@ -162,22 +168,30 @@ def _take_segment(streams: Streams, packet: Any, payload: Array) -> None:
         kind = _measure(new, streams.open_bytes[at_hand][: new.length], streams.joined)[0]
 
     overlap = distance(waiting.sequence + waiting.length, packet.sequence)
-    is_stale = abs(packet.time_us - waiting.last_us) > WAIT_US
-    # A response may have no body after all, and a few odd bytes may have been no start.
-    gives_way = overlap == 0 and kind > UNDECIDED and (waiting.kind == RESPONSE or waiting.kind == UNDECIDED)
-    gives_way &= not is_dns
-    if waiting.key == key and not is_stale and not gives_way and 0 <= overlap < max(1, packet.payload_bytes):
+    # A response may have no body after all.
+    has_no_body = waiting.kind == RESPONSE and overlap == 0 and kind > UNDECIDED
+    if waiting.key == key and (has_no_body or abs(packet.time_us - waiting.last_us) > WAIT_US):
+        _settle(streams, slot, waiting.key == key)
+    if waiting.key == key and 0 <= overlap < max(1, packet.payload_bytes):
         waiting.length += copy(payload[overlap:], streams.open_bytes[slot][waiting.length :])
         waiting.last_us = packet.time_us
         _go_on(streams, slot, is_last)
     elif kind != NOTHING and not _is_repeated(streams.begun, new):
         _go_on(streams, at_hand, is_last)
-        if waiting.key and (new.key or (waiting.key == key and (gives_way or is_stale))):
-            streams.totals[0].cut_short += waiting.key != key and not is_stale
-            _settle(streams, slot, waiting.key != 0)
-        if new.key:
-            streams.open[slot] = new
-            copy(streams.open_bytes[at_hand][: new.length], streams.open_bytes[slot])
+        # A few odd bytes beyond a gap are more likely the rest of the message that waits.
+        if new.key and not (waiting.key == key and new.kind == UNDECIDED and -MAX_MESSAGE_BYTES < overlap < 0):
+            _keep(streams, slot)
+
+
+@routine
+def _keep(streams: Streams, slot: int) -> None:
+    """Move the message at hand to this slot, in place of any other."""
+    other, new = streams.open[slot], streams.open[-1]
+    if other.key:
+        streams.totals[0].cut_short += other.key != new.key and abs(new.last_us - other.last_us) <= WAIT_US
+        _settle(streams, slot, other.key != 0)
+    streams.open[slot] = new
+    copy(streams.open_bytes[-1][: new.length], streams.open_bytes[slot])
 
 
 @routine

@@ -15,8 +15,8 @@ WAYS = 8
 _MEMO_SLOTS, _EARLY_SEGMENTS = 1 << 16, 256
 _FOUND_MESSAGES, _FOUND_BYTES = 1 << 15, 3 << 20
 
-_MEMO = np.dtype([("key", "u8"), ("last_us", "i8"), ("sequence", "i8")])
-_EARLY = np.dtype([("key", "u8"), ("sequence", "i8"), ("captured", "i8"), ("length", "i8")])
+_MEMO = np.dtype([("key", "u8"), ("last_us", "i8"), ("sequence", "u4"), ("is_client", "?")], align=True)
+_EARLY = np.dtype([("key", "u8"), ("time_us", "i8"), ("sequence", "i8"), ("captured", "i8"), ("length", "i8")])
 _TOTALS = np.dtype([("seed", "u8"), *((name, "i8") for name in ("found", "found_bytes", "early", "cut_short"))])
 
 
@@ -24,7 +24,7 @@ class Streams(NamedTuple):
     # The messages that wait for more, and their bytes. One more slot, the last, holds the segment at hand.
     open: Array
     open_bytes: Array
-    # The sequence number that each stream should go on with.
+    # The sequence number that each stream should go on with, and whether it sent a TLS client's hello.
     expected: Array
     # Where messages began, so that a retransmission gives no second one.
     begun: Array
