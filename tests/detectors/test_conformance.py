@@ -1,8 +1,10 @@
 """What every registered detector must do, on whichever of the examples it reads. A new one needs no entry here."""
 
 import json
+from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -42,26 +44,32 @@ def comparable(found, *ignored):
     return sorted(json.dumps(record, sort_keys=True) for record in records)
 
 
+def example_timelines():
+    """Each file in the examples is a sample, and so is each folder."""
+    return [(str(path), list(expand([str(path)]))) for path in sorted(EXAMPLES.iterdir())]
+
+
 @cache
 def samples(reference):
     """The path, offer, batches and findings of each example in which the model finds something."""
     found, model = [], load_model(reference)
-    for source in expand([str(EXAMPLES)]):
-        with OpenSource(source, SETTINGS) as opened:
-            if opened.reader and any(map(opened.offer().gives, method_of(model).consumes)):
-                driver = Driver(SETTINGS, source.name)
-                try:
-                    batches = list(opened.batches(driver.prepare([model], opened.offer())))
-                except threatsift.InputError:
-                    continue
-                if whole := comparable([*driver.feed(batches), *driver.finish()]):
-                    found.append((source.name, opened.offer(), batches, whole))
+    for path, sources in example_timelines():
+        offer, batches = None, []
+        for source in sources:
+            with OpenSource(source, SETTINGS) as opened, suppress(threatsift.InputError):
+                if opened.reader and any(map(opened.offer().gives, method_of(model).consumes)):
+                    batches += opened.batches(Driver(SETTINGS, path).prepare([model], opened.offer()))
+                    offer = opened.offer()
+        if offer and (len(sources) == 1 or method_of(model).joins):
+            driver = prepared(model, path, offer)
+            if whole := comparable([*driver.feed(batches), *driver.finish()]):
+                found.append((path, offer, batches, whole))
     assert found, f"no example gives {model.name} anything to report"
     return found
 
 
 def prepared(model, path, offer):
-    driver = Driver(SETTINGS, path)
+    driver = Driver(SETTINGS, "" if Path(path).is_dir() else path)
     driver.prepare([model], offer)
     return driver
 
@@ -124,8 +132,20 @@ def test_scan_gives_the_drivers_findings(model, together):
         assert comparable(threatsift.scan(path, models=[model.reference], include_all=True, together=together)) == whole
 
 
-def test_watch_gives_the_same_alerts_or_refuses(model):
-    for path, _, _, _ in samples(model.reference):
+def as_one_stream(path, joined):
+    """A folder's logs, as `zcat -f` would join them."""
+    if not Path(path).is_dir():
+        return path
+    with joined.open("wb") as file:
+        for source in expand([path]):
+            with source.open() as stream:
+                file.writelines(iter(stream.read, b""))
+    return joined
+
+
+def test_watch_gives_the_same_alerts_or_refuses(model, tmp_path):
+    for sample, _, _, _ in samples(model.reference):
+        path = as_one_stream(sample, tmp_path / "joined")
         if not spec_of(model.detector).runs_live:
             with pytest.raises(threatsift.UsageError, match=model.detector):
                 watched(path, models=(model.reference,))

@@ -1,5 +1,7 @@
 """Setting a model's threshold from the user's own benign data. This needs no part of the `train` extra."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,7 +25,7 @@ from threatsift.learning.data.labels import is_attack
 from threatsift.models.folder import NETWORK, WEIGHTS, Model
 from threatsift.records.batches import FlowBatch, PacketBatch
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.findings import NO_CONTENT, Finding
+from threatsift.records.findings import NO_CONTENT, Finding, InputReport
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
 from threatsift.traffic.records import to_frame
@@ -67,6 +69,7 @@ def calibrated(
 def _scores(model: Model, names: Sequence[str], read: Settings, say: Say) -> Array:
     """One score for each unit of the false-alarm rate. A host's day has its highest."""
     blocks, items, host_days = [], [], dict[tuple[object, ...], float]()
+    timelines: dict[object, str] = {}
     for record in Scan(replace(read, models=(model.reference,), include_all=True)).run(names):
         if isinstance(record, FindingBlock):
             blocks.append(record.scores)
@@ -83,7 +86,18 @@ def _scores(model: Model, names: Sequence[str], read: Settings, say: Say) -> Arr
             raise InputError(f"{record.source}: {record.message}")
         elif record.status == "partial":
             say(f"{record.source}: {record.message}")
-    return np.concatenate([*blocks, items, list(host_days.values())])
+        if isinstance(record, InputReport):
+            timelines[record.source] = _timeline(record.source, record.format)
+    highest: dict[tuple[object, ...], float] = defaultdict(float)
+    for (source, *host_day), score in host_days.items():
+        unit = (timelines.get(source), *host_day)
+        highest[unit] = max(highest[unit], score)
+    return np.concatenate([*blocks, items, list(highest.values())])
+
+
+def _timeline(source: str, format: str | None) -> str:
+    """A host's day counts once, however many of a directory's Zeek logs it is in."""
+    return re.sub(r"[^/!]*$", "", source) if (format or "").startswith("zeek") else source
 
 
 def _readings(names: Sequence[str], read: Settings) -> Iterator[OpenSource]:
@@ -94,16 +108,15 @@ def _readings(names: Sequence[str], read: Settings) -> Iterator[OpenSource]:
 
 
 def _receiving_host_days(names: Sequence[str], read: Settings) -> int:
-    seen, count = pl.Series(dtype=pl.UInt64), 0
+    seen: dict[str | None, pl.Series] = defaultdict(lambda: pl.Series(dtype=pl.UInt64))
     for opened in _readings(names, read):
-        if not read.together:
-            seen, count = seen.clear(), count + len(seen)
+        timeline = None if read.together else _timeline(opened.source.name, opened.reader and opened.reader.format)
         for batch in opened.batches(Needs.of("packets", "flows")):
             if isinstance(batch, PacketBatch | FlowBatch):
                 rows = to_frame(batch.packets) if isinstance(batch, PacketBatch) else batch.flows
                 keys = rows.select(pl.struct("dst_high", "dst_low", pl.first() // _DAY_US).hash()).to_series()
-                seen = seen.append(keys).unique()
-    return count + len(seen)
+                seen[timeline] = seen[timeline].append(keys).unique()
+    return sum(map(len, seen.values()))
 
 
 def _check_labels(names: Sequence[str], read: Settings, judges_rows: bool, say: Say) -> None:
