@@ -49,7 +49,7 @@ def test_a_directory_is_finished_before_the_next_is_read(tmp_path, monkeypatch, 
     found = [each.source for each in Scan(Settings()).run([top]) if isinstance(each, threatsift.Finding)]
     assert [source[-13:] for source in found] == ["a/conn.00.log", "b/conn.00.log"]
     sources = [each.source for each in Scan(Settings()).run([top])]
-    assert sources.index(found[0]) < min(at for at, source in enumerate(sources) if source.endswith("b/conn.3/conn.log"))
+    assert sources.index(found[0]) < sources.index(found[1].replace("conn.00", "conn.3/conn"))
 
 
 def test_lookups_do_not_lean_on_another_directory(tmp_path):

@@ -45,10 +45,14 @@ class ZeekTable(Table):
 
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         above = b""
-        for lines in line_blocks(self._stream):
-            block = b"\n" + lines
-            if _INDENT.search(block, 0, _HEADER_BYTES):
-                block = _INDENT.sub(b"\n", block)
+        for block in line_blocks(self._stream):
+            # Most blocks are nothing but rows, and copying one takes as long as parsing it.
+            is_indented = _INDENT.search(b"\n" + block[:_HEADER_BYTES])
+            if not is_indented and not _has_comment(block):
+                yield from self._section(block, columns)
+                above = b""
+                continue
+            block = _INDENT.sub(b"\n", b"\n" + block) if is_indented else b"\n" + block
             # Joined logs may change their fields on the way.
             first, *later = block.split(b"\n#fields\t")
             yield from self._section(first, columns)
@@ -61,16 +65,23 @@ class ZeekTable(Table):
             above = above[-_HEADER_BYTES:]
 
     def _section(self, rows: bytes, columns: Sequence[str], whole: bool = False) -> Iterator[pl.DataFrame]:
-        rows = _COMMENT.sub(b"", rows.replace(b"   ", b"\t") if self._spaced else rows)
+        rows = rows.replace(b"   ", b"\t") if self._spaced else rows
+        rows = _COMMENT.sub(b"", rows) if _has_comment(rows) else rows
         rows, cut = (rows, False) if whole else without_cut_row(rows, "\t", len(self._fields))
         present = [name for name in columns if name in self._fields] or self._fields[:1]
         frame = parse_block(rows, self._fields, present, "\t", quoted=False)
-        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+        if frame.to_series().has_nulls():
+            frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
         self.counts.records += frame.height
         absent = {name: self._path if name == PATH else None for name in columns if name not in present}
         yield frame.with_columns(pl.lit(value, pl.String).alias(name) for name, value in absent.items())
         if cut:
             raise InputError(f"truncated: it ends inside the row after row {self.counts.records:,}")
+
+
+def _has_comment(lines: bytes) -> bool:
+    """A search for one byte is much the faster, so it goes first."""
+    return b"#" in lines and (lines.startswith(b"#") or b"\n#" in lines)
 
 
 def _last_path(above_fields: bytes) -> str | None:
