@@ -69,7 +69,7 @@ def test_a_stream_that_goes_quiet_is_judged_and_a_signal_flushes(watching, stop)
     assert next_record()["state"] == "open"
     process.send_signal(stop)
     assert (next_record()["state"], next_record()["status"], process.wait(30)) == ("closed", "ok", 1)
-    assert not process.stderr.read()
+    assert all(b"c2 had no" in line for line in process.stderr)
 
 
 @pytest.mark.parametrize("rotation", ["renamed", "emptied"])

@@ -110,7 +110,7 @@ def _readings(names: Sequence[str], read: Settings) -> Iterator[OpenSource]:
 def _receiving_host_days(names: Sequence[str], read: Settings) -> int:
     seen: dict[str | None, pl.Series] = defaultdict(lambda: pl.Series(dtype=pl.UInt64))
     for opened in _readings(names, read):
-        timeline = None if read.together else _timeline(opened.source.name, opened.reader and opened.reader.format)
+        timeline = None if read.together else _timeline(opened.source.name, opened.report().format)
         for batch in opened.batches(Needs.of("packets", "flows")):
             if isinstance(batch, PacketBatch | FlowBatch):
                 rows = to_frame(batch.packets) if isinstance(batch, PacketBatch) else batch.flows
