@@ -3,8 +3,10 @@
 import gzip
 from functools import cache
 
+import numpy as np
 import polars as pl
 
+from threatsift._util.arrays import Array
 from threatsift.models.folder import LISTS
 
 POPULAR_SITES = LISTS / "popular-sites.txt.gz"
@@ -26,7 +28,9 @@ _OPEN_SERVICES = (
     r"|(storage|firebasestorage)\.googleapis\.com|(script|sites)\.google\.com|s3[\w.-]*\.amazonaws\.com)$"
 )
 _LOCAL = r"^[^.]*$|\.(local|lan|home|internal|corp|localdomain|intranet|arpa)$"
+_RESERVED = r"\.(example|test|invalid|localhost)$"
 _LONGEST_SUFFIX = 6
+_USUAL_COST = 3.0
 
 
 @cache
@@ -67,10 +71,33 @@ def with_sites(names: pl.DataFrame, column: str = "name") -> pl.DataFrame:
 def described(names: pl.Series) -> pl.DataFrame:
     """A row for each distinct name. Where anyone can publish, a name is not `is_popular` for its provider's sake."""
     name = pl.col("name")
+    last_label = name.str.extract(r"([^.]*)$")
     is_open = name.str.contains(_OPEN_SERVICES)
     return with_sites(names.drop_nulls().unique().to_frame("name")).with_columns(
         is_popular=pl.col("site").is_in(_popular()) & ~is_open,
         is_open_service=is_open,
         is_dynamic=pl.col("is_shared") & pl.col("suffix").str.contains(_DYNAMIC),
         is_local_name=name.str.contains(_LOCAL),
+        has_unknown_suffix=~last_label.is_in(_suffixes()[0].list.eval(pl.element().str.extract(r"([^.]*)$")))
+        & ~name.str.contains(f"{_LOCAL}|{_RESERVED}"),
+        surprise=pl.col("site").map_batches(_surprise, pl.Float64),
     )
+
+
+def _letter_pairs(sites: pl.Series) -> tuple[Array, Array]:
+    """Each pair of neighbouring characters in the sites' own labels, as a number, and where each label's begin."""
+    labels = sites.str.extract(r"^([a-z0-9_-]*)").str.replace_all(r"\d", "0") + "."
+    codes = np.frombuffer(("." + labels.str.join("").item()).encode(), np.uint8).astype(np.intp)
+    return codes[:-1] * 128 + codes[1:], np.append(0, labels.str.len_bytes().cum_sum().to_numpy()).astype(np.intp)
+
+
+@cache
+def _pair_costs() -> Array:
+    counts = np.bincount(_letter_pairs(_popular().explode())[0], minlength=128 * 128).reshape(128, 128) + 0.1
+    return np.asarray(-np.log(counts / counts.sum(1, keepdims=True))).ravel()
+
+
+def _surprise(sites: pl.Series) -> pl.Series:
+    """How much harder each label is to predict than those of popular sites, in nats."""
+    pairs, starts = _letter_pairs(sites)
+    return pl.Series(np.diff(np.append(0, np.cumsum(_pair_costs()[pairs] - _USUAL_COST))[starts]))

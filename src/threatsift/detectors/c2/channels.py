@@ -11,7 +11,15 @@ from threatsift.traffic.packets import TCP
 
 col = pl.col
 _AS_FLOW = {new: old for old, new in AS_ROUTE.items()}
-NAME_FACTS = ("is_popular", "is_open_service", "is_dynamic", "is_shared", "is_local_name")
+NAME_FACTS = (
+    "is_popular",
+    "is_open_service",
+    "is_dynamic",
+    "is_shared",
+    "is_local_name",
+    "has_unknown_suffix",
+    "surprise",
+)
 
 
 def named_connections(seen: Observations, names: NameIndex) -> pl.DataFrame | None:
@@ -68,9 +76,11 @@ def _from_claims(names: NameIndex, seen: Observations, known_routes: pl.Series) 
 
 def _with_name_facts(rows: pl.DataFrame) -> pl.DataFrame:
     if rows["name"].null_count() == rows.height:
-        return rows.with_columns(**dict.fromkeys(NAME_FACTS, False), site="name")
+        return rows.with_columns(**dict.fromkeys(NAME_FACTS, False), site="name").cast({"surprise": pl.Float64})
     facts = described(rows["name"]).select("name", "site", *NAME_FACTS)
-    return rows.join(facts, "name", "left", maintain_order="left").with_columns(col(NAME_FACTS).fill_null(False))
+    return rows.join(facts, "name", "left", maintain_order="left").with_columns(
+        col(NAME_FACTS).fill_null(strategy="zero")
+    )
 
 
 def _sees_lookups(seen: Observations) -> pl.Expr:

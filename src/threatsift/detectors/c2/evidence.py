@@ -16,7 +16,11 @@ from threatsift.traffic.packets import TCP
 col = pl.col
 # The /16 of an IPv4 address, or the /32 of an IPv6 one.
 _PROVIDER = pl.when(col("server_high") == 0).then(col("server_low") // 2**16).otherwise(col("server_high") // 2**32)
-_FEWEST_SWEPT = 10
+_FEWEST_SWEPT, _FEWEST_SPRAYED = 10, 30
+# Services that tell a host its public address, which malware asks for first.
+_ADDRESS_CHECKS = (
+    r"(^|\.)(ipify|ipinfo|icanhazip|ip-api|ipecho|ifconfig|checkip|whatismyip\w*|myexternalip|wtfismyip)\."
+)
 
 
 def measured_channels(seen: Observations, names: NameIndex) -> tuple[pl.DataFrame, pl.DataFrame] | None:
@@ -25,7 +29,7 @@ def measured_channels(seen: Observations, names: NameIndex) -> tuple[pl.DataFram
         return None
     channels = _watched(_totals(connections), bool(seen.inside))
     channels = timing_and_sizes(channels, connections, request_times(connections, names))
-    return _with_sweeps(with_events(channels, connections, seen)), connections
+    return _with_sweeps(_with_host_context(with_events(channels, connections, seen))), connections
 
 
 def _totals(connections: pl.DataFrame) -> pl.DataFrame:
@@ -67,9 +71,26 @@ def _watched(channels: pl.DataFrame, knows_inside: bool) -> pl.DataFrame:
     return channels.with_columns(hosts=col("client").n_unique())
 
 
+def _with_host_context(channels: pl.DataFrame) -> pl.DataFrame:
+    """What else the host did, and whether other hosts do the same with this peer."""
+    asks_own_address = col("name").str.contains(_ADDRESS_CHECKS)
+    checks_in = (col("beats") >= 8) & (col("regularity") >= 0.7)
+    fingerprint = pl.coalesce("ja4", "ja3")
+    return channels.with_columns(
+        since_address_check_s=(col("first_us") - col("first_us").filter(asks_own_address).min().over("client")) / 1e6,
+        users_checking_in=checks_in.sum().over("peer", "port"),
+        fingerprint_users=pl.when(fingerprint.is_not_null()).then(col("client").n_unique().over(fingerprint)),
+        fingerprinted_hosts=col("client").filter(fingerprint.is_not_null()).n_unique(),
+    )
+
+
 def _with_sweeps(channels: pl.DataFrame) -> pl.DataFrame:
     port = ("client", "port", "protocol")
     is_silent = (col("failed_share") == 1) & (col("protocol") == TCP) & (col("connections") < 10)
+    # Single datagrams to a run of neighbouring addresses are no file sharing, whose peers are scattered.
+    is_silent |= (
+        (col("failed_share") == 1) & ~col("is_local") & ~col("is_service") & (col("neighbours") >= _FEWEST_SPRAYED)
+    )
     channels = channels.with_columns(swept=is_silent.sum().over(port), tried=pl.len().over(port))
     is_swept = is_silent & (col("swept") >= _FEWEST_SWEPT) & (col("swept") > col("tried") / 2)
     sweeps = channels.filter(is_swept).with_columns(

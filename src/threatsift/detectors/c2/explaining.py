@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from threatsift._util.phrases import counted, duration, size
-from threatsift.detectors.c2.signs import BEHAVIOURS, EXCUSING
+from threatsift.detectors.c2.signs import BEHAVIOURS, EXCUSING, TRAITS
+from threatsift.traffic import services
 
 Channel = Mapping[str, Any]
 
@@ -16,6 +17,42 @@ _TITLES = {
     "upload": "A held session that mostly uploads",
     "sweep": "Scanning for open ports",
     "failed_lookups": "A burst of lookups that appear to fail",
+    "unknown_protocol": "An unknown protocol to an outside server",
+    "mail_or_ftp": "Mail or FTP straight to an outside server",
+    **dict.fromkeys(("nameless_tls", "self_signed", "odd_certificate", "rare_fingerprint"), "TLS unlike a browser's"),
+    **dict.fromkeys(
+        ("post", "script", "post_to_root", "long_token", "false_browser", "no_agent", "no_accept", "old_http"),
+        "Web requests unlike a browser's",
+    ),
+}
+_OF_THE_PEER = "Connections to a doubtful server"
+# The signs whose words need no figure.
+_WORDS = {
+    "script": "it calls a PHP script with no referrer",
+    "post_to_root": "it posts to the site's root",
+    "long_token": "its requests carry a long encoded string",
+    "false_browser": "its user agent claims a browser, but lacks a browser's headers",
+    "no_agent": "its requests have no user agent",
+    "no_accept": "its requests have no Accept header",
+    "old_http": "it speaks HTTP/1.0",
+    "bad_host": "the host that it asks for is no valid Internet name",
+    "request_to_address": "it asks for a bare address",
+    "nameless_tls": "its TLS hello names no server",
+    "self_signed": "the certificate is self-signed",
+    "rare_name": "the name is not among the popular sites",
+    "open_service": "anyone can leave or collect data at this service",
+    "generated_name": "the name looks generated",
+    "dynamic_dns": "the name is from a dynamic DNS or tunnel service",
+    "no_lookup": "no lookup of the server was seen",
+    "unknown_protocol": "its protocol was not recognised",
+    "remote_control_port": "the port is that of IRC or Telnet",
+    "popular_name": "the name is that of a popular site",
+    "browsing": "its requests follow links, as a browser's do",
+    "named_product": "its user agent names a product",
+    "own_headers": "its requests have an application's own headers",
+    "local_server": "the server is on the local network",
+    **dict.fromkeys(("scheduled", "long_schedule"), "it keeps to the second, as a scheduler does"),
+    "udp": "it is UDP, where keep-alives are common",
 }
 _LEAST_PUSH = 0.4
 
@@ -26,14 +63,21 @@ def explained(channel: Channel, weights: Mapping[str, float]) -> tuple[str, list
     moved = sorted((name for name in pushes if abs(pushes[name]) >= _LEAST_PUSH), key=lambda name: -pushes[name])
     behaviours = [name for name in moved if name in BEHAVIOURS]
     reasons = [("but " if name in EXCUSING else "") + _words(name, channel) for name in moved]
+    reasons = list(dict.fromkeys(reasons))
+    signs = [name for name in moved if name in BEHAVIOURS or name in TRAITS]
     if not behaviours:
-        return "No sign of a controller", [counted(channel["total"], "connection"), *reasons], []
+        title = next((_TITLES[name] for name in signs if name in _TITLES), _OF_THE_PEER)
+        return title if signs else "No sign of a controller", [counted(channel["total"], "connection"), *reasons], []
     if channel["users"] == 1 and behaviours[0] not in ("sweep", "failed_lookups"):
         reasons.insert(len(behaviours), "no other host here uses this server")
-    return _TITLES[behaviours[0]], reasons, behaviours
+    is_known_to_fail = behaviours[0] == "failed_lookups" and channel["answers"]
+    return "A burst of failed lookups" if is_known_to_fail else _TITLES[behaviours[0]], reasons, behaviours
 
 
 def _words(sign: str, channel: Channel) -> str:
+    if sign in _WORDS:
+        return _WORDS[sign]
+    speaks = services.NAMES.get(channel["service"])
     connections = counted(channel["total"], "connection")
     held, usual = duration(channel["longest_s"]), size(channel["size"] or 0)
     rate = channel["connections"] / max(channel["recent_s"], 1)
@@ -49,15 +93,25 @@ def _words(sign: str, channel: Channel) -> str:
         "heartbeat": f"one connection stayed open for {held}, with {channel['long_packets']:,.0f} small packets",
         "upload": f"in {held} it sent {size(channel['long_sent'])} and received {size(channel['long_received'])}",
         "sweep": f"{channel['swept']:,} of {channel['tried']:,} addresses did not accept on port {channel['port']}",
-        "failed_lookups": f'{channel["count"]:,} lookups, lately {rate:.1f}/s, with answers the size of "no such name"',
+        "failed_lookups": f"{channel['count']:,} lookups, lately {rate:.1f}/s, "
+        + (
+            f'{channel["no_such_name"]:,} answered "no such name"'
+            if channel["answers"]
+            else "with long answers of one size"
+        ),
+        "post": f"{counted(channel['posts'], 'POST')} that no web page prompted",
+        "odd_certificate": f"the certificate is for {channel['subject'] or 'nobody'}",
+        "rare_fingerprint": f"its TLS fingerprint is rare here: {counted(channel['fingerprint_users'] or 0, 'host')}",
+        "strange_port": f"it speaks {speaks} on port {channel['port']}",
+        "mail_or_ftp": f"it sent {size(channel['bytes_sent'])} by {speaks}",
+        "several_hosts": f"{channel['users_checking_in']:,} hosts check in with this rare server",
+        "after_download": "it began within minutes of the download of a program",
+        "after_address_check": "it began just after the host asked a service for its public address",
+        "host_fails_lookups": f'{channel["host_no_such_name"]:,} of the host\'s lookups were answered "no such name"',
         "odd_port": f"port {channel['port']} is that of no common service",
-        "remote_control_port": "the port is that of IRC or Telnet",
         "persistence": f"it kept its rhythm for {duration((channel['last_us'] - channel['first_us']) / 1e6)}",
         "known_service": f"port {channel['port']} is that of a service that polls or idles by design",
-        "local_server": "the server is on the local network",
         "shared_server": f"{channel['users']:,} hosts use this server",
         "large_provider": f"the host also uses {counted(channel['neighbours'], 'server')} in the same address range",
         "file_sharing": f"the host has {channel['odd_peers']:,} peers on odd ports, as in file sharing",
-        "scheduled": "it keeps to the second, as a scheduler does",
-        "udp": "it is UDP, where keep-alives are common",
     }[sign]

@@ -10,7 +10,7 @@ _COMMON_NAME = _SUBJECT.str.extract(r"(?:^|[,/] ?)CN=([^,/]*)")
 _DEFAULTS = r"(?i)Internet Widgits|Some-?(State|Organization|City)|Default (City|Company)|My Company|CN=example\."
 
 CERTIFICATE_TRAITS = {
-    "self_signed": col("issuer") == _SUBJECT,
+    "signs_itself": col("issuer") == _SUBJECT,
     # A server's certificate names a host, and its owner has changed what the tool filled in.
     "odd_subject": _SUBJECT.is_not_null()
     & (_SUBJECT.str.contains(_DEFAULTS) | ~_COMMON_NAME.str.contains(r"^[\w*.-]+\.[A-Za-z-]+$").fill_null(False)),

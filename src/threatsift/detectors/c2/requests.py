@@ -11,6 +11,12 @@ _PATH = _TARGET.str.replace(r"\?.*", "")
 _IS_UNPROMPTED = col("referrer").fill_null("") == ""
 _IS_POST = col("method").is_in(["POST", "PUT"])
 _AS_BROWSER = _AGENT.str.contains(r"^Mozilla/")
+# What a library calls itself when its user has set nothing.
+_LIBRARY = r"(?i)^(Go-http-client|python|curl|wget|libcurl|Java/|WinHTTP|AutoIt|NSIS|.*PowerShell)"
+_STANDARD_HEADER = (
+    r"^(accept(-\w+)?|content-\w+|host|user-agent|(proxy-)?connection|keep-alive|cache-control|pragma|referer|cookie"
+    r"|expect|dnt|ua-cpu|)$"
+)
 
 
 def _lacks(header: str) -> pl.Expr:
@@ -18,11 +24,18 @@ def _lacks(header: str) -> pl.Expr:
 
 
 TRAITS = {
-    "unprompted": _IS_UNPROMPTED,
-    "post": _IS_POST & _IS_UNPROMPTED,
-    "script": _PATH.str.contains(r"(?i)\.php$") & _IS_UNPROMPTED,
-    "false_browser": _AS_BROWSER & _lacks("accept-language") & _IS_UNPROMPTED,
-    "no_agent": _AGENT == "",
+    "posts": _IS_POST & (_IS_UNPROMPTED | _lacks("accept-language")),
+    "to_scripts": _PATH.str.contains(r"(?i)\.php$") & _IS_UNPROMPTED,
+    "to_root": _IS_POST & (_TARGET == "/"),
+    "with_tokens": _IS_UNPROMPTED & _TARGET.str.contains(r"[A-Za-z0-9_%+/=-]{80}") & (_AS_BROWSER | (_AGENT == "")),
+    "as_false_browser": _AS_BROWSER & _lacks("accept-language"),
+    "without_agent": _AGENT == "",
+    "without_accept": _lacks("accept"),
+    "in_http_1_0": col("version") == "1.0",
+    "to_bad_host": col("host").str.contains(r"[^\w.:\[\]-]"),
+    "by_product": ~_AS_BROWSER & (_AGENT != "") & ~_AGENT.str.contains(_LIBRARY),
+    "with_own_headers": ~_HEADERS.str.split(",").list.eval(pl.element().str.contains(_STANDARD_HEADER)).list.all(),
+    "referred": ~_IS_UNPROMPTED & ~_lacks("accept-language").fill_null(_IS_POST),
 }
 SUMMARISED: dict[str, Combination] = {**dict.fromkeys(TRAITS, "sum"), "request": "max", "user_agent": "max"}
 

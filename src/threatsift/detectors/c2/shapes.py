@@ -8,7 +8,7 @@ from threatsift.traffic.packets import TCP
 col = pl.col
 LATEST = 256
 _MOST_CONTROLLERS = 8
-_SIZE = col("sent").fill_null(0) + col("received").fill_null(0)
+_SIZE = col("sent") + col("received")
 _RECORD = (
     "channel", "protocol", "route", "client_port", "start_us", "seconds", "sent", "received", "packets", "failed",
     "midway", "closed",
@@ -52,6 +52,7 @@ def _whole_connections(records: pl.DataFrame) -> pl.DataFrame:
             col("channel", "start_us", "midway").first(),
             col("sent", "received", "packets").sum(),
             col("failed").all(),
+            has_size=col("sent").count() + col("received").count() > 0,
             records=pl.len(),
             seconds=(col("end_us").max() - col("start_us").first()) / 1e6,
         )
@@ -60,7 +61,7 @@ def _whole_connections(records: pl.DataFrame) -> pl.DataFrame:
 
 
 def _shapes(connections: pl.DataFrame) -> pl.DataFrame:
-    answered = ~col("failed")
+    answered = ~col("failed") & col("has_size")
     connections = connections.with_columns(size=pl.when(answered).then(_SIZE)).with_columns(
         usual_size=col("size").median().over("channel")
     )

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-import numpy as np
 import polars as pl
 
 from threatsift.detectors.c2.signs import SIGNS
@@ -15,9 +14,9 @@ from threatsift.learning.data.labelled_tables import Labelling, Say
 from threatsift.learning.data.labels import require_both_classes
 from threatsift.learning.estimators import KINDS, Classifier, check_kind
 from threatsift.learning.fitting import classifiers, exporting
-from threatsift.learning.recipes.c2 import channel_weights
+from threatsift.learning.recipes.c2 import channel_weights, folds
 from threatsift.learning.recipes.c2.address_samples import address_samples, balanced
-from threatsift.learning.recipes.c2.channel_weights import Case
+from threatsift.learning.recipes.c2.cases import load_cases
 from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_scorer
@@ -25,7 +24,7 @@ from threatsift.output.documents import Section
 from threatsift.traffic.address_statistics import SET_A, SET_B
 
 FALSE_ALARMS = 0.03
-PROTOCOL = "each network left out in turn, per capture"
+PROTOCOL = "whole families and benign networks held out, per capture"
 _SETS = {"a": SET_A, "b": SET_B, "both": (*SET_A, *SET_B[1:])}
 
 
@@ -37,10 +36,10 @@ def train(training: Training) -> Trained:
     if training.kind not in (None, "signs"):
         return _train_on_windows(captures, training)
     training.refuse("trials", "select", "smote", "features")
-    cases, rate = channel_weights.load_cases(captures, training.labelling), training.false_alarms or FALSE_ALARMS
+    cases, rate = load_cases(captures, training.labelling), training.false_alarms or FALSE_ALARMS
     weights, threshold = channel_weights.fit(cases, rate)
     weights = replace(weights, families=channel_weights.family_profiles(cases))
-    scored = networks_left_out(cases, cases, rate)
+    scored = folds.scored(folds.cross_validated(cases, rate))
     model = training.model(**model_fields(weights, threshold), results=[scored.result(PROTOCOL)])
     rows = [{"sign": name, "weight": weight} for name, weight in weights.weights.items()]
     return Trained(model, {}, [Section("Model", f"Threshold {threshold:.4f}.", rows), *scored.sections(PROTOCOL)])
@@ -49,27 +48,6 @@ def train(training: Training) -> Trained:
 def model_fields(weights: Weights, threshold: float) -> dict[str, object]:
     fields = {"takes": "traffic", "kind": "signs", "false_alarm_unit": "host-day", "features": list(SIGNS)}
     return {**fields, "threshold": threshold, "parameters": asdict(weights)}
-
-
-def networks_left_out(cases: Sequence[Case], learnable: Sequence[Case], false_alarms: float) -> Scored:
-    """Each capture under the weights and the threshold of the other networks' `learnable` cases."""
-    fits = {
-        network: channel_weights.fit([case for case in learnable if case[0].network != network], false_alarms)
-        for network in {capture.network for capture, _ in cases}
-    }
-    scores = [channel_weights.case_scores([case], fits[case[0].network][0])[0] for case in cases]
-    return _scored(cases, scores, [fits[capture.network][1] for capture, _ in cases])
-
-
-def _scored(cases: Sequence[Case], scores: Sequence[float], thresholds: Sequence[float]) -> Scored:
-    labels, families = (np.array([getattr(case[0], name) for case in cases]) for name in ("infected", "family"))
-    wrong = [
-        case[0].path
-        for case, *sides in zip(cases, scores, thresholds, strict=True)
-        if (sides[0] >= sides[1]) != case[0].infected
-    ]
-    note = f"Judged wrongly: {', '.join(path.rpartition('/')[2] for path in wrong) or 'none'}."
-    return Scored(labels.astype(int), np.array(scores), families, np.array(thresholds), [note])
 
 
 def _train_on_windows(captures: Sequence[LabelledCapture], training: Training) -> Trained:
@@ -81,10 +59,10 @@ def _train_on_windows(captures: Sequence[LabelledCapture], training: Training) -
     rows, labels, families = samples.select(names).to_numpy(), samples["label"].to_numpy(), samples["family"].to_numpy()
     classifier = Classifier(str(training.kind), smote=training.smote, random_state=training.seed)
     if samples.group_by("label").agg(pl.col("network").n_unique())["network"].gt(1).all():
-        protocol, folds = "networks held out", list(splits.grouped(labels, samples["network"].to_numpy(), 3))
+        protocol, parts = "networks held out", list(splits.grouped(labels, samples["network"].to_numpy(), 3))
     else:
-        protocol, folds = "a random fifth held out, which flatters", [splits.holdout(labels)]
-    scored, _ = classifiers.held_out(classifier, rows, labels, families, folds, training)
+        protocol, parts = "a random fifth held out, which flatters", [splits.holdout(labels)]
+    scored, _ = classifiers.held_out(classifier, rows, labels, families, parts, training)
     fitted = classifiers.fit(classifier, rows, labels, training)
     model = training.model(
         takes="packets",
@@ -104,7 +82,6 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
         samples = address_samples(captures, labelling)
         scores = load_scorer(model).scores(samples.select(model.features).to_numpy())
         return Scored(samples["label"].to_numpy(), scores, samples["family"].to_numpy(), model.threshold)
-    if not (cases := channel_weights.load_cases(captures, labelling)):
+    if not (cases := load_cases(captures, labelling)):
         raise InputError(f"there is no labelled capture or flow log in {', '.join(data)}")
-    scores = channel_weights.case_scores(cases, model.settings(Weights))
-    return _scored(cases, scores.tolist(), [model.threshold] * len(cases))
+    return folds.scored(folds.judged_by(model.settings(Weights), model.threshold, cases))
