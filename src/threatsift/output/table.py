@@ -15,6 +15,7 @@ from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import Finding
 
 _UNWRAPPED_WIDTH = 240
+_MOST_NAMES = 3
 
 
 class TableWriter(RankingWriter):
@@ -58,6 +59,7 @@ def _table(detector: str, findings: list[Finding]) -> Table:
     table.add_column(f"Finding ({detector})", overflow="fold")
     for finding in findings:
         subject = defanged(finding.subject) + (f"\n→ {defanged(finding.peer)}" if finding.peer else "")
+        subject += "".join(f"\n  {defanged(name)}" for name in finding.peer_names[:_MOST_NAMES])
         score = Text(f"{finding.score:.2f}", style="bold red" if finding.alert else "dim")
         table.add_row(score, Text(subject, style="bold"), _explanation(finding))
     return table

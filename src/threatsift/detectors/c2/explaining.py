@@ -52,6 +52,7 @@ _WORDS = {
     "own_headers": "its requests have an application's own headers",
     "local_server": "the server is on the local network",
     **dict.fromkeys(("scheduled", "long_schedule"), "it keeps to the second, as a scheduler does"),
+    "slow_timer": "it polls slowly and steadily over HTTPS, as updaters do",
     "udp": "it is UDP, where keep-alives are common",
 }
 _LEAST_PUSH = 0.4

@@ -88,7 +88,9 @@ def _with_rotation(channels: pl.DataFrame, starts: pl.DataFrame) -> pl.DataFrame
     size_class = (col("size") + 200).log(1.3).round()
     alike = channels.filter(
         col("same_size") >= 0.8, col("connections") > 1, ~col("is_service"), ~col("is_popular")
-    ).select("channel", rotation=pl.struct("client", "port", "protocol", size_class).hash())
+    ).select("channel", "connections", rotation=pl.struct("client", "port", "protocol", size_class).hash())
+    # A server that was visited now and then takes no turn beside one that keeps the rhythm by itself.
+    alike = alike.filter(5 * col("connections") >= col("connections").max().over("rotation")).drop("connections")
     alike = alike.with_columns(controllers=pl.len().over("rotation"))
     alike = alike.filter(col("controllers").is_between(2, _MOST_CONTROLLERS))
     together = rhythms(starts.join(alike, "channel").sort("rotation", "start_us"), "rotation")

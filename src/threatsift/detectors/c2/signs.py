@@ -130,6 +130,12 @@ EXCUSING = {
     # Schedulers keep to the second, where a program that sleeps drifts.
     "scheduled": _RHYTHM * (1 - _log_ramp(col("beats"), 12, 24)) * _KEEPS_TIME,
     "long_schedule": _RHYTHM * _log_ramp(col("beats"), 12, 24) * _KEEPS_TIME,
+    # Updaters poll slowly and steadily over HTTPS. A slow implant varies its sleep, or shows in its certificate.
+    "slow_timer": _RHYTHM
+    * (col("port") == 443)
+    * (1 - _ramp(col("signs_itself"), 0, 1))
+    * _log_ramp(col("interval_s"), 360, 840)
+    * (1 - _ramp(col("jitter_s") / col("interval_s"), 0.01, 0.025)),
 }
 # A sweep or a storm of lookups is about the host, so nothing about one server counts for or against it.
 _OF_SERVERS = {

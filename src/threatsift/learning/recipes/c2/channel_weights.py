@@ -20,7 +20,8 @@ _PRIOR = {
     **dict.fromkeys((*TRAITS, *AGGRAVATING), 1.0),
     **dict.fromkeys(EXCUSING, -1.5),
     **{"popular_name": -4.0, "shared_server": -5.0, "local_server": -5.0, "file_sharing": -4.0, "udp": -3.0},
-    **{"known_service": -2.0, "large_provider": -0.3, "scheduled": -1.0, "long_schedule": -1.0, "bias": -5.0},
+    **{"known_service": -2.0, "large_provider": -0.3, "scheduled": -1.0, "long_schedule": -1.0},
+    **{"slow_timer": -3.0, "bias": -5.0},
 }
 # Captures of one host over a few minutes say little of these, so they are held closer to where they start.
 _SELDOM_SHOWN = (*BEHAVIOURS, "shared_server", "local_server", "known_service", "large_provider", "udp")
