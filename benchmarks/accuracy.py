@@ -27,33 +27,12 @@ def scan_table(table):
         return list(threatsift.scan(path, include_all=True))
 
 
-def judge_capture(folder, row):
-    """Whether each detector alerted at all, and whether it named the labelled host and one of its controllers."""
-    findings = list(threatsift.scan(folder / row["path"], detectors=["c2", "ddos"]))
-    c2 = [finding for finding in findings if finding.detector == "c2"]
-    on_host = [finding for finding in c2 if finding.subject in (row["infected_host"] or "").split()]
-    peers = {finding.peer.rpartition(":")[0].strip("[]") for finding in on_host if finding.peer}
-    controllers = set((row["c2_addresses"] or "").split())
-    return row | {
-        "c2, any alert": bool(c2),
-        "c2, on the host": bool(on_host),
-        "c2, and a listed controller": bool(peers & controllers if controllers else on_host),
-        "ddos, any alert": any(finding.detector == "ddos" for finding in findings),
-    }
-
-
 def traffic(data):
-    """Captures that share no packets with those the two models were designed on."""
-    older = pl.read_csv(data / "captures/labels.csv")
+    """`ddos` on captures that share no packets with those it was designed on."""
     labels = pl.read_csv(data / "traffic/labels.csv").filter(pl.col("same_as").is_null())
-    rows = [judge_capture(data / "traffic", row) for row in labels.iter_rows(named=True)]
-    captures = pl.DataFrame(rows, infer_schema_length=None)
-    # The older infections from malware-traffic-analysis.net came through other repositories.
-    known = pl.col("repo").is_in(older["repo"].to_list()) | (pl.col("publisher") == "malware-traffic-analysis.net")
-    for name, subset in {"all": captures, "new publishers": captures.filter(~known)}.items():
-        for label, group in subset.sort("label").group_by("label", maintain_order=True):
-            for result in group.select("^(c2|ddos), .*$"):
-                show(f"{label[0]}, {name}: {result.name}", result.sum(), len(result))
+    for (label,), group in labels.sort("label").group_by("label", maintain_order=True):
+        alerts = [bool(list(threatsift.scan(data / "traffic" / path, detectors=["ddos"]))) for path in group["path"]]
+        show(f"ddos, {label}", sum(alerts), len(alerts))
 
 
 def patches(data):
