@@ -32,7 +32,7 @@ def watching():
         )
         started.append(process)
         threading.Thread(target=lambda: list(map(lines.put, process.stdout)), daemon=True).start()
-        return process, lambda: json.loads(lines.get(timeout=120))
+        return process, lambda: json.loads(lines.get(timeout=300))
 
     yield start
     for process in started:

@@ -7,7 +7,7 @@ import pytest
 
 import threatsift
 from tests.support import read_flows
-from tests.synthetic.beacons import beacon
+from tests.synthetic.beacons import HOST, beacon
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.live.logs import GrowingLog
 from threatsift.inputs.tables import interface
@@ -89,12 +89,12 @@ def test_leading_tabs(tmp_path, saved):
 
 
 @FORMS
-def test_a_log_without_bytes_is_never_clean_of_beacons(tmp_path, form):
+def test_a_log_without_bytes_is_judged_and_says_so(tmp_path, form):
     (tmp_path / "log").write_text(form("conn", pl.DataFrame(CONN).drop("^.*bytes$").to_dicts()))
-    (report,) = scanned(tmp_path / "log")[1]
-    assert (report.status, report.judged) == ("partial", 60)
+    found, (report,) = scanned(tmp_path / "log")
+    assert (report.status, report.judged, [each.subject for each in found]) == ("ok", 60, [HOST])
     assert "no byte counts" in report.message
-    assert scanned(tmp_path / "log", detectors=["ddos"])[1][0].status == "ok"
+    assert "byte counts" not in (scanned(tmp_path / "log", detectors=["ddos"])[1][0].message or "")
 
 
 @FORMS

@@ -65,6 +65,11 @@ def parser(function: Function) -> Function:
     return _compile(function, boundscheck=True, forceinline=True)
 
 
+def routine(function: Function) -> Function:
+    """As `parser`, for code that is too large to be merged into each of its callers."""
+    return _compile(function, boundscheck=True)
+
+
 def random_seed() -> np.uint64:
     """A fresh seed per table, so that nobody can prepare traffic whose keys collide."""
     return np.uint64(secrets.randbits(64))

@@ -26,6 +26,8 @@ from threatsift.triage.allow_list import AllowList
 
 _SECOND_US = 1_000_000
 _PATIENCE_S = 0.2
+# How long it reads on once stopped. An input that ends is read to its end, which on a first run waits for the compiler.
+_GRACE_S, _DRAIN_S = 5, 300
 # A second with fewer packets holds no flood, and need not be judged before the rest of its batch.
 _BUSY_PACKETS = 30
 # The counts so far are given after this long, and then at pauses that double up to an hour.
@@ -91,7 +93,7 @@ class Watch:
         deadline = None
         while deadline is None or time.monotonic() < deadline:
             if self._stopped.is_set() and deadline is None:
-                deadline = time.monotonic() + 5
+                deadline = time.monotonic() + (_DRAIN_S if self._stop_input else _GRACE_S)
                 if self._stop_input:
                     self._stop_input()
             try:

@@ -11,11 +11,9 @@ from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.inputs.tables.views import FlowView, UnswView, View, requested_view
-from threatsift.records.batches import SIZES, Batch, FlowBatch, RowBatch
+from threatsift.records.batches import Batch, FlowBatch, RowBatch
 from threatsift.records.needs import Kind, Needs, Offer
 from threatsift.records.settings import Settings
-
-_NO_SIZES = "it has no byte counts, without which check-ins cannot be told from other traffic; export it with them"
 
 
 class TableReader(Reader):
@@ -53,8 +51,6 @@ class TableReader(Reader):
             for batch in log.convert(frame, first_row) if log else ():
                 if isinstance(batch, FlowBatch):
                     check_present(batch.flows, flow_measures - _paired_later(batch), None)
-                    if SIZES in flow_measures and _lacks_sizes(batch.flows):
-                        self.table.counts.damage = self.table.counts.damage or _NO_SIZES
                     flow_measures = frozenset()
                 yield batch
         if log and not views:
@@ -79,10 +75,6 @@ class TableReader(Reader):
             readable &= ~unreadable
             viewed[key] = rows.with_row_index("#row", first_row)
         return viewed, readable
-
-
-def _lacks_sizes(flows: pl.DataFrame) -> bool:
-    return flows["fwd_payload_bytes"].is_null().all() and flows["fwd_ip_bytes"].is_null().all()
 
 
 def _paired_later(batch: FlowBatch) -> set[str]:

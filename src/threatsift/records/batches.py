@@ -13,9 +13,6 @@ if TYPE_CHECKING:
 
     from threatsift._util.arrays import Array
 
-# Among the flow measures that a detector needs, any count of bytes.
-SIZES = "sizes"
-
 
 @dataclass(frozen=True)
 class Batch(ABC):

@@ -39,9 +39,9 @@ class BoundedTable(ABC):
             self._frames, self._unsettled = [kept], 0
         return self._frames[0] if self._frames else pl.DataFrame()
 
-    def forget(self, before_us: int) -> None:
+    def forget(self, before_us: int, unless: pl.Expr | bool = False) -> None:
         if self:
-            rows = self.settled().filter(pl.col(self._time) >= before_us)
+            rows = self.settled().filter((pl.col(self._time) >= before_us) | unless)
             self._frames = [rows] if rows.height else []
 
     def _combined(self, rows: pl.DataFrame) -> pl.DataFrame:

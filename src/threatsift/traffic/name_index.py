@@ -43,6 +43,11 @@ class NameIndex:
         elif kind == "tls":
             self.claims.add(_claims(events.drop_nulls("server_name"), "server_name", pl.lit(False)))
 
+    def forget(self, before_us: int, in_use: pl.DataFrame) -> None:
+        """Drop what is older, except of the endpoints `in_use`: a connection, or a cached answer, may last for days."""
+        self.claims.forget(before_us, unless=_among(in_use, _CHANNEL))
+        self.answers.forget(before_us, unless=_among(in_use, _SERVER) | _among(self.claims.settled(), _SERVER))
+
     def named(self, connections: pl.DataFrame) -> pl.DataFrame:
         """Add each connection's `name`, and what is known of that name, and sort them by time.
 
@@ -78,6 +83,11 @@ class NameIndex:
         )
         own = found.select(pl.when(col("time_us") <= col("end_us") + SLACK_US).then(col("name", "by_proxy")))
         return rows.with_columns(own["name"], own["by_proxy"].fill_null(False))
+
+
+def _among(rows: pl.DataFrame, keys: tuple[str, ...]) -> pl.Expr:
+    key = pl.struct(keys).hash()
+    return key.is_in(rows.select(key).to_series().implode()) if rows.height else pl.lit(False)
 
 
 def _filled(

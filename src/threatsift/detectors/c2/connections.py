@@ -17,6 +17,7 @@ AS_ROUTE = {
     "src_high": "client_high", "src_low": "client_low", "src_port": "client_port",
     "dst_high": "server_high", "dst_low": "server_low", "dst_port": "port",
 }  # fmt: skip
+AS_FLOW = {new: old for old, new in AS_ROUTE.items()}
 _FIRST_EPHEMERAL_PORT = 32_768
 
 

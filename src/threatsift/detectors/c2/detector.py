@@ -42,7 +42,7 @@ class ControllerDetector(Detector[FlowBatch | EventBatch]):
         if abs(time_us - self._judged_us) < _JUDGE_EVERY_US:
             return ()
         self._judged_us = time_us
-        self._seen.forget(time_us - _FORGET_AFTER_US)
+        self._seen.forget(time_us - _FORGET_AFTER_US, self.context.names)
         alerts = {finding.id: finding for finding in self._findings(include_all=False)}
         started = [replace(finding, state="open") for id, finding in alerts.items() if id not in self._open]
         self._open |= alerts

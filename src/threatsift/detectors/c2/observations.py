@@ -7,11 +7,11 @@ import polars as pl
 
 from threatsift.detectors.c2 import handshakes, requests
 from threatsift.detectors.c2.channel_table import ChannelTable
-from threatsift.detectors.c2.connections import AS_ROUTE, CLIENT, SERVER, connections
+from threatsift.detectors.c2.connections import AS_FLOW, AS_ROUTE, CLIENT, SERVER, connections
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.traffic.bounded import Combination, Summary
 from threatsift.traffic.events import EXECUTABLE, NO_SUCH_NAME
-from threatsift.traffic.name_index import host_name
+from threatsift.traffic.name_index import NameIndex, host_name
 
 col = pl.col
 # The most routes or rows of a summary, and the most connections.
@@ -61,8 +61,10 @@ class Observations:
             counts = {"queries": col("is_query"), "answers": code.is_not_null(), "no_such_name": code == NO_SUCH_NAME}
             self.summaries["lookups"].count(events.with_columns(**{k: v.cast(pl.Int64) for k, v in counts.items()}))
 
-    def forget(self, before_us: int) -> None:
+    def forget(self, before_us: int, names: NameIndex) -> None:
         self.routes.forget(before_us)
+        in_use = self.routes.settled()[0].rename(AS_FLOW, strict=False) if self.routes else pl.DataFrame()
+        names.forget(before_us, in_use)
         for name, table in self.summaries.items():
             if name != "certificates":  # Zeek logs each one only once a day
                 table.forget(before_us)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import int64
+from threatsift._util.kernels import int64, routine
 from threatsift.traffic.events import Schema
 from threatsift.traffic.protocols import lines
 from threatsift.traffic.protocols.lines import ITEM, QUOTE, number_field, put_hex, put_number, put_text
 from threatsift.traffic.protocols.messages import DNS_QUERY, DNS_RESPONSE, INCOMPLETE, NOTHING, UNDECIDED
-from threatsift.traffic.protocols.scanning import SPACE, TAB, be16, routine
+from threatsift.traffic.protocols.scanning import SPACE, TAB, be16
 
 PORT = 53
 _HEADER_BYTES, _MAX_NAME_BYTES, _MAX_LABELS = 12, 255, 256

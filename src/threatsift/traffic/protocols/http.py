@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import int64
+from threatsift._util.kernels import int64, routine
 from threatsift.traffic.events import EXECUTABLE, Schema
 from threatsift.traffic.protocols import http_heads, lines
 from threatsift.traffic.protocols.http_heads import CONTENT_LENGTH, TRANSFER_ENCODING, header, trimmed
 from threatsift.traffic.protocols.lines import QUOTE, number_field, put_text, text_field
 from threatsift.traffic.protocols.messages import INCOMPLETE, REQUEST
-from threatsift.traffic.protocols.scanning import SPACE, TAB, constant, line_end, routine
+from threatsift.traffic.protocols.scanning import SPACE, TAB, constant, line_end
 
 _HOST, _USER_AGENT, _REFERER = constant(b"host:"), constant(b"user-agent:"), constant(b"referer:")
 _CONTENT_TYPE, _DISPOSITION = constant(b"content-type:"), constant(b"content-disposition:")

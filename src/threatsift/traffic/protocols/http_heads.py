@@ -1,9 +1,9 @@
 """The framing of HTTP/1 (RFC 9112): where a head starts and ends, and where its headers are."""
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import int64
+from threatsift._util.kernels import int64, routine
 from threatsift.traffic.protocols.messages import INCOMPLETE, MAX_MESSAGE_BYTES, NOTHING, REQUEST, RESPONSE, UNDECIDED
-from threatsift.traffic.protocols.scanning import CR, LF, SPACE, TAB, constant, has_at, line_end, routine
+from threatsift.traffic.protocols.scanning import CR, LF, SPACE, TAB, constant, has_at, line_end
 
 VERSION, CONTENT_LENGTH = constant(b"http/1."), constant(b"content-length:")
 TRANSFER_ENCODING = constant(b"transfer-encoding:")

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import int64, parser
+from threatsift._util.kernels import int64, parser, routine
 from threatsift.traffic.events import Schema
-from threatsift.traffic.protocols.scanning import LF, TAB, constant, routine
+from threatsift.traffic.protocols.scanning import LF, TAB, constant
 
 # No text holds these two, since control characters are escaped.
 QUOTE, ITEM = 1, 2

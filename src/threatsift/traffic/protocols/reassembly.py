@@ -7,7 +7,7 @@ Only a message that is incomplete is kept, until the rest comes or cannot come a
 from typing import Any
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import fingerprint, int64
+from threatsift._util.kernels import fingerprint, int64, routine
 from threatsift.traffic.packets import FIN, LATER_FRAGMENT, RST, SYN, TCP, UDP
 from threatsift.traffic.protocols import dns, http_heads, tls
 from threatsift.traffic.protocols.messages import (
@@ -22,7 +22,6 @@ from threatsift.traffic.protocols.messages import (
     RESPONSE,
     UNDECIDED,
 )
-from threatsift.traffic.protocols.scanning import routine
 from threatsift.traffic.protocols.streams import Streams, choose_slot, copy, distance, stream_key
 
 WAIT_US, RETRANSMISSION_US = 30_000_000, 120_000_000

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import int64
+from threatsift._util.kernels import int64, routine
 from threatsift.traffic.packets import MIN_PAYLOAD_BYTES, TCP, UDP
 from threatsift.traffic.protocols import dns, http_heads
 from threatsift.traffic.protocols.messages import NOTHING, REQUEST, RESPONSE
-from threatsift.traffic.protocols.scanning import be16, be24, constant, has_at, line_end, routine
+from threatsift.traffic.protocols.scanning import be16, be24, constant, has_at, line_end
 from threatsift.traffic.services import (
     DNS,
     FTP,

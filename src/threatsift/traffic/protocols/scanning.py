@@ -5,14 +5,9 @@ from typing import Any
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import Function, _compile, int64, parser
+from threatsift._util.kernels import int64, parser
 
 TAB, LF, CR, SPACE = b"\t\n\r "
-
-
-def routine(function: Function) -> Function:
-    """As `parser`, for code that is too large to be merged into each of its callers."""
-    return _compile(function, boundscheck=True)
 
 
 def constant(text: bytes) -> Array:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import int64
+from threatsift._util.kernels import int64, routine
 from threatsift.traffic.events import Schema
 from threatsift.traffic.protocols import certificates, fingerprints, lines
 from threatsift.traffic.protocols.lines import number_field, put_hex, put_number, text_field
 from threatsift.traffic.protocols.messages import CERTIFICATE, CLIENT_HELLO, INCOMPLETE, NOTHING, UNDECIDED
-from threatsift.traffic.protocols.scanning import TAB, be16, be24, routine
+from threatsift.traffic.protocols.scanning import TAB, be16, be24
 
 HANDSHAKE_RECORD = 22
 _CLIENT_HELLO, _SERVER_HELLO, _CERTIFICATE = 1, 2, 11
