@@ -1,6 +1,7 @@
 """Model folders, findings and allow-lists from commit 9efbffc still mean what they did."""
 
 import json
+import re
 from collections import defaultdict
 
 import pytest
@@ -56,8 +57,17 @@ def assert_kept(old, new, where):
         assert new == (pytest.approx(old, abs=TOLERANCE) if isinstance(old, float) else old), where
 
 
+def as_released(record):
+    """Undo the two intended changes: `c2` says what evidence it lacked, and a named channel's id comes from its name."""
+    if record["type"] == "input" and re.fullmatch(r"c2 had no [\w ,]+ to go by", record["message"] or ""):
+        return record | {"message": None}
+    if record["type"] == "finding" and record["detector"] == "c2" and record["peer_names"]:
+        return record | {"id": f"{record['subject']} {record['peer']}"}
+    return record
+
+
 def assert_same_records(old, new):
-    old, new = in_order(old), in_order(new)
+    old, new = in_order(map(as_released, old)), in_order(map(as_released, new))
     assert [(each["source"], each.get("id")) for each in new] == [(each["source"], each.get("id")) for each in old]
     assert any(record["type"] == "finding" for record in old)
     for old_record, new_record in zip(old, new, strict=True):

@@ -18,6 +18,7 @@ CONN = beacon(60).to_dicts()
 ENDS = {"ts": 1773648007.5, "uid": "C1", "id.orig_h": "10.0.0.1", "id.orig_p": 5, "id.resp_h": "10.0.0.2"}
 OTHERS = {
     "dns": {**ENDS, "proto": "udp", "trans_id": 7, "query": "a.example"},
+    "sip": {**ENDS, "method": "REGISTER", "call_id": "7@10.0.0.1", "request_body_len": 0},
     "ssh": {**ENDS, "auth_attempts": 1},
     "notice": {"ts": 1773648007.5, "note": "Scan", "src": "10.0.0.1", "dst": "10.0.0.2", "suppress_for": 3600},
     "dhcp": {"ts": 1773648007.5, "msg_types": "ACK", "duration": 0.1},
@@ -63,7 +64,7 @@ def test_only_the_connections_of_a_mixed_stream_are_flows(tmp_path, monkeypatch,
     assert (report.status, report.judged) == ("ok", 60)
     assert flows.equals(read_flows(tmp_path / "conn")[0])
     counted = {reason.split()[0]: count for reason, count in report.skipped.items()}
-    assert counted == {"dns": 6001, "ssh": 1, "notice": 1, "dhcp": 1, "x509": 1, "other": 2}
+    assert counted == {"dns": 6001, "sip": 1, "ssh": 1, "notice": 1, "dhcp": 1, "x509": 1, "other": 2}
 
 
 @FORMS

@@ -52,10 +52,10 @@ class NameIndex:
         """Add each connection's `name`, and what is known of that name, and sort them by time.
 
         The connections have the endpoints of the flow schema, `start_us` and `end_us`. `by_proxy` says that a proxy
-        was asked for the name, and `looked_up` that DNS gave this address for it.
+        was asked for the name, `resolved` that DNS gave some address for it, and `looked_up` that it gave this one.
         """
         rows = connections.sort("start_us", "src_port").with_columns(
-            name=pl.lit(None, pl.String), by_proxy=False, looked_up=False
+            name=pl.lit(None, pl.String), by_proxy=False, resolved=False, looked_up=False
         )
         if not self.claims and not self.answers:
             return rows
@@ -69,8 +69,7 @@ class NameIndex:
         if self.answers:
             # Behind a resolver, only the resolver's own lookups may be seen.
             rows = _filled(rows, answers, _SERVER, "nearest")
-            key = pl.struct("name", *_SERVER).hash()
-            rows = rows.with_columns(looked_up=key.is_in(answers.select(key).to_series().implode()))
+            rows = rows.with_columns(resolved=_among(answers, ("name",)), looked_up=_among(answers, ("name", *_SERVER)))
         return rows
 
     def _claimed(self, rows: pl.DataFrame) -> pl.DataFrame:

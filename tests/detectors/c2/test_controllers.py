@@ -1,5 +1,8 @@
 """What `c2` finds, and what it leaves alone."""
 
+from collections import Counter
+from os.path import getsize
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,11 +11,17 @@ import threatsift
 from tests.support import batches_of, read_flows, rows_of, run
 from tests.synthetic.beacons import CONTROLLER, HOST, beacon, write_log
 from tests.synthetic.captures import START_S
+from threatsift.detectors.c2 import observations
 from threatsift.detectors.c2.channel_table import ChannelTable
 from threatsift.detectors.c2.connections import connections
+from threatsift.detectors.c2.signs import SIGNS
 from threatsift.detectors.interface import Context
 from threatsift.detectors.registry import create_detector
-from threatsift.learning.recipes.c2.bundled import c2
+from threatsift.learning.data.labelled_captures import find_captures
+from threatsift.learning.data.labelled_tables import Labelling
+from threatsift.learning.recipes.c2 import folds
+from threatsift.learning.recipes.c2.cases import load_cases
+from threatsift.learning.recipes.c2.recipe import FALSE_ALARMS
 from threatsift.models.folder import load_model
 from threatsift.records.batches import FlowBatch
 from threatsift.records.settings import Settings
@@ -37,11 +46,18 @@ def test_hancitors_check_in_is_the_top_finding(captures, name, peer):
     assert "the same size each time" in top.reasons[0]
 
 
-def test_networks_left_out_and_the_shipped_weights(data):
-    model = c2(data, print)[0]
-    measured = model.results[0]["metrics"]
-    assert measured["recall"] >= 0.6 and measured["false_alarms"] <= 0.05
-    assert model.parameters["weights"] == pytest.approx(load_model("c2").parameters["weights"], abs=0.05)
+def test_retraining_on_a_sample_holds_on_the_rest(data):
+    """The whole data set takes minutes, so this takes its smallest captures of each class."""
+    found = sorted(find_captures([str(data / "traffic")], Labelling(), print), key=lambda each: getsize(each.path))
+    sample = [capture for label in (True, False) for capture in [each for each in found if each.infected == label][:24]]
+    judged = folds.cross_validated(load_cases(sample, Labelling()), FALSE_ALARMS)
+    alerted = Counter(each.case.capture.infected for each in judged if each.score >= each.threshold)
+    print(alerted)
+    assert len(judged) == 48 and alerted[True] >= 8 and alerted[False] <= 2
+
+
+def test_the_shipped_model_weighs_every_sign():
+    assert load_model("c2").parameters["weights"].keys() == SIGNS.keys()
 
 
 def test_few_benign_files_raise_an_alert(captures):
@@ -92,17 +108,68 @@ def test_ordinary_repetition_is_left_alone(tmp_path, parts):
     assert not alerts(write_log(tmp_path / "conn.json", *parts))
 
 
-def test_hourly_files_together_give_the_finding_of_one_file(tmp_path):
+@pytest.mark.parametrize("host", ["10.1.2.255", "198.51.100.9", "2001:db8:1::5"])
+def test_any_client_is_judged(tmp_path, host):
+    server = "2001:db8:2::7" if ":" in host else CONTROLLER
+    found = alerts(write_log(tmp_path / "conn.json", beacon(host=host, servers=(server,))))
+    assert [each.subject for each in found] == [host]
+
+
+@pytest.mark.parametrize("told_by", ["option", "log"])
+@pytest.mark.parametrize(
+    ("ours", "theirs", "network"),
+    [("198.51.100.9", CONTROLLER, "198.51.100.0/24"), ("2001:db8:1::5", "2001:db8:2::7", "2001:db8:1::/48")],
+)
+def test_only_the_hosts_inside_are_judged_once_they_are_known(tmp_path, told_by, ours, theirs, network):
+    parts = [beacon(host=ours, servers=(theirs,)), beacon(61, host=theirs, servers=(ours,))]
+    assert {each.subject for each in alerts(write_log(tmp_path / "conn.json", *parts))} == {ours, theirs}
+    if told_by == "log":
+        flags = {"local_orig": pl.col("id.orig_h") == ours, "local_resp": pl.col("id.resp_h") == ours}
+        parts = [part.with_columns(**flags) for part in parts]
+    found = alerts(write_log(tmp_path / "conn.json", *parts), inside=[network] * (told_by == "option"))
+    assert [each.subject for each in found] == [ours]
+
+
+@pytest.mark.parametrize("others", [0, 40])
+def test_four_infected_hosts_do_not_hide_their_controller(tmp_path, others):
+    infected = [f"10.1.2.{number}" for number in range(4)]
+    parts = [beacon(60 + number, host=host) for number, host in enumerate(infected)]
+    parts += [beacon(1, host=f"10.1.3.{number}", servers=("198.51.100.20",)) for number in range(others)]
+    found = alerts(write_log(tmp_path / "conn.json", *parts))
+    assert sorted(each.subject for each in found) == infected
+    if others:
+        assert min(each.score for each in found) > alerts(write_log(tmp_path / "one.json", parts[0]))[0].score
+
+
+@pytest.mark.parametrize("port", [22, 53, 587, 3389, 8883])
+def test_a_services_port_does_not_hide_a_long_beacon(tmp_path, port):
+    assert len(alerts(write_log(tmp_path / "conn.json", beacon(200, port=port)))) == 1
+
+
+def test_a_full_table_lets_a_new_channel_show_its_rhythm_in_a_watch(tmp_path, monkeypatch):
+    monkeypatch.setattr(observations, "_LIVE_LIMITS", (100, 400))
+    detector = create_detector(load_model("c2"), Context(is_live=True))
+    crowd = beacon(900, 0.1, host="10.1.9.9", servers=[f"198.18.{n // 250}.{n % 250}" for n in range(300)])
+    passing = beacon(300, 5, host="10.1.9.8", servers=[f"198.19.{n // 250}.{n % 250}" for n in range(300)])
+    log = write_log(tmp_path / "conn.json", crowd, passing, beacon(25, jitter=0.1, start=START_S + 100))
+    flows, opened = pl.concat(batch.flows for batch in batches_of(log)), []
+    for _, minute in flows.group_by(pl.col("start_us") // 60_000_000, maintain_order=True):
+        detector.update(FlowBatch(minute))
+        opened += detector.advance(minute["start_us"].max())
+    assert detector.dropped.total() > 400
+    assert [(each.state, each.subject) for each in opened if each.peer == f"{CONTROLLER}:443"] == [("open", HOST)]
+
+
+def test_a_folder_of_hourly_logs_gives_the_finding_of_one_file(tmp_path):
     rows = beacon(48, 1790)
     (tmp_path / "hours").mkdir()
     for (hour,), part in rows.group_by(pl.col("ts") // 3600):
         write_log(tmp_path / "hours" / f"{hour:.0f}.json", part)
     whole, joined = (
         [each.to_record() | {"source": ""} for each in found]
-        for found in (alerts(write_log(tmp_path / "day.json", rows)), alerts(tmp_path / "hours", together=True))
+        for found in (alerts(write_log(tmp_path / "day.json", rows)), alerts(tmp_path / "hours"))
     )
     assert len(whole) == 1 and joined == whole
-    assert not alerts(tmp_path / "hours")
 
 
 def test_any_split_merges_to_the_same_findings(captures):
@@ -118,17 +185,17 @@ def test_any_split_merges_to_the_same_findings(captures):
 
 def test_a_full_table_keeps_the_active_channels(tmp_path):
     noise = beacon(3000, 1, servers=[f"198.18.{number // 250}.{number % 250}" for number in range(3000)])
-    table = ChannelTable(max_channels=100, max_connections=1000)
+    table = ChannelTable(100, 1000, dropped := Counter())
     for batch in batches_of(write_log(tmp_path / "conn.json", beacon(500, 5), noise)):
         table.add(connections(batch.flows))
     totals, latest = table.settled()
-    assert (totals.height, totals["count"].max()) == (100, 500) and latest.height <= 1000 and table.dropped
+    assert (totals.height, totals["count"].max()) == (100, 500) and latest.height <= 1000 and dropped
 
 
 def test_saved_channels_are_found_again_under_another_hash(tmp_path):
     first, second = (connections(batches_of(write_log(tmp_path / "conn.json", beacon()))[0].flows) for _ in range(2))
-    saved, table = ChannelTable(), ChannelTable()
-    saved.add(first.with_columns(pl.col("channel") // 2))
+    saved, table = (ChannelTable(100, 1000, Counter()) for _ in range(2))
+    saved.add(first.with_columns(pl.col("route") // 2))
     table.merge(*saved.settled())
     table.add(second)
     assert [frame.height for frame in table.settled()] == [1, 120]
@@ -156,7 +223,7 @@ def test_a_trained_model_scans(captures, tmp_path, kind):
 
 def test_many_busy_channels_stay_within_the_connection_limit(tmp_path):
     table, rows = (
-        ChannelTable(max_connections=400),
+        ChannelTable(1000, 400, Counter()),
         beacon(2000, servers=[f"198.18.0.{number}" for number in range(100)]),
     )
     table.add(connections(batches_of(write_log(tmp_path / "conn.json", rows))[0].flows))

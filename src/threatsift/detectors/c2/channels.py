@@ -3,14 +3,13 @@
 import polars as pl
 
 from threatsift.detectors._shared.domains import described
-from threatsift.detectors.c2.connections import AS_ROUTE, CLIENT, ENDPOINTS, ROUTE, SERVER
+from threatsift.detectors.c2.connections import AS_FLOW, AS_ROUTE, CLIENT, ENDPOINTS, ROUTE, SERVER
 from threatsift.detectors.c2.observations import Observations
 from threatsift.traffic.addresses import is_inside
 from threatsift.traffic.name_index import NameIndex
 from threatsift.traffic.packets import TCP
 
 col = pl.col
-_AS_FLOW = {new: old for old, new in AS_ROUTE.items()}
 NAME_FACTS = (
     "is_popular",
     "is_open_service",
@@ -30,12 +29,14 @@ def named_connections(seen: Observations, names: NameIndex) -> pl.DataFrame | No
     if not parts or (rows := pl.concat(parts, how="diagonal_relaxed")).is_empty():
         return None
     rows = rows.with_columns(end_us=col("start_us") + (col("seconds").cast(pl.Float64) * 1e6).cast(pl.Int64))
-    rows = names.named(rows.rename(_AS_FLOW)).rename({**AS_ROUTE, "end_us": "last_us"})
+    rows = names.named(rows.rename(AS_FLOW)).rename({**AS_ROUTE, "end_us": "last_us"})
     rows = _with_name_facts(rows).with_columns(sees_lookups=_sees_lookups(seen))
     # Anyone can claim a popular name. Unless DNS bears it out, it must not hide among the real site's connections.
     rows = rows.with_columns(is_doubted=col("is_popular") & col("sees_lookups") & ~col("looked_up") & ~col("by_proxy"))
     by_name = col("name").is_not_null() & ~col("is_doubted")
     rows = rows.with_columns(
+        # An inside server may be a proxy, or have an inside address for the name.
+        is_contradicted=col("resolved") & ~col("looked_up") & ~col("by_proxy") & ~col("server_is_local"),
         client=pl.struct(CLIENT).hash(),
         peer=pl.when(by_name).then(col("name").hash()).otherwise(pl.struct(SERVER).hash()),
     )

@@ -1,7 +1,8 @@
 """The controller detector: it keeps its observations, and reports the most suspect channel per host and peer."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -9,6 +10,7 @@ from threatsift._util.phrases import listed
 from threatsift.detectors.c2.connections import ENDPOINTS, SERVER
 from threatsift.detectors.c2.describing import described
 from threatsift.detectors.c2.evidence import measured_channels
+from threatsift.detectors.c2.first_signs import as_fitted
 from threatsift.detectors.c2.observations import Observations
 from threatsift.detectors.c2.shapes import LATEST
 from threatsift.detectors.c2.signs import graded
@@ -17,6 +19,7 @@ from threatsift.detectors.interface import Context, Detector
 from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.findings import Finding, utc_time
+from threatsift.records.observables import Observable, of_host
 from threatsift.records.state import State
 
 _JUDGE_EVERY_US = 60_000_000
@@ -74,7 +77,7 @@ class ControllerDetector(Detector[FlowBatch | EventBatch]):
         if not (measured := measured_channels(self._seen, self.context.names)):
             return
         channels, connections = measured
-        channels = graded(channels).with_columns(score=self._weights.score())
+        channels = as_fitted(graded(channels), self._weights).with_columns(score=self._weights.score())
         channels = channels.filter((pl.col("score") >= self.model.threshold) | include_all)
         channels = channels.sort("score", "count", *ENDPOINTS, "name", descending=True)
         peer = pl.when(pl.col("swept") > 0).then(pl.col("port").cast(pl.UInt64)).otherwise("peer")
@@ -86,4 +89,13 @@ class ControllerDetector(Detector[FlowBatch | EventBatch]):
         )
         for channel in best.join(samples, "channel", maintain_order="left").iter_rows(named=True):
             identity, fields = described(channel, self._weights, channel["score"] >= self.model.threshold)
+            fields["observables"] = _allowable(fields["observables"], channel)
             yield self.finding(identity, channel["score"], **fields)
+
+
+def _allowable(observables: tuple[Observable, ...], channel: Mapping[str, Any]) -> tuple[Observable, ...]:
+    """An allow-list matches the channel's name unless DNS contradicts it. A lookup that was not seen does not."""
+    names = of_host(channel["name"], "peer") if channel["name"] and not channel["swept"] else ()
+    if channel["is_contradicted"]:
+        return tuple(each for each in observables if each not in names)
+    return tuple(dict.fromkeys((*observables, *names)))

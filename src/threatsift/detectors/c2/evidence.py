@@ -37,17 +37,24 @@ def _totals(connections: pl.DataFrame) -> pl.DataFrame:
     same = (*CLIENT, *SERVER, "client", "peer", "port", "protocol", "site", "sees_lookups", "is_doubted", *NAME_FACTS)
     flags = ("client_is_local", "server_is_local", "by_proxy", "looked_up")
     totals = col("count", "bytes_sent", "bytes_received").sum(), col("first_us").min(), col("last_us").max()
+    is_contradicted = col("is_contradicted").all()
     service = col("service")
     routes = connections.group_by("channel", "route").agg(
         col(*same, "name").first(),
         col(flags).max(),
         *totals,
+        is_contradicted,
         service=service.max(),
         unrecognised=(service == services.UNKNOWN).sum(),
     )
     routes = routes.sort("count", *SERVER, descending=True)
     channels = routes.group_by("channel").agg(
-        col(*same, "name").first(), col(*flags, "service").max(), *totals, col("unrecognised").sum(), addresses=pl.len()
+        col(*same, "name").first(),
+        col(*flags, "service").max(),
+        *totals,
+        is_contradicted,
+        col("unrecognised").sum(),
+        addresses=pl.len(),
     )
     return channels.with_columns(col("count").round().cast(pl.Int64))
 
@@ -56,6 +63,8 @@ def _watched(channels: pl.DataFrame, knows_inside: bool) -> pl.DataFrame:
     """The channels whose client is one of ours, with what the rest of the traffic says of them."""
     party = pl.when(col("site").is_not_null() & ~col("is_doubted")).then(col("site").hash()).otherwise("peer")
     channels = channels.with_columns(
+        # Of the logs on one timeline, only some may say which hosts are ours.
+        col("client_is_local").any().over("client"),
         users=col("client").n_unique().over(party),
         peers=col("peer").n_unique().over("client"),
         neighbours=pl.struct(SERVER).hash().n_unique().over("client", _PROVIDER) - 1,

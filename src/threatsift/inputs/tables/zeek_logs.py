@@ -9,8 +9,8 @@ from threatsift.records.needs import column_key
 CONN, OTHER = "conn", "other"
 # Fields that give a row's log away where it has no path. The first that is set decides.
 _MARKS = {
-    "orig_pkts": CONN, "history": CONN, "trans_id": "dns", "request_body_len": "http", "established": "ssl",
-    "certificate.serial": "x509", "auth_attempts": "ssh", "note": "notice", "msg_types": "dhcp",
+    "orig_pkts": CONN, "history": CONN, "trans_id": "dns", "call_id": "sip", "request_body_len": "http",
+    "established": "ssl", "certificate.serial": "x509", "auth_attempts": "ssh", "note": "notice", "msg_types": "dhcp",
     "seen_bytes": "files", "notice": "weird",
 }  # fmt: skip
 _NAMES = {name: name for name in _MARKS.values()}
