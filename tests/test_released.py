@@ -58,7 +58,7 @@ def assert_kept(old, new, where):
 
 
 def as_released(record):
-    """Undo the two intended changes: `c2` says what evidence it lacked, and a named channel's id comes from its name."""
+    """Undo the two intended changes: `c2` says what evidence it lacked, and a channel's name makes its id."""
     if record["type"] == "input" and re.fullmatch(r"c2 had no [\w ,]+ to go by", record["message"] or ""):
         return record | {"message": None}
     if record["type"] == "finding" and record["detector"] == "c2" and record["peer_names"]:

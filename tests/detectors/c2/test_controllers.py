@@ -1,7 +1,7 @@
 """What `c2` finds, and what it leaves alone."""
 
 from collections import Counter
-from os.path import getsize
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -48,12 +48,12 @@ def test_hancitors_check_in_is_the_top_finding(captures, name, peer):
 
 def test_retraining_on_a_sample_holds_on_the_rest(data):
     """The whole data set takes minutes, so this takes its smallest captures of each class."""
-    found = sorted(find_captures([str(data / "traffic")], Labelling(), print), key=lambda each: getsize(each.path))
+    found = find_captures([str(data / "traffic")], Labelling(), print)
+    found = sorted(found, key=lambda each: Path(each.path).stat().st_size)
     sample = [capture for label in (True, False) for capture in [each for each in found if each.infected == label][:24]]
     judged = folds.cross_validated(load_cases(sample, Labelling()), FALSE_ALARMS)
     alerted = Counter(each.case.capture.infected for each in judged if each.score >= each.threshold)
-    print(alerted)
-    assert len(judged) == 48 and alerted[True] >= 8 and alerted[False] <= 2
+    assert len(judged) == 48 and alerted[True] >= 14 and alerted[False] <= 2
 
 
 def test_the_shipped_model_weighs_every_sign():
@@ -130,20 +130,20 @@ def test_only_the_hosts_inside_are_judged_once_they_are_known(tmp_path, told_by,
     assert [each.subject for each in found] == [ours]
 
 
-@pytest.mark.parametrize("others", [0, 40])
+@pytest.mark.parametrize("others", [20, 200])
 def test_four_infected_hosts_do_not_hide_their_controller(tmp_path, others):
     infected = [f"10.1.2.{number}" for number in range(4)]
     parts = [beacon(60 + number, host=host) for number, host in enumerate(infected)]
     parts += [beacon(1, host=f"10.1.3.{number}", servers=("198.51.100.20",)) for number in range(others)]
     found = alerts(write_log(tmp_path / "conn.json", *parts))
     assert sorted(each.subject for each in found) == infected
-    if others:
-        assert min(each.score for each in found) > alerts(write_log(tmp_path / "one.json", parts[0]))[0].score
+    assert min(each.score for each in found) > alerts(write_log(tmp_path / "one.json", parts[0]))[0].score
 
 
 @pytest.mark.parametrize("port", [22, 53, 587, 3389, 8883])
-def test_a_services_port_does_not_hide_a_long_beacon(tmp_path, port):
-    assert len(alerts(write_log(tmp_path / "conn.json", beacon(200, port=port)))) == 1
+def test_a_services_port_does_not_excuse_another_protocol(tmp_path, port):
+    parts = beacon(200, port=port, service=None), beacon(1, servers=("198.51.100.20",), service="ssl")
+    assert [each.peer for each in alerts(write_log(tmp_path / "conn.json", *parts))] == [f"{CONTROLLER}:{port}"]
 
 
 def test_a_full_table_lets_a_new_channel_show_its_rhythm_in_a_watch(tmp_path, monkeypatch):
