@@ -18,7 +18,7 @@ FLOOD = ROOT / "examples" / "flood.pcap.gz"
 
 def test_the_table_names_victim_vector_and_reasons():
     result = run("scan", FLOOD)
-    assert (result.returncode, result.stderr) == (1, "")
+    assert (result.returncode, result.stderr) == (1, f"threatsift: {FLOOD}: c2 had no DNS, HTTP or TLS to go by\n")
     for text in ("192.0.2.10", "SYN flood from", "handshakes were never completed", "1 alert in 1 input"):
         assert text in result.stdout
 
@@ -43,7 +43,8 @@ def test_bad_inputs_get_a_line_each_and_do_not_stop_the_others(tmp_path):
     (tmp_path / "empty").touch()
     result = run("scan", "empty", "missing", "cut.pcap", FLOOD, "--format", "jsonl", cwd=tmp_path)
     assert [report["status"] for report in records(result, "input")] == ["error", "error", "partial", "ok"]
-    assert (result.returncode, len(records(result, "finding")), len(result.stderr.splitlines())) == (2, 2, 3)
+    complaints = [line for line in result.stderr.splitlines() if not line.startswith(f"threatsift: {FLOOD}: c2 had no")]
+    assert (result.returncode, len(records(result, "finding")), len(complaints)) == (2, 2, 3)
 
 
 def test_nothing_read_is_never_clean(tmp_path):

@@ -41,7 +41,9 @@ def in_any_order(printed):
 def test_jobs(inputs, options):
     alone, shared = (run(*ARGUMENTS, *options, "--jobs", jobs, cwd=inputs.parent) for jobs in (1, 2))
     assert in_any_order(shared.stdout) == in_any_order(alone.stdout)
-    assert shared.stdout.count('"model": "ddos-window"') == shared.stdout.count('"model": "c2"') == 1 + len(options)
+    assert shared.stdout.count('"model": "ddos-window"') == 1 + len(options)
+    # A directory's Zeek logs are one timeline, with or without the option.
+    assert shared.stdout.count('"model": "c2"') == 2
 
 
 @pytest.fixture
