@@ -66,6 +66,15 @@ OLD_SSL = {
     "subject": "CN=a",
     "issuer": "CN=b",
 }
+SSH = {**ENDS, "auth_success": False, "auth_attempts": 3, "client": "SSH-2.0-Go"}
+NOTICE = {"ts": ENDS["ts"], "note": "Scan::Port_Scan", "msg": "m", "src": "10.0.0.2", "suppress_for": 3600}
+DHCP = {
+    "ts": ENDS["ts"],
+    "mac": "02:00:00:00:00:0A",
+    "host_name": "PC-3",
+    "assigned_addr": "10.0.0.3",
+    "msg_types": ["ACK"],
+}
 ZEEK = [
     (
         "dns",
@@ -84,6 +93,11 @@ ZEEK = [
     ("ssl", OLD_SSL, {"server_name": "", "certificate": "F1", "subject": "CN=a", "issuer": "CN=b"}),
     ("x509", X509, {"certificate": "aa", "subject": "CN=a", "not_after_us": 4 * 10**15}),
     ("x509", {**X509, "certificate.not_valid_after": "1970-01-02T00:00:00.000000Z"}, {"not_after_us": 86_400_000_000}),
+    ("ssh", SSH, {"auth_success": False, "auth_attempts": 3, "client": "SSH-2.0-Go", "protocol": 6}),
+    ("ssh", {**SSH, "auth_success": None}, {"auth_success": None}),
+    ("notice", {**ENDS, **NOTICE}, {"sensor": "Zeek", "signature": "Scan::Port_Scan", "src_low": 0xFFFF_0A000001}),
+    ("notice", NOTICE, {"category": "Scan", "message": "m", "src_low": 0xFFFF_0A000002, "dst_low": None}),
+    ("dhcp", DHCP, {"src_low": 0xFFFF_0A000003, "host_name": "PC-3", "mac": "02:00:00:00:00:0a"}),
 ]
 
 
@@ -182,6 +196,15 @@ EVE = [
         {"server_name": "", "subject": "C=US,O=A, Inc.,CN=a", "not_after_us": 86_400_000_000},
     ),
     (eve("tls", subject="CN=a", issuerdn="CN=b"), {"server_name": None, "issuer": "CN=b"}),
+    (eve("ssh", client={"software_version": "Go"}), {"client": "Go", "auth_success": None}),
+    (
+        eve("alert", True, {"direction": "to_client"}, signature="ET X", signature_id=7, severity=1),
+        {"sensor": "Suricata", "signature": "ET X", "signature_id": 7, "severity": 1, "src_low": 0xFFFF_0A000001},
+    ),
+    (
+        eve("dhcp", dhcp_type="request", assigned_ip="0.0.0.0", requested_ip="10.0.0.3", hostname="PC-3"),
+        {"src_low": 0xFFFF_0A000003, "host_name": "PC-3"},
+    ),
 ]
 
 

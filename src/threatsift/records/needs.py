@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-EventKind = Literal["dns", "http", "tls", "certificates"]
+EventKind = Literal["dns", "http", "tls", "certificates", "ssh", "alerts", "leases"]
 Kind = Literal["packets", "flows", "rows", "commits", "pages"] | EventKind
 
 

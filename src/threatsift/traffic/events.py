@@ -72,8 +72,40 @@ TLS: Schema = {
 }
 # Zeek describes each certificate once, in a log of its own.
 CERTIFICATES: Schema = {"time_us": pl.Int64, **_CERTIFICATE}
+SSH: Schema = {
+    **CONNECTION,
+    # Zeek infers these two from the sizes of packets.
+    "auth_success": pl.Boolean,
+    "auth_attempts": pl.Int64,
+    # The client's software, as it names itself.
+    "client": pl.String,
+}
+# What another sensor reported. A notice of Zeek's may name only one address, which is then `src`.
+ALERTS: Schema = {
+    **CONNECTION,
+    # "Suricata" or "Zeek".
+    "sensor": pl.String,
+    # The rule's name, or the notice's type, such as `SSH::Password_Guessing`.
+    "signature": pl.String,
+    "signature_id": pl.Int64,
+    "category": pl.String,
+    # Suricata's, in which 1 is the gravest.
+    "severity": pl.UInt8,
+    "message": pl.String,
+}
+# From DHCP. `src` is the address that the host was given.
+LEASES: Schema = {
+    "time_us": pl.Int64,
+    "src_high": pl.UInt64,
+    "src_low": pl.UInt64,
+    "host_name": pl.String,
+    # In lower case.
+    "mac": pl.String,
+}
 
-SCHEMAS = {"dns": DNS, "http": HTTP, "tls": TLS, "certificates": CERTIFICATES}
+SCHEMAS = {
+    "dns": DNS, "http": HTTP, "tls": TLS, "certificates": CERTIFICATES, "ssh": SSH, "alerts": ALERTS, "leases": LEASES,
+}  # fmt: skip
 NO_SUCH_NAME = 3
 EXECUTABLE = "application/x-dosexec"
 

@@ -2,7 +2,17 @@
 
 import polars as pl
 
-from threatsift.inputs.logs.fields import EventLayout, asked_host, items, members, number, text, text_or_empty, time_us
+from threatsift.inputs.logs.fields import (
+    EventLayout,
+    address,
+    asked_host,
+    items,
+    members,
+    number,
+    text,
+    text_or_empty,
+    time_us,
+)
 from threatsift.traffic.events import EXECUTABLE
 
 _QUERY_TYPES = {
@@ -79,4 +89,33 @@ _TLS = {
     "not_after_us": time_us("tls.notafter"),
 }
 
-EVE_EVENTS = {"dns": EventLayout("dns", _DNS), "http": EventLayout("http", _HTTP), "tls": EventLayout("tls", _TLS)}
+_SSH = {"uid": text("flow_id"), "client": text("ssh.client.software_version")}
+
+_ALERT = {
+    "uid": text("flow_id"),
+    "src": text("src_ip"),
+    "dst": text("dest_ip"),
+    "from_server": text("direction") == "to_client",
+    "sensor": pl.lit("Suricata"),
+    "signature": text("alert.signature"),
+    "signature_id": number("alert.signature_id"),
+    "category": text("alert.category"),
+    "severity": number("alert.severity", pl.UInt8),
+}
+
+# Most hosts give their name only in the request, which is logged with `extended: yes`.
+_REQUESTED = pl.when(pl.col("dhcp.dhcp_type") == "request").then(address("dhcp.requested_ip"))
+_DHCP = {
+    "src": pl.coalesce(address("dhcp.assigned_ip", "dhcp.client_ip"), _REQUESTED),
+    "host_name": text("dhcp.hostname"),
+    "mac": text("dhcp.client_mac").str.to_lowercase(),
+}
+
+EVE_EVENTS = {
+    "dns": EventLayout("dns", _DNS),
+    "http": EventLayout("http", _HTTP),
+    "tls": EventLayout("tls", _TLS),
+    "ssh": EventLayout("ssh", _SSH),
+    "alert": EventLayout("alerts", _ALERT),
+    "dhcp": EventLayout("leases", _DHCP),
+}

@@ -9,6 +9,7 @@ from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.inputs.tables.zeek_tsv import ZeekTable
 from threatsift.records.batches import EventBatch
+from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.events import SCHEMAS, in_schema
 
 _ROLES = ("src", "src_port", "dst", "dst_port", "protocol")
@@ -38,10 +39,14 @@ class EventReader:
         cells = Cells(frame, self._roles, self._table.decimal_comma, self._times)
         columns = {"time_us": cells.time("time")}
         cells.reject("time", columns["time_us"].is_null().arg_true())
-        if "src_low" in SCHEMAS[self.kind]:
-            columns |= endpoints(cells, self._layout.protocol) | addresses(cells)
+        has_own_addresses = "src" in self._layout.columns
+        if "dst_low" in SCHEMAS[self.kind]:
+            columns |= endpoints(cells, self._layout.protocol) | ({} if has_own_addresses else addresses(cells))
         texts = frame.select(self._text(frame, name).alias(field) for field, name in self._fields.items())
         events = pl.DataFrame(columns).with_columns(texts.lazy().select(**self._layout.columns).collect())
+        for side in {"src", "dst"} & set(events.columns):
+            high, low = parse_addresses(events[side])
+            events = events.with_columns(high.alias(f"{side}_high"), low.alias(f"{side}_low"))
         if "from_server" in events:
             events = events.with_columns(**_SWAPPED)
         every_row = pl.ones(frame.height, pl.Boolean, eager=True)
@@ -50,6 +55,9 @@ class EventReader:
             _, damage = cells.unreadable(every_row, first_row + rows.arg_true()[first] - first)
             self._table.counts.skip("unreadable row", int(unreadable.sum()), damage)
             events = events.filter(~unreadable)
+        if has_own_addresses:
+            self._table.counts.skip("names no address", events["src_low"].null_count())
+            events = events.drop_nulls("src_low")
         return EventBatch(self.kind, in_schema(self.kind, events))
 
     def _text(self, frame: pl.DataFrame, name: str | None) -> pl.Expr:

@@ -15,7 +15,8 @@ class EventLayout:
     """How one type of record gives the columns of its kind's schema, apart from the time and the endpoints."""
 
     kind: EventKind
-    # Where a column `from_server` is true, the endpoints are swapped.
+    # Where a column `from_server` is true, the endpoints are swapped. Columns `src` and `dst`, as text, take the
+    # place of the connection's addresses, and a record without `src` is then passed over.
     columns: Mapping[str, pl.Expr]
     # For records that name none.
     protocol: int | None = None
@@ -37,6 +38,15 @@ def text_or_empty(field: str, was_seen: pl.Expr) -> pl.Expr:
 
 def number(field: str, dtype: type[pl.DataType] = pl.Int64) -> pl.Expr:
     return pl.col(field).cast(pl.Float64, strict=False).cast(dtype, strict=False)
+
+
+def truth(field: str) -> pl.Expr:
+    return text(field).is_in(["T", "true", "True"])
+
+
+def address(*fields: str) -> pl.Expr:
+    """The first of these fields that holds an address. DHCP writes 0.0.0.0 for none."""
+    return pl.coalesce(pl.when(text(field) != "0.0.0.0").then(text(field)) for field in fields)
 
 
 def items(cell: pl.Expr) -> pl.Expr:

@@ -2,7 +2,17 @@
 
 import polars as pl
 
-from threatsift.inputs.logs.fields import EventLayout, asked_host, items, number, text, text_or_empty, time_us
+from threatsift.inputs.logs.fields import (
+    EventLayout,
+    address,
+    asked_host,
+    items,
+    number,
+    text,
+    text_or_empty,
+    time_us,
+    truth,
+)
 from threatsift.traffic.packets import TCP, UDP
 
 _DNS = {
@@ -57,9 +67,36 @@ _X509 = {
     "not_after_us": time_us("certificate.not_valid_after"),
 }
 
+_SSH = {
+    "uid": text("uid"),
+    "auth_success": truth("auth_success"),
+    "auth_attempts": number("auth_attempts"),
+    "client": text("client"),
+}
+
+_NOTICE = {
+    "uid": text("uid"),
+    "src": address("id.orig_h", "src"),
+    "dst": address("id.resp_h", "dst"),
+    "dst_port": pl.coalesce(number("id.resp_p", pl.UInt16), number("p", pl.UInt16)),
+    "sensor": pl.lit("Zeek"),
+    "signature": text("note"),
+    "category": text("note").str.extract(r"^(\w+)::"),
+    "message": text("msg"),
+}
+
+_DHCP = {
+    "src": address("assigned_addr", "assigned_ip", "client_addr"),
+    "host_name": text("host_name", "client_fqdn"),
+    "mac": text("mac").str.to_lowercase(),
+}
+
 ZEEK_EVENTS = {
     "dns": EventLayout("dns", _DNS),
     "http": EventLayout("http", _HTTP, TCP),
     "ssl": EventLayout("tls", _SSL, TCP),
     "x509": EventLayout("certificates", _X509),
+    "ssh": EventLayout("ssh", _SSH, TCP),
+    "notice": EventLayout("alerts", _NOTICE),
+    "dhcp": EventLayout("leases", _DHCP),
 }
