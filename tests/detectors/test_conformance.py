@@ -133,11 +133,11 @@ def test_scan_gives_the_drivers_findings(model, together):
 
 
 def as_one_stream(path, joined):
-    """A folder's logs, as `zcat -f` would join them."""
+    """A folder's logs, as `zcat -f` would join them. The flows come last, as events run ahead of them live."""
     if not Path(path).is_dir():
         return path
     with joined.open("wb") as file:
-        for source in expand([path]):
+        for source in sorted(expand([path]), key=lambda source: Path(source.name).name.startswith("conn.")):
             with source.open() as stream:
                 file.writelines(iter(stream.read, b""))
     return joined

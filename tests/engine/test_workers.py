@@ -43,7 +43,7 @@ def test_jobs(inputs, options):
     assert in_any_order(shared.stdout) == in_any_order(alone.stdout)
     assert shared.stdout.count('"model": "ddos-window"') == 1 + len(options)
     # A directory's Zeek logs are one timeline, with or without the option.
-    assert shared.stdout.count('"model": "c2"') == 2
+    assert shared.stdout.count('"subject": "10.7.7.7"') == 1
 
 
 @pytest.fixture

@@ -181,9 +181,11 @@ def _background_scans(office):
     )
 
 
-def _plant(office):
+def _plant(office, spreading):
     random, truth = office.random, []
     victims = random.choice(len(office.hosts), 8, replace=False)
+    if spreading:
+        victims[7] = victims[0]
     hosts, noon = office.hosts[victims].tolist(), MIDNIGHT + 43_200
 
     def note(kind, hosts, **facts):
@@ -219,11 +221,14 @@ def _plant(office):
     return truth
 
 
-def write_office_day(folder, hosts=200, hours=24, seed=0, gzipped=True):
-    """Write the `hours` around noon, for at least 8 hosts. Returns what was planted, each with its kind and hosts."""
+def write_office_day(folder, hosts=200, hours=24, seed=0, gzipped=True, spreading=False):
+    """Write the `hours` around noon, for at least 8 hosts. Returns what was planted, each with its kind and hosts.
+
+    With `spreading`, the host that scans is one that also checks in.
+    """
     office = _Office(hosts, hours, seed)
     for ordinary in (_browsing, _software, _inside, _background_scans):
         ordinary(office)
-    truth = _plant(office)
+    truth = _plant(office, spreading)
     write_logs(folder, office, RESOLVER, ".log.gz" if gzipped else ".log")
     return truth
