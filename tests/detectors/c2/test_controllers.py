@@ -130,7 +130,7 @@ def test_only_the_hosts_inside_are_judged_once_they_are_known(tmp_path, told_by,
     assert [each.subject for each in found] == [ours]
 
 
-@pytest.mark.parametrize("others", [20, 200])
+@pytest.mark.parametrize("others", [0, 20, 200])
 def test_four_infected_hosts_do_not_hide_their_controller(tmp_path, others):
     infected = [f"10.1.2.{number}" for number in range(4)]
     parts = [beacon(60 + number, host=host) for number, host in enumerate(infected)]
@@ -144,6 +144,12 @@ def test_four_infected_hosts_do_not_hide_their_controller(tmp_path, others):
 def test_a_services_port_does_not_excuse_another_protocol(tmp_path, port):
     parts = beacon(200, port=port, service=None), beacon(1, servers=("198.51.100.20",), service="ssl")
     assert [each.peer for each in alerts(write_log(tmp_path / "conn.json", *parts))] == [f"{CONTROLLER}:{port}"]
+
+
+@pytest.mark.parametrize("port", [22, 53, 587, 3389, 8883])
+def test_a_services_port_does_not_excuse_a_jittered_beacon_in_a_log_without_services(tmp_path, port):
+    rows = beacon(60, jitter=0.2, port=port).drop("service", strict=False)
+    assert [each.peer for each in alerts(write_log(tmp_path / "conn.json", rows))] == [f"{CONTROLLER}:{port}"]
 
 
 def test_a_full_table_lets_a_new_channel_show_its_rhythm_in_a_watch(tmp_path, monkeypatch):

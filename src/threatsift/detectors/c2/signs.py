@@ -60,7 +60,7 @@ _FAILING = (
 )
 # Used by a good part of our hosts, or by dozens of them. A few hosts with one rare peer are not excused.
 _WIDESPREAD = pl.max_horizontal(
-    _ramp(col("users") / col("hosts"), 0.2, 0.5) * _log_ramp(col("users"), 2, 8), _log_ramp(col("users"), 8, 30)
+    _ramp(col("users") / col("hosts"), 0.2, 0.5) * _log_ramp(col("users"), 4, 8), _log_ramp(col("users"), 8, 30)
 )
 _IS_RARE = ~col("is_popular") & ~col("is_local_name")
 _JUST_BEFORE_S = 600
@@ -121,7 +121,9 @@ EXCUSING = {
     "browsing": _of_requests("referred"),
     "named_product": _of_requests("by_product"),
     "own_headers": _of_requests("with_own_headers"),
-    "known_service": col("is_service") & ~_IS_UNRECOGNISED & ~_speaks(services.SMTP, services.FTP),
+    # A service's own polling runs on a timer, and has no cause to vary it.
+    "known_service": (col("is_service") & ~_IS_UNRECOGNISED & ~_speaks(services.SMTP, services.FTP))
+    * (1 - _IS_TCP * _RHYTHM * _ramp(col("jitter_s") / col("interval_s"), 0.01, 0.03)),
     "local_server": col("is_local"),
     "shared_server": _WIDESPREAD,
     "large_provider": _log_ramp(col("neighbours") + 1, 1, 6) * ~_IS_NAMED,
