@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 EventKind = Literal["dns", "http", "tls", "certificates", "ssh", "alerts", "leases"]
 Kind = Literal["packets", "flows", "rows", "commits", "pages"] | EventKind
 
 
+@lru_cache(4096)
 def column_key(name: str) -> str:
     """A name without the case, spaces and punctuation in which copies of one table differ."""
     return re.sub(r"[\W_]", "", name.casefold())

@@ -3,6 +3,7 @@
 import ipaddress
 import socket
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -110,6 +111,7 @@ def _read_dotted(text: Array, lengths: Array, lows: Array) -> None:
         start += lengths[number]
 
 
+@lru_cache
 def within(side: str, *networks: str) -> pl.Expr:
     """Whether the address in the columns `{side}_high` and `{side}_low` is in one of the networks."""
     high, low, tests = pl.col(f"{side}_high"), pl.col(f"{side}_low"), []
