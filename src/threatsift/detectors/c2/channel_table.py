@@ -12,12 +12,11 @@ from threatsift.traffic.bounded import busy_or_new
 
 # Many names may share one address, as behind a proxy, so as many connections are kept as there is room for.
 _MOST_LATEST, _FEWEST_LATEST = 1 << 16, 16
-_DETAILS = [
-    "route", "start_us", "client_port", "seconds", "sent", "received", "packets", "failed", "midway", "closed",
-    "service", "uid", "community_id",
-]  # fmt: skip
-_SUMMED = ("count", "bytes_sent", "bytes_received")
-_FLAGS = ("client_is_local", "server_is_local")
+MEASURED = ("route", "start_us", "client_port", "seconds", "sent", "received", "packets", "failed", "midway", "closed")
+_DETAILS = [*MEASURED, "service", "uid", "community_id"]
+END_US = pl.col("start_us") + (pl.col("seconds").cast(pl.Float64) * 1e6).cast(pl.Int64)
+SUMMED = ("count", "bytes_sent", "bytes_received")
+FLAGS = ("client_is_local", "server_is_local")
 
 
 class ChannelTable:
@@ -34,12 +33,12 @@ class ChannelTable:
         totals = connections.select(
             "route",
             *ENDPOINTS,
-            *_FLAGS,
+            *FLAGS,
             count=pl.lit(1, pl.Int64),
             bytes_sent=pl.col("sent").cast(pl.Float64),
             bytes_received=pl.col("received").cast(pl.Float64),
             first_us="start_us",
-            last_us=pl.col("start_us") + (pl.col("seconds").cast(pl.Float64) * 1e6).cast(pl.Int64),
+            last_us=END_US,
         )
         self._append(_summed([totals]), connections.select(_DETAILS))
 
@@ -95,5 +94,5 @@ def _summed(totals: list[pl.DataFrame]) -> pl.DataFrame:
     return (
         pl.concat(totals)
         .group_by("route")
-        .agg(col(ENDPOINTS).first(), col(_FLAGS).max(), col(_SUMMED).sum(), col("first_us").min(), col("last_us").max())
+        .agg(col(ENDPOINTS).first(), col(FLAGS).max(), col(SUMMED).sum(), col("first_us").min(), col("last_us").max())
     )

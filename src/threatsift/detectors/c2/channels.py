@@ -1,10 +1,15 @@
 """From routes to channels: a host and a name where one is known, else an address."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from threatsift.detectors._shared.domains import described
+from threatsift.detectors.c2.channel_table import END_US, FLAGS, MEASURED, SUMMED
 from threatsift.detectors.c2.connections import AS_FLOW, AS_ROUTE, CLIENT, ENDPOINTS, ROUTE, SERVER
+from threatsift.detectors.c2.events import request_times
 from threatsift.detectors.c2.observations import Observations
+from threatsift.traffic import services
 from threatsift.traffic.addresses import is_inside
 from threatsift.traffic.name_index import NameIndex
 from threatsift.traffic.packets import TCP
@@ -19,38 +24,59 @@ NAME_FACTS = (
     "has_unknown_suffix",
     "surprise",
 )
+# Naming and timing copy their rows several times over, so they take about this many at a time.
+ROWS_AT_ONCE = 200_000
+# One address may serve many names, so a route's connections may belong to several channels.
+_NAMED_ROUTE = pl.struct("route", "name", "by_proxy", "looked_up").hash()
 
 
-def named_connections(seen: Observations, names: NameIndex) -> pl.DataFrame | None:
-    """The connections at hand, in order of time, each with its `channel` and its share of its route's totals."""
-    parts = [_from_flows(seen)] if seen.routes else []
-    if names.claims:
-        parts.append(_from_claims(names, seen, parts[0]["route"] if parts else pl.Series(dtype=pl.UInt64)))
-    if not parts or (rows := pl.concat(parts, how="diagonal_relaxed")).is_empty():
+class Named(NamedTuple):
+    """Each row has its `channel`."""
+
+    # A row for each route and name, with its share of the route's totals, and the ids of its first connection.
+    routes: pl.DataFrame
+    connections: pl.DataFrame
+    # The times of the requests that a connection which stays open carries.
+    requests: pl.DataFrame
+
+
+def named_traffic(seen: Observations, names: NameIndex) -> Named | None:
+    """Nothing said of one server's address names another, so the servers are taken a few at a time."""
+    rows = (seen.routes.settled()[1].height if seen.routes else 0) + names.claims.settled().height
+    count = rows // ROWS_AT_ONCE + 1
+    parts = [part for number in range(count) if (part := _named_part(seen, names, number, count))]
+    if not parts:
         return None
-    rows = rows.with_columns(end_us=col("start_us") + (col("seconds").cast(pl.Float64) * 1e6).cast(pl.Int64))
-    rows = names.named(rows.rename(AS_FLOW)).rename({**AS_ROUTE, "end_us": "last_us"})
-    rows = _with_name_facts(rows).with_columns(sees_lookups=_sees_lookups(seen))
-    # Anyone can claim a popular name. Unless DNS bears it out, it must not hide among the real site's connections.
-    rows = rows.with_columns(is_doubted=col("is_popular") & col("sees_lookups") & ~col("looked_up") & ~col("by_proxy"))
-    by_name = col("name").is_not_null() & ~col("is_doubted")
-    rows = rows.with_columns(
-        # An inside server may be a proxy, or have an inside address for the name.
-        is_contradicted=col("resolved") & ~col("looked_up") & ~col("by_proxy") & ~col("server_is_local"),
-        client=pl.struct(CLIENT).hash(),
-        peer=pl.when(by_name).then(col("name").hash()).otherwise(pl.struct(SERVER).hash()),
+    routes, connections, requests = map(pl.concat, zip(*parts, strict=True))
+    # Only this depends on the other servers. An inside server may be a proxy, or have an inside address for the name.
+    resolved = col("name").is_in(names.answers.settled()["name"].implode()) if names.answers else pl.lit(False)
+    is_contradicted = resolved.fill_null(False) & ~col("looked_up") & ~col("by_proxy") & ~col("server_is_local")
+    return Named(routes.with_columns(is_contradicted=is_contradicted), connections, requests)
+
+
+def _named_part(seen: Observations, all_names: NameIndex, number: int, count: int) -> Named | None:
+    names = NameIndex()
+    for kind, table in all_names.tables.items():
+        if table:
+            names.tables[kind].add(table.settled().filter(col("dst_low").hash() % count == number))
+    totals, rows = [], []
+    if seen.routes:
+        every, latest = seen.routes.settled()
+        totals.append(every.filter(col("server_low").hash() % count == number))
+        rows.append(latest.join(totals[0].select("route", *ENDPOINTS), "route"))
+    if names.claims:
+        rows.append(_from_claims(names, seen, totals[0]["route"] if totals else pl.Series(dtype=pl.UInt64)))
+        totals.append(_claimed_totals(rows[-1]))
+    if not any(part.height for part in rows):
+        return None
+    connections = pl.concat(rows, how="diagonal_relaxed").with_columns(end_us=END_US).rename(AS_FLOW)
+    rows.clear()
+    connections = names.named(connections).rename(AS_ROUTE).with_columns(named_route=_NAMED_ROUTE)
+    routes = _with_channels(_named_routes(connections, pl.concat(totals, how="diagonal_relaxed")), seen)
+    connections = connections.select("named_route", "protocol", *MEASURED).join(
+        routes.select("named_route", "channel"), "named_route"
     )
-    return rows.with_columns(channel=pl.struct("client", "peer", "port", "protocol").hash())
-
-
-def _from_flows(seen: Observations) -> pl.DataFrame:
-    totals, latest = seen.routes.settled()
-    kept = latest.group_by("route").agg(kept=pl.len())
-    totals = totals.join(kept, "route").with_columns(col("count", "bytes_sent", "bytes_received") / col("kept"))
-    rows = latest.join(totals.drop("kept", "last_us"), "route")
-    # Where older connections were let go, the earliest at hand stands for them.
-    is_earliest = col("start_us") == col("start_us").min().over("route")
-    return rows.with_columns(first_us=pl.when(is_earliest).then("first_us").otherwise("start_us"))
+    return Named(routes, connections.drop("named_route"), request_times(routes, names))
 
 
 def _from_claims(names: NameIndex, seen: Observations, known_routes: pl.Series) -> pl.DataFrame:
@@ -60,24 +86,57 @@ def _from_claims(names: NameIndex, seen: Observations, known_routes: pl.Series) 
     rows = claims.group_by("route", "client_port", col("time_us") // 60_000_000).agg(
         col(ENDPOINTS).first(), start_us=col("time_us").min(), uid=col("uid").first()
     )
-    unknown = dict.fromkeys(("sent", "received", "packets", "service", "community_id"))
     rows = rows.drop("time_us").with_columns(client_is_local=False, server_is_local=False)
     rows = rows.with_columns(
         **{f"{side}_is_local": is_inside(side, seen.inside) for side in ("client", "server")},
         **dict.fromkeys(("failed", "midway", "closed"), False),
-        **{name: pl.lit(None, pl.String if name == "community_id" else pl.Float32) for name in unknown},
-        **dict.fromkeys(("seconds", "bytes_sent", "bytes_received"), 0.0),
-        count=1.0,
-        first_us="start_us",
+        **dict.fromkeys(("sent", "received", "packets"), pl.lit(None, pl.Float32)),
+        seconds=pl.lit(0, pl.Float32),
+        service=pl.lit(None, pl.UInt8),
+        community_id=pl.lit(None, pl.String),
     )
-    return rows.filter(col("client_is_local") | ~col("server_is_local")).cast(
-        {"service": pl.UInt8, "seconds": pl.Float32}
+    return rows.filter(col("client_is_local") | ~col("server_is_local"))
+
+
+def _claimed_totals(rows: pl.DataFrame) -> pl.DataFrame:
+    totals = rows.group_by("route").agg(col(FLAGS).first(), count=pl.len(), first_us=col("start_us").min())
+    return totals.with_columns(bytes_sent=0.0, bytes_received=0.0)
+
+
+def _named_routes(connections: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
+    """`connections` is sorted by time."""
+    same = ("route", *ENDPOINTS, "name", "by_proxy", "looked_up")
+    routes = connections.group_by("named_route").agg(
+        col(*same, "start_us", "client_port", "uid", "community_id").first(),
+        col("service").max(),
+        unrecognised=(col("service") == services.UNKNOWN).sum(),
+        last_us=col("end_us").max(),
+        kept=pl.len(),
     )
+    # Where older connections were let go, the earliest at hand stands for them.
+    is_earliest = col("start_us") == col("start_us").min().over("route")
+    return routes.join(totals.select("route", "first_us", *SUMMED, *FLAGS), "route").with_columns(
+        col(SUMMED) * col("kept").cast(pl.Float64) / col("kept").sum().over("route"),
+        first_us=pl.when(is_earliest).then("first_us").otherwise("start_us"),
+    )
+
+
+def _with_channels(routes: pl.DataFrame, seen: Observations) -> pl.DataFrame:
+    routes = _with_name_facts(routes).with_columns(sees_lookups=_sees_lookups(seen))
+    # Anyone can claim a popular name. Unless DNS bears it out, it must not hide among the real site's connections.
+    is_doubted = col("is_popular") & col("sees_lookups") & ~col("looked_up") & ~col("by_proxy")
+    by_name = col("name").is_not_null() & ~is_doubted
+    routes = routes.with_columns(
+        is_doubted=is_doubted,
+        client=pl.struct(CLIENT).hash(),
+        peer=pl.when(by_name).then(col("name").hash()).otherwise(pl.struct(SERVER).hash()),
+    )
+    return routes.with_columns(channel=pl.struct("client", "peer", "port", "protocol").hash())
 
 
 def _with_name_facts(rows: pl.DataFrame) -> pl.DataFrame:
     if rows["name"].null_count() == rows.height:
-        return rows.with_columns(**dict.fromkeys(NAME_FACTS, False), site="name").cast({"surprise": pl.Float64})
+        return rows.with_columns(site="name", **dict.fromkeys(NAME_FACTS, False)).cast({"surprise": pl.Float64})
     facts = described(rows["name"]).select("name", "site", *NAME_FACTS)
     return rows.join(facts, "name", "left", maintain_order="left").with_columns(
         col(NAME_FACTS).fill_null(strategy="zero")

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from threatsift._util.phrases import listed
+from threatsift.detectors.c2.channels import Named
 from threatsift.detectors.c2.connections import ENDPOINTS, SERVER
 from threatsift.detectors.c2.describing import described
 from threatsift.detectors.c2.evidence import measured_channels
@@ -24,6 +25,7 @@ from threatsift.records.state import State
 
 _JUDGE_EVERY_US = 60_000_000
 _FORGET_AFTER_US = 24 * 3_600_000_000
+_GRADED_AT_ONCE = 50_000
 _EVIDENCE = {"flows": "flows", "sizes": "byte counts", "dns": "DNS", "http": "HTTP", "tls": "TLS"}
 
 
@@ -76,18 +78,16 @@ class ControllerDetector(Detector[FlowBatch | EventBatch]):
     def _findings(self, include_all: bool) -> Iterator[Finding]:
         if not (measured := measured_channels(self._seen, self.context.names)):
             return
-        channels, connections = measured
-        channels = as_fitted(graded(channels), self._weights).with_columns(score=self._weights.score())
-        channels = channels.filter((pl.col("score") >= self.model.threshold) | include_all)
-        channels = channels.sort("score", "count", *ENDPOINTS, "name", descending=True)
+        channels, named = measured
+        is_shown = (pl.col("score") >= self.model.threshold) | include_all
+        parts = (as_fitted(graded(part), self._weights) for part in channels.iter_slices(_GRADED_AT_ONCE))
+        shown = [part.with_columns(score=self._weights.score()).filter(is_shown) for part in parts]
+        if not any(part.height for part in shown):
+            return
+        channels = pl.concat(shown).sort("score", "count", *ENDPOINTS, "name", descending=True)
         peer = pl.when(pl.col("swept") > 0).then(pl.col("port").cast(pl.UInt64)).otherwise("peer")
         best = channels.filter(pl.struct("client", peer=peer).is_first_distinct())
-        own = connections.join(best, "channel", "semi", maintain_order="left").group_by("channel")
-        samples = own.agg(
-            pl.struct(*SERVER, "client_port", "uid", "community_id").first().alias("first"),
-            starts_s=pl.col("start_us").tail(LATEST) / 1e6,
-        )
-        for channel in best.join(samples, "channel", maintain_order="left").iter_rows(named=True):
+        for channel in _with_samples(best, named).iter_rows(named=True):
             identity, fields = described(channel, self._weights, channel["score"] >= self.model.threshold)
             fields["observables"] = _allowable(fields["observables"], channel)
             yield self.finding(identity, channel["score"], **fields)
@@ -99,3 +99,15 @@ def _allowable(observables: tuple[Observable, ...], channel: Mapping[str, Any]) 
     if channel["is_contradicted"]:
         return tuple(each for each in observables if each not in names)
     return tuple(dict.fromkeys((*observables, *names)))
+
+
+def _with_samples(channels: pl.DataFrame, named: Named) -> pl.DataFrame:
+    """Add each channel's `first` connection, and when its latest began."""
+    samples = (
+        (named.routes, pl.struct(*SERVER, "client_port", "uid", "community_id").first().alias("first")),
+        (named.connections, (pl.col("start_us").tail(LATEST) / 1e6).alias("starts_s")),
+    )
+    for rows, sample in samples:
+        own = rows.join(channels, "channel", "semi").sort("start_us", "client_port")
+        channels = channels.join(own.group_by("channel").agg(sample), "channel", maintain_order="left")
+    return channels

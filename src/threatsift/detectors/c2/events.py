@@ -17,19 +17,19 @@ _NUMBERS = (
 )  # fmt: skip
 
 
-def request_times(connections: pl.DataFrame, names: NameIndex) -> pl.DataFrame:
-    """The `channel` and `start_us` of each request that is not the first on its connection, in order of time."""
+def request_times(routes: pl.DataFrame, names: NameIndex) -> pl.DataFrame:
+    """The `channel` and `start_us` of each request that is not the first on its connection."""
     if not names.claims:
-        return pl.DataFrame()
-    claims = names.claims.settled().rename(AS_ROUTE).sort("time_us")
+        return pl.DataFrame(schema={"channel": pl.UInt64, "start_us": pl.Int64})
+    claims = names.claims.settled().rename(AS_ROUTE).select(*_ROUTE, "client_port", "time_us", "name").sort("time_us")
     claims = claims.filter(~pl.struct(*_ROUTE, "client_port").hash().is_first_distinct())
-    return _of_channels(claims, _routes(connections)).select("channel", start_us="time_us").sort("start_us")
+    return _of_channels(claims, _routes(routes)).select("channel", start_us="time_us")
 
 
-def with_events(channels: pl.DataFrame, connections: pl.DataFrame, seen: Observations) -> pl.DataFrame:
+def with_events(channels: pl.DataFrame, routes: pl.DataFrame, seen: Observations) -> pl.DataFrame:
     """Counts are 0, and texts null, where there was no such event."""
     tables = {name: table.settled() for name, table in seen.summaries.items() if table}
-    routes = _routes(connections) if tables else connections
+    routes = _routes(routes) if tables else routes
     if "requests" in tables:
         rows = _of_channels(tables["requests"], routes).group_by("channel")
         summary = rows.agg(col(*requests.TRAITS).sum(), col("request", "user_agent").max(), requests=col("count").sum())
@@ -49,13 +49,13 @@ def with_events(channels: pl.DataFrame, connections: pl.DataFrame, seen: Observa
     )
 
 
-def _routes(connections: pl.DataFrame) -> pl.DataFrame:
-    return connections.group_by("channel", *_ROUTE, "name").agg(col("by_proxy").max())
+def _routes(routes: pl.DataFrame) -> pl.DataFrame:
+    return routes.group_by("channel", *_ROUTE, "name").agg(col("by_proxy").max())
 
 
 def _of_channels(events: pl.DataFrame, routes: pl.DataFrame) -> pl.DataFrame:
     """Add the `channel`. An event without a name is of every channel on its route, unless that leads to a proxy."""
-    events, ids = events.drop("by_proxy", strict=False), ("channel", *_ROUTE)
+    ids = ("channel", *_ROUTE)
     named = events.join(routes.select(*ids, "name"), [*_ROUTE, "name"])
     direct = routes.filter(~col("by_proxy") | col("name").is_null()).select(ids).unique()
     return pl.concat([named, events.filter(col("name").is_null()).join(direct, _ROUTE)])

@@ -2,13 +2,12 @@
 
 import polars as pl
 
-from threatsift.detectors.c2.channels import NAME_FACTS, named_connections
+from threatsift.detectors.c2.channels import NAME_FACTS, ROWS_AT_ONCE, Named, named_traffic
 from threatsift.detectors.c2.connections import CLIENT, SERVER
-from threatsift.detectors.c2.events import request_times, with_events
+from threatsift.detectors.c2.events import with_events
 from threatsift.detectors.c2.observations import Observations
 from threatsift.detectors.c2.services import IS_SERVICE, IS_WEB
 from threatsift.detectors.c2.shapes import timing_and_sizes
-from threatsift.traffic import services
 from threatsift.traffic.addresses import is_private
 from threatsift.traffic.name_index import NameIndex
 from threatsift.traffic.packets import TCP
@@ -23,40 +22,45 @@ _ADDRESS_CHECKS = (
 )
 
 
-def measured_channels(seen: Observations, names: NameIndex) -> tuple[pl.DataFrame, pl.DataFrame] | None:
-    """A row for each channel, and their connections. A sweep becomes one row, whose `swept` counts its servers."""
-    if (connections := named_connections(seen, names)) is None:
+def measured_channels(seen: Observations, names: NameIndex) -> tuple[pl.DataFrame, Named] | None:
+    """A row for each channel, and what they are made of. A sweep becomes one row, whose `swept` counts its servers."""
+    if (named := named_traffic(seen, names)) is None:
         return None
-    channels = _watched(_totals(connections), bool(seen.inside))
-    channels = timing_and_sizes(channels, connections, request_times(connections, names))
-    return _with_sweeps(_with_host_context(with_events(channels, connections, seen))), connections
+    channels = _timed(_watched(_totals(named.routes), bool(seen.inside)), named)
+    return _with_sweeps(_with_host_context(with_events(channels, named.routes, seen))), named
 
 
-def _totals(connections: pl.DataFrame) -> pl.DataFrame:
-    """`connections` is sorted by time. A channel's server is the address that it used most."""
+def _totals(routes: pl.DataFrame) -> pl.DataFrame:
+    """A channel's server is the address that it used most."""
     same = (*CLIENT, *SERVER, "client", "peer", "port", "protocol", "site", "sees_lookups", "is_doubted", *NAME_FACTS)
-    flags = ("client_is_local", "server_is_local", "by_proxy", "looked_up")
-    totals = col("count", "bytes_sent", "bytes_received").sum(), col("first_us").min(), col("last_us").max()
-    is_contradicted = col("is_contradicted").all()
-    service = col("service")
-    routes = connections.group_by("channel", "route").agg(
-        col(*same, "name").first(),
-        col(flags).max(),
-        *totals,
-        is_contradicted,
-        service=service.max(),
-        unrecognised=(service == services.UNKNOWN).sum(),
+    routes = routes.sort(
+        col("count").sum().over("channel", "route"), *SERVER, -col("start_us"), ~col("client_port"), descending=True
     )
-    routes = routes.sort("count", *SERVER, descending=True)
     channels = routes.group_by("channel").agg(
         col(*same, "name").first(),
-        col(*flags, "service").max(),
-        *totals,
-        is_contradicted,
-        col("unrecognised").sum(),
-        addresses=pl.len(),
+        col("client_is_local", "server_is_local", "by_proxy", "looked_up", "service", "last_us").max(),
+        col("count", "bytes_sent", "bytes_received", "unrecognised").sum(),
+        col("first_us").min(),
+        col("is_contradicted").all(),
+        addresses=col("route").n_unique(),
     )
     return channels.with_columns(col("count").round().cast(pl.Int64))
+
+
+def _timed(channels: pl.DataFrame, named: Named) -> pl.DataFrame:
+    """A host's timing is its own, so the hosts are taken a few at a time."""
+
+    def of(part: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.filter(col("channel").is_in(part["channel"].implode()))
+
+    count = named.connections.height // ROWS_AT_ONCE + 1
+    parts = (channels.filter(col("client") % count == number) for number in range(count))
+    return pl.concat(
+        timing_and_sizes(
+            part, of(part, named.connections).sort("start_us", "client_port"), of(part, named.requests).sort("start_us")
+        )
+        for part in parts
+    )
 
 
 def _watched(channels: pl.DataFrame, knows_inside: bool) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
 from threatsift.records.needs import column_key
 
-BLOCK_BYTES = 24 << 20
+BLOCK_BYTES = 8 << 20
 MAX_LINE_BYTES = 32 << 20
 MAX_COLUMNS = 10_000
 
