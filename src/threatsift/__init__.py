@@ -5,7 +5,8 @@
 
 from threatsift.engine.api import scan
 from threatsift.errors import InputError, ModelError, ThreatsiftError, UsageError
+from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 
 __version__ = "0.1.0"
-__all__ = ["Finding", "InputError", "InputReport", "ModelError", "ThreatsiftError", "UsageError", "scan"]
+__all__ = ["Case", "Finding", "InputError", "InputReport", "ModelError", "ThreatsiftError", "UsageError", "scan"]

@@ -34,7 +34,7 @@ def test_the_report_draws_filters_and_loads_nothing(tmp_path):
             )
             return count("article")
 
-        assert (count("svg.rate"), count("svg.timeline"), count("pre .added.quoted") > 0) == (1, 1, True)
+        assert (count("svg.rate"), count(".lane .ticks") > 0, count("pre .added.quoted") > 0) == (1, True, True)
         assert browser.evaluate("[document.title, document.images.length, document.scripts.length]") == [
             "threatsift report",
             0,

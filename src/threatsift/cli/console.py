@@ -19,6 +19,7 @@ from threatsift.output.interface import Writer
 from threatsift.output.safe_text import defanged
 from threatsift.output.summary import suppressed_text
 from threatsift.records.blocks import FindingBlock, Record
+from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 
 EXIT_CLEAN, EXIT_ALERTS, EXIT_TROUBLE = 0, 1, 2
@@ -109,7 +110,7 @@ def write_report(document: Document, record: dict[str, Any], format: str, path: 
             stream.write((json.dumps(record, indent=1) if format == "json" else document.as_html()) + "\n")
 
 
-def write_records(records: Iterable[Record], writer: Writer, flush: bool = False) -> int:
+def write_records(records: Iterable[Record | Case], writer: Writer, flush: bool = False) -> int:
     """Returns the exit status that they call for."""
     alerts, trouble, notes = False, False, 0
     for record in records:
@@ -119,6 +120,8 @@ def write_records(records: Iterable[Record], writer: Writer, flush: bool = False
         elif isinstance(record, FindingBlock):
             alerts |= bool(record.alerts.any())
             writer.block(record)
+        elif isinstance(record, Case):
+            writer.case(record)
         else:
             notes += record.status == "ok" and bool(record.message)
             if record.status != "ok" or notes <= _MOST_NOTES:

@@ -21,6 +21,7 @@ Inside = Annotated[
     Option(metavar="CIDR", help="A network of your own besides the private ones; repeatable, or comma-separated."),
 ]
 Allow = Annotated[str | None, Option(metavar="FILE", help="An allow-list; see docs/operating.md.")]
+Cases = Annotated[bool, Option("--cases", help="Add a record for each host's case; see docs/cases.md.")]
 Dialect = Annotated[
     str | None,
     Option(

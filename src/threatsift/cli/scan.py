@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 
 from threatsift.cli import console, options
 from threatsift.engine.scan import Scan
+from threatsift.errors import UsageError
 from threatsift.inputs.sources import expand
 from threatsift.output.interface import Writer
 from threatsift.records.settings import Settings
@@ -22,6 +23,7 @@ def scan(
     detector: options.Detectors = None,
     model: options.Models = None,
     include_all: Annotated[bool, Option("--all", help="Also list the scored items that are not alerts.")] = False,
+    cases: options.Cases = False,
     format: Annotated[Literal["table", "jsonl", "csv", "html"], Option(help="How to write the findings.")] = "table",
     output: options.Output = None,
     range: Annotated[str | None, Option(metavar="A..B", help="The commits of a repository to scan.")] = None,
@@ -37,6 +39,8 @@ def scan(
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask scheduler's workers.")] = None,
 ) -> None:
     """Scan traffic, flow tables, git histories and web pages, each recognised by its content."""
+    if cases and format == "csv":
+        raise UsageError("a CSV file has no place for cases; use --cases with --format jsonl")
     console.refuse_to_overwrite(output, [*inputs, allow or ""])
     # An earlier report in a scanned folder is no input.
     sources = [source for source in expand(inputs) if not console.is_earlier_output(output, source)]
@@ -47,6 +51,7 @@ def scan(
         detectors=tuple(detector or ()), models=tuple(model or ()), dialect=dialect, date_order=date_order,
         timezone=timezone, together=together, range=range, fetch=fetch, allow_private=allow_private,
         include_all=include_all, allow=allow, jobs=jobs, cluster=cluster, inside=tuple(inside or ()),
+        cases=cases or format in ("table", "html"),
     )  # fmt: skip
     engine = Scan(settings)
     with console.text_output(output) as stream:

@@ -2,17 +2,22 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 from threatsift.engine.scan import Scan
 from threatsift.errors import InputError
 from threatsift.inputs.objects import Input, PathLike, named
 from threatsift.inputs.sources import expand
 from threatsift.records.blocks import FindingBlock
+from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 from threatsift.records.settings import Settings
 
 
+@overload
+def scan(*inputs: Input | Iterable[Input], cases: Literal[False] = False, **options: Any) -> Iterator[Finding]: ...
+@overload
+def scan(*inputs: Input | Iterable[Input], cases: bool, **options: Any) -> Iterator[Finding | Case]: ...
 def scan(
     *inputs: Input | Iterable[Input],
     detectors: Sequence[str] = (),
@@ -20,12 +25,12 @@ def scan(
     allow: PathLike | None = None,
     on_input: Callable[[InputReport], None] | None = None,
     **options: Any,
-) -> Iterator[Finding]:
+) -> Iterator[Finding | Case]:
     """Yield the findings that `threatsift scan` reports for these inputs.
 
     An input is a path, a Polars or pandas frame, bytes or a binary file. A string is always a path or a URL.
     The keywords are the command's options, as `records.settings.Settings` names them.
-    `inside` is one network or a list of them.
+    `inside` is one network or a list of them. With `cases`, the cases follow the findings, the highest first.
 
     `on_input` is given the report on each input. Without it, inputs that could not be read in full
     raise `InputError` after the last finding, so that silence always means "read, and clean".
@@ -39,7 +44,7 @@ def scan(
     )
     failures = []
     for record in Scan(settings).run([each for each in given if isinstance(each, str)], list(expand(given))):
-        if isinstance(record, Finding):
+        if isinstance(record, Finding | Case):
             yield record
         elif isinstance(record, FindingBlock):
             yield from record

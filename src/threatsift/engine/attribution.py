@@ -32,7 +32,7 @@ class SourceSpans:
             rows = rows.with_columns(last_us="first_us")
         elif isinstance(batch, FlowBatch):
             rows = batch.flows.select(*_ENDS, first_us="start_us", last_us=pl.col("start_us") + pl.col("duration_us"))
-        elif isinstance(batch, EventBatch) and "src_low" in batch.events:
+        elif isinstance(batch, EventBatch) and "dst_low" in batch.events:
             rows = batch.events.select(*_ENDS, first_us="time_us", last_us="time_us")
         else:
             return

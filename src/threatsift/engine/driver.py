@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from threatsift._util.threads import run_ahead
 from threatsift.detectors.interface import Context, Detector, Found
-from threatsift.detectors.registry import create_detector
+from threatsift.detectors.registry import create_detector, method_of
 from threatsift.models.folder import Model, load_model
 from threatsift.records.batches import Batch, EventBatch, FlowBatch, PacketBatch
 from threatsift.records.findings import Finding, Remarks
@@ -20,6 +20,7 @@ from threatsift.records.state import State
 if TYPE_CHECKING:
     from threatsift.engine.assembly import FlowAssembler
     from threatsift.engine.attribution import SourceSpans
+    from threatsift.engine.leases import Leases
     from threatsift.traffic.name_index import NameIndex
 
 _STATE_VERSION = 1
@@ -36,6 +37,7 @@ class Driver:
         self._sources: dict[str, None] = {}
         self._assembler: FlowAssembler | None = None
         self._names: NameIndex | None = None
+        self._leases: Leases | None = None
         self._spans: SourceSpans | None = None
         if not source:
             from threatsift.engine import attribution
@@ -50,6 +52,8 @@ class Driver:
         if "flows" in needs.kinds and offer.gives("flows"):
             self._assemble_flows()
             needs |= Needs.of("packets")
+        if "leases" in offer.kinds and any(method_of(model).joins for model in models):
+            needs |= Needs.of("leases")
         return needs
 
     def feed(self, batches: Iterable[Batch], threaded: bool = True) -> Iterator[Found]:
@@ -79,6 +83,8 @@ class Driver:
         if self._names:
             tables = {name: table.settled() for name, table in self._names.tables.items()}
             parts["names"] = State(values=dict(self._names.dropped), tables=tables)
+        if self._leases:
+            parts["leases"] = State(values=dict(self._leases.dropped), tables={"leases": self._leases.settled()})
         return State(_STATE_VERSION, values, {"spans": self._spans.settled()} if self._spans else {}, parts)
 
     def merge(self, state: State) -> Iterator[Found]:
@@ -94,6 +100,9 @@ class Driver:
             self._names.dropped.update(state.parts["names"].values)
             for name, rows in state.parts["names"].tables.items():
                 self._names.tables[name].add(rows)
+        if "leases" in state.parts:
+            self._lease_table().add(state.parts["leases"].tables["leases"])
+            self._lease_table().dropped.update(state.parts["leases"].values)
         for source, counts in state.values["unjudged"].items():
             self._unjudged[source].update(counts)
         if self._spans:
@@ -113,6 +122,7 @@ class Driver:
             return Remarks(unjudged=self._unjudged[source].copy())
         dropped = sum((detector.dropped for detector in self._detectors.values()), Counter[str]())
         dropped.update(self._names.dropped if self._names else {})
+        dropped.update(self._leases.dropped if self._leases else {})
         if self._assembler:
             from threatsift.engine.assembly import EVICTED
 
@@ -134,6 +144,12 @@ class Driver:
         self._assembler.keep_lone_packets = any(detector.needs_lone_packets for detector in takers)
         return self._assembler
 
+    def _lease_table(self) -> Leases:
+        from threatsift.engine.leases import Leases
+
+        self._leases = self._leases or Leases()
+        return self._leases
+
     def _assembled(self, batch: Batch) -> Iterator[Batch]:
         if _is_one_way(batch):
             yield batch  # only so that its source is noted
@@ -145,7 +161,9 @@ class Driver:
                 if self._spans and part.source:
                     self._sources[part.source] = None
                     self._spans.update(part)
-            if isinstance(batch, EventBatch):
+            if isinstance(batch, EventBatch) and batch.kind == "leases":
+                self._lease_table().add(batch.events)
+            elif isinstance(batch, EventBatch):
                 self._names = self._context.names
                 self._names.add(batch.kind, batch.events)
             if not _is_one_way(batch):
@@ -165,7 +183,7 @@ class Driver:
         for each in found:
             if self._spans and isinstance(each, Finding):
                 each = replace(each, source=self._spans.source_of(each, detector.consumes, list(self._sources)))
-            yield each
+            yield self._leases.named(each) if self._leases and isinstance(each, Finding) else each
 
 
 def _is_one_way(batch: Batch) -> bool:

@@ -16,8 +16,9 @@ from threatsift.inputs.members import read_each
 from threatsift.inputs.open_source import OpenSource, SkippedFile, folder_report
 from threatsift.inputs.sources import Source, expand, is_folder
 from threatsift.records.blocks import Record
+from threatsift.records.cases import Case
 from threatsift.records.settings import Settings
-from threatsift.triage.allow_list import AllowList
+from threatsift.triage.steps import Triage
 
 Outcome = Record | SkippedFile | PartialResult
 
@@ -29,16 +30,17 @@ def _ignore(count: int) -> None:
 class Scan:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._planner, self._allowed = Planner(settings), AllowList(settings.allow)
+        self._planner = Planner(settings)
+        self._triage = Triage(settings, self._planner.named)
 
     def run(
         self, names: Sequence[str], sources: Sequence[Source] | None = None, on_bytes: Callable[[int], None] = _ignore
-    ) -> Iterator[Record]:
-        """Each input's findings, then its report. `sources` is `expand(names)`, if the caller has it."""
+    ) -> Iterator[Record | Case]:
+        """Each input's findings, then its report, and any cases last. `sources` is `expand(names)`, if known."""
         sources = list(expand(names)) if sources is None else sources
         if self._settings.range is not None and not any(source.is_repository for source in sources):
             raise UsageError("--range picks commits of a git repository, and no input is one")
-        return self._allowed.applied(excused(self._records(names, sources, on_bytes), names))
+        return self._triage.applied(excused(self._records(names, sources, on_bytes), names))
 
     def _records(
         self, names: Sequence[str], sources: Sequence[Source], on_bytes: Callable[[int], None]

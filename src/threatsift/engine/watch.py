@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from datetime import datetime
 from queue import Empty, Queue
 from threading import Event, Thread
 
@@ -18,11 +19,12 @@ from threatsift.inputs.open_source import OpenSource
 from threatsift.models.folder import Model
 from threatsift.records.batches import Batch, EventBatch, PacketBatch, TimedBatch
 from threatsift.records.blocks import Record
-from threatsift.records.findings import InputReport
+from threatsift.records.cases import Case
+from threatsift.records.findings import InputReport, utc_time
 from threatsift.records.needs import Offer
 from threatsift.records.settings import Settings
 from threatsift.traffic.windows import TICK_US
-from threatsift.triage.allow_list import AllowList
+from threatsift.triage.steps import Triage
 
 _SECOND_US = 1_000_000
 _PATIENCE_S = 0.2
@@ -51,17 +53,18 @@ class Watch:
         on_counts: Callable[[InputReport], None] = lambda report: None,
     ) -> None:
         self._opened, self._stopped, self._stop_input, self._on_counts = opened, stopped, stop_input, on_counts
-        self._planner, self._allowed = Planner(settings), AllowList(settings.allow)
+        self._planner = Planner(settings)
+        self._triage = Triage(settings, self._planner.named, is_live=True)
         if others := sorted(name for name, spec in self._planner.named.items() if not spec.runs_live):
             raise UsageError(f"watch reads traffic, which {' and '.join(others)} cannot judge")
         self._driver, self._clock = Driver(settings, opened.source.name, is_live=True), Clock()
         self._models: list[Model] = []
         self._offer = Offer("", ())
 
-    def run(self) -> Iterator[Record]:
-        return self._allowed.applied(self._records())
+    def run(self) -> Iterator[Record | Case]:
+        return self._triage.applied(self._records())
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self) -> Iterator[Record | datetime]:
         arrivals: Queue[Arrival] = Queue(2)
         # A daemon, because nothing can interrupt its wait for more input.
         Thread(target=self._read, args=(arrivals,), daemon=True).start()
@@ -71,7 +74,7 @@ class Watch:
                 has_begun = True
                 yield from self._judged(batch)
             elif now_us := self._clock.now_us():
-                yield from self._driver.advance(now_us)
+                yield from self._advanced(now_us)
             if has_begun and time.monotonic() - counted_at >= pause_s:
                 counted_at, pause_s = time.monotonic(), min(2 * pause_s, _LONGEST_COUNTS_PAUSE_S)
                 self._on_counts(self._report(may_be_silent=True))
@@ -122,7 +125,7 @@ class Watch:
             arrivals.put(error)
         arrivals.put(None)
 
-    def _judged(self, batch: Batch) -> Iterator[Found]:
+    def _judged(self, batch: Batch) -> Iterator[Found | datetime]:
         # Events run ahead of the flows that they belong to, so they set the clock only where there is nothing else.
         has_traffic = "packets" in self._offer.kinds or "flows" in self._opened.delivered
         if not isinstance(batch, TimedBatch) or (isinstance(batch, EventBatch) and has_traffic):
@@ -135,7 +138,12 @@ class Watch:
                 yield from self._driver.update(part)
             self._clock.set(time_us)
             if time_us:
-                yield from self._driver.advance(time_us)
+                yield from self._advanced(time_us)
+
+    def _advanced(self, time_us: int) -> Iterator[Found | datetime]:
+        """Triage is told the time too."""
+        yield from self._driver.advance(time_us)
+        yield utc_time(time_us)
 
 
 def _by_busy_seconds(batch: PacketBatch, times: Array) -> Iterator[tuple[Batch, int]]:

@@ -1,10 +1,13 @@
-"""The geometry of the report's two charts, as SVG paths in a box of `WIDTH` by `HEIGHT`."""
+"""The geometry of the report's charts, as SVG paths in a box of `WIDTH` by `HEIGHT`."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
 from threatsift._util.phrases import duration
+from threatsift.records.cases import Case
+from threatsift.records.findings import Finding
 
 WIDTH, HEIGHT = 640, 70
 
@@ -30,3 +33,37 @@ def timeline(starts: Sequence[float]) -> Chart:
     span = max(starts[-1] - starts[0], 1e-3)
     ticks = (f"M{(WIDTH - 2) * (start - starts[0]) / span:.1f} {HEIGHT}v-{HEIGHT}h2V{HEIGHT}z" for start in starts)
     return Chart("".join(ticks), f"the latest {len(starts):,} connections", duration(span))
+
+
+class Lane(NamedTuple):
+    """When a finding lasted, and a tick for each of its latest connections."""
+
+    span: str
+    ticks: str
+
+
+class Axis:
+    """The time that some cases cover."""
+
+    def __init__(self, start: datetime, end: datetime) -> None:
+        self._start, self._seconds = start, max((end - start).total_seconds(), 1)
+
+    @property
+    def labels(self) -> list[str]:
+        layout = "%H:%M:%S" if self._seconds < 600 else "%H:%M" if self._seconds <= 86_400 else "%Y-%m-%d %H:%M"
+        return [format(self._start + timedelta(seconds=self._seconds * part / 4), layout) for part in range(5)]
+
+    def lane(self, finding: Finding) -> Lane:
+        if not finding.start:
+            return Lane("", "")
+        began, ended = ((time - self._start).total_seconds() for time in (finding.start, finding.end or finding.start))
+        width = max(4, WIDTH * (ended - began) / self._seconds)
+        left = min(WIDTH * began / self._seconds, WIDTH - width)
+        starts = finding.details.get("starts_s", ())
+        ticks = dict.fromkeys(f"M{WIDTH * (began + at) / self._seconds:.1f} 0V{HEIGHT}" for at in starts)
+        return Lane(f"M{left:.1f} 0h{width:.1f}V{HEIGHT}h{-width:.1f}z", "".join(ticks))
+
+
+def axis_of(cases: Sequence[Case]) -> Axis | None:
+    times = [time for case in cases for time in (case.start, case.end) if time]
+    return Axis(min(times), max(times)) if times else None

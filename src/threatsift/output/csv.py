@@ -7,6 +7,7 @@ from typing import Any, TextIO
 from threatsift.output.interface import Writer
 from threatsift.output.safe_text import spreadsheet_cell
 from threatsift.records.blocks import FindingBlock
+from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 
 # Spreadsheets and scripts find columns by their place, so this list only ever grows at its end.
@@ -43,6 +44,9 @@ class CsvWriter(Writer):
             self.stream.write(
                 cells.with_columns(pl.col("peer_names").replace("", None)).write_csv(include_header=False)
             )
+
+    def case(self, case: Case) -> None:
+        """Cases have other columns, so the command refuses `--cases` with this format."""
 
     def input(self, report: InputReport) -> None:
         """Inputs have other columns; what there is to say of them goes to standard error."""

@@ -6,16 +6,19 @@ from importlib.resources import files
 from typing import TextIO
 
 from threatsift._util.phrases import when
-from threatsift.output import charts
+from threatsift.output import case_text, charts
 from threatsift.output.documents import render
+from threatsift.output.evidence import Evidence
 from threatsift.output.ranking import RankingWriter
 from threatsift.records.findings import InputReport
+from threatsift.triage.kinds import KINDS
+from threatsift.triage.silencing import silencing_line
 
 MAX_INPUTS = 500
 
 
 class HtmlWriter(RankingWriter):
-    most = 500
+    most, most_cases = 500, 200
 
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
@@ -33,12 +36,20 @@ class HtmlWriter(RankingWriter):
         page = render(
             "report.html",
             summary=self.summary.text(self.ranking.alerts),
-            ranked=self.ranking.best(),
+            cases=self.cases,
+            more_cases=self.case_count - len(self.cases),
+            places={case.subject: at for at, case in reversed(list(enumerate(self.cases, 1)))},
+            others=self.others(),
             counts=self.ranking.counts,
+            unread=sum(report.status != "ok" for report in inputs),
             inputs=inputs[:MAX_INPUTS],
             more_inputs=len(inputs) - MAX_INPUTS,
             charts=charts,
             when=when,
+            text=case_text,
+            kinds=KINDS,
+            evidence=Evidence(self._inputs).of,
+            silencing_line=silencing_line,
             script=script,
             # The page's policy lets this one script run, and nothing load.
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import TextIO
 
 from threatsift.records.blocks import FindingBlock
+from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 
 
@@ -19,6 +20,9 @@ class Writer(ABC):
     def block(self, block: FindingBlock) -> None:
         for finding in block:
             self.finding(finding)
+
+    @abstractmethod
+    def case(self, case: Case) -> None: ...
 
     @abstractmethod
     def input(self, report: InputReport) -> None: ...

@@ -1,9 +1,10 @@
-"""One JSON object a line: a record per finding, and one per input."""
+"""One JSON object a line: a record per finding, per input and per case."""
 
 import json
 
 from threatsift.output.interface import Writer
 from threatsift.records.blocks import FindingBlock
+from threatsift.records.cases import Case
 from threatsift.records.findings import SCHEMA, Finding, InputReport
 
 
@@ -25,6 +26,9 @@ class JsonlWriter(Writer):
             self.stream.write(
                 lines if is_plain else "".join(json.dumps(json.loads(line)) + "\n" for line in lines.split("\n")[:-1])
             )
+
+    def case(self, case: Case) -> None:
+        self.stream.write(json.dumps(case.to_record()) + "\n")
 
     def input(self, report: InputReport) -> None:
         self.stream.write(json.dumps(report.to_record()) + "\n")

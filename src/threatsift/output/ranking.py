@@ -1,4 +1,4 @@
-"""The highest findings of each detector, for the formats that people read."""
+"""The highest cases, and the highest findings of each detector, for the formats that people read."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -7,6 +7,7 @@ from typing import ClassVar, TextIO
 from threatsift.output.interface import Writer
 from threatsift.output.summary import Summary
 from threatsift.records.blocks import FindingBlock
+from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 
 
@@ -43,13 +44,34 @@ class Ranking:
 
 
 class RankingWriter(Writer):
-    """A format that is written at the end, from the `most` highest findings and a summary of the inputs."""
+    """A format that is written at the end, from the highest cases and findings and a summary of the inputs."""
 
     most: ClassVar[int]
+    most_cases: ClassVar[int]
 
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
         self.ranking, self.summary = Ranking(self.most), Summary()
+        # They come last, and the highest first.
+        self.cases: list[Case] = []
+        self.case_count = 0
+
+    def case(self, case: Case) -> None:
+        self.case_count += 1
+        if len(self.cases) < self.most_cases:
+            self.cases.append(case)
+
+    def others(self) -> dict[str, tuple[list[Finding], int]]:
+        """By detector, the highest findings that the cases do not show, and how many more there are."""
+        shown = [each for case in self.cases for each in case.timeline if each.id in case.findings]
+        keys, counts = {(each.id, each.source) for each in shown}, Counter(each.detector for each in shown)
+        others = {}
+        for name, best in self.ranking.best().items():
+            rest = [each for each in best if (each.id, each.source) not in keys]
+            more = self.ranking.counts[name] - counts[name] - len(rest)
+            if rest or more:
+                others[name] = rest, more
+        return others
 
     def finding(self, finding: Finding) -> None:
         self.ranking.add(finding)

@@ -1,4 +1,4 @@
-"""The ranked list for people: each finding with its reasons, then what was read."""
+"""The ranked list for people: each case with its findings and their reasons, the other findings, and what was read."""
 
 from typing import TextIO
 
@@ -6,30 +6,37 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from threatsift._util.phrases import when
+from threatsift._util.phrases import counted, when
 from threatsift.detectors.registry import spec_of
+from threatsift.output.case_text import credit, highest_steps, sharing
 from threatsift.output.interface import Writer
 from threatsift.output.ranking import RankingWriter
 from threatsift.output.safe_text import defanged
 from threatsift.records.blocks import FindingBlock
+from threatsift.records.cases import Case
 from threatsift.records.findings import Finding
 
 _UNWRAPPED_WIDTH = 240
-_MOST_NAMES = 3
+_MOST_NAMES, _MOST_STEPS = 3, 8
 
 
 class TableWriter(RankingWriter):
-    most = 50
+    most, most_cases = 50, 50
 
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
         self._console = Console(file=stream, width=None if stream.isatty() else _UNWRAPPED_WIDTH, highlight=False)
 
     def close(self) -> None:
-        for detector, best in self.ranking.best().items():
-            self._print(_table(detector, best))
-            if (more := self.ranking.counts[detector] - len(best)) > 0:
-                self._print(Text(f"and {more:,} more; --format jsonl or csv lists them all\n"))
+        if self.cases:
+            self._print(_case_table(self.cases))
+        if more := self.case_count - len(self.cases):
+            self._print(Text(f"and {counted(more, 'more case')}; --cases --format jsonl lists them\n"))
+        for detector, (best, more) in self.others().items():
+            if best:
+                self._print(_table(detector, best))
+            if more:
+                self._print(Text(f"and {more:,} more from {detector}; --format jsonl or csv lists them all\n"))
         self._print(Text(self.summary.text(self.ranking.alerts), style="bold"))
         super().close()
 
@@ -51,12 +58,43 @@ class LiveTableWriter(TableWriter):
     def block(self, block: FindingBlock) -> None:
         Writer.block(self, block)
 
+    def case(self, case: Case) -> None:
+        table = _case_table([case], with_findings=False)
+        table.title, table.title_justify, table.show_header = f"CASE {case.id}", "left", False
+        self._print(table)
 
-def _table(detector: str, findings: list[Finding]) -> Table:
+
+def _columns(heading: str) -> Table:
     table = Table(box=None, pad_edge=False, padding=(0, 2, 1, 0))
     table.add_column("Score", no_wrap=True)
     table.add_column("Subject", overflow="fold", max_width=44)
-    table.add_column(f"Finding ({detector})", overflow="fold")
+    table.add_column(heading, overflow="fold")
+    return table
+
+
+def _case_table(cases: list[Case], with_findings: bool = True) -> Table:
+    table = _columns("Case")
+    for case in cases:
+        lines = [Text(defanged(case.title), style="bold"), *(Text(defanged(line)) for line in sharing(case))]
+        if with_findings:
+            steps = highest_steps(case, _MOST_STEPS)
+            lines += map(_step, steps)
+            if more := len(case.timeline) - len(steps):
+                lines.append(Text(f"* and {more:,} more; --cases --format jsonl lists them", style="dim"))
+        subject = "\n".join(map(defanged, filter(None, [case.subject, case.host_name])))
+        table.add_row(Text(f"{case.score:.2f}", style="bold red"), Text(subject, style="bold"), Text("\n").join(lines))
+    return table
+
+
+def _step(finding: Finding) -> Text:
+    peer = " ".join(dict.fromkeys(filter(None, [finding.peer, *finding.peer_names[:_MOST_NAMES]])))
+    text = Text(defanged(f"* {finding.title}{peer and ' → '}{peer}"), style="" if finding.alert else "dim")
+    text.append(defanged(f" ({credit(finding)})"), style="dim")
+    return Text.assemble(text, _particulars(finding, "  "))
+
+
+def _table(detector: str, findings: list[Finding]) -> Table:
+    table = _columns(f"Finding ({detector})")
     for finding in findings:
         subject = defanged(finding.subject) + (f"\n→ {defanged(finding.peer)}" if finding.peer else "")
         subject += "".join(f"\n  {defanged(name)}" for name in finding.peer_names[:_MOST_NAMES])
@@ -68,12 +106,15 @@ def _table(detector: str, findings: list[Finding]) -> Table:
 def _explanation(finding: Finding) -> Text:
     text = Text(defanged(finding.title), style="bold" if finding.alert else "dim")
     shows_verdict = not finding.alert or spec_of(finding.detector).shows_verdict
-    text = Text.assemble(text, f" ({defanged(finding.verdict)})" if shows_verdict else "")
+    return Text.assemble(text, f" ({defanged(finding.verdict)})" if shows_verdict else "", _particulars(finding))
+
+
+def _particulars(finding: Finding, indent: str = "") -> Text:
+    text = Text()
     for reason in finding.reasons:
-        text.append(f"\n- {defanged(reason)}")
+        text.append(f"\n{indent}- {defanged(reason)}")
     if "bpf" in finding.details:
-        text.append(f"\nfilter: {finding.details['bpf']}", style="cyan")
-    text.append(
-        "\n" + ", ".join(filter(None, [defanged(finding.source), when(finding.start, finding.end)])), style="dim"
-    )
+        text.append(f"\n{indent}filter: {finding.details['bpf']}", style="cyan")
+    place = ", ".join(filter(None, [defanged(finding.source), when(finding.start, finding.end)]))
+    text.append(f"\n{indent}{place}", style="dim")
     return text

@@ -29,6 +29,8 @@ class FindingBlock:
     materialise: Callable[[Array], pl.DataFrame]
     # The kinds of observable that its findings have.
     observes: tuple[ObservableKind, ...] = ()
+    # A number for each finding, which is the same for those on one host.
+    hosts: Array | None = None
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """All findings, with a column for every field of `Finding`."""
@@ -55,7 +57,7 @@ class FindingBlock:
         import polars as pl
 
         materialise = partial(getitem, pl.concat(self.frames()))
-        return FindingBlock, (self.detector, self.scores, self.alerts, materialise, self.observes)
+        return FindingBlock, (self.detector, self.scores, self.alerts, materialise, self.observes, self.hosts)
 
     def __iter__(self) -> Iterator[Finding]:
         for frame in self.frames():
@@ -66,6 +68,17 @@ class FindingBlock:
         positions = (self.scores.round(4) > above).nonzero()[0]
         positions = positions[(-self.scores[positions].round(4)).argsort(kind="stable")[:count]]
         return _findings(self.materialise(positions)) if len(positions) else iter(())
+
+    def best_by_host(self, count: int) -> Iterator[Finding]:
+        """The highest alert on each host, for the `count` highest hosts."""
+        import numpy as np
+
+        if self.hosts is None or not self.alerts.any():
+            return iter(())
+        positions = self.alerts.nonzero()[0]
+        positions = positions[(-self.scores[positions]).argsort(kind="stable")]
+        firsts = np.unique(self.hosts[positions], return_index=True)[1]
+        return _findings(self.materialise(positions[np.sort(firsts)[:count]]))
 
 
 Record = Finding | FindingBlock | InputReport

@@ -17,6 +17,8 @@ FIELDS = (
 )  # fmt: skip
 # The verdict on an item that `--all` lists although it shows nothing to judge.
 NO_CONTENT = "no content"
+# Two more that only `--all` lists: another sensor's report, and a behaviour that another detector alerts on.
+SUPPORTING, DUPLICATE = "supporting evidence", "duplicate"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -34,6 +34,7 @@ class Settings:
 
     # What is reported. `allow` is the path of an allow-list.
     include_all: bool = False
+    cases: bool = False
     allow: str | None = None
 
     # Where the work is done.

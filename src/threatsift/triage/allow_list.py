@@ -13,7 +13,7 @@ import webencodings
 from threatsift._util.defanging import refanged
 from threatsift.errors import UsageError
 from threatsift.records.blocks import FindingBlock, Record
-from threatsift.records.findings import InputReport
+from threatsift.records.findings import DUPLICATE, SUPPORTING, InputReport
 from threatsift.records.observables import Observable, plain_domain, plain_url
 
 # An entry's kind, and its value in one spelling. An observable has many such keys, and any one of them matches.
@@ -29,9 +29,9 @@ _MATCHED_KINDS = {"network": "address", "endpoint": "port"}
 
 
 class AllowList:
-    def __init__(self, path: str | None = None) -> None:
+    def __init__(self, path: str | None = None, lines: Iterable[str] = ()) -> None:
         self._entries: dict[Key, str] = {}
-        for number, line in enumerate(_lines(Path(path)) if path else (), 1):
+        for number, line in enumerate(_lines(Path(path)) if path else lines, 1):
             # A URL's fragment is no comment, so one needs a space before it.
             if entry := re.sub(r"(^|\s)#.*", "", line).strip().strip("\"',;").strip():
                 try:
@@ -56,7 +56,7 @@ class AllowList:
                     if finding.id in opened or not (entry := self.entry_for(finding.observables)):
                         (opened.add if finding.state == "open" else opened.discard)(finding.id)
                         yield finding
-                    elif finding.state == "closed":
+                    elif finding.state == "closed" and finding.verdict not in (SUPPORTING, DUPLICATE):
                         counts[finding.source][entry] += 1
 
     def entry_for(self, observables: Sequence[Observable]) -> str | None:

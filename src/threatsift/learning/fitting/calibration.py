@@ -82,6 +82,8 @@ def _scores(model: Model, names: Sequence[str], read: Settings, say: Say) -> Arr
                     host_days[key] = max(host_days.get(key, 0), 0 if day else score)
             else:
                 items.append(score)
+        elif not isinstance(record, InputReport):
+            continue
         elif record.status == "error" and not any(reason.startswith(NO_CONTENT) for reason in record.skipped):
             raise InputError(f"{record.source}: {record.message}")
         elif record.status == "partial":

@@ -3,7 +3,12 @@ const detector = document.getElementById("detector");
 const alertsOnly = document.getElementById("alerts");
 // URLs are shown defanged, and people paste them as they are.
 const plain = (text) => text.toLowerCase().replaceAll("[.]", ".").replaceAll("hxxp", "http");
-const findings = [...document.querySelectorAll("article")].map((card) => [card, plain(card.textContent)]);
+// A finding is also found by its host's name, but not by the commands beside it.
+const prose = (card) => [card.closest(".case")?.querySelector("h2"), ...card.querySelectorAll(":scope > :not(dl)")];
+const findings = [...document.querySelectorAll("article")].map((card) => [
+  card,
+  plain(prose(card).map((part) => part?.textContent).join(" ")),
+]);
 
 function narrow() {
   const words = plain(search.value).split(/\s+/);
@@ -20,4 +25,12 @@ function narrow() {
 }
 
 for (const control of [search, detector, alertsOnly]) control.addEventListener("input", narrow);
+// A link must not lead to a case that the filters hide.
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#case-']");
+  if (link && document.querySelector(link.hash).hidden) {
+    search.value = detector.value = "";
+    narrow();
+  }
+});
 narrow();

@@ -20,7 +20,6 @@ from threatsift.records.batches import FlowBatch, RowBatch
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import finding_id
 from threatsift.records.needs import Needs, Offer, RowRequest
-from threatsift.records.observables import ObservableKind
 from threatsift.records.state import State
 from threatsift.traffic.addresses import format_addresses
 from threatsift.traffic.flows import with_estimates
@@ -80,8 +79,11 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
             return ()
         materialise = partial(self._findings, measures, values, rows, scores, shown)
         alerts = scores[shown] >= self.model.threshold
-        observes: tuple[ObservableKind, ...] = ("address", "port") if "start_us" in measures else ()
-        return [FindingBlock(self.model.detector, scores[shown], alerts, materialise, observes)]
+        if "start_us" not in measures:
+            return [FindingBlock(self.model.detector, scores[shown], alerts, materialise)]
+        side = "dst" if self.model.detector == "ddos" else "src"
+        hosts = measures.select(f"{side}_high", f"{side}_low")[shown].hash_rows().to_numpy()
+        return [FindingBlock(self.model.detector, scores[shown], alerts, materialise, ("address", "port"), hosts)]
 
     def snapshot(self) -> State:
         return State(1, dict(self._counts))

@@ -1,0 +1,43 @@
+"""Which machine held an address when, from DHCP."""
+
+import ipaddress
+from collections import Counter
+from dataclasses import replace
+
+import polars as pl
+
+from threatsift.records.findings import Finding, time_us
+from threatsift.traffic.addresses import halves
+from threatsift.traffic.bounded import LatestRows
+
+_MOST_LEASES = 200_000
+_LONGEST_NAME = 253
+
+
+class Leases(LatestRows):
+    def __init__(self) -> None:
+        self.dropped: Counter[str] = Counter()
+        what = "older DHCP leases were forgotten because their table was full"
+        super().__init__(("src_high", "src_low"), _MOST_LEASES, self.dropped, what)
+
+    def named(self, finding: Finding) -> Finding:
+        """With the name and the MAC address of the machine that held its subject when it began."""
+        try:
+            high, low = halves(ipaddress.ip_address(finding.subject))
+        except ValueError:
+            return finding
+        if not (self and finding.start):
+            return finding
+        rows = self.settled().filter(src_low=pl.lit(low, pl.UInt64), src_high=pl.lit(high, pl.UInt64))
+        leases = rows.select("time_us", "mac", "host_name").sort(pl.all()).rows()
+        start, end = time_us(finding.start), time_us(finding.end or finding.start)
+        # Where the log begins later than the lease, its first renewal tells, if the finding still lasted.
+        likeliest = [each for each in reversed(leases) if each[0] <= start]
+        likeliest += [each for each in leases if start < each[0]]
+        if not likeliest or likeliest[0][0] > end:
+            return finding
+        mac = likeliest[0][1]
+        # Not every message of a machine has its name.
+        names = (name for _, other, name in (likeliest if mac else likeliest[:1]) if name and other == mac)
+        known = {"host_name": next(names, "")[:_LONGEST_NAME], "host_mac": mac}
+        return replace(finding, details={**finding.details, **{key: text for key, text in known.items() if text}})

@@ -1,0 +1,33 @@
+"""What the table and the report both say of a case."""
+
+from collections import Counter, defaultdict
+
+from threatsift._util.phrases import listed
+from threatsift.records.cases import Case
+from threatsift.records.findings import Finding
+from threatsift.triage.cases import MOST_RELATED
+from threatsift.triage.kinds import is_row, kind_of
+
+
+def sharing(case: Case) -> list[str]:
+    hosts = defaultdict(list)
+    for each in case.related:
+        hosts[each.via].append(each.subject)
+    more = ["others"] if len(case.related) == MOST_RELATED else []
+    return [f"Shares {via} with {listed([*subjects, *more])}" for via, subjects in hosts.items()]
+
+
+def credit(finding: Finding) -> str:
+    """Who says so, and how surely."""
+    if not finding.alert:
+        return f"{finding.verdict} from {finding.details.get('sensor', finding.detector)}"
+    return f"{finding.detector} {finding.score:.2f}" + (f", {finding.subject}" if is_row(finding) else "")
+
+
+def highest_steps(case: Case, most: int) -> list[Finding]:
+    """Its timeline, cut so that each kind of evidence keeps its highest findings."""
+    counts, places = Counter[str](), {}
+    for at, finding in sorted(enumerate(case.timeline), key=lambda step: -step[1].score):
+        counts[kind_of(finding)] += 1
+        places[at] = counts[kind_of(finding)], not finding.alert
+    return [case.timeline[at] for at in sorted(sorted(places, key=places.__getitem__)[:most])]

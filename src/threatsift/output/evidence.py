@@ -1,0 +1,156 @@
+"""The filter or command that shows the raw records behind a finding.
+
+Only addresses, port numbers and plain host names go into one, and paths are quoted, so an input cannot add to it.
+"""
+
+import ipaddress
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+from threatsift.records.findings import Finding, InputReport
+from threatsift.triage.kinds import host_of, kind_of, peer_values, ports_of
+
+_PLAIN_NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]*")
+_MOST_PORTS = 9
+_UNPACKERS = {".bz2": "bzcat", ".xz": "xzcat", ".zst": "zstdcat"}
+# For each of Zeek's logs, the columns to show after the endpoints. The first holds the name, where there is one.
+_COLUMNS = {
+    "conn": "proto conn_state duration orig_bytes resp_bytes",
+    "dns": "query qtype_name rcode_name answers",
+    "http": "host method uri user_agent status_code",
+    "ssl": "server_name version established",
+}
+_ZEEK_FIELDS = ('."id.orig_h"', '."id.resp_h"', '."id.resp_p"', "(.query // .host // .server_name)", ".rcode_name")
+_EVE_NAME = "(.dns.rrname // .dns.queries[0].rrname // .http.hostname // .tls.sni)"
+_EVE_FIELDS = (".src_ip", ".dest_ip", ".dest_port", _EVE_NAME, ".dns.rcode")
+
+
+@dataclass(frozen=True)
+class _Selection:
+    host: str
+    # Whether the host may be the one that was called.
+    either_way: bool = False
+    peer: str | None = None
+    ports: tuple[int, ...] = ()
+    # With the names below it.
+    name: str | None = None
+    no_such_name: bool = False
+    log: str = "conn"
+
+
+class Evidence:
+    def __init__(self, inputs: Iterable[InputReport]) -> None:
+        self._formats = {report.source: report.format or "" for report in inputs}
+        # By directory and log, Zeek's files, which rotation makes many.
+        self._logs: dict[tuple[PurePath, str], list[str]] = defaultdict(list)
+        for source, format in self._formats.items():
+            if format.startswith("zeek"):
+                self._logs[PurePath(source).parent, _log_of(source)].append(source)
+
+    def of(self, finding: Finding) -> dict[str, str]:
+        """By the name of the tool. A finding on no address has none."""
+        if not (selection := _selection(finding)):
+            return {}
+        format, ways = self._formats.get(finding.source, ""), {}
+        if format == "zeek-tsv" and "/" not in selection.host:
+            ways["zeek-cut"] = f"{self._reading(finding.source, selection.log)} | {_zeek_cut(selection)}"
+        elif format == "zeek-json" and "/" not in selection.host:
+            ways["jq"] = f"{self._reading(finding.source, selection.log)} | {_jq(selection, _ZEEK_FIELDS)}"
+        elif "eve" in format and "/" not in selection.host:
+            ways["jq"] = f"{_reading([finding.source], 'eve.json')} | {_jq(selection, _EVE_FIELDS)}"
+        return ways | {"Wireshark": _wireshark(selection)}
+
+    def _reading(self, source: str, log: str) -> str:
+        return _reading(self._logs.get((PurePath(source).parent, log)) or [source], f"{log}.log")
+
+
+def _log_of(source: str) -> str:
+    return PurePath(source).name.partition(".")[0]
+
+
+def _selection(finding: Finding) -> _Selection | None:
+    if not (host := host_of(finding)):
+        return None
+    kind, details = kind_of(finding), finding.details
+    peers = [each for each in peer_values(finding, "address") if each != host]
+    names = [each for each in peer_values(finding, "domain") if _PLAIN_NAME.fullmatch(each)]
+    ports = ports_of(finding)
+    selection = _Selection(
+        _plain(host),
+        either_way=kind in ("flood", "listed", "sensor"),
+        peer=_plain(peers[0]) if len(peers) == 1 else None,
+        ports=tuple(ports) if len(ports) <= _MOST_PORTS else (),
+    )
+    if kind == "generated names" and not peers:
+        return _Selection(selection.host, no_such_name=True, log="dns")
+    if kind == "tunnel" or (names and (not peers or details.get("addresses", 1) > 1)):
+        own = _log_of(finding.source)
+        log = {80: "http", 443: "ssl"}.get(next(iter(ports), 0), own if own in ("http", "ssl") else "dns")
+        return _Selection(selection.host, name=next(iter(names), None), log="dns" if kind == "tunnel" else log)
+    return replace(selection, ports=()) if selection.either_way else selection
+
+
+def _plain(text: str) -> str:
+    """An address or a network, without the free text that IPv6 allows after a `%`."""
+    network = ipaddress.ip_network(text.partition("%")[0])
+    return str(network if "/" in text else network.network_address)
+
+
+def _reading(sources: list[str], stand_in: str) -> str:
+    """A member of an archive, a pipe and a name that cannot be shown get the usual name of their log."""
+    first = PurePath(sources[0])
+    if "!" in sources[0] or sources[0] == "-" or not sources[0].isprintable():
+        return f"zcat -f {stand_in}"
+    path = sources[0] if len(sources) == 1 else f"{first.parent / _log_of(sources[0])}."
+    path = shlex.quote(f"./{path}" if path.startswith("-") else path) + "*" * (len(sources) > 1)
+    return f"{_UNPACKERS.get(first.suffix, 'zcat -f')} {path}"
+
+
+def _conditions(selection: _Selection, fields: tuple[str, ...], both: str, either: str, name_test: str) -> str:
+    """In awk or jq, which compare alike."""
+    source, target, port, name, code = fields
+
+    def called(by: str, of: str) -> str:
+        return f'{by} == "{selection.host}"' + (f' {both} {of} == "{selection.peer}"' if selection.peer else "")
+
+    # Suricata writes some answers from the server's side.
+    either_way = selection.either_way or (selection.no_such_name and fields is _EVE_FIELDS)
+    tests = [f"({called(source, target)} {either} {called(target, source)})" if either_way else called(source, target)]
+    if selection.ports:
+        ports = f" {either} ".join(f"{port} == {each}" for each in selection.ports)
+        tests.append(f"({ports})" if len(selection.ports) > 1 else ports)
+    if selection.name:
+        tests.append(name_test.format(field=name, pattern=_pattern(selection.name)))
+    if selection.no_such_name:
+        tests.append(f'{code} == "NXDOMAIN"')
+    return f" {both} ".join(tests)
+
+
+def _pattern(name: str) -> str:
+    return f"(^|[.]){name.replace('.', '[.]')}(:[0-9]+)?$"
+
+
+def _zeek_cut(selection: _Selection) -> str:
+    test = _conditions(selection, ("$3", "$4", "$5", "$6", "$8"), "&&", "||", "tolower({field}) ~ /{pattern}/")
+    return f"zeek-cut -u ts uid id.orig_h id.resp_h id.resp_p {_COLUMNS[selection.log]} | awk -F'\\t' '{test}'"
+
+
+def _jq(selection: _Selection, fields: tuple[str, ...]) -> str:
+    test = _conditions(selection, fields, "and", "or", '({field} // "" | test("{pattern}"; "i"))')
+    return f"jq -c 'select({test})'"
+
+
+def _wireshark(selection: _Selection) -> str:
+    tests = [f"{'ipv6' if ':' in each else 'ip'}.addr == {each}" for each in (selection.host, selection.peer) if each]
+    if ports := ", ".join(map(str, selection.ports)):
+        tests.append(f"(tcp.port in {{{ports}}} || udp.port in {{{ports}}})")
+    if selection.name:
+        field = {"dns": "dns.qry.name", "http": "http.host", "ssl": "tls.handshake.extensions_server_name"}
+        tests.append(f'{field[selection.log]} matches "{_pattern(selection.name)}"')
+    elif selection.log == "dns":
+        tests.append("dns.flags.rcode == 3" if selection.no_such_name else "dns")
+    return " && ".join(tests)

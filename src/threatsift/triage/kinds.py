@@ -1,0 +1,91 @@
+"""The kinds of evidence on a host: which one a finding is, how a story tells it, and what to do about it."""
+
+from typing import NamedTuple
+
+from threatsift.records.findings import SUPPORTING, Finding
+
+
+class Kind(NamedTuple):
+    # With `{peer}`, `{ports}` and `{title}` to fill in.
+    phrase: str
+    advice: str
+    # The share of a full alert's strength that it has.
+    weight: float = 1.0
+
+
+CONTROLLER, BREAK_IN, FLOWS, SENSOR, OTHER = "controller", "break-in", "flows", "sensor", "other"
+KINDS = {
+    CONTROLLER: Kind(
+        "has suspect traffic with {peer}",
+        "Find the program on this host that makes these connections. If nobody knows it, isolate the host.",
+    ),
+    "tunnel": Kind(
+        "tunnels data through DNS to {peer}",
+        "Block the domain at the resolver, and find the program on this host that asks for it.",
+    ),
+    "generated names": Kind(
+        "looks up generated names",
+        "Check whether any of the names resolved, and find the program on this host that asks for them.",
+    ),
+    "scan": Kind("scans {ports}", "Ask whether this host is meant to scan. If not, isolate it and see who answered."),
+    "guessing": Kind(
+        "guesses passwords on {peer}", "Block this address, and search the target's own log for a login from it."
+    ),
+    BREAK_IN: Kind(
+        "guesses passwords on {peer} and seems to get in",
+        "Confirm the login in the target's own log, end the session and change the account's password.",
+    ),
+    "listed": Kind("matches the indicator {peer}", "Check that the indicator is current, then examine the host."),
+    "flood": Kind("is the target of a flood", "Check that its service still answers, and filter the flood upstream."),
+    # A verdict on one row of a table says less than one on a host's behaviour.
+    FLOWS: Kind("has flows that resemble an attack", "Look at the flows before you act: each is judged alone.", 0.6),
+    SENSOR: Kind("", "", 0.3),
+    OTHER: Kind("{title}", "Look at the raw evidence."),
+}
+# By the behaviour that weighed most in a finding of a controller.
+_PHRASES = {
+    "check_ins": "checks in with {peer}",
+    "retries": "keeps trying to reach {peer}",
+    "repeats": "repeats one exchange with {peer}",
+    "heartbeat": "holds a connection open to {peer}",
+    "upload": "uploads to {peer}",
+    "failed_lookups": "makes a burst of failed lookups",
+}
+_BY_BEHAVIOUR = {"sweep": "scan", "failed_lookups": "generated names"}
+_BY_VERDICT = {"suspected controller": CONTROLLER, SUPPORTING: SENSOR}
+
+
+def behaviour_of(finding: Finding) -> str:
+    return str(next(iter(finding.details.get("behaviours", ())), ""))
+
+
+def is_row(finding: Finding) -> bool:
+    return finding.subject.startswith("row ")
+
+
+def kind_of(finding: Finding) -> str:
+    kind = _BY_BEHAVIOUR.get(behaviour_of(finding)) or _BY_VERDICT.get(finding.verdict, finding.verdict)
+    if kind != "flood" and is_row(finding):
+        return FLOWS
+    if kind == "guessing" and finding.details.get("succeeded"):
+        return BREAK_IN
+    return kind if kind in KINDS else OTHER
+
+
+def phrase_of(finding: Finding) -> str:
+    return _PHRASES.get(behaviour_of(finding)) or KINDS[kind_of(finding)].phrase
+
+
+def host_of(finding: Finding) -> str | None:
+    """The address or network that it is about. That of a flood is its target, since senders can be forged."""
+    roles = ("victim", "peer") if finding.verdict == "flood" else ("host",)
+    addresses = (each for each in finding.observables if each.kind in ("address", "network"))
+    return next((each.value for each in addresses if each.role in roles), None)
+
+
+def peer_values(finding: Finding, kind: str) -> list[str]:
+    return [each.value for each in finding.observables if each.role == "peer" and each.kind == kind]
+
+
+def ports_of(finding: Finding) -> list[int]:
+    return list(dict.fromkeys(int(port.partition("/")[0]) for port in peer_values(finding, "port")))
