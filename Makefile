@@ -1,7 +1,7 @@
 PYTHON ?= python3
 FUZZ_SECONDS ?= 900
 BIN := .venv/bin
-PROGRAMS := git tcpdump tshark chromium nfdump
+PROGRAMS := git tcpdump tshark chromium nfdump jq bro-cut
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: demo test lint programs bench fuzz models
@@ -23,7 +23,7 @@ programs:
 	@for program in $(PROGRAMS); do command -v $$program >/dev/null || missing=yes; done; \
 	if [ -n "$$missing" ] && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
 		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
-			$(PROGRAMS) python3-doc >/dev/null; \
+			$(PROGRAMS:bro-cut=bro-aux) python3-doc >/dev/null; \
 	fi
 
 bench: .venv/installed-dev

@@ -1,5 +1,6 @@
 """The report, in a real browser."""
 
+import gzip
 import shutil
 
 import pytest
@@ -17,6 +18,8 @@ def test_the_report_draws_filters_and_loads_nothing(tmp_path):
     patch = (inputs / "fix.patch").read_text()
     (inputs / "fix.patch").write_text(patch.replace("copying", HOSTILE).replace("-EINVAL;", f"-EINVAL; {HOSTILE}"))
     (inputs / "<b onclick=x>.html").write_text(PHISHING.replace("Example Bank", HOSTILE.replace("<", "&lt;")))
+    leases = gzip.decompress((inputs / "office/dhcp.log.gz").read_bytes())
+    (inputs / "office/dhcp.log.gz").write_bytes(gzip.compress(leases.replace(b"PC-", HOSTILE.encode())))
     for _ in range(2):  # the second time, the first report lies among the inputs
         assert run("scan", inputs, "--all", "--format", "html", "-o", inputs / "report.html").returncode == 1
 
@@ -41,8 +44,23 @@ def test_the_report_draws_filters_and_loads_nothing(tmp_path):
             1,
         ]
         assert HOSTILE in browser.evaluate("document.body.innerText")
+        assert HOSTILE in browser.evaluate("[...document.querySelectorAll('.case h2')].map(e => e.innerText).join()")
+
+        def top(selector):
+            return browser.evaluate(f"document.querySelector('{selector}').getBoundingClientRect().top")
+
+        assert top("#first") < top("#ranking") < 300 and top("#of-page") < top("#inputs")
+        assert "10.1.0.28" in browser.evaluate("document.querySelector('#first').innerText")
+        assert (count("#case-1 .lane"), count("#case-1 [data-use=zeek-cut]"), count("#case-1 [data-use=allow]")) == (
+            2,
+            2,
+            2,
+        )
+        assert browser.evaluate("[...document.links].every(link => document.querySelector(link.hash))")
         assert count("article") > choose("alerts", "checked = true") > choose("detector", "value = 'ddos'") == 3
         assert choose("search", "value = 'SYN 192.0.2.10'") == 1
+        browser.evaluate("document.querySelector('#first a').click()")
+        assert count("#case-1") == 1 and 0 < top("#case-1") < 100
 
     methods = [event["method"] for event in browser.events]
     assert methods.count("Network.requestWillBeSent") == 1

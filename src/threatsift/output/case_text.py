@@ -6,7 +6,7 @@ from threatsift._util.phrases import listed
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding
 from threatsift.triage.cases import MOST_RELATED
-from threatsift.triage.kinds import is_row, kind_of
+from threatsift.triage.kinds import CONTROLLER, is_row, kind_of
 
 
 def sharing(case: Case) -> list[str]:
@@ -15,6 +15,10 @@ def sharing(case: Case) -> list[str]:
         hosts[each.via].append(each.subject)
     more = ["others"] if len(case.related) == MOST_RELATED else []
     return [f"Shares {via} with {listed([*subjects, *more])}" for via, subjects in hosts.items()]
+
+
+def is_controller(finding: Finding) -> bool:
+    return kind_of(finding) == CONTROLLER
 
 
 def credit(finding: Finding) -> str:

@@ -50,7 +50,8 @@ class Axis:
 
     @property
     def labels(self) -> list[str]:
-        layout = "%H:%M:%S" if self._seconds < 600 else "%H:%M" if self._seconds <= 86_400 else "%Y-%m-%d %H:%M"
+        layout = "%H:%M:%S" if self._seconds < 600 else "%H:%M" if self._seconds <= 86_400 else "%d %b %H:%M"
+        layout = "%Y-%m-%d" if self._seconds > 5 * 86_400 else layout
         return [format(self._start + timedelta(seconds=self._seconds * part / 4), layout) for part in range(5)]
 
     def lane(self, finding: Finding) -> Lane:

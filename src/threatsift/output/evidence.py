@@ -15,7 +15,7 @@ from threatsift.records.findings import Finding, InputReport
 from threatsift.triage.kinds import host_of, kind_of, peer_values, ports_of
 
 _PLAIN_NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]*")
-_MOST_PORTS = 9
+_MOST_PORTS, _PROTOCOLS = 9, ("tcp", "udp")
 _UNPACKERS = {".bz2": "bzcat", ".xz": "xzcat", ".zst": "zstdcat"}
 # For each of Zeek's logs, the columns to show after the endpoints. The first holds the name, where there is one.
 _COLUMNS = {
@@ -36,6 +36,7 @@ class _Selection:
     either_way: bool = False
     peer: str | None = None
     ports: tuple[int, ...] = ()
+    protocols: tuple[str, ...] = _PROTOCOLS
     # With the names below it.
     name: str | None = None
     no_such_name: bool = False
@@ -55,12 +56,13 @@ class Evidence:
         """By the name of the tool. A finding on no address has none."""
         if not (selection := _selection(finding)):
             return {}
-        format, ways = self._formats.get(finding.source, ""), {}
-        if format == "zeek-tsv" and "/" not in selection.host:
+        # awk and jq cannot match a network.
+        format, ways = "" if "/" in selection.host else self._formats.get(finding.source, ""), {}
+        if format == "zeek-tsv":
             ways["zeek-cut"] = f"{self._reading(finding.source, selection.log)} | {_zeek_cut(selection)}"
-        elif format == "zeek-json" and "/" not in selection.host:
+        elif format == "zeek-json":
             ways["jq"] = f"{self._reading(finding.source, selection.log)} | {_jq(selection, _ZEEK_FIELDS)}"
-        elif "eve" in format and "/" not in selection.host:
+        elif "eve" in format:
             ways["jq"] = f"{_reading([finding.source], 'eve.json')} | {_jq(selection, _EVE_FIELDS)}"
         return ways | {"Wireshark": _wireshark(selection)}
 
@@ -79,15 +81,19 @@ def _selection(finding: Finding) -> _Selection | None:
     peers = [each for each in peer_values(finding, "address") if each != host]
     names = [each for each in peer_values(finding, "domain") if _PLAIN_NAME.fullmatch(each)]
     ports = ports_of(finding)
+    if details.get("actors", 1) > 1 and peers:
+        return _Selection(_plain(peers[0]), either_way=True, ports=tuple(ports[:_MOST_PORTS]))
+    protocols = {port.partition("/")[2] for port in peer_values(finding, "port")}
     selection = _Selection(
         _plain(host),
         either_way=kind in ("flood", "listed", "sensor"),
         peer=_plain(peers[0]) if len(peers) == 1 else None,
         ports=tuple(ports) if len(ports) <= _MOST_PORTS else (),
+        protocols=tuple(each for each in _PROTOCOLS if each in protocols) or _PROTOCOLS,
     )
     if kind == "generated names" and not peers:
         return _Selection(selection.host, no_such_name=True, log="dns")
-    if kind == "tunnel" or (names and (not peers or details.get("addresses", 1) > 1)):
+    if kind == "tunnel" or (names and (not (peers and ports) or details.get("addresses", 1) > 1)):
         own = _log_of(finding.source)
         log = {80: "http", 443: "ssl"}.get(next(iter(ports), 0), own if own in ("http", "ssl") else "dns")
         return _Selection(selection.host, name=next(iter(names), None), log="dns" if kind == "tunnel" else log)
@@ -131,7 +137,8 @@ def _conditions(selection: _Selection, fields: tuple[str, ...], both: str, eithe
 
 
 def _pattern(name: str) -> str:
-    return f"(^|[.]){name.replace('.', '[.]')}(:[0-9]+)?$"
+    """The name and those below it. An HTTP host may end in a port."""
+    return f"(^|[.]){name.replace('.', '[.]')}(:|$)"
 
 
 def _zeek_cut(selection: _Selection) -> str:
@@ -147,7 +154,9 @@ def _jq(selection: _Selection, fields: tuple[str, ...]) -> str:
 def _wireshark(selection: _Selection) -> str:
     tests = [f"{'ipv6' if ':' in each else 'ip'}.addr == {each}" for each in (selection.host, selection.peer) if each]
     if ports := ", ".join(map(str, selection.ports)):
-        tests.append(f"(tcp.port in {{{ports}}} || udp.port in {{{ports}}})")
+        test = f"in {{{ports}}}" if len(selection.ports) > 1 else f"== {ports}"
+        either = " || ".join(f"{protocol}.port {test}" for protocol in selection.protocols)
+        tests.append(f"({either})" if len(selection.protocols) > 1 else either)
     if selection.name:
         field = {"dns": "dns.qry.name", "http": "http.host", "ssl": "tls.handshake.extensions_server_name"}
         tests.append(f'{field[selection.log]} matches "{_pattern(selection.name)}"')

@@ -33,13 +33,16 @@ class HtmlWriter(RankingWriter):
         inputs = sorted(
             self._inputs, key=lambda report: (report.status == "ok", not (report.message or report.suppressed))
         )
+        others = self.others()
+        alerts = [best[0] for best, _ in others.values() if best and best[0].alert]
         page = render(
             "report.html",
             summary=self.summary.text(self.ranking.alerts),
             cases=self.cases,
             more_cases=self.case_count - len(self.cases),
             places={case.subject: at for at, case in reversed(list(enumerate(self.cases, 1)))},
-            others=self.others(),
+            others=others,
+            alerts=sorted(alerts, key=lambda finding: -finding.score),
             counts=self.ranking.counts,
             unread=sum(report.status != "ok" for report in inputs),
             inputs=inputs[:MAX_INPUTS],

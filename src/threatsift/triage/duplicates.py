@@ -17,13 +17,12 @@ _MOST_HOSTS, _MOST_OF_A_HOST = 20_000, 50
 
 def _same_port(sign: Finding, alert: Finding) -> bool:
     ports = ports_of(alert)
-    # An alert on many ports does not list them all.
-    return not ports or len(ports) >= 10 or ports_of(sign)[0] in ports
+    return alert.details.get("port_count", 0) > len(ports) or not set(ports).isdisjoint(ports_of(sign))
 
 
 def _same_target(sign: Finding, alert: Finding) -> bool:
-    targets = peer_values(alert, "address")
-    return _same_port(sign, alert) and (not targets or not set(targets).isdisjoint(peer_values(sign, "address")))
+    targets = {*peer_values(alert, "address"), *alert.details.get("top_targets", ())}
+    return _same_port(sign, alert) and not targets.isdisjoint(peer_values(sign, "address"))
 
 
 def _to_a_resolver(sign: Finding, alert: Finding) -> bool:

@@ -78,6 +78,8 @@ def phrase_of(finding: Finding) -> str:
 
 def host_of(finding: Finding) -> str | None:
     """The address or network that it is about. That of a flood is its target, since senders can be forged."""
+    if finding.verdict == "guessing":
+        return finding.subject  # of a campaign, the busiest address
     roles = ("victim", "peer") if finding.verdict == "flood" else ("host",)
     addresses = (each for each in finding.observables if each.kind in ("address", "network"))
     return next((each.value for each in addresses if each.role in roles), None)
@@ -88,4 +90,10 @@ def peer_values(finding: Finding, kind: str) -> list[str]:
 
 
 def ports_of(finding: Finding) -> list[int]:
-    return list(dict.fromkeys(int(port.partition("/")[0]) for port in peer_values(finding, "port")))
+    observed = (int(port.partition("/")[0]) for port in peer_values(finding, "port"))
+    return list(dict.fromkeys([*observed, *finding.details.get("ports", ())]))
+
+
+def peer_of(finding: Finding) -> str | None:
+    """As a story names it."""
+    return finding.peer if kind_of(finding) == "listed" else next(iter(finding.peer_names), finding.peer)

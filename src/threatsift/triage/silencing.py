@@ -11,12 +11,13 @@ from threatsift.triage.kinds import BREAK_IN, host_of, kind_of, peer_values, por
 
 # Allowing the target of these would hide every other attack on it.
 _BY_ACTOR = ("scan", "guessing", BREAK_IN, "flood", "generated names")
+_WHOLE_HOST = "silences everything on this host"
 
 
 class Line(NamedTuple):
     entry: str
-    # Whether it silences all that is found on the host.
-    is_whole_host: bool = False
+    # What else it silences, if that is much.
+    caution: str = ""
 
 
 def silencing_line(finding: Finding) -> Line | None:
@@ -29,12 +30,15 @@ def silencing_line(finding: Finding) -> Line | None:
 
 
 def _candidates(finding: Finding) -> Iterator[Line]:
-    if kind_of(finding) not in _BY_ACTOR:
-        for kind in ("url", "commit", "domain"):
-            yield from (Line(each.value) for each in finding.observables if each.kind == kind)
-        for address in peer_values(finding, "address"):
-            server = f"[{address}]" if ":" in address else address
-            yield from (Line(f"{server}:{port}") for port in ports_of(finding))
-            yield Line(address)
-    if host := host_of(finding):
-        yield Line(host, is_whole_host=True)
+    host, by_actor = host_of(finding), kind_of(finding) in _BY_ACTOR
+    if host and by_actor:
+        yield Line(host, _WHOLE_HOST)
+    caution = "silences all that is aimed at this target" * by_actor
+    for kind in ("url", "commit", "domain"):
+        yield from (Line(each.value, caution) for each in finding.observables if each.kind == kind)
+    for address in peer_values(finding, "address"):
+        server = f"[{address}]" if ":" in address else address
+        yield from (Line(f"{server}:{port}", caution) for port in ports_of(finding))
+        yield Line(address, caution)
+    if host:
+        yield Line(host, _WHOLE_HOST)

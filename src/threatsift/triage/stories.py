@@ -8,7 +8,7 @@ from math import prod
 from threatsift._util.phrases import counted, listed
 from threatsift.records.cases import Case, Related
 from threatsift.records.findings import Finding
-from threatsift.triage.kinds import BREAK_IN, KINDS, SENSOR, kind_of, phrase_of, ports_of
+from threatsift.triage.kinds import BREAK_IN, KINDS, SENSOR, kind_of, peer_of, phrase_of, ports_of
 
 # Detectors' scores are not comparable, so they move an alert's strength only this far. Two kinds then outrank one.
 _WEAKEST, _STRONGEST = 0.65, 0.85
@@ -64,8 +64,8 @@ def _story(by_kind: dict[str, list[Finding]]) -> str:
 
 
 def _phrase(findings: Sequence[Finding]) -> str:
-    peers = list(dict.fromkeys(filter(None, (next(iter(each.peer_names), each.peer) for each in findings))))
-    peer = peers[0] if peers else "several hosts"
+    peers = list(dict.fromkeys(filter(None, map(peer_of, findings))))
+    peer = peers[0] if peers else "several hosts" if findings[0].details.get("targets", 2) > 1 else "a server"
     if len(peers) > 1:
         peer += f" and {counted(len(peers) - 1, 'other')}"
     ports = [str(port) for port in sorted({port for finding in findings for port in ports_of(finding)})]
@@ -73,4 +73,6 @@ def _phrase(findings: Sequence[Finding]) -> str:
         scanned = f"{'ports' if len(ports) > 1 else 'port'} {listed(ports)}"
     else:
         scanned = f"the ports of {peer}" if peers else "many ports" if ports else "the network"
-    return phrase_of(findings[0]).format(peer=peer, ports=scanned, title=findings[0].title)
+    phrase = phrase_of(findings[0]).format(peer=peer, ports=scanned, title=findings[0].title)
+    accomplices = findings[0].details.get("actors", 1) - 1
+    return phrase + (f" (with {counted(accomplices, 'other host')})" if accomplices > 0 else "")

@@ -27,7 +27,7 @@ function narrow() {
 for (const control of [search, detector, alertsOnly]) control.addEventListener("input", narrow);
 // A link must not lead to a case that the filters hide.
 document.addEventListener("click", (event) => {
-  const link = event.target.closest("a[href^='#case-']");
+  const link = event.target.closest("a[href^='#']");
   if (link && document.querySelector(link.hash).hidden) {
     search.value = detector.value = "";
     narrow();

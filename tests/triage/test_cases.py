@@ -1,0 +1,144 @@
+"""Cases."""
+
+import json
+import random
+
+import polars as pl
+import pytest
+
+import threatsift
+from tests.support import ROOT, records, run, watch_records
+from tests.synthetic.beacons import beacon, write_log
+from tests.synthetic.tables import cic_table
+from tests.triage.findings import cases_of, found, sign, support, triaged
+from threatsift import Case
+from threatsift.triage import cases
+
+OFFICE, BEACON = ROOT / "examples/office", ROOT / "examples/beacon.conn.json"
+
+
+def scanned_cases(*inputs, **options):
+    return [each for each in threatsift.scan(*inputs, cases=True, **options) if isinstance(each, Case)]
+
+
+def test_independent_kinds_raise_the_score_and_repeats_do_not():
+    (one,) = cases_of(sign(score=1))
+    (repeated,) = cases_of(*(sign(peer=f"{name}.example", score=1) for name in "abc"))
+    (two,) = cases_of(sign(score=0.5), found("probe", "scan", port=445, minute=10, score=0.5))
+    assert one.score == repeated.score < two.score
+    assert repeated.title.endswith(".example and 2 others") and len(repeated.findings) == 3
+    assert two.title == "Checks in with bad.example, then scans port 445"
+
+
+def test_a_guess_that_seems_to_have_succeeded_ranks_first():
+    busy = [sign(score=1), *(found("x", verdict, score=1) for verdict in ("scan", "tunnel", "listed", "guessing"))]
+    guess = found("probe", "guessing", "192.0.2.9", "10.0.0.2", 22, score=0.6, succeeded=True)
+    first, _ = cases_of(*busy, guess)
+    assert (first.subject, first.title) == ("192.0.2.9", "Guesses passwords on 10.0.0.2 and seems to get in")
+
+
+def test_supporting_evidence_raises_a_case_but_makes_none():
+    assert triaged(support(), cases=True) == [] and cases_of(support(), include_all=True) == []
+    alert, case = triaged(support(), sign(), cases=True)
+    assert case.score > cases_of(sign())[0].score and case.title.endswith("also reported by Suricata")
+    assert case.findings == (alert.id,) and {step["sensor"] for step in case.to_record()["timeline"]} == {
+        None,
+        "Suricata",
+    }
+    assert len(cases_of(support(), sign(), include_all=True)[0].findings) == 2
+
+
+def test_an_address_has_a_new_case_for_another_machine_and_after_a_long_pause():
+    assert len(cases_of(sign(host_mac="a"), found("probe", "scan", minute=90))) == 1
+    for later in ({"minute": 90, "host_mac": "b"}, {"minute": 20_000}):
+        assert len({case.id for case in cases_of(sign(host_mac="a"), found("probe", "scan", **later))}) == 2
+
+
+def test_the_order_of_findings_does_not_matter():
+    findings = [sign(host=f"10.0.0.{n % 5}", peer=f"n{n % 7}.example", minute=n % 3) for n in range(30)]
+    expected = cases_of(*findings)
+    random.Random(0).shuffle(findings)
+    assert [(each.id, each.title, each.related) for each in cases_of(*findings)] == [
+        (each.id, each.title, each.related) for each in expected
+    ]
+
+
+def test_a_full_table_keeps_the_highest_cases(monkeypatch):
+    monkeypatch.setattr(cases, "MOST_FINDINGS", 100)
+    many = [sign(host=f"10.1.{n // 250}.{n % 250}", score=0.6) for n in range(1000)]
+    kept = cases_of(sign(), *many, *(sign(peer=f"n{n}.example", score=0.7) for n in range(300)))
+    assert len(kept) <= 100 and kept[0].subject == "10.0.0.1" and len(kept[0].findings) == cases.MOST_OF_A_KIND
+    assert {len(case.related) for case in cases_of(*many[:40])} == {cases.MOST_RELATED}
+
+
+def test_a_live_case_is_given_whenever_it_changes():
+    findings = sign(state="open"), sign(state="open"), sign(host="10.0.0.2"), found("probe", "scan"), sign()
+    given = cases_of(*findings, is_live=True, detectors=["c2"])
+    assert [(each.subject[-1], each.state, len(each.kinds), len(each.related)) for each in given] == [
+        ("1", "open", 1, 0), ("2", "closed", 1, 1), ("1", "open", 1, 1), ("1", "open", 2, 1), ("1", "closed", 2, 1),
+    ]  # fmt: skip
+    assert len({each.id for each in given}) == 2
+
+
+def test_watch_ends_on_the_case_that_scan_gives():
+    *_, last = (each for each in watch_records(BEACON, cases=True) if isinstance(each, Case))
+    assert [last] == scanned_cases(BEACON)
+
+
+def test_the_office_example(tmp_path):
+    first, *others = scanned_cases(OFFICE)
+    assert (first.subject, first.title) == ("10.1.0.28", "Checks in with cdn-metrics-sync.example, then scans port 445")
+    assert {case.subject: [each.subject for each in case.related] for case in others if case.related} == {
+        "10.1.0.22": ["10.1.0.23", "10.1.0.25"],
+        "10.1.0.23": ["10.1.0.22", "10.1.0.25"],
+        "10.1.0.25": ["10.1.0.22", "10.1.0.23"],
+    }
+    (tmp_path / "allow").write_text("cdn-metrics-sync.example\n10.1.0.22\n")
+    left = {case.subject: case for case in scanned_cases(OFFICE, allow=tmp_path / "allow")}
+    assert left["10.1.0.28"].title == "Scans port 445" and "10.1.0.22" not in left
+    assert [each.subject for each in left["10.1.0.23"].related] == ["10.1.0.25"]
+
+
+@pytest.mark.parametrize(
+    ("leases", "name"),
+    [
+        ([(-900, "a", "EARLIER"), (-60, "b", "THEN"), (600, "c", "LATER")], "THEN"),
+        ([(-900, "a", "EARLIER"), (-60, "b", None)], None),
+        ([(-900, "a", "SAME"), (-60, "a", None)], "SAME"),
+        ([(600, "a", "RENEWED")], "RENEWED"),
+        ([(90_000, "a", "TOMORROW")], None),
+    ],
+)
+def test_a_host_is_named_by_the_lease_that_held_at_the_time(tmp_path, leases, name):
+    write_log(tmp_path / "conn.log", flows := beacon(24, 90, 0.1))
+    rows = (
+        {"ts": flows["ts"].min() + at, "uids": ["C1"], "assigned_addr": "10.1.2.3", "mac": mac, "host_name": host}
+        | {"lease_time": 3600.0, "msg_types": ["ACK"]}
+        for at, mac, host in leases
+    )
+    (tmp_path / "dhcp.log").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert [case.host_name for case in scanned_cases(tmp_path)] == [name]
+
+
+def test_rows_give_a_case_with_the_highest_row_of_each_host():
+    ends = {"Source Port": 50_000, "Destination IP": pl.lit("10.9.9.9"), "Destination Port": 80, "Protocol": 6}
+    ends |= {"Source IP": pl.format("10.0.0.{}", pl.int_range(400) % 7), "Timestamp": pl.lit("2026-03-04 12:00:00")}
+    findings = list(threatsift.scan(table := cic_table(400).with_columns(**ends), detectors=["intrusion"]))
+    rows = pl.DataFrame([{"host": each.details["src_ip"], "score": each.score} for each in findings])
+    highest = dict(rows.group_by("host").max().rows())
+    given = scanned_cases(table, detectors=["intrusion"])
+    assert len(findings) > len(given) > 0
+    assert {case.subject: [each.score for each in case.timeline] for case in given} == {
+        host: [score] for host, score in highest.items()
+    }
+
+
+def test_the_command():
+    result = run("scan", OFFICE, "--cases", "--format", "jsonl")
+    ids = [id for case in records(result, "case") for id in case["findings"]]
+    assert result.returncode == 1 and sorted(ids) == sorted(
+        each["id"] for each in records(result, "finding") if each["alert"]
+    )
+    table = run("scan", OFFICE).stdout
+    assert "then scans port 445" in table.splitlines()[2] and table.count("POSTs that no web page prompted") == 1
+    assert run("scan", OFFICE, "--cases", "--format", "csv").returncode == 2
