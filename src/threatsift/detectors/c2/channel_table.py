@@ -87,6 +87,9 @@ class ChannelTable:
             self._unsettled += latest.height
         if self._unsettled > self._max_connections // 2:
             self.settled()
+        elif sum(map(len, self._totals[1:])) > max(self._max_routes // 4, sum(map(len, self._totals[:1]))):
+            # Most routes come again in each batch.
+            self._totals = [_summed(self._totals)]
 
 
 def _summed(totals: list[pl.DataFrame]) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """From routes to channels: a host and a name where one is known, else an address."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import polars as pl
@@ -41,10 +42,7 @@ class Named(NamedTuple):
 
 
 def named_traffic(seen: Observations, names: NameIndex) -> Named | None:
-    """Nothing said of one server's address names another, so the servers are taken a few at a time."""
-    rows = (seen.routes.settled()[1].height if seen.routes else 0) + names.claims.settled().height
-    count = rows // ROWS_AT_ONCE + 1
-    parts = [part for number in range(count) if (part := _named_part(seen, names, number, count))]
+    parts = [named for part in _parts(seen, names) if (named := _named_part(seen, *part))]
     if not parts:
         return None
     routes, connections, requests = map(pl.concat, zip(*parts, strict=True))
@@ -54,16 +52,35 @@ def named_traffic(seen: Observations, names: NameIndex) -> Named | None:
     return Named(routes.with_columns(is_contradicted=is_contradicted), connections, requests)
 
 
-def _named_part(seen: Observations, all_names: NameIndex, number: int, count: int) -> Named | None:
-    names = NameIndex()
-    for kind, table in all_names.tables.items():
-        if table:
-            names.tables[kind].add(table.settled().filter(col("dst_low").hash() % count == number))
+def _parts(seen: Observations, names: NameIndex) -> Iterator[tuple[pl.DataFrame, NameIndex]]:
+    """The routes' totals and the names, in parts that can be named apart.
+
+    Only a DNS answer names a server for other clients too. Servers without one, as proxies and resolvers, are split.
+    """
+    totals, latest = seen.routes.settled() if seen.routes else (pl.DataFrame(), pl.DataFrame())
+    count = (latest.height + names.claims.settled().height) // ROWS_AT_ONCE + 1
+    if count == 1:
+        yield totals, names
+        return
+    answered = names.answers.settled()["dst_low"].unique() if names.answers else pl.Series(dtype=pl.UInt64)
+    client = pl.when(col("dst_low").is_in(answered.implode())).then(0).otherwise("src_low")
+    part = (pl.struct("dst_low", client=client).hash() % count).cast(pl.UInt16)
+    tables = {kind: table.settled().with_columns(part=part) for kind, table in names.tables.items() if table}
+    of_totals = totals.rename(AS_FLOW, strict=False).select(part).to_series() if totals.height else None
+    for number in range(count):
+        own = NameIndex()
+        for kind, rows in tables.items():
+            own.tables[kind].add(rows.filter(part=number).drop("part"))
+        yield totals if of_totals is None else totals.filter(of_totals == number), own
+
+
+def _named_part(seen: Observations, of_flows: pl.DataFrame, names: NameIndex) -> Named | None:
     totals, rows = [], []
-    if seen.routes:
-        every, latest = seen.routes.settled()
-        totals.append(every.filter(col("server_low").hash() % count == number))
-        rows.append(latest.join(totals[0].select("route", *ENDPOINTS), "route"))
+    if of_flows.height:
+        totals.append(of_flows)
+        # A join would first copy the whole table.
+        latest = seen.routes.settled()[1].filter(col("route").is_in(of_flows["route"].implode()))
+        rows.append(latest.join(of_flows.select("route", *ENDPOINTS), "route"))
     if names.claims:
         rows.append(_from_claims(names, seen, totals[0]["route"] if totals else pl.Series(dtype=pl.UInt64)))
         totals.append(_claimed_totals(rows[-1]))

@@ -25,7 +25,7 @@ from threatsift.records.state import State
 
 _JUDGE_EVERY_US = 60_000_000
 _FORGET_AFTER_US = 24 * 3_600_000_000
-_GRADED_AT_ONCE = 50_000
+_GRADED_AT_ONCE = 25_000
 _EVIDENCE = {"flows": "flows", "sizes": "byte counts", "dns": "DNS", "http": "HTTP", "tls": "TLS"}
 
 
@@ -108,6 +108,6 @@ def _with_samples(channels: pl.DataFrame, named: Named) -> pl.DataFrame:
         (named.connections, (pl.col("start_us").tail(LATEST) / 1e6).alias("starts_s")),
     )
     for rows, sample in samples:
-        own = rows.join(channels, "channel", "semi").sort("start_us", "client_port")
+        own = rows.filter(pl.col("channel").is_in(channels["channel"].implode())).sort("start_us", "client_port")
         channels = channels.join(own.group_by("channel").agg(sample), "channel", maintain_order="left")
     return channels

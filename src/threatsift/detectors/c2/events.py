@@ -33,13 +33,13 @@ def with_events(channels: pl.DataFrame, routes: pl.DataFrame, seen: Observations
     if "requests" in tables:
         rows = _of_channels(tables["requests"], routes).group_by("channel")
         summary = rows.agg(col(*requests.TRAITS).sum(), col("request", "user_agent").max(), requests=col("count").sum())
-        channels = channels.join(summary, "channel", "left")
+        channels = channels.join(summary, "channel", "left", maintain_order="left")
     if "handshakes" in tables:
         rows = _of_channels(_with_certificates(tables["handshakes"], tables.get("certificates")), routes).group_by(
             "channel"
         )
         summary = rows.agg(getattr(col(name), how)() for name, how in handshakes.SUMMARISED.items())
-        channels = channels.join(summary, "channel", "left")
+        channels = channels.join(summary, "channel", "left", maintain_order="left")
     if "lookups" in tables:
         channels = _with_lookups(channels, tables["lookups"])
     channels = _with_downloads(channels, tables.get("downloads"))
@@ -71,7 +71,8 @@ def _with_certificates(shakes: pl.DataFrame, certificates: pl.DataFrame | None) 
 def _with_lookups(channels: pl.DataFrame, lookups: pl.DataFrame) -> pl.DataFrame:
     of_hosts = lookups.group_by(CLIENT).agg(col("answers", "no_such_name").sum().name.prefix("host_"))
     of_resolvers = lookups.select(*CLIENT, *SERVER, "queries", "answers", "no_such_name", port=pl.lit(DNS, pl.UInt16))
-    return channels.join(of_hosts, CLIENT, "left").join(of_resolvers, _ROUTE, "left")
+    channels = channels.join(of_hosts, CLIENT, "left", maintain_order="left")
+    return channels.join(of_resolvers, _ROUTE, "left", maintain_order="left")
 
 
 def _with_downloads(channels: pl.DataFrame, downloads: pl.DataFrame | None) -> pl.DataFrame:

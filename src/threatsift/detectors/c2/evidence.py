@@ -27,6 +27,8 @@ def measured_channels(seen: Observations, names: NameIndex) -> tuple[pl.DataFram
     if (named := named_traffic(seen, names)) is None:
         return None
     channels = _timed(_watched(_totals(named.routes), bool(seen.inside)), named)
+    # Findings need only the times, so the rest is freed.
+    named = named._replace(connections=named.connections.select("channel", "start_us", "client_port"))
     return _with_sweeps(_with_host_context(with_events(channels, named.routes, seen))), named
 
 
@@ -106,6 +108,8 @@ def _with_sweeps(channels: pl.DataFrame) -> pl.DataFrame:
     )
     channels = channels.with_columns(swept=is_silent.sum().over(port), tried=pl.len().over(port))
     is_swept = is_silent & (col("swept") >= _FEWEST_SWEPT) & (col("swept") > col("tried") / 2)
+    if not channels.select(is_swept.any()).item():
+        return channels.with_columns(col("swept") * 0)
     sweeps = channels.filter(is_swept).with_columns(
         col("first_us").min().over(port), col("last_us").max().over(port), col("count", "total").sum().over(port)
     )
