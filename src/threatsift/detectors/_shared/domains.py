@@ -1,6 +1,7 @@
 """What a host name says by itself: whose site it is, whether that is well known, and whether anyone can have one."""
 
 import gzip
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
@@ -33,9 +34,19 @@ _LONGEST_SUFFIX = 6
 _USUAL_COST = 3.0
 
 
+class _Names:
+    """A fixed set. It is searched in sorted order, since `is_in` would build a hash table for each call."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.sorted = pl.Series(list(names)).sort()
+
+    def holds(self, names: pl.Series) -> pl.Series:
+        return self.sorted.gather(self.sorted[:-1].search_sorted(names)) == names
+
+
 @cache
-def _suffixes() -> tuple[pl.Series, pl.Series]:
-    """The rules of the Public Suffix List, and those among them under which anyone can get a name."""
+def _suffixes() -> tuple[_Names, _Names, _Names]:
+    """The rules of the Public Suffix List, those under which anyone can get a name, and the top-level domains."""
     from tldextract import TLDExtract
 
     every, registries = (
@@ -44,43 +55,47 @@ def _suffixes() -> tuple[pl.Series, pl.Series]:
         for extractor in [TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=private)]
     )
     shared = (every - registries) | set(_MORE_SUFFIXES)
-    return pl.Series([*every, *_MORE_SUFFIXES]).implode(), pl.Series(list(shared)).implode()
+    every |= shared
+    return _Names(every), _Names(shared), _Names({rule.rpartition(".")[2] for rule in every})
 
 
 @cache
-def _popular() -> pl.Series:
+def _popular() -> _Names:
     lines = gzip.decompress(POPULAR_SITES.read_bytes()).decode().splitlines()
-    return pl.Series([line for line in lines if not line.startswith("#")]).implode()
+    return _Names(line for line in lines if not line.startswith("#"))
 
 
 def with_sites(names: pl.DataFrame, column: str = "name") -> pl.DataFrame:
     """Add the `site` (the registered domain) of each lower-case name, and whether its suffix `is_shared`."""
-    every, shared = _suffixes()
-    labels = pl.col(column).str.split(".")
-    tails = names.select(**{str(n): labels.list.tail(n).list.join(".") for n in range(1, _LONGEST_SUFFIX + 2)})
-    site, suffix, is_shared = pl.col("2"), pl.col("1"), pl.lit(False)
+    every, shared, _ = _suffixes()
+    labels = names[column].str.split(".")
+    suffix, site = (labels.list.tail(length).list.join(".") for length in (1, 2))
+    shorter, tail, is_shared = suffix, site, pl.zeros(names.height, pl.Boolean, eager=True)
     for length in range(2, _LONGEST_SUFFIX + 1):
-        tail, wildcard = pl.col(str(length)), "*." + pl.col(str(length - 1))
-        fits = (tail.is_in(every) | wildcard.is_in(every)) & (tail != pl.col(str(length - 1)))
-        site = pl.when(fits).then(str(length + 1)).otherwise(site)
-        suffix = pl.when(fits).then(tail).otherwise(suffix)
-        is_shared = pl.when(fits).then(tail.is_in(shared) | wildcard.is_in(shared)).otherwise(is_shared)
-    return names.hstack(tails.lazy().select(site=site, suffix=suffix, is_shared=is_shared).collect())
+        if not (is_longer := tail != shorter).any():
+            break
+        longer, wildcard = labels.list.tail(length + 1).list.join("."), "*." + shorter
+        fits = ((every.holds(tail) | every.holds(wildcard)) & is_longer).fill_null(False)
+        if fits.any():
+            site, suffix = longer.zip_with(fits, site), tail.zip_with(fits, suffix)
+            is_shared = (shared.holds(tail) | shared.holds(wildcard)).zip_with(fits, is_shared)
+        shorter, tail = tail, longer
+    return names.with_columns(site=site, suffix=suffix, is_shared=is_shared)
 
 
 def described(names: pl.Series) -> pl.DataFrame:
     """A row for each distinct name. Where anyone can publish, a name is not `is_popular` for its provider's sake."""
     name = pl.col("name")
-    last_label = name.str.extract(r"([^.]*)$")
     is_open = name.str.contains(_OPEN_SERVICES)
-    return with_sites(names.drop_nulls().unique().to_frame("name")).with_columns(
-        is_popular=pl.col("site").is_in(_popular()) & ~is_open,
+    rows = with_sites(names.drop_nulls().unique().to_frame("name"))
+    has_known_suffix = _suffixes()[2].holds(rows["suffix"].str.split(".").list.last())
+    return rows.with_columns(
+        is_popular=~is_open & _popular().holds(rows["site"]),
         is_open_service=is_open,
         is_dynamic=pl.col("is_shared") & pl.col("suffix").str.contains(_DYNAMIC),
         is_local_name=name.str.contains(_LOCAL),
-        has_unknown_suffix=~last_label.is_in(_suffixes()[0].list.eval(pl.element().str.extract(r"([^.]*)$")))
-        & ~name.str.contains(f"{_LOCAL}|{_RESERVED}"),
-        surprise=pl.col("site").map_batches(_surprise, pl.Float64),
+        has_unknown_suffix=~name.str.contains(f"{_LOCAL}|{_RESERVED}") & ~has_known_suffix,
+        surprise=_surprise(rows["site"]),
     )
 
 
@@ -93,7 +108,7 @@ def _letter_pairs(sites: pl.Series) -> tuple[Array, Array]:
 
 @cache
 def _pair_costs() -> Array:
-    counts = np.bincount(_letter_pairs(_popular().explode())[0], minlength=128 * 128).reshape(128, 128) + 0.1
+    counts = np.bincount(_letter_pairs(_popular().sorted)[0], minlength=128 * 128).reshape(128, 128) + 0.1
     return np.asarray(-np.log(counts / counts.sum(1, keepdims=True))).ravel()
 
 
