@@ -93,6 +93,8 @@ def _with_rotation(channels: pl.DataFrame, starts: pl.DataFrame) -> pl.DataFrame
     alike = alike.filter(5 * col("connections") >= col("connections").max().over("rotation")).drop("connections")
     alike = alike.with_columns(controllers=pl.len().over("rotation"))
     alike = alike.filter(col("controllers").is_between(2, _MOST_CONTROLLERS))
+    if alike.is_empty():
+        return channels.with_columns(controllers=pl.lit(1, pl.UInt32))
     together = rhythms(starts.join(alike, "channel").sort("rotation", "start_us"), "rotation")
     channels = channels.join(alike.join(together, "rotation").drop("rotation"), "channel", "left", suffix="_together")
     is_better = (col("regularity_together") >= 0.75) & (col("beats_together") > 1.5 * col("beats").clip(5))

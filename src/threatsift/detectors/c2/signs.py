@@ -139,14 +139,16 @@ EXCUSING = {
     * _log_ramp(col("interval_s"), 360, 840)
     * (1 - _ramp(col("jitter_s") / col("interval_s"), 0.01, 0.025)),
 }
-# A sweep or a storm of lookups is about the host, so nothing about one server counts for or against it.
-_OF_SERVERS = {
-    name: pl.when(_IS_SWEEP | (_OF_HOSTS["failed_lookups"] > 0.5)).then(0).otherwise(sign.cast(pl.Float64))
-    for name, sign in (BEHAVIOURS | TRAITS | AGGRAVATING | EXCUSING).items()
-}
+_OF_SERVERS = BEHAVIOURS | TRAITS | AGGRAVATING | EXCUSING
 BEHAVIOURS |= _OF_HOSTS
-SIGNS = _OF_SERVERS | _OF_HOSTS
+SIGNS = {name: sign.cast(pl.Float64) for name, sign in (_OF_SERVERS | _OF_HOSTS).items()}
+_IS_ABOUT_HOST = _IS_SWEEP | (col("failed_lookups") > 0.5)
 
 
 def graded(channels: pl.DataFrame) -> pl.DataFrame:
-    return channels.lazy().with_columns(**SIGNS).collect()
+    """A sweep or a storm of lookups is about the host, so nothing about one server counts for or against it."""
+    # Lazily, so that what several signs share is worked out once.
+    channels = channels.lazy().with_columns(**SIGNS).collect(engine="in-memory")
+    if not channels.select(_IS_ABOUT_HOST.any()).item():
+        return channels
+    return channels.with_columns(pl.when(_IS_ABOUT_HOST).then(0).otherwise(name).alias(name) for name in _OF_SERVERS)
