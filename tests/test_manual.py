@@ -55,8 +55,9 @@ def test_the_example_detector_needs_only_its_own_files(tmp_path):
 
 def test_every_link_has_a_target():
     for page in PAGES:
-        for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        for name, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", page.read_text()):
             assert (page.parent / name).exists(), (page, name)
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", (page.parent / name).read_text())
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page, anchor)
+                anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+                assert anchor in anchors, (page, anchor)

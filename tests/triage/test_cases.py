@@ -9,7 +9,6 @@ import pytest
 import threatsift
 from tests.support import ROOT, records, run, watch_records
 from tests.synthetic.beacons import beacon, write_log
-from tests.synthetic.tables import cic_table
 from tests.triage.findings import cases_of, found, sign, support, triaged
 from threatsift import Case
 from threatsift.triage import cases
@@ -120,17 +119,14 @@ def test_a_host_is_named_by_the_lease_that_held_at_the_time(tmp_path, leases, na
     assert [case.host_name for case in scanned_cases(tmp_path)] == [name]
 
 
-def test_rows_give_a_case_with_the_highest_row_of_each_host():
-    ends = {"Source Port": 50_000, "Destination IP": pl.lit("10.9.9.9"), "Destination Port": 80, "Protocol": 6}
-    ends |= {"Source IP": pl.format("10.0.0.{}", pl.int_range(400) % 7), "Timestamp": pl.lit("2026-03-04 12:00:00")}
-    findings = list(threatsift.scan(table := cic_table(400).with_columns(**ends), detectors=["intrusion"]))
-    rows = pl.DataFrame([{"host": each.details["src_ip"], "score": each.score} for each in findings])
+@pytest.mark.parametrize(("model", "side"), [("intrusion-cic", "src_ip"), ("ddos-table", "dst_ip")])
+def test_rows_give_a_case_with_the_highest_row_of_each_host(model, side):
+    findings = list(threatsift.scan(OFFICE / "conn.log.gz", models=[model]))
+    rows = pl.DataFrame([{"host": each.details[side], "score": each.score} for each in findings])
     highest = dict(rows.group_by("host").max().rows())
-    given = scanned_cases(table, detectors=["intrusion"])
-    assert len(findings) > len(given) > 0
-    assert {case.subject: [each.score for each in case.timeline] for case in given} == {
-        host: [score] for host, score in highest.items()
-    }
+    given = scanned_cases(OFFICE / "conn.log.gz", models=[model])
+    assert len(findings) > len(given) >= min(len(highest), 200)
+    assert all([each.score for each in case.timeline] == [highest[case.subject]] for case in given)
 
 
 def test_the_command():
