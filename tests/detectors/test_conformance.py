@@ -22,7 +22,7 @@ from threatsift.records.settings import Settings
 from threatsift.records.state import State
 
 EXAMPLES = ROOT / "examples"
-SETTINGS = Settings(include_all=True)
+SETTINGS = Settings(include_all=True, intel=EXAMPLES / "indicators.txt")
 # A model for each method of each detector. Where none is bundled, a stored one stands in.
 _STORED = sorted((ROOT / "tests/fixtures/released-9efbffc/models").iterdir())
 _NAMES = [*map(str, _STORED), *reversed(bundled_names())]
@@ -33,6 +33,11 @@ METHODS = [(name, takes) for name, spec in specs().items() for takes in spec.met
 @pytest.fixture(params=METHODS, ids=" on ".join)
 def model(request):
     return MODELS[request.param]
+
+
+def options_for(model):
+    """Lists are given only where they are needed, since they bring in their detector."""
+    return {"models": (model.reference,), "intel": SETTINGS.intel if spec_of(model.detector).with_indicators else ()}
 
 
 def comparable(found, *ignored):
@@ -129,7 +134,7 @@ def test_parts_merge_in_any_order(model):
 @pytest.mark.parametrize("together", [False, True])
 def test_scan_gives_the_drivers_findings(model, together):
     for path, _, _, whole in samples(model.reference):
-        assert comparable(threatsift.scan(path, models=[model.reference], include_all=True, together=together)) == whole
+        assert comparable(threatsift.scan(path, **options_for(model), include_all=True, together=together)) == whole
 
 
 def as_one_stream(path, joined):
@@ -146,11 +151,13 @@ def as_one_stream(path, joined):
 def test_watch_gives_the_same_alerts_or_refuses(model, tmp_path):
     for sample, _, _, _ in samples(model.reference):
         path = as_one_stream(sample, tmp_path / "joined")
+        if "pages" in method_of(model).consumes and spec_of(model.detector).runs_live:
+            continue  # its other methods read traffic
         if not spec_of(model.detector).runs_live:
             with pytest.raises(threatsift.UsageError, match=model.detector):
                 watched(path, models=(model.reference,))
             continue
-        scanned, live = threatsift.scan(path, models=[model.reference]), watched(path, models=(model.reference,))
+        scanned, live = threatsift.scan(path, **options_for(model)), watched(path, **options_for(model))
         # Lists such as a flood's top sources are cut each time it is judged, which live is every second.
         assert comparable(live, "details") == comparable(scanned, "details")
 
@@ -158,7 +165,7 @@ def test_watch_gives_the_same_alerts_or_refuses(model, tmp_path):
 @pytest.mark.parametrize("together", [False, True])
 def test_workers_give_the_findings_of_one_process(together):
     options = {"models": [MODELS[method].reference for method in METHODS], "include_all": True, "together": together}
-    reports = []
+    options["intel"], reports = SETTINGS.intel, []
     alone, shared = (list(threatsift.scan(EXAMPLES, jobs=jobs, on_input=reports.append, **options)) for jobs in (1, 2))
     assert {finding.detector for finding in shared} == set(specs())
     assert comparable(shared) == comparable(alone)

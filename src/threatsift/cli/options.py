@@ -15,6 +15,9 @@ Models = Annotated[
     list[str] | None,
     Option("--model", metavar="NAME|DIR", help="Run this bundled model or model folder; repeatable."),
 ]
+Intel = Annotated[
+    list[str] | None, Option(metavar="FILE", help="A list of indicators to look for; repeatable. See docs/intel.md.")
+]
 Together = Annotated[bool, Option("--together", help="Join all captures and logs into one timeline.")]
 Inside = Annotated[
     list[str] | None,

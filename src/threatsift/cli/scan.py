@@ -22,6 +22,7 @@ def scan(
     ],
     detector: options.Detectors = None,
     model: options.Models = None,
+    intel: options.Intel = None,
     include_all: Annotated[bool, Option("--all", help="Also list the scored items that are not alerts.")] = False,
     cases: options.Cases = False,
     format: Annotated[Literal["table", "jsonl", "csv", "html"], Option(help="How to write the findings.")] = "table",
@@ -41,7 +42,7 @@ def scan(
     """Scan traffic, flow tables, git histories and web pages, each recognised by its content."""
     if cases and format == "csv":
         raise UsageError("a CSV file has no place for cases; use --cases with --format jsonl")
-    console.refuse_to_overwrite(output, [*inputs, allow or ""])
+    console.refuse_to_overwrite(output, [*inputs, *(intel or ()), allow or ""])
     # An earlier report in a scanned folder is no input.
     sources = [source for source in expand(inputs) if not console.is_earlier_output(output, source)]
     console.refuse_to_overwrite(output, (source.name for source in sources))
@@ -51,7 +52,7 @@ def scan(
         detectors=tuple(detector or ()), models=tuple(model or ()), dialect=dialect, date_order=date_order,
         timezone=timezone, together=together, range=range, fetch=fetch, allow_private=allow_private,
         include_all=include_all, allow=allow, jobs=jobs, cluster=cluster, inside=tuple(inside or ()),
-        cases=cases or format in ("table", "html"),
+        cases=cases or format in ("table", "html"), intel=tuple(intel or ()),
     )  # fmt: skip
     engine = Scan(settings)
     with console.text_output(output) as stream:

@@ -20,6 +20,7 @@ def watch(
     follow: Annotated[str | None, Option(metavar="LOG", help="Follow a Zeek or EVE log across rotation.")] = None,
     detector: options.Detectors = None,
     model: options.Models = None,
+    intel: options.Intel = None,
     format: Annotated[Literal["table", "jsonl"], Option(help="How to write the findings.")] = "table",
     cases: options.Cases = False,
     allow: options.Allow = None,
@@ -42,6 +43,7 @@ def watch(
     settings = Settings(
         detectors=tuple(detector or ()),
         models=tuple(model or ()),
+        intel=tuple(intel or ()),
         allow=allow,
         cases=cases,
         inside=tuple(inside or ()),

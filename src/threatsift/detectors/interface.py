@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from threatsift.errors import UsageError
 from threatsift.models.folder import Model
 from threatsift.records.batches import Batch
 from threatsift.records.blocks import FindingBlock
@@ -16,10 +17,15 @@ from threatsift.records.settings import Settings
 from threatsift.records.state import State
 
 if TYPE_CHECKING:
+    from threatsift.records.indicators import Indicators
     from threatsift.traffic.name_index import NameIndex
 
 Found = Finding | FindingBlock
 Consumed = TypeVar("Consumed", bound=Batch)
+
+
+def _no_indicators() -> "Indicators":
+    raise UsageError("there is no list of indicators to match; give one with --intel")
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,8 @@ class Context:
     source: str = ""
     settings: Settings = field(default_factory=Settings)
     is_live: bool = False
+    # The lists of `--intel` as they are now. They are no part of any state, and may be read again at any time.
+    indicators: Callable[[], "Indicators"] = _no_indicators
 
     @cached_property
     def names(self) -> "NameIndex":

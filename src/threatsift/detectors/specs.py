@@ -27,13 +27,15 @@ class Spec:
     defaults: Mapping[str, str | None]
     # These replace `defaults` where the user names the detector.
     when_named: Mapping[str, str | None] = field(default_factory=dict)
+    # These replace both where `--intel` is given, and the detector then runs whichever others are chosen.
+    with_indicators: Mapping[str, str | None] = field(default_factory=dict)
     runs_live: bool = False
     # Whether its titles leave the verdict unsaid, so that it must be shown beside them.
     shows_verdict: bool = False
     # Detectors are run and listed by this, and then by name.
     order: int = 100
 
-    def default_for(self, offer: Offer, is_named: bool) -> str | None:
+    def default_for(self, offer: Offer, is_named: bool, has_indicators: bool = False) -> str | None:
         offered = {*offer.kinds, *(f"{view} rows" for view in offer.views)}
-        choices = (is_named and self.when_named) or self.defaults
+        choices = (has_indicators and self.with_indicators) or (is_named and self.when_named) or self.defaults
         return next((model for kind, model in choices.items() if kind in offered), None)

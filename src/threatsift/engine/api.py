@@ -30,7 +30,8 @@ def scan(
 
     An input is a path, a Polars or pandas frame, bytes or a binary file. A string is always a path or a URL.
     The keywords are the command's options, as `records.settings.Settings` names them.
-    `inside` is one network or a list of them. With `cases`, the cases follow the findings, the highest first.
+    `inside` is one network or a list of them, and `intel` one path or a list of them.
+    With `cases`, the cases follow the findings, the highest first.
 
     `on_input` is given the report on each input. Without it, inputs that could not be read in full
     raise `InputError` after the last finding, so that silence always means "read, and clean".

@@ -37,7 +37,8 @@ class SourceSpans:
         else:
             return
         for side in ("src", "dst"):
-            spans = rows.group_by(low=f"{side}_low", high=f"{side}_high").agg(*_TOTALS[:2], count=pl.len())
+            known = rows.drop_nulls(f"{side}_low")  # a notice may name only one address
+            spans = known.group_by(low=f"{side}_low", high=f"{side}_high").agg(*_TOTALS[:2], count=pl.len())
             self.merge(spans.with_columns(source=pl.lit(_printable(batch.source)), kind=pl.lit(batch.kind)))
 
     def merge(self, spans: pl.DataFrame) -> None:

@@ -31,6 +31,10 @@ class Driver:
 
     def __init__(self, settings: Settings, source: str = "", is_live: bool = False) -> None:
         self._context = Context(source, settings, is_live)
+        if settings.intel:
+            from threatsift.inputs.indicators.loading import lists_at
+
+            self._context = replace(self._context, indicators=lists_at(settings.intel).current)
         self._detectors: dict[str, Detector[Any]] = {}
         # By source, the records that no detector could judge.
         self._unjudged: dict[str, Counter[str]] = defaultdict(Counter)

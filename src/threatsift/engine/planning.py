@@ -1,13 +1,15 @@
 """Which models run on an input, and which of them share a timeline with other inputs."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import get_args
 
 from threatsift.detectors.registry import create_detector, method_of, spec_of, specs
-from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError
+from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError, UsageError
 from threatsift.models.folder import Model, load_model
-from threatsift.records.findings import InputReport
+from threatsift.records.blocks import Record
+from threatsift.records.findings import InputReport, Remarks
 from threatsift.records.needs import EventKind, Kind, Offer
 from threatsift.records.settings import Settings
 
@@ -21,6 +23,27 @@ class Planner:
         for model in self._models:
             create_detector(model)  # so that a damaged model stops the scan before it starts
         self.named = {name: spec_of(name) for name in (*settings.detectors, *(each.detector for each in self._models))}
+        if settings.jobs > 1 or settings.cluster:
+            for path in map(Path, settings.intel):
+                if path.exists() and not (path.is_file() or path.is_dir()):
+                    raise UsageError(f"workers cannot share the pipe {path}; save the list, or use --jobs 1")
+        self.list_notes: tuple[str, ...] = ()
+        self.refresh_lists()
+
+    def refresh_lists(self) -> None:
+        """Read the lists of `--intel` if they are new to this process or have changed. Running drivers follow."""
+        if self._settings.intel:
+            from threatsift.inputs.indicators.loading import lists_at
+
+            self.list_notes = lists_at(self._settings.intel).refresh().notes
+
+    def with_list_notes(self, records: Iterable[Record]) -> Iterator[Record]:
+        """What the lists left out is said once, in the first report."""
+        notes = self.list_notes
+        for record in records:
+            if notes and isinstance(record, InputReport):
+                record, notes = record.with_remarks(Remarks(notes)), ()
+            yield record
 
     def plan(self, offer: Offer, on_timeline: bool) -> "Plan":
         models = self.models_for(offer)
@@ -30,20 +53,28 @@ class Planner:
     def models_for(self, offer: Offer) -> list[Model]:
         chosen = [model for model in self._models if any(map(offer.gives, method_of(model).consumes))]
         named, taken = self._settings.detectors, {model.detector for model in chosen}
+        has_lists = bool(self._settings.intel)
         for name, spec in specs().items():
-            is_wanted = name in named or not (named or self._models)
-            if is_wanted and name not in taken and (default := spec.default_for(offer, name in named)):
+            is_wanted = name in named or not (named or self._models) or (has_lists and spec.with_indicators)
+            if is_wanted and name not in taken and (default := spec.default_for(offer, name in named, has_lists)):
                 chosen.append(load_model(default))
         if not chosen and offer.problem:
             raise UnknownFormatError(offer.problem)
         if not chosen:
-            raise UnwantedInputError(f"was not scanned: none of the chosen detectors reads this {offer.format} input")
+            needs_lists = any(not set(offer.kinds).isdisjoint(spec.with_indicators) for spec in self.named.values())
+            cause = f"none of the chosen detectors reads this {offer.format} input"
+            raise UnwantedInputError(f"was not scanned: {cause}{' without --intel' * needs_lists}")
         return chosen
 
 
 def only_supports(kinds: Collection[Kind], models: Iterable[Model]) -> bool:
     """Whether they are all events that the models use only to judge other records, as DNS names a connection."""
-    judged = {kind for model in models for kind in spec_of(model.detector).defaults}
+    judged = {
+        kind
+        for model in models
+        for kind in method_of(model).consumes
+        if kind in spec_of(model.detector).defaults or kind in spec_of(model.detector).with_indicators
+    }
     return bool(kinds) and all(kind in get_args(EventKind) and kind not in judged for kind in kinds)
 
 

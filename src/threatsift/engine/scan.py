@@ -40,7 +40,8 @@ class Scan:
         sources = list(expand(names)) if sources is None else sources
         if self._settings.range is not None and not any(source.is_repository for source in sources):
             raise UsageError("--range picks commits of a git repository, and no input is one")
-        return self._triage.applied(excused(self._records(names, sources, on_bytes), names))
+        records = excused(self._records(names, sources, on_bytes), names)
+        return self._triage.applied(self._planner.with_list_notes(records))
 
     def _records(
         self, names: Sequence[str], sources: Sequence[Source], on_bytes: Callable[[int], None]
@@ -76,6 +77,7 @@ class Scan:
 
 
 def _on_worker(settings: Settings, planner: Planner, sources: Sequence[Source]) -> list[Outcome]:
+    planner.refresh_lists()
     own = _Pass(settings, planner, may_defer=False)
     outcomes = [outcome for source in sources for outcome in own.outcomes(source)]
     return [*outcomes, *own.timelines.partial_results()]

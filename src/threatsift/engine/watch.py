@@ -20,7 +20,7 @@ from threatsift.models.folder import Model
 from threatsift.records.batches import Batch, EventBatch, PacketBatch, TimedBatch
 from threatsift.records.blocks import Record
 from threatsift.records.cases import Case
-from threatsift.records.findings import InputReport, utc_time
+from threatsift.records.findings import InputReport, Remarks, utc_time
 from threatsift.records.needs import Offer
 from threatsift.records.settings import Settings
 from threatsift.traffic.windows import TICK_US
@@ -86,7 +86,7 @@ class Watch:
             yield self._opened.report(may_be_silent=self._stopped.is_set())
 
     def _report(self, may_be_silent: bool) -> InputReport:
-        report = self._opened.report(may_be_silent)
+        report = self._opened.report(may_be_silent).with_remarks(Remarks(self._planner.list_notes))
         if only_supports(set(self._opened.delivered), self._models):
             return unused(report, str(self._opened.error or nothing_to_support(self._offer)))
         return report.with_remarks(self._driver.remarks(report.source))

@@ -5,8 +5,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from threatsift._util.defanging import refanged
-from threatsift.errors import InputError, UnknownFormatError
+from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError
 from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.indicators.recognising import ADVICE, is_indicator_list
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.logs import nfcapd
 from threatsift.inputs.lookalikes import CAPTURE_FORMATS, is_cut_capture, is_meant_as_log
@@ -97,10 +98,14 @@ def _text(stream: Stream, source: Source, settings: Settings, counts: ReadCounts
     head = stream.peek(HEAD_BYTES)
     try:
         reader = _decoded(stream, head, source, settings, counts, resources)
-    except UnknownFormatError as error:
+    except InputError as error:
+        if is_indicator_list(head):
+            raise UnwantedInputError(ADVICE) from None
         if type(error) is UnknownFormatError and is_meant_as_log(source.name, head, (), source.in_checkout):
             raise InputError(f"looks like a log, but {error}") from None
         raise
+    if reader.table and reader.offer().problem and not settings.models and is_indicator_list(head):
+        raise UnwantedInputError(ADVICE)
     if reader.table and source.folder:
         reader.must_be_read = is_meant_as_log(source.name, head, reader.table.columns, source.in_checkout)
     return reader
@@ -117,7 +122,9 @@ def _decoded(
         return PatchFile(stream, source.name, counts)
     if urls.is_url_list(head):
         if not settings.fetch or source.folder:
-            raise UnknownFormatError("is a list of URLs, which is fetched only if it is named and --fetch is given")
+            raise UnknownFormatError(
+                "is a list of URLs; look for them with --intel, or name it with --fetch to scan their pages"
+            )
         if len(listing := stream.read(_MAX_LIST_BYTES + 1)) > _MAX_LIST_BYTES:
             raise InputError(f"is a list of URLs longer than {_MAX_LIST_BYTES >> 20} MB")
         return urls.Urls(urls.listed_urls(listing.decode(errors="replace")), "url-list", settings, counts)

@@ -1,7 +1,9 @@
 """Everything that the user chose, as one frozen object. Its fields are named after the options."""
 
 import ipaddress
+import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -16,6 +18,8 @@ class Settings:
     # What runs. With neither, each input gets its default models.
     detectors: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
+    # Lists of indicators. Their paths are made absolute, for workers.
+    intel: tuple[str, ...] = ()
 
     # What an input's content leaves open.
     dialect: str | None = None
@@ -47,11 +51,19 @@ class Settings:
         given = [self.inside] if isinstance(self.inside, str) else self.inside or ()
         networks = (_network(part) for each in given for part in str(each).split(","))
         object.__setattr__(self, "inside", tuple(dict.fromkeys(networks)))
+        lists = [self.intel] if isinstance(self.intel, str | os.PathLike) else self.intel or ()
+        object.__setattr__(self, "intel", tuple(dict.fromkeys(map(_list_path, lists))))
         try:
             if self.timezone is not None:
                 ZoneInfo(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise UsageError(f"there is no time zone {self.timezone!r}; give a name such as Europe/Berlin") from None
+
+
+def _list_path(path: str | os.PathLike[str]) -> str:
+    if "://" in os.fspath(path):
+        raise UsageError("--intel takes a file, and downloads nothing; save the list first")
+    return str(Path(path).absolute())
 
 
 def _network(text: str) -> str:

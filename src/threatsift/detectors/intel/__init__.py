@@ -1,0 +1,8 @@
+"""`intel`: what others know. It matches the user's lists of indicators, and passes on what other sensors reported.
+
+1. `matching` looks each batch up in the lists, and gives a row for each contact with an indicator.
+2. `contacts` says what each kind of contact is worth.
+3. `listed` tallies them by host and indicator, as `sensors` tallies alerts by host and signature.
+
+`pages` judges each page at once.
+"""

@@ -1,0 +1,46 @@
+"""The ways in which a host or a page meets an indicator, and what each is worth. The scores are set, not learned."""
+
+from typing import NamedTuple
+
+
+class Contact(NamedTuple):
+    score: float
+    # The title, around the indicator's kind and value, and what is counted.
+    title: str
+    unit: str
+    remark: str = ""
+
+
+_INBOUND = "; servers on the Internet get these all day"
+CONTACTS = {
+    "requested": Contact(0.95, "Requested {}", "HTTP request"),
+    "connected": Contact(0.9, "Connected to {}", "answered connection"),
+    "greeted": Contact(0.9, "Opened TLS to {}", "TLS handshake"),
+    "addressed": Contact(0.85, "Talked to {}", "DNS, HTTP, TLS or SSH message"),
+    "logged in": Contact(0.95, "Accepted an SSH login from {}", "successful login"),
+    "tried": Contact(0.75, "Tried to reach {}", "attempt", ", unanswered"),
+    "looked up": Contact(0.7, "Looked up {}", "DNS message"),
+    "flagged": Contact(0.65, "Was seen by a sensor with {}", "sensor alert"),
+    "resolved": Contact(0.6, "Looked up a name that leads to {}", "DNS answer"),
+    "resembled": Contact(0.6, "Used a TLS client with {}", "TLS handshake", "; harmless programs can share one"),
+    "served": Contact(0.55, "Answered {}", "inbound connection", ", with data in reply"),
+    "relayed": Contact(0.3, "Passed on a lookup of {}", "DNS message", ", as the resolver of a host that is reported"),
+    "visited": Contact(0.2, "Was sent a request with {}", "inbound request", _INBOUND),
+    "knocked": Contact(0.1, "Was probed by {}", "inbound attempt", f", with no data in reply{_INBOUND}"),
+    "stray": Contact(0.1, "Sent stray packets to {}", "flow", ", such as the resets that refuse a probe"),
+    "is": Contact(0.95, "Is at {}", "address"),
+    "posts": Contact(0.9, "Sends a form to {}", "form"),
+    "runs": Contact(0.85, "Loads a script or frame from {}", "script or frame"),
+    "redirects": Contact(0.85, "Redirects to {}", "redirect"),
+    "mentions": Contact(0.7, "Has a script that names {}", "mention"),
+    "loads": Contact(0.65, "Loads a file from {}", "file"),
+    "links": Contact(0.6, "Links to {}", "link"),
+}
+_NOUNS = {"url": "URL", "ja3": "JA3 fingerprint", "ja4": "JA4 fingerprint"}
+
+
+def title_of(contact: str, kind: str, indicator: str, label: str | None) -> str:
+    shown = indicator if len(indicator) <= 80 else f"{indicator[:79]}…"
+    shown = shown.replace(".", "[.]") if kind == "domain" else shown
+    title = CONTACTS[contact].title.format(f"the listed {_NOUNS.get(kind, kind)} {shown}")
+    return f"{title} ({' '.join(label.split())[:50]})" if label else title

@@ -1,0 +1,156 @@
+"""From a batch of flows or events to its contacts: a row for each record and each indicator that it meets."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from threatsift.detectors.intel import lookups
+from threatsift.records.batches import EventBatch, FlowBatch
+from threatsift.records.indicators import Indicators
+from threatsift.traffic.addresses import format_addresses, is_inside
+from threatsift.traffic.flows import payload_bytes
+from threatsift.traffic.packets import ACK, RST, SYN, TCP, UDP
+
+col, lit = pl.col, pl.lit
+_FIRST_EPHEMERAL_PORT = 32_768
+_ENDS = {"src": "dst", "dst": "src"}
+_LONGEST_TEXT = 300
+# Events have no column of Zeek's that says which side is local.
+_UNKNOWN_SIDES = {f"{side}_is_local": lit(None, pl.Boolean) for side in _ENDS}
+_IS_INBOUND = col("dst_is_local") & ~col("src_is_local")
+
+
+def contacts_in(batch: FlowBatch | EventBatch, indicators: Indicators, inside: Sequence[str]) -> Iterator[pl.DataFrame]:
+    rows = batch.flows if isinstance(batch, FlowBatch) else batch.events.with_columns(**_UNKNOWN_SIDES)
+    rows = rows.with_columns(is_inside(side, inside).fill_null(False).alias(f"{side}_is_local") for side in _ENDS)
+    has_addresses = not indicators.kinds.isdisjoint(("address", "network"))
+    for side in _ENDS if has_addresses else ():
+        found = lookups.of_addresses(rows, side, indicators, col(f"{side}_port"), col(f"{side}_is_local"))
+        if found.height:
+            yield _of_flows(found, side) if batch.kind == "flows" else _of_event_ends(found, side, batch.kind)
+    for found, contact in _by_content(rows, batch.kind, indicators, has_addresses):
+        if found.height:
+            how = pl.when(_IS_INBOUND).then(lit("visited")).otherwise(lit(contact))
+            yield _contacts(found, how, host_is_src=~_IS_INBOUND)
+
+
+def _by_content(
+    events: pl.DataFrame, kind: str, indicators: Indicators, has_addresses: bool
+) -> Iterator[tuple[pl.DataFrame, str]]:
+    kinds = indicators.kinds
+    if kind == "dns":
+        answers = events.explode("answers").drop_nulls("answers")
+        if "domain" in kinds:
+            asked = lookups.of_names(events, "query", indicators)
+            yield asked, "looked up"
+            aliases = lookups.of_names(answers, "answers", indicators).join(asked, ["query", "indicator"], "anti")
+            yield aliases.with_columns(seen=col("query").fill_null(col("seen"))), "resolved"
+        if has_addresses:
+            # An answer has no port, so an entry that names one is left to the connection.
+            found = lookups.of_written_addresses(answers, "answers", indicators, lit(0))
+            yield found.with_columns(seen=col("query").fill_null(col("seen"))), "resolved"
+    elif kind == "http":
+        requests = _with_urls(events.filter(col("method").is_not_null() | col("uri").is_not_null()))
+        if "domain" in kinds:
+            yield lookups.of_names(requests, "host", indicators).with_columns(seen="url"), "requested"
+        if "url" in kinds:
+            yield lookups.of_urls(requests, "url", indicators), "requested"
+        if has_addresses:
+            # Through a proxy, the listed address is only in the request.
+            port = col("url").str.extract(r"^\w+://[^/]*:([0-9]+)(?:/|$)").cast(pl.UInt16, strict=False).fill_null(80)
+            yield lookups.of_written_addresses(requests, "host", indicators, port).with_columns(seen="url"), "requested"
+    elif kind == "tls":
+        if "domain" in kinds:
+            yield lookups.of_names(events, "server_name", indicators), "greeted"
+        if "url" in kinds:
+            sites = events.with_columns(url=pl.format("https://{}:{}/", "server_name", col("dst_port").fill_null(443)))
+            yield lookups.of_urls(sites, "url", indicators).with_columns(seen="server_name"), "greeted"
+        for name in sorted(kinds & {"ja3", "ja4"}):
+            yield lookups.of_fingerprints(events, name, indicators).with_columns(seen="server_name"), "resembled"
+
+
+def _with_urls(requests: pl.DataFrame) -> pl.DataFrame:
+    uri, port = col("uri").fill_null("/"), col("dst_port").fill_null(80)
+    server = format_addresses(requests["dst_high"].fill_null(0), requests["dst_low"].fill_null(0))
+    host = col("host").replace("", None).fill_null(server)
+    host = pl.when(host.str.contains(r"^[^\[]*:")).then("[" + host + "]").otherwise(host)
+    direct = "http://" + host + pl.when(port == 80).then(lit("")).otherwise(":" + port.cast(pl.String)) + uri
+    url = pl.when(col("method") == "CONNECT").then("https://" + uri).when(uri.str.starts_with("/")).then(direct)
+    return requests.with_columns(url=url.when(uri.str.contains("://")).then(uri).otherwise("http://" + host + "/"))
+
+
+def _of_flows(flows: pl.DataFrame, listed: str) -> pl.DataFrame:
+    is_tcp, flags, answer_flags = col("protocol") == TCP, col("fwd_tcp_flags").fill_null(0), col("bwd_tcp_flags")
+    sent, received = payload_bytes("fwd"), payload_bytes("bwd")
+    # A capture that begins midway, or a record of one direction, may have the server first.
+    opened = (flags & SYN > 0) & ((flags & ACK == 0) | (answer_flags.fill_null(0) & SYN > 0))
+    from_service = (col("src_port") < 1024) & (col("dst_port") >= 1024)
+    from_lower = is_tcp & (col("src_port") < _FIRST_EPHEMERAL_PORT) & (col("dst_port") >= _FIRST_EPHEMERAL_PORT)
+    has_ports = col("protocol").is_in([TCP, UDP])
+    is_silent = (col("bwd_packets") == 0) | (col("bwd_packets").is_null() & (received == 0))
+    is_refused = is_tcp & (answer_flags & (RST | SYN) == RST) & (received.fill_null(0) == 0)
+    unanswered = (is_silent | is_refused).fill_null(False)
+    is_reversed = (has_ports & ~opened & (from_service | from_lower)).fill_null(False)
+    listed_is_client = is_reversed if listed == "dst" else ~is_reversed
+    reply = sent if listed == "dst" else received
+    is_stray = unanswered & (~has_ports | (is_tcp & (flags > 0) & (flags & SYN == 0) & (sent.fill_null(0) == 0)))
+    # Backscatter and reflected packets look like a server's answers, to a host that sent nothing.
+    is_unasked = unanswered & (listed == "src")
+    how = (
+        pl.when(is_unasked)
+        .then(lit("knocked"))
+        .when(is_stray)
+        .then(lit("stray"))
+        .when(listed_is_client)
+        .then(pl.when(has_ports, (reply > 0).fill_null(True)).then(lit("served")).otherwise(lit("knocked")))
+        .when(unanswered)
+        .then(lit("tried"))
+        .otherwise(lit("connected"))
+    )
+    flows = flows.with_columns(
+        how=how,
+        time_us="start_us",
+        dst_port=pl.when(is_reversed).then("src_port").otherwise("dst_port"),
+        sent=sent,
+        received=received,
+    )
+    return _contacts(flows, col("how"), _host_is_src(listed))
+
+
+def _of_event_ends(events: pl.DataFrame, listed: str, kind: str) -> pl.DataFrame:
+    if kind == "alerts":
+        how = lit("flagged" if listed == "dst" else "knocked")
+    elif listed == "dst":
+        how = lit("addressed")
+    else:
+        how = pl.when(col("auth_success") if kind == "ssh" else False).then(lit("logged in")).otherwise(lit("visited"))
+    return _contacts(events, how, _host_is_src(listed))
+
+
+def _host_is_src(listed: str) -> pl.Expr:
+    """The host is the end that is not listed, unless the listed one is the only end of ours."""
+    is_own = col(f"{listed}_is_local") & ~col(f"{_ENDS[listed]}_is_local")
+    return (is_own if listed == "src" else ~is_own) | col("dst_low").is_null()
+
+
+def _contacts(rows: pl.DataFrame, how: pl.Expr, host_is_src: pl.Expr) -> pl.DataFrame:
+    def of(if_src: str, if_dst: str) -> pl.Expr:
+        return pl.when(host_is_src).then(if_src).otherwise(if_dst)
+
+    if "sent" not in rows:
+        rows = rows.with_columns(sent=lit(0, pl.Int64), received=lit(0, pl.Int64))
+    return rows.select(
+        "time_us",
+        "indicator",
+        "list",
+        "uid",
+        col("label", "seen").str.head(_LONGEST_TEXT),
+        col("kind").cast(pl.String),
+        how=how,
+        **{f"host_{half}": of(f"src_{half}", f"dst_{half}") for half in ("high", "low")},
+        **{f"peer_{half}": of(f"dst_{half}", f"src_{half}") for half in ("high", "low")},
+        peer_is_local=of("dst_is_local", "src_is_local"),
+        service=col("dst_port").cast(pl.Int32) * 256 + col("protocol"),
+        sent=of("sent", "received").fill_null(0),
+        received=of("received", "sent").fill_null(0),
+    ).drop_nulls("host_low")

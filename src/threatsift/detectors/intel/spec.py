@@ -1,0 +1,23 @@
+"""What `intel` reads. Without `--intel`, that is only the alerts of other sensors."""
+
+from threatsift.detectors.specs import Method, Spec
+
+SPEC = Spec(
+    methods={
+        "traffic": Method(
+            "intel.detector:ListDetector",
+            ("flows", "http", "tls", "dns", "ssh", "alerts"),
+            joins=True,
+            lists_only_suspects=True,
+        ),
+        "alerts": Method("intel.detector:SensorDetector", ("alerts",), joins=True, lists_only_suspects=True),
+        "pages": Method("intel.pages:PageListDetector", ("pages",), lists_only_suspects=True),
+    },
+    defaults={"alerts": "intel-alerts"},
+    with_indicators={
+        **dict.fromkeys(("packets", "flows", "dns", "http", "tls", "ssh", "alerts"), "intel"),
+        "pages": "intel-page",
+    },
+    runs_live=True,
+    order=35,
+)

@@ -1,0 +1,1 @@
+"""Lists of indicators, for `--intel`. Each format's reader gives candidates, which `values` turns into entries."""

@@ -1,0 +1,135 @@
+"""Reading the files that `--intel` names, once for each process."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+import polars as pl
+import webencodings
+
+from threatsift._util.phrases import counted, quoted
+from threatsift.errors import InputError, UsageError
+from threatsift.inputs.indicators.columns import VALUE_COLUMNS, find_header, table_candidates
+from threatsift.inputs.indicators.documents import is_json, json_candidates
+from threatsift.inputs.indicators.plain import plain_candidates
+from threatsift.inputs.indicators.values import UNREADABLE, entries
+from threatsift.inputs.streams import open_stream
+from threatsift.records.indicators import Indicators
+from threatsift.records.needs import column_key
+
+MAX_BYTES = 512 << 20
+_TOO_LARGE = f"is larger than {MAX_BYTES >> 20} MB; split it"
+# Comments, Adblock's heading and exceptions, Excel's `sep=`, and a spreadsheet's empty rows.
+_NO_ENTRY = r'^(?:"?#|;(?:[^;]*$| )|//|!|@@|\[Adblock|sep=.$|[,;|" \t=-]*$)'
+
+
+class IndicatorLists:
+    """The lists as they were last read. Detectors ask for them with each batch, and keep none of them."""
+
+    def __init__(self, paths: tuple[str, ...]) -> None:
+        self._paths = paths
+        self._indicators: Indicators | None = None
+        self._stamps: list[tuple[int, ...] | None] = []
+
+    def current(self) -> Indicators:
+        return self._indicators or self.refresh()
+
+    def refresh(self) -> Indicators:
+        """Read them again if a file has changed. After a `UsageError`, the earlier ones stay."""
+        stamps = [_stamp(Path(path)) for path in self._paths]
+        if not self._indicators or None in stamps or stamps != self._stamps:
+            tables, notes = zip(*map(read_list, self._paths), strict=True)
+            self._indicators, self._stamps = Indicators(pl.concat(tables).rechunk(), tuple(filter(None, notes))), stamps
+        return self._indicators
+
+
+@lru_cache(4)
+def lists_at(paths: tuple[str, ...]) -> IndicatorLists:
+    return IndicatorLists(paths)
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    with suppress(OSError):
+        if path.is_file():
+            status = path.stat()
+            return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return None
+
+
+def read_list(path: str) -> tuple[pl.DataFrame, str | None]:
+    """Its entries, and a note on what was left out, if anything was."""
+    name = Path(path).name.encode(errors="replace").decode()
+    try:
+        parts = [(*entries(candidates, name), unit) for candidates, unit in map(_candidates, _texts(path))]
+        if not parts:
+            raise InputError("holds no indicator: it is empty")
+        usable, rest = pl.concat(part[0] for part in parts), pl.concat(part[1] for part in parts)
+        account = _account(rest, parts[0][2])
+        if usable.is_empty():
+            raise InputError(f"holds no indicator that can be used: {account or 'it is empty'}")
+        if rest.filter(left_out=UNREADABLE).height > max(2 * usable.height, 10):
+            raise InputError(f"is mostly not indicators: {account}")
+    except InputError as error:
+        raise UsageError(f"the indicator list {path} {error}") from None
+    return (
+        usable,
+        f"the list {name} gave {counted(usable.height, 'indicator')}; left out: {account}" if account else None,
+    )
+
+
+def _account(rest: pl.DataFrame, unit: str) -> str:
+    reasons = rest.group_by("left_out", maintain_order=True).agg(pl.len(), pl.col("line", "text").first())
+    return ", ".join(
+        f"{count:,} {reason}" + f" (the first is {unit} {line:,}: {quoted(text, 60)})" * (reason == UNREADABLE)
+        for reason, count, line, text in reasons.iter_rows()
+    )
+
+
+def _texts(path: str) -> Iterator[str]:
+    data = bytearray()
+    with open_stream(path) as stream:
+        for piece in iter(stream.read, b""):
+            data += piece
+            if len(data) > MAX_BYTES:
+                raise InputError(_TOO_LARGE)
+    for content in _members(bytes(data)) if data.startswith(b"PK\x03\x04") else [bytes(data)]:
+        text, _ = webencodings.decode(content, webencodings.UTF8)
+        if "\0" in text:
+            raise InputError("is not text; save it as plain text, CSV or JSON")
+        yield text
+
+
+def _members(data: bytes) -> Iterator[bytes]:
+    """abuse.ch zips its full exports."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if "[Content_Types].xml" in archive.namelist():
+                raise InputError("is an Office document; save the sheet as CSV")
+            members = [each for each in archive.infolist() if each.file_size and "__MACOSX" not in each.filename]
+            if sum(each.file_size for each in members) > MAX_BYTES:
+                raise InputError(_TOO_LARGE)
+            for member in members:
+                with archive.open(member) as file:
+                    yield file.read(member.file_size)
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError, ValueError) as error:
+        raise InputError(f"is a zip archive that cannot be read ({error})") from None
+
+
+def _candidates(text: str) -> tuple[pl.DataFrame, str]:
+    """And what their numbers count."""
+    if is_json(text):
+        return json_candidates(text), "record"
+    if text.lstrip()[:15].lower().startswith(("<!doctype", "<html", "<?xml")):
+        raise InputError("is a web page or XML, not a list; was the download refused?")
+    texts = pl.Series("text", [text.replace("\r\n", "\n").replace("\r", "\n")]).str.split("\n").explode()
+    # A tab at the start is an empty cell.
+    lines = texts.str.strip_chars(" ").to_frame().with_row_index("line", 1).filter(pl.col("text") != "")
+    rows = lines.filter(~pl.col("text").str.strip_chars_start().str.contains(_NO_ENTRY))
+    if header := find_header(lines, rows["text"].head(3).to_list()):
+        return table_candidates(rows, header), "line"
+    has_heading = rows.height and column_key(rows["text"][0]) in VALUE_COLUMNS and "." not in rows["text"][0]
+    return plain_candidates(rows.slice(int(has_heading)).with_columns(pl.col("text").str.strip_chars())), "line"

@@ -1,0 +1,100 @@
+"""The entries of the user's lists of indicators, each in one spelling, indexed for looking up many values at once."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+
+KINDS = pl.Enum(["address", "network", "domain", "url", "ja3", "ja4"])
+SCHEMA: dict[str, pl.DataType | type[pl.DataType]] = {
+    "kind": KINDS,
+    # As it is shown. A URL keeps its scheme, and an address its port.
+    "indicator": pl.String,
+    # What is compared, for the kinds that are text: in lower case, and a URL as `url_key` gives it.
+    "key": pl.String,
+    # A network's first address, and its prefix length out of 128. A `listed_port` narrows an address.
+    "high": pl.UInt64,
+    "low": pl.UInt64,
+    "length": pl.UInt8,
+    "listed_port": pl.UInt16,
+    # The file's name, and what it says of the entry, such as a malware family.
+    "list": pl.String,
+    "label": pl.String,
+}
+_FOUND = ("kind", "indicator", "listed_port", "list", "label")
+_ALL_BITS, _SPREAD = (1 << 64) - 1, np.uint64(0x9E3779B97F4A7C15)
+
+
+def url_key(url: pl.Expr) -> pl.Expr:
+    """Host, port and path in lower case: without scheme, user, fragment or usual port, and with at least a `/`."""
+    bare = url.str.to_lowercase().str.replace(r"^[a-z][a-z0-9+.-]*://(?:[^/?#]*@)?", "").str.replace(r"#.*", "")
+    bare = bare.str.replace(r"^[^/?]*$", "${0}/").str.replace(r"^([^/?]*)\?", "${1}/?")
+    return bare.str.replace(r"^([^/]*?)(?:\.|\.?:(?:80|443))/", "${1}/")
+
+
+def masks(length: int) -> tuple[np.uint64, np.uint64]:
+    mask = ((1 << length) - 1) << (128 - length)
+    return np.uint64(mask >> 64), np.uint64(mask & _ALL_BITS)
+
+
+class Indicators:
+    """It never changes: reading the lists again makes another. A lookup costs little more for a longer list."""
+
+    def __init__(self, entries: pl.DataFrame, notes: tuple[str, ...] = ()) -> None:
+        self.entries, self.notes = entries, notes
+
+    @cached_property
+    def kinds(self) -> frozenset[str]:
+        return frozenset(self.entries["kind"].unique())
+
+    def texts(self, keys: pl.Series, kind: str) -> pl.DataFrame:
+        """A row for each entry of this kind that equals one of the keys, whose position is `at`."""
+        at, rows = self._by_text.candidates(keys.hash().to_numpy())
+        found = self.entries[rows].with_columns(at=pl.Series(at, dtype=pl.UInt32))
+        return found.filter(pl.col("key") == keys.gather(at), kind=kind).select("at", *_FOUND)
+
+    def addresses(self, high: pl.Series, low: pl.Series) -> pl.DataFrame:
+        """A row for each entry that is or holds one of the addresses, whose position is `at`."""
+        parts = [self.entries.clear().select(pl.lit(0, pl.UInt32).alias("at"), *_FOUND)]
+        for length, index in self._by_length.items():
+            highs, lows = (half.to_numpy() & mask for half, mask in zip((high, low), masks(length), strict=True))
+            at, rows = index.candidates(highs * _SPREAD ^ lows)
+            if len(at):
+                found = self.entries[rows].with_columns(at=pl.Series(at, dtype=pl.UInt32))
+                parts.append(found.filter(high=pl.Series(highs[at]), low=pl.Series(lows[at])).select("at", *_FOUND))
+        return pl.concat(parts)
+
+    @cached_property
+    def _by_text(self) -> "_Index":
+        texts = self.entries.select("key").with_row_index().drop_nulls()
+        return _Index(texts["key"].hash().to_numpy(), texts["index"].to_numpy())
+
+    @cached_property
+    def _by_length(self) -> dict[int, "_Index"]:
+        networks = self.entries.select("high", "low", "length").with_row_index().drop_nulls()
+        return {
+            part["length"][0]: _Index(
+                part["high"].to_numpy() * _SPREAD ^ part["low"].to_numpy(), part["index"].to_numpy()
+            )
+            for part in networks.partition_by("length")
+        }
+
+
+class _Index:
+    """Rows by a sorted hash. A join would hash the whole list again for every batch."""
+
+    def __init__(self, hashes: Array, rows: Array) -> None:
+        order = hashes.argsort()
+        self._hashes, self._rows = hashes[order], rows[order]
+
+    def candidates(self, hashes: Array) -> tuple[Array, Array]:
+        """Pairs of a position in `hashes` and a row that has that hash."""
+        if not len(self._hashes):
+            return self._rows, self._rows
+        firsts = self._hashes.searchsorted(hashes)
+        at = np.flatnonzero(self._hashes.take(firsts, mode="clip") == hashes)
+        counts = self._hashes.searchsorted(hashes[at], "right") - firsts[at]
+        steps = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        return np.repeat(at, counts), self._rows[np.repeat(firsts[at], counts) + steps]

@@ -1,0 +1,206 @@
+"""Each format of list, in the layout in which its publisher writes it, with made-up entries."""
+
+import gzip
+import json
+import random
+import zipfile
+
+import pytest
+
+from tests.support import scanned
+from threatsift import UsageError
+from threatsift.inputs.indicators.loading import IndicatorLists, read_list
+
+BANNER = "#" * 20 + "\n# abuse.ch list, as CSV #\n# Terms Of Use: https://abuse.ch/ #\n#\n"
+JA3, JA4 = "0123456789abcdef" * 2, "t13d1516h2_8daaf6152771_02713d6af862"
+FEODO = (
+    f'{BANNER}"first_seen_utc","dst_ip","dst_port","c2_status","last_online","malware"\n'
+    '"2026-01-01 10:00:00","203.0.113.10","443","online","2026-01-02","Dridex"\n# END 1 entries\n'
+)
+URLHAUS = (
+    f"{BANNER}# id,dateadded,url,url_status,last_online,threat,tags,urlhaus_link,reporter\n"
+    '"1","2026-01-01 10:00:00","http://bad.example/a,b.sh","online","","malware_download","elf,mips",'
+    '"https://urlhaus.abuse.ch/url/1/","someone"\n'
+)
+THREATFOX = (
+    f'{BANNER}# "first_seen_utc","ioc_id","ioc_value","ioc_type","threat_type","malware_printable"\n'
+    '"2026-01-01 10:00:00", "1", "203.0.113.7:56003", "ip:port", "botnet_cc", "Remcos"\n'
+    '"2026-01-01 10:00:00", "2", "[2001:db8::7]:443", "ip:port", "botnet_cc", "None"\n'
+    f'"2026-01-01 10:00:00", "3", "{JA3}", "md5_hash", "payload", "Remcos"\n# Number of entries: 3\n'
+)
+ZEEK = (
+    "#fields\tindicator\tindicator_type\tmeta.source\tmeta.desc\n"
+    'bad.example/x.php\tIntel::URL\tfeed\ta 5" disk\n198.51.100.0/24\tIntel::SUBNET\tfeed\t-\n'
+    f"evil.exe\tIntel::FILE_NAME\tfeed\t-\n{JA3}\tIntel::JA3\tfeed\t-\n"
+)
+
+
+def stix(*patterns, **fields):
+    objects = [
+        {"type": "indicator", "id": f"indicator--{number:08}", "pattern_type": "stix", "pattern": pattern, **fields}
+        for number, pattern in enumerate(patterns)
+    ]
+    victim = {"type": "ipv4-addr", "id": "ipv4-addr--0", "value": "192.0.2.200"}
+    return json.dumps({"type": "bundle", "id": "bundle--0", "objects": [*objects, victim]})
+
+
+def attribute(kind, value, to_ids=True, **fields):
+    return {"type": kind, "category": "Network activity", "value": value, "to_ids": to_ids, **fields}
+
+
+ATTRIBUTES = [
+    attribute("ip-dst|port", "203.0.113.7|8080"),
+    attribute("domain|ip", "bad.example|203.0.113.8"),
+    attribute("domain", "context.example", to_ids=False),
+    attribute("domain", "withdrawn.example", deleted=True),
+    attribute("md5", "f" * 32),
+    attribute("link", "https://vendor.example/report"),
+]
+EVENT = {
+    "info": "Campaign",
+    "Attribute": ATTRIBUTES,
+    "Object": [{"Attribute": [attribute("ja3-fingerprint-md5", JA3)]}],
+}
+FROM_ATTRIBUTES = ["203.0.113.7:8080", "bad.example", "203.0.113.8"]
+LISTS = {
+    "feodo": (FEODO, {"203.0.113.10:443": "Dridex"}),
+    "urlhaus": (URLHAUS, {"http://bad.example/a,b.sh": "malware_download"}),
+    "threatfox": (THREATFOX, {"203.0.113.7:56003": "Remcos", "[2001:db8::7]:443": None}),
+    "sslbl": (f"{BANNER}# Firstseen,DstIP,DstPort\n2026-01-01 10:00:00,203.0.113.5,447\n", ["203.0.113.5:447"]),
+    "ja3": (f"{BANNER}# ja3_md5,Firstseen,Lastseen,Listingreason\n{JA3},2017,2019,Tofsee\n", {JA3: "Tofsee"}),
+    "zeek": (ZEEK, {"bad.example/x.php": 'a 5" disk', "198.51.100.0/24": "feed", JA3: "feed"}),
+    "spamhaus": ("; Spamhaus DROP List\n; Expires: soon\n198.51.100.0/22 ; SBL1\n", {"198.51.100.0/22": "SBL1"}),
+    "spamhaus json": ('{"cidr":"198.51.100.0/22","sblid":"SBL1"}\n{"type":"metadata"}\n', {"198.51.100.0/22": "SBL1"}),
+    "feodo json": (
+        '[{"ip_address":"203.0.113.5","port":443,"hostname":"vps.example","last_online":""}]', ["203.0.113.5:443"]),
+    "hosts": (
+        "127.0.0.1 localhost\n::1 ip6-localhost\n255.255.255.255 broadcasthost\n0.0.0.0 0.0.0.0\n"
+        "0.0.0.0 a.example b.example # ads\n127.0.0.1\tc.example\n",
+        ["a.example", "b.example", "c.example"],
+    ),
+    "adblock": ("[Adblock Plus 2.0]\n! Title: x\n||a.example^\n@@||good.example^\n", ["a.example"]),
+    "defanged": (
+        "hXXps[://]a[.]example/X\nb(dot)example\nc [.] example\n203[.]0[.]113{.}9[:]80\n"
+        "d\\.example\nhxxp[:]//e.example\n",
+        ["https://a.example/X", "b.example", "c.example", "203.0.113.9:80", "d.example", "http://e.example"],
+    ),
+    "mixed": (
+        f"IOC\n*.A.Example.\nbücher.example\n2001:DB8:0::1\n2001:db8:1::5/48\n{JA4}\n203.0.113.9/32\n"
+        "192.0.2.0 - 192.0.2.5\n198.51.100.1, 198.51.100.2\nIP: 198.51.100.3\n",
+        ["a.example", "xn--bcher-kva.example", "2001:db8::1", "2001:db8:1::/48", JA4, "203.0.113.9", "192.0.2.0/30",
+         "192.0.2.4/31", "198.51.100.1", "198.51.100.2", "198.51.100.3"],
+    ),
+    "remarks": ("# ip, remark\n203.0.113.9 Emotet, seen in May\n", ["203.0.113.9"]),
+    "sheet": ("Our list\n\nType;Indicator;Comment\n;;\nIP;203.0.113.9;RAT\nSHA256;ab;\n", {"203.0.113.9": "RAT"}),
+    "misp csv": ("uuid,type,value,to_ids\n1,domain,a.example,1\n2,domain,b.example,0\n", ["a.example"]),
+    "misp event": (json.dumps({"Event": EVENT}), dict.fromkeys([*FROM_ATTRIBUTES, JA3], "Campaign")),
+    "misp search": (json.dumps({"response": [{"Event": EVENT}]}), [*FROM_ATTRIBUTES, JA3]),
+    "misp attributes": (json.dumps({"response": {"Attribute": ATTRIBUTES}}), FROM_ATTRIBUTES),
+    "stix": (
+        stix(
+            "[domain-name:value = 'a.example' OR ipv4-addr:value ISSUBSET '198.51.100.0/24']",
+            r"[url:value = 'http://b.example/it\'s'] OR [ipv6-addr:value IN ('2001:db8::1', '2001:db8::2')]",
+            "[network-traffic:dst_ref.type = 'ipv4-addr' AND network-traffic:dst_ref.value = '203.0.113.7' "
+            "AND (network-traffic:dst_port = 80 OR network-traffic:dst_port = 81)]",
+            "[domain-name:value != 'good.example']",
+            "[domain-name:value = 'good.example'] AND [file:name = 'a.exe']",
+            "[domain-name:value = 'good.example'] FOLLOWEDBY [domain-name:value = 'c.example']",
+            f"[file:hashes.'MD5' = '{JA3}']",
+            valid_until="2999-01-01T00:00:00Z",
+        ),
+        ["a.example", "198.51.100.0/24", "http://b.example/it's", "2001:db8::1", "2001:db8::2", "203.0.113.7:80",
+         "203.0.113.7:81"],
+    ),
+}  # fmt: skip
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        (tmp_path / "list").write_bytes(content.encode() if isinstance(content, str) else content)
+        entries, note = read_list(str(tmp_path / "list"))
+        return dict(entries.select("indicator", "label").iter_rows()), note
+
+    return read
+
+
+@pytest.mark.parametrize("name", LISTS)
+def test_each_format_gives_its_indicators(read, name):
+    text, expected = LISTS[name]
+    found, note = read(text)
+    assert found == expected if isinstance(expected, dict) else sorted(found) == sorted(expected)
+    assert "unreadable" not in (note or "")
+
+
+def test_packing_and_encoding_change_nothing(read, tmp_path):
+    with zipfile.ZipFile(tmp_path / "full.zip", "w") as archive:
+        archive.writestr("full.csv", THREATFOX)
+    windows = THREATFOX.replace("\n", "\r\n")
+    for content in (gzip.compress(THREATFOX.encode()), (tmp_path / "full.zip").read_bytes(), windows.encode("utf-16")):
+        assert read(content) == read(THREATFOX)
+
+
+def test_what_is_left_out_is_counted(read):
+    found, note = read(f"a.example\n\n300.1.1.1\nsee good.example for more\n0.0.0.0/0\n{'a' * 64}\n")
+    assert list(found) == ["a.example"]
+    assert '3 unreadable (the first is line 3: "300.1.1.1"), 1 of kinds that are not matched' in note
+
+
+def test_a_later_version_revokes_an_indicator(read):
+    bundle = json.loads(stix("[domain-name:value = 'a.example']", "[domain-name:value = 'b.example']"))
+    bundle["objects"].insert(0, bundle["objects"][0] | {"modified": "2026-02-01T00:00:00Z", "revoked": True})
+    assert read(json.dumps(bundle)) == ({"b.example": None}, "the list list gave 1 indicator; left out: 1 revoked")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "it is empty"),
+        (f"{BANNER}# Firstseen,DstIP,DstPort\n", "it is empty"),
+        ("Unauthorized\n", "1 unreadable"),
+        ("<!DOCTYPE html><a href='x'>\na.example\n", "web page"),
+        ('{"type": "bundle", "objects": [', "not valid JSON"),
+        ("[" * 100_000, "nested too deeply"),
+        (b"\xd4\xc3\xb2\xa1\0\0", "is not text"),
+        (gzip.compress(b"a.example\n" * 99)[:-9], "truncated"),
+        (f"# Listingdate,SHA1,Listingreason\n2026-01-01,{'a' * 40},C&C\n", "1 of kinds that are not matched"),
+        (stix("[domain-name:value = 'a.example']", valid_until="2020-01-01T00:00:00Z"), "1 expired"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_list_without_indicators_is_an_error(read, content, cause):
+    with pytest.raises(UsageError, match=cause):
+        read(content)
+
+
+def test_damage_gives_entries_or_a_message(read):
+    generator, outcomes = random.Random(0), set()
+    for text, _ in list(LISTS.values()) * 3:
+        data = bytearray(text.encode())
+        for _ in range(4):
+            data[generator.randrange(len(data))] = generator.choice(b"\"',.:/|\t\n[](){}#9a\xff")
+        try:
+            outcomes.add(bool(read(bytes(data))[0]))
+        except UsageError:
+            outcomes.add(None)
+    assert outcomes == {True, None}
+
+
+def test_a_changed_list_is_read_again_and_a_broken_one_is_not_taken(tmp_path):
+    (path := tmp_path / "list").write_text("a.example\n")
+    lists = IndicatorLists((str(path),))
+    assert lists.current() is lists.refresh()
+    path.write_text("other.example\n")
+    assert lists.current().entries["key"].to_list() == ["a.example"]
+    assert lists.refresh().entries["key"].to_list() == ["other.example"]
+    path.write_text("")
+    with pytest.raises(UsageError):
+        lists.refresh()
+    assert lists.current().entries["key"].to_list() == ["other.example"]
+
+
+@pytest.mark.parametrize("name", [name for name in LISTS if name not in ("adblock", "remarks", "sheet")])
+def test_a_list_given_as_an_input_points_to_the_option(tmp_path, name):
+    (tmp_path / "list").write_text(LISTS[name][0])
+    _, [report] = scanned(tmp_path / "list")
+    assert report.status == "error" and "--intel" in report.message and "--fetch" not in report.message
