@@ -20,7 +20,7 @@ INDICATORS = """\
 203.0.113.77:443 # Example RAT
 cdn-metrics-sync[.]example # Example loader
 hxxps://collect.example/gate.php # Example phishing kit
-192.0.2.0/24 ; Example hosting
+2001:db8:bad::/48 ; Example hosting
 """
 LINKING = """\
 <!doctype html>

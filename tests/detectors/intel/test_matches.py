@@ -78,7 +78,7 @@ def matches(files):
         ("2001:db8::/33", conn(dst="2001:db8:7fff::1"), "connected"),
         ("2001:db8::/33", conn(dst="2001:db8:8000::1"), None),
         ("10.0.0.0/8 224.0.0.0/3", conn(dst="224.0.0.251"), None),
-        (HOST, conn(), "served"),
+        (HOST, conn(), "own"),
         ("bad.example", dns("A.b.BAD.example"), "looked up"),
         ("bad.example", dns("notbad.example"), None),
         ("a.bad.example", dns("bad.example"), None),

@@ -18,6 +18,7 @@ CONTACTS = {
     "greeted": Contact(0.9, "Opened TLS to {}", "TLS handshake"),
     "addressed": Contact(0.85, "Talked to {}", "DNS, HTTP, TLS or SSH message"),
     "logged in": Contact(0.95, "Accepted an SSH login from {}", "successful login"),
+    "own": Contact(0.8, "Is itself {}", "record", ", of traffic with the outside"),
     "tried": Contact(0.75, "Tried to reach {}", "attempt", ", unanswered"),
     "looked up": Contact(0.7, "Looked up {}", "DNS message"),
     "flagged": Contact(0.65, "Was seen by a sensor with {}", "sensor alert"),

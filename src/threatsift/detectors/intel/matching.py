@@ -114,7 +114,7 @@ def _of_flows(flows: pl.DataFrame, listed: str) -> pl.DataFrame:
         sent=sent,
         received=received,
     )
-    return _contacts(flows, col("how"), _host_is_src(listed))
+    return _of_listed_end(flows, col("how"), listed)
 
 
 def _of_event_ends(events: pl.DataFrame, listed: str, kind: str) -> pl.DataFrame:
@@ -124,13 +124,14 @@ def _of_event_ends(events: pl.DataFrame, listed: str, kind: str) -> pl.DataFrame
         how = lit("addressed")
     else:
         how = pl.when(col("auth_success") if kind == "ssh" else False).then(lit("logged in")).otherwise(lit("visited"))
-    return _contacts(events, how, _host_is_src(listed))
+    return _of_listed_end(events, how, listed)
 
 
-def _host_is_src(listed: str) -> pl.Expr:
+def _of_listed_end(rows: pl.DataFrame, how: pl.Expr, listed: str) -> pl.DataFrame:
     """The host is the end that is not listed, unless the listed one is the only end of ours."""
     is_own = col(f"{listed}_is_local") & ~col(f"{_ENDS[listed]}_is_local")
-    return (is_own if listed == "src" else ~is_own) | col("dst_low").is_null()
+    how = pl.when(is_own).then(lit("own")).otherwise(how)
+    return _contacts(rows, how, host_is_src=is_own if listed == "src" else ~is_own)
 
 
 def _contacts(rows: pl.DataFrame, how: pl.Expr, host_is_src: pl.Expr) -> pl.DataFrame:

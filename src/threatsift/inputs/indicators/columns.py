@@ -114,8 +114,8 @@ def record_candidates(records: pl.DataFrame) -> pl.DataFrame:
     records, parts = records.with_columns(left_out=first("left_out").fill_null(reason)), []
     for group in _VALUES:
         if group is _VALUES[-1]:
-            reason = pl.when(first(*group).is_not_null()).then(pl.lit(OTHER_KIND))
-            records = records.with_columns(col("left_out").fill_null(reason))
+            as_hash = pl.when(first(*group).is_not_null()).then(pl.lit(OTHER_KIND))
+            records = records.with_columns(col("left_out").fill_null(as_hash))
         parts += [records.drop_nulls(name).with_columns(text=name) for name in group if name in records]
         records = records.filter(first(*group).is_null())
     parts.append(records.with_columns(text=pl.lit("")))
