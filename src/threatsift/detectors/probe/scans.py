@@ -1,0 +1,92 @@
+"""Which contacts belong to a scan: across hosts, across ports, or across both."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from threatsift.detectors.probe.contacts import ACTOR, FIRST_HIGH_PORT, KEYS, SERVICE, TARGET, is_among
+from threatsift.detectors.probe.limits import Limits
+from threatsift.traffic.packets import ICMP, TCP, UDP
+
+col = pl.col
+# UDP services that scanners look for. DNS and NTP are left out: ordinary hosts ask many such servers in vain.
+SCANNED_UDP_PORTS = (19, 69, 111, 137, 161, 389, 623, 1434, 1900, 3702, 5060, 5683, 9034, 11211, 47808, 53413)
+# BitTorrent, Gnutella, eMule, IPFS, Windows Delivery Optimization, Bitcoin, Tor, Syncthing and Ethereum.
+_PEER_PORTS = (*range(6881, 6890), 51413, 6346, 4662, 4001, 7680, 8333, 9001, 22000, 30303)
+_WEB_PORTS = (80, 443)
+# A scanner tries a target a few times and moves on. A monitor, or the client of a dead server, keeps coming back.
+_MOST_TRIES, _BRIEF_US = 6, 120_000_000
+_FEWEST_NEIGHBOURS, _FEWEST_NETWORKS, _FEWEST_PEER_PORTS = 8, 20, 30
+
+_IS_TCP, _IS_LOW = col("protocol") == TCP, col("dst_port") < FIRST_HIGH_PORT
+_SUBNET = pl.struct("dst_high", col("dst_low") // 256).hash()
+# An IPv4 /16, or an IPv6 /32.
+_NETWORK = pl.when(col("dst_high") == 0).then(col("dst_low") // 2**16).otherwise(col("dst_high") // 2**32)
+
+
+def scanning(own: pl.DataFrame, others: pl.DataFrame, looked_up: Callable[[], pl.Expr], limits: Limits) -> pl.DataFrame:
+    """The contacts of scans, each with its `count`, times, and whether it was `answered`."""
+    tables = [table.with_columns(is_own=table is own) for table in (own, others) if table.height]
+    if not tables:
+        return pl.DataFrame()
+    everything = pl.concat(tables)
+    rows = everything.filter(col("is_own") | ~col("dst_is_local"))
+    fewest = min(limits.inside_hosts, limits.outside_hosts, limits.web_hosts, limits.ports, limits.host_ports)
+    suspects = rows.filter(~col("answered")).group_by(ACTOR).len().filter(col("len") >= fewest)
+    if suspects.is_empty():
+        return pl.DataFrame()
+    is_alive = is_among(TARGET, everything[ACTOR]) | is_among(TARGET, everything.filter("answered")[TARGET])
+    rows = rows.join(suspects, ACTOR, "semi").filter(~col("dst_port").is_in(_PEER_PORTS))
+    # A host that asked DNS for an outside address did not guess it.
+    rows = rows.with_columns(missed=~col("answered") & (col("dst_is_local") | ~looked_up()))
+    rows = rows.with_columns(
+        unused=col("missed") & ~is_alive,
+        brief=col("missed") & ((col("count") <= _MOST_TRIES) | (col("last_us") - col("first_us") < _BRIEF_US)),
+    )
+    known = rows.filter("is_own")
+    found = [_across_hosts(rows, limits), _across_ports(known, limits), _across_both(known, limits)]
+    return pl.concat(part.select(rows.columns) for part in found).filter(col("dst_low") > 0).unique(KEYS)
+
+
+def _across_hosts(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
+    keys = [*ACTOR, *SERVICE, "dst_is_local"]
+    # Live hosts get datagrams and ICMP errors that need no answer.
+    is_tried = col("brief") & (_IS_TCP | col("unused"))
+    groups = rows.group_by(keys).agg(
+        col("is_own").any(),
+        tried=is_tried.sum(),
+        unused=col("unused").sum(),
+        missed=col("missed").sum(),
+        total=pl.when(col("dst_low") == 0).then("count").otherwise(1).sum(),
+        subnets=_SUBNET.filter("missed").n_unique(),
+        networks=_NETWORK.filter("missed").n_unique(),
+    )
+    share, is_dense = col("missed") / col("total"), col("missed") >= _FEWEST_NEIGHBOURS * col("subnets")
+    is_swept = (col("unused") >= limits.unused_addresses) & is_dense
+    inside = ((col("tried") >= limits.inside_hosts) & (share >= 0.5)) | (is_swept & (share >= 0.25))
+    # The peers of file sharing are scattered, and each has a port of its own.
+    shares_files = (~_IS_LOW & ~col("dst_is_local") & (col("missed") <= 2)).sum().over(ACTOR) >= _FEWEST_PEER_PORTS
+    is_sought = (_IS_TCP & (_IS_LOW | ~shares_files)) | ((col("protocol") == UDP) & col("dst_port").is_in(SCANNED_UDP_PORTS))
+    fewest = pl.when(col("dst_port").is_in(_WEB_PORTS)).then(limits.web_hosts).otherwise(limits.outside_hosts)
+    outside = (col("tried") >= fewest) & (share >= 0.8) & (is_sought | (is_dense & (col("protocol") != ICMP)))
+    outside |= is_swept & (share >= 0.25)
+    # Where neither side is known to be ours, only a sensor beside the scanner could see it try the whole Internet.
+    is_ours = col("is_own") | (col("networks") >= _FEWEST_NETWORKS)
+    return rows.join(groups.filter(is_ours, pl.when("dst_is_local").then(inside).otherwise(outside)), keys, "semi")
+
+
+def _across_ports(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
+    """Passive FTP, RPC, calls and traceroute also go from port to port, but not among the low ones."""
+    keys = [*ACTOR, *TARGET, "protocol"]
+    groups = rows.group_by(keys).agg(tried=col("brief").sum(), low=(col("brief") & _IS_LOW).sum(), total=pl.len())
+    tried, low = col("tried"), col("low")
+    is_spread = pl.when(_IS_TCP).then((low >= 5) | (tried >= 25 * limits.ports)).otherwise((low >= 10) & (low >= tried / 20))
+    return rows.join(groups.filter(tried >= limits.ports, tried >= col("total") / 2, is_spread), keys, "semi")
+
+
+def _across_both(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
+    """A few ports on each of a few inside hosts."""
+    rows = rows.filter("dst_is_local", _IS_TCP)
+    tried = col("brief").sum()
+    rows = rows.filter(tried.over(*ACTOR, "dst_port") >= 3).filter(tried.over(*ACTOR, *TARGET) >= 3)
+    return rows.filter(((tried >= limits.host_ports) & (tried >= pl.len() / 2)).over(ACTOR))
