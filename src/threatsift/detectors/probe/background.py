@@ -30,7 +30,9 @@ def background(others: pl.DataFrame, scans: pl.DataFrame) -> tuple[str, dict[str
     if count < _FEWEST_ATTEMPTS or rows.n_unique([*TARGET, "dst_port"]) < _FEWEST_SERVICES:
         return None
     sources, targets = rows.n_unique(ACTOR), rows.n_unique(TARGET)
-    ports = rows.group_by("dst_port").agg(attempts).sort(-col("count"), "dst_port")["dst_port"].head(MOST_LISTED).to_list()
+    ports = (
+        rows.group_by("dst_port").agg(attempts).sort(-col("count"), "dst_port")["dst_port"].head(MOST_LISTED).to_list()
+    )
     subject = covering_network(rows) or busiest(rows, TARGET)[0]
     words = f"{counted(count, 'failed attempt')} from {counted(sources, 'source')} on {counted(targets, 'target')}"
     note = f"probe took {words} for background scanning, which --all lists"

@@ -31,7 +31,12 @@ def contacts(flows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     # Most traffic is to outside servers that answer. Only its amount matters, so it is kept under the address 0.
     is_named = col("dst_is_local") | ~col("answered")
     found = rows.select(
-        *ACTOR, *SERVICE, *SUMMARISED, "src_is_local", pl.when(is_named).then(col(TARGET)).otherwise(0), time_us="start_us"
+        *ACTOR,
+        *SERVICE,
+        *SUMMARISED,
+        "src_is_local",
+        pl.when(is_named).then(col(TARGET)).otherwise(0),
+        time_us="start_us",
     ).collect()
     return found.filter("src_is_local"), found.filter(~col("src_is_local"))
 
@@ -46,7 +51,12 @@ def _is_missed() -> pl.Expr:
     sent, received = col("fwd_tcp_flags").fill_null(0), col("bwd_tcp_flags").fill_null(0)
     payload, is_silent = payload_bytes("fwd").fill_null(0), col("bwd_packets") == 0
     is_reply = (col("src_port") < FIRST_HIGH_PORT) & (col("dst_port") >= FIRST_HIGH_PORT)
-    by_flags = (sent & (SYN | FIN) > 0) & (sent & ACK == 0) & (received & SYN == 0) & (col("bwd_packets") <= col("fwd_packets"))
+    by_flags = (
+        (sent & (SYN | FIN) > 0)
+        & (sent & ACK == 0)
+        & (received & SYN == 0)
+        & (col("bwd_packets") <= col("fwd_packets"))
+    )
     # Without flags, the stray last packets of a connection look the same, and most of those go outside.
     by_size = (payload == 0) & (col("fwd_packets") <= 3) & is_silent & ~is_reply & col("dst_is_local")
     return (

@@ -27,12 +27,17 @@ def described_scans(contacts: pl.DataFrame) -> Iterator[Described]:
     for (high, low, is_inside), rows in _groups(contacts, [*ACTOR, "dst_is_local"]):
         actor, hosts, network = str(address(high, low)), rows.n_unique(TARGET), covering_network(rows)
         peer = network if hosts == 1 else None
-        by_use = rows.filter(col("protocol") != ICMP).group_by("dst_port").len().sort(-col("len").cast(pl.Int64), "dst_port")
+        by_use = (
+            rows.filter(col("protocol") != ICMP).group_by("dst_port").len().sort(-col("len").cast(pl.Int64), "dst_port")
+        )
         ports, protocols = by_use["dst_port"].to_list(), [_PROTOCOLS[each] for each in rows["protocol"].unique().sort()]
         targets = peer or counted(hosts, "inside host" if is_inside else "outside host")
         # The actor may use those that answered all day, so only the others tell when it scanned.
         accepted, missed = rows.filter("answered"), rows.filter(~col("answered"))
-        attempts, units = int(missed["count"].sum()), "hosts" if len(ports) <= 1 else "ports" if peer else "ports in all"
+        attempts, units = (
+            int(missed["count"].sum()),
+            "hosts" if len(ports) <= 1 else "ports" if peer else "ports in all",
+        )
         reasons = [
             f"{counted(attempts, 'failed attempt')} by {listed([*map(str.upper, protocols)])} in {_lasting(missed)}",
             f"{missed.height:,} of the {rows.height:,} {units} refused or did not answer",
@@ -40,7 +45,9 @@ def described_scans(contacts: pl.DataFrame) -> Iterator[Described]:
         if network and not peer:
             reasons.append(f"all of the targets are in {network}")
         if accepted.height:
-            reasons.append(f"{counted(accepted.n_unique(TARGET), 'host')} answered, such as {busiest(accepted, TARGET)[0]}")
+            reasons.append(
+                f"{counted(accepted.n_unique(TARGET), 'host')} answered, such as {busiest(accepted, TARGET)[0]}"
+            )
         fields = {
             "subject": actor,
             "peer": peer,

@@ -30,7 +30,9 @@ def guesses(slots: pl.DataFrame, looked_up: Callable[[], pl.Expr], limits: Limit
     if slots.select(is_outward.any()).item():
         # Short sessions with a service that was asked for by name are its ordinary use, as with git or a mailbox.
         slots = slots.filter(~is_outward | (col("failed") > 0) | col("by_log") | ~looked_up())
-    pairs = _measured(slots, _PAIR).with_columns(is_guesser=_is_guessing(limits), all_logins=col("count").sum().over(LOGIN))
+    pairs = _measured(slots, _PAIR).with_columns(
+        is_guesser=_is_guessing(limits), all_logins=col("count").sum().over(LOGIN)
+    )
     sprayers = _measured(slots, [*ACTOR, *LOGIN]).filter(_is_spraying(limits))
     pairs = pairs.join(sprayers.select(*ACTOR, *LOGIN, is_sprayer=True), [*ACTOR, *LOGIN], "left")
     pairs = pairs.with_columns(col("is_guesser") | col("is_sprayer").fill_null(False))
@@ -48,7 +50,12 @@ def _best_evidence(slots: pl.DataFrame) -> pl.DataFrame:
 
 def _measured(slots: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     sums = col("count", "attempts", "failed", "short", "passwords", "accepted", "size", "size_squared").sum()
-    same = (sums, col("src_is_local", "dst_is_local", "by_log").any(), col("first_us", "accepted_us").min(), col("last_us").max())
+    same = (
+        sums,
+        col("src_is_local", "dst_is_local", "by_log").any(),
+        col("first_us", "accepted_us").min(),
+        col("last_us").max(),
+    )
     slots = slots.with_columns(targets=pl.struct(TARGET).hash().filter(col("attempts") > 0).n_unique().over(keys))
     per_slot = slots.group_by(*keys, "slot").agg(*same, col("targets").first())
     busy = col("slot").filter(col("attempts") > 0)
@@ -81,7 +88,11 @@ def _is_guessing(limits: Limits) -> pl.Expr:
     by_log = is_many & (is_burst | (is_outsider & ~(is_web & col("is_steady"))))
     factor = of_service("factor").fill_null(_WEB_FACTOR)
     is_patient = is_outsider & ((factor == 1) | (col("service") == "SMB"))
-    is_many = pl.when(is_patient).then(col("short") >= limits.short_sessions).otherwise(col("peak") >= limits.short_sessions * factor)
+    is_many = (
+        pl.when(is_patient)
+        .then(col("short") >= limits.short_sessions)
+        .otherwise(col("peak") >= limits.short_sessions * factor)
+    )
     return col("is_failing") & (by_log | (is_many & col("is_alike") & ~col("is_steady")))
 
 
@@ -111,6 +122,10 @@ def _with_campaigns(pairs: pl.DataFrame, limits: Limits) -> pl.DataFrame:
 
     failed = col("failed").filter(is_member).sum()
     # On a busy site some users always fail, but most succeed.
-    is_spread = (actors(is_member) >= limits.campaign_actors) & (failed >= limits.campaign_logins) & (failed >= col("all_logins").first() / 2)
+    is_spread = (
+        (actors(is_member) >= limits.campaign_actors)
+        & (failed >= limits.campaign_logins)
+        & (failed >= col("all_logins").first() / 2)
+    )
     is_crowd = actors(is_outsider & col("is_guesser")) >= limits.campaign_actors
     return pairs.with_columns(in_campaign=is_member & (is_spread | is_crowd).over(LOGIN))

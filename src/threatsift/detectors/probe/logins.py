@@ -50,7 +50,9 @@ _LOGIN_PATH = r"(^|[/_.-])(log[_-]?[io]n|sign[_-]?in|authenticate|auth\.owa|j_se
 
 
 def of_flows(flows: pl.DataFrame) -> pl.DataFrame:
-    rows = flows.filter(col("protocol") == TCP, col("dst_port").is_in(list(_BY_PORT)) | col("service").is_in(list(_BY_CODE)))
+    rows = flows.filter(
+        col("protocol") == TCP, col("dst_port").is_in(list(_BY_PORT)) | col("service").is_in(list(_BY_CODE))
+    )
     if rows.is_empty():
         return rows
     name = col("service").replace_strict(_BY_CODE, default=col("dst_port").replace_strict(_BY_PORT, default=None))
@@ -58,7 +60,11 @@ def of_flows(flows: pl.DataFrame) -> pl.DataFrame:
     # A banner check, a scan and a refused connection offer no password.
     lazy = lazy.filter(col("sent") >= of_service("fewest_sent"), col("received") > 0)
     # A mail server's certificate is large, and so is any message that a client sends.
-    most_sent = pl.when(col("service").is_in(["SMTP", "POP3", "IMAP"])).then(_MOST_MAIL_SENT).otherwise(of_service("most_bytes"))
+    most_sent = (
+        pl.when(col("service").is_in(["SMTP", "POP3", "IMAP"]))
+        .then(_MOST_MAIL_SENT)
+        .otherwise(of_service("most_bytes"))
+    )
     is_small = (col("sent") <= most_sent) & (col("received") <= of_service("most_bytes"))
     is_short = is_small & (col("duration_us") / 1e6).is_between(of_service("seconds"), _LONGEST_LOGIN_S)
     size = pl.when(is_short).then(col("sent") + col("received")).otherwise(0)

@@ -66,7 +66,9 @@ def _across_hosts(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
     inside = ((col("tried") >= limits.inside_hosts) & (share >= 0.5)) | (is_swept & (share >= 0.25))
     # The peers of file sharing are scattered, and each has a port of its own.
     shares_files = (~_IS_LOW & ~col("dst_is_local") & (col("missed") <= 2)).sum().over(ACTOR) >= _FEWEST_PEER_PORTS
-    is_sought = (_IS_TCP & (_IS_LOW | ~shares_files)) | ((col("protocol") == UDP) & col("dst_port").is_in(SCANNED_UDP_PORTS))
+    is_sought = (_IS_TCP & (_IS_LOW | ~shares_files)) | (
+        (col("protocol") == UDP) & col("dst_port").is_in(SCANNED_UDP_PORTS)
+    )
     fewest = pl.when(col("dst_port").is_in(_WEB_PORTS)).then(limits.web_hosts).otherwise(limits.outside_hosts)
     outside = (col("tried") >= fewest) & (share >= 0.8) & (is_sought | (is_dense & (col("protocol") != ICMP)))
     outside |= is_swept & (share >= 0.25)
@@ -80,7 +82,9 @@ def _across_ports(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
     keys = [*ACTOR, *TARGET, "protocol"]
     groups = rows.group_by(keys).agg(tried=col("brief").sum(), low=(col("brief") & _IS_LOW).sum(), total=pl.len())
     tried, low = col("tried"), col("low")
-    is_spread = pl.when(_IS_TCP).then((low >= 5) | (tried >= 25 * limits.ports)).otherwise((low >= 10) & (low >= tried / 20))
+    is_spread = (
+        pl.when(_IS_TCP).then((low >= 5) | (tried >= 25 * limits.ports)).otherwise((low >= 10) & (low >= tried / 20))
+    )
     return rows.join(groups.filter(tried >= limits.ports, tried >= col("total") / 2, is_spread), keys, "semi")
 
 
