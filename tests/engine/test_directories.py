@@ -22,7 +22,7 @@ def write_day(folder):
     for hour in range(6):
         (folder / f"conn.{hour}{hour}.log").write_text(as_tsv("conn", CONN[10 * hour : 10 * hour + 10]))
     (folder / "answers").write_text(as_json("dns", [LOOKUP]))
-    (folder / "ssh.log").write_text(as_tsv("ssh", [{**ENDS, "auth_attempts": 1}]))
+    (folder / "tunnel.log").write_text(as_tsv("tunnel", [{**ENDS, "action": "DISCOVER"}]))
 
 
 @pytest.mark.parametrize("way", ["folder", "named", "zip", "tar", "workers"])

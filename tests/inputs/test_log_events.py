@@ -138,7 +138,7 @@ def test_each_record_of_a_mixed_stream_counts_once(tmp_path, form):
     parts += [("ssh", [{**ENDS, "auth_attempts": 1}])]
     (tmp_path / "log").write_text("".join(form(*part) for part in parts))
     (report,) = scanned(tmp_path / "log")[1]
-    assert (report.status, report.records, report.judged) == ("partial", 65, 63)
+    assert (report.status, report.records, report.judged) == ("partial", 65, 64)
     assert report.message.startswith("row 63: column 'id.resp_h'")
     assert scanned(tmp_path / "log", detectors=["ddos"])[1][0].judged == 60
 

@@ -21,7 +21,7 @@ _FEWEST_STEADY_SLOTS, _MOST_STEADY_PER_SLOT = 12, 60
 
 
 def guesses(slots: pl.DataFrame, looked_up: Callable[[], pl.Expr], limits: Limits) -> pl.DataFrame:
-    """A row for each actor and server. `succeeded` marks a login that seems to have worked, and `in_campaign` a crowd."""
+    """A row for each actor and server. `succeeded` marks a guess that seems right, and `in_campaign` a crowd."""
     fewest = min(limits.failed_logins, limits.short_sessions)
     if slots.is_empty() or slots.select(pl.sum_horizontal("passwords", "short").sum()).item() < fewest:
         return pl.DataFrame()
