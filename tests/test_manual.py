@@ -58,6 +58,6 @@ def test_every_link_has_a_target():
         for name, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", page.read_text()):
             assert (page.parent / name).exists(), (page, name)
             if anchor:
-                headings = re.findall(r"(?m)^#+ (.*)", (page.parent / name).read_text())
+                headings = re.findall(r"(?m)^#+ (.*)", (page.parent / name if name else page).read_text())
                 anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
                 assert anchor in anchors, (page, anchor)

@@ -21,6 +21,11 @@ def is_controller(finding: Finding) -> bool:
     return kind_of(finding) == CONTROLLER
 
 
+def lacks_ticks(findings: list[Finding]) -> bool:
+    """Whether one has more check-ins than it kept the times of."""
+    return any(is_controller(each) and next(iter(each.details.get("starts_s", ())), 0) > 0 for each in findings)
+
+
 def credit(finding: Finding) -> str:
     """Who says so, and how surely."""
     if not finding.alert:

@@ -18,6 +18,8 @@ KINDS = {
     CONTROLLER: Kind(
         "has suspect traffic with {peer}",
         "Find the program on this host that makes these connections. If nobody knows it, isolate the host.",
+        # Updaters check in too, so on a large network these would bury the rarer kinds.
+        0.94,
     ),
     "tunnel": Kind(
         "tunnels data through DNS to {peer}",
