@@ -29,7 +29,7 @@ def shown(command, folder):
 @pytest.mark.skipif(not ZEEK_CUT, reason="needs zeek-cut")
 def test_zeek_cut_shows_each_findings_records_whatever_the_folder_is_called(tmp_path):
     folder = shutil.copytree(EXAMPLES / "office", tmp_path / "it's $(touch made) `touch made`; *")
-    findings, reports = scanned(folder)
+    findings, reports = scanned(folder, intel=EXAMPLES / "indicators.txt")
     assert findings
     for finding in (each for each in findings if each.alert):
         lines = shown(Evidence(reports).of(finding)["zeek-cut"], tmp_path)

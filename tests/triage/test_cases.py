@@ -29,6 +29,13 @@ def test_independent_kinds_raise_the_score_and_repeats_do_not():
     assert two.title == "Checks in with bad.example, then scans port 445"
 
 
+def test_a_listed_controller_is_told_once():
+    (same,) = cases_of(sign(), found("intel", "listed", peer="bad.example"))
+    (other,) = cases_of(sign(), found("intel", "listed", peer="worse.example"))
+    assert (same.title, same.score) == ("Checks in with bad.example (listed)", other.score)
+    assert other.title == "Checks in with bad.example, and matches the indicator worse.example"
+
+
 def test_a_guess_that_seems_to_have_succeeded_ranks_first():
     busy = [sign(score=1), *(found("x", verdict, score=1) for verdict in ("scan", "tunnel", "listed", "guessing"))]
     guess = found("probe", "guessing", "192.0.2.9", "10.0.0.2", 22, score=0.6, succeeded=True)

@@ -8,7 +8,17 @@ from math import prod
 from threatsift._util.phrases import counted, listed
 from threatsift.records.cases import Case, Related
 from threatsift.records.findings import Finding
-from threatsift.triage.kinds import BREAK_IN, KINDS, SENSOR, kind_of, peer_of, phrase_of, ports_of
+from threatsift.triage.kinds import (
+    BREAK_IN,
+    CONTROLLER,
+    KINDS,
+    SENSOR,
+    kind_of,
+    peer_of,
+    peer_values,
+    phrase_of,
+    ports_of,
+)
 
 # Detectors' scores are not comparable, so they move an alert's strength only this far. Two kinds then outrank one.
 _WEAKEST, _STRONGEST = 0.65, 0.85
@@ -53,14 +63,24 @@ def _strength(kind: str, score: float) -> float:
 def _story(by_kind: dict[str, list[Finding]]) -> str:
     """A phrase for each kind, from its highest finding."""
     starts = {kind: min(map(began, own)) for kind, own in by_kind.items() if kind != SENSOR}
+    phrases = {kind: _phrase(by_kind[kind]) for kind in starts}
+    for kind in (CONTROLLER, "tunnel"):
+        if kind in starts and "listed" in starts and all(_meet(by_kind[kind][0], each) for each in by_kind["listed"]):
+            phrases[kind] += " (listed)"
+            del starts["listed"]
     story, previous = "", None
     for kind in sorted(starts, key=lambda kind: (starts[kind], kind)):
         if previous:
             story += ", then " if starts[kind] - previous >= _SEQUEL else ", and "
-        story, previous = story + _phrase(by_kind[kind]), starts[kind]
+        story, previous = story + phrases[kind], starts[kind]
     if sensors := sorted({str(finding.details.get("sensor", "a sensor")) for finding in by_kind.get(SENSOR, ())}):
         story += f"; also reported by {listed(sensors)}"
     return story[:1].upper() + story[1:]
+
+
+def _meet(one: Finding, other: Finding) -> bool:
+    """Whether they are about the same peer."""
+    return any(set(peer_values(one, kind)) & set(peer_values(other, kind)) for kind in ("domain", "address"))
 
 
 def _phrase(findings: Sequence[Finding]) -> str:
