@@ -1,0 +1,67 @@
+"""Tunnels and bursts as the fields of findings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from threatsift._util.phrases import counted, duration, host_name, listed
+from threatsift.detectors.dns.lookups import SAMPLE
+from threatsift.records.findings import utc_time
+from threatsift.records.observables import of_address, of_host
+from threatsift.traffic.addresses import address
+
+Row = Mapping[str, Any]
+_TYPES = {1: "A", 2: "NS", 5: "CNAME", 10: "NULL", 15: "MX", 16: "TXT", 25: "KEY", 28: "AAAA", 33: "SRV", 65: "HTTPS"}
+
+
+def of_tunnel(row: Row) -> dict[str, Any]:
+    site, distinct, size = row["site"], round(row["distinct"]), round(row["size"])
+    types = [_TYPES.get(number, f"type {number}") for number in row["types"]]
+    seconds, others = (row["last_us"] - row["first_us"]) / 1e6, row["hosts"] - 1
+    what = "answer" if row["way"] == "answers" else "name"
+    carried = f"{'about ' * (distinct >= SAMPLE)}{counted(distinct, f'distinct {what}')}, each with some {size} characters of encoded data"
+    reasons = [
+        "asks for the same hex id again and again and is told 0.0.0.0, as an idle DNS beacon is"
+        if row["way"] == "polls"
+        else carried,
+        f"{counted(row['lookups'], 'lookup')} of {listed(types)} records in {duration(seconds)}",
+        f"{counted(others, 'other host')} used the domain alike" if others else "no other host uses the domain so",
+    ]
+    details = {
+        "carried_in": row["way"],
+        "distinct": distinct,
+        "characters": distinct * size,
+        "record_types": types,
+        "mean_gap_s": round(seconds / max(row["lookups"] - 1, 1), 3),
+        "examples": [f"{text}.{site}" for text in row["examples"]],
+    }
+    title = f"DNS {'beacon to' if row['way'] == 'polls' else 'tunnel through'} {host_name(site)}"
+    return {**_common(row, reasons, details, [site]), "title": title, "peer": site}
+
+
+def of_burst(row: Row) -> dict[str, Any]:
+    domains, answered = counted(row["domains"], "rare domain"), row["answered"]
+    reasons = [
+        f"looked up {domains} in {duration((row['last_us'] - row['first_us']) / 1e6)}, "
+        f"such as {listed([host_name(each) for each in row['examples'][:2]])}",
+        f"{row['failures']:,} of them do not exist, and {row['odd']:,} are spelled like generated names",
+    ]
+    if answered:
+        reasons.append(f"{listed([host_name(each) for each in answered[:3]])} did resolve, and may be the controller")
+    details = {name: row[name] for name in ("domains", "failures", "examples", "answered")}
+    what = "generated domains" if 2 * row["odd"] >= row["domains"] else "domains that do not exist"
+    title = f"Looks up {row['domains']:,} {what}"
+    return {**_common(row, reasons, details, answered or row["examples"][:3]), "title": title}
+
+
+def _common(row: Row, reasons: list[str], details: dict[str, Any], domains: list[str]) -> dict[str, Any]:
+    host = str(address(row["src_high"], row["src_low"]))
+    if row["is_resolver"]:
+        reasons.append("this host is a resolver, so the lookups may be those of a client that the input does not show")
+    return {
+        "subject": host,
+        "observables": (of_address(host, "host"), *(each for name in domains for each in of_host(name, "peer"))),
+        "start": utc_time(row["first_us"]),
+        "end": utc_time(row["last_us"]),
+        "reasons": tuple(reasons),
+        "details": {**details, "lookups": row["lookups"], "uid": next(iter(row["uids"]), None), "uids": row["uids"]},
+    }

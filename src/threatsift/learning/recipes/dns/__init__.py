@@ -1,0 +1,1 @@
+"""How `dns` is trained and measured."""

@@ -1,0 +1,70 @@
+"""Fitting the model of generated names."""
+
+import io
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array, threshold_for
+from threatsift.detectors._shared.domains import with_sites
+from threatsift.detectors.dns.spelling import FEATURES, features, own_labels, run_counts
+from threatsift.learning.estimators import Classifier
+from threatsift.learning.fitting import exporting
+from threatsift.models.folder import WEIGHTS
+
+FALSE_ALARMS, _LOOSE_FALSE_ALARMS = 0.001, 0.02
+_MOST_PER_FAMILY = 1000
+# A name is no less suspect for being longer or less familiar. Without that, trees learn each family's length.
+_DIRECTIONS = {"cost": 1, "unseen": 1, "length": 1, "digit_runs": 1, "consonant_runs": 1, "log_count": -1}
+_TREES = {
+    "n_estimators": 120, "max_depth": 4, "learning_rate": 0.15, "max_bin": 64, "colsample_bytree": 0.5,
+    "monotone_constraints": tuple(sum(way for part, way in _DIRECTIONS.items() if part in name) for name in FEATURES),
+}  # fmt: skip
+
+
+class Fitted(NamedTuple):
+    trees: Classifier
+    counts: Array
+    # The scores that few, and very few, benign names reach.
+    odd_name: float
+    generated_name: float
+
+    def scores(self, names: pl.DataFrame) -> Array:
+        return np.asarray(self.trees.predict_proba(features(names["own"], self.counts))[:, 1])
+
+    def parameters(self) -> dict[str, float]:
+        return {"odd_name": self.odd_name, "generated_name": self.generated_name}
+
+    def files(self) -> dict[str, bytes]:
+        arrays, file = dict(np.load(io.BytesIO(exporting.weight_files(self.trees)[WEIGHTS]))), io.BytesIO()
+        np.savez_compressed(file, run_counts=self.counts, **arrays)
+        return {WEIGHTS: file.getvalue()}
+
+
+def distinct_labels(names: pl.DataFrame) -> pl.DataFrame:
+    """From `name`, `label` and `family`, a shuffled row for each `own` label. One in both classes is benign."""
+    names = names.with_columns(pl.col("name").str.strip_chars(" .").str.to_lowercase()).drop_nulls("name")
+    names = with_sites(names)
+    # Nobody chose a CDN's label for a customer, and Punycode hides what was chosen. The detector scores neither.
+    is_chosen = (pl.col("label") | ~pl.col("is_shared")) & ~pl.col("own").str.contains("^(xn--|$)")
+    names = names.with_columns(own=own_labels(names["site"])).filter(is_chosen)
+    distinct = names.sort("label", "family", "name").unique("own", keep="first", maintain_order=True)
+    return distinct.sample(fraction=1, shuffle=True, seed=0)
+
+
+def capped(generated: pl.DataFrame) -> pl.DataFrame:
+    """So that a few large families do not decide."""
+    return generated.filter(pl.int_range(pl.len()).over("family") < _MOST_PER_FAMILY)
+
+
+def fit(names: pl.DataFrame, false_alarms: float = FALSE_ALARMS) -> Fitted:
+    """A fifth of the benign names only set the thresholds."""
+    benign = names.filter(~pl.col("label"))["own"]
+    spare, benign = benign[: len(benign) // 5], benign[len(benign) // 5 :]
+    counts, generated = run_counts(benign), capped(names.filter("label"))["own"]
+    rows = np.concatenate([features(benign, counts, are_counted=True), features(generated, counts)])
+    trees = Classifier("xgboost", _TREES).fit(rows, np.arange(len(rows)) >= len(benign))
+    scores = trees.predict_proba(features(spare, counts))[:, 1]
+    loose = max(_LOOSE_FALSE_ALARMS, false_alarms)
+    return Fitted(trees, counts, threshold_for(scores, loose), threshold_for(scores, false_alarms))
