@@ -18,13 +18,13 @@ def of_tunnel(row: Row) -> dict[str, Any]:
     types = [_TYPES.get(number, f"type {number}") for number in row["types"]]
     seconds, others = (row["last_us"] - row["first_us"]) / 1e6, row["hosts"] - 1
     what = "answer" if row["way"] == "answers" else "name"
-    carried = f"{'about ' * (distinct >= SAMPLE)}{counted(distinct, f'distinct {what}')}, each with some {size} characters of encoded data"
+    carried = f"{'about ' * (distinct >= SAMPLE)}{counted(distinct, f'distinct {what}')}"
     reasons = [
         "asks for the same hex id again and again and is told 0.0.0.0, as an idle DNS beacon is"
         if row["way"] == "polls"
-        else carried,
+        else f"{carried}, each with some {size} characters of encoded data",
         f"{counted(row['lookups'], 'lookup')} of {listed(types)} records in {duration(seconds)}",
-        f"{counted(others, 'other host')} used the domain alike" if others else "no other host uses the domain so",
+        f"{counted(others, 'other host')} used the domain in the same way" if others else "no other host uses the domain in this way",
     ]
     details = {
         "carried_in": row["way"],

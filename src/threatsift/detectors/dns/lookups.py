@@ -143,7 +143,7 @@ def _texts(lookups: pl.DataFrame) -> pl.DataFrame:
     """The part of each name before its domain, and each answer that may be encoded data."""
     is_data = HOLDS_DATA & (col("answers").list.len() > 0)
     kept, element = (*PAIR, "time_us", "lookups", "failed", "uid", "query_type"), pl.element()
-    names = lookups.filter(_NAME != col("site")).select(
+    names = lookups.filter(col("site") != _NAME).select(
         *kept,
         text=_NAME.str.strip_suffix("." + col("site")),
         address=pl.when(_TYPE == A).then(col("answers").list.last().str.head(16)),

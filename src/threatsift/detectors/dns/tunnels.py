@@ -114,8 +114,8 @@ def _by_names(names: pl.DataFrame, sites: pl.DataFrame) -> pl.DataFrame:
         names_machines=address.filter(address.str.contains(_PRIVATE)).n_unique() > pl.len() / 4,
     )
     size = col("size")
-    way = pl.when("by_records").then(pl.lit("records"))
-    way = way.when((size >= _LONG) & ~col("are_digests")).then(pl.lit("long names"))
+    by_type = pl.when("by_records").then(pl.lit("records"))
+    way = by_type.when((size >= _LONG) & ~col("are_digests")).then(pl.lit("long names"))
     is_question = pl.any_horizontal(
         col("are_digests") & col("may_ask"), "are_ids", "gets_verdicts", "is_fleet", "by_browser", "names_machines"
     )
