@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import gzip
 import random
 import string
 from ipaddress import ip_address
@@ -10,14 +11,17 @@ import polars as pl
 import pytest
 
 import threatsift
+from tests.support import ROOT
 from threatsift.detectors.dns import lookups
 from threatsift.detectors.interface import Context
 from threatsift.detectors.registry import create_detector
 from threatsift.errors import InputError
+from threatsift.learning.fitting.calibration import calibrated
 from threatsift.learning.recipes import recipe_for
 from threatsift.learning.recipes.interface import Training
 from threatsift.models.folder import load_model, save_model
 from threatsift.records.batches import EventBatch
+from threatsift.records.settings import Settings
 from threatsift.traffic.addresses import halves
 from threatsift.traffic.events import in_schema
 
@@ -233,3 +237,17 @@ def test_real_tunnels_name_their_client_alone(data):
     for row in (row for row in rows if row["label"] == "dns-tunnel"):
         found = threatsift.scan(data / "traffic" / row["path"], detectors=["dns"])
         assert [(each.subject, each.verdict) for each in found] == [(row["infected_host"], "tunnel")], row["path"]
+
+
+def test_alone_on_a_zeek_folder_it_passes_over_the_other_logs():
+    reports = []
+    found = threatsift.scan(ROOT / "examples/office", detectors=["dns"], on_input=reports.append)
+    assert {each.verdict for each in found} == {"tunnel", "generated names"}
+    assert "error" not in {each.status for each in reports}
+
+
+def test_calibration_counts_the_hosts_that_look_up_names(tmp_path):
+    log = ROOT / "examples/office/dns.log.gz"
+    rows = [line.split("\t") for line in gzip.decompress(log.read_bytes()).decode().splitlines() if line[0] != "#"]
+    with pytest.raises(InputError, match=f"there are {len({row[2] for row in rows})}$"):
+        calibrated(load_model("dns"), [str(log)], 0.001, tmp_path / "here", Settings(), print)

@@ -24,7 +24,9 @@ def of_tunnel(row: Row) -> dict[str, Any]:
         if row["way"] == "polls"
         else f"{carried}, each with some {size} characters of encoded data",
         f"{counted(row['lookups'], 'lookup')} of {listed(types)} records in {duration(seconds)}",
-        f"{counted(others, 'other host')} used the domain in the same way" if others else "no other host uses the domain in this way",
+        f"{counted(others, 'other host')} used the domain in the same way"
+        if others
+        else "no other host uses the domain in this way",
     ]
     details = {
         "carried_in": row["way"],
