@@ -23,7 +23,7 @@ from threatsift.inputs.tables.interface import Table
 from threatsift.learning.data.labelled_tables import Say
 from threatsift.learning.data.labels import is_attack
 from threatsift.models.folder import NETWORK, WEIGHTS, Model
-from threatsift.records.batches import FlowBatch, PacketBatch
+from threatsift.records.batches import EventBatch, FlowBatch, PacketBatch
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import NO_CONTENT, Finding, InputReport
 from threatsift.records.needs import Needs
@@ -43,7 +43,7 @@ def calibrated(
     _check_labels(names, read, model.false_alarm_unit != "host-day", say)
     scores, unit = _scores(model, names, read, say), model.false_alarm_unit
     if method_of(model).lists_only_suspects:
-        scores = np.pad(scores, (0, max(0, _receiving_host_days(names, read) - len(scores))))
+        scores = np.pad(scores, (0, max(0, _host_days(model, names, read) - len(scores))))
     if len(scores) < (needed := ceil(1 / rate)):
         raise InputError(
             f"too little data: {100 * rate:g}% needs {counted(needed, unit)}, and there are {len(scores):,}"
@@ -109,15 +109,21 @@ def _readings(names: Sequence[str], read: Settings) -> Iterator[OpenSource]:
                 yield opened
 
 
-def _receiving_host_days(names: Sequence[str], read: Settings) -> int:
+def _host_days(model: Model, names: Sequence[str], read: Settings) -> int:
+    """Of the hosts that look up names if the model judges only lookups, and else of those that receive traffic."""
+    needs = Needs.of("dns") if method_of(model).consumes == ("dns",) else Needs.of("packets", "flows")
     seen: dict[str | None, pl.Series] = defaultdict(lambda: pl.Series(dtype=pl.UInt64))
     for opened in _readings(names, read):
         timeline = None if read.together else _timeline(opened.source.name, opened.report().format)
-        for batch in opened.batches(Needs.of("packets", "flows")):
-            if isinstance(batch, PacketBatch | FlowBatch):
-                rows = to_frame(batch.packets) if isinstance(batch, PacketBatch) else batch.flows
-                keys = rows.select(pl.struct("dst_high", "dst_low", pl.first() // _DAY_US).hash()).to_series()
-                seen[timeline] = seen[timeline].append(keys).unique()
+        for batch in opened.batches(needs):
+            if isinstance(batch, EventBatch):
+                rows, side = batch.events, "src"
+            elif isinstance(batch, PacketBatch | FlowBatch):
+                rows, side = to_frame(batch.packets) if isinstance(batch, PacketBatch) else batch.flows, "dst"
+            else:
+                continue
+            keys = rows.select(pl.struct(f"{side}_high", f"{side}_low", pl.first() // _DAY_US).hash()).to_series()
+            seen[timeline] = seen[timeline].append(keys).unique()
     return sum(map(len, seen.values()))
 
 
