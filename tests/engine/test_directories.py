@@ -57,8 +57,9 @@ def test_lookups_do_not_lean_on_another_directory(tmp_path):
     (tmp_path / "b").mkdir()
     for name in ("dns.1.log", "dns.2.log"):
         (tmp_path / "b" / name).write_text(as_tsv("dns", [LOOKUP]))
-    assert scanned(tmp_path)[1][-1].skipped == {"unused Zeek log": 3}
-    assert [each.status for each in scanned(list((tmp_path / "b").iterdir()))[1]] == ["error", "error"]
+    assert scanned(tmp_path, detectors=["c2"])[1][-1].skipped == {"unused Zeek log": 3}
+    _, reports = scanned(list((tmp_path / "b").iterdir()), detectors=["c2"])
+    assert [each.status for each in reports] == ["error", "error"]
 
 
 def test_inside_takes_a_string_or_a_list():

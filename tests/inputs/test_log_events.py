@@ -220,12 +220,12 @@ def test_eve_http_and_tls(tmp_path, line, expected):
         (as_tsv("ssl", [SSL]), "ok"),
         (as_json("http", [HTTP]), "ok"),
         (EVE[0][0] + QUERY, "ok"),
-        (as_tsv("dns", [DNS]), "error"),
+        (as_tsv("dns", [DNS]), "ok"),
         (as_json("x509", [X509]), "error"),
-        (QUERY, "error"),
+        (QUERY, "ok"),
     ],
 )
-def test_lookups_and_certificates_alone_are_never_clean(tmp_path, text, status):
+def test_only_events_that_a_detector_judges_can_be_clean(tmp_path, text, status):
     (path := tmp_path / "log").write_text(text)
     for report in (*scanned(path)[1], *scanned(path, together=True)[1], watch_records(path)[-1]):
         assert (report.status, report.judged > 0) == (status, status == "ok")

@@ -24,6 +24,7 @@ from threatsift.traffic.records import to_records
 
 MAX_DURATION_US = 366 * 86_400_000_000
 _NOT_CONN = "is a Zeek log, but not conn.log or another that is needed here"
+_NOT_NEEDED = "is a Zeek log that none of the chosen detectors reads"
 
 
 def why_not_flows(table: Table) -> str:
@@ -43,6 +44,7 @@ class FlowLog:
         self._events: dict[str, EventReader] = {}
         self._zeek = dialect.logs if isinstance(dialect, Zeek) else None
         self._is_wanted = bool(self._zeek and self._zeek.has_conn)
+        self._wants_flows = True
         self._table = table
         self._dialect = dialect
         self._times = TimeReader(dialect.settings.date_order, dialect.usual_date_order, dialect.settings.timezone)
@@ -55,6 +57,8 @@ class FlowLog:
 
     def prepare(self, kinds: Collection[Kind]) -> list[str]:
         """Choose the kinds of event to convert, and name the columns that `convert` then needs."""
+        self._wants_flows = self._kind in kinds
+        self._is_wanted &= self._wants_flows
         names = [name for name, layout in self._dialect.events.items() if layout.kind in kinds]
         self._events = {name: EventReader(self._table, self._dialect, name) for name in names}
         of_events = [column for reader in self._events.values() for column in reader.columns]
@@ -62,7 +66,7 @@ class FlowLog:
 
     def finish(self) -> None:
         if self._zeek and not self._is_wanted and not self._table.counts.damage:
-            raise UnwantedInputError(_NOT_CONN)
+            raise UnwantedInputError(_NOT_CONN if self._wants_flows else _NOT_NEEDED)
 
     def convert(self, frame: pl.DataFrame, first_row: int) -> Iterator[Batch]:
         frame = self._without_summary(frame)
@@ -118,7 +122,7 @@ class FlowLog:
         is_conn = names == CONN
         for name, count in names.filter(~is_conn & ~is_event).value_counts().iter_rows():
             self._table.counts.skip(f"{name} records of Zeek, which no detector reads", count)
-        self._is_wanted |= is_conn.any()
+        self._is_wanted |= self._wants_flows and is_conn.any()
         return is_conn
 
     def _without_summary(self, frame: pl.DataFrame) -> pl.DataFrame:
