@@ -115,6 +115,11 @@ def test_a_tunnel_is_found(kind):
     assert HOST in {each.subject for each in found}
 
 
+def test_a_tunnel_without_a_domain_is_known_by_its_tag():
+    (found,) = alerts(asked(lambda n: f"dnscat.{text(34)}", 40, MX, server="198.51.100.7"))
+    assert (found.verdict, found.peer) == ("tunnel", "dnscat")
+
+
 GENERATED = {
     "random": generated,
     "slow": lambda: asked(lambda n: f"{text(12, LETTERS)}.info", 40, gap_s=1800, **FAILS),

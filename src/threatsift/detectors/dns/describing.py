@@ -34,7 +34,7 @@ def of_tunnel(row: Row) -> dict[str, Any]:
         "characters": distinct * size,
         "record_types": types,
         "mean_gap_s": round(seconds / max(row["lookups"] - 1, 1), 3),
-        "examples": [f"{text}.{site}" for text in row["examples"]],
+        "examples": [f"{text}.{site}" if "." in site else text for text in row["examples"]],
     }
     title = f"DNS {'beacon to' if row['way'] == 'polls' else 'tunnel through'} {host_name(site)}"
     return {**_common(row, reasons, details, [site]), "title": title, "peer": site}

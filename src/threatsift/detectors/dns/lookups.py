@@ -115,7 +115,11 @@ def _of_rare_sites(events: pl.DataFrame) -> pl.DataFrame:
     is_registered = ~col("is_local_name") & (~col("has_unknown_suffix") | col("suffix").is_in(["bazar", "bit"]))
     facts = described(names["name"]).select(
         "name",
-        "site",
+        # Sent straight to a server, a name needs no domain: a tag comes first, and the data ends it.
+        pl.when("has_unknown_suffix", col("suffix").str.len_bytes() >= 16)
+        .then(_NAME.str.extract(r"^([^.]*)"))
+        .otherwise("site")
+        .alias("site"),
         "is_local_name",
         is_known=col("is_popular") | col("is_open_service"),
         is_public=is_registered & (~col("is_shared") | col("is_dynamic")) & ~col("site").str.starts_with("xn--"),
