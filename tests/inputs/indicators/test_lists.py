@@ -9,6 +9,7 @@ import pytest
 
 from tests.support import scanned
 from threatsift import UsageError
+from threatsift.inputs.indicators import columns, loading
 from threatsift.inputs.indicators.loading import IndicatorLists, read_list
 
 BANNER = "#" * 20 + "\n# abuse.ch list, as CSV #\n# Terms Of Use: https://abuse.ch/ #\n#\n"
@@ -94,6 +95,7 @@ LISTS = {
     "sheet": ("Our list\n\nType;Indicator;Comment\n;;\nIP;203.0.113.9;RAT\nSHA256;ab;\n", {"203.0.113.9": "RAT"}),
     "misp csv": ("uuid,type,value,to_ids\n1,domain,a.example,1\n2,domain,b.example,0\n", ["a.example"]),
     "misp event": (json.dumps({"Event": EVENT}), dict.fromkeys([*FROM_ATTRIBUTES, JA3], "Campaign")),
+    "misp pasted": (f"// From MISP\n```json\n{json.dumps(ATTRIBUTES)}\n```\n", FROM_ATTRIBUTES),
     "misp search": (json.dumps({"response": [{"Event": EVENT}]}), [*FROM_ATTRIBUTES, JA3]),
     "misp attributes": (json.dumps({"response": {"Attribute": ATTRIBUTES}}), FROM_ATTRIBUTES),
     "stix": (
@@ -138,6 +140,14 @@ def test_packing_and_encoding_change_nothing(read, tmp_path):
     windows = THREATFOX.replace("\n", "\r\n")
     for content in (gzip.compress(THREATFOX.encode()), (tmp_path / "full.zip").read_bytes(), windows.encode("utf-16")):
         assert read(content) == read(THREATFOX)
+
+
+def test_a_list_read_in_parts_gives_the_same(read, monkeypatch):
+    text = "ioc,comment\r\n" + "".join(f'{number}.example,"two\r\nlines"\r\n' for number in range(20))
+    whole = read(text)
+    monkeypatch.setattr(loading, "_PIECE_CHARACTERS", 50)
+    monkeypatch.setattr(columns, "_PART_ROWS", 9)
+    assert read(text) == whole == ({f"{number}.example": "two\nlines" for number in range(20)}, None)
 
 
 def test_what_is_left_out_is_counted(read):

@@ -36,7 +36,7 @@ _OTHER_TYPES = (
     r"|^(?:link|text|comment|other|cve|vulnerability|port|as|uri|datetime|attachment|malware-sample|ssdeep|tlsh)$"
 )
 _HOLDS_INDICATOR = re.compile(r"\d\.\d+\.\d|://|\[\.\]|^(?!meta\.)[\w.-]+\.[a-z]{2,}$|[0-9a-f]{32}", re.I)
-_HEAD_LINES, _MOST_TITLE_LINES = 200, 5
+_HEAD_LINES, _MOST_TITLE_LINES, _PART_ROWS = 200, 5, 50_000
 NOT_FOR_DETECTION = "not marked for detection (to_ids)"
 
 
@@ -76,7 +76,20 @@ def find_header(lines: pl.DataFrame, first_rows: Sequence[str]) -> Header | None
 
 def table_candidates(lines: pl.DataFrame, header: Header) -> pl.DataFrame:
     """`lines` are those that are no comment."""
-    rows, separator = lines.filter(col("line") > header.line), header.separator
+    rows = lines.filter(col("line") > header.line)
+    parts: list[pl.DataFrame] = []
+    # Parts keep the copies small. Each ends outside quotation marks, since a cell may run over several lines.
+    while rows.height or not parts:
+        is_closed = rows["text"].head(_PART_ROWS).str.count_matches('"', literal=True).cum_sum() % 2 == 0
+        ends = is_closed.arg_true()
+        count = ends[-1] + 1 if len(ends) and ends[-1] > _PART_ROWS // 2 else rows.height
+        parts.append(_part_candidates(rows.head(count), header))
+        rows = rows.slice(count)
+    return pl.concat(parts)
+
+
+def _part_candidates(rows: pl.DataFrame, header: Header) -> pl.DataFrame:
+    separator = header.separator
     # ThreatFox has a space after each comma.
     texts = rows["text"].str.replace_all(f'"{separator} "', f'"{separator}"', literal=True)
     wanted = {name: header.names.index(name) for name in header.names if name in KNOWN_COLUMNS}

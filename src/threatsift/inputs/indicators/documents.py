@@ -16,8 +16,9 @@ from threatsift.records.needs import column_key
 
 Record = dict[str, Any]
 
-_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"\]])')
-_SPACE = re.compile(r"\s*")
+# Comments and Markdown's fences may stand around a document.
+_SPACE = re.compile(r"(?:\s++|(?:#|//|```)[^\n]*+)*+")
+_START = re.compile(_SPACE.pattern + r'(\{\s*["}]|\[\s*[\[{"\]])')
 _MISP_TYPES = re.compile(r"(ip-src|ip-dst|hostname|domain|url)(\|(port|ip))?|ja3-fingerprint-md5")
 # What MISP attaches to an event for context. It is not the event's own claim.
 _CONTEXT = frozenset(("Galaxy", "Tag", "RelatedEvent", "ShadowAttribute", "Org", "Orgc", "EventReport", "Sighting"))
@@ -76,7 +77,7 @@ class _Found:
 
     def _add_object(self, item: Record, event: str | None) -> None:
         kind = str(item.get("type"))
-        if kind == "indicator" and "pattern" in item:
+        if "pattern" in item and (kind == "indicator" or str(item.get("id")).startswith("indicator--")):
             self.indicators.append(item)
         elif kind != "bundle" and str(item.get("id")).startswith(f"{kind}--"):
             if kind in ("ipv4-addr", "ipv6-addr", "domain-name", "url"):
@@ -97,7 +98,10 @@ def _is_deleted(item: Record) -> bool:
 
 def _misp_attribute(item: Record, kind: str, event: str | None) -> Record:
     own_event = item["Event"].get("info") if isinstance(item.get("Event"), dict) else None
-    is_matched = _MISP_TYPES.fullmatch(kind) or item.get("object_relation") == "ja4-fingerprint"
+    is_matched = _MISP_TYPES.fullmatch(kind) or item.get("object_relation") in (
+        "ja3-fingerprint-md5",
+        "ja4-fingerprint",
+    )
     return {
         "value": item["value"],
         "type": kind if "|" in kind else None,

@@ -1,6 +1,7 @@
 """Reading the files that `--intel` names, once for each process."""
 
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -22,9 +23,10 @@ from threatsift.records.indicators import Indicators
 from threatsift.records.needs import column_key
 
 MAX_BYTES = 512 << 20
+_PIECE_CHARACTERS, _LINE_END = 1 << 20, re.compile(r"\r\n?")
 _TOO_LARGE = f"is larger than {MAX_BYTES >> 20} MB; split it"
 # Comments, Adblock's heading and exceptions, Excel's `sep=`, and a spreadsheet's empty rows.
-_NO_ENTRY = r'^(?:"?#|;(?:[^;]*$| )|//|!|@@|\[Adblock|sep=.$|[,;|" \t=-]*$)'
+_NO_ENTRY = r'^\t*(?:"?#|;(?:[^;]*$| )|//|```|!|@@|\[Adblock|sep=.$|[,;|" \t=-]*$)'
 
 
 class IndicatorLists:
@@ -89,18 +91,20 @@ def _account(rest: pl.DataFrame, unit: str) -> str:
     )
 
 
-def _texts(path: str) -> Iterator[str]:
-    data = bytearray()
+def _texts(path: str) -> list[str]:
     with open_stream(path) as stream:
-        for piece in iter(stream.read, b""):
-            data += piece
-            if len(data) > MAX_BYTES:
-                raise InputError(_TOO_LARGE)
-    for content in _members(bytes(data)) if data.startswith(b"PK\x03\x04") else [bytes(data)]:
-        text, _ = webencodings.decode(content, webencodings.UTF8)
-        if "\0" in text:
-            raise InputError("is not text; save it as plain text, CSV or JSON")
-        yield text
+        data = stream.read(MAX_BYTES + 1)
+        stream.raise_damage()
+    if len(data) > MAX_BYTES:
+        raise InputError(_TOO_LARGE)
+    return [_text(content) for content in (_members(data) if data.startswith(b"PK\x03\x04") else [data])]
+
+
+def _text(content: bytes) -> str:
+    text, _ = webencodings.decode(content, webencodings.UTF8)
+    if "\0" in text:
+        raise InputError("is not text; save it as plain text, CSV or JSON")
+    return str(text)
 
 
 def _members(data: bytes) -> Iterator[bytes]:
@@ -119,16 +123,27 @@ def _members(data: bytes) -> Iterator[bytes]:
         raise InputError(f"is a zip archive that cannot be read ({error})") from None
 
 
+def _pieces(text: str) -> Iterator[str]:
+    """Whole lines, a little at a time: copies of a large text cost more than reading it."""
+    start = 0
+    while (end := text.find("\n", start + _PIECE_CHARACTERS)) >= 0:
+        yield _LINE_END.sub("\n", text[start:end].removesuffix("\r"))
+        start = end + 1
+    yield _LINE_END.sub("\n", text[start:])
+
+
 def _candidates(text: str) -> tuple[pl.DataFrame, str]:
     """And what their numbers count."""
     if is_json(text):
         return json_candidates(text), "record"
-    if text.lstrip()[:15].lower().startswith(("<!doctype", "<html", "<?xml")):
+    if text[:1000].lstrip().lower().startswith(("<!doctype", "<html", "<?xml")):
         raise InputError("is a web page or XML, not a list; was the download refused?")
-    texts = pl.Series("text", [text.replace("\r\n", "\n").replace("\r", "\n")]).str.split("\n").explode()
+    texts = pl.concat(
+        pl.Series("text", [piece]).str.split("\n").explode().str.strip_chars(" ") for piece in _pieces(text)
+    )
     # A tab at the start is an empty cell.
-    lines = texts.str.strip_chars(" ").to_frame().with_row_index("line", 1).filter(pl.col("text") != "")
-    rows = lines.filter(~pl.col("text").str.strip_chars_start().str.contains(_NO_ENTRY))
+    lines = texts.to_frame().with_row_index("line", 1).filter(pl.col("text") != "")
+    rows = lines.filter(~pl.col("text").str.contains(_NO_ENTRY))
     if header := find_header(lines, rows["text"].head(3).to_list()):
         return table_candidates(rows, header), "line"
     has_heading = rows.height and column_key(rows["text"][0]) in VALUE_COLUMNS and "." not in rows["text"][0]

@@ -48,7 +48,7 @@ def _why_unused(indicator: Mapping[str, Any], now: datetime) -> str | None:
             return "expired"
     if indicator.get("indicator_types") == ["benign"]:
         return "marked as benign"
-    return None if indicator.get("pattern_type", "stix") == "stix" else OTHER_KIND
+    return None if str(indicator.get("pattern_type", "stix")).strip().lower() == "stix" else OTHER_KIND
 
 
 def _records(pattern: str) -> Iterator[dict[str, Any]]:
