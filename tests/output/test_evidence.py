@@ -48,6 +48,21 @@ def test_jq_shows_a_beacon_in_all_parts_of_a_rotated_log(tmp_path):
     assert len(shown(Evidence(reports).of(finding)["jq"], tmp_path)) == 24 < len(lines)
 
 
+@pytest.mark.skipif(not ZEEK_CUT, reason="needs zeek-cut")
+@pytest.mark.parametrize("logs", [("conn", "dns"), ("conn", "ssl")])
+def test_zeek_cut_reads_only_logs_that_are_there(tmp_path, logs):
+    for log in logs:
+        shutil.copy(EXAMPLES / f"office/{log}.log.gz", tmp_path / f"monday.{log}.log.gz")
+    findings, reports = scanned(tmp_path, detectors=["c2"])
+    assert findings and all(shown(Evidence(reports).of(each)["zeek-cut"], tmp_path) for each in findings)
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
+def test_jq_shows_suricatas_records(tmp_path):
+    findings, reports = scanned(EXAMPLES / "alerts.eve.json", intel=EXAMPLES / "indicators.txt", include_all=True)
+    assert findings and all(shown(Evidence(reports).of(each)["jq"], tmp_path) for each in findings)
+
+
 @pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")
 def test_wireshark_takes_the_filters_and_shows_the_flood():
     capture = EXAMPLES / "flood.pcap.gz"

@@ -28,7 +28,7 @@ def found(detector, verdict, host="10.0.0.1", peer=None, port=None, minute=0, sc
         start=NOON + timedelta(minutes=minute),
         end=NOON + timedelta(minutes=minute + 30),
         details=details,
-        observables=(of_address(host, "host"), *(each for each in peers if each.value)),
+        observables=(of_address(host, "host"), *peers),
     )
 
 

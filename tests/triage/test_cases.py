@@ -99,10 +99,17 @@ def test_the_office_example(tmp_path):
         "10.1.0.23": ["10.1.0.22", "10.1.0.25"],
         "10.1.0.25": ["10.1.0.22", "10.1.0.23"],
     }
+    assert (others[-1].subject, others[-1].title) == ("192.0.2.66", "Guesses passwords on 10.0.0.16")
     (tmp_path / "allow").write_text("cdn-metrics-sync.example\n10.1.0.22\n")
     left = {case.subject: case for case in scanned_cases(OFFICE, allow=tmp_path / "allow")}
     assert left["10.1.0.28"].title == "Scans port 445" and "10.1.0.22" not in left
     assert [each.subject for each in left["10.1.0.23"].related] == ["10.1.0.25"]
+
+
+def test_every_planted_host_of_the_office_day_is_among_the_first_cases(data):
+    truth = json.loads((data / "office-day/truth.json").read_text())
+    first = {case.subject for case in scanned_cases(data / "office-day")[:15]}
+    assert first >= {*truth["planted_inside_hosts"], truth["guesser"]["host"]}
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,16 @@
 """One behaviour gives one alert."""
 
+import gzip
 from datetime import timedelta
 
 import pytest
 
+import threatsift
+from tests.support import ROOT, findings_among, watch_records
 from tests.triage.findings import NOON, found, sign, triaged
 from threatsift import InputReport
 from threatsift.triage.duplicates import WAIT
+from threatsift.triage.kinds import kind_of
 
 SWEEP, SCAN = sign("sweep", None, 445), found("probe", "scan", ports=[139, 445])
 GUESS, TUNNEL = found("probe", "guessing", peer="10.0.0.9", port=22), found("dns", "tunnel", peer="t.example")
@@ -31,6 +35,18 @@ def test_in_either_order(first, second, alerts):
     for findings in ((first, second), (second, first)):
         assert second in triaged(*findings) and len(triaged(*findings)) == alerts
         assert sum(each.alert for each in triaged(*findings, include_all=True)) == alerts
+
+
+@pytest.mark.parametrize(("detectors", "alerting"), [((), "probe"), (("c2",), "c2")])
+def test_a_real_scan_gives_one_alert_through_every_driver(tmp_path, detectors, alerting):
+    office = ROOT / "examples/office"
+    (tmp_path / "stream").write_bytes(gzip.decompress((office / "conn.log.gz").read_bytes()))
+    for findings in (
+        threatsift.scan(office, detectors=detectors),
+        threatsift.scan(office, detectors=detectors, together=True),
+        findings_among(watch_records(tmp_path / "stream", detectors=detectors)),
+    ):
+        assert {each.detector for each in findings if each.alert and kind_of(each) == "scan"} == {alerting}
 
 
 def test_another_input_explains_nothing():

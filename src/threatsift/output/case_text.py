@@ -6,7 +6,7 @@ from threatsift._util.phrases import listed
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding
 from threatsift.triage.cases import MOST_RELATED
-from threatsift.triage.kinds import CONTROLLER, is_row, kind_of
+from threatsift.triage.kinds import CONTROLLER, KINDS, is_row, kind_of
 
 
 def sharing(case: Case) -> list[str]:
@@ -15,6 +15,12 @@ def sharing(case: Case) -> list[str]:
         hosts[each.via].append(each.subject)
     more = ["others"] if len(case.related) == MOST_RELATED else []
     return [f"Shares {via} with {listed([*subjects, *more])}" for via, subjects in hosts.items()]
+
+
+def advice(case: Case) -> str:
+    """Where a host's own behaviour bears out an indicator, the behaviour says what to do."""
+    behaviours = [kind for kind in case.kinds if kind != "listed" and KINDS[kind].weight > 0.9]
+    return KINDS[(behaviours or case.kinds)[0]].advice
 
 
 def is_controller(finding: Finding) -> bool:

@@ -9,12 +9,14 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from os.path import commonprefix
 from pathlib import PurePath
 
 from threatsift.records.findings import Finding, InputReport
 from threatsift.triage.kinds import host_of, kind_of, peer_values, ports_of
 
 _PLAIN_NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]*")
+_LOG_PATH = re.compile(r"(.*[/!._-])?(conn|dns|http|ssl)[._][^/]*")
 _MOST_PORTS, _PROTOCOLS = 9, ("tcp", "udp")
 _UNPACKERS = {".bz2": "bzcat", ".xz": "xzcat", ".zst": "zstdcat"}
 # For each of Zeek's logs, the columns to show after the endpoints. The first holds the name, where there is one.
@@ -46,16 +48,19 @@ class _Selection:
 class Evidence:
     def __init__(self, inputs: Iterable[InputReport]) -> None:
         self._formats = {report.source: report.format or "" for report in inputs}
-        # By directory and log, Zeek's files, which rotation makes many.
-        self._logs: dict[tuple[PurePath, str], list[str]] = defaultdict(list)
+        # By the start of their paths and their log, Zeek's files, which rotation makes many.
+        self._logs: dict[tuple[str, str], list[str]] = defaultdict(list)
         for source, format in self._formats.items():
             if format.startswith("zeek"):
-                self._logs[PurePath(source).parent, _log_of(source)].append(source)
+                self._logs[_log_of(source)].append(source)
 
     def of(self, finding: Finding) -> dict[str, str]:
         """By the name of the tool. A finding on no address has none."""
         if not (selection := _selection(finding)):
             return {}
+        start, own = _log_of(finding.source)
+        if own and (start, own) in self._logs and (start, selection.log) not in self._logs:
+            selection = _selection(finding, by_name=False) or selection
         # awk and jq cannot match a network.
         format, ways = "" if "/" in selection.host else self._formats.get(finding.source, ""), {}
         if format == "zeek-tsv":
@@ -67,14 +72,16 @@ class Evidence:
         return ways | {"Wireshark": _wireshark(selection)}
 
     def _reading(self, source: str, log: str) -> str:
-        return _reading(self._logs.get((PurePath(source).parent, log)) or [source], f"{log}.log")
+        return _reading(self._logs.get((_log_of(source)[0], log)) or [source], f"{log}.log")
 
 
-def _log_of(source: str) -> str:
-    return PurePath(source).name.partition(".")[0]
+def _log_of(source: str) -> tuple[str, str]:
+    """The path up to the name of one of Zeek's logs, and that name. A path without one is all start."""
+    match = _LOG_PATH.fullmatch(source)
+    return (match[1] or "", match[2]) if match else (source, "")
 
 
-def _selection(finding: Finding) -> _Selection | None:
+def _selection(finding: Finding, by_name: bool = True) -> _Selection | None:
     if not (host := host_of(finding)):
         return None
     kind, details = kind_of(finding), finding.details
@@ -93,8 +100,10 @@ def _selection(finding: Finding) -> _Selection | None:
     )
     if kind == "generated names" and not peers:
         return _Selection(selection.host, no_such_name=True, log="dns")
-    if kind == "tunnel" or (names and (not (peers and ports) or details.get("addresses", 1) > 1)):
-        own = _log_of(finding.source)
+    # The one address that a finding names may be only one of many.
+    has_more = not (peers and ports) or details.get("addresses", 1) > 1 or details.get("kind") in ("domain", "url")
+    if kind == "tunnel" or (by_name and names and has_more):
+        own = _log_of(finding.source)[1]
         log = {80: "http", 443: "ssl"}.get(next(iter(ports), 0), own if own in ("http", "ssl") else "dns")
         return _Selection(selection.host, name=next(iter(names), None), log="dns" if kind == "tunnel" else log)
     return replace(selection, ports=()) if selection.either_way else selection
@@ -111,7 +120,7 @@ def _reading(sources: list[str], stand_in: str) -> str:
     first = PurePath(sources[0])
     if "!" in sources[0] or sources[0] == "-" or not sources[0].isprintable():
         return f"zcat -f {stand_in}"
-    path = sources[0] if len(sources) == 1 else f"{first.parent / _log_of(sources[0])}."
+    path = sources[0] if len(sources) == 1 else commonprefix(sources)
     path = shlex.quote(f"./{path}" if path.startswith("-") else path) + "*" * (len(sources) > 1)
     return f"{_UNPACKERS.get(first.suffix, 'zcat -f')} {path}"
 
@@ -160,6 +169,6 @@ def _wireshark(selection: _Selection) -> str:
     if selection.name:
         field = {"dns": "dns.qry.name", "http": "http.host", "ssl": "tls.handshake.extensions_server_name"}
         tests.append(f'{field[selection.log]} matches "{_pattern(selection.name)}"')
-    elif selection.log == "dns":
+    elif selection.log != "conn":
         tests.append("dns.flags.rcode == 3" if selection.no_such_name else "dns")
     return " && ".join(tests)

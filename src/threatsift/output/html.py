@@ -11,7 +11,6 @@ from threatsift.output.documents import render
 from threatsift.output.evidence import Evidence
 from threatsift.output.ranking import RankingWriter
 from threatsift.records.findings import InputReport
-from threatsift.triage.kinds import KINDS
 from threatsift.triage.silencing import silencing_line
 
 MAX_INPUTS = 500
@@ -50,7 +49,6 @@ class HtmlWriter(RankingWriter):
             charts=charts,
             when=when,
             text=case_text,
-            kinds=KINDS,
             evidence=Evidence(self._inputs).of,
             silencing_line=silencing_line,
             script=script,

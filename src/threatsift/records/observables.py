@@ -31,7 +31,7 @@ def of_host(name: str, role: Role) -> tuple[Observable, ...]:
     with suppress(ValueError):
         return (Observable("address", str(ipaddress.ip_address(name)), role),)
     with suppress(ValueError):
-        return (Observable("domain", plain_domain(name), role),)
+        return (Observable("domain", domain, role),) if (domain := plain_domain(name)) else ()
     return ()
 
 
