@@ -80,12 +80,15 @@ def _across_hosts(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
 def _across_ports(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
     """Passive FTP, RPC, calls and traceroute also go from port to port, but not among the low ones."""
     keys = [*ACTOR, *TARGET, "protocol"]
-    groups = rows.group_by(keys).agg(tried=col("brief").sum(), low=(col("brief") & _IS_LOW).sum(), total=pl.len())
-    tried, low = col("tried"), col("low")
-    is_spread = (
-        pl.when(_IS_TCP).then((low >= 5) | (tried >= 25 * limits.ports)).otherwise((low >= 10) & (low >= tried / 20))
+    groups = rows.group_by(keys).agg(
+        tried=col("missed").sum(), low=(col("missed") & _IS_LOW).sum(), total=pl.len(), tries=col("count").median()
     )
-    return rows.join(groups.filter(tried >= limits.ports, tried >= col("total") / 2, is_spread), keys, "semi")
+    tried, low = col("tried"), col("low")
+    # Scanners favour the low ports. A flood at random ports does not, and comes back to each.
+    favours_low = (low >= pl.when(_IS_TCP).then(5).otherwise(10)) & (low >= tried / 20)
+    is_thorough = _IS_TCP & ((low >= 5) | (tried >= 25 * limits.ports)) & (col("tries") <= _MOST_TRIES)
+    is_scan = (tried >= limits.ports) & (tried >= col("total") / 2) & (favours_low | is_thorough)
+    return rows.join(groups.filter(is_scan), keys, "semi")
 
 
 def _across_both(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
