@@ -263,3 +263,10 @@ def test_what_suricata_says_of_a_flow(tmp_path):
     flows = batches_of(tmp_path / "log")[0].flows
     assert flows["service"].to_list() == [services.TLS, services.SMTP, services.UNKNOWN, None]
     assert flows.select("uid", "community_id").row(0) == ("12", "1:a=")
+
+
+def test_logs_whose_records_name_no_address_are_no_error_beside_connections(tmp_path):
+    (tmp_path / "conn.log").write_text(as_tsv("conn", CONN))
+    (tmp_path / "dhcp.log").write_text(as_tsv("dhcp", [{**DHCP, "assigned_addr": None}]))
+    (tmp_path / "notice.log").write_text(as_tsv("notice", [{**NOTICE, "src": None}]))
+    assert {report.status for report in scanned(tmp_path)[1]} == {"ok"}
