@@ -70,7 +70,7 @@ def test_only_the_connections_of_a_mixed_stream_are_flows(tmp_path, monkeypatch,
 @FORMS
 @pytest.mark.parametrize("together", [False, True])
 def test_other_logs_are_no_error_in_a_folder_but_nothing_is_judged_without_conn(tmp_path, form, together):
-    for name in OTHERS.keys() - {"dns", "ssh"}:
+    for name in OTHERS.keys() - {"dns", "ssh", "notice"}:
         (tmp_path / f"{name}.log").write_text(form(name, [OTHERS[name]]))
     assert [report.status for report in scanned(tmp_path, together=together)[1]] == ["error"]
     (report,) = scanned(tmp_path / "sip.log", together=together)[1]

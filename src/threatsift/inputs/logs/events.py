@@ -56,6 +56,7 @@ class EventReader:
             self._table.counts.skip("unreadable row", int(unreadable.sum()), damage)
             events = events.filter(~unreadable)
         if has_own_addresses:
+            self._table.counts.skip("names no address", events["src_low"].null_count())
             events = events.drop_nulls("src_low")
         return EventBatch(self.kind, in_schema(self.kind, events))
 

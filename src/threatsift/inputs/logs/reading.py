@@ -76,8 +76,8 @@ class FlowLog:
             yield batch
         for name, reader in self._events.items():
             if names is not None and (rows := names.eq_missing(name)).any():
-                self._is_wanted = True
                 if batch := reader.convert(frame, rows, first_row):
+                    self._is_wanted = True
                     yield batch
 
     def _flow_batch(self, frame: pl.DataFrame, wanted: pl.Series, first_row: int) -> Batch | None:
