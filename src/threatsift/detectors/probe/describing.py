@@ -91,7 +91,7 @@ def _guessing(service: str, login: str, rows: pl.DataFrame) -> Described:
     if in_campaign:
         reasons.append(f"the busiest addresses: {listed(actors[:3])}")
     else:
-        reasons.append(f"at most {rows['peak'].max():,} on one server in ten minutes")
+        reasons.append(f"at most {max(rows['peak']):,} on one server in ten minutes")
     first_entry = entered.sort("accepted_us", *TARGET).row(0, named=True) if entered.height else None
     if first_entry:
         title += ", which seems to have succeeded"

@@ -75,10 +75,11 @@ class FlowLog:
         if wanted.any() and (batch := self._flow_batch(frame, wanted, first_row)):
             yield batch
         for name, reader in self._events.items():
-            if names is not None and (rows := names.eq_missing(name)).any():
-                if batch := reader.convert(frame, rows, first_row):
-                    self._is_wanted = True
-                    yield batch
+            if names is None or not (rows := names.eq_missing(name)).any():
+                continue
+            if batch := reader.convert(frame, rows, first_row):
+                self._is_wanted = True
+                yield batch
 
     def _flow_batch(self, frame: pl.DataFrame, wanted: pl.Series, first_row: int) -> Batch | None:
         flows = self._flows(frame, wanted, first_row)
