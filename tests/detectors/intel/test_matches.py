@@ -4,9 +4,15 @@ import json
 
 import pytest
 
-from tests.support import ROOT, findings_among, scanned, watch_records
+from tests.support import ROOT, batches_of, findings_among, scanned, watch_records
 from tests.synthetic.captures import START_S
 from threatsift import UsageError
+from threatsift.detectors.intel import tally
+from threatsift.engine.driver import Driver
+from threatsift.engine.planning import Planner
+from threatsift.models.folder import load_model
+from threatsift.records.needs import Offer
+from threatsift.records.settings import Settings
 
 HOST, BAD, RESOLVER = "10.1.2.3", "203.0.113.77", "10.0.0.53"
 JA3, JA4 = "0123456789abcdef" * 2, "t13d1516h2_8daaf6152771_02713d6af862"
@@ -151,6 +157,28 @@ def test_a_watch_opens_a_finding_once_and_closes_it(files):
     log, feed = files(BAD, conn(), conn(at=5), conn(at=10, dst="198.18.0.1"))
     found = findings_among(watch_records(log, intel=feed, detectors=("intel",)))
     assert [each.state for each in found] == ["open", "closed"] and found[0].id == found[1].id
+
+
+def test_a_running_driver_follows_a_changed_list_and_closes_after_a_day(files):
+    log, feed = files("other.example", conn())
+    settings, [batch] = Settings(intel=feed), batches_of(log, "flows")
+    planner, driver = Planner(settings), Driver(settings, "live", is_live=True)
+    driver.prepare([load_model("intel")], Offer("zeek", ("flows",)))
+    now_us = int(batch.times_us().max())
+    assert not [*driver.update(batch), *driver.advance(now_us)]
+    feed.write_text(BAD)
+    planner.refresh_lists()
+    assert [each.state for each in (*driver.update(batch), *driver.advance(now_us))] == ["open"]
+    assert [each.state for each in driver.advance(now_us + 25 * 3_600_000_000)] == ["closed"]
+    assert not list(driver.finish())
+
+
+def test_a_full_table_lets_the_scanners_go_first(files, monkeypatch):
+    monkeypatch.setattr(tally, "MOST_ROWS", 10)
+    probes = (conn(src=BAD, dst=f"10.0.0.{number}", at=number, **SILENT) for number in range(1, 50))
+    log, feed = files(BAD, conn(), *probes)
+    found, [report] = scanned(log, intel=feed, detectors=["intel"])
+    assert [each.subject for each in found] == [HOST] and sum(report.dropped.values()) == 40
 
 
 @pytest.mark.parametrize(

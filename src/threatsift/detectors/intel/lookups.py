@@ -20,9 +20,11 @@ def of_addresses(
 ) -> pl.DataFrame:
     """In `{side}_high` and `{side}_low`. No listed network matches an address that `is_ours`."""
     ends = [f"{side}_high", f"{side}_low"]
-    distinct = rows.select(ends).unique().drop_nulls().filter(~within(side, *_NOBODY))
+    distinct = rows.select(ends).unique().drop_nulls()
     found = indicators.addresses(*distinct)
     found = found.hstack(distinct[found["at"]]).drop("at")
+    if found.height:  # most batches have no match, and need not pay for the test
+        found = found.filter(~within(side, *_NOBODY))
     found = found.with_columns(seen=format_addresses(found[ends[0]], found[ends[1]]))
     fits_port = col("listed_port").is_null() | (col("listed_port") == port)
     return rows.join(found, ends).filter(fits_port, ~is_ours | (col("kind") == "address"))

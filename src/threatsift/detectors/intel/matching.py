@@ -22,16 +22,17 @@ _IS_INBOUND = col("dst_is_local") & ~col("src_is_local")
 
 def contacts_in(batch: FlowBatch | EventBatch, indicators: Indicators, inside: Sequence[str]) -> Iterator[pl.DataFrame]:
     rows = batch.flows if isinstance(batch, FlowBatch) else batch.events.with_columns(**_UNKNOWN_SIDES)
-    rows = rows.with_columns(is_inside(side, inside).fill_null(False).alias(f"{side}_is_local") for side in _ENDS)
+    sides = {f"{side}_is_local": is_inside(side, inside).fill_null(False) for side in _ENDS}
     has_addresses = not indicators.kinds.isdisjoint(("address", "network"))
     for side in _ENDS if has_addresses else ():
-        found = lookups.of_addresses(rows, side, indicators, col(f"{side}_port"), col(f"{side}_is_local"))
+        found = lookups.of_addresses(rows, side, indicators, col(f"{side}_port"), sides[f"{side}_is_local"])
         if found.height:
+            found = found.with_columns(**sides)
             yield _of_flows(found, side) if batch.kind == "flows" else _of_event_ends(found, side, batch.kind)
     for found, contact in _by_content(rows, batch.kind, indicators, has_addresses):
         if found.height:
             how = pl.when(_IS_INBOUND).then(lit("visited")).otherwise(lit(contact))
-            yield _contacts(found, how, host_is_src=~_IS_INBOUND)
+            yield _contacts(found.with_columns(**sides), how, host_is_src=~_IS_INBOUND)
 
 
 def _by_content(
