@@ -18,9 +18,7 @@ def sharing(case: Case) -> list[str]:
 
 
 def advice(case: Case) -> str:
-    """Where a host's own behaviour bears out an indicator, the behaviour says what to do."""
-    behaviours = [kind for kind in case.kinds if kind != "listed" and KINDS[kind].weight > 0.9]
-    return KINDS[(behaviours or case.kinds)[0]].advice
+    return next(KINDS[kind].advice for kind in KINDS if kind in case.kinds)
 
 
 def is_controller(finding: Finding) -> bool:

@@ -9,7 +9,6 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from os.path import commonprefix
 from pathlib import PurePath
 
 from threatsift.records.findings import Finding, InputReport
@@ -120,8 +119,8 @@ def _reading(sources: list[str], stand_in: str) -> str:
     first = PurePath(sources[0])
     if "!" in sources[0] or sources[0] == "-" or not sources[0].isprintable():
         return f"zcat -f {stand_in}"
-    path = sources[0] if len(sources) == 1 else commonprefix(sources)
-    path = shlex.quote(f"./{path}" if path.startswith("-") else path) + "*" * (len(sources) > 1)
+    path = sources[0] if len(sources) == 1 else "".join(_log_of(sources[0]))
+    path = shlex.quote(f"./{path}" if path.startswith("-") else path) + "[._]*" * (len(sources) > 1)
     return f"{_UNPACKERS.get(first.suffix, 'zcat -f')} {path}"
 
 

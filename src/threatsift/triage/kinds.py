@@ -14,7 +14,12 @@ class Kind(NamedTuple):
 
 
 CONTROLLER, BREAK_IN, FLOWS, SENSOR, OTHER = "controller", "break-in", "flows", "sensor", "other"
+# A case gives the advice of its first kind in this order.
 KINDS = {
+    BREAK_IN: Kind(
+        "guesses passwords on {peer} and seems to get in",
+        "Confirm the login in the target's own log, end the session and change the account's password.",
+    ),
     CONTROLLER: Kind(
         "has suspect traffic with {peer}",
         "Find the program on this host that makes these connections. If nobody knows it, isolate the host.",
@@ -33,16 +38,12 @@ KINDS = {
     "guessing": Kind(
         "guesses passwords on {peer}", "Block this address, and search the target's own log for a login from it."
     ),
-    BREAK_IN: Kind(
-        "guesses passwords on {peer} and seems to get in",
-        "Confirm the login in the target's own log, end the session and change the account's password.",
-    ),
     "listed": Kind("matches the indicator {peer}", "Check that the indicator is current, then examine the host."),
     "flood": Kind("is the target of a flood", "Check that its service still answers, and filter the flood upstream."),
     # A verdict on one row of a table says less than one on a host's behaviour.
     FLOWS: Kind("has flows that resemble an attack", "Look at the flows before you act: each is judged alone.", 0.6),
-    SENSOR: Kind("", "", 0.3),
     OTHER: Kind("{title}", "Look at the raw evidence."),
+    SENSOR: Kind("", "", 0.3),
 }
 # By the behaviour that weighed most in a finding of a controller.
 _PHRASES = {
