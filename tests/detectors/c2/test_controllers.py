@@ -96,7 +96,7 @@ def test_beacons_are_found(tmp_path, rows):
     [
         [beacon(200, 64, 0, port=123, proto="udp")],
         [beacon(200, 30, 0, port=1900, proto="udp", servers=("239.255.255.250",))],
-        [beacon(200, 60, 0, port=993)],
+        [beacon(200, 60, 0, START_S + 0.25, port=993)],
         [beacon(200, 60, 0, servers=("10.1.2.1",))],
         [beacon(200, 900, 0, host=f"10.1.2.{number}") for number in range(10, 30)],
         [beacon(200, host="198.51.100.9", servers=(HOST,))],

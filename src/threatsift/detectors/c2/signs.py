@@ -121,9 +121,9 @@ EXCUSING = {
     "browsing": _of_requests("referred"),
     "named_product": _of_requests("by_product"),
     "own_headers": _of_requests("with_own_headers"),
-    # A service's own polling runs on a timer, and has no cause to vary it.
+    # A service's own polling runs on a timer, and has no cause to vary it. Half a second may be rounding.
     "known_service": (col("is_service") & ~_IS_UNRECOGNISED & ~_speaks(services.SMTP, services.FTP))
-    * (1 - _IS_TCP * _RHYTHM * _ramp(col("jitter_s") / col("interval_s"), 0.01, 0.03)),
+    * (1 - _IS_TCP * _RHYTHM * _ramp((col("jitter_s") - 0.5) / col("interval_s"), 0.01, 0.03)),
     "local_server": col("is_local"),
     "shared_server": _WIDESPREAD,
     "large_provider": _log_ramp(col("neighbours") + 1, 1, 6) * ~_IS_NAMED,
