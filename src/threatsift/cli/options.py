@@ -36,6 +36,10 @@ DateOrder = Annotated[Literal["dmy", "mdy"] | None, Option(help="How to read a d
 Timezone = Annotated[
     str | None, Option(metavar="NAME", help="The zone of times that name none, such as Europe/Berlin; else UTC.")
 ]
+Sampling = Annotated[
+    int | None,
+    Option(metavar="N", help="One packet in N was kept, in captures and in flows that state no rate themselves."),
+]
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A bundled model or a model folder.")]
 Data = Annotated[list[str], Argument(metavar="DATA...", help="Labelled files or folders.")]

@@ -36,6 +36,7 @@ def scan(
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
+    sampling: options.Sampling = None,
     jobs: Annotated[int | None, Option(metavar="N", min=1, help="Scan this many inputs at once.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask scheduler's workers.")] = None,
 ) -> None:
@@ -52,7 +53,7 @@ def scan(
         detectors=tuple(detector or ()), models=tuple(model or ()), dialect=dialect, date_order=date_order,
         timezone=timezone, together=together, range=range, fetch=fetch, allow_private=allow_private,
         include_all=include_all, allow=allow, jobs=jobs, cluster=cluster, inside=tuple(inside or ()),
-        cases=cases or format in ("table", "html"), intel=tuple(intel or ()),
+        cases=cases or format in ("table", "html"), intel=tuple(intel or ()), sampling=sampling,
     )  # fmt: skip
     engine = Scan(settings)
     with console.text_output(output) as stream:

@@ -27,6 +27,7 @@ def watch(
     inside: options.Inside = None,
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
+    sampling: options.Sampling = None,
 ) -> None:
     """Report floods and controllers in live traffic, as they begin and when they end."""
     named = [name for name in (pipe, interface, follow) if name is not None]
@@ -49,6 +50,7 @@ def watch(
         inside=tuple(inside or ()),
         date_order=date_order,
         timezone=timezone,
+        sampling=sampling,
     )
     sniffer = interfaces.Sniffer(console.complain)
     opener = pipes.open_pipe if pipe else logs.open_log if interface is None else sniffer.open

@@ -11,6 +11,7 @@ from threatsift.errors import UsageError
 
 DateOrder = Literal["dmy", "mdy"]
 DIALECTS = ("cic-2017", "cic-2019", "cic-corrected", "cic-python", "cic-python-us")
+MAX_SAMPLING = 1 << 24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,8 @@ class Settings:
     date_order: DateOrder | None = None
     # The zone of times that name none, such as Europe/Berlin. Without it they are UTC.
     timezone: str | None = None
+    # One packet in this many was kept, in captures and in flows that state no rate of their own.
+    sampling: int | None = None
     together: bool = False
     # Our own networks, in CIDR notation. Private addresses, and those that a log calls local, are ours too.
     inside: tuple[str, ...] = ()
@@ -48,6 +51,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.dialect not in (None, *DIALECTS):
             raise UsageError(f"there is no dialect {self.dialect!r}; choose from {', '.join(DIALECTS)}")
+        if self.sampling is not None and self.sampling not in range(1, MAX_SAMPLING + 1):
+            raise UsageError(f"--sampling takes a whole number from 1 to {MAX_SAMPLING:,}, such as 1000 for 1:1000")
         given = [self.inside] if isinstance(self.inside, str) else self.inside or ()
         networks = (_network(part) for each in given for part in str(each).split(","))
         object.__setattr__(self, "inside", tuple(dict.fromkeys(networks)))

@@ -45,6 +45,13 @@ ANNOTATIONS: dict[str, type[pl.DataType]] = {
     "community_id": pl.String,
 }
 SCHEMA |= ANNOTATIONS
+# What flow export adds. A frame has these columns only where its source does, so other flows pay nothing for them.
+EXPORT: dict[str, type[pl.DataType]] = {
+    # One packet in this many was counted. Null, 0 and 1 state no sampling. The counts are never scaled.
+    "sampling": pl.UInt32,
+    # The device that sent the record, by its address or another name.
+    "exporter": pl.String,
+}
 _ENDPOINTS = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port")
 
 

@@ -21,7 +21,7 @@ class Pairer:
 
     def update(self, records: pl.DataFrame) -> pl.DataFrame:
         records = _clients_first(records, pl.lit(True)).with_columns(since_us=pl.lit(None, pl.Int64))
-        records = pl.concat([self.waiting, records]) if self.waiting.height else records
+        records = pl.concat([self.waiting, records], how="diagonal") if self.waiting.height else records
         flows = pair_directions(records.with_row_index("arrival"))
         is_recent = pl.col("arrival") >= max(0, records.height - _MOST_WAITING)
         waits = is_recent & (pl.col("bwd_packets").fill_null(0) == 0)
