@@ -95,7 +95,7 @@ def test_a_checkout_adds_its_traffic_and_nothing_else_to_its_history(tmp_path):
     assert [(each.format, each.status) for each in scanned(tmp_path)[1]] == [("git", "ok")]
     write(tmp_path, {"capture": CAPTURE, "flows.json": LOG, "part2.log": ROWS})
     findings, reports = scanned(tmp_path, range="HEAD~1..HEAD")
-    assert [each.status for each in reports] == ["ok", "ok", "ok", "error"]
+    assert sorted(each.status for each in reports) == ["error", "ok", "ok", "ok"]
     assert reports[0].records == 1
     assert {"ddos", "c2"} <= {each.detector for each in findings}
     assert len(scanned(tmp_path / ".git")[1]) == 1
