@@ -28,6 +28,10 @@ def watch(
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
     sampling: options.Sampling = None,
+    on_alert: Annotated[
+        str | None, Option(metavar="COMMAND", help="Run this as an alert opens and closes, with its record as input.")
+    ] = None,
+    webhook: Annotated[str | None, Option(metavar="URL", help="Post each alert's record here.")] = None,
 ) -> None:
     """Report floods and controllers in live traffic, as they begin and when they end."""
     named = [name for name in (pipe, interface, follow) if name is not None]
@@ -36,6 +40,7 @@ def watch(
     stopped = Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
+    from threatsift.engine.hooks.delivery import Hooks
     from threatsift.engine.watch import Watch
     from threatsift.inputs.live import interfaces, logs, pipes
     from threatsift.output.jsonl import JsonlWriter
@@ -52,6 +57,7 @@ def watch(
         timezone=timezone,
         sampling=sampling,
     )
+    hooks = Hooks(on_alert, webhook, console.complain)
     sniffer = interfaces.Sniffer(console.complain)
     opener = pipes.open_pipe if pipe else logs.open_log if interface is None else sniffer.open
     opened = OpenSource(Source(named[0]), settings, opener=opener)
@@ -59,7 +65,7 @@ def watch(
     try:
         with console.text_output(None) as stream:
             writer = JsonlWriter(stream) if format == "jsonl" else LiveTableWriter(stream)
-            status = console.write_records(records, writer, flush=True)
+            status = console.write_records(hooks.applied(records), writer, flush=True)
             writer.close()
     finally:
         sniffer.stop()

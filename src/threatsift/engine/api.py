@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, overload
 
+from threatsift.engine.hooks.command import CommandLine
+from threatsift.engine.hooks.delivery import Hooks
 from threatsift.engine.scan import Scan
 from threatsift.errors import InputError
 from threatsift.inputs.objects import Input, PathLike, named
@@ -24,6 +26,8 @@ def scan(
     models: Sequence[PathLike] = (),
     allow: PathLike | None = None,
     on_input: Callable[[InputReport], None] | None = None,
+    on_alert: CommandLine | None = None,
+    webhook: str | None = None,
     **options: Any,
 ) -> Iterator[Finding | Case]:
     """Yield the findings that `threatsift scan` reports for these inputs.
@@ -32,6 +36,7 @@ def scan(
     The keywords are the command's options, as `records.settings.Settings` names them.
     `inside` is one network or a list of them, and `intel` one path or a list of them.
     With `cases`, the cases follow the findings, the highest first.
+    `on_alert` and `webhook` are the hooks of `watch`; their failures go to the logger `threatsift`.
 
     `on_input` is given the report on each input. Without it, inputs that could not be read in full
     raise `InputError` after the last finding, so that silence always means "read, and clean".
@@ -44,7 +49,9 @@ def scan(
         **options,
     )
     failures = []
-    for record in Scan(settings).run([each for each in given if isinstance(each, str)], list(expand(given))):
+    hooks = Hooks(on_alert, webhook)
+    records = Scan(settings).run([each for each in given if isinstance(each, str)], list(expand(given)))
+    for record in hooks.applied(records):
         if isinstance(record, Finding | Case):
             yield record
         elif isinstance(record, FindingBlock):

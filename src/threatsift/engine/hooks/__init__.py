@@ -1,0 +1,1 @@
+"""Telling other programs of alerts: `--on-alert` and `--webhook`."""
