@@ -17,7 +17,9 @@ from threatsift.records.settings import Settings
 def watch(
     pipe: Annotated[str | None, Argument(metavar="[-]", help="Read a capture or a log from standard input.")] = None,
     interface: Annotated[str | None, Option(metavar="NAME", help="Capture here, through tcpdump or dumpcap.")] = None,
-    follow: Annotated[str | None, Option(metavar="LOG", help="Follow a Zeek or EVE log across rotation.")] = None,
+    follow: Annotated[
+        str | None, Option(metavar="LOG", help="Follow a log, or a Zeek folder, across rotation.")
+    ] = None,
     detector: options.Detectors = None,
     model: options.Models = None,
     intel: options.Intel = None,
@@ -32,17 +34,22 @@ def watch(
         str | None, Option(metavar="COMMAND", help="Run this as an alert opens and closes, with its record as input.")
     ] = None,
     webhook: Annotated[str | None, Option(metavar="URL", help="Post each alert's record here.")] = None,
+    state: Annotated[
+        str | None, Option(metavar="DIR", help="Keep the history here, and carry on from it after a restart.")
+    ] = None,
 ) -> None:
     """Report floods and controllers in live traffic, as they begin and when they end."""
     named = [name for name in (pipe, interface, follow) if name is not None]
     if len(named) != 1 or pipe not in (None, STDIN):
         raise UsageError("give one of - (standard input), --interface NAME and --follow LOG")
-    stopped = Event()
+    stopped, reload = Event(), Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda *_: reload.set())
     from threatsift.engine.hooks.delivery import Hooks
     from threatsift.engine.watch import Watch
-    from threatsift.inputs.live import interfaces, logs, pipes
+    from threatsift.inputs.live import following, interfaces, pipes
     from threatsift.output.jsonl import JsonlWriter
     from threatsift.output.table import LiveTableWriter
 
@@ -59,9 +66,20 @@ def watch(
     )
     hooks = Hooks(on_alert, webhook, console.complain)
     sniffer = interfaces.Sniffer(console.complain)
-    opener = pipes.open_pipe if pipe else logs.open_log if interface is None else sniffer.open
+    follower = None if follow is None else following.Follower(follow, console.complain)
+    opener = pipes.open_pipe if pipe else follower.open if follower else sniffer.open
     opened = OpenSource(Source(named[0]), settings, opener=opener)
-    records = Watch(opened, settings, stopped, sniffer.stop if interface else None, console.report_counts).run()
+    records = Watch(
+        opened,
+        settings,
+        stopped,
+        sniffer.stop if interface else None,
+        console.report_counts,
+        follower=follower,
+        state=state,
+        reload=reload,
+        say=console.complain,
+    ).run()
     try:
         with console.text_output(None) as stream:
             writer = JsonlWriter(stream) if format == "jsonl" else LiveTableWriter(stream)

@@ -27,5 +27,10 @@ class Clock:
         if time_us:
             self._time_us, self._set_at = time_us, time.monotonic()
 
+    @property
+    def traffic_us(self) -> int:
+        """The time that the traffic last showed, or 0."""
+        return self._time_us or 0
+
     def now_us(self) -> int | None:
         return self._time_us and self._time_us + int((time.monotonic() - self._set_at) * 1e6)

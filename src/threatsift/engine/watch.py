@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
 from queue import Empty, Queue
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from threatsift.detectors.interface import Found
 from threatsift.engine.clock import Clock
 from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Planner, nothing_to_support, only_supports, unused
+from threatsift.engine.resuming import Checkpoints
 from threatsift.errors import InputError, UsageError
+from threatsift.inputs.live.following import Follower, Positions
 from threatsift.inputs.open_source import OpenSource
 from threatsift.models.folder import Model
 from threatsift.records.batches import Batch, EventBatch, PacketBatch, TimedBatch
@@ -35,13 +38,17 @@ _BUSY_PACKETS = 30
 # The counts so far are given after this long, and then at pauses that double up to an hour.
 FIRST_COUNTS_S, _LONGEST_COUNTS_PAUSE_S = 60.0, 3600
 
-Arrival = Batch | BaseException | None
+# Detectors judge once a minute, so this much more time judges all that they hold.
+_LAST_TURN_US = 61 * _SECOND_US
+
+Arrival = Batch | Positions | BaseException | None
 
 
 class Watch:
     """Setting `stopped` ends it, after what has arrived is judged.
 
-    `stop_input`, if given, then ends the input, and the watch reads on to that end.
+    `stop_input`, if given, then ends the input, and the watch reads on to that end. Setting `reload` has it read
+    its lists again. With the folder `state`, it carries on from the last run, and leaves open what is open.
     """
 
     def __init__(
@@ -51,39 +58,103 @@ class Watch:
         stopped: Event,
         stop_input: Callable[[], None] | None = None,
         on_counts: Callable[[InputReport], None] = lambda report: None,
+        *,
+        follower: Follower | None = None,
+        state: str | None = None,
+        reload: Event | None = None,
+        say: Callable[[str], None] = lambda message: None,
     ) -> None:
         self._opened, self._stopped, self._stop_input, self._on_counts = opened, stopped, stop_input, on_counts
+        self._follower, self._reload, self._say = follower, reload or Event(), say
+        if follower and not follower.is_pipe:
+            self._stop_input = follower.stop
         self._planner = Planner(settings)
-        self._triage = Triage(settings, self._planner.named, is_live=True)
+        self._checkpoints = Checkpoints(state, settings, opened.source.name, say) if state is not None else None
+        ledger = self._checkpoints.ledger if self._checkpoints else None
+        self._triage = Triage(settings, self._planner.named, is_live=True, ledger=ledger)
         if others := sorted(name for name, spec in self._planner.named.items() if not spec.runs_live):
             raise UsageError(f"watch reads traffic, which {' and '.join(others)} cannot judge")
         self._driver, self._clock = Driver(settings, opened.source.name, is_live=True), Clock()
         self._models: list[Model] = []
         self._offer = Offer("", ())
+        # The reading thread prepares the driver, which may be running by then on a restored clock.
+        self._preparing = Lock()
+        # None while the driver has only some of the rows before the next positions.
+        self._positions: Positions | None = {}
 
     def run(self) -> Iterator[Record | Case]:
-        return self._triage.applied(self._records())
+        with self._checkpoints or nullcontext():
+            try:
+                yield from self._triage.applied(self._records())
+            finally:
+                if self._follower:
+                    self._follower.stop()
 
     def _records(self) -> Iterator[Record | datetime]:
+        yield from self._restored()
         arrivals: Queue[Arrival] = Queue(2)
+        if self._follower:
+            self._follower.on_read = arrivals.put
         # A daemon, because nothing can interrupt its wait for more input.
         Thread(target=self._read, args=(arrivals,), daemon=True).start()
         counted_at, pause_s, has_begun = time.monotonic(), FIRST_COUNTS_S, False
         for batch in self._until_stopped(arrivals):
-            if batch is not None:
-                has_begun = True
+            if self._reload.is_set():
+                yield from self._reloaded()
+            if isinstance(batch, dict):
+                self._positions = batch
+            elif batch is not None:
+                has_begun, self._positions = True, None if self._follower else {}
                 yield from self._judged(batch)
             elif now_us := self._clock.now_us():
                 yield from self._advanced(now_us)
+            if self._checkpoints and self._checkpoints.is_due():
+                self._save()
             if has_begun and time.monotonic() - counted_at >= pause_s:
                 counted_at, pause_s = time.monotonic(), min(2 * pause_s, _LONGEST_COUNTS_PAUSE_S)
                 self._on_counts(self._report(may_be_silent=True))
-        # Until the first batch, the reading thread may still be preparing the driver.
-        if has_begun:
+        yield from self._ended(has_begun)
+
+    def _ended(self, has_begun: bool) -> Iterator[Record | datetime]:
+        is_stopped = self._stopped.is_set()
+        if self._checkpoints:
+            if has_begun and (now_us := self._clock.now_us()):
+                yield from self._advanced(now_us if is_stopped else now_us + _LAST_TURN_US)
+            self._save(is_last=True)
+        elif has_begun:  # until the first batch, the reading thread may still be preparing the driver
             yield from self._driver.finish()
-            yield self._report(may_be_silent=self._stopped.is_set())
-        else:
-            yield self._opened.report(may_be_silent=self._stopped.is_set())
+        if has_begun:
+            yield self._report(may_be_silent=is_stopped)
+            return
+        if self._follower and is_stopped and not self._opened.counts.records:
+            self._opened.error = None  # a log that has had no new rows is not an empty one
+        yield self._opened.report(may_be_silent=is_stopped)
+
+    def _restored(self) -> Iterator[Found]:
+        if self._checkpoints:
+            yield from self._checkpoints.restore(self._planner, self._driver, self._triage, self._clock, self._follower)
+            yield from self._triage.allow_list.released()
+            self._positions = self._follower.positions() if self._follower else {}
+
+    def _save(self, is_last: bool = False) -> None:
+        if self._checkpoints and self._positions is not None:
+            with self._preparing:
+                self._checkpoints.save(self._driver, self._triage, self._clock, self._positions, is_last)
+
+    def _reloaded(self) -> Iterator[Found]:
+        self._reload.clear()
+        notes, is_whole = self._planner.list_notes, True
+        for reload in (self._triage.allow_list.reload, self._planner.refresh_lists):
+            try:
+                reload()
+            except UsageError as error:
+                is_whole = False
+                self._say(f"{error}; the earlier list stays in use")
+        for note in self._planner.list_notes if self._planner.list_notes != notes else ():
+            self._say(note)
+        if is_whole:
+            self._say("the lists were read again")
+        yield from self._triage.allow_list.released()
 
     def _report(self, may_be_silent: bool) -> InputReport:
         report = self._opened.report(may_be_silent).with_remarks(Remarks(self._planner.list_notes))
@@ -91,8 +162,8 @@ class Watch:
             return unused(report, str(self._opened.error or nothing_to_support(self._offer)))
         return report.with_remarks(self._driver.remarks(report.source))
 
-    def _until_stopped(self, arrivals: Queue[Arrival]) -> Iterator[Batch | None]:
-        """The batches that arrive, and None at each pause."""
+    def _until_stopped(self, arrivals: Queue[Arrival]) -> Iterator[Batch | Positions | None]:
+        """The batches and positions that arrive, and None at each pause."""
         deadline = None
         while deadline is None or time.monotonic() < deadline:
             if self._stopped.is_set() and deadline is None:
@@ -117,7 +188,11 @@ class Watch:
             with self._opened as opened:
                 self._offer = opened.offer()
                 self._models = self._planner.models_for(self._offer)
-                for batch in opened.batches(self._driver.prepare(self._models, self._offer)):
+                with self._preparing:
+                    needs = self._driver.prepare(self._models, self._offer)
+                    if self._checkpoints:
+                        self._checkpoints.note_input(self._offer, self._models)
+                for batch in opened.batches(needs):
                     arrivals.put(batch)
         except InputError as error:
             self._opened.error = error
@@ -142,7 +217,11 @@ class Watch:
 
     def _advanced(self, time_us: int) -> Iterator[Found | datetime]:
         """Triage is told the time too."""
-        yield from self._driver.advance(time_us)
+        with self._preparing:
+            found = list(self._driver.advance(time_us))
+        yield from found
+        if self._checkpoints:
+            yield from self._checkpoints.ledger.overdue(utc_time(time_us))
         yield utc_time(time_us)
 
 

@@ -13,7 +13,7 @@ import webencodings
 from threatsift._util.defanging import refanged
 from threatsift.errors import UsageError
 from threatsift.records.blocks import FindingBlock, Record
-from threatsift.records.findings import DUPLICATE, SUPPORTING, InputReport
+from threatsift.records.findings import DUPLICATE, SUPPORTING, Finding, InputReport
 from threatsift.records.observables import Observable, plain_domain, plain_url
 
 # An entry's kind, and its value in one spelling. An observable has many such keys, and any one of them matches.
@@ -30,33 +30,54 @@ _MATCHED_KINDS = {"network": "address", "endpoint": "port"}
 
 class AllowList:
     def __init__(self, path: str | None = None, lines: Iterable[str] = ()) -> None:
-        self._entries: dict[Key, str] = {}
-        for number, line in enumerate(_lines(Path(path)) if path else lines, 1):
+        self._path = path
+        self._take(_lines(Path(path)) if path else lines)
+        # The ids of the open findings that were reported, and the open findings that were kept back.
+        self.opened: set[str] = set()
+        self.withheld: dict[str, Finding] = {}
+
+    def reload(self) -> None:
+        """After a `UsageError`, the earlier entries stay. So do those of a pipe, which can be read only once."""
+        if self._path and not Path(self._path).is_fifo():
+            self._take(_lines(Path(self._path)))
+
+    def released(self) -> list[Finding]:
+        """The open findings that were kept back, and that no entry matches any more."""
+        ids = [id for id, finding in self.withheld.items() if not self.entry_for(finding.observables)]
+        return [self.withheld.pop(id) for id in ids]
+
+    def _take(self, lines: Iterable[str]) -> None:
+        entries: dict[Key, str] = {}
+        for number, line in enumerate(lines, 1):
             # A URL's fragment is no comment, so one needs a space before it.
             if entry := re.sub(r"(^|\s)#.*", "", line).strip().strip("\"',;").strip():
                 try:
-                    self._entries.setdefault(_key(refanged(entry)), entry)
+                    entries.setdefault(_key(refanged(entry)), entry)
                 except ValueError as error:
-                    raise UsageError(f"{path}, line {number}: {entry[:80]!r} {error}") from None
+                    raise UsageError(f"{self._path}, line {number}: {entry[:80]!r} {error}") from None
+        self._entries = entries
         self._prefixes = sorted({key[1:3] for key in self._entries if key[0] == "network"}, key=str)
         self._kinds = {_MATCHED_KINDS.get(str(key[0]), key[0]) for key in self._entries}
 
     def applied(self, records: Iterable[Record]) -> Iterator[Record]:
         """The records without the allowed findings, which their input's report counts instead."""
         counts: dict[str, Counter[str]] = defaultdict(Counter)
-        opened: set[str] = set()
         for record in records:
             if isinstance(record, InputReport):
                 yield replace(record, suppressed=dict(counts.pop(record.source))) if record.source in counts else record
-            elif not self._entries or (isinstance(record, FindingBlock) and self._kinds.isdisjoint(record.observes)):
+            elif isinstance(record, FindingBlock) and self._kinds.isdisjoint(record.observes):
                 yield record
             else:
                 for finding in record if isinstance(record, FindingBlock) else (record,):
+                    self.withheld.pop(finding.id, None)
                     # What was reported as open must also be closed.
-                    if finding.id in opened or not (entry := self.entry_for(finding.observables)):
-                        (opened.add if finding.state == "open" else opened.discard)(finding.id)
+                    is_open = finding.id in self.opened
+                    if is_open or not self._entries or not (entry := self.entry_for(finding.observables)):
+                        (self.opened.add if finding.state == "open" else self.opened.discard)(finding.id)
                         yield finding
-                    elif finding.state == "closed" and finding.verdict not in (SUPPORTING, DUPLICATE):
+                    elif finding.state == "open":
+                        self.withheld[finding.id] = finding
+                    elif finding.verdict not in (SUPPORTING, DUPLICATE):
                         counts[finding.source][entry] += 1
 
     def entry_for(self, observables: Sequence[Observable]) -> str | None:

@@ -40,6 +40,15 @@ class Cases:
         if not self._is_live:
             yield from sorted((case for host in self._hosts for case in self._cases(host)), key=_rank)
 
+    def findings(self) -> list[Finding]:
+        return [finding for findings in self._hosts.values() for finding in findings]
+
+    def restore(self, findings: Iterable[Finding]) -> None:
+        """Their cases count as given."""
+        for finding in findings:
+            self._add(finding)
+        self._given = {host: list(self._cases(host)) for host in self._hosts}
+
     def _add(self, finding: Finding) -> str | None:
         """Returns its host, if that host's findings have changed."""
         is_evidence = finding.alert or finding.verdict == SUPPORTING

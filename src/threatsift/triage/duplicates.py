@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from threatsift.records.blocks import Record
-from threatsift.records.findings import DUPLICATE, Finding, InputReport
+from threatsift.records.findings import DUPLICATE, Finding, InputReport, iso_time
+from threatsift.records.state import State
 from threatsift.triage.kinds import behaviour_of, peer_values, ports_of
 
 # How long a live alert waits for the one that would explain it, in the traffic's time.
@@ -72,6 +73,20 @@ class Duplicates:
                     self._note(record)
                 yield record
         yield from self._released()
+
+    def snapshot(self) -> State:
+        alerts = [alert.to_record() for own in self._alerts.values() for alert in own.values()]
+        held = [(sign.to_record(), iso_time(due)) for sign, due in self._held.values()]
+        return State(1, {"alerts": alerts, "held": held})
+
+    def restore(self, state: State, stopped_detectors: Collection[str]) -> None:
+        state.require(1)
+        for record in state.values["alerts"]:
+            if record["detector"] not in stopped_detectors:
+                self._note(Finding.from_record(record))
+        for record, due in state.values["held"]:
+            if record["detector"] not in stopped_detectors:
+                self._held[record["id"]] = Finding.from_record(record), datetime.fromisoformat(due) if due else None
 
     def _hold(self, sign: Finding) -> Iterator[Finding]:
         if sign.id in self._held:

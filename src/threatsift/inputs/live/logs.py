@@ -1,22 +1,17 @@
-"""A log that grows, and is rotated. Each arrival is read as a small file, under the latest header."""
+"""A log that grows. Each arrival is read as a small file, under the latest header."""
 
-import os
 import re
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
-from typing import BinaryIO
 
 from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.logs.zeek_events import ZEEK_EVENTS
 from threatsift.inputs.recognise import table_reader
-from threatsift.inputs.sources import Source
-from threatsift.inputs.streams import CHUNK_BYTES, Stream
+from threatsift.inputs.streams import Stream
 from threatsift.inputs.table_reader import TableReader
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES
 from threatsift.inputs.tables.wrappers import SYSLOG_PREFIX
@@ -27,24 +22,34 @@ from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings
 
 _ROW_WITH_ADDRESS = re.compile(rb"[^\n]*\b\d{1,3}(\.\d{1,3}){3}\b")
-_POLL_S = 0.1
-_FINGERPRINT_BYTES = 64
 
 
 class GrowingLog(Reader):
-    """It opens once the first rows have come. An empty piece says that the log begins anew."""
+    """It opens once the first rows have come. With `has_headers`, each piece is a small file already.
 
-    def __init__(self, pieces: Iterator[bytes], settings: Settings, counts: ReadCounts, is_file: bool = False) -> None:
+    A log that `is_known` to be one is not refused for its first rows.
+    """
+
+    def __init__(
+        self,
+        pieces: Iterator[bytes],
+        settings: Settings,
+        counts: ReadCounts,
+        is_file: bool = False,
+        has_headers: bool = False,
+        is_known: bool = False,
+    ) -> None:
         self._settings, self._counts, self._is_file = settings, counts, is_file
         self._latest: TableReader | None = None
-        self._texts = _with_headers(_whole_lines(pieces))
+        self._texts = pieces if has_headers else filter(None, map(Header().above, _whole_lines(pieces)))
         for text in self._texts:
             try:
                 with self._opened(text) as reader:
                     self.format, self._offer, self._first = reader.format, reader.offer(), text
                 return
             except InputError as error:
-                if b'{"timestamp"' not in text.lstrip().partition(b"\n")[0]:  # EVE may begin with any kind of event
+                # EVE may begin with any kind of event.
+                if not is_known and b'{"timestamp"' not in text.lstrip().partition(b"\n")[0]:
                     raise
                 self._pass_over(text, error)
         raise InputError(nothing_judged(counts.skipped))
@@ -94,26 +99,32 @@ class GrowingLog(Reader):
 def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
     rest = b""
     for piece in pieces:
-        lines, newline, rest = (rest + (piece or b"\n")).rpartition(b"\n")
+        lines, newline, rest = (rest + piece).rpartition(b"\n")
         if len(rest) > MAX_LINE_BYTES:
             raise InputError(f"has a line longer than {MAX_LINE_BYTES >> 20} MB")
         yield lines + newline
     yield rest
 
 
-def _with_headers(arrivals: Iterator[bytes]) -> Iterator[bytes]:
-    """Each arrival that holds rows, as a small file of its own."""
-    header, has_begun = b"", False
-    for lines in arrivals:
-        text = header + lines
+@dataclass
+class Header:
+    """The latest header of a log."""
+
+    text: bytes = b""
+    has_rows: bool = False
+
+    def above(self, lines: bytes) -> bytes:
+        """The next lines as a small file of their own, or nothing if they hold no rows."""
+        text = self.text + lines
         if fields := FIELDS_LINE.findall(lines):
             paths = [b"#path\t" + path + b"\n" for path in PATH_LINE.findall(lines)]
-            header = b"".join(paths[-1:]) + b"#fields\t" + fields[-1] + b"\n"
-        elif not header and not has_begun and not _needs_no_header(lines.lstrip()):
-            header = lines.lstrip().partition(b"\n")[0] + b"\n" * bool(lines.strip())
-        if any(map(_is_row, lines.splitlines())):
-            has_begun = True
-            yield text
+            self.text = b"".join(paths[-1:]) + b"#fields\t" + fields[-1] + b"\n"
+        elif not self.text and not self.has_rows and not _needs_no_header(lines.lstrip()):
+            self.text = lines.lstrip().partition(b"\n")[0] + b"\n" * bool(lines.strip())
+        if not any(map(_is_row, lines.splitlines())):
+            return b""
+        self.has_rows = True
+        return text
 
 
 def _needs_no_header(lines: bytes) -> bool:
@@ -122,44 +133,3 @@ def _needs_no_header(lines: bytes) -> bool:
 
 def _is_row(line: bytes) -> bool:
     return bool(line.strip()) and not line.lstrip().startswith(b"#")
-
-
-@contextmanager
-def open_log(source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
-    try:
-        file = Path(source.path).open("rb", 0)  # noqa: SIM115
-    except OSError as error:
-        raise InputError(f"cannot be opened: {error.strerror}") from None
-    yield GrowingLog(_followed(Path(source.path), file), settings, counts, is_file=True)
-
-
-def _followed(path: Path, file: BinaryIO) -> Iterator[bytes]:
-    """From the beginning, and on into whichever file has the name next."""
-    last = b""
-    while True:
-        # Emptied in place, it may already have grown past where we were.
-        if last and file.seekable() and _just_read(file, len(last)) != last:
-            file.seek(0)
-            last = b""
-            yield b""
-        if piece := file.read(CHUNK_BYTES):
-            last = (last + piece[-_FINGERPRINT_BYTES:])[-_FINGERPRINT_BYTES:]
-            yield piece
-            continue
-        time.sleep(_POLL_S)
-        with suppress(OSError):  # during a rotation there is no such file
-            if not os.path.samestat(status := path.stat(), os.fstat(file.fileno())) and status.st_size:
-                with file:
-                    successor = path.open("rb", 0)
-                    yield from iter(lambda: file.read(CHUNK_BYTES), b"")  # noqa: B023
-                file, last = successor, b""
-                yield b""
-
-
-def _just_read(file: BinaryIO, size: int) -> bytes:
-    """What the file now holds before the position."""
-    position = file.tell()
-    file.seek(position - size)
-    held = file.read(size)
-    file.seek(position)
-    return held
