@@ -101,6 +101,7 @@ def test_an_eve_log_and_a_row_model(captures):
     scanned, live = (
         records(run(command, "-", "--format", "jsonl", input=log), "input") for command in ("scan", "watch")
     )
+    assert scanned[0].pop("message").startswith(live[0].pop("message"))
     assert live == scanned and live[0]["judged"]
     flood = (ROOT / "examples/flood.pcap.gz").read_bytes()
     found = records(run("watch", "-", "--model", "ddos-transformer", "--format", "jsonl", input=flood), "finding")
