@@ -10,6 +10,7 @@ from threatsift.output import case_text, charts
 from threatsift.output.documents import render
 from threatsift.output.evidence import Evidence
 from threatsift.output.ranking import RankingWriter
+from threatsift.output.rule_text import rule_effect
 from threatsift.records.findings import InputReport
 from threatsift.triage.silencing import silencing_line
 
@@ -51,6 +52,7 @@ class HtmlWriter(RankingWriter):
             text=case_text,
             evidence=Evidence(self._inputs).of,
             silencing_line=silencing_line,
+            rule_effect=rule_effect,
             script=script,
             # The page's policy lets this one script run, and nothing load.
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -11,6 +11,7 @@ from threatsift.detectors.registry import spec_of
 from threatsift.output.case_text import credit, highest_steps, sharing
 from threatsift.output.interface import Writer
 from threatsift.output.ranking import RankingWriter
+from threatsift.output.rule_text import rule_effect
 from threatsift.output.safe_text import defanged
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.cases import Case
@@ -115,6 +116,8 @@ def _particulars(finding: Finding, indent: str = "") -> Text:
         text.append(f"\n{indent}- {defanged(reason)}")
     if "bpf" in finding.details:
         text.append(f"\n{indent}filter: {finding.details['bpf']}", style="cyan")
+    if effect := rule_effect(finding.details):
+        text.append(f"\n{indent}rule (in --format jsonl or html): {effect}", style="cyan")
     place = ", ".join(filter(None, [defanged(finding.source), when(finding.start, finding.end)]))
     text.append(f"\n{indent}{place}", style="dim")
     return text

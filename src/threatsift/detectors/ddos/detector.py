@@ -10,6 +10,8 @@ from threatsift.detectors.ddos.explaining import describe
 from threatsift.detectors.ddos.history import History
 from threatsift.detectors.ddos.incidents import PIECE_S, QUIET_PIECES, Incident, Incidents, chained, pieces_of
 from threatsift.detectors.ddos.judging import flooding
+from threatsift.detectors.ddos.mitigation.details import with_rule
+from threatsift.detectors.ddos.mitigation.samples import Recent, with_attack_samples
 from threatsift.detectors.ddos.rules import Limits
 from threatsift.detectors.ddos.solicitation import SECOND_US, gather_evidence
 from threatsift.detectors.ddos.storing import as_stored, from_stored
@@ -31,9 +33,10 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
         super().__init__(model, context)
         self._limits = model.settings(Limits)
         self._table = SliceTable(max_slices)
-        self._history = History()
+        self._history, self._recent = History(), Recent()
         # A score is strength / (1 + strength).
-        self._incidents = Incidents(line=model.threshold / max(1 - model.threshold, 1e-12))
+        self._line = model.threshold / max(1 - model.threshold, 1e-12)
+        self._incidents = Incidents(self._line)
         self._judged_until_s = 0
 
     def update(self, batch: PacketBatch | FlowBatch) -> Iterable[Finding]:
@@ -57,11 +60,12 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
     def snapshot(self) -> State:
         incidents, samples = as_stored(list(self._incidents))
         tables = {"slices": to_frame(self._table.slices), "loads": self._history.loads, "samples": samples}
-        return State(1, {"incidents": incidents}, tables)
+        return State(1, {"incidents": incidents}, tables | {"recent": self._recent.rows})
 
     def merge(self, state: State) -> None:
         state.require(1)
         self._history.add(state.tables["loads"])
+        self._recent.add(state.tables["recent"])
         self._incidents.add(from_stored(state.values["incidents"], state.tables["samples"]))
         self._add(to_records(state.tables["slices"], FLOW_SLICE))
 
@@ -94,11 +98,17 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
         if due.any():
             evidence = gather_evidence(slices, due, self._limits.least_packets_per_s)
             self._history.add(evidence.loads)
+            flooded = None
             if evidence.suspects.height and (rows := flooding(evidence.suspects, self._history, self._limits)).height:
-                forgotten = self._incidents.add(pieces_of(rows))
+                flooded = rows.filter(rows["strength"] >= self._line)
+                forgotten = self._incidents.add(with_attack_samples(pieces_of(rows), rows, self._line))
                 # Only `--all` would have listed them.
                 self.dropped["weak spells of traffic were forgotten by ddos"] += forgotten * self.include_all
-            self._history.forget(int(seconds[-1]) if until_s is None else until_s)
+            now_s = int(seconds[-1]) if until_s is None else until_s
+            self._recent.note(slices, due, flooded)
+            self._recent.hand_over(filter(self._incidents.alerts, self._incidents))
+            self._recent.forget(now_s)
+            self._history.forget(now_s)
             slices["is_context"][due] = 1
         self._table.keep(needed)
 
@@ -112,7 +122,7 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
     def _finding(self, incident: Incident, state: Literal["open", "closed"]) -> Finding:
         incident.identity = incident.identity or (*incident.target, incident.first_piece)
         alert = self._incidents.alerts(incident)
-        return self.finding(
+        finding = self.finding(
             incident.identity,
             incident.strength / (1 + incident.strength),
             alert=alert,
@@ -120,3 +130,4 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
             state=state,
             **describe(incident),
         )
+        return with_rule(finding, incident)

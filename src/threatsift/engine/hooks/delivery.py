@@ -18,6 +18,7 @@ MAX_WAITING = 1000
 RETRY_PAUSES_S = (0.5, 2.0, 8.0, 30.0)
 DRAIN_S = 10.0
 _REPEAT_AFTER_S = 60
+_LOG = logging.getLogger("threatsift")
 
 
 class Outbox:
@@ -113,7 +114,7 @@ class Hooks:
         self,
         on_alert: CommandLine | None = None,
         webhook: str | None = None,
-        complain: Callable[[str], None] = logging.getLogger("threatsift").warning,
+        complain: Callable[[str], None] = _LOG.warning,
     ) -> None:
         hooks: list[Hook] = [] if on_alert is None else [Command(on_alert)]
         if webhook is not None:

@@ -1,0 +1,38 @@
+"""Matches as BGP FlowSpec routes (RFC 8955 and 8956), in the syntax of ExaBGP."""
+
+from collections.abc import Sequence
+
+from threatsift.detectors.ddos.mitigation.matches import FLAG_NAMES, Match, Network, Ranges
+from threatsift.traffic.packets import ICMP, TCP, UDP
+
+_PROTOCOLS = {ICMP: "icmp", TCP: "tcp", UDP: "udp"}
+
+
+def flowspec(victim: Network, matches: Sequence[Match]) -> str:
+    """One route a line. A route has at most one source."""
+    return "\n".join(_route(victim, match, source) for match in matches for source in match.sources or [None])
+
+
+def _route(victim: Network, match: Match, source: Network | None) -> str:
+    has, lacks = match.flags
+    flags = [name for bit, name in FLAG_NAMES.items() if has & bit]
+    flags += [f"!{name}" for bit, name in FLAG_NAMES.items() if lacks & bit]
+    protocol = _PROTOCOLS.get(match.protocols[0][0]) if len(match.protocols) == 1 else None
+    parts = {
+        "destination": victim,
+        "source": source,
+        "protocol" if victim.version == 4 else "next-header": protocol or _numbers(match.protocols),
+        "source-port": _numbers(match.src_ports),
+        "destination-port": _numbers(match.dst_ports),
+        "icmp-type": _numbers(match.icmp_types),
+        "tcp-flags": flags and f"[ {'&'.join(flags)} ]",
+        "packet-length": _numbers(match.lengths),
+        "fragment": match.is_fragment and "is-fragment",
+    }
+    conditions = " ".join(f"{name} {value};" for name, value in parts.items() if value)
+    return f"route {{ match {{ {conditions} }} then {{ discard; }} }}"
+
+
+def _numbers(ranges: Ranges) -> str:
+    terms = [f"={first}" if first == last else f">={first}&<={last}" for first, last in ranges]
+    return f"[ {' '.join(terms)} ]" if len(terms) > 1 else "".join(terms)

@@ -1,0 +1,176 @@
+"""Samples of an attack and of its victim's usual traffic. Both are kept among an incident's tallies.
+
+The draws have no seed, so any split of the input gives the same samples.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import empty_table, find_slot, fingerprint, kernel, mix, random_seed, step
+from threatsift.detectors.ddos.incidents import PIECE_S, Incident, Target
+from threatsift.traffic.records import select, to_frame
+from threatsift.traffic.windows import CARRIES, FLOW_SLICE, OPENS
+
+_SECOND_US = 1_000_000
+_SPAN_US = 300 * _SECOND_US
+_ATTACK_ROWS, _USUAL_ROWS, _MAX_RECENT_ROWS = 1000, 3000, 400_000
+# Slices kept of one second: for each address, for all addresses alike, and for all by their share of the packets.
+_FOR_EACH, _FOR_ALL, _BY_SHARE = 32, 512, 256
+
+_TRAITS = (
+    "protocol", "kind", "src_port", "dst_port", "smallest_bytes", "largest_bytes", "is_flow",
+    "src_high", "src_low", "dst_high", "dst_low",
+)  # fmt: skip
+_SCHEMA = dict(to_frame(np.empty(0, FLOW_SLICE), (*_TRAITS, "first_us")).schema)
+# The packets of the slice itself, and those that it stands for.
+_SCHEMA |= {"in_slice": pl.Float64(), "packets": pl.Float64()}
+_TOTAL = np.dtype([("key", "u8"), ("packets", "f8"), ("receivers", "i8")])
+
+
+def with_attack_samples(pieces: Iterable[Incident], rows: pl.DataFrame, line: float) -> Iterator[Incident]:
+    """Sample the seconds that reach the line, with their weaker vectors.
+
+    A piece gets the rows of highest priority: a row's packets over a draw (Duffield, Lund and Thorup, 2007).
+    """
+    target = ("on_prefix", "high", "low")
+    rows = rows.with_columns(
+        high=pl.when("on_prefix").then(0).otherwise("dst_high"),
+        low=pl.when("on_prefix").then("block").otherwise("dst_low"),
+        piece=pl.col("second") // PIECE_S,
+        in_slice=(pl.col("packets") / pl.col("weight")).clip(1),
+    )
+    is_flooded = pl.col("strength").max().over(*target, "second") >= line
+    rows = rows.select(*_SCHEMA, *target, "piece", "vector", is_flooded=is_flooded).filter("is_flooded")
+    draws = np.empty(rows.height)
+    sources, ports, times_us = (rows[name].to_numpy().astype(np.uint64) for name in ("src_low", "src_port", "first_us"))
+    _draw_rows(sources, ports, times_us, draws)
+    rows = rows.with_columns(priority=pl.col("packets") / pl.Series(draws))
+    groups = rows.partition_by(*target, "piece", as_dict=True)
+    for piece in pieces:
+        if (group := groups.get((*piece.target, piece.first_piece))) is not None:
+            top = group.top_k(_ATTACK_ROWS + 1, by="priority")
+            for *row, priority in top.select(*_SCHEMA, "vector", "priority").iter_rows():
+                piece.tallies["attack"][tuple(row)] += priority
+        yield piece
+
+
+def attack_sample(incident: Incident) -> pl.DataFrame:
+    """In each row, `packets` is the number that it stands for."""
+    top = incident.tallies["attack"].most_common(_ATTACK_ROWS + 1)
+    least = top.pop()[1] if len(top) > _ATTACK_ROWS else 0
+    rows = pl.DataFrame([row for row, _ in top], _SCHEMA | {"vector": pl.UInt32()}, orient="row")
+    return _by_flags(rows.with_columns(pl.col("packets").clip(least)))
+
+
+def usual_sample(incident: Incident) -> pl.DataFrame:
+    rows = [(*row, packets) for row, packets in incident.tallies["usual"].items()]
+    return _by_flags(pl.DataFrame(rows, _SCHEMA, orient="row"))
+
+
+def _by_flags(rows: pl.DataFrame) -> pl.DataFrame:
+    """A whole logged connection is one SYN, and the rest ACKs."""
+    is_whole, kind = pl.col("kind") == OPENS | CARRIES, rows.schema["kind"]
+    whole, first = rows.filter(is_whole), pl.col("packets") / pl.col("in_slice")
+    opens = whole.with_columns(kind=pl.lit(OPENS, kind), packets=first)
+    carries = whole.with_columns(kind=pl.lit(CARRIES, kind), packets=pl.col("packets") - first)
+    return pl.concat([rows.filter(~is_whole), opens, carries])
+
+
+class Recent:
+    """A bounded sample of what each address received in the last five minutes, floods apart."""
+
+    def __init__(self) -> None:
+        self.rows = pl.DataFrame(schema=_SCHEMA)
+
+    def add(self, rows: pl.DataFrame) -> None:
+        self.rows = pl.concat([self.rows, rows])
+
+    def note(self, slices: Array, due: Array, flooded: pl.DataFrame | None) -> None:
+        chances = np.zeros(len(slices), np.float32)
+        _draw_slices(slices, due, random_seed(), empty_table(2 * int(due.sum()), _TOTAL), chances)
+        rows = to_frame(select(slices, chances > 0), (*_TRAITS, "first_us", "packets"))
+        packets = pl.col("packets").cast(pl.Float64)
+        rows = rows.with_columns(in_slice=packets, packets=packets / pl.Series(chances[chances > 0]))
+        if flooded is not None:
+            keys = ("dst_high", "dst_low", "second")
+            rows = rows.with_columns(second=pl.col("first_us") // _SECOND_US)
+            rows = rows.join(flooded.select(keys).unique(), on=keys, how="anti", maintain_order="left")
+        self.add(rows.select(*_SCHEMA))
+
+    def hand_over(self, alerts: Iterable[Incident]) -> None:
+        """Give each new alert what its victim received before it."""
+        for incident in alerts:
+            if "usual" not in incident.tallies:
+                # The second before the first flooded one may hold the attack's beginning.
+                until_us = (incident.first_us // _SECOND_US - 1) * _SECOND_US
+                is_before = pl.col("first_us").is_between(until_us - _SPAN_US, until_us, closed="left")
+                incident.tallies["usual"] = _thinned(self.rows.filter(is_before, _is_to(incident.target)))
+
+    def forget(self, now_s: int) -> None:
+        # Copying the table each second would cost more than the rows that it frees.
+        if self.rows.n_chunks() > 16 or self.rows.height > _MAX_RECENT_ROWS:
+            is_near = (pl.col("first_us") - now_s * _SECOND_US).abs() <= _SPAN_US + 3 * PIECE_S * _SECOND_US
+            self.rows = self.rows.filter(is_near).tail(_MAX_RECENT_ROWS * 3 // 4).rechunk()
+
+
+def _is_to(target: Target) -> pl.Expr:
+    high, low = pl.col("dst_high"), pl.col("dst_low")
+    if target.on_prefix:
+        return pl.when(high == 0).then(low).otherwise(high) // 65536 == pl.lit(target.low, pl.UInt64)
+    return (high == pl.lit(target.high, pl.UInt64)) & (low == pl.lit(target.low, pl.UInt64))
+
+
+def _thinned(rows: pl.DataFrame) -> Counter[Any]:
+    """Take rows at even steps of their summed packets, which keeps the share of each protocol and kind."""
+    rows = rows.sort(rows.columns)
+    if rows.height > _USUAL_ROWS:
+        stride = rows["packets"].sum() / _USUAL_ROWS
+        steps = (pl.col("packets").cum_sum() / stride).round()
+        rows = rows.with_columns(packets=stride * (steps - steps.shift(fill_value=0))).filter(pl.col("packets") > 0)
+    tally: Counter[Any] = Counter()
+    for *row, packets in rows.iter_rows():
+        tally[tuple(row)] += packets
+    return tally
+
+
+@step
+def _draw(source: Any, port: Any, time_us: Any) -> Any:
+    """A number above 0 and at most 1."""
+    return ((mix(mix(mix(1, source), port), time_us) >> np.uint64(32)) + 1) / 2**32
+
+
+@kernel
+def _draw_rows(sources: Array, ports: Array, times_us: Array, draws: Array) -> None:
+    for number in range(len(draws)):
+        draws[number] = _draw(sources[number], ports[number], times_us[number])
+
+
+@kernel
+def _draw_slices(slices: Array, due: Array, seed: Any, totals: Array, chances: Array) -> None:
+    """Set the chance with which each slice was taken, for those that were."""
+    for is_drawing in (False, True):
+        for number in range(len(slices)):
+            if not due[number]:
+                continue
+            flow_slice = slices[number]
+            key = fingerprint(seed, flow_slice.first_us // _SECOND_US)
+            second = totals[find_slot(totals, key)]
+            second.key = key
+            key = fingerprint(mix(key, flow_slice.dst_high), flow_slice.dst_low)
+            receiver = totals[find_slot(totals, key)]
+            if is_drawing:
+                quota = min(_FOR_EACH, _FOR_ALL / second.receivers)
+                each = max(quota / receiver.packets, min(_BY_SHARE / second.packets, _FOR_EACH / receiver.packets))
+                chance = min(flow_slice.packets * each, 1)
+                if _draw(flow_slice.src_low, flow_slice.src_port, flow_slice.first_us) <= chance:
+                    chances[number] = chance
+            else:
+                second.receivers += receiver.key == 0
+                receiver.key = key
+                second.packets += flow_slice.packets
+                receiver.packets += flow_slice.packets
