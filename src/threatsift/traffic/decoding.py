@@ -324,3 +324,19 @@ def decode_frames(
             captured[count], packet.service = held, UNSEEN
             count += 1
     return count, has_payloads
+
+
+@parser
+def decode_outermost(data: Array, link_type: int, at: int, end: int, wire_end: int, packet: Any) -> bool:
+    """Decode a frame that a router sampled, as the router saw it: tunnels stay closed. Returns whether it is IP."""
+    layer, at = _first_layer(data, at, end, link_type)
+    layer, at = _strip_links(data, layer, at, end)
+    if layer == _IPV4:
+        outcome, header_end, _ = _read_ipv4(data, at, end, wire_end, packet)
+    elif layer == _IPV6:
+        outcome, header_end, _ = _read_ipv6(data, at, end, wire_end, packet)
+    else:
+        return False
+    if outcome == DECODED:
+        _read_transport(data, header_end, end, at + int64(packet.ip_bytes), packet)
+    return outcome == DECODED

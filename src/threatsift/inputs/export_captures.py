@@ -1,0 +1,56 @@
+"""`--exports`: the flows inside a capture of NetFlow, IPFIX or sFlow datagrams."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from threatsift._util.arrays import Array
+from threatsift.inputs.captures import Capture
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.exports import FORMAT, ExportFlows
+from threatsift.inputs.streams import Stream
+from threatsift.records.batches import Batch
+from threatsift.records.needs import Needs, Offer
+from threatsift.records.settings import Settings
+from threatsift.traffic.exports.decoder import NOT_EXPORT
+from threatsift.traffic.exports.layouts import DATAGRAM
+from threatsift.traffic.exports.recognition import starts_like_export
+from threatsift.traffic.packets import UDP, WHOLE
+
+
+class ExportCapture(Capture):
+    kinds = ("flows",)
+    must_be_read = True
+    # Whether the size of a sampled frame stays as it was exported.
+    counts_frames = False
+
+    def __init__(self, stream: Stream, format: str, counts: ReadCounts, settings: Settings) -> None:
+        # Frames are counted apart, since the records of this input are the flows.
+        self._frame_counts = ReadCounts()
+        super().__init__(stream, format, self._frame_counts)
+        self._flows = ExportFlows(counts, settings.exporter)
+
+    def offer(self) -> Offer:
+        return Offer(FORMAT, self.kinds)
+
+    def read(self, needs: Needs) -> Iterator[Batch]:
+        try:
+            yield from super().read(needs)
+        finally:
+            for reason, count in self._frame_counts.skipped.items():
+                self._flows.skip(reason, count, self._frame_counts.damage)
+            self._flows.finish()
+
+    def _batches(self, chunk: Array, packets: Array, captured: Array, has_payloads: bool, needs: Needs) -> Iterator[Batch]:
+        is_export = (packets["protocol"] == UDP) & starts_like_export(chunk, packets["payload_at"], captured)
+        is_whole = is_export & (packets["fragment"] == WHOLE) & (captured == packets["payload_bytes"])
+        self._flows.skip(NOT_EXPORT, int(np.count_nonzero(~is_export)))
+        damage = "some datagrams are fragmented, or cut short by the capture's snap length"
+        self._flows.skip("incomplete datagram", int(np.count_nonzero(is_export & ~is_whole)), damage)
+        packets = packets[is_whole]
+        datagrams = np.empty(len(packets), DATAGRAM)
+        for name, source in (("time_us", "time_us"), ("high", "src_high"), ("low", "src_low"), ("at", "payload_at")):
+            datagrams[name] = packets[source]
+        datagrams["end"] = datagrams["at"] + packets["payload_bytes"]
+        if batch := self._flows.update(chunk.tobytes(), datagrams, self.counts_frames):
+            yield batch

@@ -1,0 +1,103 @@
+"""Flow export as batches of flows, from whatever brings its datagrams."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift._util.phrases import counted
+from threatsift.inputs.counts import ReadCounts
+from threatsift.records.batches import FlowBatch
+from threatsift.traffic.addresses import address, within
+from threatsift.traffic.exports.decoder import MALFORMED, NO_ROOM, NO_TEMPLATE, ExportDecoder
+from threatsift.traffic.flows import EXPORT, SCHEMA
+from threatsift.traffic.packets import ICMP, ICMPV6, TCP
+from threatsift.traffic.pairing import PING_PORT
+from threatsift.traffic.records import to_frame
+
+FORMAT = "flow-export"
+NOT_ALLOWED = "sender not named by --exporter"
+_DAMAGE = {
+    MALFORMED: "some datagrams are malformed",
+    NO_TEMPLATE: "some data came without its template, and cannot be read",
+    NO_ROOM: "there are too many exporters or templates to keep; name yours with --exporter",
+}
+
+
+class ExportFlows:
+    """It counts each flow record, and each datagram or set that it cannot read, as one record of the input."""
+
+    def __init__(self, counts: ReadCounts, exporters: Sequence[str] = (), is_live: bool = False) -> None:
+        self._counts, self._exporters = counts, exporters
+        self._decoder = ExportDecoder(sets_clocks=is_live)
+        self._notes: list[str] = []
+        self._rows = 0
+
+    def update(self, data: bytes, datagrams: Array, counts_frames: bool = False) -> FlowBatch | None:
+        """The size of a sampled frame is that of its IP packet, or with `counts_frames` as it was exported."""
+        if self._exporters:
+            senders = pl.DataFrame({f"sender_{half}": datagrams[half].copy() for half in ("high", "low")})
+            is_allowed = senders.select(within("sender", *self._exporters)).to_series().to_numpy()
+            self.skip(NOT_ALLOWED, int(np.count_nonzero(~is_allowed)))
+            datagrams = datagrams[is_allowed]
+        records, exporters = self._decoder.decode(data, datagrams)
+        for reason, count in self._decoder.skipped.items():
+            self.skip(reason, count)
+        self._decoder.skipped.clear()
+        self._note(self._decoder.held_sets)
+        if not len(records):
+            return None
+        if not counts_frames:
+            records["fwd_bytes"] -= records["link_bytes"]
+        flows = _as_flows(records, exporters).with_row_index("#row", self._rows % (1 << 31) + 1)
+        self._counts.records += len(records)
+        self._rows += len(records)
+        return FlowBatch(flows, is_one_way=True)
+
+    def finish(self) -> None:
+        self.skip(NO_TEMPLATE, self._decoder.held_sets)
+        self._note(0)
+
+    def skip(self, reason: str, count: int, damage: str | None = None) -> None:
+        self._counts.records += count
+        self._counts.skip(reason, count, damage or _DAMAGE.get(reason))
+
+    def _note(self, held_sets: int) -> None:
+        lost = " and ".join(counted(count, unit) for unit, count in self._decoder.lost.items() if count)
+        notes = [f"gaps in the sequence numbers: {lost} never came"] * bool(lost)
+        notes += [f"waiting for a template: {counted(held_sets, 'data set')}"] * bool(held_sets)
+        # A new dictionary, since another thread may be reporting the old one.
+        kept = [note for note in self._counts.notes if note not in self._notes]
+        self._counts.notes, self._notes = dict.fromkeys(kept + notes), notes
+
+
+def _stated(name: str) -> pl.Expr:
+    return pl.when(pl.col(name) >= 0).then(name)
+
+
+def _column_recipes() -> list[pl.Expr]:
+    protocol, kind = pl.col("protocol"), pl.col("icmp_type")
+    is_ping = ((protocol == ICMP) & (kind == 8)) | ((protocol == ICMPV6) & (kind == 128))
+    is_one_way = (pl.col("bwd_packets") < 0) & (pl.col("bwd_bytes") <= 0)
+    columns = {
+        **{name: pl.col(name) for name in ("start_us", "duration_us", "dst_port", "protocol", "exporter")},
+        **{f"{side}_{half}": pl.col(f"{side}_{half}") for side in ("src", "dst") for half in ("high", "low")},
+        "src_port": pl.when(is_ping).then(PING_PORT).otherwise("src_port"),
+        "fwd_packets": _stated("fwd_packets"),
+        "fwd_ip_bytes": _stated("fwd_bytes"),
+        "bwd_packets": pl.when(is_one_way).then(0).otherwise(_stated("bwd_packets")),
+        "bwd_ip_bytes": pl.col("bwd_bytes").clip(0),
+        "sampling": _stated("sampling"),
+    }
+    for name in ("fwd_tcp_flags", "bwd_tcp_flags"):
+        columns[name] = pl.when(protocol == TCP).then(_stated(name)).otherwise(0)
+    return [columns.get(name, pl.lit(None)).cast(dtype).alias(name) for name, dtype in (SCHEMA | EXPORT).items()]
+
+
+_COLUMNS = _column_recipes()
+
+
+def _as_flows(records: Array, exporters: list[tuple[int, int]]) -> pl.DataFrame:
+    names, frame = pl.Series([str(address(*halves)) for halves in exporters]), to_frame(records)
+    return frame.with_columns(exporter=names.gather(frame["exporter"])).select(_COLUMNS)

@@ -1,0 +1,168 @@
+"""`watch --listen`: flow export from a UDP socket."""
+
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+
+import numpy as np
+from numba import types
+
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import kernel
+from threatsift.errors import InputError
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.exports import FORMAT, ExportFlows
+from threatsift.inputs.interface import Reader
+from threatsift.inputs.sources import Source
+from threatsift.records.batches import Batch
+from threatsift.records.needs import Needs
+from threatsift.records.settings import Settings
+from threatsift.traffic.exports.layouts import DATAGRAM, number_at
+from threatsift.traffic.packets import IPV4_PREFIX
+
+# What may wait while the detectors are busy, or are compiled on a first run.
+MAX_WAITING_BYTES = 256 << 20
+_SOCKET_BYTES, _BUFFER_BYTES, _BATCH_BYTES, _LONGEST_DATAGRAM = 32 << 20, 1 << 20, 8 << 20, 65_535
+# Each batch has a fixed cost in the detectors, so datagrams are gathered for this long.
+_GATHER_S = 0.25
+_PATIENCE_S, _NAP_S = 0.1, 0.002
+
+_recvfrom = types.ExternalFunction(
+    "recvfrom", types.intp(types.intc, types.uintp, types.uintp, types.intc, types.uintp, types.uintp)
+)
+
+
+class Collector(Reader):
+    format, kinds = FORMAT, ("flows",)
+
+    def __init__(self, host: str, port: int, say: Callable[[str], None]) -> None:
+        self._address, self._say = (host, port), say
+        self._stopped = threading.Event()
+        self._arrivals: SimpleQueue[tuple[bytes, Array] | BaseException | None] = SimpleQueue()
+        # Each is written by one thread.
+        self._queued_bytes = self._taken_bytes = self._dropped = 0
+
+    @contextmanager
+    def open(self, source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
+        self._counts, self._flows = counts, ExportFlows(counts, settings.exporter, is_live=True)
+        with _bound(*self._address) as listener:
+            receiver = threading.Thread(target=self._receive, args=(listener,), daemon=True)
+            receiver.start()
+            try:
+                yield self
+            finally:
+                self.stop()
+                receiver.join()
+
+    def stop(self) -> None:
+        """What has arrived is still read."""
+        self._stopped.set()
+
+    def read(self, needs: Needs) -> Iterator[Batch]:
+        counted, told = 0, set[str]()
+        for pieces in self._gathered():
+            offset = 0
+            for data, datagrams in pieces:
+                datagrams["at"] += offset
+                datagrams["end"] += offset
+                offset += len(data)
+            batch = self._flows.update(
+                b"".join(data for data, _ in pieces), np.concatenate([datagrams for _, datagrams in pieces])
+            )
+            dropped = self._dropped - counted
+            self._flows.skip("dropped while busy", dropped, "datagrams came faster than they could be judged")
+            counted += dropped
+            for reason in self._counts.skipped.keys() - told:
+                told.add(reason)
+                self._say(f"some flow export is being skipped: {reason}")
+            if batch:
+                yield batch
+        self._flows.finish()
+
+    def _gathered(self) -> Iterator[list[tuple[bytes, Array]]]:
+        arrival = self._arrivals.get()
+        while isinstance(arrival, tuple):
+            pieces, size = [arrival], _size(*arrival)
+            if self._queued_bytes - self._taken_bytes < _BATCH_BYTES:
+                self._stopped.wait(_GATHER_S)
+            with suppress(Empty):
+                while size < _BATCH_BYTES and isinstance(arrival := self._arrivals.get_nowait(), tuple):
+                    pieces.append(arrival)
+                    size += _size(*arrival)
+            self._taken_bytes += size
+            yield pieces
+            if isinstance(arrival, tuple):
+                arrival = self._arrivals.get()
+        if arrival:
+            raise arrival
+
+    def _receive(self, listener: socket.socket) -> None:
+        try:
+            for data, datagrams in self._received(listener):
+                if self._queued_bytes - self._taken_bytes > MAX_WAITING_BYTES:
+                    self._dropped += len(datagrams)
+                else:
+                    self._queued_bytes += _size(data, datagrams)
+                    self._arrivals.put((data, datagrams))
+        except BaseException as error:
+            self._arrivals.put(error)
+        self._arrivals.put(None)
+
+    def _received(self, listener: socket.socket) -> Iterator[tuple[bytes, Array]]:
+        buffer, datagrams = np.empty(_BUFFER_BYTES, np.uint8), np.empty(4096, DATAGRAM)
+        scratch = np.zeros(128, np.uint8), np.zeros(1, np.uint32)
+        arguments = (listener.fileno(), listener.family == socket.AF_INET6, buffer, datagrams, *scratch)
+        _drain(-1, *arguments[1:])  # so that it is compiled before anyone is told to send
+        host, port = listener.getsockname()[:2]
+        self._say(f"listening for flow export on {f'[{host}]' if ':' in host else host}:{port}")
+        deadline = None
+        while deadline is None or time.monotonic() < deadline:
+            if deadline is None and self._stopped.is_set():
+                deadline = time.monotonic() + _PATIENCE_S
+            if select.select([listener], [], [], _PATIENCE_S)[0] and (count := _drain(*arguments)):
+                datagrams["time_us"][:count] = time.time_ns() // 1000
+                yield buffer[: datagrams["end"][count - 1]].tobytes(), datagrams[:count].copy()
+                if count < 64:
+                    time.sleep(_NAP_S)
+
+
+def _size(data: bytes, datagrams: Array) -> int:
+    return len(data) + datagrams.nbytes + 256
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    listener = None
+    try:
+        family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)[0]
+        listener = socket.socket(family, kind)
+        with suppress(OSError):  # Linux grants what it can, and others refuse what they cannot
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _SOCKET_BYTES)
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        if listener:
+            listener.close()
+        raise InputError(f"cannot be listened on: {getattr(error, 'strerror', None) or error}") from None
+    listener.setblocking(False)
+    return listener
+
+
+@kernel
+def _drain(descriptor: int, is_ipv6: bool, buffer: Array, datagrams: Array, sender: Array, sender_bytes: Array) -> int:
+    """Take what waits in the socket. Python would queue for its lock after each datagram, and so lose most of them."""
+    at = count = 0
+    while count < len(datagrams) and at + _LONGEST_DATAGRAM <= len(buffer):
+        sender_bytes[0] = len(sender)
+        target = buffer[at:].ctypes.data
+        size = _recvfrom(descriptor, target, _LONGEST_DATAGRAM, 0, sender.ctypes.data, sender_bytes.ctypes.data)
+        if size < 0:
+            break
+        datagram = datagrams[count]
+        datagram.high = number_at(sender, 8, 8) if is_ipv6 else 0
+        datagram.low = number_at(sender, 16, 8) if is_ipv6 else IPV4_PREFIX | number_at(sender, 4, 4)
+        datagram.at, datagram.end = at, at + size
+        at, count = at + size, count + 1
+    return count

@@ -1,0 +1,99 @@
+"""What is remembered of each exporter's observation domains, within limits."""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from threatsift._util.arrays import Array
+from threatsift.traffic.exports.templates import Template
+
+MAX_DOMAINS, MAX_TEMPLATES, MAX_DOMAIN_TEMPLATES, MAX_SAMPLERS = 16_384, 65_536, 1024, 256
+# Room is made only at the cost of a domain that has been silent for this long, so junk cannot displace a router.
+IDLE_US = 600_000_000
+# A greater step in a sequence is a restart.
+_LONGEST_GAP, _LONGEST_DELAY = 1 << 24, 4096
+_CLOCK_SLACK_US, _CLOCK_PAUSE_US = 5_000_000, 60_000_000
+
+# The two halves of the sender's address, the version, and the domain's id.
+Key = tuple[int, int, int, int]
+
+
+@dataclass(slots=True)
+class Domain:
+    heard_us: int = 0
+    templates: dict[int, Template] = field(default_factory=dict)
+    # Rows of sampler and rate. It is replaced, never changed, since sets that wait to be read refer to it.
+    samplers: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    # For records that name no sampler.
+    rate: int = 0
+    boot_ms: int = 0
+    shift_us: int = 0
+    _shifted_us: int = 0
+    _sequence: int = 0
+    _units: int | None = None
+    _missing: int = 0
+
+    def take_options(self, options: Array) -> None:
+        rates = dict(self.samplers.tolist())
+        for sampler, rate, boot_ms in options.tolist():
+            self.boot_ms = boot_ms if boot_ms > 0 else self.boot_ms
+            self.rate = rate or self.rate
+            if rate and sampler >= 0 and (sampler in rates or len(rates) < MAX_SAMPLERS):
+                rates[sampler] = rate
+        self.samplers = np.array(list(rates.items()), np.int64).reshape(-1, 2)
+
+    def set_clock(self, export_us: int) -> None:
+        """Keep the exporter's times near ours. The shift seldom changes, so that rates stay as they were measured."""
+        is_off = abs(self.heard_us - export_us - self.shift_us) > _CLOCK_SLACK_US
+        if is_off and self.heard_us - self._shifted_us > _CLOCK_PAUSE_US:
+            self.shift_us, self._shifted_us = self.heard_us - export_us, self.heard_us
+
+    def missed(self, sequence: int, units: int | None) -> int:
+        """How many units were lost before a message that holds this many; negative if it is one that came late."""
+        step, before = (sequence - self._sequence + (1 << 31)) % (1 << 32) - (1 << 31), self._units
+        if units and -_LONGEST_DELAY < step < 0 and self._missing >= units:
+            self._missing -= units
+            return -units
+        self._sequence, self._units = sequence, units
+        # Some exporters count a message's own records into its number.
+        if before is None or units is None or step == units or not before < step < _LONGEST_GAP:
+            return 0
+        self._missing += step - before
+        return step - before
+
+
+class Domains:
+    def __init__(self) -> None:
+        self._domains: OrderedDict[Key, Domain] = OrderedDict()
+        self._templates = 0
+
+    def heard(self, key: Key, time_us: int) -> Domain | None:
+        """None if the domain is new and there is no room."""
+        if domain := self._domains.get(key):
+            self._domains.move_to_end(key)
+        elif len(self._domains) < MAX_DOMAINS or self._forget_one(time_us):
+            domain = self._domains[key] = Domain()
+        else:
+            return None
+        domain.heard_us = time_us
+        return domain
+
+    def define(self, domain: Domain, identifier: int, template: Template) -> bool:
+        """Whether there was room. A domain with too many gives up the one that it has not repeated for longest."""
+        if identifier in domain.templates or len(domain.templates) == MAX_DOMAIN_TEMPLATES:
+            del domain.templates[identifier if identifier in domain.templates else next(iter(domain.templates))]
+            self._templates -= 1
+        while self._templates >= MAX_TEMPLATES:
+            if not self._forget_one(domain.heard_us):
+                return False
+        domain.templates[identifier] = template
+        self._templates += 1
+        return True
+
+    def _forget_one(self, time_us: int) -> bool:
+        key, oldest = next(iter(self._domains.items()))
+        if time_us - oldest.heard_us < IDLE_US:
+            return False
+        self._templates -= len(self._domains.pop(key).templates)
+        return True
