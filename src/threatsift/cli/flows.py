@@ -19,6 +19,7 @@ def flows(
         list[str], Argument(metavar="CAPTURE...", help="Captures, flow logs or folders; - is standard input.")
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .parquet or .csv file.")],
+    exports: options.Exports = False,
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
@@ -32,7 +33,8 @@ def flows(
     sources = list(expand(inputs))
     console.refuse_to_overwrite(output, (source.name for source in sources))
     with atomic_file(output) as draft, console.byte_progress(sources) as on_bytes:
-        metering = Metering(Settings(dialect=dialect, date_order=date_order, timezone=timezone), on_bytes)
+        settings = Settings(exports=exports, dialect=dialect, date_order=date_order, timezone=timezone)
+        metering = Metering(settings, on_bytes)
         write_flows(run_ahead(metering.flows(sources), depth=1), draft, output.suffix.lower() == ".parquet")
         trouble = sum(map(console.report_problem, metering.reports))
         if not metering.count:

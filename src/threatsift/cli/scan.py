@@ -31,6 +31,7 @@ def scan(
     allow: options.Allow = None,
     together: options.Together = False,
     inside: options.Inside = None,
+    exports: options.Exports = False,
     fetch: Annotated[bool, Option("--fetch", help="Fetch the URLs in a named list, and defanged ones.")] = False,
     allow_private: Annotated[bool, Option("--allow-private", help="Also fetch from private addresses.")] = False,
     dialect: options.Dialect = None,
@@ -54,6 +55,7 @@ def scan(
         timezone=timezone, together=together, range=range, fetch=fetch, allow_private=allow_private,
         include_all=include_all, allow=allow, jobs=jobs, cluster=cluster, inside=tuple(inside or ()),
         cases=cases or format in ("table", "html"), intel=tuple(intel or ()), sampling=sampling,
+        exports=exports,
     )  # fmt: skip
     engine = Scan(settings)
     with console.text_output(output) as stream:

@@ -9,6 +9,7 @@ import polars as pl
 from threatsift._util.threads import run_ahead
 from threatsift.engine.assembly import FlowAssembler
 from threatsift.errors import UnknownFormatError, UnwantedInputError
+from threatsift.inputs.export_captures import ExportCapture
 from threatsift.inputs.members import read_each
 from threatsift.inputs.open_source import OpenSource, SkippedFile
 from threatsift.inputs.sources import Source
@@ -47,6 +48,8 @@ class Metering:
             if offer.problem:
                 raise UnknownFormatError(offer.problem)
             raise UnwantedInputError("is neither a capture nor a flow log with addresses and times")
+        if isinstance(opened.reader, ExportCapture):
+            opened.reader.counts_frames = True
         assembler = FlowAssembler()
         for batch in assembler.run(run_ahead(opened.batches(Needs.of("packets", "flows")))):
             if isinstance(batch, FlowBatch):

@@ -14,6 +14,7 @@ from threatsift.inputs.streams import CHUNK_BYTES, Stream
 from threatsift.records.batches import Batch, EventBatch, PacketBatch
 from threatsift.records.needs import Kind, Needs
 from threatsift.traffic import decoding, framing
+from threatsift.traffic.exports.recognition import holds_export
 from threatsift.traffic.packets import PACKET
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 MAX_INTERFACES = 65_536
 _PROTOCOLS: tuple[Kind, ...] = ("dns", "http", "tls")
+_EXPORT_NOTE = "it holds NetFlow, IPFIX or sFlow datagrams; to read the flows inside them, add --exports"
 _BATCH_FRAMES = 1 << 16
 _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
 # A borrowed time would make up rates and rhythms, so these packets are left unjudged.
@@ -76,9 +78,16 @@ class Capture(Reader):
             links = frames["link_type"][outcomes == decoding.UNKNOWN_LINK]
             for link_type, skipped in zip(*np.unique(links, return_counts=True), strict=True):
                 self._counts.skip(f"unsupported link type {link_type}", int(skipped))
-        if has_payloads or (count and self._events):
-            yield from self._read_payloads(chunk, packets[:count], captured, needs)
-        yield PacketBatch(packets[:count])
+        yield from self._batches(chunk, packets[:count], captured[:count], has_payloads, needs)
+
+    def _batches(
+        self, chunk: Array, packets: Array, captured: Array, has_payloads: bool, needs: Needs
+    ) -> Iterator[Batch]:
+        if has_payloads and not self._is_live and holds_export(chunk, packets, captured):
+            self._counts.notes[_EXPORT_NOTE] = None
+        if has_payloads or (len(packets) and self._events):
+            yield from self._read_payloads(chunk, packets, captured, needs)
+        yield PacketBatch(packets)
 
     def _read_payloads(self, chunk: Array, packets: Array, captured: Array, needs: Needs) -> Iterator[Batch]:
         # Imported here, so that a capture of headers alone loads none of their kernels.

@@ -52,7 +52,7 @@ def open_reader(source: Source, settings: Settings, counts: ReadCounts) -> Itera
             if nfcapd.is_nfcapd(stream.peek(4)):
                 stream = nfcapd.exported(stream, resources)
             try:
-                reader = _binary(stream, source, counts, resources) or _text(
+                reader = _binary(stream, source, settings, counts, resources) or _text(
                     stream, source, settings, counts, resources
                 )
             except UnknownFormatError:
@@ -61,8 +61,12 @@ def open_reader(source: Source, settings: Settings, counts: ReadCounts) -> Itera
             yield reader
 
 
-def _binary(stream: Stream, source: Source, counts: ReadCounts, resources: ExitStack) -> Reader | None:
+def _binary(stream: Stream, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader | None:
     magic = stream.peek(8)
+    if magic[:4] in CAPTURE_FORMATS and settings.exports:
+        from threatsift.inputs.export_captures import ExportCapture
+
+        return ExportCapture(stream, CAPTURE_FORMATS[magic[:4]], counts, settings)
     if magic[:4] in CAPTURE_FORMATS:
         from threatsift.inputs.captures import Capture
 

@@ -29,6 +29,9 @@ class Settings:
     timezone: str | None = None
     # One packet in this many was kept, in captures and in flows that state no rate of their own.
     sampling: int | None = None
+    # Whether captures hold NetFlow, IPFIX or sFlow whose flows are meant, and the networks that may send it.
+    exports: bool = False
+    exporter: tuple[str, ...] = ()
     together: bool = False
     # Our own networks, in CIDR notation. Private addresses, and those that a log calls local, are ours too.
     inside: tuple[str, ...] = ()
@@ -53,9 +56,10 @@ class Settings:
             raise UsageError(f"there is no dialect {self.dialect!r}; choose from {', '.join(DIALECTS)}")
         if self.sampling is not None and self.sampling not in range(1, MAX_SAMPLING + 1):
             raise UsageError(f"--sampling takes a whole number from 1 to {MAX_SAMPLING:,}, such as 1000 for 1:1000")
-        given = [self.inside] if isinstance(self.inside, str) else self.inside or ()
-        networks = (_network(part) for each in given for part in str(each).split(","))
-        object.__setattr__(self, "inside", tuple(dict.fromkeys(networks)))
+        for option in ("inside", "exporter"):
+            given = [value] if isinstance(value := getattr(self, option), str) else value or ()
+            networks = (_network(part, option) for each in given for part in str(each).split(","))
+            object.__setattr__(self, option, tuple(dict.fromkeys(networks)))
         lists = [self.intel] if isinstance(self.intel, str | os.PathLike) else self.intel or ()
         object.__setattr__(self, "intel", tuple(dict.fromkeys(map(_list_path, lists))))
         try:
@@ -71,8 +75,8 @@ def _list_path(path: str | os.PathLike[str]) -> str:
     return str(Path(path).absolute())
 
 
-def _network(text: str) -> str:
+def _network(text: str, option: str) -> str:
     try:
         return str(ipaddress.ip_network(text.strip(), strict=False))
     except ValueError:
-        raise UsageError(f"--inside takes networks such as 192.0.2.0/24 or 2001:db8::/32, not {text!r}") from None
+        raise UsageError(f"--{option} takes networks such as 192.0.2.0/24 or 2001:db8::/32, not {text!r}") from None

@@ -5,6 +5,7 @@ import struct
 import numpy as np
 
 from threatsift._util.arrays import Array
+from threatsift.traffic.packets import UDP
 
 # sFlow's version is also 5, but is written in four bytes.
 NETFLOW_5, NETFLOW_9, IPFIX, SFLOW = 5, 9, 10, 500
@@ -27,14 +28,14 @@ def version_of(data: bytes, at: int, end: int) -> int:
     return SFLOW if (version, count) == (0, 5) and following in (1, 2) and size >= 16 + 12 * following else 0
 
 
-def is_surely_export(data: bytes, at: int, end: int) -> bool:
+def _is_surely_export(data: bytes) -> bool:
     """Whether its lengths add up exactly, as those of other traffic do not by chance."""
-    version = version_of(data, at, end)
+    version, end = version_of(data, 0, len(data)), len(data)
     if version in (0, SFLOW):
         return bool(version)
     if version == NETFLOW_5:
-        return end - at == 24 + 48 * int.from_bytes(data[at + 2 : at + 4])
-    at = first = at + (20 if version == NETFLOW_9 else 16)
+        return end == 24 + 48 * int.from_bytes(data[2:4])
+    at = first = 20 if version == NETFLOW_9 else 16
     while at + 4 <= end and (length := int.from_bytes(data[at + 2 : at + 4])) >= 4:
         at += length
     return first < at == end
@@ -46,3 +47,11 @@ def starts_like_export(data: Array, starts: Array, lengths: Array) -> Array:
     is_sflow = (second == 0) & (third == 0) & (fourth == 5)
     matches: Array = (lengths >= 16) & (first == 0) & (np.isin(second, (NETFLOW_5, NETFLOW_9, IPFIX)) | is_sflow)
     return matches
+
+
+def holds_export(data: Array, packets: Array, captured: Array) -> bool:
+    """Whether a few hundred of the packets, evenly spread, include flow export."""
+    stride = len(packets) // 256 + 1
+    starts, lengths = packets["payload_at"][::stride], captured[::stride]
+    likely = np.flatnonzero((packets["protocol"][::stride] == UDP) & starts_like_export(data, starts, lengths))
+    return any(_is_surely_export(data[starts[each] :][: lengths[each]].tobytes()) for each in likely[:8])
