@@ -5,7 +5,18 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-JOBS = ("start_up", "captures", "tables", "flow_logs", "office", "indicators", "history", "pages", "streams")
+JOBS = (
+    "start_up",
+    "captures",
+    "tables",
+    "flow_logs",
+    "office",
+    "indicators",
+    "history",
+    "pages",
+    "streams",
+    "collector",
+)
 
 parser = argparse.ArgumentParser(description="Run each job beside its peers, on generated input.")
 parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of {', '.join(JOBS)}; all by default")

@@ -24,7 +24,8 @@ Inside = Annotated[
     Option(metavar="CIDR", help="A network of your own besides the private ones; repeatable, or comma-separated."),
 ]
 Exports = Annotated[
-    bool, Option("--exports", help="Read the flows inside captures of NetFlow, IPFIX or sFlow; see docs/flow-export.md.")
+    bool,
+    Option("--exports", help="Read the flows inside captures of NetFlow, IPFIX or sFlow; see docs/flow-export.md."),
 ]
 Allow = Annotated[str | None, Option(metavar="FILE", help="An allow-list; see docs/operating.md.")]
 Cases = Annotated[bool, Option("--cases", help="Add a record for each host's case; see docs/cases.md.")]

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
+from threatsift._util.listening import host_and_port
 from threatsift.cli import console, options
 from threatsift.errors import UsageError
 from threatsift.inputs.open_source import OpenSource
@@ -19,6 +20,12 @@ def watch(
     interface: Annotated[str | None, Option(metavar="NAME", help="Capture here, through tcpdump or dumpcap.")] = None,
     follow: Annotated[
         str | None, Option(metavar="LOG", help="Follow a log, or a Zeek folder, across rotation.")
+    ] = None,
+    listen: Annotated[
+        str | None, Option(metavar="[HOST:]PORT", help="Collect NetFlow, IPFIX and sFlow; on loopback without a host.")
+    ] = None,
+    exporter: Annotated[
+        list[str] | None, Option(metavar="CIDR", help="Take flow export only from this network; repeatable.")
     ] = None,
     detector: options.Detectors = None,
     model: options.Models = None,
@@ -39,9 +46,11 @@ def watch(
     ] = None,
 ) -> None:
     """Report floods and controllers in live traffic, as they begin and when they end."""
-    named = [name for name in (pipe, interface, follow) if name is not None]
+    named = [name for name in (pipe, interface, follow, listen) if name is not None]
     if len(named) != 1 or pipe not in (None, STDIN):
-        raise UsageError("give one of - (standard input), --interface NAME and --follow LOG")
+        raise UsageError("give one of - (standard input), --interface NAME, --follow LOG and --listen [HOST:]PORT")
+    if exporter and listen is None:
+        raise UsageError("--exporter says who may send to --listen, and needs that option")
     stopped, reload = Event(), Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
@@ -63,17 +72,24 @@ def watch(
         date_order=date_order,
         timezone=timezone,
         sampling=sampling,
+        exporter=tuple(exporter or ()),
     )
     hooks = Hooks(on_alert, webhook, console.complain)
     sniffer = interfaces.Sniffer(console.complain)
     follower = None if follow is None else following.Follower(follow, console.complain)
     opener = pipes.open_pipe if pipe else follower.open if follower else sniffer.open
+    stop_input = sniffer.stop if interface else None
+    if listen is not None:
+        from threatsift.inputs.live.collector import Collector
+
+        collector = Collector(*host_and_port(listen, "--listen"), console.complain)
+        opener, stop_input, named = collector.open, collector.stop, [collector.name]
     opened = OpenSource(Source(named[0]), settings, opener=opener)
     records = Watch(
         opened,
         settings,
         stopped,
-        sniffer.stop if interface else None,
+        stop_input,
         console.report_counts,
         follower=follower,
         state=state,

@@ -14,7 +14,7 @@ from threatsift.inputs.streams import CHUNK_BYTES, Stream
 from threatsift.records.batches import Batch, EventBatch, PacketBatch
 from threatsift.records.needs import Kind, Needs
 from threatsift.traffic import decoding, framing
-from threatsift.traffic.exports.recognition import holds_export
+from threatsift.traffic.flow_export.recognition import holds_export
 from threatsift.traffic.packets import PACKET
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from threatsift._util.arrays import Array
+from threatsift.errors import InputError
 from threatsift.inputs.captures import Capture
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.exports import FORMAT, ExportFlows
@@ -12,9 +13,9 @@ from threatsift.inputs.streams import Stream
 from threatsift.records.batches import Batch
 from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings
-from threatsift.traffic.exports.decoder import NOT_EXPORT
-from threatsift.traffic.exports.layouts import DATAGRAM
-from threatsift.traffic.exports.recognition import starts_like_export
+from threatsift.traffic.flow_export.decoder import NOT_EXPORT
+from threatsift.traffic.flow_export.layouts import DATAGRAM
+from threatsift.traffic.flow_export.recognition import starts_like_export
 from threatsift.traffic.packets import UDP, WHOLE
 
 
@@ -26,7 +27,7 @@ class ExportCapture(Capture):
 
     def __init__(self, stream: Stream, format: str, counts: ReadCounts, settings: Settings) -> None:
         # Frames are counted apart, since the records of this input are the flows.
-        self._frame_counts = ReadCounts()
+        self._frame_counts, self._flow_counts = ReadCounts(), counts
         super().__init__(stream, format, self._frame_counts)
         self._flows = ExportFlows(counts, settings.exporter)
 
@@ -40,8 +41,12 @@ class ExportCapture(Capture):
             for reason, count in self._frame_counts.skipped.items():
                 self._flows.skip(reason, count, self._frame_counts.damage)
             self._flows.finish()
+        if self._frame_counts.records and not self._flow_counts.records:
+            raise InputError("holds flow export, but only templates, options or counters, and no flows")
 
-    def _batches(self, chunk: Array, packets: Array, captured: Array, has_payloads: bool, needs: Needs) -> Iterator[Batch]:
+    def _batches(
+        self, chunk: Array, packets: Array, captured: Array, has_payloads: bool, needs: Needs
+    ) -> Iterator[Batch]:
         is_export = (packets["protocol"] == UDP) & starts_like_export(chunk, packets["payload_at"], captured)
         is_whole = is_export & (packets["fragment"] == WHOLE) & (captured == packets["payload_bytes"])
         self._flows.skip(NOT_EXPORT, int(np.count_nonzero(~is_export)))

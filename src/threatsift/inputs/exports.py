@@ -10,7 +10,7 @@ from threatsift._util.phrases import counted
 from threatsift.inputs.counts import ReadCounts
 from threatsift.records.batches import FlowBatch
 from threatsift.traffic.addresses import address, within
-from threatsift.traffic.exports.decoder import MALFORMED, NO_ROOM, NO_TEMPLATE, ExportDecoder
+from threatsift.traffic.flow_export.decoder import MALFORMED, NO_ROOM, NO_TEMPLATE, ExportDecoder
 from threatsift.traffic.flows import EXPORT, SCHEMA
 from threatsift.traffic.packets import ICMP, ICMPV6, TCP
 from threatsift.traffic.pairing import PING_PORT

@@ -61,7 +61,9 @@ def open_reader(source: Source, settings: Settings, counts: ReadCounts) -> Itera
             yield reader
 
 
-def _binary(stream: Stream, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader | None:
+def _binary(
+    stream: Stream, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack
+) -> Reader | None:
     magic = stream.peek(8)
     if magic[:4] in CAPTURE_FORMATS and settings.exports:
         from threatsift.inputs.export_captures import ExportCapture

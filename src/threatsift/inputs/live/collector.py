@@ -21,7 +21,7 @@ from threatsift.inputs.sources import Source
 from threatsift.records.batches import Batch
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
-from threatsift.traffic.exports.layouts import DATAGRAM, number_at
+from threatsift.traffic.flow_export.layouts import DATAGRAM, number_at
 from threatsift.traffic.packets import IPV4_PREFIX
 
 # What may wait while the detectors are busy, or are compiled on a first run.
@@ -29,6 +29,7 @@ MAX_WAITING_BYTES = 256 << 20
 _SOCKET_BYTES, _BUFFER_BYTES, _BATCH_BYTES, _LONGEST_DATAGRAM = 32 << 20, 1 << 20, 8 << 20, 65_535
 # Each batch has a fixed cost in the detectors, so datagrams are gathered for this long.
 _GATHER_S = 0.25
+_BUSY = "dropped while busy"
 _PATIENCE_S, _NAP_S = 0.1, 0.002
 
 _recvfrom = types.ExternalFunction(
@@ -41,6 +42,7 @@ class Collector(Reader):
 
     def __init__(self, host: str, port: int, say: Callable[[str], None]) -> None:
         self._address, self._say = (host, port), say
+        self.name = _spelled(host, port)
         self._stopped = threading.Event()
         self._arrivals: SimpleQueue[tuple[bytes, Array] | BaseException | None] = SimpleQueue()
         # Each is written by one thread.
@@ -63,7 +65,7 @@ class Collector(Reader):
         self._stopped.set()
 
     def read(self, needs: Needs) -> Iterator[Batch]:
-        counted, told = 0, set[str]()
+        told = set[str]()
         for pieces in self._gathered():
             offset = 0
             for data, datagrams in pieces:
@@ -73,15 +75,18 @@ class Collector(Reader):
             batch = self._flows.update(
                 b"".join(data for data, _ in pieces), np.concatenate([datagrams for _, datagrams in pieces])
             )
-            dropped = self._dropped - counted
-            self._flows.skip("dropped while busy", dropped, "datagrams came faster than they could be judged")
-            counted += dropped
+            self._count_dropped()
             for reason in self._counts.skipped.keys() - told:
                 told.add(reason)
                 self._say(f"some flow export is being skipped: {reason}")
             if batch:
                 yield batch
+        self._count_dropped()
         self._flows.finish()
+
+    def _count_dropped(self) -> None:
+        dropped = self._dropped - self._counts.skipped[_BUSY]
+        self._flows.skip(_BUSY, dropped, "datagrams came faster than they could be judged")
 
     def _gathered(self) -> Iterator[list[tuple[bytes, Array]]]:
         arrival = self._arrivals.get()
@@ -117,8 +122,7 @@ class Collector(Reader):
         scratch = np.zeros(128, np.uint8), np.zeros(1, np.uint32)
         arguments = (listener.fileno(), listener.family == socket.AF_INET6, buffer, datagrams, *scratch)
         _drain(-1, *arguments[1:])  # so that it is compiled before anyone is told to send
-        host, port = listener.getsockname()[:2]
-        self._say(f"listening for flow export on {f'[{host}]' if ':' in host else host}:{port}")
+        self._say(f"listening for flow export on {_spelled(*listener.getsockname()[:2])}")
         deadline = None
         while deadline is None or time.monotonic() < deadline:
             if deadline is None and self._stopped.is_set():
@@ -128,6 +132,10 @@ class Collector(Reader):
                 yield buffer[: datagrams["end"][count - 1]].tobytes(), datagrams[:count].copy()
                 if count < 64:
                     time.sleep(_NAP_S)
+
+
+def _spelled(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _size(data: bytes, datagrams: Array) -> int:

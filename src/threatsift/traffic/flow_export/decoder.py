@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift.traffic.exports import data_sets, sflow
-from threatsift.traffic.exports.domains import MAX_SAMPLERS, Domain, Domains, Key
-from threatsift.traffic.exports.layouts import LEAST_RECORD_BYTES, RECORD, UNSTATED
-from threatsift.traffic.exports.recognition import IPFIX, NETFLOW_5, NETFLOW_9, SFLOW, version_of
-from threatsift.traffic.exports.templates import NETFLOW_5 as FIXED_TEMPLATE
-from threatsift.traffic.exports.templates import ROLES, MalformedError, Template, read_templates
+from threatsift.traffic.flow_export import data_sets, sflow
+from threatsift.traffic.flow_export.domains import MAX_SAMPLERS, Domain, Domains, Key
+from threatsift.traffic.flow_export.layouts import LEAST_RECORD_BYTES, RECORD, UNSTATED
+from threatsift.traffic.flow_export.recognition import IPFIX, NETFLOW_5, NETFLOW_9, SFLOW, version_of
+from threatsift.traffic.flow_export.templates import NETFLOW_5 as FIXED_TEMPLATE
+from threatsift.traffic.flow_export.templates import ROLES, MalformedError, Template, read_templates
 from threatsift.traffic.packets import PACKET
 from threatsift.traffic.records import concatenate
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift.traffic.exports.templates import Template
+from threatsift.traffic.flow_export.templates import Template
 
 MAX_DOMAINS, MAX_TEMPLATES, MAX_DOMAIN_TEMPLATES, MAX_SAMPLERS = 16_384, 65_536, 1024, 256
 # Room is made only at the cost of a domain that has been silent for this long, so junk cannot displace a router.

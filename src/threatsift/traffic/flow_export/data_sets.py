@@ -6,20 +6,16 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, parser, routine
-from threatsift.traffic.exports import templates as role
-from threatsift.traffic.exports.layouts import ETHERNET_LINK, MAX_RATE, UNSTATED, number_at, read_frame
+from threatsift.traffic.flow_export import templates as role
+from threatsift.traffic.flow_export.layouts import ETHERNET_LINK, MAX_RATE, UNSTATED, number_at, read_frame
 from threatsift.traffic.packets import IPV4_PREFIX, LATEST_TIME_US
 
 # A data set with all that its records depend on. Its template and its samplers are spans of two shared tables.
-DATA_SET = np.dtype(
-    [
-        (name, "i8")
-        for name in (
-            "at end fields_at fields_end least_bytes samplers_at samplers_end "
-            "exporter export_us uptime_ms boot_ms shift_us rate"
-        ).split()
-    ]
-)
+_COLUMNS = (
+    "at", "end", "fields_at", "fields_end", "least_bytes", "samplers_at", "samplers_end",
+    "exporter", "export_us", "uptime_ms", "boot_ms", "shift_us", "rate",
+)  # fmt: skip
+DATA_SET = np.dtype([(name, "i8") for name in _COLUMNS])
 _NTP_TO_UNIX_S = 2_208_988_800
 _HOUR_MS, _YEAR_US = 3_600_000, 366 * 86_400_000_000
 # Of packets or bytes in a record; keeps all sums far from overflow.

@@ -1,0 +1,15 @@
+"""The address in an option that listens."""
+
+import re
+
+from threatsift.errors import UsageError
+
+_ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]:|(?P<host>[^:\[\]]*):)?(?P<port>[0-9]{1,5})")
+
+
+def host_and_port(text: str, option: str) -> tuple[str, int]:
+    """From `[HOST:]PORT`. Without a host it is loopback."""
+    match = _ADDRESS.fullmatch(text.strip())
+    if not match or int(match["port"]) >= 1 << 16:
+        raise UsageError(f"{option} takes PORT or HOST:PORT, such as 2055, 0.0.0.0:2055 or [::]:2055, not {text!r}")
+    return match["ipv6"] or match["host"] or "127.0.0.1", int(match["port"])
