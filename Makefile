@@ -1,7 +1,9 @@
 PYTHON ?= python3
 FUZZ_SECONDS ?= 900
 BIN := .venv/bin
-PROGRAMS := git tcpdump tshark chromium nfdump jq bro-cut
+PROGRAMS := git tcpdump tshark chromium nfdump jq bro-cut softflowd exabgp nft
+# A package may be named differently from its program.
+PACKAGES := $(patsubst nft,nftables,$(PROGRAMS:bro-cut=bro-aux))
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: demo test lint programs bench fuzz models
@@ -18,12 +20,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The tests compare against tcpdump and tshark, and open the report in Chromium. Without apt or root, those skip.
+# The tests compare against these programs, and open the report in Chromium. Without apt or root, those skip.
 programs:
 	@for program in $(PROGRAMS); do command -v $$program >/dev/null || missing=yes; done; \
 	if [ -n "$$missing" ] && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
 		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
-			$(PROGRAMS:bro-cut=bro-aux) python3-doc >/dev/null; \
+			$(PACKAGES) python3-doc >/dev/null; \
 	fi
 
 bench: .venv/installed-dev
@@ -32,7 +34,7 @@ bench: .venv/installed-dev
 
 fuzz: .venv/installed-dev
 	$(INSTALL) atheris
-	for target in pcap pcapng packets payloads logs diffs; do \
+	for target in pcap pcapng packets payloads exports logs diffs; do \
 		NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$$(mktemp -d) POLARS_MAX_THREADS=1 \
 		$(BIN)/python -m tests.fuzzing $$target -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done

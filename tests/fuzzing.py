@@ -8,18 +8,20 @@ import inspect
 import os
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import atheris
 
 import threatsift
 from tests.support import ROOT, read_flows
-from tests.synthetic import frames, scenarios
+from tests.synthetic import exports, frames, scenarios
 from tests.synthetic.beacons import beacon
 from tests.synthetic.captures import write_pcap
 from tests.synthetic.payloads import ANSWER, CHAIN, REQUEST, RESPONSE, SERVER_HELLO, client_hello, record, sized
 from tests.synthetic.tables import cic_table
 from tests.traffic.protocols.streams import batches, datagram, opening, segment
+from threatsift.errors import InputError
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
 from threatsift.records.batches import PacketBatch
@@ -27,6 +29,7 @@ from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
 from threatsift.traffic import windows
 from threatsift.traffic.meter import FlowMeter
+from threatsift.traffic.pairing import Pairer
 
 SCRATCH = Path(tempfile.mkdtemp(prefix="threatsift-fuzz-"))
 INPUT = SCRATCH / "input"
@@ -104,6 +107,28 @@ def seed_payloads():
     return [b"\x14" + message for message in messages]
 
 
+def collect(data):
+    """Datagrams, each behind its length, so that templates and data meet."""
+    payloads = []
+    while len(data) > 2:
+        end = 2 + int.from_bytes(data[:2])
+        payloads, data = [*payloads, data[2:end]], data[end:]
+    INPUT.write_bytes(exports.capture(payloads))
+    with OpenSource(Source(str(INPUT)), Settings(exports=True)) as opened:
+        # Not through `batches`, which would turn a fault into a report.
+        with suppress(InputError):
+            for batch in opened.reader.read(Needs.of("flows")):
+                windows.flow_slices(Pairer().update(batch.flows), 1)
+
+
+def seed_exports():
+    sent = [list(exports.datagrams(version, exports.flows(2), 100)) for version in exports.VERSIONS]
+    template = exports.template_set("ipfix", 256, [(315, 65_535), (312, 2), (154, 8), (48, 1)])
+    records = b"".join(bytes([len(frame)]) + frame + bytes(11) for frame in seed_frames() if len(frame) < 255)
+    sent.append([exports.message("ipfix", exports.data_set(256, records), template)])
+    return [b"".join(sized(payload, 2) for payload in payloads) for payloads in sent]
+
+
 def scan(data):
     INPUT.write_bytes(data)
     for finding in threatsift.scan(INPUT, include_all=True, on_input=lambda report: None):
@@ -123,6 +148,7 @@ TARGETS = {
         ],
     ),
     "payloads": (decode_payload, seed_payloads),
+    "exports": (collect, seed_exports),
     "logs": (scan, seed_logs),
     "diffs": (scan, seed_diffs),
 }
@@ -131,7 +157,7 @@ TARGETS = {
 def instrument_readers():
     """Function by function, since Numba cannot compile what atheris has instrumented."""
     for name, module in list(sys.modules.items()):
-        if name.startswith(("threatsift.inputs.", "threatsift.traffic.protocols.")):
+        if name.startswith(("threatsift.inputs.", "threatsift.traffic.protocols.", "threatsift.traffic.flow_export.")):
             own = [value for value in vars(module).values() if getattr(value, "__module__", None) == name]
             for function in [
                 *own,
