@@ -44,6 +44,9 @@ def watch(
     state: Annotated[
         str | None, Option(metavar="DIR", help="Keep the history here, and carry on from it after a restart.")
     ] = None,
+    metrics: Annotated[
+        str | None, Option(metavar="[HOST:]PORT", help="Serve Prometheus metrics; with no host, on loopback.")
+    ] = None,
 ) -> None:
     """Report floods and controllers in live traffic, as they begin and when they end."""
     named = [name for name in (pipe, interface, follow, listen) if name is not None]
@@ -75,6 +78,11 @@ def watch(
         exporter=tuple(exporter or ()),
     )
     hooks = Hooks(on_alert, webhook, console.complain)
+    served = None
+    if metrics is not None:
+        from threatsift.engine.metrics import Metrics
+
+        served = Metrics(metrics, hooks.outboxes)
     sniffer = interfaces.Sniffer(console.complain)
     follower = None if follow is None else following.Follower(follow, console.complain)
     opener = pipes.open_pipe if pipe else follower.open if follower else sniffer.open
@@ -95,6 +103,7 @@ def watch(
         state=state,
         reload=reload,
         say=console.complain,
+        metrics=served,
     ).run()
     try:
         with console.text_output(None) as stream:

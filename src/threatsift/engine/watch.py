@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from queue import Empty, Queue
 from threading import Event, Lock, Thread
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,6 +29,9 @@ from threatsift.records.needs import Offer
 from threatsift.records.settings import Settings
 from threatsift.traffic.windows import TICK_US
 from threatsift.triage.steps import Triage
+
+if TYPE_CHECKING:
+    from threatsift.engine.metrics import Metrics
 
 _SECOND_US = 1_000_000
 _PATIENCE_S = 0.2
@@ -63,7 +67,9 @@ class Watch:
         state: str | None = None,
         reload: Event | None = None,
         say: Callable[[str], None] = lambda message: None,
+        metrics: "Metrics | None" = None,
     ) -> None:
+        self._metrics = metrics
         self._opened, self._stopped, self._stop_input, self._on_counts = opened, stopped, stop_input, on_counts
         self._follower, self._reload, self._say = follower, reload or Event(), say
         if follower and not follower.is_pipe:
@@ -85,7 +91,8 @@ class Watch:
     def run(self) -> Iterator[Record | Case]:
         with self._checkpoints or nullcontext():
             try:
-                yield from self._triage.applied(self._records())
+                records = self._triage.applied(self._records())
+                yield from self._metrics.applied(records) if self._metrics else records
             finally:
                 if self._follower:
                     self._follower.stop()
@@ -110,6 +117,9 @@ class Watch:
                 yield from self._advanced(now_us)
             if self._checkpoints and self._checkpoints.is_due():
                 self._save()
+            if self._metrics:
+                report = (lambda: self._report(may_be_silent=True)) if has_begun else None
+                self._metrics.note_turn(report, self._clock.traffic_us)
             if has_begun and time.monotonic() - counted_at >= pause_s:
                 counted_at, pause_s = time.monotonic(), min(2 * pause_s, _LONGEST_COUNTS_PAUSE_S)
                 self._on_counts(self._report(may_be_silent=True))
@@ -134,6 +144,8 @@ class Watch:
         if self._checkpoints:
             yield from self._checkpoints.restore(self._planner, self._driver, self._triage, self._clock, self._follower)
             yield from self._triage.allow_list.released()
+            if self._metrics:
+                self._metrics.restore(self._checkpoints.ledger.open.values())
             self._positions = self._follower.positions() if self._follower else {}
 
     def _save(self, is_last: bool = False) -> None:

@@ -21,7 +21,7 @@ class Webhook:
             is_usable = self._url.scheme in ("http", "https") and self._url.host and (self._url.port or 0) < 1 << 16
         except (httpx.InvalidURL, ValueError):
             is_usable = False
-        if not is_usable:
+        if not is_usable or "%" in self._url.host:
             raise UsageError("--webhook takes a URL that begins with http:// or https:// and names a host")
         # A client would write the URL to the log of a program that calls us.
         self._transport = httpx.HTTPTransport()
