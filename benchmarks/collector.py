@@ -16,6 +16,7 @@ from benchmarks.measuring import THREATSIFT
 from tests.synthetic import exports
 
 _RECORDS, _PER_S = 2_000_000, 250_000
+_LOADS = (("netflow5", 1000), ("ipfix", 1000), ("sflow", 1000), ("netflow9", 1))
 # No action, no report of usage, and nothing but loopback. Its other defaults, connection tracking among them, stay.
 _FASTNETMON = """disable_usage_report = on
 enable_ban = off
@@ -35,8 +36,8 @@ cli_stats_ipv6_file_path = {folder}/stats6
 """
 
 
-def traffic(count):
-    """Answered connections from 5,000 hosts, a record for each direction."""
+def traffic(count, rate):
+    """Answered connections from 5,000 hosts, a record for each direction. Sampled, each record is one packet."""
     random, half = np.random.default_rng(0), count // 2
     hosts, servers = 0x0A000000 + random.integers(0, 5000, half), 0x14000000 + random.zipf(1.2, half) % 10**7
     ports, packets = random.integers(32768, 61000, half), random.integers(4, 30, half)
@@ -45,6 +46,10 @@ def traffic(count):
     records = np.empty(2 * half, exports.FLOW)
     records[::2] = exports.flows(half, src=hosts, dst=servers, sport=ports, dport=443, bytes=packets * 120, **both)
     records[1::2] = exports.flows(half, src=servers, dst=hosts, sport=443, dport=ports, bytes=packets * 900, **both)
+    if rate > 1:
+        records["dport"][1::2] = random.permutation(ports)
+        records["bytes"] //= records["packets"]
+        records["first"], records["packets"], records["flags"] = records["last"], 1, 0x18
     return records
 
 
@@ -116,9 +121,9 @@ def send(datagrams, port, seconds):
             sender.sendto(datagram, ("127.0.0.1", port))
 
 
-def throughput(version, count, folder):
+def throughput(version, rate, count, folder):
     """The first fifth of the datagrams warms each program up, and is not counted."""
-    datagrams, port = list(exports.datagrams(version, traffic(count * 5 // 4))), free_port()
+    datagrams, port = list(exports.datagrams(version, traffic(count * 5 // 4, rate), rate)), free_port()
     warm_up = len(datagrams) // 5
     for name, command in commands(version, port, folder).items():
         if not shutil.which(command[0]):
@@ -143,13 +148,13 @@ def throughput(version, count, folder):
         )
 
 
-def latency(version, folder):
+def latency(version, rate, folder):
     """From the first datagram of a flood of 10,000 flows a second. An earlier flood has loaded the detectors."""
     port, earlier, later = free_port(), exports.syn_flood(), exports.syn_flood(40_000, 4, start_s=10)
     earlier["dst"] = 0xC6336401
     with listening(commands(version, port, folder)["threatsift"], port) as (_, lines):
         start = time.monotonic() + 11
-        first, second = (list(exports.datagrams(version, records)) for records in (earlier, later))
+        first, second = (list(exports.datagrams(version, records, rate)) for records in (earlier, later))
         send(first, port, 2)
         time.sleep(max(0, start - time.monotonic()))
         start = time.monotonic()
@@ -160,7 +165,7 @@ def latency(version, folder):
 
 
 def run(folder, scale):
-    for version in exports.VERSIONS:
-        print(f"collector, {version}, {_RECORDS * scale:,} records at {_PER_S:,} a second:", flush=True)
-        throughput(version, _RECORDS * scale, folder)
-        latency(version, folder)
+    for version, rate in _LOADS:
+        print(f"collector, {version} at 1:{rate}, {_RECORDS * scale:,} records at {_PER_S:,} a second:", flush=True)
+        throughput(version, rate, _RECORDS * scale, folder)
+        latency(version, rate, folder)
