@@ -29,7 +29,7 @@ _TRAITS = (
 _SCHEMA = dict(to_frame(np.empty(0, FLOW_SLICE), (*_TRAITS, "first_us")).schema)
 # The packets of the slice itself, and those that it stands for.
 _SCHEMA |= {"in_slice": pl.Float64(), "packets": pl.Float64()}
-_TOTAL = np.dtype([("key", "u8"), ("packets", "f8"), ("receivers", "i8")])
+_TOTAL = np.dtype([("key", "u8"), ("packets", "f4"), ("receivers", "u4")])
 
 
 def with_attack_samples(pieces: Iterable[Incident], rows: pl.DataFrame, line: float) -> Iterator[Incident]:
@@ -92,7 +92,8 @@ class Recent:
 
     def note(self, slices: Array, due: Array, flooded: pl.DataFrame | None) -> None:
         chances = np.zeros(len(slices), np.float32)
-        _draw_slices(slices, due, random_seed(), empty_table(2 * int(due.sum()), _TOTAL), chances)
+        # A slice adds at most two totals, so a table for one more than the slices never fills.
+        _draw_slices(slices, due, random_seed(), empty_table(int(np.count_nonzero(due)) + 1, _TOTAL), chances)
         rows = to_frame(select(slices, chances > 0), (*_TRAITS, "first_us", "packets"))
         packets = pl.col("packets").cast(pl.Float64)
         rows = rows.with_columns(in_slice=packets, packets=packets / pl.Series(chances[chances > 0]))
@@ -162,14 +163,16 @@ def _draw_slices(slices: Array, due: Array, seed: Any, totals: Array, chances: A
             second = totals[find_slot(totals, key)]
             second.key = key
             key = fingerprint(mix(key, flow_slice.dst_high), flow_slice.dst_low)
-            receiver = totals[find_slot(totals, key)]
             if is_drawing:
-                quota = min(_FOR_EACH, _FOR_ALL / second.receivers)
-                each = max(quota / receiver.packets, min(_BY_SHARE / second.packets, _FOR_EACH / receiver.packets))
-                chance = min(flow_slice.packets * each, 1)
-                if _draw(flow_slice.src_low, flow_slice.src_port, flow_slice.first_us) <= chance:
-                    chances[number] = chance
+                quota, by_share = min(_FOR_EACH, _FOR_ALL / second.receivers), _BY_SHARE / second.packets
+                draw = _draw(flow_slice.src_low, flow_slice.src_port, flow_slice.first_us)
+                # Most draws fail whatever the receiver's total, which is slow to look up.
+                if draw <= max(quota, flow_slice.packets * by_share):
+                    total = totals[find_slot(totals, key)].packets
+                    chance = min(flow_slice.packets * max(quota / total, min(by_share, _FOR_EACH / total)), 1)
+                    chances[number] = chance if draw <= chance else 0
             else:
+                receiver = totals[find_slot(totals, key)]
                 second.receivers += receiver.key == 0
                 receiver.key = key
                 second.packets += flow_slice.packets
