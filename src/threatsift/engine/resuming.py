@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Self
 
-from threatsift._util.phrases import listed
+from threatsift._util.phrases import counted, listed
 from threatsift.detectors.interface import Found
 from threatsift.detectors.registry import method_of
 from threatsift.engine.clock import Clock
@@ -107,6 +107,8 @@ class Checkpoints:
             if self._is_failing:
                 self._say(f"the state is being saved in {self._folder.path} again")
             self._is_failing = False
+        if is_last and (count := sum(finding.alert for finding in self.ledger.open.values())):
+            self._say(f"the state keeps {counted(count, 'alert')} open for the next run")
 
     def _append(self, entry: dict[str, Any]) -> None:
         try:

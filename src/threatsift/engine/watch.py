@@ -170,9 +170,12 @@ class Watch:
 
     def _report(self, may_be_silent: bool) -> InputReport:
         report = self._opened.report(may_be_silent).with_remarks(Remarks(self._planner.list_notes))
-        if only_supports(set(self._opened.delivered), self._models):
+        if only_supports(set(self._opened.delivered), self._models) and not self._follows_flows():
             return unused(report, str(self._opened.error or nothing_to_support(self._offer)))
         return report.with_remarks(self._driver.remarks(report.source))
+
+    def _follows_flows(self) -> bool:
+        return bool(self._follower and self._follower.has_connections)
 
     def _until_stopped(self, arrivals: Queue[Arrival]) -> Iterator[Batch | Positions | None]:
         """The batches and positions that arrive, and None at each pause."""
@@ -214,7 +217,7 @@ class Watch:
 
     def _judged(self, batch: Batch) -> Iterator[Found | datetime]:
         # Events run ahead of the flows that they belong to, so they set the clock only where there is nothing else.
-        has_traffic = "packets" in self._offer.kinds or "flows" in self._opened.delivered
+        has_traffic = "packets" in self._offer.kinds or "flows" in self._opened.delivered or self._follows_flows()
         if not isinstance(batch, TimedBatch) or (isinstance(batch, EventBatch) and has_traffic):
             yield from self._driver.update(batch)
             return

@@ -59,6 +59,11 @@ class Follower:
         """Nothing can interrupt the wait for one."""
         return self._paths[0].is_fifo()
 
+    @property
+    def has_connections(self) -> bool:
+        """Whether it follows a folder with a conn.log, whose rows may not have had their turn yet."""
+        return self._is_folder and (self._positions[_CONN].has_rows or self._paths[-1].exists())
+
     def stop(self) -> None:
         self._stopped.set()
 

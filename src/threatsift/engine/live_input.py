@@ -1,0 +1,44 @@
+"""The one input that the options of `watch` name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from threatsift.errors import UsageError
+from threatsift.inputs.live.following import Follower
+from threatsift.inputs.live.interfaces import Sniffer
+from threatsift.inputs.live.pipes import open_pipe
+from threatsift.inputs.open_source import OpenSource
+from threatsift.inputs.sources import Source
+from threatsift.inputs.streams import STDIN
+from threatsift.records.settings import Settings
+
+
+@dataclass(frozen=True)
+class LiveInput:
+    """`stop` ends an input that can be ended. So does leaving its `with` block."""
+
+    opened: OpenSource
+    stop: Callable[[], None] | None = None
+    follower: Follower | None = None
+
+    @classmethod
+    def chosen(
+        cls, settings: Settings, say: Callable[[str], None], pipe: str | None, interface: str | None, follow: str | None
+    ) -> Self:
+        if sum(name is not None for name in (pipe, interface, follow)) != 1 or pipe not in (None, STDIN):
+            raise UsageError("give one of - (standard input), --interface NAME and --follow LOG")
+        if interface is not None:
+            sniffer = Sniffer(say)
+            return cls(OpenSource(Source(interface), settings, opener=sniffer.open), sniffer.stop)
+        if follow is not None:
+            follower = Follower(follow, say)
+            return cls(OpenSource(Source(follow), settings, opener=follower.open), follower=follower)
+        return cls(OpenSource(Source(STDIN), settings, opener=open_pipe))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self.stop:
+            self.stop()
