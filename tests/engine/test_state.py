@@ -4,7 +4,9 @@ import gzip
 import json
 import os
 import signal
+import socket
 import stat
+import struct
 import subprocess
 import time
 from queue import Queue
@@ -14,7 +16,7 @@ import polars as pl
 import pytest
 
 import threatsift
-from tests.support import COMMAND
+from tests.support import COMMAND, run
 from tests.synthetic.beacons import CONTROLLER, HOST, beacon
 from tests.synthetic.captures import START_S
 from threatsift.records.state import State
@@ -130,6 +132,39 @@ def test_a_backlog_of_events_does_not_move_the_clock_past_the_connections(zeek, 
     handshakes(pl.concat([later(3000), beacon(20, 1, start=START_S + 200_000)])).write_ndjson(zeek / "ssl.log")
     append(zeek / "conn.log", rows[57:])
     assert run_once(zeek, tmp_path / "state")[0] == []
+
+
+def test_the_table_counts_the_alerts_that_stay_open(tmp_path):
+    result = run("watch", "-", "--state", tmp_path, "--detector", "c2", input=tsv(beacon(60)).encode())
+    assert "1 alert in 1 input" in result.stdout and "CLOSED" not in result.stdout and result.returncode == 1
+
+
+def test_a_collector_keeps_its_flood_open_across_a_restart(tmp_path, caplog):
+    def collect(payloads):
+        stop = Event()
+
+        def send():
+            while not (said := [line for line in caplog.messages if "127.0.0.1:" in line]):
+                time.sleep(0.01)
+            with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+                for payload in payloads:
+                    sender.sendto(payload, ("127.0.0.1", int(said[0].rpartition(":")[2])))
+            stop.set()
+
+        caplog.clear()
+        Thread(target=send, daemon=True).start()
+        return list(threatsift.watch(listen=0, state=tmp_path, stop=stop, detectors=["ddos"]))
+
+    def netflow5(count, at_s):
+        header = struct.pack("!HHIIIIBBH", 5, 30, 10_000, at_s, 0, 0, 0, 0, 0)
+        for first in range(0, count, 30):
+            senders = (0xC6120000 + number for number in range(first, first + 30))
+            fields = (0x0A000001, 0, 0, 0, 1, 40, 9000, 9000, 4000, 80, 2, 6)
+            yield header + b"".join(struct.pack("!IIIHHIIIIHHxBB9x", sender, *fields) for sender in senders)
+
+    (opened,) = collect([*netflow5(3000, START_S), *netflow5(30, START_S + 5)])
+    assert told([opened]) == [("10.0.0.1", "open")]
+    assert [(each.id, each.state) for each in collect(netflow5(30, START_S + 200))] == [(opened.id, "closed")]
 
 
 def test_changed_options_release_what_was_allowed_and_close_what_no_longer_runs(zeek, tmp_path):

@@ -6,12 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from threatsift._util.listening import host_and_port
 from threatsift.cli import console, options
-from threatsift.errors import UsageError
-from threatsift.inputs.open_source import OpenSource
-from threatsift.inputs.sources import Source
-from threatsift.inputs.streams import STDIN
 from threatsift.records.settings import Settings
 
 
@@ -49,19 +44,14 @@ def watch(
     ] = None,
 ) -> None:
     """Report floods and controllers in live traffic, as they begin and when they end."""
-    named = [name for name in (pipe, interface, follow, listen) if name is not None]
-    if len(named) != 1 or pipe not in (None, STDIN):
-        raise UsageError("give one of - (standard input), --interface NAME, --follow LOG and --listen [HOST:]PORT")
-    if exporter and listen is None:
-        raise UsageError("--exporter says who may send to --listen, and needs that option")
     stopped, reload = Event(), Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: reload.set())
     from threatsift.engine.hooks.delivery import Hooks
+    from threatsift.engine.live_input import LiveInput
     from threatsift.engine.watch import Watch
-    from threatsift.inputs.live import following, interfaces, pipes
     from threatsift.output.jsonl import JsonlWriter
     from threatsift.output.table import LiveTableWriter
 
@@ -83,33 +73,21 @@ def watch(
         from threatsift.engine.metrics import Metrics
 
         served = Metrics(metrics, hooks.outboxes)
-    sniffer = interfaces.Sniffer(console.complain)
-    follower = None if follow is None else following.Follower(follow, console.complain)
-    opener = pipes.open_pipe if pipe else follower.open if follower else sniffer.open
-    stop_input = sniffer.stop if interface else None
-    if listen is not None:
-        from threatsift.inputs.live.collector import Collector
-
-        collector = Collector(*host_and_port(listen, "--listen"), console.complain)
-        opener, stop_input, named = collector.open, collector.stop, [collector.name]
-    opened = OpenSource(Source(named[0]), settings, opener=opener)
+    live = LiveInput.chosen(settings, console.complain, pipe, interface, follow, listen)
     records = Watch(
-        opened,
+        live.opened,
         settings,
         stopped,
-        stop_input,
+        live.stop,
         console.report_counts,
-        follower=follower,
+        follower=live.follower,
         state=state,
         reload=reload,
         say=console.complain,
         metrics=served,
     ).run()
-    try:
-        with console.text_output(None) as stream:
-            writer = JsonlWriter(stream) if format == "jsonl" else LiveTableWriter(stream)
-            status = console.write_records(hooks.applied(records), writer, flush=True)
-            writer.close()
-    finally:
-        sniffer.stop()
+    with live, console.text_output(None) as stream:
+        writer = JsonlWriter(stream) if format == "jsonl" else LiveTableWriter(stream)
+        status = console.write_records(hooks.applied(records), writer, flush=True)
+        writer.close()
     raise Exit(status)

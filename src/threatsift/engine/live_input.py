@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
+from threatsift._util.listening import host_and_port
 from threatsift.errors import UsageError
 from threatsift.inputs.live.following import Follower
 from threatsift.inputs.live.interfaces import Sniffer
@@ -24,10 +25,23 @@ class LiveInput:
 
     @classmethod
     def chosen(
-        cls, settings: Settings, say: Callable[[str], None], pipe: str | None, interface: str | None, follow: str | None
+        cls,
+        settings: Settings,
+        say: Callable[[str], None],
+        pipe: str | None,
+        interface: str | None,
+        follow: str | None,
+        listen: str | None,
     ) -> Self:
-        if sum(name is not None for name in (pipe, interface, follow)) != 1 or pipe not in (None, STDIN):
-            raise UsageError("give one of - (standard input), --interface NAME and --follow LOG")
+        if sum(name is not None for name in (pipe, interface, follow, listen)) != 1 or pipe not in (None, STDIN):
+            raise UsageError("give one of - (standard input), --interface NAME, --follow LOG and --listen [HOST:]PORT")
+        if settings.exporter and listen is None:
+            raise UsageError("--exporter says who may send to --listen, and needs that option")
+        if listen is not None:
+            from threatsift.inputs.live.collector import Collector
+
+            collector = Collector(*host_and_port(listen, "--listen"), say)
+            return cls(OpenSource(Source(collector.name), settings, opener=collector.open), collector.stop)
         if interface is not None:
             sniffer = Sniffer(say)
             return cls(OpenSource(Source(interface), settings, opener=sniffer.open), sniffer.stop)

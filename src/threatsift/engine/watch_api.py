@@ -21,6 +21,7 @@ def watch(
     *,
     interface: str | None = None,
     follow: PathLike | None = None,
+    listen: str | int | None = None,
     state: PathLike | None = None,
     stop: Event | None = None,
     reload: Event | None = None,
@@ -30,6 +31,7 @@ def watch(
     on_input: Callable[[InputReport], None] | None = None,
     on_alert: CommandLine | None = None,
     webhook: str | None = None,
+    metrics: str | int | None = None,
     **options: Any,
 ) -> Iterator[Finding | Case]:
     """Yield the findings that `threatsift watch` reports, as they open and close.
@@ -49,8 +51,14 @@ def watch(
     )
     say = logging.getLogger("threatsift").warning
     hooks = Hooks(on_alert, webhook, say)
-    with LiveInput.chosen(settings, say, pipe, interface, None if follow is None else os.fspath(follow)) as live:
-        folder = None if state is None else os.fspath(state)
+    served = None
+    if metrics is not None:
+        from threatsift.engine.metrics import Metrics
+
+        served = Metrics(str(metrics), hooks.outboxes)
+    log, folder = (None if path is None else os.fspath(path) for path in (follow, state))
+    address = None if listen is None else str(listen)
+    with LiveInput.chosen(settings, say, pipe, interface, log, address) as live:
         running = Watch(
             live.opened,
             settings,
@@ -60,6 +68,7 @@ def watch(
             state=folder,
             reload=reload,
             say=say,
+            metrics=served,
         )
         for record in hooks.applied(running.run()):
             if isinstance(record, Finding | Case):

@@ -50,10 +50,20 @@ class TableWriter(RankingWriter):
 class LiveTableWriter(TableWriter):
     """Prints each finding when it comes."""
 
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__(stream)
+        self._open_alerts: set[str] = set()
+
+    def close(self) -> None:
+        # With saved state, a watch ends without closing them.
+        self.ranking.alerts += len(self._open_alerts)
+        super().close()
+
     def finding(self, finding: Finding) -> None:
         table = _table(finding.detector, [finding])
         table.title, table.title_justify, table.show_header = f"{finding.state.upper()} {finding.id}", "left", False
         self.ranking.alerts += finding.alert and finding.state == "closed"
+        (self._open_alerts.add if finding.alert and finding.state == "open" else self._open_alerts.discard)(finding.id)
         self._print(table)
 
     def block(self, block: FindingBlock) -> None:
