@@ -19,6 +19,7 @@ import threatsift
 from tests.support import COMMAND, run
 from tests.synthetic.beacons import CONTROLLER, HOST, beacon
 from tests.synthetic.captures import START_S
+from threatsift.detectors.c2.families import resembled
 from threatsift.records.state import State
 
 
@@ -140,7 +141,7 @@ def test_the_table_counts_the_alerts_that_stay_open(tmp_path):
 
 
 def test_a_collector_keeps_its_flood_open_across_a_restart(tmp_path, caplog):
-    def collect(payloads):
+    def collect(payloads, wait_s):
         stop = Event()
 
         def send():
@@ -149,11 +150,14 @@ def test_a_collector_keeps_its_flood_open_across_a_restart(tmp_path, caplog):
             with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
                 for payload in payloads:
                     sender.sendto(payload, ("127.0.0.1", int(said[0].rpartition(":")[2])))
+            stop.wait(wait_s)
             stop.set()
 
         caplog.clear()
         Thread(target=send, daemon=True).start()
-        return list(threatsift.watch(listen=0, state=tmp_path, stop=stop, detectors=["ddos"]))
+        for finding in threatsift.watch(listen=0, state=tmp_path, stop=stop, detectors=["ddos"]):
+            stop.set()
+            yield finding
 
     def netflow5(count, at_s):
         header = struct.pack("!HHIIIIBBH", 5, 30, 10_000, at_s, 0, 0, 0, 0, 0)
@@ -162,9 +166,14 @@ def test_a_collector_keeps_its_flood_open_across_a_restart(tmp_path, caplog):
             fields = (0x0A000001, 0, 0, 0, 1, 40, 9000, 9000, 4000, 80, 2, 6)
             yield header + b"".join(struct.pack("!IIIHHIIIIHHxBB9x", sender, *fields) for sender in senders)
 
-    (opened,) = collect([*netflow5(3000, START_S), *netflow5(30, START_S + 5)])
-    assert told([opened]) == [("10.0.0.1", "open")]
-    assert [(each.id, each.state) for each in collect(netflow5(30, START_S + 200))] == [(opened.id, "closed")]
+    assert told(collect(netflow5(3000, int(time.time())), 15)) == [("10.0.0.1", "open")]
+    assert told(collect(netflow5(3000, int(time.time())), 3)) == []
+    assert "keeps 1 alert open" in caplog.text
+
+
+def test_handshakes_without_their_connections_resemble_no_family():
+    channel = {"check_ins": 1, "port": 443, "protocol": 6, "interval_s": 60, "jitter_s": 0, "size": None}
+    assert resembled(channel, [{**channel, "size": 500, "family": "any"}]) is None
 
 
 def test_changed_options_release_what_was_allowed_and_close_what_no_longer_runs(zeek, tmp_path):

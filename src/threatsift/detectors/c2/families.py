@@ -7,7 +7,8 @@ PROFILE = ("port", "protocol", "interval_s", "size")
 
 
 def resembled(channel: Mapping[str, Any], profiles: Sequence[Mapping[str, Any]]) -> str | None:
-    for profile in profiles if channel["check_ins"] >= 0.5 else ():
+    # A channel that only ssl.log or http.log shows has no sizes.
+    for profile in profiles if channel["check_ins"] >= 0.5 and channel["size"] is not None else ():
         if (
             (channel["port"], channel["protocol"]) == (profile["port"], profile["protocol"])
             # Narrow, so that a timer set to the same round number does not match a sleep plus latency.
