@@ -176,6 +176,36 @@ def test_handshakes_without_their_connections_resemble_no_family():
     assert resembled(channel, [{**channel, "size": 500, "family": "any"}]) is None
 
 
+def test_a_running_watch_follows_current_to_a_new_folder(zeek):
+    (zeek / "conn.log").write_text(tsv(flood("10.0.0.1", START_S)))
+    reports, stop = [], Event()
+    found = threatsift.watch(follow=zeek, stop=stop, detectors=["ddos"], on_input=reports.append)
+    assert next(found).subject == "10.0.0.1"
+    append(zeek / "conn.log", later(3))
+    archive(zeek / "conn.log", "conn.08:00:00-09:00:00.log.gz")
+    (zeek.parent / "2026-03-16/conn.09:00:00-10:00:00.log.gz").write_bytes(gzip.compress(tsv(later(4)).encode()))
+    (moved := zeek.resolve().with_name("logger")).mkdir()
+    flood("10.0.0.2", START_S + 20).write_ndjson(moved / "conn.log")
+    zeek.unlink()
+    zeek.symlink_to(moved)
+    assert next(found).subject == "10.0.0.2"
+    stop.set()
+    assert ([each.state for each in found], reports[0].records, reports[0].status) == (["closed"] * 2, 6002, "ok")
+
+
+def test_a_reloaded_indicator_list_matches_later_rows(zeek, tmp_path):
+    (intel := tmp_path / "bad.txt").write_text("198.51.100.9\n")
+    (log := zeek / "conn.log").write_text(tsv(beacon(2, servers=("198.51.100.9",))))
+    stop, reload = Event(), Event()
+    found = threatsift.watch(follow=zeek, stop=stop, reload=reload, intel=intel, detectors=["intel"])
+    assert "198.51.100.9" in next(found).peer
+    intel.write_text(f"{CONTROLLER}\n")
+    reload.set()
+    append(log, beacon(2, start=START_S + 300))
+    stop.set()
+    assert any(CONTROLLER in each.peer for each in found)
+
+
 def test_changed_options_release_what_was_allowed_and_close_what_no_longer_runs(zeek, tmp_path):
     (zeek / "conn.log").write_text(tsv(beacon(60)))
     (allow := tmp_path / "allow").write_text(CONTROLLER)
