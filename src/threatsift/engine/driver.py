@@ -167,7 +167,7 @@ class Driver:
                     self._spans.update(part)
             if isinstance(batch, EventBatch) and batch.kind == "leases":
                 self._lease_table().add(batch.events)
-            elif isinstance(batch, EventBatch):
+            elif isinstance(batch, EventBatch) and not batch.is_from_server:
                 self._names = self._context.names
                 self._names.add(batch.kind, batch.events)
             if not _is_one_way(batch):

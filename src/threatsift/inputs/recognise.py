@@ -139,7 +139,9 @@ def _decoded(
 
 def table_reader(stream: Stream, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader:
     from threatsift.inputs.commits.tables import CommitTable
+    from threatsift.inputs.logs.access import AccessLog
     from threatsift.inputs.logs.dialects import find_dialect
+    from threatsift.inputs.logs.plain import Plain
     from threatsift.inputs.logs.reading import FlowLog
     from threatsift.inputs.table_reader import TableReader
     from threatsift.inputs.tables.opening import open_table
@@ -152,4 +154,6 @@ def table_reader(stream: Stream, settings: Settings, counts: ReadCounts, resourc
     if CommitTable.fits(table):
         return CommitTable(table)
     dialect = find_dialect(table, settings)
+    if (not dialect or isinstance(dialect, Plain)) and AccessLog.fits(table):
+        return AccessLog(table, settings)
     return TableReader(table, FlowLog(table, dialect) if dialect else None, settings)

@@ -77,6 +77,11 @@ class EventBatch(TimedBatch):
     def kind(self) -> Kind:  # type: ignore[override]
         return self.event_kind
 
+    @property
+    def is_from_server(self) -> bool:
+        """Whether it is of a web server's own log, which names no server address."""
+        return self.event_kind == "http" and self.events["dst_low"].null_count() == self.events.height
+
     def __len__(self) -> int:
         return self.events.height
 

@@ -55,6 +55,7 @@ class Duplicates:
         self._alerts: dict[str, dict[str, Finding]] = {}
         self._held: dict[str, tuple[Finding, datetime | None]] = {}
         self._now: datetime | None = None
+        self._dns_floods: dict[str, Finding] = {}
 
     def applied(self, records: Iterable[Record | datetime]) -> Iterator[Record]:
         for record in records:
@@ -65,7 +66,10 @@ class Duplicates:
                 # The findings of a timeline come together, just before its reports.
                 yield from self._released()
                 self._alerts.clear()
+                self._dns_floods.clear()
                 yield record
+            elif isinstance(record, Finding) and (flood := self._flood_behind(record)):
+                yield replace(record, alert=False, verdict=DUPLICATE, details={**record.details, "same_as": flood.id})
             elif isinstance(record, Finding) and self._rules and "behaviours" in record.details:
                 yield from self._hold(record)
             else:
@@ -95,7 +99,18 @@ class Duplicates:
         waits = sign.state == "open" and behaviour_of(sign) in _WAITING
         self._held[sign.id] = sign, self._now + WAIT if waits and self._now else None
 
+    def _flood_behind(self, finding: Finding) -> Finding | None:
+        """Random subdomains look like a tunnel's data. `ddos` has its turn before `dns`."""
+        if not (finding.alert and finding.verdict == "tunnel"):
+            return None
+        floods = (each for each in self._dns_floods.values() if f".{each.subject}".endswith(f".{finding.peer}"))
+        return next((flood for flood in floods if _overlap(finding, flood)), None)
+
     def _note(self, alert: Finding) -> None:
+        if alert.alert and "dns-random-subdomain" in alert.details.get("vectors", ()):
+            self._dns_floods[alert.id] = alert
+            if len(self._dns_floods) > _MOST_OF_A_HOST:
+                del self._dns_floods[next(iter(self._dns_floods))]
         if alert.alert and any(alert.verdict in rule.verdicts for rule in self._rules):
             own = self._alerts[alert.subject] = self._alerts.pop(alert.subject, {})
             own[alert.id] = alert

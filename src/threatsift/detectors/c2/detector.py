@@ -40,7 +40,8 @@ class ControllerDetector(Detector[FlowBatch | EventBatch]):
         self._open: dict[str, Finding] = {}
 
     def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
-        self._seen.update(batch)
+        if not (isinstance(batch, EventBatch) and batch.is_from_server):
+            self._seen.update(batch)
         return ()
 
     def advance(self, time_us: int) -> Iterable[Finding]:

@@ -9,7 +9,8 @@ SPEC = Spec(
         ),
         "packets": Method("c2.address_windows:AddressWindowDetector", ("packets",), joins=True),
     },
-    defaults={"packets": "c2", "flows": "c2", "http": "c2", "tls": "c2"},
+    # The clients in a web server's access log are its visitors, not our hosts.
+    defaults={"access rows": None, "packets": "c2", "flows": "c2", "http": "c2", "tls": "c2"},
     runs_live=True,
     order=30,
 )

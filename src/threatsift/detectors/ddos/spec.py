@@ -4,10 +4,22 @@ from threatsift.detectors.specs import Method, Spec
 
 SPEC = Spec(
     methods={
-        "traffic": Method("ddos.detector:FloodDetector", ("packets", "flows"), joins=True, lists_only_suspects=True),
+        "traffic": Method(
+            "ddos.application.detector:AllFloodsDetector",
+            ("packets", "flows", "http", "dns"),
+            joins=True,
+            lists_only_suspects=True,
+        ),
         "rows": Method("_shared.rows.detector:RowDetector", ("rows", "flows")),
     },
-    defaults={"packets": "ddos-window", "flows": "ddos-window", "unsw rows": None, "flow rows": "ddos-table"},
+    defaults={
+        "packets": "ddos-window",
+        "flows": "ddos-window",
+        "http": "ddos-window",
+        "dns": "ddos-window",
+        "unsw rows": None,
+        "flow rows": "ddos-table",
+    },
     runs_live=True,
     order=10,
 )

@@ -13,6 +13,7 @@ from threatsift.inputs.logs.zeek_events import ZEEK_EVENTS
 from threatsift.inputs.recognise import table_reader
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.table_reader import TableReader
+from threatsift.inputs.tables.access_lines import ACCESS_LINE
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES
 from threatsift.inputs.tables.wrappers import SYSLOG_PREFIX
 from threatsift.inputs.tables.zeek_tsv import FIELDS_LINE, PATH_LINE
@@ -83,7 +84,7 @@ class GrowingLog(Reader):
     def _opened(self, text: bytes) -> Iterator[Reader]:
         with ExitStack() as resources:
             reader = table_reader(Stream(iter([text])), self._settings, self._counts, resources)
-            if "rows" not in (offer := reader.offer()).kinds or offer.problem:
+            if {"rows", "http"}.isdisjoint((offer := reader.offer()).kinds) or offer.problem:
                 raise UnknownFormatError(offer.problem or "is not a flow log")
             if isinstance(reader, TableReader):
                 reader.continue_from(self._latest or reader)
@@ -128,7 +129,8 @@ class Header:
 
 
 def _needs_no_header(lines: bytes) -> bool:
-    return lines.startswith((b"{", b"#")) or bool(SYSLOG_PREFIX.match(lines) or _ROW_WITH_ADDRESS.match(lines))
+    rows = (SYSLOG_PREFIX, _ROW_WITH_ADDRESS, ACCESS_LINE)
+    return lines.startswith((b"{", b"#")) or any(row.match(lines) for row in rows)
 
 
 def _is_row(line: bytes) -> bool:

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables import json_array
+from threatsift.inputs.tables.access_lines import AccessLines, are_access_lines
 from threatsift.inputs.tables.delimited import DelimitedTable
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES, Table
 from threatsift.inputs.tables.json_lines import REMARKS, JsonLinesTable
@@ -35,6 +36,8 @@ def open_table(stream: Stream, counts: ReadCounts, resources: ExitStack) -> Tabl
         return table if table.columns else None
     if head.lstrip().startswith(b"#") and (fields := FIELDS_LINE.search(head)):
         return ZeekTable(stream, fields[1], counts)
+    if are_access_lines(head):
+        return AccessLines(stream, head, counts)
     layout = find_layout(head.decode(errors="replace"))
     if layout is None:
         return None

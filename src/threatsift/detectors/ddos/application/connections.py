@@ -1,0 +1,153 @@
+"""Tallies of connections to web servers, from packets and from flow logs. They need no payload, so HTTPS counts."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift.detectors.ddos.application.tallies import CONNECTIONS, HELD, SLOT_US, TRICKLED, UNANSWERED, bit, tallied
+from threatsift.traffic.flows import payload_bytes
+from threatsift.traffic.packets import RST, SYN, TCP
+from threatsift.traffic.records import to_frame
+
+col = pl.col
+_TLS_PORTS = (443, 4443, 8443, 9443)
+WEB_PORTS = (80, 81, 3000, 5000, 8000, 8008, 8080, 8081, 8088, 8888, *_TLS_PORTS)
+_IS_WEB = np.isin(np.arange(1 << 16), WEB_PORTS)
+_ENDS = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port")
+_BEAT_US, _SLOW_US = 2_000_000, 8_000_000
+_MOST_SLOTS = 30
+_SIZE_STEP = 64
+# Room for an error page, and under TLS for the certificates too.
+_MOST_RECEIVED = pl.when(col("dst_port").is_in(_TLS_PORTS)).then(8000).otherwise(2000)
+_COMBINED = (
+    col("sent", "received", "server_packets").sum(),
+    col("first_us", "answer_us", "first_sequence").min(),
+    col("last_us", "seen_us", "last_sequence").max(),
+    # A bit for each two seconds in which that side sent data. They wrap around.
+    col("client_beats", "server_beats").bitwise_or(),
+)
+
+
+def web_packets(packets: Array) -> Array:
+    """What clients sent to web servers, and the servers' data and acknowledgements."""
+    is_wanted = _IS_WEB.take(packets["src_port"])
+    if (has_data := packets["payload_bytes"] > 0).any():
+        is_wanted |= has_data & _IS_WEB.take(packets["dst_port"])
+    if not is_wanted.any():
+        return packets[:0].copy()
+    is_wanted &= (packets["protocol"] == TCP) & (packets["flags"] & (SYN | RST) == 0)
+    return packets.compress(is_wanted)
+
+
+class OpenConnections:
+    """A row for each connection in the packets. When it is full, those that look ordinary are tallied and let go."""
+
+    def __init__(self, most_rows: int, on_retired: Callable[[pl.DataFrame], None]) -> None:
+        self._most_rows, self._on_retired = most_rows, on_retired
+        self._frames: list[pl.DataFrame] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._frames)
+
+    def update(self, packets: Array) -> None:
+        rows = to_frame(packets, ("time_us", *_ENDS, "payload_bytes", "sequence")).lazy()
+        is_web = col("src_port").is_in(WEB_PORTS), col("dst_port").is_in(WEB_PORTS)
+        rows = rows.with_columns(up=is_web[1] & (~is_web[0] | (col("dst_port") < col("src_port"))))
+        up, size, time = col("up"), col("payload_bytes").cast(pl.Int64), col("time_us")
+        asks, answers, beat = up & (size > 0), ~up & (size > 0), bit(time // _BEAT_US)
+        rows = rows.select(
+            *(pl.when(up).then(end).otherwise(_ENDS[(at + 3) % 6]).alias(end) for at, end in enumerate(_ENDS)),
+            sent=size * up,
+            received=size * ~up,
+            server_packets=(~up).cast(pl.Int64),
+            first_us=pl.when(asks).then(time),
+            answer_us=pl.when(answers).then(time),
+            first_sequence=pl.when(asks).then("sequence"),
+            last_us=pl.when(asks).then(time),
+            seen_us=time,
+            last_sequence=pl.when(asks).then("sequence"),
+            client_beats=beat * asks,
+            server_beats=beat * answers,
+        )
+        self.add(rows.group_by(_ENDS).agg(_COMBINED).collect())
+
+    def add(self, rows: pl.DataFrame) -> None:
+        self._frames.append(rows)
+        if sum(map(len, self._frames)) > self._most_rows:
+            rows = self.settled().sort(_is_slow().fill_null(False), "seen_us", descending=True)
+            self._frames = [rows.head(self._most_rows // 2)]
+            self._retire(rows[self._most_rows // 2 :])
+
+    def settled(self) -> pl.DataFrame:
+        if len(self._frames) > 1:
+            self._frames = [pl.concat(self._frames).group_by(_ENDS).agg(_COMBINED)]
+        return self._frames[0]
+
+    def retire(self, before_us: int) -> None:
+        if self:
+            rows, is_over = self.settled(), col("seen_us") < before_us
+            self._frames = [kept] if (kept := rows.filter(~is_over)).height else []
+            self._retire(rows.filter(is_over))
+
+    def _retire(self, rows: pl.DataFrame) -> None:
+        for tallies in of_connections(rows) if rows.height else ():
+            self._on_retired(tallies)
+
+
+def _is_slow() -> pl.Expr:
+    """The client kept sending a little, which the server acknowledged and did not answer."""
+    answered = col("server_beats") | (col("server_beats") // 2) | (col("server_beats") % 2 * (1 << 63))
+    span_us = col("last_us") - col("first_us")
+    return pl.all_horizontal(
+        span_us >= _SLOW_US,
+        (col("client_beats") & ~answered).bitwise_count_ones() >= 2,
+        col("first_sequence") != col("last_sequence"),  # not a retransmission
+        col("server_packets") > 0,
+        _is_little(span_us),
+    )
+
+
+def _is_little(span_us: pl.Expr) -> pl.Expr:
+    return (col("sent") <= 4000 + span_us // 20_000) & (col("received") <= _MOST_RECEIVED)
+
+
+def of_connections(rows: pl.DataFrame) -> list[pl.DataFrame]:
+    is_unanswered = (col("answer_us") - col("first_us") >= _SLOW_US).fill_null(True)
+    return _tallies(rows, _is_slow(), pl.when(is_unanswered).then(UNANSWERED).otherwise(TRICKLED))
+
+
+def web_flows(flows: pl.DataFrame) -> pl.DataFrame:
+    is_wanted = _IS_WEB.take(flows["dst_port"].fill_null(0).to_numpy()) & (flows["protocol"] == TCP).to_numpy()
+    is_wanted &= (flows["bwd_packets"].fill_null(0) > 1).to_numpy()
+    counts = (f"{side}_{what}" for side in ("fwd", "bwd") for what in ("packets", "ip_bytes", "payload_bytes"))
+    return flows[[*_ENDS, "protocol", "start_us", "duration_us", *counts]].filter(is_wanted)
+
+
+def of_flows(flows: pl.DataFrame) -> list[pl.DataFrame]:
+    """A log has only totals. In a slow request they are many packets, and few bytes in each."""
+    span_us, packets = col("duration_us"), col("fwd_packets")
+    rows = flows.with_columns(
+        sent=payload_bytes("fwd"),
+        received=payload_bytes("bwd"),
+        first_us="start_us",
+        last_us=col("start_us") + span_us,
+    )
+    is_trickle = (packets >= 5 + span_us // 30_000_000) & col("sent").is_between(packets, 120 * packets)
+    # An estimate from IP bytes cannot show that nothing at all came back.
+    kind = pl.when(col("bwd_payload_bytes") == 0).then(UNANSWERED).otherwise(HELD)
+    return _tallies(rows, (span_us >= 2 * _SLOW_US) & is_trickle & _is_little(span_us), kind)
+
+
+def _tallies(rows: pl.DataFrame, is_slow: pl.Expr, slow_kind: pl.Expr) -> list[pl.DataFrame]:
+    """A slow connection counts in each of the last slots in which it was open."""
+    rows = rows.with_columns(time_us="first_us", is_slow=is_slow.fill_null(False))
+    served = rows.lazy().filter(col("sent") > 0, col("received") > 0, ~col("is_slow"))
+    found = [tallied(served, kind=CONNECTIONS, variety=bit((col("received") // _SIZE_STEP).hash()))]
+    if rows["is_slow"].any():
+        first, last = col("first_us") // SLOT_US, col("last_us") // SLOT_US
+        slots = pl.int_ranges(pl.max_horizontal(first, last - _MOST_SLOTS), last + 1)
+        slow = rows.lazy().filter("is_slow").with_columns(open_in=slots).explode("open_in")
+        found.append(tallied(slow, kind=slow_kind, slot=col("open_in"), last_us=col("last_us")))
+    return found

@@ -1,0 +1,125 @@
+"""Which tallies are floods, and how their slots join into incidents."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from threatsift.detectors.ddos.application import tallies
+from threatsift.detectors.ddos.application.tallies import SLOT_S, SLOT_US, SOURCE, TARGET
+
+col = pl.col
+REQUEST_FLOOD, CONNECTION_FLOOD, SLOW_REQUESTS = "http-requests", "web-connections", "slow-requests"
+RANDOM_SUBDOMAINS = "dns-random-subdomain"
+QUIET_SLOTS = 6
+_SURGE_FACTOR, _LEAST_HISTORY_SLOTS, _HISTORY_SLOTS = 10, 6, 30
+# A rate under ten times a rule's that was there from the start, and for this long, is the target's usual load.
+_USUAL_SLOTS = 180
+
+
+class Rule(NamedTuple):
+    vector: str
+    kinds: tuple[int, ...]
+    # In a slot: what a source must reach to be counted, and what those counted must reach together.
+    each: int
+    together: int
+    holds: pl.Expr = pl.lit(True)
+    # For what a busy service or a polling page can look like.
+    needs_surge: bool = False
+
+
+def _of_slot(value: pl.Expr) -> pl.Expr:
+    return value.over(*TARGET, "slot")
+
+
+_SAME_REQUEST = col("variety").bitwise_count_ones() <= 4
+_SAME_PATH = col("path_variety").bitwise_count_ones() <= 4
+# A visitor in a crowd also loads the page's images and scripts, at least when it arrives.
+_NOTHING_ELSE = col("path_variety").bitwise_or().over(*TARGET, *SOURCE).bitwise_count_ones() <= 3
+_MANY_NAMES = _of_slot(col("variety").bitwise_or()).bitwise_count_ones() >= 62
+_ANSWERED = _of_slot(col("answered").sum() * 10 >= col("count").sum())
+_FAILED = _of_slot(col("failed").sum() * 2 >= col("answered").sum())
+_REQUESTS = (tallies.READS, tallies.WRITES)
+RULES = (
+    Rule(REQUEST_FLOOD, (tallies.READS,), 5 * SLOT_S, 5 * SLOT_S, _SAME_REQUEST),
+    Rule(REQUEST_FLOOD, _REQUESTS, 50 * SLOT_S, 50 * SLOT_S, _SAME_PATH),
+    Rule(REQUEST_FLOOD, _REQUESTS, tallies.FEWEST, 100 * SLOT_S, _NOTHING_ELSE, needs_surge=True),
+    Rule(REQUEST_FLOOD, _REQUESTS, 200 * SLOT_S, 200 * SLOT_S, needs_surge=True),
+    Rule(CONNECTION_FLOOD, (tallies.CONNECTIONS,), 50 * SLOT_S, 50 * SLOT_S, _SAME_REQUEST),
+    Rule(CONNECTION_FLOOD, (tallies.CONNECTIONS,), 2 * SLOT_S, 20 * SLOT_S, _SAME_REQUEST, needs_surge=True),
+    Rule(SLOW_REQUESTS, (tallies.UNANSWERED,), 1, 50),
+    Rule(SLOW_REQUESTS, (tallies.TRICKLED, tallies.TIMED_OUT), 20, 50),
+    Rule(SLOW_REQUESTS, (tallies.HELD,), 100, 100),
+    Rule(RANDOM_SUBDOMAINS, (tallies.LOOKUPS,), 0, 50 * SLOT_S, _MANY_NAMES & _ANSWERED & _FAILED),
+    Rule(RANDOM_SUBDOMAINS, (tallies.LOOKUPS,), 0, 200 * SLOT_S, _MANY_NAMES & _ANSWERED, needs_surge=True),
+)
+LEAST = min(rule.together for rule in RULES)
+
+
+@dataclass(frozen=True)
+class Incident:
+    vector: str
+    # The tallies of its sources, each with the `strength` of its slot: the count over what the rule needs.
+    rows: pl.DataFrame
+
+
+def incidents(rows: pl.DataFrame, began_us: int) -> Iterator[Incident]:
+    """`began_us` is when the input did, before which nothing is known."""
+    busy = col("count").sum().over("kind", *TARGET, "slot") >= LEAST
+    if not rows.select(busy.any()).item():
+        return
+    rows = rows.filter(col("count").sum().over("kind", *TARGET) >= LEAST)
+    flooded: dict[str, list[pl.DataFrame]] = {}
+    for rule in RULES:
+        if (found := _flooding(rows, rule, began_us // SLOT_US)).height:
+            flooded.setdefault(rule.vector, []).append(found)
+    for vector, parts in flooded.items():
+        found = pl.concat(parts).sort("slot", "strength").unique(["kind", *TARGET, *SOURCE, "slot"], keep="last")
+        for part in _in_spells(found).partition_by(*TARGET, "spell"):
+            yield Incident(vector, part)
+
+
+def _in_spells(rows: pl.DataFrame) -> pl.DataFrame:
+    is_new = (col("slot").diff() > QUIET_SLOTS + 1).fill_null(True)
+    return rows.sort("slot").with_columns(spell=is_new.cum_sum().over(TARGET))
+
+
+def _flooding(rows: pl.DataFrame, rule: Rule, first_slot: int) -> pl.DataFrame:
+    own = rows.filter(col("kind").is_in(rule.kinds))
+    if own.is_empty() or not (own["count"] >= rule.each).any():
+        return own.clear()
+    counted = own.filter(col("count") >= rule.each, rule.holds)
+    hot = counted.with_columns(strength=_of_slot(col("count").sum()) / rule.together).filter(col("strength") >= 1)
+    if hot.is_empty():
+        return hot
+    spell = (*TARGET, "spell")
+    hot = _in_spells(hot).with_columns(start=col("slot").min().over(spell), peak=col("strength").max().over(spell))
+    slots = col("slot").n_unique().over(spell)
+    is_usual = (col("start") <= first_slot + 1) & (slots >= _USUAL_SLOTS) & (col("peak") < _SURGE_FACTOR)
+    # One slot may be a burst, unless it holds several slots' worth.
+    hot = hot.filter((slots >= 2) | (col("peak") >= 4), ~is_usual)
+    if rule.needs_surge:
+        # The slot just before the start may hold the flood's first seconds.
+        known = (col("start") - 1 - first_slot).clip(0, _HISTORY_SLOTS)
+        spells = hot.select(*spell, "start", "peak").unique().filter(known >= _LEAST_HISTORY_SLOTS - 1)
+        loads = own.group_by(*TARGET, "slot").agg(col("count").sum())
+        is_before = col("slot").is_between(col("start") - 1 - known, col("start") - 2)
+        usual = ((col("count") * is_before).sum() / known.first()).alias("usual")
+        spells = spells.join(loads, TARGET, nulls_equal=True).group_by(spell).agg(usual, col("peak").first())
+        surges = spells.filter(col("peak") * rule.together >= _SURGE_FACTOR * col("usual"))
+        hot = hot.join(surges, spell, "semi", nulls_equal=True)
+    return hot.drop("spell", "start", "peak")
+
+
+def without_repeats(found: list[Incident]) -> list[Incident]:
+    """A request flood also shows in its connections, and the requests say more."""
+    when = [*SOURCE, "slot"]
+    if not (requests := [each.rows[when] for each in found if each.vector == REQUEST_FLOOD]):
+        return found
+    known = pl.concat(requests)
+    return [
+        each
+        for each in found
+        if each.vector != CONNECTION_FLOOD or 2 * each.rows.join(known, when, "semi").height < each.rows.height
+    ]
