@@ -13,7 +13,7 @@ _TIME = r"\d\d?/[A-Za-z]{3}/\d{4}:\d\d:\d\d:\d\d(?:\.\d+)?(?: [-+]\d{4})?|\d{4}-
 _QUOTED = r'(?:[^"\\]|\\.)*'
 # The client chooses the user name, which may hold spaces but no bare quote. Servers often add fields at the end.
 _LINE = (
-    r'^[ \t]*(?:(?P<host>[^\s"]+) )??(?P<remote_addr>[^\s"]*[.:][^\s"]*|localhost) - (?:[^"]*?|"") '
+    r'^[ \t]*(?:(?P<host>[^\s"]+) )??(?P<remote_addr>[^\s"]*[.:][^\s"]*|localhost) - (?:(?:[^"\\]|\\.)*?|"") '
     rf'\[(?P<time_local>{_TIME})\] "(?P<request>{_QUOTED})" (?P<status>\d{{3}}|-) (?P<body_bytes_sent>\d+|-)'
     rf'(?: "(?P<http_referer>{_QUOTED})" "(?P<http_user_agent>{_QUOTED}))?'
 )

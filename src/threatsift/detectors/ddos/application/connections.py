@@ -2,43 +2,27 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift.detectors.ddos.application.booking import IS_WEB, TLS_PORTS, Booking
 from threatsift.detectors.ddos.application.tallies import CONNECTIONS, HELD, SLOT_US, TRICKLED, UNANSWERED, bit, tallied
 from threatsift.traffic.flows import payload_bytes
-from threatsift.traffic.packets import RST, SYN, TCP
-from threatsift.traffic.records import to_frame
+from threatsift.traffic.packets import TCP
 
 col = pl.col
-_TLS_PORTS = (443, 4443, 8443, 9443)
-WEB_PORTS = (80, 81, 3000, 5000, 8000, 8008, 8080, 8081, 8088, 8888, *_TLS_PORTS)
-_IS_WEB = np.isin(np.arange(1 << 16), WEB_PORTS)
 _ENDS = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port")
-_BEAT_US, _SLOW_US = 2_000_000, 8_000_000
+_SLOW_US = 8_000_000
 _MOST_SLOTS = 30
 _SIZE_STEP = 64
 # Room for an error page, and under TLS for the certificates too.
-_MOST_RECEIVED = pl.when(col("dst_port").is_in(_TLS_PORTS)).then(8000).otherwise(2000)
+_MOST_RECEIVED = pl.when(col("dst_port").is_in(TLS_PORTS)).then(8000).otherwise(2000)
 _COMBINED = (
-    col("sent", "received", "server_packets").sum(),
+    col("sent", "received").sum(),
     col("first_us", "answer_us", "first_sequence").min(),
-    col("last_us", "seen_us", "last_sequence").max(),
-    # A bit for each two seconds in which that side sent data. They wrap around.
+    col("last_us", "seen_us", "last_sequence", "server_was_seen").max(),
     col("client_beats", "server_beats").bitwise_or(),
 )
-
-
-def web_packets(packets: Array) -> Array:
-    """What clients sent to web servers, and the servers' data and acknowledgements."""
-    is_wanted = _IS_WEB.take(packets["src_port"])
-    if (has_data := packets["payload_bytes"] > 0).any():
-        is_wanted |= has_data & _IS_WEB.take(packets["dst_port"])
-    if not is_wanted.any():
-        return packets[:0].copy()
-    is_wanted &= (packets["protocol"] == TCP) & (packets["flags"] & (SYN | RST) == 0)
-    return packets.compress(is_wanted)
 
 
 class OpenConnections:
@@ -47,31 +31,15 @@ class OpenConnections:
     def __init__(self, most_rows: int, on_retired: Callable[[pl.DataFrame], None]) -> None:
         self._most_rows, self._on_retired = most_rows, on_retired
         self._frames: list[pl.DataFrame] = []
+        self._booking = Booking()
 
-    def __bool__(self) -> bool:
-        return bool(self._frames)
+    def __len__(self) -> int:
+        return self._booking.used + sum(map(len, self._frames))
 
     def update(self, packets: Array) -> None:
-        rows = to_frame(packets, ("time_us", *_ENDS, "payload_bytes", "sequence")).lazy()
-        is_web = col("src_port").is_in(WEB_PORTS), col("dst_port").is_in(WEB_PORTS)
-        rows = rows.with_columns(up=is_web[1] & (~is_web[0] | (col("dst_port") < col("src_port"))))
-        up, size, time = col("up"), col("payload_bytes").cast(pl.Int64), col("time_us")
-        asks, answers, beat = up & (size > 0), ~up & (size > 0), bit(time // _BEAT_US)
-        rows = rows.select(
-            *(pl.when(up).then(end).otherwise(_ENDS[(at + 3) % 6]).alias(end) for at, end in enumerate(_ENDS)),
-            sent=size * up,
-            received=size * ~up,
-            server_packets=(~up).cast(pl.Int64),
-            first_us=pl.when(asks).then(time),
-            answer_us=pl.when(answers).then(time),
-            first_sequence=pl.when(asks).then("sequence"),
-            last_us=pl.when(asks).then(time),
-            seen_us=time,
-            last_sequence=pl.when(asks).then("sequence"),
-            client_beats=beat * asks,
-            server_beats=beat * answers,
-        )
-        self.add(rows.group_by(_ENDS).agg(_COMBINED).collect())
+        while (taken := self._booking.add(packets)) < len(packets):
+            packets = packets[taken:]
+            self.add(self._booking.emptied())
 
     def add(self, rows: pl.DataFrame) -> None:
         self._frames.append(rows)
@@ -81,8 +49,11 @@ class OpenConnections:
             self._retire(rows[self._most_rows // 2 :])
 
     def settled(self) -> pl.DataFrame:
+        if self._booking.used:
+            self._frames.append(self._booking.emptied())
         if len(self._frames) > 1:
-            self._frames = [pl.concat(self._frames).group_by(_ENDS).agg(_COMBINED)]
+            rows = pl.concat(self._frames)
+            self._frames = [rows.group_by(_ENDS).agg(_COMBINED).select(rows.columns)]
         return self._frames[0]
 
     def retire(self, before_us: int) -> None:
@@ -104,7 +75,7 @@ def _is_slow() -> pl.Expr:
         span_us >= _SLOW_US,
         (col("client_beats") & ~answered).bitwise_count_ones() >= 2,
         col("first_sequence") != col("last_sequence"),  # not a retransmission
-        col("server_packets") > 0,
+        col("server_was_seen") > 0,
         _is_little(span_us),
     )
 
@@ -119,7 +90,7 @@ def of_connections(rows: pl.DataFrame) -> list[pl.DataFrame]:
 
 
 def web_flows(flows: pl.DataFrame) -> pl.DataFrame:
-    is_wanted = _IS_WEB.take(flows["dst_port"].fill_null(0).to_numpy()) & (flows["protocol"] == TCP).to_numpy()
+    is_wanted = IS_WEB.take(flows["dst_port"].fill_null(0).to_numpy()) & (flows["protocol"] == TCP).to_numpy()
     is_wanted &= (flows["bwd_packets"].fill_null(0) > 1).to_numpy()
     counts = (f"{side}_{what}" for side in ("fwd", "bwd") for what in ("packets", "ip_bytes", "payload_bytes"))
     return flows[[*_ENDS, "protocol", "start_us", "duration_us", *counts]].filter(is_wanted)

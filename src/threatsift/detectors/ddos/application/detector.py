@@ -3,12 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
 import polars as pl
 
-from threatsift._util.arrays import Array
 from threatsift.detectors.ddos.application import connections, events, rules
 from threatsift.detectors.ddos.application.describing import described
 from threatsift.detectors.ddos.application.tallies import SLOT_US, TARGET, Tallies
@@ -34,20 +31,18 @@ class ApplicationFloodDetector(Detector[Traffic]):
         self._tallies = Tallies(room, self.dropped)
         self._connections = connections.OpenConnections(room, self._tallies.add)
         # By kind, records that wait until there are enough of them to be worth a query.
-        self._waiting: dict[str, list[Any]] = defaultdict(list)
+        self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
         self._waiting_count = 0
         self._began_us, self._judged_us = _NEVER, 0
         self._open: dict[str, Finding] = {}
 
     def update(self, batch: Traffic) -> Iterable[Finding]:
-        records: Array | pl.DataFrame
         if isinstance(batch, PacketBatch):
-            records, times = connections.web_packets(batch.packets), batch.packets["time_us"][:1]
-        elif isinstance(batch, FlowBatch):
-            records, times = connections.web_flows(batch.flows), batch.times_us()
-        else:
-            records, times = batch.events, batch.times_us()
-        self._began_us = int(times.min(initial=self._began_us))
+            self._began_us = int(batch.times_us()[:1].min(initial=self._began_us))
+            self._connections.update(batch.packets)
+            return ()
+        records = connections.web_flows(batch.flows) if isinstance(batch, FlowBatch) else batch.events
+        self._began_us = int(batch.times_us().min(initial=self._began_us))
         if len(records):
             self._waiting[batch.kind].append(records)
             self._waiting_count += len(records)
@@ -94,17 +89,14 @@ class ApplicationFloodDetector(Detector[Traffic]):
 
     def _count(self) -> None:
         for kind, parts in self._waiting.items():
-            if kind == "packets":
-                self._connections.update(np.concatenate(parts))
-            else:
-                for rows in _TALLIES[kind](pl.concat(parts)):
-                    self._tallies.add(rows)
+            for rows in _TALLIES[kind](pl.concat(parts)):
+                self._tallies.add(rows)
         self._waiting.clear()
         self._waiting_count = 0
 
     def _findings(self) -> list[tuple[Finding, pl.DataFrame]]:
         """Each with the tallies behind it."""
-        if self._waiting_count < rules.LEAST and not self._tallies and not self._connections:
+        if max(self._waiting_count, len(self._connections)) < rules.LEAST and not self._tallies:
             return []
         self._count()
         everything = Tallies(_NEVER, self.dropped)

@@ -77,7 +77,15 @@ def incidents(rows: pl.DataFrame, began_us: int) -> Iterator[Incident]:
     for vector, parts in flooded.items():
         found = pl.concat(parts).sort("slot", "strength").unique(["kind", *TARGET, *SOURCE, "slot"], keep="last")
         for part in _in_spells(found).partition_by(*TARGET, "spell"):
-            yield Incident(vector, part)
+            if vector != RANDOM_SUBDOMAINS or _is_registered(part["name"][0]):
+                yield Incident(vector, part)
+
+
+def _is_registered(name: str) -> bool:
+    """Random names directly under `co.uk` are generated domains, and aim at nobody."""
+    from threatsift.detectors._shared.domains import with_sites
+
+    return not with_sites(pl.DataFrame({"name": [f"label.{name}"]}))["site"].item().startswith("label.")
 
 
 def _in_spells(rows: pl.DataFrame) -> pl.DataFrame:
@@ -113,13 +121,14 @@ def _flooding(rows: pl.DataFrame, rule: Rule, first_slot: int) -> pl.DataFrame:
 
 
 def without_repeats(found: list[Incident]) -> list[Incident]:
-    """A request flood also shows in its connections, and the requests say more."""
-    when = [*SOURCE, "slot"]
-    if not (requests := [each.rows[when] for each in found if each.vector == REQUEST_FLOOD]):
-        return found
-    known = pl.concat(requests)
-    return [
-        each
-        for each in found
-        if each.vector != CONNECTION_FLOOD or 2 * each.rows.join(known, when, "semi").height < each.rows.height
-    ]
+    """A slow attack also makes requests, and a request flood also makes connections. The first of each says more."""
+    for telling, lesser in ((SLOW_REQUESTS, REQUEST_FLOOD), (REQUEST_FLOOD, CONNECTION_FLOOD)):
+        when = [*SOURCE, "slot"]
+        if parts := [each.rows[when] for each in found if each.vector == telling]:
+            known = pl.concat(parts).unique()
+            found = [
+                each
+                for each in found
+                if each.vector != lesser or 2 * each.rows.join(known, when, "semi").height < each.rows.height
+            ]
+    return found
