@@ -150,6 +150,12 @@ def test_a_busy_resolver_is_no_flood(tmp_path, name, code):
     assert floods(written(tmp_path, [lookup(n / 100, "10.0.0.5", name(n), code) for n in range(3000)])) == []
 
 
+def test_the_rule_drops_the_sources_of_both_families(tmp_path):
+    (found,) = floods(access_log(tmp_path, ONE_SOURCE + [hit(n / 20, "2001:db8::9") for n in range(600)]))
+    for source in (f"ip saddr {OUTSIDER}", "ip6 saddr 2001:db8::9"):
+        assert f"{source} tcp dport {{ 80, 443 }} counter drop" in found.details["nftables"]
+
+
 def test_parts_that_are_no_flood_merge_into_one(tmp_path):
     model = load_model("ddos-window")
     whole = create_detector(model)

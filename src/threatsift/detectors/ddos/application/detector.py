@@ -7,6 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from threatsift.detectors.ddos.application import connections, events, rules
+from threatsift.detectors.ddos.application.blocking import with_rule
 from threatsift.detectors.ddos.application.describing import described
 from threatsift.detectors.ddos.application.tallies import SLOT_US, TARGET, Tallies
 from threatsift.detectors.ddos.detector import FloodDetector
@@ -104,7 +105,7 @@ class ApplicationFloodDetector(Detector[Traffic]):
         for rows in connections.of_connections(self._connections.settled()) if self._connections else ():
             everything.add(rows)
         incidents = list(rules.incidents(everything.settled(), self._began_us)) if everything else []
-        found = [(self._finding(incident), incident.rows) for incident in rules.without_repeats(incidents)]
+        found = [(with_rule(self._finding(incident)), incident.rows) for incident in rules.without_repeats(incidents)]
         return [(finding, rows) for finding, rows in found if finding.alert or self.include_all]
 
     def _finding(self, incident: rules.Incident) -> Finding:
