@@ -124,7 +124,10 @@ ACKS = [(10 * n, False, 1, 0) for n in range(6)]
         (443, HANDSHAKE + TRICKLE + [(10 * n + 1, False, 1400 + 30 * n, 30) for n in range(1, 6)], False),  # pings
         (80, [(0, True, 1, 300), *ACKS, (50, False, 1, 200)], False),  # long polls
         (80, [(10 * n, True, 1, 300) for n in range(6)] + ACKS[:1], False),  # retransmissions
-        (80, TRICKLE, False),  # the answers were not captured
+        # The client's direction alone.
+        (80, TRICKLE, True),
+        (80, TRICKLE + [(10 * n + 1, True, 630 + 30 * n, 0) for n in range(1, 6)], False),
+        (80, [(10 * n, True, 300 * n, 300) for n in range(6)], False),
     ],
 )
 def test_slow_requests_in_packets(tmp_path, port, turns, is_slow):
@@ -208,6 +211,11 @@ def test_visitors_are_not_judged_as_our_hosts(tmp_path):
 )
 def test_real_floods(data, name, subject, vector):
     assert vectors(floods(data / f"traffic/app-floods/{name}.pcap.gz")) == [(subject, vector, 1)]
+
+
+def test_a_real_slow_attack_of_which_one_direction_was_captured(data):
+    found = floods(data / "traffic/app-floods/slowloris_many-sources.pcap.gz")
+    assert vectors(found) == [("172.16.1.2", "slow-requests", 500)]
 
 
 def test_real_access_logs_hold_only_the_password_guessing(data):

@@ -5,7 +5,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import endpoint_hash, kernel, random_seed
-from threatsift.traffic.packets import RST, SYN, TCP
+from threatsift.traffic.packets import FIN, RST, SYN, TCP
 from threatsift.traffic.records import to_frame
 
 TLS_PORTS = (443, 4443, 8443, 9443)
@@ -17,10 +17,10 @@ _CONNECTION = np.dtype(
         *((name, "u8") for name in ("src_high", "src_low", "dst_high", "dst_low")),
         # A bit for each two seconds in which that side sent data. They wrap around.
         *((name, "u8") for name in ("client_beats", "server_beats")),
-        # Of the client's first and last data, the server's first, and any packet.
-        *((name, "i8") for name in ("first_us", "last_us", "answer_us", "seen_us")),
+        # Of the client's first and last data, the server's first, any packet, and the client's last bare ACK.
+        *((name, "i8") for name in ("first_us", "last_us", "answer_us", "seen_us", "ack_us")),
         *((name, "i8") for name in ("sent", "received")),
-        *((name, "u4") for name in ("first_sequence", "last_sequence")),
+        *((name, "u4") for name in ("first_sequence", "last_sequence", "least_sent")),
         *((name, "u2") for name in ("src_port", "dst_port")),
         ("server_was_seen", "u1"),
     ],
@@ -43,7 +43,9 @@ class Booking:
         rows = to_frame(self._rows[: self.used])
         self._rows[: self.used], self._index[:], self.used = 0, 0, 0
         return rows.with_columns(
-            pl.when(pl.col("sent") > 0).then(pl.col("first_us", "last_us", "first_sequence", "last_sequence")),
+            pl.when(pl.col("sent") > 0).then(
+                pl.col("first_us", "last_us", "first_sequence", "last_sequence", "least_sent")
+            ),
             pl.when(pl.col("received") > 0).then(pl.col("answer_us")),
         )
 
@@ -56,7 +58,7 @@ def _book(packets: Array, is_web: Array, rows: Array, used: int, index: Array, s
             continue
         size, time_us = packet.payload_bytes, packet.time_us
         is_up = is_web[packet.dst_port] and (not is_web[packet.src_port] or packet.dst_port < packet.src_port)
-        if is_up and size:
+        if is_up and (size or not packet.flags & FIN):
             client = packet.src_high, packet.src_low, packet.src_port
             server = packet.dst_high, packet.dst_low, packet.dst_port
         elif is_web[packet.src_port] and not is_up:
@@ -86,7 +88,10 @@ def _book(packets: Array, is_web: Array, rows: Array, used: int, index: Array, s
         row = rows[index[at] - 1]
         row.seen_us = max(row.seen_us, time_us)
         beat = np.uint64(1) << np.uint64(time_us // _BEAT_US & 63)
-        if is_up:
+        if is_up and not size:
+            row.ack_us = max(row.ack_us, time_us)
+        elif is_up:
+            row.least_sent = min(row.least_sent, size) if row.sent else size
             row.first_us = min(row.first_us, time_us) if row.sent else time_us
             row.first_sequence = min(row.first_sequence, packet.sequence) if row.sent else packet.sequence
             row.last_us, row.last_sequence = max(row.last_us, time_us), max(row.last_sequence, packet.sequence)

@@ -14,13 +14,13 @@ col = pl.col
 _ENDS = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port")
 _SLOW_US = 8_000_000
 _MOST_SLOTS = 30
-_SIZE_STEP = 64
+_SIZE_STEP, _PIECE_BYTES = 64, 64
 # Room for an error page, and under TLS for the certificates too.
 _MOST_RECEIVED = pl.when(col("dst_port").is_in(TLS_PORTS)).then(8000).otherwise(2000)
 _COMBINED = (
     col("sent", "received").sum(),
-    col("first_us", "answer_us", "first_sequence").min(),
-    col("last_us", "seen_us", "last_sequence", "server_was_seen").max(),
+    col("first_us", "answer_us", "first_sequence", "least_sent").min(),
+    col("last_us", "seen_us", "ack_us", "last_sequence", "server_was_seen").max(),
     col("client_beats", "server_beats").bitwise_or(),
 )
 
@@ -68,14 +68,15 @@ class OpenConnections:
 
 
 def _is_slow() -> pl.Expr:
-    """The client kept sending a little, which the server acknowledged and did not answer."""
+    """The client kept sending a little, which the server did not answer."""
     answered = col("server_beats") | (col("server_beats") // 2) | (col("server_beats") % 2 * (1 << 63))
     span_us = col("last_us") - col("first_us")
     return pl.all_horizontal(
         span_us >= _SLOW_US,
         (col("client_beats") & ~answered).bitwise_count_ones() >= 2,
         col("first_sequence") != col("last_sequence"),  # not a retransmission
-        col("server_was_seen") > 0,
+        # Where only the client was recorded, an answer shows in its ACK, or in a whole new request.
+        (col("server_was_seen") > 0) | ((col("ack_us") <= col("first_us")) & (col("least_sent") <= _PIECE_BYTES)),
         _is_little(span_us),
     )
 
