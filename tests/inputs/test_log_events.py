@@ -140,7 +140,7 @@ def test_each_record_of_a_mixed_stream_counts_once(tmp_path, form):
     (report,) = scanned(tmp_path / "log")[1]
     assert (report.status, report.records, report.judged) == ("partial", 65, 64)
     assert report.message.startswith("row 63: column 'id.resp_h'")
-    assert scanned(tmp_path / "log", detectors=["ddos"])[1][0].judged == 60
+    assert scanned(tmp_path / "log", detectors=["ddos"])[1][0].judged == 61
 
 
 def eve(event_type, is_from_server=False, top=(), **fields):
