@@ -137,12 +137,12 @@ def throughput(version, rate, count, folder):
             settle(process)
             spent, drops = cpu_s(process) - before, socket_drops(port)
             peak_mb = int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
-        read = ""
+        read, received = "", count * (1 - drops / len(datagrams))
         if command[0] == THREATSIFT:
             report = next(record for _, line in lines if (record := json.loads(line))["type"] == "input")
             read = f"; read {report['records'] - sum(report['skipped'].values()):,} of {count * 5 // 4:,} records"
         print(
-            f"    {name}: {count / spent:,.0f} records per CPU second, {peak_mb:,} MB; "
+            f"    {name}: {received / spent:,.0f} records per CPU second, {peak_mb:,} MB; "
             f"its socket dropped {drops:,} of {len(datagrams):,} datagrams{read}",
             flush=True,
         )
