@@ -45,7 +45,7 @@ def watch(
 
     settings = Settings(
         detectors=tuple(detectors),
-        models=tuple(map(os.fspath, models)),
+        models=tuple(os.fspath(model) for model in models),
         allow=os.fspath(allow) if allow else None,
         **options,
     )
