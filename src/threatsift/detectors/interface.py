@@ -58,6 +58,8 @@ class Detector(ABC, Generic[Consumed]):
     consumes: tuple[Kind, ...] = ()
     # Whether it needs the flows of one packet, which a flood pushes out of the full flow table.
     needs_lone_packets = True
+    # Whether it is given sampled flows, in which most packets and nearly all answers are missing.
+    takes_samples = True
 
     def __init__(self, model: Model, context: Context) -> None:
         self.model, self.context = model, context

@@ -1,20 +1,24 @@
 """Making whole flows: packets are metered, and the one-way records of a log are paired."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import polars as pl
 
 from threatsift.records.batches import Batch, FlowBatch, PacketBatch
 from threatsift.records.state import State
+from threatsift.traffic.exports import Rates, Repeats, split_samples
 from threatsift.traffic.meter import FlowMeter
-from threatsift.traffic.pairing import Pairer
+from threatsift.traffic.pairing import Pairer, unpaired
 
 EVICTED = "flows were ended early because the flow table was full"
 
 
 class FlowAssembler:
-    def __init__(self, meters: bool = True, keep_lone_packets: bool = True) -> None:
+    def __init__(self, meters: bool = True, keep_lone_packets: bool = True, rates: Rates | None = None) -> None:
+        """Without `rates`, a log's counts and repeated records stay as they were exported."""
+        self._rates, self.repeats = rates, Repeats()
         self.meters, self.keep_lone_packets = meters, keep_lone_packets
         self._pairer = Pairer()
         self._clock_step_us = 1
@@ -38,9 +42,15 @@ class FlowAssembler:
 
     def update(self, batch: Batch) -> Iterator[Batch]:
         """The batch, and the flows that it completes. One-way records are replaced by their flows."""
+        if isinstance(batch, FlowBatch) and self._rates:
+            batch = replace(batch, flows=self.repeats.removed(self._rates.applied(batch.flows)))
         if isinstance(batch, FlowBatch) and batch.is_one_way:
-            self._clock_step_us = batch.clock_step_us
-            yield from self._paired(self._pairer.update(batch.flows))
+            self._clock_step_us, flows = batch.clock_step_us, batch.flows
+            if self._rates:  # a sample's partner was hardly ever sampled too
+                flows, samples = split_samples(flows)
+                yield from self._paired(unpaired(samples))
+            if flows.height:
+                yield from self._paired(self._pairer.update(flows))
             return
         yield batch
         if isinstance(batch, PacketBatch) and self.meters:

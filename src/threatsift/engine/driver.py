@@ -39,6 +39,8 @@ class Driver:
         # By source, the records that no detector could judge.
         self._unjudged: dict[str, Counter[str]] = defaultdict(Counter)
         self._sources: dict[str, None] = {}
+        # The detectors from which sampled flows were kept.
+        self._spared: set[str] = set()
         self._assembler: FlowAssembler | None = None
         self._names: NameIndex | None = None
         self._leases: Leases | None = None
@@ -78,6 +80,7 @@ class Driver:
         detectors = {name: detector.snapshot() for name, detector in self._detectors.items()}
         values = {
             "sources": list(self._sources),
+            "spared": sorted(self._spared),
             "unjudged": {source: dict(counts) for source, counts in self._unjudged.items()},
             "dropped": {name: dict(detector.dropped) for name, detector in self._detectors.items()},
         }
@@ -99,6 +102,7 @@ class Driver:
             detector.merge(part)
             detector.dropped.update(state.values["dropped"][name])
         self._sources |= dict.fromkeys(state.values["sources"])
+        self._spared.update(state.values["spared"])
         if "names" in state.parts:
             self._names = self._context.names
             self._names.dropped.update(state.parts["names"].values)
@@ -132,6 +136,10 @@ class Driver:
 
             dropped[EVICTED] = self._assembler.evicted
         notes = tuple(note for detector in self._detectors.values() for note in detector.notes())
+        if self._spared:
+            notes += (f"{' and '.join(sorted(self._spared))} left out the sampled flows, which lack most packets",)
+        if self._assembler and (count := self._assembler.repeats.count):
+            notes += (f"flows that another exporter had already reported, and that were counted once: {count:,}",)
         return Remarks(notes, self._unjudged[source].copy(), +dropped)
 
     def _detector(self, model: Model) -> Detector[Any]:
@@ -141,8 +149,9 @@ class Driver:
 
     def _assemble_flows(self) -> FlowAssembler:
         from threatsift.engine.assembly import FlowAssembler
+        from threatsift.traffic.exports import Rates
 
-        self._assembler = self._assembler or FlowAssembler()
+        self._assembler = self._assembler or FlowAssembler(rates=Rates(self._context.settings.sampling))
         takers = [detector for detector in self._detectors.values() if _takes_metered_flows(detector)]
         self._assembler.meters = bool(takers)
         self._assembler.keep_lone_packets = any(detector.needs_lone_packets for detector in takers)
@@ -175,13 +184,28 @@ class Driver:
 
     def _routed(self, batch: Batch) -> Iterator[Found]:
         is_metered, unjudged = isinstance(batch, FlowBatch) and batch.metered, Counter[str]()
+        whole = self._without_samples(batch)
         for detector in self._detectors.values():
             if _takes_metered_flows(detector) if is_metered else batch.kind in detector.consumes:
-                yield from self._attributed(detector, detector.update(batch))
+                given = batch if detector.takes_samples else whole
+                if given is not batch:
+                    self._spared.add(detector.model.detector)
+                if given:
+                    yield from self._attributed(detector, detector.update(given))
                 # Two models that pass over the same record count it once.
                 unjudged |= detector.unjudged
                 detector.unjudged.clear()
         self._unjudged[self._context.source or batch.source] += unjudged
+
+    def _without_samples(self, batch: Batch) -> Batch | None:
+        if not isinstance(batch, FlowBatch):
+            return batch
+        if batch.metered:
+            return None if (self._context.settings.sampling or 1) > 1 else batch
+        from threatsift.traffic.exports import split_samples
+
+        whole, samples = split_samples(batch.flows)
+        return replace(batch, flows=whole) if samples.height else batch
 
     def _attributed(self, detector: Detector[Any], found: Iterable[Found]) -> Iterator[Found]:
         for each in found:

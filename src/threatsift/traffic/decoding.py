@@ -50,6 +50,7 @@ _IP_IN_IP, _IPV6_IN_IP = 4, 41
 _VXLAN_PORTS = (4789, 8472)  # the standard's, and the default of Linux
 _GENEVE_PORT, _GTP_U_PORT = 6081, 2152
 _MAX_LAYERS = 16
+_MAX_NEW_GRE_PEERS = 32
 _MAX_TUNNELS = 4
 
 
@@ -248,6 +249,30 @@ def _tunnelled_layer(data: Array, at: int, end: int, packet: Any) -> tuple[int, 
 
 
 @parser
+def _is_gre_peer(packet: Any, known: Array) -> bool:
+    """Whether the two addresses may have a tunnel. A crowd of new senders is a flood, whatever it carries.
+
+    `known` lends entries: one to each pair, and one to each receiver, for its new senders and their latest second.
+    """
+    source, receiver = mix(mix(1, packet.src_high), packet.src_low), mix(mix(1, packet.dst_high), packet.dst_low)
+    pair_key, gate_key = fingerprint(source + receiver, GRE), fingerprint(receiver, GRE)
+    slot = int64((pair_key >> np.uint64(8)) % np.uint64(len(known) - 1))
+    if pair_key in (known[slot].key, known[slot + 1].key):
+        return True
+    gate, second = known[int64((gate_key >> np.uint64(8)) % np.uint64(len(known)))], packet.time_us // 1_000_000
+    # A gate that has shut stays shut until a second passes without a new sender.
+    if gate.key != gate_key or (second - gate.dst_port) & 0xFFFF > (gate.src_port >= _MAX_NEW_GRE_PEERS):
+        gate.key, gate.src_port, gate.is_unwrapped = gate_key, 0, False
+    gate.dst_port = second & 0xFFFF
+    if gate.src_port >= _MAX_NEW_GRE_PEERS:
+        return False
+    gate.src_port += 1
+    pair = known[slot + 1 if known[slot].key else slot]
+    pair.key, pair.is_unwrapped = pair_key, False
+    return True
+
+
+@parser
 def _share_fragment_ports(packet: Any, fragment_id: int, known: Array) -> int:
     """Returns where in `known` the fragment's datagram is, or -1 if its first fragment was not seen."""
     addresses = mix(mix(mix(packet.src_high, 1), packet.src_low) + packet.dst_high, packet.dst_low)
@@ -299,6 +324,9 @@ def _decode_frame(data: Array, frame: Any, fragment_ports: Array, packet: Any) -
             return TUNNEL_REST
         layer, at = _tunnelled_layer(data, header_end, end, packet)
         if layer == _NOTHING:
+            break
+        is_mirrored = layer == _ETHERNET and _be16(data, header_end + 2) in (_ERSPAN_2, _ERSPAN_3)
+        if packet.protocol == GRE and not is_mirrored and not _is_gre_peer(packet, fragment_ports):
             break
     return DECODED
 

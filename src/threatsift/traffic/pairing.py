@@ -41,6 +41,11 @@ class Pairer:
         return _completed(records.drop("since_us")) if records.height else records
 
 
+def unpaired(records: pl.DataFrame) -> pl.DataFrame:
+    """Records as flows of one direction."""
+    return records.with_columns(_port("src"))
+
+
 def _completed(flows: pl.DataFrame) -> pl.DataFrame:
     # Times in whole seconds, as the clouds stamp them, need not show who spoke first.
     flows = _clients_first(flows, pl.col("start_us") % 1_000_000 == 0).with_columns(_port("src"))

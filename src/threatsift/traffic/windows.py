@@ -39,7 +39,7 @@ FLOW_SLICE = np.dtype(
         ("kind", "u2"),
         ("protocol", "u1"),
         ("is_flow", "u1"),
-        # Already judged, and kept only as the context of its successors.
+        # Not 0 once it was judged. It is then kept as the context of others, and is no longer summed with any.
         ("is_context", "u1"),
     ],
     align=True,
@@ -211,8 +211,12 @@ class SliceTable:
         taken, self._used = _add(slices, keys, self._slices, self._used, self._index)
         return taken
 
+    def unindex(self) -> None:
+        """Later slices are not summed with those that are here now."""
+        self._index.view(np.uint8).fill(0)
+
     def keep(self, wanted: Array) -> None:
         kept = select(self.slices, wanted)
-        self._index.view(np.uint8).fill(0)
+        self.unindex()
         self._used = 0
         self.add(kept)

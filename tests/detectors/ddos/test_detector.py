@@ -15,6 +15,7 @@ from threatsift.detectors.ddos.detector import FloodDetector
 from threatsift.detectors.interface import Context
 from threatsift.models.folder import load_model
 from threatsift.records.batches import PacketBatch
+from threatsift.records.settings import Settings
 from threatsift.records.state import State
 from threatsift.traffic.records import concatenate, select
 
@@ -59,8 +60,8 @@ LEGITIMATE = {
 }
 
 
-def detect(*batches, **options):
-    detector = FloodDetector(load_model("ddos-window"), Context("test"), **options)
+def detect(*batches, sampling=None, **options):
+    detector = FloodDetector(load_model("ddos-window"), Context("test", Settings(sampling=sampling)), **options)
     for batch in batches:
         detector.update(PacketBatch(batch))
     return detector

@@ -31,6 +31,7 @@ _EVIDENCE = {"flows": "flows", "sizes": "byte counts", "dns": "DNS", "http": "HT
 
 class ControllerDetector(Detector[FlowBatch | EventBatch]):
     needs_lone_packets = False
+    takes_samples = False
 
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)

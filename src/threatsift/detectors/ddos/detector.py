@@ -1,9 +1,11 @@
 """The flood detector: it holds slices until their seconds are judged, and incidents until they end."""
 
+import time
 from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
+import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.detectors.ddos.explaining import describe
@@ -13,6 +15,7 @@ from threatsift.detectors.ddos.judging import flooding
 from threatsift.detectors.ddos.mitigation.details import with_rule
 from threatsift.detectors.ddos.mitigation.samples import Recent, with_attack_samples
 from threatsift.detectors.ddos.rules import Limits
+from threatsift.detectors.ddos.samples import MAX_SAMPLES, Samples
 from threatsift.detectors.ddos.solicitation import SECOND_US, gather_evidence
 from threatsift.detectors.ddos.storing import as_stored, from_stored
 from threatsift.detectors.interface import Context, Detector
@@ -20,10 +23,17 @@ from threatsift.models.folder import Model
 from threatsift.records.batches import FlowBatch, PacketBatch
 from threatsift.records.findings import Finding
 from threatsift.records.state import State
+from threatsift.traffic.exports import split_samples
 from threatsift.traffic.records import to_frame, to_records
 from threatsift.traffic.windows import FLOW_SLICE, TICK_US, SliceTable, flow_slices, packet_slices
 
 MAX_SLICES = 1 << 19
+# A slice's `is_context`. The last two are judged again when more records come, but only counted once.
+_NEW, _CONTEXT, _JUDGED, _COUNTED = range(4)
+# How far exporters' timeouts may stamp a record back.
+_LATEST_ARRIVAL_S = 300
+# Judging costs by what is held, so a trickle of records waits a moment for more.
+_REJUDGE_RATIO, _REJUDGE_AFTER_S = 2, 0.5
 
 
 class FloodDetector(Detector[PacketBatch | FlowBatch]):
@@ -37,22 +47,35 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
         # A score is strength / (1 + strength).
         self._line = model.threshold / max(1 - model.threshold, 1e-12)
         self._incidents = Incidents(self._line)
-        self._judged_until_s = 0
+        self._samples = Samples(self._limits, self._line)
+        self._judged_until_s = self._now_s = self._new_slices = 0
+        self._keeps_records, self._judged_at = False, 0.0
 
     def update(self, batch: PacketBatch | FlowBatch) -> Iterable[Finding]:
-        if isinstance(batch, PacketBatch):
-            self._add(packet_slices(batch.packets))
+        if isinstance(batch, FlowBatch):
+            whole, sampled = split_samples(batch.flows)
+            if whole.height:
+                self._keeps_records = self.context.is_live
+                self._add(flow_slices(whole, batch.clock_step_us))
+            for (sampling,), flows in sampled.group_by("sampling") if sampled.height else ():
+                self._add_samples(flow_slices(flows, batch.clock_step_us), sampling)
+        elif (sampling := self.context.settings.sampling or 1) > 1:
+            self._add_samples(packet_slices(batch.packets), sampling)
         else:
-            self._add(flow_slices(batch.flows, batch.clock_step_us))
+            self._add(packet_slices(batch.packets))
         return ()
 
     def advance(self, time_us: int) -> Iterable[Finding]:
         until_s = (time_us - TICK_US) // SECOND_US
-        if until_s == self._judged_until_s:
-            return ()
-        self._judged_until_s = until_s
-        self._judge(until_s)
-        over = [each for each in self._incidents if until_s // PIECE_S > each.last_piece + QUIET_PIECES + 1]
+        # Records that are stamped back do not turn the time back, unless the clock itself was wrong.
+        if not 0 <= self._now_s - until_s <= 2 * _LATEST_ARRIVAL_S:
+            self._now_s = until_s
+        if not self._keeps_records and until_s != self._judged_until_s:
+            self._judged_until_s = until_s
+            self._judge(until_s)
+        if self._keeps_records or self._samples.new:
+            self._judge_records()
+        over = [each for each in self._incidents if self._now_s // PIECE_S > each.quiet_after]
         self._incidents.remove(over)
         started = [each for each in self._incidents if self._incidents.alerts(each) and not each.identity]
         return [*self._closed(over), *(self._finding(incident, "open") for incident in started)]
@@ -60,17 +83,26 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
     def snapshot(self) -> State:
         incidents, samples = as_stored(list(self._incidents))
         tables = {"slices": to_frame(self._table.slices), "loads": self._history.loads, "samples": samples}
-        return State(1, {"incidents": incidents}, tables | {"recent": self._recent.rows})
+        tables["recent"] = self._recent.rows
+        if self._samples.held:
+            tables["sampled"] = self._samples.rows()
+        return State(1, {"incidents": incidents, "keeps_records": self._keeps_records}, tables)
 
     def merge(self, state: State) -> None:
         state.require(1)
         self._history.add(state.tables["loads"])
         self._recent.add(state.tables["recent"])
         self._incidents.add(from_stored(state.values["incidents"], state.tables["samples"]))
+        self._keeps_records |= state.values["keeps_records"]
         self._add(to_records(state.tables["slices"], FLOW_SLICE))
+        if "sampled" in state.tables:
+            self._samples.extend(state.tables["sampled"])
+            if self._samples.held >= MAX_SAMPLES:
+                self._judge_samples()
 
     def finish(self) -> Iterable[Finding]:
         self._judge(None)
+        self._judge_samples()
         incidents = list(self._incidents)
         self._incidents.remove(incidents)
         return self._closed(incidents)
@@ -83,6 +115,35 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
             until_s = (int(np.quantile(times, 0.9)) - TICK_US) // SECOND_US
             fits = np.mean(times >= (until_s - 1) * SECOND_US) < 0.5
             self._judge(until_s if fits else None)
+        self._new_slices += len(slices) * self._keeps_records
+
+    def _add_samples(self, slices: Array, sampling: int) -> None:
+        for start in range(0, len(slices), MAX_SAMPLES // 2):
+            self._samples.add(slices[start : start + MAX_SAMPLES // 2], sampling)
+            if self._samples.held >= MAX_SAMPLES:
+                self._judge_samples()
+
+    def _judge_samples(self) -> None:
+        for rows in self._samples.floods():
+            self._record(rows)
+        if alerts := [each for each in self._incidents if each.sampling > 1 and "usual" not in each.tallies]:
+            recent = Recent()
+            recent.add(self._samples.unflooded().select(recent.rows.columns))
+            recent.hand_over(alerts)
+
+    def _judge_records(self) -> None:
+        """Exporters write a second's flows over minutes, so under `watch` they are kept and judged again."""
+        new = self._samples.new + self._new_slices
+        held = self._samples.held + len(self._table.slices)
+        if not new or (_REJUDGE_RATIO * new < held and time.monotonic() < self._judged_at + _REJUDGE_AFTER_S):
+            return
+        self._judge_samples()
+        if self._new_slices:
+            self._examine(self._table.slices["is_context"] != _CONTEXT, self._now_s)
+            oldest_us = (self._now_s - _LATEST_ARRIVAL_S) * SECOND_US
+            if np.mean(is_kept := self._table.slices["last_us"] >= oldest_us) < 0.9:
+                self._table.keep(is_kept)
+        self._judged_at = time.monotonic()
 
     def _judge(self, until_s: int | None) -> None:
         """Judge the seconds before `until_s`, or everything, and keep only what later seconds need."""
@@ -90,27 +151,42 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
         if not len(slices):
             return
         seconds = slices["first_us"] // SECOND_US
-        due = slices["is_context"] == 0
+        due = slices["is_context"] != _CONTEXT
         if until_s is None:
             needed = np.arange(len(slices)) >= len(slices) * 7 // 8
         else:
             due, needed = due & (seconds < until_s), seconds >= until_s - 1
         if due.any():
-            evidence = gather_evidence(slices, due, self._limits.least_packets_per_s)
-            self._history.add(evidence.loads)
-            flooded = None
-            if evidence.suspects.height and (rows := flooding(evidence.suspects, self._history, self._limits)).height:
-                flooded = rows.filter(rows["strength"] >= self._line)
-                forgotten = self._incidents.add(with_attack_samples(pieces_of(rows), rows, self._line))
-                # Only `--all` would have listed them.
-                self.dropped["weak spells of traffic were forgotten by ddos"] += forgotten * self.include_all
-            now_s = int(seconds[-1]) if until_s is None else until_s
-            self._recent.note(slices, due, flooded)
-            self._recent.hand_over(filter(self._incidents.alerts, self._incidents))
-            self._recent.forget(now_s)
-            self._history.forget(now_s)
-            slices["is_context"][due] = 1
+            self._examine(due, int(seconds[-1]) if until_s is None else until_s)
+            slices["is_context"][due] = _CONTEXT
         self._table.keep(needed)
+
+    def _examine(self, due: Array, now_s: int) -> None:
+        slices = self._table.slices
+        states, flooded = slices["is_context"], None
+        is_new = due & (states == _NEW)
+        evidence = gather_evidence(slices, due, self._limits.least_packets_per_s)
+        self._history.add(evidence.loads, replacing=self._keeps_records)
+        if evidence.suspects.height and (rows := flooding(evidence.suspects, self._history, self._limits)).height:
+            positions = rows["position"].to_numpy()
+            self._record(rows.filter(states[positions] != _COUNTED))
+            states[positions] = _COUNTED
+            flooded = rows.filter(rows["strength"] >= self._line)
+        self._recent.note(slices, is_new, flooded)
+        self._recent.hand_over(filter(self._incidents.alerts, self._incidents))
+        self._recent.forget(now_s)
+        self._history.forget(now_s)
+        if self._keeps_records:
+            states[due & (states == _NEW)] = _JUDGED
+            self._table.unindex()
+            self._new_slices = 0
+
+    def _record(self, rows: pl.DataFrame) -> None:
+        if rows.height:
+            pieces = pieces_of(rows, self._now_s // PIECE_S)
+            forgotten = self._incidents.add(with_attack_samples(pieces, rows, self._line))
+            # Only `--all` would have listed them.
+            self.dropped["weak spells of traffic were forgotten by ddos"] += forgotten * self.include_all
 
     def _closed(self, incidents: list[Incident]) -> list[Finding]:
         reported = [incident for incident in incidents if self._incidents.alerts(incident)]

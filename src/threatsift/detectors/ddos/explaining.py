@@ -12,6 +12,7 @@ from threatsift.detectors.ddos.rules import FEW_SOURCES, MANY_SOURCES
 from threatsift.records.findings import utc_time
 from threatsift.records.observables import of_address
 from threatsift.traffic.addresses import address
+from threatsift.traffic.packets import GRE
 
 _UNSOLICITED = {
     vectors.SYN: "of handshakes were never completed",
@@ -36,6 +37,8 @@ def describe(incident: Incident) -> dict[str, Any]:
     few = few if sum(count for _, count in few) >= 0.999 * incident.packets else []
     major = [vector for vector, share in shares.items() if share >= 0.2 or vector == next(iter(shares))]
     labels = list(dict.fromkeys(map(vectors.label, major)))
+    if incident.tallies["protocols"][GRE,] >= 0.9 * incident.tallies["vectors"][vectors.OTHER_IP,]:
+        labels = ["GRE flood" if label == vectors.label(vectors.OTHER_IP) else label for label in labels]
     title = " and ".join(labels) if len(labels) <= 2 else f"{labels[0]} and {len(labels) - 1} more vectors"
     packet_rate, byte_rate = _burst_rates(incident) or map(max, zip(*incident.per_second.values(), strict=True))
     details = {
@@ -50,6 +53,8 @@ def describe(incident: Incident) -> dict[str, Any]:
         "bpf": attack_filter(victim, ports, [source for source, _ in few]),
         "packets_per_s": _chart(incident),
     }
+    if incident.sampling > 1:
+        details["sampling"] = incident.sampling
     senders = [source for source, _ in top_sources] if len(top_sources) == incident.sources else []
     return {
         "subject": victim,
@@ -72,7 +77,11 @@ def _reasons(
         f"{counted(details['packets'], 'packet')} in {duration((incident.last_us - incident.first_us) / 1e6)}",
     ]
     share = f"{incident.unsolicited / incident.packets:.0%}"
-    if main >= vectors.AMPLIFICATION:
+    if incident.sampling > 1:
+        reasons.append(
+            f"estimated from 1 in {incident.sampling:,} packets, less what the victim's other traffic accounts for"
+        )
+    elif main >= vectors.AMPLIFICATION:
         reasons.append(
             f"{share} of replies from UDP port {main - vectors.AMPLIFICATION} answer no request that was seen"
         )

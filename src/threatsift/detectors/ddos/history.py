@@ -13,8 +13,10 @@ class History:
         schema = {"dst_high": pl.UInt64, "dst_low": pl.UInt64, "second": pl.Int64, "packets": pl.Float32}
         self.loads = pl.DataFrame(schema=schema)
 
-    def add(self, loads: pl.DataFrame) -> None:
-        self.loads = pl.concat([self.loads, loads])
+    def add(self, loads: pl.DataFrame, replacing: bool = False) -> None:
+        """With `replacing`, these are new totals of seconds that may be known already."""
+        known = self.loads.join(loads, on=(*_ADDRESS, "second"), how="anti") if replacing else self.loads
+        self.loads = pl.concat([known, loads])
 
     def forget(self, now_s: int) -> None:
         """Drop what is too old to matter at this time, and the quietest seconds if there are too many."""
@@ -23,7 +25,10 @@ class History:
             self.loads = self.loads.filter(pl.col("packets") > pl.col("packets").median())
 
     def with_usual_rate(self, groups: pl.DataFrame) -> pl.DataFrame:
-        """Add the median packet rate of each group's address before its second, null if little is known."""
+        """Add the median packet rate of each group's address before its second, null if little is known.
+
+        `was_quiet` says that the address got next to nothing until now, while others' traffic was being seen.
+        """
         keys = (*_ADDRESS, "second")
         loads = self.loads.join(groups, on=_ADDRESS, how="semi")
         asked = groups.select(*keys, packets=pl.lit(None, pl.Float32))
@@ -34,4 +39,7 @@ class History:
             .rolling_median_by("second", f"{_SPAN_S}i", min_samples=_LEAST_SECONDS, closed="left")
             .over(_ADDRESS)
         )
-        return groups.join(seconds.select(*keys, usual_rate=usual), on=keys, how="left")
+        earlier = pl.int_range(pl.len()).over(_ADDRESS)
+        watched = (pl.col("second") - pl.lit(self.loads["second"].min(), pl.Int64)).clip(0, _SPAN_S)
+        was_quiet = (watched >= _LEAST_SECONDS + 2 * earlier).fill_null(False)
+        return groups.join(seconds.select(*keys, usual_rate=usual, was_quiet=was_quiet), on=keys, how="left")

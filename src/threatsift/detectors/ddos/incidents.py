@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.ddos.sampling import SAMPLED_BELOW
+from threatsift.detectors.ddos.thinning import SAMPLED_BELOW
 
 PIECE_S = 10
 # An attack is over after this many pieces without a flooded second.
@@ -57,12 +57,21 @@ class Incident:
     is_sampled: bool
     # Whether it was seen in a flow log, which does not time each packet.
     is_logged: bool = False
+    # One packet in this many was seen, at worst.
+    sampling: int = 1
+    # Under `watch`, the clock's piece when the latest of its flow records came.
+    heard_piece: int = 0
     per_second: dict[int, tuple[float, float]] = field(default_factory=dict)
     vector_strengths: dict[int, float] = field(default_factory=dict)
     # Packets by vector, by source, by (vector, destination port), by (vector, size) and by network.
     tallies: dict[str, Counter[Any]] = field(default_factory=partial(defaultdict, Counter))
     # Set when the incident is reported as open, after which its id must not change.
     identity: tuple[object, ...] | None = None
+
+    @property
+    def quiet_after(self) -> int:
+        """The piece after which it is over, unless more comes."""
+        return max(self.last_piece, self.heard_piece) + QUIET_PIECES + 1
 
     @property
     def sources(self) -> int:
@@ -77,6 +86,7 @@ class Incident:
         self.last_us, self.strength = max(self.last_us, other.last_us), max(self.strength, other.strength)
         self.is_sampled |= other.is_sampled
         self.is_logged |= other.is_logged
+        self.sampling, self.heard_piece = max(self.sampling, other.sampling), max(self.heard_piece, other.heard_piece)
         self.packets += other.packets
         self.ip_bytes += other.ip_bytes
         self.unsolicited += other.unsolicited
@@ -154,7 +164,7 @@ def chained(pieces: list[Incident], reach: int) -> list[Incident]:
     return chains
 
 
-def pieces_of(rows: pl.DataFrame) -> Iterator[Incident]:
+def pieces_of(rows: pl.DataFrame, heard_piece: int = 0) -> Iterator[Incident]:
     """Sum the rows of `judging.flooding` into pieces."""
     rows = rows.with_columns(
         high=pl.when("on_prefix").then(0).otherwise("dst_high"),
@@ -169,6 +179,8 @@ def pieces_of(rows: pl.DataFrame) -> Iterator[Incident]:
         usual_rate=pl.col("usual_rate").filter(pl.col("second") == pl.col("second").min()).max(),
         is_sampled=(pl.col("weight") > 1).any(),
         is_logged=(pl.col("is_flow") > 0).any(),
+        sampling=pl.col("sampling").max() if "sampling" in rows else pl.lit(1),
+        heard_piece=(pl.col("is_flow") > 0).any().cast(pl.Int64) * heard_piece,
         source_sample=pl.col("source"),
     )
     pieces = {}
@@ -199,6 +211,7 @@ _TALLIES = {
     "ports": ("vector", "dst_port"),
     "sizes": ("size",),
     "networks": ("network",),
+    "protocols": ("protocol",),
 }
 
 

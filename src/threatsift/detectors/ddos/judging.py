@@ -110,12 +110,14 @@ def _judged(rows: pl.DataFrame, keys: tuple[str, ...], history: History | None, 
         sources=pl.col("source").n_unique(),
         conversations=pl.col("conversation").n_unique() * pl.col("weight").mean(),
         networks=pl.col("network").n_unique(),
+        samples=pl.col("samples").sum() if "samples" in rows else pl.lit(None, pl.Int64),
     )
     for column in ("dst_port", "src_port", "size", *(["dst_low"] if on_prefix else [])):
         groups = groups.join(_commonest(rows, keys, column), on=keys, how="left")
         groups = groups.with_columns((pl.col(f"{column}_share") / pl.col("rate")).fill_null(0))
     if history is None:
         groups = groups.filter(pl.col("dst_low_share") <= 0.3).with_columns(usual_rate=pl.lit(None, pl.Float64))
+        groups = groups.with_columns(was_quiet=False)
         groups = groups.join(rows.group_by(keys).agg(hosts=pl.col("dst_low").n_unique()), on=keys)
         groups = groups.filter(pl.col("hosts") >= _CROWD)
     else:

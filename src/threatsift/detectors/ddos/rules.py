@@ -22,6 +22,11 @@ _ONE_SIZE = pl.col("size_share") >= 0.8
 _FEW = _SOURCES < FEW_SOURCES
 # Nothing that the target sent was seen, as in a capture of the inbound direction.
 _ONE_WAY = ~pl.col("two_way")
+_IS_SAMPLED = pl.col("samples").is_not_null()
+_FEWEST_SAMPLES = 16
+_TO_COLLECTOR = _ONE_PORT & pl.col("dst_port").is_in(vectors.COLLECTOR_PORTS)
+# A query is a name and a few options.
+_LARGEST_QUERY_BYTES = pl.when(pl.col("dst_port") == 53).then(180).otherwise(300)
 
 
 @dataclass(frozen=True)
@@ -70,26 +75,51 @@ class Limits:
             damped = pl.max_horizontal(strength / self.few_sources_factor, strength.clip(upper_bound=0.5))
             strength = pl.when(is_narrow).then(damped).otherwise(strength)
         surge = _RATE / (self.surge_factor * pl.col("usual_rate")).clip(self.surge_packets_per_s)
+        # Logs and exports vary in size, so packets of one size need no more than the vector's rate to be a surge.
+        usual = pl.col("usual_rate").fill_null(pl.when("was_quiet").then(0))
+        alike = _RATE / (self.surge_factor * usual).clip(self.usual_rate())
+        surge = pl.when(_TO_COLLECTOR & _ONE_SIZE).then(alike).otherwise(surge)
         surge = pl.when((_SOURCES >= MANY_SOURCES) & (surge >= 1)).then(surge).otherwise(0)
-        return pl.when(_could_be_ordinary()).then(surge).otherwise(strength)
+        is_ordinary = _could_be_ordinary() | (_IS_SAMPLED & _samples_could_be_ordinary())
+        return pl.when(pl.col("samples") < _FEWEST_SAMPLES).then(0).when(is_ordinary).then(surge).otherwise(strength)
 
 
 def _could_be_ordinary() -> pl.Expr:
     port = pl.col("dst_port")
-    to_collector = _ONE_PORT & port.is_in(vectors.COLLECTOR_PORTS)
-    requests = _ONE_PORT & (_SIZE <= 300) & (port.is_in(vectors.REQUEST_PORTS) | (~_ONE_SIZE & (_RATE < 5000)))
+    requests = _ONE_PORT & (_SIZE <= 300) & (_is_request() | (~_ONE_SIZE & (_RATE < 5000)))
     answers = (_VECTOR == vectors.AMPLIFICATION + 53) & (_SIZE < 600) & ~(_ONE_SIZE & (_SIZE >= 400))
     answers |= (_VECTOR == vectors.AMPLIFICATION + 123) & (_SIZE < 100)
     # A small part of what the target receives, or a tunnel with a wrong MTU.
     in_session = port.is_in(vectors.SESSION_PORTS) | pl.col("src_port").is_in(vectors.SESSION_PORTS)
     fragments = (0.1 * pl.col("load") > _RATE) | (_FEW & in_session)
     return (
-        pl.when(_VECTOR == vectors.UDP).then(to_collector | (_ONE_WAY & requests))
-        .when(_VECTOR == vectors.UDP_STREAM).then(to_collector | ~_is_stream_flood())
+        pl.when(_VECTOR == vectors.UDP).then(_TO_COLLECTOR | (_ONE_WAY & requests))
+        .when(_VECTOR == vectors.UDP_STREAM).then(_TO_COLLECTOR | ~_is_stream_flood())
         .when(_VECTOR == vectors.ACK).then(_ONE_WAY & ~_ONE_SIZE)
         .when(_VECTOR == vectors.FRAGMENT).then(_ONE_WAY & fragments)
+        .when(_VECTOR == vectors.OTHER_IP).then(_SOURCES < MANY_SOURCES)
         .otherwise(_ONE_WAY & answers)
     )  # fmt: skip
+
+
+def _samples_could_be_ordinary() -> pl.Expr:
+    """Sampling leaves a packet or two of each call, tunnel or download, which then look like many strangers."""
+    port, service = pl.col("dst_port"), _VECTOR - vectors.AMPLIFICATION
+    to_session = _ONE_PORT & port.is_in(vectors.SESSION_PORTS)
+    to_closed_port = _ONE_PORT & (port < 1024) & ~to_session
+    is_crowd = _SOURCES >= (pl.col("samples") / 2).clip(upper_bound=MANY_SOURCES)
+    is_uniform = _ONE_SIZE & is_crowd
+    return (
+        pl.when(_VECTOR == vectors.UDP).then(~to_closed_port & (to_session | ~is_uniform))
+        .when(_VECTOR.is_in([vectors.ACK, vectors.ODD_TCP, vectors.OTHER_IP])).then(~is_uniform)
+        .when(_IS_AMPLIFICATION & service.is_in(vectors.MEDIA_PORTS)).then(True)
+        .when(_IS_AMPLIFICATION & service.is_in(vectors.SESSION_PORTS)).then(to_session | ~is_crowd)
+        .otherwise(False)
+    )  # fmt: skip
+
+
+def _is_request() -> pl.Expr:
+    return pl.col("dst_port").is_in(vectors.REQUEST_PORTS) & (_SIZE <= _LARGEST_QUERY_BYTES)
 
 
 def _is_stream_flood() -> pl.Expr:
@@ -97,7 +127,7 @@ def _is_stream_flood() -> pl.Expr:
     port, streams = pl.col("dst_port"), pl.col("conversations")
     from_session = (pl.col("src_port_share") >= 0.5) & pl.col("src_port").is_in(vectors.SESSION_PORTS)
     in_session = from_session | (_ONE_PORT & port.is_in(vectors.SESSION_PORTS))
-    is_request = port.is_in(vectors.REQUEST_PORTS) & (_SIZE <= 300) & _ONE_WAY
+    is_request = _is_request() & _ONE_WAY
     has_ports = (port > 0) | (pl.col("src_port") > 0)  # a packet list may show none
     to_closed_port = _ONE_PORT & has_ports & (port < 1024) & ~in_session & ~is_request
     many_alike = (streams >= 10) & _ONE_SIZE & (200 * streams <= _RATE) & ~from_session

@@ -24,9 +24,9 @@ from threatsift._util.kernels import (
 )
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.refusals import refusals
-from threatsift.detectors.ddos.sampling import sample_weights, source_hashes
+from threatsift.detectors.ddos.thinning import sample_weights, source_hashes
 from threatsift.detectors.ddos.vectors import IS_SERVICE, IS_SESSION
-from threatsift.traffic.packets import UDP
+from threatsift.traffic.packets import GRE, UDP
 from threatsift.traffic.records import select, to_frame
 from threatsift.traffic.windows import (
     ACCEPTS,
@@ -82,7 +82,7 @@ _VERDICT = np.dtype(
 
 @dataclass(frozen=True)
 class Evidence:
-    """`suspects` has a row per unsolicited slice; `loads` has what each address received per second."""
+    """`suspects` has a row per unsolicited slice, with its `position`; `loads` has what each address received per second."""
 
     suspects: pl.DataFrame
     loads: pl.DataFrame
@@ -112,8 +112,9 @@ def gather_evidence(slices: Array, due: Array, least_packets_per_s: float) -> Ev
     facts = to_frame(select(verdicts, suspect), ("conversation", "vector", "unsolicited_share", "load", "two_way"))
     loads = select(loads, loads["packets"] >= _QUIET_PACKETS_PER_S)
     receivers = to_frame(select(slices, loads["position"]), ("dst_high", "dst_low", "first_us"))
+    facts = facts.with_columns(source=sources, weight=weights, position=suspect)
     return Evidence(
-        suspects=to_frame(select(slices, suspect)).hstack(facts).with_columns(source=sources, weight=weights),
+        suspects=to_frame(select(slices, suspect)).hstack(facts),
         loads=receivers.select("dst_high", "dst_low", second=pl.col("first_us") // SECOND_US).with_columns(
             packets=np.ascontiguousarray(loads["packets"])
         ),
@@ -199,7 +200,7 @@ def _vector(flow_slice: Any, is_stream: Any, traits: Array) -> Any:
     if kind & (FRAGMENT | PING | ICMP_ANSWER):
         return vectors.FRAGMENT if kind == FRAGMENT else vectors.ICMP
     if flow_slice.protocol != UDP:
-        return vectors.NONE if is_stream else vectors.OTHER_IP
+        return vectors.NONE if is_stream and flow_slice.protocol != GRE else vectors.OTHER_IP
     source = traits[flow_slice.src_port]
     # NTP, SIP and IKE clients send their requests from the service's own port.
     is_request = flow_slice.src_port == flow_slice.dst_port and flow_slice.largest_bytes < 400

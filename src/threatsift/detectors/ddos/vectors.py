@@ -21,6 +21,8 @@ SESSION_PORTS = (
     443, 500, 1194, 1701, 3389, 3478, 3479, 3480, 3481, 4500, 5001, 5004, 5060, 5201, 8080, 8801, 19302, 19305,
     27015, 27960, 51820,
 )  # fmt: skip
+# One address can get video and calls from very many servers on these.
+MEDIA_PORTS = (443, 3478, 3479, 3480, 3481, 8801, 19302, 19305)
 # Servers on these ports get one small request from each of very many clients.
 REQUEST_PORTS = (53, 67, 88, 123, 137, 500, 1812, 1813, 3478, 4500, 5060, 5683, 6881, 6969)
 # Collectors of logs, metrics and mirrored traffic never reply.

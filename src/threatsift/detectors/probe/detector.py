@@ -28,6 +28,7 @@ _OF_EVENTS = {"ssh": logins.of_ssh, "http": logins.of_http}
 class ProbeDetector(Detector[FlowBatch | EventBatch]):
     # Lone packets are let go only once they have filled the flow table, and then they are a flood.
     needs_lone_packets = False
+    takes_samples = False
 
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)

@@ -16,6 +16,7 @@ class Goflow2(OneWay):
         "end": "time_flow_end_ns TimeFlowEnd TimeFlowEndMs", "end_ms": "TimeFlowEndMs", "type": "type",
         "src": "src_addr", "dst": "dst_addr", "src_port": "src_port", "dst_port": "dst_port", "protocol": "proto",
         "flags": "tcp_flags", "icmp_type": "icmp_type", "fwd_packets": "packets", "fwd_ip_bytes": "bytes",
+        "sampling": "sampling_rate", "exporter": "sampler_address",
     }  # fmt: skip
     required = ("start", "src", "dst", "fwd_packets", "fwd_ip_bytes")
 

@@ -1,5 +1,6 @@
 """What a flow log dialect provides, and the fields that all dialects read alike."""
 
+import re
 import socket
 import unicodedata
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ import polars as pl
 from threatsift.inputs.logs.fields import EventLayout
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
-from threatsift.records.settings import DateOrder, Settings
+from threatsift.records.settings import MAX_SAMPLING, DateOrder, Settings
 from threatsift.traffic import packets
 from threatsift.traffic.addresses import parse_addresses
 
@@ -75,6 +76,27 @@ def addresses(cells: Cells) -> dict[str, pl.Series]:
         columns[f"{side}_high"], columns[f"{side}_low"] = parse_addresses(cells.raw(side))
         cells.reject(side, columns[f"{side}_low"].is_null().arg_true())
     return columns
+
+
+def export_columns(cells: Cells) -> dict[str, pl.Series]:
+    """From the roles `sampling` and `exporter`, where a log has them. A rate may be written as 1:100 or as 0.01."""
+    columns = {"exporter": cells.text("exporter")} if "exporter" in cells else {}
+    if "sampling" in cells:
+        text = cells.text("sampling")
+        spellings = text.drop_nulls().unique()
+        rates = text.replace_strict(spellings, pl.Series(map(_rate, spellings), dtype=pl.UInt32), default=None)
+        columns["sampling"] = cells.checked("sampling", rates.cast(pl.UInt32))
+    return columns
+
+
+def _rate(spelling: str) -> int | None:
+    text = re.sub(r"^1(:|/|in|of|outof)", "", "".join(spelling.lower().split()))
+    text = re.sub(r"[,.']", "", text) if re.fullmatch(r"[1-9]\d{0,2}([,.']\d{3})+", text) else text.replace(",", ".")
+    with suppress(ValueError, OverflowError):
+        rate = float(text)
+        rate = round(1 / rate if 0 < rate < 1 else rate)
+        return rate if 0 <= rate <= MAX_SAMPLING else None
+    return None
 
 
 def endpoints(cells: Cells, usual_protocol: int | None = None) -> dict[str, pl.Series]:

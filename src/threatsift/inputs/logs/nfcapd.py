@@ -15,7 +15,7 @@ _OPENINGS = (b"\x0c\xa5\x01\x00", b"\x0c\xa5\x02\x00")
 _FIELDS = {
     "firstSeen": "%tsr", "lastSeen": "%ter", "proto": "%pr", "srcAddr": "%sa", "srcPort": "%sp", "dstAddr": "%da",
     "dstPort": "%dp", "flags": "%flg", "inPackets": "%ipkt", "inBytes": "%ibyt", "outPackets": "%opkt",
-    "outBytes": "%obyt", "flows": "%fl",
+    "outBytes": "%obyt", "flows": "%fl", "routerIP": "%ra",
 }  # fmt: skip
 
 

@@ -17,7 +17,7 @@ class Nfdump(OneWay):
     spellings: ClassVar = {
         "start": "ts", "duration": "td", "src": "sa", "dst": "da", "src_port": "sp", "dst_port": "dp",
         "protocol": "pr", "flags": "flg", "fwd_packets": "ipkt", "fwd_ip_bytes": "ibyt", "bwd_packets": "opkt",
-        "bwd_ip_bytes": "obyt",
+        "bwd_ip_bytes": "obyt", "exporter": "ra exid",
     }  # fmt: skip
     required: ClassVar[tuple[str, ...]] = ("start", "src", "dst", "fwd_packets")
 
@@ -35,7 +35,7 @@ class NfdumpNamed(Nfdump):
         "start": "firstSeen", "end": "lastSeen", "duration": "duration", "src": "srcAddr", "dst": "dstAddr",
         "src_port": "srcPort", "dst_port": "dstPort", "protocol": "proto", "flags": "flags",
         "fwd_packets": "inPackets packets", "fwd_ip_bytes": "inBytes bytes", "bwd_packets": "outPackets",
-        "bwd_ip_bytes": "outBytes", "flows": "flows",
+        "bwd_ip_bytes": "outBytes", "flows": "flows", "exporter": "routerIP exporterID",
     }  # fmt: skip
     required = (*Nfdump.required, "flows")
 
@@ -47,9 +47,10 @@ class NfdumpJson(Nfdump):
         "start": "first t_first", "end": "last t_last", "src": "src_addr src4_addr", "dst": "dst_addr dst4_addr",
         "src_port": "src_port", "dst_port": "dst_port", "protocol": "proto", "flags": "tcp_flags",
         "icmp_type": "icmp_type", "fwd_packets": "in_packets", "fwd_ip_bytes": "in_bytes",
-        "bwd_packets": "out_packets", "bwd_ip_bytes": "out_bytes", "exporter": "export_sysid",
+        "bwd_packets": "out_packets", "bwd_ip_bytes": "out_bytes", "exporter": "ip4_router export_sysid",
+        "own_field": "export_sysid",
     }  # fmt: skip
-    required = (*Nfdump.required, "exporter")
+    required = (*Nfdump.required, "own_field")
 
 
 def _other_flags(flows: dict[str, pl.Series]) -> pl.Series:

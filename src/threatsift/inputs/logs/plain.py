@@ -65,6 +65,10 @@ class Plain(Dialect):
         "fwd_flags": "fwdtcpflags clienttcpflags tcpflags flags tcpcontrolbits",
         "bwd_flags": "bwdtcpflags servertcpflags",
         "idle_mean_us": "idle_mean_us",
+        "sampling": "sampling samplingrate samplerate samplinginterval sampleinterval samplingratio samplingfactor "
+        "samplerrandominterval flowsamplerrandominterval meanskipcount",
+        "exporter": "exporter exporterip exporteraddr exporteraddress exporteripv4address exporteripv6address "
+        "exportername sampleraddress router routerip routeraddress agentip agentaddress peeripsrc",
         **{name: name for name in _METERED},
     }
     required = ("start", "src", "dst")

@@ -6,7 +6,7 @@ import polars as pl
 
 from threatsift.errors import UnwantedInputError
 from threatsift.inputs.logs.events import EventReader
-from threatsift.inputs.logs.interface import Dialect, addresses, is_link_address
+from threatsift.inputs.logs.interface import Dialect, addresses, export_columns, is_link_address
 from threatsift.inputs.logs.plain import Plain
 from threatsift.inputs.logs.precision import NO_TIMES, Precision
 from threatsift.inputs.logs.wireshark import Wireshark, as_packets
@@ -18,7 +18,7 @@ from threatsift.inputs.tables.zeek_logs import CONN, is_zeek
 from threatsift.records.batches import Batch, FlowBatch, PacketBatch
 from threatsift.records.needs import Kind
 from threatsift.records.settings import Settings
-from threatsift.traffic.flows import SCHEMA
+from threatsift.traffic.flows import EXPORT, SCHEMA
 from threatsift.traffic.packets import PACKET, TCP
 from threatsift.traffic.records import to_records
 
@@ -89,13 +89,13 @@ class FlowLog:
         self._table.counts.notes |= dict.fromkeys(filter(None, [*self._times.notes(), self._precision.note()]))
         if self._kind == "packets":
             return PacketBatch(to_records(as_packets(flows), PACKET))
-        flows = flows.select(*SCHEMA, "#row")
+        flows = flows.select(*SCHEMA, *(name for name in EXPORT if name in flows), "#row")
         return FlowBatch(flows, clock_step_us=self._precision.step_us, is_one_way=self._dialect.is_one_way())
 
     def _flows(self, frame: pl.DataFrame, wanted: pl.Series, first_row: int) -> pl.DataFrame:
         counts = self._table.counts
         cells = Cells(frame, self._dialect.columns, self._table.decimal_comma, self._times)
-        columns = self._dialect.convert(cells) | addresses(cells)
+        columns = self._dialect.convert(cells) | addresses(cells) | export_columns(cells)
         cells.reject("start", columns["start_us"].is_null().arg_true())
         ignored = list(self._dialect.ignored(cells).items())
         if columns["src_low"].has_nulls():

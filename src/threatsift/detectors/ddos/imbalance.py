@@ -1,0 +1,131 @@
+"""Finding the samples that their receiver's other traffic does not account for.
+
+At 1:1000 the answer to a sampled packet is almost never sampled too. What sampling keeps is the mix: real
+connections bring several ACKs for each SYN, and real replies come with about as many requests.
+"""
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import kernel
+from threatsift.detectors.ddos import vectors
+from threatsift.traffic import windows
+from threatsift.traffic.packets import TCP, UDP
+
+col = pl.col
+# The sorts of packet. `DATA` is the only one that is never a flood.
+SYN, SYN_ACK, BARE, RST, ODD, DATAGRAM, DNS, SESSION, SERVICE, ICMP, FRAGMENT, OTHER_IP, DATA = range(13)
+# How many packets of each sort one packet accounts for at its receiver, and at its sender.
+_AT_RECEIVER = {BARE: {SYN: 1 / 3, SYN_ACK: 0.5, RST: 1}, DATA: {SYN: 1 / 3, SYN_ACK: 0.5, RST: 1, BARE: 100, ODD: 1}}
+_AT_SENDER = {
+    SYN: {SYN_ACK: 1, RST: 1, ICMP: 1},
+    BARE: {BARE: 20, RST: 1},
+    DATA: {BARE: 20, RST: 1},
+    DATAGRAM: {DATAGRAM: 4, ICMP: 1},
+    DNS: {DNS: 1.5, DATAGRAM: 1.5, ICMP: 1, FRAGMENT: 1},
+    SESSION: {SESSION: 20, DATAGRAM: 4, ICMP: 1, FRAGMENT: 4},
+    SERVICE: {SERVICE: 1.5, DATAGRAM: 1.5, ICMP: 1, FRAGMENT: 1},
+    ICMP: {ICMP: 0.5},
+    FRAGMENT: {FRAGMENT: 4},
+    OTHER_IP: {OTHER_IP: 20},
+}
+_LARGEST_BARE_BYTES = {4: 60, 6: 80}
+# The excess must be this many standard deviations of the sampling noise, which takes 32 samples or more.
+_DEVIATIONS = 4
+FEWEST_SAMPLES = 2 * _DEVIATIONS**2
+
+
+def _matrix(accounts: dict[int, dict[int, float]]) -> Array:
+    return np.array([[accounts.get(sort, {}).get(other, 0) for other in range(DATA)] for sort in range(DATA + 1)])
+
+
+_RECEIVED, _SENT = _matrix(_AT_RECEIVER), _matrix(_AT_SENDER)
+
+
+def _sort(service_port: pl.Expr, is_service: pl.Expr) -> pl.Expr:
+    kind = col("kind")
+    largest_bare = pl.when(col("dst_high") == 0).then(_LARGEST_BARE_BYTES[4]).otherwise(_LARGEST_BARE_BYTES[6])
+    return (
+        pl.when(kind == windows.OPENS).then(SYN)
+        .when(kind == windows.ACCEPTS).then(SYN_ACK)
+        .when(kind == windows.RESETS).then(RST)
+        .when(kind == windows.ODD_FLAGS).then(ODD)
+        .when(kind == windows.FRAGMENT).then(FRAGMENT)
+        .when(kind & (windows.PING | windows.ICMP_ANSWER) > 0).then(ICMP)
+        .when(col("protocol") == TCP).then(pl.when(col("largest_bytes") <= largest_bare).then(BARE).otherwise(DATA))
+        .when(col("protocol") != UDP).then(OTHER_IP)
+        .when(~is_service).then(DATAGRAM)
+        .when(service_port == 53).then(DNS)
+        .when(service_port.is_in(vectors.SESSION_PORTS)).then(SESSION)
+        .otherwise(SERVICE)
+        .cast(pl.UInt8)
+    )  # fmt: skip
+
+
+# NTP, SIP and IKE clients send their requests from the service's own port.
+_IS_REQUEST = (col("src_port") == col("dst_port")) & (col("largest_bytes") < 400)
+# A datagram is sorted by the service that sent it, and for its sender by the service that it asks.
+SORTS = {
+    "received": _sort(col("src_port"), col("src_port").is_in(list(vectors.SERVICES)) & ~_IS_REQUEST),
+    "sent": _sort(col("dst_port"), col("dst_port").is_in(list(vectors.SERVICES))),
+}
+
+
+class Ledger:
+    """Samples in order of time, accounted to addresses or to networks. The two columns are hashes of those."""
+
+    def __init__(self, samples: pl.DataFrame, receiver: str, sender: str) -> None:
+        busy = samples.group_by(receiver).agg(col("packets").sum()).filter(col("packets") >= FEWEST_SAMPLES)[receiver]
+        self._count = len(busy)
+        numbers = pl.int_range(len(busy), dtype=pl.Int32, eager=True)
+        self._parties = [
+            samples[name].replace_strict(busy, numbers, default=-1, return_dtype=pl.Int32).to_numpy(writable=True)
+            for name in (receiver, sender)
+        ]
+        self._columns = [samples[name].to_numpy(writable=True) for name in ("first_us", *SORTS, "packets", "sampling")]
+
+    def excess(self, window_us: int, open_to_doubt: Array) -> Array:
+        """For each sample, the share of its sort in its window that nothing accounts for; 0 if that could be chance."""
+        shares = np.zeros(len(open_to_doubt), np.float32)
+        if self._count:
+            totals = np.zeros((self._count, 3, DATA + 1), np.float32)
+            _weigh(*self._parties, *self._columns, open_to_doubt, window_us, _RECEIVED, _SENT, totals, shares)
+        return shares
+
+
+@kernel
+def _weigh(
+    receivers: Array, senders: Array, times: Array, received: Array, sent: Array, packets: Array, rates: Array,
+    open_to_doubt: Array, window_us: int, at_receiver: Array, at_sender: Array, totals: Array, shares: Array,
+) -> None:  # fmt: skip
+    """`totals` has, for each party and sort, the packets received, their variance, and the packets sent."""
+    start = 0
+    while start < len(times):
+        end, end_us = start, (times[start] // window_us + 1) * window_us
+        while end < len(times) and times[end] < end_us:
+            scaled = float(packets[end]) * rates[end]
+            if receivers[end] >= 0 and open_to_doubt[end]:
+                totals[receivers[end], 0, received[end]] += scaled
+                totals[receivers[end], 1, received[end]] += scaled * rates[end]
+            if senders[end] >= 0:
+                totals[senders[end], 2, sent[end]] += scaled
+            end += 1
+        for number in range(start, end):
+            party, sort = receivers[number], received[number]
+            if party < 0 or sort == DATA or not open_to_doubt[number]:
+                continue
+            seen, noise = totals[party, 0, sort], 2 * _DEVIATIONS**2 * totals[party, 1, sort]
+            if seen * seen >= noise:
+                excess = float(seen)
+                for other in range(DATA + 1):
+                    excess -= totals[party, 0, other] * at_receiver[other, sort]
+                    excess -= totals[party, 2, other] * at_sender[other, sort]
+                if excess > 0 and excess * excess >= noise:
+                    shares[number] = excess / seen
+        for number in range(start, end):
+            if receivers[number] >= 0:
+                totals[receivers[number], 0, received[number]] = totals[receivers[number], 1, received[number]] = 0
+            if senders[number] >= 0:
+                totals[senders[number], 2, sent[number]] = 0
+        start = end

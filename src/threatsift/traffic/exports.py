@@ -1,0 +1,124 @@
+"""Making exported flows comparable: each has the samples that were taken and their rate, and is counted once."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import kernel
+
+col = pl.col
+_COUNTS = [f"{side}_{count}" for side in ("fwd", "bwd") for count in ("packets", "ip_bytes")]
+# Smaller factors, and fewer rows, can be common by chance.
+_LEAST_FACTOR, _FEWEST_ROWS = 8, 10
+_MOST_EXPORTERS = 10_000
+
+_CLAIM = np.dtype([("key", "u8"), ("exporter", "u8"), ("first_us", "i8"), ("last_us", "i8")])
+_CLAIMS, _WAYS = 1 << 20, 4
+# How far two exporters' clocks and timeouts may differ.
+_SLACK_US = 30_000_000
+
+
+def split_samples(flows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The flows that were counted in full, and those that were sampled."""
+    if "sampling" not in flows:
+        return flows, flows.clear()
+    is_sampled = (flows["sampling"] > 1).fill_null(False)
+    return flows.filter(~is_sampled), flows.filter(is_sampled)
+
+
+class Rates:
+    """Gives flows their `sampling`, and undoes a collector's scaling. `given` is for those that state no rate."""
+
+    def __init__(self, given: int | None) -> None:
+        self._given = given
+        # By exporter, for batches too small to show it again.
+        self._factors: dict[str | None, int] = {}
+
+    def applied(self, flows: pl.DataFrame) -> pl.DataFrame:
+        if self._given:
+            own = col("sampling") if "sampling" in flows else pl.lit(None, pl.UInt32)
+            flows = flows.with_columns(sampling=pl.when(own > 1).then(own).otherwise(self._given).cast(pl.UInt32))
+        exporter = col("exporter") if "exporter" in flows else pl.lit(None, pl.String)
+        least = _least_packets().alias("least")
+        smallest = flows.group_by("exporter").agg(least) if "exporter" in flows else flows.select(exporter, least)
+        for name, packets in smallest.drop_nulls("least").iter_rows():
+            is_own = exporter.eq_missing(name)
+            factor = self._factor(flows.filter(is_own), self._factors.get(name)) if packets > 1 else 1
+            self._factors.pop(name, None)
+            if factor > 1:
+                flows = _unscaled(flows, is_own, factor)
+                if len(self._factors) < _MOST_EXPORTERS:
+                    self._factors[name] = factor
+        return flows
+
+    def _factor(self, flows: pl.DataFrame, earlier: int | None) -> int:
+        """What all counts were multiplied by, or 1."""
+        common = int(np.gcd.reduce(flows.select(col(_COUNTS).fill_null(0)).to_numpy(), axis=None))
+        stated = flows["sampling"].drop_nulls().unique().to_list() if "sampling" in flows else []
+        for known in (*stated, earlier):
+            if known and known >= _LEAST_FACTOR and common % known == 0:
+                return int(known)
+        # One sample takes no time, although a collector may round it up to a second.
+        single = flows.filter(col("fwd_packets") == common)["duration_us"]
+        is_instant = single <= (1_000_000 if flows.height >= _FEWEST_ROWS else 0)
+        return common if _LEAST_FACTOR <= common < 1 << 24 and 2 * is_instant.sum() > len(single) else 1
+
+
+def _least_packets() -> pl.Expr:
+    return col("fwd_packets").filter(col("fwd_packets") > 0).min()
+
+
+def _unscaled(flows: pl.DataFrame, rows: pl.Expr, factor: int) -> pl.DataFrame:
+    stated = col("sampling") if "sampling" in flows else None
+    counts = col(*_COUNTS, "fwd_payload_bytes", "bwd_payload_bytes")
+    return flows.with_columns(
+        counts // pl.when(rows).then(factor).otherwise(1),
+        sampling=pl.when(rows).then(factor).otherwise(stated).cast(pl.UInt32),
+    )
+
+
+class Repeats:
+    """A flow belongs to the first exporter that reports it. What others report of it at that time is left out."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    @cached_property
+    def _claims(self) -> Array:
+        return np.zeros(_CLAIMS, _CLAIM)
+
+    def removed(self, flows: pl.DataFrame) -> pl.DataFrame:
+        if "exporter" not in flows:
+            return flows
+        columns = flows.select(
+            key=pl.struct("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port", "protocol").hash(),
+            exporter=col("exporter").hash(),
+            first_us="start_us",
+            last_us=col("start_us") + col("duration_us"),
+        )
+        is_repeat = np.zeros(flows.height, np.bool_)
+        _claim(*(column.to_numpy(writable=True) for column in columns), self._claims, is_repeat)
+        self.count += int(is_repeat.sum())
+        return flows.filter(~is_repeat) if is_repeat.any() else flows
+
+
+@kernel
+def _claim(keys: Array, exporters: Array, firsts: Array, lasts: Array, claims: Array, is_repeat: Array) -> None:
+    for number in range(len(keys)):
+        start = np.int64(keys[number] % np.uint64(len(claims) // _WAYS)) * _WAYS
+        slot = start
+        for way in range(start, start + _WAYS):
+            if claims[way].key == keys[number]:
+                slot = way
+                break
+            if claims[way].last_us < claims[slot].last_us:
+                slot = way
+        claim, first, last = claims[slot], firsts[number], lasts[number]
+        if claim.key == keys[number] and claim.exporter == exporters[number]:
+            claim.first_us, claim.last_us = min(claim.first_us, first), max(claim.last_us, last)
+        elif claim.key == keys[number] and first <= claim.last_us + _SLACK_US and last >= claim.first_us - _SLACK_US:
+            is_repeat[number] = True
+        else:
+            claim.key, claim.exporter, claim.first_us, claim.last_us = keys[number], exporters[number], first, last
