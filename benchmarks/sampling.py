@@ -17,7 +17,9 @@ from tests.synthetic.sampling import flow_records, sampled
 def captures(data, folder):
     """The group, name, packets, victim, and the samples for which a capture is played again."""
     for name, (victim, _) in REAL.items():
-        yield "real floods", name, packets_of(data / f"captures/ddos/{name}.pcap.gz"), victim, 100
+        packets = packets_of(data / f"captures/ddos/{name}.pcap.gz")
+        flood_share = detect(packets).finish()[0].details["packets"] / len(packets)
+        yield "real floods", name, packets, victim, round(100 / flood_share)
     for name, table in ATTACKS.items():
         yield "generated floods", name, packets_of(write_pcap(folder / "a.pcap", table)), scenarios.HOST, 100
     for name, make in LEGITIMATE.items():

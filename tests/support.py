@@ -51,7 +51,10 @@ def read_flows(path, **options):
     """The flows of one file as `threatsift flows` writes them, and the report on it."""
     metering = Metering(Settings(**options))
     frames = [pl.DataFrame(schema=SCHEMA), *metering.flows([Source(str(path))])]
-    return exported(pl.concat(frames, how="diagonal")).sort("start", "src_port", maintain_order=True), metering.reports[0]
+    flows = exported(pl.concat(frames, how="diagonal"))
+    return flows.sort("start", "src_port", maintain_order=True), metering.reports[
+        0
+    ]
 
 
 def batches_of(path, *kinds):

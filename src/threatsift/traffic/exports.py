@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import kernel
+from threatsift._util.kernels import int64, kernel
 
 col = pl.col
 _COUNTS = [f"{side}_{count}" for side in ("fwd", "bwd") for count in ("packets", "ip_bytes")]
@@ -56,14 +56,17 @@ class Rates:
     def _factor(self, flows: pl.DataFrame, earlier: int | None) -> int:
         """What all counts were multiplied by, or 1."""
         common = int(np.gcd.reduce(flows.select(col(_COUNTS).fill_null(0)).to_numpy(), axis=None))
+        if common < _LEAST_FACTOR:
+            return 1
+        # One sample takes no time, although a collector may round it up to a second.
+        durations = flows.filter(col("fwd_packets") == common)["duration_us"]
+        is_brief = 2 * (durations <= 1_000_000).sum() > len(durations)
         stated = flows["sampling"].drop_nulls().unique().to_list() if "sampling" in flows else []
         for known in (*stated, earlier):
-            if known and known >= _LEAST_FACTOR and common % known == 0:
+            if known and known >= _LEAST_FACTOR and common % known == 0 and (common > known or is_brief):
                 return int(known)
-        # One sample takes no time, although a collector may round it up to a second.
-        single = flows.filter(col("fwd_packets") == common)["duration_us"]
-        is_instant = single <= (1_000_000 if flows.height >= _FEWEST_ROWS else 0)
-        return common if _LEAST_FACTOR <= common < 1 << 24 and 2 * is_instant.sum() > len(single) else 1
+        is_shown = is_brief if flows.height >= _FEWEST_ROWS else 2 * (durations == 0).sum() > len(durations)
+        return common if is_shown and common < 1 << 24 else 1
 
 
 def _least_packets() -> pl.Expr:
@@ -99,7 +102,8 @@ class Repeats:
             last_us=col("start_us") + col("duration_us"),
         )
         is_repeat = np.zeros(flows.height, np.bool_)
-        _claim(*(column.to_numpy(writable=True) for column in columns), self._claims, is_repeat)
+        keys, exporters, firsts, lasts = (column.to_numpy(writable=True) for column in columns)
+        _claim(keys, exporters, firsts, lasts, self._claims, is_repeat)
         self.count += int(is_repeat.sum())
         return flows.filter(~is_repeat) if is_repeat.any() else flows
 
@@ -107,7 +111,7 @@ class Repeats:
 @kernel
 def _claim(keys: Array, exporters: Array, firsts: Array, lasts: Array, claims: Array, is_repeat: Array) -> None:
     for number in range(len(keys)):
-        start = np.int64(keys[number] % np.uint64(len(claims) // _WAYS)) * _WAYS
+        start = int64(keys[number] % np.uint64(len(claims) // _WAYS)) * _WAYS
         slot = start
         for way in range(start, start + _WAYS):
             if claims[way].key == keys[number]:

@@ -4,6 +4,9 @@ At 1:1000 the answer to a sampled packet is almost never sampled too. What sampl
 connections bring several ACKs for each SYN, and real replies come with about as many requests.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import polars as pl
 
@@ -14,20 +17,23 @@ from threatsift.traffic import windows
 from threatsift.traffic.packets import TCP, UDP
 
 col = pl.col
-# The sorts of packet. `DATA` is the only one that is never a flood.
-SYN, SYN_ACK, BARE, RST, ODD, DATAGRAM, DNS, SESSION, SERVICE, ICMP, FRAGMENT, OTHER_IP, DATA = range(13)
+# The sorts of packet. `DATA` is the only one that is never a flood. Fragments go with `DNS`, whose large
+# replies are most of them, so that the two make up the samples that are needed together.
+SYN, SYN_ACK, BARE, RST, ODD, DATAGRAM, DNS, SESSION, SERVICE, ICMP, OTHER_IP, DATA = range(12)
 # How many packets of each sort one packet accounts for at its receiver, and at its sender.
-_AT_RECEIVER = {BARE: {SYN: 1 / 3, SYN_ACK: 0.5, RST: 1}, DATA: {SYN: 1 / 3, SYN_ACK: 0.5, RST: 1, BARE: 100, ODD: 1}}
-_AT_SENDER = {
+_AT_RECEIVER: dict[int, dict[int, float]] = {
+    BARE: {SYN: 1 / 3, SYN_ACK: 0.5, RST: 1},
+    DATA: {SYN: 1 / 3, SYN_ACK: 0.5, RST: 1, BARE: 100, ODD: 1},
+}
+_AT_SENDER: dict[int, dict[int, float]] = {
     SYN: {SYN_ACK: 1, RST: 1, ICMP: 1},
     BARE: {BARE: 20, RST: 1},
     DATA: {BARE: 20, RST: 1},
     DATAGRAM: {DATAGRAM: 4, ICMP: 1},
-    DNS: {DNS: 1.5, DATAGRAM: 1.5, ICMP: 1, FRAGMENT: 1},
-    SESSION: {SESSION: 20, DATAGRAM: 4, ICMP: 1, FRAGMENT: 4},
-    SERVICE: {SERVICE: 1.5, DATAGRAM: 1.5, ICMP: 1, FRAGMENT: 1},
+    DNS: {DNS: 1.5, DATAGRAM: 1.5, ICMP: 1},
+    SESSION: {SESSION: 20, DATAGRAM: 4, ICMP: 1, DNS: 1},
+    SERVICE: {SERVICE: 1.5, DATAGRAM: 1.5, ICMP: 1},
     ICMP: {ICMP: 0.5},
-    FRAGMENT: {FRAGMENT: 4},
     OTHER_IP: {OTHER_IP: 20},
 }
 _LARGEST_BARE_BYTES = {4: 60, 6: 80}
@@ -51,7 +57,7 @@ def _sort(service_port: pl.Expr, is_service: pl.Expr) -> pl.Expr:
         .when(kind == windows.ACCEPTS).then(SYN_ACK)
         .when(kind == windows.RESETS).then(RST)
         .when(kind == windows.ODD_FLAGS).then(ODD)
-        .when(kind == windows.FRAGMENT).then(FRAGMENT)
+        .when(kind == windows.FRAGMENT).then(DNS)
         .when(kind & (windows.PING | windows.ICMP_ANSWER) > 0).then(ICMP)
         .when(col("protocol") == TCP).then(pl.when(col("largest_bytes") <= largest_bare).then(BARE).otherwise(DATA))
         .when(col("protocol") != UDP).then(OTHER_IP)
@@ -79,18 +85,19 @@ class Ledger:
         busy = samples.group_by(receiver).agg(col("packets").sum()).filter(col("packets") >= FEWEST_SAMPLES)[receiver]
         self._count = len(busy)
         numbers = pl.int_range(len(busy), dtype=pl.Int32, eager=True)
-        self._parties = [
+        receivers, senders = (
             samples[name].replace_strict(busy, numbers, default=-1, return_dtype=pl.Int32).to_numpy(writable=True)
             for name in (receiver, sender)
-        ]
-        self._columns = [samples[name].to_numpy(writable=True) for name in ("first_us", *SORTS, "packets", "sampling")]
+        )
+        columns = (samples[name].to_numpy(writable=True) for name in ("first_us", *SORTS, "packets", "sampling"))
+        self._weigh: Callable[..., None] = partial(_weigh, receivers, senders, *columns)
 
     def excess(self, window_us: int, open_to_doubt: Array) -> Array:
         """For each sample, the share of its sort in its window that nothing accounts for; 0 if that could be chance."""
         shares = np.zeros(len(open_to_doubt), np.float32)
         if self._count:
             totals = np.zeros((self._count, 3, DATA + 1), np.float32)
-            _weigh(*self._parties, *self._columns, open_to_doubt, window_us, _RECEIVED, _SENT, totals, shares)
+            self._weigh(open_to_doubt, window_us, _RECEIVED, _SENT, totals, shares)
         return shares
 
 

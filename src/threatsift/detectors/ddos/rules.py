@@ -4,7 +4,7 @@ The expressions work on groups: one vector arriving at one target in one second.
 is its rate over the rate that such traffic needs, so 1 is the line at the shipped threshold.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -43,6 +43,11 @@ class Limits:
     @property
     def least_packets_per_s(self) -> float:
         return LEAST_STRENGTH * min(self.packets_per_s.values())
+
+    def sustained(self) -> "Limits":
+        """For a mean over minutes, which hides the bursts in which reflectors answer."""
+        rates = self.packets_per_s | {"amplification": self.packets_per_s["amplification"] / 2}
+        return replace(self, packets_per_s=rates, small_reply_factor=2 * self.small_reply_factor)
 
     def usual_rate(self) -> pl.Expr:
         """The rate that a vector needs before anything else is known about the group."""
@@ -107,7 +112,7 @@ def _samples_could_be_ordinary() -> pl.Expr:
     port, service = pl.col("dst_port"), _VECTOR - vectors.AMPLIFICATION
     to_session = _ONE_PORT & port.is_in(vectors.SESSION_PORTS)
     to_closed_port = _ONE_PORT & (port < 1024) & ~to_session
-    is_crowd = _SOURCES >= (pl.col("samples") / 2).clip(upper_bound=MANY_SOURCES)
+    is_crowd = (pl.col("samples") / 2).clip(upper_bound=MANY_SOURCES) <= _SOURCES
     is_uniform = _ONE_SIZE & is_crowd
     return (
         pl.when(_VECTOR == vectors.UDP).then(~to_closed_port & (to_session | ~is_uniform))

@@ -16,20 +16,23 @@ from threatsift.detectors.ddos.rules import Limits
 from threatsift.detectors.ddos.solicitation import SECOND_US
 from threatsift.detectors.ddos.thinning import source_hashes
 from threatsift.traffic.addresses import within
+from threatsift.traffic.packets import TCP
 from threatsift.traffic.records import to_frame
-from threatsift.traffic.windows import NO_FLAGS_KNOWN
+from threatsift.traffic.windows import FRAGMENT, NO_FLAGS_KNOWN
 
 col = pl.col
 MAX_SAMPLES = 1 << 19
 _WINDOWS_S = (1, 4, 16, 64, 256, 1024)
+_SUSTAINED_S = 64
 _KEPT_US = (_WINDOWS_S[-1] + 300) * SECOND_US
 # A conversation that was sampled this often is a steady one.
 _STREAM_SAMPLES = 3
+_IS_FRAGMENT = col("kind") == FRAGMENT
 _HOST = ("dst_high", "dst_low")
 _VECTORS = {
     imbalance.SYN: vectors.SYN, imbalance.SYN_ACK: vectors.SYN_ACK, imbalance.BARE: vectors.ACK,
     imbalance.RST: vectors.RST, imbalance.ODD: vectors.ODD_TCP, imbalance.DATAGRAM: vectors.UDP,
-    imbalance.ICMP: vectors.ICMP, imbalance.FRAGMENT: vectors.FRAGMENT, imbalance.OTHER_IP: vectors.OTHER_IP,
+    imbalance.ICMP: vectors.ICMP, imbalance.OTHER_IP: vectors.OTHER_IP,
 }  # fmt: skip
 
 
@@ -81,7 +84,7 @@ class Samples:
         return [window_s for window_s in _WINDOWS_S if window_s == 1 or window_s < 4 * enough_s]
 
     def _flooding(self, suspects: pl.DataFrame, samples: pl.DataFrame, window_s: int) -> pl.DataFrame:
-        suspects = _with_vectors(suspects)
+        suspects = _with_vectors(suspects, samples)
         if suspects.is_empty():
             return suspects
         per_s, second = col("sampling") / window_s, col("first_us") // (window_s * SECOND_US)
@@ -100,7 +103,7 @@ class Samples:
             two_way=False,
             source=source_hashes(suspects["src_high"].to_numpy(), suspects["src_low"].to_numpy()),
         )
-        rows = flooding(shrunk, history, self._limits)
+        rows = flooding(shrunk, history, self._limits if window_s < _SUSTAINED_S else self._limits.sustained())
         return _stretched(rows.filter(col("strength") >= self._line, col("on_host") | col("on_prefix")), window_s)
 
     def _keep(self, samples: pl.DataFrame) -> None:
@@ -120,13 +123,23 @@ def _parties() -> dict[str, pl.Expr]:
     return columns
 
 
-def _with_vectors(suspects: pl.DataFrame) -> pl.DataFrame:
-    """Steady conversations are streams if they are UDP, and otherwise connections and tunnels, which are left out."""
+def _conversation(one: str, other: str) -> pl.Expr:
+    return pl.struct(a=one, b=other, c=f"{one}_port", d=f"{other}_port", protocol="protocol").hash()
+
+
+def _with_vectors(suspects: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
+    """Steady conversations are left out if they are TCP or were answered at any time, and are otherwise streams."""
+    sent = samples.filter(col("src").is_in(suspects["dst"].unique().implode()), col("protocol") != TCP)
+    is_answered = col("conversation").is_in(sent.select(_conversation("dst", "src")).to_series().implode())
     sort, is_stream = col("received"), col("packets").sum().over("conversation") >= _STREAM_SAMPLES
-    suspects = suspects.with_columns(conversation=pl.struct("src", "dst", "src_port", "dst_port", "protocol").hash())
+    suspects = suspects.with_columns(conversation=_conversation("src", "dst"))
+    is_dns = sort == imbalance.DNS
+    continues_dns = ((is_dns & ~_IS_FRAGMENT).sum() * 5 >= is_dns.sum()).over("dst")
     vector = (
-        pl.when(is_stream & sort.is_in([imbalance.DATAGRAM, imbalance.SESSION])).then(vectors.UDP_STREAM)
+        pl.when(is_stream & is_answered & (sort != imbalance.ICMP)).then(vectors.NONE)
+        .when(is_stream & sort.is_in([imbalance.DATAGRAM, imbalance.SESSION])).then(vectors.UDP_STREAM)
         .when(is_stream & (sort == imbalance.BARE)).then(vectors.NONE)
+        .when(_IS_FRAGMENT).then(pl.when(continues_dns).then(vectors.AMPLIFICATION + 53).otherwise(vectors.FRAGMENT))
         .when(col("kind") == NO_FLAGS_KNOWN).then(vectors.ODD_TCP)
         .otherwise(sort.replace_strict(_VECTORS, default=col("src_port").cast(pl.Int64) + vectors.AMPLIFICATION))
     )  # fmt: skip
@@ -139,6 +152,7 @@ def _stretched(rows: pl.DataFrame, window_s: int) -> pl.DataFrame:
         col("packets", "ip_bytes") * window_s,
         first_us=pl.max_horizontal("began_us", col("first_us") * window_s),
         last_us=pl.min_horizontal("ended_us", (col("last_us") + 1) * window_s - 1),
+        vector=pl.when(_IS_FRAGMENT).then(vectors.FRAGMENT).otherwise("vector"),
         window="second",
         target=pl.when("on_prefix").then("block").otherwise("dst"),
     ).with_columns(second=col("first_us") // SECOND_US)

@@ -82,7 +82,7 @@ _VERDICT = np.dtype(
 
 @dataclass(frozen=True)
 class Evidence:
-    """`suspects` has a row per unsolicited slice, with its `position`; `loads` has what each address received per second."""
+    """`suspects` has each unsolicited slice and its `position`; `loads` has what each address got per second."""
 
     suspects: pl.DataFrame
     loads: pl.DataFrame
