@@ -56,6 +56,11 @@ class Samples:
     def rows(self) -> pl.DataFrame:
         return pl.concat(self._parts) if self._parts else pl.DataFrame()
 
+    def unflooded(self) -> pl.DataFrame:
+        """The samples outside floods. `in_slice` is their own count, and `packets` what they stand for."""
+        packets = col("packets").cast(pl.Float64)
+        return self.rows().filter(~col("is_counted")).with_columns(in_slice=packets, packets=packets * col("sampling"))
+
     def floods(self) -> Iterator[pl.DataFrame]:
         """Rows as `judging.flooding` gives them, of the samples that are newly found to be part of a flood."""
         if not self.new:
