@@ -52,9 +52,7 @@ def read_flows(path, **options):
     metering = Metering(Settings(**options))
     frames = [pl.DataFrame(schema=SCHEMA), *metering.flows([Source(str(path))])]
     flows = exported(pl.concat(frames, how="diagonal"))
-    return flows.sort("start", "src_port", maintain_order=True), metering.reports[
-        0
-    ]
+    return flows.sort("start", "src_port", maintain_order=True), metering.reports[0]
 
 
 def batches_of(path, *kinds):

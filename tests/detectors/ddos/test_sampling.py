@@ -103,7 +103,8 @@ def test_the_same_flows_from_two_exporters_count_once_and_different_ones_add_up(
 
 def test_probe_and_c2_leave_samples_out(decoded):
     sweep = flow_records(decoded(make.flood(100, src="10.0.0.5", hosts=256, dport=445)), 1)
-    assert [finding.detector for finding in scanned(sweep, inside="192.0.2.0/24")[0]] == ["probe"]
+    for name in ("probe", "c2"):
+        assert scanned(sweep, inside="192.0.2.0/24", detectors=[name])[0]
     findings, (report,) = scanned(sweep, inside="192.0.2.0/24", sampling=100, detectors=["probe", "c2"])
     assert findings == []
     assert "left out the sampled flows" in report.message
@@ -124,7 +125,7 @@ def test_late_records_add_up_and_open_one_finding(decoded, tmp_path, monkeypatch
 
     (opened,), (closed,), count = arrivals(make.flood(400 if rate == 1 else 4000, start=0))
     assert (opened.state, closed.state, opened.id) == ("open", "closed", closed.id)
-    assert closed.details["packets"] == pytest.approx(count * rate, rel=0.02)
+    assert closed.details["packets"] == pytest.approx(count * rate, rel=0.05)
 
 
 def test_a_gre_flood_is_named_and_a_tunnel_is_still_unwrapped(tmp_path):

@@ -4,7 +4,6 @@ At 1:1000 the answer to a sampled packet is almost never sampled too. What sampl
 connections bring several ACKs for each SYN, and real replies come with about as many requests.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -89,8 +88,10 @@ class Ledger:
             samples[name].replace_strict(busy, numbers, default=-1, return_dtype=pl.Int32).to_numpy(writable=True)
             for name in (receiver, sender)
         )
-        columns = (samples[name].to_numpy(writable=True) for name in ("first_us", *SORTS, "packets", "sampling"))
-        self._weigh: Callable[..., None] = partial(_weigh, receivers, senders, *columns)
+        times, received, sent, packets, rates = (
+            samples[name].to_numpy(writable=True) for name in ("first_us", *SORTS, "packets", "sampling")
+        )
+        self._weigh = partial(_weigh, receivers, senders, times, received, sent, packets, rates)
 
     def excess(self, window_us: int, open_to_doubt: Array) -> Array:
         """For each sample, the share of its sort in its window that nothing accounts for; 0 if that could be chance."""
