@@ -25,6 +25,10 @@ def split_samples(flows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     if "sampling" not in flows:
         return flows, flows.clear()
     is_sampled = (flows["sampling"] > 1).fill_null(False)
+    if is_sampled.all():
+        return flows.clear(), flows
+    if not is_sampled.any():
+        return flows, flows.clear()
     return flows.filter(~is_sampled), flows.filter(is_sampled)
 
 

@@ -33,7 +33,7 @@ _NEW, _CONTEXT, _JUDGED, _COUNTED = range(4)
 # How far exporters' timeouts may stamp a record back.
 _LATEST_ARRIVAL_S = 300
 # Judging costs by what is held, so a trickle of records waits a moment for more.
-_REJUDGE_RATIO, _REJUDGE_AFTER_S = 2, 0.5
+_REJUDGE_AFTER_S = 0.5
 
 
 class FloodDetector(Detector[PacketBatch | FlowBatch]):
@@ -135,7 +135,7 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
         """Exporters write a second's flows over minutes, so under `watch` they are kept and judged again."""
         new = self._samples.new + self._new_slices
         held = self._samples.held + len(self._table.slices)
-        if not new or (_REJUDGE_RATIO * new < held and time.monotonic() < self._judged_at + _REJUDGE_AFTER_S):
+        if not new or (new < 0.75 * held and time.monotonic() < self._judged_at + _REJUDGE_AFTER_S):
             return
         self._judge_samples()
         if self._new_slices:

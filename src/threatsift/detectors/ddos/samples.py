@@ -70,7 +70,7 @@ class Samples:
         by_host, by_network = Ledger(hosts, "dst", "src"), Ledger(hosts, "dst_network", "src_network")
         is_left = ~samples.select(within("dst", "224.0.0.0/3", "ff00::/8")).to_series().to_numpy()
         is_counted = samples["is_counted"].to_numpy().copy()
-        for window_s in self._windows(int(samples["sampling"].to_numpy().max())):
+        for window_s in self._windows(samples):
             on_host = by_host.excess(window_s * SECOND_US, is_left)
             shares = on_host + by_network.excess(window_s * SECOND_US, is_left & (on_host == 0))
             if not shares.any():
@@ -83,9 +83,10 @@ class Samples:
                 is_left[positions], is_counted[positions] = False, True
         self._keep(samples.with_columns(is_counted=is_counted))
 
-    def _windows(self, sampling: int) -> list[int]:
-        """Up to one in which the slowest flood leaves enough samples."""
-        enough_s = FEWEST_SAMPLES * sampling / min(self._limits.packets_per_s.values())
+    def _windows(self, samples: pl.DataFrame) -> list[int]:
+        """Up to one in which the slowest flood leaves enough samples, or one that holds all that there are."""
+        enough_s = FEWEST_SAMPLES * int(samples["sampling"].to_numpy().max()) / min(self._limits.packets_per_s.values())
+        enough_s = min(enough_s, 2 * (samples["first_us"][-1] - samples["first_us"][0]) / SECOND_US + 1)
         return [window_s for window_s in _WINDOWS_S if window_s == 1 or window_s < 4 * enough_s]
 
     def _flooding(self, suspects: pl.DataFrame, samples: pl.DataFrame, window_s: int) -> pl.DataFrame:
