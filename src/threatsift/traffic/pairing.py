@@ -1,5 +1,7 @@
 """Joining the two one-way records that NetFlow and similar exporters write for one connection."""
 
+import time
+
 import polars as pl
 
 from threatsift.traffic.handshakes import unfinished_handshakes
@@ -18,6 +20,7 @@ class Pairer:
 
     def __init__(self) -> None:
         self.waiting = pl.DataFrame()
+        self._waited_us, self._advanced = 0, (0, 0.0)
 
     def update(self, records: pl.DataFrame) -> pl.DataFrame:
         records = _clients_first(records, pl.lit(True)).with_columns(since_us=pl.lit(None, pl.Int64))
@@ -29,6 +32,11 @@ class Pairer:
         return _completed(flows.filter(~waits).drop("arrival", "since_us"))
 
     def advance(self, time_us: int) -> pl.DataFrame:
+        # Records that all bear one time hold the clock still, so the time that really passes counts too.
+        (earlier_us, earlier_at), self._advanced = self._advanced, (time_us, time.monotonic())
+        passed_us = min(int((self._advanced[1] - earlier_at) * 1e6), _LIVE_WAIT_US // 4)
+        self._waited_us += max(0, passed_us - abs(time_us - earlier_us))
+        time_us += self._waited_us
         if self.waiting.is_empty():
             return self.waiting
         records = self.waiting.with_columns(pl.col("since_us").fill_null(time_us))

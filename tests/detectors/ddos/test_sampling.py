@@ -103,6 +103,7 @@ def test_the_same_flows_from_two_exporters_count_once_and_different_ones_add_up(
 
 def test_probe_and_c2_leave_samples_out(decoded):
     sweep = flow_records(decoded(make.flood(100, src="10.0.0.5", hosts=256, dport=445)), 1)
+    sweep = sweep.with_columns(bwd_packets=0).rename({"packets": "fwd_packets", "bytes": "fwd_bytes"})
     for name in ("probe", "c2"):
         assert scanned(sweep, inside="192.0.2.0/24", detectors=[name])[0]
     findings, (report,) = scanned(sweep, inside="192.0.2.0/24", sampling=100, detectors=["probe", "c2"])
@@ -126,6 +127,17 @@ def test_late_records_add_up_and_open_one_finding(decoded, tmp_path, monkeypatch
     (opened,), (closed,), count = arrivals(make.flood(400 if rate == 1 else 4000, start=0))
     assert (opened.state, closed.state, opened.id) == ("open", "closed", closed.id)
     assert closed.details["packets"] == pytest.approx(count * rate, rel=0.05)
+
+
+def test_one_way_records_are_judged_although_the_clock_stands_still(decoded, tmp_path, monkeypatch):
+    flow_records(decoded(make.flood(400)), 1).write_parquet(tmp_path / "a.parquet")
+    driver = Driver(Settings(), "test", is_live=True)
+    driver.prepare([load_model("ddos-window")], Offer("flow-parquet", ("flows",)))
+    found = list(driver.feed(batches_of(tmp_path / "a.parquet"), threaded=False))
+    for step in range(10):
+        monkeypatch.setattr(time, "monotonic", lambda step=step: 1 + step / 5)
+        found += driver.advance((START_S + 3) * 10**6)
+    assert [finding.state for finding in found] == ["open"]
 
 
 def test_a_gre_flood_is_named_and_a_tunnel_is_still_unwrapped(tmp_path):
