@@ -134,6 +134,15 @@ def test_slow_requests_in_packets(tmp_path, port, turns, is_slow):
     assert vectors(floods(conversations(tmp_path, port, turns))) == [(SERVER, "slow-requests", 1)] * is_slow
 
 
+def test_a_sample_of_packets_cannot_show_that_answers_are_missing(tmp_path):
+    assert floods(conversations(tmp_path, 80, TRICKLE), sampling=10) == []
+
+
+def test_the_visitors_of_a_listed_site_are_not_reported(tmp_path):
+    (listed := tmp_path / "list.txt").write_text("shop.example\n")
+    assert scanned(access_log(tmp_path, [hit(0, "93.184.216.34")]), intel=[listed])[0] == []
+
+
 def test_random_subdomains_are_a_flood_and_no_tunnel(tmp_path):
     path = written(tmp_path, [lookup(n / 100, "10.0.0.5", f"{label(n, 30)}.victim-shop.com", 3) for n in range(3000)])
     assert [each.verdict for each in scanned(path, detectors=["dns"])[0]] == ["tunnel"]

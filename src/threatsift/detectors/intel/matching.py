@@ -22,6 +22,8 @@ _IS_INBOUND = col("dst_is_local") & ~col("src_is_local")
 
 def contacts_in(batch: FlowBatch | EventBatch, indicators: Indicators, inside: Sequence[str]) -> Iterator[pl.DataFrame]:
     rows = batch.flows if isinstance(batch, FlowBatch) else batch.events.with_columns(**_UNKNOWN_SIDES)
+    if isinstance(batch, EventBatch) and batch.is_from_server:
+        rows = rows.with_columns(dst_is_local=True)
     sides = {f"{side}_is_local": is_inside(side, inside).fill_null(False) for side in _ENDS}
     has_addresses = not indicators.kinds.isdisjoint(("address", "network"))
     for side in _ENDS if has_addresses else ():

@@ -92,7 +92,7 @@ def of_connections(rows: pl.DataFrame) -> list[pl.DataFrame]:
 
 def web_flows(flows: pl.DataFrame) -> pl.DataFrame:
     is_wanted = IS_WEB.take(flows["dst_port"].fill_null(0).to_numpy()) & (flows["protocol"] == TCP).to_numpy()
-    is_wanted &= (flows["bwd_packets"].fill_null(0) > 1).to_numpy()
+    is_wanted &= (flows["bwd_packets"].fill_null(0) > 1).to_numpy() & (flows["sampling"].fill_null(1) <= 1).to_numpy()
     counts = (f"{side}_{what}" for side in ("fwd", "bwd") for what in ("packets", "ip_bytes", "payload_bytes"))
     return flows[[*_ENDS, "protocol", "start_us", "duration_us", *counts]].filter(is_wanted)
 

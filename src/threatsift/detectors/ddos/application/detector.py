@@ -38,6 +38,9 @@ class ApplicationFloodDetector(Detector[Traffic]):
         self._open: dict[str, Finding] = {}
 
     def update(self, batch: Traffic) -> Iterable[Finding]:
+        # In a sample, most answers are missing.
+        if (self.context.settings.sampling or 1) > 1 and not isinstance(batch, EventBatch):
+            return ()
         if isinstance(batch, PacketBatch):
             self._began_us = int(batch.times_us()[:1].min(initial=self._began_us))
             self._connections.update(batch.packets)
