@@ -81,7 +81,8 @@ def test_a_busy_site_is_no_flood(tmp_path, name):
 
 def test_zeek_shows_a_request_flood_once_and_an_https_flood_by_its_connections(tmp_path):
     def connections(port, size):
-        return [conn(n / 60, OUTSIDER, SERVER, port, session(300, size(n), 0.1)) for n in range(1800)]
+        shapes = ({**session(300, size(n), 0.1), "orig_pkts": 7} for n in range(1800))
+        return [conn(n / 60, OUTSIDER, SERVER, port, shape) for n, shape in enumerate(shapes)]
 
     requests = [
         record("http", n / 60, OUTSIDER, SERVER, 80, method="GET", host="a.example", uri="/") for n in range(1800)

@@ -7,6 +7,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.detectors.ddos.application.booking import IS_WEB, TLS_PORTS, Booking
 from threatsift.detectors.ddos.application.tallies import CONNECTIONS, HELD, SLOT_US, TRICKLED, UNANSWERED, bit, tallied
+from threatsift.traffic.exports import split_samples
 from threatsift.traffic.flows import payload_bytes
 from threatsift.traffic.packets import TCP
 
@@ -91,8 +92,9 @@ def of_connections(rows: pl.DataFrame) -> list[pl.DataFrame]:
 
 
 def web_flows(flows: pl.DataFrame) -> pl.DataFrame:
+    flows = split_samples(flows)[0]
     is_wanted = IS_WEB.take(flows["dst_port"].fill_null(0).to_numpy()) & (flows["protocol"] == TCP).to_numpy()
-    is_wanted &= (flows["bwd_packets"].fill_null(0) > 1).to_numpy() & (flows["sampling"].fill_null(1) <= 1).to_numpy()
+    is_wanted &= (flows["bwd_packets"].fill_null(0) > 1).to_numpy()
     counts = (f"{side}_{what}" for side in ("fwd", "bwd") for what in ("packets", "ip_bytes", "payload_bytes"))
     return flows[[*_ENDS, "protocol", "start_us", "duration_us", *counts]].filter(is_wanted)
 
