@@ -1,6 +1,6 @@
 """CICFlowMeter's columns under all their spellings, and the units of the meter that wrote them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -60,6 +60,8 @@ class Meter:
     time_unit_us: float = 1
     # The Python port measures whole frames, and stores each flow's first packet twice.
     is_python_port: bool = False
+    # For a copy in which only the duration was converted to another unit.
+    gaps_in_us: bool = False
 
 
 METERS = {
@@ -83,6 +85,13 @@ def identify_meter(cells: Cells, dialect: str | None) -> Meter:
     in_seconds = ticks_per_s.lt(1000).sum() > ticks_per_s.count() / 2 or (duration % 1 != 0).any()
     smallest = cells.number("fwd_min").fill_null(cells.number("fwd_bytes") / packets)
     could_be_frames = smallest.filter(packets > 0).ge(_SMALLEST_FRAME_BYTES).all()
+    # A copy may have had its times converted. The packet rate, which is always per second, shows to what.
+    for unit_us in (1e-3, 1e3) if could_be_frames else (1e-3, 1e3, 1e6):
+        if ticks_per_s.is_between(0.9e6 / unit_us, 1.1e6 / unit_us).sum() > ticks_per_s.count() / 2:
+            # The longest gap is a fair share of a flow's duration, and never a thousand times more or less.
+            share = (cells.number("gap_max") / duration).filter(duration > 0)
+            gaps_in_us = share.is_between(0.01, 10).sum() < share.count() / 2
+            return replace(METERS[_java_build(cells)], time_unit_us=unit_us, gaps_in_us=gaps_in_us)
     if in_seconds and could_be_frames:
         return METERS["cic-python"]
     if not in_seconds and not (could_be_frames and cells.name("fwd_packets") == "tot_fwd_pkts"):
@@ -127,14 +136,16 @@ def measures(cells: Cells, meter: Meter) -> dict[str, pl.Series]:
         frame = frame.with_columns(packets, total)
     both = pl.col("fwd_packets") + pl.col("bwd_packets")
     from_rate = pl.when(pl.col("packet_rate") > 0).then(both * 1e6 / pl.col("packet_rate"))
+    gap_unit_us = 1 if meter.gaps_in_us else meter.time_unit_us
     columns = {
         "duration_us": (pl.col("duration") * meter.time_unit_us).fill_null(from_rate).clip(0),
-        "gap_max_us": (pl.col("gap_max") * meter.time_unit_us).clip(0),
+        "gap_max_us": (pl.col("gap_max") * gap_unit_us).clip(0),
     }
     # Some builds leak timestamps into the idle time, and the port never measures it.
-    sane_idle = (pl.col("idle_mean") <= pl.col("duration").clip(0)) & (not meter.is_python_port)
+    idle = pl.col("idle_mean") * gap_unit_us
+    sane_idle = (idle <= (pl.col("duration") * meter.time_unit_us).clip(0)) & (not meter.is_python_port)
     longest_idle = columns["gap_max_us"] * (columns["gap_max_us"] > IDLE_GAP_US)
-    columns["idle_mean_us"] = pl.when(sane_idle).then("idle_mean").otherwise(longest_idle)
+    columns["idle_mean_us"] = pl.when(sane_idle).then(idle).otherwise(longest_idle)
     columns["fwd_tcp_flags"] = pl.lit(cells.number(meter.syn_role) > 0).cast(pl.UInt8) * SYN
     header = pl.when(pl.col("protocol") == TCP).then(54).otherwise(42) if meter.is_python_port else pl.lit(0)
     for side in ("fwd", "bwd"):
