@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -11,6 +12,7 @@ from tests.support import ROOT, records, run, watch_records
 from tests.synthetic.beacons import beacon, write_log
 from tests.triage.findings import cases_of, found, sign, support, triaged
 from threatsift import Case
+from threatsift.models.folder import WEIGHTS, load_model, save_model
 from threatsift.triage import cases
 
 OFFICE, BEACON = ROOT / "examples/office", ROOT / "examples/beacon.conn.json"
@@ -134,7 +136,13 @@ def test_a_host_is_named_by_the_lease_that_held_at_the_time(tmp_path, leases, na
 
 
 @pytest.mark.parametrize(("model", "side"), [("intrusion-cic", "src_ip"), ("ddos-table", "dst_ip")])
-def test_rows_give_a_case_with_the_highest_row_of_each_host(model, side):
+def test_rows_give_a_case_with_the_highest_row_of_each_host(model, side, tmp_path):
+    # No row of this day alerts at the bundled threshold.
+    bundled = load_model(model)
+    save_model(
+        replace(bundled, folder=tmp_path / model, threshold=0.05), {WEIGHTS: (bundled.folder / WEIGHTS).read_bytes()}
+    )
+    model = str(tmp_path / model)
     findings = list(threatsift.scan(OFFICE / "conn.log.gz", models=[model]))
     rows = pl.DataFrame([{"host": each.details[side], "score": each.score} for each in findings])
     highest = dict(rows.group_by("host").max().rows())

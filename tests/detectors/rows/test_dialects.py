@@ -21,8 +21,13 @@ def expected(tmp_path):
     return scores(tmp_path / "clean.csv")
 
 
-def test_the_flood_rows_alert(tmp_path, expected):
-    alerts = [each.subject for each in threatsift.scan(tmp_path / "clean.csv", detectors=["ddos"])]
+def test_the_flood_rows_alert(tmp_path):
+    # A few unanswered SYNs in a minute are also what a client sends to a dead server, so this flood is of datagrams.
+    flood = {"Fwd Packet Length Min": 1400, "Fwd Packet Length Max": 1400, "Flow Duration": 50, "Flow IAT Max": 40}
+    flood |= {"Total Length of Fwd Packets": 1400 * pl.col("Total Fwd Packets"), "PSH Flag Count": 0, "Idle Mean": 0}
+    columns = {name: pl.when(Label="Syn").then(value).otherwise(name) for name, value in flood.items()}
+    cic_table().with_columns(**columns).drop("Flow Packets/s").write_csv(tmp_path / "flood.csv")
+    alerts = [each.subject for each in threatsift.scan(tmp_path / "flood.csv", detectors=["ddos"])]
     assert alerts == [f"row {number}" for number in range(33, 41)]
 
 
@@ -62,6 +67,20 @@ def test_the_python_port_is_told_by_its_values(tmp_path, expected):
         syn_flag_cnt=1,
     ).write_csv(tmp_path / "port.csv")
     assert scores(tmp_path / "port.csv") == expected
+
+
+@pytest.mark.parametrize("unit_us", [1e-3, 1e3, 1e6])
+@pytest.mark.parametrize("times", [["Flow Duration"], ["Flow Duration", "Flow IAT Max", "Idle Mean"]])
+def test_times_in_another_unit_change_nothing(tmp_path, expected, unit_us, times):
+    cic_table().with_columns(pl.col(times) / unit_us).write_csv(tmp_path / "converted.csv")
+    assert scores(tmp_path / "converted.csv") == expected
+
+
+def test_a_table_without_flags_is_scored_and_told_what_that_costs(tmp_path):
+    cic_table().drop("^.*Flag Count$").write_csv(tmp_path / "less.csv")
+    reports = []
+    assert len(scores(tmp_path / "less.csv", detectors=["intrusion"], on_input=reports.append)) == 40
+    assert reports[0].status == "ok" and "cannot find port scans" in reports[0].message
 
 
 def test_values_that_leave_the_meter_open_ask_for_the_dialect(tmp_path):

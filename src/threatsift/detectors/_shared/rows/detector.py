@@ -41,7 +41,8 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         self._settings = model.settings(RowSettings)
         self.scorer = load_scorer(model)
         with loading(model):
-            self._needed = features.needed_measures(self._settings.view, model.features)
+            self._needed = features.required_measures(self._settings.view, model.features)
+            self._optional = features.needed_measures(self._settings.view, model.features) - self._needed
             is_unfamiliar(self.scorer.ordinary[None], self.scorer.arrays)
         self.request = RowRequest(self._settings.view, self._settings.view, frozenset(self._needed))
         if self._settings.view == "columns":
@@ -69,6 +70,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         else:
             measures = with_estimates(batch.flows)
             self._counts["estimated"] += any(batch.flows[name].has_nulls() for name in self._needed)
+        self._counts["without flags"] += any(not measures[name].count() for name in self._optional)
         values, rows = self.features_of(measures)
         scores = self.scorer.scores(rows)
         some = self.scorer.scaling.filled(rows[:: len(rows) // _CHECKED_ROWS + 1])
@@ -101,6 +103,8 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         notes = [f"{name} got packet sizes and pauses that were estimated from the log's totals"] * bool(
             self._counts["estimated"]
         )
+        if self._counts["without flags"]:
+            notes.append(f"without the TCP flag counts, {name} cannot find port scans or SYN floods")
         if share > _UNFAMILIAR_SHARE and self._counts["unfamiliar"] > 2:
             notes.append(f"{share:.0%} of the rows are far from what {name} was trained on; distrust its scores here")
         return notes

@@ -25,7 +25,8 @@ def _payload(side: str) -> pl.Expr:
 
 
 _FWD, _BWD, _SECONDS = pl.col("fwd_packets"), pl.col("bwd_packets"), pl.col("duration_us") / 1e6
-_PAYLOAD = _payload("fwd") + _payload("bwd")
+PAYLOAD = _payload("fwd") + _payload("bwd")
+BEGAN_WITH_SYN = pl.col("fwd_tcp_flags") // SYN % 2
 
 # Features that mean the same from every meter, each with its name in a reason.
 FLOW_FEATURES: dict[str, tuple[pl.Expr, str]] = {
@@ -40,13 +41,17 @@ FLOW_FEATURES: dict[str, tuple[pl.Expr, str]] = {
     "bwd_payload_max_bytes": (_size("bwd_payload_max_bytes"), "largest payload received"),
     "fwd_payload_mean_bytes": (_payload("fwd") / _FWD.clip(1), "mean payload sent"),
     "bwd_payload_mean_bytes": (_payload("bwd") / _BWD.clip(1), "mean payload received"),
-    "payload_mean_bytes": (_PAYLOAD / (_FWD + _BWD).clip(1), "mean payload"),
+    "payload_mean_bytes": (PAYLOAD / (_FWD + _BWD).clip(1), "mean payload"),
     "packets_per_s": (pl.when(_SECONDS == 0).then(0).otherwise((_FWD + _BWD) / _SECONDS), "packets/s"),
     "reply_share": (_BWD / (_FWD + _BWD).clip(1), "share of packets that are replies"),
     "gap_max_ms": (pl.col("gap_max_us") / 1000, "longest silence in ms"),
     "idle_mean_ms": (pl.col("idle_mean_us") / 1000, "mean idle time in ms"),
-    "began_with_syn": (pl.col("fwd_tcp_flags") // SYN % 2, "opened with a SYN"),
+    "began_with_syn": (BEGAN_WITH_SYN, "opened with a SYN"),
+    # This alone parts a port scan from the end of a connection that a meter wrote as a flow of its own.
+    "syn_without_data": (BEGAN_WITH_SYN.fill_null(0) * (PAYLOAD == 0), "opened with a SYN and carried no data"),
 }
+# Many exports drop the flag columns. A model goes on without these features, and says so.
+OPTIONAL_FEATURES = frozenset({"syn_without_data"})
 # The transformer paper's choice. In its data, "ACK Flag Count" is in fact the first packet's SYN bit.
 ELEVEN = (
     "bwd_payload_max_bytes", "fwd_payload_min_bytes", "bwd_payload_bytes", "fwd_payload_bytes", "packets_per_s",
@@ -74,6 +79,10 @@ def needed_measures(view: str, features: Sequence[str]) -> set[str]:
     if view != "flow":
         return set(features)
     return {measure for name in features for measure in FLOW_FEATURES[name][0].meta.root_names()}
+
+
+def required_measures(view: str, features: Sequence[str]) -> set[str]:
+    return needed_measures(view, [name for name in features if view != "flow" or name not in OPTIONAL_FEATURES])
 
 
 def in_words(view: str, feature: str) -> str:

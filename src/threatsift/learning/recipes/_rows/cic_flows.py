@@ -44,17 +44,17 @@ def cic_credits(flows: pl.DataFrame) -> list[tuple[str, ...]]:
 
 def with_other_meters(flows: pl.DataFrame) -> pl.DataFrame:
     """Add what the same traffic looks like through a clean tap, and through the original CICFlowMeter."""
-    return pl.concat([flows, _single_tap(flows.filter(year=2019)), _left_waiting(flows.filter(year=2017))])
+    return pl.concat([flows, single_tap(flows.filter(year=2019)), left_waiting(flows.filter(year=2017))])
 
 
-def _single_tap(flows: pl.DataFrame) -> pl.DataFrame:
+def single_tap(flows: pl.DataFrame) -> pl.DataFrame:
     """CIC-DDoS2019 holds every packet twice, so that a lone packet is a flow of two."""
     flows = flows.filter(pl.col("fwd_packets") % 2 == 0, pl.col("bwd_packets") % 2 == 0)
     flows = flows.with_columns(pl.col("^(fwd|bwd)_(packets|payload_bytes)$") / 2)
     return flows.with_columns(pl.col("duration_us", "gap_max_us") * (pl.col("fwd_packets") + pl.col("bwd_packets") > 1))
 
 
-def _left_waiting(flows: pl.DataFrame) -> pl.DataFrame:
+def left_waiting(flows: pl.DataFrame) -> pl.DataFrame:
     """Meters cut connections in different places, so neither a flow's start nor its last silence is certain."""
     flows = flows.filter(pl.col("fwd_tcp_flags") > 0, pl.col("bwd_payload_bytes") > 0)
     random = np.random.default_rng(0)

@@ -9,7 +9,8 @@ from threatsift.inputs.tables.views import UNSW_MEASURES, UnswView
 from threatsift.learning.data.flow_data import load_unsw
 from threatsift.learning.data.labelled_tables import Say
 from threatsift.learning.estimators import Classifier
-from threatsift.learning.recipes._rows.cic_flows import FROM_ORIGINAL, cic_credits, cic_measures
+from threatsift.learning.recipes._rows import meters
+from threatsift.learning.recipes._rows.across_meters import AcrossMeters
 from threatsift.learning.recipes._rows.design import Design
 from threatsift.learning.recipes.bundles import Built, Bundle
 
@@ -21,18 +22,11 @@ _UNSW = (
 
 
 def intrusion_cic(data: Path, say: Say) -> Built:
-    names = [name for name in features.FLOW_FEATURES if name not in ("began_with_syn", "idle_mean_ms")]
-    trees = Classifier("xgboost", {"n_estimators": 60, "max_depth": 6, "learning_rate": 0.25})
-    design = Design("flow", names, trees, 0.01, most_per_family=3000)
-    everything = cic_measures(data / "flows", say)
-    flows = design.distinct(everything)
-    across = design.scored(
-        design.fit(design.distinct(everything.filter(~FROM_ORIGINAL))), everything.filter(FROM_ORIGINAL)
-    )
-    results = [design.random_split(flows), across.result("the original CIC-IDS2017 meter, left out of training")]
+    design, flows = AcrossMeters(), meters.flows_by_meter(data, say)
+    results = [*design.each_meter_left_out(flows), design.random_split(design.distinct(flows))]
     description = "Attack flows in CICFlowMeter tables: floods, scans, password guessing, web attacks and bots."
     return design.built(
-        "intrusion-cic", design.fit(flows), description=description, training_data=cic_credits(flows), results=results
+        "intrusion-cic", design.fit(flows), meters.credits_of(flows), description=description, results=results
     )
 
 
@@ -62,4 +56,7 @@ def intrusion_unsw(data: Path, say: Say) -> Built:
     )
 
 
-MODELS = {"intrusion-cic": Bundle(intrusion_cic), "intrusion-unsw": Bundle(intrusion_unsw)}
+MODELS = {
+    "intrusion-cic": Bundle(intrusion_cic, meters.OUTSIDE),
+    "intrusion-unsw": Bundle(intrusion_unsw),
+}
