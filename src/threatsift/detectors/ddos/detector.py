@@ -48,7 +48,7 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
         self._line = model.threshold / max(1 - model.threshold, 1e-12)
         self._incidents = Incidents(self._line)
         self._samples = Samples(self._limits, self._line)
-        self._judged_until_s = self._now_s = self._new_slices = 0
+        self._judged_until_s = self._now_s = self._heard_s = self._new_slices = 0
         self._keeps_records, self._judged_at = False, 0.0
 
     def update(self, batch: PacketBatch | FlowBatch) -> Iterable[Finding]:
@@ -68,8 +68,11 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
     def advance(self, time_us: int) -> Iterable[Finding]:
         until_s = (time_us - TICK_US) // SECOND_US
         # Records that are stamped back do not turn the time back, unless the clock itself was wrong.
+        earlier_s = self._now_s
         if not 0 <= self._now_s - until_s <= 2 * _LATEST_ARRIVAL_S:
             self._now_s = until_s
+        # Records are late by the time before their batch, which in a log that is caught up with may span hours.
+        self._heard_s = min(earlier_s, self._now_s)
         if not self._keeps_records and until_s != self._judged_until_s:
             self._judged_until_s = until_s
             self._judge(until_s)
@@ -183,7 +186,7 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
 
     def _record(self, rows: pl.DataFrame) -> None:
         if rows.height:
-            pieces = pieces_of(rows, self._now_s // PIECE_S)
+            pieces = pieces_of(rows, self._heard_s // PIECE_S)
             forgotten = self._incidents.add(with_attack_samples(pieces, rows, self._line))
             # Only `--all` would have listed them.
             self.dropped["weak spells of traffic were forgotten by ddos"] += forgotten * self.include_all
