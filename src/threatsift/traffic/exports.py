@@ -69,6 +69,9 @@ class Rates:
         for known in (*stated, earlier):
             if known and known >= _LEAST_FACTOR and common % known == 0 and (common > known or is_brief):
                 return int(known)
+        # Sampling seldom catches both directions, so a program's identical exchanges are no multiplied samples.
+        if 2 * (flows["bwd_packets"] > 0).sum() > flows.height:
+            return 1
         is_shown = is_brief if flows.height >= _FEWEST_ROWS else 2 * (durations == 0).sum() > len(durations)
         return common if is_shown and common < 1 << 24 else 1
 

@@ -82,9 +82,10 @@ def test_a_jittered_beacon_is_found_in_the_largest_benign_log(captures, tmp_path
         beacon(100).sample(fraction=0.8, seed=1),
         beacon(60, jitter=0.1, servers=(CONTROLLER, "198.51.100.9", "198.18.3.4")).filter(pl.int_range(pl.len()) < 24),
         beacon(80, port=4444, conn_state="S0", orig_bytes=0, resp_bytes=0, resp_pkts=0),
+        beacon(orig_pkts=10, resp_pkts=10),
         beacon(host="fd00::5", servers=("2001:db8::7",)),
     ],
-    ids=["exact", "missed beats", "rotating", "unanswered", "IPv6"],
+    ids=["exact", "missed beats", "rotating", "unanswered", "round counts", "IPv6"],
 )
 def test_beacons_are_found(tmp_path, rows):
     found = alerts(write_log(tmp_path / "conn.json", rows))

@@ -2,6 +2,7 @@
 
 import pytest
 
+import threatsift
 from tests.detectors.probe.traffic import (
     DATAGRAM,
     HOST,
@@ -102,3 +103,13 @@ def test_watch_opens_a_scan_and_closes_it(tmp_path):
     path = written(tmp_path, [*SWEEP, *(conn(600 * n, HOST, OUTSIDER, 443, OPEN) for n in range(1, 4))])
     opened, closed = findings_among(watch_records(path, detectors=("probe",)))
     assert (opened.state, closed.state, opened.id) == ("open", "closed", closed.id)
+
+
+def test_a_sweep_shows_in_a_log_that_counts_no_replies(tmp_path):
+    rows = (f"{1_767_607_260 + n / 10},10.1.2.3,{40_000 + n},10.1.5.{n},445,tcp,1\n" for n in range(1, 250))
+    (log := tmp_path / "flows.csv").write_text(
+        "start,src_ip,src_port,dst_ip,dst_port,protocol,packets\n" + "".join(rows)
+    )
+    assert [(each.subject, each.verdict) for each in threatsift.scan(log, detectors=["probe"])] == [
+        ("10.1.2.3", "scan")
+    ]

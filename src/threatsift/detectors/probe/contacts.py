@@ -50,12 +50,14 @@ def _is_missed() -> pl.Expr:
     """An attempt that nothing accepted. Backscatter and connections joined midway carry an ACK, and are none."""
     sent, received = col("fwd_tcp_flags").fill_null(0), col("bwd_tcp_flags").fill_null(0)
     payload, is_silent = payload_bytes("fwd").fill_null(0), col("bwd_packets") == 0
+    # A log may count no replies, but a TCP connection of one packet was never made.
+    is_silent = is_silent.fill_null((col("protocol") == TCP) & (col("fwd_packets") == 1))
     is_reply = (col("src_port") < FIRST_HIGH_PORT) & (col("dst_port") >= FIRST_HIGH_PORT)
     by_flags = (
         (sent & (SYN | FIN) > 0)
         & (sent & ACK == 0)
         & (received & SYN == 0)
-        & (col("bwd_packets") <= col("fwd_packets"))
+        & (col("bwd_packets").fill_null(0) <= col("fwd_packets"))
     )
     # Without flags, the stray last packets of a connection look the same, and most of those go outside.
     by_size = (payload == 0) & (col("fwd_packets") <= 3) & is_silent & ~is_reply & col("dst_is_local")
