@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, ClassVar
 from threatsift.records.needs import EventKind, Kind
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     import polars as pl
 
     from threatsift._util.arrays import Array
@@ -130,6 +132,9 @@ class Page:
     html: str
     url: str | None = None
     status: int | None = None
+    # Of a fetched page: the URLs that redirected to it, in order, and what is wrong with its certificate.
+    redirects: tuple[str, ...] = ()
+    certificate_problem: str | None = None
 
 
 @dataclass(frozen=True)
@@ -139,3 +144,37 @@ class PageBatch(Batch):
 
     def __len__(self) -> int:
         return len(self.pages)
+
+
+@dataclass(frozen=True)
+class Link:
+    """A link in a message. `url` is where it leads once the `wrappers` of mail gateways are taken off."""
+
+    url: str
+    part: str
+    text: str = ""
+    wrappers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Mail:
+    """A message. `subject` says where it is, and `title` is its Subject header. Each page's subject names its part."""
+
+    subject: str
+    title: str = ""
+    sender: str = ""
+    message_id: str = ""
+    date: datetime | None = None
+    pages: tuple[Page, ...] = ()
+    links: tuple[Link, ...] = ()
+    # The parts that nothing judges, each with the reason.
+    unjudged: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class MailBatch(Batch):
+    kind = "mails"
+    mails: list[Mail]
+
+    def __len__(self) -> int:
+        return len(self.mails)

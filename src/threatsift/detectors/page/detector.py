@@ -15,11 +15,13 @@ from threatsift.detectors.page.document import Document
 from threatsift.detectors.page.ensemble import Ensemble
 from threatsift.detectors.page.explaining import explained
 from threatsift.detectors.page.features import Measured, measure
+from threatsift.detectors.page.fetched import fetch_details, fetch_rules
+from threatsift.detectors.page.mail import judged_mails
 from threatsift.detectors.page.structure import Structure
 from threatsift.detectors.page.word_vectors import WordVectors, tag_text
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_arrays, load_scorer, loading
-from threatsift.records.batches import Page, PageBatch
+from threatsift.records.batches import MailBatch, Page, PageBatch
 from threatsift.records.findings import NO_CONTENT, Finding
 from threatsift.records.observables import Observable, of_url
 
@@ -29,7 +31,7 @@ UNDECIDED = 0.5
 Explain = Callable[[int, int], list[str]]
 
 
-class PageDetector(Detector[PageBatch]):
+class PageDetector(Detector[PageBatch | MailBatch]):
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
         with loading(model):
@@ -41,7 +43,10 @@ class PageDetector(Detector[PageBatch]):
     ) -> tuple[Array, Explain]:
         """The logits of the learned model alone."""
 
-    def update(self, batch: PageBatch) -> Iterator[Finding]:
+    def update(self, batch: PageBatch | MailBatch) -> Iterator[Finding]:
+        if isinstance(batch, MailBatch):
+            yield from judged_mails(self, batch)
+            return
         pages = batch.pages
         measured, documents, structures = measure(pages)
         logits, explain = self.judge(measured, documents, structures)
@@ -71,7 +76,7 @@ class PageDetector(Detector[PageBatch]):
                 verdict=NO_CONTENT if no_content else "malicious" if alert else "benign",
                 title=f"{title} resembles phishing" if alert else title,
                 reasons=tuple(reasons),
-                details={"url": page.url, "status": page.status, "brand": structure.brand},
+                details={"url": page.url, "status": page.status, "brand": structure.brand, **fetch_details(page)},
             )
 
 
@@ -89,7 +94,7 @@ def _rules(page: Page, structure: Structure) -> list[tuple[float, str]]:
         return []
     from threatsift.detectors.page.url_rules import url_rules
 
-    return list(url_rules(page.url, structure))
+    return [*url_rules(page.url, structure), *fetch_rules(page)]
 
 
 class EnsembleDetector(PageDetector):
