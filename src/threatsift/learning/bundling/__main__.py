@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from threatsift.errors import ThreatsiftError
+from threatsift.learning.bundling.brand_sites import rebuild_brand_sites
 from threatsift.learning.bundling.building import bundles, rebuild
 from threatsift.learning.bundling.popular_sites import rebuild_popular_sites
 
@@ -16,6 +17,7 @@ if unknown := [name for name in arguments.names if name not in known]:
     parser.error(f"there is no model {unknown[0]!r} to build; choose from {', '.join(known)}")
 if not arguments.names:
     rebuild_popular_sites(arguments.data)
+    rebuild_brand_sites(arguments.data)
 for name in arguments.names or known:
     try:
         model = rebuild(known[name], arguments.data, print)
