@@ -37,6 +37,8 @@ class Settings:
     inside: tuple[str, ...] = ()
     # The commits of a repository, as `git log` spells them.
     range: str | None = None
+    # The branch of that repository in which each fix is looked for.
+    against: str | None = None
 
     # Whether lists of URLs are fetched, and whether from addresses that are not public.
     fetch: bool = False

@@ -16,6 +16,8 @@ from threatsift.detectors.patch.advisories import advisories, masked
 from threatsift.detectors.patch.ensemble import Ensemble
 from threatsift.detectors.patch.explaining import excerpt, explained
 from threatsift.detectors.patch.features import Measured, measure
+from threatsift.detectors.patch.locations import locations
+from threatsift.detectors.patch.twins import Twins
 from threatsift.models.folder import NETWORK, Model
 from threatsift.models.scorers import load_arrays, loading
 from threatsift.records.batches import Commit, CommitBatch
@@ -35,7 +37,7 @@ Explain = Callable[[int], tuple[list[str], list[str]]]
 class CommitDetector(Detector[CommitBatch]):
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
-        self._held: dict[str, list[Finding]] = {}
+        self._held = Twins()
         self._cut = 0
         with loading(model):
             self._load()
@@ -61,35 +63,25 @@ class CommitDetector(Detector[CommitBatch]):
         no_source = (measured.size("source files") == 0) & (measured.size("hunks") == 0)
         scores = sigmoid(logits + _ANNOUNCED * np.array(list(map(bool, named))) + _NO_SOURCE * no_source)
         self._cut += sum(commit.is_cut for commit in commits)
+        found = {}
         for at in np.flatnonzero((scores >= self.model.threshold) | self.include_all).tolist():
             reasons, lines = explain(at)
             reasons = [f"it names {', '.join(named[at][:5])}"] * bool(named[at]) + reasons
             reasons += ["but it changes no source file"] * bool(no_source[at])
-            finding = self._finding(batch.commits[at], float(scores[at]), named[at], reasons, lines)
-            self._held.setdefault(str(measured.changes[at] or finding.id), []).append(finding)
+            found[at] = self._finding(batch.commits[at], float(scores[at]), named[at], reasons, lines)
+        self._held.add(batch.commits, found)
         return list(self.finish()) if len(self._held) > _MOST_HELD else ()
 
     def snapshot(self) -> State:
-        held = {change: [finding.to_record() for finding in group] for change, group in self._held.items()}
-        return State(1, {"held": held, "cut": self._cut})
+        return State(2, {"held": self._held.snapshot(), "cut": self._cut})
 
     def merge(self, state: State) -> None:
-        state.require(1)
+        state.require(2)
         self._cut += state.values["cut"]
-        for change, records in state.values["held"].items():
-            self._held.setdefault(change, []).extend(map(Finding.from_record, records))
+        self._held.merge(state.values["held"])
 
     def finish(self) -> Iterator[Finding]:
-        groups = [sorted(group, key=lambda finding: -finding.score) for group in self._held.values()]
-        self._held = {}
-        for best, *twins in sorted(groups, key=lambda group: -group[0].score):
-            if twins:
-                ids = [twin.subject for twin in twins]
-                reason = f"the same change is in {', '.join(ids[:5])}"
-                best = replace(best, reasons=(*best.reasons, reason))
-            yield _with_twins(best, twins)
-            for twin in twins if self.include_all else ():
-                yield _with_twins(twin, [best])
+        return self._held.released(self.include_all)
 
     def notes(self) -> list[str]:
         return [f"of {counted(self._cut, 'huge commit')}, only the first 200 kB were judged"] * bool(self._cut)
@@ -110,16 +102,12 @@ class CommitDetector(Detector[CommitBatch]):
                 "announced": bool(ids),
                 "advisories": ids[:20],
                 "twins": [],
+                "first_release": None,
+                "locations": locations(commit.diff),
                 "quoted_lines": lines,
                 "diff": excerpt(commit, lines) if alert else [],
             },
         )
-
-
-def _with_twins(finding: Finding, twins: list[Finding]) -> Finding:
-    observables = tuple(observable for each in (finding, *twins) for observable in each.observables)
-    details = {**finding.details, "twins": [twin.subject for twin in twins]}
-    return replace(finding, details=details, observables=observables)
 
 
 class EnsembleDetector(CommitDetector):

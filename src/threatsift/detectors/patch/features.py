@@ -25,7 +25,6 @@ class Measured:
     concepts: Array
     # A row per commit, in the order of `DENSE`, as logarithms.
     dense: Array
-    changes: Array
 
     def size(self, name: str) -> Array:
         return np.asarray(np.expm1(self.dense[:, DENSE.index(name)]).round())
@@ -37,10 +36,10 @@ class Measured:
 
 def measure(commits: Sequence[Commit]) -> Measured:
     is_keyword, concept_of = _lexicon()
-    bags, sizes, changes = tokenised(commits, is_keyword)
+    bags, sizes = tokenised(commits, is_keyword)
     named, width = concept_of[bags.tokens["slot"]] * (bags.tokens["count"] > 0), len(CONCEPTS) + 1
     counts = np.bincount(bags.owners * width + named, minlength=len(commits) * width).reshape(-1, width)
-    return Measured(bags, named, np.log1p(np.hstack([counts[:, 1:], sizes], dtype=np.float32)), changes)
+    return Measured(bags, named, np.log1p(np.hstack([counts[:, 1:], sizes], dtype=np.float32)))
 
 
 @cache

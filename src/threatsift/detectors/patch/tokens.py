@@ -29,15 +29,15 @@ _KINDS[33:127] = _SYMBOL
 _KINDS[97:123], _KINDS[65:91], _KINDS[48:58], _KINDS[95] = _LOWER, _UPPER, _DIGIT, 0
 
 
-def tokenised(commits: Sequence[Commit], is_keyword: Array) -> tuple[Bags, Array, Array]:
-    """The tokens, the `SIZES`, and a hash that is equal for commits that change the same lines."""
-    sizes, changes = np.zeros((len(commits), len(SIZES)), np.float32), np.zeros(len(commits), np.int64)
+def tokenised(commits: Sequence[Commit], is_keyword: Array) -> tuple[Bags, Array]:
+    """The tokens and the `SIZES`."""
+    sizes = np.zeros((len(commits), len(SIZES)), np.float32)
 
     def fill(position: int, commit: Commit, bag: Bag) -> None:
         message, diff = np.frombuffer(commit.message, np.uint8), np.frombuffer(commit.diff, np.uint8)
-        changes[position] = _read(message, diff, is_keyword, bag, sizes[position])
+        _read(message, diff, is_keyword, bag, sizes[position])
 
-    return gathered(commits, fill), sizes, changes
+    return gathered(commits, fill), sizes
 
 
 def hashes_of(text: str, view: int) -> Array:
@@ -125,12 +125,11 @@ def _is_comment(text: Array, at: int, end: int) -> Any:
 
 
 @kernel
-def _read(message: Array, diff: Array, is_keyword: Array, bag: Bag, sizes: Array) -> int:
-    """Fill the bag and `sizes`. Returns a hash of the changed lines."""
+def _read(message: Array, diff: Array, is_keyword: Array, bag: Bag, sizes: Array) -> None:
+    """Fill the bag and `sizes`."""
     sizes[_MESSAGE_BYTES], sizes[_SUBJECT_BYTES] = len(message), _line_end(message, 0)
     _read_words(message, 0, _line_end(message, 0), SUBJECT, bag)
     _read_words(message, 0, min(len(message), 4000), MESSAGE, bag)
-    change = 0
     # Source files first, so that no amount of tests or documents crowds them out.
     for wants_source in (True, False):
         at, role = 0, SOURCE
@@ -148,8 +147,6 @@ def _read(message: Array, diff: Array, is_keyword: Array, bag: Bag, sizes: Array
                     _read_words(diff, path, min(path_end, path + 200), PATHS, bag)
             elif (role == SOURCE) == wants_source and (first == _PLUS or first == _MINUS):
                 sizes[3 * role + 1 + (first == _MINUS)] += 1
-                for position in range(at, end):
-                    change = change * 31 + diff[position] if diff[position] > _SPACE else change
                 cut = min(end, at + 300)
                 if role != SOURCE or _is_comment(diff, at + 1, cut):
                     sizes[_COMMENTS] += role == SOURCE and first == _PLUS
@@ -162,7 +159,6 @@ def _read(message: Array, diff: Array, is_keyword: Array, bag: Bag, sizes: Array
                 _read_words(diff, at, min(end, at + 160), CONTEXT, bag)
             at = end + 1
     _cancel(bag)
-    return change
 
 
 @step

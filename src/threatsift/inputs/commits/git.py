@@ -56,6 +56,7 @@ class Git:
         self._environment |= _SETTINGS
         hash_name, _, common = self.look_up("--show-object-format", "--git-common-dir").partition("\n")
         self._objects, shallow = Path(common) / "objects", Path(common) / "shallow"
+        self._borrowing = {**self._environment, "GIT_DIR": str(scratch), "GIT_OBJECT_DIRECTORY": str(self._objects)}
         self.shallow_commits = frozenset(shallow.read_text(errors="replace").split() if shallow.is_file() else ())
         (scratch / "refs").mkdir()
         (scratch / "HEAD").write_text("ref: refs/heads/none\n")
@@ -78,13 +79,12 @@ class Git:
     @contextmanager
     def output(self, arguments: Sequence[str], revisions: Sequence[str]) -> Iterator[IO[bytes]]:
         """What a command prints for these commit ids. If it failed, leaving the block raises `GitError`."""
-        environment = {**self._environment, "GIT_DIR": str(self._ours), "GIT_OBJECT_DIRECTORY": str(self._objects)}
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:
             given.write("".join(f"{revision}\n" for revision in revisions).encode())
             given.seek(0)
             command = ["git", *arguments, "--stdin"]
             with subprocess.Popen(
-                command, stdin=given, stdout=subprocess.PIPE, stderr=errors, cwd=self._ours, env=environment
+                command, stdin=given, stdout=subprocess.PIPE, stderr=errors, cwd=self._ours, env=self._borrowing
             ) as process:
                 assert process.stdout
                 try:
@@ -95,6 +95,13 @@ class Git:
             if process.returncode:
                 errors.seek(max(0, errors.tell() - 1000))
                 raise GitError(_complaint(errors.read()))
+
+    def start(self, *arguments: str) -> "subprocess.Popen[bytes]":
+        """A command in our own repository, with pipes to and from it. It must be one that writes no objects."""
+        pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
+        return subprocess.Popen(
+            ["git", *arguments], stdin=pipe, stdout=pipe, stderr=quiet, cwd=self._ours, env=self._borrowing
+        )
 
 
 def _complaint(errors: bytes) -> str:
