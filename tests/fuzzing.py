@@ -114,11 +114,10 @@ def collect(data):
         end = 2 + int.from_bytes(data[:2])
         payloads, data = [*payloads, data[2:end]], data[end:]
     INPUT.write_bytes(exports.capture(payloads))
-    with OpenSource(Source(str(INPUT)), Settings(exports=True)) as opened:
+    with OpenSource(Source(str(INPUT)), Settings(exports=True)) as opened, suppress(InputError):
         # Not through `batches`, which would turn a fault into a report.
-        with suppress(InputError):
-            for batch in opened.reader.read(Needs.of("flows")):
-                windows.flow_slices(Pairer().update(batch.flows), 1)
+        for batch in opened.reader.read(Needs.of("flows")):
+            windows.flow_slices(Pairer().update(batch.flows), 1)
 
 
 def seed_exports():
