@@ -40,6 +40,7 @@ def test_no_group_family_or_time_is_on_both_sides():
 def test_repeated_rows_keep_their_majority_label():
     rows = np.array([[1.0], [1.0], [1.0], [np.nan], [np.nan]])
     assert splits.distinct(rows, np.array([0, 1, 1, 0, 0])).tolist() == [1, 3]
+    assert splits.highest_accuracy(rows, np.array([0, 1, 1, 0, 0])) == 0.8
 
 
 def test_smote_balances_the_rows_that_are_fitted():

@@ -87,6 +87,7 @@ def run(data: Path, study: Study) -> None:
     }
     study.sections.append(Section("Data", f"The eleven at random: {', '.join(chosen)}.", figures=pictures))
     _compare(study, "paper", sets, {"Transformer": (network, 5)})
+    _ablations(study, sets["the eleven"], network, ours)
     sets = {name: part.distinct() for name, part in sets.items()}
     _compare(study, "honest", sets, {"Transformer, rank inputs": (ours, 5), "Transformer": (network, 1)})
     _unseen_attacks(study, sets["the eleven"], [table for table in older if len(table.labels) >= 1000], ours)
@@ -130,6 +131,28 @@ def _compare(study: Study, protocol: str, sets: dict[str, _Data], networks: dict
             pictures = figures.training_curves(name, outcome.model.history_)
             pictures["Confusion matrix"] = figures.confusion(name, outcome.metrics["confusion"])
     study.sections.append(Section(f"Figures: {protocol} protocol", figures={**figures.curves(scored), **pictures}))
+
+
+def _ablations(study: Study, data: _Data, network: Classifier, ours: Classifier) -> None:
+    """What lies between the paper's network and its figure, measured on the 80/20 split."""
+    whole, epochs = next(splits.stratified(data.labels)), 1 if study.quick else 20
+    runs = {
+        "Transformer": (network, 1),
+        "Transformer, no early stopping": (with_settings(network, {"epochs": epochs, "patience": epochs}), 1),
+        "Transformer, rank inputs": (ours, 1),
+        **{f"XGBoost, 1/{part} of the training rows": (Classifier("xgboost"), part) for part in (8, 4, 2)},
+        "XGBoost": (Classifier("xgboost"), 1),
+    }
+    for name, (classifier, part) in runs.items():
+        fold = whole._replace(train=whole.train[splits.sample(len(whole.train), len(whole.train) // part)])
+        outcome = run_folds(classifier, data.rows, data.labels, [fold])
+        study.record(name, "paper, ablations on 80/20", "the eleven", outcome.metrics)
+    ceiling = splits.highest_accuracy(data.rows, data.labels)
+    text = (
+        f"Some rows have the same eleven values and different labels, so that no model can get more than "
+        f"{ceiling:.2%} of these {len(data.labels):,} rows right."
+    )
+    study.sections.append(Section("Ceiling", text))
 
 
 def _unseen_attacks(study: Study, data: _Data, older: list[LabelledTable], network: Classifier) -> None:

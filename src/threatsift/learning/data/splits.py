@@ -18,11 +18,23 @@ class Fold(NamedTuple):
 
 def distinct(rows: Array, labels: Array) -> Array:
     """The first position of each distinct row. Where copies disagree, a copy with their majority label."""
-    rows = np.ascontiguousarray(np.nan_to_num(rows + 0.0, nan=-np.inf, posinf=-np.inf, neginf=-np.inf))
-    _, groups = np.unique(rows.view(np.dtype((np.void, rows.strides[0]))).ravel(), return_inverse=True)
+    groups = _copies(rows)
     majority = np.bincount(groups, labels) * 2 > np.bincount(groups)
     agreeing = np.flatnonzero(labels.astype(bool) == majority[groups])
     return np.sort(agreeing[np.unique(groups[agreeing], return_index=True)[1]])
+
+
+def highest_accuracy(rows: Array, labels: Array) -> float:
+    """What no model can pass on these rows, since it gives all the copies of a row one label."""
+    groups = _copies(rows)
+    attacks = np.bincount(groups, labels)
+    return float(np.maximum(attacks, np.bincount(groups) - attacks).sum() / len(labels))
+
+
+def _copies(rows: Array) -> Array:
+    """A number for each row, which only its copies share."""
+    rows = np.ascontiguousarray(np.nan_to_num(rows + 0.0, nan=-np.inf, posinf=-np.inf, neginf=-np.inf))
+    return np.unique(rows.view(np.dtype((np.void, rows.strides[0]))).ravel(), return_inverse=True)[1]
 
 
 def holdout(labels: Array, share: float = 0.2, seed: int = 0) -> Fold:
