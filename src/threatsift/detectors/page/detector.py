@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from threatsift.detectors.page.explaining import explained
 from threatsift.detectors.page.features import Measured, measure
 from threatsift.detectors.page.fetched import fetch_details, fetch_rules
 from threatsift.detectors.page.mail import judged_mails
+from threatsift.detectors.page.scripts.behaviours import redirect_of
 from threatsift.detectors.page.structure import Structure
 from threatsift.detectors.page.word_vectors import WordVectors, tag_text
 from threatsift.models.folder import Model
@@ -34,6 +35,8 @@ Explain = Callable[[int, int], list[str]]
 class PageDetector(Detector[PageBatch | MailBatch]):
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
+        # A model's threshold holds only for pages read as they were in its training.
+        self.reads_scripts = bool(model.parameters.get("reads_scripts"))
         with loading(model):
             model.once("tried", lambda: self.judge(*measure([Page("", "<p>")])))
 
@@ -47,24 +50,34 @@ class PageDetector(Detector[PageBatch | MailBatch]):
         if isinstance(batch, MailBatch):
             yield from judged_mails(self, batch)
             return
-        pages = batch.pages
-        measured, documents, structures = measure(pages)
+        yield from self.findings(batch.pages, self.include_all)
+
+    def findings(self, pages: Sequence[Page], include_all: bool = True) -> Iterator[Finding]:
+        """A finding for each page in turn, or only for those that alert."""
+        measured, documents, structures = measure(pages, self.reads_scripts)
         logits, explain = self.judge(measured, documents, structures)
         for at, (page, structure, no_content) in enumerate(zip(pages, structures, measured.no_content, strict=True)):
-            rules = _rules(page, structure)
-            logit = max(-60, float(logits[at]) + sum(push for push, _ in rules))
+            behaviours = sorted(measured.behaviours[at], key=lambda each: -each.push)
+            decisive = next((each for each in behaviours if each.push == math.inf), None)
+            rules = [*((each.push, each.reason) for each in behaviours), *_rules(page, structure)]
+            logit = max(-60, float(logits[at]) + sum(push for push, _ in rules if push < math.inf))
             score = UNDECIDED if no_content else 1 / (1 + math.exp(-logit))
-            alert = not no_content and score >= self.model.threshold
+            is_resembling = not no_content and score >= self.model.threshold
+            if decisive:
+                score, no_content = max(score, (1 + self.model.threshold) / 2), None
+            alert = is_resembling or bool(decisive)
             if no_content:
                 self.unjudged[f"no content: {no_content}"] += 1
-                target = structure.evidence.get("redirects")
-                reasons = [f"it is {no_content}", *[f"it redirects to {quoted(str(target))}"] * bool(target)]
-            if not alert and not self.include_all:
+            if not alert and not include_all:
                 continue
-            if not no_content:
+            if no_content:
+                target = redirect_of(documents[at], structure)
+                reasons = [f"it is {no_content}", *[f"it redirects to {quoted(str(target))}"] * bool(target)]
+            else:
                 reasons = [
-                    *explain(at, 1 if alert else -1),
-                    *(reason.removeprefix("" if alert else "but ") for _, reason in rules),
+                    *(reason for push, reason in rules if push == math.inf),
+                    *(explain(at, 1 if alert else -1) if is_resembling or not decisive else ()),
+                    *(reason.removeprefix("" if alert else "but ") for push, reason in rules if push < math.inf),
                 ]
             title = quoted(documents[at].title, 80) if documents[at].title else "Untitled page"
             yield self.finding(
@@ -74,7 +87,7 @@ class PageDetector(Detector[PageBatch | MailBatch]):
                 observables=_observables(page),
                 alert=alert,
                 verdict=NO_CONTENT if no_content else "malicious" if alert else "benign",
-                title=f"{title} resembles phishing" if alert else title,
+                title=f"{title} {decisive.name if decisive else 'resembles phishing'}" if alert else title,
                 reasons=tuple(reasons),
                 details={"url": page.url, "status": page.status, "brand": structure.brand, **fetch_details(page)},
             )

@@ -1,11 +1,20 @@
 """A page parsed into what training and scoring both see."""
 
+import json
+import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from selectolax.lexbor import LexborHTMLParser
 
+from threatsift.detectors.page.scripts.layers import Layers, layers_of
 from threatsift.records.batches import Page
+
+# With fewer words than this, a page may be only the frame for what its scripts draw.
+BARE_WORDS = 40
+_SVG = re.compile(r"\s*+(?:<[?!](?:--.*?-->|[^>]*+>)\s*+){0,8}+<svg[\s>]", re.I | re.S)
+_NOT_CODE = ("json", "template", "html")
+_CARRIERS = 'body[onload], svg[onload], img[onerror], iframe[srcdoc], iframe[src^="data:"], a[download][href^="data:"]'
 
 
 @dataclass(frozen=True)
@@ -15,17 +24,69 @@ class Document:
     markup: str
     title: str
     scripts: int
+    # The rest is filled only by `with_scripts_read`.
+    code: list[str] = field(default_factory=list)
+    layers: Layers = field(default_factory=Layers)
+    # Its words before any script has run, counted up to `BARE_WORDS`.
+    own_words: int = BARE_WORDS
+    is_svg: bool = False
 
 
 def parsed(page: Page) -> Document:
-    html = page.html.encode(errors="replace")
-    tree = LexborHTMLParser(html)
+    """As it stands, without its scripts."""
+    return _document(_tree(page.html))
+
+
+def with_scripts_read(page: Page) -> Document:
+    """With the markup that its scripts would draw put first."""
+    tree = _tree(page.html)
+    code, document = _code_in(tree), _document(tree)
+    is_svg = bool(_SVG.match(page.html, 0, 4000))
+    if not code and not is_svg:
+        return document
+    text = tree.text(separator=" ")
+    # Some languages are written without spaces.
+    words = text.split(maxsplit=BARE_WORDS - 1)
+    own_words = min(BARE_WORDS, sum(1 if word.isascii() else 1 + len(word) // 8 for word in words))
+    layers = layers_of(code, own_words < BARE_WORDS)
+    if layers.markup:
+        # Written out by the parser first, so that neither part leaves tags open for the other.
+        joined = _document(_tree(f"{_tree(layers.drawn).html}{tree.html}"))
+        document = replace(joined, scripts=document.scripts)
+    return replace(document, code=code, layers=layers, own_words=own_words, is_svg=is_svg)
+
+
+def _tree(html: str) -> LexborHTMLParser:
+    return LexborHTMLParser(html.encode(errors="replace"))
+
+
+def _document(tree: LexborHTMLParser) -> Document:
     scripts = len(tree.tags("script"))
     tree.strip_tags(["script", "style", "noscript", "template"])
     title = tree.css_first("title")
     return Document(
         tree, _plain(tree.html or ""), _plain(" ".join(title.text().split()))[:200] if title else "", scripts
     )
+
+
+def _code_in(tree: LexborHTMLParser) -> list[str]:
+    """Script bodies and the handlers that run on loading. A page or file in an attribute is given as a string."""
+    code = []
+    for script in tree.tags("script"):
+        attributes = script.attrs
+        if (body := script.text()) and not any(word in (attributes.get("type") or "") for word in _NOT_CODE):
+            code.append(body)
+        elif (source := attributes.get("src") or "").startswith("data:"):
+            code.append(json.dumps(source))
+    for element in tree.css(_CARRIERS):
+        for name, value in element.attributes.items():
+            if value and name in ("onload", "onerror"):
+                code.append(value)
+            elif value and name == "srcdoc":
+                code.append(f"srcdoc = {json.dumps(value)}")
+            elif value and value.startswith("data:") and element.tag != "img":
+                code.append(json.dumps(value))
+    return code
 
 
 def _plain(text: str) -> str:

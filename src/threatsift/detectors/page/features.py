@@ -8,8 +8,9 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import SLOTS, VIEW_BITS, Bags
-from threatsift.detectors.page.document import Document, parsed
+from threatsift.detectors.page.document import Document, parsed, with_scripts_read
 from threatsift.detectors.page.no_content import why_no_content
+from threatsift.detectors.page.scripts.behaviours import Behaviour, behaviours_of
 from threatsift.detectors.page.structure import STRUCTURE, Structure, structure_of
 from threatsift.detectors.page.tokens import COUNTS, MOST_WORDS, WORDS, tokenised
 from threatsift.detectors.page.topics import TOPICS
@@ -25,6 +26,7 @@ class Measured:
     # A row per page, in the order of `DENSE`.
     dense: Array
     no_content: list[str | None]
+    behaviours: list[list[Behaviour]]
 
     @property
     def is_text_only(self) -> Array:
@@ -32,14 +34,15 @@ class Measured:
         return np.asarray(~self.dense[:, _SIGNS_OF_MARKUP].any(1))
 
 
-def measure(pages: Sequence[Page]) -> tuple[Measured, list[Document], list[Structure]]:
-    documents = list(map(parsed, pages))
+def measure(pages: Sequence[Page], reads_scripts: bool = True) -> tuple[Measured, list[Document], list[Structure]]:
+    documents = list(map(with_scripts_read if reads_scripts else parsed, pages))
     structures = list(map(structure_of, documents))
     bags, counts = tokenised(documents)
     values = np.array([[each.values[name] for name in STRUCTURE] for each in structures], np.float32)
     topics, statuses = _topics(bags, counts[:, 0]), (page.status for page in pages)
     empty = list(map(why_no_content, documents, structures, counts[:, 0], topics.sum(1) > 0, statuses))
-    return Measured(bags, np.hstack([counts, values, topics]), empty), documents, structures
+    behaviours = list(map(behaviours_of, documents, structures, counts[:, 0])) if reads_scripts else [[] for _ in pages]
+    return Measured(bags, np.hstack([counts, values, topics]), empty, behaviours), documents, structures
 
 
 def _topics(bags: Bags, words: Array) -> Array:

@@ -76,7 +76,10 @@ def measure_all(pages: Sequence[Page]) -> Measured:
     lengths = np.concatenate([np.diff(part.bags.starts) for part in parts])
     bags = Bags(np.concatenate([part.bags.tokens for part in parts]), np.append(0, np.cumsum(lengths)))
     return Measured(
-        bags, np.concatenate([part.dense for part in parts]), [why for part in parts for why in part.no_content]
+        bags,
+        np.concatenate([part.dense for part in parts]),
+        [why for part in parts for why in part.no_content],
+        [each for part in parts for each in part.behaviours],
     )
 
 

@@ -89,7 +89,7 @@ def _ensemble(
             results.append(across.result(f"{file}, which is only text, left out of training"))
     model = training.model(
         takes="pages", kind="ensemble", threshold=threshold_from(everything), false_alarm_unit="page",
-        features=list(INPUTS), results=results,
+        features=list(INPUTS), parameters={"reads_scripts": True}, results=results,
     )  # fmt: skip
     weights = exporting.packed(fit_ensemble(measured, labels, groups, everything))
     return Trained(model, {WEIGHTS: weights}, scored.sections(_PROTOCOL))
