@@ -19,9 +19,16 @@ class Measure:
     peak_mb: float
 
 
-def measure(command, repeats=3, before=lambda: None):
+def expect(what, found, wanted):
+    """For checks: stop the benchmark, because the time of a wrong answer means nothing."""
+    if found != wanted:
+        raise RuntimeError(f"{what}: found {found}, expected {wanted}")
+
+
+def measure(command, repeats=3, before=lambda: None, check=None):
     """The fastest of several runs, or None if the program is not installed.
 
+    After each run that finished, and off the clock, `check(stdout, stderr)` gets its text and raises if it is wrong.
     GNU time reports the memory, because a child's own figure starts from that of its parent.
     """
     if not shutil.which(command[0]):
@@ -29,11 +36,11 @@ def measure(command, repeats=3, before=lambda: None):
     runs, limit = [], ["timeout", "-s", "KILL", str(PATIENCE_S)]
     for _ in range(repeats):
         before()
-        with tempfile.NamedTemporaryFile("r") as memory:
+        with tempfile.NamedTemporaryFile("r") as memory, tempfile.TemporaryFile("w+", errors="replace") as output:
             start = time.perf_counter()
             result = subprocess.run(
                 ["time", "-f", "%M", "-o", memory.name, *limit, *map(str, command)],
-                stdout=subprocess.DEVNULL,
+                stdout=output if check else subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 check=False,
             )
@@ -43,6 +50,9 @@ def measure(command, repeats=3, before=lambda: None):
             # `scan` exits with 1 when it has alerts.
             if result.returncode > (command[0] == THREATSIFT) or b"Traceback" in result.stderr:
                 raise RuntimeError(f"{command} failed: {result.stderr.decode()[-500:]}")
+            if check:
+                output.seek(0)
+                check(output.read(), result.stderr.decode(errors="replace"))
             runs.append(Measure(seconds, int(memory.read().split()[-1]) / 1024))
         if seconds > 5:
             break
