@@ -100,6 +100,9 @@ def test_every_bundled_model_has_a_card():
     listing = run("models").stdout
     for folder in (ROOT / "src/threatsift/models/bundled").iterdir():
         manifest = json.loads((folder / "model.json").read_text())
-        assert folder.name in listing and manifest["results"]
+        assert folder.name in listing and manifest["description"]
+        if manifest["kind"] in ("rule", "rules"):
+            continue
+        assert manifest["results"] and manifest["training_data"]
         assert all(source["credit"] and source["terms"] for source in manifest["training_data"])
     assert "Moustafa" in run("models", "intrusion-unsw").stdout

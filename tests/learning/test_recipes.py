@@ -15,7 +15,7 @@ from threatsift.models.folder import WEIGHTS, bundled_names, load_model
 
 
 def test_every_learned_bundled_model_is_built_in_its_detectors_folder():
-    assert set(bundles()) == set(bundled_names()) - {"ddos-window", "intel", "intel-alerts", "intel-page"}
+    assert set(bundles()) == {name for name in bundled_names() if load_model(name).kind not in ("rule", "rules")}
     for name, bundle in bundles().items():
         detector = load_model(name).detector
         assert bundle.build.__module__ == f"{recipes.__name__}.{detector}.bundled"
