@@ -23,7 +23,7 @@ from threatsift.models.folder import Model
 from threatsift.records.batches import FlowBatch, PacketBatch
 from threatsift.records.findings import Finding
 from threatsift.records.state import State
-from threatsift.traffic.exports import split_samples
+from threatsift.traffic.rates_and_repeats import split_samples
 from threatsift.traffic.records import to_frame, to_records
 from threatsift.traffic.windows import FLOW_SLICE, TICK_US, SliceTable, flow_slices, packet_slices
 

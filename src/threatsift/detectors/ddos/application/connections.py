@@ -7,9 +7,9 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.detectors.ddos.application.booking import IS_WEB, TLS_PORTS, Booking
 from threatsift.detectors.ddos.application.tallies import CONNECTIONS, HELD, SLOT_US, TRICKLED, UNANSWERED, bit, tallied
-from threatsift.traffic.exports import split_samples
 from threatsift.traffic.flows import payload_bytes
 from threatsift.traffic.packets import TCP
+from threatsift.traffic.rates_and_repeats import split_samples
 
 col = pl.col
 _ENDS = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port")
