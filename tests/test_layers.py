@@ -1,9 +1,11 @@
 """Imports go one way."""
 
 import ast
+from typing import get_args
 
 from tests.support import ROOT
 from threatsift.detectors.registry import specs
+from threatsift.records.observables import ObservableKind
 
 # A part may import only from those before it.
 LAYERS = (
@@ -43,7 +45,7 @@ def test_the_engine_and_the_output_name_no_detector():
         for path in (PACKAGE / layer).rglob("*.py"):
             compared = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Compare))
             texts = {node.value for each in compared for node in ast.walk(each) if isinstance(node, ast.Constant)}
-            assert texts.isdisjoint(specs()), path
+            assert texts.isdisjoint(specs().keys() - get_args(ObservableKind)), path
 
 
 def test_scanning_needs_no_training_library():

@@ -32,7 +32,7 @@ def scan(
     together: options.Together = False,
     inside: options.Inside = None,
     exports: options.Exports = False,
-    fetch: Annotated[bool, Option("--fetch", help="Fetch the URLs in a named list, and defanged ones.")] = False,
+    fetch: Annotated[bool, Option("--fetch", help="Also fetch the URLs, and judge their pages.")] = False,
     allow_private: Annotated[bool, Option("--allow-private", help="Also fetch from private addresses.")] = False,
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,

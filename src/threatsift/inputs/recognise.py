@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from threatsift._util.defanging import refanged
 from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.recognising import ADVICE, is_indicator_list
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.logs import nfcapd
 from threatsift.inputs.lookalikes import CAPTURE_FORMATS, is_cut_capture, is_meant_as_log
-from threatsift.inputs.pages import saved, urls
+from threatsift.inputs.pages import saved
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import HEAD_BYTES, Stream, as_utf8
 from threatsift.records.settings import Settings
 
-_MAX_LIST_BYTES = 64 << 20
 _OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08")
 _TAR_MAGICS, _TAR_MAGIC_AT = (b"ustar\0", b"ustar  \0"), 257
@@ -40,9 +39,9 @@ def open_reader(source: Source, settings: Settings, counts: ReadCounts) -> Itera
     # Readers are imported when an input needs them: each costs start-up time.
     with ExitStack() as resources:
         if source.is_url:
-            if not settings.fetch and refanged(source.name) != source.name:
-                raise InputError("is a defanged URL, and is fetched only with --fetch")
-            yield urls.Urls([(1, refanged(source.name))], "url", settings, counts)
+            from threatsift.inputs.pages.urls import Urls
+
+            yield Urls.of_argument(source.name, settings, counts)
         elif source.is_repository:
             from threatsift.inputs.commits.repository import Repository
 
@@ -110,7 +109,8 @@ def _text(stream: Stream, source: Source, settings: Settings, counts: ReadCounts
         if type(error) is UnknownFormatError and is_meant_as_log(source.name, head, (), source.in_checkout):
             raise InputError(f"looks like a log, but {error}") from None
         raise
-    if reader.table and reader.offer().problem and not settings.models and is_indicator_list(head):
+    may_be_a_feed = reader.table and (reader.offer().problem or "urls" in reader.offer().kinds)
+    if may_be_a_feed and not settings.models and "url" not in settings.detectors and is_indicator_list(head):
         raise UnwantedInputError(ADVICE)
     if reader.table and source.folder:
         reader.must_be_read = is_meant_as_log(source.name, head, reader.table.columns, source.in_checkout)
@@ -123,17 +123,14 @@ def _decoded(
     if not head:
         raise UnknownFormatError("is empty")
     from threatsift.inputs.commits.patch_files import PatchFile, is_patch
+    from threatsift.inputs.pages.urls import Urls, is_url_list
 
     if not head.startswith(b"PAR1") and is_patch(head):
         return PatchFile(stream, source.name, counts)
-    if urls.is_url_list(head):
-        if not settings.fetch or source.folder:
-            raise UnknownFormatError(
-                "is a list of URLs; look for them with --intel, or name it with --fetch to scan their pages"
-            )
-        if len(listing := stream.read(_MAX_LIST_BYTES + 1)) > _MAX_LIST_BYTES:
-            raise InputError(f"is a list of URLs longer than {_MAX_LIST_BYTES >> 20} MB")
-        return urls.Urls(urls.listed_urls(listing.decode(errors="replace")), "url-list", settings, counts)
+    # What is found in a folder or an archive may have been put there to be fetched.
+    settings = replace(settings, fetch=settings.fetch and not source.folder)
+    if is_url_list(head, not source.folder, settings.fetch):
+        return Urls.of_list(stream, settings, counts)
     return table_reader(stream, settings, counts, resources)
 
 
@@ -143,6 +140,7 @@ def table_reader(stream: Stream, settings: Settings, counts: ReadCounts, resourc
     from threatsift.inputs.logs.dialects import find_dialect
     from threatsift.inputs.logs.plain import Plain
     from threatsift.inputs.logs.reading import FlowLog
+    from threatsift.inputs.pages.urls import UrlTable
     from threatsift.inputs.table_reader import TableReader
     from threatsift.inputs.tables.opening import open_table
 
@@ -156,4 +154,6 @@ def table_reader(stream: Stream, settings: Settings, counts: ReadCounts, resourc
     dialect = find_dialect(table, settings)
     if (not dialect or isinstance(dialect, Plain)) and AccessLog.fits(table):
         return AccessLog(table, settings)
+    if not dialect and UrlTable.fits(table):
+        return UrlTable(table, settings)
     return TableReader(table, FlowLog(table, dialect) if dialect else None, settings)

@@ -17,6 +17,8 @@ from threatsift.inputs.lookalikes import has_input_name, may_hold_traffic
 from threatsift.inputs.streams import STDIN, Stream, open_stream, unpacked
 
 _URL_START = re.compile(r"[a-z][a-z0-9+*_]{1,15}\[?:\]?//", re.I)
+# Without a scheme, only these are not taken for a missing file.
+_HOST_START = re.compile(r"www\.|[\w.-]+\s?[\[({](\.|dot)[\])}]", re.I)
 _GLANCE_BYTES = 8192
 
 
@@ -69,7 +71,9 @@ class Source:
 
     @property
     def is_url(self) -> bool:
-        return self.folder is None and not self.content and bool(_URL_START.match(self.name))
+        if self.folder is not None or self.content:
+            return False
+        return bool(_URL_START.match(self.name) or (_HOST_START.match(self.name) and not os.path.exists(self.path)))
 
     @property
     def is_repository(self) -> bool:

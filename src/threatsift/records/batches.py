@@ -147,6 +147,17 @@ class PageBatch(Batch):
 
 
 @dataclass(frozen=True)
+class UrlBatch(Batch):
+    """Each URL as it was `given`, as a plain `url` with a scheme, and its line or row in `#row`."""
+
+    kind = "urls"
+    urls: pl.DataFrame
+
+    def __len__(self) -> int:
+        return self.urls.height
+
+
+@dataclass(frozen=True)
 class Link:
     """A link in a message. `url` is where it leads once the `wrappers` of mail gateways are taken off."""
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Literal
 
 EventKind = Literal["dns", "http", "tls", "certificates", "ssh", "alerts", "leases"]
-Kind = Literal["packets", "flows", "rows", "commits", "pages", "mails"] | EventKind
+Kind = Literal["packets", "flows", "rows", "commits", "pages", "urls", "mails"] | EventKind
 
 
 @lru_cache(4096)

@@ -54,7 +54,9 @@ def server(monkeypatch):
 
 def scanned(*inputs, **options):
     reports = []
-    return list(threatsift.scan(*inputs, on_input=reports.append, **options)), reports[0]
+    return list(
+        threatsift.scan(*inputs, on_input=reports.append, **{"fetch": True, "detectors": ["page"], **options})
+    ), reports[0]
 
 
 def test_a_page_is_fetched_through_redirects_and_nothing_on_it_is_loaded(server):
@@ -98,8 +100,8 @@ def test_limits(server, monkeypatch, path, cause):
 def test_a_list_is_fetched_concurrently_and_only_when_asked(server, tmp_path):
     lines = "URL\n# reported\nhxxp://site[.]example/meet?1\n\nhttp[:]//site(.)example/meet?2\r\nsite.example/meet?3\n"
     (tmp_path / "links.txt").write_text(lines + "ftp://site.example/\n")
-    assert "--fetch" in scanned(tmp_path / "links.txt", allow_private=True)[1].message
-    assert "--fetch" in scanned("hxxp://site[.]example/", allow_private=True)[1].message
+    for given in (tmp_path / "links.txt", "hxxp://site[.]example/", "http://site.example/"):
+        assert scanned(given, allow_private=True, fetch=False, detectors=[])[1].status == "ok"
     assert not scanned(tmp_path, fetch=True, allow_private=True)[0] and not server.requests
     found, report = scanned(tmp_path / "links.txt", fetch=True, allow_private=True)
     assert [each.subject for each in found] == [f"http://site.example/meet?{number}" for number in (1, 2, 3)]

@@ -11,11 +11,13 @@ SPEC = Spec(
             lists_only_suspects=True,
         ),
         "alerts": Method("intel.detector:SensorDetector", ("alerts",), joins=True, lists_only_suspects=True),
+        "urls": Method("intel.urls:UrlListDetector", ("urls", "pages"), lists_only_suspects=True),
         "pages": Method("intel.pages:PageListDetector", ("pages",), lists_only_suspects=True),
     },
     defaults={"alerts": "intel-alerts"},
     with_indicators={
         **dict.fromkeys(("packets", "flows", "dns", "http", "tls", "ssh", "alerts"), "intel"),
+        "urls": "intel-url",
         "pages": "intel-page",
     },
     runs_live=True,

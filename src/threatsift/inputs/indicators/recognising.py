@@ -21,7 +21,7 @@ _SAMPLE_BYTES = 16_384
 
 
 def is_indicator_list(head: bytes) -> bool:
-    """Ask only of what is no other input. A list of nothing but URLs may as well be meant for fetching."""
+    """Ask only of what is no other input. A list of nothing but URLs is judged as URLs."""
     text = head[:_SAMPLE_BYTES].decode(errors="replace")
     if _MARKS.search(text):
         return True

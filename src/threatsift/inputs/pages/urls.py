@@ -1,59 +1,155 @@
-"""URLs as analysts write them, and lists of them."""
+"""URLs as analysts give them: as an argument, in a list or in a table's column. Only `--fetch` contacts them."""
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 
-from threatsift._util.defanging import refanged
+import polars as pl
+
+from threatsift._util.defanging import refanged_all
 from threatsift._util.threads import ordered_map
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.interface import Reader
 from threatsift.inputs.pages.interface import PageReader
-from threatsift.records.batches import Page
+from threatsift.inputs.streams import Stream
+from threatsift.inputs.table_reader import TableReader
+from threatsift.inputs.tables.interface import Table, line_blocks
+from threatsift.records.batches import Batch, Page, UrlBatch
+from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings
 
 FETCHERS = 16
-_URL = re.compile(r"[a-z][a-z0-9+.-]{1,15}://\S+|(\w[\w-]*\.)+([^\W\d_]{2,}|\d+)(:\d+)?([/?]\S*)?", re.I)
+_BATCH_URLS, _MOST_HEADINGS, _LONGEST_URL = 50_000, 5, 1 << 16
+_SCHEME = r"^[a-zA-Z][a-zA-Z0-9+.-]{1,15}://"
+_URL = rf"{_SCHEME}[^\s/?#]+([/?#].*)?$|^(\w[\w-]*\.)+([^\W\d_]{{2,}}|xn--[\w-]+|\d+)\.?(:\d+)?([/?#]\S*)?$"
+_BARE_ADDRESS = r"^[\d.]+([:/]\d+)?$"
+_COLUMNS = ("url", "urls")
+_HEADER = re.compile(rf"""(^|[,;\t|])[" ]*({"|".join(_COLUMNS)})[" ]*($|[,;\t|])""", re.I)
 
 
-def listed_urls(text: str) -> Iterator[tuple[int, str | None]]:
-    """Each line's number and URL, or None if it has none. Comments and a heading are passed over."""
-    for number, line in enumerate(text.splitlines(), 1):
-        line = refanged(re.sub(r"(^|\s)#.*", "", line[:8192]))
-        if _URL.fullmatch(line):
-            yield number, line if "://" in line else f"http://{line}"
-        elif line and (number > 1 or "://" in line):
-            yield number, None
+def _entries(texts: pl.Series, first: int) -> pl.DataFrame:
+    """The texts that are not blank, as `given` and as a plain `url`, which is null if it is none."""
+    given, plain = pl.col("given"), pl.col("url")
+    entries = texts.str.strip_chars().to_frame("given").with_row_index("#row", first)
+    entries = entries.with_columns(url=refanged_all(entries["given"].str.slice(0, _LONGEST_URL))).filter(plain != "")
+    url = pl.when(plain.str.contains(_SCHEME)).then(plain).otherwise("http://" + plain)
+    return entries.with_columns(given.str.strip_chars('"'), url=pl.when(plain.str.contains(_URL)).then(url))
 
 
-def is_url_list(head: bytes) -> bool:
-    urls = [url for _, url in listed_urls(head[:16_384].decode(errors="replace"))]
-    return sum(url is not None and not re.search(r",.*,", url.partition("?")[0]) for url in urls) > len(urls) / 2
+def _lines(block: bytes) -> pl.Series:
+    text = block.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
+    return pl.Series(text.split("\n")).str.replace(r"(^|\s)#.*", "")
 
 
-class Urls(PageReader):
+def _is_heading() -> pl.Expr:
+    is_early = (pl.col("url").is_not_null().cum_sum() == 0) & (pl.int_range(pl.len()) < _MOST_HEADINGS)
+    return is_early & ~pl.col("given").str.contains("://", literal=True)
+
+
+def is_url_list(head: bytes, is_named: bool, fetches: bool) -> bool:
+    """Bare host names count only in a file that the user named, and bare addresses only if they are to be fetched."""
+    if head.startswith((b"PAR1", b"{", b"[")):
+        return False
+    entries = _entries(_lines(head[:16_384]), 1)
+    headings = entries.filter(_is_heading())["given"].str.strip_chars(",;")
+    if any(_HEADER.search(line) and re.search(r"[,;\t|]", line) for line in headings):
+        return False
+    entries = entries.filter(~_is_heading())
+    texts = refanged_all(entries.drop_nulls()["given"])
+    texts = texts.filter(~texts.str.contains(r"^[^?]*,[^?]*,|\t"))
+    whole, addresses = texts.str.contains(_SCHEME).sum(), texts.str.contains(_BARE_ADDRESS).sum()
+    if not is_named or (addresses and not fetches):
+        return whole > entries.height / 2
+    return len(texts) > entries.height / 2
+
+
+class Urls(Reader):
+    """Each frame is from `_entries`. `place` is what its numbers count, if there are several."""
+
     def __init__(
-        self, urls: Iterable[tuple[int, str | None]], format: str, settings: Settings, counts: ReadCounts
+        self, frames: Iterable[pl.DataFrame], format: str, place: str, settings: Settings, counts: ReadCounts
     ) -> None:
+        self._frames, self.format, self._place, self._settings, self._counts = frames, format, place, settings, counts
+        self.kinds = ("urls", "pages") if settings.fetch else ("urls",)
+
+    @classmethod
+    def of_argument(cls, text: str, settings: Settings, counts: ReadCounts) -> "Urls":
+        entries = _entries(pl.Series([text.encode(errors="replace").decode()]), 1)
+        if not entries["url"].count():
+            raise InputError("is a malformed URL")
+        counts.records += 1
+        return cls([entries], "url", "", settings, counts)
+
+    @classmethod
+    def of_list(cls, stream: Stream, settings: Settings, counts: ReadCounts) -> "Urls":
+        def frames() -> Iterator[pl.DataFrame]:
+            first = 1
+            for lines in map(_lines, line_blocks(stream)):
+                entries = _entries(lines, first).filter(~_is_heading() | (first > 1))
+                first, counts.records = first + len(lines), counts.records + entries.height
+                yield entries
+
+        return cls(frames(), "url-list", "line", settings, counts)
+
+    def read(self, needs: Needs) -> Iterator[Batch]:
+        for frame in self._frames:
+            if len(others := frame.filter(pl.col("url").is_null())["#row"]):
+                self._counts.skip("not a URL", len(others), f"{self._place} {others[0]:,} is not a URL")
+            for urls in frame.drop_nulls().iter_slices(_BATCH_URLS):
+                if "urls" in needs.kinds:
+                    yield UrlBatch(urls)
+                if "pages" in needs.kinds and self._settings.fetch:
+                    yield from _Fetched(urls, self._place, self._settings, self._counts).read(needs)
+
+
+class UrlTable(TableReader):
+    """A table with a column of URLs. A model of its other columns can still be given."""
+
+    def __init__(self, table: Table, settings: Settings) -> None:
+        super().__init__(table, None, settings)
+        self._urls = Urls(self._frames(), f"urls-{table.container}", "row", settings, table.counts)
+
+    @staticmethod
+    def fits(table: Table) -> bool:
+        return bool(table.find(*_COLUMNS))
+
+    def offer(self) -> Offer:
+        rows = super().offer()
+        return Offer(self._urls.format, (*self._urls.kinds, "rows"), rows.columns, rows.views)
+
+    def read(self, needs: Needs) -> Iterator[Batch]:
+        if needs.rows and "urls" in needs.kinds:
+            self.table.counts.notes["its rows were judged, but not its URLs; for those, use --detector url"] = None
+        return super().read(needs) if needs.rows else self._urls.read(needs)
+
+    def _frames(self) -> Iterator[pl.DataFrame]:
+        column, counts = str(self.table.find(*_COLUMNS)), self.table.counts
+        for frame in self.table.frames([column]):
+            entries = _entries(self.table.texts(frame, column), counts.records - frame.height + 1)
+            counts.skip("no URL", frame.height - entries.height)
+            yield entries
+
+
+class _Fetched(PageReader):
+    def __init__(self, urls: pl.DataFrame, place: str, settings: Settings, counts: ReadCounts) -> None:
         super().__init__(counts)
-        self._urls, self.format, self._allow_private = urls, format, settings.allow_private
+        self._urls, self._place, self._settings = urls, place, settings
 
     def pages(self) -> Iterator[Page]:
-        for outcome in ordered_map(self._fetched, self._urls, FETCHERS):
-            self.counts.records += 1
+        outcomes = ordered_map(partial(_fetched, self._settings), self._urls["url"], FETCHERS)
+        for number, outcome in zip(self._urls["#row"], outcomes, strict=True):
             if isinstance(outcome, Page):
                 yield outcome
             else:
-                self.counts.skip(*outcome[:1], damage=outcome[1])
+                where = f"{self._place} {number:,}: " if self._place else ""
+                self.counts.skip(str(outcome).partition(" (")[0], damage=f"{where}not fetched: {outcome}")
 
-    def _fetched(self, line: tuple[int, str | None]) -> Page | tuple[str, str]:
-        from threatsift.inputs.pages.fetching import fetch
 
-        number, url = line
-        if url is None:
-            return "not a URL", f"line {number:,} is not a URL"
-        try:
-            return fetch(url, self._allow_private)
-        except InputError as error:
-            return str(error).partition(" (")[0], f"line {number:,}: " * (
-                self.format != "url"
-            ) + f"not fetched: {error}"
+def _fetched(settings: Settings, url: str) -> Page | InputError:
+    from threatsift.inputs.pages.fetching import fetch
+
+    try:
+        return fetch(url, settings.allow_private)
+    except InputError as error:
+        return error

@@ -1,0 +1,100 @@
+"""Why a URL got its score, in an analyst's words. Names are defanged, as in all reasons."""
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift.detectors._shared.brands import IMITATED
+from threatsift.detectors._shared.urls import lookalikes
+from threatsift.detectors._shared.urls.features import FEATURES
+from threatsift.detectors._shared.urls.rules import HIDES_HOST
+
+_MOST_REASONS, _LEAST_PUSH = 4, 0.4
+_HOME = {brand: sites.split()[0] for brand, sites in IMITATED.items()}
+
+
+def _shown(name: str | pl.Expr) -> pl.Expr:
+    text = pl.col(name) if isinstance(name, str) else name
+    return text.str.slice(0, 80).str.replace_all(".", "[.]", literal=True)
+
+
+def _brand(view: str, place: str) -> pl.Expr:
+    closeness, brand = pl.col(f"brand in {view}"), pl.col(f"brand of {view}")
+    how = (
+        pl.when(closeness == lookalikes.DISGUISED).then(pl.lit("imitates {} with characters that look alike"))
+        .when(closeness == lookalikes.MISSPELT).then(pl.lit("is one letter away from {}"))
+        .when(closeness > lookalikes.ABSENT).then(pl.lit("names {}"))
+    )  # fmt: skip
+    return pl.format(
+        f"its {place} {{}}{{}}{{}}, but {{}} is not known to belong to that brand ({{}})",
+        how.str.split("{}").list.first(), brand, how.str.split("{}").list.last(), _shown("site"),
+        _shown(brand.replace_strict(_HOME)),
+    )  # fmt: skip
+
+
+def _facts() -> list[pl.Expr]:
+    """What an analyst can check, whether or not the model leant on it."""
+    return [
+        pl.format("it leads through {} to {}", _shown("via"), _shown("host")),
+        pl.when(HIDES_HOST).then(pl.format("{} before the @ hides the real host, {}", _shown("user"), _shown("host"))),
+        _brand("own", "domain").fill_null(_brand("subdomain", "subdomain")).fill_null(_brand("path", "path")),
+        pl.format("its host is punycode for {}", _shown("displayed")),
+        pl.when("is_address").then(pl.lit("its host is an address, not a name")),
+        pl.when("has_port").then(pl.lit("it names an unusual port")),
+    ]
+
+
+def _hosting() -> pl.Expr:
+    return (
+        pl.when("is_dynamic").then(pl.format("it is under {}, a dynamic DNS or tunnel service", _shown("suffix")))
+        .when("is_shared").then(pl.format("it is hosted on {}, where anyone can publish", _shown("suffix")))
+        .when("is_open").then(pl.format("it is hosted on {}, where anyone can publish", _shown("name")))
+    )  # fmt: skip
+
+
+def _wording(pushes: Array) -> dict[str, pl.Expr]:
+    """What the model made of each part. The host's push goes to the parts of it whose n-grams are suspect."""
+    sentences = {
+        "subdomain": pl.format("its subdomain, {}, is like those in phishing", _shown("subdomain")),
+        "own": pl.when(pl.col("surprise") > 4)
+        .then(pl.format('the name "{}" looks random', _shown("own")))
+        .otherwise(pl.format('the name "{}" is spelled like those in phishing', _shown("own"))),
+        "suffix": pl.when(~pl.col("is_shared")).then(pl.format("phishing is common under .{}", "suffix")),
+        "path": pl.format("its path, /{}, is like those in phishing", _shown("path")),
+    }
+    return {
+        view: pl.when(pl.Series(pushes[:, at] >= _LEAST_PUSH) & (pl.col(view) != "")).then(sentence)
+        for at, (view, sentence) in enumerate(sentences.items())
+    }
+
+
+def _reassurance() -> pl.Expr:
+    return (
+        pl.when("is_internal").then(pl.format("{} is an internal host", _shown("host")))
+        .when("is_shortener").then(pl.format("{} shortens links, and may lead anywhere", _shown("name")))
+        .when("is_tracker").then(pl.format("{} counts clicks in mail, and may lead anywhere", _shown("site")))
+        .when("counts_clicks").then(pl.format("it counts clicks for {}, and may lead anywhere", _shown("site")))
+        .when("is_known").then(pl.format("{} is a well-known site", _shown("site")))
+        .otherwise(pl.lit("its text is not enough like phishing to alert"))
+    )  # fmt: skip
+
+
+def reasons(parts: pl.DataFrame, rows: Array, pushes: Array, alerts: Array) -> pl.Series:
+    views = ("subdomain", "own", "suffix", "path")
+    by_view = np.stack([pushes[:, [name.partition(":")[0] == view for name in FEATURES]].sum(1) for view in views], 1)
+    shares = rows[:, [*map(FEATURES.index, views[:-1])]].clip(1e-6)
+    by_view[:, :-1] += pushes[:, [FEATURES.index("host")]] * shares / shares.sum(1, keepdims=True)
+    # Every alert gets a reason, if only the part that weighed most.
+    by_view[np.arange(len(parts)), np.where(parts.select(pl.col(views) != "").to_numpy(), by_view, -99).argmax(1)] = 99
+    coded = parts["host"].str.contains("xn--", literal=True).arg_true()
+    shown = pl.repeat(None, len(parts), dtype=pl.String, eager=True)
+    if len(coded):
+        shown.scatter(coded, [lookalikes.displayed(host) for host in parts["host"].gather(coded)])
+    parts = parts.with_columns(displayed=shown, alert=alerts)
+    sentences = [
+        pl.when(~pl.col("alert")).then(_reassurance()),
+        *(pl.when(pl.col("alert") | ~pl.col("is_known")).then(fact) for fact in _facts()),
+        _hosting(),
+        *(pl.when("alert").then(sentence) for sentence in _wording(by_view).values()),
+    ]
+    return parts.select(pl.concat_list(sentences).list.drop_nulls().list.head(_MOST_REASONS)).to_series()

@@ -1,0 +1,55 @@
+"""What the model of URLs sees. The same code serves training and scoring."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift.detectors._shared.urls import grams
+from threatsift.detectors._shared.urls.lookalikes import with_lookalikes
+from threatsift.detectors._shared.urls.parts import parts_of
+
+_path = pl.col("path")
+_SIGNS = {
+    "well-known site": pl.col("is_known"),
+    "shared hosting": pl.col("is_shared"),
+    "dynamic DNS": pl.col("is_dynamic"),
+    "open service": pl.col("is_open") | pl.col("is_shortener"),
+    "address as host": pl.col("is_address"),
+    "unusual port": pl.col("has_port"),
+    "random name": pl.col("surprise"),
+    "brand in own": pl.col("brand in own"),
+    "brand in subdomain": pl.col("brand in subdomain"),
+    "brand in path": pl.col("brand in path"),
+    "domain in subdomain": pl.col("subdomain").str.contains(r"[a-z0-9][.-](com|net|org|gov|co[.-][a-z]{2})([.-]|$)"),
+    "system folder": _path.str.contains(r"wp-(admin|includes|content/(plugins|themes))/|(^|/)\.[a-z]"),
+}
+_COUNTED = {
+    grams.SUBDOMAIN: ("length", "digits", "hyphens", "levels", "consonants in a row"),
+    grams.OWN: ("length", "digits", "hyphens", "vowels", "consonants in a row", "digit changes"),
+    grams.PATH: ("length", "hyphens", "levels", "capitals", "digit changes"),
+}
+# The trees take the linear scores of the n-grams, and then the rest.
+LINEAR = ("host", *grams.VIEWS)
+FEATURES = (*LINEAR, *_SIGNS, *(f"{grams.VIEWS[view]}: {name}" for view, names in _COUNTED.items() for name in names))
+
+
+@dataclass(frozen=True)
+class Measured:
+    parts: pl.DataFrame
+    texts: grams.Texts
+    dense: Array
+
+    def rows(self, view_sums: Array) -> Array:
+        """The `FEATURES`, given each view's linear score."""
+        return np.hstack([view_sums[:, : grams.PATH].sum(1, keepdims=True), view_sums, self.dense], dtype=np.float32)
+
+
+def measured(urls: pl.Series) -> Measured:
+    parts = with_lookalikes(parts_of(urls))
+    texts = grams.view_texts(parts)
+    counts = grams.character_counts(texts)
+    signs = parts.select(**_SIGNS).cast(pl.Float32).to_numpy()
+    counted = [counts[view][:, [*map(grams.COUNTS.index, names)]] for view, names in _COUNTED.items()]
+    return Measured(parts, texts, np.hstack([signs, *counted]))

@@ -1,0 +1,48 @@
+"""URLs against the lists, and with `--fetch` their pages too."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from threatsift.detectors._shared.urls.parts import plain_urls, split
+from threatsift.detectors.intel import lookups
+from threatsift.detectors.intel.contacts import CONTACTS
+from threatsift.detectors.intel.describing import described, of_indicator
+from threatsift.detectors.intel.pages import PageListDetector
+from threatsift.detectors.interface import Detector
+from threatsift.records.batches import PageBatch, UrlBatch
+from threatsift.records.findings import Finding
+from threatsift.records.observables import of_url
+
+
+class UrlListDetector(Detector[UrlBatch | PageBatch]):
+    def update(self, batch: UrlBatch | PageBatch) -> Iterator[Finding]:
+        if isinstance(batch, PageBatch):
+            # What a fetched page's own URL matches was reported before the fetch.
+            asked = self._matches(pl.DataFrame({"url": [page.subject for page in batch.pages]}))
+            reported = set(asked.select("url", "indicator").rows())
+            found = PageListDetector(self.model, self.context).update(batch)
+            yield from (each for each in found if (each.subject, each.peer) not in reported)
+        elif CONTACTS["is"].score >= self.model.threshold or self.include_all:
+            matches = self._matches(batch.urls).sort("#row", "indicator", "list")
+            for rows in matches.rows_by_key(["#row", "indicator"], named=True, include_key=True).values():
+                best = rows[0]
+                yield self.finding(
+                    (self.context.source, best["#row"], best["indicator"]),
+                    CONTACTS["is"].score,
+                    subject=best["given"],
+                    observables=(*of_url(best["url"], "subject"), *of_indicator(best["kind"], best["indicator"])),
+                    **described(rows),
+                )
+
+    def _matches(self, urls: pl.DataFrame) -> pl.DataFrame:
+        indicators, parts = self.context.indicators(), split(urls["url"])
+        usual_port = pl.when(pl.col("plain").str.starts_with("https:")).then(443).otherwise(80)
+        rows = urls.with_columns(parts["host"], parts["port"], plain=plain_urls(urls["url"]))
+        found = [lookups.of_names(rows, "host", indicators)]
+        if "url" in indicators.kinds:
+            found.append(lookups.of_urls(rows, "plain", indicators))
+        if not indicators.kinds.isdisjoint(("address", "network")):
+            found.append(lookups.of_written_addresses(rows, "host", indicators, pl.col("port").fill_null(usual_port)))
+        names = (*urls.columns, "kind", "indicator", "list", "label")
+        return pl.concat(part.select(*names, how=pl.lit("is"), seen="plain", count=1) for part in found)

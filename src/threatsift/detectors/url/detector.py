@@ -1,0 +1,67 @@
+"""The detector of URLs. It keeps no state."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift.detectors._shared.rows.explaining import row_ids
+from threatsift.detectors._shared.urls.lookalikes import BRAND
+from threatsift.detectors._shared.urls.parts import plain_urls
+from threatsift.detectors._shared.urls.scoring import UrlModel, UrlScores
+from threatsift.detectors.interface import Context, Detector, Found
+from threatsift.models.folder import Model
+from threatsift.records.batches import UrlBatch
+from threatsift.records.blocks import FindingBlock
+from threatsift.records.findings import finding_id
+from threatsift.records.observables import ObservableKind
+
+_OBSERVED: tuple[ObservableKind, ...] = ("url", "domain", "address")
+
+
+class UrlDetector(Detector[UrlBatch]):
+    def __init__(self, model: Model, context: Context) -> None:
+        super().__init__(model, context)
+        self._scorer = UrlModel.of(model)
+
+    def update(self, batch: UrlBatch) -> Iterable[Found]:
+        judged = self._scorer.judge(batch.urls["url"])
+        shown = np.flatnonzero(judged.alerts | self.include_all)
+        if not len(shown):
+            return ()
+        materialise = partial(self._findings, batch.urls, judged, shown)
+        return [FindingBlock(self.model.detector, judged.scores[shown], judged.alerts[shown], materialise, _OBSERVED)]
+
+    def _findings(self, urls: pl.DataFrame, judged: UrlScores, shown: Array, wanted: Array) -> pl.DataFrame:
+        chosen = shown[wanted]
+        urls, alert = urls[chosen], pl.Series(judged.alerts[chosen])
+        host_kind = pl.when("is_address").then(pl.lit("address")).otherwise(pl.lit("domain"))
+        # Where a redirector leads on to phishing, `host` is the target's: allowing the one must not hide the other.
+        observed = ((pl.lit("url"), plain_urls(urls["url"])), (host_kind, pl.col("host").str.strip_chars("[]")))
+        return judged.parts[chosen].select(
+            id=row_ids(finding_id(self.model.name, self.context.source), urls["#row"].to_numpy()),
+            detector=pl.lit(self.model.detector),
+            model=pl.lit(self.model.name),
+            source=pl.lit(self.context.source.encode(errors="backslashreplace").decode()),
+            subject=urls["given"],
+            alert=alert,
+            verdict=pl.when(alert).then(pl.lit("malicious")).otherwise(pl.lit("benign")),
+            score=pl.Series(judged.scores[chosen].round(4)),
+            title=pl.when(alert)
+            .then(pl.format("URL looks like phishing for {}", BRAND).fill_null("URL looks like phishing"))
+            .otherwise(pl.lit("URL shows no clear sign of phishing")),
+            reasons=judged.all_reasons(chosen),
+            observables=pl.concat_list(
+                pl.struct(kind=kind, value=value, role=pl.lit("subject")) for kind, value in observed
+            ),
+            details=pl.struct(
+                "host",
+                "site",
+                url=urls["url"],
+                row=urls["#row"],
+                brand=BRAND,
+                hosting=pl.when("is_shared").then("suffix"),
+            ),
+        )

@@ -1,0 +1,74 @@
+"""Training and measuring the model of URLs, on tables of labelled URLs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift._util.defanging import refanged_all
+from threatsift.detectors._shared.urls import url_scores
+from threatsift.detectors._shared.urls.features import FEATURES
+from threatsift.errors import InputError
+from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables
+from threatsift.learning.data.labels import require_both_classes
+from threatsift.learning.estimators import check_kind
+from threatsift.learning.recipes.interface import Scored, Trained, Training
+from threatsift.learning.recipes.url import fitting
+from threatsift.models.folder import Model
+
+_FEWEST_SITES = 100
+
+
+def train(training: Training) -> Trained:
+    check_kind(training.kind or "xgboost", ("xgboost",))
+    training.refuse("trials", "select", "smote", "features", "split_column")
+    examples = fitting.Examples.of(
+        _labelled_urls(training.data, training.labelling, training.say).unique("url", keep="first", maintain_order=True)
+    )
+    table, rate = examples.table, training.false_alarms or fitting.FALSE_ALARMS
+    require_both_classes(table["label"], table["family"])
+    if min(table.filter(label=label)["site"].n_unique() for label in (False, True)) < _FEWEST_SITES:
+        raise InputError(f"learning needs URLs on at least {_FEWEST_SITES} registered domains of each class")
+    sites = table["site"].rank("dense").to_numpy()
+    is_test = np.random.default_rng(training.seed + 1).random(sites.max() + 1)[sites] < 0.2
+    held_out, protocol = left_out(examples, is_test, rate), "a fifth of the registered domains held out"
+    fitted = fitting.fit(examples, np.arange(table.height), rate)
+    model = training.model(**model_fields(fitted), results=[held_out.result(protocol)])
+    return Trained(model, fitted.files(), held_out.sections(protocol))
+
+
+def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
+    urls = _labelled_urls(data, labelling, say)
+    scores = url_scores(urls["url"], model).scores
+    return Scored(urls["label"].to_numpy(), scores, urls["family"].to_numpy(), model.threshold)
+
+
+def left_out(examples: fitting.Examples, is_test: Array, false_alarms: float = fitting.FALSE_ALARMS) -> Scored:
+    """Neither these URLs nor any other on their sites has a part in the model or its threshold."""
+    test = examples.table.filter(is_test)
+    train = np.flatnonzero(~examples.table["site"].is_in(test["site"].implode()).to_numpy())
+    fitted = fitting.fit(examples, train, false_alarms)
+    return Scored(test["label"].to_numpy(), fitted.scores(test["url"]), test["family"].to_numpy(), fitted.threshold)
+
+
+def model_fields(fitted: fitting.Fitted) -> dict[str, Any]:
+    fields = {"takes": "urls", "kind": "xgboost", "false_alarm_unit": "URL", "features": list(FEATURES)}
+    return {**fields, "threshold": fitted.threshold}
+
+
+def _labelled_urls(data: Sequence[str], labelling: Labelling, say: Say) -> pl.DataFrame:
+    frames = []
+    for each in load_tables(data, labelling, say):
+        if not each.table.find("url"):
+            raise InputError(f"{each.source} has no column `url`; url learns from labelled URLs (docs/url.md)")
+        urls, sources = (each.table.texts(each.cells, name) for name in ("url", "source"))
+        frame = {
+            "url": refanged_all(urls),
+            "label": each.labels,
+            "family": each.families,
+            "source": each.source + sources,
+        }
+        frames.append(pl.DataFrame(frame).filter(pl.col("url") != ""))
+    return pl.concat(frames)
