@@ -27,6 +27,7 @@ _EXIT_CLOSED_PIPE = 141
 _MOST_NOTES = 10
 _OWN_OUTPUT = re.compile(
     rb'^(Score  Subject|No alerts|Nothing could|id,detector,|{"type": ?"(finding|input)")|<title>threatsift'
+    rb'|^{"\$schema": "[^"]*sarif[^"]*", "version": "2.1.0", "runs": \[{"results": \[\n'
 )
 
 

@@ -25,9 +25,14 @@ def scan(
     intel: options.Intel = None,
     include_all: Annotated[bool, Option("--all", help="Also list the scored items that are not alerts.")] = False,
     cases: options.Cases = False,
-    format: Annotated[Literal["table", "jsonl", "csv", "html"], Option(help="How to write the findings.")] = "table",
+    format: Annotated[
+        Literal["table", "jsonl", "csv", "html", "sarif"], Option(help="How to write the findings.")
+    ] = "table",
     output: options.Output = None,
     range: Annotated[str | None, Option(metavar="A..B", help="The commits of a repository to scan.")] = None,
+    against: Annotated[
+        str | None, Option(metavar="BRANCH", help="Say whether this branch has each fix; see docs/backports.md.")
+    ] = None,
     allow: options.Allow = None,
     together: options.Together = False,
     inside: options.Inside = None,
@@ -42,8 +47,8 @@ def scan(
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask scheduler's workers.")] = None,
 ) -> None:
     """Scan traffic, flow tables, git histories and web pages, each recognised by its content."""
-    if cases and format == "csv":
-        raise UsageError("a CSV file has no place for cases; use --cases with --format jsonl")
+    if cases and format in ("csv", "sarif"):
+        raise UsageError(f"a {format.upper()} file has no place for cases; use --cases with --format jsonl")
     console.refuse_to_overwrite(output, [*inputs, *(intel or ()), allow or ""])
     # An earlier report in a scanned folder is no input.
     sources = [source for source in expand(inputs) if not console.is_earlier_output(output, source)]
@@ -55,7 +60,7 @@ def scan(
         timezone=timezone, together=together, range=range, fetch=fetch, allow_private=allow_private,
         include_all=include_all, allow=allow, jobs=jobs, cluster=cluster, inside=tuple(inside or ()),
         cases=cases or format in ("table", "html"), intel=tuple(intel or ()), sampling=sampling,
-        exports=exports,
+        exports=exports, against=against,
     )  # fmt: skip
     engine = Scan(settings)
     with console.text_output(output) as stream:

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
+from pathlib import Path
 
 from threatsift.engine.directories import OpenTimelines
 from threatsift.engine.driver import Driver
@@ -38,8 +40,9 @@ class Scan:
     ) -> Iterator[Record | Case]:
         """Each input's findings, then its report, and any cases last. `sources` is `expand(names)`, if known."""
         sources = list(expand(names)) if sources is None else sources
-        if self._settings.range is not None and not any(source.is_repository for source in sources):
-            raise UsageError("--range picks commits of a git repository, and no input is one")
+        for option, use in {"range": "picks commits", "against": "names a branch"}.items():
+            if getattr(self._settings, option) is not None and not any(source.is_repository for source in sources):
+                raise UsageError(f"--{option} {use} of a git repository, and no input is one")
         records = excused(self._records(names, sources, on_bytes), names)
         return self._triage.applied(self._planner.with_list_notes(records))
 
@@ -107,8 +110,13 @@ class _Pass:
         own = Driver(self._settings, source.name)
         needs = own.prepare(plan.alone, offer)
         if not plan.joined:
-            yield from own.feed(opened.batches(needs), threaded=not source.is_small)
-            yield from own.finish()
+            found = chain(own.feed(opened.batches(needs), threaded=not source.is_small), own.finish())
+            if source.is_repository:
+                from threatsift.engine.history.annotating import annotated
+
+                yield from annotated(found, Path(source.path), self._settings, opened.counts)
+            else:
+                yield from found
             opened.raise_if_unwanted()
             if not only_supports(opened.delivered, plan.alone):
                 yield opened.report().with_remarks(own.remarks(source.name))

@@ -6,11 +6,12 @@ from importlib.resources import files
 from typing import TextIO
 
 from threatsift._util.phrases import when
-from threatsift.output import case_text, charts
+from threatsift.output import case_text, charts, fix_text
 from threatsift.output.documents import render
 from threatsift.output.evidence import Evidence
 from threatsift.output.ranking import RankingWriter
 from threatsift.output.rule_text import rule_effect
+from threatsift.records.backports import rank
 from threatsift.records.findings import InputReport
 from threatsift.triage.silencing import silencing_line
 
@@ -42,7 +43,7 @@ class HtmlWriter(RankingWriter):
             more_cases=self.case_count - len(self.cases),
             places={case.subject: at for at, case in reversed(list(enumerate(self.cases, 1)))},
             others=others,
-            alerts=sorted(alerts, key=lambda finding: -finding.score),
+            alerts=sorted(alerts, key=rank, reverse=True),
             counts=self.ranking.counts,
             unread=sum(report.status != "ok" for report in inputs),
             inputs=inputs[:MAX_INPUTS],
@@ -50,6 +51,7 @@ class HtmlWriter(RankingWriter):
             charts=charts,
             when=when,
             text=case_text,
+            fix_text=fix_text,
             evidence=Evidence(self._inputs).of,
             silencing_line=silencing_line,
             rule_effect=rule_effect,

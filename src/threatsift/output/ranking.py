@@ -6,6 +6,7 @@ from typing import ClassVar, TextIO
 
 from threatsift.output.interface import Writer
 from threatsift.output.summary import Summary
+from threatsift.records.backports import is_missing, rank
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
@@ -14,7 +15,7 @@ from threatsift.records.findings import Finding, InputReport
 class Ranking:
     def __init__(self, most: int) -> None:
         self._most = most
-        self._heaps: dict[str, list[tuple[bool, float, int, Finding]]] = defaultdict(list)
+        self._heaps: dict[str, list[tuple[bool, bool, float, int, Finding]]] = defaultdict(list)
         self._arrivals = 0
         self.counts: Counter[str] = Counter()
         self.alerts = 0
@@ -29,7 +30,7 @@ class Ranking:
         self.alerts += int(block.alerts.sum())
         heap = self._heaps[block.detector]
         is_full = len(heap) == self._most and (heap[0][0] or not block.alerts.any())
-        for finding in block.best(self._most, above=heap[0][1] if is_full else -1):
+        for finding in block.best(self._most, above=heap[0][2] if is_full else -1):
             self._offer(finding)
 
     def best(self) -> dict[str, list[Finding]]:
@@ -38,7 +39,7 @@ class Ranking:
     def _offer(self, finding: Finding) -> None:
         self._arrivals += 1
         heap = self._heaps[finding.detector]
-        heapq.heappush(heap, (finding.alert, finding.score, -self._arrivals, finding))
+        heapq.heappush(heap, (*rank(finding), -self._arrivals, finding))
         if len(heap) > self._most:
             heapq.heappop(heap)
 
@@ -75,6 +76,8 @@ class RankingWriter(Writer):
 
     def finding(self, finding: Finding) -> None:
         self.ranking.add(finding)
+        if finding.alert and finding.details.get("backport"):
+            self.summary.missing[finding.details["against"]] += is_missing(finding)
 
     def block(self, block: FindingBlock) -> None:
         self.ranking.add_block(block)

@@ -13,6 +13,8 @@ class Summary:
         self._skipped: Counter[str] = Counter()
         self._suppressed: Counter[str] = Counter()
         self._records = 0
+        # By branch, the fixes that it lacks.
+        self.missing: Counter[str] = Counter()
 
     def add(self, report: InputReport) -> None:
         if report.format != "folder" or report.status != "ok":
@@ -29,6 +31,8 @@ class Summary:
         text = f"{counted(alerts, 'alert') if alerts else 'No alerts'} in {counted(read, 'input')}"
         skipped = ", ".join(f"{count:,} {reason}" for reason, count in self._skipped.most_common())
         text += f" ({counted(self._records, 'record')}{f'; skipped: {skipped}' if skipped else ''})."
+        for branch, count in self.missing.items():
+            text += f" Missing from {branch}: {count:,}."
         for status, words in (("partial", "only partly read"), ("error", "not read")):
             if self._statuses[status]:
                 text += f" {counted(self._statuses[status], 'input')} {words}."
