@@ -180,6 +180,8 @@ class Mail:
     links: tuple[Link, ...] = ()
     # The parts that nothing judges, each with the reason.
     unjudged: tuple[tuple[str, str], ...] = ()
+    # The SHA-256 of each page's bytes.
+    digests: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

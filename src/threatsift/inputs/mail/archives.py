@@ -1,0 +1,49 @@
+"""The files in an attached archive, through the readers that open archives on disk."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+from threatsift.errors import InputError
+from threatsift.inputs.containers.compression import MAGIC_BYTES, compression_of
+from threatsift.inputs.containers.interface import Container
+from threatsift.inputs.mail.mime import MAX_MESSAGE_BYTES, Budget, LimitError
+from threatsift.inputs.sources import Source
+from threatsift.inputs.streams import Stream, unpacked
+
+_ZIP, _TAR, _TAR_AT = b"PK\x03\x04", (b"ustar\0", b"ustar  \0"), 257
+
+
+def is_archive(data: bytes) -> bool:
+    return data.startswith(_ZIP) or data.startswith(_TAR, _TAR_AT) or bool(compression_of(data[:MAGIC_BYTES]))
+
+
+def files_in(data: bytes, budget: Budget) -> Iterator[tuple[str, bytes | InputError]]:
+    """Each file's name, and its bytes or why they cannot be had. What is only compressed has no name."""
+    from threatsift.inputs.containers.tars import Tar
+    from threatsift.inputs.containers.zips import Zip
+
+    stream = Stream(iter([data]))
+    with ExitStack() as resources:
+        if compression_of(data[:MAGIC_BYTES]):
+            yield "", _whole(iter(unpacked(stream).read, b""), budget)
+            return
+        archive: Container = Zip(stream, Source(""), resources) if data.startswith(_ZIP) else Tar(stream, Source(""))
+        for member in archive.members():
+            budget.spend(parts=1)
+            if member and not member.name.startswith("__MACOSX/"):
+                yield member.name[-200:], _whole(member.content(), budget)
+
+
+def _whole(pieces: Iterator[bytes], budget: Budget) -> bytes | InputError:
+    data = bytearray()
+    try:
+        for piece in pieces:
+            budget.spend(unpacked=len(piece))
+            data += piece
+            if len(data) > MAX_MESSAGE_BYTES:
+                return InputError(f"is larger than {MAX_MESSAGE_BYTES >> 20} MB")
+    except LimitError:
+        raise
+    except InputError as error:
+        return error
+    return bytes(data)
