@@ -39,6 +39,7 @@ def scan(
     exports: options.Exports = False,
     fetch: Annotated[bool, Option("--fetch", help="Also fetch the URLs, and judge their pages.")] = False,
     allow_private: Annotated[bool, Option("--allow-private", help="Also fetch from private addresses.")] = False,
+    proxy: Annotated[str | None, Option(metavar="URL", help="Fetch through this HTTP or SOCKS5 proxy.")] = None,
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
@@ -60,7 +61,7 @@ def scan(
         timezone=timezone, together=together, range=range, fetch=fetch, allow_private=allow_private,
         include_all=include_all, allow=allow, jobs=jobs, cluster=cluster, inside=tuple(inside or ()),
         cases=cases or format in ("table", "html"), intel=tuple(intel or ()), sampling=sampling,
-        exports=exports, against=against,
+        exports=exports, against=against, proxy=proxy,
     )  # fmt: skip
     engine = Scan(settings)
     with console.text_output(output) as stream:

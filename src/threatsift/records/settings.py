@@ -2,9 +2,10 @@
 
 import ipaddress
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from threatsift.errors import UsageError
@@ -43,6 +44,8 @@ class Settings:
     # Whether lists of URLs are fetched, and whether from addresses that are not public.
     fetch: bool = False
     allow_private: bool = False
+    # The proxy through which they are fetched. It may hold a password.
+    proxy: str | None = field(default=None, repr=False)
 
     # What is reported. `allow` is the path of an allow-list.
     include_all: bool = False
@@ -58,6 +61,8 @@ class Settings:
             raise UsageError(f"there is no dialect {self.dialect!r}; choose from {', '.join(DIALECTS)}")
         if self.sampling is not None and self.sampling not in range(1, MAX_SAMPLING + 1):
             raise UsageError(f"--sampling takes a whole number from 1 to {MAX_SAMPLING:,}, such as 1000 for 1:1000")
+        if self.proxy is not None and not _is_proxy(self.proxy):
+            raise UsageError("--proxy takes a URL such as http://proxy.example:3128 or socks5://127.0.0.1:9050")
         for option in ("inside", "exporter"):
             given = [value] if isinstance(value := getattr(self, option), str) else value or ()
             networks = (_network(part, option) for each in given for part in str(each).split(","))
@@ -69,6 +74,14 @@ class Settings:
                 ZoneInfo(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise UsageError(f"there is no time zone {self.timezone!r}; give a name such as Europe/Berlin") from None
+
+
+def _is_proxy(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("http", "https", "socks5", "socks5h") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
 
 
 def _list_path(path: str | os.PathLike[str]) -> str:

@@ -68,7 +68,7 @@ def _links(page: Page) -> Iterator[tuple[str, str, str, int, float]]:
     tree, base = LexborHTMLParser(page.html.encode(errors="replace")), refanged(page.url or "")
     base = base if "://" in base or not base else f"http://{base}"
     # A fetched page's subject is the URL that was asked for, which may have redirected.
-    own = [("is", url) for url in (base, refanged(page.subject)) if "://" in url]
+    own = [("is", url) for url in (base, refanged(page.subject), *page.redirects) if "://" in url]
     if declared := tree.css_first("base[href]"):
         with suppress(ValueError):
             base = urljoin(base, declared.attributes["href"] or "")

@@ -58,7 +58,9 @@ class Part(Message):
         """Only the first header of a name is ever read."""
         if name.lower() not in self._first:
             value = ";".join(value[:_HEADER_LENGTH].split(";")[:_HEADER_PARAMETERS]).strip()
-            self._first[name.lower()] = "".join(value.splitlines()).encode(errors="surrogateescape").decode(errors="replace")
+            self._first[name.lower()] = (
+                "".join(value.splitlines()).encode(errors="surrogateescape").decode(errors="replace")
+            )
 
     def get(self, name: str, failobj: Any = None) -> Any:
         return self._first.get(name.lower(), failobj)

@@ -1,17 +1,21 @@
 """Fetching one page, within limits, and never from a private address unless that is allowed."""
 
 import ipaddress
+import re
 import socket
 import ssl
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
+from urllib.parse import unquote
 
 import httpcore
 import httpx
+from socksio import SOCKSError
 
 from threatsift.errors import InputError
 from threatsift.inputs.pages.bodies import decoded, decompressed
@@ -23,6 +27,8 @@ DEADLINE_S, MAX_REDIRECTS = 20.0, 8
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; threatsift)", "Accept": "text/html,*/*", "Accept-Encoding": "gzip"}
 # Ranges whose last 32 bits are an IPv4 address: mapped, compatible and NAT64.
 _EMBEDDING = tuple(map(ipaddress.IPv6Network, ("::ffff:0:0/96", "::/96", "64:ff9b::/96")))
+_LOCAL_NAME = re.compile(r"^[^.]*$|\.(localhost|local|localdomain|internal|intranet|lan|home|corp|arpa)$")
+_PROXY_WANTS_PASSWORD = 407
 
 
 def is_public(text: str) -> bool:
@@ -35,6 +41,18 @@ def is_public(text: str) -> bool:
     return address.is_global and not address.is_multicast
 
 
+def _looks_public(host: str) -> bool:
+    """All that can be said without a lookup. An address may be written as one number, or in hexadecimal or octal."""
+    host = unquote(host).lower().rstrip(".")
+    with suppress(OSError, ValueError):
+        return is_public(host if ":" in host else socket.inet_ntoa(socket.inet_aton(host)))
+    return host.isascii() and not _LOCAL_NAME.search(host)
+
+
+def _private(host: str) -> InputError:
+    return InputError(f"a private address ({host} is loopback, private or link-local; see --allow-private)")
+
+
 class _Guard(httpcore.SyncBackend):
     """Resolves a name once, and connects to the very address that it checked."""
 
@@ -45,7 +63,7 @@ class _Guard(httpcore.SyncBackend):
     def connect_tcp(self, host: str, port: int, *unused: Any, **options: Any) -> httpcore.NetworkStream:
         addresses = [str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
         if not self._allow_private and not all(map(is_public, addresses)):
-            raise InputError(f"a private address ({host} is loopback, private or link-local; see --allow-private)")
+            raise _private(host)
         for untried, address in zip(range(len(addresses), 0, -1), addresses, strict=True):
             try:
                 stream = super().connect_tcp(address, port, max(0.01, (self.deadline - time.monotonic()) / untried))
@@ -68,43 +86,78 @@ def _cut(connection: socket.socket) -> None:
 
 
 @cache
-def _tls() -> ssl.SSLContext:
-    """Certificates are not checked: malicious sites often lack good ones, and nothing secret is sent."""
-    return httpx.create_ssl_context(verify=False, trust_env=False)
+def _tls(is_checked: bool) -> ssl.SSLContext:
+    return httpx.create_ssl_context(verify=is_checked, trust_env=False)
 
 
-def fetch(url: str, allow_private: bool) -> Page:
+def _proxy(text: str) -> httpcore.Proxy:
+    """httpcore hands a SOCKS proxy the name, under either of its schemes."""
+    proxy = httpx.Proxy(text)
+    port = proxy.url.port or (1080 if proxy.url.scheme.startswith("socks") else None)
+    url = httpcore.URL(scheme=proxy.url.raw_scheme, host=proxy.url.raw_host, port=port, target=b"/")
+    return httpcore.Proxy(url, proxy.raw_auth)
+
+
+def fetch(url: str, allow_private: bool, proxy: str | None) -> Page:
     """The page keeps `url` as its subject, and gets the last of the redirects as its URL."""
     with ExitStack() as resources:
-        guard = _Guard(allow_private, resources)
-        pool = resources.enter_context(httpcore.ConnectionPool(_tls(), network_backend=guard))
+        # With a proxy, the guard connects to nothing else, and the user chose where the proxy is.
+        guard = _Guard(allow_private or bool(proxy), resources)
+
+        def pool(is_checked: bool) -> httpcore.ConnectionPool:
+            way = _proxy(proxy) if proxy else None
+            return httpcore.ConnectionPool(_tls(is_checked), way, network_backend=guard)
+
         try:
-            page = replace(_follow(pool, httpx.URL(url)), subject=url)
+            page = replace(_follow(pool, httpx.URL(url), bool(proxy) and not allow_private), subject=url)
             if time.monotonic() < guard.deadline:
                 return page
         except (httpx.InvalidURL, ValueError, OverflowError) as error:
             raise InputError(f"a malformed URL ({error})") from None
+        except (httpcore.ProxyError, SOCKSError) as error:
+            if time.monotonic() < guard.deadline:
+                raise InputError(f"refused by the proxy ({error})") from None
         except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.TimeoutException, OSError) as error:
             if time.monotonic() < guard.deadline:
-                raise InputError(f"no answer ({error})") from None
+                raise InputError(f"no answer{' through the proxy' * bool(proxy)} ({error})") from None
         raise InputError(f"too slow (over {DEADLINE_S:g} s)")
 
 
-def _follow(pool: httpcore.ConnectionPool, url: httpx.URL) -> Page:
-    for _ in range(MAX_REDIRECTS + 1):
+def _follow(pool: Callable[[bool], httpcore.ConnectionPool], url: httpx.URL, checks_names: bool) -> Page:
+    redirects: list[str] = []
+    while len(redirects) <= MAX_REDIRECTS:
         if url.scheme not in ("http", "https") or not url.host:
             raise InputError(f"another scheme (only http and https are fetched, not {url.scheme})")
-        target = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
-        with pool.stream("GET", target, headers=[("Host", url.netloc), *_HEADERS.items()]) as response:
-            headers = httpx.Headers(response.headers)
-            if 300 <= response.status < 400 and "location" in headers:
-                url = url.join(headers["location"])
-            elif is_page_type(content_type := headers.get("content-type")):
-                body = decompressed(_body(response), headers.get("content-encoding", ""))
-                return Page(str(url), decoded(body, content_type), str(url), response.status)
-            else:
-                raise InputError(f"not a page (it is {str(content_type)[:60]})")
+        if checks_names and not _looks_public(url.raw_host.decode()):
+            raise _private(url.host)
+        problem = None
+        try:
+            answer = _answer(pool(True), url)
+        except httpcore.ConnectError as error:
+            if not isinstance(cause := next(iter(error.args), None), ssl.SSLCertVerificationError):
+                raise
+            # No request was sent yet, so a one-time link is still unspent. Nothing secret is ever sent.
+            problem, answer = cause.verify_message.rstrip("."), _answer(pool(False), url)
+        if isinstance(answer, Page):
+            return replace(answer, redirects=tuple(redirects), certificate_problem=problem)
+        redirects.append(str(url))
+        url = answer
     raise InputError(f"too many redirects (over {MAX_REDIRECTS})")
+
+
+def _answer(pool: httpcore.ConnectionPool, url: httpx.URL) -> Page | httpx.URL:
+    """The page, or where it redirects."""
+    target = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
+    with pool, pool.stream("GET", target, headers=[("Host", url.netloc), *_HEADERS.items()]) as response:
+        headers = httpx.Headers(response.headers)
+        if response.status == _PROXY_WANTS_PASSWORD:
+            raise httpcore.ProxyError("407 Proxy Authentication Required")
+        if 300 <= response.status < 400 and "location" in headers:
+            return url.join(headers["location"])
+        if not is_page_type(content_type := headers.get("content-type")):
+            raise InputError(f"not a page (it is {str(content_type)[:60]})")
+        body = decompressed(_body(response), headers.get("content-encoding", ""))
+        return Page(str(url), decoded(body, content_type), str(url), response.status)
 
 
 def _body(response: httpcore.Response) -> bytes:

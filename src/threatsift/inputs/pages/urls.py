@@ -150,6 +150,6 @@ def _fetched(settings: Settings, url: str) -> Page | InputError:
     from threatsift.inputs.pages.fetching import fetch
 
     try:
-        return fetch(url, settings.allow_private)
+        return fetch(url, settings.allow_private, settings.proxy)
     except InputError as error:
         return error
