@@ -19,7 +19,7 @@ CAPTURE_FORMATS = {
 # What compression, rotation, `split` and `tcpdump -C` add to a name.
 _ENDING = r"(\d+|a[a-z])?([._-](gz|zst|bz2|xz|\d+|a[a-z]|part|old|bak))*$"
 _TRAFFIC_NAME = re.compile(rf"\.(pcap|pcapng|cap|binetflow){_ENDING}|^nfcapd\.\d")
-_OTHER_INPUT_NAME = re.compile(rf"\.(patch|diff|warc|html?|mht|mhtml|zip|tar|tgz){_ENDING}")
+_OTHER_INPUT_NAME = re.compile(rf"\.(patch|diff|warc|html?|mht|mhtml|eml|mbox|zip|tar|tgz){_ENDING}")
 _FLOW_LOG_NAME = re.compile(rf"^(conn(\..*)?\.log|eve\.json){_ENDING}")
 _LOG_NAME = re.compile(rf"\.log{_ENDING}")
 _TABLE_NAME = re.compile(rf"\.(csv|tsv|jsonl|ndjson){_ENDING}")

@@ -77,7 +77,7 @@ class OpenSource:
             raise self.error
         assert self.reader
         offer = self.reader.offer()
-        if self.source.in_checkout and not {"pages", "urls", "commits"}.isdisjoint(offer.kinds):
+        if self.source.in_checkout and not {"pages", "urls", "mails", "commits"}.isdisjoint(offer.kinds):
             raise UnwantedInputError(_OWN_FILE)
         return offer
 

@@ -11,6 +11,7 @@ from threatsift.inputs.indicators.recognising import ADVICE, is_indicator_list
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.logs import nfcapd
 from threatsift.inputs.lookalikes import CAPTURE_FORMATS, is_cut_capture, is_meant_as_log
+from threatsift.inputs.mail import recognising as mail
 from threatsift.inputs.pages import saved
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import HEAD_BYTES, Stream, as_utf8
@@ -83,6 +84,8 @@ def _binary(
     if magic.startswith(b"WARC/"):
         return saved.Warc(stream, counts)
     if magic.startswith(_OFFICE_MAGIC):
+        if source.name.lower().endswith(".msg"):
+            raise InputError("is an Outlook message; save it as .eml")
         raise UnknownFormatError("is an Office document; save the sheet as CSV")
     for prefix, advice in _ADVICE.items():
         if magic.startswith(prefix):
@@ -95,8 +98,13 @@ def _binary(
 
 
 def _text(stream: Stream, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader:
+    # A message comes first, since its body may be HTML.
+    if mail.is_message(text := mail.plain(head := stream.peek(HEAD_BYTES))) and not mail.is_patch_series(text):
+        from threatsift.inputs.mail.reader import MailFile, SavedPage
+
+        return (SavedPage if mail.is_saved_page(text, source.name) else MailFile)(as_utf8(stream), source.name, counts)
     # A page keeps its bytes, since it may name its own encoding.
-    if saved.is_page(stream.peek(HEAD_BYTES), source.name):
+    if saved.is_page(head, source.name):
         return saved.PageFile(stream, source.name, counts)
     stream.skip_zeros()  # logrotate's copytruncate leaves them where the earlier lines were
     stream = as_utf8(stream)

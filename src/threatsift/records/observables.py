@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 ObservableKind = Literal["address", "network", "port", "domain", "url", "commit", "hash"]
 # `host` acts and `peer` is what it talks to. A flood has a `victim`, and `sender`s if all of them are known.
-# A page or a commit is the finding's `subject`.
-Role = Literal["host", "peer", "victim", "sender", "subject"]
+# A page or a commit is the finding's `subject`. A message has a `part` for each link or attachment that alerts.
+Role = Literal["host", "peer", "victim", "sender", "subject", "part"]
 
 
 class Observable(NamedTuple):

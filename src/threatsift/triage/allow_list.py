@@ -14,7 +14,7 @@ from threatsift._util.defanging import refanged
 from threatsift.errors import UsageError
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.findings import DUPLICATE, SUPPORTING, Finding, InputReport
-from threatsift.records.observables import Observable, plain_domain, plain_url
+from threatsift.records.observables import Observable, of_url, plain_domain, plain_url
 
 # An entry's kind, and its value in one spelling. An observable has many such keys, and any one of them matches.
 Key = tuple[object, ...]
@@ -81,12 +81,20 @@ class AllowList:
                         counts[finding.source][entry] += 1
 
     def entry_for(self, observables: Sequence[Observable]) -> str | None:
-        keys = [key for each in observables if each.role != "sender" for key in self._keys(each)]
+        keys = [key for each in observables if each.role not in ("sender", "part") for key in self._keys(each)]
         if entry := self._first([*keys, *_endpoint_keys(observables)]):
             return entry
         # A flood is allowed for its senders only if every one of them is.
         senders = [self._first(self._keys(each)) for each in observables if each.role == "sender"]
-        return senders[0] if senders and all(senders) else None
+        # Nor may one allowed link of a message hide another.
+        parts = [each for each in observables if each.role == "part" and each.kind in ("url", "hash")]
+        entries = senders + [self._first(self._part_keys(each)) for each in parts]
+        return entries[0] if entries and all(entries) else None
+
+    def _part_keys(self, part: Observable) -> list[Key]:
+        if part.kind == "hash":  # written like a full commit id
+            return [("commit", part.value)]
+        return [key for each in of_url(part.value, "part") for key in self._keys(each)]
 
     def _first(self, keys: Iterable[Key]) -> str | None:
         return next((self._entries[key] for key in keys if key in self._entries), None)

@@ -3,6 +3,8 @@
 import re
 from itertools import islice
 
+import webencodings
+
 # The line before each message of a mailbox. A header must follow, since not every program quotes "From " in a body.
 SEPARATOR = re.compile(rb"^From [^\n]{0,300}\d:\d\d[^\n]{0,60}\n(?=[!-9;-~]{1,200}:)", re.M)
 _HEADERS = re.compile(rb"(?:[!-9;-~]++:.*+\n(?:[ \t].*+\n)*+)++")
@@ -16,6 +18,12 @@ _NOT_FROM_GIT = re.compile(
 )
 _PATCH_SUBJECT = re.compile(rb"^subject:.*\[[^]\n]{0,40}patch", re.M)
 _MESSAGES_TRIED = 50
+
+
+def plain(head: bytes) -> bytes:
+    """In UTF-8, if an editor has saved it with a byte-order mark."""
+    is_marked = head.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"))
+    return webencodings.decode(head, "utf-8")[0].encode() if is_marked else head
 
 
 def is_message(head: bytes) -> bool:

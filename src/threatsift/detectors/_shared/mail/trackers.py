@@ -1,0 +1,32 @@
+"""Click trackers, whose long random URLs look hostile and say nothing of where they lead."""
+
+import re
+from urllib.parse import SplitResult, unquote
+
+# Mailing services, and gateways that keep the real link to themselves. Nobody else can put a page on these hosts.
+_SERVICES = re.compile(
+    r"(^|\.)(list-manage\.com|mandrillapp\.com|sendgrid\.net|rs6\.net|awstrack\.me|hubspotlinks\.com|exct\.net"
+    r"|klclick[1-3]?\.com|mjt\.lu|pstmrk\.it|sparkpostmail\.com|spgo\.io|cmail(1|2|19|20)\.com|createsend1\.com"
+    r"|sendibt[23]\.com|sendibm[13]\.com|convertkit-mail2?\.com|mlsend\.com|customeriomail\.com|lnks\.gd"
+    r"|mail\.beehiiv\.com|mimecastprotect\.com|protect-\w\w\.mimecast\.com|secure-web\.cisco\.com)$"
+)
+# The same services under a customer's own domain.
+_HOST = re.compile(r"(clicks?|clickthru|links?|ablink|track|tracking|trk|url\d+|e?mails?|em|news|newsletters?)\.")
+_PATH = re.compile(r"/(ls|wf|uni/ls|track)/click|/(ss/c|f/a|e/c|e3t|CL0)/")
+_TOKEN = re.compile(r"(?=[a-z_-]{0,24}\d)[\w-]{16,}", re.I | re.A)
+_ONWARD = re.compile(r"[=/*](https?(?::|%3a)(?:/|%2f){2}[^&]+)", re.I)
+
+
+def is_service(url: SplitResult) -> bool:
+    return bool(_SERVICES.search(url.hostname or ""))
+
+
+def looks_like_one(url: SplitResult) -> bool:
+    has_token = bool(_TOKEN.search(f"{url.path}?{url.query}"))
+    return has_token and "@" not in url.netloc and bool(_HOST.match(url.hostname or "") or _PATH.match(url.path))
+
+
+def onward(url: SplitResult) -> str | None:
+    """The destination, where it is written out."""
+    found = _ONWARD.search(f"{url.path}?{url.query}".removesuffix("?"))
+    return unquote(found[1]) if found else None
