@@ -34,7 +34,7 @@ bench: .venv/installed-dev
 
 fuzz: .venv/installed-dev
 	$(INSTALL) atheris
-	for target in pcap pcapng packets payloads exports logs diffs; do \
+	for target in pcap pcapng packets payloads exports logs diffs mail; do \
 		NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$$(mktemp -d) POLARS_MAX_THREADS=1 \
 		$(BIN)/python -m tests.fuzzing $$target -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done

@@ -15,15 +15,18 @@ import atheris
 
 import threatsift
 from tests.support import ROOT, read_flows
-from tests.synthetic import exports, frames, scenarios
+from tests.synthetic import exports, frames, mails, scenarios
 from tests.synthetic.beacons import beacon
 from tests.synthetic.captures import write_pcap
 from tests.synthetic.payloads import ANSWER, CHAIN, REQUEST, RESPONSE, SERVER_HELLO, client_hello, record, sized
 from tests.synthetic.tables import cic_table
 from tests.traffic.protocols.streams import batches, datagram, opening, segment
 from threatsift.errors import InputError
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.mail.reader import MailFile, SavedPage
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
+from threatsift.inputs.streams import Stream
 from threatsift.records.batches import PacketBatch
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
@@ -128,6 +131,26 @@ def seed_exports():
     return [b"".join(sized(payload, 2) for payload in payloads) for payloads in sent]
 
 
+def read_mail(data):
+    """Not through `batches`, which would turn a fault into a report."""
+    for kind in (MailFile, SavedPage):
+        with suppress(InputError):
+            list(kind(Stream(iter([data])), "input", ReadCounts()).read(Needs.of("mails", "pages")))
+
+
+def seed_mails():
+    links = [
+        "https://a.safelinks.protection.outlook.com/?url=http%3A%2F%2Fa.example&data=1",
+        "https://urldefense.proofpoint.com/v2/url?u=http-3A__a.example_b&d=1",
+        "https://urldefense.com/v3/__http://a.example/**Ab*c__;w60r!!a$",
+    ]
+    linking = mails.message(
+        "\n".join(links), f'<base href="//a.example"><a href="{links[2]}">b.example</a>', subject="é"
+    )
+    packed = mails.message(files=[linking, ("é.zip", "application/zip", mails.zipped({"a.svg": "<svg>"}))])
+    return [bytes(linking), mails.mailbox(packed, mails.phishing()), mails.saved_page(("http://a.example/", "<p>"))]
+
+
 def scan(data):
     INPUT.write_bytes(data)
     for finding in threatsift.scan(INPUT, include_all=True, on_input=lambda report: None):
@@ -150,6 +173,7 @@ TARGETS = {
     "exports": (collect, seed_exports),
     "logs": (scan, seed_logs),
     "diffs": (scan, seed_diffs),
+    "mail": (read_mail, seed_mails),
 }
 
 

@@ -121,6 +121,8 @@ def _weighed(
                 )
             )  # fmt: skip
     notes = [said for _, said in sorted(set(remarks))[:2]]
-    if hidden := len({each.link.url for each in links if each.is_tracked and not trackers.onward(urlsplit(each.link.url))}):
+    if hidden := len(
+        {each.link.url for each in links if each.is_tracked and not trackers.onward(urlsplit(each.link.url))}
+    ):
         notes.append(f"a click tracker hides the destination of {counted(hidden, 'link')}")
     return judged, notes

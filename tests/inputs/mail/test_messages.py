@@ -1,0 +1,154 @@
+"""Messages, mailboxes and MHTML: what is read, what goes to `patch`, and the limits."""
+
+import gzip
+import io
+
+import pytest
+import pyzipper
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import threatsift
+from tests.support import ROOT
+from tests.synthetic.mails import mailbox, message, phishing, saved_page, zipped
+from tests.synthetic.pages import ORDINARY, PHISHING
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.mail import mime, reader
+from threatsift.inputs.mail.parts import read_message
+from threatsift.inputs.streams import Stream
+from threatsift.records.needs import Needs
+
+PAGE, BYTES = PHISHING.encode(), "application/octet-stream"
+PATCH = (ROOT / "examples/fix.patch").read_bytes()
+
+
+def scanned(data, **options):
+    reports = []
+    return list(threatsift.scan(bytes(data), on_input=reports.append, **options)), reports[0]
+
+
+@pytest.mark.parametrize(
+    ("file", "part"),
+    [(("счёт.htm", BYTES, PAGE), "счёт.htm"), (("a.pdf", "application/pdf", PAGE), "a.pdf"),
+     (("a.svg", "image/svg+xml", b"<svg><foreignObject>%s</foreignObject></svg>" % PAGE), "a.svg"),
+     (("a.zip", BYTES, zipped({"b.zip": zipped({"c.html": PAGE})})), "a.zip!b.zip!c.html"),
+     (("a.html.gz", BYTES, gzip.compress(PAGE)), "a.html.gz!a.html"),
+     (("a.mht", BYTES, saved_page(("https://www.paypal.com/", PHISHING))), "a.mht"),
+     (phishing(), "forwarded message!statement.html"),
+     (("a.eml", BYTES, bytes(phishing())), "a.eml!statement.html"),
+     (("a.eml", "message/rfc822", bytes(phishing())), "a.eml!statement.html")],
+    ids=lambda value: value if isinstance(value, str) else "",
+)  # fmt: skip
+def test_a_page_is_found_however_it_is_attached(file, part):
+    (finding,), report = scanned(message(files=[("fine.html", "text/html", ORDINARY.encode()), file]))
+    assert (finding.detector, finding.details["part"], finding.details["url"]) == ("page", part, None)
+    assert (report.format, report.status, report.records) == ("eml", "ok", 1)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [lambda data: data.replace(b"\n", b"\r\n"), lambda data: b"\xef\xbb\xbf" + data, lambda data: b"\n\n" + data,
+     lambda data: data.decode().encode("utf-16"), gzip.compress, lambda data: b"X-Long: a\n b\n" * 3000 + data],
+)  # fmt: skip
+def test_a_message_as_users_save_it(saved):
+    assert [each.details["part"] for each in scanned(saved(bytes(phishing())))[0]] == ["statement.html"]
+
+
+def test_the_body_is_never_judged_as_a_page():
+    (finding,), _ = scanned(message(html=PHISHING), include_all=True)
+    assert (finding.verdict, finding.details["pages"]) == ("benign", 0)
+
+
+def test_attachments_that_were_not_judged_are_named():
+    files = [("a.pdf", BYTES, b"%PDF-1.7\0"), ("a.docx", BYTES, zipped({"[Content_Types].xml": "", "_rels/.rels": ""}))]
+    (finding,), report = scanned(message(files=files), include_all=True)
+    assert finding.verdict == "no content" and 'not judged: "a.pdf" is a PDF' in finding.reasons
+    assert report.status == "error" and "a PDF (1), an Office document (1)" in report.message
+
+
+def locked():
+    with pyzipper.AESZipFile(buffer := io.BytesIO(), "w", encryption=pyzipper.WZ_AES) as archive:
+        archive.setpassword(b"1234")
+        archive.writestr("a.html", PAGE)
+    return buffer.getvalue()
+
+
+def nested(wrap, inner, times):
+    for _ in range(times):
+        inner = wrap(inner)
+    return inner
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [(locked, "encrypted"), (lambda: b"Rar!\x1a\x07\0", "RAR"), (lambda: zipped({"a": PAGE})[:-30], "corrupt"),
+     (lambda: zipped({str(name): "" for name in range(1001)}), "1,000 parts"),
+     (lambda: zipped({"a": bytes(3 << 20)}), "unpacks to more"),
+     (lambda: nested(lambda data: zipped({"a": data}), PAGE, 25), "20 deep"),
+     (lambda: b"From: a\nTo: b\n" + b"Content-Type: message/rfc822\n\n" * 5000, "20 deep"),
+     (lambda: b"From: a\nContent-Type: multipart/mixed; boundary=b\n\n" + b"--b\n\n" * 5000, "1,000 parts"),
+     (lambda: bytes(message(" ".join(f"http://a.example/{at}" for at in range(5001)))), "5,000 links"),
+     (lambda: b"<html>" + b"<div>" * 6000, "nested"), (lambda: bytes(phishing())[:-200], "cut short")],
+)  # fmt: skip
+def test_what_cannot_be_read_is_said_and_hides_nothing_else(make, cause, monkeypatch):
+    monkeypatch.setattr(mime, "MAX_UNPACKED_BYTES", 2 << 20)
+    mail, damage = read_message(bytes(message(files=[("a", BYTES, make()), ("b.html", BYTES, PAGE)])), "")
+    assert cause in damage[0] and "b.html" in [page.subject for page in mail.pages]
+
+
+def test_a_message_that_is_too_large_costs_only_itself(monkeypatch):
+    monkeypatch.setattr(reader, "MAX_MESSAGE_BYTES", 5000)
+    (finding,), report = scanned(mailbox(message("line\n" * 2000), phishing()))
+    assert finding.subject.endswith(" #2") and (report.status, report.records, report.judged) == ("partial", 2, 1)
+
+
+def test_patch_mails_go_to_patch():
+    assert {scanned(data)[1].format for data in (PATCH, PATCH * 3, PATCH.partition(b"\n")[2])} == {"patch"}
+
+
+def test_a_patch_does_not_hide_the_mail_around_it():
+    found, report = scanned(PATCH + mailbox(phishing(), message()))
+    assert sorted(each.detector for each in found) == ["page", "patch"] and report.records == 3
+    disguised = message(PATCH.decode(), files=[("a.html", "text/html", PAGE)], subject="[PATCH] Fix")
+    assert "page" in [each.detector for each in scanned(disguised)[0]]
+
+
+def test_a_saved_page_keeps_its_address_and_its_frames_are_judged():
+    data = saved_page(("https://a.example/", ORDINARY), ("cid:1", "<p>An advert"), ("https://b.example/", PHISHING))
+    found, report = scanned(data, include_all=True)
+    assert [(each.details["url"], each.alert) for each in found] == [
+        ("https://a.example/", False),
+        ("https://b.example/", True),
+    ]
+    assert (report.format, report.status, report.skipped) == ("mhtml", "ok", {"frame without a form": 1})
+    assert scanned(data[:-100])[1].status == "partial"
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(
+    st.lists(st.lists(st.sampled_from(["From here\n", "\n", "To: a\n", "é"])), min_size=1, max_size=4),
+    st.integers(1, 300),
+)
+def test_a_mailbox_gives_its_messages_however_it_arrives(bodies, size):
+    data = mailbox(*(message("".join(body), subject=f"é {at}") for at, body in enumerate(bodies)))
+    stream = Stream(data[at : at + size] for at in range(0, len(data), size))
+    opened = reader.MailFile(Stream(iter([data])), "box", ReadCounts())
+    opened._stream = stream  # recognising it would have joined the pieces
+    titles = [mail.title for batch in opened.read(Needs.of("mails")) for mail in batch.mails]
+    assert titles == [f"é {at}" for at in range(len(bodies))]
+
+
+WHOLE = bytes(message("http://a.example/", "<a href=//b.example>", [phishing(), ("é.zip", BYTES, zipped({"a": PAGE}))]))
+ODD = [b"\n", b"\xff", b"\0", b'"', b";", b"=?x?b?", b"; name*0*=x''%", b"; charset=idna", b"; boundary*=undefined''a"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.lists(st.tuples(st.integers(0, 1200), st.integers(0, 9), st.sampled_from(ODD)), max_size=6))
+def test_a_damaged_message_is_still_read(changes):
+    data = bytearray(WHOLE)
+    for at, length, text in changes:
+        data[at : at + length] = text
+    mail, damage = read_message(bytes(data), "")
+    assert len(mail.pages) == len(mail.digests) and len(damage) <= len(mail.unjudged)
+    text = "".join([mail.title, mail.sender, *damage, *(link.url + link.part for link in mail.links)])
+    assert text.encode(errors="replace").decode() == text
