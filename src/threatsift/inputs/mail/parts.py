@@ -31,9 +31,9 @@ _CLOSED = {
 _KINDS = {"image": "a picture", "audio": "a recording", "video": "a video"}
 
 
-def read_message(data: bytes, subject: str) -> tuple[Mail, list[str]]:
+def read_message(data: bytes, subject: str, may_be_cut: bool = True) -> tuple[Mail, list[str]]:
     """The message, and what should have been readable in it and was not."""
-    contents = _Contents()
+    contents = _Contents(may_be_cut)
     message = contents.add_message(data, "", 0)
     mail = Mail(
         subject, message.text_of("subject"), message.text_of("from"), message.text_of("message-id"), message.date,
@@ -51,7 +51,8 @@ def pages_in(message: Part) -> Iterator[Part]:
 
 
 class _Contents:
-    def __init__(self) -> None:
+    def __init__(self, may_be_cut: bool) -> None:
+        self._may_be_cut = may_be_cut
         # By the SHA-256 of their bytes.
         self.pages: dict[str, Page] = {}
         self.links: dict[tuple[str, str], Link] = {}
@@ -69,7 +70,7 @@ class _Contents:
     def _add_part(self, part: Part, place: str, leads: bool) -> None:
         """A part that `leads` is shown as the body even if it has a file name."""
         kind, name = part.get_content_type(), part.file_name
-        if part.is_cut:
+        if part.is_cut and self._may_be_cut:
             self._unreadable(place or "the message", "is cut short")
         if part.is_multipart():
             is_forwarded = kind == "message/rfc822"

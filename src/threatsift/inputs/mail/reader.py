@@ -33,6 +33,8 @@ class MailFile(Reader):
         self.format = "mbox" if is_mailbox(head) else "eml"
         may_hold_patches = is_patch(head) or (self.format == "mbox" and len(head) == HEAD_BYTES)
         self.kinds = ("mails", "commits") if may_hold_patches else ("mails",)
+        # Sloppy mailers leave out the last boundary, which shows a cut only in the message that ends the file.
+        self._is_last = False
         self._unjudged: Counter[str] = Counter()
 
     def read(self, needs: Needs) -> Iterator[Batch]:
@@ -58,7 +60,7 @@ class MailFile(Reader):
                 yield commit
                 if "mails" not in needs.kinds:
                     continue
-            mail, damage = read_message(data, place)
+            mail, damage = read_message(data, place, self._is_last)
             if damage and not self._counts.damage:
                 self._counts.damage = f"{place} was not judged in full: {damage[0]}"
             self._unjudged.update(
@@ -80,6 +82,7 @@ class MailFile(Reader):
             if len(held) > MAX_MESSAGE_BYTES:
                 del held[:-_LONGEST_SEPARATOR]
                 is_too_large = True
+        self._is_last = True
         yield None if is_too_large else self._unquoted(held)
 
     def _unquoted(self, data: bytearray) -> bytes:

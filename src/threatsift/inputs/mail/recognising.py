@@ -13,7 +13,8 @@ _USUAL = frozenset(b"from to subject date received return-path delivered-to mess
 _DELIVERED = re.compile(rb"^(received|to|delivered-to):", re.M)
 _SAVED = re.compile(rb"^(snapshot-content-location:|from:.{0,3}<?saved by )", re.M)
 _NOT_FROM_GIT = re.compile(
-    rb"""^content-type:\s*+(text/html|image/svg)|^(content-.{1,200}|[ \t](file)?)name="?.{1,200}\.(s?html?|svg|zip)\b""",
+    rb"""^content-type:\s*+(text/html|image/svg)"""
+    rb"""|^(content-.{1,200}|[ \t](file)?)name="?.{1,200}\.(s?html?|svg|zip)\b""",
     re.I | re.M,
 )
 _PATCH_SUBJECT = re.compile(rb"^subject:.*\[[^]\n]{0,40}patch", re.M)

@@ -1,1 +1,1 @@
-"""One finding for each message. `links` scores its links, looking past `trackers`, and `verdicts` picks the deciding part."""
+"""One finding for each message: `links` scores its links past `trackers`, and `verdicts` picks the deciding part."""
