@@ -34,7 +34,7 @@ def _candidates(finding: Finding) -> Iterator[Line]:
     if host and by_actor:
         yield Line(host, _WHOLE_HOST)
     caution = "silences all that is aimed at this target" * by_actor
-    for kind in ("url", "commit", "domain"):
+    for kind in ("url", "commit", "domain", "hash"):
         yield from (Line(each.value, caution) for each in finding.observables if each.kind == kind)
     for address in peer_values(finding, "address"):
         server = f"[{address}]" if ":" in address else address

@@ -59,7 +59,8 @@ def test_a_click_tracker_does_not_alert(host):
 
 
 @pytest.mark.parametrize(
-    "url", [f"https://a.r.us-east-1.awstrack.me/L0/{BAD}", f"https://paypal.com.account-verify.top/ls/click?upn={TOKEN}"]
+    "url",
+    [f"https://a.r.us-east-1.awstrack.me/L0/{BAD}", f"https://paypal.com.account-verify.top/ls/click?upn={TOKEN}"],
 )
 def test_a_tracker_excuses_neither_its_destination_nor_its_imitator(url):
     assert judged(linking((url, "Here")))[0].alert
@@ -85,6 +86,11 @@ def test_an_allow_list_must_cover_every_part_that_alerts(tmp_path, entries, aler
     (tmp_path / "allow").write_text("\n".join(entries))
     mail = message(f"{BAD} {WORSE}", files=[("a.html", "text/html", PHISHING.encode())])
     assert bool(judged(mail, allow=tmp_path / "allow")) == alerts
+
+
+def test_an_allowed_redirector_does_not_hide_its_destination(tmp_path):
+    (tmp_path / "allow").write_text("awstrack.me")
+    assert judged(message(f"https://a.r.us-east-1.awstrack.me/L0/{BAD}"), allow=tmp_path / "allow")[0].alert
 
 
 def test_indicators_match_links_and_attached_pages(tmp_path):

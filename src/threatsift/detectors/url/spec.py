@@ -2,4 +2,9 @@
 
 from threatsift.detectors.specs import Method, Spec
 
-SPEC = Spec(methods={"urls": Method("url.detector:UrlDetector", ("urls",))}, defaults={"urls": "url"}, order=115)
+SPEC = Spec(
+    methods={"urls": Method("url.mail:UrlAndMailDetector", ("urls", "mails"))},
+    defaults={"urls": "url"},
+    when_named={"urls": "url", "mails": "url"},
+    order=115,
+)

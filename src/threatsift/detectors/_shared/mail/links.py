@@ -17,7 +17,7 @@ from threatsift.detectors._shared.mail.verdicts import Judged, logit
 from threatsift.detectors._shared.urls import UrlScores, url_scores
 from threatsift.models.folder import Model
 from threatsift.records.batches import Link, Mail
-from threatsift.records.observables import of_url, plain_domain
+from threatsift.records.observables import Observable, of_url, plain_domain
 
 # What a misleading text adds to a link's log-odds.
 _MISLEADING = 2.0
@@ -70,6 +70,11 @@ def _seen(link: Link) -> _Seen:
     return _Seen(link, _plain(url.hostname or ""), scored, is_tracked, _plain(named[2]) if named and is_host else None)
 
 
+def _observables(url: str) -> tuple[Observable, ...]:
+    """Allowing a redirector must not hide where it leads."""
+    return tuple(each for place in trackers.places(url) for each in of_url(place, "part"))
+
+
 def _plain(host: str) -> str:
     with suppress(ValueError):
         return plain_domain(host)
@@ -115,7 +120,7 @@ def _weighed(
             judged.append(
                 Judged(
                     model, 1 / (1 + math.exp(-odds)), link.part, f"the link {quoted(link.url)} in {quoted(link.part)}",
-                    f"links to {host_name(each.host)}, which looks malicious", of_url(link.url, "part"),
+                    f"links to {host_name(each.host)}, which looks malicious", _observables(link.url),
                     lambda at=at, reasons=reasons: [*scores.reasons(at), *reasons],  # type: ignore[misc]
                     {"url": link.url, "link_text": link.text or None, "wrappers": list(link.wrappers)},
                 )

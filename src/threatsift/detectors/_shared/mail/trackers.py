@@ -1,7 +1,7 @@
 """Click trackers, whose long random URLs look hostile and say nothing of where they lead."""
 
 import re
-from urllib.parse import SplitResult, unquote
+from urllib.parse import SplitResult, unquote, urlsplit
 
 # Mailing services, and gateways that keep the real link to themselves. Nobody else can put a page on these hosts.
 _SERVICES = re.compile(
@@ -30,3 +30,8 @@ def onward(url: SplitResult) -> str | None:
     """The destination, where it is written out."""
     found = _ONWARD.search(f"{url.path}?{url.query}".removesuffix("?"))
     return unquote(found[1]) if found else None
+
+
+def places(url: str) -> tuple[str, ...]:
+    """The link, and then its destination if that is written out."""
+    return tuple(filter(None, (url, onward(urlsplit(url)))))
