@@ -49,7 +49,7 @@ def main():
     (EXAMPLES / "newsletter.html").write_text(LINKING)
     (EXAMPLES / "alerts.eve.json").write_text(json.dumps(ALERT) + "\n")
     (EXAMPLES / "phishing.html").write_text(PHISHING)
-    (EXAMPLES / "statement.eml").write_bytes(bytes(mails.phishing()))
+    (EXAMPLES / "statement.eml").write_bytes(bytes(mails.phishing("https://collect.example/gate.php")))
     with tempfile.TemporaryDirectory() as folder:
         fix = project(work := Path(folder, "work"))
         (EXAMPLES / "fix.patch").write_bytes(git(work, "format-patch", "--stdout", "--no-signature", "-1", fix))

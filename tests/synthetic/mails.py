@@ -27,8 +27,8 @@ def message(text="The statement is attached.", html=None, files=(), subject="You
     return mail
 
 
-def phishing():
-    return message(files=[("statement.html", "text/html", PHISHING.encode())])
+def phishing(form_target="next.php"):
+    return message(files=[("statement.html", "text/html", PHISHING.replace("next.php", form_target).encode())])
 
 
 def mailbox(*messages):
