@@ -92,6 +92,7 @@ class Objects:
     def _saved(self, *contents: bytes) -> list[str]:
         paths = [self._scratch / f"side-{at}" for at in range(len(contents))]
         for path, content in zip(paths, contents, strict=True):
+            path.unlink(missing_ok=True)  # overwriting makes some file systems wait for the disk
             path.write_bytes(content)
         return list(map(str, paths))
 
