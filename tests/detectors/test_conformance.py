@@ -151,7 +151,7 @@ def as_one_stream(path, joined):
 def test_watch_gives_the_same_alerts_or_refuses(model, tmp_path):
     for sample, _, _, _ in samples(model.reference):
         path = as_one_stream(sample, tmp_path / "joined")
-        if "pages" in method_of(model).consumes and spec_of(model.detector).runs_live:
+        if {"pages", "mails"} & set(method_of(model).consumes) and spec_of(model.detector).runs_live:
             continue  # its other methods read traffic
         if not spec_of(model.detector).runs_live:
             with pytest.raises(threatsift.UsageError, match=model.detector):
