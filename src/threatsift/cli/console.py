@@ -23,11 +23,12 @@ from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 
 EXIT_CLEAN, EXIT_ALERTS, EXIT_TROUBLE = 0, 1, 2
+CASE_FORMATS = ("table", "jsonl", "html")
 _EXIT_CLOSED_PIPE = 141
 _MOST_NOTES = 10
 _OWN_OUTPUT = re.compile(
     rb'^(Score  Subject|No alerts|Nothing could|id,detector,|{"type": ?"(finding|input)")|<title>threatsift'
-    rb'|^{"\$schema": "[^"]*sarif[^"]*", "version": "2.1.0", "runs": \[{"results": \[\n'
+    rb'|^{"class_uid": 2004|^{"\$schema": "[^"]*sarif[^"]*", "version": "2.1.0", "runs": \[{"results": \[\n'
 )
 
 
@@ -54,6 +55,11 @@ def refuse_to_overwrite(output: Path | None, inputs: Iterable[str]) -> None:
         for name in inputs:
             if os.path.isfile(name) and output.samefile(name):  # noqa: PTH113 (unlike Path, it never raises)
                 raise UsageError(f"{output} is also an input; write to another file")
+
+
+def refuse_cases(cases: bool, format: str) -> None:
+    if cases and format not in CASE_FORMATS:
+        raise UsageError(f"{format.upper()} has no place for cases; use --cases with --format jsonl")
 
 
 def is_earlier_output(output: Path | None, source: Source) -> bool:

@@ -8,7 +8,6 @@ from typer import Argument, Exit, Option
 
 from threatsift.cli import console, options
 from threatsift.engine.scan import Scan
-from threatsift.errors import UsageError
 from threatsift.inputs.sources import expand
 from threatsift.output.interface import Writer
 from threatsift.records.settings import Settings
@@ -26,7 +25,7 @@ def scan(
     include_all: Annotated[bool, Option("--all", help="Also list the scored items that are not alerts.")] = False,
     cases: options.Cases = False,
     format: Annotated[
-        Literal["table", "jsonl", "csv", "html", "sarif"], Option(help="How to write the findings.")
+        Literal["table", "jsonl", "csv", "html", "ocsf", "sarif"], Option(help="How to write the findings.")
     ] = "table",
     output: options.Output = None,
     range: Annotated[str | None, Option(metavar="A..B", help="The commits of a repository to scan.")] = None,
@@ -48,8 +47,7 @@ def scan(
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask scheduler's workers.")] = None,
 ) -> None:
     """Scan traffic, flow tables, git histories and web pages, each recognised by its content."""
-    if cases and format in ("csv", "sarif"):
-        raise UsageError(f"a {format.upper()} file has no place for cases; use --cases with --format jsonl")
+    console.refuse_cases(cases, format)
     console.refuse_to_overwrite(output, [*inputs, *(intel or ()), allow or ""])
     # An earlier report in a scanned folder is no input.
     sources = [source for source in expand(inputs) if not console.is_earlier_output(output, source)]

@@ -1,12 +1,15 @@
 """`threatsift watch`."""
 
 import signal
+from collections.abc import Callable
+from functools import partial
 from threading import Event
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TextIO
 
 from typer import Argument, Exit, Option
 
 from threatsift.cli import console, options
+from threatsift.output.interface import Writer
 from threatsift.records.settings import Settings
 
 
@@ -25,7 +28,7 @@ def watch(
     detector: options.Detectors = None,
     model: options.Models = None,
     intel: options.Intel = None,
-    format: Annotated[Literal["table", "jsonl"], Option(help="How to write the findings.")] = "table",
+    format: Annotated[Literal["table", "jsonl", "ocsf"], Option(help="How to write the findings.")] = "table",
     cases: options.Cases = False,
     allow: options.Allow = None,
     inside: options.Inside = None,
@@ -44,6 +47,7 @@ def watch(
     ] = None,
 ) -> None:
     """Report floods and controllers in live traffic, as they begin and when they end."""
+    console.refuse_cases(cases, format)
     stopped, reload = Event(), Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
@@ -53,6 +57,7 @@ def watch(
     from threatsift.engine.live_input import LiveInput
     from threatsift.engine.watch import Watch
     from threatsift.output.jsonl import JsonlWriter
+    from threatsift.output.ocsf import OcsfWriter
     from threatsift.output.table import LiveTableWriter
 
     settings = Settings(
@@ -74,7 +79,7 @@ def watch(
 
         served = Metrics(metrics, hooks.outboxes)
     live = LiveInput.chosen(settings, console.complain, pipe, interface, follow, listen)
-    records = Watch(
+    running = Watch(
         live.opened,
         settings,
         stopped,
@@ -85,9 +90,14 @@ def watch(
         reload=reload,
         say=console.complain,
         metrics=served,
-    ).run()
+    )
+    writers: dict[str, Callable[[TextIO], Writer]] = {
+        "table": LiveTableWriter,
+        "jsonl": JsonlWriter,
+        "ocsf": partial(OcsfWriter, was_open=running.is_saved_as_open),
+    }
     with live, console.text_output(None) as stream:
-        writer = JsonlWriter(stream) if format == "jsonl" else LiveTableWriter(stream)
-        status = console.write_records(hooks.applied(records), writer, flush=True)
+        writer = writers[format](stream)
+        status = console.write_records(hooks.applied(running.run()), writer, flush=True)
         writer.close()
     raise Exit(status)

@@ -88,6 +88,10 @@ class Watch:
         # None while the driver has only some of the rows before the next positions.
         self._positions: Positions | None = {}
 
+    def is_saved_as_open(self, id: str) -> bool:
+        """Whether the folder `state` has this finding as open, before the record that was last yielded."""
+        return self._checkpoints is not None and id in self._checkpoints.ledger.open
+
     def run(self) -> Iterator[Record | Case]:
         with self._checkpoints or nullcontext():
             try:
