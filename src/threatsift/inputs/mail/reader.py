@@ -8,7 +8,7 @@ from threatsift._util.phrases import counted
 from threatsift.errors import InputError
 from threatsift.inputs.commits.patch_files import is_patch, parse_entry
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.interface import Reader, in_batches
+from threatsift.inputs.interface import Reader
 from threatsift.inputs.mail.mime import MAX_MESSAGE_BYTES, Budget, parsed
 from threatsift.inputs.mail.parts import pages_in, read_message
 from threatsift.inputs.mail.recognising import SEPARATOR, is_mailbox
@@ -18,7 +18,7 @@ from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.records.batches import Batch, Commit, CommitBatch, Mail, MailBatch, Page
 from threatsift.records.needs import Needs
 
-_BATCH_MESSAGES = 32
+_BATCH_MESSAGES, _BATCH_CHARACTERS = 256, 8 << 20
 _LONGEST_SEPARATOR = 1024
 _TOO_LARGE = f"larger than {MAX_MESSAGE_BYTES >> 20} MB"
 _FIELD = re.compile(r"<(input|form)\b", re.I)
@@ -39,7 +39,7 @@ class MailFile(Reader):
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         try:
-            for items in in_batches(self._items(needs), _BATCH_MESSAGES):
+            for items in _grouped(self._items(needs)):
                 mails = [item for item in items if isinstance(item, Mail)]
                 commits = [item for item in items if isinstance(item, Commit)]
                 yield from filter(None, (MailBatch(mails), CommitBatch(commits)))
@@ -87,6 +87,23 @@ class MailFile(Reader):
 
     def _unquoted(self, data: bytearray) -> bytes:
         return re.sub(rb"\n>(>*+From )", rb"\n\1", data) if self.format == "mbox" else bytes(data)
+
+
+def _grouped(items: Iterator[Mail | Commit]) -> Iterator[list[Mail | Commit]]:
+    """A few messages can hold much. An `InputError` is raised only after the items before it were handed out."""
+    group, size = [], 0
+    try:
+        for item in items:
+            group.append(item)
+            if isinstance(item, Mail):
+                size += sum(len(page.html) for page in item.pages) + sum(len(link.url) for link in item.links)
+            if len(group) == _BATCH_MESSAGES or size > _BATCH_CHARACTERS:
+                yield group
+                group, size = [], 0
+    except InputError:
+        yield group
+        raise
+    yield group
 
 
 class SavedPage(PageReader):

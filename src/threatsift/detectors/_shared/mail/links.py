@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from email.utils import parseaddr
 from urllib.parse import urlsplit
 
 import polars as pl
@@ -46,9 +45,8 @@ class _Sites:
 def judged_links(mails: Sequence[Mail], model: Model) -> list[tuple[list[Judged], list[str]]]:
     """For each message, its judged links and what else there is to say of them."""
     seen = [[_seen(link) for link in mail.links] for mail in mails]
-    senders = [_plain(parseaddr(mail.sender[:500].replace("(", " "))[1].rpartition("@")[2]) for mail in mails]
     every = [each for links in seen for each in links]
-    sites = _sites([*senders, *(host for each in every for host in (each.host, each.named_host) if host)])
+    sites = _sites([host for each in every for host in (each.host, each.named_host) if host])
     for each in every:
         if each.is_tracked and each.scored == each.link.url:
             if each.host in sites.shared:
@@ -57,7 +55,7 @@ def judged_links(mails: Sequence[Mail], model: Model) -> list[tuple[list[Judged]
                 each.scored = f"https://{sites.by_host.get(each.host, each.host)}/"
     places = {url: at for at, url in enumerate(dict.fromkeys(each.scored for each in every if each.scored))}
     scores = url_scores(places or ["https://example.com/"], model)
-    return [_weighed(links, sender, sites, scores, places, model) for links, sender in zip(seen, senders, strict=True)]
+    return [_weighed(links, sites, scores, places, model) for links in seen]
 
 
 def _seen(link: Link) -> _Seen:
@@ -94,7 +92,7 @@ def _sites(hosts: list[str]) -> _Sites:
 
 
 def _weighed(
-    links: list[_Seen], sender: str, sites: _Sites, scores: UrlScores, places: dict[str, int], model: Model
+    links: list[_Seen], sites: _Sites, scores: UrlScores, places: dict[str, int], model: Model
 ) -> tuple[list[Judged], list[str]]:
     # The threshold is set for one URL, and each link is another chance of a false alarm, so the odds are divided
     # among them. Links to well-known sites do not count: a sender could add any number to bury the one that matters.
@@ -107,7 +105,7 @@ def _weighed(
             reasons.append(f"it passes through a click tracker, and was judged as {quoted(each.scored)}")
         if each.named_host in sites.by_host and sites.by_host[each.named_host or ""] != site:
             said = f"a link's text names {host_name(each.named_host or '')}, but it leads to {host_name(each.host)}"
-            is_usual = each.is_tracked or each.host in sites.popular or site == sites.by_host.get(sender)
+            is_usual = each.is_tracked or each.host in sites.popular
             remarks.append((is_usual, said + ", a click tracker" * each.is_tracked))
             if not is_usual:
                 push += _MISLEADING
