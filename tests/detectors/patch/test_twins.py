@@ -27,6 +27,6 @@ def test_a_copy_in_other_surroundings_is_a_twin_even_if_it_is_no_alert(tmp_path)
 
 
 def test_locations_put_source_first_and_unquote_paths():
-    diff = b'--- a/NEWS\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n'
+    diff = b"--- a/NEWS\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"
     diff += b'--- "a/\\303\\274.c"\n+++ "b/\\303\\274.c"\n@@ -7 +7 @@\n a\n+b\n'
     assert locations(diff) == [{"path": "ü.c", "line": 8}, {"path": "NEWS", "line": 1}]

@@ -10,6 +10,7 @@ from threatsift.detectors._shared.urls.features import FEATURES
 from threatsift.detectors._shared.urls.rules import HIDES_HOST
 
 _MOST_REASONS, _LEAST_PUSH = 4, 0.4
+_NOTHING_STANDS_OUT = "no single part stands out, but together they are like phishing"
 _HOME = {brand: sites.split()[0] for brand, sites in IMITATED.items()}
 
 
@@ -37,7 +38,9 @@ def _facts() -> list[pl.Expr]:
     return [
         pl.format("it leads through {} to {}", _shown("via"), _shown("host")),
         pl.when(HIDES_HOST).then(pl.format("{} before the @ hides the real host, {}", _shown("user"), _shown("host"))),
-        _brand("own", "domain").fill_null(_brand("subdomain", "subdomain")).fill_null(_brand("path", "path")),
+        pl.coalesce(
+            _brand("own", "domain"), _brand("subdomain", "subdomain"), pl.when("alert").then(_brand("path", "path"))
+        ),
         pl.format("its host is punycode for {}", _shown("displayed")),
         pl.when("is_address").then(pl.lit("its host is an address, not a name")),
         pl.when("has_port").then(pl.lit("it names an unusual port")),
@@ -74,6 +77,7 @@ def _reassurance() -> pl.Expr:
         .when("is_shortener").then(pl.format("{} shortens links, and may lead anywhere", _shown("name")))
         .when("is_tracker").then(pl.format("{} counts clicks in mail, and may lead anywhere", _shown("site")))
         .when("counts_clicks").then(pl.format("it counts clicks for {}, and may lead anywhere", _shown("site")))
+        .when(pl.col("is_known") & ~pl.col("is_popular")).then(pl.format("{} has a well-known owner", _shown("site")))
         .when("is_known").then(pl.format("{} is a well-known site", _shown("site")))
         .otherwise(pl.lit("its text is not enough like phishing to alert"))
     )  # fmt: skip
@@ -84,8 +88,7 @@ def reasons(parts: pl.DataFrame, rows: Array, pushes: Array, alerts: Array) -> p
     by_view = np.stack([pushes[:, [name.partition(":")[0] == view for name in FEATURES]].sum(1) for view in views], 1)
     shares = rows[:, [*map(FEATURES.index, views[:-1])]].clip(1e-6)
     by_view[:, :-1] += pushes[:, [FEATURES.index("host")]] * shares / shares.sum(1, keepdims=True)
-    # Every alert gets a reason, if only the part that weighed most.
-    by_view[np.arange(len(parts)), np.where(parts.select(pl.col(views) != "").to_numpy(), by_view, -99).argmax(1)] = 99
+    by_view[:, views.index("suffix")] *= rows[:, FEATURES.index("suffix")] >= _LEAST_PUSH
     coded = parts["host"].str.contains("xn--", literal=True).arg_true()
     shown = pl.repeat(None, len(parts), dtype=pl.String, eager=True)
     if len(coded):
@@ -97,4 +100,6 @@ def reasons(parts: pl.DataFrame, rows: Array, pushes: Array, alerts: Array) -> p
         _hosting(),
         *(pl.when("alert").then(sentence) for sentence in _wording(by_view).values()),
     ]
-    return parts.select(pl.concat_list(sentences).list.drop_nulls().list.head(_MOST_REASONS)).to_series()
+    said = parts.select(sentence.alias(str(at)) for at, sentence in enumerate(sentences))
+    otherwise = pl.when(pl.all_horizontal(pl.all().is_null())).then(pl.lit(_NOTHING_STANDS_OUT))
+    return said.select(pl.concat_list(pl.all(), otherwise).list.drop_nulls().list.head(_MOST_REASONS)).to_series()

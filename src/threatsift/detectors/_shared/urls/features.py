@@ -12,7 +12,6 @@ from threatsift.detectors._shared.urls.parts import parts_of
 
 _path = pl.col("path")
 _SIGNS = {
-    "well-known site": pl.col("is_known"),
     "shared hosting": pl.col("is_shared"),
     "dynamic DNS": pl.col("is_dynamic"),
     "open service": pl.col("is_open") | pl.col("is_shortener"),

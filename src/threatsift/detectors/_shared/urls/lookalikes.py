@@ -21,7 +21,9 @@ _VIEWS = ("own", "subdomain", "path")
 # The brand that a URL borrows, or null.
 BRAND = pl.coalesce(pl.when(pl.col(f"brand in {view}") > ABSENT).then(f"brand of {view}") for view in _VIEWS)
 # A shorter name turns up inside other words, and is one letter away from them.
-_SHORTEST_INSIDE, _SHORTEST_MISSPELT = 6, 6
+_SHORTEST_DISTINCT = 6
+# So do these, as in "interactive" and "payday". Such names count only as whole words.
+_INDISTINCT = ("interac", "revolut", "truist", "inpost", "paypay", "correos", "shopee", "ledger", "saison", "allegro")
 _LATIN = str.maketrans(
     "аɑαвьЬсϲԁđеεёғɡһнħіıɩιјкκӏłмոηпоοøօрρԛгѕтτυսνѵԝωхχуүγᴢ",
     "aaabbbccddeeefghhhiiiijkkllmnnnooooppqrsttuuvvwwxxyyyz",
@@ -49,14 +51,15 @@ def _latin(host: str) -> str:
 
 
 @cache
-def _brands() -> tuple[Array, Array, Array, Array]:
-    """Their names, where each starts, and chains of those whose first two letters look the same."""
+def _brands() -> tuple[Array, ...]:
+    """Their names, where each starts, which are distinct, and chains of those whose first two letters look the same."""
     names = Texts.of(BRANDS)
     firsts, nexts = np.full(1 << 16, -1, np.int16), np.empty(len(BRANDS), np.int16)
     for brand, start in enumerate(names.starts[:-1]):
         pair = int(_SHAPES[names.data[start]]) << 8 | int(_SHAPES[names.data[start + 1]])
         nexts[brand], firsts[pair] = firsts[pair], brand
-    return names.data, names.starts, firsts, nexts
+    is_distinct = (BRANDS.str.len_bytes() >= _SHORTEST_DISTINCT) & ~BRANDS.is_in(_INDISTINCT)
+    return names.data, names.starts, is_distinct.to_numpy(), firsts, nexts
 
 
 def _found(texts: pl.Series, takes_misspelt: bool) -> tuple[Array, Array]:
@@ -93,7 +96,7 @@ def _spelled(data: Array, at: Any, end: Any, name: Array) -> tuple[Any, Any]:
     """Where a look-alike of `name` that begins at `at` ends, or 0, and whether it is disguised."""
     is_disguised = False
     for place in range(len(name)):
-        if place and at < end and data[at] == _HYPHEN and len(name) >= _SHORTEST_INSIDE:
+        if place and at < end and data[at] == _HYPHEN and len(name) >= _SHORTEST_DISTINCT:
             at += 1
         if at >= end:
             return 0, False
@@ -124,7 +127,7 @@ def _is_one_edit(word: Array, name: Array) -> bool:
 
 @kernel
 def _search(data: Array, starts: Array, brands: tuple[Array, ...], takes_misspelt: bool, found: Array) -> None:
-    names, name_starts, firsts, nexts = brands
+    names, name_starts, is_distinct, firsts, nexts = brands
     for item in range(len(found)):
         start, end, best, word = starts[item], starts[item + 1], 0, starts[item]
         for at in range(start, end):
@@ -139,17 +142,16 @@ def _search(data: Array, starts: Array, brands: tuple[Array, ...], takes_misspel
                 name = names[name_starts[brand] : name_starts[brand + 1]]
                 after, is_disguised = _spelled(data, at, end, name)
                 is_word = begins_word and (after == end or not _IS_LETTER[data[after]])
-                is_long = len(name) >= _SHORTEST_INSIDE
-                if after and (is_long or (is_word and not (is_disguised and len(name) < 5))):
+                if after and (is_distinct[brand] or (is_word and not (is_disguised and len(name) < 5))):
                     closeness = DISGUISED if is_disguised and begins_word else WORD if is_word else INSIDE
                     best = max(best, closeness << 24 | len(name) << 16 | brand)
                 brand = nexts[brand]
             ends_word = _IS_LETTER[data[at]] and (at + 1 == end or not _IS_LETTER[data[at + 1]])
             length = at + 1 - word
-            if takes_misspelt and best == 0 and ends_word and length >= _SHORTEST_MISSPELT:
+            if takes_misspelt and best == 0 and ends_word and length >= _SHORTEST_DISTINCT:
                 for other in range(len(nexts)):
                     name = names[name_starts[other] : name_starts[other + 1]]
                     is_near = name[0] == data[word] and abs(len(name) - length) <= 1
-                    if is_near and len(name) >= _SHORTEST_MISSPELT and _is_one_edit(data[word : at + 1], name):
+                    if is_near and is_distinct[other] and _is_one_edit(data[word : at + 1], name):
                         best = MISSPELT << 24 | other
         found[item, 0], found[item, 1] = best >> 24, best & 0xFFFF

@@ -20,8 +20,17 @@ _ADDRESS = rf"^(({_BYTE}\.){{3}}{_BYTE}|\[.*\])$"
 # Escaped, not ASCII, or an address, which may be written as one number or in hexadecimal.
 _ODD_HOST = r"[^!-$&-Z^-~]|^((\d+|0x[0-9a-f]+)\.){0,3}(\d+|0x[0-9a-f]+)$"
 _PRIVATE = r"^((10|127)\.\d+|192\.168|169\.254|172\.(1[6-9]|2\d|3[01]))\.\d+\.\d+$|^\[(::1\]|f[cde])"
+_GOVERNMENT = r"(^|\.)(gov|mil|gov\.(uk|au)|go\.jp|gouv\.fr|gc\.ca)$"
 # Collectors blank out mail addresses and tokens, nearly always in phishing, so neither may count.
 _PERSONAL = r"[a-zA-Z0-9._+-]+(@|%40)[a-zA-Z0-9-]+\.[a-z.]+|dXNlckBleGFtcGxlLmNvbQ=*|REDACTED"
+_CAMPAIGN = r"[?&](utm_\w+|_ga|_gl|gclid|fbclid|mc_[ce]id|_hs\w+|mkt_tok)=[^&#]*"
+# Honest sites sign people in at these, and so does phishing. They are judged by their domain alone.
+_ACCOUNT_WORD = (
+    r"(log[-_]?[io]n|sign[-_]?(in|up|on)|regist(er|ration)|(my-?)?accounts?|profile|users?|settings|dashboard|sessions?|new"
+    r"|edit|o?auth2?|authorize|sso|saml|(forgot|reset|change)[-_]?password|password|reset|forgot|my|customers?|members?)"
+)
+_ACCOUNT_PATH = rf"(?i)^([a-z]{{2}}([-_][a-z]{{2}})?/)?({_ACCOUNT_WORD}(/|$|(\.aspx)?(\?.*)?$)){{1,4}}$"
+_USUAL_SUBDOMAIN = r"^(www\d|m|apps?|my|login|signin|accounts?|auth|sso|id|secure|online(banking)?|portal|dashboard)$"
 
 
 def parts_of(urls: pl.Series) -> pl.DataFrame:
@@ -84,10 +93,11 @@ def _hosts(names: pl.Series) -> pl.DataFrame:
     hosts, brand_sites = described(names), _brand_sites()
     is_brands = brand_sites.gather(brand_sites[:-1].search_sorted(hosts["site"])) == hosts["site"]
     is_hosted = (site.is_in(services.HOSTING) | site.str.starts_with("blogspot.")) & (name != site)
+    is_hosted &= ~(pl.col("is_popular") & name.str.contains(services.PROVIDERS_OWN))
     hosts = hosts.with_columns(
         suffix=pl.when(is_hosted).then(site).otherwise("suffix"),
         is_shared=pl.col("is_shared") | is_hosted,
-        is_known=(pl.col("is_popular") | is_brands | name.str.contains(r"\.(gov|mil|gov\.uk)$")) & ~is_hosted,
+        is_known=(pl.col("is_popular") | is_brands | name.str.contains(_GOVERNMENT)) & ~is_hosted,
         is_open=pl.col("is_open_service") | name.str.contains(services.OPEN_PLACES),
         is_shortener=name.is_in(services.SHORTENERS),
         is_tracker=site.is_in(services.TRACKERS),
@@ -97,7 +107,8 @@ def _hosts(names: pl.Series) -> pl.DataFrame:
     before, is_address = pl.col("before"), pl.col("is_address")
     hosts = hosts.with_columns(own=before.str.split(".").list.last())
     return hosts.select(
-        "name", "is_shared", "is_dynamic", "is_open", "is_shortener", "is_tracker", "is_address", "surprise",
+        "name", "is_popular", "is_shared", "is_dynamic", "is_open", "is_shortener", "is_tracker", "is_address",
+        "surprise",
         is_known=pl.col("is_known") & ~pl.col("is_open") & ~pl.col("is_shortener") & ~pl.col("is_shared"),
         is_internal=pl.when(is_address).then(name.str.contains(_PRIVATE)).otherwise("is_local_name"),
         site=pl.when(is_address | (before == "")).then(name).otherwise(pl.format("{}.{}", "own", "suffix")),
@@ -114,8 +125,10 @@ def _with_paths(frame: pl.DataFrame) -> pl.DataFrame:
     rest, subdomain, nothing = pl.col("rest"), pl.col("subdomain"), pl.lit("")
     counts_clicks = rest.str.contains(services.TRACKER_PATH) & subdomain.str.contains(services.TRACKER_NAME)
     frame = frame.with_columns(counts_clicks=counts_clicks & ~pl.col("is_shared"))
-    path = rest.str.slice(0, 400).str.replace_all(_PERSONAL, "").str.strip_chars_end("/?#=")
+    path = rest.str.slice(0, 400).str.replace_all(f"{_PERSONAL}|{_CAMPAIGN}", "").str.strip_chars_end("/?#=")
+    frame = frame.with_columns(path=path, is_account_page=rest.str.contains(_ACCOUNT_PATH))
+    is_plain = pl.col("counts_clicks") | subdomain.str.contains(_USUAL_SUBDOMAIN)
     return frame.with_columns(
-        subdomain=pl.when("counts_clicks").then(nothing).otherwise(subdomain),
-        path=pl.when("counts_clicks").then(nothing).otherwise(path),
+        subdomain=pl.when(is_plain).then(nothing).otherwise(subdomain),
+        path=pl.when(pl.col("counts_clicks") | pl.col("is_account_page")).then(nothing).otherwise("path"),
     )

@@ -17,7 +17,7 @@ from threatsift.models.scorers import load_arrays, loading
 from threatsift.models.trees import Trees
 
 # A URL in a query or a path, to which a redirector or a click tracker leads on.
-_ONWARD = r"(?i)[=/](https?(:|%3a|%253a)(/|%2f|%252f){2}[^&]+)"
+_ONWARD = r"(?i)[=/_](https?(:|%3a|%253a)(/|%2f|%252f){2}[^&]+)"
 _MOST_HOPS = 2
 
 

@@ -10,31 +10,37 @@ from threatsift._util.arrays import Array, sigmoid, threshold_for
 from threatsift._util.kernels import kernel
 from threatsift.detectors._shared.urls import grams
 from threatsift.detectors._shared.urls.features import FEATURES, LINEAR, Measured, measured
+from threatsift.detectors._shared.urls.parts import split
 from threatsift.detectors._shared.urls.rules import IS_DECEPTIVE, IS_EXCUSED
 from threatsift.detectors._shared.urls.scoring import UrlModel
 from threatsift.learning.fitting.exporting import boosted_trees, packed
 from threatsift.models.folder import WEIGHTS
 
-FALSE_ALARMS = 0.01
-_FOLDS, _EPOCHS, _RATE = 4, 2, 0.5
+# Among the sources that it learned from. Other sources alert about three times as often.
+FALSE_ALARMS = 0.003
+_FOLDS, _EPOCHS, _RATE = 4, 2, 0.7
 _TREES = {"n_estimators": 100, "max_depth": 5, "learning_rate": 0.12, "colsample_bynode": 0.5, "min_child_weight": 5}
 # Held to these directions, the trees cannot learn one collector's habits.
 _SUSPECT = (
     *LINEAR, "shared hosting", "dynamic DNS", "address as host", "unusual port", "random name", "brand in own",
     "brand in subdomain", "brand in path", "domain in subdomain", "system folder",
 )  # fmt: skip
-_REASSURING = ("well-known site",)
 
 
 @dataclass(frozen=True)
 class Examples:
-    """`table` has `url`, `label`, `source`, `site` and `has_path`."""
+    """`table` has `url`, `label`, `source`, `site`, `has_path` and `is_added`. Added rows are only learned from."""
 
     table: pl.DataFrame
     urls: Measured
 
     @classmethod
     def of(cls, table: pl.DataFrame) -> "Examples":
+        """The home page of each benign host is added, since few sources list benign URLs without a path."""
+        table, benign = table.with_columns(is_added=False), table.filter(~pl.col("label").cast(pl.Boolean))
+        parts = split(benign["url"])
+        homes = benign.with_columns(url=parts["host"], source=pl.lit("home pages"), is_added=True)
+        table = pl.concat([table, homes.filter(parts["rest"] != "").unique("url", keep="first", maintain_order=True)])
         urls = measured(table["url"])
         return cls(table.with_columns(urls.parts["site"], has_path=urls.parts["path"] != ""), urls)
 
@@ -62,14 +68,14 @@ def fit(examples: Examples, train: Array, false_alarms: float = FALSE_ALARMS) ->
     for fold in range(_FOLDS):
         linear = _linear(urls.texts, labels, weights, train[folds[train] != fold])
         sums[folds == fold] = grams.view_sums(urls.texts, linear)[folds == fold]
-    rows, directions = urls.rows(sums), tuple((name in _SUSPECT) - (name in _REASSURING) for name in FEATURES)
+    rows, directions = urls.rows(sums), tuple(int(name in _SUSPECT) for name in FEATURES)
     learned, spare = train[folds[train] != 0], train[folds[train] == 0]
     trees = XGBClassifier(**_TREES, monotone_constraints=directions, base_score=0.5, random_state=0)
     trees.fit(rows[learned], labels[learned], sample_weight=weights[learned])
     linear = _linear(urls.texts, labels, weights, train)
     scale = np.abs(linear).max() / 127
     arrays = {**boosted_trees(trees), "weights": np.round(linear / scale).astype(np.int8), "scale": scale}
-    spare = spare[labels[spare] == 0]
+    spare = spare[(labels[spare] == 0) & ~table["is_added"].to_numpy()[spare]]
     scores = sigmoid(trees.predict(rows[spare], output_margin=True))
     return Fitted(arrays, _threshold(scores, urls.parts[spare], false_alarms))
 

@@ -47,7 +47,7 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
 
 def left_out(examples: fitting.Examples, is_test: Array, false_alarms: float = fitting.FALSE_ALARMS) -> Scored:
     """Neither these URLs nor any other on their sites has a part in the model or its threshold."""
-    test = examples.table.filter(is_test)
+    test = examples.table.filter(is_test, ~pl.col("is_added"))
     train = np.flatnonzero(~examples.table["site"].is_in(test["site"].implode()).to_numpy())
     fitted = fitting.fit(examples, train, false_alarms)
     return Scored(test["label"].to_numpy(), fitted.scores(test["url"]), test["family"].to_numpy(), fitted.threshold)
