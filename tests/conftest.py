@@ -9,6 +9,7 @@ from tests.support import SHARED
 
 # Two test processes share two cores, and training threads that wait for each other waste them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.pop("THREATSIFT_CONFIG", None)
 
 settings.register_profile(
     "quick",

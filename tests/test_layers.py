@@ -10,7 +10,7 @@ from threatsift.records.observables import ObservableKind
 # A part may import only from those before it.
 LAYERS = (
     "errors", "_util", "traffic", "records", "models", "inputs", "detectors", "triage", "engine", "output",
-    "__init__", "learning", "studies", "cli", "__main__",
+    "learning", "studies", "cli", "configured", "__init__", "__main__",
 )  # fmt: skip
 TRAINING_ONLY = {"torch", "sklearn", "xgboost", "scipy", "optuna", "matplotlib", "gensim", "niapy", "imblearn"}
 PACKAGE = ROOT / "src/threatsift"

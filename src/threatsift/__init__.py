@@ -4,13 +4,16 @@
 `watch` does the same for live traffic.
 """
 
-from threatsift.engine.api import scan
-from threatsift.engine.watch_api import watch
+from threatsift._util.version import __version__
+from threatsift.configured import with_config
+from threatsift.engine import api, watch_api
 from threatsift.errors import InputError, ModelError, StateError, ThreatsiftError, UsageError
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 
-__version__ = "0.1.0"
+scan = with_config(api.scan)
+watch = with_config(watch_api.watch)
+
 __all__ = [
     "Case",
     "Finding",
@@ -20,6 +23,7 @@ __all__ = [
     "StateError",
     "ThreatsiftError",
     "UsageError",
+    "__version__",
     "scan",
     "watch",
 ]

@@ -12,9 +12,10 @@ from typing import Annotated
 
 import typer
 
-from threatsift import __version__
 from threatsift._util.faults import unexpected
+from threatsift._util.version import __version__
 from threatsift.cli import audit, calibrate, evaluate, flows, models, reproduce, scan, train, watch
+from threatsift.cli.config import ConfiguredCommand
 from threatsift.cli.console import EXIT_TROUBLE, complain
 from threatsift.errors import ThreatsiftError
 
@@ -23,7 +24,6 @@ _EXTRAS = dict.fromkeys(
 ) | {"huggingface_hub": "sentences", "tokenizers": "sentences", "distributed": "cluster"}
 
 app = typer.Typer(
-    add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -40,11 +40,11 @@ for command in (
     reproduce.reproduce,
     models.models,
 ):
-    app.command()(command)
+    app.command(cls=ConfiguredCommand)(command)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+def _show_version(context: typer.Context, wanted: bool) -> None:
+    if wanted and not context.resilient_parsing:
         print(f"threatsift {__version__}")
         raise typer.Exit
 

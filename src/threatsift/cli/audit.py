@@ -16,6 +16,7 @@ def audit(
     output: options.Output = None,
     preset: options.Preset = None,
     keep: options.Keep = None,
+    config: options.Config = None,
 ) -> None:
     """Find what gives a table's labels away, and score it with and without."""
     console.refuse_to_overwrite(output, tables)

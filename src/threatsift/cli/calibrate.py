@@ -21,6 +21,7 @@ def calibrate(
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
+    config: options.Config = None,
 ) -> None:
     """Set a model's threshold to a false-alarm rate on your own benign data, and write a model folder."""
     check_destination(output)

@@ -18,6 +18,7 @@ def evaluate(
     benign: options.Benign = None,
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
+    config: options.Config = None,
 ) -> None:
     """Measure a model on labelled data, at its own threshold."""
     loaded = load_model(model)

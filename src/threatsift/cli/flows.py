@@ -23,6 +23,7 @@ def flows(
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
+    config: options.Config = None,
 ) -> None:
     """Write the flows of captures or flow logs as one table."""
     if output.suffix.lower() not in (".parquet", ".csv"):

@@ -1,17 +1,27 @@
 """`threatsift models`."""
 
-import sys
-from typing import Annotated
+import json
+from typing import Annotated, Literal
 
-from typer import Argument
+from typer import Argument, Option
 
+from threatsift.cli import console, options
 from threatsift.models.folder import bundled_names, load_model
 from threatsift.output.cards import card, catalogue
 
 
 def models(
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="A bundled model or a model folder.")] = None,
+    name: Annotated[
+        str | None, Argument(metavar="[NAME]", autocompletion=bundled_names, help="A bundled model or a model folder.")
+    ] = None,
+    format: Annotated[Literal["table", "json"], Option(help="JSON has all of each model.json.")] = "table",
+    config: options.Config = None,
 ) -> None:
     """List the bundled models, or show one model's card: its data, terms and results."""
-    document = card(load_model(name)) if name else catalogue([load_model(each) for each in bundled_names()])
-    document.print_to(sys.stdout)
+    loaded = [load_model(each) for each in ([name] if name else bundled_names())]
+    with console.text_output(None) as stream:
+        if format == "json":
+            records = [model.to_record() for model in loaded]
+            stream.write(json.dumps(records[0] if name else records, indent=1) + "\n")
+        else:
+            (card(loaded[0]) if name else catalogue(loaded)).print_to(stream)

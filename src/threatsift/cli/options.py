@@ -2,18 +2,45 @@
 
 from pathlib import Path
 from typing import Annotated, Literal
+from zoneinfo import available_timezones
 
 from typer import Argument, BadParameter, Option
 
+from threatsift.models.folder import bundled_names
 from threatsift.records.settings import DIALECTS
 
+
+def detector_names() -> list[str]:
+    from threatsift.detectors.registry import specs
+
+    return list(specs())
+
+
+def zone_names() -> list[str]:
+    return sorted(available_timezones())
+
+
+Config = Annotated[
+    str | None,
+    Option(
+        metavar="FILE",
+        envvar="THREATSIFT_CONFIG",
+        help="A TOML file that sets the options not given here; see docs/configuration.md.",
+    ),
+]
 Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here instead of standard output.")]
 Detectors = Annotated[
-    list[str] | None, Option("--detector", metavar="NAME", help="Run only this detector; repeatable.")
+    list[str] | None,
+    Option("--detector", metavar="NAME", autocompletion=detector_names, help="Run only this detector; repeatable."),
 ]
 Models = Annotated[
     list[str] | None,
-    Option("--model", metavar="NAME|DIR", help="Run this bundled model or model folder; repeatable."),
+    Option(
+        "--model",
+        metavar="NAME|DIR",
+        autocompletion=bundled_names,
+        help="Run this bundled model or model folder; repeatable.",
+    ),
 ]
 Intel = Annotated[
     list[str] | None, Option(metavar="FILE", help="A list of indicators to look for; repeatable. See docs/intel.md.")
@@ -33,19 +60,27 @@ Dialect = Annotated[
     str | None,
     Option(
         metavar="NAME",
+        autocompletion=lambda: DIALECTS,
         help=f"Which meter wrote a CIC table whose values leave it open: {', '.join(DIALECTS)}.",
     ),
 ]
 DateOrder = Annotated[Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2026.")]
 Timezone = Annotated[
-    str | None, Option(metavar="NAME", help="The zone of times that name none, such as Europe/Berlin; else UTC.")
+    str | None,
+    Option(
+        metavar="NAME",
+        autocompletion=zone_names,
+        help="The zone of times that name none, such as Europe/Berlin; else UTC.",
+    ),
 ]
 Sampling = Annotated[
     int | None,
     Option(metavar="N", help="One packet in N was kept, in captures and in flows that state no rate themselves."),
 ]
 
-Model = Annotated[str, Argument(metavar="MODEL", help="A bundled model or a model folder.")]
+Model = Annotated[
+    str, Argument(metavar="MODEL", autocompletion=bundled_names, help="A bundled model or a model folder.")
+]
 Data = Annotated[list[str], Argument(metavar="DATA...", help="Labelled files or folders.")]
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The model folder to write.")]
 ReportFormat = Annotated[Literal["table", "json", "html"], Option(help="How to write the report.")]

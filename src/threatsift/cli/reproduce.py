@@ -12,7 +12,9 @@ from threatsift.studies import STUDIES
 
 
 def reproduce(
-    study: Annotated[str, Argument(metavar="STUDY", help=f"One of {', '.join(STUDIES)}.")],
+    study: Annotated[
+        str, Argument(metavar="STUDY", autocompletion=lambda: STUDIES, help=f"One of {', '.join(STUDIES)}.")
+    ],
     data: Annotated[Path, Option(metavar="DIR", help="The folder with the study's data.", exists=True)],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Gets report.html and results.json.")],
     quick: Annotated[bool, Option("--quick", help="Every model on a small sample, in about two minutes.")] = False,
@@ -21,6 +23,7 @@ def reproduce(
     sentences: Annotated[
         bool, Option("--sentence-embeddings", help="Add them to the page study; this downloads a 90 MB model.")
     ] = False,
+    config: options.Config = None,
 ) -> None:
     """Run a published method, under its paper's protocol and under an honest one."""
     if study not in STUDIES:

@@ -45,6 +45,7 @@ def scan(
     sampling: options.Sampling = None,
     jobs: Annotated[int | None, Option(metavar="N", min=1, help="Scan this many inputs at once.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask scheduler's workers.")] = None,
+    config: options.Config = None,
 ) -> None:
     """Scan traffic, flow tables, git histories and web pages, each recognised by its content."""
     console.refuse_cases(cases, format)

@@ -11,7 +11,10 @@ from threatsift.records.settings import Settings
 
 
 def train(
-    detector: Annotated[str, Argument(metavar="DETECTOR", help="The detector that the model is for.")],
+    detector: Annotated[
+        str,
+        Argument(metavar="DETECTOR", autocompletion=options.detector_names, help="The detector that the model is for."),
+    ],
     data: options.Data,
     output: options.Folder,
     kind: Annotated[
@@ -40,6 +43,7 @@ def train(
     vectors: options.Vectors = None,
     dialect: options.Dialect = None,
     date_order: options.DateOrder = None,
+    config: options.Config = None,
 ) -> None:
     """Train a model on labelled data, measure it on data held out, and write a model folder."""
     check_destination(output)

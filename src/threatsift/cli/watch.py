@@ -45,6 +45,7 @@ def watch(
     metrics: Annotated[
         str | None, Option(metavar="[HOST:]PORT", help="Serve Prometheus metrics; with no host, on loopback.")
     ] = None,
+    config: options.Config = None,
 ) -> None:
     """Report floods and controllers in live traffic, as they begin and when they end."""
     console.refuse_cases(cases, format)

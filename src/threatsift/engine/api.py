@@ -34,6 +34,7 @@ def scan(
 
     An input is a path, a Polars or pandas frame, bytes or a binary file. A string is always a path or a URL.
     The keywords are the command's options, as `records.settings.Settings` names them.
+    `config` names a TOML file that sets those which are not given.
     `inside` is one network or a list of them, and `intel` one path or a list of them.
     With `cases`, the cases follow the findings, the highest first.
     `on_alert` and `webhook` are the hooks of `watch`; their failures go to the logger `threatsift`.

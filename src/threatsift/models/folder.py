@@ -57,6 +57,12 @@ class Model:
             loaded[name] = load()
         return loaded[name]
 
+    def to_record(self) -> dict[str, Any]:
+        """As `model.json` holds it."""
+        record = {"format_version": FORMAT_VERSION, **asdict(self)}
+        del record["folder"]
+        return record
+
     def damaged(self, cause: str) -> ModelError:
         return ModelError(f"the model in {self.folder} is damaged: {cause}")
 
@@ -108,9 +114,7 @@ def check_destination(folder: Path) -> None:
 
 def save_model(model: Model, files: Mapping[str, bytes]) -> None:
     check_destination(model.folder)
-    manifest = {"format_version": FORMAT_VERSION, **asdict(model)}
-    del manifest["folder"]
     with atomic_folder(model.folder) as draft:
-        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+        (draft / MANIFEST).write_text(json.dumps(model.to_record(), indent=1) + "\n", encoding="utf-8")
         for name, content in files.items():
             (draft / name).write_bytes(content)

@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from enum import IntEnum
-from importlib.metadata import version
 from typing import Any, TextIO
 
+from threatsift._util.version import __version__
 from threatsift.output.interface import Writer
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport, time_us
@@ -15,6 +15,7 @@ from threatsift.triage.kinds import BREAK_IN, FLOWS, kind_of
 
 OCSF_VERSION = "1.5.0"
 _CLASS = 2004
+_PRODUCT = {"name": "threatsift", "vendor_name": "threatsift", "version": __version__}
 Activity = IntEnum("Activity", ["Create", "Update", "Close"])
 Severity = IntEnum("Severity", ["Informational", "Low", "Medium", "High"])
 
@@ -44,7 +45,6 @@ class OcsfWriter(Writer):
         super().__init__(stream)
         self._open: set[str] = set()
         self._was_open = was_open
-        self._product = {"name": "threatsift", "vendor_name": "threatsift", "version": version("threatsift")}
 
     def finding(self, finding: Finding) -> None:
         # A first record is always a Create, even if it is closed: a consumer may drop the Close of what it never had.
@@ -52,7 +52,7 @@ class OcsfWriter(Writer):
         if finding.id in self._open or self._was_open(finding.id):
             activity = Activity.Update if finding.state == "open" else Activity.Close
         (self._open.add if finding.state == "open" else self._open.discard)(finding.id)
-        self.stream.write(json.dumps(_detection_finding(finding, activity, self._product)) + "\n")
+        self.stream.write(json.dumps(_detection_finding(finding, activity)) + "\n")
 
     def case(self, case: Case) -> None:
         """A case is no Detection Finding, so the commands refuse `--cases` with this format."""
@@ -61,7 +61,7 @@ class OcsfWriter(Writer):
         """What there is to say of an input goes to standard error."""
 
 
-def _detection_finding(finding: Finding, activity: Activity, product: dict[str, str]) -> dict[str, Any]:
+def _detection_finding(finding: Finding, activity: Activity) -> dict[str, Any]:
     severity = _SEVERITIES.get(kind_of(finding), Severity.Medium) if finding.alert else Severity.Informational
     first, last = _milliseconds(finding.start), _milliseconds(finding.end)
     now = _milliseconds(datetime.now(UTC))
@@ -88,7 +88,7 @@ def _detection_finding(finding: Finding, activity: Activity, product: dict[str, 
         status_id=1 if is_new else None,
         status="New" if is_new else None,
         message=f"{finding.subject}: {finding.title}",
-        metadata={"version": OCSF_VERSION, "product": product, "logged_time": now},
+        metadata={"version": OCSF_VERSION, "product": _PRODUCT, "logged_time": now},
         finding_info=_present(
             uid=finding.id,
             title=finding.title,
