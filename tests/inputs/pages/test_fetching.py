@@ -106,3 +106,10 @@ def test_a_list_is_fetched_concurrently_and_only_when_asked(server, tmp_path):
     found, report = scanned(tmp_path / "links.txt", fetch=True, allow_private=True)
     assert [each.subject for each in found] == [f"http://site.example/meet?{number}" for number in (1, 2, 3)]
     assert (report.status, report.records) == ("partial", 4) and "line 7" in report.message
+
+
+def test_a_fetched_url_is_judged_both_ways_and_listed_once(server, tmp_path):
+    (tmp_path / "feed").write_text("site.example")
+    options = {"detectors": [], "intel": tmp_path / "feed", "include_all": True, "allow_private": True}
+    found, report = scanned("http://site.example/page", **options)
+    assert sorted(each.detector for each in found) == ["intel", "page", "url"] and report.status == "ok"

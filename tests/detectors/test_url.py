@@ -1,0 +1,168 @@
+"""Judging URLs by their text. No test here may resolve a name or open a socket."""
+
+import json
+import random
+import socket
+import zipfile
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import threatsift
+from tests.support import scanned
+from threatsift.detectors._shared.brands import have_one_owner, sites_of
+from threatsift.detectors._shared.urls import url_scores
+from threatsift.detectors._shared.urls.parts import plain_urls
+from threatsift.learning.recipes.interface import Training
+from threatsift.learning.recipes.url import recipe
+from threatsift.models.folder import BUNDLED, save_model
+from threatsift.records.observables import plain_url
+
+BAD, GOOD = "https://paypal.com.account-verify.example/signin/update.php", "https://www.python.org/downloads/"
+DECEPTIVE = {
+    "https://rnicrosoft-support.example/": "imitates microsoft",
+    "https://g00gle-accounts.example/login": "imitates google",
+    "https://xn--pypal-4ve.example/": "imitates paypal",
+    "https://p\u0430ypal.example/": "punycode",
+    "https://netflx.com-billing.example/": "one letter away from netflix",
+    "https://www.paypal.com.garden.example/": "its subdomain names paypal",
+    "https://www.paypal.com@garden.example/": "hides the real host, garden[.]example",
+    "http://0xcb007109/paypal/login.php": "203[.]0[.]113[.]9",
+    "https://office365-login.pages.dev/": "hosted on pages[.]dev",
+    "https://coinbase-login.gitbook.io/us": "hosted on gitbook[.]io",
+    "https://sites.google.com/view/att-mail-verify-account": "hosted on sites[.]google[.]com",
+    "https://www.google.com/url?q=https%3A%2F%2Fpaypal-verify.duckdns.org%2F": "leads through www[.]google[.]com",
+}
+ORDINARY = [
+    "https://login.microsoftonline.com/common/oauth2/v2.0/authorize?client_id=8f3a9c0d&response_type=code",
+    "https://www.amazon.co.jp/ap/signin?openid.return_to=https%3A%2F%2Fwww.amazon.co.jp%2F",
+    "https://apple.stackexchange.com/questions/1234/icloud-login-fails",
+    "https://docs.google.com/document/d/1BxiMVs0XRA5nFMdKvBdBZjgmUUqptlbs74OgvE2upms/edit?usp=sharing",
+    "https://app.fernwoodbooks.com/account/login",
+    "https://acme.us5.list-manage.com/track/click?u=8f3a9c0d1e2b&id=77ab01c3&e=1f2e3d4c",
+    "https://url8123.tinybakery.co.uk/ls/click?upn=u001.Xk29dLpQ8aT-2FbQ",
+    "https://www.interactive-maps.org/",
+    "http://192.168.1.1:8080/login.php",
+]
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    used = []
+    for name in ("getaddrinfo", "gethostbyname", "create_connection"):
+        monkeypatch.setattr(socket, name, lambda *arguments, **options: used.append(arguments))
+    yield
+    assert not used
+
+
+def subjects(*inputs, **options):
+    found, reports = scanned(*inputs, **options)
+    assert [report.status for report in reports] == ["ok"] * len(reports), reports
+    return [each.subject for each in found]
+
+
+def test_deceptive_urls_alert_with_their_trick_named():
+    judged = url_scores(DECEPTIVE)
+    for at, (url, reason) in enumerate(DECEPTIVE.items()):
+        assert judged.alerts[at] and reason in " ".join(judged.reasons(at)), (url, judged.reasons(at))
+
+
+def test_ordinary_links_do_not_alert():
+    assert [url for url, alert in zip(ORDINARY, url_scores(ORDINARY).alerts, strict=True) if alert] == []
+
+
+def test_what_only_tells_the_collector_changes_no_score():
+    forms = ["https://www.fern-shop.example/a/", "HTTP://FERN-SHOP.EXAMPLE./a", "fern-shop[.]example/a?utm_source=x"]
+    assert len(set(url_scores(forms).scores)) == 1
+
+
+@pytest.mark.parametrize("url", [BAD, "hxxps[://]paypal.com.account-verify[.]example/", "paypal.com.verify(.)example"])
+def test_an_argument_is_judged_as_given_and_not_fetched(url):
+    [found], [report] = scanned(url)
+    assert (found.detector, found.subject, found.peer, found.verdict) == ("url", url, None, "malicious")
+    assert (found.details["brand"], report.format, report.status) == ("paypal", "url", "ok")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{GOOD}\n{BAD}",
+        f'Reported links\r\n\r\nURL\r\n"{BAD}"\r\n{GOOD} # fine\r\n',
+        f"url,label\n{BAD},1\n{GOOD},0\n",
+        f"Seen;URL\nMonday;{BAD}\nTuesday;{GOOD}\nFriday;\n",
+        json.dumps({"url": BAD}) + "\n" + json.dumps({"url": GOOD}),
+    ],
+)
+def test_lists_and_columns(tmp_path, text):
+    (tmp_path / "links").write_text(text)
+    assert subjects(tmp_path / "links") == subjects(tmp_path) == [BAD]
+    assert sorted(subjects(tmp_path / "links", include_all=True)) == [BAD, GOOD]
+
+
+def test_urls_in_a_folder_or_an_archive_are_never_fetched(tmp_path):
+    (tmp_path / "links.csv").write_text(f"url,seen\n{BAD},1\n")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("links.txt", BAD)
+    assert subjects(tmp_path, fetch=True) == [BAD, BAD]
+
+
+def test_a_line_that_is_no_url_is_reported(tmp_path):
+    (tmp_path / "links").write_text(f"{GOOD}\n\nsee above\n{BAD}\n")
+    found, [report] = scanned(tmp_path / "links")
+    assert (len(found), report.status, report.records) == (1, "partial", 3) and "line 3" in report.message
+
+
+@pytest.mark.parametrize("text", ["203.0.113.7\n203.0.113.8\nbad.example\n", f"{'ab' * 16}\n{'cd' * 16}\n"])
+def test_bare_indicators_point_to_intel(tmp_path, text):
+    (tmp_path / "list").write_text(text)
+    assert "--intel" in scanned(tmp_path / "list")[1][0].message
+
+
+@pytest.mark.parametrize("entry", [BAD, "account-verify[.]example"])
+def test_allow_lists_and_indicators_match(tmp_path, entry):
+    (tmp_path / "list").write_text(entry)
+    found, [report] = scanned(BAD, allow=tmp_path / "list")
+    assert not found and report.suppressed == {entry: 1}
+    found, _ = scanned(BAD, GOOD, intel=tmp_path / "list")
+    assert sorted((each.detector, each.subject) for each in found) == [("intel", BAD), ("url", BAD)]
+
+
+def test_allowing_a_redirector_does_not_hide_its_target(tmp_path):
+    (tmp_path / "list").write_text("google.com")
+    assert subjects(url := f"https://www.google.com/url?q={BAD}", allow=tmp_path / "list") == [url]
+
+
+_PIECES = st.sampled_from([*"/?#@:.%[]\\-\0\té0a", "xn--", "http://", "paypal", "%2e", "::1", "999", "x" * 300])
+
+
+@settings(max_examples=12)
+@given(st.lists(st.lists(_PIECES | st.text(max_size=3), max_size=8).map("".join), min_size=40, max_size=60))
+def test_any_text_gets_a_score_and_a_reason(texts):
+    judged = url_scores(texts)
+    assert ((judged.scores >= 0) & (judged.scores <= 1)).all()
+    assert judged.all_reasons(pl.int_range(len(texts), eager=True).to_numpy()).list.len().min() >= 1
+
+
+def test_observables_are_spelled_as_allow_lists_spell_them():
+    urls = ["HTTP://A.Example", "http://a.example?Q=1#top", "https://U@a.example:8/B/?", "http://a.example/é?x=?"]
+    assert plain_urls(pl.Series(urls)).to_list() == [*map(plain_url, urls)]
+
+
+def test_brands_know_their_other_domains():
+    assert "live.com" in sites_of("Office 365") and have_one_owner("youtube.com", "google.de")
+    assert not have_one_owner("paypal.com", "google.com") and "github.io" not in sites_of("github")
+
+
+def test_a_trained_model_learns_its_own_data(tmp_path):
+    words = random.Random(0).sample(range(10_000), 600)
+    urls = [f"https://{('garden', 'parcel')[at % 2]}{word}.example/" for at, word in enumerate(words)]
+    pl.DataFrame({"URL": urls, "label": [0, 1] * 300}).write_csv(tmp_path / "urls.csv")
+    trained = recipe.train(Training("url", [str(tmp_path / "urls.csv")], tmp_path / "model", lambda text: None))
+    save_model(trained.model, trained.files)
+    fresh = ["https://garden77777.example/", "https://parcel77777.example/"]
+    assert subjects(*fresh, models=[str(tmp_path / "model")]) == fresh[1:]
+    (tmp_path / "model/weights.npz").write_bytes((BUNDLED / "page/weights.npz").read_bytes())
+    with pytest.raises(threatsift.ModelError, match="damaged"):
+        subjects(*fresh, models=[str(tmp_path / "model")])
