@@ -2,16 +2,28 @@
 
 import argparse
 import tempfile
+import zlib
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from scipy.stats import binomtest
 
 import threatsift
+from threatsift._util.arrays import sigmoid
+from threatsift.detectors.registry import create_detector
+from threatsift.learning.data.labelled_commits import load_commits
+from threatsift.learning.data.labelled_tables import Labelling
+from threatsift.learning.recipes import recipe_for
+from threatsift.learning.recipes.interface import Training
+from threatsift.learning.recipes.patch.flaws import flaw_results
+from threatsift.learning.recipes.patch.recipe import history_results
+from threatsift.models.folder import WEIGHTS
+from threatsift.records.commit_history import HISTORY, HISTORY_PARTS
 
-ORDINARY_COMMITS = 3000
 TRAINING_PAGES = ("html2022", "phishintention_text", "formasaurus_benign")
-TRAINING_COMMITS = ("patchrnn_c", "advisory_multilang")
+TRAINING_COMMITS = ("advisory_history", "advisory_multilang", "patchrnn_c")
 
 
 def show(name, alerts, total):
@@ -36,25 +48,35 @@ def traffic(data):
 
 
 def patches(data):
-    """Every fix, and a sample of the other commits, of the projects that have no commit in the training data."""
-    older = pl.concat(pl.read_parquet(data / f"patches/{name}.parquet")["project_group"] for name in TRAINING_COMMITS)
-    history = pl.read_parquet(data / "patches/advisory_history.parquet")
-    seen = pl.col("project_group").is_in(older.unique().to_list()) | pl.col("in_older_files")
-    unseen = history.filter(~seen.any().over("project_group"))
-    print(unseen["project_group"].n_unique(), "projects")
-    fixes = unseen.filter(label=1)
-    announced = pl.col("message").str.contains(r"(?i)CVE-\d|GHSA-")
-    groups = {
-        "fixes that name an advisory": fixes.filter(announced),
-        "fixes that name none": fixes.filter(~announced),
-        "other commits": unseen.filter(label=0).sample(ORDINARY_COMMITS, seed=0),
-    }
-    for name, commits in groups.items():
-        findings = scan_table(commits.select("message", "diff", commit_id="commit"))
-        # Commits that change the same lines are listed both together and singly.
-        alerted = {finding.subject for finding in findings if finding.alert}
-        assert {finding.subject for finding in findings} == set(commits["commit"])
-        show(f"patch, {name}", commits["commit"].is_in(alerted).sum(), len(commits))
+    """The default model, trained again without a fifth of the project groups, and measured on that fifth."""
+    is_aside = pl.col("project_group").map_elements(
+        lambda name: name != "unknown" and zlib.crc32(name.lower().encode()) % 5 == 0, pl.Boolean
+    )
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for table in TRAINING_COMMITS:
+            pl.read_parquet(data / f"patches/{table}.parquet").filter(~is_aside).write_parquet(
+                folder / f"{table}.parquet"
+            )
+        aside = pl.read_parquet(data / "patches/advisory_history.parquet").filter(is_aside)
+        aside.write_parquet(folder / "aside.parquet")
+        tables = [str(folder / f"{table}.parquet") for table in TRAINING_COMMITS]
+        trained = recipe_for("patch").train(Training("patch", tables, folder, print, folds=5))
+        (folder / WEIGHTS).write_bytes(trained.files[WEIGHTS])
+        detector = create_detector(trained.model)
+        tested = load_commits([str(folder / "aside.parquet")], Labelling(), print)
+    print(aside["project_group"].n_unique(), "project groups,", tested.labels.sum(), "fixes")
+    commits = tested.with_peers()
+    is_later = np.isin(HISTORY, [*HISTORY_PARTS["release"], *HISTORY_PARTS["backports"]])
+    for name, shown in {
+        "with their history": commits,
+        "as the newest commits": [replace(c, history=np.where(is_later, np.nan, c.history)) for c in commits],
+        "as lone patches": [replace(commit, peers=None) for commit in commits],
+    }.items():
+        print(f"patch, {name}:", history_results(tested, sigmoid(detector.logits(shown)), trained.model.threshold))
+    judged = detector.judge(commits)
+    flaws = [judged.explain(at).cwe if label else None for at, label in enumerate(tested.labels)]
+    print(f"patch, {(tested.facts['cwe'] != '').sum()} fixes with a CWE:", flaw_results(tested, flaws))
 
 
 def pages(data):

@@ -113,6 +113,19 @@ class Commit:
     time_s: int | None = None
     # Whether the diff was longer than what is judged of it.
     is_cut: bool = False
+    # Files changed, lines added and lines removed, where the diff was cut before it was read.
+    whole_size: tuple[float, ...] | None = None
+    # In the order of `commit_history.HISTORY`.
+    history: Array | None = field(default=None, compare=False)
+    peers: Peers | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Peers:
+    """A sample of a repository's commits, against which others are judged. Each stands for `weights` commits."""
+
+    commits: list[Commit]
+    weights: Array
 
 
 @dataclass(frozen=True)

@@ -55,10 +55,13 @@ class Needs:
     rows: tuple[RowRequest, ...] = ()
     # Columns of the flow schema that a log must record.
     flow_measures: frozenset[str] = frozenset()
+    # Whether a repository's commits should come with their history and their peers.
+    commit_history: bool = False
 
     @classmethod
     def of(cls, *kinds: Kind) -> "Needs":
         return cls(frozenset(kinds))
 
     def __or__(self, other: "Needs") -> "Needs":
-        return Needs(self.kinds | other.kinds, self.rows + other.rows, self.flow_measures | other.flow_measures)
+        measures, history = self.flow_measures | other.flow_measures, self.commit_history or other.commit_history
+        return Needs(self.kinds | other.kinds, self.rows + other.rows, measures, history)

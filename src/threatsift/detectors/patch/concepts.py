@@ -61,3 +61,19 @@ CODE = {
     "raw redirect proto prototype entity external",
     "logging": "log logger debug printk printf trace info warn",
 }
+
+# Added in the second edition of the features, mostly for Ruby and Rust.
+MORE_KEYWORDS = "unless elsif rescue ensure end do fn mut match some ok unsafe unwrap impl pub usize"
+MORE = {
+    "memory": "unsound unsoundness soundness miri undefined_behavior data_race",
+    "injection": "mass_assignment",
+    "a condition": "elsif",
+    "an error exit": "bail",
+    "a bounds check": "checked saturating bytesize",
+    "a null check": "blank",
+    "escaping": "scrub shellwords",
+    "a permission check": "permit",
+    "a token check": "forgery",
+    "a free": "drop",
+    "a risky call": "unsafe transmute unchecked unwrap constantize marshal",
+}

@@ -5,6 +5,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from threatsift._util.arrays import Array, sigmoid
 from threatsift._util.phrases import counted, quoted
 from threatsift.detectors.interface import Context, Detector
 from threatsift.detectors.patch import sequences
-from threatsift.detectors.patch.advisories import advisories, masked
+from threatsift.detectors.patch.advisories import Announcement, in_message, masked
 from threatsift.detectors.patch.ensemble import Ensemble
 from threatsift.detectors.patch.explaining import excerpt, explained
 from threatsift.detectors.patch.features import Measured, measure
+from threatsift.detectors.patch.flaws import FLAWS
 from threatsift.detectors.patch.locations import locations
 from threatsift.detectors.patch.twins import Twins
 from threatsift.models.folder import NETWORK, Model
@@ -25,13 +27,25 @@ from threatsift.records.findings import Finding, utc_time
 from threatsift.records.observables import Observable
 from threatsift.records.state import State
 
-# Set, not learned. Fixes name an advisory about fifty times as often as other commits, and the
-# training data has no commit without source code, where "update SECURITY.md" would rank high.
-_ANNOUNCED, _NO_SOURCE = 3.5, -2.5
+# Set, not learned. Fixes name an advisory about fifty times as often as other commits, but
+# "update SECURITY.md" is none.
+ANNOUNCED, NO_SOURCE = 3.5, -2.5
 _MOST_HELD = 5000
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
-# Given a commit's position in the batch, its reasons and the diff lines that they quote.
-Explain = Callable[[int], tuple[list[str], list[str]]]
+
+
+class Explanation(NamedTuple):
+    reasons: list[str]
+    # The diff lines that the reasons quote.
+    lines: list[str]
+    cwe: str | None = None
+
+
+class Judged(NamedTuple):
+    logits: Array
+    measured: Measured
+    # It takes a commit's position in the batch.
+    explain: Callable[[int], Explanation]
 
 
 class CommitDetector(Detector[CommitBatch]):
@@ -47,28 +61,32 @@ class CommitDetector(Detector[CommitBatch]):
     def _load(self) -> None: ...
 
     @abstractmethod
-    def _judge(self, commits: list[Commit], measured: Measured) -> tuple[Array, Explain]: ...
+    def judge(self, commits: list[Commit]) -> Judged: ...
+
+    def _announcement(self, commit: Commit, no_source: bool) -> Announcement | None:
+        return in_message(commit)
+
+    def _rules(self, is_announced: Array, no_source: Array) -> Array:
+        """What is added to the logits."""
+        return np.asarray(ANNOUNCED * is_announced + NO_SOURCE * no_source)
 
     def logits(self, commits: list[Commit]) -> Array:
         """What the learned model alone says."""
-        return self._judge(commits, measure(commits))[0]
+        return self.judge(commits).logits
 
     def update(self, batch: CommitBatch) -> Iterable[Finding]:
-        named = [advisories(commit.message) for commit in batch.commits]
-        commits = [
-            replace(c, message=masked(c.message)) if ids else c for c, ids in zip(batch.commits, named, strict=True)
-        ]
-        measured = measure(commits)
-        logits, explain = self._judge(commits, measured)
+        commits = batch.commits
+        logits, measured, explain = self.judge([without_ids(commit) for commit in commits])
         no_source = (measured.size("source files") == 0) & (measured.size("hunks") == 0)
-        scores = sigmoid(logits + _ANNOUNCED * np.array(list(map(bool, named))) + _NO_SOURCE * no_source)
+        announced = list(map(self._announcement, commits, no_source.tolist()))
+        is_announced = np.array([bool(each and each.raises_score) for each in announced], np.bool_)
+        scores = sigmoid(logits + self._rules(is_announced, no_source))
         self._cut += sum(commit.is_cut for commit in commits)
         found = {}
         for at in np.flatnonzero((scores >= self.model.threshold) | self.include_all).tolist():
-            reasons, lines = explain(at)
-            reasons = [f"it names {', '.join(named[at][:5])}"] * bool(named[at]) + reasons
-            reasons += ["but it changes no source file"] * bool(no_source[at])
-            found[at] = self._finding(batch.commits[at], float(scores[at]), named[at], reasons, lines)
+            explanation = explain(at)
+            explanation.reasons.extend(["but it changes no source file"] * bool(no_source[at]))
+            found[at] = self._finding(commits[at], float(scores[at]), announced[at], explanation)
         self._held.add(batch.commits, found)
         return list(self.finish()) if len(self._held) > _MOST_HELD else ()
 
@@ -86,21 +104,26 @@ class CommitDetector(Detector[CommitBatch]):
     def notes(self) -> list[str]:
         return [f"of {counted(self._cut, 'huge commit')}, only the first 200 kB were judged"] * bool(self._cut)
 
-    def _finding(self, commit: Commit, score: float, ids: list[str], reasons: list[str], lines: list[str]) -> Finding:
+    def _finding(self, commit: Commit, score: float, announced: Announcement | None, why: Explanation) -> Finding:
         alert, time = score >= self.model.threshold, commit.time_s and utc_time(commit.time_s * 1_000_000)
+        reasons, lines = [announced.reason, *why.reasons] if announced else why.reasons, why.lines
+        reasons = reasons or ["no word or line stands out; the score comes from the change's shape"]
+        if cwe := why.cwe if alert else None:
+            reasons = [*reasons, f"the flaw looks like {FLAWS[cwe][0]} ({cwe})"]
         is_commit_id = len(commit.id) >= 40 and commit.id.isalnum()
         return self.finding(
             (commit.id,) if is_commit_id else (self.context.source, commit.id),
             score,
             subject=commit.id,
             observables=(Observable("commit", commit.id, "subject"),) if _COMMIT_ID.fullmatch(commit.id) else (),
-            verdict=("announced fix" if ids else "silent fix") if alert else "ordinary",
+            verdict=("announced fix" if announced else "silent fix") if alert else "ordinary",
             title=commit.message.partition(b"\n")[0][:200].decode(errors="replace") or "(no message)",
             start=time or None,
-            reasons=tuple(reasons) or ("no word or line stands out; the score comes from the change's shape",),
+            reasons=tuple(reasons),
             details={
-                "announced": bool(ids),
-                "advisories": ids[:20],
+                "announced": bool(announced),
+                "advisories": announced.advisories[:20] if announced else [],
+                "cwe": cwe,
                 "twins": [],
                 "first_release": None,
                 "locations": locations(commit.diff),
@@ -110,21 +133,29 @@ class CommitDetector(Detector[CommitBatch]):
         )
 
 
+def without_ids(commit: Commit) -> Commit:
+    message = masked(commit.message)
+    return commit if message == commit.message else replace(commit, message=message)
+
+
 class EnsembleDetector(CommitDetector):
+    """For model folders of the first release, which score and explain as they did then."""
+
     def _load(self) -> None:
         self._ensemble = self.model.once("ensemble", lambda: Ensemble(load_arrays(self.model)))
 
-    def _judge(self, commits: list[Commit], measured: Measured) -> tuple[Array, Explain]:
+    def judge(self, commits: list[Commit]) -> Judged:
+        measured = measure(commits, edition=1)
         threshold = min(max(self.model.threshold, 1e-9), 1 - 1e-9)
         lowest = -np.inf if self.include_all else math.log(threshold / (1 - threshold))
         logits, pushes = self._ensemble.judge(measured, lowest)
 
-        def explain(at: int) -> tuple[list[str], list[str]]:
+        def explain(at: int) -> Explanation:
             own = measured.bags.span(at)
             found, concepts = measured.bags.tokens[own], measured.concepts[own]
-            return explained(commits[at], found, pushes.tokens[own], concepts, pushes.dense[at])
+            return Explanation(*explained(commits[at], found, pushes.tokens[own], concepts, pushes.dense[at]))
 
-        return logits, explain
+        return Judged(logits, measured, explain)
 
 
 class RecurrentDetector(CommitDetector):
@@ -135,19 +166,19 @@ class RecurrentDetector(CommitDetector):
         self._vocabulary = self.model.once("vocabulary", lambda: ["", *load_arrays(self.model)["vocabulary"].tolist()])
         self._numbers = self.model.once("numbers", lambda: {word: at for at, word in enumerate(self._vocabulary)})
 
-    def _judge(self, commits: list[Commit], measured: Measured) -> tuple[Array, Explain]:
+    def judge(self, commits: list[Commit]) -> Judged:
         rows = sequences.encoded([sequences.words_of(commit) for commit in commits], self._numbers)
         logits = self._network.run(inputs=rows)
 
-        def explain(at: int) -> tuple[list[str], list[str]]:
+        def explain(at: int) -> Explanation:
             """The words without which the score falls furthest. Only a likely fix is worth the time."""
             words = np.unique(rows[at][rows[at] > 0])
             if not len(words) or logits[at] < -1:
-                return [], []
+                return Explanation([], [])
             without = self._network.run(inputs=np.where(rows[at] == words[:, None], 0, rows[at]))
             top = [
                 quoted(self._vocabulary[words[word]]) for word in without.argsort()[:5] if without[word] < logits[at]
             ]
-            return [f"its message and changed lines say {', '.join(top)}"] * bool(top), []
+            return Explanation([f"its message and changed lines say {', '.join(top)}"] * bool(top), [])
 
-        return logits, explain
+        return Judged(logits, measure(commits, edition=1), explain)

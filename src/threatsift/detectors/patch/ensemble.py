@@ -1,4 +1,4 @@
-"""The default model: an expert for C and one for other languages, each a linear model plus boosted trees."""
+"""The models of the first release: an expert for C and one for other languages, each a linear model plus trees."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Quoting the words and lines that moved a commit's score."""
+"""Excerpts of a diff, and the words and lines that moved the score of an `Ensemble`."""
 
 import re
 from collections import defaultdict

@@ -34,20 +34,22 @@ class Measured:
         return np.asarray(2 * self.size("C files") > self.size("source files"))
 
 
-def measure(commits: Sequence[Commit]) -> Measured:
-    is_keyword, concept_of = _lexicon()
-    bags, sizes = tokenised(commits, is_keyword)
+def measure(commits: Sequence[Commit], edition: int = 2) -> Measured:
+    """A model is scored with the edition that it was trained on. The second added the words of Ruby and Rust."""
+    is_keyword, concept_of = _lexicon(edition)
+    bags, sizes = tokenised(commits, is_keyword, edition)
     named, width = concept_of[bags.tokens["slot"]] * (bags.tokens["count"] > 0), len(CONCEPTS) + 1
     counts = np.bincount(bags.owners * width + named, minlength=len(commits) * width).reshape(-1, width)
     return Measured(bags, named, np.log1p(np.hstack([counts[:, 1:], sizes], dtype=np.float32)))
 
 
 @cache
-def _lexicon() -> tuple[Array, Array]:
+def _lexicon(edition: int) -> tuple[Array, Array]:
+    keywords, more = (concepts.MORE_KEYWORDS, concepts.MORE) if edition > 1 else ("", {})
     is_keyword, concept_of = np.zeros(HASH_MASK + 1, np.bool_), np.zeros(SLOTS, np.uint8)
-    is_keyword[hashes_of(concepts.KEYWORDS, MESSAGE)] = True
+    is_keyword[hashes_of(f"{concepts.KEYWORDS} {keywords}", MESSAGE)] = True
     for number, (view, concept) in enumerate(CONCEPTS, 1):
-        spellings = _PLACES[view][concept].split()
+        spellings = [*_PLACES[view][concept].split(), *more.get(concept, "").split()]
         words = hashes_of(" ".join(word for word in spellings if "_" not in word), MESSAGE)
         concept_of[VIEWS.index(view) << VIEW_BITS | words] = number
         for phrase in (word for word in spellings if "_" in word and view == "message"):

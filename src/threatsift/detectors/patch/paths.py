@@ -14,10 +14,16 @@ def _packed(words: str) -> Array:
 
 
 _C_CODE = _packed("c h cc cpp cxx hh hpp hxx")
-_CODE = _packed(
+_FIRST_CODE = (
     "in inc y l m mm s py pyx js mjs cjs jsx ts tsx vue java jsp kt scala groovy go php "
     "phtml tpl twig html htm vm ftl rb rs cs sh pl lua swift sql"
 )
+# The suffixes of source code, by the edition of the features.
+CODE_SUFFIXES = {
+    1: _packed(_FIRST_CODE),
+    2: _packed(f"{_FIRST_CODE} erb haml slim rake ru rhtml rl pm cgi ctp jelly svelte ejs hbs jinja j2"),
+}
+_CODE = CODE_SUFFIXES[2]
 _PROSE = _packed("md rst txt adoc man po pod d news changes readme changelog notes authors thanks")
 _TESTS = _packed(
     "test tests testing testdata testsuite spec specs fixtures selftests unittest unittests e2e mock mocks"
@@ -35,7 +41,13 @@ def _is_among(word: int, words: Array) -> bool:
 
 @kernel
 def file_role(path: Array) -> tuple[int, bool]:
-    """The role, and whether the file is C or C++. Words are packed as their last seven letters."""
+    """The role, and whether the file is C or C++."""
+    return role_among(path, _CODE)
+
+
+@kernel
+def role_among(path: Array, code_suffixes: Array) -> tuple[int, bool]:
+    # Words are packed as their last seven letters.
     word, last, in_tests, in_documents, was_lower = 0, 0, False, False, False
     for at in range(len(path) + 1):
         byte = int64(path[at]) if at < len(path) else 0
@@ -52,4 +64,4 @@ def file_role(path: Array) -> tuple[int, bool]:
     if in_documents or _is_among(last, _PROSE):
         return DOCUMENT, False
     is_c = _is_among(last, _C_CODE)
-    return SOURCE if is_c or _is_among(last, _CODE) else OTHER, is_c
+    return SOURCE if is_c or _is_among(last, code_suffixes) else OTHER, is_c

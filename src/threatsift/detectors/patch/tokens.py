@@ -8,7 +8,7 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, step
 from threatsift.detectors._shared.bags import HASH_MASK, VIEW_BITS, Bag, Bags, fold, gathered, note
-from threatsift.detectors.patch.paths import FILE_ROLES, SOURCE, file_role
+from threatsift.detectors.patch.paths import CODE_SUFFIXES, FILE_ROLES, SOURCE, role_among
 from threatsift.records.batches import Commit
 
 VIEWS = ("subject", "message", "phrases", "added", "removed", "kept", "shapes", "context", "paths", "aside")
@@ -29,13 +29,13 @@ _KINDS[33:127] = _SYMBOL
 _KINDS[97:123], _KINDS[65:91], _KINDS[48:58], _KINDS[95] = _LOWER, _UPPER, _DIGIT, 0
 
 
-def tokenised(commits: Sequence[Commit], is_keyword: Array) -> tuple[Bags, Array]:
+def tokenised(commits: Sequence[Commit], is_keyword: Array, edition: int = 2) -> tuple[Bags, Array]:
     """The tokens and the `SIZES`."""
     sizes = np.zeros((len(commits), len(SIZES)), np.float32)
 
     def fill(position: int, commit: Commit, bag: Bag) -> None:
         message, diff = np.frombuffer(commit.message, np.uint8), np.frombuffer(commit.diff, np.uint8)
-        _read(message, diff, is_keyword, bag, sizes[position])
+        _read(message, diff, is_keyword, CODE_SUFFIXES[edition], bag, sizes[position])
 
     return gathered(commits, fill), sizes
 
@@ -125,7 +125,7 @@ def _is_comment(text: Array, at: int, end: int) -> Any:
 
 
 @kernel
-def _read(message: Array, diff: Array, is_keyword: Array, bag: Bag, sizes: Array) -> None:
+def _read(message: Array, diff: Array, is_keyword: Array, code_suffixes: Array, bag: Bag, sizes: Array) -> None:
     """Fill the bag and `sizes`."""
     sizes[_MESSAGE_BYTES], sizes[_SUBJECT_BYTES] = len(message), _line_end(message, 0)
     _read_words(message, 0, _line_end(message, 0), SUBJECT, bag)
@@ -139,7 +139,7 @@ def _read(message: Array, diff: Array, is_keyword: Array, bag: Bag, sizes: Array
                 old, at, end = at, end + 1, _line_end(diff, end + 1)
                 is_deleted = at + 4 < end and diff[at + 4] == _SLASH
                 path, path_end = (old + 4, at - 1) if is_deleted else (at + 4, end)
-                role, is_c = file_role(diff[path:path_end])
+                role, is_c = role_among(diff[path:path_end], code_suffixes)
                 if wants_source:
                     sizes[3 * role] += 1
                     sizes[_C_FILES] += is_c

@@ -1,24 +1,22 @@
-"""A repository's history, from one streaming `git log`."""
+"""A repository's history, from one streaming `git log`. `history` adds what surrounds each commit."""
 
 import re
-import secrets
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO
 
 from threatsift.errors import InputError
 from threatsift.inputs.commits.git import Git, GitError
 from threatsift.inputs.commits.interface import MAX_DIFF_BYTES, MAX_MESSAGE_BYTES, CommitReader, bounded
+from threatsift.inputs.commits.log_records import LATEST_TIME_S, log_records
 from threatsift.inputs.counts import ReadCounts
 from threatsift.records.batches import Commit, CommitBatch
 from threatsift.records.needs import Needs
 
 _REVISION = re.compile(r"\^?[0-9a-f]{40,64}")
 _UNSHALLOW = "`git fetch --unshallow` gets the rest"
-_LATEST_TIME_S = 32_503_680_000
 
 
 class Repository(CommitReader):
@@ -30,16 +28,34 @@ class Repository(CommitReader):
         self._revisions = self._named(range) if range is not None else self._everything()
 
     def read(self, needs: Needs) -> Iterator[CommitBatch]:
-        yield from super().read(needs)
+        around = None
+        for number, batch in enumerate(super().read(needs)):
+            if needs.commit_history and not number:
+                around = self._history()
+            yield CommitBatch(list(map(around, batch.commits))) if around else batch
         if self._range is not None and not self._counts.records:
             self._counts.notes[f"the range {self._range} holds no commits"] = None
             yield CommitBatch([])  # a complete answer, unlike an input from which nothing could be read
 
     def commits(self) -> Iterator[Commit]:
         try:
-            yield from self._log(self._revisions)
+            yield from self._log(self._revisions, self._counts)
         except GitError:
             yield from self._one_by_one(self._counts.records)
+
+    def _history(self) -> Callable[[Commit], Commit] | None:
+        from threatsift.inputs.commits.history import History
+
+        try:
+            return History(self._git, self._uncounted).around
+        except GitError as error:
+            self._counts.notes[f"commits were judged without their history, which could not be read ({error})"] = None
+            return None
+
+    def _uncounted(self, ids: list[str]) -> Iterator[Commit]:
+        """As many of these commits as git gives before it meets a missing object."""
+        with suppress(GitError):
+            yield from self._log(ids, ReadCounts(), "--no-walk=unsorted")
 
     def _named(self, range: str) -> list[str]:
         names = range.split()
@@ -73,7 +89,7 @@ class Repository(CommitReader):
             while waiting := waiting or list(islice(ids, 1024)):
                 before = self._counts.records
                 try:
-                    yield from self._log(waiting[:run], "--no-walk=unsorted")
+                    yield from self._log(waiting[:run], self._counts, "--no-walk=unsorted")
                     waiting, run = waiting[run:], min(2 * run, 1024)
                 except GitError:
                     if run == 1:
@@ -82,40 +98,18 @@ class Repository(CommitReader):
                         self._counts.skip("missing objects", damage=damage)
                     waiting, run = waiting[self._counts.records - before :], 1
 
-    def _log(self, revisions: Sequence[str], *options: str) -> Iterator[Commit]:
-        mark = secrets.token_hex(12)  # which no commit can contain
-        layout = f"--format={mark}%H %at %P%n%B%x00"
-        arguments = ["log", "--patch", "--find-renames", "-l200", "--no-ext-diff", "--no-textconv", layout, *options]
-        last = b""
-        with self._git.output(arguments, revisions) as output:
-            # Only the next record, or git's success, shows that a record is whole.
-            for record in _records(output, mark.encode()):
-                yield from self._commit(last)
-                last = record
-        yield from self._commit(last)
-
-    def _commit(self, record: bytes) -> Iterator[Commit]:
-        if not record:
-            return
-        self._counts.records += 1
-        header, _, rest = record.partition(b"\n")
-        id, time_s, *parents = header.decode(errors="replace").removesuffix(" ").split(" ")
-        if len(parents) > 1:
-            self._counts.skip("merge")
-        elif id in self._git.shallow_commits:
-            self._counts.skip(f"edge of a shallow clone; {_UNSHALLOW}")
-        else:
-            message, _, diff = rest.partition(b"\0")
-            is_sane = time_s.isdecimal() and len(time_s) < 12 and int(time_s) < _LATEST_TIME_S
-            yield bounded(id, message, diff.lstrip(b"\n"), int(time_s) if is_sane else None)
-
-
-def _records(output: IO[bytes], mark: bytes) -> Iterator[bytes]:
-    """The pieces between the marks, each cut to what will be judged of it."""
-    most, rest = MAX_MESSAGE_BYTES + 2 * MAX_DIFF_BYTES, b""
-    while chunk := output.read(1 << 16):
-        *whole, rest = (rest + chunk).split(mark)
-        yield from whole
-        if len(rest) > most + len(mark):
-            rest = rest[:most] + rest[-len(mark) :]
-    yield rest
+    def _log(self, revisions: Sequence[str], counts: ReadCounts, *options: str) -> Iterator[Commit]:
+        options = ("--patch", "--find-renames", "-l200", "--no-ext-diff", "--no-textconv", *options)
+        most = MAX_MESSAGE_BYTES + 2 * MAX_DIFF_BYTES
+        for record in log_records(self._git, "%H %at %P%n%B%x00", options, revisions, most):
+            counts.records += 1
+            header, _, rest = record.partition(b"\n")
+            id, time_s, *parents = header.decode(errors="replace").removesuffix(" ").split(" ")
+            if len(parents) > 1:
+                counts.skip("merge")
+            elif id in self._git.shallow_commits:
+                counts.skip(f"edge of a shallow clone; {_UNSHALLOW}")
+            else:
+                message, _, diff = rest.partition(b"\0")
+                is_sane = time_s.isdecimal() and len(time_s) < 12 and int(time_s) < LATEST_TIME_S
+                yield bounded(id, message, diff.lstrip(b"\n"), int(time_s) if is_sane else None)

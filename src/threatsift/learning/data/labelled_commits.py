@@ -15,22 +15,45 @@ from threatsift.inputs.commits.tables import CommitTable, commits_in
 from threatsift.inputs.open_source import OpenSource
 from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, load_tables, tables_among
 from threatsift.learning.data.labels import labelled_by_folder
-from threatsift.records.batches import Commit, CommitBatch
+from threatsift.records.batches import Commit, CommitBatch, Peers
+from threatsift.records.commit_history import HISTORY
 from threatsift.records.needs import Needs
 
 UNKNOWN = "unknown"
+# Where a table does not say: the repository of a commit that has a history, how many commits the row stands for, its
+# CWE ids, and whether the fix was only found through a backport, which makes its history tell the label.
+_PLAIN = {"repository": "", "weight": 1.0, "cwe": "", "found_by_copy": False}
+_WHOLE_SIZE = ("files_changed", "lines_added", "lines_deleted")
 _CHANGED_LINE = re.compile(rb"^[-+](?!--|\+\+).*", re.M)
 
 
 @dataclass(frozen=True)
 class LabelledCommits:
     commits: list[Commit]
-    # A row per commit: `label`, `project`, `file` and `origin`.
+    # A row per commit: `label`, `project`, `file`, `origin`, and the columns of `_PLAIN`.
     facts: pl.DataFrame
 
     @property
     def labels(self) -> Array:
         return self.facts["label"].to_numpy()
+
+    @property
+    def has_history(self) -> Array:
+        return (self.facts["repository"] != "").to_numpy()
+
+    def repositories(self) -> list[Array]:
+        """The positions of the commits of each repository whose history is known."""
+        known = self.facts.with_row_index().filter(pl.col("repository") != "")
+        return [own["index"].to_numpy().astype(int) for own in known.partition_by("repository")]
+
+    def with_peers(self) -> list[Commit]:
+        """The commits as a scan of their repositories would meet them."""
+        commits = list(self.commits)
+        for own in self.repositories():
+            peers = Peers([self.commits[at] for at in own], self.facts["weight"].to_numpy()[own])
+            for at in own:
+                commits[at] = replace(commits[at], peers=peers)
+        return commits
 
     def take(self, positions: Array) -> "LabelledCommits":
         return LabelledCommits([self.commits[position] for position in positions], self.facts[positions])
@@ -48,8 +71,13 @@ def load_commits(names: Sequence[str], labelling: Labelling, say: Say) -> Labell
         raise InputError(f"there is no labelled commit in {', '.join(names)}")
     facts = pl.concat(part.facts for part in parts if part.commits)
     changes = [hash(b"".join(b"".join(_CHANGED_LINE.findall(each.diff)).split()) or each.message) for each in commits]
+    keys = facts.select(
+        "label", change=pl.Series(changes), id=pl.Series([each.id for each in commits])
+    ).with_row_index()
+    # Two tables may cut one commit's diff differently.
+    keys = keys.filter(pl.col("id").is_first_distinct() | ~pl.col("id").str.contains("^[0-9a-f]{40,}$"))
     is_kept = pl.col("change").is_first_distinct() & (pl.col("label").n_unique().over("change") == 1)
-    kept = facts.with_columns(change=pl.Series(changes)).select(is_kept).to_series().arg_true().to_numpy()
+    kept = keys.filter(is_kept)["index"].to_numpy()
     say(f"{len(kept):,} of {len(commits):,} commits are distinct")
     return LabelledCommits(commits, facts).take(kept)
 
@@ -59,8 +87,26 @@ def _from_table(loaded: LabelledTable) -> LabelledCommits:
     projects = table.texts(cells, "project_group", "project", "repo", "repository").str.to_lowercase()
     facts = pl.DataFrame({"label": loaded.labels.cast(pl.Int64), "project": projects.replace("", UNKNOWN)})
     facts = facts.with_columns(file=pl.lit(Path(loaded.source).name), origin=table.texts(cells, "source"))
+    commits = list(commits_in(cells, table))
+
+    def numbers(*names: str) -> Array:
+        texts = (table.texts(cells, name).str.to_lowercase().replace({"true": "1", "false": "0"}) for name in names)
+        return np.column_stack([text.cast(pl.Float32, strict=False).to_numpy() for text in texts])
+
+    has_history = sum(bool(table.find(name)) for name in HISTORY) > len(HISTORY) / 2
+    if has_history:
+        commits = [
+            replace(commit, history=history, whole_size=tuple(size) if np.isfinite(size[0]) else None)
+            for commit, history, size in zip(commits, numbers(*HISTORY), numbers(*_WHOLE_SIZE), strict=True)
+        ]
+    facts = facts.with_columns(
+        repository=table.texts(cells, "project", "repo", "repository", "project_group") if has_history else pl.lit(""),
+        weight=pl.Series(np.nan_to_num(numbers("sample_weight")[:, 0], nan=1).clip(1e-6, 1e9), dtype=pl.Float64),
+        cwe=table.texts(cells, "cwe", "cwe_id"),
+        found_by_copy=table.texts(cells, "match") == "twin",
+    )
     is_dropped = table.texts(cells, "keep").str.to_lowercase().is_in(["false", "0"]).to_numpy()
-    return LabelledCommits(list(commits_in(cells, table)), facts).take(np.flatnonzero(~is_dropped))
+    return LabelledCommits(commits, facts).take(np.flatnonzero(~is_dropped))
 
 
 def _from_folder(folder: str, labelling: Labelling) -> LabelledCommits:
@@ -71,4 +117,4 @@ def _from_folder(folder: str, labelling: Labelling) -> LabelledCommits:
                 for commit in batch.commits if isinstance(batch, CommitBatch) else ():
                     commits.append(commit)
                     facts.append({"label": int(is_fix), "project": UNKNOWN, "file": Path(folder).name, "origin": word})
-    return LabelledCommits(commits, pl.DataFrame(facts))
+    return LabelledCommits(commits, pl.DataFrame([each | _PLAIN for each in facts]))

@@ -29,3 +29,20 @@ def share_in_top_tenth(labels: Array, scores: Array, thinnings: int = 100) -> fl
         queue = np.lexsort((random.random(len(pool)), -pool))[: round(len(pool) / 10)]
         shares.append((queue < kept).sum() / kept)
     return float(np.mean(shares))
+
+
+def whole_history_results(
+    labels: Array, scores: Array, alerts: Array, weights: Array, repositories: Sequence[Array], is_counted: Array
+) -> dict[str, float]:
+    """For samples of histories, in which each commit stands for `weights` commits. Ranks are within a repository."""
+    is_top = np.zeros(len(labels), np.bool_)
+    for own in repositories:
+        ranked = own[np.argsort(-scores[own], kind="stable")]
+        is_top[ranked] = np.cumsum(weights[ranked]) - weights[ranked] / 2 <= weights[own].sum() / 10
+    everything = np.concatenate(repositories)
+    fixes = everything[(labels[everything] == 1) & is_counted[everything]]
+    return {
+        "fixes in the top tenth": float(np.average(is_top[fixes], weights=weights[fixes])),
+        "fixes that alert": float(np.average(alerts[fixes], weights=weights[fixes])),
+        "commits that alert": float(np.average(alerts[everything], weights=weights[everything])),
+    }

@@ -19,10 +19,18 @@ _PATCHES = [
         "advisory_multilang.parquet",
     ),
 ]
+_HISTORIES = (
+    "Advisory fixes in 152 repositories, with their history; the negatives are presumed",
+    "PyPA; the Go security team; SAP (Ponta et al., 2019); Reis and Abreu; CVEfixes (Bhandari et al.); CISA; "
+    "the Ruby Advisory Database; RustSec",
+    "CC-BY-4.0, CC0, Apache-2.0, MIT and public-domain lists; the commits stay under their projects' licences",
+    "advisory_history.parquet",
+)
 
 
 def patch(data: Path, say: Say) -> Built:
-    return as_trained("patch", data / "patches", say, _PATCHES, "Commits that fix a vulnerability.", folds=5)
+    sources = [*_PATCHES, _HISTORIES]
+    return as_trained("patch", data / "patches", say, sources, "Commits that fix a vulnerability.", folds=5)
 
 
 def patch_gru(data: Path, say: Say) -> Built:

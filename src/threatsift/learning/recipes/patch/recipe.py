@@ -9,8 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from threatsift._util.arrays import Array, sigmoid, threshold_for
 from threatsift.detectors.patch.detector import CommitDetector
-from threatsift.detectors.patch.ensemble import EXPERTS, Ensemble
-from threatsift.detectors.patch.features import DENSE, measure
+from threatsift.detectors.patch.ranker import OWN
 from threatsift.detectors.patch.sequences import LENGTH, words_of
 from threatsift.detectors.patch.tokens import VIEWS
 from threatsift.detectors.registry import create_detector
@@ -21,13 +20,16 @@ from threatsift.learning.data.labelled_tables import Labelling, Say
 from threatsift.learning.data.labels import require_both_classes
 from threatsift.learning.estimators import check_kind
 from threatsift.learning.fitting.exporting import packed
-from threatsift.learning.measuring.review_queues import keyword_scores, share_in_top_tenth
+from threatsift.learning.measuring.review_queues import keyword_scores, share_in_top_tenth, whole_history_results
 from threatsift.learning.recipes.interface import Scored, Trained, Training
-from threatsift.learning.recipes.patch.ensemble import fit_ensemble
+from threatsift.learning.recipes.patch.fitting import fit_model
+from threatsift.learning.recipes.patch.flaws import flaw_results
 from threatsift.models.folder import NETWORK, WEIGHTS, Model
 from threatsift.output.documents import Section
+from threatsift.records.commit_history import HISTORY
 
-_FALSE_ALARMS = 0.04
+# The share of commits that alert: of all for the default kind, and of the ordinary ones for the networks.
+_ALERT_SHARE, _FALSE_ALARMS = 0.048, 0.04
 
 
 def train(training: Training) -> Trained:
@@ -38,6 +40,7 @@ def train(training: Training) -> Trained:
     protocol, folds = _folds(data, max(training.folds, 3), training.seed)
     fields, files, tested, scored = (_ensemble if kind == "ensemble" else _recurrent)(data, folds, training)
     results = _results(data.take(tested), scored, f"{protocol}, advisory ids masked")
+    results[0]["notes"] = list(scored.notes)
     model = training.model(kind=kind, false_alarm_unit="commit", results=results, **fields)
     queues = [{"protocol": result["protocol"], **result["queue"]} for result in results]
     return Trained(model, files, [*scored.sections(protocol), Section("Fixes thinned to 1 in 100", rows=queues)])
@@ -68,28 +71,38 @@ Fit = tuple[dict[str, Any], dict[str, bytes], Array, Scored]
 
 
 def _ensemble(data: LabelledCommits, folds: list[splits.Fold], training: Training) -> Fit:
-    labels, projects = data.labels, data.facts["project"].to_numpy()
-    measured, logits = measure(data.commits), np.full(len(labels), np.nan)
-    for name, train, test in folds:
-        training.say(f"fold {name}: training on {len(train):,} commits, testing on {len(test):,}")
-        ensemble = Ensemble(fit_ensemble(measured, labels, projects, train))
-        logits[test] = ensemble.judge(measure(data.take(test).commits))[0]
-
-    def lines(among: Array) -> Array:
-        """Per expert, the logit at which the wanted share of these ordinary commits would alert."""
-        ordinary = among[(labels[among] == 0) & np.isfinite(logits[among])]
-        groups = (ordinary[measured.is_c[ordinary] == is_c] for is_c in (False, True))
-        rate = training.false_alarms or _FALSE_ALARMS
-        return np.array([threshold_for(logits[own if len(own) >= 50 else ordinary], rate) for own in groups])
-
-    # The experts' lines are moved to a score of a half, so that they rank one repository together.
+    fitted = fit_model(data, folds, training.false_alarms or _ALERT_SHARE, training.say)
     tested = np.concatenate([fold.test for fold in folds])
-    shifted = np.concatenate([logits[test] - lines(train)[measured.is_c[test].astype(int)] for _, train, test in folds])
-    arrays = fit_ensemble(measured, labels, projects, np.arange(len(labels)))
-    for expert, line in zip(EXPERTS, lines(tested), strict=True):
-        arrays[f"{expert}/bias"] = arrays[f"{expert}/bias"] - line
-    fields = {"takes": "commits", "threshold": 0.5, "features": [*(f"words: {view}" for view in VIEWS), *DENSE]}
-    return fields, {WEIGHTS: packed(arrays)}, tested, _scored(data.take(tested), sigmoid(shifted), 0.5)
+    own, words = data.take(tested), [f"words: {view}" for view in VIEWS]
+    history = HISTORY if "history/left" in fitted.arrays else ()
+    fields = {"takes": "commits in context", "threshold": 0.5, "features": [*words, *OWN, *history]}
+    more = {
+        "whole histories": history_results(own, sigmoid(fitted.logits[tested]), 0.5),
+        "whole histories, as lone patches": history_results(own, sigmoid(fitted.lone_logits[tested]), 0.5),
+        "fixes with a CWE": flaw_results(own, [fitted.flaws[at] for at in tested]),
+    }
+    if own.has_history.any():
+        drawn = tested[own.has_history]
+        more["fixes with a CWE in whole histories"] = flaw_results(data.take(drawn), [fitted.flaws[at] for at in drawn])
+    scored = _scored(own, sigmoid(fitted.logits[tested]), 0.5)
+    return fields, {WEIGHTS: packed(fitted.arrays)}, tested, replace(scored, notes=_notes(more))
+
+
+def history_results(data: LabelledCommits, scores: Array, threshold: float) -> dict[str, float]:
+    """Of the commits that were drawn from whole histories, if any fix was."""
+    is_counted = ~data.facts["found_by_copy"].to_numpy()
+    if not data.labels[data.has_history & is_counted].any():
+        return {}
+    weights = data.facts["weight"].to_numpy()
+    return whole_history_results(data.labels, scores, scores >= threshold, weights, data.repositories(), is_counted)
+
+
+def _notes(results: dict[str, dict[str, float]]) -> list[str]:
+    return [
+        f"Of {subject}: {', '.join(f'{name} {value:.1%}' for name, value in values.items())}."
+        for subject, values in results.items()
+        if values
+    ]
 
 
 def _recurrent(data: LabelledCommits, folds: list[splits.Fold], training: Training) -> Fit:
@@ -145,9 +158,9 @@ def _queue(data: LabelledCommits, scores: Array) -> dict[str, float]:
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
     loaded, detector = load_commits(data, labelling, say), create_detector(model)
     assert isinstance(detector, CommitDetector)
-    batches = in_batches(iter(loaded.commits), 256)
+    batches = in_batches(iter(loaded.with_peers()), 256)
     scored = _scored(loaded, sigmoid(np.concatenate([detector.logits(batch) for batch in batches])), model.threshold)
     queue = "; ".join(f"{name}: {value:.2f}" for name, value in _queue(loaded, scored.scores).items())
-    return replace(
-        scored, notes=[f"Advisory ids are masked. With fixes thinned to 1 in 100, {queue or 'nothing to rank'}."]
-    )
+    notes = _notes({"whole histories": history_results(loaded, scored.scores, model.threshold)})
+    notes += [f"Advisory ids are masked. With fixes thinned to 1 in 100, {queue or 'nothing to rank'}."]
+    return replace(scored, notes=notes)

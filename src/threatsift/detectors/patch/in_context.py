@@ -1,0 +1,71 @@
+"""The default detector, which judges a commit against the others of its repository."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import cache
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from threatsift._util.arrays import Array
+from threatsift.detectors.patch import reasons
+from threatsift.detectors.patch.advisories import Announcement, in_diff, in_message, in_subject
+from threatsift.detectors.patch.detector import ANNOUNCED, NO_SOURCE, CommitDetector, Explanation, Judged, without_ids
+from threatsift.detectors.patch.features import CONCEPTS
+from threatsift.detectors.patch.flaws import FlawClassifier
+from threatsift.detectors.patch.ranker import FEWEST_PEERS, Baseline, Ranker, Reading, Words
+from threatsift.models.scorers import load_arrays
+from threatsift.records.batches import Commit, Peers
+from threatsift.records.needs import Needs, Offer
+
+
+class ContextDetector(CommitDetector):
+    def _load(self) -> None:
+        def parts() -> tuple[Words, Ranker, FlawClassifier | None]:
+            arrays = load_arrays(self.model)
+            return Words(arrays), Ranker(arrays), FlawClassifier(arrays) if "flaws/slots" in arrays else None
+
+        self._words, self._ranker, self._flaws = self.model.once("parts", parts)
+        self._baselines: WeakKeyDictionary[Peers, Baseline] = WeakKeyDictionary()
+
+    def prepare(self, offer: Offer) -> Needs:
+        return replace(super().prepare(offer), commit_history=True)
+
+    def judge(self, commits: list[Commit]) -> Judged:
+        reading, together = Reading.of(commits), defaultdict(list)
+        rows, logits = self._words.rows(reading), np.zeros(len(commits))
+        for at, commit in enumerate(commits):
+            together[commit.peers].append(at)
+        for peers, own in together.items():
+            logits[own] = self._ranker.logits(rows[own], self._baseline(peers))
+        measured = reading.measured
+        values = cache(lambda: measured.bags.values(self._words.rarities))
+
+        def explain(at: int) -> Explanation:
+            commit, own = reading.commits[at], measured.bags.span(at)
+            found, named = measured.bags.tokens[own], measured.concepts[own]
+            # What a concept adds is shared among the words that spell it.
+            slopes = np.append(0, (self._words.slopes[0] * measured.dense[at])[: len(CONCEPTS)])
+            pushes = self._words.pushes(found, values()[own]) + slopes[named] / np.bincount(named, minlength=1)[named]
+            changes, lines = reasons.of_diff(commit, found, pushes)
+            history = self._ranker.history_pushes(rows[at : at + 1], self._baseline(commit.peers))[0]
+            said = [*reasons.of_message(commit, found, pushes, named), *changes, *reasons.of_history(commit, history)]
+            cwe = self._flaws.of(found, values()[own], measured.dense[at]) if self._flaws else None
+            return Explanation(said, lines, cwe)
+
+        return Judged(logits, measured, explain)
+
+    def _baseline(self, peers: Peers | None) -> Baseline | None:
+        if peers is None or len(peers.commits) < FEWEST_PEERS:
+            return None
+        if peers not in self._baselines:
+            commits = [without_ids(commit) for commit in peers.commits]
+            self._baselines[peers] = Baseline(self._words.rows(Reading.of(commits)), peers.weights)
+        return self._baselines[peers]
+
+    def _announcement(self, commit: Commit, no_source: bool) -> Announcement | None:
+        return in_message(commit) or (None if no_source else in_diff(commit)) or in_subject(commit)
+
+    def _rules(self, is_announced: Array, no_source: Array) -> Array:
+        """This model has learned what a commit without source code is worth, so that only tempers an announcement."""
+        return np.asarray(is_announced * (ANNOUNCED + NO_SOURCE * no_source))

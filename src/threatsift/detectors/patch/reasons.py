@@ -1,0 +1,107 @@
+"""Reasons in a maintainer's words. Only what raised the score is said, and only if it means something by itself."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from threatsift._util.arrays import Array
+from threatsift._util.phrases import counted, listed, quoted
+from threatsift.detectors._shared.bags import VIEW_BITS
+from threatsift.detectors.patch import concepts, tokens
+from threatsift.detectors.patch.features import CONCEPTS
+from threatsift.records.batches import Commit
+from threatsift.records.commit_history import HISTORY
+
+_TOPICS = {
+    "security": "security", "injection": "injection", "escaping": "escaping", "paths": "leaving a folder or sandbox",
+    "access": "access control", "secrets": "secrets", "memory": "memory safety", "exhaustion": "resource limits",
+    "crashes": "crashes", "checking": "a missing check", "credit": "an outside report",
+}  # fmt: skip
+# The model reads six letters, to which "authored" is "authorization". A quoted word must agree further.
+_SPELLINGS = {
+    topic: tuple(word[:8].replace("_", " ") for word in f"{words} {concepts.MORE.get(topic, '')}".split())
+    for topic, words in concepts.PROSE.items()
+}
+_WORDS = {tokens.PHRASES: re.compile(rb"[a-zA-Z]+[^a-zA-Z]{1,3}[a-zA-Z]+")}
+_WORD = re.compile(rb"[a-zA-Z]+")
+_IF = r"(?:\b(?:if|elif|elsif|unless|while|require)\b|assert|ensure!)"
+# What a changed line does. The first that matches counts.
+_ROLES = {
+    "+": {
+        "a constant-time comparison": r"constant_?time|hash_equals|secure_?compare|compare_digest|timingsafe|ct_eq",
+        "a token check": r"csrf|xsrf|nonce|forgery|security_?token",
+        "a limit on XML entities": r"entity_?(?:ref|exp|load)|external.{0,12}entit|doctype-decl|secure_processing",
+        "a guard against prototype pollution": r"__proto__|Object\.create\(null",
+        "escaping": r"escape|sanitiz|specialchars|htmlentities|urlencode|encodeuri|purify|strip_?tags|quote\w*\(",
+        "a permission check": r"permission|authoriz|is_?admin|forbidden|access_?denied|check_?access|capable\(",
+        "a path check": r"realpath|canonical|symlink|lstat|nofollow|basename|secure_filename|[\"']\.\./?[\"']",
+        "overflow-safe arithmetic": r"(?:checked|saturating)_(?:add|sub|mul)|_overflow\(|(?:add|multiply)Exact",
+        "a bounds check": rf"{_IF}(?=.*[^-=<>][<>]=?[^<>]).*(?:len|size|max|limit|count|end\b|offset|index|remain)",
+        "a null check": rf"{_IF}.*(?:\b(?:null|nil|none|nullptr|isset|undefined)\b|\(!\w+(?:->\w+)*\))",
+        "validation": r"(?:valid|verify|check)\w*[?!]?\(|(?:allow|white|deny|black|block)_?list",
+        "initialisation": r"\b(?:memset|calloc|kzalloc|bzero)\(",
+        "a condition": _IF,
+        "an error exit": r"\b(?:throw|raise|bail!|goto (?:err|fail|bad|trunc))|return (?:-\w|Err\(|Err[A-Z])",
+    },
+    "-": {
+        "a risky call": r"\b(?:eval|exec|system|popen|unserialize|strcpy|strcat|sprintf|transmute|constantize)\b"
+        r"|html_safe|mark_safe|innerHTML|\|\s*(?:raw|safe)\b|(?:pickle|marshal|yaml)\.load|shell=True|unsafe \{"
+        r"|_unchecked|\.unwrap\(\)",
+    },
+}
+_PATTERNS = {sign: {role: re.compile(text, re.I) for role, text in own.items()} for sign, own in _ROLES.items()}
+_LEAST_PUSH, _LEAST_HISTORY_PUSH = 0.03, 0.1
+_MOST_TOPICS, _MOST_WORDS, _MOST_TRIED, _MOST_LINES = 3, 3, 12, 2
+
+
+def of_message(commit: Commit, found: Array, pushes: Array, named: Array) -> list[str]:
+    """`named` numbers each of the `found` tokens' concept."""
+    topics: dict[str, dict[str, None]] = defaultdict(dict)
+    telling = np.flatnonzero((named > 0) & (found["slot"] >> VIEW_BITS <= tokens.PHRASES) & (pushes >= _LEAST_PUSH))
+    for at in telling[np.argsort(-pushes[telling])].tolist():
+        slot, _, start = found[at].tolist()
+        topic, match = CONCEPTS[named[at] - 1][1], _WORDS.get(slot >> VIEW_BITS, _WORD).match(commit.message, start)
+        word = re.sub(r"[^a-z]+", " ", match[0].decode(errors="replace").lower()) if match else ""
+        if topic in _TOPICS and word.startswith(_SPELLINGS[topic]):
+            topics[topic][quoted(word)] = None
+    said = [f"{_TOPICS[topic]} ({', '.join([*words][:_MOST_WORDS])})" for topic, words in topics.items()]
+    return [f"the message speaks of {listed(said[:_MOST_TOPICS])}"] * bool(said)
+
+
+def of_diff(commit: Commit, found: Array, pushes: Array) -> tuple[list[str], list[str]]:
+    """The reasons, and the lines that they quote."""
+    views, starts = found["slot"] >> VIEW_BITS, defaultdict[int, float](float)
+    is_code = ((views == tokens.ADDED) | (views == tokens.REMOVED) | (views == tokens.SHAPES)) & (pushes > 0)
+    for at, push in zip(found["at"][is_code].tolist(), pushes[is_code].tolist(), strict=True):
+        starts[commit.diff.rfind(b"\n", 0, at + 1) + 1] += push
+    lines: dict[str, str] = {}
+    for start in sorted(starts, key=lambda start: -starts[start])[:_MOST_TRIED]:
+        line = commit.diff[start : start + 240].partition(b"\n")[0].decode(errors="replace").rstrip()
+        roles = (role for role, pattern in _PATTERNS.get(line[:1], {}).items() if pattern.search(line))
+        if len(lines) < _MOST_LINES and starts[start] >= _LEAST_PUSH and (role := next(roles, None)):
+            lines.setdefault(role, line)
+    said = [f"it {'adds' if line[0] == '+' else 'removes'} {quoted(line[1:])} ({role})" for role, line in lines.items()]
+    return said, list(lines.values())
+
+
+def of_history(commit: Commit, pushes: Array) -> Iterator[str]:
+    if commit.history is None:
+        return
+    value = dict(zip(HISTORY, commit.history.tolist(), strict=True))
+    push = dict(zip(HISTORY, pushes.tolist(), strict=True))
+
+    def raised(*names: str) -> bool:
+        return bool(sum(push[name] for name in names) >= _LEAST_HISTORY_PUSH)
+
+    if raised("same_subject_other_refs") and (copies := value["same_subject_other_refs"]) > 0:
+        yield f"it seems backported: other branches have {counted(int(copies), 'commit')} with its subject"
+    if raised("days_to_next_tag", "commits_to_next_tag") and 0 <= (days := value["days_to_next_tag"]) <= 7:
+        release = "patch release" if value["next_tag_is_patch"] else "release"
+        yield f"a {release} followed within {counted(int(days) + 1, 'day')}"
+    if raised("commit_delay_hours") and (hours := value["commit_delay_hours"]) >= 48:
+        yield f"it was committed {counted(int(hours / 24), 'day')} after it was written"
+    earlier = value["files_prior_security_max"]
+    if raised("files_prior_security_mean", "files_prior_security_max") and earlier > 0:
+        yield f"one of its files had {counted(int(earlier), 'earlier commit')} about security"
