@@ -21,7 +21,7 @@ _TOPICS = {
 }  # fmt: skip
 # The model reads six letters, to which "authored" is "authorization". A quoted word must agree further.
 _SPELLINGS = {
-    topic: tuple(word[:8].replace("_", " ") for word in f"{words} {concepts.MORE.get(topic, '')}".split())
+    topic: tuple(f"{word:6.8}".replace("_", " ") for word in f"{words} {concepts.MORE.get(topic, '')}".split())
     for topic, words in concepts.PROSE.items()
 }
 _WORDS = {tokens.PHRASES: re.compile(rb"[a-zA-Z]+[^a-zA-Z]{1,3}[a-zA-Z]+")}
@@ -64,7 +64,7 @@ def of_message(commit: Commit, found: Array, pushes: Array, named: Array) -> lis
         slot, _, start = found[at].tolist()
         topic, match = CONCEPTS[named[at] - 1][1], _WORDS.get(slot >> VIEW_BITS, _WORD).match(commit.message, start)
         word = re.sub(r"[^a-z]+", " ", match[0].decode(errors="replace").lower()) if match else ""
-        if topic in _TOPICS and word.startswith(_SPELLINGS[topic]):
+        if topic in _TOPICS and word.ljust(6).startswith(_SPELLINGS[topic]):
             topics[topic][quoted(word)] = None
     said = [f"{_TOPICS[topic]} ({', '.join([*words][:_MOST_WORDS])})" for topic, words in topics.items()]
     return [f"the message speaks of {listed(said[:_MOST_TOPICS])}"] * bool(said)
