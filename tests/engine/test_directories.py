@@ -37,7 +37,8 @@ def test_rotated_logs_give_the_finding_of_one_log(tmp_path, way):
     assert (finding.id, finding.score, finding.peer_names) == (whole.id, whole.score, ("a.example",))
     assert finding.source.endswith("conn.00.log")
     assert {report.status for report in reports} == {"ok"}
-    assert (reports[-1].skipped, reports[-1].judged) == ({"unused Zeek log": 1}, len(reports) - 1)
+    logs = [report for report in reports if report.format.startswith("zeek")]
+    assert (reports[-1].skipped, reports[-1].judged) == ({"unused Zeek log": 1}, len(logs))
 
 
 @pytest.mark.parametrize("is_packed", [False, True])

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import floods, read_flows
+from tests.support import floods, read_flows, scanned
 from tests.synthetic.captures import START_S
 
 CLIENT, SERVER = "10.0.0.1", "192.0.2.10"
@@ -171,3 +171,11 @@ def test_any_damage_gives_a_report(tmp_path, name, changes):
         text[at % len(text)] = character
     report = read(tmp_path, "".join(text))[1]
     assert report.status == "ok" or report.message
+
+
+@pytest.mark.parametrize("header", [AWS_HEADER, ""])
+@pytest.mark.parametrize(("kinds", "status"), [("NODATA NODATA", "ok"), ("NODATA SKIPDATA", "error")])
+def test_an_idle_interface_is_a_complete_answer(header, kinds, status):
+    rows = (f"2 123456789012 eni-1a2b3c4d - - - - - - - {START_S} {START_S + 60} - {kind}\n" for kind in kinds.split())
+    findings, (report,) = scanned((header + "".join(rows)).encode())
+    assert (findings, report.format, report.status, report.records, report.judged) == ([], "aws-vpc", status, 2, 0)

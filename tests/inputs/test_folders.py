@@ -120,3 +120,31 @@ def test_a_fault_elsewhere_exits_2_with_one_line(monkeypatch, capsys):
     with pytest.raises(SystemExit) as exit:
         cli.main()
     assert (exit.value.code, capsys.readouterr().err.count("\n")) == (2, 1)
+
+
+def test_the_files_that_were_passed_over_are_named_in_a_short_line(tmp_path):
+    write(tmp_path, {"flows.json": LOG} | OTHER)
+    message = scanned(tmp_path, detectors=["ddos"])[1][-1].message
+    assert message == "passed over README, chart.pcap.png, conn-summary.00:00:00-01:00:00.log and 5 other files"
+    listed = shutil.copy(EXAMPLES / "indicators.txt", tmp_path)
+    assert "; indicators.txt is a list of indicators; give it with --intel" in scanned(tmp_path)[1][-1].message
+    assert "--intel" not in scanned(tmp_path, intel=listed)[1][-1].message
+
+
+def test_a_repository_without_commits_leaves_a_folder_a_folder(tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    assert "no commits" in scanned(tmp_path)[1][0].message
+    write(tmp_path, {"flows.json": LOG, "fix.patch": (EXAMPLES / "fix.patch").read_bytes()})
+    reports = scanned(tmp_path)[1]
+    assert [(each.format, each.status) for each in reports] == [("patch", "ok"), ("zeek-json", "ok")]
+
+
+@pytest.mark.parametrize("others", [{}, {"README": OTHER["README"]}])
+def test_notes_on_several_logs_are_said_of_their_folder(tmp_path, others):
+    lines = LOG.splitlines(keepends=True)
+    write(tmp_path, {"conn.1.log": b"".join(lines[:9]), "conn.2.log": b"".join(lines[9:]), **others})
+    *files, folder = scanned(f"{tmp_path}/")[1]
+    assert [each.message for each in files] == [None, None]
+    assert folder.format == "folder" and folder.message.startswith("c2 had no")
+    assert folder.message.endswith("passed over README") == bool(others)
+    assert scanned(tmp_path, together=True)[1][1].message.startswith("in all inputs together: c2 had no")

@@ -19,6 +19,7 @@ from threatsift.inputs.open_source import OpenSource, SkippedFile, folder_report
 from threatsift.inputs.sources import Source, expand, is_folder
 from threatsift.records.blocks import Record
 from threatsift.records.cases import Case
+from threatsift.records.findings import InputReport
 from threatsift.records.settings import Settings
 from threatsift.triage.steps import Triage
 
@@ -50,16 +51,28 @@ class Scan:
         self, names: Sequence[str], sources: Sequence[Source], on_bytes: Callable[[int], None]
     ) -> Iterator[Record]:
         skipped: dict[str | None, list[SkippedFile]] = defaultdict(list)
+        folders = list(filter(is_folder, dict.fromkeys(names)))
+        # The notes on a folder's timeline wait for the report that it may get here.
+        named = [*folders, *(source.directory for source in sources if not source.folder)]
+        notes: dict[Path, InputReport | None] = {Path(folder): None for folder in named if folder}
         for outcome in self._outcomes(sources, on_bytes):
-            if not isinstance(outcome, SkippedFile):
+            if isinstance(outcome, InputReport) and outcome.format == "folder" and Path(outcome.source) in notes:
+                notes[Path(outcome.source)] = outcome
+            elif not isinstance(outcome, SkippedFile):
                 yield outcome
             elif not outcome.source.in_checkout:
-                skipped[outcome.source.folder].append(outcome)
+                is_in_use = Path(outcome.source.name) in map(Path, self._settings.intel)
+                skipped[outcome.source.folder].append(outcome._replace(cause="is a list") if is_in_use else outcome)
         files = Counter(source.folder or source.directory for source in sources if not source.in_checkout)
         # Besides the named folders, those from which a named Zeek log was passed over.
-        for folder in dict.fromkeys([*filter(is_folder, dict.fromkeys(names)), *filter(None, skipped)]):
-            if report := folder_report(folder, files[folder] - len(skipped[folder]), skipped[folder]):
-                yield report
+        for folder in dict.fromkeys([*folders, *filter(None, skipped)]):
+            report = folder_report(folder, files[folder] - len(skipped[folder]), skipped[folder])
+            noted = notes.pop(Path(folder), None)
+            if report and noted:
+                yield replace(report, message=f"{noted.message}; {report.message}", dropped=noted.dropped)
+            else:
+                yield from filter(None, [report, noted])
+        yield from filter(None, notes.values())
 
     def _outcomes(self, sources: Sequence[Source], on_bytes: Callable[[int], None]) -> Iterator[Record | SkippedFile]:
         directories = {source.name: source.directory for source in sources}

@@ -14,7 +14,7 @@ from threatsift.inputs.open_source import OpenSource, SkippedFile
 from threatsift.inputs.sources import Source, is_folder
 from threatsift.records.batches import Batch, TimedBatch
 from threatsift.records.blocks import Record
-from threatsift.records.findings import InputReport
+from threatsift.records.findings import InputReport, Remarks
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
 from threatsift.records.state import State
@@ -96,11 +96,23 @@ class Timeline:
         yield from self.driver.finish()
         has_judged = any(entry.report.judged > 0 and not entry.objection for entry in self._entries)
         used = [entry for entry in self._entries if not entry.objection or (has_judged and entry.report.judged > 0)]
-        for entry in used:
-            yield entry.report.with_remarks(self.driver.remarks(entry.source.name, on_timeline=entry is used[-1]))
+        yield from self._reports(used)
         for entry in self._entries:
             if entry.objection and not (has_judged and entry.report.judged > 0):
                 yield self._unused(entry, has_judged)
+
+    def _reports(self, entries: Sequence[Entry]) -> Iterator[InputReport]:
+        """What holds for several files together is said of their directory, or else in the last report."""
+        for entry in entries:
+            remarks = self.driver.remarks(entry.source.name, on_timeline=entry is entries[-1])
+            if len(entries) == 1 or not (remarks.notes or remarks.dropped):
+                yield entry.report.with_remarks(remarks)
+            elif self._directory:
+                yield entry.report.with_remarks(Remarks(unjudged=remarks.unjudged))
+                folder = InputReport(source=self._directory.rstrip("!"), format="folder", status="ok")
+                yield replace(folder, records=len(entries)).with_remarks(replace(remarks, unjudged={}))
+            else:
+                yield entry.report.with_remarks(replace(remarks, scope="in all inputs together"))
 
     def _unused(self, entry: Entry, has_judged: bool) -> InputReport | SkippedFile:
         """It is passed over in a folder, and among the logs of a directory that were named one by one."""

@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+# A log's statement that nothing happened. A log of nothing else is a complete answer.
+NO_TRAFFIC = "interval without traffic"
+
 
 @dataclass
 class ReadCounts:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Literal, NamedTuple, Self
 
 from threatsift._util.faults import unexpected
+from threatsift._util.phrases import counted, listed
 from threatsift.errors import InputError, ThreatsiftError, UnknownFormatError, UnwantedInputError
-from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.counts import NO_TRAFFIC, ReadCounts
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.recognise import open_reader
 from threatsift.inputs.sources import Source
@@ -19,6 +20,7 @@ from threatsift.records.settings import Settings
 
 Opener = Callable[[Source, Settings, ReadCounts], AbstractContextManager[Reader]]
 _OWN_FILE = "is one of the repository's own files"
+_MOST_NAMED = 3
 
 
 class SkippedFile(NamedTuple):
@@ -112,7 +114,8 @@ class OpenSource:
     def report(self, may_be_silent: bool = False) -> InputReport:
         message = str(self.error) if self.error else self.counts.damage
         status: Literal["ok", "partial", "error"] = "partial" if message else "ok"
-        if not self.delivered and (message or not may_be_silent):
+        is_idle = self.counts.skipped.keys() == {NO_TRAFFIC}
+        if not self.delivered and (message or not (may_be_silent or is_idle)):
             status = "error"
             message = message or nothing_judged(self.counts.skipped)
         return InputReport(
@@ -131,15 +134,25 @@ def folder_report(
     """What there is to say about a folder or an archive beyond the reports on its files."""
     if inputs and not skipped_files:
         return None
-    passed_over = [f"{each.source.name} {each.cause.partition(': ')[0]}" for each in skipped_files[:3]]
-    if len(skipped_files) > 3:
-        passed_over.append(f"and {len(skipped_files) - 3:,} more files")
-    details = f"passed over: {'; '.join(passed_over)}" if skipped_files else "it is empty"
+    shown, more = skipped_files[:_MOST_NAMED], len(skipped_files[_MOST_NAMED:])
+    names = [_within(folder, each) for each in shown]
+    if inputs:
+        message = f"passed over {listed(names + [counted(more, 'other file')] * bool(more))}"
+        if advised := next((each for each in skipped_files if "; give it with" in each.cause), None):
+            message += f"; {_within(folder, advised)} {advised.cause}"
+    else:
+        causes = [f"{name} {each.cause.partition(': ')[0]}" for name, each in zip(names, shown, strict=True)]
+        causes += [f"and {counted(more, 'more file')}"] * bool(more)
+        message = f"holds nothing to scan; {'; '.join(causes) or 'it is empty'}"
     return InputReport(
         source=folder,
         format=format,
         status="ok" if inputs else "error",
         records=inputs + len(skipped_files),
         skipped=dict(Counter(each.reason for each in skipped_files).most_common()),
-        message=details if inputs else f"holds nothing to scan; {details}",
+        message=message,
     )
+
+
+def _within(folder: str, file: SkippedFile) -> str:
+    return file.source.name.removeprefix(f"{folder}!" if file.source.content else f"{folder.rstrip('/')}/")

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from threatsift.inputs.containers.limits import Layer
@@ -101,7 +102,20 @@ def is_repository(name: str) -> bool:
     def has(*parts: str) -> bool:
         return all(os.path.exists(Path(name, part)) for part in parts)
 
-    return name != STDIN and os.path.isdir(name) and (has(".git") or has("HEAD", "objects", "refs"))
+    if name == STDIN or not os.path.isdir(name):
+        return False
+    # `git init` among other files does not make them a history.
+    return not _is_unborn(os.path.join(name, ".git")) if has(".git") else has("HEAD", "objects", "refs")
+
+
+def _is_unborn(git_folder: str) -> bool:
+    """Whether it is a `.git` that has no commits, and other files beside it."""
+    folder, head = Path(git_folder), Path(git_folder, "HEAD")
+    with suppress(OSError):
+        if folder.name == ".git" and head.is_file() and head.read_bytes().startswith(b"ref: "):
+            refs = chain([folder / "packed-refs"], folder.glob("reftable/*"), folder.glob("refs/**/*"))
+            return not any(map(Path.is_file, refs)) and any(each != folder for each in folder.parent.iterdir())
+    return False
 
 
 def is_folder(name: str) -> bool:
@@ -150,7 +164,7 @@ def _walk(top: str) -> Iterator[str]:
             if is_folder(path):
                 with os.scandir(path) as entries:
                     pending += sorted((entry.path for entry in entries), reverse=True)
-            elif stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode):
+            elif stat.S_ISREG(status.st_mode) or (stat.S_ISDIR(status.st_mode) and not _is_unborn(path)):
                 yield path
         except OSError:
             yield path  # opening it fails again, and that is reported like any unreadable input

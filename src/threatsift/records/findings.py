@@ -73,6 +73,8 @@ class Remarks:
     notes: tuple[str, ...] = ()
     unjudged: Mapping[str, int] = field(default_factory=dict)
     dropped: Mapping[str, int] = field(default_factory=dict)
+    # What the notes hold for, if that is more than the one input.
+    scope: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -98,6 +100,8 @@ class InputReport:
         skipped = Counter(self.skipped) + Counter(remarks.unjudged)
         report = replace(self, skipped=dict(skipped.most_common()), dropped={**self.dropped, **remarks.dropped})
         notes = [*remarks.notes, *(f"{count:,} {what}" for what, count in remarks.dropped.items())]
+        if remarks.scope:
+            notes = [f"{remarks.scope}: {'; '.join(notes)}"]
         if remarks.unjudged and report.judged <= 0:
             report, notes = replace(report, status="error"), [nothing_judged(skipped), *notes]
         return replace(report, message="; ".join(filter(None, [self.message, *notes])) or None)

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import polars as pl
 
+from threatsift.inputs.counts import NO_TRAFFIC
 from threatsift.inputs.logs.interface import Dialect, endpoints, without_link_headers
 from threatsift.inputs.logs.one_way import OneWay
 from threatsift.inputs.tables.cells import Cells
@@ -40,7 +41,7 @@ class Aws(OneWay):
     def ignored(self, cells: Cells) -> dict[str, pl.Series]:
         return {
             "interval whose records AWS skipped": cells.text("status").str.to_uppercase() == "SKIPDATA",
-            "interval without traffic": (cells.raw("src") == "-") & (cells.raw("dst") == "-")
+            NO_TRAFFIC: (cells.raw("src") == "-") & (cells.raw("dst") == "-")
             | (cells.text("status").str.to_uppercase() == "NODATA"),
             **_reported_twice(cells),
         }
