@@ -6,13 +6,13 @@
 
 from threatsift._util.version import __version__
 from threatsift.configured import with_config
-from threatsift.engine import api, watch_api
+from threatsift.engine import api
 from threatsift.errors import InputError, ModelError, StateError, ThreatsiftError, UsageError
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 
 scan = with_config(api.scan)
-watch = with_config(watch_api.watch)
+watch = with_config(api.watch)
 
 __all__ = [
     "Case",

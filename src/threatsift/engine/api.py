@@ -1,7 +1,9 @@
-"""`threatsift.scan`."""
+"""`threatsift.scan` and `threatsift.watch`."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from threading import Event
 from typing import Any, Literal, overload
 
 from threatsift.engine.hooks.command import CommandLine
@@ -10,7 +12,7 @@ from threatsift.engine.scan import Scan
 from threatsift.errors import InputError
 from threatsift.inputs.objects import Input, PathLike, named
 from threatsift.inputs.sources import expand
-from threatsift.records.blocks import FindingBlock
+from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 from threatsift.records.settings import Settings
@@ -43,16 +45,76 @@ def scan(
     raise `InputError` after the last finding, so that silence always means "read, and clean".
     """
     given = named(inputs)
-    settings = Settings(
-        detectors=tuple(detectors),
-        models=tuple(os.fspath(model) for model in models),
-        allow=os.fspath(allow) if allow else None,
-        **options,
-    )
-    failures = []
+    settings = _settings(detectors, models, allow, options)
     hooks = Hooks(on_alert, webhook)
     records = Scan(settings).run([each for each in given if isinstance(each, str)], list(expand(given)))
-    for record in hooks.applied(records):
+    yield from _findings(hooks.applied(records), on_input)
+
+
+def watch(
+    pipe: str | None = None,
+    *,
+    interface: str | None = None,
+    follow: PathLike | None = None,
+    listen: str | int | None = None,
+    state: PathLike | None = None,
+    stop: Event | None = None,
+    reload: Event | None = None,
+    detectors: Sequence[str] = (),
+    models: Sequence[PathLike] = (),
+    allow: PathLike | None = None,
+    on_input: Callable[[InputReport], None] | None = None,
+    on_alert: CommandLine | None = None,
+    webhook: str | None = None,
+    metrics: str | int | None = None,
+    **options: Any,
+) -> Iterator[Finding | Case]:
+    """Yield the findings that `threatsift watch` reports, as they open and close.
+
+    The keywords are the command's options, and `"-"` is standard input. Setting `stop` does what SIGTERM does
+    to the command, and setting `reload` what SIGHUP does. Messages go to the logger `threatsift`.
+    `on_input` is given the last report. Without it, an input that could not be read in full raises `InputError`.
+    """
+    from threatsift.engine.live_input import LiveInput
+    from threatsift.engine.watch import Watch
+
+    settings = _settings(detectors, models, allow, options)
+    say = logging.getLogger("threatsift").warning
+    hooks = Hooks(on_alert, webhook, say)
+    served = None
+    if metrics is not None:
+        from threatsift.engine.metrics import Metrics
+
+        served = Metrics(str(metrics), hooks.outboxes)
+    log, folder = (None if path is None else os.fspath(path) for path in (follow, state))
+    address = None if listen is None else str(listen)
+    with LiveInput.chosen(settings, say, pipe, interface, log, address) as live:
+        running = Watch(
+            live.opened,
+            settings,
+            stop or Event(),
+            live.stop,
+            follower=live.follower,
+            state=folder,
+            reload=reload,
+            say=say,
+            metrics=served,
+        )
+        yield from _findings(hooks.applied(running.run()), on_input)
+
+
+def _settings(
+    detectors: Sequence[str], models: Sequence[PathLike], allow: PathLike | None, options: dict[str, Any]
+) -> Settings:
+    allow = os.fspath(allow) if allow else None
+    return Settings(detectors=tuple(detectors), models=tuple(map(os.fspath, models)), allow=allow, **options)
+
+
+def _findings(
+    records: Iterable[Record | Case], on_input: Callable[[InputReport], None] | None
+) -> Iterator[Finding | Case]:
+    failures = []
+    for record in records:
         if isinstance(record, Finding | Case):
             yield record
         elif isinstance(record, FindingBlock):

@@ -4,11 +4,11 @@ import json
 import os
 import re
 from collections import Counter
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TextIO
 from urllib.parse import quote
 
+from threatsift._util.version import __version__
 from threatsift.output.fix_text import backport_line, facts_line
 from threatsift.output.interface import Writer
 from threatsift.output.safe_text import defanged
@@ -65,7 +65,7 @@ class SarifWriter(Writer):
             )
 
     def close(self) -> None:
-        driver = {"name": "threatsift", "version": version("threatsift"), "rules": list(self._rules.values())}
+        driver = {"name": "threatsift", "version": __version__, "rules": list(self._rules.values())}
         invocation = {
             "executionSuccessful": all(each["level"] != "error" for each in self._notifications),
             "toolExecutionNotifications": self._notifications,
