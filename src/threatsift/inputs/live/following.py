@@ -17,7 +17,7 @@ from threatsift.inputs.live.logs import GrowingLog
 from threatsift.inputs.live.tailing import Position, Tail
 from threatsift.inputs.logs.zeek_events import ZEEK_EVENTS
 from threatsift.inputs.sources import Source
-from threatsift.inputs.streams import CHUNK_BYTES
+from threatsift.inputs.streams import CHUNK_BYTES, Stream, as_utf8
 from threatsift.records.settings import Settings
 
 _CONN = "conn.log"
@@ -70,7 +70,7 @@ class Follower:
     @contextmanager
     def open(self, source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
         if self.is_pipe:
-            yield GrowingLog(self._piped(), settings, counts, is_file=True)
+            yield GrowingLog(iter(as_utf8(Stream(self._piped())).read, b""), settings, counts, is_file=True)
             return
         self._check_access(source)
         with closing(self._texts(counts)) as texts:

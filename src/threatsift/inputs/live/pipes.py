@@ -10,7 +10,7 @@ from threatsift.inputs.interface import Reader
 from threatsift.inputs.live.logs import GrowingLog
 from threatsift.inputs.lookalikes import CAPTURE_FORMATS
 from threatsift.inputs.sources import Source
-from threatsift.inputs.streams import Stream, open_stream
+from threatsift.inputs.streams import Stream, as_utf8, open_stream
 from threatsift.records.settings import Settings
 
 
@@ -25,4 +25,4 @@ def live_reader(stream: Stream, settings: Settings, counts: ReadCounts) -> Reade
         raise InputError("is empty")
     if magic in CAPTURE_FORMATS:
         return Capture(stream, CAPTURE_FORMATS[magic], counts, is_live=True)
-    return GrowingLog(iter(stream.read, b""), settings, counts)
+    return GrowingLog(iter(as_utf8(stream).read, b""), settings, counts)

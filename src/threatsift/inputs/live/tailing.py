@@ -3,12 +3,15 @@
 import hashlib
 import os
 import time
+from codecs import BOM_UTF8
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
+
+import webencodings
 
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
@@ -106,7 +109,7 @@ class Tail:
             data = file.read(CHUNK_BYTES)
             if len(data) == CHUNK_BYTES and b"\n" not in data:
                 data += file.read(MAX_LINE_BYTES)
-            if lines := _whole(data):
+            if lines := self._whole(data):
                 yield self._step(lines)
                 if len(data) < CHUNK_BYTES:
                     yield None
@@ -138,7 +141,7 @@ class Tail:
             with open_stream(str(path)) as stream:
                 while data := stream.read(CHUNK_BYTES):
                     rest, to_skip = rest + data[to_skip:], max(0, to_skip - len(data))
-                    if lines := _whole(rest):
+                    if lines := self._whole(rest):
                         rest = rest[len(lines) :]
                         yield self._step(lines)
         except InputError as error:
@@ -160,8 +163,22 @@ class Tail:
             self._damage(f"rows may be missing: {self._path.name} was rotated, and its earlier file was not found")
         self._at, self._was_emptied = replace(self._at, offset=0, head="", tail="", is_at_end=False), False
 
-    def _step(self, lines: bytes) -> tuple[bytes, Position]:
-        at = self._at
+    def _encoding(self, data: bytes) -> str:
+        """By the file's byte-order mark. `data` follows the position."""
+        start = self._at.head[:3].encode("latin-1") + data[:3]
+        return str(webencodings.decode(start, webencodings.UTF8)[1].name)
+
+    def _whole(self, data: bytes) -> bytes:
+        """Its whole lines, or all of a line that is too long to wait for."""
+        newline = "\n".encode(self._encoding(data))
+        at = data.rfind(newline)
+        while at > 0 and at % len(newline):  # the halves of two other characters
+            at = data.rfind(newline, 0, at + 1)
+        return data[: at + len(newline)] if at >= 0 else data * (len(data) > MAX_LINE_BYTES)
+
+    def _step(self, data: bytes) -> tuple[bytes, Position]:
+        at, encoding = self._at, self._encoding(data)
+        lines = (data if encoding == "utf-8" else data.decode(encoding, "replace").encode()).removeprefix(BOM_UTF8)
         header = Header(at.header.encode("latin-1"), at.has_rows)
         if not at.offset and lines.startswith(b"{"):  # Zeek has been set to write JSON
             header = Header()
@@ -173,9 +190,9 @@ class Tail:
             text = header.above(lines if lines.endswith(b"\n") else lines + b"\n")
         self._at = replace(
             at,
-            offset=at.offset + len(lines),
-            head=at.head + lines[: _HEAD_BYTES - len(at.head)].decode("latin-1"),
-            tail=(at.tail + lines[-_TAIL_BYTES:].decode("latin-1"))[-_TAIL_BYTES:],
+            offset=at.offset + len(data),
+            head=at.head + data[: _HEAD_BYTES - len(at.head)].decode("latin-1"),
+            tail=(at.tail + data[-_TAIL_BYTES:].decode("latin-1"))[-_TAIL_BYTES:],
             header=header.text.decode("latin-1"),
             has_rows=header.has_rows,
         )
@@ -188,11 +205,6 @@ class Tail:
 
     def _damage(self, what: str) -> None:
         self._counts.damage = self._counts.damage or what
-
-
-def _whole(data: bytes) -> bytes:
-    """Its whole lines, or all of a line that is too long to wait for."""
-    return data[: data.rfind(b"\n") + 1] or data * (len(data) > MAX_LINE_BYTES)
 
 
 def _digest(head: str) -> str:
