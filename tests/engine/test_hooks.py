@@ -80,6 +80,11 @@ def test_what_opened_closes_even_if_it_is_no_alert_by_then(server):
     assert [(body["id"], body["state"]) for _, body in server.posts] == [("a", "open"), ("a", "closed")]
 
 
+def test_what_an_earlier_run_opened_closes_too(server):
+    list(Hooks(webhook=server.url).applied([replace(ALERT, id=id, alert=False) for id in "ab"], {"b"}.__contains__))
+    assert [(body["id"], body["state"]) for _, body in server.posts] == [("b", "closed")]
+
+
 @pytest.mark.parametrize(
     ("statuses", "posts", "fails"), [([503, 429], 3, False), ([500] * 9, 3, True), ([404], 1, True), ([307], 1, True)]
 )

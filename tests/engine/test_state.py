@@ -16,7 +16,7 @@ import polars as pl
 import pytest
 
 import threatsift
-from tests.support import COMMAND, run
+from tests.support import COMMAND, run, watched
 from tests.synthetic.beacons import CONTROLLER, HOST, beacon
 from tests.synthetic.captures import START_S
 from threatsift.detectors.c2.families import resembled
@@ -276,3 +276,32 @@ def test_a_killed_watch_reports_nothing_twice_and_a_running_one_reloads(zeek, tm
         process.wait()
     append(log, later(400))
     assert told(run_once(zeek, state, detectors=["ddos"])[0]) == [("10.0.0.2", "closed")]
+
+
+def test_a_record_that_a_crash_interrupted_comes_again_as_a_repeat(zeek, tmp_path):
+    (log := zeek / "conn.log").write_text(tsv(flood("10.0.0.1", START_S)))
+    crashing = threatsift.watch(follow=zeek, state=tmp_path / "state", detectors=["ddos"])
+    assert "repeat" not in (first := next(crashing)).details
+    crashing.close()
+    found = run_once(zeek, tmp_path / "state", detectors=["ddos"])[0]
+    append(log, later(400))
+    found += run_once(zeek, tmp_path / "state", detectors=["ddos"])[0]
+    assert [(each.id, each.state, each.details.get("repeat")) for each in found] == [
+        (first.id, "open", True),
+        (first.id, "closed", None),
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_followed_log_may_have_a_byte_order_mark(tmp_path, encoding):
+    # In UTF-16, these characters hold the bytes of a line feed.
+    rows = pl.concat([flood("10.0.0.1", START_S), flood("10.0.0.2", START_S + 200)]).with_columns(note=pl.lit("ਊ一ਊ"))
+    content = f"\ufeff{rows.write_ndjson()}".encode(encoding)
+    reports = []
+    for size, victim in ((len(content) // 2 + 101, "10.0.0.1"), (len(content), "10.0.0.2")):
+        (tmp_path / "log").write_bytes(content[:size])
+        found, report = run_once(tmp_path / "log", tmp_path / "state", detectors=["ddos"])
+        assert (told(found)[-1], report.status) == ((victim, "open"), "ok")
+        reports.append(report)
+    assert sum(report.judged for report in reports) == rows.height
+    assert [each.subject for each in watched(tmp_path / "log", detectors=("ddos",))] == ["10.0.0.1", "10.0.0.2"]

@@ -99,6 +99,6 @@ def watch(
     }
     with live, console.text_output(None) as stream:
         writer = writers[format](stream)
-        status = console.write_records(hooks.applied(running.run()), writer, flush=True)
+        status = console.write_records(hooks.applied(running.run(), running.is_saved_as_open), writer, flush=True)
         writer.close()
     raise Exit(status)

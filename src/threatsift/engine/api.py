@@ -100,7 +100,7 @@ def watch(
             say=say,
             metrics=served,
         )
-        yield from _findings(hooks.applied(running.run()), on_input)
+        yield from _findings(hooks.applied(running.run(), running.is_saved_as_open), on_input)
 
 
 def _settings(

@@ -25,7 +25,7 @@ class _Closed(NamedTuple):
 
 
 class Ledger:
-    """`on_entry` is given each change once the record has been written. `replay` takes those since the snapshot."""
+    """`on_entry` is told before and after each record is written. `replay` takes the entries since the snapshot."""
 
     def __init__(self, on_entry: Callable[[dict[str, Any]], None]) -> None:
         self.open: dict[str, Finding] = {}
@@ -34,6 +34,8 @@ class Ledger:
         self._floods: dict[str, list[_Closed]] = {}
         # Open findings that no detector knows, and when each is to be closed.
         self._orphans: dict[str, int] = {}
+        # The id and state of what was being written when the last run was killed.
+        self._interrupted: set[tuple[str, str]] = set()
         self._on_entry, self._entries, self._now_us = on_entry, 0, 0
 
     def applied(self, records: Iterable[Record | Case]) -> Iterator[Record | Case]:
@@ -42,7 +44,10 @@ class Ledger:
             if isinstance(record, Finding) and not is_row(record):
                 self._orphans.pop(record.id, None)
                 if not (is_repeat := self._is_repeat(record)):
-                    yield record
+                    self._on_entry({"writing": (key := (record.id, record.state))})
+                    is_told = key in self._interrupted
+                    yield replace(record, details={**record.details, "repeat": True}) if is_told else record
+                    self._interrupted.discard(key)
                     self._note(record)
                     self._entries += 1
                     self._on_entry({"number": self._entries, "at_us": self._now_us, "finding": record.to_record()})
@@ -73,6 +78,10 @@ class Ledger:
         """Returns the findings that the snapshot did not have."""
         findings = []
         for entry in entries:
+            if "writing" in entry:
+                self._interrupted.add(tuple(entry["writing"]))
+                continue
+            self._interrupted.discard((entry["finding"]["id"], entry["finding"]["state"]))
             if entry["number"] > self._entries:
                 self._entries = entry["number"]
                 self._note(finding := Finding.from_record(entry["finding"]))

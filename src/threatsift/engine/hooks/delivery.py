@@ -34,9 +34,9 @@ class Outbox:
         self._told_at: dict[str, float] = {}
         self._thread = Thread(target=self._work, daemon=True)
 
-    def put(self, finding: Finding) -> None:
+    def put(self, finding: Finding, was_open: bool) -> None:
         # What opened must close, alert or not and room or not, or a rule would stay in place for ever.
-        is_owed = finding.state == "closed" and finding.id in self._opened
+        is_owed = finding.state == "closed" and (was_open or finding.id in self._opened)
         if not (finding.alert or is_owed):
             return
         with self._changed:
@@ -123,14 +123,19 @@ class Hooks:
             hooks.append(Webhook(webhook))
         self.outboxes = [Outbox(hook, complain) for hook in hooks]
 
-    def applied(self, records: Iterable[Record | Case]) -> Iterator[Record | Case]:
-        """Pass on the records that have been through triage, and at their end give the hooks time to finish."""
+    def applied(
+        self, records: Iterable[Record | Case], was_open: Callable[[str], bool] = lambda id: False
+    ) -> Iterator[Record | Case]:
+        """Pass on the records that have been through triage, and at their end give the hooks time to finish.
+
+        `was_open` knows the ids that an earlier run opened.
+        """
         try:
             for record in records:
                 if self.outboxes and isinstance(record, Finding | FindingBlock):
                     for finding in [record] if isinstance(record, Finding) else record:
                         for outbox in self.outboxes:
-                            outbox.put(finding)
+                            outbox.put(finding, was_open(finding.id))
                 yield record
         finally:
             deadline = time.monotonic() + DRAIN_S
