@@ -1,7 +1,10 @@
 """Numbers in the words that reasons and messages use."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
+
+_NAMED_HOST = re.compile(r"^(?:\w+://)?+(?![\d.]+(?:[:/]|$))[^\s/:?#]+")
 
 
 def counted(count: int, noun: str) -> str:
@@ -37,6 +40,11 @@ def quoted(text: str, most: int = 100) -> str:
 def host_name(host: str) -> str:
     """Defanged, since nothing else would recognise it in a sentence."""
     return host[:100].replace(".", "[.]")
+
+
+def peer_name(peer: str) -> str:
+    """With the host name that it is, or begins with as a URL, defanged. An address stays as it is."""
+    return _NAMED_HOST.sub(lambda host: host[0].replace("[.]", ".").replace(".", "[.]"), peer)
 
 
 def when(start: datetime | None, end: datetime | None) -> str:

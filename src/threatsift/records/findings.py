@@ -19,6 +19,8 @@ FIELDS = (
 NO_CONTENT = "no content"
 # Two more that only `--all` lists: another sensor's report, and a behaviour that another detector alerts on.
 SUPPORTING, DUPLICATE = "supporting evidence", "duplicate"
+# The subject of a finding on an access log, which does not say whose it is.
+UNNAMED_SERVER = "web server"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -24,6 +24,7 @@ SCHEMA: dict[str, pl.DataType | type[pl.DataType]] = {
     "label": pl.String,
 }
 _FOUND = ("kind", "indicator", "listed_port", "list", "label")
+_IPV4_PREFIX = 96
 _ALL_BITS, _SPREAD = (1 << 64) - 1, np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -61,6 +62,9 @@ class Indicators:
         for length, index in self._by_length.items():
             highs, lows = (half.to_numpy() & mask for half, mask in zip((high, low), masks(length), strict=True))
             at, rows = index.candidates(highs * _SPREAD ^ lows)
+            if length < _IPV4_PREFIX:  # lists of bogons hold ::/8, which is where IPv4 is mapped
+                is_ipv6 = (high.to_numpy()[at] != 0) | (low.to_numpy()[at] >> np.uint64(32) != 0xFFFF)
+                at, rows = at[is_ipv6], rows[is_ipv6]
             if len(at):
                 found = self.entries[rows].with_columns(at=pl.Series(at, dtype=pl.UInt32))
                 parts.append(found.filter(high=pl.Series(highs[at]), low=pl.Series(lows[at])).select("at", *_FOUND))

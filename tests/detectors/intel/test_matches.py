@@ -244,3 +244,14 @@ def test_a_notice_that_names_one_address(files, tmp_path):
 def test_a_list_that_is_not_there_stops_the_scan(path, cause):
     with pytest.raises(UsageError, match=cause):
         scanned(ROOT / "examples/beacon.conn.json", intel=path)
+
+
+@pytest.mark.parametrize("listed", [BAD, "203.0.113.0/24"])
+@pytest.mark.parametrize(("status", "contact"), [(200, "responded"), (301, "visited"), (404, "visited")])
+def test_a_listed_visitor_in_an_access_log(files, listed, status, contact):
+    line = '{} - - [05/Jan/2026:10:00:00 +0000] "POST /up.php HTTP/1.1" {} 12 "-" "curl"\n'
+    log = (line.format(BAD, status) + line.format("198.18.0.7", 200)).encode()
+    (finding,), _ = scanned(log, intel=files(f"{listed} 0.0.0.0/8 ::/8")[1], detectors=["intel"], include_all=True)
+    assert (finding.subject, finding.peer, finding.alert) == ("web server", listed, status == 200)
+    assert (finding.details["contacts"], finding.details["seen"]) == ({contact: 1}, ["POST /up.php"])
+    assert {each.value for each in finding.observables} == {BAD, listed}

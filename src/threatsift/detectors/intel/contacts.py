@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from threatsift._util.phrases import peer_name
+
 
 class Contact(NamedTuple):
     score: float
@@ -25,6 +27,7 @@ CONTACTS = {
     "resolved": Contact(0.6, "Looked up a name that leads to {}", "DNS answer"),
     "resembled": Contact(0.6, "Used a TLS client with {}", "TLS handshake", "; harmless programs can share one"),
     "served": Contact(0.55, "Answered {}", "inbound connection", ", with data in reply"),
+    "responded": Contact(0.55, "Served {}", "inbound request", ", answered with success"),
     "relayed": Contact(0.3, "Passed on a lookup of {}", "DNS message", ", as the resolver of a host that is reported"),
     "visited": Contact(0.2, "Was sent a request with {}", "inbound request", _INBOUND),
     "knocked": Contact(0.1, "Was probed by {}", "inbound attempt", f", with no data in reply{_INBOUND}"),
@@ -42,6 +45,5 @@ _NOUNS = {"url": "URL", "ja3": "JA3 fingerprint", "ja4": "JA4 fingerprint"}
 
 def title_of(contact: str, kind: str, indicator: str, label: str | None) -> str:
     shown = indicator if len(indicator) <= 80 else f"{indicator[:79]}…"
-    shown = shown.replace(".", "[.]") if kind == "domain" else shown
-    title = CONTACTS[contact].title.format(f"the listed {_NOUNS.get(kind, kind)} {shown}")
+    title = CONTACTS[contact].title.format(f"the listed {_NOUNS.get(kind, kind)} {peer_name(shown)}")
     return f"{title} ({' '.join(label.split())[:50]})" if label else title

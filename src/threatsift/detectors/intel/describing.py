@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from threatsift._util.phrases import counted, quoted
+from threatsift._util.phrases import counted, peer_name, quoted
 from threatsift.detectors.intel.contacts import CONTACTS, title_of
 from threatsift.records.observables import Observable, of_address, of_host, of_url
 
@@ -22,7 +22,9 @@ def described(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         counts[row["how"]] += row["count"]
     for how, count in counts.items():
         seen = next(row["seen"] for row in own if row["how"] == how)
-        example = f" ({'such as ' * (count > 1)}{quoted(seen)})" if seen and not indicator.startswith(seen) else ""
+        example = (
+            f" ({'such as ' * (count > 1)}{quoted(peer_name(seen))})" if seen and not indicator.startswith(seen) else ""
+        )
         reasons.append(f"{counted(count, CONTACTS[how].unit)}{example}{CONTACTS[how].remark}")
     return {
         "peer": indicator,

@@ -10,7 +10,7 @@ from threatsift.detectors.intel.contacts import CONTACTS
 from threatsift.detectors.intel.describing import described, of_indicator
 from threatsift.detectors.intel.tally import HOST, Row, Tally
 from threatsift.detectors.interface import Detector
-from threatsift.records.findings import Finding, utc_time
+from threatsift.records.findings import UNNAMED_SERVER, Finding, utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port, of_url
 from threatsift.traffic.addresses import address
 from threatsift.traffic.bounded import Combination
@@ -54,7 +54,8 @@ class Listed(Tally):
 
     def finding(self, rows: Sequence[Row]) -> Finding:
         best, fields = rows[0], described(rows)
-        host = str(address(best["host_high"], best["host_low"]))
+        is_named = best["host_high"] or best["host_low"]
+        host = str(address(best["host_high"], best["host_low"])) if is_named else UNNAMED_SERVER
         sent, received = (sum(row[way] for row in rows if row["list"] == best["list"]) for way in ("sent", "received"))
         if sent or received:
             fields["reasons"] += (f"the host sent {size(sent)} and received {size(received)}",)
@@ -62,7 +63,8 @@ class Listed(Tally):
         names = tuple(dict.fromkeys(each.value for each in seen))
         ends = _of_connection(best)
         # Only the indicator, and not a name that the client chose, may match an allow-list.
-        observables = (of_address(host, "host"), *of_indicator(best["kind"], best["indicator"]), *ends)
+        own = [of_address(host, "host")] if is_named else []
+        observables = (*own, *of_indicator(best["kind"], best["indicator"]), *ends)
         port = next((best["service"] // 256 for each in ends if each.kind == "port"), None)
         fields["details"] |= {"port": port, "bytes_sent": sent, "bytes_received": received, "uid": best["uid"]}
         return self.detector.finding(
@@ -78,12 +80,18 @@ class Listed(Tally):
 
 
 def _of_seen(text: str) -> tuple[Observable, ...]:
+    if " " in text:  # a request line
+        return ()
     return of_url(text, "peer") if "/" in text else of_host(text, "peer")
 
 
 def _of_connection(row: Row) -> list[Observable]:
     """The other end, unless it is only a resolver or a proxy of ours."""
-    if row["how"] in _LOOKUPS or row["peer_low"] is None or (row["peer_is_local"] and row["kind"] != "address"):
+    if (
+        row["how"] in _LOOKUPS
+        or not (row["peer_low"] or row["peer_high"])
+        or (row["peer_is_local"] and row["kind"] != "address")
+    ):
         return []
     ends = [of_address(str(address(row["peer_high"], row["peer_low"])), "peer")]
     port, protocol = divmod(row["service"] or 0, 256)

@@ -18,18 +18,23 @@ _LONGEST_TEXT = 300
 # Events have no column of Zeek's that says which side is local.
 _UNKNOWN_SIDES = {f"{side}_is_local": lit(None, pl.Boolean) for side in _ENDS}
 _IS_INBOUND = col("dst_is_local") & ~col("src_is_local")
+# A redirect is no success, since a server that moves everyone to HTTPS gives one to every scanner.
+_SUCCESSES = {"ssh": (col("auth_success"), "logged in"), "http": (col("status").is_between(200, 299), "responded")}
 
 
 def contacts_in(batch: FlowBatch | EventBatch, indicators: Indicators, inside: Sequence[str]) -> Iterator[pl.DataFrame]:
     rows = batch.flows if isinstance(batch, FlowBatch) else batch.events.with_columns(**_UNKNOWN_SIDES)
     if isinstance(batch, EventBatch) and batch.is_from_server:
-        rows = rows.with_columns(dst_is_local=True)
+        # Zero, which no indicator matches, stands for the server that the log does not name.
+        rows = rows.with_columns(col("dst_high", "dst_low").fill_null(0), dst_is_local=True)
     sides = {f"{side}_is_local": is_inside(side, inside).fill_null(False) for side in _ENDS}
     has_addresses = not indicators.kinds.isdisjoint(("address", "network"))
     for side in _ENDS if has_addresses else ():
         found = lookups.of_addresses(rows, side, indicators, col(f"{side}_port"), sides[f"{side}_is_local"])
         if found.height:
             found = found.with_columns(**sides)
+            if batch.kind == "http" and side == "src":
+                found = found.with_columns(seen=pl.concat_str("method", "uri", separator=" "))
             yield _of_flows(found, side) if batch.kind == "flows" else _of_event_ends(found, side, batch.kind)
     for found, contact in _by_content(rows, batch.kind, indicators, has_addresses):
         if found.height:
@@ -126,7 +131,8 @@ def _of_event_ends(events: pl.DataFrame, listed: str, kind: str) -> pl.DataFrame
     elif listed == "dst":
         how = lit("addressed")
     else:
-        how = pl.when(col("auth_success") if kind == "ssh" else False).then(lit("logged in")).otherwise(lit("visited"))
+        succeeded, contact = _SUCCESSES.get(kind, (lit(False), ""))
+        how = pl.when(succeeded).then(lit(contact)).otherwise(lit("visited"))
     return _of_listed_end(events, how, listed)
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import polars as pl
 
-from threatsift._util.phrases import counted, duration, quoted
+from threatsift._util.phrases import counted, duration, peer_name, quoted
 from threatsift.detectors.ddos.application import rules, tallies
 from threatsift.detectors.ddos.application.tallies import SLOT_S, SOURCE
-from threatsift.records.findings import utc_time
+from threatsift.records.findings import UNNAMED_SERVER, utc_time
 from threatsift.records.observables import of_address, of_host
 from threatsift.traffic.addresses import address
 
@@ -26,7 +26,6 @@ _SIGNS = {
     tallies.HELD: "the connections carried many packets and almost no data",
     tallies.TIMED_OUT: "the server gave up waiting for the requests, with status 408",
 }
-UNNAMED_SERVER = "web server"
 _MOST_LISTED = 100
 
 
@@ -77,7 +76,8 @@ def _sign(rows: pl.DataFrame, busiest: dict[str, Any]) -> str:
     example = quoted(busiest["example"] or "")
     if busiest["kind"] == tallies.LOOKUPS:
         failed, answered = rows.select(col("failed", "answered").sum()).row(0)
-        return f"names that keep changing, such as {example}; {failed / answered:.0%} of the answers were errors"
+        errors = f"{failed / answered:.0%} of the answers were errors"
+        return f"names that keep changing, such as {peer_name(example)}; {errors}"
     if busiest["path_variety"].bit_count() > 4:
         return f"over ten times the site's earlier rate, with requests such as {example}"
     return f"the same few pages again and again, such as {example}"
