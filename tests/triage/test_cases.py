@@ -27,15 +27,15 @@ def test_independent_kinds_raise_the_score_and_repeats_do_not():
     (repeated,) = cases_of(*(sign(peer=f"{name}.example", score=1) for name in "abc"))
     (two,) = cases_of(sign(score=0.5), found("probe", "scan", port=445, minute=10, score=0.5))
     assert one.score == repeated.score < two.score
-    assert repeated.title.endswith(".example and 2 others") and len(repeated.findings) == 3
-    assert two.title == "Checks in with bad.example, then scans port 445"
+    assert repeated.title.endswith("[.]example and 2 others") and len(repeated.findings) == 3
+    assert two.title == "Checks in with bad[.]example, then scans port 445"
 
 
 def test_a_listed_controller_is_told_once():
     (same,) = cases_of(sign(), found("intel", "listed", peer="bad.example"))
     (other,) = cases_of(sign(), found("intel", "listed", peer="worse.example"))
-    assert (same.title, same.score) == ("Checks in with bad.example (listed)", other.score)
-    assert other.title == "Checks in with bad.example, and matches the indicator worse.example"
+    assert (same.title, same.score) == ("Checks in with bad[.]example (listed)", other.score)
+    assert other.title == "Checks in with bad[.]example, and matches the indicator worse[.]example"
 
 
 def test_a_guess_that_seems_to_have_succeeded_ranks_first():
@@ -95,7 +95,10 @@ def test_watch_ends_on_the_case_that_scan_gives():
 
 def test_the_office_example(tmp_path):
     first, *others = scanned_cases(OFFICE)
-    assert (first.subject, first.title) == ("10.1.0.28", "Checks in with cdn-metrics-sync.example, then scans port 445")
+    assert (first.subject, first.title) == (
+        "10.1.0.28",
+        "Checks in with cdn-metrics-sync[.]example, then scans port 445",
+    )
     assert {case.subject: [each.subject for each in case.related] for case in others if case.related} == {
         "10.1.0.22": ["10.1.0.23", "10.1.0.25"],
         "10.1.0.23": ["10.1.0.22", "10.1.0.25"],

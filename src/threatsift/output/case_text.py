@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from threatsift._util.phrases import listed
+from threatsift._util.phrases import listed, peer_name
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding
 from threatsift.triage.cases import MOST_RELATED
@@ -14,7 +14,7 @@ def sharing(case: Case) -> list[str]:
     for each in case.related:
         hosts[each.via].append(each.subject)
     more = ["others"] if len(case.related) == MOST_RELATED else []
-    return [f"Shares {via} with {listed([*subjects, *more])}" for via, subjects in hosts.items()]
+    return [f"Shares {peer_name(via)} with {listed([*subjects, *more])}" for via, subjects in hosts.items()]
 
 
 def advice(case: Case) -> str:

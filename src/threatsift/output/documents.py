@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TextIO
 
-from threatsift.output.safe_text import defanged, printable
+from threatsift.output.safe_text import defanged, defanged_peer, defanged_subject, printable
 
 
 @dataclass
@@ -66,7 +66,11 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        base64=lambda data: base64.b64encode(data).decode(), printable=printable, defanged=defanged
+        base64=lambda data: base64.b64encode(data).decode(),
+        printable=printable,
+        defanged=defanged,
+        peer=defanged_peer,
+        subject=defanged_subject,
     )
     return environment.get_template(template).render(**values)
 

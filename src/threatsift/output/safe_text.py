@@ -2,6 +2,10 @@
 
 import re
 
+from threatsift._util.phrases import peer_name
+from threatsift.records.findings import Finding
+from threatsift.records.observables import of_url
+
 _URL_START = re.compile(r"\b(?:h(tt|xx)p|ftp)(s?)://([^\s/]*)", re.I)
 _FORMULA_STARTS = tuple("=+-@")
 
@@ -26,3 +30,14 @@ def defanged(text: str) -> str:
         return f"{'hxxp' if url[1] else 'fxp'}{url[2].lower()}://{url[3].replace('[.]', '.').replace('.', '[.]')}"
 
     return _URL_START.sub(broken, printable(text))
+
+
+def defanged_peer(peer: str) -> str:
+    return defanged(peer_name(peer))
+
+
+def defanged_subject(finding: Finding) -> str:
+    """Only its observables tell a site from a file with a dot in its name."""
+    hosts = {each.value for each in of_url(finding.subject, "subject")[1:] if each.kind == "domain"}
+    is_site = any(each.value in hosts for each in finding.observables) and finding.subject != finding.source
+    return defanged_peer(finding.subject) if is_site else defanged(finding.subject)

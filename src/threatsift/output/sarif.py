@@ -11,7 +11,7 @@ from urllib.parse import quote
 from threatsift._util.version import __version__
 from threatsift.output.fix_text import backport_line, facts_line
 from threatsift.output.interface import Writer
-from threatsift.output.safe_text import defanged
+from threatsift.output.safe_text import defanged, defanged_peer, defanged_subject
 from threatsift.output.summary import suppressed_text
 from threatsift.records.backports import NOT_AFFECTED, PRESENT, is_missing
 from threatsift.records.cases import Case
@@ -87,7 +87,7 @@ def _rule(id: str, finding: Finding) -> dict[str, Any]:
 
 
 def _story(finding: Finding) -> list[str]:
-    about = " → ".join(filter(None, [finding.subject, finding.peer]))
+    about = " → ".join(filter(None, [defanged_subject(finding), defanged_peer(finding.peer or "")]))
     lines = [backport_line(finding.details), facts_line(finding.details), *(f"- {each}" for each in finding.reasons)]
     return [f"{finding.title} ({about})", *filter(None, lines)]
 

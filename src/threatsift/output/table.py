@@ -13,7 +13,7 @@ from threatsift.output.fix_text import backport_line, facts_line
 from threatsift.output.interface import Writer
 from threatsift.output.ranking import RankingWriter
 from threatsift.output.rule_text import rule_effect
-from threatsift.output.safe_text import defanged
+from threatsift.output.safe_text import defanged, defanged_peer, defanged_subject
 from threatsift.records.backports import is_settled
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.cases import Case
@@ -100,17 +100,21 @@ def _case_table(cases: list[Case], with_findings: bool = True) -> Table:
 
 
 def _step(finding: Finding) -> Text:
-    peer = " ".join(dict.fromkeys(filter(None, [finding.peer, *finding.peer_names[:_MOST_NAMES]])))
+    peer = " ".join(map(defanged_peer, _peers(finding)))
     text = Text(defanged(f"* {finding.title}{peer and ' → '}{peer}"), style="" if finding.alert else "dim")
     text.append(defanged(f" ({credit(finding)})"), style="dim")
     return Text.assemble(text, _particulars(finding, "  "))
 
 
+def _peers(finding: Finding) -> list[str]:
+    return list(dict.fromkeys(filter(None, [finding.peer, *finding.peer_names[:_MOST_NAMES]])))
+
+
 def _table(detector: str, findings: list[Finding]) -> Table:
     table = _columns(f"Finding ({detector})")
     for finding in findings:
-        subject = defanged(finding.subject) + (f"\n→ {defanged(finding.peer)}" if finding.peer else "")
-        subject += "".join(f"\n  {defanged(name)}" for name in finding.peer_names[:_MOST_NAMES])
+        peers = "\n  ".join(map(defanged_peer, _peers(finding)))
+        subject = defanged_subject(finding) + (peers and f"\n→ {peers}")
         score = Text(f"{finding.score:.2f}", style="bold red" if finding.alert else "dim")
         table.add_row(score, Text(subject, style="bold"), _explanation(finding))
     return table

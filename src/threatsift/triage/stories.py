@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from math import prod
 
-from threatsift._util.phrases import counted, listed
+from threatsift._util.phrases import counted, listed, peer_name
 from threatsift.records.cases import Case, Related
 from threatsift.records.findings import Finding
 from threatsift.triage.kinds import (
@@ -84,7 +84,7 @@ def _meet(one: Finding, other: Finding) -> bool:
 
 
 def _phrase(findings: Sequence[Finding]) -> str:
-    peers = list(dict.fromkeys(filter(None, map(peer_of, findings))))
+    peers = [peer_name(peer) for peer in dict.fromkeys(map(peer_of, findings)) if peer]
     peer = peers[0] if peers else "several hosts" if findings[0].details.get("targets", 2) > 1 else "a server"
     if len(peers) > 1:
         peer += f" and {counted(len(peers) - 1, 'other')}"
