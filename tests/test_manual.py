@@ -13,7 +13,7 @@ from tests.synthetic.beacons import beacon, write_log
 from tests.synthetic.repositories import git, project
 from tests.synthetic.tables import clean_table
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 # These need a server, a privilege or minutes, and have tests of their own.
 TESTED_ELSEWHERE = re.compile(r"LINKS|NAME|LOG|ADDRESS|STUDY")
 
