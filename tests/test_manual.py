@@ -14,7 +14,7 @@ from tests.synthetic.repositories import git, project
 from tests.synthetic.tables import clean_table
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
-# These need a server, a privilege or minutes, and have tests of their own.
+# These need a server, a privilege, labelled data or minutes, and have tests of their own.
 TESTED_ELSEWHERE = re.compile(r"LINKS|NAME|LOG|ADDRESS|STUDY")
 
 
@@ -27,6 +27,8 @@ def test_every_command_runs(tmp_path):
     write_log(
         tmp_path / "BENIGN", beacon(120).with_columns(pl.format("10.0.0.{}", pl.int_range(120)).alias("id.orig_h"))
     )
+    shutil.copy(tmp_path / "BENIGN", tmp_path / "FLOWS")
+    (tmp_path / "ACCESS").write_text('192.0.2.7 - - [05/Jan/2026:10:00:00 +0000] "GET / HTTP/1.1" 200 612\n')
     commands = dict.fromkeys(
         line for page in PAGES for line in re.findall(r"(?m)^    (threatsift .*)", page.read_text())
     )
