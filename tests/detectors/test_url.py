@@ -34,6 +34,15 @@ DECEPTIVE = {
     "https://coinbase-login.gitbook.io/us": "hosted on gitbook[.]io",
     "https://sites.google.com/view/att-mail-verify-account": "hosted on sites[.]google[.]com",
     "https://www.google.com/url?q=https%3A%2F%2Fpaypal-verify.duckdns.org%2F": "leads through www[.]google[.]com",
+    "https://www.google.com/amp/s/paypal-verify.duckdns.org/": "to paypal-verify[.]duckdns[.]org",
+    "https://urldefense.proofpoint.com/v2/url?u=https-3A__paypal-2Dverify.example_&d=Dw": "to paypal-verify[.]example",
+    "https://www.bing.com/ck/a?u=a1aHR0cHM6Ly9wYXlwYWwtdmVyaWZ5LmR1Y2tkbnMub3JnLw&ntb=1": "to paypal-verify[.]duckdns",
+    "https://paypal--verify-example.translate.goog/": "to paypal-verify[.]example",
+    "https://paypa1.com/signin": "the site is paypa1[.]com, not paypal[.]com",
+    "https://docusing.example/": "one letter away from docusign",
+    "https://arnazon.garden.example/": "imitates amazon",
+    "https://chase-alerts.example/": "names chase",
+    "https://paypal-verify.sharepoint.com/:x:/g/personal/a/EaB3kXq9": "names paypal",
 }
 ORDINARY = [
     "https://login.microsoftonline.com/common/oauth2/v2.0/authorize?client_id=8f3a9c0d&response_type=code",
@@ -44,6 +53,13 @@ ORDINARY = [
     "https://acme.us5.list-manage.com/track/click?u=8f3a9c0d1e2b&id=77ab01c3&e=1f2e3d4c",
     "https://url8123.tinybakery.co.uk/ls/click?upn=u001.Xk29dLpQ8aT-2FbQ",
     "https://www.interactive-maps.org/",
+    "https://contoso-my.sharepoint.com/:x:/g/personal/anna_contoso_com/EaB3kXq9LmNPqRsT1uVwXyZ0?e=4%3aAbCd12&at=9",
+    "https://1drv.ms/w/s!AkX9b2c3d4e5f6g7h8i9j0?e=AbCdEf",
+    "https://mail.fernwoodbooks.com/owa/auth/logon.aspx?replaceCurrent=1",
+    "https://www.fernwoodbooks.com/verify-email?token=8f3a9c0d1e2b8f3a9c0d1e2b",
+    "https://www-python-org.translate.goog/?_x_tr_sl=en&_x_tr_tl=de",
+    "https://www.przychodnia-zdrowie.pl/rejestracja/index.php?id=12",
+    "https://www.b\u00fcrgerstiftung-m\u00fcnchen.de/spenden",
     "http://192.168.1.1:8080/login.php",
 ]
 
@@ -71,6 +87,12 @@ def test_deceptive_urls_alert_with_their_trick_named():
 
 def test_ordinary_links_do_not_alert():
     assert [url for url, alert in zip(ORDINARY, url_scores(ORDINARY).alerts, strict=True) if alert] == []
+
+
+def test_a_wrapper_does_not_vouch_for_its_target():
+    wrapped = "https://eur01.safelinks.protection.outlook.com/?url=https%3A%2F%2Fgarden.example%2F&data=05"
+    judged = url_scores([wrapped, "https://garden.example/"])
+    assert judged.scores[0] == judged.scores[1] and judged.reasons(0)[1:] == judged.reasons(1)
 
 
 def test_what_only_tells_the_collector_changes_no_score():
@@ -134,7 +156,20 @@ def test_allowing_a_redirector_does_not_hide_its_target(tmp_path):
     assert subjects(url := f"https://www.google.com/url?q={BAD}", allow=tmp_path / "list") == [url]
 
 
-_PIECES = st.sampled_from([*"/?#@:.%[]\\-\0\té0a", "xn--", "http://", "paypal", "%2e", "::1", "999", "x" * 300])
+_PIECES = st.sampled_from(
+    [
+        *"/?#@:.%[]\\-\0\té0a",
+        "xn--",
+        "http://",
+        "paypal",
+        "%2e",
+        "::1",
+        "999",
+        "x" * 300,
+        "aHR0cHM6Ly",
+        ".translate.goog",
+    ]
+)
 
 
 @settings(max_examples=12)

@@ -15,6 +15,7 @@ IMITATED = {
     "paypal": "paypal.com", "microsoft": "microsoft.com microsoftonline.com office.com live.com sharepoint.com",
     "office365": "microsoft.com office365.com", "outlook": "microsoft.com outlook.com",
     "onedrive": "microsoft.com onedrive.com", "sharepoint": "microsoft.com sharepoint.com",
+    "microsoftonline": "microsoft.com microsoftonline.com",
     "hotmail": "microsoft.com hotmail.com", "apple": "apple.com icloud.com", "appleid": "apple.com icloud.com",
     "icloud": "apple.com icloud.com", "itunes": "apple.com itunes.com", "google": "google.com youtube.com",
     "gmail": "google.com gmail.com", "facebook": "facebook.com meta.com", "instagram": "instagram.com facebook.com",

@@ -21,22 +21,25 @@ def _shown(name: str | pl.Expr) -> pl.Expr:
 
 def _brand(view: str, place: str) -> pl.Expr:
     closeness, brand = pl.col(f"brand in {view}"), pl.col(f"brand of {view}")
-    how = (
-        pl.when(closeness == lookalikes.DISGUISED).then(pl.lit("imitates {} with characters that look alike"))
-        .when(closeness == lookalikes.MISSPELT).then(pl.lit("is one letter away from {}"))
-        .when(closeness > lookalikes.ABSENT).then(pl.lit("names {}"))
-    )  # fmt: skip
-    return pl.format(
-        f"its {place} {{}}{{}}{{}}, but {{}} is not known to belong to that brand ({{}})",
-        how.str.split("{}").list.first(), brand, how.str.split("{}").list.last(), _shown("site"),
-        _shown(brand.replace_strict(_HOME)),
+    site, home = _shown("site"), _shown(brand.replace_strict(_HOME))
+    disguised, misspelt, named = (
+        pl.format(f"its {place} {how}", brand, site, home)
+        for how in (
+            "imitates {} with characters that look alike: the site is {}, not {}",
+            "is one letter away from {}: the site is {}, not {}",
+            "names {}, but {} is not known to belong to that brand ({})",
+        )
+    )
+    return (
+        pl.when(closeness == lookalikes.DISGUISED).then(disguised)
+        .when(closeness == lookalikes.MISSPELT).then(misspelt)
+        .when(closeness > lookalikes.ABSENT).then(named)
     )  # fmt: skip
 
 
 def _facts() -> list[pl.Expr]:
     """What an analyst can check, whether or not the model leant on it."""
     return [
-        pl.format("it leads through {} to {}", _shown("via"), _shown("host")),
         pl.when(HIDES_HOST).then(pl.format("{} before the @ hides the real host, {}", _shown("user"), _shown("host"))),
         pl.coalesce(
             _brand("own", "domain"), _brand("subdomain", "subdomain"), pl.when("alert").then(_brand("path", "path"))
@@ -50,8 +53,8 @@ def _facts() -> list[pl.Expr]:
 def _hosting() -> pl.Expr:
     return (
         pl.when("is_dynamic").then(pl.format("it is under {}, a dynamic DNS or tunnel service", _shown("suffix")))
-        .when("is_shared").then(pl.format("it is hosted on {}, where anyone can publish", _shown("suffix")))
         .when("is_open").then(pl.format("it is hosted on {}, where anyone can publish", _shown("name")))
+        .when("is_shared").then(pl.format("it is hosted on {}, where anyone can publish", _shown("suffix")))
     )  # fmt: skip
 
 
@@ -75,6 +78,7 @@ def _reassurance() -> pl.Expr:
     return (
         pl.when("is_internal").then(pl.format("{} is an internal host", _shown("host")))
         .when("is_shortener").then(pl.format("{} shortens links, and may lead anywhere", _shown("name")))
+        .when("is_document").then(pl.lit("the service made up this link, which says nothing of what is shared"))
         .when("is_tracker").then(pl.format("{} counts clicks in mail, and may lead anywhere", _shown("site")))
         .when("counts_clicks").then(pl.format("it counts clicks for {}, and may lead anywhere", _shown("site")))
         .when(pl.col("is_known") & ~pl.col("is_popular")).then(pl.format("{} has a well-known owner", _shown("site")))
@@ -85,9 +89,10 @@ def _reassurance() -> pl.Expr:
 
 def reasons(parts: pl.DataFrame, rows: Array, pushes: Array, alerts: Array) -> pl.Series:
     views = ("subdomain", "own", "suffix", "path")
-    by_view = np.stack([pushes[:, [name.partition(":")[0] == view for name in FEATURES]].sum(1) for view in views], 1)
+    groups = np.array([name.partition(":")[0] for name in FEATURES])
+    by_view = np.stack([pushes[:, groups == view].sum(1) for view in views], 1)
     shares = rows[:, [*map(FEATURES.index, views[:-1])]].clip(1e-6)
-    by_view[:, :-1] += pushes[:, [FEATURES.index("host")]] * shares / shares.sum(1, keepdims=True)
+    by_view[:, :-1] += pushes[:, groups == "host"].sum(1, keepdims=True) * shares / shares.sum(1, keepdims=True)
     by_view[:, views.index("suffix")] *= rows[:, FEATURES.index("suffix")] >= _LEAST_PUSH
     coded = parts["host"].str.contains("xn--", literal=True).arg_true()
     shown = pl.repeat(None, len(parts), dtype=pl.String, eager=True)
@@ -95,6 +100,7 @@ def reasons(parts: pl.DataFrame, rows: Array, pushes: Array, alerts: Array) -> p
         shown.scatter(coded, [lookalikes.displayed(host) for host in parts["host"].gather(coded)])
     parts = parts.with_columns(displayed=shown, alert=alerts)
     sentences = [
+        pl.format("it leads through {} to {}", _shown("via"), _shown("host")),
         pl.when(~pl.col("alert")).then(_reassurance()),
         *(pl.when(pl.col("alert") | ~pl.col("is_known")).then(fact) for fact in _facts()),
         _hosting(),

@@ -11,6 +11,10 @@ from threatsift.detectors._shared.urls.lookalikes import with_lookalikes
 from threatsift.detectors._shared.urls.parts import parts_of
 
 _path = pl.col("path")
+_LURES = (
+    "log[io]n|sign-?[io]n|verif|secur|account|support|updat|confirm|wallet|claim|airdrop|reward|bank|auth|servic|mail"
+    "|pay|swap|token|coin|refund|deliver|help|offic|sicher|soporte|client"
+)
 _SIGNS = {
     "shared hosting": pl.col("is_shared"),
     "dynamic DNS": pl.col("is_dynamic"),
@@ -23,6 +27,12 @@ _SIGNS = {
     "brand in path": pl.col("brand in path"),
     "domain in subdomain": pl.col("subdomain").str.contains(r"[a-z0-9][.-](com|net|org|gov|co[.-][a-z]{2})([.-]|$)"),
     "system folder": _path.str.contains(r"wp-(admin|includes|content/(plugins|themes))/|(^|/)\.[a-z]"),
+    "lures in host": (pl.col("subdomain") + "." + pl.col("own")).str.count_matches(_LURES),
+    "path: domain": _path.str.contains(r"^[^?]*\.(com|net|org|gov|co\.[a-z]{2}|fr|de|nl|it)/"),
+    "path: hash": _path.str.contains("/[0-9a-f]{32}(/|$)"),
+    "path: script": _path.str.contains(r"^[^?]*\.php"),
+    "path: query": _path.str.contains("?", literal=True),
+    "path: first level": _path.str.find("/", literal=True).fill_null(_path.str.len_bytes()),
 }
 _COUNTED = {
     grams.SUBDOMAIN: ("length", "digits", "hyphens", "levels", "consonants in a row"),
@@ -30,7 +40,7 @@ _COUNTED = {
     grams.PATH: ("length", "hyphens", "levels", "capitals", "digit changes"),
 }
 # The trees take the linear scores of the n-grams, and then the rest.
-LINEAR = ("host", *grams.VIEWS)
+LINEAR = tuple(f"{view}{kind}" for view in ("host", *grams.VIEWS) for kind in ("", ": naive Bayes"))
 FEATURES = (*LINEAR, *_SIGNS, *(f"{grams.VIEWS[view]}: {name}" for view, names in _COUNTED.items() for name in names))
 
 
@@ -41,13 +51,17 @@ class Measured:
     dense: Array
 
     def rows(self, view_sums: Array) -> Array:
-        """The `FEATURES`, given each view's linear score."""
-        return np.hstack([view_sums[:, : grams.PATH].sum(1, keepdims=True), view_sums, self.dense], dtype=np.float32)
+        """The `FEATURES`, given each view's linear scores."""
+        by_view = view_sums.reshape(len(view_sums), 2 * len(grams.VIEWS))
+        return np.hstack([view_sums[:, : grams.PATH].sum(1), by_view, self.dense], dtype=np.float32)
 
 
 def measured(urls: pl.Series) -> Measured:
     parts = with_lookalikes(parts_of(urls))
-    texts = grams.view_texts(parts)
+    # Punycode's tail reads as random, whatever it spells, so only a name's ASCII letters are judged.
+    own = pl.col("own")
+    parts = parts.with_columns(surprise=pl.when(own.str.starts_with("xn--")).then(0.0).otherwise("surprise"))
+    texts = grams.view_texts(parts.with_columns(own.str.replace("^xn--(.*)-.*", "$1").str.replace("^xn--.*", "xn")))
     counts = grams.character_counts(texts)
     signs = parts.select(**_SIGNS).cast(pl.Float32).to_numpy()
     counted = [counts[view][:, [*map(grams.COUNTS.index, names)]] for view, names in _COUNTED.items()]

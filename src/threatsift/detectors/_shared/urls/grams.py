@@ -13,6 +13,8 @@ VIEWS = ("subdomain", "own", "suffix", "path")
 SUBDOMAIN, OWN, SUFFIX, PATH = range(4)
 COUNTS = ("length", "digits", "hyphens", "levels", "capitals", "vowels", "consonants in a row", "digit changes")
 SLOT_BITS = 20
+# Each slot has a weight from logistic regression and one from naive Bayes, which trusts rare n-grams more.
+WEIGHTS_SHAPE = (1 << SLOT_BITS, 2)
 _MOST_BYTES = 128
 MOST_GRAMS = 6 * (_MOST_BYTES + 2)
 _EDGE, _ODD = 1, 0x2545F4914F6CDD1D
@@ -43,10 +45,10 @@ def view_texts(parts: pl.DataFrame) -> Texts:
 
 
 def view_sums(texts: Texts, weights: Array) -> Array:
-    """For each URL and view, the weights of its n-grams, summed and scaled for their number."""
-    sums = np.empty(len(texts.starts) - 1, np.float32)
+    """By URL, view and column of `weights`, the weights of its n-grams, summed and scaled for their number."""
+    sums = np.empty((len(texts.starts) - 1, 2), np.float32)
     _add_weights(texts.data, texts.starts, weights, np.empty(MOST_GRAMS, np.uint32), sums)
-    return sums.reshape(len(VIEWS), -1).T
+    return sums.reshape(len(VIEWS), -1, 2).swapaxes(0, 1)
 
 
 def character_counts(texts: Texts) -> Array:
@@ -87,10 +89,10 @@ def fill_slots(data: Array, start: Any, end: Any, view: Any, slots: Array) -> An
 def _add_weights(data: Array, starts: Array, weights: Array, slots: Array, sums: Array) -> None:
     for item in range(len(sums)):
         used = fill_slots(data, starts[item], starts[item + 1], item * len(VIEWS) // len(sums), slots)
-        total = 0.0
+        first = second = 0.0
         for at in range(used):
-            total += weights[slots[at]]
-        sums[item] = total / np.sqrt(used)
+            first, second = first + weights[slots[at], 0], second + weights[slots[at], 1]
+        sums[item, 0], sums[item, 1] = first / np.sqrt(used), second / np.sqrt(used)
 
 
 @kernel

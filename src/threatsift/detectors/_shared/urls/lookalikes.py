@@ -81,7 +81,13 @@ def with_lookalikes(parts: pl.DataFrame) -> pl.DataFrame:
             closeness[coded[is_hidden & (closeness[coded] >= INSIDE)]] = DISGUISED
         named = np.flatnonzero(closeness)
         pairs = pl.DataFrame({"at": named, "brand": BRANDS.gather(brands[named]), "site": parts["site"].gather(named)})
-        closeness[pairs.join(_owned(), on=("brand", "site"), how="semi")["at"].to_numpy()] = ABSENT
+        owned = pairs.join(_owned(), on=("brand", "site"), how="semi")["at"].to_numpy()
+        if view == "own":
+            # Brands register misspellings in defence, but never link to them, and may let them lapse.
+            is_defensive = np.isin(closeness[owned], (MISSPELT, DISGUISED)) & ~parts["is_popular"].to_numpy()[owned]
+            columns["is_known"] = parts["is_known"].clone().scatter(owned[is_defensive], False)
+            owned = owned[~is_defensive]
+        closeness[owned] = ABSENT
         columns |= {f"brand in {view}": pl.Series(closeness), f"brand of {view}": BRANDS.gather(brands)}
     return parts.with_columns(**columns)
 
@@ -137,6 +143,10 @@ def _search(data: Array, starts: Array, brands: tuple[Array, ...], takes_misspel
             pair = int64(_SHAPES[data[at]]) << 8 | _SHAPES[data[min(at + 1, end - 1)]]
             if pair == _R << 8 | _N or pair == _V << 8 | _V:
                 pair = (_M if pair >> 8 == _R else _W) << 8 | int64(_SHAPES[data[min(at + 2, end - 1)]])
+            elif at + 2 < end and data[at + 1] == _R and data[at + 2] == _N:
+                pair = pair & 0xFF00 | _M
+            elif at + 2 < end and data[at + 1] == _V and data[at + 2] == _V:
+                pair = pair & 0xFF00 | _W
             brand = firsts[pair]
             while brand >= 0:
                 name = names[name_starts[brand] : name_starts[brand + 1]]

@@ -27,10 +27,20 @@ _CAMPAIGN = r"[?&](utm_\w+|_ga|_gl|gclid|fbclid|mc_[ce]id|_hs\w+|mkt_tok)=[^&#]*
 # Honest sites sign people in at these, and so does phishing. They are judged by their domain alone.
 _ACCOUNT_WORD = (
     r"(log[-_]?[io]n|sign[-_]?(in|up|on)|regist(er|ration)|(my-?)?accounts?|profile|users?|settings|dashboard|sessions?|new"
-    r"|edit|o?auth2?|authorize|sso|saml|(forgot|reset|change)[-_]?password|password|reset|forgot|my|customers?|members?)"
+    r"|edit|o?auth2?|authorize|sso|saml|(forgot|reset|change)[-_]?password|password|reset|forgot|my|customers?|members?"
+    r"|(verify|confirm|activate)([-_]?(email|account))?|unsubscribe|preferences)"
 )
-_ACCOUNT_PATH = rf"(?i)^([a-z]{{2}}([-_][a-z]{{2}})?/)?({_ACCOUNT_WORD}(/|$|(\.aspx)?(\?.*)?$)){{1,4}}$"
-_USUAL_SUBDOMAIN = r"^(www\d|m|apps?|my|login|signin|accounts?|auth|sso|id|secure|online(banking)?|portal|dashboard)$"
+# The same holds for the sign-in pages of Exchange, AD FS, Shibboleth, Keycloak, FortiGate and WordPress.
+_SOFTWARE_PATH = (
+    r"^(owa(/auth/logon\.aspx)?|adfs/ls|idp/profile/[\w/]+|(auth/)?realms/[\w-]+/protocol/[\w/-]+|remote/login"
+    r"|wp-login\.php)/?(\?.*)?$"
+)
+_LANGUAGE = r"[a-z]{2}([-_][a-z]{2})?"
+_ACCOUNT_PATH = rf"(?i)^({_LANGUAGE}/)?({_ACCOUNT_WORD}(/|$|(\.aspx)?(\?.*)?$)){{1,4}}$|{_SOFTWARE_PATH}"
+_USUAL_SUBDOMAIN = (
+    r"^(www\d|m|apps?|my|login|signin|accounts?|auth|sso|idp?|secure|online(banking)?|portal|dashboard"
+    r"|(web)?mail|owa|adfs|vpn|remote)$"
+)
 
 
 def parts_of(urls: pl.Series) -> pl.DataFrame:
@@ -124,7 +134,10 @@ def _with_paths(frame: pl.DataFrame) -> pl.DataFrame:
     """A sender's own click tracker is judged as the sender's domain: all the rest is the mail service's."""
     rest, subdomain, nothing = pl.col("rest"), pl.col("subdomain"), pl.lit("")
     counts_clicks = rest.str.contains(services.TRACKER_PATH) & subdomain.str.contains(services.TRACKER_NAME)
-    frame = frame.with_columns(counts_clicks=counts_clicks & ~pl.col("is_shared"))
+    frame = frame.with_columns(
+        counts_clicks=counts_clicks & ~pl.col("is_shared"),
+        is_document=(pl.col("name") + "/" + rest).str.contains(services.DOCUMENTS),
+    )
     path = rest.str.slice(0, 400).str.replace_all(f"{_PERSONAL}|{_CAMPAIGN}", "").str.strip_chars_end("/?#=")
     frame = frame.with_columns(path=path, is_account_page=rest.str.contains(_ACCOUNT_PATH))
     is_plain = pl.col("counts_clicks") | subdomain.str.contains(_USUAL_SUBDOMAIN)

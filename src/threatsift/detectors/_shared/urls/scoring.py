@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -11,21 +10,21 @@ from threatsift._util.arrays import Array, sigmoid
 from threatsift._util.defanging import refanged_all
 from threatsift.detectors._shared.urls import explaining, grams
 from threatsift.detectors._shared.urls.features import FEATURES, Measured, measured
-from threatsift.detectors._shared.urls.rules import IS_DECEPTIVE, IS_EXCUSED
+from threatsift.detectors._shared.urls.onward import targets_of
+from threatsift.detectors._shared.urls.parts import LONGEST_URL
+from threatsift.detectors._shared.urls.rules import IS_DECEPTIVE, IS_EXCUSED, IS_TRUSTED
 from threatsift.models.folder import Model, load_model
 from threatsift.models.scorers import load_arrays, loading
 from threatsift.models.trees import Trees
 
-# A URL in a query or a path, to which a redirector or a click tracker leads on.
-_ONWARD = r"(?i)[=/_](https?(:|%3a|%253a)(/|%2f|%252f){2}[^&]+)"
 _MOST_HOPS = 2
 
 
 class UrlModel:
     def __init__(self, arrays: dict[str, Array], threshold: float) -> None:
         self.threshold, self.trees = threshold, Trees(arrays, len(FEATURES))
-        self._weights, self._scale = arrays["weights"].astype(np.int8), float(arrays["scale"])
-        if self._weights.shape != (1 << grams.SLOT_BITS,):
+        self._weights, self._scale = arrays["weights"].astype(np.int8), arrays["scale"].reshape(2)
+        if self._weights.shape != grams.WEIGHTS_SHAPE:
             raise ValueError("they do not fit its features")
 
     @classmethod
@@ -41,27 +40,26 @@ class UrlModel:
         found = measured(urls)
         rows = self.rows(found)
         scores = ruled(sigmoid(self.trees.sums(rows)), found.parts, self.threshold)
-        parts, rests = found.parts.with_columns(via=pl.lit(None, pl.String)), found.parts["rest"]
-        carriers = (rests.str.contains("(?i)https?[:%]") & (hops > 0)).arg_true()
-        targets = rests.gather(carriers).str.extract(_ONWARD)
-        if not targets.count():
+        parts = found.parts.with_columns(via=pl.lit(None, pl.String))
+        if not hops or (targets := targets_of(urls.str.slice(0, LONGEST_URL))).is_empty():
             return UrlScores(scores, self, parts, rows)
-        onward = self.judge(pl.Series([unquote(unquote(url)) for url in targets.drop_nulls()]), hops - 1)
-        at = carriers.filter(targets.is_not_null()).to_numpy()
-        is_worse = onward.alerts & (onward.scores > scores[at])
+        onward, at = self.judge(targets["target"], hops - 1), targets["at"].to_numpy()
+        is_worse = (onward.scores > scores[at]) & (onward.alerts | parts[at].select(IS_EXCUSED).to_series().to_numpy())
+        decides = is_worse | targets["only_wraps"].to_numpy()
         # Such a URL is explained by where it leads.
-        at, order = at[is_worse], np.arange(len(urls))
-        scores[at], rows[at] = onward.scores[is_worse], onward.rows[is_worse]
+        at, order = at[decides], np.arange(len(urls))
+        scores[at], rows[at] = onward.scores[decides], onward.rows[decides]
         order[at] = len(urls) + np.arange(len(at))
-        reached = onward.parts.filter(is_worse).with_columns(via=parts["host"].gather(at))
+        reached = onward.parts.filter(decides).with_columns(via=parts["host"].gather(at))
         return UrlScores(scores, self, pl.concat([parts, reached])[order], rows)
 
 
 def ruled(scores: Array, parts: pl.DataFrame, threshold: float) -> Array:
     """The rules move a score to their side of the threshold, and keep the model's order there."""
-    is_deceptive, is_excused = parts.select(deceptive=IS_DECEPTIVE, excused=IS_EXCUSED).to_numpy().T
+    is_deceptive, is_excused, is_trusted = parts.select(a=IS_DECEPTIVE, b=IS_EXCUSED, c=IS_TRUSTED).to_numpy().T
+    lowered = scores * threshold / np.where(is_trusted, 20, 2)
     raised = np.maximum(scores, threshold + (1 - threshold) * scores / 2)
-    return np.where(is_deceptive, raised, np.where(is_excused, scores * threshold / 2, scores))
+    return np.where(is_deceptive, raised, np.where(is_excused, lowered, scores))
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ PROVIDERS_OWN = r"^(app|api|login|account|admin|support|help|docs|status|console
 SHORTENERS = (
     "bit.ly", "bitly.com", "t.co", "tinyurl.com", "goo.gl", "ow.ly", "is.gd", "v.gd", "buff.ly", "cutt.ly", "t.ly",
     "rb.gy", "rebrand.ly", "shorturl.at", "s.id", "tiny.cc", "lnkd.in", "reurl.cc", "clck.ru", "qrco.de", "x.gd",
-    "u.to", "dlvr.it", "trib.al", "share.google", "linkvertise.com",
+    "u.to", "dlvr.it", "trib.al", "share.google", "linkvertise.com", "we.tl",
 )  # fmt: skip
 # Hosts, and the paths on them, at which anyone can publish a page, a form or a file.
 OPEN_PLACES = (
@@ -34,6 +34,13 @@ OPEN_PLACES = (
     r"|sway\.office\.com|onedrive\.live\.com|1drv\.ms|customervoice\.microsoft\.com|(new\.)?express\.adobe\.com"
     r"|(indd|spark)\.adobe\.com|ipfs\.io|cloudflare-ipfs\.com|gateway\.pinata\.cloud|telegra\.ph|graph\.org|linktr\.ee"
     r"|form\.jotform\.com|formspree\.io|mediafire\.com|docsend\.com|t\.me|mailchi\.mp)$"
+)
+# Links that these services make up themselves, as host and path. They read the same whoever shares what.
+DOCUMENTS = (
+    r"^([\w-]+\.sharepoint\.com/(:\w:/|sites/|teams/|personal/|_layouts/|$)|1drv\.ms/|onedrive\.live\.com/"
+    r"|(docs|drive)\.google\.com/|forms\.(gle|office\.com|microsoft\.com|cloud\.microsoft)/|form\.jotform\.com/\d+$"
+    r"|docsend\.com/view/|[\w-]+\.awsapps\.com/(start|mail)|[\w-]+\.myshopify\.com/\d+/(orders|checkouts|invoices)/"
+    r"|lh\d\.googleusercontent\.com/)"
 )
 # Mail services that count clicks under their own domains.
 TRACKERS = (

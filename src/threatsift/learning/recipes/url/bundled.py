@@ -20,9 +20,15 @@ _SOURCES = [
         "WCXB (Foley, 2026); Mozilla's Fathom login forms",
         f"CC BY 4.0; MPL-2.0. {_NOT_SHIPPED}",
     ),
+    (
+        "Hosts and links of benign pages",
+        "PhishIntention (Liu et al., 2022); Formasaurus; the pages in watanabe-baketsu/setfit_phishing",
+        f"None stated; MIT; none stated. {_NOT_SHIPPED}",
+    ),
     ("Small sites and account pages", "Kagi Small Web; JustDeleteMe; 2factorauth; Apple's password resources", "MIT"),
     ("Brands and their domains", "2factorauth; V2Ray's domain-list-community", "MIT"),
 ]
+_LINKS_A_HOST = 3
 # Each test leaves out these sources. Those set aside were not read until the design was final.
 _SET_ASIDE, _GUIDED = "set aside before its design", "which guided its design"
 _TESTS = {
@@ -33,8 +39,26 @@ _TESTS = {
 }
 
 
+def _ordinary(pages: Path) -> pl.DataFrame:
+    """The hosts of benign pages, and the links on them, bring the countries and content networks that the lists lack."""
+    hosts, *markup = (
+        pl.scan_parquet(pages / f"{name}.parquet").filter(label=0)
+        for name in ("phishintention_text", "html2022", "formasaurus_benign")
+    )
+    url, found = pl.col("url"), [hosts.select("source", url="host").collect()]
+    for each in markup:
+        links = each.select("source", url=pl.col("html").str.extract_all(r'(href|src)="https?://[^"\s]+')).explode(
+            "url"
+        )
+        links = links.drop_nulls().with_columns(url.str.replace(r'^\w+="', "").str.replace_all("&amp;", "&"))
+        shuffled = links.unique().sort("url").collect().sample(fraction=1, shuffle=True, seed=0)
+        found.append(shuffled.filter(pl.int_range(pl.len()).over(url.str.extract("//([^/]+)")) < _LINKS_A_HOST))
+    return pl.concat(found).select("url", "source")
+
+
 def _examples(data: Path) -> fitting.Examples:
     urls = pl.read_parquet(data / "pages/urls.parquet").select("url", "source", label=pl.col("label") == 1)
+    urls = pl.concat([urls, _ordinary(data / "pages").with_columns(label=False)])
     kind = pl.when("label").then(pl.lit("phishing")).otherwise(pl.lit("benign"))
     return fitting.Examples.of(urls.with_columns(family=pl.format("{}, {}", "source", kind)))
 

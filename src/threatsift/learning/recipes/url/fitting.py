@@ -1,4 +1,4 @@
-"""Fitting the model of URLs: logistic regressions on the n-grams of host and path, and trees on top of them."""
+"""Fitting the model of URLs: linear models of the n-grams of host and path, and trees on top of them."""
 
 from dataclasses import dataclass
 
@@ -16,14 +16,18 @@ from threatsift.detectors._shared.urls.scoring import UrlModel
 from threatsift.learning.fitting.exporting import boosted_trees, packed
 from threatsift.models.folder import WEIGHTS
 
-# Among the sources that it learned from. Other sources alert about three times as often.
+# Among the sources that it learned from. Other sources alert up to three times as often.
 FALSE_ALARMS = 0.003
 _FOLDS, _EPOCHS, _RATE = 4, 2, 0.7
-_TREES = {"n_estimators": 100, "max_depth": 5, "learning_rate": 0.12, "colsample_bynode": 0.5, "min_child_weight": 5}
+_TREES = {
+    "n_estimators": 110, "max_depth": 6, "learning_rate": 0.13, "colsample_bynode": 0.5, "min_child_weight": 5,
+    "max_bin": 64,
+}  # fmt: skip
 # Held to these directions, the trees cannot learn one collector's habits.
 _SUSPECT = (
     *LINEAR, "shared hosting", "dynamic DNS", "address as host", "unusual port", "random name", "brand in own",
-    "brand in subdomain", "brand in path", "domain in subdomain", "system folder",
+    "brand in subdomain", "brand in path", "domain in subdomain", "system folder", "lures in host", "path: domain",
+    "path: hash", "path: script",
 )  # fmt: skip
 
 
@@ -64,7 +68,7 @@ def fit(examples: Examples, train: Array, false_alarms: float = FALSE_ALARMS) ->
     weights[train] = _weights(table[train])
     sites = table["site"].rank("dense").to_numpy()
     folds = np.random.default_rng(0).integers(_FOLDS, size=sites.max() + 1)[sites]
-    sums = np.zeros((table.height, len(grams.VIEWS)), np.float32)
+    sums = np.zeros((table.height, len(grams.VIEWS), 2), np.float32)
     for fold in range(_FOLDS):
         linear = _linear(urls.texts, labels, weights, train[folds[train] != fold])
         sums[folds == fold] = grams.view_sums(urls.texts, linear)[folds == fold]
@@ -73,7 +77,7 @@ def fit(examples: Examples, train: Array, false_alarms: float = FALSE_ALARMS) ->
     trees = XGBClassifier(**_TREES, monotone_constraints=directions, base_score=0.5, random_state=0)
     trees.fit(rows[learned], labels[learned], sample_weight=weights[learned])
     linear = _linear(urls.texts, labels, weights, train)
-    scale = np.abs(linear).max() / 127
+    scale = np.abs(linear).max(0) / 127
     arrays = {**boosted_trees(trees), "weights": np.round(linear / scale).astype(np.int8), "scale": scale}
     spare = spare[(labels[spare] == 0) & ~table["is_added"].to_numpy()[spare]]
     scores = sigmoid(trees.predict(rows[spare], output_margin=True))
@@ -97,10 +101,21 @@ def _threshold(scores: Array, parts: pl.DataFrame, false_alarms: float) -> float
 def _linear(texts: grams.Texts, labels: Array, weights: Array, train: Array) -> Array:
     random = np.random.default_rng(0)
     order = np.concatenate([random.permutation(train) for _ in range(_EPOCHS)])
-    state = np.zeros((1 << grams.SLOT_BITS, 2), np.float32)
+    state, counts = np.zeros((1 << grams.SLOT_BITS, 2), np.float32), np.ones((1 << grams.SLOT_BITS, 2), np.float32)
     slots, used = np.empty((len(grams.VIEWS), grams.MOST_GRAMS), np.uint32), np.zeros(len(grams.VIEWS), np.int64)
     _descend(texts.data, texts.starts, labels, weights, order, _RATE, slots, used, state)
-    return state[:, 0].copy()
+    _count(texts.data, texts.starts, labels, weights, train, slots[0], counts)
+    return np.stack([state[:, 0], np.log(counts[:, 1] / counts[:, 0])], 1)
+
+
+@kernel
+def _count(data: Array, starts: Array, labels: Array, weights: Array, rows: Array, slots: Array, counts: Array) -> None:
+    """For naive Bayes: the weight of each class's URLs in each slot."""
+    for row in rows:
+        for view in range(grams.PATH + 1):
+            item = view * len(labels) + row
+            for at in range(grams.fill_slots(data, starts[item], starts[item + 1], view, slots)):
+                counts[slots[at], labels[row]] += weights[row]
 
 
 @kernel
