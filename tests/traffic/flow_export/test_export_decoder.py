@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.synthetic.exports import (
     EXPORT_S,
+    FIELDS,
     UPTIME_MS,
     VERSIONS,
     data_set,
@@ -155,3 +156,23 @@ def test_data_without_a_template_is_held_only_up_to_a_limit():
     decode([message("ipfix", data_set(256 + n, bytes(60_000))) for n in range(300)], using := ExportDecoder())
     assert using.held_sets * 60_000 <= decoder.MAX_HELD_BYTES
     assert using.held_sets + using.skipped[decoder.NO_TEMPLATE] == 300
+
+
+@pytest.mark.parametrize("is_split", [False, True])
+def test_running_totals_count_once(is_split):
+    template = template_set("netflow9", fields=[({2: 86, 1: 85}.get(each, each), size) for each, size in FIELDS])
+    # A flow's first three minutes, of which the last is idle, and then another flow on its ports.
+    packets, first_s, last_s = np.array([[10, 25, 25, 30], [0, 0, 0, 200], [60, 120, 120, 240]])
+    times = {"first": UPTIME_MS + 1000 * first_s, "last": UPTIME_MS + 1000 * last_s}
+    sent = flows(4, packets=packets, bytes=100 * packets, flags=0x12, **times)
+    payloads = [message("netflow9", template, data_set(256, each.tobytes()), after_s=240) for each in np.split(sent, 4)]
+    using = ExportDecoder()
+    read = np.concatenate([decode(each, using) for each in ([[each] for each in payloads] if is_split else [payloads])])
+    assert read[["fwd_packets", "fwd_bytes", "fwd_tcp_flags"]].tolist() == [
+        (10, 1000, 18),
+        (15, 1500, 16),
+        (30, 3000, 18),
+    ]
+    assert (read["start_us"] // 10**6 - EXPORT_S).tolist() == [0, 60, 200]
+    assert (read["duration_us"] // 10**6).tolist() == [60, 60, 40] and using.skipped[decoder.UNCHANGED] == 1
+    assert decode(payloads[3:], using, sender=2)["fwd_packets"].tolist() == [30]

@@ -71,6 +71,16 @@ def _count(values: Array, held: int, wanted: int) -> Any:
 
 
 @parser
+def _totals(values: Array, held: int) -> int:
+    """The roles of the four counts follow each other, in the order of `COUNTS`."""
+    bits = 0
+    for number in range(4):
+        if _has(held, role.PACKETS + number) and values[role.PACKETS + number, 1] == role.TOTAL:
+            bits |= 1 << number
+    return bits
+
+
+@parser
 def stated_rate(values: Array, held: int) -> Any:
     """The sampling rate in a record, or 0. Devices state it in three ways (RFC 5477)."""
     rate = _count(values, held, role.INTERVAL)
@@ -174,6 +184,7 @@ def read_data_sets(
                 break
             record = records[count]
             is_ip = _read_flow(data, values, held, record)
+            record.totals = _totals(values, held) if is_ip else 0
             if not is_ip and _has(held, role.FRAME):
                 first, frame_bytes = values[role.FRAME, 0], _value(values, held, role.FRAME_BYTES, 0) & 0xFFFF
                 last = first + values[role.FRAME, 1]

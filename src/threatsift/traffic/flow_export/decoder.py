@@ -14,11 +14,13 @@ from threatsift.traffic.flow_export.layouts import LEAST_RECORD_BYTES, RECORD, U
 from threatsift.traffic.flow_export.recognition import IPFIX, NETFLOW_5, NETFLOW_9, SFLOW, version_of
 from threatsift.traffic.flow_export.templates import NETFLOW_5 as FIXED_TEMPLATE
 from threatsift.traffic.flow_export.templates import ROLES, MalformedError, Template, read_templates
+from threatsift.traffic.flow_export.totals import RunningTotals
 from threatsift.traffic.packets import PACKET
 from threatsift.traffic.records import concatenate
 
 NOT_EXPORT, MALFORMED, NO_TEMPLATE = "not flow export", "malformed datagram", "data set without its template"
 NO_ADDRESSES, NO_ROOM = "no IP addresses", "too many exporters or templates"
+UNCHANGED = "running totals that had not grown"
 MAX_HELD_BYTES = 8 << 20
 _HELD_OVERHEAD_BYTES = 512
 
@@ -40,7 +42,7 @@ class ExportDecoder:
         self.skipped: Counter[str] = Counter()
         # By the gaps in the sequence numbers: records for NetFlow v5 and IPFIX, datagrams for the others.
         self.lost: Counter[str] = Counter()
-        self._domains = Domains()
+        self._domains, self._totals = Domains(), RunningTotals()
         self._held: OrderedDict[tuple[Key, int], list[tuple[bytes, Stamp]]] = OrderedDict()
         self._held_bytes = 0
         self._values, self._options = np.zeros((ROLES, 2), np.int64), np.zeros((MAX_SAMPLERS, 3), np.int64)
@@ -62,7 +64,11 @@ class ExportDecoder:
                     self.skipped[MALFORMED] += 1
             else:
                 self.skipped[NOT_EXPORT] += 1
-        return batch.records(self._values, self.skipped), list(batch.exporters)
+        stated, exporters = batch.records(self._values, self.skipped), list(batch.exporters)
+        records = self._totals.increments(stated, exporters)
+        if unchanged := len(stated) - len(records):
+            self.skipped[UNCHANGED] += unchanged
+        return records, exporters
 
     def _domain(self, key: Key, time_us: int, export_us: int = 0) -> Domain | None:
         if not (domain := self._domains.heard(key, time_us)):

@@ -14,6 +14,7 @@ DATAGRAM = np.dtype([("time_us", "i8"), ("high", "u8"), ("low", "u8"), ("at", "i
 
 # One flow record, as it was exported. What it does not state is `UNSTATED`.
 UNSTATED = -1
+COUNTS = ("fwd_packets", "fwd_bytes", "bwd_packets", "bwd_bytes")
 RECORD = np.dtype(
     [
         ("start_us", "i8"),
@@ -35,6 +36,7 @@ RECORD = np.dtype(
         ("bwd_tcp_flags", "i2"),
         ("icmp_type", "i2"),
         ("protocol", "u1"),
+        ("totals", "u1"),  # a bit for each of `COUNTS` that runs from the flow's start
     ],
     align=True,
 )

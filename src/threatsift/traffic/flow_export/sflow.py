@@ -78,6 +78,7 @@ def read_samples(data: Array, datagrams: Array, packet: Array, records: Array) -
                     malformed += 1
                     break
                 record.start_us, record.duration_us, record.exporter = datagram.time_us, 0, datagram.exporter
+                record.totals = 0
                 count, not_ip = count + (outcome == _READ), not_ip + (outcome == _NOT_IP)
             at = end
     return count, not_ip, malformed

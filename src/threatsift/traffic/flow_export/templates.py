@@ -14,8 +14,8 @@ from threatsift._util.arrays import Array
     PACKETS, BYTES, BWD_PACKETS, BWD_BYTES, BWD_FLAGS, START, END, DURATION_MS, BOOT_MS,
     SAMPLER, INTERVAL, SELECTED, PASSED_OVER, SAMPLE_SIZE, POPULATION, FRAME, FRAME_BYTES, ROLES,
 ) = range(29)  # fmt: skip
-# How a time is written.
-SECONDS, MILLISECONDS, NTP, UPTIME_MS, BEFORE_EXPORT_US = range(5)
+# How a time is written, or that a count is a running total.
+SECONDS, MILLISECONDS, NTP, UPTIME_MS, BEFORE_EXPORT_US, TOTAL = range(6)
 VARIABLE = 65_535
 MAX_FIELDS = 512
 
@@ -36,6 +36,7 @@ _ELEMENTS = {
 _UNITS = {
     **dict.fromkeys((152, 153, 323), MILLISECONDS), **dict.fromkeys((154, 155, 156, 157), NTP),
     **dict.fromkeys((21, 22), UPTIME_MS), **dict.fromkeys((158, 159), BEFORE_EXPORT_US),
+    **dict.fromkeys((85, 86, _REVERSE | 85, _REVERSE | 86), TOTAL),
 }  # fmt: skip
 _LENGTHS = {SRC_V4: (4,), DST_V4: (4,), SRC_V6: (16,), DST_V6: (16,), FRAME: range(1, VARIABLE + 1)}
 _PAIR = struct.Struct(">HH")
@@ -46,7 +47,7 @@ class MalformedError(Exception):
 
 
 class Template(NamedTuple):
-    # A row for each field: its length, its role, and the unit of a time.
+    # A row for each field: its length, its role, and its unit.
     fields: Array
     least_bytes: int
     is_variable: bool
