@@ -42,8 +42,8 @@ class OpenTimelines:
         while len(left) > _MOST_LEFT or sum(self._open[each].records for each in left) > _MOST_LEFT_RECORDS:
             yield from self.finish(left.pop(0))
 
-    def partial_results(self) -> list[PartialResult]:
-        return [timeline.partial_result() for timeline in self._open.values()]
+    def hand_over(self) -> list[Record | PartialResult]:
+        return [outcome for timeline in self._open.values() for outcome in timeline.hand_over()]
 
     def _within(self, archive: str | None) -> list[str]:
         return [directory for directory in self._open if directory and directory.startswith(f"{archive}!")]

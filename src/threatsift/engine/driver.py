@@ -70,6 +70,12 @@ class Driver:
     def update(self, batch: Batch) -> Iterator[Found]:
         return self._judged(self._assembled(batch))
 
+    def note_source(self, batch: Batch) -> None:
+        """Enough for findings to name its source, if its records then come joined with others'."""
+        if self._spans and batch.source:
+            self._sources[batch.source] = None
+            self._spans.update(batch)
+
     def advance(self, time_us: int) -> Iterator[Found]:
         if self._assembler:
             yield from self._judged(self._assembler.advance(time_us))
@@ -171,9 +177,7 @@ class Driver:
     def _judged(self, batches: Iterable[Batch]) -> Iterator[Found]:
         for batch in batches:
             for part in (isinstance(batch, PacketBatch) and batch.parts) or [batch]:
-                if self._spans and part.source:
-                    self._sources[part.source] = None
-                    self._spans.update(part)
+                self.note_source(part)
             if isinstance(batch, EventBatch) and batch.kind == "leases":
                 self._lease_table().add(batch.events)
             elif isinstance(batch, EventBatch) and not batch.is_from_server:

@@ -96,7 +96,7 @@ def _on_worker(settings: Settings, planner: Planner, sources: Sequence[Source]) 
     planner.refresh_lists()
     own = _Pass(settings, planner, may_defer=False)
     outcomes = [outcome for source in sources for outcome in own.outcomes(source)]
-    return [*outcomes, *own.timelines.partial_results()]
+    return [*outcomes, *own.timelines.hand_over()]
 
 
 class _Pass:
@@ -151,7 +151,7 @@ class _Pass:
             timeline.defer(opened, needs)
             return
         else:
-            yield from timeline.driver.feed(opened.batches(needs), threaded=not source.is_small)
+            yield from timeline.feed(opened.batches(needs), source.is_small)
         objection: InputError | None = None
         if directory and isinstance(opened.error, UnwantedInputError):
             objection = opened.error

@@ -1,9 +1,10 @@
 """Several sources that are judged as one timeline, by one driver."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from threatsift.detectors.interface import Found
 from threatsift.engine.driver import Driver
@@ -18,6 +19,9 @@ from threatsift.records.findings import InputReport, Remarks
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
 from threatsift.records.state import State
+
+if TYPE_CHECKING:
+    from threatsift.engine.coalescing import Coalescer
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Timeline:
         self._captures: list[tuple[int, Source, Needs]] = []
         self._kept: set[Source] = set()
         self._temporary = ExitStack()
+        self._small: Coalescer | None = None
 
     @property
     def records(self) -> int:
@@ -55,6 +60,26 @@ class Timeline:
 
     def add(self, source: Source, report: InputReport, objection: InputError | None = None) -> None:
         self._entries.append(Entry(replace(source, content=None), report, objection))
+
+    def feed(self, batches: Iterable[Batch], is_small: bool) -> Iterator[Found]:
+        """The batches of a small source may wait for others."""
+        if not is_small:
+            yield from self.flush()
+            yield from self.driver.feed(batches, threaded=not is_small)
+            return
+        from threatsift.engine import coalescing
+
+        self._small = self._small or coalescing.Coalescer()
+        for batch in batches:
+            if self._small.takes(batch):
+                self.driver.note_source(batch)
+            else:
+                yield from self.driver.update(batch)
+            if self._small.is_full:
+                yield from self.flush()
+
+    def flush(self) -> Iterator[Found]:
+        return self.driver.feed(self._small.joined() if self._small else (), threaded=False)
 
     def kept_if_capture(self, source: Source) -> Source:
         """A member of an archive can be read only once and in its turn, so a capture is copied to a temporary file."""
@@ -74,8 +99,9 @@ class Timeline:
         else:
             self._captures.append((int(first.times_us().min()), opened.source, needs))
 
-    def partial_result(self) -> PartialResult:
-        return PartialResult(self._directory, self.driver.snapshot(), self._entries)
+    def hand_over(self) -> Iterator[Found | PartialResult]:
+        yield from self.flush()
+        yield PartialResult(self._directory, self.driver.snapshot(), self._entries)
 
     def merge(self, result: PartialResult) -> Iterator[Found]:
         self._entries += result.entries
@@ -86,6 +112,7 @@ class Timeline:
             yield from self._finished()
 
     def _finished(self) -> Iterator[Record | SkippedFile]:
+        yield from self.flush()
         if self._captures:
             from threatsift.engine.interleaving import Part, in_time_order
 

@@ -40,7 +40,8 @@ class TableReader(Reader):
         columns += [name for view in views.values() for name in view.columns.values()]
         # Only the first rows and the first flows are checked for what the models need.
         row_requests, flow_measures = needs.rows, needs.flow_measures
-        for frame in self.table.frames(list(dict.fromkeys(columns)) or self.table.columns[:1]):
+        frames = log.frames if log and not views else self.table.frames
+        for frame in frames(list(dict.fromkeys(columns)) or self.table.columns[:1]):
             first_row = self.table.counts.records - frame.height + 1
             if frame.height and views:
                 rows, readable = self._rows(frame, views, first_row, count_skips=log is None)

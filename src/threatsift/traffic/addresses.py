@@ -13,6 +13,10 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, parser
 from threatsift.traffic.packets import IPV4_PREFIX
 
+PRIVATE = (
+    "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "fc00::/7",
+    "fe80::/10", "::1",
+)  # fmt: skip
 _DOT, _ZERO, _NEWLINE = b".0\n"
 _LOW_64_BITS = (1 << 64) - 1
 
@@ -56,14 +60,14 @@ def parse_addresses(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     if len(others):
         rest = text.gather(others)
         spellings = rest.unique()
-        parsed = [_parse_ipv6(spelling) for spelling in spellings]
+        parsed = [parse_ipv6(spelling) for spelling in spellings]
         for half, column in enumerate((high, low)):
             values = pl.Series([pair and pair[half] for pair in parsed], dtype=pl.UInt64)
             column.scatter(others, rest.replace_strict(spellings, values))
     return high, low
 
 
-def _parse_ipv6(text: str) -> tuple[int, int] | None:
+def parse_ipv6(text: str) -> tuple[int, int] | None:
     try:
         packed = socket.inet_pton(socket.AF_INET6, text.strip("[]").partition("%")[0])
     except (OSError, ValueError):
@@ -89,7 +93,7 @@ def _write_dotted(lows: Array, lines: Array) -> int:
 
 
 @parser
-def _dotted_value(text: Array, start: int, end: int) -> Any:
+def dotted_value(text: Array, start: int, end: int) -> Any:
     value = octet = digits = dots = 0
     for at in range(start, end):
         digit = int64(text[at]) - _ZERO
@@ -107,7 +111,7 @@ def _read_dotted(text: Array, lengths: Array, lows: Array) -> None:
     """Parse IPv4 addresses that lie end to end; anything else becomes 0."""
     start = 0
     for number in range(len(lengths)):
-        lows[number] = _dotted_value(text, start, start + lengths[number])
+        lows[number] = dotted_value(text, start, start + lengths[number])
         start += lengths[number]
 
 
@@ -115,16 +119,31 @@ def _read_dotted(text: Array, lengths: Array, lows: Array) -> None:
 def within(side: str, *networks: str) -> pl.Expr:
     """Whether the address in the columns `{side}_high` and `{side}_low` is in one of the networks."""
     high, low, tests = pl.col(f"{side}_high"), pl.col(f"{side}_low"), []
-    for network in map(ipaddress.ip_network, networks):
-        first, last = halves(network[0]), halves(network[-1])
-        bounds = [pl.lit(half, pl.UInt64) for half in (*first, *last)]
+    for ends in _ranges(networks):
+        bounds = [pl.lit(half, pl.UInt64) for half in ends]
         tests.append(high.is_between(bounds[0], bounds[2]) & low.is_between(bounds[1], bounds[3]))
     return pl.any_horizontal(tests)
 
 
+def are_within(high: Array, low: Array, *networks: str) -> Array:
+    """As `within`, for arrays."""
+    found, is_short = np.zeros(len(low), bool), high == 0
+    has_long = not is_short.all()
+    for first_high, first_low, last_high, last_low in _ranges(networks):
+        if last_high == 0:
+            found |= is_short & (low >= first_low) & (low <= last_low)
+        elif has_long or first_high == 0:
+            found |= (high >= first_high) & (high <= last_high) & (low >= first_low) & (low <= last_low)
+    return found
+
+
+@lru_cache
+def _ranges(networks: tuple[str, ...]) -> list[tuple[int, ...]]:
+    return [(*halves(network[0]), *halves(network[-1])) for network in map(ipaddress.ip_network, networks)]
+
+
 def is_private(side: str) -> pl.Expr:
-    ranges = "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 fc00::/7 fe80::/10 ::1"
-    return within(side, *ranges.split())
+    return within(side, *PRIVATE)
 
 
 def is_inside(side: str, networks: Sequence[str]) -> pl.Expr:

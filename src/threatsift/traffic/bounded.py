@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Literal
 
+import numpy as np
 import polars as pl
 
-Combination = Literal["sum", "min", "max"]
+from threatsift.traffic.grouping import Combination, combined, hashed
 
 
 class BoundedTable(ABC):
@@ -70,14 +70,24 @@ class Summary(BoundedTable):
         self, keys: Sequence[str], columns: Mapping[str, Combination], most_rows: int, dropped: Counter[str], what: str
     ) -> None:
         super().__init__(keys, most_rows, dropped, what)
-        self._columns = {"count": "sum", "first_us": "min", "last_us": "max", **columns}
+        self._columns: dict[str, Combination] = {"count": "sum", "first_us": "min", "last_us": "max", **columns}
 
     def count(self, events: pl.DataFrame) -> None:
         """Add events, which have a `time_us` and the other columns."""
-        rows = events.with_columns(count=pl.lit(1, pl.Int64), first_us="time_us", last_us="time_us")
-        self.add(self._combined(rows))
+        counted = {
+            "count": np.ones(events.height, np.int64),
+            "first_us": events["time_us"],
+            "last_us": events["time_us"],
+        }
+        self.add(self._combined(pl.DataFrame(events.to_dict() | counted)))
 
     def _combined(self, rows: pl.DataFrame) -> pl.DataFrame:
+        columns = rows[[*self._keys, *self._columns]]
+        if all(
+            (column.dtype.is_integer() or column.dtype == pl.Boolean) and not column.has_nulls() for column in columns
+        ):
+            keys = hashed([rows[name].to_numpy() for name in self._keys])
+            return combined(rows, keys, {**dict.fromkeys(self._keys, "first"), **self._columns})
         return rows.group_by(self._keys).agg(getattr(pl.col(name), how)() for name, how in self._columns.items())
 
     def _most_useful(self, rows: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,7 @@ import polars as pl
 
 from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.bounded import LatestRows
+from threatsift.traffic.grouping import in_order
 
 col = pl.col
 _CLIENT, _SERVER = ("src_high", "src_low"), ("dst_high", "dst_low")
@@ -54,9 +55,9 @@ class NameIndex:
         The connections have the endpoints of the flow schema, `start_us` and `end_us`. `by_proxy` says that a proxy
         was asked for the name, `resolved` that DNS gave some address for it, and `looked_up` that it gave this one.
         """
-        rows = connections.sort("start_us", "src_port").with_columns(
-            name=pl.lit(None, pl.String), by_proxy=False, resolved=False, looked_up=False
-        )
+        rows = connections[
+            in_order(connections["start_us"].to_numpy(), connections["src_port"].to_numpy())
+        ].with_columns(name=pl.lit(None, pl.String), by_proxy=False, resolved=False, looked_up=False)
         if not self.claims and not self.answers:
             return rows
         if self.claims:

@@ -5,18 +5,27 @@ Sums and "the latest N" do not depend on the order of arrival, so tables can be 
 
 from collections import Counter
 
+import numpy as np
 import polars as pl
 
+from threatsift._util.arrays import Array
 from threatsift.detectors.c2.connections import ENDPOINTS, ROUTE
 from threatsift.traffic.bounded import busy_or_new
+from threatsift.traffic.grouping import Combination, combined, in_order, latest_of_each, positions
 
 # Many names may share one address, as behind a proxy, so as many connections are kept as there is room for.
 _MOST_LATEST, _FEWEST_LATEST = 1 << 16, 16
 MEASURED = ("route", "start_us", "client_port", "seconds", "sent", "received", "packets", "failed", "midway", "closed")
 _DETAILS = [*MEASURED, "service", "uid", "community_id"]
-END_US = pl.col("start_us") + (pl.col("seconds").cast(pl.Float64) * 1e6).cast(pl.Int64)
 SUMMED = ("count", "bytes_sent", "bytes_received")
 FLAGS = ("client_is_local", "server_is_local")
+_TOTALS: dict[str, Combination] = {
+    **dict.fromkeys(("route", *ENDPOINTS), "first"),
+    **dict.fromkeys(FLAGS, "max"),
+    **dict.fromkeys(SUMMED, "sum"),
+    "first_us": "min",
+    "last_us": "max",
+}
 
 
 class ChannelTable:
@@ -30,17 +39,20 @@ class ChannelTable:
         return bool(self._totals)
 
     def add(self, connections: pl.DataFrame) -> None:
-        totals = connections.select(
-            "route",
-            *ENDPOINTS,
-            *FLAGS,
-            count=pl.lit(1, pl.Int64),
-            bytes_sent=pl.col("sent").cast(pl.Float64),
-            bytes_received=pl.col("received").cast(pl.Float64),
-            first_us="start_us",
-            last_us=END_US,
+        if connections.is_empty():
+            return
+        sent, received = (connections[name].fill_null(0).to_numpy().astype(np.float64) for name in ("sent", "received"))
+        totals = pl.DataFrame(
+            {
+                **connections["route", *ENDPOINTS, *FLAGS].to_dict(),
+                "count": np.ones(connections.height, np.int64),
+                "bytes_sent": sent,
+                "bytes_received": received,
+                "first_us": connections["start_us"],
+                "last_us": ends_us(connections),
+            }
         )
-        self._append(_summed([totals]), connections.select(_DETAILS))
+        self._append(_summed([totals]), connections[_DETAILS])
 
     def merge(self, totals: pl.DataFrame, latest: pl.DataFrame) -> None:
         """Add another table's `settled()`. Its keys are hashed anew, as another release may hash otherwise."""
@@ -51,13 +63,26 @@ class ChannelTable:
     def settled(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """A row for each route, and the latest connections in no particular order."""
         if self._unsettled:
-            totals, latest = _summed(self._totals), pl.concat(self._latest)
-            if totals.height > self._max_routes or latest.height > self._max_connections:
+            totals = _summed(self._totals) if len(self._totals) > 1 else self._totals[0]
+            if totals.height > self._max_routes or sum(map(len, self._latest)) > self._max_connections:
                 totals, most = self._affordable(totals)
-                latest = latest.join(totals, on="route", how="semi").sort(_DETAILS[:4])
-                latest = latest.filter((pl.col("route") != pl.col("route").shift(-most)).fill_null(True))
-            self._totals, self._latest, self._unsettled = [totals], [latest], 0
+                self._trim(totals["route"].to_numpy(), most)
+            self._totals, self._latest, self._unsettled = [totals], [pl.concat(self._latest)], 0
         return self._totals[0], self._latest[0]
+
+    def _trim(self, routes: Array, most: int) -> None:
+        """Keep the latest connections of these routes."""
+        latest = pl.concat(self._latest)
+        numbers = np.minimum(positions(latest["route"].to_numpy(), routes), len(routes))
+        is_kept = numbers < len(routes)
+        crowded = np.flatnonzero(is_kept & (np.bincount(numbers) > most).take(numbers))
+        order = in_order(*(latest[name].gather(crowded).to_numpy() for name in ("start_us", "client_port", "seconds")))
+        is_kept[crowded] = False
+        is_kept[crowded.take(latest_of_each(numbers.take(crowded), order, most)[0])] = True
+        # A column at a time, so that the table is never held twice.
+        mask, columns, self._latest = pl.Series(is_kept), latest.to_dict(), []
+        del latest
+        self._latest = [pl.DataFrame({name: columns.pop(name).filter(mask).rechunk() for name in list(columns)})]
 
     def forget(self, before_us: int) -> None:
         """Drop the routes that have been silent since before this time."""
@@ -92,10 +117,11 @@ class ChannelTable:
             self._totals = [_summed(self._totals)]
 
 
+def ends_us(connections: pl.DataFrame) -> Array:
+    seconds = connections["seconds"].to_numpy().astype(np.float64)
+    return connections["start_us"].to_numpy() + (seconds * 1e6).astype(np.int64)
+
+
 def _summed(totals: list[pl.DataFrame]) -> pl.DataFrame:
-    col = pl.col
-    return (
-        pl.concat(totals)
-        .group_by("route")
-        .agg(col(ENDPOINTS).first(), col(FLAGS).max(), col(SUMMED).sum(), col("first_us").min(), col("last_us").max())
-    )
+    rows = pl.concat(totals)
+    return combined(rows, rows["route"].to_numpy(), _TOTALS)

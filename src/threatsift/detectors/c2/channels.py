@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from threatsift._util.arrays import Array
 from threatsift.detectors._shared.domains import described
-from threatsift.detectors.c2.channel_table import END_US, FLAGS, MEASURED, SUMMED
+from threatsift.detectors.c2.channel_table import FLAGS, MEASURED, SUMMED, ends_us
 from threatsift.detectors.c2.connections import AS_FLOW, AS_ROUTE, CLIENT, ENDPOINTS, ROUTE, SERVER
 from threatsift.detectors.c2.events import request_times
 from threatsift.detectors.c2.observations import Observations
 from threatsift.traffic import services
 from threatsift.traffic.addresses import is_inside
+from threatsift.traffic.grouping import Combination, combined, numbered, positions
 from threatsift.traffic.name_index import NameIndex
 from threatsift.traffic.packets import TCP
 
@@ -25,10 +28,16 @@ NAME_FACTS = (
     "has_unknown_suffix",
     "surprise",
 )
-# Naming and timing copy their rows several times over, so they take about this many at a time.
+# Naming copies its rows several times over, so it takes about this many at a time.
 ROWS_AT_ONCE = 200_000
 # One address may serve many names, so a route's connections may belong to several channels.
 _NAMED_ROUTE = pl.struct("route", "name", "by_proxy", "looked_up").hash()
+_OF_CONNECTIONS: dict[str, Combination] = {
+    **dict.fromkeys(("route", *ENDPOINTS, "name", "by_proxy", "looked_up"), "first"),
+    **dict.fromkeys(("start_us", "client_port", "uid", "community_id"), "first"),
+    **dict.fromkeys(("service", "last_us"), "max"),
+    **dict.fromkeys(("unrecognised", "kept"), "sum"),
+}
 
 
 class Named(NamedTuple):
@@ -52,48 +61,53 @@ def named_traffic(seen: Observations, names: NameIndex) -> Named | None:
     return Named(routes.with_columns(is_contradicted=is_contradicted), connections, requests)
 
 
-def _parts(seen: Observations, names: NameIndex) -> Iterator[tuple[pl.DataFrame, NameIndex]]:
-    """The routes' totals and the names, in parts that can be named apart.
+def _parts(seen: Observations, names: NameIndex) -> Iterator[tuple[pl.DataFrame, pl.DataFrame, NameIndex]]:
+    """The routes' totals, their connections and the names, in parts that can be named apart.
 
     Only a DNS answer names a server for other clients too. Servers without one, as proxies and resolvers, are split.
     """
     totals, latest = seen.routes.settled() if seen.routes else (pl.DataFrame(), pl.DataFrame())
     count = (latest.height + names.claims.settled().height) // ROWS_AT_ONCE + 1
     if count == 1:
-        yield totals, names
+        yield totals, latest, names
         return
     answered = names.answers.settled()["dst_low"].unique() if names.answers else pl.Series(dtype=pl.UInt64)
     client = pl.when(col("dst_low").is_in(answered.implode())).then(0).otherwise("src_low")
     part = (pl.struct("dst_low", client=client).hash() % count).cast(pl.UInt16)
     tables = {kind: table.settled().with_columns(part=part) for kind, table in names.tables.items() if table}
-    of_totals = totals.rename(AS_FLOW, strict=False).select(part).to_series() if totals.height else None
+    of_totals = of_latest = np.empty(0, np.uint16)
+    if totals.height:
+        of_totals = totals.rename(AS_FLOW, strict=False).select(part).to_series().to_numpy()
+        of_latest = of_totals.take(positions(latest["route"].to_numpy(), totals["route"].to_numpy()))
     for number in range(count):
         own = NameIndex()
         for kind, rows in tables.items():
             own.tables[kind].add(rows.filter(part=number).drop("part"))
-        yield totals if of_totals is None else totals.filter(of_totals == number), own
+        yield totals.filter(of_totals == number), latest.filter(of_latest == number), own
 
 
-def _named_part(seen: Observations, of_flows: pl.DataFrame, names: NameIndex) -> Named | None:
+def _named_part(seen: Observations, of_flows: pl.DataFrame, latest: pl.DataFrame, names: NameIndex) -> Named | None:
     totals, rows = [], []
     if of_flows.height:
         totals.append(of_flows)
-        # A join would first copy the whole table.
-        latest = seen.routes.settled()[1].filter(col("route").is_in(of_flows["route"].implode()))
-        rows.append(latest.join(of_flows.select("route", *ENDPOINTS), "route"))
+        rows.append(
+            latest.hstack(of_flows[ENDPOINTS][positions(latest["route"].to_numpy(), of_flows["route"].to_numpy())])
+        )
     if names.claims:
         rows.append(_from_claims(names, seen, totals[0]["route"] if totals else pl.Series(dtype=pl.UInt64)))
         totals.append(_claimed_totals(rows[-1]))
     if not any(part.height for part in rows):
         return None
-    connections = pl.concat(rows, how="diagonal_relaxed").with_columns(end_us=END_US).rename(AS_FLOW)
+    connections = pl.concat(rows, how="diagonal_relaxed", rechunk=True)
     rows.clear()
-    connections = names.named(connections).rename(AS_ROUTE).with_columns(named_route=_NAMED_ROUTE)
-    routes = _with_channels(_named_routes(connections, pl.concat(totals, how="diagonal_relaxed")), seen)
-    connections = connections.select("named_route", "protocol", *MEASURED).join(
-        routes.select("named_route", "channel"), "named_route"
-    )
-    return Named(routes, connections.drop("named_route"), request_times(routes, names))
+    connections = connections.hstack([pl.Series("end_us", ends_us(connections))]).rename(AS_FLOW)
+    connections = names.named(connections).rename(AS_ROUTE)
+    keys = (
+        connections.select(_NAMED_ROUTE).to_series() if names.claims or names.answers else connections["route"]
+    ).to_numpy()
+    routes = _with_channels(_named_routes(connections, keys, pl.concat(totals, how="diagonal_relaxed")), seen)
+    channels = routes["channel"].gather(numbered(keys)[0])
+    return Named(routes, connections["protocol", *MEASURED].hstack([channels]), request_times(routes, names))
 
 
 def _from_claims(names: NameIndex, seen: Observations, known_routes: pl.Series) -> pl.DataFrame:
@@ -120,19 +134,20 @@ def _claimed_totals(rows: pl.DataFrame) -> pl.DataFrame:
     return totals.with_columns(bytes_sent=0.0, bytes_received=0.0)
 
 
-def _named_routes(connections: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
-    """`connections` is sorted by time."""
-    same = ("route", *ENDPOINTS, "name", "by_proxy", "looked_up")
-    routes = connections.group_by("named_route").agg(
-        col(*same, "start_us", "client_port", "uid", "community_id").first(),
-        col("service").max(),
-        unrecognised=(col("service") == services.UNKNOWN).sum(),
-        last_us=col("end_us").max(),
-        kept=pl.len(),
-    )
+def _named_routes(connections: pl.DataFrame, keys: Array, totals: pl.DataFrame) -> pl.DataFrame:
+    """A row for each key, in the order in which they first come. `connections` is sorted by time."""
+    service = connections["service"].fill_null(0)
+    counted = {"service": service, "unrecognised": service == services.UNKNOWN, "last_us": connections["end_us"]}
+    rows = pl.DataFrame(connections.to_dict() | counted | {"kept": np.ones(len(keys), np.uint32)})
+    routes = combined(rows, keys, _OF_CONNECTIONS)
+    numbers = positions(routes["route"].to_numpy(), totals["route"].to_numpy())
+    routes = routes.hstack(totals["first_us", *SUMMED, *FLAGS][numbers])
+    if routes.height == totals.height:  # one name to each route
+        return routes.with_columns(col("service").replace(0, None), col(SUMMED).cast(pl.Float64))
     # Where older connections were let go, the earliest at hand stands for them.
     is_earliest = col("start_us") == col("start_us").min().over("route")
-    return routes.join(totals.select("route", "first_us", *SUMMED, *FLAGS), "route").with_columns(
+    return routes.with_columns(
+        col("service").replace(0, None),
         col(SUMMED) * col("kept").cast(pl.Float64) / col("kept").sum().over("route"),
         first_us=pl.when(is_earliest).then("first_us").otherwise("start_us"),
     )

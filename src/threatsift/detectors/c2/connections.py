@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
-from threatsift.traffic.addresses import is_inside, is_private, within
-from threatsift.traffic.flows import payload_bytes
+from threatsift._util.arrays import Array
+from threatsift.traffic.addresses import PRIVATE
+from threatsift.traffic.flow_columns import FlowColumns
 from threatsift.traffic.packets import ACK, FIN, RST, SYN, TCP, UDP
 
 CLIENT, SERVER = ["client_high", "client_low"], ["server_high", "server_low"]
@@ -19,64 +21,64 @@ AS_ROUTE = {
 }  # fmt: skip
 AS_FLOW = {new: old for old, new in AS_ROUTE.items()}
 _FIRST_EPHEMERAL_PORT = 32_768
+_GROUPS = ("224.0.0.0/3", "0.0.0.0/32", "ff00::/8", "::/128")
 
 
 def connections(flows: pl.DataFrame, inside: Sequence[str] = (), clock_step_us: int = 1) -> pl.DataFrame:
     """`ENDPOINTS`, their hash as `route`, and what is known of each connection."""
-    col = pl.col
     if clock_step_us > 1:
         # Rounded times keep the clock's own rhythm. A fixed scatter over its step takes that away.
         scatter = pl.struct("src_low", "src_port", "dst_low", "dst_port", "start_us").hash() % clock_step_us
-        flows = flows.with_columns(col("start_us") + scatter.cast(pl.Int64))
-    sent_flags, is_tcp = col("fwd_tcp_flags"), col("protocol") == TCP
+        flows = flows.with_columns(pl.col("start_us") + scatter.cast(pl.Int64))
+    flow = FlowColumns(flows)
+    sent, received, is_tcp = flow.or_zero("fwd_tcp_flags"), flow.or_zero("bwd_tcp_flags"), flow["protocol"] == TCP
     # Some logs record no flags, and write 0.
-    opened = pl.when(is_tcp & (sent_flags > 0)).then(sent_flags & SYN > 0)
-    bare_syn = (opened & (sent_flags & ACK == 0)).fill_null(False)
-    from_service = (col("src_port") < 1024) & (col("dst_port") >= 1024)
-    from_lower = (col("src_port") < _FIRST_EPHEMERAL_PORT) & (col("dst_port") >= _FIRST_EPHEMERAL_PORT)
-    flows = flows.with_columns(src_is_local=is_inside("src", inside), dst_is_local=is_inside("dst", inside))
-    inward = col("dst_is_local") & ~col("src_is_local")
-    both_opened = (opened & (col("bwd_tcp_flags") & SYN > 0)).fill_null(False)
-    unicast = flows.lazy().filter(col("protocol").is_in([TCP, UDP]), ~_is_group("dst"), ~_is_group("src"))
-    oriented = unicast.with_columns(
-        reversed=~bare_syn & ~both_opened & (from_service | (from_lower & (is_tcp | inward))),
-        **{f"{way}_payload": payload_bytes(way) for way in ("fwd", "bwd")},
-    )
-
-    def of(client: str, server: str) -> pl.Expr:
-        return pl.when("reversed").then(server).otherwise(client)
-
-    refused = (col("bwd_tcp_flags") & (RST | SYN) == RST) & opened
-    silent = (col("bwd_packets") == 0) & (~is_tcp | (opened.is_null() & (col("fwd_payload") == 0)))
-    return (
-        oriented.select(
-            **{f"client_{half}": of(f"src_{half}", f"dst_{half}") for half in ("high", "low")},
-            **{f"server_{half}": of(f"dst_{half}", f"src_{half}") for half in ("high", "low")},
-            port=of("dst_port", "src_port"),
-            protocol="protocol",
-            client_port=of("src_port", "dst_port"),
-            start_us="start_us",
-            seconds=(col("duration_us") / 1e6).cast(pl.Float32),
-            sent=of("fwd_payload", "bwd_payload").cast(pl.Float32),
-            received=of("bwd_payload", "fwd_payload").cast(pl.Float32),
-            packets=(col("fwd_packets") + col("bwd_packets").fill_null(0)).cast(pl.Float32),
-            failed=((bare_syn | refused | silent) & ~col("reversed")).fill_null(False),
-            midway=~opened.fill_null(True) | col("reversed"),
-            closed=(both_opened & ((sent_flags | col("bwd_tcp_flags")) & (FIN | RST) > 0)).fill_null(False),
-            client_is_local=of("src_is_local", "dst_is_local"),
-            server_is_local=of("dst_is_local", "src_is_local"),
-            **{name: name for name in ("service", "uid", "community_id")},
+    has_flags = is_tcp & (sent > 0)
+    opened = has_flags & (sent & SYN > 0)
+    bare_syn, both_opened = opened & (sent & ACK == 0), opened & (received & SYN > 0)
+    src_port, dst_port = flow["src_port"], flow["dst_port"]
+    from_service = (src_port < 1024) & (dst_port >= 1024)
+    from_lower = (src_port < _FIRST_EPHEMERAL_PORT) & (dst_port >= _FIRST_EPHEMERAL_PORT)
+    src_is_local, dst_is_local = flow.is_inside("src", inside), flow.is_inside("dst", inside)
+    inward = dst_is_local & ~src_is_local
+    is_reversed = ~bare_syn & ~both_opened & (from_service | (from_lower & (is_tcp | inward)))
+    payloads = flow.payload_bytes("fwd").astype(np.float32), flow.payload_bytes("bwd").astype(np.float32)
+    refused = opened & (received & (RST | SYN) == RST)
+    silent = (flow["bwd_packets"] == 0) & (~is_tcp | (~has_flags & (payloads[0] == 0)))
+    columns = {
+        "protocol": flow["protocol"],
+        "start_us": flow["start_us"],
+        "seconds": (flow["duration_us"] / 1e6).astype(np.float32),
+        "packets": (flow["fwd_packets"] + flow.or_zero("bwd_packets")).astype(np.float32),
+        "failed": (bare_syn | refused | silent) & ~is_reversed,
+        "midway": (has_flags & ~opened) | is_reversed,
+        "closed": both_opened & ((sent | received) & (FIN | RST) > 0),
+    }
+    pairs = {
+        **{
+            (f"client_{half}", f"server_{half}"): (flow[f"src_{half}"], flow[f"dst_{half}"]) for half in ("high", "low")
+        },
+        ("client_port", "port"): (src_port, dst_port),
+        ("sent", "received"): payloads,
+        ("client_is_local", "server_is_local"): (src_is_local, dst_is_local),
+    }
+    for (of_client, of_server), (of_src, of_dst) in pairs.items():
+        columns[of_client], columns[of_server] = (
+            np.where(is_reversed, of_dst, of_src),
+            np.where(is_reversed, of_src, of_dst),
         )
-        # Whoever knocks from outside is not one of the hosts that are watched.
-        .filter(col("client_is_local") | ~col("server_is_local"))
-        .with_columns(route=ROUTE)
-        .collect()
-    )
+    # Whoever knocks from outside is not one of the hosts that are watched.
+    is_kept = _is_unicast(flow) & (columns["client_is_local"] | ~columns["server_is_local"])
+    rows = pl.DataFrame(columns, nan_to_null=True).hstack(flows["service", "uid", "community_id"])
+    return (rows if is_kept.all() else rows.filter(is_kept)).with_columns(route=ROUTE)
 
 
-def _is_group(side: str) -> pl.Expr:
-    """Multicast, broadcast and unspecified addresses, where discovery protocols live."""
-    is_broadcast = is_private(side) & (pl.col(f"{side}_high") == 0) & (pl.col(f"{side}_low") % 256 == 255)
-    groups = within(side, "224.0.0.0/3", "0.0.0.0/32", "ff00::/8", "::/128")
+def _is_unicast(flow: FlowColumns) -> Array:
+    """TCP and UDP, but for multicast, broadcast and unspecified addresses, where discovery protocols live."""
+    is_udp = flow["protocol"] == UDP
     # In a network larger than a /24 such an address is a host, which shows when it sends or is connected to.
-    return groups | (is_broadcast & (pl.col("protocol") == UDP)) if side == "dst" else groups
+    is_broadcast = is_udp & (flow["dst_high"] == 0) & (flow["dst_low"] & 255 == 255)
+    if is_broadcast.any():
+        is_broadcast &= flow.within("dst", *PRIVATE)
+    is_group = flow.within("src", *_GROUPS) | flow.within("dst", *_GROUPS) | is_broadcast
+    return (is_udp | (flow["protocol"] == TCP)) & ~is_group

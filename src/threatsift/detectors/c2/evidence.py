@@ -2,19 +2,22 @@
 
 import polars as pl
 
-from threatsift.detectors.c2.channels import NAME_FACTS, ROWS_AT_ONCE, Named, named_traffic
+from threatsift.detectors.c2.channels import NAME_FACTS, Named, named_traffic
 from threatsift.detectors.c2.connections import CLIENT, SERVER
 from threatsift.detectors.c2.events import with_events
 from threatsift.detectors.c2.observations import Observations
 from threatsift.detectors.c2.services import IS_SERVICE, IS_WEB
-from threatsift.detectors.c2.shapes import timing_and_sizes
+from threatsift.detectors.c2.shapes import shapes_of, with_rotation
 from threatsift.traffic.addresses import is_private
+from threatsift.traffic.grouping import positions
 from threatsift.traffic.name_index import NameIndex
 from threatsift.traffic.packets import TCP
 
 col = pl.col
 # The /16 of an IPv4 address, or the /32 of an IPv6 one.
 _PROVIDER = pl.when(col("server_high") == 0).then(col("server_low") // 2**16).otherwise(col("server_high") // 2**32)
+_GREATEST = ("client_is_local", "server_is_local", "by_proxy", "looked_up", "service", "last_us")
+_SUMMED = ("count", "bytes_sent", "bytes_received", "unrecognised")
 _FEWEST_SWEPT, _FEWEST_SPRAYED = 10, 30
 # Services that tell a host its public address, which malware asks for first.
 _ADDRESS_CHECKS = (
@@ -35,13 +38,16 @@ def measured_channels(seen: Observations, names: NameIndex) -> tuple[pl.DataFram
 def _totals(routes: pl.DataFrame) -> pl.DataFrame:
     """A channel's server is the address that it used most."""
     same = (*CLIENT, *SERVER, "client", "peer", "port", "protocol", "site", "sees_lookups", "is_doubted", *NAME_FACTS)
+    if routes["channel"].n_unique() == routes.height:  # as without names, and then there is nothing to add up
+        channels = routes["channel", *same, "name", *_GREATEST, *_SUMMED, "first_us", "is_contradicted"]
+        return channels.with_columns(col("count").round().cast(pl.Int64), addresses=pl.lit(1, pl.UInt32))
     routes = routes.sort(
         col("count").sum().over("channel", "route"), *SERVER, -col("start_us"), ~col("client_port"), descending=True
     )
     channels = routes.group_by("channel").agg(
         col(*same, "name").first(),
-        col("client_is_local", "server_is_local", "by_proxy", "looked_up", "service", "last_us").max(),
-        col("count", "bytes_sent", "bytes_received", "unrecognised").sum(),
+        col(_GREATEST).max(),
+        col(_SUMMED).sum(),
         col("first_us").min(),
         col("is_contradicted").all(),
         addresses=col("route").n_unique(),
@@ -50,19 +56,13 @@ def _totals(routes: pl.DataFrame) -> pl.DataFrame:
 
 
 def _timed(channels: pl.DataFrame, named: Named) -> pl.DataFrame:
-    """A host's timing is its own, so the hosts are taken a few at a time."""
-
-    def of(part: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.filter(col("channel").is_in(part["channel"].implode()))
-
-    count = named.connections.height // ROWS_AT_ONCE + 1
-    parts = (channels.filter(col("client") % count == number) for number in range(count))
-    return pl.concat(
-        timing_and_sizes(
-            part, of(part, named.connections).sort("start_us", "client_port"), of(part, named.requests).sort("start_us")
-        )
-        for part in parts
+    shapes, starts = shapes_of(named.connections, named.requests)
+    channels = channels.hstack(
+        shapes.drop("channel")[positions(channels["channel"].to_numpy(), shapes["channel"].to_numpy())]
     )
+    # Of a busy channel only the latest records are measured, so its connections are scaled up from those.
+    total = (channels["connections"] * channels["count"] / channels["records"]).round().cast(pl.Int64)
+    return with_rotation(channels.hstack([total.alias("total")]), starts)
 
 
 def _watched(channels: pl.DataFrame, knows_inside: bool) -> pl.DataFrame:

@@ -1,104 +1,186 @@
-"""The timing and the sizes of each channel's connections."""
+"""The timing and the sizes of each channel's connections.
 
+A kernel takes the channels one by one. As queries, the same took a dozen sorts and groupings of all the records.
+"""
+
+from typing import Any
+
+import numpy as np
 import polars as pl
 
-from threatsift.detectors.c2.rhythm import RHYTHM, rhythms
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import kernel
+from threatsift.detectors.c2.rhythm import RHYTHM, median, rhythms
+from threatsift.traffic.grouping import in_order, latest_of_each, numbered, positions
 from threatsift.traffic.packets import TCP
+from threatsift.traffic.records import select, to_frame, to_records
 
 col = pl.col
 LATEST = 256
 _MOST_CONTROLLERS = 8
-_SIZE = col("sent") + col("received")
-_RECORD = (
-    "channel", "protocol", "route", "client_port", "start_us", "seconds", "sent", "received", "packets", "failed",
-    "midway", "closed",
+# A record, or a whole connection that is made of several.
+_RECORD = np.dtype(
+    [
+        ("route", "u8"), ("start_us", "i8"), ("seconds", "f4"), ("sent", "f4"), ("received", "f4"), ("packets", "f4"),
+        ("client_port", "u2"), ("protocol", "u1"), ("failed", "?"), ("midway", "?"), ("closed", "?"), ("has_size", "?"),
+    ],
+    align=True,
+)  # fmt: skip
+# Those that begin with `long` are of the longest connection.
+_SHAPE = np.dtype(
+    [
+        ("failed_share", "f8"), ("same_size", "f8"), ("longest_s", "f8"), ("recent_s", "f8"), ("connections", "u4"),
+        ("records", "u4"), ("size", "f4"), ("request_size", "f4"), ("long_packets", "f4"), ("long_sent", "f4"),
+        ("long_received", "f4"), ("long_midway", "?"),
+    ],
+    align=True,
 )  # fmt: skip
 
 
-def timing_and_sizes(channels: pl.DataFrame, records: pl.DataFrame, requests: pl.DataFrame) -> pl.DataFrame:
-    """`records` is sorted by time. `requests` has the times of those that a connection which stays open carries."""
-    connections = _whole_connections(
-        latest(records.select(_RECORD).join(channels, "channel", "semi", maintain_order="left"))
+def shapes_of(records: pl.DataFrame, requests: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A row for each channel, and the `channel` and `start_us` of all that may be its check-ins.
+
+    `requests` has the times of those that a connection which stays open carries. Only the latest of either count.
+    """
+    keys = records["channel"].to_numpy()
+    numbers, firsts = numbered(keys)
+    keys = keys.take(firsts)
+    order = in_order(records["start_us"].to_numpy(), records["client_port"].to_numpy())
+    kept, bounds = latest_of_each(numbers, order, LATEST)
+    has_size = records["sent"].is_not_null() | records["received"].is_not_null()
+    rows = select(to_records(records.hstack([has_size.alias("has_size")]), _RECORD), kept)
+    shapes, starts_us, start_bounds = np.empty(len(keys), _SHAPE), np.empty(len(rows), np.int64), np.zeros_like(bounds)
+    _measure(
+        rows,
+        bounds,
+        np.empty(LATEST, _RECORD),
+        np.empty(LATEST, np.int64),
+        np.empty((2, LATEST)),
+        shapes,
+        starts_us,
+        start_bounds,
     )
-    channels = channels.join(_shapes(connections), "channel")
-    # Of a busy channel only the latest records are measured, so its connections are scaled up from those.
-    channels = channels.with_columns(total=(col("connections") * col("count") / col("records")).round().cast(pl.Int64))
-    starts = connections.filter(~col("midway")).select("channel", "start_us")
+    starts_us, bounds = starts_us[: start_bounds[-1]], start_bounds
     if requests.height:
-        starts = pl.concat([starts, latest(requests)]).sort("channel", "start_us")
-    channels = channels.join(rhythms(starts, "channel"), "channel", "left").with_columns(col(RHYTHM).fill_null(0))
-    return _with_rotation(channels, starts)
+        starts_us, bounds = _with_requests(starts_us, bounds, positions(requests["channel"].to_numpy(), keys), requests)
+    columns = {"channel": keys} | to_frame(shapes).to_dict() | to_frame(rhythms(starts_us, bounds)).to_dict()
+    columns |= {name: columns[name].fill_nan(None) for name in ("size", "same_size")}
+    return pl.DataFrame(columns), pl.DataFrame({"channel": keys.repeat(np.diff(bounds)), "start_us": starts_us})
 
 
-def latest(records: pl.DataFrame) -> pl.DataFrame:
-    """Of records that are sorted by time, the last of each channel."""
-    return records.filter(pl.len().over("channel") - pl.int_range(pl.len()).over("channel") <= LATEST)
+def _with_requests(starts_us: Array, bounds: Array, numbers: Array, requests: pl.DataFrame) -> tuple[Array, Array]:
+    times_us = requests["start_us"].to_numpy()
+    kept, _ = latest_of_each(numbers, in_order(times_us), LATEST)
+    numbers = np.append(np.arange(len(bounds) - 1, dtype=np.uint32).repeat(np.diff(bounds)), numbers[kept])
+    starts_us = np.append(starts_us, times_us[kept])
+    kept, ends = latest_of_each(numbers, np.argsort(starts_us), 2 * LATEST)
+    # The last channels may have no start at all.
+    return starts_us[kept], np.pad(ends, (0, len(bounds) - len(ends)), "edge")
 
 
-def _whole_connections(records: pl.DataFrame) -> pl.DataFrame:
-    """Join the records into which meters cut a long connection, and its repeated SYNs."""
-    records = records.sort("channel", "route", "client_port", "start_us")
-    silence_s = col("start_us").diff() / 1e6 - col("seconds").shift()
-    patience_s = pl.when(col("protocol") != TCP).then(2).when("midway").then(86_400).otherwise(10)
-    same_ports = pl.all_horizontal(col(name) == col(name).shift() for name in ("channel", "route", "client_port"))
-    reopens = col("closed").shift() & ~col("midway")
-    continues = (same_ports & ~reopens & (col("client_port") > 0) & (silence_s < patience_s)).fill_null(False)
-    records = records.with_columns(
-        number=(~continues).cum_sum(), end_us=col("start_us") + col("seconds").cast(pl.Float64) * 1e6
-    )
-    return (
-        records.group_by("number")
-        .agg(
-            col("channel", "start_us", "midway").first(),
-            col("sent", "received", "packets").sum(),
-            col("failed").all(),
-            has_size=col("sent").count() + col("received").count() > 0,
-            records=pl.len(),
-            seconds=(col("end_us").max() - col("start_us").first()) / 1e6,
-        )
-        .sort("channel", "start_us")
-    )
+@kernel
+def _continues(record: Any, earlier: Any) -> Any:
+    """Meters cut a long connection into records, and may write one for each repeated SYN."""
+    patience_s = 2 if record.protocol != TCP else 86_400 if record.midway else 10
+    silence_s = (record.start_us - earlier.start_us) / 1e6 - earlier.seconds
+    return record.client_port > 0 and not (earlier.closed and not record.midway) and silence_s < patience_s
 
 
-def _shapes(connections: pl.DataFrame) -> pl.DataFrame:
-    answered = ~col("failed") & col("has_size")
-    connections = connections.with_columns(size=pl.when(answered).then(_SIZE)).with_columns(
-        usual_size=col("size").median().over("channel")
-    )
-    connections = connections.with_columns(same=(col("size") - col("usual_size")).abs() <= 0.1 * col("usual_size") + 16)
-    longest = col("seconds").arg_max()
-    return connections.group_by("channel").agg(
-        connections=pl.len(),
-        records=col("records").sum(),
-        failed_share=col("failed").mean(),
-        size=col("usual_size").first(),
-        request_size=col("sent").median(),
-        same_size=col("same").mean(),
-        longest_s=col("seconds").max(),
-        long_packets=col("packets").get(longest),
-        long_sent=col("sent").get(longest),
-        long_received=col("received").get(longest),
-        long_midway=col("midway").get(longest),
-        recent_s=(col("start_us").max() - col("start_us").min()) / 1e6,
-    )
+@kernel
+def _whole_connections(records: Array, first: int, last: int, whole: Array, numbers: Array, ends_us: Array) -> int:
+    """Join one channel's records, and return how many connections they make."""
+    count = 0
+    for at in range(first, last):
+        record, before = records[at], at - 1
+        while before >= first and (
+            records[before].client_port != record.client_port or records[before].route != record.route
+        ):
+            before -= 1
+        end_us = record.start_us + np.float64(record.seconds) * 1e6
+        if before >= first and _continues(record, records[before]):
+            number = numbers[before - first]
+            connection = whole[number]
+            connection.sent += record.sent
+            connection.received += record.received
+            connection.packets += record.packets
+            connection.failed &= record.failed
+            connection.has_size |= record.has_size
+            ends_us[number] = max(ends_us[number], end_us)
+        else:
+            number, whole[count], ends_us[count] = count, record, end_us
+            count += 1
+        numbers[at - first] = number
+    return count
 
 
-def _with_rotation(channels: pl.DataFrame, starts: pl.DataFrame) -> pl.DataFrame:
+@kernel
+def _measure(
+    records: Array,
+    bounds: Array,
+    whole: Array,
+    numbers: Array,
+    spare: Array,
+    shapes: Array,
+    starts_us: Array,
+    start_bounds: Array,
+) -> None:
+    ends_us, values, started = spare[0], spare[1], 0
+    for channel in range(len(shapes)):
+        shape = shapes[channel]
+        count = _whole_connections(records, bounds[channel], bounds[channel + 1], whole, numbers, ends_us)
+        shape.connections, shape.records = count, bounds[channel + 1] - bounds[channel]
+        shape.recent_s, shape.longest_s = (whole[count - 1].start_us - whole[0].start_us) / 1e6, -np.inf
+        failed = sized = 0
+        for number in range(count):
+            connection = whole[number]
+            failed += connection.failed
+            seconds = (ends_us[number] - connection.start_us) / 1e6
+            if seconds > shape.longest_s:
+                shape.longest_s, shape.long_packets, shape.long_midway = seconds, connection.packets, connection.midway
+                shape.long_sent, shape.long_received = connection.sent, connection.received
+            if not connection.midway:
+                starts_us[started] = connection.start_us
+                started += 1
+            if connection.has_size and not connection.failed:
+                values[sized] = connection.sent + connection.received
+                sized += 1
+        start_bounds[channel + 1], shape.failed_share = started, failed / count
+        shape.size, same = median(values, sized) if sized else np.nan, 0
+        for number in range(sized):
+            same += abs(values[number] - shape.size) <= 0.1 * shape.size + 16
+        shape.same_size = same / sized if sized else np.nan
+        for number in range(count):
+            values[number] = whole[number].sent
+        shape.request_size = median(values, count)
+
+
+def with_rotation(channels: pl.DataFrame, starts: pl.DataFrame) -> pl.DataFrame:
     """A host that takes turns among controllers keeps its rhythm only across all of them."""
-    size_class = (col("size") + 200).log(1.3).round()
-    alike = channels.filter(
-        col("same_size") >= 0.8, col("connections") > 1, ~col("is_service"), ~col("is_popular")
-    ).select("channel", "connections", rotation=pl.struct("client", "port", "protocol", size_class).hash())
-    # A server that was visited now and then takes no turn beside one that keeps the rhythm by itself.
-    alike = alike.filter(5 * col("connections") >= col("connections").max().over("rotation")).drop("connections")
-    alike = alike.with_columns(controllers=pl.len().over("rotation"))
-    alike = alike.filter(col("controllers").is_between(2, _MOST_CONTROLLERS))
-    if alike.is_empty():
+    is_alike = (channels["same_size"] >= 0.8) & (channels["connections"] > 1)
+    is_alike &= ~(channels["is_service"] | channels["is_popular"])
+    if is_alike.sum() < 2 or (alike := _taking_turns(channels.filter(is_alike))).is_empty():
         return channels.with_columns(controllers=pl.lit(1, pl.UInt32))
-    together = rhythms(starts.join(alike, "channel").sort("rotation", "start_us"), "rotation")
+    starts = starts.join(alike["channel", "rotation"], "channel")
+    keys, starts_us = starts["rotation"].to_numpy(), starts["start_us"].to_numpy()
+    numbers, firsts = numbered(keys)
+    kept, bounds = latest_of_each(numbers, np.argsort(starts_us), len(keys))
+    together = to_frame(rhythms(starts_us[kept], bounds)).with_columns(rotation=keys[firsts])
     channels = channels.join(alike.join(together, "rotation").drop("rotation"), "channel", "left", suffix="_together")
     is_better = (col("regularity_together") >= 0.75) & (col("beats_together") > 1.5 * col("beats").clip(5))
     return channels.with_columns(
         *(pl.when(is_better).then(f"{name}_together").otherwise(name).alias(name) for name in RHYTHM),
         controllers=pl.when(is_better).then("controllers").otherwise(1),
     ).drop(f"{name}_together" for name in RHYTHM)
+
+
+def _taking_turns(channels: pl.DataFrame) -> pl.DataFrame:
+    size_class = (col("size") + 200).log(1.3).round()
+    alike = channels.select(
+        "channel", "connections", rotation=pl.struct("client", "port", "protocol", size_class).hash()
+    )
+    if alike["rotation"].n_unique() == alike.height:
+        return alike.clear()
+    # A server that was visited now and then takes no turn beside one that keeps the rhythm by itself.
+    alike = alike.filter(5 * col("connections") >= col("connections").max().over("rotation")).drop("connections")
+    alike = alike.with_columns(controllers=pl.len().over("rotation"))
+    return alike.filter(col("controllers").is_between(2, _MOST_CONTROLLERS))

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import polars as pl
 
 from threatsift.detectors._shared.domains import described
-from threatsift.traffic.bounded import Combination, Summary
+from threatsift.traffic.bounded import Summary
 from threatsift.traffic.events import NO_SUCH_NAME
+from threatsift.traffic.grouping import Combination
 
 col = pl.col
 HOST = ("src_high", "src_low")

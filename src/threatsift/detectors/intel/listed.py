@@ -13,7 +13,7 @@ from threatsift.detectors.interface import Detector
 from threatsift.records.findings import UNNAMED_SERVER, Finding, utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port, of_url
 from threatsift.traffic.addresses import address
-from threatsift.traffic.bounded import Combination
+from threatsift.traffic.grouping import Combination
 from threatsift.traffic.packets import TCP, UDP
 
 col = pl.col

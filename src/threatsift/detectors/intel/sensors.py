@@ -11,7 +11,7 @@ from threatsift.detectors.interface import Detector
 from threatsift.records.findings import SUPPORTING, Finding, utc_time
 from threatsift.records.observables import of_address
 from threatsift.traffic.addresses import address, is_inside
-from threatsift.traffic.bounded import Combination
+from threatsift.traffic.grouping import Combination
 
 col = pl.col
 # By Suricata's severity. Zeek gives its notices none.

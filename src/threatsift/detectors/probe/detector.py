@@ -46,12 +46,12 @@ class ProbeDetector(Detector[FlowBatch | EventBatch]):
         self._notes: list[str] = []
 
     def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
-        sides = contacts.sides(self.context.settings.inside)
+        inside = self.context.settings.inside
         if isinstance(batch, FlowBatch):
-            flows = batch.flows.with_columns(**sides)
-            own, others = contacts.contacts(flows)
-            self._count(own=own, others=others, logins=logins.of_flows(flows))
+            own, others = contacts.contacts(batch.flows, inside)
+            self._count(own=own, others=others, logins=logins.of_flows(batch.flows, inside))
         elif batch.kind in _OF_EVENTS:
+            sides = contacts.sides(inside)
             events = batch.events.with_columns(**dict.fromkeys(sides, False)).with_columns(**sides)
             self._count(logins=_OF_EVENTS[batch.kind](events))
         return ()

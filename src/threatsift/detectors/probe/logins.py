@@ -1,13 +1,16 @@
 """From flows and events to logins, each of which `failed`, looks as if it did (`short`), or was `accepted`."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from threatsift.detectors.probe.contacts import ACTOR, TARGET
 from threatsift.traffic import services
-from threatsift.traffic.bounded import Combination
+from threatsift.traffic.flow_columns import FlowColumns
 from threatsift.traffic.flows import payload_bytes
+from threatsift.traffic.grouping import Combination
 from threatsift.traffic.packets import TCP
 
 col = pl.col
@@ -46,15 +49,18 @@ SUMMARISED: dict[str, Combination] = {
 _LONGEST_LOGIN_S, _MOST_MAIL_SENT = 130, 1500
 _BY_PORT = {port: name for name, service in SERVICES.items() for port in service.ports}
 _BY_CODE = {services.SSH: "SSH", services.FTP: "FTP"}
+_IS_LOGIN_PORT, _IS_LOGIN_CODE = np.isin(np.arange(65_536), list(_BY_PORT)), np.isin(np.arange(256), list(_BY_CODE))
 _LOGIN_PATH = r"(^|[/_.-])(log[_-]?[io]n|sign[_-]?in|authenticate|auth\.owa|j_security_check|xmlrpc\.php)([/_.-]|$)"
 
 
-def of_flows(flows: pl.DataFrame) -> pl.DataFrame:
-    rows = flows.filter(
-        col("protocol") == TCP, col("dst_port").is_in(list(_BY_PORT)) | col("service").is_in(list(_BY_CODE))
-    )
+def of_flows(flows: pl.DataFrame, inside: Sequence[str]) -> pl.DataFrame:
+    flow = FlowColumns(flows)
+    is_login = _IS_LOGIN_PORT.take(flow["dst_port"]) | _IS_LOGIN_CODE.take(flow.or_zero("service"))
+    rows = flows.filter(is_login & (flow["protocol"] == TCP))
     if rows.is_empty():
         return rows
+    flow = FlowColumns(rows)
+    rows = pl.DataFrame(rows.to_dict() | {f"{side}_is_local": flow.is_inside(side, inside) for side in ("src", "dst")})
     name = col("service").replace_strict(_BY_CODE, default=col("dst_port").replace_strict(_BY_PORT, default=None))
     lazy = rows.lazy().with_columns(service=name, sent=payload_bytes("fwd"), received=payload_bytes("bwd"))
     # A banner check, a scan and a refused connection offer no password.

@@ -41,7 +41,7 @@ class Eve(Dialect):
         # Flows are logged when they time out, so a log may begin with many other events.
         if isinstance(table, JsonLinesTable) and table.find("event_type") and table.find("timestamp"):
             fields = [names.split()[0] for names in self.spellings.values()]
-            fields += [field for layout in self.events.values() for field in layout.fields()]
+            fields += [field for layout in self.events.values() for field in layout.fields]
             table.expect(*(tuple(field.split(".")) for field in fields))
         super().__init__(table, settings)
         # The ids of the events that were read from the latest block, by their type.

@@ -29,7 +29,7 @@ class EventReader:
         self._times = TimeReader(dialect.settings.date_order, None, dialect.settings.timezone)
         self._roles = {role: dialect.columns[role] for role in _ROLES if role in dialect.columns}
         self._roles["time"] = table.column_for(dialect.event_time) or dialect.columns["start"]
-        self._fields = {field: table.column_for(field) for field in self._layout.fields()}
+        self._fields = {field: table.column_for(field) for field in self._layout.fields}
         self.columns = [*self._roles.values(), *filter(None, self._fields.values())]
 
     def convert(self, frame: pl.DataFrame, rows: pl.Series, first_row: int) -> EventBatch:

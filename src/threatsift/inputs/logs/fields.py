@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -21,6 +22,7 @@ class EventLayout:
     # For records that name none.
     protocol: int | None = None
 
+    @cached_property
     def fields(self) -> list[str]:
         return sorted({field for column in self.columns.values() for field in column.meta.root_names()})
 

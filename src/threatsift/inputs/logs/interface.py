@@ -17,6 +17,7 @@ from threatsift.traffic import packets
 from threatsift.traffic.addresses import parse_addresses
 
 ETHERNET_HEADER_BYTES = 14
+MAX_DURATION_US = 366 * 86_400_000_000
 _OTHER_PROTOCOL = 255
 _PROTOCOLS = {
     "icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "rtp": 17, "rtcp": 17, "udt": 17, "ipv6": 41, "gre": 47,

@@ -1,20 +1,22 @@
 """Reading a table as a log of flows and events, through the dialect that fits its columns."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
 from threatsift.errors import UnwantedInputError
 from threatsift.inputs.logs.events import EventReader
-from threatsift.inputs.logs.interface import Dialect, addresses, export_columns, is_link_address
+from threatsift.inputs.logs.interface import MAX_DURATION_US, Dialect, addresses, export_columns, is_link_address
 from threatsift.inputs.logs.plain import Plain
 from threatsift.inputs.logs.precision import NO_TIMES, Precision
 from threatsift.inputs.logs.wireshark import Wireshark, as_packets
 from threatsift.inputs.logs.zeek import Zeek
+from threatsift.inputs.logs.zeek_regular import regular_flows
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.inputs.tables.zeek_logs import CONN, is_zeek
+from threatsift.inputs.tables.zeek_tsv import ZeekTable
 from threatsift.records.batches import Batch, FlowBatch, PacketBatch
 from threatsift.records.needs import Kind
 from threatsift.records.settings import Settings
@@ -22,7 +24,6 @@ from threatsift.traffic.flows import EXPORT, SCHEMA
 from threatsift.traffic.packets import PACKET, TCP
 from threatsift.traffic.records import to_records
 
-MAX_DURATION_US = 366 * 86_400_000_000
 _NOT_CONN = "is a Zeek log, but not conn.log or another that is needed here"
 _NOT_NEEDED = "is a Zeek log that none of the chosen detectors reads"
 
@@ -64,15 +65,26 @@ class FlowLog:
         of_events = [column for reader in self._events.values() for column in reader.columns]
         return [*self._dialect.columns.values(), *(self._zeek.columns if self._zeek else ()), *of_events]
 
+    def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """The table's frames, for `convert` alone: where it is quicker, they are flows already."""
+        if isinstance(self._table, ZeekTable) and isinstance(zeek := self._dialect, Zeek):
+            self._table.shortcut = lambda block, fields: regular_flows(block, fields, zeek.columns, zeek.logs_service)
+        return self._table.frames(columns)
+
     def finish(self) -> None:
         if self._zeek and not self._is_wanted and not self._table.counts.damage:
             raise UnwantedInputError(_NOT_CONN if self._wants_flows else _NOT_NEEDED)
 
     def convert(self, frame: pl.DataFrame, first_row: int) -> Iterator[Batch]:
+        if self._zeek and self._dialect.columns["start"] not in frame:  # from the shortcut
+            self._is_wanted |= self._wants_flows
+            if batch := self._flow_batch(self._timed(frame.with_row_index("#row", first_row))):
+                yield batch
+            return
         frame = self._without_summary(frame)
         names = self._dialect.record_names(frame)
         wanted = pl.ones(frame.height, pl.Boolean, eager=True) if names is None else self._may_be_flows(names)
-        if wanted.any() and (batch := self._flow_batch(frame, wanted, first_row)):
+        if wanted.any() and (batch := self._flow_batch(self._flows(frame, wanted, first_row))):
             yield batch
         for name, reader in self._events.items():
             if names is None or not (rows := names.eq_missing(name)).any():
@@ -81,15 +93,14 @@ class FlowLog:
                 self._is_wanted = True
                 yield batch
 
-    def _flow_batch(self, frame: pl.DataFrame, wanted: pl.Series, first_row: int) -> Batch | None:
-        flows = self._flows(frame, wanted, first_row)
+    def _flow_batch(self, flows: pl.DataFrame) -> Batch | None:
         if flows.is_empty():
             return None
         self._precision.update(flows["start_us"], flows["duration_us"], self._times.lacks_seconds)
         self._table.counts.notes |= dict.fromkeys(filter(None, [*self._times.notes(), self._precision.note()]))
         if self._kind == "packets":
             return PacketBatch(to_records(as_packets(flows), PACKET))
-        flows = flows.select(*SCHEMA, *(name for name in EXPORT if name in flows), "#row")
+        flows = flows[[*SCHEMA, *(name for name in EXPORT if name in flows), "#row"]]
         return FlowBatch(flows, clock_step_us=self._precision.step_us, is_one_way=self._dialect.is_one_way())
 
     def _flows(self, frame: pl.DataFrame, wanted: pl.Series, first_row: int) -> pl.DataFrame:
@@ -110,10 +121,13 @@ class FlowLog:
         unreadable, damage = cells.unreadable(wanted, first_row)
         counts.skip("unreadable row", int(unreadable.sum()), damage)
         flows = pl.DataFrame(columns).with_row_index("#row", first_row).filter(wanted & ~unreadable)
-        if (timeless := self._precision.missing(flows["start_us"])).any():
-            counts.skip("no time", int(timeless.sum()), NO_TIMES)
-            flows = flows.filter(~timeless)
-        return _in_schema(flows)
+        return _in_schema(self._timed(flows))
+
+    def _timed(self, flows: pl.DataFrame) -> pl.DataFrame:
+        if not (timeless := self._precision.missing(flows["start_us"])).any():
+            return flows
+        self._table.counts.skip("no time", int(timeless.sum()), NO_TIMES)
+        return flows.filter(~timeless)
 
     def _may_be_flows(self, names: pl.Series) -> pl.Series:
         """All rows but the events, and those of Zeek's other logs."""

@@ -1,5 +1,6 @@
 """Zeek conn logs: TSV, JSON and the pipe-separated export."""
 
+from functools import lru_cache
 from typing import ClassVar
 
 import polars as pl
@@ -16,7 +17,7 @@ from threatsift.traffic.packets import ACK, FIN, PSH, RST, SYN, UDP
 # `history` has a letter per event, upper case for the originator.
 _HISTORY_FLAGS = {"S": SYN, "H": SYN | ACK, "A": ACK, "D": PSH | ACK, "F": FIN | ACK, "R": RST}
 # The history that each state implies, for logs from which that column was removed.
-_STATE_HISTORIES = {
+STATE_HISTORIES = {
     "S0": "S", "S1": "ShA", "SF": "ShADdFf", "REJ": "Sr", "S2": "ShAF", "S3": "ShAf", "RSTO": "ShAR",
     "RSTR": "ShAr", "RSTOS0": "SR", "RSTRH": "hr", "SH": "SF", "SHR": "hf", "OTH": "A",
 }  # fmt: skip
@@ -24,7 +25,7 @@ _OPTIONAL = (
     "duration", "orig_bytes", "resp_bytes", "history", "service", "missed_bytes", "local_orig", "local_resp", "uid",
     "community_id",
 )  # fmt: skip
-_TRUTHS = {"T": True, "true": True, "True": True, "F": False, "false": False, "False": False}
+TRUTHS = {"T": True, "true": True, "True": True, "F": False, "false": False, "False": False}
 
 
 class Zeek(Dialect):
@@ -44,23 +45,25 @@ class Zeek(Dialect):
         self.logs = ZeekLogs(table) if is_zeek(table) else None
         found = {role: table.column_for(name) for role, name in self.spellings.items()}
         self.columns = {role: name for role, name in found.items() if name and self.logs}
-        self._logs_service = bool(table.find("service"))
+        self.logs_service = bool(table.find("service"))
 
     def record_names(self, frame: pl.DataFrame) -> pl.Series | None:
         return self.logs.names(frame) if self.logs else None
 
     def continue_from(self, earlier: Dialect) -> None:
-        self._logs_service |= isinstance(earlier, Zeek) and earlier._logs_service
+        self.logs_service |= isinstance(earlier, Zeek) and earlier.logs_service
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         history = cells.text("history")
         if history.has_nulls():
             state = cells.text("state").str.to_uppercase()
-            history = history.fill_null(state.replace_strict(_STATE_HISTORIES, default=None))
+            history = history.fill_null(state.replace_strict(STATE_HISTORIES, default=None))
         spellings = history.drop_nulls().unique()
 
         def flags(histories: pl.Series) -> pl.Series:
-            return history.replace_strict(spellings, pl.Series(map(_flags, histories), dtype=pl.UInt8), default=None)
+            return history.replace_strict(
+                spellings, pl.Series(map(history_flags, histories), dtype=pl.UInt8), default=None
+            )
 
         flows = {
             **endpoints(cells),
@@ -80,10 +83,10 @@ class Zeek(Dialect):
         columns: dict[str, pl.Series] = {role: cells.text(role) for role in ("uid", "community_id") if role in held}
         for name, role in (("src_is_local", "local_orig"), ("dst_is_local", "local_resp")):
             if role in held:
-                columns[name] = cells.raw(role).cast(pl.String).replace_strict(_TRUTHS, default=None)
+                columns[name] = cells.raw(role).cast(pl.String).replace_strict(TRUTHS, default=None)
         # JSON leaves out what is unset, so only other records show that the field is logged.
-        self._logs_service |= "service" in held
-        if self._logs_service:
+        self.logs_service |= "service" in held
+        if self.logs_service:
             has_payload = (flows["fwd_payload_bytes"] > 0) | (flows["bwd_payload_bytes"] > 0)
             from_start = (flows["protocol"] == UDP) | (flows["fwd_tcp_flags"] & SYN > 0)
             is_whole = cells.raw("missed_bytes").cast(pl.Float64, strict=False).fill_null(0) == 0
@@ -91,7 +94,8 @@ class Zeek(Dialect):
         return columns
 
 
-def _flags(history: str) -> int:
+@lru_cache(4096)
+def history_flags(history: str) -> int:
     flags = 0
     for letter in set(history):
         flags |= _HISTORY_FLAGS.get(letter, 0)

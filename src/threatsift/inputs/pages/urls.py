@@ -24,6 +24,8 @@ _BATCH_URLS, _MOST_HEADINGS, _LONGEST_URL = 50_000, 5, 1 << 16
 _SCHEME = r"^[a-zA-Z][a-zA-Z0-9+.-]{1,15}://"
 _URL = rf"{_SCHEME}[^\s/?#]+([/?#].*)?$|^(\w[\w-]*\.)+([^\W\d_]{{2,}}|xn--[\w-]+|\d+)\.?(:\d+)?([/?#]\S*)?$"
 _BARE_ADDRESS = r"^[\d.]+([:/]\d+)?$"
+# A line of a table. Counting these spares a log the closer look, which takes longer than reading a small one.
+_ROW = re.compile(rb"^\w[^\s,?#]*(?:\t[\w-]|,[^\s,?#]*,)", re.MULTILINE)
 _COLUMNS = ("url", "urls")
 _HEADER = re.compile(rf"""(^|[,;\t|])[" ]*({"|".join(_COLUMNS)})[" ]*($|[,;\t|])""", re.I)
 
@@ -50,6 +52,8 @@ def _is_heading() -> pl.Expr:
 def is_url_list(head: bytes, is_named: bool, fetches: bool) -> bool:
     """Bare host names count only in a file that the user named, and bare addresses only if they are to be fetched."""
     if head.startswith((b"PAR1", b"{", b"[")):
+        return False
+    if len(_ROW.findall(head, 0, 16_384)) > len(head[:16_384].splitlines()) / 2 + _MOST_HEADINGS:
         return False
     entries = _entries(_lines(head[:16_384]), 1)
     headings = entries.filter(_is_heading())["given"].str.strip_chars(",;")

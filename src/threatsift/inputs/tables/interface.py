@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -30,7 +31,7 @@ class Table(ABC):
 
     def find(self, *spellings: str) -> str | None:
         """The column that has the first of these names, however it is cased and punctuated."""
-        names = {column_key(name): name for name in reversed(self.columns)}
+        names = _by_key(tuple(self.columns))
         return next((names[key] for key in map(column_key, spellings) if key in names), None)
 
     def column_for(self, name: str) -> str | None:
@@ -46,6 +47,11 @@ class Table(ABC):
     @abstractmethod
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         """Stream these columns once, counting the rows. `large_cells` warns of whole documents."""
+
+
+@lru_cache(16)
+def _by_key(columns: tuple[str, ...]) -> dict[str, str]:
+    return {column_key(name): name for name in reversed(columns)}
 
 
 def distinct_names(header: Iterable[str]) -> list[str]:

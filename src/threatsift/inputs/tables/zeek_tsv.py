@@ -1,7 +1,7 @@
 """Zeek's own tab-separated format, with its `#fields` lines."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import polars as pl
 
@@ -34,6 +34,8 @@ class ZeekTable(Table):
     def __init__(self, stream: Stream, fields: bytes, counts: ReadCounts) -> None:
         super().__init__(counts)
         self._stream = stream
+        # Gets each block and its fields first. What it makes of them is yielded in place of their cells.
+        self.shortcut: Callable[[bytes, Sequence[str]], pl.DataFrame | None] = lambda block, fields: None
         self._take_fields(fields)
         self.columns = self._fields
         self.first_path = self._path = _last_path(stream.peek(_HEADER_BYTES).partition(b"#fields\t")[0])
@@ -68,15 +70,24 @@ class ZeekTable(Table):
         rows = rows.replace(b"   ", b"\t") if self._spaced else rows
         rows = _COMMENT.sub(b"", rows) if _has_comment(rows) else rows
         rows, cut = (rows, False) if whole else without_cut_row(rows, "\t", len(self._fields))
+        if rows and not rows.isspace():
+            if (frame := self.shortcut(rows, self._fields)) is None:
+                frame = self._cells(rows, columns)
+            self.counts.records += frame.height
+            yield frame
+        if cut:
+            raise InputError(f"truncated: it ends inside the row after row {self.counts.records:,}")
+
+    def _cells(self, rows: bytes, columns: Sequence[str]) -> pl.DataFrame:
         present = [name for name in columns if name in self._fields] or self._fields[:1]
         frame = parse_block(rows, self._fields, present, "\t", quoted=False)
         if frame.to_series().has_nulls():
             frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
-        self.counts.records += frame.height
         absent = {name: self._path if name == PATH else None for name in columns if name not in present}
-        yield frame.with_columns(pl.lit(value, pl.String).alias(name) for name, value in absent.items())
-        if cut:
-            raise InputError(f"truncated: it ends inside the row after row {self.counts.records:,}")
+        unset = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
+        return frame.hstack(
+            [(unset.fill_null(value) if value else unset).alias(name) for name, value in absent.items()]
+        )
 
 
 def _has_comment(lines: bytes) -> bool:
