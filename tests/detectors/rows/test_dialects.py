@@ -76,6 +76,25 @@ def test_times_in_another_unit_change_nothing(tmp_path, expected, unit_us, times
     assert scores(tmp_path / "converted.csv") == expected
 
 
+@pytest.mark.parametrize("unit_us", [1e-3, 1e3])
+@pytest.mark.parametrize("times", [["Flow Duration"], ["Flow Duration", "Flow IAT Max", "Idle Mean"]])
+def test_whole_times_in_another_unit_need_no_rate(tmp_path, unit_us, times):
+    table = cic_table().drop("Flow Packets/s")
+    converted = table.with_columns((pl.col(times) / unit_us).round().cast(pl.Int64))
+    converted.write_csv(tmp_path / "converted.csv")
+    converted.with_columns((pl.col(times) * unit_us).round().cast(pl.Int64)).write_csv(tmp_path / "usual.csv")
+    assert scores(tmp_path / "converted.csv") == scores(tmp_path / "usual.csv")
+
+
+@pytest.mark.parametrize(("factor", "unit"), [(0.001, "milliseconds"), (1000, "nanoseconds")])
+def test_times_that_leave_their_unit_open_are_refused(tmp_path, factor, unit):
+    table = cic_table().filter(Label="BENIGN").drop("Flow Packets/s")
+    table.with_columns((pl.col("Flow Duration", "Flow IAT Max") * factor).cast(pl.Int64)).write_csv(tmp_path / "a.csv")
+    with pytest.raises(threatsift.InputError, match=f"microseconds or {unit}.*--dialect cic-2017"):
+        scores(tmp_path / "a.csv")
+    assert scores(tmp_path / "a.csv", dialect="cic-2017")
+
+
 def test_a_table_without_flags_is_scored_and_told_what_that_costs(tmp_path):
     cic_table().drop("^.*Flag Count$").write_csv(tmp_path / "less.csv")
     reports = []

@@ -49,6 +49,9 @@ TITLES = {
 }
 _COUNTS = ("_packets", "_bytes", "_min", "fwd_max", "bwd_max")
 _SMALLEST_FRAME_BYTES = 42
+# Fewer different durations than this may all be short, or round, by chance.
+_FEWEST_DURATIONS = 20
+_FLOW_TIMEOUT_MS = 120_000
 
 
 @dataclass(frozen=True)
@@ -86,12 +89,11 @@ def identify_meter(cells: Cells, dialect: str | None) -> Meter:
     smallest = cells.number("fwd_min").fill_null(cells.number("fwd_bytes") / packets)
     could_be_frames = smallest.filter(packets > 0).ge(_SMALLEST_FRAME_BYTES).all()
     # A copy may have had its times converted. The packet rate, which is always per second, shows to what.
+    if not ticks_per_s.count() and not in_seconds and (unit_us := _unit_without_rate(cells)) != 1:
+        return _converted(cells, unit_us)
     for unit_us in (1e-3, 1e3) if could_be_frames else (1e-3, 1e3, 1e6):
         if ticks_per_s.is_between(0.9e6 / unit_us, 1.1e6 / unit_us).sum() > ticks_per_s.count() / 2:
-            # The longest gap is a fair share of a flow's duration, and never a thousand times more or less.
-            share = (cells.number("gap_max") / duration).filter(duration > 0)
-            gaps_in_us = share.is_between(0.01, 10).sum() < share.count() / 2
-            return replace(METERS[_java_build(cells)], time_unit_us=unit_us, gaps_in_us=gaps_in_us)
+            return _converted(cells, unit_us)
     if in_seconds and could_be_frames:
         return METERS["cic-python"]
     if not in_seconds and not (could_be_frames and cells.name("fwd_packets") == "tot_fwd_pkts"):
@@ -100,6 +102,31 @@ def identify_meter(cells: Cells, dialect: str | None) -> Meter:
     if not in_seconds and (cells.number("protocol") == TCP).sum() >= 20:
         return METERS["cic-python-us"]
     raise InputError(f"its values do not show which CICFlowMeter wrote it; give --dialect {', '.join(METERS)}")
+
+
+def _unit_without_rate(cells: Cells) -> float:
+    """Meters count microseconds, end a flow after minutes, and take only a pause of seconds for idle time."""
+    durations = cells.number("duration").unique()
+    durations = durations.filter(durations > 0)
+    is_short, is_round = (durations <= _FLOW_TIMEOUT_MS).all(), (durations % 1000 == 0).all()
+    if (durations < 1e6).all() and cells.number("idle_mean").is_between(1, 1e9).any():
+        return 1e3 if (durations >= 1000).any() else 1e6
+    if len(durations) < _FEWEST_DURATIONS or not (is_short or is_round):
+        return 1
+    if is_round and (durations >= 1e9).any():
+        return 1e-3
+    raise InputError(
+        f"its durations may be microseconds or {'milliseconds' if is_short else 'nanoseconds'}: keep the column "
+        f"Flow Packets/s, which shows the unit, or for microseconds give --dialect {_java_build(cells)}"
+    )
+
+
+def _converted(cells: Cells, unit_us: float) -> Meter:
+    # The longest gap is a fair share of a flow's duration, and never a thousand times more or less.
+    duration = cells.number("duration")
+    share = (cells.number("gap_max") / duration).filter(duration > 0)
+    gaps_in_us = share.is_between(0.01, 10).sum() < share.count() / 2
+    return replace(METERS[_java_build(cells)], time_unit_us=unit_us, gaps_in_us=gaps_in_us)
 
 
 def _java_build(cells: Cells) -> str:
