@@ -1,34 +1,115 @@
-"""`scan` of a Zeek conn log, to show how time and memory grow with the records."""
+"""`scan` of a large Zeek conn log beside a bare read of it, and of many small ones."""
+
+import json
+import sys
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from benchmarks.measuring import THREATSIFT, measure, report
+from benchmarks.measuring import THREATSIFT, expect, measure, report
 from tests.synthetic.captures import START_S
+from threatsift.inputs.tables.zeek_tsv import CONN_FIELDS, CONN_HEADER
 
-_CHUNK = 1_000_000
+_CHUNK, _SMALL_ROWS, _ROWS_PER_S = 1_000_000, 100, 116
+_INFECTED, _SCANNER = "10.9.0.1", "10.9.0.2"
+_HEADER = b"#separator \\x09\n#path\tconn\n" + CONN_HEADER
+_LETTERS = np.frombuffer(b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", np.uint8)
+_BARE_READ = """
+import sys, polars
+print(polars.read_csv(sys.argv[1], separator="\\t", has_header=False, skip_lines=3, null_values="-").height)
+"""
+col = pl.col
 
 
-def office_day(first, random):
-    """2,000 hosts that use 200,000 servers, some of them far more than others."""
-    host, server = random.integers(0, 2000, _CHUNK), random.zipf(1.3, _CHUNK) % 200_000
-    packets = random.integers(4, 60, _CHUNK)
-    frame = pl.DataFrame({"host": host, "server": server}).select(
-        ts=pl.Series(START_S + (first + np.arange(_CHUNK)) / 116).round(6),
-        **{"id.orig_h": pl.format("10.0.{}.{}", pl.col("host") // 250, pl.col("host") % 250)},
-        **{"id.resp_h": pl.format("198.{}.{}.{}", *(pl.col("server") // step % 256 for step in (1, 256, 65_536)))},
+def connections(first, count, random):
+    """2,000 hosts that use 200,000 servers, some far more than others. One more host checks in, and one scans."""
+    row, packets = first + np.arange(count), random.integers(4, 60, count)
+    draws = {"host": random.integers(0, 2000, count), "server": random.zipf(1.3, count) % 200_000}
+    draws |= {"id.orig_p": random.integers(32768, 61000, count), "duration": random.exponential(5, count)}
+    draws |= {"uid": random.choice(_LETTERS, (count, 17)).view("S17").ravel(), "row": row, "packets": packets}
+    checks_in, scans = col("row") % (60 * _ROWS_PER_S) == 0, col("row").is_between(1000, 1253)
+
+    def either(usual, of_infected, of_scanner):
+        usual, of_infected, of_scanner = (
+            pl.lit(each) if isinstance(each, str) else each for each in (usual, of_infected, of_scanner)
+        )
+        return pl.when(scans).then(of_scanner).when(checks_in).then(of_infected).otherwise(usual)
+
+    host = pl.format("10.0.{}.{}", col("host") // 250, col("host") % 250)
+    server = pl.format("198.{}.{}.{}", *(col("server") // step % 256 for step in (1, 256, 65_536)))
+    rows = pl.DataFrame(draws).with_columns(
+        either(host, _INFECTED, _SCANNER).alias("id.orig_h"),
+        either(server, "203.0.113.7", pl.format("10.8.0.{}", col("row") - 999)).alias("id.resp_h"),
+        either(443, 4444, 445).alias("id.resp_p"),
+        ts=START_S + col("row") / _ROWS_PER_S,
+        uid="C" + col("uid").cast(pl.String),
+        proto=pl.lit("tcp"),
+        service=either("ssl", "-", "-"),
+        duration=either(col("duration"), 0.2, None),
+        orig_bytes=either(col("packets") * 90, 300, None),
+        resp_bytes=either(col("packets") * 900, 120, None),
+        conn_state=either("SF", "SF", "S0"),
+        local_orig=pl.lit("T"),
+        local_resp=either("F", "F", "T"),
+        missed_bytes=0,
+        history=either("ShADadFf", "ShADadFf", "S"),
+        orig_pkts=either(col("packets"), 5, 1),
+        resp_pkts=either(col("packets"), 4, 0),
+        tunnel_parents=None,
     )
-    numbers = {"id.orig_p": random.integers(32768, 61000, _CHUNK), "duration": random.exponential(5, _CHUNK).round(3)}
-    numbers |= {"orig_pkts": packets, "resp_pkts": packets, "orig_bytes": packets * 90, "resp_bytes": packets * 900}
-    return frame.hstack(pl.DataFrame(numbers | {"id.resp_p": 443, "proto": "tcp", "conn_state": "SF"}))
+    for side in ("orig", "resp"):
+        ip_bytes = col(f"{side}_bytes").fill_null(0) + 52 * col(f"{side}_pkts")
+        rows = rows.with_columns(ip_bytes.alias(f"{side}_ip_bytes"))
+    return rows.select(CONN_FIELDS)
+
+
+def write_log(path, chunks):
+    with path.open("wb", buffering=0) as file:
+        file.write(_HEADER)
+        for rows in chunks:
+            rows.write_csv(file, include_header=False, separator="\t", null_value="-", float_precision=6)
+
+
+def write_large_log(path, rows):
+    random = np.random.default_rng(0)
+    write_log(path, (connections(first, _CHUNK, random) for first in range(0, rows, _CHUNK)))
+
+
+def write_small_logs(folder, files):
+    """One log, cut up as by rotation."""
+    folder.mkdir()
+    rows = connections(0, files * _SMALL_ROWS, np.random.default_rng(0))
+    for number, part in enumerate(rows.iter_slices(_SMALL_ROWS)):
+        write_log(folder / f"conn.{number:06}.log", [part])
+
+
+def check_scan(files, rows, stdout, stderr):
+    records = [json.loads(line) for line in stdout.splitlines()]
+    reports = [record for record in records if record["type"] == "input"]
+    expect("logs read", sum(each["status"] == "ok" for each in reports), files)
+    expect("rows judged", sum(each["records"] - sum(each["skipped"].values()) for each in reports), rows)
+    alerts = [(each["detector"], each["subject"]) for each in records if each["type"] == "finding" and each["alert"]]
+    expect("alerts", sorted(alerts), [("c2", _INFECTED), ("probe", _SCANNER)])
+
+
+def _scan(path, files, rows):
+    return measure([THREATSIFT, "scan", path, "--format", "jsonl"], check=partial(check_scan, files, rows))
 
 
 def run(folder, scale):
-    random = np.random.default_rng(0)
-    with (folder / "conn.log").open("wb") as file:
-        for first in range(0, scale * _CHUNK, _CHUNK):
-            rows = office_day(first, random)
-            file.write(b"" if first else "\t".join(["#separator \\x09\n#fields", *rows.columns]).encode() + b"\n")
-            file.flush()
-            rows.write_csv(file, include_header=False, separator="\t")
-    report(f"scan, {scale * _CHUNK:,} flow records", measure([THREATSIFT, "scan", folder / "conn.log"]))
+    rows, log = scale * 10 * _CHUNK, folder / "conn.log"
+    write_large_log(log, rows)
+    peers = {}
+    # At ten times the size, Polars would need over 20 GB.
+    if scale == 1:
+        check = lambda stdout, stderr: expect("rows read", int(stdout), rows)  # noqa: E731
+        peers["Polars' read_csv alone"] = measure([sys.executable, "-c", _BARE_READ, log], check=check)
+    report(f"scan, {rows:,} Zeek rows", ours := _scan(log, 1, rows), peers)
+    for peer in peers.values():
+        print(f"    the scan takes {ours.seconds / peer.seconds:.1f} times as long")
+    log.unlink()
+    files = scale * 5000
+    write_small_logs(folder / "small", files)
+    report(f"scan, {files:,} logs of {_SMALL_ROWS} rows", ours := _scan(folder / "small", files, files * _SMALL_ROWS))
+    print(f"    {1000 * ours.seconds / files:.1f} ms for each log", flush=True)
