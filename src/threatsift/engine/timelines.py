@@ -65,7 +65,7 @@ class Timeline:
         """The batches of a small source may wait for others."""
         if not is_small:
             yield from self.flush()
-            yield from self.driver.feed(batches, threaded=not is_small)
+            yield from self.driver.feed(batches)
             return
         from threatsift.engine import coalescing
 

@@ -44,13 +44,13 @@ class Rates:
         if self._given:
             own = col("sampling") if "sampling" in flows else pl.lit(None, pl.UInt32)
             flows = flows.with_columns(sampling=pl.when(own > 1).then(own).otherwise(self._given).cast(pl.UInt32))
-        exporter = col("exporter") if "exporter" in flows else pl.lit(None, pl.String)
-        least = _least_packets().alias("least")
-        smallest = flows.group_by("exporter").agg(least) if "exporter" in flows else flows.select(exporter, least)
-        for name, packets in smallest.drop_nulls("least").iter_rows():
-            is_own = exporter.eq_missing(name)
-            factor = self._factor(flows.filter(is_own), self._factors.get(name)) if packets > 1 else 1
-            self._factors.pop(name, None)
+        for name, packets in _least_packets(flows):
+            earlier = self._factors.pop(name, None)
+            if packets < _LEAST_FACTOR:
+                continue
+            # Polars fails to filter some frames by a constant.
+            is_own = col("exporter").eq_missing(name) if "exporter" in flows else pl.lit(True)
+            factor = self._factor(flows.filter(is_own) if "exporter" in flows else flows, earlier)
             if factor > 1:
                 flows = _unscaled(flows, is_own, factor)
                 if len(self._factors) < _MOST_EXPORTERS:
@@ -76,8 +76,13 @@ class Rates:
         return common if is_shown and common < 1 << 24 else 1
 
 
-def _least_packets() -> pl.Expr:
-    return col("fwd_packets").filter(col("fwd_packets") > 0).min()
+def _least_packets(flows: pl.DataFrame) -> list[tuple[str | None, int]]:
+    """For each exporter, the fewest that a flow sent, of the flows that sent any."""
+    if "exporter" in flows:
+        least = col("fwd_packets").filter(col("fwd_packets") > 0).min()
+        return flows.group_by("exporter").agg(least).drop_nulls("fwd_packets").rows()
+    packets = flows["fwd_packets"].to_numpy()
+    return [(None, int(counts.min()))] if len(counts := packets[packets > 0]) else []
 
 
 def _unscaled(flows: pl.DataFrame, rows: pl.Expr, factor: int) -> pl.DataFrame:

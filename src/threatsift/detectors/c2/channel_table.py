@@ -119,7 +119,7 @@ class ChannelTable:
 
 def ends_us(connections: pl.DataFrame) -> Array:
     seconds = connections["seconds"].to_numpy().astype(np.float64)
-    return connections["start_us"].to_numpy() + (seconds * 1e6).astype(np.int64)
+    return np.asarray(connections["start_us"].to_numpy() + (seconds * 1e6).astype(np.int64))
 
 
 def _summed(totals: list[pl.DataFrame]) -> pl.DataFrame:

@@ -81,4 +81,4 @@ def _is_unicast(flow: FlowColumns) -> Array:
     if is_broadcast.any():
         is_broadcast &= flow.within("dst", *PRIVATE)
     is_group = flow.within("src", *_GROUPS) | flow.within("dst", *_GROUPS) | is_broadcast
-    return (is_udp | (flow["protocol"] == TCP)) & ~is_group
+    return np.asarray((is_udp | (flow["protocol"] == TCP)) & ~is_group)

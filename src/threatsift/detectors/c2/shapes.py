@@ -63,7 +63,7 @@ def shapes_of(records: pl.DataFrame, requests: pl.DataFrame) -> tuple[pl.DataFra
     starts_us, bounds = starts_us[: start_bounds[-1]], start_bounds
     if requests.height:
         starts_us, bounds = _with_requests(starts_us, bounds, positions(requests["channel"].to_numpy(), keys), requests)
-    columns = {"channel": keys} | to_frame(shapes).to_dict() | to_frame(rhythms(starts_us, bounds)).to_dict()
+    columns = {"channel": pl.Series(keys)} | to_frame(shapes).to_dict() | to_frame(rhythms(starts_us, bounds)).to_dict()
     columns |= {name: columns[name].fill_nan(None) for name in ("size", "same_size")}
     return pl.DataFrame(columns), pl.DataFrame({"channel": keys.repeat(np.diff(bounds)), "start_us": starts_us})
 

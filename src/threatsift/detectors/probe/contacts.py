@@ -61,11 +61,11 @@ def _is_missed(flow: FlowColumns, is_inward: Array) -> Array:
     by_flags &= flow.or_zero("bwd_packets") <= packets
     # Without flags, the stray last packets of a connection look the same, and most of those go outside.
     by_size = (sent == 0) & ~(payload > 0) & (packets <= 3) & is_unanswered & is_inward
-    return np.where(is_tcp, by_flags | by_size, is_unanswered & ~(payload > _LARGEST_DATAGRAM_BYTES))
+    return np.asarray(np.where(is_tcp, by_flags | by_size, is_unanswered & ~(payload > _LARGEST_DATAGRAM_BYTES)))
 
 
 def _is_judged(flow: FlowColumns) -> Array:
     # IPv6 finds its neighbours by ICMP, and is too large to sweep.
     is_ping = (flow["protocol"] == ICMP) & flow.within("dst", "0.0.0.0/0")
     is_group = flow.within("dst", "224.0.0.0/3", "0.0.0.0/32", "ff00::/8")
-    return ((flow["protocol"] == TCP) | (flow["protocol"] == UDP) | is_ping) & ~is_group
+    return np.asarray(((flow["protocol"] == TCP) | (flow["protocol"] == UDP) | is_ping) & ~is_group)

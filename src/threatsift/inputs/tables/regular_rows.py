@@ -35,7 +35,7 @@ class RegularRows:
         table = np.full(len(self._words), UNSET)
         for number, word in self.words(column).items():
             table[number] = UNSET if (value := meaning(word)) is None else value
-        return table.take(self.values[column])
+        return np.asarray(table.take(self.values[column]))
 
     def words(self, column: int) -> dict[int, str]:
         numbers = np.flatnonzero(self._words["column"] == column)
