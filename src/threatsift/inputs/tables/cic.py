@@ -109,12 +109,15 @@ def _unit_without_rate(cells: Cells) -> float:
     durations = cells.number("duration").unique()
     durations = durations.filter(durations > 0)
     is_short, is_round = (durations <= _FLOW_TIMEOUT_MS).all(), (durations % 1000 == 0).all()
-    if (durations < 1e6).all() and cells.number("idle_mean").is_between(1, 1e9).any():
+    was_idle = cells.number("idle_mean").is_between(1, 1e9).any()
+    if was_idle and (durations < 1e6).all():
         return 1e3 if (durations >= 1000).any() else 1e6
     if len(durations) < _FEWEST_DURATIONS or not (is_short or is_round):
         return 1
     if is_round and (durations >= 1e9).any():
         return 1e-3
+    if was_idle:  # which as nanoseconds would have been less than a second
+        return 1
     raise InputError(
         f"its durations may be microseconds or {'milliseconds' if is_short else 'nanoseconds'}: keep the column "
         f"Flow Packets/s, which shows the unit, or for microseconds give --dialect {_java_build(cells)}"
