@@ -127,7 +127,7 @@ def test_the_files_that_were_passed_over_are_named_in_a_short_line(tmp_path):
     message = scanned(tmp_path, detectors=["ddos"])[1][-1].message
     assert message == "passed over README, chart.pcap.png, conn-summary.00:00:00-01:00:00.log and 5 other files"
     listed = shutil.copy(EXAMPLES / "indicators.txt", tmp_path)
-    assert "; indicators.txt is a list of indicators; give it with --intel" in scanned(tmp_path)[1][-1].message
+    assert "over indicators.txt (it is a list of indicators; give it with --intel" in scanned(tmp_path)[1][-1].message
     assert "--intel" not in scanned(tmp_path, intel=listed)[1][-1].message
 
 

@@ -33,6 +33,10 @@ class SkippedFile(NamedTuple):
     def reason(self) -> str:
         return "unused Zeek log" if self.cause.startswith("is a Zeek log") else "not a supported format"
 
+    @property
+    def has_advice(self) -> bool:
+        return "; give it with" in self.cause
+
 
 def as_input_error(error: BaseException) -> InputError:
     """Even a fault of ours spoils only the input that met it. What concerns the whole run is raised again."""
@@ -134,12 +138,11 @@ def folder_report(
     """What there is to say about a folder or an archive beyond the reports on its files."""
     if inputs and not skipped_files:
         return None
-    shown, more = skipped_files[:_MOST_NAMED], len(skipped_files[_MOST_NAMED:])
-    names = [_within(folder, each) for each in shown]
+    shown = sorted(skipped_files, key=lambda each: not each.has_advice)[:_MOST_NAMED]
+    names, more = [_within(folder, each) for each in shown], len(skipped_files) - len(shown)
     if inputs:
+        names[0] += f" (it {shown[0].cause})" * shown[0].has_advice
         message = f"passed over {listed(names + [counted(more, 'other file')] * bool(more))}"
-        if advised := next((each for each in skipped_files if "; give it with" in each.cause), None):
-            message += f"; {_within(folder, advised)} {advised.cause}"
     else:
         causes = [f"{name} {each.cause.partition(': ')[0]}" for name, each in zip(names, shown, strict=True)]
         causes += [f"and {counted(more, 'more file')}"] * bool(more)
