@@ -1,12 +1,13 @@
 PYTHON ?= python3
-FUZZ_SECONDS ?= 900
+FUZZ_SECONDS ?= 300
+FUZZ_TARGETS ?= $$($(BIN)/python -c 'from tests.fuzzing.targets import TARGETS; print(*TARGETS)')
 BIN := .venv/bin
 PROGRAMS := git tcpdump tshark chromium nfdump jq bro-cut softflowd exabgp nft
 # A package may be named differently from its program.
 PACKAGES := $(patsubst nft,nftables,$(PROGRAMS:bro-cut=bro-aux))
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint programs bench fuzz models
+.PHONY: demo test lint programs bench fuzz limits models
 
 # A scan that finds something exits with 1, and the examples are there to be found.
 demo: .venv/installed
@@ -32,12 +33,19 @@ bench: .venv/installed-dev
 	$(INSTALL) nfstream
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# The corpus stays in .fuzz, so each run goes on from the last. Compiled code is kept there too, apart from the usual.
+fuzz: export NUMBA_BOUNDSCHECK = 1
+fuzz: export NUMBA_CACHE_DIR = $(CURDIR)/.fuzz/compiled
+fuzz: export POLARS_MAX_THREADS = 1
 fuzz: .venv/installed-dev
 	$(INSTALL) atheris
-	for target in pcap pcapng packets payloads exports logs diffs mail; do \
-		NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$$(mktemp -d) POLARS_MAX_THREADS=1 \
-		$(BIN)/python -m tests.fuzzing $$target -max_total_time=$(FUZZ_SECONDS) || exit; \
-	done
+	rm -rf $(NUMBA_CACHE_DIR)
+	for target in $(FUZZ_TARGETS); do for kernels in --plain ""; do \
+		$(BIN)/python -m tests.fuzzing $$kernels $$target .fuzz/$$target -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done; done
+
+limits: .venv/installed-dev
+	$(BIN)/python -m tests.fuzzing.limits $(ARGS)
 
 models: .venv/installed-dev
 	$(BIN)/python -m threatsift.learning.bundling ../shared/data $(ARGS)

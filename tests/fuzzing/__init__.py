@@ -1,0 +1,1 @@
+"""Fuzzing the readers with atheris: `make fuzz`."""

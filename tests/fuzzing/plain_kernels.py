@@ -1,0 +1,104 @@
+"""Kernels as plain Python, with the arithmetic that Numba gives them.
+
+`NUMBA_DISABLE_JIT` is not enough: NumPy keeps a byte's arithmetic within the byte, where Numba widens it, and its
+records have no attributes. Atheris also learns constants only from comparisons of Python's own integers.
+"""
+
+import sys
+import warnings
+from functools import wraps
+
+import numba
+import numpy as np
+
+
+def install():
+    assert "threatsift._util.kernels" not in sys.modules, "too late: the kernels are compiled"
+    numba.njit = _njit
+    warnings.filterwarnings("ignore", "overflow encountered", RuntimeWarning)  # as hashes are meant to
+    from threatsift._util import kernels
+
+    kernels.int64 = _int64
+
+
+def is_installed():
+    return numba.njit is _njit
+
+
+def _njit(**options):
+    return _plain
+
+
+def _int64(value):
+    return (int(value) + 2**63) % 2**64 - 2**63
+
+
+def _plain(function):
+    @wraps(function)
+    def call(*arguments):
+        return function(*map(_loaded, arguments))
+
+    return call
+
+
+def _loaded(value):
+    if load := _LOADS.get(type(value)):
+        return load(value)
+    if isinstance(value, tuple) and hasattr(value, "_fields") and np.ndarray in map(type, value):
+        return value._make(map(_loaded, value))
+    return value
+
+
+def _stored(value, dtype):
+    """An integer wraps around to fit."""
+    if type(value) in (_Array, _Record):
+        return value._data
+    if dtype.kind in "iu" and isinstance(value, int | np.integer):
+        least = -(dtype.kind == "i") << 8 * dtype.itemsize - 1
+        return (int(value) - least) % (1 << 8 * dtype.itemsize) + least
+    return value
+
+
+class _Array:
+    def __init__(self, data):
+        self._data, self.shape = data, data.shape
+
+    def __len__(self):
+        return self.shape[0]
+
+    def __iter__(self):
+        return map(_loaded, self._data)
+
+    def __getitem__(self, index):
+        return _loaded(self._data[_checked(index)])
+
+    def __setitem__(self, index, value):
+        self._data[_checked(index)] = _stored(value, self._data.dtype)
+
+
+def _checked(index):
+    """A negative index passes Numba's bounds checks, and reads from the end. Kernels mean that only by -1."""
+    if type(index) is int and index < -1:
+        raise IndexError(f"index {index} is negative")
+    return index
+
+
+class _Record:
+    def __init__(self, data):
+        vars(self)["_data"] = data
+
+    def __getitem__(self, name):
+        return _loaded(self._data[name])
+
+    def __setitem__(self, name, value):
+        self._data[name] = _stored(value, self._data.dtype[name])
+
+    __getattr__, __setattr__ = __getitem__, __setitem__
+
+
+_LOADS = {
+    np.ndarray: _Array,
+    np.void: _Record,
+    np.bool_: bool,
+    **dict.fromkeys((np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32), int),
+}

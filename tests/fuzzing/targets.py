@@ -1,0 +1,213 @@
+"""What is done with each fuzzed input. Any exception is a find, since bad input must become a report."""
+
+import bz2
+import gzip
+import lzma
+import tempfile
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from random import Random
+from unittest.mock import patch
+
+import polars as pl
+
+import threatsift
+from tests.detectors.page.test_scripts import ENCODINGS
+from tests.fuzzing import plain_kernels, seeds
+from tests.fuzzing.seeds import CUT, FROM_SERVER, IS_UDP, LATER, NEXT, ON_PORT_53
+from tests.synthetic import exports, frames, mails
+from tests.traffic.protocols.streams import ACK, batches, datagram, segment
+from threatsift.detectors.page.document import with_scripts_read
+from threatsift.detectors.page.scripts.behaviours import behaviours_of, redirect_of
+from threatsift.detectors.page.structure import structure_of
+from threatsift.errors import InputError, UsageError
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.indicators.loading import read_list
+from threatsift.inputs.mail.reader import MailFile, SavedPage
+from threatsift.inputs.members import read_each
+from threatsift.inputs.open_source import OpenSource
+from threatsift.inputs.pages.limits import excess
+from threatsift.inputs.sources import Source
+from threatsift.inputs.streams import Stream
+from threatsift.records.batches import EventBatch, PacketBatch, Page
+from threatsift.records.needs import Needs
+from threatsift.records.settings import Settings
+from threatsift.traffic import windows
+from threatsift.traffic.events import SCHEMAS
+from threatsift.traffic.meter import FlowMeter
+from threatsift.traffic.pairing import Pairer
+from threatsift.traffic.protocols import decoder, streams
+
+_SCRATCH = tempfile.TemporaryDirectory(prefix="threatsift-fuzz-")
+INPUT = Path(_SCRATCH.name) / "input"
+LINK_TYPES = (1, 0, 9, 51, 101, 113, 239, 276)
+_VARIANTS = 300
+_EDGES = (b"", b"\0", b"\1", b"\x7f", b"\x80", b"\xc0", b"\xff", b"\n", bytes(2), b"\xff" * 2, b"\xff" * 4, b"\xff" * 8)
+
+
+@contextmanager
+def raising_faults():
+    """The product turns even its own faults into reports, which would hide them from the fuzzer."""
+
+    def raise_again(error):
+        raise error
+
+    with patch("threatsift.inputs.open_source.unexpected", raise_again):
+        yield
+
+
+def _all_batches(opened):
+    return opened.batches(Needs.of(*opened.offer().kinds))
+
+
+def with_variants(data):
+    """The input, and changed copies to read in the same batch. Compiled, hundreds cost little more than one."""
+    yield data
+    random = Random(data)
+    for _ in range(0 if plain_kernels.is_installed() or not data else _VARIANTS):
+        changed = bytearray(data)
+        for _ in range(random.randint(1, 3)):
+            at, start = random.randrange(len(data)), random.randrange(len(data))
+            near = bytes([(data[at] + random.randint(-8, 8)) % 256])
+            new = random.choice([near, random.randbytes(1), random.choice(_EDGES), data[start : start + 8]])
+            changed[at : at + random.choice([len(new)] * 5 + [0, 8, len(data)])] = new
+        yield bytes(changed)
+
+
+def read_capture(data):
+    INPUT.write_bytes(data)
+    meter = FlowMeter(max_flows=4)
+    with OpenSource(Source(str(INPUT)), Settings()) as opened:
+        if opened.reader and opened.reader.format in ("pcap", "pcapng"):
+            for batch in opened.batches(Needs.of("packets")):
+                assert isinstance(batch, PacketBatch)
+                windows.packet_slices(batch.packets)
+                list(meter.update(batch.packets))
+
+
+def decode_frame(data):
+    link_type = LINK_TYPES[data[0] % len(LINK_TYPES)] if data else 1
+    read_capture(frames.pcap([data[1:], *with_variants(data[1:])], link_type))
+
+
+def _conversation(data, client_port):
+    """The time and the frame of each packet that `seeds.packet` has written."""
+    time, sent = 1, {}
+    for flags, shift, *payload in (part for part in data.split(NEXT) if len(part) >= 2):
+        payload, port, from_server = bytes(payload), 53 if flags & ON_PORT_53 else 8000, flags & FROM_SERVER
+        at = sent.get((port, from_server), 0) + (shift ^ 128) - 128
+        sent[port, from_server] = at + len(payload)
+        if flags & IS_UDP:
+            frame = datagram(payload, *(port, client_port)[:: 1 if from_server else -1])
+        else:
+            frame = segment(payload, at, port, from_server, ACK | flags & 7, client_port)
+        time += 40 if flags & LATER else 0.01
+        yield time, frame[: -5 if flags & CUT else None]
+
+
+def events_in(conversations):
+    timed = [packet for port, each in enumerate(conversations, 40_000) for packet in _conversation(each, port)]
+    times, packets = [time for time, _ in timed], [frame for _, frame in timed]
+    # A small table overflows, and is quick to look through.
+    with patch.object(decoder, "empty_streams", lambda size: streams.empty_streams(streams.WAYS)):
+        found = batches(packets, ["dns", "http", "tls"], times_s=times)
+    return [batch for batch in found if isinstance(batch, EventBatch)]
+
+
+def decode_conversation(data):
+    assert all(batch.events.schema == pl.Schema(SCHEMAS[batch.kind]) for batch in events_in(with_variants(data)))
+
+
+def collect(data):
+    datagrams = [
+        frames.ethernet(frames.ipv4(frames.udp(_with_length(payload), dport=2055), src=exporter))
+        for exporter, each in enumerate(with_variants(data), 0x0A000001)
+        for payload in each.split(NEXT)
+    ]
+    INPUT.write_bytes(frames.pcap(datagrams, times_s=[exports.EXPORT_S] * len(datagrams)))
+    with OpenSource(Source(str(INPUT)), Settings(exports=True)) as opened:
+        for batch in _all_batches(opened):
+            if not plain_kernels.is_installed():  # slow, and no guide to the fuzzer
+                windows.flow_slices(Pairer().update(batch.flows), 1)
+
+
+def _with_length(payload):
+    """Few changes to an IPFIX message would leave its length right."""
+    return payload[:2] + len(payload).to_bytes(2) + payload[4:] if payload.startswith(b"\0\x0a") else payload
+
+
+def read_input(data):
+    """Through the readers, and no detector."""
+    INPUT.write_bytes(data)
+    assert list(read_each(Source(str(INPUT)), partial(OpenSource, settings=Settings()), _read_whole))
+
+
+def _read_whole(opened):
+    list(_all_batches(opened))
+    yield opened.report()
+
+
+def unpack(data):
+    """The first byte picks a layer to put around the rest, since checksums would stop a change on its way in."""
+    layers = (bytes, _with_checksums, gzip.compress, bz2.compress, partial(lzma.compress, preset=0), _zipped)
+    read_input(layers[data[0] % len(layers) if data else 0](data[1:]))
+
+
+def _zipped(data):
+    return mails.zipped({"member": data})
+
+
+def _with_checksums(tar):
+    blocks = [bytearray(tar[at : at + 512]) for at in range(0, len(tar), 512)]
+    for block in blocks:
+        if block[257:262] == b"ustar":
+            block[148:156] = b"%06o\0 " % sum(block[:148] + b" " * 8 + block[156:])
+    return b"".join(blocks)
+
+
+def read_indicators(data):
+    INPUT.write_bytes(data)
+    with suppress(UsageError):
+        assert read_list(str(INPUT))[0].height
+
+
+def read_mail(data):
+    for kind in (MailFile, SavedPage):
+        with suppress(InputError):
+            list(kind(Stream(iter([data])), "input", ReadCounts()).read(Needs.of("mails", "pages")))
+
+
+def unwrap_scripts(data):
+    """The first byte picks an encoding to put around the page."""
+    encodings = [str, *ENCODINGS.values()]
+    html = encodings[data[0] % len(encodings) if data else 0](data[1:].decode(errors="replace"))
+    if not excess(html):
+        document = with_scripts_read(Page("", html))
+        structure = structure_of(document)
+        redirect_of(document, structure)
+        assert all(each.reason for each in behaviours_of(document, structure, document.own_words))
+
+
+def scan(data):
+    INPUT.write_bytes(data)
+    for finding in threatsift.scan(INPUT, include_all=True, on_input=lambda report: None):
+        assert 0 <= finding.score <= 1 and finding.to_record()
+
+
+TARGETS = {
+    "pcap": (read_capture, seeds.pcaps),
+    "pcapng": (read_capture, seeds.pcapngs),
+    "packets": (decode_frame, seeds.link_frames),
+    "dns": (decode_conversation, seeds.dns),
+    "http": (decode_conversation, seeds.http),
+    "tls": (decode_conversation, seeds.tls),
+    "exports": (collect, seeds.flow_exports),
+    "archives": (unpack, seeds.archives),
+    "access": (read_input, seeds.access_logs),
+    "indicators": (read_indicators, seeds.indicator_lists),
+    "mail": (read_mail, seeds.messages),
+    "scripts": (unwrap_scripts, seeds.scripted_pages),
+    "logs": (scan, seeds.logs),
+    "diffs": (scan, seeds.diffs),
+}

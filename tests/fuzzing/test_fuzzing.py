@@ -1,0 +1,36 @@
+"""The fuzzer's own parts, and the refusals that are cheap enough to try in each run."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.fuzzing.extremes import LIMITS
+from tests.fuzzing.targets import TARGETS, raising_faults
+from tests.support import ROOT, scanned
+
+PRINT_EVENTS = """
+from tests.fuzzing import seeds, targets
+for seed in seeds.dns()[:4] + seeds.http()[:4] + seeds.tls()[::4]:
+    print([batch.events.rows() for batch in targets.events_in([seed])])
+"""
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_seed_passes_its_target(name):
+    check, seeds = TARGETS[name]
+    with raising_faults():
+        check(seeds()[0])
+
+
+def test_plain_kernels_decode_as_compiled_ones_do(capsys):
+    code = f"from tests.fuzzing import plain_kernels; plain_kernels.install(){PRINT_EVENTS}"
+    plain = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    exec(PRINT_EVENTS, {})
+    assert plain == capsys.readouterr().out and "a.example" in plain
+
+
+@pytest.mark.parametrize("name", ["wrappers", "zstd window", "capture record", "interfaces", "warc headers"])
+def test_a_refusal_names_its_limit(name):
+    limit = LIMITS[name]
+    assert limit.refusal in scanned(limit.make(limit.most + limit.step))[1][0].message
