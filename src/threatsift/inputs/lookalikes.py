@@ -16,6 +16,9 @@ CAPTURE_FORMATS = {
     b"\x0a\x0d\x0d\x0a": "pcapng",
 }
 
+# The oldest tars have no magic, so the numbers in the header count too.
+_TAR_HEADER = re.compile(rb".{257}ustar(\0|  \0)|.{100}([0-7 ]{7}\0){3}([0-7 ]{11}[\0 ]){2}", re.S)
+
 # What compression, rotation, `split` and `tcpdump -C` add to a name.
 _ENDING = r"(\d+|a[a-z])?([._-](gz|zst|bz2|xz|\d+|a[a-z]|part|old|bak))*$"
 _TRAFFIC_NAME = re.compile(rf"\.(pcap|pcapng|cap|binetflow){_ENDING}|^nfcapd\.\d")
@@ -38,6 +41,10 @@ _TRAFFIC_FIELD = re.compile(
 )
 _FEWEST_PACKETS = 3
 _SAMPLE_LINES, _SAMPLE_LINE_BYTES = 50, 2000
+
+
+def is_tar(head: bytes) -> bool:
+    return bool(_TAR_HEADER.match(head))
 
 
 def has_input_name(name: str, in_checkout: bool) -> bool:

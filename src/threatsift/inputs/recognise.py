@@ -10,7 +10,7 @@ from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.recognising import ADVICE, is_indicator_list
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.logs import nfcapd
-from threatsift.inputs.lookalikes import CAPTURE_FORMATS, is_cut_capture, is_meant_as_log
+from threatsift.inputs.lookalikes import CAPTURE_FORMATS, is_cut_capture, is_meant_as_log, is_tar
 from threatsift.inputs.mail import recognising as mail
 from threatsift.inputs.pages import saved
 from threatsift.inputs.sources import Source
@@ -19,7 +19,6 @@ from threatsift.records.settings import Settings
 
 _OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08")
-_TAR_MAGICS, _TAR_MAGIC_AT = (b"ustar\0", b"ustar  \0"), 257
 # Formats that may hold traffic, and are not read.
 _ADVICE = {
     b"7z\xbc\xaf\x27\x1c": "is a 7z archive; unpack it first",
@@ -73,7 +72,7 @@ def _binary(
         from threatsift.inputs.captures import Capture
 
         return Capture(stream, CAPTURE_FORMATS[magic[:4]], counts)
-    if stream.peek(512).startswith(_TAR_MAGICS, _TAR_MAGIC_AT):
+    if is_tar(stream.peek(512)):
         from threatsift.inputs.containers.tars import Tar
 
         return Tar(stream, source)

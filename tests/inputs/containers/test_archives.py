@@ -7,12 +7,14 @@ import lzma
 import shutil
 import subprocess
 import tarfile
+import tracemalloc
 import zipfile
 
 import pytest
 import pyzipper
 from hypothesis import given, settings, strategies
 
+from tests.fuzzing.extremes import tar_entry, tar_of
 from tests.support import ROOT, read_flows, records, run, scanned
 from tests.synthetic import scenarios as make
 from tests.synthetic.captures import write_pcap
@@ -114,6 +116,47 @@ def test_a_tar_that_is_cut_or_damaged_between_members_is_an_error():
     second = data.index(b"b.patch")
     for damaged in (data[:second], data[:second] + b"x" + data[second + 1 :]):
         assert [each.status for each in scanned(damaged)[1]] == ["ok", "error"]
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        (tar_entry(tarfile.XHDTYPE, b"1008 a=%b\n" % (b"1" * 1000)), "a pax record is malformed"),
+        (tar_entry(tarfile.XHDTYPE, b"2 " * 1000 + b"="), "its pax records overlap"),
+        (tar_entry(tarfile.GNUTYPE_LONGNAME, b"a" * 400_000) * 3, "headers are longer than 1 MB"),
+    ],
+    ids=["digits", "overlaps", "chained"],
+)
+def test_tar_headers_that_would_hang_the_library_are_refused(header, cause):
+    assert cause in scanned(tar_of(tar_entry(tarfile.DIRTYPE), header))[1][0].message
+
+
+def test_the_headers_of_a_tar_do_not_pile_up(tmp_path):
+    records = tar_entry(tarfile.XGLTYPE, b"".join(b"11 k%05d=\n" % at for at in range(5000)))
+    (path := tmp_path / "a").write_bytes(tar_of(records, tar_entry(tarfile.DIRTYPE) * 500))
+    with OpenSource(Source(str(path)), Settings()) as opened:
+        tracemalloc.start()
+        names = [each.name for each in opened.reader.sources()]
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert names == [f"{path}!page"] and peak < 10 << 20
+
+
+@pytest.mark.parametrize("options", [["--format=pax"], ["--format=pax", "--sparse"], ["--format=gnu", "--sparse"]])
+def test_long_names_and_holes_as_tar_writes_them(tmp_path, options):
+    with (tmp_path / (name := "é" * 100)).open("wb") as file:
+        file.write(gzip.compress(PATCH))
+        file.truncate(2 << 20)
+    archive = subprocess.run(["tar", "-c", *options, name], cwd=tmp_path, capture_output=True, check=True).stdout
+    assert [(each.source[-9:], each.status) for each in scanned(archive)[1]] == [(name[-9:], "ok")]
+
+
+def test_a_tar_without_magic_is_not_taken_for_its_first_member():
+    command = ["tar", "-c", "--format=v7", "fix.patch", "phishing.html"]
+    oldest = subprocess.run(command, cwd=ROOT / "examples", capture_output=True, check=True).stdout
+    assert [each.format for each in scanned(oldest)[1]] == ["patch", "html"]
+    damaged = tarred({"a.patch": PATCH, "b.patch": PATCH}).replace(b"ustar", b"xstar", 1)
+    assert [each.status for each in scanned(damaged)[1]] == ["error"]
 
 
 def test_depth_count_and_expansion_are_limited_across_layers(monkeypatch):

@@ -1,26 +1,33 @@
 """Tar archives, read once from start to end."""
 
+import re
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import IO, Self, cast
+from typing import IO, Any, Self, cast
 
 from threatsift.errors import InputError
 from threatsift.inputs.containers.interface import Container, Member
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
+
+# For all that describes one member: its long name, its pax records and its map of holes.
+_MAX_HEADER_BYTES = 1 << 20
+_PAX_TYPES = (tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.SOLARIS_XHDTYPE)
+_PAX_START, _LONG_NUMBER = re.compile(rb"(\d{1,9}) [^=]++="), re.compile(rb"(?<!\d)\d{256}")
 
 
 class Tar(Container):
     format = "tar"
 
     def members(self) -> Iterator[Member | None]:
-        file = cast(IO[bytes], _ForwardFile(self._stream))
+        file: Any = _ForwardFile(self._stream)
         # Archives that were joined with `cat` have zeros between them.
         with _explained(), tarfile.TarFile(fileobj=file, tarinfo=_Header, ignore_zeros=True, errors="replace") as tar:
             end = 0
             while header := tar.next():
                 end = tar.offset
+                tar.members.clear()  # type: ignore[attr-defined]
                 yield Member(header.name, header.size, partial(_content, tar, header)) if header.isfile() else None
             if file.tell() <= end:
                 raise tarfile.ReadError("it has no end mark")
@@ -48,17 +55,45 @@ class _Header(tarfile.TarInfo):
         except (tarfile.InvalidHeaderError, tarfile.TruncatedHeaderError) as error:  # type: ignore[attr-defined]
             raise tarfile.ReadError(error) from None
 
+    def _proc_member(self, tar: Any) -> Any:
+        """The library's hook for reading what follows a header, which includes any further headers."""
+        file = tar.fileobj
+        is_first = file.headers_from is None
+        file.headers_from = file.tell() if is_first else file.headers_from
+        file.is_at_pax = self.type in _PAX_TYPES
+        tar.pax_headers.clear()  # global records hold nothing of use, and would be copied for every member
+        try:
+            return super()._proc_member(tar)  # type: ignore[misc]
+        finally:
+            file.headers_from = None if is_first else file.headers_from
+
+
+def _checked_pax(data: bytes) -> bytes:
+    """Before Python 3.11.10 and 3.12.6, overlapping records and long numbers take quadratic memory and time."""
+    at = 0
+    while start := _PAX_START.match(data, at):
+        at += int(start[1])
+        if at <= start.end():
+            raise tarfile.ReadError("its pax records overlap")
+    if data[at:].strip(b"\0") or _LONG_NUMBER.search(data):
+        raise tarfile.ReadError("a pax record is malformed")
+    return data
+
 
 class _ForwardFile:
     """The file that the library reads. Its own mode for streams copies each byte several times."""
 
     def __init__(self, stream: Stream) -> None:
         self._stream, self._piece, self._position = stream, memoryview(b""), 0
+        self.headers_from: int | None = None
+        self.is_at_pax = False
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= CHUNK_BYTES:
-            raise tarfile.ReadError("a header is endless")
-        return b"".join(self._taken(size))
+        room = CHUNK_BYTES if self.headers_from is None else self.headers_from + _MAX_HEADER_BYTES - self._position
+        if not 0 <= size <= room:
+            raise tarfile.ReadError(f"a member's headers are longer than {_MAX_HEADER_BYTES >> 20} MB")
+        data, is_pax, self.is_at_pax = b"".join(self._taken(size)), self.is_at_pax, False
+        return _checked_pax(data) if is_pax else data
 
     def seek(self, position: int) -> None:
         if position < self._position:

@@ -6,15 +6,16 @@ from contextlib import ExitStack
 from threatsift.errors import InputError
 from threatsift.inputs.containers.compression import MAGIC_BYTES, compression_of
 from threatsift.inputs.containers.interface import Container
+from threatsift.inputs.lookalikes import is_tar
 from threatsift.inputs.mail.mime import MAX_MESSAGE_BYTES, Budget, LimitError
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import Stream, unpacked
 
-_ZIP, _TAR, _TAR_AT = b"PK\x03\x04", (b"ustar\0", b"ustar  \0"), 257
+_ZIP = b"PK\x03\x04"
 
 
 def is_archive(data: bytes) -> bool:
-    return data.startswith(_ZIP) or data.startswith(_TAR, _TAR_AT) or bool(compression_of(data[:MAGIC_BYTES]))
+    return data.startswith(_ZIP) or is_tar(data) or bool(compression_of(data[:MAGIC_BYTES]))
 
 
 def files_in(data: bytes, budget: Budget) -> Iterator[tuple[str, bytes | InputError]]:
