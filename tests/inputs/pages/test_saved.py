@@ -4,11 +4,13 @@ import gzip
 
 import polars as pl
 import pytest
+from selectolax.lexbor import LexborHTMLParser
 
 import threatsift
 from tests.support import run
 from tests.synthetic.captures import PCAP_HEADER
 from tests.synthetic.pages import ORDINARY, PHISHING, warc_record
+from threatsift.inputs.pages.limits import excess
 
 RUSSIAN = PHISHING.replace("Example Bank: verify your account", "Вход в банк")
 
@@ -75,6 +77,34 @@ def test_a_page_past_a_limit_is_refused(tmp_path, html, cause):
     (tmp_path / "page.html").write_bytes(html)
     found, report = scanned(tmp_path / "page.html")
     assert not found and report.status == "error" and cause in report.message
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["<!-->", "<!-- --!>", "<?<!-->", "<p a=b='>", "<xmp><!--</xmp>", "<svg><style>", "<math><title>", "<scr\0ipt>"],
+)
+def test_what_only_looks_like_text_hides_no_depth(start):
+    assert "nested" in excess(start + "<div>" * 6000)
+
+
+@pytest.mark.parametrize(
+    "step", ["<div><table></div></table>", "<span><p></span></p>", "<svg><p></p></svg><g/>", "<q><li></q></li>"]
+)
+def test_an_end_tag_that_the_parser_ignores_closes_nothing(step):
+    assert LexborHTMLParser(step * 50).css_first("body" + " > *" * 45)
+    assert "nested" in excess(step * 6000)
+
+
+def test_attributes_are_counted_as_the_parser_does():
+    names = [f"a{number}" for number in range(30_000)]
+    hidden = ["<p " + "/".join(names), '<p a" ' + " ".join(names) + '"', "".join(f"<body {name}>" for name in names)]
+    assert all("5,000 attributes" in excess(html) for html in hidden)
+    assert "too many attributes" in excess(f"<p {' '.join(names[:4000])}>" * 10)
+
+
+def test_a_large_drawing_is_not_taken_for_a_deep_page():
+    shape = "<g><title>a</title><path d='M0'/><foreignObject><div>b<br></div></foreignObject></g><a><rect/></a>"
+    assert excess("<p><svg><style>a{}</style>" + shape * 6000 + "</svg>") is None
 
 
 def test_a_long_flat_page_is_not_taken_for_a_deep_one(tmp_path):
