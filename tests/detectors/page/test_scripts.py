@@ -11,11 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import threatsift
+from tests.fuzzing.extremes import packed_script
 from tests.support import ROOT
 from tests.synthetic.pages import ORDINARY, PHISHING
 from threatsift.detectors.page.document import with_scripts_read
 from threatsift.detectors.page.features import measure
-from threatsift.detectors.page.scripts.layers import MOST_LAYERS
+from threatsift.detectors.page.scripts.layers import MOST_CHARACTERS, MOST_LAYERS
 from threatsift.records.batches import Page
 
 
@@ -146,6 +147,11 @@ def test_a_plain_redirect_names_its_target(tmp_path):
 def test_drawn_markup_is_cut_to_what_parses_quickly():
     bomb = "<html>" + "".join(f"<b id={number}>" for number in range(2000)) + "<p>x" * 50_000
     assert with_scripts_read(Page("", ENCODINGS["base64"](bomb))).markup.count("<b ") < 10_000
+
+
+def test_packed_scripts_share_one_limit():
+    layers = with_scripts_read(Page("", packed_script(25_000).decode() * 20)).layers
+    assert MOST_CHARACTERS < sum(map(len, layers.code)) < 1.5 * MOST_CHARACTERS and layers.unread
 
 
 PIECES = [*"\"'`\\/*+(),=%<>\n", "atob", "document.write", "%3Cp%3E" * 3, "PHA+" * 5, "\\x4", "\\ud800", "%ud800" * 3]

@@ -96,6 +96,13 @@ def test_what_cannot_be_read_is_said_and_hides_nothing_else(make, cause, monkeyp
     assert cause in damage[0] and "b.html" in [page.subject for page in mail.pages]
 
 
+def test_the_pages_of_a_message_share_one_limit_on_tags(monkeypatch):
+    monkeypatch.setattr(mime, "MAX_TAGS", 1000)
+    pages = zipped({f"{at}.html": "<br>" * (400 + at) for at in range(9)})
+    mail, damage = read_message(bytes(message(files=[("a.zip", BYTES, pages)])), "")
+    assert len(mail.pages) == 2 and damage == ["a.zip has more than 1,000 tags"]
+
+
 def test_a_message_that_is_too_large_costs_only_itself(monkeypatch):
     monkeypatch.setattr(reader, "MAX_MESSAGE_BYTES", 5000)
     (finding,), report = scanned(mailbox(message("line\n" * 2000), phishing()))

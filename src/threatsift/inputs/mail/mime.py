@@ -14,7 +14,7 @@ from threatsift.errors import InputError
 
 # All of these hold for a message together with the messages and archives in it.
 MAX_MESSAGE_BYTES, MAX_UNPACKED_BYTES = 64 << 20, 128 << 20
-MAX_LINES, MAX_PARTS, MAX_DEPTH = 2_000_000, 1000, 20
+MAX_LINES, MAX_TAGS, MAX_PARTS, MAX_DEPTH = 2_000_000, 2_000_000, 1000, 20
 # The parser's time grows with the square of a header's parameters.
 _HEADER_LENGTH, _HEADER_PARAMETERS = 4000, 64
 # The email package raises all of these on malformed headers.
@@ -30,13 +30,16 @@ class Budget:
     parts: int = 0
     lines: int = 0
     unpacked: int = 0
+    tags: int = 0
 
-    def spend(self, depth: int = 0, parts: int = 0, lines: int = 0, unpacked: int = 0) -> None:
+    def spend(self, depth: int = 0, parts: int = 0, lines: int = 0, unpacked: int = 0, tags: int = 0) -> None:
         self.parts, self.lines, self.unpacked = self.parts + parts, self.lines + lines, self.unpacked + unpacked
+        self.tags += tags
         for is_past, problem in (
             (depth > MAX_DEPTH, f"is nested more than {MAX_DEPTH} deep"),
             (parts and self.parts > MAX_PARTS, f"has more than {MAX_PARTS:,} parts"),
             (lines and self.lines > MAX_LINES, f"has more than {MAX_LINES:,} lines"),
+            (tags and self.tags > MAX_TAGS, f"has more than {MAX_TAGS:,} tags"),
             (unpacked and self.unpacked > MAX_UNPACKED_BYTES, f"unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB"),
         ):
             if is_past:

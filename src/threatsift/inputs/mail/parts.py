@@ -10,7 +10,7 @@ from threatsift.inputs.mail import archives, links
 from threatsift.inputs.mail.mime import Budget, LimitError, Part, parsed
 from threatsift.inputs.mail.recognising import is_message, is_saved_page
 from threatsift.inputs.pages.bodies import decoded
-from threatsift.inputs.pages.limits import excess
+from threatsift.inputs.pages.limits import MAX_TAGS, excess
 from threatsift.inputs.pages.saved import is_page
 from threatsift.inputs.streams import HEAD_BYTES
 from threatsift.records.batches import Link, Mail, Page
@@ -95,7 +95,7 @@ class _Contents:
     def _add_body(self, part: Part, place: str) -> None:
         text = decoded(part.content, part.get("content-type"))
         if part.get_content_type() == "text/html":
-            self._add_links(links.in_html(_checked(text), place))
+            self._add_links(links.in_html(self._checked(text), place))
         else:
             # Flowed text may break a line in the middle of a link.
             is_flowed = re.search(r'delsp="?yes', part.get("content-type", ""), re.I)
@@ -130,7 +130,7 @@ class _Contents:
             self.unjudged.append((place, _described(data, kind)))
 
     def _add_page(self, data: bytes, place: str, content_type: str) -> None:
-        html = _checked(decoded(data, content_type))
+        html = self._checked(decoded(data, content_type))
         self.pages.setdefault(hashlib.sha256(data).hexdigest(), Page(place, html))
         self._add_links(links.in_html(html, place))
 
@@ -157,6 +157,12 @@ class _Contents:
             return
         self.unjudged.append((place, "is an Office document"))
 
+    def _checked(self, html: str) -> str:
+        self._budget.spend(tags=min(html.count("<"), MAX_TAGS))  # one page past its own limit leaves room for others
+        if problem := excess(html):
+            raise InputError(f"is {problem}")
+        return html
+
     def _add_links(self, found: Iterable[Link]) -> None:
         for link in found:
             self.links.setdefault((link.url, link.text), link)
@@ -174,12 +180,6 @@ class _Contents:
 
 def _within(place: str, name: str) -> str:
     return f"{place}!{name}"[-600:] if place else name
-
-
-def _checked(html: str) -> str:
-    if problem := excess(html):
-        raise InputError(f"is {problem}")
-    return html
 
 
 def _described(data: bytes, kind: str) -> str:

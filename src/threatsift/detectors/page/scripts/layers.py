@@ -68,6 +68,7 @@ def _read_code(layers: Layers, code: str, level: int, encodings: int, is_bare: b
     layers.budget -= len(code)
     is_writing = is_bare and any(word in code for word in _WRITERS)
     for text, is_disguised in strings_in(code):
+        layers.budget -= max(0, len(text) - len(code))  # a packed script can grow a hundredfold
         plain, undone = _decoded_fully(layers, text, MOST_LAYERS - encodings)
         depth = encodings + undone + is_disguised
         if is_concealed := bool(plain) and depth > encodings:
