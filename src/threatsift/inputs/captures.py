@@ -24,9 +24,15 @@ MAX_INTERFACES = 65_536
 _PROTOCOLS: tuple[Kind, ...] = ("dns", "http", "tls")
 _EXPORT_NOTE = "it holds NetFlow, IPFIX or sFlow datagrams; to read the flows inside them, add --exports"
 _BATCH_FRAMES = 1 << 16
+_SECTION_START = framing.SECTION_BLOCK.to_bytes(4)
 _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
 # A borrowed time would make up rates and rhythms, so these packets are left unjudged.
 _DAMAGE = {decoding.UNTIMED: "times are missing: simple packet blocks carry none, so their packets cannot be judged"}
+
+_FAULTS = {
+    framing.BAD_LENGTH: f"an impossible length, or is longer than {framing.MAX_RECORD_BYTES >> 20} MB",
+    framing.BAD_INTERFACE: f"an unknown interface, or one past the first {MAX_INTERFACES:,}",
+}
 
 
 class Capture(Reader):
@@ -60,8 +66,7 @@ class Capture(Reader):
             while reason != framing.NEEDS_BYTES:
                 at, count, reason = walker.walk(chunk, at, self._frames)
                 yield from filter(len, self._decode(chunk, self._frames[:count], needs))
-                if reason in (framing.BAD_LENGTH, framing.BAD_INTERFACE):
-                    fault = "an impossible length" if reason == framing.BAD_LENGTH else "an unknown interface"
+                if fault := _FAULTS.get(reason):
                     raise InputError(f"corrupt: the record after packet {self._counts.records:,} has {fault}")
             rest = data[at:]
         if rest:
@@ -137,6 +142,8 @@ class _PcapngWalker:
             filled += count
             if reason != framing.DESCRIPTION_BLOCK:
                 return at, filled, reason
+            if self._interface_count == MAX_INTERFACES and bytes(chunk[at : at + 4]) != _SECTION_START:
+                return at, filled, framing.BAD_INTERFACE
             length = self._read_description(memoryview(chunk.data)[at:])
             if not length:
                 return at, filled, framing.BAD_LENGTH
@@ -144,13 +151,13 @@ class _PcapngWalker:
 
     def _read_description(self, block: memoryview) -> int:
         """Take in a section header or an interface. Returns its length, or 0 if it is malformed."""
-        is_section = bytes(block[:4]) == b"\x0a\x0d\x0d\x0a"
+        is_section = bytes(block[:4]) == _SECTION_START
         if is_section:
             self._order, self._interface_count = ">" if block[8] == 0x1A else "<", 0
         length: int = struct.unpack_from(self._order + "I", block, 4)[0]
         if is_section:
             return length if struct.unpack_from(self._order + "I", block, 8) == (0x1A2B3C4D,) else 0
-        if length < 20 or self._interface_count == MAX_INTERFACES:
+        if length < 20:
             return 0
         link_type, snap_bytes = struct.unpack_from(self._order + "H2xI", block, 8)
         ticks_per_s, offset_s, at = 1_000_000, 0, 16

@@ -13,6 +13,7 @@ from threatsift.inputs.containers.limits import Layer
 
 MAGIC_BYTES = 10
 _PIECE_BYTES = 4 << 20
+_MAX_WINDOW_BYTES = 128 << 20
 
 
 class Compression(NamedTuple):
@@ -26,14 +27,14 @@ class Compression(NamedTuple):
 def _zstd() -> Any:
     import zstandard
 
-    return zstandard.ZstdDecompressor(max_window_size=1 << 27).decompressobj()
+    return zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW_BYTES).decompressobj()
 
 
 _COMPRESSIONS = (
     Compression("gzip", rb"\x1f\x8b", partial(zlib.decompressobj, wbits=31)),
     Compression("zstd", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _zstd, slice_bytes=2048),
     Compression("bzip2", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2.BZ2Decompressor),
-    Compression("xz", rb"\xfd7zXZ\0", partial(lzma.LZMADecompressor, memlimit=1 << 28)),
+    Compression("xz", rb"\xfd7zXZ\0", partial(lzma.LZMADecompressor, memlimit=2 * _MAX_WINDOW_BYTES)),
 )
 
 
@@ -54,6 +55,9 @@ def decompressed(pieces: Iterable[bytes], compression: Compression, layer: Layer
             try:
                 yield from _output(frame, data)
             except Exception as error:  # each library has its own
+                if "memory" in str(error).lower():
+                    limit = f"a window of more than {_MAX_WINDOW_BYTES >> 20} MB"
+                    raise InputError(f"the {compression.name} data needs {limit}; decompress it first") from None
                 raise InputError(f"the {compression.name} data is corrupt ({str(error).rpartition(': ')[2]})") from None
             data = frame.unused_data if frame.eof else b""
     if not frame.eof:

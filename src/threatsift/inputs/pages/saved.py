@@ -101,7 +101,8 @@ class _BoundedFile:
         data, self._piece = bytes(self._piece[:size]), self._piece[size:]
         self._position += len(data)
         if self._position > self._furthest:
-            raise InputError(f"the record after response {self.counts.records:,} has an endless header or body")
+            problem = f"an endless header or body (headers may have {_MAX_HEADER_BYTES >> 20} MB)"
+            raise InputError(f"the record after response {self.counts.records:,} has {problem}")
         return data
 
     def tell(self) -> int:

@@ -34,9 +34,11 @@ def unwrapped(stream: Stream) -> Stream:
 
     `open_table` calls it on decoded text, once a JSON array has become lines and before it picks a table format.
     """
-    for depth in range(MAX_WRAPPERS):
+    for depth in range(MAX_WRAPPERS + 1):
         head = stream.peek(HEAD_BYTES)
         if unwrap := _unwrapper(stream, head.lstrip()):
+            if depth == MAX_WRAPPERS:
+                raise InputError(f"is a log inside more than {MAX_WRAPPERS} wrappers, such as syslog's or Splunk's")
             stream = Stream(unwrap(stream))
         elif depth and CONN_ROW.match(head) and not FIELDS_LINE.search(head):
             # Collectors drop Zeek's header as a comment.
