@@ -14,6 +14,7 @@ JOBS = (
     "indicators",
     "history",
     "pages",
+    "urls",
     "streams",
     "collector",
 )

@@ -123,6 +123,13 @@ def test_lists_and_columns(tmp_path, text):
     assert sorted(subjects(tmp_path / "links", include_all=True)) == [BAD, GOOD]
 
 
+def test_a_long_list_is_judged_in_slices_and_in_order(tmp_path):
+    bad = [f"{BAD}?{number}" for number in range(3)]
+    (tmp_path / "links").write_text("".join(f"{GOOD}\n" * 9_000 + f"{url}\n" for url in bad))
+    found, _ = scanned(tmp_path / "links")
+    assert [(each.subject, each.details["row"]) for each in found] == [*zip(bad, (9_001, 18_002, 27_003), strict=True)]
+
+
 def test_urls_in_a_folder_or_an_archive_are_never_fetched(tmp_path):
     (tmp_path / "links.csv").write_text(f"url,seen\n{BAD},1\n")
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:

@@ -34,18 +34,20 @@ _LONGEST_SUFFIX = 6
 _USUAL_COST = 3.0
 
 
-class _Names:
-    """A fixed set. It is searched in sorted order, since `is_in` would build a hash table for each call."""
+class Names:
+    """A fixed set. It is searched by sorted hashes, since `is_in` would build a hash table for each call."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self.sorted = pl.Series(list(names)).sort()
+        given = pl.Series(list(names))
+        self.names = given.gather(given.hash().arg_sort())
+        self._hashes = self.names.hash().to_numpy()
 
     def holds(self, names: pl.Series) -> pl.Series:
-        return self.sorted.gather(self.sorted[:-1].search_sorted(names)) == names
+        return self.names.gather(np.searchsorted(self._hashes[:-1], names.hash().to_numpy())) == names
 
 
 @cache
-def _suffixes() -> tuple[_Names, _Names, _Names]:
+def _suffixes() -> tuple[Names, Names, Names]:
     """The rules of the Public Suffix List, those under which anyone can get a name, and the top-level domains."""
     from tldextract import TLDExtract
 
@@ -56,21 +58,36 @@ def _suffixes() -> tuple[_Names, _Names, _Names]:
     )
     shared = (every - registries) | set(_MORE_SUFFIXES)
     every |= shared
-    return _Names(every), _Names(shared), _Names({rule.rpartition(".")[2] for rule in every})
+    return Names(every), Names(shared), Names({rule.rpartition(".")[2] for rule in every})
 
 
 @cache
-def _popular() -> _Names:
+def _popular() -> Names:
     lines = gzip.decompress(POPULAR_SITES.read_bytes()).decode().splitlines()
-    return _Names(line for line in lines if not line.startswith("#"))
+    return Names(line for line in lines if not line.startswith("#"))
 
 
 def with_sites(names: pl.DataFrame, column: str = "name") -> pl.DataFrame:
     """Add the `site` (the registered domain) of each lower-case name, and whether its suffix `is_shared`."""
-    every, shared, _ = _suffixes()
     labels = names[column].str.split(".")
     suffix, site = (labels.list.tail(length).list.join(".") for length in (1, 2))
-    shorter, tail, is_shared = suffix, site, pl.zeros(names.height, pl.Boolean, eager=True)
+    is_shared = pl.zeros(names.height, pl.Boolean, eager=True)
+    # Few names end as a rule of several labels does.
+    if len(at := (_endings().holds(site) | _endings().holds("*." + suffix)).arg_true()):
+        found = _longest_rules(labels.gather(at), site.gather(at), suffix.gather(at))
+        for whole, part in zip((site, suffix, is_shared), found, strict=True):
+            whole.scatter(at, part)
+    return names.with_columns(site=site, suffix=suffix, is_shared=is_shared)
+
+
+@cache
+def _endings() -> Names:
+    return Names(_suffixes()[0].names.str.extract(r"[^.]+\.[^.]+$", 0).drop_nulls().unique())
+
+
+def _longest_rules(labels: pl.Series, site: pl.Series, suffix: pl.Series) -> tuple[pl.Series, pl.Series, pl.Series]:
+    every, shared, _ = _suffixes()
+    shorter, tail, is_shared = suffix, site, pl.zeros(len(labels), pl.Boolean, eager=True)
     for length in range(2, _LONGEST_SUFFIX + 1):
         if not (is_longer := tail != shorter).any():
             break
@@ -80,7 +97,7 @@ def with_sites(names: pl.DataFrame, column: str = "name") -> pl.DataFrame:
             site, suffix = longer.zip_with(fits, site), tail.zip_with(fits, suffix)
             is_shared = (shared.holds(tail) | shared.holds(wildcard)).zip_with(fits, is_shared)
         shorter, tail = tail, longer
-    return names.with_columns(site=site, suffix=suffix, is_shared=is_shared)
+    return site, suffix, is_shared
 
 
 def described(names: pl.Series) -> pl.DataFrame:
@@ -108,7 +125,7 @@ def _letter_pairs(sites: pl.Series) -> tuple[Array, Array]:
 
 @cache
 def _pair_costs() -> Array:
-    counts = np.bincount(_letter_pairs(_popular().sorted)[0], minlength=128 * 128).reshape(128, 128) + 0.1
+    counts = np.bincount(_letter_pairs(_popular().names)[0], minlength=128 * 128).reshape(128, 128) + 0.1
     return np.asarray(-np.log(counts / counts.sum(1, keepdims=True))).ravel()
 
 

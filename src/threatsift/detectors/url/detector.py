@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift._util.threads import ordered_map
 from threatsift.detectors._shared.rows.explaining import row_ids
 from threatsift.detectors._shared.urls.lookalikes import BRAND
 from threatsift.detectors._shared.urls.parts import plain_urls
@@ -18,6 +19,7 @@ from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import finding_id
 from threatsift.records.observables import ObservableKind
 
+_SLICE_URLS = 12_500
 _OBSERVED: tuple[ObservableKind, ...] = ("url", "domain", "address")
 
 
@@ -27,11 +29,17 @@ class UrlDetector(Detector[UrlBatch]):
         self._scorer = UrlModel.of(model)
 
     def update(self, batch: UrlBatch) -> Iterable[Found]:
-        judged = self._scorer.judge(batch.urls["url"])
+        if batch.urls.height <= _SLICE_URLS:
+            return self._judge(batch.urls)
+        slices = ordered_map(self._judge, batch.urls.iter_slices(_SLICE_URLS), pl.thread_pool_size())
+        return [block for blocks in slices for block in blocks]
+
+    def _judge(self, urls: pl.DataFrame) -> Iterable[Found]:
+        judged = self._scorer.judge(urls["url"])
         shown = np.flatnonzero(judged.alerts | self.include_all)
         if not len(shown):
             return ()
-        materialise = partial(self._findings, batch.urls, judged, shown)
+        materialise = partial(self._findings, urls, judged, shown)
         return [FindingBlock(self.model.detector, judged.scores[shown], judged.alerts[shown], materialise, _OBSERVED)]
 
     def _findings(self, urls: pl.DataFrame, judged: UrlScores, shown: Array, wanted: Array) -> pl.DataFrame:

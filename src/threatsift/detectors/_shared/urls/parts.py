@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from threatsift.detectors._shared.brands import brand_table
-from threatsift.detectors._shared.domains import described
+from threatsift.detectors._shared.domains import Names, described
 from threatsift.detectors._shared.urls import services
 
 LONGEST_URL = 8192
@@ -61,7 +61,7 @@ def split(urls: pl.Series) -> pl.DataFrame:
     authority = pl.col("authority")
     frame = frame.select(
         user=pl.when(authority.str.contains("@", literal=True)).then(authority.str.replace("@[^@]*$", "")),
-        host=authority.str.replace("^.*@", "").str.replace(r"\.?(:\d*)?$", ""),
+        host=authority.str.replace("^.*@", "").str.replace(r":\d*$", "").str.strip_suffix("."),
         port=authority.str.extract(r":(\d+)$").cast(pl.UInt16, strict=False),
         rest=pl.when(end.is_not_null()).then(pl.col("rest").str.strip_prefix("/")).otherwise(pl.lit("")),
     )
@@ -93,17 +93,18 @@ def _plain_host(host: str) -> str:
 
 
 @cache
-def _brand_sites() -> pl.Series:
-    return brand_table()["site"].unique().sort()
+def _brand_sites() -> Names:
+    return Names(brand_table()["site"].unique())
 
 
 def _hosts(names: pl.Series) -> pl.DataFrame:
     """`own` is the label that its owner chose, and `subdomain` what stands before it."""
     name, site = pl.col("name"), pl.col("site")
-    hosts, brand_sites = described(names), _brand_sites()
-    is_brands = brand_sites.gather(brand_sites[:-1].search_sorted(hosts["site"])) == hosts["site"]
+    hosts = described(names)
+    is_brands = _brand_sites().holds(hosts["site"])
     is_hosted = (site.is_in(services.HOSTING) | site.str.starts_with("blogspot.")) & (name != site)
     is_hosted &= ~(pl.col("is_popular") & name.str.contains(services.PROVIDERS_OWN))
+    hosts, is_hosted = hosts.with_columns(is_hosted=is_hosted), pl.col("is_hosted")
     hosts = hosts.with_columns(
         suffix=pl.when(is_hosted).then(site).otherwise("suffix"),
         is_shared=pl.col("is_shared") | is_hosted,

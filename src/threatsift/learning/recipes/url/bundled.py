@@ -40,7 +40,7 @@ _TESTS = {
 
 
 def _ordinary(pages: Path) -> pl.DataFrame:
-    """The hosts of benign pages, and the links on them, bring the countries and content networks that the lists lack."""
+    """The hosts and links of benign pages bring the countries and content networks that the lists lack."""
     hosts, *markup = (
         pl.scan_parquet(pages / f"{name}.parquet").filter(label=0)
         for name in ("phishintention_text", "html2022", "formasaurus_benign")

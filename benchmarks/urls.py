@@ -1,0 +1,31 @@
+"""`scan` of a list of URLs, beside only hashing their character n-grams with scikit-learn."""
+
+import sys
+
+import polars as pl
+
+from benchmarks.measuring import THREATSIFT, expect, measure, report
+from tests.support import SHARED
+from threatsift.detectors._shared.urls import url_scores
+
+_PEER = """
+import sys
+from sklearn.feature_extraction.text import HashingVectorizer
+HashingVectorizer(analyzer="char", ngram_range=(3, 5)).transform(open(sys.argv[1], encoding="utf-8"))
+"""
+
+
+def run(folder, scale):
+    if not SHARED.is_dir():
+        print("urls: skipped, as the real URLs in ../shared are not here")
+        return
+    count, urls = scale * 100_000, pl.read_parquet(SHARED / "pages/urls.parquet")["url"]
+    listed = folder / "urls.txt"
+    listed.write_text("\n".join(urls.sample(count, with_replacement=True, seed=0)), encoding="utf-8")
+    peers = {"HashingVectorizer": measure([sys.executable, "-c", _PEER, listed], repeats=1)}
+    alerts = int(url_scores(listed.read_text(encoding="utf-8").split("\n")).alerts.sum())
+    checks = {"table": None, "jsonl": lambda output, _: expect("alerts", output.count("\n"), alerts)}
+    for format, check in checks.items():
+        ours = measure([THREATSIFT, "scan", listed, "--format", format], check=check)
+        report(f"scan, {count:,} URLs, about half of them phishing, as {format}", ours, peers)
+        print(f"    {count / ours.seconds:,.0f} URLs a second", flush=True)
