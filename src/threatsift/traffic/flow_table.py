@@ -10,6 +10,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import endpoint_hash, kernel, mix, step
+from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.traffic.packets import ACK, FIN, RST, SYN, TCP
 from threatsift.traffic.services import UNKNOWN, UNSEEN
 
@@ -189,6 +190,9 @@ def book_packets(
     for number in range(len(packets)):
         if used == len(flows):
             return number, used
+        if number + 2 * AHEAD < len(packets):  # first the slot, and once that has come, its flow
+            prefetch(index, tags[number + 2 * AHEAD] & mask)
+            prefetch(flows, index[tags[number + AHEAD] & mask].flow - 1)
         packet, tag = packets[number], tags[number]
         slot = tag & mask
         forward = True
@@ -247,6 +251,8 @@ def retire_flows(flows: Array, index: Array, retired: Array, keep_lone_packets: 
     mask = len(index) - 1
     kept = moved = 0
     for position in range(len(flows)):
+        if position + AHEAD < len(flows):
+            prefetch(index, flows[position + AHEAD].tag & mask)
         if flows[position].ending != OPEN:
             if keep_lone_packets or flows[position].fwd_packets + flows[position].bwd_packets > 1:
                 retired[moved] = flows[position]

@@ -11,6 +11,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import empty_table, find_slot, fingerprint, int64, kernel, mix, random_seed, step
+from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.traffic.flow_table import FLOW
 from threatsift.traffic.packets import ACK, FIN, ICMP, ICMPV6, LATER_FRAGMENT, PSH, RST, SYN, TCP, UDP
 from threatsift.traffic.records import select, to_records
@@ -168,9 +169,13 @@ def _slice_keys(slices: Array, seed: Any, keys: Array) -> None:
 
 @kernel
 def _add(arrivals: Array, keys: Array, slices: Array, used: int, index: Array) -> tuple[int, int]:
+    mask = np.uint64(len(index) - 1)
     for number in range(len(arrivals)):
         if used == len(slices):
             return number, used
+        if number + 2 * AHEAD < len(arrivals):  # first the slot, and once that has come, its slice
+            prefetch(index, keys[number + 2 * AHEAD] >> np.uint64(8) & mask)
+            prefetch(slices, index[keys[number + AHEAD] >> np.uint64(8) & mask].position)
         arrival = arrivals[number]
         slot = index[find_slot(index, keys[number])]
         if slot.key == 0 or arrival.is_context:

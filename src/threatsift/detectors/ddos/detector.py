@@ -175,7 +175,7 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
             self._record(rows.filter(states[positions] != _COUNTED))
             states[positions] = _COUNTED
             flooded = rows.filter(rows["strength"] >= self._line)
-        self._recent.note(slices, is_new, flooded)
+        self._recent.note(slices, is_new, evidence.receivers, flooded)
         self._recent.hand_over(filter(self._incidents.alerts, self._incidents))
         self._recent.forget(now_s)
         self._history.forget(now_s)

@@ -1,12 +1,18 @@
-"""Weighing unsolicited slices per second: first by address, then what is left by prefix."""
+"""Weighing unsolicited slices per second: first by address, then what is left by prefix.
+
+A flood brings many rows to few targets. So the rows are summed once for each `host`, which is one vector at one
+address in one second, and the choices are made among hosts. Only tallies of sources, ports and sizes read the rows.
+"""
 
 import numpy as np
 import polars as pl
 
+from threatsift._util.arrays import Array
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.history import History
 from threatsift.detectors.ddos.rules import LEAST_STRENGTH, Limits
 from threatsift.detectors.ddos.solicitation import SECOND_US
+from threatsift.traffic.numbering import Numbering, numbered
 
 # A flood that reaches this many addresses of a network at once is a flood on the network.
 _CROWD = 8
@@ -18,6 +24,7 @@ _WHEN_WHAT = ("second", "vector")
 _HOST = ("dst_high", "dst_low", *_WHEN_WHAT)
 _NETWORK = ("block", "network", *_WHEN_WHAT)
 _BLOCK = ("block", *_WHEN_WHAT)
+_VERDICTS = {"host": pl.Int64, "usual_rate": pl.Float64, "strength": pl.Float64, "on_prefix": pl.Boolean}
 
 
 def flooding(suspects: pl.DataFrame, history: History, limits: Limits) -> pl.DataFrame:
@@ -29,27 +36,24 @@ def flooding(suspects: pl.DataFrame, history: History, limits: Limits) -> pl.Dat
         block=pl.when(ipv4).then("dst_low").otherwise("dst_high") // 65536,
         size=pl.when(pl.col("smallest_bytes") == pl.col("largest_bytes")).then("largest_bytes"),
     )
-    rows = _with_reflection(_busy(rows, _BLOCK, limits))
-    hosts = rows.group_by("block", "network", *_HOST).agg(pl.col("rate").sum())
-    hosts = hosts.with_columns(
-        crowded=pl.len().over(_NETWORK) >= _CROWD,
-        stands_out=pl.col("rate") >= _STANDS_OUT * pl.col("rate").median().over(_NETWORK),
-    )
-    alone = hosts.filter(
-        ~pl.col("crowded") | pl.col("stands_out"), pl.col("rate") >= LEAST_STRENGTH * limits.usual_rate()
-    )
-    on_hosts = _judged(rows.join(alone, on=_HOST, how="semi"), _HOST, history, limits)
-    floods = []
+    rows, hosts = _with_hosts(rows)
+    hosts = _busy(hosts, _BLOCK, limits)
+    if (reflected := _reflected(rows, hosts)).any():
+        amplification = pl.col("src_port").cast(pl.UInt32) + vectors.AMPLIFICATION
+        rows = rows.with_columns(vector=pl.when(pl.Series(reflected)).then(amplification).otherwise("vector"))
+        rows, hosts = _with_hosts(rows.filter(_is_of(rows, hosts)))
+    crowded = pl.len().over(_NETWORK) >= _CROWD
+    stands_out = pl.col("rate") >= _STANDS_OUT * pl.col("rate").median().over(_NETWORK)
+    alone = hosts.filter(~crowded | stands_out, pl.col("rate") >= LEAST_STRENGTH * limits.usual_rate())
+    on_hosts = _judged(rows, alone, _HOST, history, limits)
+    floods = [on_hosts.filter(pl.col("strength") >= 1)]
     if (hosts.group_by(_BLOCK).len()["len"] >= _CROWD).any():
-        rest = rows.join(on_hosts.filter(pl.col("strength") >= 1), on=_HOST, how="anti")
         for keys, least in ((_BLOCK, 1), (_NETWORK, LEAST_STRENGTH)):
-            groups = _judged(_busy(rest, keys, limits), keys, None, limits).filter(pl.col("strength") >= least)
-            floods.append(rest.join(groups, on=keys).with_columns(on_prefix=True))
-            rest = rest.join(groups, on=keys, how="anti")
-        weak = on_hosts.filter(pl.col("strength") < 1)
-        floods.append(rest.join(weak, on=_HOST).with_columns(on_prefix=False))
-        on_hosts = on_hosts.filter(pl.col("strength") >= 1)
-    return pl.concat([*floods, rows.join(on_hosts, on=_HOST).with_columns(on_prefix=False)])
+            hosts = hosts.join(floods[-1], on="host", how="anti")
+            on_prefixes = _judged(rows, _busy(hosts, keys, limits), keys, None, limits)
+            floods.append(on_prefixes.filter(pl.col("strength") >= least))
+    # A weak host counts by itself only if no prefix took it.
+    return rows.join(pl.concat([*floods, on_hosts]).unique("host", keep="first"), on="host").drop("host")
 
 
 def _by_second(slices: pl.DataFrame) -> pl.DataFrame:
@@ -79,56 +83,114 @@ def _by_second(slices: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([short, long.select(short.columns)])
 
 
-def _busy(rows: pl.DataFrame, keys: tuple[str, ...], limits: Limits) -> pl.DataFrame:
-    return rows.filter(pl.col("rate").sum().over(keys) >= LEAST_STRENGTH * limits.usual_rate())
+def _numbered(rows: pl.DataFrame, keys: tuple[str, ...]) -> Numbering:
+    return numbered(*(rows[key].to_numpy() for key in keys))
 
 
-def _with_reflection(rows: pl.DataFrame) -> pl.DataFrame:
-    """Many sources that all send from one port are reflectors, whether or not we know the service."""
-    is_plain = (pl.col("vector") == vectors.UDP) & (pl.col("src_port") != pl.col("dst_port")) & (pl.col("src_port") > 0)
-    keys = ("block", "second", "src_port")
-    ports = rows.filter(is_plain).group_by(keys).agg(pl.col("rate").sum(), sources=pl.col("source").n_unique())
-    share = pl.col("rate") / pl.col("rate").sum().over("block", "second")
-    ports = ports.filter(pl.col("sources") >= _LEAST_REFLECTORS, share >= 0.1).select(*keys, reflects=True)
-    if ports.is_empty():
-        return rows
-    amplification = pl.col("src_port").cast(pl.UInt32) + vectors.AMPLIFICATION
-    rows = rows.join(ports, on=keys, how="left")
-    return rows.with_columns(
-        vector=pl.when(is_plain & pl.col("reflects")).then(amplification).otherwise("vector")
-    ).drop("reflects")
-
-
-def _judged(rows: pl.DataFrame, keys: tuple[str, ...], history: History | None, limits: Limits) -> pl.DataFrame:
-    """The groups that are strong enough to matter, with their `strength` and `usual_rate`."""
-    on_prefix = history is None
-    groups = rows.group_by(keys).agg(
-        pl.col("rate").sum(),
+def _with_hosts(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The rows with the number of their `host`, and the hosts with their sums."""
+    rows = rows.with_columns(host=_numbered(rows, _HOST).numbers)
+    return rows, rows.group_by("host").agg(
+        pl.col("block", "network", *_HOST).first(),
+        pl.col("rate", "byte_rate", "two_way", "weight").sum(),
         pl.col("load").max(),
-        mean_bytes=pl.col("byte_rate").sum() / pl.col("rate").sum(),
-        two_way=pl.col("two_way").mean() >= 0.5,
-        sources=pl.col("source").n_unique(),
-        conversations=pl.col("conversation").n_unique() * pl.col("weight").mean(),
+        rows=pl.len(),
+        samples=pl.col("samples").sum() if "samples" in rows else pl.lit(None, pl.Int64),
+    )
+
+
+def _by_row(rows: pl.DataFrame, hosts: pl.DataFrame, numbers: Array | int) -> Array:
+    """A number for each of these hosts, handed on to its rows. Other rows get -1."""
+    owners = rows["host"].to_numpy()
+    by_host = np.full(owners.max(initial=0) + 1, -1)
+    by_host[hosts["host"].to_numpy()] = numbers
+    return np.asarray(by_host[owners])
+
+
+def _is_of(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
+    return np.asarray(_by_row(rows, hosts, 0) == 0)
+
+
+def _busy(hosts: pl.DataFrame, keys: tuple[str, ...], limits: Limits) -> pl.DataFrame:
+    return hosts.filter(pl.col("rate").sum().over(keys) >= LEAST_STRENGTH * limits.usual_rate())
+
+
+def _reflected(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
+    """Many sources that all send from one port are reflectors, whether or not we know the service."""
+    hosts = hosts.filter(pl.col("vector") == vectors.UDP)
+    blocks = _by_row(rows, hosts, _numbered(hosts, ("block", "second")).numbers)
+    ports, rates = rows["src_port"].to_numpy(), rows["rate"].to_numpy()
+    plain = np.flatnonzero((blocks >= 0) & (ports != rows["dst_port"].to_numpy()) & (ports > 0))
+    blocks, rates = blocks[plain], rates[plain]
+    groups = numbered(blocks, ports[plain])
+    is_common = groups.sums(rates) / np.bincount(blocks, rates)[blocks[groups.firsts]] >= 0.1
+    common = np.flatnonzero(is_common[groups.numbers])
+    sources = _distinct(groups.numbers[common], rows["source"].to_numpy()[plain[common]], len(groups))
+    reflected = np.zeros(rows.height, np.bool_)
+    reflected[plain] = (sources >= _LEAST_REFLECTORS)[groups.numbers]
+    return reflected
+
+
+def _judged(
+    rows: pl.DataFrame, hosts: pl.DataFrame, keys: tuple[str, ...], history: History | None, limits: Limits
+) -> pl.DataFrame:
+    """The hosts in groups that are strong enough to matter, with their group's `strength` and `usual_rate`."""
+    on_prefix, rate = history is None, pl.col("rate")
+    if on_prefix:
+        busiest = rate.sum().over(*keys, "dst_low")
+        hosts = hosts.with_columns(busiest=busiest).filter(
+            pl.col("busiest").max().over(keys) / rate.sum().over(keys) <= 0.3,
+            pl.col("dst_low").n_unique().over(keys) >= _CROWD,
+        )
+    if hosts.is_empty():
+        return pl.DataFrame(schema=_VERDICTS)
+    hosts = hosts.with_columns(group=_numbered(hosts, keys).numbers)
+    groups = hosts.group_by("group").agg(
+        pl.col(keys).first(),
+        rate.sum(),
+        pl.col("load").max(),
+        mean_bytes=pl.col("byte_rate").sum() / rate.sum(),
+        two_way=2 * pl.col("two_way").sum() >= pl.col("rows").sum(),
+        weight=pl.col("weight").sum() / pl.col("rows").sum(),
         networks=pl.col("network").n_unique(),
         samples=pl.col("samples").sum() if "samples" in rows else pl.lit(None, pl.Int64),
     )
-    for column in ("dst_port", "src_port", "size", *(["dst_low"] if on_prefix else [])):
-        groups = groups.join(_commonest(rows, keys, column), on=keys, how="left")
-        groups = groups.with_columns((pl.col(f"{column}_share") / pl.col("rate")).fill_null(0))
+    groups = _with_tallies(groups.sort("group"), rows, _by_row(rows, hosts, hosts["group"].to_numpy()))
     if history is None:
-        groups = groups.filter(pl.col("dst_low_share") <= 0.3).with_columns(usual_rate=pl.lit(None, pl.Float64))
-        groups = groups.with_columns(was_quiet=False)
-        groups = groups.join(rows.group_by(keys).agg(hosts=pl.col("dst_low").n_unique()), on=keys)
-        groups = groups.filter(pl.col("hosts") >= _CROWD)
+        groups = groups.with_columns(usual_rate=pl.lit(None, pl.Float64), was_quiet=False)
     else:
         groups = history.with_usual_rate(groups)
-    groups = groups.select(*keys, "usual_rate", strength=limits.strength(on_prefix))
-    return groups.filter(pl.col("strength") >= LEAST_STRENGTH)
+    groups = groups.select("group", "usual_rate", strength=limits.strength(on_prefix), on_prefix=on_prefix)
+    return hosts.join(groups.filter(pl.col("strength") >= LEAST_STRENGTH), on="group").select(*_VERDICTS)
 
 
-def _commonest(rows: pl.DataFrame, keys: tuple[str, ...], column: str) -> pl.DataFrame:
-    share = f"{column}_share"
-    totals = rows.drop_nulls(column).group_by(*keys, column).agg(pl.col("rate").sum().alias(share))
-    return totals.group_by(keys).agg(
-        pl.col(column).filter(pl.col(share) == pl.col(share).max()).min(), pl.col(share).max()
-    )
+def _with_tallies(groups: pl.DataFrame, rows: pl.DataFrame, owners: Array) -> pl.DataFrame:
+    """`owners` has the place in `groups` of each row's group, or -1."""
+    rows = rows.select("source", "conversation", "dst_port", "src_port", "size", "rate").filter(owners >= 0)
+    owners, rates = owners[owners >= 0], rows["rate"].to_numpy()
+    tallies = {
+        "sources": _distinct(owners, rows["source"].to_numpy(), groups.height),
+        "conversations": _distinct(owners, rows["conversation"].to_numpy(), groups.height)
+        * groups["weight"].to_numpy(),
+    }
+    for name in ("dst_port", "src_port", "size"):
+        counted = rates * rows[name].is_not_null().to_numpy() if rows[name].has_nulls() else rates
+        tallies[name], most = _commonest(owners, rows[name].fill_null(0).to_numpy(), counted, groups.height)
+        tallies[f"{name}_share"] = most / groups["rate"].to_numpy()
+    return groups.with_columns(**tallies)
+
+
+def _distinct(groups: Array, hashes: Array, count: int) -> Array:
+    """How many different hashes each of `count` groups has."""
+    return np.bincount(groups[Numbering(hashes + groups.view(np.uint64)).firsts], minlength=count)
+
+
+def _commonest(groups: Array, values: Array, rates: Array, count: int) -> tuple[Array, Array]:
+    """Each group's 16-bit value with the highest rate, the smallest if there are several, and that rate."""
+    pairs = Numbering((groups << 16 | values).view(np.uint64))
+    groups, values, rates = groups[pairs.firsts], values[pairs.firsts], pairs.sums(rates)
+    commonest, most = np.full(count, 65535, np.uint16), np.zeros(count)
+    np.maximum.at(most, groups, rates)
+    is_top = rates == most[groups]
+    np.minimum.at(commonest, groups[is_top], values[is_top])
+    return commonest, most

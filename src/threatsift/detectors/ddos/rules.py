@@ -5,6 +5,7 @@ is its rate over the rate that such traffic needs, so 1 is the line at the shipp
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -70,6 +71,14 @@ class Limits:
         return pl.when(_IS_AMPLIFICATION).then(rate).otherwise(pl.max_horizontal(rate, background))
 
     def strength(self, on_prefix: bool) -> pl.Expr:
+        return self._strengths[on_prefix]
+
+    @cached_property
+    def _strengths(self) -> tuple[pl.Expr, pl.Expr]:
+        """Building these takes longer than running them on a second's groups."""
+        return self._strength(False), self._strength(True)
+
+    def _strength(self, on_prefix: bool) -> pl.Expr:
         """What could be ordinary service counts only as a surge over the target's own past."""
         strength = _RATE / self.needed_rate(on_prefix)
         if on_prefix:  # from a few sources, this is more likely a sweep of the network

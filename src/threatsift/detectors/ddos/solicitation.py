@@ -11,21 +11,13 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import (
-    empty_table,
-    endpoint_hash,
-    find_slot,
-    fingerprint,
-    int64,
-    kernel,
-    mix,
-    random_seed,
-    step,
-)
+from threatsift._util.kernels import endpoint_hash, int64, kernel, mix, random_seed, step
+from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.refusals import refusals
 from threatsift.detectors.ddos.thinning import sample_weights, source_hashes
 from threatsift.detectors.ddos.vectors import IS_SERVICE, IS_SESSION
+from threatsift.traffic.numbering import Numbering
 from threatsift.traffic.packets import GRE, UDP
 from threatsift.traffic.records import select, to_frame
 from threatsift.traffic.windows import (
@@ -47,26 +39,22 @@ _STREAM_PACKETS = 10
 # the solicited traffic of the same vector to count at all.
 _LEAST_STRAY_RATIO = 0.4
 _QUIET_PACKETS_PER_S = 3
-_BLOCK_COUNTERS = 1 << 18
+_COUNTERS = 1 << 18
+# A key is a hash, plus the second times this, plus any vector. So the next second's key is a sum away.
+_SECOND_STEP = np.uint64(2 * vectors.AMPLIFICATION)
 
 # `early` is the first half of the second. Index 0 and 1 are the conversation's two directions.
-_TALK = np.dtype(
-    [
-        ("key", "u8"),
-        ("kinds", "u2", 2),
-        ("early_kinds", "u2", 2),
-        ("packets", "u2", 2),
-        ("early_packets", "u2", 2),
-    ]
-)
-_LOAD = np.dtype([("key", "u8"), ("position", "u4"), ("packets", "f4")])
-_SHARE = np.dtype([("key", "u8"), ("unsolicited", "f4"), ("solicited", "f4"), ("early", "f4"), ("answers", "f4")])
+_TALK = np.dtype([(name, "u2", 2) for name in ("kinds", "early_kinds", "packets", "early_packets")])
+# What an address received in a second.
+_LOAD = np.dtype([("packets", "f4"), ("has_answers", "?")], align=True)
+# The same, of one vector.
+_SHARE = np.dtype([("unsolicited", "f4"), ("solicited", "f4"), ("early", "f4")])
 _VERDICT = np.dtype(
     [
         ("conversation", "u8"),
         ("receiver", "u8"),
         ("vector", "u4"),
-        ("slot", "u4"),  # in the table of the latest pass
+        ("share", "u4"),
         ("unsolicited_share", "f4"),
         ("load", "f4"),
         ("side", "u1"),
@@ -86,39 +74,68 @@ class Evidence:
 
     suspects: pl.DataFrame
     loads: pl.DataFrame
+    # Of the slices, by their address and second.
+    receivers: Numbering
 
 
 def gather_evidence(slices: Array, due: Array, least_packets_per_s: float) -> Evidence:
     """Examine the slices marked `due`, with all the others as their context."""
     seed = random_seed()
     verdicts = np.empty(len(slices), _VERDICT)
-    talks = empty_table(len(slices), _TALK)
-    _hash_slices(slices, seed, verdicts)
-    _record_talks(slices, verdicts, talks)
-    _classify(slices, verdicts, talks, vectors.PORT_TRAITS)
-    del talks
+    talk_keys, load_keys = np.empty((2, len(slices)), np.uint64)
+    _hash_slices(slices, seed, verdicts, talk_keys, load_keys)
+    _read_talks(slices, verdicts, talk_keys)
     verdicts["unsolicited"][refusals(slices, verdicts["unsolicited"], seed)] = False
-    loads = empty_table(len(slices), _LOAD)
-    _record_loads(slices, due, verdicts, loads)
-    counters, hot = np.zeros(_BLOCK_COUNTERS, np.float32), np.zeros(_BLOCK_COUNTERS, np.bool_)
-    count = _mark_busy_blocks(slices, verdicts, seed, least_packets_per_s, counters, hot)
-    if count:
-        extra = int(np.count_nonzero(verdicts["answered"]) + np.count_nonzero(slices["is_flow"]))
-        _weigh_strays(slices, verdicts, loads, empty_table(count + extra, _SHARE), vectors.PORT_TRAITS)
+    receivers = Numbering(load_keys)
+    loads = np.zeros(len(receivers), _LOAD)
+    _record_loads(slices, due, verdicts, receivers.numbers, loads)
+    counters, hot = np.zeros(_COUNTERS, np.float32), np.zeros((2, _COUNTERS), np.bool_)
+    busy = np.empty(len(slices), np.int64)
+    busy = busy[: _find_busy(slices, verdicts, seed, least_packets_per_s, counters, hot[0], hot[1], busy)]
+    if len(busy):
+        _weigh_strays(slices, verdicts, busy, load_keys, receivers.numbers, loads)
     suspect = np.flatnonzero(verdicts["suspect"] & due)
     sources = source_hashes(slices["src_high"][suspect], slices["src_low"][suspect])
-    weights = sample_weights(verdicts["slot"][suspect], sources, slices["packets"][suspect])
+    weights = sample_weights(verdicts["share"][suspect], sources, slices["packets"][suspect])
     suspect, sources, weights = (column[weights > 0] for column in (suspect, sources, weights))
     facts = to_frame(select(verdicts, suspect), ("conversation", "vector", "unsolicited_share", "load", "two_way"))
-    loads = select(loads, loads["packets"] >= _QUIET_PACKETS_PER_S)
-    receivers = to_frame(select(slices, loads["position"]), ("dst_high", "dst_low", "first_us"))
     facts = facts.with_columns(source=sources, weight=weights, position=suspect)
+    loud = np.flatnonzero(loads["packets"] >= _QUIET_PACKETS_PER_S)
+    addresses = to_frame(select(slices, receivers.firsts[loud]), ("dst_high", "dst_low", "first_us"))
     return Evidence(
         suspects=to_frame(select(slices, suspect)).hstack(facts),
-        loads=receivers.select("dst_high", "dst_low", second=pl.col("first_us") // SECOND_US).with_columns(
-            packets=np.ascontiguousarray(loads["packets"])
+        loads=addresses.select("dst_high", "dst_low", second=pl.col("first_us") // SECOND_US).with_columns(
+            packets=loads["packets"][loud]
         ),
+        receivers=receivers,
     )
+
+
+def _neighbours(numbering: Numbering, keys: Array) -> tuple[Array, Array]:
+    """For each number, those of the second before and after. Tables end with an empty entry, which -1 finds."""
+    after = numbering.find(keys[numbering.firsts] + _SECOND_STEP)
+    before = np.full(len(after) + 1, -1)
+    before[after] = np.arange(len(after))
+    return before, after
+
+
+def _read_talks(slices: Array, verdicts: Array, keys: Array) -> None:
+    numbering = Numbering(keys)
+    talks = np.zeros(len(numbering) + 1, _TALK)
+    _record_talks(slices, verdicts, numbering.numbers, talks)
+    _classify(slices, verdicts, numbering.numbers, talks, *_neighbours(numbering, keys), vectors.PORT_TRAITS)
+
+
+def _weigh_strays(
+    slices: Array, verdicts: Array, busy: Array, load_keys: Array, receivers: Array, loads: Array
+) -> None:
+    """Mark as suspect the unsolicited slices among `busy` that are more than their receiver's strays."""
+    keys = np.empty(2 * len(busy), np.uint64)
+    keys = keys[: _share_keys(slices, verdicts, busy, load_keys, vectors.PORT_TRAITS, keys)]
+    numbering = Numbering(keys)
+    shares = np.zeros(len(numbering) + 1, _SHARE)
+    _record_shares(slices, verdicts, busy, numbering.numbers, shares)
+    _mark_suspects(verdicts, busy, shares, *_neighbours(numbering, keys), receivers, loads)
 
 
 @step
@@ -137,23 +154,22 @@ def _rate(flow_slice: Any) -> Any:
 
 
 @kernel
-def _hash_slices(slices: Array, seed: Any, verdicts: Array) -> None:
+def _hash_slices(slices: Array, seed: Any, verdicts: Array, talk_keys: Array, load_keys: Array) -> None:
     for number in range(len(slices)):
         flow_slice, verdict = slices[number], verdicts[number]
         verdict.receiver = mix(mix(seed, flow_slice.dst_high), flow_slice.dst_low)
         source = endpoint_hash(seed, flow_slice.src_high, flow_slice.src_low, flow_slice.src_port)
         destination = mix(verdict.receiver, flow_slice.dst_port)
         verdict.conversation, verdict.side = mix(source + destination, flow_slice.protocol), source < destination
+        when = np.uint64(_second(flow_slice)) * _SECOND_STEP
+        talk_keys[number], load_keys[number] = verdict.conversation + when, verdict.receiver + when
 
 
 @kernel
-def _record_talks(slices: Array, verdicts: Array, talks: Array) -> None:
+def _record_talks(slices: Array, verdicts: Array, numbers: Array, talks: Array) -> None:
     for number in range(len(slices)):
-        flow_slice, verdict = slices[number], verdicts[number]
-        key = fingerprint(verdict.conversation, _second(flow_slice))
-        verdict.slot = find_slot(talks, key)
-        talk, side = talks[verdict.slot], verdict.side
-        talk.key = key
+        prefetch(talks, numbers[min(number + AHEAD, len(slices) - 1)])
+        flow_slice, talk, side = slices[number], talks[numbers[number]], verdicts[number].side
         talk.kinds[side] |= flow_slice.kind
         talk.packets[side] = min(talk.packets[side] + flow_slice.packets, 65535)
         if _is_early(flow_slice):
@@ -217,24 +233,26 @@ def _is_group_address(high: Any, low: Any) -> Any:
 
 
 @kernel
-def _classify(slices: Array, verdicts: Array, talks: Array, traits: Array) -> None:
+def _classify(
+    slices: Array, verdicts: Array, numbers: Array, talks: Array, befores: Array, afters: Array, traits: Array
+) -> None:
     for number in range(len(slices)):
-        flow_slice, verdict = slices[number], verdicts[number]
-        side, talk = verdict.side, talks[verdict.slot]
+        prefetch(talks, numbers[min(number + AHEAD, len(slices) - 1)])
+        flow_slice, verdict, own = slices[number], verdicts[number], numbers[number]
+        side, talk = verdict.side, talks[own]
         sent, replied, packets = (
             int64(talk.kinds[side]),
             int64(talk.kinds[1 - side]),
             int64(talk.packets[side]),
         )
         if not (replied and _is_solicited(flow_slice, sent, replied, packets)):
-            before = talks[find_slot(talks, fingerprint(verdict.conversation, _second(flow_slice) - 1))]
-            after = talks[find_slot(talks, fingerprint(verdict.conversation, _second(flow_slice) + 1))]
+            before, after = talks[befores[own]], talks[afters[own]]
             sent |= before.kinds[side] | after.early_kinds[side]
             replied |= before.kinds[1 - side] | after.early_kinds[1 - side]
             packets += int64(before.packets[side]) + int64(after.early_packets[side])
         is_stream = packets >= _STREAM_PACKETS
         verdict.vector = _vector(flow_slice, is_stream, traits)
-        verdict.answered = replied != 0
+        verdict.answered, verdict.suspect = replied != 0, False
         verdict.in_session = is_stream and (traits[flow_slice.src_port] | traits[flow_slice.dst_port]) & IS_SESSION != 0
         verdict.unsolicited = not (
             _is_solicited(flow_slice, sent, replied, packets)
@@ -244,13 +262,11 @@ def _classify(slices: Array, verdicts: Array, talks: Array, traits: Array) -> No
 
 
 @kernel
-def _record_loads(slices: Array, due: Array, verdicts: Array, loads: Array) -> None:
+def _record_loads(slices: Array, due: Array, verdicts: Array, receivers: Array, loads: Array) -> None:
     for number in range(len(slices)):
+        load = loads[receivers[number]]
+        load.has_answers |= verdicts[number].answered
         if due[number]:
-            key = fingerprint(verdicts[number].receiver, _second(slices[number]))
-            verdicts[number].slot = find_slot(loads, key)
-            load = loads[verdicts[number].slot]
-            load.key, load.position = key, number
             load.packets += _rate(slices[number])
 
 
@@ -261,14 +277,17 @@ def _block_hash(flow_slice: Any, seed: Any) -> Any:
 
 
 @kernel
-def _mark_busy_blocks(slices: Array, verdicts: Array, seed: Any, least: float, counters: Array, hot: Array) -> int:
-    """Mark as suspect all slices to blocks that get enough unsolicited packets in some second.
+def _find_busy(
+    slices: Array, verdicts: Array, seed: Any, least: float, counters: Array, hot: Array, has_strays: Array, busy: Array
+) -> int:
+    """List the slices to addresses that get unsolicited packets, in blocks that get enough of them in some second.
 
-    Counters are shared by whatever collides, which can only mark too much.
+    Counters are shared by whatever collides, which can only list too much.
     """
     mask = np.uint64(len(counters) - 1)
     for number in range(len(slices)):
         if verdicts[number].unsolicited:
+            has_strays[verdicts[number].receiver & mask] = True
             block = _block_hash(slices[number], seed)
             counter = mix(block, _second(slices[number])) & mask
             counters[counter] += slices[number].packets
@@ -276,59 +295,64 @@ def _mark_busy_blocks(slices: Array, verdicts: Array, seed: Any, least: float, c
                 hot[block & mask] = True
     count = 0
     for number in range(len(slices)):
-        verdicts[number].suspect = hot[_block_hash(slices[number], seed) & mask]
-        count += verdicts[number].suspect
+        busy[count] = number
+        count += has_strays[verdicts[number].receiver & mask] & hot[_block_hash(slices[number], seed) & mask]
     return count
 
 
 @step
-def _share(shares: Array, receiver: Any, vector: int, second: int, create: bool) -> Any:
-    key = fingerprint(receiver, int64(second) << 17 | vector)
-    share = shares[find_slot(shares, key)]
-    if create:
-        share.key = key
-    return share
+def _is_session(verdict: Any) -> Any:
+    return verdict.vector == vectors.UDP_STREAM and verdict.in_session
 
 
 @kernel
-def _weigh_strays(slices: Array, verdicts: Array, loads: Array, shares: Array, traits: Array) -> None:
-    """Leave as suspect the unsolicited slices that are more than a busy receiver's strays."""
-    for number in range(len(slices)):
-        flow_slice, verdict = slices[number], verdicts[number]
-        if not verdict.suspect:
-            continue
-        second, rate, vector = _second(flow_slice), _rate(flow_slice), int64(verdict.vector)
-        if verdict.answered:
-            _share(shares, verdict.receiver, vectors.NONE, second, True).answers = 1
-        if flow_slice.kind == OPENS | CARRIES:  # a whole logged connection: one SYN, and the rest ACKs
-            _share(shares, verdict.receiver, vectors.ACK, second, True).solicited += rate
-            rate = 1.0
-        is_ordinary = not verdict.unsolicited
-        if vector == vectors.UDP_STREAM and verdict.in_session:
+def _share_keys(slices: Array, verdicts: Array, busy: Array, load_keys: Array, traits: Array, keys: Array) -> int:
+    """A key for each busy slice. A whole logged connection is one SYN and the rest ACKs, so it has one more before."""
+    count = 0
+    for number in busy:
+        flow_slice, vector = slices[number], int64(verdicts[number].vector)
+        if flow_slice.kind == OPENS | CARRIES:
+            keys[count], count = load_keys[number] + np.uint64(vectors.ACK), count + 1
+        if _is_session(verdicts[number]):
             # Sessions come with short exchanges on the same ports, which they must outweigh.
             is_service = traits[flow_slice.src_port] & IS_SERVICE
-            vector, is_ordinary = (
-                (vectors.AMPLIFICATION + flow_slice.src_port if is_service else vectors.UDP),
-                True,
-            )
-        share = _share(shares, verdict.receiver, vector, second, True)
-        if is_ordinary:
+            vector = vectors.AMPLIFICATION + flow_slice.src_port if is_service else vectors.UDP
+        keys[count], count = load_keys[number] + np.uint64(vector), count + 1
+    return count
+
+
+@kernel
+def _record_shares(slices: Array, verdicts: Array, busy: Array, numbers: Array, shares: Array) -> None:
+    """`numbers` are those of `_share_keys`."""
+    count = 0
+    for number in busy:
+        flow_slice, verdict = slices[number], verdicts[number]
+        rate = _rate(flow_slice)
+        if flow_slice.kind == OPENS | CARRIES:
+            shares[numbers[count]].solicited += rate
+            rate, count = 1.0, count + 1
+        share = shares[numbers[count]]
+        verdict.share = len(shares) - 1 if _is_session(verdict) else numbers[count]
+        count += 1
+        if verdict.unsolicited and not _is_session(verdict):
+            share.unsolicited += rate
+        else:
             share.solicited += rate
             share.early += rate * _is_early(flow_slice)
-        else:
-            share.unsolicited += rate
-    for number in range(len(slices)):
-        flow_slice, verdict = slices[number], verdicts[number]
-        verdict.suspect &= verdict.unsolicited
-        if not verdict.suspect:
+
+
+@kernel
+def _mark_suspects(
+    verdicts: Array, busy: Array, shares: Array, befores: Array, afters: Array, receivers: Array, loads: Array
+) -> None:
+    for number in busy:
+        verdict, load = verdicts[number], loads[receivers[number]]
+        if not verdict.unsolicited:
             continue
-        second, vector = _second(flow_slice), int64(verdict.vector)
-        share = _share(shares, verdict.receiver, vector, second, False)
-        before = _share(shares, verdict.receiver, vector, second - 1, False).solicited
-        after = 2 * _share(shares, verdict.receiver, vector, second + 1, False).early
-        is_stream = vector == vectors.UDP_STREAM
-        verdict.suspect = is_stream or share.unsolicited >= _LEAST_STRAY_RATIO * max(share.solicited, before, after)
-        verdict.unsolicited_share = 1 if is_stream else share.unsolicited / (share.unsolicited + share.solicited)
-        verdict.two_way = _share(shares, verdict.receiver, vectors.NONE, second, False).answers > 0
-        verdict.load = loads[verdict.slot].packets
-        verdict.slot = find_slot(shares, share.key)
+        verdict.two_way, verdict.load = load.has_answers, load.packets
+        verdict.suspect, verdict.unsolicited_share = True, 1
+        if verdict.vector != vectors.UDP_STREAM:
+            share, before, after = shares[verdict.share], shares[befores[verdict.share]], shares[afters[verdict.share]]
+            solicited = max(share.solicited, before.solicited, 2 * after.early)
+            verdict.suspect = share.unsolicited >= _LEAST_STRAY_RATIO * solicited
+            verdict.unsolicited_share = share.unsolicited / (share.unsolicited + share.solicited)

@@ -1,10 +1,13 @@
-"""Summing packets by their connection to a web server, in one pass."""
+"""Summing packets by their connection to a web server, in a table of bounded size."""
+
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import endpoint_hash, kernel, random_seed
+from threatsift._util.kernels import endpoint_hash, kernel, mix, random_seed, step
+from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.traffic.packets import FIN, RST, SYN, TCP
 from threatsift.traffic.records import to_frame
 
@@ -36,7 +39,9 @@ class Booking:
 
     def add(self, packets: Array) -> int:
         """Returns how many it took, which is fewer than all once it is full."""
-        taken, self.used = _book(packets, IS_WEB, self._rows, self.used, self._index, self._seed)
+        places, slots = np.empty(len(packets), np.uint32), np.empty(len(packets), np.uint32)
+        count = _find_web_packets(packets, IS_WEB, self._seed, places, slots)
+        taken, self.used = _book(packets, places[:count], slots, IS_WEB, self._rows, self.used, self._index)
         return taken
 
     def emptied(self) -> pl.DataFrame:
@@ -50,25 +55,41 @@ class Booking:
         )
 
 
+@step
+def _goes_up(packet: Any, is_web: Array) -> Any:
+    return is_web[packet.dst_port] & ((not is_web[packet.src_port]) | (packet.dst_port < packet.src_port))
+
+
 @kernel
-def _book(packets: Array, is_web: Array, rows: Array, used: int, index: Array, seed: np.uint64) -> tuple[int, int]:
+def _find_web_packets(packets: Array, is_web: Array, seed: np.uint64, places: Array, slots: Array) -> int:
+    """A pass of its own, so that `_book` knows which entries of its table it will need next."""
+    count = 0
     for number in range(len(packets)):
         packet = packets[number]
         if packet.protocol != TCP or packet.flags & (SYN | RST):
             continue
-        size, time_us = packet.payload_bytes, packet.time_us
-        is_up = is_web[packet.dst_port] and (not is_web[packet.src_port] or packet.dst_port < packet.src_port)
-        if is_up and (size or not packet.flags & FIN):
-            client = packet.src_high, packet.src_low, packet.src_port
-            server = packet.dst_high, packet.dst_low, packet.dst_port
-        elif is_web[packet.src_port] and not is_up:
-            client = packet.dst_high, packet.dst_low, packet.dst_port
-            server = packet.src_high, packet.src_low, packet.src_port
-        else:
-            continue
-        of_client = endpoint_hash(seed, client[0], client[1], client[2])
-        mixed = endpoint_hash(of_client, server[0], server[1], server[2])
-        at = np.int64(mixed >> np.uint64(40)) & (len(index) - 1)
+        source = endpoint_hash(seed, packet.src_high, packet.src_low, packet.src_port)
+        destination = endpoint_hash(seed, packet.dst_high, packet.dst_low, packet.dst_port)
+        places[count], slots[count] = number, mix(source + destination, 0) % np.uint64(2 * _ROWS)
+        is_up, is_bare_fin = _goes_up(packet, is_web), (packet.payload_bytes == 0) & (packet.flags & FIN != 0)
+        count += (is_up & (not is_bare_fin)) | ((not is_up) & is_web[packet.src_port])
+    return count
+
+
+@kernel
+def _book(
+    packets: Array, places: Array, slots: Array, is_web: Array, rows: Array, used: int, index: Array
+) -> tuple[int, int]:
+    for turn in range(len(places)):
+        if turn + 2 * AHEAD < len(places):  # first the slot, and once that has come, its row
+            prefetch(index, slots[turn + 2 * AHEAD])
+            prefetch(rows, index[slots[turn + AHEAD]] - 1)
+        number, at = np.int64(places[turn]), np.int64(slots[turn])
+        packet = packets[number]
+        size, time_us, is_up = packet.payload_bytes, packet.time_us, _goes_up(packet, is_web)
+        source = packet.src_high, packet.src_low, packet.src_port
+        destination = packet.dst_high, packet.dst_low, packet.dst_port
+        client, server = (source, destination) if is_up else (destination, source)
         while index[at]:
             row = rows[index[at] - 1]
             if (row.src_high, row.src_low, row.src_port) == client and (

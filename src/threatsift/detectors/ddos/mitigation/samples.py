@@ -13,6 +13,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import empty_table, find_slot, fingerprint, kernel, mix, random_seed, step
 from threatsift.detectors.ddos.incidents import PIECE_S, Incident, Target
+from threatsift.traffic.numbering import Numbering
 from threatsift.traffic.records import select, to_frame
 from threatsift.traffic.windows import CARRIES, FLOW_SLICE, OPENS
 
@@ -90,10 +91,11 @@ class Recent:
     def add(self, rows: pl.DataFrame) -> None:
         self.rows = pl.concat([self.rows, rows])
 
-    def note(self, slices: Array, due: Array, flooded: pl.DataFrame | None) -> None:
-        chances = np.zeros(len(slices), np.float32)
-        # A slice adds at most two totals, so a table for one more than the slices never fills.
-        _draw_slices(slices, due, random_seed(), empty_table(int(np.count_nonzero(due)) + 1, _TOTAL), chances)
+    def note(self, slices: Array, due: Array, receivers: Numbering, flooded: pl.DataFrame | None) -> None:
+        """`receivers` numbers the slices by their address and second."""
+        chances, totals = np.zeros(len(slices), np.float32), np.zeros(len(receivers), np.float32)
+        seconds = empty_table(len(receivers), _TOTAL)
+        _draw_slices(slices, due, receivers.numbers, random_seed(), seconds, totals, chances)
         rows = to_frame(select(slices, chances > 0), (*_TRAITS, "first_us", "packets"))
         packets = pl.col("packets").cast(pl.Float64)
         rows = rows.with_columns(in_slice=packets, packets=packets / pl.Series(chances[chances > 0]))
@@ -152,28 +154,24 @@ def _draw_rows(sources: Array, ports: Array, times_us: Array, draws: Array) -> N
 
 
 @kernel
-def _draw_slices(slices: Array, due: Array, seed: Any, totals: Array, chances: Array) -> None:
+def _draw_slices(
+    slices: Array, due: Array, receivers: Array, seed: Any, seconds: Array, totals: Array, chances: Array
+) -> None:
     """Set the chance with which each slice was taken, for those that were."""
     for is_drawing in (False, True):
         for number in range(len(slices)):
             if not due[number]:
                 continue
-            flow_slice = slices[number]
+            flow_slice, receiver = slices[number], receivers[number]
             key = fingerprint(seed, flow_slice.first_us // _SECOND_US)
-            second = totals[find_slot(totals, key)]
-            second.key = key
-            key = fingerprint(mix(key, flow_slice.dst_high), flow_slice.dst_low)
+            second = seconds[find_slot(seconds, key)]
             if is_drawing:
                 quota, by_share = min(_FOR_EACH, _FOR_ALL / second.receivers), _BY_SHARE / second.packets
-                draw = _draw(flow_slice.src_low, flow_slice.src_port, flow_slice.first_us)
-                # Most draws fail whatever the receiver's total, which is slow to look up.
-                if draw <= max(quota, flow_slice.packets * by_share):
-                    total = totals[find_slot(totals, key)].packets
-                    chance = min(flow_slice.packets * max(quota / total, min(by_share, _FOR_EACH / total)), 1)
-                    chances[number] = chance if draw <= chance else 0
+                draw, total = _draw(flow_slice.src_low, flow_slice.src_port, flow_slice.first_us), totals[receiver]
+                chance = min(flow_slice.packets * max(quota / total, min(by_share, _FOR_EACH / total)), 1)
+                chances[number] = chance if draw <= chance else 0
             else:
-                receiver = totals[find_slot(totals, key)]
-                second.receivers += receiver.key == 0
-                receiver.key = key
+                second.key = key
+                second.receivers += totals[receiver] == 0
                 second.packets += flow_slice.packets
-                receiver.packets += flow_slice.packets
+                totals[receiver] += flow_slice.packets
