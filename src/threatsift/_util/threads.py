@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import Empty, Queue
 from threading import Event, Thread
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -49,6 +49,24 @@ def _next_of(queue: "Queue[Item]") -> Item:
     while True:
         with suppress(Empty):
             return queue.get(timeout=0.2)
+
+
+class Background:
+    """One job at a time, beside the thread that started it."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(1)
+        self._job: Future[None] | None = None
+
+    def start(self, work: Callable[..., None], *arguments: Any) -> None:
+        self.wait()
+        self._job = self._pool.submit(work, *arguments)
+
+    def wait(self) -> None:
+        """For the job's end. Its error is raised here."""
+        job, self._job = self._job, None
+        if job:
+            job.result()
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:

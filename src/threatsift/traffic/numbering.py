@@ -3,22 +3,35 @@
 Numbers go by first arrival. Such arrays are therefore as short as they can be, and mostly read in order.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import empty_table, int64, kernel, mix, random_seed, step
 from threatsift._util.prefetching import AHEAD, prefetch
+
+# An index for this many keys stays in the cache, and most sets of keys are no larger.
+_FIRST_ROOM = 1 << 14
 
 
 class Numbering:
     """`numbers` has the number of each of the 64-bit keys, and `firsts` the place where each number first came."""
 
     def __init__(self, keys: Array) -> None:
-        self._index, self._seed = empty_table(len(keys), np.dtype(np.uint64)), random_seed()
+        keys, self._seed = _for_kernel(keys), random_seed()
         self.numbers, firsts = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
-        self.firsts = firsts[: _number(keys, self._seed, self._index, self.numbers, firsts, True)]
+        done, count, room = 0, 0, min(len(keys), _FIRST_ROOM)
+        while True:
+            self._index = empty_table(room, np.dtype(np.uint64))
+            done, count = _number(keys, self._seed, done, count, self._index, self.numbers, firsts)
+            if done == len(keys):
+                break
+            # Enough if new keys go on coming as they have so far.
+            room = min(len(keys), max(2 * count, count * len(keys) // done))
+        self.firsts = firsts[:count]
 
     def __len__(self) -> int:
         return len(self.firsts)
@@ -26,19 +39,37 @@ class Numbering:
     def find(self, keys: Array) -> Array:
         """The numbers of other keys; -1 where there is none."""
         numbers = np.empty(len(keys), np.int64)
-        _number(keys, self._seed, self._index, numbers, numbers, False)
+        _find(_for_kernel(keys), self._seed, self._index, numbers)
         return numbers
 
     def sums(self, values: Array) -> Array:
         return np.bincount(self.numbers, values, len(self))
 
+    def reduced(self, how: np.ufunc, values: Array) -> Array:
+        """Each number's `np.minimum` or `np.maximum`."""
+        results = values.take(self.firsts)
+        how.at(results, self.numbers, values)
+        return results
 
-def numbered(*columns: Array) -> Numbering:
-    """Of the rows that these columns of integers make."""
+
+def hashed(columns: Sequence[Array]) -> Array:
+    """A key for each row of these integers. The seed is new each time, so keys cannot be kept."""
     keys = np.full(len(columns[0]), random_seed())
     for column in columns:
-        _fold(keys, column.astype(np.uint64))
-    return Numbering(keys)
+        _fold(keys, _for_kernel(column))
+    return keys
+
+
+def by_columns(rows: pl.DataFrame, *names: str) -> Numbering:
+    """Of the rows, by these columns of integers without nulls."""
+    return Numbering(hashed([rows[name].to_numpy() for name in names]))
+
+
+def _for_kernel(values: Array) -> Array:
+    """Numba would compile again for each type, and for arrays that may not be written to."""
+    values = np.ascontiguousarray(values.view(np.uint64) if values.dtype == np.int64 else values, np.uint64).view()
+    values.flags.writeable = False
+    return values
 
 
 @kernel
@@ -48,25 +79,42 @@ def _fold(keys: Array, column: Array) -> None:
 
 
 @step
-def _slot_of(index: Array, hashed: Any) -> Any:
+def _slot_of(index: Array, mixed: Any) -> Any:
     """A slot's place gives the low bits of its hash. It holds the high bits, and below them the number plus one."""
     mask = np.uint64(len(index) - 1)
-    slot = hashed & mask
-    while index[slot] and index[slot] ^ hashed > mask:
+    slot = mixed & mask
+    while index[slot] and index[slot] ^ mixed > mask:
         slot = (slot + np.uint64(1)) & mask
     return slot
 
 
 @kernel
-def _number(keys: Array, seed: Any, index: Array, numbers: Array, firsts: Array, adds: bool) -> int:
-    mask, count = np.uint64(len(index) - 1), 0
+def _number(
+    keys: Array, seed: Any, done: int, count: int, index: Array, numbers: Array, firsts: Array
+) -> tuple[int, int]:
+    """Enter the `count` keys that have numbers into the empty index, and go on until it is half full."""
+    mask = np.uint64(len(index) - 1)
+    for number in range(count):
+        mixed = mix(seed, keys[firsts[number]])
+        index[_slot_of(index, mixed)] = mixed & ~mask | np.uint64(number + 1)
+    for at in range(done, len(keys)):
+        if at + AHEAD < len(keys):
+            prefetch(index, mix(seed, keys[at + AHEAD]) & mask)
+        mixed = mix(seed, keys[at])
+        slot = _slot_of(index, mixed)
+        if not index[slot]:
+            if 2 * count == len(index):
+                return at, count
+            firsts[count], count = at, count + 1
+            index[slot] = mixed & ~mask | np.uint64(count)
+        numbers[at] = int64(index[slot] & mask) - 1
+    return len(keys), count
+
+
+@kernel
+def _find(keys: Array, seed: Any, index: Array, numbers: Array) -> None:
+    mask = np.uint64(len(index) - 1)
     for at in range(len(keys)):
         if at + AHEAD < len(keys):
             prefetch(index, mix(seed, keys[at + AHEAD]) & mask)
-        hashed = mix(seed, keys[at])
-        slot = _slot_of(index, hashed)
-        if adds and not index[slot]:
-            firsts[count], count = at, count + 1
-            index[slot] = hashed & ~mask | np.uint64(count)
-        numbers[at] = int64(index[slot] & mask) - 1
-    return count
+        numbers[at] = int64(index[_slot_of(index, mix(seed, keys[at]))] & mask) - 1

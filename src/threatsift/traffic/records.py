@@ -9,16 +9,18 @@ import polars as pl
 from threatsift._util.arrays import Array
 
 # Records are copied a cache-sized slab at a time; field by field, memory would be read once per field.
-_SLAB = 4096
+_SLAB = 8192
 
 
-def to_frame(records: Array, names: Sequence[str] = ()) -> pl.DataFrame:
-    names = names or records.dtype.names or ()
-    columns = {name: np.empty(len(records), records.dtype[name]) for name in names}
-    for start in range(0, len(records), _SLAB):
-        slab = records[start : start + _SLAB]
+def to_frame(records: Array, names: Sequence[str] = (), positions: Array | None = None) -> pl.DataFrame:
+    """Of all the records, or of those at these positions."""
+    names, count = names or records.dtype.names or (), len(records if positions is None else positions)
+    columns = {name: np.empty(count, records.dtype[name]) for name in names}
+    for start in range(0, count, _SLAB):
+        part = slice(start, start + _SLAB)
+        slab = records[part] if positions is None else select(records, positions[part])
         for name, column in columns.items():
-            column[start : start + _SLAB] = slab[name]
+            column[part] = slab[name]
     return pl.DataFrame(columns)
 
 
@@ -36,7 +38,7 @@ def to_records(frame: pl.DataFrame, dtype: np.dtype[Any]) -> Array:
 def select(records: Array, keep: Array) -> Array:
     """`records[keep]`, but copied as plain bytes, which NumPy does several times as fast."""
     opaque = records.view(np.dtype((np.void, records.dtype.itemsize)))
-    return opaque[keep].view(records.dtype)
+    return opaque.take(np.flatnonzero(keep) if keep.dtype == bool else keep).view(records.dtype)
 
 
 def concatenate(parts: Sequence[Array]) -> Array:

@@ -14,7 +14,7 @@ from threatsift._util.kernels import empty_table, find_slot, fingerprint, int64,
 from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.traffic.flow_table import FLOW
 from threatsift.traffic.packets import ACK, FIN, ICMP, ICMPV6, LATER_FRAGMENT, PSH, RST, SYN, TCP, UDP
-from threatsift.traffic.records import select, to_records
+from threatsift.traffic.records import to_records
 
 TICK_US = 500_000
 
@@ -200,7 +200,7 @@ class SliceTable:
     """A bounded table of slices. Its owner makes room when `add` takes less than it was given."""
 
     def __init__(self, capacity: int) -> None:
-        self._slices = np.empty(capacity, FLOW_SLICE)
+        self._slices, self._spare = np.empty(capacity, FLOW_SLICE), np.empty(capacity, FLOW_SLICE)
         self._index = empty_table(capacity, _SLOT)
         self._used = 0
         self._seed = random_seed()
@@ -220,8 +220,8 @@ class SliceTable:
         """Later slices are not summed with those that are here now."""
         self._index.view(np.uint8).fill(0)
 
-    def keep(self, wanted: Array) -> None:
-        kept = select(self.slices, wanted)
+    def restart(self, slices: Array) -> None:
+        """Go on with only these. What `slices` gave before stays untouched until the restart after this one."""
+        self._slices, self._spare, self._used = self._spare, self._slices, 0
         self.unindex()
-        self._used = 0
-        self.add(kept)
+        self.add(slices)

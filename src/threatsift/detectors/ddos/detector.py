@@ -8,9 +8,18 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift._util.threads import Background
 from threatsift.detectors.ddos.explaining import describe
 from threatsift.detectors.ddos.history import History
-from threatsift.detectors.ddos.incidents import PIECE_S, QUIET_PIECES, Incident, Incidents, chained, pieces_of
+from threatsift.detectors.ddos.incidents import (
+    PIECE_S,
+    QUIET_PIECES,
+    Incident,
+    Incidents,
+    chained,
+    pieces_of,
+    with_pieces,
+)
 from threatsift.detectors.ddos.judging import flooding
 from threatsift.detectors.ddos.mitigation.details import with_rule
 from threatsift.detectors.ddos.mitigation.samples import Recent, with_attack_samples
@@ -24,7 +33,7 @@ from threatsift.records.batches import FlowBatch, PacketBatch
 from threatsift.records.findings import Finding
 from threatsift.records.state import State
 from threatsift.traffic.rates_and_repeats import split_samples
-from threatsift.traffic.records import to_frame, to_records
+from threatsift.traffic.records import select, to_frame, to_records
 from threatsift.traffic.windows import FLOW_SLICE, TICK_US, SliceTable, flow_slices, packet_slices
 
 MAX_SLICES = 1 << 19
@@ -50,6 +59,8 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
         self._samples = Samples(self._limits, self._line)
         self._judged_until_s = self._now_s = self._heard_s = self._new_slices = 0
         self._keeps_records, self._judged_at = False, 0.0
+        # A full table is examined while the next one fills. Until that is done, only the table may be touched.
+        self._examining = Background()
 
     def update(self, batch: PacketBatch | FlowBatch) -> Iterable[Finding]:
         if isinstance(batch, FlowBatch):
@@ -63,9 +74,12 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
             self._add_samples(packet_slices(batch.packets), sampling)
         else:
             self._add(packet_slices(batch.packets))
+        if self.context.is_live:  # a watch may ask for `dropped` at any time
+            self._examining.wait()
         return ()
 
     def advance(self, time_us: int) -> Iterable[Finding]:
+        self._examining.wait()
         until_s = (time_us - TICK_US) // SECOND_US
         # Records that are stamped back do not turn the time back, unless the clock itself was wrong.
         earlier_s = self._now_s
@@ -76,6 +90,7 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
         if not self._keeps_records and until_s != self._judged_until_s:
             self._judged_until_s = until_s
             self._judge(until_s)
+            self._examining.wait()
         if self._keeps_records or self._samples.new:
             self._judge_records()
         over = [each for each in self._incidents if self._now_s // PIECE_S > each.quiet_after]
@@ -84,6 +99,7 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
         return [*self._closed(over), *(self._finding(incident, "open") for incident in started)]
 
     def snapshot(self) -> State:
+        self._examining.wait()
         incidents, samples = as_stored(list(self._incidents))
         tables = {"slices": to_frame(self._table.slices), "loads": self._history.loads, "samples": samples}
         tables["recent"] = self._recent.rows
@@ -93,11 +109,13 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
 
     def merge(self, state: State) -> None:
         state.require(1)
+        self._examining.wait()
         self._history.add(state.tables["loads"])
         self._recent.add(state.tables["recent"])
         self._incidents.add(from_stored(state.values["incidents"], state.tables["samples"]))
         self._keeps_records |= state.values["keeps_records"]
         self._add(to_records(state.tables["slices"], FLOW_SLICE))
+        self._examining.wait()
         if "sampled" in state.tables:
             self._samples.extend(state.tables["sampled"])
             if self._samples.held >= MAX_SAMPLES:
@@ -127,6 +145,7 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
                 self._judge_samples()
 
     def _judge_samples(self) -> None:
+        self._examining.wait()
         for rows in self._samples.floods():
             self._record(rows)
         if alerts := [each for each in self._incidents if each.sampling > 1 and "usual" not in each.tallies]:
@@ -142,10 +161,14 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
             return
         self._judge_samples()
         if self._new_slices:
-            self._examine(self._table.slices["is_context"] != _CONTEXT, self._now_s)
+            slices = self._table.slices
+            states = slices["is_context"]
+            self._examine(slices, states != _CONTEXT, self._now_s)
+            states[states == _NEW], self._new_slices = _JUDGED, 0
+            self._table.unindex()
             oldest_us = (self._now_s - _LATEST_ARRIVAL_S) * SECOND_US
-            if np.mean(is_kept := self._table.slices["last_us"] >= oldest_us) < 0.9:
-                self._table.keep(is_kept)
+            if np.mean(is_kept := slices["last_us"] >= oldest_us) < 0.9:
+                self._table.restart(select(slices, is_kept))
         self._judged_at = time.monotonic()
 
     def _judge(self, until_s: int | None) -> None:
@@ -153,19 +176,21 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
         slices = self._table.slices
         if not len(slices):
             return
-        seconds = slices["first_us"] // SECOND_US
         due = slices["is_context"] != _CONTEXT
         if until_s is None:
-            needed = np.arange(len(slices)) >= len(slices) * 7 // 8
+            needed, until_s = np.arange(len(slices) * 7 // 8, len(slices)), int(slices["first_us"][-1]) // SECOND_US
         else:
-            due, needed = due & (seconds < until_s), seconds >= until_s - 1
+            times_us = slices["first_us"].copy()
+            due, needed = due & (times_us < until_s * SECOND_US), times_us >= (until_s - 1) * SECOND_US
+        kept = select(slices, needed)
+        kept["is_context"][due[needed]] = _CONTEXT
+        self._examining.wait()
         if due.any():
-            self._examine(due, int(seconds[-1]) if until_s is None else until_s)
-            slices["is_context"][due] = _CONTEXT
-        self._table.keep(needed)
+            self._examining.start(self._examine, slices, due, until_s)
+            self._new_slices = 0
+        self._table.restart(kept)
 
-    def _examine(self, due: Array, now_s: int) -> None:
-        slices = self._table.slices
+    def _examine(self, slices: Array, due: Array, now_s: int) -> None:
         states, flooded = slices["is_context"], None
         is_new = due & (states == _NEW)
         evidence = gather_evidence(slices, due, self._limits.least_packets_per_s)
@@ -174,18 +199,15 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
             positions = rows["position"].to_numpy()
             self._record(rows.filter(states[positions] != _COUNTED))
             states[positions] = _COUNTED
-            flooded = rows.filter(rows["strength"] >= self._line)
+            flooded = rows["dst_high", "dst_low", "second"].filter(rows["strength"] >= self._line)
         self._recent.note(slices, is_new, evidence.receivers, flooded)
         self._recent.hand_over(filter(self._incidents.alerts, self._incidents))
         self._recent.forget(now_s)
         self._history.forget(now_s)
-        if self._keeps_records:
-            states[due & (states == _NEW)] = _JUDGED
-            self._table.unindex()
-            self._new_slices = 0
 
     def _record(self, rows: pl.DataFrame) -> None:
         if rows.height:
+            rows = with_pieces(rows)
             pieces = pieces_of(rows, self._heard_s // PIECE_S)
             forgotten = self._incidents.add(with_attack_samples(pieces, rows, self._line))
             # Only `--all` would have listed them.

@@ -15,6 +15,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.detectors.ddos.thinning import SAMPLED_BELOW
+from threatsift.traffic.numbering import Numbering, by_columns
 
 PIECE_S = 10
 # An attack is over after this many pieces without a flooded second.
@@ -25,7 +26,8 @@ _SAMPLE_SIZE = 1 << 16
 _TOP = 256
 _MAX_SECONDS = 4096
 _MAX_WEAK_PIECES = 5000
-_KEYS = ("on_prefix", "high", "low", "piece")
+TARGET = ("on_prefix", "high", "low")
+_KEYS = (*TARGET, "piece")
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -164,55 +166,86 @@ def chained(pieces: list[Incident], reach: int) -> list[Incident]:
     return chains
 
 
-def pieces_of(rows: pl.DataFrame, heard_piece: int = 0) -> Iterator[Incident]:
-    """Sum the rows of `judging.flooding` into pieces."""
-    rows = rows.with_columns(
+def with_pieces(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows of `judging.flooding` with their `TARGET` and `piece`."""
+    return rows.with_columns(
         high=pl.when("on_prefix").then(0).otherwise("dst_high"),
         low=pl.when("on_prefix").then("block").otherwise("dst_low"),
         piece=pl.col("second") // PIECE_S,
     )
-    totals = rows.group_by(_KEYS).agg(
+
+
+def pieces_of(rows: pl.DataFrame, heard_piece: int = 0) -> Iterator[Incident]:
+    """Sum the rows of `with_pieces`. There are many, so they are first summed into the few parts that differ."""
+    numbering = by_columns(rows, *TARGET, "second", "vector", "network", "protocol")
+    parts = _parts(rows, numbering)
+    owners = by_columns(parts, *_KEYS).numbers
+    parts = parts.with_columns(owner=owners)
+    totals = parts.group_by("owner", maintain_order=True).agg(
+        pl.col(_KEYS).first(),
         pl.col("first_us").min(),
         pl.col("last_us", "strength").max(),
-        pl.col("packets", "ip_bytes").sum(),
-        unsolicited=(pl.col("packets") * pl.col("unsolicited_share")).sum(),
+        pl.col("packets", "ip_bytes", "unsolicited").sum(),
         usual_rate=pl.col("usual_rate").filter(pl.col("second") == pl.col("second").min()).max(),
         is_sampled=(pl.col("weight") > 1).any(),
         is_logged=(pl.col("is_flow") > 0).any(),
         sampling=pl.col("sampling").max() if "sampling" in rows else pl.lit(1),
         heard_piece=(pl.col("is_flow") > 0).any().cast(pl.Int64) * heard_piece,
-        source_sample=pl.col("source"),
     )
-    pieces = {}
-    for fields, hashes in zip(totals.drop("source_sample").iter_rows(named=True), totals["source_sample"], strict=True):
+    rows = rows.with_columns(owner=owners[numbering.numbers])
+    # A sampled source stands for others in the totals, but not in the list of sources.
+    sources = _summed(rows.with_columns(pl.col("packets") / pl.col("weight")), "source", "src_high", "src_low")
+    samples = sources.group_by("owner").agg("source").sort("owner")["source"]
+    pieces = []
+    for fields, hashes in zip(totals.drop("owner").iter_rows(named=True), samples, strict=True):
         *target, piece = (fields.pop(name) for name in _KEYS)
-        pieces[*target, piece] = Incident(
-            Target(*target), piece, piece, source_sample=_smallest(hashes.to_numpy()), **fields
-        )
-    for *key, second, packets, ip_bytes in rows.group_by(*_KEYS, "second").agg(pl.sum("rate", "byte_rate")).iter_rows():
-        pieces[tuple(key)].per_second[second] = (packets, ip_bytes)
-    for *key, vector, strength in rows.group_by(*_KEYS, "vector").agg(pl.max("strength")).iter_rows():
-        pieces[tuple(key)].vector_strengths[vector] = strength
-    for name, columns in _TALLIES.items():
-        # A sampled source stands for others in the totals, but not in the list of sources.
-        packets = pl.col("packets") / (pl.col("weight") if name == "sources" else 1)
-        sums = rows.drop_nulls(columns).group_by(*_KEYS, *columns).agg(packets.sum())
-        order = [pl.col("packets").round(3), *columns]
-        top = pl.struct(*columns, "packets").top_k_by(order, _TOP, reverse=[False] + [True] * len(columns))
-        for *key, entries in sums.group_by(_KEYS).agg(top).iter_rows():
-            tally = {tuple(entry[column] for column in columns): entry["packets"] for entry in entries}
-            pieces[tuple(key)].tallies[name].update(tally)
-    return iter(pieces.values())
+        pieces.append(Incident(Target(*target), piece, piece, source_sample=_smallest(hashes.to_numpy()), **fields))
+    for owner, second, *rates in parts.group_by("owner", "second").agg(pl.sum("rate", "byte_rate")).iter_rows():
+        pieces[owner].per_second[second] = tuple(rates)
+    for owner, vector, strength in parts.group_by("owner", "vector").agg(pl.max("strength")).iter_rows():
+        pieces[owner].vector_strengths[vector] = strength
+    tallies = {
+        "vectors": _summed(parts, "vector"),
+        "sources": sources.drop("source"),
+        "ports": _summed(rows, "vector", "dst_port"),
+        "sizes": _summed(rows["owner", "size", "packets"].drop_nulls(), "size"),
+        "networks": _summed(parts, "network"),
+        "protocols": _summed(parts, "protocol"),
+    }
+    for name, sums in tallies.items():
+        for owner, *key, packets in _top(sums).iter_rows():
+            pieces[owner].tallies[name][tuple(key)] = packets
+    return iter(pieces)
 
 
-_TALLIES = {
-    "vectors": ("vector",),
-    "sources": ("src_high", "src_low"),
-    "ports": ("vector", "dst_port"),
-    "sizes": ("size",),
-    "networks": ("network",),
-    "protocols": ("protocol",),
-}
+def _parts(rows: pl.DataFrame, parts: Numbering) -> pl.DataFrame:
+    highest = ("last_us", "strength", "weight", "is_flow", *(["sampling"] if "sampling" in rows else []))
+    columns = {
+        **rows[*_KEYS, "second", "vector", "network", "protocol", "usual_rate"][parts.firsts].to_dict(),
+        **{name: parts.sums(rows[name].to_numpy()) for name in ("packets", "ip_bytes", "rate", "byte_rate")},
+        **{name: parts.reduced(np.maximum, rows[name].to_numpy()) for name in highest},
+        "first_us": parts.reduced(np.minimum, rows["first_us"].to_numpy()),
+        "unsolicited": parts.sums(rows["packets"].to_numpy() * rows["unsolicited_share"].to_numpy()),
+    }
+    return pl.DataFrame(columns)
+
+
+def _summed(rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
+    """The packets by `owner` and these columns."""
+    groups = by_columns(rows, "owner", *columns)
+    return rows["owner", *columns][groups.firsts].hstack(
+        [pl.Series("packets", groups.sums(rows["packets"].to_numpy()))]
+    )
+
+
+def _top(sums: pl.DataFrame) -> pl.DataFrame:
+    """Each owner's largest sums. Ties fall the same way whatever the order of arrival."""
+    if sums.height <= _TOP:
+        return sums
+    columns = sums.columns[1:-1]
+    order, reverse = [pl.col("packets").round(3), *columns], [False] + [True] * len(columns)
+    top = pl.col(*columns, "packets").top_k_by(order, _TOP, reverse=reverse)
+    return sums.group_by("owner").agg(top).explode(*columns, "packets")
 
 
 def largest(tally: Counter[Key], count: int) -> list[tuple[Key, int]]:

@@ -12,7 +12,7 @@ from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.history import History
 from threatsift.detectors.ddos.rules import LEAST_STRENGTH, Limits
 from threatsift.detectors.ddos.solicitation import SECOND_US
-from threatsift.traffic.numbering import Numbering, numbered
+from threatsift.traffic.numbering import Numbering, by_columns
 
 # A flood that reaches this many addresses of a network at once is a flood on the network.
 _CROWD = 8
@@ -53,7 +53,9 @@ def flooding(suspects: pl.DataFrame, history: History, limits: Limits) -> pl.Dat
             on_prefixes = _judged(rows, _busy(hosts, keys, limits), keys, None, limits)
             floods.append(on_prefixes.filter(pl.col("strength") >= least))
     # A weak host counts by itself only if no prefix took it.
-    return rows.join(pl.concat([*floods, on_hosts]).unique("host", keep="first"), on="host").drop("host")
+    verdicts = pl.concat([*floods, on_hosts]).unique("host", keep="first")
+    places = _by_row(rows, verdicts, np.arange(verdicts.height))
+    return rows.filter(places >= 0).drop("host").hstack(verdicts.drop("host")[places[places >= 0]])
 
 
 def _by_second(slices: pl.DataFrame) -> pl.DataFrame:
@@ -83,20 +85,18 @@ def _by_second(slices: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([short, long.select(short.columns)])
 
 
-def _numbered(rows: pl.DataFrame, keys: tuple[str, ...]) -> Numbering:
-    return numbered(*(rows[key].to_numpy() for key in keys))
-
-
 def _with_hosts(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows with the number of their `host`, and the hosts with their sums."""
-    rows = rows.with_columns(host=_numbered(rows, _HOST).numbers)
-    return rows, rows.group_by("host").agg(
-        pl.col("block", "network", *_HOST).first(),
-        pl.col("rate", "byte_rate", "two_way", "weight").sum(),
-        pl.col("load").max(),
-        rows=pl.len(),
-        samples=pl.col("samples").sum() if "samples" in rows else pl.lit(None, pl.Int64),
-    )
+    hosts = by_columns(rows, *_HOST)
+    summed = ("rate", "byte_rate", "two_way", "weight", *(["samples"] if "samples" in rows else []))
+    columns = {
+        **rows["block", "network", *_HOST][hosts.firsts].to_dict(),
+        **{name: hosts.sums(rows[name].to_numpy()) for name in summed},
+        "host": np.arange(len(hosts)),
+        "rows": np.bincount(hosts.numbers),
+        "load": hosts.reduced(np.maximum, rows["load"].to_numpy()),
+    }
+    return rows.with_columns(host=hosts.numbers), pl.DataFrame(columns)
 
 
 def _by_row(rows: pl.DataFrame, hosts: pl.DataFrame, numbers: Array | int) -> Array:
@@ -118,11 +118,11 @@ def _busy(hosts: pl.DataFrame, keys: tuple[str, ...], limits: Limits) -> pl.Data
 def _reflected(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
     """Many sources that all send from one port are reflectors, whether or not we know the service."""
     hosts = hosts.filter(pl.col("vector") == vectors.UDP)
-    blocks = _by_row(rows, hosts, _numbered(hosts, ("block", "second")).numbers)
+    blocks = _by_row(rows, hosts, by_columns(hosts, "block", "second").numbers)
     ports, rates = rows["src_port"].to_numpy(), rows["rate"].to_numpy()
     plain = np.flatnonzero((blocks >= 0) & (ports != rows["dst_port"].to_numpy()) & (ports > 0))
     blocks, rates = blocks[plain], rates[plain]
-    groups = numbered(blocks, ports[plain])
+    groups = Numbering(blocks << 16 | ports[plain])
     is_common = groups.sums(rates) / np.bincount(blocks, rates)[blocks[groups.firsts]] >= 0.1
     common = np.flatnonzero(is_common[groups.numbers])
     sources = _distinct(groups.numbers[common], rows["source"].to_numpy()[plain[common]], len(groups))
@@ -144,7 +144,7 @@ def _judged(
         )
     if hosts.is_empty():
         return pl.DataFrame(schema=_VERDICTS)
-    hosts = hosts.with_columns(group=_numbered(hosts, keys).numbers)
+    hosts = hosts.with_columns(group=by_columns(hosts, *keys).numbers)
     groups = hosts.group_by("group").agg(
         pl.col(keys).first(),
         rate.sum(),
@@ -187,7 +187,7 @@ def _distinct(groups: Array, hashes: Array, count: int) -> Array:
 
 def _commonest(groups: Array, values: Array, rates: Array, count: int) -> tuple[Array, Array]:
     """Each group's 16-bit value with the highest rate, the smallest if there are several, and that rate."""
-    pairs = Numbering((groups << 16 | values).view(np.uint64))
+    pairs = Numbering(groups << 16 | values)
     groups, values, rates = groups[pairs.firsts], values[pairs.firsts], pairs.sums(rates)
     commonest, most = np.full(count, 65535, np.uint16), np.zeros(count)
     np.maximum.at(most, groups, rates)

@@ -17,9 +17,9 @@ _PAIR = np.dtype([("key", "u8"), ("errors", "i8"), ("sent", "i8")])
 
 def refusals(slices: Array, unsolicited: Array, seed: Any) -> Array:
     """The positions of those unsolicited slices that only refuse what their receiver sent."""
-    kinds = slices["kind"]
+    errors = np.flatnonzero(slices["kind"] & (ICMP_ANSWER | PING))
     # A logged flow does not tell an error from a ping.
-    errors = np.flatnonzero(unsolicited & ((kinds == ICMP_ANSWER) | ((kinds == PING) & (slices["is_flow"] == 1))))
+    errors = errors[unsolicited[errors] & ((slices["kind"][errors] == ICMP_ANSWER) | (slices["is_flow"][errors] == 1))]
     is_refusal = np.zeros(len(errors), np.bool_)
     if len(errors):
         _match(slices, errors, seed, empty_table(len(errors), _PAIR), is_refusal)

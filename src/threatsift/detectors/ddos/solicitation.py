@@ -19,7 +19,7 @@ from threatsift.detectors.ddos.thinning import sample_weights, source_hashes
 from threatsift.detectors.ddos.vectors import IS_SERVICE, IS_SESSION
 from threatsift.traffic.numbering import Numbering
 from threatsift.traffic.packets import GRE, UDP
-from threatsift.traffic.records import select, to_frame
+from threatsift.traffic.records import to_frame
 from threatsift.traffic.windows import (
     ACCEPTS,
     CARRIES,
@@ -98,12 +98,12 @@ def gather_evidence(slices: Array, due: Array, least_packets_per_s: float) -> Ev
     sources = source_hashes(slices["src_high"][suspect], slices["src_low"][suspect])
     weights = sample_weights(verdicts["share"][suspect], sources, slices["packets"][suspect])
     suspect, sources, weights = (column[weights > 0] for column in (suspect, sources, weights))
-    facts = to_frame(select(verdicts, suspect), ("conversation", "vector", "unsolicited_share", "load", "two_way"))
+    facts = to_frame(verdicts, ("conversation", "vector", "unsolicited_share", "load", "two_way"), suspect)
     facts = facts.with_columns(source=sources, weight=weights, position=suspect)
     loud = np.flatnonzero(loads["packets"] >= _QUIET_PACKETS_PER_S)
-    addresses = to_frame(select(slices, receivers.firsts[loud]), ("dst_high", "dst_low", "first_us"))
+    addresses = to_frame(slices, ("dst_high", "dst_low", "first_us"), receivers.firsts[loud])
     return Evidence(
-        suspects=to_frame(select(slices, suspect)).hstack(facts),
+        suspects=to_frame(slices, positions=suspect).hstack(facts),
         loads=addresses.select("dst_high", "dst_low", second=pl.col("first_us") // SECOND_US).with_columns(
             packets=loads["packets"][loud]
         ),

@@ -12,9 +12,9 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import empty_table, find_slot, fingerprint, kernel, mix, random_seed, step
-from threatsift.detectors.ddos.incidents import PIECE_S, Incident, Target
-from threatsift.traffic.numbering import Numbering
-from threatsift.traffic.records import select, to_frame
+from threatsift.detectors.ddos.incidents import PIECE_S, TARGET, Incident, Target
+from threatsift.traffic.numbering import Numbering, by_columns
+from threatsift.traffic.records import to_frame
 from threatsift.traffic.windows import CARRIES, FLOW_SLICE, OPENS
 
 _SECOND_US = 1_000_000
@@ -34,28 +34,28 @@ _TOTAL = np.dtype([("key", "u8"), ("packets", "f4"), ("receivers", "u4")])
 
 
 def with_attack_samples(pieces: Iterable[Incident], rows: pl.DataFrame, line: float) -> Iterator[Incident]:
-    """Sample the seconds that reach the line, with their weaker vectors.
+    """Sample the seconds that reach the line, with their weaker vectors. The rows are those of `with_pieces`.
 
     A piece gets the rows of highest priority: a row's packets over a draw (Duffield, Lund and Thorup, 2007).
     """
-    target = ("on_prefix", "high", "low")
-    rows = rows.with_columns(
-        high=pl.when("on_prefix").then(0).otherwise("dst_high"),
-        low=pl.when("on_prefix").then("block").otherwise("dst_low"),
-        piece=pl.col("second") // PIECE_S,
-        in_slice=(pl.col("packets") / pl.col("weight")).clip(1),
-    )
-    is_flooded = pl.col("strength").max().over(*target, "second") >= line
-    rows = rows.select(*_SCHEMA, *target, "piece", "vector", is_flooded=is_flooded).filter("is_flooded")
+    is_strong = rows["strength"] >= line
+    if not is_strong.all():
+        seconds = by_columns(rows, *TARGET, "second")
+        rows = rows.filter((seconds.sums(is_strong.to_numpy()) > 0)[seconds.numbers])
     draws = np.empty(rows.height)
     sources, ports, times_us = (rows[name].to_numpy().astype(np.uint64) for name in ("src_low", "src_port", "first_us"))
     _draw_rows(sources, ports, times_us, draws)
-    rows = rows.with_columns(priority=pl.col("packets") / pl.Series(draws))
-    groups = rows.partition_by(*target, "piece", as_dict=True)
+    priorities = rows["packets"].to_numpy() / draws
+    owners = by_columns(rows, *TARGET, "piece")
+    keys = rows[*TARGET, "piece"][owners.firsts].iter_rows()
+    places = np.split(np.argsort(owners.numbers, kind="stable"), np.bincount(owners.numbers).cumsum())
+    groups = dict(zip(keys, places, strict=False))
+    in_slice = (pl.col("packets") / pl.col("weight")).clip(1)
+    rows = rows.with_columns(in_slice=in_slice).select(*_SCHEMA, "vector", priority=priorities)
     for piece in pieces:
         if (group := groups.get((*piece.target, piece.first_piece))) is not None:
-            top = group.top_k(_ATTACK_ROWS + 1, by="priority")
-            for *row, priority in top.select(*_SCHEMA, "vector", "priority").iter_rows():
+            top = group[np.argpartition(-priorities[group], min(_ATTACK_ROWS, len(group) - 1))[: _ATTACK_ROWS + 1]]
+            for *row, priority in rows[top].iter_rows():
                 piece.tallies["attack"][tuple(row)] += priority
         yield piece
 
@@ -96,13 +96,14 @@ class Recent:
         chances, totals = np.zeros(len(slices), np.float32), np.zeros(len(receivers), np.float32)
         seconds = empty_table(len(receivers), _TOTAL)
         _draw_slices(slices, due, receivers.numbers, random_seed(), seconds, totals, chances)
-        rows = to_frame(select(slices, chances > 0), (*_TRAITS, "first_us", "packets"))
-        packets = pl.col("packets").cast(pl.Float64)
-        rows = rows.with_columns(in_slice=packets, packets=packets / pl.Series(chances[chances > 0]))
+        taken = np.flatnonzero(chances > 0)
+        rows, packets = to_frame(slices, (*_TRAITS, "first_us", "packets"), taken), pl.col("packets").cast(pl.Float64)
+        rows = rows.with_columns(in_slice=packets, packets=packets / pl.Series(chances[taken]))
         if flooded is not None:
             keys = ("dst_high", "dst_low", "second")
             rows = rows.with_columns(second=pl.col("first_us") // _SECOND_US)
-            rows = rows.join(flooded.select(keys).unique(), on=keys, how="anti", maintain_order="left")
+            flooded = flooded[keys][by_columns(flooded, *keys).firsts]
+            rows = rows.join(flooded, on=keys, how="anti", maintain_order="left")
         self.add(rows.select(*_SCHEMA))
 
     def hand_over(self, alerts: Iterable[Incident]) -> None:
