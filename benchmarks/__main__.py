@@ -8,6 +8,8 @@ from pathlib import Path
 JOBS = (
     "start_up",
     "captures",
+    "payloads",
+    "metering",
     "tables",
     "flow_logs",
     "office",

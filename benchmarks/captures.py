@@ -1,29 +1,24 @@
-"""`flows` and `scan` on generated captures, beside argus, nfpcapd and NFStream."""
+"""`scan` of generated captures, beside nfpcapd's flow export."""
 
+import json
+import re
 import shutil
-import sys
-from importlib.util import find_spec
+import subprocess
 
 import numpy as np
 
-from benchmarks.measuring import THREATSIFT, measure, report
+from benchmarks.measuring import THREATSIFT, expect, measure, report
 from tests.synthetic.captures import ACK, PCAP_HEADER, SYN, TCP, UDP, ip, packets, pcap_records
 
 _PACKETS_PER_S = 200_000
 _CHUNK = 1_000_000
-_FLOWS = 50_000
-# Without its inspection of payloads, which we do not do either.
-_NFSTREAM = """
-import sys, nfstream
-for flow in nfstream.NFStreamer(sys.argv[1], n_dissections=0, statistical_analysis=True):
-    pass
-"""
+FLOWS = 50_000
 
 
 def established(numbers, random):
     """Packets in both directions of 50,000 flows between as many clients and 500 servers."""
-    flow = np.where(numbers < _FLOWS, numbers, random.integers(0, _FLOWS, len(numbers)))
-    opens = numbers < _FLOWS
+    flow = np.where(numbers < FLOWS, numbers, random.integers(0, FLOWS, len(numbers)))
+    opens = numbers < FLOWS
     forward = opens | (random.random(len(numbers)) < 0.5)
     protocol = np.where(flow % 5, TCP, UDP)
     client, server, port = ip("10.0.0.0") + flow, ip("198.18.0.0") + flow % 500, 10_000 + flow
@@ -47,6 +42,21 @@ def spoofed(numbers, random):
     )
 
 
+def unanswered(numbers, random):
+    """UDP in 50,000 flows to 200 addresses, as a tap shows it that sees only one direction."""
+    flow = random.integers(0, FLOWS, len(numbers))
+    client, server, port = ip("10.0.0.0") + flow, ip("198.18.0.0") + flow % 200, 10_000 + flow
+    return packets(numbers / _PACKETS_PER_S, client, server, port, 5000, UDP, 0, random.integers(52, 1500, len(flow)))
+
+
+# Each shape, and the subjects of the alerts that it must raise.
+SHAPES = {
+    "packets in 50,000 flows": (established, []),
+    "one-packet flows": (spoofed, ["192.0.2.10"]),
+    "unanswered UDP packets in 50,000 flows": (unanswered, ["198.18.0.0/24"]),
+}
+
+
 def capture_pieces(shape, count):
     random = np.random.default_rng(0)
     yield PCAP_HEADER
@@ -54,22 +64,38 @@ def capture_pieces(shape, count):
         yield pcap_records(shape(np.arange(start, min(count, start + _CHUNK)), random))
 
 
-def run(folder, scale):
-    count, capture, output = scale * 1_000_000, folder / "capture.pcap", folder / "output"
+def write_capture(path, shape, count):
+    with path.open("wb") as file:
+        file.writelines(capture_pieces(shape, count))
 
+
+def alerts_in(output, count):
+    """The alerts of a scan, which must have read this many packets."""
+    records = [json.loads(line) for line in output.splitlines()]
+    reports = [(record["status"], record["records"]) for record in records if record["type"] == "input"]
+    expect("status and packets read", reports, [("ok", count)])
+    return [record for record in records if record["type"] == "finding" and record["alert"]]
+
+
+def measure_nfpcapd(capture, output, count):
     def clear():
         shutil.rmtree(output, ignore_errors=True)
         output.mkdir()
 
-    for shape, title in ((established, "packets in 50,000 flows"), (spoofed, "one-packet flows")):
-        with capture.open("wb") as file:
-            file.writelines(capture_pieces(shape, count))
-        peers = {
-            "argus": measure(["argus", "-X", "-r", capture, "-w", output / "argus"], before=clear),
-            "nfpcapd": measure(["nfpcapd", "-r", capture, "-w", output], before=clear),
-        }
-        peers["NFStream"] = measure([sys.executable, "-c", _NFSTREAM, capture], 1) if find_spec("nfstream") else None
-        report(
-            f"flows, {count:,} {title}", measure([THREATSIFT, "flows", capture, "-o", output / "flows.parquet"]), peers
-        )
-        report(f"scan, {count:,} {title}", measure([THREATSIFT, "scan", capture]), peers)
+    def check(*_):
+        summary = subprocess.run(["nfdump", "-R", output, "-I"], capture_output=True, text=True, check=True).stdout
+        expect("packets in nfpcapd's flows", re.findall(r"^Packets: (\d+)", summary, re.MULTILINE), [str(count)])
+
+    return measure(["nfpcapd", "-r", capture, "-w", output], before=clear, check=check)
+
+
+def run(folder, scale):
+    count, capture = scale * 1_000_000, folder / "capture.pcap"
+    for title, (shape, subjects) in SHAPES.items():
+        write_capture(capture, shape, count)
+
+        def check(output, _, subjects=subjects):
+            expect("subjects of alerts", [alert["subject"] for alert in alerts_in(output, count)], subjects)
+
+        ours = measure([THREATSIFT, "scan", capture, "--format", "jsonl"], check=check)
+        report(f"scan, {count:,} {title}", ours, {"nfpcapd": measure_nfpcapd(capture, folder / "output", count)})

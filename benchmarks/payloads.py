@@ -1,0 +1,64 @@
+"""`scan` of real traffic with DNS, HTTP and TLS, beside tshark and NFStream."""
+
+import gzip
+import struct
+
+import polars as pl
+
+from benchmarks.captures import alerts_in
+from benchmarks.measuring import THREATSIFT, expect, measure, report
+from benchmarks.metering import measure_nfstream
+from tests.support import SHARED
+from tests.synthetic.captures import PCAP_HEADER, START_S
+
+_REPEATS = 3
+_FIELDS = ("dns.qry.name", "http.host", "http.request.uri", "tls.handshake.extensions_server_name")
+_HEADER = struct.Struct("<IIII")
+
+
+def write_joined(path, captures, repeats):
+    """The Ethernet captures one after another, each moved to start when the last ended. Returns the packet count."""
+    count, now_s = 0, START_S
+    contents = [gzip.decompress(capture.read_bytes()) for capture in captures]
+    with path.open("wb") as file:
+        file.write(PCAP_HEADER)
+        for content in contents * repeats:
+            if content[20:24] != PCAP_HEADER[20:24]:
+                continue
+            records, at, latest_s = bytearray(content), len(PCAP_HEADER), None
+            while at < len(records):
+                second, *rest = _HEADER.unpack_from(records, at)
+                # Some clocks jump by years, so a pause counts for at most an hour.
+                now_s += 1 if latest_s is None else min(max(second - latest_s, 0), 3600)
+                _HEADER.pack_into(records, at, now_s, *rest)
+                at, count, latest_s = at + _HEADER.size + rest[1], count + 1, second
+            file.write(records[len(PCAP_HEADER) :])
+    return count
+
+
+def run(folder, scale):
+    if scale != 1:  # tshark would take a quarter of an hour
+        return
+    if not SHARED.is_dir():
+        print("payloads: skipped, as the real traffic in ../shared is not here")
+        return
+    labels = pl.read_csv(SHARED / "traffic/labels.csv").filter(pl.col("label").is_in(["benign", "malware"]))
+    capture = folder / "capture.pcap"
+    count = write_joined(capture, [SHARED / "traffic" / path for path in labels["path"]], _REPEATS)
+    servers = set(labels["c2_addresses"].drop_nulls().str.split(" ").explode())
+
+    def check_ours(output, _):
+        peers = {alert["peer"] for alert in alerts_in(output, count)}
+        expect("at least 50 known control servers in alerts", len(peers & servers) >= 50, True)
+
+    def check_tshark(output, _):
+        columns = zip(*(line.split("\t") for line in output.split("\n")[:-1]), strict=True)
+        expect("fields that tshark found", sum(map(any, columns)), len(_FIELDS))
+
+    tshark = ["tshark", "-n", "-r", capture, "-Y", "dns or http.request or tls.handshake.type == 1", "-T", "fields"]
+    peers = {
+        "tshark": measure([*tshark, *(f"-e{field}" for field in _FIELDS)], check=check_tshark),
+        "NFStream": measure_nfstream(capture, "{}", count),
+    }
+    ours = measure([THREATSIFT, "scan", capture, "--format", "jsonl"], check=check_ours)
+    report(f"scan, {count:,} real packets with payloads", ours, peers)
