@@ -22,7 +22,7 @@ def prefetch(table: Array, position: Any) -> None:
     """Only a hint, so any position is safe. Outside a kernel it does nothing."""
 
 
-@overload(prefetch, jit_options={"forceinline": True, "_nrt": False})
+@overload(prefetch, jit_options={"forceinline": True, "_nrt": False})  # type: ignore[untyped-decorator]
 def _in_kernels(table: Any, position: Any) -> Any:
     def hint(table: Any, position: Any) -> None:
         _hint(table, position)
@@ -30,7 +30,7 @@ def _in_kernels(table: Any, position: Any) -> Any:
     return hint
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _hint(typing_context: Any, table: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         start = context.make_array(table)(context, builder, arguments[0]).data

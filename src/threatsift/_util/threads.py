@@ -1,7 +1,7 @@
 """Letting a producer run ahead of its consumer. Kernels, Polars and zlib all release the interpreter."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import Empty, Queue
@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def run_ahead(items: Iterator[Item], depth: int = 2) -> Iterator[Item]:
+def run_ahead(items: Iterator[Item], depth: int = 2) -> Generator[Item, None, None]:
     """Yield `items`, of which a thread of their own makes up to `depth` in advance."""
     made: Queue[tuple[Item] | BaseException | None] = Queue(depth)
     abandoned = Event()

@@ -13,6 +13,7 @@ from threatsift.traffic.pairing import Pairer, unpaired
 from threatsift.traffic.rates_and_repeats import Rates, Repeats, split_samples
 
 EVICTED = "flows were ended early because the flow table was full"
+_JOINED_FLOWS = 30_000
 
 
 class FlowAssembler:
@@ -28,12 +29,12 @@ class FlowAssembler:
         return FlowMeter(keep_lone_packets=self.keep_lone_packets)
 
     @property
-    def _has_meter(self) -> bool:
+    def has_meter(self) -> bool:
         return "_meter" in vars(self)
 
     @property
     def evicted(self) -> int:
-        return self._meter.evicted if self._has_meter else 0
+        return self._meter.evicted if self.has_meter else 0
 
     def run(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
@@ -58,11 +59,11 @@ class FlowAssembler:
 
     def advance(self, time_us: int) -> Iterator[FlowBatch]:
         yield from self._paired(self._pairer.advance(time_us))
-        if self._has_meter:
+        if self.has_meter:
             yield from _metered(self._meter.advance(time_us))
 
     def snapshot(self) -> State:
-        tables = {"open": self._meter.open_flows()} if self._has_meter else {}
+        tables = {"open": self._meter.open_flows()} if self.has_meter else {}
         if self._pairer.waiting.height:
             tables["waiting"] = self._pairer.waiting
         return State(1, {"clock_step_us": self._clock_step_us, "evicted": self.evicted}, tables)
@@ -78,11 +79,25 @@ class FlowAssembler:
 
     def finish(self) -> Iterator[FlowBatch]:
         yield from self._paired(self._pairer.finish())
-        if self._has_meter:
+        if self.has_meter:
             yield from _metered(self._meter.finish())
 
     def _paired(self, flows: pl.DataFrame) -> list[FlowBatch]:
         return [FlowBatch(flows, clock_step_us=self._clock_step_us)] if flows.height else []
+
+
+def with_metered_flows_joined(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """A slow capture ends a few flows with each batch, and most of what a detector spends on so few is fixed."""
+    held: list[pl.DataFrame] = []
+    for batch in batches:
+        if isinstance(batch, FlowBatch) and batch.metered:
+            held.append(batch.flows)
+        else:
+            yield batch
+        if sum(map(len, held)) >= _JOINED_FLOWS:
+            yield from _metered([pl.concat(held, rechunk=True)])
+            held = []
+    yield from _metered([pl.concat(held, rechunk=True)] if held else [])
 
 
 def _metered(frames: Iterable[pl.DataFrame]) -> Iterator[FlowBatch]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from threatsift._util.threads import run_ahead
+from threatsift._util.threads import Background, run_ahead
 from threatsift.detectors.interface import Context, Detector, Found
 from threatsift.detectors.registry import create_detector, method_of
 from threatsift.models.folder import Model, load_model
@@ -64,7 +64,11 @@ class Driver:
 
     def feed(self, batches: Iterable[Batch], threaded: bool = True) -> Iterator[Found]:
         """`update` with each batch. Reading and metering get a thread of their own, and the detectors this one."""
-        assembled = (each for batch in batches for each in self._assembled(batch))
+        assembled: Iterator[Batch] = (each for batch in batches for each in self._assembled(batch))
+        if self._assembler:
+            from threatsift.engine.assembly import with_metered_flows_joined
+
+            assembled = with_metered_flows_joined(assembled)
         return self._judged(run_ahead(assembled) if threaded else assembled)
 
     def update(self, batch: Batch) -> Iterator[Found]:
@@ -127,8 +131,12 @@ class Driver:
     def finish(self) -> Iterator[Found]:
         if self._assembler:
             yield from self._judged(self._assembler.finish())
-        for detector in self._detectors.values():
-            yield from self._attributed(detector, detector.finish())
+        detectors = list(self._detectors.values())
+        found: Iterable[Iterable[Found]] = (detector.finish() for detector in detectors)
+        if self._assembler and self._assembler.has_meter:
+            found = _finished_side_by_side(detectors)
+        for detector, own in zip(detectors, found, strict=True):
+            yield from self._attributed(detector, own)
 
     def remarks(self, source: str, on_timeline: bool = True) -> Remarks:
         """For a source's report. What holds for the timeline as a whole is said of only one of its sources."""
@@ -216,6 +224,22 @@ class Driver:
             if self._spans and isinstance(each, Finding):
                 each = replace(each, source=self._spans.source_of(each, detector.consumes, list(self._sources)))
             yield self._leases.named(each) if self._leases and isinstance(each, Finding) else each
+
+
+def _finished_side_by_side(detectors: list[Detector[Any]]) -> list[list[Found]]:
+    """Those that judge packets get a thread of their own. The others share the name index, so they take turns."""
+    found: dict[Detector[Any], list[Found]] = {}
+
+    def finish(on_packets: bool) -> None:
+        for detector in detectors:
+            if ("packets" in detector.consumes) == on_packets:
+                found[detector] = list(detector.finish())
+
+    beside = Background()
+    beside.start(finish, True)
+    finish(False)
+    beside.wait()
+    return [found[detector] for detector in detectors]
 
 
 def _is_one_way(batch: Batch) -> bool:

@@ -101,7 +101,7 @@ class Capture(Reader):
 
         recognise(chunk, packets, captured)
         if protocols := needs.kinds.intersection(_PROTOCOLS):
-            self._events = self._events or EventDecoder(protocols)
+            self._events = self._events or EventDecoder(protocols, self._is_live)
             yield from (EventBatch(*events) for events in self._events.update(chunk, packets, captured))
             if cut_short := self._events.cut_short:
                 self._counts.notes.pop(self._overflow_note, None)

@@ -3,12 +3,14 @@
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import webencodings
 
+from threatsift._util.threads import run_ahead
 from threatsift.errors import InputError
 from threatsift.inputs.containers.compression import MAGIC_BYTES, compression_of, decompressed
 from threatsift.inputs.containers.limits import Layer
@@ -82,7 +84,13 @@ def open_stream(source: str | int, on_bytes: Callable[[int], None] = lambda coun
 
             with suppress(OSError):  # a wider pipe brings fewer and larger batches
                 fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 1 << 20)
-        yield unpacked(Stream(read_pieces(file, on_bytes), path))
+        stream = unpacked(Stream(read_pieces(file, on_bytes), path))
+        if stream.path or not path or path.stat().st_size < CHUNK_BYTES:
+            yield stream
+            return
+        # Decompressing a large file takes longer than decoding it, so it gets a thread of its own.
+        with closing(run_ahead(iter(partial(stream.read, CHUNK_BYTES), b""))) as pieces:
+            yield Stream(pieces, layer=stream.layer)
 
 
 def read_pieces(file: BinaryIO, on_bytes: Callable[[int], None] = lambda count: None) -> Iterator[bytes]:

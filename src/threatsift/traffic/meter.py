@@ -102,10 +102,10 @@ class FlowMeter:
             yield _in_schema(retired[start : min(count, start + _FRAME_FLOWS)])
 
 
-def _services(flows: pl.DataFrame) -> pl.Series:
+def _services(flows: dict[str, pl.Series]) -> pl.Series:
     forward, backward = flows["fwd_service"].to_numpy(), flows["bwd_service"].to_numpy()
     if not forward.any() and not backward.any():
-        return pl.Series("service", dtype=pl.UInt8).clear(flows.height)
+        return pl.Series("service", dtype=pl.UInt8).clear(len(forward))
     codes = _SERVICES[forward, backward]
     # The middle of a stream looks like nothing, whatever it speaks.
     codes[(codes == services.UNKNOWN) & (flows["fwd_tcp_flags"].to_numpy() & SYN == 0)] = services.UNSEEN
@@ -113,11 +113,10 @@ def _services(flows: pl.DataFrame) -> pl.Series:
 
 
 def _in_schema(records: Array) -> pl.DataFrame:
-    flows = to_frame(records)
-    flows = flows.hstack([_services(flows)])
-    flows = flows.with_columns(
-        duration_us=pl.col("end_us") - pl.col("start_us"),
-        idle_mean_us=pl.col("idle_us") / pl.col("idle_gaps").clip(1),
-        **{name: None for name in ANNOTATIONS if name not in flows},
-    )
-    return flows.select(pl.col(name).cast(dtype) for name, dtype in SCHEMA.items())
+    """Without queries, which take a millisecond each however few the flows."""
+    flows = to_frame(records).to_dict()
+    flows |= {name: pl.Series(name, dtype=dtype).clear(len(records)) for name, dtype in ANNOTATIONS.items()}
+    flows["service"] = _services(flows)
+    flows["duration_us"] = flows["end_us"] - flows["start_us"]
+    flows["idle_mean_us"] = pl.Series(flows["idle_us"].to_numpy() / flows["idle_gaps"].to_numpy().clip(1))
+    return pl.DataFrame({name: flows[name].cast(dtype) for name, dtype in SCHEMA.items()})

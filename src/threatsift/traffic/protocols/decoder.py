@@ -10,6 +10,7 @@ from threatsift._util.arrays import Array
 from threatsift.traffic.events import in_schema
 from threatsift.traffic.protocols import dns, http, messages, reassembly, tls
 from threatsift.traffic.protocols.streams import MAX_OPEN_MESSAGES, empty_streams
+from threatsift.traffic.records import select
 
 Protocol = Literal["dns", "http", "tls"]
 Events = Iterator[tuple[Protocol, pl.DataFrame]]
@@ -22,8 +23,10 @@ _READERS: tuple[tuple[Protocol, Callable[[Array, Array], Iterator[pl.DataFrame]]
 
 
 class EventDecoder:
-    def __init__(self, protocols: Collection[str], max_open: int = MAX_OPEN_MESSAGES) -> None:
-        self._protocols = set(protocols)
+    """Unless it is live, events come in few and large frames, since most of the cost of a small one is fixed."""
+
+    def __init__(self, protocols: Collection[str], is_live: bool = False, max_open: int = MAX_OPEN_MESSAGES) -> None:
+        self._protocols, self._is_live = set(protocols), is_live
         self._streams = empty_streams(max_open)
 
     @property
@@ -35,17 +38,19 @@ class EventDecoder:
         """`captured` is how many bytes of each packet's payload are in `data`."""
         done, dns_only = 0, self._protocols == {"dns"}
         while done < len(packets):
-            yield from self._read_found()
             done += reassembly.gather(data, packets[done:], captured[done:], self._streams, dns_only)
+            if done < len(packets):
+                yield from self._read_found()
         yield from self._give_up(int(packets[-1]["time_us"]), reassembly.WAIT_US)
+        if self._is_live:
+            yield from self._read_found()
 
     def finish(self) -> Events:
-        return self._give_up(0, -1)
+        yield from self._give_up(0, -1)
+        yield from self._read_found()
 
     def _give_up(self, now_us: int, wait_us: int) -> Events:
-        is_done = False
-        while not is_done:
-            is_done = reassembly.give_up(self._streams, now_us, wait_us)
+        while not reassembly.give_up(self._streams, now_us, wait_us):
             yield from self._read_found()
 
     def _read_found(self) -> Events:
@@ -56,5 +61,5 @@ class EventDecoder:
         totals["found"] = totals["found_bytes"] = 0
         for protocol, read, *kinds in _READERS:
             if protocol in self._protocols:
-                for events in read(self._streams.found_bytes, found[np.isin(found["kind"], kinds)]):
+                for events in read(self._streams.found_bytes, select(found, np.isin(found["kind"], kinds))):
                     yield protocol, in_schema(protocol, events)

@@ -12,6 +12,7 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, parser, routine
 from threatsift.traffic.events import Schema
 from threatsift.traffic.protocols.scanning import LF, TAB, constant
+from threatsift.traffic.records import to_frame
 
 # No text holds these two, since control characters are escaped.
 QUOTE, ITEM = 1, 2
@@ -28,7 +29,7 @@ Writer = Callable[[Array, Array, Array], tuple[int, int]]
 
 def tables(write: Writer, fields: Schema, data: Array, messages: Array) -> Iterator[pl.DataFrame]:
     """The `fields` of each line, after its message's number, with that message's time and connection."""
-    out = np.empty(2 * MAX_LINE_BYTES - 1, np.uint8)
+    out = np.empty(4 * MAX_LINE_BYTES, np.uint8)
     while len(messages):
         done, length = write(data, messages, out)
         if length:
@@ -36,8 +37,7 @@ def tables(write: Writer, fields: Schema, data: Array, messages: Array) -> Itera
             table = pl.read_csv(
                 out[:length].tobytes(), has_header=False, separator="\t", quote_char=chr(QUOTE), schema=schema
             )
-            described = messages[table["message"].to_numpy()]
-            yield table.hstack([pl.Series(name, np.ascontiguousarray(described[name])) for name in _ENDS])
+            yield table.hstack(to_frame(messages, _ENDS, table["message"].to_numpy()))
         messages = messages[done:]
 
 

@@ -13,7 +13,7 @@ MAX_OPEN_MESSAGES = 4096
 # A key has this many slots to choose from.
 WAYS = 8
 _MEMO_SLOTS, _EARLY_SEGMENTS = 1 << 16, 256
-_FOUND_MESSAGES, _FOUND_BYTES = 1 << 15, 3 << 20
+_FOUND_MESSAGES, _FOUND_BYTES = 1 << 16, 12 << 20
 
 _MEMO = np.dtype([("key", "u8"), ("last_us", "i8"), ("sequence", "u4"), ("is_client", "?")], align=True)
 _EARLY = np.dtype([("key", "u8"), ("time_us", "i8"), ("sequence", "i8"), ("captured", "i8"), ("length", "i8")])
