@@ -1,6 +1,8 @@
 """Imports go one way."""
 
 import ast
+import subprocess
+import sys
 from typing import get_args
 
 from tests.support import ROOT
@@ -50,3 +52,10 @@ def test_the_engine_and_the_output_name_no_detector():
 
 def test_scanning_needs_no_training_library():
     assert {layer for _, layer, name in imports_by_layer() if name[0] in TRAINING_ONLY} == {"learning", "studies"}
+
+
+def test_the_command_starts_without_the_heavy_libraries():
+    code = "import sys, threatsift.cli; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "threatsift.cli.scan" in modules
+    assert {"numba", "numpy", "polars"}.isdisjoint(modules)

@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 
 from threatsift._util.threads import ahead, ordered_map
 from threatsift.errors import ThreatsiftError, WorkerError
-from threatsift.inputs.pages.urls import FETCHERS
 from threatsift.inputs.sources import Source
 from threatsift.records.settings import Settings
 
@@ -54,6 +53,8 @@ def distributed(
                     yield from task
                     on_bytes(sum(source.size or 0 for source in task))
             elif where == "threads":
+                from threatsift.inputs.pages.urls import FETCHERS
+
                 for outcomes in ordered_map(lambda source: list(here(source)), run, FETCHERS):
                     yield from outcomes
             else:
