@@ -2,6 +2,7 @@
 
 import gzip
 from datetime import UTC, datetime
+from functools import partial
 
 import polars as pl
 import pytest
@@ -83,7 +84,10 @@ def test_simple_packet_blocks_get_no_time_and_the_input_is_not_clean(tmp_path):
     assert "times are missing" in reports[0].message
 
 
-@pytest.mark.parametrize("compress", [bytes, gzip.compress, zstandard.compress])
+# Without compression the gzip file is large enough to be unpacked on a thread of its own.
+@pytest.mark.parametrize(
+    "compress", [bytes, gzip.compress, partial(gzip.compress, compresslevel=0), zstandard.compress]
+)
 def test_a_cut_file_gives_what_came_before_and_joined_members_are_read(tmp_path, compress):
     whole = write_pcap(tmp_path / "a", make.flood(seconds=30)).read_bytes()
     (tmp_path / "a").write_bytes(compress(whole[:5000]) + compress(whole[5000:]))

@@ -1,5 +1,6 @@
 """Bytes from a file or standard input, decompressed, with a look ahead for recognising them."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -85,7 +86,7 @@ def open_stream(source: str | int, on_bytes: Callable[[int], None] = lambda coun
             with suppress(OSError):  # a wider pipe brings fewer and larger batches
                 fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 1 << 20)
         stream = unpacked(Stream(read_pieces(file, on_bytes), path))
-        if stream.path or not path or path.stat().st_size < CHUNK_BYTES:
+        if stream.path or not path or os.fstat(file.fileno()).st_size < CHUNK_BYTES:
             yield stream
             return
         # Decompressing a large file takes longer than decoding it, so it gets a thread of its own.

@@ -178,7 +178,8 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
             return
         due = slices["is_context"] != _CONTEXT
         if until_s is None:
-            needed, until_s = np.arange(len(slices) * 7 // 8, len(slices)), int(slices["first_us"][-1]) // SECOND_US
+            needed = np.arange(len(slices)) >= len(slices) * 7 // 8
+            until_s = int(slices["first_us"][-1]) // SECOND_US
         else:
             times_us = slices["first_us"].copy()
             due, needed = due & (times_us < until_s * SECOND_US), times_us >= (until_s - 1) * SECOND_US

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import endpoint_hash, kernel, mix, random_seed, step
+from threatsift._util.kernels import endpoint_hash, int64, kernel, mix, random_seed, step
 from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.traffic.packets import FIN, RST, SYN, TCP
 from threatsift.traffic.records import to_frame
@@ -84,7 +84,7 @@ def _book(
         if turn + 2 * AHEAD < len(places):  # first the slot, and once that has come, its row
             prefetch(index, slots[turn + 2 * AHEAD])
             prefetch(rows, index[slots[turn + AHEAD]] - 1)
-        number, at = np.int64(places[turn]), np.int64(slots[turn])
+        number, at = int64(places[turn]), int64(slots[turn])
         packet = packets[number]
         size, time_us, is_up = packet.payload_bytes, packet.time_us, _goes_up(packet, is_web)
         source = packet.src_high, packet.src_low, packet.src_port
