@@ -69,5 +69,5 @@ def test_an_endless_head_is_read_as_far_as_the_limit():
 
 def test_only_the_kinds_that_are_needed_are_decoded():
     packets = [segment(REQUEST), datagram(ANSWER)]
-    assert [batch.kind for batch in batches(packets, ["dns"])] == ["dns", "packets"]
+    assert [batch.kind for batch in batches(packets, ["dns"])] == ["packets", "dns"]
     assert [batch.kind for batch in batches(packets, ["flows"])] == ["packets"]
