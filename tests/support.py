@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -25,10 +26,15 @@ SHARED = ROOT.parent / "shared" / "data"
 COMMAND = [sys.executable, "-m", "threatsift"]
 
 
+def without_waits(messages):
+    """Without the lines that depend on which kernels are compiled already."""
+    return re.sub("threatsift: waiting for (the compiler|code).*\n", "", messages)
+
+
 def run(*arguments, **options):
     """Run the command as a user would. No input may ever earn a traceback."""
     result = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, check=False, **options)
-    result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+    result.stdout, result.stderr = result.stdout.decode(), without_waits(result.stderr.decode())
     assert "Traceback" not in result.stderr, result.stderr
     return result
 

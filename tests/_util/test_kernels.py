@@ -15,7 +15,7 @@ def test_a_damaged_cache_mends_itself(tmp_path, monkeypatch, suffix):
     def cache_hits():
         double = runpy.run_path(str(module), run_name=__name__)["double"]
         assert double(2) == 4
-        return sum(double.stats.cache_hits.values())
+        return sum(double._entry.stats.cache_hits.values())
 
     assert [cache_hits(), cache_hits()] == [0, 1]
     (entry,) = tmp_path.rglob(f"*.{suffix}")

@@ -10,7 +10,7 @@ from queue import Queue
 
 import pytest
 
-from tests.support import COMMAND
+from tests.support import COMMAND, without_waits
 from tests.synthetic import exports
 from threatsift._util.listening import host_and_port
 from threatsift.errors import UsageError
@@ -31,7 +31,7 @@ def test_softflowd_exporting_a_real_flood_opens_a_finding_and_fires_the_hook(cap
     command = [*COMMAND, "watch", "--listen", "0", "--format", "jsonl", "--on-alert", "tee -a fired"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as watch:
         try:
-            address = watch.stderr.readline().split()[-1]
+            address = next(filter(without_waits, watch.stderr)).split()[-1]
             assert address.startswith("127.0.0.1:")
             exporter = [SOFTFLOWD, "-d", "-r", "flood.pcap", "-a", "-c", "none", "-p", "pid", "-v", version]
             subprocess.run([*exporter, "-n", address], cwd=tmp_path, check=True, capture_output=True, timeout=60)

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tests.support import COMMAND, ROOT, run
+from tests.support import COMMAND, ROOT, run, without_waits
 from tests.synthetic import scenarios
 from tests.synthetic.captures import PCAP_HEADER, pcap_records
 from tests.synthetic.tables import cic_table, clean_table
@@ -60,7 +60,7 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.read(100)
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 141)
+        assert (without_waits(process.stderr.read().decode()), process.wait()) == ("", 141)
 
 
 def test_hostile_text_in_a_table_or_a_commit_stays_text(tmp_path):

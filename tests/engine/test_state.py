@@ -253,7 +253,7 @@ def test_a_killed_watch_reports_nothing_twice_and_a_running_one_reloads(zeek, tm
     Thread(target=lambda: list(map(lines.put, process.stdout)), daemon=True).start()
 
     def expect(*words):
-        while b"judged so far" in (line := lines.get(timeout=300)):
+        while b"judged so far" in (line := lines.get(timeout=300)) or b"waiting for the compiler" in line:
             pass
         assert all(word.encode() in line for word in words), line
 

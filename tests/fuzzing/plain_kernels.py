@@ -8,13 +8,14 @@ import sys
 import warnings
 from functools import wraps
 
-import numba
 import numpy as np
+
+from threatsift._util.jit import dispatch
 
 
 def install():
     assert "threatsift._util.kernels" not in sys.modules, "too late: the kernels are compiled"
-    numba.njit = _njit
+    dispatch.Kernel = _plain
     warnings.filterwarnings("ignore", "overflow encountered", RuntimeWarning)  # as hashes are meant to
     from threatsift._util import kernels
 
@@ -22,18 +23,14 @@ def install():
 
 
 def is_installed():
-    return numba.njit is _njit
-
-
-def _njit(**options):
-    return _plain
+    return dispatch.Kernel is _plain
 
 
 def _int64(value):
     return (int(value) + 2**63) % 2**64 - 2**63
 
 
-def _plain(function):
+def _plain(function, options):
     @wraps(function)
     def call(*arguments):
         return function(*map(_loaded, arguments))

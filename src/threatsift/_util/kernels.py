@@ -2,14 +2,12 @@
 
 import secrets
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 
 from threatsift._util.arrays import Array
+from threatsift._util.jit.dispatch import Kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,34 +18,8 @@ _MULTIPLIER_1 = np.uint64(0xBF58476D1CE4E5B9)
 _MULTIPLIER_2 = np.uint64(0x94D049BB133111EB)
 
 
-def _compile(function: Function, **options: Any) -> Function:
-    # Kernels never allocate, so Numba's reference counting (_nrt) would only slow every call.
-    options.update(nogil=True, _nrt=False, error_model="numpy")
-    try:
-        compiled = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # neither the package nor the user's cache folder is writable
-        return cast(Function, numba.njit(**options)(function))
-    # Numba prepares its whole compiler before it looks in its cache, which takes a third of a small scan's time.
-    with suppress(AttributeError):
-        compiled._cache.load_overload = partial(_load, compiled._cache, compiled._cache._load_overload)
-        compiled._cache.save_overload = partial(_save, compiled._cache.save_overload)
-    return cast(Function, compiled)
-
-
-def _load(cache: Any, load: Callable[..., Any], *key: Any) -> Any:
-    """A damaged entry counts as missing, so it is compiled and saved again."""
-    try:
-        return load(*key)
-    except Exception:  # a damaged pickle can raise anything
-        with suppress(OSError):
-            cache.flush()
-        return None
-
-
-def _save(save: Callable[..., None], *entry: Any) -> None:
-    """A full disk, or damage that could not be removed, costs only the next run's time."""
-    with suppress(Exception):
-        save(*entry)
+def _compile(function: Function, **options: bool) -> Function:
+    return cast(Function, Kernel(function, options))
 
 
 def kernel(function: Function) -> Function:

@@ -13,10 +13,11 @@ from typing import Annotated
 import typer
 
 from threatsift._util.faults import unexpected
+from threatsift._util.jit.waiting import policy
 from threatsift._util.version import __version__
 from threatsift.cli import audit, calibrate, evaluate, flows, models, reproduce, scan, train, watch
 from threatsift.cli.config import ConfiguredCommand
-from threatsift.cli.console import EXIT_TROUBLE, complain
+from threatsift.cli.console import EXIT_TROUBLE, complain, explain_compiling, explain_interpreting
 from threatsift.errors import ThreatsiftError
 
 _EXTRAS = dict.fromkeys(
@@ -67,6 +68,7 @@ def main() -> None:
     # Importing makes many objects and little garbage, and at exit none needs collecting.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    policy.on_compiling, policy.on_interpreting = explain_compiling, explain_interpreting
     try:
         app(prog_name="threatsift")
     except ModuleNotFoundError as error:

@@ -1,5 +1,6 @@
 """The site's TOML file. Its keys, types and paths are derived from the commands' own options."""
 
+import io
 import os
 import shlex
 import tomllib
@@ -179,10 +180,11 @@ def _located(path: str, folder: Path) -> str:
 
 def _located_command(line: str, folder: Path) -> str:
     """A program that is named by a path is found from the file. Its arguments stay as they were written."""
-    words = shlex.shlex(line, posix=True)
+    rest = io.StringIO(line)
+    words = shlex.shlex(rest, posix=True)
     words.whitespace_split, words.commenters = True, ""
     try:
         program = words.get_token() or ""
     except ValueError as error:
         raise UsageError(str(error).lower()) from None
-    return f"{shlex.quote(_located(program, folder))} {words.instream.read(len(line))}" if "/" in program else line
+    return f"{shlex.quote(_located(program, folder))} {rest.read()}" if "/" in program else line

@@ -12,6 +12,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
+from threatsift._util.jit.waiting import policy
 from threatsift._util.threads import ahead, ordered_map
 from threatsift.errors import ThreatsiftError, WorkerError
 from threatsift.inputs.sources import Source
@@ -70,11 +71,17 @@ def _tasks(sources: list[Source], slots: int) -> Iterator[list[Source]]:
         yield from (files[start : start + size] for start in range(0, len(files), size))
 
 
+def _start_worker(first: Any, on_compiling: Callable[[], None]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    if first.acquire(block=False):  # one speaks for all
+        policy.on_compiling = on_compiling
+
+
 @contextmanager
 def _processes(count: int) -> Iterator[tuple[Submit, int]]:
-    # Not forked, since Polars' threads would not survive it. Ctrl-C is for the parent to handle.
+    # Not forked, since Polars' threads would not survive it.
     context, before = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(count, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    pool = ProcessPoolExecutor(count, context, _start_worker, (context.Lock(), policy.on_compiling))
     try:
         yield (lambda task: pool.submit(task).result), count
     except BaseException as error:

@@ -60,7 +60,8 @@ def _hashes(diff: Array) -> tuple[int, int]:
             elif line:
                 balance += line if sign == _PLUS else -line
                 line = (line + sign) * _ODD
-                line = (line ^ line >> 29) * _ODD
+                # Masked, because after an overflow the compiler may shift in either sign.
+                line = (line ^ (line >> 29 & 0x7FFFFFFFF)) * _ODD
                 named, bare, ordered = named + line * (2 * name + 1), bare + line, ordered * 31 + line
         at = end + 1
     # Where lines only move, their order is the change.

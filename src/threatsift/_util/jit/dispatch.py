@@ -1,0 +1,106 @@
+"""A kernel, and its choice between Python and machine code.
+
+A kernel runs as Python until that has cost as much as compiling it would, summed over all runs. No run then waits
+long for a small input, and the kernels that a user needs often end up compiled.
+"""
+
+import atexit
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from threatsift._util.jit import compiling
+from threatsift._util.jit.waiting import policy
+
+# Compiling takes about this long for each kernel, and for each byte of bytecode in it and in what it calls.
+_COMPILE_S, _COMPILE_S_PER_BYTE = 0.15, 0.00025
+_NOTICED_S = 0.5
+
+
+class _NotCachedError(Exception):
+    pass
+
+
+class Kernel:
+    # By all kernels in this process.
+    _interpreted_s = 0.0
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, bool]) -> None:
+        self.python_function, self._options = function, options
+        self._is_interpreted = self._must_compile = False
+        self._spent_s = 0.0
+
+    def __call__(self, *arguments: Any) -> Any:
+        if not self._is_interpreted:
+            try:
+                return self._entry(*arguments)
+            except _NotCachedError:
+                self._is_interpreted = True
+        return self._interpreted(arguments)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What Numba takes this for when another kernel calls it."""
+        return self._part._numba_type_
+
+    @cached_property
+    def _part(self) -> Any:
+        return compiling.part(self.python_function, self._options)
+
+    @cached_property
+    def _entry(self) -> Any:
+        return compiling.entry(self.python_function, self._options, self._on_miss)
+
+    def _on_miss(self) -> None:
+        if policy.may_interpret and not self._must_compile and self._spent_s < self._allowed_s:
+            raise _NotCachedError
+        policy.on_compiling()
+
+    def _interpreted(self, arguments: tuple[Any, ...]) -> Any:
+        from threatsift._util.jit.interpreting import DeclinedError, interpret
+
+        start_s = time.thread_time()
+        try:
+            return interpret(self.python_function, arguments, self._allowed_s - self._spent_s)
+        except DeclinedError:
+            self._must_compile = True
+        finally:
+            spent_s = time.thread_time() - start_s
+            self._spent_s += spent_s
+            self._is_interpreted = not self._must_compile and self._spent_s < self._allowed_s
+            Kernel._interpreted_s += spent_s
+            if Kernel._interpreted_s > _NOTICED_S:
+                policy.on_interpreting()
+        return self._entry(*arguments)
+
+    @cached_property
+    def _allowed_s(self) -> float:
+        """The time that this process may spend on the kernel as Python."""
+        size = sum(len(each.python_function.__code__.co_code) for each in self._reached(set()))
+        earlier_s = 0.0
+        if folder := self._entry._cache.cache_path:
+            tally = Path(folder, f"{self.python_function.__module__}.{self.python_function.__name__}.seconds")
+            with suppress(OSError, ValueError):
+                earlier_s = float(tally.read_text())
+            atexit.register(self._save_tally, tally, earlier_s)
+        return _COMPILE_S + size * _COMPILE_S_PER_BYTE - earlier_s
+
+    def _save_tally(self, tally: Path, earlier_s: float) -> None:
+        with suppress(OSError):
+            if self._entry.stats.cache_misses and self._entry.overloads:
+                tally.unlink()
+            else:
+                tally.write_text(f"{earlier_s + self._spent_s:.3f}")
+
+    def _reached(self, found: set["Kernel"]) -> set["Kernel"]:
+        found.add(self)
+        names, scope = self.python_function.__code__.co_names, self.python_function.__globals__
+        scopes = [scope, *(vars(scope[name]) for name in names if isinstance(scope.get(name), ModuleType))]
+        for value in (each.get(name) for each in scopes for name in names):
+            if isinstance(value, Kernel) and value not in found:
+                value._reached(found)
+        return found
