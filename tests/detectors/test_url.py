@@ -125,9 +125,9 @@ def test_lists_and_columns(tmp_path, text):
 
 def test_a_long_list_is_judged_in_slices_and_in_order(tmp_path):
     bad = [f"{BAD}?{number}" for number in range(3)]
-    (tmp_path / "links").write_text("".join(f"{GOOD}\n" * 9_000 + f"{url}\n" for url in bad))
-    found, _ = scanned(tmp_path / "links")
-    assert [(each.subject, each.details["row"]) for each in found] == [*zip(bad, (9_001, 18_002, 27_003), strict=True)]
+    (tmp_path / "links").write_text("".join(f"{GOOD}\n" * 17_000 + f"{url}\n" for url in bad))
+    (found, _), rows = scanned(tmp_path / "links"), (17_001, 34_002, 51_003)
+    assert [(each.subject, each.details["row"]) for each in found] == [*zip(bad, rows, strict=True)]
 
 
 def test_urls_in_a_folder_or_an_archive_are_never_fetched(tmp_path):

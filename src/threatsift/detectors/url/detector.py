@@ -19,7 +19,8 @@ from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import finding_id
 from threatsift.records.observables import ObservableKind
 
-_SLICE_URLS = 12_500
+# Each call has a fixed cost, which smaller slices do not repay.
+_SLICE_URLS = 50_000
 _OBSERVED: tuple[ObservableKind, ...] = ("url", "domain", "address")
 
 

@@ -20,7 +20,7 @@ from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings
 
 FETCHERS = 16
-_BATCH_URLS, _MOST_HEADINGS, _LONGEST_URL = 50_000, 5, 1 << 16
+_BATCH_URLS, _MOST_HEADINGS, _LONGEST_URL = 200_000, 5, 1 << 16
 _SCHEME = r"^[a-zA-Z][a-zA-Z0-9+.-]{1,15}://"
 _URL = rf"{_SCHEME}[^\s/?#]+([/?#].*)?$|^(\w[\w-]*\.)+([^\W\d_]{{2,}}|xn--[\w-]+|\d+)\.?(:\d+)?([/?#]\S*)?$"
 _BARE_ADDRESS = r"^[\d.]+([:/]\d+)?$"

@@ -89,7 +89,7 @@ class UrlScores:
 
 
 def url_scores(urls: Iterable[str] | pl.Series, model: Model | None = None) -> UrlScores:
-    """Judge URLs, defanged or not, by their text. A call costs a few milliseconds, so give it many at once."""
+    """Judge URLs, defanged or not, by their text. A call costs some 20 ms, so give it many at once."""
     if not isinstance(urls, pl.Series):
         urls = pl.Series([url.encode(errors="replace").decode() for url in urls], dtype=pl.String)
     return UrlModel.of(model or load_model("url")).judge(refanged_all(urls))
