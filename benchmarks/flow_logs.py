@@ -86,7 +86,7 @@ def write_small_logs(folder, files):
 
 def check_scan(files, rows, stdout, stderr):
     records = [json.loads(line) for line in stdout.splitlines()]
-    reports = [record for record in records if record["type"] == "input"]
+    reports = [record for record in records if record["type"] == "input" and record["format"] != "folder"]
     expect("logs read", sum(each["status"] == "ok" for each in reports), files)
     expect("rows judged", sum(each["records"] - sum(each["skipped"].values()) for each in reports), rows)
     alerts = [(each["detector"], each["subject"]) for each in records if each["type"] == "finding" and each["alert"]]
