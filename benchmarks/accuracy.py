@@ -22,21 +22,12 @@ from threatsift.learning.recipes.patch.recipe import history_results
 from threatsift.models.folder import WEIGHTS
 from threatsift.records.commit_history import HISTORY, HISTORY_PARTS
 
-TRAINING_PAGES = ("html2022", "phishintention_text", "formasaurus_benign")
 TRAINING_COMMITS = ("advisory_history", "advisory_multilang", "patchrnn_c")
 
 
 def show(name, alerts, total):
     low, high = binomtest(alerts, total).proportion_ci(method="wilson")
     print(f"{name:68} {alerts:5} of {total:5} {alerts / total:6.1%}  ({low:.1%} to {high:.1%})", flush=True)
-
-
-def scan_table(table):
-    """Every finding for the rows of a table, alert or not."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "rows.parquet"
-        table.write_parquet(path)
-        return list(threatsift.scan(path, include_all=True))
 
 
 def traffic(data):
@@ -79,22 +70,7 @@ def patches(data):
     print(f"patch, {(tested.facts['cwe'] != '').sum()} fixes with a CWE:", flaw_results(tested, flaws))
 
 
-def pages(data):
-    """Other collectors' pages, without the hosts that occur in the training data."""
-    hosts = pl.concat(pl.read_parquet(data / f"pages/{name}.parquet", columns=["host"]) for name in TRAINING_PAGES)
-    host = pl.col("host").str.strip_prefix("www.")
-    seen = host.is_in(hosts.select(host).drop_nulls().to_series().to_list()).fill_null(False)
-    for name in ("phishblitz2024", "fathom_benign", "deep_benign"):
-        table = pl.read_parquet(data / f"pages/{name}.parquet").filter(~seen)
-        # One collector dropped the scheme.
-        url = pl.col("url").str.replace(r"^(https?://)?", "https://")
-        for columns in (["html"], ["html", "url"]):
-            findings = scan_table(table.with_columns(url).select(columns))
-            assert len(findings) == len(table)
-            show(f"page, {name}, {' and '.join(columns)}", sum(finding.alert for finding in findings), len(table))
-
-
-JOBS = {"traffic": traffic, "patches": patches, "pages": pages}
+JOBS = {"traffic": traffic, "patches": patches}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Count the default models' alerts on data that is new to them.")

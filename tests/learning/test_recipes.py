@@ -41,7 +41,7 @@ def test_an_unknown_name_stops_before_anything_is_built(monkeypatch, capsys, tmp
     assert "there is no model 'pgae' to build; choose from c2, ddos-table" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["page", "patch"])
+@pytest.mark.parametrize("name", ["patch"])
 def test_a_bundled_model_learns_only_from_the_files_that_it_credits(name, monkeypatch, tmp_path):
     def stop(training):
         raise InputError(sorted(Path(path).name for path in training.data))

@@ -75,7 +75,8 @@ def test_revisits(tmp_path, monkeypatch):
         marked(warc_record("http://d.example/", b""), "revisit", digest + "B"),
     ]
     found, report = scanned(tmp_path / "crawl", *records)
-    assert list(found) == [f"http://{name}.example/" for name in "abc"] and len(set(found.values())) == 1
+    whole = [warc_record(f"http://{name}.example/", PHISHING.encode()) for name in "abc"]
+    assert len(found) == 3 and found == scanned(tmp_path / "crawl", *whole)[0]
     assert (report.status, list(report.skipped.values())) == ("ok", [1]) and "revisit" in str(report.skipped)
     monkeypatch.setattr(revisits, "MAX_KEPT_BYTES", 100)
     assert list(scanned(tmp_path / "crawl", *records)[1].skipped.values()) == [3]

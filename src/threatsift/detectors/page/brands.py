@@ -20,6 +20,11 @@ BRANDS = {
     "binance": "binance", "metamask": "metamask", "at&t": "att", "xfinity": "xfinity comcast", "swisscom": "swisscom",
 }  # fmt: skip
 _NAMED = re.compile(rf"(?<![a-z])({'|'.join(map(re.escape, BRANDS))})(?![a-z])")
+# Brands whose titles are not in Latin letters.
+LOCAL_NAMES = re.compile(
+    "楽天|メルカリ|三井住友|三菱ufj|みずほ|りそな|ゆうちょ|イオン|セゾン|エポス|ドコモ|ソフトバンク"
+    "|えきねっと|ヤマト|佐川|アマゾン|네이버|카카오|支付宝|淘宝|网易|сбер|госуслуги"
+)
 _SECOND_LEVELS = frozenset(("co", "com", "org", "net", "gov", "ac", "ne", "or", "edu", "gob"))
 
 

@@ -1,6 +1,5 @@
 """The page detectors. Each page is judged by itself."""
 
-import math
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -15,10 +14,11 @@ from threatsift.detectors.page.document import Document
 from threatsift.detectors.page.ensemble import Ensemble
 from threatsift.detectors.page.explaining import explained
 from threatsift.detectors.page.features import Measured, measure
-from threatsift.detectors.page.fetched import fetch_details, fetch_rules
+from threatsift.detectors.page.fetched import fetch_details
 from threatsift.detectors.page.mail import judged_mails
 from threatsift.detectors.page.scripts.behaviours import redirect_of
 from threatsift.detectors.page.structure import Structure
+from threatsift.detectors.page.weighing import all_evidence, url_evidence, weighed
 from threatsift.detectors.page.word_vectors import WordVectors, tag_text
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_arrays, load_scorer, loading
@@ -26,8 +26,6 @@ from threatsift.records.batches import MailBatch, Page, PageBatch
 from threatsift.records.findings import NO_CONTENT, Finding
 from threatsift.records.observables import Observable, of_url
 
-# The score of a page without content, which speaks neither way.
-UNDECIDED = 0.5
 # Given a page's position in the batch and 1 or -1, the reasons for or against it.
 Explain = Callable[[int, int], list[str]]
 
@@ -35,7 +33,7 @@ Explain = Callable[[int, int], list[str]]
 class PageDetector(Detector[PageBatch | MailBatch]):
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
-        # A model's threshold holds only for pages read as they were in its training.
+        # A threshold holds only for pages judged as in training, so without this there is no `url` score either.
         self.reads_scripts = bool(model.parameters.get("reads_scripts"))
         with loading(model):
             model.once("tried", lambda: self.judge(*measure([Page("", "<p>")])))
@@ -56,16 +54,14 @@ class PageDetector(Detector[PageBatch | MailBatch]):
         """A finding for each page in turn, or only for those that alert."""
         measured, documents, structures = measure(pages, self.reads_scripts)
         logits, explain = self.judge(measured, documents, structures)
-        for at, (page, structure, no_content) in enumerate(zip(pages, structures, measured.no_content, strict=True)):
-            behaviours = sorted(measured.behaviours[at], key=lambda each: -each.push)
-            decisive = next((each for each in behaviours if each.push == math.inf), None)
-            rules = [*((each.push, each.reason) for each in behaviours), *_rules(page, structure)]
-            logit = max(-60, float(logits[at]) + sum(push for push, _ in rules if push < math.inf))
-            score = UNDECIDED if no_content else 1 / (1 + math.exp(-logit))
-            is_resembling = not no_content and score >= self.model.threshold
-            if decisive:
-                score, no_content = max(score, (1 + self.model.threshold) / 2), None
-            alert = is_resembling or bool(decisive)
+        evidence = (
+            all_evidence(pages, measured, documents, structures)
+            if self.reads_scripts
+            else url_evidence(pages, structures)
+        )
+        for at, (page, structure) in enumerate(zip(pages, structures, strict=True)):
+            found = weighed(logits[at], measured.no_content[at], evidence[at], self.model.threshold)
+            score, alert, no_content, decisive = found.score, found.alerts, found.no_content, found.decisive
             if no_content:
                 self.unjudged[f"no content: {no_content}"] += 1
             if not alert and not include_all:
@@ -75,9 +71,13 @@ class PageDetector(Detector[PageBatch | MailBatch]):
                 reasons = [f"it is {no_content}", *[f"it redirects to {quoted(str(target))}"] * bool(target)]
             else:
                 reasons = [
-                    *(reason for push, reason in rules if push == math.inf),
-                    *(explain(at, 1 if alert else -1) if is_resembling or not decisive else ()),
-                    *(reason.removeprefix("" if alert else "but ") for push, reason in rules if push < math.inf),
+                    *(each.reason for each in decisive),
+                    *(explain(at, 1 if alert else -1) if found.is_resembling or not decisive else ()),
+                    *(
+                        each.reason.removeprefix("" if alert else "but ")
+                        for each in evidence[at]
+                        if each not in decisive
+                    ),
                 ]
             title = quoted(documents[at].title, 80) if documents[at].title else "Untitled page"
             yield self.finding(
@@ -87,7 +87,7 @@ class PageDetector(Detector[PageBatch | MailBatch]):
                 observables=_observables(page),
                 alert=alert,
                 verdict=NO_CONTENT if no_content else "malicious" if alert else "benign",
-                title=f"{title} {decisive.name if decisive else 'resembles phishing'}" if alert else title,
+                title=f"{title} {decisive[0].name if decisive else 'resembles phishing'}" if alert else title,
                 reasons=tuple(reasons),
                 details={"url": page.url, "status": page.status, "brand": structure.brand, **fetch_details(page)},
             )
@@ -102,28 +102,19 @@ def _observables(page: Page) -> tuple[Observable, ...]:
     )
 
 
-def _rules(page: Page, structure: Structure) -> list[tuple[float, str]]:
-    if not page.url:
-        return []
-    from threatsift.detectors.page.url_rules import url_rules
-
-    return [*url_rules(page.url, structure), *fetch_rules(page)]
-
-
 class EnsembleDetector(PageDetector):
     def judge(
         self, measured: Measured, documents: list[Document], structures: list[Structure]
     ) -> tuple[Array, Explain]:
-        ensemble = self.model.once("ensemble", lambda: Ensemble(load_arrays(self.model)))
+        ensemble = self.model.once("ensemble", lambda: Ensemble(load_arrays(self.model), self.model.features))
         logits, pushes, rows = ensemble.judge(measured)
 
         def explain(at: int, sign: int) -> list[str]:
-            own, moved = (
-                measured.bags.span(at),
-                sign * ensemble.trees[int(measured.is_text_only[at])].contributions(rows[at : at + 1])[0],
+            own, moved = measured.bags.span(at), sign * ensemble.moves(rows[at], bool(measured.is_text_only[at]))
+            inputs = list(zip(ensemble.inputs, rows[at].tolist(), moved.tolist(), strict=True))
+            return explained(
+                documents[at].markup, structures[at], measured.bags.tokens[own], sign * pushes[own], inputs
             )
-            found = measured.bags.tokens[own]
-            return explained(documents[at].markup, structures[at], found, sign * pushes[own], rows[at], moved)
 
         return logits, explain
 

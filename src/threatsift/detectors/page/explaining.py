@@ -7,7 +7,6 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.phrases import counted, host_name, quoted
 from threatsift.detectors._shared.bags import VIEW_BITS
-from threatsift.detectors.page.ensemble import INPUTS
 from threatsift.detectors.page.features import topic_numbers
 from threatsift.detectors.page.structure import Structure
 from threatsift.detectors.page.tokens import ATTRIBUTES, PHRASES, TAGS
@@ -28,18 +27,34 @@ _PRESENT = {
     "redirects": "it redirects to {quoted}",
     "hidden from search engines": "it hides from search engines",
     "brand in the title": "its title names {quoted}",
+    "brand in any script": "its title names {quoted}",
     "brand's links lead elsewhere": "its title names {quoted}, but its links do not lead there",
     "borrows a brand's files": "it borrows files from {host}",
+    "forms posting to PHP": "a form posts to {quoted}",
+    "copied": "it was saved from another site ({quoted})",
+    "site builder": "it was made with a free site builder ({quoted})",
+    "marks in the title": "its title is dressed up with {quoted}",
+    "form token": "its form has a token against forgery",
+    "search box": "it has a search box",
+    "canonical address": "it gives its canonical address",
 }
-_COUNTED = {"words": "word", "a": "link", "inside links": "internal link", "outside sites": "linked site"}
+_COUNTED = {
+    "words": "word",
+    "a": "link",
+    "inside links": "internal link",
+    "outside sites": "linked site",
+    "distinct links": "distinct link",
+}
 
 
-def explained(markup: str, structure: Structure, found: Array, pushes: Array, row: Array, moved: Array) -> list[str]:
-    """`pushes` are those of the `found` tokens, and `moved` those of the `INPUTS`, both towards the verdict."""
+def explained(
+    markup: str, structure: Structure, found: Array, pushes: Array, inputs: list[tuple[str, float, float]]
+) -> list[str]:
+    """Each input is a name, a value and a push. That and the `pushes` of the `found` tokens are towards the verdict."""
     reasons: list[str] = []
-    for position in np.argsort(-moved).tolist():
-        name, evidence = INPUTS[position], structure.evidence.get(INPUTS[position], "")
-        if moved[position] < (_LEAST_PUSH if reasons else 0) or len(reasons) == _MOST_REASONS:
+    for name, value, moved in sorted(inputs, key=lambda each: -each[2]):
+        evidence = structure.evidence.get(name, "")
+        if moved < (_LEAST_PUSH if reasons else 0) or len(reasons) == _MOST_REASONS:
             break
         if name == "text" and (words := _words(markup, found, pushes * (found["slot"] < TAGS << VIEW_BITS))):
             reasons.append(f"its text says {words}")
@@ -47,16 +62,14 @@ def explained(markup: str, structure: Structure, found: Array, pushes: Array, ro
             element := _element(markup, found, pushes * (found["slot"] >> VIEW_BITS == ATTRIBUTES))
         ):
             reasons.append(f"its markup has {element}")
-        elif name in _PRESENT and row[position]:
-            reasons.append(
-                _PRESENT[name].format(quoted=quoted(evidence), host=host_name(evidence), value=int(row[position]))
-            )
-        elif name in TOPICS and row[position]:
+        elif name in _PRESENT and value:
+            reasons.append(_PRESENT[name].format(quoted=quoted(evidence), host=host_name(evidence), value=int(value)))
+        elif name in TOPICS and value:
             is_topic = topic_numbers()[found["slot"]] == list(TOPICS).index(name) + 1
             reasons.append(f"it speaks of {name} ({_words(markup, found, is_topic * found['count'])})")
-        elif name in _COUNTED and (row[position] < 10 or name == "words" or moved[position] > 2 * _LEAST_PUSH):
-            reasons.append(f"it has {counted(int(row[position]), _COUNTED[name])}")
-    return reasons
+        elif name in _COUNTED and (value < 10 or name == "words" or moved > 2 * _LEAST_PUSH):
+            reasons.append(f"it has {counted(int(value), _COUNTED[name])}")
+    return list(dict.fromkeys(reasons))
 
 
 def _words(markup: str, found: Array, pushes: Array) -> str:

@@ -10,13 +10,14 @@ from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import SLOTS, VIEW_BITS, Bags
 from threatsift.detectors.page.document import Document, parsed, with_scripts_read
 from threatsift.detectors.page.no_content import why_no_content
-from threatsift.detectors.page.scripts.behaviours import Behaviour, behaviours_of
+from threatsift.detectors.page.scripts.behaviours import Evidence, behaviours_of
+from threatsift.detectors.page.signs import SIGNS, note_signs
 from threatsift.detectors.page.structure import STRUCTURE, Structure, structure_of
 from threatsift.detectors.page.tokens import COUNTS, MOST_WORDS, WORDS, tokenised
 from threatsift.detectors.page.topics import TOPICS
 from threatsift.records.batches import Page
 
-DENSE = (*COUNTS, *STRUCTURE, *TOPICS)
+DENSE = (*COUNTS, *STRUCTURE, *SIGNS, *TOPICS)
 _SIGNS_OF_MARKUP = [DENSE.index(name) for name in ("a", "img", "form", "input", "iframe", "link", "div", "scripts")]
 
 
@@ -26,19 +27,25 @@ class Measured:
     # A row per page, in the order of `DENSE`.
     dense: Array
     no_content: list[str | None]
-    behaviours: list[list[Behaviour]]
+    behaviours: list[list[Evidence]]
 
     @property
     def is_text_only(self) -> Array:
         """Such as a page's extracted text, whose lack of structure says nothing."""
         return np.asarray(~self.dense[:, _SIGNS_OF_MARKUP].any(1))
 
+    @property
+    def is_login(self) -> Array:
+        return np.asarray(self.dense[:, DENSE.index("password fields")] > 0)
+
 
 def measure(pages: Sequence[Page], reads_scripts: bool = True) -> tuple[Measured, list[Document], list[Structure]]:
     documents = list(map(with_scripts_read if reads_scripts else parsed, pages))
     structures = list(map(structure_of, documents))
+    for structure, document in zip(structures, documents, strict=True):
+        note_signs(structure, document)
     bags, counts = tokenised(documents)
-    values = np.array([[each.values[name] for name in STRUCTURE] for each in structures], np.float32)
+    values = np.array([[each.values[name] for name in (*STRUCTURE, *SIGNS)] for each in structures], np.float32)
     topics, statuses = _topics(bags, counts[:, 0]), (page.status for page in pages)
     empty = list(map(why_no_content, documents, structures, counts[:, 0], topics.sum(1) > 0, statuses))
     behaviours = list(map(behaviours_of, documents, structures, counts[:, 0])) if reads_scripts else [[] for _ in pages]

@@ -22,7 +22,8 @@ def fetch_rules(page: Page) -> Iterator[tuple[float, str]]:
         # Honest servers often leave out an intermediate certificate, which browsers then find by themselves.
         push = _UNKNOWN_ISSUER if "local issuer" in problem else _BAD_CERTIFICATE
         yield push, f"its certificate is not valid ({problem.partition(',')[0].lower()})"
-    chain = [urlsplit(url) for url in (*page.redirects, page.url or "")]
+    # A page that was not fetched has no redirects, and its URL may be malformed.
+    chain = [urlsplit(url) for url in (*page.redirects, page.url or "")] if page.redirects else []
     hosts = [host for host, _ in groupby(url.hostname or "" for url in chain)]
     if len(hosts) > 1:
         import polars as pl

@@ -5,10 +5,11 @@ import re
 from threatsift.detectors.page.document import Document
 from threatsift.detectors.page.structure import Structure
 
+EMPTY, _CHALLENGE = "an empty page", "a challenge page"
 _FEWEST_WORDS = 3
 # Each kind, with the most words that such a page has.
 _KINDS = {
-    "a challenge page": (
+    _CHALLENGE: (
         160,
         r"just a moment\.|checking (your browser|if the site connection)|attention required! \| cloudflare|ddos-guard"
         r"|(verify(ing)?|confirm|check if|prove) (that )?you('re| are) (a )?(human|not a (ro)?bot)"
@@ -44,6 +45,11 @@ _PATTERNS = {kind: (most, re.compile(pattern)) for kind, (most, pattern) in _KIN
 _MOST_WORDS = max(most for most, _ in _KINDS.values())
 
 
+def may_hide_a_page(why: str) -> bool:
+    """As opposed to a site that is gone."""
+    return why == _CHALLENGE or why.startswith(f"{EMPTY},")
+
+
 def why_no_content(
     document: Document, structure: Structure, words: float, has_topic: bool, status: int | None
 ) -> str | None:
@@ -53,7 +59,7 @@ def why_no_content(
     if words < _FEWEST_WORDS and not any(structure.values[name] for name in ("text fields", "hidden frames")):
         if has_topic and not document.scripts and document.tree.body and document.tree.body.text().strip():
             return None
-        return "an empty page" + ", unless its scripts fill it" * bool(document.scripts)
+        return EMPTY + ", unless its scripts fill it" * bool(document.scripts)
     if status and status >= 400 and not structure.values["text fields"]:
         return f"an error page (HTTP {status})"
     if words > _MOST_WORDS or structure.values["hidden frames"] > 1:

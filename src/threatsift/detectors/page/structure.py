@@ -32,6 +32,8 @@ class Structure:
     # For a measure, the element or host that shows it.
     evidence: dict[str, str] = field(default_factory=dict)
     link_sites: Counter[str] = field(default_factory=Counter)
+    link_hosts: Counter[str] = field(default_factory=Counter)
+    title: str = ""
     brand: str | None = None
 
     def note(self, name: str, evidence: str = "") -> None:
@@ -44,7 +46,7 @@ class Structure:
 
 
 def structure_of(document: Document) -> Structure:
-    found = Structure(Counter(scripts=document.scripts), brand=brand_in(document.title))
+    found = Structure(Counter(scripts=document.scripts), title=document.title, brand=brand_in(document.title))
     for tag, read in (("input", _field), ("textarea", _field), ("form", _form), ("iframe", _frame), ("meta", _meta)):
         for element in document.tree.tags(tag)[:_MOST_ELEMENTS] if f"<{tag}" in document.markup else ():
             read(found, {name: value or "" for name, value in element.attributes.items()})
@@ -72,6 +74,8 @@ def _field(found: Structure, attributes: dict[str, str]) -> None:
 
 def _form(found: Structure, attributes: dict[str, str]) -> None:
     action = attributes.get("action", "").strip()
+    if ".php" in action:
+        found.note("forms posting to PHP", action)
     if host := _HOST.match(action):
         found.note("forms posting outside", host[1].lower())
     elif not action or action.startswith(("#", "javascript:", "about:")):
@@ -102,10 +106,12 @@ def _links(found: Structure, markup: str) -> None:
     for (host, start), count in links.items():
         if host:
             found.link_sites[site_label(host)] += count
+            found.link_hosts[host] += count
         else:
             is_empty = start in ("", "#", "#!") or start.startswith("javascript:")
             values["empty links" if is_empty else "inside links"] += count
     total = max(1, links.total())
+    values["distinct links"] = len(links)
     values["outside sites"] = len(found.link_sites)
     # In percent, as a counter holds whole numbers.
     values["share of empty links"] = 100 * values["empty links"] // total

@@ -1,4 +1,4 @@
-"""Fixed rules for pages whose URL is known. No phishing page in the training data has one, so none is learned."""
+"""Fixed rules that compare a page with its URL, for every model. `addresses` adds to them."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from threatsift.detectors.page.brands import BRANDS, site_label
 from threatsift.detectors.page.structure import Structure
 
 # Anyone can publish here, under a brand's own domain.
-_OPEN_HOSTS = re.compile(r"^(sites|docs|drive|script|forms|storage|groups|onedrive|express|apps)\.|\.sharepoint\.com$")
+OPEN_HOSTS = re.compile(r"^(sites|docs|drive|script|forms|storage|groups|onedrive|express|apps)\.|\.sharepoint\.com$")
 # A brand's label under any other suffix may be a squatter's.
 _BRAND_SUFFIXES = re.compile(r"com|com?\.(uk|jp|au|br|mx)|de|fr|it|es|ca|ch")
 
@@ -23,8 +23,8 @@ def _suffixes() -> TLDExtract:
     return TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)
 
 
-def url_rules(url: str, structure: Structure) -> Iterator[tuple[float, str]]:
-    """What to add to the logit, and why."""
+def url_rules(url: str, structure: Structure, is_open: bool = False) -> Iterator[tuple[float, str]]:
+    """What to add to the logit, and why. `is_open` if the caller knows that anyone can publish there."""
     try:
         parts = urlsplit(url if "//" in (url := refanged(url)) else f"//{url}")
     except ValueError:
@@ -33,7 +33,7 @@ def url_rules(url: str, structure: Structure) -> Iterator[tuple[float, str]]:
     if not site.suffix and not site.ipv4:
         return
     is_own_brand = bool(structure.brand) and site.domain in BRANDS[str(structure.brand)].split()
-    is_open = site.is_private or _OPEN_HOSTS.search(parts.hostname or "")
+    is_open = is_open or site.is_private or bool(OPEN_HOSTS.search(parts.hostname or ""))
     if is_own_brand and not is_open and _BRAND_SUFFIXES.fullmatch(site.suffix):
         yield -8, f"but {host} belongs to the brand that it names"
     elif not is_open and structure.link_sites[site.domain] >= max(3, structure.link_sites.total() / 2):

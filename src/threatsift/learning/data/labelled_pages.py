@@ -1,5 +1,6 @@
 """Labelled pages, and the groups that must not be split: one site's pages, and near-duplicates."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import VIEW_BITS, Bags
-from threatsift.detectors.page.brands import site_label
+from threatsift.detectors._shared.domains import with_sites
 from threatsift.detectors.page.features import Measured, measure
 from threatsift.detectors.page.tokens import TAGS, WORDS
 from threatsift.errors import InputError
@@ -26,12 +27,13 @@ from threatsift.records.needs import Needs
 
 # Two pages that share 70% of their words have a four in five chance of meeting in a band.
 _BANDS, _BAND_HASHES = 14, 6
+_EMPTIED_SCRIPT = re.compile(r"<script\b[^>]*\bdata-length=[^>]*>", re.I)
 
 
 @dataclass(frozen=True)
 class LabelledPages:
     pages: list[Page]
-    # A row per page: `label`, `host` and `file`.
+    # A row per page: `label`, `host`, and `file` or `source`.
     facts: pl.DataFrame
 
     @property
@@ -70,6 +72,21 @@ def load_pages(names: Sequence[str], labelling: Labelling, say: Say) -> Labelled
     return everything.take(np.flatnonzero([not excess(page.html) for page in pages]))
 
 
+def load_collections(paths: Sequence[Path]) -> LabelledPages:
+    """The public tables, with their `source`. Those that keep script bodies in a column get them put back."""
+    tables = pl.concat((pl.read_parquet(path) for path in paths), how="diagonal_relaxed")
+    pages = [
+        Page("", with_scripts(html, scripts), url or None)
+        for html, scripts, url in tables.select("html", "scripts", "url").iter_rows()
+    ]
+    return LabelledPages(pages, tables.select("label", "source", pl.col("host").fill_null("")))
+
+
+def with_scripts(html: str, bodies: Sequence[str] | None) -> str:
+    remaining = iter(bodies or ())
+    return _EMPTIED_SCRIPT.sub(lambda tag: tag[0] + next(remaining, ""), html) if bodies else html
+
+
 def measure_all(pages: Sequence[Page]) -> Measured:
     """A few at a time, since parsed documents are large."""
     parts = [measure(some)[0] for some in in_batches(iter(pages), 256)]
@@ -87,7 +104,8 @@ def groups_of(data: LabelledPages, measured: Measured) -> Array:
     """Pages are linked by their site, by most of their words (MinHash), or by the very same runs of tags."""
     slots, owners, count = measured.bags.tokens["slot"].astype(np.uint64), measured.bags.owners, len(data.pages)
     alone, random = -1 - np.arange(count), np.random.default_rng(0)
-    keys = [np.array([hash(site_label(host)) if host else -1 - at for at, host in enumerate(data.facts["host"])])]
+    sites = with_sites(data.facts.select(name="host"))["site"].str.extract(r"^([^.]*)")
+    keys = [np.where(sites == "", alone, sites.rank("dense").cast(pl.Int64))]
     is_tag, is_word = slots >> VIEW_BITS == TAGS, slots >> VIEW_BITS == WORDS
     layouts = np.bincount(owners[is_tag], np.sqrt(slots[is_tag]).round(4) * 1e4, count).round().astype(np.int64)
     keys.append(np.where(np.bincount(owners[is_tag], minlength=count) >= 20, layouts, alone))

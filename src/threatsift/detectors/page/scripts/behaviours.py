@@ -56,8 +56,8 @@ _FEWEST_WORDS, _MOST_LURE_WORDS, _MOST_DROPPER_CODE = 12, 400, 20_000
 
 
 @dataclass(frozen=True)
-class Behaviour:
-    """`push` is added to the logit. An infinite one decides by itself, and gives the finding its title."""
+class Evidence:
+    """`push` is added to the logit. An infinite one decides by itself, and its `name` ends the finding's title."""
 
     name: str
     push: float
@@ -98,7 +98,7 @@ class _Seen:
         )
 
 
-def behaviours_of(document: Document, structure: Structure, words: float) -> list[Behaviour]:
+def behaviours_of(document: Document, structure: Structure, words: float) -> list[Evidence]:
     seen = _Seen(document, structure, words)
     return [behaviour for rule in _RULES for behaviour in rule(seen)]
 
@@ -123,7 +123,7 @@ def _concealed_target(document: Document, code: str) -> str | None:
     return next(urls, None) if document.layers.concealed and _MOVES.search(code) else None
 
 
-def _pasted_command(seen: _Seen) -> Iterator[Behaviour]:
+def _pasted_command(seen: _Seen) -> Iterator[Evidence]:
     """ClickFix. A manual also offers commands to copy, but shows them, and does not pose as a captcha."""
     is_short = seen.words <= _MOST_LURE_WORDS
     copies = any(word in seen.code for word in _CLIPBOARD)
@@ -136,10 +136,10 @@ def _pasted_command(seen: _Seen) -> Iterator[Behaviour]:
     command = next(commands, None) if copies else None
     if command and (_RUN_BOX.search(said) or _CAPTCHA.search(seen.text)):
         reason = f"a script copies a command that the page does not show: {quoted(host_name(command), 70)}"
-        yield Behaviour("tricks visitors into running a command", inf, reason)
+        yield Evidence("tricks visitors into running a command", inf, reason)
     elif is_short and _RUN_BOX.search(seen.text) and _PASTE.search(seen.text) and _is_lure(seen, copies):
         reason = "it tells the visitor to paste something that it does not show into the Run box or a terminal"
-        yield Behaviour("tricks visitors into running a command", inf, reason)
+        yield Evidence("tricks visitors into running a command", inf, reason)
 
 
 def _is_lure(seen: _Seen, copies: bool) -> bool:
@@ -147,17 +147,17 @@ def _is_lure(seen: _Seen, copies: bool) -> bool:
     return bool(seen.document.scripts and _CAPTCHA.search(seen.text)) or (copies and not shows_code)
 
 
-def _collected_secrets(seen: _Seen) -> Iterator[Behaviour]:
+def _collected_secrets(seen: _Seen) -> Iterator[Evidence]:
     if not seen.structure.asks_for_secrets:
         return
     name, actions = "sends what is typed to a third party", " ".join(_secret_actions(seen.document))
     if bot := next((bot for mark, bot in _CHAT_BOTS.items() if mark in seen.code or mark in actions), None):
         # A site may also send its contact form there, but then it has more to say.
-        yield Behaviour(name, inf if seen.words <= _MOST_LURE_WORDS else 3, f"it asks for a secret, and posts to {bot}")
+        yield Evidence(name, inf if seen.words <= _MOST_LURE_WORDS else 3, f"it asks for a secret, and posts to {bot}")
     elif service := next((service for service in _FORM_SERVICES if service in actions), None):
-        yield Behaviour(name, inf, f"its password form posts to the form service {host_name(service)}")
+        yield Evidence(name, inf, f"its password form posts to the form service {host_name(service)}")
     elif service := next((service for service in _FORM_SERVICES if service in seen.code), None):
-        yield Behaviour(name, 3, f"it asks for a secret, and a script posts to the form service {host_name(service)}")
+        yield Evidence(name, 3, f"it asks for a secret, and a script posts to the form service {host_name(service)}")
 
 
 def _secret_actions(document: Document) -> Iterator[str]:
@@ -168,7 +168,7 @@ def _secret_actions(document: Document) -> Iterator[str]:
         yield (form.attributes.get("action") or "").lower() if form else ""
 
 
-def _smuggled_file(seen: _Seen) -> Iterator[Behaviour]:
+def _smuggled_file(seen: _Seen) -> Iterator[Evidence]:
     """An offline report may carry an archive too, but comes with far more code or text than a dropper needs."""
     layers = seen.document.layers
     if seen.words > _MOST_LURE_WORDS or not (layers.files or layers.unread):
@@ -180,26 +180,26 @@ def _smuggled_file(seen: _Seen) -> Iterator[Behaviour]:
         return
     if layers.files or _RISKY_NAME.search(seen.lowered):
         kind = layers.files[0] if layers.files else "a scrambled program or archive"
-        yield Behaviour("smuggles a file", inf, f"a script builds {kind} from text in the page, and saves it")
+        yield Evidence("smuggles a file", inf, f"a script builds {kind} from text in the page, and saves it")
 
 
-def _concealed_page(seen: _Seen) -> Iterator[Behaviour]:
+def _concealed_page(seen: _Seen) -> Iterator[Evidence]:
     layers, name = seen.document.layers, "hides its content from filters"
     is_drawn = layers.markup_depth and (seen.decodes or any("<html" in each[:200] for each in layers.markup))
     if is_drawn and seen.document.own_words < BARE_WORDS:
         reason = f"a script draws it from under {counted(layers.markup_depth, 'layer')} of encoding"
         if seen.structure.asks_for_secrets:
-            yield Behaviour(name, inf, f"{reason}, and it asks for a secret")
+            yield Evidence(name, inf, f"{reason}, and it asks for a secret")
             return
         if seen.words < _FEWEST_WORDS and not _is_bot_filter(seen):
-            yield Behaviour(name, inf, f"{reason}, and even then it shows next to nothing")
+            yield Evidence(name, inf, f"{reason}, and even then it shows next to nothing")
             return
-        yield Behaviour(name, 4, reason)
+        yield Evidence(name, 4, reason)
     if min(seen.words, seen.document.own_words) < _FEWEST_WORDS and seen.is_obfuscated:
         if not _is_bot_filter(seen) and not _is_app(seen):
-            yield Behaviour(name, inf, "it shows next to nothing, and its script is obfuscated")
+            yield Evidence(name, inf, "it shows next to nothing, and its script is obfuscated")
     elif seen.structure.asks_for_secrets and seen.words <= _MOST_LURE_WORDS and seen.is_obfuscated:
-        yield Behaviour(name, 1.5, "it asks for a secret, and its script is obfuscated")
+        yield Evidence(name, 1.5, "it asks for a secret, and its script is obfuscated")
 
 
 def _is_bot_filter(seen: _Seen) -> bool:
@@ -211,28 +211,28 @@ def _is_app(seen: _Seen) -> bool:
     return bool(seen.structure.values["describes itself"]) or "crypto.subtle" in seen.code
 
 
-def _concealed_redirect(seen: _Seen) -> Iterator[Behaviour]:
+def _concealed_redirect(seen: _Seen) -> Iterator[Evidence]:
     if seen.words > BARE_WORDS or not (target := redirect_of(seen.document, seen.structure)):
         return
     name = "redirects in secret"
     is_encoded = seen.decodes and any(target in text for text in seen.document.layers.concealed)
     if is_encoded and not _is_app(seen) and not _is_bot_filter(seen):
-        yield Behaviour(name, inf, f"it redirects to an address that it keeps encoded, {quoted(target)}")
+        yield Evidence(name, inf, f"it redirects to an address that it keeps encoded, {quoted(target)}")
     elif _ADDRESS.search(target.partition("#")[2]):
-        yield Behaviour(name, inf, f"it redirects to {quoted(target)}, which hands on an e-mail address")
+        yield Evidence(name, inf, f"it redirects to {quoted(target)}, which hands on an e-mail address")
 
 
-def _active_image(seen: _Seen) -> Iterator[Behaviour]:
+def _active_image(seen: _Seen) -> Iterator[Evidence]:
     """Charts and diagrams have scripts too, but those stay within the picture."""
     if not seen.document.is_svg:
         return
     name = "is an image that acts as a page"
     if seen.structure.asks_for_secrets:
-        yield Behaviour(name, inf, "it is an SVG image that asks for a secret")
+        yield Evidence(name, inf, "it is an SVG image that asks for a secret")
     elif seen.words <= BARE_WORDS and (
         _MOVES.search(seen.code) or seen.document.layers.markup_depth or seen.is_obfuscated
     ):
-        yield Behaviour(name, inf, "it is an SVG image whose script redirects, or hides what it does")
+        yield Evidence(name, inf, "it is an SVG image whose script redirects, or hides what it does")
 
 
 _RULES = (_pasted_command, _collected_secrets, _smuggled_file, _concealed_redirect, _active_image, _concealed_page)

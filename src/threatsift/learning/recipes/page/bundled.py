@@ -2,8 +2,13 @@
 
 from pathlib import Path
 
+from threatsift.learning.data.labelled_pages import load_collections
 from threatsift.learning.data.labelled_tables import Say
-from threatsift.learning.recipes.bundles import Built, Bundle, as_trained
+from threatsift.learning.fitting.exporting import packed
+from threatsift.learning.recipes.bundles import Built, Bundle, bundled
+from threatsift.learning.recipes.page.collectors import Collection, measured_by_collector
+from threatsift.learning.recipes.page.ensemble import INPUTS
+from threatsift.models.folder import WEIGHTS
 
 _PAGES = [
     (
@@ -24,12 +29,44 @@ _PAGES = [
         "MIT; the pages are their authors'",
         "formasaurus_benign.parquet",
     ),
+    (
+        "Phishing pages of 2024",
+        "PhishTank and PhishStats, saved by Hriday Duddu",
+        "None stated; the pages belong to their authors",
+        "phishblitz2024.parquet",
+    ),
+    (
+        "Script-drawn and ClickFix pages",
+        "Hriday Duddu; ClickGrab (MHaggis), from URLhaus. Simulations by youtu-xz, boredchilada and John Hammond "
+        "are only tested on",
+        "Apache-2.0 for ClickGrab, MIT for boredchilada's, otherwise none stated",
+        "other_malicious.parquet",
+    ),
+    (
+        "Login and sign-up pages, presumed benign",
+        "Mozilla's Fathom corpus",
+        "MPL-2.0; the pages are their authors'",
+        "fathom_benign.parquet",
+    ),
+    (
+        "Articles, shops, forums and manuals, presumed benign",
+        "WCXB (Foley, 2026); Trafilatura's evaluation pages (Barbaresi, ACL 2021)",
+        "CC BY 4.0; Apache-2.0. The pages are their authors'",
+        "deep_benign.parquet",
+    ),
 ]
 
 
 def page(data: Path, say: Say) -> Built:
-    return as_trained("page", data / "pages", say, _PAGES, "Phishing pages, by their text and structure.", folds=5)
+    pages = load_collections([data / "pages" / file for *_, file in _PAGES]).distinct()
+    collection = Collection.of(pages)
+    threshold, results = measured_by_collector(collection, data, say)
+    model = bundled(
+        "page", _PAGES, description="Phishing pages, by their text, structure, scripts and address.", takes="pages",
+        kind="ensemble", threshold=threshold, false_alarm_unit="page", features=list(INPUTS),
+        parameters={"reads_scripts": True}, results=results,
+    )  # fmt: skip
+    return model, {WEIGHTS: packed(collection.fitted(collection.is_captured))}
 
 
-_OUTSIDE = ["pages/phishblitz2024.parquet", "pages/fathom_benign.parquet", "pages/deep_benign.parquet"]
-MODELS = {"page": Bundle(page, {"a set of three other collections": _OUTSIDE})}
+MODELS = {"page": Bundle(page)}

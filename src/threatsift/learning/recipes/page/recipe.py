@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from threatsift._util.arrays import Array, sigmoid, threshold_for
-from threatsift.detectors.page.detector import UNDECIDED, PageDetector
+from threatsift._util.arrays import Array, threshold_for
+from threatsift.detectors.page.detector import PageDetector
 from threatsift.detectors.page.document import parsed
-from threatsift.detectors.page.ensemble import INPUTS, Ensemble
-from threatsift.detectors.page.features import DENSE, Measured, measure
+from threatsift.detectors.page.ensemble import Ensemble
+from threatsift.detectors.page.features import Measured, measure
+from threatsift.detectors.page.weighing import UNDECIDED, weighed
 from threatsift.detectors.page.word_vectors import TAG_VIEWS, tag_text
 from threatsift.detectors.registry import create_detector
 from threatsift.errors import UsageError
@@ -22,11 +23,11 @@ from threatsift.learning.estimators import KINDS, Classifier, check_kind
 from threatsift.learning.fitting import classifiers, exporting
 from threatsift.learning.fitting.pretrained import load_word_vectors
 from threatsift.learning.recipes.interface import Scored, Trained, Training
-from threatsift.learning.recipes.page.ensemble import fit_ensemble
+from threatsift.learning.recipes.page.ensemble import INPUTS, fit_ensemble
 from threatsift.models.folder import WEIGHTS, Model
 from threatsift.output.documents import Section
 
-_FALSE_ALARMS = 0.02
+_LOGIN_FALSE_ALARMS, _OTHER_FALSE_ALARMS = 0.02, 0.005
 _PROTOCOL = "sites and near-duplicates held out"
 _ABOVE_UNDECIDED = float(np.nextafter(UNDECIDED, 1))
 
@@ -48,12 +49,12 @@ def _ensemble(
     data: LabelledPages, measured: Measured, groups: Array, folds: list[splits.Fold], training: Training
 ) -> Trained:
     training.refuse("trials", "select", "smote", "features", "vectors")
-    labels, rate = data.labels, training.false_alarms or _FALSE_ALARMS
+    labels = data.labels
     is_empty = _is_empty(measured)
-    is_login = (measured.dense[:, DENSE.index("password fields")] > 0) & (labels == 0)
+    is_login = measured.is_login & (labels == 0)
 
     def scores_after(train: Array) -> Array:
-        return _scores(Ensemble(fit_ensemble(measured, labels, groups, train)).judge(measured)[0], measured)
+        return _scores(Ensemble(fit_ensemble(measured, labels, groups, train), INPUTS).judge(measured)[0], measured)
 
     scores, thresholds = np.zeros(len(labels)), np.zeros(len(labels))
     for name, train, test in folds:
@@ -61,9 +62,8 @@ def _ensemble(
         scores[test] = scores_after(train)[test]
 
     def threshold_from(among: Array) -> float:
-        """The rate must hold for all benign pages, and for the login pages among them."""
-        kinds = (among[labels[among] == 0], among[is_login[among]])
-        return min(1.0, max(_ABOVE_UNDECIDED, *(threshold_for(scores[own], rate) for own in kinds if len(own))))
+        benign = among[labels[among] == 0]
+        return threshold_of(scores[benign], is_login[benign], training.false_alarms)
 
     for _, train, test in folds:
         thresholds[test] = threshold_from(train)
@@ -82,11 +82,6 @@ def _ensemble(
         for name, own in parts.items()
         if own.any()
     ]
-    for file in np.unique(files):
-        rest, own = np.flatnonzero(files != file), np.flatnonzero(files == file)
-        if measured.is_text_only[own].mean() > 0.9 and np.bincount(labels[rest], minlength=2).min() >= 100:
-            across = _per_row(data, is_empty, scores_after(rest), thresholds, own)
-            results.append(across.result(f"{file}, which is only text, left out of training"))
     model = training.model(
         takes="pages", kind="ensemble", threshold=threshold_from(everything), false_alarm_unit="page",
         features=list(INPUTS), parameters={"reads_scripts": True}, results=results,
@@ -95,12 +90,22 @@ def _ensemble(
     return Trained(model, {WEIGHTS: weights}, scored.sections(_PROTOCOL))
 
 
+def threshold_of(benign_scores: Array, is_login: Array, rate: float | None = None) -> float:
+    """The rate must hold both for login pages and for the others."""
+    kinds = ((benign_scores[is_login], _LOGIN_FALSE_ALARMS), (benign_scores[~is_login], _OTHER_FALSE_ALARMS))
+    return min(1.0, max(_ABOVE_UNDECIDED, *(threshold_for(own, rate or usual) for own, usual in kinds if len(own))))
+
+
 def _is_empty(measured: Measured) -> Array:
-    return np.array(list(map(bool, measured.no_content)))
+    pages = zip(measured.no_content, measured.behaviours, strict=True)
+    return np.array([bool(weighed(0, why, behaviours, 1).no_content) for why, behaviours in pages])
 
 
 def _scores(logits: Array, measured: Measured) -> Array:
-    return np.where(_is_empty(measured), UNDECIDED, sigmoid(logits))
+    """Evidence that decides by itself scores 1, which is past any threshold."""
+    return np.array(
+        [weighed(*page, 1).score for page in zip(logits, measured.no_content, measured.behaviours, strict=True)]
+    )
 
 
 def _per_row(data: LabelledPages, is_empty: Array, scores: Array, thresholds: Array, pages: Array) -> Scored:
@@ -136,12 +141,13 @@ def _word_vectors(data: LabelledPages, folds: list[splits.Fold], training: Train
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
-    """The learned model alone: the URL rules are left out, as in most data only one class has URLs."""
+    """The URL is left out, as in most data only one class has URLs."""
     loaded, detector = load_pages(data, labelling, say).distinct(), create_detector(model)
     assert isinstance(detector, PageDetector)
     scores, no_content = list[float](), list[bool]()
     # A few at a time, since parsed documents are large.
-    for measured, documents, structures in map(measure, in_batches(iter(loaded.pages), 256)):
+    for some in in_batches(iter(loaded.pages), 256):
+        measured, documents, structures = measure(some, detector.reads_scripts)
         scores.extend(_scores(detector.judge(measured, documents, structures)[0], measured))
         no_content.extend(_is_empty(measured))
     thresholds = np.full(len(scores), model.threshold)

@@ -1,0 +1,142 @@
+"""Measuring the bundled model with each collector left out in turn, which also sets its threshold."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift.detectors._shared.urls.parts import parts_of
+from threatsift.detectors._shared.urls.scoring import UrlModel
+from threatsift.detectors.page.ensemble import Ensemble
+from threatsift.detectors.page.features import Measured, measure
+from threatsift.detectors.page.scripts.behaviours import Evidence
+from threatsift.detectors.page.weighing import all_evidence, weighed
+from threatsift.inputs.interface import in_batches
+from threatsift.learning.data.labelled_pages import LabelledPages, groups_of, measure_all
+from threatsift.learning.data.labelled_tables import Say
+from threatsift.learning.recipes.interface import Scored
+from threatsift.learning.recipes.page.ensemble import INPUTS, fit_ensemble
+from threatsift.learning.recipes.page.recipe import threshold_of
+from threatsift.learning.recipes.url import fitting as url_fitting
+
+# These were not looked at until the design was final, and have no part in the threshold.
+_SET_ASIDE = ("phishblitz-phishstats-2024-08", "fathom-lockwise-proof-of-concept", "trafilatura")
+_NOT_TEXT = r"(?is)<script.*?</script|<style.*?</style|<[^>]*>"
+_ENGLISH = r"(?i)\b(the|and|your|you|to|of|with|for|password|sign|this|is)\b"
+_EAST_ASIAN = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]"
+
+
+@dataclass(frozen=True)
+class Collection:
+    data: LabelledPages
+    measured: Measured
+    groups: Array
+
+    @classmethod
+    def of(cls, data: LabelledPages) -> "Collection":
+        measured = measure_all(data.pages)
+        return cls(data, measured, groups_of(data, measured))
+
+    @property
+    def collectors(self) -> Array:
+        return self.data.facts["source"].str.extract("^([^-]*)").to_numpy()
+
+    @property
+    def is_captured(self) -> Array:
+        """Simulated attacks read like ordinary sites, so nothing is learned from them."""
+        return np.asarray(self.collectors != "simulated")
+
+    def fitted(self, is_learned: Array) -> dict[str, Array]:
+        return fit_ensemble(self.measured, self.data.labels, self.groups, np.flatnonzero(is_learned))
+
+    def logits_without(self, is_tested: Array) -> Array:
+        """By a model that saw neither these pages, nor others of their class with the same site or design."""
+        kinds = 2 * self.groups + self.data.labels
+        arrays = self.fitted(self.is_captured & ~np.isin(kinds, kinds[is_tested]))
+        return np.asarray(Ensemble(arrays, INPUTS).judge(self.measured)[0][is_tested])
+
+
+def measured_by_collector(collection: Collection, folder: Path, say: Say) -> tuple[float, list[dict[str, Any]]]:
+    data, measured, collectors = collection.data, collection.measured, collection.collectors
+    labels, sources, logits = data.labels, data.facts["source"].to_numpy(), np.zeros(len(collectors))
+    for collector in np.unique(collectors):
+        say(f"leaving out {collector}")
+        logits[collectors == collector] = collection.logits_without(collectors == collector)
+    bare, joined = _evidence(collection, _url_model(data, folder))
+    is_login, is_aside = measured.is_login, np.isin(sources, _SET_ASIDE)
+    is_whole = collection.is_captured & (collectors != "phishintention")
+    has_url = is_whole & np.array([bool(page.url) for page in data.pages])
+
+    def scores(logits: Array, evidence: list[list[Evidence]], threshold: float) -> Array:
+        pages = zip(logits, measured.no_content, evidence, strict=True)
+        return np.array([weighed(*page, threshold).score for page in pages])
+
+    benign = is_whole & ~is_aside & (labels == 0)
+    threshold = threshold_of(scores(logits, bare, 1)[benign], is_login[benign])
+    families = sources + np.where(labels == 1, ", malicious", np.where(is_login, ", login pages", ", other pages"))
+
+    def result(name: str, all_scores: Array, among: Array) -> dict[str, Any]:
+        return Scored(labels[among], all_scores[among], families[among], threshold).result(name)
+
+    as_bare, as_joined = scores(logits, bare, threshold), scores(logits, joined, threshold)
+    results = [
+        result("each collector left out, as bare HTML", as_bare, is_whole),
+        result("each collector left out, with the URL", as_joined, has_url),
+        result("of those, the sources set aside before its design, as bare HTML", as_bare, is_aside),
+        result("of those, the sources set aside, with the URL where known", as_joined, is_aside),
+        *(
+            result(
+                f"{name} against all benign pages, as bare HTML",
+                as_bare,
+                is_whole & ((labels == 0) | (collectors == name)),
+            )
+            for name in ("html2022", "phishblitz")
+        ),
+        result("extracted text, left out", as_bare, collectors == "phishintention"),
+        result("simulated attacks", as_bare, ~collection.is_captured),
+    ]
+    for language, is_own in _languages(data).items():
+        results.append(result(f"{language}, each collector left out, as bare HTML", as_bare, is_whole & is_own))
+        results.append(result(f"{language}, each collector left out, with the URL", as_joined, has_url & is_own))
+    logits[is_aside] = collection.logits_without(is_aside)
+    for way, evidence in (("as bare HTML", bare), ("with the URL where known", joined)):
+        name = f"only the sources set aside left out, {way}"
+        results.append(result(name, scores(logits, evidence, threshold), is_aside))
+    return threshold, results
+
+
+def _url_model(data: LabelledPages, folder: Path) -> UrlModel:
+    """The bundled one has learned from many of these pages' addresses and links. This one knows none of their sites."""
+    urls = pl.read_parquet(folder / "pages/urls.parquet").select("url", "source", label=pl.col("label") == 1)
+    examples = url_fitting.Examples.of(urls)
+    sites = parts_of(pl.Series([page.url for page in data.pages if page.url]))["site"]
+    is_seen = pl.col("site").is_in(sites.to_list()) | pl.col("source").str.contains("fathom|wcxb")
+    fitted = url_fitting.fit(examples, examples.table.select(~is_seen).to_series().arg_true().to_numpy())
+    return UrlModel(fitted.arrays, fitted.threshold)
+
+
+def _evidence(collection: Collection, url_model: UrlModel) -> tuple[list[list[Evidence]], list[list[Evidence]]]:
+    """For each page, without its URL and with it."""
+    pages, measured = collection.data.pages, collection.measured
+    bare, joined = list(measured.behaviours), list(measured.behaviours)
+    for positions in in_batches((at for at, page in enumerate(pages) if page.url or measured.no_content[at]), 256):
+        some = [pages[at] for at in positions]
+        read = measure(some)
+        for evidence, given in ((bare, [replace(page, url=None) for page in some]), (joined, some)):
+            for at, found in zip(positions, all_evidence(given, *read, url_model), strict=True):
+                evidence[at] = found
+    return bare, joined
+
+
+def _languages(data: LabelledPages) -> dict[str, Array]:
+    """Roughly, by the script of the text and by its share of English function words."""
+    text = pl.Series([page.html for page in data.pages]).str.replace_all(_NOT_TEXT, " ")
+    letters, words, asian, english = (
+        text.str.count_matches(pattern).to_numpy() for pattern in (r"\p{L}", r"\p{L}+", _EAST_ASIAN, _ENGLISH)
+    )
+    is_asian = asian > 0.2 * letters
+    is_other = ~is_asian & (words >= 20) & (english < 0.02 * words)
+    return {"East Asian languages": is_asian, "other languages than English": is_other}
