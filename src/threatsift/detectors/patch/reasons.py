@@ -24,9 +24,18 @@ _SPELLINGS = {
     topic: tuple(f"{word:6.8}".replace("_", " ") for word in f"{words} {concepts.MORE.get(topic, '')}".split())
     for topic, words in concepts.PROSE.items()
 }
+# These raise a score, but most of their uses have nothing to do with the topic, as in "off by default".
+_VAGUE = re.compile(
+    rb"(?:avoid|prevent|ensure|protect|properly|missing|blocks?\b|role|owner|admin|outside|strip|encod|session|thanks"
+    rb"|inject(?!ion)|report(?!ed)|off.by(?!.(?:one|\d)))",
+    re.I,
+)
+_WHOLE_PHRASES = {"after free": "use after free", "off by": "off by one"}
 _WORDS = {tokens.PHRASES: re.compile(rb"[a-zA-Z]+[^a-zA-Z]{1,3}[a-zA-Z]+")}
 _WORD = re.compile(rb"[a-zA-Z]+")
-_IF = r"(?:\b(?:if|elif|elsif|unless|while|require)\b|assert|ensure!)"
+# In lower case only, because "If" starts a sentence of a docstring.
+_IF = r"(?:\b(?-i:if|elif|elsif|unless|while|require)\b|assert|ensure!)"
+_STATEMENT = r"(?:^\+|[;:{)]|=>|\|\||\belse)\s*"
 # What a changed line does. The first that matches counts.
 _ROLES = {
     "+": {
@@ -39,11 +48,11 @@ _ROLES = {
         "a path check": r"realpath|canonical|symlink|lstat|nofollow|basename|secure_filename|[\"']\.\./?[\"']",
         "overflow-safe arithmetic": r"(?:checked|saturating)_(?:add|sub|mul)|_overflow\(|(?:add|multiply)Exact",
         "a bounds check": rf"{_IF}(?=.*[^-=<>][<>]=?[^<>]).*(?:len|size|max|limit|count|end\b|offset|index|remain)",
-        "a null check": rf"{_IF}.*(?:\b(?:null|nil|none|nullptr|isset|undefined)\b|\(!\w+(?:->\w+)*\))",
-        "validation": r"(?:valid|verify|check)\w*[?!]?\(|(?:allow|white|deny|black|block)_?list",
+        "a null check": rf"{_IF}.*(?:(?<!/)\b(?:null|nil|none|nullptr|isset|undefined)\b|\(!\w+(?:->\w+)*\))",
+        "validation": r"(?:valid|verify|check(?!out|_run|_call))\w*[?!]?\(|(?:allow|white|deny|black|block)_?list",
         "initialisation": r"\b(?:memset|calloc|kzalloc|bzero)\(",
-        "a condition": _IF,
-        "an error exit": r"\b(?:throw|raise|bail!|goto (?:err|fail|bad|trunc))|return (?:-\w|Err\(|Err[A-Z])",
+        "a condition": _STATEMENT + _IF,
+        "an error exit": rf"{_STATEMENT}(?:throw |raise |bail!|goto (?:err|fail|bad|trunc)|return (?:-\w|Err[(A-Z]))",
     },
     "-": {
         "a risky call": r"\b(?:eval|exec|system|popen|unserialize|strcpy|strcat|sprintf|transmute|constantize)\b"
@@ -51,8 +60,10 @@ _ROLES = {
         r"|_unchecked|\.unwrap\(\)",
     },
 }
+# They are said only where no more telling line is found.
+_PLAIN_ROLES = ("a condition", "an error exit")
 _PATTERNS = {sign: {role: re.compile(text, re.I) for role, text in own.items()} for sign, own in _ROLES.items()}
-_LEAST_PUSH, _LEAST_HISTORY_PUSH = 0.03, 0.1
+_LEAST_PUSH, _LEAST_HISTORY_PUSH, _FEWEST_EARLIER = 0.03, 0.1, 3
 _MOST_TOPICS, _MOST_WORDS, _MOST_TRIED, _MOST_LINES = 3, 3, 12, 2
 
 
@@ -64,8 +75,8 @@ def of_message(commit: Commit, found: Array, pushes: Array, named: Array) -> lis
         slot, _, start = found[at].tolist()
         topic, match = CONCEPTS[named[at] - 1][1], _WORDS.get(slot >> VIEW_BITS, _WORD).match(commit.message, start)
         word = re.sub(r"[^a-z]+", " ", match[0].decode(errors="replace").lower()) if match else ""
-        if topic in _TOPICS and word.ljust(6).startswith(_SPELLINGS[topic]):
-            topics[topic][quoted(word)] = None
+        if topic in _TOPICS and word.ljust(6).startswith(_SPELLINGS[topic]) and not _VAGUE.match(commit.message, start):
+            topics[topic][quoted(_WHOLE_PHRASES.get(word, word))] = None
     said = [f"{_TOPICS[topic]} ({', '.join([*words][:_MOST_WORDS])})" for topic, words in topics.items()]
     return [f"the message speaks of {listed(said[:_MOST_TOPICS])}"] * bool(said)
 
@@ -80,8 +91,9 @@ def of_diff(commit: Commit, found: Array, pushes: Array) -> tuple[list[str], lis
     for start in sorted(starts, key=lambda start: -starts[start])[:_MOST_TRIED]:
         line = commit.diff[start : start + 240].partition(b"\n")[0].decode(errors="replace").rstrip()
         roles = (role for role, pattern in _PATTERNS.get(line[:1], {}).items() if pattern.search(line))
-        if len(lines) < _MOST_LINES and starts[start] >= _LEAST_PUSH and (role := next(roles, None)):
+        if starts[start] >= _LEAST_PUSH and (role := next(roles, None)):
             lines.setdefault(role, line)
+    lines = {role: lines[role] for role in sorted(lines, key=_PLAIN_ROLES.__contains__)[:_MOST_LINES]}
     said = [f"it {'adds' if line[0] == '+' else 'removes'} {quoted(line[1:])} ({role})" for role, line in lines.items()]
     return said, list(lines.values())
 
@@ -103,5 +115,5 @@ def of_history(commit: Commit, pushes: Array) -> Iterator[str]:
     if raised("commit_delay_hours") and (hours := value["commit_delay_hours"]) >= 48:
         yield f"it was committed {counted(int(hours / 24), 'day')} after it was written"
     earlier = value["files_prior_security_max"]
-    if raised("files_prior_security_mean", "files_prior_security_max") and earlier > 0:
+    if raised("files_prior_security_mean", "files_prior_security_max") and earlier >= _FEWEST_EARLIER:
         yield f"one of its files had {counted(int(earlier), 'earlier commit')} about security"
