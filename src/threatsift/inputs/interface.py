@@ -1,7 +1,7 @@
 """What every kind of input offers to a scan."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from threatsift.errors import InputError
@@ -31,15 +31,15 @@ class Reader(ABC):
         """Stream the content once. It need not make the kinds that nobody asks for."""
 
 
-def in_batches(items: Iterator[Item], size: int) -> Iterator[list[Item]]:
+def in_batches(items: Iterator[Item], size: int, size_of: Callable[[Item], int] | None = None) -> Iterator[list[Item]]:
     """An `InputError` is raised only after the items before it were handed out."""
-    batch = []
+    batch, filled = [], 0
     try:
         for item in items:
             batch.append(item)
-            if len(batch) == size:
+            if (filled := filled + (size_of(item) if size_of else 1)) >= size:
                 yield batch
-                batch = []
+                batch, filled = [], 0
     except InputError:
         if batch:
             yield batch

@@ -7,6 +7,7 @@ import pytest
 from tests.synthetic.histories import DAY, HOUR, Builder
 from tests.synthetic.repositories import git
 from threatsift.inputs.commits import history, history_columns, stretch
+from threatsift.inputs.commits import repository as reader
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import expand
 from threatsift.records.commit_history import HISTORY, HISTORY_PARTS
@@ -97,6 +98,17 @@ def test_the_stretch_is_bounded_and_peers_come_from_a_commits_own_period(tmp_pat
     for name, period in (("59", range(30, 60)), ("60", range(60, 100))):
         peers = [int(peer.message) for peer in commits[name].peers.commits]
         assert len(peers) == 20 and set(peers) <= set(period)
+
+
+def test_peers_are_the_same_from_any_run_and_are_not_read_twice(repository, monkeypatch):
+    asked, read = [], reader.Repository._uncounted
+    monkeypatch.setattr(reader.Repository, "_uncounted", lambda self, ids: asked.extend(ids) or read(self, ids))
+    whole = commits_of(repository)["Newest"].peers.commits
+    assert len(whole) == 7 and not asked
+    assert commits_of(repository, "main^!")["Newest"].peers.commits == whole and len(asked) == 6
+    monkeypatch.setattr(history, "RUN_BYTES", 1500)
+    in_runs = commits_of(repository)
+    assert len(in_runs) == 7 and in_runs["Start"].peers.commits == whole
 
 
 def test_odd_refs_names_and_dates_are_read(tmp_path):

@@ -1,18 +1,23 @@
 """Giving each commit of a repository its history and its peers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
 
 from threatsift.inputs.commits.git import Git
 from threatsift.inputs.commits.history_columns import history_columns
+from threatsift.inputs.commits.interface import bytes_held
 from threatsift.inputs.commits.stretch import Stretch
+from threatsift.inputs.interface import in_batches
 from threatsift.records.batches import Commit, Peers
 
 # A project's habits change, so a commit's peers come from its own period of the default branch.
 PERIOD_COMMITS, MOST_PEERS = 5000, 500
+# So much of a period is held at once, to find its peers among the commits that are read anyway.
+RUN_BYTES = 32 << 20
 
 
 class History:
@@ -26,18 +31,35 @@ class History:
         self._last_period = max(len(self._ids) // PERIOD_COMMITS - 1, 0)
         self._periods = ((np.cumsum(is_peer) - 1) // PERIOD_COMMITS).clip(0, self._last_period).tolist()
         self._peers = lru_cache(4)(self._sample)
+        self._edges = git.shallow_commits
+        self._at_hand: dict[str, Commit] = {}
 
-    def around(self, commit: Commit) -> Commit:
+    def around(self, commits: Iterator[Commit]) -> Iterator[Commit]:
+        for period, own in groupby(commits, self._period):
+            for run in in_batches(own, RUN_BYTES, bytes_held):
+                self._at_hand = {commit.id: commit for commit in run}
+                peers, self._at_hand = self._peers(period), {}
+                for commit in run:
+                    at = self._positions.get(commit.id)
+                    yield replace(commit, history=None if at is None else self._columns[at], peers=peers)
+
+    def _period(self, commit: Commit) -> int:
         """A commit beyond the stretch is compared with the oldest period."""
-        if (at := self._positions.get(commit.id)) is None:
-            return replace(commit, peers=self._peers(0))
-        return replace(commit, history=self._columns[at], peers=self._peers(self._periods[at]))
+        return self._periods[self._positions[commit.id]] if commit.id in self._positions else 0
 
     def _sample(self, period: int) -> Peers:
         """The lowest ids are a random sample, and one that new commits hardly change."""
         ids = self._ids.slice(period * PERIOD_COMMITS, PERIOD_COMMITS if period < self._last_period else None)
         # Newest first, the order in which git stores them.
-        chosen = sorted(ids.sort().head(MOST_PEERS), key=lambda id: -self._positions[id])
-        commits = self._read(chosen) if chosen else ()
-        peers = [replace(commit, history=self._columns[self._positions[commit.id]]) for commit in commits]
+        chosen = sorted(set(ids.sort().head(MOST_PEERS)) - self._edges, key=lambda id: -self._positions[id])
+        peers = [
+            replace(commit, history=self._columns[self._positions[commit.id]]) for commit in self._with_diffs(chosen)
+        ]
         return Peers(peers, np.ones(len(peers)))
+
+    def _with_diffs(self, ids: list[str]) -> Iterable[Commit]:
+        """Git takes several times as long over a scattered commit as over the next one, so few are read twice."""
+        others = [id for id in ids if id not in self._at_hand]
+        found = self._at_hand | {commit.id: commit for commit in (self._read(others) if others else ())}
+        # Git stops at a missing object. Which peers that loses must not depend on the range.
+        return [found[id] for id in ids] if found.keys() >= set(ids) else self._read(ids)

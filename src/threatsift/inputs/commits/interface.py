@@ -8,7 +8,7 @@ from threatsift.records.batches import Commit, CommitBatch
 from threatsift.records.needs import Needs
 
 MAX_MESSAGE_BYTES, MAX_DIFF_BYTES = 20_000, 200_000
-_BATCH_COMMITS = 256
+BATCH_COMMITS = 256
 
 
 class CommitReader(Reader):
@@ -18,9 +18,13 @@ class CommitReader(Reader):
     def commits(self) -> Iterator[Commit]: ...
 
     def read(self, needs: Needs) -> Iterator[CommitBatch]:
-        return map(CommitBatch, in_batches(self.commits(), _BATCH_COMMITS))
+        return map(CommitBatch, in_batches(self.commits(), BATCH_COMMITS))
 
 
 def bounded(id: str, message: bytes, diff: bytes, time_s: int | None = None) -> Commit:
     message = message[:MAX_MESSAGE_BYTES].replace(b"\r\n", b"\n").strip()
     return Commit(id, message, diff[:MAX_DIFF_BYTES], time_s, len(diff) > MAX_DIFF_BYTES)
+
+
+def bytes_held(commit: Commit) -> int:
+    return len(commit.message) + len(commit.diff) + 500

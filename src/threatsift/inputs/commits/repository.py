@@ -3,20 +3,30 @@
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
-from itertools import islice
+from contextlib import ExitStack, closing, suppress
+from itertools import chain, islice
 from pathlib import Path
 
+from threatsift._util.threads import run_ahead
 from threatsift.errors import InputError
 from threatsift.inputs.commits.git import Git, GitError
-from threatsift.inputs.commits.interface import MAX_DIFF_BYTES, MAX_MESSAGE_BYTES, CommitReader, bounded
+from threatsift.inputs.commits.interface import (
+    BATCH_COMMITS,
+    MAX_DIFF_BYTES,
+    MAX_MESSAGE_BYTES,
+    CommitReader,
+    bounded,
+    bytes_held,
+)
 from threatsift.inputs.commits.log_records import LATEST_TIME_S, log_records
 from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.interface import in_batches
 from threatsift.records.batches import Commit, CommitBatch
 from threatsift.records.needs import Needs
 
 _REVISION = re.compile(r"\^?[0-9a-f]{40,64}")
 _UNSHALLOW = "`git fetch --unshallow` gets the rest"
+_MEGABYTES_AHEAD = 16
 
 
 class Repository(CommitReader):
@@ -28,11 +38,7 @@ class Repository(CommitReader):
         self._revisions = self._named(range) if range is not None else self._everything()
 
     def read(self, needs: Needs) -> Iterator[CommitBatch]:
-        around = None
-        for number, batch in enumerate(super().read(needs)):
-            if needs.commit_history and not number:
-                around = self._history()
-            yield CommitBatch(list(map(around, batch.commits))) if around else batch
+        yield from self._with_history() if needs.commit_history else super().read(needs)
         if self._range is not None and not self._counts.records:
             self._counts.notes[f"the range {self._range} holds no commits"] = None
             yield CommitBatch([])  # a complete answer, unlike an input from which nothing could be read
@@ -43,14 +49,21 @@ class Repository(CommitReader):
         except GitError:
             yield from self._one_by_one(self._counts.records)
 
-    def _history(self) -> Callable[[Commit], Commit] | None:
+    def _with_history(self) -> Iterator[CommitBatch]:
+        # The empty part sets git going, so that it makes diffs while the history is read.
+        parts = run_ahead(chain([[]], in_batches(self.commits(), 1 << 20, bytes_held)), _MEGABYTES_AHEAD)
+        with closing(parts):
+            next(parts)
+            yield from map(CommitBatch, in_batches(self._history()(chain.from_iterable(parts)), BATCH_COMMITS))
+
+    def _history(self) -> Callable[[Iterator[Commit]], Iterator[Commit]]:
         from threatsift.inputs.commits.history import History
 
         try:
             return History(self._git, self._uncounted).around
         except GitError as error:
             self._counts.notes[f"commits were judged without their history, which could not be read ({error})"] = None
-            return None
+            return iter
 
     def _uncounted(self, ids: list[str]) -> Iterator[Commit]:
         """As many of these commits as git gives before it meets a missing object."""
