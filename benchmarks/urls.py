@@ -20,11 +20,12 @@ def run(folder, scale):
         print("urls: skipped, as the real URLs in ../shared are not here")
         return
     count, urls = scale * 100_000, pl.read_parquet(SHARED / "pages/urls.parquet")["url"]
+    urls = urls.filter(~urls.str.starts_with("https."))  # a line that is no URL would make the scan partial
     listed = folder / "urls.txt"
     listed.write_text("\n".join(urls.sample(count, with_replacement=True, seed=0)), encoding="utf-8")
     peers = {"HashingVectorizer": measure([sys.executable, "-c", _PEER, listed], repeats=1)}
     alerts = int(url_scores(listed.read_text(encoding="utf-8").split("\n")).alerts.sum())
-    checks = {"table": None, "jsonl": lambda output, _: expect("alerts", output.count("\n"), alerts)}
+    checks = {"table": None, "jsonl": lambda output, _: expect("alerts", output.count('"finding"'), alerts)}
     for format, check in checks.items():
         ours = measure([THREATSIFT, "scan", listed, "--format", format], check=check)
         report(f"scan, {count:,} URLs, about half of them phishing, as {format}", ours, peers)
