@@ -1,12 +1,14 @@
 """Processes and a real Dask cluster on loopback give the findings of one process."""
 
 import json
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
+from subprocess import PIPE
 
 import polars as pl
 import pytest
@@ -57,23 +59,31 @@ def cluster(tmp_path):
     try:
         with Client(scheduler_file=str(file), timeout=120) as client:
             client.wait_for_workers(2, timeout=120)
-            yield client, processes[1:]
+            yield client, *processes
     finally:
         for process in processes:
             process.kill()
             process.wait()
 
 
-def test_a_cluster_that_loses_a_worker_midway(inputs, cluster):
-    client, workers = cluster
-    command = [*COMMAND, *ARGUMENTS, "--together", "--cluster", client.scheduler.address]
-    with subprocess.Popen(command, cwd=inputs.parent, stdout=subprocess.PIPE) as scan:
+def scanned_while_killing(victim, client, inputs, *options):
+    command = [*COMMAND, *ARGUMENTS, *options, "--cluster", client.scheduler.address]
+    with subprocess.Popen(command, cwd=inputs.parent, stdout=PIPE, stderr=PIPE, text=True) as scan:
         while not all(client.processing().values()):
             assert scan.poll() is None
             time.sleep(0.01)
-        workers[0].kill()
-        printed = scan.communicate(timeout=300)[0]
-    assert in_any_order(printed) == in_any_order(run(*ARGUMENTS, "--together", cwd=inputs.parent).stdout)
+        victim.kill()
+        return *scan.communicate(timeout=300), scan.returncode
+
+
+def test_a_cluster_that_loses_a_worker_and_then_its_scheduler(inputs, cluster):
+    client, scheduler, worker, _ = cluster
+    options = ("--together", "--intel", "inputs/indicators.txt")
+    printed, _, status = scanned_while_killing(worker, client, inputs, *options)
+    assert status == 1 and in_any_order(printed) == in_any_order(run(*ARGUMENTS, *options, cwd=inputs.parent).stdout)
+    assert {"c2", "ddos", "dns", "intel", "page", "probe"} <= set(re.findall(r'"detector": "(\w+)"', printed))
+    _, said, status = scanned_while_killing(scheduler, client, inputs)
+    assert status == 2 and "scheduler was lost" in said and "Traceback" not in said
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(inputs):

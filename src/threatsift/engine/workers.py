@@ -1,5 +1,6 @@
 """Spreading inputs over threads, processes or a Dask cluster. Results come back in the order of the inputs."""
 
+import logging
 import multiprocessing
 import signal
 import time
@@ -98,27 +99,48 @@ def _processes(count: int) -> Iterator[tuple[Submit, int]]:
 def _cluster(address: str) -> Iterator[tuple[Submit, int]]:
     from distributed import Client
 
-    try:
-        client = Client(address, timeout=_CONNECT_S, set_as_default=False)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise WorkerError(f"no Dask scheduler answers at {address} ({str(error).splitlines()[0]})") from None
-    with client:
-        slots = max(2, sum(client.nthreads().values()))
-        yield (lambda task: partial(_result, client, client.submit(task, pure=False))), slots
+    def submit(task: Callable[[], Any]) -> Callable[[], Any]:
+        with _explained(client):
+            return partial(_result, client, client.submit(task, pure=False))
+
+    with ExitStack() as resources:
+        # Dask logs tracebacks for the failures that are explained here.
+        log = logging.getLogger("distributed.client")
+        resources.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
+        try:
+            client = resources.enter_context(Client(address, timeout=_CONNECT_S, set_as_default=False))
+            slots = max(2, sum(client.nthreads().values()))
+        except (OSError, ValueError, RuntimeError) as error:
+            raise WorkerError(f"no Dask scheduler answers at {address} ({str(error).splitlines()[0]})") from None
+        yield submit, slots
 
 
 def _result(client: Any, future: Any) -> Any:
     """The scheduler gives a lost worker's task to another, and would wait for ever if there were none."""
     last_seen = time.monotonic()
-    try:
+    with _explained(client):
         while time.monotonic() - last_seen < _NO_WORKERS_S:
             try:
                 return future.result(timeout=1)
             except TimeoutError:
                 last_seen = time.monotonic() if client.nthreads() else last_seen
+    raise WorkerError(f"the cluster has had no worker for {_NO_WORKERS_S} s")
+
+
+@contextmanager
+def _explained(client: Any) -> Iterator[None]:
+    from distributed import KilledWorker
+    from distributed.comm import CommClosedError
+
+    try:
+        yield
     except ThreatsiftError:
         raise
+    except KilledWorker:
+        raise WorkerError("each worker that took one of the inputs died, perhaps for lack of memory") from None
     except Exception as error:
+        if client.status != "running" or isinstance(error, CommClosedError):
+            raise WorkerError("the cluster's scheduler was lost, so the scan is incomplete") from None
         cause = f"{type(error).__name__}: {str(error)[:200]}"
         raise WorkerError(f"the cluster failed ({cause}); each worker needs this version of threatsift") from None
-    raise WorkerError(f"the cluster has had no worker for {_NO_WORKERS_S} s")
