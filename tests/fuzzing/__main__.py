@@ -9,6 +9,7 @@ import inspect
 import os
 import sys
 from pathlib import Path
+from random import Random
 
 import atheris
 
@@ -30,6 +31,17 @@ def instrument_readers():
                     atheris.instrument_func(function)
 
 
+def mutator_from(corpus):
+    """The fuzzer would discard the inputs that differ only inside compiled kernels, which are the ones that matter."""
+    grown = [path.read_bytes() for path in sorted(corpus.iterdir())]
+
+    def mutate(data, most_bytes, seed):
+        random = Random(seed)
+        return atheris.Mutate((random.choice(grown) if random.random() < 0.8 else data)[:most_bytes], most_bytes)
+
+    return mutate
+
+
 def main():
     parser = argparse.ArgumentParser(usage=__doc__, allow_abbrev=False)
     parser.add_argument("--plain", action="store_true")
@@ -49,8 +61,9 @@ def main():
             check(seed)  # which also imports the readers and compiles the kernels, before any run is timed
             (arguments.corpus / f"seed-{number}").write_bytes(seed)
         instrument_readers()
-        usual = ["-timeout=60", "-max_len=8192", f"-artifact_prefix={arguments.corpus}-"]
-        atheris.Setup([sys.argv[0], str(arguments.corpus), *usual, *options], check)
+        usual = ["-timeout=60", "-max_len=8192", "-len_control=0", f"-artifact_prefix={arguments.corpus}-"]
+        mutator = {} if arguments.plain else {"custom_mutator": mutator_from(arguments.corpus)}
+        atheris.Setup([sys.argv[0], str(arguments.corpus), *usual, *options], check, **mutator)
         atheris.Fuzz()
 
 

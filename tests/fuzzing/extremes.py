@@ -12,6 +12,7 @@ import zstandard
 
 from tests.synthetic import exports, frames, mails
 from tests.synthetic.pages import ORDINARY
+from threatsift.inputs.tables.zeek_tsv import CONN_FIELDS
 
 MB = 1 << 20
 PAGE = ORDINARY.encode()
@@ -142,6 +143,12 @@ def _zeros(size):
     return zstandard.compress(tar_of().ljust(size, b"\0"))
 
 
+def blank_zeek_rows(columns, rows):
+    fields = "\t".join(["#fields", *CONN_FIELDS, *map(str, range(columns))])
+    row = "1\t-\t10.0.0.1\t1\t192.0.2.1\t80\ttcp" + "\t-" * (len(CONN_FIELDS) - 7 + columns)
+    return f"{fields}\n{row}".encode() + b"\n" * rows
+
+
 def _scripted(code):
     return b"<html><script>document.write(atob(%b))</script>" % code
 
@@ -175,7 +182,7 @@ LIMITS = {
     "allow-list": Limit(64 * MB, lambda n: padded(b"10.0.0.1\n#", n), "64 MB", ("table", "--allow", "input")),
     "indicators": Limit(
         512 * MB,
-        lambda n: padded(b"a.example\n#", n, b"a"),
+        lambda n: padded(b"a.example\n", n, b"# a remark " * 20 + b"\n"),
         "512 MB",
         ("table", "--intel", "input"),
     ),
@@ -209,5 +216,6 @@ COSTLY = {
     "unpacked pages": lambda: _attached(mails.zipped({f"{at}.html": _tags(999_990 - at) for at in range(30)})),
     "long tags": lambda: _page(_tag(4999) * 700),
     "unspaced attributes": lambda: _page(_tag(500_000, b"/")),
+    "blank zeek rows": lambda: blank_zeek_rows(9000, 4_000_000),
     "deep json": lambda: JSON_ROW * 9999 + b'{"a":' * MB + b"1" + b"}" * MB,
 }

@@ -16,6 +16,7 @@ from tests.detectors.page.test_scripts import ENCODINGS, FORM, archive, b64, scr
 from tests.inputs.containers.test_archives import zipped
 from tests.inputs.indicators.test_lists import LISTS
 from tests.inputs.test_access_logs import FORMATS
+from tests.inputs.test_zeek_regular import USUAL
 from tests.support import ROOT, read_flows
 from tests.synthetic import exports, frames, mails, scenarios
 from tests.synthetic.beacons import beacon
@@ -33,6 +34,7 @@ from tests.synthetic.payloads import (
 )
 from tests.synthetic.tables import cic_table
 from tests.traffic.protocols.streams import FIN, SYN
+from threatsift.inputs.tables.zeek_tsv import CONN_FIELDS
 
 # Parts packets and datagrams. Unlike a length, it survives bytes being put in or taken out.
 NEXT = b"\xfe\xed\xfa\xce"
@@ -153,6 +155,12 @@ def archives():
     tars = [_tar(tarfile.GNU_FORMAT), _tar(tarfile.PAX_FORMAT), _tar(tarfile.PAX_FORMAT, **sparse)]
     nested = [bytes([layer]) + zips[0] for layer in range(2, 6)]
     return [*(b"\0" + each for each in zips + packed), *(b"\1" + each for each in tars), *nested]
+
+
+def zeek_rows():
+    cells = [USUAL.get(field, ["7", "-"]) for field in CONN_FIELDS]
+    rows = ["\t".join(each[at % len(each)] for each in cells).encode() + b"\n" for at in range(8)]
+    return [*rows, rows[0] + rows[3] + b"#close\t2026\n"]
 
 
 def access_logs():

@@ -24,12 +24,15 @@ from threatsift.detectors.page.structure import structure_of
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.loading import read_list
+from threatsift.inputs.logs import reading
+from threatsift.inputs.logs.zeek_regular import regular_flows
 from threatsift.inputs.mail.reader import MailFile, SavedPage
 from threatsift.inputs.members import read_each
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.pages.limits import excess
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import Stream
+from threatsift.inputs.tables.zeek_tsv import CONN_HEADER
 from threatsift.records.batches import EventBatch, PacketBatch, Page
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
@@ -42,6 +45,7 @@ from threatsift.traffic.protocols import decoder, streams
 _SCRATCH = tempfile.TemporaryDirectory(prefix="threatsift-fuzz-")
 INPUT = Path(_SCRATCH.name) / "input"
 LINK_TYPES = (1, 0, 9, 51, 101, 113, 239, 276)
+_IRREGULAR = "left to the general reader"
 _VARIANTS = 300
 _EDGES = (b"", b"\0", b"\1", b"\x7f", b"\x80", b"\xc0", b"\xff", b"\n", bytes(2), b"\xff" * 2, b"\xff" * 4, b"\xff" * 8)
 
@@ -166,6 +170,24 @@ def _with_checksums(tar):
     return b"".join(blocks)
 
 
+def read_zeek_rows(data):
+    """The kernel for regular rows must give what the general reader does."""
+    INPUT.write_bytes(b"#path\tconn\n" + CONN_HEADER + data)
+    flows, report = _zeek_flows(_only_regular)
+    assert report.message == _IRREGULAR or _zeek_flows(lambda *arguments: None) == (flows, report)
+
+
+def _only_regular(*arguments):
+    if (flows := regular_flows(*arguments)) is None:
+        raise InputError(_IRREGULAR)
+    return flows
+
+
+def _zeek_flows(shortcut):
+    with patch.object(reading, "regular_flows", shortcut), OpenSource(Source(str(INPUT)), Settings()) as opened:
+        return [batch.flows.to_dicts() for batch in opened.batches(Needs.of("flows"))], opened.report()
+
+
 def read_indicators(data):
     INPUT.write_bytes(data)
     with suppress(UsageError):
@@ -204,6 +226,7 @@ TARGETS = {
     "tls": (decode_conversation, seeds.tls),
     "exports": (collect, seeds.flow_exports),
     "archives": (unpack, seeds.archives),
+    "zeek": (read_zeek_rows, seeds.zeek_rows),
     "access": (read_input, seeds.access_logs),
     "indicators": (read_indicators, seeds.indicator_lists),
     "mail": (read_mail, seeds.messages),

@@ -8,6 +8,7 @@ import pytest
 from tests.fuzzing.extremes import LIMITS
 from tests.fuzzing.targets import TARGETS, raising_faults
 from tests.support import ROOT, scanned
+from threatsift.inputs.tables.regular_rows import COUNT, regular_rows
 
 PRINT_EVENTS = """
 from tests.fuzzing import seeds, targets
@@ -34,3 +35,8 @@ def test_plain_kernels_decode_as_compiled_ones_do(capsys):
 def test_a_refusal_names_its_limit(name):
     limit = LIMITS[name]
     assert limit.refusal in scanned(limit.make(limit.most + limit.step))[1][0].message
+
+
+def test_blank_lines_in_a_wide_zeek_log_take_no_room():
+    rows = regular_rows(b"7" + b"\t7" * 999 + b"\n" * 10_000, [COUNT] * 1000)
+    assert rows.values.shape == (1000, 1) and rows.values.base.nbytes < 1 << 20

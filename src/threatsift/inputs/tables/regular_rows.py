@@ -55,7 +55,8 @@ def regular_rows(block: bytes, kinds: Sequence[int]) -> RegularRows | None:
     """None if there is no row, or if any is irregular."""
     block = block if block.endswith(b"\n") else block + b"\n"
     text = np.frombuffer(block, np.uint8)
-    values = np.empty((len(kinds), np.count_nonzero(text == _NEWLINE)), np.int64)
+    most_rows = min(int(np.count_nonzero(text == _NEWLINE)), len(text) // len(kinds) + 1)  # blank lines need no room
+    values = np.empty((len(kinds), most_rows), np.int64)
     words = np.empty(min(values.size, _MOST_WORDS), _WORD)
     rows, used = _read_rows(text, np.array(kinds), values, words, empty_table(len(words), _SLOT), random_seed())
     return RegularRows(block, values[:, :rows], words[:used]) if rows else None
