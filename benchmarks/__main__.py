@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 JOBS = (
+    "first_scan",
     "start_up",
     "captures",
     "payloads",

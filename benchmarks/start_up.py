@@ -1,5 +1,6 @@
 """`--help`, and `scan` of each small example once the kernels are compiled."""
 
+import threatsift
 from benchmarks.measuring import THREATSIFT, measure, report
 from tests.support import ROOT
 
@@ -7,5 +8,6 @@ from tests.support import ROOT
 def run(folder, scale):
     if scale == 1:
         report("--help", measure([THREATSIFT, "--help"]))
+        list(threatsift.scan(ROOT / "examples"))  # unlike the command, this compiles for a small input too
         for example in sorted((ROOT / "examples").iterdir()):
             report(f"scan {example.name}", measure([THREATSIFT, "scan", example], repeats=4))

@@ -67,6 +67,11 @@ def test_a_declined_call_changes_nothing(load, rounds, divisor):
     assert totals.tolist() == [0, 1, 2]
 
 
+def test_a_call_that_would_end_too_late_is_declined_early(load):
+    with pytest.raises(DeclinedError):
+        interpret(load("count").python_function, (np.arange(3), 10**12, 1), most_s=10**5)
+
+
 def test_a_kernel_is_compiled_once_that_pays(load, monkeypatch):
     waits, totals, kernel = [], np.zeros(1, np.int64), load("count")
     monkeypatch.setattr(policy, "may_interpret", True)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from threatsift._util.arrays import Array
+from threatsift._util.jit.arithmetic import Unsigned
 from threatsift._util.jit.dispatch import Kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -14,8 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels widen small integers before shifting them. To the type checker the result is any integer.
 int64: Any = np.int64
 
-_MULTIPLIER_1 = np.uint64(0xBF58476D1CE4E5B9)
-_MULTIPLIER_2 = np.uint64(0x94D049BB133111EB)
+_MULTIPLIER_1, _MULTIPLIER_2, _ALL_BITS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB, (1 << 64) - 1
 
 
 def _compile(function: Function, **options: bool) -> Function:
@@ -51,9 +51,20 @@ def random_seed() -> np.uint64:
 def mix(state: Any, value: Any) -> Any:
     """Fold `value` into a 64-bit hash (the SplitMix64 finaliser)."""
     mixed = np.uint64(state) ^ np.uint64(value)
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * _MULTIPLIER_1
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * _MULTIPLIER_2
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(_MULTIPLIER_1)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(_MULTIPLIER_2)
     return mixed ^ (mixed >> np.uint64(31))
+
+
+def _mix_in_python(state: int, value: int) -> Unsigned:
+    """Hashing would take half the time of interpreted kernels."""
+    mixed = (state ^ value) & _ALL_BITS
+    mixed = (mixed ^ mixed >> 30) * _MULTIPLIER_1 & _ALL_BITS
+    mixed = (mixed ^ mixed >> 27) * _MULTIPLIER_2 & _ALL_BITS
+    return Unsigned(mixed ^ mixed >> 31)
+
+
+cast(Kernel, mix).shortcut = _mix_in_python
 
 
 @step

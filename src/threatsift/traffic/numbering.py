@@ -96,7 +96,7 @@ def _number(
     mask = np.uint64(len(index) - 1)
     for number in range(count):
         mixed = mix(seed, keys[firsts[number]])
-        index[_slot_of(index, mixed)] = mixed & ~mask | np.uint64(number + 1)
+        index[_slot_of(index, mixed)] = mixed - (mixed & mask) | np.uint64(number + 1)
     for at in range(done, len(keys)):
         if at + AHEAD < len(keys):
             prefetch(index, mix(seed, keys[at + AHEAD]) & mask)
@@ -106,7 +106,7 @@ def _number(
             if 2 * count == len(index):
                 return at, count
             firsts[count], count = at, count + 1
-            index[slot] = mixed & ~mask | np.uint64(count)
+            index[slot] = mixed - (mixed & mask) | np.uint64(count)
         numbers[at] = int64(index[slot] & mask) - 1
     return len(keys), count
 

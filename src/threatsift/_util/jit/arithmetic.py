@@ -150,5 +150,7 @@ BUILTINS = {
 }
 NUMPY = SimpleNamespace(
     **{name: cast_to(np.dtype(name)) for name in ("int64", "uint32", "uint64", "float32", "float64")},
+    inf=math.inf,
+    nan=math.nan,
     sqrt=lambda value: {Single: _single, float: float, int: float}[type(value)](math.sqrt(value)),
 )

@@ -17,7 +17,7 @@ from threatsift._util.jit import compiling
 from threatsift._util.jit.waiting import policy
 
 # Compiling takes about this long for each kernel, and for each byte of bytecode in it and in what it calls.
-_COMPILE_S, _COMPILE_S_PER_BYTE = 0.15, 0.00025
+_COMPILE_S, _COMPILE_S_PER_BYTE = 0.25, 0.00025
 _NOTICED_S = 0.5
 
 
@@ -31,6 +31,8 @@ class Kernel:
 
     def __init__(self, function: Callable[..., Any], options: dict[str, bool]) -> None:
         self.python_function, self._options = function, options
+        # The same in plain Python, for a step that is too slow when it is interpreted.
+        self.shortcut: Callable[..., Any] | None = None
         self._is_interpreted = self._must_compile = False
         self._spent_s = 0.0
 

@@ -1,11 +1,11 @@
 """Running a kernel as Python, with the results that its machine code would give."""
 
 import ast
+import inspect
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import count
-from pathlib import Path
 from threading import Lock
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -31,7 +31,7 @@ def interpret(function: Callable[..., Any], arguments: tuple[Any, ...], most_s: 
     with _lock, np.errstate(all="ignore"):
         _deadline.cpu_s = time.thread_time() + most_s
         try:
-            return _returned(_translated(function)(*map(_given, arguments)))
+            return _returned(_translated(function, is_entry=True)(*map(_given, arguments)))
         except Exception as error:
             memory.take_back()
             raise DeclinedError from error
@@ -42,6 +42,19 @@ def interpret(function: Callable[..., Any], arguments: tuple[Any, ...], most_s: 
 def _check_time() -> None:
     if not next(_rounds) % _ROUNDS_PER_CHECK and time.thread_time() > _deadline.cpu_s:
         raise TimeoutError
+
+
+def _paced(items: Any) -> Iterator[Any]:
+    """A kernel's outer loop, which gives up when its pace shows that it would end too late."""
+    start_s = time.thread_time()
+    left_s = _deadline.cpu_s - start_s
+    for done, item in enumerate(items, 1):
+        yield item
+        if not done % _ROUNDS_PER_CHECK:
+            spent_s = time.thread_time() - start_s
+            # Not at once, because many loops leave early.
+            if spent_s > min(left_s / 3, 0.25) and spent_s * len(items) / done > left_s:
+                raise TimeoutError
 
 
 def _given(value: Any) -> Any:
@@ -57,7 +70,7 @@ def _given(value: Any) -> Any:
     if isinstance(value, type) and issubclass(value, np.generic):
         return cast_to(np.dtype(value))
     if hasattr(value, "python_function"):
-        return _translated(value.python_function)
+        return value.shortcut or _translated(value.python_function)
     return Unsigned(value) if type(value) is int and value >= 1 << 63 else value
 
 
@@ -76,19 +89,18 @@ class _Module:
 
 
 @cache
-def _translated(function: FunctionType) -> Any:
+def _translated(function: FunctionType, is_entry: bool = False) -> Any:
     code = function.__code__
-    definition = _Translation().visit(_definitions(code.co_filename)[code.co_qualname])
+    definition = _Translation().visit(ast.parse(inspect.getsource(code)).body[0])
+    for statement in definition.body:
+        if is_entry and isinstance(statement, ast.For):
+            statement.iter = _call("paced", statement.iter)
     scope = {name: _given(function.__globals__[name]) for name in code.co_names if name in function.__globals__}
-    scope["__builtins__"] = BUILTINS | {f"_{name}": each for name, each in OPERATORS.items()} | {"_round": _check_time}
+    helpers = OPERATORS | {"round": _check_time, "paced": _paced}
+    scope["__builtins__"] = BUILTINS | {f"_{name}": each for name, each in helpers.items()}
     module = ast.fix_missing_locations(ast.Module([definition], []))
     exec(compile(module, code.co_filename, "exec"), scope)
     return scope[code.co_name]
-
-
-@cache
-def _definitions(path: str) -> dict[str, ast.FunctionDef]:
-    return {node.name: node for node in ast.parse(Path(path).read_bytes()).body if isinstance(node, ast.FunctionDef)}
 
 
 class _Translation(ast.NodeTransformer):
