@@ -106,8 +106,8 @@ def watch(
 def _settings(
     detectors: Sequence[str], models: Sequence[PathLike], allow: PathLike | None, options: dict[str, Any]
 ) -> Settings:
-    allow = os.fspath(allow) if allow else None
-    return Settings(detectors=tuple(detectors), models=tuple(map(os.fspath, models)), allow=allow, **options)
+    paths = tuple(os.fspath(model) for model in models)
+    return Settings(detectors=tuple(detectors), models=paths, allow=os.fspath(allow) if allow else None, **options)
 
 
 def _findings(

@@ -1,12 +1,13 @@
 """The controller detector: it keeps its observations, and reports the most suspect channel per host and peer."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from threatsift._util.phrases import listed
+from threatsift.detectors._shared.open_alerts import OpenAlerts
 from threatsift.detectors.c2.channels import Named
 from threatsift.detectors.c2.connections import ENDPOINTS, SERVER
 from threatsift.detectors.c2.describing import described
@@ -19,12 +20,10 @@ from threatsift.detectors.c2.weights import Weights
 from threatsift.detectors.interface import Context, Detector
 from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch
-from threatsift.records.findings import Finding, utc_time
+from threatsift.records.findings import Finding
 from threatsift.records.observables import Observable, of_host
 from threatsift.records.state import State
 
-_JUDGE_EVERY_US = 60_000_000
-_FORGET_AFTER_US = 24 * 3_600_000_000
 _GRADED_AT_ONCE = 25_000
 _EVIDENCE = {"flows": "flows", "sizes": "byte counts", "dns": "DNS", "http": "HTTP", "tls": "TLS"}
 
@@ -37,8 +36,7 @@ class ControllerDetector(Detector[FlowBatch | EventBatch]):
         super().__init__(model, context)
         self._weights = model.settings(Weights)
         self._seen = Observations(context.settings.inside, context.is_live, self.dropped)
-        self._judged_us = 0
-        self._open: dict[str, Finding] = {}
+        self._alerts = OpenAlerts()
 
     def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
         if not (isinstance(batch, EventBatch) and batch.is_from_server):
@@ -46,32 +44,20 @@ class ControllerDetector(Detector[FlowBatch | EventBatch]):
         return ()
 
     def advance(self, time_us: int) -> Iterable[Finding]:
-        if abs(time_us - self._judged_us) < _JUDGE_EVERY_US:
-            return ()
-        self._judged_us = time_us
-        self._seen.forget(time_us - _FORGET_AFTER_US, self.context.names)
-        alerts = {finding.id: finding for finding in self._findings(include_all=False)}
-        started = [replace(finding, state="open") for id, finding in alerts.items() if id not in self._open]
-        self._open |= alerts
-        horizon = utc_time(time_us - _FORGET_AFTER_US)
-        over = [id for id, finding in self._open.items() if finding.end and finding.end < horizon]
-        return [*map(self._open.pop, over), *started]
+        forget = partial(self._seen.forget, names=self.context.names)
+        return self._alerts.advance(time_us, forget, partial(self._findings, include_all=False))
 
     def snapshot(self) -> State:
-        opened = [finding.to_record() for finding in self._open.values()]
-        return State(1, {"open": opened, "kinds": sorted(self._seen.kinds)}, self._seen.tables())
+        return State(1, {"open": self._alerts.records(), "kinds": sorted(self._seen.kinds)}, self._seen.tables())
 
     def merge(self, state: State) -> None:
         state.require(1)
-        self._open |= {record["id"]: Finding.from_record(record) for record in state.values["open"]}
+        self._alerts.merge(state.values["open"])
         self._seen.kinds.update(state.values["kinds"])
         self._seen.merge(dict(state.tables))
 
     def finish(self) -> Iterator[Finding]:
-        for finding in self._findings(self.include_all):
-            self._open.pop(finding.id, None)
-            yield finding
-        yield from self._open.values()
+        return self._alerts.finish(self._findings(self.include_all))
 
     def notes(self) -> list[str]:
         missing = [words for kind, words in _EVIDENCE.items() if kind not in self._seen.kinds]

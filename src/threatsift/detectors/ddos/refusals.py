@@ -23,7 +23,7 @@ def refusals(slices: Array, unsolicited: Array, seed: Any) -> Array:
     is_refusal = np.zeros(len(errors), np.bool_)
     if len(errors):
         _match(slices, errors, seed, empty_table(len(errors), _PAIR), is_refusal)
-    return errors.compress(is_refusal)
+    return np.compress(is_refusal, errors)
 
 
 @step

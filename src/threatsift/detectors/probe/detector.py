@@ -1,10 +1,10 @@
 """The probe detector: it keeps contacts and logins, and reports one finding for each actor and campaign."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import polars as pl
 
+from threatsift.detectors._shared.open_alerts import OpenAlerts
 from threatsift.detectors.interface import Context, Detector
 from threatsift.detectors.probe import contacts, logins
 from threatsift.detectors.probe.background import background
@@ -14,12 +14,10 @@ from threatsift.detectors.probe.limits import Limits
 from threatsift.detectors.probe.scans import scanning
 from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch
-from threatsift.records.findings import Finding, utc_time
+from threatsift.records.findings import Finding
 from threatsift.records.state import State
 from threatsift.traffic.bounded import Summary
 
-_JUDGE_EVERY_US = 60_000_000
-_FORGET_AFTER_US = 24 * 3_600_000_000
 _MOST_ROWS, _MOST_LIVE_ROWS = 500_000, 100_000
 _BACKGROUND_SCORE = 0.1
 _OF_EVENTS = {"ssh": logins.of_ssh, "http": logins.of_http}
@@ -41,8 +39,7 @@ class ProbeDetector(Detector[FlowBatch | EventBatch]):
             "others": Summary(contacts.KEYS, contacts.SUMMARISED, *room, f"contacts from outside {full}"),
             "logins": Summary(logins.KEYS, logins.SUMMARISED, *room, f"logins {full}"),
         }
-        self._judged_us = 0
-        self._open: dict[str, Finding] = {}
+        self._alerts = OpenAlerts()
         self._notes: list[str] = []
 
     def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
@@ -57,37 +54,27 @@ class ProbeDetector(Detector[FlowBatch | EventBatch]):
         return ()
 
     def advance(self, time_us: int) -> Iterable[Finding]:
-        if abs(time_us - self._judged_us) < _JUDGE_EVERY_US:
-            return ()
-        self._judged_us = time_us
-        for table in self._tables.values():
-            table.forget(time_us - _FORGET_AFTER_US)
-        alerts = {finding.id: finding for finding in self._findings() if finding.alert}
-        started = [replace(finding, state="open") for id, finding in alerts.items() if id not in self._open]
-        self._open |= alerts
-        horizon = utc_time(time_us - _FORGET_AFTER_US)
-        over = [id for id, finding in self._open.items() if finding.end and finding.end < horizon]
-        return [*map(self._open.pop, over), *started]
+        return self._alerts.advance(time_us, self._forget, self._findings)
 
     def snapshot(self) -> State:
         tables = {name: table.settled() for name, table in self._tables.items() if table}
-        return State(1, {"open": [finding.to_record() for finding in self._open.values()]}, tables)
+        return State(1, {"open": self._alerts.records()}, tables)
 
     def merge(self, state: State) -> None:
         state.require(1)
-        self._open |= {record["id"]: Finding.from_record(record) for record in state.values["open"]}
+        self._alerts.merge(state.values["open"])
         for name, rows in state.tables.items():
             self._tables[name].add(rows)
 
     def finish(self) -> Iterator[Finding]:
-        for finding in self._findings():
-            if finding.alert or self.include_all:
-                self._open.pop(finding.id, None)
-                yield finding
-        yield from self._open.values()
+        return self._alerts.finish(finding for finding in self._findings() if finding.alert or self.include_all)
 
     def notes(self) -> list[str]:
         return self._notes
+
+    def _forget(self, before_us: int) -> None:
+        for table in self._tables.values():
+            table.forget(before_us)
 
     def _count(self, **found: pl.DataFrame) -> None:
         for name, rows in found.items():
