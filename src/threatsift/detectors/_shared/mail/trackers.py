@@ -3,13 +3,11 @@
 import re
 from urllib.parse import SplitResult, unquote, urlsplit
 
-# Mailing services, and gateways that keep the real link to themselves. Nobody else can put a page on these hosts.
-_SERVICES = re.compile(
-    r"(^|\.)(list-manage\.com|mandrillapp\.com|sendgrid\.net|rs6\.net|awstrack\.me|hubspotlinks\.com|exct\.net"
-    r"|klclick[1-3]?\.com|mjt\.lu|pstmrk\.it|sparkpostmail\.com|spgo\.io|cmail(1|2|19|20)\.com|createsend1\.com"
-    r"|sendibt[23]\.com|sendibm[13]\.com|convertkit-mail2?\.com|mlsend\.com|customeriomail\.com|lnks\.gd"
-    r"|mail\.beehiiv\.com|mimecastprotect\.com|protect-\w\w\.mimecast\.com|secure-web\.cisco\.com)$"
-)
+from threatsift.detectors._shared.urls.services import TRACKERS
+
+# Gateways that keep the real link to themselves.
+_GATEWAYS = (r"mimecastprotect\.com", r"protect-\w\w\.mimecast\.com", r"secure-web\.cisco\.com")
+_SERVICES = re.compile(rf"(^|\.)({'|'.join([*map(re.escape, TRACKERS), *_GATEWAYS])})$")
 # The same services under a customer's own domain.
 _HOST = re.compile(r"(clicks?|clickthru|links?|ablink|track|tracking|trk|url\d+|e?mails?|em|news|newsletters?)\.")
 _PATH = re.compile(r"/(ls|wf|uni/ls|track)/click|/(ss/c|f/a|e/c|e3t|CL0)/")
