@@ -72,6 +72,9 @@ class Rates:
         # Sampling seldom catches both directions, so a program's identical exchanges are no multiplied samples.
         if 2 * (flows["bwd_packets"] > 0).sum() > flows.height:
             return 1
+        # One count throughout, in flows that took some time, is a program that tries the same again and again.
+        if len(durations) == flows.height and not durations.is_in([0, 1_000_000]).any():
+            return 1
         is_shown = is_brief if flows.height >= _FEWEST_ROWS else 2 * (durations == 0).sum() > len(durations)
         return common if is_shown and common < 1 << 24 else 1
 
