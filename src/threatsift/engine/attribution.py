@@ -14,6 +14,8 @@ from threatsift.traffic.addresses import halves
 from threatsift.traffic.records import to_frame
 
 _MOST_SPANS = 500_000
+# Grouping takes milliseconds however few the rows, so small batches wait for each other.
+_MOST_WAITING_ROWS, _MOST_WAITING_BATCHES = 50_000, 200
 _KEYS = ("low", "high", "source", "kind")
 _TOTALS = (pl.col("first_us").min(), pl.col("last_us").max(), pl.col("count").sum())
 _ENDS = ("src_high", "src_low", "dst_high", "dst_low")
@@ -24,22 +26,37 @@ class SourceSpans:
 
     def __init__(self) -> None:
         self._spans: list[pl.DataFrame] = []
-        self._unsettled = 0
+        self._unsettled = self._waiting_rows = 0
+        self._waiting: list[tuple[pl.DataFrame, str, Kind]] = []
 
     def update(self, batch: Batch) -> None:
         if isinstance(batch, PacketBatch):
-            rows = to_frame(batch.packets, ("time_us", *_ENDS)).rename({"time_us": "first_us"})
-            rows = rows.with_columns(last_us="first_us")
+            rows = to_frame(batch.packets, ("time_us", *_ENDS))
+            first_us = last_us = rows["time_us"]
         elif isinstance(batch, FlowBatch):
-            rows = batch.flows.select(*_ENDS, first_us="start_us", last_us=pl.col("start_us") + pl.col("duration_us"))
+            rows = batch.flows
+            first_us, last_us = rows["start_us"], rows["start_us"] + rows["duration_us"]
         elif isinstance(batch, EventBatch) and "dst_low" in batch.events:
-            rows = batch.events.select(*_ENDS, first_us="time_us", last_us="time_us")
+            rows = batch.events
+            first_us = last_us = rows["time_us"]
         else:
             return
+        rows = pl.DataFrame({**{name: rows[name] for name in _ENDS}, "first_us": first_us, "last_us": last_us})
+        self._waiting.append((rows, _printable(batch.source), batch.kind))
+        self._waiting_rows += len(rows)
+        if self._waiting_rows >= _MOST_WAITING_ROWS or len(self._waiting) >= _MOST_WAITING_BATCHES:
+            self._group_waiting()
+
+    def _group_waiting(self) -> None:
+        frames, sources, kinds = zip(*self._waiting, strict=True)
+        self._waiting, self._waiting_rows = [], 0
+        origins = pl.DataFrame({"source": sources, "kind": kinds})
+        numbers = np.arange(len(frames), dtype=np.uint32).repeat(list(map(len, frames)))
+        rows = pl.concat(frames, rechunk=True).hstack([pl.Series("origin", numbers)])
         for side in ("src", "dst"):
             known = rows.drop_nulls(f"{side}_low")  # a notice may name only one address
-            spans = known.group_by(low=f"{side}_low", high=f"{side}_high").agg(*_TOTALS[:2], count=pl.len())
-            self.merge(spans.with_columns(source=pl.lit(_printable(batch.source)), kind=pl.lit(batch.kind)))
+            spans = known.group_by("origin", low=f"{side}_low", high=f"{side}_high").agg(*_TOTALS[:2], count=pl.len())
+            self.merge(spans.hstack(origins[spans["origin"]]))
 
     def merge(self, spans: pl.DataFrame) -> None:
         if spans.height:
@@ -49,6 +66,8 @@ class SourceSpans:
             self.settled()
 
     def settled(self) -> pl.DataFrame:
+        if self._waiting:
+            self._group_waiting()
         if self._unsettled:
             spans = pl.concat(self._spans).group_by(_KEYS).agg(_TOTALS).top_k(_MOST_SPANS, by="count")
             self._spans, self._unsettled = [spans.sort("low").rechunk()], 0

@@ -1,6 +1,7 @@
 """A table as an input: a flow log if a dialect fits it, and rows for the models that ask for them."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import polars as pl
 
@@ -28,6 +29,10 @@ class TableReader(Reader):
             self._log.continue_from(earlier._log)
 
     def offer(self) -> Offer:
+        return self._offer
+
+    @cached_property
+    def _offer(self) -> Offer:
         kinds: tuple[Kind, ...] = (*self._log.kinds, "rows") if self._log else ("rows",)
         views = tuple(view.name for view in (UnswView, FlowView) if view.fits(self.table))
         problem = None if self._log or views else why_not_flows(self.table)

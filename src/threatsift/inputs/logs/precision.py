@@ -20,10 +20,10 @@ class Precision:
 
     def missing(self, times: pl.Series) -> pl.Series:
         """An exporter without a time writes zero, which tools print in their own zone."""
-        known = times.drop_nulls()
+        known = times.drop_nulls() if times.has_nulls() else times
         if len(known) >= _FEWEST_ROUND and not self._has_seconds and _are_round(known, DAY_US):
             return times.is_not_null()
-        is_zero = (times <= 14 * HOUR_US).fill_null(False)
+        is_zero = pl.Series(times.to_numpy() <= 14 * HOUR_US)
         if not is_zero.any():
             return is_zero
         is_zero &= times % (15 * MINUTE_US) == 0
@@ -54,4 +54,5 @@ class Precision:
 
 
 def _are_round(times: pl.Series, step_us: int) -> bool:
-    return (times.head(100) % step_us == 0).all() and (times % step_us == 0).all()
+    values = times.to_numpy()
+    return not ((values[:100] % step_us).any() or (values % step_us).any())

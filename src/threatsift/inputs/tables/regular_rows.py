@@ -47,8 +47,10 @@ class RegularRows:
         lengths = spans & 255
         lines = np.empty(lengths.sum() + len(spans), np.uint8)
         _copy_spans(np.frombuffer(self._block, np.uint8), spans, lines)
-        ids = pl.Series([str(lines.data[:-1], "ascii")]).str.split("\n")[0]
-        return ids.scatter(unset, None) if len(unset := np.flatnonzero(lengths == 1)) else ids  # type: ignore[no-any-return]
+        text = str(lines.data[:-1], "ascii")
+        # Polars splits faster than Python, but takes as long to begin as Python does for a few thousand.
+        ids: pl.Series = pl.Series(text.split("\n")) if len(spans) < 4000 else pl.Series([text]).str.split("\n")[0]
+        return ids.scatter(unset, None) if len(unset := np.flatnonzero(lengths == 1)) else ids
 
 
 def regular_rows(block: bytes, kinds: Sequence[int]) -> RegularRows | None:
