@@ -14,6 +14,7 @@ import typer
 
 from threatsift._util.faults import unexpected
 from threatsift._util.jit.waiting import policy
+from threatsift._util.memory import share_freed_memory
 from threatsift._util.version import __version__
 from threatsift.cli import audit, calibrate, evaluate, flows, models, reproduce, scan, train, watch
 from threatsift.cli.config import ConfiguredCommand
@@ -65,6 +66,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     # After each small matrix product, OpenBLAS's threads would spin, and take a core from the scan.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    share_freed_memory()
     # Importing makes many objects and little garbage, and at exit none needs collecting.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

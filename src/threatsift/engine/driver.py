@@ -36,6 +36,7 @@ class Driver:
 
             self._context = replace(self._context, indicators=lists_at(settings.intel).current)
         self._detectors: dict[str, Detector[Any]] = {}
+        self._of_finished: list[Remarks] = []
         # By source, the records that no detector could judge.
         self._unjudged: dict[str, Counter[str]] = defaultdict(Counter)
         self._sources: dict[str, None] = {}
@@ -131,25 +132,31 @@ class Driver:
     def finish(self) -> Iterator[Found]:
         if self._assembler:
             yield from self._judged(self._assembler.finish())
-        detectors = list(self._detectors.values())
-        found: Iterable[Iterable[Found]] = (detector.finish() for detector in detectors)
         if self._assembler and self._assembler.has_meter:
-            found = _finished_side_by_side(detectors)
-        for detector, own in zip(detectors, found, strict=True):
-            yield from self._attributed(detector, own)
+            detectors = list(self._detectors.values())
+            for detector, found in zip(detectors, _finished_side_by_side(detectors), strict=True):
+                yield from self._attributed(detector, found)
+            return
+        # Each is let go when it is done, which leaves its memory to the next.
+        for name in list(self._detectors):
+            detector = self._detectors.pop(name)
+            yield from self._attributed(detector, detector.finish())
+            self._of_finished.append(Remarks(tuple(detector.notes()), dropped=detector.dropped))
 
     def remarks(self, source: str, on_timeline: bool = True) -> Remarks:
         """For a source's report. What holds for the timeline as a whole is said of only one of its sources."""
         if not on_timeline:
             return Remarks(unjudged=self._unjudged[source].copy())
-        dropped = sum((detector.dropped for detector in self._detectors.values()), Counter[str]())
+        of_detectors = [Remarks(tuple(each.notes()), dropped=each.dropped) for each in self._detectors.values()]
+        of_detectors += self._of_finished
+        dropped = sum((Counter(each.dropped) for each in of_detectors), Counter[str]())
         dropped.update(self._names.dropped if self._names else {})
         dropped.update(self._leases.dropped if self._leases else {})
         if self._assembler:
             from threatsift.engine.assembly import EVICTED
 
             dropped[EVICTED] = self._assembler.evicted
-        notes = tuple(note for detector in self._detectors.values() for note in detector.notes())
+        notes = tuple(note for each in of_detectors for note in each.notes)
         if self._spared:
             notes += (f"{' and '.join(sorted(self._spared))} left out the sampled flows, which lack most packets",)
         if self._assembler and (count := self._assembler.repeats.count):

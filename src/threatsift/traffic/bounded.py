@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from threatsift.traffic.grouping import Combination, combined, hashed
+from threatsift.traffic.grouping import Combination, combined
+from threatsift.traffic.numbering import hashed
 
 
 class BoundedTable(ABC):
@@ -91,10 +92,14 @@ class Summary(BoundedTable):
         return rows.group_by(self._keys).agg(getattr(pl.col(name), how)() for name, how in self._columns.items())
 
     def _most_useful(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return busy_or_new(rows, self._most_rows).head(self._most_rows)
+        return busy_or_new(rows, self._most_rows, self._most_rows)
 
 
-def busy_or_new(rows: pl.DataFrame, room: int) -> pl.DataFrame:
-    """In the order in which to keep them. Half of the room is for the newest, which could otherwise never grow."""
-    is_new = pl.col("last_us").rank("ordinal", descending=True) <= room // 2
-    return rows.sort(is_new, pl.col("count").clip(upper_bound=4), "last_us", descending=True)
+def busy_or_new(rows: pl.DataFrame, room: int, most: int) -> pl.DataFrame:
+    """The `most` best to keep, in that order. Half of the room is for the newest, which could otherwise never grow."""
+    last_us = rows["last_us"].to_numpy()
+    # One number sorts many times as fast as three columns: whether it is new, its count, and its time.
+    ranks = (rows["count"].to_numpy().clip(max=4).astype(np.int64) << 58) + last_us
+    newest = min(room // 2, len(rows))
+    ranks[np.argpartition(-last_us, newest - 1)[:newest]] += 1 << 62
+    return rows[np.argsort(-ranks)[:most]]

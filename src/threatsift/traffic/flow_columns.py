@@ -8,6 +8,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.traffic.addresses import PRIVATE, are_within
 from threatsift.traffic.packets import TCP
+from threatsift.traffic.records import or_zero
 
 
 class FlowColumns(dict[str, Array]):
@@ -20,8 +21,7 @@ class FlowColumns(dict[str, Array]):
         return self.setdefault(name, self._flows[name].to_numpy())
 
     def or_zero(self, name: str) -> Array:
-        column = self._flows[name]
-        return (column.fill_null(strategy="zero") if column.has_nulls() else column).to_numpy()
+        return or_zero(self._flows[name])
 
     def within(self, side: str, *networks: str) -> Array:
         return are_within(self[f"{side}_high"], self[f"{side}_low"], *networks)

@@ -24,10 +24,15 @@ def to_frame(records: Array, names: Sequence[str] = (), positions: Array | None 
     return pl.DataFrame(columns)
 
 
+def or_zero(column: pl.Series) -> Array:
+    """With 0 for null. `fill_null` is a query, and copies even a column that has none."""
+    return (column.fill_null(strategy="zero") if column.has_nulls() else column).to_numpy()
+
+
 def to_records(frame: pl.DataFrame, dtype: np.dtype[Any]) -> Array:
     """Fields that the frame lacks, and its nulls, become 0."""
     records = np.zeros(frame.height, dtype)
-    columns = {name: frame[name].fill_null(0).to_numpy() for name in dtype.names or () if name in frame}
+    columns = {name: or_zero(frame[name]) for name in dtype.names or () if name in frame}
     for start in range(0, len(records), _SLAB):
         slab = records[start : start + _SLAB]
         for name, column in columns.items():

@@ -2,7 +2,7 @@
 
 from tests.support import scanned
 from tests.synthetic.office import write_office_day
-from threatsift.detectors.c2 import channels, detector
+from threatsift.detectors.c2 import channels, detector, evidence
 
 
 def test_parts_give_the_findings_of_the_whole(tmp_path, monkeypatch):
@@ -14,6 +14,7 @@ def test_parts_give_the_findings_of_the_whole(tmp_path, monkeypatch):
 
     whole = found()
     monkeypatch.setattr(channels, "ROWS_AT_ONCE", 500)
+    monkeypatch.setattr(evidence, "ROWS_AT_ONCE", 500)
     monkeypatch.setattr(detector, "_GRADED_AT_ONCE", 100)
     assert len(whole) > 200
     assert sum(record["details"]["connections"] for record in whole.values()) > 1000

@@ -12,11 +12,16 @@ from threatsift._util.arrays import Array
 from threatsift.detectors.c2.connections import ENDPOINTS, ROUTE
 from threatsift.traffic.bounded import busy_or_new
 from threatsift.traffic.grouping import Combination, combined, in_order, latest_of_each, positions
+from threatsift.traffic.records import or_zero
 
 # Many names may share one address, as behind a proxy, so as many connections are kept as there is room for.
 _MOST_LATEST, _FEWEST_LATEST = 1 << 16, 16
 MEASURED = ("route", "start_us", "client_port", "seconds", "sent", "received", "packets", "failed", "midway", "closed")
-_DETAILS = [*MEASURED, "service", "uid", "community_id"]
+_IDS = ("uid", "community_id")
+_DETAILS = [*MEASURED, "service", *_IDS]
+# By how many routes and connections the table may outgrow its limits, which trades memory for fewer trims.
+_SPARE_ROUTES, _SPARE_CONNECTIONS = 100_000, 600_000
+_TRIMMED_AT_ONCE = 250_000
 SUMMED = ("count", "bytes_sent", "bytes_received")
 FLAGS = ("client_is_local", "server_is_local")
 _TOTALS: dict[str, Combination] = {
@@ -41,7 +46,7 @@ class ChannelTable:
     def add(self, connections: pl.DataFrame) -> None:
         if connections.is_empty():
             return
-        sent, received = (connections[name].fill_null(0).to_numpy().astype(np.float64) for name in ("sent", "received"))
+        sent, received = (or_zero(connections[name]).astype(np.float64) for name in ("sent", "received"))
         totals = pl.DataFrame(
             {
                 **connections["route", *ENDPOINTS, *FLAGS].to_dict(),
@@ -52,7 +57,8 @@ class ChannelTable:
                 "last_us": ends_us(connections),
             }
         )
-        self._append(_summed([totals]), connections[_DETAILS])
+        # A copy in Polars' memory, where trimming leaves them too. Two allocators would each keep room for them all.
+        self._append(_summed([totals]), _compact(connections[_DETAILS][np.arange(connections.height)]))
 
     def merge(self, totals: pl.DataFrame, latest: pl.DataFrame) -> None:
         """Add another table's `settled()`. Its keys are hashed anew, as another release may hash otherwise."""
@@ -63,33 +69,32 @@ class ChannelTable:
     def settled(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """A row for each route, and the latest connections in no particular order."""
         if self._unsettled:
-            totals = _summed(self._totals) if len(self._totals) > 1 else self._totals[0]
-            if totals.height > self._max_routes or sum(map(len, self._latest)) > self._max_connections:
-                totals, most = self._affordable(totals)
-                self._trim(totals["route"].to_numpy(), most)
-            self._totals, self._latest, self._unsettled = [totals], [pl.concat(self._latest)], 0
+            if len(self._totals) > 1:
+                self._totals = [_summed(self._totals)]
+            if self._totals[0].height > self._max_routes or sum(map(len, self._latest)) > self._max_connections:
+                self._totals[0], most = self._affordable(self._totals[0])
+                self._trim(self._totals[0]["route"].to_numpy(), most)
+            self._latest, self._unsettled = [pl.concat(self._latest)], 0
         return self._totals[0], self._latest[0]
 
+    def clear(self) -> None:
+        self._totals, self._latest, self._unsettled = [], [], 0
+
     def _trim(self, routes: Array, most: int) -> None:
-        """Keep the latest connections of these routes."""
-        latest = pl.concat(self._latest)
-        numbers = np.minimum(positions(latest["route"].to_numpy(), routes), len(routes))
-        is_kept = numbers < len(routes)
-        crowded = np.flatnonzero(is_kept & (np.bincount(numbers) > most).take(numbers))
-        order = in_order(*(latest[name].gather(crowded).to_numpy() for name in ("start_us", "client_port", "seconds")))
-        is_kept[crowded] = False
-        is_kept[crowded.take(latest_of_each(numbers.take(crowded), order, most)[0])] = True
-        # A column at a time, so that the table is never held twice.
-        mask, columns, self._latest = pl.Series(is_kept), latest.to_dict(), []
-        del latest
-        self._latest = [pl.DataFrame({name: columns.pop(name).filter(mask).rechunk() for name in list(columns)})]
+        """Keep the latest connections of these routes, a piece at a time, so that the table is never held twice."""
+        is_kept = pl.Series(_are_latest(pl.concat(self._latest), routes, most))
+        pieces, self._latest = list(pl.concat(self._latest).iter_slices(_TRIMMED_AT_ONCE)), []
+        for start in range(0, len(is_kept), _TRIMMED_AT_ONCE):
+            rows = _compact(pieces.pop(0).filter(is_kept[start : start + _TRIMMED_AT_ONCE]))
+            # Texts are copied, because one that is kept would otherwise hold the memory of all that came with it.
+            self._latest.append(rows.with_columns(pl.col(name) + "" for name in _IDS if rows[name].count()))
 
     def forget(self, before_us: int) -> None:
         """Drop the routes that have been silent since before this time."""
         if self:
             totals, latest = self.settled()
             totals = totals.filter(pl.col("last_us") >= before_us)
-            self._totals, self._latest = [], []
+            self.clear()
             self._append(totals, latest.join(totals, on="route", how="semi"))
 
     def _affordable(self, totals: pl.DataFrame) -> tuple[pl.DataFrame, int]:
@@ -98,8 +103,8 @@ class ChannelTable:
         cheapest = count.clip(upper_bound=_FEWEST_LATEST)
         if routes > self._max_routes or totals.select(cheapest.sum()).item() > self._max_connections:
             room = min(self._max_routes, self._max_connections // 4)
-            totals = busy_or_new(totals, room).head(self._max_routes)
-            totals = totals.filter(cheapest.cum_sum() <= self._max_connections)
+            totals = busy_or_new(totals, room, self._max_routes)
+            totals = totals.head(totals.select((cheapest.cum_sum() <= self._max_connections).sum()).item())
             self._dropped["quiet channels were dropped because c2's table was full"] += routes - totals.height
         while most > _FEWEST_LATEST and totals.select(count.clip(0, most).sum()).item() > self._max_connections:
             most //= 2
@@ -110,16 +115,35 @@ class ChannelTable:
             self._totals.append(totals)
             self._latest.append(latest)
             self._unsettled += latest.height
-        if self._unsettled > self._max_connections // 2:
-            self.settled()
-        elif sum(map(len, self._totals[1:])) > max(self._max_routes // 4, sum(map(len, self._totals[:1]))):
+        if sum(map(len, self._totals[1:])) > max(self._max_routes // 4, sum(map(len, self._totals[:1]))):
             # Most routes come again in each batch.
             self._totals = [_summed(self._totals)]
+        routes, connections = sum(map(len, self._totals[:1])), sum(map(len, self._latest))
+        spare = min(self._max_connections // 2, _SPARE_CONNECTIONS)
+        if routes > self._max_routes + _SPARE_ROUTES or connections > self._max_connections + spare:
+            self.settled()
 
 
 def ends_us(connections: pl.DataFrame) -> Array:
     seconds = connections["seconds"].to_numpy().astype(np.float64)
     return np.asarray(connections["start_us"].to_numpy() + (seconds * 1e6).astype(np.int64))
+
+
+def _are_latest(connections: pl.DataFrame, routes: Array, most: int) -> Array:
+    numbers = positions(connections["route"].to_numpy(), routes)
+    numbers += 1
+    is_kept = numbers > 0
+    crowded = np.flatnonzero(is_kept & (np.bincount(numbers) > most).take(numbers))
+    numbers = numbers.take(crowded)
+    order = in_order(*(connections[name].to_numpy().take(crowded) for name in ("start_us", "client_port", "seconds")))
+    is_kept[crowded] = False
+    is_kept[crowded.take(latest_of_each(numbers, order, most)[0])] = True
+    return is_kept
+
+
+def _compact(rows: pl.DataFrame) -> pl.DataFrame:
+    """Few logs have both kinds of id. A new column of nulls takes no memory, but a filtered one does."""
+    return pl.DataFrame([each.rechunk() if each.null_count() < len(each) else each.clear(len(each)) for each in rows])
 
 
 def _summed(totals: list[pl.DataFrame]) -> pl.DataFrame:

@@ -14,8 +14,9 @@ from threatsift.detectors.c2.events import request_times
 from threatsift.detectors.c2.observations import Observations
 from threatsift.traffic import services
 from threatsift.traffic.addresses import is_inside
-from threatsift.traffic.grouping import Combination, combined, numbered, positions
+from threatsift.traffic.grouping import Combination, combined, positions
 from threatsift.traffic.name_index import NameIndex
+from threatsift.traffic.numbering import Numbering
 from threatsift.traffic.packets import TCP
 
 col = pl.col
@@ -50,8 +51,9 @@ class Named(NamedTuple):
     requests: pl.DataFrame
 
 
-def named_traffic(seen: Observations, names: NameIndex) -> Named | None:
-    parts = [named for part in _parts(seen, names) if (named := _named_part(seen, *part))]
+def named_traffic(seen: Observations, names: NameIndex, is_last: bool = False) -> Named | None:
+    """The last call empties the table of routes as it goes, so that they are never held twice."""
+    parts = [named for part in _parts(seen, names, is_last) if (named := _named_part(seen, *part))]
     if not parts:
         return None
     routes, connections, requests = map(pl.concat, zip(*parts, strict=True))
@@ -61,12 +63,16 @@ def named_traffic(seen: Observations, names: NameIndex) -> Named | None:
     return Named(routes.with_columns(is_contradicted=is_contradicted), connections, requests)
 
 
-def _parts(seen: Observations, names: NameIndex) -> Iterator[tuple[pl.DataFrame, pl.DataFrame, NameIndex]]:
+def _parts(
+    seen: Observations, names: NameIndex, is_last: bool
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame, NameIndex]]:
     """The routes' totals, their connections and the names, in parts that can be named apart.
 
     Only a DNS answer names a server for other clients too. Servers without one, as proxies and resolvers, are split.
     """
     totals, latest = seen.routes.settled() if seen.routes else (pl.DataFrame(), pl.DataFrame())
+    if is_last:
+        seen.routes.clear()
     count = (latest.height + names.claims.settled().height) // ROWS_AT_ONCE + 1
     if count == 1:
         yield totals, latest, names
@@ -79,11 +85,27 @@ def _parts(seen: Observations, names: NameIndex) -> Iterator[tuple[pl.DataFrame,
     if totals.height:
         of_totals = totals.rename(AS_FLOW, strict=False).select(part).to_series().to_numpy()
         of_latest = of_totals.take(positions(latest["route"].to_numpy(), totals["route"].to_numpy()))
+    columns = latest.get_columns()
+    del latest
+    pieces = _dealt(columns, of_latest, count)
     for number in range(count):
         own = NameIndex()
         for kind, rows in tables.items():
             own.tables[kind].add(rows.filter(part=number).drop("part"))
-        yield totals.filter(of_totals == number), latest.filter(of_latest == number), own
+        yield totals.filter(of_totals == number), pl.DataFrame(pieces.pop(number)), own
+
+
+def _dealt(columns: list[pl.Series], parts: Array, count: int) -> dict[int, list[pl.Series]]:
+    """Each part's piece of the columns, which are taken out of their list one by one."""
+    order = np.argsort(parts, kind="stable").astype(np.uint32)
+    places = list(map(pl.Series, np.split(order, np.bincount(parts, minlength=count).cumsum()[:-1])))
+    pieces: dict[int, list[pl.Series]] = {number: [] for number in range(count)}
+    while columns:
+        column = columns.pop()
+        is_empty = column.null_count() == len(column)
+        for number, own in enumerate(places):
+            pieces[number].append(column.clear(len(own)) if is_empty else column[own])
+    return pieces
 
 
 def _named_part(seen: Observations, of_flows: pl.DataFrame, latest: pl.DataFrame, names: NameIndex) -> Named | None:
@@ -106,7 +128,7 @@ def _named_part(seen: Observations, of_flows: pl.DataFrame, latest: pl.DataFrame
         connections.select(_NAMED_ROUTE).to_series() if names.claims or names.answers else connections["route"]
     ).to_numpy()
     routes = _with_channels(_named_routes(connections, keys, pl.concat(totals, how="diagonal_relaxed")), seen)
-    channels = routes["channel"].gather(numbered(keys)[0])
+    channels = routes["channel"].gather(Numbering(keys).numbers)
     return Named(routes, connections["protocol", *MEASURED].hstack([channels]), request_times(routes, names))
 
 

@@ -57,14 +57,14 @@ class ControllerDetector(Detector[FlowBatch | EventBatch]):
         self._seen.merge(dict(state.tables))
 
     def finish(self) -> Iterator[Finding]:
-        return self._alerts.finish(self._findings(self.include_all))
+        return self._alerts.finish(self._findings(self.include_all, is_last=True))
 
     def notes(self) -> list[str]:
         missing = [words for kind, words in _EVIDENCE.items() if kind not in self._seen.kinds]
         return [f"c2 had no {listed(missing, 'or')} to go by"] if missing and self._seen.kinds else []
 
-    def _findings(self, include_all: bool) -> Iterator[Finding]:
-        if not (measured := measured_channels(self._seen, self.context.names)):
+    def _findings(self, include_all: bool, is_last: bool = False) -> Iterator[Finding]:
+        if not (measured := measured_channels(self._seen, self.context.names, is_last)):
             return
         channels, named = measured
         is_shown = (pl.col("score") >= self.model.threshold) | include_all

@@ -1,8 +1,12 @@
 """What is measured of each channel. Training and scoring both come through here."""
 
+from collections.abc import Iterator
+from itertools import starmap
+
+import numpy as np
 import polars as pl
 
-from threatsift.detectors.c2.channels import NAME_FACTS, Named, named_traffic
+from threatsift.detectors.c2.channels import NAME_FACTS, ROWS_AT_ONCE, Named, named_traffic
 from threatsift.detectors.c2.connections import CLIENT, SERVER
 from threatsift.detectors.c2.events import with_events
 from threatsift.detectors.c2.observations import Observations
@@ -25,9 +29,9 @@ _ADDRESS_CHECKS = (
 )
 
 
-def measured_channels(seen: Observations, names: NameIndex) -> tuple[pl.DataFrame, Named] | None:
+def measured_channels(seen: Observations, names: NameIndex, is_last: bool = False) -> tuple[pl.DataFrame, Named] | None:
     """A row for each channel, and what they are made of. A sweep becomes one row, whose `swept` counts its servers."""
-    if (named := named_traffic(seen, names)) is None:
+    if (named := named_traffic(seen, names, is_last)) is None:
         return None
     channels = _timed(_watched(_totals(named.routes), bool(seen.inside)), named)
     # Findings need only the times, so the rest is freed.
@@ -56,13 +60,26 @@ def _totals(routes: pl.DataFrame) -> pl.DataFrame:
 
 
 def _timed(channels: pl.DataFrame, named: Named) -> pl.DataFrame:
-    shapes, starts = shapes_of(named.connections, named.requests)
+    shapes, starts = map(pl.concat, zip(*starmap(shapes_of, _by_channel(named)), strict=True))
     channels = channels.hstack(
         shapes.drop("channel")[positions(channels["channel"].to_numpy(), shapes["channel"].to_numpy())]
     )
     # Of a busy channel only the latest records are measured, so its connections are scaled up from those.
     total = (channels["connections"] * channels["count"] / channels["records"]).round().cast(pl.Int64)
     return with_rotation(channels.hstack([total.alias("total")]), starts)
+
+
+def _by_channel(named: Named) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """The connections and the requests of some channels at a time, since measuring copies them twice."""
+    count = named.connections.height // ROWS_AT_ONCE + 1
+    if count == 1:
+        yield named.connections, named.requests
+        return
+    of_connections, of_requests = (
+        (rows["channel"] % count).cast(pl.UInt16).to_numpy() for rows in (named.connections, named.requests)
+    )
+    for part in np.flatnonzero(np.bincount(of_connections)):
+        yield named.connections.filter(of_connections == part), named.requests.filter(of_requests == part)
 
 
 def _watched(channels: pl.DataFrame, knows_inside: bool) -> pl.DataFrame:
@@ -82,7 +99,8 @@ def _watched(channels: pl.DataFrame, knows_inside: bool) -> pl.DataFrame:
     )
     knows_inside |= channels.select((col("client_is_local") & ~is_private("client")).any()).item()
     # Between two public addresses, the one that everybody talks to is the one being monitored.
-    channels = channels.filter(col("client_is_local") | ((col("users") <= col("peers")) & (not knows_inside)))
+    if not channels["client_is_local"].all():
+        channels = channels.filter(col("client_is_local") | ((col("users") <= col("peers")) & (not knows_inside)))
     return channels.with_columns(hosts=col("client").n_unique())
 
 

@@ -11,13 +11,14 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
 from threatsift.detectors.c2.rhythm import RHYTHM, median, rhythms
-from threatsift.traffic.grouping import in_order, latest_of_each, numbered, positions
+from threatsift.traffic.grouping import in_order, latest_of_each
+from threatsift.traffic.numbering import Numbering
 from threatsift.traffic.packets import TCP
 from threatsift.traffic.records import select, to_frame, to_records
 
 col = pl.col
 LATEST = 256
-_MOST_CONTROLLERS = 8
+_MOST_CONTROLLERS, _ALIKE = 8, 0.8
 # A record, or a whole connection that is made of several.
 _RECORD = np.dtype(
     [
@@ -38,15 +39,15 @@ _SHAPE = np.dtype(
 
 
 def shapes_of(records: pl.DataFrame, requests: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A row for each channel, and the `channel` and `start_us` of all that may be its check-ins.
+    """A row for each channel, and the `channel` and `start_us` of the check-ins of those that may take turns.
 
     `requests` has the times of those that a connection which stays open carries. Only the latest of either count.
     """
     keys = records["channel"].to_numpy()
-    numbers, firsts = numbered(keys)
-    keys = keys.take(firsts)
+    channels = Numbering(keys)
+    keys = keys.take(channels.firsts)
     order = in_order(records["start_us"].to_numpy(), records["client_port"].to_numpy())
-    kept, bounds = latest_of_each(numbers, order, LATEST)
+    kept, bounds = latest_of_each(channels.numbers, order, LATEST)
     has_size = records["sent"].is_not_null() | records["received"].is_not_null()
     rows = select(to_records(records.hstack([has_size.alias("has_size")]), _RECORD), kept)
     shapes, starts_us, start_bounds = np.empty(len(keys), _SHAPE), np.empty(len(rows), np.int64), np.zeros_like(bounds)
@@ -62,16 +63,18 @@ def shapes_of(records: pl.DataFrame, requests: pl.DataFrame) -> tuple[pl.DataFra
     )
     starts_us, bounds = starts_us[: start_bounds[-1]], start_bounds
     if requests.height:
-        starts_us, bounds = _with_requests(starts_us, bounds, positions(requests["channel"].to_numpy(), keys), requests)
+        starts_us, bounds = _with_requests(starts_us, bounds, channels.find(requests["channel"].to_numpy()), requests)
     columns = {"channel": pl.Series(keys)} | to_frame(shapes).to_dict() | to_frame(rhythms(starts_us, bounds)).to_dict()
     columns |= {name: columns[name].fill_nan(None) for name in ("size", "same_size")}
-    return pl.DataFrame(columns), pl.DataFrame({"channel": keys.repeat(np.diff(bounds)), "start_us": starts_us})
+    is_alike, counts = (shapes["same_size"] >= _ALIKE) & (shapes["connections"] > 1), np.diff(bounds)
+    starts = {"channel": keys.repeat(counts * is_alike), "start_us": starts_us[is_alike.repeat(counts)]}
+    return pl.DataFrame(columns), pl.DataFrame(starts)
 
 
 def _with_requests(starts_us: Array, bounds: Array, numbers: Array, requests: pl.DataFrame) -> tuple[Array, Array]:
     times_us = requests["start_us"].to_numpy()
     kept, _ = latest_of_each(numbers, in_order(times_us), LATEST)
-    numbers = np.append(np.arange(len(bounds) - 1, dtype=np.uint32).repeat(np.diff(bounds)), numbers[kept])
+    numbers = np.append(np.arange(len(bounds) - 1).repeat(np.diff(bounds)), numbers[kept])
     starts_us = np.append(starts_us, times_us[kept])
     kept, ends = latest_of_each(numbers, np.argsort(starts_us), 2 * LATEST)
     # The last channels may have no start at all.
@@ -156,15 +159,15 @@ def _measure(
 
 def with_rotation(channels: pl.DataFrame, starts: pl.DataFrame) -> pl.DataFrame:
     """A host that takes turns among controllers keeps its rhythm only across all of them."""
-    is_alike = (channels["same_size"] >= 0.8) & (channels["connections"] > 1)
+    is_alike = (channels["same_size"] >= _ALIKE) & (channels["connections"] > 1)
     is_alike &= ~(channels["is_service"] | channels["is_popular"])
     if is_alike.sum() < 2 or (alike := _taking_turns(channels.filter(is_alike))).is_empty():
         return channels.with_columns(controllers=pl.lit(1, pl.UInt32))
     starts = starts.join(alike["channel", "rotation"], "channel")
     keys, starts_us = starts["rotation"].to_numpy(), starts["start_us"].to_numpy()
-    numbers, firsts = numbered(keys)
-    kept, bounds = latest_of_each(numbers, np.argsort(starts_us), len(keys))
-    together = to_frame(rhythms(starts_us[kept], bounds)).with_columns(rotation=keys[firsts])
+    rotations = Numbering(keys)
+    kept, bounds = latest_of_each(rotations.numbers, np.argsort(starts_us), len(keys))
+    together = to_frame(rhythms(starts_us[kept], bounds)).with_columns(rotation=keys[rotations.firsts])
     channels = channels.join(alike.join(together, "rotation").drop("rotation"), "channel", "left", suffix="_together")
     is_better = (col("regularity_together") >= 0.75) & (col("beats_together") > 1.5 * col("beats").clip(5))
     return channels.with_columns(

@@ -86,4 +86,5 @@ class Tally(Summary):
         return map(self.finding, groups.values())
 
     def _most_useful(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return busy_or_new(rows, MOST_ROWS).sort("score", descending=True, maintain_order=True).head(MOST_ROWS)
+        rows = busy_or_new(rows, MOST_ROWS, len(rows))
+        return rows.sort("score", descending=True, maintain_order=True).head(MOST_ROWS)

@@ -2,9 +2,12 @@
 
 from collections import Counter
 
+import numpy as np
 import polars as pl
 
 from threatsift.traffic.bounded import BoundedTable
+from threatsift.traffic.grouping import are_repeated
+from threatsift.traffic.records import or_zero
 
 col = pl.col
 SLOT_S = 10
@@ -64,13 +67,21 @@ class Tallies(BoundedTable):
         self.forget(1 << 62, unless=rows)
 
     def _combined(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.group_by(_KEYS).agg(_COMBINED).select(*_SCHEMA)
+        # Most rows of a log are alone in their slot. Sparing those makes this several times as fast.
+        may_repeat = are_repeated([or_zero(rows[name]) for name in ("target_low", "src_low", "slot")])
+        repeated = rows.filter(may_repeat).group_by(_KEYS).agg(_COMBINED).select(*_SCHEMA)
+        return pl.concat([rows.filter(~may_repeat), repeated])
 
     def _most_useful(self, rows: pl.DataFrame) -> pl.DataFrame:
         of_target = col("count").sum().over("kind", *TARGET, "slot") // 100
         is_summed = col("kind").is_in([LOOKUPS, UNANSWERED])
-        rows = rows.with_columns(weight=pl.when(is_summed).then(of_target).otherwise("count"))
-        rows, room = rows.sort("weight", "slot", descending=True), self._most_rows * 3 // 4
-        lost = int((rows["weight"][room:] >= FEWEST).sum())
+        weight = pl.when(is_summed).then(of_target).otherwise("count")
+        weights = rows.select(weight if rows.select(is_summed.any()).item() else "count").to_series().to_numpy()
+        # By weight and then by time, in one number, so that nothing has to be sorted.
+        ranks = (weights.clip(max=1 << 22) << 40) + rows["slot"].to_numpy()
+        excess = len(rows) - self._most_rows * 3 // 4
+        is_kept = np.ones(len(rows), bool)
+        is_kept[np.argpartition(ranks, excess - 1)[:excess]] = False
+        lost = int((weights[~is_kept] >= FEWEST).sum())
         self._lost["counts of busy clients were forgotten because ddos's table was full"] += lost
-        return rows.head(room).drop("weight")
+        return rows.filter(is_kept)
