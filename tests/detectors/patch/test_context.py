@@ -112,7 +112,7 @@ def test_class_and_reasons_in_ruby_and_rust(tmp_path, message, name, before, aft
 
 def test_vague_words_and_prose_in_the_code_are_no_reasons(tmp_path):
     message = "Fix a use-after-free\n\nAvoid injecting the reporting option, which is off by default."
-    added = "If the name is invalid, this may raise an error.\nwhile ! ping > /dev/null; do"
+    added = "If the name is invalid, this may raise an error.\nwhile ! ping > /dev/null; do\nif err != nil {"
     reasons = judged(tmp_path, message, diff_of("start.sh", "", added)).reasons
     assert reasons[0] == 'the message speaks of memory safety ("use after free")'
     assert not any("If the name" in reason or "null check" in reason for reason in reasons)

@@ -91,7 +91,12 @@ def test_the_stretch_is_bounded_and_peers_come_from_a_commits_own_period(tmp_pat
         (history_columns, "SETTLING_COMMITS", 10), (history, "MOST_PEERS", 20),
     ):  # fmt: skip
         monkeypatch.setattr(module, name, value)
-    commits = commits_of(built.write(tmp_path / "long"))
+    built.add(100 * DAY, "Proposed", {"a.c": "new"}, branch="proposed", parents=[100])
+    path = built.write(tmp_path / "long")
+    git(path, "update-ref", "refs/pull/1/head", "proposed")
+    git(path, "update-ref", "-d", "refs/heads/proposed")
+    commits = commits_of(path, "refs/pull/1/head")
+    assert commits["Proposed"].history is None and commits["Proposed"].peers is commits["99"].peers
     assert commits["29"].history is None and commits["29"].peers is commits["30"].peers
     for part, first in (("branch", 30), ("author", 40), ("files", 80)):
         assert {at for at in range(30, 100) if part in parts(commits[str(at)])} == set(range(first, 100))

@@ -27,7 +27,7 @@ _SPELLINGS = {
 # These raise a score, but most of their uses have nothing to do with the topic, as in "off by default".
 _VAGUE = re.compile(
     rb"(?:avoid|prevent|ensure|protect|properly|missing|blocks?\b|role|owner|admin|outside|strip|encod|session|thanks"
-    rb"|inject(?!ion)|report(?!ed)|off.by(?!.(?:one|\d)))",
+    rb"|inject(?!ion)|report(?!ed)|discover(?!ed)|off.by(?!.(?:one|\d)))",
     re.I,
 )
 _WHOLE_PHRASES = {"after free": "use after free", "off by": "off by one"}
@@ -48,6 +48,7 @@ _ROLES = {
         "a path check": r"realpath|canonical|symlink|lstat|nofollow|basename|secure_filename|[\"']\.\./?[\"']",
         "overflow-safe arithmetic": r"(?:checked|saturating)_(?:add|sub|mul)|_overflow\(|(?:add|multiply)Exact",
         "a bounds check": rf"{_IF}(?=.*[^-=<>][<>]=?[^<>]).*(?:len|size|max|limit|count|end\b|offset|index|remain)",
+        "an error check": r"\bif\b.*\berr != nil",
         "a null check": rf"{_IF}.*(?:(?<!/)\b(?:null|nil|none|nullptr|isset|undefined)\b|\(!\w+(?:->\w+)*\))",
         "validation": r"(?:valid|verify|check(?!out|_run|_call))\w*[?!]?\(|(?:allow|white|deny|black|block)_?list",
         "initialisation": r"\b(?:memset|calloc|kzalloc|bzero)\(",
@@ -61,7 +62,7 @@ _ROLES = {
     },
 }
 # They are said only where no more telling line is found.
-_PLAIN_ROLES = ("a condition", "an error exit")
+_PLAIN_ROLES = ("a condition", "an error check", "an error exit")
 _PATTERNS = {sign: {role: re.compile(text, re.I) for role, text in own.items()} for sign, own in _ROLES.items()}
 _LEAST_PUSH, _LEAST_HISTORY_PUSH, _FEWEST_EARLIER = 0.03, 0.1, 3
 _MOST_TOPICS, _MOST_WORDS, _MOST_TRIED, _MOST_LINES = 3, 3, 12, 2

@@ -30,6 +30,7 @@ class History:
         self._ids = stretch.commits["id"].filter(is_peer)
         self._last_period = max(len(self._ids) // PERIOD_COMMITS - 1, 0)
         self._periods = ((np.cumsum(is_peer) - 1) // PERIOD_COMMITS).clip(0, self._last_period).tolist()
+        self._times = stretch.commits["time"].to_numpy()
         self._peers = lru_cache(4)(self._sample)
         self._edges = git.shallow_commits
         self._at_hand: dict[str, Commit] = {}
@@ -44,8 +45,10 @@ class History:
                     yield replace(commit, history=None if at is None else self._columns[at], peers=peers)
 
     def _period(self, commit: Commit) -> int:
-        """A commit beyond the stretch is compared with the oldest period."""
-        return self._periods[self._positions[commit.id]] if commit.id in self._positions else 0
+        """A commit outside the stretch, such as that of a pull request, is placed by its date."""
+        if (at := self._positions.get(commit.id)) is None:
+            at = max(int(self._times.searchsorted(commit.time_s or 0)) - 1, 0)
+        return int(self._periods[at])
 
     def _sample(self, period: int) -> Peers:
         """The lowest ids are a random sample, and one that new commits hardly change."""
