@@ -15,6 +15,7 @@ from threatsift._util.arrays import sigmoid
 from threatsift.detectors.registry import create_detector
 from threatsift.learning.data.labelled_commits import load_commits
 from threatsift.learning.data.labelled_tables import Labelling
+from threatsift.learning.measuring.review_queues import whole_history_results
 from threatsift.learning.recipes import recipe_for
 from threatsift.learning.recipes.interface import Training
 from threatsift.learning.recipes.patch.flaws import flaw_results
@@ -22,6 +23,8 @@ from threatsift.learning.recipes.patch.recipe import history_results
 from threatsift.models.folder import WEIGHTS
 from threatsift.records.commit_history import HISTORY, HISTORY_PARTS
 
+# GitHub gives the last of these subjects to the merge of an advisory's private fork.
+ANNOUNCING = r"(?i)CVE-\d|GHSA-|^Merge commit from fork"
 TRAINING_COMMITS = ("advisory_history", "advisory_multilang", "patchrnn_c")
 
 
@@ -66,6 +69,12 @@ def patches(data):
     }.items():
         print(f"patch, {name}:", history_results(tested, sigmoid(detector.logits(shown)), trained.model.threshold))
     judged = detector.judge(commits)
+    announced = set(aside.filter(pl.col("message").str.contains(ANNOUNCING))["commit"])
+    is_silent = ~tested.facts["found_by_copy"].to_numpy() & [commit.id not in announced for commit in commits]
+    scores, weights = sigmoid(judged.logits), tested.facts["weight"].to_numpy()
+    alerts = scores >= trained.model.threshold
+    results = whole_history_results(tested.labels, scores, alerts, weights, tested.repositories(), is_silent)
+    print(f"patch, {tested.labels[is_silent].sum()} fixes that name no advisory:", results)
     flaws = [judged.explain(at).cwe if label else None for at, label in enumerate(tested.labels)]
     print(f"patch, {(tested.facts['cwe'] != '').sum()} fixes with a CWE:", flaw_results(tested, flaws))
 

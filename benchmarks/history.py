@@ -35,3 +35,4 @@ def run(folder, scale):
     (folder / "stream").unlink()
     peers = {"git log -p": measure(["git", "-C", folder, "log", "-p"])}
     report(f"scan, {scale * 10_000:,} commits", measure([THREATSIFT, "scan", folder]), peers)
+    report("scan, the newest 20", measure([THREATSIFT, "scan", folder, "--range", "main~20..main"]))
