@@ -75,6 +75,10 @@ def _line(size):
     return b"%b,a\n%b,a\n%b\n" % (COLUMNS, ROW, padded(ROW + b",", size, b"a"))
 
 
+def _quoted_cell(size):
+    return b'%b,a\n%b,a\n%b,"%b"\n' % (COLUMNS, ROW, ROW, padded(b"", size, b"some words\n"))
+
+
 def _page(markup):
     return PAGE + markup
 
@@ -167,6 +171,7 @@ LIMITS = {
     "interfaces": Limit(65_536, _interfaces, "65,536"),
     "link headers": Limit(16, _labels, "not IP"),
     "line": Limit(32 * MB, _line, "32 MB", step=4 * MB),
+    "quoted cell": Limit(31 * MB, _quoted_cell, "32 MB", step=5 * MB),
     "columns": Limit(
         10_000,
         lambda n: b"%b%b\n%b%b\n" % (COLUMNS, b"".join(b",c%d" % at for at in range(n - 5)), ROW, b",1" * (n - 5)),
@@ -214,6 +219,9 @@ COSTLY = {
     "short scripts": lambda: b"<html>" + b"<script>a</script>" * 499_000,
     "character codes": lambda: _scripted(b"String.fromCharCode(%b)" % (b"65," * 6 * MB)),
     "unpacked pages": lambda: _attached(mails.zipped({f"{at}.html": _tags(999_990 - at) for at in range(30)})),
+    "repeated links": lambda: _attached(mails.zipped({f"{at}.txt": b"www.a.b " * 2 * MB for at in range(7)})),
+    "repeated anchors": lambda: HEAD + b"Content-Type: text/html\n\n" + b"<a href=//a.example>a</a>" * 490_000,
+    "endless header": lambda: HEAD + b"A: " + b"a" * 60 * MB + b"\n" + TEXT,
     "long tags": lambda: _page(_tag(4999) * 700),
     "unspaced attributes": lambda: _page(_tag(500_000, b"/")),
     "blank zeek rows": lambda: blank_zeek_rows(9000, 4_000_000),

@@ -13,7 +13,7 @@ from tests.support import ROOT
 from tests.synthetic.mails import mailbox, message, phishing, saved_page, zipped
 from tests.synthetic.pages import ORDINARY, PHISHING
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.mail import mime, reader
+from threatsift.inputs.mail import mime, parts, reader
 from threatsift.inputs.mail.parts import read_message
 from threatsift.inputs.streams import Stream
 from threatsift.records.needs import Needs
@@ -101,6 +101,13 @@ def test_the_pages_of_a_message_share_one_limit_on_tags(monkeypatch):
     pages = zipped({f"{at}.html": "<br>" * (400 + at) for at in range(9)})
     mail, damage = read_message(bytes(message(files=[("a.zip", BYTES, pages)])), "")
     assert len(mail.pages) == 2 and damage == ["a.zip has more than 1,000 tags"]
+
+
+@pytest.mark.parametrize("link", ["http://a.example/", "http://[/"])
+def test_repeated_and_broken_links_count_towards_a_limit(monkeypatch, link):
+    monkeypatch.setattr(parts, "MAX_WRITTEN_LINKS", 50)
+    assert read_message(bytes(message(f"{link}\n" * 50)), "")[1] == []
+    assert read_message(bytes(message(f"{link}\n" * 51)), "")[1] == ["body has more than 50 links, counting repeats"]
 
 
 def test_a_message_that_is_too_large_costs_only_itself(monkeypatch):

@@ -69,4 +69,4 @@ def test_a_host_that_only_looks_like_a_gateway_is_not_unwrapped(host):
      '<a href="mailto:b@b.example"></a><a href="#top"></a><a href="http://["></a>hxxp://a[.]example/x。'],
 )  # fmt: skip
 def test_links_are_read_as_a_browser_follows_them(html):
-    assert [link.url for link in links.in_html(html, "body")] == ["http://a.example/x"]
+    assert [link.url for link in links.in_html(html, "body") if link] == ["http://a.example/x"]

@@ -1,4 +1,4 @@
-"""The web links in a text or in HTML, as a browser would follow them."""
+"""The web links in a text or in HTML, as a browser would follow them. None stands for one that leads to no site."""
 
 import re
 from collections.abc import Iterator
@@ -20,27 +20,27 @@ _LOCATION = re.compile(r"""\blocation(?:\.href)?\s*+(?:=|\.(?:replace|assign)\()
 _TARGETS = {"a": "href", "area": "href", "form": "action", "iframe": "src", "frame": "src"}
 
 
-def in_text(text: str, part: str) -> Iterator[Link]:
+def in_text(text: str, part: str) -> Iterator[Link | None]:
     for found in _IN_TEXT.finditer(text):
         url = refanged(found[0][:_LONGEST_URL]).rstrip(".,;:!?'*")
         for opening, closing in ("()", "[]"):
             url = url.rstrip(closing) if url.count(closing) > url.count(opening) else url
-        yield from _link(url if "://" in url[:8] else f"http://{url}", part)
+        yield _link(url if "://" in url[:8] else f"http://{url}", part)
 
 
-def in_html(html: str, part: str) -> Iterator[Link]:
+def in_html(html: str, part: str) -> Iterator[Link | None]:
     tree = LexborHTMLParser(html.encode(errors="replace"))
     declared = tree.css_first("base[href]")
     base = (declared and declared.attributes["href"]) or ""
     for node in tree.css(", ".join(_TARGETS)):
         if target := node.attributes.get(_TARGETS[node.tag or "a"]) or node.attributes.get("xlink:href"):
-            yield from _link(target, part, _shown(node) if node.tag == "a" else "", base[:_LONGEST_URL])
+            yield _link(target, part, _shown(node) if node.tag == "a" else "", base[:_LONGEST_URL])
     for node in tree.css("meta[http-equiv=refresh i]"):
         for target in _REFRESH.findall(node.attributes.get("content") or "")[:1]:
-            yield from _link(target, part)
+            yield _link(target, part)
     for node in tree.css("script"):
         for target in _LOCATION.findall(node.text()):
-            yield from _link(target, part)
+            yield _link(target, part)
     # Mail programs make a link of a URL in the text, but a link's own text leads nowhere.
     tree.strip_tags(["a", "script", "style"])
     yield from in_text(tree.text(separator=" "), part)
@@ -51,13 +51,14 @@ def _shown(link: LexborNode) -> str:
     return " ".join("".join(node.text_content or "" for _, node in nodes).split())[:_LONGEST_TEXT]
 
 
-def _link(target: str, part: str, text: str = "", base: str = "") -> Iterator[Link]:
+def _link(target: str, part: str, text: str = "", base: str = "") -> Link | None:
     with suppress(ValueError):
         target = _as_browsers_read(target)
         url, wrappers = unwrapped(urljoin(base or "https:" * target.startswith("//"), target))
         url = _as_browsers_read(url)
         if _SCHEME.match(url) and urlsplit(url).hostname:
-            yield Link(url, part, unwrapped(text)[0], wrappers)
+            return Link(url, part, unwrapped(text)[0], wrappers)
+    return None
 
 
 def _as_browsers_read(url: str) -> str:

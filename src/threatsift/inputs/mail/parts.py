@@ -16,6 +16,8 @@ from threatsift.inputs.streams import HEAD_BYTES
 from threatsift.records.batches import Link, Mail, Page
 
 MAX_LINKS = 5000
+# With those that are repeated or lead nowhere, which take as long to read.
+MAX_WRITTEN_LINKS = 100_000
 _PAGE_TYPES = ("text/html", "application/xhtml+xml", "image/svg+xml")
 _PAGE_NAME = re.compile(r"\.([sx]?html?|xht|hta|svg)[. ]*$", re.I)
 _TEXT_NAME = re.compile(r"\.(txt|ics|vcf|url|webloc)$", re.I)
@@ -58,7 +60,7 @@ class _Contents:
         self.links: dict[tuple[str, str], Link] = {}
         self.unjudged: list[tuple[str, str]] = []
         self.damage: list[str] = []
-        self._budget = Budget()
+        self._budget, self._written_links = Budget(), 0
 
     def add_message(self, data: bytes, place: str, depth: int) -> Part:
         message, problem = parsed(data, self._budget, depth)
@@ -163,9 +165,13 @@ class _Contents:
             raise InputError(f"is {problem}")
         return html
 
-    def _add_links(self, found: Iterable[Link]) -> None:
+    def _add_links(self, found: Iterable[Link | None]) -> None:
         for link in found:
-            self.links.setdefault((link.url, link.text), link)
+            self._written_links += 1
+            if self._written_links > MAX_WRITTEN_LINKS:
+                raise LimitError(f"has more than {MAX_WRITTEN_LINKS:,} links, counting repeats")
+            if link:
+                self.links.setdefault((link.url, link.text), link)
             if len(self.links) > MAX_LINKS:
                 self.links.popitem()
                 raise LimitError(f"has more than {MAX_LINKS:,} links")
