@@ -74,7 +74,7 @@ def samples(reference):
 
 
 def prepared(model, path, offer):
-    driver = Driver(SETTINGS, "" if Path(path).is_dir() else path)
+    driver = Driver(replace(SETTINGS, models=(model.reference,)), "" if Path(path).is_dir() else path)
     driver.prepare([model], offer)
     return driver
 
