@@ -68,7 +68,7 @@ def explained(
             is_topic = topic_numbers()[found["slot"]] == list(TOPICS).index(name) + 1
             reasons.append(f"it speaks of {name} ({_words(markup, found, is_topic * found['count'])})")
         elif name in _COUNTED and (value < 10 or name == "words" or moved > 2 * _LEAST_PUSH):
-            reasons.append(f"it has {counted(int(value), _COUNTED[name])}")
+            reasons.append(f"it has {counted(int(value), _COUNTED[name])}" if value else f"it has no {_COUNTED[name]}")
     return list(dict.fromkeys(reasons))
 
 
