@@ -79,8 +79,11 @@ def _fold(keys: Array, column: Array) -> None:
 
 
 @step
-def _slot_of(index: Array, mixed: Any) -> Any:
-    """A slot's place gives the low bits of its hash. It holds the high bits, and below them the number plus one."""
+def slot_of(index: Array, mixed: Any) -> Any:
+    """The slot of this hash, or the free one where it belongs.
+
+    To keep the index small, a slot's place gives the hash's low bits. It holds the rest, and below them a number + 1.
+    """
     mask = np.uint64(len(index) - 1)
     slot = mixed & mask
     while index[slot] and index[slot] ^ mixed > mask:
@@ -96,12 +99,12 @@ def _number(
     mask = np.uint64(len(index) - 1)
     for number in range(count):
         mixed = mix(seed, keys[firsts[number]])
-        index[_slot_of(index, mixed)] = mixed - (mixed & mask) | np.uint64(number + 1)
+        index[slot_of(index, mixed)] = mixed - (mixed & mask) | np.uint64(number + 1)
     for at in range(done, len(keys)):
         if at + AHEAD < len(keys):
             prefetch(index, mix(seed, keys[at + AHEAD]) & mask)
         mixed = mix(seed, keys[at])
-        slot = _slot_of(index, mixed)
+        slot = slot_of(index, mixed)
         if not index[slot]:
             if 2 * count == len(index):
                 return at, count
@@ -117,4 +120,4 @@ def _find(keys: Array, seed: Any, index: Array, numbers: Array) -> None:
     for at in range(len(keys)):
         if at + AHEAD < len(keys):
             prefetch(index, mix(seed, keys[at + AHEAD]) & mask)
-        numbers[at] = int64(index[_slot_of(index, mix(seed, keys[at]))] & mask) - 1
+        numbers[at] = int64(index[slot_of(index, mix(seed, keys[at]))] & mask) - 1

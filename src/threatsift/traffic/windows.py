@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import empty_table, find_slot, fingerprint, int64, kernel, mix, random_seed, step
+from threatsift._util.kernels import empty_table, int64, kernel, mix, random_seed, step
 from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.traffic.flow_table import FLOW
+from threatsift.traffic.numbering import slot_of
 from threatsift.traffic.packets import ACK, FIN, ICMP, ICMPV6, LATER_FRAGMENT, PSH, RST, SYN, TCP, UDP
 from threatsift.traffic.records import to_records
 
@@ -45,7 +46,6 @@ FLOW_SLICE = np.dtype(
     ],
     align=True,
 )
-_SLOT = np.dtype([("key", "u8"), ("position", "u8")])
 _MOST = 1 << 44  # of packets or bytes in a logged flow; keeps all sums far from overflow
 
 
@@ -164,7 +164,7 @@ def _slice_keys(slices: Array, seed: Any, keys: Array) -> None:
             if flow_slice.is_flow
             else np.uint64(flow_slice.first_us // TICK_US)
         )
-        keys[number] = fingerprint(what, when)
+        keys[number] = mix(what, when)
 
 
 @kernel
@@ -174,17 +174,16 @@ def _add(arrivals: Array, keys: Array, slices: Array, used: int, index: Array) -
         if used == len(slices):
             return number, used
         if number + 2 * AHEAD < len(arrivals):  # first the slot, and once that has come, its slice
-            prefetch(index, keys[number + 2 * AHEAD] >> np.uint64(8) & mask)
-            prefetch(slices, index[keys[number + AHEAD] >> np.uint64(8) & mask].position)
-        arrival = arrivals[number]
-        slot = index[find_slot(index, keys[number])]
-        if slot.key == 0 or arrival.is_context:
+            prefetch(index, keys[number + 2 * AHEAD] & mask)
+            prefetch(slices, int64(index[keys[number + AHEAD] & mask] & mask) - 1)
+        arrival, slot = arrivals[number], slot_of(index, keys[number])
+        if not index[slot] or arrival.is_context:
             if not arrival.is_context:
-                slot.key, slot.position = keys[number], used
+                index[slot] = keys[number] & ~mask | np.uint64(used + 1)
             slices[used] = arrival
             used += 1
         else:
-            flow_slice = slices[slot.position]
+            flow_slice = slices[int64(index[slot] & mask) - 1]
             flow_slice.packets += arrival.packets
             flow_slice.ip_bytes += arrival.ip_bytes
             flow_slice.first_us, flow_slice.last_us = (
@@ -201,7 +200,7 @@ class SliceTable:
 
     def __init__(self, capacity: int) -> None:
         self._slices, self._spare = np.empty(capacity, FLOW_SLICE), np.empty(capacity, FLOW_SLICE)
-        self._index = empty_table(capacity, _SLOT)
+        self._index = empty_table(capacity, np.dtype(np.uint64))
         self._used = 0
         self._seed = random_seed()
 
@@ -218,7 +217,7 @@ class SliceTable:
 
     def unindex(self) -> None:
         """Later slices are not summed with those that are here now."""
-        self._index.view(np.uint8).fill(0)
+        self._index.fill(0)
 
     def restart(self, slices: Array) -> None:
         """Go on with only these. What `slices` gave before stays untouched until the restart after this one."""

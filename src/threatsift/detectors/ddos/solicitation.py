@@ -15,7 +15,7 @@ from threatsift._util.kernels import endpoint_hash, int64, kernel, mix, random_s
 from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.refusals import refusals
-from threatsift.detectors.ddos.thinning import sample_weights, source_hashes
+from threatsift.detectors.ddos.thinning import sampled
 from threatsift.detectors.ddos.vectors import IS_SERVICE, IS_SESSION
 from threatsift.traffic.numbering import Numbering
 from threatsift.traffic.packets import GRE, UDP
@@ -95,9 +95,7 @@ def gather_evidence(slices: Array, due: Array, least_packets_per_s: float) -> Ev
     if len(busy):
         _weigh_strays(slices, verdicts, busy, load_keys, receivers.numbers, loads)
     suspect = np.flatnonzero(verdicts["suspect"] & due)
-    sources = source_hashes(slices["src_high"][suspect], slices["src_low"][suspect])
-    weights = sample_weights(verdicts["share"][suspect], sources, slices["packets"][suspect])
-    suspect, sources, weights = (column[weights > 0] for column in (suspect, sources, weights))
+    suspect, sources, weights = sampled(slices, suspect, verdicts["share"][suspect])
     facts = to_frame(verdicts, ("conversation", "vector", "unsolicited_share", "load", "two_way"), suspect)
     facts = facts.with_columns(source=sources, weight=weights, position=suspect)
     loud = np.flatnonzero(loads["packets"] >= _QUIET_PACKETS_PER_S)
@@ -237,7 +235,12 @@ def _classify(
     slices: Array, verdicts: Array, numbers: Array, talks: Array, befores: Array, afters: Array, traits: Array
 ) -> None:
     for number in range(len(slices)):
-        prefetch(talks, numbers[min(number + AHEAD, len(slices) - 1)])
+        if number + 2 * AHEAD < len(slices):  # first where its neighbours are, and then those
+            far, near = numbers[number + 2 * AHEAD], numbers[number + AHEAD]
+            prefetch(befores, far)
+            prefetch(afters, far)
+            for wanted in (near, befores[near], afters[near]):
+                prefetch(talks, wanted)
         flow_slice, verdict, own = slices[number], verdicts[number], numbers[number]
         side, talk = verdict.side, talks[own]
         sent, replied, packets = (

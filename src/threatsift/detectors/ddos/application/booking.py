@@ -1,12 +1,13 @@
 """Summing packets by their connection to a web server, in a table of bounded size."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import endpoint_hash, int64, kernel, mix, random_seed, step
+from threatsift._util.kernels import endpoint_hash, int64, kernel, mix, random_seed
 from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.traffic.packets import FIN, RST, SYN, TCP
 from threatsift.traffic.records import to_frame
@@ -29,6 +30,8 @@ _CONNECTION = np.dtype(
     ],
     align=True,
 )
+# A packet's position, and where to start looking for its connection.
+_TURN = np.dtype([("number", "u4"), ("slot", "u4")])
 
 
 class Booking:
@@ -37,12 +40,16 @@ class Booking:
         self._seed = random_seed()
         self.used = 0
 
-    def add(self, packets: Array) -> int:
-        """Returns how many it took, which is fewer than all once it is full."""
-        places, slots = np.empty(len(packets), np.uint32), np.empty(len(packets), np.uint32)
-        count = _find_web_packets(packets, IS_WEB, self._seed, places, slots)
-        taken, self.used = _book(packets, places[:count], slots, IS_WEB, self._rows, self.used, self._index)
-        return taken
+    def add(self, packets: Array) -> Iterator[pl.DataFrame]:
+        """Yields its rows whenever it is full."""
+        turns = np.empty((2, len(packets)), _TURN)
+        counts = _find_web_packets(packets, IS_WEB, self._seed, *turns)
+        # Order does not matter, and the processor would guess wrong at each packet if the directions were mixed.
+        for is_up, left in ((True, turns[0, : counts[0]]), (False, turns[1, : counts[1]])):
+            while len(left):
+                taken, self.used = _book(packets, left, is_up, self._rows, self.used, self._index)
+                if len(left := left[taken:]):
+                    yield self.emptied()
 
     def emptied(self) -> pl.DataFrame:
         rows = to_frame(self._rows[: self.used])
@@ -55,38 +62,35 @@ class Booking:
         )
 
 
-@step
-def _goes_up(packet: Any, is_web: Array) -> Any:
-    return is_web[packet.dst_port] & ((not is_web[packet.src_port]) | (packet.dst_port < packet.src_port))
-
-
 @kernel
-def _find_web_packets(packets: Array, is_web: Array, seed: np.uint64, places: Array, slots: Array) -> int:
+def _find_web_packets(packets: Array, is_web: Array, seed: Any, up: Array, down: Array) -> tuple[int, int]:
     """A pass of its own, so that `_book` knows which entries of its table it will need next."""
-    count = 0
+    ups = downs = 0
     for number in range(len(packets)):
         packet = packets[number]
         if packet.protocol != TCP or packet.flags & (SYN | RST):
             continue
         source = endpoint_hash(seed, packet.src_high, packet.src_low, packet.src_port)
         destination = endpoint_hash(seed, packet.dst_high, packet.dst_low, packet.dst_port)
-        places[count], slots[count] = number, mix(source + destination, 0) % np.uint64(2 * _ROWS)
-        is_up, is_bare_fin = _goes_up(packet, is_web), (packet.payload_bytes == 0) & (packet.flags & FIN != 0)
-        count += (is_up & (not is_bare_fin)) | ((not is_up) & is_web[packet.src_port])
-    return count
+        # Written to both lists, and kept by the one whose count goes up.
+        up[ups].number = down[downs].number = number
+        up[ups].slot = down[downs].slot = mix(source + destination, 0) % np.uint64(2 * _ROWS)
+        is_up = is_web[packet.dst_port] & ((not is_web[packet.src_port]) | (packet.dst_port < packet.src_port))
+        is_bare_fin = (packet.payload_bytes == 0) & (packet.flags & FIN != 0)
+        ups += is_up & (not is_bare_fin)
+        downs += (not is_up) & is_web[packet.src_port]
+    return ups, downs
 
 
 @kernel
-def _book(
-    packets: Array, places: Array, slots: Array, is_web: Array, rows: Array, used: int, index: Array
-) -> tuple[int, int]:
-    for turn in range(len(places)):
-        if turn + 2 * AHEAD < len(places):  # first the slot, and once that has come, its row
-            prefetch(index, slots[turn + 2 * AHEAD])
-            prefetch(rows, index[slots[turn + AHEAD]] - 1)
-        number, at = int64(places[turn]), int64(slots[turn])
-        packet = packets[number]
-        size, time_us, is_up = packet.payload_bytes, packet.time_us, _goes_up(packet, is_web)
+def _book(packets: Array, turns: Array, is_up: bool, rows: Array, used: int, index: Array) -> tuple[int, int]:
+    for turn in range(len(turns)):
+        if turn + 2 * AHEAD < len(turns):  # first the slot, and once that has come, its row
+            prefetch(index, turns[turn + 2 * AHEAD].slot)
+            prefetch(rows, index[turns[turn + AHEAD].slot] - 1)
+            prefetch(packets, turns[turn + AHEAD].number)
+        packet, at = packets[turns[turn].number], int64(turns[turn].slot)
+        size, time_us = packet.payload_bytes, packet.time_us
         source = packet.src_high, packet.src_low, packet.src_port
         destination = packet.dst_high, packet.dst_low, packet.dst_port
         client, server = (source, destination) if is_up else (destination, source)
@@ -101,7 +105,7 @@ def _book(
             at = (at + 1) & (len(index) - 1)
         if not index[at]:
             if used == len(rows):
-                return number, used
+                return turn, used
             row, used = rows[used], used + 1
             row.src_high, row.src_low, row.src_port = client
             row.dst_high, row.dst_low, row.dst_port = server
@@ -124,4 +128,4 @@ def _book(
                 row.answer_us = min(row.answer_us, time_us) if row.received else time_us
                 row.server_beats |= beat
                 row.received += size
-    return len(packets), used
+    return len(turns), used

@@ -38,9 +38,8 @@ class OpenConnections:
         return self._booking.used + sum(map(len, self._frames))
 
     def update(self, packets: Array) -> None:
-        while (taken := self._booking.add(packets)) < len(packets):
-            packets = packets[taken:]
-            self.add(self._booking.emptied())
+        for rows in self._booking.add(packets):
+            self.add(rows)
 
     def add(self, rows: pl.DataFrame) -> None:
         self._frames.append(rows)

@@ -160,12 +160,15 @@ def _draw_slices(
 ) -> None:
     """Set the chance with which each slice was taken, for those that were."""
     for is_drawing in (False, True):
+        latest_s, key, second = -1, np.uint64(0), seconds[0]
         for number in range(len(slices)):
             if not due[number]:
                 continue
             flow_slice, receiver = slices[number], receivers[number]
-            key = fingerprint(seed, flow_slice.first_us // _SECOND_US)
-            second = seconds[find_slot(seconds, key)]
+            if not key or flow_slice.first_us // _SECOND_US != latest_s:  # neighbours mostly share their second
+                latest_s = flow_slice.first_us // _SECOND_US
+                key = fingerprint(seed, latest_s)
+                second = seconds[find_slot(seconds, key)]
             if is_drawing:
                 quota, by_share = min(_FOR_EACH, _FOR_ALL / second.receivers), _BY_SHARE / second.packets
                 draw, total = _draw(flow_slice.src_low, flow_slice.src_port, flow_slice.first_us), totals[receiver]
