@@ -1,6 +1,7 @@
 """`python -m benchmarks [JOB...] [--scale N]`."""
 
 import argparse
+import compileall
 import tempfile
 from importlib import import_module
 from pathlib import Path
@@ -26,6 +27,8 @@ parser = argparse.ArgumentParser(description="Run each job beside its peers, on 
 parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of {', '.join(JOBS)}; all by default")
 parser.add_argument("--scale", type=int, action="append", help="1 is a usual size; the default is 1 and 10")
 arguments = parser.parse_args()
+# As installing a wheel does. With PYTHONDONTWRITEBYTECODE, each run of a checkout would compile the source anew.
+compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)
 for job in arguments.jobs or JOBS:
     for scale in arguments.scale or (1, 10):
         with tempfile.TemporaryDirectory() as folder:

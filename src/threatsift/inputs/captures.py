@@ -111,6 +111,7 @@ class Capture(Reader):
     def _unfinished_events(self) -> Iterator[Batch]:
         if self._events:
             yield from (EventBatch(*events) for events in self._events.finish())
+            self._events = None  # its buffers are large, and the detectors are about to need the room
 
 
 class _PcapWalker:

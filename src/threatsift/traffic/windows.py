@@ -219,6 +219,10 @@ class SliceTable:
         """Later slices are not summed with those that are here now."""
         self._index.fill(0)
 
+    def shrink(self) -> None:
+        """Give back the memory of the slices from before the latest restart."""
+        self._spare = np.empty(len(self._spare), FLOW_SLICE)
+
     def restart(self, slices: Array) -> None:
         """Go on with only these. What `slices` gave before stays untouched until the restart after this one."""
         self._slices, self._spare, self._used = self._spare, self._slices, 0

@@ -122,6 +122,7 @@ class FloodDetector(Detector[PacketBatch | FlowBatch]):
                 self._judge_samples()
 
     def finish(self) -> Iterable[Finding]:
+        self._table.shrink()  # a scan's memory peaks while its detectors finish
         self._judge(None)
         self._judge_samples()
         incidents = list(self._incidents)
