@@ -48,7 +48,7 @@ def run(folder, scale):
     servers = set(labels["c2_addresses"].drop_nulls().str.split(" ").explode())
 
     def check_ours(output, _):
-        peers = {alert["peer"] for alert in alerts_in(output, count)}
+        peers = {alert["peer"].rpartition(":")[0] for alert in alerts_in(output, count) if alert["peer"]}
         expect("at least 50 known control servers in alerts", len(peers & servers) >= 50, True)
 
     def check_tshark(output, _):

@@ -68,7 +68,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     share_freed_memory()
     # Importing makes many objects and little garbage, and at exit none needs collecting.
-    gc.set_threshold(50_000)
+    gc.set_threshold(250_000)
     atexit.register(gc.freeze)
     policy.on_compiling, policy.on_interpreting = explain_compiling, explain_interpreting
     try:

@@ -132,7 +132,8 @@ class Driver:
     def finish(self) -> Iterator[Found]:
         if self._assembler:
             yield from self._judged(self._assembler.finish())
-        if self._assembler and self._assembler.has_meter:
+        # With names to give out, finishing two at once would take a hundred megabytes more.
+        if self._assembler and self._assembler.has_meter and not self._names:
             detectors = list(self._detectors.values())
             for detector, found in zip(detectors, _finished_side_by_side(detectors), strict=True):
                 yield from self._attributed(detector, found)
@@ -234,7 +235,7 @@ class Driver:
 
 
 def _finished_side_by_side(detectors: list[Detector[Any]]) -> list[list[Found]]:
-    """Those that judge packets get a thread of their own. The others share the name index, so they take turns."""
+    """Those that judge packets get a thread of their own. The others share a context, so they take turns."""
     found: dict[Detector[Any], list[Found]] = {}
 
     def finish(on_packets: bool) -> None:

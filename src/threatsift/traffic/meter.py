@@ -17,6 +17,7 @@ TCP_TIMEOUT_S, CLOSED_TIMEOUT_S, OTHER_TIMEOUT_S, ACTIVE_TIMEOUT_S = 600, 120, 1
 
 _FRAME_FLOWS = 1 << 16
 _SWEEP_EVERY_US = 10_000_000
+_COUNTS = [f"{side}_{what}" for side in ("fwd", "bwd") for what in ("packets", "ip_bytes", "payload_bytes")]
 _CODES = range(services.LOGIN + 1)
 _SERVICES = np.array([[services.of_directions(forward, backward) for backward in _CODES] for forward in _CODES], "u1")
 
@@ -115,8 +116,9 @@ def _services(flows: dict[str, pl.Series]) -> pl.Series:
 def _in_schema(records: Array) -> pl.DataFrame:
     """Without queries, which take a millisecond each however few the flows."""
     flows = to_frame(records).to_dict()
-    flows |= {name: pl.Series(name, dtype=dtype).clear(len(records)) for name, dtype in ANNOTATIONS.items()}
+    flows |= pl.DataFrame(schema=ANNOTATIONS).clear(len(records)).to_dict()
     flows["service"] = _services(flows)
-    flows["duration_us"] = flows["end_us"] - flows["start_us"]
+    flows["duration_us"] = pl.Series(flows["end_us"].to_numpy() - flows["start_us"].to_numpy())
     flows["idle_mean_us"] = pl.Series(flows["idle_us"].to_numpy() / flows["idle_gaps"].to_numpy().clip(1))
-    return pl.DataFrame({name: flows[name].cast(dtype) for name, dtype in SCHEMA.items()})
+    flows |= {name: pl.Series(flows[name].to_numpy().astype(np.int64)) for name in _COUNTS}
+    return pl.DataFrame({name: flows[name] for name in SCHEMA})

@@ -179,7 +179,7 @@ def _add(arrivals: Array, keys: Array, slices: Array, used: int, index: Array) -
         arrival, slot = arrivals[number], slot_of(index, keys[number])
         if not index[slot] or arrival.is_context:
             if not arrival.is_context:
-                index[slot] = keys[number] & ~mask | np.uint64(used + 1)
+                index[slot] = keys[number] - (keys[number] & mask) | np.uint64(used + 1)
             slices[used] = arrival
             used += 1
         else:

@@ -136,7 +136,10 @@ def _judged(
 ) -> pl.DataFrame:
     """The hosts in groups that are strong enough to matter, with their group's `strength` and `usual_rate`."""
     on_prefix, rate = history is None, pl.col("rate")
-    if on_prefix:
+    if on_prefix:  # most groups are too small, which is quick to see
+        numbers = by_columns(hosts, *keys).numbers
+        hosts = hosts.filter(np.bincount(numbers)[numbers] >= _CROWD)
+    if on_prefix and hosts.height:
         busiest = rate.sum().over(*keys, "dst_low")
         hosts = hosts.with_columns(busiest=busiest).filter(
             pl.col("busiest").max().over(keys) / rate.sum().over(keys) <= 0.3,

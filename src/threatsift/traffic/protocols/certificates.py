@@ -11,7 +11,9 @@ from functools import lru_cache
 
 import polars as pl
 
-FIELDS = {
+from threatsift.traffic.events import Schema
+
+FIELDS: Schema = {
     **dict.fromkeys(("certificate", "subject", "issuer"), pl.String),
     **dict.fromkeys(("not_before_us", "not_after_us"), pl.Int64),
 }

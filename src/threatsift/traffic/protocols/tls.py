@@ -1,12 +1,14 @@
 """The clear part of a TLS handshake: the client's hello and the server's own certificate (RFC 5246, RFC 8446)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import int64, routine
+from threatsift._util.kernels import int64, random_seed, routine
 from threatsift.traffic.events import Schema
+from threatsift.traffic.numbering import Numbering
 from threatsift.traffic.protocols import certificates, fingerprints, lines
 from threatsift.traffic.protocols.lines import number_field, put_hex, put_number, text_field
 from threatsift.traffic.protocols.messages import CERTIFICATE, CLIENT_HELLO, INCOMPLETE, NOTHING, UNDECIDED
@@ -18,21 +20,21 @@ _SERVER_NAME, _GROUPS, _POINT_FORMATS, _SIGNATURES, _ALPN, _VERSIONS = 0, 10, 11
 _HYPHEN, _COMMA = b"-,"
 # `offer` is the text that JA3 hashes, followed by what JA4 needs besides.
 _FIELDS: Schema = {"server_name": pl.String, "offer": pl.String, "der": pl.String}
+_FINGERPRINTS: Schema = {"ja3": pl.String, "ja4": pl.String}
 
 
 def events(data: Array, messages: Array) -> Iterator[pl.DataFrame]:
     for table in lines.tables(_write_lines, _FIELDS, data, messages):
-        offers, ders = (table[name].drop_nulls().unique().to_list() for name in ("offer", "der"))
-        hellos = [(offer, *fingerprints.of_offer(offer)) for offer in offers]
-        described = [(der, *certificates.describe(bytes.fromhex(der))) for der in ders]
-        for rows, schema in (
-            (hellos, dict.fromkeys(("offer", "ja3", "ja4"), pl.String)),
-            (described, {"der": pl.String, **certificates.FIELDS}),
-        ):
-            if rows:
-                known = pl.DataFrame(rows, schema, orient="row")
-                table = table.join(known, known.columns[0], "left", maintain_order="left")
-        yield table.with_columns(pl.col("server_name").str.to_lowercase())
+        hellos = _described(table["offer"], fingerprints.of_offer, _FINGERPRINTS)
+        signed = _described(table["der"], lambda der: certificates.describe(bytes.fromhex(der)), certificates.FIELDS)
+        yield table.hstack([*hellos, *signed]).with_columns(pl.col("server_name").str.to_lowercase())
+
+
+def _described(texts: pl.Series, describe: Callable[[str], Sequence[Any]], fields: Schema) -> pl.DataFrame:
+    """A row for each text. Most come again and again, and are described once."""
+    numbering = Numbering(texts.hash(int(random_seed())).to_numpy())
+    rows = [describe(text) if text else (None,) * len(fields) for text in texts.gather(numbering.firsts)]
+    return pl.DataFrame(rows, fields, orient="row")[numbering.numbers]
 
 
 @routine
