@@ -1,4 +1,4 @@
-"""What the formats say of a fix: its class of flaw, its release, and whether the branch has it."""
+"""What the formats say of a fix: its release, and whether the branch has it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +19,5 @@ def backport_line(details: Mapping[str, Any]) -> str:
     return f"not known whether {details['against']} has it" if "against" in details else ""
 
 
-def facts_line(details: Mapping[str, Any]) -> str:
-    wordings = {"cwe": "likely {}", "first_release": "first released in {}"}
-    return "; ".join(wording.format(details[name]) for name, wording in wordings.items() if details.get(name))
+def release_line(details: Mapping[str, Any]) -> str:
+    return f"first released in {tag}" if (tag := details.get("first_release")) else ""

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 from urllib.parse import quote
 
 from threatsift._util.version import __version__
-from threatsift.output.fix_text import backport_line, facts_line
+from threatsift.output.fix_text import backport_line, release_line
 from threatsift.output.interface import Writer
 from threatsift.output.safe_text import defanged, defanged_peer, defanged_subject
 from threatsift.output.summary import suppressed_text
@@ -88,7 +88,7 @@ def _rule(id: str, finding: Finding) -> dict[str, Any]:
 
 def _story(finding: Finding) -> list[str]:
     about = " → ".join(filter(None, [defanged_subject(finding), defanged_peer(finding.peer or "")]))
-    lines = [backport_line(finding.details), facts_line(finding.details), *(f"- {each}" for each in finding.reasons)]
+    lines = [backport_line(finding.details), release_line(finding.details), *(f"- {each}" for each in finding.reasons)]
     return [f"{finding.title} ({about})", *filter(None, lines)]
 
 

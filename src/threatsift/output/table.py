@@ -9,7 +9,7 @@ from rich.text import Text
 from threatsift._util.phrases import counted, when
 from threatsift.detectors.registry import spec_of
 from threatsift.output.case_text import credit, highest_steps, sharing
-from threatsift.output.fix_text import backport_line, facts_line
+from threatsift.output.fix_text import backport_line, release_line
 from threatsift.output.interface import Writer
 from threatsift.output.ranking import RankingWriter
 from threatsift.output.rule_text import rule_effect
@@ -130,8 +130,8 @@ def _particulars(finding: Finding, indent: str = "") -> Text:
     text = Text()
     if status := backport_line(finding.details):
         text.append(f"\n{indent}{defanged(status)}", style="green" if is_settled(finding) else "bold yellow")
-    if facts := facts_line(finding.details):
-        text.append(f"\n{indent}{defanged(facts)}", style="cyan")
+    if release := release_line(finding.details):
+        text.append(f"\n{indent}{defanged(release)}", style="cyan")
     for reason in finding.reasons:
         text.append(f"\n{indent}- {defanged(reason)}")
     if "bpf" in finding.details:
