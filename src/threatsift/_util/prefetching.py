@@ -15,7 +15,7 @@ from threatsift._util.arrays import Array
 
 # How many items ahead to ask: enough to cover a trip to memory.
 AHEAD = 16
-_LINE_BYTES = 64
+_LINE_BYTES, _ALIGNMENT_BYTES = 64, 16
 
 
 def prefetch(table: Array, position: Any) -> None:
@@ -38,8 +38,8 @@ def _hint(typing_context: Any, table: Any, position: Any) -> Any:
         size = context.get_abi_sizeof(context.get_data_type(table.dtype))
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
-        # An entry whose size is no power of two may end on one more line.
-        for offset in (*range(0, size, _LINE_BYTES), *([size - 1] if size & (size - 1) else [])):
+        # Arrays do not start on a cache line, so a record may end on one more.
+        for offset in (*range(0, size, _LINE_BYTES), *([size - 1] if _ALIGNMENT_BYTES % size else [])):
             address = builder.gep(entry, [cgutils.intp_t(offset)])
             builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, in every cache, as data
         return context.get_dummy_value()

@@ -56,7 +56,8 @@ _MAX_TUNNELS = 4
 
 @parser
 def _be16(data: Array, at: int) -> Any:
-    return int64(data[at]) << 8 | int64(data[at + 1])
+    # An unsigned index spares the test for one that counts from the end.
+    return int64(data[np.uint64(at)]) << 8 | int64(data[np.uint64(at + 1)])
 
 
 @parser

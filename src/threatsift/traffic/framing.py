@@ -28,7 +28,8 @@ _LATEST_TIME_S = LATEST_TIME_US // 1_000_000
 
 @parser
 def _u16(data: Array, at: int, big_endian: bool) -> Any:
-    first, second = int64(data[at]), int64(data[at + 1])
+    # An unsigned index spares the test for one that counts from the end.
+    first, second = int64(data[np.uint64(at)]), int64(data[np.uint64(at + 1)])
     return first << 8 | second if big_endian else second << 8 | first
 
 

@@ -190,6 +190,9 @@ def _distinct(groups: Array, hashes: Array, count: int) -> Array:
 
 def _commonest(groups: Array, values: Array, rates: Array, count: int) -> tuple[Array, Array]:
     """Each group's 16-bit value with the highest rate, the smallest if there are several, and that rate."""
+    if count << 16 <= 4 * len(values):  # with few groups, a plain array for all values is quicker than numbering
+        totals = np.bincount(groups << 16 | values, rates, count << 16).reshape(count, -1)
+        return totals.argmax(1).astype(np.uint16), totals.max(1)
     pairs = Numbering(groups << 16 | values)
     groups, values, rates = groups[pairs.firsts], values[pairs.firsts], pairs.sums(rates)
     commonest, most = np.full(count, 65535, np.uint16), np.zeros(count)
