@@ -10,6 +10,7 @@ import pytest
 
 from tests._util.twice import compare_calls
 from tests.support import COMMAND, ROOT, scanned
+from threatsift._util.jit.dispatch import Kernel
 from threatsift._util.jit.interpreting import DeclinedError, interpret
 from threatsift._util.jit.waiting import policy
 
@@ -86,6 +87,7 @@ def test_time_as_python_adds_up_over_runs(load, monkeypatch):
     monkeypatch.setattr("atexit.register", lambda *call: at_exit.append(call))
     monkeypatch.setattr(policy, "may_interpret", True)
     monkeypatch.setattr(policy, "on_compiling", lambda: waits.append("compiler"))
+    monkeypatch.setattr(Kernel, "_catching_up_s", 0.0)
     runs = 0
     while not waits and runs < 500:
         load("count")(np.zeros(1, np.int64), 10_000, 1)
@@ -98,6 +100,7 @@ def test_time_as_python_adds_up_over_runs(load, monkeypatch):
 def test_the_examples_and_real_payloads_give_the_same_either_way(data, monkeypatch):
     outcomes = compare_calls(monkeypatch, most_s=0.3)
     scanned(ROOT / "examples", data / "traffic/malware/dreambot_2017-06-16.pcap.gz")
+    scanned(data / "traffic/flow-export/akvorado_sflow_1140.pcap.gz", exports=True)
     assert len({name for name, outcome in outcomes if outcome == "same"}) > 30
     # Anything else would cost a first scan the kernel's compiling.
     assert [key for key in outcomes if key[1] not in ("same", "TimeoutError")] == []

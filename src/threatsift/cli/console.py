@@ -45,7 +45,7 @@ def explain_compiling() -> None:
 
 @cache
 def explain_interpreting() -> None:
-    complain("waiting for code that is not compiled yet, which takes a few seconds; later runs get faster")
+    complain("waiting for code that is not compiled yet, which takes a few seconds; later runs compile it")
 
 
 def spare_compiling(sources: Sequence[Source]) -> None:

@@ -1,7 +1,7 @@
 """A kernel, and its choice between Python and machine code.
 
-A kernel runs as Python until that has cost as much as compiling it would, summed over all runs. No run then waits
-long for a small input, and the kernels that a user needs often end up compiled.
+A kernel runs as Python until that has cost as much as compiling it would, in one run or summed over several. No run
+then waits long for a small input, and the kernels that a user often needs end up compiled.
 """
 
 import atexit
@@ -19,6 +19,8 @@ from threatsift._util.jit.waiting import policy
 # Compiling takes about this long for each kernel, and for each byte of bytecode in it and in what it calls.
 _COMPILE_S, _COMPILE_S_PER_BYTE = 0.25, 0.00025
 _NOTICED_S = 0.5
+# A run starts on no more than this of the compiling that earlier runs have put off.
+_MOST_CATCHING_UP_S = 2.0
 
 
 class _NotCachedError(Exception):
@@ -27,7 +29,7 @@ class _NotCachedError(Exception):
 
 class Kernel:
     # By all kernels in this process.
-    _interpreted_s = 0.0
+    _interpreted_s = _catching_up_s = 0.0
 
     def __init__(self, function: Callable[..., Any], options: dict[str, bool]) -> None:
         self.python_function, self._options = function, options
@@ -83,13 +85,16 @@ class Kernel:
     def _allowed_s(self) -> float:
         """The time that this process may spend on the kernel as Python."""
         size = sum(len(each.python_function.__code__.co_code) for each in self._reached(set()))
-        earlier_s = 0.0
+        cost_s, earlier_s = _COMPILE_S + size * _COMPILE_S_PER_BYTE, 0.0
         if folder := self._entry._cache.cache_path:
             tally = Path(folder, f"{self.python_function.__module__}.{self.python_function.__name__}.seconds")
             with suppress(OSError, ValueError):
                 earlier_s = float(tally.read_text())
             atexit.register(self._save_tally, tally, earlier_s)
-        return _COMPILE_S + size * _COMPILE_S_PER_BYTE - earlier_s
+        if earlier_s >= cost_s and Kernel._catching_up_s < _MOST_CATCHING_UP_S:
+            Kernel._catching_up_s += cost_s
+            return 0.0
+        return cost_s
 
     def _save_tally(self, tally: Path, earlier_s: float) -> None:
         with suppress(OSError):

@@ -88,6 +88,9 @@ class _Record:
     def __init__(self, columns: _Columns, index: int) -> None:
         self._columns, self._index = columns, index
 
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
+
 
 @cache
 def _record_class(dtype: np.dtype[Any]) -> type[_Record]:
