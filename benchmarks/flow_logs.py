@@ -12,7 +12,9 @@ from tests.synthetic.captures import START_S
 from threatsift.inputs.tables.zeek_tsv import CONN_FIELDS, CONN_HEADER
 
 _CHUNK, _SMALL_ROWS, _ROWS_PER_S = 1_000_000, 100, 116
+_PATIENCE_S = 1200
 _INFECTED, _SCANNER = "10.9.0.1", "10.9.0.2"
+_PLANTED = frozenset({("c2", _INFECTED), ("probe", _SCANNER)})
 _HEADER = b"#separator \\x09\n#path\tconn\n" + CONN_HEADER
 _LETTERS = np.frombuffer(b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", np.uint8)
 _BARE_READ = """
@@ -76,40 +78,58 @@ def write_large_log(path, rows):
     write_log(path, (connections(first, _CHUNK, random) for first in range(0, rows, _CHUNK)))
 
 
-def write_small_logs(folder, files):
-    """One log, cut up as by rotation."""
-    folder.mkdir()
+def write_small_logs(folder, files, name):
+    """One log, cut up as by rotation. `name` has a place for each piece's number."""
     rows = connections(0, files * _SMALL_ROWS, np.random.default_rng(0))
     for number, part in enumerate(rows.iter_slices(_SMALL_ROWS)):
-        write_log(folder / f"conn.{number:06}.log", [part])
+        (path := folder / name.format(number)).parent.mkdir(parents=True, exist_ok=True)
+        write_log(path, [part])
 
 
-def check_scan(files, rows, stdout, stderr):
+def check_scan(files, rows, planted, stdout, stderr):
     records = [json.loads(line) for line in stdout.splitlines()]
     reports = [record for record in records if record["type"] == "input" and record["format"] != "folder"]
     expect("logs read", sum(each["status"] == "ok" for each in reports), files)
     expect("rows judged", sum(each["records"] - sum(each["skipped"].values()) for each in reports), rows)
-    alerts = [(each["detector"], each["subject"]) for each in records if each["type"] == "finding" and each["alert"]]
-    expect("alerts", sorted(alerts), [("c2", _INFECTED), ("probe", _SCANNER)])
+    alerts = {(each["detector"], each["subject"]) for each in records if each["type"] == "finding" and each["alert"]}
+    expect("alerts", alerts, planted)
 
 
-def _scan(path, files, rows):
-    return measure([THREATSIFT, "scan", path, "--format", "jsonl"], check=partial(check_scan, files, rows))
+def _scan(path, files, rows, planted=_PLANTED):
+    command = [THREATSIFT, "scan", path, "--format", "jsonl"]
+    cost = measure(command, check=partial(check_scan, files, rows, planted), patience_s=_PATIENCE_S)
+    expect("the scan ended in time", cost.seconds < _PATIENCE_S, True)
+    return cost
 
 
-def run(folder, scale):
-    rows, log = scale * 10 * _CHUNK, folder / "conn.log"
+def large_log(log, rows, has_peer):
     write_large_log(log, rows)
     peers = {}
-    # At ten times the size, Polars would need over 20 GB.
-    if scale == 1:
+    if has_peer:
         check = lambda stdout, stderr: expect("rows read", int(stdout), rows)  # noqa: E731
         peers["Polars' read_csv alone"] = measure([sys.executable, "-c", _BARE_READ, log], check=check)
     report(f"scan, {rows:,} Zeek rows", ours := _scan(log, 1, rows), peers)
     for peer in peers.values():
         print(f"    the scan takes {ours.seconds / peer.seconds:.1f} times as long")
     log.unlink()
-    files = scale * 5000
-    write_small_logs(folder / "small", files)
-    report(f"scan, {files:,} logs of {_SMALL_ROWS} rows", ours := _scan(folder / "small", files, files * _SMALL_ROWS))
+
+
+def small_logs(folder, files, is_one_timeline):
+    write_small_logs(folder, files, "conn.{:06}.log" if is_one_timeline else "{:06}/conn.log")
+    # No log by itself holds two check-ins.
+    ours = _scan(folder, files, files * _SMALL_ROWS, _PLANTED if is_one_timeline else {("probe", _SCANNER)})
+    report(
+        f"scan, {files:,} logs of {_SMALL_ROWS} rows in {'one folder' if is_one_timeline else 'a folder each'}", ours
+    )
     print(f"    {1000 * ours.seconds / files:.1f} ms for each log", flush=True)
+
+
+def run(folder, scale):
+    # A log that fills the tables has every kernel compiled, which is part of no job here.
+    write_large_log(folder / "conn.log", 4 * _CHUNK)
+    _scan(folder / "conn.log", 1, 4 * _CHUNK)
+    # At ten times the size, Polars would need over 20 GB.
+    large_log(folder / "conn.log", scale * 10 * _CHUNK, has_peer=scale == 1)
+    small_logs(folder / "rotated", scale * 5000, is_one_timeline=True)
+    if scale == 1:
+        small_logs(folder / "apart", 1000, is_one_timeline=False)

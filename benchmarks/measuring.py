@@ -25,7 +25,7 @@ def expect(what, found, wanted):
         raise RuntimeError(f"{what}: found {found}, expected {wanted}")
 
 
-def measure(command, repeats=3, before=lambda: None, check=None):
+def measure(command, repeats=3, before=lambda: None, check=None, patience_s=PATIENCE_S):
     """The fastest of several runs, or None if the program is not installed.
 
     After each run that finished, and off the clock, `check(stdout, stderr)` gets its text and raises if it is wrong.
@@ -33,7 +33,7 @@ def measure(command, repeats=3, before=lambda: None, check=None):
     """
     if not shutil.which(command[0]):
         return None
-    runs, limit = [], ["timeout", "-s", "KILL", str(PATIENCE_S)]
+    runs, limit = [], ["timeout", "-s", "KILL", str(patience_s)]
     for _ in range(repeats):
         before()
         with tempfile.NamedTemporaryFile("r") as memory, tempfile.TemporaryFile("w+", errors="replace") as output:
@@ -45,7 +45,7 @@ def measure(command, repeats=3, before=lambda: None, check=None):
                 check=False,
             )
             seconds = time.perf_counter() - start
-            if seconds >= PATIENCE_S:
+            if seconds >= patience_s:
                 return Measure(seconds, int(memory.read().split()[-1]) / 1024)
             # `scan` exits with 1 when it has alerts.
             if result.returncode > (command[0] == THREATSIFT) or b"Traceback" in result.stderr:
