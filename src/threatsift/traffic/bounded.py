@@ -35,6 +35,7 @@ class BoundedTable(ABC):
     def settled(self) -> pl.DataFrame:
         if self._unsettled:
             rows = self._combined(pl.concat(self._frames))
+            self._frames = []  # before the next copy is made
             kept = self._most_useful(rows) if rows.height > self._most_rows else rows
             self._dropped[self._what] += rows.height - kept.height
             self._frames, self._unsettled = [kept], 0

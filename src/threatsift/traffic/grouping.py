@@ -28,6 +28,13 @@ def are_repeated(columns: Sequence[Array]) -> Array:
     return (np.bincount(numbers) > 1).take(numbers)
 
 
+def filtered(rows: pl.DataFrame, mask: Array) -> pl.DataFrame:
+    """As `rows.filter`, which would also copy the columns that are all null. New ones take no memory."""
+    filled = [column for column in rows if column.null_count() < len(column)]
+    kept, count = pl.DataFrame(filled).filter(mask) if filled else pl.DataFrame(), int(np.count_nonzero(mask))
+    return pl.DataFrame([kept[each.name] if each.name in kept else each.clear(count) for each in rows])
+
+
 def combined(rows: pl.DataFrame, keys: Array, columns: Mapping[str, Combination]) -> pl.DataFrame:
     """A row for each key, in the order in which they first come. Only the columns of "first" may have nulls."""
     numbering = Numbering(keys)

@@ -67,6 +67,8 @@ def _clients_first(flows: pl.DataFrame, is_unsure: pl.Expr) -> pl.DataFrame:
     from_service = ((src_port < 1024) & (dst_port >= 1024)) | ((src_port < 32_768) & (dst_port >= 32_768))
     turned = is_unsure & (pl.col("bwd_packets") > 0) & pl.col("protocol").is_in([TCP, UDP])
     turned &= ~opens & (is_opened | from_service)
+    if not flows.select(turned.any()).item():
+        return flows
     pairs = [(f"src_{name}", f"dst_{name}") for name in ("high", "low", "port")]
     pairs += [(f"fwd_{name}", f"bwd_{name}") for name in _DIRECTED]
     return flows.with_columns(

@@ -133,16 +133,17 @@ def _are_latest(connections: pl.DataFrame, routes: Array, most: int) -> Array:
     numbers = positions(connections["route"].to_numpy(), routes)
     numbers += 1
     is_kept = numbers > 0
-    crowded = np.flatnonzero(is_kept & (np.bincount(numbers) > most).take(numbers))
-    numbers = numbers.take(crowded)
-    order = in_order(*(connections[name].to_numpy().take(crowded) for name in ("start_us", "client_port", "seconds")))
+    is_crowded = is_kept & (np.bincount(numbers) > most).take(numbers)
+    crowded, numbers = np.flatnonzero(is_crowded), numbers[is_crowded]
+    ordered_by = connections["start_us", "client_port", "seconds"].filter(is_crowded)
+    order = in_order(*(column.to_numpy() for column in ordered_by))
     is_kept[crowded] = False
     is_kept[crowded.take(latest_of_each(numbers, order, most)[0])] = True
     return is_kept
 
 
 def _compact(rows: pl.DataFrame) -> pl.DataFrame:
-    """Few logs have both kinds of id. A new column of nulls takes no memory, but a filtered one does."""
+    """Few logs have both kinds of id. A new column of nulls takes no memory, but a copied one does."""
     return pl.DataFrame([each.rechunk() if each.null_count() < len(each) else each.clear(len(each)) for each in rows])
 
 

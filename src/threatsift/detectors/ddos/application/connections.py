@@ -10,6 +10,7 @@ from threatsift.detectors.ddos.application.tallies import CONNECTIONS, HELD, SLO
 from threatsift.traffic.flows import payload_bytes
 from threatsift.traffic.packets import TCP
 from threatsift.traffic.rates_and_repeats import split_samples
+from threatsift.traffic.records import or_zero
 
 col = pl.col
 _ENDS = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port")
@@ -92,8 +93,8 @@ def of_connections(rows: pl.DataFrame) -> list[pl.DataFrame]:
 
 def web_flows(flows: pl.DataFrame) -> pl.DataFrame:
     flows = split_samples(flows)[0]
-    is_wanted = IS_WEB.take(flows["dst_port"].fill_null(0).to_numpy()) & (flows["protocol"] == TCP).to_numpy()
-    is_wanted &= (flows["bwd_packets"].fill_null(0) > 1).to_numpy()
+    is_wanted = IS_WEB.take(or_zero(flows["dst_port"])) & (flows["protocol"] == TCP).to_numpy()
+    is_wanted &= or_zero(flows["bwd_packets"]) > 1
     counts = (f"{side}_{what}" for side in ("fwd", "bwd") for what in ("packets", "ip_bytes", "payload_bytes"))
     return flows[[*_ENDS, "protocol", "start_us", "duration_us", *counts]].filter(is_wanted)
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from threatsift.detectors.ddos.application import connections, events, rules
@@ -98,9 +99,16 @@ class ApplicationFloodDetector(Detector[Traffic]):
         self._waiting.clear()
         self._waiting_count = 0
 
+    def _most_waiting(self) -> int:
+        """No target has more records waiting. In most small logs, that spares all the queries."""
+        flows = self._waiting.get("flows")
+        if not flows or len(self._waiting) > 1 or self._connections:
+            return self._waiting_count
+        return int(np.unique(pl.concat(flows)["dst_low"].to_numpy(), return_counts=True)[1].max())
+
     def _findings(self) -> list[tuple[Finding, pl.DataFrame]]:
         """Each with the tallies behind it."""
-        if max(self._waiting_count, len(self._connections)) < rules.LEAST and not self._tallies:
+        if not self._tallies and max(self._most_waiting(), len(self._connections)) < rules.LEAST:
             return []
         self._count()
         everything = Tallies(_NEVER, self.dropped)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift.traffic.bounded import BoundedTable
-from threatsift.traffic.grouping import are_repeated
+from threatsift.traffic.grouping import are_repeated, filtered
 from threatsift.traffic.records import or_zero
 
 col = pl.col
@@ -70,7 +70,7 @@ class Tallies(BoundedTable):
         # Most rows of a log are alone in their slot. Sparing those makes this several times as fast.
         may_repeat = are_repeated([or_zero(rows[name]) for name in ("target_low", "src_low", "slot")])
         repeated = rows.filter(may_repeat).group_by(_KEYS).agg(_COMBINED).select(*_SCHEMA)
-        return pl.concat([rows.filter(~may_repeat), repeated])
+        return pl.concat([filtered(rows, ~may_repeat), repeated])
 
     def _most_useful(self, rows: pl.DataFrame) -> pl.DataFrame:
         of_target = col("count").sum().over("kind", *TARGET, "slot") // 100
@@ -84,4 +84,4 @@ class Tallies(BoundedTable):
         is_kept[np.argpartition(ranks, excess - 1)[:excess]] = False
         lost = int((weights[~is_kept] >= FEWEST).sum())
         self._lost["counts of busy clients were forgotten because ddos's table was full"] += lost
-        return rows.filter(is_kept)
+        return filtered(rows, is_kept)
