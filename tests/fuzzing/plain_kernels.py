@@ -41,8 +41,8 @@ def _plain(function, options):
 def _loaded(value):
     if load := _LOADS.get(type(value)):
         return load(value)
-    if isinstance(value, tuple) and hasattr(value, "_fields") and np.ndarray in map(type, value):
-        return value._make(map(_loaded, value))
+    if isinstance(value, tuple) and np.ndarray in map(type, value):
+        return getattr(value, "_make", tuple)(map(_loaded, value))
     return value
 
 
