@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from tests.inputs.containers.test_archives import zipped
 from tests.support import scanned
 from threatsift import UsageError
 from threatsift.inputs.indicators import columns, loading
@@ -170,6 +171,7 @@ def test_a_later_version_revokes_an_indicator(read):
         ("Unauthorized\n", "1 unreadable"),
         ("<!DOCTYPE html><a href='x'>\na.example\n", "web page"),
         ('{"type": "bundle", "objects": [', "not valid JSON"),
+        pytest.param(zipped({"xl/workbook.xml": "<a/>"}), "save the sheet as CSV", id="workbook"),
         ("[" * 100_000, "nested too deeply"),
         (b"\xd4\xc3\xb2\xa1\0\0", "is not text"),
         (gzip.compress(b"a.example\n" * 99)[:-9], "truncated"),
@@ -181,6 +183,14 @@ def test_a_later_version_revokes_an_indicator(read):
 def test_a_list_without_indicators_is_an_error(read, content, cause):
     with pytest.raises(UsageError, match=cause):
         read(content)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_damaged_zip_is_an_error(read, method):
+    data = bytearray(zipped({"l": "a.example\n" * 50}, method))
+    data[40] ^= 255
+    with pytest.raises(UsageError, match="truncated or corrupt"):
+        read(bytes(data))
 
 
 def test_damage_gives_entries_or_a_message(read):

@@ -1,11 +1,8 @@
 """Reading the files that `--intel` names, once for each process."""
 
-import io
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,7 +15,8 @@ from threatsift.inputs.indicators.columns import VALUE_COLUMNS, find_header, tab
 from threatsift.inputs.indicators.documents import is_json, json_candidates
 from threatsift.inputs.indicators.plain import plain_candidates
 from threatsift.inputs.indicators.values import UNREADABLE, entries
-from threatsift.inputs.streams import open_stream
+from threatsift.inputs.sources import Source
+from threatsift.inputs.streams import Stream, open_stream
 from threatsift.records.indicators import Indicators
 from threatsift.records.needs import column_key
 
@@ -109,18 +107,15 @@ def _text(content: bytes) -> str:
 
 def _members(data: bytes) -> Iterator[bytes]:
     """abuse.ch zips its full exports."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if "[Content_Types].xml" in archive.namelist():
-                raise InputError("is an Office document; save the sheet as CSV")
-            members = [each for each in archive.infolist() if each.file_size and "__MACOSX" not in each.filename]
-            if sum(each.file_size for each in members) > MAX_BYTES:
-                raise InputError(_TOO_LARGE)
-            for member in members:
-                with archive.open(member) as file:
-                    yield file.read(member.file_size)
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError, ValueError) as error:
-        raise InputError(f"is a zip archive that cannot be read ({error})") from None
+    from threatsift.inputs.containers.zips import Zip
+
+    with ExitStack() as resources:
+        size = 0
+        for member in Zip(Stream(iter([data])), Source(""), resources).members():
+            if member and member.size and "__MACOSX" not in member.name:
+                if (size := size + member.size) > MAX_BYTES:
+                    raise InputError(_TOO_LARGE)
+                yield b"".join(member.content())
 
 
 def _pieces(text: str) -> Iterator[str]:
