@@ -73,6 +73,25 @@ def test_the_url_moves_the_score_and_is_given_as_a_reason(judged):
     assert bare.score < placed.score and "its URL is like phishing" in placed.reasons[-1]
 
 
+def test_a_share_link_does_not_lower_its_pages_score(judged):
+    page = "<title>Notice</title><p>Your mailbox is full, and new mail is held. <a href=//a.example.net/>Release it</a>"
+    links = [
+        "https://docs.google.com/drawings/d/1a2B3c/preview",
+        "https://a1b2.sharepoint.com/:u:/s/a/Eb1",
+        "https://bit.ly/a1",
+    ]
+    bare, *shared = judged(page, [None, *links])
+    assert [finding.score for finding in shared] == [bare.score] * len(links)
+
+
+def test_pages_in_a_batch_are_judged_as_each_is_alone(judged):
+    refresh = f"<meta http-equiv=refresh content='0;url={LOOK_ALIKE}'>"
+    html, urls = [LOGIN, ORDINARY, refresh, SHELL, "only some words"], [LOOK_ALIKE, None, None, LOOK_ALIKE, None]
+    alone = [judged([page], pl.Series([url], dtype=pl.String))[0] for page, url in zip(html, urls, strict=True)]
+    together = judged(html * 7, urls * 7)
+    assert [(each.score, each.reasons) for each in together] == [(each.score, each.reasons) for each in alone] * 7
+
+
 def test_a_page_without_content_is_judged_by_where_it_is_or_leads(judged):
     refresh, gone = "<meta http-equiv=refresh content='0;url=%s'>", "<title>404 Not Found</title><h1>Not Found</h1>"
     pages = [

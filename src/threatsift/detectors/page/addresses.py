@@ -88,7 +88,9 @@ def address_rules(address: Address, structure: Structure) -> Iterator[tuple[floa
             yield _WELL_KNOWN_AT_HOME if is_at_home else _WELL_KNOWN, f"but {host} is a well-known site"
         return
     yield from url_rules(address.url, structure, bool(is_open))
-    if not (parts["is_known"] or parts["is_shortener"] or parts["is_tracker"]):
+    # The text of such a URL cannot tell, so its low score says nothing for the page.
+    is_share_link = parts["is_document"] and not address.alerts
+    if not (parts["is_known"] or parts["is_shortener"] or parts["is_tracker"] or is_share_link):
         push = min(max(_AT_THRESHOLD + _SLOPE * address.margin, _LEAST), _MOST)
         push -= _COUNTED_TWICE * (structure.asks_for_secrets and not parts["is_shared"])
         if address.alerts:
