@@ -13,7 +13,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
-from threatsift._util.jit.waiting import policy
+from threatsift._util.jit.waiting import Policy, policy
 from threatsift._util.threads import ahead, ordered_map
 from threatsift.errors import ThreatsiftError, WorkerError
 from threatsift.inputs.sources import Source
@@ -74,16 +74,27 @@ def _tasks(sources: list[Source], slots: int) -> Iterator[list[Source]]:
 
 def _start_worker(first: Any, on_compiling: Callable[[], None]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    # A fork begins with the parent's handler and policy.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    vars(policy).update(vars(Policy()))
     if first.acquire(block=False):  # one speaks for all
         policy.on_compiling = on_compiling
 
 
+def _has_one_thread() -> bool:
+    """A fork spares each worker the start of Python, but no other thread survives it, such as Polars' or NumPy's."""
+    threads = Path("/proc/self/task")
+    return threads.is_dir() and len(list(threads.iterdir())) == 1
+
+
 @contextmanager
 def _processes(count: int) -> Iterator[tuple[Submit, int]]:
-    # Not forked, since Polars' threads would not survive it.
-    context, before = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
+    method, before = "fork" if _has_one_thread() else "spawn", set(multiprocessing.active_children())
+    context = multiprocessing.get_context(method)
     pool = ProcessPoolExecutor(count, context, _start_worker, (context.Lock(), policy.on_compiling))
     try:
+        if method == "fork":
+            pool.submit(int)  # the first task forks them all, which must not wait until there are threads
         yield (lambda task: pool.submit(task).result), count
     except BaseException as error:
         for child in set(multiprocessing.active_children()) - before:
