@@ -4,9 +4,12 @@ A saved site has a few dead pages, and a patch series has a cover letter. They a
 nothing like them was judged in the same folder or archive.
 """
 
+# os.path is several times as fast as Path over a large folder.
+# ruff: noqa: PTH100, PTH120
+
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from threatsift.records.blocks import Record
 from threatsift.records.findings import InputReport
@@ -17,7 +20,7 @@ _EMPTY = {"html": ("no content",), "warc": ("no content", "redirect", "not a pag
 
 def excused(records: Iterable[Record], names: Sequence[str]) -> Iterator[Record]:
     """The same records, but that reports on empty files come last, and are `ok` where others were judged."""
-    named = {Path(name).absolute() for name in names}
+    named = {os.path.abspath(name) for name in names}
     judged, held = set(), []
     for record in records:
         if isinstance(record, InputReport) and record.format in _EMPTY:
@@ -38,7 +41,9 @@ def _is_empty(report: InputReport) -> bool:
     return report.status == "error" and is_whole and all(reason.startswith(reasons) for reason in report.skipped)
 
 
-def _group(report: InputReport, named: set[Path]) -> tuple[Path, bool]:
+def _group(report: InputReport, named: set[str]) -> tuple[str, bool]:
     """The input that the user named, and whether the file is a patch or pages."""
-    file, archive = (Path(name).absolute() for name in (report.source, report.source.partition("!")[0]))
-    return next((path for path in (file, *file.parents) if path in named), archive), report.format == "patch"
+    path = os.path.abspath(report.source)
+    while path not in named and (parent := os.path.dirname(path)) != path:
+        path = parent
+    return path if path in named else os.path.abspath(report.source.partition("!")[0]), report.format == "patch"

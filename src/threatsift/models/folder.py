@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,7 +35,7 @@ class Model:
     training_data: list[dict[str, str]] = field(default_factory=list)
     results: list[dict[str, Any]] = field(default_factory=list)
 
-    @property
+    @cached_property
     def reference(self) -> str:
         """What `load_model` takes to load it again, in any process."""
         return self.name if self.folder == BUNDLED / self.name else str(self.folder.absolute())
