@@ -42,6 +42,8 @@ def marked(record, kind, field):
         ("<meta charset=gb2312>镕", "gbk", None),
         ("<meta charset=iso-8859-1>“€”", "cp1252", None),
         ("<meta http-equiv=Content-Type content='text/html; charset=x-sjis'>①口座", "cp932", None),
+        ("<meta CHARSET=KOI8-R><meta charset=utf-8>банк", "koi8-r", None),
+        ("<meta http-equiv=content-type content='&#99;harset=koi8-r'>банк", "koi8-r", None),
         ("<meta charset=utf-32>é", "utf-8", None),
         ("<meta charset=utf-16>é", "utf-8", None),
         ("<!-- <meta charset=koi8-r> -->é", "utf-8", None),

@@ -122,3 +122,9 @@ def test_a_saved_sites_other_files_are_passed_over(tmp_path):
     (tmp_path / "search.js").write_text("setIndex([" + "1," * 20_000 + "])")
     (tmp_path / "odd.pcap").write_bytes(PCAP_HEADER)
     assert run("scan", tmp_path, "--detector", "page").returncode == 0
+
+
+def test_an_odd_url_in_an_archive_is_not_logged(tmp_path):
+    (tmp_path / "crawl.warc").write_bytes(warc_record("https://a.example/b \x1b[2J", ORDINARY.encode()))
+    result = run("scan", tmp_path / "crawl.warc")
+    assert (result.returncode, result.stderr) == (0, "")

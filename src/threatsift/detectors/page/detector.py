@@ -3,12 +3,14 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift._util.defanging import refanged
 from threatsift._util.phrases import quoted
+from threatsift._util.threads import ordered_map
 from threatsift.detectors.interface import Context, Detector
 from threatsift.detectors.page.document import Document
 from threatsift.detectors.page.ensemble import Ensemble
@@ -16,9 +18,8 @@ from threatsift.detectors.page.explaining import explained
 from threatsift.detectors.page.features import Measured, measure
 from threatsift.detectors.page.fetched import fetch_details
 from threatsift.detectors.page.mail import judged_mails
-from threatsift.detectors.page.scripts.behaviours import redirect_of
 from threatsift.detectors.page.structure import Structure
-from threatsift.detectors.page.weighing import all_evidence, url_evidence, weighed
+from threatsift.detectors.page.weighing import Reading, all_evidence, readings_of, url_evidence, weighed
 from threatsift.detectors.page.word_vectors import WordVectors, tag_text
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_arrays, load_scorer, loading
@@ -26,8 +27,11 @@ from threatsift.records.batches import MailBatch, Page, PageBatch
 from threatsift.records.findings import NO_CONTENT, Finding
 from threatsift.records.observables import Observable, of_url
 
-# Given a page's position in the batch and 1 or -1, the reasons for or against it.
+# Given a page's position among those judged and 1 or -1, the reasons for or against it. It keeps no tree.
 Explain = Callable[[int, int], list[str]]
+# A few trees at a time stay in the processor's cache. The parser and the kernels release the interpreter for
+# about a third of the time, which is work for one more thread.
+_PAGES_AT_ONCE, _THREADS = 8, 2
 
 
 class PageDetector(Detector[PageBatch | MailBatch]):
@@ -48,38 +52,36 @@ class PageDetector(Detector[PageBatch | MailBatch]):
         if isinstance(batch, MailBatch):
             yield from judged_mails(self, batch)
             return
-        yield from self.findings(batch.pages, self.include_all)
+        yield from self._findings(batch.pages)
 
-    def findings(self, pages: Sequence[Page], include_all: bool = True) -> Iterator[Finding]:
-        """A finding for each page in turn, or only for those that alert."""
-        measured, documents, structures = measure(pages, self.reads_scripts)
-        logits, explain = self.judge(measured, documents, structures)
-        evidence = (
-            all_evidence(pages, measured, documents, structures)
-            if self.reads_scripts
-            else url_evidence(pages, structures)
-        )
-        for at, (page, structure) in enumerate(zip(pages, structures, strict=True)):
-            found = weighed(logits[at], measured.no_content[at], evidence[at], self.model.threshold)
+    def _read(self, pages: Sequence[Page]) -> list[tuple[Reading, float, Callable[[int], list[str]]]]:
+        """With each reading, the model's logit and its reasons."""
+        measured = measure(pages, self.reads_scripts)
+        logits, explain = self.judge(*measured)
+        return [(read, logits[at], partial(explain, at)) for at, read in enumerate(readings_of(*measured))]
+
+    def _findings(self, pages: Sequence[Page]) -> Iterator[Finding]:
+        groups = [pages[start : start + _PAGES_AT_ONCE] for start in range(0, len(pages), _PAGES_AT_ONCE)]
+        parts = ordered_map(self._read, groups, _THREADS) if len(groups) > 1 else map(self._read, groups)
+        judged = [each for part in parts for each in part]
+        # For the whole batch, since `url` takes about as long over one address as over hundreds.
+        evidences = (all_evidence if self.reads_scripts else url_evidence)(pages, [read for read, _, _ in judged])
+        for page, (read, logit, explain), evidence in zip(pages, judged, evidences, strict=True):
+            found, structure = weighed(logit, read.no_content, evidence, self.model.threshold), read.structure
             score, alert, no_content, decisive = found.score, found.alerts, found.no_content, found.decisive
             if no_content:
                 self.unjudged[f"no content: {no_content}"] += 1
-            if not alert and not include_all:
+            if not alert and not self.include_all:
                 continue
             if no_content:
-                target = redirect_of(documents[at], structure)
-                reasons = [f"it is {no_content}", *[f"it redirects to {quoted(str(target))}"] * bool(target)]
+                reasons = [f"it is {no_content}", *[f"it redirects to {quoted(str(read.target))}"] * bool(read.target)]
             else:
                 reasons = [
                     *(each.reason for each in decisive),
-                    *(explain(at, 1 if alert else -1) if found.is_resembling or not decisive else ()),
-                    *(
-                        each.reason.removeprefix("" if alert else "but ")
-                        for each in evidence[at]
-                        if each not in decisive
-                    ),
+                    *(explain(1 if alert else -1) if found.is_resembling or not decisive else ()),
+                    *(each.reason.removeprefix("" if alert else "but ") for each in evidence if each not in decisive),
                 ]
-            title = quoted(documents[at].title, 80) if documents[at].title else "Untitled page"
+            title = quoted(structure.title, 80) if structure.title else "Untitled page"
             yield self.finding(
                 (self.context.source, page.subject),
                 score,
@@ -108,13 +110,12 @@ class EnsembleDetector(PageDetector):
     ) -> tuple[Array, Explain]:
         ensemble = self.model.once("ensemble", lambda: Ensemble(load_arrays(self.model), self.model.features))
         logits, pushes, rows = ensemble.judge(measured)
+        markups = [document.markup for document in documents]
 
         def explain(at: int, sign: int) -> list[str]:
             own, moved = measured.bags.span(at), sign * ensemble.moves(rows[at], bool(measured.is_text_only[at]))
             inputs = list(zip(ensemble.inputs, rows[at].tolist(), moved.tolist(), strict=True))
-            return explained(
-                documents[at].markup, structures[at], measured.bags.tokens[own], sign * pushes[own], inputs
-            )
+            return explained(markups[at], structures[at], measured.bags.tokens[own], sign * pushes[own], inputs)
 
         return logits, explain
 

@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from selectolax.lexbor import LexborHTMLParser
 
@@ -30,6 +31,11 @@ class Document:
     # Its words before any script has run, counted up to `BARE_WORDS`.
     own_words: int = BARE_WORDS
     is_svg: bool = False
+
+    @cached_property
+    def text(self) -> str:
+        """What it shows, in lower case and on one line."""
+        return " ".join(self.tree.text(separator=" ").lower().split())
 
 
 def parsed(page: Page) -> Document:
@@ -63,10 +69,8 @@ def _tree(html: str) -> LexborHTMLParser:
 def _document(tree: LexborHTMLParser) -> Document:
     scripts = len(tree.tags("script"))
     tree.strip_tags(["script", "style", "noscript", "template"])
-    title = tree.css_first("title")
-    return Document(
-        tree, _plain(tree.html or ""), _plain(" ".join(title.text().split()))[:200] if title else "", scripts
-    )
+    title = " ".join(titles[0].text().split()) if (titles := tree.tags("title")) else ""
+    return Document(tree, _plain(tree.html or ""), _plain(title)[:200], scripts)
 
 
 def _code_in(tree: LexborHTMLParser) -> list[str]:
@@ -91,6 +95,8 @@ def _code_in(tree: LexborHTMLParser) -> list[str]:
 
 def _plain(text: str) -> str:
     """Styled and full-width letters, which are used to slip past filters, become ordinary ones."""
+    if text.isascii():
+        return text.lower()
     # Piece by piece, since most of a page's markup is ASCII, which takes a much quicker path.
     pieces = (text[start : start + 512] for start in range(0, len(text), 512))
     return "".join((piece if piece.isascii() else unicodedata.normalize("NFKC", piece)).lower() for piece in pieces)

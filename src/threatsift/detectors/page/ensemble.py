@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from threatsift._util.arrays import Array
+from threatsift._util.kernels import kernel
 from threatsift.detectors._shared.bags import VIEW_BITS, by_slot
 from threatsift.detectors.page.features import DENSE, Measured
 from threatsift.detectors.page.tokens import TAGS
@@ -19,7 +20,7 @@ class Ensemble:
     """`inputs` are `LINEAR`, and then any of `DENSE`."""
 
     def __init__(self, arrays: dict[str, Array], inputs: Sequence[str]) -> None:
-        self.inputs, self._columns = inputs, [DENSE.index(name) for name in inputs[len(LINEAR) :]]
+        self.inputs, self._columns = inputs, np.array([DENSE.index(name) for name in inputs[len(LINEAR) :]], int)
         self._rarities, self._weights = by_slot(arrays, "rarities"), by_slot(arrays, "weights")
         self._biases = arrays["biases"]
         # For each kind, how much of each linear score is added. Without shares, only the trees weigh those scores.
@@ -32,16 +33,26 @@ class Ensemble:
 
     def judge(self, measured: Measured) -> tuple[Array, Array, Array]:
         """The logits, each token's push on its linear score, and each page's inputs."""
-        bags, slots, is_text_only = measured.bags, measured.bags.tokens["slot"], measured.is_text_only
-        pushes = bags.values(self._rarities) * self._weights[slots]
-        linear = np.bincount(2 * bags.owners + (slots >= TAGS << VIEW_BITS), pushes, 2 * len(bags)).reshape(-1, 2)
-        rows = np.hstack([linear + self._biases, measured.dense[:, self._columns]], dtype=np.float32)
-        added = (self._shares[is_text_only.astype(int)] * rows[:, : len(LINEAR)]).sum(1)
-        added += self._login_shift * measured.is_login
-        return np.where(is_text_only, self._trees[1].sums(rows), self._trees[0].sums(rows)) + added, pushes, rows
+        bags, linear = measured.bags, np.zeros((len(measured.bags), len(LINEAR)))
+        _weigh(bags.tokens, bags.starts, self._weights, pushes := bags.values(self._rarities), linear)
+        rows = np.concatenate([linear + self._biases, measured.dense.take(self._columns, 1)], 1, dtype=np.float32)
+        kinds = measured.is_text_only.astype(int)
+        logits = (self._shares[kinds] * rows[:, : len(LINEAR)]).sum(1) + self._login_shift * measured.is_login
+        for kind in set(kinds.tolist()):
+            np.add(logits, self._trees[kind].sums(rows), logits, where=kinds == kind)
+        return logits, pushes, rows
 
     def moves(self, row: Array, is_text_only: bool) -> Array:
         """How far each input moved one page's logit."""
         moved = self._trees[is_text_only].contributions(row[None])[0]
         moved[: len(LINEAR)] += self._shares[int(is_text_only)] * row[: len(LINEAR)]
         return np.asarray(moved)
+
+
+@kernel
+def _weigh(tokens: Array, starts: Array, weights: Array, values: Array, linear: Array) -> None:
+    """Turn each token's value into its push, and add that to one of its page's `LINEAR` scores."""
+    for page in range(len(linear)):
+        for at in range(starts[page], starts[page + 1]):
+            values[at] *= weights[tokens[at].slot]
+            linear[page, int(tokens[at].slot >= TAGS << VIEW_BITS)] += values[at]

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from threatsift._util.arrays import Array
+from threatsift._util.kernels import kernel
 from threatsift.detectors._shared.bags import SLOTS, VIEW_BITS, Bags
 from threatsift.detectors.page.document import Document, parsed, with_scripts_read
 from threatsift.detectors.page.no_content import why_no_content
@@ -18,7 +19,7 @@ from threatsift.detectors.page.topics import TOPICS
 from threatsift.records.batches import Page
 
 DENSE = (*COUNTS, *STRUCTURE, *SIGNS, *TOPICS)
-_SIGNS_OF_MARKUP = [DENSE.index(name) for name in ("a", "img", "form", "input", "iframe", "link", "div", "scripts")]
+_SIGNS_OF_MARKUP = np.isin(DENSE, ("a", "img", "form", "input", "iframe", "link", "div", "scripts"))
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Measured:
     @property
     def is_text_only(self) -> Array:
         """Such as a page's extracted text, whose lack of structure says nothing."""
-        return np.asarray(~self.dense[:, _SIGNS_OF_MARKUP].any(1))
+        return np.asarray(~self.dense.any(1, where=_SIGNS_OF_MARKUP))
 
     @property
     def is_login(self) -> Array:
@@ -45,18 +46,25 @@ def measure(pages: Sequence[Page], reads_scripts: bool = True) -> tuple[Measured
     for structure, document in zip(structures, documents, strict=True):
         note_signs(structure, document)
     bags, counts = tokenised(documents)
-    values = np.array([[each.values[name] for name in (*STRUCTURE, *SIGNS)] for each in structures], np.float32)
-    topics, statuses = _topics(bags, counts[:, 0]), (page.status for page in pages)
-    empty = list(map(why_no_content, documents, structures, counts[:, 0], topics.sum(1) > 0, statuses))
-    behaviours = list(map(behaviours_of, documents, structures, counts[:, 0])) if reads_scripts else [[] for _ in pages]
-    return Measured(bags, np.hstack([counts, values, topics]), empty, behaviours), documents, structures
+    values = [[each.values.get(name, 0) for name in (*STRUCTURE, *SIGNS)] for each in structures]
+    topics, words = np.zeros((len(pages), len(TOPICS)), np.float32), counts[:, 0].tolist()
+    _share_topics(bags.tokens, bags.starts, topic_numbers(), counts, topics)
+    has_topic, statuses = map(any, topics.tolist()), (page.status for page in pages)
+    empty = list(map(why_no_content, documents, structures, words, has_topic, statuses))
+    behaviours = list(map(behaviours_of, documents, structures, words)) if reads_scripts else [[] for _ in pages]
+    dense = np.concatenate([counts, values, topics], 1, dtype=np.float32)
+    return Measured(bags, dense, empty, behaviours), documents, structures
 
 
-def _topics(bags: Bags, words: Array) -> Array:
+@kernel
+def _share_topics(tokens: Array, starts: Array, numbers: Array, counts: Array, shares: Array) -> None:
     """Each topic's share of the words that were read."""
-    places = bags.owners * (len(TOPICS) + 1) + topic_numbers()[bags.tokens["slot"]]
-    counts = np.bincount(places, bags.tokens["count"], len(bags) * (len(TOPICS) + 1)).reshape(len(bags), -1)
-    return np.asarray(counts[:, 1:] / (np.minimum(words, MOST_WORDS)[:, None] + 10), np.float32)
+    for page in range(len(shares)):
+        for at in range(starts[page], starts[page + 1]):
+            if tokens[at].slot >> VIEW_BITS == WORDS and numbers[tokens[at].slot]:
+                shares[page, numbers[tokens[at].slot] - 1] += tokens[at].count
+        for topic in range(shares.shape[1]):
+            shares[page, topic] /= min(counts[page, 0], MOST_WORDS) + 10
 
 
 @cache

@@ -64,5 +64,5 @@ def why_no_content(
         return f"an error page (HTTP {status})"
     if words > _MOST_WORDS or structure.values["hidden frames"] > 1:
         return None
-    text = " ".join(document.tree.text(separator=" ").lower().split())[:1500]
+    text = document.text[:1500]
     return next((kind for kind, (most, pattern) in _PATTERNS.items() if words <= most and pattern.search(text)), None)

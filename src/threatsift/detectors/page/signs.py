@@ -46,7 +46,7 @@ def note_signs(found: Structure, document: Document) -> None:
         found.note("brand in any script", brand)
     if styled := _TITLE_MARK.search(document.title):
         found.note("marks in the title", styled[0])
-    forms = "".join(_FORM_PART.findall(markup)) if document.tree.css_first("input") else ""
+    forms = "".join(_FORM_PART.findall(markup)) if document.tree.tags("input") else ""
     values["form token"], values["search box"] = bool(_TOKEN.search(forms)), bool(_SEARCH.search(forms))
     values["social sites"] = sum(site in found.link_sites for site in _SOCIAL)
     values["navigation"], values["footer"] = (len(document.tree.tags(tag)) for tag in ("nav", "footer"))

@@ -14,7 +14,7 @@ STRUCTURE = (
     "describes itself", "brand in the title", "brand's links lead elsewhere", "borrows a brand's files",
 )  # fmt: skip
 _LINK = re.compile(r'<a (?:[^>"]|"[^"]*")*?href="(?:(?:https?:)?//([^/"?#:]*)|([^"]{0,12}))')
-_RESOURCE = re.compile(r' src="(?:https?:)?//([^/"?#:]*)')
+_RESOURCE = re.compile(r'src="(?<= src=")(?:https?:)?//([^/"?#:]*)')
 _HOST = re.compile(r"\s*(?:(?:https?:)?//(?:[^/?#@]*@)?|mailto:[^@]*@)([^/?#:]+)", re.I)
 _CARD = re.compile(r"card.?(num|no|holder)|cc.?(num|exp|csc)|cvv|cvc|credit.?card|expir|tarjeta|cart[aã]o|karten", re.I)
 _SECRET = re.compile(
@@ -48,7 +48,7 @@ class Structure:
 def structure_of(document: Document) -> Structure:
     found = Structure(Counter(scripts=document.scripts), title=document.title, brand=brand_in(document.title))
     for tag, read in (("input", _field), ("textarea", _field), ("form", _form), ("iframe", _frame), ("meta", _meta)):
-        for element in document.tree.tags(tag)[:_MOST_ELEMENTS] if f"<{tag}" in document.markup else ():
+        for element in document.tree.tags(tag)[:_MOST_ELEMENTS]:
             read(found, {name: value or "" for name, value in element.attributes.items()})
     _links(found, document.markup)
     return found

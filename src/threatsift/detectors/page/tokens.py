@@ -47,9 +47,17 @@ def _kind(kinds: Array, character: Any) -> Any:
 
 @step
 def _find(text: Array, at: int, end: int, character: int) -> int:
-    while at < end and text[at] != character:
+    # An unsigned index spares the test for a negative one.
+    while at < end and text[np.uint64(at)] != character:
         at += 1
     return at
+
+
+@step
+def _is_blank(text: Array, at: int, end: int) -> bool:
+    while at < end and text[np.uint64(at)] <= _SPACE:
+        at += 1
+    return at == end
 
 
 @step
@@ -125,7 +133,8 @@ def _read(text: Array, kinds: Array, bag: Bag, counts: Array) -> None:
     at, tag, older = 0, 0, 0
     while at < len(text):
         end = _find(text, at, len(text), _OPEN)
-        counts[0] += _read_words(text, at, end, kinds, bag, WORDS, 1, MOST_WORDS - int(counts[0]))
+        if not _is_blank(text, at, end):
+            counts[0] += _read_words(text, at, end, kinds, bag, WORDS, 1, MOST_WORDS - int(counts[0]))
         if tag == _TITLE and counts[1] < _MOST_TAGS:
             _read_words(text, at, end, kinds, bag, TITLE, 1, 20)
         at = end + 1
@@ -138,7 +147,8 @@ def _read(text: Array, kinds: Array, bag: Bag, counts: Array) -> None:
             tag, at = _name(text, at)
             counts[1] += 1
             for known in range(len(_PACKED_TAGS)):
-                counts[2 + known] += tag == _PACKED_TAGS[known]
+                if tag == _PACKED_TAGS[known]:
+                    counts[2 + known] += 1
             wanted = counts[1] < _MOST_TAGS
             if wanted:
                 note(bag, TAGS, fold(fold(fold(1, previous), older), tag), end)

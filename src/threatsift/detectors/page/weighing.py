@@ -23,6 +23,25 @@ UNDECIDED = 0.5
 
 
 @dataclass(frozen=True)
+class Reading:
+    """What the rules need of a page, which is small enough to keep for a whole batch."""
+
+    structure: Structure
+    no_content: str | None
+    behaviours: list[Evidence]
+    # Where it redirects, if it has no content.
+    target: str | None
+
+
+def readings_of(measured: Measured, documents: Sequence[Document], structures: Sequence[Structure]) -> list[Reading]:
+    pages = zip(documents, structures, measured.no_content, measured.behaviours, strict=True)
+    return [
+        Reading(structure, why, behaviours, why and redirect_of(document, structure))
+        for document, structure, why, behaviours in pages
+    ]
+
+
+@dataclass(frozen=True)
 class Weighed:
     score: float
     no_content: str | None
@@ -44,32 +63,28 @@ def weighed(logit: float, no_content: str | None, evidence: Sequence[Evidence], 
     return Weighed(score, no_content, is_resembling, [])
 
 
-def url_evidence(pages: Sequence[Page], structures: Sequence[Structure]) -> list[list[Evidence]]:
+def url_evidence(pages: Sequence[Page], readings: Sequence[Reading]) -> list[list[Evidence]]:
     """For a model that is not joined with `url`."""
     if not any(page.url for page in pages):
         return [[] for _ in pages]
     from threatsift.detectors.page.url_rules import url_rules
 
     return [
-        [Evidence("", *rule) for rule in (*url_rules(page.url, structure), *fetch_rules(page))] if page.url else []
-        for page, structure in zip(pages, structures, strict=True)
+        [Evidence("", *rule) for rule in (*url_rules(page.url, read.structure), *fetch_rules(page))] if page.url else []
+        for page, read in zip(pages, readings, strict=True)
     ]
 
 
 def all_evidence(
-    pages: Sequence[Page],
-    measured: Measured,
-    documents: Sequence[Document],
-    structures: Sequence[Structure],
-    url_model: "UrlModel | None" = None,
+    pages: Sequence[Page], readings: Sequence[Reading], url_model: "UrlModel | None" = None
 ) -> list[list[Evidence]]:
     """What each page's scripts do, and what is known of its address, or of where it redirects."""
-    found = [list(behaviours) for behaviours in measured.behaviours]
+    found = [list(read.behaviours) for read in readings]
     targets = {
-        at: target
-        for at, why in enumerate(measured.no_content)
-        if why and why.startswith(EMPTY) and not found[at]
-        if (target := redirect_of(documents[at], structures[at])) and target.lower().startswith("http")
+        at: read.target
+        for at, read in enumerate(readings)
+        if read.target and str(read.no_content).startswith(EMPTY) and not read.behaviours
+        if read.target.lower().startswith("http")
     }
     if not (urls := [*(page.url for page in pages if page.url), *targets.values()]):
         return found
@@ -77,15 +92,15 @@ def all_evidence(
     from threatsift.detectors.page.addresses import address_rules, addresses_of
 
     addresses = addresses_of(urls, url_model or UrlModel.of(load_model("url")))
-    for at, (page, why) in enumerate(zip(pages, measured.no_content, strict=True)):
+    for at, (page, read) in enumerate(zip(pages, readings, strict=True)):
         if at in targets and (onward := addresses[targets[at]]).alerts:
             reason = f"it only redirects to {quoted(onward.url)}: {onward.reason}"
             found[at].append(Evidence("redirects to a URL like phishing", math.inf, reason))
         if not page.url:
             continue
-        address = addresses[page.url]
+        address, why = addresses[page.url], read.no_content
         if why and may_hide_a_page(why) and address.alerts:
             found[at].append(Evidence("is at a URL like phishing", math.inf, f"it is {why}, and {address.reason}"))
         elif not why:
-            found[at] += (Evidence("", *rule) for rule in (*address_rules(address, structures[at]), *fetch_rules(page)))
+            found[at] += (Evidence("", *rule) for rule in (*address_rules(address, read.structure), *fetch_rules(page)))
     return found

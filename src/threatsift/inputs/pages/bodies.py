@@ -14,6 +14,8 @@ _LABELLED_BYTES = 1024
 _CHARSET = re.compile(r"""charset\s*+=[\s"']*+([\w.:-]+)""", re.I | re.A)
 # The HTML Standard reads these differently in a <meta>: a label that could be read as ASCII is not in UTF-16.
 _IN_META = {"utf-16le": "utf-8", "utf-16be": "utf-8", "x-user-defined": "windows-1252"}
+# Without one of these, the start of a page names no encoding but UTF-8, and need not be parsed.
+_MAY_NAME_ANOTHER = re.compile(rb"""charset(?!=["']?utf-8["'\s/>])|&#""")
 _MOST_CODINGS = 3
 _TOO_LARGE = f"too large (larger than {MAX_PAGE_BYTES >> 20} MB)"
 
@@ -33,6 +35,8 @@ def _encoding_in(content_type: str | None) -> str | None:
 
 
 def _own_encoding(body: bytes) -> str | None:
+    if not _MAY_NAME_ANOTHER.search(body[:_LABELLED_BYTES].lower()):
+        return None
     from selectolax.lexbor import LexborHTMLParser
 
     for meta in LexborHTMLParser(body[:_LABELLED_BYTES].decode("latin-1")).tags("meta"):

@@ -10,12 +10,14 @@ from threatsift.inputs.pages.limits import excess
 from threatsift.records.batches import Page, PageBatch
 from threatsift.records.needs import Needs
 
-_BATCH_PAGES = 32
+_BATCH_CHARACTERS = 8 << 20
 _PAGE_TYPES = ("text/html", "application/xhtml+xml", "text/plain")
 
 
 class PageReader(Reader):
     kinds = ("pages",)
+    # The most pages in a batch, if they are small.
+    batch_pages = 512
 
     def __init__(self, counts: ReadCounts) -> None:
         self.counts = counts
@@ -24,7 +26,10 @@ class PageReader(Reader):
     def pages(self) -> Iterator[Page]: ...
 
     def read(self, needs: Needs) -> Iterator[PageBatch]:
-        return map(PageBatch, in_batches(filter(self._within_limits, self.pages()), _BATCH_PAGES))
+        return map(PageBatch, in_batches(filter(self._within_limits, self.pages()), _BATCH_CHARACTERS, self._size_of))
+
+    def _size_of(self, page: Page) -> int:
+        return max(len(page.html), _BATCH_CHARACTERS // self.batch_pages)
 
     def _refuse(self, subject: str, error: InputError) -> None:
         self.counts.skip(str(error).partition(" (")[0], damage=f"the page {subject} was not judged: {error}")

@@ -65,9 +65,10 @@ class Nesting:
             yield bool(closes), name, attributes
 
     def _open(self, name: bytes, at: int, closes_itself: bool) -> None:
-        if name in _ONLY_HTML and self._is_foreign:
+        if (is_foreign := self._is_foreign) and name in _ONLY_HTML:
             self._foreign.pop()
-        is_flat = closes_itself if self._is_foreign or name in _FOREIGN_SCOPES else name in _FLAT
+            is_foreign = self._is_foreign
+        is_flat = closes_itself if is_foreign or name in _FOREIGN_SCOPES else name in _FLAT
         if name in _LIST_ITEMS:
             is_flat, self._item = _LIST_ITEMS[name] == self._item, _LIST_ITEMS[name]
         if name == b"p":
@@ -76,7 +77,7 @@ class Nesting:
             return
         self.depth += 1
         self._starts[name].append(at)
-        if self._is_foreign:
+        if is_foreign:
             if name in self._scopes_within[self._foreign[-1]]:
                 self._scopes.append(at)
         elif name in _FOREIGN_SCOPES:
@@ -100,7 +101,9 @@ class Nesting:
             self._item = b""
         if name in _BLOCKS and self._paragraph > start:
             self._paragraph = -1
-        for kind in (self._foreign, self._scopes, *[self._blocks] * (name not in FORMATTING)):
+        for kind in (
+            (self._foreign, self._scopes) if name in FORMATTING else (self._foreign, self._scopes, self._blocks)
+        ):
             while kind[-1] >= start:
                 kind.pop()
 

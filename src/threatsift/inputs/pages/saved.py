@@ -1,5 +1,6 @@
 """Pages that are already here: a file, a table's column, or a WARC archive."""
 
+import logging
 import math
 import re
 import zlib
@@ -35,7 +36,7 @@ _TABLE_OF_PAGES = re.compile(rb"""(^|[,;\t|{])[" ]*html[" ]*([,;\t|:\r]|$)""", r
 
 
 def is_page(head: bytes, name: str) -> bool:
-    head = webencodings.decode(head, "utf-8")[0].encode().lstrip()
+    head = (head if head.startswith(b"<") else webencodings.decode(head, "utf-8")[0].encode()).lstrip()
     if head.startswith(b"<") and _ANY_TAG.search(head) and not _OTHER_XML.match(head):
         return True
     if head.startswith((b"{", b"[", b"PAR1", b"WARC/")) or _TABLE_OF_PAGES.search(head[:2000].partition(b"<")[0]):
@@ -120,6 +121,8 @@ class Warc(PageReader):
         from warcio.archiveiterator import WARCIterator
         from warcio.exceptions import ArchiveLoadFailed
 
+        # It would print an odd record's URL as it is, with any control characters.
+        logging.getLogger("warcio").setLevel(logging.ERROR)
         try:
             for record in WARCIterator(self._file):
                 self._file.allow(3 * MAX_PAGE_BYTES)

@@ -136,6 +136,9 @@ class UrlTable(TableReader):
 
 
 class _Fetched(PageReader):
+    # They arrive slowly, and their findings should not wait.
+    batch_pages = 32
+
     def __init__(self, urls: pl.DataFrame, place: str, settings: Settings, counts: ReadCounts) -> None:
         super().__init__(counts)
         self._urls, self._place, self._settings = urls, place, settings

@@ -78,9 +78,9 @@ class _Seen:
     def lowered(self) -> str:
         return self.code.lower()
 
-    @cached_property
+    @property
     def text(self) -> str:
-        return " ".join(self.document.tree.text(separator=" ").lower().split())
+        return self.document.text
 
     @cached_property
     def decodes(self) -> bool:

@@ -13,7 +13,7 @@ from threatsift.detectors._shared.urls.scoring import UrlModel
 from threatsift.detectors.page.ensemble import Ensemble
 from threatsift.detectors.page.features import Measured, measure
 from threatsift.detectors.page.scripts.behaviours import Evidence
-from threatsift.detectors.page.weighing import all_evidence, weighed
+from threatsift.detectors.page.weighing import all_evidence, readings_of, weighed
 from threatsift.inputs.interface import in_batches
 from threatsift.learning.data.labelled_pages import LabelledPages, groups_of, measure_all
 from threatsift.learning.data.labelled_tables import Say
@@ -124,9 +124,9 @@ def _evidence(collection: Collection, url_model: UrlModel) -> tuple[list[list[Ev
     bare, joined = list(measured.behaviours), list(measured.behaviours)
     for positions in in_batches((at for at, page in enumerate(pages) if page.url or measured.no_content[at]), 256):
         some = [pages[at] for at in positions]
-        read = measure(some)
+        readings = readings_of(*measure(some))
         for evidence, given in ((bare, [replace(page, url=None) for page in some]), (joined, some)):
-            for at, found in zip(positions, all_evidence(given, *read, url_model), strict=True):
+            for at, found in zip(positions, all_evidence(given, readings, url_model), strict=True):
                 evidence[at] = found
     return bare, joined
 
