@@ -69,8 +69,11 @@ def distinct_names(header: Iterable[str]) -> list[str]:
     return list(names)
 
 
-def line_blocks(stream: Stream, newline: bytes = b"\n") -> Iterator[bytes]:
-    """Large pieces of the stream that end at line ends. Only the last may lack one."""
+def line_blocks(stream: Stream, newline: bytes = b"\n", is_dense: bool = False) -> Iterator[bytes]:
+    """Large pieces of the stream that end at line ends. Only the last may lack one.
+
+    Where rows are short and every field is read, `is_dense` halves the pieces, and so the memory of their batches.
+    """
     # Each byte is copied once, since copying takes as long as parsing.
     pieces: list[bytes | memoryview] = []
     size = unended = 0
@@ -78,7 +81,7 @@ def line_blocks(stream: Stream, newline: bytes = b"\n") -> Iterator[bytes]:
         while piece := stream.read():
             end = piece.rfind(newline) + 1
             size, unended = size + len(piece), len(piece) - end if end else unended + len(piece)
-            if end and size >= BLOCK_BYTES:
+            if end and size >= (BLOCK_BYTES // 2 if is_dense else BLOCK_BYTES):
                 yield b"".join([*pieces, memoryview(piece)[:end]])
                 pieces, size, piece = [], unended, piece[end:]
             pieces.append(piece)

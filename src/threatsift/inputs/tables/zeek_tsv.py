@@ -47,7 +47,7 @@ class ZeekTable(Table):
 
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         above = b""
-        for block in line_blocks(self._stream):
+        for block in line_blocks(self._stream, is_dense="conn_state" in self._fields):
             # Most blocks are nothing but rows, and copying one takes as long as parsing it.
             is_indented = _INDENT.search(b"\n" + block[:_HEADER_BYTES])
             if not is_indented and not _has_comment(block):
