@@ -98,6 +98,7 @@ def test_an_end_tag_that_the_parser_ignores_closes_nothing(step):
 def test_attributes_are_counted_as_the_parser_does():
     names = [f"a{number}" for number in range(30_000)]
     hidden = ["<p " + "/".join(names), '<p a" ' + " ".join(names) + '"', "".join(f"<body {name}>" for name in names)]
+    hidden.append(f"<script {' '.join(names)}>")
     assert all("5,000 attributes" in excess(html) for html in hidden)
     assert "too many attributes" in excess(f"<p {' '.join(names[:4000])}>" * 10)
 
