@@ -68,7 +68,7 @@ def distributed(
 def _tasks(sources: list[Source], slots: int) -> Iterator[list[Source]]:
     for is_small, run in groupby(sources, lambda source: source.is_small):
         files = list(run)
-        size = min(_MOST_SMALL_FILES, len(files) // (8 * slots) + 1) if is_small else 1
+        size = min(_MOST_SMALL_FILES, len(files) // (16 * slots) + 1) if is_small else 1
         yield from (files[start : start + size] for start in range(0, len(files), size))
 
 
