@@ -20,8 +20,9 @@ MEASURED = ("route", "start_us", "client_port", "seconds", "sent", "received", "
 _IDS = ("uid", "community_id")
 _DETAILS = [*MEASURED, "service", *_IDS]
 # By how many routes and connections the table may outgrow its limits, which trades memory for fewer trims.
-_SPARE_ROUTES, _SPARE_CONNECTIONS = 100_000, 600_000
-_TRIMMED_AT_ONCE = 250_000
+_SPARE_ROUTES, _SPARE_CONNECTIONS = 100_000, 500_000
+# Polars doubles its room for text as it fills, and this many of Zeek's ids just fit into 4 MB.
+_TRIMMED_AT_ONCE = 220_000
 SUMMED = ("count", "bytes_sent", "bytes_received")
 FLAGS = ("client_is_local", "server_is_local")
 _TOTALS: dict[str, Combination] = {
