@@ -174,7 +174,7 @@ def test_a_later_version_revokes_an_indicator(read):
         pytest.param(zipped({"xl/workbook.xml": "<a/>"}), "save the sheet as CSV", id="workbook"),
         ("[" * 100_000, "nested too deeply"),
         (b"\xd4\xc3\xb2\xa1\0\0", "is not text"),
-        (gzip.compress(b"a.example\n" * 99)[:-9], "truncated"),
+        (gzip.compress(b"a.example\n" * 99, mtime=0)[:-9], "truncated"),
         (f"# Listingdate,SHA1,Listingreason\n2026-01-01,{'a' * 40},C&C\n", "1 of kinds that are not matched"),
         (stix("[domain-name:value = 'a.example']", valid_until="2020-01-01T00:00:00Z"), "1 expired"),
     ],

@@ -37,7 +37,7 @@ def service(packets, **options):
         (NOISE, NOISE, UNKNOWN),
         (b"", b"", None),
     ],
-    ids=lambda value: str(value)[:12],
+    ids=lambda value: value[:3].hex() if isinstance(value, bytes) else None,
 )
 def test_a_connection_is_known_by_its_first_payloads(client, server, code):
     assert service([opening(), segment(server, from_server=True), segment(client)]) == code

@@ -28,7 +28,9 @@ class Tar(Container):
             while header := tar.next():
                 end = tar.offset
                 tar.members.clear()  # type: ignore[attr-defined]
-                yield Member(header.name, header.size, partial(_content, tar, header)) if header.isfile() else None
+                # The library lets a sparse file's stand-in path, which tar cuts short, replace its name.
+                name = header.pax_headers.get("GNU.sparse.name", header.name)
+                yield Member(name, header.size, partial(_content, tar, header)) if header.isfile() else None
             if file.tell() <= end:
                 raise tarfile.ReadError("it has no end mark")
 
