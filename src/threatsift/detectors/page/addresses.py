@@ -4,7 +4,6 @@ The weights are fixed. Whether a training page has an address depends on its col
 of those addresses, so a model that was given either would learn the label from it.
 """
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ import polars as pl
 from threatsift._util.defanging import refanged_all
 from threatsift._util.phrases import host_name
 from threatsift.detectors._shared.brands import brand_key, brands_of, have_one_owner, sites_of
+from threatsift.detectors._shared.mail.verdicts import logit
 from threatsift.detectors._shared.urls.parts import parts_of
 from threatsift.detectors._shared.urls.scoring import UrlModel
 from threatsift.detectors.page.structure import Structure
@@ -59,7 +59,7 @@ def addresses_of(urls: Sequence[str], model: UrlModel) -> dict[str, Address]:
     alerting = scored.alerts.nonzero()[0]
     reasons = dict(zip(alerting.tolist(), scored.all_reasons(alerting).to_list(), strict=True)) if len(alerting) else {}
     return {
-        url: Address(url, row, _logit(score) - _logit(scored.threshold), "; ".join(reasons.get(at, ())[:2]))
+        url: Address(url, row, logit(score) - logit(scored.threshold), "; ".join(reasons.get(at, ())[:2]))
         for at, (url, row, score) in enumerate(zip(urls, parts.iter_rows(named=True), scored.scores, strict=True))
     }
 
@@ -129,8 +129,3 @@ def _sites(host: str) -> list[str]:
     """What its registered domain may be."""
     labels = host.split(".")
     return [".".join(labels[-length:]) for length in (2, 3)]
-
-
-def _logit(score: float) -> float:
-    score = min(max(score, 1e-9), 1 - 1e-9)
-    return math.log(score / (1 - score))

@@ -1,4 +1,8 @@
-"""The brands that phishing most often imitates, with the names of their own domains."""
+"""The brands that phishing most often imitates, with the names of their own domains.
+
+Trained models weigh features that come from these lists, so a change needs new models. Who owns a site is decided by
+the far larger table in `_shared.brands`.
+"""
 
 import re
 

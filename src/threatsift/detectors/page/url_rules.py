@@ -1,4 +1,7 @@
-"""Fixed rules that compare a page with its URL, for every model. `addresses` adds to them."""
+"""Fixed rules that compare a page with its URL, for every model. `addresses` adds to them.
+
+They cut the URL up themselves, since a model that is not joined with `url` must judge it as it did in training.
+"""
 
 import re
 from collections.abc import Iterator
