@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 _M_ARENA_MAX = -8
@@ -17,3 +18,14 @@ def share_freed_memory() -> None:
     if sys.platform == "linux":
         with suppress(AttributeError):  # only glibc has it
             ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def with_room_for_frames(work: Callable[[], object]) -> None:
+    """CPython keeps frames in chunks of 16 KB, and maps and unmaps one at every call that crosses into the next.
+
+    A loop at that depth runs several times slower. This frame claims 256 KB, so it gets a chunk with as much to spare.
+    """
+    work()
+
+
+with_room_for_frames.__code__ = with_room_for_frames.__code__.replace(co_stacksize=1 << 15)

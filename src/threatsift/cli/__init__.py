@@ -14,7 +14,7 @@ import typer
 
 from threatsift._util.faults import unexpected
 from threatsift._util.jit.waiting import policy
-from threatsift._util.memory import share_freed_memory
+from threatsift._util.memory import share_freed_memory, with_room_for_frames
 from threatsift._util.version import __version__
 from threatsift.cli import audit, calibrate, evaluate, flows, models, reproduce, scan, train, watch
 from threatsift.cli.config import ConfiguredCommand
@@ -72,7 +72,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     policy.on_compiling, policy.on_interpreting = explain_compiling, explain_interpreting
     try:
-        app(prog_name="threatsift")
+        with_room_for_frames(lambda: app(prog_name="threatsift"))
     except ModuleNotFoundError as error:
         if (package := str(error.name).partition(".")[0]) not in _EXTRAS:
             complain(unexpected(error))

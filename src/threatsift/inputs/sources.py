@@ -78,7 +78,7 @@ class Source:
 
     @property
     def is_repository(self) -> bool:
-        return not self.content and is_repository(self.path)
+        return not self.content and self.size is None and is_repository(self.path)
 
     @property
     def is_file(self) -> bool:
