@@ -235,3 +235,7 @@ def test_many_busy_channels_stay_within_the_connection_limit(tmp_path):
     )
     table.add(connections(batches_of(write_log(tmp_path / "conn.json", rows))[0].flows))
     assert table.settled()[1].height == 400
+
+
+def test_a_slow_steady_beacon_is_found_in_a_log_without_names(tmp_path):
+    assert len(alerts(write_log(tmp_path / "conn.json", beacon(48, 600, jitter=0.005)))) == 1

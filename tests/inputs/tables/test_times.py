@@ -128,5 +128,5 @@ def test_zero_is_missing_among_dates_and_a_time_among_offsets(scanned):
 
 
 def test_findings_are_in_utc(scanned):
-    (finding,), _ = scanned(requests(every(10, 80), "%Y-%m-%d %H:%M:%S"), timezone="Asia/Tokyo")
+    (finding,), _ = scanned(requests(every(5, 80), "%Y-%m-%d %H:%M:%S"), timezone="Asia/Tokyo")
     assert finding.start == MORNING + timedelta(hours=-9, seconds=7)

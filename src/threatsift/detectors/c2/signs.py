@@ -134,6 +134,8 @@ EXCUSING = {
     "long_schedule": _RHYTHM * _log_ramp(col("beats"), 12, 24) * _KEEPS_TIME,
     # Updaters poll slowly and steadily over HTTPS. A slow implant varies its sleep, or shows in its certificate.
     "slow_timer": _RHYTHM
+    # Half of it answers for the rare name that such a program has, which a log without names does not show.
+    * pl.when(_IS_NAMED).then(1).otherwise(0.5)
     * (col("port") == 443)
     * (1 - _ramp(col("signs_itself"), 0, 1))
     * _log_ramp(col("interval_s"), 360, 840)
