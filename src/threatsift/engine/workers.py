@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import pickle
 import signal
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -50,8 +51,9 @@ def distributed(
         for where, run in groupby(sources, place):
             if where == "workers" and submit:
                 tasks = _tasks([replace(source, working_directory=str(Path.cwd())) for source in run], slots)
-                for task, result in ahead(((task, submit(partial(there, task))) for task in tasks), 2 * slots):
-                    yield from result()
+                submitted = ((task, submit(partial(_pickled, there, task))) for task in tasks)
+                for task, result in ahead(submitted, 2 * slots):
+                    yield from pickle.loads(result())
                     yield from task
                     on_bytes(sum(source.size or 0 for source in task))
             elif where == "threads":
@@ -63,6 +65,11 @@ def distributed(
                 for source in run:
                     yield from here(source)
                     yield source
+
+
+def _pickled(work: Callable[[Sequence[Source]], object], task: Sequence[Source]) -> bytes:
+    """The pool would unpickle it on a thread of its own, where importing NumPy can clash with our own import."""
+    return pickle.dumps(work(task))
 
 
 def _tasks(sources: list[Source], slots: int) -> Iterator[list[Source]]:
