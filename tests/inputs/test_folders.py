@@ -148,3 +148,12 @@ def test_notes_on_several_logs_are_said_of_their_folder(tmp_path, others):
     assert folder.format == "folder" and folder.message.startswith("c2 had no")
     assert folder.message.endswith("passed over README") == bool(others)
     assert scanned(tmp_path, together=True)[1][1].message.startswith("in all inputs together: c2 had no")
+
+
+def test_events_that_no_chosen_detector_reads_are_passed_over(tmp_path):
+    write(tmp_path, {"flows.json": LOG, "eve.json": (EXAMPLES / "alerts.eve.json").read_bytes()})
+    assert [(each.format, each.status) for each in scanned(tmp_path, detectors=["c2"])[1]] == [
+        ("zeek-json", "ok"),
+        ("folder", "ok"),
+    ]
+    assert scanned(tmp_path / "eve.json", detectors=["c2"])[1][0].status == "error"

@@ -46,6 +46,7 @@ class FlowLog:
         self._zeek = dialect.logs if isinstance(dialect, Zeek) else None
         self._is_wanted = bool(self._zeek and self._zeek.has_conn)
         self._wants_flows = True
+        self._has_unwanted_events = False
         self._table = table
         self._dialect = dialect
         self._times = TimeReader(dialect.settings.date_order, dialect.usual_date_order, dialect.settings.timezone)
@@ -72,8 +73,12 @@ class FlowLog:
         return self._table.frames(columns)
 
     def finish(self) -> None:
-        if self._zeek and not self._is_wanted and not self._table.counts.damage:
+        if self._is_wanted or self._table.counts.damage:
+            return
+        if self._zeek:
             raise UnwantedInputError(_NOT_CONN if self._wants_flows else _NOT_NEEDED)
+        if self._has_unwanted_events:
+            raise UnwantedInputError("holds only events that none of the chosen detectors reads")
 
     def convert(self, frame: pl.DataFrame, first_row: int) -> Iterator[Batch]:
         if self._zeek and self._dialect.columns["start"] not in frame:  # from the shortcut
@@ -85,7 +90,10 @@ class FlowLog:
         names = self._dialect.record_names(frame)
         wanted = pl.ones(frame.height, pl.Boolean, eager=True) if names is None else self._may_be_flows(names)
         if wanted.any() and (batch := self._flow_batch(self._flows(frame, wanted, first_row))):
+            self._is_wanted |= not self._zeek
             yield batch
+        if names is not None and not self._is_wanted:
+            self._has_unwanted_events |= names.is_in(list(self._dialect.events.keys() - self._events.keys())).any()
         for name, reader in self._events.items():
             if names is None or not (rows := names.eq_missing(name)).any():
                 continue
