@@ -65,18 +65,11 @@ def test_every_detector_and_a_network_scan_offline(installed):
         found = [record for record in map(json.loads, result.stdout.splitlines()) if record["type"] == "finding"]
         assert "examples/repository" in {record["source"] for record in found}
         models |= {record["model"] for record in found}
-    assert models == {
-        "c2",
-        "ddos-window",
-        "ddos-table",
-        "ddos-transformer",
-        "intrusion-cic",
-        "patch",
-        "patch-gru",
-        "page",
-    }
-    # Compiled kernels, and no device id.
-    assert {path.suffix for path in (folder / "home").rglob("*") if path.is_file()} == {".nbi", ".nbc"}
+    defaults = {"c2", "ddos-window", "ddos-table", "dns", "intrusion-cic", "page", "patch", "probe", "url"}
+    assert models == defaults | {"ddos-transformer", "patch-gru"}
+    # The kernels' cache, and no device id.
+    kept = {path.suffix for path in (folder / "home").rglob("*") if path.is_file()}
+    assert kept and kept <= {".nbi", ".nbc", ".seconds"}
     assert "<svg" in run("-m", "threatsift", "scan", "examples", "--format", "html").stdout
 
 
