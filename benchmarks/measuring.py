@@ -11,6 +11,7 @@ from pathlib import Path
 THREATSIFT = str(Path(sys.executable).with_name("threatsift"))
 # Some peers take more than ten minutes on a flood, so they are stopped.
 PATIENCE_S = 90
+_MOST_WARM_UPS = 10
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ def measure(command, repeats=3, before=lambda: None, check=None, patience_s=PATI
     """
     if not shutil.which(command[0]):
         return None
-    runs, limit = [], ["timeout", "-s", "KILL", str(patience_s)]
-    for _ in range(repeats):
+    runs, warm_ups, limit = [], 0, ["timeout", "-s", "KILL", str(patience_s)]
+    while len(runs) < repeats:
         before()
         with tempfile.NamedTemporaryFile("r") as memory, tempfile.TemporaryFile("w+", errors="replace") as output:
             start = time.perf_counter()
@@ -53,6 +54,9 @@ def measure(command, repeats=3, before=lambda: None, check=None, patience_s=PATI
             if check:
                 output.seek(0)
                 check(output.read(), result.stderr.decode(errors="replace"))
+            # Only the job `first_scan`, which asks for one run, times the compiler.
+            if repeats > 1 and b"compil" in result.stderr and (warm_ups := warm_ups + 1) < _MOST_WARM_UPS:
+                continue
             runs.append(Measure(seconds, int(memory.read().split()[-1]) / 1024))
         if seconds > 5:
             break
