@@ -9,5 +9,5 @@ def run(folder, scale):
     if scale == 1:
         report("--help", measure([THREATSIFT, "--help"]))
         list(threatsift.scan(ROOT / "examples"))  # unlike the command, this compiles for a small input too
-        for example in sorted((ROOT / "examples").iterdir()):
+        for example in sorted(each for each in (ROOT / "examples").iterdir() if each.name != "indicators.txt"):
             report(f"scan {example.name}", measure([THREATSIFT, "scan", example], repeats=4))
