@@ -47,6 +47,8 @@ class TableWriter(RankingWriter):
         with self._console.capture() as captured:
             self._console.print(content)
         self.stream.writelines(line.rstrip() + "\n" for line in captured.get().splitlines())
+        if isinstance(content, Table):
+            self.stream.write("\n")
 
 
 class LiveTableWriter(TableWriter):

@@ -45,9 +45,8 @@ def described_scans(contacts: pl.DataFrame) -> Iterator[Described]:
         if network and not peer:
             reasons.append(f"all of the targets are in {network}")
         if accepted.height:
-            reasons.append(
-                f"{counted(accepted.n_unique(TARGET), 'host')} answered, such as {busiest(accepted, TARGET)[0]}"
-            )
+            count, first = accepted.n_unique(TARGET), busiest(accepted, TARGET)[0]
+            reasons.append(f"{count:,} hosts answered, such as {first}" if count > 1 else f"{first} answered")
         fields = {
             "subject": actor,
             "peer": peer,
