@@ -29,16 +29,17 @@ def are_repeated(columns: Sequence[Array]) -> Array:
 
 
 def filtered(rows: pl.DataFrame, mask: Array) -> pl.DataFrame:
-    """As `rows.filter`, which would also copy the columns that are all null. New ones take no memory."""
-    filled = [column for column in rows if column.null_count() < len(column)]
-    kept, count = pl.DataFrame(filled).filter(mask) if filled else pl.DataFrame(), int(np.count_nonzero(mask))
-    return pl.DataFrame([kept[each.name] if each.name in kept else each.clear(count) for each in rows])
+    """As `rows.filter`, which would wait for Polars' threads, and copy the columns that are all null."""
+    is_kept, count = pl.Series(mask), int(np.count_nonzero(mask))
+    return pl.DataFrame([each.filter(is_kept) if each.null_count() < len(each) else each.clear(count) for each in rows])
 
 
 def combined(rows: pl.DataFrame, keys: Array, columns: Mapping[str, Combination]) -> pl.DataFrame:
     """A row for each key, in the order in which they first come. Only the columns of "first" may have nulls."""
     numbering = Numbering(keys)
-    kept = rows[[name for name, how in columns.items() if how == "first"]][numbering.firsts]
+    is_first = np.zeros(len(keys), bool)
+    is_first[numbering.firsts] = True
+    kept = filtered(rows[[name for name, how in columns.items() if how == "first"]], is_first).rechunk()
     totals = {name: _total(rows[name].to_numpy(), how, numbering) for name, how in columns.items() if how != "first"}
     return pl.DataFrame(kept.to_dict() | totals)
 

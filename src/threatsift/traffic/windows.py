@@ -15,7 +15,7 @@ from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.traffic.flow_table import FLOW
 from threatsift.traffic.numbering import slot_of
 from threatsift.traffic.packets import ACK, FIN, ICMP, ICMPV6, LATER_FRAGMENT, PSH, RST, SYN, TCP, UDP
-from threatsift.traffic.records import to_records
+from threatsift.traffic.records import or_zero, to_records
 
 TICK_US = 500_000
 
@@ -136,17 +136,25 @@ def packet_slices(packets: Array) -> Array:
     return slices
 
 
+def _amounts(flows: pl.DataFrame, side: str) -> tuple[Array, Array]:
+    """The packets and IP bytes of one side. What a log lacks is estimated from what it has."""
+    packets, ip_bytes, payload = (flows[f"{side}_{what}"] for what in ("packets", "ip_bytes", "payload_bytes"))
+    counts, sizes = or_zero(packets), or_zero(ip_bytes)
+    lacks_size, has_payload = ip_bytes.is_null().to_numpy(), payload.is_not_null().to_numpy()
+    if packets.has_nulls():
+        sent = np.where(lacks_size, np.where(has_payload, or_zero(payload) > 0, side == "fwd"), sizes > 0)
+        counts = np.where(packets.is_null().to_numpy(), sent, counts)
+    counts = counts.clip(0, (1 << 32) - 1)
+    if ip_bytes.has_nulls():
+        sizes = np.where(lacks_size & has_payload, or_zero(payload) + 40 * counts, sizes)
+    return counts, sizes.clip(0, _MOST)
+
+
 def flow_slices(flows: pl.DataFrame, clock_step_us: int) -> Array:
-    columns = {"end_us": pl.col("start_us") + pl.col("duration_us")}
+    records = to_records(flows, FLOW)
+    records["end_us"] = records["start_us"] + or_zero(flows["duration_us"])
     for side in ("fwd", "bwd"):
-        payload, ip_bytes = pl.col(f"{side}_payload_bytes"), pl.col(f"{side}_ip_bytes")
-        sent = (ip_bytes.fill_null(payload) > 0).fill_null(side == "fwd").cast(pl.Int64)
-        packets = pl.col(f"{side}_packets").fill_null(sent).clip(0, (1 << 32) - 1)
-        columns[f"{side}_packets"] = packets
-        columns[f"{side}_ip_bytes"] = ip_bytes.fill_null(payload + 40 * packets).clip(0, _MOST)
-    records = to_records(
-        flows.select(pl.col("^(src|dst)_.*$", "^.*_tcp_flags$"), "protocol", "start_us", **columns), FLOW
-    )
+        records[f"{side}_packets"], records[f"{side}_ip_bytes"] = _amounts(flows, side)
     slices = np.empty(2 * len(records) + 1, FLOW_SLICE)
     return slices[: _flow_slices(records, clock_step_us, slices)]
 

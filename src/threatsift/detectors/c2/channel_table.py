@@ -11,7 +11,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.detectors.c2.connections import ENDPOINTS, ROUTE
 from threatsift.traffic.bounded import busy_or_new
-from threatsift.traffic.grouping import Combination, combined, in_order, latest_of_each, positions
+from threatsift.traffic.grouping import Combination, combined, filtered, in_order, latest_of_each, positions
 from threatsift.traffic.records import or_zero
 
 # Many names may share one address, as behind a proxy, so as many connections are kept as there is room for.
@@ -59,7 +59,8 @@ class ChannelTable:
             }
         )
         # A copy in Polars' memory, where trimming leaves them too. Two allocators would each keep room for them all.
-        self._append(_summed([totals]), _compact(connections[_DETAILS][np.arange(connections.height)]))
+        every = pl.Series(np.arange(connections.height, dtype=np.uint32))
+        self._append(_summed([totals]), _compact(pl.DataFrame([connections[name][every] for name in _DETAILS])))
 
     def merge(self, totals: pl.DataFrame, latest: pl.DataFrame) -> None:
         """Add another table's `settled()`. Its keys are hashed anew, as another release may hash otherwise."""
@@ -83,10 +84,10 @@ class ChannelTable:
 
     def _trim(self, routes: Array, most: int) -> None:
         """Keep the latest connections of these routes, a piece at a time, so that the table is never held twice."""
-        is_kept = pl.Series(_are_latest(pl.concat(self._latest), routes, most))
+        is_kept = _are_latest(pl.concat(self._latest), routes, most)
         pieces, self._latest = list(pl.concat(self._latest).iter_slices(_TRIMMED_AT_ONCE)), []
         for start in range(0, len(is_kept), _TRIMMED_AT_ONCE):
-            rows = _compact(pieces.pop(0).filter(is_kept[start : start + _TRIMMED_AT_ONCE]))
+            rows = _compact(filtered(pieces.pop(0), is_kept[start : start + _TRIMMED_AT_ONCE]))
             # Texts are copied, because one that is kept would otherwise hold the memory of all that came with it.
             self._latest.append(rows.with_columns(pl.col(name) + "" for name in _IDS if rows[name].count()))
 

@@ -8,6 +8,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.traffic.addresses import PRIVATE
 from threatsift.traffic.flow_columns import FlowColumns
+from threatsift.traffic.grouping import filtered
 from threatsift.traffic.packets import ACK, FIN, RST, SYN, TCP, UDP
 
 CLIENT, SERVER = ["client_high", "client_low"], ["server_high", "server_low"]
@@ -69,8 +70,10 @@ def connections(flows: pl.DataFrame, inside: Sequence[str] = (), clock_step_us: 
         )
     # Whoever knocks from outside is not one of the hosts that are watched.
     is_kept = _is_unicast(flow) & (columns["client_is_local"] | ~columns["server_is_local"])
-    rows = pl.DataFrame(columns, nan_to_null=True).hstack(flows["service", "uid", "community_id"])
-    return (rows if is_kept.all() else rows.filter(is_kept)).with_columns(route=ROUTE)
+    # Given the option itself, a frame would start a pool of threads each time.
+    rows = pl.DataFrame([pl.Series(name, values, nan_to_null=True) for name, values in columns.items()])
+    rows = rows.hstack(flows["service", "uid", "community_id"])
+    return (rows if is_kept.all() else filtered(rows, is_kept)).with_columns(route=ROUTE)
 
 
 def _is_unicast(flow: FlowColumns) -> Array:

@@ -9,7 +9,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.traffic.addresses import is_inside
 from threatsift.traffic.flow_columns import FlowColumns
-from threatsift.traffic.grouping import Combination
+from threatsift.traffic.grouping import Combination, filtered
 from threatsift.traffic.packets import ACK, FIN, ICMP, SYN, TCP, UDP
 
 ACTOR, TARGET = ["src_high", "src_low"], ["dst_high", "dst_low"]
@@ -42,7 +42,7 @@ def contacts(flows: pl.DataFrame, inside: Sequence[str]) -> tuple[pl.DataFrame, 
         }
     )
     is_judged = _is_judged(flow)
-    return rows.filter(is_judged & is_own), rows.filter(is_judged & ~is_own & ~(answered & is_inward))
+    return filtered(rows, is_judged & is_own), filtered(rows, is_judged & ~is_own & ~(answered & is_inward))
 
 
 def is_among(side: Sequence[str], addresses: pl.DataFrame) -> pl.Expr:

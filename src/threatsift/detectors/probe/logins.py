@@ -56,9 +56,10 @@ _LOGIN_PATH = r"(^|[/_.-])(log[_-]?[io]n|sign[_-]?in|authenticate|auth\.owa|j_se
 def of_flows(flows: pl.DataFrame, inside: Sequence[str]) -> pl.DataFrame:
     flow = FlowColumns(flows)
     is_login = _IS_LOGIN_PORT.take(flow["dst_port"]) | _IS_LOGIN_CODE.take(flow.or_zero("service"))
-    rows = flows.filter(is_login & (flow["protocol"] == TCP))
-    if rows.is_empty():
-        return rows
+    is_login &= flow["protocol"] == TCP
+    if not is_login.any():
+        return pl.DataFrame()
+    rows = flows.filter(is_login)
     flow = FlowColumns(rows)
     rows = pl.DataFrame(rows.to_dict() | {f"{side}_is_local": flow.is_inside(side, inside) for side in ("src", "dst")})
     name = col("service").replace_strict(_BY_CODE, default=col("dst_port").replace_strict(_BY_PORT, default=None))

@@ -8,6 +8,7 @@ from threatsift._util.arrays import Array
 from threatsift.detectors.ddos.application.booking import IS_WEB, TLS_PORTS, Booking
 from threatsift.detectors.ddos.application.tallies import CONNECTIONS, HELD, SLOT_US, TRICKLED, UNANSWERED, bit, tallied
 from threatsift.traffic.flows import payload_bytes
+from threatsift.traffic.grouping import filtered
 from threatsift.traffic.packets import TCP
 from threatsift.traffic.rates_and_repeats import split_samples
 from threatsift.traffic.records import or_zero
@@ -96,7 +97,7 @@ def web_flows(flows: pl.DataFrame) -> pl.DataFrame:
     is_wanted = IS_WEB.take(or_zero(flows["dst_port"])) & (flows["protocol"] == TCP).to_numpy()
     is_wanted &= or_zero(flows["bwd_packets"]) > 1
     counts = (f"{side}_{what}" for side in ("fwd", "bwd") for what in ("packets", "ip_bytes", "payload_bytes"))
-    return flows[[*_ENDS, "protocol", "start_us", "duration_us", *counts]].filter(is_wanted)
+    return filtered(flows[[*_ENDS, "protocol", "start_us", "duration_us", *counts]], is_wanted)
 
 
 def of_flows(flows: pl.DataFrame) -> list[pl.DataFrame]:

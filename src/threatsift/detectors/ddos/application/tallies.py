@@ -69,14 +69,14 @@ class Tallies(BoundedTable):
     def _combined(self, rows: pl.DataFrame) -> pl.DataFrame:
         # Most rows of a log are alone in their slot. Sparing those makes this several times as fast.
         may_repeat = are_repeated([or_zero(rows[name]) for name in ("target_low", "src_low", "slot")])
-        repeated = rows.filter(may_repeat).group_by(_KEYS).agg(_COMBINED).select(*_SCHEMA)
-        return pl.concat([filtered(rows, ~may_repeat), repeated])
+        repeated = filtered(rows, may_repeat).rechunk().group_by(_KEYS).agg(_COMBINED)
+        return pl.concat([filtered(rows, ~may_repeat), repeated[list(_SCHEMA)]])
 
     def _most_useful(self, rows: pl.DataFrame) -> pl.DataFrame:
-        of_target = col("count").sum().over("kind", *TARGET, "slot") // 100
-        is_summed = col("kind").is_in([LOOKUPS, UNANSWERED])
-        weight = pl.when(is_summed).then(of_target).otherwise("count")
-        weights = rows.select(weight if rows.select(is_summed.any()).item() else "count").to_series().to_numpy()
+        kinds, weights = rows["kind"].to_numpy(), rows["count"].to_numpy()
+        if (is_summed := (kinds == LOOKUPS) | (kinds == UNANSWERED)).any():
+            of_target = rows.select(col("count").sum().over("kind", *TARGET, "slot") // 100)
+            weights = np.where(is_summed, of_target.to_series().to_numpy(), weights)
         # By weight and then by time, in one number, so that nothing has to be sorted.
         ranks = (weights.clip(max=1 << 22) << 40) + rows["slot"].to_numpy()
         excess = len(rows) - self._most_rows * 3 // 4
