@@ -4,12 +4,25 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache, wraps
 from queue import Empty, Queue
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def once(make: Callable[[], Result]) -> Callable[[], Result]:
+    """`cache`, but a thread that asks while another is making the result waits for it."""
+    cached, lock = cache(make), Lock()
+
+    @wraps(make)
+    def made() -> Result:
+        with lock:
+            return cached()
+
+    return made
 
 
 def run_ahead(items: Iterator[Item], depth: int = 2) -> Generator[Item, None, None]:

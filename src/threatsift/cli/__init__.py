@@ -19,6 +19,7 @@ from threatsift._util.version import __version__
 from threatsift.cli import audit, calibrate, evaluate, flows, models, reproduce, scan, train, watch
 from threatsift.cli.config import ConfiguredCommand
 from threatsift.cli.console import EXIT_TROUBLE, complain, explain_compiling, explain_interpreting
+from threatsift.cli.conversion import Group
 from threatsift.errors import ThreatsiftError
 
 _EXTRAS = dict.fromkeys(
@@ -26,6 +27,7 @@ _EXTRAS = dict.fromkeys(
 ) | {"huggingface_hub": "sentences", "tokenizers": "sentences", "distributed": "cluster"}
 
 app = typer.Typer(
+    cls=Group,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

@@ -1,11 +1,14 @@
 """One JSON object a line: a record per finding, per input and per case."""
 
 import json
+import re
 
 from threatsift.output.interface import Writer
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.cases import Case
 from threatsift.records.findings import SCHEMA, Finding, InputReport
+
+_UNESCAPED = re.compile(r"[^\x00-\x7e]+")
 
 
 class JsonlWriter(Writer):
@@ -23,9 +26,7 @@ class JsonlWriter(Writer):
             lines = lines.replace('{"type":"finding",', '{"type": "finding", ')
             # Polars leaves other scripts and their control characters unescaped.
             is_plain = lines.isascii() and "\x7f" not in lines
-            self.stream.write(
-                lines if is_plain else "".join(json.dumps(json.loads(line)) + "\n" for line in lines.split("\n")[:-1])
-            )
+            self.stream.write(lines if is_plain else _UNESCAPED.sub(lambda run: json.dumps(run[0])[1:-1], lines))
 
     def case(self, case: Case) -> None:
         self.stream.write(json.dumps(case.to_record()) + "\n")

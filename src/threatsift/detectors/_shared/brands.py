@@ -6,6 +6,7 @@ from functools import cache
 
 import polars as pl
 
+from threatsift._util.threads import once
 from threatsift.models.folder import LISTS
 
 BRAND_SITES = LISTS / "brand-sites.txt.gz"
@@ -63,7 +64,7 @@ def brand_key(name: str) -> str:
     return re.sub(r"\W", "", name.lower())
 
 
-@cache
+@once
 def brand_table() -> pl.DataFrame:
     """A row for each `brand` and registered domain (`site`)."""
     listed = pl.read_csv(

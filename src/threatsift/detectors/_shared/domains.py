@@ -1,13 +1,16 @@
 """What a host name says by itself: whose site it is, whether that is well known, and whether anyone can have one."""
 
 import gzip
+import re
 from collections.abc import Iterable
-from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift._util.threads import once
 from threatsift.models.folder import LISTS
 
 POPULAR_SITES = LISTS / "popular-sites.txt.gz"
@@ -46,22 +49,26 @@ class Names:
         return self.names.gather(np.searchsorted(self._hashes[:-1], names.hash().to_numpy())) == names
 
 
-@cache
+def suffix_rules() -> list[list[str]]:
+    """The public and the private rules in tldextract's copy of the list. Importing it would import an HTTP client."""
+    if not (package := find_spec("tldextract")) or not package.origin:
+        raise ModuleNotFoundError("No module named 'tldextract'", name="tldextract")
+    text = Path(package.origin).with_name(".tld_set_snapshot").read_text(encoding="utf-8")
+    return [re.findall(r"\n([^\s/]\S*)", part) for part in text.split("// ===BEGIN PRIVATE DOMAINS===")]
+
+
+@once
 def _suffixes() -> tuple[Names, Names, Names]:
     """The rules of the Public Suffix List, those under which anyone can get a name, and the top-level domains."""
-    from tldextract import TLDExtract
-
-    every, registries = (
-        {rule if rule.isascii() else rule.encode("idna").decode() for rule in extractor.tlds}
-        for private in (True, False)
-        for extractor in [TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=private)]
+    registries, private = (
+        {rule if rule.isascii() else rule.encode("idna").decode() for rule in rules} for rules in suffix_rules()
     )
-    shared = (every - registries) | set(_MORE_SUFFIXES)
-    every |= shared
+    shared = (private - registries) | set(_MORE_SUFFIXES)
+    every = registries | shared
     return Names(every), Names(shared), Names({rule.rpartition(".")[2] for rule in every})
 
 
-@cache
+@once
 def _popular() -> Names:
     lines = gzip.decompress(POPULAR_SITES.read_bytes()).decode().splitlines()
     return Names(line for line in lines if not line.startswith("#"))
@@ -80,7 +87,7 @@ def with_sites(names: pl.DataFrame, column: str = "name") -> pl.DataFrame:
     return names.with_columns(site=site, suffix=suffix, is_shared=is_shared)
 
 
-@cache
+@once
 def _endings() -> Names:
     return Names(_suffixes()[0].names.str.extract(r"[^.]+\.[^.]+$", 0).drop_nulls().unique())
 
@@ -123,7 +130,7 @@ def _letter_pairs(sites: pl.Series) -> tuple[Array, Array]:
     return codes[:-1] * 128 + codes[1:], np.append(0, labels.str.len_bytes().cum_sum().to_numpy()).astype(np.intp)
 
 
-@cache
+@once
 def _pair_costs() -> Array:
     counts = np.bincount(_letter_pairs(_popular().names)[0], minlength=128 * 128).reshape(128, 128) + 0.1
     return np.asarray(-np.log(counts / counts.sum(1, keepdims=True))).ravel()

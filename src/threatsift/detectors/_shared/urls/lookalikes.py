@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, step
+from threatsift._util.threads import once
 from threatsift.detectors._shared.brands import IMITATED, brand_table
 from threatsift.detectors._shared.urls.grams import Texts
 
@@ -50,7 +50,7 @@ def _latin(host: str) -> str:
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
-@cache
+@once
 def _brands() -> tuple[Array, ...]:
     """Their names, where each starts, which are distinct, and chains of those whose first two letters look the same."""
     names = Texts.of(BRANDS)
@@ -92,7 +92,7 @@ def with_lookalikes(parts: pl.DataFrame) -> pl.DataFrame:
     return parts.with_columns(**columns)
 
 
-@cache
+@once
 def _owned() -> pl.DataFrame:
     return brand_table().filter(pl.col("brand").is_in(BRANDS.implode()))
 

@@ -3,12 +3,12 @@
 import re
 import socket
 from contextlib import suppress
-from functools import cache
 from ipaddress import IPv6Address
 from urllib.parse import unquote
 
 import polars as pl
 
+from threatsift._util.threads import once
 from threatsift.detectors._shared.brands import brand_table
 from threatsift.detectors._shared.domains import Names, described
 from threatsift.detectors._shared.urls import services
@@ -92,7 +92,7 @@ def _plain_host(host: str) -> str:
     return re.sub(r"[^!-Z^-~]", "?", host)
 
 
-@cache
+@once
 def _brand_sites() -> Names:
     return Names(brand_table()["site"].unique())
 

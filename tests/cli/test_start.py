@@ -1,0 +1,34 @@
+"""What a scan spares itself at the start."""
+
+import os
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from tldextract import TLDExtract
+
+from tests.support import COMMAND
+from threatsift._util.threads import once
+from threatsift.detectors._shared.domains import suffix_rules
+
+
+def test_a_scan_of_a_url_imports_no_validator_and_no_http_client():
+    command = [*COMMAND, "scan", "https://example.com/", "--format", "jsonl", "--detector", "url"]
+    done = subprocess.run(command, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0
+    assert imported & {"polars", "pydantic", "requests"} == {"polars"}
+
+
+def test_the_suffix_rules_are_those_that_tldextract_reads():
+    public, private = suffix_rules()
+    for rules, with_private in ((public, False), (public + private, True)):
+        extractor = TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=with_private)
+        assert set(rules) == set(extractor.tlds)
+
+
+def test_threads_share_one_result():
+    made = once(lambda: time.sleep(0.05) or object())
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: made(), range(2))
+    assert first is second
