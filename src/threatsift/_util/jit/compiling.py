@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from llvmlite.binding import parse_assembly
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -16,7 +17,7 @@ _OPTIONS = {"nopython": True, "nogil": True, "_nrt": False, "error_model": "nump
 
 def entry(function: Callable[..., Any], options: dict[str, bool], on_miss: Callable[[], None]) -> Any:
     """The function as Python calls it. `on_miss` is called, and may raise, when the cache lacks its machine code."""
-    dispatcher = CPUDispatcher(function, targetoptions=_OPTIONS | options)
+    dispatcher = CPUDispatcher(function, targetoptions=_OPTIONS | options, pipeline_class=_EntryCompiler)
     dispatcher._compiler.compile = partial(_compile, dispatcher._compiler.compile, on_miss)
     with suppress(RuntimeError):  # neither the package nor the user's cache folder is writable
         dispatcher.enable_caching()
@@ -64,6 +65,14 @@ class _Part(CPUDispatcher):  # type: ignore[misc]
         self.overloads[tuple(result.signature.args)] = result
 
 
+class _EntryCompiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        state = self.state
+        state.library = _EntryLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        return super().define_pipelines()
+
+
 class _PartCompiler(Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
         state = self.state
@@ -73,10 +82,20 @@ class _PartCompiler(Compiler):  # type: ignore[misc]
         return super().define_pipelines()
 
 
-class _PartLibrary(JITCodeLibrary):  # type: ignore[misc]
+class _Library(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
+        """The passes over the whole module do this work again."""
         module.data_layout = self._codegen._data_layout
 
+
+class _EntryLibrary(_Library):
+    def _get_module_for_linking(self) -> Any:
+        """Nothing links to an entry. Numba caches this beside the machine code, and parses it only for its names."""
+        names = (each.name for each in self._final_module.functions if not each.is_declaration)
+        return parse_assembly("\n".join(f'@"{name}" = global i8 0' for name in names))
+
+
+class _PartLibrary(_Library):
     def _optimize_final_module(self) -> None:
         pass
 
