@@ -1,4 +1,4 @@
-"""Settings of the allocators, for a process that is ours alone."""
+"""Tuning of the allocators. Their settings are for a process that is ours alone."""
 
 import ctypes
 import os
@@ -18,6 +18,13 @@ def share_freed_memory() -> None:
     if sys.platform == "linux":
         with suppress(AttributeError):  # only glibc has it
             ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def return_freed_memory() -> None:
+    """glibc keeps the room of large arrays that are gone, and Polars, with its own allocator, cannot use it."""
+    if sys.platform == "linux":
+        with suppress(AttributeError):
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def with_room_for_frames(work: Callable[[], object]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift._util.memory import return_freed_memory
 from threatsift.detectors.c2.connections import ENDPOINTS, ROUTE
 from threatsift.traffic.bounded import busy_or_new
 from threatsift.traffic.grouping import Combination, combined, filtered, in_order, latest_of_each, positions
@@ -85,6 +86,7 @@ class ChannelTable:
     def _trim(self, routes: Array, most: int) -> None:
         """Keep the latest connections of these routes, a piece at a time, so that the table is never held twice."""
         is_kept = _are_latest(pl.concat(self._latest), routes, most)
+        return_freed_memory()
         pieces, self._latest = list(pl.concat(self._latest).iter_slices(_TRIMMED_AT_ONCE)), []
         for start in range(0, len(is_kept), _TRIMMED_AT_ONCE):
             rows = _compact(filtered(pieces.pop(0), is_kept[start : start + _TRIMMED_AT_ONCE]))
@@ -136,11 +138,12 @@ def _are_latest(connections: pl.DataFrame, routes: Array, most: int) -> Array:
     numbers += 1
     is_kept = numbers > 0
     is_crowded = is_kept & (np.bincount(numbers) > most).take(numbers)
-    crowded, numbers = np.flatnonzero(is_crowded), numbers[is_crowded]
-    ordered_by = connections["start_us", "client_port", "seconds"].filter(is_crowded)
-    order = in_order(*(column.to_numpy() for column in ordered_by))
-    is_kept[crowded] = False
-    is_kept[crowded.take(latest_of_each(numbers, order, most)[0])] = True
+    # Memory peaks here, so each copy is let go before the next is made.
+    numbers = numbers[is_crowded]
+    order = in_order(*(connections[name].to_numpy()[is_crowded] for name in ("start_us", "client_port", "seconds")))
+    is_latest = np.zeros(len(numbers), bool)
+    is_latest[latest_of_each(numbers, order, most)[0]] = True
+    is_kept[is_crowded] = is_latest
     return is_kept
 
 
