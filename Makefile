@@ -7,14 +7,20 @@ PROGRAMS := git tcpdump tshark chromium nfdump jq bro-cut softflowd exabgp nft
 PACKAGES := $(patsubst nft,nftables,$(PROGRAMS:bro-cut=bro-aux))
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint programs bench fuzz limits models
+.PHONY: demo test lint programs compiled bench fuzz limits models
 
 # A scan that finds something exits with 1, and the examples are there to be found.
 demo: .venv/installed
 	$(BIN)/threatsift scan examples; test $$? -eq 1
 
-test: lint programs
+test:
+	$(MAKE) --no-print-directory --jobs 2 programs lint compiled
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Else each of the tests' hundreds of processes may compile the source, and both workers the same kernels.
+compiled: .venv/installed-dev
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python -c "import threatsift; list(threatsift.scan('examples'))"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -55,6 +61,7 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
