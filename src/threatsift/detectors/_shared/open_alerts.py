@@ -18,7 +18,7 @@ class OpenAlerts:
     def advance(
         self, time_us: int, forget: Callable[[int], None], judge: Callable[[], Iterable[Finding]]
     ) -> list[Finding]:
-        """The alerts that close, and then those that open. `forget` drops the evidence from before a time."""
+        """The alerts that open, and then those that close. `forget` drops the evidence from before a time."""
         if abs(time_us - self._judged_us) < _JUDGE_EVERY_US:
             return []
         self._judged_us, horizon_us = time_us, time_us - _FORGET_AFTER_US

@@ -19,6 +19,11 @@ _LEAST_PUSH = 0.03
 _MOST_TOKENS, _MOST_WORDS, _MOST_LINES, _EXCERPT_LINES = 24, 5, 2, 40
 
 
+def word_pattern(view: int) -> re.Pattern[bytes]:
+    """Matches the whole word or phrase that a token of this view begins."""
+    return _WORDS.get(view, _WORD)
+
+
 def explained(
     commit: Commit, found: Array, pushes: Array, concepts: Array, dense: Array
 ) -> tuple[list[str], list[str]]:
@@ -35,7 +40,7 @@ def explained(
     ):
         view = slot >> VIEW_BITS
         if view <= tokens.PHRASES:
-            if word := _WORDS.get(view, _WORD).match(commit.message, at):
+            if word := word_pattern(view).match(commit.message, at):
                 words[" ".join(word[0].decode(errors="replace").lower().split())] += push
         elif view not in (tokens.CONTEXT, tokens.PATHS):
             line = commit.diff[commit.diff.rfind(b"\n", 0, at) + 1 : at + 200].partition(b"\n")[0]

@@ -10,6 +10,7 @@ from threatsift._util.arrays import Array
 from threatsift._util.phrases import counted, listed, quoted
 from threatsift.detectors._shared.bags import VIEW_BITS
 from threatsift.detectors.patch import concepts, tokens
+from threatsift.detectors.patch.explaining import word_pattern
 from threatsift.detectors.patch.features import CONCEPTS
 from threatsift.records.batches import Commit
 from threatsift.records.commit_history import HISTORY
@@ -31,8 +32,6 @@ _VAGUE = re.compile(
     re.I,
 )
 _WHOLE_PHRASES = {"after free": "use after free", "off by": "off by one"}
-_WORDS = {tokens.PHRASES: re.compile(rb"[a-zA-Z]+[^a-zA-Z]{1,3}[a-zA-Z]+")}
-_WORD = re.compile(rb"[a-zA-Z]+")
 # In lower case only, because "If" starts a sentence of a docstring.
 _IF = r"(?:\b(?-i:if|elif|elsif|unless|while|require)\b|assert|ensure!)"
 _STATEMENT = r"(?:^\+|[;:{)]|=>|\|\||\belse)\s*"
@@ -74,7 +73,7 @@ def of_message(commit: Commit, found: Array, pushes: Array, named: Array) -> lis
     telling = np.flatnonzero((named > 0) & (found["slot"] >> VIEW_BITS <= tokens.PHRASES) & (pushes >= _LEAST_PUSH))
     for at in telling[np.argsort(-pushes[telling])].tolist():
         slot, _, start = found[at].tolist()
-        topic, match = CONCEPTS[named[at] - 1][1], _WORDS.get(slot >> VIEW_BITS, _WORD).match(commit.message, start)
+        topic, match = CONCEPTS[named[at] - 1][1], word_pattern(slot >> VIEW_BITS).match(commit.message, start)
         word = re.sub(r"[^a-z]+", " ", match[0].decode(errors="replace").lower()) if match else ""
         if topic in _TOPICS and word.ljust(6).startswith(_SPELLINGS[topic]) and not _VAGUE.match(commit.message, start):
             topics[topic][quoted(_WHOLE_PHRASES.get(word, word))] = None

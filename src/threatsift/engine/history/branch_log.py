@@ -1,14 +1,13 @@
 """The commits of a branch that carry a fix: the fix itself, or a copy, unless a later one reverts it."""
 
 import re
-import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from threatsift.detectors.patch.twins import change_id, origins
 from threatsift.inputs.commits.git import Git
-from threatsift.inputs.commits.objects import pieces
+from threatsift.inputs.commits.log_records import log_records
 
 # A copy may be older than the fix, where a stable branch got it first.
 _LOOK_BACK_S = 366 * 86_400
@@ -79,15 +78,13 @@ class BranchLog:
         return next((each for each in reverts[:4] if not self._reverter(each, depth + 1)), None)
 
     def _entries(self, revisions: Sequence[str], *options: str) -> Iterator[_Entry]:
-        mark = secrets.token_hex(12)
-        layout = ["--find-renames", "-l200", "--no-ext-diff", "--no-textconv", f"--format={mark}%H %at%n%B%x00"]
-        with self._git.output(["log", *layout, *options], revisions) as output:
-            for record in filter(None, pieces(output, mark.encode(), _MOST_BYTES)):
-                header, _, rest = record.partition(b"\n")
-                id, _, time_s = header.decode(errors="replace").partition(" ")
-                message, _, diff = rest.partition(b"\0")
-                change = change_id(diff) if len(record) < _MOST_BYTES else 0
-                yield _Entry(id, int(time_s) if time_s.isdecimal() and len(time_s) < 11 else 0, message, change)
+        options = ("--find-renames", "-l200", "--no-ext-diff", "--no-textconv", *options)
+        for record in log_records(self._git, "%H %at%n%B%x00", options, revisions, _MOST_BYTES):
+            header, _, rest = record.partition(b"\n")
+            id, _, time_s = header.decode(errors="replace").partition(" ")
+            message, _, diff = rest.partition(b"\0")
+            change = change_id(diff) if len(record) < _MOST_BYTES else 0
+            yield _Entry(id, int(time_s) if time_s.isdecimal() and len(time_s) < 11 else 0, message, change)
 
 
 def _citing(index: dict[str, list[tuple[str, str]]], id: str) -> list[str]:

@@ -28,9 +28,7 @@ def _tags(git: Git) -> dict[str, str]:
     if listed == [""]:
         return {}
     ids, names = listed[: len(listed) // 2], listed[len(listed) // 2 :]
-    with git.start("cat-file", "--batch-check=%(objectname)") as process:
-        commits = process.communicate("".join(f"{id}^{{commit}}\n" for id in ids).encode())[0].decode().splitlines()
-    pairs = sorted(zip(commits, names, strict=True), key=lambda pair: _preference(pair[1]), reverse=True)
+    pairs = sorted(zip(git.peeled(ids), names, strict=True), key=lambda pair: _preference(pair[1]), reverse=True)
     return {commit: _text(name) for commit, name in pairs if commit.isalnum()}
 
 

@@ -9,7 +9,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -62,6 +62,11 @@ class Git:
         (scratch / "HEAD").write_text("ref: refs/heads/none\n")
         (scratch / "config").write_text(_CONFIG.format(hash=hash_name, nowhere=os.devnull))
         (scratch / "shallow").write_text("".join(f"{id}\n" for id in self.shallow_commits))
+
+    def peeled(self, ids: Iterable[str]) -> list[str]:
+        """The commit that each id leads to. For one that leads to none, git's remark, which is not alphanumeric."""
+        with self.start("cat-file", "--batch-check=%(objectname)") as process:
+            return process.communicate("".join(f"{id}^{{commit}}\n" for id in ids).encode())[0].decode().splitlines()
 
     def look_up(self, *arguments: str) -> str:
         """`git rev-parse`, the one command that sees their configuration."""

@@ -88,9 +88,7 @@ def _refs(git: Git) -> dict[str, str]:
     for kind, option in (("heads", "--branches"), ("remotes", "--remotes"), ("tags", "--tags")):
         names, ids = git.look_up("--symbolic", option).split("\n"), git.look_up(option).split()
         refs |= {f"{kind}/{name}": id for name, id in zip(names, ids, strict=False)}
-    with git.start("cat-file", "--batch-check=%(objectname)") as process:
-        peeled = process.communicate("".join(f"{id}^{{commit}}\n" for id in refs.values()).encode())[0]
-    return {name: id for name, id in zip(refs, peeled.decode().splitlines(), strict=False) if id.isalnum()}
+    return {name: id for name, id in zip(refs, git.peeled(refs.values()), strict=False) if id.isalnum()}
 
 
 def _frames(git: Git, tips: list[str]) -> Iterator[pl.DataFrame]:
