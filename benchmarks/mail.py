@@ -10,8 +10,8 @@ from pathlib import Path
 
 import threatsift
 from benchmarks.accuracy import show
-from threatsift.detectors._shared.urls import url_scores
 from threatsift.inputs.mail.parts import read_message
+from threatsift.models.urls import url_scores
 
 # The rules were designed on easy-ham-1, spam-1 and the other half of hard-ham-1.
 SETS = {"hard-ham-1": slice(1, None, 2), "easy-ham-2": slice(None), "spam-2": slice(None)}

@@ -11,7 +11,7 @@ from threatsift.detectors.page import features as page_features
 from threatsift.detectors.page import tokens as page_tokens
 from threatsift.detectors.patch import features as patch_features
 from threatsift.detectors.patch import tokens as patch_tokens
-from threatsift.detectors.patch.sequences import words_of
+from threatsift.detectors.patch.paper.sequences import words_of
 
 PINNED = ROOT / "tests" / "fixtures" / "pinned"
 

@@ -12,14 +12,14 @@ import polars as pl
 
 import threatsift
 from threatsift.engine.flows import Metering
-from threatsift.engine.watch import Watch
+from threatsift.engine.watch.run import Watch
 from threatsift.inputs.live.pipes import open_pipe
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
-from threatsift.traffic.flows import SCHEMA, exported
+from threatsift.traffic.flows.schema import SCHEMA, exported
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"

@@ -9,7 +9,7 @@ from tldextract import TLDExtract
 
 from tests.support import COMMAND
 from threatsift._util.threads import once
-from threatsift.detectors._shared.domains import suffix_rules
+from threatsift.names.domains import suffix_rules
 
 
 def test_a_scan_of_a_url_imports_no_validator_and_no_http_client():

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 import threatsift
 from tests.support import scanned
-from threatsift.detectors._shared.brands import have_one_owner, sites_of
-from threatsift.detectors._shared.urls import url_scores
-from threatsift.detectors._shared.urls.parts import plain_urls
 from threatsift.learning.recipes.interface import Training
 from threatsift.learning.recipes.url import recipe
 from threatsift.models.folder import BUNDLED, save_model
+from threatsift.models.urls import url_scores
+from threatsift.names.brands import have_one_owner, sites_of
+from threatsift.names.url_parts import plain_urls
 from threatsift.records.observables import plain_url
 
 BAD, GOOD = "https://paypal.com.account-verify.example/signin/update.php", "https://www.python.org/downloads/"

@@ -8,8 +8,8 @@ import threatsift
 from tests.inputs.test_log_events import DNS, ENDS, as_json, as_tsv
 from tests.inputs.test_zeek import CONN
 from tests.support import scanned
-from threatsift.engine import directories
-from threatsift.engine.scan import Scan
+from threatsift.engine.scan import directories
+from threatsift.engine.scan.run import Scan
 from threatsift.records.settings import Settings
 
 LOOKUP = {**DNS, "ts": CONN[0]["ts"] - 1, "id.orig_h": CONN[0]["id.orig_h"], "answers": [CONN[0]["id.resp_h"]]}

@@ -10,9 +10,9 @@ from tests.synthetic import scenarios
 from tests.synthetic.beacons import beacon, write_log
 from tests.synthetic.captures import START_S, write_pcap
 from tests.synthetic.pages import PHISHING
-from threatsift.engine import watch
-from threatsift.engine.clock import Clock
 from threatsift.engine.driver import Driver
+from threatsift.engine.watch import run as watch
+from threatsift.engine.watch.clock import Clock
 from threatsift.errors import StateError
 from threatsift.inputs import streams
 from threatsift.inputs.tables import interface as tables

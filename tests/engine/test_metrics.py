@@ -13,8 +13,8 @@ from tests.synthetic import scenarios as make
 from tests.synthetic.captures import PCAP_HEADER, START_S, pcap_records
 from threatsift import UsageError
 from threatsift.engine.hooks.delivery import Hooks
-from threatsift.engine.metrics import Metrics
-from threatsift.engine.watch import Watch
+from threatsift.engine.watch.metrics import Metrics
+from threatsift.engine.watch.run import Watch
 from threatsift.inputs.live.pipes import open_pipe
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source

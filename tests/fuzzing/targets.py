@@ -36,10 +36,10 @@ from threatsift.inputs.tables.zeek_tsv import CONN_HEADER
 from threatsift.records.batches import EventBatch, PacketBatch, Page
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
-from threatsift.traffic import windows
 from threatsift.traffic.events import SCHEMAS
-from threatsift.traffic.meter import FlowMeter
-from threatsift.traffic.pairing import Pairer
+from threatsift.traffic.flows import slices as windows
+from threatsift.traffic.flows.meter import FlowMeter
+from threatsift.traffic.flows.pairing import Pairer
 from threatsift.traffic.protocols import decoder, streams
 
 _SCRATCH = tempfile.TemporaryDirectory(prefix="threatsift-fuzz-")

@@ -13,7 +13,7 @@ from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
-from threatsift.traffic.flows import exported
+from threatsift.traffic.flows.schema import exported
 
 COLUMNS = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "fwd_packets", "fwd_ip_bytes", "sampling")
 

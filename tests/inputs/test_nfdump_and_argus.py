@@ -12,7 +12,7 @@ from tests.synthetic.frames import ethernet, ipv4, ipv6, pcap, tcp, udp
 from threatsift.errors import InputError
 from threatsift.inputs.logs.nfcapd import exported, is_nfcapd
 from threatsift.inputs.streams import Stream
-from threatsift.traffic.packets import ACK, RST, SYN
+from threatsift.traffic.packets.schema import ACK, RST, SYN
 
 CLIENT, SERVER = "10.0.0.1", "10.0.0.2"
 COLUMNS = ["src_ip", "src_port", "dst_ip", "dst_port", "protocol", "fwd_packets", "bwd_packets", "fwd_ip_bytes"]

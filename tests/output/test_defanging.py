@@ -11,10 +11,10 @@ import threatsift
 from tests.support import ROOT
 from threatsift._util.phrases import peer_name
 from threatsift.cli.console import write_records
-from threatsift.output.html import HtmlWriter
+from threatsift.output.formats.sarif import SarifWriter
+from threatsift.output.formats.table import TableWriter
+from threatsift.output.report.html import HtmlWriter
 from threatsift.output.safe_text import defanged_subject
-from threatsift.output.sarif import SarifWriter
-from threatsift.output.table import TableWriter
 from threatsift.records.observables import of_url
 
 EXAMPLES = ROOT / "examples"

@@ -7,8 +7,8 @@ import re
 import pytest
 
 from tests.support import ROOT
-from threatsift.engine.scan import Scan
-from threatsift.output.jsonl import JsonlWriter
+from threatsift.engine.scan.run import Scan
+from threatsift.output.formats.jsonl import JsonlWriter
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import Finding
 from threatsift.records.settings import Settings

@@ -12,7 +12,7 @@ from py_ocsf_models.events.findings.detection_finding import DetectionFinding
 
 from tests.support import ROOT, run, scanned
 from threatsift.detectors.registry import specs
-from threatsift.output.ocsf import OCSF_VERSION, OcsfWriter
+from threatsift.output.formats.ocsf import OCSF_VERSION, OcsfWriter
 from threatsift.records.findings import Finding
 from threatsift.records.observables import Observable
 

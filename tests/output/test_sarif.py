@@ -9,7 +9,7 @@ import jsonschema
 import threatsift
 from tests.support import ROOT, run
 from tests.synthetic.repositories import git, project
-from threatsift.output.sarif import SarifWriter
+from threatsift.output.formats.sarif import SarifWriter
 
 SCHEMA = json.loads(gzip.decompress((ROOT / "tests/fixtures/sarif/sarif-2.1.0-rtm.5.json.gz").read_bytes()))
 

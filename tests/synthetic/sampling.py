@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from threatsift.traffic.addresses import format_addresses
-from threatsift.traffic.packets import LATER_FRAGMENT, TCP
+from threatsift.traffic.packets.schema import LATER_FRAGMENT, TCP
 from threatsift.traffic.records import select, to_frame
 
 

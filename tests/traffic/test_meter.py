@@ -12,7 +12,7 @@ from tests.synthetic import scenarios as make
 from tests.synthetic.captures import ACK, FIN, PSH, RST, SYN, write_pcap
 from tests.synthetic.frames import A4, B4, ipv4, pcap, tcp, udp
 from threatsift.traffic.addresses import format_addresses, parse_addresses
-from threatsift.traffic.meter import FlowMeter
+from threatsift.traffic.flows.meter import FlowMeter
 
 
 def asks(flags, size=0, sequence=1):

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from threatsift.traffic.flows import SCHEMA
-from threatsift.traffic.rates_and_repeats import Rates
+from threatsift.traffic.flows.rates_and_repeats import Rates
+from threatsift.traffic.flows.schema import SCHEMA
 
 
 def flows(count, **values):

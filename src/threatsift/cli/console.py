@@ -16,8 +16,8 @@ from threatsift._util.files import atomic_file
 from threatsift._util.jit.waiting import SMALL_INPUT_BYTES, policy
 from threatsift.errors import UsageError
 from threatsift.inputs.sources import Source
-from threatsift.output.documents import Document
-from threatsift.output.interface import Writer
+from threatsift.output.formats.interface import Writer
+from threatsift.output.report.documents import Document
 from threatsift.output.safe_text import defanged
 from threatsift.output.summary import suppressed_text
 from threatsift.records.blocks import FindingBlock, Record

@@ -25,7 +25,7 @@ def evaluate(
     console.refuse_to_overwrite(output, data)
     from threatsift.learning.data.labelled_tables import Labelling
     from threatsift.learning.recipes import recipe_for
-    from threatsift.output.documents import Document
+    from threatsift.output.report.documents import Document
 
     labelling = Labelling(label, benign or (), Settings(dialect=dialect, date_order=date_order))
     scored = recipe_for(loaded.detector).score(loaded, data, labelling, console.complain)

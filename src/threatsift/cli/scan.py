@@ -7,9 +7,9 @@ from typing import Annotated, Literal, TextIO
 from typer import Argument, Exit, Option
 
 from threatsift.cli import console, options
-from threatsift.engine.scan import Scan
+from threatsift.engine.scan.run import Scan
 from threatsift.inputs.sources import expand
-from threatsift.output.interface import Writer
+from threatsift.output.formats.interface import Writer
 from threatsift.records.settings import Settings
 
 _MANY_FILES = 500
@@ -73,5 +73,6 @@ def scan(
 
 
 def _writer(format: str, stream: TextIO) -> Writer:
-    writer: Writer = getattr(import_module(f"threatsift.output.{format}"), f"{format.title()}Writer")(stream)
+    module = import_module(f"threatsift.output.{'report' if format == 'html' else 'formats'}.{format}")
+    writer: Writer = getattr(module, f"{format.title()}Writer")(stream)
     return writer

@@ -50,7 +50,7 @@ def train(
     from threatsift.learning.data.labelled_tables import Labelling
     from threatsift.learning.recipes import recipe_for
     from threatsift.learning.recipes.interface import Training
-    from threatsift.output.documents import Document
+    from threatsift.output.report.documents import Document
 
     labelling = Labelling(label, benign or (), Settings(dialect=dialect, date_order=date_order))
     training = Training(

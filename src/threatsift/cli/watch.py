@@ -9,7 +9,7 @@ from typing import Annotated, Literal, TextIO
 from typer import Argument, Exit, Option
 
 from threatsift.cli import console, options
-from threatsift.output.interface import Writer
+from threatsift.output.formats.interface import Writer
 from threatsift.records.settings import Settings
 
 
@@ -55,11 +55,11 @@ def watch(
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: reload.set())
     from threatsift.engine.hooks.delivery import Hooks
-    from threatsift.engine.live_input import LiveInput
-    from threatsift.engine.watch import Watch
-    from threatsift.output.jsonl import JsonlWriter
-    from threatsift.output.ocsf import OcsfWriter
-    from threatsift.output.table import LiveTableWriter
+    from threatsift.engine.watch.live_input import LiveInput
+    from threatsift.engine.watch.run import Watch
+    from threatsift.output.formats.jsonl import JsonlWriter
+    from threatsift.output.formats.ocsf import OcsfWriter
+    from threatsift.output.formats.table import LiveTableWriter
 
     settings = Settings(
         detectors=tuple(detector or ()),
@@ -76,7 +76,7 @@ def watch(
     hooks = Hooks(on_alert, webhook, console.complain)
     served = None
     if metrics is not None:
-        from threatsift.engine.metrics import Metrics
+        from threatsift.engine.watch.metrics import Metrics
 
         served = Metrics(metrics, hooks.outboxes)
     live = LiveInput.chosen(settings, console.complain, pipe, interface, follow, listen)

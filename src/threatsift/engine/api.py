@@ -8,7 +8,7 @@ from typing import Any, Literal, overload
 
 from threatsift.engine.hooks.command import CommandLine
 from threatsift.engine.hooks.delivery import Hooks
-from threatsift.engine.scan import Scan
+from threatsift.engine.scan.run import Scan
 from threatsift.errors import InputError
 from threatsift.inputs.objects import Input, PathLike, named
 from threatsift.inputs.sources import expand
@@ -75,15 +75,15 @@ def watch(
     to the command, and setting `reload` what SIGHUP does. Messages go to the logger `threatsift`.
     `on_input` is given the last report. Without it, an input that could not be read in full raises `InputError`.
     """
-    from threatsift.engine.live_input import LiveInput
-    from threatsift.engine.watch import Watch
+    from threatsift.engine.watch.live_input import LiveInput
+    from threatsift.engine.watch.run import Watch
 
     settings = _settings(detectors, models, allow, options)
     say = logging.getLogger("threatsift").warning
     hooks = Hooks(on_alert, webhook, say)
     served = None
     if metrics is not None:
-        from threatsift.engine.metrics import Metrics
+        from threatsift.engine.watch.metrics import Metrics
 
         served = Metrics(str(metrics), hooks.outboxes)
     log, folder = (None if path is None else os.fspath(path) for path in (follow, state))

@@ -8,9 +8,9 @@ import polars as pl
 
 from threatsift.records.batches import Batch, FlowBatch, PacketBatch
 from threatsift.records.state import State
-from threatsift.traffic.meter import FlowMeter
-from threatsift.traffic.pairing import Pairer, unpaired
-from threatsift.traffic.rates_and_repeats import Rates, Repeats, split_samples
+from threatsift.traffic.flows.meter import FlowMeter
+from threatsift.traffic.flows.pairing import Pairer, unpaired
+from threatsift.traffic.flows.rates_and_repeats import Rates, Repeats, split_samples
 
 EVICTED = "flows were ended early because the flow table was full"
 _JOINED_FLOWS = 30_000

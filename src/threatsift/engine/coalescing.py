@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from threatsift.records.batches import Batch, EventBatch, FlowBatch
-from threatsift.traffic.flows import EXPORT
+from threatsift.traffic.flows.schema import EXPORT
 
 _MOST_ROWS, _MOST_BATCHES = 50_000, 500
 

@@ -171,7 +171,7 @@ class Driver:
 
     def _assemble_flows(self) -> FlowAssembler:
         from threatsift.engine.assembly import FlowAssembler
-        from threatsift.traffic.rates_and_repeats import Rates
+        from threatsift.traffic.flows.rates_and_repeats import Rates
 
         self._assembler = self._assembler or FlowAssembler(rates=Rates(self._context.settings.sampling))
         takers = [detector for detector in self._detectors.values() if _takes_metered_flows(detector)]
@@ -222,7 +222,7 @@ class Driver:
             return batch
         if batch.metered:
             return None if (self._context.settings.sampling or 1) > 1 else batch
-        from threatsift.traffic.rates_and_repeats import split_samples
+        from threatsift.traffic.flows.rates_and_repeats import split_samples
 
         whole, samples = split_samples(batch.flows)
         return replace(batch, flows=whole) if samples.height else batch

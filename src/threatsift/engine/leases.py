@@ -7,8 +7,8 @@ from dataclasses import replace
 import polars as pl
 
 from threatsift.records.findings import Finding, time_us
+from threatsift.tables.bounded import LatestRows
 from threatsift.traffic.addresses import halves
-from threatsift.traffic.bounded import LatestRows
 
 _MOST_LEASES = 200_000
 _LONGEST_NAME = 253

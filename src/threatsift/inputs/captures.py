@@ -13,9 +13,9 @@ from threatsift.inputs.interface import Reader
 from threatsift.inputs.streams import CHUNK_BYTES, Stream
 from threatsift.records.batches import Batch, EventBatch, PacketBatch
 from threatsift.records.needs import Kind, Needs
-from threatsift.traffic import decoding, framing
 from threatsift.traffic.flow_export.recognition import holds_export
-from threatsift.traffic.packets import PACKET
+from threatsift.traffic.packets import decoding, framing
+from threatsift.traffic.packets.schema import PACKET
 
 if TYPE_CHECKING:
     from threatsift.traffic.protocols.decoder import EventDecoder

@@ -16,7 +16,7 @@ from threatsift.records.settings import Settings
 from threatsift.traffic.flow_export.decoder import NOT_EXPORT
 from threatsift.traffic.flow_export.layouts import DATAGRAM
 from threatsift.traffic.flow_export.recognition import starts_like_export
-from threatsift.traffic.packets import UDP, WHOLE
+from threatsift.traffic.packets.schema import UDP, WHOLE
 
 
 class ExportCapture(Capture):

@@ -11,9 +11,9 @@ from threatsift.inputs.counts import ReadCounts
 from threatsift.records.batches import FlowBatch
 from threatsift.traffic.addresses import address, within
 from threatsift.traffic.flow_export.decoder import MALFORMED, NO_ROOM, NO_TEMPLATE, ExportDecoder
-from threatsift.traffic.flows import EXPORT, SCHEMA
-from threatsift.traffic.packets import ICMP, ICMPV6, TCP
-from threatsift.traffic.pairing import PING_PORT
+from threatsift.traffic.flows.pairing import PING_PORT
+from threatsift.traffic.flows.schema import EXPORT, SCHEMA
+from threatsift.traffic.packets.schema import ICMP, ICMPV6, TCP
 from threatsift.traffic.records import to_frame
 
 FORMAT = "flow-export"

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from torch import Tensor, nn
 
 from threatsift._util.arrays import Array, sigmoid
-from threatsift.detectors.patch.sequences import encoded
+from threatsift.detectors.patch.paper.sequences import encoded
 from threatsift.learning.binary import BinaryClassifier
 from threatsift.learning.data import splits
 from threatsift.learning.fitting.network_training import Schedule, fit_network, network_logits

@@ -13,7 +13,7 @@ from threatsift.errors import ModelError, UsageError
 FORMAT_VERSION = 1
 MANIFEST, WEIGHTS, NETWORK, REPORT = "model.json", "weights.npz", "network.onnx", "report.html"
 OWN_FILES = {MANIFEST, WEIGHTS, NETWORK, REPORT}
-BUNDLED, LISTS = Path(__file__).parent / "bundled", Path(__file__).parent / "lists"
+BUNDLED = Path(__file__).parent / "bundled"
 
 Settings = TypeVar("Settings")
 

@@ -1,7 +1,7 @@
 """Models described for people."""
 
 from threatsift.models.folder import Model
-from threatsift.output.documents import Document, Section
+from threatsift.output.report.documents import Document, Section
 
 _SHOWN = ("count", "accuracy", "recall", "false_alarms", "roc_auc")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from threatsift.traffic.flows import EXPORT, SCHEMA, exported
+from threatsift.traffic.flows.schema import EXPORT, SCHEMA, exported
 
 
 def _written(flows: pl.DataFrame) -> pl.DataFrame:

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter, defaultdict
 from typing import ClassVar, TextIO
 
-from threatsift.output.interface import Writer
+from threatsift.output.formats.interface import Writer
 from threatsift.output.summary import Summary
 from threatsift.records.backports import is_missing, rank
 from threatsift.records.blocks import FindingBlock

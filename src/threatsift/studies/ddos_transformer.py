@@ -18,7 +18,7 @@ from threatsift.learning.fitting.selection import importances
 from threatsift.learning.fitting.tuning import search_settings, with_settings
 from threatsift.learning.measuring import figures
 from threatsift.learning.measuring.metrics import over_folds
-from threatsift.output.documents import Section
+from threatsift.output.report.documents import Section
 from threatsift.records.needs import column_key
 from threatsift.studies.study import Study, run_folds
 

@@ -15,7 +15,7 @@ from threatsift.learning.data.labelled_tables import LabelledTable
 from threatsift.learning.estimators import NETWORK_KINDS, TITLES, Classifier
 from threatsift.learning.measuring import figures
 from threatsift.learning.measuring.audit import PRESETS
-from threatsift.output.documents import Section
+from threatsift.output.report.documents import Section
 from threatsift.studies.study import Study, run_folds
 
 _PUBLISHED = {

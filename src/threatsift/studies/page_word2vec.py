@@ -6,7 +6,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift.detectors.page.document import parsed
-from threatsift.detectors.page.word_vectors import TAG_VIEWS, tag_text
+from threatsift.detectors.page.paper.word_vectors import TAG_VIEWS, tag_text
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_pages import LabelledPages, groups_of, load_pages, measure_all
 from threatsift.learning.data.labelled_tables import Labelling
@@ -14,7 +14,7 @@ from threatsift.learning.data.labels import require_both_classes
 from threatsift.learning.estimators import TITLES, Classifier
 from threatsift.learning.fitting.pretrained import load_word_vectors, sentence_embeddings
 from threatsift.learning.measuring import figures
-from threatsift.output.documents import Section
+from threatsift.output.report.documents import Section
 from threatsift.studies.study import Study, run_folds
 
 # Accuracy in percent, in the order of `TAG_VIEWS`.

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.patch.sequences import words_of
+from threatsift.detectors.patch.paper.sequences import words_of
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_commits import UNKNOWN, LabelledCommits, load_commits
 from threatsift.learning.data.labelled_tables import Labelling
@@ -20,7 +20,7 @@ from threatsift.learning.data.labels import require_both_classes
 from threatsift.learning.measuring import figures
 from threatsift.learning.measuring.metrics import measure
 from threatsift.learning.recurrent import DEFAULTS, TITLES, RecurrentClassifier, search_settings
-from threatsift.output.documents import Section
+from threatsift.output.report.documents import Section
 from threatsift.studies.study import Study
 
 # Embedding, units and rate; the default's accuracy; the tuned accuracy, recall, precision, F1 and AUC.

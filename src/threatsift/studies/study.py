@@ -13,7 +13,7 @@ from threatsift._util.files import atomic_file
 from threatsift.errors import InputError
 from threatsift.learning.data.splits import Fold
 from threatsift.learning.measuring.metrics import Metrics, measure, over_folds
-from threatsift.output.documents import Document, Section
+from threatsift.output.report.documents import Document, Section
 
 _SHOWN = ("precision", "recall", "f1", "specificity", "false_alarms", "roc_auc")
 

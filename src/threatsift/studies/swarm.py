@@ -15,7 +15,7 @@ from threatsift.learning.data.labelled_tables import Labelling
 from threatsift.learning.measuring import figures
 from threatsift.learning.recipes.c2.address_samples import address_samples, balanced
 from threatsift.learning.swarm import INFEASIBLE, PrototypeClassifier
-from threatsift.output.documents import Section
+from threatsift.output.report.documents import Section
 from threatsift.studies.study import Study, run_folds
 from threatsift.traffic.address_statistics import SET_A, SET_B
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, parser
-from threatsift.traffic.packets import IPV4_PREFIX
+from threatsift.traffic.packets.schema import IPV4_PREFIX
 
 PRIVATE = (
     "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "fc00::/7",

@@ -5,9 +5,9 @@ from typing import Literal
 
 import polars as pl
 
+from threatsift.tables.bounded import LatestRows
+from threatsift.tables.grouping import in_order
 from threatsift.traffic.addresses import parse_addresses
-from threatsift.traffic.bounded import LatestRows
-from threatsift.traffic.grouping import in_order
 
 col = pl.col
 _CLIENT, _SERVER = ("src_high", "src_low"), ("dst_high", "dst_low")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import webencodings
 
-from threatsift._util.defanging import refanged
 from threatsift.errors import UsageError
+from threatsift.names.defanging import refanged
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.findings import DUPLICATE, SUPPORTING, Finding, InputReport
 from threatsift.records.observables import Observable, of_url, plain_domain, plain_url

@@ -16,7 +16,7 @@ from tests.support import ROOT, floods, read_flows, run
 from tests.synthetic import scenarios as make
 from tests.synthetic.captures import ICMP, UDP, write_pcap
 from threatsift.traffic.addresses import halves
-from threatsift.traffic.packets import ICMPV6, LATER_FRAGMENT
+from threatsift.traffic.packets.schema import ICMPV6, LATER_FRAGMENT
 from threatsift.traffic.records import concatenate, select
 
 FLOODS = ATTACKS | {

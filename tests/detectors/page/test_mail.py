@@ -9,7 +9,7 @@ import threatsift
 from tests.inputs.mail.test_wrappers_and_links import safe_link, v3
 from tests.synthetic.mails import mailbox, message, phishing
 from tests.synthetic.pages import PHISHING
-from threatsift.detectors._shared.urls import url_scores
+from threatsift.models.urls import url_scores
 
 BAD, WORSE = "http://paypal.com.account-verify.top/login.php", "http://appleid.apple.com.signin-secure.xyz/verify/"
 TOKEN = "u001.Zx9Qk3-2BfL7wq8Vt1mN4pR6sY0aB2cD5eF8gH1jK3lM6nP9qS2tU5vW8xY-3D"

@@ -14,7 +14,7 @@ from tests.support import run
 from tests.synthetic.pages import ORDINARY, PHISHING
 from threatsift.detectors.page.document import parsed
 from threatsift.detectors.page.features import measure
-from threatsift.detectors.page.word_vectors import tag_text
+from threatsift.detectors.page.paper.word_vectors import tag_text
 from threatsift.learning.data.labelled_pages import LabelledPages, groups_of, measure_all
 from threatsift.records.batches import Page
 

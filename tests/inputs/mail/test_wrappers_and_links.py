@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from threatsift._util.link_wrappers import unwrapped
 from threatsift.inputs.mail import links
+from threatsift.names.link_wrappers import unwrapped
 
 RUNS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "-_"
 

@@ -21,7 +21,7 @@ from tests.synthetic.exports import (
 from threatsift.traffic.flow_export import decoder, domains
 from threatsift.traffic.flow_export.decoder import ExportDecoder
 from threatsift.traffic.flow_export.layouts import DATAGRAM
-from threatsift.traffic.packets import LATEST_TIME_US
+from threatsift.traffic.packets.schema import LATEST_TIME_US
 
 TEMPLATED = ("netflow9", "ipfix")
 ADDRESSES = [(8, 4), (12, 4)]

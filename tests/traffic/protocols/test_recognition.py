@@ -10,7 +10,7 @@ from tests.synthetic import scenarios
 from tests.synthetic.captures import write_pcap
 from tests.synthetic.payloads import ANSWER, REQUEST, client_hello
 from tests.traffic.protocols.streams import batches, datagram, opening, segment
-from threatsift.traffic.meter import FlowMeter
+from threatsift.traffic.flows.meter import FlowMeter
 from threatsift.traffic.services import DNS, FTP, HTTP, IRC, OTHER, QUIC, SMTP, SSH, TLS, UNKNOWN
 
 NOISE = bytes(range(200, 240))
@@ -58,5 +58,5 @@ def test_headers_alone_load_no_protocol(tmp_path):
     path = write_pcap(tmp_path / "headers.pcap", scenarios.office(1))
     program = "import sys, threatsift; list(threatsift.scan(sys.argv[1])); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True, check=True).stdout
-    assert "threatsift.traffic.decoding" in loaded
+    assert "threatsift.traffic.packets.decoding" in loaded
     assert "threatsift.traffic.protocols" not in loaded

@@ -11,8 +11,8 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.memory import return_freed_memory
 from threatsift.detectors.c2.connections import ENDPOINTS, ROUTE
-from threatsift.traffic.bounded import busy_or_new
-from threatsift.traffic.grouping import Combination, combined, filtered, in_order, latest_of_each, positions
+from threatsift.tables.bounded import busy_or_new
+from threatsift.tables.grouping import Combination, combined, filtered, in_order, latest_of_each, positions
 from threatsift.traffic.records import or_zero
 
 # Many names may share one address, as behind a proxy, so as many connections are kept as there is room for.

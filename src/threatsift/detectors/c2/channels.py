@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors._shared.domains import described
 from threatsift.detectors.c2.channel_table import FLAGS, MEASURED, SUMMED, ends_us
 from threatsift.detectors.c2.connections import AS_FLOW, AS_ROUTE, CLIENT, ENDPOINTS, ROUTE, SERVER
 from threatsift.detectors.c2.events import request_times
 from threatsift.detectors.c2.observations import Observations
+from threatsift.names.domains import described
+from threatsift.tables.factorize import Numbering
+from threatsift.tables.grouping import Combination, combined, positions
 from threatsift.traffic import services
 from threatsift.traffic.addresses import is_inside
-from threatsift.traffic.grouping import Combination, combined, positions
 from threatsift.traffic.name_index import NameIndex
-from threatsift.traffic.numbering import Numbering
-from threatsift.traffic.packets import TCP
+from threatsift.traffic.packets.schema import TCP
 
 col = pl.col
 NAME_FACTS = (

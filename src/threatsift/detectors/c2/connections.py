@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift.tables.grouping import filtered
 from threatsift.traffic.addresses import PRIVATE
-from threatsift.traffic.flow_columns import FlowColumns
-from threatsift.traffic.grouping import filtered
-from threatsift.traffic.packets import ACK, FIN, RST, SYN, TCP, UDP
+from threatsift.traffic.flows.flow_columns import FlowColumns
+from threatsift.traffic.packets.schema import ACK, FIN, RST, SYN, TCP, UDP
 
 CLIENT, SERVER = ["client_high", "client_low"], ["server_high", "server_low"]
 ENDPOINTS = [*CLIENT, *SERVER, "port", "protocol"]

@@ -9,8 +9,8 @@ from threatsift.detectors.c2.weights import Weights
 from threatsift.records.findings import utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port
 from threatsift.traffic.addresses import address, endpoint_text
-from threatsift.traffic.community_id import community_id
-from threatsift.traffic.packets import TCP
+from threatsift.traffic.flows.community_id import community_id
+from threatsift.traffic.packets.schema import TCP
 
 _MEASURES = (
     "port",

@@ -12,10 +12,10 @@ from threatsift.detectors.c2.events import with_events
 from threatsift.detectors.c2.observations import Observations
 from threatsift.detectors.c2.services import IS_SERVICE, IS_WEB
 from threatsift.detectors.c2.shapes import shapes_of, with_rotation
+from threatsift.tables.grouping import positions
 from threatsift.traffic.addresses import is_private
-from threatsift.traffic.grouping import positions
 from threatsift.traffic.name_index import NameIndex
-from threatsift.traffic.packets import TCP
+from threatsift.traffic.packets.schema import TCP
 
 col = pl.col
 # The /16 of an IPv4 address, or the /32 of an IPv6 one.

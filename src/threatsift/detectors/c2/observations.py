@@ -9,9 +9,9 @@ from threatsift.detectors.c2 import handshakes, requests
 from threatsift.detectors.c2.channel_table import ChannelTable
 from threatsift.detectors.c2.connections import AS_FLOW, AS_ROUTE, CLIENT, SERVER, connections
 from threatsift.records.batches import EventBatch, FlowBatch
-from threatsift.traffic.bounded import Summary
+from threatsift.tables.bounded import Summary
+from threatsift.tables.grouping import Combination
 from threatsift.traffic.events import EXECUTABLE, NO_SUCH_NAME
-from threatsift.traffic.grouping import Combination
 from threatsift.traffic.name_index import NameIndex, host_name
 
 col = pl.col

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from threatsift.traffic.packets import TCP
+from threatsift.traffic.packets.schema import TCP
 
 DNS = 53
 # Periodic by design: time, names, addresses, discovery, monitoring, directories, tunnels and NAT keep-alives.

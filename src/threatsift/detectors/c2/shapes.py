@@ -11,9 +11,9 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
 from threatsift.detectors.c2.rhythm import RHYTHM, median, rhythms
-from threatsift.traffic.grouping import in_order, latest_of_each
-from threatsift.traffic.numbering import Numbering
-from threatsift.traffic.packets import TCP
+from threatsift.tables.factorize import Numbering
+from threatsift.tables.grouping import in_order, latest_of_each
+from threatsift.traffic.packets.schema import TCP
 from threatsift.traffic.records import select, to_frame, to_records
 
 col = pl.col

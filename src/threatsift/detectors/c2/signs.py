@@ -10,7 +10,7 @@ import polars as pl
 
 from threatsift.detectors.c2.services import DNS, IS_REMOTE_CONTROL
 from threatsift.traffic import services
-from threatsift.traffic.packets import TCP
+from threatsift.traffic.packets.schema import TCP
 
 col = pl.col
 

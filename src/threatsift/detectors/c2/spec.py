@@ -7,7 +7,7 @@ SPEC = Spec(
         "traffic": Method(
             "c2.detector:ControllerDetector", ("flows", "http", "tls", "dns", "certificates"), joins=True
         ),
-        "packets": Method("c2.address_windows:AddressWindowDetector", ("packets",), joins=True),
+        "packets": Method("c2.paper.address_windows:AddressWindowDetector", ("packets",), joins=True),
     },
     # The clients in a web server's access log are its visitors, not our hosts.
     defaults={"access rows": None, "packets": "c2", "flows": "c2", "http": "c2", "tls": "c2"},

@@ -32,9 +32,9 @@ from threatsift.models.folder import Model
 from threatsift.records.batches import FlowBatch, PacketBatch
 from threatsift.records.findings import Finding
 from threatsift.records.state import State
-from threatsift.traffic.rates_and_repeats import split_samples
+from threatsift.traffic.flows.rates_and_repeats import split_samples
+from threatsift.traffic.flows.slices import FLOW_SLICE, TICK_US, SliceTable, flow_slices, packet_slices
 from threatsift.traffic.records import select, to_frame, to_records
-from threatsift.traffic.windows import FLOW_SLICE, TICK_US, SliceTable, flow_slices, packet_slices
 
 MAX_SLICES = 1 << 19
 # A slice's `is_context`. The last two are judged again when more records come, but only counted once.

@@ -12,7 +12,7 @@ from threatsift.detectors.ddos.rules import FEW_SOURCES, MANY_SOURCES
 from threatsift.records.findings import utc_time
 from threatsift.records.observables import of_address
 from threatsift.traffic.addresses import address
-from threatsift.traffic.packets import GRE
+from threatsift.traffic.packets.schema import GRE
 
 _UNSOLICITED = {
     vectors.SYN: "of handshakes were never completed",

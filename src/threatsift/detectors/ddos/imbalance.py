@@ -12,8 +12,8 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
 from threatsift.detectors.ddos import vectors
-from threatsift.traffic import windows
-from threatsift.traffic.packets import TCP, UDP
+from threatsift.traffic.flows import slices as windows
+from threatsift.traffic.packets.schema import TCP, UDP
 
 col = pl.col
 # The sorts of packet. `DATA` is the only one that is never a flood. Fragments go with `DNS`, whose large

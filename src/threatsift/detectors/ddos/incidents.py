@@ -15,7 +15,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.detectors.ddos.thinning import SAMPLED_BELOW
-from threatsift.traffic.numbering import Numbering, by_columns
+from threatsift.tables.factorize import Numbering, by_columns
 
 PIECE_S = 10
 # An attack is over after this many pieces without a flooded second.

@@ -12,7 +12,7 @@ from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.history import History
 from threatsift.detectors.ddos.rules import LEAST_STRENGTH, Limits
 from threatsift.detectors.ddos.solicitation import SECOND_US
-from threatsift.traffic.numbering import Numbering, by_columns
+from threatsift.tables.factorize import Numbering, by_columns
 
 # A flood that reaches this many addresses of a network at once is a flood on the network.
 _CROWD = 8

@@ -10,7 +10,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import empty_table, find_slot, fingerprint, kernel, mix, step
-from threatsift.traffic.windows import DATAGRAM, ICMP_ANSWER, OPENS, PING, TICK_US
+from threatsift.traffic.flows.slices import DATAGRAM, ICMP_ANSWER, OPENS, PING, TICK_US
 
 _PAIR = np.dtype([("key", "u8"), ("errors", "i8"), ("sent", "i8")])
 

@@ -16,9 +16,9 @@ from threatsift.detectors.ddos.rules import Limits
 from threatsift.detectors.ddos.solicitation import SECOND_US
 from threatsift.detectors.ddos.thinning import source_hashes
 from threatsift.traffic.addresses import within
-from threatsift.traffic.packets import TCP
+from threatsift.traffic.flows.slices import FRAGMENT, NO_FLAGS_KNOWN
+from threatsift.traffic.packets.schema import TCP
 from threatsift.traffic.records import to_frame
-from threatsift.traffic.windows import FRAGMENT, NO_FLAGS_KNOWN
 
 col = pl.col
 MAX_SAMPLES = 1 << 19

@@ -17,10 +17,8 @@ from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.refusals import refusals
 from threatsift.detectors.ddos.thinning import sampled
 from threatsift.detectors.ddos.vectors import IS_SERVICE, IS_SESSION
-from threatsift.traffic.numbering import Numbering
-from threatsift.traffic.packets import GRE, UDP
-from threatsift.traffic.records import to_frame
-from threatsift.traffic.windows import (
+from threatsift.tables.factorize import Numbering
+from threatsift.traffic.flows.slices import (
     ACCEPTS,
     CARRIES,
     FRAGMENT,
@@ -32,6 +30,8 @@ from threatsift.traffic.windows import (
     RESETS,
     TICK_US,
 )
+from threatsift.traffic.packets.schema import GRE, UDP
+from threatsift.traffic.records import to_frame
 
 SECOND_US = 1_000_000
 _STREAM_PACKETS = 10

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from threatsift.detectors._shared.domains import described
-from threatsift.traffic.bounded import Summary
+from threatsift.names.domains import described
+from threatsift.tables.bounded import Summary
+from threatsift.tables.grouping import Combination
 from threatsift.traffic.events import NO_SUCH_NAME
-from threatsift.traffic.grouping import Combination
 
 col = pl.col
 HOST = ("src_high", "src_low")

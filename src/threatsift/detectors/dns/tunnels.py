@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from threatsift.detectors._shared.domains import described
 from threatsift.detectors.dns.lookups import AAAA, BROWSER_PROBE, HOLDS_DATA, HTTPS, PAIR, SAMPLE, TXT, A
 from threatsift.detectors.dns.spelling import Spelling
 from threatsift.models.folder import Model
+from threatsift.names.domains import described
 
 col = pl.col
 _FEWEST_NAMES, _FEWEST_POLLS = 8, 30

@@ -12,9 +12,9 @@ from threatsift.detectors.intel.tally import HOST, Row, Tally
 from threatsift.detectors.interface import Detector
 from threatsift.records.findings import UNNAMED_SERVER, Finding, utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port, of_url
+from threatsift.tables.grouping import Combination
 from threatsift.traffic.addresses import address
-from threatsift.traffic.grouping import Combination
-from threatsift.traffic.packets import TCP, UDP
+from threatsift.traffic.packets.schema import TCP, UDP
 
 col = pl.col
 _PEER = ("peer_high", "peer_low")

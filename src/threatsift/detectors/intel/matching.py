@@ -8,8 +8,8 @@ from threatsift.detectors.intel import lookups
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.indicators import Indicators
 from threatsift.traffic.addresses import format_addresses, is_inside
-from threatsift.traffic.flows import payload_bytes
-from threatsift.traffic.packets import ACK, RST, SYN, TCP, UDP
+from threatsift.traffic.flows.schema import payload_bytes
+from threatsift.traffic.packets.schema import ACK, RST, SYN, TCP, UDP
 
 col, lit = pl.col, pl.lit
 _FIRST_EPHEMERAL_PORT = 32_768

@@ -8,11 +8,11 @@ from urllib.parse import urljoin, urlsplit
 import polars as pl
 from selectolax.lexbor import LexborHTMLParser
 
-from threatsift._util.defanging import refanged
 from threatsift.detectors.intel import lookups
 from threatsift.detectors.intel.contacts import CONTACTS
 from threatsift.detectors.intel.describing import described, of_indicator
 from threatsift.detectors.interface import Detector
+from threatsift.names.defanging import refanged
 from threatsift.records.batches import Page, PageBatch
 from threatsift.records.findings import Finding
 from threatsift.records.indicators import Indicators

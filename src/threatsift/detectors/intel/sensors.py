@@ -10,8 +10,8 @@ from threatsift.detectors.intel.tally import HOST, Row, Tally
 from threatsift.detectors.interface import Detector
 from threatsift.records.findings import SUPPORTING, Finding, utc_time
 from threatsift.records.observables import of_address
+from threatsift.tables.grouping import Combination
 from threatsift.traffic.addresses import address, is_inside
-from threatsift.traffic.grouping import Combination
 
 col = pl.col
 # By Suricata's severity. Zeek gives its notices none.

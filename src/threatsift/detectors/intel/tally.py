@@ -9,8 +9,8 @@ import polars as pl
 
 from threatsift.detectors.interface import Detector
 from threatsift.records.findings import Finding
-from threatsift.traffic.bounded import Summary, busy_or_new
-from threatsift.traffic.grouping import Combination
+from threatsift.tables.bounded import Summary, busy_or_new
+from threatsift.tables.grouping import Combination
 
 HOST = ("host_high", "host_low")
 MOST_ROWS = 200_000

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from threatsift.detectors._shared.urls.parts import plain_urls, split
 from threatsift.detectors.intel import lookups
 from threatsift.detectors.intel.contacts import CONTACTS
 from threatsift.detectors.intel.describing import described, of_indicator
 from threatsift.detectors.intel.pages import PageListDetector
 from threatsift.detectors.interface import Detector
+from threatsift.names.url_parts import plain_urls, split
 from threatsift.records.batches import PageBatch, UrlBatch
 from threatsift.records.findings import Finding
 from threatsift.records.observables import of_url

@@ -11,14 +11,14 @@ from typing import Any
 
 import polars as pl
 
-from threatsift._util.defanging import refanged_all
 from threatsift._util.phrases import host_name
-from threatsift.detectors._shared.brands import brand_key, brands_of, have_one_owner, sites_of
 from threatsift.detectors._shared.mail.verdicts import logit
-from threatsift.detectors._shared.urls.parts import parts_of
-from threatsift.detectors._shared.urls.scoring import UrlModel
 from threatsift.detectors.page.structure import Structure
 from threatsift.detectors.page.url_rules import OPEN_HOSTS, url_rules
+from threatsift.models.urls.scoring import UrlModel
+from threatsift.names.brands import brand_key, brands_of, have_one_owner, sites_of
+from threatsift.names.defanging import refanged_all
+from threatsift.names.url_parts import parts_of
 
 _BRANDS_OWN, _WELL_KNOWN_AT_HOME, _WELL_KNOWN, _COPIES_ANOTHER = -15.0, -6.0, -3.0, 2.0
 # The push of a URL whose score is at `url`'s threshold, its slope in logits, and its bounds.

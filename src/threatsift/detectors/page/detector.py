@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.defanging import refanged
 from threatsift._util.phrases import quoted
 from threatsift._util.threads import ordered_map
 from threatsift.detectors.interface import Context, Detector
@@ -18,11 +17,12 @@ from threatsift.detectors.page.explaining import explained
 from threatsift.detectors.page.features import Measured, measure
 from threatsift.detectors.page.fetched import fetch_details
 from threatsift.detectors.page.mail import judged_mails
+from threatsift.detectors.page.paper.word_vectors import WordVectors, tag_text
 from threatsift.detectors.page.structure import Structure
 from threatsift.detectors.page.weighing import Reading, all_evidence, readings_of, url_evidence, weighed
-from threatsift.detectors.page.word_vectors import WordVectors, tag_text
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_arrays, load_scorer, loading
+from threatsift.names.defanging import refanged
 from threatsift.records.batches import MailBatch, Page, PageBatch
 from threatsift.records.findings import NO_CONTENT, Finding
 from threatsift.records.observables import Observable, of_url

@@ -28,7 +28,7 @@ def fetch_rules(page: Page) -> Iterator[tuple[float, str]]:
     if len(hosts) > 1:
         import polars as pl
 
-        from threatsift.detectors._shared.domains import with_sites
+        from threatsift.names.domains import with_sites
 
         sites = with_sites(pl.DataFrame({"name": hosts}))["site"].n_unique()
         if sites > 1:

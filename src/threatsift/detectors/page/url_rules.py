@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 
 from tldextract import TLDExtract
 
-from threatsift._util.defanging import refanged
 from threatsift._util.phrases import host_name
 from threatsift.detectors.page.brands import BRANDS, site_label
 from threatsift.detectors.page.structure import Structure
+from threatsift.names.defanging import refanged
 
 # Anyone can publish here, under a brand's own domain.
 OPEN_HOSTS = re.compile(r"^(sites|docs|drive|script|forms|storage|groups|onedrive|express|apps)\.|\.sharepoint\.com$")

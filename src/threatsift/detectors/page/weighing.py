@@ -16,7 +16,7 @@ from threatsift.models.folder import load_model
 from threatsift.records.batches import Page
 
 if TYPE_CHECKING:
-    from threatsift.detectors._shared.urls.scoring import UrlModel
+    from threatsift.models.urls.scoring import UrlModel
 
 # The score of a page without content, which speaks neither way.
 UNDECIDED = 0.5
@@ -88,8 +88,8 @@ def all_evidence(
     }
     if not (urls := [*(page.url for page in pages if page.url), *targets.values()]):
         return found
-    from threatsift.detectors._shared.urls.scoring import UrlModel
     from threatsift.detectors.page.addresses import address_rules, addresses_of
+    from threatsift.models.urls.scoring import UrlModel
 
     addresses = addresses_of(urls, url_model or UrlModel.of(load_model("url")))
     for at, (page, read) in enumerate(zip(pages, readings, strict=True)):

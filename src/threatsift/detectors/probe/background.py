@@ -9,7 +9,7 @@ from threatsift.detectors.probe.contacts import ACTOR, FIRST_HIGH_PORT, TARGET
 from threatsift.detectors.probe.describing import MOST_LISTED, busiest, covering_network, span
 from threatsift.detectors.probe.scans import SCANNED_UDP_PORTS
 from threatsift.records.observables import of_address
-from threatsift.traffic.packets import TCP, UDP
+from threatsift.traffic.packets.schema import TCP, UDP
 
 col = pl.col
 _FEWEST_ATTEMPTS, _FEWEST_SERVICES = 20, 10

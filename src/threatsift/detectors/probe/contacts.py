@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift.tables.grouping import Combination, filtered
 from threatsift.traffic.addresses import is_inside
-from threatsift.traffic.flow_columns import FlowColumns
-from threatsift.traffic.grouping import Combination, filtered
-from threatsift.traffic.packets import ACK, FIN, ICMP, SYN, TCP, UDP
+from threatsift.traffic.flows.flow_columns import FlowColumns
+from threatsift.traffic.packets.schema import ACK, FIN, ICMP, SYN, TCP, UDP
 
 ACTOR, TARGET = ["src_high", "src_low"], ["dst_high", "dst_low"]
 SERVICE = ["dst_port", "protocol"]

@@ -14,7 +14,7 @@ from threatsift.detectors.probe.logins import WEB
 from threatsift.records.findings import utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port
 from threatsift.traffic.addresses import address
-from threatsift.traffic.packets import ICMP, TCP, UDP
+from threatsift.traffic.packets.schema import ICMP, TCP, UDP
 
 col = pl.col
 Described = tuple[tuple[object, ...], float, dict[str, Any]]

@@ -16,7 +16,7 @@ from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.findings import Finding
 from threatsift.records.state import State
-from threatsift.traffic.bounded import Summary
+from threatsift.tables.bounded import Summary
 
 _MOST_ROWS, _MOST_LIVE_ROWS = 500_000, 100_000
 _BACKGROUND_SCORE = 0.1

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from threatsift.detectors.probe.contacts import ACTOR, TARGET
+from threatsift.tables.grouping import Combination
 from threatsift.traffic import services
-from threatsift.traffic.flow_columns import FlowColumns
-from threatsift.traffic.flows import payload_bytes
-from threatsift.traffic.grouping import Combination
-from threatsift.traffic.packets import TCP
+from threatsift.traffic.flows.flow_columns import FlowColumns
+from threatsift.traffic.flows.schema import payload_bytes
+from threatsift.traffic.packets.schema import TCP
 
 col = pl.col
 

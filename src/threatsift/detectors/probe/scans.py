@@ -6,7 +6,7 @@ import polars as pl
 
 from threatsift.detectors.probe.contacts import ACTOR, FIRST_HIGH_PORT, KEYS, SERVICE, TARGET, is_among
 from threatsift.detectors.probe.limits import Limits
-from threatsift.traffic.packets import ICMP, TCP, UDP
+from threatsift.traffic.packets.schema import ICMP, TCP, UDP
 
 col = pl.col
 # UDP services that scanners look for. DNS and NTP are left out: ordinary hosts ask many such servers in vain.

@@ -9,11 +9,11 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.threads import ordered_map
 from threatsift.detectors._shared.rows.explaining import row_ids
-from threatsift.detectors._shared.urls.lookalikes import BRAND
-from threatsift.detectors._shared.urls.parts import plain_urls
-from threatsift.detectors._shared.urls.scoring import UrlModel, UrlScores
 from threatsift.detectors.interface import Context, Detector, Found
 from threatsift.models.folder import Model
+from threatsift.models.urls.lookalikes import BRAND
+from threatsift.models.urls.scoring import UrlModel, UrlScores
+from threatsift.names.url_parts import plain_urls
 from threatsift.records.batches import UrlBatch
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import finding_id

@@ -2,7 +2,7 @@
 
 import re
 
-from threatsift._util.defanging import refanged
+from threatsift.names.defanging import refanged
 
 ADVICE = "is a list of indicators; give it with --intel, beside the traffic or pages to check against it"
 _MARKS = re.compile(

@@ -22,7 +22,7 @@ from threatsift.records.batches import Batch
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
 from threatsift.traffic.flow_export.layouts import DATAGRAM, number_at
-from threatsift.traffic.packets import IPV4_PREFIX
+from threatsift.traffic.packets.schema import IPV4_PREFIX
 
 # What may wait while the detectors are busy, or are compiled on a first run.
 MAX_WAITING_BYTES = 256 << 20

@@ -13,7 +13,7 @@ from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings
 from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.events import in_schema
-from threatsift.traffic.packets import LATEST_TIME_US, TCP
+from threatsift.traffic.packets.schema import LATEST_TIME_US, TCP
 
 col = pl.col
 # X-Forwarded-For is left out, since any client can write it.

@@ -6,7 +6,7 @@ import polars as pl
 
 from threatsift.inputs.logs.interface import Dialect, endpoints, tcp_flags, without_link_headers
 from threatsift.inputs.tables.cells import Cells
-from threatsift.traffic.packets import TCP
+from threatsift.traffic.packets.schema import TCP
 
 _NOT_IP = ["arp", "rarp", "llc", "man", "ipx/spx", "lldp", "stp", "loop", "unas"]
 # Without `-Zb`, the state is a word in place of each side's flags.

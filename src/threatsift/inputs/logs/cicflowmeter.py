@@ -7,7 +7,7 @@ import polars as pl
 from threatsift.inputs.logs.interface import Dialect, endpoints
 from threatsift.inputs.tables import cic
 from threatsift.inputs.tables.cells import Cells
-from threatsift.traffic.packets import ACK, PSH, SYN, TCP
+from threatsift.traffic.packets.schema import ACK, PSH, SYN, TCP
 
 # The Java tool counts the Ethernet padding of a bare TCP segment as payload.
 _PADDING_BYTES = 6

@@ -10,8 +10,8 @@ from threatsift.inputs.logs.one_way import OneWay
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.records.settings import Settings
-from threatsift.traffic.handshakes import SYN_SIZES, all_sized, unfinished_handshakes
-from threatsift.traffic.packets import ACK, FIN, PSH, SYN
+from threatsift.traffic.flows.handshakes import SYN_SIZES, all_sized, unfinished_handshakes
+from threatsift.traffic.packets.schema import ACK, FIN, PSH, SYN
 
 _GCP_FIELDS = {
     "start": "start_time", "end": "end_time", "src": "connection.src_ip", "dst": "connection.dest_ip",

@@ -12,7 +12,7 @@ from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.json_lines import JsonLinesTable
 from threatsift.records.settings import Settings
-from threatsift.traffic.packets import SYN, TCP
+from threatsift.traffic.packets.schema import SYN, TCP
 
 _SHARED = {
     "event": "event_type", "id": "flow_id", "src": "src_ip", "src_port": "src_port", "dst": "dest_ip",

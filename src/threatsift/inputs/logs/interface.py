@@ -13,8 +13,8 @@ from threatsift.inputs.logs.fields import EventLayout
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.records.settings import MAX_SAMPLING, DateOrder, Settings
-from threatsift.traffic import packets
 from threatsift.traffic.addresses import parse_addresses
+from threatsift.traffic.packets import schema as packets
 
 ETHERNET_HEADER_BYTES = 14
 MAX_DURATION_US = 366 * 86_400_000_000

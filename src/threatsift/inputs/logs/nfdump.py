@@ -6,8 +6,8 @@ import polars as pl
 
 from threatsift.inputs.logs.one_way import OneWay
 from threatsift.inputs.tables.cells import Cells
-from threatsift.traffic.handshakes import all_sized
-from threatsift.traffic.packets import ACK, FIN, PSH, SYN
+from threatsift.traffic.flows.handshakes import all_sized
+from threatsift.traffic.packets.schema import ACK, FIN, PSH, SYN
 
 
 class Nfdump(OneWay):

@@ -7,8 +7,8 @@ from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.json_lines import JsonLinesTable
 from threatsift.records.settings import Settings
-from threatsift.traffic.packets import ICMP, ICMPV6
-from threatsift.traffic.pairing import PING_PORT
+from threatsift.traffic.flows.pairing import PING_PORT
+from threatsift.traffic.packets.schema import ICMP, ICMPV6
 
 _COUNTS = ("fwd_packets", "fwd_ip_bytes", "fwd_payload_bytes", "bwd_packets", "bwd_ip_bytes")
 

@@ -20,8 +20,8 @@ from threatsift.inputs.tables.zeek_tsv import ZeekTable
 from threatsift.records.batches import Batch, FlowBatch, PacketBatch
 from threatsift.records.needs import Kind
 from threatsift.records.settings import Settings
-from threatsift.traffic.flows import EXPORT, SCHEMA
-from threatsift.traffic.packets import PACKET, TCP
+from threatsift.traffic.flows.schema import EXPORT, SCHEMA
+from threatsift.traffic.packets.schema import PACKET, TCP
 from threatsift.traffic.records import to_records
 
 _NOT_CONN = "is a Zeek log, but not conn.log or another that is needed here"

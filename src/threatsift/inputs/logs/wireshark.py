@@ -12,8 +12,8 @@ from threatsift.inputs.logs.interface import (
 )
 from threatsift.inputs.logs.wireshark_protocols import APPLICATION, BARE_IP, protocol_and_port
 from threatsift.inputs.tables.cells import Cells
-from threatsift.traffic import packets
 from threatsift.traffic.addresses import is_ipv4
+from threatsift.traffic.packets import schema as packets
 
 _PORTS = r"(\d+)\)?\s*(?:→|>|->|\\342\\206\\222|â†’)\s*(?:[\w-]+\()?(\d+)\)?\s*(?:\[|Len=)"
 _FLAGS = r"\[((?:(?:FIN|SYN|RST|PSH|ACK|URG|ECE|ECN|CWR|AE|NS|Reserved)(?:, )?)+)\](?: |$)"

@@ -2,7 +2,7 @@
 
 import re
 
-from threatsift.traffic.packets import TCP, UDP
+from threatsift.traffic.packets.schema import TCP, UDP
 
 # An application that is not listed here, and IP whose payload Wireshark does not name.
 APPLICATION, BARE_IP = -1, 255

@@ -12,7 +12,7 @@ from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.zeek_logs import ZeekLogs, is_zeek
 from threatsift.records.settings import Settings
-from threatsift.traffic.packets import ACK, FIN, PSH, RST, SYN, UDP
+from threatsift.traffic.packets.schema import ACK, FIN, PSH, RST, SYN, UDP
 
 # `history` has a letter per event, upper case for the originator.
 _HISTORY_FLAGS = {"S": SYN, "H": SYN | ACK, "A": ACK, "D": PSH | ACK, "F": FIN | ACK, "R": RST}

@@ -13,7 +13,7 @@ from threatsift.inputs.logs.fields import (
     time_us,
     truth,
 )
-from threatsift.traffic.packets import TCP, UDP
+from threatsift.traffic.packets.schema import TCP, UDP
 
 _DNS = {
     "uid": text("uid"),

@@ -26,8 +26,8 @@ from threatsift.inputs.tables.regular_rows import (
 )
 from threatsift.traffic import services
 from threatsift.traffic.addresses import parse_ipv6
-from threatsift.traffic.flows import SCHEMA
-from threatsift.traffic.packets import ICMP, IPV4_PREFIX, LATEST_TIME_US, SYN, TCP, UDP
+from threatsift.traffic.flows.schema import SCHEMA
+from threatsift.traffic.packets.schema import ICMP, IPV4_PREFIX, LATEST_TIME_US, SYN, TCP, UDP
 
 _COUNTS = {
     **{name: name for name in ("fwd_packets", "bwd_packets", "fwd_ip_bytes", "bwd_ip_bytes")},

@@ -7,8 +7,8 @@ from urllib.parse import urljoin, urlsplit
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from threatsift._util.defanging import refanged
-from threatsift._util.link_wrappers import unwrapped
+from threatsift.names.defanging import refanged
+from threatsift.names.link_wrappers import unwrapped
 from threatsift.records.batches import Link
 
 _LONGEST_URL, _LONGEST_TEXT, _TEXT_NODES = 8192, 200, 40

@@ -6,7 +6,6 @@ from functools import partial
 
 import polars as pl
 
-from threatsift._util.defanging import refanged_all
 from threatsift._util.threads import ordered_map
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
@@ -15,6 +14,7 @@ from threatsift.inputs.pages.interface import PageReader
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.table_reader import TableReader
 from threatsift.inputs.tables.interface import Table, line_blocks
+from threatsift.names.defanging import refanged_all
 from threatsift.records.batches import Batch, Page, UrlBatch
 from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings

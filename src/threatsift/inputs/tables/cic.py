@@ -6,8 +6,8 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.tables.cells import Cells
-from threatsift.traffic.flow_table import IDLE_GAP_US
-from threatsift.traffic.packets import SYN, TCP
+from threatsift.traffic.flows.flow_table import IDLE_GAP_US
+from threatsift.traffic.packets.schema import SYN, TCP
 
 SPELLINGS = {
     "protocol": "protocol",

@@ -9,7 +9,7 @@ from threatsift.errors import InputError
 from threatsift.inputs.tables.clocks import DatelessClock, LocalClock, TwelveHourClock
 from threatsift.inputs.tables.numbers import is_blank, parse_numbers
 from threatsift.records.settings import DateOrder
-from threatsift.traffic.packets import LATEST_TIME_US
+from threatsift.traffic.packets.schema import LATEST_TIME_US
 
 _ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%Y/%m/%d %H:%M:%S%.f")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

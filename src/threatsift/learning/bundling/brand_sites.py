@@ -6,8 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from threatsift._util.files import atomic_file
-from threatsift.detectors._shared.brands import BRAND_SITES
-from threatsift.detectors._shared.domains import with_sites
+from threatsift.names.brands import BRAND_SITES
+from threatsift.names.domains import with_sites
 
 _CREDIT = """\
 # Brands and their registered domains, from github.com/2factorauth/twofactorauth (copyright 2factorauth and

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from threatsift._util.files import atomic_file
-from threatsift.detectors._shared.domains import POPULAR_SITES, with_sites
+from threatsift.names.domains import POPULAR_SITES, with_sites
 
 _CREDIT = """\
 # The registered domains in Cisco Umbrella's top 20,000 host names and Tranco's top 10,000 (Le Pochat et al., 2019),

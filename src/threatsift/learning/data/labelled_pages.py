@@ -12,7 +12,6 @@ from scipy.sparse.csgraph import connected_components
 
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import VIEW_BITS, Bags
-from threatsift.detectors._shared.domains import with_sites
 from threatsift.detectors.page.features import Measured, measure
 from threatsift.detectors.page.tokens import TAGS, WORDS
 from threatsift.errors import InputError
@@ -22,6 +21,7 @@ from threatsift.inputs.pages.limits import excess
 from threatsift.inputs.pages.saved import PageTable, pages_in
 from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables, tables_among
 from threatsift.learning.data.labels import labelled_by_folder
+from threatsift.names.domains import with_sites
 from threatsift.records.batches import Page, PageBatch
 from threatsift.records.needs import Needs
 

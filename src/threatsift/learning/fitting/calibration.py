@@ -15,7 +15,7 @@ import polars as pl
 from threatsift._util.arrays import Array, threshold_for
 from threatsift._util.phrases import counted
 from threatsift.detectors.registry import method_of
-from threatsift.engine.scan import Scan
+from threatsift.engine.scan.run import Scan
 from threatsift.errors import InputError
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import expand

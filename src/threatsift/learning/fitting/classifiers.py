@@ -16,7 +16,7 @@ from threatsift.learning.fitting.selection import select_features
 from threatsift.learning.fitting.tuning import search_settings, with_settings
 from threatsift.learning.measuring import figures, metrics
 from threatsift.learning.recipes.interface import Scored, Training
-from threatsift.output.documents import Section
+from threatsift.output.report.documents import Section
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import polars as pl
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.page.word_vectors import WordVectors
+from threatsift.detectors.page.paper.word_vectors import WordVectors
 from threatsift.errors import InputError, UsageError
 
 SENTENCE_MODEL = "Xenova/all-MiniLM-L6-v2"

@@ -14,7 +14,7 @@ from threatsift.learning.data.labels import require_both_classes
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.measuring.audit import audit
 from threatsift.learning.measuring.metrics import measure
-from threatsift.output.documents import Document, Section
+from threatsift.output.report.documents import Document, Section
 
 
 def audit_tables(

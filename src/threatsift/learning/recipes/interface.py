@@ -10,7 +10,7 @@ from threatsift.errors import UsageError
 from threatsift.learning.data.labelled_tables import Labelling, Say
 from threatsift.learning.measuring import figures, metrics
 from threatsift.models.folder import Model
-from threatsift.output.documents import Section
+from threatsift.output.report.documents import Section
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, parser, routine
 from threatsift.traffic.flow_export import templates as role
 from threatsift.traffic.flow_export.layouts import ETHERNET_LINK, MAX_RATE, UNSTATED, number_at, read_frame
-from threatsift.traffic.packets import IPV4_PREFIX, LATEST_TIME_US
+from threatsift.traffic.packets.schema import IPV4_PREFIX, LATEST_TIME_US
 
 # A data set with all that its records depend on. Its template and its samplers are spans of two shared tables.
 _COLUMNS = (

@@ -15,7 +15,7 @@ from threatsift.traffic.flow_export.recognition import IPFIX, NETFLOW_5, NETFLOW
 from threatsift.traffic.flow_export.templates import NETFLOW_5 as FIXED_TEMPLATE
 from threatsift.traffic.flow_export.templates import ROLES, MalformedError, Template, read_templates
 from threatsift.traffic.flow_export.totals import RunningTotals
-from threatsift.traffic.packets import PACKET
+from threatsift.traffic.packets.schema import PACKET
 from threatsift.traffic.records import concatenate
 
 NOT_EXPORT, MALFORMED, NO_TEMPLATE = "not flow export", "malformed datagram", "data set without its template"

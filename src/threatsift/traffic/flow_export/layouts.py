@@ -6,8 +6,8 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, parser
-from threatsift.traffic.decoding import decode_outermost
-from threatsift.traffic.packets import ICMP, ICMPV6, TCP
+from threatsift.traffic.packets.decoding import decode_outermost
+from threatsift.traffic.packets.schema import ICMP, ICMPV6, TCP
 
 # Who sent a datagram and when it came, and where its payload lies in a buffer.
 DATAGRAM = np.dtype([("time_us", "i8"), ("high", "u8"), ("low", "u8"), ("at", "i8"), ("end", "i8")])

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift.traffic.packets import UDP
+from threatsift.traffic.packets.schema import UDP
 
 # sFlow's version is also 5, but is written in four bytes.
 NETFLOW_5, NETFLOW_9, IPFIX, SFLOW = 5, 9, 10, 500

@@ -7,7 +7,7 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import parser, routine
 from threatsift.traffic.flow_export.layouts import ETHERNET_LINK, MAX_RATE, RAW_LINK, UNSTATED, number_at, read_frame
-from threatsift.traffic.packets import IPV4_PREFIX
+from threatsift.traffic.packets.schema import IPV4_PREFIX
 
 # The samples of one datagram.
 SAMPLES = np.dtype([(name, "i8") for name in ("at", "end", "count", "time_us", "exporter")])

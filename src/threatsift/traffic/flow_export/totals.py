@@ -7,7 +7,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift.traffic.flow_export.layouts import COUNTS
-from threatsift.traffic.packets import ACK, SYN
+from threatsift.traffic.packets.schema import ACK, SYN
 
 MAX_FLOWS = 100_000
 # NetFlow v9 stamps a datagram in whole seconds, so one start is given with this much spread.

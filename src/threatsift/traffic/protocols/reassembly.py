@@ -8,7 +8,7 @@ from typing import Any
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import fingerprint, int64, routine
-from threatsift.traffic.packets import FIN, LATER_FRAGMENT, RST, SYN, TCP, UDP
+from threatsift.traffic.packets.schema import FIN, LATER_FRAGMENT, RST, SYN, TCP, UDP
 from threatsift.traffic.protocols import dns, http_heads, tls
 from threatsift.traffic.protocols.messages import (
     CERTIFICATE,

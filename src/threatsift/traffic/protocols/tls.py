@@ -7,8 +7,8 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, random_seed, routine
+from threatsift.tables.factorize import Numbering
 from threatsift.traffic.events import Schema
-from threatsift.traffic.numbering import Numbering
 from threatsift.traffic.protocols import certificates, fingerprints, lines
 from threatsift.traffic.protocols.lines import number_field, put_hex, put_number, text_field
 from threatsift.traffic.protocols.messages import CERTIFICATE, CLIENT_HELLO, INCOMPLETE, NOTHING, UNDECIDED

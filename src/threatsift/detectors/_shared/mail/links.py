@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 import polars as pl
 
 from threatsift._util.phrases import counted, host_name, listed, quoted
-from threatsift.detectors._shared.domains import described
 from threatsift.detectors._shared.mail import trackers
 from threatsift.detectors._shared.mail.verdicts import Judged, logit
-from threatsift.detectors._shared.urls import UrlScores, url_scores
 from threatsift.models.folder import Model
+from threatsift.models.urls import UrlScores, url_scores
+from threatsift.names.domains import described
 from threatsift.records.batches import Link, Mail
 from threatsift.records.observables import Observable, of_url, plain_domain
 

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from threatsift.detectors._shared.urls.services import TRACKERS
+from threatsift.names.services import TRACKERS
 
 # Gateways that keep the real link to themselves.
 _GATEWAYS = (r"mimecastprotect\.com", r"protect-\w\w\.mimecast\.com", r"secure-web\.cisco\.com")

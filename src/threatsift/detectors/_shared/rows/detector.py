@@ -22,7 +22,7 @@ from threatsift.records.findings import finding_id
 from threatsift.records.needs import Needs, Offer, RowRequest
 from threatsift.records.state import State
 from threatsift.traffic.addresses import format_addresses
-from threatsift.traffic.flows import with_estimates
+from threatsift.traffic.flows.schema import with_estimates
 
 # By construction, 1% of the training rows are unfamiliar.
 _UNFAMILIAR_SHARE = 0.15

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.traffic.packets import SYN
+from threatsift.traffic.packets.schema import SYN
 
 Vocabularies = Mapping[str, Sequence[str]]
 

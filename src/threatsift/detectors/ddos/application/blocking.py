@@ -7,7 +7,7 @@ from threatsift.detectors.ddos.application.rules import RANDOM_SUBDOMAINS
 from threatsift.detectors.ddos.mitigation.matches import Match
 from threatsift.detectors.ddos.mitigation.nftables import nftables
 from threatsift.records.findings import Finding
-from threatsift.traffic.packets import TCP
+from threatsift.traffic.packets.schema import TCP
 
 _ANYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 # An access log does not say which of them a request came to.

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.ddos.application.booking import IS_WEB, TLS_PORTS, Booking
 from threatsift.detectors.ddos.application.tallies import CONNECTIONS, HELD, SLOT_US, TRICKLED, UNANSWERED, bit, tallied
-from threatsift.traffic.flows import payload_bytes
-from threatsift.traffic.grouping import filtered
-from threatsift.traffic.packets import TCP
-from threatsift.traffic.rates_and_repeats import split_samples
+from threatsift.tables.grouping import filtered
+from threatsift.traffic.flows.rates_and_repeats import split_samples
+from threatsift.traffic.flows.schema import payload_bytes
+from threatsift.traffic.flows.web_connections import IS_WEB, TLS_PORTS, Booking
+from threatsift.traffic.packets.schema import TCP
 from threatsift.traffic.records import or_zero
 
 col = pl.col

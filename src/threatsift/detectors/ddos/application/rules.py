@@ -83,7 +83,7 @@ def incidents(rows: pl.DataFrame, began_us: int) -> Iterator[Incident]:
 
 def _is_registered(name: str) -> bool:
     """Random names directly under `co.uk` are generated domains, and aim at nobody."""
-    from threatsift.detectors._shared.domains import with_sites
+    from threatsift.names.domains import with_sites
 
     return not with_sites(pl.DataFrame({"name": [f"label.{name}"]}))["site"].item().startswith("label.")
 

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from threatsift.traffic.bounded import BoundedTable
-from threatsift.traffic.grouping import are_repeated, filtered
+from threatsift.tables.bounded import BoundedTable
+from threatsift.tables.grouping import are_repeated, filtered
 from threatsift.traffic.records import or_zero
 
 col = pl.col

@@ -10,7 +10,7 @@ from threatsift.detectors.ddos.mitigation.nftables import nftables
 from threatsift.detectors.ddos.mitigation.samples import attack_sample, usual_sample
 from threatsift.records.findings import Finding
 from threatsift.traffic.addresses import within
-from threatsift.traffic.windows import OPENS
+from threatsift.traffic.flows.slices import OPENS
 
 
 def with_rule(finding: Finding, incident: Incident) -> Finding:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from threatsift.detectors.ddos.mitigation.matches import FLAG_NAMES, Match, Network, Ranges
-from threatsift.traffic.packets import ICMP, TCP, UDP
+from threatsift.traffic.packets.schema import ICMP, TCP, UDP
 
 _PROTOCOLS = {ICMP: "icmp", TCP: "tcp", UDP: "udp"}
 

@@ -8,8 +8,8 @@ import polars as pl
 
 from threatsift.detectors.ddos import vectors
 from threatsift.traffic.addresses import address, within
-from threatsift.traffic.packets import ACK, ICMP, ICMPV6, RST, SYN, TCP, UDP
-from threatsift.traffic.windows import ACCEPTS, CARRIES, FRAGMENT, NO_FLAGS_KNOWN, ODD_FLAGS, OPENS, PING, RESETS
+from threatsift.traffic.flows.slices import ACCEPTS, CARRIES, FRAGMENT, NO_FLAGS_KNOWN, ODD_FLAGS, OPENS, PING, RESETS
+from threatsift.traffic.packets.schema import ACK, ICMP, ICMPV6, RST, SYN, TCP, UDP
 
 # Each from its first to its last value. None at all means any value.
 Ranges = tuple[tuple[int, int], ...]

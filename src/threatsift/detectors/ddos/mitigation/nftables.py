@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from threatsift.detectors.ddos.mitigation.matches import FLAG_NAMES, Match, Network, Ranges
-from threatsift.traffic.packets import ICMP, ICMPV6, TCP, UDP
+from threatsift.traffic.packets.schema import ICMP, ICMPV6, TCP, UDP
 
 _HEADERS = {ICMP: "icmp", TCP: "tcp", UDP: "udp", ICMPV6: "icmpv6"}
 # Before fragments are reassembled, at -400, and before connections are tracked.

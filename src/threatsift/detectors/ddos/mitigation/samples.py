@@ -13,9 +13,9 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import empty_table, find_slot, fingerprint, kernel, mix, random_seed, step
 from threatsift.detectors.ddos.incidents import PIECE_S, TARGET, Incident, Target
-from threatsift.traffic.numbering import Numbering, by_columns
+from threatsift.tables.factorize import Numbering, by_columns
+from threatsift.traffic.flows.slices import CARRIES, FLOW_SLICE, OPENS
 from threatsift.traffic.records import to_frame
-from threatsift.traffic.windows import CARRIES, FLOW_SLICE, OPENS
 
 _SECOND_US = 1_000_000
 _SPAN_US = 300 * _SECOND_US

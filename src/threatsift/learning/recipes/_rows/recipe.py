@@ -24,7 +24,7 @@ from threatsift.learning.measuring.audit import audit
 from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.models.folder import Model
 from threatsift.models.outliers import is_unfamiliar
-from threatsift.output.documents import Section
+from threatsift.output.report.documents import Section
 from threatsift.records.needs import column_key
 
 _FEATURE_SETS = ("portable", "eleven", "columns")

@@ -8,8 +8,8 @@ import polars as pl
 from threatsift.learning.data.labelled_captures import LabelledCapture
 from threatsift.learning.recipes.c2.cases import Case, channels_of
 from threatsift.records.batches import FlowBatch
-from threatsift.traffic.flows import ANNOTATIONS, SCHEMA
-from threatsift.traffic.packets import ACK, FIN, IPV4_PREFIX, SYN, TCP
+from threatsift.traffic.flows.schema import ANNOTATIONS, SCHEMA
+from threatsift.traffic.packets.schema import ACK, FIN, IPV4_PREFIX, SYN, TCP
 
 _CLIENT, _SERVER = IPV4_PREFIX | 10 << 24 | 5, IPV4_PREFIX | 198 << 24 | 18 << 16 | 5
 

@@ -20,7 +20,7 @@ from threatsift.learning.recipes.c2.cases import load_cases
 from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_scorer
-from threatsift.output.documents import Section
+from threatsift.output.report.documents import Section
 from threatsift.traffic.address_statistics import SET_A, SET_B
 
 FALSE_ALARMS = 0.03

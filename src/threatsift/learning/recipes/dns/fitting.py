@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array, threshold_for
-from threatsift.detectors._shared.domains import with_sites
 from threatsift.detectors.dns.spelling import FEATURES, features, own_labels, run_counts
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.fitting import exporting
 from threatsift.models.folder import WEIGHTS
+from threatsift.names.domains import with_sites
 
 FALSE_ALARMS, _LOOSE_FALSE_ALARMS = 0.001, 0.02
 _MOST_PER_FAMILY = 1000

@@ -8,8 +8,6 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors._shared.urls.parts import parts_of
-from threatsift.detectors._shared.urls.scoring import UrlModel
 from threatsift.detectors.page.ensemble import Ensemble
 from threatsift.detectors.page.features import Measured, measure
 from threatsift.detectors.page.scripts.behaviours import Evidence
@@ -21,6 +19,8 @@ from threatsift.learning.recipes.interface import Scored
 from threatsift.learning.recipes.page.ensemble import INPUTS, fit_ensemble
 from threatsift.learning.recipes.page.recipe import threshold_of
 from threatsift.learning.recipes.url import fitting as url_fitting
+from threatsift.models.urls.scoring import UrlModel
+from threatsift.names.url_parts import parts_of
 
 # These were not looked at until the design was final, and have no part in the threshold.
 _SET_ASIDE = ("phishblitz-phishstats-2024-08", "fathom-lockwise-proof-of-concept", "trafilatura")

@@ -10,8 +10,8 @@ from threatsift.detectors.page.detector import PageDetector
 from threatsift.detectors.page.document import parsed
 from threatsift.detectors.page.ensemble import Ensemble
 from threatsift.detectors.page.features import Measured, measure
+from threatsift.detectors.page.paper.word_vectors import TAG_VIEWS, tag_text
 from threatsift.detectors.page.weighing import UNDECIDED, weighed
-from threatsift.detectors.page.word_vectors import TAG_VIEWS, tag_text
 from threatsift.detectors.registry import create_detector
 from threatsift.errors import UsageError
 from threatsift.inputs.interface import in_batches
@@ -25,7 +25,7 @@ from threatsift.learning.fitting.pretrained import load_word_vectors
 from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.learning.recipes.page.ensemble import INPUTS, fit_ensemble
 from threatsift.models.folder import WEIGHTS, Model
-from threatsift.output.documents import Section
+from threatsift.output.report.documents import Section
 
 _LOGIN_FALSE_ALARMS, _OTHER_FALSE_ALARMS = 0.02, 0.005
 _PROTOCOL = "sites and near-duplicates held out"

@@ -9,8 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 from threatsift._util.arrays import Array, sigmoid, threshold_for
 from threatsift.detectors.patch.detector import CommitDetector
+from threatsift.detectors.patch.paper.sequences import LENGTH, words_of
 from threatsift.detectors.patch.ranker import OWN
-from threatsift.detectors.patch.sequences import LENGTH, words_of
 from threatsift.detectors.patch.tokens import VIEWS
 from threatsift.detectors.registry import create_detector
 from threatsift.inputs.interface import in_batches
@@ -25,7 +25,7 @@ from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.learning.recipes.patch.fitting import fit_model
 from threatsift.learning.recipes.patch.flaws import flaw_results
 from threatsift.models.folder import NETWORK, WEIGHTS, Model
-from threatsift.output.documents import Section
+from threatsift.output.report.documents import Section
 from threatsift.records.commit_history import HISTORY
 
 # The share of commits that alert: of all for the default kind, and of the ordinary ones for the networks.

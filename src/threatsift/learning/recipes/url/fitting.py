@@ -8,13 +8,13 @@ from xgboost import XGBClassifier
 
 from threatsift._util.arrays import Array, sigmoid, threshold_for
 from threatsift._util.kernels import kernel
-from threatsift.detectors._shared.urls import grams
-from threatsift.detectors._shared.urls.features import FEATURES, LINEAR, Measured, measured
-from threatsift.detectors._shared.urls.parts import split
-from threatsift.detectors._shared.urls.rules import IS_DECEPTIVE, IS_EXCUSED
-from threatsift.detectors._shared.urls.scoring import UrlModel
 from threatsift.learning.fitting.exporting import boosted_trees, packed
 from threatsift.models.folder import WEIGHTS
+from threatsift.models.urls import grams
+from threatsift.models.urls.features import FEATURES, LINEAR, Measured, measured
+from threatsift.models.urls.rules import IS_DECEPTIVE, IS_EXCUSED
+from threatsift.models.urls.scoring import UrlModel
+from threatsift.names.url_parts import split
 
 # Among the sources that it learned from. Other sources alert up to three times as often.
 FALSE_ALARMS = 0.003

@@ -7,9 +7,6 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.defanging import refanged_all
-from threatsift.detectors._shared.urls import url_scores
-from threatsift.detectors._shared.urls.features import FEATURES
 from threatsift.errors import InputError
 from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables
 from threatsift.learning.data.labels import require_both_classes
@@ -17,6 +14,9 @@ from threatsift.learning.estimators import check_kind
 from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.learning.recipes.url import fitting
 from threatsift.models.folder import Model
+from threatsift.models.urls import url_scores
+from threatsift.models.urls.features import FEATURES
+from threatsift.names.defanging import refanged_all
 
 _FEWEST_SITES = 100
 

@@ -1,5 +1,0 @@
-"""Judging URLs by their text alone. Nothing here uses the network."""
-
-from threatsift.detectors._shared.urls.scoring import UrlScores, url_scores
-
-__all__ = ["UrlScores", "url_scores"]

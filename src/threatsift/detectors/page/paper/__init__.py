@@ -1,0 +1,1 @@
+"""The published method for pages, which the default model does not use."""

@@ -1,0 +1,1 @@
+"""Judging a live input: its clock, its saved state and its metrics."""

@@ -1,0 +1,156 @@
+"""Saving a watch, and carrying on from the save with the models and options that are given now."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+from threatsift._util.phrases import counted, listed
+from threatsift.detectors.interface import Found
+from threatsift.detectors.registry import method_of
+from threatsift.engine.driver import Driver
+from threatsift.engine.planning import Planner
+from threatsift.engine.watch.clock import Clock
+from threatsift.engine.watch.state_folder import StateFolder
+from threatsift.errors import InputError, StateError, UsageError
+from threatsift.inputs.live.following import Follower, Positions
+from threatsift.models.folder import Model
+from threatsift.records.needs import Offer
+from threatsift.records.settings import Settings
+from threatsift.records.state import State
+from threatsift.triage.ledger import Ledger
+from threatsift.triage.steps import Triage
+
+SAVE_EVERY_S = 30.0
+_VERSION = 1
+# These change how records are read, so the history that was saved has been read the earlier way.
+_READING_OPTIONS = ("inside", "timezone", "date_order", "sampling")
+
+
+class Checkpoints:
+    """The folder is locked inside its `with` block."""
+
+    def __init__(self, path: str, settings: Settings, source: str, say: Callable[[str], None]) -> None:
+        if not path:
+            raise UsageError("--state needs the name of a folder")
+        self._folder, self._say = StateFolder(path), say
+        self.ledger = Ledger(self._append)
+        self._options = {f"--{name.replace('_', '-')}": str(getattr(settings, name)) for name in _READING_OPTIONS}
+        self._options["the input"] = source
+        self._offer: Offer | None = None
+        self._models: dict[str, list[str]] = {}
+        # Those of logs that are not followed now are kept too, in case they are followed again.
+        self._positions: Positions = {}
+        self._saved_at, self._is_failing = -float("inf"), False
+
+    def __enter__(self) -> Self:
+        self._folder.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._folder.__exit__()
+
+    def note_input(self, offer: Offer, models: Iterable[Model]) -> None:
+        self._offer = offer
+        self._models |= _described(models)
+
+    def restore(
+        self, planner: Planner, driver: Driver, triage: Triage, clock: Clock, follower: Follower | None
+    ) -> list[Found]:
+        with self._folder.reading():
+            if not (state := self._folder.load()):
+                triage.restore(None, self._folder.entries(), ())
+                return []
+            state.require(_VERSION)
+            values, models = state.values, []
+            if offer := values["offer"]:
+                self._offer = Offer(**offer | {name: tuple(offer[name]) for name in ("kinds", "columns", "views")})
+                models = _models_for(self._offer, planner)
+            fitted, stopped = _fitted(state.parts["driver"], values["models"], models)
+            self._models = _described(models)
+            found = list(driver.merge(fitted))
+            triage.restore(state.parts["triage"], self._folder.entries(), stopped)
+            clock.set(int(values["time_us"]))
+            self._positions = values["positions"]
+            if follower:
+                follower.resume(self._positions)
+            changed = [name for name, value in self._options.items() if values["options"].get(name, value) != value]
+        self._say(f"carrying on from the state in {self._folder.path}")
+        if changed:
+            self._say(f"{listed(changed)} changed since the state was saved; its history is kept as it was read")
+        if stopped:
+            self._say(f"the history of {listed(sorted(stopped))} suits no model that runs now, and is dropped")
+        return found
+
+    def is_due(self) -> bool:
+        return time.monotonic() - self._saved_at >= SAVE_EVERY_S
+
+    def save(self, driver: Driver, triage: Triage, clock: Clock, positions: Positions, is_last: bool) -> None:
+        """A full disk does not stop a watch. Only the failure of its last save is an error."""
+        self._saved_at = time.monotonic()
+        self._positions |= positions
+        values = {
+            "time_us": clock.traffic_us,
+            "positions": self._positions,
+            "offer": self._offer and asdict(self._offer),
+            "models": self._models,
+            "options": self._options,
+        }
+        state = State(_VERSION, values, parts={"driver": driver.snapshot(), "triage": triage.snapshot()})
+        try:
+            self._folder.save(state)
+        except (OSError, UsageError) as error:
+            if is_last:
+                raise StateError(self._failure(error)) from None
+            self._complain(error)
+        else:
+            if self._is_failing:
+                self._say(f"the state is being saved in {self._folder.path} again")
+            self._is_failing = False
+        if is_last and (count := sum(finding.alert for finding in self.ledger.open.values())):
+            self._say(f"the state keeps {counted(count, 'alert')} open for the next run")
+
+    def _append(self, entry: dict[str, Any]) -> None:
+        try:
+            self._folder.append(entry)
+        except OSError as error:
+            self._complain(error)
+
+    def _complain(self, error: Exception) -> None:
+        if not self._is_failing:
+            self._say(f"{self._failure(error)}; the watch goes on, and keeps trying")
+        self._is_failing = True
+
+    def _failure(self, error: Exception) -> str:
+        return f"the state cannot be saved in {self._folder.path}: {getattr(error, 'strerror', None) or error}"
+
+
+def _models_for(offer: Offer, planner: Planner) -> list[Model]:
+    try:
+        return planner.models_for(offer)
+    except InputError as error:
+        raise UsageError(f"with these options, the input of the saved state {error}") from None
+
+
+def _described(models: Iterable[Model]) -> dict[str, list[str]]:
+    """What is saved of each model, whose folder may be gone by the next run."""
+    return {model.reference: [model.detector, method_of(model).path] for model in models}
+
+
+def _fitted(driver: State, saved: Mapping[str, Any], models: Sequence[Model]) -> tuple[State, set[str]]:
+    """The state for these models, and the detectors whose state none of them can take.
+
+    A detector's state holds what it saw and not what it decided, so it suits any model of the same method.
+    The counts of the earlier run were given in its own report, and start again.
+    """
+    left, kept = dict(driver.parts["detectors"].parts), {}
+    for model in sorted(models, key=lambda model: model.reference not in left):
+        alike = [name for name in left if saved[name] == _described([model])[model.reference]]
+        if alike:
+            kept[model.reference] = left.pop(model.reference if model.reference in alike else alike[0])
+    parts = {**driver.parts, "detectors": State(parts=kept)}
+    parts |= {name: replace(parts[name], values={}) for name in ("names", "leases") if name in parts}
+    if "flows" in parts:
+        parts["flows"] = replace(parts["flows"], values={**parts["flows"].values, "evicted": 0})
+    values = {**driver.values, "unjudged": {}, "dropped": {name: {} for name in kept}}
+    return replace(driver, values=values, parts=parts), {saved[name][0] for name in left}

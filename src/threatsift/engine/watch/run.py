@@ -1,0 +1,257 @@
+"""`watch`: the driver of `scan`, with a clock that runs on while the traffic is silent."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import datetime
+from queue import Empty, Queue
+from threading import Event, Lock, Thread
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from threatsift._util.arrays import Array
+from threatsift.detectors.interface import Found
+from threatsift.engine.driver import Driver
+from threatsift.engine.planning import Planner, nothing_to_support, only_supports, unused
+from threatsift.engine.watch.checkpoints import Checkpoints
+from threatsift.engine.watch.clock import Clock
+from threatsift.errors import InputError, UsageError
+from threatsift.inputs.live.following import Follower, Positions
+from threatsift.inputs.open_source import OpenSource
+from threatsift.models.folder import Model
+from threatsift.records.batches import Batch, EventBatch, PacketBatch, TimedBatch
+from threatsift.records.blocks import Record
+from threatsift.records.cases import Case
+from threatsift.records.findings import InputReport, Remarks, utc_time
+from threatsift.records.needs import Offer
+from threatsift.records.settings import Settings
+from threatsift.traffic.flows.slices import TICK_US
+from threatsift.triage.steps import Triage
+
+if TYPE_CHECKING:
+    from threatsift.engine.watch.metrics import Metrics
+
+_SECOND_US = 1_000_000
+_PATIENCE_S = 0.2
+# How long it reads on once stopped. An input that ends is read to its end, which on a first run waits for the compiler.
+_GRACE_S, _DRAIN_S = 5, 300
+# A second with fewer packets holds no flood, and need not be judged before the rest of its batch.
+_BUSY_PACKETS = 30
+# The counts so far are given after this long, and then at pauses that double up to an hour.
+FIRST_COUNTS_S, _LONGEST_COUNTS_PAUSE_S = 60.0, 3600
+
+# Detectors judge once a minute, so this much more time judges all that they hold.
+_LAST_TURN_US = 61 * _SECOND_US
+
+Arrival = Batch | Positions | BaseException | None
+
+
+class Watch:
+    """Setting `stopped` ends it, after what has arrived is judged.
+
+    `stop_input`, if given, then ends the input, and the watch reads on to that end. Setting `reload` has it read
+    its lists again. With the folder `state`, it carries on from the last run, and leaves open what is open.
+    """
+
+    def __init__(
+        self,
+        opened: OpenSource,
+        settings: Settings,
+        stopped: Event,
+        stop_input: Callable[[], None] | None = None,
+        on_counts: Callable[[InputReport], None] = lambda report: None,
+        *,
+        follower: Follower | None = None,
+        state: str | None = None,
+        reload: Event | None = None,
+        say: Callable[[str], None] = lambda message: None,
+        metrics: "Metrics | None" = None,
+    ) -> None:
+        self._metrics = metrics
+        self._opened, self._stopped, self._stop_input, self._on_counts = opened, stopped, stop_input, on_counts
+        self._follower, self._reload, self._say = follower, reload or Event(), say
+        if follower and not follower.is_pipe:
+            self._stop_input = follower.stop
+        self._planner = Planner(settings)
+        self._checkpoints = Checkpoints(state, settings, opened.source.name, say) if state is not None else None
+        ledger = self._checkpoints.ledger if self._checkpoints else None
+        self._triage = Triage(settings, self._planner.named, is_live=True, ledger=ledger)
+        if others := sorted(name for name, spec in self._planner.named.items() if not spec.runs_live):
+            raise UsageError(f"watch reads traffic, which {' and '.join(others)} cannot judge")
+        self._driver, self._clock = Driver(settings, opened.source.name, is_live=True), Clock()
+        self._models: list[Model] = []
+        self._offer = Offer("", ())
+        # The reading thread prepares the driver, which may be running by then on a restored clock.
+        self._preparing = Lock()
+        # None while the driver has only some of the rows before the next positions.
+        self._positions: Positions | None = {}
+
+    def is_saved_as_open(self, id: str) -> bool:
+        """Whether the folder `state` has this finding as open, before the record that was last yielded."""
+        return self._checkpoints is not None and id in self._checkpoints.ledger.open
+
+    def run(self) -> Iterator[Record | Case]:
+        with self._checkpoints or nullcontext():
+            try:
+                records = self._triage.applied(self._records())
+                yield from self._metrics.applied(records) if self._metrics else records
+            finally:
+                if self._follower:
+                    self._follower.stop()
+
+    def _records(self) -> Iterator[Record | datetime]:
+        yield from self._restored()
+        arrivals: Queue[Arrival] = Queue(2)
+        if self._follower:
+            self._follower.on_read = arrivals.put
+        # A daemon, because nothing can interrupt its wait for more input.
+        Thread(target=self._read, args=(arrivals,), daemon=True).start()
+        counted_at, pause_s, has_begun = time.monotonic(), FIRST_COUNTS_S, False
+        for batch in self._until_stopped(arrivals):
+            if self._reload.is_set():
+                yield from self._reloaded()
+            if isinstance(batch, dict):
+                self._positions = batch
+            elif batch is not None:
+                has_begun, self._positions = True, None if self._follower else {}
+                yield from self._judged(batch)
+            elif now_us := self._clock.now_us():
+                yield from self._advanced(now_us)
+            if self._checkpoints and self._checkpoints.is_due():
+                self._save()
+            if self._metrics:
+                report = (lambda: self._report(may_be_silent=True)) if has_begun else None
+                self._metrics.note_turn(report, self._clock.traffic_us)
+            if has_begun and time.monotonic() - counted_at >= pause_s:
+                counted_at, pause_s = time.monotonic(), min(2 * pause_s, _LONGEST_COUNTS_PAUSE_S)
+                self._on_counts(self._report(may_be_silent=True))
+        yield from self._ended(has_begun)
+
+    def _ended(self, has_begun: bool) -> Iterator[Record | datetime]:
+        is_stopped = self._stopped.is_set()
+        if self._checkpoints:
+            if has_begun and (now_us := self._clock.now_us()):
+                yield from self._advanced(now_us if is_stopped else now_us + _LAST_TURN_US)
+            self._save(is_last=True)
+        elif has_begun:  # until the first batch, the reading thread may still be preparing the driver
+            yield from self._driver.finish()
+        if has_begun:
+            yield self._report(may_be_silent=is_stopped)
+            return
+        if self._follower and is_stopped and not self._opened.counts.records:
+            self._opened.error = None  # a log that has had no new rows is not an empty one
+        yield self._opened.report(may_be_silent=is_stopped)
+
+    def _restored(self) -> Iterator[Found]:
+        if self._checkpoints:
+            yield from self._checkpoints.restore(self._planner, self._driver, self._triage, self._clock, self._follower)
+            yield from self._triage.allow_list.released()
+            if self._metrics:
+                self._metrics.restore(self._checkpoints.ledger.open.values())
+            self._positions = self._follower.positions() if self._follower else {}
+
+    def _save(self, is_last: bool = False) -> None:
+        if self._checkpoints and self._positions is not None:
+            with self._preparing:
+                self._checkpoints.save(self._driver, self._triage, self._clock, self._positions, is_last)
+
+    def _reloaded(self) -> Iterator[Found]:
+        self._reload.clear()
+        notes, is_whole = self._planner.list_notes, True
+        for reload in (self._triage.allow_list.reload, self._planner.refresh_lists):
+            try:
+                reload()
+            except UsageError as error:
+                is_whole = False
+                self._say(f"{error}; the earlier list stays in use")
+        for note in self._planner.list_notes if self._planner.list_notes != notes else ():
+            self._say(note)
+        if is_whole:
+            self._say("the lists were read again")
+        yield from self._triage.allow_list.released()
+
+    def _report(self, may_be_silent: bool) -> InputReport:
+        report = self._opened.report(may_be_silent).with_remarks(Remarks(self._planner.list_notes))
+        if only_supports(set(self._opened.delivered), self._models) and not self._follows_flows():
+            return unused(report, str(self._opened.error or nothing_to_support(self._offer)))
+        return report.with_remarks(self._driver.remarks(report.source))
+
+    def _follows_flows(self) -> bool:
+        return bool(self._follower and self._follower.has_connections)
+
+    def _until_stopped(self, arrivals: Queue[Arrival]) -> Iterator[Batch | Positions | None]:
+        """The batches and positions that arrive, and None at each pause."""
+        deadline = None
+        while deadline is None or time.monotonic() < deadline:
+            if self._stopped.is_set() and deadline is None:
+                deadline = time.monotonic() + (_DRAIN_S if self._stop_input else _GRACE_S)
+                if self._stop_input:
+                    self._stop_input()
+            try:
+                arrival = arrivals.get(timeout=_PATIENCE_S * (3 if deadline else 1))
+            except Empty:
+                if deadline and not self._stop_input:
+                    return
+                yield None
+                continue
+            if isinstance(arrival, BaseException):
+                raise arrival
+            if arrival is None:
+                return
+            yield arrival
+
+    def _read(self, arrivals: Queue[Arrival]) -> None:
+        try:
+            with self._opened as opened:
+                self._offer = opened.offer()
+                self._models = self._planner.models_for(self._offer)
+                with self._preparing:
+                    needs = self._driver.prepare(self._models, self._offer)
+                    if self._checkpoints:
+                        self._checkpoints.note_input(self._offer, self._models)
+                for batch in opened.batches(needs):
+                    arrivals.put(batch)
+        except InputError as error:
+            self._opened.error = error
+        except BaseException as error:
+            arrivals.put(error)
+        arrivals.put(None)
+
+    def _judged(self, batch: Batch) -> Iterator[Found | datetime]:
+        # Events run ahead of the flows that they belong to, so they set the clock only where there is nothing else.
+        has_traffic = "packets" in self._offer.kinds or "flows" in self._opened.delivered or self._follows_flows()
+        if not isinstance(batch, TimedBatch) or (isinstance(batch, EventBatch) and has_traffic):
+            yield from self._driver.update(batch)
+            return
+        times = self._clock.believed(batch.times_us())
+        steps = _by_busy_seconds(batch, times) if isinstance(batch, PacketBatch) else [(batch, int(times.max()))]
+        for part, time_us in steps:
+            if len(part):
+                yield from self._driver.update(part)
+            self._clock.set(time_us)
+            if time_us:
+                yield from self._advanced(time_us)
+
+    def _advanced(self, time_us: int) -> Iterator[Found | datetime]:
+        """Triage is told the time too."""
+        with self._preparing:
+            found = list(self._driver.advance(time_us))
+        yield from found
+        if self._checkpoints:
+            yield from self._checkpoints.ledger.overdue(utc_time(time_us))
+        yield utc_time(time_us)
+
+
+def _by_busy_seconds(batch: PacketBatch, times: Array) -> Iterator[tuple[Batch, int]]:
+    """A recorded stream brings many seconds at once. Each busy one is judged when it is complete."""
+    latest = np.maximum.accumulate(times)
+    seconds, counts = np.unique(latest // _SECOND_US, return_counts=True)
+    dues = (seconds[counts >= _BUSY_PACKETS] + 1) * _SECOND_US + TICK_US
+    start = 0
+    for due in dues[dues <= latest[-1]].tolist():
+        end = int(latest.searchsorted(due))
+        yield replace(batch, packets=batch.packets[start:end]), due
+        start = end
+    yield replace(batch, packets=batch.packets[start:]), int(times[-1] or latest[-1])

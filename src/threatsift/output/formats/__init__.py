@@ -1,0 +1,1 @@
+"""The formats in which findings are written, with a module for each."""

@@ -1,0 +1,60 @@
+"""A row per finding, for spreadsheets."""
+
+import csv
+import json
+from typing import Any, TextIO
+
+from threatsift.output.formats.interface import Writer
+from threatsift.output.safe_text import spreadsheet_cell
+from threatsift.records.blocks import FindingBlock
+from threatsift.records.cases import Case
+from threatsift.records.findings import Finding, InputReport
+
+# Spreadsheets and scripts find columns by their place, so this list only ever grows at its end.
+COLUMNS = (
+    "id", "detector", "model", "source", "subject", "peer", "peer_names", "alert", "verdict", "score", "title",
+    "state", "start", "end", "reasons", "details",
+)  # fmt: skip
+
+
+class CsvWriter(Writer):
+    shows_inputs = False
+
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__(stream)
+        self._rows = csv.writer(stream, lineterminator="\n")
+        self._rows.writerow(COLUMNS)
+
+    def finding(self, finding: Finding) -> None:
+        record = finding.to_record()
+        self._rows.writerow(_cell(record[name]) for name in COLUMNS)
+
+    def block(self, block: FindingBlock) -> None:
+        import polars as pl
+
+        for frame in block.frames_as_text():
+            cells = frame.select(COLUMNS).with_columns(
+                pl.col("reasons", "peer_names").list.join("; "), pl.col("details").struct.json_encode()
+            )
+            # Only text that came from the input can need care, and it rarely does.
+            risky = cells.select("source", "reasons").select(pl.all().str.contains(r"^\s*[=+@-]|[^ -~]").any())
+            if any(risky.row(0)):
+                texts = pl.col(pl.String).map_elements(spreadsheet_cell, pl.String)
+                cells = cells.with_columns(texts)
+            self.stream.write(
+                cells.with_columns(pl.col("peer_names").replace("", None)).write_csv(include_header=False)
+            )
+
+    def case(self, case: Case) -> None:
+        """Cases have other columns, so the command refuses `--cases` with this format."""
+
+    def input(self, report: InputReport) -> None:
+        """Inputs have other columns; what there is to say of them goes to standard error."""
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        value = "; ".join(value)
+    if value is None:
+        return ""
+    return spreadsheet_cell(value) if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,1 @@
+"""The self-contained HTML pages, with their templates and charts."""

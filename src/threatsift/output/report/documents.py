@@ -1,0 +1,85 @@
+"""A report made of text, tables and pictures, which can be printed or saved as one HTML page."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TextIO
+
+from threatsift.output.safe_text import defanged, defanged_peer, defanged_subject, printable
+
+
+@dataclass
+class Section:
+    heading: str
+    text: str = ""
+    rows: Sequence[Mapping[str, Any]] = ()
+    # PNG files by their description.
+    figures: Mapping[str, bytes] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows for name in row))
+
+    @property
+    def cells(self) -> list[list[str]]:
+        return [[_cell(row.get(name)) for name in self.columns] for row in self.rows]
+
+
+@dataclass
+class Document:
+    title: str
+    sections: list[Section] = field(default_factory=list)
+
+    def as_html(self) -> str:
+        return render("document.html", document=self)
+
+    def print_to(self, stream: TextIO) -> None:
+        from rich.console import Console
+        from rich.table import Table
+        from rich.text import Text
+
+        console = Console(file=stream, width=None if stream.isatty() else 160, highlight=False)
+        console.print(Text(printable(self.title), style="bold"))
+        for section in self.sections:
+            if section.text or section.rows:
+                console.print(Text(f"\n{printable(section.heading)}", style="bold"))
+            if section.text:
+                console.print(Text(printable(section.text)))
+            if section.rows:
+                table = Table(box=None, pad_edge=False)
+                for name in section.columns:
+                    table.add_column(Text(printable(name)), overflow="fold")
+                for cells in section.cells:
+                    table.add_row(*map(Text, cells))
+                console.print(table)
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill a page template. Everything that is filled in is escaped."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("threatsift.output.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        base64=lambda data: base64.b64encode(data).decode(),
+        printable=printable,
+        defanged=defanged,
+        peer=defanged_peer,
+        subject=defanged_subject,
+    )
+    return environment.get_template(template).render(**values)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return " to ".join(map(_cell, value))
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
+    return "" if value is None else printable(str(value))

@@ -1,0 +1,64 @@
+"""One self-contained page, to attach to a ticket."""
+
+import base64
+import hashlib
+from importlib.resources import files
+from typing import TextIO
+
+from threatsift._util.phrases import when
+from threatsift.output import case_text, fix_text
+from threatsift.output.evidence import Evidence
+from threatsift.output.ranking import RankingWriter
+from threatsift.output.report import charts
+from threatsift.output.report.documents import render
+from threatsift.output.rule_text import rule_effect
+from threatsift.records.backports import rank
+from threatsift.records.findings import InputReport
+from threatsift.triage.silencing import silencing_line
+
+MAX_INPUTS = 500
+
+
+class HtmlWriter(RankingWriter):
+    most, most_cases = 500, 200
+
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__(stream)
+        self._inputs: list[InputReport] = []
+
+    def input(self, report: InputReport) -> None:
+        super().input(report)
+        self._inputs.append(report)
+
+    def close(self) -> None:
+        script = (files("threatsift.output.report") / "templates/report.js").read_text(encoding="utf-8")
+        inputs = sorted(
+            self._inputs, key=lambda report: (report.status == "ok", not (report.message or report.suppressed))
+        )
+        others = self.others()
+        alerts = [best[0] for best, _ in others.values() if best and best[0].alert]
+        page = render(
+            "report.html",
+            summary=self.summary.text(self.ranking.alerts),
+            cases=self.cases,
+            more_cases=self.case_count - len(self.cases),
+            places={case.subject: at for at, case in reversed(list(enumerate(self.cases, 1)))},
+            others=others,
+            alerts=sorted(alerts, key=rank, reverse=True),
+            counts=self.ranking.counts,
+            unread=sum(report.status != "ok" for report in inputs),
+            inputs=inputs[:MAX_INPUTS],
+            more_inputs=len(inputs) - MAX_INPUTS,
+            charts=charts,
+            when=when,
+            text=case_text,
+            fix_text=fix_text,
+            evidence=Evidence(self._inputs).of,
+            silencing_line=silencing_line,
+            rule_effect=rule_effect,
+            script=script,
+            # The page's policy lets this one script run, and nothing load.
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+        self.stream.write(page.encode("ascii", "xmlcharrefreplace").decode() + "\n")
+        super().close()

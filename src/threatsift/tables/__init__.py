@@ -1,0 +1,1 @@
+"""Tables that hold evidence by key and time, and the kernels that group their rows."""

@@ -1,0 +1,84 @@
+"""Grouping and ordering rows by numbers, where Polars is too slow.
+
+A query costs it half a millisecond however few the rows, and several passes for each key and each total.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift._util.kernels import kernel
+from threatsift.tables.factorize import Numbering, hashed
+
+Combination = Literal["first", "sum", "min", "max"]
+_REDUCTIONS = {"min": np.minimum, "max": np.maximum}
+
+
+def positions(keys: Array, among: Array) -> Array:
+    """Where each key is among these distinct ones; -1 if it is not there."""
+    return Numbering(among).find(keys)
+
+
+def are_repeated(columns: Sequence[Array]) -> Array:
+    """Whether another row of these integers equals each one."""
+    numbers = Numbering(hashed(columns)).numbers
+    return (np.bincount(numbers) > 1).take(numbers)
+
+
+def filtered(rows: pl.DataFrame, mask: Array) -> pl.DataFrame:
+    """As `rows.filter`, which would wait for Polars' threads, and copy the columns that are all null."""
+    is_kept, count = pl.Series(mask), int(np.count_nonzero(mask))
+    return pl.DataFrame([each.filter(is_kept) if each.null_count() < len(each) else each.clear(count) for each in rows])
+
+
+def combined(rows: pl.DataFrame, keys: Array, columns: Mapping[str, Combination]) -> pl.DataFrame:
+    """A row for each key, in the order in which they first come. Only the columns of "first" may have nulls."""
+    numbering = Numbering(keys)
+    is_first = np.zeros(len(keys), bool)
+    is_first[numbering.firsts] = True
+    kept = filtered(rows[[name for name, how in columns.items() if how == "first"]], is_first).rechunk()
+    totals = {name: _total(rows[name].to_numpy(), how, numbering) for name, how in columns.items() if how != "first"}
+    return pl.DataFrame(kept.to_dict() | totals)
+
+
+def _total(values: Array, how: Combination, numbering: Numbering) -> Array:
+    if values.dtype == bool:  # which NumPy reduces many times as slowly as it does bytes
+        is_sum = how == "sum"
+        totals = _total(values.astype(np.uint32 if is_sum else np.uint8), how, numbering)
+        return totals if is_sum else totals.astype(bool)
+    if how != "sum":
+        return numbering.reduced(_REDUCTIONS[how], values)
+    totals = np.zeros(len(numbering), values.dtype)
+    np.add.at(totals, numbering.numbers, values)
+    return totals
+
+
+def in_order(times: Array, *tie_breakers: Array) -> Array:
+    """The positions that sort the rows. Times are nearly in order and seldom equal, which makes this quick."""
+    order = np.argsort(times, kind="stable")
+    times = times.take(order)
+    if tie_breakers and (repeats := times[1:] == times[:-1]).any():
+        is_tied = np.append(repeats, False) | np.append(False, repeats)
+        tied = order[is_tied]
+        order[is_tied] = tied[np.lexsort([*(each.take(tied) for each in reversed(tie_breakers)), times[is_tied]])]
+    return order
+
+
+def latest_of_each(numbers: Array, order: Array, most: int) -> tuple[Array, Array]:
+    """The positions of each number's last rows in this order, number by number, and where each one's begin and end."""
+    bounds = np.append(0, np.bincount(numbers).clip(max=most).cumsum())
+    kept = np.empty(bounds[-1], np.int64)
+    _deal(numbers, order, bounds, bounds[1:].copy(), kept)
+    return kept, bounds
+
+
+@kernel
+def _deal(numbers: Array, order: Array, bounds: Array, ends: Array, kept: Array) -> None:
+    for place in range(len(order) - 1, -1, -1):
+        number = numbers[order[place]]
+        if ends[number] > bounds[number]:
+            ends[number] -= 1
+            kept[ends[number]] = order[place]

@@ -1,0 +1,1 @@
+"""Making flows from packets and from one-way records, in one schema."""

@@ -1,0 +1,1 @@
+"""Finding the frames in a capture, and decoding them into packets."""
