@@ -20,14 +20,14 @@ _DEFANGINGS = (
 _COMPILED = [(re.compile(pattern), plain) for pattern, plain in _DEFANGINGS]
 
 
-def refanged(text: str) -> str:
+def refang(text: str) -> str:
     text = text.strip().strip(_AROUND)
     for pattern, plain in _COMPILED:
         text = pattern.sub(plain, text)
     return text
 
 
-def refanged_all(texts: "pl.Series") -> "pl.Series":
+def refang_all(texts: "pl.Series") -> "pl.Series":
     texts = texts.str.strip_chars().str.strip_chars(_AROUND)
     if len(at := texts.str.contains(r"[\[({]|^[hH][xX*_]").arg_true()):
         some = texts.gather(at)

@@ -107,7 +107,7 @@ def _longest_rules(labels: pl.Series, site: pl.Series, suffix: pl.Series) -> tup
     return site, suffix, is_shared
 
 
-def described(names: pl.Series) -> pl.DataFrame:
+def describe_hosts(names: pl.Series) -> pl.DataFrame:
     """A row for each distinct name. Where anyone can publish, a name is not `is_popular` for its provider's sake."""
     name = pl.col("name")
     is_open = name.str.contains(_OPEN_SERVICES)

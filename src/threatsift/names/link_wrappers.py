@@ -47,7 +47,7 @@ _WRAPPERS: tuple[tuple[str, re.Pattern[str], Callable[[re.Match[str]], str]], ..
 )
 
 
-def unwrapped(url: str) -> tuple[str, tuple[str, ...]]:
+def unwrap(url: str) -> tuple[str, tuple[str, ...]]:
     """Where the link leads, and its wrappers from the outside in."""
     names: list[str] = []
     while len(names) < _MOST_LAYERS and (inner := _inner(url)):

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from threatsift.names.link_wrappers import unwrapped
+from threatsift.names.link_wrappers import unwrap
 
 _MAY_LEAD_ON = r".(?i:https?[:%]|urldefense|safelinks|/amp/|\.translate\.goog)|aHR0c"
 _Forms = tuple[tuple[re.Pattern[str], Callable[[re.Match[str]], str]], ...]
@@ -43,7 +43,7 @@ def targets_of(urls: pl.Series) -> pl.DataFrame:
 
 
 def _target(url: str) -> tuple[str, bool] | None:
-    inner, wrappers = unwrapped(url)
+    inner, wrappers = unwrap(url)
     if wrappers:
         return inner, True
     for pattern, undo in _MIRRORS:

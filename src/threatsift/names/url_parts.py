@@ -11,7 +11,7 @@ import polars as pl
 from threatsift._util.threads import once
 from threatsift.names import services
 from threatsift.names.brands import brand_table
-from threatsift.names.domains import Names, described
+from threatsift.names.domains import Names, describe_hosts
 
 LONGEST_URL = 8192
 _SCHEME = r"^(?i:https?:/*|[a-z][a-z0-9+.-]*://|//)"
@@ -43,16 +43,16 @@ _USUAL_SUBDOMAIN = (
 )
 
 
-def parts_of(urls: pl.Series) -> pl.DataFrame:
+def describe_urls(urls: pl.Series) -> pl.DataFrame:
     """A row for each plain URL. The scheme, `www.` and a final slash are dropped: they tell only who collected it."""
-    frame = split(urls).with_columns(
+    frame = split_urls(urls).with_columns(
         name=pl.col("host").str.strip_prefix("www.").str.tail(253),
         has_port=~pl.col("port").fill_null(80).is_in([80, 443]),
     )
     return _with_paths(frame.join(_hosts(frame["name"]), on="name", how="left", maintain_order="left"))
 
 
-def split(urls: pl.Series) -> pl.DataFrame:
+def split_urls(urls: pl.Series) -> pl.DataFrame:
     """The `user`, `host` and `port` of each plain URL, and the `rest` after the first slash."""
     text = urls.fill_null("").str.slice(0, LONGEST_URL).str.replace_all(r"[\t\r\n]", "")
     text = text.str.replace_all("\\", "/", literal=True).str.replace(_SCHEME, "")
@@ -100,7 +100,7 @@ def _brand_sites() -> Names:
 def _hosts(names: pl.Series) -> pl.DataFrame:
     """`own` is the label that its owner chose, and `subdomain` what stands before it."""
     name, site = pl.col("name"), pl.col("site")
-    hosts = described(names)
+    hosts = describe_hosts(names)
     is_brands = _brand_sites().holds(hosts["site"])
     is_hosted = (site.is_in(services.HOSTING) | site.str.starts_with("blogspot.")) & (name != site)
     is_hosted &= ~(pl.col("is_popular") & name.str.contains(services.PROVIDERS_OWN))

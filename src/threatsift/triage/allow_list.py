@@ -11,7 +11,7 @@ from pathlib import Path
 import webencodings
 
 from threatsift.errors import UsageError
-from threatsift.names.defanging import refanged
+from threatsift.names.defanging import refang
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.findings import DUPLICATE, SUPPORTING, Finding, InputReport
 from threatsift.records.observables import Observable, of_url, plain_domain, plain_url
@@ -52,7 +52,7 @@ class AllowList:
             # A URL's fragment is no comment, so one needs a space before it.
             if entry := re.sub(r"(^|\s)#.*", "", line).strip().strip("\"',;").strip():
                 try:
-                    entries.setdefault(_key(refanged(entry)), entry)
+                    entries.setdefault(_key(refang(entry)), entry)
                 except ValueError as error:
                     raise UsageError(f"{self._path}, line {number}: {entry[:80]!r} {error}") from None
         self._entries = entries

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from threatsift.inputs.mail import links
-from threatsift.names.link_wrappers import unwrapped
+from threatsift.names.link_wrappers import unwrap
 
 RUNS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "-_"
 
@@ -43,7 +43,7 @@ def v3(url):
      ("https://www.google.com/url?sa=D&q=https://a.example/%3Fb&usg=1", "https://a.example/?b")],
 )  # fmt: skip
 def test_wrappers_as_the_gateways_write_them(wrapped, url):
-    assert unwrapped(wrapped)[0] == url
+    assert unwrap(wrapped)[0] == url
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -52,13 +52,13 @@ def test_any_stack_of_wrappers_comes_off(path, wrappers):
     wrapped = url = f"https://a.example/{path}x"
     for wrap in wrappers:
         wrapped = wrap(wrapped)
-    assert unwrapped(wrapped)[0] == url and len(unwrapped(wrapped)[1]) == len(wrappers)
+    assert unwrap(wrapped)[0] == url and len(unwrap(wrapped)[1]) == len(wrappers)
 
 
 @pytest.mark.parametrize("host", ["{}.b.example", "{}@b.example", "b.example/{}", "b.example\\.{}", "not{}"])
 def test_a_host_that_only_looks_like_a_gateway_is_not_unwrapped(host):
     url = f"https://{host.format('safelinks.protection.outlook.com')}/?url=https%3A%2F%2Fa.example"
-    assert unwrapped(url) == (url, ())
+    assert unwrap(url) == (url, ())
 
 
 @pytest.mark.parametrize(

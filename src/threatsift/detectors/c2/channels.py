@@ -11,7 +11,7 @@ from threatsift.detectors.c2.channel_table import FLAGS, MEASURED, SUMMED, ends_
 from threatsift.detectors.c2.connections import AS_FLOW, AS_ROUTE, CLIENT, ENDPOINTS, ROUTE, SERVER
 from threatsift.detectors.c2.events import request_times
 from threatsift.detectors.c2.observations import Observations
-from threatsift.names.domains import described
+from threatsift.names.domains import describe_hosts
 from threatsift.tables.factorize import Numbering
 from threatsift.tables.grouping import Combination, combined, positions
 from threatsift.traffic import services
@@ -191,7 +191,7 @@ def _with_channels(routes: pl.DataFrame, seen: Observations) -> pl.DataFrame:
 def _with_name_facts(rows: pl.DataFrame) -> pl.DataFrame:
     if rows["name"].null_count() == rows.height:
         return rows.with_columns(site="name", **dict.fromkeys(NAME_FACTS, False)).cast({"surprise": pl.Float64})
-    facts = described(rows["name"]).select("name", "site", *NAME_FACTS)
+    facts = describe_hosts(rows["name"]).select("name", "site", *NAME_FACTS)
     return rows.join(facts, "name", "left", maintain_order="left").with_columns(
         col(NAME_FACTS).fill_null(strategy="zero")
     )

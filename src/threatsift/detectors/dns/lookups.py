@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from threatsift.names.domains import described
+from threatsift.names.domains import describe_hosts
 from threatsift.tables.bounded import Summary
 from threatsift.tables.grouping import Combination
 from threatsift.traffic.events import NO_SUCH_NAME
@@ -114,7 +114,7 @@ def _of_rare_sites(events: pl.DataFrame) -> pl.DataFrame:
     if names.is_empty():
         return names
     is_registered = ~col("is_local_name") & (~col("has_unknown_suffix") | col("suffix").is_in(["bazar", "bit"]))
-    facts = described(names["name"]).select(
+    facts = describe_hosts(names["name"]).select(
         "name",
         # Sent straight to a server, a name needs no domain: a tag comes first, and the data ends it.
         pl.when("has_unknown_suffix", col("suffix").str.len_bytes() >= 16)

@@ -5,7 +5,7 @@ import polars as pl
 from threatsift.detectors.dns.lookups import AAAA, BROWSER_PROBE, HOLDS_DATA, HTTPS, PAIR, SAMPLE, TXT, A
 from threatsift.detectors.dns.spelling import Spelling
 from threatsift.models.folder import Model
-from threatsift.names.domains import described
+from threatsift.names.domains import describe_hosts
 
 col = pl.col
 _FEWEST_NAMES, _FEWEST_POLLS = 8, 30
@@ -71,7 +71,7 @@ def _without_searched(names: pl.DataFrame, sites: pl.DataFrame) -> pl.DataFrame:
     )
     if (inner := inner.explode("name").drop_nulls()).is_empty():
         return names
-    known = described(inner["name"]).filter(
+    known = describe_hosts(inner["name"]).filter(
         col("is_popular") | (col("name") == col("suffix")) | col("name").is_in(sites["site"].implode())
     )
     searched = inner.join(known, "name", "semi")["text"].implode()

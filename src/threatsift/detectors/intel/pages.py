@@ -12,7 +12,7 @@ from threatsift.detectors.intel import lookups
 from threatsift.detectors.intel.contacts import CONTACTS
 from threatsift.detectors.intel.describing import described, of_indicator
 from threatsift.detectors.interface import Detector
-from threatsift.names.defanging import refanged
+from threatsift.names.defanging import refang
 from threatsift.records.batches import Page, PageBatch
 from threatsift.records.findings import Finding
 from threatsift.records.indicators import Indicators
@@ -45,7 +45,7 @@ class PageListDetector(Detector[PageBatch]):
         for own in found.partition_by("page", "indicator"):
             best = own.row(0, named=True)
             page = batch.pages[best["page"]]
-            place = of_url(refanged(page.url), "subject") if page.url else ()
+            place = of_url(refang(page.url), "subject") if page.url else ()
             if best["score"] >= self.model.threshold or self.include_all:
                 yield self.finding(
                     (self.context.source, page.subject, best["indicator"]),
@@ -65,10 +65,10 @@ def _matches(links: pl.DataFrame, indicators: Indicators) -> Iterator[pl.DataFra
 
 
 def _links(page: Page) -> Iterator[tuple[str, str, str, int, float]]:
-    tree, base = LexborHTMLParser(page.html.encode(errors="replace")), refanged(page.url or "")
+    tree, base = LexborHTMLParser(page.html.encode(errors="replace")), refang(page.url or "")
     base = base if "://" in base or not base else f"http://{base}"
     # A fetched page's subject is the URL that was asked for, which may have redirected.
-    own = [("is", url) for url in (base, refanged(page.subject), *page.redirects) if "://" in url]
+    own = [("is", url) for url in (base, refang(page.subject), *page.redirects) if "://" in url]
     if declared := tree.css_first("base[href]"):
         with suppress(ValueError):
             base = urljoin(base, declared.attributes["href"] or "")

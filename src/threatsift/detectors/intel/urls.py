@@ -9,7 +9,7 @@ from threatsift.detectors.intel.contacts import CONTACTS
 from threatsift.detectors.intel.describing import described, of_indicator
 from threatsift.detectors.intel.pages import PageListDetector
 from threatsift.detectors.interface import Detector
-from threatsift.names.url_parts import plain_urls, split
+from threatsift.names.url_parts import plain_urls, split_urls
 from threatsift.records.batches import PageBatch, UrlBatch
 from threatsift.records.findings import Finding
 from threatsift.records.observables import of_url
@@ -36,7 +36,7 @@ class UrlListDetector(Detector[UrlBatch | PageBatch]):
                 )
 
     def _matches(self, urls: pl.DataFrame) -> pl.DataFrame:
-        indicators, parts = self.context.indicators(), split(urls["url"])
+        indicators, parts = self.context.indicators(), split_urls(urls["url"])
         usual_port = pl.when(pl.col("plain").str.starts_with("https:")).then(443).otherwise(80)
         rows = urls.with_columns(parts["host"], parts["port"], plain=plain_urls(urls["url"]))
         found = [lookups.of_names(rows, "host", indicators)]

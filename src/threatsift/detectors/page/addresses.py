@@ -17,8 +17,8 @@ from threatsift.detectors.page.structure import Structure
 from threatsift.detectors.page.url_rules import OPEN_HOSTS, url_rules
 from threatsift.models.urls.scoring import UrlModel
 from threatsift.names.brands import brand_key, brands_of, have_one_owner, sites_of
-from threatsift.names.defanging import refanged_all
-from threatsift.names.url_parts import parts_of
+from threatsift.names.defanging import refang_all
+from threatsift.names.url_parts import describe_urls
 
 _BRANDS_OWN, _WELL_KNOWN_AT_HOME, _WELL_KNOWN, _COPIES_ANOTHER = -15.0, -6.0, -3.0, 2.0
 # The push of a URL whose score is at `url`'s threshold, its slope in logits, and its bounds.
@@ -40,7 +40,7 @@ _EXAMPLES = re.compile(r"example\.(com|net|org)")
 @dataclass(frozen=True)
 class Address:
     url: str
-    # A row of `parts_of`.
+    # A row of `describe_urls`.
     parts: dict[str, Any]
     # How far its score is above the threshold, in logits.
     margin: float
@@ -52,10 +52,10 @@ class Address:
 
 
 def addresses_of(urls: Sequence[str], model: UrlModel) -> dict[str, Address]:
-    plain = refanged_all(pl.Series([url.encode(errors="replace").decode() for url in urls]))
+    plain = refang_all(pl.Series([url.encode(errors="replace").decode() for url in urls]))
     scored = model.judge(plain)
     # Those of the scores are the target's, where a URL carries another.
-    parts = parts_of(plain) if scored.parts["via"].count() else scored.parts
+    parts = describe_urls(plain) if scored.parts["via"].count() else scored.parts
     alerting = scored.alerts.nonzero()[0]
     reasons = dict(zip(alerting.tolist(), scored.all_reasons(alerting).to_list(), strict=True)) if len(alerting) else {}
     return {

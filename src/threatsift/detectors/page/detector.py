@@ -22,7 +22,7 @@ from threatsift.detectors.page.structure import Structure
 from threatsift.detectors.page.weighing import Reading, all_evidence, readings_of, url_evidence, weighed
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_arrays, load_scorer, loading
-from threatsift.names.defanging import refanged
+from threatsift.names.defanging import refang
 from threatsift.records.batches import MailBatch, Page, PageBatch
 from threatsift.records.findings import NO_CONTENT, Finding
 from threatsift.records.observables import Observable, of_url
@@ -99,9 +99,7 @@ def _observables(page: Page) -> tuple[Observable, ...]:
     """Only the host where the page really is: a site that redirects does not vouch for its target."""
     if not page.url:
         return ()
-    return tuple(
-        dict.fromkeys([*of_url(refanged(page.url), "subject"), *of_url(refanged(page.subject), "subject")[:1]])
-    )
+    return tuple(dict.fromkeys([*of_url(refang(page.url), "subject"), *of_url(refang(page.subject), "subject")[:1]]))
 
 
 class EnsembleDetector(PageDetector):

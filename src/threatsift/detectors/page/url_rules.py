@@ -13,7 +13,7 @@ from tldextract import TLDExtract
 from threatsift._util.phrases import host_name
 from threatsift.detectors.page.brands import BRANDS, site_label
 from threatsift.detectors.page.structure import Structure
-from threatsift.names.defanging import refanged
+from threatsift.names.defanging import refang
 
 # Anyone can publish here, under a brand's own domain.
 OPEN_HOSTS = re.compile(r"^(sites|docs|drive|script|forms|storage|groups|onedrive|express|apps)\.|\.sharepoint\.com$")
@@ -29,7 +29,7 @@ def _suffixes() -> TLDExtract:
 def url_rules(url: str, structure: Structure, is_open: bool = False) -> Iterator[tuple[float, str]]:
     """What to add to the logit, and why. `is_open` if the caller knows that anyone can publish there."""
     try:
-        parts = urlsplit(url if "//" in (url := refanged(url)) else f"//{url}")
+        parts = urlsplit(url if "//" in (url := refang(url)) else f"//{url}")
     except ValueError:
         return
     site, host = _suffixes()(parts.hostname or ""), host_name(parts.hostname or "")

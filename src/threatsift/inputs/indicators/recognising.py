@@ -2,7 +2,7 @@
 
 import re
 
-from threatsift.names.defanging import refanged
+from threatsift.names.defanging import refang
 
 ADVICE = "is a list of indicators; give it with --intel, beside the traffic or pages to check against it"
 _MARKS = re.compile(
@@ -25,7 +25,7 @@ def is_indicator_list(head: bytes) -> bool:
     text = head[:_SAMPLE_BYTES].decode(errors="replace")
     if _MARKS.search(text):
         return True
-    lines = (refanged(re.sub(r"(^|\s)[#;].*", "", line[:2000])) for line in text.splitlines())
+    lines = (refang(re.sub(r"(^|\s)[#;].*", "", line[:2000])) for line in text.splitlines())
     matches = [_ENTRY.fullmatch(line) for line in lines if line]
     found = [match for match in matches if match]
     return 2 * len(found) > len(matches) and not all(match[1] for match in found)

@@ -7,8 +7,8 @@ from urllib.parse import urljoin, urlsplit
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from threatsift.names.defanging import refanged
-from threatsift.names.link_wrappers import unwrapped
+from threatsift.names.defanging import refang
+from threatsift.names.link_wrappers import unwrap
 from threatsift.records.batches import Link
 
 _LONGEST_URL, _LONGEST_TEXT, _TEXT_NODES = 8192, 200, 40
@@ -22,7 +22,7 @@ _TARGETS = {"a": "href", "area": "href", "form": "action", "iframe": "src", "fra
 
 def in_text(text: str, part: str) -> Iterator[Link | None]:
     for found in _IN_TEXT.finditer(text):
-        url = refanged(found[0][:_LONGEST_URL]).rstrip(".,;:!?'*")
+        url = refang(found[0][:_LONGEST_URL]).rstrip(".,;:!?'*")
         for opening, closing in ("()", "[]"):
             url = url.rstrip(closing) if url.count(closing) > url.count(opening) else url
         yield _link(url if "://" in url[:8] else f"http://{url}", part)
@@ -54,10 +54,10 @@ def _shown(link: LexborNode) -> str:
 def _link(target: str, part: str, text: str = "", base: str = "") -> Link | None:
     with suppress(ValueError):
         target = _as_browsers_read(target)
-        url, wrappers = unwrapped(urljoin(base or "https:" * target.startswith("//"), target))
+        url, wrappers = unwrap(urljoin(base or "https:" * target.startswith("//"), target))
         url = _as_browsers_read(url)
         if _SCHEME.match(url) and urlsplit(url).hostname:
-            return Link(url, part, unwrapped(text)[0], wrappers)
+            return Link(url, part, unwrap(text)[0], wrappers)
     return None
 
 

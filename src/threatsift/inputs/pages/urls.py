@@ -14,7 +14,7 @@ from threatsift.inputs.pages.interface import PageReader
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.table_reader import TableReader
 from threatsift.inputs.tables.interface import Table, line_blocks
-from threatsift.names.defanging import refanged_all
+from threatsift.names.defanging import refang_all
 from threatsift.records.batches import Batch, Page, UrlBatch
 from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings
@@ -34,7 +34,7 @@ def _entries(texts: pl.Series, first: int) -> pl.DataFrame:
     """The texts that are not blank, as `given` and as a plain `url`, which is null if it is none."""
     given, plain = pl.col("given"), pl.col("url")
     entries = texts.str.strip_chars().to_frame("given").with_row_index("#row", first)
-    entries = entries.with_columns(url=refanged_all(entries["given"].str.slice(0, _LONGEST_URL))).filter(plain != "")
+    entries = entries.with_columns(url=refang_all(entries["given"].str.slice(0, _LONGEST_URL))).filter(plain != "")
     url = pl.when(plain.str.contains(_SCHEME)).then(plain).otherwise("http://" + plain)
     return entries.with_columns(given.str.strip_chars('"'), url=pl.when(plain.str.contains(_URL)).then(url))
 
@@ -60,7 +60,7 @@ def is_url_list(head: bytes, is_named: bool, fetches: bool) -> bool:
     if any(_HEADER.search(line) and re.search(r"[,;\t|]", line) for line in headings):
         return False
     entries = entries.filter(~_is_heading())
-    texts = refanged_all(entries.drop_nulls()["given"])
+    texts = refang_all(entries.drop_nulls()["given"])
     texts = texts.filter(~texts.str.contains(r"^[^?]*,[^?]*,|\t"))
     whole, addresses = texts.str.contains(_SCHEME).sum(), texts.str.contains(_BARE_ADDRESS).sum()
     if not is_named or (addresses and not fetches):

@@ -8,7 +8,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.models.urls import grams
 from threatsift.models.urls.lookalikes import with_lookalikes
-from threatsift.names.url_parts import parts_of
+from threatsift.names.url_parts import describe_urls
 
 _path = pl.col("path")
 _LURES = (
@@ -57,7 +57,7 @@ class Measured:
 
 
 def measured(urls: pl.Series) -> Measured:
-    parts = with_lookalikes(parts_of(urls))
+    parts = with_lookalikes(describe_urls(urls))
     # Punycode's tail reads as random, whatever it spells, so only a name's ASCII letters are judged.
     own = pl.col("own")
     parts = parts.with_columns(surprise=pl.when(own.str.starts_with("xn--")).then(0.0).otherwise("surprise"))

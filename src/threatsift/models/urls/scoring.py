@@ -13,7 +13,7 @@ from threatsift.models.trees import Trees
 from threatsift.models.urls import explaining, grams
 from threatsift.models.urls.features import FEATURES, Measured, measured
 from threatsift.models.urls.rules import IS_DECEPTIVE, IS_EXCUSED, IS_TRUSTED
-from threatsift.names.defanging import refanged_all
+from threatsift.names.defanging import refang_all
 from threatsift.names.onward import targets_of
 from threatsift.names.url_parts import LONGEST_URL
 
@@ -92,4 +92,4 @@ def url_scores(urls: Iterable[str] | pl.Series, model: Model | None = None) -> U
     """Judge URLs, defanged or not, by their text. A call costs some 20 ms, so give it many at once."""
     if not isinstance(urls, pl.Series):
         urls = pl.Series([url.encode(errors="replace").decode() for url in urls], dtype=pl.String)
-    return UrlModel.of(model or load_model("url")).judge(refanged_all(urls))
+    return UrlModel.of(model or load_model("url")).judge(refang_all(urls))

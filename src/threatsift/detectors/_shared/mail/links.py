@@ -14,7 +14,7 @@ from threatsift.detectors._shared.mail import trackers
 from threatsift.detectors._shared.mail.verdicts import Judged, logit
 from threatsift.models.folder import Model
 from threatsift.models.urls import UrlScores, url_scores
-from threatsift.names.domains import described
+from threatsift.names.domains import describe_hosts
 from threatsift.records.batches import Link, Mail
 from threatsift.records.observables import Observable, of_url, plain_domain
 
@@ -81,7 +81,7 @@ def _plain(host: str) -> str:
 
 def _sites(hosts: list[str]) -> _Sites:
     sites = _Sites()
-    for row in described(pl.Series([*filter(None, hosts), "example.com"])).iter_rows(named=True):
+    for row in describe_hosts(pl.Series([*filter(None, hosts), "example.com"])).iter_rows(named=True):
         if not row["has_unknown_suffix"]:
             sites.by_host[row["name"]] = row["site"]
         if row["is_popular"]:

@@ -20,7 +20,7 @@ from threatsift.learning.recipes.page.ensemble import INPUTS, fit_ensemble
 from threatsift.learning.recipes.page.recipe import threshold_of
 from threatsift.learning.recipes.url import fitting as url_fitting
 from threatsift.models.urls.scoring import UrlModel
-from threatsift.names.url_parts import parts_of
+from threatsift.names.url_parts import describe_urls
 
 # These were not looked at until the design was final, and have no part in the threshold.
 _SET_ASIDE = ("phishblitz-phishstats-2024-08", "fathom-lockwise-proof-of-concept", "trafilatura")
@@ -112,7 +112,7 @@ def _url_model(data: LabelledPages, folder: Path) -> UrlModel:
     """The bundled one has learned from many of these pages' addresses and links. This one knows none of their sites."""
     urls = pl.read_parquet(folder / "pages/urls.parquet").select("url", "source", label=pl.col("label") == 1)
     examples = url_fitting.Examples.of(urls)
-    sites = parts_of(pl.Series([page.url for page in data.pages if page.url]))["site"]
+    sites = describe_urls(pl.Series([page.url for page in data.pages if page.url]))["site"]
     is_seen = pl.col("site").is_in(sites.to_list()) | pl.col("source").str.contains("fathom|wcxb")
     fitted = url_fitting.fit(examples, examples.table.select(~is_seen).to_series().arg_true().to_numpy())
     return UrlModel(fitted.arrays, fitted.threshold)

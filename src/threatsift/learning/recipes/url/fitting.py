@@ -14,7 +14,7 @@ from threatsift.models.urls import grams
 from threatsift.models.urls.features import FEATURES, LINEAR, Measured, measured
 from threatsift.models.urls.rules import IS_DECEPTIVE, IS_EXCUSED
 from threatsift.models.urls.scoring import UrlModel
-from threatsift.names.url_parts import split
+from threatsift.names.url_parts import split_urls
 
 # Among the sources that it learned from. Other sources alert up to three times as often.
 FALSE_ALARMS = 0.003
@@ -42,7 +42,7 @@ class Examples:
     def of(cls, table: pl.DataFrame) -> "Examples":
         """The home page of each benign host is added, since few sources list benign URLs without a path."""
         table, benign = table.with_columns(is_added=False), table.filter(~pl.col("label").cast(pl.Boolean))
-        parts = split(benign["url"])
+        parts = split_urls(benign["url"])
         homes = benign.with_columns(url=parts["host"], source=pl.lit("home pages"), is_added=True)
         table = pl.concat([table, homes.filter(parts["rest"] != "").unique("url", keep="first", maintain_order=True)])
         urls = measured(table["url"])

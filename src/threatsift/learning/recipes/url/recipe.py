@@ -16,7 +16,7 @@ from threatsift.learning.recipes.url import fitting
 from threatsift.models.folder import Model
 from threatsift.models.urls import url_scores
 from threatsift.models.urls.features import FEATURES
-from threatsift.names.defanging import refanged_all
+from threatsift.names.defanging import refang_all
 
 _FEWEST_SITES = 100
 
@@ -65,7 +65,7 @@ def _labelled_urls(data: Sequence[str], labelling: Labelling, say: Say) -> pl.Da
             raise InputError(f"{each.source} has no column `url`; url learns from labelled URLs (docs/url.md)")
         urls, sources = (each.table.texts(each.cells, name) for name in ("url", "source"))
         frame = {
-            "url": refanged_all(urls),
+            "url": refang_all(urls),
             "label": each.labels,
             "family": each.families,
             "source": each.source + sources,
