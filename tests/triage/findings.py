@@ -9,6 +9,8 @@ from threatsift.records.settings import Settings
 from threatsift.triage.steps import Triage
 
 NOON = datetime(2026, 3, 4, 12, tzinfo=UTC)
+KINDS = dict.fromkeys(("check_ins", "repeats", "retries", "heartbeat", "upload"), "controller")
+KINDS |= {"sweep": "scan", "failed_lookups": "generated names", "supporting evidence": "sensor"}
 
 
 def found(detector, verdict, host="10.0.0.1", peer=None, port=None, minute=0, score=0.9, state="closed", **details):
@@ -28,6 +30,9 @@ def found(detector, verdict, host="10.0.0.1", peer=None, port=None, minute=0, sc
         start=NOON + timedelta(minutes=minute),
         end=NOON + timedelta(minutes=minute + 30),
         details=details,
+        kind="break-in" if details.get("succeeded") else KINDS.get(details.get("behaviours", [verdict])[0], verdict),
+        host=host,
+        ports=(port,) if port else tuple(details.get("ports", ())),
         observables=(of_address(host, "host"), *peers),
     )
 

@@ -10,7 +10,6 @@ from tests.support import ROOT, findings_among, watch_records
 from tests.triage.findings import NOON, found, sign, triaged
 from threatsift import InputReport
 from threatsift.triage.duplicates import WAIT
-from threatsift.triage.kinds import kind_of
 
 SWEEP, SCAN = sign("sweep", None, 445), found("probe", "scan", ports=[139, 445])
 GUESS, TUNNEL = found("probe", "guessing", peer="10.0.0.9", port=22), found("dns", "tunnel", peer="t.example")
@@ -46,7 +45,7 @@ def test_a_real_scan_gives_one_alert_through_every_driver(tmp_path, detectors, a
         threatsift.scan(office, detectors=detectors, together=True),
         findings_among(watch_records(tmp_path / "stream", detectors=detectors)),
     ):
-        assert {each.detector for each in findings if each.alert and kind_of(each) == "scan"} == {alerting}
+        assert {each.detector for each in findings if each.alert and each.kind == "scan"} == {alerting}
 
 
 def test_another_input_explains_nothing():

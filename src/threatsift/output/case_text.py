@@ -6,7 +6,7 @@ from threatsift._util.phrases import listed, peer_name
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding
 from threatsift.triage.cases import MOST_RELATED
-from threatsift.triage.kinds import CONTROLLER, KINDS, is_row, kind_of
+from threatsift.triage.kinds import CONTROLLER, KINDS
 
 
 def sharing(case: Case) -> list[str]:
@@ -22,7 +22,7 @@ def advice(case: Case) -> str:
 
 
 def is_controller(finding: Finding) -> bool:
-    return kind_of(finding) == CONTROLLER
+    return finding.kind == CONTROLLER
 
 
 def lacks_ticks(findings: list[Finding]) -> bool:
@@ -34,13 +34,13 @@ def credit(finding: Finding) -> str:
     """Who says so, and how surely."""
     if not finding.alert:
         return f"{finding.verdict} from {finding.details.get('sensor', finding.detector)}"
-    return f"{finding.detector} {finding.score:.2f}" + (f", {finding.subject}" if is_row(finding) else "")
+    return f"{finding.detector} {finding.score:.2f}" + (f", {finding.subject}" if finding.is_row else "")
 
 
 def highest_steps(case: Case, most: int) -> list[Finding]:
     """Its timeline, cut so that each kind of evidence keeps its highest findings."""
     counts, places = Counter[str](), {}
     for at, finding in sorted(enumerate(case.timeline), key=lambda step: -step[1].score):
-        counts[kind_of(finding)] += 1
-        places[at] = counts[kind_of(finding)], not finding.alert
+        counts[finding.kind] += 1
+        places[at] = counts[finding.kind], not finding.alert
     return [case.timeline[at] for at in sorted(sorted(places, key=places.__getitem__)[:most])]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from threatsift.records.findings import Finding, InputReport
-from threatsift.triage.kinds import host_of, kind_of, peer_values, ports_of
+from threatsift.triage.kinds import peer_values
 
 _PLAIN_NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]*")
 _LOG_PATH = re.compile(r"(.*[/!._-])?(conn|dns|http|ssl)[._][^/]*")
@@ -81,12 +81,13 @@ def _log_of(source: str) -> tuple[str, str]:
 
 
 def _selection(finding: Finding, by_name: bool = True) -> _Selection | None:
-    if not (host := host_of(finding)):
+    if not (host := finding.host):
         return None
-    kind, details = kind_of(finding), finding.details
+    kind, details = finding.kind, finding.details
     peers = [each for each in peer_values(finding, "address") if each != host]
     names = [each for each in peer_values(finding, "domain") if _PLAIN_NAME.fullmatch(each)]
-    ports = ports_of(finding)
+    # A flood's other vectors need not aim at its ports.
+    ports = () if kind == "flood" else finding.ports
     if details.get("actors", 1) > 1 and peers:
         return _Selection(_plain(peers[0]), either_way=True, ports=tuple(ports[:_MOST_PORTS]))
     protocols = {port.partition("/")[2] for port in peer_values(finding, "port")}

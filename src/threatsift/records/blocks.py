@@ -8,7 +8,7 @@ from functools import partial
 from operator import getitem
 from typing import TYPE_CHECKING
 
-from threatsift.records.findings import FIELDS, Finding, InputReport
+from threatsift.records.findings import FIELDS, Finding, FindingKind, InputReport
 from threatsift.records.observables import Observable, ObservableKind
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class FindingBlock:
     observes: tuple[ObservableKind, ...] = ()
     # A number for each finding, which is the same for those on one host.
     hosts: Array | None = None
+    kind: FindingKind = "other"
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """All findings, with a column for every field of `Finding`."""
@@ -57,17 +58,18 @@ class FindingBlock:
         import polars as pl
 
         materialise = partial(getitem, pl.concat(self.frames()))
-        return FindingBlock, (self.detector, self.scores, self.alerts, materialise, self.observes, self.hosts)
+        fields = self.detector, self.scores, self.alerts, materialise, self.observes, self.hosts, self.kind
+        return FindingBlock, fields
 
     def __iter__(self) -> Iterator[Finding]:
         for frame in self.frames():
-            yield from _findings(frame)
+            yield from self._findings(frame)
 
     def best(self, count: int, above: float) -> Iterator[Finding]:
         """The highest findings, leaving out those that score no more than `above`."""
         positions = (self.scores.round(4) > above).nonzero()[0]
         positions = positions[(-self.scores[positions].round(4)).argsort(kind="stable")[:count]]
-        return _findings(self.materialise(positions)) if len(positions) else iter(())
+        return self._findings(self.materialise(positions)) if len(positions) else iter(())
 
     def best_by_host(self, count: int) -> Iterator[Finding]:
         """The highest alert on each host, for the `count` highest hosts."""
@@ -78,14 +80,19 @@ class FindingBlock:
         positions = self.alerts.nonzero()[0]
         positions = positions[(-self.scores[positions]).argsort(kind="stable")]
         firsts = np.unique(self.hosts[positions], return_index=True)[1]
-        return _findings(self.materialise(positions[np.sort(firsts)[:count]]))
+        return self._findings(self.materialise(positions[np.sort(firsts)[:count]]))
+
+    def _findings(self, frame: pl.DataFrame) -> Iterator[Finding]:
+        host_role = "peer" if self.kind == "flood" else "host"
+        for fields in frame.iter_rows(named=True):
+            observed = tuple(Observable(**each) for each in fields.get("observables", ()))
+            fields.update(reasons=tuple(fields["reasons"]), peer_names=tuple(fields.get("peer_names", ())))
+            fields.update(
+                observables=observed,
+                host=next((each.value for each in observed if (each.kind, each.role) == ("address", host_role)), None),
+                ports=tuple(int(each.value) for each in observed if each.kind == "port" and each.value),
+            )
+            yield Finding(**fields, kind=self.kind, is_row=True)
 
 
 Record = Finding | FindingBlock | InputReport
-
-
-def _findings(frame: pl.DataFrame) -> Iterator[Finding]:
-    for fields in frame.iter_rows(named=True):
-        fields.update(reasons=tuple(fields["reasons"]), peer_names=tuple(fields.get("peer_names", ())))
-        fields.update(observables=tuple(Observable(**each) for each in fields.get("observables", ())))
-        yield Finding(**fields)

@@ -15,12 +15,19 @@ FIELDS = (
     "id", "detector", "model", "source", "subject", "peer", "peer_names", "alert", "verdict", "score", "title",
     "state", "start", "end", "reasons", "details", "observables",
 )  # fmt: skip
+_TRIAGE_FIELDS = ("kind", "host", "ports", "key", "aliases", "is_row")
 # The verdict on an item that `--all` lists although it shows nothing to judge.
 NO_CONTENT = "no content"
 # Two more that only `--all` lists: another sensor's report, and a behaviour that another detector alerts on.
 SUPPORTING, DUPLICATE = "supporting evidence", "duplicate"
 # The subject of a finding on an access log, which does not say whose it is.
 UNNAMED_SERVER = "web server"
+# What a finding is evidence of. A `break-in` is guessing that seems to have succeeded, `flows` a verdict on a single
+# flow, and `sensor` another sensor's report. Pages, URLs, messages and commits are `other`, unless they are `listed`.
+FindingKind = Literal[
+    "controller", "tunnel", "generated names", "scan", "guessing", "break-in", "listed", "flood", "flows", "sensor",
+    "other",
+]  # fmt: skip
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -46,8 +53,27 @@ class Finding:
     details: Mapping[str, Any] = field(default_factory=dict, hash=False)
     observables: tuple[Observable, ...] = ()
 
+    # The rest is for triage, and no part of the JSON record.
+    kind: FindingKind = "other"
+    # The address or network that it is about. That of a flood is its target, since senders can be forged.
+    host: str | None = None
+    # The ports on the peer's side, or those that a flood is aimed at.
+    ports: tuple[int, ...] = ()
+    # It names the behaviour for as long as that lasts, and is the id unless the detector gives another.
+    key: str = ""
+    # Other keys of the same behaviour, such as the one it had before the peer's name was known.
+    aliases: tuple[str, ...] = ()
+    # How long after `end` its alert closes. Without it, the finding is a one-off, such as a page.
+    quiet_after: timedelta | None = None
+    # Whether it judges a single row of a table.
+    is_row: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.key:
+            object.__setattr__(self, "key", self.id)
+
     def to_record(self) -> dict[str, Any]:
-        """The finding as the JSON object that `--format jsonl` writes."""
+        """Return the JSON object that `--format jsonl` writes."""
         record = {name: getattr(self, name) for name in FIELDS}
         record.update(
             peer_names=list(self.peer_names),
@@ -59,10 +85,19 @@ class Finding:
         )
         return {"type": "finding", "schema": SCHEMA, **record}
 
+    def to_stored(self) -> dict[str, Any]:
+        """Return the record with the fields for triage too, so that `from_record` gives an equal finding."""
+        quiet_after_s = None if self.quiet_after is None else self.quiet_after.total_seconds()
+        for_triage = {name: getattr(self, name) for name in _TRIAGE_FIELDS}
+        return {**self.to_record(), **for_triage, "quiet_after_s": quiet_after_s}
+
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
-        fields = {name: record[name] for name in FIELDS if name in record}
-        fields.update({name: tuple(fields.get(name, ())) for name in ("peer_names", "reasons")})
+        """Read what `to_record` or `to_stored` wrote."""
+        fields = {name: record[name] for name in (*FIELDS, *_TRIAGE_FIELDS) if name in record}
+        fields.update({name: tuple(fields.get(name, ())) for name in ("peer_names", "reasons", "ports", "aliases")})
+        if record.get("quiet_after_s") is not None:
+            fields["quiet_after"] = timedelta(seconds=record["quiet_after_s"])
         fields.update({name: datetime.fromisoformat(fields[name]) for name in ("start", "end") if fields.get(name)})
         fields.update(observables=tuple(Observable(**each) for each in fields.get("observables", ())))
         return cls(**fields)
@@ -77,6 +112,9 @@ class Remarks:
     dropped: Mapping[str, int] = field(default_factory=dict)
     # What the notes hold for, if that is more than the one input.
     scope: str = ""
+    # Whether evidence that could have made an alert was lost or left out, which makes the input `partial`.
+    # The notes, `unjudged` or `dropped` must say what it was.
+    lost: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -99,17 +137,20 @@ class InputReport:
         return self.records - sum(self.skipped.values())
 
     def with_remarks(self, remarks: Remarks) -> Self:
+        """Return the report with these remarks added to its counts, its message and its status."""
         skipped = Counter(self.skipped) + Counter(remarks.unjudged)
         report = replace(self, skipped=dict(skipped.most_common()), dropped={**self.dropped, **remarks.dropped})
         notes = [*remarks.notes, *(f"{count:,} {what}" for what, count in remarks.dropped.items())]
         if remarks.scope:
             notes = [f"{remarks.scope}: {'; '.join(notes)}"]
+        if remarks.lost and report.status == "ok":
+            report = replace(report, status="partial")
         if remarks.unjudged and report.judged <= 0:
             report, notes = replace(report, status="error"), [nothing_judged(skipped), *notes]
         return replace(report, message="; ".join(filter(None, [self.message, *notes])) or None)
 
     def to_record(self) -> dict[str, Any]:
-        """The report as the JSON object that `--format jsonl` writes."""
+        """Return the JSON object that `--format jsonl` writes."""
         record = {name: getattr(self, name) for name in ("source", "format", "status", "records")}
         record.update(skipped=dict(self.skipped), message=self.message, judged=self.judged)
         record.update({name: dict(counts) for name in ("suppressed", "dropped") if (counts := getattr(self, name))})
@@ -124,7 +165,7 @@ def nothing_judged(skipped: Counter[str]) -> str:
 
 
 def finding_id(*identity: object) -> str:
-    """An id that depends only on what is named, so it is the same in every run."""
+    """Return an id that depends only on what is named, so it is the same in every run."""
     text = "\0".join(map(str, identity))
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
 

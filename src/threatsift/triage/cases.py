@@ -7,8 +7,8 @@ from itertools import islice
 
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case, Related
-from threatsift.records.findings import DUPLICATE, SUPPORTING, Finding, finding_id
-from threatsift.triage.kinds import CONTROLLER, host_of, is_row, kind_of, peer_values
+from threatsift.records.findings import DUPLICATE, Finding, finding_id
+from threatsift.triage.kinds import CONTROLLER, peer_values
 from threatsift.triage.stories import began, case_of
 
 # Past this many findings in all, the hosts with the lowest cases are let go until half are left.
@@ -51,17 +51,17 @@ class Cases:
 
     def _add(self, finding: Finding) -> str | None:
         """Returns its host, if that host's findings have changed."""
-        is_evidence = finding.alert or finding.verdict == SUPPORTING
-        if not (is_evidence or finding.verdict == DUPLICATE) or not (host := host_of(finding)):
+        is_evidence = finding.alert or finding.kind == "sensor"
+        if not (is_evidence or finding.verdict == DUPLICATE) or not (host := finding.host):
             return None
         if self._count >= MOST_FINDINGS:
             self._keep_highest()
         before = self._hosts.get(host, [])
         kept = [each for each in before if not self._is_outdated(each, finding)]
         if is_evidence:
-            kind = kind_of(finding), is_row(finding)
-            alike = [each for each in kept if (kind_of(each), is_row(each)) == kind]
-            if len(alike) >= (1 if is_row(finding) else MOST_OF_A_KIND):
+            kind = finding.kind, finding.is_row
+            alike = [each for each in kept if (each.kind, each.is_row) == kind]
+            if len(alike) >= (1 if finding.is_row else MOST_OF_A_KIND):
                 lowest = min(alike, key=lambda each: (each.score, each.id))
                 if (finding.score, finding.id) <= (lowest.score, lowest.id):
                     return None
@@ -121,7 +121,7 @@ def _rank(case: Case) -> tuple[float, int, str, str]:
 
 def _controllers(findings: Iterable[Finding]) -> dict[str, None]:
     """By name where there is one, since many sites share the addresses of a CDN."""
-    shared = (each for each in findings if each.alert and kind_of(each) in _SHARED_KINDS)
+    shared = (each for each in findings if each.alert and each.kind in _SHARED_KINDS)
     peers = ([*each.peer_names, *peer_values(each, "domain"), *peer_values(each, "address")] for each in shared)
     return dict.fromkeys(each[0] for each in peers if each)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from threatsift.records.blocks import Record
 from threatsift.records.findings import DUPLICATE, Finding, InputReport, iso_time
 from threatsift.records.state import State
-from threatsift.triage.kinds import behaviour_of, peer_values, ports_of
+from threatsift.triage.kinds import behaviour_of, peer_values
 
 # How long a live alert waits for the one that would explain it, in the traffic's time.
 WAIT = timedelta(minutes=2)
@@ -17,8 +17,8 @@ _MOST_HOSTS, _MOST_OF_A_HOST = 20_000, 50
 
 
 def _same_port(sign: Finding, alert: Finding) -> bool:
-    ports = ports_of(alert)
-    return alert.details.get("port_count", 0) > len(ports) or not set(ports).isdisjoint(ports_of(sign))
+    ports = alert.ports
+    return alert.details.get("port_count", 0) > len(ports) or not set(ports).isdisjoint(sign.ports)
 
 
 def _same_target(sign: Finding, alert: Finding) -> bool:
@@ -27,19 +27,22 @@ def _same_target(sign: Finding, alert: Finding) -> bool:
 
 
 def _to_a_resolver(sign: Finding, alert: Finding) -> bool:
-    return ports_of(sign) == [53]
+    return sign.ports == (53,)
 
 
 class _Rule(NamedTuple):
     behaviours: tuple[str, ...]
     detector: str
-    verdicts: tuple[str, ...]
+    kinds: tuple[str, ...]
     is_same: Callable[[Finding, Finding], bool]
+
+    def fits(self, alert: Finding) -> bool:
+        return alert.detector == self.detector and alert.kind in self.kinds
 
 
 _RULES = (
-    _Rule(("sweep",), "probe", ("scan", "guessing"), _same_port),
-    _Rule(("retries", "repeats", "check_ins"), "probe", ("guessing",), _same_target),
+    _Rule(("sweep",), "probe", ("scan", "guessing", "break-in"), _same_port),
+    _Rule(("retries", "repeats", "check_ins"), "probe", ("guessing", "break-in"), _same_target),
     _Rule(("failed_lookups",), "dns", ("tunnel", "generated names"), lambda sign, alert: True),
     _Rule(("retries", "repeats", "check_ins", "heartbeat", "upload"), "dns", ("tunnel",), _to_a_resolver),
 )
@@ -79,8 +82,8 @@ class Duplicates:
         yield from self._released()
 
     def snapshot(self) -> State:
-        alerts = [alert.to_record() for own in self._alerts.values() for alert in own.values()]
-        held = [(sign.to_record(), iso_time(due)) for sign, due in self._held.values()]
+        alerts = [alert.to_stored() for own in self._alerts.values() for alert in own.values()]
+        held = [(sign.to_stored(), iso_time(due)) for sign, due in self._held.values()]
         return State(1, {"alerts": alerts, "held": held})
 
     def restore(self, state: State, stopped_detectors: Collection[str]) -> None:
@@ -101,7 +104,7 @@ class Duplicates:
 
     def _flood_behind(self, finding: Finding) -> Finding | None:
         """Random subdomains look like a tunnel's data. `ddos` has its turn before `dns`."""
-        if not (finding.alert and finding.verdict == "tunnel"):
+        if not (finding.alert and finding.kind == "tunnel"):
             return None
         floods = (each for each in self._dns_floods.values() if f".{each.subject}".endswith(f".{finding.peer}"))
         return next((flood for flood in floods if _overlap(finding, flood)), None)
@@ -111,7 +114,7 @@ class Duplicates:
             self._dns_floods[alert.id] = alert
             if len(self._dns_floods) > _MOST_OF_A_HOST:
                 del self._dns_floods[next(iter(self._dns_floods))]
-        if alert.alert and any(alert.verdict in rule.verdicts for rule in self._rules):
+        if alert.alert and any(rule.fits(alert) for rule in self._rules):
             own = self._alerts[alert.subject] = self._alerts.pop(alert.subject, {})
             own[alert.id] = alert
             if len(own) > _MOST_OF_A_HOST:
@@ -127,7 +130,7 @@ class Duplicates:
     def _judged(self, sign: Finding) -> Finding:
         for rule in (rule for rule in self._rules if sign.alert and behaviour_of(sign) in rule.behaviours):
             for alert in self._alerts.get(sign.subject, {}).values():
-                if alert.verdict in rule.verdicts and _overlap(sign, alert) and rule.is_same(sign, alert):
+                if rule.fits(alert) and _overlap(sign, alert) and rule.is_same(sign, alert):
                     return replace(sign, alert=False, verdict=DUPLICATE, details={**sign.details, "same_as": alert.id})
         return sign
 

@@ -1,8 +1,8 @@
-"""The kinds of evidence on a host: which one a finding is, how a story tells it, and what to do about it."""
+"""The kinds of evidence on a host: how a story tells each, and what to do about it."""
 
 from typing import NamedTuple
 
-from threatsift.records.findings import SUPPORTING, Finding
+from threatsift.records.findings import Finding
 
 
 class Kind(NamedTuple):
@@ -54,49 +54,21 @@ _PHRASES = {
     "upload": "uploads to {peer}",
     "failed_lookups": "makes a burst of failed lookups",
 }
-_BY_BEHAVIOUR = {"sweep": "scan", "failed_lookups": "generated names"}
-_BY_VERDICT = {"suspected controller": CONTROLLER, SUPPORTING: SENSOR}
 
 
 def behaviour_of(finding: Finding) -> str:
+    """Return the behaviour that weighed most in a sign of a controller, or "" for any other finding."""
     return str(next(iter(finding.details.get("behaviours", ())), ""))
 
 
-def is_row(finding: Finding) -> bool:
-    return finding.subject.startswith("row ")
-
-
-def kind_of(finding: Finding) -> str:
-    kind = _BY_BEHAVIOUR.get(behaviour_of(finding)) or _BY_VERDICT.get(finding.verdict, finding.verdict)
-    if kind != "flood" and is_row(finding):
-        return FLOWS
-    if kind == "guessing" and finding.details.get("succeeded"):
-        return BREAK_IN
-    return kind if kind in KINDS else OTHER
-
-
 def phrase_of(finding: Finding) -> str:
-    return _PHRASES.get(behaviour_of(finding)) or KINDS[kind_of(finding)].phrase
-
-
-def host_of(finding: Finding) -> str | None:
-    """The address or network that it is about. That of a flood is its target, since senders can be forged."""
-    if finding.verdict == "guessing":
-        return finding.subject  # of a campaign, the busiest address
-    roles = ("victim", "peer") if finding.verdict == "flood" else ("host",)
-    addresses = (each for each in finding.observables if each.kind in ("address", "network"))
-    return next((each.value for each in addresses if each.role in roles), None)
+    return _PHRASES.get(behaviour_of(finding)) or KINDS[finding.kind].phrase
 
 
 def peer_values(finding: Finding, kind: str) -> list[str]:
     return [each.value for each in finding.observables if each.role == "peer" and each.kind == kind]
 
 
-def ports_of(finding: Finding) -> list[int]:
-    observed = (int(port.partition("/")[0]) for port in peer_values(finding, "port"))
-    return list(dict.fromkeys([*observed, *finding.details.get("ports", ())]))
-
-
 def peer_of(finding: Finding) -> str | None:
-    """As a story names it."""
-    return finding.peer if kind_of(finding) == "listed" else next(iter(finding.peer_names), finding.peer)
+    """Return the peer as a story names it."""
+    return finding.peer if finding.kind == "listed" else next(iter(finding.peer_names), finding.peer)

@@ -9,7 +9,6 @@ from threatsift.records.blocks import Record
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, time_us
 from threatsift.records.state import State
-from threatsift.triage.kinds import is_row
 
 _MOST_CLOSED = 50_000
 # How long the detectors have to find again what opened after the last save, in the traffic's time.
@@ -41,7 +40,7 @@ class Ledger:
     def applied(self, records: Iterable[Record | Case]) -> Iterator[Record | Case]:
         is_repeat = False
         for record in records:
-            if isinstance(record, Finding) and not is_row(record):
+            if isinstance(record, Finding) and not record.is_row:
                 self._orphans.pop(record.id, None)
                 if not (is_repeat := self._is_repeat(record)):
                     self._on_entry({"writing": (key := (record.id, record.state))})
@@ -50,7 +49,7 @@ class Ledger:
                     self._interrupted.discard(key)
                     self._note(record)
                     self._entries += 1
-                    self._on_entry({"number": self._entries, "at_us": self._now_us, "finding": record.to_record()})
+                    self._on_entry({"number": self._entries, "at_us": self._now_us, "finding": record.to_stored()})
             # A case follows the finding that changed it.
             elif not (is_repeat := is_repeat and isinstance(record, Case)):
                 yield record
@@ -63,7 +62,7 @@ class Ledger:
         return [replace(self.open[id], state="closed") for id in due]
 
     def snapshot(self) -> State:
-        opened = [finding.to_record() for finding in self.open.values()]
+        opened = [finding.to_stored() for finding in self.open.values()]
         values = {"entries": self._entries, "open": opened, "closed": dict(self._closed), "orphans": {**self._orphans}}
         return State(1, values)
 
@@ -122,6 +121,4 @@ class Ledger:
 def _span(finding: Finding) -> _Closed | None:
     if not (finding.start and finding.end):
         return None
-    return _Closed(
-        time_us(finding.start), time_us(finding.end), finding.subject if finding.verdict == "flood" else None
-    )
+    return _Closed(time_us(finding.start), time_us(finding.end), finding.subject if finding.kind == "flood" else None)

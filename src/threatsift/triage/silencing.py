@@ -7,7 +7,7 @@ from typing import NamedTuple
 from threatsift.errors import UsageError
 from threatsift.records.findings import Finding
 from threatsift.triage.allow_list import AllowList
-from threatsift.triage.kinds import BREAK_IN, host_of, kind_of, peer_values, ports_of
+from threatsift.triage.kinds import BREAK_IN, peer_values
 
 # Allowing the target of these would hide every other attack on it.
 _BY_ACTOR = ("scan", "guessing", BREAK_IN, "flood", "generated names")
@@ -30,7 +30,7 @@ def silencing_line(finding: Finding) -> Line | None:
 
 
 def _candidates(finding: Finding) -> Iterator[Line]:
-    host, by_actor = host_of(finding), kind_of(finding) in _BY_ACTOR
+    host, by_actor = finding.host, finding.kind in _BY_ACTOR
     if host and by_actor:
         yield Line(host, _WHOLE_HOST)
     caution = "silences all that is aimed at this target" * by_actor
@@ -38,7 +38,7 @@ def _candidates(finding: Finding) -> Iterator[Line]:
         yield from (Line(each.value, caution) for each in finding.observables if each.kind == kind)
     for address in peer_values(finding, "address"):
         server = f"[{address}]" if ":" in address else address
-        yield from (Line(f"{server}:{port}", caution) for port in ports_of(finding))
+        yield from (Line(f"{server}:{port}", caution) for port in finding.ports)
         yield Line(address, caution)
     if host:
         yield Line(host, _WHOLE_HOST)

@@ -36,7 +36,7 @@ class Triage:
     def snapshot(self) -> State:
         assert self._ledger
         held = {"withheld": self.allow_list.withheld.values(), "cases": self._cases.findings()}
-        values = {name: [finding.to_record() for finding in findings] for name, findings in held.items()}
+        values = {name: [finding.to_stored() for finding in findings] for name, findings in held.items()}
         return State(1, values, parts={"duplicates": self._duplicates.snapshot(), "ledger": self._ledger.snapshot()})
 
     def restore(

@@ -13,11 +13,9 @@ from threatsift.triage.kinds import (
     CONTROLLER,
     KINDS,
     SENSOR,
-    kind_of,
     peer_of,
     peer_values,
     phrase_of,
-    ports_of,
 )
 
 # Detectors' scores are not comparable, so they move an alert's strength only this far. Two kinds then outrank one.
@@ -37,7 +35,7 @@ def case_of(id: str, host: str, findings: Sequence[Finding], related: Sequence[R
     """`findings` are in the order in which they began."""
     by_kind = defaultdict(list)
     for finding in sorted(findings, key=lambda finding: -finding.score):
-        by_kind[kind_of(finding)].append(finding)
+        by_kind[finding.kind].append(finding)
     strengths = {kind: _strength(kind, own[0].score) for kind, own in by_kind.items()}
     alerts = [finding for finding in findings if finding.alert]
     return Case(
@@ -88,7 +86,7 @@ def _phrase(findings: Sequence[Finding]) -> str:
     peer = peers[0] if peers else "several hosts" if findings[0].details.get("targets", 2) > 1 else "a server"
     if len(peers) > 1:
         peer += f" and {counted(len(peers) - 1, 'other')}"
-    ports = [str(port) for port in sorted({port for finding in findings for port in ports_of(finding)})]
+    ports = [str(port) for port in sorted({port for finding in findings for port in finding.ports})]
     if 0 < len(ports) <= _MOST_PORTS:
         scanned = f"{'ports' if len(ports) > 1 else 'port'} {listed(ports)}"
     else:

@@ -37,7 +37,7 @@ class OpenAlerts:
         yield from self._open.values()
 
     def records(self) -> list[dict[str, Any]]:
-        return [finding.to_record() for finding in self._open.values()]
+        return [finding.to_stored() for finding in self._open.values()]
 
     def merge(self, records: Iterable[dict[str, Any]]) -> None:
         self._open |= {record["id"]: Finding.from_record(record) for record in records}

@@ -6,7 +6,7 @@ from typing import Any
 from threatsift.detectors.c2.explaining import explained
 from threatsift.detectors.c2.families import resembled
 from threatsift.detectors.c2.weights import Weights
-from threatsift.records.findings import utc_time
+from threatsift.records.findings import FindingKind, utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port
 from threatsift.traffic.addresses import address, endpoint_text
 from threatsift.traffic.flows.community_id import community_id
@@ -22,6 +22,8 @@ _MEASURES = (
     "bytes_sent",
     "bytes_received",
 )
+# The behaviours that another detector knows by a kind of their own.
+_KINDS: dict[str, FindingKind] = {"sweep": "scan", "failed_lookups": "generated names"}
 _SEEN = ("request", "user_agent", "ja3", "ja4")
 
 
@@ -51,6 +53,9 @@ def described(channel: Mapping[str, Any], weights: Weights, alert: bool) -> tupl
     peers += of_host(vouched_name, "peer") if vouched_name else ()
     return (client, channel["port"] if is_sweep else vouched_name or server), {
         "subject": str(address(*client)),
+        "kind": _KINDS.get(behaviours[0], "controller") if behaviours else "controller",
+        "host": str(address(*client)),
+        "ports": (channel["port"],),
         "peer": None if is_sweep else endpoint_text(*server, channel["port"]),
         "peer_names": (name,) if name else (),
         "observables": (of_address(str(address(*client)), "host"), *peers, of_port(channel["port"], protocol, "peer")),

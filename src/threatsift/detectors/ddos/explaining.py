@@ -58,6 +58,9 @@ def describe(incident: Incident) -> dict[str, Any]:
     senders = [source for source, _ in top_sources] if len(top_sources) == incident.sources else []
     return {
         "subject": victim,
+        "kind": "flood",
+        "host": victim,
+        "ports": tuple(sorted({port for port in ports.values() if port})),
         "observables": (of_address(victim, "victim"), *(of_address(sender, "sender") for sender in senders)),
         "title": f"{title[0].upper()}{title[1:]} from {counted(incident.sources, 'source')}",
         "start": utc_time(incident.first_us),

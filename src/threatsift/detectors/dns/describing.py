@@ -37,7 +37,7 @@ def of_tunnel(row: Row) -> dict[str, Any]:
         "examples": [f"{text}.{site}" if "." in site else text for text in row["examples"]],
     }
     title = f"DNS {'beacon to' if row['way'] == 'polls' else 'tunnel through'} {host_name(site)}"
-    return {**_common(row, reasons, details, [site]), "title": title, "peer": site}
+    return {**_common(row, reasons, details, [site]), "kind": "tunnel", "title": title, "peer": site}
 
 
 def of_burst(row: Row) -> dict[str, Any]:
@@ -52,7 +52,11 @@ def of_burst(row: Row) -> dict[str, Any]:
     details = {name: row[name] for name in ("domains", "failures", "examples", "answered")}
     what = "generated domains" if 2 * row["odd"] >= row["domains"] else "domains that do not exist"
     title = f"Looks up {row['domains']:,} {what}"
-    return {**_common(row, reasons, details, answered or row["examples"][:3]), "title": title}
+    return {
+        **_common(row, reasons, details, answered or row["examples"][:3]),
+        "kind": "generated names",
+        "title": title,
+    }
 
 
 def _common(row: Row, reasons: list[str], details: dict[str, Any], domains: list[str]) -> dict[str, Any]:
@@ -61,6 +65,7 @@ def _common(row: Row, reasons: list[str], details: dict[str, Any], domains: list
         reasons.append("this host is a resolver, so the lookups may be those of a client that the input does not show")
     return {
         "subject": host,
+        "host": host,
         "observables": (of_address(host, "host"), *(each for name in domains for each in of_host(name, "peer"))),
         "start": utc_time(row["first_us"]),
         "end": utc_time(row["last_us"]),

@@ -29,6 +29,7 @@ def described(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {
         "peer": indicator,
         "verdict": "listed",
+        "kind": "listed",
         "title": title_of(best["how"], kind, indicator, label),
         "reasons": tuple(reasons),
         "details": {

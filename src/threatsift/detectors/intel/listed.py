@@ -71,6 +71,8 @@ class Listed(Tally):
             (host, best["indicator"]),
             best["score"],
             subject=host,
+            host=host if is_named else None,
+            ports=(port,) if port else (),
             peer_names=names,
             start=utc_time(min(row["first_us"] for row in rows)),
             end=utc_time(max(row["last_us"] for row in rows)),

@@ -67,6 +67,8 @@ class SensorAlerts(Tally):
             best["score"] / (2 if is_inbound else 1),
             alert=False,
             subject=host,
+            kind="sensor",
+            host=host,
             peer=peers[0] if len(peers) == 1 else None,
             verdict=SUPPORTING,
             title=f"{sensor}: {best['signature']}",

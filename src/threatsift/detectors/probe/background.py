@@ -42,6 +42,8 @@ def background(others: pl.DataFrame, scans: pl.DataFrame) -> tuple[str, dict[str
     return note, {
         "subject": subject,
         "verdict": "scan",
+        "kind": "scan",
+        "ports": tuple(ports),
         "title": "Background scanning from outside",
         "reasons": (
             words,

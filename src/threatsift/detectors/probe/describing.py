@@ -51,6 +51,9 @@ def described_scans(contacts: pl.DataFrame) -> Iterator[Described]:
             "subject": actor,
             "peer": peer,
             "verdict": "scan",
+            "kind": "scan",
+            "host": actor,
+            "ports": tuple(sorted(ports[:MOST_LISTED])),
             "title": f"Scan of {_named(ports)} on {targets}" if ports else f"Ping sweep of {targets}",
             "reasons": tuple(reasons),
             "details": {
@@ -105,6 +108,9 @@ def _guessing(service: str, login: str, rows: pl.DataFrame) -> Described:
         "peer": peer,
         "peer_names": tuple(each.value for each in site if each.kind == "domain"),
         "verdict": "guessing",
+        "kind": "break-in" if first_entry else "guessing",
+        "host": actors[0],
+        "ports": tuple(ports[:MOST_LISTED]),
         "title": title,
         "reasons": tuple(reasons),
         "details": {

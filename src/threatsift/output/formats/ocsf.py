@@ -11,7 +11,7 @@ from threatsift.output.formats.interface import Writer
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport, time_us
 from threatsift.records.observables import Observable
-from threatsift.triage.kinds import BREAK_IN, FLOWS, kind_of
+from threatsift.triage.kinds import BREAK_IN, FLOWS
 
 OCSF_VERSION = "1.5.0"
 _CLASS = 2004
@@ -62,7 +62,7 @@ class OcsfWriter(Writer):
 
 
 def _detection_finding(finding: Finding, activity: Activity) -> dict[str, Any]:
-    severity = _SEVERITIES.get(kind_of(finding), Severity.Medium) if finding.alert else Severity.Informational
+    severity = _SEVERITIES.get(finding.kind, Severity.Medium) if finding.alert else Severity.Informational
     first, last = _milliseconds(finding.start), _milliseconds(finding.end)
     now = _milliseconds(datetime.now(UTC))
     is_new = activity is Activity.Create

@@ -18,7 +18,7 @@ from threatsift.models.outliers import is_unfamiliar
 from threatsift.models.scorers import load_scorer, loading
 from threatsift.records.batches import FlowBatch, RowBatch
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.findings import finding_id
+from threatsift.records.findings import FindingKind, finding_id
 from threatsift.records.needs import Needs, Offer, RowRequest
 from threatsift.records.state import State
 from threatsift.traffic.addresses import format_addresses
@@ -81,11 +81,13 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
             return ()
         materialise = partial(self._findings, measures, values, rows, scores, shown)
         alerts = scores[shown] >= self.model.threshold
+        kind: FindingKind = "flood" if self.model.detector == "ddos" else "flows"
+        block = FindingBlock(self.model.detector, scores[shown], alerts, materialise, kind=kind)
         if "start_us" not in measures:
-            return [FindingBlock(self.model.detector, scores[shown], alerts, materialise)]
-        side = "dst" if self.model.detector == "ddos" else "src"
+            return [block]
+        side = "dst" if kind == "flood" else "src"
         hosts = measures.select(f"{side}_high", f"{side}_low")[shown].hash_rows().to_numpy()
-        return [FindingBlock(self.model.detector, scores[shown], alerts, materialise, ("address", "port"), hosts)]
+        return [replace(block, observes=("address", "port"), hosts=hosts)]
 
     def snapshot(self) -> State:
         return State(1, dict(self._counts))

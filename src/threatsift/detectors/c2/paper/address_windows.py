@@ -87,6 +87,7 @@ class AddressWindowDetector(Detector[PacketBatch]):
             (self.model.name, host, row["first_us"]),
             row["score"],
             subject=str(host),
+            host=str(host),
             observables=(of_address(str(host), "host"),),
             verdict="suspected malware traffic" if alert else "below threshold",
             title="Traffic statistics resemble malware's" if alert else "Traffic statistics look ordinary",

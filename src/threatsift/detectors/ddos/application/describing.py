@@ -57,6 +57,9 @@ def described(incident: rules.Incident) -> dict[str, Any]:
     victims = () if subject == UNNAMED_SERVER else of_host(subject, "victim")
     return {
         "subject": subject,
+        "kind": "flood",
+        "host": subject if busiest["target_low"] is not None else None,
+        "ports": (port,) if port else (),
         "title": f"{title} from {counted(sources.height, 'source')}",
         "start": utc_time(first_us),
         "end": utc_time(last_us),

@@ -76,7 +76,7 @@ class ApplicationFloodDetector(Detector[Traffic]):
         if self._connections:
             tables["connections"] = self._connections.settled()
         return State(
-            1, {"began_us": self._began_us, "open": [each.to_record() for each in self._open.values()]}, tables
+            1, {"began_us": self._began_us, "open": [each.to_stored() for each in self._open.values()]}, tables
         )
 
     def merge(self, state: State) -> None:
@@ -129,7 +129,7 @@ class ApplicationFloodDetector(Detector[Traffic]):
         for known in self._open.values():
             is_same = (known.subject, known.details["vectors"]) == (finding.subject, [incident.vector])
             if is_same and known.start and known.end and known.start <= fields["end"] and fields["start"] <= known.end:
-                return replace(finding, id=known.id)
+                return replace(finding, id=known.id, key=known.key)
         return finding
 
     def _forget(self, time_us: int, incidents: list[tuple[pl.DataFrame, bool]]) -> None:
