@@ -6,7 +6,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import SHARED
-from threatsift._util.jit.waiting import policy
 
 # Two test processes share two cores, and training threads that wait for each other waste them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -21,12 +20,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
-
-
-@pytest.fixture(autouse=True)
-def compiled_kernels():
-    """A command that was run in this process may have let kernels be interpreted."""
-    policy.may_interpret = False
 
 
 @pytest.fixture(scope="session")

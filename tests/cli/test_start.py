@@ -12,12 +12,12 @@ from threatsift._util.threads import once
 from threatsift.names.domains import suffix_rules
 
 
-def test_a_scan_of_a_url_imports_no_validator_and_no_http_client():
+def test_a_scan_of_a_url_imports_no_http_client():
     command = [*COMMAND, "scan", "https://example.com/", "--format", "jsonl", "--detector", "url"]
     done = subprocess.run(command, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0
-    assert imported & {"polars", "pydantic", "requests"} == {"polars"}
+    assert imported & {"polars", "requests"} == {"polars"}
 
 
 def test_the_suffix_rules_are_those_that_tldextract_reads():

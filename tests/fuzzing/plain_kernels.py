@@ -4,26 +4,25 @@
 records have no attributes. Atheris also learns constants only from comparisons of Python's own integers.
 """
 
-import sys
 import warnings
 from functools import wraps
 
 import numpy as np
 
-from threatsift._util.jit import dispatch
+from threatsift._util import kernels
 
 
 def install():
-    assert "threatsift._util.kernels" not in sys.modules, "too late: the kernels are compiled"
-    dispatch.Kernel = _plain
+    """Call this before any module with kernels of its own is imported."""
     warnings.filterwarnings("ignore", "overflow encountered", RuntimeWarning)  # as hashes are meant to
-    from threatsift._util import kernels
-
-    kernels.int64 = _int64
+    for name, value in list(vars(kernels).items()):
+        if isinstance(value, kernels.Kernel):
+            setattr(kernels, name, _plain(value.python_function, value.options))
+    kernels.Kernel, kernels.int64 = _plain, _int64
 
 
 def is_installed():
-    return dispatch.Kernel is _plain
+    return kernels.Kernel is _plain
 
 
 def _int64(value):

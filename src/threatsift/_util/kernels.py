@@ -1,21 +1,58 @@
-"""How kernels are compiled, and the hash table primitive that they share."""
+"""The decorators that make a function a kernel, and the hash table primitives that kernels share."""
 
 import secrets
 from collections.abc import Callable
+from functools import cached_property
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
+import numba
 import numpy as np
+from numba.extending import typeof_impl
 
+from threatsift._util import kernel_cache
 from threatsift._util.arrays import Array
-from threatsift._util.jit.arithmetic import Unsigned
-from threatsift._util.jit.dispatch import Kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels widen small integers before shifting them. To the type checker the result is any integer.
 int64: Any = np.int64
 
-_MULTIPLIER_1, _MULTIPLIER_2, _ALL_BITS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB, (1 << 64) - 1
+_MULTIPLIER_1, _MULTIPLIER_2 = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+# Run the tests of `tests/_util` with a new version before you add it here.
+_KNOWN_NUMBAS = ("0.68.",)
+
+compiler = import_module(
+    "threatsift._util.compiling" if numba.__version__.startswith(_KNOWN_NUMBAS) else "threatsift._util.plain_compiling"
+)
+
+
+class Kernel:
+    """A function that runs as machine code. It is compiled, or loaded from the cache, when it is first called."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, bool]) -> None:
+        self.python_function, self.options = function, options
+        self.name = f"{function.__module__}.{function.__qualname__}"
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.entry(*arguments)
+
+    @cached_property
+    def entry(self) -> Any:
+        """Numba's dispatcher for calls from Python."""
+        folder = kernel_cache.find_folder()
+        stem = folder / f"{self.python_function.__name__}-{kernel_cache.compute_digest(self)}" if folder else None
+        return compiler.make_entry(self.python_function, self.options, stem)
+
+    @cached_property
+    def step(self) -> Any:
+        """Numba's dispatcher for calls from other kernels."""
+        return compiler.make_step(self.python_function, self.options)
+
+
+@typeof_impl.register(Kernel)  # type: ignore[untyped-decorator]
+def _find_numba_type(called: Kernel, context: Any) -> Any:
+    return numba.typeof(called.step)
 
 
 def _compile(function: Function, **options: bool) -> Function:
@@ -54,17 +91,6 @@ def mix(state: Any, value: Any) -> Any:
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(_MULTIPLIER_1)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(_MULTIPLIER_2)
     return mixed ^ (mixed >> np.uint64(31))
-
-
-def _mix_in_python(state: int, value: int) -> Unsigned:
-    """Hashing would take half the time of interpreted kernels."""
-    mixed = (state ^ value) & _ALL_BITS
-    mixed = (mixed ^ mixed >> 30) * _MULTIPLIER_1 & _ALL_BITS
-    mixed = (mixed ^ mixed >> 27) * _MULTIPLIER_2 & _ALL_BITS
-    return Unsigned(mixed ^ mixed >> 31)
-
-
-cast(Kernel, mix).shortcut = _mix_in_python
 
 
 @step

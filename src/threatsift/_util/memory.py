@@ -3,7 +3,6 @@
 import ctypes
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 
 _M_ARENA_MAX = -8
@@ -25,14 +24,3 @@ def return_freed_memory() -> None:
     if sys.platform == "linux":
         with suppress(AttributeError):
             ctypes.CDLL(None).malloc_trim(0)
-
-
-def with_room_for_frames(work: Callable[[], object]) -> None:
-    """CPython keeps frames in chunks of 16 KB, and maps and unmaps one at every call that crosses into the next.
-
-    A loop at that depth runs several times slower. This frame claims 256 KB, so it gets a chunk with as much to spare.
-    """
-    work()
-
-
-with_room_for_frames.__code__ = with_room_for_frames.__code__.replace(co_stacksize=1 << 15)

@@ -12,14 +12,13 @@ from typing import Annotated
 
 import typer
 
+from threatsift._util import compile_notices
 from threatsift._util.faults import unexpected
-from threatsift._util.jit.waiting import policy
-from threatsift._util.memory import share_freed_memory, with_room_for_frames
+from threatsift._util.memory import share_freed_memory
 from threatsift._util.version import __version__
 from threatsift.cli import audit, calibrate, evaluate, flows, models, reproduce, scan, train, watch
 from threatsift.cli.config import ConfiguredCommand
-from threatsift.cli.console import EXIT_TROUBLE, complain, explain_compiling, explain_interpreting
-from threatsift.cli.conversion import Group
+from threatsift.cli.console import EXIT_TROUBLE, complain, explain_compiling
 from threatsift.errors import ThreatsiftError
 
 _EXTRAS = dict.fromkeys(
@@ -27,7 +26,6 @@ _EXTRAS = dict.fromkeys(
 ) | {"huggingface_hub": "sentences", "tokenizers": "sentences", "distributed": "cluster"}
 
 app = typer.Typer(
-    cls=Group,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -72,9 +70,9 @@ def main() -> None:
     # Importing makes many objects and little garbage, and at exit none needs collecting.
     gc.set_threshold(250_000)
     atexit.register(gc.freeze)
-    policy.on_compiling, policy.on_interpreting = explain_compiling, explain_interpreting
     try:
-        with_room_for_frames(lambda: app(prog_name="threatsift"))
+        with compile_notices.listen(lambda kernel_name: explain_compiling()):
+            app(prog_name="threatsift")
     except ModuleNotFoundError as error:
         if (package := str(error.name).partition(".")[0]) not in _EXTRAS:
             complain(unexpected(error))

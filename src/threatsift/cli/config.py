@@ -16,7 +16,6 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from threatsift._util.phrases import listed, quoted
 from threatsift.cli import console
-from threatsift.cli.conversion import ConvertsSparingly
 from threatsift.errors import UsageError
 from threatsift.models.folder import bundled_names
 from threatsift.records.settings import Settings
@@ -29,7 +28,7 @@ _RIVALS = ({"pipe", "interface", "follow", "listen"}, {"jobs", "cluster"})
 _SETTINGS = {field.name for field in fields(Settings)}
 
 
-class ConfiguredCommand(ConvertsSparingly, TyperCommand):
+class ConfiguredCommand(TyperCommand):
     """Takes its defaults from the file that its parameter `config` names."""
 
     def make_parser(self, ctx: Any) -> Any:

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from threatsift._util.files import atomic_file
-from threatsift._util.jit.waiting import SMALL_INPUT_BYTES, policy
 from threatsift.errors import UsageError
 from threatsift.inputs.sources import Source
 from threatsift.output.formats.interface import Writer
@@ -41,16 +40,6 @@ def complain(message: str) -> None:
 @cache
 def explain_compiling() -> None:
     complain("waiting for the compiler: what this input needs is compiled once, and kept for later runs")
-
-
-@cache
-def explain_interpreting() -> None:
-    complain("waiting for code that is not compiled yet, which takes a few seconds; later runs compile it")
-
-
-def spare_compiling(sources: Sequence[Source]) -> None:
-    """A small input is judged sooner without the compiler."""
-    policy.may_interpret = sum(source.size or 0 for source in sources) <= SMALL_INPUT_BYTES
 
 
 def report_problem(report: InputReport) -> bool:

@@ -33,7 +33,6 @@ def flows(
 
     sources = list(expand(inputs))
     console.refuse_to_overwrite(output, (source.name for source in sources))
-    console.spare_compiling(sources)
     with atomic_file(output) as draft, console.byte_progress(sources) as on_bytes:
         settings = Settings(exports=exports, dialect=dialect, date_order=date_order, timezone=timezone)
         metering = Metering(settings, on_bytes)

@@ -53,7 +53,6 @@ def scan(
     # An earlier report in a scanned folder is no input.
     sources = [source for source in expand(inputs) if not console.is_earlier_output(output, source)]
     console.refuse_to_overwrite(output, (source.name for source in sources))
-    console.spare_compiling(sources)
     # Processes take a second to start, and each large input already uses the cores.
     jobs = jobs or (min(os.cpu_count() or 1, 8) if sum(source.is_small for source in sources) >= _MANY_FILES else 1)
     settings = Settings(

@@ -14,7 +14,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
-from threatsift._util.jit.waiting import Policy, policy
 from threatsift._util.threads import ahead, ordered_map
 from threatsift.errors import ThreatsiftError, WorkerError
 from threatsift.inputs.sources import Source
@@ -79,13 +78,9 @@ def _tasks(sources: list[Source], slots: int) -> Iterator[list[Source]]:
         yield from (files[start : start + size] for start in range(0, len(files), size))
 
 
-def _start_worker(first: Any, on_compiling: Callable[[], None]) -> None:
+def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
-    # A fork begins with the parent's handler and policy.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    vars(policy).update(vars(Policy()))
-    if first.acquire(block=False):  # one speaks for all
-        policy.on_compiling = on_compiling
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork begins with the parent's handler
 
 
 def _has_one_thread() -> bool:
@@ -98,7 +93,7 @@ def _has_one_thread() -> bool:
 def _processes(count: int) -> Iterator[tuple[Submit, int]]:
     method, before = "fork" if _has_one_thread() else "spawn", set(multiprocessing.active_children())
     context = multiprocessing.get_context(method)
-    pool = ProcessPoolExecutor(count, context, _start_worker, (context.Lock(), policy.on_compiling))
+    pool = ProcessPoolExecutor(count, context, _start_worker)
     try:
         if method == "fork":
             pool.submit(int)  # the first task forks them all, which must not wait until there are threads
