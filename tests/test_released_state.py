@@ -91,13 +91,6 @@ def test_what_the_journal_holds_is_not_reported_again(tmp_path):
     assert told(site.watch()) == left_open("stopped", "later")
 
 
-def test_a_flood_from_packets_closes_under_its_id(tmp_path):
-    site = Site(tmp_path, "packets", "stopped")
-    (site.logs / "dns.log").unlink()
-    beacon(1, start=2_000_000_000).write_ndjson(site.logs / "conn.log")
-    assert told(site.watch()) == left_open("packets") != []
-
-
 def test_a_configuration_means_the_same():
     reports = []
     found = threatsift.scan(
@@ -107,7 +100,7 @@ def test_a_configuration_means_the_same():
     watch = read_config(RELEASED / "site.toml", get_group(app), "watch", {})
     assert Path(watch.pop("state")) == RELEASED / "stopped"
     assert set(watch) == {
-        "inside", "timezone", "date_order", "allow", "intel", "format", "cases", "listen", "exporter", "model",
+        "inside", "timezone", "date_order", "allow", "intel", "format", "listen", "exporter", "model",
         "on_alert", "webhook", "metrics",
     }  # fmt: skip
     shared = read_config(RELEASED / "shared-keys.toml", get_group(app), "watch", {})

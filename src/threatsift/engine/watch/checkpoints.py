@@ -137,6 +137,12 @@ def _described(models: Iterable[Model]) -> dict[str, list[str]]:
     return {model.reference: [model.detector, method_of(model).path] for model in models}
 
 
+def _method(described: Sequence[str]) -> tuple[str, str]:
+    """Return a model's detector and class. The class's module is left out, since it may move between releases."""
+    detector, path = described
+    return detector, path.rpartition(":")[2]
+
+
 def _fitted(driver: State, saved: Mapping[str, Any], models: Sequence[Model]) -> tuple[State, set[str]]:
     """The state for these models, and the detectors whose state none of them can take.
 
@@ -145,7 +151,7 @@ def _fitted(driver: State, saved: Mapping[str, Any], models: Sequence[Model]) ->
     """
     left, kept = dict(driver.parts["detectors"].parts), {}
     for model in sorted(models, key=lambda model: model.reference not in left):
-        alike = [name for name in left if saved[name] == _described([model])[model.reference]]
+        alike = [name for name in left if _method(saved[name]) == _method(_described([model])[model.reference])]
         if alike:
             kept[model.reference] = left.pop(model.reference if model.reference in alike else alike[0])
     parts = {**driver.parts, "detectors": State(parts=kept)}
