@@ -17,6 +17,14 @@ class UnwantedInputError(UnknownFormatError):
     """An input is of a kind that none of the chosen models reads."""
 
 
+class UnusedZeekLogError(UnwantedInputError):
+    """An input is one of Zeek's many logs that the chosen detectors have no use for."""
+
+
+class IndicatorListError(UnwantedInputError):
+    """An input is a list of indicators, which belongs after `--intel`."""
+
+
 class ModelError(ThreatsiftError):
     """A model folder is missing, damaged or from a later release."""
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from threatsift._util.threads import run_ahead
 from threatsift.engine.assembly import FlowAssembler
-from threatsift.errors import UnknownFormatError, UnwantedInputError
+from threatsift.errors import UnwantedInputError
 from threatsift.inputs.export_captures import ExportCapture
 from threatsift.inputs.members import read_each
 from threatsift.inputs.open_source import OpenSource, SkippedFile
@@ -45,8 +45,7 @@ class Metering:
 
     def _flows_of(self, opened: OpenSource) -> Iterator[pl.DataFrame | InputReport]:
         if not (offer := opened.offer()).gives("flows"):
-            if offer.problem:
-                raise UnknownFormatError(offer.problem)
+            offer.raise_if_unusable()
             raise UnwantedInputError("is neither a capture nor a flow log with addresses and times")
         if isinstance(opened.reader, ExportCapture):
             opened.reader.counts_frames = True

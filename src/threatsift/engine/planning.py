@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from threatsift.detectors.registry import create_detector, method_of, spec_of, specs
-from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError, UsageError
+from threatsift.errors import InputError, UnusedZeekLogError, UnwantedInputError, UsageError
 from threatsift.models.folder import Model, load_model
 from threatsift.records.blocks import Record
 from threatsift.records.findings import InputReport, Remarks
@@ -58,9 +58,8 @@ class Planner:
             is_wanted = name in named or not (named or self._models) or (has_lists and spec.with_indicators)
             if is_wanted and name not in taken and (default := spec.default_for(offer, name in named, has_lists)):
                 chosen.append(load_model(default))
-        if not chosen and offer.problem:
-            raise UnknownFormatError(offer.problem)
         if not chosen:
+            offer.raise_if_unusable()
             needs_lists = any(not set(offer.kinds).isdisjoint(spec.with_indicators) for spec in self.named.values())
             cause = f"none of the chosen detectors reads this {offer.format} input"
             raise UnwantedInputError(f"was not scanned: {cause}{' without --intel' * needs_lists}")
@@ -81,7 +80,7 @@ def only_supports(kinds: Collection[Kind], models: Iterable[Model]) -> bool:
 def nothing_to_support(offer: Offer) -> InputError:
     problem = "holds only DNS answers, certificates or DHCP leases, which are judged along with other traffic"
     if offer.is_zeek:
-        return UnwantedInputError(f"is a Zeek log that {problem}: scan it with conn.log, http.log or ssl.log")
+        return UnusedZeekLogError(f"is a Zeek log that {problem}: scan it with conn.log, http.log or ssl.log")
     return InputError(problem)
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError
+from threatsift.errors import IndicatorListError, InputError, UnknownFormatError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.recognising import ADVICE, is_indicator_list
 from threatsift.inputs.interface import Reader
@@ -112,13 +112,13 @@ def _text(stream: Stream, source: Source, settings: Settings, counts: ReadCounts
         reader = _decoded(stream, head, source, settings, counts, resources)
     except InputError as error:
         if is_indicator_list(head):
-            raise UnwantedInputError(ADVICE) from None
+            raise IndicatorListError(ADVICE) from None
         if type(error) is UnknownFormatError and is_meant_as_log(source.name, head, (), source.in_checkout):
             raise InputError(f"looks like a log, but {error}") from None
         raise
     may_be_a_feed = reader.table and (reader.offer().problem or "urls" in reader.offer().kinds)
     if may_be_a_feed and not settings.models and "url" not in settings.detectors and is_indicator_list(head):
-        raise UnwantedInputError(ADVICE)
+        raise IndicatorListError(ADVICE)
     if reader.table and source.folder:
         reader.must_be_read = is_meant_as_log(source.name, head, reader.table.columns, source.in_checkout)
     return reader

@@ -7,7 +7,7 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.interface import Reader
-from threatsift.inputs.logs.reading import FlowLog, why_not_flows
+from threatsift.inputs.logs.reading import FlowLog, is_other_zeek_log, why_not_flows
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
@@ -36,7 +36,8 @@ class TableReader(Reader):
         kinds: tuple[Kind, ...] = (*self._log.kinds, "rows") if self._log else ("rows",)
         views = tuple(view.name for view in (UnswView, FlowView) if view.fits(self.table))
         problem = None if self._log or views else why_not_flows(self.table)
-        return Offer(self.format, kinds, tuple(self.table.columns), views, problem)
+        is_unused_zeek_log = bool(problem) and is_other_zeek_log(self.table)
+        return Offer(self.format, kinds, tuple(self.table.columns), views, problem, is_unused_zeek_log)
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         log = self._log if self._log and not needs.kinds.isdisjoint(self._log.kinds) else None

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
+from threatsift.errors import UnknownFormatError, UnusedZeekLogError
+
 EventKind = Literal["dns", "http", "tls", "certificates", "ssh", "alerts", "leases"]
 Kind = Literal["packets", "flows", "rows", "commits", "pages", "urls", "mails"] | EventKind
 
@@ -24,10 +26,17 @@ class Offer:
     views: tuple[str, ...] = ()
     # Why no default model can use it, if so.
     problem: str | None = None
+    # Whether that is because it is one of Zeek's logs that hold neither connections nor events.
+    is_unused_zeek_log: bool = False
 
     @property
     def is_zeek(self) -> bool:
         return self.format.startswith("zeek")
+
+    def raise_if_unusable(self) -> None:
+        """Raise its `problem`, if it has one."""
+        if self.problem:
+            raise (UnusedZeekLogError if self.is_unused_zeek_log else UnknownFormatError)(self.problem)
 
     def gives(self, kind: Kind) -> bool:
         """Whether a detector can have this kind. The driver meters packets into flows."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
-from threatsift.errors import UnwantedInputError
+from threatsift.errors import UnusedZeekLogError, UnwantedInputError
 from threatsift.inputs.logs.events import EventReader
 from threatsift.inputs.logs.interface import MAX_DURATION_US, Dialect, addresses, export_columns, is_link_address
 from threatsift.inputs.logs.plain import Plain
@@ -28,8 +28,13 @@ _NOT_CONN = "is a Zeek log, but not conn.log or another that is needed here"
 _NOT_NEEDED = "is a Zeek log that none of the chosen detectors reads"
 
 
+def is_other_zeek_log(table: Table) -> bool:
+    """Whether the table is a log of Zeek's, but not conn.log."""
+    return is_zeek(table) and not table.find("conn_state", "orig_pkts", "orig_bytes")
+
+
 def why_not_flows(table: Table) -> str:
-    if is_zeek(table) and not table.find("conn_state", "orig_pkts", "orig_bytes"):
+    if is_other_zeek_log(table):
         return _NOT_CONN
     words = {"start": "a start time", "src": "a source address", "dst": "a destination address"}
     missing = ", ".join(words[role] for role in Plain(table, Settings()).missing())
@@ -76,7 +81,7 @@ class FlowLog:
         if self._is_wanted or self._table.counts.damage:
             return
         if self._zeek:
-            raise UnwantedInputError(_NOT_CONN if self._wants_flows else _NOT_NEEDED)
+            raise UnusedZeekLogError(_NOT_CONN if self._wants_flows else _NOT_NEEDED)
         if self._has_unwanted_events:
             raise UnwantedInputError("holds only events that none of the chosen detectors reads")
 
