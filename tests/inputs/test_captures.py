@@ -111,6 +111,7 @@ def test_a_cut_file_gives_what_came_before_and_joined_members_are_read(tmp_path,
         (pcap([FRAME]) + b"\xff" * 99, "partial", "impossible length"),
         (pcap([FRAME]) + bytes(99), "partial", "impossible length"),
         (pcap([FRAME], link_type=127), "error", "unsupported link type 127"),
+        (pcapng_section(FRAME, 1) + pcapng_section(FRAME, 2, link_type=127), "partial", "unsupported link type 127"),
         ("time,src,dst".encode("utf-16"), "error", "empty"),
     ],
 )

@@ -42,11 +42,11 @@ def block(kind, body, order="<"):
     return struct.pack(order + "I", kind) + length + body + length
 
 
-def pcapng_section(frame, ticks, resolution=6, offset_s=0, order="<"):
+def pcapng_section(frame, ticks, resolution=6, offset_s=0, order="<", link_type=1):
     options = struct.pack(order + "HHB3xHHq", 9, 1, resolution, 14, 8, offset_s)
     packet = struct.pack(order + "5I", 0, ticks >> 32, ticks & 0xFFFFFFFF, len(frame), len(frame)) + frame
     return (
         block(0x0A0D0D0A, struct.pack(order + "IHHq", 0x1A2B3C4D, 1, 0, -1), order)
-        + block(1, struct.pack(order + "HHI", 1, 0, 0) + options, order)
+        + block(1, struct.pack(order + "HHI", link_type, 0, 0) + options, order)
         + block(6, packet, order)
     )

@@ -88,6 +88,41 @@ def test_a_full_table_evicts_lone_packets_first_and_loses_none(tmp_path):
     assert flows.filter(pl.col("protocol") == 17).height == 2
 
 
+def run_meter(path, **options):
+    meter = FlowMeter(keep_lone_packets=False, **options)
+    flows = [each for batch in batches_of(path) for each in meter.update(batch.packets)]
+    return meter, pl.concat([*flows, *meter.finish()])
+
+
+@pytest.mark.parametrize("hosts", [1, 256], ids=["one victim", "a prefix"])
+def test_a_flood_is_sampled_and_a_sweep_of_its_victims_network_is_kept(tmp_path, hosts):
+    sweep = make.flood(80, src="10.1.0.28", hosts=256, dport=445, seed=5)
+    path = write_pcap(tmp_path / "a", make.flood(20_000, sources=1 << 30, hosts=hosts), sweep)
+    meter, flows = run_meter(path, max_flows=16_384)
+    assert flows.filter(dst_port=445).height == 240
+    assert flows.height < 10_000
+    assert (flows["fwd_packets"].sum() + meter.flood_packets, meter.cut_conversations) == (60_240, 0)
+
+
+def test_a_port_scan_of_the_flooded_host_is_kept(tmp_path):
+    scan = make.flood(300, src="10.1.0.28", dport=None, seed=5)
+    flows = run_meter(write_pcap(tmp_path / "a", make.flood(20_000, sources=1 << 30), scan), max_flows=16_384)[1]
+    assert flows.filter(pl.col("src_low") % 2**32 == 0x0A01001C).height > 800
+
+
+@pytest.mark.parametrize(("count", "is_cut"), [(60, False), (100, True)])
+def test_the_table_grows_before_it_cuts_conversations_and_counts_those_it_cuts(tmp_path, count, is_cut):
+    frames = [
+        frame
+        for port in range(2000, 2000 + count)
+        for frame in [ipv4(tcp(ACK, b"?", port, 80), 6), ipv4(tcp(ACK, b"!", 80, port), 6, B4, A4)] * 2
+    ]
+    (tmp_path / "a").write_bytes(pcap(frames, 101))
+    meter, flows = run_meter(tmp_path / "a", max_flows=16)
+    assert (meter.cut_conversations > 0) == is_cut
+    assert flows["fwd_packets"].sum() + flows["bwd_packets"].sum() == 4 * count
+
+
 @given(st.lists(st.ip_addresses().map(str) | st.text("0123456789.:af", max_size=16), min_size=1))
 def test_addresses_round_trip_and_junk_is_null(spellings):
     high, low = parse_addresses(pl.Series(spellings))

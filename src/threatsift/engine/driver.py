@@ -67,9 +67,9 @@ class Driver:
         """`update` with each batch. Reading and metering get a thread of their own, and the detectors this one."""
         assembled: Iterator[Batch] = (each for batch in batches for each in self._assembled(batch))
         if self._assembler:
-            from threatsift.engine.assembly import with_metered_flows_joined
+            from threatsift.engine.assembly import join_metered_flows
 
-            assembled = with_metered_flows_joined(assembled)
+            assembled = join_metered_flows(assembled)
         return self._judged(run_ahead(assembled) if threaded else assembled)
 
     def update(self, batch: Batch) -> Iterator[Found]:
@@ -153,15 +153,12 @@ class Driver:
         dropped = sum((Counter(each.dropped) for each in of_detectors), Counter[str]())
         dropped.update(self._names.dropped if self._names else {})
         dropped.update(self._leases.dropped if self._leases else {})
-        if self._assembler:
-            from threatsift.engine.assembly import EVICTED
-
-            dropped[EVICTED] = self._assembler.evicted
+        dropped.update(self._assembler.dropped if self._assembler else {})
         notes = tuple(note for each in of_detectors for note in each.notes)
         if self._spared:
             notes += (f"{' and '.join(sorted(self._spared))} left out the sampled flows, which lack most packets",)
-        if self._assembler and (count := self._assembler.repeats.count):
-            notes += (f"flows that another exporter had already reported, and that were counted once: {count:,}",)
+        if self._assembler:
+            notes += tuple(self._assembler.notes())
         return Remarks(notes, self._unjudged[source].copy(), +dropped)
 
     def _detector(self, model: Model) -> Detector[Any]:
@@ -171,9 +168,10 @@ class Driver:
 
     def _assemble_flows(self) -> FlowAssembler:
         from threatsift.engine.assembly import FlowAssembler
-        from threatsift.traffic.flows.rates_and_repeats import Rates
+        from threatsift.traffic.flows.rates_and_repeats import SamplingRates
 
-        self._assembler = self._assembler or FlowAssembler(rates=Rates(self._context.settings.sampling))
+        settings = self._context.settings
+        self._assembler = self._assembler or FlowAssembler(SamplingRates(settings.sampling), settings.inside)
         takers = [detector for detector in self._detectors.values() if _takes_metered_flows(detector)]
         self._assembler.meters = bool(takers)
         self._assembler.keep_lone_packets = any(detector.needs_lone_packets for detector in takers)

@@ -82,7 +82,8 @@ class Capture(Reader):
                 self._counts.skip(reason, int(np.count_nonzero(outcomes == outcome)), _DAMAGE.get(outcome))
             links = frames["link_type"][outcomes == decoding.UNKNOWN_LINK]
             for link_type, skipped in zip(*np.unique(links, return_counts=True), strict=True):
-                self._counts.skip(f"unsupported link type {link_type}", int(skipped))
+                reason = f"unsupported link type {link_type}"
+                self._counts.skip(reason, int(skipped), f"{reason}: its packets were not judged")
         yield from self._batches(chunk, packets[:count], captured[:count], has_payloads, needs)
 
     def _batches(

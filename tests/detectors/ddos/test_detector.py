@@ -7,10 +7,10 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.support import batches_of, floods, read_flows, rows_of
+from tests.support import batches_of, floods, read_flows, rows_of, scanned
 from tests.synthetic import frames
 from tests.synthetic import scenarios as make
-from tests.synthetic.captures import ACK, RST, START_S, SYN, UDP, mixed, write_pcap
+from tests.synthetic.captures import ACK, RST, START_S, SYN, UDP, ip, mixed, write_pcap
 from threatsift.detectors.ddos.detector import FloodDetector
 from threatsift.detectors.interface import Context
 from threatsift.models.folder import load_model
@@ -223,6 +223,14 @@ def test_a_full_table_loses_no_packets_and_invents_no_flood(tmp_path):
     assert finding.details["sources"] == pytest.approx(150_000, rel=0.02)
     legitimate = packets_of(write_pcap(tmp_path / "b.pcap", make.web_server()))
     assert detect(legitimate, max_slices=32_768).finish() == []
+
+
+@pytest.mark.slow
+def test_a_scan_is_found_during_a_flood_that_overflows_the_flow_table(tmp_path):
+    sweep = make.flood(80, src="10.1.0.28", dst=ip("10.1.0.0") + np.arange(240), dport=445, seed=5)
+    found, (report,) = scanned(write_pcap(tmp_path / "a.pcap", make.flood(110_000, sources=1 << 29), sweep))
+    assert [(each.detector, each.subject) for each in found] == [("ddos", make.HOST), ("probe", "10.1.0.28")]
+    assert (report.status, report.dropped) == ("ok", {})
 
 
 def test_a_sampled_flood_keeps_its_totals_and_its_heavy_source(tmp_path):

@@ -1,7 +1,7 @@
-"""Kernels of the flow table: booking packets to flows, and retiring flows.
+"""The kernels of the flow table, which assign packets to flows and retire the flows that have ended.
 
-Live flows lie densely in one array, found through an open-addressing index. Retiring compacts the
-array and rebuilds the index, so the index never needs deletions.
+Live flows lie densely in one array, found through an open-addressing index. Retiring compacts the array and rebuilds
+the index, so the index never needs deletions.
 """
 
 from typing import Any
@@ -19,6 +19,11 @@ IDLE_GAP_US = 5_000_000
 
 OPEN, TIMED_OUT, CLOSED, PORTS_REUSED, TOO_LONG, EVICTED, INPUT_ENDED = range(7)
 ENDINGS = ("open", "idle", "closed", "ports reused", "too long", "evicted", "input ended")
+# In place of an ending, for a flow that is retired without being handed on.
+LEFT_OUT = 255
+# What would be lost by ending a flow early, from nothing to the unity of a conversation.
+WORTHLESS, UNANSWERED_OR_BRIEF, CONVERSATION = range(3)
+_FEWEST_CONVERSATION_PACKETS = 4
 
 FLOW = np.dtype(
     [
@@ -52,6 +57,7 @@ FLOW = np.dtype(
         ("gap_max_us", "i8"),
         ("first_sequence", "u4"),
         ("tag", "u4"),
+        ("source", "u4"),  # of its first packet
     ],
     align=True,
 )
@@ -67,7 +73,8 @@ def _is_closed(flow: Any) -> Any:
 
 
 @step
-def _expiry(flow: Any, now_us: int, timeouts: Any) -> int:
+def _find_ending(flow: Any, now_us: int, timeouts: Any) -> int:
+    """Return why the flow has ended by this time, or `OPEN`."""
     # Absolute, so that a clock that is set back also ends the flows from before.
     silence_us = max(now_us - flow.end_us, flow.start_us - now_us)
     if flow.protocol != TCP:
@@ -96,6 +103,7 @@ def _begin(flow: Any, packet: Any, tag: Any) -> None:
     flow.dst_high, flow.dst_low, flow.dst_port = packet.dst_high, packet.dst_low, packet.dst_port
     flow.protocol, flow.ending, flow.tag, flow.first_sequence = packet.protocol, OPEN, tag, packet.sequence
     flow.start_us = flow.end_us = packet.time_us
+    flow.source = packet.source
     flow.fwd_tcp_flags = flow.bwd_tcp_flags = flow.fwd_packets = flow.bwd_packets = 0
     flow.fwd_ip_bytes = flow.bwd_ip_bytes = flow.fwd_payload_bytes = flow.bwd_payload_bytes = 0
     flow.fwd_payload_min_bytes = packet.payload_bytes
@@ -106,7 +114,10 @@ def _begin(flow: Any, packet: Any, tag: Any) -> None:
 
 @step
 def _note_service(flow: Any, packet: Any, forward: bool) -> None:
-    """Only the first payload of a direction counts. A client's is known by its number, even if it comes late."""
+    """Record the protocol that the first payload of each direction speaks.
+
+    A client's first payload is known by its sequence number, even if it comes late.
+    """
     if not forward:
         if not flow.bwd_payload_bytes:
             flow.bwd_service = packet.service
@@ -119,7 +130,7 @@ def _note_service(flow: Any, packet: Any, forward: bool) -> None:
 
 
 @step
-def _book(flow: Any, packet: Any, forward: bool) -> None:
+def _count_packet(flow: Any, packet: Any, forward: bool) -> None:
     gap_us = packet.time_us - flow.end_us
     flow.gap_max_us = max(flow.gap_max_us, gap_us)
     if gap_us > IDLE_GAP_US:
@@ -169,7 +180,7 @@ def _goes_backward(flow: Any, packet: Any) -> Any:
 def tag_packets(packets: Array, seed: Any, tags: Array) -> None:
     """Hash each packet's conversation, alike in both directions.
 
-    A pass of its own, so that the table's cache misses can overlap instead of waiting for hashes.
+    This is a pass of its own, so that the table's cache misses can overlap instead of waiting for hashes.
     """
     for number in range(len(packets)):
         packet = packets[number]
@@ -179,10 +190,10 @@ def tag_packets(packets: Array, seed: Any, tags: Array) -> None:
 
 
 @kernel
-def book_packets(
+def assign_packets(
     packets: Array, tags: Array, flows: Array, used: int, index: Array, timeouts: Array
 ) -> tuple[int, int]:
-    """Book packets until `flows` is full. Returns the packets booked and the flows now in use.
+    """Add packets to their flows until `flows` is full, and return the packets taken and the flows in use.
 
     A flow that a packet finds expired stays in place with its `ending` set, until `retire_flows`.
     """
@@ -202,7 +213,7 @@ def book_packets(
                 flow = flows[index[slot].flow - 1]
                 forward = _goes_forward(flow, packet)
                 if flow.protocol == packet.protocol and (forward | _goes_backward(flow, packet)):
-                    flow.ending = _expiry(flow, packet.time_us, timeouts[0])
+                    flow.ending = _find_ending(flow, packet.time_us, timeouts[0])
                     if flow.ending == OPEN and _opens_another_connection(flow, packet, forward):
                         flow.ending = PORTS_REUSED
                     if flow.ending == OPEN:
@@ -213,7 +224,7 @@ def book_packets(
             position, forward, used = used, True, used + 1
             index[slot].tag, index[slot].flow = tag, used
             _begin(flows[position], packet, tag)
-        _book(flows[position], packet, forward)
+        _count_packet(flows[position], packet, forward)
     return len(packets), used
 
 
@@ -224,37 +235,45 @@ def mark_expired(flows: Array, now_us: int, timeouts: Array) -> int:
     for position in range(len(flows)):
         flow = flows[position]
         if flow.ending == OPEN:
-            flow.ending = _expiry(flow, now_us, timeouts[0])
+            flow.ending = _find_ending(flow, now_us, timeouts[0])
         ended += flow.ending != OPEN
     return ended
 
 
+@step
+def _rank_worth(flow: Any) -> int:
+    packets = flow.fwd_packets + flow.bwd_packets
+    if packets == 1 or _is_closed(flow):
+        return WORTHLESS
+    has_data = flow.fwd_payload_bytes + flow.bwd_payload_bytes > 0
+    is_conversation = flow.bwd_packets > 0 and has_data and packets >= _FEWEST_CONVERSATION_PACKETS
+    return CONVERSATION if is_conversation else UNANSWERED_OR_BRIEF
+
+
 @kernel
-def mark_evicted(flows: Array, wanted: int) -> int:
-    """End `wanted` flows to make room, oldest first: lone packets, then one-way flows, then any."""
+def mark_evicted(flows: Array, wanted: int, worth: int) -> int:
+    """End up to `wanted` open flows of this worth, the oldest first, and return their number."""
     evicted = 0
-    for preference in range(3):
-        for position in range(len(flows)):
-            if evicted == wanted:
-                return evicted
-            flow = flows[position]
-            worth = 2 if flow.bwd_packets else 1 if flow.fwd_packets > 1 else 0
-            if flow.ending == OPEN and worth == preference:
-                flow.ending = EVICTED
-                evicted += 1
+    for position in range(len(flows)):
+        if evicted >= wanted:
+            break
+        flow = flows[position]
+        if flow.ending == OPEN and _rank_worth(flow) == worth:
+            flow.ending = EVICTED
+            evicted += 1
     return evicted
 
 
 @kernel
-def retire_flows(flows: Array, index: Array, retired: Array, keep_lone_packets: bool) -> tuple[int, int]:
-    """Move ended flows to `retired` and the others to the front, filling the cleared `index`."""
+def retire_flows(flows: Array, index: Array, retired: Array) -> tuple[int, int]:
+    """Move ended flows to `retired` and open ones to the front, fill the cleared `index`, and count both."""
     mask = len(index) - 1
     kept = moved = 0
     for position in range(len(flows)):
         if position + AHEAD < len(flows):
             prefetch(index, flows[position + AHEAD].tag & mask)
         if flows[position].ending != OPEN:
-            if keep_lone_packets or flows[position].fwd_packets + flows[position].bwd_packets > 1:
+            if flows[position].ending != LEFT_OUT:
                 retired[moved] = flows[position]
                 moved += 1
             continue

@@ -1,6 +1,6 @@
 """The flow meter: packets in, finished flows out, in bounded memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -9,11 +9,13 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import empty_table, random_seed
 from threatsift.traffic import services
 from threatsift.traffic.flows import flow_table
+from threatsift.traffic.flows.flood_packets import leave_out_floods
 from threatsift.traffic.flows.schema import ANNOTATIONS, SCHEMA
 from threatsift.traffic.packets.schema import PACKET, SYN
 from threatsift.traffic.records import to_frame, to_records
 
-MAX_FLOWS = 1 << 18
+# The table has room for this many flows, and for `_MOST_GROWTH` times as many if they are conversations.
+MAX_FLOWS, _MOST_GROWTH = 1 << 18, 4
 TCP_TIMEOUT_S, CLOSED_TIMEOUT_S, OTHER_TIMEOUT_S, ACTIVE_TIMEOUT_S = 600, 120, 120, 3600
 
 _FRAME_FLOWS = 1 << 16
@@ -27,84 +29,109 @@ class FlowMeter:
     """Groups packets into two-way flows. The sender of a flow's first packet is its source."""
 
     def __init__(
-        self, max_flows: int = MAX_FLOWS, active_timeout_s: int = ACTIVE_TIMEOUT_S, keep_lone_packets: bool = True
+        self,
+        max_flows: int = MAX_FLOWS,
+        active_timeout_s: int = ACTIVE_TIMEOUT_S,
+        keep_lone_packets: bool = True,
+        inside: Sequence[str] = (),
     ) -> None:
-        """Without `keep_lone_packets`, flows of one packet are dropped once the table has overflowed."""
-        self._keep_lone_packets = keep_lone_packets
+        """Without `keep_lone_packets`, the single packets of a flood are sampled once they overflow the table."""
+        self._keep_lone_packets, self._inside = keep_lone_packets, inside
         timeouts_s = (TCP_TIMEOUT_S, CLOSED_TIMEOUT_S, OTHER_TIMEOUT_S, active_timeout_s)
         self._timeouts = np.array([tuple(seconds * 1_000_000 for seconds in timeouts_s)], flow_table.TIMEOUTS)
+        self._largest_room = _MOST_GROWTH * max_flows
         self._flows = np.empty(max_flows, flow_table.FLOW)
         self._index = empty_table(max_flows, flow_table.SLOT)
         self._used = 0
         self._seed = random_seed()
         self._swept_us = 0
-        self.evicted = 0
+        # The flows that were ended early, those of them that were conversations, and those not handed on.
+        self.evicted = self.cut_conversations = self.flood_packets = 0
 
     def update(self, packets: Array) -> Iterator[pl.DataFrame]:
-        """Book the packets, and yield the flows that ended meanwhile."""
+        """Add the packets to their flows, and yield the flows that ended meanwhile."""
         tags = np.empty(len(packets), np.uint32)
         flow_table.tag_packets(packets, self._seed, tags)
         done = 0
         while done < len(packets):
-            booked, self._used = flow_table.book_packets(
+            taken, self._used = flow_table.assign_packets(
                 packets[done:], tags[done:], self._flows, self._used, self._index, self._timeouts
             )
-            done += booked
+            done += taken
             now_us = int(packets[done - 1]["time_us"])
-            if self._used == len(self._flows):
-                yield from self._sweep(now_us, at_least=(self._used + 1) // 2)
-            elif abs(now_us - self._swept_us) > _SWEEP_EVERY_US:
-                yield from self._sweep(now_us)
+            yield from self._make_room(now_us) if self._used == len(self._flows) else self.advance(now_us)
 
     def advance(self, now_us: int) -> Iterator[pl.DataFrame]:
         """Yield the flows that have expired by this time, although no packet came."""
-        if abs(now_us - self._swept_us) > _SWEEP_EVERY_US:
-            yield from self._sweep(now_us)
+        if abs(now_us - self._swept_us) > _SWEEP_EVERY_US and (ended := self._mark_expired(now_us)):
+            yield from self._retire(ended)
 
-    def open_flows(self) -> pl.DataFrame:
+    def copy_open_flows(self) -> pl.DataFrame:
         return to_frame(self._flows[: self._used])
 
-    def resume(self, open_flows: pl.DataFrame) -> Iterator[pl.DataFrame]:
-        """Go on with another meter's `open_flows`. If there is no room, this one's flows end first."""
-        if self._used + open_flows.height > len(self._flows):
-            yield from self.finish()
+    def restore(self, open_flows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """Carry on from the `copy_open_flows` of an earlier run, and yield those that had already ended."""
         flows = to_records(open_flows, flow_table.FLOW)
         # Tags depend on the table's seed.
         tags = np.empty(len(flows), np.uint32)
         flow_table.tag_packets(to_records(open_flows, PACKET), self._seed, tags)
         flows["tag"] = tags
+        while self._used + len(flows) >= len(self._flows):
+            self._grow()
         self._flows[self._used : self._used + len(flows)] = flows
         self._used += len(flows)
-        yield from self._reindex(int(np.count_nonzero(self._flows["ending"][: self._used] != flow_table.OPEN)))
+        yield from self._retire(self._used)
 
     def finish(self) -> Iterator[pl.DataFrame]:
         """Yield all that is left."""
         left = self._flows[: self._used]
         left["ending"][left["ending"] == flow_table.OPEN] = flow_table.INPUT_ENDED
-        yield from self._retire(len(left), self._keep_lone_packets or not self.evicted)
+        if self.evicted:
+            self._sample_floods()
+        yield from self._retire(len(left))
 
-    def _sweep(self, now_us: int, at_least: int = 0) -> Iterator[pl.DataFrame]:
+    def _mark_expired(self, now_us: int) -> int:
         self._swept_us = now_us
-        live = self._flows[: self._used]
-        ended = flow_table.mark_expired(live, now_us, self._timeouts)
-        evicted = flow_table.mark_evicted(live, max(0, at_least - ended))
-        self.evicted += evicted
-        yield from self._retire(ended + evicted, self._keep_lone_packets or not evicted)
+        return flow_table.mark_expired(self._flows[: self._used], now_us, self._timeouts)
 
-    def _retire(self, count: int, keep_lone_packets: bool = True) -> Iterator[pl.DataFrame]:
-        if count:
-            yield from self._reindex(count, keep_lone_packets)
+    def _make_room(self, now_us: int) -> Iterator[pl.DataFrame]:
+        """Free half of the full table. If that would cut conversations, the table first grows as far as it may."""
+        live, wanted = self._flows, (self._used + 1) // 2
+        expired = ended = self._mark_expired(now_us)
+        for worth in (flow_table.WORTHLESS, flow_table.UNANSWERED_OR_BRIEF):
+            ended += flow_table.mark_evicted(live, wanted - ended, worth)
+        is_crowded = ended < (wanted + 1) // 2
+        if is_crowded and len(live) >= self._largest_room:
+            cut = flow_table.mark_evicted(live, wanted - ended, flow_table.CONVERSATION)
+            self.cut_conversations += cut
+            ended += cut
+        elif is_crowded:
+            self._grow()
+        if ended > expired:
+            self.evicted += ended - expired
+            self._sample_floods()
+        yield from self._retire(ended)
 
-    def _reindex(self, ended: int, keep_lone_packets: bool = True) -> Iterator[pl.DataFrame]:
-        retired = np.empty(ended, flow_table.FLOW)
+    def _sample_floods(self) -> None:
+        if not self._keep_lone_packets:
+            self.flood_packets += leave_out_floods(self._flows[: self._used], self._inside)
+
+    def _grow(self) -> None:
+        """Double the table. The next `_retire` fills its index."""
+        live, self._flows = self._flows[: self._used], np.empty(2 * len(self._flows), flow_table.FLOW)
+        self._flows[: self._used] = live
+        self._index = empty_table(len(self._flows), flow_table.SLOT)
+
+    def _retire(self, most: int) -> Iterator[pl.DataFrame]:
+        """Take the ended flows out of the table and yield them. There are at most `most`."""
+        retired = np.empty(most, flow_table.FLOW)
         self._index.view(np.uint8).fill(0)
-        live = self._flows[: self._used]
-        self._used, count = flow_table.retire_flows(live, self._index, retired, keep_lone_packets)
+        self._used, count = flow_table.retire_flows(self._flows[: self._used], self._index, retired)
         for start in range(0, count, _FRAME_FLOWS):
-            yield _in_schema(retired[start : min(count, start + _FRAME_FLOWS)])
+            yield _convert_flows(retired[start : min(count, start + _FRAME_FLOWS)])
 
 
-def _services(flows: dict[str, pl.Series]) -> pl.Series:
+def _decide_services(flows: dict[str, pl.Series]) -> pl.Series:
     forward, backward = flows["fwd_service"].to_numpy(), flows["bwd_service"].to_numpy()
     if not forward.any() and not backward.any():
         return pl.Series("service", dtype=pl.UInt8).clear(len(forward))
@@ -114,12 +141,12 @@ def _services(flows: dict[str, pl.Series]) -> pl.Series:
     return pl.Series("service", codes).scatter(np.flatnonzero(codes == services.UNSEEN), None)
 
 
-def _in_schema(records: Array) -> pl.DataFrame:
-    """Without queries, which take a millisecond each however few the flows."""
+def _convert_flows(records: Array) -> pl.DataFrame:
+    """Convert records to the flow schema without queries, which take a millisecond however few the flows."""
     flows = to_frame(records).to_dict()
     flows |= pl.DataFrame(schema=ANNOTATIONS).clear(len(records)).to_dict()
-    flows["service"] = _services(flows)
+    flows["service"] = _decide_services(flows)
     flows["duration_us"] = pl.Series(flows["end_us"].to_numpy() - flows["start_us"].to_numpy())
     flows["idle_mean_us"] = pl.Series(flows["idle_us"].to_numpy() / flows["idle_gaps"].to_numpy().clip(1))
     flows |= {name: pl.Series(flows[name].to_numpy().astype(np.int64)) for name in _COUNTS}
-    return pl.DataFrame({name: flows[name] for name in SCHEMA})
+    return pl.DataFrame({name: flows[name] for name in (*SCHEMA, "source")})

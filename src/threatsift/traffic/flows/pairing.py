@@ -49,7 +49,7 @@ class Pairer:
         return _completed(records.drop("since_us")) if records.height else records
 
 
-def unpaired(records: pl.DataFrame) -> pl.DataFrame:
+def keep_unpaired(records: pl.DataFrame) -> pl.DataFrame:
     """Records as flows of one direction."""
     return records.with_columns(_port("src"))
 

@@ -14,14 +14,14 @@ _COUNTS = [f"{side}_{count}" for side in ("fwd", "bwd") for count in ("packets",
 _LEAST_FACTOR, _FEWEST_ROWS = 8, 10
 _MOST_EXPORTERS = 10_000
 
-_CLAIM = np.dtype([("key", "u8"), ("exporter", "u8"), ("first_us", "i8"), ("last_us", "i8")])
-_CLAIMS, _WAYS = 1 << 20, 4
+_REPORT = np.dtype([("key", "u8"), ("exporter", "u8"), ("first_us", "i8"), ("last_us", "i8")])
+_REPORTS, _WAYS = 1 << 20, 4
 # How far two exporters' clocks and timeouts may differ.
 _SLACK_US = 30_000_000
 
 
 def split_samples(flows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The flows that were counted in full, and those that were sampled."""
+    """Split flows into those that were counted in full and those that were sampled."""
     if "sampling" not in flows:
         return flows, flows.clear()
     is_sampled = (flows["sampling"] > 1).fill_null(False)
@@ -32,33 +32,36 @@ def split_samples(flows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     return flows.filter(~is_sampled), flows.filter(is_sampled)
 
 
-class Rates:
-    """Gives flows their `sampling`, and undoes a collector's scaling. `given` is for those that state no rate."""
+class SamplingRates:
+    """Gives flows their `sampling`, and undoes a collector's scaling.
+
+    `given` is the rate of the flows that state none.
+    """
 
     def __init__(self, given: int | None) -> None:
         self._given = given
         # By exporter, for batches too small to show it again.
         self._factors: dict[str | None, int] = {}
 
-    def applied(self, flows: pl.DataFrame) -> pl.DataFrame:
+    def apply(self, flows: pl.DataFrame) -> pl.DataFrame:
         if self._given:
             own = col("sampling") if "sampling" in flows else pl.lit(None, pl.UInt32)
             flows = flows.with_columns(sampling=pl.when(own > 1).then(own).otherwise(self._given).cast(pl.UInt32))
-        for name, packets in _least_packets(flows):
+        for name, packets in _find_least_packets(flows):
             earlier = self._factors.pop(name, None)
             if packets < _LEAST_FACTOR:
                 continue
             # Polars fails to filter some frames by a constant.
             is_own = col("exporter").eq_missing(name) if "exporter" in flows else pl.lit(True)
-            factor = self._factor(flows.filter(is_own) if "exporter" in flows else flows, earlier)
+            factor = self._find_factor(flows.filter(is_own) if "exporter" in flows else flows, earlier)
             if factor > 1:
-                flows = _unscaled(flows, is_own, factor)
+                flows = _undo_scaling(flows, is_own, factor)
                 if len(self._factors) < _MOST_EXPORTERS:
                     self._factors[name] = factor
         return flows
 
-    def _factor(self, flows: pl.DataFrame, earlier: int | None) -> int:
-        """What all counts were multiplied by, or 1."""
+    def _find_factor(self, flows: pl.DataFrame, earlier: int | None) -> int:
+        """Return the factor by which a collector multiplied all counts, or 1."""
         common = int(np.gcd.reduce(flows.select(col(_COUNTS).fill_null(0)).to_numpy(), axis=None))
         if common < _LEAST_FACTOR:
             return 1
@@ -79,16 +82,17 @@ class Rates:
         return common if is_shown and common < 1 << 24 else 1
 
 
-def _least_packets(flows: pl.DataFrame) -> list[tuple[str | None, int]]:
-    """For each exporter, the fewest that a flow sent, of the flows that sent any."""
+def _find_least_packets(flows: pl.DataFrame) -> list[tuple[str | None, int]]:
+    """Return, for each exporter, the fewest packets that one of its flows sent, not counting 0."""
     if "exporter" in flows:
         least = col("fwd_packets").filter(col("fwd_packets") > 0).min()
         return flows.group_by("exporter").agg(least).drop_nulls("fwd_packets").rows()
     packets = flows["fwd_packets"].to_numpy()
-    return [(None, int(counts.min()))] if len(counts := packets[packets > 0]) else []
+    counts = packets[packets > 0]
+    return [(None, int(counts.min()))] if len(counts) else []
 
 
-def _unscaled(flows: pl.DataFrame, rows: pl.Expr, factor: int) -> pl.DataFrame:
+def _undo_scaling(flows: pl.DataFrame, rows: pl.Expr, factor: int) -> pl.DataFrame:
     stated = col("sampling") if "sampling" in flows else None
     counts = col(*_COUNTS, "fwd_payload_bytes", "bwd_payload_bytes")
     return flows.with_columns(
@@ -97,17 +101,17 @@ def _unscaled(flows: pl.DataFrame, rows: pl.Expr, factor: int) -> pl.DataFrame:
     )
 
 
-class Repeats:
-    """A flow belongs to the first exporter that reports it. What others report of it at that time is left out."""
+class RepeatFilter:
+    """Leaves out the flows that another exporter has already reported for the same time."""
 
     def __init__(self) -> None:
         self.count = 0
 
     @cached_property
-    def _claims(self) -> Array:
-        return np.zeros(_CLAIMS, _CLAIM)
+    def _reports(self) -> Array:
+        return np.zeros(_REPORTS, _REPORT)
 
-    def removed(self, flows: pl.DataFrame) -> pl.DataFrame:
+    def remove(self, flows: pl.DataFrame) -> pl.DataFrame:
         if "exporter" not in flows:
             return flows
         columns = flows.select(
@@ -118,26 +122,26 @@ class Repeats:
         )
         is_repeat = np.zeros(flows.height, np.bool_)
         keys, exporters, firsts, lasts = (column.to_numpy(writable=True) for column in columns)
-        _claim(keys, exporters, firsts, lasts, self._claims, is_repeat)
+        _mark_repeats(keys, exporters, firsts, lasts, self._reports, is_repeat)
         self.count += int(is_repeat.sum())
         return flows.filter(~is_repeat) if is_repeat.any() else flows
 
 
 @kernel
-def _claim(keys: Array, exporters: Array, firsts: Array, lasts: Array, claims: Array, is_repeat: Array) -> None:
+def _mark_repeats(keys: Array, exporters: Array, firsts: Array, lasts: Array, reports: Array, is_repeat: Array) -> None:
     for number in range(len(keys)):
-        start = int64(keys[number] % np.uint64(len(claims) // _WAYS)) * _WAYS
+        start = int64(keys[number] % np.uint64(len(reports) // _WAYS)) * _WAYS
         slot = start
         for way in range(start, start + _WAYS):
-            if claims[way].key == keys[number]:
+            if reports[way].key == keys[number]:
                 slot = way
                 break
-            if claims[way].last_us < claims[slot].last_us:
+            if reports[way].last_us < reports[slot].last_us:
                 slot = way
-        claim, first, last = claims[slot], firsts[number], lasts[number]
-        if claim.key == keys[number] and claim.exporter == exporters[number]:
-            claim.first_us, claim.last_us = min(claim.first_us, first), max(claim.last_us, last)
-        elif claim.key == keys[number] and first <= claim.last_us + _SLACK_US and last >= claim.first_us - _SLACK_US:
+        report, first, last = reports[slot], firsts[number], lasts[number]
+        if report.key == keys[number] and report.exporter == exporters[number]:
+            report.first_us, report.last_us = min(report.first_us, first), max(report.last_us, last)
+        elif report.key == keys[number] and first <= report.last_us + _SLACK_US and last >= report.first_us - _SLACK_US:
             is_repeat[number] = True
         else:
-            claim.key, claim.exporter, claim.first_us, claim.last_us = keys[number], exporters[number], first, last
+            report.key, report.exporter, report.first_us, report.last_us = keys[number], exporters[number], first, last

@@ -66,7 +66,7 @@ def exported(flows: pl.DataFrame) -> pl.DataFrame:
         "src_port",
         format_addresses(flows["dst_high"], flows["dst_low"]).alias("dst_ip"),
         "dst_port",
-        pl.exclude("start_us", "duration_us", "ending", *_ENDPOINTS, *ANNOTATIONS),
+        pl.exclude("start_us", "duration_us", "ending", "source", *_ENDPOINTS, *ANNOTATIONS),
         payload_mean_bytes=payload / packets.clip(1),
         packets_per_s=pl.when(pl.col("duration_us") > 0).then(packets * 1e6 / pl.col("duration_us")).otherwise(0),
         ending=pl.lit(pl.Series(ENDINGS, dtype=pl.Enum(ENDINGS))).gather(pl.col("ending")),

@@ -350,7 +350,7 @@ def decode_frames(
             held = 0 if packet.fragment == LATER_FRAGMENT else max(0, held)
             is_whole_segment = (packet.protocol == TCP) & (held > 0) & (held == packet.payload_bytes)
             has_payloads |= (held >= MIN_PAYLOAD_BYTES) | is_whole_segment
-            captured[count], packet.service = held, UNSEEN
+            captured[count], packet.service, packet.source = held, UNSEEN, 0
             count += 1
     return count, has_payloads
 

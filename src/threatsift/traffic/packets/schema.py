@@ -27,6 +27,7 @@ PACKET = np.dtype(
         ("src_port", "u2"),
         ("dst_port", "u2"),
         ("payload_at", "u4"),  # where the payload starts in the chunk that was decoded
+        ("source", "u4"),  # the number of the input that it came from, which the engine sets
         ("protocol", "u1"),
         ("flags", "u1"),  # TCP flags, or the ICMP type
         ("fragment", "u1"),
