@@ -9,7 +9,7 @@ import polars as pl
 
 from benchmarks.measuring import THREATSIFT, expect, measure, report
 from tests.synthetic.captures import START_S
-from threatsift.inputs.tables.zeek_tsv import CONN_FIELDS, CONN_HEADER
+from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS, CONN_HEADER
 
 _CHUNK, _SMALL_ROWS, _ROWS_PER_S = 1_000_000, 100, 116
 _PATIENCE_S = 1200

@@ -12,7 +12,7 @@ import zstandard
 
 from tests.synthetic import exports, frames, mails
 from tests.synthetic.pages import ORDINARY
-from threatsift.inputs.tables.zeek_tsv import CONN_FIELDS
+from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS
 
 MB = 1 << 20
 PAGE = ORDINARY.encode()

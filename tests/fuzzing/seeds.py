@@ -34,7 +34,7 @@ from tests.synthetic.payloads import (
 )
 from tests.synthetic.tables import cic_table
 from tests.traffic.protocols.streams import FIN, SYN
-from threatsift.inputs.tables.zeek_tsv import CONN_FIELDS
+from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS
 
 # Parts packets and datagrams. Unlike a length, it survives bytes being put in or taken out.
 NEXT = b"\xfe\xed\xfa\xce"

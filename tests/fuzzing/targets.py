@@ -25,14 +25,14 @@ from threatsift.errors import InputError, UsageError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.loading import read_list
 from threatsift.inputs.logs import reading
-from threatsift.inputs.logs.zeek_regular import regular_flows
+from threatsift.inputs.logs.zeek.regular import regular_flows
+from threatsift.inputs.logs.zeek.tsv import CONN_HEADER
 from threatsift.inputs.mail.reader import MailFile, SavedPage
 from threatsift.inputs.members import read_each
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.pages.limits import excess
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import Stream
-from threatsift.inputs.tables.zeek_tsv import CONN_HEADER
 from threatsift.records.batches import EventBatch, PacketBatch, Page
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings

@@ -10,7 +10,7 @@ from tests.support import floods, read_flows
 from tests.synthetic.captures import START_S
 from tests.synthetic.frames import ethernet, ipv4, ipv6, pcap, tcp, udp
 from threatsift.errors import InputError
-from threatsift.inputs.logs.nfcapd import exported, is_nfcapd
+from threatsift.inputs.logs.nfdump.nfcapd import exported, is_nfcapd
 from threatsift.inputs.streams import Stream
 from threatsift.traffic.packets.schema import ACK, RST, SYN
 

@@ -6,9 +6,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from threatsift.inputs.logs import reading
+from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
-from threatsift.inputs.tables.zeek_tsv import CONN_FIELDS
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
 

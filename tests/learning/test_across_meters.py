@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import threatsift
-from threatsift.inputs.tables.views import FLOW_MEASURES
+from threatsift.inputs.rows.views import FLOW_MEASURES
 from threatsift.learning.recipes._rows.across_meters import AcrossMeters
 from threatsift.learning.recipes._rows.meters import METERS, OURS
 from threatsift.models.folder import load_model

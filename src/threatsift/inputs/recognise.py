@@ -9,7 +9,7 @@ from threatsift.errors import IndicatorListError, InputError, UnknownFormatError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.recognising import ADVICE, is_indicator_list
 from threatsift.inputs.interface import Reader
-from threatsift.inputs.logs import nfcapd
+from threatsift.inputs.logs.nfdump import nfcapd
 from threatsift.inputs.lookalikes import CAPTURE_FORMATS, is_cut_capture, is_meant_as_log, is_tar
 from threatsift.inputs.mail import recognising as mail
 from threatsift.inputs.pages import saved

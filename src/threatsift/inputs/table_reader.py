@@ -8,10 +8,10 @@ import polars as pl
 from threatsift.errors import InputError
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.logs.reading import FlowLog, is_other_zeek_log, why_not_flows
+from threatsift.inputs.rows.views import FlowView, UnswView, View, requested_view
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
-from threatsift.inputs.tables.views import FlowView, UnswView, View, requested_view
 from threatsift.records.batches import Batch, FlowBatch, RowBatch
 from threatsift.records.needs import Kind, Needs, Offer
 from threatsift.records.settings import Settings

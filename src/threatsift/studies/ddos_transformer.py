@@ -9,7 +9,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.errors import InputError
-from threatsift.inputs.tables import cic
+from threatsift.inputs.rows import cic
 from threatsift.learning.data import splits
 from threatsift.learning.data.flow_data import flood_rows, load_cic
 from threatsift.learning.data.labelled_tables import LabelledTable

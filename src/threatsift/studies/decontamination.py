@@ -8,7 +8,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.rows.features import encoded, vocabularies_of
 from threatsift.errors import InputError
-from threatsift.inputs.tables.views import UNSW_MEASURES, UnswView
+from threatsift.inputs.rows.views import UNSW_MEASURES, UnswView
 from threatsift.learning.data import splits
 from threatsift.learning.data.flow_data import load_unsw
 from threatsift.learning.data.labelled_tables import LabelledTable

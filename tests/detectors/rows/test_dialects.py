@@ -8,7 +8,7 @@ from tests.synthetic import scenarios
 from tests.synthetic.beacons import beacon, write_log
 from tests.synthetic.captures import write_pcap
 from tests.synthetic.tables import cic_table
-from threatsift.inputs.tables.views import UNSW_RAW_COLUMNS
+from threatsift.inputs.rows.views import UNSW_RAW_COLUMNS
 
 
 def scores(path, **options):

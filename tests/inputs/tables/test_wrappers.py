@@ -5,9 +5,9 @@ import json
 import pytest
 
 from threatsift.errors import InputError
+from threatsift.inputs.logs.wrappers import unwrapped
+from threatsift.inputs.logs.zeek.tsv import CONN_HEADER
 from threatsift.inputs.streams import Stream
-from threatsift.inputs.tables.wrappers import unwrapped
-from threatsift.inputs.tables.zeek_tsv import CONN_HEADER
 
 RECORDS = [{"ts": 1.5, "id.orig_h": "10.0.0.1", "note": 'a "b", c'}, {"ts": 2.5, "id.orig_h": "10.0.0.2"}]
 LINES = [json.dumps(record) for record in RECORDS]

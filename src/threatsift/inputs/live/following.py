@@ -15,7 +15,7 @@ from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.live.logs import GrowingLog
 from threatsift.inputs.live.tailing import Position, Tail
-from threatsift.inputs.logs.zeek_events import ZEEK_EVENTS
+from threatsift.inputs.logs.zeek.events import ZEEK_EVENTS
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import CHUNK_BYTES, Stream, as_utf8
 from threatsift.records.settings import Settings

@@ -9,14 +9,14 @@ from itertools import chain
 from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
-from threatsift.inputs.logs.zeek_events import ZEEK_EVENTS
+from threatsift.inputs.logs.access_lines import ACCESS_LINE
+from threatsift.inputs.logs.wrappers import SYSLOG_PREFIX
+from threatsift.inputs.logs.zeek.events import ZEEK_EVENTS
+from threatsift.inputs.logs.zeek.tsv import FIELDS_LINE, PATH_LINE
 from threatsift.inputs.recognise import table_reader
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.table_reader import TableReader
-from threatsift.inputs.tables.access_lines import ACCESS_LINE
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES
-from threatsift.inputs.tables.wrappers import SYSLOG_PREFIX
-from threatsift.inputs.tables.zeek_tsv import FIELDS_LINE, PATH_LINE
 from threatsift.records.batches import Batch
 from threatsift.records.findings import nothing_judged
 from threatsift.records.needs import Needs, Offer

@@ -5,7 +5,7 @@ from typing import ClassVar
 import polars as pl
 
 from threatsift.inputs.logs.interface import Dialect, endpoints
-from threatsift.inputs.tables import cic
+from threatsift.inputs.rows import cic
 from threatsift.inputs.tables.cells import Cells
 from threatsift.traffic.packets.schema import ACK, PSH, SYN, TCP
 

@@ -1,15 +1,15 @@
 """The dialects of flow logs, in the order in which they are tried on a table's columns."""
 
-from threatsift.inputs.logs.argus import Argus
+from threatsift.inputs.logs.argus.dialect import Argus
 from threatsift.inputs.logs.cicflowmeter import CicFlowMeter
-from threatsift.inputs.logs.clouds import Aws, Azure, Gcp
-from threatsift.inputs.logs.eve import Eve
+from threatsift.inputs.logs.clouds.dialects import Aws, Azure, Gcp
 from threatsift.inputs.logs.goflow2 import Goflow2
 from threatsift.inputs.logs.interface import Dialect
-from threatsift.inputs.logs.nfdump import Nfdump, NfdumpJson, NfdumpNamed
+from threatsift.inputs.logs.nfdump.dialect import Nfdump, NfdumpJson, NfdumpNamed
 from threatsift.inputs.logs.plain import Plain
-from threatsift.inputs.logs.wireshark import Wireshark
-from threatsift.inputs.logs.zeek import Zeek
+from threatsift.inputs.logs.suricata.dialect import Eve
+from threatsift.inputs.logs.wireshark.dialect import Wireshark
+from threatsift.inputs.logs.zeek.dialect import Zeek
 from threatsift.inputs.tables.interface import Table
 from threatsift.records.settings import Settings
 

@@ -4,10 +4,10 @@ import polars as pl
 
 from threatsift.inputs.logs.fields import UNSET
 from threatsift.inputs.logs.interface import Dialect, addresses, endpoints
+from threatsift.inputs.logs.zeek.tsv import ZeekTable
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
-from threatsift.inputs.tables.zeek_tsv import ZeekTable
 from threatsift.records.batches import EventBatch
 from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.events import SCHEMAS, in_schema

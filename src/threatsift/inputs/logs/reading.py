@@ -9,14 +9,14 @@ from threatsift.inputs.logs.events import EventReader
 from threatsift.inputs.logs.interface import MAX_DURATION_US, Dialect, addresses, export_columns, is_link_address
 from threatsift.inputs.logs.plain import Plain
 from threatsift.inputs.logs.precision import NO_TIMES, Precision
-from threatsift.inputs.logs.wireshark import Wireshark, as_packets
-from threatsift.inputs.logs.zeek import Zeek
-from threatsift.inputs.logs.zeek_regular import regular_flows
+from threatsift.inputs.logs.wireshark.dialect import Wireshark, as_packets
+from threatsift.inputs.logs.zeek.dialect import Zeek
+from threatsift.inputs.logs.zeek.names import CONN, is_zeek
+from threatsift.inputs.logs.zeek.regular import regular_flows
+from threatsift.inputs.logs.zeek.tsv import ZeekTable
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
-from threatsift.inputs.tables.zeek_logs import CONN, is_zeek
-from threatsift.inputs.tables.zeek_tsv import ZeekTable
 from threatsift.records.batches import Batch, FlowBatch, PacketBatch
 from threatsift.records.needs import Kind
 from threatsift.records.settings import Settings

@@ -4,18 +4,18 @@ import re
 from contextlib import ExitStack
 
 from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.logs.access_lines import AccessLines, are_access_lines
+from threatsift.inputs.logs.reshaping import reshaped
+from threatsift.inputs.logs.wrappers import unwrapped
+from threatsift.inputs.logs.zeek.tsv import FIELDS_LINE, ZeekTable
+from threatsift.inputs.rows.views import UNSW_RAW_COLUMNS
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables import json_array
-from threatsift.inputs.tables.access_lines import AccessLines, are_access_lines
 from threatsift.inputs.tables.delimited import DelimitedTable
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES, Table
 from threatsift.inputs.tables.json_lines import REMARKS, JsonLinesTable
 from threatsift.inputs.tables.layout import find_layout
 from threatsift.inputs.tables.parquet import ParquetTable
-from threatsift.inputs.tables.reshaping import reshaped
-from threatsift.inputs.tables.views import UNSW_RAW_COLUMNS
-from threatsift.inputs.tables.wrappers import unwrapped
-from threatsift.inputs.tables.zeek_tsv import FIELDS_LINE, ZeekTable
 
 
 def open_table(stream: Stream, counts: ReadCounts, resources: ExitStack) -> Table | None:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.inputs.tables.views import FlowView, UnswView, View
+from threatsift.inputs.rows.views import FlowView, UnswView, View
 from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, each_table, load_tables
 from threatsift.learning.data.labels import LABEL_COLUMNS
 from threatsift.records.settings import Settings

@@ -10,12 +10,12 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.errors import InputError
 from threatsift.inputs.open_source import OpenSource
+from threatsift.inputs.rows.views import View
 from threatsift.inputs.sources import expand
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.numbers import is_blank, parse_numbers
 from threatsift.inputs.tables.times import TimeReader
-from threatsift.inputs.tables.views import View
 from threatsift.learning.data.labels import LABEL_COLUMNS, family_names, is_attack
 from threatsift.records.needs import column_key
 from threatsift.records.settings import Settings

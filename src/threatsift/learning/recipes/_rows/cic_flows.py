@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from threatsift.inputs.tables.views import FlowView
+from threatsift.inputs.rows.views import FlowView
 from threatsift.learning.data.flow_data import load_cic
 from threatsift.learning.data.labelled_tables import LabelledTable, Say
 

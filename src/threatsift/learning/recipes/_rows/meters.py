@@ -7,8 +7,8 @@ import polars as pl
 
 from threatsift.engine.flows import Metering
 from threatsift.errors import InputError
+from threatsift.inputs.rows.views import FLOW_MEASURES, FlowView
 from threatsift.inputs.sources import Source
-from threatsift.inputs.tables.views import FLOW_MEASURES, FlowView
 from threatsift.learning.data.labelled_captures import find_captures
 from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables
 from threatsift.learning.recipes._rows.cic_flows import FROM_ORIGINAL, cic_credits, cic_measures

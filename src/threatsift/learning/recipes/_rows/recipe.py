@@ -10,9 +10,9 @@ from threatsift.detectors._shared.rows import features
 from threatsift.detectors._shared.rows.detector import RowDetector
 from threatsift.detectors.interface import Context
 from threatsift.errors import InputError, UsageError
+from threatsift.inputs.rows.views import FlowView, UnswView, requested_view
 from threatsift.inputs.table_reader import TableReader, check_present
 from threatsift.inputs.tables.times import TimeReader
-from threatsift.inputs.tables.views import FlowView, UnswView, requested_view
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, load_tables, shared_columns, stacked
 from threatsift.learning.data.labels import require_both_classes, why_a_label

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from threatsift.detectors._shared.rows import features
-from threatsift.inputs.tables.views import UNSW_MEASURES, UnswView
+from threatsift.inputs.rows.views import UNSW_MEASURES, UnswView
 from threatsift.learning.data.flow_data import load_unsw
 from threatsift.learning.data.labelled_tables import Say
 from threatsift.learning.estimators import Classifier

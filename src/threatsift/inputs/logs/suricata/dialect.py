@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import polars as pl
 
-from threatsift.inputs.logs.eve_events import EVE_EVENTS
 from threatsift.inputs.logs.interface import Dialect, endpoints, tcp_flags, without_link_headers
 from threatsift.inputs.logs.one_way import with_pings_marked
 from threatsift.inputs.logs.services import service_codes
+from threatsift.inputs.logs.suricata.events import EVE_EVENTS
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.json_lines import JsonLinesTable

@@ -11,7 +11,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.inputs.logs.interface import MAX_DURATION_US
 from threatsift.inputs.logs.services import service_code
-from threatsift.inputs.logs.zeek import STATE_HISTORIES, TRUTHS, history_flags
+from threatsift.inputs.logs.zeek.dialect import STATE_HISTORIES, TRUTHS, history_flags
 from threatsift.inputs.tables.numbers import NULL_WORDS
 from threatsift.inputs.tables.regular_rows import (
     ADDRESS,

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from threatsift.inputs.tables import cic
+from threatsift.inputs.rows import cic
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.records.needs import RowRequest

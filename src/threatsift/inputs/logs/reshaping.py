@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import chain
 
 from threatsift.errors import InputError
+from threatsift.inputs.logs.argus import text as argus_text
+from threatsift.inputs.logs.clouds import azure_json
 from threatsift.inputs.streams import Stream
-from threatsift.inputs.tables import argus_text, azure_json
 from threatsift.inputs.tables.interface import line_blocks
 
 _HEAD_BYTES = 8192

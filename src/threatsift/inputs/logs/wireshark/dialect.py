@@ -10,7 +10,7 @@ from threatsift.inputs.logs.interface import (
     is_link_address,
     tcp_flags,
 )
-from threatsift.inputs.logs.wireshark_protocols import APPLICATION, BARE_IP, protocol_and_port
+from threatsift.inputs.logs.wireshark.protocols import APPLICATION, BARE_IP, protocol_and_port
 from threatsift.inputs.tables.cells import Cells
 from threatsift.traffic.addresses import is_ipv4
 from threatsift.traffic.packets import schema as packets

@@ -7,10 +7,10 @@ import polars as pl
 
 from threatsift.inputs.logs.interface import Dialect, endpoints
 from threatsift.inputs.logs.services import service_codes
-from threatsift.inputs.logs.zeek_events import ZEEK_EVENTS
+from threatsift.inputs.logs.zeek.events import ZEEK_EVENTS
+from threatsift.inputs.logs.zeek.names import ZeekLogs, is_zeek
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
-from threatsift.inputs.tables.zeek_logs import ZeekLogs, is_zeek
 from threatsift.records.settings import Settings
 from threatsift.traffic.packets.schema import ACK, FIN, PSH, RST, SYN, UDP
 

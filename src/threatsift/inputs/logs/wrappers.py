@@ -9,9 +9,9 @@ from itertools import chain
 from typing import Any
 
 from threatsift.errors import InputError
+from threatsift.inputs.logs.zeek.tsv import CONN_HEADER, CONN_ROW, FIELDS_LINE
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES, line_blocks
-from threatsift.inputs.tables.zeek_tsv import CONN_HEADER, CONN_ROW, FIELDS_LINE
 
 # Such as syslog inside Splunk.
 MAX_WRAPPERS = 3

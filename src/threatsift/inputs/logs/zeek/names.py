@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS, PATH, ZeekTable
 from threatsift.inputs.tables.interface import Table
-from threatsift.inputs.tables.zeek_tsv import CONN_FIELDS, PATH, ZeekTable
 from threatsift.records.needs import column_key
 
 CONN, OTHER = "conn", "other"

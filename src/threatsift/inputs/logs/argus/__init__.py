@@ -1,0 +1,1 @@
+"""Argus flows, as `ra` prints them."""

@@ -1,0 +1,1 @@
+"""NetFlow and IPFIX, as nfcapd stores them and nfdump prints them."""

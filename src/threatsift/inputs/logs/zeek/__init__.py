@@ -1,0 +1,1 @@
+"""Zeek's logs, in its own format, JSON or CSV."""

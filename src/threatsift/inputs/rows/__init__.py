@@ -1,0 +1,1 @@
+"""Tables without addresses, as the row models read them."""
