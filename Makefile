@@ -7,20 +7,24 @@ PROGRAMS := git tcpdump tshark chromium nfdump jq bro-cut softflowd exabgp nft
 PACKAGES := $(patsubst nft,nftables,$(PROGRAMS:bro-cut=bro-aux))
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint programs compiled bench fuzz limits models
+.PHONY: demo test quick lint programs compiled bench fuzz limits models
 
 # A scan that finds something exits with 1, and the examples are there to be found.
 demo: .venv/installed
+	$(BIN)/threatsift compile
 	$(BIN)/threatsift scan examples; test $$? -eq 1
 
 test:
 	$(MAKE) --no-print-directory --jobs 2 programs lint compiled
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
+quick: compiled
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
 # Else each of the tests' hundreds of processes may compile the source, and both workers the same kernels.
 compiled: .venv/installed-dev
 	$(BIN)/python -m compileall -q src
-	$(BIN)/python -c "import threatsift; list(threatsift.scan('examples'))"
+	$(BIN)/threatsift compile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -39,13 +43,11 @@ bench: .venv/installed-dev
 	$(INSTALL) nfstream
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# The corpus stays in .fuzz, so each run goes on from the last. Compiled code is kept there too, apart from the usual.
+# The corpus stays in .fuzz, so each run goes on from the last.
 fuzz: export NUMBA_BOUNDSCHECK = 1
-fuzz: export NUMBA_CACHE_DIR = $(CURDIR)/.fuzz/compiled
 fuzz: export POLARS_MAX_THREADS = 1
 fuzz: .venv/installed-dev
 	$(INSTALL) atheris
-	rm -rf $(NUMBA_CACHE_DIR)
 	for target in $(FUZZ_TARGETS); do for kernels in --plain ""; do \
 		$(BIN)/python -m tests.fuzzing $$kernels $$target .fuzz/$$target -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done; done

@@ -30,7 +30,6 @@ def run(folder, scale):
         inputs[f"{count:,} real packets with payloads"] = real
     cache = folder / "cache"
     for title, path in inputs.items():
-        # In this process the kernels are compiled, whatever the input's size.
         wanted = sorted((finding.id, finding.title) for finding in scanned(path)[0])
 
         def check(output, messages, wanted=wanted):

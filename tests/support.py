@@ -28,7 +28,7 @@ COMMAND = [sys.executable, "-m", "threatsift"]
 
 def without_waits(messages):
     """Without the lines that depend on which kernels are compiled already."""
-    return re.sub("threatsift: waiting for (the compiler|code).*\n", "", messages)
+    return re.sub("threatsift: waiting for the compiler.*\n", "", messages)
 
 
 def run(*arguments, **options):

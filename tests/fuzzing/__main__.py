@@ -51,7 +51,7 @@ def main():
     if arguments.plain:
         plain_kernels.install()
     elif os.environ.get("NUMBA_BOUNDSCHECK") != "1":
-        sys.exit("set NUMBA_BOUNDSCHECK=1, and NUMBA_CACHE_DIR to an empty folder")
+        sys.exit("set NUMBA_BOUNDSCHECK=1")
     from tests.fuzzing.targets import TARGETS, raising_faults
 
     check, seeds = TARGETS[arguments.target]

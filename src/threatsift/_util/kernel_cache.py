@@ -8,7 +8,9 @@ import hashlib
 import inspect
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from enum import EnumType
 from functools import cache
 from pathlib import Path
@@ -18,6 +20,8 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
+
+from threatsift.errors import UsageError
 
 
 def find_folder() -> Path | None:
@@ -29,6 +33,17 @@ def find_folder() -> Path | None:
         if Path(base).is_absolute():
             return Path(base, "threatsift", "kernels")
     return None
+
+
+def prepare_folder() -> Path:
+    """Make the cache's folder and return it, or raise `UsageError` if nothing can be kept there."""
+    folder = find_folder()
+    with suppress(OSError):
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    raise UsageError(f"kernels cannot be kept in {folder or 'a home folder'}; set NUMBA_CACHE_DIR to a writable folder")
 
 
 def compute_digest(kernel: Any) -> str:

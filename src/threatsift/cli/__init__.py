@@ -16,7 +16,7 @@ from threatsift._util import compile_notices
 from threatsift._util.faults import unexpected
 from threatsift._util.memory import share_freed_memory
 from threatsift._util.version import __version__
-from threatsift.cli import audit, calibrate, evaluate, flows, models, reproduce, scan, train, watch
+from threatsift.cli import audit, calibrate, compile, evaluate, flows, models, reproduce, scan, train, watch
 from threatsift.cli.config import ConfiguredCommand
 from threatsift.cli.console import EXIT_TROUBLE, complain, explain_compiling
 from threatsift.errors import ThreatsiftError
@@ -41,6 +41,7 @@ for command in (
     calibrate.calibrate,
     reproduce.reproduce,
     models.models,
+    compile.compile,
 ):
     app.command(cls=ConfiguredCommand)(command)
 

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
+from threatsift._util import compile_notices
 from threatsift._util.files import atomic_file
 from threatsift.errors import UsageError
 from threatsift.inputs.sources import Source
@@ -22,6 +23,8 @@ from threatsift.output.summary import suppressed_text
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
+
+Item = TypeVar("Item")
 
 EXIT_CLEAN, EXIT_ALERTS, EXIT_TROUBLE = 0, 1, 2
 CASE_FORMATS = ("table", "jsonl", "html")
@@ -95,24 +98,49 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
 
 @contextmanager
 def byte_progress(sources: Sequence[Source]) -> Iterator[Callable[[int], None]]:
-    """A bar on standard error while that is a terminal. Yields the function that moves it."""
+    """Show a bar on standard error if that is a terminal, and yield the function that moves it.
+
+    A second bar appears if the scan has to wait for the compiler.
+    """
     if not sys.stderr.isatty():
         yield lambda count: None
         return
     from rich import console, progress
 
-    columns = (
+    terminal = console.Console(stderr=True)
+    bars = progress.Progress(
         progress.BarColumn(),
         progress.DownloadColumn(),
         progress.TransferSpeedColumn(),
         progress.TimeRemainingColumn(),
+        console=terminal,
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
     )
     sizes = [source.size for source in sources]
-    with progress.Progress(
-        *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
-    ) as bar:
-        task = bar.add_task("", total=None if None in sizes else sum(filter(None, sizes)))
-        yield lambda count: bar.advance(task, count)
+    with bars, _show_compiling(terminal):
+        task = bars.add_task("", total=None if None in sizes else sum(filter(None, sizes)))
+        yield lambda count: bars.advance(task, count)
+
+
+@contextmanager
+def _show_compiling(terminal: Any) -> Iterator[None]:
+    """Count compiled kernels on a bar that has no end, since only the input decides how many are needed."""
+    from rich import progress
+
+    label = progress.TextColumn("compiling kernel {task.completed}, once for all later runs")
+    bar = progress.Progress(progress.BarColumn(), label, console=terminal, transient=True)
+    task = bar.add_task("", total=None, visible=False)
+    with bar, compile_notices.listen(lambda kernel_name: bar.update(task, advance=1, visible=True)):
+        yield
+
+
+def track(jobs: Sequence[Item], description: str) -> Iterable[Item]:
+    """Yield the jobs, under a bar on standard error if that is a terminal."""
+    from rich import console, progress
+
+    terminal = console.Console(stderr=True)
+    return progress.track(jobs, description, console=terminal, transient=True, disable=not sys.stderr.isatty())
 
 
 def write_report(document: Document, record: dict[str, Any], format: str, path: Path | None) -> None:

@@ -36,7 +36,7 @@ def is_ipv4(high: pl.Expr, low: pl.Expr) -> pl.Expr:
 
 
 def format_addresses(high: pl.Series, low: pl.Series) -> pl.Series:
-    lows = low.to_numpy()
+    lows = low.to_numpy(writable=True)  # a read-only array would need a kernel of its own
     lines = np.empty(16 * len(lows) + 1, np.uint8)
     length = _write_dotted(lows, lines)
     text = pl.read_csv(lines[:length].tobytes(), has_header=False, schema={"": pl.String}, raise_if_empty=False)
@@ -54,7 +54,7 @@ def parse_addresses(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     text = text.cast(pl.String).fill_null("").str.strip_chars()
     lows = np.empty(len(text), np.uint64)
     joined = np.frombuffer(text.str.join("").item().encode(), np.uint8)
-    _read_dotted(joined, text.str.len_bytes().to_numpy(), lows)
+    _read_dotted(joined, text.str.len_bytes().to_numpy(writable=True), lows)
     high, low = pl.zeros(len(lows), pl.UInt64, eager=True), pl.Series(lows)
     others = np.flatnonzero(lows == 0)
     if len(others):

@@ -37,6 +37,16 @@ _recvfrom = types.ExternalFunction(
 )
 
 
+def compile_receiver() -> None:
+    """Compile the kernel that receives datagrams, by a call that names no socket."""
+    _drain(-1, False, *_make_buffers())
+
+
+def _make_buffers() -> tuple[Array, Array, Array, Array]:
+    """Return room for the datagrams' bytes, for their records, and for one sender's address and its length."""
+    return np.empty(_BUFFER_BYTES, np.uint8), np.empty(4096, DATAGRAM), np.zeros(128, np.uint8), np.zeros(1, np.uint32)
+
+
 class Collector(Reader):
     format, kinds = FORMAT, ("flows",)
 
@@ -118,10 +128,9 @@ class Collector(Reader):
         self._arrivals.put(None)
 
     def _received(self, listener: socket.socket) -> Iterator[tuple[bytes, Array]]:
-        buffer, datagrams = np.empty(_BUFFER_BYTES, np.uint8), np.empty(4096, DATAGRAM)
-        scratch = np.zeros(128, np.uint8), np.zeros(1, np.uint32)
+        buffer, datagrams, *scratch = _make_buffers()
         arguments = (listener.fileno(), listener.family == socket.AF_INET6, buffer, datagrams, *scratch)
-        _drain(-1, *arguments[1:])  # so that it is compiled before anyone is told to send
+        compile_receiver()  # before anyone is told to send
         self._say(f"listening for flow export on {_spelled(*listener.getsockname()[:2])}")
         deadline = None
         while deadline is None or time.monotonic() < deadline:
