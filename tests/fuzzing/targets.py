@@ -86,7 +86,7 @@ def read_capture(data):
         if opened.reader and opened.reader.format in ("pcap", "pcapng"):
             for batch in opened.batches(Needs.of("packets")):
                 assert isinstance(batch, PacketBatch)
-                windows.packet_slices(batch.packets)
+                windows.slice_packets(batch.packets)
                 list(meter.update(batch.packets))
 
 
@@ -133,7 +133,7 @@ def collect(data):
     with OpenSource(Source(str(INPUT)), Settings(exports=True)) as opened:
         for batch in _all_batches(opened):
             if not plain_kernels.is_installed():  # slow, and no guide to the fuzzer
-                windows.flow_slices(Pairer().update(batch.flows), 1)
+                windows.slice_flows(Pairer().update(batch.flows), 1)
 
 
 def _with_length(payload):

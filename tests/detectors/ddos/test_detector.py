@@ -11,7 +11,7 @@ from tests.support import batches_of, floods, read_flows, rows_of, scanned
 from tests.synthetic import frames
 from tests.synthetic import scenarios as make
 from tests.synthetic.captures import ACK, RST, START_S, SYN, UDP, ip, mixed, write_pcap
-from threatsift.detectors.ddos.detector import FloodDetector
+from threatsift.detectors.ddos.packets.detector import PacketFloodDetector
 from threatsift.detectors.interface import Context
 from threatsift.models.folder import load_model
 from threatsift.records.batches import PacketBatch
@@ -61,7 +61,7 @@ LEGITIMATE = {
 
 
 def detect(*batches, sampling=None, **options):
-    detector = FloodDetector(load_model("ddos-window"), Context("test", Settings(sampling=sampling)), **options)
+    detector = PacketFloodDetector(load_model("ddos-window"), Context("test", Settings(sampling=sampling)), **options)
     for batch in batches:
         detector.update(PacketBatch(batch))
     return detector
@@ -251,3 +251,21 @@ def test_advance_opens_then_closes_under_one_id(tmp_path):
     (scanned,) = detect(packets).finish()
     assert (closed.id, closed.title, closed.reasons) == (scanned.id, scanned.title, scanned.reasons)
     assert detector.finish() == []
+
+
+def test_history_that_a_full_table_lets_go_is_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr("threatsift.detectors.ddos.packets.history._MAX_ROWS", 100)
+    detector = detect(packets_of(write_pcap(tmp_path / "a.pcap", make.flood(2000, 1, start=0, hosts=128))))
+    detector.finish()
+    assert list(detector.dropped.values()) == [128 - 75]
+
+
+@pytest.mark.parametrize(("seconds", "is_lost"), [(10, True), (4000, False)])
+def test_samples_are_counted_as_lost_if_they_went_before_a_slow_flood_could_show(
+    tmp_path, monkeypatch, seconds, is_lost
+):
+    for module in ("sampled.windows", "packets.detector"):
+        monkeypatch.setattr(f"threatsift.detectors.ddos.{module}.MAX_SAMPLES", 1024)
+    downloads = make.flood(4000 / seconds, seconds, flags=ACK, size=1400)
+    detector = detect(packets_of(write_pcap(tmp_path / "a.pcap", downloads)), sampling=1000)
+    assert (detector.finish(), bool(detector.dropped)) == ([], is_lost)

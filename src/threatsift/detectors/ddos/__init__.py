@@ -1,9 +1,7 @@
-"""`ddos-window`: floods, judged by what each address receives in a second.
+"""`ddos-window`: floods of packets, of requests and of lookups, each with a rule that would stop it.
 
-A flood is traffic that its receiver did not ask for, so the rate of such traffic is what counts:
-
-1. `solicitation` matches each slice with the rest of its conversation, and names its vector.
-2. `judging` weighs the unsolicited slices per second and address, then per prefix.
-3. `incidents` joins flooded seconds into one incident per victim and attack.
-4. `explaining` and `bpf` put an incident into words and into a filter, and `mitigation` into a rule.
+- `packets` judges what each address receives in a second and did not ask for.
+- `sampled` does the same for sampled traffic, over as many seconds as it takes to collect enough samples.
+- `application` finds the floods that complete their connections or get answers.
+- `mitigation` makes the filters and the rules.
 """

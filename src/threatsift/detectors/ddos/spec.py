@@ -5,7 +5,7 @@ from threatsift.detectors.specs import Method, Spec
 SPEC = Spec(
     methods={
         "traffic": Method(
-            "ddos.application.detector:AllFloodsDetector",
+            "ddos.detector:AllFloodsDetector",
             ("packets", "flows", "http", "dns"),
             joins=True,
             lists_only_suspects=True,

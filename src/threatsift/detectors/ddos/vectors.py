@@ -52,7 +52,7 @@ PORT_TRAITS[list(SESSION_PORTS)] |= IS_SESSION
 
 
 def name(vector: int) -> str:
-    """The vector as `details.vectors` spells it."""
+    """Spell the vector as `details.vectors` does."""
     if vector < AMPLIFICATION:
         return _NAMES[vector]
     port = vector - AMPLIFICATION
@@ -60,7 +60,7 @@ def name(vector: int) -> str:
 
 
 def label(vector: int) -> str:
-    """The vector as a title spells it."""
+    """Spell the vector as a title does."""
     if vector < AMPLIFICATION:
         return {FRAGMENT: "fragment", OTHER_IP: "IP"}.get(vector, _NAMES[vector].upper()) + " flood"
     port = vector - AMPLIFICATION

@@ -11,12 +11,12 @@ _SYN_ACK_SIZES = {4: (44, 48, 60), 6: (64, 68, 80)}
 
 
 def all_sized(packets: pl.Series, ip_bytes: pl.Series, sizes: tuple[int, ...] = SYN_SIZES) -> pl.Series:
-    """Whether the packets could all be of one of these sizes."""
+    """Tell whether the packets could all be of one of these sizes."""
     return (ip_bytes / packets).is_in([float(size) for size in sizes]).fill_null(False)
 
 
 def unfinished_handshakes(flows: pl.DataFrame, is_ipv6: pl.Series) -> list[pl.Series]:
-    """The flags of both sides, filled in where one packet like a SYN drew only packets like a SYN-ACK."""
+    """Return the flags of both sides, filled in where one packet like a SYN drew only packets like a SYN-ACK."""
     answers = flows["bwd_packets"], flows["bwd_ip_bytes"]
     unfinished = (
         (flows["protocol"] == TCP)

@@ -56,7 +56,7 @@ _ENDPOINTS = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_por
 
 
 def exported(flows: pl.DataFrame) -> pl.DataFrame:
-    """Flows as `threatsift flows` writes them: readable times and addresses, and derived rates."""
+    """Return flows as `threatsift flows` writes them, with readable times and addresses, and derived rates."""
     packets = pl.col("fwd_packets") + pl.col("bwd_packets").fill_null(0)
     payload = pl.col("fwd_payload_bytes") + pl.col("bwd_payload_bytes").fill_null(0)
     return flows.select(
@@ -94,6 +94,6 @@ def with_estimates(flows: pl.DataFrame) -> pl.DataFrame:
 
 
 def payload_bytes(side: str) -> pl.Expr:
-    """As recorded, or else the IP bytes less headers of a usual size."""
+    """Give one side's payload as recorded, or else its IP bytes less headers of a usual size."""
     headers = pl.when(pl.col("protocol") == TCP).then(46).otherwise(28) * pl.col(f"{side}_packets").fill_null(0)
     return pl.col(f"{side}_payload_bytes").fill_null((pl.col(f"{side}_ip_bytes") - headers).clip(0))

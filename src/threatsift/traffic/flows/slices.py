@@ -1,7 +1,7 @@
 """Traffic summed into flow slices: one direction of one conversation, of one kind, in one half second.
 
-Slices hold only sums, minima and maxima, so tables built from any split of the traffic merge into
-the same table. A flow from a log is a slice that lasts as long as the flow did.
+Slices hold sums, minima and maxima, so the order in which traffic arrives does not change them. A flow from a log is a
+slice that lasts as long as the flow did.
 """
 
 from typing import Any
@@ -34,6 +34,7 @@ FLOW_SLICE = np.dtype(
         ("dst_low", "u8"),
         ("packets", "i8"),
         ("ip_bytes", "i8"),
+        ("source", "u4"),  # of the first packet or flow that was added
         ("src_port", "u2"),
         ("dst_port", "u2"),
         ("smallest_bytes", "u2"),
@@ -50,7 +51,7 @@ _MOST = 1 << 44  # of packets or bytes in a logged flow; keeps all sums far from
 
 
 @step
-def _packet_kind(packet: Any) -> int:
+def _classify_packet(packet: Any) -> int:
     if packet.fragment == LATER_FRAGMENT:
         return FRAGMENT
     if packet.protocol == TCP:
@@ -65,7 +66,7 @@ def _packet_kind(packet: Any) -> int:
 
 
 @kernel
-def _packet_slices(packets: Array, slices: Array) -> None:
+def _write_packet_slices(packets: Array, slices: Array) -> None:
     for number in range(len(packets)):
         packet, flow_slice = packets[number], slices[number]
         flow_slice.first_us = flow_slice.last_us = packet.time_us
@@ -73,17 +74,17 @@ def _packet_slices(packets: Array, slices: Array) -> None:
         flow_slice.dst_high, flow_slice.dst_low, flow_slice.dst_port = packet.dst_high, packet.dst_low, packet.dst_port
         flow_slice.packets, flow_slice.ip_bytes = 1, packet.ip_bytes
         flow_slice.smallest_bytes = flow_slice.largest_bytes = min(packet.ip_bytes, 65535)
-        flow_slice.kind, flow_slice.protocol, flow_slice.is_flow, flow_slice.is_context = (
-            _packet_kind(packet),
+        flow_slice.kind, flow_slice.protocol, flow_slice.source = (
+            _classify_packet(packet),
             packet.protocol,
-            0,
-            0,
+            packet.source,
         )
+        flow_slice.is_flow = flow_slice.is_context = 0
 
 
 @step
-def _flow_kind(flow: Any, forward: bool) -> int:
-    """The kind of a flow's side, of which only the union of its flags is known."""
+def _classify_side(flow: Any, forward: bool) -> int:
+    """Return the kind of one side of a flow, of which only the union of its flags is known."""
     flags, other = (flow.fwd_tcp_flags, flow.bwd_tcp_flags) if forward else (flow.bwd_tcp_flags, flow.fwd_tcp_flags)
     if flow.protocol == TCP:
         if flags == 0:
@@ -104,7 +105,7 @@ def _flow_kind(flow: Any, forward: bool) -> int:
 
 
 @kernel
-def _flow_slices(flows: Array, clock_step_us: int, slices: Array) -> int:
+def _write_flow_slices(flows: Array, clock_step_us: int, slices: Array) -> int:
     count = 0
     for number in range(len(flows)):
         flow = flows[number]
@@ -124,20 +125,21 @@ def _flow_slices(flows: Array, clock_step_us: int, slices: Array) -> int:
                 side.dst_high, side.dst_low, side.dst_port = (flow.src_high, flow.src_low, flow.src_port)
             side.ip_bytes = flow.fwd_ip_bytes if forward else flow.bwd_ip_bytes
             side.smallest_bytes = side.largest_bytes = min(side.ip_bytes // side.packets, 65535)
-            side.kind, side.protocol = _flow_kind(flow, forward), flow.protocol
-            side.is_flow, side.is_context = 1, 0
+            side.kind, side.protocol = _classify_side(flow, forward), flow.protocol
+            side.is_flow, side.is_context, side.source = 1, 0, flow.source
             count += 1
     return count
 
 
-def packet_slices(packets: Array) -> Array:
+def slice_packets(packets: Array) -> Array:
+    """Make a slice of each packet."""
     slices = np.empty(len(packets), FLOW_SLICE)
-    _packet_slices(packets, slices)
+    _write_packet_slices(packets, slices)
     return slices
 
 
-def _amounts(flows: pl.DataFrame, side: str) -> tuple[Array, Array]:
-    """The packets and IP bytes of one side. What a log lacks is estimated from what it has."""
+def _estimate_amounts(flows: pl.DataFrame, side: str) -> tuple[Array, Array]:
+    """Return the packets and IP bytes of one side. What a log lacks is estimated from what it has."""
     packets, ip_bytes, payload = (flows[f"{side}_{what}"] for what in ("packets", "ip_bytes", "payload_bytes"))
     counts, sizes = or_zero(packets), or_zero(ip_bytes)
     lacks_size, has_payload = ip_bytes.is_null().to_numpy(), payload.is_not_null().to_numpy()
@@ -150,17 +152,18 @@ def _amounts(flows: pl.DataFrame, side: str) -> tuple[Array, Array]:
     return counts, sizes.clip(0, _MOST)
 
 
-def flow_slices(flows: pl.DataFrame, clock_step_us: int) -> Array:
+def slice_flows(flows: pl.DataFrame, clock_step_us: int) -> Array:
+    """Make a slice of each side of each flow that sent anything."""
     records = to_records(flows, FLOW)
     records["end_us"] = records["start_us"] + or_zero(flows["duration_us"])
     for side in ("fwd", "bwd"):
-        records[f"{side}_packets"], records[f"{side}_ip_bytes"] = _amounts(flows, side)
+        records[f"{side}_packets"], records[f"{side}_ip_bytes"] = _estimate_amounts(flows, side)
     slices = np.empty(2 * len(records) + 1, FLOW_SLICE)
-    return slices[: _flow_slices(records, clock_step_us, slices)]
+    return slices[: _write_flow_slices(records, clock_step_us, slices)]
 
 
 @kernel
-def _slice_keys(slices: Array, seed: Any, keys: Array) -> None:
+def _hash_slices(slices: Array, seed: Any, keys: Array) -> None:
     for number in range(len(slices)):
         flow_slice = slices[number]
         source = mix(mix(seed, flow_slice.src_high), flow_slice.src_low)
@@ -194,10 +197,8 @@ def _add(arrivals: Array, keys: Array, slices: Array, used: int, index: Array) -
             flow_slice = slices[int64(index[slot] & mask) - 1]
             flow_slice.packets += arrival.packets
             flow_slice.ip_bytes += arrival.ip_bytes
-            flow_slice.first_us, flow_slice.last_us = (
-                min(flow_slice.first_us, arrival.first_us),
-                max(flow_slice.last_us, arrival.last_us),
-            )
+            flow_slice.first_us = min(flow_slice.first_us, arrival.first_us)
+            flow_slice.last_us = max(flow_slice.last_us, arrival.last_us)
             flow_slice.smallest_bytes = min(flow_slice.smallest_bytes, arrival.smallest_bytes)
             flow_slice.largest_bytes = max(flow_slice.largest_bytes, arrival.largest_bytes)
     return len(arrivals), used
@@ -219,12 +220,12 @@ class SliceTable:
     def add(self, slices: Array) -> int:
         """Sum the slices into the table, and return how many of them fitted."""
         keys = np.empty(len(slices), np.uint64)
-        _slice_keys(slices, self._seed, keys)
+        _hash_slices(slices, self._seed, keys)
         taken, self._used = _add(slices, keys, self._slices, self._used, self._index)
         return taken
 
     def unindex(self) -> None:
-        """Later slices are not summed with those that are here now."""
+        """Keep later slices from being summed with those that are here now."""
         self._index.fill(0)
 
     def shrink(self) -> None:

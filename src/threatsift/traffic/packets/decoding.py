@@ -71,8 +71,8 @@ def _be64(data: Array, at: int) -> Any:
 
 
 @parser
-def _first_layer(data: Array, at: int, end: int, link_type: int) -> tuple[int, int]:
-    """The layer that a frame starts with, by the numbers of tcpdump.org/linktypes.html."""
+def _find_first_layer(data: Array, at: int, end: int, link_type: int) -> tuple[int, int]:
+    """Return the layer that a frame starts with, by the numbers of tcpdump.org/linktypes.html."""
     if link_type == 1:
         return _ETHERNET, at
     if link_type in (12, 14, 101, 228, 229):  # raw IP
@@ -142,7 +142,7 @@ def _strip_links(data: Array, layer: int, at: int, end: int) -> tuple[int, int]:
 
 @parser
 def _read_ipv4(data: Array, at: int, end: int, wire_end: int, packet: Any) -> tuple[int, int, int]:
-    """Returns the outcome, where the header ends, and the fragment id."""
+    """Read the header into `packet`, and return the outcome, where the header ends, and the fragment id."""
     if at + 20 > end:
         return CUT_SHORT, at, 0
     header_bytes = int64(data[at] & 15) * 4
@@ -208,8 +208,8 @@ def _read_transport(data: Array, at: int, end: int, ip_end: int, packet: Any) ->
 
 
 @parser
-def _gtp_layer(data: Array, at: int, end: int) -> tuple[int, int]:
-    """The user's packet behind a GTP-U header and its extension headers (3GPP TS 29.281)."""
+def _find_gtp_layer(data: Array, at: int, end: int) -> tuple[int, int]:
+    """Find the user's packet behind a GTP-U header and its extension headers (3GPP TS 29.281)."""
     flags = data[at]
     if flags >> 4 != 3 or data[at + 1] != 0xFF:  # version 1, and user data rather than signalling
         return _NOTHING, at
@@ -225,8 +225,8 @@ def _gtp_layer(data: Array, at: int, end: int) -> tuple[int, int]:
 
 
 @parser
-def _tunnelled_layer(data: Array, at: int, end: int, packet: Any) -> tuple[int, int]:
-    """What the packet carries if it is a tunnel; `at` is the end of its IP header."""
+def _find_tunnelled_layer(data: Array, at: int, end: int, packet: Any) -> tuple[int, int]:
+    """Find what the packet carries if it is a tunnel. `at` is the end of its IP header."""
     if packet.fragment == LATER_FRAGMENT or packet.protocol == TCP or at + 20 > end:
         return _NOTHING, at
     if packet.protocol == UDP:
@@ -235,7 +235,7 @@ def _tunnelled_layer(data: Array, at: int, end: int, packet: Any) -> tuple[int, 
         if packet.dst_port == _GENEVE_PORT and data[at + 8] >> 6 == 0:
             return _be16(data, at + 10), at + 16 + int64(data[at + 8] & 63) * 4
         if packet.dst_port == _GTP_U_PORT:
-            return _gtp_layer(data, at + 8, end)
+            return _find_gtp_layer(data, at + 8, end)
     elif packet.protocol in (_IP_IN_IP, _IPV6_IN_IP):
         return _ANY_IP, at
     elif packet.protocol == GRE and data[at + 1] & 7 == 0:
@@ -251,7 +251,7 @@ def _tunnelled_layer(data: Array, at: int, end: int, packet: Any) -> tuple[int, 
 
 @parser
 def _is_gre_peer(packet: Any, known: Array) -> bool:
-    """Whether the two addresses may have a tunnel. A crowd of new senders is a flood, whatever it carries.
+    """Tell whether the two addresses may have a tunnel. A crowd of new senders is a flood, whatever it carries.
 
     `known` lends entries: one to each pair, and one to each receiver, for its new senders and their latest second.
     """
@@ -275,7 +275,7 @@ def _is_gre_peer(packet: Any, known: Array) -> bool:
 
 @parser
 def _share_fragment_ports(packet: Any, fragment_id: int, known: Array) -> int:
-    """Returns where in `known` the fragment's datagram is, or -1 if its first fragment was not seen."""
+    """Give a later fragment the ports of the first, and return their place in `known`, or -1 if that was not seen."""
     addresses = mix(mix(mix(packet.src_high, 1), packet.src_low) + packet.dst_high, packet.dst_low)
     key = fingerprint(addresses, fragment_id << 8 | int64(packet.protocol))
     slot: int = int64((key >> np.uint64(8)) % np.uint64(len(known)))
@@ -297,7 +297,7 @@ def _decode_frame(data: Array, frame: Any, fragment_ports: Array, packet: Any) -
     packet.time_us = frame.time_us
     at = int64(frame.at)
     end, wire_end = at + int64(frame.captured_bytes), at + int64(frame.wire_bytes)
-    layer, at = _first_layer(data, at, end, frame.link_type)
+    layer, at = _find_first_layer(data, at, end, frame.link_type)
     datagram = -1
     for depth in range(_MAX_TUNNELS):
         layer, at = _strip_links(data, layer, at, end)
@@ -323,7 +323,7 @@ def _decode_frame(data: Array, frame: Any, fragment_ports: Array, packet: Any) -
             # Only one more is passed over, so that a flood of fragments cannot hide behind it.
             fragment_ports[datagram].is_unwrapped = False
             return TUNNEL_REST
-        layer, at = _tunnelled_layer(data, header_end, end, packet)
+        layer, at = _find_tunnelled_layer(data, header_end, end, packet)
         if layer == _NOTHING:
             break
         is_mirrored = layer == _ETHERNET and _be16(data, header_end + 2) in (_ERSPAN_2, _ERSPAN_3)
@@ -358,7 +358,7 @@ def decode_frames(
 @parser
 def decode_outermost(data: Array, link_type: int, at: int, end: int, wire_end: int, packet: Any) -> bool:
     """Decode a frame that a router sampled, as the router saw it: tunnels stay closed. Returns whether it is IP."""
-    layer, at = _first_layer(data, at, end, link_type)
+    layer, at = _find_first_layer(data, at, end, link_type)
     layer, at = _strip_links(data, layer, at, end)
     if layer == _IPV4:
         outcome, header_end, _ = _read_ipv4(data, at, end, wire_end, packet)

@@ -62,7 +62,7 @@ def walk_pcap(
 
 
 @parser
-def _time_us(ticks: Any, interface: Any) -> Any:
+def _convert_time(ticks: Any, interface: Any) -> Any:
     whole = ticks // interface.ticks_per_s
     if whole > _LATEST_TIME_S or not -_LATEST_TIME_S < interface.offset_s < _LATEST_TIME_S:
         return IMPOSSIBLE_TIME
@@ -73,7 +73,10 @@ def _time_us(ticks: Any, interface: Any) -> Any:
 
 @parser
 def walk_pcapng(data: Array, at: int, big_endian: bool, interfaces: Array, frames: Array) -> tuple[int, int, int]:
-    """As `walk_pcap`, but it stops at section and interface blocks, which change how the rest is read."""
+    """Fill `frames` as `walk_pcap` does.
+
+    It stops at section and interface blocks, which change how the rest is read.
+    """
     count = 0
     while count < len(frames):
         if at + 12 > len(data):
@@ -98,7 +101,7 @@ def walk_pcapng(data: Array, at: int, big_endian: bool, interfaces: Array, frame
             if number >= len(interfaces):
                 return at, count, BAD_INTERFACE
             ticks = np.uint64(_u32(data, at + 12, order)) << np.uint64(32) | np.uint64(_u32(data, at + 16, order))
-            frame.time_us = _time_us(ticks, interfaces[number])
+            frame.time_us = _convert_time(ticks, interfaces[number])
             frame.at, frame.link_type = at + 28, interfaces[number].link_type
             frame.captured_bytes, frame.wire_bytes = _u32(data, at + 20, order), _u32(data, at + 24, order)
             count += 1

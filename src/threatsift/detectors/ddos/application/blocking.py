@@ -5,7 +5,7 @@ from ipaddress import ip_network
 
 from threatsift.detectors.ddos.application.rules import RANDOM_SUBDOMAINS
 from threatsift.detectors.ddos.mitigation.matches import Match
-from threatsift.detectors.ddos.mitigation.nftables import nftables
+from threatsift.detectors.ddos.mitigation.nftables import write_nftables
 from threatsift.records.findings import Finding
 from threatsift.traffic.packets.schema import TCP
 
@@ -14,7 +14,7 @@ _ANYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 _USUAL_PORTS = (80, 443)
 
 
-def with_rule(finding: Finding) -> Finding:
+def add_rule(finding: Finding) -> Finding:
     """Lookups get none, since their sources are resolvers that others use too, or are forged."""
     details = finding.details
     if not finding.alert or RANDOM_SUBDOMAINS in details["vectors"]:
@@ -25,5 +25,5 @@ def with_rule(finding: Finding) -> Finding:
     for version, anywhere in _ANYWHERE.items():
         if own := tuple(source for source in sources if source.version == version):
             match = Match(((TCP, TCP),), 0, dst_ports=ports, sources=own)
-            tables.append(nftables(f"threatsift_{finding.id}", ip_network(anywhere), [match]))
+            tables.append(write_nftables(f"threatsift_{finding.id}", ip_network(anywhere), [match]))
     return replace(finding, details={**details, "nftables": "\n".join(tables)})

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.ddos.application.tallies import CONNECTIONS, HELD, SLOT_US, TRICKLED, UNANSWERED, bit, tallied
+from threatsift.detectors.ddos.application.counts import CONNECTIONS, HELD, SLOT_US, TRICKLED, UNANSWERED, bit, tallied
 from threatsift.tables.grouping import filtered
 from threatsift.traffic.flows.rates_and_repeats import split_samples
 from threatsift.traffic.flows.schema import payload_bytes

@@ -5,8 +5,9 @@ from typing import Any
 import polars as pl
 
 from threatsift._util.phrases import counted, duration, peer_name, quoted
-from threatsift.detectors.ddos.application import rules, tallies
-from threatsift.detectors.ddos.application.tallies import SLOT_S, SOURCE
+from threatsift.detectors.ddos.application import counts as tallies
+from threatsift.detectors.ddos.application import rules
+from threatsift.detectors.ddos.application.counts import SLOT_S, SOURCE
 from threatsift.records.findings import UNNAMED_SERVER, utc_time
 from threatsift.records.observables import of_address, of_host
 from threatsift.traffic.addresses import address

@@ -8,10 +8,9 @@ import numpy as np
 import polars as pl
 
 from threatsift.detectors.ddos.application import connections, events, rules
-from threatsift.detectors.ddos.application.blocking import with_rule
+from threatsift.detectors.ddos.application.blocking import add_rule
+from threatsift.detectors.ddos.application.counts import SLOT_US, TARGET, Tallies
 from threatsift.detectors.ddos.application.describing import described
-from threatsift.detectors.ddos.application.tallies import SLOT_US, TARGET, Tallies
-from threatsift.detectors.ddos.detector import FloodDetector
 from threatsift.detectors.interface import Context, Detector
 from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch, PacketBatch
@@ -116,7 +115,7 @@ class ApplicationFloodDetector(Detector[Traffic]):
         for rows in connections.of_connections(self._connections.settled()) if self._connections else ():
             everything.add(rows)
         incidents = list(rules.incidents(everything.settled(), self._began_us)) if everything else []
-        found = [(with_rule(self._finding(incident)), incident.rows) for incident in rules.without_repeats(incidents)]
+        found = [(add_rule(self._finding(incident)), incident.rows) for incident in rules.without_repeats(incidents)]
         return [(finding, rows) for finding, rows in found if finding.alert or self.include_all]
 
     def _finding(self, incident: rules.Incident) -> Finding:
@@ -143,34 +142,3 @@ class ApplicationFloodDetector(Detector[Traffic]):
             else:
                 is_needed |= is_own
         self._tallies.keep(is_needed)
-
-
-class AllFloodsDetector(Detector[Traffic]):
-    def __init__(self, model: Model, context: Context) -> None:
-        super().__init__(model, context)
-        self._packets, self._application = FloodDetector(model, context), ApplicationFloodDetector(model, context)
-        self._packets.unjudged = self.unjudged
-        self._packets.dropped = self.dropped = self._application.dropped
-
-    def update(self, batch: Traffic) -> Iterable[Finding]:
-        found = () if isinstance(batch, EventBatch) else self._packets.update(batch)
-        return [*found, *self._application.update(batch)]
-
-    def advance(self, time_us: int) -> Iterable[Finding]:
-        return [*self._packets.advance(time_us), *self._application.advance(time_us)]
-
-    def snapshot(self) -> State:
-        application = self._application.snapshot()
-        packets = self._packets.snapshot()
-        return replace(packets, parts={**packets.parts, "application": application})
-
-    def merge(self, state: State) -> None:
-        self._packets.merge(state)
-        if "application" in state.parts:
-            self._application.merge(state.parts["application"])
-
-    def finish(self) -> Iterable[Finding]:
-        return [*self._packets.finish(), *self._application.finish()]
-
-    def notes(self) -> list[str]:
-        return self._packets.notes()

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from threatsift.detectors.ddos.application.tallies import LOOKUPS, READS, SLOT_US, TIMED_OUT, WRITES, bit, tallied
+from threatsift.detectors.ddos.application.counts import LOOKUPS, READS, SLOT_US, TIMED_OUT, WRITES, bit, tallied
 
 col = pl.col
 _PARTIAL_CONTENT, _REQUEST_TIMEOUT = 206, 408

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from threatsift.detectors.ddos.application import tallies
-from threatsift.detectors.ddos.application.tallies import SLOT_S, SLOT_US, SOURCE, TARGET
+from threatsift.detectors.ddos.application import counts as tallies
+from threatsift.detectors.ddos.application.counts import SLOT_S, SLOT_US, SOURCE, TARGET
 
 col = pl.col
 REQUEST_FLOOD, CONNECTION_FLOOD, SLOW_REQUESTS = "http-requests", "web-connections", "slow-requests"

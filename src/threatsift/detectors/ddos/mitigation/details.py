@@ -3,28 +3,29 @@
 from dataclasses import replace
 from ipaddress import ip_network
 
-from threatsift.detectors.ddos.incidents import Incident
-from threatsift.detectors.ddos.mitigation.flowspec import flowspec
-from threatsift.detectors.ddos.mitigation.matches import dropped_share, fitted
-from threatsift.detectors.ddos.mitigation.nftables import nftables
-from threatsift.detectors.ddos.mitigation.samples import attack_sample, usual_sample
+from threatsift.detectors.ddos.mitigation.flowspec import write_flowspec
+from threatsift.detectors.ddos.mitigation.matches import fit_matches, measure_dropped_share
+from threatsift.detectors.ddos.mitigation.nftables import write_nftables
+from threatsift.detectors.ddos.mitigation.samples import get_attack_sample, get_usual_sample
+from threatsift.detectors.ddos.packets.incidents import Incident
 from threatsift.records.findings import Finding
 from threatsift.traffic.addresses import within
 from threatsift.traffic.flows.slices import OPENS
 
 
-def with_rule(finding: Finding, incident: Incident) -> Finding:
-    if not (finding.alert and incident.tallies["attack"]):
+def add_rule(finding: Finding, incident: Incident) -> Finding:
+    """Add the rules to an alert's details, with the shares of the attack and of usual traffic that they drop."""
+    if not (finding.alert and incident.counts["attack"]):
         return finding
-    victim, attack = ip_network(finding.subject), attack_sample(incident)
-    usual = usual_sample(incident).filter(within("dst", finding.subject))
-    matches = fitted(attack)
+    victim, attack = ip_network(finding.subject), get_attack_sample(incident)
+    usual = get_usual_sample(incident).filter(within("dst", finding.subject))
+    matches = fit_matches(attack)
     details = {
-        "flowspec": flowspec(victim, matches),
-        "nftables": nftables(f"threatsift_{finding.id}", victim, matches),
-        "rule_attack_share": dropped_share(attack, victim, matches, at_most=False),
-        "rule_usual_share": dropped_share(usual, victim, matches, at_most=True),
+        "flowspec": write_flowspec(victim, matches),
+        "nftables": write_nftables(f"threatsift_{finding.id}", victim, matches),
+        "rule_attack_share": measure_dropped_share(attack, victim, matches, at_most=False),
+        "rule_usual_share": measure_dropped_share(usual, victim, matches, at_most=True),
         # A rule against SYNs drops few of the usual packets, and may yet keep every client out.
-        "rule_usual_connections_share": dropped_share(usual.filter(kind=OPENS), victim, matches, at_most=True),
+        "rule_usual_connections_share": measure_dropped_share(usual.filter(kind=OPENS), victim, matches, at_most=True),
     }
     return replace(finding, details={**finding.details, **details})

@@ -8,12 +8,12 @@ from threatsift.traffic.packets.schema import ICMP, TCP, UDP
 _PROTOCOLS = {ICMP: "icmp", TCP: "tcp", UDP: "udp"}
 
 
-def flowspec(victim: Network, matches: Sequence[Match]) -> str:
-    """One route a line. A route has at most one source."""
-    return "\n".join(_route(victim, match, source) for match in matches for source in match.sources or [None])
+def write_flowspec(victim: Network, matches: Sequence[Match]) -> str:
+    """Write one route a line. A route has at most one source."""
+    return "\n".join(_write_route(victim, match, source) for match in matches for source in match.sources or [None])
 
 
-def _route(victim: Network, match: Match, source: Network | None) -> str:
+def _write_route(victim: Network, match: Match, source: Network | None) -> str:
     has, lacks = match.flags
     flags = [name for bit, name in FLAG_NAMES.items() if has & bit]
     flags += [f"!{name}" for bit, name in FLAG_NAMES.items() if lacks & bit]
@@ -21,18 +21,18 @@ def _route(victim: Network, match: Match, source: Network | None) -> str:
     parts = {
         "destination": victim,
         "source": source,
-        "protocol" if victim.version == 4 else "next-header": protocol or _numbers(match.protocols),
-        "source-port": _numbers(match.src_ports),
-        "destination-port": _numbers(match.dst_ports),
-        "icmp-type": _numbers(match.icmp_types),
+        "protocol" if victim.version == 4 else "next-header": protocol or _write_numbers(match.protocols),
+        "source-port": _write_numbers(match.src_ports),
+        "destination-port": _write_numbers(match.dst_ports),
+        "icmp-type": _write_numbers(match.icmp_types),
         "tcp-flags": flags and f"[ {'&'.join(flags)} ]",
-        "packet-length": _numbers(match.lengths),
+        "packet-length": _write_numbers(match.lengths),
         "fragment": match.is_fragment and "is-fragment",
     }
     conditions = " ".join(f"{name} {value};" for name, value in parts.items() if value)
     return f"route {{ match {{ {conditions} }} then {{ discard; }} }}"
 
 
-def _numbers(ranges: Ranges) -> str:
+def _write_numbers(ranges: Ranges) -> str:
     terms = [f"={first}" if first == last else f">={first}&<={last}" for first, last in ranges]
     return f"[ {' '.join(terms)} ]" if len(terms) > 1 else "".join(terms)

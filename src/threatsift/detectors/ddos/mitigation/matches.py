@@ -44,6 +44,8 @@ _NOT_ECHO = {ICMP: ((0, 7), (9, 255)), ICMPV6: ((0, 1), (3, 127), (129, 129), (1
 
 @dataclass(frozen=True)
 class Match:
+    """The conditions that a packet must all meet to be dropped."""
+
     protocols: Ranges
     # Of flow slices; 0 for any kind but later fragments.
     kind: int
@@ -62,8 +64,8 @@ class Match:
         return self.kind == FRAGMENT
 
 
-def fitted(attack: pl.DataFrame) -> list[Match]:
-    """A match for each protocol, kind of packet and reflected service, the largest first."""
+def fit_matches(attack: pl.DataFrame) -> list[Match]:
+    """Fit a match for each protocol, kind of packet and reflected service, the largest first."""
     is_known = pl.col("protocol").is_in([TCP, UDP, ICMP, ICMPV6])
     rows = attack.with_columns(
         family=pl.when(is_known).then(pl.col("protocol").cast(pl.Int16)).otherwise(_OTHER),
@@ -73,28 +75,30 @@ def fitted(attack: pl.DataFrame) -> list[Match]:
     ranked = sorted(groups, key=lambda key: (-round(groups[key]["packets"].sum()), key))[:_MOST_MATCHES]
     least = _LEAST_SHARE * float(rows["packets"].sum())
     kept = [key for key in ranked if key == ranked[0] or float(groups[key]["packets"].sum()) >= least]
-    sources = tuple(ip_network(address(*each)) for each in _commonest(rows, ("src_high", "src_low"), _MOST_SOURCES))
-    return list(dict.fromkeys(replace(_match(groups[key], *key), sources=sources) for key in kept))
+    sources = tuple(
+        ip_network(address(*each)) for each in _find_commonest(rows, ("src_high", "src_low"), _MOST_SOURCES)
+    )
+    return list(dict.fromkeys(replace(_fit_match(groups[key], *key), sources=sources) for key in kept))
 
 
-def _match(rows: pl.DataFrame, protocol: int, kind: int, service: int) -> Match:
+def _fit_match(rows: pl.DataFrame, protocol: int, kind: int, service: int) -> Match:
     is_logged = bool(rows["is_flow"].max())
-    protocols = ((protocol, protocol),) if protocol != _OTHER else _values(rows, "protocol") or _OTHER_PROTOCOLS
+    protocols = ((protocol, protocol),) if protocol != _OTHER else _cover_values(rows, "protocol") or _OTHER_PROTOCOLS
     # A log gives only the mean length, and some exporters count the link's header in it.
-    lengths = () if is_logged else _lengths(rows)
+    lengths = () if is_logged else _cover_lengths(rows)
     if kind == FRAGMENT or protocol == _OTHER:
         return Match(protocols, kind, lengths=lengths)
     if protocol in _ECHO:
         types = _DISPENSABLE if is_logged else _ECHO if kind == PING else _NOT_ECHO
         return Match(protocols, 0 if is_logged else kind, lengths=lengths, icmp_types=types[protocol])
     is_shared = service or rows.n_unique(["src_high", "src_low"]) >= _LEAST_SHARING_SOURCES
-    src_ports = _ports(rows, "src_port") if is_shared else ()
+    src_ports = _cover_ports(rows, "src_port") if is_shared else ()
     kind = 0 if kind == NO_FLAGS_KNOWN else kind
-    return Match(protocols, kind, src_ports, _ports(rows, "dst_port"), lengths)
+    return Match(protocols, kind, src_ports, _cover_ports(rows, "dst_port"), lengths)
 
 
-def _commonest(rows: pl.DataFrame, columns: Sequence[str], most: int) -> list[tuple[int, ...]]:
-    """The fewest values that cover the rows, or none if that takes more than `most`."""
+def _find_commonest(rows: pl.DataFrame, columns: Sequence[str], most: int) -> list[tuple[int, ...]]:
+    """Return the fewest values that cover the rows, or none if that takes more than `most`."""
     sums = rows.group_by(columns).agg(pl.sum("packets")).sort(pl.col("packets").round(3), *columns, descending=True)
     needed = int((sums["packets"].cum_sum() < _COVER * float(sums["packets"].sum())).sum()) + 1
     # A few rows have few values, whatever the attack does.
@@ -102,45 +106,49 @@ def _commonest(rows: pl.DataFrame, columns: Sequence[str], most: int) -> list[tu
     return sorted(sums.head(needed).select(columns).rows()) if needed <= most and is_telling else []
 
 
-def _values(rows: pl.DataFrame, column: str) -> Ranges:
-    return tuple((value, value) for (value,) in _commonest(rows, (column,), _MOST_VALUES))
+def _cover_values(rows: pl.DataFrame, column: str) -> Ranges:
+    return tuple((value, value) for (value,) in _find_commonest(rows, (column,), _MOST_VALUES))
 
 
-def _ports(rows: pl.DataFrame, column: str) -> Ranges:
-    are_high = _share(rows, pl.col(column) >= _HIGH_PORTS[0]) >= _HIGH_PORTS_COVER
-    return _values(rows, column) or ((_HIGH_PORTS,) if are_high and column == "dst_port" else ())
+def _cover_ports(rows: pl.DataFrame, column: str) -> Ranges:
+    are_high = _measure_share(rows, pl.col(column) >= _HIGH_PORTS[0]) >= _HIGH_PORTS_COVER
+    return _cover_values(rows, column) or ((_HIGH_PORTS,) if are_high and column == "dst_port" else ())
 
 
-def _lengths(rows: pl.DataFrame) -> Ranges:
+def _cover_lengths(rows: pl.DataFrame) -> Ranges:
     is_even = pl.col("smallest_bytes") == pl.col("largest_bytes")
-    if _share(rows, is_even) >= _COVER and (values := _values(rows.filter(is_even), "largest_bytes")):
+    values = _cover_values(rows.filter(is_even), "largest_bytes") if _measure_share(rows, is_even) >= _COVER else ()
+    if values:
         return values
     # Rounded outwards, since later packets will vary as these do.
-    least = _quantile(rows, "smallest_bytes", (1 - _COVER) / 2)
-    most = _quantile(rows, "largest_bytes", (1 + _COVER) / 2)
+    least = _find_quantile(rows, "smallest_bytes", (1 - _COVER) / 2)
+    most = _find_quantile(rows, "largest_bytes", (1 + _COVER) / 2)
     if least < _SIZE_STEP and most >= _FULL_SIZE:
         return ()
     return ((least // _SIZE_STEP * _SIZE_STEP, most // _SIZE_STEP * _SIZE_STEP + _SIZE_STEP - 1),)
 
 
-def _quantile(rows: pl.DataFrame, column: str, share: float) -> int:
+def _find_quantile(rows: pl.DataFrame, column: str, share: float) -> int:
     reached = pl.col("packets").cum_sum() >= share * pl.col("packets").sum()
     return int(rows.sort(column).filter(reached)[column][0])
 
 
-def _share(rows: pl.DataFrame, condition: pl.Expr) -> float:
+def _measure_share(rows: pl.DataFrame, condition: pl.Expr) -> float:
     return float(rows.filter(condition)["packets"].sum()) / float(rows["packets"].sum())
 
 
-def dropped_share(rows: pl.DataFrame, victim: Network, matches: Sequence[Match], at_most: bool) -> float | None:
-    """A row may hold packets on both sides of a condition. It counts as dropped only for `at_most`."""
+def measure_dropped_share(rows: pl.DataFrame, victim: Network, matches: Sequence[Match], at_most: bool) -> float | None:
+    """Return the share of the packets that the matches would drop.
+
+    A row may hold packets on both sides of a condition, and then counts as dropped only for `at_most`.
+    """
     if not rows["packets"].sum():
         return None
-    hits = pl.any_horizontal(_hits(match, at_most) for match in matches)
-    return round(_share(rows, within("dst", str(victim)) & hits), 4)
+    hits = pl.any_horizontal(_is_hit(match, at_most) for match in matches)
+    return round(_measure_share(rows, within("dst", str(victim)) & hits), 4)
 
 
-def _hits(match: Match, at_most: bool) -> pl.Expr:
+def _is_hit(match: Match, at_most: bool) -> pl.Expr:
     kind, smallest, largest = pl.col("kind"), pl.col("smallest_bytes"), pl.col("largest_bytes")
     tests = [kind == match.kind if match.kind else kind != FRAGMENT]
     if at_most and any(match.flags):

@@ -1,4 +1,4 @@
-"""Samples of an attack and of its victim's usual traffic. Both are kept among an incident's tallies.
+"""Samples of an attack and of its victim's usual traffic. Both are kept among an incident's counts.
 
 The draws have no seed, so any split of the input gives the same samples.
 """
@@ -12,7 +12,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import empty_table, find_slot, fingerprint, kernel, mix, random_seed, step
-from threatsift.detectors.ddos.incidents import PIECE_S, TARGET, Incident, Target
+from threatsift.detectors.ddos.packets.incidents import PIECE_S, TARGET, Incident, Target
 from threatsift.tables.factorize import Numbering, by_columns
 from threatsift.traffic.flows.slices import CARRIES, FLOW_SLICE, OPENS
 from threatsift.traffic.records import to_frame
@@ -33,8 +33,8 @@ _SCHEMA |= {"in_slice": pl.Float64(), "packets": pl.Float64()}
 _TOTAL = np.dtype([("key", "u8"), ("packets", "f4"), ("receivers", "u4")])
 
 
-def with_attack_samples(pieces: Iterable[Incident], rows: pl.DataFrame, line: float) -> Iterator[Incident]:
-    """Sample the seconds that reach the line, with their weaker vectors. The rows are those of `with_pieces`.
+def add_attack_samples(pieces: Iterable[Incident], rows: pl.DataFrame, line: float) -> Iterator[Incident]:
+    """Sample the seconds that reach the line, with their weaker vectors. The rows are those of `add_pieces`.
 
     A piece gets the rows of highest priority: a row's packets over a draw (Duffield, Lund and Thorup, 2007).
     """
@@ -56,25 +56,25 @@ def with_attack_samples(pieces: Iterable[Incident], rows: pl.DataFrame, line: fl
         if (group := groups.get((*piece.target, piece.first_piece))) is not None:
             top = group[np.argpartition(-priorities[group], min(_ATTACK_ROWS, len(group) - 1))[: _ATTACK_ROWS + 1]]
             for *row, priority in rows[top].iter_rows():
-                piece.tallies["attack"][tuple(row)] += priority
+                piece.counts["attack"][tuple(row)] += priority
         yield piece
 
 
-def attack_sample(incident: Incident) -> pl.DataFrame:
-    """In each row, `packets` is the number that it stands for."""
-    top = incident.tallies["attack"].most_common(_ATTACK_ROWS + 1)
+def get_attack_sample(incident: Incident) -> pl.DataFrame:
+    """Return the sample of the attack. In each row, `packets` is the number that it stands for."""
+    top = incident.counts["attack"].most_common(_ATTACK_ROWS + 1)
     least = top.pop()[1] if len(top) > _ATTACK_ROWS else 0
     rows = pl.DataFrame([row for row, _ in top], _SCHEMA | {"vector": pl.UInt32()}, orient="row")
-    return _by_flags(rows.with_columns(pl.col("packets").clip(least)))
+    return _split_by_flags(rows.with_columns(pl.col("packets").clip(least)))
 
 
-def usual_sample(incident: Incident) -> pl.DataFrame:
-    rows = [(*row, packets) for row, packets in incident.tallies["usual"].items()]
-    return _by_flags(pl.DataFrame(rows, _SCHEMA, orient="row"))
+def get_usual_sample(incident: Incident) -> pl.DataFrame:
+    rows = [(*row, packets) for row, packets in incident.counts["usual"].items()]
+    return _split_by_flags(pl.DataFrame(rows, _SCHEMA, orient="row"))
 
 
-def _by_flags(rows: pl.DataFrame) -> pl.DataFrame:
-    """A whole logged connection is one SYN, and the rest ACKs."""
+def _split_by_flags(rows: pl.DataFrame) -> pl.DataFrame:
+    """Split each whole logged connection into one SYN and the rest, which are ACKs."""
     is_whole, kind = pl.col("kind") == OPENS | CARRIES, rows.schema["kind"]
     whole, first = rows.filter(is_whole), pl.col("packets") / pl.col("in_slice")
     opens = whole.with_columns(kind=pl.lit(OPENS, kind), packets=first)
@@ -82,7 +82,7 @@ def _by_flags(rows: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([rows.filter(~is_whole), opens, carries])
 
 
-class Recent:
+class RecentTraffic:
     """A bounded sample of what each address received in the last five minutes, floods apart."""
 
     def __init__(self) -> None:
@@ -92,7 +92,7 @@ class Recent:
         self.rows = pl.concat([self.rows, rows])
 
     def note(self, slices: Array, due: Array, receivers: Numbering, flooded: pl.DataFrame | None) -> None:
-        """`receivers` numbers the slices by their address and second."""
+        """Sample the slices that are `due`, but for flooded seconds. `receivers` numbers them by address and second."""
         chances, totals = np.zeros(len(slices), np.float32), np.zeros(len(receivers), np.float32)
         seconds = empty_table(len(receivers), _TOTAL)
         _draw_slices(slices, due, receivers.numbers, random_seed(), seconds, totals, chances)
@@ -109,11 +109,11 @@ class Recent:
     def hand_over(self, alerts: Iterable[Incident]) -> None:
         """Give each new alert what its victim received before it."""
         for incident in alerts:
-            if "usual" not in incident.tallies:
+            if "usual" not in incident.counts:
                 # The second before the first flooded one may hold the attack's beginning.
                 until_us = (incident.first_us // _SECOND_US - 1) * _SECOND_US
                 is_before = pl.col("first_us").is_between(until_us - _SPAN_US, until_us, closed="left")
-                incident.tallies["usual"] = _thinned(self.rows.filter(is_before, _is_to(incident.target)))
+                incident.counts["usual"] = _thin_out(self.rows.filter(is_before, _is_to(incident.target)))
 
     def forget(self, now_s: int) -> None:
         # Copying the table each second would cost more than the rows that it frees.
@@ -129,22 +129,22 @@ def _is_to(target: Target) -> pl.Expr:
     return (high == pl.lit(target.high, pl.UInt64)) & (low == pl.lit(target.low, pl.UInt64))
 
 
-def _thinned(rows: pl.DataFrame) -> Counter[Any]:
+def _thin_out(rows: pl.DataFrame) -> Counter[Any]:
     """Take rows at even steps of their summed packets, which keeps the share of each protocol and kind."""
     rows = rows.sort(rows.columns)
     if rows.height > _USUAL_ROWS:
         stride = rows["packets"].sum() / _USUAL_ROWS
         steps = (pl.col("packets").cum_sum() / stride).round()
         rows = rows.with_columns(packets=stride * (steps - steps.shift(fill_value=0))).filter(pl.col("packets") > 0)
-    tally: Counter[Any] = Counter()
+    counter: Counter[Any] = Counter()
     for *row, packets in rows.iter_rows():
-        tally[tuple(row)] += packets
-    return tally
+        counter[tuple(row)] += packets
+    return counter
 
 
 @step
 def _draw(source: Any, port: Any, time_us: Any) -> Any:
-    """A number above 0 and at most 1."""
+    """Return a number above 0 and at most 1, which is always the same for these values."""
     return ((mix(mix(mix(1, source), port), time_us) >> np.uint64(32)) + 1) / 2**32
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import polars as pl
 
-from threatsift.detectors.ddos.application.tallies import CONNECTIONS, SLOT_US, Tallies, tallied
+from threatsift.detectors.ddos.application.counts import CONNECTIONS, SLOT_US, Tallies, tallied
 
 
 def connections(sources, slots):

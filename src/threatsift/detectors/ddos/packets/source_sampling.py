@@ -19,14 +19,14 @@ _COUNTERS = 1 << 18
 _GROUP = np.dtype([("slices", "i8"), ("packets", "i8"), ("sampled", "i8")])
 
 
-def source_hashes(highs: Array, lows: Array) -> Array:
+def hash_sources(highs: Array, lows: Array) -> Array:
     hashes = np.empty(len(highs), np.uint64)
     _hash_addresses(np.ascontiguousarray(highs), np.ascontiguousarray(lows), hashes)
     return hashes
 
 
-def sampled(slices: Array, positions: Array, groups: Array) -> tuple[Array, Array, Array]:
-    """Those of the positions that are kept, the hashes of their sources, and what each stands for.
+def sample_sources(slices: Array, positions: Array, groups: Array) -> tuple[Array, Array, Array]:
+    """Return the positions that are kept, the hashes of their sources, and how many slices each stands for.
 
     That is 1 in small groups and for heavy sources. The weights keep each group's packet total exact.
     """
@@ -40,21 +40,21 @@ def sampled(slices: Array, positions: Array, groups: Array) -> tuple[Array, Arra
 
 
 @step
-def _source_hash(high: Any, low: Any) -> Any:
+def _hash_source(high: Any, low: Any) -> Any:
     return mix(mix(1, high), low)
 
 
 @kernel
 def _hash_addresses(highs: Array, lows: Array, hashes: Array) -> None:
     for number in range(len(hashes)):
-        hashes[number] = _source_hash(highs[number], lows[number])
+        hashes[number] = _hash_source(highs[number], lows[number])
 
 
 @kernel
 def _count_sources(slices: Array, positions: Array, sources: Array, packets: Array, by_source: Array) -> None:
     for number in range(len(positions)):
         flow_slice = slices[positions[number]]
-        sources[number], packets[number] = _source_hash(flow_slice.src_high, flow_slice.src_low), flow_slice.packets
+        sources[number], packets[number] = _hash_source(flow_slice.src_high, flow_slice.src_low), flow_slice.packets
         by_source[sources[number] % np.uint64(_COUNTERS)] += flow_slice.packets
 
 

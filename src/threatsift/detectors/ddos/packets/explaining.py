@@ -6,9 +6,9 @@ from typing import Any
 
 from threatsift._util.phrases import counted, duration
 from threatsift.detectors.ddos import vectors
-from threatsift.detectors.ddos.bpf import attack_filter
-from threatsift.detectors.ddos.incidents import Incident, largest
-from threatsift.detectors.ddos.rules import FEW_SOURCES, MANY_SOURCES
+from threatsift.detectors.ddos.mitigation.bpf import write_filter
+from threatsift.detectors.ddos.packets.incidents import Incident, list_largest
+from threatsift.detectors.ddos.packets.rules import FEW_SOURCES, MANY_SOURCES
 from threatsift.records.findings import utc_time
 from threatsift.records.observables import of_address
 from threatsift.traffic.addresses import address
@@ -28,19 +28,19 @@ _BURST_S = (0.002, 2)
 
 
 def describe(incident: Incident) -> dict[str, Any]:
-    """The fields of the incident's finding."""
-    shares = _vector_shares(incident)
-    ports = {vector: _aimed_port(incident, vector) for vector in shares}
-    victim = _prefix(incident) if incident.target.on_prefix else str(address(*incident.target[1:]))
-    top_sources = [(str(address(*source)), count) for source, count in largest(incident.tallies["sources"], 10)]
+    """Return the fields of the incident's finding."""
+    shares = _compute_vector_shares(incident)
+    ports = {vector: _find_aimed_port(incident, vector) for vector in shares}
+    victim = _find_prefix(incident) if incident.target.on_prefix else str(address(*incident.target[1:]))
+    top_sources = [(str(address(*source)), count) for source, count in list_largest(incident.counts["sources"], 10)]
     few = top_sources[: FEW_SOURCES - 1]
     few = few if sum(count for _, count in few) >= 0.999 * incident.packets else []
     major = [vector for vector, share in shares.items() if share >= 0.2 or vector == next(iter(shares))]
     labels = list(dict.fromkeys(map(vectors.label, major)))
-    if incident.tallies["protocols"][GRE,] >= 0.9 * incident.tallies["vectors"][vectors.OTHER_IP,]:
+    if incident.counts["protocols"][GRE,] >= 0.9 * incident.counts["vectors"][vectors.OTHER_IP,]:
         labels = ["GRE flood" if label == vectors.label(vectors.OTHER_IP) else label for label in labels]
     title = " and ".join(labels) if len(labels) <= 2 else f"{labels[0]} and {len(labels) - 1} more vectors"
-    packet_rate, byte_rate = _burst_rates(incident) or map(max, zip(*incident.per_second.values(), strict=True))
+    packet_rate, byte_rate = _compute_burst_rates(incident) or map(max, zip(*incident.per_second.values(), strict=True))
     details = {
         "vectors": list(dict.fromkeys(map(vectors.name, shares))),
         "sources": incident.sources,
@@ -50,8 +50,8 @@ def describe(incident: Incident) -> dict[str, Any]:
         "peak_bits_per_s": round(8 * byte_rate),
         "usual_packets_per_s": incident.usual_rate and round(incident.usual_rate),
         "top_sources": [{"address": source, "packets": round(count)} for source, count in top_sources],
-        "bpf": attack_filter(victim, ports, [source for source, _ in few]),
-        "packets_per_s": _chart(incident),
+        "bpf": write_filter(victim, ports, [source for source, _ in few]),
+        "packets_per_s": _make_chart(incident),
     }
     if incident.sampling > 1:
         details["sampling"] = incident.sampling
@@ -65,16 +65,16 @@ def describe(incident: Incident) -> dict[str, Any]:
         "title": f"{title[0].upper()}{title[1:]} from {counted(incident.sources, 'source')}",
         "start": utc_time(incident.first_us),
         "end": utc_time(incident.last_us),
-        "reasons": tuple(_reasons(incident, shares, ports, details)),
+        "reasons": tuple(_list_reasons(incident, shares, ports, details)),
         "details": details,
     }
 
 
-def _reasons(
+def _list_reasons(
     incident: Incident, shares: dict[int, float], ports: dict[int, int | None], details: dict[str, Any]
 ) -> list[str]:
     main, peak = next(iter(shares)), details["peak_packets_per_s"]
-    when = "while it lasted" if _burst_rates(incident) else "in the busiest second"
+    when = "while it lasted" if _compute_burst_rates(incident) else "in the busiest second"
     reasons = [
         f"{peak:,} packets/s and {details['peak_bits_per_s'] / 1e6:,.1f} Mbit/s {when}",
         f"{counted(details['packets'], 'packet')} in {duration((incident.last_us - incident.first_us) / 1e6)}",
@@ -102,14 +102,14 @@ def _reasons(
         )
     if ports[main]:
         reasons.append(f"aimed at port {ports[main]}")
-    for (size,), count in largest(incident.tallies["sizes"], 1):
+    for (size,), count in list_largest(incident.counts["sizes"], 1):
         if size and count >= 0.8 * incident.packets:
             reasons.append(f"{count / incident.packets:.0%} of packets are {size:,} bytes long")
     return reasons
 
 
-def _burst_rates(incident: Incident) -> tuple[float, float] | None:
-    """Packets and bytes a second, for an incident so short that no second's count shows its rate."""
+def _compute_burst_rates(incident: Incident) -> tuple[float, float] | None:
+    """Return packets and bytes a second, if the incident is so short that no second's count shows its rate."""
     seconds = (incident.last_us - incident.first_us) / 1e6
     # The starts of a few logged flows say nothing of how fast their packets came.
     if not _BURST_S[0] <= seconds < _BURST_S[1] or (incident.is_logged and incident.sources < MANY_SOURCES):
@@ -119,9 +119,12 @@ def _burst_rates(incident: Incident) -> tuple[float, float] | None:
     return incident.packets / seconds, incident.ip_bytes / seconds
 
 
-def _vector_shares(incident: Incident) -> dict[int, float]:
-    """The vectors that matter, largest first. Fragments are named after the traffic that they continue."""
-    shares = {vector: count / incident.packets for (vector,), count in largest(incident.tallies["vectors"], 32)}
+def _compute_vector_shares(incident: Incident) -> dict[int, float]:
+    """Return the shares of the vectors that matter, largest first.
+
+    Fragments come last, so that a flood is named after the traffic that they continue.
+    """
+    shares = {vector: count / incident.packets for (vector,), count in list_largest(incident.counts["vectors"], 32)}
     main = next(iter(shares))
     shares = {
         vector: share
@@ -131,20 +134,20 @@ def _vector_shares(incident: Incident) -> dict[int, float]:
     return dict(sorted(shares.items(), key=lambda item: item[0] == vectors.FRAGMENT))
 
 
-def _aimed_port(incident: Incident, vector: int) -> int | None:
-    total = incident.tallies["vectors"][vector,]
-    ports = incident.tallies["ports"].items()
+def _find_aimed_port(incident: Incident, vector: int) -> int | None:
+    total = incident.counts["vectors"][vector,]
+    ports = incident.counts["ports"].items()
     return next((port for (of, port), count in ports if of == vector and count >= 0.95 * total), None)
 
 
-def _prefix(incident: Incident) -> str:
-    """The narrowest prefix, from /24 or /64 up, that received nearly all of the attack."""
-    networks = incident.tallies["networks"]
+def _find_prefix(incident: Incident) -> str:
+    """Find the narrowest prefix, from /24 or /64 up, that received nearly all of the attack."""
+    networks = incident.counts["networks"]
     for bits in range(17):
         wider: Counter[int] = Counter()
         for (network,), count in networks.items():
             wider[network >> bits << bits] += count
-        network, count = largest(wider, 1)[0]
+        network, count = list_largest(wider, 1)[0]
         if count >= 0.9 * wider.total():
             break
     if network >> 24 == 0xFFFF:
@@ -152,9 +155,9 @@ def _prefix(incident: Incident) -> str:
     return str(ipaddress.IPv6Network((network << 64, 64 - bits)))
 
 
-def _chart(incident: Incident) -> list[list[int]]:
-    """Seconds from the start, each with the highest rate until the next; seconds without a flood are left out."""
-    if rates := _burst_rates(incident):
+def _make_chart(incident: Incident) -> list[list[int]]:
+    """List seconds from the start, each with the highest rate until the next. Those without a flood are left out."""
+    if rates := _compute_burst_rates(incident):
         return [[0, round(rates[0])]]
     first = min(incident.per_second)
     step = (max(incident.per_second) - first) // _CHART_POINTS + 1

@@ -15,8 +15,8 @@ from threatsift.traffic.flows.slices import DATAGRAM, ICMP_ANSWER, OPENS, PING, 
 _PAIR = np.dtype([("key", "u8"), ("errors", "i8"), ("sent", "i8")])
 
 
-def refusals(slices: Array, unsolicited: Array, seed: Any) -> Array:
-    """The positions of those unsolicited slices that only refuse what their receiver sent."""
+def find_refusals(slices: Array, unsolicited: Array, seed: Any) -> Array:
+    """Return the positions of the unsolicited slices that only refuse what their receiver sent."""
     errors = np.flatnonzero(slices["kind"] & (ICMP_ANSWER | PING))
     # A logged flow does not tell an error from a ping.
     errors = errors[unsolicited[errors] & ((slices["kind"][errors] == ICMP_ANSWER) | (slices["is_flow"][errors] == 1))]
@@ -27,8 +27,8 @@ def refusals(slices: Array, unsolicited: Array, seed: Any) -> Array:
 
 
 @step
-def _key(flow_slice: Any, seed: Any, is_error: bool, ticks_later: int) -> Any:
-    """Of the host, its peer and the second."""
+def _hash_pair(flow_slice: Any, seed: Any, is_error: bool, ticks_later: int) -> Any:
+    """Hash the host that may be refused, its peer and the second."""
     source = mix(mix(seed, flow_slice.src_high), flow_slice.src_low)
     destination = mix(mix(seed, flow_slice.dst_high), flow_slice.dst_low)
     host, peer = (destination, source) if is_error else (source, destination)
@@ -38,7 +38,7 @@ def _key(flow_slice: Any, seed: Any, is_error: bool, ticks_later: int) -> Any:
 @kernel
 def _match(slices: Array, errors: Array, seed: Any, pairs: Array, is_refusal: Array) -> None:
     for position in errors:
-        key = _key(slices[position], seed, True, 0)
+        key = _hash_pair(slices[position], seed, True, 0)
         pair = pairs[find_slot(pairs, key)]
         pair.key = key
         pair.errors += slices[position].packets
@@ -47,9 +47,9 @@ def _match(slices: Array, errors: Array, seed: Any, pairs: Array, is_refusal: Ar
             # As in a conversation, a packet counts in its own second and the next; an early one also in the last.
             is_early = flow_slice.first_us // TICK_US % 2 == 0
             for ticks_later in range(-2 if is_early else 0, 3, 2):
-                pair = pairs[find_slot(pairs, _key(flow_slice, seed, False, ticks_later))]
+                pair = pairs[find_slot(pairs, _hash_pair(flow_slice, seed, False, ticks_later))]
                 if pair.key:
                     pair.sent += flow_slice.packets
     for number in range(len(errors)):
-        pair = pairs[find_slot(pairs, _key(slices[errors[number]], seed, True, 0))]
+        pair = pairs[find_slot(pairs, _hash_pair(slices[errors[number]], seed, True, 0))]
         is_refusal[number] = pair.errors <= pair.sent

@@ -1,7 +1,7 @@
 """Weighing unsolicited slices per second: first by address, then what is left by prefix.
 
 A flood brings many rows to few targets. So the rows are summed once for each `host`, which is one vector at one
-address in one second, and the choices are made among hosts. Only tallies of sources, ports and sizes read the rows.
+address in one second, and the choices are made among hosts. Only counts of sources, ports and sizes read the rows.
 """
 
 import numpy as np
@@ -9,9 +9,9 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.detectors.ddos import vectors
-from threatsift.detectors.ddos.history import History
-from threatsift.detectors.ddos.rules import LEAST_STRENGTH, Limits
-from threatsift.detectors.ddos.solicitation import SECOND_US
+from threatsift.detectors.ddos.packets.history import LoadHistory
+from threatsift.detectors.ddos.packets.rules import LEAST_STRENGTH, Limits
+from threatsift.detectors.ddos.packets.unsolicited import SECOND_US
 from threatsift.tables.factorize import Numbering, by_columns
 
 # A flood that reaches this many addresses of a network at once is a flood on the network.
@@ -27,38 +27,38 @@ _BLOCK = ("block", *_WHEN_WHAT)
 _VERDICTS = {"host": pl.Int64, "usual_rate": pl.Float64, "strength": pl.Float64, "on_prefix": pl.Boolean}
 
 
-def flooding(suspects: pl.DataFrame, history: History, limits: Limits) -> pl.DataFrame:
-    """The suspects that are part of a flood, a row per second, with `strength` and `on_prefix`."""
+def find_floods(suspects: pl.DataFrame, history: LoadHistory, limits: Limits) -> pl.DataFrame:
+    """Return the suspects that are part of a flood, with a row for each second, its `strength` and `on_prefix`."""
     ipv4 = pl.col("dst_high") == 0
     # A network is a /24 or /64, and a block a /16 or /48.
-    rows = _by_second(suspects).with_columns(
+    rows = _spread_over_seconds(suspects).with_columns(
         network=pl.when(ipv4).then(pl.col("dst_low") // 256).otherwise("dst_high"),
         block=pl.when(ipv4).then("dst_low").otherwise("dst_high") // 65536,
         size=pl.when(pl.col("smallest_bytes") == pl.col("largest_bytes")).then("largest_bytes"),
     )
-    rows, hosts = _with_hosts(rows)
-    hosts = _busy(hosts, _BLOCK, limits)
-    if (reflected := _reflected(rows, hosts)).any():
+    rows, hosts = _sum_by_host(rows)
+    hosts = _keep_busy(hosts, _BLOCK, limits)
+    if (reflected := _find_reflections(rows, hosts)).any():
         amplification = pl.col("src_port").cast(pl.UInt32) + vectors.AMPLIFICATION
         rows = rows.with_columns(vector=pl.when(pl.Series(reflected)).then(amplification).otherwise("vector"))
-        rows, hosts = _with_hosts(rows.filter(_is_of(rows, hosts)))
+        rows, hosts = _sum_by_host(rows.filter(_is_of(rows, hosts)))
     crowded = pl.len().over(_NETWORK) >= _CROWD
     stands_out = pl.col("rate") >= _STANDS_OUT * pl.col("rate").median().over(_NETWORK)
     alone = hosts.filter(~crowded | stands_out, pl.col("rate") >= LEAST_STRENGTH * limits.usual_rate())
-    on_hosts = _judged(rows, alone, _HOST, history, limits)
+    on_hosts = _judge_groups(rows, alone, _HOST, history, limits)
     floods = [on_hosts.filter(pl.col("strength") >= 1)]
     if (hosts.group_by(_BLOCK).len()["len"] >= _CROWD).any():
         for keys, least in ((_BLOCK, 1), (_NETWORK, LEAST_STRENGTH)):
             hosts = hosts.join(floods[-1], on="host", how="anti")
-            on_prefixes = _judged(rows, _busy(hosts, keys, limits), keys, None, limits)
+            on_prefixes = _judge_groups(rows, _keep_busy(hosts, keys, limits), keys, None, limits)
             floods.append(on_prefixes.filter(pl.col("strength") >= least))
     # A weak host counts by itself only if no prefix took it.
     verdicts = pl.concat([*floods, on_hosts]).unique("host", keep="first")
-    places = _by_row(rows, verdicts, np.arange(verdicts.height))
+    places = _spread_to_rows(rows, verdicts, np.arange(verdicts.height))
     return rows.filter(places >= 0).drop("host").hstack(verdicts.drop("host")[places[places >= 0]])
 
 
-def _by_second(slices: pl.DataFrame) -> pl.DataFrame:
+def _spread_over_seconds(slices: pl.DataFrame) -> pl.DataFrame:
     """Give each slice its `second` and rates. A logged flow is spread evenly over its seconds."""
     first, last = pl.col("first_us"), pl.col("last_us")
     slices = slices.with_columns(pl.col("packets", "ip_bytes") * pl.col("weight"), second=first // SECOND_US)
@@ -85,8 +85,8 @@ def _by_second(slices: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([short, long.select(short.columns)])
 
 
-def _with_hosts(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The rows with the number of their `host`, and the hosts with their sums."""
+def _sum_by_host(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the rows with the number of their `host`, and the hosts with their sums."""
     hosts = by_columns(rows, *_HOST)
     summed = ("rate", "byte_rate", "two_way", "weight", *(["samples"] if "samples" in rows else []))
     columns = {
@@ -99,8 +99,8 @@ def _with_hosts(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     return rows.with_columns(host=hosts.numbers), pl.DataFrame(columns)
 
 
-def _by_row(rows: pl.DataFrame, hosts: pl.DataFrame, numbers: Array | int) -> Array:
-    """A number for each of these hosts, handed on to its rows. Other rows get -1."""
+def _spread_to_rows(rows: pl.DataFrame, hosts: pl.DataFrame, numbers: Array | int) -> Array:
+    """Hand a number for each of these hosts on to its rows. Other rows get -1."""
     owners = rows["host"].to_numpy()
     by_host = np.full(owners.max(initial=0) + 1, -1)
     by_host[hosts["host"].to_numpy()] = numbers
@@ -108,33 +108,37 @@ def _by_row(rows: pl.DataFrame, hosts: pl.DataFrame, numbers: Array | int) -> Ar
 
 
 def _is_of(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
-    return np.asarray(_by_row(rows, hosts, 0) == 0)
+    return np.asarray(_spread_to_rows(rows, hosts, 0) == 0)
 
 
-def _busy(hosts: pl.DataFrame, keys: tuple[str, ...], limits: Limits) -> pl.DataFrame:
+def _keep_busy(hosts: pl.DataFrame, keys: tuple[str, ...], limits: Limits) -> pl.DataFrame:
+    """Keep the hosts of the groups whose rate is high enough to matter."""
     return hosts.filter(pl.col("rate").sum().over(keys) >= LEAST_STRENGTH * limits.usual_rate())
 
 
-def _reflected(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
-    """Many sources that all send from one port are reflectors, whether or not we know the service."""
+def _find_reflections(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
+    """Tell which rows are reflected.
+
+    Many sources that all send from one port are reflectors, whether or not we know the service.
+    """
     hosts = hosts.filter(pl.col("vector") == vectors.UDP)
-    blocks = _by_row(rows, hosts, by_columns(hosts, "block", "second").numbers)
+    blocks = _spread_to_rows(rows, hosts, by_columns(hosts, "block", "second").numbers)
     ports, rates = rows["src_port"].to_numpy(), rows["rate"].to_numpy()
     plain = np.flatnonzero((blocks >= 0) & (ports != rows["dst_port"].to_numpy()) & (ports > 0))
     blocks, rates = blocks[plain], rates[plain]
     groups = Numbering(blocks << 16 | ports[plain])
     is_common = groups.sums(rates) / np.bincount(blocks, rates)[blocks[groups.firsts]] >= 0.1
     common = np.flatnonzero(is_common[groups.numbers])
-    sources = _distinct(groups.numbers[common], rows["source"].to_numpy()[plain[common]], len(groups))
+    sources = _count_distinct(groups.numbers[common], rows["sender"].to_numpy()[plain[common]], len(groups))
     reflected = np.zeros(rows.height, np.bool_)
     reflected[plain] = (sources >= _LEAST_REFLECTORS)[groups.numbers]
     return reflected
 
 
-def _judged(
-    rows: pl.DataFrame, hosts: pl.DataFrame, keys: tuple[str, ...], history: History | None, limits: Limits
+def _judge_groups(
+    rows: pl.DataFrame, hosts: pl.DataFrame, keys: tuple[str, ...], history: LoadHistory | None, limits: Limits
 ) -> pl.DataFrame:
-    """The hosts in groups that are strong enough to matter, with their group's `strength` and `usual_rate`."""
+    """Return the hosts in groups that are strong enough to matter, with their group's `strength` and `usual_rate`."""
     on_prefix, rate = history is None, pl.col("rate")
     if on_prefix:  # most groups are too small, which is quick to see
         numbers = by_columns(hosts, *keys).numbers
@@ -158,38 +162,41 @@ def _judged(
         networks=pl.col("network").n_unique(),
         samples=pl.col("samples").sum() if "samples" in rows else pl.lit(None, pl.Int64),
     )
-    groups = _with_tallies(groups.sort("group"), rows, _by_row(rows, hosts, hosts["group"].to_numpy()))
+    groups = _add_counts(groups.sort("group"), rows, _spread_to_rows(rows, hosts, hosts["group"].to_numpy()))
     if history is None:
         groups = groups.with_columns(usual_rate=pl.lit(None, pl.Float64), was_quiet=False)
     else:
-        groups = history.with_usual_rate(groups)
+        groups = history.add_usual_rate(groups)
     groups = groups.select("group", "usual_rate", strength=limits.strength(on_prefix), on_prefix=on_prefix)
     return hosts.join(groups.filter(pl.col("strength") >= LEAST_STRENGTH), on="group").select(*_VERDICTS)
 
 
-def _with_tallies(groups: pl.DataFrame, rows: pl.DataFrame, owners: Array) -> pl.DataFrame:
-    """`owners` has the place in `groups` of each row's group, or -1."""
-    rows = rows.select("source", "conversation", "dst_port", "src_port", "size", "rate").filter(owners >= 0)
+def _add_counts(groups: pl.DataFrame, rows: pl.DataFrame, owners: Array) -> pl.DataFrame:
+    """Add each group's number of senders and its commonest ports and size.
+
+    `owners` has the place in `groups` of each row's group, or -1.
+    """
+    rows = rows.select("sender", "conversation", "dst_port", "src_port", "size", "rate").filter(owners >= 0)
     owners, rates = owners[owners >= 0], rows["rate"].to_numpy()
-    tallies = {
-        "sources": _distinct(owners, rows["source"].to_numpy(), groups.height),
-        "conversations": _distinct(owners, rows["conversation"].to_numpy(), groups.height)
+    counts = {
+        "sources": _count_distinct(owners, rows["sender"].to_numpy(), groups.height),
+        "conversations": _count_distinct(owners, rows["conversation"].to_numpy(), groups.height)
         * groups["weight"].to_numpy(),
     }
     for name in ("dst_port", "src_port", "size"):
         counted = rates * rows[name].is_not_null().to_numpy() if rows[name].has_nulls() else rates
-        tallies[name], most = _commonest(owners, rows[name].fill_null(0).to_numpy(), counted, groups.height)
-        tallies[f"{name}_share"] = most / groups["rate"].to_numpy()
-    return groups.with_columns(**tallies)
+        counts[name], most = _find_commonest(owners, rows[name].fill_null(0).to_numpy(), counted, groups.height)
+        counts[f"{name}_share"] = most / groups["rate"].to_numpy()
+    return groups.with_columns(**counts)
 
 
-def _distinct(groups: Array, hashes: Array, count: int) -> Array:
-    """How many different hashes each of `count` groups has."""
+def _count_distinct(groups: Array, hashes: Array, count: int) -> Array:
+    """Count the different hashes in each of `count` groups."""
     return np.bincount(groups[Numbering(hashes + groups.view(np.uint64)).firsts], minlength=count)
 
 
-def _commonest(groups: Array, values: Array, rates: Array, count: int) -> tuple[Array, Array]:
-    """Each group's 16-bit value with the highest rate, the smallest if there are several, and that rate."""
+def _find_commonest(groups: Array, values: Array, rates: Array, count: int) -> tuple[Array, Array]:
+    """Return each group's 16-bit value with the highest rate, the smallest if there are several, and that rate."""
     if count << 16 <= 4 * len(values):  # with few groups, a plain array for all values is quicker than numbering
         totals = np.bincount(groups << 16 | values, rates, count << 16).reshape(count, -1)
         return totals.argmax(1).astype(np.uint16), totals.max(1)

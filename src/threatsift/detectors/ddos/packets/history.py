@@ -4,27 +4,31 @@ import polars as pl
 
 _SPAN_S = 300
 _LEAST_SECONDS = 10
-_MAX_ROWS = 500_000
+_MAX_ROWS = 2_000_000
 _ADDRESS = ("dst_high", "dst_low")
 
 
-class History:
+class LoadHistory:
+    """Holds the packets that each address received in each second."""
+
     def __init__(self) -> None:
         schema = {"dst_high": pl.UInt64, "dst_low": pl.UInt64, "second": pl.Int64, "packets": pl.Float32}
         self.loads = pl.DataFrame(schema=schema)
 
     def add(self, loads: pl.DataFrame, replacing: bool = False) -> None:
-        """With `replacing`, these are new totals of seconds that may be known already."""
+        """Add totals of seconds. With `replacing`, they take the place of any that are known for the same seconds."""
         known = self.loads.join(loads, on=(*_ADDRESS, "second"), how="anti") if replacing else self.loads
         self.loads = pl.concat([known, loads])
 
-    def forget(self, now_s: int) -> None:
-        """Drop what is too old to matter at this time, and the quietest seconds if there are too many."""
+    def forget(self, now_s: int) -> int:
+        """Drop what is too old to matter. If too much is left, drop the quietest seconds too and return how many."""
         self.loads = self.loads.filter((pl.col("second") - now_s).abs() <= _SPAN_S + 2)
-        if self.loads.height > _MAX_ROWS:
-            self.loads = self.loads.filter(pl.col("packets") > pl.col("packets").median())
+        needed = self.loads.height
+        if needed > _MAX_ROWS:
+            self.loads = self.loads.top_k(_MAX_ROWS * 3 // 4, by="packets")
+        return needed - self.loads.height
 
-    def with_usual_rate(self, groups: pl.DataFrame) -> pl.DataFrame:
+    def add_usual_rate(self, groups: pl.DataFrame) -> pl.DataFrame:
         """Add the median packet rate of each group's address before its second, null if little is known.
 
         `was_quiet` says that the address got next to nothing until now, while others' traffic was being seen.

@@ -14,8 +14,8 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import endpoint_hash, int64, kernel, mix, random_seed, step
 from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.detectors.ddos import vectors
-from threatsift.detectors.ddos.refusals import refusals
-from threatsift.detectors.ddos.thinning import sampled
+from threatsift.detectors.ddos.packets.refusals import find_refusals
+from threatsift.detectors.ddos.packets.source_sampling import sample_sources
 from threatsift.detectors.ddos.vectors import IS_SERVICE, IS_SESSION
 from threatsift.tables.factorize import Numbering
 from threatsift.traffic.flows.slices import (
@@ -85,7 +85,7 @@ def gather_evidence(slices: Array, due: Array, least_packets_per_s: float) -> Ev
     talk_keys, load_keys = np.empty((2, len(slices)), np.uint64)
     _hash_slices(slices, seed, verdicts, talk_keys, load_keys)
     _read_talks(slices, verdicts, talk_keys)
-    verdicts["unsolicited"][refusals(slices, verdicts["unsolicited"], seed)] = False
+    verdicts["unsolicited"][find_refusals(slices, verdicts["unsolicited"], seed)] = False
     receivers = Numbering(load_keys)
     loads = np.zeros(len(receivers), _LOAD)
     _record_loads(slices, due, verdicts, receivers.numbers, loads)
@@ -95,9 +95,9 @@ def gather_evidence(slices: Array, due: Array, least_packets_per_s: float) -> Ev
     if len(busy):
         _weigh_strays(slices, verdicts, busy, load_keys, receivers.numbers, loads)
     suspect = np.flatnonzero(verdicts["suspect"] & due)
-    suspect, sources, weights = sampled(slices, suspect, verdicts["share"][suspect])
+    suspect, sources, weights = sample_sources(slices, suspect, verdicts["share"][suspect])
     facts = to_frame(verdicts, ("conversation", "vector", "unsolicited_share", "load", "two_way"), suspect)
-    facts = facts.with_columns(source=sources, weight=weights, position=suspect)
+    facts = facts.with_columns(sender=sources, weight=weights, position=suspect)
     loud = np.flatnonzero(loads["packets"] >= _QUIET_PACKETS_PER_S)
     addresses = to_frame(slices, ("dst_high", "dst_low", "first_us"), receivers.firsts[loud])
     return Evidence(
@@ -109,8 +109,8 @@ def gather_evidence(slices: Array, due: Array, least_packets_per_s: float) -> Ev
     )
 
 
-def _neighbours(numbering: Numbering, keys: Array) -> tuple[Array, Array]:
-    """For each number, those of the second before and after. Tables end with an empty entry, which -1 finds."""
+def _find_neighbours(numbering: Numbering, keys: Array) -> tuple[Array, Array]:
+    """Return, for each number, those of the second before and after. Tables end with an empty entry, which -1 finds."""
     after = numbering.find(keys[numbering.firsts] + _SECOND_STEP)
     before = np.full(len(after) + 1, -1)
     before[after] = np.arange(len(after))
@@ -118,10 +118,11 @@ def _neighbours(numbering: Numbering, keys: Array) -> tuple[Array, Array]:
 
 
 def _read_talks(slices: Array, verdicts: Array, keys: Array) -> None:
+    """Give each slice its vector, and decide from its conversation whether it is unsolicited."""
     numbering = Numbering(keys)
     talks = np.zeros(len(numbering) + 1, _TALK)
     _record_talks(slices, verdicts, numbering.numbers, talks)
-    _classify(slices, verdicts, numbering.numbers, talks, *_neighbours(numbering, keys), vectors.PORT_TRAITS)
+    _classify(slices, verdicts, numbering.numbers, talks, *_find_neighbours(numbering, keys), vectors.PORT_TRAITS)
 
 
 def _weigh_strays(
@@ -129,11 +130,11 @@ def _weigh_strays(
 ) -> None:
     """Mark as suspect the unsolicited slices among `busy` that are more than their receiver's strays."""
     keys = np.empty(2 * len(busy), np.uint64)
-    keys = keys[: _share_keys(slices, verdicts, busy, load_keys, vectors.PORT_TRAITS, keys)]
+    keys = keys[: _make_share_keys(slices, verdicts, busy, load_keys, vectors.PORT_TRAITS, keys)]
     numbering = Numbering(keys)
     shares = np.zeros(len(numbering) + 1, _SHARE)
     _record_shares(slices, verdicts, busy, numbering.numbers, shares)
-    _mark_suspects(verdicts, busy, shares, *_neighbours(numbering, keys), receivers, loads)
+    _mark_suspects(verdicts, busy, shares, *_find_neighbours(numbering, keys), receivers, loads)
 
 
 @step
@@ -177,9 +178,10 @@ def _record_talks(slices: Array, verdicts: Array, numbers: Array, talks: Array) 
 
 @step
 def _is_solicited(flow_slice: Any, sent: int, replied: int, packets: int) -> Any:
-    """`sent` and `replied` are the kinds seen in the slice's direction and against it.
+    """Tell whether the receiver asked for the slice.
 
-    Each test also works where only one direction was captured, as far as that is possible.
+    `sent` and `replied` are the kinds seen in the slice's direction and against it. Each test also works where only one
+    direction was captured, as far as that is possible.
     """
     if flow_slice.kind & OPENS:
         return (sent & CARRIES) != 0
@@ -197,7 +199,7 @@ def _is_solicited(flow_slice: Any, sent: int, replied: int, packets: int) -> Any
 
 
 @step
-def _vector(flow_slice: Any, is_stream: Any, traits: Array) -> Any:
+def _choose_vector(flow_slice: Any, is_stream: Any, traits: Array) -> Any:
     kind = flow_slice.kind
     if kind & (OPENS | ACCEPTS | CARRIES | RESETS):
         return (
@@ -254,7 +256,7 @@ def _classify(
             replied |= before.kinds[1 - side] | after.early_kinds[1 - side]
             packets += int64(before.packets[side]) + int64(after.early_packets[side])
         is_stream = packets >= _STREAM_PACKETS
-        verdict.vector = _vector(flow_slice, is_stream, traits)
+        verdict.vector = _choose_vector(flow_slice, is_stream, traits)
         verdict.answered, verdict.suspect = replied != 0, False
         verdict.in_session = is_stream and (traits[flow_slice.src_port] | traits[flow_slice.dst_port]) & IS_SESSION != 0
         verdict.unsolicited = not (
@@ -274,8 +276,8 @@ def _record_loads(slices: Array, due: Array, verdicts: Array, receivers: Array, 
 
 
 @step
-def _block_hash(flow_slice: Any, seed: Any) -> Any:
-    """Of the /16 or /48 that the slice goes to, which is the widest prefix that is judged."""
+def _hash_block(flow_slice: Any, seed: Any) -> Any:
+    """Hash the /16 or /48 that the slice goes to, which is the widest prefix that is judged."""
     return mix(seed, (flow_slice.dst_high if flow_slice.dst_high else flow_slice.dst_low) >> np.uint64(16))
 
 
@@ -291,7 +293,7 @@ def _find_busy(
     for number in range(len(slices)):
         if verdicts[number].unsolicited:
             has_strays[verdicts[number].receiver & mask] = True
-            block = _block_hash(slices[number], seed)
+            block = _hash_block(slices[number], seed)
             counter = mix(block, _second(slices[number])) & mask
             counters[counter] += slices[number].packets
             if counters[counter] >= least:
@@ -299,7 +301,7 @@ def _find_busy(
     count = 0
     for number in range(len(slices)):
         busy[count] = number
-        count += has_strays[verdicts[number].receiver & mask] & hot[_block_hash(slices[number], seed) & mask]
+        count += has_strays[verdicts[number].receiver & mask] & hot[_hash_block(slices[number], seed) & mask]
     return count
 
 
@@ -309,8 +311,11 @@ def _is_session(verdict: Any) -> Any:
 
 
 @kernel
-def _share_keys(slices: Array, verdicts: Array, busy: Array, load_keys: Array, traits: Array, keys: Array) -> int:
-    """A key for each busy slice. A whole logged connection is one SYN and the rest ACKs, so it has one more before."""
+def _make_share_keys(slices: Array, verdicts: Array, busy: Array, load_keys: Array, traits: Array, keys: Array) -> int:
+    """Write a key for each busy slice.
+
+    A whole logged connection is one SYN and the rest ACKs, so it gets a second key before its own.
+    """
     count = 0
     for number in busy:
         flow_slice, vector = slices[number], int64(verdicts[number].vector)
@@ -326,7 +331,7 @@ def _share_keys(slices: Array, verdicts: Array, busy: Array, load_keys: Array, t
 
 @kernel
 def _record_shares(slices: Array, verdicts: Array, busy: Array, numbers: Array, shares: Array) -> None:
-    """`numbers` are those of `_share_keys`."""
+    """Sum the solicited and the unsolicited rates of each key that `_make_share_keys` wrote."""
     count = 0
     for number in busy:
         flow_slice, verdict = slices[number], verdicts[number]

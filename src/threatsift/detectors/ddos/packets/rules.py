@@ -45,13 +45,13 @@ class Limits:
     def least_packets_per_s(self) -> float:
         return LEAST_STRENGTH * min(self.packets_per_s.values())
 
-    def sustained(self) -> "Limits":
-        """For a mean over minutes, which hides the bursts in which reflectors answer."""
+    def lower_for_minutes(self) -> "Limits":
+        """Return the limits for a mean over minutes, which hides the bursts in which reflectors answer."""
         rates = self.packets_per_s | {"amplification": self.packets_per_s["amplification"] / 2}
         return replace(self, packets_per_s=rates, small_reply_factor=2 * self.small_reply_factor)
 
     def usual_rate(self) -> pl.Expr:
-        """The rate that a vector needs before anything else is known about the group."""
+        """Give the rate that a vector needs before anything else is known about the group."""
         by_vector = {code: self.packets_per_s[vectors.name(code)] for code in range(vectors.SYN, vectors.OTHER_IP + 1)}
         by_vector[vectors.UDP_STREAM] = self.packets_per_s["udp-stream"]
         return _VECTOR.replace_strict(by_vector, default=self.packets_per_s["amplification"], return_dtype=pl.Float64)
@@ -75,11 +75,14 @@ class Limits:
 
     @cached_property
     def _strengths(self) -> tuple[pl.Expr, pl.Expr]:
-        """Building these takes longer than running them on a second's groups."""
-        return self._strength(False), self._strength(True)
+        """The strength of an address and of a prefix. Building these takes longer than running them on a second."""
+        return self._build_strength(False), self._build_strength(True)
 
-    def _strength(self, on_prefix: bool) -> pl.Expr:
-        """What could be ordinary service counts only as a surge over the target's own past."""
+    def _build_strength(self, on_prefix: bool) -> pl.Expr:
+        """Build a group's strength.
+
+        What could be ordinary service counts only as a surge over the target's own past.
+        """
         strength = _RATE / self.needed_rate(on_prefix)
         if on_prefix:  # from a few sources, this is more likely a sweep of the network
             strength = pl.when(_SOURCES < MANY_SOURCES).then(strength / self.few_sources_factor).otherwise(strength)
@@ -117,7 +120,10 @@ def _could_be_ordinary() -> pl.Expr:
 
 
 def _samples_could_be_ordinary() -> pl.Expr:
-    """Sampling leaves a packet or two of each call, tunnel or download, which then look like many strangers."""
+    """Tell where samples mislead.
+
+    Sampling leaves a packet or two of each call, tunnel or download, which then look like many strangers.
+    """
     port, service = pl.col("dst_port"), _VECTOR - vectors.AMPLIFICATION
     to_session = _ONE_PORT & port.is_in(vectors.SESSION_PORTS)
     to_closed_port = _ONE_PORT & (port < 1024) & ~to_session
@@ -137,7 +143,7 @@ def _is_request() -> pl.Expr:
 
 
 def _is_stream_flood() -> pl.Expr:
-    """Calls, video and tunnels are steady one-way streams too, so a flood has to differ from them."""
+    """Tell a flood from calls, video and tunnels, which are steady one-way streams too."""
     port, streams = pl.col("dst_port"), pl.col("conversations")
     from_session = (pl.col("src_port_share") >= 0.5) & pl.col("src_port").is_in(vectors.SESSION_PORTS)
     in_session = from_session | (_ONE_PORT & port.is_in(vectors.SESSION_PORTS))

@@ -13,23 +13,26 @@ _TCP_FLAGS = {
 }
 
 
-def attack_filter(victim: str, ports: dict[int, int | None], sources: Sequence[str]) -> str:
-    """`ports` has each vector with the port it aims at, if one. `sources` is empty unless they are few."""
-    clauses = list(dict.fromkeys(_clause(vector, port, ":" in victim) for vector, port in ports.items()))
+def write_filter(victim: str, ports: dict[int, int | None], sources: Sequence[str]) -> str:
+    """Write the filter of an attack.
+
+    `ports` has each vector with the port that it aims at, if any, and `sources` is empty unless they are few.
+    """
+    clauses = list(dict.fromkeys(_write_clause(vector, port, ":" in victim) for vector, port in ports.items()))
     parts = [f"dst {'net' if '/' in victim else 'host'} {victim}"]
     if sources:
-        parts.append(_any([f"src host {source}" for source in sources]))
-    return " and ".join([*parts, _any(clauses)])
+        parts.append(_join_with_or([f"src host {source}" for source in sources]))
+    return " and ".join([*parts, _join_with_or(clauses)])
 
 
-def _any(clauses: list[str]) -> str:
+def _join_with_or(clauses: list[str]) -> str:
     # In a filter, "and" binds no tighter than "or".
     if len(clauses) == 1:
         return clauses[0]
     return "(" + " or ".join(f"({clause})" if " and " in clause else clause for clause in clauses) + ")"
 
 
-def _clause(vector: int, port: int | None, ipv6: bool) -> str:
+def _write_clause(vector: int, port: int | None, ipv6: bool) -> str:
     if vector >= vectors.AMPLIFICATION:
         return f"udp src port {vector - vectors.AMPLIFICATION}"
     if vector == vectors.FRAGMENT:

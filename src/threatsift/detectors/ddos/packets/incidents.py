@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.ddos.thinning import SAMPLED_BELOW
+from threatsift.detectors.ddos.packets.source_sampling import SAMPLED_BELOW
 from threatsift.tables.factorize import Numbering, by_columns
 
 PIECE_S = 10
@@ -33,7 +33,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 class Target(NamedTuple):
-    """An address, or with `on_prefix` a block, whose number is then in `low`."""
+    """An address. With `on_prefix` it is a /16 or /48, whose number is then in `low`."""
 
     on_prefix: bool
     high: int
@@ -42,12 +42,15 @@ class Target(NamedTuple):
 
 @dataclass
 class Incident:
+    """The totals of one attack on one target, or of one piece of it."""
+
     target: Target
     # The pieces from the first to the last that reached the threshold; for a weak piece, itself.
     first_piece: int
     last_piece: int
     first_us: int
     last_us: int
+    # Its highest rate over the rate that a flood needs.
     strength: float
     packets: float
     ip_bytes: float
@@ -55,8 +58,11 @@ class Incident:
     unsolicited: float
     # The target's packet rate before the attack, where known.
     usual_rate: float | None
+    # The smallest hashes of its senders, and whether only some senders were looked at.
     source_sample: Array
     is_sampled: bool
+    # The number of the input in which it began.
+    source: int = 0
     # Whether it was seen in a flow log, which does not time each packet.
     is_logged: bool = False
     # One packet in this many was seen, at worst.
@@ -66,25 +72,27 @@ class Incident:
     per_second: dict[int, tuple[float, float]] = field(default_factory=dict)
     vector_strengths: dict[int, float] = field(default_factory=dict)
     # Packets by vector, by source, by (vector, destination port), by (vector, size) and by network.
-    tallies: dict[str, Counter[Any]] = field(default_factory=partial(defaultdict, Counter))
+    counts: dict[str, Counter[Any]] = field(default_factory=partial(defaultdict, Counter))
     # Set when the incident is reported as open, after which its id must not change.
     identity: tuple[object, ...] | None = None
 
     @property
-    def quiet_after(self) -> int:
-        """The piece after which it is over, unless more comes."""
+    def last_open_piece(self) -> int:
+        """The last piece in which it still counts as going on, unless more comes."""
         return max(self.last_piece, self.heard_piece) + QUIET_PIECES + 1
 
     @property
     def sources(self) -> int:
+        """The number of its senders, which is an estimate if they are very many."""
         complete_below = SAMPLED_BELOW if self.is_sampled else 2**64
         if len(self.source_sample) == _SAMPLE_SIZE:
             complete_below = min(complete_below, int(self.source_sample[-1]))
         return round(int(np.count_nonzero(self.source_sample < complete_below)) * 2**64 / complete_below)
 
     def absorb(self, other: "Incident") -> None:
+        """Add the totals of another incident on the same target."""
         if other.first_us < self.first_us:
-            self.first_us, self.usual_rate = other.first_us, other.usual_rate
+            self.first_us, self.usual_rate, self.source = other.first_us, other.usual_rate, other.source
         self.last_us, self.strength = max(self.last_us, other.last_us), max(self.strength, other.strength)
         self.is_sampled |= other.is_sampled
         self.is_logged |= other.is_logged
@@ -93,18 +101,18 @@ class Incident:
         self.ip_bytes += other.ip_bytes
         self.unsolicited += other.unsolicited
         self.identity = self.identity or other.identity
-        self.source_sample = _smallest(np.concatenate([self.source_sample, other.source_sample]))
+        self.source_sample = _keep_smallest(np.concatenate([self.source_sample, other.source_sample]))
         for second, (packets, ip_bytes) in other.per_second.items():
             known = self.per_second.get(second, (0.0, 0.0))
             self.per_second[second] = (known[0] + packets, known[1] + ip_bytes)
         if len(self.per_second) > _MAX_SECONDS:
-            self.per_second = _thinned(self.per_second)
+            self.per_second = _halve_seconds(self.per_second)
         for vector, strength in other.vector_strengths.items():
             self.vector_strengths[vector] = max(self.vector_strengths.get(vector, 0), strength)
-        for name, tally in other.tallies.items():
-            self.tallies[name].update(tally)
-            if len(self.tallies[name]) > 16 * _TOP:
-                self.tallies[name] = Counter(dict(largest(self.tallies[name], 8 * _TOP)))
+        for name, counter in other.counts.items():
+            self.counts[name].update(counter)
+            if len(self.counts[name]) > 16 * _TOP:
+                self.counts[name] = Counter(dict(list_largest(self.counts[name], 8 * _TOP)))
 
 
 class Incidents:
@@ -115,12 +123,12 @@ class Incidents:
         self.by_target: dict[Target, list[Incident]] = {}
 
     def add(self, pieces: Iterator[Incident]) -> int:
-        """Returns how many weak pieces were forgotten to make room."""
+        """Join the pieces to their incidents, and return how many weak pieces were forgotten to make room."""
         arrived = defaultdict(list)
         for piece in pieces:
             arrived[piece.target].append(piece)
         for target, new in arrived.items():
-            self.by_target[target] = self._joined(self.by_target.get(target, []) + new)
+            self.by_target[target] = self._join(self.by_target.get(target, []) + new)
         weak = [piece for piece in self if not self.alerts(piece)]
         if len(weak) <= _MAX_WEAK_PIECES:
             return 0
@@ -140,11 +148,12 @@ class Incidents:
             if not self.by_target[target]:
                 del self.by_target[target]
 
-    def _joined(self, pieces: list[Incident]) -> list[Incident]:
-        attacks = chained([piece for piece in pieces if self.alerts(piece)], QUIET_PIECES + 1)
+    def _join(self, pieces: list[Incident]) -> list[Incident]:
+        """Chain the alerting pieces of one target into attacks, and add to each the weak pieces beside it."""
+        attacks = chain_pieces([piece for piece in pieces if self.alerts(piece)], QUIET_PIECES + 1)
         apart, ahead = [], iter(attacks)
         attack = next(ahead, None)
-        for piece in chained([piece for piece in pieces if not self.alerts(piece)], 0):
+        for piece in chain_pieces([piece for piece in pieces if not self.alerts(piece)], 0):
             while attack and attack.last_piece + QUIET_PIECES < piece.first_piece:
                 attack = next(ahead, None)
             if attack and piece.first_piece >= attack.first_piece - 1:
@@ -154,7 +163,7 @@ class Incidents:
         return attacks + apart
 
 
-def chained(pieces: list[Incident], reach: int) -> list[Incident]:
+def chain_pieces(pieces: list[Incident], reach: int) -> list[Incident]:
     """Join each piece to the one before it, if they have one target and lie at most `reach` apart."""
     chains: list[Incident] = []
     for piece in sorted(pieces, key=lambda piece: (piece.target, piece.first_piece)):
@@ -166,8 +175,8 @@ def chained(pieces: list[Incident], reach: int) -> list[Incident]:
     return chains
 
 
-def with_pieces(rows: pl.DataFrame) -> pl.DataFrame:
-    """The rows of `judging.flooding` with their `TARGET` and `piece`."""
+def add_pieces(rows: pl.DataFrame) -> pl.DataFrame:
+    """Add the columns `TARGET` and `piece` to the rows of `judging.find_floods`."""
     return rows.with_columns(
         high=pl.when("on_prefix").then(0).otherwise("dst_high"),
         low=pl.when("on_prefix").then("block").otherwise("dst_low"),
@@ -175,15 +184,16 @@ def with_pieces(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def pieces_of(rows: pl.DataFrame, heard_piece: int = 0) -> Iterator[Incident]:
-    """Sum the rows of `with_pieces`. There are many, so they are first summed into the few parts that differ."""
+def sum_into_pieces(rows: pl.DataFrame, heard_piece: int = 0) -> Iterator[Incident]:
+    """Sum the rows of `add_pieces`. There are many, so they are first summed into the few parts that differ."""
     numbering = by_columns(rows, *TARGET, "second", "vector", "network", "protocol")
-    parts = _parts(rows, numbering)
+    parts = _sum_parts(rows, numbering)
     owners = by_columns(parts, *_KEYS).numbers
     parts = parts.with_columns(owner=owners)
     totals = parts.group_by("owner", maintain_order=True).agg(
         pl.col(_KEYS).first(),
         pl.col("first_us").min(),
+        pl.col("source").get(pl.col("first_us").arg_min()),
         pl.col("last_us", "strength").max(),
         pl.col("packets", "ip_bytes", "unsolicited").sum(),
         usual_rate=pl.col("usual_rate").filter(pl.col("second") == pl.col("second").min()).max(),
@@ -194,34 +204,36 @@ def pieces_of(rows: pl.DataFrame, heard_piece: int = 0) -> Iterator[Incident]:
     )
     rows = rows.with_columns(owner=owners[numbering.numbers])
     # A sampled source stands for others in the totals, but not in the list of sources.
-    sources = _summed(rows.with_columns(pl.col("packets") / pl.col("weight")), "source", "src_high", "src_low")
-    samples = sources.group_by("owner").agg("source").sort("owner")["source"]
+    sources = _sum_packets(rows.with_columns(pl.col("packets") / pl.col("weight")), "sender", "src_high", "src_low")
+    samples = sources.group_by("owner").agg("sender").sort("owner")["sender"]
     pieces = []
     for fields, hashes in zip(totals.drop("owner").iter_rows(named=True), samples, strict=True):
         *target, piece = (fields.pop(name) for name in _KEYS)
-        pieces.append(Incident(Target(*target), piece, piece, source_sample=_smallest(hashes.to_numpy()), **fields))
+        pieces.append(
+            Incident(Target(*target), piece, piece, source_sample=_keep_smallest(hashes.to_numpy()), **fields)
+        )
     for owner, second, *rates in parts.group_by("owner", "second").agg(pl.sum("rate", "byte_rate")).iter_rows():
         pieces[owner].per_second[second] = tuple(rates)
     for owner, vector, strength in parts.group_by("owner", "vector").agg(pl.max("strength")).iter_rows():
         pieces[owner].vector_strengths[vector] = strength
-    tallies = {
-        "vectors": _summed(parts, "vector"),
-        "sources": sources.drop("source"),
-        "ports": _summed(rows, "vector", "dst_port"),
-        "sizes": _summed(rows["owner", "size", "packets"].drop_nulls(), "size"),
-        "networks": _summed(parts, "network"),
-        "protocols": _summed(parts, "protocol"),
+    counts = {
+        "vectors": _sum_packets(parts, "vector"),
+        "sources": sources.drop("sender"),
+        "ports": _sum_packets(rows, "vector", "dst_port"),
+        "sizes": _sum_packets(rows["owner", "size", "packets"].drop_nulls(), "size"),
+        "networks": _sum_packets(parts, "network"),
+        "protocols": _sum_packets(parts, "protocol"),
     }
-    for name, sums in tallies.items():
-        for owner, *key, packets in _top(sums).iter_rows():
-            pieces[owner].tallies[name][tuple(key)] = packets
+    for name, sums in counts.items():
+        for owner, *key, packets in _keep_largest(sums).iter_rows():
+            pieces[owner].counts[name][tuple(key)] = packets
     return iter(pieces)
 
 
-def _parts(rows: pl.DataFrame, parts: Numbering) -> pl.DataFrame:
+def _sum_parts(rows: pl.DataFrame, parts: Numbering) -> pl.DataFrame:
     highest = ("last_us", "strength", "weight", "is_flow", *(["sampling"] if "sampling" in rows else []))
     columns = {
-        **rows[*_KEYS, "second", "vector", "network", "protocol", "usual_rate"][parts.firsts].to_dict(),
+        **rows[*_KEYS, "second", "vector", "network", "protocol", "usual_rate", "source"][parts.firsts].to_dict(),
         **{name: parts.sums(rows[name].to_numpy()) for name in ("packets", "ip_bytes", "rate", "byte_rate")},
         **{name: parts.reduced(np.maximum, rows[name].to_numpy()) for name in highest},
         "first_us": parts.reduced(np.minimum, rows["first_us"].to_numpy()),
@@ -230,16 +242,16 @@ def _parts(rows: pl.DataFrame, parts: Numbering) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _summed(rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
-    """The packets by `owner` and these columns."""
+def _sum_packets(rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
+    """Sum the packets by `owner` and these columns."""
     groups = by_columns(rows, "owner", *columns)
     return rows["owner", *columns][groups.firsts].hstack(
         [pl.Series("packets", groups.sums(rows["packets"].to_numpy()))]
     )
 
 
-def _top(sums: pl.DataFrame) -> pl.DataFrame:
-    """Each owner's largest sums. Ties fall the same way whatever the order of arrival."""
+def _keep_largest(sums: pl.DataFrame) -> pl.DataFrame:
+    """Keep each owner's largest sums. Ties fall the same way whatever the order of arrival."""
     if sums.height <= _TOP:
         return sums
     columns = sums.columns[1:-1]
@@ -248,18 +260,18 @@ def _top(sums: pl.DataFrame) -> pl.DataFrame:
     return sums.group_by("owner").agg(top).explode(*columns, "packets")
 
 
-def largest(tally: Counter[Key], count: int) -> list[tuple[Key, int]]:
-    """As `most_common`, but ties fall the same way whatever the order of arrival."""
-    return sorted(tally.items(), key=lambda item: (-round(item[1], 3), item[0]))[:count]
+def list_largest(counter: Counter[Key], count: int) -> list[tuple[Key, int]]:
+    """List the largest counts as `most_common` does, but with ties in an order that does not depend on arrival."""
+    return sorted(counter.items(), key=lambda item: (-round(item[1], 3), item[0]))[:count]
 
 
-def _smallest(hashes: Array) -> Array:
+def _keep_smallest(hashes: Array) -> Array:
     ordered = np.sort(hashes)
     return np.array(ordered[np.append(True, ordered[1:] != ordered[:-1])][:_SAMPLE_SIZE])
 
 
-def _thinned(per_second: dict[int, tuple[float, float]]) -> dict[int, tuple[float, float]]:
-    """Keep the busier of every two seconds, which keeps the peak; the latest may still grow."""
+def _halve_seconds(per_second: dict[int, tuple[float, float]]) -> dict[int, tuple[float, float]]:
+    """Keep the busier of every two seconds, which keeps the peak. The latest all stay, since they may still grow."""
     seconds = sorted(per_second)
     old, recent = seconds[:-PIECE_S], seconds[-PIECE_S:]
     busier = (max(old[at : at + 2], key=per_second.__getitem__) for at in range(0, len(old), 2))

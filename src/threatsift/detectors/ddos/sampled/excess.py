@@ -12,7 +12,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
 from threatsift.detectors.ddos import vectors
-from threatsift.traffic.flows import slices as windows
+from threatsift.traffic.flows import slices
 from threatsift.traffic.packets.schema import TCP, UDP
 
 col = pl.col
@@ -41,23 +41,23 @@ _DEVIATIONS = 4
 FEWEST_SAMPLES = 2 * _DEVIATIONS**2
 
 
-def _matrix(accounts: dict[int, dict[int, float]]) -> Array:
+def _build_matrix(accounts: dict[int, dict[int, float]]) -> Array:
     return np.array([[accounts.get(sort, {}).get(other, 0) for other in range(DATA)] for sort in range(DATA + 1)])
 
 
-_RECEIVED, _SENT = _matrix(_AT_RECEIVER), _matrix(_AT_SENDER)
+_RECEIVED, _SENT = _build_matrix(_AT_RECEIVER), _build_matrix(_AT_SENDER)
 
 
-def _sort(service_port: pl.Expr, is_service: pl.Expr) -> pl.Expr:
+def _classify_packet(service_port: pl.Expr, is_service: pl.Expr) -> pl.Expr:
     kind = col("kind")
     largest_bare = pl.when(col("dst_high") == 0).then(_LARGEST_BARE_BYTES[4]).otherwise(_LARGEST_BARE_BYTES[6])
     return (
-        pl.when(kind == windows.OPENS).then(SYN)
-        .when(kind == windows.ACCEPTS).then(SYN_ACK)
-        .when(kind == windows.RESETS).then(RST)
-        .when(kind == windows.ODD_FLAGS).then(ODD)
-        .when(kind == windows.FRAGMENT).then(DNS)
-        .when(kind & (windows.PING | windows.ICMP_ANSWER) > 0).then(ICMP)
+        pl.when(kind == slices.OPENS).then(SYN)
+        .when(kind == slices.ACCEPTS).then(SYN_ACK)
+        .when(kind == slices.RESETS).then(RST)
+        .when(kind == slices.ODD_FLAGS).then(ODD)
+        .when(kind == slices.FRAGMENT).then(DNS)
+        .when(kind & (slices.PING | slices.ICMP_ANSWER) > 0).then(ICMP)
         .when(col("protocol") == TCP).then(pl.when(col("largest_bytes") <= largest_bare).then(BARE).otherwise(DATA))
         .when(col("protocol") != UDP).then(OTHER_IP)
         .when(~is_service).then(DATAGRAM)
@@ -72,13 +72,16 @@ def _sort(service_port: pl.Expr, is_service: pl.Expr) -> pl.Expr:
 _IS_REQUEST = (col("src_port") == col("dst_port")) & (col("largest_bytes") < 400)
 # A datagram is sorted by the service that sent it, and for its sender by the service that it asks.
 SORTS = {
-    "received": _sort(col("src_port"), col("src_port").is_in(list(vectors.SERVICES)) & ~_IS_REQUEST),
-    "sent": _sort(col("dst_port"), col("dst_port").is_in(list(vectors.SERVICES))),
+    "received": _classify_packet(col("src_port"), col("src_port").is_in(list(vectors.SERVICES)) & ~_IS_REQUEST),
+    "sent": _classify_packet(col("dst_port"), col("dst_port").is_in(list(vectors.SERVICES))),
 }
 
 
-class Ledger:
-    """Samples in order of time, accounted to addresses or to networks. The two columns are hashes of those."""
+class ExcessFinder:
+    """Sets what each party received against its other traffic.
+
+    The samples are in order of time, and `receiver` and `sender` name columns with hashes of addresses or of networks.
+    """
 
     def __init__(self, samples: pl.DataFrame, receiver: str, sender: str) -> None:
         busy = samples.group_by(receiver).agg(col("packets").sum()).filter(col("packets") >= FEWEST_SAMPLES)[receiver]
@@ -93,27 +96,33 @@ class Ledger:
         )
         self._weigh = partial(_weigh, receivers, senders, times, received, sent, packets, rates)
 
-    def excess(self, window_us: int, open_to_doubt: Array) -> Array:
-        """For each sample, the share of its sort in its window that nothing accounts for; 0 if that could be chance."""
-        shares = np.zeros(len(open_to_doubt), np.float32)
+    def find_shares(self, window_us: int, is_unexplained: Array) -> Array:
+        """Return, for each sample, the share of its sort in its window that nothing accounts for.
+
+        It is 0 if that excess could be chance.
+        """
+        shares = np.zeros(len(is_unexplained), np.float32)
         if self._count:
             totals = np.zeros((self._count, 3, DATA + 1), np.float32)
-            self._weigh(open_to_doubt, window_us, _RECEIVED, _SENT, totals, shares)
+            self._weigh(is_unexplained, window_us, _RECEIVED, _SENT, totals, shares)
         return shares
 
 
 @kernel
 def _weigh(
     receivers: Array, senders: Array, times: Array, received: Array, sent: Array, packets: Array, rates: Array,
-    open_to_doubt: Array, window_us: int, at_receiver: Array, at_sender: Array, totals: Array, shares: Array,
+    is_unexplained: Array, window_us: int, at_receiver: Array, at_sender: Array, totals: Array, shares: Array,
 ) -> None:  # fmt: skip
-    """`totals` has, for each party and sort, the packets received, their variance, and the packets sent."""
+    """Fill `shares` window by window.
+
+    `totals` has, for each party and sort, the packets received, their variance, and the packets sent.
+    """
     start = 0
     while start < len(times):
         end, end_us = start, (times[start] // window_us + 1) * window_us
         while end < len(times) and times[end] < end_us:
             scaled = float(packets[end]) * rates[end]
-            if receivers[end] >= 0 and open_to_doubt[end]:
+            if receivers[end] >= 0 and is_unexplained[end]:
                 totals[receivers[end], 0, received[end]] += scaled
                 totals[receivers[end], 1, received[end]] += scaled * rates[end]
             if senders[end] >= 0:
@@ -121,7 +130,7 @@ def _weigh(
             end += 1
         for number in range(start, end):
             party, sort = receivers[number], received[number]
-            if party < 0 or sort == DATA or not open_to_doubt[number]:
+            if party < 0 or sort == DATA or not is_unexplained[number]:
                 continue
             seen, noise = totals[party, 0, sort], 2 * _DEVIATIONS**2 * totals[party, 1, sort]
             if seen * seen >= noise:
