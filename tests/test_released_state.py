@@ -91,6 +91,14 @@ def test_what_the_journal_holds_is_not_reported_again(tmp_path):
     assert told(site.watch()) == left_open("stopped", "later")
 
 
+def test_a_flood_from_packets_closes_under_its_id(tmp_path):
+    site = Site(tmp_path, "packets", "stopped")
+    for log in site.logs.iterdir():
+        log.unlink()
+    site.wait_a_week()
+    assert told(site.watch()) == left_open("packets") != []
+
+
 def test_a_configuration_means_the_same():
     reports = []
     found = threatsift.scan(

@@ -45,7 +45,7 @@ def test_watch_and_scan_find_the_same_incidents(captures):
     with_findings = 0
     for path in (captures / name for name in (*paths, "malware/hancitor_2020-04-15.pcap.gz")):
         live, whole = (
-            [(each.id, each.subject, each.peer, each.details.get("vectors")) for each in found]
+            {each.id: (each.subject, each.peer, each.details.get("vectors")) for each in found}
             for found in (watched(path), threatsift.scan(path))
         )
         assert live == whole, path.name
@@ -68,8 +68,10 @@ def test_a_stream_that_goes_quiet_is_judged_and_a_signal_flushes(watching, stop)
     process.stdin.flush()
     assert next_record()["state"] == "open"
     process.send_signal(stop)
-    assert (next_record()["state"], next_record()["status"], process.wait(30)) == ("closed", "ok", 1)
-    assert all(b"c2 had no" in line for line in process.stderr)
+    closed, report = next_record(), next_record()
+    assert (closed["state"], report["status"], report["records"], process.wait(30)) == ("closed", "ok", 600, 1)
+    said = [line for line in process.stderr.read().decode().splitlines() if "compil" not in line]
+    assert said == ([f"threatsift: -: {report['message']}"] if report["message"] else [])
 
 
 @pytest.mark.parametrize("rotation", ["renamed", "emptied"])

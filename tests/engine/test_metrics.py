@@ -12,12 +12,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.synthetic import scenarios as make
 from tests.synthetic.captures import PCAP_HEADER, START_S, pcap_records
 from threatsift import UsageError
-from threatsift.engine.hooks.delivery import Hooks
 from threatsift.engine.watch.metrics import Metrics
 from threatsift.engine.watch.run import Watch
 from threatsift.inputs.live.pipes import open_pipe
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
+from threatsift.output.hooks.delivery import Hooks
 from threatsift.records.findings import InputReport
 from threatsift.records.settings import Settings
 
@@ -31,11 +31,11 @@ def scraped(metrics):
 def test_a_flood_shows_while_it_is_open(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     hooks, settings = Hooks("false"), Settings(detectors=("ddos",))
-    with closing(Metrics("0", hooks.outboxes)) as metrics:
+    with closing(Metrics("0", hooks.couriers)) as metrics:
         assert metrics.server.server_address[0] == "127.0.0.1"
         assert scraped(metrics)["records_total"] == 0
         opened = OpenSource(Source(str(tmp_path / "pipe")), settings, opener=open_pipe)
-        records = hooks.applied(Watch(opened, settings, threading.Event(), metrics=metrics).run())
+        records = Watch(opened, settings, threading.Event(), metrics=metrics, hooks=hooks).run()
         (thread := threading.Thread(target=list, args=(records,), daemon=True)).start()
         wanted = {"records_total": 9000, "open_alerts": 1, "alerts_total ddos": 1, "hook_failures_total on-alert": 1}
         with (tmp_path / "pipe").open("wb") as pipe:

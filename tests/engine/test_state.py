@@ -219,9 +219,10 @@ def test_changed_options_release_what_was_allowed_and_close_what_no_longer_runs(
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
-    [("state.zip", b"PK junk", "damaged"), ("state.zip", State(2).to_bytes(), "version 2"),
-     ("state.zip", State(1).to_bytes(), "damaged"), ("reported.jsonl", b"junk\n", "damaged")],
-    ids=["junk", "newer", "hollow", "journal"],
+    [("state.zip", b"PK junk", "damaged"), ("state.zip", State(3).to_bytes(), "version 3"),
+     ("state.zip", State(1).to_bytes(), "damaged"), ("reported.jsonl", b"junk\n", "damaged"),
+     ("memory.sqlite", b"junk" * 1000, "damaged")],
+    ids=["junk", "newer", "hollow", "journal", "store"],
 )  # fmt: skip
 def test_a_state_that_cannot_be_read_is_left_as_it_is(zeek, tmp_path, name, content, cause):
     (tmp_path / "state").mkdir()

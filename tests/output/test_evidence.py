@@ -90,7 +90,7 @@ def test_hostile_names_never_reach_a_command():
 def test_each_allow_list_line_silences_its_finding(tmp_path, name):
     alerts = [each for each in threatsift.scan(EXAMPLES / name) if each.alert]
     for finding in alerts:
-        assert AllowList(lines=[defanged(silencing_line(finding).entry)]).entry_for(finding.observables)
+        assert AllowList(lines=[defanged(silencing_line(finding).entry)]).find_entry(finding.observables)
     (tmp_path / "allow").write_text("\n".join(defanged(silencing_line(each).entry) for each in alerts))
     assert alerts and not any(each.alert for each in threatsift.scan(EXAMPLES / name, allow=tmp_path / "allow"))
 

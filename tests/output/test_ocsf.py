@@ -83,9 +83,9 @@ def test_each_value_lands_on_its_side(checked):
 
 def test_the_first_record_of_a_finding_creates_it(checked):
     opened = replace(FINDING, state="open")
-    events = checked(written(opened, opened, FINDING, FINDING))
-    assert [event["type_uid"] for event in events] == [200401, 200402, 200403, 200401]
-    assert [event["is_alert"] for event in events] == [True, False, False, True]
+    events = checked(written(opened, replace(FINDING, was_open=True), FINDING))
+    assert [event["type_uid"] for event in events] == [200401, 200403, 200401]
+    assert [event["is_alert"] for event in events] == [True, False, True]
 
 
 def test_a_watch_closes_what_its_last_run_created(checked, tmp_path):

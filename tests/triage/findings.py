@@ -3,17 +3,18 @@
 from datetime import UTC, datetime, timedelta
 
 from threatsift import Case, Finding
-from threatsift.records.findings import finding_id
+from threatsift.memory.store.database import Store
+from threatsift.records.findings import finding_id, time_us
 from threatsift.records.observables import of_address, of_host, of_port
 from threatsift.records.settings import Settings
-from threatsift.triage.steps import Triage
+from threatsift.triage.steps import LiveTriage, Triage
 
 NOON = datetime(2026, 3, 4, 12, tzinfo=UTC)
 KINDS = dict.fromkeys(("check_ins", "repeats", "retries", "heartbeat", "upload"), "controller")
 KINDS |= {"sweep": "scan", "failed_lookups": "generated names", "supporting evidence": "sensor"}
 
 
-def found(detector, verdict, host="10.0.0.1", peer=None, port=None, minute=0, score=0.9, state="closed", **details):
+def found(detector, verdict, host="10.0.0.1", peer=None, port=None, minute=0, score=0.9, **details):
     peers = (*of_host(peer or "", "peer"), *([of_port(port, "tcp", "peer")] if port else ()))
     return Finding(
         id=finding_id(detector, verdict, host, peer, port),
@@ -26,7 +27,7 @@ def found(detector, verdict, host="10.0.0.1", peer=None, port=None, minute=0, sc
         verdict=verdict,
         score=score,
         title=verdict,
-        state=state,
+        quiet_after=timedelta(days=1),
         start=NOON + timedelta(minutes=minute),
         end=NOON + timedelta(minutes=minute + 30),
         details=details,
@@ -45,8 +46,27 @@ def support(**fields):
     return found("intel", "supporting evidence", sensor="Suricata", **fields)
 
 
-def triaged(*records, is_live=False, detectors=(), **options):
-    return list(Triage(Settings(**options), detectors, is_live).applied(records))
+def triaged(*records, detectors=(), **options):
+    return list(Triage(Settings(**options), detectors).applied(records))
+
+
+class Live:
+    """The triage of a watch. Each step returns what it reports."""
+
+    def __init__(self, store=None, detectors=(), hooks=(), **options):
+        self.store = store or Store()
+        self.triage = LiveTriage(Settings(**options), detectors, self.store, hooks)
+        self.resumed = list(self.triage.resume(time_us(NOON), ()))
+
+    def at(self, minute, *findings):
+        return list(self.triage.update(findings, time_us(NOON + timedelta(minutes=minute))))
+
+    def finish(self, *findings):
+        return list(self.triage.finish(findings))
+
+
+def states(records):
+    return [(each.id, each.state) for each in records]
 
 
 def cases_of(*records, **options):

@@ -10,8 +10,8 @@ import pytest
 import threatsift
 from tests.support import ROOT, records, run, watch_records
 from tests.synthetic.beacons import beacon, write_log
-from tests.triage.findings import cases_of, found, sign, support, triaged
-from threatsift import Case
+from tests.triage.findings import Live, cases_of, found, sign, support, triaged
+from threatsift import Case, InputReport
 from threatsift.models.folder import WEIGHTS, load_model, save_model
 from threatsift.triage import cases
 
@@ -79,11 +79,23 @@ def test_a_full_table_keeps_the_highest_cases(monkeypatch):
     assert {len(case.related) for case in cases_of(*many[:40])} == {cases.MOST_RELATED}
 
 
+def test_what_the_limits_keep_out_of_cases_is_counted(monkeypatch):
+    report = InputReport(source="log", format="zeek", status="ok")
+    *_, counted, _ = triaged(*(sign(peer=f"n{n}.example") for n in range(53)), report, cases=True)
+    assert (list(counted.dropped.values()), counted.status) == ([3], "ok")
+    monkeypatch.setattr(cases, "MOST_FINDINGS", 10)
+    given = triaged(*(sign(host=f"10.1.0.{n}") for n in range(11)), report, cases=True)
+    assert list(given[11].dropped.values()) == [5] and len(given[12:]) == 6
+
+
 def test_a_live_case_is_given_whenever_it_changes():
-    findings = sign(state="open"), sign(state="open"), sign(host="10.0.0.2"), found("probe", "scan"), sign()
-    given = cases_of(*findings, is_live=True, detectors=["c2"])
+    live = Live(detectors=["c2"], cases=True)
+    records = live.at(30, sign()) + live.at(31, sign()) + live.at(32, sign(host="10.0.0.2"))
+    records += live.at(33, found("probe", "scan", minute=3)) + live.at(24 * 60 + 40, sign(host="10.0.0.2", minute=60))
+    given = [each for each in records if isinstance(each, Case)]
     assert [(each.subject[-1], each.state, len(each.kinds), len(each.related)) for each in given] == [
-        ("1", "open", 1, 0), ("2", "closed", 1, 1), ("1", "open", 1, 1), ("1", "open", 2, 1), ("1", "closed", 2, 1),
+        ("1", "open", 1, 0), ("2", "open", 1, 1), ("1", "open", 1, 1), ("1", "open", 2, 1), ("1", "open", 2, 1),
+        ("1", "closed", 2, 1),
     ]  # fmt: skip
     assert len({each.id for each in given}) == 2
 

@@ -1,15 +1,15 @@
 """One behaviour gives one alert."""
 
 import gzip
-from datetime import timedelta
+from dataclasses import replace
 
 import pytest
 
 import threatsift
 from tests.support import ROOT, findings_among, watch_records
-from tests.triage.findings import NOON, found, sign, triaged
+from tests.triage.findings import Live, found, sign, states, triaged
 from threatsift import InputReport
-from threatsift.triage.duplicates import WAIT
+from threatsift.memory.store.database import Store
 
 SWEEP, SCAN = sign("sweep", None, 445), found("probe", "scan", ports=[139, 445])
 GUESS, TUNNEL = found("probe", "guessing", peer="10.0.0.9", port=22), found("dns", "tunnel", peer="t.example")
@@ -57,9 +57,23 @@ def test_allowing_an_alert_does_not_bring_out_its_duplicate(tmp_path):
     assert triaged(sign("repeats", "10.0.0.53", 53), TUNNEL, allow=str(tmp_path / "allow")) == []
 
 
-def test_a_live_sign_waits_for_a_while_and_is_closed_if_it_was_opened():
-    opened, soon = sign("sweep", None, 445, state="open"), NOON + timedelta(seconds=30)
-    assert triaged(NOON, opened, soon, SCAN, NOON + WAIT, SWEEP) == [SCAN]
-    assert triaged(NOON, opened, soon, TUNNEL, detectors=["c2"]) == [opened, TUNNEL]
-    *before, closed = triaged(NOON, opened, NOON + WAIT, SCAN, SWEEP)
-    assert before == [opened, SCAN] and (closed.id, closed.state, closed.alert) == (opened.id, "closed", False)
+def test_a_live_sign_waits_for_the_alert_that_explains_it():
+    live = Live()
+    assert live.at(30, SWEEP) == live.at(31, SWEEP) == []
+    assert states(live.at(31.5, SCAN) + live.at(40, SWEEP)) == [(SCAN.id, "open")]
+    assert states(live.finish()) == [(SCAN.id, "closed")]
+    assert states(Live(detectors=["c2"]).at(30, SWEEP)) == [(SWEEP.id, "open")]
+
+
+def test_a_sign_that_was_opened_is_closed_even_as_a_duplicate():
+    live = Live()
+    assert states(live.at(30, SWEEP) + live.at(32) + live.at(33, SCAN)) == [(SWEEP.id, "open"), (SCAN.id, "open")]
+    closed, _ = live.finish()
+    assert (closed.id, closed.state, closed.alert, closed.details["same_as"]) == (SWEEP.id, "closed", False, SCAN.id)
+
+
+def test_a_flood_of_names_still_explains_a_tunnel_after_a_restart(tmp_path):
+    flood = replace(found("ddos", "flood", vectors=["dns-random-subdomain"]), subject="t.example", host=None)
+    assert states(Live(Store(tmp_path)).at(30, flood)) == [(flood.id, "open")]
+    assert Live(Store(tmp_path)).at(31, TUNNEL) == []
+    assert triaged(TUNNEL, flood) == [flood]

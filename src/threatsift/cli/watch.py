@@ -2,7 +2,6 @@
 
 import signal
 from collections.abc import Callable
-from functools import partial
 from threading import Event
 from typing import Annotated, Literal, TextIO
 
@@ -54,12 +53,12 @@ def watch(
         signal.signal(number, lambda *_: stopped.set())
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: reload.set())
-    from threatsift.engine.hooks.delivery import Hooks
     from threatsift.engine.watch.live_input import LiveInput
     from threatsift.engine.watch.run import Watch
     from threatsift.output.formats.jsonl import JsonlWriter
     from threatsift.output.formats.ocsf import OcsfWriter
     from threatsift.output.formats.table import LiveTableWriter
+    from threatsift.output.hooks.delivery import Hooks
 
     settings = Settings(
         detectors=tuple(detector or ()),
@@ -78,7 +77,7 @@ def watch(
     if metrics is not None:
         from threatsift.engine.watch.metrics import Metrics
 
-        served = Metrics(metrics, hooks.outboxes)
+        served = Metrics(metrics, hooks.couriers)
     live = LiveInput.chosen(settings, console.complain, pipe, interface, follow, listen)
     running = Watch(
         live.opened,
@@ -91,14 +90,15 @@ def watch(
         reload=reload,
         say=console.complain,
         metrics=served,
+        hooks=hooks,
     )
     writers: dict[str, Callable[[TextIO], Writer]] = {
         "table": LiveTableWriter,
         "jsonl": JsonlWriter,
-        "ocsf": partial(OcsfWriter, was_open=running.is_saved_as_open),
+        "ocsf": OcsfWriter,
     }
     with live, console.text_output(None) as stream:
         writer = writers[format](stream)
-        status = console.write_records(hooks.applied(running.run(), running.is_saved_as_open), writer, flush=True)
+        status = console.write_records(running.run(), writer, flush=True)
         writer.close()
     raise Exit(status)

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from threading import Event
 from typing import Any, Literal, overload
 
-from threatsift.engine.hooks.command import CommandLine
-from threatsift.engine.hooks.delivery import Hooks
 from threatsift.engine.scan.run import Scan
 from threatsift.errors import InputError
 from threatsift.inputs.objects import Input, PathLike, named
 from threatsift.inputs.sources import expand
+from threatsift.output.hooks.command import CommandLine
+from threatsift.output.hooks.delivery import Hooks
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
@@ -48,7 +48,7 @@ def scan(
     settings = _settings(detectors, models, allow, options)
     hooks = Hooks(on_alert, webhook)
     records = Scan(settings).run([each for each in given if isinstance(each, str)], list(expand(given)))
-    yield from _findings(hooks.applied(records), on_input)
+    yield from _findings(hooks.follow_scan(records), on_input)
 
 
 def watch(
@@ -85,7 +85,7 @@ def watch(
     if metrics is not None:
         from threatsift.engine.watch.metrics import Metrics
 
-        served = Metrics(str(metrics), hooks.outboxes)
+        served = Metrics(str(metrics), hooks.couriers)
     log, folder = (None if path is None else os.fspath(path) for path in (follow, state))
     address = None if listen is None else str(listen)
     with LiveInput.chosen(settings, say, pipe, interface, log, address) as live:
@@ -99,8 +99,9 @@ def watch(
             reload=reload,
             say=say,
             metrics=served,
+            hooks=hooks,
         )
-        yield from _findings(hooks.applied(running.run(), running.is_saved_as_open), on_input)
+        yield from _findings(running.run(), on_input)
 
 
 def _settings(

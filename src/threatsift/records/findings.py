@@ -15,7 +15,7 @@ FIELDS = (
     "id", "detector", "model", "source", "subject", "peer", "peer_names", "alert", "verdict", "score", "title",
     "state", "start", "end", "reasons", "details", "observables",
 )  # fmt: skip
-_TRIAGE_FIELDS = ("kind", "host", "ports", "key", "aliases", "is_row")
+_TRIAGE_FIELDS = ("kind", "host", "ports", "key", "aliases", "is_row", "was_open")
 # The verdict on an item that `--all` lists although it shows nothing to judge.
 NO_CONTENT = "no content"
 # Two more that only `--all` lists: another sensor's report, and a behaviour that another detector alerts on.
@@ -63,14 +63,21 @@ class Finding:
     key: str = ""
     # Other keys of the same behaviour, such as the one it had before the peer's name was known.
     aliases: tuple[str, ...] = ()
-    # How long after `end` its alert closes. Without it, the finding is a one-off, such as a page.
+    # How long after `end` its alert closes. Without it, the finding is reported once, as closed.
     quiet_after: timedelta | None = None
     # Whether it judges a single row of a table.
     is_row: bool = False
+    # Whether this record closes an alert that was reported as open.
+    was_open: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         if not self.key:
             object.__setattr__(self, "key", self.id)
+
+    @property
+    def is_one_off(self) -> bool:
+        """Whether it judges a row, a page or the like, and no behaviour that lasts."""
+        return self.is_row or self.end is None
 
     def to_record(self) -> dict[str, Any]:
         """Return the JSON object that `--format jsonl` writes."""

@@ -1,20 +1,16 @@
-"""Allow-lists, which keep findings back by their observables when they are reported, and count them."""
+"""Allow-lists, which keep findings back by their observables when they are reported."""
 
 import ipaddress
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import webencodings
 
 from threatsift.errors import UsageError
 from threatsift.names.defanging import refang
-from threatsift.records.blocks import FindingBlock, Record
-from threatsift.records.findings import DUPLICATE, SUPPORTING, Finding, InputReport
-from threatsift.records.observables import Observable, of_url, plain_domain, plain_url
+from threatsift.records.observables import Observable, ObservableKind, of_url, plain_domain, plain_url
 
 # An entry's kind, and its value in one spelling. An observable has many such keys, and any one of them matches.
 Key = tuple[object, ...]
@@ -32,19 +28,11 @@ class AllowList:
     def __init__(self, path: str | None = None, lines: Iterable[str] = ()) -> None:
         self._path = path
         self._take(_lines(Path(path)) if path else lines)
-        # The ids of the open findings that were reported, and the open findings that were kept back.
-        self.opened: set[str] = set()
-        self.withheld: dict[str, Finding] = {}
 
     def reload(self) -> None:
         """After a `UsageError`, the earlier entries stay. So do those of a pipe, which can be read only once."""
         if self._path and not Path(self._path).is_fifo():
             self._take(_lines(Path(self._path)))
-
-    def released(self) -> list[Finding]:
-        """The open findings that were kept back, and that no entry matches any more."""
-        ids = [id for id, finding in self.withheld.items() if not self.entry_for(finding.observables)]
-        return [self.withheld.pop(id) for id in ids]
 
     def _take(self, lines: Iterable[str]) -> None:
         entries: dict[Key, str] = {}
@@ -59,28 +47,14 @@ class AllowList:
         self._prefixes = sorted({key[1:3] for key in self._entries if key[0] == "network"}, key=str)
         self._kinds = {_MATCHED_KINDS.get(str(key[0]), key[0]) for key in self._entries}
 
-    def applied(self, records: Iterable[Record]) -> Iterator[Record]:
-        """The records without the allowed findings, which their input's report counts instead."""
-        counts: dict[str, Counter[str]] = defaultdict(Counter)
-        for record in records:
-            if isinstance(record, InputReport):
-                yield replace(record, suppressed=dict(counts.pop(record.source))) if record.source in counts else record
-            elif isinstance(record, FindingBlock) and self._kinds.isdisjoint(record.observes):
-                yield record
-            else:
-                for finding in record if isinstance(record, FindingBlock) else (record,):
-                    self.withheld.pop(finding.id, None)
-                    # What was reported as open must also be closed.
-                    is_open = finding.id in self.opened
-                    if is_open or not self._entries or not (entry := self.entry_for(finding.observables)):
-                        (self.opened.add if finding.state == "open" else self.opened.discard)(finding.id)
-                        yield finding
-                    elif finding.state == "open":
-                        self.withheld[finding.id] = finding
-                    elif finding.verdict not in (SUPPORTING, DUPLICATE):
-                        counts[finding.source][entry] += 1
+    def may_match(self, kinds: Iterable[ObservableKind]) -> bool:
+        """Say whether any entry could match an observable of these kinds."""
+        return not self._kinds.isdisjoint(kinds)
 
-    def entry_for(self, observables: Sequence[Observable]) -> str | None:
+    def find_entry(self, observables: Sequence[Observable]) -> str | None:
+        """Return the entry that allows a finding with these observables, if there is one."""
+        if not self._entries:
+            return None
         keys = [key for each in observables if each.role not in ("sender", "part") for key in self._keys(each)]
         if entry := self._first([*keys, *_endpoint_keys(observables)]):
             return entry

@@ -24,7 +24,7 @@ def silencing_line(finding: Finding) -> Line | None:
     """The narrowest entry that an allow-list really matches, if the finding has any."""
     for line in _candidates(finding):
         with suppress(UsageError):
-            if line.entry.isprintable() and AllowList(lines=[line.entry]).entry_for(finding.observables):
+            if line.entry.isprintable() and AllowList(lines=[line.entry]).find_entry(finding.observables):
                 return line
     return None
 

@@ -1,28 +1,32 @@
-"""Saving a watch, and carrying on from the save with the models and options that are given now."""
+"""Saving a watch, and carrying on from the save with the models and options that are given now.
+
+The detectors' tables and the positions in the logs are saved together, in one file that is replaced whole. Alerts are
+stored as they change, so they are never older than that file, and the rows that a restart reads again repeat none.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Self
 
-from threatsift._util.phrases import counted, listed
+from threatsift._util.phrases import listed
 from threatsift.detectors.interface import Found
 from threatsift.detectors.registry import method_of
 from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Planner
+from threatsift.engine.watch import migration
 from threatsift.engine.watch.clock import Clock
 from threatsift.engine.watch.state_folder import StateFolder
 from threatsift.errors import InputError, StateError, UsageError
 from threatsift.inputs.live.following import Follower, Positions
+from threatsift.memory.store.database import Store
 from threatsift.models.folder import Model
 from threatsift.records.needs import Offer
 from threatsift.records.settings import Settings
 from threatsift.records.state import State
-from threatsift.triage.ledger import Ledger
-from threatsift.triage.steps import Triage
 
 SAVE_EVERY_S = 30.0
-_VERSION = 1
+_VERSION = 2
 # These change how records are read, so the history that was saved has been read the earlier way.
 _READING_OPTIONS = ("inside", "timezone", "date_order", "sampling")
 
@@ -34,14 +38,16 @@ class Checkpoints:
         if not path:
             raise UsageError("--state needs the name of a folder")
         self._folder, self._say = StateFolder(path), say
-        self.ledger = Ledger(self._append)
+        self._saved_at, self._is_failing = -float("inf"), False
+        self.store = Store(path, self._complain)
+        # The id and state of the records that a watch of version 1 was writing when it was killed.
+        self.interrupted: set[tuple[str, str]] = set()
         self._options = {f"--{name.replace('_', '-')}": str(getattr(settings, name)) for name in _READING_OPTIONS}
         self._options["the input"] = source
         self._offer: Offer | None = None
         self._models: dict[str, list[str]] = {}
         # Those of logs that are not followed now are kept too, in case they are followed again.
         self._positions: Positions = {}
-        self._saved_at, self._is_failing = -float("inf"), False
 
     def __enter__(self) -> Self:
         self._folder.__enter__()
@@ -52,24 +58,27 @@ class Checkpoints:
 
     def note_input(self, offer: Offer, models: Iterable[Model]) -> None:
         self._offer = offer
-        self._models |= _described(models)
+        self._models |= _describe_models(models)
 
     def restore(
-        self, planner: Planner, driver: Driver, triage: Triage, clock: Clock, follower: Follower | None
-    ) -> list[Found]:
-        with self._folder.reading():
-            if not (state := self._folder.load()):
-                triage.restore(None, self._folder.entries(), ())
-                return []
-            state.require(_VERSION)
+        self, planner: Planner, driver: Driver, clock: Clock, follower: Follower | None
+    ) -> tuple[list[Found], set[str]]:
+        """Carry on from the last save. Return what the detectors find in it, and those that no longer run."""
+        with self._folder.explain_errors():
+            state = self._folder.load()
+            if state and state.version != 1:
+                state.require(_VERSION)
+            self.interrupted |= migration.migrate(self._folder.path, state, self.store)
+            if not state:
+                return [], set()
             values, models = state.values, []
-            if offer := values["offer"]:
+            offer = values["offer"]
+            if offer:
                 self._offer = Offer(**offer | {name: tuple(offer[name]) for name in ("kinds", "columns", "views")})
-                models = _models_for(self._offer, planner)
-            fitted, stopped = _fitted(state.parts["driver"], values["models"], models)
-            self._models = _described(models)
+                models = _plan_models(self._offer, planner)
+            fitted, stopped = _fit_to_models(state.parts["driver"], values["models"], models)
+            self._models = _describe_models(models)
             found = list(driver.merge(fitted))
-            triage.restore(state.parts["triage"], self._folder.entries(), stopped)
             clock.set(int(values["time_us"]))
             self._positions = values["positions"]
             if follower:
@@ -80,13 +89,13 @@ class Checkpoints:
             self._say(f"{listed(changed)} changed since the state was saved; its history is kept as it was read")
         if stopped:
             self._say(f"the history of {listed(sorted(stopped))} suits no model that runs now, and is dropped")
-        return found
+        return found, stopped
 
     def is_due(self) -> bool:
         return time.monotonic() - self._saved_at >= SAVE_EVERY_S
 
-    def save(self, driver: Driver, triage: Triage, clock: Clock, positions: Positions, is_last: bool) -> None:
-        """A full disk does not stop a watch. Only the failure of its last save is an error."""
+    def save(self, driver: Driver, clock: Clock, positions: Positions, is_last: bool) -> None:
+        """Save the watch. A full disk does not stop it, so only the failure of its last save is an error."""
         self._saved_at = time.monotonic()
         self._positions |= positions
         values = {
@@ -96,62 +105,61 @@ class Checkpoints:
             "models": self._models,
             "options": self._options,
         }
-        state = State(_VERSION, values, parts={"driver": driver.snapshot(), "triage": triage.snapshot()})
         try:
-            self._folder.save(state)
-        except (OSError, UsageError) as error:
+            # Until the alerts are on the disk, the rows behind them must stay unread in the save.
+            self.store.return_to_disk()
+            self._folder.save(State(_VERSION, values, parts={"driver": driver.snapshot()}))
+            migration.remove_journal(self._folder.path)
+        except (OSError, UsageError, StateError) as error:
+            cause = getattr(error, "strerror", None) or str(error)
             if is_last:
-                raise StateError(self._failure(error)) from None
-            self._complain(error)
+                raise StateError(self._describe_failure(cause)) from None
+            self._complain(cause)
         else:
             if self._is_failing:
                 self._say(f"the state is being saved in {self._folder.path} again")
             self._is_failing = False
-        if is_last and (count := sum(finding.alert for finding in self.ledger.open.values())):
-            self._say(f"the state keeps {counted(count, 'alert')} open for the next run")
 
-    def _append(self, entry: dict[str, Any]) -> None:
-        try:
-            self._folder.append(entry)
-        except OSError as error:
-            self._complain(error)
-
-    def _complain(self, error: Exception) -> None:
+    def _complain(self, cause: str) -> None:
         if not self._is_failing:
-            self._say(f"{self._failure(error)}; the watch goes on, and keeps trying")
+            self._say(f"{self._describe_failure(cause)}; the watch goes on, and keeps trying")
         self._is_failing = True
 
-    def _failure(self, error: Exception) -> str:
-        return f"the state cannot be saved in {self._folder.path}: {getattr(error, 'strerror', None) or error}"
+    def _describe_failure(self, cause: str) -> str:
+        return f"the state cannot be saved in {self._folder.path}: {cause}"
 
 
-def _models_for(offer: Offer, planner: Planner) -> list[Model]:
+def _plan_models(offer: Offer, planner: Planner) -> list[Model]:
     try:
         return planner.models_for(offer)
     except InputError as error:
         raise UsageError(f"with these options, the input of the saved state {error}") from None
 
 
-def _described(models: Iterable[Model]) -> dict[str, list[str]]:
-    """What is saved of each model, whose folder may be gone by the next run."""
+def _describe_models(models: Iterable[Model]) -> dict[str, list[str]]:
+    """Return what is saved of each model, whose folder may be gone by the next run."""
     return {model.reference: [model.detector, method_of(model).path] for model in models}
 
 
-def _method(described: Sequence[str]) -> tuple[str, str]:
+def _name_method(described: Sequence[str]) -> tuple[str, str]:
     """Return a model's detector and class. The class's module is left out, since it may move between releases."""
     detector, path = described
     return detector, path.rpartition(":")[2]
 
 
-def _fitted(driver: State, saved: Mapping[str, Any], models: Sequence[Model]) -> tuple[State, set[str]]:
-    """The state for these models, and the detectors whose state none of them can take.
+def _fit_to_models(driver: State, saved: Mapping[str, Any], models: Sequence[Model]) -> tuple[State, set[str]]:
+    """Return the state for these models, and the detectors whose state none of them can take.
 
     A detector's state holds what it saw and not what it decided, so it suits any model of the same method.
     The counts of the earlier run were given in its own report, and start again.
     """
     left, kept = dict(driver.parts["detectors"].parts), {}
     for model in sorted(models, key=lambda model: model.reference not in left):
-        alike = [name for name in left if _method(saved[name]) == _method(_described([model])[model.reference])]
+        alike = [
+            name
+            for name in left
+            if _name_method(saved[name]) == _name_method(_describe_models([model])[model.reference])
+        ]
         if alike:
             kept[model.reference] = left.pop(model.reference if model.reference in alike else alike[0])
     parts = {**driver.parts, "detectors": State(parts=kept)}

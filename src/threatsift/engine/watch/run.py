@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from datetime import datetime
 from queue import Empty, Queue
 from threading import Event, Lock, Thread
 from typing import TYPE_CHECKING
@@ -12,23 +11,27 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from threatsift._util.arrays import Array
+from threatsift._util.phrases import counted
 from threatsift.detectors.interface import Found
 from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Planner, nothing_to_support, only_supports, unused
 from threatsift.engine.watch.checkpoints import Checkpoints
 from threatsift.engine.watch.clock import Clock
+from threatsift.engine.watch.migration import mark_repeats
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.live.following import Follower, Positions
 from threatsift.inputs.open_source import OpenSource
+from threatsift.memory.store.database import Store
 from threatsift.models.folder import Model
+from threatsift.output.hooks.delivery import Hooks
 from threatsift.records.batches import Batch, EventBatch, PacketBatch, TimedBatch
 from threatsift.records.blocks import Record
 from threatsift.records.cases import Case
-from threatsift.records.findings import InputReport, Remarks, utc_time
+from threatsift.records.findings import InputReport, Remarks
 from threatsift.records.needs import Offer
 from threatsift.records.settings import Settings
 from threatsift.traffic.flows.slices import TICK_US
-from threatsift.triage.steps import Triage
+from threatsift.triage.steps import LiveTriage
 
 if TYPE_CHECKING:
     from threatsift.engine.watch.metrics import Metrics
@@ -44,6 +47,10 @@ FIRST_COUNTS_S, _LONGEST_COUNTS_PAUSE_S = 60.0, 3600
 
 # Detectors judge once a minute, so this much more time judges all that they hold.
 _LAST_TURN_US = 61 * _SECOND_US
+# So often, it looks again at the alerts that are kept back, and forgets old ones.
+_REVIEW_EVERY_S = 30
+# Without state, closed alerts are needed only for as long as a detector may find their evidence again.
+_KEEP_CLOSED_US = 8 * 86_400 * _SECOND_US
 
 Arrival = Batch | Positions | BaseException | None
 
@@ -68,17 +75,19 @@ class Watch:
         reload: Event | None = None,
         say: Callable[[str], None] = lambda message: None,
         metrics: "Metrics | None" = None,
+        hooks: Hooks | None = None,
     ) -> None:
-        self._metrics = metrics
+        self._metrics, self._hooks = metrics, hooks or Hooks()
         self._opened, self._stopped, self._stop_input, self._on_counts = opened, stopped, stop_input, on_counts
         self._follower, self._reload, self._say = follower, reload or Event(), say
         if follower and not follower.is_pipe:
             self._stop_input = follower.stop
         self._planner = Planner(settings)
         self._checkpoints = Checkpoints(state, settings, opened.source.name, say) if state is not None else None
-        ledger = self._checkpoints.ledger if self._checkpoints else None
-        self._triage = Triage(settings, self._planner.named, is_live=True, ledger=ledger)
-        if others := sorted(name for name, spec in self._planner.named.items() if not spec.runs_live):
+        self._store = self._checkpoints.store if self._checkpoints else Store()
+        self._triage = LiveTriage(settings, self._planner.named, self._store, self._hooks.recipients)
+        others = sorted(name for name, spec in self._planner.named.items() if not spec.runs_live)
+        if others:
             raise UsageError(f"watch reads traffic, which {' and '.join(others)} cannot judge")
         self._driver, self._clock = Driver(settings, opened.source.name, is_live=True), Clock()
         self._models: list[Model] = []
@@ -88,37 +97,43 @@ class Watch:
         # None while the driver has only some of the rows before the next positions.
         self._positions: Positions | None = {}
 
-    def is_saved_as_open(self, id: str) -> bool:
-        """Whether the folder `state` has this finding as open, before the record that was last yielded."""
-        return self._checkpoints is not None and id in self._checkpoints.ledger.open
-
     def run(self) -> Iterator[Record | Case]:
+        """Yield the findings as they open and close, the cases as they change, and last the input's report."""
         with self._checkpoints or nullcontext():
             try:
-                records = self._triage.applied(self._records())
-                yield from self._metrics.applied(records) if self._metrics else records
+                records = self._follow_input()
+                if self._checkpoints:
+                    records = mark_repeats(records, self._checkpoints.interrupted)
+                if self._metrics:
+                    records = self._metrics.count_alerts(records)
+                yield from self._hooks.follow_watch(records, self._store, self._stopped)
             finally:
                 if self._follower:
                     self._follower.stop()
 
-    def _records(self) -> Iterator[Record | datetime]:
-        yield from self._restored()
+    def _follow_input(self) -> Iterator[Record | Case]:
+        yield from self._restore()
         arrivals: Queue[Arrival] = Queue(2)
         if self._follower:
             self._follower.on_read = arrivals.put
         # A daemon, because nothing can interrupt its wait for more input.
         Thread(target=self._read, args=(arrivals,), daemon=True).start()
         counted_at, pause_s, has_begun = time.monotonic(), FIRST_COUNTS_S, False
-        for batch in self._until_stopped(arrivals):
+        reviewed_at = counted_at
+        for batch in self._receive_until_stopped(arrivals):
             if self._reload.is_set():
-                yield from self._reloaded()
+                yield from self._reload_lists()
             if isinstance(batch, dict):
                 self._positions = batch
             elif batch is not None:
                 has_begun, self._positions = True, None if self._follower else {}
-                yield from self._judged(batch)
+                yield from self._judge(batch)
             elif now_us := self._clock.now_us():
-                yield from self._advanced(now_us)
+                yield from self._advance(now_us)
+            if time.monotonic() - reviewed_at >= _REVIEW_EVERY_S:
+                reviewed_at = time.monotonic()
+                self._triage.forget(self._clock.traffic_us - _KEEP_CLOSED_US)
+                yield from self._triage.review()
             if self._checkpoints and self._checkpoints.is_due():
                 self._save()
             if self._metrics:
@@ -127,40 +142,45 @@ class Watch:
             if has_begun and time.monotonic() - counted_at >= pause_s:
                 counted_at, pause_s = time.monotonic(), min(2 * pause_s, _LONGEST_COUNTS_PAUSE_S)
                 self._on_counts(self._report(may_be_silent=True))
-        yield from self._ended(has_begun)
+        yield from self._end(has_begun)
 
-    def _ended(self, has_begun: bool) -> Iterator[Record | datetime]:
+    def _end(self, has_begun: bool) -> Iterator[Record | Case]:
         is_stopped = self._stopped.is_set()
         if self._checkpoints:
             if has_begun and (now_us := self._clock.now_us()):
-                yield from self._advanced(now_us if is_stopped else now_us + _LAST_TURN_US)
+                yield from self._advance(now_us if is_stopped else now_us + _LAST_TURN_US)
             self._save(is_last=True)
+            count = len(self._triage.list_open())
+            if count:
+                self._say(f"the state keeps {counted(count, 'alert')} open for the next run")
         elif has_begun:  # until the first batch, the reading thread may still be preparing the driver
-            yield from self._driver.finish()
+            yield from self._triage.finish(self._driver.finish())
         if has_begun:
-            yield self._report(may_be_silent=is_stopped)
+            yield self._triage.add_counts(self._report(may_be_silent=is_stopped))
             return
         if self._follower and is_stopped and not self._opened.counts.records:
             self._opened.error = None  # a log that has had no new rows is not an empty one
         yield self._opened.report(may_be_silent=is_stopped)
 
-    def _restored(self) -> Iterator[Found]:
-        if self._checkpoints:
-            yield from self._checkpoints.restore(self._planner, self._driver, self._triage, self._clock, self._follower)
-            yield from self._triage.allow_list.released()
-            if self._metrics:
-                self._metrics.restore(self._checkpoints.ledger.open.values())
-            self._positions = self._follower.positions() if self._follower else {}
+    def _restore(self) -> Iterator[Record | Case]:
+        if not self._checkpoints:
+            return
+        found, stopped = self._checkpoints.restore(self._planner, self._driver, self._clock, self._follower)
+        self._positions = self._follower.positions() if self._follower else {}
+        if self._metrics:
+            self._metrics.restore(self._triage.list_open())
+        yield from self._triage.resume(self._clock.traffic_us, stopped)
+        yield from self._triage.update(found)
 
     def _save(self, is_last: bool = False) -> None:
         if self._checkpoints and self._positions is not None:
             with self._preparing:
-                self._checkpoints.save(self._driver, self._triage, self._clock, self._positions, is_last)
+                self._checkpoints.save(self._driver, self._clock, self._positions, is_last)
 
-    def _reloaded(self) -> Iterator[Found]:
+    def _reload_lists(self) -> Iterator[Record | Case]:
         self._reload.clear()
         notes, is_whole = self._planner.list_notes, True
-        for reload in (self._triage.allow_list.reload, self._planner.refresh_lists):
+        for reload in (self._triage.reload, self._planner.refresh_lists):
             try:
                 reload()
             except UsageError as error:
@@ -170,7 +190,7 @@ class Watch:
             self._say(note)
         if is_whole:
             self._say("the lists were read again")
-        yield from self._triage.allow_list.released()
+        yield from self._triage.review()
 
     def _report(self, may_be_silent: bool) -> InputReport:
         report = self._opened.report(may_be_silent).with_remarks(Remarks(self._planner.list_notes))
@@ -181,8 +201,8 @@ class Watch:
     def _follows_flows(self) -> bool:
         return bool(self._follower and self._follower.has_connections)
 
-    def _until_stopped(self, arrivals: Queue[Arrival]) -> Iterator[Batch | Positions | None]:
-        """The batches and positions that arrive, and None at each pause."""
+    def _receive_until_stopped(self, arrivals: Queue[Arrival]) -> Iterator[Batch | Positions | None]:
+        """Yield the batches and positions that arrive, and None at each pause."""
         deadline = None
         while deadline is None or time.monotonic() < deadline:
             if self._stopped.is_set() and deadline is None:
@@ -219,32 +239,28 @@ class Watch:
             arrivals.put(error)
         arrivals.put(None)
 
-    def _judged(self, batch: Batch) -> Iterator[Found | datetime]:
+    def _judge(self, batch: Batch) -> Iterator[Record | Case]:
         # Events run ahead of the flows that they belong to, so they set the clock only where there is nothing else.
         has_traffic = "packets" in self._offer.kinds or "flows" in self._opened.delivered or self._follows_flows()
         if not isinstance(batch, TimedBatch) or (isinstance(batch, EventBatch) and has_traffic):
-            yield from self._driver.update(batch)
+            yield from self._triage.update(self._driver.update(batch))
             return
         times = self._clock.believed(batch.times_us())
-        steps = _by_busy_seconds(batch, times) if isinstance(batch, PacketBatch) else [(batch, int(times.max()))]
+        steps = _split_at_busy_seconds(batch, times) if isinstance(batch, PacketBatch) else [(batch, int(times.max()))]
         for part, time_us in steps:
             if len(part):
-                yield from self._driver.update(part)
+                yield from self._triage.update(self._driver.update(part))
             self._clock.set(time_us)
             if time_us:
-                yield from self._advanced(time_us)
+                yield from self._advance(time_us)
 
-    def _advanced(self, time_us: int) -> Iterator[Found | datetime]:
-        """Triage is told the time too."""
+    def _advance(self, time_us: int) -> Iterator[Record | Case]:
         with self._preparing:
-            found = list(self._driver.advance(time_us))
-        yield from found
-        if self._checkpoints:
-            yield from self._checkpoints.ledger.overdue(utc_time(time_us))
-        yield utc_time(time_us)
+            found: list[Found] = list(self._driver.advance(time_us))
+        return self._triage.update(found, time_us)
 
 
-def _by_busy_seconds(batch: PacketBatch, times: Array) -> Iterator[tuple[Batch, int]]:
+def _split_at_busy_seconds(batch: PacketBatch, times: Array) -> Iterator[tuple[Batch, int]]:
     """A recorded stream brings many seconds at once. Each busy one is judged when it is complete."""
     latest = np.maximum.accumulate(times)
     seconds, counts = np.unique(latest // _SECOND_US, return_counts=True)

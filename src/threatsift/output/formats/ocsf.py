@@ -1,10 +1,10 @@
 """One Detection Finding of the Open Cybersecurity Schema Framework a line."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from enum import IntEnum
-from typing import Any, TextIO
+from typing import Any
 
 from threatsift._util.version import __version__
 from threatsift.output.formats.interface import Writer
@@ -37,21 +37,11 @@ _ENDPOINT_FIELDS = {"address": "ip", "network": "name", "domain": "hostname", "p
 
 
 class OcsfWriter(Writer):
-    """`was_open` says whether an earlier run has reported a finding's id as open."""
-
     shows_inputs = False
-
-    def __init__(self, stream: TextIO, was_open: Callable[[str], bool] = lambda id: False) -> None:
-        super().__init__(stream)
-        self._open: set[str] = set()
-        self._was_open = was_open
 
     def finding(self, finding: Finding) -> None:
         # A first record is always a Create, even if it is closed: a consumer may drop the Close of what it never had.
-        activity = Activity.Create
-        if finding.id in self._open or self._was_open(finding.id):
-            activity = Activity.Update if finding.state == "open" else Activity.Close
-        (self._open.add if finding.state == "open" else self._open.discard)(finding.id)
+        activity = Activity.Close if finding.was_open else Activity.Create
         self.stream.write(json.dumps(_detection_finding(finding, activity)) + "\n")
 
     def case(self, case: Case) -> None:

@@ -6,9 +6,9 @@ from typing import Protocol
 class DeliveryError(Exception):
     """A hook did not take a record. The message says why, and holds nothing of the hook's arguments or URL."""
 
-    def __init__(self, cause: str, may_pass: bool = False) -> None:
+    def __init__(self, cause: str, may_pass: bool = False, retry_after_s: float = 0) -> None:
         super().__init__(cause)
-        self.may_pass = may_pass
+        self.may_pass, self.retry_after_s = may_pass, retry_after_s
 
 
 class Hook(Protocol):
@@ -18,4 +18,4 @@ class Hook(Protocol):
         """Hand over one record, or raise `DeliveryError`."""
 
     def abort(self) -> None:
-        """Called from another thread: leave nothing running."""
+        """Leave nothing running. It is called from another thread."""

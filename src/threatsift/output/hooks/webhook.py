@@ -1,11 +1,13 @@
 """`--webhook`: the record as the body of a POST. Any part of the URL may be a secret, so no message repeats it."""
 
 import ssl
+import time
+from email.utils import mktime_tz, parsedate_tz
 
 import httpx
 
-from threatsift.engine.hooks.interface import DeliveryError
 from threatsift.errors import UsageError
+from threatsift.output.hooks.interface import DeliveryError
 
 TIMEOUT_S = 10.0
 _HEADERS = {"Content-Type": "application/json", "User-Agent": "threatsift"}
@@ -35,16 +37,28 @@ class Webhook:
             response = self._transport.handle_request(request)
             response.close()
         except (httpx.HTTPError, OSError, UnicodeError) as error:
-            raise DeliveryError(_cause(error), may_pass=True) from None
+            raise DeliveryError(_describe_fault(error), may_pass=True) from None
         if not response.is_success:
             status = response.status_code
-            raise DeliveryError(f"answered with status {status}", may_pass=status >= 500 or status in _BUSY)
+            pause_s = _read_retry_after(response.headers.get("Retry-After", "").strip())
+            raise DeliveryError(f"answered with status {status}", status >= 500 or status in _BUSY, pause_s)
 
     def abort(self) -> None:
         self._transport.close()
 
 
-def _cause(error: BaseException) -> str:
+def _read_retry_after(value: str) -> float:
+    """Return the seconds that the header asks to wait, as a number or until a date, and 0 if it is neither."""
+    if value.isdecimal():
+        return float(value)
+    try:
+        date = parsedate_tz(value)
+        return mktime_tz(date) - time.time() if date else 0
+    except (ValueError, OverflowError):
+        return 0
+
+
+def _describe_fault(error: BaseException) -> str:
     if isinstance(error, httpx.TimeoutException):
         return f"did not answer within {TIMEOUT_S:g} s"
     while not isinstance(error, OSError) and (inner := error.__cause__ or error.__context__):

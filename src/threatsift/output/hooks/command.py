@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from threading import Lock
 
-from threatsift.engine.hooks.interface import DeliveryError
 from threatsift.errors import UsageError
+from threatsift.output.hooks.interface import DeliveryError
 
 TIMEOUT_S = 30.0
 _STANDARD_ERROR = 2
@@ -23,7 +23,7 @@ class Command:
     option = "on-alert"
 
     def __init__(self, command: CommandLine) -> None:
-        self._words = _words(command)
+        self._words = _split_command(command)
         if not self._words or not shutil.which(self._words[0]):
             raise UsageError(f"--on-alert: {''.join(self._words[:1])!r} is not a program that can be run")
         self._running: subprocess.Popen[bytes] | None = None
@@ -39,15 +39,19 @@ class Command:
                     self._words, stdin=subprocess.PIPE, stdout=_STANDARD_ERROR, start_new_session=True
                 )
             except OSError as error:
-                raise DeliveryError(f"could not be started: {error.strerror}") from None
+                raise DeliveryError(f"could not be started: {error.strerror}", may_pass=True) from None
         with process:
             try:
                 process.communicate(line, TIMEOUT_S)
             except subprocess.TimeoutExpired:
                 _kill(process)
                 raise DeliveryError(f"was killed after {TIMEOUT_S:g} s") from None
-        if status := process.returncode:
-            raise DeliveryError(f"exited with status {status}" if status > 0 else f"was ended by signal {-status}")
+        status = process.returncode
+        if status > 0:
+            raise DeliveryError(f"exited with status {status}")
+        if status < 0:
+            # A service manager may end the hook together with the watch, before it has read its record.
+            raise DeliveryError(f"was ended by signal {-status}", may_pass=-status in (signal.SIGTERM, signal.SIGKILL))
 
     def abort(self) -> None:
         with self._starting:
@@ -56,7 +60,7 @@ class Command:
                 _kill(self._running)
 
 
-def _words(command: CommandLine) -> list[str]:
+def _split_command(command: CommandLine) -> list[str]:
     if not isinstance(command, str):
         return [os.fspath(word) for word in ([command] if isinstance(command, os.PathLike) else command)]
     try:

@@ -3,18 +3,24 @@
 import json
 import logging
 import os
+import signal
 import socket
+import subprocess
 import threading
 import time
 from dataclasses import replace
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.support import ROOT, floods, records, run
+import threatsift
+from tests.support import COMMAND, ROOT, floods, records, run
+from tests.synthetic.beacons import beacon, write_log
+from tests.synthetic.captures import START_S
 from threatsift import Finding, UsageError
-from threatsift.engine.hooks import command, delivery, webhook
-from threatsift.engine.hooks.delivery import Hooks
+from threatsift.output.hooks import command, delivery, webhook
+from threatsift.output.hooks.delivery import Hooks
 
 FLOOD = ROOT / "examples/flood.pcap.gz"
 ALERT = Finding(
@@ -31,6 +37,8 @@ def server(monkeypatch):
             server.posts.append((self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
             self.send_response(server.statuses.pop(0) if server.statuses else 204)
             self.send_header("Location", server.url)
+            self.send_header("Retry-After", server.retry_after)
+            server.times.append(time.monotonic())
             self.end_headers()
 
         def log_message(self, *_):
@@ -38,7 +46,7 @@ def server(monkeypatch):
 
     monkeypatch.setattr(delivery, "RETRY_PAUSES_S", (0.01, 0.01))
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.posts, server.statuses = [], []
+        server.posts, server.statuses, server.times, server.retry_after = [], [], [], "soon"
         server.url = f"http://me:SECRET@127.0.0.1:{server.server_port}/SECRET?key=SECRET"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
@@ -47,7 +55,7 @@ def server(monkeypatch):
 
 def complaints(findings, **options):
     said = []
-    assert list(Hooks(**options, complain=said.append).applied(findings)) == findings
+    assert list(Hooks(**options, complain=said.append).follow_scan(findings)) == findings
     return "\n".join(said)
 
 
@@ -74,19 +82,82 @@ def test_the_api_passes_on_only_alerts_that_are_not_allowed(tmp_path, server, ca
     assert "SECRET" not in caplog.text
 
 
-def test_what_opened_closes_even_if_it_is_no_alert_by_then(server):
-    findings = [replace(ALERT, state="open"), replace(ALERT, id="b", alert=False), replace(ALERT, alert=False)]
-    assert complaints(findings, webhook=server.url) == ""
-    assert [(body["id"], body["state"]) for _, body in server.posts] == [("a", "open"), ("a", "closed")]
+@pytest.fixture
+def listed(tmp_path):
+    """The options of a watch on a log in which 20 hosts contact a listed address."""
+    (tmp_path / "listed.txt").write_text("203.0.113.77\n")
+    write_log(tmp_path / "conn.log", beacon(20, 1, host=[f"10.1.0.{number}" for number in range(20)]))
+    return {"follow": tmp_path / "conn.log", "intel": tmp_path / "listed.txt", "state": tmp_path / "state"}
 
 
-def test_what_an_earlier_run_opened_closes_too(server):
-    list(Hooks(webhook=server.url).applied([replace(ALERT, id=id, alert=False) for id in "ab"], {"b"}.__contains__))
-    assert [(body["id"], body["state"]) for _, body in server.posts] == [("b", "closed")]
+def watch_once(**options):
+    (stop := threading.Event()).set()
+    return list(threatsift.watch(stop=stop, detectors=["intel"], **options))
+
+
+def let_a_week_pass(log):
+    with log.open("ab") as file:
+        beacon(20, 0.1, start=START_S + 7 * 86_400, servers=("10.9.9.8",)).write_ndjson(file)
+
+
+def test_records_outlast_an_outage_of_the_webhook_and_a_restart(server, listed, monkeypatch, caplog):
+    monkeypatch.setattr(delivery, "DRAIN_S", 0.1)
+    server.statuses = [503] * 10_000
+    written = watch_once(webhook=server.url, **listed)
+    let_a_week_pass(listed["follow"])
+    written += watch_once(**listed, webhook=server.url)
+    assert "the state keeps 40 records for --webhook" in caplog.text
+    monkeypatch.setattr(delivery, "DRAIN_S", 60)
+    server.statuses, server.posts = [], []
+    assert watch_once(webhook=server.url, **listed) == []
+    assert [body for _, body in server.posts] == [each.to_record() for each in written]
+    assert [each.state for each in written] == ["open"] * 20 + ["closed"] * 20
+
+
+def test_a_hook_gets_the_close_of_its_alert_even_if_a_run_lacked_the_hook(server, listed):
+    watch_once(webhook=server.url, **listed)
+    let_a_week_pass(listed["follow"])
+    watch_once(**listed)
+    watch_once(webhook=server.url, **listed)
+    assert [body["state"] for _, body in server.posts] == ["open"] * 20 + ["closed"] * 20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_slow_hook_gets_every_alert_across_a_signal(tmp_path, listed, ending):
+    got, gate = tmp_path / "got", tmp_path / "gate"
+    # It takes the first record, and hangs on the second until the gate is there.
+    slow = f"sh -c 'if [ -s {got} ]; then while [ ! -e {gate} ]; do sleep 0.1; done; else cat > {got}; fi'"
+    options = [word for name, path in listed.items() for word in (f"--{name}", path)]
+    quick_exit = f"import threatsift.cli, {delivery.__name__} as d; d.DRAIN_S = 0.1; threatsift.cli.main()"
+    arguments = [COMMAND[0], "-c", quick_exit, "watch", *options, "--detector", "intel", "--on-alert", slow]
+    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as process:
+        while not (got.exists() and got.read_text()):
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.send_signal(ending)
+    gate.touch()
+    let_a_week_pass(listed["follow"])
+    watch_once(on_alert=["tee", "-a", got], **listed)
+    told = list(dict.fromkeys((each["subject"], each["state"]) for each in lines_of(got)))
+    assert [state for _, state in told] == ["open"] * 20 + ["closed"] * 20
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_the_webhook_waits_as_long_as_the_server_asks(server, as_date):
+    server.statuses, server.retry_after = [429], formatdate(time.time() + 1.5, usegmt=True) if as_date else "1"
+    complaints([ALERT], webhook=server.url)
+    first, second = server.times
+    assert second - first > 0.4
+
+
+def test_an_input_that_ends_by_itself_waits_for_a_hook_that_keeps_working(monkeypatch):
+    monkeypatch.setattr(delivery, "DRAIN_S", 1)
+    assert complaints([ALERT] * 15, on_alert="sleep 0.1") == ""
 
 
 @pytest.mark.parametrize(
-    ("statuses", "posts", "fails"), [([503, 429], 3, False), ([500] * 9, 3, True), ([404], 1, True), ([307], 1, True)]
+    ("statuses", "posts", "fails"), [([503, 429], 3, False), ([500] * 9, 10, False), ([404], 1, True), ([307], 1, True)]
 )
 def test_only_passing_faults_are_retried(server, statuses, posts, fails):
     server.statuses = list(statuses)
@@ -98,7 +169,7 @@ def test_only_passing_faults_are_retried(server, statuses, posts, fails):
 
 @pytest.mark.parametrize(("listens", "cause"), [(False, "Connection refused"), (True, "did not answer within 0.05 s")])
 def test_a_server_that_is_down_or_mute_is_reported(monkeypatch, listens, cause):
-    monkeypatch.setattr(delivery, "RETRY_PAUSES_S", ())
+    monkeypatch.setattr(delivery, "GIVE_UP_AFTER_S", 0)
     monkeypatch.setattr(webhook, "TIMEOUT_S", 0.05)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
@@ -122,17 +193,16 @@ def test_a_command_that_hangs_is_killed_and_the_next_one_runs(monkeypatch):
 
 
 def test_a_stuck_hook_holds_up_nothing_and_is_ended_at_exit(tmp_path, monkeypatch):
-    monkeypatch.setattr(delivery, "MAX_WAITING", 2)
+    monkeypatch.setattr(delivery, "MOST_WAITING", 2)
     monkeypatch.setattr(delivery, "DRAIN_S", 0.05)
     said, pid = [], tmp_path / "pid"
     hooks = Hooks(f"sh -c 'echo $$ > {pid}; exec sleep 600'", complain=said.append)
-    passed = hooks.applied([*(replace(ALERT, id=id, state="open") for id in "abc"), ALERT])
-    assert [next(passed).id for _ in range(4)] == list("abca")
-    assert [finding.id for finding in hooks.outboxes[0].waiting] == list("aba")
+    passed = hooks.follow_scan([replace(ALERT, id=id) for id in "abc"])
+    assert [next(passed).id for _ in range(3)] == list("abc")
     while not (pid.exists() and pid.read_text()):
         time.sleep(0.01)
     assert list(passed) == []
-    assert "too slow: 2 records are waiting (finding c)" in said[0] and "4 of 4 records" in said[1]
+    assert "too slow: 2 records are waiting (finding c)" in said[0] and "3 of 3 records" in said[1]
     with pytest.raises(ProcessLookupError):
         for _ in range(500):
             os.kill(int(pid.read_text()), 0)
