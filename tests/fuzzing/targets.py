@@ -24,8 +24,8 @@ from threatsift.detectors.page.structure import structure_of
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.loading import read_list
-from threatsift.inputs.logs import reading
-from threatsift.inputs.logs.zeek.regular import regular_flows
+from threatsift.inputs.logs.zeek import log as zeek_log
+from threatsift.inputs.logs.zeek.regular import read_regular_flows
 from threatsift.inputs.logs.zeek.tsv import CONN_HEADER
 from threatsift.inputs.mail.reader import MailFile, SavedPage
 from threatsift.inputs.members import read_each
@@ -178,13 +178,13 @@ def read_zeek_rows(data):
 
 
 def _only_regular(*arguments):
-    if (flows := regular_flows(*arguments)) is None:
+    if (flows := read_regular_flows(*arguments)) is None:
         raise InputError(_IRREGULAR)
     return flows
 
 
 def _zeek_flows(shortcut):
-    with patch.object(reading, "regular_flows", shortcut), OpenSource(Source(str(INPUT)), Settings()) as opened:
+    with patch.object(zeek_log, "read_regular_flows", shortcut), OpenSource(Source(str(INPUT)), Settings()) as opened:
         return [batch.flows.to_dicts() for batch in opened.batches(Needs.of("flows"))], opened.report()
 
 

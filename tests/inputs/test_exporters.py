@@ -179,3 +179,16 @@ def test_an_idle_interface_is_a_complete_answer(header, kinds, status):
     rows = (f"2 123456789012 eni-1a2b3c4d - - - - - - - {START_S} {START_S + 60} - {kind}\n" for kind in kinds.split())
     findings, (report,) = scanned((header + "".join(rows)).encode())
     assert (findings, report.format, report.status, report.records, report.judged) == ([], "aws-vpc", status, 2, 0)
+
+
+def test_intervals_that_aws_skipped_make_the_log_partial(tmp_path):
+    skipped = f"2 123456789012 eni-1a2b3c4d - - - - - - - {START_S} {START_S + 60} - SKIPDATA\n"
+    flows, report = read(tmp_path, lines(aws) + skipped)
+    assert (flows.height, report.status) == (1, "partial")
+    assert "SKIPDATA" in report.message
+
+
+@pytest.mark.parametrize(("own", "src"), [("10.0.1.137", "10.0.1.137"), ("-", "10.0.1.10")])
+def test_aws_flows_have_the_packets_own_addresses(tmp_path, own, src):
+    header = "start srcaddr dstaddr srcport dstport protocol packets pkt-srcaddr\n"
+    assert read(tmp_path, f"{header}{START_S} 10.0.1.10 {SERVER} 50000 443 6 3 {own}\n")[0]["src_ip"].item() == src

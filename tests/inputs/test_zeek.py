@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import threatsift
-from tests.support import read_flows
+from tests.support import batches_of, read_flows
 from tests.synthetic.beacons import HOST, beacon
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.live.logs import GrowingLog
@@ -124,3 +124,55 @@ def test_a_live_log_through_syslog_keeps_its_date_order():
     log = GrowingLog(map(str.encode, arrivals), Settings(), ReadCounts())
     first, second = (batch.flows["start_us"].item() for batch in log.read(Needs.of("flows")))
     assert first - second == 12 * 86_400_000_000
+
+
+def test_a_last_close_needs_no_newline(tmp_path):
+    rows = [{**each, "tunnel_parents": None} for each in CONN]
+    (tmp_path / "log").write_text(tsv("conn", rows).replace("#close\n", "#close\t2026-03-16-09-00-00"))
+    flows, report = read_flows(tmp_path / "log")
+    assert (flows.height, report.status) == (60, "ok")
+
+
+def test_a_slimmed_dns_log_is_known_by_its_query(tmp_path):
+    (tmp_path / "log").write_text(lines("dns", [{**ENDS, "query": "a.example"}]))
+    assert [batch.events["query"].to_list() for batch in batches_of(tmp_path / "log", "dns")] == [["a.example"]]
+
+
+@FORMS
+def test_a_dns_log_without_queries_is_partial(tmp_path, form):
+    (tmp_path / "log").write_text(form("dns", [{**ENDS, "trans_id": number} for number in range(60)]))
+    (report,) = scanned(tmp_path / "log")[1]
+    assert report.status == "partial"
+    assert "dns records have no query" in report.message
+
+
+@pytest.mark.parametrize(("fields", "status"), [({"operation": "request"}, "ok"), ({"resp_port": 443}, "error")])
+def test_a_packages_log_is_passed_over_unless_it_may_hold_connections(tmp_path, fields, status):
+    (tmp_path / "conn.log").write_text(lines("conn", CONN))
+    (tmp_path / "arp.log").write_text(lines("arp", [{"ts": 1.5, "orig_h": "10.0.0.1", "resp_h": "10.0.0.2", **fields}]))
+    assert {report.status for report in scanned(tmp_path)[1]} == {"ok", status}
+
+
+@FORMS
+def test_quic_and_loaded_scripts_are_no_connections(tmp_path, form):
+    quic = {**ENDS, "client_initial_dcid": "01", "server_name": "A.example", "history": "ISish"}
+    scripts = form("loaded_scripts", [{"name": "/opt/zeek/base/init-bare.zeek"}])
+    (tmp_path / "log").write_text(form("conn", CONN) + scripts + form("quic", [quic]))
+    flows, report = read_flows(tmp_path / "log")
+    assert (flows.height, report.status) == (60, "ok")
+    (hellos,) = batches_of(tmp_path / "log", "tls")
+    assert hellos.events.select("server_name", "protocol").rows() == [("a.example", 17)]
+
+
+@FORMS
+def test_ip_proto_names_an_unknown_transport(tmp_path, form):
+    esp = {**CONN[0], "id.orig_p": 0, "id.resp_p": 0, "proto": "unknown_transport", "ip_proto": 50}
+    (tmp_path / "log").write_text(form("conn", [esp]))
+    assert read_flows(tmp_path / "log")[0]["protocol"].to_list() == [50]
+
+
+def test_a_late_log_has_underscores_like_the_first(tmp_path):
+    certificate = {"ts": 1773648007.5, "certificate.serial": "0A", "certificate.subject": "CN=a"}
+    text = lines("conn", CONN * 30) + lines("x509", [certificate])
+    (tmp_path / "log").write_text(text.replace('"id.', '"id_').replace('"certificate.', '"certificate_'))
+    assert [batch.events["subject"].item() for batch in batches_of(tmp_path / "log", "certificates")] == ["CN=a"]

@@ -5,7 +5,7 @@ import random
 import pytest
 from polars.testing import assert_frame_equal
 
-from threatsift.inputs.logs import reading
+from threatsift.inputs.logs.zeek import log
 from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
@@ -33,7 +33,7 @@ UNUSUAL += ["unknown_transport", "256.1.1.1", "0", "0.000000", "9999999999"]
 
 @pytest.mark.parametrize("seed", range(3))
 def test_both_readers_agree(tmp_path, monkeypatch, seed):
-    draw, path, quick, taken = random.Random(seed), tmp_path / "conn.log", reading.regular_flows, []
+    draw, path, quick, taken = random.Random(seed), tmp_path / "conn.log", log.read_regular_flows, []
 
     def counted(*arguments):
         taken.append(flows := quick(*arguments))
@@ -48,7 +48,7 @@ def test_both_readers_agree(tmp_path, monkeypatch, seed):
         path.write_text("\n".join(lines) + draw.choice(["", "\n", "\n\n#close\t2024\n"]))
         results = []
         for reader in (counted, lambda *_: None):
-            monkeypatch.setattr(reading, "regular_flows", reader)
+            monkeypatch.setattr(log, "read_regular_flows", reader)
             with OpenSource(Source(str(path)), Settings()) as opened:
                 results.append(([batch.flows for batch in opened.batches(Needs.of("flows"))], opened.report()))
         (quickly, report), (generally, expected_report) = results

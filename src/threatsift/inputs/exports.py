@@ -26,7 +26,7 @@ _DAMAGE = {
 
 
 class ExportFlows:
-    """It counts each flow record, and each datagram or set that it cannot read, as one record of the input."""
+    """Decodes datagrams. Each flow, and each datagram or set that cannot be read, counts as one record."""
 
     def __init__(self, counts: ReadCounts, exporters: Sequence[str] = (), is_live: bool = False) -> None:
         self._counts, self._exporters = counts, exporters
@@ -35,7 +35,7 @@ class ExportFlows:
         self._rows = 0
 
     def update(self, data: bytes, datagrams: Array, counts_frames: bool = False) -> FlowBatch | None:
-        """The size of a sampled frame is that of its IP packet, or with `counts_frames` as it was exported."""
+        """Return the datagrams' flows. A sampled frame has its IP packet's size, or with `counts_frames` its own."""
         if self._exporters:
             senders = pl.DataFrame({f"sender_{half}": datagrams[half].copy() for half in ("high", "low")})
             is_allowed = senders.select(within("sender", *self._exporters)).to_series().to_numpy()
@@ -45,38 +45,42 @@ class ExportFlows:
         for reason, count in self._decoder.skipped.items():
             self.skip(reason, count)
         self._decoder.skipped.clear()
-        self._note(self._decoder.held_sets)
+        self._update_notes(self._decoder.held_sets)
         if not len(records):
             return None
         if not counts_frames:
             records["fwd_bytes"] -= records["link_bytes"]
-        flows = _as_flows(records, exporters).with_row_index("#row", self._rows % (1 << 31) + 1)
+        flows = _convert_to_flows(records, exporters).with_row_index("#row", self._rows % (1 << 31) + 1)
         self._counts.records += len(records)
         self._rows += len(records)
         return FlowBatch(flows, is_one_way=True)
 
     def finish(self) -> None:
         self.skip(NO_TEMPLATE, self._decoder.held_sets)
-        self._note(0)
+        self._update_notes(0)
+        # A late datagram closes its gap, so gaps count as lost only at the end.
+        if +self._decoder.lost:
+            self._counts.damage = self._counts.damage or "some of the export was lost on the way"
 
     def skip(self, reason: str, count: int, damage: str | None = None) -> None:
         self._counts.records += count
         self._counts.skip(reason, count, damage or _DAMAGE.get(reason))
 
-    def _note(self, held_sets: int) -> None:
+    def _update_notes(self, held_sets: int) -> None:
         lost = " and ".join(counted(count, unit) for unit, count in self._decoder.lost.items() if count)
-        notes = [f"gaps in the sequence numbers: {lost} never came"] * bool(lost)
-        notes += [f"waiting for a template: {counted(held_sets, 'data set')}"] * bool(held_sets)
+        notes = [f"gaps in the sequence numbers: {lost} never came"] if lost else []
+        if held_sets:
+            notes.append(f"waiting for a template: {counted(held_sets, 'data set')}")
         # A new dictionary, since another thread may be reporting the old one.
         kept = [note for note in self._counts.notes if note not in self._notes]
         self._counts.notes, self._notes = dict.fromkeys(kept + notes), notes
 
 
-def _stated(name: str) -> pl.Expr:
+def _read_if_stated(name: str) -> pl.Expr:
     return pl.when(pl.col(name) >= 0).then(name)
 
 
-def _column_recipes() -> list[pl.Expr]:
+def _build_columns() -> list[pl.Expr]:
     protocol, kind = pl.col("protocol"), pl.col("icmp_type")
     is_ping = ((protocol == ICMP) & (kind == 8)) | ((protocol == ICMPV6) & (kind == 128))
     is_one_way = (pl.col("bwd_packets") < 0) & (pl.col("bwd_bytes") <= 0)
@@ -84,20 +88,20 @@ def _column_recipes() -> list[pl.Expr]:
         **{name: pl.col(name) for name in ("start_us", "duration_us", "dst_port", "protocol", "exporter")},
         **{f"{side}_{half}": pl.col(f"{side}_{half}") for side in ("src", "dst") for half in ("high", "low")},
         "src_port": pl.when(is_ping).then(PING_PORT).otherwise("src_port"),
-        "fwd_packets": _stated("fwd_packets"),
-        "fwd_ip_bytes": _stated("fwd_bytes"),
-        "bwd_packets": pl.when(is_one_way).then(0).otherwise(_stated("bwd_packets")),
+        "fwd_packets": _read_if_stated("fwd_packets"),
+        "fwd_ip_bytes": _read_if_stated("fwd_bytes"),
+        "bwd_packets": pl.when(is_one_way).then(0).otherwise(_read_if_stated("bwd_packets")),
         "bwd_ip_bytes": pl.col("bwd_bytes").clip(0),
-        "sampling": _stated("sampling"),
+        "sampling": _read_if_stated("sampling"),
     }
     for name in ("fwd_tcp_flags", "bwd_tcp_flags"):
-        columns[name] = pl.when(protocol == TCP).then(_stated(name)).otherwise(0)
+        columns[name] = pl.when(protocol == TCP).then(_read_if_stated(name)).otherwise(0)
     return [columns.get(name, pl.lit(None)).cast(dtype).alias(name) for name, dtype in (SCHEMA | EXPORT).items()]
 
 
-_COLUMNS = _column_recipes()
+_COLUMNS = _build_columns()
 
 
-def _as_flows(records: Array, exporters: list[tuple[int, int]]) -> pl.DataFrame:
+def _convert_to_flows(records: Array, exporters: list[tuple[int, int]]) -> pl.DataFrame:
     names, frame = pl.Series([str(address(*halves)) for halves in exporters]), to_frame(records)
     return frame.with_columns(exporter=names.gather(frame["exporter"])).select(_COLUMNS)

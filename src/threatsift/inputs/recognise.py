@@ -144,12 +144,9 @@ def _decoded(
 def table_reader(stream: Stream, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader:
     from threatsift.inputs.commits.tables import CommitTable
     from threatsift.inputs.logs.access import AccessLog
-    from threatsift.inputs.logs.dialects import find_dialect
-    from threatsift.inputs.logs.plain import Plain
-    from threatsift.inputs.logs.reading import FlowLog
+    from threatsift.inputs.logs.opening import find_plain_log, find_vendor_log, open_table
     from threatsift.inputs.pages.urls import UrlTable
     from threatsift.inputs.table_reader import TableReader
-    from threatsift.inputs.tables.opening import open_table
 
     table = open_table(stream, counts, resources)
     if table is None:
@@ -158,9 +155,10 @@ def table_reader(stream: Stream, settings: Settings, counts: ReadCounts, resourc
         return saved.PageTable(table)
     if CommitTable.fits(table):
         return CommitTable(table)
-    dialect = find_dialect(table, settings)
-    if (not dialect or isinstance(dialect, Plain)) and AccessLog.fits(table):
+    log = find_vendor_log(table, settings)
+    if not log and AccessLog.fits(table):
         return AccessLog(table, settings)
-    if not dialect and UrlTable.fits(table):
+    log = log or find_plain_log(table, settings)
+    if not log and UrlTable.fits(table):
         return UrlTable(table, settings)
-    return TableReader(table, FlowLog(table, dialect) if dialect else None, settings)
+    return TableReader(table, log, settings)

@@ -1,8 +1,10 @@
 """Bytes from a file or standard input, decompressed, with a look ahead for recognising them."""
 
 import os
+import re
 import sys
 import tempfile
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
@@ -20,6 +22,7 @@ STDIN = "-"
 CHUNK_BYTES = 4 << 20
 # How much of a text is looked at to recognise it.
 HEAD_BYTES = 256 << 10
+_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<half>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
 class Stream:
@@ -34,7 +37,7 @@ class Stream:
         self.layer = layer or Layer()
 
     def peek(self, size: int) -> bytes:
-        """The next `size` bytes, or all that are left, without consuming them."""
+        """Return the next `size` bytes, or all that are left, without consuming them."""
         pieces, length = [self._ahead] if self._ahead else [], len(self._ahead)
         while length < size and self._error is None:
             try:
@@ -51,7 +54,7 @@ class Stream:
         return self._ahead[:size]
 
     def read(self, at_least: int = 1) -> bytes:
-        """Whatever is at hand, and at least this much unless the stream ends. Empty at the end."""
+        """Return whatever is at hand, and at least this much unless the stream ends. It is empty at the end."""
         self.peek(at_least)
         data, self._ahead = self._ahead, b""
         return data
@@ -104,7 +107,7 @@ def read_pieces(file: BinaryIO, on_bytes: Callable[[int], None] = lambda count: 
 
 
 def unpacked(stream: Stream) -> Stream:
-    """The stream without its layers of compression."""
+    """Return the stream without its layers of compression."""
     while compression := compression_of(stream.peek(MAGIC_BYTES)):
         inner = stream.layer.inner()
         stream = Stream(inner.limited(decompressed(iter(stream.read, b""), compression, stream.layer)), layer=inner)
@@ -112,7 +115,7 @@ def unpacked(stream: Stream) -> Stream:
 
 
 def as_utf8(stream: Stream) -> Stream:
-    """Text without its byte-order mark. UTF-8 is passed on as it is, and only UTF-16 is converted."""
+    """Return the text without its byte-order mark. UTF-8 is passed on as it is, and only UTF-16 is converted."""
     start, encoding = webencodings.decode(stream.peek(3), webencodings.UTF8)
     if encoding.name != "utf-8":
         texts, _ = webencodings.iter_decode(iter(stream.read, b""), encoding)
@@ -122,8 +125,26 @@ def as_utf8(stream: Stream) -> Stream:
     return stream
 
 
+def drop_inner_marks(stream: Stream) -> Stream:
+    """Return UTF-8 text without the byte-order marks that joined files and syslog messages leave inside it."""
+
+    def read() -> Iterator[bytes]:
+        while piece := stream.read():
+            while piece.endswith((BOM_UTF8[:1], BOM_UTF8[:2])) and stream.peek(1):
+                piece += stream.read()
+            # A search for one byte is much the faster, so it goes first.
+            yield piece.replace(BOM_UTF8, b"") if BOM_UTF8[:1] in piece else piece
+
+    return Stream(read(), layer=stream.layer)
+
+
+def mend_json_escapes(text: str) -> str:
+    """Replace each escape that spells half a surrogate pair, so that whatever the JSON holds is valid text."""
+    return _ESCAPE.sub(lambda escape: r"\ufffd" if escape["half"] else escape[0], text) if "\\u" in text else text
+
+
 def as_file(stream: Stream, resources: ExitStack) -> Path:
-    """For formats that are read from their end. What is not a file already goes to a temporary one."""
+    """Return a file with the stream's bytes, for formats that are read from their end. It may be a temporary one."""
     if stream.path:
         return stream.path
     path = Path(resources.enter_context(tempfile.TemporaryDirectory())) / "input"

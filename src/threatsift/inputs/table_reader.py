@@ -1,31 +1,36 @@
 """A table as an input: a flow log if a dialect fits it, and rows for the models that ask for them."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.interface import Reader
-from threatsift.inputs.logs.reading import FlowLog, is_other_zeek_log, why_not_flows
+from threatsift.inputs.logs.interface import Log
+from threatsift.inputs.logs.opening import explain_refusal
+from threatsift.inputs.logs.zeek.log import NOT_CONN
+from threatsift.inputs.logs.zeek.names import is_package_log, is_zeek
 from threatsift.inputs.rows.views import FlowView, UnswView, View, requested_view
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.records.batches import Batch, FlowBatch, RowBatch
-from threatsift.records.needs import Kind, Needs, Offer
+from threatsift.records.needs import Kind, Needs, Offer, RowRequest
 from threatsift.records.settings import Settings
 
 
 class TableReader(Reader):
     table: Table
 
-    def __init__(self, table: Table, log: FlowLog | None, settings: Settings) -> None:
+    def __init__(self, table: Table, log: Log | None, settings: Settings) -> None:
         self.table, self._log, self._settings = table, log, settings
         self.format = log.format if log else table.container
 
     def continue_from(self, earlier: "TableReader") -> None:
-        if self._log and earlier._log:
+        """Keep what an earlier part of the same log showed."""
+        if self._log and earlier._log and self.format == earlier.format:
             self._log.continue_from(earlier._log)
 
     def offer(self) -> Offer:
@@ -35,38 +40,47 @@ class TableReader(Reader):
     def _offer(self) -> Offer:
         kinds: tuple[Kind, ...] = (*self._log.kinds, "rows") if self._log else ("rows",)
         views = tuple(view.name for view in (UnswView, FlowView) if view.fits(self.table))
-        problem = None if self._log or views else why_not_flows(self.table)
-        is_unused_zeek_log = bool(problem) and is_other_zeek_log(self.table)
-        return Offer(self.format, kinds, tuple(self.table.columns), views, problem, is_unused_zeek_log)
+        offer = Offer(self.format, kinds, tuple(self.table.columns), views)
+        if self._log or views:
+            return offer
+        if is_zeek(self.table) or is_package_log(self.table):
+            return replace(offer, problem=NOT_CONN, is_unused_zeek_log=True)
+        return replace(offer, problem=explain_refusal(self.table))
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         log = self._log if self._log and not needs.kinds.isdisjoint(self._log.kinds) else None
         views = {request.key: requested_view(request, self.table, self._settings.dialect) for request in needs.rows}
         columns = log.prepare(needs.kinds) if log else []
         columns += [name for view in views.values() for name in view.columns.values()]
-        # Only the first rows and the first flows are checked for what the models need.
-        row_requests, flow_measures = needs.rows, needs.flow_measures
-        frames = log.frames if log and not views else self.table.frames
-        for frame in frames(list(dict.fromkeys(columns)) or self.table.columns[:1]):
-            first_row = self.table.counts.records - frame.height + 1
-            if frame.height and views:
-                rows, readable = self._rows(frame, views, first_row, count_skips=log is None)
-                for request in row_requests:
-                    check_present(rows[request.key], request.measures, views[request.key])
-                row_requests = ()
-                yield from (RowBatch(key, each.filter(readable)) for key, each in rows.items() if readable.any())
-            for batch in log.convert(frame, first_row) if log else ():
-                if isinstance(batch, FlowBatch):
-                    check_present(batch.flows, flow_measures - _paired_later(batch), None)
-                    flow_measures = frozenset()
-                yield batch
-        if log and not views:
-            log.finish()
+        columns = list(dict.fromkeys(columns)) or self.table.columns[:1]
+        # Only the first flows are checked for what the models need.
+        measures = needs.flow_measures
+        for batch in log.read(columns) if log and not views else self._read_rows(columns, needs.rows, views, log):
+            if isinstance(batch, FlowBatch):
+                # Pairing the two directions will count the replies.
+                check_present(batch.flows, measures - {"bwd_packets"} if batch.is_one_way else measures, None)
+                measures = frozenset()
+            yield batch
 
-    def _rows(
+    def _read_rows(
+        self, columns: list[str], requests: Iterable[RowRequest], views: dict[str, View], log: Log | None
+    ) -> Iterator[Batch]:
+        """Yield each block of the table in every view, and also as the log's records."""
+        for frame in self.table.frames(columns):
+            first_row = self.table.first_row_of(frame)
+            if frame.height and views:
+                rows, readable = self._convert_rows(frame, views, first_row, count_skips=log is None)
+                for request in requests:
+                    check_present(rows[request.key], request.measures, views[request.key])
+                requests = ()
+                yield from (RowBatch(key, each.filter(readable)) for key, each in rows.items() if readable.any())
+            if log:
+                yield from log.convert(frame, first_row)
+
+    def _convert_rows(
         self, frame: pl.DataFrame, views: dict[str, View], first_row: int, count_skips: bool
     ) -> tuple[dict[str, pl.DataFrame], pl.Series]:
-        """The frame in each view, and which rows are readable in all of them."""
+        """Return the frame in each view, and which rows are readable in all of them."""
         counts, viewed = self.table.counts, {}
         readable = pl.ones(frame.height, pl.Boolean, eager=True)
         for key, view in views.items():
@@ -77,18 +91,16 @@ class TableReader(Reader):
                 is_blank = rows.select(pl.sum_horizontal(blanks) > 0.8 * rows.width)
                 cells.reject(next(iter(view.columns)), is_blank.to_series().arg_true())
             unreadable, damage = cells.unreadable(readable, first_row)
-            counts.skip("unreadable row", int(unreadable.sum()) * count_skips)
+            if count_skips:
+                counts.skip("unreadable row", int(unreadable.sum()))
             counts.damage = counts.damage or damage
             readable &= ~unreadable
             viewed[key] = rows.with_row_index("#row", first_row)
         return viewed, readable
 
 
-def _paired_later(batch: FlowBatch) -> set[str]:
-    return {"bwd_packets"} if batch.is_one_way else set()
-
-
 def check_present(rows: pl.DataFrame, needed: Iterable[str], view: View | None) -> None:
+    """Raise an error if a column that a model needs has no value at all."""
     if missing := [name for name in rows.columns if name in needed and rows[name].null_count() == rows.height]:
         names = ", ".join(view.spelled(name) if view else name for name in missing)
         raise InputError(f"it lacks what the model needs, and that cannot be derived: {names}")

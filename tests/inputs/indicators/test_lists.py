@@ -224,3 +224,9 @@ def test_a_list_given_as_an_input_points_to_the_option(tmp_path, name):
     (tmp_path / "list").write_text(LISTS[name][0])
     _, [report] = scanned(tmp_path / "list")
     assert report.status == "error" and "--intel" in report.message and "--fetch" not in report.message
+
+
+def test_a_list_of_one_enormous_line_is_refused(tmp_path):
+    (tmp_path / "list").write_text("a.example " * 600_000)
+    with pytest.raises(UsageError, match="line longer than 4 MB"):
+        read_list(str(tmp_path / "list"))

@@ -130,3 +130,9 @@ def test_zero_is_missing_among_dates_and_a_time_among_offsets(scanned):
 def test_findings_are_in_utc(scanned):
     (finding,), _ = scanned(requests(every(5, 80), "%Y-%m-%d %H:%M:%S"), timezone="Asia/Tokyo")
     assert finding.start == MORNING + timedelta(hours=-9, seconds=7)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S", " %Y-%m-%dT%H:%M:%S"])
+def test_iso_times_that_start_again_are_no_afternoon(spelling):
+    times = every(10, 60, MORNING.replace(hour=2)) * 2
+    assert read([time.strftime(spelling) for time in times]) == (times, "")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from threatsift.errors import InputError
-from threatsift.inputs.logs.wrappers import unwrapped
+from threatsift.inputs.logs.wrappers import unwrap
 from threatsift.inputs.logs.zeek.tsv import CONN_HEADER
 from threatsift.inputs.streams import Stream
 
@@ -41,7 +41,7 @@ WRAPPED = {
 
 
 def inside(text):
-    return unwrapped(Stream(iter([text.encode()]))).read(1 << 20).decode()
+    return unwrap(Stream(iter([text.encode()]))).read(1 << 20).decode()
 
 
 @pytest.mark.parametrize("name", WRAPPED)
@@ -52,7 +52,7 @@ def test_the_records_come_out(name):
 @pytest.mark.parametrize("text", [LINES[0], "a,b\n1,2\n", '{"@timestamp":1,"ts":1,"message":"m"}', '{"hits":3}', ""])
 def test_other_input_is_left_alone(text):
     stream = Stream(iter([text.encode()]))
-    assert unwrapped(stream) is stream
+    assert unwrap(stream) is stream
 
 
 def test_a_cut_envelope_is_passed_on_and_a_cut_response_refused():

@@ -12,6 +12,7 @@ from threatsift.errors import InputError
 from threatsift.inputs.indicators.columns import KNOWN_COLUMNS, VALUE_COLUMNS, record_candidates
 from threatsift.inputs.indicators.stix import stix_records
 from threatsift.inputs.indicators.values import OTHER_KIND
+from threatsift.inputs.streams import mend_json_escapes
 from threatsift.records.needs import column_key
 
 Record = dict[str, Any]
@@ -32,7 +33,7 @@ def is_json(text: str) -> bool:
 def json_candidates(text: str) -> pl.DataFrame:
     found = _Found()
     try:
-        for document in _documents(text):
+        for document in _documents(mend_json_escapes(text)):
             found.add(document, None, is_listed=True)
     except json.JSONDecodeError as error:
         raise InputError(f"is not valid JSON: {error.msg.lower()} in line {error.lineno:,}") from None
@@ -46,9 +47,7 @@ def json_candidates(text: str) -> pl.DataFrame:
 
 
 def _text(value: object) -> str | None:
-    if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="replace").decode()
-    return str(value) if isinstance(value, int) else None
+    return str(value) if isinstance(value, str | int) else None
 
 
 def _documents(text: str) -> Iterator[Any]:

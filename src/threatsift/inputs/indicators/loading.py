@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 
 import polars as pl
-import webencodings
 
 from threatsift._util.phrases import counted, quoted
 from threatsift.errors import InputError, UsageError
@@ -16,12 +15,15 @@ from threatsift.inputs.indicators.documents import is_json, json_candidates
 from threatsift.inputs.indicators.plain import plain_candidates
 from threatsift.inputs.indicators.values import UNREADABLE, entries
 from threatsift.inputs.sources import Source
-from threatsift.inputs.streams import Stream, open_stream
+from threatsift.inputs.streams import Stream, as_utf8, drop_inner_marks, open_stream
 from threatsift.records.indicators import Indicators
 from threatsift.records.needs import column_key
 
 MAX_BYTES = 512 << 20
-_PIECE_CHARACTERS, _LINE_END = 1 << 20, re.compile(r"\r\n?")
+# A line's words cost 25 times its size while they are told apart.
+MAX_LINE_CHARACTERS = 4 << 20
+_PIECE_CHARACTERS = 1 << 20
+_LINE_END = re.compile(r"\r\n?|\n")
 _TOO_LARGE = f"is larger than {MAX_BYTES >> 20} MB; split it"
 # Comments, Adblock's heading and exceptions, Excel's `sep=`, and a spreadsheet's empty rows.
 _NO_ENTRY = r'^\t*(?:"?#|;(?:[^;]*$| )|//|```|!|@@|\[Adblock|sep=.$|[,;|" \t=-]*$)'
@@ -99,10 +101,10 @@ def _texts(path: str) -> list[str]:
 
 
 def _text(content: bytes) -> str:
-    text, _ = webencodings.decode(content, webencodings.UTF8)
+    text = b"".join(iter(drop_inner_marks(as_utf8(Stream(iter([content])))).read, b"")).decode(errors="replace")
     if "\0" in text:
         raise InputError("is not text; save it as plain text, CSV or JSON")
-    return str(text)
+    return text
 
 
 def _members(data: bytes) -> Iterator[bytes]:
@@ -119,12 +121,15 @@ def _members(data: bytes) -> Iterator[bytes]:
 
 
 def _pieces(text: str) -> Iterator[str]:
-    """Whole lines, a little at a time: copies of a large text cost more than reading it."""
+    """Yield whole lines, a little at a time: copies of a large text cost more than reading it."""
     start = 0
-    while (end := text.find("\n", start + _PIECE_CHARACTERS)) >= 0:
-        yield _LINE_END.sub("\n", text[start:end].removesuffix("\r"))
-        start = end + 1
-    yield _LINE_END.sub("\n", text[start:])
+    while start <= len(text):
+        line_end = _LINE_END.search(text, start + _PIECE_CHARACTERS)
+        end, following = line_end.span() if line_end else (len(text), len(text) + 1)
+        if end - start > _PIECE_CHARACTERS + MAX_LINE_CHARACTERS:
+            raise InputError(f"has a line longer than {MAX_LINE_CHARACTERS >> 20} MB; put one indicator on each line")
+        yield text[start:end].removesuffix("\r").replace("\r\n", "\n").replace("\r", "\n")
+        start = following
 
 
 def _candidates(text: str) -> tuple[pl.DataFrame, str]:

@@ -54,7 +54,7 @@ def refanged(texts: pl.Series) -> pl.Series:
 
 def with_shapes(candidates: pl.DataFrame) -> pl.DataFrame:
     """Add the text in `lower` case and its `shape`, which is null where it is no indicator."""
-    texts = candidates["text"].fill_null("").str.strip_chars(" \t\"'<>`,;\u00a0\u200b\ufeff")
+    texts = candidates["text"].fill_null("").str.strip_chars(" \t\"'<>`,;\u00a0\u200b")
     if len(foreign := (texts.str.len_bytes() != texts.str.len_chars()).arg_true()):
         texts = texts.scatter(foreign, [_with_ascii_host(text) for text in texts.gather(foreign)])
     lower, shapes = texts.str.to_lowercase(), np.full(len(texts), len(_SHAPES), np.uint8)

@@ -1,1 +1,8 @@
-"""Flow logs of other tools, converted into the flow schema. One module per dialect."""
+"""Logs of traffic, read as flows and events.
+
+1. `wrappers` takes the records out of what Splunk, Elastic or syslog put around them.
+2. `opening` opens the records as a table, and finds the `Dialect` that knows its columns.
+3. `reading` converts each block of rows to flows through that dialect, and `events` converts the other records.
+
+Each vendor whose log needs code has a folder. `columns` and `fields` hold the conversions that they share.
+"""

@@ -4,7 +4,8 @@ from typing import ClassVar
 
 import polars as pl
 
-from threatsift.inputs.logs.interface import Dialect, endpoints
+from threatsift.inputs.logs.columns import read_protocol_and_ports
+from threatsift.inputs.logs.interface import Dialect
 from threatsift.inputs.rows import cic
 from threatsift.inputs.tables.cells import Cells
 from threatsift.traffic.packets.schema import ACK, PSH, SYN, TCP
@@ -29,15 +30,15 @@ class CicFlowMeter(Dialect):
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         self._meter = self._meter or cic.identify_meter(cells, self.settings.dialect)
-        flows = {**endpoints(cells), **cic.measures(cells, self._meter), "start_us": cells.time("start")}
+        flows = {**read_protocol_and_ports(cells), **cic.measures(cells, self._meter), "start_us": cells.time("start")}
         header_bytes = 28 + 12 * (flows["protocol"] == TCP).cast(pl.Int64)
         for side in ("fwd", "bwd"):
             flows[f"{side}_ip_bytes"] = flows[f"{side}_payload_bytes"] + header_bytes * flows[f"{side}_packets"]
-        return {**flows, "fwd_tcp_flags": _forward_flags(pl.DataFrame(flows))}
+        return {**flows, "fwd_tcp_flags": _infer_forward_flags(pl.DataFrame(flows))}
 
 
-def _forward_flags(flows: pl.DataFrame) -> pl.Series:
-    """The flags that must have been sent. Of the flag columns, only the opening SYN can be trusted."""
+def _infer_forward_flags(flows: pl.DataFrame) -> pl.Series:
+    """Infer the flags that must have been sent. Of the flag columns, only the opening SYN can be trusted."""
     began_with_syn = pl.col("fwd_tcp_flags") == SYN
     carries_data = pl.any_horizontal(
         pl.col(f"{side}_payload_bytes") > _PADDING_BYTES * pl.col(f"{side}_packets") for side in ("fwd", "bwd")

@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from threatsift.inputs.logs.columns import read_addresses, read_protocol_and_ports
 from threatsift.inputs.logs.fields import UNSET
-from threatsift.inputs.logs.interface import Dialect, addresses, endpoints
+from threatsift.inputs.logs.interface import Dialect
 from threatsift.inputs.logs.zeek.tsv import ZeekTable
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
@@ -13,6 +14,7 @@ from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.events import SCHEMAS, in_schema
 
 _ROLES = ("src", "src_port", "dst", "dst_port", "protocol")
+_FEWEST_WITHOUT_FIELD = 50
 _SWAPPED = {
     f"{side}_{part}": pl.when("from_server").then(f"{other}_{part}").otherwise(f"{side}_{part}")
     for side, other in (("src", "dst"), ("dst", "src"))
@@ -33,7 +35,7 @@ class EventReader:
         self.columns = [*self._roles.values(), *filter(None, self._fields.values())]
 
     def convert(self, frame: pl.DataFrame, rows: pl.Series, first_row: int) -> EventBatch:
-        """The events in these rows. Those without a readable time or endpoints are counted as skipped."""
+        """Convert these rows to events. Those without a readable time or endpoints are counted as skipped."""
         if not rows.all():
             frame = frame[list(dict.fromkeys(self.columns))].filter(rows)
         cells = Cells(frame, self._roles, self._table.decimal_comma, self._times)
@@ -41,8 +43,10 @@ class EventReader:
         cells.reject("time", columns["time_us"].is_null().arg_true())
         has_own_addresses = "src" in self._layout.columns
         if "dst_low" in SCHEMAS[self.kind]:
-            columns |= endpoints(cells, self._layout.protocol) | ({} if has_own_addresses else addresses(cells))
-        texts = frame.select(self._text(frame, name).alias(field) for field, name in self._fields.items())
+            columns |= read_protocol_and_ports(cells, self._layout.protocol) | (
+                {} if has_own_addresses else read_addresses(cells)
+            )
+        texts = frame.select(self._read_text(frame, name).alias(field) for field, name in self._fields.items())
         events = pl.DataFrame(columns).with_columns(texts.lazy().select(**self._layout.columns).collect())
         for side in {"src", "dst"} & set(events.columns):
             high, low = parse_addresses(events[side])
@@ -50,7 +54,8 @@ class EventReader:
         if "from_server" in events:
             events = events.with_columns(**_SWAPPED)
         every_row = pl.ones(frame.height, pl.Boolean, eager=True)
-        if (unreadable := cells.unreadable(every_row, first_row)[0]).any():
+        unreadable, _ = cells.unreadable(every_row, first_row)
+        if unreadable.any():
             first = unreadable.arg_true()[0]
             _, damage = cells.unreadable(every_row, first_row + rows.arg_true()[first] - first)
             self._table.counts.skip("unreadable row", int(unreadable.sum()), damage)
@@ -58,10 +63,21 @@ class EventReader:
         if has_own_addresses:
             self._table.counts.skip("names no address", events["src_low"].null_count())
             events = events.drop_nulls("src_low")
+        self._check_essential(events, texts)
         return EventBatch(self.kind, in_schema(self.kind, events))
 
-    def _text(self, frame: pl.DataFrame, name: str | None) -> pl.Expr:
-        """As in Zeek's own format: a dash where the field is unset, and null where the log has no such field."""
+    def _check_essential(self, events: pl.DataFrame, texts: pl.DataFrame) -> None:
+        """Make the input `partial` if the log lacks the field for which these events are read."""
+        essential, counts = self._layout.essential, self._table.counts
+        if essential is None or events[essential].count():
+            return
+        # JSON leaves out what is unset, so only many records without the field show that it is not logged.
+        fields = self._layout.columns[essential].meta.root_names()
+        if events.height >= _FEWEST_WITHOUT_FIELD or not any(texts[field].count() for field in fields):
+            counts.damage = counts.damage or f"its {self.kind} records have no {essential}, and cannot be judged"
+
+    def _read_text(self, frame: pl.DataFrame, name: str | None) -> pl.Expr:
+        """Read a field as in Zeek's own format: a dash where it is unset, and null where the log has no such field."""
         if name is None:
             return pl.lit(None, pl.String)
         cell = pl.nth(frame.get_column_index(name))

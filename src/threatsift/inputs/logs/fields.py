@@ -21,6 +21,8 @@ class EventLayout:
     columns: Mapping[str, pl.Expr]
     # For records that name none.
     protocol: int | None = None
+    # The column without which the events say nothing. A log that has no such field is `partial`.
+    essential: str | None = None
 
     @cached_property
     def fields(self) -> list[str]:
@@ -28,13 +30,13 @@ class EventLayout:
 
 
 def text(*fields: str) -> pl.Expr:
-    """The first of these fields that is set."""
+    """Read the first of these fields that is set."""
     cells = map(pl.col, fields)
     return pl.coalesce(pl.when(cell == "(empty)").then(pl.lit("")).when(cell != UNSET).then(cell) for cell in cells)
 
 
 def text_or_empty(field: str, was_seen: pl.Expr) -> pl.Expr:
-    """Empty where the log has this field and saw the message, which therefore lacked it."""
+    """Read a field as empty where the log has this field and saw the message, which therefore lacked it."""
     return pl.coalesce(text(field), pl.when(was_seen & pl.col(field).is_not_null()).then(pl.lit("")))
 
 
@@ -47,25 +49,25 @@ def truth(field: str) -> pl.Expr:
 
 
 def address(*fields: str) -> pl.Expr:
-    """The first of these fields that holds an address. DHCP writes 0.0.0.0 for none."""
+    """Read the first of these fields that holds an address. DHCP writes 0.0.0.0 for none."""
     return pl.coalesce(pl.when(text(field) != "0.0.0.0").then(text(field)) for field in fields)
 
 
 def items(cell: pl.Expr) -> pl.Expr:
-    """A list of texts, from a JSON array or from items between commas."""
+    """Read a list of texts from a JSON array or from items between commas."""
     array = cell.str.strip_prefix('["').str.strip_suffix('"]').str.replace_all(r'", ?"', "\t")
     plain = cell.str.replace_all(",", "\t", literal=True)
     return pl.when(cell.str.starts_with('["')).then(array).when(~cell.is_in(["", "[]"])).then(plain).str.split("\t")
 
 
 def members(field: str, key: str) -> pl.Expr:
-    """The texts under this key in a JSON array of objects."""
+    """Read the texts under this key in a JSON array of objects."""
     pairs = text(field).str.extract_all(rf'"{key}": ?"(?:[^"\\]|\\.)*"')
     return pairs.list.eval(pl.element().str.replace(r'^"\w+": ?"', "").str.strip_suffix('"'))
 
 
 def time_us(field: str) -> pl.Expr:
-    """From seconds, milliseconds or ISO 8601 in UTC. A certificate's dates may lie far outside those of traffic."""
+    """Read seconds, milliseconds or ISO 8601 in UTC. A certificate's dates may lie far outside those of traffic."""
     count = number(field, pl.Float64)
     spelled = pl.col(field).str.head(19).str.to_datetime("%Y-%m-%dT%H:%M:%S", time_unit="us", strict=False)
     counted = count * pl.when(count.abs() < 3e11).then(1e6).otherwise(1e3)
@@ -73,7 +75,7 @@ def time_us(field: str) -> pl.Expr:
 
 
 def asked_host(method: pl.Expr, uri: pl.Expr, header: pl.Expr) -> pl.Expr:
-    """A request to a proxy names its host in the request line."""
+    """Read the host of a request. One to a proxy names it in the request line, and any other in a header."""
     in_line = pl.when(method == "CONNECT").then(uri).otherwise(uri.str.extract(r"^(?i)https?://(?:[^/@]*@)?([^/?#]+)"))
     host = pl.coalesce(in_line, header).str.to_lowercase()
     return pl.coalesce(host.str.extract(r"^\[(.*)\]"), host.str.extract(r"^([^:]*):\d*$"), host)

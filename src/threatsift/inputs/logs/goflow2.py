@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from threatsift.inputs.logs.interface import without_link_headers
+from threatsift.inputs.logs.columns import subtract_link_headers
 from threatsift.inputs.logs.one_way import OneWay
 from threatsift.inputs.tables.cells import Cells
 
@@ -20,12 +20,12 @@ class Goflow2(OneWay):
     }  # fmt: skip
     required = ("start", "src", "dst", "fwd_packets", "fwd_ip_bytes")
 
-    def ignored(self, cells: Cells) -> dict[str, pl.Series]:
+    def find_other_rows(self, cells: Cells) -> dict[str, pl.Series]:
         return {"not IP": _is_sflow(cells) & cells.text("src").replace("<nil>", None).is_null()}
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         flows = super().convert(cells)
-        unframed = without_link_headers(flows["fwd_ip_bytes"], flows["fwd_packets"])
+        unframed = subtract_link_headers(flows["fwd_ip_bytes"], flows["fwd_packets"])
         return flows | {"fwd_ip_bytes": unframed.zip_with(_is_sflow(cells), flows["fwd_ip_bytes"])}
 
     def time(self, cells: Cells, role: str) -> pl.Series:

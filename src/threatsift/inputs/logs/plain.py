@@ -5,7 +5,8 @@ from typing import ClassVar
 import polars as pl
 
 from threatsift.errors import InputError
-from threatsift.inputs.logs.interface import Dialect, endpoints, tcp_flags
+from threatsift.inputs.logs.columns import parse_tcp_flags, read_protocol_and_ports
+from threatsift.inputs.logs.interface import Dialect
 from threatsift.inputs.tables.cells import Cells
 from threatsift.records.needs import column_key
 
@@ -79,11 +80,11 @@ class Plain(Dialect):
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         start = self._start(cells)
         flows = {
-            **endpoints(cells),
+            **read_protocol_and_ports(cells),
             "start_us": start,
             "duration_us": self._duration(cells) if "duration" in cells else cells.time("end") - start,
-            "fwd_tcp_flags": tcp_flags(cells.text("fwd_flags")),
-            "bwd_tcp_flags": tcp_flags(cells.text("bwd_flags")),
+            "fwd_tcp_flags": parse_tcp_flags(cells.text("fwd_flags")),
+            "bwd_tcp_flags": parse_tcp_flags(cells.text("bwd_flags")),
             "idle_mean_us": cells.number("idle_mean_us"),
             **{role: cells.count(role) for role in _METERED if role in cells},
         }

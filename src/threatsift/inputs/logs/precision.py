@@ -2,10 +2,12 @@
 
 import polars as pl
 
+from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.tables.clocks import DAY_US, HOUR_US
+from threatsift.inputs.tables.times import TimeReader
 
 MINUTE_US = 60_000_000
-NO_TIMES = "the flows' times are missing: they read as the start of 1970, or hold only a date"
+_NO_TIMES = "the flows' times are missing: they read as the start of 1970, or hold only a date"
 _STEPS = {HOUR_US: "the hour", 5 * MINUTE_US: "five minutes", MINUTE_US: "the minute"}
 # Fewer times than this may be round by chance.
 _FEWEST_ROUND = 20
@@ -18,8 +20,19 @@ class Precision:
         self.step_us = 1
         self._has_seconds = False
 
-    def missing(self, times: pl.Series) -> pl.Series:
-        """An exporter without a time writes zero, which tools print in their own zone."""
+    def check(self, flows: pl.DataFrame, times: TimeReader, counts: ReadCounts) -> pl.DataFrame:
+        """Return the flows that have a time, count the others, and note what had to be assumed about the times."""
+        is_missing = self._find_missing(flows["start_us"])
+        if is_missing.any():
+            counts.skip("no time", int(is_missing.sum()), _NO_TIMES)
+            flows = flows.filter(~is_missing)
+        if flows.height:
+            self._update_step(flows["start_us"], flows["duration_us"], times.lacks_seconds)
+            counts.notes |= dict.fromkeys(filter(None, [*times.notes(), self._describe_step()]))
+        return flows
+
+    def _find_missing(self, times: pl.Series) -> pl.Series:
+        """Mark the times that are none. An exporter without a time writes zero, which tools print in their own zone."""
         known = times.drop_nulls() if times.has_nulls() else times
         if len(known) >= _FEWEST_ROUND and not self._has_seconds and _are_round(known, DAY_US):
             return times.is_not_null()
@@ -32,8 +45,8 @@ class Precision:
         is_relative = (others < 365 * DAY_US).any() if len(others) else known.n_unique() > 1 or len(known) == 1
         return is_zero & (not is_relative)
 
-    def update(self, times: pl.Series, durations_us: pl.Series, lacks_seconds: bool) -> None:
-        """`lacks_seconds` says that the times were written without. Others may have had theirs set to zero."""
+    def _update_step(self, times: pl.Series, durations_us: pl.Series, lacks_seconds: bool) -> None:
+        """Learn how far the times are rounded. They were written without seconds, or had theirs set to zero."""
         if not _are_round(times, MINUTE_US):
             self.step_us, self._has_seconds = MINUTE_US if lacks_seconds else 1, True
         elif lacks_seconds or (len(times) >= _FEWEST_ROUND and not self._has_seconds):
@@ -44,7 +57,7 @@ class Precision:
             is_piled = 3 <= times.n_unique() <= len(times) / 2
             self.step_us = next(step for step in _STEPS if step == MINUTE_US or (is_piled and _are_round(times, step)))
 
-    def note(self) -> str | None:
+    def _describe_step(self) -> str | None:
         if self.step_us == 1:
             return None
         return (

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from threatsift.inputs.logs.columns import map_spellings
 from threatsift.traffic import services
 
 # Of several, the first here counts: mail that turns to TLS is still mail.
@@ -11,14 +12,14 @@ _CODES = {
 }  # fmt: skip
 
 
-def service_codes(names: pl.Series, is_unknown: pl.Series) -> pl.Series:
-    """`is_unknown` says where the lack of a name means that a payload was looked at and not recognised."""
-    spellings = names.drop_nulls().unique()
-    codes = names.replace_strict(spellings, pl.Series(map(service_code, spellings), dtype=pl.UInt8), default=None)
-    return codes.cast(pl.UInt8).set(codes.is_null() & is_unknown.fill_null(False), services.UNKNOWN)
+def encode_services(names: pl.Series, is_unknown: pl.Series) -> pl.Series:
+    """Give each name its code. Where `is_unknown`, a missing name means that a payload was seen and not recognised."""
+    codes = map_spellings(names, encode_service, pl.UInt8)
+    return codes.set(codes.is_null() & is_unknown.fill_null(False), services.UNKNOWN)
 
 
-def service_code(spelling: str) -> int | None:
+def encode_service(spelling: str) -> int | None:
+    """Return the code of a monitor's list of protocols, or None if the list names none."""
     # Zeek puts a dash before a protocol that turned out not to be spoken.
     names = {name for name in spelling.lower().split(",") if not name.startswith("-")} - {"failed", "unknown"}
     return next((code for name, code in _CODES.items() if name in names), services.OTHER if names else None)

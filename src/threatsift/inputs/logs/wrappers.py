@@ -4,7 +4,6 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -12,11 +11,12 @@ from threatsift.errors import InputError
 from threatsift.inputs.logs.zeek.tsv import CONN_HEADER, CONN_ROW, FIELDS_LINE
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES, line_blocks
+from threatsift.inputs.tables.json_lines import parse_json
 
 # Such as syslog inside Splunk.
 MAX_WRAPPERS = 3
 _ISO_TIME = rb"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[-+][\d:]+)"
-_RFC_5424 = rb'<\d+>1(?: \S+){5} (?:-|(?:\[(?:[^]"]|"(?:[^"\\]|\\.)*+")*+\])++) (?:\xef\xbb\xbf)?'
+_RFC_5424 = rb'<\d+>1(?: \S+){5} (?:-|(?:\[(?:[^]"]|"(?:[^"\\]|\\.)*+")*+\])++) '
 _RFC_3164 = rb"(?:<\d+>)?(?:[A-Z][a-z]{2} [ \d]?\d [\d:.]{8,15}|%b) (?:[\w.:-]+ )?[\w./-]+(?:\[\d+\])?: ?" % _ISO_TIME
 SYSLOG_PREFIX = re.compile(rb"(?:%b|%b)(?:@cee: ?)?" % (_RFC_5424, _RFC_3164))
 _ENVELOPE_KEY = re.compile(rb'"(?:_raw|_source|preview|hits|sourcetype|@timestamp)"\s*:')
@@ -29,17 +29,17 @@ _PARSED_KEYS = {"ts", "event_type", "destination", "destination.ip", "dest_ip", 
 Unwrapper = Callable[[Stream], Iterator[bytes]]
 
 
-def unwrapped(stream: Stream) -> Stream:
+def unwrap(stream: Stream) -> Stream:
     """The records inside, one a line, or the same stream if it has no wrapper.
 
     `open_table` calls it on decoded text, once a JSON array has become lines and before it picks a table format.
     """
     for depth in range(MAX_WRAPPERS + 1):
         head = stream.peek(HEAD_BYTES)
-        if unwrap := _unwrapper(stream, head.lstrip()):
+        if unwrapper := _unwrapper(stream, head.lstrip()):
             if depth == MAX_WRAPPERS:
                 raise InputError(f"is a log inside more than {MAX_WRAPPERS} wrappers, such as syslog's or Splunk's")
-            stream = Stream(unwrap(stream))
+            stream = Stream(unwrapper(stream))
         elif depth and CONN_ROW.match(head) and not FIELDS_LINE.search(head):
             # Collectors drop Zeek's header as a comment.
             return Stream(chain([CONN_HEADER], iter(stream.read, b"")))
@@ -59,7 +59,7 @@ def _unwrapper(stream: Stream, head: bytes) -> Unwrapper | None:
     if not _ENVELOPE_KEY.search(line):
         return None
     line = line if newline else stream.peek(MAX_LINE_BYTES).lstrip().partition(b"\n")[0]
-    return _from_json if _contents(_parsed(line)) is not None else None
+    return _from_json if _contents(parse_json(line)) is not None else None
 
 
 def _from_syslog(stream: Stream) -> Iterator[bytes]:
@@ -95,14 +95,14 @@ def _from_json(stream: Stream) -> Iterator[bytes]:
 def _from_search_response(stream: Stream) -> Iterator[bytes]:
     if len(text := stream.read(MAX_LINE_BYTES + 1)) > MAX_LINE_BYTES:
         raise InputError(f"is a search response longer than {MAX_LINE_BYTES >> 20} MB; export one hit a line")
-    if _parsed(text) is None:
+    if parse_json(text) is None:
         raise InputError("is a search response that is not one complete JSON object")
     yield _records(text)
 
 
 def _records(text: bytes) -> bytes:
     """What is no envelope is passed on, so that the table counts it as unreadable."""
-    contents = _contents(_parsed(text))
+    contents = _contents(parse_json(text))
     return text + b"\n" if contents is None else b"".join(map(_as_line, contents))
 
 
@@ -129,11 +129,5 @@ def _contents(envelope: Any) -> list[Any] | None:
     return None
 
 
-def _parsed(text: bytes) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text.decode(errors="replace"))
-    return None
-
-
 def _as_line(record: Any) -> bytes:
-    return (record if isinstance(record, str) else json.dumps(record)).encode(errors="replace").rstrip(b"\r\n") + b"\n"
+    return (record if isinstance(record, str) else json.dumps(record)).encode().rstrip(b"\r\n") + b"\n"

@@ -37,7 +37,7 @@ class Cells:
         return text.set(text.is_in(NULL_WORDS).fill_null(False), None)
 
     def category(self, role: str) -> pl.Series:
-        """Text in one case, with `-` for "none", which is a value like any other."""
+        """Read text in lower case, with `-` for "none", which is a value like any other."""
         text = self.text(role).str.to_lowercase()
         return text.fill_null("-") if role in self._columns else text
 
@@ -51,7 +51,7 @@ class Cells:
         return self.checked(role, numbers.cast(pl.UInt64, strict=False).cast(pl.Int64, strict=False))
 
     def time(self, role: str, spelled: pl.Series | None = None) -> pl.Series:
-        """`spelled` stands in for the column where its cells hold only part of the time."""
+        """Read microseconds since 1970. `spelled` stands in for a column that holds only part of the time."""
         cells = self.raw(role) if spelled is None else spelled
         return self.checked(role, self._times.read(cells, self._decimal_comma))
 
@@ -68,13 +68,14 @@ class Cells:
             self._faults.append((role, rows))
 
     def unreadable(self, among: pl.Series, first_row: int) -> tuple[pl.Series, str | None]:
-        """Which of the rows `among` have an unreadable cell, and a description of the first."""
+        """Mark which of the rows `among` have an unreadable cell, and describe the first."""
         mask = pl.zeros(len(self), pl.Boolean, eager=True)
         firsts = []
         for role, rows in self._faults:
-            if len(rows := rows.filter(among.gather(rows))):
-                mask.scatter(rows, True)
-                firsts.append((rows[0], role))
+            faulty = rows.filter(among.gather(rows))
+            if len(faulty):
+                mask.scatter(faulty, True)
+                firsts.append((faulty[0], role))
         if not firsts:
             return mask, None
         row, role = min(firsts, key=lambda first: first[0])

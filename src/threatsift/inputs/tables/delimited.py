@@ -9,7 +9,7 @@ import polars as pl
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
-from threatsift.inputs.tables.interface import MAX_LINE_BYTES, Table, distinct_names, line_blocks
+from threatsift.inputs.tables.interface import MAX_LINE_BYTES, Table, find_newline, line_blocks, tidy_header
 from threatsift.inputs.tables.layout import Layout, split_rows
 
 _LINE = re.compile(rb"[^\r\n]*(\r\n|\r|\n|\Z)")
@@ -21,23 +21,23 @@ class DelimitedTable(Table):
 
     def __init__(self, stream: Stream, head: bytes, layout: Layout, counts: ReadCounts) -> None:
         super().__init__(counts)
-        self.columns = distinct_names(layout.header or [""] * layout.width)
+        self.columns = tidy_header(layout.header or [""] * layout.width)
         self.decimal_comma = layout.separator == ";"
         self._header = layout.header
         self._separator = layout.separator
-        self._newline = b"\n" if b"\n" in head or b"\r" not in head else b"\r"
+        self._newline = find_newline(head)
         self._stream = stream
         ends = [line.end() for line, _ in zip(_LINE.finditer(head), range(layout.lines_before_data), strict=False)]
         stream.skip(ends[-1] if ends else 0)
 
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
-        for block in self._record_blocks():
+        for block in self._read_blocks():
             # A spreadsheet's last row may sum the others, which would look like an enormous flow.
             if totals := _TOTALS.match(block, block.rfind(b"\n", 0, len(block) - 1) + 1):
                 block = block[: totals.start()]
-            block, cut = without_cut_row(block, self._separator, len(self.columns))
+            block, cut = drop_cut_row(block, self._separator, len(self.columns))
             frame = parse_block(block, self.columns, columns, self._separator)
-            frame = self._without_filler(frame)
+            frame = self._drop_filler(frame)
             self.counts.records += frame.height
             yield frame
             self.counts.records += bool(totals)
@@ -45,21 +45,21 @@ class DelimitedTable(Table):
             if cut:
                 raise InputError(f"truncated: it ends inside the row after row {self.counts.records:,}")
 
-    def _without_filler(self, frame: pl.DataFrame) -> pl.DataFrame:
+    def _drop_filler(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Drop empty rows, and the headers that recur where files were joined."""
         titles = [self._header[self.columns.index(name)].strip() if self._header else "" for name in frame.columns]
-        cells = [pl.nth(position).str.strip_chars(" \t\r\ufeff").fill_null("") for position in range(frame.width)]
+        cells = [pl.nth(position).str.strip_chars(" \t\r").fill_null("") for position in range(frame.width)]
         if not frame.select(cells[0].is_in(["", titles[0]]).any()).item():
             return frame
         repeated = pl.all_horizontal(cell == title for cell, title in zip(cells, titles, strict=True))
         return frame.filter(~(repeated | pl.all_horizontal(cell == "" for cell in cells)))
 
-    def _record_blocks(self) -> Iterator[bytes]:
-        """Blocks of whole records, although a quoted cell may hold line breaks."""
+    def _read_blocks(self) -> Iterator[bytes]:
+        """Yield blocks of whole records, although a quoted cell may hold line breaks."""
         rest = b""
         for lines in line_blocks(self._stream, self._newline):
             block = rest + (lines if self._newline == b"\n" else lines.replace(b"\r", b"\n"))
-            end = _last_record_end(block, self._separator.encode())
+            end = _find_last_record_end(block, self._separator.encode())
             rest = block[end:]
             if len(rest) > MAX_LINE_BYTES:
                 raise InputError(f"has a quoted cell longer than {MAX_LINE_BYTES >> 20} MB, or an unclosed quote")
@@ -69,7 +69,7 @@ class DelimitedTable(Table):
             raise InputError(f"truncated: the quote in the row after row {self.counts.records:,} is never closed")
 
 
-def _last_record_end(block: bytes, separator: bytes) -> int:
+def _find_last_record_end(block: bytes, separator: bytes) -> int:
     if b'"' not in block or block.count(b'"') % 2 == 0:
         return len(block)
     end, unbalanced = len(block), True
@@ -83,7 +83,7 @@ def _last_record_end(block: bytes, separator: bytes) -> int:
     return end if line.startswith(b'"') or separator + b'"' in line else len(block)
 
 
-def without_cut_row(block: bytes, separator: str, width: int) -> tuple[bytes, bool]:
+def drop_cut_row(block: bytes, separator: str, width: int) -> tuple[bytes, bool]:
     """Drop a last line that has no line end and too few cells, and say whether there was one."""
     start = block.rfind(b"\n") + 1
     line = block[start:]
@@ -94,7 +94,7 @@ def without_cut_row(block: bytes, separator: str, width: int) -> tuple[bytes, bo
 def parse_block(
     block: bytes, names: Sequence[str], wanted: Sequence[str], separator: str, quoted: bool = True
 ) -> pl.DataFrame:
-    """The wanted columns of whole records, as text."""
+    """Parse the wanted columns of whole records as text."""
     positions = sorted(names.index(name) for name in wanted)
     schema = {names[position]: pl.String for position in positions}
     if not block.strip():

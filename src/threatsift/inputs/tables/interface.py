@@ -30,19 +30,28 @@ class Table(ABC):
         self.counts = counts
 
     def find(self, *spellings: str) -> str | None:
-        """The column that has the first of these names, however it is cased and punctuated."""
-        names = _by_key(tuple(self.columns))
+        """Find the column that has the first of these names, however it is cased and punctuated."""
+        names = _index_by_key(tuple(self.columns))
         return next((names[key] for key in map(column_key, spellings) if key in names), None)
 
     def column_for(self, name: str) -> str | None:
-        """What to ask `frames` for, if any row could have this field."""
-        return self.find(name) or (name if self.is_open_ended else None)
+        """Return the name to ask `frames` for, or None if no row can have this field."""
+        found = self.find(name)
+        if found or not self.is_open_ended:
+            return found
+        # Zeek can be set to write underscores for the dots in all of its field names.
+        return name.replace(".", "_") if "id_orig_h" in self.columns else name
 
     def texts(self, frame: pl.DataFrame, *spellings: str) -> pl.Series:
-        """A column of one of this table's frames as text, which is empty where it is missing."""
-        if not (name := self.find(*spellings)) or frame[name].dtype.is_nested():
+        """Return a column of one of this table's frames as text, which is empty where it is missing."""
+        name = self.find(*spellings)
+        if not name or frame[name].dtype.is_nested():
             return pl.repeat("", frame.height, eager=True)
         return frame[name].cast(pl.String, strict=False).fill_null("")
+
+    def first_row_of(self, frame: pl.DataFrame) -> int:
+        """Return the number, counted from 1, of the first row of the frame that `frames` has just given."""
+        return self.counts.records - frame.height + 1
 
     @abstractmethod
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
@@ -50,11 +59,11 @@ class Table(ABC):
 
 
 @lru_cache(16)
-def _by_key(columns: tuple[str, ...]) -> dict[str, str]:
+def _index_by_key(columns: tuple[str, ...]) -> dict[str, str]:
     return {column_key(name): name for name in reversed(columns)}
 
 
-def distinct_names(header: Iterable[str]) -> list[str]:
+def tidy_header(header: Iterable[str]) -> list[str]:
     """Tidy a header: trim names, name the nameless, and number repeats as pandas does."""
     names: dict[str, None] = {}
     for position, cell in enumerate(header):
@@ -69,8 +78,13 @@ def distinct_names(header: Iterable[str]) -> list[str]:
     return list(names)
 
 
+def find_newline(head: bytes) -> bytes:
+    """Return the byte that ends the lines of a text, which is a carriage return only on old Macs."""
+    return b"\n" if b"\n" in head or b"\r" not in head else b"\r"
+
+
 def line_blocks(stream: Stream, newline: bytes = b"\n", is_dense: bool = False) -> Iterator[bytes]:
-    """Large pieces of the stream that end at line ends. Only the last may lack one.
+    """Yield large pieces of the stream that end at line ends. Only the last may lack one.
 
     Where rows are short and every field is read, `is_dense` halves the pieces, and so the memory of their batches.
     """

@@ -14,13 +14,14 @@ OPENING = re.compile(rb"\s*\[\s*\{")
 _BETWEEN = re.compile(r"[\s,\[\]]*")
 
 
-def as_lines(stream: Stream) -> Iterator[bytes]:
-    for batch in items(stream, _BETWEEN, "]"):
+def convert_to_lines(stream: Stream) -> Iterator[bytes]:
+    """Yield each item of the array on a line of its own."""
+    for batch in read_items(stream, _BETWEEN, "]"):
         yield "".join(text.replace("\n", " ").replace("\r", " ") + "\n" for _, text in batch).encode()
 
 
-def items(stream: Stream, between: re.Pattern[str], closing: str) -> Iterator[list[tuple[Any, str]]]:
-    """The values that `between` separates, each with its text. After the last must come `closing`."""
+def read_items(stream: Stream, between: re.Pattern[str], closing: str) -> Iterator[list[tuple[Any, str]]]:
+    """Yield the values that `between` separates, each with its text. After the last must come `closing`."""
     decoder, text = json.JSONDecoder(), ""
     for piece in codecs.iterdecode(iter(lambda: stream.read(CHUNK_BYTES), b""), "utf-8", "replace"):
         text, at, batch = text + piece, 0, []

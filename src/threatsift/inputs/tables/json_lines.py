@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.streams import Stream
-from threatsift.inputs.tables.interface import Table, line_blocks
+from threatsift.inputs.streams import Stream, mend_json_escapes
+from threatsift.inputs.tables.interface import Table, find_newline, line_blocks
 from threatsift.records.needs import column_key
 
 REMARKS = (b"#", b"//", b"```")
@@ -23,10 +23,10 @@ class JsonLinesTable(Table):
     def __init__(self, stream: Stream, head: bytes, counts: ReadCounts) -> None:
         super().__init__(counts)
         self._stream = stream
-        self._newline = b"\n" if b"\n" in head or b"\r" not in head else b"\r"
+        self._newline = find_newline(head)
         self._paths: dict[str, tuple[str, ...]] = {}
         for record in filter(None, map(_parse, head.splitlines())):
-            self._paths.update({".".join(path): path for path in _leaves(record)})
+            self._paths.update({".".join(path): path for path in _walk_leaves(record)})
         self.columns = list(self._paths)
 
     def expect(self, *paths: tuple[str, ...]) -> None:
@@ -56,27 +56,37 @@ class JsonLinesTable(Table):
                 damage = f"record {self.counts.records + len(rows):,} is not a complete JSON object"
                 self.counts.skip("unreadable row", damage=damage)
             else:
-                rows.append([_cell(record, path) for path in paths.values()])
+                rows.append([_read_cell(record, path) for path in paths.values()])
         return pl.DataFrame(rows, schema=dict.fromkeys(paths, pl.String), orient="row")
 
 
-def _leaves(record: dict[str, Any], above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+def parse_json(text: bytes) -> Any:
+    """Parse one JSON value, or return None if it is not valid."""
+    try:
+        return json.loads(mend_json_escapes(text.decode(errors="replace")))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _walk_leaves(record: dict[str, Any], above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
     for name, value in record.items():
         if isinstance(value, dict) and len(above) + 1 < MAX_DEPTH:
-            yield from _leaves(value, (*above, name))
+            yield from _walk_leaves(value, (*above, name))
         else:
             yield (*above, name)
 
 
-def _schema(paths: Iterable[tuple[str, ...]]) -> dict[str, Any]:
+def _build_schema(paths: Iterable[tuple[str, ...]]) -> dict[str, Any]:
     below: dict[str, list[tuple[str, ...]]] = {}
     for path in paths:
         below.setdefault(path[0], []).append(path[1:])
-    return {name: pl.Struct(_schema(filter(None, rest))) if any(rest) else pl.String for name, rest in below.items()}
+    return {
+        name: pl.Struct(_build_schema(filter(None, rest))) if any(rest) else pl.String for name, rest in below.items()
+    }
 
 
 def _read_fast(block: bytes, paths: dict[str, tuple[str, ...]]) -> pl.DataFrame:
-    frame = pl.read_ndjson(block, schema=_schema(paths.values()))
+    frame = pl.read_ndjson(block, schema=_build_schema(paths.values()))
     columns = {}
     for name, (outer, *inner) in paths.items():
         columns[name] = frame[outer]
@@ -88,17 +98,13 @@ def _read_fast(block: bytes, paths: dict[str, tuple[str, ...]]) -> pl.DataFrame:
 
 
 def _parse(line: bytes) -> dict[str, Any] | None:
-    try:
-        record = json.loads(line.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        return None
+    record = parse_json(line)
     return record if isinstance(record, dict) else None
 
 
-def _cell(value: Any, path: tuple[str, ...]) -> str | None:
+def _read_cell(value: Any, path: tuple[str, ...]) -> str | None:
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     if value is None:
         return None
-    # A JSON escape can spell half a surrogate pair, which is not text.
-    return value.encode(errors="replace").decode() if isinstance(value, str) else json.dumps(value)
+    return value if isinstance(value, str) else json.dumps(value)

@@ -30,12 +30,12 @@ def split_rows(text: str, separator: str) -> "csv.Reader":  # type: ignore[name-
 
 
 def find_layout(head: str) -> Layout | None:
-    """The layout that explains most of the first rows, or None if this is not a table."""
-    candidates = [_layout_with(head, separator) for separator in _SEPARATORS if separator in head]
+    """Find the layout that explains most of the first rows, or None if this is not a table."""
+    candidates = [_try_separator(head, separator) for separator in _SEPARATORS if separator in head]
     return max(candidates, key=lambda candidate: candidate[0], default=(0, None))[1]
 
 
-def _layout_with(head: str, separator: str) -> tuple[float, Layout | None]:
+def _try_separator(head: str, separator: str) -> tuple[float, Layout | None]:
     reader = split_rows(head, separator)
     rows: list[tuple[int, int, list[str]]] = []
     with suppress(csv.Error):
@@ -51,10 +51,10 @@ def _layout_with(head: str, separator: str) -> tuple[float, Layout | None]:
     if not widths:
         return 0, None
     width, matching = max(widths.items(), key=lambda item: item[1] * item[0])
-    fullest = max(_filled(cells) for _, _, cells in rows if len(cells) == width)
+    fullest = max(_count_filled(cells) for _, _, cells in rows if len(cells) == width)
     for start, end, cells in rows:
         # A title has few cells, even where a spreadsheet padded it with separators.
-        if len(cells) >= width - (width > 4) and _filled(cells) >= max(2, 0.6 * fullest):
+        if len(cells) >= width - (width > 4) and _count_filled(cells) >= max(2, 0.6 * fullest):
             values = sum(bool(_VALUE.fullmatch(cell.strip())) for cell in cells)
             headerless = values > len(cells) / 3
             layout = Layout(separator, None if headerless else cells, len(cells), start if headerless else end)
@@ -64,5 +64,5 @@ def _layout_with(head: str, separator: str) -> tuple[float, Layout | None]:
     return 0, None
 
 
-def _filled(cells: list[str]) -> int:
+def _count_filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)

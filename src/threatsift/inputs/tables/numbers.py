@@ -17,7 +17,7 @@ def is_blank(cells: pl.Series) -> pl.Series:
 
 
 def parse_numbers(cells: pl.Series, decimal_comma: bool = False, whole: bool = False) -> pl.Series:
-    """Floats, with null for what is blank or no number. `whole` says that the column holds counts."""
+    """Parse cells as floats, with null for what is blank or no number. `whole` says that the column holds counts."""
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return cells.cast(pl.Float64).fill_nan(None)
     if cells.dtype == pl.Duration:
@@ -35,11 +35,11 @@ def parse_numbers(cells: pl.Series, decimal_comma: bool = False, whole: bool = F
     # 1.024 packets can only be a thousand and twenty-four, unless the whole column has three decimals.
     dotted = whole and bool(((numbers % 1 != 0) & cells.str.contains(_DOT_GROUPED)).any())
     if dotted or not is_blank(odd).all():
-        numbers = _respelled(cells, decimal_comma, whole, dotted).cast(pl.Float64, strict=False)
+        numbers = _respell(cells, decimal_comma, whole, dotted).cast(pl.Float64, strict=False)
     return numbers.fill_nan(None)
 
 
-def _respelled(cells: pl.Series, decimal_comma: bool, whole: bool, dotted: bool) -> pl.Series:
+def _respell(cells: pl.Series, decimal_comma: bool, whole: bool, dotted: bool) -> pl.Series:
     cells = cells.str.replace_all(r"[\s'’]", "").str.replace("−", "-").str.replace("∞", "inf")
     cells = cells.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-${1}${2}")  # as accountants write negatives
     commas = cells.filter(cells.str.contains(r"^[-+]?[\d.]*,[\d.,]*([eE][-+]?\d+)?$"))

@@ -30,19 +30,19 @@ class RegularRows:
     def __init__(self, block: bytes, values: Array, words: Array) -> None:
         self._block, self.values, self._words = block, values, words
 
-    def meanings(self, column: int, meaning: Callable[[str], int | None]) -> Array:
-        """Of each row's word, with `UNSET` for None."""
+    def map_words(self, column: int, meaning: Callable[[str], int | None]) -> Array:
+        """Return the meaning of each row's word, with `UNSET` for None."""
         table = np.full(len(self._words), UNSET)
-        for number, word in self.words(column).items():
+        for number, word in self.list_words(column).items():
             table[number] = UNSET if (value := meaning(word)) is None else value
         return np.asarray(table.take(self.values[column]))
 
-    def words(self, column: int) -> dict[int, str]:
+    def list_words(self, column: int) -> dict[int, str]:
         numbers = np.flatnonzero(self._words["column"] == column)
         spans = zip(numbers.tolist(), self._words[numbers].tolist(), strict=True)
         return {number: self._block[start:end].decode() for number, (_, start, end) in spans}
 
-    def ids(self, column: int) -> pl.Series:
+    def read_ids(self, column: int) -> pl.Series:
         spans = self.values[column]
         lengths = spans & 255
         lines = np.empty(lengths.sum() + len(spans), np.uint8)
@@ -54,7 +54,7 @@ class RegularRows:
 
 
 def regular_rows(block: bytes, kinds: Sequence[int]) -> RegularRows | None:
-    """None if there is no row, or if any is irregular."""
+    """Read a block whose columns are of these kinds. Return None if it has no row, or if any is irregular."""
     block = block if block.endswith(b"\n") else block + b"\n"
     text = np.frombuffer(block, np.uint8)
     most_rows = min(int(np.count_nonzero(text == _NEWLINE)), len(text) // len(kinds) + 1)  # blank lines need no room
@@ -65,7 +65,7 @@ def regular_rows(block: bytes, kinds: Sequence[int]) -> RegularRows | None:
 
 
 @parser
-def _digits(text: Array, at: int) -> tuple[int, int]:
+def _read_digits(text: Array, at: int) -> tuple[int, int]:
     value = 0
     while _ZERO <= text[at] <= _ZERO + 9:
         value = value * 10 + int64(text[at]) - _ZERO
@@ -74,24 +74,24 @@ def _digits(text: Array, at: int) -> tuple[int, int]:
 
 
 @parser
-def _number(text: Array, start: int, in_seconds: bool) -> tuple[int, int]:
-    """The value and its end. It has no more digits than the floats of the general reader hold."""
+def _read_number(text: Array, start: int, in_seconds: bool) -> tuple[int, int]:
+    """Return the value and its end. It has no more digits than the floats of the general reader hold."""
     if text[start] == _DASH:
         return UNSET, start + 1
-    value, end = _digits(text, start)
+    value, end = _read_digits(text, start)
     if not 0 < end - start <= (10 if in_seconds else 15):
         return _IRREGULAR, end
     if not in_seconds:
         return value, end
     if text[end] != _DOT:
         return value * 1_000_000, end
-    fraction, last = _digits(text, end + 1)
+    fraction, last = _read_digits(text, end + 1)
     places = last - end - 1
     return (value * 1_000_000 + fraction * _TENS[6 - places] if 0 < places <= 6 else _IRREGULAR), last
 
 
 @parser
-def _word_key(text: Array, start: int, end: int, seed: Any) -> Any:
+def _hash_word(text: Array, start: int, end: int, seed: Any) -> Any:
     letters = 0
     for at in range(start, end):
         if letters >> 48:
@@ -102,7 +102,7 @@ def _word_key(text: Array, start: int, end: int, seed: Any) -> Any:
 
 @routine
 def _read_rows(text: Array, kinds: Array, values: Array, words: Array, index: Array, seed: Any) -> tuple[int, int]:
-    """The numbers of rows and of words, or none of either. The text ends with a newline."""
+    """Return the numbers of rows and of words, or 0 and 0 for an irregular block. The text ends with a newline."""
     at = row = used = 0
     while at < len(text):
         if text[at] == _NEWLINE:
@@ -114,7 +114,7 @@ def _read_rows(text: Array, kinds: Array, values: Array, words: Array, index: Ar
                 while text[at] != _TAB and text[at] != _NEWLINE:
                     at += 1
             elif kind <= SECONDS:
-                value, at = _number(text, start, kind == SECONDS)
+                value, at = _read_number(text, start, kind == SECONDS)
             else:
                 while _SPACE < text[at] <= _TILDE:
                     at += 1
@@ -126,7 +126,7 @@ def _read_rows(text: Array, kinds: Array, values: Array, words: Array, index: Ar
                 elif at == start or used == len(words):
                     value = _IRREGULAR
                 elif value == 0:
-                    key = _word_key(text, start, at, seed + np.uint64(column << 56))
+                    key = _hash_word(text, start, at, seed + np.uint64(column << 56))
                     slot = index[find_slot(index, key)]
                     if slot.key == 0:
                         slot.key, slot.number = key, used

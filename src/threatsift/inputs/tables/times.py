@@ -1,5 +1,6 @@
 """Times as tools and spreadsheets spell them. Times without a zone are in the one that is named, or else in UTC."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -11,7 +12,7 @@ from threatsift.inputs.tables.numbers import is_blank, parse_numbers
 from threatsift.records.settings import DateOrder
 from threatsift.traffic.packets.schema import LATEST_TIME_US
 
-_ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%Y/%m/%d %H:%M:%S%.f")
+_ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y/%m/%d %H:%M:%S%.f")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = (
     r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\.?)?"
@@ -38,7 +39,7 @@ class TimeReader:
         self._local: dict[str, LocalClock] = {}
 
     def notes(self) -> Iterator[str]:
-        """What had to be assumed."""
+        """Say what had to be assumed."""
         if self._dateless:
             yield "its times have no date, so its days are counted from 1970-01-01"
         if any(clock.is_evident for clock in self._twelve_hour.values()):
@@ -47,18 +48,18 @@ class TimeReader:
             yield f"times in the hour that {self._zone} repeats were taken as the earlier, as their order is no guide"
 
     def read(self, cells: pl.Series, decimal_comma: bool = False) -> pl.Series:
-        """Microseconds since 1970, with null for what is blank or no time."""
+        """Read cells as microseconds since 1970, with null for what is blank or no time."""
         if cells.dtype in (pl.Datetime, pl.Date):
             times = cells.cast(pl.Datetime("us") if cells.dtype == pl.Date else cells.dtype).dt.epoch("us")
             if isinstance(cells.dtype, pl.Datetime) and not cells.dtype.time_zone:
-                times = self._in_utc(cells.name, times)
+                times = self._convert_to_utc(cells.name, times)
         elif cells.dtype.is_numeric() or _are_numbers(cells.cast(pl.String)):
-            times = _from_numbers(parse_numbers(cells, decimal_comma))
+            times = _read_numbers(parse_numbers(cells, decimal_comma))
         else:
-            times = self._from_text(cells.cast(pl.String))
+            times = self._read_text(cells.cast(pl.String))
         return times.set(~times.is_between(0, LATEST_TIME_US).fill_null(True), None)
 
-    def _from_text(self, cells: pl.Series) -> pl.Series:
+    def _read_text(self, cells: pl.Series) -> pl.Series:
         times = pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)
         # What each cell leaves out.
         no_zone, no_half, no_date = (pl.repeat(False, len(cells), eager=True) for _ in range(3))
@@ -66,24 +67,28 @@ class TimeReader:
         for spelling in _likely_formats(cells):
             times = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False).dt.epoch("us")
             if "z" not in spelling:
-                no_zone, no_half = times.is_not_null(), times.is_not_null()
+                no_zone = times.is_not_null()
+                no_half = no_zone & ("T" not in spelling)
         if times.null_count() > cells.null_count():
             others = (times.is_null() & ~is_blank(cells)).arg_true()
             if len(others):
-                spelled = self._from_any_spelling(cells.gather(others))
+                spelled = self._read_any_spelling(cells.gather(others))
                 for whole, part in zip((times, no_zone, no_half, no_date), spelled, strict=True):
                     whole.scatter(others, part)
         if len(rows := no_date.arg_true()):
-            times.scatter(rows, self._dateless[cells.name].dated(times.gather(rows)))
+            times.scatter(rows, self._dateless[cells.name].add_dates(times.gather(rows)))
         if len(rows := no_half.arg_true()):
-            times.scatter(rows, self._twelve_hour[cells.name].in_24_hours(times.gather(rows)))
-        return self._in_utc(cells.name, times).zip_with(no_zone, times) if self._zone and no_zone.any() else times
+            is_year_first = bool(re.match(r"\s*\d{4}", cells[rows[0]]))
+            times.scatter(rows, self._twelve_hour[cells.name].convert_to_24_hours(times.gather(rows), is_year_first))
+        return (
+            self._convert_to_utc(cells.name, times).zip_with(no_zone, times) if self._zone and no_zone.any() else times
+        )
 
-    def _in_utc(self, column: str, times: pl.Series) -> pl.Series:
-        return self._local.setdefault(column, LocalClock(self._zone)).in_utc(times) if self._zone else times
+    def _convert_to_utc(self, column: str, times: pl.Series) -> pl.Series:
+        return self._local.setdefault(column, LocalClock(self._zone)).convert_to_utc(times) if self._zone else times
 
-    def _from_any_spelling(self, cells: pl.Series) -> pl.DataFrame:
-        """The times, and which of them lack a zone, AM or PM, and a date."""
+    def _read_any_spelling(self, cells: pl.Series) -> pl.DataFrame:
+        """Return the times, and which of them lack a zone, AM or PM, and a date."""
         text = pl.first().str.strip_chars().str.to_lowercase().str.replace(_WEEKDAY, "")
         date = text.str.replace(r"t?" + _CLOCK, "").str.replace(r"(\d)(st|nd|rd|th)", "$1")
         date = date.str.replace(r"^(\d{4})(\d\d)(\d\d)", "$1-$2-$3")
@@ -95,18 +100,20 @@ class TimeReader:
         )
         if parts["hour"].null_count() < len(parts) and parts["second"].null_count() == len(parts):
             self.lacks_seconds = True
-        days = pl.when(pl.col("date") == "").then(0).otherwise(self._date(parts).dt.epoch("us"))
+        days = pl.when(pl.col("date") == "").then(0).otherwise(self._build_date(parts).dt.epoch("us"))
         is_read, is_dated = pl.col("time").is_not_null(), pl.col("date") != ""
         no_zone = is_read & is_dated & pl.col("utc").is_null() & pl.col("sign").is_null()
-        return parts.with_columns(time=days + _time_of_day()).select(
-            "time", no_zone=no_zone, no_half=no_zone & pl.col("half").is_null(), no_date=is_read & ~is_dated
+        # A `T` before the time shows ISO 8601, whose clock has 24 hours.
+        no_half = no_zone & pl.col("half").is_null() & ~pl.col("text").str.contains(r"\dt\d")
+        return parts.with_columns(time=days + _build_time_of_day()).select(
+            "time", no_zone=no_zone, no_half=no_half, no_date=is_read & ~is_dated
         )
 
-    def _date(self, parts: pl.DataFrame) -> pl.Expr:
+    def _build_date(self, parts: pl.DataFrame) -> pl.Expr:
         year_first = pl.col("a").str.contains(r"^\d{4}$")
         named_first, named_second = (pl.col(name).str.contains("^[a-z]") for name in "ab")
-        day_first = named_second | (~named_first & (self._order(parts) == "dmy"))
-        year = _whole(pl.when(year_first).then("a").otherwise("c"))
+        day_first = named_second | (~named_first & (self._choose_order(parts) == "dmy"))
+        year = _parse_integer(pl.when(year_first).then("a").otherwise("c"))
         month = pl.when(year_first | day_first).then("b").otherwise("a")
         numbers = {name: str(number) for number, name in enumerate(_MONTHS, 1)}
         return pl.format(
@@ -116,8 +123,8 @@ class TimeReader:
             pl.when(year_first).then("c").when(day_first).then("a").otherwise("b"),
         ).str.to_date("%Y-%m-%d", strict=False)
 
-    def _order(self, parts: pl.DataFrame) -> DateOrder:
-        first, second = _whole(pl.col("a")), _whole(pl.col("b"))
+    def _choose_order(self, parts: pl.DataFrame) -> DateOrder:
+        first, second = _parse_integer(pl.col("a")), _parse_integer(pl.col("b"))
         open_dates = parts.filter(first < 100, first != second)
         if self._date_order is None and not open_dates.is_empty():
             days_first, months_first = open_dates.select(a=(first > 12).any(), b=(second > 12).any()).row(0)
@@ -147,21 +154,21 @@ def _likely_formats(cells: pl.Series) -> Iterator[str]:
                 return
 
 
-def _whole(text: pl.Expr) -> pl.Expr:
+def _parse_integer(text: pl.Expr) -> pl.Expr:
     return text.cast(pl.Int64, strict=False)
 
 
-def _time_of_day() -> pl.Expr:
-    hour, half = _whole(pl.col("hour")), pl.col("half").str.head(1)
+def _build_time_of_day() -> pl.Expr:
+    hour, half = _parse_integer(pl.col("hour")), pl.col("half").str.head(1)
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p").cast(pl.Int64))
-    zone = _whole(pl.col("zone_hour")) * 60 + _whole(pl.col("zone_minute")).fill_null(0)
+    zone = _parse_integer(pl.col("zone_hour")) * 60 + _parse_integer(pl.col("zone_minute")).fill_null(0)
     zone = pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone).fill_null(0)
     seconds = pl.col("second").str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
-    return (hour * 60 + _whole(pl.col("minute")) - zone) * 60_000_000 + (seconds * 1e6).round().cast(pl.Int64)
+    return (hour * 60 + _parse_integer(pl.col("minute")) - zone) * 60_000_000 + (seconds * 1e6).round().cast(pl.Int64)
 
 
-def _from_numbers(numbers: pl.Series) -> pl.Series:
-    """Seconds, milli-, micro- or nanoseconds, told apart by size: each covers 1973 to 5138."""
+def _read_numbers(numbers: pl.Series) -> pl.Series:
+    """Read seconds, milli-, micro- or nanoseconds, told apart by size: each covers 1973 to 5138."""
     typical = numbers.drop_nulls().sort()[numbers.count() // 2] if numbers.count() else 0
     scale = 1e6 if typical < 1e11 else 1e3 if typical < 1e14 else 1 if typical < 1e17 else 1e-3
     return (numbers * scale).round().cast(pl.Int64, strict=False)

@@ -4,7 +4,8 @@ from typing import ClassVar
 
 import polars as pl
 
-from threatsift.inputs.logs.interface import Dialect, endpoints, tcp_flags, without_link_headers
+from threatsift.inputs.logs.columns import parse_tcp_flags, read_protocol_and_ports, subtract_link_headers
+from threatsift.inputs.logs.interface import Dialect
 from threatsift.inputs.tables.cells import Cells
 from threatsift.traffic.packets.schema import TCP
 
@@ -29,14 +30,14 @@ class Argus(Dialect):
     }  # fmt: skip
     required = ("start", "src", "dst", "packets", "bytes")
 
-    def format(self, container: str) -> str:
+    def name_format(self, container: str) -> str:
         return self.name
 
-    def ignored(self, cells: Cells) -> dict[str, pl.Series]:
+    def find_other_rows(self, cells: Cells) -> dict[str, pl.Series]:
         return {"not IP": cells.text("protocol").str.to_lowercase().is_in(_NOT_IP)}
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
-        flows = endpoints(cells)
+        flows = read_protocol_and_ports(cells)
         rows = pl.DataFrame(
             {
                 **flows,
@@ -45,27 +46,29 @@ class Argus(Dialect):
                 "state": cells.text("state").str.to_uppercase(),
             }
         )
-        rows = rows.with_columns(pl.col("fwd_packets").fill_null(_packets_sent()))
+        rows = rows.with_columns(pl.col("fwd_packets").fill_null(_estimate_packets_sent()))
         share = pl.col("bytes") * (pl.col("fwd_packets") / pl.col("packets").clip(1))
-        rows = rows.with_columns(pl.col("fwd_bytes").fill_null(share.cast(pl.Int64, strict=False)), flags=_flags())
+        rows = rows.with_columns(
+            pl.col("fwd_bytes").fill_null(share.cast(pl.Int64, strict=False)), flags=_spell_flags()
+        )
         sides = rows["flags"].str.split_exact("_", 1).struct.unnest()
         flows |= {
             "start_us": cells.time("start"),
             "duration_us": cells.number("duration") * 1e6,
             "fwd_packets": rows["fwd_packets"],
-            "fwd_ip_bytes": without_link_headers(rows["fwd_bytes"], rows["fwd_packets"]),
+            "fwd_ip_bytes": subtract_link_headers(rows["fwd_bytes"], rows["fwd_packets"]),
             "bwd_packets": (answers := (rows["packets"] - rows["fwd_packets"]).clip(0)),
-            "bwd_ip_bytes": without_link_headers(rows["bytes"] - rows["fwd_bytes"], answers),
-            "fwd_tcp_flags": tcp_flags(sides["field_0"].set(sides["field_1"].is_null(), None)),
-            "bwd_tcp_flags": tcp_flags(sides["field_1"]),
+            "bwd_ip_bytes": subtract_link_headers(rows["bytes"] - rows["fwd_bytes"], answers),
+            "fwd_tcp_flags": parse_tcp_flags(sides["field_0"].set(sides["field_1"].is_null(), None)),
+            "bwd_tcp_flags": parse_tcp_flags(sides["field_1"]),
         }
         for side in ("fwd", "bwd"):
             flows[f"{side}_tcp_flags"] = flows[f"{side}_tcp_flags"].set(flows[f"{side}_packets"].eq_missing(0), 0)
         return flows
 
 
-def _packets_sent() -> pl.Expr:
-    """For exports without packets by direction: all, none, or half of a two-way flow's."""
+def _estimate_packets_sent() -> pl.Expr:
+    """Estimate the packets that were sent, from their total: all, none, or half of a two-way flow's."""
     packets, sent, arrow, state = pl.col("packets"), pl.col("fwd_bytes"), pl.col("arrow"), pl.col("state")
     # Of TCP, `->` says only who began. Of other protocols, and with a `?`, it says who sent.
     was_accepted = ~state.str.contains("^(INT|REQ|.*_)$").fill_null(False) & ~_is_stray_acceptance()
@@ -81,12 +84,12 @@ def _packets_sent() -> pl.Expr:
 
 
 def _is_stray_acceptance() -> pl.Expr:
-    """SYN-ACKs that answer nothing: Argus then names the server as the source."""
+    """Whether they are SYN-ACKs that answer nothing. Argus then names the server as the source."""
     from_service = (pl.col("src_port") < 1024) & (pl.col("dst_port") >= 1024)
     return (pl.col("state") == "ACC") & ((pl.col("packets") == 1) | (from_service & pl.col("fwd_bytes").is_null()))
 
 
-def _flags() -> pl.Expr:
+def _spell_flags() -> pl.Expr:
     state = pl.col("state")
     return (
         pl.when((state == "ACC") & (pl.col("fwd_packets") == pl.col("packets")))

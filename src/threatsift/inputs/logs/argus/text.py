@@ -11,8 +11,8 @@ HEADER = re.compile(rb"^(?=[\w ]* SrcAddr )(?=[\w ]* DstAddr\b)(?=[\w ]*StartTim
 _ENDPOINTS = ("SrcAddr", "Sport", "DstAddr", "Dport")
 
 
-def as_tsv(stream: Stream, header: re.Match[bytes]) -> Iterator[bytes]:
-    """Each cell ends where its title does. A dot joins a port to its address."""
+def convert_to_tsv(stream: Stream, header: re.Match[bytes]) -> Iterator[bytes]:
+    """Cut each line into cells. Each cell ends where its title does. A dot joins a port to its address."""
     titles = list(re.finditer(r"\w+", header[0].decode()))
     ends = [title.end() for title in titles]
     places = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]

@@ -18,17 +18,18 @@ _NSG_PROTOCOLS = {"T": "tcp", "U": "udp"}
 _MOST_OPEN = 500_000
 
 
-def as_csv(stream: Stream) -> Iterator[bytes]:
+def convert_to_csv(stream: Stream) -> Iterator[bytes]:
+    """Yield a header, and a row for each tuple."""
     head = stream.peek(256).decode(errors="replace").lstrip()
     closing = "]}" if re.match(_ENVELOPE, head) else ""
     since: dict[str, str] = {}
     yield _HEADER
-    for batch in json_array.items(stream, _BETWEEN, closing):
-        if rows := [_row(text, since) for record, _ in batch for text in _tuples(record)]:
+    for batch in json_array.read_items(stream, _BETWEEN, closing):
+        if rows := [_build_row(text, since) for record, _ in batch for text in _find_tuples(record)]:
             yield "".join(rows).encode()
 
 
-def _tuples(record: Any) -> Iterator[Any]:
+def _find_tuples(record: Any) -> Iterator[Any]:
     waiting = [record]
     while waiting:
         if isinstance(value := waiting.pop(), list):
@@ -39,8 +40,8 @@ def _tuples(record: Any) -> Iterator[Any]:
             waiting.extend(reversed(value.values()))
 
 
-def _row(text: Any, since: dict[str, str]) -> str:
-    """A flow is a tuple where it begins (B), and others with its counts since then: as it goes on (C) or ends (E)."""
+def _build_row(text: Any, since: dict[str, str]) -> str:
+    """Convert one tuple. A flow has one where it begins (B), and others with its counts: going on (C) or ended (E)."""
     cells = text.split(",") if isinstance(text, str) and _TUPLE.fullmatch(text) else []
     if len(cells) not in (8, 13):
         return "damaged tuple\n"

@@ -1,13 +1,24 @@
 """NetFlow and IPFIX as nfdump prints them."""
 
+import re
+from collections.abc import Iterator
 from typing import ClassVar
 
 import polars as pl
 
 from threatsift.inputs.logs.one_way import OneWay
+from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.cells import Cells
+from threatsift.inputs.tables.interface import line_blocks
 from threatsift.traffic.flows.handshakes import all_sized
 from threatsift.traffic.packets.schema import ACK, FIN, PSH, SYN
+
+JSON_OPENING = re.compile(rb'\s*\{[^\n]*"export_sysid"')
+
+
+def unify_address_keys(stream: Stream) -> Iterator[bytes]:
+    """Give the IPv4 and the IPv6 addresses of nfdump's JSON the same keys."""
+    return (re.sub(rb'(?<="(?:src|dst))[46](?=_addr")', b"", block) for block in line_blocks(stream))
 
 
 class Nfdump(OneWay):
@@ -24,7 +35,7 @@ class Nfdump(OneWay):
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         flows = super().convert(cells)
         if "bwd_ip_bytes" in flows and flows["bwd_packets"].sum():
-            flows["bwd_tcp_flags"] = _other_flags(flows)
+            flows["bwd_tcp_flags"] = _infer_reply_flags(flows)
         return flows
 
 
@@ -53,8 +64,8 @@ class NfdumpJson(Nfdump):
     required = (*Nfdump.required, "own_field")
 
 
-def _other_flags(flows: dict[str, pl.Series]) -> pl.Series:
-    """`-b` joins both directions in a row, but keeps only the flags of the first, which may be the server."""
+def _infer_reply_flags(flows: dict[str, pl.Series]) -> pl.Series:
+    """Infer the second direction's flags. `-b` keeps only those of the first, which may be the server."""
     flags = pl.lit(flows["fwd_tcp_flags"])
     only_syns = all_sized(flows["bwd_packets"], flows["bwd_ip_bytes"]) & (flows["src_port"] < flows["dst_port"])
     return pl.select(

@@ -4,9 +4,9 @@ from typing import ClassVar
 
 import polars as pl
 
-from threatsift.inputs.logs.interface import Dialect, endpoints, tcp_flags, without_link_headers
-from threatsift.inputs.logs.one_way import with_pings_marked
-from threatsift.inputs.logs.services import service_codes
+from threatsift.inputs.logs.columns import mark_pings, parse_tcp_flags, read_protocol_and_ports, subtract_link_headers
+from threatsift.inputs.logs.interface import Dialect
+from threatsift.inputs.logs.services import encode_services
 from threatsift.inputs.logs.suricata.events import EVE_EVENTS
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
@@ -48,20 +48,23 @@ class Eve(Dialect):
         self._read = {event: pl.Series(dtype=pl.String) for event in ("flow", "netflow")}
         self._is_one_way = False
 
-    def format(self, container: str) -> str:
+    def name_format(self, container: str) -> str:
         return self.name
 
-    def record_names(self, frame: pl.DataFrame) -> pl.Series:
+    def name_records(self, frame: pl.DataFrame) -> pl.Series:
         return frame[self.columns["event"]].cast(pl.String)
 
     def is_one_way(self) -> bool:
         return self._is_one_way
 
-    def ignored(self, cells: Cells) -> dict[str, pl.Series]:
-        """Suricata writes both kinds of event for a flow at once, so only the edge of a block can part them."""
+    def find_other_rows(self, cells: Cells) -> dict[str, pl.Series]:
+        """Mark the other events, and the second event of a flow that is logged as both kinds.
+
+        Suricata writes both at once, so only the edge of a block can part them.
+        """
         event, ids = cells.text("event"), cells.text("id")
-        flows = event.eq_missing("flow") & ~_among(ids, self._read["netflow"])
-        netflows = event.eq_missing("netflow") & ~_among(ids, pl.concat([self._read["flow"], ids.filter(flows)]))
+        flows = event.eq_missing("flow") & ~_is_among(ids, self._read["netflow"])
+        netflows = event.eq_missing("netflow") & ~_is_among(ids, pl.concat([self._read["flow"], ids.filter(flows)]))
         self._read, self._is_one_way = {"flow": ids.filter(flows), "netflow": ids.filter(netflows)}, netflows.any()
         return {
             "not a flow event": ~event.is_in(list(self._read)).fill_null(False),
@@ -70,31 +73,31 @@ class Eve(Dialect):
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         is_netflow = cells.text("event").eq_missing("netflow")
-        flows = _measures(cells, "")
-        flows |= endpoints(cells)
+        flows = _read_measures(cells, "")
+        flows |= read_protocol_and_ports(cells)
         if is_netflow.any():
-            netflows = _measures(cells, "netflow_") | {"src_port": with_pings_marked(flows, cells)}
+            netflows = _read_measures(cells, "netflow_") | {"src_port": mark_pings(flows, cells)}
             netflows |= {name: netflows[name].fill_null(0) for name in ("bwd_packets", "bwd_ip_bytes")}
             flows |= {name: column.zip_with(is_netflow, flows[name]) for name, column in netflows.items()}
-        return flows | _annotations(cells, flows)
+        return flows | _read_annotations(cells, flows)
 
 
-def _annotations(cells: Cells, flows: dict[str, pl.Series]) -> dict[str, pl.Series]:
+def _read_annotations(cells: Cells, flows: dict[str, pl.Series]) -> dict[str, pl.Series]:
     names = cells.text("first_service").fill_null(cells.text("service"))
     from_start = (flows["protocol"] != TCP) | (flows["fwd_tcp_flags"].fill_null(SYN) & SYN > 0)
-    service = service_codes(names, (names == "failed") & from_start)
+    service = encode_services(names, (names == "failed") & from_start)
     return {"service": service, "uid": cells.text("id"), "community_id": cells.text("community_id")}
 
 
-def _measures(cells: Cells, prefix: str) -> dict[str, pl.Series]:
+def _read_measures(cells: Cells, prefix: str) -> dict[str, pl.Series]:
     start = cells.time(f"{prefix}start")
     flows = {"start_us": start, "duration_us": cells.time(f"{prefix}end") - start}
     for side in ("fwd", "bwd"):
         flows[f"{side}_packets"] = count = cells.count(f"{prefix}{side}_packets")
-        flows[f"{side}_ip_bytes"] = without_link_headers(cells.count(f"{prefix}{side}_bytes"), count)
-        flows[f"{side}_tcp_flags"] = tcp_flags(cells.text(f"{prefix}{side}_flags"), hexadecimal=True)
+        flows[f"{side}_ip_bytes"] = subtract_link_headers(cells.count(f"{prefix}{side}_bytes"), count)
+        flows[f"{side}_tcp_flags"] = parse_tcp_flags(cells.text(f"{prefix}{side}_flags"), hexadecimal=True)
     return flows
 
 
-def _among(ids: pl.Series, others: pl.Series) -> pl.Series:
+def _is_among(ids: pl.Series, others: pl.Series) -> pl.Series:
     return ids.is_in(others.implode()).fill_null(False)

@@ -27,18 +27,21 @@ _RESPONSE_CODES = {
 _PROGRAM_TYPES = r"^application/(x-msdownload|x-msdos-program|vnd\.microsoft\.portable-executable)$"
 
 
-def _coded(word: pl.Expr, codes: dict[str, int], dtype: type[pl.DataType]) -> pl.Expr:
+def _encode(word: pl.Expr, codes: dict[str, int], dtype: type[pl.DataType]) -> pl.Expr:
     return word.replace_strict(codes, default=word.cast(dtype, strict=False), return_dtype=dtype)
 
 
-def _asked(key: str) -> pl.Expr:
-    """Version 3 lists the queries. Version 1 has an event for each record of an answer, under that record's name."""
+def _read_question(key: str) -> pl.Expr:
+    """Read a field of the question.
+
+    Version 3 lists the queries. Version 1 has an event for each record of an answer, under that record's name.
+    """
     own = text(f"dns.{key}")
     of_exchange = pl.when(_IS_VERSION_1_ANSWER).then(own.first().over(_EXCHANGE))
     return pl.coalesce(members("dns.queries", key).list.first(), of_exchange, own)
 
 
-def _distinguished_name(field: str) -> pl.Expr:
+def _read_distinguished_name(field: str) -> pl.Expr:
     return text(field).str.replace_all(r", ([\w.]+=)", ",$1")
 
 
@@ -49,11 +52,13 @@ _REPEATS_ANSWER = _IS_VERSION_1_ANSWER & ~pl.struct(*_EXCHANGE, "dns.type").is_f
 _GROUPED = (items(text(f"dns.grouped.{name}")).fill_null([]) for name in ("CNAME", "A", "AAAA", "TXT", "PTR", "MX"))
 _DNS = {
     "uid": text("flow_id"),
-    "from_server": _IS_ANSWER & (pl.col("src_port") == "53") & (pl.col("dest_port") != "53"),
-    "query": _asked("rrname").str.strip_suffix("."),
-    "query_type": _coded(_asked("rrtype"), _QUERY_TYPES, pl.UInt16),
+    # Version 3 gives a response its packet's direction. Earlier versions do so only in some builds.
+    "from_server": _IS_ANSWER
+    & ((pl.col("dns.version") == "3") | ((pl.col("src_port") == "53") & (pl.col("dest_port") != "53"))),
+    "query": _read_question("rrname").str.strip_suffix("."),
+    "query_type": _encode(_read_question("rrtype"), _QUERY_TYPES, pl.UInt16),
     "is_query": ~_IS_ANSWER,
-    "response_code": pl.when(_IS_ANSWER & ~_REPEATS_ANSWER).then(_coded(text("dns.rcode"), _RESPONSE_CODES, pl.UInt8)),
+    "response_code": pl.when(_IS_ANSWER & ~_REPEATS_ANSWER).then(_encode(text("dns.rcode"), _RESPONSE_CODES, pl.UInt8)),
     "answers": pl.when(_IS_ANSWER).then(
         pl.coalesce(members("dns.answers", "rdata"), text("dns.rdata").str.split("\t"), pl.concat_list(_GROUPED))
     ),
@@ -61,10 +66,12 @@ _DNS = {
 
 # The method and the referrer are logged only with `extended: yes`.
 _METHOD, _URI = text("http.http_method"), text("http.url")
+# HTTP/2 has no `hostname`.
+_AUTHORITY = text("http.request_headers").str.extract(r'"name": ?":authority", ?"value": ?"([^"]*)"')
 _HTTP = {
     "uid": text("flow_id"),
     "method": text_or_empty("http.http_method", _URI.is_not_null()),
-    "host": asked_host(_METHOD, _URI, text("http.hostname")),
+    "host": asked_host(_METHOD, _URI, pl.coalesce(text("http.hostname"), _AUTHORITY)),
     "uri": _URI,
     "version": text("http.protocol").str.strip_prefix("HTTP/"),
     "user_agent": text_or_empty("http.http_user_agent", _URI.is_not_null()),
@@ -83,10 +90,17 @@ _TLS = {
     "ja3": text("tls.ja3.hash"),
     "ja4": text("tls.ja4"),
     "certificate": text("tls.fingerprint").str.replace_all(":", ""),
-    "subject": _distinguished_name("tls.subject"),
-    "issuer": _distinguished_name("tls.issuerdn"),
+    "subject": _read_distinguished_name("tls.subject"),
+    "issuer": _read_distinguished_name("tls.issuerdn"),
     "not_before_us": time_us("tls.notbefore"),
     "not_after_us": time_us("tls.notafter"),
+}
+
+_QUIC = {
+    "uid": text("flow_id"),
+    "server_name": text("quic.sni").str.to_lowercase(),
+    "ja3": text("quic.ja3.hash"),
+    "ja4": text("quic.ja4"),
 }
 
 _SSH = {"uid": text("flow_id"), "client": text("ssh.client.software_version")}
@@ -112,9 +126,10 @@ _DHCP = {
 }
 
 EVE_EVENTS = {
-    "dns": EventLayout("dns", _DNS),
+    "dns": EventLayout("dns", _DNS, essential="query"),
     "http": EventLayout("http", _HTTP),
     "tls": EventLayout("tls", _TLS),
+    "quic": EventLayout("tls", _QUIC),
     "ssh": EventLayout("ssh", _SSH),
     "alert": EventLayout("alerts", _ALERT),
     "dhcp": EventLayout("leases", _DHCP),

@@ -4,16 +4,15 @@ from typing import ClassVar
 
 import polars as pl
 
-from threatsift.inputs.logs.interface import (
-    ETHERNET_HEADER_BYTES,
-    Dialect,
-    is_link_address,
-    tcp_flags,
-)
-from threatsift.inputs.logs.wireshark.protocols import APPLICATION, BARE_IP, protocol_and_port
+from threatsift.inputs.logs.columns import ETHERNET_HEADER_BYTES, is_link_address, parse_tcp_flags
+from threatsift.inputs.logs.interface import Dialect
+from threatsift.inputs.logs.reading import FlowLog
+from threatsift.inputs.logs.wireshark.protocols import APPLICATION, BARE_IP, look_up_protocol
 from threatsift.inputs.tables.cells import Cells
+from threatsift.records.batches import Batch, PacketBatch
 from threatsift.traffic.addresses import is_ipv4
 from threatsift.traffic.packets import schema as packets
+from threatsift.traffic.records import to_records
 
 _PORTS = r"(\d+)\)?\s*(?:→|>|->|\\342\\206\\222|â†’)\s*(?:[\w-]+\()?(\d+)\)?\s*(?:\[|Len=)"
 _FLAGS = r"\[((?:(?:FIN|SYN|RST|PSH|ACK|URG|ECE|ECN|CWR|AE|NS|Reserved)(?:, )?)+)\](?: |$)"
@@ -37,7 +36,7 @@ class Wireshark(Dialect):
     required = ("start", "src", "dst", "protocol", "length", "info")
     _earlier: pl.DataFrame | None = None
 
-    def ignored(self, cells: Cells) -> dict[str, pl.Series]:
+    def find_other_rows(self, cells: Cells) -> dict[str, pl.Series]:
         return {
             "not IP": is_link_address(cells.text("src"))
             | cells.text("src").str.contains(_OTHER_NETWORKS)
@@ -45,13 +44,13 @@ class Wireshark(Dialect):
         }
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
-        """Each packet as a flow of its own, which `as_packets` then turns into what the meter takes."""
+        """Convert each packet as a flow of its own, which `PacketList` then turns into what the meter takes."""
         info = cells.text("info").fill_null("")
-        flags = tcp_flags(info.str.extract(_FLAGS).str.replace_all("Reserved|AE|NS", ""))
-        rows = _as_shown(cells, info, flags.is_not_null())
+        flags = parse_tcp_flags(info.str.extract(_FLAGS).str.replace_all("Reserved|AE|NS", ""))
+        rows = _read_shown(cells, info, flags.is_not_null())
         rows = rows if self._earlier is None else pl.concat([self._earlier, rows])
         self._earlier = rows.tail(_REMEMBERED_ROWS)
-        rows = _with_hidden_ports(rows).tail(len(info))
+        rows = _add_hidden_ports(rows).tail(len(info))
         is_ipv6 = _PROTOCOL.eq(packets.ICMPV6)
         icmp_type = (
             pl.when(info.str.contains("(ping) request", literal=True)).then(8 + 120 * is_ipv6)
@@ -67,11 +66,20 @@ class Wireshark(Dialect):
         }
 
 
-def _as_shown(cells: Cells, info: pl.Series, has_flags: pl.Series) -> pl.DataFrame:
-    """What each row says by itself. Its two hosts are put in order, so that both directions group together."""
+class PacketList(FlowLog):
+    """A log whose rows are delivered as packets, which the driver meters."""
+
+    kind = "packets"
+
+    def _build_batch(self, flows: pl.DataFrame) -> Batch:
+        return PacketBatch(to_records(_convert_to_packets(flows), packets.PACKET))
+
+
+def _read_shown(cells: Cells, info: pl.Series, has_flags: pl.Series) -> pl.DataFrame:
+    """Read what each row says by itself. Its two hosts are put in order, so that both directions group together."""
     shown = cells.text("protocol").fill_null("IP")
     names = pl.DataFrame(
-        [(name, *protocol_and_port(name)) for name in shown.unique()],
+        [(name, *look_up_protocol(name)) for name in shown.unique()],
         {"shown": pl.String, "protocol": pl.Int64, "service_port": pl.Int64},
         orient="row",
     )
@@ -96,9 +104,9 @@ def _as_shown(cells: Cells, info: pl.Series, has_flags: pl.Series) -> pl.DataFra
     )  # fmt: skip
 
 
-def _with_hidden_ports(rows: pl.DataFrame) -> pl.DataFrame:
+def _add_hidden_ports(rows: pl.DataFrame) -> pl.DataFrame:
     """Complete the rows that name an application, which show neither their transport nor their ports."""
-    rows = _borrowing(rows, packets.TCP, _PROTOCOL.is_in([packets.TCP, APPLICATION]))
+    rows = _borrow_ports(rows, packets.TCP, _PROTOCOL.is_in([packets.TCP, APPLICATION]))
     # TCP would have shown itself in bare segments between the same hosts.
     rows = rows.with_columns(_PROTOCOL.replace(APPLICATION, packets.UDP))
     # One host is the server for all rows, so that replies meet their requests even where only some are recognised.
@@ -109,11 +117,11 @@ def _with_hidden_ports(rows: pl.DataFrame) -> pl.DataFrame:
         pl.col("dst_port").fill_null(_SERVICE * from_server.not_().fill_null(True)),
     )
     if rows["is_fragment"].any():
-        rows = _borrowing(rows, packets.UDP, pl.col("is_fragment") & _PROTOCOL.eq(packets.UDP))
+        rows = _borrow_ports(rows, packets.UDP, pl.col("is_fragment") & _PROTOCOL.eq(packets.UDP))
     return rows.with_columns(pl.col("src_port", "dst_port").fill_null(0))
 
 
-def _borrowing(rows: pl.DataFrame, protocol: int, may_borrow: pl.Expr) -> pl.DataFrame:
+def _borrow_ports(rows: pl.DataFrame, protocol: int, may_borrow: pl.Expr) -> pl.DataFrame:
     """Give rows without ports those of the nearest row of this protocol between the same hosts."""
     lends, ascending = _PROTOCOL.eq(protocol), pl.col("ascending")
     lower, upper = (
@@ -128,8 +136,8 @@ def _borrowing(rows: pl.DataFrame, protocol: int, may_borrow: pl.Expr) -> pl.Dat
     )
 
 
-def as_packets(rows: pl.DataFrame) -> pl.DataFrame:
-    """Converted rows under the field names of `traffic.packets.PACKET`."""
+def _convert_to_packets(rows: pl.DataFrame) -> pl.DataFrame:
+    """Give converted rows the field names of `PACKET`."""
     is_tcp = pl.col("protocol") == packets.TCP
     header_bytes = pl.when(is_ipv4(pl.col("src_high"), pl.col("src_low"))).then(28).otherwise(48) + 12 * is_tcp
     return rows.with_columns(

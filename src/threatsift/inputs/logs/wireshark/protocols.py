@@ -31,8 +31,11 @@ _KNOWN: dict[str, tuple[int, int | None]] = {
 }
 
 
-def protocol_and_port(shown: str) -> tuple[int, int | None]:
-    """A name may have a version (`TLSv1.3`), a payload (`SIP/SDP`) or a tunnel (`GTP <TCP>`) with it."""
+def look_up_protocol(shown: str) -> tuple[int, int | None]:
+    """Return the protocol and the port.
+
+    A name may have a version (`TLSv1.3`), a payload (`SIP/SDP`) or a tunnel (`GTP <TCP>`) with it.
+    """
     name = shown.upper().rpartition("<")[2].strip("> ")
     stems = (name, re.sub(r"V\d.*|[-/ +].*", "", name), re.sub(r"\d.*", "", name))
     return next((_KNOWN[stem] for stem in stems if stem in _KNOWN), (APPLICATION, None))

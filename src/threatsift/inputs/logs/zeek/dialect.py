@@ -5,10 +5,11 @@ from typing import ClassVar
 
 import polars as pl
 
-from threatsift.inputs.logs.interface import Dialect, endpoints
-from threatsift.inputs.logs.services import service_codes
+from threatsift.inputs.logs.columns import OTHER_PROTOCOL, map_spellings, read_protocol_and_ports
+from threatsift.inputs.logs.interface import Dialect
+from threatsift.inputs.logs.services import encode_services
 from threatsift.inputs.logs.zeek.events import ZEEK_EVENTS
-from threatsift.inputs.logs.zeek.names import ZeekLogs, is_zeek
+from threatsift.inputs.logs.zeek.names import ZeekLogs
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.records.settings import Settings
@@ -23,7 +24,7 @@ STATE_HISTORIES = {
 }  # fmt: skip
 _OPTIONAL = (
     "duration", "orig_bytes", "resp_bytes", "history", "service", "missed_bytes", "local_orig", "local_resp", "uid",
-    "community_id",
+    "community_id", "ip_proto",
 )  # fmt: skip
 TRUTHS = {"T": True, "true": True, "True": True, "F": False, "false": False, "False": False}
 
@@ -42,13 +43,13 @@ class Zeek(Dialect):
     def __init__(self, table: Table, settings: Settings) -> None:
         super().__init__(table, settings)
         # Any of Zeek's logs fits, since connections may follow in the same stream.
-        self.logs = ZeekLogs(table) if is_zeek(table) else None
+        self.logs = ZeekLogs(table)
         found = {role: table.column_for(name) for role, name in self.spellings.items()}
-        self.columns = {role: name for role, name in found.items() if name and self.logs}
+        self.columns = {role: name for role, name in found.items() if name}
         self.logs_service = bool(table.find("service"))
 
-    def record_names(self, frame: pl.DataFrame) -> pl.Series | None:
-        return self.logs.names(frame) if self.logs else None
+    def name_records(self, frame: pl.DataFrame) -> pl.Series | None:
+        return self.logs.name_rows(frame)
 
     def continue_from(self, earlier: Dialect) -> None:
         self.logs_service |= isinstance(earlier, Zeek) and earlier.logs_service
@@ -58,27 +59,24 @@ class Zeek(Dialect):
         if history.has_nulls():
             state = cells.text("state").str.to_uppercase()
             history = history.fill_null(state.replace_strict(STATE_HISTORIES, default=None))
-        spellings = history.drop_nulls().unique()
-
-        def flags(histories: pl.Series) -> pl.Series:
-            return history.replace_strict(
-                spellings, pl.Series(map(history_flags, histories), dtype=pl.UInt8), default=None
-            )
 
         flows = {
-            **endpoints(cells),
+            **read_protocol_and_ports(cells),
             **{role: cells.count(role) for role in ("fwd_packets", "bwd_packets", "fwd_ip_bytes", "bwd_ip_bytes")},
             "start_us": cells.time("start"),
-            "duration_us": _duration_s(cells) * 1e6,
+            "duration_us": _read_duration_s(cells) * 1e6,
             "fwd_payload_bytes": cells.count("orig_bytes"),
             "bwd_payload_bytes": cells.count("resp_bytes"),
-            "fwd_tcp_flags": flags(spellings),
-            "bwd_tcp_flags": flags(pl.Series([text.swapcase() for text in spellings], dtype=pl.String)),
+            "fwd_tcp_flags": map_spellings(history, parse_history, pl.UInt8),
+            "bwd_tcp_flags": map_spellings(history, lambda text: parse_history(text.swapcase()), pl.UInt8),
         }
-        return flows | self._annotations(cells, flows)
+        # Since version 7.1, `ip_proto` has the number of what `proto` calls `unknown_transport`.
+        number = cells.raw("ip_proto").cast(pl.UInt8, strict=False).fill_null(OTHER_PROTOCOL)
+        flows["protocol"] = number.zip_with(flows["protocol"].eq_missing(OTHER_PROTOCOL), flows["protocol"])
+        return flows | self._read_annotations(cells, flows)
 
-    def _annotations(self, cells: Cells, flows: dict[str, pl.Series]) -> dict[str, pl.Series]:
-        """Only those for which the log has values."""
+    def _read_annotations(self, cells: Cells, flows: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        """Read those annotations of the flow schema for which the log has values."""
         held = {role for role in _OPTIONAL if cells.raw(role).count()}
         columns: dict[str, pl.Series] = {role: cells.text(role) for role in ("uid", "community_id") if role in held}
         for name, role in (("src_is_local", "local_orig"), ("dst_is_local", "local_resp")):
@@ -90,19 +88,20 @@ class Zeek(Dialect):
             has_payload = (flows["fwd_payload_bytes"] > 0) | (flows["bwd_payload_bytes"] > 0)
             from_start = (flows["protocol"] == UDP) | (flows["fwd_tcp_flags"] & SYN > 0)
             is_whole = cells.raw("missed_bytes").cast(pl.Float64, strict=False).fill_null(0) == 0
-            columns["service"] = service_codes(cells.text("service"), has_payload & from_start & is_whole)
+            columns["service"] = encode_services(cells.text("service"), has_payload & from_start & is_whole)
         return columns
 
 
 @lru_cache(4096)
-def history_flags(history: str) -> int:
+def parse_history(history: str) -> int:
+    """Return the TCP flags that the originator sent."""
     flags = 0
     for letter in set(history):
         flags |= _HISTORY_FLAGS.get(letter, 0)
     return flags
 
 
-def _duration_s(cells: Cells) -> pl.Series:
+def _read_duration_s(cells: Cells) -> pl.Series:
     raw = cells.raw("duration")
     if raw.dtype != pl.String or not raw.head(100).str.contains(" days ").any():
         return cells.number("duration")

@@ -59,6 +59,8 @@ _SSL = {
     "not_after_us": time_us("not_valid_after"),
 }
 
+_QUIC = {"uid": text("uid"), "server_name": text("server_name").str.to_lowercase(), "ja4": text("ja4")}
+
 _X509 = {
     "certificate": text("fingerprint", "id"),
     "subject": text("certificate.subject"),
@@ -92,9 +94,10 @@ _DHCP = {
 }
 
 ZEEK_EVENTS = {
-    "dns": EventLayout("dns", _DNS),
-    "http": EventLayout("http", _HTTP, TCP),
+    "dns": EventLayout("dns", _DNS, essential="query"),
+    "http": EventLayout("http", _HTTP, TCP, essential="uri"),
     "ssl": EventLayout("tls", _SSL, TCP),
+    "quic": EventLayout("tls", _QUIC, UDP),
     "x509": EventLayout("certificates", _X509),
     "ssh": EventLayout("ssh", _SSH, TCP),
     "notice": EventLayout("alerts", _NOTICE),

@@ -1,6 +1,6 @@
 """Connections in Zeek's own format, which are most of most inputs, read without making text of their cells.
 
-The flows are exactly those of `zeek.Zeek`, which reads every block that holds anything unusual.
+The flows are exactly those of `dialect.Zeek`, which reads every block that holds anything unusual.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.inputs.logs.interface import MAX_DURATION_US
-from threatsift.inputs.logs.services import service_code
-from threatsift.inputs.logs.zeek.dialect import STATE_HISTORIES, TRUTHS, history_flags
+from threatsift.inputs.logs.columns import MAX_DURATION_US, OTHER_PROTOCOL
+from threatsift.inputs.logs.services import encode_service
+from threatsift.inputs.logs.zeek.dialect import STATE_HISTORIES, TRUTHS, parse_history
 from threatsift.inputs.tables.numbers import NULL_WORDS
 from threatsift.inputs.tables.regular_rows import (
     ADDRESS,
@@ -35,58 +35,60 @@ _COUNTS = {
     "bwd_payload_bytes": "resp_bytes",
 }
 _KINDS = {
-    **dict.fromkeys((*_COUNTS.values(), "src_port", "dst_port", "missed_bytes"), COUNT),
+    **dict.fromkeys((*_COUNTS.values(), "src_port", "dst_port", "missed_bytes", "ip_proto"), COUNT),
     **dict.fromkeys(("start", "duration"), SECONDS),
     **dict.fromkeys(("src", "dst"), ADDRESS),
     **dict.fromkeys(("protocol", "state", "history", "service", "local_orig", "local_resp"), WORD),
     **dict.fromkeys(("uid", "community_id"), ID),
 }
 _REQUIRED = {"start", "src", "src_port", "dst", "dst_port", "protocol", "state"}
-_OTHER = 255
-_PROTOCOLS = {"tcp": TCP, "udp": UDP, "icmp": ICMP, "unknown_transport": _OTHER}
+_PROTOCOLS = {"tcp": TCP, "udp": UDP, "icmp": ICMP, "unknown_transport": OTHER_PROTOCOL}
 _NUMPY_TYPES = {pl.Int64: "i8", pl.UInt64: "u8", pl.UInt16: "u2", pl.UInt8: "u1", pl.Boolean: "?"}
 _NULLS = {name: pl.Series(name, [None], dtype) for name, dtype in SCHEMA.items()}
 
 
-def regular_flows(
+def read_regular_flows(
     block: bytes, fields: Sequence[str], names: Mapping[str, str], logs_service: bool
 ) -> pl.DataFrame | None:
-    """A flow for each row, or None. `names` has the field of each of the dialect's roles."""
+    """Return a flow for each row, or None if any is unusual. `names` has the field of each of the dialect's roles."""
     columns = {role: fields.index(name) for role, name in names.items() if name in fields}
     if not columns.keys() >= _REQUIRED or logs_service != ("service" in columns):
         return None
     kinds = {column: _KINDS[role] for role, column in columns.items()}
-    if not (rows := regular_rows(block, [kinds.get(column, IGNORED) for column in range(len(fields))])):
+    rows = regular_rows(block, [kinds.get(column, IGNORED) for column in range(len(fields))])
+    flows = _read_endpoints(rows, columns) if rows else None
+    if not rows or not flows:
         return None
-    if not (flows := _endpoints(rows, columns)):
-        return None
-    flows |= _measures(rows, columns, flows["protocol"])
-    series = {name: _series(name, values) for name, values in flows.items()}
-    series |= {role: rows.ids(columns[role]) for role in ("uid", "community_id") if role in columns}
+    flows |= _read_measures(rows, columns, flows["protocol"])
+    series = {name: _build_series(name, values) for name, values in flows.items()}
+    series |= {role: rows.read_ids(columns[role]) for role in ("uid", "community_id") if role in columns}
     count = len(flows["protocol"])
     return pl.DataFrame(
         {name: series[name] if name in series else _NULLS[name].new_from_index(0, count) for name in SCHEMA}
     )
 
 
-def _endpoints(rows: RegularRows, columns: Mapping[str, int]) -> dict[str, Array] | None:
-    """With the start. None unless every row has them all."""
-    start_us, protocol = rows.values[columns["start"]], rows.meanings(columns["protocol"], _PROTOCOLS.get)
+def _read_endpoints(rows: RegularRows, columns: Mapping[str, int]) -> dict[str, Array] | None:
+    """Read the start, the protocol and both endpoints, or return None unless every row has them all."""
+    start_us, protocol = rows.values[columns["start"]], rows.map_words(columns["protocol"], _PROTOCOLS.get)
     if start_us.min() == UNSET or start_us.max() > LATEST_TIME_US or protocol.min() == UNSET:
         return None
     flows, has_ports = {"start_us": start_us, "protocol": protocol}, (protocol == TCP) | (protocol == UDP)
     for side in ("src", "dst"):
-        ports, halves = rows.values[columns[f"{side}_port"]], _halves(rows, columns[side])
-        if not halves or ports.min() == UNSET or ports.max() > 65_535 or ports[protocol == _OTHER].any():
+        ports, halves = rows.values[columns[f"{side}_port"]], _read_addresses(rows, columns[side])
+        if not halves or ports.min() == UNSET or ports.max() > 65_535 or ports[protocol == OTHER_PROTOCOL].any():
             return None
         flows |= {f"{side}_high": halves[0], f"{side}_low": halves[1], f"{side}_port": ports * has_ports}
+    if "ip_proto" in columns:
+        number = rows.values[columns["ip_proto"]]
+        flows["protocol"] = np.where((protocol == OTHER_PROTOCOL) & (number >= 0) & (number < 256), number, protocol)
     return flows
 
 
-def _halves(rows: RegularRows, column: int) -> tuple[Array, Array] | None:
+def _read_addresses(rows: RegularRows, column: int) -> tuple[Array, Array] | None:
     low = rows.values[column].view(np.uint64)
     high = np.zeros(len(low), np.uint64)
-    if words := rows.words(column):
+    if words := rows.list_words(column):
         parsed = list(map(parse_ipv6, words.values()))
         if None in parsed:
             return None
@@ -97,23 +99,23 @@ def _halves(rows: RegularRows, column: int) -> tuple[Array, Array] | None:
     return high, low
 
 
-def _measures(rows: RegularRows, columns: Mapping[str, int], protocol: Array) -> dict[str, Array]:
+def _read_measures(rows: RegularRows, columns: Mapping[str, int], protocol: Array) -> dict[str, Array]:
     def numbers(role: str) -> Array:
         return rows.values[columns[role]] if role in columns else np.full(len(protocol), UNSET)
 
     flows = {name: numbers(role) for name, role in _COUNTS.items()}
     flows["duration_us"] = np.minimum(np.maximum(numbers("duration"), 0), MAX_DURATION_US)
-    both = rows.meanings(columns["state"], lambda state: _flags(STATE_HISTORIES.get(state.upper(), "")))
+    both = rows.map_words(columns["state"], lambda state: _pack_flags(STATE_HISTORIES.get(state.upper(), "")))
     if "history" in columns:
-        logged = rows.meanings(columns["history"], _flags)
+        logged = rows.map_words(columns["history"], _pack_flags)
         both = np.where(logged == UNSET, both, logged)
     is_tcp, sent = protocol == TCP, both >> 8  # which leaves `UNSET` as it is
     flows |= {"fwd_tcp_flags": sent * is_tcp, "bwd_tcp_flags": np.where(both == UNSET, UNSET, both & 255) * is_tcp}
     for name, role in (("src_is_local", "local_orig"), ("dst_is_local", "local_resp")):
         if role in columns:
-            flows[name] = rows.meanings(columns[role], TRUTHS.get)
+            flows[name] = rows.map_words(columns[role], TRUTHS.get)
     if "service" in columns:
-        codes = rows.meanings(columns["service"], lambda name: None if name in NULL_WORDS else service_code(name))
+        codes = rows.map_words(columns["service"], lambda name: None if name in NULL_WORDS else encode_service(name))
         has_payload = (flows["fwd_payload_bytes"] > 0) | (flows["bwd_payload_bytes"] > 0)
         from_start = (protocol == UDP) | ((sent != UNSET) & (sent & SYN > 0))
         is_unknown = (codes == UNSET) & has_payload & from_start & (numbers("missed_bytes") <= 0)
@@ -121,12 +123,12 @@ def _measures(rows: RegularRows, columns: Mapping[str, int], protocol: Array) ->
     return flows
 
 
-def _flags(history: str) -> int | None:
-    """Those that were sent, and below them those that were received."""
-    return None if history in NULL_WORDS else history_flags(history) << 8 | history_flags(history.swapcase())
+def _pack_flags(history: str) -> int | None:
+    """Return the flags that were sent in the upper byte, and those that were received in the lower."""
+    return None if history in NULL_WORDS else parse_history(history) << 8 | parse_history(history.swapcase())
 
 
-def _series(name: str, values: Array) -> pl.Series:
+def _build_series(name: str, values: Array) -> pl.Series:
     # A copy, or whoever keeps one column would keep them all.
     series = pl.Series(name, values.astype(_NUMPY_TYPES[SCHEMA[name]]))
     return series.scatter(np.flatnonzero(values == UNSET), None) if values.min() == UNSET else series
