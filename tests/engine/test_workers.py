@@ -1,6 +1,5 @@
 """Processes and a real Dask cluster on loopback give the findings of one process."""
 
-import json
 import re
 import shutil
 import socket
@@ -14,7 +13,7 @@ import polars as pl
 import pytest
 from distributed import Client
 
-from tests.support import COMMAND, ROOT, run
+from tests.support import COMMAND, ROOT, run, scanned
 from tests.synthetic import scenarios
 from tests.synthetic.beacons import beacon, write_log
 from tests.synthetic.captures import write_pcap
@@ -35,17 +34,34 @@ def inputs(tmp_path_factory):
 ARGUMENTS = ("scan", "inputs", "--format", "jsonl")
 
 
-def in_any_order(printed):
-    return sorted(map(json.loads, printed.splitlines()), key=lambda record: (record["source"], record.get("id", "")))
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [(), ("--together",)])
 def test_jobs(inputs, options):
     alone, shared = (run(*ARGUMENTS, *options, "--jobs", jobs, cwd=inputs.parent) for jobs in (1, 2))
-    assert in_any_order(shared.stdout) == in_any_order(alone.stdout)
+    assert shared.stdout == alone.stdout
     assert shared.stdout.count('"model": "ddos-window"') == 1 + len(options)
     # A directory's Zeek logs are one timeline, with or without the option.
     assert shared.stdout.count('"subject": "10.7.7.7"') == 1
+
+
+@pytest.mark.slow
+def test_two_exporters_copies_of_the_same_flows_make_no_flood(tmp_path):
+    def write_flows(exporter, first_sender):
+        rows = [
+            f"{1772600000 + row / 80:.4f},198.51.{first_sender + row // 250}.{row % 250},{1024 + row},"
+            f"192.0.2.7,80,6,1,40,2,{exporter}"
+            for row in range(4800)
+        ]
+        header = "time,src_ip,src_port,dst_ip,dst_port,protocol,packets,bytes,tcp_flags,exporter"
+        (tmp_path / f"{exporter}.csv").write_text("\n".join([header, *rows]))
+
+    for exporter in "abcd":
+        write_flows(exporter, 0)
+    alone, shared = (scanned(tmp_path, together=True, detectors=["ddos"], jobs=jobs) for jobs in (1, 2))
+    assert alone == shared and shared[0] == [] and "counted once: 14,400" in shared[1][-1].message
+    for number, exporter in enumerate("abcd"):
+        write_flows(exporter, 20 * number)
+    assert len(scanned(tmp_path, together=True, detectors=["ddos"])[0]) == 1
 
 
 @pytest.fixture
@@ -76,11 +92,12 @@ def scanned_while_killing(victim, client, inputs, *options):
         return *scan.communicate(timeout=300), scan.returncode
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_and_then_its_scheduler(inputs, cluster):
     client, scheduler, worker, _ = cluster
     options = ("--together", "--intel", "inputs/indicators.txt")
     printed, _, status = scanned_while_killing(worker, client, inputs, *options)
-    assert status == 1 and in_any_order(printed) == in_any_order(run(*ARGUMENTS, *options, cwd=inputs.parent).stdout)
+    assert status == 1 and printed == run(*ARGUMENTS, *options, cwd=inputs.parent).stdout
     assert {"c2", "ddos", "dns", "intel", "page", "probe"} <= set(re.findall(r'"detector": "(\w+)"', printed))
     _, said, status = scanned_while_killing(scheduler, client, inputs)
     assert status == 2 and "scheduler was lost" in said and "Traceback" not in said

@@ -1,6 +1,7 @@
 """What is an error in a folder, what is passed over, and what a checkout adds to its history."""
 
 import gzip
+import os
 import shutil
 import subprocess
 import sys
@@ -92,13 +93,31 @@ def test_a_checkout_adds_its_traffic_and_nothing_else_to_its_history(tmp_path):
     page = gzip.compress((EXAMPLES / "phishing.html").read_bytes())
     write(tmp_path, {"empty.html": b"", "routes.csv": b"src_ip,dst_ip\n10.0.0.1,10.0.0.2\n", "page.gz": page})
     write(tmp_path, {"header.csv": b"start,src_ip,dst_ip\n"})
-    assert [(each.format, each.status) for each in scanned(tmp_path)[1]] == [("git", "ok")]
+    history, folder = scanned(tmp_path)[1]
+    assert (history.format, history.status, folder.status) == ("git", "ok", "ok")
+    assert folder.skipped == {"page or message in a git checkout": 2}
+    assert folder.message.endswith("; name it to scan it) and phishing.html")
     write(tmp_path, {"capture": CAPTURE, "flows.json": LOG, "part2.log": ROWS})
     findings, reports = scanned(tmp_path, range="HEAD~1..HEAD")
-    assert sorted(each.status for each in reports) == ["error", "ok", "ok", "ok"]
+    assert sorted(each.status for each in reports) == ["error", "ok", "ok", "ok", "ok"]
     assert reports[0].records == 1
     assert {"ddos", "c2"} <= {each.detector for each in findings}
     assert len(scanned(tmp_path / ".git")[1]) == 1
+    (tmp_path / "outside.pcap").symlink_to(EXAMPLES / "flood.pcap.gz")
+    (tmp_path / "inside.pcap").symlink_to("capture")
+    links = [each for each in scanned(tmp_path, detectors=["ddos"])[1] if each.source.endswith("side.pcap")]
+    assert [(each.source[-12:], each.status, each.message[:9]) for each in links] == [
+        ("outside.pcap", "error", "is a link")
+    ]
+
+
+def test_a_pipe_in_a_folder_is_named_and_not_opened(tmp_path):
+    write(tmp_path, {"flows.json": LOG})
+    for name in ("control", "live.pcap"):
+        os.mkfifo(tmp_path / name)
+    capture, _, folder = scanned(tmp_path)[1]
+    assert (capture.source, capture.status) == (str(tmp_path / "live.pcap"), "error")
+    assert folder.skipped == {"pipe, socket or device": 1} and "control (it is a pipe" in folder.message
 
 
 @pytest.mark.parametrize("together", [False, True])
@@ -122,13 +141,15 @@ def test_a_fault_elsewhere_exits_2_with_one_line(monkeypatch, capsys):
     assert (exit.value.code, capsys.readouterr().err.count("\n")) == (2, 1)
 
 
-def test_the_files_that_were_passed_over_are_named_in_a_short_line(tmp_path):
+def test_the_files_that_were_passed_over_are_named_in_a_short_line(tmp_path, monkeypatch):
     write(tmp_path, {"flows.json": LOG} | OTHER)
     message = scanned(tmp_path, detectors=["ddos"])[1][-1].message
     assert message == "passed over README, chart.pcap.png, conn-summary.00:00:00-01:00:00.log and 5 other files"
     listed = shutil.copy(EXAMPLES / "indicators.txt", tmp_path)
     assert "over indicators.txt (it is a list of indicators; give it with --intel" in scanned(tmp_path)[1][-1].message
     assert "--intel" not in scanned(tmp_path, intel=listed)[1][-1].message
+    monkeypatch.chdir(tmp_path.parent)
+    assert "--intel" not in scanned(tmp_path.name, intel=f"{tmp_path.name}/indicators.txt")[1][-1].message
 
 
 def test_a_repository_without_commits_leaves_a_folder_a_folder(tmp_path):

@@ -10,8 +10,8 @@ from threatsift._util.threads import run_ahead
 from threatsift.engine.assembly import FlowAssembler
 from threatsift.errors import UnwantedInputError
 from threatsift.inputs.export_captures import ExportCapture
-from threatsift.inputs.members import read_each
-from threatsift.inputs.open_source import OpenSource, SkippedFile
+from threatsift.inputs.members import SkippedFile, read_each
+from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
 from threatsift.records.batches import FlowBatch
 from threatsift.records.findings import InputReport

@@ -23,6 +23,8 @@ _TAR_HEADER = re.compile(rb".{257}ustar(\0|  \0)|.{100}([0-7 ]{7}\0){3}([0-7 ]{1
 _ENDING = r"(\d+|a[a-z])?([._-](gz|zst|bz2|xz|\d+|a[a-z]|part|old|bak))*$"
 _TRAFFIC_NAME = re.compile(rf"\.(pcap|pcapng|cap|binetflow){_ENDING}|^nfcapd\.\d")
 _OTHER_INPUT_NAME = re.compile(rf"\.(patch|diff|warc|html?|mht|mhtml|eml|mbox|zip|tar|tgz){_ENDING}")
+_PAGE_OR_MAIL_NAME = re.compile(r"\.(warc|html?|mht|mhtml|eml|mbox|msg)$")
+_MAIL_START = re.compile(rb"(Return-Path|Received|Delivered-To): ")
 _FLOW_LOG_NAME = re.compile(rf"^(conn(\..*)?\.log|eve\.json){_ENDING}")
 _LOG_NAME = re.compile(rf"\.log{_ENDING}")
 _TABLE_NAME = re.compile(rf"\.(csv|tsv|jsonl|ndjson){_ENDING}")
@@ -48,10 +50,21 @@ def is_tar(head: bytes) -> bool:
 
 
 def has_input_name(name: str, in_checkout: bool) -> bool:
+    """Whether the name is a capture's, or outside a checkout that of a page, a message, a patch or an archive."""
     name = _last_part(name)
     if _PLAINLY_ELSE.match(name):
         return False
     return bool(_TRAFFIC_NAME.search(name) or (not in_checkout and _OTHER_INPUT_NAME.search(name)))
+
+
+def has_traffic_name(name: str) -> bool:
+    """Whether the name is that of a capture or a flow log."""
+    return has_input_name(name, in_checkout=True) or bool(_FLOW_LOG_NAME.match(_last_part(name)))
+
+
+def is_page_or_mail(name: str, head: bytes) -> bool:
+    """Whether a quick look at a file in a checkout shows a page or a message."""
+    return bool(head and (_PAGE_OR_MAIL_NAME.search(name.lower()) or _MAIL_START.match(head)))
 
 
 def is_cut_capture(head: bytes) -> bool:
@@ -66,7 +79,7 @@ def is_cut_capture(head: bytes) -> bool:
 
 
 def is_meant_as_log(name: str, head: bytes, columns: Sequence[str], in_checkout: bool) -> bool:
-    """A checkout's own JSON and CSV files may hold anything, so there the name must be a log's too."""
+    """Whether an unreadable file looks like a log. In a checkout, whose data may be anything, its name must too."""
     name = _last_part(name)
     if not head.strip() or _PLAINLY_ELSE.match(name) or (in_checkout and not _LOG_NAME.search(name)):
         return False
@@ -87,7 +100,7 @@ def has_traffic_text(head: bytes) -> bool:
 
 
 def may_hold_traffic(name: str, head: bytes) -> bool:
-    """A quick look at a file in a checkout, most of which are source code."""
+    """Whether a file in a checkout is worth opening, by a quick look. Most of them are source code."""
     if has_input_name(name, in_checkout=True) or _PACKED_NAME.search(name.lower()) or _LOG_NAME.search(name.lower()):
         return True
     if head[:4] in CAPTURE_FORMATS or (b"\0" in head and is_cut_capture(head)):

@@ -10,19 +10,20 @@ from threatsift.traffic.records import concatenate, select
 
 
 @dataclass(frozen=True)
-class Part:
+class WaitingCapture:
     """A capture that is opened only once the timeline reaches its start."""
 
     start_us: int
     batches: Callable[[], Iterator[Batch]]
 
 
-def in_time_order(parts: list[Part]) -> Iterator[Batch]:
-    waiting = sorted(parts, key=lambda part: part.start_us, reverse=True)
+def interleave(captures: list[WaitingCapture]) -> Iterator[Batch]:
+    """Yield the batches of all captures, with their packets in the order of time."""
+    waiting = sorted(captures, key=lambda capture: capture.start_us, reverse=True)
     running: list[tuple[PacketBatch, Iterator[Batch]]] = []
 
     def pull(batches: Iterator[Batch]) -> Iterator[Batch]:
-        """Up to the next packets. Other kinds need no order."""
+        """Read on to a capture's next packets, and yield the batches before them, which need no order."""
         for batch in batches:
             if isinstance(batch, PacketBatch):
                 running.append((batch, batches))
@@ -36,8 +37,12 @@ def in_time_order(parts: list[Part]) -> Iterator[Batch]:
             yield from pull(waiting.pop().batches())
             continue
         heads, running = running, []
+        if len(heads) == 1:  # the pieces of a rotated capture never overlap, and need no copying
+            yield heads[0][0]
+            yield from pull(heads[0][1])
+            continue
         due = [replace(batch, packets=select(batch.packets, batch.times_us() <= horizon_us)) for batch, _ in heads]
-        yield _merged([batch for batch in due if len(batch)])
+        yield _merge([batch for batch in due if len(batch)])
         for batch, batches in heads:
             if len(later := select(batch.packets, batch.times_us() > horizon_us)):
                 running.append((replace(batch, packets=later), batches))
@@ -45,7 +50,7 @@ def in_time_order(parts: list[Part]) -> Iterator[Batch]:
                 yield from pull(batches)
 
 
-def _merged(batches: list[PacketBatch]) -> PacketBatch:
+def _merge(batches: list[PacketBatch]) -> PacketBatch:
     if len(batches) == 1:
         return batches[0]
     packets = concatenate([batch.packets for batch in batches])

@@ -1,29 +1,28 @@
-"""Inputs, to drivers, to findings."""
+"""A whole scan, from the names of its inputs to its findings, reports and cases."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import groupby
 from pathlib import Path
 
-from threatsift.engine.driver import Driver
-from threatsift.engine.planning import Planner, nothing_to_support, only_supports, unused
-from threatsift.engine.scan.directories import OpenTimelines
-from threatsift.engine.scan.timelines import PartialResult
-from threatsift.engine.scan.workers import distributed
-from threatsift.errors import InputError, UnwantedInputError, UsageError
-from threatsift.inputs.empty_files import excused
-from threatsift.inputs.members import read_each
-from threatsift.inputs.open_source import OpenSource, SkippedFile, folder_report
-from threatsift.inputs.sources import Source, expand, is_folder
+from threatsift._util.threads import ordered_map
+from threatsift.engine.planning import Planner
+from threatsift.engine.scan.empty_files import excuse_empty_files
+from threatsift.engine.scan.folder_reports import add_folder_reports
+from threatsift.engine.scan.grouping import Piece, group_pieces
+from threatsift.engine.scan.judging import Judge, Outcome
+from threatsift.engine.scan.rotation import Candidate, list_candidates
+from threatsift.engine.scan.workers import Workers, start_workers
+from threatsift.errors import UsageError
+from threatsift.inputs.sources import Source, expand
 from threatsift.records.blocks import Record
 from threatsift.records.cases import Case
-from threatsift.records.findings import InputReport
 from threatsift.records.settings import Settings
 from threatsift.triage.steps import Triage
 
-Outcome = Record | SkippedFile | PartialResult
+# Tiny logs wait for their timeline in memory, up to this many records. The others are read again.
+_MOST_WAITING_RECORDS = 1_000_000
 
 
 def _ignore(count: int) -> None:
@@ -31,6 +30,8 @@ def _ignore(count: int) -> None:
 
 
 class Scan:
+    """Checks the settings when it is made, so that a mistake in them stops the scan before any output."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._planner = Planner(settings)
@@ -39,124 +40,83 @@ class Scan:
     def run(
         self, names: Sequence[str], sources: Sequence[Source] | None = None, on_bytes: Callable[[int], None] = _ignore
     ) -> Iterator[Record | Case]:
-        """Each input's findings, then its report, and any cases last. `sources` is `expand(names)`, if known."""
+        """Yield each timeline's findings and then its reports, and any cases last. `sources` is `expand(names)`."""
         sources = list(expand(names)) if sources is None else sources
         for option, use in {"range": "picks commits", "against": "names a branch"}.items():
             if getattr(self._settings, option) is not None and not any(source.is_repository for source in sources):
                 raise UsageError(f"--{option} {use} of a git repository, and no input is one")
-        records = excused(self._records(names, sources, on_bytes), names)
+        outcomes = _Dispatcher(self._settings, self._planner, on_bytes).judge(sources)
+        records = excuse_empty_files(add_folder_reports(outcomes, names, sources, self._settings.intel), names)
         return self._triage.applied(self._planner.with_list_notes(records))
 
-    def _records(
-        self, names: Sequence[str], sources: Sequence[Source], on_bytes: Callable[[int], None]
-    ) -> Iterator[Record]:
-        skipped: dict[str | None, list[SkippedFile]] = defaultdict(list)
-        folders = list(filter(is_folder, dict.fromkeys(names)))
-        # The notes on a folder's timeline wait for the report that it may get here.
-        named = [*folders, *(source.directory for source in sources if not source.folder)]
-        notes: dict[Path, InputReport | None] = {Path(folder): None for folder in named if folder}
-        for outcome in self._outcomes(sources, on_bytes):
-            if isinstance(outcome, InputReport) and outcome.format == "folder" and Path(outcome.source) in notes:
-                notes[Path(outcome.source)] = outcome
-            elif not isinstance(outcome, SkippedFile):
-                yield outcome
-            elif not outcome.source.in_checkout:
-                is_in_use = Path(outcome.source.name) in map(Path, self._settings.intel)
-                skipped[outcome.source.folder].append(outcome._replace(cause="is a list") if is_in_use else outcome)
-        files = Counter(source.folder or source.directory for source in sources if not source.in_checkout)
-        # Besides the named folders, those from which a named Zeek log was passed over.
-        for folder in dict.fromkeys([*folders, *filter(None, skipped)]):
-            report = folder_report(folder, files[folder] - len(skipped[folder]), skipped[folder])
-            noted = notes.pop(Path(folder), None)
-            if report and noted:
-                yield replace(report, message=f"{noted.message}; {report.message}", dropped=noted.dropped)
+
+class _Dispatcher:
+    """Decides what this process does and what workers do. The outcomes and their order are the same either way."""
+
+    def __init__(self, settings: Settings, planner: Planner, on_bytes: Callable[[int], None]) -> None:
+        self._settings, self._planner, self._on_bytes = settings, planner, on_bytes
+        self._here = Judge(settings, planner, on_bytes)
+
+    def judge(self, sources: Sequence[Source]) -> Iterator[Outcome]:
+        """Judge the sources that stand alone, and then the timelines of several sources."""
+        pieces, waiting_records = [], 0
+        with start_workers(self._settings, len(sources)) as workers:
+            if workers:
+                directory = str(Path.cwd())
+                sources = [replace(source, working_directory=directory) for source in sources]
+            for outcome in self._judge_or_set_aside(list_candidates(sources), workers):
+                if isinstance(outcome, Piece):
+                    waiting_records += outcome.reading.entry.report.records if outcome.reading else 0
+                    pieces.append(
+                        replace(outcome, reading=None) if waiting_records > _MOST_WAITING_RECORDS else outcome
+                    )
+                else:
+                    yield outcome
+            yield from self._judge_timelines(group_pieces(pieces), workers)
+
+    def _judge_or_set_aside(self, candidates: list[Candidate], workers: Workers | None) -> Iterator[Outcome | Piece]:
+        def choose_place(candidate: Candidate) -> str:
+            if candidate.source.is_url:
+                return "threads"
+            return "workers" if candidate.source.is_file or candidate.source.is_repository else "here"
+
+        for place, group in groupby(candidates, choose_place):
+            if place == "workers" and workers:
+                work = partial(_judge_sources_on_worker, self._settings, self._planner)
+                for task, outcomes in workers.map(work, list(group), lambda each: each.source.is_small):
+                    yield from outcomes
+                    waiting = {each.source.name for each in outcomes if isinstance(each, Piece)}
+                    self._on_bytes(sum(each.source.size or 0 for each in task if each.source.name not in waiting))
+            elif place == "threads":
+                from threatsift.inputs.pages.urls import FETCHERS
+
+                for outcomes in ordered_map(lambda url: list(self._here.judge_or_set_aside(url)), group, FETCHERS):
+                    yield from outcomes
             else:
-                yield from filter(None, [report, noted])
-        yield from filter(None, notes.values())
+                for candidate in group:
+                    yield from self._here.judge_or_set_aside(candidate)
 
-    def _outcomes(self, sources: Sequence[Source], on_bytes: Callable[[int], None]) -> Iterator[Record | SkippedFile]:
-        directories = {source.name: source.directory for source in sources}
-        unread = Counter(directories[source.name] for source in sources)
-        sources = [replace(each, is_lone=True) if unread[directories[each.name]] == 1 else each for each in sources]
-        here = _Pass(self._settings, self._planner, on_bytes)
-        there = partial(_on_worker, self._settings, self._planner)
-        for outcome in distributed(sources, here.outcomes, there, self._settings, on_bytes):
-            if isinstance(outcome, PartialResult):
-                yield from here.timelines.of(outcome.directory).merge(outcome)
-            elif isinstance(outcome, Source):
-                unread[directory := directories[outcome.name]] -= 1
-                if directory and not unread[directory]:
-                    yield from here.timelines.finish(directory)
-            else:
-                yield outcome
-        yield from here.timelines.finish_all()
+    def _judge_timelines(self, timelines: list[list[Piece]], workers: Workers | None) -> Iterator[Outcome]:
+        can_travel = all(piece.source.is_file for pieces in timelines for piece in pieces)
+        if workers and can_travel and (len(timelines) > 1 or self._settings.cluster):
+            work = partial(_judge_timelines_on_worker, self._settings, self._planner)
+            for task, outcomes in workers.map(work, timelines, lambda pieces: all(each.reading for each in pieces)):
+                yield from outcomes
+                self._on_bytes(sum(piece.source.size or 0 for pieces in task for piece in pieces))
+        else:
+            for pieces in timelines:
+                yield from self._here.judge_timeline(pieces)
+                if workers:
+                    self._on_bytes(sum(piece.source.size or 0 for piece in pieces if piece.reading))
 
 
-def _on_worker(settings: Settings, planner: Planner, sources: Sequence[Source]) -> list[Outcome]:
+def _judge_sources_on_worker(settings: Settings, planner: Planner, task: list[Candidate]) -> list[Outcome | Piece]:
     planner.refresh_lists()
-    own = _Pass(settings, planner, may_defer=False)
-    outcomes = [outcome for source in sources for outcome in own.outcomes(source)]
-    return [*outcomes, *own.timelines.hand_over()]
+    judge = Judge(settings, planner, _ignore)
+    return [outcome for candidate in task for outcome in judge.judge_or_set_aside(candidate)]
 
 
-class _Pass:
-    """Reads sources one after another, here or on a worker."""
-
-    def __init__(
-        self, settings: Settings, planner: Planner, on_bytes: Callable[[int], None] = _ignore, may_defer: bool = True
-    ) -> None:
-        self._settings, self._planner, self._on_bytes, self._may_defer = settings, planner, on_bytes, may_defer
-        self.timelines = OpenTimelines(settings, on_bytes)
-
-    def outcomes(self, source: Source) -> Iterator[Outcome]:
-        return read_each(source, self._open, self._judged, self.timelines.finish_archive)
-
-    def _open(self, source: Source) -> OpenSource:
-        if self._settings.together and self._may_defer and source.content:
-            source = self.timelines.of(None).kept_if_capture(source)
-        return OpenSource(source, self._settings, self._on_bytes)
-
-    def _judged(self, opened: OpenSource) -> Iterator[Record | SkippedFile]:
-        offer, source, together = opened.offer(), opened.source, self._settings.together
-        directory = source.directory if offer.is_zeek and not (together or source.is_lone) else None
-        plan = self._planner.plan(offer, on_timeline=together or directory is not None)
-        own = Driver(self._settings, source.name)
-        needs = own.prepare(plan.alone, offer)
-        if not plan.joined:
-            found = chain(own.feed(opened.batches(needs), threaded=not source.is_small), own.finish())
-            if source.is_repository:
-                from threatsift.engine.history.annotating import annotated
-
-                yield from annotated(found, Path(source.path), self._settings, opened.counts)
-            else:
-                yield from found
-            opened.raise_if_unwanted()
-            if not only_supports(opened.delivered, plan.alone):
-                yield opened.report().with_remarks(own.remarks(source.name))
-                return
-            opened.error = opened.error or nothing_to_support(offer)
-            cause = str(opened.error)
-            yield SkippedFile(source, cause) if opened.is_skipped else unused(opened.report(), cause)
-            return
-        if directory and source.content:
-            yield from self.timelines.move_to(source)
-        timeline = self.timelines.of(directory)
-        needs |= timeline.driver.prepare(plan.joined, offer)
-        if plan.alone:
-            for batch in opened.batches(needs):
-                yield from own.update(batch)
-                yield from timeline.driver.update(batch)
-            yield from own.finish()
-        elif self._may_defer and "packets" in offer.kinds and timeline.can_reopen(source):
-            timeline.defer(opened, needs)
-            return
-        else:
-            yield from timeline.feed(opened.batches(needs), source.is_small)
-        objection: InputError | None = None
-        if directory and isinstance(opened.error, UnwantedInputError):
-            objection = opened.error
-        else:
-            opened.raise_if_unwanted()
-        if only_supports(opened.delivered, [*plan.alone, *plan.joined]):
-            objection = opened.error or nothing_to_support(offer)
-        timeline.add(source, opened.report().with_remarks(own.remarks(source.name)), objection)
+def _judge_timelines_on_worker(settings: Settings, planner: Planner, task: list[list[Piece]]) -> list[Outcome]:
+    planner.refresh_lists()
+    judge = Judge(settings, planner, _ignore)
+    return [outcome for pieces in task for outcome in judge.judge_timeline(pieces)]

@@ -1,27 +1,30 @@
 """Several sources that are judged as one timeline, by one driver."""
 
+import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from threatsift.detectors.interface import Found
 from threatsift.engine.driver import Driver
 from threatsift.engine.planning import unused
 from threatsift.errors import InputError, UnwantedInputError
-from threatsift.inputs.members import keep_capture
-from threatsift.inputs.open_source import OpenSource, SkippedFile
+from threatsift.inputs.members import SkippedFile, keep_capture
+from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source, is_folder
-from threatsift.records.batches import Batch, TimedBatch
+from threatsift.records.batches import Batch
 from threatsift.records.blocks import Record
 from threatsift.records.findings import InputReport, Remarks
 from threatsift.records.needs import Needs
-from threatsift.records.settings import Settings
-from threatsift.records.state import State
 
 if TYPE_CHECKING:
     from threatsift.engine.coalescing import Coalescer
+
+# Why sources share a timeline. Those that are `numbered` look like rotated ones, and follow each other in time.
+TimelineKind = Literal["together", "zeek", "rotated", "numbered"]
 
 
 @dataclass(frozen=True)
@@ -30,41 +33,32 @@ class Entry:
 
     source: Source
     report: InputReport
-    # Why it is of no use unless the timeline has other records, if so.
-    objection: InputError | None = None
-
-
-@dataclass(frozen=True)
-class PartialResult:
-    """A worker's part of a timeline: its driver's state, and what it read."""
-
-    directory: str | None
-    state: State
-    entries: Sequence[Entry]
+    # Why this source cannot be judged alone, or None.
+    unusable_reason: InputError | None = None
+    # The directory that holds it, which a member of an archive no longer knows once it has been read.
+    directory: str = ""
 
 
 class Timeline:
-    def __init__(self, settings: Settings, on_bytes: Callable[[int], None], directory: str | None = None) -> None:
-        self._settings, self._on_bytes, self._directory = settings, on_bytes, directory
-        self.driver = Driver(settings)
-        # They wait for the end, since a source's findings come before its report.
+    """Feeds its sources to one driver. Their reports wait for the end, since findings come before reports."""
+
+    def __init__(self, kind: TimelineKind, driver: Driver, open_source: Callable[[Source], OpenSource]) -> None:
+        self.kind, self.driver, self._open_source = kind, driver, open_source
+        self.records = 0
         self._entries: list[Entry] = []
         self._captures: list[tuple[int, Source, Needs]] = []
-        self._kept: set[Source] = set()
-        self._temporary = ExitStack()
+        self._temporary_files = ExitStack()
         self._small: Coalescer | None = None
 
-    @property
-    def records(self) -> int:
-        return sum(entry.report.records for entry in self._entries)
-
-    def add(self, source: Source, report: InputReport, objection: InputError | None = None) -> None:
-        self._entries.append(Entry(replace(source, content=None), report, objection))
+    def add(self, entry: Entry) -> None:
+        """Note that a source has been read to its end."""
+        self._entries.append(entry)
+        self.records += entry.report.records
 
     def feed(self, batches: Iterable[Batch], is_small: bool) -> Iterator[Found]:
-        """The batches of a small source may wait for others."""
+        """Give a source's batches to the driver. Those of a small source may wait for others."""
         if not is_small:
-            yield from self.flush()
+            yield from self._flush()
             yield from self.driver.feed(batches)
             return
         from threatsift.engine import coalescing
@@ -76,82 +70,73 @@ class Timeline:
             else:
                 yield from self.driver.update(batch)
             if self._small.is_full:
-                yield from self.flush()
+                yield from self._flush()
 
-    def flush(self) -> Iterator[Found]:
+    def _flush(self) -> Iterator[Found]:
         return self.driver.feed(self._small.joined() if self._small else (), threaded=False)
 
-    def kept_if_capture(self, source: Source) -> Source:
-        """A member of an archive can be read only once and in its turn, so a capture is copied to a temporary file."""
-        source, is_kept = keep_capture(source, self._temporary)
-        if is_kept:
-            self._kept.add(source)
-        return source
+    def keep_capture(self, source: Source) -> Source:
+        """Copy a capture that could be read only once to a temporary file, which lasts as long as the timeline."""
+        return keep_capture(source, self._temporary_files)
 
-    def can_reopen(self, source: Source) -> bool:
-        return source.is_file or source in self._kept
-
-    def defer(self, opened: OpenSource, needs: Needs) -> None:
-        """Note when a capture begins. It is read at the end, interleaved by time with the others."""
-        first = next((batch for batch in opened.batches(needs) if isinstance(batch, TimedBatch)), None)
-        if first is None:
-            self.add(opened.source, opened.report())
-        else:
-            self._captures.append((int(first.times_us().min()), opened.source, needs))
-
-    def hand_over(self) -> Iterator[Found | PartialResult]:
-        yield from self.flush()
-        yield PartialResult(self._directory, self.driver.snapshot(), self._entries)
-
-    def merge(self, result: PartialResult) -> Iterator[Found]:
-        self._entries += result.entries
-        return self.driver.merge(result.state)
+    def defer(self, source: Source, start_us: int, needs: Needs) -> None:
+        """Leave a capture for the end, when all captures are read side by side in the order of time."""
+        self._captures.append((start_us, source, needs))
 
     def finish(self) -> Iterator[Record | SkippedFile]:
-        with self._temporary:
-            yield from self._finished()
+        """Yield the remaining findings, and then a report or a skip for each source."""
+        with self._temporary_files:
+            yield from self._flush()
+            if self._captures:
+                from threatsift.engine.scan.interleaving import WaitingCapture, interleave
 
-    def _finished(self) -> Iterator[Record | SkippedFile]:
-        yield from self.flush()
-        if self._captures:
-            from threatsift.engine.scan.interleaving import Part, in_time_order
-
-            parts = [
-                Part(start_us, partial(self._batches, source, needs)) for start_us, source, needs in self._captures
-            ]
-            yield from self.driver.feed(in_time_order(parts))
+                captures = [
+                    WaitingCapture(start_us, partial(self._read, source, needs))
+                    for start_us, source, needs in self._captures
+                ]
+                yield from self.driver.feed(interleave(captures))
         yield from self.driver.finish()
-        has_judged = any(entry.report.judged > 0 and not entry.objection for entry in self._entries)
-        used = [entry for entry in self._entries if not entry.objection or (has_judged and entry.report.judged > 0)]
-        yield from self._reports(used)
+        has_judged = any(entry.report.judged > 0 and not entry.unusable_reason for entry in self._entries)
+        used: list[Entry] = []
+        idle: list[Entry] = []
         for entry in self._entries:
-            if entry.objection and not (has_judged and entry.report.judged > 0):
-                yield self._unused(entry, has_judged)
+            is_used = not entry.unusable_reason or (has_judged and entry.report.judged > 0)
+            (used if is_used else idle).append(entry)
+        yield from self._report_used(used)
+        yield from (self._report_unused(entry, has_judged) for entry in idle)
 
-    def _reports(self, entries: Sequence[Entry]) -> Iterator[InputReport]:
-        """What holds for several files together is said of their directory, or else in the last report."""
+    def _read(self, source: Source, needs: Needs) -> Iterator[Batch]:
+        with self._open_source(source) as opened:
+            yield from opened.batches(needs)
+            self.add(Entry(source, opened.report()))
+
+    def _report_used(self, entries: Sequence[Entry]) -> Iterator[InputReport]:
+        """Say what holds for the whole timeline only once: of Zeek's folder, or else in the last report."""
         for entry in entries:
             remarks = self.driver.remarks(entry.source.name, on_timeline=entry is entries[-1])
             if len(entries) == 1 or not (remarks.notes or remarks.dropped):
                 yield entry.report.with_remarks(remarks)
-            elif self._directory:
-                yield entry.report.with_remarks(Remarks(unjudged=remarks.unjudged))
-                folder = InputReport(source=self._directory.rstrip("!"), format="folder", status="ok")
+            elif self.kind == "zeek":
+                own_loss = remarks.lost and bool(remarks.unjudged)
+                yield entry.report.with_remarks(Remarks(unjudged=remarks.unjudged, lost=own_loss))
+                folder = InputReport(source=_find_common_folder(entries), format="folder", status="ok")
                 yield replace(folder, records=len(entries)).with_remarks(replace(remarks, unjudged={}))
             else:
-                yield entry.report.with_remarks(replace(remarks, scope="in all inputs together"))
+                scope = "in all inputs together" if self.kind == "together" else f"in this log's {len(entries):,} files"
+                yield entry.report.with_remarks(replace(remarks, scope=scope))
 
-    def _unused(self, entry: Entry, has_judged: bool) -> InputReport | SkippedFile:
-        """It is passed over in a folder, and among the logs of a directory that were named one by one."""
-        source, cause = entry.source, str(entry.objection)
-        folder = source.folder or (self._directory if has_judged else None)
+    def _report_unused(self, entry: Entry, has_judged: bool) -> InputReport | SkippedFile:
+        """Pass a source over if it was found in a folder, or was named along with usable logs of its directory."""
+        source, is_together = entry.source, self.kind == "together"
+        folder = source.folder or (entry.directory if has_judged and not is_together else None)
         # Under `--together`, an archive's own report has been given by now.
-        can_be_counted = folder and (self._directory or is_folder(folder) or source.in_checkout)
-        if can_be_counted and isinstance(entry.objection, UnwantedInputError):
-            return SkippedFile(replace(source, folder=folder), cause)
-        return unused(entry.report, cause)
+        can_be_counted = folder and (not is_together or is_folder(folder) or source.in_checkout)
+        if can_be_counted and isinstance(entry.unusable_reason, UnwantedInputError):
+            return SkippedFile.because_of(replace(source, folder=folder), entry.unusable_reason)
+        return unused(entry.report, str(entry.unusable_reason))
 
-    def _batches(self, source: Source, needs: Needs) -> Iterator[Batch]:
-        with OpenSource(source, self._settings, self._on_bytes) as opened:
-            yield from opened.batches(needs)
-            self.add(source, opened.report())
+
+def _find_common_folder(entries: Sequence[Entry]) -> str:
+    """Return the innermost folder or archive that holds all these sources."""
+    shared = os.path.commonprefix([f"{entry.directory}/" for entry in entries])  # noqa: RUF071 (an archive is no path)
+    return re.sub(r"[/!]*[^/!]*$", "", shared, count=1) or ("/" if shared.startswith("/") else ".")

@@ -1,81 +1,65 @@
-"""Spreading inputs over threads, processes or a Dask cluster. Results come back in the order of the inputs."""
+"""Spreading work over processes or a Dask cluster. Results come back in the order of the tasks."""
 
 import logging
 import multiprocessing
 import pickle
 import signal
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
-from threatsift._util.threads import ahead, ordered_map
+from threatsift._util.threads import ahead
 from threatsift.errors import ThreatsiftError, WorkerError
-from threatsift.inputs.sources import Source
 from threatsift.records.settings import Settings
 
+Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 # Starts a task, and returns the call that waits for its result.
 Submit = Callable[[Callable[[], Any]], Callable[[], Any]]
 
-_MOST_SMALL_FILES = 64
+_MOST_SMALL_ITEMS = 64
 _CONNECT_S, _NO_WORKERS_S = 4, 20
 
 
-def distributed(
-    sources: Sequence[Source],
-    here: Callable[[Source], Iterable[Outcome]],
-    there: Callable[[Sequence[Source]], list[Outcome]],
-    settings: Settings,
-    on_bytes: Callable[[int], None],
-) -> Iterator[Outcome | Source]:
-    """Files and repositories go to workers, if there are any. URLs and pipes are read by this process.
+class Workers:
+    """The processes of `--jobs` or the workers of `--cluster`."""
 
-    Each source that is not a URL follows its own outcomes, to say that it has been read.
-    """
-    with ExitStack() as resources:
-        submit, slots = None, min(settings.jobs, len(sources))
-        if (cluster := settings.cluster) or slots > 1:
-            submit, slots = resources.enter_context(_cluster(cluster) if cluster else _processes(slots))
+    def __init__(self, submit: Submit, slots: int) -> None:
+        self._submit, self._slots = submit, slots
 
-        def place(source: Source) -> str:
-            can_travel = submit and (source.is_file or source.is_repository)
-            return "threads" if source.is_url else "workers" if can_travel else "here"
-
-        for where, run in groupby(sources, place):
-            if where == "workers" and submit:
-                tasks = _tasks([replace(source, working_directory=str(Path.cwd())) for source in run], slots)
-                submitted = ((task, submit(partial(_pickled, there, task))) for task in tasks)
-                for task, result in ahead(submitted, 2 * slots):
-                    yield from pickle.loads(result())
-                    yield from task
-                    on_bytes(sum(source.size or 0 for source in task))
-            elif where == "threads":
-                from threatsift.inputs.pages.urls import FETCHERS
-
-                for outcomes in ordered_map(lambda source: list(here(source)), run, FETCHERS):
-                    yield from outcomes
-            else:
-                for source in run:
-                    yield from here(source)
-                    yield source
+    def map(
+        self, work: Callable[[list[Item]], list[Outcome]], items: Sequence[Item], is_small: Callable[[Item], bool]
+    ) -> Iterator[tuple[list[Item], list[Outcome]]]:
+        """Yield each task's items with their outcomes. Small items share a task, and a large one has its own."""
+        tasks: list[list[Item]] = []
+        for are_small, group in groupby(items, is_small):
+            alike = list(group)
+            size = min(_MOST_SMALL_ITEMS, len(alike) // (16 * self._slots) + 1) if are_small else 1
+            tasks += (alike[start : start + size] for start in range(0, len(alike), size))
+        submitted = ((task, self._submit(partial(_run_and_pickle, work, task))) for task in tasks)
+        for task, wait in ahead(submitted, 2 * self._slots):
+            yield task, pickle.loads(wait())
 
 
-def _pickled(work: Callable[[Sequence[Source]], object], task: Sequence[Source]) -> bytes:
-    """The pool would unpickle it on a thread of its own, where importing NumPy can clash with our own import."""
+@contextmanager
+def start_workers(settings: Settings, sources: int) -> Iterator[Workers | None]:
+    """Start or reach the workers for this many sources. Yield None if this process is to do all the work."""
+    count = min(settings.jobs, sources)
+    if not settings.cluster and count <= 1:
+        yield None
+        return
+    with _connect_to_cluster(settings.cluster) if settings.cluster else _start_processes(count) as workers:
+        yield workers
+
+
+def _run_and_pickle(work: Callable[[list[Item]], object], task: list[Item]) -> bytes:
+    """Pickle the result here: the pool would unpickle on a thread, where importing NumPy can clash with our import."""
     return pickle.dumps(work(task))
-
-
-def _tasks(sources: list[Source], slots: int) -> Iterator[list[Source]]:
-    for is_small, run in groupby(sources, lambda source: source.is_small):
-        files = list(run)
-        size = min(_MOST_SMALL_FILES, len(files) // (16 * slots) + 1) if is_small else 1
-        yield from (files[start : start + size] for start in range(0, len(files), size))
 
 
 def _start_worker() -> None:
@@ -84,20 +68,20 @@ def _start_worker() -> None:
 
 
 def _has_one_thread() -> bool:
-    """A fork spares each worker the start of Python, but no other thread survives it, such as Polars' or NumPy's."""
+    """Whether a fork is safe. It spares each worker the start of Python, but Polars' threads do not survive it."""
     threads = Path("/proc/self/task")
     return threads.is_dir() and len(list(threads.iterdir())) == 1
 
 
 @contextmanager
-def _processes(count: int) -> Iterator[tuple[Submit, int]]:
+def _start_processes(count: int) -> Iterator[Workers]:
     method, before = "fork" if _has_one_thread() else "spawn", set(multiprocessing.active_children())
     context = multiprocessing.get_context(method)
     pool = ProcessPoolExecutor(count, context, _start_worker)
     try:
         if method == "fork":
             pool.submit(int)  # the first task forks them all, which must not wait until there are threads
-        yield (lambda task: pool.submit(task).result), count
+        yield Workers(lambda task: pool.submit(task).result, count)
     except BaseException as error:
         for child in set(multiprocessing.active_children()) - before:
             child.kill()
@@ -109,12 +93,12 @@ def _processes(count: int) -> Iterator[tuple[Submit, int]]:
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[tuple[Submit, int]]:
+def _connect_to_cluster(address: str) -> Iterator[Workers]:
     from distributed import Client
 
     def submit(task: Callable[[], Any]) -> Callable[[], Any]:
-        with _explained(client):
-            return partial(_result, client, client.submit(task, pure=False))
+        with _explain_failures(client):
+            return partial(_wait_for_result, client, client.submit(task, pure=False))
 
     with ExitStack() as resources:
         # Dask logs tracebacks for the failures that are explained here.
@@ -126,13 +110,13 @@ def _cluster(address: str) -> Iterator[tuple[Submit, int]]:
             slots = max(2, sum(client.nthreads().values()))
         except (OSError, ValueError, RuntimeError) as error:
             raise WorkerError(f"no Dask scheduler answers at {address} ({str(error).splitlines()[0]})") from None
-        yield submit, slots
+        yield Workers(submit, slots)
 
 
-def _result(client: Any, future: Any) -> Any:
-    """The scheduler gives a lost worker's task to another, and would wait for ever if there were none."""
+def _wait_for_result(client: Any, future: Any) -> Any:
+    """Wait for a task, but give up once no worker is left, since the scheduler would wait for one for ever."""
     last_seen = time.monotonic()
-    with _explained(client):
+    with _explain_failures(client):
         while time.monotonic() - last_seen < _NO_WORKERS_S:
             try:
                 return future.result(timeout=1)
@@ -142,7 +126,7 @@ def _result(client: Any, future: Any) -> Any:
 
 
 @contextmanager
-def _explained(client: Any) -> Iterator[None]:
+def _explain_failures(client: Any) -> Iterator[None]:
     from distributed import KilledWorker
     from distributed.comm import CommClosedError
 
