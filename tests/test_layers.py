@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from functools import cache
 from typing import get_args
 
 from tests.support import ROOT
@@ -18,7 +19,12 @@ TRAINING_ONLY = {"torch", "sklearn", "xgboost", "scipy", "optuna", "matplotlib",
 PACKAGE = ROOT / "src/threatsift"
 
 
+@cache
 def imports_by_layer():
+    return list(find_imports())
+
+
+def find_imports():
     for path in PACKAGE.rglob("*.py"):
         layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text())):
@@ -43,11 +49,19 @@ def test_detectors_import_neither_inputs_nor_each_other():
 
 
 def test_the_engine_and_the_output_name_no_detector():
-    for layer in ("engine", "triage", "output", "cli"):
-        for path in (PACKAGE / layer).rglob("*.py"):
-            compared = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Compare))
-            texts = {node.value for each in compared for node in ast.walk(each) if isinstance(node, ast.Constant)}
-            assert texts.isdisjoint(specs().keys() - get_args(ObservableKind)), path
+    """Neither by a string nor by an import, so that a new detector needs no change there."""
+    layers = ("engine", "triage", "output", "cli")
+    # These also name a protocol, a kind of input or an option.
+    names = specs().keys() - {"dns", "mail", "intel", *get_args(ObservableKind)}
+    assert {"c2", "ddos", "probe"} <= names
+    for path in (path for layer in layers for path in (PACKAGE / layer).rglob("*.py")):
+        texts = {node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)}
+        # Its table says which detectors' alerts repeat each other.
+        assert texts.isdisjoint(names) or path == PACKAGE / "triage/duplicates.py", path
+    for path, layer, name in imports_by_layer():
+        # `engine/history` runs git for `patch`, which as a detector may read no input itself.
+        if layer in layers and name[:2] == ["threatsift", "detectors"] and "history" not in path.parts:
+            assert name[2] not in specs(), path
 
 
 def test_scanning_needs_no_training_library():

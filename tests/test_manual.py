@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import polars as pl
+import pytest
 
 from tests.support import ROOT, records, run
 from tests.synthetic.beacons import beacon, write_log
@@ -16,8 +17,11 @@ from tests.synthetic.tables import clean_table
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 # These need a server, a privilege, labelled data or minutes, and have tests of their own.
 TESTED_ELSEWHERE = re.compile(r"LINKS|NAME|LOG|ADDRESS|STUDY")
+# The examples are there to be found, and so are the repository's fix and the table's attacks.
+HAS_ALERTS = re.compile(r"^threatsift (scan|watch) .*(examples|REPO|TABLE|hxxps)(?!.*c2-here)")
 
 
+@pytest.mark.slow
 def test_every_command_runs(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     project(tmp_path / "REPO")
@@ -36,7 +40,10 @@ def test_every_command_runs(tmp_path):
     for command in (command for command in commands if not TESTED_ELSEWHERE.search(command)):
         program = f"{Path(sys.executable).parent}/{command}"
         result = subprocess.run(program, shell=True, cwd=tmp_path, capture_output=True, text=True)
-        assert result.returncode in (0, 1) and "Traceback" not in result.stderr, (command, result.stderr)
+        assert result.returncode == bool(HAS_ALERTS.search(command)), (command, result.stderr)
+        assert "Traceback" not in result.stderr
+        written = re.search(r" -o (\S+)", command)
+        assert (tmp_path / written[1]).stat().st_size if written else result.stdout or result.stderr, command
 
 
 def test_the_example_detector_needs_only_its_own_files(tmp_path):

@@ -6,8 +6,11 @@ import sys
 import pytest
 
 from tests.fuzzing.extremes import LIMITS
-from tests.fuzzing.targets import TARGETS, raising_faults
+from tests.fuzzing.targets import INPUT, TARGETS, raising_faults
 from tests.support import ROOT, scanned
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.indicators.loading import read_list
+from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.regular_rows import COUNT, regular_rows
 
 PRINT_EVENTS = """
@@ -18,9 +21,25 @@ for seed in seeds.dns()[:4] + seeds.http()[:4] + seeds.tls()[::4]:
 
 
 @pytest.mark.parametrize("name", TARGETS)
-def test_a_seed_passes_its_target(name):
+def test_a_seed_is_read_by_its_target(name, monkeypatch):
+    """Targets take a refusal for a pass, so a seed that is refused would leave the reader unfuzzed."""
+    made, initialise = [], ReadCounts.__init__
+    monkeypatch.setattr(ReadCounts, "__init__", lambda self, *given: made.append(self) or initialise(self, *given))
     check, seeds = TARGETS[name]
     with raising_faults():
+        check(seeds()[0])
+    if name == "indicators":
+        assert read_list(str(INPUT))[0].height
+    elif made:
+        assert max(counts.records for counts in made) > 0
+    else:
+        assert name == "scripts"  # it calls the decoders directly, and they raise
+
+
+def test_a_fault_in_a_reader_reaches_the_fuzzer(monkeypatch):
+    monkeypatch.setattr(Stream, "read", lambda *arguments: 1 / 0)
+    check, seeds = TARGETS["access"]
+    with pytest.raises(ZeroDivisionError), raising_faults():
         check(seeds()[0])
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 
 def unexpected(error: BaseException) -> str:
+    """Describe an error that no code expected in one line, with its place in the source."""
     if isinstance(error, MemoryError):
         return "out of memory"
     cause = str(error).strip().partition("\n")[0][:200]

@@ -19,7 +19,7 @@ def atomic_file(destination: Path) -> Iterator[Path]:
         yield destination  # a device or pipe, such as /dev/null, must not be replaced
         return
     target = destination.resolve()
-    draft = _draft_beside(target)
+    draft = _name_draft(target)
     draft.touch()
     try:
         if target.exists():
@@ -32,7 +32,7 @@ def atomic_file(destination: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def _draft_beside(target: Path) -> Path:
+def _name_draft(target: Path) -> Path:
     if not target.parent.is_dir():
         raise UsageError(f"cannot write {target.name}: there is no folder {target.parent}")
     return target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
@@ -43,7 +43,7 @@ def atomic_folder(destination: Path) -> Iterator[Path]:
     """Yield an empty folder that takes the place of `destination` only if the block succeeds."""
     target = destination.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft, old = _draft_beside(target), target.with_name(f"{target.name}.replaced-{secrets.token_hex(4)}")
+    draft, old = _name_draft(target), target.with_name(f"{target.name}.replaced-{secrets.token_hex(4)}")
     draft.mkdir()
     try:
         yield draft

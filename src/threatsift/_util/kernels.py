@@ -75,12 +75,12 @@ def parser(function: Function) -> Function:
 
 
 def routine(function: Function) -> Function:
-    """As `parser`, for code that is too large to be merged into each of its callers."""
+    """Compile as `parser` does, for code that is too large to be merged into each of its callers."""
     return _compile(function, boundscheck=True)
 
 
 def random_seed() -> np.uint64:
-    """A fresh seed per table, so that nobody can prepare traffic whose keys collide."""
+    """Return a fresh seed for a table, so that nobody can prepare traffic whose keys collide."""
     return np.uint64(secrets.randbits(64))
 
 
@@ -100,7 +100,7 @@ def endpoint_hash(seed: Any, high: Any, low: Any, port: Any) -> Any:
 
 @step
 def find_slot(table: Array, key: Any) -> Any:
-    """The slot whose `key` field holds the fingerprint `key`, or the free slot where it belongs.
+    """Return the slot whose `key` field holds the fingerprint `key`, or the free slot where it belongs.
 
     The table's length is a power of two, it is never full, and a key of 0 marks a free slot.
     """
@@ -118,5 +118,5 @@ def fingerprint(state: Any, value: Any) -> Any:
 
 
 def empty_table(entries: int, dtype: np.dtype[Any]) -> Array:
-    """A table for `find_slot` that is at most half full with this many entries."""
+    """Make a table for `find_slot` that is at most half full with this many entries."""
     return np.zeros(2 << max(entries - 1, 0).bit_length(), dtype)

@@ -8,7 +8,7 @@ _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]:|(?P<host>[^:\[\]]*):)?(?P<port>
 
 
 def host_and_port(text: str, option: str) -> tuple[str, int]:
-    """From `[HOST:]PORT`. Without a host it is loopback."""
+    """Parse `[HOST:]PORT`, the value of `option`. Without a host, the address is loopback."""
     match = _ADDRESS.fullmatch(text.strip())
     if not match or int(match["port"]) >= 1 << 16:
         raise UsageError(f"{option} takes PORT or HOST:PORT, such as 2055, 0.0.0.0:2055 or [::]:2055, not {text!r}")

@@ -9,9 +9,9 @@ _M_ARENA_MAX = -8
 
 
 def share_freed_memory() -> None:
-    """By default each thread keeps what it has freed to itself, so that the threads' peaks add up.
+    """Make threads share one pool of freed memory. By default each keeps its own, and their peaks add up.
 
-    Polars reads its setting when it is imported.
+    Call this before Polars is imported, which is when it reads its setting.
     """
     os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
     if sys.platform == "linux":
@@ -20,7 +20,7 @@ def share_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """glibc keeps the room of large arrays that are gone, and Polars, with its own allocator, cannot use it."""
+    """Give freed memory back to the system. Otherwise glibc keeps it, and Polars' own allocator cannot use it."""
     if sys.platform == "linux":
         with suppress(AttributeError):
             ctypes.CDLL(None).malloc_trim(0)

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 def once(make: Callable[[], Result]) -> Callable[[], Result]:
-    """`cache`, but a thread that asks while another is making the result waits for it."""
+    """Cache a function's result. A thread that asks while another is making the result waits for it."""
     cached, lock = cache(make), Lock()
 
     @wraps(make)
@@ -44,7 +44,7 @@ def run_ahead(items: Iterator[Item], depth: int = 2) -> Generator[Item, None, No
     producer = Thread(target=produce, daemon=True)
     producer.start()
     try:
-        while (entry := _next_of(made)) is not None:
+        while (entry := _take_next(made)) is not None:
             if isinstance(entry, BaseException):
                 raise entry
             yield entry[0]
@@ -57,15 +57,15 @@ def run_ahead(items: Iterator[Item], depth: int = 2) -> Generator[Item, None, No
             producer.join(timeout=1)
 
 
-def _next_of(queue: "Queue[Item]") -> Item:
-    """In short waits: with the signal handler that Polars installs, Ctrl-C does not end a long one."""
+def _take_next(queue: "Queue[Item]") -> Item:
+    """Take an item in short waits: with the signal handler that Polars installs, Ctrl-C does not end a long one."""
     while True:
         with suppress(Empty):
             return queue.get(timeout=0.2)
 
 
 class Background:
-    """One job at a time, beside the thread that started it."""
+    """Runs one job at a time, beside the thread that started it."""
 
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(1)
@@ -76,14 +76,14 @@ class Background:
         self._job = self._pool.submit(work, *arguments)
 
     def wait(self) -> None:
-        """For the job's end. Its error is raised here."""
+        """Wait for the job to end, and raise its error if it had one."""
         job, self._job = self._job, None
         if job:
             job.result()
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
-    """`map` on threads. Unlike `Executor.map`, it runs only a little ahead."""
+    """Do as `map` does, on threads. Unlike `Executor.map`, this runs only a little ahead."""
     pool = ThreadPoolExecutor(workers)
     try:
         yield from map(Future.result, ahead((pool.submit(work, item) for item in items), 2 * workers))

@@ -16,7 +16,19 @@ from threatsift._util import compile_notices
 from threatsift._util.faults import unexpected
 from threatsift._util.memory import share_freed_memory
 from threatsift._util.version import __version__
-from threatsift.cli import audit, calibrate, compile, evaluate, flows, models, reproduce, scan, train, watch
+from threatsift.cli import (
+    audit,
+    calibrate,
+    compile,
+    evaluate,
+    flows,
+    models,
+    reproduce,
+    scan,
+    standard_error,
+    train,
+    watch,
+)
 from threatsift.cli.config import ConfiguredCommand
 from threatsift.cli.console import EXIT_TROUBLE, complain, explain_compiling
 from threatsift.errors import ThreatsiftError
@@ -63,6 +75,8 @@ def _options(
 
 
 def main() -> None:
+    """Run the command line, and turn every error into one line and an exit status."""
+    standard_error.make_lossy()
     # As an exception, so that unfinished output files are removed on the way out.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     # After each small matrix product, OpenBLAS's threads would spin, and take a core from the scan.
@@ -75,7 +89,8 @@ def main() -> None:
         with compile_notices.listen(lambda kernel_name: explain_compiling()):
             app(prog_name="threatsift")
     except ModuleNotFoundError as error:
-        if (package := str(error.name).partition(".")[0]) not in _EXTRAS:
+        package = str(error.name).partition(".")[0]
+        if package not in _EXTRAS:
             complain(unexpected(error))
             sys.exit(EXIT_TROUBLE)
         complain(
@@ -84,7 +99,7 @@ def main() -> None:
         sys.exit(EXIT_TROUBLE)
     except (ThreatsiftError, OSError, MemoryError) as error:
         complain("out of memory" if isinstance(error, MemoryError) else str(error))
-        if isinstance(error, OSError):  # or Python would try to flush standard output again
+        if isinstance(error, OSError) and sys.stdout:  # or Python would try to flush standard output again
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(EXIT_TROUBLE)
     except (SystemExit, KeyboardInterrupt):

@@ -13,7 +13,8 @@ def calibrate(
     model: options.Model,
     benign: Annotated[list[str], Argument(metavar="BENIGN...", help="Your own inputs, known to hold no threat.")],
     false_alarms: Annotated[
-        float, Option(metavar="RATE", parser=options.rate, help="Per row, commit, page or host-day, as 0.01 or 1%.")
+        float,
+        Option(metavar="RATE", parser=options.parse_rate, help="Per row, commit, page or host-day, as 0.01 or 1%."),
     ],
     output: options.Folder,
     together: options.Together = False,

@@ -29,12 +29,12 @@ _SETTINGS = {field.name for field in fields(Settings)}
 
 
 class ConfiguredCommand(TyperCommand):
-    """Takes its defaults from the file that its parameter `config` names."""
+    """A command that takes its defaults from the file that its parameter `config` names."""
 
     def make_parser(self, ctx: Any) -> Any:
         parser = super().make_parser(ctx)
         # A flag that the file turns on can be turned off again.
-        for key, option in _options(self).items():
+        for key, option in _list_options(self).items():
             if option.is_bool_flag and not option.secondary_opts:
                 parser.add_option(obj=option, opts=[f"--no-{key}"], dest=option.name, action="store_const", const=False)
         return parser
@@ -53,12 +53,12 @@ class ConfiguredCommand(TyperCommand):
 
 
 def read_config(path: Path, program: TyperGroup, command: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The file's values for one command, by parameter, less those that yield to what is `given`.
+    """Return the file's values for one command, by parameter, without those that the `given` options replace.
 
     The whole file is checked, so that a mistake in the keys of `watch` shows before the service restarts.
     """
     try:
-        values = _by_command(_document(path), program, path.absolute().parent)[command]
+        values = _split_by_command(_read_toml(path), program, path.absolute().parent)[command]
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     replaced = set(given).union(*(rivals for rivals in _RIVALS if rivals & set(given)))
@@ -72,7 +72,7 @@ def read_config(path: Path, program: TyperGroup, command: str, given: Mapping[st
     return values
 
 
-def _document(path: Path) -> dict[str, Any]:
+def _read_toml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -90,13 +90,14 @@ def _document(path: Path) -> dict[str, Any]:
         raise UsageError(f"the configuration is not TOML: {error}; {hint}") from None
 
 
-def _by_command(document: dict[str, Any], program: TyperGroup, folder: Path) -> dict[str, dict[str, Any]]:
-    options = {name: _options(command) for name, command in program.commands.items()}
+def _split_by_command(document: dict[str, Any], program: TyperGroup, folder: Path) -> dict[str, dict[str, Any]]:
+    """Check each key, and give its value to its own table's command, or to every command if it has no table."""
+    options = {name: _list_options(command) for name, command in program.commands.items()}
     values: dict[str, dict[str, Any]] = {name: {} for name in options}
     shared, tables = {}, {}
-    for key, value in _respelled(document).items():
+    for key, value in _normalise_keys(document).items():
         if isinstance(value, dict) and key in options:
-            tables[key] = _respelled(value)
+            tables[key] = _normalise_keys(value)
         elif isinstance(value, dict):
             raise UsageError(f"there is no command for the table {quoted(key)}; choose from {', '.join(options)}")
         else:
@@ -105,13 +106,13 @@ def _by_command(document: dict[str, Any], program: TyperGroup, folder: Path) -> 
         for key, value in table.items():
             takers = [name for name in names if key in options[name]]
             if not takers:
-                raise UsageError(_unknown(key, names, options))
+                raise UsageError(_explain_unknown(key, names, options))
             # A shared value, such as a format, goes to those commands that can use it.
             refusals = []
             for name in takers:
                 option = options[name][key]
                 try:
-                    values[name][option.name] = _checked(value, option, folder, Context(program.commands[name]))
+                    values[name][option.name] = _check_value(value, option, folder, Context(program.commands[name]))
                 except UsageError as refusal:
                     refusals.append(refusal)
             if len(refusals) == len(takers):
@@ -119,13 +120,13 @@ def _by_command(document: dict[str, Any], program: TyperGroup, folder: Path) -> 
     return values
 
 
-def _options(command: Any) -> dict[str, TyperOption]:
-    """By the long name, without its leading dashes."""
+def _list_options(command: Any) -> dict[str, TyperOption]:
+    """Return a command's options by their long names, without the leading dashes."""
     options = (each for each in command.params if isinstance(each, TyperOption) and each.name != "config")
     return {max(option.opts, key=len).lstrip("-"): option for option in options}
 
 
-def _respelled(table: dict[str, Any]) -> dict[str, Any]:
+def _normalise_keys(table: dict[str, Any]) -> dict[str, Any]:
     respelled = {}
     for written, value in table.items():
         if (key := written.lower().replace("_", "-").lstrip("-")) in respelled:
@@ -134,17 +135,17 @@ def _respelled(table: dict[str, Any]) -> dict[str, Any]:
     return respelled
 
 
-def _unknown(key: str, names: Collection[str], options: Mapping[str, Collection[str]]) -> str:
+def _explain_unknown(key: str, names: Collection[str], options: Mapping[str, Collection[str]]) -> str:
     if others := [name for name in options if key in options[name]]:
         return f"{quoted(key)} is an option of {listed(others)}, not of {listed(list(names))}; put it above the tables"
     guesses = get_close_matches(key[:100], {each for name in names for each in options[name]}, n=1)
     return f"there is no option {quoted(key)}" + (f"; did you mean {guesses[0]}?" if guesses else "")
 
 
-def _checked(value: Any, option: TyperOption, folder: Path, context: Context) -> Any:
-    """The value as the command line would have given it."""
+def _check_value(value: Any, option: TyperOption, folder: Path, context: Context) -> Any:
+    """Check a value, and return it as the command line would have given it."""
     items = value if option.multiple and isinstance(value, list) else [value]
-    items = [_item(each, option, folder) for each in items]
+    items = [_check_item(each, option, folder) for each in items]
     value = items if option.multiple else items[0]
     try:
         parsed = option.process_value(context, value)
@@ -155,7 +156,7 @@ def _checked(value: Any, option: TyperOption, folder: Path, context: Context) ->
     return value
 
 
-def _item(value: Any, option: TyperOption, folder: Path) -> Any:
+def _check_item(value: Any, option: TyperOption, folder: Path) -> Any:
     kind = option.type_descriptor.item_type
     types: tuple[type, ...] = (kind,) if kind in (bool, int) else (float, str) if kind is float else (str,)
     if "PORT" in (option.metavar or ""):
@@ -168,18 +169,18 @@ def _item(value: Any, option: TyperOption, folder: Path) -> Any:
     if not (text := str(value)).strip() or "\0" in text:
         raise UsageError("the text is empty or holds a null character; give a value, or remove the line")
     if option.metavar == "COMMAND":
-        return _located_command(text, folder)
+        return _resolve_command(text, folder)
     is_no_path = text == "-" or "://" in text or (option.metavar == "NAME|DIR" and text in bundled_names())
     is_path = option.metavar in _PATHS or option.type_descriptor.is_path
-    return _located(text, folder) if is_path and not is_no_path else text
+    return _resolve_path(text, folder) if is_path and not is_no_path else text
 
 
-def _located(path: str, folder: Path) -> str:
+def _resolve_path(path: str, folder: Path) -> str:
     return str(folder / os.path.expanduser(path))  # noqa: PTH111 (unlike Path, it never raises)
 
 
-def _located_command(line: str, folder: Path) -> str:
-    """A program that is named by a path is found from the file. Its arguments stay as they were written."""
+def _resolve_command(line: str, folder: Path) -> str:
+    """Resolve a program's path from the file's folder. Its arguments stay as they were written."""
     rest = io.StringIO(line)
     words = shlex.shlex(rest, posix=True)
     words.whitespace_split, words.commenters = True, ""
@@ -187,4 +188,4 @@ def _located_command(line: str, folder: Path) -> str:
         program = words.get_token() or ""
     except ValueError as error:
         raise UsageError(str(error).lower()) from None
-    return f"{shlex.quote(_located(program, folder))} {rest.read()}" if "/" in program else line
+    return f"{shlex.quote(_resolve_path(program, folder))} {rest.read()}" if "/" in program else line

@@ -37,11 +37,13 @@ _OWN_OUTPUT = re.compile(
 
 
 def complain(message: str) -> None:
+    """Print a message on standard error, with any hostile text in it made harmless."""
     print(f"threatsift: {defanged(message)}", file=sys.stderr)
 
 
 @cache
 def explain_compiling() -> None:
+    """Say, once, why the command is slow to start."""
     complain("waiting for the compiler: what this input needs is compiled once, and kept for later runs")
 
 
@@ -53,13 +55,14 @@ def report_problem(report: InputReport) -> bool:
 
 
 def report_counts(report: InputReport) -> None:
-    """How a live input is doing."""
+    """Print how much of a live input has been judged and skipped."""
     skipped = [f"{count:,} skipped ({reason})" for reason, count in report.skipped.items()]
     parts = [f"{report.judged:,} records judged so far", *skipped, report.message]
     complain(f"{report.source}: {'; '.join(filter(None, parts))}")
 
 
 def refuse_to_overwrite(output: Path | None, inputs: Iterable[str]) -> None:
+    """Raise `UsageError` if the output file is one of the inputs."""
     if output and output.is_file():
         for name in inputs:
             if os.path.isfile(name) and output.samefile(name):  # noqa: PTH113 (unlike Path, it never raises)
@@ -67,12 +70,13 @@ def refuse_to_overwrite(output: Path | None, inputs: Iterable[str]) -> None:
 
 
 def refuse_cases(cases: bool, format: str) -> None:
+    """Raise `UsageError` if cases are wanted in a format that cannot hold them."""
     if cases and format not in CASE_FORMATS:
         raise UsageError(f"{format.upper()} has no place for cases; use --cases with --format jsonl")
 
 
 def is_earlier_output(output: Path | None, source: Source) -> bool:
-    """Whether a file in a scanned folder is the very file to write, and holds one of our reports."""
+    """Say whether a file in a scanned folder is the very file to write, and holds one of our reports."""
     if not (output and source.folder and output.name == Path(source.name).name and output.is_file()):
         return False
     with output.open("rb") as file:
@@ -81,11 +85,13 @@ def is_earlier_output(output: Path | None, source: Source) -> bool:
 
 @contextmanager
 def text_output(path: Path | None) -> Iterator[TextIO]:
-    """Standard output, or a file that appears only when it is complete."""
+    """Yield standard output, or a file that appears only when it is complete."""
     if path and str(path) != "-":
         with atomic_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             yield file
         return
+    if sys.stdout is None:
+        raise UsageError("standard output is closed; name a file with --output")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -144,6 +150,7 @@ def track(jobs: Sequence[Item], description: str) -> Iterable[Item]:
 
 
 def write_report(document: Document, record: dict[str, Any], format: str, path: Path | None) -> None:
+    """Write a report for people as a table or a page, or its record as JSON."""
     with text_output(path) as stream:
         if format == "table":
             document.print_to(stream)
@@ -152,7 +159,7 @@ def write_report(document: Document, record: dict[str, Any], format: str, path: 
 
 
 def write_records(records: Iterable[Record | Case], writer: Writer, flush: bool = False) -> int:
-    """Returns the exit status that they call for."""
+    """Write the records, print the inputs' problems, and return the exit status that they call for."""
     alerts, trouble, notes = False, False, 0
     for record in records:
         if isinstance(record, Finding):

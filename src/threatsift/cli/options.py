@@ -95,8 +95,8 @@ Vectors = Annotated[
 Keep = Annotated[list[str] | None, Option(metavar="COLUMN", help="Keep this column despite the audit; repeatable.")]
 
 
-def rate(text: str) -> float:
-    """A share, written as 0.01 or as 1%."""
+def parse_rate(text: str) -> float:
+    """Parse a share that is written as 0.01 or as 1%."""
     try:
         share = float(text.replace(",", ".").removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:

@@ -29,7 +29,7 @@ def train(
     by: Annotated[str | None, Option(metavar="COLUMN", help="The column of a grouped or temporal split.")] = None,
     folds: Annotated[int, Option(min=1, help="Cross-validate; 1 holds out a fifth.")] = 1,
     false_alarms: Annotated[
-        float | None, Option(metavar="RATE", parser=options.rate, help="Set the threshold to this rate.")
+        float | None, Option(metavar="RATE", parser=options.parse_rate, help="Set the threshold to this rate.")
     ] = None,
     features: Annotated[str | None, Option(metavar="SET", help="The feature set; see docs/training.md.")] = None,
     select: Annotated[

@@ -57,7 +57,7 @@ class Classifier(BinaryClassifier):
             rows, y, weights = rows[counts], y[counts], {"sample_weight": sample_weight[counts]}
         labels = self._fit_classes(y)
         self.scaling_ = Scaling.fit(rows, self.by_rank and self.kind not in _TREE_KINDS)
-        self.ordinary_ = np.median(self.scaling_.filled(rows[labels == 0]), axis=0)
+        self.ordinary_ = np.median(self.scaling_.fill_gaps(rows[labels == 0]), axis=0)
         rows = self.scaling_.apply(rows)
         if self.kind in NETWORK_KINDS:
             self._fit_network(rows, labels)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from threatsift._util.files import atomic_folder
 from threatsift.errors import ModelError, UsageError
+from threatsift.models.migrations.manifests import migrate_manifest
 
 FORMAT_VERSION = 1
 MANIFEST, WEIGHTS, NETWORK, REPORT = "model.json", "weights.npz", "network.onnx", "report.html"
@@ -20,7 +21,7 @@ Settings = TypeVar("Settings")
 
 @dataclass(frozen=True)
 class Model:
-    """The content of `model.json`; docs/models.md describes each field."""
+    """The content of `model.json`; docs/training.md describes each field."""
 
     folder: Path
     name: str
@@ -37,33 +38,34 @@ class Model:
 
     @cached_property
     def reference(self) -> str:
-        """What `load_model` takes to load it again, in any process."""
+        """The name or path by which `load_model` loads this model again, in any process."""
         return self.name if self.folder == BUNDLED / self.name else str(self.folder.absolute())
 
     def __reduce__(self) -> tuple[Callable[[str], "Model"], tuple[str]]:
         return load_model, (self.reference,)
 
     def settings(self, shape: Callable[..., Settings]) -> Settings:
-        """The parameters as the dataclass that the detector expects."""
+        """Return the parameters as the dataclass that the detector expects."""
         try:
             return shape(**self.parameters)
         except (TypeError, ValueError, AttributeError) as error:
             raise self.damaged(f"its parameters do not fit ({error})") from None
 
     def once(self, name: str, load: Callable[[], Settings]) -> Settings:
-        """What `load` gave the first time: a detector is made for every file, and weights are slow to load."""
+        """Call `load` the first time, and then return what it gave. Weights are too slow to load for each input."""
         loaded: dict[str, Settings] = vars(self).setdefault("_loaded", {})
         if name not in loaded:
             loaded[name] = load()
         return loaded[name]
 
     def to_record(self) -> dict[str, Any]:
-        """As `model.json` holds it."""
+        """Return the model as `model.json` holds it."""
         record = {"format_version": FORMAT_VERSION, **asdict(self)}
         del record["folder"]
         return record
 
     def damaged(self, cause: str) -> ModelError:
+        """Make the error that says why this model cannot be used."""
         return ModelError(f"the model in {self.folder} is damaged: {cause}")
 
 
@@ -73,7 +75,7 @@ def bundled_names() -> list[str]:
 
 
 def load_model(name: str) -> Model:
-    """A bundled model by its name, or any model by its folder."""
+    """Load a bundled model by its name, or any model by its folder."""
     if name in bundled_names():
         return _load_bundled(name)
     if not Path(name).is_dir():
@@ -92,7 +94,7 @@ def _read(folder: Path) -> Model:
         version = manifest.pop("format_version")
         if version > FORMAT_VERSION:
             raise ModelError(f"the model in {folder} has format version {version}; upgrade threatsift to use it")
-        model = Model(folder=folder, **manifest)
+        model = Model(folder=folder, **migrate_manifest(manifest))
     except OSError as error:
         raise ModelError(f"{folder} is not a model folder: {MANIFEST} cannot be read ({error.strerror})") from None
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
@@ -105,7 +107,7 @@ def _read(folder: Path) -> Model:
 
 
 def check_destination(folder: Path) -> None:
-    """Saving replaces the whole folder, so it must hold nothing that is not a model's."""
+    """Refuse a folder that holds more than a model, since saving replaces the whole folder."""
     if folder.exists():
         names = {path.name for path in folder.iterdir()} if folder.is_dir() else {folder.name}
         if names and not (MANIFEST in names and names <= OWN_FILES):
@@ -113,6 +115,7 @@ def check_destination(folder: Path) -> None:
 
 
 def save_model(model: Model, files: Mapping[str, bytes]) -> None:
+    """Write `model.json` and these files as the model's folder, all or nothing."""
     check_destination(model.folder)
     with atomic_folder(model.folder) as draft:
         (draft / MANIFEST).write_text(json.dumps(model.to_record(), indent=1) + "\n", encoding="utf-8")

@@ -35,15 +35,15 @@ class Scaling:
         levels = (ranks - ranks.mean(1, keepdims=True)) / np.maximum(ranks.std(1, keepdims=True), 1)
         return cls(medians, knots, levels.astype(np.float32))
 
-    def filled(self, rows: Array) -> Array:
-        """Only missing and infinite values are replaced; a zero often means "no reply"."""
+    def fill_gaps(self, rows: Array) -> Array:
+        """Replace missing and infinite values by the medians. A zero stays, since it often means "no reply"."""
         with np.errstate(over="ignore"):
             rows = np.ascontiguousarray(rows, np.float32)
         finite = np.isfinite(rows)
         return rows if finite.all() else np.where(finite, rows, self.medians)
 
     def apply(self, rows: Array) -> Array:
-        rows = self.filled(rows)
+        rows = self.fill_gaps(rows)
         if self.knots.shape[1] == 2:
             lows, highs = self.knots.T
             return np.asarray((rows - lows) / np.where(highs > lows, highs - lows, 1), np.float32)

@@ -11,6 +11,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array, sigmoid, squared_distances
 from threatsift.models.folder import NETWORK, WEIGHTS, Model
+from threatsift.models.migrations.weights import migrate_weights
 from threatsift.models.scaling import Scaling
 
 MAX_WEIGHTS_BYTES = 2 << 30
@@ -18,6 +19,8 @@ _CHUNK_ROWS = 512
 
 
 class Scorer(ABC):
+    """Scores rows of features. A subclass gives the logits of rows that are already scaled."""
+
     def __init__(self, model: Model, arrays: dict[str, Array]) -> None:
         self.arrays = arrays
         self.scaling = Scaling(*(arrays[field.name] for field in fields(Scaling)))
@@ -36,7 +39,7 @@ class Scorer(ABC):
         return sigmoid(self.logits(rows))
 
     def contributions(self, rows: Array) -> Array:
-        """Per row and feature, how much lower the logit would be with an ordinary value there."""
+        """Return, for each row and feature, how much lower the logit would be with an ordinary value there."""
         logits, moved = self.logits(rows), np.empty(rows.shape, np.float32)
         for feature in range(rows.shape[1]):
             changed = rows.copy()
@@ -106,14 +109,13 @@ class NeighbourScorer(Scorer):
 
 class PrototypeScorer(Scorer):
     def _logits(self, scaled: Array) -> Array:
-        # Models with one prototype a class were stored without a handicap.
-        handicap = float(self.arrays.get("handicap", 0))
+        handicap = float(self.arrays["handicap"])
         to_benign, to_malicious = class_distances(scaled, self.arrays["prototypes"], handicap)
         return np.asarray(to_benign - to_malicious)
 
 
 def class_distances(rows: Array, prototypes: Array, handicap: float) -> tuple[Array, Array]:
-    """From each row to the nearest benign prototype, of the first half, and to the nearest malicious one."""
+    """Return each row's distances to the nearest benign and malicious prototypes. The first half are benign."""
     benign, malicious = np.split(squared_distances(prototypes, rows), 2)
     return np.sqrt(benign.min(0)), np.sqrt(malicious.min(0)) + handicap
 
@@ -143,19 +145,20 @@ def loading(model: Model) -> Iterator[None]:
 
 
 def load_arrays(model: Model) -> dict[str, Array]:
+    """Read a model's weights, which can hold no code."""
     with zipfile.ZipFile(model.folder / WEIGHTS) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_WEIGHTS_BYTES:
             raise ValueError(f"they unpack to more than {MAX_WEIGHTS_BYTES >> 30} GB")
     with np.load(model.folder / WEIGHTS, allow_pickle=False) as arrays:
-        return dict(arrays)
+        return migrate_weights(dict(arrays))
 
 
 def load_scorer(model: Model, features: int | None = None) -> Scorer:
-    """`features` is the width of a row, where that is not the number of named features."""
-    return model.once("scorer", lambda: _tried_scorer(model, features))
+    """Load a model's scorer. `features` is the width of a row, where that is not the number of named features."""
+    return model.once("scorer", lambda: _load_and_check(model, features))
 
 
-def _tried_scorer(model: Model, features: int | None) -> Scorer:
+def _load_and_check(model: Model, features: int | None) -> Scorer:
     with loading(model):
         scorer = _SCORERS[model.kind](model, load_arrays(model))
         trial = np.zeros((2, features or len(model.features)), np.float32)

@@ -40,21 +40,22 @@ class Trees:
         self._bounds = bounds if is_small else None
 
     def sums(self, rows: Array) -> Array:
+        """Return the sum of the leaves that each row reaches."""
         sums = np.zeros(len(rows))
         if self._bounds is not None and len(rows) >= _VECTOR_LANES:
             columns, at = np.empty((self._features, _VECTOR_LANES), np.float32), np.empty(_VECTOR_LANES, np.uint32)
-            _add_leaves_by_node(self._checked(rows), self._nodes, self._bounds, columns, at, sums)
+            _add_leaves_by_node(self._check_rows(rows), self._nodes, self._bounds, columns, at, sums)
             return sums
-        _add_leaves(self._checked(rows), self._nodes, self._roots, self._depths, np.empty(_LANES, np.uint32), sums)
+        _add_leaves(self._check_rows(rows), self._nodes, self._roots, self._depths, np.empty(_LANES, np.uint32), sums)
         return sums
 
     def contributions(self, rows: Array) -> Array:
-        """How far the splits on each feature moved each row's sum (Saabas's method)."""
+        """Return how far the splits on each feature moved each row's sum (Saabas's method)."""
         moved = np.zeros(rows.shape, np.float32)
-        _add_moves(self._checked(rows), self._nodes, self._roots, self._depths, np.empty(_LANES, np.uint32), moved)
+        _add_moves(self._check_rows(rows), self._nodes, self._roots, self._depths, np.empty(_LANES, np.uint32), moved)
         return moved
 
-    def _checked(self, rows: Array) -> Array:
+    def _check_rows(self, rows: Array) -> Array:
         if rows.shape[1] != self._features:
             raise ValueError(f"the trees take {self._features} features")
         return np.ascontiguousarray(rows, np.float32)

@@ -7,7 +7,8 @@ from threatsift.records.findings import Finding
 from threatsift.records.observables import of_url
 
 _URL_START = re.compile(r"\b(?:h(tt|xx)p|ftp)(s?)://([^\s/]*)", re.I)
-_FORMULA_STARTS = tuple("=+-@")
+# A spreadsheet that splits at semicolons starts a cell after each, and may take it for a formula despite our quotes.
+FORMULA = r"""(^|;)([\s"]*[=+@-])"""
 
 
 def printable(text: str) -> str:
@@ -18,9 +19,8 @@ def printable(text: str) -> str:
 
 
 def spreadsheet_cell(text: str) -> str:
-    """Keep a cell from being taken for a formula."""
-    text = printable(text)
-    return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) and text != "-" else text
+    """Put `'` before anything in a cell that a spreadsheet could take for a formula."""
+    return text if text == "-" else re.sub(FORMULA, r"\1'\2", printable(text))
 
 
 def defanged(text: str) -> str:

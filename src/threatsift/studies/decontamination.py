@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors._shared.rows.features import encoded, vocabularies_of
+from threatsift.detectors._shared.rows.features import build_vocabularies, encode_rows
 from threatsift.errors import InputError
 from threatsift.inputs.rows.views import UNSW_MEASURES, UnswView
 from threatsift.learning.data import splits
@@ -80,7 +80,7 @@ def _joined(tables: list[LabelledTable]) -> tuple[pl.DataFrame, Array]:
 
 def _encoded(frame: pl.DataFrame, columns: tuple[str, ...], training: Array) -> Array:
     frame = frame.select(name for name in columns if name in frame)
-    return encoded(frame, vocabularies_of(frame[training]))
+    return encode_rows(frame, build_vocabularies(frame[training]))
 
 
 def _six_models(

@@ -8,6 +8,12 @@ from threatsift.inputs.tables.numbers import NULL_WORDS, is_blank, parse_numbers
 from threatsift.inputs.tables.times import TimeReader
 
 
+def fold_category(cells: pl.Series) -> pl.Series:
+    """Spell a column's words as row models take them, in training and in scans: in lower case, and "none" as `-`."""
+    text = cells.cast(pl.String).str.strip_chars().str.to_lowercase().fill_null("-")
+    return text.set(text.is_in(NULL_WORDS), "-")
+
+
 class Cells:
     """`columns` maps each role to the table's name for it. A role without a column reads as nulls."""
 
@@ -38,8 +44,7 @@ class Cells:
 
     def category(self, role: str) -> pl.Series:
         """Read text in lower case, with `-` for "none", which is a value like any other."""
-        text = self.text(role).str.to_lowercase()
-        return text.fill_null("-") if role in self._columns else text
+        return fold_category(self.raw(role)) if role in self._columns else self.raw(role)
 
     def number(self, role: str, whole: bool = False) -> pl.Series:
         if role not in self._columns:

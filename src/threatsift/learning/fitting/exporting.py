@@ -40,7 +40,7 @@ def outlier_arrays(rows: Array) -> dict[str, Array]:
     logs = signed_log(rows)
     arrays = {"familiar_means": logs.mean(0), "familiar_deviations": np.maximum(logs.std(0), 0.1)}
     clusters = MiniBatchKMeans(min(64, len(rows) // 20 + 1), random_state=0, n_init=1)
-    sizes = np.bincount(clusters.fit_predict(outliers.standardised(rows, arrays)), minlength=clusters.n_clusters)
+    sizes = np.bincount(clusters.fit_predict(outliers.standardise(rows, arrays)), minlength=clusters.n_clusters)
     arrays["familiar_centres"] = clusters.cluster_centers_[sizes >= min(10, sizes.max())]
     return {**arrays, "familiar_reach": np.quantile(outliers.distances(rows, arrays), 0.99) + 1e-3}
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors._shared.rows.features import encoded, vocabularies_of
+from threatsift.detectors._shared.rows.features import build_vocabularies, encode_rows
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables, shared_columns, stacked
 from threatsift.learning.data.labels import require_both_classes
@@ -56,7 +56,7 @@ def _trial_score(frame: pl.DataFrame, labels: Array, deduplicate: bool) -> dict[
     """Boosted trees on a random 70/30 split, or None if too little is left to try."""
     if not frame.width:
         return None
-    rows = encoded(frame, vocabularies_of(frame))
+    rows = encode_rows(frame, build_vocabularies(frame))
     chosen = splits.distinct(rows, labels) if deduplicate else np.arange(len(labels))
     chosen = chosen[splits.sample(len(chosen), 100_000)]
     rows, labels = rows[chosen], labels[chosen]

@@ -2,10 +2,11 @@
 
 import csv
 import json
+import re
 from typing import Any, TextIO
 
 from threatsift.output.formats.interface import Writer
-from threatsift.output.safe_text import spreadsheet_cell
+from threatsift.output.safe_text import FORMULA, spreadsheet_cell
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
@@ -37,7 +38,7 @@ class CsvWriter(Writer):
                 pl.col("reasons", "peer_names").list.join("; "), pl.col("details").struct.json_encode()
             )
             # Only text that came from the input can need care, and it rarely does.
-            risky = cells.select("source", "reasons").select(pl.all().str.contains(r"^\s*[=+@-]|[^ -~]").any())
+            risky = cells.select(pl.col(pl.String).str.contains(f"{FORMULA}|[^ -~]").any())
             if any(risky.row(0)):
                 texts = pl.col(pl.String).map_elements(spreadsheet_cell, pl.String)
                 cells = cells.with_columns(texts)
@@ -57,4 +58,7 @@ def _cell(value: Any) -> str:
         value = "; ".join(value)
     if value is None:
         return ""
+    if isinstance(value, dict):
+        # The escape keeps the JSON's meaning, which a `'` would change.
+        return re.sub(FORMULA, r"\\u003b\2", json.dumps(value))
     return spreadsheet_cell(value) if isinstance(value, str) else json.dumps(value)

@@ -73,7 +73,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         self._counts["without flags"] += any(not measures[name].count() for name in self._optional)
         values, rows = self.features_of(measures)
         scores = self.scorer.scores(rows)
-        some = self.scorer.scaling.filled(rows[:: len(rows) // _CHECKED_ROWS + 1])
+        some = self.scorer.scaling.fill_gaps(rows[:: len(rows) // _CHECKED_ROWS + 1])
         self._counts["checked"] += len(rows)
         self._counts["unfamiliar"] += round(is_unfamiliar(some, self.scorer.arrays).mean() * len(rows))
         shown = np.flatnonzero((scores >= self.model.threshold) | self.include_all)
@@ -97,14 +97,14 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         self._counts.update(state.values)
 
     def features_of(self, measures: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
-        values = features.feature_frame(measures, self._settings.view, self.model.features)
-        return values, features.encoded(values, self._settings.vocabularies)
+        values = features.compute_features(measures, self._settings.view, self.model.features)
+        return values, features.encode_rows(values, self._settings.vocabularies)
 
     def notes(self) -> list[str]:
         name, share = self.model.name, self._counts["unfamiliar"] / max(1, self._counts["checked"])
-        notes = [f"{name} got packet sizes and pauses that were estimated from the log's totals"] * bool(
-            self._counts["estimated"]
-        )
+        notes = []
+        if self._counts["estimated"]:
+            notes.append(f"{name} got packet sizes and pauses that were estimated from the log's totals")
         if self._counts["without flags"]:
             notes.append(f"without the TCP flag counts, {name} cannot find port scans or SYN floods")
         if share > _UNFAMILIAR_SHARE and self._counts["unfamiliar"] > 2:
@@ -117,8 +117,8 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         chosen = shown[wanted]
         measures, alert = measures[chosen], pl.Series(scores[chosen] >= self.model.threshold)
         verdict, noun = ("flood", "a flood") if self.model.detector == "ddos" else ("attack", "an attack")
-        words = [features.in_words(self._settings.view, name) for name in self.model.features]
-        unfamiliar = is_unfamiliar(self.scorer.scaling.filled(rows[chosen]), self.scorer.arrays)
+        words = [features.describe_feature(self._settings.view, name) for name in self.model.features]
+        unfamiliar = is_unfamiliar(self.scorer.scaling.fill_gaps(rows[chosen]), self.scorer.arrays)
         columns: dict[str, pl.Expr | pl.Series] = {
             "id": row_ids(finding_id(self.model.name, self.context.source), measures["#row"].to_numpy()),
             "detector": pl.lit(self.model.detector),

@@ -68,7 +68,7 @@ _UNSW_WORDS = {
 }  # fmt: skip
 
 
-def feature_frame(measures: pl.DataFrame, view: str, features: Sequence[str]) -> pl.DataFrame:
+def compute_features(measures: pl.DataFrame, view: str, features: Sequence[str]) -> pl.DataFrame:
     if view != "flow":
         return pl.DataFrame([measures[name] for name in features])
     needed = measures.select(needed_measures(view, features)).cast(pl.Float64)
@@ -85,18 +85,15 @@ def required_measures(view: str, features: Sequence[str]) -> set[str]:
     return needed_measures(view, [name for name in features if view != "flow" or name not in OPTIONAL_FEATURES])
 
 
-def in_words(view: str, feature: str) -> str:
-    return (
-        FLOW_FEATURES[feature][1]
-        if view == "flow"
-        else _UNSW_WORDS.get(feature, feature)
-        if view == "unsw"
-        else feature
-    )
+def describe_feature(view: str, feature: str) -> str:
+    """Return what a reason calls this feature."""
+    if view == "flow":
+        return FLOW_FEATURES[feature][1]
+    return _UNSW_WORDS.get(feature, feature) if view == "unsw" else feature
 
 
-def vocabularies_of(features: pl.DataFrame) -> dict[str, list[str]]:
-    """The words of each text column, commonest first."""
+def build_vocabularies(features: pl.DataFrame) -> dict[str, list[str]]:
+    """List the words of each text column, commonest first."""
     counts = {
         column.name: column.drop_nulls().rename("word").value_counts()
         for column in features
@@ -108,11 +105,13 @@ def vocabularies_of(features: pl.DataFrame) -> dict[str, list[str]]:
     }
 
 
-def encoded(features: pl.DataFrame, vocabularies: Vocabularies) -> Array:
-    """Numbers for the model: a word is its rank, and an unknown word ranks last."""
+def encode_rows(features: pl.DataFrame, vocabularies: Vocabularies) -> Array:
+    """Turn features into the numbers that a model takes. A word becomes its rank, and an unknown word ranks last."""
     columns = []
     for column in features:
-        if (words := vocabularies.get(column.name)) is not None:
-            column = column.cast(pl.Enum(words), strict=False).to_physical().cast(pl.Float32).fill_null(len(words))
+        if column.name in vocabularies:
+            words = vocabularies[column.name]
+            ranks = {word: words.index(word) for word in words}  # an older model may list a word twice
+            column = column.cast(pl.String).replace_strict(ranks, default=len(words), return_dtype=pl.Float32)
         columns.append(column.cast(pl.Float32))
     return np.ascontiguousarray(pl.DataFrame(columns).to_numpy())

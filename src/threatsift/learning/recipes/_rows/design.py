@@ -28,7 +28,7 @@ class Design:
     vocabularies: dict[str, list[str]] = field(default_factory=dict)
 
     def rows(self, flows: pl.DataFrame) -> Array:
-        return features.encoded(features.feature_frame(flows, self.view, self.features), self.vocabularies)
+        return features.encode_rows(features.compute_features(flows, self.view, self.features), self.vocabularies)
 
     def distinct(self, flows: pl.DataFrame) -> pl.DataFrame:
         return flows[splits.distinct(self.rows(flows), flows["label"].to_numpy())]

@@ -12,6 +12,7 @@ from threatsift.detectors.interface import Context
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.rows.views import FlowView, UnswView, requested_view
 from threatsift.inputs.table_reader import TableReader, check_present
+from threatsift.inputs.tables.cells import fold_category
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, load_tables, shared_columns, stacked
@@ -48,8 +49,9 @@ def train(training: Training) -> Trained:
         frame = frame.select(audited.kept)
     else:
         frame = _without_labels(frame, pl.Series(labels == 1), training)
-    vocabularies = features.vocabularies_of(frame)
-    rows = features.encoded(frame, vocabularies)
+    frame = frame.with_columns(fold_category(column) for column in frame if column.dtype == pl.String)
+    vocabularies = features.build_vocabularies(frame)
+    rows = features.encode_rows(frame, vocabularies)
     unique = splits.distinct(rows, labels)
     training.say(f"{len(unique):,} of {len(labels):,} rows are distinct in the {frame.width} features")
     keys = _split_keys(tables, sources, training)[unique]
@@ -84,7 +86,7 @@ def train(training: Training) -> Trained:
 
 
 def files_of(classifier: Classifier, rows: Array) -> dict[str, bytes]:
-    return exporting.weight_files(classifier, exporting.outlier_arrays(classifier.scaling_.filled(rows)))
+    return exporting.weight_files(classifier, exporting.outlier_arrays(classifier.scaling_.fill_gaps(rows)))
 
 
 def _candidates(tables: list[LabelledTable], training: Training) -> tuple[str, pl.DataFrame]:
@@ -97,7 +99,7 @@ def _candidates(tables: list[LabelledTable], training: Training) -> tuple[str, p
     elif wanted != "columns" and all(FlowView.fits(table.table) for table in tables):
         names = features.ELEVEN if wanted == "eleven" else list(features.FLOW_FEATURES)
         views = (table.viewed(FlowView(table.table, training.labelling.read.dialect)) for table in tables)
-        view, frames = "flow", [features.feature_frame(measures, "flow", names) for measures in views]
+        view, frames = "flow", [features.compute_features(measures, "flow", names) for measures in views]
     elif wanted == "eleven":
         raise InputError("the eleven features need CICFlowMeter tables or the output of `threatsift flows`")
     else:
@@ -163,7 +165,9 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
     rows = np.concatenate([_rows_for(detector, table, labelling) for table in tables])
     labels, families, _ = stacked(tables)
     notes = [f"{len(splits.distinct(rows, labels)):,} of the {len(rows):,} rows are distinct in the model's features."]
-    unfamiliar = is_unfamiliar(detector.scorer.scaling.filled(rows[:: len(rows) // 20_000 + 1]), detector.scorer.arrays)
+    unfamiliar = is_unfamiliar(
+        detector.scorer.scaling.fill_gaps(rows[:: len(rows) // 20_000 + 1]), detector.scorer.arrays
+    )
     notes.append(f"{unfamiliar.mean():.0%} are far from its training data.")
     return Scored(labels, detector.scorer.scores(rows), families, model.threshold, notes)
 

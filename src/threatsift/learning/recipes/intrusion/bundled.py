@@ -41,7 +41,7 @@ def intrusion_unsw(data: Path, say: Say) -> Built:
     # TTLs and window sizes mark the laboratory's attacking hosts, and sequence numbers are noise.
     names = [name for name in UNSW_MEASURES if name[1:] not in ("ttl", "win", "tcpb")]
     trees = Classifier("xgboost", {"n_estimators": 120, "max_depth": 7, "learning_rate": 0.15})
-    design = Design("unsw", names, trees, 0.02, vocabularies=features.vocabularies_of(flows.select(names)))
+    design = Design("unsw", names, trees, 0.02, vocabularies=features.build_vocabularies(flows.select(names)))
     flows = design.distinct(flows.with_columns(pl.col(pl.Float64).cast(pl.Float32)))
     across = design.scored(design.fit(flows.filter(~pl.col("raw"))), flows.filter("raw"))
     results = [design.random_split(flows), across.result("the raw samples, left out of training")]
