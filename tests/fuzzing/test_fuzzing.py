@@ -24,7 +24,12 @@ for seed in seeds.dns()[:4] + seeds.http()[:4] + seeds.tls()[::4]:
 def test_a_seed_is_read_by_its_target(name, monkeypatch):
     """Targets take a refusal for a pass, so a seed that is refused would leave the reader unfuzzed."""
     made, initialise = [], ReadCounts.__init__
-    monkeypatch.setattr(ReadCounts, "__init__", lambda self, *given: made.append(self) or initialise(self, *given))
+
+    def remember(counts, *arguments, **options):
+        made.append(counts)
+        initialise(counts, *arguments, **options)
+
+    monkeypatch.setattr(ReadCounts, "__init__", remember)
     check, seeds = TARGETS[name]
     with raising_faults():
         check(seeds()[0])

@@ -57,7 +57,7 @@ def make_commits(rows=200):
         name = _make_letters(random, 8)
         diff = f"diff --git a/{name}.c b/{name}.c\n--- a/{name}.c\n+++ b/{name}.c\n@@ -1,1 +1,2 @@\n int {name};\n"
         diff += f"+{lines[at % 2].format(name)}\n"
-        commits.append((subjects[at % 2].format(name), diff, f"project{at // 20}", at % 2))
+        commits.append((subjects[at % 2].format(_make_words(random, 3)), diff, f"project{at // 20}", at % 2))
     return pl.DataFrame(commits, ["message", "diff", "project", "label"], orient="row")
 
 
