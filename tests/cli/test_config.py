@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 import threatsift
 from tests.support import ROOT
 from threatsift.cli import app
-from threatsift.cli.config import _SETTINGS, _options
+from threatsift.cli.config import _SETTINGS, _list_options
 from threatsift.configured import _KEYWORDS
 from threatsift.errors import UsageError
 from threatsift.models.folder import BUNDLED, bundled_names
@@ -127,7 +127,7 @@ def test_the_file_is_read_only_when_named(site, monkeypatch):
 
 @pytest.mark.parametrize("function", [threatsift.scan, threatsift.watch])
 def test_every_key_of_a_command_is_a_keyword_in_python(function):
-    names = {option.name for option in _options(get_group(app).commands[function.__name__]).values()}
+    names = {option.name for option in _list_options(get_group(app).commands[function.__name__]).values()}
     assert {_KEYWORDS.get(name, name) for name in names} <= {None, *_SETTINGS, *signature(function).parameters}
 
 
