@@ -9,6 +9,7 @@ import pytest
 from tests.detectors.probe.traffic import OUTSIDER, SERVER, START, conn, record, scattered, session, written
 from tests.support import batches_of, findings_among, floods, scanned, watch_records
 from tests.synthetic.frames import ethernet, ipv4, pcap, tcp
+from threatsift.detectors.interface import Context
 from threatsift.detectors.registry import create_detector
 from threatsift.models.folder import load_model
 from threatsift.records.state import State
@@ -169,30 +170,34 @@ def test_the_rule_drops_the_sources_of_both_families(tmp_path):
         assert f"{source} tcp dport {{ 80, 443 }} counter drop" in found.details["nftables"]
 
 
-def test_parts_that_are_no_flood_merge_into_one(tmp_path):
-    model = load_model("ddos-window")
-    whole = create_detector(model)
-    for part in range(5):
-        detector = create_detector(model)
-        for batch in batches_of(access_log(tmp_path, ONE_SOURCE[part::5])):
-            detector.update(batch)
-        whole.merge(State.from_bytes(detector.snapshot().to_bytes()))
-        assert detector.finish() == []
-    (found,) = whole.finish()
-    assert found.details["top_sources"] == [{"address": OUTSIDER, "requests": 600}]
+def judge_live(detector, path, now_s):
+    for batch in batches_of(path) if path else ():
+        detector.update(batch)
+    return detector.advance((START + now_s) * 1_000_000)
 
 
-def test_a_live_flood_opens_once_and_closes_with_its_total(tmp_path):
-    detector, found = create_detector(load_model("ddos-window")), []
+def live_detector():
+    return create_detector(load_model("ddos-window"), Context(is_live=True))
+
+
+def test_a_live_flood_grows_under_one_id_and_is_forgotten_when_it_is_over(tmp_path):
+    detector, found = live_detector(), []
     for minute in range(15):
         hits = [hit(60 * minute + n / 10, OUTSIDER) for n in range(600)] if minute < 9 else []
-        for batch in batches_of(access_log(tmp_path, hits)) if hits else ():
-            detector.update(batch)
-        found += detector.advance((START + 60 * minute + 60) * 1_000_000)
-    assert [(each.state, each.details["requests"]) for each in found] == [("open", 600), ("closed", 5400)]
-    assert found[0].id == found[1].id
+        found += judge_live(detector, hits and access_log(tmp_path, hits), 60 * minute + 60)
+    assert [each.details["requests"] for each in found] == [*range(600, 5401, 600), 5400, 5400]
+    assert len({each.id for each in found}) == 1
     assert detector.finish() == []
     assert not detector.snapshot().parts["application"].tables
+
+
+def test_a_flood_keeps_its_id_across_a_restart_when_late_records_move_its_start(tmp_path):
+    detector, restored = live_detector(), live_detector()
+    (first,) = judge_live(detector, access_log(tmp_path, ONE_SOURCE[200:]), 30)
+    restored.merge(State.from_bytes(detector.snapshot().to_bytes()))
+    (later,) = judge_live(restored, access_log(tmp_path, ONE_SOURCE[:200]), 40)
+    assert (later.id, later.details["requests"], later.start < first.start) == (first.id, 600, True)
+    assert f"threatsift_{first.id} " in later.details["nftables"]
 
 
 def test_watch_reads_an_access_log(tmp_path):

@@ -1,13 +1,12 @@
 """Floods are found and named; heavy legitimate traffic is left alone."""
 
-import random
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
 
-from tests.support import batches_of, floods, read_flows, rows_of, scanned
+from tests.support import batches_of, findings_among, floods, read_flows, rows_of, scanned, watch_records
 from tests.synthetic import frames
 from tests.synthetic import scenarios as make
 from tests.synthetic.captures import ACK, RST, START_S, SYN, UDP, ip, mixed, write_pcap
@@ -196,15 +195,13 @@ def test_a_log_with_minute_times_does_not_pile_up(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["dns_rrsig_fragmented_amp", "cicddos2019_syn", "synack_reflection"])
-def test_any_split_merged_in_any_order_gives_the_same_findings(captures, name):
+def test_packets_in_any_order_and_across_a_restart_give_the_same_findings(captures, name):
     packets = packets_of(captures / "ddos" / f"{name}.pcap.gz")
-    shares = np.random.default_rng(0).integers(0, 40, len(packets))
-    states = [detect(select(packets, shares == share)).snapshot().to_bytes() for share in range(40)]
-    random.Random(0).shuffle(states)
-    merged = detect()
-    for state in states:
-        merged.merge(State.from_bytes(state))
-    assert merged.finish() == detect(packets).finish()
+    shuffled = select(packets, np.random.default_rng(0).permutation(len(packets)))
+    restored = detect()
+    restored.merge(State.from_bytes(detect(shuffled[:2000]).snapshot().to_bytes()))
+    restored.update(PacketBatch(shuffled[2000:]))
+    assert restored.finish() == detect(packets).finish()
 
 
 def test_together_joins_files_that_are_each_too_quiet(tmp_path):
@@ -241,16 +238,26 @@ def test_a_sampled_flood_keeps_its_totals_and_its_heavy_source(tmp_path):
     assert [source["packets"] for source in finding.details["top_sources"][:2]] == [1500, pytest.approx(1, abs=1)]
 
 
-def test_advance_opens_then_closes_under_one_id(tmp_path):
+def test_a_running_flood_is_reported_at_once_and_again_with_its_totals_under_one_id(tmp_path):
     packets = packets_of(write_pcap(tmp_path / "a.pcap", make.flood()))
     detector = detect(packets)
-    (opened,) = detector.advance((START_S + 2) * 1_000_000)
-    assert detector.advance((START_S + 30) * 1_000_000) == []
-    (closed,) = detector.advance((START_S + 90) * 1_000_000)
-    assert (opened.state, opened.id) == ("open", closed.id)
-    (scanned,) = detect(packets).finish()
-    assert (closed.id, closed.title, closed.reasons) == (scanned.id, scanned.title, scanned.reasons)
+    (first,) = detector.advance((START_S + 2) * 1_000_000)
+    (whole,) = detector.advance((START_S + 30) * 1_000_000)
+    assert detector.advance((START_S + 40) * 1_000_000) == []
+    assert (first.id, first.details["packets"] < 3000) == (whole.id, True)
+    assert (whole.end + whole.quiet_after).timestamp() == START_S + 80.5
+    assert [whole.details["packets"], whole.reasons] == [9000, detect(packets).finish()[0].reasons]
+    assert detector.advance((START_S + 90) * 1_000_000) == [whole]
     assert detector.finish() == []
+
+
+def test_watch_closes_a_flood_with_its_final_figures_and_rule(tmp_path):
+    path = write_pcap(tmp_path / "a.pcap", make.flood(1000, 25), make.flood(1, 200, dst="192.0.2.77"))
+    opened, closed = findings_among(watch_records(path, detectors=("ddos",)))
+    (whole,) = floods(path)
+    assert (opened.state, opened.id, opened.details["packets"] < 1000) == ("open", closed.id, True)
+    assert (closed.state, closed.id, closed.reasons) == ("closed", whole.id, whole.reasons)
+    assert closed.details["nftables"] == whole.details["nftables"]
 
 
 def test_history_that_a_full_table_lets_go_is_counted(tmp_path, monkeypatch):

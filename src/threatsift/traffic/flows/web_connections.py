@@ -25,6 +25,7 @@ _CONNECTION = np.dtype(
         *((name, "i8") for name in ("first_us", "last_us", "answer_us", "seen_us", "ack_us")),
         *((name, "i8") for name in ("sent", "received")),
         *((name, "u4") for name in ("first_sequence", "last_sequence", "least_sent")),
+        ("source", "u4"),  # of its first packet
         *((name, "u2") for name in ("src_port", "dst_port")),
         ("server_was_seen", "u1"),
     ],
@@ -34,24 +35,28 @@ _CONNECTION = np.dtype(
 _TURN = np.dtype([("number", "u4"), ("slot", "u4")])
 
 
-class Booking:
+class WebConnections:
+    """Holds a row for each connection to a web port, with what each side sent and when. `src` is the client."""
+
     def __init__(self) -> None:
         self._rows, self._index = np.zeros(_ROWS, _CONNECTION), np.zeros(2 * _ROWS, np.int32)
         self._seed = random_seed()
         self.used = 0
 
     def add(self, packets: Array) -> Iterator[pl.DataFrame]:
-        """Yields its rows whenever it is full."""
+        """Add the packets to their connections, and yield all the rows whenever the table is full."""
         turns = np.empty((2, len(packets)), _TURN)
         counts = _find_web_packets(packets, IS_WEB, self._seed, *turns)
         # Order does not matter, and the processor would guess wrong at each packet if the directions were mixed.
         for is_up, left in ((True, turns[0, : counts[0]]), (False, turns[1, : counts[1]])):
             while len(left):
-                taken, self.used = _book(packets, left, is_up, self._rows, self.used, self._index)
-                if len(left := left[taken:]):
-                    yield self.emptied()
+                taken, self.used = _add_packets(packets, left, is_up, self._rows, self.used, self._index)
+                left = left[taken:]
+                if len(left):
+                    yield self.take_rows()
 
-    def emptied(self) -> pl.DataFrame:
+    def take_rows(self) -> pl.DataFrame:
+        """Return the rows, and empty the table."""
         rows = to_frame(self._rows[: self.used])
         self._rows[: self.used], self._index[:], self.used = 0, 0, 0
         return rows.with_columns(
@@ -64,7 +69,10 @@ class Booking:
 
 @kernel
 def _find_web_packets(packets: Array, is_web: Array, seed: Any, up: Array, down: Array) -> tuple[int, int]:
-    """A pass of its own, so that `_book` knows which entries of its table it will need next."""
+    """List the packets to web servers in `up`, and those from them in `down`.
+
+    This is a pass of its own, so that `_add_packets` knows which entries of its table it will need next.
+    """
     ups = downs = 0
     for number in range(len(packets)):
         packet = packets[number]
@@ -83,7 +91,7 @@ def _find_web_packets(packets: Array, is_web: Array, seed: Any, up: Array, down:
 
 
 @kernel
-def _book(packets: Array, turns: Array, is_up: bool, rows: Array, used: int, index: Array) -> tuple[int, int]:
+def _add_packets(packets: Array, turns: Array, is_up: bool, rows: Array, used: int, index: Array) -> tuple[int, int]:
     for turn in range(len(turns)):
         if turn + 2 * AHEAD < len(turns):  # first the slot, and once that has come, its row
             prefetch(index, turns[turn + 2 * AHEAD].slot)
@@ -96,11 +104,8 @@ def _book(packets: Array, turns: Array, is_up: bool, rows: Array, used: int, ind
         client, server = (source, destination) if is_up else (destination, source)
         while index[at]:
             row = rows[index[at] - 1]
-            if (row.src_high, row.src_low, row.src_port) == client and (
-                row.dst_high,
-                row.dst_low,
-                row.dst_port,
-            ) == server:
+            has_client = (row.src_high, row.src_low, row.src_port) == client
+            if has_client and (row.dst_high, row.dst_low, row.dst_port) == server:
                 break
             at = (at + 1) & (len(index) - 1)
         if not index[at]:
@@ -109,7 +114,7 @@ def _book(packets: Array, turns: Array, is_up: bool, rows: Array, used: int, ind
             row, used = rows[used], used + 1
             row.src_high, row.src_low, row.src_port = client
             row.dst_high, row.dst_low, row.dst_port = server
-            index[at] = used
+            row.source, index[at] = packet.source, used
         row = rows[index[at] - 1]
         row.seen_us = max(row.seen_us, time_us)
         beat = np.uint64(1) << np.uint64(time_us // _BEAT_US & 63)

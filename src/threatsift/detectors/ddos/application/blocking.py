@@ -15,7 +15,10 @@ _USUAL_PORTS = (80, 443)
 
 
 def add_rule(finding: Finding) -> Finding:
-    """Lookups get none, since their sources are resolvers that others use too, or are forged."""
+    """Add the rule to an alert.
+
+    Lookups get none, since their sources are resolvers that others use too, or are forged.
+    """
     details = finding.details
     if not finding.alert or RANDOM_SUBDOMAINS in details["vectors"]:
         return finding

@@ -1,15 +1,23 @@
-"""Tallies of connections to web servers, from packets and from flow logs. They need no payload, so HTTPS counts."""
+"""Counting the connections to web servers, from packets and from flow logs. They need no payload, so HTTPS counts."""
 
 from collections.abc import Callable
 
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.ddos.application.counts import CONNECTIONS, HELD, SLOT_US, TRICKLED, UNANSWERED, bit, tallied
+from threatsift.detectors.ddos.application.counts import (
+    CONNECTIONS,
+    HELD,
+    SLOT_US,
+    TRICKLED,
+    UNANSWERED,
+    make_counts,
+    pick_bit,
+)
 from threatsift.tables.grouping import filtered
 from threatsift.traffic.flows.rates_and_repeats import split_samples
 from threatsift.traffic.flows.schema import payload_bytes
-from threatsift.traffic.flows.web_connections import IS_WEB, TLS_PORTS, Booking
+from threatsift.traffic.flows.web_connections import IS_WEB, TLS_PORTS, WebConnections
 from threatsift.traffic.packets.schema import TCP
 from threatsift.traffic.records import or_zero
 
@@ -22,55 +30,61 @@ _SIZE_STEP, _PIECE_BYTES = 64, 64
 _MOST_RECEIVED = pl.when(col("dst_port").is_in(TLS_PORTS)).then(8000).otherwise(2000)
 _COMBINED = (
     col("sent", "received").sum(),
-    col("first_us", "answer_us", "first_sequence", "least_sent").min(),
+    col("first_us", "answer_us", "first_sequence", "least_sent", "source").min(),
     col("last_us", "seen_us", "ack_us", "last_sequence", "server_was_seen").max(),
     col("client_beats", "server_beats").bitwise_or(),
 )
 
 
 class OpenConnections:
-    """A row for each connection in the packets. When it is full, those that look ordinary are tallied and let go."""
+    """Holds a row for each connection in the packets.
+
+    When it is full, those that look ordinary are counted and let go.
+    """
 
     def __init__(self, most_rows: int, on_retired: Callable[[pl.DataFrame], None]) -> None:
         self._most_rows, self._on_retired = most_rows, on_retired
         self._frames: list[pl.DataFrame] = []
-        self._booking = Booking()
+        self._latest = WebConnections()
 
     def __len__(self) -> int:
-        return self._booking.used + sum(map(len, self._frames))
+        return self._latest.used + sum(map(len, self._frames))
 
     def update(self, packets: Array) -> None:
-        for rows in self._booking.add(packets):
+        for rows in self._latest.add(packets):
             self.add(rows)
 
     def add(self, rows: pl.DataFrame) -> None:
         self._frames.append(rows)
         if sum(map(len, self._frames)) > self._most_rows:
-            rows = self.settled().sort(_is_slow().fill_null(False), "seen_us", descending=True)
+            rows = self.compact().sort(_is_slow().fill_null(False), "seen_us", descending=True)
             self._frames = [rows.head(self._most_rows // 2)]
             self._retire(rows[self._most_rows // 2 :])
 
-    def settled(self) -> pl.DataFrame:
-        if self._booking.used:
-            self._frames.append(self._booking.emptied())
+    def compact(self) -> pl.DataFrame:
+        """Combine the rows of each connection into one, and return them all."""
+        if self._latest.used:
+            self._frames.append(self._latest.take_rows())
         if len(self._frames) > 1:
-            rows = pl.concat(self._frames)
+            rows = pl.concat(self._frames, how="diagonal")
             self._frames = [rows.group_by(_ENDS).agg(_COMBINED).select(rows.columns)]
         return self._frames[0]
 
     def retire(self, before_us: int) -> None:
+        """Count and let go the connections that have been silent since this time."""
         if self:
-            rows, is_over = self.settled(), col("seen_us") < before_us
-            self._frames = [kept] if (kept := rows.filter(~is_over)).height else []
+            rows, is_over = self.compact(), col("seen_us") < before_us
+            kept = rows.filter(~is_over)
+            self._frames = [kept] if kept.height else []
             self._retire(rows.filter(is_over))
 
     def _retire(self, rows: pl.DataFrame) -> None:
-        for tallies in of_connections(rows) if rows.height else ():
-            self._on_retired(tallies)
+        for counts in count_connections(rows) if rows.height else ():
+            self._on_retired(counts)
 
 
 def _is_slow() -> pl.Expr:
-    """The client kept sending a little, which the server did not answer."""
+    """Tell whether the client kept sending a little, which the server did not answer."""
     answered = col("server_beats") | (col("server_beats") // 2) | (col("server_beats") % 2 * (1 << 63))
     span_us = col("last_us") - col("first_us")
     return pl.all_horizontal(
@@ -87,12 +101,14 @@ def _is_little(span_us: pl.Expr) -> pl.Expr:
     return (col("sent") <= 4000 + span_us // 20_000) & (col("received") <= _MOST_RECEIVED)
 
 
-def of_connections(rows: pl.DataFrame) -> list[pl.DataFrame]:
+def count_connections(rows: pl.DataFrame) -> list[pl.DataFrame]:
+    """Count the rows of `OpenConnections`."""
     is_unanswered = (col("answer_us") - col("first_us") >= _SLOW_US).fill_null(True)
-    return _tallies(rows, _is_slow(), pl.when(is_unanswered).then(UNANSWERED).otherwise(TRICKLED))
+    return _count(rows, _is_slow(), pl.when(is_unanswered).then(UNANSWERED).otherwise(TRICKLED))
 
 
-def web_flows(flows: pl.DataFrame) -> pl.DataFrame:
+def keep_web_flows(flows: pl.DataFrame) -> pl.DataFrame:
+    """Keep the flows that a web server answered."""
     flows = split_samples(flows)[0]
     is_wanted = IS_WEB.take(or_zero(flows["dst_port"])) & (flows["protocol"] == TCP).to_numpy()
     is_wanted &= or_zero(flows["bwd_packets"]) > 1
@@ -100,8 +116,8 @@ def web_flows(flows: pl.DataFrame) -> pl.DataFrame:
     return filtered(flows[[*_ENDS, "protocol", "start_us", "duration_us", *counts]], is_wanted)
 
 
-def of_flows(flows: pl.DataFrame) -> list[pl.DataFrame]:
-    """A log has only totals. In a slow request they are many packets, and few bytes in each."""
+def count_flows(flows: pl.DataFrame) -> list[pl.DataFrame]:
+    """Count logged flows. A log has only totals, which in a slow request are many packets with few bytes in each."""
     span_us, packets = col("duration_us"), col("fwd_packets")
     rows = flows.with_columns(
         sent=payload_bytes("fwd"),
@@ -112,17 +128,17 @@ def of_flows(flows: pl.DataFrame) -> list[pl.DataFrame]:
     is_trickle = (packets >= 5 + span_us // 30_000_000) & col("sent").is_between(packets, 120 * packets)
     # An estimate from IP bytes cannot show that nothing at all came back.
     kind = pl.when(col("bwd_payload_bytes") == 0).then(UNANSWERED).otherwise(HELD)
-    return _tallies(rows, (span_us >= 2 * _SLOW_US) & is_trickle & _is_little(span_us), kind)
+    return _count(rows, (span_us >= 2 * _SLOW_US) & is_trickle & _is_little(span_us), kind)
 
 
-def _tallies(rows: pl.DataFrame, is_slow: pl.Expr, slow_kind: pl.Expr) -> list[pl.DataFrame]:
-    """A slow connection counts in each of the last slots in which it was open."""
+def _count(rows: pl.DataFrame, is_slow: pl.Expr, slow_kind: pl.Expr) -> list[pl.DataFrame]:
+    """Count the connections that were served, and each slow one in each of the last slots in which it was open."""
     rows = rows.with_columns(time_us="first_us", is_slow=is_slow.fill_null(False))
     served = rows.lazy().filter(col("sent") > 0, col("received") > 0, ~col("is_slow"))
-    found = [tallied(served, kind=CONNECTIONS, variety=bit((col("received") // _SIZE_STEP).hash()))]
+    found = [make_counts(served, kind=CONNECTIONS, variety=pick_bit((col("received") // _SIZE_STEP).hash()))]
     if rows["is_slow"].any():
         first, last = col("first_us") // SLOT_US, col("last_us") // SLOT_US
         slots = pl.int_ranges(pl.max_horizontal(first, last - _MOST_SLOTS), last + 1)
         slow = rows.lazy().filter("is_slow").with_columns(open_in=slots).explode("open_in")
-        found.append(tallied(slow, kind=slow_kind, slot=col("open_in"), last_us=col("last_us")))
+        found.append(make_counts(slow, kind=slow_kind, slot=col("open_in"), last_us=col("last_us")))
     return found

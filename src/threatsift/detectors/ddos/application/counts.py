@@ -36,12 +36,16 @@ _BITS = pl.Series([1 << place for place in range(64)], dtype=pl.UInt64)
 FEWEST = 10
 
 
-def bit(number: pl.Expr) -> pl.Expr:
+def pick_bit(number: pl.Expr) -> pl.Expr:
+    """Choose one of 64 bits by a hash."""
     return pl.lit(_BITS).gather(number % 64)
 
 
-def tallied(rows: pl.LazyFrame, **given: pl.Expr | int) -> pl.DataFrame:
-    """`rows` have a `time_us` and endpoints. A row with a `name` is aimed at that, whichever address serves it."""
+def make_counts(rows: pl.LazyFrame, **given: pl.Expr | int) -> pl.DataFrame:
+    """Make a count of each record, which has a `time_us` and endpoints.
+
+    A record with a `name` is aimed at that, whichever address serves it.
+    """
     columns: dict[str, pl.Expr | int] = {
         **dict.fromkeys(("name", "example"), pl.lit(None, pl.String)),
         **dict.fromkeys(("answered", "failed", "variety", "path_variety"), 0),
@@ -54,7 +58,7 @@ def tallied(rows: pl.LazyFrame, **given: pl.Expr | int) -> pl.DataFrame:
     return rows.select(col(name).cast(dtype) for name, dtype in _SCHEMA.items()).collect()
 
 
-class Tallies(BoundedTable):
+class Counts(BoundedTable):
     """When it is full, the quietest rows go. Only those that a rule could have counted are reported as dropped."""
 
     _time = "last_us"

@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from threatsift._util.phrases import counted, duration, peer_name, quoted
-from threatsift.detectors.ddos.application import counts as tallies
+from threatsift.detectors.ddos.application import counts as counts
 from threatsift.detectors.ddos.application import rules
 from threatsift.detectors.ddos.application.counts import SLOT_S, SOURCE
 from threatsift.records.findings import UNNAMED_SERVER, utc_time
@@ -21,18 +21,19 @@ _WORDS = {
     rules.RANDOM_SUBDOMAINS: ("Random-subdomain DNS flood", "lookup"),
 }
 _SIGNS = {
-    tallies.CONNECTIONS: "each source got answers of the same few sizes",
-    tallies.UNANSWERED: "the clients sent their requests a few bytes at a time, and never finished them",
-    tallies.TRICKLED: "the clients kept sending a few bytes, to which the server had no answer",
-    tallies.HELD: "the connections carried many packets and almost no data",
-    tallies.TIMED_OUT: "the server gave up waiting for the requests, with status 408",
+    counts.CONNECTIONS: "each source got answers of the same few sizes",
+    counts.UNANSWERED: "the clients sent their requests a few bytes at a time, and never finished them",
+    counts.TRICKLED: "the clients kept sending a few bytes, to which the server had no answer",
+    counts.HELD: "the connections carried many packets and almost no data",
+    counts.TIMED_OUT: "the server gave up waiting for the requests, with status 408",
 }
 _MOST_LISTED = 100
 
 
-def described(incident: rules.Incident) -> dict[str, Any]:
-    rows, (title, unit) = incident.rows, _WORDS[incident.vector]
-    is_slow = incident.vector == rules.SLOW_REQUESTS
+def describe(flood: rules.Flood) -> dict[str, Any]:
+    """Return the fields of the flood's finding."""
+    rows, (title, unit) = flood.rows, _WORDS[flood.vector]
+    is_slow = flood.vector == rules.SLOW_REQUESTS
     by_slot = rows.group_by(*SOURCE, "slot").agg(col("count").sum()).filter(col("count") > 0)
     sources = by_slot.group_by(SOURCE).agg(col("count").max() if is_slow else col("count").sum())
     sources = sources.sort("count", *SOURCE, descending=[True, False, False])
@@ -52,8 +53,9 @@ def described(incident: rules.Incident) -> dict[str, Any]:
     else:
         counts = {f"{unit}s": total, f"peak_{unit}s_per_s": round(peak / SLOT_S)}
         reasons = [f"{counted(total, unit)} in {lasted}", f"{peak / SLOT_S:,.0f} a second in the busiest {SLOT_S} s"]
-    reasons.append(_SIGNS.get(busiest["kind"]) or _sign(rows, busiest))
-    reasons.append(f"from {', '.join(list(listed)[:3])}" + f" and {sources.height - 3:,} more" * (sources.height > 3))
+    reasons.append(_SIGNS.get(busiest["kind"]) or _describe_sign(rows, busiest))
+    others = f" and {sources.height - 3:,} more" if sources.height > 3 else ""
+    reasons.append(f"from {', '.join(list(listed)[:3])}{others}")
     senders = listed if len(listed) == sources.height else ()
     victims = () if subject == UNNAMED_SERVER else of_host(subject, "victim")
     return {
@@ -67,7 +69,7 @@ def described(incident: rules.Incident) -> dict[str, Any]:
         "reasons": tuple(reasons),
         "observables": (*victims, *(of_address(sender, "sender") for sender in senders)),
         "details": {
-            "vectors": [incident.vector],
+            "vectors": [flood.vector],
             "sources": sources.height,
             **counts,
             "port": port,
@@ -76,9 +78,9 @@ def described(incident: rules.Incident) -> dict[str, Any]:
     }
 
 
-def _sign(rows: pl.DataFrame, busiest: dict[str, Any]) -> str:
+def _describe_sign(rows: pl.DataFrame, busiest: dict[str, Any]) -> str:
     example = quoted(busiest["example"] or "")
-    if busiest["kind"] == tallies.LOOKUPS:
+    if busiest["kind"] == counts.LOOKUPS:
         failed, answered = rows.select(col("failed", "answered").sum()).row(0)
         errors = f"{failed / answered:.0%} of the answers were errors"
         return f"names that keep changing, such as {peer_name(example)}; {errors}"

@@ -1,41 +1,65 @@
-"""The detector of application floods, and the one that runs it beside the detector of packet floods."""
+"""The detector of application floods."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import timedelta
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from threatsift.detectors.ddos.application import connections, events, rules
 from threatsift.detectors.ddos.application.blocking import add_rule
-from threatsift.detectors.ddos.application.counts import SLOT_US, TARGET, Tallies
-from threatsift.detectors.ddos.application.describing import described
+from threatsift.detectors.ddos.application.counts import SLOT_US, TARGET, Counts
+from threatsift.detectors.ddos.application.describing import describe
 from threatsift.detectors.interface import Context, Detector
 from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch, PacketBatch
-from threatsift.records.findings import Finding, utc_time
+from threatsift.records.findings import Finding, time_us
 from threatsift.records.state import State
 
 Traffic = PacketBatch | FlowBatch | EventBatch
 _MOST_ROWS, _MOST_LIVE_ROWS, _MOST_WAITING = 400_000, 100_000, 65_536
 _JUDGE_EVERY_US = SLOT_US // 2
 _QUIET_US, _FORGET_AFTER_US = (rules.QUIET_SLOTS + 1) * SLOT_US, 40 * SLOT_US
-_TALLIES = {"http": events.of_requests, "dns": events.of_lookups, "flows": connections.of_flows}
+_COUNTERS = {"http": events.count_requests, "dns": events.count_lookups, "flows": connections.count_flows}
 _NEVER = 1 << 62
 
 
+class _Spell(NamedTuple):
+    """What tells a running flood from the others, so that it keeps its id."""
+
+    id: str
+    vector: str
+    subject: str
+    first_us: int
+    last_us: int
+
+    @classmethod
+    def of(cls, finding: Finding) -> "_Spell":
+        assert finding.start and finding.end
+        (vector,) = finding.details["vectors"]
+        return cls(finding.id, vector, finding.subject, time_us(finding.start), time_us(finding.end))
+
+    def overlaps(self, other: "_Spell") -> bool:
+        is_alike = (self.vector, self.subject) == (other.vector, other.subject)
+        return is_alike and self.first_us <= other.last_us and other.first_us <= self.last_us
+
+
 class ApplicationFloodDetector(Detector[Traffic]):
+    """Counts requests, lookups and web connections. A live input is judged every five seconds."""
+
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
         room = _MOST_LIVE_ROWS if context.is_live else _MOST_ROWS
-        self._tallies = Tallies(room, self.dropped)
-        self._connections = connections.OpenConnections(room, self._tallies.add)
+        self._counts = Counts(room, self.dropped)
+        self._connections = connections.OpenConnections(room, self._counts.add)
         # By kind, records that wait until there are enough of them to be worth a query.
         self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
         self._waiting_count = 0
         self._began_us, self._judged_us = _NEVER, 0
-        self._open: dict[str, Finding] = {}
+        self._running: list[_Spell] = []
 
     def update(self, batch: Traffic) -> Iterable[Finding]:
         # In a sample, most answers are missing.
@@ -45,7 +69,7 @@ class ApplicationFloodDetector(Detector[Traffic]):
             self._began_us = int(batch.times_us()[:1].min(initial=self._began_us))
             self._connections.update(batch.packets)
             return ()
-        records = connections.web_flows(batch.flows) if isinstance(batch, FlowBatch) else batch.events
+        records = connections.keep_web_flows(batch.flows) if isinstance(batch, FlowBatch) else batch.events
         self._began_us = int(batch.times_us().min(initial=self._began_us))
         if len(records):
             self._waiting[batch.kind].append(records)
@@ -57,88 +81,95 @@ class ApplicationFloodDetector(Detector[Traffic]):
     def advance(self, time_us: int) -> Iterable[Finding]:
         if abs(time_us - self._judged_us) < _JUDGE_EVERY_US:
             return ()
-        self._judged_us = time_us
-        found, started = self._findings(), []
-        for finding, _ in found:
-            if finding.id not in self._open:
-                started.append(replace(finding, state="open"))
-            self._open[finding.id] = finding
-        over = {id for id, finding in self._open.items() if finding.end and finding.end < utc_time(time_us - _QUIET_US)}
-        self._connections.retire(time_us - _QUIET_US)
-        if self._tallies:
-            self._forget(time_us, [(rows, finding.id in over) for finding, rows in found])
-        return [*started, *map(self._open.pop, sorted(over))]
+        self._judged_us, over_us = time_us, time_us - _QUIET_US
+        floods = self._find_floods()
+        found = self._describe_all(floods)
+        self._running = [spell for spell in self._running if spell.last_us >= over_us]
+        self._connections.retire(over_us)
+        self._forget(time_us, floods)
+        return found
 
     def snapshot(self) -> State:
         self._count()
-        tables = {"tallies": self._tallies.settled()} if self._tallies else {}
+        tables = {"tallies": self._counts.settled()} if self._counts else {}
         if self._connections:
-            tables["connections"] = self._connections.settled()
-        return State(
-            1, {"began_us": self._began_us, "open": [each.to_stored() for each in self._open.values()]}, tables
-        )
+            tables["connections"] = self._connections.compact()
+        return State(1, {"began_us": self._began_us, "running": self._running}, tables)
 
     def merge(self, state: State) -> None:
         state.require(1)
         self._began_us = min(self._began_us, state.values["began_us"])
-        self._open |= {record["id"]: Finding.from_record(record) for record in state.values["open"]}
+        self._running += [_Spell(*fields) for fields in state.values.get("running", ())]
+        # The first release saved each open flood as its whole finding.
+        self._running += [_Spell.of(Finding.from_record(record)) for record in state.values.get("open", ())]
         if "tallies" in state.tables:
-            self._tallies.add(state.tables["tallies"])
+            self._counts.add(state.tables["tallies"])
         if "connections" in state.tables:
-            self._connections.add(state.tables["connections"])
+            self._connections.add(state.tables["connections"].with_columns(source=pl.lit(0, pl.UInt32)))
 
     def finish(self) -> Iterable[Finding]:
-        found = self._open | {finding.id: finding for finding, _ in self._findings()}
-        return sorted(found.values(), key=lambda finding: (-finding.score, finding.id))
+        return sorted(self._describe_all(self._find_floods()), key=lambda finding: (-finding.score, finding.id))
 
     def _count(self) -> None:
         for kind, parts in self._waiting.items():
-            for rows in _TALLIES[kind](pl.concat(parts)):
-                self._tallies.add(rows)
+            for rows in _COUNTERS[kind](pl.concat(parts)):
+                self._counts.add(rows)
         self._waiting.clear()
         self._waiting_count = 0
 
-    def _most_waiting(self) -> int:
-        """No target has more records waiting. In most small logs, that spares all the queries."""
+    def _count_most_waiting(self) -> int:
+        """Return a number of waiting records that no target exceeds. In most small logs, it spares all the queries."""
         flows = self._waiting.get("flows")
         if not flows or len(self._waiting) > 1 or self._connections:
             return self._waiting_count
         return int(np.unique(pl.concat(flows)["dst_low"].to_numpy(), return_counts=True)[1].max())
 
-    def _findings(self) -> list[tuple[Finding, pl.DataFrame]]:
-        """Each with the tallies behind it."""
-        if not self._tallies and max(self._most_waiting(), len(self._connections)) < rules.LEAST:
+    def _find_floods(self) -> list[rules.Flood]:
+        if not self._counts and max(self._count_most_waiting(), len(self._connections)) < rules.LEAST:
             return []
         self._count()
-        everything = Tallies(_NEVER, self.dropped)
-        everything.add(self._tallies.settled())
-        for rows in connections.of_connections(self._connections.settled()) if self._connections else ():
+        everything = Counts(_NEVER, self.dropped)
+        everything.add(self._counts.settled())
+        for rows in connections.count_connections(self._connections.compact()) if self._connections else ():
             everything.add(rows)
-        incidents = list(rules.incidents(everything.settled(), self._began_us)) if everything else []
-        found = [(add_rule(self._finding(incident)), incident.rows) for incident in rules.without_repeats(incidents)]
-        return [(finding, rows) for finding, rows in found if finding.alert or self.include_all]
+        return rules.drop_repeats(list(rules.find_floods(everything.settled(), self._began_us))) if everything else []
 
-    def _finding(self, incident: rules.Incident) -> Finding:
-        fields = described(incident)
-        strength, first_slot = incident.rows.select(pl.col("strength").max(), pl.col("slot").min()).row(0)
+    def _describe_all(self, floods: list[rules.Flood]) -> list[Finding]:
+        findings = (add_rule(self._keep_id(self._describe(flood))) for flood in floods)
+        return [finding for finding in findings if finding.alert or self.include_all]
+
+    def _describe(self, flood: rules.Flood) -> Finding:
+        fields = describe(flood)
+        strength, first_slot = flood.rows.select(pl.col("strength").max(), pl.col("slot").min()).row(0)
         score = strength / (1 + strength)
-        verdict = "flood" if score >= self.model.threshold else "below threshold"
-        finding = self.finding((incident.vector, fields["subject"], first_slot), score, verdict=verdict, **fields)
-        # Late records can move the start of an incident that is open.
-        for known in self._open.values():
-            is_same = (known.subject, known.details["vectors"]) == (finding.subject, [incident.vector])
-            if is_same and known.start and known.end and known.start <= fields["end"] and fields["start"] <= known.end:
-                return replace(finding, id=known.id, key=known.key)
-        return finding
+        return self.finding(
+            (flood.vector, fields["subject"], first_slot),
+            score,
+            verdict="flood" if score >= self.model.threshold else "below threshold",
+            quiet_after=timedelta(microseconds=_QUIET_US),
+            **fields,
+        )
 
-    def _forget(self, time_us: int, incidents: list[tuple[pl.DataFrame, bool]]) -> None:
-        """An incident's tallies, and the minutes before, stay until it is over. They then go, so it opens only once."""
-        is_needed = pl.col("last_us") >= time_us - _FORGET_AFTER_US
-        for rows, is_over in sorted(incidents, key=lambda incident: incident[1]):
+    def _keep_id(self, finding: Finding) -> Finding:
+        """Give a flood the id under which it was first reported, although late records may have moved its start."""
+        spell = _Spell.of(finding)
+        known = next(filter(spell.overlaps, self._running), None)
+        if known:
+            self._running.remove(known)
+            spell = spell._replace(id=known.id)
+        if self.context.is_live:
+            self._running.append(spell)
+        return replace(finding, id=spell.id, key=spell.id)
+
+    def _forget(self, time_us: int, floods: list[rules.Flood]) -> None:
+        """Drop old counts. Those of a flood's target stay until the flood is over, and then go all at once."""
+        is_needed, is_over = pl.col("last_us") >= time_us - _FORGET_AFTER_US, pl.lit(False)
+        for flood in floods:
+            rows = flood.rows
             is_own = pl.all_horizontal(pl.col(name).eq_missing(rows[name].head(1)) for name in TARGET)
-            if is_over:
-                is_own &= pl.col("kind").is_in(rows["kind"].unique().to_list())
-                is_needed &= ~(is_own & (pl.col("slot") <= rows["slot"].max()))
-            else:
+            if (rows["last_us"] >= time_us - _QUIET_US).any():
                 is_needed |= is_own
-        self._tallies.keep(is_needed)
+            else:
+                is_own &= pl.col("kind").is_in(rows["kind"].unique().to_list())
+                is_over |= is_own & (pl.col("slot") <= rows["slot"].max())
+        self._counts.keep(is_needed & ~is_over)

@@ -1,8 +1,16 @@
-"""Tallies of HTTP requests and DNS lookups."""
+"""Counting HTTP requests and DNS lookups."""
 
 import polars as pl
 
-from threatsift.detectors.ddos.application.counts import LOOKUPS, READS, SLOT_US, TIMED_OUT, WRITES, bit, tallied
+from threatsift.detectors.ddos.application.counts import (
+    LOOKUPS,
+    READS,
+    SLOT_US,
+    TIMED_OUT,
+    WRITES,
+    make_counts,
+    pick_bit,
+)
 
 col = pl.col
 _PARTIAL_CONTENT, _REQUEST_TIMEOUT = 206, 408
@@ -15,7 +23,8 @@ _LONGEST_NAME = 100
 _TIMEOUT_SLOTS = 2
 
 
-def of_requests(events: pl.DataFrame) -> list[pl.DataFrame]:
+def count_requests(events: pl.DataFrame) -> list[pl.DataFrame]:
+    """Count requests by their site, and the slow ones that a server's own log shows to have timed out."""
     site = pl.when(col("host") != "").then(col("host").str.head(_LONGEST_NAME))
     # A download in pieces asks for one address again and again.
     is_piece = (col("status") == _PARTIAL_CONTENT) | col("header_names").str.contains("(?i)(^|,)range(,|$)")
@@ -23,30 +32,31 @@ def of_requests(events: pl.DataFrame) -> list[pl.DataFrame]:
     requests = events.lazy().drop_nulls(["method", "uri"]).filter(~is_piece.fill_null(False), ~is_late)
     path = col("uri").str.split_exact("?", 0).struct[0]
     found = [
-        tallied(
+        make_counts(
             requests,
             kind=pl.when(col("method").is_in(["GET", "HEAD"])).then(READS).otherwise(WRITES),
             name=site,
             example=(col("method") + " " + col("uri")).str.head(_LONGEST_NAME),
-            variety=bit(col("uri").hash()),
-            path_variety=bit(path.hash()),
+            variety=pick_bit(col("uri").hash()),
+            path_variety=pick_bit(path.hash()),
         )
     ]
-    if (late := events.filter(is_late, col("dst_low").is_null())).height:
+    late = events.filter(is_late, col("dst_low").is_null())
+    if late.height:
         last = col("time_us") // SLOT_US
         slots = late.lazy().with_columns(open_in=pl.int_ranges(last - _TIMEOUT_SLOTS, last + 1)).explode("open_in")
-        found.append(tallied(slots, kind=TIMED_OUT, name=site, slot=col("open_in")))
+        found.append(make_counts(slots, kind=TIMED_OUT, name=site, slot=col("open_in")))
     return found
 
 
-def of_lookups(events: pl.DataFrame) -> list[pl.DataFrame]:
-    """The target is the name without its first label, which spreads a blocklist's lookups over many targets."""
+def count_lookups(events: pl.DataFrame) -> list[pl.DataFrame]:
+    """Count lookups by the name without its first label, which spreads those to a blocklist over many targets."""
     parts = col("query").str.to_lowercase().str.splitn(".", 2).struct.rename_fields(["label", "parent"])
     rows = events.lazy().with_columns(parts.alias("parts")).unnest("parts")
     rows = rows.filter(
         col("label").str.len_bytes().is_between(*_RANDOM_LABEL), col("parent").str.contains(".", literal=True)
     )
-    lookups = tallied(
+    lookups = make_counts(
         rows,
         kind=LOOKUPS,
         name=col("parent"),
@@ -54,6 +64,6 @@ def of_lookups(events: pl.DataFrame) -> list[pl.DataFrame]:
         count=col("is_query").fill_null(True),
         answered=col("response_code").is_not_null(),
         failed=col("response_code").is_in(_FAILURES).fill_null(False),
-        variety=bit(col("label").hash()),
+        variety=pick_bit(col("label").hash()),
     )
     return [lookups]

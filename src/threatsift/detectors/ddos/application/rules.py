@@ -1,4 +1,4 @@
-"""Which tallies are floods, and how their slots join into incidents."""
+"""Which counts are floods, and how their slots join into incidents."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from threatsift.detectors.ddos.application import counts as tallies
+from threatsift.detectors.ddos.application import counts as counts
 from threatsift.detectors.ddos.application.counts import SLOT_S, SLOT_US, SOURCE, TARGET
 
 col = pl.col
@@ -19,6 +19,8 @@ _USUAL_SLOTS = 180
 
 
 class Rule(NamedTuple):
+    """One way in which the counts of a slot make a flood."""
+
     vector: str
     kinds: tuple[int, ...]
     # In a slot: what a source must reach to be counted, and what those counted must reach together.
@@ -29,7 +31,7 @@ class Rule(NamedTuple):
     needs_surge: bool = False
 
 
-def _of_slot(value: pl.Expr) -> pl.Expr:
+def _per_slot(value: pl.Expr) -> pl.Expr:
     return value.over(*TARGET, "slot")
 
 
@@ -37,72 +39,80 @@ _SAME_REQUEST = col("variety").bitwise_count_ones() <= 4
 _SAME_PATH = col("path_variety").bitwise_count_ones() <= 4
 # A visitor in a crowd also loads the page's images and scripts, at least when it arrives.
 _NOTHING_ELSE = col("path_variety").bitwise_or().over(*TARGET, *SOURCE).bitwise_count_ones() <= 3
-_MANY_NAMES = _of_slot(col("variety").bitwise_or()).bitwise_count_ones() >= 62
-_ANSWERED = _of_slot(col("answered").sum() * 10 >= col("count").sum())
-_FAILED = _of_slot(col("failed").sum() * 2 >= col("answered").sum())
-_REQUESTS = (tallies.READS, tallies.WRITES)
+_MANY_NAMES = _per_slot(col("variety").bitwise_or()).bitwise_count_ones() >= 62
+_ANSWERED = _per_slot(col("answered").sum() * 10 >= col("count").sum())
+_FAILED = _per_slot(col("failed").sum() * 2 >= col("answered").sum())
+_REQUESTS = (counts.READS, counts.WRITES)
 RULES = (
-    Rule(REQUEST_FLOOD, (tallies.READS,), 5 * SLOT_S, 5 * SLOT_S, _SAME_REQUEST),
+    Rule(REQUEST_FLOOD, (counts.READS,), 5 * SLOT_S, 5 * SLOT_S, _SAME_REQUEST),
     Rule(REQUEST_FLOOD, _REQUESTS, 50 * SLOT_S, 50 * SLOT_S, _SAME_PATH),
-    Rule(REQUEST_FLOOD, _REQUESTS, tallies.FEWEST, 100 * SLOT_S, _NOTHING_ELSE, needs_surge=True),
+    Rule(REQUEST_FLOOD, _REQUESTS, counts.FEWEST, 100 * SLOT_S, _NOTHING_ELSE, needs_surge=True),
     Rule(REQUEST_FLOOD, _REQUESTS, 200 * SLOT_S, 200 * SLOT_S, needs_surge=True),
-    Rule(CONNECTION_FLOOD, (tallies.CONNECTIONS,), 50 * SLOT_S, 50 * SLOT_S, _SAME_REQUEST),
-    Rule(CONNECTION_FLOOD, (tallies.CONNECTIONS,), 2 * SLOT_S, 20 * SLOT_S, _SAME_REQUEST, needs_surge=True),
-    Rule(SLOW_REQUESTS, (tallies.UNANSWERED,), 1, 50),
-    Rule(SLOW_REQUESTS, (tallies.TRICKLED, tallies.TIMED_OUT), 20, 50),
-    Rule(SLOW_REQUESTS, (tallies.HELD,), 100, 100),
-    Rule(RANDOM_SUBDOMAINS, (tallies.LOOKUPS,), 0, 50 * SLOT_S, _MANY_NAMES & _ANSWERED & _FAILED),
-    Rule(RANDOM_SUBDOMAINS, (tallies.LOOKUPS,), 0, 200 * SLOT_S, _MANY_NAMES & _ANSWERED, needs_surge=True),
+    Rule(CONNECTION_FLOOD, (counts.CONNECTIONS,), 50 * SLOT_S, 50 * SLOT_S, _SAME_REQUEST),
+    Rule(CONNECTION_FLOOD, (counts.CONNECTIONS,), 2 * SLOT_S, 20 * SLOT_S, _SAME_REQUEST, needs_surge=True),
+    Rule(SLOW_REQUESTS, (counts.UNANSWERED,), 1, 50),
+    Rule(SLOW_REQUESTS, (counts.TRICKLED, counts.TIMED_OUT), 20, 50),
+    Rule(SLOW_REQUESTS, (counts.HELD,), 100, 100),
+    Rule(RANDOM_SUBDOMAINS, (counts.LOOKUPS,), 0, 50 * SLOT_S, _MANY_NAMES & _ANSWERED & _FAILED),
+    Rule(RANDOM_SUBDOMAINS, (counts.LOOKUPS,), 0, 200 * SLOT_S, _MANY_NAMES & _ANSWERED, needs_surge=True),
 )
 LEAST = min(rule.together for rule in RULES)
 
 
 @dataclass(frozen=True)
-class Incident:
+class Flood:
+    """One attack on one target."""
+
     vector: str
-    # The tallies of its sources, each with the `strength` of its slot: the count over what the rule needs.
+    # The counts of its sources, each with the `strength` of its slot: the count over what the rule needs.
     rows: pl.DataFrame
 
 
-def incidents(rows: pl.DataFrame, began_us: int) -> Iterator[Incident]:
-    """`began_us` is when the input did, before which nothing is known."""
+def find_floods(rows: pl.DataFrame, began_us: int) -> Iterator[Flood]:
+    """Yield the floods among the counts. `began_us` is when the input began, before which nothing is known."""
     busy = col("count").sum().over("kind", *TARGET, "slot") >= LEAST
     if not rows.select(busy.any()).item():
         return
     rows = rows.filter(col("count").sum().over("kind", *TARGET) >= LEAST)
     flooded: dict[str, list[pl.DataFrame]] = {}
     for rule in RULES:
-        if (found := _flooding(rows, rule, began_us // SLOT_US)).height:
+        found = _apply_rule(rows, rule, began_us // SLOT_US)
+        if found.height:
             flooded.setdefault(rule.vector, []).append(found)
     for vector, parts in flooded.items():
         found = pl.concat(parts).sort("slot", "strength").unique(["kind", *TARGET, *SOURCE, "slot"], keep="last")
-        for part in _in_spells(found).partition_by(*TARGET, "spell"):
+        for part in _number_spells(found).partition_by(*TARGET, "spell"):
             if vector != RANDOM_SUBDOMAINS or _is_registered(part["name"][0]):
-                yield Incident(vector, part)
+                yield Flood(vector, part)
 
 
 def _is_registered(name: str) -> bool:
-    """Random names directly under `co.uk` are generated domains, and aim at nobody."""
+    """Tell whether somebody owns the name.
+
+    Random names directly under `co.uk` are generated domains, and aim at nobody.
+    """
     from threatsift.names.domains import with_sites
 
     return not with_sites(pl.DataFrame({"name": [f"label.{name}"]}))["site"].item().startswith("label.")
 
 
-def _in_spells(rows: pl.DataFrame) -> pl.DataFrame:
+def _number_spells(rows: pl.DataFrame) -> pl.DataFrame:
+    """Number each target's spells, which are its slots up to a pause."""
     is_new = (col("slot").diff() > QUIET_SLOTS + 1).fill_null(True)
     return rows.sort("slot").with_columns(spell=is_new.cum_sum().over(TARGET))
 
 
-def _flooding(rows: pl.DataFrame, rule: Rule, first_slot: int) -> pl.DataFrame:
+def _apply_rule(rows: pl.DataFrame, rule: Rule, first_slot: int) -> pl.DataFrame:
+    """Return the counts that make a flood by this rule, each with the `strength` of its slot."""
     own = rows.filter(col("kind").is_in(rule.kinds))
     if own.is_empty() or not (own["count"] >= rule.each).any():
         return own.clear()
     counted = own.filter(col("count") >= rule.each, rule.holds)
-    hot = counted.with_columns(strength=_of_slot(col("count").sum()) / rule.together).filter(col("strength") >= 1)
+    hot = counted.with_columns(strength=_per_slot(col("count").sum()) / rule.together).filter(col("strength") >= 1)
     if hot.is_empty():
         return hot
     spell = (*TARGET, "spell")
-    hot = _in_spells(hot).with_columns(start=col("slot").min().over(spell), peak=col("strength").max().over(spell))
+    hot = _number_spells(hot).with_columns(start=col("slot").min().over(spell), peak=col("strength").max().over(spell))
     slots = col("slot").n_unique().over(spell)
     is_usual = (col("start") <= first_slot + 1) & (slots >= _USUAL_SLOTS) & (col("peak") < _SURGE_FACTOR)
     # One slot may be a burst, unless it holds several slots' worth.
@@ -120,8 +130,11 @@ def _flooding(rows: pl.DataFrame, rule: Rule, first_slot: int) -> pl.DataFrame:
     return hot.drop("spell", "start", "peak")
 
 
-def without_repeats(found: list[Incident]) -> list[Incident]:
-    """A slow attack also makes requests, and a request flood also makes connections. The first of each says more."""
+def drop_repeats(found: list[Flood]) -> list[Flood]:
+    """Drop the floods that only repeat another.
+
+    A slow attack also makes requests, and a request flood also makes connections, and the first of each pair says more.
+    """
     for telling, lesser in ((SLOW_REQUESTS, REQUEST_FLOOD), (REQUEST_FLOOD, CONNECTION_FLOOD)):
         when = [*SOURCE, "slot"]
         if parts := [each.rows[when] for each in found if each.vector == telling]:

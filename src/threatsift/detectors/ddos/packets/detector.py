@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from typing import Literal
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -97,8 +97,8 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
             self._judge_records()
         over = [each for each in self._incidents if self._now_s // PIECE_S > each.last_open_piece]
         self._incidents.remove(over)
-        started = [each for each in self._incidents if self._incidents.alerts(each) and not each.identity]
-        return [*self._report_ended(over), *(self._describe(incident, "open") for incident in started)]
+        changed = [each for each in self._incidents if self._incidents.alerts(each) and self._is_news(each)]
+        return [*self._report_ended(over), *map(self._describe, changed)]
 
     def snapshot(self) -> State:
         self._examining.wait()
@@ -237,17 +237,26 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
         if self.include_all:
             reported += chain_pieces([each for each in incidents if not self._incidents.alerts(each)], QUIET_PIECES)
         reported.sort(key=lambda incident: (-incident.strength, incident.first_us, incident.target))
-        return [self._describe(incident, "closed") for incident in reported]
+        return list(map(self._describe, reported))
 
-    def _describe(self, incident: Incident, state: Literal["open", "closed"]) -> Finding:
+    def _is_news(self, incident: Incident) -> bool:
+        """Tell whether a running flood is new, or has grown since an earlier piece. Fitting its rule takes a while."""
+        if incident.reported is None:
+            return True
+        piece, packets = incident.reported
+        return piece != self._now_s // PIECE_S and packets != incident.packets
+
+    def _describe(self, incident: Incident) -> Finding:
+        incident.reported = self._now_s // PIECE_S, incident.packets
         incident.identity = incident.identity or (*incident.target, incident.first_piece)
         alert = self._incidents.alerts(incident)
+        over_us = (incident.last_open_piece + 1) * PIECE_S * SECOND_US + TICK_US
         finding = self.finding(
             incident.identity,
             incident.strength / (1 + incident.strength),
             alert=alert,
             verdict="flood" if alert else "below threshold",
-            state=state,
+            quiet_after=timedelta(microseconds=max(over_us - incident.last_us, 0)) if alert else None,
             **describe(incident),
         )
         return add_rule(finding, incident)

@@ -73,8 +73,10 @@ class Incident:
     vector_strengths: dict[int, float] = field(default_factory=dict)
     # Packets by vector, by source, by (vector, destination port), by (vector, size) and by network.
     counts: dict[str, Counter[Any]] = field(default_factory=partial(defaultdict, Counter))
-    # Set when the incident is reported as open, after which its id must not change.
+    # Set when the incident is first reported, after which its id must not change.
     identity: tuple[object, ...] | None = None
+    # The clock's piece and the number of packets when this run last reported it.
+    reported: tuple[int, float] | None = None
 
     @property
     def last_open_piece(self) -> int:

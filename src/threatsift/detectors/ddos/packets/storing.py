@@ -16,7 +16,9 @@ def store_incidents(incidents: Sequence[Incident]) -> tuple[list[dict[str, Any]]
     """
     values = [
         {
-            **{name: value for name, value in vars(each).items() if name not in ("source_sample", "counts")},
+            **{
+                name: value for name, value in vars(each).items() if name not in ("source_sample", "counts", "reported")
+            },
             "per_second": list(each.per_second.items()),
             "vector_strengths": list(each.vector_strengths.items()),
             "tallies": {name: list(counter.items()) for name, counter in each.counts.items()},
