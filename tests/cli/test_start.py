@@ -5,11 +5,8 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tldextract import TLDExtract
-
 from tests.support import COMMAND
 from threatsift._util.threads import once
-from threatsift.names.domains import suffix_rules
 
 
 def test_a_scan_of_a_url_imports_no_http_client():
@@ -18,13 +15,6 @@ def test_a_scan_of_a_url_imports_no_http_client():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0
     assert imported & {"polars", "requests"} == {"polars"}
-
-
-def test_the_suffix_rules_are_those_that_tldextract_reads():
-    public, private = suffix_rules()
-    for rules, with_private in ((public, False), (public + private, True)):
-        extractor = TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=with_private)
-        assert set(rules) == set(extractor.tlds)
 
 
 def test_threads_share_one_result():

@@ -208,3 +208,24 @@ def test_a_trained_model_learns_its_own_data(tmp_path):
     (tmp_path / "model/weights.npz").write_bytes((BUNDLED / "page/weights.npz").read_bytes())
     with pytest.raises(threatsift.ModelError, match="damaged"):
         subjects(*fresh, models=[str(tmp_path / "model")])
+
+
+def test_look_alikes_of_an_own_domain_alert_and_the_domain_never_does():
+    own, other = "https://paypal-login.harbourmill.example/verify.php", "https://harbourrnill.example/news/"
+    assert subjects(own, other) == [own]
+    [found], _ = scanned(own, other, own_domain="Harbourmill.example")
+    assert (found.subject, found.details["brand"]) == (other, "harbourmill.example")
+    with pytest.raises(threatsift.UsageError, match="own-domain"):
+        scanned(own, own_domain="co.uk")
+
+
+def test_a_hidden_target_is_never_benign(tmp_path):
+    hidden = [
+        "https://bit.ly/3AbCdE", f"https://bit.ly/3AbCdE?u={GOOD}", "https://url.emailprotection.link/?b2eaIvbanms",
+        "https://protect-eu.mimecast.com/s/AbCdEf", "https://url8123.tinybakery.co.uk/ls/click?upn=u001.Xk29dLpQ8aT",
+        "https://eur01.safelinks.protection.outlook.com/?url=https%3A%2F%2Ft.co%2FAbCd",
+    ]  # fmt: skip
+    (tmp_path / "links").write_text("\n".join([*hidden, GOOD]))
+    found, [report] = scanned(tmp_path / "links", include_all=True)
+    assert {each.subject: each.verdict for each in found} == dict.fromkeys(hidden, "not judged") | {GOOD: "benign"}
+    assert (report.status, report.judged) == ("ok", 1)

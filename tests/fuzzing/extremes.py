@@ -181,8 +181,6 @@ LIMITS = {
     "page size": Limit(20 * MB, lambda n: padded(PAGE, n, b"word "), "20 MB"),
     "page tags": Limit(1_000_000, _tags, "1,000,000"),
     "page depth": Limit(5000, lambda n: b"<!doctype html>" + b"<div>" * n + b"word " * 100, "5,000 deep"),
-    "page attributes": Limit(5000, lambda n: _page(_tag(n) + b"word " * 30_000), "5,000"),
-    "page options": Limit(20_000, lambda n: _page(b"<select>" + b"<option>a" * n), "20,000"),
     "warc headers": Limit(MB, _warc, "1 MB"),
     "allow-list": Limit(64 * MB, lambda n: padded(b"10.0.0.1\n#", n), "64 MB", ("table", "--allow", "input")),
     "indicators": Limit(
@@ -222,6 +220,8 @@ COSTLY = {
     "repeated links": lambda: _attached(mails.zipped({f"{at}.txt": b"www.a.b " * 2 * MB for at in range(7)})),
     "repeated anchors": lambda: HEAD + b"Content-Type: text/html\n\n" + b"<a href=//a.example>a</a>" * 490_000,
     "endless header": lambda: HEAD + b"A: " + b"a" * 60 * MB + b"\n" + TEXT,
+    "many options": lambda: _page(b"<select>" + b"<option selected>a" * 200_000),
+    "cells in MathML": lambda: _page(b"<math>" + b"<td>" * 160_000),
     "long tags": lambda: _page(_tag(4999) * 700),
     "unspaced attributes": lambda: _page(_tag(500_000, b"/")),
     "blank zeek rows": lambda: blank_zeek_rows(9000, 4_000_000),

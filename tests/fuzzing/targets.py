@@ -18,9 +18,10 @@ from tests.fuzzing import plain_kernels, seeds
 from tests.fuzzing.seeds import CUT, FROM_SERVER, IS_UDP, LATER, NEXT, ON_PORT_53
 from tests.synthetic import exports, frames, mails
 from tests.traffic.protocols.streams import ACK, batches, datagram, segment
-from threatsift.detectors.page.document import with_scripts_read
-from threatsift.detectors.page.scripts.behaviours import behaviours_of, redirect_of
-from threatsift.detectors.page.structure import structure_of
+from threatsift._util.markup import find_excess
+from threatsift.detectors.page.document import parse_with_scripts
+from threatsift.detectors.page.scripts.behaviours import find_behaviours, find_redirect
+from threatsift.detectors.page.structure import read_structure
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.loading import read_list
@@ -30,7 +31,6 @@ from threatsift.inputs.logs.zeek.tsv import CONN_HEADER
 from threatsift.inputs.mail.reader import MailFile, SavedPage
 from threatsift.inputs.members import read_each
 from threatsift.inputs.open_source import OpenSource
-from threatsift.inputs.pages.limits import excess
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import Stream
 from threatsift.records.batches import EventBatch, PacketBatch, Page
@@ -204,11 +204,11 @@ def unwrap_scripts(data):
     """The first byte picks an encoding to put around the page."""
     encodings = [str, *ENCODINGS.values()]
     html = encodings[data[0] % len(encodings) if data else 0](data[1:].decode(errors="replace"))
-    if not excess(html):
-        document = with_scripts_read(Page("", html))
-        structure = structure_of(document)
-        redirect_of(document, structure)
-        assert all(each.reason for each in behaviours_of(document, structure, document.own_words))
+    if not find_excess(html):
+        document = parse_with_scripts(Page("", html))
+        structure = read_structure(document)
+        find_redirect(document, structure)
+        assert all(each.reason for each in find_behaviours(document, structure, document.own_words))
 
 
 def scan(data):

@@ -50,6 +50,10 @@ Inside = Annotated[
     list[str] | None,
     Option(metavar="CIDR", help="A network of your own besides the private ones; repeatable, or comma-separated."),
 ]
+OwnDomain = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="A domain of your own, whose look-alikes alert; repeatable, or comma-separated."),
+]
 Exports = Annotated[
     bool,
     Option("--exports", help="Read the flows inside captures of NetFlow, IPFIX or sFlow; see docs/flow-export.md."),

@@ -35,6 +35,7 @@ def scan(
     allow: options.Allow = None,
     together: options.Together = False,
     inside: options.Inside = None,
+    own_domain: options.OwnDomain = None,
     exports: options.Exports = False,
     fetch: Annotated[bool, Option("--fetch", help="Also fetch the URLs, and judge their pages.")] = False,
     allow_private: Annotated[bool, Option("--allow-private", help="Also fetch from private addresses.")] = False,
@@ -60,7 +61,7 @@ def scan(
         timezone=timezone, together=together, range=range, fetch=fetch, allow_private=allow_private,
         include_all=include_all, allow=allow, jobs=jobs, cluster=cluster, inside=tuple(inside or ()),
         cases=cases or format in ("table", "html"), intel=tuple(intel or ()), sampling=sampling,
-        exports=exports, against=against, proxy=proxy,
+        exports=exports, against=against, proxy=proxy, own_domain=tuple(own_domain or ()),
     )  # fmt: skip
     engine = Scan(settings)
     with console.text_output(output) as stream:

@@ -1,5 +1,10 @@
-"""What is known about host names and URLs without a model: suffixes, popular sites, brands and wrapped links."""
+"""What is known about host names and URLs without a model. Nothing here uses the network.
 
-from pathlib import Path
+1. `defanging` undoes an analyst's spelling, and `web_urls` parses one URL as a browser does.
+2. `link_wrappers` takes off what gateways and redirectors wrap around a link.
+3. `suffixes` finds a name's registered domain, and `domains` says what kind of site that is.
+4. `url_parts` cuts whole columns of URLs into the parts that are judged.
+5. `brands` knows who owns a site, `likeness` measures how closely a text spells a name, and `lookalikes` uses both.
 
-LISTS = Path(__file__).parent / "lists"
+All the lists are data files in `lists`.
+"""

@@ -1,26 +1,23 @@
-"""A URL cut into the parts that are judged, as a browser would read it."""
+"""Whole columns of URLs, cut into the parts that are judged. Each host is the one that a browser would go to."""
 
 import re
-import socket
-from contextlib import suppress
-from ipaddress import IPv6Address
 from urllib.parse import unquote
 
 import polars as pl
 
 from threatsift._util.threads import once
-from threatsift.names import services
 from threatsift.names.brands import brand_table
-from threatsift.names.domains import Names, describe_hosts
+from threatsift.names.domains import describe_hosts
+from threatsift.names.lists import place_pattern, read_names
+from threatsift.names.name_sets import NameSet
+from threatsift.names.web_urls import LONGEST_URL, parse_url
 
-LONGEST_URL = 8192
-_SCHEME = r"^(?i:https?:/*|[a-z][a-z0-9+.-]*://|//)"
+_SCHEME = r"^[\x00- ]*(?i:https?:/*|[a-z][a-z0-9+.-]*://|//)"
 _BYTE = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _ADDRESS = rf"^(({_BYTE}\.){{3}}{_BYTE}|\[.*\])$"
 # Escaped, not ASCII, or an address, which may be written as one number or in hexadecimal.
 _ODD_HOST = r"[^!-$&-Z^-~]|^((\d+|0x[0-9a-f]+)\.){0,3}(\d+|0x[0-9a-f]+)$"
 _PRIVATE = r"^((10|127)\.\d+|192\.168|169\.254|172\.(1[6-9]|2\d|3[01]))\.\d+\.\d+$|^\[(::1\]|f[cde])"
-_GOVERNMENT = r"(^|\.)(gov|mil|gov\.(uk|au)|go\.jp|gouv\.fr|gc\.ca)$"
 # Collectors blank out mail addresses and tokens, nearly always in phishing, so neither may count.
 _PERSONAL = r"[a-zA-Z0-9._+-]+(@|%40)[a-zA-Z0-9-]+\.[a-z.]+|dXNlckBleGFtcGxlLmNvbQ=*|REDACTED"
 _CAMPAIGN = r"[?&](utm_\w+|_ga|_gl|gclid|fbclid|mc_[ce]id|_hs\w+|mkt_tok)=[^&#]*"
@@ -41,19 +38,27 @@ _USUAL_SUBDOMAIN = (
     r"^(www\d|m|apps?|my|login|signin|accounts?|auth|sso|idp?|secure|online(banking)?|portal|dashboard"
     r"|(web)?mail|owa|adfs|vpn|remote)$"
 )
+_WEB_PAGE = r"(?i)^[^?#]*\.[sx]?html?([?#]|$)"
+_MEDIA = r"(?i)^[^?#]*\.(png|jpe?g|gif|webp|avif|ico|css|woff2?|ttf|mp[34]|m4a|webm|mov)([?#]|$)"
 
 
 def describe_urls(urls: pl.Series) -> pl.DataFrame:
-    """A row for each plain URL. The scheme, `www.` and a final slash are dropped: they tell only who collected it."""
+    """Return a row for each plain URL, with the columns of `split_urls` and `describe_sites` and what its path is.
+
+    The scheme, `www.` and a final slash are dropped: they tell only who collected a URL.
+    """
     frame = split_urls(urls).with_columns(
         name=pl.col("host").str.strip_prefix("www.").str.tail(253),
         has_port=~pl.col("port").fill_null(80).is_in([80, 443]),
     )
-    return _with_paths(frame.join(_hosts(frame["name"]), on="name", how="left", maintain_order="left"))
+    return _with_paths(frame.join(describe_sites(frame["name"]), on="name", how="left", maintain_order="left"))
 
 
 def split_urls(urls: pl.Series) -> pl.DataFrame:
-    """The `user`, `host` and `port` of each plain URL, and the `rest` after the first slash."""
+    """Return the `user`, `host` and `port` of each plain URL, and the `rest` after the first slash.
+
+    Plain hosts are cut out of the whole column at once, and only the others go through the browsers' parser.
+    """
     text = urls.fill_null("").str.slice(0, LONGEST_URL).str.replace_all(r"[\t\r\n]", "")
     text = text.str.replace_all("\\", "/", literal=True).str.replace(_SCHEME, "")
     end = text.str.find("[/?#]")
@@ -61,88 +66,107 @@ def split_urls(urls: pl.Series) -> pl.DataFrame:
     authority = pl.col("authority")
     frame = frame.select(
         user=pl.when(authority.str.contains("@", literal=True)).then(authority.str.replace("@[^@]*$", "")),
-        host=authority.str.replace("^.*@", "").str.replace(r":\d*$", "").str.strip_suffix("."),
+        host=authority.str.replace("^.*@", "").str.replace(r":\d*$", "").str.strip_chars_end("."),
         port=authority.str.extract(r":(\d+)$").cast(pl.UInt16, strict=False),
         rest=pl.when(end.is_not_null()).then(pl.col("rest").str.strip_prefix("/")).otherwise(pl.lit("")),
     )
-    if len(odd := frame["host"].str.contains(_ODD_HOST).arg_true()):
+    odd = frame["host"].str.contains(_ODD_HOST).arg_true()
+    if len(odd):
         hosts = frame["host"].clone()
-        frame = frame.with_columns(hosts.scatter(odd, [_plain_host(host) for host in hosts.gather(odd)]))
+        frame = frame.with_columns(hosts.scatter(odd, [_parse_host(host) for host in hosts.gather(odd)]))
     return frame
 
 
 def plain_urls(urls: pl.Series) -> pl.Series:
-    """As `records.observables.plain_url` spells each. All must have a scheme."""
+    """Spell each URL as `records.observables.plain_url` does. All must have a scheme."""
     urls = urls.str.replace("#.*", "").str.replace(r"^([^?]*)\?$", "$1")
     front = urls.str.extract("^[^:]*://[^/?]*", 0).fill_null("")
     rest = urls.str.slice(front.str.len_chars())
     return front.str.to_lowercase() + "/" + rest.str.strip_prefix("/")
 
 
-def _plain_host(host: str) -> str:
-    """In ASCII, or an address in its usual spelling. Nothing here resolves a name."""
-    host = unquote(host).lower()[-253:]
-    with suppress(ValueError):
-        if host.startswith("["):
-            return f"[{IPv6Address(host.strip('[]'))}]"
-    with suppress(UnicodeError):
-        host = host.encode("idna").decode().rstrip(".")
-    with suppress(OSError, ValueError):
-        return socket.inet_ntoa(socket.inet_aton(host))
-    return re.sub(r"[^!-Z^-~]", "?", host)
+def _parse_host(host: str) -> str:
+    """Return a host in ASCII, or an address in its usual spelling. One that browsers refuse keeps what is ASCII."""
+    if url := parse_url(f"http://{host}"):
+        return f"[{url.host}]" if ":" in url.host else url.host
+    return re.sub(r"[^!-Z^-~]", "?", unquote(host).lower()[-253:])
 
 
 @once
-def _brand_sites() -> Names:
-    return Names(brand_table()["site"].unique())
+def _brand_sites() -> NameSet:
+    return NameSet(brand_table()["site"].unique())
 
 
-def _hosts(names: pl.Series) -> pl.DataFrame:
-    """`own` is the label that its owner chose, and `subdomain` what stands before it."""
-    name, site = pl.col("name"), pl.col("site")
+def describe_sites(names: pl.Series) -> pl.DataFrame:
+    """Return a row for each distinct host name, with what kind of place on the web it is.
+
+    `own` is the label that its owner chose, `subdomain` is what stands before that, and `suffix` what follows it.
+    A host `is_anyones` if anyone can publish there, and `is_known` if it is not and its owner is well known.
+    """
+    name, site, suffix, nothing = pl.col("name"), pl.col("site"), pl.col("suffix"), pl.lit("")
+    is_hosted, is_address, before = pl.col("is_hosted"), pl.col("is_address"), pl.col("before")
     hosts = describe_hosts(names)
-    is_brands = _brand_sites().holds(hosts["site"])
-    is_hosted = (site.is_in(services.HOSTING) | site.str.starts_with("blogspot.")) & (name != site)
-    is_hosted &= ~(pl.col("is_popular") & name.str.contains(services.PROVIDERS_OWN))
-    hosts, is_hosted = hosts.with_columns(is_hosted=is_hosted), pl.col("is_hosted")
-    hosts = hosts.with_columns(
-        suffix=pl.when(is_hosted).then(site).otherwise("suffix"),
-        is_shared=pl.col("is_shared") | is_hosted,
-        is_known=(pl.col("is_popular") | is_brands | name.str.contains(_GOVERNMENT)) & ~is_hosted,
-        is_open=pl.col("is_open_service") | name.str.contains(services.OPEN_PLACES),
-        is_shortener=name.is_in(services.SHORTENERS),
-        is_tracker=site.is_in(services.TRACKERS),
-        is_address=name.str.contains(_ADDRESS),
-        before=name.str.strip_suffix(pl.when(is_hosted).then(site).otherwise("suffix")).str.strip_suffix("."),
+    has_known_owner = (
+        pl.col("is_popular")
+        | _brand_sites().holds(hosts["site"])
+        | name.str.contains(place_pattern("governments"))
+        | suffix.is_in(read_names("vetted-suffixes.txt"))
     )
-    before, is_address = pl.col("before"), pl.col("is_address")
-    hosts = hosts.with_columns(own=before.str.split(".").list.last())
+    is_providers_own = pl.col("is_popular") & name.str.contains(place_pattern("providers_own"))
+    is_at_hosting = site.is_in(read_names("hosting.txt")) | site.str.starts_with("blogspot.")
+    hosts = hosts.with_columns(
+        is_hosted=is_at_hosting & (name != site) & ~is_providers_own,
+        has_known_owner=has_known_owner,
+        is_bucket=name.str.contains(place_pattern("buckets")),
+        is_open=pl.col("is_open_service") | name.str.contains(place_pattern("open_hosts")),
+        is_shortener=name.is_in(read_names("shorteners.txt")),
+        is_tracker=site.is_in(read_names("trackers.txt")),
+        is_gateway=name.str.contains(place_pattern("gateways")),
+        is_address=name.str.contains(_ADDRESS),
+    )
+    suffix = pl.when(is_hosted).then(site).otherwise(suffix)
+    hosts = hosts.with_columns(
+        suffix=suffix,
+        is_shared=pl.col("is_shared") | is_hosted,
+        before=name.str.strip_suffix(suffix).str.strip_suffix("."),
+    )
+    own = before.str.split(".").list.last()
+    is_anyones = pl.any_horizontal("is_open", "is_shortener", "is_shared", "is_bucket")
     return hosts.select(
-        "name", "is_popular", "is_shared", "is_dynamic", "is_open", "is_shortener", "is_tracker", "is_address",
-        "surprise",
-        is_known=pl.col("is_known") & ~pl.col("is_open") & ~pl.col("is_shortener") & ~pl.col("is_shared"),
+        "name", "is_popular", "is_shared", "is_dynamic", "is_open", "is_bucket", "is_shortener", "is_tracker",
+        "is_gateway", "is_address", "surprise",
+        is_anyones=is_anyones,
+        is_known=pl.col("has_known_owner") & ~is_anyones,
+        is_national=pl.col("suffix").str.contains(place_pattern("national_suffixes")),
         is_internal=pl.when(is_address).then(name.str.contains(_PRIVATE)).otherwise("is_local_name"),
-        site=pl.when(is_address | (before == "")).then(name).otherwise(pl.format("{}.{}", "own", "suffix")),
-        own=pl.when(is_address).then(pl.lit("")).otherwise("own"),
-        suffix=pl.when(is_address).then(pl.lit("")).otherwise("suffix"),
-        subdomain=pl.when(is_address).then(pl.lit("")).otherwise(
-            before.str.strip_suffix(pl.col("own")).str.strip_suffix(".")
-        ),
+        site=pl.when(is_address | (before == "")).then(name).otherwise(own + "." + pl.col("suffix")),
+        own=pl.when(is_address).then(nothing).otherwise(own),
+        suffix=pl.when(is_address).then(nothing).otherwise("suffix"),
+        subdomain=pl.when(is_address).then(nothing).otherwise(before.str.strip_suffix(own).str.strip_suffix(".")),
     )  # fmt: skip
 
 
 def _with_paths(frame: pl.DataFrame) -> pl.DataFrame:
-    """A sender's own click tracker is judged as the sender's domain: all the rest is the mail service's."""
+    """Add what each URL's path tells, and the `path` that is judged.
+
+    A sender's own click tracker is judged as the sender's domain: all the rest is the mail service's.
+    """
     rest, subdomain, nothing = pl.col("rest"), pl.col("subdomain"), pl.lit("")
-    counts_clicks = rest.str.contains(services.TRACKER_PATH) & subdomain.str.contains(services.TRACKER_NAME)
+    link, is_media = pl.col("name") + "/" + rest, rest.str.contains(_MEDIA)
+    is_named_as_tracker = subdomain.str.contains(place_pattern("tracker_subdomains")) & ~pl.col("is_shared")
     frame = frame.with_columns(
-        counts_clicks=counts_clicks & ~pl.col("is_shared"),
-        is_document=(pl.col("name") + "/" + rest).str.contains(services.DOCUMENTS),
+        counts_clicks=is_named_as_tracker & rest.str.contains(place_pattern("tracker_paths")),
+        is_document=link.str.contains(place_pattern("documents")),
+        is_on_ipfs=link.str.contains(place_pattern("ipfs")) & ~is_media,
+        is_stored_page=pl.col("is_bucket") & rest.str.contains(_WEB_PAGE),
+        is_stored_media=pl.col("is_bucket") & is_media,
+        is_account_page=rest.str.contains(_ACCOUNT_PATH),
     )
     path = rest.str.slice(0, 400).str.replace_all(f"{_PERSONAL}|{_CAMPAIGN}", "").str.strip_chars_end("/?#=")
-    frame = frame.with_columns(path=path, is_account_page=rest.str.contains(_ACCOUNT_PATH))
-    is_plain = pl.col("counts_clicks") | subdomain.str.contains(_USUAL_SUBDOMAIN)
+    has_plain_subdomain = pl.col("counts_clicks") | subdomain.str.contains(_USUAL_SUBDOMAIN)
+    is_forwarder = pl.any_horizontal("is_shortener", "is_tracker", "is_gateway") & (rest != "")
     return frame.with_columns(
-        subdomain=pl.when(is_plain).then(nothing).otherwise(subdomain),
-        path=pl.when(pl.col("counts_clicks") | pl.col("is_account_page")).then(nothing).otherwise("path"),
+        hides_target=pl.col("counts_clicks") | is_forwarder,
+        subdomain=pl.when(has_plain_subdomain).then(nothing).otherwise(subdomain),
+        path=pl.when(pl.col("counts_clicks") | pl.col("is_account_page")).then(nothing).otherwise(path),
     )

@@ -1,9 +1,9 @@
 """The addresses, ports, names, URLs and commits that a finding is about, each in one spelling."""
 
 import ipaddress
+import re
 from contextlib import suppress
 from typing import Literal, NamedTuple
-from urllib.parse import urlsplit
 
 ObservableKind = Literal["address", "network", "port", "domain", "url", "commit", "hash"]
 # `host` acts and `peer` is what it talks to. A flood has a `victim`, and `sender`s if all of them are known.
@@ -36,20 +36,30 @@ def of_host(name: str, role: Role) -> tuple[Observable, ...]:
 
 
 def of_url(url: str, role: Role) -> tuple[Observable, ...]:
-    """The URL, and then its host; nothing if it has none."""
+    """Return the URL, and then the host that a browser would go to; nothing if it has none."""
     try:
-        plain = plain_url(url)
+        plain, host = _read_url(url)
     except ValueError:
         return ()
-    return Observable("url", plain, role), *of_host(urlsplit(plain).hostname or "", role)
+    return Observable("url", plain, role), *of_host(host, role)
 
 
 def plain_domain(name: str) -> str:
+    """Spell a host name in lower-case ASCII."""
     return name.lower().rstrip(".").encode("idna").decode()
 
 
 def plain_url(url: str) -> str:
-    parts = urlsplit(url if "://" in url else f"http://{url}")
-    if not parts.hostname:
+    """Spell a URL with a scheme, with its host in lower case, and without its fragment."""
+    return _read_url(url)[0]
+
+
+def _read_url(url: str) -> tuple[str, str]:
+    """Return a URL's plain spelling, and its host."""
+    from threatsift.names.web_urls import parse_url
+
+    url = url.strip() if "://" in url else f"http://{url.strip()}"
+    parsed, parts = parse_url(url), re.match(r"([^:]*://[^/?#]*)/?([^?#]*)(\?[^#]+)?", url)
+    if not parsed or not parts:
         raise ValueError("is a URL without a host")
-    return parts._replace(netloc=parts.netloc.lower(), path=parts.path or "/", fragment="").geturl()
+    return f"{parts[1].lower()}/{parts[2]}{parts[3] or ''}", parsed.host

@@ -36,6 +36,8 @@ class Settings:
     together: bool = False
     # Our own networks, in CIDR notation. Private addresses, and those that a log calls local, are ours too.
     inside: tuple[str, ...] = ()
+    # Our own domains. Their look-alikes alert, and they themselves do not.
+    own_domain: tuple[str, ...] = ()
     # The commits of a repository, as `git log` spells them.
     range: str | None = None
     # The branch of that repository in which each fix is looked for.
@@ -67,6 +69,9 @@ class Settings:
             given = [value] if isinstance(value := getattr(self, option), str) else value or ()
             networks = (_network(part, option) for each in given for part in str(each).split(","))
             object.__setattr__(self, option, tuple(dict.fromkeys(networks)))
+        domains = [self.own_domain] if isinstance(self.own_domain, str) else self.own_domain or ()
+        names = (_own_domain(part) for each in domains for part in each.split(","))
+        object.__setattr__(self, "own_domain", tuple(dict.fromkeys(names)))
         lists = [self.intel] if isinstance(self.intel, str | os.PathLike) else self.intel or ()
         object.__setattr__(self, "intel", tuple(dict.fromkeys(map(_list_path, lists))))
         try:
@@ -82,6 +87,14 @@ def _is_proxy(text: str) -> bool:
         return url.scheme in ("http", "https", "socks5", "socks5h") and bool(url.hostname) and url.port != 0
     except ValueError:
         return False
+
+
+def _own_domain(text: str) -> str:
+    from threatsift.names.domains import read_domain
+
+    if name := read_domain(text):
+        return name
+    raise UsageError(f"--own-domain takes a domain that you have registered, such as example.com, not {text!r}")
 
 
 def _list_path(path: str | os.PathLike[str]) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.page.document import parsed
+from threatsift.detectors.page.document import parse_page
 from threatsift.detectors.page.paper.word_vectors import TAG_VIEWS, tag_text
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_pages import LabelledPages, groups_of, load_pages, measure_all
@@ -38,7 +38,7 @@ pages. Our reading: nested div text counts once, and "all three" joins the texts
 def run(data: Path, study: Study) -> None:
     vectors = load_word_vectors(study.vectors, [str(data)])
     pages, others = _main_and_others(load_pages([str(data)], Labelling(), study.say), 300 if study.quick else 12_000)
-    labels, trees = pages.labels, (parsed(page).tree for page in pages.pages)
+    labels, trees = pages.labels, (parse_page(page).tree for page in pages.pages)
     texts = dict(
         zip(TAG_VIEWS, zip(*([tag_text(tree, view) for view in TAG_VIEWS] for tree in trees), strict=True), strict=True)
     )
@@ -49,7 +49,7 @@ def run(data: Path, study: Study) -> None:
         _seven(study, f"paper, {_NAMES[view]}", view, rows, labels, repeated)
     _seven(study, "honest, grouped", "all", rows, labels, grouped)
     if others.pages:
-        both = np.vstack([rows, vectors.means([tag_text(parsed(page).tree, "all") for page in others.pages])])
+        both = np.vstack([rows, vectors.means([tag_text(parse_page(page).tree, "all") for page in others.pages])])
         fold = splits.Fold("", np.arange(len(labels)), np.arange(len(labels), len(both)))
         _seven(study, "honest, other collectors", "all", both, np.append(labels, others.labels), [fold])
     if study.sentence_embeddings:

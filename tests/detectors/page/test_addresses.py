@@ -113,3 +113,10 @@ def test_odd_urls_leave_phishing_alerting(judged):
 def test_a_released_model_is_not_joined_with_url(judged):
     model = ROOT / "tests/fixtures/released-9efbffc/models/page-pages"
     assert judged([SHELL, ORDINARY], [LOOK_ALIKE, None], models=[model])[0].verdict == "no content"
+
+
+def test_a_page_on_an_own_domain_is_trusted_and_one_on_its_look_alike_alerts(judged):
+    urls = ["https://sso.harbourmill.example/", "https://harbourrnill.example/"]
+    assert [each.alert for each in judged([PHISHING, ORDINARY], urls)] == [True, False]
+    own, other = judged([PHISHING, ORDINARY], urls, own_domain="harbourmill.example")
+    assert not own.alert and other.alert and other.title.endswith("is on a look-alike of your domain")

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import threatsift
 from tests.support import run
 from tests.synthetic.pages import ORDINARY, PHISHING
-from threatsift.detectors.page.document import parsed
+from threatsift.detectors.page.document import parse_page
 from threatsift.detectors.page.features import measure
 from threatsift.detectors.page.paper.word_vectors import tag_text
 from threatsift.learning.data.labelled_pages import LabelledPages, groups_of, measure_all
@@ -97,7 +97,7 @@ def test_any_markup_is_measured(pieces):
 
 
 def test_nested_text_counts_once():
-    tree = parsed(Page("", '<meta content="m"><div>a<div>b<p>c</p></div></div>')).tree
+    tree = parse_page(Page("", '<meta content="m"><div>a<div>b<p>c</p></div></div>')).tree
     assert [tag_text(tree, view).split() for view in ("p", "div", "meta")] == [["c"], ["a", "b", "c"], ["m"]]
 
 

@@ -14,7 +14,7 @@ import threatsift
 from tests.fuzzing.extremes import packed_script
 from tests.support import ROOT
 from tests.synthetic.pages import ORDINARY, PHISHING
-from threatsift.detectors.page.document import with_scripts_read
+from threatsift.detectors.page.document import parse_with_scripts
 from threatsift.detectors.page.features import measure
 from threatsift.detectors.page.scripts.layers import MOST_CHARACTERS, MOST_LAYERS
 from threatsift.records.batches import Page
@@ -61,7 +61,7 @@ ENCODINGS = {
 
 @pytest.mark.parametrize("name", ENCODINGS)
 def test_an_encoded_page_is_read(name):
-    document = with_scripts_read(Page("", ENCODINGS[name](FORM)))
+    document = parse_with_scripts(Page("", ENCODINGS[name](FORM)))
     assert "café's mailbox" in document.markup and document.tree.css_first("input[type=password]")
     assert behaviours(ENCODINGS[name](FORM)) == ["hides its content from filters"]
 
@@ -69,7 +69,7 @@ def test_an_encoded_page_is_read(name):
 def test_a_packed_script_is_read():
     packed = "eval(function(p,a,c,k,e,d){return p}('0.1(\\'<2><3 4=5></2>\\')',6,6,'%s'.split('|'),0,{}))"
     html = script(packed % "document|write|form|input|type|password")
-    assert '<input type="password">' in with_scripts_read(Page("", html)).markup
+    assert '<input type="password">' in parse_with_scripts(Page("", html)).markup
 
 
 @pytest.mark.parametrize(("layers", "is_read"), [(MOST_LAYERS, True), (MOST_LAYERS + 1, False)])
@@ -77,7 +77,7 @@ def test_layers_are_undone_to_a_depth_and_more_still_alert(tmp_path, layers, is_
     html = FORM
     for _ in range(layers):
         html = ENCODINGS["base64"](html)
-    assert ("mailbox" in with_scripts_read(Page("", html)).markup) == is_read
+    assert ("mailbox" in parse_with_scripts(Page("", html)).markup) == is_read
     assert judged(tmp_path, html).alert
 
 
@@ -146,11 +146,11 @@ def test_a_plain_redirect_names_its_target(tmp_path):
 
 def test_drawn_markup_is_cut_to_what_parses_quickly():
     bomb = "<html>" + "".join(f"<b id={number}>" for number in range(2000)) + "<p>x" * 50_000
-    assert with_scripts_read(Page("", ENCODINGS["base64"](bomb))).markup.count("<b ") < 10_000
+    assert parse_with_scripts(Page("", ENCODINGS["base64"](bomb))).markup.count("<b ") < 10_000
 
 
 def test_packed_scripts_share_one_limit():
-    layers = with_scripts_read(Page("", packed_script(25_000).decode() * 20)).layers
+    layers = parse_with_scripts(Page("", packed_script(25_000).decode() * 20)).layers
     assert MOST_CHARACTERS < sum(map(len, layers.code)) < 1.5 * MOST_CHARACTERS and layers.unread
 
 

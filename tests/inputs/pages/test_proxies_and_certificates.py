@@ -11,7 +11,7 @@ import trustme
 
 import threatsift
 from tests.synthetic.pages import PHISHING
-from threatsift.detectors.page.fetched import fetch_rules
+from threatsift.detectors.page.fetched import weigh_fetch
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.pages import fetching
 from threatsift.records.batches import Page
@@ -87,7 +87,7 @@ def test_the_chain_of_redirects_is_evidence(server):
 )  # fmt: skip
 def test_only_unusual_redirects_raise_the_score(redirects, counts):
     page = Page("", "", "https://www.a.example/", redirects=tuple(redirects))
-    assert (sum(push for push, _ in fetch_rules(page)) > 0) == counts
+    assert (sum(each.push for each in weigh_fetch(page)) > 0) == counts
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])

@@ -10,7 +10,7 @@ import threatsift
 from tests.support import run
 from tests.synthetic.captures import PCAP_HEADER
 from tests.synthetic.pages import ORDINARY, PHISHING, warc_record
-from threatsift.inputs.pages.limits import excess
+from threatsift._util.markup import find_excess
 
 RUSSIAN = PHISHING.replace("Example Bank: verify your account", "Вход в банк")
 
@@ -60,16 +60,17 @@ def test_an_archive_whole_and_cut_short(tmp_path):
     assert (len(found), report.status) == (1, "partial")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("html", "cause"),
     [
         (b"<html>" + b"word " * 5_000_000, "larger than"),
         (b"<div>" * 100_000, "nested"),
         (b'<div title="</div>"><!-- </div> --></b>' * 100_000, "nested"),
-        (b"<div " + b" ".join(b"a%d" % number for number in range(90_000)) + b">", "attributes"),
+        (b"<div " + b" ".join(b"a%d" % number for number in range(90_000)) + b">", "crowded"),
         (b"<html>" + b"".join(b"<p><b id=%d>x</p>" % number for number in range(900)) + b"<p>x" * 3000, "nested"),
         (b"<html>" + b"<li><dd>" * 100_000, "nested"),
-        (b"<html><select>" + b"<option selected>a" * 100_000, "options"),
+        (b"<html><select>" + b"<option selected>a" * 100_000, "crowded"),
     ],
     ids=["size", "depth", "disguised depth", "attributes", "open formatting", "list items", "options"],
 )
@@ -84,7 +85,7 @@ def test_a_page_past_a_limit_is_refused(tmp_path, html, cause):
     ["<!-->", "<!-- --!>", "<?<!-->", "<p a=b='>", "<xmp><!--</xmp>", "<svg><style>", "<math><title>", "<scr\0ipt>"],
 )
 def test_what_only_looks_like_text_hides_no_depth(start):
-    assert "nested" in excess(start + "<div>" * 6000)
+    assert "nested" in find_excess(start + "<div>" * 6000)
 
 
 @pytest.mark.parametrize(
@@ -92,20 +93,31 @@ def test_what_only_looks_like_text_hides_no_depth(start):
 )
 def test_an_end_tag_that_the_parser_ignores_closes_nothing(step):
     assert LexborHTMLParser(step * 50).css_first("body" + " > *" * 45)
-    assert "nested" in excess(step * 6000)
+    assert "nested" in find_excess(step * 6000)
 
 
-def test_attributes_are_counted_as_the_parser_does():
-    names = [f"a{number}" for number in range(30_000)]
-    hidden = ["<p " + "/".join(names), '<p a" ' + " ".join(names) + '"', "".join(f"<body {name}>" for name in names)]
-    hidden.append(f"<script {' '.join(names)}>")
-    assert all("5,000 attributes" in excess(html) for html in hidden)
-    assert "too many attributes" in excess(f"<p {' '.join(names[:4000])}>" * 10)
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<math>" + "<td>" * 6000,
+        f"<p><a href={'a' * 60_000}></p>" + "<p>x" * 3000,
+        f"<p><b x='>' {' '.join(f'a{number}' for number in range(3000))}></p>" + "<p>x" * 3000,
+    ],
+    ids=["cells in MathML", "one long link that is copied", "attributes that are copied"],
+)
+def test_the_real_parser_decides_what_is_too_costly(html):
+    assert "nested" in find_excess(html)
+
+
+def test_an_ordinary_page_is_not_parsed_twice(monkeypatch):
+    monkeypatch.setattr("threatsift._util.markup.run_sandboxed", lambda *arguments, **limits: "was tried")
+    item = "<li><a href='/garden/roses.html' class=link><i class=icon></i> Roses and how to prune them</a></li>"
+    assert [find_excess(item * count) for count in (200, 2000)] == [None, "was tried"]
 
 
 def test_a_large_drawing_is_not_taken_for_a_deep_page():
     shape = "<g><title>a</title><path d='M0'/><foreignObject><div>b<br></div></foreignObject></g><a><rect/></a>"
-    assert excess("<p><svg><style>a{}</style>" + shape * 6000 + "</svg>") is None
+    assert find_excess("<p><svg><style>a{}</style>" + shape * 6000 + "</svg>") is None
 
 
 def test_a_long_flat_page_is_not_taken_for_a_deep_one(tmp_path):

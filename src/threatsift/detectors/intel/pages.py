@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from urllib.parse import urljoin, urlsplit
 
 import polars as pl
 from selectolax.lexbor import LexborHTMLParser
@@ -13,10 +11,11 @@ from threatsift.detectors.intel.contacts import CONTACTS
 from threatsift.detectors.intel.describing import described, of_indicator
 from threatsift.detectors.interface import Detector
 from threatsift.names.defanging import refang
+from threatsift.names.web_urls import parse_url
 from threatsift.records.batches import Page, PageBatch
 from threatsift.records.findings import Finding
 from threatsift.records.indicators import Indicators
-from threatsift.records.observables import of_url, plain_domain
+from threatsift.records.observables import of_url
 
 _PLACES = (
     ("posts", "form", "action"),
@@ -32,7 +31,6 @@ _IN_SCRIPT = re.compile(r"""(?:https?|wss?)://[^\s'"`<>\\)]+""", re.I)
 _LINKS = pl.Schema(
     {"page": pl.UInt32, "how": pl.String, "url": pl.String, "host": pl.String, "port": pl.UInt16, "score": pl.Float64}
 )
-_LONGEST_URL = 4096
 
 
 class PageListDetector(Detector[PageBatch]):
@@ -69,18 +67,13 @@ def _links(page: Page) -> Iterator[tuple[str, str, str, int, float]]:
     base = base if "://" in base or not base else f"http://{base}"
     # A fetched page's subject is the URL that was asked for, which may have redirected.
     own = [("is", url) for url in (base, refang(page.subject), *page.redirects) if "://" in url]
-    if declared := tree.css_first("base[href]"):
-        with suppress(ValueError):
-            base = urljoin(base, declared.attributes["href"] or "")
+    declared = tree.css_first("base[href]")
+    if declared and (url := parse_url(declared.attributes["href"] or "", base)):
+        base = url.text
     for how, target in dict.fromkeys([*own, *_targets(tree)]):
-        with suppress(ValueError):
-            # Browsers read a backslash as a slash.
-            target = target.strip()[:_LONGEST_URL].replace("\\", "/").encode(errors="replace").decode()
-            parts = urlsplit(urljoin(base or "http://", target))
-            if host := parts.hostname:
-                plain = host if host.isascii() else plain_domain(host)
-                url = parts._replace(netloc=parts.netloc.lower().replace(host, plain)).geturl()
-                yield how, url, plain, parts.port or (443 if parts.scheme == "https" else 80), CONTACTS[how].score
+        # Without an address of its own, a page still has links that begin with two slashes.
+        if url := parse_url(re.sub(r"^\s*(?=[/\\]{2})", "" if base else "http:", target), base):
+            yield how, url.text, url.host, url.port or 80, CONTACTS[how].score
 
 
 def _targets(tree: LexborHTMLParser) -> Iterator[tuple[str, str]]:

@@ -1,46 +1,46 @@
-"""What a page's address adds: the score that `url` gives it, and whose site it is.
+"""The fixed rules for a page's address: whose site it is, how it fits the page, and the score that `url` gives it.
 
-The weights are fixed. Whether a training page has an address depends on its collector, and `url` has learned from some
-of those addresses, so a model that was given either would learn the label from it.
+The weights are set, not learned. Whether a training page has an address depends on its collector, and `url` has learned
+from some of those addresses, so a model that was given either would learn the label from it.
 """
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from threatsift._util.phrases import host_name
-from threatsift.detectors._shared.mail.verdicts import logit
-from threatsift.detectors.page.structure import Structure
-from threatsift.detectors.page.url_rules import OPEN_HOSTS, url_rules
+from threatsift.detectors.page.evidence import Evidence
+from threatsift.detectors.page.structure import Structure, site_label
 from threatsift.models.urls.scoring import UrlModel
-from threatsift.names.brands import brand_key, brands_of, have_one_owner, sites_of
+from threatsift.names.brands import Brand, brands_of, have_one_owner, to_brand_key
 from threatsift.names.defanging import refang_all
+from threatsift.names.lists import place_pattern, read_names
+from threatsift.names.lookalikes import with_lookalikes
 from threatsift.names.url_parts import describe_urls
 
-_BRANDS_OWN, _WELL_KNOWN_AT_HOME, _WELL_KNOWN, _COPIES_ANOTHER = -15.0, -6.0, -3.0, 2.0
+# What each rule adds to the logit.
+_OWNERS_SITE, _WELL_KNOWN_AT_HOME, _WELL_KNOWN, _NAMES_ITSELF, _LINKS_TO_ITSELF = -15.0, -6.0, -3.0, -2.0, -1.5
+_NAMES_ANOTHER, _COPIES_ANOTHER, _DECEPTIVE_URL, _OPEN_HOSTING, _POSTS_ELSEWHERE = 2.5, 2.0, 1.5, 1.5, 1.0
 # The push of a URL whose score is at `url`'s threshold, its slope in logits, and its bounds.
 _AT_THRESHOLD, _SLOPE, _LEAST, _MOST = 1.5, 0.8, -2.0, 5.0
 # An honest login page and its URL both say "login", which is one piece of evidence.
-_COUNTED_TWICE, _NAMES_ITSELF = 1.5, -2.0
+_COUNTED_TWICE = 1.5
 _FEWEST_LINKS, _SHORTEST_NAME = 3, 4
-# Microsoft's access proxy puts these after the host of the site that it guards.
-_PROXIES = dict.fromkeys(("mcas.ms", "mcas-gov.ms", "mcas-gov.us", "cas.ms"), "microsoft.com")
-# Only these brands can register under their own names. Anyone can under others, such as `.live`.
-_OWN_SUFFIXES = (
-    "microsoft", "google", "youtube", "apple", "amazon", "aws", "netflix", "yahoo", "dhl", "fedex", "chase", "hsbc",
-    "barclays", "americanexpress",
-)  # fmt: skip
 # Often looked up, but nobody's site.
 _EXAMPLES = re.compile(r"example\.(com|net|org)")
 
 
 @dataclass(frozen=True)
 class Address:
+    """A URL, with what `url` makes of it."""
+
     url: str
-    # A row of `describe_urls`.
+    # Its row of `with_lookalikes`.
     parts: dict[str, Any]
     # How far its score is above the threshold, in logits.
     margin: float
@@ -50,82 +50,139 @@ class Address:
     def alerts(self) -> bool:
         return self.margin >= 0
 
+    @property
+    def host(self) -> str:
+        """Its host as reasons show it."""
+        return host_name(self.parts["host"])
 
-def addresses_of(urls: Sequence[str], model: UrlModel) -> dict[str, Address]:
+    @property
+    def is_open(self) -> bool:
+        """Whether anyone may be able to publish there."""
+        return bool(self.parts["is_anyones"] or re.search(place_pattern("named_as_open"), self.parts["host"]))
+
+
+def judge_addresses(urls: Sequence[str], model: UrlModel, own_domains: Sequence[str]) -> dict[str, Address]:
+    """Describe and score URLs, in one call of `url`."""
     plain = refang_all(pl.Series([url.encode(errors="replace").decode() for url in urls]))
-    scored = model.judge(plain)
-    # Those of the scores are the target's, where a URL carries another.
-    parts = describe_urls(plain) if scored.parts["via"].count() else scored.parts
+    scored = model.judge(plain, own_domains)
+    # Where a URL carries another, the parts of its score are the target's, and the page is not there.
+    parts = with_lookalikes(describe_urls(plain), own_domains) if scored.parts["via"].count() else scored.parts
     alerting = scored.alerts.nonzero()[0]
     reasons = dict(zip(alerting.tolist(), scored.all_reasons(alerting).to_list(), strict=True)) if len(alerting) else {}
+    scores = np.append(scored.scores, scored.threshold).clip(1e-9, 1 - 1e-9)
+    *logits, at_threshold = np.log(scores / (1 - scores)).tolist()
     return {
-        url: Address(url, row, logit(score) - logit(scored.threshold), "; ".join(reasons.get(at, ())[:2]))
-        for at, (url, row, score) in enumerate(zip(urls, parts.iter_rows(named=True), scored.scores, strict=True))
+        url: Address(url, row, logit - at_threshold, "; ".join(reasons.get(at, ())[:2]))
+        for at, (url, row, logit) in enumerate(zip(urls, parts.iter_rows(named=True), logits, strict=True))
     }
 
 
-def address_rules(address: Address, structure: Structure) -> Iterator[tuple[float, str]]:
-    """What to add to the logit, and why."""
-    parts, brand = address.parts, structure.brand
-    site, host = parts["site"], host_name(parts["host"])
-    if parts["is_internal"] or not site:
-        return
-    is_open = parts["is_shared"] or parts["is_open"] or OPEN_HOSTS.search(parts["host"]) or "usercontent" in site
-    names_itself = len(parts["own"]) >= _SHORTEST_NAME and brand_key(parts["own"]) in brand_key(structure.title)
-    if not is_open and brand and _owns(brand, parts):
-        yield _BRANDS_OWN, f"but {host} belongs to the brand that it names"
-        return
+def weigh_address(address: Address, structure: Structure, is_joined: bool) -> Iterator[Evidence]:
+    """Yield what a page's address says of it.
+
+    A threshold holds only for the rules that it was set with, so some need a model that `is_joined` with `url`.
+    """
+    parts, brand, host = address.parts, structure.brand, address.host
+    if imitated := parts["imitated_own"]:
+        reason = f"its domain passes for your own: the site is {host_name(parts['site'])}, not {host_name(imitated)}"
+        yield Evidence(math.inf, reason, "is on a look-alike of your domain")
+    elif parts["is_own"]:
+        yield Evidence(_OWNERS_SITE, f"but {host} is your own")
+    elif brand and not address.is_open and _owns(brand, parts):
+        yield Evidence(_OWNERS_SITE, f"but {host} belongs to the brand that it names")
+    elif is_joined and (renown := _weigh_renown(address, structure)):
+        yield renown
+    elif parts["site"] and not parts["is_internal"]:
+        yield from _compare_with_forms(address, structure)
+        if is_joined:
+            yield from _weigh_score(address, structure)
+            yield from _compare_with_names(address, structure)
+
+
+def _weigh_renown(address: Address, structure: Structure) -> Evidence | None:
+    """Return what speaks for a page that is on a well-known site."""
+    parts, brand, host = address.parts, structure.brand, address.host
     # A well-known site may hand out subdomains without being on any list of those that do.
-    is_lent = structure.values["site builder"] or (brand and brand_key(brand) in parts["subdomain"])
-    if parts["is_known"] and not (is_open or is_lent or _EXAMPLES.fullmatch(site)):
-        is_at_home = names_itself or _leads_home(structure, site)
-        is_brands = bool(brands_of(site))
-        # Sister sites sign people in with the parent's page, which neither names them nor links to them.
-        is_own_login = is_brands and parts["is_account_page"] and not parts["subdomain"]
-        if is_own_login or (is_at_home and is_brands):
-            yield _BRANDS_OWN, f"but {host} is a well-known brand's own site"
-        else:
-            yield _WELL_KNOWN_AT_HOME if is_at_home else _WELL_KNOWN, f"but {host} is a well-known site"
-        return
-    yield from url_rules(address.url, structure, bool(is_open))
-    # The text of such a URL cannot tell, so its low score says nothing for the page.
+    is_lent = structure.values["site builder"] or (brand and brand.key in parts["subdomain"])
+    if not parts["is_known"] or address.is_open or is_lent or _EXAMPLES.fullmatch(parts["site"]):
+        return None
+    is_at_home = _names_itself(parts, structure) or _leads_home(structure, parts["site"])
+    # Sister sites sign people in with the parent's page, which neither names them nor links to them.
+    is_own_login = parts["is_account_page"] and not parts["subdomain"]
+    if brands_of(parts["site"]) and (is_at_home or is_own_login):
+        return Evidence(_OWNERS_SITE, f"but {host} is a well-known brand's own site")
+    return Evidence(_WELL_KNOWN_AT_HOME if is_at_home else _WELL_KNOWN, f"but {host} is a well-known site")
+
+
+def _compare_with_forms(address: Address, structure: Structure) -> Iterator[Evidence]:
+    """Yield how a page asks for a secret that its address has no business with, unless its links lead there."""
+    parts, host, links = address.parts, address.host, structure.link_sites
+    if not address.is_open and links[parts["own"]] >= max(_FEWEST_LINKS, links.total() / 2):
+        yield Evidence(_LINKS_TO_ITSELF, f"but its links lead to its own site, {host}")
+    elif structure.asks_for_secrets:
+        if brand := structure.brand:
+            yield Evidence(_NAMES_ANOTHER, f"it names {brand.name} and asks for a secret, but is served from {host}")
+        if parts["user"] or "xn--" in parts["own"]:
+            yield Evidence(_DECEPTIVE_URL, "its URL is written to look like another")
+        if address.is_open:
+            yield Evidence(_OPEN_HOSTING, f"it asks for a secret on {host}, where anyone can publish")
+        target = structure.evidence.get("forms posting outside")
+        if target and site_label(target) != site_label(parts["host"]):
+            yield Evidence(_POSTS_ELSEWHERE, f"its form posts to another site, {host_name(target)}")
+
+
+def _compare_with_names(address: Address, structure: Structure) -> Iterator[Evidence]:
+    """Yield whether a page names the site that it is on, or links to another as if it were there."""
+    parts, host = address.parts, address.host
+    if _names_itself(parts, structure) and not (address.is_open or structure.brand):
+        yield Evidence(_NAMES_ITSELF, f"but its title names its own site, {host}")
+    if structure.asks_for_secrets and (other := _find_copied_site(structure, parts["site"])):
+        yield Evidence(_COPIES_ANOTHER, f"its links lead to {host_name(other)}, but it is served from {host}")
+
+
+def _weigh_score(address: Address, structure: Structure) -> Iterator[Evidence]:
+    """Yield the push of `url`'s score, unless the URL is one whose text cannot tell."""
+    parts = address.parts
     is_share_link = parts["is_document"] and not address.alerts
-    if not (parts["is_known"] or parts["is_shortener"] or parts["is_tracker"] or is_share_link):
-        push = min(max(_AT_THRESHOLD + _SLOPE * address.margin, _LEAST), _MOST)
-        push -= _COUNTED_TWICE * (structure.asks_for_secrets and not parts["is_shared"])
-        if address.alerts:
-            yield push, f"its URL is like phishing: {address.reason}"
-        else:
-            yield push, "its URL is somewhat like phishing" if push > 0 else "but its URL is not like phishing"
-    if names_itself and not (is_open or brand):
-        yield _NAMES_ITSELF, f"but its title names its own site, {host}"
-    if structure.asks_for_secrets and (other := _copied_site(structure, site)):
-        yield _COPIES_ANOTHER, f"its links lead to {host_name(other)}, but it is served from {host}"
+    if parts["is_known"] or parts["is_shortener"] or parts["is_tracker"] or is_share_link:
+        return
+    push = min(max(_AT_THRESHOLD + _SLOPE * address.margin, _LEAST), _MOST)
+    if structure.asks_for_secrets and not parts["is_shared"]:
+        push -= _COUNTED_TWICE
+    if address.alerts:
+        yield Evidence(push, f"its URL is like phishing: {address.reason}")
+    else:
+        yield Evidence(push, "its URL is somewhat like phishing" if push > 0 else "but its URL is not like phishing")
 
 
-def _owns(brand: str, parts: dict[str, Any]) -> bool:
-    """By the table of brands, or as the holder of a top-level domain such as `.microsoft`."""
-    sites = sites_of(brand)
-    has_own_suffix = parts["suffix"] in _OWN_SUFFIXES and f"{parts['suffix']}.com" in sites
-    return has_own_suffix or _PROXIES.get(parts["site"], parts["site"]) in sites
+def _owns(brand: Brand, parts: dict[str, Any]) -> bool:
+    """Say whether a site is a brand's: by the table, under its own top-level domain, or as its name in a country."""
+    site = f"{parts['suffix']}.com" if parts["suffix"] in read_names("vetted-suffixes.txt") else parts["site"]
+    is_namesake = parts["is_national"] and parts["own"] == site_label(brand.sites[0])
+    return is_namesake or have_one_owner(parts["site"], brand.sites[0]) or have_one_owner(site, brand.sites[0])
+
+
+def _names_itself(parts: dict[str, Any], structure: Structure) -> bool:
+    return len(parts["own"]) >= _SHORTEST_NAME and to_brand_key(parts["own"]) in to_brand_key(structure.title)
 
 
 def _leads_home(structure: Structure, site: str) -> bool:
-    return any(have_one_owner(site, other) for host, _ in structure.link_hosts.most_common(5) for other in _sites(host))
+    hosts = (host for host, _ in structure.link_hosts.most_common(5))
+    return any(have_one_owner(site, other) for host in hosts for other in _guess_sites(host))
 
 
-def _copied_site(structure: Structure, site: str) -> str | None:
-    """The brand that most links lead to, if the page is not on one of that brand's sites."""
+def _find_copied_site(structure: Structure, site: str) -> str | None:
+    """Return the brand's site that most links lead to, if the page is not on one of that brand's sites."""
     if not structure.link_sites or _leads_home(structure, site) or site.partition(".")[0] in structure.link_sites:
         return None
     label, count = structure.link_sites.most_common(1)[0]
     if count < _FEWEST_LINKS or structure.values["share of links to one site"] < 50:
         return None
-    others = (other for host in structure.link_hosts for other in _sites(host) if other.startswith(f"{label}."))
+    others = (other for host in structure.link_hosts for other in _guess_sites(host) if other.startswith(f"{label}."))
     return next(filter(brands_of, others), None)
 
 
-def _sites(host: str) -> list[str]:
-    """What its registered domain may be."""
+def _guess_sites(host: str) -> list[str]:
+    """List what a host's registered domain may be, for a look-up in the table of brands."""
     labels = host.split(".")
     return [".".join(labels[-length:]) for length in (2, 3)]

@@ -13,13 +13,14 @@ from threatsift._util.threads import ordered_map
 from threatsift.detectors.interface import Context, Detector
 from threatsift.detectors.page.document import Document
 from threatsift.detectors.page.ensemble import Ensemble
-from threatsift.detectors.page.explaining import explained
+from threatsift.detectors.page.evidence import Evidence, Weighed, weigh
+from threatsift.detectors.page.explaining import explain_model
 from threatsift.detectors.page.features import Measured, measure
-from threatsift.detectors.page.fetched import fetch_details
+from threatsift.detectors.page.fetched import describe_fetch
 from threatsift.detectors.page.mail import judged_mails
 from threatsift.detectors.page.paper.word_vectors import WordVectors, tag_text
+from threatsift.detectors.page.readings import Reading, gather_evidence, take_readings
 from threatsift.detectors.page.structure import Structure
-from threatsift.detectors.page.weighing import Reading, all_evidence, readings_of, url_evidence, weighed
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_arrays, load_scorer, loading
 from threatsift.names.defanging import refang
@@ -35,6 +36,8 @@ _PAGES_AT_ONCE, _THREADS = 8, 2
 
 
 class PageDetector(Detector[PageBatch | MailBatch]):
+    """What both models of pages share: the fixed rules, and the findings."""
+
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
         # A threshold holds only for pages judged as in training, so without this there is no `url` score either.
@@ -46,63 +49,74 @@ class PageDetector(Detector[PageBatch | MailBatch]):
     def judge(
         self, measured: Measured, documents: list[Document], structures: list[Structure]
     ) -> tuple[Array, Explain]:
-        """The logits of the learned model alone."""
+        """Return the logits of the learned model alone, and a way to explain them."""
 
     def update(self, batch: PageBatch | MailBatch) -> Iterator[Finding]:
         if isinstance(batch, MailBatch):
             yield from judged_mails(self, batch)
             return
-        yield from self._findings(batch.pages)
+        yield from self._judge_pages(batch.pages)
 
     def _read(self, pages: Sequence[Page]) -> list[tuple[Reading, float, Callable[[int], list[str]]]]:
-        """With each reading, the model's logit and its reasons."""
+        """Return each page's reading, with the model's logit and its reasons."""
         measured = measure(pages, self.reads_scripts)
         logits, explain = self.judge(*measured)
-        return [(read, logits[at], partial(explain, at)) for at, read in enumerate(readings_of(*measured))]
+        return [(read, logits[at], partial(explain, at)) for at, read in enumerate(take_readings(*measured))]
 
-    def _findings(self, pages: Sequence[Page]) -> Iterator[Finding]:
+    def _judge_pages(self, pages: Sequence[Page]) -> Iterator[Finding]:
         groups = [pages[start : start + _PAGES_AT_ONCE] for start in range(0, len(pages), _PAGES_AT_ONCE)]
         parts = ordered_map(self._read, groups, _THREADS) if len(groups) > 1 else map(self._read, groups)
         judged = [each for part in parts for each in part]
-        # For the whole batch, since `url` takes about as long over one address as over hundreds.
-        evidences = (all_evidence if self.reads_scripts else url_evidence)(pages, [read for read, _, _ in judged])
+        readings, own_domains = [read for read, _, _ in judged], self.context.settings.own_domain
+        evidences = gather_evidence(pages, readings, own_domains, is_joined=self.reads_scripts)
         for page, (read, logit, explain), evidence in zip(pages, judged, evidences, strict=True):
-            found, structure = weighed(logit, read.no_content, evidence, self.model.threshold), read.structure
-            score, alert, no_content, decisive = found.score, found.alerts, found.no_content, found.decisive
-            if no_content:
-                self.unjudged[f"no content: {no_content}"] += 1
-            if not alert and not self.include_all:
-                continue
-            if no_content:
-                reasons = [f"it is {no_content}", *[f"it redirects to {quoted(str(read.target))}"] * bool(read.target)]
-            else:
-                reasons = [
-                    *(each.reason for each in decisive),
-                    *(explain(1 if alert else -1) if found.is_resembling or not decisive else ()),
-                    *(each.reason.removeprefix("" if alert else "but ") for each in evidence if each not in decisive),
-                ]
-            title = quoted(structure.title, 80) if structure.title else "Untitled page"
-            yield self.finding(
-                (self.context.source, page.subject),
-                score,
-                subject=page.subject,
-                observables=_observables(page),
-                alert=alert,
-                verdict=NO_CONTENT if no_content else "malicious" if alert else "benign",
-                title=f"{title} {decisive[0].name if decisive else 'resembles phishing'}" if alert else title,
-                reasons=tuple(reasons),
-                details={"url": page.url, "status": page.status, "brand": structure.brand, **fetch_details(page)},
-            )
+            weighed = weigh(logit, read.no_content, evidence, self.model.threshold)
+            if weighed.no_content:
+                self.unjudged[f"no content: {weighed.no_content}"] += 1
+            if weighed.alerts or self.include_all:
+                yield self._report(page, read.structure, weighed, _list_reasons(weighed, read, evidence, explain))
+
+    def _report(self, page: Page, structure: Structure, weighed: Weighed, reasons: list[str]) -> Finding:
+        title = quoted(structure.title, 80) if structure.title else "Untitled page"
+        if weighed.alerts:
+            title += f" {weighed.decisive[0].name}" if weighed.decisive else " resembles phishing"
+        brand = structure.brand and structure.brand.name
+        return self.finding(
+            (self.context.source, page.subject),
+            weighed.score,
+            subject=page.subject,
+            observables=_list_observables(page),
+            alert=weighed.alerts,
+            verdict=NO_CONTENT if weighed.no_content else "malicious" if weighed.alerts else "benign",
+            title=title,
+            reasons=tuple(reasons),
+            details={"url": page.url, "status": page.status, "brand": brand, **describe_fetch(page)},
+        )
 
 
-def _observables(page: Page) -> tuple[Observable, ...]:
-    """Only the host where the page really is: a site that redirects does not vouch for its target."""
+def _list_reasons(
+    weighed: Weighed, read: Reading, evidence: list[Evidence], explain: Callable[[int], list[str]]
+) -> list[str]:
+    """List what decides by itself, then what moved the model, and then the other rules."""
+    if weighed.no_content:
+        return [f"it is {weighed.no_content}", *([f"it redirects to {quoted(read.target)}"] if read.target else [])]
+    reasons = [each.reason for each in weighed.decisive]
+    if weighed.is_resembling or not weighed.decisive:
+        reasons += explain(1 if weighed.alerts else -1)
+    others = (each.reason for each in evidence if each not in weighed.decisive)
+    return [*reasons, *(reason if weighed.alerts else reason.removeprefix("but ") for reason in others)]
+
+
+def _list_observables(page: Page) -> tuple[Observable, ...]:
+    """List a page's URLs, and only the host where it really is: a site that redirects does not vouch for its target."""
     if not page.url:
         return ()
     return tuple(dict.fromkeys([*of_url(refang(page.url), "subject"), *of_url(refang(page.subject), "subject")[:1]]))
 
 
 class EnsembleDetector(PageDetector):
+    """The default model."""
+
     def judge(
         self, measured: Measured, documents: list[Document], structures: list[Structure]
     ) -> tuple[Array, Explain]:
@@ -111,14 +125,16 @@ class EnsembleDetector(PageDetector):
         markups = [document.markup for document in documents]
 
         def explain(at: int, sign: int) -> list[str]:
-            own, moved = measured.bags.span(at), sign * ensemble.moves(rows[at], bool(measured.is_text_only[at]))
+            own, moved = measured.bags.span(at), sign * ensemble.apportion(rows[at], bool(measured.is_text_only[at]))
             inputs = list(zip(ensemble.inputs, rows[at].tolist(), moved.tolist(), strict=True))
-            return explained(markups[at], structures[at], measured.bags.tokens[own], sign * pushes[own], inputs)
+            return explain_model(markups[at], structures[at], measured.bags.tokens[own], sign * pushes[own], inputs)
 
         return logits, explain
 
 
 class WordVectorDetector(PageDetector):
+    """The published method."""
+
     def judge(
         self, measured: Measured, documents: list[Document], structures: list[Structure]
     ) -> tuple[Array, Explain]:
@@ -128,9 +144,11 @@ class WordVectorDetector(PageDetector):
         means = vectors.means(texts)
 
         def explain(at: int, sign: int) -> list[str]:
-            """The commonest words, ranked by how a pull towards each moves the score."""
-            words = np.array([word for word, _ in Counter(vectors.known(texts[at]).tolist()).most_common(40)], int)
-            pulled = sign * scorer.logits(0.8 * means[at] + 0.2 * vectors.of(words))
+            """Quote the commonest words, ranked by how a pull towards each moves the score."""
+            words = np.array(
+                [word for word, _ in Counter(vectors.number_words(texts[at]).tolist()).most_common(40)], int
+            )
+            pulled = sign * scorer.logits(0.8 * means[at] + 0.2 * vectors.look_up(words))
             said = ", ".join(quoted(vectors.words[word]) for word in words[np.argsort(-pulled)[:5]])
             return [f"its text says {said}" if said else "it has no word that the vectors know"]
 

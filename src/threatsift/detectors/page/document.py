@@ -8,7 +8,8 @@ from functools import cached_property
 
 from selectolax.lexbor import LexborHTMLParser
 
-from threatsift.detectors.page.scripts.layers import Layers, layers_of
+from threatsift._util.markup import find_excess
+from threatsift.detectors.page.scripts.layers import Layers, peel_scripts
 from threatsift.records.batches import Page
 
 # With fewer words than this, a page may be only the frame for what its scripts draw.
@@ -20,12 +21,14 @@ _CARRIERS = 'body[onload], svg[onload], img[onerror], iframe[srcdoc], iframe[src
 
 @dataclass(frozen=True)
 class Document:
+    """A parsed page, whose tree has lost its scripts and styles."""
+
     tree: LexborHTMLParser
     # The tree written out again in lower case, so that tags are balanced and every value is quoted.
     markup: str
     title: str
     scripts: int
-    # The rest is filled only by `with_scripts_read`.
+    # The rest is filled only by `parse_with_scripts`.
     code: list[str] = field(default_factory=list)
     layers: Layers = field(default_factory=Layers)
     # Its words before any script has run, counted up to `BARE_WORDS`.
@@ -38,15 +41,15 @@ class Document:
         return " ".join(self.tree.text(separator=" ").lower().split())
 
 
-def parsed(page: Page) -> Document:
-    """As it stands, without its scripts."""
-    return _document(_tree(page.html))
+def parse_page(page: Page) -> Document:
+    """Parse a page as it stands, without its scripts."""
+    return _build_document(_parse(page.html))
 
 
-def with_scripts_read(page: Page) -> Document:
-    """With the markup that its scripts would draw put first."""
-    tree = _tree(page.html)
-    code, document = _code_in(tree), _document(tree)
+def parse_with_scripts(page: Page) -> Document:
+    """Parse a page, and put first the markup that its scripts would draw."""
+    tree = _parse(page.html)
+    code, document = _find_code(tree), _build_document(tree)
     is_svg = bool(_SVG.match(page.html, 0, 4000))
     if not code and not is_svg:
         return document
@@ -54,27 +57,37 @@ def with_scripts_read(page: Page) -> Document:
     # Some languages are written without spaces.
     words = text.split(maxsplit=BARE_WORDS - 1)
     own_words = min(BARE_WORDS, sum(1 if word.isascii() else 1 + len(word) // 8 for word in words))
-    layers = layers_of(code, own_words < BARE_WORDS)
+    layers = peel_scripts(code, own_words < BARE_WORDS)
     if layers.markup:
-        # Written out by the parser first, so that neither part leaves tags open for the other.
-        joined = _document(_tree(f"{_tree(layers.drawn).html}{tree.html}"))
-        document = replace(joined, scripts=document.scripts)
+        if joined := _join_markup(layers.drawn, tree):
+            document = replace(_build_document(joined), scripts=document.scripts)
+        else:
+            layers.unread += len(layers.drawn)
     return replace(document, code=code, layers=layers, own_words=own_words, is_svg=is_svg)
 
 
-def _tree(html: str) -> LexborHTMLParser:
+def _join_markup(drawn: str, tree: LexborHTMLParser) -> LexborHTMLParser | None:
+    """Parse drawn markup and a page as one, unless that is past the limits, which drawn markup has not yet met."""
+    if find_excess(drawn):
+        return None
+    # Each part is written out by the parser first, so that neither leaves tags open for the other.
+    joined = f"{_parse(drawn).html}{tree.html}"
+    return None if find_excess(joined) else _parse(joined)
+
+
+def _parse(html: str) -> LexborHTMLParser:
     return LexborHTMLParser(html.encode(errors="replace"))
 
 
-def _document(tree: LexborHTMLParser) -> Document:
+def _build_document(tree: LexborHTMLParser) -> Document:
     scripts = len(tree.tags("script"))
     tree.strip_tags(["script", "style", "noscript", "template"])
     title = " ".join(titles[0].text().split()) if (titles := tree.tags("title")) else ""
-    return Document(tree, _plain(tree.html or ""), _plain(title)[:200], scripts)
+    return Document(tree, _fold_letters(tree.html or ""), _fold_letters(title)[:200], scripts)
 
 
-def _code_in(tree: LexborHTMLParser) -> list[str]:
-    """Script bodies and the handlers that run on loading. A page or file in an attribute is given as a string."""
+def _find_code(tree: LexborHTMLParser) -> list[str]:
+    """List script bodies and the handlers that run on loading. A page or file in an attribute becomes a string."""
     code = []
     for script in tree.tags("script"):
         attributes = script.attrs
@@ -93,8 +106,8 @@ def _code_in(tree: LexborHTMLParser) -> list[str]:
     return code
 
 
-def _plain(text: str) -> str:
-    """Styled and full-width letters, which are used to slip past filters, become ordinary ones."""
+def _fold_letters(text: str) -> str:
+    """Lower the case, and turn the styled and full-width letters that slip past filters into ordinary ones."""
     if text.isascii():
         return text.lower()
     # Piece by piece, since most of a page's markup is ASCII, which takes a much quicker path.

@@ -17,7 +17,7 @@ KINDS = ("full", "text only")
 
 
 class Ensemble:
-    """`inputs` are `LINEAR`, and then any of `DENSE`."""
+    """The weights of a trained model. Its `inputs` are `LINEAR`, and then any of `DENSE`."""
 
     def __init__(self, arrays: dict[str, Array], inputs: Sequence[str]) -> None:
         self.inputs, self._columns = inputs, np.array([DENSE.index(name) for name in inputs[len(LINEAR) :]], int)
@@ -32,7 +32,7 @@ class Ensemble:
         ]
 
     def judge(self, measured: Measured) -> tuple[Array, Array, Array]:
-        """The logits, each token's push on its linear score, and each page's inputs."""
+        """Return the logits, each token's push on its linear score, and each page's inputs."""
         bags, linear = measured.bags, np.zeros((len(measured.bags), len(LINEAR)))
         _weigh(bags.tokens, bags.starts, self._weights, pushes := bags.values(self._rarities), linear)
         rows = np.concatenate([linear + self._biases, measured.dense.take(self._columns, 1)], 1, dtype=np.float32)
@@ -42,8 +42,8 @@ class Ensemble:
             np.add(logits, self._trees[kind].sums(rows), logits, where=kinds == kind)
         return logits, pushes, rows
 
-    def moves(self, row: Array, is_text_only: bool) -> Array:
-        """How far each input moved one page's logit."""
+    def apportion(self, row: Array, is_text_only: bool) -> Array:
+        """Return how far each input moved one page's logit."""
         moved = self._trees[is_text_only].contributions(row[None])[0]
         moved[: len(LINEAR)] += self._shares[int(is_text_only)] * row[: len(LINEAR)]
         return np.asarray(moved)

@@ -47,32 +47,35 @@ _COUNTED = {
 }
 
 
-def explained(
+def explain_model(
     markup: str, structure: Structure, found: Array, pushes: Array, inputs: list[tuple[str, float, float]]
 ) -> list[str]:
-    """Each input is a name, a value and a push. That and the `pushes` of the `found` tokens are towards the verdict."""
+    """Return the weightiest reasons for a verdict.
+
+    Each input is a name, a value and a push. That and the `pushes` of the `found` tokens are towards the verdict.
+    """
     reasons: list[str] = []
     for name, value, moved in sorted(inputs, key=lambda each: -each[2]):
         evidence = structure.evidence.get(name, "")
         if moved < (_LEAST_PUSH if reasons else 0) or len(reasons) == _MOST_REASONS:
             break
-        if name == "text" and (words := _words(markup, found, pushes * (found["slot"] < TAGS << VIEW_BITS))):
+        if name == "text" and (words := _quote_words(markup, found, pushes * (found["slot"] < TAGS << VIEW_BITS))):
             reasons.append(f"its text says {words}")
         elif name == "markup" and (
-            element := _element(markup, found, pushes * (found["slot"] >> VIEW_BITS == ATTRIBUTES))
+            element := _quote_element(markup, found, pushes * (found["slot"] >> VIEW_BITS == ATTRIBUTES))
         ):
             reasons.append(f"its markup has {element}")
         elif name in _PRESENT and value:
             reasons.append(_PRESENT[name].format(quoted=quoted(evidence), host=host_name(evidence), value=int(value)))
         elif name in TOPICS and value:
             is_topic = topic_numbers()[found["slot"]] == list(TOPICS).index(name) + 1
-            reasons.append(f"it speaks of {name} ({_words(markup, found, is_topic * found['count'])})")
+            reasons.append(f"it speaks of {name} ({_quote_words(markup, found, is_topic * found['count'])})")
         elif name in _COUNTED and (value < 10 or name == "words" or moved > 2 * _LEAST_PUSH):
             reasons.append(f"it has {counted(int(value), _COUNTED[name])}" if value else f"it has no {_COUNTED[name]}")
     return list(dict.fromkeys(reasons))
 
 
-def _words(markup: str, found: Array, pushes: Array) -> str:
+def _quote_words(markup: str, found: Array, pushes: Array) -> str:
     top = np.argsort(-pushes)[:10]
     said: list[str] = []
     for slot, _, at in found[top[pushes[top] > 0]].tolist():
@@ -83,7 +86,7 @@ def _words(markup: str, found: Array, pushes: Array) -> str:
     return ", ".join(map(quoted, said[:5]))
 
 
-def _element(markup: str, found: Array, pushes: Array) -> str:
+def _quote_element(markup: str, found: Array, pushes: Array) -> str:
     if not len(pushes) or pushes.max() <= 0:
         return ""
     at = int(found["at"][pushes.argmax()])

@@ -9,12 +9,13 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
 from threatsift.detectors._shared.bags import SLOTS, VIEW_BITS, Bags
-from threatsift.detectors.page.document import Document, parsed, with_scripts_read
+from threatsift.detectors.page.document import Document, parse_page, parse_with_scripts
+from threatsift.detectors.page.evidence import Evidence
 from threatsift.detectors.page.no_content import why_no_content
-from threatsift.detectors.page.scripts.behaviours import Evidence, behaviours_of
+from threatsift.detectors.page.scripts.behaviours import find_behaviours
 from threatsift.detectors.page.signs import SIGNS, note_signs
-from threatsift.detectors.page.structure import STRUCTURE, Structure, structure_of
-from threatsift.detectors.page.tokens import COUNTS, MOST_WORDS, WORDS, tokenised
+from threatsift.detectors.page.structure import STRUCTURE, Structure, read_structure
+from threatsift.detectors.page.tokens import COUNTS, MOST_WORDS, WORDS, tokenise
 from threatsift.detectors.page.topics import TOPICS
 from threatsift.records.batches import Page
 
@@ -24,6 +25,8 @@ _SIGNS_OF_MARKUP = np.isin(DENSE, ("a", "img", "form", "input", "iframe", "link"
 
 @dataclass(frozen=True)
 class Measured:
+    """Pages as the model sees them, with why each has no content and what its scripts do."""
+
     bags: Bags
     # A row per page, in the order of `DENSE`.
     dense: Array
@@ -32,7 +35,7 @@ class Measured:
 
     @property
     def is_text_only(self) -> Array:
-        """Such as a page's extracted text, whose lack of structure says nothing."""
+        """Which pages have no markup. Such a page may be extracted text, whose lack of structure says nothing."""
         return np.asarray(~self.dense.any(1, where=_SIGNS_OF_MARKUP))
 
     @property
@@ -41,24 +44,25 @@ class Measured:
 
 
 def measure(pages: Sequence[Page], reads_scripts: bool = True) -> tuple[Measured, list[Document], list[Structure]]:
-    documents = list(map(with_scripts_read if reads_scripts else parsed, pages))
-    structures = list(map(structure_of, documents))
+    """Parse and measure pages. Models from before scripts were read take each page as it stands."""
+    documents = list(map(parse_with_scripts if reads_scripts else parse_page, pages))
+    structures = list(map(read_structure, documents))
     for structure, document in zip(structures, documents, strict=True):
         note_signs(structure, document)
-    bags, counts = tokenised(documents)
+    bags, counts = tokenise(documents)
     values = [[each.values.get(name, 0) for name in (*STRUCTURE, *SIGNS)] for each in structures]
     topics, words = np.zeros((len(pages), len(TOPICS)), np.float32), counts[:, 0].tolist()
     _share_topics(bags.tokens, bags.starts, topic_numbers(), counts, topics)
     has_topic, statuses = map(any, topics.tolist()), (page.status for page in pages)
     empty = list(map(why_no_content, documents, structures, words, has_topic, statuses))
-    behaviours = list(map(behaviours_of, documents, structures, words)) if reads_scripts else [[] for _ in pages]
+    behaviours = list(map(find_behaviours, documents, structures, words)) if reads_scripts else [[] for _ in pages]
     dense = np.concatenate([counts, values, topics], 1, dtype=np.float32)
     return Measured(bags, dense, empty, behaviours), documents, structures
 
 
 @kernel
 def _share_topics(tokens: Array, starts: Array, numbers: Array, counts: Array, shares: Array) -> None:
-    """Each topic's share of the words that were read."""
+    """Work out each topic's share of the words that were read."""
     for page in range(len(shares)):
         for at in range(starts[page], starts[page + 1]):
             if tokens[at].slot >> VIEW_BITS == WORDS and numbers[tokens[at].slot]:
@@ -69,9 +73,9 @@ def _share_topics(tokens: Array, starts: Array, numbers: Array, counts: Array, s
 
 @cache
 def topic_numbers() -> Array:
-    """For each slot, the position of its word's topic plus one, or 0."""
+    """Return for each slot the position of its word's topic plus one, or 0."""
     numbers = np.zeros(SLOTS, np.uint8)
     for number, words in enumerate(TOPICS.values(), 1):
-        slots = tokenised([parsed(Page("", words.replace(" ", "<p>")))])[0].tokens["slot"]
+        slots = tokenise([parse_page(Page("", words.replace(" ", "<p>")))])[0].tokens["slot"]
         numbers[slots[slots >> VIEW_BITS == WORDS]] = number
     return numbers

@@ -46,20 +46,20 @@ _MOST_WORDS = max(most for most, _ in _KINDS.values())
 
 
 def may_hide_a_page(why: str) -> bool:
-    """As opposed to a site that is gone."""
+    """Say whether such a page may stand in front of another, as opposed to a site that is gone."""
     return why == _CHALLENGE or why.startswith(f"{EMPTY},")
 
 
 def why_no_content(
     document: Document, structure: Structure, words: float, has_topic: bool, status: int | None
 ) -> str | None:
-    """A page that asks for a secret always has content, whatever it calls itself."""
+    """Return what kind of page without content this is, or None. One that asks for a secret always has content."""
     if structure.asks_for_secrets:
         return None
     if words < _FEWEST_WORDS and not any(structure.values[name] for name in ("text fields", "hidden frames")):
         if has_topic and not document.scripts and document.tree.body and document.tree.body.text().strip():
             return None
-        return EMPTY + ", unless its scripts fill it" * bool(document.scripts)
+        return f"{EMPTY}, unless its scripts fill it" if document.scripts else EMPTY
     if status and status >= 400 and not structure.values["text fields"]:
         return f"an error page (HTTP {status})"
     if words > _MOST_WORDS or structure.values["hidden frames"] > 1:

@@ -2,7 +2,6 @@
 
 import re
 
-from threatsift.detectors.page.brands import LOCAL_NAMES
 from threatsift.detectors.page.document import Document
 from threatsift.detectors.page.structure import Structure
 
@@ -37,13 +36,14 @@ _EDGE = 3000
 
 
 def note_signs(found: Structure, document: Document) -> None:
+    """Add the `SIGNS` to a page's structure."""
     markup, values = document.markup, found.values
     edges = markup if len(markup) < 2 * _EDGE else markup[:_EDGE] + markup[-_EDGE:]
     for name, marks in (("copied", _COPIED), ("site builder", _BUILDERS)):
         if mark := next((mark for mark in marks if mark in edges), None):
             found.note(name, mark.strip('"'))
-    if brand := found.brand or next(iter(LOCAL_NAMES.findall(document.title)), None):
-        found.note("brand in any script", brand)
+    if found.brand:
+        found.note("brand in any script", found.brand.name)
     if styled := _TITLE_MARK.search(document.title):
         found.note("marks in the title", styled[0])
     forms = "".join(_FORM_PART.findall(markup)) if document.tree.tags("input") else ""

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from threatsift.detectors.page.brands import BRANDS, brand_in, site_label
 from threatsift.detectors.page.document import Document
+from threatsift.names.brands import IMITATED, Brand, find_brand
 
 STRUCTURE = (
     "scripts", "password fields", "card fields", "secret fields", "text fields", "forms posting nowhere",
@@ -21,22 +21,28 @@ _SECRET = re.compile(
     r"pass(?!en|port)|pwd|senha|contrase|\bpin\b|\botp\b|\bssn\b|seed|mnemonic|phrase|private.?key", re.I
 )
 _INVISIBLE = re.compile(r"display: ?none|visibility: ?hidden|(width|height): ?[01](px)?\s*(;|$)")
-_BRAND_LABELS = frozenset(" ".join(BRANDS.values()).split()) - {"google", "youtube", "facebook", "twitter", "x", "bing"}
+# Honest pages everywhere load files from the last ones.
+_BRAND_LABELS = {label for brand in IMITATED.values() if any(map(str.isascii, brand.titles)) for label in brand.labels}
+_BRAND_LABELS -= {"google", "youtube", "facebook", "twitter", "x", "bing", "amazonaws"}
+_SECOND_LEVELS = frozenset(("co", "com", "org", "net", "gov", "ac", "ne", "or", "edu", "gob", "go"))
 _NOT_FIELDS = ("hidden", "submit", "button", "checkbox", "radio", "image", "reset", "search")
 _MOST_ELEMENTS = 200
 
 
 @dataclass
 class Structure:
+    """The measures of one page, by their names in `STRUCTURE` and `signs.SIGNS`."""
+
     values: Counter[str] = field(default_factory=Counter)
     # For a measure, the element or host that shows it.
     evidence: dict[str, str] = field(default_factory=dict)
     link_sites: Counter[str] = field(default_factory=Counter)
     link_hosts: Counter[str] = field(default_factory=Counter)
     title: str = ""
-    brand: str | None = None
+    brand: Brand | None = None
 
     def note(self, name: str, evidence: str = "") -> None:
+        """Count one more of a measure, and keep the first evidence for it."""
         self.values[name] += 1
         self.evidence.setdefault(name, evidence)
 
@@ -45,34 +51,34 @@ class Structure:
         return any(self.values[name] for name in ("password fields", "card fields", "secret fields"))
 
 
-def structure_of(document: Document) -> Structure:
-    found = Structure(Counter(scripts=document.scripts), title=document.title, brand=brand_in(document.title))
-    for tag, read in (("input", _field), ("textarea", _field), ("form", _form), ("iframe", _frame), ("meta", _meta)):
+def site_label(host: str) -> str:
+    """Return `example` for `www.example.co.uk`. It is rough but quick, for the hundreds of links on a page."""
+    labels = host.rsplit(".", 3)
+    is_deep = len(labels) > 2 and labels[-2] in _SECOND_LEVELS
+    return labels[-3] if is_deep else labels[max(-2, -len(labels))]
+
+
+def read_structure(document: Document) -> Structure:
+    """Measure a page's fields, forms, frames and links."""
+    found = Structure(Counter(scripts=document.scripts), title=document.title, brand=find_brand(document.title))
+    for tag, read in _READERS.items():
         for element in document.tree.tags(tag)[:_MOST_ELEMENTS]:
             read(found, {name: value or "" for name, value in element.attributes.items()})
-    _links(found, document.markup)
+    _read_links(found, document.markup)
     return found
 
 
-def _field(found: Structure, attributes: dict[str, str]) -> None:
+def _read_field(found: Structure, attributes: dict[str, str]) -> None:
     kind = attributes.get("type", "").lower()
-    if kind not in _NOT_FIELDS:
-        names = " ".join(attributes.get(name, "")[:80] for name in ("name", "id", "placeholder", "autocomplete"))
-        asks = (
-            "password"
-            if kind == "password"
-            else "card"
-            if _CARD.search(names)
-            else "secret"
-            if _SECRET.search(names)
-            else "text"
-        )
-        found.note(
-            f"{asks} fields", attributes.get("name") or attributes.get("id") or attributes.get("placeholder", "")
-        )
+    if kind in _NOT_FIELDS:
+        return
+    names = " ".join(attributes.get(name, "")[:80] for name in ("name", "id", "placeholder", "autocomplete"))
+    if kind != "password":
+        kind = "card" if _CARD.search(names) else "secret" if _SECRET.search(names) else "text"
+    found.note(f"{kind} fields", attributes.get("name") or attributes.get("id") or attributes.get("placeholder", ""))
 
 
-def _form(found: Structure, attributes: dict[str, str]) -> None:
+def _read_form(found: Structure, attributes: dict[str, str]) -> None:
     action = attributes.get("action", "").strip()
     if ".php" in action:
         found.note("forms posting to PHP", action)
@@ -84,14 +90,14 @@ def _form(found: Structure, attributes: dict[str, str]) -> None:
         found.note("forms posting to a script file", action)
 
 
-def _frame(found: Structure, attributes: dict[str, str]) -> None:
+def _read_frame(found: Structure, attributes: dict[str, str]) -> None:
     is_tiny = attributes.get("width") in ("0", "1") or attributes.get("height") in ("0", "1")
     is_hidden = is_tiny or "hidden" in attributes or _INVISIBLE.search(attributes.get("style", "")[:500].lower())
     if is_hidden and (host := _HOST.match(attributes.get("src", ""))):
         found.note("hidden frames", host[1].lower())
 
 
-def _meta(found: Structure, attributes: dict[str, str]) -> None:
+def _read_meta(found: Structure, attributes: dict[str, str]) -> None:
     name, content = (attributes.get("name") or attributes.get("property", "")).lower(), attributes.get("content", "")
     if attributes.get("http-equiv", "").lower() == "refresh" and "url" in content.lower():
         found.note("redirects", content.partition("=")[2].strip("'\" "))
@@ -101,7 +107,7 @@ def _meta(found: Structure, attributes: dict[str, str]) -> None:
         found.note("describes itself")
 
 
-def _links(found: Structure, markup: str) -> None:
+def _read_links(found: Structure, markup: str) -> None:
     links, values = Counter(_LINK.findall(markup)), found.values
     for (host, start), count in links.items():
         if host:
@@ -117,9 +123,18 @@ def _links(found: Structure, markup: str) -> None:
     values["share of empty links"] = 100 * values["empty links"] // total
     values["share of links to one site"] = 100 * max(found.link_sites.values(), default=0) // total
     if found.brand:
-        found.note("brand in the title", found.brand)
-        if sum(found.link_sites[label] for label in BRANDS[found.brand].split()) < 0.1 * total:
-            found.note("brand's links lead elsewhere", found.brand)
+        found.note("brand in the title", found.brand.name)
+        if sum(found.link_sites[label] for label in found.brand.labels) < 0.1 * total:
+            found.note("brand's links lead elsewhere", found.brand.name)
     for host in dict.fromkeys(_RESOURCE.findall(markup)):
         if site_label(host) in _BRAND_LABELS:
             found.note("borrows a brand's files", host)
+
+
+_READERS = {
+    "input": _read_field,
+    "textarea": _read_field,
+    "form": _read_form,
+    "iframe": _read_frame,
+    "meta": _read_meta,
+}

@@ -31,7 +31,8 @@ _KINDS[0x600:0x700], _KINDS[0xFFFD], _KINDS[[0xAD, 0x200B, 0x200C, 0x200D, 0x206
 _KINDS[0xE00:0xF00] = _KINDS[0x3040:0xD7B0] = _IDEOGRAPH
 
 
-def tokenised(documents: Sequence[Document]) -> tuple[Bags, Array]:
+def tokenise(documents: Sequence[Document]) -> tuple[Bags, Array]:
+    """Return the hashed tokens of each document, and a row of `COUNTS` for each."""
     counts = np.zeros((len(documents), len(COUNTS)), np.float32)
 
     def fill(position: int, document: Document, bag: Bag) -> None:
@@ -61,8 +62,8 @@ def _is_blank(text: Array, at: int, end: int) -> bool:
 
 
 @step
-def _past_address(text: Array, at: int, end: int) -> int:
-    """E-mail addresses were replaced in the training pages, so none is read."""
+def _skip_address(text: Array, at: int, end: int) -> int:
+    """Skip an e-mail address. They were replaced in the training pages, so none is read."""
     after, is_address = at, False
     while after < min(end, at + 80) and _SPACE < text[after] < 128:
         is_address, after = is_address or text[after] == _AT, after + 1
@@ -75,7 +76,7 @@ def _read_words(text: Array, at: int, end: int, kinds: Array, bag: Bag, view: in
     count, previous, previous_at, first = 0, 0, at, at
     while at < end:
         if at == first or text[at - 1] <= _SPACE:
-            at = _past_address(text, at, end)
+            at = _skip_address(text, at, end)
         if at == end:
             break
         start, kind = at, _kind(kinds, text[at])
@@ -103,8 +104,8 @@ def _read_words(text: Array, at: int, end: int, kinds: Array, bag: Bag, view: in
 
 
 @step
-def _name(text: Array, at: int) -> tuple[int, int]:
-    """A tag's or attribute's last seven letters as a number, and where it ends."""
+def _read_name(text: Array, at: int) -> tuple[int, int]:
+    """Return a tag's or attribute's last seven letters as a number, and where it ends."""
     packed = 0
     while at < len(text) and text[at] != _SPACE and text[at] != _CLOSE and text[at] != _EQUALS:
         packed, at = (packed << 8 | int64(text[at]) & 255) & (1 << 56) - 1, at + 1
@@ -114,7 +115,7 @@ def _name(text: Array, at: int) -> tuple[int, int]:
 @step
 def _read_attributes(text: Array, at: int, tag: int, kinds: Array, bag: Bag, wanted: bool) -> int:
     while at < len(text) and text[at] == _SPACE:
-        name, after = _name(text, at + 1)
+        name, after = _read_name(text, at + 1)
         end = _find(text, min(after + 2, len(text)), len(text), _QUOTE)
         start = after + 2
         # Embedded data was dropped from the training pages.
@@ -144,7 +145,7 @@ def _read(text: Array, kinds: Array, bag: Bag, counts: Array) -> None:
                 at += 1
         elif at < len(text) and text[at] != _SLASH and text[at] != _BANG:
             older, previous = tag, older
-            tag, at = _name(text, at)
+            tag, at = _read_name(text, at)
             counts[1] += 1
             for known in range(len(_PACKED_TAGS)):
                 if tag == _PACKED_TAGS[known]:

@@ -1,6 +1,6 @@
 """What a page talks about, in the languages that phishing uses most. Each topic's weight is learned."""
 
-from threatsift.detectors.page.brands import BRANDS
+from threatsift.names.brands import IMITATED
 
 TOPICS = {
     "passwords": "password passwort kennwort passcode passe contraseña clave senha wachtwoord hasło heslo şifre parola "
@@ -15,5 +15,6 @@ TOPICS = {
     "continue continuar continuer weiter secure security forgot forgotten vergessen oublié olvidaste esqueci 忘れ 忘记",
     "money": "bank banking banco banca banque card cvv billing payment wallet refund tarjeta cartão carte karte "
     "kreditkarte cpf iban ssn 銀行 银行 カー",
-    "brands": " ".join(brand for brand in BRANDS if brand.isalpha()) + " itunes hotmail office netbank",
+    "brands": " ".join(brand.key for brand in IMITATED.values() if brand.key in brand.titles)
+    + " itunes hotmail office netbank",
 }

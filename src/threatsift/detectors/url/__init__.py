@@ -1,1 +1,1 @@
-"""Phishing URLs, judged by their text without contacting anyone. The model is in `_shared/urls`."""
+"""Phishing URLs, judged by their text without contacting anyone. The model is in `models/urls`."""

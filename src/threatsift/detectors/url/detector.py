@@ -11,8 +11,8 @@ from threatsift._util.threads import ordered_map
 from threatsift.detectors._shared.rows.explaining import row_ids
 from threatsift.detectors.interface import Context, Detector, Found
 from threatsift.models.folder import Model
-from threatsift.models.urls.lookalikes import BRAND
 from threatsift.models.urls.scoring import UrlModel, UrlScores
+from threatsift.names.lookalikes import BRAND
 from threatsift.names.url_parts import plain_urls
 from threatsift.records.batches import UrlBatch
 from threatsift.records.blocks import FindingBlock
@@ -22,30 +22,41 @@ from threatsift.records.observables import ObservableKind
 # Each call has a fixed cost, which smaller slices do not repay.
 _SLICE_URLS = 50_000
 _OBSERVED: tuple[ObservableKind, ...] = ("url", "domain", "address")
+_NOT_JUDGED = "not judged"
+_HIDDEN = "a shortener, a click tracker or a gateway hides its target"
 
 
 class UrlDetector(Detector[UrlBatch]):
+    """Judges each URL by its text."""
+
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
         self._scorer = UrlModel.of(model)
 
     def update(self, batch: UrlBatch) -> Iterable[Found]:
-        if batch.urls.height <= _SLICE_URLS:
-            return self._judge(batch.urls)
-        slices = ordered_map(self._judge, batch.urls.iter_slices(_SLICE_URLS), pl.thread_pool_size())
-        return [block for blocks in slices for block in blocks]
+        slices = list(batch.urls.iter_slices(_SLICE_URLS))
+        scores = (
+            ordered_map(self._score, slices, pl.thread_pool_size()) if len(slices) > 1 else map(self._score, slices)
+        )
+        return [block for urls, judged in zip(slices, scores, strict=True) for block in self._report(urls, judged)]
 
-    def _judge(self, urls: pl.DataFrame) -> Iterable[Found]:
-        judged = self._scorer.judge(urls["url"])
+    def _score(self, urls: pl.DataFrame) -> UrlScores:
+        return self._scorer.judge(urls["url"], self.context.settings.own_domain)
+
+    def _report(self, urls: pl.DataFrame, judged: UrlScores) -> Iterable[Found]:
+        # A fetch follows such a link to its page, and a list may name the link itself.
+        if judged.is_hidden.any() and not (self.context.settings.fetch or self.context.settings.intel):
+            self.unjudged[f"{_NOT_JUDGED}: {_HIDDEN}"] += int(judged.is_hidden.sum())
         shown = np.flatnonzero(judged.alerts | self.include_all)
         if not len(shown):
             return ()
-        materialise = partial(self._findings, urls, judged, shown)
+        materialise = partial(self._describe, urls, judged, shown)
         return [FindingBlock(self.model.detector, judged.scores[shown], judged.alerts[shown], materialise, _OBSERVED)]
 
-    def _findings(self, urls: pl.DataFrame, judged: UrlScores, shown: Array, wanted: Array) -> pl.DataFrame:
+    def _describe(self, urls: pl.DataFrame, judged: UrlScores, shown: Array, wanted: Array) -> pl.DataFrame:
         chosen = shown[wanted]
         urls, alert = urls[chosen], pl.Series(judged.alerts[chosen])
+        is_hidden = pl.Series(judged.is_hidden[chosen])
         host_kind = pl.when("is_address").then(pl.lit("address")).otherwise(pl.lit("domain"))
         # Where a redirector leads on to phishing, `host` is the target's: allowing the one must not hide the other.
         observed = ((pl.lit("url"), plain_urls(urls["url"])), (host_kind, pl.col("host").str.strip_chars("[]")))
@@ -56,10 +67,16 @@ class UrlDetector(Detector[UrlBatch]):
             source=pl.lit(self.context.source.encode(errors="backslashreplace").decode()),
             subject=urls["given"],
             alert=alert,
-            verdict=pl.when(alert).then(pl.lit("malicious")).otherwise(pl.lit("benign")),
+            verdict=pl.when(alert)
+            .then(pl.lit("malicious"))
+            .when(is_hidden)
+            .then(pl.lit(_NOT_JUDGED))
+            .otherwise(pl.lit("benign")),
             score=pl.Series(judged.scores[chosen].round(4)),
             title=pl.when(alert)
             .then(pl.format("URL looks like phishing for {}", BRAND).fill_null("URL looks like phishing"))
+            .when(is_hidden)
+            .then(pl.lit("URL hides its target"))
             .otherwise(pl.lit("URL shows no clear sign of phishing")),
             reasons=judged.all_reasons(chosen),
             observables=pl.concat_list(

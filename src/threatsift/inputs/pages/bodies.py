@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import webencodings
 
+from threatsift._util.markup import MAX_PAGE_BYTES
 from threatsift.errors import InputError
-from threatsift.inputs.pages.limits import MAX_PAGE_BYTES
 
 # Browsers look no further for a page's own label.
 _LABELLED_BYTES = 1024
@@ -21,20 +21,20 @@ _TOO_LARGE = f"too large (larger than {MAX_PAGE_BYTES >> 20} MB)"
 
 
 def decoded(body: bytes, content_type: str | None = None) -> str:
-    """As in a browser, a byte-order mark beats the header, which beats the page's own label."""
+    """Return a page's text. As in a browser, a byte-order mark beats the header, which beats the page's own label."""
     if len(body) > MAX_PAGE_BYTES:
         raise InputError(_TOO_LARGE)
-    text: str = webencodings.decode(body, _encoding_in(content_type) or _own_encoding(body) or "utf-8")[0]
+    text: str = webencodings.decode(body, _read_charset(content_type) or _find_own_encoding(body) or "utf-8")[0]
     return text
 
 
-def _encoding_in(content_type: str | None) -> str | None:
+def _read_charset(content_type: str | None) -> str | None:
     label = _CHARSET.search(content_type or "")
     encoding = label and webencodings.lookup(label[1])
     return encoding.name if encoding else None
 
 
-def _own_encoding(body: bytes) -> str | None:
+def _find_own_encoding(body: bytes) -> str | None:
     if not _MAY_NAME_ANOTHER.search(body[:_LABELLED_BYTES].lower()):
         return None
     from selectolax.lexbor import LexborHTMLParser
@@ -42,12 +42,14 @@ def _own_encoding(body: bytes) -> str | None:
     for meta in LexborHTMLParser(body[:_LABELLED_BYTES].decode("latin-1")).tags("meta"):
         said = meta.attributes
         is_header = (said.get("http-equiv") or "").lower() == "content-type"
-        if name := _encoding_in(f"charset={said.get('charset')}") or (is_header and _encoding_in(said.get("content"))):
+        if name := _read_charset(f"charset={said.get('charset')}") or (
+            is_header and _read_charset(said.get("content"))
+        ):
             return _IN_META.get(name, name)
     return None
 
 
-def decompressed(body: bytes, content_encoding: str) -> bytes:
+def decompress(body: bytes, content_encoding: str) -> bytes:
     """Undo a `Content-Encoding`, expanding little further than the largest page. A cut body gives its start."""
     codings = [name for name in content_encoding.lower().replace(",", " ").split() if name != "identity"]
     if len(codings) > _MOST_CODINGS or not all(name in _CODINGS for name in codings):
@@ -60,7 +62,7 @@ def decompressed(body: bytes, content_encoding: str) -> bytes:
     return body
 
 
-def _inflated(body: bytes) -> bytes:
+def _inflate(body: bytes) -> bytes:
     for wbits in (47, -15):  # with a gzip or zlib header, or bare, as some servers send deflate
         try:
             return zlib.decompressobj(wbits).decompress(body, MAX_PAGE_BYTES + 1)
@@ -69,7 +71,7 @@ def _inflated(body: bytes) -> bytes:
     return b""
 
 
-def _from_brotli(body: bytes) -> bytes:
+def _decompress_brotli(body: bytes) -> bytes:
     import brotli
 
     try:
@@ -78,7 +80,7 @@ def _from_brotli(body: bytes) -> bytes:
         return b""
 
 
-def _from_zstd(body: bytes) -> bytes:
+def _decompress_zstd(body: bytes) -> bytes:
     import zstandard
 
     try:
@@ -88,9 +90,9 @@ def _from_zstd(body: bytes) -> bytes:
 
 
 _CODINGS: dict[str, Callable[[bytes], bytes]] = {
-    "gzip": _inflated,
-    "x-gzip": _inflated,
-    "deflate": _inflated,
-    "br": _from_brotli,
-    "zstd": _from_zstd,
+    "gzip": _inflate,
+    "x-gzip": _inflate,
+    "deflate": _inflate,
+    "br": _decompress_brotli,
+    "zstd": _decompress_zstd,
 }

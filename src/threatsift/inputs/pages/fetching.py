@@ -17,10 +17,10 @@ import httpcore
 import httpx
 from socksio import SOCKSError
 
+from threatsift._util.markup import MAX_PAGE_BYTES
 from threatsift.errors import InputError
-from threatsift.inputs.pages.bodies import decoded, decompressed
+from threatsift.inputs.pages.bodies import decoded, decompress
 from threatsift.inputs.pages.interface import is_page_type
-from threatsift.inputs.pages.limits import MAX_PAGE_BYTES
 from threatsift.records.batches import Page
 
 DEADLINE_S, MAX_REDIRECTS = 20.0, 8
@@ -32,6 +32,7 @@ _PROXY_WANTS_PASSWORD = 407
 
 
 def is_public(text: str) -> bool:
+    """Say whether an address is on the public Internet, also where it has an IPv4 address inside."""
     address = ipaddress.ip_address(text.partition("%")[0])
     if isinstance(address, ipaddress.IPv6Address):
         if address.is_site_local or address in ipaddress.IPv6Network("64:ff9b:1::/48"):
@@ -42,14 +43,14 @@ def is_public(text: str) -> bool:
 
 
 def _looks_public(host: str) -> bool:
-    """All that can be said without a lookup. An address may be written as one number, or in hexadecimal or octal."""
+    """Judge a host without a lookup. An address may be written as one number, or in hexadecimal or octal."""
     host = unquote(host).lower().rstrip(".")
     with suppress(OSError, ValueError):
         return is_public(host if ":" in host else socket.inet_ntoa(socket.inet_aton(host)))
     return host.isascii() and not _LOCAL_NAME.search(host)
 
 
-def _private(host: str) -> InputError:
+def _refuse_private(host: str) -> InputError:
     return InputError(f"a private address ({host} is loopback, private or link-local; see --allow-private)")
 
 
@@ -63,7 +64,7 @@ class _Guard(httpcore.SyncBackend):
     def connect_tcp(self, host: str, port: int, *unused: Any, **options: Any) -> httpcore.NetworkStream:
         addresses = [str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
         if not self._allow_private and not all(map(is_public, addresses)):
-            raise _private(host)
+            raise _refuse_private(host)
         for untried, address in zip(range(len(addresses), 0, -1), addresses, strict=True):
             try:
                 stream = super().connect_tcp(address, port, max(0.01, (self.deadline - time.monotonic()) / untried))
@@ -86,12 +87,12 @@ def _cut(connection: socket.socket) -> None:
 
 
 @cache
-def _tls(is_checked: bool) -> ssl.SSLContext:
+def _make_tls_context(is_checked: bool) -> ssl.SSLContext:
     return httpx.create_ssl_context(verify=is_checked, trust_env=False)
 
 
-def _proxy(text: str) -> httpcore.Proxy:
-    """httpcore hands a SOCKS proxy the name, under either of its schemes."""
+def _make_proxy(text: str) -> httpcore.Proxy:
+    """Describe a proxy to httpcore, which hands a SOCKS proxy the name under either of its schemes."""
     proxy = httpx.Proxy(text)
     port = proxy.url.port or (1080 if proxy.url.scheme.startswith("socks") else None)
     url = httpcore.URL(scheme=proxy.url.raw_scheme, host=proxy.url.raw_host, port=port, target=b"/")
@@ -99,14 +100,14 @@ def _proxy(text: str) -> httpcore.Proxy:
 
 
 def fetch(url: str, allow_private: bool, proxy: str | None) -> Page:
-    """The page keeps `url` as its subject, and gets the last of the redirects as its URL."""
+    """Fetch a page. It keeps `url` as its subject, and gets the last of the redirects as its URL."""
     with ExitStack() as resources:
         # With a proxy, the guard connects to nothing else, and the user chose where the proxy is.
         guard = _Guard(allow_private or bool(proxy), resources)
 
         def pool(is_checked: bool) -> httpcore.ConnectionPool:
-            way = _proxy(proxy) if proxy else None
-            return httpcore.ConnectionPool(_tls(is_checked), way, network_backend=guard)
+            way = _make_proxy(proxy) if proxy else None
+            return httpcore.ConnectionPool(_make_tls_context(is_checked), way, network_backend=guard)
 
         try:
             page = replace(_follow(pool, httpx.URL(url), bool(proxy) and not allow_private), subject=url)
@@ -119,7 +120,7 @@ def fetch(url: str, allow_private: bool, proxy: str | None) -> Page:
                 raise InputError(f"refused by the proxy ({error})") from None
         except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.TimeoutException, OSError) as error:
             if time.monotonic() < guard.deadline:
-                raise InputError(f"no answer{' through the proxy' * bool(proxy)} ({error})") from None
+                raise InputError(f"no answer{' through the proxy' if proxy else ''} ({error})") from None
         raise InputError(f"too slow (over {DEADLINE_S:g} s)")
 
 
@@ -129,15 +130,15 @@ def _follow(pool: Callable[[bool], httpcore.ConnectionPool], url: httpx.URL, che
         if url.scheme not in ("http", "https") or not url.host:
             raise InputError(f"another scheme (only http and https are fetched, not {url.scheme})")
         if checks_names and not _looks_public(url.raw_host.decode()):
-            raise _private(url.host)
+            raise _refuse_private(url.host)
         problem = None
         try:
-            answer = _answer(pool(True), url)
+            answer = _request(pool(True), url)
         except httpcore.ConnectError as error:
             if not isinstance(cause := next(iter(error.args), None), ssl.SSLCertVerificationError):
                 raise
             # No request was sent yet, so a one-time link is still unspent. Nothing secret is ever sent.
-            problem, answer = cause.verify_message.rstrip("."), _answer(pool(False), url)
+            problem, answer = cause.verify_message.rstrip("."), _request(pool(False), url)
         if isinstance(answer, Page):
             return replace(answer, redirects=tuple(redirects), certificate_problem=problem)
         redirects.append(str(url))
@@ -145,8 +146,8 @@ def _follow(pool: Callable[[bool], httpcore.ConnectionPool], url: httpx.URL, che
     raise InputError(f"too many redirects (over {MAX_REDIRECTS})")
 
 
-def _answer(pool: httpcore.ConnectionPool, url: httpx.URL) -> Page | httpx.URL:
-    """The page, or where it redirects."""
+def _request(pool: httpcore.ConnectionPool, url: httpx.URL) -> Page | httpx.URL:
+    """Return the page, or where it redirects."""
     target = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
     with pool, pool.stream("GET", target, headers=[("Host", url.netloc), *_HEADERS.items()]) as response:
         headers = httpx.Headers(response.headers)
@@ -156,12 +157,12 @@ def _answer(pool: httpcore.ConnectionPool, url: httpx.URL) -> Page | httpx.URL:
             return url.join(headers["location"])
         if not is_page_type(content_type := headers.get("content-type")):
             raise InputError(f"not a page (it is {str(content_type)[:60]})")
-        body = decompressed(_body(response), headers.get("content-encoding", ""))
+        body = decompress(_read_body(response), headers.get("content-encoding", ""))
         return Page(str(url), decoded(body, content_type), str(url), response.status)
 
 
-def _body(response: httpcore.Response) -> bytes:
-    """Enough to tell whether it is too large."""
+def _read_body(response: httpcore.Response) -> bytes:
+    """Read enough to tell whether it is too large."""
     body = bytearray()
     for piece in response.iter_stream():
         body += piece

@@ -3,10 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 
+from threatsift._util.markup import find_excess
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader, in_batches
-from threatsift.inputs.pages.limits import excess
 from threatsift.records.batches import Page, PageBatch
 from threatsift.records.needs import Needs
 
@@ -15,6 +15,8 @@ _PAGE_TYPES = ("text/html", "application/xhtml+xml", "text/plain")
 
 
 class PageReader(Reader):
+    """Gives pages in batches, and refuses those that would cost the parser too much."""
+
     kinds = ("pages",)
     # The most pages in a batch, if they are small.
     batch_pages = 512
@@ -23,22 +25,24 @@ class PageReader(Reader):
         self.counts = counts
 
     @abstractmethod
-    def pages(self) -> Iterator[Page]: ...
+    def pages(self) -> Iterator[Page]:
+        """Yield each page, and count what is skipped."""
 
     def read(self, needs: Needs) -> Iterator[PageBatch]:
-        return map(PageBatch, in_batches(filter(self._within_limits, self.pages()), _BATCH_CHARACTERS, self._size_of))
+        return map(PageBatch, in_batches(filter(self._check_limits, self.pages()), _BATCH_CHARACTERS, self._weigh_page))
 
-    def _size_of(self, page: Page) -> int:
+    def _weigh_page(self, page: Page) -> int:
         return max(len(page.html), _BATCH_CHARACTERS // self.batch_pages)
 
     def _refuse(self, subject: str, error: InputError) -> None:
         self.counts.skip(str(error).partition(" (")[0], damage=f"the page {subject} was not judged: {error}")
 
-    def _within_limits(self, page: Page) -> bool:
-        if problem := excess(page.html):
+    def _check_limits(self, page: Page) -> bool:
+        if problem := find_excess(page.html):
             self.counts.skip(problem, damage=f"the page {page.subject} is {problem}, and was not judged")
         return not problem
 
 
 def is_page_type(content_type: str | None) -> bool:
+    """Say whether a browser would show a response of this type as a page or as text."""
     return not content_type or content_type.strip().lower().startswith(_PAGE_TYPES)

@@ -14,6 +14,7 @@ class Payloads:
         self._size = 0
 
     def keep(self, html: str, *names: str | None) -> None:
+        """Keep a page under each of its names, and let go of those used longest ago."""
         import zstandard
 
         packed = zstandard.compress(html.encode(errors="replace"), 1)
@@ -26,6 +27,7 @@ class Payloads:
             self._size -= _cost(*self._pages.popitem(last=False))
 
     def find(self, *names: str | None) -> str | None:
+        """Return the page that is kept under any of the names."""
         import zstandard
 
         for name in filter(None, names):

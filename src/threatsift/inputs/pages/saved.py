@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import webencodings
 
+from threatsift._util.markup import MAX_PAGE_BYTES
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.pages.bodies import decoded, decompressed
+from threatsift.inputs.pages.bodies import decoded, decompress
 from threatsift.inputs.pages.interface import PageReader, is_page_type
-from threatsift.inputs.pages.limits import MAX_PAGE_BYTES
 from threatsift.inputs.pages.revisits import Payloads
 from threatsift.inputs.streams import Stream
 from threatsift.records.batches import Page
@@ -36,6 +36,7 @@ _TABLE_OF_PAGES = re.compile(rb"""(^|[,;\t|{])[" ]*html[" ]*([,;\t|:\r]|$)""", r
 
 
 def is_page(head: bytes, name: str) -> bool:
+    """Say whether a file that begins so is a web page."""
     head = (head if head.startswith(b"<") else webencodings.decode(head, "utf-8")[0].encode()).lstrip()
     if head.startswith(b"<") and _ANY_TAG.search(head) and not _OTHER_XML.match(head):
         return True
@@ -47,6 +48,8 @@ def is_page(head: bytes, name: str) -> bool:
 
 
 class PageFile(PageReader):
+    """One HTML file."""
+
     format = "html"
 
     def __init__(self, stream: Stream, name: str, counts: ReadCounts) -> None:
@@ -64,6 +67,8 @@ class PageFile(PageReader):
 
 
 class PageTable(PageReader):
+    """A table with a column `html`, and perhaps one called `url`."""
+
     table: "Table"
 
     def __init__(self, table: "Table") -> None:
@@ -80,6 +85,7 @@ class PageTable(PageReader):
 
 
 def pages_in(frame: "pl.DataFrame", table: "Table", first_row: int = 1) -> Iterator[Page]:
+    """Yield the page in each of a table's rows."""
     for row, (html, url) in enumerate(
         zip(table.texts(frame, "html"), table.texts(frame, "url"), strict=True), first_row
     ):
@@ -95,6 +101,7 @@ class _BoundedFile:
         self.allow(_MAX_HEADER_BYTES)
 
     def allow(self, more_bytes: float) -> None:
+        """Refuse to read further than this from here."""
         self._furthest = self._position + more_bytes
 
     def read(self, size: int = 1 << 16) -> bytes:
@@ -111,6 +118,8 @@ class _BoundedFile:
 
 
 class Warc(PageReader):
+    """A web archive's responses, resources and revisits."""
+
     format = "warc"
 
     def __init__(self, stream: Stream, counts: ReadCounts) -> None:
@@ -126,7 +135,7 @@ class Warc(PageReader):
         try:
             for record in WARCIterator(self._file):
                 self._file.allow(3 * MAX_PAGE_BYTES)
-                page = self._page(record) if record.rec_type in ("response", "resource", "revisit") else None
+                page = self._read_record(record) if record.rec_type in ("response", "resource", "revisit") else None
                 self._file.allow(math.inf)
                 while record.raw_stream.read(1 << 20):
                     pass
@@ -138,7 +147,7 @@ class Warc(PageReader):
         except (ArchiveLoadFailed, AttributeError, ValueError, EOFError, zlib.error):
             raise InputError(f"corrupt: the record after response {self.counts.records:,} cannot be read") from None
 
-    def _page(self, record: Any) -> Page | None:
+    def _read_record(self, record: Any) -> Page | None:
         self.counts.records += 1
         field, http, is_revisit = record.rec_headers.get_header, record.http_headers, record.rec_type == "revisit"
         url, digest = field("WARC-Target-URI", ""), field("WARC-Payload-Digest")
@@ -154,7 +163,7 @@ class Warc(PageReader):
             self.counts.skip("revisit of a page that is in another archive, or too far back in this one")
         else:
             try:
-                html = decoded(_body(record), content_type)
+                html = decoded(_read_body(record), content_type)
             except InputError as error:
                 self._refuse(url, error)
                 return None
@@ -163,8 +172,8 @@ class Warc(PageReader):
         return None
 
 
-def _body(record: Any) -> bytes:
-    """warcio would decompress without a limit, so it only joins the chunks."""
+def _read_body(record: Any) -> bytes:
+    """Return a record's body. warcio would decompress without a limit, so it only joins the chunks."""
     from warcio.bufferedreaders import ChunkedDataReader
 
     http, stream = record.http_headers, record.raw_stream
@@ -172,7 +181,7 @@ def _body(record: Any) -> bytes:
         stream = ChunkedDataReader(stream)
     body: bytes = stream.read(MAX_PAGE_BYTES + 1)
     try:
-        return decompressed(body, http.get_header("Content-Encoding", "") if http else "")
+        return decompress(body, http.get_header("Content-Encoding", "") if http else "")
     except InputError:
         if is_page(body[:_MAX_HEADER_BYTES], ""):  # some crawlers decompress a body and keep its header
             return body

@@ -30,8 +30,8 @@ _COLUMNS = ("url", "urls")
 _HEADER = re.compile(rf"""(^|[,;\t|])[" ]*({"|".join(_COLUMNS)})[" ]*($|[,;\t|])""", re.I)
 
 
-def _entries(texts: pl.Series, first: int) -> pl.DataFrame:
-    """The texts that are not blank, as `given` and as a plain `url`, which is null if it is none."""
+def _read_entries(texts: pl.Series, first: int) -> pl.DataFrame:
+    """Return the texts that are not blank, as `given` and as a plain `url`, which is null if it is none."""
     given, plain = pl.col("given"), pl.col("url")
     entries = texts.str.strip_chars().to_frame("given").with_row_index("#row", first)
     entries = entries.with_columns(url=refang_all(entries["given"].str.slice(0, _LONGEST_URL))).filter(plain != "")
@@ -39,7 +39,7 @@ def _entries(texts: pl.Series, first: int) -> pl.DataFrame:
     return entries.with_columns(given.str.strip_chars('"'), url=pl.when(plain.str.contains(_URL)).then(url))
 
 
-def _lines(block: bytes) -> pl.Series:
+def _split_lines(block: bytes) -> pl.Series:
     text = block.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
     return pl.Series(text.split("\n")).str.replace(r"(^|\s)#.*", "")
 
@@ -50,12 +50,15 @@ def _is_heading() -> pl.Expr:
 
 
 def is_url_list(head: bytes, is_named: bool, fetches: bool) -> bool:
-    """Bare host names count only in a file that the user named, and bare addresses only if they are to be fetched."""
+    """Say whether a file that begins so is a list of URLs.
+
+    Bare host names count only in a file that the user named, and bare addresses only if they are to be fetched.
+    """
     if head.startswith((b"PAR1", b"{", b"[")):
         return False
     if len(_ROW.findall(head, 0, 16_384)) > len(head[:16_384].splitlines()) / 2 + _MOST_HEADINGS:
         return False
-    entries = _entries(_lines(head[:16_384]), 1)
+    entries = _read_entries(_split_lines(head[:16_384]), 1)
     headings = entries.filter(_is_heading())["given"].str.strip_chars(",;")
     if any(_HEADER.search(line) and re.search(r"[,;\t|]", line) for line in headings):
         return False
@@ -69,7 +72,7 @@ def is_url_list(head: bytes, is_named: bool, fetches: bool) -> bool:
 
 
 class Urls(Reader):
-    """Each frame is from `_entries`. `place` is what its numbers count, if there are several."""
+    """URLs to judge or to fetch. Each frame is from `_read_entries`, and `place` is what its numbers count."""
 
     def __init__(
         self, frames: Iterable[pl.DataFrame], format: str, place: str, settings: Settings, counts: ReadCounts
@@ -79,7 +82,8 @@ class Urls(Reader):
 
     @classmethod
     def of_argument(cls, text: str, settings: Settings, counts: ReadCounts) -> "Urls":
-        entries = _entries(pl.Series([text.encode(errors="replace").decode()]), 1)
+        """Read one URL that was given as an argument."""
+        entries = _read_entries(pl.Series([text.encode(errors="replace").decode()]), 1)
         if not entries["url"].count():
             raise InputError("is a malformed URL")
         counts.records += 1
@@ -87,10 +91,12 @@ class Urls(Reader):
 
     @classmethod
     def of_list(cls, stream: Stream, settings: Settings, counts: ReadCounts) -> "Urls":
+        """Read a file with one URL on each line."""
+
         def frames() -> Iterator[pl.DataFrame]:
             first = 1
-            for lines in map(_lines, line_blocks(stream)):
-                entries = _entries(lines, first).filter(~_is_heading() | (first > 1))
+            for lines in map(_split_lines, line_blocks(stream)):
+                entries = _read_entries(lines, first).filter(~_is_heading() | (first > 1))
                 first, counts.records = first + len(lines), counts.records + entries.height
                 yield entries
 
@@ -98,7 +104,8 @@ class Urls(Reader):
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         for frame in self._frames:
-            if len(others := frame.filter(pl.col("url").is_null())["#row"]):
+            others = frame.filter(pl.col("url").is_null())["#row"]
+            if len(others):
                 self._counts.skip("not a URL", len(others), f"{self._place} {others[0]:,} is not a URL")
             for urls in frame.drop_nulls().iter_slices(_BATCH_URLS):
                 if "urls" in needs.kinds:
@@ -130,12 +137,14 @@ class UrlTable(TableReader):
     def _frames(self) -> Iterator[pl.DataFrame]:
         column, counts = str(self.table.find(*_COLUMNS)), self.table.counts
         for frame in self.table.frames([column]):
-            entries = _entries(self.table.texts(frame, column), counts.records - frame.height + 1)
+            entries = _read_entries(self.table.texts(frame, column), counts.records - frame.height + 1)
             counts.skip("no URL", frame.height - entries.height)
             yield entries
 
 
 class _Fetched(PageReader):
+    """The pages behind some URLs."""
+
     # They arrive slowly, and their findings should not wait.
     batch_pages = 32
 
@@ -144,7 +153,7 @@ class _Fetched(PageReader):
         self._urls, self._place, self._settings = urls, place, settings
 
     def pages(self) -> Iterator[Page]:
-        outcomes = ordered_map(partial(_fetched, self._settings), self._urls["url"], FETCHERS)
+        outcomes = ordered_map(partial(_try_fetching, self._settings), self._urls["url"], FETCHERS)
         for number, outcome in zip(self._urls["#row"], outcomes, strict=True):
             if isinstance(outcome, Page):
                 yield outcome
@@ -153,7 +162,7 @@ class _Fetched(PageReader):
                 self.counts.skip(str(outcome).partition(" (")[0], damage=f"{where}not fetched: {outcome}")
 
 
-def _fetched(settings: Settings, url: str) -> Page | InputError:
+def _try_fetching(settings: Settings, url: str) -> Page | InputError:
     from threatsift.inputs.pages.fetching import fetch
 
     try:

@@ -8,6 +8,7 @@ import polars as pl
 from threatsift._util.files import atomic_file
 from threatsift.names.brands import BRAND_SITES
 from threatsift.names.domains import with_sites
+from threatsift.names.lists import FOLDER
 
 _CREDIT = """\
 # Brands and their registered domains, from github.com/2factorauth/twofactorauth (copyright 2factorauth and
@@ -36,5 +37,5 @@ def rebuild_brand_sites(data: Path) -> None:
     # A host under somebody else's domain, such as a CDN's, does not make that domain the brand's.
     owned = with_sites(pairs).filter(pl.col("site") == pl.col("name"), ~pl.col("is_shared"), pl.col("brand") != "")
     lines = owned.select(pl.concat_str("brand", "site", separator="\t")).to_series().unique().sort()
-    with atomic_file(BRAND_SITES) as draft:
+    with atomic_file(FOLDER / BRAND_SITES) as draft:
         draft.write_bytes(gzip.compress((_CREDIT + "\n".join(lines) + "\n").encode(), mtime=0))

@@ -7,6 +7,7 @@ import polars as pl
 
 from threatsift._util.files import atomic_file
 from threatsift.names.domains import POPULAR_SITES, with_sites
+from threatsift.names.lists import FOLDER
 
 _CREDIT = """\
 # The registered domains in Cisco Umbrella's top 20,000 host names and Tranco's top 10,000 (Le Pochat et al., 2019),
@@ -18,5 +19,5 @@ def rebuild_popular_sites(data: Path) -> None:
     names = pl.read_parquet(data / "traffic/domains/popular-recent.parquet").select(name="domain")
     sites = with_sites(names).filter(pl.col("site") != pl.col("suffix"), pl.col("suffix") != "in-addr.arpa")
     text = _CREDIT + "\n".join(sites["site"].unique().sort()) + "\n"
-    with atomic_file(POPULAR_SITES) as draft:
+    with atomic_file(FOLDER / POPULAR_SITES) as draft:
         draft.write_bytes(gzip.compress(text.encode(), mtime=0))

@@ -11,13 +11,13 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from threatsift._util.arrays import Array
+from threatsift._util.markup import find_excess
 from threatsift.detectors._shared.bags import VIEW_BITS, Bags
 from threatsift.detectors.page.features import Measured, measure
 from threatsift.detectors.page.tokens import TAGS, WORDS
 from threatsift.errors import InputError
 from threatsift.inputs.interface import in_batches
 from threatsift.inputs.open_source import OpenSource
-from threatsift.inputs.pages.limits import excess
 from threatsift.inputs.pages.saved import PageTable, pages_in
 from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables, tables_among
 from threatsift.learning.data.labels import labelled_by_folder
@@ -69,7 +69,7 @@ def load_pages(names: Sequence[str], labelling: Labelling, say: Say) -> Labelled
     if not pages:
         raise InputError(f"there is no labelled page in {', '.join(names)}")
     everything = LabelledPages(pages, pl.DataFrame(facts, ["label", "host", "file"], orient="row"))
-    return everything.take(np.flatnonzero([not excess(page.html) for page in pages]))
+    return everything.take(np.flatnonzero([not find_excess(page.html) for page in pages]))
 
 
 def load_collections(paths: Sequence[Path]) -> LabelledPages:

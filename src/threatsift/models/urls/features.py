@@ -1,13 +1,15 @@
 """What the model of URLs sees. The same code serves training and scoring."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift._util.texts import Texts
 from threatsift.models.urls import grams
-from threatsift.models.urls.lookalikes import with_lookalikes
+from threatsift.names.lookalikes import with_lookalikes
 from threatsift.names.url_parts import describe_urls
 
 _path = pl.col("path")
@@ -46,23 +48,26 @@ FEATURES = (*LINEAR, *_SIGNS, *(f"{grams.VIEWS[view]}: {name}" for view, names i
 
 @dataclass(frozen=True)
 class Measured:
+    """URLs as the model sees them: their parts, the texts of their views, and the features that need no weights."""
+
     parts: pl.DataFrame
-    texts: grams.Texts
+    texts: Texts
     dense: Array
 
-    def rows(self, view_sums: Array) -> Array:
-        """The `FEATURES`, given each view's linear scores."""
+    def join_rows(self, view_sums: Array) -> Array:
+        """Return a row of `FEATURES` for each URL, given each view's linear scores."""
         by_view = view_sums.reshape(len(view_sums), 2 * len(grams.VIEWS))
         return np.hstack([view_sums[:, : grams.PATH].sum(1), by_view, self.dense], dtype=np.float32)
 
 
-def measured(urls: pl.Series) -> Measured:
-    parts = with_lookalikes(describe_urls(urls))
+def measure_urls(urls: pl.Series, own_domains: Sequence[str] = ()) -> Measured:
+    """Measure plain URLs. The own domains change only their `parts`, and no feature."""
+    parts = with_lookalikes(describe_urls(urls), own_domains)
     # Punycode's tail reads as random, whatever it spells, so only a name's ASCII letters are judged.
     own = pl.col("own")
     parts = parts.with_columns(surprise=pl.when(own.str.starts_with("xn--")).then(0.0).otherwise("surprise"))
-    texts = grams.view_texts(parts.with_columns(own.str.replace("^xn--(.*)-.*", "$1").str.replace("^xn--.*", "xn")))
-    counts = grams.character_counts(texts)
+    texts = grams.join_views(parts.with_columns(own.str.replace("^xn--(.*)-.*", "$1").str.replace("^xn--.*", "xn")))
+    counts = grams.count_characters(texts)
     signs = parts.select(**_SIGNS).cast(pl.Float32).to_numpy()
     counted = [counts[view][:, [*map(grams.COUNTS.index, names)]] for view, names in _COUNTED.items()]
     return Measured(parts, texts, np.hstack([signs, *counted]))

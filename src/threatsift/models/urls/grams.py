@@ -1,6 +1,5 @@
 """Hashed character n-grams of each part of a URL, and counts of its kinds of character."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, step
+from threatsift._util.texts import Texts
 
 VIEWS = ("subdomain", "own", "suffix", "path")
 SUBDOMAIN, OWN, SUFFIX, PATH = range(4)
@@ -25,41 +25,27 @@ for _kind, _members in enumerate((b"0123456789", b"-_", b"./", b"aeiouy", b"bcdf
     _CLASSES[list(_members)] = _kind
 
 
-@dataclass(frozen=True)
-class Texts:
-    """Texts end to end. Item `n` runs from `starts[n]` to `starts[n + 1]`."""
-
-    data: Array
-    starts: Array
-
-    @classmethod
-    def of(cls, texts: pl.Series) -> "Texts":
-        starts = np.zeros(len(texts) + 1, np.int64)
-        np.cumsum(texts.str.len_bytes().to_numpy(), out=starts[1:])
-        return cls(np.frombuffer(texts.str.join("").cast(pl.Binary).item(), np.uint8), starts)
-
-
-def view_texts(parts: pl.DataFrame) -> Texts:
-    """All the subdomains, then all the own labels, and so on."""
+def join_views(parts: pl.DataFrame) -> Texts:
+    """Join all the subdomains, then all the own labels, and so on."""
     return Texts.of(pl.concat([parts[view] for view in VIEWS]))
 
 
-def view_sums(texts: Texts, weights: Array) -> Array:
-    """By URL, view and column of `weights`, the weights of its n-grams, summed and scaled for their number."""
+def sum_views(texts: Texts, weights: Array) -> Array:
+    """Sum the weights of the n-grams, scaled for their number. The result is by URL, view and column of `weights`."""
     sums = np.empty((len(texts.starts) - 1, 2), np.float32)
     _add_weights(texts.data, texts.starts, weights, np.empty(MOST_GRAMS, np.uint32), sums)
     return sums.reshape(len(VIEWS), -1, 2).swapaxes(0, 1)
 
 
-def character_counts(texts: Texts) -> Array:
-    """By view, URL and `COUNTS`."""
+def count_characters(texts: Texts) -> Array:
+    """Count the kinds of character. The result is by view, URL and `COUNTS`."""
     counts = np.zeros((len(texts.starts) - 1, len(COUNTS)), np.float32)
     _count(texts.data, texts.starts, counts)
     return counts.reshape(len(VIEWS), -1, len(COUNTS))
 
 
 @step
-def _slot(gram: Any, salt: Any) -> Any:
+def _find_slot(gram: Any, salt: Any) -> Any:
     return ((gram << 4 | salt) * _ODD >> 64 - SLOT_BITS) & (1 << SLOT_BITS) - 1
 
 
@@ -70,17 +56,20 @@ def fill_slots(data: Array, start: Any, end: Any, view: Any, slots: Array) -> An
     if view == SUFFIX or start == end:
         for at in range(start, end):
             recent = recent * 131 + data[at]
-        slots[0] = _slot(recent, 8 + view)
+        slots[0] = _find_slot(recent, 8 + view)
         return 1
     for at in range(start, end + 1):
         byte = int64(_LOWER[data[at]]) if at < end else int64(_EDGE)
         recent = recent << 8 | (48 if view == PATH and _CLASSES[byte] == _DIGIT else byte)
-        slots[used], slots[used + 1] = _slot(recent & 0xFFFFFF, view), _slot(recent & 0xFFFFFFFF, view + 4)
+        slots[used], slots[used + 1] = _find_slot(recent & 0xFFFFFF, view), _find_slot(recent & 0xFFFFFFFF, view + 4)
         # A word means the same anywhere in the host name, so its longer n-grams are shared.
-        slots[used + 2] = _slot(recent & 0xFFFFFFFFFF, 12 + (view == PATH))
+        slots[used + 2] = _find_slot(recent & 0xFFFFFFFFFF, 12 + (view == PATH))
         used += 3
         if view != PATH:
-            slots[used], slots[used + 1] = _slot(recent & 0xFFFF, 14 + view), _slot(recent & 0xFFFFFFFFFFFF, 2)
+            slots[used], slots[used + 1] = (
+                _find_slot(recent & 0xFFFF, 14 + view),
+                _find_slot(recent & 0xFFFFFFFFFFFF, 2),
+            )
             used += 2
     return used
 

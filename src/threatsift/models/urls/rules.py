@@ -1,28 +1,28 @@
 """What holds whatever the model says, as expressions on a URL's parts."""
 
+import numpy as np
 import polars as pl
 
-from threatsift.models.urls.lookalikes import DISGUISED, MISSPELT, WORD
-
-_LURE = r"(log[io]n|sign-?in|verif(y|ication)|secure|unlock|recover|suspended|billing)"
-# These are too common in honest paths to count there.
-_HOST_LURE = rf"{_LURE}|alert|support|refund|deliver|parcel|account|update|wallet|confirm|claim|reward"
-_own, _subdomain, _path = (pl.col(f"brand in {view}") for view in ("own", "subdomain", "path"))
+from threatsift._util.arrays import Array
+from threatsift.names.likeness import WORD
+from threatsift.names.lookalikes import IMITATES_BRAND, IMITATES_OWN, IS_TRUSTED, LURE
 
 # As in https://bank.example@evil.example/, where all before the @ is ignored.
 HIDES_HOST = pl.col("user").str.contains(r"^[^:]*\.(com|net|org|gov|co\.[a-z]{2})\b|^www\.").fill_null(False)
-_IS_DISGUISED = (_own == DISGUISED) | (_subdomain == DISGUISED)
-# As in bank.com.evil.example. Content networks, which are shared hosting, name their customers so.
-_FEIGNS_DOMAIN = (
-    (_subdomain == WORD) & pl.col("subdomain").str.contains(r"\.(com|co\.[a-z]{2})($|\.)") & ~pl.col("is_shared")
-)
 # As in bank.com-notice.example.
 _FEIGNS_SUFFIX = pl.col("own").str.contains("^(com|gov|org|co|uk|de)-") & (pl.col("subdomain") != "")
-_IS_MISSPELT = (_own == MISSPELT) & pl.col("own").str.contains("^[a-z]+$") & ~pl.col("is_shared")
-_LURES = (_own.is_in([MISSPELT, WORD]) & pl.col("own").str.contains(_HOST_LURE)) | (
-    pl.col("is_open") & (_path == WORD) & pl.col("path").str.contains(f"-{_LURE}|{_LURE}-")
+# As in sites.google.com/view/bank-login.
+_LURES_IN_PATH = pl.col("is_open") & (pl.col("brand in path") == WORD) & pl.col("path").str.contains(f"-{LURE}|{LURE}-")
+IS_DECEPTIVE = IMITATES_BRAND | IMITATES_OWN | ((HIDES_HOST | _FEIGNS_SUFFIX | _LURES_IN_PATH) & ~IS_TRUSTED)
+# Those that are not trusted may be anything, but their text cannot tell.
+IS_EXCUSED = IS_TRUSTED | pl.any_horizontal(
+    "is_tracker", "is_shortener", "is_gateway", "is_document", "is_stored_media"
 )
-IS_TRUSTED = pl.col("is_known") | pl.col("is_internal")
-# The rest may be anything, but their text cannot tell.
-IS_EXCUSED = IS_TRUSTED | pl.col("is_tracker") | pl.col("is_shortener") | pl.col("is_document")
-IS_DECEPTIVE = (HIDES_HOST | _IS_DISGUISED | _IS_MISSPELT | _FEIGNS_DOMAIN | _FEIGNS_SUFFIX | _LURES) & ~IS_TRUSTED
+
+
+def apply_rules(scores: Array, parts: pl.DataFrame, threshold: float) -> Array:
+    """Move each score to the side of the threshold that a rule demands, and keep the model's order there."""
+    is_deceptive, is_excused, is_trusted = parts.select(a=IS_DECEPTIVE, b=IS_EXCUSED, c=IS_TRUSTED).to_numpy().T
+    lowered = scores * threshold / np.where(is_trusted, 20, 2)
+    raised = np.maximum(scores, threshold + (1 - threshold) * scores / 2)
+    return np.where(is_deceptive, raised, np.where(is_excused, lowered, scores))

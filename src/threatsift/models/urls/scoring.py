@@ -1,6 +1,6 @@
-"""Scores for URLs: the model's, and then what is certain without it."""
+"""Scores for URLs: the model's, then what is certain without it, and then those of the URLs that they lead to."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,61 +10,55 @@ from threatsift._util.arrays import Array, sigmoid
 from threatsift.models.folder import Model, load_model
 from threatsift.models.scorers import load_arrays, loading
 from threatsift.models.trees import Trees
-from threatsift.models.urls import explaining, grams
-from threatsift.models.urls.features import FEATURES, Measured, measured
-from threatsift.models.urls.rules import IS_DECEPTIVE, IS_EXCUSED, IS_TRUSTED
+from threatsift.models.urls import grams
+from threatsift.models.urls.explaining import list_reasons
+from threatsift.models.urls.features import FEATURES, Measured, measure_urls
+from threatsift.models.urls.rules import IS_EXCUSED, apply_rules
 from threatsift.names.defanging import refang_all
-from threatsift.names.onward import targets_of
-from threatsift.names.url_parts import LONGEST_URL
+from threatsift.names.link_wrappers import MAY_LEAD_ON, find_carried, unwrap
+from threatsift.names.web_urls import LONGEST_URL
 
 _MOST_HOPS = 2
 
 
 class UrlModel:
-    def __init__(self, arrays: dict[str, Array], threshold: float) -> None:
-        self.threshold, self.trees = threshold, Trees(arrays, len(FEATURES))
+    """The weights of the n-grams, and trees on `features`. An older model folder has only some of today's."""
+
+    def __init__(self, arrays: dict[str, Array], threshold: float, features: Sequence[str] = FEATURES) -> None:
+        self.threshold, self.features, self.trees = threshold, features, Trees(arrays, len(features))
+        self._columns = [FEATURES.index(name) for name in features]
         self._weights, self._scale = arrays["weights"].astype(np.int8), arrays["scale"].reshape(2)
         if self._weights.shape != grams.WEIGHTS_SHAPE:
             raise ValueError("they do not fit its features")
 
     @classmethod
     def of(cls, model: Model) -> "UrlModel":
+        """Load the weights of a model folder, once."""
         with loading(model):
-            return model.once("urls", lambda: cls(load_arrays(model), model.threshold))
+            return model.once("urls", lambda: cls(load_arrays(model), model.threshold, model.features))
 
-    def rows(self, urls: Measured) -> Array:
-        return urls.rows(grams.view_sums(urls.texts, self._weights) * self._scale)
+    def judge(self, urls: pl.Series, own_domains: Sequence[str] = ()) -> "UrlScores":
+        """Score URLs that are plain, not defanged. Look-alikes of `own_domains` alert, and those domains do not."""
+        return self._judge(urls, own_domains, _MOST_HOPS)
 
-    def judge(self, urls: pl.Series, hops: int = _MOST_HOPS) -> "UrlScores":
-        """The URLs must be plain, not defanged."""
-        found = measured(urls)
-        rows = self.rows(found)
-        scores = ruled(sigmoid(self.trees.sums(rows)), found.parts, self.threshold)
-        parts = found.parts.with_columns(via=pl.lit(None, pl.String))
-        if not hops or (targets := targets_of(urls.str.slice(0, LONGEST_URL))).is_empty():
-            return UrlScores(scores, self, parts, rows)
-        onward, at = self.judge(targets["target"], hops - 1), targets["at"].to_numpy()
-        is_worse = (onward.scores > scores[at]) & (onward.alerts | parts[at].select(IS_EXCUSED).to_series().to_numpy())
-        decides = is_worse | targets["only_wraps"].to_numpy()
-        # Such a URL is explained by where it leads.
-        at, order = at[decides], np.arange(len(urls))
-        scores[at], rows[at] = onward.scores[decides], onward.rows[decides]
-        order[at] = len(urls) + np.arange(len(at))
-        reached = onward.parts.filter(decides).with_columns(via=parts["host"].gather(at))
-        return UrlScores(scores, self, pl.concat([parts, reached])[order], rows)
+    def _judge(self, urls: pl.Series, own_domains: Sequence[str], hops: int) -> "UrlScores":
+        measured = measure_urls(urls, own_domains)
+        rows = self._make_rows(measured)
+        scores = apply_rules(sigmoid(self.trees.sums(rows)), measured.parts, self.threshold)
+        judged = UrlScores(scores, self, measured.parts.with_columns(via=pl.lit(None, pl.String)), rows)
+        targets = _find_targets(urls) if hops else None
+        if targets is None or targets.is_empty():
+            return judged
+        return _follow_targets(judged, targets, self._judge(targets["target"], own_domains, hops - 1))
 
-
-def ruled(scores: Array, parts: pl.DataFrame, threshold: float) -> Array:
-    """The rules move a score to their side of the threshold, and keep the model's order there."""
-    is_deceptive, is_excused, is_trusted = parts.select(a=IS_DECEPTIVE, b=IS_EXCUSED, c=IS_TRUSTED).to_numpy().T
-    lowered = scores * threshold / np.where(is_trusted, 20, 2)
-    raised = np.maximum(scores, threshold + (1 - threshold) * scores / 2)
-    return np.where(is_deceptive, raised, np.where(is_excused, lowered, scores))
+    def _make_rows(self, urls: Measured) -> Array:
+        rows = urls.join_rows(grams.sum_views(urls.texts, self._weights) * self._scale)
+        return rows if tuple(self.features) == FEATURES else rows.take(self._columns, 1)
 
 
 @dataclass(frozen=True)
 class UrlScores:
-    """Scores from 0 to 1, in the order of the URLs."""
+    """Scores from 0 to 1, in the order of the URLs. Where a URL is judged by its target, `parts` are the target's."""
 
     scores: Array
     model: UrlModel
@@ -79,17 +73,49 @@ class UrlScores:
     def alerts(self) -> Array:
         return self.scores >= self.threshold
 
+    @property
+    def is_hidden(self) -> Array:
+        """Which URLs are not judged, since a shortener, a click tracker or a gateway hides where they lead."""
+        return np.asarray(self.parts["hides_target"].to_numpy() & ~self.alerts)
+
     def reasons(self, position: int) -> list[str]:
+        """Return the sentences that explain one URL's score."""
         return list(self.all_reasons(np.array([position]))[0])
 
     def all_reasons(self, positions: Array) -> pl.Series:
-        """A list of sentences for each of these URLs, the weightiest first."""
-        pushes = self.model.trees.contributions(self.rows[positions])
-        return explaining.reasons(self.parts[positions], self.rows[positions], pushes, self.alerts[positions])
+        """Return a list of sentences for each of these URLs, the weightiest first."""
+        rows = self.rows[positions]
+        parts = self.parts[positions].with_columns(alert=self.alerts[positions])
+        return list_reasons(parts, self.model.features, rows, self.model.trees.contributions(rows))
 
 
-def url_scores(urls: Iterable[str] | pl.Series, model: Model | None = None) -> UrlScores:
+def _find_targets(urls: pl.Series) -> pl.DataFrame:
+    """Return a row for each URL that leads on: its position `at`, its `target`, and whether it `only_wraps` that."""
+    places, rows = urls.str.contains(MAY_LEAD_ON).arg_true(), []
+    for at, url in zip(places, urls.gather(places).str.slice(0, LONGEST_URL), strict=True):
+        inner, wrappers = unwrap(url)
+        if target := inner if wrappers else find_carried(url):
+            rows.append((at, target, bool(wrappers)))
+    return pl.DataFrame(rows, {"at": pl.Int64, "target": pl.String, "only_wraps": pl.Boolean}, orient="row")
+
+
+def _follow_targets(judged: UrlScores, targets: pl.DataFrame, onward: UrlScores) -> UrlScores:
+    """Judge a wrapper as its target, and a URL that carries another as the worse of the two."""
+    scores, rows, at = judged.scores, judged.rows, targets["at"].to_numpy()
+    # Anyone can append an honest URL to a short link, so only an alert speaks for a link that hides its target.
+    yields = judged.parts[at].select(IS_EXCUSED & ~pl.col("hides_target")).to_series().to_numpy()
+    decides = targets["only_wraps"].to_numpy() | ((onward.scores > scores[at]) & (onward.alerts | yields))
+    at, order = at[decides], np.arange(len(scores))
+    scores[at], rows[at] = onward.scores[decides], onward.rows[decides]
+    order[at] = len(scores) + np.arange(len(at))
+    reached = onward.parts.filter(decides).with_columns(via=judged.parts["host"].gather(at))
+    return UrlScores(scores, judged.model, pl.concat([judged.parts, reached])[order], rows)
+
+
+def url_scores(
+    urls: Iterable[str] | pl.Series, model: Model | None = None, own_domains: Sequence[str] = ()
+) -> UrlScores:
     """Judge URLs, defanged or not, by their text. A call costs some 20 ms, so give it many at once."""
     if not isinstance(urls, pl.Series):
         urls = pl.Series([url.encode(errors="replace").decode() for url in urls], dtype=pl.String)
-    return UrlModel.of(model or load_model("url")).judge(refang_all(urls))
+    return UrlModel.of(model or load_model("url")).judge(refang_all(urls), own_domains)

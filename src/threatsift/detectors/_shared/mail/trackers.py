@@ -3,11 +3,12 @@
 import re
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from threatsift.names.services import TRACKERS
+from threatsift.names.lists import read_names
 
+_TRACKERS = read_names("trackers.txt")
 # Gateways that keep the real link to themselves.
 _GATEWAYS = (r"mimecastprotect\.com", r"protect-\w\w\.mimecast\.com", r"secure-web\.cisco\.com")
-_SERVICES = re.compile(rf"(^|\.)({'|'.join([*map(re.escape, TRACKERS), *_GATEWAYS])})$")
+_SERVICES = re.compile(rf"(^|\.)({'|'.join([*map(re.escape, _TRACKERS), *_GATEWAYS])})$")
 # The same services under a customer's own domain.
 _HOST = re.compile(r"(clicks?|clickthru|links?|ablink|track|tracking|trk|url\d+|e?mails?|em|news|newsletters?)\.")
 _PATH = re.compile(r"/(ls|wf|uni/ls|track)/click|/(ss/c|f/a|e/c|e3t|CL0)/")

@@ -13,6 +13,7 @@ _TOKEN = re.compile(r"\w+")
 
 
 def tag_text(tree: LexborHTMLParser, view: str) -> str:
+    """Return the text in one of the `TAG_VIEWS`."""
     if view == "all":
         return " ".join(tag_text(tree, tag) for tag in TAG_VIEWS[:-1])
     if view == "meta":
@@ -36,15 +37,18 @@ class WordVectors:
         self.words = arrays["words"].tobytes().decode().split("\n")
         self._numbers = {word: number for number, word in enumerate(self.words)}
 
-    def known(self, text: str) -> Array:
+    def number_words(self, text: str) -> Array:
+        """Return the number of each word of a text that has a vector."""
         return np.array([self._numbers[word] for word in _TOKEN.findall(text.lower()) if word in self._numbers], int)
 
-    def of(self, numbers: Array) -> Array:
+    def look_up(self, numbers: Array) -> Array:
+        """Return the vectors of the words with these numbers."""
         return np.asarray(self.arrays["vectors"][numbers] * self.arrays["scales"][numbers, None])
 
     def means(self, texts: Sequence[str]) -> Array:
+        """Return the mean vector of each text."""
         means = np.zeros((len(texts), self.arrays["vectors"].shape[1]), np.float32)
         for mean, text in zip(means, texts, strict=True):
-            numbers, counts = np.unique(self.known(text), return_counts=True)
-            mean[:] = counts @ self.of(numbers) / max(1, counts.sum())
+            numbers, counts = np.unique(self.number_words(text), return_counts=True)
+            mean[:] = counts @ self.look_up(numbers) / max(1, counts.sum())
         return means

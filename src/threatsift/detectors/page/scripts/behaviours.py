@@ -8,6 +8,7 @@ from math import inf
 
 from threatsift._util.phrases import counted, host_name, quoted
 from threatsift.detectors.page.document import BARE_WORDS, Document
+from threatsift.detectors.page.evidence import Evidence
 from threatsift.detectors.page.scripts.layers import DECODERS
 from threatsift.detectors.page.structure import Structure
 
@@ -55,15 +56,6 @@ _BOT_FILTERS = (
 _FEWEST_WORDS, _MOST_LURE_WORDS, _MOST_DROPPER_CODE = 12, 400, 20_000
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """`push` is added to the logit. An infinite one decides by itself, and its `name` ends the finding's title."""
-
-    name: str
-    push: float
-    reason: str
-
-
 @dataclass
 class _Seen:
     document: Document
@@ -98,12 +90,12 @@ class _Seen:
         )
 
 
-def behaviours_of(document: Document, structure: Structure, words: float) -> list[Evidence]:
+def find_behaviours(document: Document, structure: Structure, words: float) -> list[Evidence]:
     seen = _Seen(document, structure, words)
     return [behaviour for rule in _RULES for behaviour in rule(seen)]
 
 
-def redirect_of(document: Document, structure: Structure) -> str | None:
+def find_redirect(document: Document, structure: Structure) -> str | None:
     """Where a refresh tag or a script sends the visitor."""
     if target := structure.evidence.get("redirects"):
         return target
@@ -136,10 +128,10 @@ def _pasted_command(seen: _Seen) -> Iterator[Evidence]:
     command = next(commands, None) if copies else None
     if command and (_RUN_BOX.search(said) or _CAPTCHA.search(seen.text)):
         reason = f"a script copies a command that the page does not show: {quoted(host_name(command), 70)}"
-        yield Evidence("tricks visitors into running a command", inf, reason)
+        yield Evidence(inf, reason, "tricks visitors into running a command")
     elif is_short and _RUN_BOX.search(seen.text) and _PASTE.search(seen.text) and _is_lure(seen, copies):
         reason = "it tells the visitor to paste something that it does not show into the Run box or a terminal"
-        yield Evidence("tricks visitors into running a command", inf, reason)
+        yield Evidence(inf, reason, "tricks visitors into running a command")
 
 
 def _is_lure(seen: _Seen, copies: bool) -> bool:
@@ -153,11 +145,11 @@ def _collected_secrets(seen: _Seen) -> Iterator[Evidence]:
     name, actions = "sends what is typed to a third party", " ".join(_secret_actions(seen.document))
     if bot := next((bot for mark, bot in _CHAT_BOTS.items() if mark in seen.code or mark in actions), None):
         # A site may also send its contact form there, but then it has more to say.
-        yield Evidence(name, inf if seen.words <= _MOST_LURE_WORDS else 3, f"it asks for a secret, and posts to {bot}")
+        yield Evidence(inf if seen.words <= _MOST_LURE_WORDS else 3, f"it asks for a secret, and posts to {bot}", name)
     elif service := next((service for service in _FORM_SERVICES if service in actions), None):
-        yield Evidence(name, inf, f"its password form posts to the form service {host_name(service)}")
+        yield Evidence(inf, f"its password form posts to the form service {host_name(service)}", name)
     elif service := next((service for service in _FORM_SERVICES if service in seen.code), None):
-        yield Evidence(name, 3, f"it asks for a secret, and a script posts to the form service {host_name(service)}")
+        yield Evidence(3, f"it asks for a secret, and a script posts to the form service {host_name(service)}", name)
 
 
 def _secret_actions(document: Document) -> Iterator[str]:
@@ -180,7 +172,7 @@ def _smuggled_file(seen: _Seen) -> Iterator[Evidence]:
         return
     if layers.files or _RISKY_NAME.search(seen.lowered):
         kind = layers.files[0] if layers.files else "a scrambled program or archive"
-        yield Evidence("smuggles a file", inf, f"a script builds {kind} from text in the page, and saves it")
+        yield Evidence(inf, f"a script builds {kind} from text in the page, and saves it", "smuggles a file")
 
 
 def _concealed_page(seen: _Seen) -> Iterator[Evidence]:
@@ -189,17 +181,17 @@ def _concealed_page(seen: _Seen) -> Iterator[Evidence]:
     if is_drawn and seen.document.own_words < BARE_WORDS:
         reason = f"a script draws it from under {counted(layers.markup_depth, 'layer')} of encoding"
         if seen.structure.asks_for_secrets:
-            yield Evidence(name, inf, f"{reason}, and it asks for a secret")
+            yield Evidence(inf, f"{reason}, and it asks for a secret", name)
             return
         if seen.words < _FEWEST_WORDS and not _is_bot_filter(seen):
-            yield Evidence(name, inf, f"{reason}, and even then it shows next to nothing")
+            yield Evidence(inf, f"{reason}, and even then it shows next to nothing", name)
             return
-        yield Evidence(name, 4, reason)
+        yield Evidence(4, reason, name)
     if min(seen.words, seen.document.own_words) < _FEWEST_WORDS and seen.is_obfuscated:
         if not _is_bot_filter(seen) and not _is_app(seen):
-            yield Evidence(name, inf, "it shows next to nothing, and its script is obfuscated")
+            yield Evidence(inf, "it shows next to nothing, and its script is obfuscated", name)
     elif seen.structure.asks_for_secrets and seen.words <= _MOST_LURE_WORDS and seen.is_obfuscated:
-        yield Evidence(name, 1.5, "it asks for a secret, and its script is obfuscated")
+        yield Evidence(1.5, "it asks for a secret, and its script is obfuscated", name)
 
 
 def _is_bot_filter(seen: _Seen) -> bool:
@@ -212,14 +204,14 @@ def _is_app(seen: _Seen) -> bool:
 
 
 def _concealed_redirect(seen: _Seen) -> Iterator[Evidence]:
-    if seen.words > BARE_WORDS or not (target := redirect_of(seen.document, seen.structure)):
+    if seen.words > BARE_WORDS or not (target := find_redirect(seen.document, seen.structure)):
         return
     name = "redirects in secret"
     is_encoded = seen.decodes and any(target in text for text in seen.document.layers.concealed)
     if is_encoded and not _is_app(seen) and not _is_bot_filter(seen):
-        yield Evidence(name, inf, f"it redirects to an address that it keeps encoded, {quoted(target)}")
+        yield Evidence(inf, f"it redirects to an address that it keeps encoded, {quoted(target)}", name)
     elif _ADDRESS.search(target.partition("#")[2]):
-        yield Evidence(name, inf, f"it redirects to {quoted(target)}, which hands on an e-mail address")
+        yield Evidence(inf, f"it redirects to {quoted(target)}, which hands on an e-mail address", name)
 
 
 def _active_image(seen: _Seen) -> Iterator[Evidence]:
@@ -228,11 +220,11 @@ def _active_image(seen: _Seen) -> Iterator[Evidence]:
         return
     name = "is an image that acts as a page"
     if seen.structure.asks_for_secrets:
-        yield Evidence(name, inf, "it is an SVG image that asks for a secret")
+        yield Evidence(inf, "it is an SVG image that asks for a secret", name)
     elif seen.words <= BARE_WORDS and (
         _MOVES.search(seen.code) or seen.document.layers.markup_depth or seen.is_obfuscated
     ):
-        yield Evidence(name, inf, "it is an SVG image whose script redirects, or hides what it does")
+        yield Evidence(inf, "it is an SVG image whose script redirects, or hides what it does", name)
 
 
 _RULES = (_pasted_command, _collected_secrets, _smuggled_file, _concealed_redirect, _active_image, _concealed_page)

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 
-from threatsift.detectors.page.scripts.literals import as_text, decoded, file_kind, strings_in
+from threatsift.detectors.page.scripts.literals import as_text, decode_once, file_kind, find_strings
 
 MOST_LAYERS, MOST_CHARACTERS = 8, 16_000_000
-# Drawn markup has not passed the readers' limits, so it is cut to what the parser is sure to take quickly.
-_MOST_DRAWN_CHARACTERS, _MOST_DRAWN_TAGS, _MOST_FORMATTING = 100_000, 3000, 100
+_MOST_DRAWN_CHARACTERS = 100_000
 DECODERS = ("atob", "unescape", "decodeURI", "fromCharCode", "p,a,c,k,e,")
 _WRITERS = ("document.write", "innerHTML", "outerHTML", "insertAdjacentHTML", ".html(", "srcdoc")
 _RUNNERS = ("eval(", "Function(", "Blob(", "lipboard")
@@ -19,12 +17,13 @@ _TAG = re.compile(
 _PAGE_PART = re.compile(r"<(?:html|body|form|input|iframe|meta)[\s>]", re.I)
 _RAW = re.compile(r"<(script|style)\b[^>]*+>?((?:[^<]++|<(?!/\1))*+)(?:</\1[^>]*+>?)?", re.I)
 _EMBEDDED = re.compile(r"base64,[\w+/=]++")
-_FORMATTING = re.compile(r"<(b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])", re.I)
 _SHORTEST_BLOB = 1000
 
 
 @dataclass
 class Layers:
+    """What was found in a page's scripts, at any depth."""
+
     # The scripts as they stand, followed by all that was decoded.
     code: list[str] = field(default_factory=list)
     # The strings that were encoded, in plain text.
@@ -39,21 +38,19 @@ class Layers:
 
     @property
     def drawn(self) -> str:
-        markup = _EMBEDDED.sub("", "".join(self.markup))[:_MOST_DRAWN_CHARACTERS]
-        markup = "<".join(markup.split("<")[:_MOST_DRAWN_TAGS])
-        late = next(islice(_FORMATTING.finditer(markup), _MOST_FORMATTING, None), None)
-        return markup[: late.start()] + _FORMATTING.sub("<span", markup[late.start() :]) if late else markup
+        """The start of the markup that the scripts would draw, without embedded files."""
+        return _EMBEDDED.sub("", "".join(self.markup))[:_MOST_DRAWN_CHARACTERS]
 
 
 def may_conceal(script: str) -> bool:
-    """A quick test, for pages whose text can be judged by itself."""
+    """Say quickly whether a script both decodes and writes or runs something."""
     return script.startswith('"data:') or (
         any(word in script for word in DECODERS) and any(word in script for word in (*_WRITERS, *_RUNNERS))
     )
 
 
-def layers_of(scripts: Iterable[str], is_bare: bool) -> Layers:
-    """On a page that `is_bare`, plain markup counts as drawn too. Elsewhere it is a widget or a template."""
+def peel_scripts(scripts: Iterable[str], is_bare: bool) -> Layers:
+    """Decode the scripts. Plain markup in them counts as drawn only if the page `is_bare`; elsewhere it is a widget."""
     layers = Layers(list(scripts))
     for script in layers.code[:]:
         if is_bare or may_conceal(script):
@@ -67,9 +64,9 @@ def _read_code(layers: Layers, code: str, level: int, encodings: int, is_bare: b
         return
     layers.budget -= len(code)
     is_writing = is_bare and any(word in code for word in _WRITERS)
-    for text, is_disguised in strings_in(code):
+    for text, is_disguised in find_strings(code):
         layers.budget -= max(0, len(text) - len(code))  # a packed script can grow a hundredfold
-        plain, undone = _decoded_fully(layers, text, MOST_LAYERS - encodings)
+        plain, undone = _decode_fully(layers, text, MOST_LAYERS - encodings)
         depth = encodings + undone + is_disguised
         if is_concealed := bool(plain) and depth > encodings:
             layers.concealed.append(plain)
@@ -81,10 +78,10 @@ def _read_code(layers: Layers, code: str, level: int, encodings: int, is_bare: b
             _read_code(layers, plain, level + 1, depth, is_bare)
 
 
-def _decoded_fully(layers: Layers, text: str, most: int) -> tuple[str, int]:
-    """The plain text, and how many encodings were undone. A file leaves no text."""
+def _decode_fully(layers: Layers, text: str, most: int) -> tuple[str, int]:
+    """Return the plain text, and how many encodings were undone. A file leaves no text."""
     undone = 0
-    while undone < most and (data := decoded(text)):
+    while undone < most and (data := decode_once(text)):
         if kind := file_kind(data):
             layers.files.append(kind)
             return "", 0
@@ -101,7 +98,7 @@ def _decoded_fully(layers: Layers, text: str, most: int) -> tuple[str, int]:
 
 
 def _is_markup(text: str, is_concealed: bool) -> bool:
-    """Decoded code and JSON may quote a tag too, so those must begin with one."""
+    """Say whether a string is HTML. Decoded code and JSON may quote a tag too, so those must begin with one."""
     return (not is_concealed or text.lstrip("\ufeff \t\r\n").startswith("<")) and bool(_TAG.search(text))
 
 

@@ -36,21 +36,21 @@ _FILES = {
 _ISO_AT, _SMALLEST_FILE = 0x8001, 64
 
 
-def strings_in(code: str) -> Iterator[tuple[str, bool]]:
-    """Each string, with whether it was disguised as escapes, character codes or a packed script."""
+def find_strings(code: str) -> Iterator[tuple[str, bool]]:
+    """Yield each string, with whether it was disguised as escapes, character codes or a packed script."""
     for token in _TOKEN.finditer(_JOINT.sub("", code)):
         if token.lastindex and len(text := token[token.lastindex]) > _SHORTEST:
-            yield _unescaped(text[1:]), 16 * len(_ESCAPED_LETTER.findall(text, 0, 600)) > len(text[:600])
+            yield _unescape(text[1:]), 16 * len(_ESCAPED_LETTER.findall(text, 0, 600)) > len(text[:600])
     for codes in _CODES.findall(code) if "fromC" in code or "TextDecoder" in code else ():
         text = "".join(chr(int(number, 0)) for number in codes.replace(",", " ").split())
         if as_text(text.encode(errors="replace")):
             yield text, True
     if "p,a,c,k,e," in code and (packed := _PACKED.search(code)):
-        yield _unpacked(_unescaped((packed[1] or packed[2] or packed[3])[1:]), int(packed[4]), packed[5]), True
+        yield _unpack(_unescape((packed[1] or packed[2] or packed[3])[1:]), int(packed[4]), packed[5]), True
 
 
-def decoded(text: str) -> bytes | None:
-    """One layer of percent signs, base64 (forwards or backwards) or hexadecimal taken off."""
+def decode_once(text: str) -> bytes | None:
+    """Take off one layer of percent signs, base64 (forwards or backwards) or hexadecimal, if there is one."""
     if prefix := _DATA_URL.match(text):
         text = text[prefix.end() :]
         if "base64" not in prefix[0]:
@@ -75,6 +75,7 @@ def decoded(text: str) -> bytes | None:
 
 
 def as_text(data: bytes) -> str | None:
+    """Return bytes as text, or None if they are mostly not text."""
     text = data.decode(errors="replace")
     start = "".join(text[:400].split())
     odd = start.count("\ufffd") + sum(character < " " for character in start)
@@ -82,26 +83,27 @@ def as_text(data: bytes) -> str | None:
 
 
 def file_kind(data: bytes) -> str | None:
+    """Name the kind of program, archive or disk image that the bytes are, if they are one."""
     if data.startswith(b"CD001", _ISO_AT):
         return "a disk image"
     is_file = len(data) >= _SMALLEST_FILE and b"\0" in data[:_SMALLEST_FILE]
     return next((kind for start, kind in _FILES.items() if data.startswith(start)), None) if is_file else None
 
 
-def _unescaped(text: str) -> str:
-    def character(escape: re.Match[str]) -> str:
+def _unescape(text: str) -> str:
+    def restore(escape: re.Match[str]) -> str:
         code = escape[1] or escape[2]
         return chr(int(code, 16)) if code else _CONTROLS.get(escape[3], escape[3])
 
-    return _ESCAPE.sub(character, text) if "\\" in text else text
+    return _ESCAPE.sub(restore, text) if "\\" in text else text
 
 
-def _unpacked(body: str, base: int, words: str) -> str:
-    """Dean Edwards's packer writes each word as its position in a list."""
+def _unpack(body: str, base: int, words: str) -> str:
+    """Undo Dean Edwards's packer, which writes each word as its position in a list."""
     base = min(max(base, 2), len(_DIGITS))
 
-    def written(number: int) -> str:
-        return (written(number // base) if number >= base else "") + _DIGITS[number % base]
+    def spell(number: int) -> str:
+        return (spell(number // base) if number >= base else "") + _DIGITS[number % base]
 
-    by_position = {written(at): word[:_LONGEST_PACKED_WORD] for at, word in enumerate(words.split("|", 20_000)) if word}
+    by_position = {spell(at): word[:_LONGEST_PACKED_WORD] for at, word in enumerate(words.split("|", 20_000)) if word}
     return re.sub(r"\w+", lambda name: by_position.get(name[0], name[0]), body[:50_000])

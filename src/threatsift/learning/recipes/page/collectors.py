@@ -9,9 +9,9 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.detectors.page.ensemble import Ensemble
+from threatsift.detectors.page.evidence import Evidence, weigh
 from threatsift.detectors.page.features import Measured, measure
-from threatsift.detectors.page.scripts.behaviours import Evidence
-from threatsift.detectors.page.weighing import all_evidence, readings_of, weighed
+from threatsift.detectors.page.readings import gather_evidence, take_readings
 from threatsift.inputs.interface import in_batches
 from threatsift.learning.data.labelled_pages import LabelledPages, groups_of, measure_all
 from threatsift.learning.data.labelled_tables import Say
@@ -72,7 +72,7 @@ def measured_by_collector(collection: Collection, folder: Path, say: Say) -> tup
 
     def scores(logits: Array, evidence: list[list[Evidence]], threshold: float) -> Array:
         pages = zip(logits, measured.no_content, evidence, strict=True)
-        return np.array([weighed(*page, threshold).score for page in pages])
+        return np.array([weigh(*page, threshold).score for page in pages])
 
     benign = is_whole & ~is_aside & (labels == 0)
     threshold = threshold_of(scores(logits, bare, 1)[benign], is_login[benign])
@@ -124,9 +124,9 @@ def _evidence(collection: Collection, url_model: UrlModel) -> tuple[list[list[Ev
     bare, joined = list(measured.behaviours), list(measured.behaviours)
     for positions in in_batches((at for at, page in enumerate(pages) if page.url or measured.no_content[at]), 256):
         some = [pages[at] for at in positions]
-        readings = readings_of(*measure(some))
+        readings = take_readings(*measure(some))
         for evidence, given in ((bare, [replace(page, url=None) for page in some]), (joined, some)):
-            for at, found in zip(positions, all_evidence(given, readings, url_model), strict=True):
+            for at, found in zip(positions, gather_evidence(given, readings, url_model=url_model), strict=True):
                 evidence[at] = found
     return bare, joined
 

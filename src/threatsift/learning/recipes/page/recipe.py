@@ -7,11 +7,11 @@ import numpy as np
 
 from threatsift._util.arrays import Array, threshold_for
 from threatsift.detectors.page.detector import PageDetector
-from threatsift.detectors.page.document import parsed
+from threatsift.detectors.page.document import parse_page
 from threatsift.detectors.page.ensemble import Ensemble
+from threatsift.detectors.page.evidence import UNDECIDED, weigh
 from threatsift.detectors.page.features import Measured, measure
 from threatsift.detectors.page.paper.word_vectors import TAG_VIEWS, tag_text
-from threatsift.detectors.page.weighing import UNDECIDED, weighed
 from threatsift.detectors.registry import create_detector
 from threatsift.errors import UsageError
 from threatsift.inputs.interface import in_batches
@@ -98,13 +98,13 @@ def threshold_of(benign_scores: Array, is_login: Array, rate: float | None = Non
 
 def _is_empty(measured: Measured) -> Array:
     pages = zip(measured.no_content, measured.behaviours, strict=True)
-    return np.array([bool(weighed(0, why, behaviours, 1).no_content) for why, behaviours in pages])
+    return np.array([bool(weigh(0, why, behaviours, 1).no_content) for why, behaviours in pages])
 
 
 def _scores(logits: Array, measured: Measured) -> Array:
     """Evidence that decides by itself scores 1, which is past any threshold."""
     return np.array(
-        [weighed(*page, 1).score for page in zip(logits, measured.no_content, measured.behaviours, strict=True)]
+        [weigh(*page, 1).score for page in zip(logits, measured.no_content, measured.behaviours, strict=True)]
     )
 
 
@@ -126,7 +126,7 @@ def _word_vectors(data: LabelledPages, folds: list[splits.Fold], training: Train
     if (tags := training.features or "all") not in TAG_VIEWS:
         raise UsageError(f"there is no tag view {tags!r}; choose from {', '.join(TAG_VIEWS)}")
     vectors = load_word_vectors(training.vectors, training.data)
-    rows = vectors.means([tag_text(parsed(page).tree, tags) for page in data.pages])
+    rows = vectors.means([tag_text(parse_page(page).tree, tags) for page in data.pages])
     classifier = Classifier(str(training.kind), smote=training.smote, by_rank=False, random_state=training.seed)
     files = data.facts["file"].to_numpy()
     scored, _ = classifiers.held_out(classifier, rows, data.labels, files, folds, training)

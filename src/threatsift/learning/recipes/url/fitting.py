@@ -8,10 +8,11 @@ from xgboost import XGBClassifier
 
 from threatsift._util.arrays import Array, sigmoid, threshold_for
 from threatsift._util.kernels import kernel
+from threatsift._util.texts import Texts
 from threatsift.learning.fitting.exporting import boosted_trees, packed
 from threatsift.models.folder import WEIGHTS
 from threatsift.models.urls import grams
-from threatsift.models.urls.features import FEATURES, LINEAR, Measured, measured
+from threatsift.models.urls.features import FEATURES, LINEAR, Measured, measure_urls
 from threatsift.models.urls.rules import IS_DECEPTIVE, IS_EXCUSED
 from threatsift.models.urls.scoring import UrlModel
 from threatsift.names.url_parts import split_urls
@@ -45,7 +46,7 @@ class Examples:
         parts = split_urls(benign["url"])
         homes = benign.with_columns(url=parts["host"], source=pl.lit("home pages"), is_added=True)
         table = pl.concat([table, homes.filter(parts["rest"] != "").unique("url", keep="first", maintain_order=True)])
-        urls = measured(table["url"])
+        urls = measure_urls(table["url"])
         return cls(table.with_columns(urls.parts["site"], has_path=urls.parts["path"] != ""), urls)
 
 
@@ -71,8 +72,8 @@ def fit(examples: Examples, train: Array, false_alarms: float = FALSE_ALARMS) ->
     sums = np.zeros((table.height, len(grams.VIEWS), 2), np.float32)
     for fold in range(_FOLDS):
         linear = _linear(urls.texts, labels, weights, train[folds[train] != fold])
-        sums[folds == fold] = grams.view_sums(urls.texts, linear)[folds == fold]
-    rows, directions = urls.rows(sums), tuple(int(name in _SUSPECT) for name in FEATURES)
+        sums[folds == fold] = grams.sum_views(urls.texts, linear)[folds == fold]
+    rows, directions = urls.join_rows(sums), tuple(int(name in _SUSPECT) for name in FEATURES)
     learned, spare = train[folds[train] != 0], train[folds[train] == 0]
     trees = XGBClassifier(**_TREES, monotone_constraints=directions, base_score=0.5, random_state=0)
     trees.fit(rows[learned], labels[learned], sample_weight=weights[learned])
@@ -98,7 +99,7 @@ def _threshold(scores: Array, parts: pl.DataFrame, false_alarms: float) -> float
     return min(max(threshold_for(ruled.to_series().to_numpy(), false_alarms), 0.5), 0.999)
 
 
-def _linear(texts: grams.Texts, labels: Array, weights: Array, train: Array) -> Array:
+def _linear(texts: Texts, labels: Array, weights: Array, train: Array) -> Array:
     random = np.random.default_rng(0)
     order = np.concatenate([random.permutation(train) for _ in range(_EPOCHS)])
     state, counts = np.zeros((1 << grams.SLOT_BITS, 2), np.float32), np.ones((1 << grams.SLOT_BITS, 2), np.float32)

@@ -1,0 +1,35 @@
+"""One URL, parsed as a browser parses it. Hostile URLs are written to make other parsers see another host."""
+
+from dataclasses import dataclass
+
+import ada_url
+
+LONGEST_URL = 8192
+_DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21}
+
+
+@dataclass(frozen=True)
+class Url:
+    """A URL that has a host. That is in lower-case ASCII, and an address is in its usual form without brackets."""
+
+    text: str
+    scheme: str
+    user: str
+    host: str
+    port: int | None
+    path: str
+    query: str
+
+
+def parse_url(text: str, base: str | None = None) -> Url | None:
+    """Parse a URL, or a link on the page at `base`. Return None if a browser would not follow it to any host."""
+    text = text[:LONGEST_URL].encode(errors="replace").decode()
+    try:
+        url = ada_url.URL(text, base.encode(errors="replace").decode()) if base else ada_url.URL(text)
+    except ValueError:
+        return parse_url(text) if base else None  # a malformed base spoils only the relative links
+    scheme, host = url.protocol.removesuffix(":"), url.hostname.strip("[]").rstrip(".").lower()
+    if not host:
+        return None
+    port = int(url.port) if url.port else _DEFAULT_PORTS.get(scheme)
+    return Url(url.href, scheme, url.username, host, port, url.pathname, url.search.removeprefix("?"))

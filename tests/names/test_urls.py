@@ -1,0 +1,59 @@
+"""Hostile URLs are read as browsers read them, and gateways' links as their targets."""
+
+import base64
+from urllib.parse import quote
+
+import polars as pl
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from threatsift.models.urls import url_scores
+from threatsift.names.defanging import refang, refang_all
+from threatsift.names.link_wrappers import unwrap
+from threatsift.names.url_parts import split_urls
+from threatsift.names.web_urls import parse_url
+from threatsift.records.observables import of_url
+
+PIECES = [*"/\\@:?#.\t", "a", "B", "é", "。", "%2e", "%41", "0x7f", "1", "[::1]", "example", "ß"]
+TARGET = "https://paypal-verify.example/a?b=1"
+QUOTED, IN_BASE64 = quote(TARGET, safe=""), base64.urlsafe_b64encode(TARGET.encode()).decode()
+
+
+@settings(max_examples=20, phases=[Phase.generate])
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=7).map("".join), min_size=100, max_size=100))
+def test_a_column_has_the_hosts_that_the_browsers_parser_finds(texts):
+    urls = [f"http://{text}" for text in texts]
+    for url, host in zip(urls, split_urls(pl.Series(urls))["host"], strict=True):
+        if parsed := parse_url(url):
+            assert host.strip("[]") == parsed.host, url
+
+
+def test_an_observable_names_the_host_that_a_browser_goes_to():
+    assert of_url("https://evil.example\\@bank.example/", "subject")[1].value == "evil.example"
+
+
+@pytest.mark.parametrize("text", ["hxxps://a[.b[.example/", "https[://a.]b.]example/", "https://a[.]b(dot)example/"])
+def test_one_bracket_defangs_as_well_as_two(text):
+    assert refang(text) == refang_all(pl.Series([text]))[0] == "https://a.b.example/"
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        "https://url.uk.m.mimecastprotect.com/s/AbCdEf?domain=paypal-verify.example",
+        "https://protect-eu.mimecast.com/s/AbCdEf?domain=paypal-verify.example",
+        f"https://linkprotect.cudasvc.com/url?a={QUOTED}&c=E,1,abc",
+        f"https://secure-web.cisco.com/1AbC-d_E/{QUOTED}",
+        f"https://eu-west-1.protection.sophos.com?d=paypal-verify.example&u={IN_BASE64}&i=NWM",
+        f"https://protect.checkpoint.com/v2/r01/___{TARGET}___.YzJ1OmE",
+        f"https://a1.r.us-east-1.awstrack.me/L0/{QUOTED}/1/0100/abc=",
+        f"https://www.google.co.uk/url?q=amp%2Fs%2F{quote(TARGET[8:], safe='')}",
+        f"https://eur01.safelinks.protection.outlook.com?url={QUOTED}",
+    ],
+)
+def test_the_target_is_blamed_and_not_the_gateway(link):
+    assert parse_url(unwrap(link)[0]).host == "paypal-verify.example"
+    judged = url_scores([link, link.replace(IN_BASE64, "aHR0cHM6Ly9weXRob24ub3Jn").replace("paypal-verify", "garden")])
+    assert judged.parts["host"][0] == "paypal-verify.example"
+    assert judged.alerts.tolist() == [True, False] and not judged.is_hidden.any()
