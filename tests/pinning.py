@@ -9,8 +9,8 @@ from tests.support import ROOT, batches_of
 from threatsift.detectors._shared.bags import VIEW_BITS
 from threatsift.detectors.page import features as page_features
 from threatsift.detectors.page import tokens as page_tokens
-from threatsift.detectors.patch import features as patch_features
-from threatsift.detectors.patch import tokens as patch_tokens
+from threatsift.detectors.patch.model import features as patch_features
+from threatsift.detectors.patch.model import tokens as patch_tokens
 from threatsift.detectors.patch.paper.sequences import words_of
 
 PINNED = ROOT / "tests" / "fixtures" / "pinned"

@@ -10,7 +10,7 @@ import threatsift
 from tests.synthetic.histories import DAY, HOUR, Builder
 from tests.synthetic.repositories import CHECK, FIX, PARSER, git
 from threatsift.detectors.patch.advisories import in_subject
-from threatsift.detectors.patch.openings import OPENING_BYTES, opening
+from threatsift.detectors.patch.model.openings import OPENING_BYTES, opening
 from threatsift.learning.measuring.review_queues import whole_history_results
 from threatsift.records.batches import Commit
 

@@ -9,7 +9,7 @@ import pytest
 import threatsift
 from tests.support import run
 from tests.synthetic.repositories import commit, git, project
-from threatsift.detectors.patch.paths import FILE_ROLES, file_role
+from threatsift.detectors.patch.model.paths import FILE_ROLES, file_role
 from threatsift.learning.measuring.review_queues import share_in_top_tenth
 
 FIXES = {

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import threatsift
 from tests.support import ROOT, records, run
 from tests.synthetic.repositories import FIX, git, project
-from threatsift.detectors.patch.features import measure
+from threatsift.detectors.patch.model.features import measure
 from threatsift.inputs.commits.patch_files import parse_entry
 
 

@@ -13,11 +13,11 @@ from threatsift._util.arrays import Array, sigmoid
 from threatsift._util.phrases import counted, quoted
 from threatsift.detectors.interface import Context, Detector
 from threatsift.detectors.patch.advisories import Announcement, in_message, masked
-from threatsift.detectors.patch.ensemble import Ensemble
 from threatsift.detectors.patch.explaining import excerpt, explained
-from threatsift.detectors.patch.features import Measured, measure
-from threatsift.detectors.patch.flaws import FLAWS
 from threatsift.detectors.patch.locations import locations
+from threatsift.detectors.patch.model.ensemble import Ensemble
+from threatsift.detectors.patch.model.features import Measured, measure
+from threatsift.detectors.patch.model.flaws import FLAWS
 from threatsift.detectors.patch.paper import sequences
 from threatsift.detectors.patch.twins import Twins
 from threatsift.models.folder import NETWORK, Model

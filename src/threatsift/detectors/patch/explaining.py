@@ -9,8 +9,8 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.phrases import quoted
 from threatsift.detectors._shared.bags import VIEW_BITS
-from threatsift.detectors.patch import tokens
-from threatsift.detectors.patch.features import CONCEPTS
+from threatsift.detectors.patch.model import tokens
+from threatsift.detectors.patch.model.features import CONCEPTS
 from threatsift.records.batches import Commit
 
 _WORDS = {tokens.PHRASES: re.compile(rb"[a-zA-Z]+[^a-zA-Z]{1,3}[a-zA-Z]+")}

@@ -11,9 +11,9 @@ from threatsift._util.arrays import Array
 from threatsift.detectors.patch import reasons
 from threatsift.detectors.patch.advisories import Announcement, in_diff, in_message, in_subject
 from threatsift.detectors.patch.detector import ANNOUNCED, NO_SOURCE, CommitDetector, Explanation, Judged, without_ids
-from threatsift.detectors.patch.features import CONCEPTS
-from threatsift.detectors.patch.flaws import FlawClassifier
-from threatsift.detectors.patch.ranker import FEWEST_PEERS, Baseline, Ranker, Reading, Words
+from threatsift.detectors.patch.model.features import CONCEPTS
+from threatsift.detectors.patch.model.flaws import FlawClassifier
+from threatsift.detectors.patch.model.ranker import FEWEST_PEERS, Baseline, Ranker, Reading, Words
 from threatsift.models.scorers import load_arrays
 from threatsift.records.batches import Commit, Peers
 from threatsift.records.needs import Needs, Offer

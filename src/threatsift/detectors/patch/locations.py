@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from threatsift.detectors.patch.paths import SOURCE, file_role
+from threatsift.detectors.patch.model.paths import SOURCE, file_role
 
 _MOST_LOCATIONS, _MOST_FILES = 10, 500
 _FIRST_HUNK = re.compile(

@@ -9,9 +9,9 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.phrases import counted, listed, quoted
 from threatsift.detectors._shared.bags import VIEW_BITS
-from threatsift.detectors.patch import concepts, tokens
 from threatsift.detectors.patch.explaining import word_pattern
-from threatsift.detectors.patch.features import CONCEPTS
+from threatsift.detectors.patch.model import concepts, tokens
+from threatsift.detectors.patch.model.features import CONCEPTS
 from threatsift.records.batches import Commit
 from threatsift.records.commit_history import HISTORY
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from threatsift.detectors.interface import Found
-from threatsift.engine.history.backports import Backport, Backports
+from threatsift.engine.history.branches.backports import Backport, Backports
 from threatsift.engine.history.releases import first_releases
 from threatsift.errors import InputError
 from threatsift.inputs.commits.git import Git, GitError

@@ -9,9 +9,9 @@ from scipy import sparse
 
 from threatsift._util.arrays import Array, threshold_for
 from threatsift.detectors._shared.bags import VIEW_BITS
-from threatsift.detectors.patch.ranker import FEWEST_PEERS, OWN, TEXTS, Baseline, Ranker, Reading, tree_inputs
-from threatsift.detectors.patch.surroundings import PART_OF
-from threatsift.detectors.patch.tokens import PHRASES, VIEWS
+from threatsift.detectors.patch.model.ranker import FEWEST_PEERS, OWN, TEXTS, Baseline, Ranker, Reading, tree_inputs
+from threatsift.detectors.patch.model.surroundings import PART_OF
+from threatsift.detectors.patch.model.tokens import PHRASES, VIEWS
 from threatsift.learning.data.labelled_commits import LabelledCommits
 from threatsift.learning.data.labelled_tables import Say
 from threatsift.learning.data.splits import Fold

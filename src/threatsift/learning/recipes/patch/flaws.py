@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import by_slot
-from threatsift.detectors.patch.flaws import CLASS_OF, CLASSES, FLAWS, FlawClassifier
-from threatsift.detectors.patch.ranker import Reading
+from threatsift.detectors.patch.model.flaws import CLASS_OF, CLASSES, FLAWS, FlawClassifier
+from threatsift.detectors.patch.model.ranker import Reading
 from threatsift.learning.data.labelled_commits import LabelledCommits
 
 _TOKENS, _FEWEST_FIXES, _DENSE_SCALE = 12_000, 100, 0.3

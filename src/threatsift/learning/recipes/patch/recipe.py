@@ -9,9 +9,9 @@ from sklearn.metrics import roc_auc_score
 
 from threatsift._util.arrays import Array, sigmoid, threshold_for
 from threatsift.detectors.patch.detector import CommitDetector
+from threatsift.detectors.patch.model.ranker import OWN
+from threatsift.detectors.patch.model.tokens import VIEWS
 from threatsift.detectors.patch.paper.sequences import LENGTH, words_of
-from threatsift.detectors.patch.ranker import OWN
-from threatsift.detectors.patch.tokens import VIEWS
 from threatsift.detectors.registry import create_detector
 from threatsift.inputs.interface import in_batches
 from threatsift.learning.data import splits

@@ -8,7 +8,7 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, step
 from threatsift.detectors._shared.bags import HASH_MASK, VIEW_BITS, Bag, Bags, fold, gathered, note
-from threatsift.detectors.patch.paths import CODE_SUFFIXES, FILE_ROLES, SOURCE, role_among
+from threatsift.detectors.patch.model.paths import CODE_SUFFIXES, FILE_ROLES, SOURCE, role_among
 from threatsift.records.batches import Commit
 
 VIEWS = ("subject", "message", "phrases", "added", "removed", "kept", "shapes", "context", "paths", "aside")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.patch.paths import SOURCE, file_role
+from threatsift.detectors.patch.model.paths import SOURCE, file_role
 from threatsift.records.batches import Commit
 
 OPENING_BYTES = 6000

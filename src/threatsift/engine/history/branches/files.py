@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from threatsift.detectors.patch.backports.mended_lines import Text, squeezed
 from threatsift.detectors.patch.locations import is_source
-from threatsift.engine.history.mended_lines import Text, squeezed
 from threatsift.inputs.commits.objects import FileChange, Objects
 
 _SAMPLE, _MOST_HOLDERS = 40, 50

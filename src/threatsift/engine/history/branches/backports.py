@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from threatsift.detectors.patch.backports.mended_lines import Spot, Text
 from threatsift.detectors.patch.locations import is_source
-from threatsift.engine.history.branch_files import BranchFiles, UnsearchedError
-from threatsift.engine.history.branch_log import BranchLog, Carrier
-from threatsift.engine.history.mended_lines import Spot, Text
+from threatsift.engine.history.branches.files import BranchFiles, UnsearchedError
+from threatsift.engine.history.branches.log import BranchLog, Carrier
 from threatsift.inputs.commits.git import Git
 from threatsift.inputs.commits.objects import FileChange, Objects
 from threatsift.records.backports import APPLIES, CONFLICTS, NOT_AFFECTED, PRESENT

@@ -8,9 +8,9 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import SLOTS
-from threatsift.detectors.patch.features import DENSE, Measured, measure
-from threatsift.detectors.patch.openings import WHOLE_SIZES, opening, whole_sizes
-from threatsift.detectors.patch.surroundings import PART_OF, known_parts, surroundings
+from threatsift.detectors.patch.model.features import DENSE, Measured, measure
+from threatsift.detectors.patch.model.openings import WHOLE_SIZES, opening, whole_sizes
+from threatsift.detectors.patch.model.surroundings import PART_OF, known_parts, surroundings
 from threatsift.models.trees import Trees
 from threatsift.records.batches import Commit
 from threatsift.records.commit_history import HISTORY

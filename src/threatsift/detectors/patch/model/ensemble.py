@@ -6,7 +6,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import SLOTS, by_slot
-from threatsift.detectors.patch.features import DENSE, Measured
+from threatsift.detectors.patch.model.features import DENSE, Measured
 from threatsift.models.trees import Trees
 
 EXPERTS = ("other", "c")

@@ -8,8 +8,8 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import HASH_MASK, SLOTS, VIEW_BITS, Bags
-from threatsift.detectors.patch import concepts
-from threatsift.detectors.patch.tokens import MESSAGE, PHRASES, SIZES, VIEWS, hashes_of, tokenised
+from threatsift.detectors.patch.model import concepts
+from threatsift.detectors.patch.model.tokens import MESSAGE, PHRASES, SIZES, VIEWS, hashes_of, tokenised
 from threatsift.records.batches import Commit
 
 _PLACES = {"subject": concepts.PROSE, "message": concepts.PROSE, "aside": concepts.PROSE}

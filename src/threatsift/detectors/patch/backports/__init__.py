@@ -1,0 +1,1 @@
+"""The reasoning about advisories and backports that needs no git. `engine/history` feeds it."""
