@@ -17,7 +17,6 @@ from threatsift.engine.driver import Driver
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import expand
 from threatsift.models.folder import bundled_names, load_model
-from threatsift.records.batches import PacketBatch
 from threatsift.records.settings import Settings
 from threatsift.records.state import State
 
@@ -98,37 +97,18 @@ def saved_and_loaded(driver):
 def test_the_size_of_the_batches_changes_nothing(model):
     for path, offer, batches, whole in samples(model.reference):
         driver = prepared(model, path, offer)
-        assert comparable([*driver.feed(cut(batches, 7)), *driver.finish()]) == whole
+        found = [each for batch in cut(batches, 7) for each in [*driver.update(batch), *driver.flush()]]
+        assert comparable([*found, *driver.finish()]) == whole
 
 
 def test_it_goes_on_from_its_saved_state(model):
     for path, offer, batches, whole in samples(model.reference):
         driver, found = prepared(model, path, offer), []
         for batch in cut(batches, 3):
-            found += findings_among(driver.update(batch))
+            found += findings_among([*driver.update(batch), *driver.flush()])
             state, driver = saved_and_loaded(driver), prepared(model, path, offer)
             found += driver.merge(state)
         assert comparable([*found, *driver.finish()]) == whole
-
-
-def test_parts_merge_in_any_order(model):
-    def share_of(batch):
-        """Each connection's packets stay together, as a meter needs."""
-        if isinstance(batch, PacketBatch):
-            return (batch.packets["src_low"] ^ batch.packets["dst_low"]) % 3
-        return np.random.default_rng(0).integers(0, 3, len(batch))
-
-    # Metered flows are known by their place in the order of metering, which a split changes.
-    ignored = ("id", "subject") if "rows" in method_of(model).consumes else ()
-    for path, offer, batches, _ in samples(model.reference):
-        merged, single, found = prepared(model, path, offer), prepared(model, path, offer), []
-        for share in (2, 0, 1):
-            part = prepared(model, path, offer)
-            own = (taken(batch, np.flatnonzero(share_of(batch) == share)) for batch in batches)
-            found += findings_among(part.feed(filter(len, own)))
-            found += merged.merge(saved_and_loaded(part))
-        whole = comparable([*single.feed(batches), *single.finish()], *ignored)
-        assert comparable([*found, *merged.finish()], *ignored) == whole
 
 
 @pytest.mark.parametrize("together", [False, True])
@@ -148,18 +128,25 @@ def as_one_stream(path, joined):
     return joined
 
 
-def test_watch_gives_the_same_alerts_or_refuses(model, tmp_path):
-    for sample, _, _, _ in samples(model.reference):
-        path = as_one_stream(sample, tmp_path / "joined")
-        if {"pages", "mails"} & set(method_of(model).consumes) and spec_of(model.detector).runs_live:
-            continue  # its other methods read traffic
-        if not spec_of(model.detector).runs_live:
-            with pytest.raises(threatsift.UsageError, match=model.detector):
-                watched(path, models=(model.reference,))
-            continue
-        scanned, live = threatsift.scan(path, **options_for(model)), watched(path, **options_for(model))
+def reads_traffic(method):
+    spec = spec_of(method[0])
+    return spec.runs_live and {"pages", "mails"}.isdisjoint(spec.methods[method[1]].consumes)
+
+
+@pytest.mark.parametrize("model", [*filter(reads_traffic, METHODS)], ids=" on ".join, indirect=True)
+def test_watch_gives_the_findings_of_a_scan(model, tmp_path):
+    for sample, _, _, whole in samples(model.reference):
+        path, options = as_one_stream(sample, tmp_path / "joined"), {**options_for(model), "include_all": True}
+        scanned, live = list(threatsift.scan(path, **options)), watched(path, **options)
+        assert len(scanned) == len(whole) > 0
         # Lists such as a flood's top sources are cut each time it is judged, which live is every second.
         assert comparable(live, "details") == comparable(scanned, "details")
+
+
+@pytest.mark.parametrize("detector", [name for name, spec in specs().items() if not spec.runs_live])
+def test_watch_refuses_a_detector_that_reads_no_traffic(detector):
+    with pytest.raises(threatsift.UsageError, match=detector):
+        watched(EXAMPLES / "flood.pcap.gz", detectors=(detector,))
 
 
 @pytest.mark.parametrize("together", [False, True])

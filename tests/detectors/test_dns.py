@@ -5,6 +5,7 @@ import csv
 import gzip
 import random
 import string
+from dataclasses import replace
 from ipaddress import ip_address
 
 import polars as pl
@@ -15,6 +16,7 @@ from tests.support import ROOT
 from threatsift.detectors.dns import lookups
 from threatsift.detectors.interface import Context
 from threatsift.detectors.registry import create_detector
+from threatsift.engine.preparing import add_source
 from threatsift.errors import InputError
 from threatsift.learning.fitting.calibration import calibrated
 from threatsift.learning.recipes import recipe_for
@@ -67,7 +69,7 @@ def asked(name, count, type=A, code=0, answer="203.0.113.9", gap_s=1, host=HOST,
 def detector_with(*frames):
     detector = create_detector(load_model("dns"), Context("dns.log"))
     for frame in frames:
-        detector.update(EventBatch("dns", frame))
+        detector.update(add_source(EventBatch("dns", frame), 0))
     return detector
 
 
@@ -198,7 +200,8 @@ def test_the_generated_name_that_resolves_is_pointed_out():
 
 
 def test_full_tables_keep_the_tunnel_and_say_what_they_dropped(monkeypatch):
-    monkeypatch.setattr(lookups, "_MOST_ROWS", 1000)
+    for name, table in lookups.TABLES.items():
+        monkeypatch.setitem(lookups.TABLES, name, replace(table, cap=1000, spills=False))
     busy = asked(lambda n: f"{text(60)}.relay.example", 3000)
     detector = detector_with(busy, asked(lambda n: f"images.shop{n}.example", 3000, host="10.0.0.9", start_s=3000))
     assert all(table.height <= 1000 for table in detector.snapshot().tables.values())
@@ -207,10 +210,10 @@ def test_full_tables_keep_the_tunnel_and_say_what_they_dropped(monkeypatch):
     assert detector.dropped.total() > 0
 
 
-def test_a_watch_opens_an_alert_once_and_closes_it_after_a_quiet_day():
+def test_a_watch_reports_a_tunnel_until_its_evidence_is_a_day_old():
     detector = detector_with(tunnel())
-    states = [[each.state for each in detector.advance(START_US + s * 1_000_000)] for s in (70, 200, 90_000, 99_000)]
-    assert states == [["open"], [], ["closed"], []]
+    found = [len(detector.advance(START_US + seconds * 1_000_000)) for seconds in (70, 200, 90_000, 99_000)]
+    assert found == [1, 1, 1, 0]
     assert not detector.snapshot().tables
 
 

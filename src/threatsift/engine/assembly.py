@@ -14,7 +14,6 @@ from threatsift.traffic.flows.pairing import Pairer, keep_unpaired
 from threatsift.traffic.flows.rates_and_repeats import RepeatFilter, SamplingRates, split_samples
 
 _CUT = "connections were cut in two because the flow table was full"
-_JOINED_FLOWS = 30_000
 
 
 class FlowAssembler:
@@ -104,20 +103,6 @@ class FlowAssembler:
 
     def _wrap_paired(self, flows: pl.DataFrame) -> list[FlowBatch]:
         return [FlowBatch(flows, clock_step_us=self._clock_step_us)] if flows.height else []
-
-
-def join_metered_flows(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Join small batches of metered flows, since most of what a detector spends on a few flows is fixed."""
-    held: list[pl.DataFrame] = []
-    for batch in batches:
-        if isinstance(batch, FlowBatch) and batch.metered:
-            held.append(batch.flows)
-        else:
-            yield batch
-        if sum(map(len, held)) >= _JOINED_FLOWS:
-            yield from _wrap_metered([pl.concat(held, rechunk=True)])
-            held = []
-    yield from _wrap_metered([pl.concat(held, rechunk=True)] if held else [])
 
 
 def _wrap_metered(frames: Iterable[pl.DataFrame]) -> Iterator[FlowBatch]:

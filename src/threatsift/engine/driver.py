@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from threatsift._util.phrases import listed
 from threatsift._util.threads import Background, run_ahead
 from threatsift.detectors.interface import Context, Detector, Found
 from threatsift.detectors.registry import create_detector, method_of
+from threatsift.engine.turns import Turns
 from threatsift.models.folder import Model, load_model
-from threatsift.records.batches import Batch, EventBatch, FlowBatch, PacketBatch
+from threatsift.records.batches import Batch, EventBatch, FlowBatch, TimedBatch
 from threatsift.records.findings import Finding, Remarks
 from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings
@@ -19,15 +22,18 @@ from threatsift.records.state import State
 
 if TYPE_CHECKING:
     from threatsift.engine.assembly import FlowAssembler
-    from threatsift.engine.attribution import SourceSpans
     from threatsift.engine.leases import Leases
-    from threatsift.traffic.name_index import NameIndex
+    from threatsift.engine.preparing import BatchJoiner
 
-_STATE_VERSION = 1
+_STATE_VERSION = 2
+_SAMPLED = "sampled flows, which lack most packets"
 
 
 class Driver:
-    """Without a `source`, the timeline may have many, and the driver works out each finding's."""
+    """Prepares each batch once, and hands it to the detectors that consume its kind.
+
+    With a `source`, every finding is of that source. Without one, the batches name theirs.
+    """
 
     def __init__(self, settings: Settings, source: str = "", is_live: bool = False) -> None:
         self._context = Context(source, settings, is_live)
@@ -39,23 +45,18 @@ class Driver:
         self._of_finished: list[Remarks] = []
         # By source, the records that no detector could judge.
         self._unjudged: dict[str, Counter[str]] = defaultdict(Counter)
-        self._sources: dict[str, None] = {}
-        # The detectors from which sampled flows were kept.
-        self._spared: set[str] = set()
+        self._source_numbers: dict[str, int] = {}
+        self._skipped_sampled: set[str] = set()
         self._assembler: FlowAssembler | None = None
-        self._names: NameIndex | None = None
         self._leases: Leases | None = None
-        self._spans: SourceSpans | None = None
-        if not source:
-            from threatsift.engine import attribution
-
-            self._spans = attribution.SourceSpans()
+        self._has_traffic = self._has_names = False
+        self._turns = Turns()
 
     def prepare(self, models: Sequence[Model], offer: Offer) -> Needs:
         """Take on these models, and say what they need of an input. One may refuse it with an `InputError`."""
         needs = Needs()
         for model in models:
-            needs |= self._detector(model).prepare(offer)
+            needs |= self._get_detector(model).prepare(offer)
         if "flows" in needs.kinds and offer.gives("flows"):
             self._assemble_flows()
             needs |= Needs.of("packets")
@@ -64,104 +65,118 @@ class Driver:
         return needs
 
     def feed(self, batches: Iterable[Batch], threaded: bool = True) -> Iterator[Found]:
-        """`update` with each batch. Reading and metering get a thread of their own, and the detectors this one."""
-        assembled: Iterator[Batch] = (each for batch in batches for each in self._assembled(batch))
-        if self._assembler:
-            from threatsift.engine.assembly import join_metered_flows
-
-            assembled = join_metered_flows(assembled)
-        return self._judged(run_ahead(assembled) if threaded else assembled)
+        """Take in many batches. They are read and prepared on a thread of their own, and judged on this one."""
+        prepared = (each for batch in batches for each in self._prepare(self._assemble(batch)))
+        return self._route(run_ahead(prepared) if threaded else prepared)
 
     def update(self, batch: Batch) -> Iterator[Found]:
-        return self._judged(self._assembled(batch))
+        """Take in a batch. A small one may wait for others, until `flush` or `finish`."""
+        return self.feed([batch], threaded=False)
 
-    def note_source(self, batch: Batch) -> None:
-        """Enough for findings to name its source, if its records then come joined with others'."""
-        if self._spans and batch.source:
-            self._sources[batch.source] = None
-            self._spans.update(batch)
+    def add_source(self, batch: Batch) -> Batch:
+        """Number the source of a batch's records. `feed` does this too, but cannot once batches have been mixed."""
+        name = self._context.source or batch.source
+        if not (isinstance(batch, TimedBatch) and name):
+            return batch
+        from threatsift.engine.preparing import add_source
 
-    def advance(self, time_us: int) -> Iterator[Found]:
+        if name not in self._source_numbers:
+            self._source_numbers[name] = len(self._context.sources)
+            self._context.sources.append(name)
+        return add_source(batch, self._source_numbers[name])
+
+    def flush(self) -> Iterator[Found]:
+        """Hand on the small batches that were waiting for others."""
+        for batch in self._joiner.flush() if self._has_traffic else ():
+            if self._context.is_live:
+                yield from self._deliver(batch, to_waiting=True)
+            else:
+                yield from self._deliver(self._add_roles(batch))
+
+    def advance(self, time_us: int, is_last: bool = False) -> Iterator[Found]:
+        """Return the current findings of a live input. With `is_last`, no detector waits for a later turn."""
         if self._assembler:
-            yield from self._judged(self._assembler.advance(time_us))
-        for detector in self._detectors.values():
-            yield from self._attributed(detector, detector.advance(time_us))
+            yield from self._route(self._prepare(self._assembler.advance(time_us)))
+        detectors = list(self._detectors.values())
+        is_turn = self._turns.take(time_us, sum(each.count_held_rows() for each in detectors)) or is_last
+        if is_turn:
+            yield from self.flush()
+        for detector in detectors:
+            if is_turn or not detector.can_wait:
+                yield from self._name_hosts(detector.advance(time_us))
+        if is_turn and self._has_names:
+            self._context.names.forget(time_us)
 
     def snapshot(self) -> State:
-        detectors = {name: detector.snapshot() for name, detector in self._detectors.items()}
-        values = {
-            "sources": list(self._sources),
-            "spared": sorted(self._spared),
-            "unjudged": {source: dict(counts) for source, counts in self._unjudged.items()},
-            "dropped": {name: dict(detector.dropped) for name, detector in self._detectors.items()},
-        }
-        parts = {"detectors": State(parts=detectors)}
+        """Return all that it holds. In a scan, call `flush` first, since that may give findings."""
+        if list(self.flush()):
+            raise RuntimeError("findings were still waiting when the state was saved")
+        parts = {"detectors": State(parts={name: each.snapshot() for name, each in self._detectors.items()})}
         if self._assembler:
             parts["flows"] = self._assembler.snapshot()
-        if self._names:
-            tables = {name: table.settled() for name, table in self._names.tables.items()}
-            parts["names"] = State(values=dict(self._names.dropped), tables=tables)
+        if self._has_names:
+            parts["names"] = State(tables=self._context.names.snapshot())
         if self._leases:
-            parts["leases"] = State(values=dict(self._leases.dropped), tables={"leases": self._leases.settled()})
-        return State(_STATE_VERSION, values, {"spans": self._spans.settled()} if self._spans else {}, parts)
+            parts["leases"] = State(tables=self._leases.tables.snapshot())
+        return State(_STATE_VERSION, {"sources": list(self._context.sources)}, parts=parts)
 
     def merge(self, state: State) -> Iterator[Found]:
-        """Add what another driver has seen. Merging into a new driver restores it."""
+        """Restore a new driver from a snapshot. The counts of what was dropped or left out start again."""
+        if state.version == 1:
+            from threatsift.engine.migrations import upgrade_driver_state
+
+            state = upgrade_driver_state(state, self._context.settings.inside)
         state.require(_STATE_VERSION)
+        if not self._context.source:
+            self._context.sources[:] = state.values["sources"]
+            self._source_numbers = {name: number for number, name in enumerate(self._context.sources)}
         for name, part in state.parts["detectors"].parts.items():
-            detector = self._detectors.get(name) or self._detector(load_model(name))
-            detector.merge(part)
-            detector.dropped.update(state.values["dropped"][name])
-        self._sources |= dict.fromkeys(state.values["sources"])
-        self._spared.update(state.values["spared"])
+            (self._detectors.get(name) or self._get_detector(load_model(name))).merge(part)
         if "names" in state.parts:
-            self._names = self._context.names
-            self._names.dropped.update(state.parts["names"].values)
-            for name, rows in state.parts["names"].tables.items():
-                self._names.tables[name].add(rows)
+            self._has_names = True
+            self._context.names.merge(state.parts["names"].tables)
         if "leases" in state.parts:
-            self._lease_table().add(state.parts["leases"].tables["leases"])
-            self._lease_table().dropped.update(state.parts["leases"].values)
-        for source, counts in state.values["unjudged"].items():
-            self._unjudged[source].update(counts)
-        if self._spans:
-            self._spans.merge(state.tables["spans"])
+            self._get_leases().tables.merge(state.parts["leases"].tables)
         if "flows" in state.parts:
-            yield from self._judged(self._assemble_flows().merge(state.parts["flows"]))
+            yield from self._route(self._prepare(self._assemble_flows().merge(state.parts["flows"])))
 
     def finish(self) -> Iterator[Found]:
+        """Judge all that is left."""
         if self._assembler:
-            yield from self._judged(self._assembler.finish())
-        # With names to give out, finishing two at once would take a hundred megabytes more.
-        if self._assembler and self._assembler.has_meter and not self._names:
-            detectors = list(self._detectors.values())
-            for detector, found in zip(detectors, _finished_side_by_side(detectors), strict=True):
-                yield from self._attributed(detector, found)
+            yield from self._route(self._prepare(self._assembler.finish()))
+        yield from self.flush()
+        # Finish in parallel only without a name index, which would cost 100 MB more.
+        if self._assembler and self._assembler.has_meter and not self._has_names:
+            for found in _finish_side_by_side(list(self._detectors.values())):
+                yield from self._name_hosts(found)
             return
         # Each is let go when it is done, which leaves its memory to the next.
         for name in list(self._detectors):
             detector = self._detectors.pop(name)
-            yield from self._attributed(detector, detector.finish())
+            yield from self._name_hosts(detector.finish())
             self._of_finished.append(Remarks(tuple(detector.notes()), dropped=detector.dropped))
 
     def remarks(self, source: str, on_timeline: bool = True) -> Remarks:
-        """For a source's report. What holds for the timeline as a whole is said of only one of its sources."""
+        """Return what belongs in a source's report. Without `on_timeline`, leave out what holds for all sources."""
+        unjudged = self._unjudged[source].copy()
         if not on_timeline:
-            return Remarks(unjudged=self._unjudged[source].copy())
-        of_detectors = [Remarks(tuple(each.notes()), dropped=each.dropped) for each in self._detectors.values()]
-        of_detectors += self._of_finished
-        dropped = sum((Counter(each.dropped) for each in of_detectors), Counter[str]())
-        dropped.update(self._names.dropped if self._names else {})
-        dropped.update(self._leases.dropped if self._leases else {})
-        dropped.update(self._assembler.dropped if self._assembler else {})
-        notes = tuple(note for each in of_detectors for note in each.notes)
-        if self._spared:
-            notes += (f"{' and '.join(sorted(self._spared))} left out the sampled flows, which lack most packets",)
+            return Remarks(unjudged=unjudged)
+        of_parts = [Remarks(tuple(each.notes()), dropped=each.dropped) for each in self._detectors.values()]
+        of_parts += self._of_finished
+        if self._has_names:
+            of_parts.append(Remarks(dropped=self._context.names.dropped))
         if self._assembler:
-            notes += tuple(self._assembler.notes())
-        return Remarks(notes, self._unjudged[source].copy(), +dropped)
+            of_parts.append(Remarks(tuple(self._assembler.notes()), dropped=self._assembler.dropped))
+        if self._skipped_sampled:
+            of_parts.append(Remarks((f"{listed(sorted(self._skipped_sampled))} left out the {_SAMPLED}",)))
+        notes = tuple(note for each in of_parts for note in each.notes)
+        dropped = sum((Counter(each.dropped) for each in of_parts), Counter[str]())
+        # By default, sampled flows are for `ddos` alone. A detector that the user asked for was meant to judge them.
+        settings = self._context.settings
+        missed_samples = bool(self._skipped_sampled and (settings.detectors or settings.models))
+        return Remarks(notes, unjudged, dropped, lost=bool(dropped) or missed_samples)
 
-    def _detector(self, model: Model) -> Detector[Any]:
+    def _get_detector(self, model: Model) -> Detector[Any]:
         if model.reference not in self._detectors:
             self._detectors[model.reference] = create_detector(model, self._context)
         return self._detectors[model.reference]
@@ -177,45 +192,81 @@ class Driver:
         self._assembler.keep_lone_packets = any(detector.needs_lone_packets for detector in takers)
         return self._assembler
 
-    def _lease_table(self) -> Leases:
+    def _get_leases(self) -> Leases:
         from threatsift.engine.leases import Leases
 
-        self._leases = self._leases or Leases()
+        self._leases = self._leases or Leases(self._context.is_live)
         return self._leases
 
-    def _assembled(self, batch: Batch) -> Iterator[Batch]:
-        if _is_one_way(batch):
-            yield batch  # only so that its source is noted
-        yield from self._assembler.update(batch) if self._assembler else [batch]
+    @cached_property
+    def _joiner(self) -> BatchJoiner:
+        from threatsift.engine.preparing import BatchJoiner
 
-    def _judged(self, batches: Iterable[Batch]) -> Iterator[Found]:
+        self._has_traffic = True
+        return BatchJoiner()
+
+    def _assemble(self, batch: Batch) -> Iterable[Batch]:
+        batch = self.add_source(batch)
+        return self._assembler.update(batch) if self._assembler else [batch]
+
+    def _prepare(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Join small batches, unless the input is live and some detectors cannot wait, and add the roles."""
         for batch in batches:
-            for part in (isinstance(batch, PacketBatch) and batch.parts) or [batch]:
-                self.note_source(part)
-            if isinstance(batch, EventBatch) and batch.kind == "leases":
-                self._lease_table().add(batch.events)
-            elif isinstance(batch, EventBatch) and not batch.is_from_server:
-                self._names = self._context.names
-                self._names.add(batch.kind, batch.events)
-            if not _is_one_way(batch):
-                yield from self._routed(batch)
+            if isinstance(batch, FlowBatch | EventBatch):
+                yield from map(self._add_roles, [batch] if self._context.is_live else self._joiner.join([batch]))
+            else:
+                yield batch
 
-    def _routed(self, batch: Batch) -> Iterator[Found]:
-        is_metered, unjudged = isinstance(batch, FlowBatch) and batch.metered, Counter[str]()
-        whole = self._without_samples(batch)
-        for detector in self._detectors.values():
-            if _takes_metered_flows(detector) if is_metered else batch.kind in detector.consumes:
-                given = batch if detector.takes_samples else whole
+    def _add_roles(self, batch: Batch) -> Batch:
+        from threatsift.engine.preparing import add_role_columns
+
+        return add_role_columns(batch, self._context.settings.inside)
+
+    def _route(self, batches: Iterable[Batch]) -> Iterator[Found]:
+        for batch in batches:
+            if self._context.is_live and isinstance(batch, FlowBatch | EventBatch):
+                self._turns.new_rows += len(batch)
+                yield from self._deliver(batch, to_waiting=False)
+                for joined in self._joiner.join([batch]):
+                    yield from self._deliver(joined, to_waiting=True)
+            else:
+                yield from self._deliver(batch)
+
+    def _deliver(self, batch: Batch, to_waiting: bool | None = None) -> Iterator[Found]:
+        """Give a batch to its detectors: to all, or to those that can or cannot wait."""
+        if isinstance(batch, EventBatch) and not to_waiting:
+            self._record_leases(batch)
+        if isinstance(batch, EventBatch) and to_waiting is not False:
+            self._record_names(batch)
+        takers = [each for each in self._detectors.values() if _consumes(each, batch)]
+        unsampled, unjudged = self._drop_samples(batch), Counter[str]()
+        for detector in takers:
+            if to_waiting in (None, detector.can_wait):
+                given = batch if detector.takes_samples else unsampled
                 if given is not batch:
-                    self._spared.add(detector.model.detector)
+                    self._skipped_sampled.add(detector.model.detector)
                 if given:
-                    yield from self._attributed(detector, detector.update(given))
+                    yield from self._name_hosts(detector.update(given))
                 # Two models that pass over the same record count it once.
                 unjudged |= detector.unjudged
                 detector.unjudged.clear()
+        if unsampled is not None and not to_waiting and takers and not any(each.takes_samples for each in takers):
+            unjudged[_SAMPLED] += len(batch) - len(unsampled)
         self._unjudged[self._context.source or batch.source] += unjudged
 
-    def _without_samples(self, batch: Batch) -> Batch | None:
+    def _record_leases(self, batch: EventBatch) -> None:
+        if batch.kind == "leases":
+            self._get_leases().add(batch.events)
+
+    def _record_names(self, batch: EventBatch) -> None:
+        if batch.kind in ("dns", "http", "tls") and not batch.is_from_server:
+            from threatsift.traffic.name_index import record_names
+
+            self._has_names = True
+            record_names(self._context.names, batch.kind, batch.events)
+
+    def _drop_samples(self, batch: Batch) -> Batch | None:
+        """Return the batch without its sampled flows, or None if it was metered from sampled packets."""
         if not isinstance(batch, FlowBatch):
             return batch
         if batch.metered:
@@ -225,15 +276,13 @@ class Driver:
         whole, samples = split_samples(batch.flows)
         return replace(batch, flows=whole) if samples.height else batch
 
-    def _attributed(self, detector: Detector[Any], found: Iterable[Found]) -> Iterator[Found]:
+    def _name_hosts(self, found: Iterable[Found]) -> Iterator[Found]:
         for each in found:
-            if self._spans and isinstance(each, Finding):
-                each = replace(each, source=self._spans.source_of(each, detector.consumes, list(self._sources)))
-            yield self._leases.named(each) if self._leases and isinstance(each, Finding) else each
+            yield self._leases.name_host(each) if self._leases and isinstance(each, Finding) else each
 
 
-def _finished_side_by_side(detectors: list[Detector[Any]]) -> list[list[Found]]:
-    """Those that judge packets get a thread of their own. The others share a context, so they take turns."""
+def _finish_side_by_side(detectors: list[Detector[Any]]) -> list[list[Found]]:
+    """Finish those that judge packets on a thread of their own. The others share a context, so they take turns."""
     found: dict[Detector[Any], list[Found]] = {}
 
     def finish(on_packets: bool) -> None:
@@ -248,8 +297,9 @@ def _finished_side_by_side(detectors: list[Detector[Any]]) -> list[list[Found]]:
     return [found[detector] for detector in detectors]
 
 
-def _is_one_way(batch: Batch) -> bool:
-    return isinstance(batch, FlowBatch) and batch.is_one_way
+def _consumes(detector: Detector[Any], batch: Batch) -> bool:
+    is_metered = isinstance(batch, FlowBatch) and batch.metered
+    return _takes_metered_flows(detector) if is_metered else batch.kind in detector.consumes
 
 
 def _takes_metered_flows(detector: Detector[Any]) -> bool:

@@ -1,34 +1,38 @@
 """Which machine held an address when, from DHCP."""
 
 import ipaddress
-from collections import Counter
 from dataclasses import replace
 
 import polars as pl
 
 from threatsift.records.findings import Finding, time_us
-from threatsift.tables.bounded import LatestRows
+from threatsift.tables.table import Rows
+from threatsift.tables.table_set import TableSet
+from threatsift.tables.windows import Window
 from threatsift.traffic.addresses import halves
 
-_MOST_LEASES = 200_000
 _LONGEST_NAME = 253
+_TABLES = {"leases": Rows(what="the DHCP leases", group=("src_high", "src_low"), matters=False)}
 
 
-class Leases(LatestRows):
-    def __init__(self) -> None:
-        self.dropped: Counter[str] = Counter()
-        what = "older DHCP leases were forgotten because their table was full"
-        super().__init__(("src_high", "src_low"), _MOST_LEASES, self.dropped, what)
+class Leases:
+    def __init__(self, is_live: bool = False) -> None:
+        self.tables = TableSet(_TABLES, is_live)
+        self._window = Window([self.tables])
 
-    def named(self, finding: Finding) -> Finding:
-        """With the name and the MAC address of the machine that held its subject when it began."""
+    def add(self, leases: pl.DataFrame) -> None:
+        self.tables.add("leases", leases)
+        self._window = Window([self.tables])
+
+    def name_host(self, finding: Finding) -> Finding:
+        """Add the name and the MAC address of the machine that held the finding's subject when it began."""
         try:
             high, low = halves(ipaddress.ip_address(finding.subject))
         except ValueError:
             return finding
-        if not (self and finding.start):
+        if self._window["leases"].is_empty() or not finding.start:
             return finding
-        rows = self.settled().filter(src_low=pl.lit(low, pl.UInt64), src_high=pl.lit(high, pl.UInt64))
+        rows = self._window["leases"].filter(src_low=pl.lit(low, pl.UInt64), src_high=pl.lit(high, pl.UInt64))
         leases = rows.select("time_us", "mac", "host_name").sort(pl.all()).rows()
         start, end = time_us(finding.start), time_us(finding.end or finding.start)
         # Where the log begins later than the lease, its first renewal tells, if the finding still lasted.

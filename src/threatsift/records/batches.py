@@ -38,8 +38,6 @@ class PacketBatch(TimedBatch):
 
     kind = "packets"
     packets: Array
-    # Where several captures were interleaved, the batch of each.
-    parts: tuple[PacketBatch, ...] = ()
 
     def __len__(self) -> int:
         return len(self.packets)

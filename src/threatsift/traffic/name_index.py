@@ -1,96 +1,109 @@
 """What the clients on one timeline called their servers. Logs come in no order, so names are given out at the end."""
 
-from collections import Counter
 from typing import Literal
 
 import polars as pl
 
-from threatsift.tables.bounded import LatestRows
 from threatsift.tables.grouping import in_order
+from threatsift.tables.table import MINUTE_US, WEEK_US, Rows, Totals
+from threatsift.tables.table_set import TableSet
+from threatsift.tables.windows import Window
 from threatsift.traffic.addresses import parse_addresses
 
 col = pl.col
 _CLIENT, _SERVER = ("src_high", "src_low"), ("dst_high", "dst_low")
-_CHANNEL = (*_CLIENT, *_SERVER, "dst_port")
-_MOST_ROWS, _MOST_LIVE_ROWS = 1_500_000, 300_000
+_ROUTE = (*_CLIENT, *_SERVER, "dst_port")
 # Logs round their times, and each stamps a connection at another moment.
 SLACK_US = 1_000_000
 _HOST_NAME = r"^[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,20}$"
 
+# A program may go on using an answer for days, so a watch keeps answers longer than other evidence.
+NAME_TABLES = {
+    # A row for each HTTP request and TLS hello.
+    "client_names": Rows(what="the names that clients gave their servers", group=_ROUTE, cap=600_000, host="src_low"),
+    # A row for each address in a DNS answer. The oldest go first, and cost no alert while the others hold.
+    "answers": Rows(
+        what="the DNS answers", group=(*_CLIENT, *_SERVER), cap=400_000, lasts_us=WEEK_US, host="src_low", matters=False
+    ),
+    # The same answers without their clients, since behind a resolver only the resolver's own lookups may be seen.
+    "server_names": Totals(
+        what="the names of servers", keys=(*_SERVER, "name", "minute"), group=_SERVER, lasts_us=WEEK_US, matters=False
+    ),
+}
+
 
 def host_name(text: pl.Expr) -> pl.Expr:
-    """In one spelling; null for an address, and for what is no name."""
+    """Give a name its one spelling. An address, and whatever is no name, becomes null."""
     text = text.str.to_lowercase().str.strip_suffix(".")
     return pl.when(text.str.contains(_HOST_NAME) & text.str.contains("[a-z]") & (text.str.len_bytes() < 254)).then(text)
 
 
-class NameIndex:
-    """`claims` has a row for each HTTP request and TLS hello, and `answers` one for each address in a DNS answer."""
+def record_names(names: TableSet, kind: str, events: pl.DataFrame) -> None:
+    """Add the names in a batch of DNS, HTTP or TLS events to the index."""
+    if kind == "dns":
+        record_answers(names, _extract_answers(events))
+    elif kind == "http":
+        to_proxy = (col("method") == "CONNECT") | col("uri").str.contains("^(?i)https?://")
+        names.add("client_names", _extract_names(events.drop_nulls("method"), "host", to_proxy.fill_null(False)))
+    elif kind == "tls":
+        names.add("client_names", _extract_names(events.drop_nulls("server_name"), "server_name", pl.lit(False)))
 
-    def __init__(self, is_live: bool = False) -> None:
-        self.dropped: Counter[str] = Counter()
-        limits = (_MOST_LIVE_ROWS if is_live else _MOST_ROWS), self.dropped
-        what = "older names of servers were forgotten because the name index was full"
-        self.claims = LatestRows(_CHANNEL, *limits, what)
-        self.answers = LatestRows((*_CLIENT, *_SERVER), *limits, what)
-        self.tables = {"claims": self.claims, "answers": self.answers}
 
-    def add(self, kind: str, events: pl.DataFrame) -> None:
-        if kind == "dns":
-            self.answers.add(_addresses_in(events))
-        elif kind == "http":
-            to_proxy = (col("method") == "CONNECT") | col("uri").str.contains("^(?i)https?://")
-            self.claims.add(_claims(events.drop_nulls("method"), "host", to_proxy.fill_null(False)))
-        elif kind == "tls":
-            self.claims.add(_claims(events.drop_nulls("server_name"), "server_name", pl.lit(False)))
+def record_answers(names: TableSet, answers: pl.DataFrame) -> None:
+    names.add("answers", answers)
+    names.add("server_names", answers.with_columns(minute=col("time_us") // MINUTE_US, source=pl.lit(0, pl.UInt32)))
 
-    def forget(self, before_us: int, in_use: pl.DataFrame) -> None:
-        """Drop what is older, except of the endpoints `in_use`: a connection, or a cached answer, may last for days."""
-        self.claims.forget(before_us, unless=_among(in_use, _CHANNEL))
-        self.answers.forget(before_us, unless=_among(in_use, _SERVER) | _among(self.claims.settled(), _SERVER))
 
-    def named(self, connections: pl.DataFrame) -> pl.DataFrame:
-        """Add each connection's `name`, and what is known of that name, and sort them by time.
+def is_looked_up(window: Window) -> pl.Expr:
+    """Tell whether DNS gave anyone the address in `dst_high` and `dst_low`."""
+    return _is_among(window["server_names"], _SERVER)
 
-        The connections have the endpoints of the flow schema, `start_us` and `end_us`. `by_proxy` says that a proxy
-        was asked for the name, `resolved` that DNS gave some address for it, and `looked_up` that it gave this one.
-        """
-        rows = connections[
-            in_order(connections["start_us"].to_numpy(), connections["src_port"].to_numpy())
-        ].with_columns(name=pl.lit(None, pl.String), by_proxy=False, resolved=False, looked_up=False)
-        if not self.claims and not self.answers:
-            return rows
-        if self.claims:
-            rows = self._claimed(rows)
-        if self.answers:
-            answers = self.answers.settled().with_columns(by_proxy=False)
-            rows = _filled(rows, answers, (*_CLIENT, *_SERVER), "backward")
-        # A connection that was joined midway, or whose own event is lost, takes after its neighbour in time.
-        rows = _filled(rows, rows.drop_nulls("name").rename({"start_us": "time_us"}), _CHANNEL, "nearest")
-        if self.answers:
-            # Behind a resolver, only the resolver's own lookups may be seen.
-            rows = _filled(rows, answers, _SERVER, "nearest")
-            rows = rows.with_columns(resolved=_among(answers, ("name",)), looked_up=_among(answers, ("name", *_SERVER)))
+
+def name_connections(connections: pl.DataFrame, window: Window) -> pl.DataFrame:
+    """Sort connections by time, and add each one's `name` and what is known of that name.
+
+    The connections have the endpoints of the flow schema, `start_us` and `end_us`. `by_proxy` says that a proxy was
+    asked for the name, `resolved` that DNS gave some address for it, and `looked_up` that it gave this one.
+    """
+    rows = connections[in_order(connections["start_us"].to_numpy(), connections["src_port"].to_numpy())]
+    rows = rows.with_columns(name=pl.lit(None, pl.String), by_proxy=False, resolved=False, looked_up=False)
+    client_names, answers, server_names = (window[name] for name in NAME_TABLES)
+    if client_names.is_empty() and server_names.is_empty():
         return rows
+    if client_names.height:
+        rows = _name_by_socket(rows, client_names)
+    if answers.height:
+        rows = _fill_names(rows, answers.with_columns(by_proxy=False), (*_CLIENT, *_SERVER), "backward")
+    # A connection that was joined midway, or whose own event is lost, takes after its neighbour in time.
+    rows = _fill_names(rows, rows.drop_nulls("name").rename({"start_us": "time_us"}), _ROUTE, "nearest")
+    if server_names.is_empty():
+        return rows
+    of_unnamed = server_names.filter(_is_among(rows.filter(col("name").is_null()), _SERVER))
+    rows = _fill_names(rows, of_unnamed.with_columns(time_us="first_us", by_proxy=False), _SERVER, "nearest")
+    return rows.with_columns(
+        resolved=_is_among(server_names, ("name",)), looked_up=_is_among(server_names, ("name", *_SERVER))
+    )
 
-    def _claimed(self, rows: pl.DataFrame) -> pl.DataFrame:
-        socket = pl.struct(*_CHANNEL, "src_port").hash().alias("socket")
-        # A proxy's CONNECT and the hello inside it are one connection, which the earlier names.
-        claims = self.claims.settled().select(socket, "time_us", "name", "by_proxy").sort("time_us", "name")
-        asked = rows.select(socket, "end_us", from_us=col("start_us") - SLACK_US)
-        found = asked.join_asof(
-            claims, left_on="from_us", right_on="time_us", by="socket", strategy="forward", check_sortedness=False
-        )
-        own = found.select(pl.when(col("time_us") <= col("end_us") + SLACK_US).then(col("name", "by_proxy")))
-        return rows.with_columns(own["name"], own["by_proxy"].fill_null(False))
+
+def _name_by_socket(rows: pl.DataFrame, client_names: pl.DataFrame) -> pl.DataFrame:
+    """Give each connection the name in its own request or hello."""
+    socket = pl.struct(*_ROUTE, "src_port").hash().alias("socket")
+    # A proxy's CONNECT and the hello inside it are one connection, which the earlier names.
+    known = client_names.select(socket, "time_us", "name", "by_proxy").sort("time_us", "name")
+    asked = rows.select(socket, "end_us", from_us=col("start_us") - SLACK_US)
+    found = asked.join_asof(
+        known, left_on="from_us", right_on="time_us", by="socket", strategy="forward", check_sortedness=False
+    )
+    own = found.select(pl.when(col("time_us") <= col("end_us") + SLACK_US).then(col("name", "by_proxy")))
+    return rows.with_columns(own["name"], own["by_proxy"].fill_null(False))
 
 
-def _among(rows: pl.DataFrame, keys: tuple[str, ...]) -> pl.Expr:
+def _is_among(rows: pl.DataFrame, keys: tuple[str, ...]) -> pl.Expr:
     key = pl.struct(keys).hash()
     return key.is_in(rows.select(key).to_series().implode()) if rows.height else pl.lit(False)
 
 
-def _filled(
+def _fill_names(
     rows: pl.DataFrame, known: pl.DataFrame, keys: tuple[str, ...], strategy: Literal["backward", "nearest"]
 ) -> pl.DataFrame:
     """Give the rows without a name that of the known row with the same keys which is next to it in time."""
@@ -105,13 +118,12 @@ def _filled(
     )
 
 
-def _claims(events: pl.DataFrame, column: str, by_proxy: pl.Expr) -> pl.DataFrame:
-    return events.select(
-        *_CHANNEL, "src_port", "protocol", "time_us", "uid", name=host_name(col(column)), by_proxy=by_proxy
-    )
+def _extract_names(events: pl.DataFrame, column: str, by_proxy: pl.Expr) -> pl.DataFrame:
+    kept = ("src_port", "protocol", "time_us", "uid", "source", "src_is_local", "dst_is_local")
+    return events.select(*_ROUTE, *kept, name=host_name(col(column)), by_proxy=by_proxy)
 
 
-def _addresses_in(events: pl.DataFrame) -> pl.DataFrame:
+def _extract_answers(events: pl.DataFrame) -> pl.DataFrame:
     answers = events.select(*_CLIENT, "time_us", "answers", name=host_name(col("query"))).explode("answers")
     answers = answers.filter(col("answers").str.contains(r"^[\d.]+$|^[0-9a-fA-F:.]*:[0-9a-fA-F:.]*$"))
     high, low = parse_addresses(answers["answers"])

@@ -1,6 +1,7 @@
 """What `c2` finds, and what it leaves alone."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +9,13 @@ import polars as pl
 import pytest
 
 import threatsift
-from tests.support import batches_of, read_flows, rows_of, run
+from tests.support import batches_of, findings_among, read_flows, rows_of, run, watch_records
 from tests.synthetic.beacons import CONTROLLER, HOST, beacon, write_log
 from tests.synthetic.captures import START_S
-from threatsift.detectors.c2 import observations
-from threatsift.detectors.c2.channel_table import ChannelTable
-from threatsift.detectors.c2.connections import connections
 from threatsift.detectors.c2.signs import SIGNS
-from threatsift.detectors.interface import Context
-from threatsift.detectors.registry import create_detector
+from threatsift.detectors.c2.tables import TABLES
+from threatsift.engine.driver import Driver
+from threatsift.inputs import streams
 from threatsift.learning.data.labelled_captures import find_captures
 from threatsift.learning.data.labelled_tables import Labelling
 from threatsift.learning.recipes.c2 import folds
@@ -24,6 +23,7 @@ from threatsift.learning.recipes.c2.cases import load_cases
 from threatsift.learning.recipes.c2.recipe import FALSE_ALARMS
 from threatsift.models.folder import load_model
 from threatsift.records.batches import FlowBatch
+from threatsift.records.needs import Offer
 from threatsift.records.settings import Settings
 
 
@@ -154,17 +154,40 @@ def test_a_services_port_does_not_excuse_a_jittered_beacon_in_a_log_without_serv
 
 
 def test_a_full_table_lets_a_new_channel_show_its_rhythm_in_a_watch(tmp_path, monkeypatch):
-    monkeypatch.setattr(observations, "_LIVE_LIMITS", (100, 400))
-    detector = create_detector(load_model("c2"), Context(is_live=True))
+    monkeypatch.setitem(TABLES, "connections", replace(TABLES["connections"], cap=400))
+    monkeypatch.setattr(streams, "CHUNK_BYTES", 20_000)
     crowd = beacon(900, 0.1, host="10.1.9.9", servers=[f"198.18.{n // 250}.{n % 250}" for n in range(300)])
     passing = beacon(300, 5, host="10.1.9.8", servers=[f"198.19.{n // 250}.{n % 250}" for n in range(300)])
     log = write_log(tmp_path / "conn.json", crowd, passing, beacon(25, jitter=0.1, start=START_S + 100))
-    flows, opened = pl.concat(batch.flows for batch in batches_of(log)), []
-    for _, minute in flows.group_by(pl.col("start_us") // 60_000_000, maintain_order=True):
-        detector.update(FlowBatch(minute))
-        opened += detector.advance(minute["start_us"].max())
-    assert detector.dropped.total() > 400
-    assert [(each.state, each.subject) for each in opened if each.peer == f"{CONTROLLER}:443"] == [("open", HOST)]
+    *found, report = watch_records(log, detectors=("c2",))
+    assert [(each.state, each.subject) for each in findings_among(found)] == [("open", HOST), ("closed", HOST)]
+    assert report.status == "partial" and sum(report.dropped.values()) > 400
+
+
+def test_a_watch_finds_an_hourly_beacon_among_far_more_pairs_than_it_holds(tmp_path, monkeypatch):
+    """Like 35 new pairs a second in the real table, these fill it in eight hours."""
+    monkeypatch.setitem(TABLES, "connections", replace(TABLES["connections"], cap=2000))
+    servers = [f"198.{18 + n % 2}.{n // 250}.{n % 250}" for n in range(4000)]
+    passing, hourly = beacon(4000, 14.4, host="10.1.9.8", servers=servers), beacon(16, 3600, jitter=0.05)
+    driver = Driver(Settings(), "live", is_live=True)
+    driver.prepare([load_model("c2")], Offer("zeek", ("flows",)))
+    flows, found = pl.concat(each.flows for each in batches_of(write_log(tmp_path / "conn.json", passing, hourly))), []
+    for _, hour in flows.group_by(pl.col("start_us") // 3_600_000_000, maintain_order=True):
+        found += [*driver.update(FlowBatch(hour)), *driver.advance(hour["start_us"].max())]
+    assert {(each.subject, each.peer) for each in found} == {(HOST, f"{CONTROLLER}:443")}
+    assert found[-1].details["connections"] == 16 and driver.remarks("live").lost
+
+
+def test_a_name_that_comes_late_opens_no_second_alert(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "CHUNK_BYTES", 2000)
+    rows = beacon(60, jitter=0.05).with_columns(_path=pl.lit("conn"))
+    hello = rows[45].with_columns(
+        _path=pl.lit("ssl"), server_name=pl.lit("rare-name.example"), version=pl.lit("TLSv13")
+    )
+    hello = hello.select("_path", "ts", r"^id\..*$", "server_name", "version")
+    (log := tmp_path / "logs.json").write_text("".join(map(pl.DataFrame.write_ndjson, (rows[:45], hello, rows[45:]))))
+    opened, closed = findings_among(watch_records(log, detectors=("c2",)))
+    assert (opened.peer_names, closed.peer_names, closed.id) == ((), ("rare-name.example",), opened.id)
 
 
 def test_a_folder_of_hourly_logs_gives_the_finding_of_one_file(tmp_path):
@@ -177,35 +200,6 @@ def test_a_folder_of_hourly_logs_gives_the_finding_of_one_file(tmp_path):
         for found in (alerts(write_log(tmp_path / "day.json", rows)), alerts(tmp_path / "hours"))
     )
     assert len(whole) == 1 and joined == whole
-
-
-def test_any_split_merges_to_the_same_findings(captures):
-    flows = pl.concat(batch.flows for batch in batches_of(captures / "malware/trickbot_2018-11.conn.log.gz"))
-    whole, *parts = (create_detector(load_model("c2"), Context(settings=Settings(include_all=True))) for _ in range(4))
-    whole.update(FlowBatch(flows))
-    for number, part in enumerate(parts):
-        part.update(FlowBatch(flows.sample(fraction=1, shuffle=True, seed=0).gather_every(3, number)))
-    for part in parts[:2]:
-        parts[2].merge(part.snapshot())
-    assert list(parts[2].finish()) == list(whole.finish())
-
-
-def test_a_full_table_keeps_the_active_channels(tmp_path):
-    noise = beacon(3000, 1, servers=[f"198.18.{number // 250}.{number % 250}" for number in range(3000)])
-    table = ChannelTable(100, 1000, dropped := Counter())
-    for batch in batches_of(write_log(tmp_path / "conn.json", beacon(500, 5), noise)):
-        table.add(connections(batch.flows))
-    totals, latest = table.settled()
-    assert (totals.height, totals["count"].max()) == (100, 500) and latest.height <= 1000 and dropped
-
-
-def test_saved_channels_are_found_again_under_another_hash(tmp_path):
-    first, second = (connections(batches_of(write_log(tmp_path / "conn.json", beacon()))[0].flows) for _ in range(2))
-    saved, table = (ChannelTable(100, 1000, Counter()) for _ in range(2))
-    saved.add(first.with_columns(pl.col("route") // 2))
-    table.merge(*saved.settled())
-    table.add(second)
-    assert [frame.height for frame in table.settled()] == [1, 120]
 
 
 def test_a_peer_is_named_from_payloads(captures):
@@ -226,15 +220,6 @@ def test_a_trained_model_scans(captures, tmp_path, kind):
     found = threatsift.scan(captures / "malware/quasarrat.pcap.gz", models=[tmp_path / "model"], include_all=True)
     assert "192.168.100.7" in {finding.subject for finding in found if finding.reasons}
     assert "false alarms" in run("evaluate", tmp_path / "model", tmp_path / "data").stdout
-
-
-def test_many_busy_channels_stay_within_the_connection_limit(tmp_path):
-    table, rows = (
-        ChannelTable(1000, 400, Counter()),
-        beacon(2000, servers=[f"198.18.0.{number}" for number in range(100)]),
-    )
-    table.add(connections(batches_of(write_log(tmp_path / "conn.json", rows))[0].flows))
-    assert table.settled()[1].height == 400
 
 
 def test_a_slow_steady_beacon_is_found_in_a_log_without_names(tmp_path):

@@ -1,13 +1,14 @@
 """Lists against traffic and pages, and other sensors' alerts."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from tests.support import ROOT, batches_of, findings_among, scanned, watch_records
 from tests.synthetic.captures import START_S
 from threatsift import UsageError
-from threatsift.detectors.intel import tally
+from threatsift.detectors.intel.detector import ListDetector
 from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Planner
 from threatsift.models.folder import load_model
@@ -159,7 +160,7 @@ def test_a_watch_opens_a_finding_once_and_closes_it(files):
     assert [each.state for each in found] == ["open", "closed"] and found[0].id == found[1].id
 
 
-def test_a_running_driver_follows_a_changed_list_and_closes_after_a_day(files):
+def test_a_running_driver_follows_a_changed_list_and_reports_only_news(files):
     log, feed = files("other.example", conn())
     settings, [batch] = Settings(intel=feed), batches_of(log, "flows")
     planner, driver = Planner(settings), Driver(settings, "live", is_live=True)
@@ -168,17 +169,18 @@ def test_a_running_driver_follows_a_changed_list_and_closes_after_a_day(files):
     assert not [*driver.update(batch), *driver.advance(now_us)]
     feed.write_text(BAD)
     planner.refresh_lists()
-    assert [each.state for each in (*driver.update(batch), *driver.advance(now_us))] == ["open"]
-    assert [each.state for each in driver.advance(now_us + 25 * 3_600_000_000)] == ["closed"]
-    assert not list(driver.finish())
+    assert [each.peer for each in (*driver.update(batch), *driver.advance(now_us))] == [BAD]
+    assert not list(driver.advance(now_us + 120_000_000))
+    assert not list(driver.advance(now_us + 25 * 3_600_000_000)) and not list(driver.finish())
 
 
 def test_a_full_table_lets_the_scanners_go_first(files, monkeypatch):
-    monkeypatch.setattr(tally, "MOST_ROWS", 10)
+    monkeypatch.setitem(ListDetector.tables, "listed", replace(ListDetector.tables["listed"], cap=10, spills=False))
     probes = (conn(src=BAD, dst=f"10.0.0.{number}", at=number, **SILENT) for number in range(1, 50))
     log, feed = files(BAD, conn(), *probes)
-    found, [report] = scanned(log, intel=feed, detectors=["intel"])
-    assert [each.subject for each in found] == [HOST] and sum(report.dropped.values()) == 40
+    found, [report] = scanned(log, intel=feed, detectors=["intel"], include_all=True)
+    assert [each.subject for each in found if each.alert] == [HOST]
+    assert len(found) < 15 and report.status == "ok"
 
 
 @pytest.mark.parametrize(

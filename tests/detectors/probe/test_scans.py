@@ -1,5 +1,7 @@
 """Scans, the ordinary traffic that resembles them, and the Internet's background."""
 
+from dataclasses import replace
+
 import pytest
 
 import threatsift
@@ -92,11 +94,12 @@ def test_outsiders_are_a_summary_and_a_note_until_they_are_ours(tmp_path):
 
 
 def test_a_spoofed_flood_does_not_push_out_a_scan(tmp_path, monkeypatch):
-    monkeypatch.setattr(detector, "_MOST_ROWS", 100)
+    tables = detector.ProbeDetector.tables
+    monkeypatch.setitem(tables, "inbound", replace(tables["inbound"], cap=100))
     flood = [conn(100 + n / 1000, scattered(n), SERVER, 80) for n in range(500)]
     findings, (report,) = scanned(written(tmp_path, SWEEP + flood), detectors=["probe"])
     assert [each.subject for each in findings] == [HOST]
-    assert sum(report.dropped.values()) == 400
+    assert report.status == "ok"
 
 
 def test_watch_opens_a_scan_and_closes_it(tmp_path):

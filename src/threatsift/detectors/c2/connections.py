@@ -1,87 +1,87 @@
 """From flows, whichever side spoke first, to connections from a client to a server's port."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.tables.grouping import filtered
-from threatsift.traffic.addresses import PRIVATE
-from threatsift.traffic.flows.flow_columns import FlowColumns
+from threatsift.traffic.addresses import PRIVATE, are_within
 from threatsift.traffic.packets.schema import ACK, FIN, RST, SYN, TCP, UDP
+from threatsift.traffic.records import or_zero
 
 CLIENT, SERVER = ["client_high", "client_low"], ["server_high", "server_low"]
 ENDPOINTS = [*CLIENT, *SERVER, "port", "protocol"]
-# A client, a server's address and a port. Channels are made of routes once their names are known.
+# A route is a client, a server's address and a port. Channels are made of routes once their names are known.
 ROUTE = pl.struct(ENDPOINTS).hash()
 # An event's source is always the client.
 AS_ROUTE = {
-    "src_high": "client_high", "src_low": "client_low", "src_port": "client_port",
-    "dst_high": "server_high", "dst_low": "server_low", "dst_port": "port",
+    "src_high": "client_high", "src_low": "client_low", "src_port": "client_port", "src_is_local": "client_is_local",
+    "dst_high": "server_high", "dst_low": "server_low", "dst_port": "port", "dst_is_local": "server_is_local",
 }  # fmt: skip
 AS_FLOW = {new: old for old, new in AS_ROUTE.items()}
-_FIRST_EPHEMERAL_PORT = 32_768
+# The columns of a flow that belong to one side, and their names on the client's side and on the server's.
+_SIDES = {
+    "high": ("client_high", "server_high"),
+    "low": ("client_low", "server_low"),
+    "port": ("client_port", "port"),
+    "is_local": ("client_is_local", "server_is_local"),
+    "bytes": ("sent", "received"),
+}
 _GROUPS = ("224.0.0.0/3", "0.0.0.0/32", "ff00::/8", "::/128")
 
 
-def connections(flows: pl.DataFrame, inside: Sequence[str] = (), clock_step_us: int = 1) -> pl.DataFrame:
-    """`ENDPOINTS`, their hash as `route`, and what is known of each connection."""
+def extract_connections(flows: pl.DataFrame, clock_step_us: int = 1) -> pl.DataFrame:
+    """Return the `ENDPOINTS` of each connection that one of our hosts may have made, and what is known of it."""
     if clock_step_us > 1:
         # Rounded times keep the clock's own rhythm. A fixed scatter over its step takes that away.
         scatter = pl.struct("src_low", "src_port", "dst_low", "dst_port", "start_us").hash() % clock_step_us
         flows = flows.with_columns(pl.col("start_us") + scatter.cast(pl.Int64))
-    flow = FlowColumns(flows)
-    sent, received, is_tcp = flow.or_zero("fwd_tcp_flags"), flow.or_zero("bwd_tcp_flags"), flow["protocol"] == TCP
+    columns = {
+        "seconds": (flows["duration_us"].to_numpy() / 1e6).astype(np.float32),
+        "packets": (flows["fwd_packets"].to_numpy() + or_zero(flows["bwd_packets"])).astype(np.float32),
+        **_read_outcomes(flows),
+    }
+    is_turned = flows["src_is_server"].to_numpy()
+    for suffix, (of_client, of_server) in _SIDES.items():
+        of_src, of_dst = (flows[f"{side}_{suffix}"].to_numpy() for side in ("src", "dst"))
+        if suffix == "bytes":
+            of_src, of_dst = of_src.astype(np.float32), of_dst.astype(np.float32)
+        columns[of_client], columns[of_server] = (
+            np.where(is_turned, of_dst, of_src),
+            np.where(is_turned, of_src, of_dst),
+        )
+    # Whoever knocks from outside is not one of the hosts that are watched.
+    is_kept = _are_unicast(flows) & (columns["client_is_local"] | ~columns["server_is_local"])
+    # Given the option itself, a frame would start a pool of threads each time.
+    rows = pl.DataFrame([pl.Series(name, values, nan_to_null=True) for name, values in columns.items()])
+    rows = rows.hstack(flows["protocol", "start_us", "service", "uid", "community_id", "source"])
+    return rows if is_kept.all() else filtered(rows, is_kept)
+
+
+def _read_outcomes(flows: pl.DataFrame) -> dict[str, Array]:
+    """Tell which connections `failed`, were joined `midway`, or were opened and `closed`."""
+    sent, received = or_zero(flows["fwd_tcp_flags"]), or_zero(flows["bwd_tcp_flags"])
+    is_tcp, is_turned = flows["protocol"].to_numpy() == TCP, flows["src_is_server"].to_numpy()
     # Some logs record no flags, and write 0.
     has_flags = is_tcp & (sent > 0)
     opened = has_flags & (sent & SYN > 0)
-    bare_syn, both_opened = opened & (sent & ACK == 0), opened & (received & SYN > 0)
-    src_port, dst_port = flow["src_port"], flow["dst_port"]
-    from_service = (src_port < 1024) & (dst_port >= 1024)
-    from_lower = (src_port < _FIRST_EPHEMERAL_PORT) & (dst_port >= _FIRST_EPHEMERAL_PORT)
-    src_is_local, dst_is_local = flow.is_inside("src", inside), flow.is_inside("dst", inside)
-    inward = dst_is_local & ~src_is_local
-    is_reversed = ~bare_syn & ~both_opened & (from_service | (from_lower & (is_tcp | inward)))
-    payloads = flow.payload_bytes("fwd").astype(np.float32), flow.payload_bytes("bwd").astype(np.float32)
-    refused = opened & (received & (RST | SYN) == RST)
-    silent = (flow["bwd_packets"] == 0) & (~is_tcp | (~has_flags & (payloads[0] == 0)))
-    columns = {
-        "protocol": flow["protocol"],
-        "start_us": flow["start_us"],
-        "seconds": (flow["duration_us"] / 1e6).astype(np.float32),
-        "packets": (flow["fwd_packets"] + flow.or_zero("bwd_packets")).astype(np.float32),
-        "failed": (bare_syn | refused | silent) & ~is_reversed,
-        "midway": (has_flags & ~opened) | is_reversed,
-        "closed": both_opened & ((sent | received) & (FIN | RST) > 0),
+    bare_syn, refused = opened & (sent & ACK == 0), opened & (received & (RST | SYN) == RST)
+    # A count that was not recorded is NaN here, and equals nothing.
+    silent = (flows["bwd_packets"].to_numpy() == 0) & (~is_tcp | (~has_flags & (flows["src_bytes"].to_numpy() == 0)))
+    return {
+        "failed": (bare_syn | refused | silent) & ~is_turned,
+        "midway": (has_flags & ~opened) | is_turned,
+        "closed": opened & (received & SYN > 0) & ((sent | received) & (FIN | RST) > 0),
     }
-    pairs = {
-        **{
-            (f"client_{half}", f"server_{half}"): (flow[f"src_{half}"], flow[f"dst_{half}"]) for half in ("high", "low")
-        },
-        ("client_port", "port"): (src_port, dst_port),
-        ("sent", "received"): payloads,
-        ("client_is_local", "server_is_local"): (src_is_local, dst_is_local),
-    }
-    for (of_client, of_server), (of_src, of_dst) in pairs.items():
-        columns[of_client], columns[of_server] = (
-            np.where(is_reversed, of_dst, of_src),
-            np.where(is_reversed, of_src, of_dst),
-        )
-    # Whoever knocks from outside is not one of the hosts that are watched.
-    is_kept = _is_unicast(flow) & (columns["client_is_local"] | ~columns["server_is_local"])
-    # Given the option itself, a frame would start a pool of threads each time.
-    rows = pl.DataFrame([pl.Series(name, values, nan_to_null=True) for name, values in columns.items()])
-    rows = rows.hstack(flows["service", "uid", "community_id"])
-    return (rows if is_kept.all() else filtered(rows, is_kept)).with_columns(route=ROUTE)
 
 
-def _is_unicast(flow: FlowColumns) -> Array:
-    """TCP and UDP, but for multicast, broadcast and unspecified addresses, where discovery protocols live."""
-    is_udp = flow["protocol"] == UDP
+def _are_unicast(flows: pl.DataFrame) -> Array:
+    """Tell which flows are TCP or UDP between two hosts. Discovery protocols use multicast and broadcast."""
+    src, dst = ((flows[f"{side}_high"].to_numpy(), flows[f"{side}_low"].to_numpy()) for side in ("src", "dst"))
+    protocol = flows["protocol"].to_numpy()
     # In a network larger than a /24 such an address is a host, which shows when it sends or is connected to.
-    is_broadcast = is_udp & (flow["dst_high"] == 0) & (flow["dst_low"] & 255 == 255)
+    is_broadcast = (protocol == UDP) & (dst[0] == 0) & (dst[1] & 255 == 255)
     if is_broadcast.any():
-        is_broadcast &= flow.within("dst", *PRIVATE)
-    is_group = flow.within("src", *_GROUPS) | flow.within("dst", *_GROUPS) | is_broadcast
-    return np.asarray((is_udp | (flow["protocol"] == TCP)) & ~is_group)
+        is_broadcast &= are_within(*dst, *PRIVATE)
+    is_group = are_within(*src, *_GROUPS) | are_within(*dst, *_GROUPS) | is_broadcast
+    return np.asarray(((protocol == UDP) | (protocol == TCP)) & ~is_group)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from threatsift.detectors.c2.explaining import explained
-from threatsift.detectors.c2.families import resembled
+from threatsift.detectors.c2.explaining import explain_channel
+from threatsift.detectors.c2.families import find_resemblance
 from threatsift.detectors.c2.weights import Weights
 from threatsift.records.findings import FindingKind, utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port
@@ -27,11 +27,13 @@ _KINDS: dict[str, FindingKind] = {"sweep": "scan", "failed_lookups": "generated 
 _SEEN = ("request", "user_agent", "ja3", "ja4")
 
 
-def described(channel: Mapping[str, Any], weights: Weights, alert: bool) -> tuple[tuple[object, ...], dict[str, Any]]:
-    """What identifies the finding, and its fields."""
+def describe_channel(
+    channel: Mapping[str, Any], weights: Weights, alert: bool
+) -> tuple[tuple[object, ...], dict[str, Any]]:
+    """Return what identifies the finding, and its fields."""
     client, server = ((channel[f"{side}_high"], channel[f"{side}_low"]) for side in ("client", "server"))
-    title, reasons, behaviours = explained(channel, weights.weights)
-    if family := resembled(channel, weights.families):
+    title, reasons, behaviours = explain_channel(channel, weights.weights)
+    if family := find_resemblance(channel, weights.families):
         title += f"; resembles {family}"
         reasons.append(f"port, interval and size resemble {family}'s check-ins")
     is_sweep, protocol = channel["swept"] > 0, "tcp" if channel["protocol"] == TCP else "udp"
@@ -42,16 +44,21 @@ def described(channel: Mapping[str, Any], weights: Weights, alert: bool) -> tupl
         "connections": channel["total"],
         "behaviours": behaviours,
         "resembles": family,
-        "starts_s": [round(start - channel["first_us"] / 1e6, 1) for start in channel["starts_s"]] * alert,
+        "starts_s": [round(start - channel["first_us"] / 1e6, 1) for start in channel["starts_s"]] if alert else [],
         "addresses": channel["addresses"],
         **{each: channel[each] for each in _SEEN},
-        **_first_connection(channel, client),
+        **_list_first_ids(channel, client),
     }
-    # A name that DNS does not bear out is the client's own claim, and must not match an allow-list.
-    vouched_name = None if channel["is_doubted"] else name
+    confirmed_name = None if channel["is_unconfirmed"] else name
     peers: list[Observable] = [] if is_sweep else [of_address(str(address(*server)), "peer")]
-    peers += of_host(vouched_name, "peer") if vouched_name else ()
-    return (client, channel["port"] if is_sweep else vouched_name or server), {
+    # An allow-list matches the name unless DNS contradicts it. A lookup that was not seen does not.
+    peers += of_host(name, "peer") if name and not channel["is_contradicted"] else ()
+    # The name may come later than the first alert, which then knew the channel by its address.
+    addresses = {server, (channel["first"]["server_high"], channel["first"]["server_low"])}
+    aliases = [(client, each) for each in sorted(addresses)] if confirmed_name and not channel["by_proxy"] else []
+    return (client, channel["port"] if is_sweep else confirmed_name or server), {
+        "aliases": aliases,
+        "source": channel["first"]["source"],
         "subject": str(address(*client)),
         "kind": _KINDS.get(behaviours[0], "controller") if behaviours else "controller",
         "host": str(address(*client)),
@@ -68,8 +75,8 @@ def described(channel: Mapping[str, Any], weights: Weights, alert: bool) -> tupl
     }
 
 
-def _first_connection(channel: Mapping[str, Any], client: tuple[int, int]) -> dict[str, str | None]:
-    """The ids by which an analyst finds the channel in other tools."""
+def _list_first_ids(channel: Mapping[str, Any], client: tuple[int, int]) -> dict[str, str | None]:
+    """Return the ids by which an analyst finds the channel in other tools."""
     first = channel["first"]
     ends = (*client, first["client_port"]), (first["server_high"], first["server_low"], channel["port"])
     return {"uid": first["uid"], "community_id": first["community_id"] or community_id(*ends, channel["protocol"])}

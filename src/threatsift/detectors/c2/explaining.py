@@ -58,12 +58,12 @@ _WORDS = {
 _LEAST_PUSH = 0.4
 
 
-def explained(channel: Channel, weights: Mapping[str, float]) -> tuple[str, list[str], list[str]]:
+def explain_channel(channel: Channel, weights: Mapping[str, float]) -> tuple[str, list[str], list[str]]:
     """A title, the reasons in the order of their weight in the score, and the behaviours among them."""
     pushes = {name: weight * channel[name] for name, weight in weights.items()}
     moved = sorted((name for name in pushes if abs(pushes[name]) >= _LEAST_PUSH), key=lambda name: -pushes[name])
     behaviours = [name for name in moved if name in BEHAVIOURS]
-    reasons = [("but " if name in EXCUSING else "") + _words(name, channel) for name in moved]
+    reasons = [("but " if name in EXCUSING else "") + _describe_sign(name, channel) for name in moved]
     reasons = list(dict.fromkeys(reasons))
     signs = [name for name in moved if name in BEHAVIOURS or name in TRAITS]
     if not behaviours:
@@ -75,7 +75,7 @@ def explained(channel: Channel, weights: Mapping[str, float]) -> tuple[str, list
     return "A burst of failed lookups" if is_known_to_fail else _TITLES[behaviours[0]], reasons, behaviours
 
 
-def _words(sign: str, channel: Channel) -> str:
+def _describe_sign(sign: str, channel: Channel) -> str:
     if sign in _WORDS:
         return _WORDS[sign]
     speaks = services.NAMES.get(channel["service"])

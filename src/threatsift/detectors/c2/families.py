@@ -6,7 +6,7 @@ from typing import Any
 PROFILE = ("port", "protocol", "interval_s", "size")
 
 
-def resembled(channel: Mapping[str, Any], profiles: Sequence[Mapping[str, Any]]) -> str | None:
+def find_resemblance(channel: Mapping[str, Any], profiles: Sequence[Mapping[str, Any]]) -> str | None:
     # A channel that only ssl.log or http.log shows has no sizes.
     for profile in profiles if channel["check_ins"] >= 0.5 and channel["size"] is not None else ():
         if (

@@ -27,7 +27,7 @@ _CHANGED_SINCE = {
 }
 
 
-def as_fitted(graded: pl.DataFrame, weights: Weights) -> pl.DataFrame:
+def regrade_as_fitted(graded: pl.DataFrame, weights: Weights) -> pl.DataFrame:
     if weights.weights.keys() != _NAMES:
         return graded
     is_about_host = (col("swept") > 0) | (col("failed_lookups") > 0.5)

@@ -15,19 +15,19 @@ CERTIFICATE_TRAITS = {
     "odd_subject": _SUBJECT.is_not_null()
     & (_SUBJECT.str.contains(_DEFAULTS) | ~_COMMON_NAME.str.contains(r"^[\w*.-]+\.[A-Za-z-]+$").fill_null(False)),
 }
-CERTIFICATE_SUMMARISED: dict[str, Combination] = dict.fromkeys((*CERTIFICATE_TRAITS, "subject"), "max")
-SUMMARISED: dict[str, Combination] = {
-    **CERTIFICATE_SUMMARISED,
+CERTIFICATE_TOTALS: dict[str, Combination] = dict.fromkeys((*CERTIFICATE_TRAITS, "subject"), "max")
+TOTALS: dict[str, Combination] = {
+    **CERTIFICATE_TOTALS,
     **dict.fromkeys(("hellos", "nameless"), "sum"),
     **dict.fromkeys(("ja3", "ja4"), "max"),
 }
 
 
-def certificate_traits(events: pl.DataFrame) -> pl.DataFrame:
+def add_certificate_traits(events: pl.DataFrame) -> pl.DataFrame:
     return events.with_columns(**CERTIFICATE_TRAITS, subject=_SUBJECT.str.head(200))
 
 
-def traits(handshakes: pl.DataFrame, name: pl.Expr) -> pl.DataFrame:
+def add_traits(handshakes: pl.DataFrame, name: pl.Expr) -> pl.DataFrame:
     counts = {"hellos": col("server_name").is_not_null(), "nameless": (col("server_name") == "").fill_null(False)}
     counts = {name: flag.cast(pl.Int64) for name, flag in counts.items()}
-    return certificate_traits(handshakes).with_columns(**counts, name=name)
+    return add_certificate_traits(handshakes).with_columns(**counts, name=name)

@@ -37,10 +37,10 @@ TRAITS = {
     "with_own_headers": ~_HEADERS.str.split(",").list.eval(pl.element().str.contains(_STANDARD_HEADER)).list.all(),
     "referred": ~_IS_UNPROMPTED & ~_lacks("accept-language").fill_null(_IS_POST),
 }
-SUMMARISED: dict[str, Combination] = {**dict.fromkeys(TRAITS, "sum"), "request": "max", "user_agent": "max"}
+TOTALS: dict[str, Combination] = {**dict.fromkeys(TRAITS, "sum"), "request": "max", "user_agent": "max"}
 
 
-def traits(requests: pl.DataFrame, name: pl.Expr) -> pl.DataFrame:
+def add_traits(requests: pl.DataFrame, name: pl.Expr) -> pl.DataFrame:
     counted = {
         trait: (test & (col("method") != "CONNECT")).fill_null(False).cast(pl.Int64) for trait, test in TRAITS.items()
     }

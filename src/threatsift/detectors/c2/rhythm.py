@@ -19,7 +19,7 @@ _PAUSES_S = (0.25, 10.0)
 _TOLERANCE, _WIDE_TOLERANCE = 0.35, 0.6
 
 
-def rhythms(starts_us: Array, bounds: Array) -> Array:
+def measure_rhythms(starts_us: Array, bounds: Array) -> Array:
     """For each group, whose starts lie in order between two of the `bounds`. All is 0 where there is no gap."""
     measures = np.zeros(len(bounds) - 1, _MEASURES)
     _measure(starts_us, bounds, np.empty(np.diff(bounds).max(initial=0)), measures)

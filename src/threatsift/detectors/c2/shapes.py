@@ -10,7 +10,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
-from threatsift.detectors.c2.rhythm import RHYTHM, median, rhythms
+from threatsift.detectors.c2.rhythm import RHYTHM, measure_rhythms, median
 from threatsift.tables.factorize import Numbering
 from threatsift.tables.grouping import in_order, latest_of_each
 from threatsift.traffic.packets.schema import TCP
@@ -38,7 +38,7 @@ _SHAPE = np.dtype(
 )  # fmt: skip
 
 
-def shapes_of(records: pl.DataFrame, requests: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def measure_shapes(records: pl.DataFrame, requests: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row for each channel, and the `channel` and `start_us` of the check-ins of those that may take turns.
 
     `requests` has the times of those that a connection which stays open carries. Only the latest of either count.
@@ -63,15 +63,19 @@ def shapes_of(records: pl.DataFrame, requests: pl.DataFrame) -> tuple[pl.DataFra
     )
     starts_us, bounds = starts_us[: start_bounds[-1]], start_bounds
     if requests.height:
-        starts_us, bounds = _with_requests(starts_us, bounds, channels.find(requests["channel"].to_numpy()), requests)
-    columns = {"channel": pl.Series(keys)} | to_frame(shapes).to_dict() | to_frame(rhythms(starts_us, bounds)).to_dict()
+        starts_us, bounds = _add_requests(starts_us, bounds, channels.find(requests["channel"].to_numpy()), requests)
+    columns = (
+        {"channel": pl.Series(keys)}
+        | to_frame(shapes).to_dict()
+        | to_frame(measure_rhythms(starts_us, bounds)).to_dict()
+    )
     columns |= {name: columns[name].fill_nan(None) for name in ("size", "same_size")}
     is_alike, counts = (shapes["same_size"] >= _ALIKE) & (shapes["connections"] > 1), np.diff(bounds)
     starts = {"channel": keys.repeat(counts * is_alike), "start_us": starts_us[is_alike.repeat(counts)]}
     return pl.DataFrame(columns), pl.DataFrame(starts)
 
 
-def _with_requests(starts_us: Array, bounds: Array, numbers: Array, requests: pl.DataFrame) -> tuple[Array, Array]:
+def _add_requests(starts_us: Array, bounds: Array, numbers: Array, requests: pl.DataFrame) -> tuple[Array, Array]:
     times_us = requests["start_us"].to_numpy()
     kept, _ = latest_of_each(numbers, in_order(times_us), LATEST)
     numbers = np.append(np.arange(len(bounds) - 1).repeat(np.diff(bounds)), numbers[kept])
@@ -90,7 +94,7 @@ def _continues(record: Any, earlier: Any) -> Any:
 
 
 @kernel
-def _whole_connections(records: Array, first: int, last: int, whole: Array, numbers: Array, ends_us: Array) -> int:
+def _join_records(records: Array, first: int, last: int, whole: Array, numbers: Array, ends_us: Array) -> int:
     """Join one channel's records, and return how many connections they make."""
     count = 0
     for at in range(first, last):
@@ -130,7 +134,7 @@ def _measure(
     ends_us, values, started = spare[0], spare[1], 0
     for channel in range(len(shapes)):
         shape = shapes[channel]
-        count = _whole_connections(records, bounds[channel], bounds[channel + 1], whole, numbers, ends_us)
+        count = _join_records(records, bounds[channel], bounds[channel + 1], whole, numbers, ends_us)
         shape.connections, shape.records = count, bounds[channel + 1] - bounds[channel]
         shape.recent_s, shape.longest_s = (whole[count - 1].start_us - whole[0].start_us) / 1e6, -np.inf
         failed = sized = 0
@@ -157,17 +161,17 @@ def _measure(
         shape.request_size = median(values, count)
 
 
-def with_rotation(channels: pl.DataFrame, starts: pl.DataFrame) -> pl.DataFrame:
+def add_rotation(channels: pl.DataFrame, starts: pl.DataFrame) -> pl.DataFrame:
     """A host that takes turns among controllers keeps its rhythm only across all of them."""
     is_alike = (channels["same_size"] >= _ALIKE) & (channels["connections"] > 1)
     is_alike &= ~(channels["is_service"] | channels["is_popular"])
-    if is_alike.sum() < 2 or (alike := _taking_turns(channels.filter(is_alike))).is_empty():
+    if is_alike.sum() < 2 or (alike := _find_rotations(channels.filter(is_alike))).is_empty():
         return channels.with_columns(controllers=pl.lit(1, pl.UInt32))
     starts = starts.join(alike["channel", "rotation"], "channel")
     keys, starts_us = starts["rotation"].to_numpy(), starts["start_us"].to_numpy()
     rotations = Numbering(keys)
     kept, bounds = latest_of_each(rotations.numbers, np.argsort(starts_us), len(keys))
-    together = to_frame(rhythms(starts_us[kept], bounds)).with_columns(rotation=keys[rotations.firsts])
+    together = to_frame(measure_rhythms(starts_us[kept], bounds)).with_columns(rotation=keys[rotations.firsts])
     channels = channels.join(alike.join(together, "rotation").drop("rotation"), "channel", "left", suffix="_together")
     is_better = (col("regularity_together") >= 0.75) & (col("beats_together") > 1.5 * col("beats").clip(5))
     return channels.with_columns(
@@ -176,7 +180,7 @@ def with_rotation(channels: pl.DataFrame, starts: pl.DataFrame) -> pl.DataFrame:
     ).drop(f"{name}_together" for name in RHYTHM)
 
 
-def _taking_turns(channels: pl.DataFrame) -> pl.DataFrame:
+def _find_rotations(channels: pl.DataFrame) -> pl.DataFrame:
     size_class = (col("size") + 200).log(1.3).round()
     alike = channels.select(
         "channel", "connections", rotation=pl.struct("client", "port", "protocol", size_class).hash()

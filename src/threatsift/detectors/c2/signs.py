@@ -116,7 +116,7 @@ AGGRAVATING = {
 }
 EXCUSING = {
     # Without DNS in the input, nothing bears the name out or speaks against it.
-    "popular_name": (col("is_popular") & ~col("is_doubted"))
+    "popular_name": (col("is_popular") & ~col("is_unconfirmed"))
     * pl.when(col("looked_up") | col("by_proxy")).then(1).otherwise(0.6),
     "browsing": _of_requests("referred"),
     "named_product": _of_requests("by_product"),
@@ -147,7 +147,7 @@ SIGNS = {name: sign.cast(pl.Float64) for name, sign in (_OF_SERVERS | _OF_HOSTS)
 _IS_ABOUT_HOST = _IS_SWEEP | (col("failed_lookups") > 0.5)
 
 
-def graded(channels: pl.DataFrame) -> pl.DataFrame:
+def grade_signs(channels: pl.DataFrame) -> pl.DataFrame:
     """A sweep or a storm of lookups is about the host, so nothing about one server counts for or against it."""
     # Lazily, so that what several signs share is worked out once.
     channels = channels.lazy().with_columns(**SIGNS).collect(engine="in-memory")

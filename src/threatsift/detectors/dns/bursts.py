@@ -47,8 +47,8 @@ _SIGNS = (
 )
 
 
-def bursts(sites: pl.DataFrame, model: Model) -> pl.DataFrame:
-    """A row for each host that shows a sign, about the domains that gave it."""
+def find_bursts(sites: pl.DataFrame, model: Model) -> pl.DataFrame:
+    """Return a row for each host that shows a sign, about the domains that gave it."""
     # A browser's random probe is asked bare, and again with each search suffix.
     bare = sites.filter(~col("site").str.contains(".", literal=True)).select(*HOST, own="site")
     sites = sites.filter("is_public").with_columns(is_failure=(col("failed") > 0) & (col("resolved") == 0))
@@ -67,7 +67,7 @@ def bursts(sites: pl.DataFrame, model: Model) -> pl.DataFrame:
     sites = sites.filter(is_suspect.sum().over(HOST) >= _FEWEST_FAILED).sort("first_us", "site")
     if sites.is_empty():
         return sites
-    sites = sites.with_columns(_strength(sign).alias(str(number)) for number, sign in enumerate(_SIGNS))
+    sites = sites.with_columns(_measure_strength(sign).alias(str(number)) for number, sign in enumerate(_SIGNS))
     sites = sites.with_columns(strength=pl.max_horizontal(map(str, range(len(_SIGNS)))).max().over(HOST))
     is_evidence = pl.any_horizontal(_is_evidence(sign, col(str(number))) for number, sign in enumerate(_SIGNS))
     answered = col("is_generated") & (col("resolved") > 0)
@@ -86,6 +86,7 @@ def bursts(sites: pl.DataFrame, model: Model) -> pl.DataFrame:
         .agg(
             col("strength", "is_resolver", "last_us").max(),
             col("first_us").min(),
+            col("source").first(),
             col("lookups").sum(),
             domains=pl.len(),
             failures=col("is_failure").sum(),
@@ -97,8 +98,8 @@ def bursts(sites: pl.DataFrame, model: Model) -> pl.DataFrame:
     )
 
 
-def _strength(sign: Sign) -> pl.Expr:
-    """Of the window that ends at each domain."""
+def _measure_strength(sign: Sign) -> pl.Expr:
+    """Measure a sign in the minutes that end at each domain."""
     found, among = (
         col(name).cast(pl.Int64).rolling_sum_by("first_us", f"{sign.minutes * _MINUTE_US}i").over(HOST)
         for name in (sign.what, sign.among)
@@ -107,6 +108,6 @@ def _strength(sign: Sign) -> pl.Expr:
 
 
 def _is_evidence(sign: Sign, strength: pl.Expr) -> pl.Expr:
-    """Whether a domain counts in a window that alerts, or else in the host's strongest."""
+    """Tell whether a domain counts in a window that alerts, or else in the host's strongest."""
     window_end = pl.when(strength >= col("strength").clip(upper_bound=1)).then("first_us").backward_fill().over(HOST)
     return (col(sign.what) & (window_end - col("first_us") < sign.minutes * _MINUTE_US)).fill_null(False)

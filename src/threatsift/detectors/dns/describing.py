@@ -13,12 +13,14 @@ Row = Mapping[str, Any]
 _TYPES = {1: "A", 2: "NS", 5: "CNAME", 10: "NULL", 15: "MX", 16: "TXT", 25: "KEY", 28: "AAAA", 33: "SRV", 65: "HTTPS"}
 
 
-def of_tunnel(row: Row) -> dict[str, Any]:
+def describe_tunnel(row: Row) -> dict[str, Any]:
     site, distinct, size = row["site"], round(row["distinct"]), round(row["size"])
     types = [_TYPES.get(number, f"type {number}") for number in row["types"]]
     seconds, others = (row["last_us"] - row["first_us"]) / 1e6, row["hosts"] - 1
     what = "answer" if row["way"] == "answers" else "name"
-    carried = f"{'about ' * (distinct >= SAMPLE)}{counted(distinct, f'distinct {what}')}"
+    carried = counted(distinct, f"distinct {what}")
+    if distinct >= SAMPLE:
+        carried = f"about {carried}"
     reasons = [
         "asks for the same hex id again and again and is told 0.0.0.0, as an idle DNS beacon is"
         if row["way"] == "polls"
@@ -37,10 +39,10 @@ def of_tunnel(row: Row) -> dict[str, Any]:
         "examples": [f"{text}.{site}" if "." in site else text for text in row["examples"]],
     }
     title = f"DNS {'beacon to' if row['way'] == 'polls' else 'tunnel through'} {host_name(site)}"
-    return {**_common(row, reasons, details, [site]), "kind": "tunnel", "title": title, "peer": site}
+    return {**_make_fields(row, reasons, details, [site]), "kind": "tunnel", "title": title, "peer": site}
 
 
-def of_burst(row: Row) -> dict[str, Any]:
+def describe_burst(row: Row) -> dict[str, Any]:
     domains, answered = counted(row["domains"], "rare domain"), row["answered"]
     reasons = [
         f"looked up {domains} in {duration((row['last_us'] - row['first_us']) / 1e6)}, "
@@ -53,18 +55,19 @@ def of_burst(row: Row) -> dict[str, Any]:
     what = "generated domains" if 2 * row["odd"] >= row["domains"] else "domains that do not exist"
     title = f"Looks up {row['domains']:,} {what}"
     return {
-        **_common(row, reasons, details, answered or row["examples"][:3]),
+        **_make_fields(row, reasons, details, answered or row["examples"][:3]),
         "kind": "generated names",
         "title": title,
     }
 
 
-def _common(row: Row, reasons: list[str], details: dict[str, Any], domains: list[str]) -> dict[str, Any]:
+def _make_fields(row: Row, reasons: list[str], details: dict[str, Any], domains: list[str]) -> dict[str, Any]:
     host = str(address(row["src_high"], row["src_low"]))
     if row["is_resolver"]:
         reasons.append("this host is a resolver, so the lookups may be those of a client that the input does not show")
     return {
         "subject": host,
+        "source": row["source"],
         "host": host,
         "observables": (of_address(host, "host"), *(each for name in domains for each in of_host(name, "peer"))),
         "start": utc_time(row["first_us"]),

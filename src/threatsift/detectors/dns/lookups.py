@@ -1,13 +1,11 @@
-"""A bounded, mergeable account of what each host asked about each rare domain."""
-
-from collections import Counter
-from collections.abc import Mapping
+"""What each host asked about each rare domain."""
 
 import polars as pl
 
 from threatsift.names.domains import describe_hosts
-from threatsift.tables.bounded import Summary
 from threatsift.tables.grouping import Combination
+from threatsift.tables.table import HOUR_US, Table, Totals
+from threatsift.tables.table_set import TableSet
 from threatsift.traffic.events import NO_SUCH_NAME
 
 col = pl.col
@@ -25,7 +23,7 @@ _REPUTATION_SERVICES = (
 # NetBIOS, mDNS and LLMNR, which Zeek also writes to dns.log.
 _LOCAL_PORTS = (137, 5353, 5355)
 _SEARCHED = r"^(.+\.(?:com|net|org|info|biz|io|xyz|top))\..*\b(?:local|lan|home|internal|corp|localdomain|intranet)$"
-_MOST_ROWS, _MOST_WAITING, _LONGEST_NAME, _FEWEST_LOOKUPS = 400_000, 100_000, 1024, 8
+_LONGEST_NAME = 1024
 
 _TYPE, _CODE, _NAME = col("query_type").fill_null(A), col("response_code"), col("name")
 _IS_RAW_TYPE = (_TYPE == NULL) | (_TYPE >= FIRST_PRIVATE)
@@ -42,72 +40,48 @@ _SAMPLED: dict[str, Combination] = {
 }  # fmt: skip
 
 
-class Samples(Summary):
+class _Samples(Totals):
     """Distinct texts of each host and domain: those with the lowest hashes, which also tell how many there were."""
 
-    def _combined(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return super()._combined(rows).filter(col("text").hash().rank("ordinal").over(*PAIR, "is_answer") <= SAMPLE)
-
-    def _most_useful(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Whole samples: half of the room is for the latest, and the rest for those that hold the most text."""
-        latest, size = col("last_us").max().over(PAIR), col("text").str.len_bytes().sum().over(PAIR)
-        is_new = latest.rank("max", descending=True) <= self._most_rows // 2
-        return rows.sort(is_new, size, *PAIR, descending=True).head(self._most_rows)
+    def combine(self, rows: pl.DataFrame, by_hour: bool) -> pl.DataFrame:
+        hour = [col("last_us") // HOUR_US] if by_hour else []
+        place = col("text").hash().rank("ordinal").over(*PAIR, "is_answer", *hour)
+        return super().combine(rows, by_hour).filter(place <= SAMPLE)
 
 
-class Lookups:
-    def __init__(self, dropped: Counter[str]) -> None:
-        full = "were dropped because dns's table was full"
-        self._tables = {
-            "sites": Summary(PAIR, _TOTALS, _MOST_ROWS, dropped, f"quiet domains {full}"),
-            "samples": Samples((*PAIR, "is_answer", "text"), _SAMPLED, _MOST_ROWS, dropped, f"names {full}"),
-            "resolvers": Summary(HOST, {}, _MOST_ROWS // 4, dropped, f"resolvers {full}"),
-        }
-        # Events are taken in together, as the cost of doing so hardly depends on their number.
-        self._waiting: list[pl.DataFrame] = []
-        self._waiting_rows = 0
-
-    def update(self, events: pl.DataFrame) -> None:
-        self._waiting.append(events)
-        self._waiting_rows += events.height
-        if self._waiting_rows >= _MOST_WAITING or len(self._waiting) >= 1000:
-            self._take_in()
-
-    def is_too_little(self) -> bool:
-        """Whether no finding is possible, which is quick to tell of a small capture."""
-        if self._tables["sites"] or self._waiting_rows > 1000:
-            return False
-        return self._waiting_rows < _FEWEST_LOOKUPS or (
-            self._waiting_rows < 30 and pl.concat(self._waiting)["query"].n_unique() < _FEWEST_LOOKUPS
-        )
-
-    def tables(self) -> dict[str, pl.DataFrame]:
-        self._take_in()
-        return {name: table.settled() for name, table in self._tables.items() if table}
-
-    def merge(self, tables: Mapping[str, pl.DataFrame]) -> None:
-        for name, rows in tables.items():
-            self._tables[name].add(rows)
-
-    def forget(self, before_us: int) -> None:
-        self._take_in()
-        for table in self._tables.values():
-            table.forget(before_us)
-
-    def _take_in(self) -> None:
-        if not self._waiting:
-            return
-        events = pl.concat(self._waiting).filter(~col("dst_port").is_in(_LOCAL_PORTS).fill_null(False))
-        self._waiting, self._waiting_rows = [], 0
-        if (lookups := _of_rare_sites(events)).is_empty():
-            return
-        self._tables["sites"].count(lookups)
-        self._tables["samples"].count(_texts(lookups))
-        served = lookups.filter(col("src_low") != col("dst_low"))
-        self._tables["resolvers"].count(served.select("time_us", src_high="dst_high", src_low="dst_low"))
+TABLES: dict[str, Table] = {
+    # A domain that does not exist is evidence by itself, and so is a long text.
+    "sites": Totals(
+        what="dns's domains",
+        keys=PAIR,
+        columns=_TOTALS,
+        cap=400_000,
+        worth=col("count").log(2) + 6 * (col("failed") > 0),
+    ),
+    "samples": _Samples(
+        what="dns's names",
+        keys=(*PAIR, "is_answer", "text"),
+        columns=_SAMPLED,
+        group=PAIR,
+        cap=400_000,
+        worth=col("text").str.len_bytes().sum().over(PAIR).log(2),
+    ),
+    "resolvers": Totals(what="dns's resolvers", keys=HOST, matters=False),
+}
 
 
-def _of_rare_sites(events: pl.DataFrame) -> pl.DataFrame:
+def record_lookups(evidence: TableSet, events: pl.DataFrame) -> None:
+    """Add the lookups of rare domains in a batch of DNS events."""
+    lookups = _select_rare_sites(events.filter(~col("dst_port").is_in(_LOCAL_PORTS).fill_null(False)))
+    if lookups.is_empty():
+        return
+    evidence.add("sites", lookups)
+    evidence.add("samples", _extract_texts(lookups))
+    served = lookups.filter(col("src_low") != col("dst_low"))
+    evidence.add("resolvers", served.select("time_us", "source", src_high="dst_high", src_low="dst_low"))
+
+
+def _select_rare_sites(events: pl.DataFrame) -> pl.DataFrame:
     asked = col("query").str.head(_LONGEST_NAME).str.to_lowercase()
     names = events.select(col("query").drop_nulls().unique()).with_columns(inner=asked.str.extract(_SEARCHED))
     names = names.with_columns(name=pl.coalesce("inner", asked)).filter(~_IS_SERVICE, _NAME != "")
@@ -144,10 +118,10 @@ def _of_rare_sites(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _texts(lookups: pl.DataFrame) -> pl.DataFrame:
-    """The part of each name before its domain, and each answer that may be encoded data."""
+def _extract_texts(lookups: pl.DataFrame) -> pl.DataFrame:
+    """Return the part of each name before its domain, and each answer that may be encoded data."""
     is_data = HOLDS_DATA & (col("answers").list.len() > 0)
-    kept, element = (*PAIR, "time_us", "lookups", "failed", "uid", "query_type"), pl.element()
+    kept, element = (*PAIR, "time_us", "source", "lookups", "failed", "uid", "query_type"), pl.element()
     names = lookups.filter(col("site") != _NAME).select(
         *kept,
         text=_NAME.str.strip_suffix("." + col("site")),
@@ -161,9 +135,9 @@ def _texts(lookups: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([names.filter(col("text").str.len_bytes() >= 5), answers.drop_nulls("text")])
 
 
-def without_forwarded(sites: pl.DataFrame, resolvers: pl.DataFrame | None) -> pl.DataFrame:
+def drop_forwarded(sites: pl.DataFrame, resolvers: pl.DataFrame) -> pl.DataFrame:
     """Leave out what a resolver asked for clients that are seen themselves, and mark the rest `is_resolver`."""
-    if resolvers is None:
+    if resolvers.is_empty():
         return sites.with_columns(is_resolver=False)
     sites = sites.join(resolvers.select(*HOST, is_resolver=True), HOST, "left")
     sites = sites.with_columns(col("is_resolver").fill_null(False))

@@ -22,14 +22,14 @@ _HEX_TEXT = r"^([2-7][0-9a-f]|0[9ad])+$"
 _PRIVATE = r"^(10|192\.168|172\.(1[6-9]|2\d|3[01]))\."
 
 
-def tunnels(sites: pl.DataFrame, samples: pl.DataFrame, model: Model) -> pl.DataFrame:
-    """A row for each host and domain that may be a tunnel, by the `way` that speaks for it most."""
+def find_tunnels(sites: pl.DataFrame, samples: pl.DataFrame, model: Model) -> pl.DataFrame:
+    """Return a row for each host and domain that may be a tunnel, by the `way` that speaks for it most."""
     is_poll = (col("address") == "0.0.0.0") & (col("lookups") >= _FEWEST_POLLS) & _TEXT.str.contains(r"^[0-9a-f]{8}\b")
     samples = samples.with_columns(is_poll=is_poll.fill_null(False), kept=pl.len().over(*PAIR, "is_answer"))
     samples = samples.filter((col("kept") >= _FEWEST_NAMES) | col("is_poll"))
     if samples.is_empty():
         return samples
-    samples = _without_copies(samples.join(sites, PAIR, "semi")).with_columns(
+    samples = _drop_copies(samples.join(sites, PAIR, "semi")).with_columns(
         # The highest of the lowest hashes shows how densely all of them lie.
         distinct=pl.when(col("kept") < SAMPLE)
         .then("kept")
@@ -41,8 +41,12 @@ def tunnels(sites: pl.DataFrame, samples: pl.DataFrame, model: Model) -> pl.Data
     samples = samples.filter((col("hosts") < _FLEET) | is_long)
     if samples.is_empty():
         return samples
-    names = _with_data(_without_searched(samples.filter(~col("is_answer")), sites), Spelling.of(model))
-    ways = [_by_names(names, sites), _by_answers(samples.filter("is_answer")), _by_polls(samples.filter("is_poll"))]
+    names = _add_data(_drop_searched(samples.filter(~col("is_answer")), sites), Spelling.of(model))
+    ways = [
+        _weigh_names(names, sites),
+        _weigh_answers(samples.filter("is_answer")),
+        _weigh_polls(samples.filter("is_poll")),
+    ]
     best = pl.concat(ways, how="diagonal_relaxed").sort("strength", "way").group_by(PAIR).last()
     examples = samples.sort("first_us", "text").group_by(PAIR)
     shown = examples.agg(
@@ -56,14 +60,14 @@ def tunnels(sites: pl.DataFrame, samples: pl.DataFrame, model: Model) -> pl.Data
     return found.with_columns(col("distinct").clip(upper_bound=exchanges))
 
 
-def _without_copies(samples: pl.DataFrame) -> pl.DataFrame:
-    """A resolver may forward from another address than the one at which it is asked."""
+def _drop_copies(samples: pl.DataFrame) -> pl.DataFrame:
+    """Leave out a resolver's copies, which it may forward from another address than the one at which it is asked."""
     delay = col("first_us") - col("first_us").min().over("site", "text")
     marked = samples.with_columns(is_copy=delay.is_between(1, _COPY_US))
     return marked.filter(col("is_copy").filter(~col("is_answer")).mean().over(PAIR).fill_null(0) < 0.5)
 
 
-def _without_searched(names: pl.DataFrame, sites: pl.DataFrame) -> pl.DataFrame:
+def _drop_searched(names: pl.DataFrame, sites: pl.DataFrame) -> pl.DataFrame:
     """Leave out failed names that are another domain's with a search suffix after them."""
     failed = names.filter(col("failed") > 0).select(_TEXT.unique())
     inner = failed.with_columns(
@@ -78,7 +82,7 @@ def _without_searched(names: pl.DataFrame, sites: pl.DataFrame) -> pl.DataFrame:
     return names.filter((col("failed") == 0) | ~_TEXT.is_in(searched))
 
 
-def _with_data(names: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
+def _add_data(names: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
     """Add the `data` of each name, which is its labels that the others lack, and whether that `is_encoded`."""
     # A byte that is not text is written as \xNN, and counts as one character.
     labels = names.select(*PAIR, "text", "kept", label=_TEXT.str.replace_all(r"\\x.(.)", "$1").str.split("."))
@@ -95,7 +99,7 @@ def _with_data(names: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
     return names.with_columns(size=size, is_encoded=is_encoded)
 
 
-def _by_names(names: pl.DataFrame, sites: pl.DataFrame) -> pl.DataFrame:
+def _weigh_names(names: pl.DataFrame, sites: pl.DataFrame) -> pl.DataFrame:
     address, encoded = col("address"), names.filter("is_encoded")
     is_server = address.str.contains(r"^\d+\.\d+\.").fill_null(False) & ~address.str.contains(r"^(127|0)\.")
     measured = encoded.group_by(PAIR).agg(
@@ -123,23 +127,23 @@ def _by_names(names: pl.DataFrame, sites: pl.DataFrame) -> pl.DataFrame:
     is_excused = (is_question & (size < _LONGER_THAN_A_DIGEST)) | ((col("way") == "short names") & is_host_names)
     measured = measured.join(sites.select(*PAIR, "is_local_name"), PAIR)
     measured = measured.with_columns(way=way.otherwise(pl.lit("short names")))
-    return measured.select(*PAIR, "way", "distinct", "size", strength=_strength() * ~is_excused)
+    return measured.select(*PAIR, "way", "distinct", "size", strength=_measure_strength() * ~is_excused)
 
 
-def _by_answers(answers: pl.DataFrame) -> pl.DataFrame:
+def _weigh_answers(answers: pl.DataFrame) -> pl.DataFrame:
     measured = answers.group_by(PAIR).agg(col("distinct", "hosts").first(), size=_TEXT.str.len_bytes().mean())
     measured = measured.with_columns(way=pl.lit("answers")).filter(
         col("hosts") < _FLEET, col("size") >= _LONGER_THAN_A_DIGEST
     )
-    return measured.select(*PAIR, "way", "distinct", "size", strength=_strength())
+    return measured.select(*PAIR, "way", "distinct", "size", strength=_measure_strength())
 
 
-def _by_polls(polls: pl.DataFrame) -> pl.DataFrame:
-    """An idle beacon asks for its own id again and again, and 0.0.0.0 means that there is nothing to do."""
+def _weigh_polls(polls: pl.DataFrame) -> pl.DataFrame:
+    """Weigh an idle beacon, which asks for its own id again and again and is told 0.0.0.0 for "nothing to do"."""
     strength = (col("lookups").sum() / _FEWEST_POLLS).clip(upper_bound=3)
     return polls.group_by(PAIR).agg(way=pl.lit("polls"), distinct=pl.len(), size=pl.lit(0), strength=strength)
 
 
-def _strength() -> pl.Expr:
+def _measure_strength() -> pl.Expr:
     characters, names = (col("way").replace_strict({way: each[at] for way, each in _NEEDED.items()}) for at in (0, 1))
     return pl.min_horizontal(col("distinct") * col("size") / characters, col("distinct") / names)

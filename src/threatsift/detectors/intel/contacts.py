@@ -1,8 +1,12 @@
 """The ways in which a host or a page meets an indicator, and what each is worth. The scores are set, not learned."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from threatsift._util.phrases import peer_name
+
+HOST = ("host_high", "host_low")
+Row = Mapping[str, Any]
 
 
 class Contact(NamedTuple):

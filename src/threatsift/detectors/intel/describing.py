@@ -11,7 +11,7 @@ _MOST_EXAMPLES = 10
 
 
 def described(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """The fields of a finding, from the contacts with one indicator, the strongest first."""
+    """Return the fields of a finding, from the contacts with one indicator, the strongest first."""
     best, labels = rows[0], dict(sorted({row["list"]: row["label"] or "" for row in rows}.items()))
     kind, indicator, label = best["kind"], best["indicator"], next(filter(None, labels.values()), None)
     reasons = [f"it is listed in {name}" + (f" as {quoted(text)}" if text else "") for name, text in labels.items()]
@@ -22,9 +22,9 @@ def described(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         counts[row["how"]] += row["count"]
     for how, count in counts.items():
         seen = next(row["seen"] for row in own if row["how"] == how)
-        example = (
-            f" ({'such as ' * (count > 1)}{quoted(peer_name(seen))})" if seen and not indicator.startswith(seen) else ""
-        )
+        example = ""
+        if seen and not indicator.startswith(seen):
+            example = f" (such as {quoted(peer_name(seen))})" if count > 1 else f" ({quoted(peer_name(seen))})"
         reasons.append(f"{counted(count, CONTACTS[how].unit)}{example}{CONTACTS[how].remark}")
     return {
         "peer": indicator,

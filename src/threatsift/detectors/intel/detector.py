@@ -1,67 +1,105 @@
-"""The detectors of traffic. Their state holds only what matched, so the lists may change between two batches."""
+"""The detectors of traffic. Their tables hold only what matched, so the lists may change between two batches."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import polars as pl
 
 from threatsift._util.phrases import counted
-from threatsift.detectors.intel.listed import Listed
-from threatsift.detectors.intel.matching import contacts_in
-from threatsift.detectors.intel.sensors import SensorAlerts
-from threatsift.detectors.intel.tally import Tally
-from threatsift.detectors.interface import Context, Detector
+from threatsift.detectors.intel import listed, sensors
+from threatsift.detectors.intel.matching import find_contacts
+from threatsift.detectors.interface import Context
+from threatsift.detectors.table_detector import TableDetector
 from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.findings import Finding
-from threatsift.records.state import State
+from threatsift.tables.table import MINUTE_US, Table, Totals
+from threatsift.tables.windows import Window
+
+col = pl.col
 
 
-class SensorDetector(Detector[FlowBatch | EventBatch]):
+class SensorDetector(TableDetector[FlowBatch | EventBatch]):
+    """Passes on what other sensors reported. Under `watch`, it judges as soon as something new has matched."""
+
+    tables: ClassVar[Mapping[str, Table]] = {"alerts": sensors.TABLE}
+    longest_window_hours = None
+    can_wait = False
+
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
-        self._alerts = SensorAlerts(self)
-        self._tallies: dict[str, Tally] = {"alerts": self._alerts}
+        # The earliest time among the rows that have not been judged. None if there are no such rows.
+        self._news_us: int | None = 0
+        self._aged_us = 0
+        self._notes: dict[str, str] = {}
 
     def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
         if isinstance(batch, EventBatch) and batch.kind == "alerts":
-            self._alerts.count(batch.events)
+            self._record("alerts", sensors.extract_alerts(batch.events))
         return ()
 
     def advance(self, time_us: int) -> Iterable[Finding]:
-        return [finding for tally in self._tallies.values() for finding in tally.advance(time_us)]
+        if self._news_us is None and abs(time_us - self._aged_us) < MINUTE_US:
+            return ()
+        found = super().advance(time_us)
+        self._news_us, self._aged_us = None, time_us
+        return found
 
-    def snapshot(self) -> State:
-        parts = {name: {"rows": tally.settled(), "opened": tally.opened} for name, tally in self._tallies.items()}
-        return State(1, parts={name: State(tables=tables) for name, tables in parts.items()})
+    def finish(self) -> Iterable[Finding]:
+        self._news_us = 0
+        return super().finish()
 
-    def merge(self, state: State) -> None:
-        state.require(1)
-        for name, tally in self._tallies.items():
-            tally.add(state.parts[name].tables["rows"])
-            tally.mark_opened(state.parts[name].tables["opened"])
-
-    def finish(self) -> Iterator[Finding]:
-        return (finding for tally in self._tallies.values() for finding in tally.finish())
+    def judge(self, window: Window, include_all: bool) -> Iterator[Finding]:
+        if self._news_us is None or window["alerts"].is_empty():
+            return
+        count = counted(int(window["alerts"]["count"].sum()), "alert")
+        self._notes.setdefault("alerts", f"{count} of other sensors served only as supporting evidence")
+        for rows in self._group_news(window["alerts"], sensors.TABLE):
+            identity, score, fields = sensors.describe_alerts(rows)
+            yield self.finding(identity, score, **fields)
 
     def notes(self) -> list[str]:
-        if self.include_all or self.context.is_live or not self._alerts:
+        if self.include_all or self.context.is_live:
             return []
-        alerts = counted(int(self._alerts.settled()["count"].sum()), "alert")
-        return [f"{alerts} of other sensors served only as supporting evidence, which --all lists"]
+        return [f"{note}, which --all lists" for note in self._notes.values()]
+
+    def _record(self, name: str, rows: pl.DataFrame) -> None:
+        if rows.height:
+            self.evidence.add(name, rows)
+            earliest_us = int(rows["time_us"].to_numpy().min())
+            self._news_us = earliest_us if self._news_us is None else min(earliest_us, self._news_us)
+
+    def _group_news(self, rows: pl.DataFrame, table: Totals) -> Iterable[Sequence[Mapping[str, Any]]]:
+        """Return the rows of each group that has changed since it was last judged, the strongest row first."""
+        if self._news_us:
+            rows = rows.filter(col("last_us").max().over(table.group) >= self._news_us)
+        groups: dict[tuple[object, ...], list[Mapping[str, Any]]] = {}
+        for row in rows.sort("score", "count", *table.keys, descending=True).iter_rows(named=True):
+            groups.setdefault(tuple(row[key] for key in table.group), []).append(row)
+        return groups.values()
 
 
 class ListDetector(SensorDetector):
+    """Also matches the traffic against the user's lists."""
+
+    tables: ClassVar[Mapping[str, Table]] = {**SensorDetector.tables, "listed": listed.TABLE}
     needs_lone_packets = False
 
-    def __init__(self, model: Model, context: Context) -> None:
-        super().__init__(model, context)
-        self._listed = self._tallies["listed"] = Listed(self)
-
     def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
-        for contacts in contacts_in(batch, self.context.indicators(), self.context.settings.inside):
-            self._listed.count(contacts)
+        for contacts in find_contacts(batch, self.context.indicators()):
+            self._record("listed", contacts.with_columns(score=listed.SCORE))
         return super().update(batch)
 
-    def notes(self) -> list[str]:
-        if self.include_all or self.context.is_live or not (weak := self._listed.weak_groups()):
-            return super().notes()
-        note = f"intel made no alert of {counted(weak, 'weak contact')}, such as inbound probes, which --all lists"
-        return [*super().notes(), note]
+    def judge(self, window: Window, include_all: bool) -> Iterator[Finding]:
+        yield from super().judge(window, include_all)
+        if self._news_us is None or window["listed"].is_empty():
+            return
+        contacts = listed.excuse_resolvers(window["listed"])
+        is_alert = col("score").max().over(listed.TABLE.group) >= self.model.threshold
+        if weak := contacts.filter(~is_alert).n_unique(listed.TABLE.group):
+            self._notes.setdefault(
+                "listed", f"intel made no alert of {counted(weak, 'weak contact')}, such as inbound probes"
+            )
+        for rows in self._group_news(contacts.filter(is_alert | self.include_all), listed.TABLE):
+            identity, score, fields = listed.describe_contacts(rows)
+            yield self.finding(identity, score, **fields)

@@ -1,18 +1,17 @@
-"""Contacts with indicators, tallied into one finding for each host and indicator."""
+"""Contacts with indicators, added up into one finding for each host and indicator."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import polars as pl
 
 from threatsift._util.phrases import size
-from threatsift.detectors.intel.contacts import CONTACTS
+from threatsift.detectors.intel.contacts import CONTACTS, HOST, Row
 from threatsift.detectors.intel.describing import described, of_indicator
-from threatsift.detectors.intel.tally import HOST, Row, Tally
-from threatsift.detectors.interface import Detector
-from threatsift.records.findings import UNNAMED_SERVER, Finding, utc_time
+from threatsift.detectors.interface import Described
+from threatsift.records.findings import UNNAMED_SERVER, utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port, of_url
 from threatsift.tables.grouping import Combination
+from threatsift.tables.table import Totals
 from threatsift.traffic.addresses import address
 from threatsift.traffic.packets.schema import TCP, UDP
 
@@ -20,75 +19,74 @@ col = pl.col
 _PEER = ("peer_high", "peer_low")
 _LOOKUPS = ("looked up", "resolved", "relayed")
 _PROTOCOLS = {TCP: "tcp", UDP: "udp"}
-_SCORE = col("how").replace_strict({name: each.score for name, each in CONTACTS.items()}, return_dtype=pl.Float64)
+SCORE = col("how").replace_strict({name: each.score for name, each in CONTACTS.items()}, return_dtype=pl.Float64)
 _COLUMNS: dict[str, Combination] = {
     "kind": "min", "label": "min", "seen": "min", "uid": "min", "service": "min", "peer_is_local": "max",
-    "sent": "sum", "received": "sum",
+    "sent": "sum", "received": "sum", "score": "max",
 }  # fmt: skip
 
 
-class Listed(Tally):
-    def __init__(self, detector: Detector[Any]) -> None:
-        what = "of the weakest contacts with indicators were let go because their table was full"
-        super().__init__(detector, (*HOST, "indicator"), ("list", "how", *_PEER), _COLUMNS, what)
-
-    def count(self, events: pl.DataFrame) -> None:
-        super().count(events.with_columns(score=_SCORE))
-
-    def rescored(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """A resolver repeats its clients' lookups. Where a client is seen, the finding is the client's."""
-        lookups = rows.filter(col("how").is_in(_LOOKUPS), col("host_low") != col("peer_low"))
-        resolvers = lookups.select("indicator", host_high="peer_high", host_low="peer_low", relays=True).unique()
-        how = pl.when(col("relays"), col("how").is_in(_LOOKUPS)).then(pl.lit("relayed")).otherwise("how")
-        rows = rows.join(resolvers, [*HOST, "indicator"], "left").with_columns(how=how).drop("relays")
-        return rows.with_columns(score=_SCORE)
-
-    def reported(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return self.rescored(rows).filter(self._is_alert() | self.detector.include_all)
-
-    def weak_groups(self) -> int:
-        return self.rescored(self.settled()).filter(~self._is_alert()).n_unique(self._group) if self else 0
-
-    def _is_alert(self) -> pl.Expr:
-        return col("score").max().over(self._group) >= self.detector.model.threshold
-
-    def finding(self, rows: Sequence[Row]) -> Finding:
-        best, fields = rows[0], described(rows)
-        is_named = best["host_high"] or best["host_low"]
-        host = str(address(best["host_high"], best["host_low"])) if is_named else UNNAMED_SERVER
-        sent, received = (sum(row[way] for row in rows if row["list"] == best["list"]) for way in ("sent", "received"))
-        if sent or received:
-            fields["reasons"] += (f"the host sent {size(sent)} and received {size(received)}",)
-        seen = [each for text in fields["details"]["seen"] for each in _of_seen(text) if each.kind == "domain"]
-        names = tuple(dict.fromkeys(each.value for each in seen))
-        ends = _of_connection(best)
-        # Only the indicator, and not a name that the client chose, may match an allow-list.
-        own = [of_address(host, "host")] if is_named else []
-        observables = (*own, *of_indicator(best["kind"], best["indicator"]), *ends)
-        port = next((best["service"] // 256 for each in ends if each.kind == "port"), None)
-        fields["details"] |= {"port": port, "bytes_sent": sent, "bytes_received": received, "uid": best["uid"]}
-        return self.detector.finding(
-            (host, best["indicator"]),
-            best["score"],
-            subject=host,
-            host=host if is_named else None,
-            ports=(port,) if port else (),
-            peer_names=names,
-            start=utc_time(min(row["first_us"] for row in rows)),
-            end=utc_time(max(row["last_us"] for row in rows)),
-            observables=tuple(dict.fromkeys(observables)),
-            **fields,
-        )
+# A full table lets the weakest go first, so that scanners cannot push out an infection.
+TABLE = Totals(
+    what="the contacts with indicators",
+    keys=(*HOST, "indicator", "list", "how", *_PEER),
+    columns=_COLUMNS,
+    group=(*HOST, "indicator"),
+    worth=1000 * col("score"),
+    matters=col("score") >= 0.5,
+)
 
 
-def _of_seen(text: str) -> tuple[Observable, ...]:
+def excuse_resolvers(rows: pl.DataFrame) -> pl.DataFrame:
+    """Lower the score of a resolver that only repeats the lookups of a client which is seen itself."""
+    lookups = rows.filter(col("how").is_in(_LOOKUPS), col("host_low") != col("peer_low"))
+    resolvers = lookups.select("indicator", host_high="peer_high", host_low="peer_low", relays=True).unique()
+    how = pl.when(col("relays"), col("how").is_in(_LOOKUPS)).then(pl.lit("relayed")).otherwise("how")
+    rows = rows.join(resolvers, [*HOST, "indicator"], "left").with_columns(how=how).drop("relays")
+    return rows.with_columns(score=SCORE)
+
+
+def describe_contacts(rows: Sequence[Row]) -> Described:
+    """Describe one host's contacts with one indicator, of which the strongest comes first."""
+    best, fields = rows[0], described(rows)
+    is_named = best["host_high"] or best["host_low"]
+    host = str(address(best["host_high"], best["host_low"])) if is_named else UNNAMED_SERVER
+    sent, received = (sum(row[way] for row in rows if row["list"] == best["list"]) for way in ("sent", "received"))
+    if sent or received:
+        fields["reasons"] += (f"the host sent {size(sent)} and received {size(received)}",)
+    seen = [each for text in fields["details"]["seen"] for each in _parse_seen(text) if each.kind == "domain"]
+    names = tuple(dict.fromkeys(each.value for each in seen))
+    ends = _list_other_end(best)
+    # Only the indicator, and not a name that the client chose, may match an allow-list.
+    own = [of_address(host, "host")] if is_named else []
+    observables = (*own, *of_indicator(best["kind"], best["indicator"]), *ends)
+    port = next((best["service"] // 256 for each in ends if each.kind == "port"), None)
+    fields["details"] |= {"port": port, "bytes_sent": sent, "bytes_received": received, "uid": best["uid"]}
+    return (
+        (host, best["indicator"]),
+        best["score"],
+        fields
+        | {
+            "subject": host,
+            "host": host if is_named else None,
+            "ports": (port,) if port else (),
+            "peer_names": names,
+            "source": best["source"],
+            "start": utc_time(min(row["first_us"] for row in rows)),
+            "end": utc_time(max(row["last_us"] for row in rows)),
+            "observables": tuple(dict.fromkeys(observables)),
+        },
+    )
+
+
+def _parse_seen(text: str) -> tuple[Observable, ...]:
     if " " in text:  # a request line
         return ()
     return of_url(text, "peer") if "/" in text else of_host(text, "peer")
 
 
-def _of_connection(row: Row) -> list[Observable]:
-    """The other end, unless it is only a resolver or a proxy of ours."""
+def _list_other_end(row: Row) -> list[Observable]:
+    """List the other end, unless it is only a resolver or a proxy of ours."""
     if (
         row["how"] in _LOOKUPS
         or not (row["peer_low"] or row["peer_high"])

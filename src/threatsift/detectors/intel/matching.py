@@ -1,48 +1,43 @@
 """From a batch of flows or events to its contacts: a row for each record and each indicator that it meets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import polars as pl
 
 from threatsift.detectors.intel import lookups
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.indicators import Indicators
-from threatsift.traffic.addresses import format_addresses, is_inside
-from threatsift.traffic.flows.schema import payload_bytes
-from threatsift.traffic.packets.schema import ACK, RST, SYN, TCP, UDP
+from threatsift.traffic.addresses import format_addresses
+from threatsift.traffic.packets.schema import RST, SYN, TCP, UDP
 
 col, lit = pl.col, pl.lit
-_FIRST_EPHEMERAL_PORT = 32_768
 _ENDS = {"src": "dst", "dst": "src"}
 _LONGEST_TEXT = 300
-# Events have no column of Zeek's that says which side is local.
-_UNKNOWN_SIDES = {f"{side}_is_local": lit(None, pl.Boolean) for side in _ENDS}
 _IS_INBOUND = col("dst_is_local") & ~col("src_is_local")
 # A redirect is no success, since a server that moves everyone to HTTPS gives one to every scanner.
 _SUCCESSES = {"ssh": (col("auth_success"), "logged in"), "http": (col("status").is_between(200, 299), "responded")}
 
 
-def contacts_in(batch: FlowBatch | EventBatch, indicators: Indicators, inside: Sequence[str]) -> Iterator[pl.DataFrame]:
-    rows = batch.flows if isinstance(batch, FlowBatch) else batch.events.with_columns(**_UNKNOWN_SIDES)
+def find_contacts(batch: FlowBatch | EventBatch, indicators: Indicators) -> Iterator[pl.DataFrame]:
+    """Match the addresses of a batch's records, and then the names, URLs and fingerprints in them."""
+    rows = batch.flows if isinstance(batch, FlowBatch) else batch.events
     if isinstance(batch, EventBatch) and batch.is_from_server:
         # Zero, which no indicator matches, stands for the server that the log does not name.
         rows = rows.with_columns(col("dst_high", "dst_low").fill_null(0), dst_is_local=True)
-    sides = {f"{side}_is_local": is_inside(side, inside).fill_null(False) for side in _ENDS}
     has_addresses = not indicators.kinds.isdisjoint(("address", "network"))
     for side in _ENDS if has_addresses else ():
-        found = lookups.of_addresses(rows, side, indicators, col(f"{side}_port"), sides[f"{side}_is_local"])
+        found = lookups.of_addresses(rows, side, indicators, col(f"{side}_port"), col(f"{side}_is_local"))
         if found.height:
-            found = found.with_columns(**sides)
             if batch.kind == "http" and side == "src":
                 found = found.with_columns(seen=pl.concat_str("method", "uri", separator=" "))
-            yield _of_flows(found, side) if batch.kind == "flows" else _of_event_ends(found, side, batch.kind)
-    for found, contact in _by_content(rows, batch.kind, indicators, has_addresses):
+            yield _classify_flows(found, side) if batch.kind == "flows" else _classify_events(found, side, batch.kind)
+    for found, contact in _match_content(rows, batch.kind, indicators, has_addresses):
         if found.height:
             how = pl.when(_IS_INBOUND).then(lit("visited")).otherwise(lit(contact))
-            yield _contacts(found.with_columns(**sides), how, host_is_src=~_IS_INBOUND)
+            yield _make_contacts(found, how, host_is_src=~_IS_INBOUND)
 
 
-def _by_content(
+def _match_content(
     events: pl.DataFrame, kind: str, indicators: Indicators, has_addresses: bool
 ) -> Iterator[tuple[pl.DataFrame, str]]:
     kinds = indicators.kinds
@@ -58,7 +53,7 @@ def _by_content(
             found = lookups.of_written_addresses(answers, "answers", indicators, lit(0))
             yield found.with_columns(seen=col("query").fill_null(col("seen"))), "resolved"
     elif kind == "http":
-        requests = _with_urls(events.filter(col("method").is_not_null() | col("uri").is_not_null()))
+        requests = _add_urls(events.filter(col("method").is_not_null() | col("uri").is_not_null()))
         if "domain" in kinds:
             yield lookups.of_names(requests, "host", indicators).with_columns(seen="url"), "requested"
         if "url" in kinds:
@@ -77,7 +72,7 @@ def _by_content(
             yield lookups.of_fingerprints(events, name, indicators).with_columns(seen="server_name"), "resembled"
 
 
-def _with_urls(requests: pl.DataFrame) -> pl.DataFrame:
+def _add_urls(requests: pl.DataFrame) -> pl.DataFrame:
     uri, port = col("uri").fill_null("/"), col("dst_port").fill_null(80)
     server = format_addresses(requests["dst_high"].fill_null(0), requests["dst_low"].fill_null(0))
     host = col("host").replace("", None).fill_null(server)
@@ -87,18 +82,14 @@ def _with_urls(requests: pl.DataFrame) -> pl.DataFrame:
     return requests.with_columns(url=url.when(uri.str.contains("://")).then(uri).otherwise("http://" + host + "/"))
 
 
-def _of_flows(flows: pl.DataFrame, listed: str) -> pl.DataFrame:
+def _classify_flows(flows: pl.DataFrame, listed: str) -> pl.DataFrame:
     is_tcp, flags, answer_flags = col("protocol") == TCP, col("fwd_tcp_flags").fill_null(0), col("bwd_tcp_flags")
-    sent, received = payload_bytes("fwd"), payload_bytes("bwd")
-    # A capture that begins midway, or a record of one direction, may have the server first.
-    opened = (flags & SYN > 0) & ((flags & ACK == 0) | (answer_flags.fill_null(0) & SYN > 0))
-    from_service = (col("src_port") < 1024) & (col("dst_port") >= 1024)
-    from_lower = is_tcp & (col("src_port") < _FIRST_EPHEMERAL_PORT) & (col("dst_port") >= _FIRST_EPHEMERAL_PORT)
+    sent, received = col("src_bytes"), col("dst_bytes")
     has_ports = col("protocol").is_in([TCP, UDP])
     is_silent = (col("bwd_packets") == 0) | (col("bwd_packets").is_null() & (received == 0))
     is_refused = is_tcp & (answer_flags & (RST | SYN) == RST) & (received.fill_null(0) == 0)
     unanswered = (is_silent | is_refused).fill_null(False)
-    is_reversed = (has_ports & ~opened & (from_service | from_lower)).fill_null(False)
+    is_reversed = col("src_is_server")
     listed_is_client = is_reversed if listed == "dst" else ~is_reversed
     reply = sent if listed == "dst" else received
     is_stray = unanswered & (~has_ports | (is_tcp & (flags > 0) & (flags & SYN == 0) & (sent.fill_null(0) == 0)))
@@ -122,10 +113,10 @@ def _of_flows(flows: pl.DataFrame, listed: str) -> pl.DataFrame:
         sent=sent,
         received=received,
     )
-    return _of_listed_end(flows, col("how"), listed)
+    return _assign_host(flows, col("how"), listed)
 
 
-def _of_event_ends(events: pl.DataFrame, listed: str, kind: str) -> pl.DataFrame:
+def _classify_events(events: pl.DataFrame, listed: str, kind: str) -> pl.DataFrame:
     if kind == "alerts":
         how = lit("flagged" if listed == "dst" else "knocked")
     elif listed == "dst":
@@ -133,17 +124,17 @@ def _of_event_ends(events: pl.DataFrame, listed: str, kind: str) -> pl.DataFrame
     else:
         succeeded, contact = _SUCCESSES.get(kind, (lit(False), ""))
         how = pl.when(succeeded).then(lit(contact)).otherwise(lit("visited"))
-    return _of_listed_end(events, how, listed)
+    return _assign_host(events, how, listed)
 
 
-def _of_listed_end(rows: pl.DataFrame, how: pl.Expr, listed: str) -> pl.DataFrame:
-    """The host is the end that is not listed, unless the listed one is the only end of ours."""
+def _assign_host(rows: pl.DataFrame, how: pl.Expr, listed: str) -> pl.DataFrame:
+    """Take the end that is not listed for the host, unless the listed one is the only end of ours."""
     is_own = col(f"{listed}_is_local") & ~col(f"{_ENDS[listed]}_is_local")
     how = pl.when(is_own).then(lit("own")).otherwise(how)
-    return _contacts(rows, how, host_is_src=is_own if listed == "src" else ~is_own)
+    return _make_contacts(rows, how, host_is_src=is_own if listed == "src" else ~is_own)
 
 
-def _contacts(rows: pl.DataFrame, how: pl.Expr, host_is_src: pl.Expr) -> pl.DataFrame:
+def _make_contacts(rows: pl.DataFrame, how: pl.Expr, host_is_src: pl.Expr) -> pl.DataFrame:
     def of(if_src: str, if_dst: str) -> pl.Expr:
         return pl.when(host_is_src).then(if_src).otherwise(if_dst)
 
@@ -154,6 +145,7 @@ def _contacts(rows: pl.DataFrame, how: pl.Expr, host_is_src: pl.Expr) -> pl.Data
         "indicator",
         "list",
         "uid",
+        "source",
         col("label", "seen").str.head(_LONGEST_TEXT),
         col("kind").cast(pl.String),
         how=how,

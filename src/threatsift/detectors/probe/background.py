@@ -5,10 +5,11 @@ from typing import Any
 import polars as pl
 
 from threatsift._util.phrases import counted, listed
-from threatsift.detectors.probe.contacts import ACTOR, FIRST_HIGH_PORT, TARGET
-from threatsift.detectors.probe.describing import MOST_LISTED, busiest, covering_network, span
+from threatsift.detectors.probe.contacts import ACTOR, TARGET
+from threatsift.detectors.probe.describing import MOST_LISTED, find_covering_network, find_span, list_busiest
 from threatsift.detectors.probe.scans import SCANNED_UDP_PORTS
 from threatsift.records.observables import of_address
+from threatsift.traffic.flows.roles import FIRST_HIGH_PORT
 from threatsift.traffic.packets.schema import TCP, UDP
 
 col = pl.col
@@ -16,8 +17,8 @@ _FEWEST_ATTEMPTS, _FEWEST_SERVICES = 20, 10
 _FLOOD_ATTEMPTS, _FLOOD_US_PER_ATTEMPT = 200, 200_000
 
 
-def background(others: pl.DataFrame, scans: pl.DataFrame) -> tuple[str, dict[str, Any]] | None:
-    """A note, and the fields of a finding, on the failed attempts of the outside addresses that are not in `scans`."""
+def summarise_background(others: pl.DataFrame, scans: pl.DataFrame) -> tuple[str, dict[str, Any]] | None:
+    """Return a note and a finding's fields on the failed attempts of the outsiders that are not in `scans`."""
     if others.height < _FEWEST_SERVICES:
         return None
     is_service = (col("dst_port") < FIRST_HIGH_PORT) | col("dst_port").is_in(SCANNED_UDP_PORTS)
@@ -33,12 +34,12 @@ def background(others: pl.DataFrame, scans: pl.DataFrame) -> tuple[str, dict[str
     ports = (
         rows.group_by("dst_port").agg(attempts).sort(-col("count"), "dst_port")["dst_port"].head(MOST_LISTED).to_list()
     )
-    subject = covering_network(rows) or busiest(rows, TARGET)[0]
+    subject = find_covering_network(rows) or list_busiest(rows, TARGET)[0]
     words = f"{counted(count, 'failed attempt')} from {counted(sources, 'source')} on {counted(targets, 'target')}"
     note = f"probe took {words} for background scanning, which --all lists"
     if not rows["dst_is_local"].all():
         note += " (if some of those sources are yours, name them with --inside)"
-    top = busiest(rows, ACTOR)
+    top = list_busiest(rows, ACTOR)
     return note, {
         "subject": subject,
         "verdict": "scan",
@@ -52,5 +53,5 @@ def background(others: pl.DataFrame, scans: pl.DataFrame) -> tuple[str, dict[str
         ),
         "details": {"attempts": count, "actors": sources, "targets": targets, "ports": ports, "top_actors": top},
         "observables": (of_address(subject, "peer"),),
-        **span(rows),
+        **find_span(rows),
     }

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from threatsift._util.phrases import counted, duration, listed, quoted, when
+from threatsift.detectors.interface import Described
 from threatsift.detectors.probe.contacts import ACTOR, TARGET
 from threatsift.detectors.probe.guessing import LOGIN
 from threatsift.detectors.probe.logins import WEB
@@ -17,15 +18,14 @@ from threatsift.traffic.addresses import address
 from threatsift.traffic.packets.schema import ICMP, TCP, UDP
 
 col = pl.col
-Described = tuple[tuple[object, ...], float, dict[str, Any]]
 MOST_LISTED, _MOST_SENDERS = 20, 100
 _PROTOCOLS = {TCP: "tcp", UDP: "udp", ICMP: "icmp"}
 
 
-def described_scans(contacts: pl.DataFrame) -> Iterator[Described]:
-    """One for all that an actor scanned inside, and one for all outside."""
-    for (high, low, is_inside), rows in _groups(contacts, [*ACTOR, "dst_is_local"]):
-        actor, hosts, network = str(address(high, low)), rows.n_unique(TARGET), covering_network(rows)
+def describe_scans(contacts: pl.DataFrame) -> Iterator[Described]:
+    """Describe one finding for all that an actor scanned inside, and one for all outside."""
+    for (high, low, is_inside), rows in _split_groups(contacts, [*ACTOR, "dst_is_local"]):
+        actor, hosts, network = str(address(high, low)), rows.n_unique(TARGET), find_covering_network(rows)
         peer = network if hosts == 1 else None
         by_use = (
             rows.filter(col("protocol") != ICMP).group_by("dst_port").len().sort(-col("len").cast(pl.Int64), "dst_port")
@@ -38,14 +38,15 @@ def described_scans(contacts: pl.DataFrame) -> Iterator[Described]:
             int(missed["count"].sum()),
             "hosts" if len(ports) <= 1 else "ports" if peer else "ports in all",
         )
+        means = listed([protocol.upper() for protocol in protocols])
         reasons = [
-            f"{counted(attempts, 'failed attempt')} by {listed([*map(str.upper, protocols)])} in {_lasting(missed)}",
+            f"{counted(attempts, 'failed attempt')} by {means} in {_describe_duration(missed)}",
             f"{missed.height:,} of the {rows.height:,} {units} refused or did not answer",
         ]
         if network and not peer:
             reasons.append(f"all of the targets are in {network}")
         if accepted.height:
-            count, first = accepted.n_unique(TARGET), busiest(accepted, TARGET)[0]
+            count, first = accepted.n_unique(TARGET), list_busiest(accepted, TARGET)[0]
             reasons.append(f"{count:,} hosts answered, such as {first}" if count > 1 else f"{first} answered")
         fields = {
             "subject": actor,
@@ -54,34 +55,35 @@ def described_scans(contacts: pl.DataFrame) -> Iterator[Described]:
             "kind": "scan",
             "host": actor,
             "ports": tuple(sorted(ports[:MOST_LISTED])),
-            "title": f"Scan of {_named(ports)} on {targets}" if ports else f"Ping sweep of {targets}",
+            "title": f"Scan of {_describe_ports(ports)} on {targets}" if ports else f"Ping sweep of {targets}",
             "reasons": tuple(reasons),
             "details": {
                 "attempts": attempts,
+                "inside": is_inside,
                 "targets": hosts,
                 "network": network,
                 "protocols": protocols,
                 "ports": sorted(ports[:MOST_LISTED]),
                 "port_count": len(ports),
-                "answering": busiest(accepted, TARGET),
+                "answering": list_busiest(accepted, TARGET),
             },
-            "observables": (of_address(actor, "host"), *_peer(network, ports, protocols)),
-            **span(missed),
+            "observables": (of_address(actor, "host"), *_list_observables(network, ports, protocols)),
+            **find_span(missed),
         }
         yield ("scan", actor, is_inside), _score(0.75 if is_inside else 0.65, rows.height), fields
 
 
-def described_guesses(pairs: pl.DataFrame) -> Iterator[Described]:
-    """One for each actor and kind of login, and one for each campaign."""
+def describe_guesses(pairs: pl.DataFrame) -> Iterator[Described]:
+    """Describe one finding for each actor and kind of login, and one for each campaign."""
     if pairs.is_empty():
         return
     pairs = pairs.with_columns(actor=pl.when(~col("in_campaign")).then(pl.struct(ACTOR)), count="attempts")
-    for (service, login, _), rows in _groups(pairs, [*LOGIN, "actor"]):
-        yield _guessing(service, login, rows)
+    for (service, login, _), rows in _split_groups(pairs, [*LOGIN, "actor"]):
+        yield _describe_guessing(service, login, rows)
 
 
-def _guessing(service: str, login: str, rows: pl.DataFrame) -> Described:
-    actors, servers = busiest(rows, ACTOR, _MOST_SENDERS), busiest(rows.filter(col("dst_low") > 0), TARGET)
+def _describe_guessing(service: str, login: str, rows: pl.DataFrame) -> Described:
+    actors, servers = list_busiest(rows, ACTOR, _MOST_SENDERS), list_busiest(rows.filter(col("dst_low") > 0), TARGET)
     actor_count, server_count, in_campaign = rows.n_unique(ACTOR), rows.n_unique(TARGET), rows["in_campaign"][0]
     peer, site = servers[0] if servers and server_count == 1 else None, of_host(login.partition("/")[0], "peer")
     failed, short, entered = int(rows["failed"].sum()), int(rows["short"].sum()), rows.filter("succeeded")
@@ -89,7 +91,7 @@ def _guessing(service: str, login: str, rows: pl.DataFrame) -> Described:
     title = f"{service} password {'spraying' if rows['is_sprayer'].any() and not in_campaign else 'guessing'}"
     title += f" on {peer}" if peer else f" on {server_count:,} servers" if servers else ""
     title += f" from {actor_count:,} addresses" if actor_count > 1 else ""
-    reasons = [f"{_attempts(service, login, failed, short)} in {_lasting(rows)}"]
+    reasons = [f"{_describe_attempts(service, login, failed, short)} in {_describe_duration(rows)}"]
     if in_campaign:
         reasons.append(f"the busiest addresses: {listed(actors[:3])}")
     else:
@@ -125,20 +127,23 @@ def _guessing(service: str, login: str, rows: pl.DataFrame) -> Described:
             "actors": actor_count,
             "top_actors": actors[:MOST_LISTED],
         },
-        "observables": (*(senders if in_campaign else [of_address(actors[0], "host")]), *_peer(peer, ports, ["tcp"])),
-        **span(rows),
+        "observables": (
+            *(senders if in_campaign else [of_address(actors[0], "host")]),
+            *_list_observables(peer, ports, ["tcp"]),
+        ),
+        **find_span(rows),
     }
     identity = ("guessing", service, login, None if in_campaign else actors[0])
     return identity, _score(base + 0.04 * is_sure, failed + short), fields
 
 
-def _named(ports: Sequence[int]) -> str:
+def _describe_ports(ports: Sequence[int]) -> str:
     if len(ports) > 3:
         return counted(len(ports), "port")
     return f"{'ports' if len(ports) > 1 else 'port'} {listed([*map(str, sorted(ports))])}"
 
 
-def _attempts(service: str, login: str, failed: int, short: int) -> str:
+def _describe_attempts(service: str, login: str, failed: int, short: int) -> str:
     if service != WEB:
         alike = f"{counted(short, 'session')} with the size and length of a failed login"
         parts = [(failed, counted(failed, "failed login")), (short, alike)]
@@ -149,8 +154,8 @@ def _attempts(service: str, login: str, failed: int, short: int) -> str:
     return f"{counted(short, 'request')} refused with status 401"
 
 
-def _peer(target: str | None, ports: Sequence[int], protocols: Sequence[str]) -> Iterator[Observable]:
-    """An allow-list matches any one observable, so a port is named only if it is the only one."""
+def _list_observables(target: str | None, ports: Sequence[int], protocols: Sequence[str]) -> Iterator[Observable]:
+    """Name the target, and the port if there is only one, since an allow-list matches any one observable."""
     if target:
         yield of_address(target, "peer")
     if len(ports) == 1:
@@ -158,23 +163,23 @@ def _peer(target: str | None, ports: Sequence[int], protocols: Sequence[str]) ->
 
 
 def _score(base: float, count: int) -> float:
-    """The kind of behaviour sets the score, and its size only orders findings of one kind."""
+    """Add a little for its size to the score of a kind of behaviour, which orders the findings of that kind."""
     return base + min(0.05, 0.01 * math.log10(max(count, 1)))
 
 
-def _groups(rows: pl.DataFrame, keys: list[str]) -> Iterator[tuple[tuple[Any, ...], pl.DataFrame]]:
+def _split_groups(rows: pl.DataFrame, keys: list[str]) -> Iterator[tuple[tuple[Any, ...], pl.DataFrame]]:
     if rows.height:
         for group in rows.sort(*ACTOR, *keys[2:]).partition_by(keys):
             yield group[keys].row(0), group
 
 
-def busiest(rows: pl.DataFrame, side: list[str], most: int = MOST_LISTED) -> list[str]:
+def list_busiest(rows: pl.DataFrame, side: list[str], most: int = MOST_LISTED) -> list[str]:
     totals = rows.group_by(side).agg(col("count").sum()).sort(-col("count"), *side).head(most)
     return [str(address(high, low)) for high, low, _ in totals.iter_rows()]
 
 
-def covering_network(rows: pl.DataFrame) -> str | None:
-    """The only target, or else the smallest network that holds them all, if that is a /16 or a /48 at most."""
+def find_covering_network(rows: pl.DataFrame) -> str | None:
+    """Return the only target, or else the smallest network that holds them all, if that is a /16 or a /48 at most."""
     ordered = rows[TARGET].sort(TARGET)
     first, last = address(*ordered.row(0)), address(*ordered.row(-1))
     if first == last:
@@ -185,11 +190,13 @@ def covering_network(rows: pl.DataFrame) -> str | None:
     return str(ipaddress.ip_network(first).supernet(bits))
 
 
-def span(rows: pl.DataFrame) -> dict[str, Any]:
-    first_us, last_us = rows.select(col("first_us").min(), col("last_us").max()).row(0)
-    return {"start": utc_time(first_us), "end": utc_time(last_us)}
+def find_span(rows: pl.DataFrame) -> dict[str, Any]:
+    """Return a finding's `start` and `end`, and the `source` of its earliest row."""
+    source = col("source").sort_by("first_us", "source").first()
+    first_us, last_us, number = rows.select(col("first_us").min(), col("last_us").max(), source).row(0)
+    return {"start": utc_time(first_us), "end": utc_time(last_us), "source": number}
 
 
-def _lasting(rows: pl.DataFrame) -> str:
-    times = span(rows)
+def _describe_duration(rows: pl.DataFrame) -> str:
+    times = find_span(rows)
     return duration((times["end"] - times["start"]).total_seconds())

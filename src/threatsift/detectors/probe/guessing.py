@@ -6,7 +6,7 @@ import polars as pl
 
 from threatsift.detectors.probe.contacts import ACTOR, TARGET
 from threatsift.detectors.probe.limits import Limits
-from threatsift.detectors.probe.logins import SLOT_US, WEB, of_service
+from threatsift.detectors.probe.logins import SLOT_US, WEB, look_up_service
 
 col = pl.col
 LOGIN = ["service", "login"]
@@ -20,40 +20,40 @@ _MOST_SIZE_SPREAD = 0.25
 _FEWEST_STEADY_SLOTS, _MOST_STEADY_PER_SLOT = 12, 60
 
 
-def guesses(slots: pl.DataFrame, looked_up: Callable[[], pl.Expr], limits: Limits) -> pl.DataFrame:
-    """A row for each actor and server. `succeeded` marks a guess that seems right, and `in_campaign` a crowd."""
+def find_guesses(slots: pl.DataFrame, looked_up: Callable[[], pl.Expr], limits: Limits) -> pl.DataFrame:
+    """Return a row for each actor and server. `succeeded` marks a right guess, and `in_campaign` a crowd."""
     fewest = min(limits.failed_logins, limits.short_sessions)
     if slots.is_empty() or slots.select(pl.sum_horizontal("passwords", "short").sum()).item() < fewest:
         return pl.DataFrame()
-    slots = _best_evidence(slots)
+    slots = _keep_best_evidence(slots)
     is_outward = col("src_is_local") & ~col("dst_is_local")
     if slots.select(is_outward.any()).item():
         # Short sessions with a service that was asked for by name are its ordinary use, as with git or a mailbox.
         slots = slots.filter(~is_outward | (col("failed") > 0) | col("by_log") | ~looked_up())
-    pairs = _measured(slots, _PAIR).with_columns(
+    pairs = _measure(slots, _PAIR).with_columns(
         is_guesser=_is_guessing(limits), all_logins=col("count").sum().over(LOGIN)
     )
-    sprayers = _measured(slots, [*ACTOR, *LOGIN]).filter(_is_spraying(limits))
+    sprayers = _measure(slots, [*ACTOR, *LOGIN]).filter(_is_spraying(limits))
     pairs = pairs.join(sprayers.select(*ACTOR, *LOGIN, is_sprayer=True), [*ACTOR, *LOGIN], "left")
     pairs = pairs.with_columns(col("is_guesser") | col("is_sprayer").fill_null(False))
     pairs = pairs.with_columns(succeeded=col("is_guesser") & _has_succeeded(limits))
     pairs = pairs.filter((col("attempts") > 0) | col("succeeded"))
-    return _with_campaigns(pairs, limits).filter(col("is_guesser") | col("in_campaign"))
+    return _mark_campaigns(pairs, limits).filter(col("is_guesser") | col("in_campaign"))
 
 
-def _best_evidence(slots: pl.DataFrame) -> pl.DataFrame:
-    """Flows stand in where the log knows the outcome of less than half of the sessions. They know best who is ours."""
+def _keep_best_evidence(slots: pl.DataFrame) -> pl.DataFrame:
+    """Keep the log's logins if it knows the outcome of half of the sessions, and else those guessed from flows."""
     logged, seen = ((col("count") * (col("by_log") == by_log)).sum().over(_PAIR) for by_log in (True, False))
     slots = slots.with_columns(col("src_is_local").any().over(ACTOR), col("dst_is_local").any().over(TARGET))
     return slots.filter(col("by_log") == (2 * logged >= seen)).with_columns(attempts=col("failed") + col("short"))
 
 
-def _measured(slots: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+def _measure(slots: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     sums = col("count", "attempts", "failed", "short", "passwords", "accepted", "size", "size_squared").sum()
     same = (
         sums,
         col("src_is_local", "dst_is_local", "by_log").any(),
-        col("first_us", "accepted_us").min(),
+        col("first_us", "accepted_us", "source").min(),
         col("last_us").max(),
     )
     slots = slots.with_columns(targets=pl.struct(TARGET).hash().filter(col("attempts") > 0).n_unique().over(keys))
@@ -80,13 +80,13 @@ def _measured(slots: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
 
 
 def _is_guessing(limits: Limits) -> pl.Expr:
-    """An outsider may take its time. Our own hosts, and busy services, must show a burst."""
+    """Tell who guesses. An outsider may take its time. Our own hosts, and busy services, must show a burst."""
     is_outsider, is_web = ~col("src_is_local"), col("service") == WEB
     fewest = limits.failed_logins * (1 + is_web)
     is_many = (col("failed") >= fewest) | (col("passwords") >= 3 * fewest)
     is_burst = (col("peak") >= pl.min_horizontal(fewest, "failed")) & ~col("is_steady")
     by_log = is_many & (is_burst | (is_outsider & ~(is_web & col("is_steady"))))
-    factor = of_service("factor").fill_null(_WEB_FACTOR)
+    factor = look_up_service("factor").fill_null(_WEB_FACTOR)
     is_patient = is_outsider & ((factor == 1) | (col("service") == "SMB"))
     is_many = (
         pl.when(is_patient)
@@ -103,7 +103,7 @@ def _is_spraying(limits: Limits) -> pl.Expr:
 
 
 def _has_succeeded(limits: Limits) -> pl.Expr:
-    """An accepted login after the guesses, and none before them: that would be someone who knows the password."""
+    """Tell whether a login was accepted after the guesses. One before them would be by its rightful user."""
     is_rare = col("accepted") <= (1 - _FAILING_SHARE) * col("count")
     tried = col("attempts") > 0
     began, ended = col("first_us").filter(tried).min(), col("last_us").filter(tried).max() + SLOT_US
@@ -111,8 +111,8 @@ def _has_succeeded(limits: Limits) -> pl.Expr:
     return ((col("before_accepted") >= limits.failed_logins // 2) & is_rare) | is_sprayed.fill_null(False)
 
 
-def _with_campaigns(pairs: pl.DataFrame, limits: Limits) -> pl.DataFrame:
-    """Outsiders on one kind of login. Behind a CDN, one attacker has many addresses."""
+def _mark_campaigns(pairs: pl.DataFrame, limits: Limits) -> pl.DataFrame:
+    """Mark the crowds of outsiders on one kind of login. Behind a CDN, one attacker has many addresses."""
     pairs = pairs.with_columns(is_outsider=~col("src_is_local") & ~col("succeeded").any().over(*ACTOR, *LOGIN))
     is_outsider = col("is_outsider")
     is_member = is_outsider & (col("is_guesser") | (col("is_failing") & (col("failed") >= _FEWEST_OF_MEMBER)))

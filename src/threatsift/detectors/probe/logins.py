@@ -1,6 +1,5 @@
 """From flows and events to logins, each of which `failed`, looks as if it did (`short`), or was `accepted`."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +7,10 @@ import polars as pl
 
 from threatsift.detectors.probe.contacts import ACTOR, TARGET
 from threatsift.tables.grouping import Combination
+from threatsift.tables.table import Totals
 from threatsift.traffic import services
-from threatsift.traffic.flows.flow_columns import FlowColumns
-from threatsift.traffic.flows.schema import payload_bytes
 from threatsift.traffic.packets.schema import TCP
+from threatsift.traffic.records import or_zero
 
 col = pl.col
 
@@ -41,11 +40,12 @@ WEB = "Web"
 SLOT_US = 600_000_000
 # `login` is a web login's host and path, and `by_log` is false for flows.
 KEYS = [*ACTOR, *TARGET, "dst_port", "service", "login", "by_log", "slot"]
-SUMMARISED: dict[str, Combination] = {
+_TOTALS: dict[str, Combination] = {
     **dict.fromkeys(("failed", "short", "accepted", "passwords", "size", "size_squared"), "sum"),
     **dict.fromkeys(("src_is_local", "dst_is_local"), "max"),
     "accepted_us": "min",
 }
+TABLE = Totals(what="probe's logins", keys=KEYS, columns=_TOTALS, group=[*ACTOR, "service"])
 _LONGEST_LOGIN_S, _MOST_MAIL_SENT = 130, 1500
 _BY_PORT = {port: name for name, service in SERVICES.items() for port in service.ports}
 _BY_CODE = {services.SSH: "SSH", services.FTP: "FTP"}
@@ -53,40 +53,42 @@ _IS_LOGIN_PORT, _IS_LOGIN_CODE = np.isin(np.arange(65_536), list(_BY_PORT)), np.
 _LOGIN_PATH = r"(^|[/_.-])(log[_-]?[io]n|sign[_-]?in|authenticate|auth\.owa|j_security_check|xmlrpc\.php)([/_.-]|$)"
 
 
-def of_flows(flows: pl.DataFrame, inside: Sequence[str]) -> pl.DataFrame:
-    flow = FlowColumns(flows)
-    is_login = _IS_LOGIN_PORT.take(flow["dst_port"]) | _IS_LOGIN_CODE.take(flow.or_zero("service"))
-    is_login &= flow["protocol"] == TCP
+def extract_from_flows(flows: pl.DataFrame) -> pl.DataFrame:
+    """Return the sessions with a service that asks for a password. Only their sizes tell how they ended."""
+    is_login = _IS_LOGIN_PORT.take(flows["dst_port"].to_numpy()) | _IS_LOGIN_CODE.take(or_zero(flows["service"]))
+    is_login &= flows["protocol"].to_numpy() == TCP
     if not is_login.any():
         return pl.DataFrame()
     rows = flows.filter(is_login)
-    flow = FlowColumns(rows)
-    rows = pl.DataFrame(rows.to_dict() | {f"{side}_is_local": flow.is_inside(side, inside) for side in ("src", "dst")})
     name = col("service").replace_strict(_BY_CODE, default=col("dst_port").replace_strict(_BY_PORT, default=None))
-    lazy = rows.lazy().with_columns(service=name, sent=payload_bytes("fwd"), received=payload_bytes("bwd"))
+    lazy = rows.lazy().with_columns(service=name, sent="src_bytes", received="dst_bytes")
     # A banner check, a scan and a refused connection offer no password.
-    lazy = lazy.filter(col("sent") >= of_service("fewest_sent"), col("received") > 0)
+    lazy = lazy.filter(col("sent") >= look_up_service("fewest_sent"), col("received") > 0)
     # A mail server's certificate is large, and so is any message that a client sends.
     most_sent = (
         pl.when(col("service").is_in(["SMTP", "POP3", "IMAP"]))
         .then(_MOST_MAIL_SENT)
-        .otherwise(of_service("most_bytes"))
+        .otherwise(look_up_service("most_bytes"))
     )
-    is_small = (col("sent") <= most_sent) & (col("received") <= of_service("most_bytes"))
-    is_short = is_small & (col("duration_us") / 1e6).is_between(of_service("seconds"), _LONGEST_LOGIN_S)
+    is_small = (col("sent") <= most_sent) & (col("received") <= look_up_service("most_bytes"))
+    is_short = is_small & (col("duration_us") / 1e6).is_between(look_up_service("seconds"), _LONGEST_LOGIN_S)
     size = pl.when(is_short).then(col("sent") + col("received")).otherwise(0)
-    return _logins(lazy.rename({"start_us": "time_us"}), by_log=False, short=is_short, accepted=~is_small, size=size)
+    return _make_logins(
+        lazy.rename({"start_us": "time_us"}), by_log=False, short=is_short, accepted=~is_small, size=size
+    )
 
 
-def of_ssh(events: pl.DataFrame) -> pl.DataFrame:
-    """Zeek may leave the outcome unset where every attempt failed."""
+def extract_from_ssh(events: pl.DataFrame) -> pl.DataFrame:
+    """Return the logins of an SSH log. Zeek may leave the outcome unset where every attempt failed."""
     accepted, attempts = col("auth_success").fill_null(False), col("auth_attempts").fill_null(1).clip(1, 1000)
     rows = events.lazy().filter(col("auth_success").is_not_null() | (col("auth_attempts") > 0))
-    return _logins(rows, service=pl.lit("SSH"), failed=~accepted, accepted=accepted, passwords=attempts * ~accepted)
+    return _make_logins(
+        rows, service=pl.lit("SSH"), failed=~accepted, accepted=accepted, passwords=attempts * ~accepted
+    )
 
 
-def of_http(events: pl.DataFrame) -> pl.DataFrame:
-    """Posts to a login page, and all other requests to our servers, any of which may ask for a password."""
+def extract_from_http(events: pl.DataFrame) -> pl.DataFrame:
+    """Return the posts to a login page, and the other requests to our servers, which may ask for a password."""
     uri, status = col("uri").str.to_lowercase(), col("status").fill_null(0)
     path = uri.str.replace(r"^https?://[^/]*", "").str.replace(r"[?#;].*", "").str.replace_all("/+", "/").str.head(100)
     rows = events.lazy().drop_nulls(["method", "uri"])
@@ -105,7 +107,7 @@ def of_http(events: pl.DataFrame) -> pl.DataFrame:
     # Other login pages answer a wrong password with a page or with a redirect, so only their number tells.
     is_unclear = ~failed & ~is_wordpress & (is_redirect | status.is_in([0, 200]))
     is_accepted = ~failed & (is_redirect | (status == 200))
-    return _logins(
+    return _make_logins(
         rows.with_columns(col(*TARGET, "dst_port").fill_null(0)),
         service=pl.lit(WEB),
         login=col("host").fill_null("").str.head(100) + pl.when("is_page").then("path").otherwise(pl.lit("")),
@@ -115,14 +117,14 @@ def of_http(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def of_service(field: str) -> pl.Expr:
+def look_up_service(field: str) -> pl.Expr:
     return col("service").replace_strict({name: getattr(each, field) for name, each in SERVICES.items()}, default=None)
 
 
-def _logins(rows: pl.LazyFrame, by_log: bool = True, **given: pl.Expr) -> pl.DataFrame:
+def _make_logins(rows: pl.LazyFrame, by_log: bool = True, **given: pl.Expr) -> pl.DataFrame:
     columns = {"service": col("service"), "login": pl.lit("")} | dict.fromkeys(("failed", "short", "size"), pl.lit(0))
     columns |= {"passwords": given.get("failed", pl.lit(0))} | given
     rows = rows.with_columns(**columns, by_log=by_log, slot=col("time_us") // SLOT_US)
     rows = rows.with_columns(col("failed", "short", "accepted", "passwords", "size").cast(pl.Int64))
     rows = rows.with_columns(size_squared=col("size") ** 2, accepted_us=pl.when(col("accepted") > 0).then("time_us"))
-    return rows.select(*KEYS, *SUMMARISED, "time_us").collect()
+    return rows.select(*KEYS, *_TOTALS, "time_us", "source").collect()

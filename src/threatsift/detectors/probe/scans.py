@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import polars as pl
 
-from threatsift.detectors.probe.contacts import ACTOR, FIRST_HIGH_PORT, KEYS, SERVICE, TARGET, is_among
+from threatsift.detectors.probe.contacts import ACTOR, KEYS, SERVICE, TARGET, is_among
 from threatsift.detectors.probe.limits import Limits
+from threatsift.traffic.flows.roles import FIRST_HIGH_PORT
 from threatsift.traffic.packets.schema import ICMP, TCP, UDP
 
 col = pl.col
@@ -24,12 +25,14 @@ _SUBNET = pl.struct("dst_high", col("dst_low") // 256).hash()
 _NETWORK = pl.when(col("dst_high") == 0).then(col("dst_low") // 2**16).otherwise(col("dst_high") // 2**32)
 
 
-def scanning(own: pl.DataFrame, others: pl.DataFrame, looked_up: Callable[[], pl.Expr], limits: Limits) -> pl.DataFrame:
-    """The contacts of scans, each with its `count`, times, and whether it was `answered`."""
+def find_scans(
+    own: pl.DataFrame, others: pl.DataFrame, looked_up: Callable[[], pl.Expr], limits: Limits
+) -> pl.DataFrame:
+    """Return the contacts of scans, each with its `count`, times, and whether it was `answered`."""
     tables = [table.with_columns(is_own=table is own) for table in (own, others) if table.height]
     if not tables:
         return pl.DataFrame()
-    everything = pl.concat(tables)
+    everything = pl.concat(tables, how="diagonal")
     rows = everything.filter(col("is_own") | ~col("dst_is_local"))
     fewest = min(limits.inside_hosts, limits.outside_hosts, limits.web_hosts, limits.ports, limits.host_ports)
     suspects = rows.filter(~col("answered")).group_by(ACTOR).len().filter(col("len") >= fewest)
@@ -44,11 +47,11 @@ def scanning(own: pl.DataFrame, others: pl.DataFrame, looked_up: Callable[[], pl
         brief=col("missed") & ((col("count") <= _MOST_TRIES) | (col("last_us") - col("first_us") < _BRIEF_US)),
     )
     known = rows.filter("is_own")
-    found = [_across_hosts(rows, limits), _across_ports(known, limits), _across_both(known, limits)]
+    found = [_find_across_hosts(rows, limits), _find_across_ports(known, limits), _find_across_both(known, limits)]
     return pl.concat(part.select(rows.columns) for part in found).filter(col("dst_low") > 0).unique(KEYS)
 
 
-def _across_hosts(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
+def _find_across_hosts(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
     keys = [*ACTOR, *SERVICE, "dst_is_local"]
     # Live hosts get datagrams and ICMP errors that need no answer.
     is_tried = col("brief") & (_IS_TCP | col("unused"))
@@ -77,8 +80,8 @@ def _across_hosts(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
     return rows.join(groups.filter(is_ours, pl.when("dst_is_local").then(inside).otherwise(outside)), keys, "semi")
 
 
-def _across_ports(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
-    """Passive FTP, RPC, calls and traceroute also go from port to port, but not among the low ones."""
+def _find_across_ports(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
+    """Find scans of one host's ports. Passive FTP, RPC, calls and traceroute move among high ports only."""
     keys = [*ACTOR, *TARGET, "protocol"]
     groups = rows.group_by(keys).agg(
         tried=col("missed").sum(), low=(col("missed") & _IS_LOW).sum(), total=pl.len(), tries=col("count").median()
@@ -91,8 +94,8 @@ def _across_ports(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
     return rows.join(groups.filter(is_scan), keys, "semi")
 
 
-def _across_both(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
-    """A few ports on each of a few inside hosts."""
+def _find_across_both(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
+    """Find scans of a few ports on each of a few inside hosts."""
     rows = rows.filter("dst_is_local", _IS_TCP)
     tried = col("brief").sum()
     rows = rows.filter(tried.over(*ACTOR, "dst_port") >= 3).filter(tried.over(*ACTOR, *TARGET) >= 3)

@@ -54,4 +54,4 @@ def _merge(batches: list[PacketBatch]) -> PacketBatch:
     if len(batches) == 1:
         return batches[0]
     packets = concatenate([batch.packets for batch in batches])
-    return PacketBatch(select(packets, np.argsort(packets["time_us"], kind="stable")), parts=tuple(batches))
+    return PacketBatch(select(packets, np.argsort(packets["time_us"], kind="stable")))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from threatsift.detectors.interface import Found
 from threatsift.engine.driver import Driver
@@ -19,9 +19,6 @@ from threatsift.records.batches import Batch
 from threatsift.records.blocks import Record
 from threatsift.records.findings import InputReport, Remarks
 from threatsift.records.needs import Needs
-
-if TYPE_CHECKING:
-    from threatsift.engine.coalescing import Coalescer
 
 # Why sources share a timeline. Those that are `numbered` look like rotated ones, and follow each other in time.
 TimelineKind = Literal["together", "zeek", "rotated", "numbered"]
@@ -48,7 +45,6 @@ class Timeline:
         self._entries: list[Entry] = []
         self._captures: list[tuple[int, Source, Needs]] = []
         self._temporary_files = ExitStack()
-        self._small: Coalescer | None = None
 
     def add(self, entry: Entry) -> None:
         """Note that a source has been read to its end."""
@@ -56,24 +52,8 @@ class Timeline:
         self.records += entry.report.records
 
     def feed(self, batches: Iterable[Batch], is_small: bool) -> Iterator[Found]:
-        """Give a source's batches to the driver. Those of a small source may wait for others."""
-        if not is_small:
-            yield from self._flush()
-            yield from self.driver.feed(batches)
-            return
-        from threatsift.engine import coalescing
-
-        self._small = self._small or coalescing.Coalescer()
-        for batch in batches:
-            if self._small.takes(batch):
-                self.driver.note_source(batch)
-            else:
-                yield from self.driver.update(batch)
-            if self._small.is_full:
-                yield from self._flush()
-
-    def _flush(self) -> Iterator[Found]:
-        return self.driver.feed(self._small.joined() if self._small else (), threaded=False)
+        """Give a source's batches to the driver. A small source is not worth a thread."""
+        return self.driver.feed(batches, threaded=not is_small)
 
     def keep_capture(self, source: Source) -> Source:
         """Copy a capture that could be read only once to a temporary file, which lasts as long as the timeline."""
@@ -86,7 +66,6 @@ class Timeline:
     def finish(self) -> Iterator[Record | SkippedFile]:
         """Yield the remaining findings, and then a report or a skip for each source."""
         with self._temporary_files:
-            yield from self._flush()
             if self._captures:
                 from threatsift.engine.scan.interleaving import WaitingCapture, interleave
 
@@ -107,7 +86,7 @@ class Timeline:
 
     def _read(self, source: Source, needs: Needs) -> Iterator[Batch]:
         with self._open_source(source) as opened:
-            yield from opened.batches(needs)
+            yield from map(self.driver.add_source, opened.batches(needs))
             self.add(Entry(source, opened.report()))
 
     def _report_used(self, entries: Sequence[Entry]) -> Iterator[InputReport]:

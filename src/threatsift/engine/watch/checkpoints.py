@@ -151,7 +151,6 @@ def _fit_to_models(driver: State, saved: Mapping[str, Any], models: Sequence[Mod
     """Return the state for these models, and the detectors whose state none of them can take.
 
     A detector's state holds what it saw and not what it decided, so it suits any model of the same method.
-    The counts of the earlier run were given in its own report, and start again.
     """
     left, kept = dict(driver.parts["detectors"].parts), {}
     for model in sorted(models, key=lambda model: model.reference not in left):
@@ -163,8 +162,4 @@ def _fit_to_models(driver: State, saved: Mapping[str, Any], models: Sequence[Mod
         if alike:
             kept[model.reference] = left.pop(model.reference if model.reference in alike else alike[0])
     parts = {**driver.parts, "detectors": State(parts=kept)}
-    parts |= {name: replace(parts[name], values={}) for name in ("names", "leases") if name in parts}
-    if "flows" in parts:
-        parts["flows"] = replace(parts["flows"], values={**parts["flows"].values, "evicted": 0})
-    values = {**driver.values, "unjudged": {}, "dropped": {name: {} for name in kept}}
-    return replace(driver, values=values, parts=parts), {saved[name][0] for name in left}
+    return replace(driver, parts=parts), {saved[name][0] for name in left}

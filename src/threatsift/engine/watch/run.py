@@ -45,7 +45,7 @@ _BUSY_PACKETS = 30
 # The counts so far are given after this long, and then at pauses that double up to an hour.
 FIRST_COUNTS_S, _LONGEST_COUNTS_PAUSE_S = 60.0, 3600
 
-# Detectors judge once a minute, so this much more time judges all that they hold.
+# At the end of an input, the clock moves on by this much, so that the flows and the seconds in hand are complete.
 _LAST_TURN_US = 61 * _SECOND_US
 # So often, it looks again at the alerts that are kept back, and forgets old ones.
 _REVIEW_EVERY_S = 30
@@ -148,7 +148,7 @@ class Watch:
         is_stopped = self._stopped.is_set()
         if self._checkpoints:
             if has_begun and (now_us := self._clock.now_us()):
-                yield from self._advance(now_us if is_stopped else now_us + _LAST_TURN_US)
+                yield from self._advance(now_us if is_stopped else now_us + _LAST_TURN_US, is_last=True)
             self._save(is_last=True)
             count = len(self._triage.list_open())
             if count:
@@ -254,9 +254,9 @@ class Watch:
             if time_us:
                 yield from self._advance(time_us)
 
-    def _advance(self, time_us: int) -> Iterator[Record | Case]:
+    def _advance(self, time_us: int, is_last: bool = False) -> Iterator[Record | Case]:
         with self._preparing:
-            found: list[Found] = list(self._driver.advance(time_us))
+            found: list[Found] = list(self._driver.advance(time_us, is_last))
         return self._triage.update(found, time_us)
 
 

@@ -35,7 +35,7 @@ class AddressWindowDetector(Detector[PacketBatch]):
         return ()
 
     def advance(self, time_us: int) -> Iterable[Finding]:
-        """A live stream is judged ten minutes at a time."""
+        """Judge a live stream ten minutes at a time."""
         before, self._period = self._period, time_us // _LIVE_PERIOD_US
         return list(self.finish()) if before not in (None, self._period) else ()
 

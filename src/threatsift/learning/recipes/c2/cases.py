@@ -5,17 +5,20 @@ from typing import NamedTuple
 
 import polars as pl
 
-from threatsift.detectors.c2.evidence import measured_channels
-from threatsift.detectors.c2.observations import Observations
-from threatsift.detectors.c2.signs import graded
+from threatsift.detectors.c2.features import measure_channels
+from threatsift.detectors.c2.signs import grade_signs
 from threatsift.detectors.c2.spec import SPEC
+from threatsift.detectors.c2.tables import TABLES, record_batch
 from threatsift.engine.assembly import FlowAssembler
+from threatsift.engine.preparing import add_role_columns, add_source
 from threatsift.learning.data.labelled_captures import LabelledCapture, measured
 from threatsift.learning.data.labelled_tables import Labelling
 from threatsift.records.batches import Batch, EventBatch, FlowBatch
 from threatsift.records.needs import Needs
+from threatsift.tables.table_set import TableSet
+from threatsift.tables.windows import Window
 from threatsift.traffic.addresses import format_addresses
-from threatsift.traffic.name_index import NameIndex
+from threatsift.traffic.name_index import NAME_TABLES, record_names
 
 
 class Case(NamedTuple):
@@ -32,13 +35,16 @@ def load_cases(captures: Sequence[LabelledCapture], labelling: Labelling) -> lis
 
 
 def channels_of(batches: Iterable[Batch]) -> pl.DataFrame:
-    seen, names = Observations(), NameIndex()
-    for batch in FlowAssembler().run(batches):
+    """Measure and grade the channels of one timeline, as a scan of a single day does."""
+    evidence, names = TableSet(TABLES), TableSet(NAME_TABLES)
+    for batch in FlowAssembler().run(add_source(batch, 0) for batch in batches):
+        batch = add_role_columns(batch, inside=())
         if isinstance(batch, EventBatch):
-            names.add(batch.kind, batch.events)
+            record_names(names, batch.kind, batch.events)
         if isinstance(batch, EventBatch | FlowBatch):
-            seen.update(batch)
-    return graded(found[0]) if (found := measured_channels(seen, names)) else pl.DataFrame()
+            record_batch(evidence, batch)
+    channels = measure_channels(Window([evidence, names]))
+    return grade_signs(channels) if channels.height else channels
 
 
 def case_of(capture: LabelledCapture, channels: pl.DataFrame) -> Case:

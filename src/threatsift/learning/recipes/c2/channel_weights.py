@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from threatsift._util.arrays import Array, sigmoid, threshold_for
 from threatsift.detectors.c2.families import PROFILE
-from threatsift.detectors.c2.first_signs import as_fitted
+from threatsift.detectors.c2.first_signs import regrade_as_fitted
 from threatsift.detectors.c2.signs import AGGRAVATING, BEHAVIOURS, EXCUSING, SIGNS, TRAITS
 from threatsift.detectors.c2.weights import Weights
 from threatsift.learning.recipes.c2.cases import Case
@@ -63,7 +63,7 @@ def _has_something_to_teach(case: Case) -> bool:
 
 
 def highest_score(channels: pl.DataFrame, weights: Weights) -> float:
-    return as_fitted(channels, weights).select(weights.score().max()).item() if channels.height else 0.0
+    return regrade_as_fitted(channels, weights).select(weights.score().max()).item() if channels.height else 0.0
 
 
 def fit(cases: Sequence[Case], false_alarms: float) -> tuple[Weights, float]:

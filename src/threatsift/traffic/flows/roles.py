@@ -1,0 +1,65 @@
+"""The one answer to "who is the client, and who is ours". The driver adds it to each batch, as columns.
+
+| Column | Of | Meaning |
+|---|---|---|
+| `src_is_local`, `dst_is_local` | flows, events | the address is private, in `--inside`, or local by the log's word |
+| `src_is_server` | flows | the record begins with the server's side, so `dst` is the client |
+| `src_bytes`, `dst_bytes` | flows | the payload that each side sent, as recorded or estimated; null if unknown |
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift.traffic.addresses import PRIVATE, are_within
+from threatsift.traffic.flows.schema import payload_bytes
+from threatsift.traffic.packets.schema import ACK, SYN, TCP, UDP
+from threatsift.traffic.records import or_zero
+
+FIRST_HIGH_PORT, _FIRST_EPHEMERAL_PORT = 1024, 32_768
+
+
+def add_sides(rows: pl.DataFrame, inside: Sequence[str]) -> pl.DataFrame:
+    """Say of each address in these flows or events whether it is ours."""
+    sides = {f"{side}_is_local": _are_local(rows, side, inside) for side in ("src", "dst") if f"{side}_low" in rows}
+    return pl.DataFrame(rows.to_dict() | sides)
+
+
+def add_roles(flows: pl.DataFrame, inside: Sequence[str]) -> pl.DataFrame:
+    """Add all the columns above to flows."""
+    flows = add_sides(flows, inside)
+    is_inward = flows["dst_is_local"].to_numpy() & ~flows["src_is_local"].to_numpy()
+    roles = {
+        "src_is_server": begin_with_server(flows, is_inward),
+        "src_bytes": _count_payload(flows, "fwd"),
+        "dst_bytes": _count_payload(flows, "bwd"),
+    }
+    return pl.DataFrame(flows.to_dict() | roles)
+
+
+def begin_with_server(flows: pl.DataFrame, is_inward: Array | bool = False) -> Array:
+    """Tell which flows have their server as `src`, as those do that a capture joined midway.
+
+    A handshake settles it. Without one, the server is the side with the lower kind of port. Games and calls use UDP
+    between all sorts of ports, so there a middling port counts only on a flow that comes from outside.
+    """
+    protocol, src_port, dst_port = (flows[name].to_numpy() for name in ("protocol", "src_port", "dst_port"))
+    is_tcp = protocol == TCP
+    sent, received = or_zero(flows["fwd_tcp_flags"]), or_zero(flows["bwd_tcp_flags"])
+    has_opened = is_tcp & (sent & SYN > 0) & ((sent & ACK == 0) | (received & SYN > 0))
+    from_service = (src_port < FIRST_HIGH_PORT) & (dst_port >= FIRST_HIGH_PORT)
+    from_lower = (src_port < _FIRST_EPHEMERAL_PORT) & (dst_port >= _FIRST_EPHEMERAL_PORT) & (is_tcp | is_inward)
+    return np.asarray((is_tcp | (protocol == UDP)) & ~has_opened & (from_service | from_lower))
+
+
+def _are_local(rows: pl.DataFrame, side: str, inside: Sequence[str]) -> Array:
+    is_ours = are_within(or_zero(rows[f"{side}_high"]), or_zero(rows[f"{side}_low"]), *PRIVATE, *inside)
+    stated = f"{side}_is_local"
+    return is_ours | or_zero(rows[stated]) if stated in rows and rows[stated].count() else is_ours
+
+
+def _count_payload(flows: pl.DataFrame, direction: str) -> pl.Series:
+    recorded = flows[f"{direction}_payload_bytes"]
+    return flows.select(payload_bytes(direction)).to_series() if recorded.has_nulls() else recorded
