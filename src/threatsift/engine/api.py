@@ -78,7 +78,7 @@ def watch(
     from threatsift.engine.watch.live_input import LiveInput
     from threatsift.engine.watch.run import Watch
 
-    settings = _settings(detectors, models, allow, options)
+    settings = _settings(detectors, models, allow, options | {"state": state})
     say = logging.getLogger("threatsift").warning
     hooks = Hooks(on_alert, webhook, say)
     served = None
@@ -86,7 +86,7 @@ def watch(
         from threatsift.engine.watch.metrics import Metrics
 
         served = Metrics(str(metrics), hooks.couriers)
-    log, folder = (None if path is None else os.fspath(path) for path in (follow, state))
+    log = None if follow is None else os.fspath(follow)
     address = None if listen is None else str(listen)
     with LiveInput.chosen(settings, say, pipe, interface, log, address) as live:
         running = Watch(
@@ -95,7 +95,7 @@ def watch(
             stop or Event(),
             live.stop,
             follower=live.follower,
-            state=folder,
+            state=settings.state,
             reload=reload,
             say=say,
             metrics=served,

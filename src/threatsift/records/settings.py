@@ -13,6 +13,7 @@ from threatsift.errors import UsageError
 DateOrder = Literal["dmy", "mdy"]
 DIALECTS = ("cic-2017", "cic-2019", "cic-corrected", "cic-python", "cic-python-us")
 MAX_SAMPLING = 1 << 24
+MAX_KEEP_DAYS = 3660
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +55,10 @@ class Settings:
     cases: bool = False
     allow: str | None = None
 
+    # The folder that remembers traffic and alerts, and for how many days. None keeps the number that it has.
+    state: str | None = None
+    keep_days: int | None = None
+
     # Where the work is done.
     jobs: int = 1
     cluster: str | None = None
@@ -63,6 +68,12 @@ class Settings:
             raise UsageError(f"there is no dialect {self.dialect!r}; choose from {', '.join(DIALECTS)}")
         if self.sampling is not None and self.sampling not in range(1, MAX_SAMPLING + 1):
             raise UsageError(f"--sampling takes a whole number from 1 to {MAX_SAMPLING:,}, such as 1000 for 1:1000")
+        if self.state is not None:
+            object.__setattr__(self, "state", os.fspath(self.state))
+            if not self.state:
+                raise UsageError("--state needs the name of a folder")
+        if self.keep_days is not None and self.keep_days not in range(1, MAX_KEEP_DAYS + 1):
+            raise UsageError(f"--keep-days takes a whole number from 1 to {MAX_KEEP_DAYS:,}")
         if self.proxy is not None and not _is_proxy(self.proxy):
             raise UsageError("--proxy takes a URL such as http://proxy.example:3128 or socks5://127.0.0.1:9050")
         for option in ("inside", "exporter"):
