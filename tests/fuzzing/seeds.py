@@ -18,7 +18,7 @@ from tests.inputs.indicators.test_lists import LISTS
 from tests.inputs.test_access_logs import FORMATS
 from tests.inputs.test_zeek_regular import USUAL
 from tests.support import ROOT, read_flows
-from tests.synthetic import exports, frames, mails, scenarios
+from tests.synthetic import exports, frames, mails, scenarios, windows_payloads
 from tests.synthetic.beacons import beacon
 from tests.synthetic.captures import write_pcap
 from tests.synthetic.payloads import (
@@ -40,6 +40,7 @@ from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS
 NEXT = b"\xfe\xed\xfa\xce"
 # Above TCP's FIN, SYN and RST.
 FROM_SERVER, ON_PORT_53, IS_UDP, CUT, LATER = (1 << bit for bit in range(3, 8))
+WINDOWS_PORTS = [(port, from_server) for port in (445, 88, 49_155, 80, 67, 137, 138) for from_server in (False, True)]
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 
 
@@ -115,6 +116,25 @@ def tls():
     answers = [record(SERVER_HELLO + CHAIN), record(SERVER_HELLO) + record(CHAIN)]
     mutual = packet(client_hello("a.example")) + packet(record(CHAIN))
     return [*_deliveries(hellos), *_deliveries(answers, FROM_SERVER), mutual]
+
+
+def windows():
+    """The first messages of real SMB sessions, and one exchange in each of the other protocols."""
+    download = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nMZ"
+    conversations = [
+        windows_payloads.read_samba("attack-rename")[:30],
+        windows_payloads.read_samba("attack-smb1")[:40],
+        [(49_155, False, windows_payloads.bind("svcctl") + windows_payloads.call(12))],
+        [(88, False, sized(windows_payloads.logon("ann"), 4)), (88, True, sized(windows_payloads.ticket("ann"), 4))],
+        [(88, True, sized(windows_payloads.refusal(24), 4))],
+        [(67, False, windows_payloads.dhcp_request("PC-1")), (137, False, windows_payloads.name_claim("PC-1"))],
+        [(138, False, windows_payloads.announcement("PC-1"))],
+        [(80, False, REQUEST), (80, True, download), (80, True, b"ab\r\n0\r\n\r\n"), (80, True, RESPONSE)],
+    ]
+    return [
+        NEXT.join(bytes([WINDOWS_PORTS.index((port, from_server))]) + payload for port, from_server, payload in each)
+        for each in conversations
+    ]
 
 
 def flow_exports():

@@ -19,9 +19,11 @@ from threatsift.traffic.packets.schema import PACKET
 
 if TYPE_CHECKING:
     from threatsift.traffic.protocols.decoder import EventDecoder
+    from threatsift.traffic.protocols.windows.decoder import WindowsDecoder
 
 MAX_INTERFACES = 65_536
-_PROTOCOLS: tuple[Kind, ...] = ("dns", "http", "tls")
+_PROTOCOLS: tuple[Kind, ...] = ("dns", "http", "tls", "downloads")
+_WINDOWS_PROTOCOLS: tuple[Kind, ...] = ("smb", "rpc", "kerberos", "ntlm", "leases")
 _EXPORT_NOTE = "it holds NetFlow, IPFIX or sFlow datagrams; to read the flows inside them, add --exports"
 _BATCH_FRAMES = 1 << 16
 _SECTION_START = framing.SECTION_BLOCK.to_bytes(4)
@@ -38,7 +40,7 @@ _FAULTS = {
 class Capture(Reader):
     """A capture in either format, whose magic number the caller has seen."""
 
-    kinds = ("packets", *_PROTOCOLS)
+    kinds = ("packets", *_PROTOCOLS, *_WINDOWS_PROTOCOLS)
 
     def __init__(self, stream: Stream, format: str, counts: ReadCounts, is_live: bool = False) -> None:
         self.format, self._is_live = format, is_live
@@ -47,15 +49,17 @@ class Capture(Reader):
         self._frames = np.empty(_BATCH_FRAMES, framing.FRAME)
         self._fragment_ports = np.zeros(4096, decoding.FRAGMENT_PORTS)
         self._events: EventDecoder | None = None
-        self._overflow_note = ""
+        self._windows: WindowsDecoder | None = None
+        # The notes that give a running count, by their words.
+        self._counted_notes: dict[str, str] = {}
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         try:
             yield from self._read_chunks(needs)
         except InputError:
-            yield from self._unfinished_events()
+            yield from self._finish_events()
             raise
-        yield from self._unfinished_events()
+        yield from self._finish_events()
 
     def _read_chunks(self, needs: Needs) -> Iterator[Batch]:
         walker = _PcapWalker(self._stream) if self.format == "pcap" else _PcapngWalker()
@@ -84,15 +88,13 @@ class Capture(Reader):
             for link_type, skipped in zip(*np.unique(links, return_counts=True), strict=True):
                 reason = f"unsupported link type {link_type}"
                 self._counts.skip(reason, int(skipped), f"{reason}: its packets were not judged")
-        yield from self._batches(chunk, packets[:count], captured[:count], has_payloads, needs)
-
-    def _batches(
-        self, chunk: Array, packets: Array, captured: Array, has_payloads: bool, needs: Needs
-    ) -> Iterator[Batch]:
+        packets, captured = packets[:count], captured[:count]
         if has_payloads and not self._is_live and holds_export(chunk, packets, captured):
             self._counts.notes[_EXPORT_NOTE] = None
-        if has_payloads or (len(packets) and self._events):
+        if has_payloads or (count and self._events):
             yield from self._read_payloads(chunk, packets, captured, needs)
+        if has_payloads:
+            yield from self._read_windows_payloads(chunk, frames, packets, captured, needs)
         yield PacketBatch(packets)
 
     def _read_payloads(self, chunk: Array, packets: Array, captured: Array, needs: Needs) -> Iterator[Batch]:
@@ -104,15 +106,32 @@ class Capture(Reader):
         if protocols := needs.kinds.intersection(_PROTOCOLS):
             self._events = self._events or EventDecoder(protocols, self._is_live)
             yield from (EventBatch(*events) for events in self._events.update(chunk, packets, captured))
-            if cut_short := self._events.cut_short:
-                self._counts.notes.pop(self._overflow_note, None)
-                self._overflow_note = f"DNS, HTTP or TLS messages too long or too many to read in full: {cut_short:,}"
-                self._counts.notes[self._overflow_note] = None
+            self._note_count("DNS, HTTP or TLS messages too long or too many to read in full", self._events.cut_short)
 
-    def _unfinished_events(self) -> Iterator[Batch]:
-        if self._events:
-            yield from (EventBatch(*events) for events in self._events.finish())
-            self._events = None  # its buffers are large, and the detectors are about to need the room
+    def _read_windows_payloads(
+        self, chunk: Array, frames: Array, packets: Array, captured: Array, needs: Needs
+    ) -> Iterator[Batch]:
+        from threatsift.traffic.protocols.windows.decoder import WindowsDecoder
+
+        if protocols := needs.kinds.intersection(_WINDOWS_PROTOCOLS):
+            self._windows = self._windows or WindowsDecoder(protocols, self._is_live)
+            yield from (EventBatch(*events) for events in self._windows.update(chunk, frames, packets, captured))
+            if "smb" in protocols:
+                what = "SMB messages that were encrypted, so that only their flows were judged"
+                self._note_count(what, self._windows.encrypted_messages)
+
+    def _note_count(self, what: str, count: int) -> None:
+        """Put a running count among the notes, in place of its earlier value."""
+        if count:
+            self._counts.notes.pop(self._counted_notes.get(what, ""), None)
+            self._counted_notes[what] = f"{what}: {count:,}"
+            self._counts.notes[self._counted_notes[what]] = None
+
+    def _finish_events(self) -> Iterator[Batch]:
+        for decoder in (self._events, self._windows):
+            if decoder:
+                yield from (EventBatch(*events) for events in decoder.finish())
+        self._events = self._windows = None  # their buffers are large, and the detectors are about to need the room
 
 
 class _PcapWalker:

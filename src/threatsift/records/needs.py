@@ -7,7 +7,9 @@ from typing import Literal
 
 from threatsift.errors import UnknownFormatError, UnusedZeekLogError
 
-EventKind = Literal["dns", "http", "tls", "certificates", "ssh", "alerts", "leases"]
+EventKind = Literal[
+    "dns", "http", "tls", "certificates", "ssh", "alerts", "leases", "smb", "rpc", "kerberos", "ntlm", "downloads"
+]
 Kind = Literal["packets", "flows", "rows", "commits", "pages", "urls", "mails"] | EventKind
 
 

@@ -93,7 +93,7 @@ ALERTS: Schema = {
     "severity": pl.UInt8,
     "message": pl.String,
 }
-# From DHCP. `src` is the address that the host was given.
+# From DHCP or NetBIOS. `src` is the address that the host has or was given.
 LEASES: Schema = {
     "time_us": pl.Int64,
     "src_high": pl.UInt64,
@@ -102,16 +102,76 @@ LEASES: Schema = {
     # In lower case.
     "mac": pl.String,
 }
+SMB: Schema = {
+    **CONNECTION,
+    # "connect" to a share; "open", "create", "create folder", "read", "write", "rename" or "delete". Null is any other.
+    "action": pl.String,
+    # Such as `C$`, without the server. Pipes are opened on `IPC$`.
+    "share": pl.String,
+    # The path within the share, with backslashes. Of a renamed file, the new one.
+    "name": pl.String,
+    "old_name": pl.String,
+}
+# A call of DCE-RPC, under the names in `protocols.windows.interfaces` or else those of the log.
+RPC: Schema = {**CONNECTION, "interface": pl.String, "operation": pl.String}
+# A Kerberos server's answer.
+KERBEROS: Schema = {
+    **CONNECTION,
+    # "AS" for a logon, and "TGS" for a ticket to a service.
+    "request": pl.String,
+    # Both without the realm.
+    "client": pl.String,
+    "service": pl.String,
+    # By its number in RFC 4120, and 0 for success.
+    "error": pl.Int32,
+    # The ticket's, by its number in RFC 3961.
+    "cipher": pl.Int32,
+    # That of the client's key, which a logon's answer is sealed with. Zeek does not log it.
+    "key_cipher": pl.Int32,
+    # Whether a logon came with proof of the password. Only packets show it.
+    "has_preauth": pl.Boolean,
+}
+NTLM: Schema = {
+    **CONNECTION,
+    "user": pl.String,
+    "domain": pl.String,
+    # The client's, as it names itself.
+    "host_name": pl.String,
+    "success": pl.Boolean,
+}
+# A file that `src` received.
+DOWNLOADS: Schema = {
+    **CONNECTION,
+    "url": pl.String,
+    "name": pl.String,
+    # As its first bytes show it, in Zeek's spelling.
+    "media_type": pl.String,
+    "size_bytes": pl.Int64,
+    # Null unless the whole file was seen.
+    "sha256": pl.String,
+}
 
 SCHEMAS = {
     "dns": DNS, "http": HTTP, "tls": TLS, "certificates": CERTIFICATES, "ssh": SSH, "alerts": ALERTS, "leases": LEASES,
+    "smb": SMB, "rpc": RPC, "kerberos": KERBEROS, "ntlm": NTLM, "downloads": DOWNLOADS,
 }  # fmt: skip
 NO_SUCH_NAME = 3
+# Two of Kerberos's errors, and its weak cipher.
+UNKNOWN_ACCOUNT, WRONG_PASSWORD, RC4 = 6, 24, 23
 EXECUTABLE = "application/x-dosexec"
+# Programs and archives, by their first bytes. Installers and older Office files are compound files.
+DOWNLOAD_TYPES = {
+    b"MZ": EXECUTABLE,
+    b"\x7fELF": "application/x-executable",
+    b"PK\3\4": "application/zip",
+    b"Rar!": "application/x-rar",
+    b"7z\xbc\xaf": "application/x-7z-compressed",
+    b"\xd0\xcf\x11\xe0": "application/x-ole-storage",
+}
 
 
 def in_schema(kind: str, events: pl.DataFrame) -> pl.DataFrame:
-    """With nulls for the columns that are left out."""
+    """Give events their kind's columns and types, with nulls for the columns that are left out."""
     if events.is_empty():
         return pl.DataFrame(schema=SCHEMAS[kind])
     return events.select(

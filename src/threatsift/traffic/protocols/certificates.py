@@ -4,7 +4,6 @@ Libraries refuse a certificate that is cut or breaks the rules, as those of malw
 """
 
 import hashlib
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -12,6 +11,7 @@ from functools import lru_cache
 import polars as pl
 
 from threatsift.traffic.events import Schema
+from threatsift.traffic.protocols.der import split_elements
 
 FIELDS: Schema = {
     **dict.fromkeys(("certificate", "subject", "issuer"), pl.String),
@@ -37,36 +37,25 @@ def describe(der: bytes) -> Description:
     """The values of `FIELDS`. The fingerprint is its SHA-256, as in Zeek's logs."""
     fingerprint = subject = issuer = not_before = not_after = None
     with suppress(ValueError, StopIteration):
-        _, content, is_whole = next(_elements(der))
+        _, content, is_whole = next(split_elements(der))
         fingerprint = hashlib.sha256(der).hexdigest() if is_whole else None
-        signed = _elements(next(_elements(content))[1])
+        signed = split_elements(next(split_elements(content))[1])
         fields = (value for tag, value, is_whole in signed if is_whole and tag != _VERSION)
         next(fields), next(fields)  # the serial number and the algorithm
         issuer = _name(next(fields))
         validity = next(fields)
         with suppress(ValueError):
-            not_before, not_after = (_time_us(tag, value) for tag, value, _ in _elements(validity))
+            not_before, not_after = (_time_us(tag, value) for tag, value, _ in split_elements(validity))
         subject = _name(next(fields))
     return fingerprint, subject, issuer, not_before, not_after
-
-
-def _elements(der: bytes) -> Iterator[tuple[int, bytes, bool]]:
-    """The tag and content of each, and whether it is whole."""
-    at = 0
-    while at + 2 <= len(der):
-        tag, length, at = der[at], der[at + 1], at + 2
-        if length > 127:
-            length, at = int.from_bytes(der[at : at + length - 128]), at + length - 128
-        yield tag, der[at : at + length], at + length <= len(der)
-        at += length
 
 
 def _name(der: bytes) -> str:
     """The last part first (RFC 4514)."""
     parts = []
-    for _, group, _ in _elements(der):
-        for _, attribute, _ in _elements(group):
-            (_, identifier, _), (tag, value, _) = _elements(attribute)
+    for _, group, _ in split_elements(der):
+        for _, attribute, _ in split_elements(group):
+            (_, identifier, _), (tag, value, _) = split_elements(attribute)
             text = value.decode(_ENCODINGS.get(tag, "utf-8"), "replace").translate(_ESCAPES)
             parts.append(f"{_ATTRIBUTES.get(identifier.hex(), identifier.hex())}={text}")
     return ",".join(reversed(parts))

@@ -7,13 +7,15 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift.records.needs import EventKind
 from threatsift.traffic.events import in_schema
 from threatsift.traffic.protocols import dns, http, messages, reassembly, tls
+from threatsift.traffic.protocols.downloads import DownloadFinder
 from threatsift.traffic.protocols.streams import MAX_OPEN_MESSAGES, empty_streams
 from threatsift.traffic.records import select
 
 Protocol = Literal["dns", "http", "tls"]
-Events = Iterator[tuple[Protocol, pl.DataFrame]]
+Events = Iterator[tuple[EventKind, pl.DataFrame]]
 
 _READERS: tuple[tuple[Protocol, Callable[[Array, Array], Iterator[pl.DataFrame]], int, int], ...] = (
     ("dns", dns.events, messages.DNS_QUERY, messages.DNS_RESPONSE),
@@ -28,6 +30,7 @@ class EventDecoder:
     def __init__(self, protocols: Collection[str], is_live: bool = False, max_open: int = MAX_OPEN_MESSAGES) -> None:
         self._protocols, self._is_live = set(protocols), is_live
         self._streams = empty_streams(max_open)
+        self._downloads = DownloadFinder() if "downloads" in protocols else None
 
     @property
     def cut_short(self) -> int:
@@ -38,14 +41,21 @@ class EventDecoder:
         """`captured` is how many bytes of each packet's payload are in `data`."""
         done, dns_only = 0, self._protocols == {"dns"}
         while done < len(packets):
+            earlier = self._streams.totals["found"][0]
             done += reassembly.gather(data, packets[done:], captured[done:], self._streams, dns_only)
+            if self._downloads:
+                self._downloads.look_through(self._streams, earlier)
             if done < len(packets):
                 yield from self._read_found()
+        if self._downloads:
+            yield from self._downloads.update(data, packets, captured)
         yield from self._give_up(int(packets[-1]["time_us"]), reassembly.WAIT_US)
         if self._is_live:
             yield from self._read_found()
 
     def finish(self) -> Events:
+        if self._downloads:
+            yield from self._downloads.finish()
         yield from self._give_up(0, -1)
         yield from self._read_found()
 

@@ -8,6 +8,7 @@ from threatsift.inputs.logs.columns import mark_pings, parse_tcp_flags, read_pro
 from threatsift.inputs.logs.interface import Dialect
 from threatsift.inputs.logs.services import encode_services
 from threatsift.inputs.logs.suricata.events import EVE_EVENTS
+from threatsift.inputs.logs.suricata.windows import EVE_WINDOWS_EVENTS, SMB_MARKS
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.json_lines import JsonLinesTable
@@ -34,7 +35,7 @@ class Eve(Dialect):
     name = "suricata-eve"
     spellings: ClassVar = _SHARED | _FLOW | {f"netflow_{role}": name for role, name in _NETFLOW.items()}
     required = ("event", "start", "src", "dst")
-    events = EVE_EVENTS
+    events = EVE_EVENTS | EVE_WINDOWS_EVENTS
     event_time = "timestamp"
 
     def __init__(self, table: Table, settings: Settings) -> None:
@@ -47,12 +48,17 @@ class Eve(Dialect):
         # The ids of the events that were read from the latest block, by their type.
         self._read = {event: pl.Series(dtype=pl.String) for event in ("flow", "netflow")}
         self._is_one_way = False
+        self._smb_marks = {table.column_for(field) or field: name for field, name in SMB_MARKS.items()}
 
     def name_format(self, container: str) -> str:
         return self.name
 
     def name_records(self, frame: pl.DataFrame) -> pl.Series:
-        return frame[self.columns["event"]].cast(pl.String)
+        names = frame[self.columns["event"]].cast(pl.String)
+        for column, name in self._smb_marks.items():
+            if column in frame and frame[column].count():
+                names = names.set(names.eq_missing("smb") & frame[column].is_not_null(), name)
+        return names
 
     def is_one_way(self) -> bool:
         return self._is_one_way

@@ -10,6 +10,7 @@ from threatsift.inputs.logs.interface import Dialect
 from threatsift.inputs.logs.services import encode_services
 from threatsift.inputs.logs.zeek.events import ZEEK_EVENTS
 from threatsift.inputs.logs.zeek.names import ZeekLogs
+from threatsift.inputs.logs.zeek.windows import ZEEK_WINDOWS_EVENTS
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.records.settings import Settings
@@ -37,7 +38,7 @@ class Zeek(Dialect):
         "fwd_ip_bytes": "orig_ip_bytes", "bwd_ip_bytes": "resp_ip_bytes", **{name: name for name in _OPTIONAL},
     }  # fmt: skip
     required = ("start", "src", "dst")
-    events = ZEEK_EVENTS
+    events = ZEEK_EVENTS | ZEEK_WINDOWS_EVENTS
     event_time = "ts"
 
     def __init__(self, table: Table, settings: Settings) -> None:

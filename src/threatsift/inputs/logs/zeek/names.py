@@ -13,7 +13,9 @@ CONN, OTHER = "conn", "other"
 _MARKS = {
     "orig_pkts": CONN, "client_initial_dcid": "quic", "client_protocol": "quic", "trans_id": "dns", "call_id": "sip",
     "request_body_len": "http", "established": "ssl", "certificate.serial": "x509", "auth_attempts": "ssh",
-    "note": "notice", "msg_types": "dhcp", "seen_bytes": "files", "notice": "weird",
+    "note": "notice", "msg_types": "dhcp", "seen_bytes": "files", "notice": "weird", "request_type": "kerberos",
+    "named_pipe": "dce_rpc", "endpoint": "dce_rpc", "share_type": "smb_mapping", "times.modified": "smb_files",
+    "prev_name": "smb_files", "size": "smb_files", "server_nb_computer_name": "ntlm", "domainname": "ntlm",
     # Logs that were slimmed keep at least the field for which they are read.
     "query": "dns", "uri": "http", "server_name": "ssl", "auth_success": "ssh", "certificate.subject": "x509",
     "history": CONN,
@@ -87,7 +89,7 @@ class ZeekLogs:
         if self._is_tsv and frame.height > 1 and frame[PATH][0] and not frame[self._found["conn_state"]].count():
             return self.name_rows(frame.head(1)).new_from_index(0, frame.height)
         # A filter may give connections any path, such as `conn-2`.
-        path = cell(PATH).cast(pl.String).str.to_lowercase().str.extract(r"^([a-z0-9]+)")
+        path = cell(PATH).cast(pl.String).str.to_lowercase().str.extract(r"^((?:smb_|dce_)?[a-z0-9]+)")
         names = pl.coalesce(
             pl.when(cell("conn_state").is_not_null()).then(pl.lit(CONN)),
             pl.when(path.is_not_null()).then(path.replace_strict(_NAMES, default=OTHER)),

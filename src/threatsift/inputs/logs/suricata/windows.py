@@ -1,0 +1,98 @@
+"""EVE's events of SMB, DCE-RPC, Kerberos and files. An `smb` event that holds a call or a logon has its own name."""
+
+import polars as pl
+
+from threatsift.inputs.logs.fields import EventLayout, members, number, text
+from threatsift.inputs.logs.windows_codes import code_cipher, code_kerberos_error, cut_to_share, name_operation
+from threatsift.traffic.events import EXECUTABLE
+from threatsift.traffic.protocols.windows.interfaces import BY_UUID
+
+# The field that sets such an `smb` event apart, and the name that it then goes by.
+SMB_MARKS = {"smb.dcerpc.opnum": "smb call", "smb.dcerpc.interfaces": "smb call", "smb.ntlmssp.user": "smb logon"}
+_NEW_FILE = ["FILE_CREATE", "FILE_SUPERSEDE", "FILE_OVERWRITE", "FILE_OVERWRITE_IF"]
+# How libmagic begins its description of a file, which is logged with `force-magic: yes`.
+_MAGIC = {
+    "PE32": EXECUTABLE, "MS-DOS": EXECUTABLE, "ELF": "application/x-executable", "Zip": "application/zip",
+    "RAR": "application/x-rar", "7-zip": "application/x-7z-compressed",
+}  # fmt: skip
+
+
+def _path(*fields: str) -> pl.Expr:
+    return text(*fields).str.strip_chars_start("\\")
+
+
+def _name(field: str) -> pl.Expr:
+    return pl.when(~text(field).is_in(["", "<empty>"])).then(text(field))
+
+
+def _read_call(prefix: str, number_field: str) -> dict[str, pl.Expr]:
+    """Older versions of Suricata name the interface only in the bind, so that of the flow's latest bind is taken."""
+    uuid = members(f"{prefix}.interfaces", "uuid").list.last().forward_fill().over("flow_id")
+    interface = uuid.replace(BY_UUID)
+    return {"uid": text("flow_id"), "interface": interface, "operation": name_operation(interface, text(number_field))}
+
+
+_COMMAND, _HAS_FAILED = text("smb.command"), text("smb.status") != "STATUS_SUCCESS"
+_IS_NEW = text("smb.disposition").is_in(_NEW_FILE)
+_ACTION = (
+    pl.when(_HAS_FAILED).then(None)
+    .when(_COMMAND.str.contains("TREE_CONNECT")).then(pl.lit("connect"))
+    .when(text("smb.rename.to").is_not_null()).then(pl.lit("rename"))
+    .when(text("smb.access") == "delete on close").then(pl.lit("delete"))
+    .when(_IS_NEW & text("smb.directory").is_not_null()).then(pl.lit("create folder"))
+    .when(_IS_NEW).then(pl.lit("create"))
+    .when(text("smb.disposition").is_not_null()).then(pl.lit("open"))
+    .when(_COMMAND.str.contains("_READ")).then(pl.lit("read"))
+    .when(_COMMAND.str.contains("_WRITE")).then(pl.lit("write"))
+)  # fmt: skip
+# Only some events name their share.
+_SHARE = cut_to_share(text("smb.share", "smb.named_pipe")).forward_fill().over("flow_id", "smb.tree_id")
+_SMB = {
+    "uid": text("flow_id"),
+    "action": _ACTION,
+    "share": _SHARE,
+    "name": _path("smb.rename.to", "smb.filename", "smb.directory"),
+    "old_name": _path("smb.rename.from"),
+}
+
+_NTLM = {
+    "uid": text("flow_id"),
+    "user": _name("smb.ntlmssp.user"),
+    "domain": _name("smb.ntlmssp.domain"),
+    "host_name": _name("smb.ntlmssp.host"),
+    "success": ~_HAS_FAILED,
+}
+
+_KERBEROS = {
+    "uid": text("flow_id"),
+    "from_server": (text("src_port") == "88") & (text("dest_port") != "88"),
+    "request": text("krb5.failed_request", "krb5.msg_type").str.extract(r"^KRB_(AS|TGS)_"),
+    "client": _name("krb5.cname"),
+    "service": _name("krb5.sname"),
+    "error": pl.when(text("krb5.msg_type").str.ends_with("_REP"))
+    .then(0)
+    .otherwise(code_kerberos_error(text("krb5.error_code"))),
+    "cipher": code_cipher(text("krb5.ticket_encryption")),
+    "key_cipher": pl.when(text("krb5.msg_type") == "KRB_AS_REP").then(code_cipher(text("krb5.encryption"))),
+}
+
+_HAS_GAPS = text("fileinfo.gaps").is_in(["true", "True"]) | (text("fileinfo.state") != "CLOSED")
+_FILE = {
+    "uid": text("flow_id"),
+    # The event's source is the side that sent the file.
+    "from_server": pl.lit(True),
+    "url": "http://" + text("http.hostname") + text("http.url"),
+    "name": _path("fileinfo.filename"),
+    "media_type": text("fileinfo.magic").str.extract(r"^([\w-]+)").replace_strict(_MAGIC, default=None),
+    "size_bytes": number("fileinfo.size"),
+    "sha256": pl.when(~_HAS_GAPS.fill_null(False)).then(text("fileinfo.sha256")),
+}
+
+EVE_WINDOWS_EVENTS = {
+    "smb": EventLayout("smb", _SMB),
+    "smb call": EventLayout("rpc", _read_call("smb.dcerpc", "smb.dcerpc.opnum")),
+    "smb logon": EventLayout("ntlm", _NTLM),
+    "dcerpc": EventLayout("rpc", _read_call("dcerpc", "dcerpc.req.opnum")),
+    "krb5": EventLayout("kerberos", _KERBEROS),
+    "fileinfo": EventLayout("downloads", _FILE),
+}
