@@ -28,7 +28,8 @@ from threatsift.inputs.indicators.loading import read_list
 from threatsift.inputs.logs.zeek import log as zeek_log
 from threatsift.inputs.logs.zeek.regular import read_regular_flows
 from threatsift.inputs.logs.zeek.tsv import CONN_HEADER
-from threatsift.inputs.mail.reader import MailFile, SavedPage
+from threatsift.inputs.mail.reader import MailFile
+from threatsift.inputs.mail.saved_pages import SavedPage
 from threatsift.inputs.members import read_each
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source

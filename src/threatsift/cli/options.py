@@ -54,6 +54,10 @@ OwnDomain = Annotated[
     list[str] | None,
     Option(metavar="NAME", help="A domain of your own, whose look-alikes alert; repeatable, or comma-separated."),
 ]
+OwnPerson = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="One of your people, whose name on mail from a foreign address alerts; repeatable."),
+]
 Exports = Annotated[
     bool,
     Option("--exports", help="Read the flows inside captures of NetFlow, IPFIX or sFlow; see docs/flow-export.md."),

@@ -36,6 +36,7 @@ def scan(
     together: options.Together = False,
     inside: options.Inside = None,
     own_domain: options.OwnDomain = None,
+    own_person: options.OwnPerson = None,
     exports: options.Exports = False,
     fetch: Annotated[bool, Option("--fetch", help="Also fetch the URLs, and judge their pages.")] = False,
     allow_private: Annotated[bool, Option("--allow-private", help="Also fetch from private addresses.")] = False,
@@ -62,6 +63,7 @@ def scan(
         include_all=include_all, allow=allow, jobs=jobs, cluster=cluster, inside=tuple(inside or ()),
         cases=cases or format in ("table", "html"), intel=tuple(intel or ()), sampling=sampling,
         exports=exports, against=against, proxy=proxy, own_domain=tuple(own_domain or ()),
+        own_person=tuple(own_person or ()),
     )  # fmt: skip
     engine = Scan(settings)
     with console.text_output(output) as stream:

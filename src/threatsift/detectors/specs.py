@@ -29,6 +29,8 @@ class Spec:
     when_named: Mapping[str, str | None] = field(default_factory=dict)
     # These replace both where `--intel` is given, and the detector then runs whichever others are chosen.
     with_indicators: Mapping[str, str | None] = field(default_factory=dict)
+    # The detectors whose models it calls. Where the user chooses one of those, it runs too.
+    uses: tuple[str, ...] = ()
     runs_live: bool = False
     # Whether its titles leave the verdict unsaid, so that it must be shown beside them.
     shows_verdict: bool = False

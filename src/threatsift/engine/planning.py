@@ -55,7 +55,8 @@ class Planner:
         named, taken = self._settings.detectors, {model.detector for model in chosen}
         has_lists = bool(self._settings.intel)
         for name, spec in specs().items():
-            is_wanted = name in named or not (named or self._models) or (has_lists and spec.with_indicators)
+            is_chosen = name in named or not self.named.keys().isdisjoint(spec.uses)
+            is_wanted = is_chosen or not self.named or (has_lists and spec.with_indicators)
             if is_wanted and name not in taken and (default := spec.default_for(offer, name in named, has_lists)):
                 chosen.append(load_model(default))
         if not chosen:

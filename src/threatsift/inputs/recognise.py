@@ -83,8 +83,10 @@ def _binary(
     if magic.startswith(b"WARC/"):
         return saved.Warc(stream, counts)
     if magic.startswith(_OFFICE_MAGIC):
-        if source.name.lower().endswith(".msg"):
-            raise InputError("is an Outlook message; save it as .eml")
+        if mail.is_outlook_message(stream.peek(HEAD_BYTES), source.name):
+            from threatsift.inputs.mail.reader import MailFile
+
+            return MailFile(stream, source.name, counts)
         raise UnknownFormatError("is an Office document; save the sheet as CSV")
     for prefix, advice in _ADVICE.items():
         if magic.startswith(prefix):
@@ -98,8 +100,11 @@ def _binary(
 
 def _text(stream: Stream, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader:
     # A message comes first, since its body may be HTML.
-    if mail.is_message(text := mail.plain(head := stream.peek(HEAD_BYTES))) and not mail.is_patch_series(text):
-        from threatsift.inputs.mail.reader import MailFile, SavedPage
+    head = stream.peek(HEAD_BYTES)
+    text = mail.convert_to_utf8(head)
+    if mail.is_message(text) and not mail.is_patch_series(text):
+        from threatsift.inputs.mail.reader import MailFile
+        from threatsift.inputs.mail.saved_pages import SavedPage
 
         return (SavedPage if mail.is_saved_page(text, source.name) else MailFile)(as_utf8(stream), source.name, counts)
     # A page keeps its bytes, since it may name its own encoding.

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, ClassVar
 from threatsift.records.needs import EventKind, Kind
 
 if TYPE_CHECKING:
-    from datetime import datetime
-
     import polars as pl
 
     from threatsift._util.arrays import Array
+    from threatsift.records.mail import Mail
 
 
 @dataclass(frozen=True)
@@ -166,33 +165,6 @@ class UrlBatch(Batch):
 
     def __len__(self) -> int:
         return self.urls.height
-
-
-@dataclass(frozen=True)
-class Link:
-    """A link in a message. `url` is where it leads once the `wrappers` of mail gateways are taken off."""
-
-    url: str
-    part: str
-    text: str = ""
-    wrappers: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Mail:
-    """A message. `subject` says where it is, and `title` is its Subject header. Each page's subject names its part."""
-
-    subject: str
-    title: str = ""
-    sender: str = ""
-    message_id: str = ""
-    date: datetime | None = None
-    pages: tuple[Page, ...] = ()
-    links: tuple[Link, ...] = ()
-    # The parts that nothing judges, each with the reason.
-    unjudged: tuple[tuple[str, str], ...] = ()
-    # The SHA-256 of each page's bytes.
-    digests: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -18,15 +18,17 @@ FIELDS = (
 _TRIAGE_FIELDS = ("kind", "host", "ports", "key", "aliases", "is_row", "was_open")
 # The verdict on an item that `--all` lists although it shows nothing to judge.
 NO_CONTENT = "no content"
+# The verdict on an item in which nothing alerts, but of which a part could not be judged.
+NOT_JUDGED = "not judged"
 # Two more that only `--all` lists: another sensor's report, and a behaviour that another detector alerts on.
 SUPPORTING, DUPLICATE = "supporting evidence", "duplicate"
 # The subject of a finding on an access log, which does not say whose it is.
 UNNAMED_SERVER = "web server"
 # What a finding is evidence of. A `break-in` is guessing that seems to have succeeded, `flows` a verdict on a single
-# flow, and `sensor` another sensor's report. Pages, URLs, messages and commits are `other`, unless they are `listed`.
+# flow, and `sensor` another sensor's report. Pages, URLs and commits are `other`, unless they are `listed`.
 FindingKind = Literal[
     "controller", "tunnel", "generated names", "scan", "guessing", "break-in", "listed", "flood", "flows", "sensor",
-    "other",
+    "message", "other",
 ]  # fmt: skip
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -5,10 +5,15 @@ import re
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-ObservableKind = Literal["address", "network", "port", "domain", "url", "commit", "hash"]
+ObservableKind = Literal["address", "network", "port", "domain", "url", "commit", "hash", "email"]
 # `host` acts and `peer` is what it talks to. A flood has a `victim`, and `sender`s if all of them are known.
-# A page or a commit is the finding's `subject`. A message has a `part` for each link or attachment that alerts.
-Role = Literal["host", "peer", "victim", "sender", "subject", "part"]
+# A page or a commit is the finding's `subject`.
+# A message has a `part` for each link or attachment that makes it alert, a `lure` for what is suspect in one that would
+# alert without them, and `content` for the rest. Its sender is a verified `signer`, an unverified `author`, or merely
+# `claimed` if it may be an innocent party's address. A `relay` passed it on.
+Role = Literal[
+    "host", "peer", "victim", "sender", "subject", "part", "lure", "content", "signer", "author", "claimed", "relay"
+]
 
 
 class Observable(NamedTuple):

@@ -39,6 +39,8 @@ class Settings:
     inside: tuple[str, ...] = ()
     # Our own domains. Their look-alikes alert, and they themselves do not.
     own_domain: tuple[str, ...] = ()
+    # Our own people, each as `Name` or `Name <private address>`. Mail under such a name from elsewhere alerts.
+    own_person: tuple[str, ...] = ()
     # The commits of a repository, as `git log` spells them.
     range: str | None = None
     # The branch of that repository in which each fix is looked for.
@@ -83,6 +85,8 @@ class Settings:
         domains = [self.own_domain] if isinstance(self.own_domain, str) else self.own_domain or ()
         names = (_own_domain(part) for each in domains for part in each.split(","))
         object.__setattr__(self, "own_domain", tuple(dict.fromkeys(names)))
+        people = [self.own_person] if isinstance(self.own_person, str) else self.own_person or ()
+        object.__setattr__(self, "own_person", tuple(dict.fromkeys(map(_check_person, people))))
         lists = [self.intel] if isinstance(self.intel, str | os.PathLike) else self.intel or ()
         object.__setattr__(self, "intel", tuple(dict.fromkeys(map(_list_path, lists))))
         try:
@@ -106,6 +110,15 @@ def _own_domain(text: str) -> str:
     if name := read_domain(text):
         return name
     raise UsageError(f"--own-domain takes a domain that you have registered, such as example.com, not {text!r}")
+
+
+def _check_person(text: str) -> str:
+    name = text.partition("<")[0]
+    if "@" in name or not any(map(str.isalpha, name)):
+        raise UsageError(
+            f"--own-person takes a name such as 'Dana Reyes' or 'Dana Reyes <dana@home.example>', not {text!r}"
+        )
+    return text.strip()
 
 
 def _list_path(path: str | os.PathLike[str]) -> str:

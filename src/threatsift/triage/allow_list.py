@@ -20,6 +20,8 @@ _ENDPOINT = re.compile(r"(?:([\d.]+)|\[(.+)\]):(\d{1,5})")
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _DOMAIN = re.compile(r"(?:\*?\.)?((?:[\w-]{1,63}\.)+[^\W\d_][\w-]{1,62})\.?|\*?\.([a-z]{2,63})")
 _MAX_BYTES = 64 << 20
+# One allowed observable in any of these roles allows the finding.
+_DECIDING_ROLES = ("host", "peer", "victim", "subject")
 # The kind of observable that an entry can match, where their names differ.
 _MATCHED_KINDS = {"network": "address", "endpoint": "port"}
 
@@ -55,7 +57,7 @@ class AllowList:
         """Return the entry that allows a finding with these observables, if there is one."""
         if not self._entries:
             return None
-        keys = [key for each in observables if each.role not in ("sender", "part") for key in self._keys(each)]
+        keys = [key for each in observables if each.role in _DECIDING_ROLES for key in self._keys(each)]
         if entry := self._first([*keys, *_endpoint_keys(observables)]):
             return entry
         # A flood is allowed for its senders only if every one of them is.

@@ -13,7 +13,7 @@ from tests.support import ROOT
 from tests.synthetic.mails import mailbox, message, phishing, saved_page, zipped
 from tests.synthetic.pages import ORDINARY, PHISHING
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.mail import mime, parts, reader
+from threatsift.inputs.mail import limits, reader
 from threatsift.inputs.mail.parts import read_message
 from threatsift.inputs.streams import Stream
 from threatsift.records.needs import Needs
@@ -41,7 +41,7 @@ def scanned(data, **options):
 )  # fmt: skip
 def test_a_page_is_found_however_it_is_attached(file, part):
     (finding,), report = scanned(message(files=[("fine.html", "text/html", ORDINARY.encode()), file]))
-    assert (finding.detector, finding.details["part"], finding.details["url"]) == ("page", part, None)
+    assert (finding.detector, finding.details["part"], finding.details["url"]) == ("mail", part, None)
     assert (report.format, report.status, report.records) == ("eml", "ok", 1)
 
 
@@ -56,14 +56,48 @@ def test_a_message_as_users_save_it(saved):
 
 def test_the_body_is_never_judged_as_a_page():
     (finding,), _ = scanned(message(html=PHISHING), include_all=True)
-    assert (finding.verdict, finding.details["pages"]) == ("benign", 0)
+    assert finding.details["pages"] == 0
 
 
-def test_attachments_that_were_not_judged_are_named():
-    files = [("a.pdf", BYTES, b"%PDF-1.7\0"), ("a.docx", BYTES, zipped({"[Content_Types].xml": "", "_rels/.rels": ""}))]
-    (finding,), report = scanned(message(files=files), include_all=True)
-    assert finding.verdict == "no content" and 'not judged: "a.pdf" is a PDF' in finding.reasons
-    assert report.status == "error" and "a PDF (1), an Office document (1)" in report.message
+def test_a_message_with_an_unread_part_is_not_called_benign():
+    unread = message("https://www.wikipedia.org/", files=[("a.rar", BYTES, b"Rar!\x1a\x07\0")])
+    (first, second), report = scanned(mailbox(unread, message()), include_all=True)
+    assert first.verdict == "not judged" and 'not judged: "a.rar" is a RAR archive' in first.reasons
+    assert (second.verdict, report.status) == ("benign", "partial") and "a.rar" in report.message
+
+
+BASE64_BODY = b"Content-Type: text/html\nContent-Transfer-Encoding: base64\n\nPGEgaHJlZj0iLy9hLmV4YW1wbGUiPg==\n"
+
+
+@pytest.mark.parametrize(
+    ("data", "defect"),
+    [(b"From: a\nX-Route : b\n" + BASE64_BODY, None), (b"EHLO a\nMAIL FROM:<a>\nDATA\nFrom: a\n" + BASE64_BODY, None),
+     (b"From: a\n" + BASE64_BODY.replace(b"base64", b"Base64 (by the gateway)"), None),
+     (b"From: a\nContent-Type: multipart/digest; boundary=b\n\n--b\n\nFrom: b\n" + BASE64_BODY + b"--b--\n", None),
+     (b"From: a\nContent-Type: text/plain; charset=iso-2022-kr\n\nhttps://a.example/", None),
+     (b"From: a\nContent-Type: text/html; charset=utf-7\n\n+ADw-a href=//a.example+AD4-", None),
+     (b"From: a\nno header\n" + BASE64_BODY, "ambiguous"),
+     (b"From: a\n" + BASE64_BODY.replace(b"PGEg", b"PG!Eg"), "base64"),
+     (b"From: a\n" + BASE64_BODY.replace(b"\n\n", b"\nContent-Type: text/plain\n\n"), "conflicting"),
+     (b"From: a\nContent-Type: text/plain\nContent-Transfer-Encoding: rot13\n\nhttps://a.example/", "unknown")],
+)  # fmt: skip
+def test_odd_mime_is_read_as_mail_programs_read_it_and_a_defect_is_said(data, defect):
+    assert [link.url for mail in read_message(data, "").walk() for link in mail.links] == ["https://a.example/"]
+    report = scanned(data)[1]
+    assert (report.format, report.status) == ("eml", "partial" if defect else "ok")
+    assert not defect or defect in report.message
+
+
+def test_a_bare_separator_starts_a_message():
+    assert scanned(mailbox(message()) + b"From \n" + bytes(message()))[1].records == 2
+
+
+def list_unread(data):
+    return [" ".join(part) for mail in read_message(bytes(data), "").walk() for part in mail.unread]
+
+
+def list_pages(data):
+    return [file.part for file in read_message(bytes(data), "").attachments if file.page]
 
 
 def locked():
@@ -91,23 +125,23 @@ def nested(wrap, inner, times):
      (lambda: b"<html>" + b"<div>" * 6000, "nested"), (lambda: bytes(phishing())[:-200], "cut short")],
 )  # fmt: skip
 def test_what_cannot_be_read_is_said_and_hides_nothing_else(make, cause, monkeypatch):
-    monkeypatch.setattr(mime, "MAX_UNPACKED_BYTES", 2 << 20)
-    mail, damage = read_message(bytes(message(files=[("a", BYTES, make()), ("b.html", BYTES, PAGE)])), "")
-    assert cause in damage[0] and "b.html" in [page.subject for page in mail.pages]
+    monkeypatch.setitem(limits.LIMITS, "unpacked bytes", (2 << 20, "unpacks to more"))
+    mail = message(files=[("a", BYTES, make()), ("b.html", BYTES, ORDINARY.encode())])
+    assert cause in " ".join(list_unread(mail)) and "b.html" in list_pages(mail)
 
 
 def test_the_pages_of_a_message_share_one_limit_on_tags(monkeypatch):
-    monkeypatch.setattr(mime, "MAX_TAGS", 1000)
+    monkeypatch.setitem(limits.LIMITS, "tags", (1000, "has more than {:,} tags"))
     pages = zipped({f"{at}.html": "<br>" * (400 + at) for at in range(9)})
-    mail, damage = read_message(bytes(message(files=[("a.zip", BYTES, pages)])), "")
-    assert len(mail.pages) == 2 and damage == ["a.zip has more than 1,000 tags"]
+    mail = message(files=[("a.zip", BYTES, pages)])
+    assert len(list_pages(mail)) == 2 and list_unread(mail) == ["a.zip has more than 1,000 tags"]
 
 
 @pytest.mark.parametrize("link", ["http://a.example/", "http://[/"])
 def test_repeated_and_broken_links_count_towards_a_limit(monkeypatch, link):
-    monkeypatch.setattr(parts, "MAX_WRITTEN_LINKS", 50)
-    assert read_message(bytes(message(f"{link}\n" * 50)), "")[1] == []
-    assert read_message(bytes(message(f"{link}\n" * 51)), "")[1] == ["body has more than 50 links, counting repeats"]
+    monkeypatch.setitem(limits.LIMITS, "written links", (50, "has more than {} links, counting repeats"))
+    assert list_unread(message(f"{link}\n" * 50)) == []
+    assert list_unread(message(f"{link}\n" * 51)) == ["body has more than 50 links, counting repeats"]
 
 
 def test_a_message_that_is_too_large_costs_only_itself(monkeypatch):
@@ -122,9 +156,9 @@ def test_patch_mails_go_to_patch():
 
 def test_a_patch_does_not_hide_the_mail_around_it():
     found, report = scanned(PATCH + mailbox(phishing(), message()))
-    assert sorted(each.detector for each in found) == ["page", "patch"] and report.records == 3
+    assert sorted(each.detector for each in found) == ["mail", "patch"] and report.records == 3
     disguised = message(PATCH.decode(), files=[("a.html", "text/html", PAGE)], subject="[PATCH] Fix")
-    assert "page" in [each.detector for each in scanned(disguised)[0]]
+    assert "mail" in [each.detector for each in scanned(disguised)[0]]
 
 
 def test_a_saved_page_keeps_its_address_and_its_frames_are_judged():
@@ -162,7 +196,8 @@ def test_a_damaged_message_is_still_read(changes):
     data = bytearray(WHOLE)
     for at, length, text in changes:
         data[at : at + length] = text
-    mail, damage = read_message(bytes(data), "")
-    assert len(mail.pages) == len(mail.digests) and len(damage) <= len(mail.unjudged)
-    text = "".join([mail.title, mail.sender, *damage, *(link.url + link.part for link in mail.links)])
+    mail = read_message(bytes(data), "")
+    text = "".join(
+        [mail.title, mail.text, mail.sender.written, *list_unread(data), *(link.url + link.part for link in mail.links)]
+    )
     assert text.encode(errors="replace").decode() == text

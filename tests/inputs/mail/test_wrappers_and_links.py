@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from threatsift.inputs.mail import links
+from tests.synthetic.mails import message
+from threatsift.inputs.mail.parts import read_message
 from threatsift.names.link_wrappers import unwrap
 
 RUNS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "-_"
@@ -69,4 +70,4 @@ def test_a_host_that_only_looks_like_a_gateway_is_not_unwrapped(host):
      '<a href="mailto:b@b.example"></a><a href="#top"></a><a href="http://["></a>hxxp://a[.]example/x。'],
 )  # fmt: skip
 def test_links_are_read_as_a_browser_follows_them(html):
-    assert [link.url for link in links.in_html(html, "body") if link] == ["http://a.example/x"]
+    assert [link.url for link in read_message(bytes(message(html=html)), "").links] == ["http://a.example/x"]

@@ -43,6 +43,10 @@ CONTACTS = {
     "mentions": Contact(0.7, "Has a script that names {}", "mention"),
     "loads": Contact(0.65, "Loads a file from {}", "file"),
     "links": Contact(0.6, "Links to {}", "link"),
+    "sent": Contact(0.9, "Comes from {}", "sender"),
+    "answers": Contact(0.9, "Asks for answers to {}", "address"),
+    "delivered": Contact(0.75, "Was delivered by {}", "relay"),
+    "routed": Contact(0.6, "Passed through {}", "earlier relay", ", by a header that the sender could have written"),
 }
 _NOUNS = {"url": "URL", "ja3": "JA3 fingerprint", "ja4": "JA4 fingerprint"}
 

@@ -1,23 +1,57 @@
-"""Messages against the lists: their links, and whatever their attached pages post to, load and link to."""
+"""Messages against the lists: their senders, relays and links, and whatever their attached pages post to and load."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from html import escape
 
-from threatsift.detectors._shared.mail.trackers import places
-from threatsift.detectors.intel.pages import PageListDetector
+from threatsift.detectors.intel.contacts import CONTACTS
+from threatsift.detectors.intel.describing import described, of_indicator
+from threatsift.detectors.intel.pages import Mention, find_mentions, match_mentions
 from threatsift.detectors.interface import Detector
-from threatsift.records.batches import MailBatch, Page, PageBatch
+from threatsift.names.link_wrappers import find_carried
+from threatsift.names.web_urls import parse_url
+from threatsift.records.batches import MailBatch
 from threatsift.records.findings import Finding
+from threatsift.records.mail import Mail
+
+_SMTP_PORT = 25
 
 
 class MailListDetector(Detector[MailBatch]):
+    """Reports each listed indicator once for a message, whichever of the messages in it has the indicator."""
+
     def update(self, batch: MailBatch) -> Iterator[Finding]:
-        pages, dates = [], {mail.subject: mail.date for mail in batch.mails}
-        for mail in batch.mails:
-            links = "".join(f'<a href="{escape(url)}"></a>' for link in mail.links for url in places(link.url))
-            pages += [Page(mail.subject, html) for html in (links, *(page.html for page in mail.pages))]
-        # A message has one finding for each indicator: that of its strongest contact.
-        found = sorted(PageListDetector(self.model, self.context).update(PageBatch(pages)), key=lambda each: each.score)
-        for each in {each.id: each for each in found}.values():
-            yield replace(each, start=dates[each.subject])
+        mentions = [[each for inner in mail.walk() for each in _list_mentions(inner)] for mail in batch.mails]
+        for contacts in match_mentions(mentions, self.context.indicators()):
+            best = contacts[0]
+            mail = batch.mails[best["item"]]
+            if best["score"] >= self.model.threshold or self.include_all:
+                yield self.finding(
+                    (self.context.source, mail.place, best["indicator"]),
+                    best["score"],
+                    subject=mail.place,
+                    start=mail.date,
+                    observables=of_indicator(best["kind"], best["indicator"]),
+                    **described(contacts),
+                )
+
+
+def _list_mentions(mail: Mail) -> Iterator[Mention]:
+    for how, written, host in _list_senders(mail):
+        if host:
+            yield Mention(how, written, host, _SMTP_PORT, CONTACTS[how].score)
+    for link in mail.links:
+        for written in filter(None, (link.url, find_carried(link.url))):
+            if url := parse_url(written):
+                yield Mention("links", url.text, url.host, url.port or 80, CONTACTS["links"].score)
+    for attachment in mail.attachments:
+        if attachment.page:
+            yield from find_mentions(attachment.page)
+
+
+def _list_senders(mail: Mail) -> Iterator[tuple[str, str, str]]:
+    """Yield the kind of contact, the text and the host of each address and relay."""
+    sender = mail.sender
+    addresses = {"sent": (sender.address, sender.return_path), "answers": (*sender.reply_to, *mail.written_to)}
+    for how, own in addresses.items():
+        yield from ((how, address, address.rpartition("@")[2]) for address in own)
+    for position, relay in enumerate(sender.relays):
+        yield from (("routed" if position else "delivered", host, host) for host in relay)

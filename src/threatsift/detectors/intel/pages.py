@@ -1,7 +1,8 @@
 """Pages against the lists: where a page is, and what it posts to, loads and links to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import polars as pl
 from selectolax.lexbor import LexborHTMLParser
@@ -28,21 +29,26 @@ _PLACES = (
 )
 _REFRESH = re.compile(r"""url\s*=\s*['"]?([^'"]+)""", re.I)
 _IN_SCRIPT = re.compile(r"""(?:https?|wss?)://[^\s'"`<>\\)]+""", re.I)
-_LINKS = pl.Schema(
-    {"page": pl.UInt32, "how": pl.String, "url": pl.String, "host": pl.String, "port": pl.UInt16, "score": pl.Float64}
+_MENTIONS = pl.Schema(
+    {"item": pl.UInt32, "how": pl.String, "url": pl.String, "host": pl.String, "port": pl.UInt16, "score": pl.Float64}
 )
+
+
+class Mention(NamedTuple):
+    """A place that a page or a message names. `how` is the kind of contact, and `url` may also be a mail address."""
+
+    how: str
+    url: str
+    host: str
+    port: int
+    score: float
 
 
 class PageListDetector(Detector[PageBatch]):
     def update(self, batch: PageBatch) -> Iterator[Finding]:
-        rows = [(at, *link) for at, page in enumerate(batch.pages) for link in _links(page)]
-        links, indicators = pl.DataFrame(rows, _LINKS, orient="row"), self.context.indicators()
-        names = ("page", "how", "score", "kind", "indicator", "list", "label")
-        found = pl.concat(part.select(*names, seen="url", count=1) for part in _matches(links, indicators))
-        found = found.sort("page", -pl.col("score"), "indicator", "list", "seen")
-        for own in found.partition_by("page", "indicator"):
-            best = own.row(0, named=True)
-            page = batch.pages[best["page"]]
+        for contacts in match_mentions(map(find_mentions, batch.pages), self.context.indicators()):
+            best = contacts[0]
+            page = batch.pages[best["item"]]
             place = of_url(refang(page.url), "subject") if page.url else ()
             if best["score"] >= self.model.threshold or self.include_all:
                 yield self.finding(
@@ -50,11 +56,21 @@ class PageListDetector(Detector[PageBatch]):
                     best["score"],
                     subject=page.subject,
                     observables=(*place, *of_indicator(best["kind"], best["indicator"])),
-                    **described(own.rows(named=True)),
+                    **described(contacts),
                 )
 
 
-def _matches(links: pl.DataFrame, indicators: Indicators) -> Iterator[pl.DataFrame]:
+def match_mentions(items: Iterable[Iterable[Mention]], indicators: Indicators) -> Iterator[list[dict[str, Any]]]:
+    """Yield the contacts of each item with each indicator, the strongest first. `item` is the item's position."""
+    rows = [(at, *mention) for at, mentions in enumerate(items) for mention in dict.fromkeys(mentions)]
+    matches = _find_matches(pl.DataFrame(rows, _MENTIONS, orient="row"), indicators)
+    names = ("item", "how", "score", "kind", "indicator", "list", "label")
+    found = pl.concat(part.select(*names, seen="url", count=1) for part in matches)
+    found = found.sort("item", -pl.col("score"), "indicator", "list", "seen")
+    return (own.rows(named=True) for own in found.partition_by("item", "indicator"))
+
+
+def _find_matches(links: pl.DataFrame, indicators: Indicators) -> Iterator[pl.DataFrame]:
     yield lookups.of_names(links, "host", indicators)
     if "url" in indicators.kinds:
         yield lookups.of_urls(links, "url", indicators)
@@ -62,7 +78,8 @@ def _matches(links: pl.DataFrame, indicators: Indicators) -> Iterator[pl.DataFra
         yield lookups.of_written_addresses(links, "host", indicators, pl.col("port"))
 
 
-def _links(page: Page) -> Iterator[tuple[str, str, str, int, float]]:
+def find_mentions(page: Page) -> Iterator[Mention]:
+    """Yield where a page is, and what it posts to, loads and links to."""
     tree, base = LexborHTMLParser(page.html.encode(errors="replace")), refang(page.url or "")
     base = base if "://" in base or not base else f"http://{base}"
     # A fetched page's subject is the URL that was asked for, which may have redirected.
@@ -70,13 +87,13 @@ def _links(page: Page) -> Iterator[tuple[str, str, str, int, float]]:
     declared = tree.css_first("base[href]")
     if declared and (url := parse_url(declared.attributes["href"] or "", base)):
         base = url.text
-    for how, target in dict.fromkeys([*own, *_targets(tree)]):
+    for how, target in dict.fromkeys([*own, *_find_targets(tree)]):
         # Without an address of its own, a page still has links that begin with two slashes.
         if url := parse_url(re.sub(r"^\s*(?=[/\\]{2})", "" if base else "http:", target), base):
-            yield how, url.text, url.host, url.port or 80, CONTACTS[how].score
+            yield Mention(how, url.text, url.host, url.port or 80, CONTACTS[how].score)
 
 
-def _targets(tree: LexborHTMLParser) -> Iterator[tuple[str, str]]:
+def _find_targets(tree: LexborHTMLParser) -> Iterator[tuple[str, str]]:
     for how, tags, attribute in _PLACES:
         yield from ((how, target) for node in tree.css(tags) if (target := node.attributes.get(attribute)))
     for node in tree.css("meta[http-equiv=refresh i]"):

@@ -17,14 +17,13 @@ from threatsift.detectors.page.evidence import Evidence, Weighed, weigh
 from threatsift.detectors.page.explaining import explain_model
 from threatsift.detectors.page.features import Measured, measure
 from threatsift.detectors.page.fetched import describe_fetch
-from threatsift.detectors.page.mail import judged_mails
 from threatsift.detectors.page.paper.word_vectors import WordVectors, tag_text
 from threatsift.detectors.page.readings import Reading, gather_evidence, take_readings
 from threatsift.detectors.page.structure import Structure
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_arrays, load_scorer, loading
 from threatsift.names.defanging import refang
-from threatsift.records.batches import MailBatch, Page, PageBatch
+from threatsift.records.batches import Page, PageBatch
 from threatsift.records.findings import NO_CONTENT, Finding
 from threatsift.records.observables import Observable, of_url
 
@@ -35,7 +34,7 @@ Explain = Callable[[int, int], list[str]]
 _PAGES_AT_ONCE, _THREADS = 8, 2
 
 
-class PageDetector(Detector[PageBatch | MailBatch]):
+class PageDetector(Detector[PageBatch]):
     """What both models of pages share: the fixed rules, and the findings."""
 
     def __init__(self, model: Model, context: Context) -> None:
@@ -51,10 +50,7 @@ class PageDetector(Detector[PageBatch | MailBatch]):
     ) -> tuple[Array, Explain]:
         """Return the logits of the learned model alone, and a way to explain them."""
 
-    def update(self, batch: PageBatch | MailBatch) -> Iterator[Finding]:
-        if isinstance(batch, MailBatch):
-            yield from judged_mails(self, batch)
-            return
+    def update(self, batch: PageBatch) -> Iterator[Finding]:
         yield from self._judge_pages(batch.pages)
 
     def _read(self, pages: Sequence[Page]) -> list[tuple[Reading, float, Callable[[int], list[str]]]]:

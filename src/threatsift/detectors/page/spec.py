@@ -4,9 +4,9 @@ from threatsift.detectors.specs import Method, Spec
 
 SPEC = Spec(
     methods={
-        "pages": Method("page.detector:EnsembleDetector", ("pages", "mails")),
-        "page words": Method("page.detector:WordVectorDetector", ("pages", "mails")),
+        "pages": Method("page.detector:EnsembleDetector", ("pages",)),
+        "page words": Method("page.detector:WordVectorDetector", ("pages",)),
     },
-    defaults={"pages": "page", "mails": "page"},
+    defaults={"pages": "page"},
     order=120,
 )

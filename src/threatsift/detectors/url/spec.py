@@ -3,8 +3,7 @@
 from threatsift.detectors.specs import Method, Spec
 
 SPEC = Spec(
-    methods={"urls": Method("url.mail:UrlAndMailDetector", ("urls", "mails"))},
+    methods={"urls": Method("url.detector:UrlDetector", ("urls",))},
     defaults={"urls": "url"},
-    when_named={"urls": "url", "mails": "url"},
     order=115,
 )

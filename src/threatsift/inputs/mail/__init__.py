@@ -1,5 +1,8 @@
 """Messages, mailboxes and pages saved as MHTML. Nothing in them is executed or fetched.
 
-`recognising` tells them from patch mails, `reader` cuts a mailbox into messages, and `mime` parses each within limits.
-`parts` gathers a message's pages and `links`, also from forwarded messages and `archives`.
+1. `recognising` tells them from patch mails, and `reader` cuts a mailbox into messages.
+2. `mime` parses each within the `limits`. Outlook's .msg is first turned into MIME.
+3. `senders` reads who sent it from the headers, or from the quoted headers of a forwarded message.
+4. `parts` goes through its bodies and attachments. It finds `links`, opens `archives` and `documents`, and tells by
+   `file_kinds` which files run and which cannot be read.
 """

@@ -7,7 +7,7 @@ from threatsift.errors import InputError
 from threatsift.inputs.containers.compression import MAGIC_BYTES, compression_of
 from threatsift.inputs.containers.interface import Container
 from threatsift.inputs.lookalikes import is_tar
-from threatsift.inputs.mail.mime import MAX_MESSAGE_BYTES, Budget, LimitError
+from threatsift.inputs.mail.limits import MAX_MESSAGE_BYTES, Budget, LimitError
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import Stream, unpacked
 
@@ -15,31 +15,38 @@ _ZIP = b"PK\x03\x04"
 
 
 def is_archive(data: bytes) -> bool:
+    """Return whether these bytes are a zip or tar archive, or a compressed file."""
     return data.startswith(_ZIP) or is_tar(data) or bool(compression_of(data[:MAGIC_BYTES]))
 
 
-def files_in(data: bytes, budget: Budget) -> Iterator[tuple[str, bytes | InputError]]:
-    """Each file's name, and its bytes or why they cannot be had. What is only compressed has no name."""
+def unpack_files(data: bytes, budget: Budget) -> Iterator[tuple[str, bytes | InputError]]:
+    """Yield each file's name, and its bytes or why they cannot be had. What is only compressed has no name.
+
+    An Office document is a zip archive too, and raises an `UnknownFormatError`.
+    """
     from threatsift.inputs.containers.tars import Tar
     from threatsift.inputs.containers.zips import Zip
 
     stream = Stream(iter([data]))
     with ExitStack() as resources:
         if compression_of(data[:MAGIC_BYTES]):
-            yield "", _whole(iter(unpacked(stream).read, b""), budget)
+            yield "", _join_pieces(iter(unpacked(stream).read, b""), budget)
             return
         archive: Container = Zip(stream, Source(""), resources) if data.startswith(_ZIP) else Tar(stream, Source(""))
         for member in archive.members():
-            budget.spend(parts=1)
-            if member and not member.name.startswith("__MACOSX/"):
-                yield member.name[-200:], _whole(member.content(), budget)
+            budget.spend("parts")
+            if member:
+                content = _join_pieces(member.content(), budget)
+                is_macos_metadata = isinstance(content, bytes) and content.startswith(b"\x00\x05\x16\x07")
+                if not (is_macos_metadata and member.name.startswith("__MACOSX/")):
+                    yield member.name[-200:], content
 
 
-def _whole(pieces: Iterator[bytes], budget: Budget) -> bytes | InputError:
+def _join_pieces(pieces: Iterator[bytes], budget: Budget) -> bytes | InputError:
     data = bytearray()
     try:
         for piece in pieces:
-            budget.spend(unpacked=len(piece))
+            budget.spend("unpacked bytes", len(piece))
             data += piece
             if len(data) > MAX_MESSAGE_BYTES:
                 return InputError(f"is larger than {MAX_MESSAGE_BYTES >> 20} MB")

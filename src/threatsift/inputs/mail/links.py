@@ -1,67 +1,141 @@
-"""The web links in a text or in HTML, as a browser would follow them. None stands for one that leads to no site."""
+"""The links in a text or in HTML, as a mail program or a browser would follow them."""
 
+import binascii
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from urllib.parse import urljoin, urlsplit
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from threatsift.names.defanging import refang
 from threatsift.names.link_wrappers import unwrap
-from threatsift.records.batches import Link
+from threatsift.names.web_urls import LONGEST_URL, parse_url
+from threatsift.records.mail import Link, LinkForm
 
-_LONGEST_URL, _LONGEST_TEXT, _TEXT_NODES = 8192, 200, 40
+_LONGEST_TEXT, _TEXT_NODES = 200, 40
 # Chinese and Japanese put no space between a link and the punctuation after it.
-_IN_TEXT = re.compile(r"""(?:h(?:tt|xx)ps?(?::|\[:\])//|(?<![\w@./-])www\.)[^\s<>"\u3000-\u303f\uff00-\uff65]+""", re.I)
-_SCHEME = re.compile(r"^(https?):/*", re.I)
+_IN_TEXT = re.compile(
+    r"""(?:h(?:tt|xx)ps?(?::|\[:\])//|w(?<![\w@./-]w)ww\.)[^\s<>"\u3000-\u303f\uff00-\uff65]+""", re.I
+)
 _REFRESH = re.compile(r"""[;,]\s*+(?:url\s*+=\s*+)?['"]?([^'"]+)""", re.I)
 _LOCATION = re.compile(r"""\blocation(?:\.href)?\s*+(?:=|\.(?:replace|assign)\()\s*+["'`](https?:[^"'`\s]+)""")
-_TARGETS = {"a": "href", "area": "href", "form": "action", "iframe": "src", "frame": "src"}
+# The attribute that holds the target, by tag. On any other tag it is `href`, as on VML's shapes.
+_TARGETS = {"form": "action", "button": "formaction", "input": "formaction", "iframe": "src", "frame": "src"}
+_NOT_CLICKED = ("link", "base", "image", "use", "script", "v:imagedata", "v:fill")
+_LINKING = "[href], a, form, [formaction], iframe, frame"
+# Outlook shows what stands in such a comment, and other programs hide it.
+_CONDITIONAL = re.compile(r"<!--\s*+\[if\b[^\]]{0,200}+\]>((?:[^-]++|-(?!->))*+)", re.I)
+# A target without a scheme that begins with a host's name, not with a file's.
+_BARE_HOST = re.compile(
+    r"(?:[\w-]{1,63}\.)+(?!(?:[sx]?html?|php|aspx?|jsp|pdf|png|jpe?g|gif)\b)[a-z]{2,24}(?:[/?#:]|$)", re.I
+)
+_DATA_URL = re.compile(r"\s*data:([\w/+.-]*)([^,]{0,200}),(.*)", re.I | re.S)
+_BLOCKS = "p, div, br, td, th, li, h1, h2, h3, h4"
 
 
-def in_text(text: str, part: str) -> Iterator[Link | None]:
+class Target(NamedTuple):
+    """Where something leads as it was written, and how it is shown."""
+
+    written: str
+    text: str = ""
+    form: LinkForm = "text"
+
+
+@dataclass
+class Markup:
+    """What some HTML shows and leads to."""
+
+    text: str = ""
+    base: str = ""
+    targets: list[Target] = field(default_factory=list)
+    # The sources of its pictures.
+    pictures: list[str] = field(default_factory=list)
+
+
+def find_in_text(text: str) -> Iterator[Target]:
+    """Yield the URLs that a mail program would make clickable, without the punctuation after them."""
     for found in _IN_TEXT.finditer(text):
-        url = refang(found[0][:_LONGEST_URL]).rstrip(".,;:!?'*")
+        url = refang(found[0][:LONGEST_URL]).rstrip(".,;:!?'*")
         for opening, closing in ("()", "[]"):
-            url = url.rstrip(closing) if url.count(closing) > url.count(opening) else url
-        yield _link(url if "://" in url[:8] else f"http://{url}", part)
+            if url.count(closing) > url.count(opening):
+                url = url.rstrip(closing)
+        yield Target(url if "://" in url[:8] else f"http://{url}")
 
 
-def in_html(html: str, part: str) -> Iterator[Link | None]:
+def reveal_conditionals(html: str) -> str:
+    """Return the HTML that only Outlook shows."""
+    return "".join(_CONDITIONAL.findall(html))
+
+
+def read_markup(html: str, most_targets: int) -> Markup:
+    """Parse HTML that is within the limits for pages. It stops looking for targets once it has that many."""
     tree = LexborHTMLParser(html.encode(errors="replace"))
     declared = tree.css_first("base[href]")
-    base = (declared and declared.attributes["href"]) or ""
-    for node in tree.css(", ".join(_TARGETS)):
-        if target := node.attributes.get(_TARGETS[node.tag or "a"]) or node.attributes.get("xlink:href"):
-            yield _link(target, part, _shown(node) if node.tag == "a" else "", base[:_LONGEST_URL])
-    for node in tree.css("meta[http-equiv=refresh i]"):
-        for target in _REFRESH.findall(node.attributes.get("content") or "")[:1]:
-            yield _link(target, part)
-    for node in tree.css("script"):
-        for target in _LOCATION.findall(node.text()):
-            yield _link(target, part)
+    markup = Markup(base=(declared.attributes["href"] or "") if declared else "")
+    markup.targets = list(islice(_find_targets(tree), most_targets))
+    markup.pictures = [source for node in tree.css("img[src]") if (source := node.attributes["src"])]
+    tree.strip_tags(["script", "style", "title"])
+    for block in tree.css(_BLOCKS):
+        block.insert_before("\n")
+    markup.text = tree.text()
     # Mail programs make a link of a URL in the text, but a link's own text leads nowhere.
-    tree.strip_tags(["a", "script", "style"])
-    yield from in_text(tree.text(separator=" "), part)
+    if _IN_TEXT.search(markup.text):
+        tree.strip_tags(["a"])
+        markup.targets += islice(find_in_text(tree.text(separator=" ")), most_targets)
+    return markup
 
 
-def _shown(link: LexborNode) -> str:
-    nodes = zip(range(_TEXT_NODES), link.traverse(include_text=True), strict=False)
-    return " ".join("".join(node.text_content or "" for _, node in nodes).split())[:_LONGEST_TEXT]
+def _find_targets(tree: LexborHTMLParser) -> Iterator[Target]:
+    for node in dict.fromkeys(tree.css(_LINKING)):
+        attributes = node.attributes
+        written = attributes.get(_TARGETS.get(node.tag or "", "href")) or attributes.get("xlink:href")
+        if written and node.tag not in _NOT_CLICKED:
+            yield _describe_anchor(node, written)
+    for node in tree.css("meta[http-equiv=refresh i]"):
+        yield from map(Target, _REFRESH.findall(node.attributes.get("content") or "")[:1])
+    for node in tree.css("script"):
+        yield from map(Target, _LOCATION.findall(node.text()))
 
 
-def _link(target: str, part: str, text: str = "", base: str = "") -> Link | None:
-    with suppress(ValueError):
-        target = _as_browsers_read(target)
-        url, wrappers = unwrap(urljoin(base or "https:" * target.startswith("//"), target))
-        url = _as_browsers_read(url)
-        if _SCHEME.match(url) and urlsplit(url).hostname:
-            return Link(url, part, unwrap(text)[0], wrappers)
-    return None
+def _describe_anchor(anchor: LexborNode, written: str) -> Target:
+    nodes = list(islice(anchor.traverse(include_text=True), _TEXT_NODES))
+    text = " ".join("".join(node.text_content or "" for node in nodes).split())[:_LONGEST_TEXT]
+    is_picture = not text and any(node.tag in ("img", "area") for node in nodes)
+    return Target(written, text, "picture" if is_picture else "text")
 
 
-def _as_browsers_read(url: str) -> str:
-    """They drop tabs and line ends, read a backslash as a slash, and take any number of slashes after the scheme."""
-    url = re.sub(r"[\t\r\n]|^[\0- ]+", "", url.strip()[:_LONGEST_URL]).replace("\\", "/")
-    return _SCHEME.sub(lambda start: f"{start[1].lower()}://", url)
+def resolve_link(target: Target, part: str, base: str = "") -> Link | None:
+    """Return the link to which a target leads, or None if it leads to no site."""
+    url = resolve_url(target.written, base)
+    if not url:
+        return None
+    inner, wrappers = unwrap(url)
+    url = (resolve_url(inner) or url) if wrappers else url
+    return Link(url, part, unwrap(target.text)[0], wrappers, target.form)
+
+
+def resolve_url(written: str, base: str = "") -> str | None:
+    """Return the URL as a browser spells it, if it names a host. Mail programs open a bare host's name as http."""
+    written = written.strip()[:LONGEST_URL]
+    if not base and _BARE_HOST.match(written):
+        written = f"http://{written}"
+    elif written.startswith(("//", "\\\\")):
+        written = f"https:{written}"
+    url = parse_url(written, base[:LONGEST_URL])
+    return url.text if url and url.scheme in ("http", "https", "ftp", "file") else None
+
+
+def decode_data_url(written: str) -> tuple[str, bytes] | None:
+    """Return the type and the bytes of the file that a `data:` URL holds, or None for any other URL."""
+    found = _DATA_URL.match(written)
+    if not found:
+        return None
+    data = unquote_to_bytes(found[3])
+    if "base64" in found[2].lower():
+        with suppress(ValueError):
+            data = binascii.a2b_base64(data + b"==")
+    return found[1].lower(), data

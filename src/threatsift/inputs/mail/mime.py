@@ -1,85 +1,100 @@
-"""The standard `email` parser, held to limits of size, parts and nesting."""
+"""The standard `email` parser, held to the limits and made to read what mail programs read."""
 
+import re
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from email import policy
-from email.errors import CloseBoundaryNotFoundDefect, MessageError
+from email import errors, policy
 from email.feedparser import BytesFeedParser
 from email.message import Message
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from threatsift.errors import InputError
+import webencodings
 
-# All of these hold for a message together with the messages and archives in it.
-MAX_MESSAGE_BYTES, MAX_UNPACKED_BYTES = 64 << 20, 128 << 20
-MAX_LINES, MAX_TAGS, MAX_PARTS, MAX_DEPTH = 2_000_000, 2_000_000, 1000, 20
+from threatsift.errors import InputError
+from threatsift.inputs.mail.limits import Budget, LimitError, check_depth
+from threatsift.inputs.mail.recognising import strip_envelope
+
 # The parser's time grows with the square of a header's parameters.
 _HEADER_LENGTH, _HEADER_PARAMETERS = 4000, 64
+_MOST_HEADERS = 1000
+_FEED_BYTES = 1 << 20
 # The email package raises all of these on malformed headers.
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, MessageError)
-
-
-class LimitError(InputError):
-    """The rest of the message is not read."""
-
-
-@dataclass
-class Budget:
-    parts: int = 0
-    lines: int = 0
-    unpacked: int = 0
-    tags: int = 0
-
-    def spend(self, depth: int = 0, parts: int = 0, lines: int = 0, unpacked: int = 0, tags: int = 0) -> None:
-        self.parts, self.lines, self.unpacked = self.parts + parts, self.lines + lines, self.unpacked + unpacked
-        self.tags += tags
-        for is_past, problem in (
-            (depth > MAX_DEPTH, f"is nested more than {MAX_DEPTH} deep"),
-            (parts and self.parts > MAX_PARTS, f"has more than {MAX_PARTS:,} parts"),
-            (lines and self.lines > MAX_LINES, f"has more than {MAX_LINES:,} lines"),
-            (tags and self.tags > MAX_TAGS, f"has more than {MAX_TAGS:,} tags"),
-            (unpacked and self.unpacked > MAX_UNPACKED_BYTES, f"unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB"),
-        ):
-            if is_past:
-                raise LimitError(problem)
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, errors.MessageError)
+# These decide how a part is read, so two that differ let two programs show different things.
+_STRUCTURAL = ("content-type", "content-transfer-encoding", "content-disposition")
+_ENCODINGS = ("", "7bit", "8bit", "binary", "base64", "quoted-printable", "x-uuencode", "uuencode", "uue", "x-uue")
+# Mail programs read these charsets. Browsers refuse them, and so does `webencodings`.
+_MAIL_CHARSETS = {"utf-7": "utf-7", "iso-2022-kr": "iso2022_kr", "csiso2022kr": "iso2022_kr", "hz-gb-2312": "hz"}
+STRAY_LINE_DEFECT = "has a line among its headers that is no header"
+_DEFECTS = {
+    errors.CloseBoundaryNotFoundDefect: "is cut short",
+    errors.NoBoundaryInMultipartDefect: "lacks the boundary between its parts",
+    errors.StartBoundaryNotFoundDefect: "lacks the boundary between its parts",
+    errors.MissingHeaderBodySeparatorDefect: STRAY_LINE_DEFECT,
+    errors.InvalidMultipartContentTransferEncodingDefect: "declares an encoding that its type does not allow",
+    errors.InvalidBase64CharactersDefect: "has damaged base64",
+    errors.InvalidBase64LengthDefect: "has damaged base64",
+    errors.InvalidBase64PaddingDefect: "has damaged base64",
+}
+_COMMENT = re.compile(r"\([^()]*\)")
+_END_OF_HEADERS = re.compile(rb"\n\r?\n")
+_SPACE_BEFORE_COLON = re.compile(rb"^([!-9;-~]++)[ \t]++:", re.M)
+_STRAY_LINE = re.compile(rb"^(?![!-9;-~]++:|[ \t]|From ).++\n?", re.M)
+_CONTENT_HEADER = re.compile(rb"^content-[\w-]+:", re.M | re.I)
 
 
 class Part(Message):
+    """A message or one of its parts, whose headers are unfolded text."""
+
     def __init__(self, budget: Budget, depth: int) -> None:
         super().__init__()
         self._budget, self.depth = budget, depth
+        # All headers in their order, with names in lower case, and the first of each name.
+        self.fields: list[tuple[str, str]] = []
         self._first: dict[str, str] = {}
+        # What is wrong with it beyond the defects that the parser reports.
+        self.problems: list[str] = []
+        # The lines among its headers that are none. Some programs show them as the body.
+        self.stray_text = ""
 
-    def attach(self, payload: Any) -> None:
-        payload.depth = self.depth + 1
-        self._budget.spend(payload.depth, parts=1)
-        super().attach(payload)
-
-    def set_raw(self, name: str, value: str) -> None:
-        """Only the first header of a name is ever read."""
-        if name.lower() not in self._first:
-            value = ";".join(value[:_HEADER_LENGTH].split(";")[:_HEADER_PARAMETERS]).strip()
-            self._first[name.lower()] = (
-                "".join(value.splitlines()).encode(errors="surrogateescape").decode(errors="replace")
-            )
-
-    def get(self, name: str, failobj: Any = None) -> Any:
-        return self._first.get(name.lower(), failobj)
+    def __bool__(self) -> bool:
+        return True
 
     def __contains__(self, name: str) -> bool:
         return name.lower() in self._first
 
+    def attach(self, payload: Any) -> None:
+        payload.depth = self.depth + 1
+        check_depth(payload.depth)
+        self._budget.spend("parts")
+        super().attach(payload)
+
+    def set_raw(self, name: str, value: str) -> None:
+        name = name.lower()
+        kept = ";".join(value[:_HEADER_LENGTH].split(";")[:_HEADER_PARAMETERS])
+        text = "".join(kept.strip().splitlines()).encode(errors="surrogateescape").decode(errors="replace")
+        if name == "content-transfer-encoding":
+            text = _COMMENT.sub("", text).strip().lower()
+        first = self._first.setdefault(name, text)
+        if name in _STRUCTURAL and (kept != value or first.lower() != text.lower()) and not self.problems:
+            self.problems.append(f"has {'conflicting' if kept == value else 'overlong'} {name} headers")
+        if len(self.fields) < _MOST_HEADERS:
+            self.fields.append((name, text))
+
+    def get(self, name: str, failobj: Any = None) -> Any:
+        return self._first.get(name.lower(), failobj)
+
     def get_content_maintype(self) -> str:
-        """An enclosed message stays bytes unless the parser can read it as it stands."""
-        is_encoded = self.get("content-transfer-encoding", "").lower() in ("base64", "quoted-printable")
+        """Call an enclosed message a file unless the parser can read it as it stands."""
+        is_encoded = self.get("content-transfer-encoding") in ("base64", "quoted-printable")
         main = super().get_content_maintype()
         return "application" if main == "message" and (is_encoded or self.get_content_subtype() != "rfc822") else main
 
     def get_content_type(self) -> str:
-        """The parser would make a part of each paragraph of a delivery report."""
-        return super().get_content_type().replace("message/delivery-status", "text/delivery-status")
+        """Return the type without comments. A delivery report is text, or each paragraph would become a part."""
+        kind = "".join(_COMMENT.sub("", super().get_content_type()).split())
+        return kind.replace("message/delivery-status", "text/delivery-status") if "/" in kind else "text/plain"
 
     @property
     def children(self) -> list["Part"]:
@@ -87,58 +102,91 @@ class Part(Message):
         return list(payload)
 
     @property
-    def is_cut(self) -> bool:
-        return any(isinstance(defect, CloseBoundaryNotFoundDefect) for defect in self.defects)
-
-    @property
-    def content(self) -> bytes:
-        content = self.get_payload(decode=True)
-        return content if isinstance(content, bytes) else b""
-
-    @property
     def file_name(self) -> str:
-        with suppress(*MALFORMED):
-            return _words(self.get_filename() or "")[-200:]
+        with suppress(*_MALFORMED):
+            return decode_words(self.get_filename() or "")[-200:]
         return ""
 
     @property
     def date(self) -> datetime | None:
-        with suppress(*MALFORMED):
+        with suppress(*_MALFORMED):
             date = parsedate_to_datetime(self.get("date", ""))
             date = date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)
             return date if 1970 <= date.year < 3000 else None
         return None
 
-    def text_of(self, header: str) -> str:
-        return _words(self.get(header, ""))
+    def decode_bytes(self) -> bytes:
+        """Undo the transfer encoding. This is when the parser notices a damaged one."""
+        content = self.get_payload(decode=True)
+        return content if isinstance(content, bytes) else b""
+
+    def decode_text(self) -> str:
+        """Return the content as a mail program shows it."""
+        label = "utf-8"
+        with suppress(*_MALFORMED):
+            label = self.get_content_charset(label)
+        if label in _MAIL_CHARSETS:
+            return self.decode_bytes().decode(_MAIL_CHARSETS[label], "replace").encode(errors="replace").decode()
+        encoding = webencodings.lookup(label) or webencodings.UTF8
+        if encoding.name == "replacement":
+            raise InputError(f"is in the charset {label}, which is not read")
+        text: str = webencodings.decode(self.decode_bytes(), encoding)[0]
+        return text
+
+    def find_defect(self) -> str | None:
+        """Say what is wrong with the structure or the encoding of this part, once its content has been decoded."""
+        if self.get("content-transfer-encoding", "") not in _ENCODINGS:
+            return "has an unknown transfer encoding"
+        reported = [_DEFECTS.get(type(defect), "has malformed headers") for defect in self.defects]
+        return next(iter(self.problems + reported), None)
 
 
-def _words(text: str) -> str:
+def decode_words(text: str) -> str:
+    """Decode the encoded words of a header, and fold its white space."""
     if "=?" in text:
-        with suppress(*MALFORMED):
-            text = str(policy.default.header_factory("subject", text[:1000]))
+        with suppress(*_MALFORMED):
+            text = str(policy.default.header_factory("subject", text[:_HEADER_LENGTH]))
     return " ".join(text.encode(errors="replace").decode().split())
 
 
-def parsed(data: bytes, budget: Budget, depth: int = 0) -> tuple[Part, str | None]:
-    """The message as far as the limits allow, and why it ends early, if it does."""
+def parse_message(data: bytes, budget: Budget, depth: int = 0) -> Part:
+    """Parse a message as far as the limits allow. If it ends early, its `problems` say why."""
     parts: list[Part] = []
 
-    def new_part(**unused: Any) -> Part:
+    def make_part(**unused: Any) -> Part:
         parts.append(Part(budget, depth))
         return parts[-1]
 
-    parser = BytesFeedParser(new_part)
+    parser = BytesFeedParser(make_part)
     parts.clear()  # the parser tries its factory once
-    data = data.lstrip()
+    data, stray_lines = _repair_headers(strip_envelope(data))
+    problems: list[str] = []
     try:
-        for start in range(0, len(data), 1 << 20):
-            piece = data[start : start + (1 << 20)]
-            budget.spend(depth, lines=max(piece.count(b"\n"), piece.count(b"\r")))
+        check_depth(depth)
+        for start in range(0, len(data), _FEED_BYTES):
+            piece = data[start : start + _FEED_BYTES]
+            budget.spend("lines", max(piece.count(b"\n"), piece.count(b"\r")))
             parser.feed(piece)
-        return parser.close(), None
+        parser.close()
     except LimitError as error:
-        problem = str(error)
-    except MALFORMED:
-        problem = "has a header that cannot be read"
-    return parts[0] if parts else new_part(), problem
+        problems.append(str(error))
+    except _MALFORMED:
+        problems.append("has a header that cannot be read")
+    message = parts[0] if parts else make_part()
+    message.problems[:0] = problems
+    message.stray_text = stray_lines.decode(errors="replace")
+    return message
+
+
+def _repair_headers(data: bytes) -> tuple[bytes, bytes]:
+    """Return the message with headers that the parser reads to their end, and the stray lines that were taken out.
+
+    The parser takes the first line that is no header for the start of the body. Mail programs pass over it.
+    """
+    end = _END_OF_HEADERS.search(data, 0, _FEED_BYTES)
+    if not end or not _STRAY_LINE.search(data, 0, end.start()):
+        return data, b""
+    headers, rest = _SPACE_BEFORE_COLON.sub(rb"\1:", data[: end.start()]), data[end.start() :]
+    last_needed = max((header.start() for header in _CONTENT_HEADER.finditer(headers)), default=0)
+    front, back = headers[:last_needed], headers[last_needed:]
+    return _STRAY_LINE.sub(b"", front) + back + rest, b"".join(_STRAY_LINE.findall(front))

@@ -1,196 +1,274 @@
-"""Sorting a message's parts into pages, links, and what nothing judges."""
+"""Going through a message's parts, to gather its text, links and files and to name what cannot be read."""
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from urllib.parse import unquote
 
+from threatsift._util.markup import MAX_TAGS, find_excess
 from threatsift.errors import InputError, UnknownFormatError
-from threatsift.inputs.mail import archives, links
-from threatsift.inputs.mail.mime import Budget, LimitError, Part, parsed
-from threatsift.inputs.mail.recognising import is_message, is_saved_page
+from threatsift.inputs.mail import archives, file_kinds, links
+from threatsift.inputs.mail.documents import Extract, calendars, office, outlook, pdf, pictures, rtf
+from threatsift.inputs.mail.limits import LIMITS, Budget, LimitError, check_depth
+from threatsift.inputs.mail.links import Target
+from threatsift.inputs.mail.mime import STRAY_LINE_DEFECT, Part, decode_words, parse_message
+from threatsift.inputs.mail.recognising import is_message, is_outlook_message, is_saved_page
+from threatsift.inputs.mail.saved_pages import find_pages
+from threatsift.inputs.mail.senders import find_addresses, read_quoted_headers, read_sender
 from threatsift.inputs.pages.bodies import decoded
-from threatsift.inputs.pages.limits import MAX_TAGS, excess
 from threatsift.inputs.pages.saved import is_page
 from threatsift.inputs.streams import HEAD_BYTES
-from threatsift.records.batches import Link, Mail, Page
+from threatsift.records.batches import Page
+from threatsift.records.mail import Attachment, Link, Mail, Unread
 
-MAX_LINKS = 5000
-# With those that are repeated or lead nowhere, which take as long to read.
-MAX_WRITTEN_LINKS = 100_000
-_PAGE_TYPES = ("text/html", "application/xhtml+xml", "image/svg+xml")
-_PAGE_NAME = re.compile(r"\.([sx]?html?|xht|hta|svg)[. ]*$", re.I)
-_TEXT_NAME = re.compile(r"\.(txt|ics|vcf|url|webloc)$", re.I)
-_SVG = re.compile(rb"(\xef\xbb\xbf)?\s*+(<[?!].{0,2000}?)?<svg[\s>]", re.I | re.S)
-_SIGNATURE = re.compile(r"application/(x-)?(pgp|pkcs7)-signature")
-_ENCRYPTED = re.compile(r"application/((x-)?pkcs7-mime|pgp-encrypted)")
-# These may hold pages, and are not opened.
-_CLOSED = {
-    b"7z\xbc\xaf\x27\x1c": "is a 7z archive",
-    b"Rar!\x1a\x07": "is a RAR archive",
-    b"\x78\x9f\x3e\x22": "is in Outlook's TNEF format",
-}
-_KINDS = {"image": "a picture", "audio": "a recording", "video": "a video"}
+# How much of each body or document is kept as the message's wording, and of all together.
+_TEXT_OF_PART, _TEXT_OF_MESSAGE = 20_000, 60_000
+_WHOLE_MESSAGE = "the message"
 
 
-def read_message(data: bytes, subject: str, may_be_cut: bool = True) -> tuple[Mail, list[str]]:
-    """The message, and what should have been readable in it and was not."""
-    contents = _Contents(may_be_cut)
-    message = contents.add_message(data, "", 0)
-    mail = Mail(
-        subject, message.text_of("subject"), message.text_of("from"), message.text_of("message-id"), message.date,
-        tuple(contents.pages.values()), tuple(contents.links.values()), tuple(contents.unjudged), tuple(contents.pages),
-    )  # fmt: skip
-    return mail, contents.damage
+def read_message(data: bytes, place: str) -> Mail:
+    """Read a message in MIME or in Outlook's format, with all that is nested in it."""
+    budget = Budget()
+    if data.startswith(office.COMPOUND_MAGIC):
+        data = budget.run_parser(outlook.convert_to_mime, data)
+    return replace(_Collector(budget, "").collect(parse_message(data, budget)), place=place)
 
 
-def pages_in(message: Part) -> Iterator[Part]:
-    """The documents of a saved page: the page itself, and then its frames."""
-    for part in message.children:
-        yield from pages_in(part)
-    if message.get_content_type() in _PAGE_TYPES[:2]:
-        yield message
+class _Collector:
+    """Gathers one message. Each message that it encloses gets a collector of its own, on the same budget."""
 
+    def __init__(self, budget: Budget, place: str) -> None:
+        self._budget, self._place = budget, place
+        self._texts: list[str] = []
+        self._links: dict[tuple[str, str], Link] = {}
+        self._written_to: dict[str, None] = {}
+        self._picture_hosts: dict[str, None] = {}
+        # By their digests and names, since the same bytes may run under one name and not under another.
+        self._attachments: dict[tuple[str, str], Attachment] = {}
+        self._unread: dict[Unread, None] = {}
+        self._enclosed: list[Mail] = []
 
-class _Contents:
-    def __init__(self, may_be_cut: bool) -> None:
-        self._may_be_cut = may_be_cut
-        # By the SHA-256 of their bytes.
-        self.pages: dict[str, Page] = {}
-        self.links: dict[tuple[str, str], Link] = {}
-        self.unjudged: list[tuple[str, str]] = []
-        self.damage: list[str] = []
-        self._budget, self._written_links = Budget(), 0
+    def collect(self, message: Part) -> Mail:
+        """Read all parts, and return the message."""
+        self._add_part(message, is_first=True)
+        with self._noting_failure(self._place):
+            self._add_links(links.find_in_text(message.stray_text), self._name_part("body"))
+        mail = Mail(
+            self._place,
+            decode_words(message.get("subject", "")),
+            read_sender(message),
+            message.date,
+            "\n".join(self._texts)[:_TEXT_OF_MESSAGE],
+            tuple(self._links.values()),
+            tuple(self._written_to),
+            tuple(self._picture_hosts),
+            tuple(self._attachments.values()),
+            tuple(self._unread),
+            (Unread(self._place or _WHOLE_MESSAGE, STRAY_LINE_DEFECT),) if message.stray_text else (),
+        )
+        if not self._enclosed and (quoted := read_quoted_headers(mail.title, mail.text)):
+            original = replace(mail, sender=quoted.sender, title=quoted.title, text=quoted.text)
+            self._enclosed.append(replace(original, unread=(), ambiguous=(), is_quoted=True))
+        return replace(mail, enclosed=tuple(self._enclosed))
 
-    def add_message(self, data: bytes, place: str, depth: int) -> Part:
-        message, problem = parsed(data, self._budget, depth)
-        if problem:
-            self._unreadable(place or "the message", problem)
-        self._add_part(message, place, True)
-        return message
-
-    def _add_part(self, part: Part, place: str, leads: bool) -> None:
-        """A part that `leads` is shown as the body even if it has a file name."""
+    def _add_part(self, part: Part, is_first: bool) -> None:
+        """Add a part of the MIME tree. The first is shown as the body even if it has a file name."""
         kind, name = part.get_content_type(), part.file_name
-        if part.is_cut and self._may_be_cut:
-            self._unreadable(place or "the message", "is cut short")
-        if part.is_multipart():
-            is_forwarded = kind == "message/rfc822"
-            inner = _within(place, name or "forwarded message") if is_forwarded else place
-            for at, child in enumerate(part.children):
-                self._add_part(child, inner, is_forwarded or kind == "multipart/alternative" or (leads and not at))
-            return
-        is_shown = part.get_content_disposition() != "attachment" and (leads or not name)
-        is_body = is_shown and kind in ("text/plain", "text/html")
-        place = _within(place, "body" if is_body else name or f"unnamed {kind[:60]}")
-        try:
+        place = self._place
+        if kind == "message/rfc822" and part.is_multipart():
+            for inner in part.children:
+                self._add_enclosed(inner, self._name_part(name or "forwarded message"))
+        elif part.is_multipart():
+            for position, child in enumerate(part.children):
+                self._add_part(child, kind == "multipart/alternative" or (is_first and position == 0))
+        else:
+            is_shown = part.get_content_disposition() != "attachment" and (is_first or not name)
+            is_body = is_shown and kind.startswith(("text/plain", "text/html", "multipart/"))
             if is_body:
-                self._add_body(part, place)
-            elif kind.startswith("multipart/"):
-                self._unreadable(place, "lacks the boundary between its parts")
-                self._add_links(links.in_text(decoded(part.content), place))
-            else:
-                self._add_file(part.content, place, kind, part.get("content-type", ""), part.depth)
-        except InputError as error:
-            self._unreadable(place, str(error))
+                place = self._name_part("body")
+                with self._noting_failure(place):
+                    self._add_body(part, place)
+            if not is_body or name:
+                place = self._name_part(name or f"unnamed {kind[:60]}")
+                with self._noting_failure(place):
+                    self._add_file(part.decode_bytes(), place, part.depth, kind, part.get("content-type", ""))
+        if defect := part.find_defect():
+            self._note_unread(place, defect)
+
+    def _add_enclosed(self, message: Part, place: str) -> None:
+        self._enclosed.append(_Collector(self._budget, place).collect(message))
 
     def _add_body(self, part: Part, place: str) -> None:
-        text = decoded(part.content, part.get("content-type"))
-        if part.get_content_type() == "text/html":
-            self._add_links(links.in_html(self._checked(text), place))
+        text = part.decode_text()
+        if part.get_content_type() != "text/plain":
+            self._add_html(text, place, part.depth)
+        elif re.search(r'delsp="?yes', part.get("content-type", ""), re.I):
+            self._add_text(re.sub(r" \r?\n", "", text), place)  # flowed text may break a line inside a link
         else:
-            # Flowed text may break a line in the middle of a link.
-            is_flowed = re.search(r'delsp="?yes', part.get("content-type", ""), re.I)
-            self._add_links(links.in_text(re.sub(r" \r?\n", "", text) if is_flowed else text, place))
+            self._add_text(text, place)
 
-    def _add_file(self, data: bytes, place: str, kind: str, content_type: str, depth: int) -> None:
-        """The sender chooses the name and the type, so either they or the content can show that it is a page."""
-        head = data[:HEAD_BYTES]
-        self._budget.spend(depth)
-        is_called_page = kind in _PAGE_TYPES or bool(_PAGE_NAME.search(place))
-        if not data.strip() or (_SIGNATURE.match(kind) and not is_called_page):
+    def _add_file(self, data: bytes, place: str, depth: int, kind: str = "", content_type: str = "") -> None:
+        """Add an attached or embedded file. `kind` is the type that it declares, and `content_type` that header."""
+        check_depth(depth)
+        runs_as = file_kinds.classify_runnable(place, data)
+        key = (hashlib.sha256(data).hexdigest(), place.rpartition(".")[2])
+        if key in self._attachments or not (data.strip() or runs_as):
             return
-        if not is_called_page and is_message(head):
-            if is_saved_page(head, place):
-                self._add_saved_page(data, place, depth + 1)
-            else:
-                self.add_message(data, place, depth + 1)
-        elif is_called_page or _SVG.match(head) or (not archives.is_archive(data) and is_page(head, "")):
-            self._add_page(data, place, content_type)
+        attachment = self._attachments[key] = Attachment(place, key[0], runs_as, file_kinds.is_picture(data))
+        if problem := file_kinds.describe_closed(data, kind):
+            raise InputError(problem)
+        head, parser = data[:HEAD_BYTES], _choose_parser(data, place)
+        is_packed = parser or archives.is_archive(data) or is_message(head)
+        # A file can be both: a browser opens a picture that is named as a page.
+        is_a_page = file_kinds.is_called_page(place, kind, head) or (not is_packed and is_page(head, ""))
+        if is_a_page:
+            self._add_page(key, decoded(data, content_type), depth)
+        if parser:
+            self._add_extract(self._budget.run_parser(parser, data), key, depth)
+        elif data.startswith(office.COMPOUND_MAGIC):
+            converted = self._budget.run_parser(outlook.convert_to_mime, data)
+            self._add_enclosed(parse_message(converted, self._budget, depth + 1), place)
         elif archives.is_archive(data):
-            self._add_archive(data, place, depth + 1)
-        elif problem := next((said for magic, said in _CLOSED.items() if data.startswith(magic)), None):
-            raise InputError(problem)
-        elif _ENCRYPTED.match(kind):
-            raise InputError("is encrypted, or signed in a form that is not opened")
-        elif kind.startswith("text/") or _TEXT_NAME.search(place):
-            # Calendars and cards fold their long lines, and escape their line ends.
+            self._add_archive(data, key, depth)
+        elif is_message(head) and not is_a_page:
+            self._add_mime_file(data, key, depth)
+        elif file_kinds.is_text(data) and not is_a_page:
             text = decoded(data, content_type)
-            text = re.sub(r"\r?\n[ \t]", "", text).replace("\\n", "\n") if text.startswith("BEGIN:V") else text
-            self._add_links(links.in_text(text, place))
-        else:
-            self.unjudged.append((place, _described(data, kind)))
+            self._add_extract(
+                calendars.read_calendar(text) if calendars.is_calendar(text) else Extract(text), key, depth
+            )
+        elif not (is_a_page or attachment.runs_as or file_kinds.is_signature(place, kind)):
+            raise InputError(file_kinds.describe_unknown(kind))
 
-    def _add_page(self, data: bytes, place: str, content_type: str) -> None:
-        html = self._checked(decoded(data, content_type))
-        self.pages.setdefault(hashlib.sha256(data).hexdigest(), Page(place, html))
-        self._add_links(links.in_html(html, place))
+    def _add_page(self, key: tuple[str, str], html: str, depth: int) -> None:
+        """Add a page without an address: the sender could write any, and a brand's own would clear the page."""
+        attachment = self._attachments[key]
+        self._check_html(html)
+        self._attachments[key] = attachment._replace(page=Page(attachment.part, html))
+        self._add_html(html, attachment.part, depth, is_checked=True)
 
-    def _add_saved_page(self, data: bytes, place: str, depth: int) -> None:
-        """Its address is not passed on: the sender wrote it, and a brand's own would clear the page."""
-        message, problem = parsed(data, self._budget, depth)
-        for part in pages_in(message):
-            self._add_page(part.content, place, part.get("content-type", ""))
-        if problem:
-            raise InputError(problem)
-
-    def _add_archive(self, data: bytes, place: str, depth: int) -> None:
-        with suppress(UnknownFormatError):  # an Office document is a zip archive too
-            for name, content in archives.files_in(data, self._budget):
-                inner = _within(place, name or re.sub(r"\.\w+$", "", place.rpartition("!")[2]))
-                try:
-                    if isinstance(content, InputError):
-                        raise content
-                    self._add_file(content, inner, "", "", depth)
-                except LimitError:
-                    raise
-                except InputError as error:
-                    self._unreadable(inner, str(error))
+    def _add_mime_file(self, data: bytes, key: tuple[str, str], depth: int) -> None:
+        place, message = self._attachments[key].part, parse_message(data, self._budget, depth + 1)
+        if not is_saved_page(data[:HEAD_BYTES], place):
+            self._add_enclosed(message, place)
             return
-        self.unjudged.append((place, "is an Office document"))
+        for page in find_pages(message):
+            self._add_file(page.decode_bytes(), place, depth + 1, "text/html", page.get("content-type", ""))
+        if defect := message.find_defect():
+            raise InputError(defect)
 
-    def _checked(self, html: str) -> str:
-        self._budget.spend(tags=min(html.count("<"), MAX_TAGS))  # one page past its own limit leaves room for others
-        if problem := excess(html):
+    def _add_archive(self, data: bytes, key: tuple[str, str], depth: int) -> None:
+        place = self._attachments[key].part
+        try:
+            for name, content in archives.unpack_files(data, self._budget):
+                inner = _join_places(place, name or re.sub(r"\.\w+$", "", place.rpartition("!")[2]))
+                if isinstance(content, InputError):
+                    self._add_file(b"", inner, depth + 1)  # an encrypted archive still shows the names of its programs
+                    self._note_unread(inner, str(content))
+                else:
+                    self._add_inner_file(content, inner, depth)
+        except UnknownFormatError:
+            self._add_extract(self._budget.run_parser(office.read_office, data), key, depth)
+
+    def _add_inner_file(self, data: bytes, place: str, depth: int, kind: str = "") -> None:
+        """Add a file from inside another. Only a limit keeps the files after it from being read."""
+        try:
+            self._add_file(data, place, depth + 1, kind)
+        except LimitError:
+            raise
+        except InputError as error:
+            self._note_unread(place, str(error))
+
+    def _add_extract(self, extract: Extract, key: tuple[str, str], depth: int) -> None:
+        place = self._attachments[key].part
+        if extract.has_macros:
+            self._attachments[key] = self._attachments[key]._replace(runs_as="macro")
+        if extract.unread:
+            self._note_unread(place, extract.unread)
+        for code in extract.codes:
+            written = [code.strip(), *(target.written for target in links.find_in_text(code))]
+            self._add_links((Target(each, form="qr code") for each in written), place)
+        self._add_links((Target(url) for url in extract.urls if re.match(r"\s*(\w+:|//|\\\\|www\.)", url)), place)
+        self._add_text(extract.text, place)
+        for name, content in extract.files:
+            self._budget.spend("parts")
+            self._budget.spend("unpacked bytes", len(content))
+            self._add_inner_file(content, _join_places(place, decode_words(name[-200:])), depth)
+
+    def _add_text(self, text: str, place: str) -> None:
+        self._keep_wording(text)
+        self._add_links(links.find_in_text(text), place)
+
+    def _keep_wording(self, text: str) -> None:
+        lines = (" ".join(line.split()) for line in text[: _TEXT_OF_PART * 20].splitlines())
+        self._texts.append("\n".join(filter(None, lines))[:_TEXT_OF_PART])
+
+    def _add_html(self, html: str, place: str, depth: int, is_checked: bool = False) -> None:
+        if not is_checked:
+            self._check_html(html)
+        self._add_markup(html, place, depth)
+        if conditional := links.reveal_conditionals(html):
+            self._check_html(conditional)
+            self._add_markup(conditional, place, depth, has_wording=False)
+
+    def _add_markup(self, html: str, place: str, depth: int, has_wording: bool = True) -> None:
+        markup = links.read_markup(html, most_targets=LIMITS["written links"][0] + 1)
+        if has_wording:
+            self._keep_wording(markup.text)
+        self._add_links(markup.targets, place, markup.base)
+        for source in dict.fromkeys(markup.pictures):
+            if host := re.match(r"\s*https?://([\w.-]{1,253})", source, re.I):
+                self._picture_hosts[host[1].lower()] = None
+        for written in dict.fromkeys([*markup.pictures, *(target.written for target in markup.targets)]):
+            if inline := links.decode_data_url(written):
+                self._budget.spend("parts")
+                self._add_inner_file(inline[1], _join_places(place, "inline file"), depth, inline[0])
+
+    def _check_html(self, html: str) -> None:
+        # One page past its own limit leaves room for the others.
+        self._budget.spend("tags", min(html.count("<"), MAX_TAGS))
+        if problem := find_excess(html):
             raise InputError(f"is {problem}")
-        return html
 
-    def _add_links(self, found: Iterable[Link | None]) -> None:
-        for link in found:
-            self._written_links += 1
-            if self._written_links > MAX_WRITTEN_LINKS:
-                raise LimitError(f"has more than {MAX_WRITTEN_LINKS:,} links, counting repeats")
-            if link:
-                self.links.setdefault((link.url, link.text), link)
-            if len(self.links) > MAX_LINKS:
-                self.links.popitem()
-                raise LimitError(f"has more than {MAX_LINKS:,} links")
+    def _add_links(self, targets: Iterable[Target], place: str, base: str = "") -> None:
+        for target in targets:
+            self._budget.spend("written links")
+            if target.written.lstrip()[:7].lower() == "mailto:":
+                self._written_to.update(dict.fromkeys(find_addresses(unquote(target.written[7:500].partition("?")[0]))))
+            elif (link := links.resolve_link(target, place, base)) and (link.url, link.text) not in self._links:
+                self._budget.spend("links")
+                self._links[link.url, link.text] = link
 
-    def _unreadable(self, place: str, problem: str) -> None:
+    def _name_part(self, name: str) -> str:
+        return _join_places(self._place, name)
+
+    @contextmanager
+    def _noting_failure(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._note_unread(place, str(error))
+
+    def _note_unread(self, place: str, problem: str) -> None:
+        """Record an unread part. The advice of the archives' readers is for files on disk, and is dropped."""
         problem = re.sub(r"^too large \((.*)\)", r"is \1", problem).removesuffix("; unpack it first")
         problem = problem.removeprefix("the zip archive ").removeprefix("the tar archive ")
-        if (place, problem) not in self.unjudged:
-            self.unjudged.append((place, problem))
-            self.damage.append(f"{place} {problem}")
+        self._unread[Unread(place or _WHOLE_MESSAGE, problem)] = None
 
 
-def _within(place: str, name: str) -> str:
-    return f"{place}!{name}"[-600:] if place else name
+def _choose_parser(data: bytes, place: str) -> Callable[[bytes], Extract] | None:
+    """Return the reader for a picture, or for a document that is no archive."""
+    if data.startswith(office.COMPOUND_MAGIC):
+        return None if is_outlook_message(data, place) else office.read_old_office
+    if file_kinds.is_picture(data) and not (pdf.is_pdf(data) and place.lower().endswith(".pdf")):
+        return pictures.read_picture
+    if data.startswith(rtf.RTF_MAGIC):
+        return rtf.read_rtf
+    is_wrapped = archives.is_archive(data) or is_message(data[:HEAD_BYTES])
+    return pdf.read_pdf if pdf.is_pdf(data) and (not is_wrapped or place.lower().endswith(".pdf")) else None
 
 
-def _described(data: bytes, kind: str) -> str:
-    if data.startswith(b"%PDF"):
-        return "is a PDF"
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
-        return "is an Office document or Outlook message"
-    return f"is {'a program' if data.startswith(b'MZ') else _KINDS.get(kind.partition('/')[0], 'another kind of file')}"
+def _join_places(outer: str, name: str) -> str:
+    return f"{outer}!{name}"[-600:] if outer else name

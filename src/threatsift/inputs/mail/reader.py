@@ -1,57 +1,51 @@
-"""A message, a mailbox or a page saved as MHTML, as an input."""
+"""A message or a mailbox as an input."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from threatsift._util.phrases import counted
-from threatsift.errors import InputError
 from threatsift.inputs.commits.patch_files import is_patch, parse_entry
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.interface import Reader
-from threatsift.inputs.mail.mime import MAX_MESSAGE_BYTES, Budget, parsed
-from threatsift.inputs.mail.parts import pages_in, read_message
+from threatsift.inputs.interface import Reader, in_batches
+from threatsift.inputs.mail.documents.office import COMPOUND_MAGIC
+from threatsift.inputs.mail.limits import MAX_MESSAGE_BYTES
+from threatsift.inputs.mail.parts import read_message
 from threatsift.inputs.mail.recognising import SEPARATOR, is_mailbox
-from threatsift.inputs.pages.bodies import decoded
-from threatsift.inputs.pages.interface import PageReader
 from threatsift.inputs.streams import HEAD_BYTES, Stream
-from threatsift.records.batches import Batch, Commit, CommitBatch, Mail, MailBatch, Page
+from threatsift.records.batches import Batch, Commit, CommitBatch, MailBatch
+from threatsift.records.mail import Mail
 from threatsift.records.needs import Needs
 
-_BATCH_MESSAGES, _BATCH_CHARACTERS = 256, 8 << 20
+# A batch ends at 256 ordinary messages, or sooner if they are large.
+_BATCH_CHARACTERS, _LEAST_CHARACTERS = 8 << 20, 32 << 10
 _LONGEST_SEPARATOR = 1024
 _TOO_LARGE = f"larger than {MAX_MESSAGE_BYTES >> 20} MB"
-_FIELD = re.compile(r"<(input|form)\b", re.I)
 
 
 class MailFile(Reader):
-    """The patches among the messages go to `patch`."""
+    """Reads one message or a mailbox. The patches among the messages go to `patch` as well."""
 
     def __init__(self, stream: Stream, name: str, counts: ReadCounts) -> None:
         self._stream, self._name, self._counts = stream, name, counts
         head = stream.peek(HEAD_BYTES)
-        self.format = "mbox" if is_mailbox(head) else "eml"
-        may_hold_patches = is_patch(head) or (self.format == "mbox" and len(head) == HEAD_BYTES)
+        self.format = "msg" if head.startswith(COMPOUND_MAGIC) else "mbox" if is_mailbox(head) else "eml"
+        may_hold_patches = self.format != "msg" and is_patch(head)
+        may_hold_patches |= self.format == "mbox" and len(head) == HEAD_BYTES
         self.kinds = ("mails", "commits") if may_hold_patches else ("mails",)
-        # Sloppy mailers leave out the last boundary, which shows a cut only in the message that ends the file.
-        self._is_last = False
-        self._unjudged: Counter[str] = Counter()
+        self._partly_read = 0
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         try:
-            for items in _grouped(self._items(needs)):
-                mails = [item for item in items if isinstance(item, Mail)]
-                commits = [item for item in items if isinstance(item, Commit)]
-                yield from filter(None, (MailBatch(mails), CommitBatch(commits)))
+            yield from batch_items(self.read_items(needs))
         finally:
-            if self._unjudged:
-                kinds = ", ".join(f"{kind} ({count:,})" for kind, count in self._unjudged.most_common(6))
-                self._counts.notes[f"{counted(self._unjudged.total(), 'attachment')} not judged: {kinds}"] = None
+            if self._partly_read > 1:
+                self._counts.notes[f"in all, {counted(self._partly_read, 'message')} were not read in full"] = None
 
-    def _items(self, needs: Needs) -> Iterator[Mail | Commit]:
-        for data in self._messages():
+    def read_items(self, needs: Needs) -> Iterator[Mail | Commit]:
+        """Yield each message, after its commit if it has a diff."""
+        for data in self._split_messages():
             self._counts.records += 1
-            place = self._name + f" #{self._counts.records}" * (self.format == "mbox")
+            place = f"{self._name} #{self._counts.records}" if self.format == "mbox" else self._name
             if data is None:
                 self._counts.skip(_TOO_LARGE, damage=f"the message {place} is {_TOO_LARGE}, and was not judged")
                 continue
@@ -60,78 +54,49 @@ class MailFile(Reader):
                 yield commit
                 if "mails" not in needs.kinds:
                     continue
-            mail, damage = read_message(data, place, self._is_last)
-            if damage and not self._counts.damage:
-                self._counts.damage = f"{place} was not judged in full: {damage[0]}"
-            self._unjudged.update(
-                why.removeprefix("is ") for part, why in mail.unjudged if f"{part} {why}" not in damage
-            )
+            mail = read_message(data, place)
+            if unread := [part for each in mail.walk() for part in each.unread]:
+                self._partly_read += 1
+                problem = f"the message {place} was not judged in full: {unread[0].part} {unread[0].reason}"
+                self._counts.damage = self._counts.damage or problem
             yield mail
 
-    def _messages(self) -> Iterator[bytes | None]:
-        """None stands for one that is too large."""
+    def _split_messages(self) -> Iterator[bytes | None]:
+        """Yield the bytes of each message, or None for one that is too large."""
         held, is_too_large = bytearray(), False
         for piece in iter(self._stream.read, b""):
             start, searched = 0, max(0, len(held) - _LONGEST_SEPARATOR)
             held += piece
-            for end, after in [each.span() for each in SEPARATOR.finditer(held, searched) if self.format == "mbox"]:
+            separators = [each.span() for each in SEPARATOR.finditer(held, searched)] if self.format == "mbox" else []
+            for end, after in separators:
                 if is_too_large or held[start:end].strip():
-                    yield None if is_too_large or end - start > MAX_MESSAGE_BYTES else self._unquoted(held[start:end])
+                    yield None if is_too_large or end - start > MAX_MESSAGE_BYTES else self._unquote(held[start:end])
                 start, is_too_large = after, False
             del held[:start]
             if len(held) > MAX_MESSAGE_BYTES:
                 del held[:-_LONGEST_SEPARATOR]
                 is_too_large = True
-        self._is_last = True
-        yield None if is_too_large else self._unquoted(held)
+        yield None if is_too_large else self._unquote(held)
 
-    def _unquoted(self, data: bytearray) -> bytes:
+    def _unquote(self, data: bytearray) -> bytes:
+        """Take off the `>` that a mailbox puts before a line that begins with "From "."""
         return re.sub(rb"\n>(>*+From )", rb"\n\1", data) if self.format == "mbox" else bytes(data)
 
 
-def _grouped(items: Iterator[Mail | Commit]) -> Iterator[list[Mail | Commit]]:
-    """A few messages can hold much. An `InputError` is raised only after the items before it were handed out."""
-    group, size = [], 0
-    try:
-        for item in items:
-            group.append(item)
-            if isinstance(item, Mail):
-                size += sum(len(page.html) for page in item.pages) + sum(len(link.url) for link in item.links)
-            if len(group) == _BATCH_MESSAGES or size > _BATCH_CHARACTERS:
-                yield group
-                group, size = [], 0
-    except InputError:
-        yield group
-        raise
-    yield group
+def batch_items(items: Iterator[Mail | Commit]) -> Iterator[Batch]:
+    """Gather messages and commits into batches of a bounded size."""
+    for some in in_batches(items, _BATCH_CHARACTERS, _measure):
+        mails = [item for item in some if isinstance(item, Mail)]
+        commits = [item for item in some if isinstance(item, Commit)]
+        yield from filter(None, (MailBatch(mails), CommitBatch(commits)))
 
 
-class SavedPage(PageReader):
-    """The page, and those of its frames that have a form or a field."""
-
-    format = "mhtml"
-
-    def __init__(self, stream: Stream, name: str, counts: ReadCounts) -> None:
-        super().__init__(counts)
-        self._stream, self._name = stream, name
-
-    def pages(self) -> Iterator[Page]:
-        if len(data := self._stream.read(MAX_MESSAGE_BYTES + 1)) > MAX_MESSAGE_BYTES:
-            raise InputError(f"is {_TOO_LARGE}")
-        message, problem = parsed(data, Budget())
-        for at, part in enumerate(pages_in(message)):
-            self.counts.records += 1
-            subject = self._name + f"!frame {at}" * bool(at)
-            url = part.get("content-location") or ("" if at else message.get("snapshot-content-location", ""))
-            try:
-                html = decoded(part.content, part.get("content-type"))
-            except InputError as error:
-                self._refuse(subject, error)
-                continue
-            if at and not _FIELD.search(html):
-                self.counts.skip("frame without a form")
-            else:
-                yield Page(subject, html, url if url.lower().startswith(("http://", "https://")) else None)
-        self._stream.peek(1)  # raises if the file was cut short
-        if problem or message.is_cut:
-            raise InputError(problem or "is cut short")
+def _measure(item: Mail | Commit) -> int:
+    """Return about how many characters an item holds in memory."""
+    if isinstance(item, Commit):
+        return max(_LEAST_CHARACTERS, len(item.diff))
+    size = 0
+    for mail in item.walk():
+        size += len(mail.text) + sum(len(link.url) for link in mail.links)
+        size += sum(len(attachment.page.html) for attachment in mail.attachments if attachment.page)
+    return max(_LEAST_CHARACTERS, size)

@@ -6,9 +6,19 @@ from itertools import islice
 import webencodings
 
 # The line before each message of a mailbox. A header must follow, since not every program quotes "From " in a body.
-SEPARATOR = re.compile(rb"^From [^\n]{0,300}\d:\d\d[^\n]{0,60}\n(?=[!-9;-~]{1,200}:)", re.M)
-_HEADERS = re.compile(rb"(?:[!-9;-~]++:.*+\n(?:[ \t].*+\n)*+)++")
-_NAME = re.compile(rb"^([\w-]+):", re.M)
+# Thunderbird has also written it without a sender and a date.
+SEPARATOR = re.compile(rb"^From (?:[^\n]{0,300}\d:\d\d[^\n]{0,60}|-? ?\r?)\n(?=[!-9;-~]{1,200}:)", re.M)
+# What gateways keep of the SMTP dialogue, and what Exchange writes above exported headers.
+_ENVELOPE = re.compile(
+    rb"(?:\s*+(?:(?:EHLO|HELO|LHLO|XFORWARD|XCLIENT|MAIL FROM|RCPT TO|Microsoft Mail Internet Headers)[ :].*+"
+    rb"|DATA\r?)\n)*+\s*+",
+    re.I,
+)
+_HEADER = rb"[!-9;-~]++[ \t]*+:.*+\n(?:[ \t].*+\n)*+"
+# One line that is no header may stand between two headers.
+_HEADERS = re.compile(rb"%b(?:%b|[^\r\n].*+\n%b)*+" % (_HEADER, _HEADER, _HEADER))
+_NAME = re.compile(rb"^([\w-]+)[ \t]*:", re.M)
+_OUTLOOK_STREAM = "__substg1.0_".encode("utf-16-le")
 _USUAL = frozenset(b"from to subject date received return-path delivered-to message-id mime-version".split())
 _DELIVERED = re.compile(rb"^(received|to|delivered-to):", re.M)
 _SAVED = re.compile(rb"^(snapshot-content-location:|from:.{0,3}<?saved by )", re.M)
@@ -21,25 +31,37 @@ _PATCH_SUBJECT = re.compile(rb"^subject:.*\[[^]\n]{0,40}patch", re.M)
 _MESSAGES_TRIED = 50
 
 
-def plain(head: bytes) -> bytes:
-    """In UTF-8, if an editor has saved it with a byte-order mark."""
+def convert_to_utf8(head: bytes) -> bytes:
+    """Return it in UTF-8, if an editor has saved it with a byte-order mark."""
     is_marked = head.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"))
     return webencodings.decode(head, "utf-8")[0].encode() if is_marked else head
 
 
+def strip_envelope(data: bytes) -> bytes:
+    """Return the message without the blank lines and the SMTP commands before its headers."""
+    return _ENVELOPE.sub(b"", data, count=1)
+
+
+def is_outlook_message(compound_file: bytes, name: str) -> bool:
+    """Return whether a file in Office's old container format is Outlook's .msg."""
+    return name.lower().endswith(".msg") or _OUTLOOK_STREAM in compound_file
+
+
 def is_message(head: bytes) -> bool:
-    names = set(_NAME.findall(_headers(head)))
+    """Return whether it begins with the headers of a message."""
+    names = set(_NAME.findall(_find_headers(head)))
     is_mime = b"content-type" in names and not names.isdisjoint((b"mime-version", b"from"))
     return is_mime or len(names & _USUAL) >= 2
 
 
 def is_mailbox(head: bytes) -> bool:
+    """Return whether it begins with the line that separates the messages of a mailbox."""
     return bool(SEPARATOR.match(head.lstrip()))
 
 
 def is_saved_page(head: bytes, name: str) -> bool:
-    """Whether a message is MHTML. One that was sent to somebody is mail, whatever else it claims."""
-    headers = _headers(head)
+    """Return whether a message is MHTML. One that was sent to somebody is mail, whatever else it claims."""
+    headers = _find_headers(head)
     if is_mailbox(head) or _DELIVERED.search(headers):
         return False
     is_bare = b"multipart/related" in headers and b"from" not in _NAME.findall(headers)
@@ -47,19 +69,19 @@ def is_saved_page(head: bytes, name: str) -> bool:
 
 
 def is_patch_series(head: bytes) -> bool:
-    """Whether it is mostly patches, and plain text. One patch in an inbox must not hide the other messages."""
+    """Return whether it is mostly patches, and plain text. One patch in an inbox must not hide the other messages."""
     from threatsift.inputs.commits.patch_files import is_patch
 
     if not is_patch(head) or _NOT_FROM_GIT.search(head):
         return False
     messages = list(islice(filter(bytes.strip, SEPARATOR.split(head)), _MESSAGES_TRIED))
-    patches = sum(bool(_PATCH_SUBJECT.search(_headers(each))) or is_patch(each) for each in messages)
+    patches = sum(bool(_PATCH_SUBJECT.search(_find_headers(each))) or is_patch(each) for each in messages)
     return 2 * patches >= len(messages) or bool(re.match(rb"\s*From [0-9a-f]{40}", head))
 
 
-def _headers(head: bytes) -> bytes:
-    """Those of the first message, in lower case."""
-    head = head.lstrip()
+def _find_headers(head: bytes) -> bytes:
+    """Return the headers of the first message, in lower case."""
+    head = strip_envelope(head)
     separator = SEPARATOR.match(head)
     headers = _HEADERS.match(head, separator.end() if separator else 0)
     return headers[0].lower() if headers else b""

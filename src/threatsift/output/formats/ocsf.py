@@ -27,6 +27,7 @@ _OBSERVABLE_TYPES = {
     "address": (2, "IP Address"),
     "domain": (1, "Hostname"),
     "url": (6, "URL String"),
+    "email": (5, "Email Address"),
     "hash": (8, "Hash"),
     "commit": (8, "Hash"),
     "network": (_OTHER, "Subnet"),

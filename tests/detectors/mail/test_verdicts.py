@@ -9,7 +9,6 @@ import threatsift
 from tests.inputs.mail.test_wrappers_and_links import safe_link, v3
 from tests.synthetic.mails import mailbox, message, phishing
 from tests.synthetic.pages import PHISHING
-from threatsift.models.urls import url_scores
 
 BAD, WORSE = "http://paypal.com.account-verify.top/login.php", "http://appleid.apple.com.signin-secure.xyz/verify/"
 TOKEN = "u001.Zx9Qk3-2BfL7wq8Vt1mN4pR6sY0aB2cD5eF8gH1jK3lM6nP9qS2tU5vW8xY-3D"
@@ -26,7 +25,7 @@ def linking(*links):
 def test_a_wrapped_link_decides_and_is_not_fetched(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *arguments, **options: pytest.fail("a name was looked up"))
     (finding,) = judged(linking(("https://www.wikipedia.org/", "News"), (safe_link(v3(BAD)), "Sign in")), fetch=True)
-    assert (finding.alert, finding.detector, finding.details["part"]) == (True, "url", "body")
+    assert (finding.alert, finding.detector, finding.details["part"]) == (True, "mail", "body")
     assert (finding.details["url"], finding.details["wrappers"]) == (BAD, ["Safe Links", "Proofpoint"])
 
 
@@ -34,15 +33,13 @@ def test_each_message_has_one_finding():
     both = message(f"{BAD} {WORSE}", files=[("a.html", "text/html", PHISHING.encode())])
     found = judged(mailbox(both, message(), phishing()))
     assert [(each.subject[-2:], each.alert) for each in found] == [("#1", True), ("#2", False), ("#3", True)]
-    assert sum(reason.endswith("alerts too") for reason in found[0].reasons) == 2
+    assert sum(reason.endswith("alerts too") for reason in found[0].reasons) == 1
 
 
-@pytest.mark.parametrize(
-    ("detectors", "deciding"), [(["page"], ["page"]), (["url"], ["url"]), (["page", "url"], ["page", "url"])]
-)
-def test_the_chosen_detectors_judge_their_own_parts(detectors, deciding):
-    found = judged(mailbox(phishing(), message(BAD)), detectors=detectors)
-    assert len(found) == 2 and [each.detector for each in found if each.alert] == deciding
+@pytest.mark.parametrize("detector", ["page", "url", "mail"])
+def test_choosing_a_detector_that_mail_uses_still_judges_messages(detector):
+    found = judged(mailbox(phishing(), message(BAD)), detectors=[detector])
+    assert [(each.detector, each.alert) for each in found] == [("mail", True)] * 2
 
 
 def test_text_that_names_another_host_is_noted_and_raises_the_score():
@@ -55,7 +52,7 @@ def test_text_that_names_another_host_is_noted_and_raises_the_score():
 @pytest.mark.parametrize("host", ["u123.ct.sendgrid.net", "url8412.gardenclub.org", "click.news.gardenclub.org"])
 def test_a_click_tracker_does_not_alert(host):
     (finding,) = judged(linking((f"https://{host}/ls/click?upn={TOKEN}", "www.paypal.com")))
-    assert not finding.alert and any(reason.endswith("a click tracker") for reason in finding.reasons)
+    assert finding.verdict == "not judged"
 
 
 @pytest.mark.parametrize(
@@ -67,9 +64,8 @@ def test_a_tracker_excuses_neither_its_destination_nor_its_imitator(url):
 
 
 def test_many_links_do_not_add_up():
-    urls = [f"https://gardenclub{number}.org/roses" for number in range(40)]
-    odds = [score / (1 - score) for score in (judged(message(" ".join(urls)))[0].score, url_scores(urls).scores.max())]
-    assert odds[0] == pytest.approx(odds[1] / 40, rel=0.2)
+    urls = [f"https://gardenclub{number}.org/roses" for number in range(8)]
+    assert judged(message(" ".join(urls)))[0].score == max(judged(message(url))[0].score for url in urls)
 
 
 def test_links_to_well_known_sites_do_not_bury_a_bad_one():
@@ -98,7 +94,7 @@ def test_indicators_match_links_and_attached_pages(tmp_path):
     form = b'<html><form action="https://collect.example/a"><input name="a"></form>'
     mail = message(safe_link("https://www.listed.example/a"), files=[("a.html", "text/html", form)])
     found = [each for each in judged(mail, intel=tmp_path / "list.txt") if each.detector == "intel"]
-    assert sorted((each.peer, *each.details["contacts"]) for each in found) == [
+    assert sorted((each.peer, next(iter(each.details["contacts"]))) for each in found) == [
         ("collect.example", "posts"),
         ("listed.example", "links"),
     ]

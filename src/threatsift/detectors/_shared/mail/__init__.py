@@ -1,1 +1,0 @@
-"""One finding for each message: `links` scores its links past `trackers`, and `verdicts` picks the deciding part."""

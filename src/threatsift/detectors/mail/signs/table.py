@@ -1,0 +1,103 @@
+"""Every sign, with the range within which its weight is learned.
+
+The public data has few kinds of honest mail: no password resets, no shared documents, little that is not in English.
+Left free, training would let a sign alert by itself merely because no honest sample has it. So each sign has a range,
+set by how often honest mail is known to show it. A message alerts at `POINTS_TO_ALERT`.
+"""
+
+from typing import Literal, NamedTuple
+
+from threatsift.records.mail import Attachment, Link
+
+POINTS_TO_ALERT = 4.0
+# The least and the most points of a sign. A `CERTAIN` one alerts whatever the weights are.
+Range = tuple[float, float]
+CERTAIN: Range = (8.0, 8.0)
+_STRONG: Range = (2.5, 3.5)
+_CLEAR: Range = (1.5, 2.5)
+_FAIR: Range = (0.5, 2.0)
+_WEAK: Range = (0.0, 1.0)
+_REASSURING: Range = (-3.0, -1.5)
+
+
+class Kind(NamedTuple):
+    """A row of the table. `charge` is what the title says of a message in which this sign weighs most."""
+
+    about: Literal["sender", "link", "wording", "file"]
+    points: Range
+    charge: str
+
+
+class Sign(NamedTuple):
+    """A sign as it was found. `strength` scales its weight, and is at most 1."""
+
+    name: str
+    reason: str
+    link: Link | None = None
+    attachment: Attachment | None = None
+    strength: float = 1.0
+
+
+_FORGED, _IMPOSTOR, _DOUBTFUL = "has a forged sender", "is not from whom it claims", "has a doubtful sender"
+_BAD_LINK, _ODD_LINK, _FRAUD = (
+    "links to {host}, which looks malicious",
+    "has a doubtful link to {host}",
+    "reads like fraud",
+)
+KINDS = {
+    "own domain forged": Kind("sender", CERTAIN, "forges your own domain"),
+    "own domain imitated": Kind("sender", CERTAIN, "comes from a look-alike of your own domain"),
+    "own person imitated": Kind("sender", CERTAIN, "borrows the name of one of your people"),
+    "protected domain forged": Kind("sender", _STRONG, _FORGED),
+    "dmarc failed": Kind("sender", _FAIR, _FORGED),
+    "not verified": Kind("sender", _FAIR, _DOUBTFUL),
+    "signature failed": Kind("sender", _WEAK, _DOUBTFUL),
+    "impossible address": Kind("sender", _STRONG, _FORGED),
+    "malformed sender": Kind("sender", _FAIR, _FORGED),
+    "brand domain imitated": Kind("sender", _STRONG, _IMPOSTOR),
+    "brand in name": Kind("sender", _STRONG, _IMPOSTOR),
+    "address in name": Kind("sender", _CLEAR, _IMPOSTOR),
+    "own domain in name": Kind("sender", _STRONG, _IMPOSTOR),
+    "name unlike address": Kind("sender", _FAIR, _DOUBTFUL),
+    "throwaway domain": Kind("sender", _FAIR, _DOUBTFUL),
+    "generated address": Kind("sender", _FAIR, _DOUBTFUL),
+    "reply elsewhere": Kind("sender", _WEAK, _DOUBTFUL),
+    "reply to free mail": Kind("sender", _FAIR, _DOUBTFUL),
+    "recipients hidden": Kind("sender", _FAIR, _DOUBTFUL),
+    "established sender": Kind("sender", _REASSURING, ""),
+    "link imitates": Kind("link", CERTAIN, _BAD_LINK),
+    "link alerts": Kind("link", _STRONG, _BAD_LINK),
+    "suspect link": Kind("link", _CLEAR, _ODD_LINK),
+    "suspect own link": Kind("link", _FAIR, _ODD_LINK),
+    "link text names another site": Kind("link", _STRONG, "hides a link to {host} behind another address"),
+    "link text disguised": Kind("link", _CLEAR, "hides a link to {host} behind another address"),
+    "page in storage": Kind("link", _STRONG, _ODD_LINK),
+    "link to free hosting": Kind("link", _FAIR, _ODD_LINK),
+    "link to address": Kind("link", _FAIR, _ODD_LINK),
+    "link to cheap domain": Kind("link", _FAIR, _ODD_LINK),
+    "shortened link": Kind("link", _FAIR, _ODD_LINK),
+    "coded link": Kind("link", _FAIR, _ODD_LINK),
+    "link elsewhere": Kind("link", (0.5, 1.0), _ODD_LINK),
+    "qr code": Kind("link", _CLEAR, "has a QR code that leads to {host}"),
+    "disguised letters": Kind("wording", _STRONG, "disguises its words"),
+    "decorated name": Kind("wording", _FAIR, _DOUBTFUL),
+    "address in subject": Kind("wording", _FAIR, _FRAUD),
+    "brand in subject": Kind("wording", _WEAK, _FRAUD),
+    "only a picture": Kind("wording", _FAIR, _FRAUD),
+    "account lure": Kind("wording", _CLEAR, "reads like phishing"),
+    "parcel lure": Kind("wording", _FAIR, "reads like phishing"),
+    "document lure": Kind("wording", (0.5, 1.0), "reads like phishing"),
+    "wallet lure": Kind("wording", _FAIR, _FRAUD),
+    "prize lure": Kind("wording", _FAIR, _FRAUD),
+    "fortune lure": Kind("wording", _FAIR, _FRAUD),
+    "blackmail lure": Kind("wording", _CLEAR, "reads like blackmail"),
+    "payment lure": Kind("wording", _CLEAR, _FRAUD),
+    "secrets lure": Kind("wording", _FAIR, _FRAUD),
+    "urgency lure": Kind("wording", _WEAK, _FRAUD),
+    "lure to call": Kind("wording", _STRONG, "asks for a call about a charge"),
+    "lure to write": Kind("wording", _FAIR, _FRAUD),
+    "file runs": Kind("file", CERTAIN, "carries {kind}"),
+    "page alerts": Kind("file", CERTAIN, "carries a page that resembles phishing"),
+    "attached page": Kind("file", _FAIR, "carries a web page"),
+    "unread part": Kind("file", _WEAK, "hides a part from filters"),
+}

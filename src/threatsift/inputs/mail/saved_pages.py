@@ -1,0 +1,55 @@
+"""A page that a browser saved as MHTML, which is written like a message."""
+
+import re
+from collections.abc import Iterator
+
+from threatsift.errors import InputError
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.mail.limits import MAX_MESSAGE_BYTES, Budget
+from threatsift.inputs.mail.mime import Part, parse_message
+from threatsift.inputs.pages.bodies import decoded
+from threatsift.inputs.pages.interface import PageReader
+from threatsift.inputs.streams import Stream
+from threatsift.records.batches import Page
+
+_FIELD = re.compile(r"<(input|form)\b", re.I)
+
+
+def find_pages(message: Part) -> Iterator[Part]:
+    """Yield the documents of a saved page: the page itself, and then its frames."""
+    for part in message.children:
+        yield from find_pages(part)
+    if message.get_content_type() in ("text/html", "application/xhtml+xml"):
+        yield message
+
+
+class SavedPage(PageReader):
+    """Reads the page, and those of its frames that have a form or a field."""
+
+    format = "mhtml"
+
+    def __init__(self, stream: Stream, name: str, counts: ReadCounts) -> None:
+        super().__init__(counts)
+        self._stream, self._name = stream, name
+
+    def pages(self) -> Iterator[Page]:
+        data = self._stream.read(MAX_MESSAGE_BYTES + 1)
+        if len(data) > MAX_MESSAGE_BYTES:
+            raise InputError(f"is larger than {MAX_MESSAGE_BYTES >> 20} MB")
+        message = parse_message(data, Budget())
+        for frame, part in enumerate(find_pages(message)):
+            self.counts.records += 1
+            subject = f"{self._name}!frame {frame}" if frame else self._name
+            url = part.get("content-location") or ("" if frame else message.get("snapshot-content-location", ""))
+            try:
+                html = decoded(part.decode_bytes(), part.get("content-type"))
+            except InputError as error:
+                self._refuse(subject, error)
+                continue
+            if frame and not _FIELD.search(html):
+                self.counts.skip("frame without a form")
+            else:
+                yield Page(subject, html, url if url.lower().startswith(("http://", "https://")) else None)
+        self._stream.peek(1)  # raises if the file was cut short
+        if defect := message.find_defect():
+            raise InputError(defect)

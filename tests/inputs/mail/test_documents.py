@@ -1,0 +1,155 @@
+"""What is found in attachments: links in documents, QR codes, programs, and Outlook's messages."""
+
+import base64
+import io
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+
+from tests.support import ROOT
+from tests.synthetic.documents import docx, drawn_code, pdf, pdf_link, qr_picture, saved
+from tests.synthetic.mails import message, zipped
+from threatsift.inputs.mail import limits
+from threatsift.inputs.mail.documents import rtf
+from threatsift.inputs.mail.parts import read_message
+
+URL, BYTES = "https://a.example/x?b=1", "application/octet-stream"
+MSG = (ROOT / "tests/fixtures/mail/link-in-rtf.msg").read_bytes()
+
+
+def with_file(data, name="file", kind=BYTES):
+    return read_message(bytes(message(files=[(name, kind, data)])), "")
+
+
+def transparent_code():
+    picture = Image.new("RGBA", qr_picture(URL).size, "black")
+    picture.putalpha(ImageOps.invert(qr_picture(URL)))
+    return saved(picture)
+
+
+def pdf_with_file():
+    import pypdfium2
+
+    document = pypdfium2.PdfDocument(pdf())
+    document.new_attachment("a.txt").set_data(URL.encode())
+    document.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def calendar(line):
+    folded = "\r\n ".join(line[start : start + 20] for start in range(0, len(line), 20))
+    return f"BEGIN:VCALENDAR\r\n{folded}\r\nEND:VCALENDAR\r\n".encode()
+
+
+CARRIERS = {
+    "pdf link": lambda: pdf(annotation=pdf_link(URL)),
+    "pdf button": lambda: pdf(annotation=pdf_link(URL, "Widget")),
+    "pdf text": lambda: pdf(f"Go to {URL}"),
+    "pdf opening": lambda: pdf(catalog=f"/OpenAction<</S/URI/URI<{URL.encode().hex()}>>>"),
+    "pdf drawing": lambda: pdf(drawing=drawn_code(URL)),
+    "pdf picture": lambda: saved(qr_picture(URL), "PDF"),
+    "pdf file": pdf_with_file,
+    "png": lambda: saved(qr_picture(URL)),
+    "tiny png": lambda: saved(qr_picture(URL, scale=1)),
+    "jpeg": lambda: saved(qr_picture(URL), "JPEG"),
+    "inverted": lambda: saved(ImageOps.invert(qr_picture(URL))),
+    "transparent": transparent_code,
+    "second frame": lambda: saved(Image.new("L", (200, 200)), "TIFF", save_all=True, append_images=[qr_picture(URL)]),
+    "word link": lambda: docx(target=URL),
+    "word field": lambda: docx(
+        f'<w:instrText>HYPERLINK "{URL[:12]}</w:instrText><w:instrText>{URL[12:]}"</w:instrText>'
+    ),
+    "word picture": lambda: docx(others={"word/media/image1.png": saved(qr_picture(URL))}),
+    "opendocument": lambda: zipped({"mimetype": "a", "content.xml": f'<text:a xlink:href="{URL}">Open</text:a>'}),
+    "rtf": lambda: rb'{\rtf1{\field{\*\fldinst{HYPERLINK "%b"}}{\fldrslt Open}}}' % URL.encode(),
+    "calendar": lambda: calendar(f"DESCRIPTION:Join\\n{URL}\\, today"),
+    "calendar file": lambda: calendar(f"ATTACH;ENCODING=BASE64:{base64.b64encode(URL.encode()).decode()}"),
+    "inline picture": lambda: b'<html><img src="data:image/png;base64,%b">' % base64.b64encode(saved(qr_picture(URL))),
+}
+
+
+@pytest.mark.parametrize("carrier", CARRIERS)
+def test_the_one_link_of_a_file_is_found_whatever_its_name_and_type(carrier):
+    mail = with_file(CARRIERS[carrier]())
+    assert ([link.url for link in mail.links], mail.unread) == ([URL], ())
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "runs_as"),
+    [("a.pdf.exe", b"", "program"), ("a.pdf", b"MZ\x90\0" + bytes(60), "program"), ("a.VBS. ", b"MsgBox 1", "script"),
+     ("a", b"#!/bin/sh\n", "source"), ("a.txt", b"[InternetShortcut]\n", "shortcut"),
+     ("a.dat", bytes(32769) + b"CD001", "disk image"), ("a.docx", docx(others={"word/vbaProject.bin": "a"}), "macro"),
+     ("a.zip", zipped({"__MACOSX/a.js": "1"}), "script"), ("shop.com", b"Our report", None), ("a.txt", b"MZ is", None)],
+    ids=lambda value: value if isinstance(value, str) else "",
+)  # fmt: skip
+def test_a_file_that_runs_is_known_by_its_name_or_its_content(name, data, runs_as):
+    assert with_file(data, name, "text/plain").attachments[-1].runs_as == runs_as
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [(b"%PDF-1.7\0", "damaged PDF"), (b"\x89PNG\r\n\x1a\n", "damaged picture"), (b"\0\1\2", "not read"),
+     (pdf(catalog="/OpenAction<</S/JavaScript/JS(1)>>"), "JavaScript"), (b"\x78\x9f\x3e\x22<html><body>", "TNEF"),
+     (rb"{\rtf1{\object{\*\objdata 00}}}", "objects"), (MSG[:700], "cannot be parsed"),
+     (saved(Image.new("1", (9000, 9000))), "pixels")],
+    ids=lambda value: value if isinstance(value, str) else "",
+)  # fmt: skip
+def test_a_file_that_is_not_read_in_full_is_named(data, cause):
+    mail = with_file(data, "a.html" if cause == "TNEF" else "a")
+    assert cause in mail.unread[0].reason and not mail.attachments[0].page
+
+
+def test_a_document_that_takes_too_long_costs_only_itself(monkeypatch):
+    monkeypatch.setattr(limits, "DOCUMENT_SECONDS", 0.5)
+    files = [("slow.rtf", BYTES, rb"{\rtf1" + b"{}" * 3_000_000), ("b.docx", BYTES, docx(target=URL))]
+    mail = read_message(bytes(message(files=files)), "")
+    assert mail.unread == (("slow.rtf", "takes too long to read"),) and mail.links[0].url == URL
+
+
+def test_outlooks_html_is_taken_out_of_its_rtf_also_when_attached():
+    saved_alone, attached = read_message(MSG, ""), with_file(MSG).enclosed[0]
+    assert saved_alone.sender.address == attached.sender.address == "it@notify-desk.example"
+    assert [link.url for link in saved_alone.links] == [link.url for link in attached.links]
+    assert "session-verify.example" in saved_alone.links[0].url
+
+
+@settings(derandomize=True, deadline=None, max_examples=80)
+@given(st.text("a<>{}\\é銀😀 ", max_size=30))
+def test_html_survives_its_way_through_rtf(html):
+    def escape(letter):
+        units = letter.encode("utf-16-le")
+        numbers = (int.from_bytes(units[at : at + 2], "little", signed=True) for at in range(0, len(units), 2))
+        special = {"é": r"\'e9", "{": r"\{", "}": r"\}", "\\": r"\\"}
+        return special.get(letter) or (letter if letter.isascii() else "".join(rf"\u{each}?" for each in numbers))
+
+    tag = "".join(map(escape, html))
+    written = (
+        rf"{{\rtf1\ansicpg1252\fromhtml1{{\fonttbl{{\f0 Arial;}}}}{{\*\htmltag64 {tag}}}\htmlrtf shown\htmlrtf0 }}"
+    )
+    assert rtf.decode_rtf(written.encode()) == html
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.sampled_from(["pdf link", "png", "word link", "rtf", "calendar file", "msg"]), st.data())
+def test_a_damaged_file_never_stops_the_message(carrier, data):
+    damaged = bytearray(MSG if carrier == "msg" else CARRIERS[carrier]())
+    for at in data.draw(st.lists(st.integers(8, len(damaged) - 1), min_size=1, max_size=8)):
+        damaged[at] ^= 0xFF
+    mail = read_message(bytes(message(files=[("a", BYTES, bytes(damaged)), ("b.txt", BYTES, b"www.b.example")])), "")
+    assert mail.links[-1].url == "http://www.b.example/"
+
+
+def test_outlooks_own_files_give_what_their_publishers_expect(data):
+    for expected in json.loads((data / "outlook/expected.json").read_text()):
+        file = next((data / "outlook").rglob(expected["file"]))
+        if file.suffix == ".dat":
+            assert "TNEF" in with_file(file.read_bytes(), "winmail.dat").unread[0].reason
+            continue
+        mail = read_message(file.read_bytes(), "")
+        names = {each.part for each in mail.attachments} | {each.place for each in mail.enclosed}
+        assert (expected.get("subject") or "").endswith(mail.title) or not expected.get("subject"), file
+        assert mail.sender.address == (expected.get("sender_address") or mail.sender.address), file
+        assert names >= set(expected.get("attachments") or ()) and not mail.unread, file
