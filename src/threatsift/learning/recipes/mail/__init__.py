@@ -1,0 +1,1 @@
+"""Learning the weights of the signs of malicious mail."""
