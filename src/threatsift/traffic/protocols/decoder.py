@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.records.needs import EventKind
 from threatsift.traffic.events import in_schema
 from threatsift.traffic.protocols import dns, http, messages, reassembly, tls
 from threatsift.traffic.protocols.downloads import DownloadFinder
+from threatsift.traffic.protocols.rows import EventKind
 from threatsift.traffic.protocols.streams import MAX_OPEN_MESSAGES, empty_streams
 from threatsift.traffic.records import select
 

@@ -10,12 +10,11 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, routine
-from threatsift.records.needs import EventKind
 from threatsift.traffic.events import DOWNLOAD_TYPES
 from threatsift.traffic.packets.schema import FIN, TCP
 from threatsift.traffic.protocols import http_heads
 from threatsift.traffic.protocols.messages import INCOMPLETE, REQUEST, RESPONSE
-from threatsift.traffic.protocols.rows import Connection, EventRows, measure_distance
+from threatsift.traffic.protocols.rows import Connection, EventKind, EventRows, measure_distance
 from threatsift.traffic.protocols.scanning import be16, line_end
 from threatsift.traffic.protocols.streams import Streams, copy, stream_key
 from threatsift.traffic.records import select

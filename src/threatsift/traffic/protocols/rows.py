@@ -2,13 +2,14 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import polars as pl
 
-from threatsift.records.needs import EventKind
 from threatsift.traffic.events import SCHEMAS
 
+# The kinds of event that packets can give.
+EventKind = Literal["dns", "http", "tls", "downloads", "smb", "rpc", "kerberos", "ntlm", "leases"]
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 

@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.records.needs import EventKind
 from threatsift.traffic.packets.schema import TCP, UDP
 from threatsift.traffic.packets.senders import find_sender_mac
-from threatsift.traffic.protocols.rows import Connection, EventRows, RecentItems
+from threatsift.traffic.protocols.rows import Connection, EventKind, EventRows, RecentItems
 from threatsift.traffic.protocols.windows import host_names, kerberos, rpc, smb1, smb2
 from threatsift.traffic.protocols.windows.framing import MESSAGE_START, MessageStream
 from threatsift.traffic.protocols.windows.host_names import HostName
