@@ -1,29 +1,36 @@
 """Find threats in network traffic, web pages and git histories, and say why each one was reported.
 
 `scan` is the whole library for most users: it yields the findings that the command prints.
-`watch` does the same for live traffic.
+`watch` does the same for live traffic. With a `state` folder, `cases` lists what they found and `mark` records a
+decision on it.
 """
 
 from threatsift._util.version import __version__
 from threatsift.configured import with_config
-from threatsift.engine import api
+from threatsift.engine import api, decisions
 from threatsift.errors import InputError, ModelError, StateError, ThreatsiftError, UsageError
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
+from threatsift.records.marks import Mark
 
 scan = with_config(api.scan)
 watch = with_config(api.watch)
+cases = with_config(decisions.cases)
+mark = with_config(decisions.mark)
 
 __all__ = [
     "Case",
     "Finding",
     "InputError",
     "InputReport",
+    "Mark",
     "ModelError",
     "StateError",
     "ThreatsiftError",
     "UsageError",
     "__version__",
+    "cases",
+    "mark",
     "scan",
     "watch",
 ]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The options whose keyword has another name. Those with None say how the command writes, and have no keyword.
-_KEYWORDS = {"detector": "detectors", "model": "models", "format": None, "output": None}
+_KEYWORDS = {"detector": "detectors", "model": "models", "format": None, "output": None, "marks": None}
 
 
 def with_config(function: Function) -> Function:

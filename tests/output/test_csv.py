@@ -26,7 +26,7 @@ def assert_no_formula(text):
 @pytest.mark.parametrize("hostile", ["=1+1", "a;=1+1", "a; @SUM(1)", 'a,b;"=1+1', "a;;-1"])
 def test_a_finding(hostile):
     (finding,) = threatsift.scan(ROOT / "examples/fix.patch")
-    CsvWriter(stream := io.StringIO()).finding(replace(finding, title=hostile, details={"path": hostile}))
+    CsvWriter(stream := io.StringIO()).write_finding(replace(finding, title=hostile, details={"path": hostile}))
     assert_no_formula(stream.getvalue())
     (row,) = csv.DictReader(io.StringIO(stream.getvalue()))
     assert row["title"].replace("'", "") == hostile and json.loads(row["details"]) == {"path": hostile}
@@ -37,6 +37,6 @@ def test_a_block_of_rows(tmp_path):
     writer = CsvWriter(stream := io.StringIO())
     for record in Scan(Settings()).run([str(path)], list(expand([str(path)]))):
         if isinstance(record, FindingBlock):
-            writer.block(record)
+            writer.write_block(record)
     assert "a;'=1+1.csv" in stream.getvalue()
     assert_no_formula(stream.getvalue())

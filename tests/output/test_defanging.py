@@ -14,7 +14,7 @@ from threatsift.cli.console import write_records
 from threatsift.output.formats.sarif import SarifWriter
 from threatsift.output.formats.table import TableWriter
 from threatsift.output.report.html import HtmlWriter
-from threatsift.output.safe_text import defanged_subject
+from threatsift.output.safe_text import defang_subject
 from threatsift.records.observables import of_url
 
 EXAMPLES = ROOT / "examples"
@@ -55,5 +55,5 @@ def test_only_the_host_name_of_a_peer_is_defanged(shown):
 
 def test_a_site_is_defanged_and_a_file_is_not(found):
     about = replace(found[0], observables=of_url("shop.example", "subject"))
-    shown = [defanged_subject(replace(about, subject=each)) for each in ("shop.example/a.php", "page.html")]
+    shown = [defang_subject(replace(about, subject=each)) for each in ("shop.example/a.php", "page.html")]
     assert shown == ["shop[.]example/a.php", "page.html"]

@@ -10,10 +10,10 @@ import threatsift
 from tests.support import ROOT, scanned
 from tests.triage.findings import found, sign
 from threatsift.output.evidence import Evidence
-from threatsift.output.safe_text import defanged
+from threatsift.output.safe_text import defang
 from threatsift.records.observables import Observable, of_url
 from threatsift.triage.allow_list import AllowList
-from threatsift.triage.silencing import silencing_line
+from threatsift.triage.silencing import suggest_line
 
 EXAMPLES = ROOT / "examples"
 # Debian has it under its former name, in bro-aux.
@@ -32,7 +32,7 @@ def test_zeek_cut_shows_each_findings_records_whatever_the_folder_is_called(tmp_
     findings, reports = scanned(folder, intel=EXAMPLES / "indicators.txt")
     assert findings
     for finding in (each for each in findings if each.alert):
-        lines = shown(Evidence(reports).of(finding)["zeek-cut"], tmp_path)
+        lines = shown(Evidence(reports).list_commands(finding)["zeek-cut"], tmp_path)
         assert lines and all(finding.subject in line.split("\t") for line in lines), finding.title
         if finding.details.get("behaviours") == ["check_ins"]:
             assert len(lines) == finding.details["connections"]
@@ -45,7 +45,7 @@ def test_jq_shows_a_beacon_in_all_parts_of_a_rotated_log(tmp_path):
     (tmp_path / "conn.10.log").write_text("".join(lines[:20]))
     (tmp_path / "conn.11.log").write_text("".join(lines[20:]))
     (finding,), reports = scanned(tmp_path)
-    assert len(shown(Evidence(reports).of(finding)["jq"], tmp_path)) == 24 < len(lines)
+    assert len(shown(Evidence(reports).list_commands(finding)["jq"], tmp_path)) == 24 < len(lines)
 
 
 @pytest.mark.skipif(not ZEEK_CUT, reason="needs zeek-cut")
@@ -54,13 +54,13 @@ def test_zeek_cut_reads_only_logs_that_are_there(tmp_path, logs):
     for log in logs:
         shutil.copy(EXAMPLES / f"office/{log}.log.gz", tmp_path / f"monday.{log}.log.gz")
     findings, reports = scanned(tmp_path, detectors=["c2"])
-    assert findings and all(shown(Evidence(reports).of(each)["zeek-cut"], tmp_path) for each in findings)
+    assert findings and all(shown(Evidence(reports).list_commands(each)["zeek-cut"], tmp_path) for each in findings)
 
 
 @pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
 def test_jq_shows_suricatas_records(tmp_path):
     findings, reports = scanned(EXAMPLES / "alerts.eve.json", intel=EXAMPLES / "indicators.txt", include_all=True)
-    assert findings and all(shown(Evidence(reports).of(each)["jq"], tmp_path) for each in findings)
+    assert findings and all(shown(Evidence(reports).list_commands(each)["jq"], tmp_path) for each in findings)
 
 
 @pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")
@@ -71,7 +71,7 @@ def test_wireshark_takes_the_filters_and_shows_the_flood():
         sign(addresses=2), sign(port=80), sign(host="2001:db8::1", peer="2001:db8::2"), found("dns", "generated names"),
         found("dns", "tunnel", peer="t.example"), found("probe", "scan", ports=[22, 23]),
     ]  # fmt: skip
-    test = " || ".join(f"({Evidence([]).of(each)['Wireshark']})" for each in (flood, *others))
+    test = " || ".join(f"({Evidence([]).list_commands(each)['Wireshark']})" for each in (flood, *others))
     packets = subprocess.run(
         ["tshark", "-nr", capture, "-Y", test], capture_output=True, check=True
     ).stdout.splitlines()
@@ -83,21 +83,24 @@ def test_hostile_names_never_reach_a_command():
     for kind, value in (("domain", "a'; id; '.example"), ("domain", 'a"/.example'), ("address", "fe80::1%'id'")):
         for finding in (sign(peer=None, addresses=2), found("dns", "tunnel")):
             finding = replace(finding, observables=(*finding.observables, Observable(kind, value, "peer")))
-            assert not any("id'" in way or "example" in way for way in Evidence(reports).of(finding).values())
+            assert not any(
+                "id'" in way or "example" in way for way in Evidence(reports).list_commands(finding).values()
+            )
 
 
 @pytest.mark.parametrize("name", ["office", "flood.pcap.gz", "fix.patch"])
 def test_each_allow_list_line_silences_its_finding(tmp_path, name):
     alerts = [each for each in threatsift.scan(EXAMPLES / name) if each.alert]
     for finding in alerts:
-        assert AllowList(lines=[defanged(silencing_line(finding).entry)]).find_entry(finding.observables)
-    (tmp_path / "allow").write_text("\n".join(defanged(silencing_line(each).entry) for each in alerts))
+        assert AllowList(lines=[defang(suggest_line(finding).entry)]).find_entry(finding)
+    (tmp_path / "allow").write_text("\n".join(defang(suggest_line(each).entry) for each in alerts))
     assert alerts and not any(each.alert for each in threatsift.scan(EXAMPLES / name, allow=tmp_path / "allow"))
 
 
 def test_a_line_is_as_narrow_as_it_can_be():
-    assert silencing_line(sign()).entry == "bad.example"
-    assert silencing_line(sign(peer="2001:db8::2")).entry == "[2001:db8::2]:443"
-    assert silencing_line(found("probe", "guessing", peer="10.0.0.9", port=22)).entry == "10.0.0.1"
+    assert suggest_line(sign()).entry == "10.0.0.1 to bad.example"
+    assert suggest_line(sign(peer="2001:db8::2")).entry == "10.0.0.1 to [2001:db8::2]:443"
+    assert suggest_line(found("probe", "guessing", peer="10.0.0.9", port=22)).entry == "10.0.0.1 to 10.0.0.9:22"
+    assert suggest_line(found("probe", "scan", port=445)).entry == "10.0.0.1 scan"
     for url, entry in (("https://a.example/b", "https://a.example/b"), ("https://a.example/b #\u202ec;", "a.example")):
-        assert silencing_line(replace(sign(), observables=of_url(url, "subject"))).entry == entry
+        assert suggest_line(replace(sign(), host=None, observables=of_url(url, "subject"))).entry == entry

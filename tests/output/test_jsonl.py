@@ -21,7 +21,7 @@ def test_the_documented_rsyslog_rule_matches_every_finding_and_nothing_else(exam
     assert {type(each) for each in findings} == {kind}
     writer = JsonlWriter(stream := io.StringIO())
     for each in findings:
-        (writer.block if kind is FindingBlock else writer.finding)(each)
-    writer.input(report)
+        (writer.write_block if kind is FindingBlock else writer.write_finding)(each)
+    writer.write_report(report)
     matches = {(json.loads(line)["type"], wanted in line) for line in stream.getvalue().splitlines()}
     assert matches == {("finding", True), ("input", False)}

@@ -46,7 +46,7 @@ def checked():
 def written(*findings):
     writer = OcsfWriter(stream := io.StringIO())
     for finding in findings:
-        writer.finding(finding)
+        writer.write_finding(finding)
     return stream.getvalue()
 
 

@@ -23,8 +23,8 @@ def valid_run(text):
 
 def written(*inputs, **options):
     writer = SarifWriter(io.StringIO())
-    for finding in threatsift.scan(*inputs, on_input=writer.input, **options):
-        writer.finding(finding)
+    for finding in threatsift.scan(*inputs, on_input=writer.write_report, **options):
+        writer.write_finding(finding)
     writer.close()
     return valid_run(writer.stream.getvalue())
 

@@ -4,18 +4,21 @@ from datetime import UTC, datetime, timedelta
 
 from threatsift import Case, Finding
 from threatsift.memory.store.database import Store
-from threatsift.records.findings import finding_id, time_us
+from threatsift.records.findings import SUPPORTING, finding_id, time_us
 from threatsift.records.observables import of_address, of_host, of_port
 from threatsift.records.settings import Settings
 from threatsift.triage.steps import LiveTriage, Triage
 
 NOON = datetime(2026, 3, 4, 12, tzinfo=UTC)
+# In minutes.
+DAY = 24 * 60
 KINDS = dict.fromkeys(("check_ins", "repeats", "retries", "heartbeat", "upload"), "controller")
-KINDS |= {"sweep": "scan", "failed_lookups": "generated names", "supporting evidence": "sensor"}
+KINDS |= {"sweep": "scan", "failed_lookups": "generated names"}
 
 
 def found(detector, verdict, host="10.0.0.1", peer=None, port=None, minute=0, score=0.9, **details):
     peers = (*of_host(peer or "", "peer"), *([of_port(port, "tcp", "peer")] if port else ()))
+    kind = KINDS[details["behaviours"][0]] if "behaviours" in details else verdict.replace(SUPPORTING, "sensor")
     return Finding(
         id=finding_id(detector, verdict, host, peer, port),
         detector=detector,
@@ -23,7 +26,7 @@ def found(detector, verdict, host="10.0.0.1", peer=None, port=None, minute=0, sc
         source="log",
         subject=host,
         peer=peer,
-        alert=verdict != "supporting evidence",
+        alert=verdict != SUPPORTING,
         verdict=verdict,
         score=score,
         title=verdict,
@@ -31,7 +34,7 @@ def found(detector, verdict, host="10.0.0.1", peer=None, port=None, minute=0, sc
         start=NOON + timedelta(minutes=minute),
         end=NOON + timedelta(minutes=minute + 30),
         details=details,
-        kind="break-in" if details.get("succeeded") else KINDS.get(details.get("behaviours", [verdict])[0], verdict),
+        kind="break-in" if details.get("succeeded") else kind,
         host=host,
         ports=(port,) if port else tuple(details.get("ports", ())),
         observables=(of_address(host, "host"), *peers),
@@ -47,7 +50,7 @@ def support(**fields):
 
 
 def triaged(*records, detectors=(), **options):
-    return list(Triage(Settings(**options), detectors).applied(records))
+    return list(Triage(Settings(**options), detectors).apply(records))
 
 
 class Live:

@@ -6,12 +6,11 @@ from datetime import timedelta
 
 import pytest
 
-from tests.triage.findings import NOON, Live, found, sign, states, support
+from tests.triage.findings import DAY, NOON, Live, found, sign, states, support
 from threatsift import InputReport, StateError
 from threatsift.memory.store.database import FILE_NAME, Store
 from threatsift.memory.store.outbox import Outbox
 
-DAY = 24 * 60
 BEACON = sign()
 OPEN, CLOSED = [(BEACON.id, "open")], [(BEACON.id, "closed")]
 

@@ -1,11 +1,15 @@
 """Allow-lists."""
 
+import time
+from datetime import UTC, datetime, timedelta
+
 import polars as pl
 import pytest
 
 import threatsift
 from tests.support import ROOT, records, run
 from tests.synthetic.pages import PHISHING
+from tests.triage.findings import Live, found, sign, states, triaged
 
 BEACON, FLOOD, FIX = (ROOT / "examples" / name for name in ("beacon.conn.json", "flood.pcap.gz", "fix.patch"))
 
@@ -28,6 +32,12 @@ def suppressed(tmp_path):
         (BEACON, "203.0.113.77", 1), (BEACON, "10.1.0.0/16", 1), (BEACON, "203.0.113[.]77:443", 1), (BEACON, "443", 1),
         (BEACON, "port 443/tcp", 1), (BEACON, "443/udp", 0), (BEACON, "203.0.113.77:80", 0), (BEACON, "::/0", 0),
         (BEACON, "203.0.113.7", 0), (FLOOD, "192.0.2.0/24", 1), (FLOOD, "198.18.149.126", 0), (FLOOD, "443", 0),
+        (BEACON, "10.1.2.3 to 203.0.113.77", 1), (BEACON, "10.1.0.0/16\t203.0.113.77:443", 1),
+        (BEACON, "10.1.2.3 -> 203.0.113.78", 0), (BEACON, "10.1.2.4 203.0.113.77", 0), (BEACON, "10.1.2.3 port 443", 1),
+        (BEACON, "10.1.2.3 port 445", 0), (BEACON, "10.1.2.3 Controller", 1), (BEACON, "10.1.2.3 scans", 0),
+        (BEACON, "10.1.2.3 scan to 203.0.113.77", 0), (BEACON, "203.0.113.77 to 10.1.2.3", 0),
+        (BEACON, "10.1.2.3 until 2999/1/31", 1), (BEACON, "10.1.2.3 port 443 UNTIL 2020-01-01", 0),
+        (FLOOD, "192.0.2.10 flood", 1), (FLOOD, "192.0.2.10 scan", 0),
         (FIX, FIX.read_text()[5:13].upper(), 1), (FIX, "abcdef12", 0),
     ],
 )  # fmt: skip
@@ -58,7 +68,24 @@ def test_every_format_counts_what_was_suppressed(tmp_path):
     assert not records(result, "finding") and records(result, "input")[0]["suppressed"] == {"10.1.2.3": 1}
 
 
-@pytest.mark.parametrize("line", ["10.0.0.256", "10.0.0.0/33", "70000", "two words", "*", "http://", "10.0.0"])
+def test_excusing_a_scanner_leaves_its_beacon(tmp_path):
+    (allow := tmp_path / "allow").write_text("10.0.0.1 scan\n")
+    assert triaged(found("probe", "scan", port=445), sign(), allow=str(allow)) == [sign()]
+
+
+def test_an_entry_that_expires_under_a_watch_lets_the_open_alert_through(tmp_path):
+    (allow := tmp_path / "allow").write_text(f"bad.example until {datetime.now(UTC) + timedelta(seconds=0.3)}")
+    live = Live(allow=str(allow))
+    assert live.at(30, sign()) == []
+    time.sleep(0.3)
+    assert states(live.triage.review()) == [(sign().id, "open")]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["10.0.0.256", "10.0.0.0/33", "70000", "two words", "*", "http://", "10.0.0", "10.0.0.1 to", "10.0.0.1 scanner",
+     "10.0.0.1 until 03/04/2027", "10.0.0.1 until 30d", "a.example to b.example"],
+)  # fmt: skip
 def test_a_bad_line_is_an_error_with_its_number(tmp_path, line):
     (tmp_path / "allow").write_text(f"# ours\n10.0.0.1\n{line}\n")
     with pytest.raises(threatsift.UsageError, match="line 3"):

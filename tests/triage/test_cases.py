@@ -13,7 +13,7 @@ from tests.synthetic.beacons import beacon, write_log
 from tests.triage.findings import Live, cases_of, found, sign, support, triaged
 from threatsift import Case, InputReport
 from threatsift.models.folder import WEIGHTS, load_model, save_model
-from threatsift.triage import cases
+from threatsift.triage.cases import joining
 
 OFFICE, BEACON = ROOT / "examples/office", ROOT / "examples/beacon.conn.json"
 
@@ -72,18 +72,18 @@ def test_the_order_of_findings_does_not_matter():
 
 
 def test_a_full_table_keeps_the_highest_cases(monkeypatch):
-    monkeypatch.setattr(cases, "MOST_FINDINGS", 100)
+    monkeypatch.setattr(joining, "MOST_FINDINGS", 100)
     many = [sign(host=f"10.1.{n // 250}.{n % 250}", score=0.6) for n in range(1000)]
     kept = cases_of(sign(), *many, *(sign(peer=f"n{n}.example", score=0.7) for n in range(300)))
-    assert len(kept) <= 100 and kept[0].subject == "10.0.0.1" and len(kept[0].findings) == cases.MOST_OF_A_KIND
-    assert {len(case.related) for case in cases_of(*many[:40])} == {cases.MOST_RELATED}
+    assert len(kept) <= 100 and kept[0].subject == "10.0.0.1" and len(kept[0].findings) == joining.MOST_OF_A_KIND
+    assert {len(case.related) for case in cases_of(*many[:40])} == {joining.MOST_RELATED}
 
 
 def test_what_the_limits_keep_out_of_cases_is_counted(monkeypatch):
     report = InputReport(source="log", format="zeek", status="ok")
     *_, counted, _ = triaged(*(sign(peer=f"n{n}.example") for n in range(53)), report, cases=True)
     assert (list(counted.dropped.values()), counted.status) == ([3], "ok")
-    monkeypatch.setattr(cases, "MOST_FINDINGS", 10)
+    monkeypatch.setattr(joining, "MOST_FINDINGS", 10)
     given = triaged(*(sign(host=f"10.1.0.{n}") for n in range(11)), report, cases=True)
     assert list(given[11].dropped.values()) == [5] and len(given[12:]) == 6
 

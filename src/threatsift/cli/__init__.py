@@ -19,9 +19,11 @@ from threatsift._util.version import __version__
 from threatsift.cli import (
     audit,
     calibrate,
+    cases,
     compile,
     evaluate,
     flows,
+    mark,
     models,
     reproduce,
     scan,
@@ -46,6 +48,8 @@ app = typer.Typer(
 for command in (
     scan.scan,
     watch.watch,
+    cases.cases,
+    mark.mark,
     flows.flows,
     audit.audit,
     train.train,

@@ -18,8 +18,8 @@ from threatsift.errors import UsageError
 from threatsift.inputs.sources import Source
 from threatsift.output.formats.interface import Writer
 from threatsift.output.report.documents import Document
-from threatsift.output.safe_text import defanged
-from threatsift.output.summary import suppressed_text
+from threatsift.output.safe_text import defang
+from threatsift.output.summary import describe_suppressed
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
@@ -38,7 +38,7 @@ _OWN_OUTPUT = re.compile(
 
 def complain(message: str) -> None:
     """Print a message on standard error, with any hostile text in it made harmless."""
-    print(f"threatsift: {defanged(message)}", file=sys.stderr)
+    print(f"threatsift: {defang(message)}", file=sys.stderr)
 
 
 @cache
@@ -164,19 +164,19 @@ def write_records(records: Iterable[Record | Case], writer: Writer, flush: bool 
     for record in records:
         if isinstance(record, Finding):
             alerts |= record.alert
-            writer.finding(record)
+            writer.write_finding(record)
         elif isinstance(record, FindingBlock):
             alerts |= bool(record.alerts.any())
-            writer.block(record)
+            writer.write_block(record)
         elif isinstance(record, Case):
-            writer.case(record)
+            writer.write_case(record)
         else:
             notes += record.status == "ok" and bool(record.message)
             if record.status != "ok" or notes <= _MOST_NOTES:
                 trouble |= report_problem(record)
-            writer.input(record)
+            writer.write_report(record)
             if record.suppressed and not writer.shows_inputs:
-                complain(f"{record.source}: {suppressed_text(Counter(record.suppressed))}")
+                complain(f"{record.source}: {describe_suppressed(Counter(record.suppressed))}")
         if flush:
             writer.stream.flush()
     if notes > _MOST_NOTES:

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from threatsift.cli import console, options
 from threatsift.models.folder import bundled_names, load_model
-from threatsift.output.cards import card, catalogue
+from threatsift.output.cards import build_card, build_catalogue
 
 
 def models(
@@ -24,4 +24,4 @@ def models(
             records = [model.to_record() for model in loaded]
             stream.write(json.dumps(records[0] if name else records, indent=1) + "\n")
         else:
-            (card(loaded[0]) if name else catalogue(loaded)).print_to(stream)
+            (build_card(loaded[0]) if name else build_catalogue(loaded)).print_to(stream)

@@ -27,7 +27,9 @@ def watch(
     detector: options.Detectors = None,
     model: options.Models = None,
     intel: options.Intel = None,
-    format: Annotated[Literal["table", "jsonl", "ocsf"], Option(help="How to write the findings.")] = "table",
+    format: Annotated[
+        Literal["table", "jsonl", "ocsf", "blocklist"], Option(help="How to write the findings.")
+    ] = "table",
     cases: options.Cases = False,
     allow: options.Allow = None,
     inside: options.Inside = None,
@@ -57,6 +59,7 @@ def watch(
         signal.signal(signal.SIGHUP, lambda *_: reload.set())
     from threatsift.engine.watch.live_input import LiveInput
     from threatsift.engine.watch.run import Watch
+    from threatsift.output.formats.blocklist import LiveBlocklistWriter
     from threatsift.output.formats.jsonl import JsonlWriter
     from threatsift.output.formats.ocsf import OcsfWriter
     from threatsift.output.formats.table import LiveTableWriter
@@ -100,6 +103,7 @@ def watch(
         "table": LiveTableWriter,
         "jsonl": JsonlWriter,
         "ocsf": OcsfWriter,
+        "blocklist": lambda stream: LiveBlocklistWriter(stream, settings.inside, console.complain),
     }
     with live, console.text_output(None) as stream:
         writer = writers[format](stream)

@@ -6,7 +6,7 @@ from threatsift.output.report.documents import Document, Section
 _SHOWN = ("count", "accuracy", "recall", "false_alarms", "roc_auc")
 
 
-def catalogue(models: list[Model]) -> Document:
+def build_catalogue(models: list[Model]) -> Document:
     rows = [
         {"name": model.name, "detector": model.detector, "kind": model.kind, "finds": model.description}
         for model in models
@@ -14,7 +14,7 @@ def catalogue(models: list[Model]) -> Document:
     return Document("Bundled models", [Section("`threatsift models NAME` shows one in full", rows=rows)])
 
 
-def card(model: Model) -> Document:
+def build_card(model: Model) -> Document:
     facts = (
         f"{model.description} Detector {model.detector}, kind {model.kind}, takes {model.takes}. "
         f"It alerts from a score of {model.threshold:.4f}; false alarms are counted per {model.false_alarm_unit}."

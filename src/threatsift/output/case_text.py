@@ -2,45 +2,98 @@
 
 from collections import Counter, defaultdict
 
-from threatsift._util.phrases import listed, peer_name
-from threatsift.records.cases import Case
+from threatsift._util.phrases import listed, peer_name, quoted, size
+from threatsift.records.cases import Case, Download, Step
 from threatsift.records.findings import Finding
-from threatsift.triage.cases import MOST_RELATED
-from threatsift.triage.kinds import CONTROLLER, KINDS
+from threatsift.triage.cases.joining import MOST_RELATED
+from threatsift.triage.cases.stories import rank_finding
+from threatsift.triage.cases.techniques import list_techniques, name_technique
+from threatsift.triage.kinds import BREAK_IN, CONTROLLER, KINDS
+
+_RELATIONS = {"shares": "Shares {via} with", "came from": "Reached by {via} from", "went to": "Went by {via} to"}
+_LONGEST_URL, _MOST_TECHNIQUES = 200, 2
+_BROKEN_INTO = "Check this host's own log for the login, end the session and change the account's password."
 
 
-def sharing(case: Case) -> list[str]:
+def group_related(case: Case) -> dict[str, list[str]]:
+    """Return the related hosts, under the words that lead up to them."""
     hosts = defaultdict(list)
     for each in case.related:
-        hosts[each.via].append(each.subject)
+        hosts[_RELATIONS[each.relation].format(via=peer_name(each.via))].append(each.subject)
+    return hosts
+
+
+def tell_related(case: Case) -> list[str]:
+    """Return a sentence for each way in which other hosts are related."""
     more = ["others"] if len(case.related) == MOST_RELATED else []
-    return [f"Shares {peer_name(via)} with {listed([*subjects, *more])}" for via, subjects in hosts.items()]
+    return [f"{words} {listed([*subjects, *more])}" for words, subjects in group_related(case).items()]
 
 
-def advice(case: Case) -> str:
+def tell_memory(case: Case) -> str:
+    """Say what `--state` knows of the case, or nothing without it."""
+    age = f"since {case.first_seen:%Y-%m-%d}" if case.first_seen else ""
+    mark = f"marked {case.mark}" if case.mark else ""
+    if case.note:
+        mark += f": {quoted(case.note)}"
+    return ", ".join(filter(None, ["new" if case.is_new else age, mark]))
+
+
+def list_host_names(case: Case) -> list[str]:
+    """Return what is known of the machine besides its address: its name, its user and its MAC address."""
+    return [each for each in (case.host_name, case.host_user and f"user {case.host_user}", case.host_mac) if each]
+
+
+def tell_download(download: Download) -> str:
+    """Say what was downloaded, and from where."""
+    words = [
+        f"Downloaded {download.type}",
+        download.name and quoted(download.name),
+        download.bytes and f"of {size(download.bytes)}",
+        download.url and f"from {peer_name(download.url[:_LONGEST_URL])}",
+    ]
+    return " ".join(word for word in words if isinstance(word, str))
+
+
+def name_techniques(step: Step) -> str:
+    """Return the ids and names of a step's ATT&CK techniques."""
+    return ", ".join(map(name_technique, step.techniques))
+
+
+def advise(case: Case) -> str:
+    """Say what to do first about the case."""
+    if any(each.kind == BREAK_IN and each.host != case.subject for each in case.timeline):
+        return _BROKEN_INTO
     return next(KINDS[kind].advice for kind in KINDS if kind in case.kinds)
 
 
 def is_controller(finding: Finding) -> bool:
+    """Say whether the finding is of a host that talks to a suspected controller."""
     return finding.kind == CONTROLLER
 
 
 def lacks_ticks(findings: list[Finding]) -> bool:
-    """Whether one has more check-ins than it kept the times of."""
+    """Say whether one has more check-ins than it kept the times of."""
     return any(is_controller(each) and next(iter(each.details.get("starts_s", ())), 0) > 0 for each in findings)
 
 
-def credit(finding: Finding) -> str:
-    """Who says so, and how surely."""
+def describe_credit(finding: Finding) -> str:
+    """Say who found it, how surely, as which technique, and since when."""
     if not finding.alert:
         return f"{finding.verdict} from {finding.details.get('sensor', finding.detector)}"
-    return f"{finding.detector} {finding.score:.2f}" + (f", {finding.subject}" if finding.is_row else "")
+    parts = [
+        f"{finding.detector} {finding.score:.2f}",
+        finding.subject if finding.is_row else "",
+        *map(name_technique, list_techniques(finding)[:_MOST_TECHNIQUES]),
+        f"since {finding.first_seen:%Y-%m-%d}" if finding.first_seen and not finding.is_new else "",
+        f"marked {finding.mark}" if finding.mark else "",
+    ]
+    return ", ".join(filter(None, parts))
 
 
-def highest_steps(case: Case, most: int) -> list[Finding]:
-    """Its timeline, cut so that each kind of evidence keeps its highest findings."""
+def pick_steps(case: Case, most: int) -> list[Finding]:
+    """Return its timeline, cut so that each kind of evidence keeps its new and its highest findings."""
     counts, places = Counter[str](), {}
-    for at, finding in sorted(enumerate(case.timeline), key=lambda step: -step[1].score):
+    for at, finding in sorted(enumerate(case.timeline), key=lambda step: rank_finding(step[1])):
         counts[finding.kind] += 1
         places[at] = counts[finding.kind], not finding.alert
     return [case.timeline[at] for at in sorted(sorted(places, key=places.__getitem__)[:most])]

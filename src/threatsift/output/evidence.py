@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from threatsift.records.findings import Finding, InputReport
-from threatsift.triage.kinds import peer_values
+from threatsift.triage.kinds import list_peer_values
 
 _PLAIN_NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]*")
 _LOG_PATH = re.compile(r"(.*[/!._-])?(conn|dns|http|ssl)[._][^/]*")
@@ -51,50 +51,50 @@ class Evidence:
         self._logs: dict[tuple[str, str], list[str]] = defaultdict(list)
         for source, format in self._formats.items():
             if format.startswith("zeek"):
-                self._logs[_log_of(source)].append(source)
+                self._logs[_split_log_path(source)].append(source)
 
-    def of(self, finding: Finding) -> dict[str, str]:
+    def list_commands(self, finding: Finding) -> dict[str, str]:
         """By the name of the tool. A finding on no address has none."""
-        if not (selection := _selection(finding)):
+        if not (selection := _select_records(finding)):
             return {}
-        start, own = _log_of(finding.source)
+        start, own = _split_log_path(finding.source)
         if own and (start, own) in self._logs and (start, selection.log) not in self._logs:
-            selection = _selection(finding, by_name=False) or selection
+            selection = _select_records(finding, by_name=False) or selection
         # awk and jq cannot match a network.
         format, ways = "" if "/" in selection.host else self._formats.get(finding.source, ""), {}
         if format == "zeek-tsv":
-            ways["zeek-cut"] = f"{self._reading(finding.source, selection.log)} | {_zeek_cut(selection)}"
+            ways["zeek-cut"] = f"{self._write_reader(finding.source, selection.log)} | {_write_zeek_cut(selection)}"
         elif format == "zeek-json":
-            ways["jq"] = f"{self._reading(finding.source, selection.log)} | {_jq(selection, _ZEEK_FIELDS)}"
+            ways["jq"] = f"{self._write_reader(finding.source, selection.log)} | {_write_jq(selection, _ZEEK_FIELDS)}"
         elif "eve" in format:
-            ways["jq"] = f"{_reading([finding.source], 'eve.json')} | {_jq(selection, _EVE_FIELDS)}"
-        return ways | {"Wireshark": _wireshark(selection)}
+            ways["jq"] = f"{_write_reader([finding.source], 'eve.json')} | {_write_jq(selection, _EVE_FIELDS)}"
+        return ways | {"Wireshark": _write_display_filter(selection)}
 
-    def _reading(self, source: str, log: str) -> str:
-        return _reading(self._logs.get((_log_of(source)[0], log)) or [source], f"{log}.log")
+    def _write_reader(self, source: str, log: str) -> str:
+        return _write_reader(self._logs.get((_split_log_path(source)[0], log)) or [source], f"{log}.log")
 
 
-def _log_of(source: str) -> tuple[str, str]:
+def _split_log_path(source: str) -> tuple[str, str]:
     """The path up to the name of one of Zeek's logs, and that name. A path without one is all start."""
     match = _LOG_PATH.fullmatch(source)
     return (match[1] or "", match[2]) if match else (source, "")
 
 
-def _selection(finding: Finding, by_name: bool = True) -> _Selection | None:
+def _select_records(finding: Finding, by_name: bool = True) -> _Selection | None:
     if not (host := finding.host):
         return None
     kind, details = finding.kind, finding.details
-    peers = [each for each in peer_values(finding, "address") if each != host]
-    names = [each for each in peer_values(finding, "domain") if _PLAIN_NAME.fullmatch(each)]
+    peers = [each for each in list_peer_values(finding, "address") if each != host]
+    names = [each for each in list_peer_values(finding, "domain") if _PLAIN_NAME.fullmatch(each)]
     # A flood's other vectors need not aim at its ports.
     ports = () if kind == "flood" else finding.ports
     if details.get("actors", 1) > 1 and peers:
-        return _Selection(_plain(peers[0]), either_way=True, ports=tuple(ports[:_MOST_PORTS]))
-    protocols = {port.partition("/")[2] for port in peer_values(finding, "port")}
+        return _Selection(_strip_zone(peers[0]), either_way=True, ports=tuple(ports[:_MOST_PORTS]))
+    protocols = {port.partition("/")[2] for port in list_peer_values(finding, "port")}
     selection = _Selection(
-        _plain(host),
+        _strip_zone(host),
         either_way=kind in ("flood", "listed", "sensor"),
-        peer=_plain(peers[0]) if len(peers) == 1 else None,
+        peer=_strip_zone(peers[0]) if len(peers) == 1 else None,
         ports=tuple(ports) if len(ports) <= _MOST_PORTS else (),
         protocols=tuple(each for each in _PROTOCOLS if each in protocols) or _PROTOCOLS,
     )
@@ -103,29 +103,29 @@ def _selection(finding: Finding, by_name: bool = True) -> _Selection | None:
     # The one address that a finding names may be only one of many.
     has_more = not (peers and ports) or details.get("addresses", 1) > 1 or details.get("kind") in ("domain", "url")
     if kind == "tunnel" or (by_name and names and has_more):
-        own = _log_of(finding.source)[1]
+        own = _split_log_path(finding.source)[1]
         log = {80: "http", 443: "ssl"}.get(next(iter(ports), 0), own if own in ("http", "ssl") else "dns")
         return _Selection(selection.host, name=next(iter(names), None), log="dns" if kind == "tunnel" else log)
     return replace(selection, ports=()) if selection.either_way else selection
 
 
-def _plain(text: str) -> str:
+def _strip_zone(text: str) -> str:
     """An address or a network, without the free text that IPv6 allows after a `%`."""
     network = ipaddress.ip_network(text.partition("%")[0])
     return str(network if "/" in text else network.network_address)
 
 
-def _reading(sources: list[str], stand_in: str) -> str:
+def _write_reader(sources: list[str], stand_in: str) -> str:
     """A member of an archive, a pipe and a name that cannot be shown get the usual name of their log."""
     first = PurePath(sources[0])
     if "!" in sources[0] or sources[0] == "-" or not sources[0].isprintable():
         return f"zcat -f {stand_in}"
-    path = sources[0] if len(sources) == 1 else "".join(_log_of(sources[0]))
+    path = sources[0] if len(sources) == 1 else "".join(_split_log_path(sources[0]))
     path = shlex.quote(f"./{path}" if path.startswith("-") else path) + "[._]*" * (len(sources) > 1)
     return f"{_UNPACKERS.get(first.suffix, 'zcat -f')} {path}"
 
 
-def _conditions(selection: _Selection, fields: tuple[str, ...], both: str, either: str, name_test: str) -> str:
+def _write_conditions(selection: _Selection, fields: tuple[str, ...], both: str, either: str, name_test: str) -> str:
     """In awk or jq, which compare alike."""
     source, target, port, name, code = fields
 
@@ -139,28 +139,28 @@ def _conditions(selection: _Selection, fields: tuple[str, ...], both: str, eithe
         ports = f" {either} ".join(f"{port} == {each}" for each in selection.ports)
         tests.append(f"({ports})" if len(selection.ports) > 1 else ports)
     if selection.name:
-        tests.append(name_test.format(field=name, pattern=_pattern(selection.name)))
+        tests.append(name_test.format(field=name, pattern=_write_pattern(selection.name)))
     if selection.no_such_name:
         tests.append(f'{code} == "NXDOMAIN"')
     return f" {both} ".join(tests)
 
 
-def _pattern(name: str) -> str:
+def _write_pattern(name: str) -> str:
     """The name and those below it. An HTTP host may end in a port."""
     return f"(^|[.]){name.replace('.', '[.]')}(:|$)"
 
 
-def _zeek_cut(selection: _Selection) -> str:
-    test = _conditions(selection, ("$3", "$4", "$5", "$6", "$8"), "&&", "||", "tolower({field}) ~ /{pattern}/")
+def _write_zeek_cut(selection: _Selection) -> str:
+    test = _write_conditions(selection, ("$3", "$4", "$5", "$6", "$8"), "&&", "||", "tolower({field}) ~ /{pattern}/")
     return f"zeek-cut -u ts uid id.orig_h id.resp_h id.resp_p {_COLUMNS[selection.log]} | awk -F'\\t' '{test}'"
 
 
-def _jq(selection: _Selection, fields: tuple[str, ...]) -> str:
-    test = _conditions(selection, fields, "and", "or", '({field} // "" | test("{pattern}"; "i"))')
+def _write_jq(selection: _Selection, fields: tuple[str, ...]) -> str:
+    test = _write_conditions(selection, fields, "and", "or", '({field} // "" | test("{pattern}"; "i"))')
     return f"jq -c 'select({test})'"
 
 
-def _wireshark(selection: _Selection) -> str:
+def _write_display_filter(selection: _Selection) -> str:
     tests = [f"{'ipv6' if ':' in each else 'ip'}.addr == {each}" for each in (selection.host, selection.peer) if each]
     if ports := ", ".join(map(str, selection.ports)):
         test = f"in {{{ports}}}" if len(selection.ports) > 1 else f"== {ports}"
@@ -168,7 +168,7 @@ def _wireshark(selection: _Selection) -> str:
         tests.append(f"({either})" if len(selection.protocols) > 1 else either)
     if selection.name:
         field = {"dns": "dns.qry.name", "http": "http.host", "ssl": "tls.handshake.extensions_server_name"}
-        tests.append(f'{field[selection.log]} matches "{_pattern(selection.name)}"')
+        tests.append(f'{field[selection.log]} matches "{_write_pattern(selection.name)}"')
     elif selection.log != "conn":
         tests.append("dns.flags.rcode == 3" if selection.no_such_name else "dns")
     return " && ".join(tests)

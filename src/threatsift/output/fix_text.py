@@ -13,11 +13,11 @@ _STATUSES = {
 }
 
 
-def backport_line(details: Mapping[str, Any]) -> str:
+def describe_backport(details: Mapping[str, Any]) -> str:
     if status := details.get("backport"):
         return f"{_STATUSES[status].format(details['against'])}: {details['backport_reason']}"
     return f"not known whether {details['against']} has it" if "against" in details else ""
 
 
-def release_line(details: Mapping[str, Any]) -> str:
+def describe_release(details: Mapping[str, Any]) -> str:
     return f"first released in {tag}" if (tag := details.get("first_release")) else ""

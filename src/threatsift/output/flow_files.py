@@ -9,16 +9,16 @@ from polars.io.plugins import register_io_source
 from threatsift.traffic.flows.schema import EXPORT, SCHEMA, exported
 
 
-def _written(flows: pl.DataFrame) -> pl.DataFrame:
+def _fit_layout(flows: pl.DataFrame) -> pl.DataFrame:
     """One file has one layout, whether or not its sources state sampling and exporters."""
     stated = (pl.col(name) if name in flows else pl.lit(None, dtype).alias(name) for name, dtype in EXPORT.items())
     return exported(flows.drop(*EXPORT, strict=False)).hstack(flows.with_columns(stated).select(*EXPORT))
 
 
 def write_flows(frames: Iterator[pl.DataFrame], path: Path, as_parquet: bool) -> None:
-    layout = _written(pl.DataFrame(schema=SCHEMA))
+    layout = _fit_layout(pl.DataFrame(schema=SCHEMA))
     if as_parquet:
-        flows = register_io_source(lambda *_: map(_written, frames), schema=layout.schema)
+        flows = register_io_source(lambda *_: map(_fit_layout, frames), schema=layout.schema)
         try:
             flows.sink_parquet(path, compression="lz4", statistics=False, row_group_size=65_536)
         except pl.exceptions.ComputeError as error:
@@ -27,4 +27,4 @@ def write_flows(frames: Iterator[pl.DataFrame], path: Path, as_parquet: bool) ->
     with path.open("wb") as file:
         layout.write_csv(file)
         for frame in frames:
-            _written(frame).write_csv(file, include_header=False, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")
+            _fit_layout(frame).write_csv(file, include_header=False, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")

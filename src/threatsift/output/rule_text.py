@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 
-def rule_effect(details: Mapping[str, Any]) -> str | None:
+def describe_rule_effect(details: Mapping[str, Any]) -> str | None:
     if details.get("rule_attack_share") is None:
         return None
-    attack = f"drops {_percent(details['rule_attack_share'])} of the attack"
+    attack = f"drops {_format_share(details['rule_attack_share'])} of the attack"
     if details["rule_usual_share"] is None:
         return f"{attack}; no usual traffic was seen"
-    effect = f"{attack} and {_percent(details['rule_usual_share'])} of the usual packets"
+    effect = f"{attack} and {_format_share(details['rule_usual_share'])} of the usual packets"
     connections = details["rule_usual_connections_share"]
-    return f"{effect}, and blocks {_percent(connections)} of the usual new connections" if connections else effect
+    return f"{effect}, and blocks {_format_share(connections)} of the usual new connections" if connections else effect
 
 
-def _percent(share: float) -> str:
+def _format_share(share: float) -> str:
     return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else f"{share:.2%}"

@@ -11,33 +11,33 @@ _URL_START = re.compile(r"\b(?:h(tt|xx)p|ftp)(s?)://([^\s/]*)", re.I)
 FORMULA = r"""(^|;)([\s"]*[=+@-])"""
 
 
-def printable(text: str) -> str:
+def make_printable(text: str) -> str:
     """Spell out control, direction and other invisible characters, which a terminal would obey."""
     if text.isprintable():
         return text
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
-def spreadsheet_cell(text: str) -> str:
+def escape_cell(text: str) -> str:
     """Put `'` before anything in a cell that a spreadsheet could take for a formula."""
-    return text if text == "-" else re.sub(FORMULA, r"\1'\2", printable(text))
+    return text if text == "-" else re.sub(FORMULA, r"\1'\2", make_printable(text))
 
 
-def defanged(text: str) -> str:
+def defang(text: str) -> str:
     """Printable, and with URLs that no terminal or ticket system turns into links."""
 
     def broken(url: re.Match[str]) -> str:
         return f"{'hxxp' if url[1] else 'fxp'}{url[2].lower()}://{url[3].replace('[.]', '.').replace('.', '[.]')}"
 
-    return _URL_START.sub(broken, printable(text))
+    return _URL_START.sub(broken, make_printable(text))
 
 
-def defanged_peer(peer: str) -> str:
-    return defanged(peer_name(peer))
+def defang_peer(peer: str) -> str:
+    return defang(peer_name(peer))
 
 
-def defanged_subject(finding: Finding) -> str:
+def defang_subject(finding: Finding) -> str:
     """Only its observables tell a site from a file with a dot in its name."""
     hosts = {each.value for each in of_url(finding.subject, "subject")[1:] if each.kind == "domain"}
     is_site = any(each.value in hosts for each in finding.observables) and finding.subject != finding.source
-    return defanged_peer(finding.subject) if is_site else defanged(finding.subject)
+    return defang_peer(finding.subject) if is_site else defang(finding.subject)

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from threatsift._util.phrases import counted
-from threatsift.output.safe_text import defanged
-from threatsift.records.findings import InputReport
+from threatsift.output.safe_text import defang
+from threatsift.records.findings import BENIGN_MARK, InputReport
 
 
 class Summary:
@@ -13,6 +13,8 @@ class Summary:
         self._skipped: Counter[str] = Counter()
         self._suppressed: Counter[str] = Counter()
         self._records = 0
+        # What to say instead, where no input was read.
+        self.headline = ""
         # By branch, the fixes that it lacks.
         self.missing: Counter[str] = Counter()
 
@@ -24,10 +26,10 @@ class Summary:
             self._skipped.update(report.skipped)
             self._suppressed.update(report.suppressed)
 
-    def text(self, alerts: int) -> str:
+    def describe(self, alerts: int) -> str:
         read = self._statuses["ok"] + self._statuses["partial"]
         if not read:
-            return "Nothing could be read, so nothing was judged."
+            return self.headline or "Nothing could be read, so nothing was judged."
         text = f"{counted(alerts, 'alert') if alerts else 'No alerts'} in {counted(read, 'input')}"
         skipped = ", ".join(f"{count:,} {reason}" for reason, count in self._skipped.most_common())
         text += f" ({counted(self._records, 'record')}{f'; skipped: {skipped}' if skipped else ''})."
@@ -37,10 +39,11 @@ class Summary:
             if self._statuses[status]:
                 text += f" {counted(self._statuses[status], 'input')} {words}."
         if self._suppressed:
-            text += f" {suppressed_text(self._suppressed)}."
-        return defanged(text)
+            text += f" {describe_suppressed(self._suppressed)}."
+        return defang(text)
 
 
-def suppressed_text(counts: Counter[str]) -> str:
+def describe_suppressed(counts: Counter[str]) -> str:
     entries = ", ".join(f"{count:,} by {entry}" for entry, count in counts.most_common(20))
-    return f"{counted(counts.total(), 'finding')} suppressed by the allow-list: {entries}"
+    how = "" if BENIGN_MARK in counts else " by the allow-list"
+    return f"{counted(counts.total(), 'finding')} suppressed{how}: {entries}"

@@ -43,6 +43,7 @@ class FindingBlock:
             no_time = pl.lit(None, pl.Datetime("us", "UTC"))
             defaults = {"peer": pl.lit(None, pl.String), "peer_names": pl.lit([], pl.List(pl.String))}
             defaults |= {"state": pl.lit("closed"), "start": no_time, "end": no_time}
+            defaults |= {"first_seen": pl.lit(None), "is_new": pl.lit(None), "mark": pl.lit(None)}
             defaults["observables"] = pl.lit([], pl.List(pl.Struct(dict.fromkeys(Observable._fields, pl.String))))
             yield frame.select(name if name in frame else defaults[name].alias(name) for name in FIELDS)
 

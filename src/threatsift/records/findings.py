@@ -13,22 +13,26 @@ SCHEMA = 1
 # The fields of a finding's record, in order. Programs rely on them, so one is only ever added at the end.
 FIELDS = (
     "id", "detector", "model", "source", "subject", "peer", "peer_names", "alert", "verdict", "score", "title",
-    "state", "start", "end", "reasons", "details", "observables",
+    "state", "start", "end", "reasons", "details", "observables", "first_seen", "is_new", "mark",
 )  # fmt: skip
-_TRIAGE_FIELDS = ("kind", "host", "ports", "key", "aliases", "is_row", "was_open")
+_TRIAGE_FIELDS = ("kind", "host", "ports", "key", "aliases", "is_row", "was_open", "victims")
 # The verdict on an item that `--all` lists although it shows nothing to judge.
 NO_CONTENT = "no content"
 # The verdict on an item in which nothing alerts, but of which a part could not be judged.
 NOT_JUDGED = "not judged"
 # Two more that only `--all` lists: another sensor's report, and a behaviour that another detector alerts on.
 SUPPORTING, DUPLICATE = "supporting evidence", "duplicate"
+# What `suppressed` counts a finding under if a mark kept it back, and no entry of an allow-list.
+BENIGN_MARK = "a benign mark"
 # The subject of a finding on an access log, which does not say whose it is.
 UNNAMED_SERVER = "web server"
 # What a finding is evidence of. A `break-in` is guessing that seems to have succeeded, `flows` a verdict on a single
-# flow, and `sensor` another sensor's report. Pages, URLs and commits are `other`, unless they are `listed`.
+# flow, and `sensor` another sensor's report. `flood` is what a host suffers, and `flooding` what one of ours does.
+# Pages, URLs and commits are `other`, unless they are `listed`.
 FindingKind = Literal[
     "controller", "tunnel", "generated names", "scan", "guessing", "break-in", "listed", "flood", "flows", "sensor",
-    "message", "other",
+    "other", "lateral movement", "credential theft", "share encryption", "upload", "long connection", "icmp tunnel",
+    "flooding", "message",
 ]  # fmt: skip
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -54,6 +58,11 @@ class Finding:
     reasons: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict, hash=False)
     observables: tuple[Observable, ...] = ()
+    # Triage sets these from `--state`: when this host and peer first alerted, whether that was on the day being
+    # judged, and a person's decision.
+    first_seen: datetime | None = None
+    is_new: bool | None = None
+    mark: str | None = None
 
     # The rest is for triage, and no part of the JSON record.
     kind: FindingKind = "other"
@@ -61,16 +70,22 @@ class Finding:
     host: str | None = None
     # The ports on the peer's side, or those that a flood is aimed at.
     ports: tuple[int, ...] = ()
+    # The addresses that the host got into. Their cases point back to it.
+    victims: tuple[str, ...] = ()
     # It names the behaviour for as long as that lasts, and is the id unless the detector gives another.
     key: str = ""
     # Other keys of the same behaviour, such as the one it had before the peer's name was known.
     aliases: tuple[str, ...] = ()
     # How long after `end` its alert closes. Without it, the finding is reported once, as closed.
     quiet_after: timedelta | None = None
+    # When its evidence first made an alert, if that was before its end.
+    raised: datetime | None = field(default=None, compare=False)
     # Whether it judges a single row of a table.
     is_row: bool = False
     # Whether this record closes an alert that was reported as open.
     was_open: bool = field(default=False, compare=False)
+    # Whether it is one of its detector's highest scores below the threshold, which are shown only if nothing alerts.
+    is_near_miss: bool = False
 
     def __post_init__(self) -> None:
         if not self.key:
@@ -88,6 +103,7 @@ class Finding:
             peer_names=list(self.peer_names),
             start=iso_time(self.start),
             end=iso_time(self.end),
+            first_seen=iso_time(self.first_seen),
             reasons=list(self.reasons),
             details=dict(self.details),
             observables=[each._asdict() for each in self.observables],
@@ -98,16 +114,18 @@ class Finding:
         """Return the record with the fields for triage too, so that `from_record` gives an equal finding."""
         quiet_after_s = None if self.quiet_after is None else self.quiet_after.total_seconds()
         for_triage = {name: getattr(self, name) for name in _TRIAGE_FIELDS}
-        return {**self.to_record(), **for_triage, "quiet_after_s": quiet_after_s}
+        return {**self.to_record(), **for_triage, "quiet_after_s": quiet_after_s, "raised": iso_time(self.raised)}
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
         """Read what `to_record` or `to_stored` wrote."""
         fields = {name: record[name] for name in (*FIELDS, *_TRIAGE_FIELDS) if name in record}
-        fields.update({name: tuple(fields.get(name, ())) for name in ("peer_names", "reasons", "ports", "aliases")})
+        for name in ("peer_names", "reasons", "ports", "aliases", "victims"):
+            fields[name] = tuple(fields.get(name, ()))
         if record.get("quiet_after_s") is not None:
             fields["quiet_after"] = timedelta(seconds=record["quiet_after_s"])
-        fields.update({name: datetime.fromisoformat(fields[name]) for name in ("start", "end") if fields.get(name)})
+        for name in ("start", "end", "first_seen", "raised"):
+            fields[name] = datetime.fromisoformat(record[name]) if record.get(name) else None
         fields.update(observables=tuple(Observable(**each) for each in fields.get("observables", ())))
         return cls(**fields)
 
@@ -136,7 +154,7 @@ class InputReport:
     records: int = 0
     skipped: Mapping[str, int] = field(default_factory=dict, hash=False)
     message: str | None = None
-    # The findings that an allow-list kept back, by the entry that matched.
+    # The findings that an allow-list or a mark kept back, by the entry that matched.
     suppressed: Mapping[str, int] = field(default_factory=dict, hash=False)
     # What full tables let go after it was read.
     dropped: Mapping[str, int] = field(default_factory=dict, hash=False)

@@ -17,8 +17,9 @@ from datetime import timedelta
 from threatsift.memory.store.alerts import Alert, AlertTable
 from threatsift.memory.store.database import Store
 from threatsift.memory.store.outbox import OUTPUT, Outbox
-from threatsift.records.findings import DUPLICATE, Finding, time_us
+from threatsift.records.findings import DUPLICATE, Finding, time_us, utc_time
 from threatsift.triage.duplicates import SLACK, WAIT, Duplicates
+from threatsift.triage.recall import Recall
 from threatsift.triage.suppression import Suppression
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -29,7 +30,15 @@ _FLOOD_SHIFT = timedelta(minutes=1)
 class Alerts:
     """The alerts of a watch. `hooks` are the recipients in the outbox besides the output."""
 
-    def __init__(self, store: Store, duplicates: Duplicates, suppression: Suppression, hooks: Sequence[str]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        duplicates: Duplicates,
+        suppression: Suppression,
+        recall: Recall | None,
+        hooks: Sequence[str],
+    ) -> None:
+        self._recall = recall
         self._store, self._duplicates, self._suppression, self._hooks = store, duplicates, suppression, hooks
         self._table, self._output = AlertTable(store), Outbox(store, OUTPUT)
         self._last_of_earlier_runs = 0
@@ -84,6 +93,14 @@ class Alerts:
         """Return the alerts that have been reported as open."""
         return [alert.finding for alert in self._table.find_open() if alert.told and alert.finding.alert]
 
+    def list_reported(self, since_us: int) -> list[Finding]:
+        """Return what has been reported, if it is open or lasted until this time."""
+        return [
+            self._annotate(alert)
+            for alert in self._table.find_recent(since_us)
+            if alert.told or (alert.finding.state == "closed" and not self._suppression.find_cause(alert.finding))
+        ]
+
     def _deliver(self) -> Iterator[Finding]:
         while letter := self._output.peek():
             yield letter.finding
@@ -129,7 +146,7 @@ class Alerts:
             elif self._judge(finding) is finding and not self._suppression.suppress(finding, alert.number):
                 recipients = self._list_recipients(finding)
                 self._table.save(replace(alert, told=recipients))
-                self._post(finding, recipients)
+                self._post(self._annotate(alert), recipients)
         return waiting
 
     def _must_wait(self, alert: Alert) -> bool:
@@ -143,10 +160,10 @@ class Alerts:
         def change() -> None:
             was_open = bool(alert.told) and alert.finding.alert
             finding = replace(self._judge(alert.finding), state="closed", was_open=was_open)
-            self._table.save(replace(alert, finding=finding))
+            closed = self._table.save(replace(alert, finding=finding))
             if alert.told or not self._suppression.suppress(finding, alert.number):
                 owed = self._hooks if was_open else ()
-                self._post(finding, {*alert.told, *owed, *self._list_recipients(finding)})
+                self._post(self._annotate(closed), {*alert.told, *owed, *self._list_recipients(finding)})
 
         self._store.transact(change)
 
@@ -159,6 +176,11 @@ class Alerts:
         if finding.kind == "tunnel":
             others += self._table.find_of_kind("flood", since_us)
         return self._duplicates.judge(finding, [alert.finding for alert in others])
+
+    def _annotate(self, alert: Alert) -> Finding:
+        """Return the alert's finding with what `--state` knows of it."""
+        finding = replace(alert.finding, raised=utc_time(alert.raised_us))
+        return self._recall.annotate(finding) if self._recall else finding
 
     def _list_recipients(self, finding: Finding) -> tuple[str, ...]:
         return (OUTPUT, *self._hooks) if finding.alert else (OUTPUT,)

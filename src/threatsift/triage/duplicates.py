@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from threatsift.records.findings import DUPLICATE, Finding
-from threatsift.triage.kinds import behaviour_of, peer_values
+from threatsift.triage.kinds import get_behaviour, list_peer_values
 
 # How long a live alert waits for the one that would explain it, in the traffic's time.
 WAIT = timedelta(minutes=2)
@@ -20,8 +20,8 @@ def _has_same_port(sign: Finding, alert: Finding) -> bool:
 
 
 def _has_same_target(sign: Finding, alert: Finding) -> bool:
-    targets = {*peer_values(alert, "address"), *alert.details.get("top_targets", ())}
-    return _has_same_port(sign, alert) and not targets.isdisjoint(peer_values(sign, "address"))
+    targets = {*list_peer_values(alert, "address"), *alert.details.get("top_targets", ())}
+    return _has_same_port(sign, alert) and not targets.isdisjoint(list_peer_values(sign, "address"))
 
 
 def _goes_to_a_resolver(sign: Finding, alert: Finding) -> bool:
@@ -60,7 +60,7 @@ class Duplicates:
 
     def must_wait(self, finding: Finding) -> bool:
         """Say whether a live alert should give the other detectors time to explain it."""
-        return behaviour_of(finding) in _WAITING and self.may_repeat(finding)
+        return get_behaviour(finding) in _WAITING and self.may_repeat(finding)
 
     def judge(self, finding: Finding, others: Iterable[Finding]) -> Finding:
         """Return the finding itself, or as a duplicate if one of the others explains it."""
@@ -71,7 +71,7 @@ class Duplicates:
         return finding
 
     def _find_rules(self, sign: Finding) -> list[_Rule]:
-        return [rule for rule in self._rules if behaviour_of(sign) in rule.behaviours]
+        return [rule for rule in self._rules if get_behaviour(sign) in rule.behaviours]
 
     def _explains(self, alert: Finding, finding: Finding) -> bool:
         if finding.kind == "tunnel":

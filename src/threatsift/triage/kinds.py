@@ -6,44 +6,89 @@ from threatsift.records.findings import Finding
 
 
 class Kind(NamedTuple):
-    # With `{peer}`, `{ports}` and `{title}` to fill in.
+    # With `{peer}` and `{title}` to fill in. It is empty where the story has words of its own.
     phrase: str
     advice: str
+    # The ATT&CK technique of a finding that names none of its own.
+    technique: str | None = None
     # The share of a full alert's strength that it has.
     weight: float = 1.0
 
 
 CONTROLLER, BREAK_IN, FLOWS, SENSOR, OTHER = "controller", "break-in", "flows", "sensor", "other"
+# In a case, what another host did to this one.
+REACHED = "reached"
 # A case gives the advice of its first kind in this order.
 KINDS = {
+    "share encryption": Kind(
+        "seems to encrypt files on {peer}",
+        "Take this host off the network now, and keep the share's snapshots and backups out of its reach.",
+        "T1486",
+        1.15,
+    ),
     BREAK_IN: Kind(
         "guesses passwords on {peer} and seems to get in",
         "Confirm the login in the target's own log, end the session and change the account's password.",
+        "T1110",
+    ),
+    "credential theft": Kind(
+        "goes after accounts on {peer}",
+        "Ask whether an administrator did this. If not, isolate the host and change the passwords that were at stake.",
+        "T1003",
+    ),
+    "lateral movement": Kind(
+        "moves to {peer}",
+        "Ask whether an administrator did this. If not, isolate this host and those it reached, and lock the account.",
+        "T1021",
     ),
     CONTROLLER: Kind(
         "has suspect traffic with {peer}",
         "Find the program on this host that makes these connections. If nobody knows it, isolate the host.",
+        "T1071",
         # Updaters check in too, so on a large network these would bury the rarer kinds.
         0.94,
+    ),
+    "upload": Kind(
+        "uploads to {peer}", "Ask the host's user about the upload. If nobody meant it, block the destination.", "T1048"
     ),
     "tunnel": Kind(
         "tunnels data through DNS to {peer}",
         "Block the domain at the resolver, and find the program on this host that asks for it.",
+        "T1071.004",
+    ),
+    "icmp tunnel": Kind(
+        "tunnels data through ICMP to {peer}",
+        "Block the peer at the firewall, and find the program on this host that sends these packets.",
+        "T1095",
+    ),
+    "long connection": Kind(
+        "holds a long connection to {peer}", "Find the program on this host that holds the connection.", "T1071", 0.94
     ),
     "generated names": Kind(
         "looks up generated names",
         "Check whether any of the names resolved, and find the program on this host that asks for them.",
+        "T1568.002",
     ),
-    "scan": Kind("scans {ports}", "Ask whether this host is meant to scan. If not, isolate it and see who answered."),
+    "scan": Kind("", "Ask whether this host is meant to scan. If not, isolate it and see who answered.", "T1046"),
     "guessing": Kind(
-        "guesses passwords on {peer}", "Block this address, and search the target's own log for a login from it."
+        "guesses passwords on {peer}",
+        "Block this address, and search the target's own log for a login from it.",
+        "T1110",
     ),
     "listed": Kind("matches the indicator {peer}", "Check that the indicator is current, then examine the host."),
-    "flood": Kind("is the target of a flood", "Check that its service still answers, and filter the flood upstream."),
+    "flooding": Kind(
+        "floods {peer}", "Stop this host's traffic at your edge, and find the program that sends it.", "T1498"
+    ),
+    "flood": Kind(
+        "is the target of a flood", "Check that its service still answers, and filter the flood upstream.", "T1498"
+    ),
     # A verdict on one row of a table says less than one on a host's behaviour.
-    FLOWS: Kind("has flows that resemble an attack", "Look at the flows before you act: each is judged alone.", 0.6),
+    FLOWS: Kind(
+        "has flows that resemble an attack", "Look at the flows before you act: each is judged alone.", weight=0.6
+    ),
     OTHER: Kind("{title}", "Look at the raw evidence."),
-    SENSOR: Kind("", "", 0.3),
+    REACHED: Kind("", "Find out what the other host did here.", weight=0.6),
+    SENSOR: Kind("", "", weight=0.3),
 }
 # By the behaviour that weighed most in a finding of a controller.
 _PHRASES = {
@@ -56,19 +101,21 @@ _PHRASES = {
 }
 
 
-def behaviour_of(finding: Finding) -> str:
+def get_behaviour(finding: Finding) -> str:
     """Return the behaviour that weighed most in a sign of a controller, or "" for any other finding."""
     return str(next(iter(finding.details.get("behaviours", ())), ""))
 
 
-def phrase_of(finding: Finding) -> str:
-    return _PHRASES.get(behaviour_of(finding)) or KINDS[finding.kind].phrase
+def get_phrase(finding: Finding) -> str:
+    """Return the words in which a story tells of this finding, with `{peer}` and `{title}` to fill in."""
+    return _PHRASES.get(get_behaviour(finding)) or KINDS[finding.kind].phrase
 
 
-def peer_values(finding: Finding, kind: str) -> list[str]:
+def list_peer_values(finding: Finding, kind: str) -> list[str]:
+    """Return the peer's observables of one kind, such as its addresses."""
     return [each.value for each in finding.observables if each.role == "peer" and each.kind == kind]
 
 
-def peer_of(finding: Finding) -> str | None:
+def get_peer_name(finding: Finding) -> str | None:
     """Return the peer as a story names it."""
     return finding.peer if finding.kind == "listed" else next(iter(finding.peer_names), finding.peer)

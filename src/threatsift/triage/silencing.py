@@ -7,11 +7,10 @@ from typing import NamedTuple
 from threatsift.errors import UsageError
 from threatsift.records.findings import Finding
 from threatsift.triage.allow_list import AllowList
-from threatsift.triage.kinds import BREAK_IN, peer_values
+from threatsift.triage.kinds import list_peer_values
 
-# Allowing the target of these would hide every other attack on it.
-_BY_ACTOR = ("scan", "guessing", BREAK_IN, "flood", "generated names")
-_WHOLE_HOST = "silences everything on this host"
+# The peers of these change from day to day.
+_BY_KIND = ("scan", "flood", "generated names")
 
 
 class Line(NamedTuple):
@@ -20,25 +19,26 @@ class Line(NamedTuple):
     caution: str = ""
 
 
-def silencing_line(finding: Finding) -> Line | None:
-    """The narrowest entry that an allow-list really matches, if the finding has any."""
-    for line in _candidates(finding):
+def suggest_line(finding: Finding) -> Line | None:
+    """Return the narrowest entry that an allow-list really matches, if the finding has any."""
+    for line in _list_candidates(finding):
         with suppress(UsageError):
-            if line.entry.isprintable() and AllowList(lines=[line.entry]).find_entry(finding.observables):
+            if line.entry.isprintable() and AllowList(lines=[line.entry]).find_entry(finding):
                 return line
     return None
 
 
-def _candidates(finding: Finding) -> Iterator[Line]:
-    host, by_actor = finding.host, finding.kind in _BY_ACTOR
-    if host and by_actor:
-        yield Line(host, _WHOLE_HOST)
-    caution = "silences all that is aimed at this target" * by_actor
-    for kind in ("url", "commit", "domain", "hash"):
-        yield from (Line(each.value, caution) for each in finding.observables if each.kind == kind)
-    for address in peer_values(finding, "address"):
+def _list_candidates(finding: Finding) -> Iterator[Line]:
+    by_kind = Line(f"{finding.host} {finding.kind}", f"silences this host's every finding of the kind {finding.kind}")
+    if finding.host and finding.kind in _BY_KIND:
+        yield by_kind
+    peers = [
+        each.value for kind in ("url", "commit", "domain", "hash") for each in finding.observables if each.kind == kind
+    ]
+    for address in list_peer_values(finding, "address"):
         server = f"[{address}]" if ":" in address else address
-        yield from (Line(f"{server}:{port}", caution) for port in finding.ports)
-        yield Line(address, caution)
-    if host:
-        yield Line(host, _WHOLE_HOST)
+        peers += [*(f"{server}:{port}" for port in finding.ports), address]
+    if finding.host:
+        yield from (Line(f"{finding.host} to {peer}") for peer in peers)
+        yield by_kind
+    yield from (Line(peer, "silences it for every host" if finding.end else "") for peer in peers)

@@ -47,7 +47,7 @@ class Scan:
                 raise UsageError(f"--{option} {use} of a git repository, and no input is one")
         outcomes = _Dispatcher(self._settings, self._planner, on_bytes).judge(sources)
         records = excuse_empty_files(add_folder_reports(outcomes, names, sources, self._settings.intel), names)
-        return self._triage.applied(self._planner.with_list_notes(records))
+        return self._triage.apply(self._planner.with_list_notes(records))
 
 
 class _Dispatcher:

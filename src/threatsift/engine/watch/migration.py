@@ -34,7 +34,7 @@ def migrate(folder: Path, state: State | None, store: Store) -> set[tuple[str, s
     """Store the folder's alerts, once. Return the id and state of each record whose writing was interrupted."""
     journal = folder / _JOURNAL
     is_old = journal.exists() or (state is not None and state.version == 1)
-    if not is_old or store.read("SELECT 1 FROM migrations WHERE name = ?", _NAME):
+    if not is_old or is_done(store):
         return set()
     # The last line may have been cut short with the process.
     lines = journal.read_bytes().split(b"\n")[:-1] if journal.exists() else []
@@ -58,6 +58,15 @@ def migrate(folder: Path, state: State | None, store: Store) -> set[tuple[str, s
     return interrupted
 
 
+def has_journal(folder: Path) -> bool:
+    """Say whether a watch of version 1 was the last to save in this folder."""
+    return (folder / _JOURNAL).exists()
+
+
+def is_done(store: Store) -> bool:
+    return bool(store.read("SELECT 1 FROM migrations WHERE name = ?", _NAME))
+
+
 def mark_repeats(records: Iterable[Record | Case], interrupted: set[tuple[str, str]]) -> Iterator[Record | Case]:
     """Pass on the records, with `details.repeat` in those that version 1 may have written already."""
     for record in records:
@@ -76,10 +85,10 @@ def _read_save(state: State) -> Iterator[Alert]:
     now_us, triage = state.values["time_us"], state.parts["triage"]
     ledger = triage.parts["ledger"].values
     for id, (start_us, end_us, victim) in ledger["closed"].items():
-        # Only its times were kept. They are enough not to report it again, and it is no part of any case.
+        # Only its times were kept. They are enough not to report it again, and as a duplicate it is listed nowhere.
         closed = Finding(
-            id=id, detector="", model="", source="", subject=victim or "", alert=True, verdict="", score=0, title="",
-            kind="flood" if victim else "other", start=utc_time(start_us), end=utc_time(end_us),
+            id=id, detector="", model="", source="", subject=victim or "", alert=False, verdict=DUPLICATE, score=0,
+            title="", kind="flood" if victim else "other", start=utc_time(start_us), end=utc_time(end_us),
         )  # fmt: skip
         yield Alert(closed, end_us)
     yield from (_convert(record, now_us, is_told=True) for record in triage.values["cases"] if record["end"])

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_auc_score, roc_curve
 
 from threatsift._util.arrays import Array
-from threatsift.output.safe_text import printable
+from threatsift.output.safe_text import make_printable
 
 Scored = Mapping[str, tuple[Array, Array]]
 
@@ -25,7 +25,7 @@ def _axes(title: str, width: float = 5.2, height: float = 3.8, **labels: Any) ->
 
 def _literal(text: str) -> str:
     """Matplotlib would read text between dollar signs as a formula."""
-    return printable(str(text))[:60].replace("$", r"\$")
+    return make_printable(str(text))[:60].replace("$", r"\$")
 
 
 def _png(axes: Axes) -> bytes:

@@ -1,1 +1,1 @@
-"""The SQLite part of a `--state` folder: alerts, and the outbox through which they reach the output and the hooks."""
+"""The SQLite part of a `--state` folder: alerts, people's marks, and the outbox for the output and the hooks."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from threatsift.memory.store.database import Store, placeholders
 from threatsift.records.findings import Finding, time_us
+from threatsift.records.marks import list_scopes
 
 
 @dataclass(frozen=True)
@@ -12,10 +13,12 @@ class Alert:
     """A stored finding. Supporting evidence and findings that are kept back are stored too."""
 
     finding: Finding
-    # The traffic's time when it was first seen.
+    # The traffic's time when it was first seen. For what has no time, such as a page, it is that of the scan.
     raised_us: int
     # The recipients in the outbox that were sent its `open` record.
     told: tuple[str, ...] = ()
+    # Whether it was over when it was stored, as all alerts of a scan are. The life cycle of a watch passes over those.
+    is_scanned: bool = False
     # Its row, once it is saved.
     number: int | None = None
 
@@ -28,16 +31,21 @@ class AlertTable:
         """Add the alert or replace its row, and return it with its number."""
         finding = alert.finding
         due = finding.end + finding.quiet_after if finding.end and finding.quiet_after is not None else None
-        times = {"start_us": finding.start, "end_us": finding.end or finding.start, "due_us": due}
+        times = {"start_us": finding.start, "end_us": finding.end, "due_us": due}
+        scopes = list_scopes(finding)
         row = {
             "number": alert.number,
             "finding": json.dumps(finding.to_stored()),
             **{name: getattr(finding, name) for name in ("id", "key", "kind", "host")},
             "aliases": json.dumps(finding.aliases),
+            "scope_host": scopes[0].host,
+            "peers": json.dumps([scope.peer for scope in scopes]),
+            "is_alert": finding.alert,
             "is_open": finding.state == "open",
             **{name: time and time_us(time) for name, time in times.items()},
             "raised_us": alert.raised_us,
             "told": json.dumps(alert.told),
+            "is_scanned": alert.is_scanned,
         }
         statement = f"INSERT OR REPLACE INTO alerts ({', '.join(row)}) VALUES ({placeholders(row)})"
         return replace(alert, number=self._store.write(statement, *row.values()))
@@ -49,19 +57,19 @@ class AlertTable:
         """Return the alerts whose key is the finding's key or an alias of it, or which have that key as an alias."""
         keys = finding.key, *finding.aliases
         return [
-            *self._select(f"key IN ({placeholders(keys)})", *keys),
-            *self._select("host = ? AND ? IN (SELECT value FROM json_each(aliases))", finding.host, finding.key),
+            *self._select_live(f"key IN ({placeholders(keys)})", *keys),
+            *self._select_live("host = ? AND ? IN (SELECT value FROM json_each(aliases))", finding.host, finding.key),
         ]
 
     def find_on_host(self, host: str | None, since_us: int) -> list[Alert]:
         """Return the host's alerts that are open, or that lasted until this time or later."""
-        return self._select("host = ? AND (is_open OR end_us >= ?)", host, since_us)
+        return self._select_live("host = ? AND (is_open OR end_us >= ?)", host, since_us)
 
     def find_of_kind(self, kind: str, since_us: int) -> list[Alert]:
-        return self._select("kind = ? AND (is_open OR end_us >= ?)", kind, since_us)
+        return self._select_live("kind = ? AND (is_open OR end_us >= ?)", kind, since_us)
 
     def find_recent(self, since_us: int) -> list[Alert]:
-        return self._select("is_open OR end_us >= ?", since_us)
+        return self._select_live("is_open OR end_us >= ?", since_us)
 
     def find_open(self) -> list[Alert]:
         return self._select("is_open")
@@ -73,6 +81,52 @@ class AlertTable:
     def find_overdue(self, now_us: int) -> list[Alert]:
         return self._select("is_open AND due_us < ?", now_us)
 
+    def find_by_id(self, id: str) -> Alert | None:
+        """Return the alert that was last stored under this id."""
+        return next(iter(self._select("number = (SELECT max(number) FROM alerts WHERE id = ? AND is_alert)", id)), None)
+
+    def find_latest_of_each(self) -> list[Alert]:
+        """Return for each id the alert or the supporting evidence that lasted longest."""
+        # With max(), SQLite takes the other columns from the row that has the maximum.
+        latest = (
+            "SELECT number, max(coalesce(end_us, raised_us)) FROM alerts WHERE is_alert OR kind = 'sensor' GROUP BY id"
+        )
+        return self._select(f"number IN (SELECT number FROM ({latest}))")
+
+    def find_past(
+        self, finding: Finding, of_same_kind: bool, day_us: int, end_us: int, long_ago_us: int
+    ) -> tuple[int | None, bool]:
+        """Return when the first alert on this finding's host and peer began, and whether one came before `day_us`.
+
+        Two peers are the same if the best name of one is among those of the other. Behaviour without a peer must
+        also be of the same kind. An alert that lasted until `end_us` may be this same one from another scan, and
+        counts only if it began before `long_ago_us`.
+        """
+        scopes = list_scopes(finding)
+        peers = [scope.peer for scope in scopes]
+        query = """
+            SELECT min(began), max(began < ?1 AND (ended < ?2 OR (began <= ?3 AND raised_us < ?1))) FROM (
+                SELECT iif(end_us IS NULL, raised_us, start_us) AS began, coalesce(end_us, raised_us) AS ended,
+                raised_us FROM alerts WHERE scope_host = ?4 AND is_alert AND (kind = ?5 OR ?6)
+                AND (instr(peers, ?7) OR json_extract(peers, '$[0]') IN (SELECT value FROM json_each(?8)))
+            )
+        """
+        takes_any_kind = scopes[0].has_peer and not of_same_kind
+        about = scopes[0].host, finding.kind, takes_any_kind, json.dumps(peers[0]), json.dumps(peers)
+        [(first_us, has_alerted)] = self._store.read(query, day_us, end_us, long_ago_us, *about)
+        return first_us, bool(has_alerted)
+
+    def find_latest_us(self, now_us: int) -> int:
+        """Return the latest end of an alert that does not lie in the future, or 0."""
+        return int(self._store.read("SELECT coalesce(max(end_us), 0) FROM alerts WHERE end_us <= ?", now_us)[0][0])
+
+    def remove_scanned(self, finding: Finding, day_us: int) -> None:
+        """Delete what a scan stored under this id, if that ended on the same day and this finding spans it."""
+        start_us, end_us = (time and time_us(time) for time in (finding.start, finding.end))
+        is_spanned = "end_us IS NULL OR (start_us >= ?2 AND end_us <= ?3 AND end_us / ?4 = ?3 / ?4)"
+        statement = f"DELETE FROM alerts WHERE id = ?1 AND is_scanned AND ({is_spanned})"
+        self._store.write(statement, finding.id, start_us, end_us, day_us)
+
     def find_last_number(self) -> int:
         return int(self._store.read("SELECT coalesce(max(number), 0) FROM alerts")[0][0])
 
@@ -80,10 +134,21 @@ class AlertTable:
         """Delete the closed alerts that ended before this time."""
         self._store.write("DELETE FROM alerts WHERE NOT is_open AND end_us < ?", before_us)
 
+    def forget_timeless(self, before_us: int) -> None:
+        """Delete the alerts on pages and the like that were stored before this time."""
+        self._store.write("DELETE FROM alerts WHERE end_us IS NULL AND raised_us < ?", before_us)
+
+    def _select_live(self, condition: str, *values: object) -> list[Alert]:
+        return self._select(f"NOT is_scanned AND ({condition})", *values)
+
     def _select(self, condition: str, *values: object) -> list[Alert]:
         # Sorting here leaves SQLite free to use the index that suits the condition.
-        rows = self._store.read(f"SELECT number, finding, raised_us, told FROM alerts WHERE {condition}", *values)
+        rows = self._store.read(
+            f"SELECT number, finding, raised_us, told, is_scanned FROM alerts WHERE {condition}", *values
+        )
         return [
-            Alert(Finding.from_record(json.loads(finding)), raised_us, tuple(json.loads(told)), number)
-            for number, finding, raised_us, told in sorted(rows)
+            Alert(
+                Finding.from_record(json.loads(finding)), raised_us, tuple(json.loads(told)), bool(is_scanned), number
+            )
+            for number, finding, raised_us, told, is_scanned in sorted(rows)
         ]

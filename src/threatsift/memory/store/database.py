@@ -22,17 +22,26 @@ CREATE TABLE IF NOT EXISTS alerts (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     finding TEXT NOT NULL,  -- its latest content, from which the columns up to due_us are taken
     id TEXT NOT NULL, key TEXT NOT NULL, aliases TEXT NOT NULL, kind TEXT NOT NULL, host TEXT,
+    scope_host TEXT NOT NULL, peers TEXT NOT NULL, is_alert INTEGER NOT NULL,
     is_open INTEGER NOT NULL, start_us INTEGER, end_us INTEGER, due_us INTEGER,
-    raised_us INTEGER NOT NULL, told TEXT NOT NULL
+    raised_us INTEGER NOT NULL, told TEXT NOT NULL, is_scanned INTEGER NOT NULL
 );
 CREATE INDEX IF NOT EXISTS alerts_by_key ON alerts (key);
 CREATE INDEX IF NOT EXISTS alerts_by_host ON alerts (host, end_us);
+CREATE INDEX IF NOT EXISTS alerts_by_id ON alerts (id, end_us);
+CREATE INDEX IF NOT EXISTS alerts_by_scope ON alerts (scope_host);
 CREATE INDEX IF NOT EXISTS alerts_by_end ON alerts (end_us);
 CREATE INDEX IF NOT EXISTS open_alerts ON alerts (due_us) WHERE is_open;
 CREATE TABLE IF NOT EXISTS outbox (
     number INTEGER PRIMARY KEY AUTOINCREMENT, recipient TEXT NOT NULL, finding TEXT NOT NULL
 );
 CREATE INDEX IF NOT EXISTS outbox_by_recipient ON outbox (recipient);
+CREATE TABLE IF NOT EXISTS marks (
+    kind TEXT NOT NULL, host TEXT NOT NULL, peer TEXT NOT NULL, decision TEXT NOT NULL, note TEXT NOT NULL,
+    until_us INTEGER, made_us INTEGER NOT NULL, PRIMARY KEY (kind, host, peer)
+);
+CREATE TABLE IF NOT EXISTS shown_cases (id TEXT PRIMARY KEY, scopes TEXT NOT NULL, shown_us INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS options (name TEXT PRIMARY KEY, value NOT NULL);
 CREATE TABLE IF NOT EXISTS migrations (name TEXT PRIMARY KEY);
 PRAGMA user_version = {_VERSION};
 COMMIT;

@@ -6,7 +6,7 @@ import re
 from typing import Any, TextIO
 
 from threatsift.output.formats.interface import Writer
-from threatsift.output.safe_text import FORMULA, spreadsheet_cell
+from threatsift.output.safe_text import FORMULA, escape_cell
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
@@ -26,11 +26,11 @@ class CsvWriter(Writer):
         self._rows = csv.writer(stream, lineterminator="\n")
         self._rows.writerow(COLUMNS)
 
-    def finding(self, finding: Finding) -> None:
+    def write_finding(self, finding: Finding) -> None:
         record = finding.to_record()
-        self._rows.writerow(_cell(record[name]) for name in COLUMNS)
+        self._rows.writerow(_format_cell(record[name]) for name in COLUMNS)
 
-    def block(self, block: FindingBlock) -> None:
+    def write_block(self, block: FindingBlock) -> None:
         import polars as pl
 
         for frame in block.frames_as_text():
@@ -40,20 +40,20 @@ class CsvWriter(Writer):
             # Only text that came from the input can need care, and it rarely does.
             risky = cells.select(pl.col(pl.String).str.contains(f"{FORMULA}|[^ -~]").any())
             if any(risky.row(0)):
-                texts = pl.col(pl.String).map_elements(spreadsheet_cell, pl.String)
+                texts = pl.col(pl.String).map_elements(escape_cell, pl.String)
                 cells = cells.with_columns(texts)
             self.stream.write(
                 cells.with_columns(pl.col("peer_names").replace("", None)).write_csv(include_header=False)
             )
 
-    def case(self, case: Case) -> None:
+    def write_case(self, case: Case) -> None:
         """Cases have other columns, so the command refuses `--cases` with this format."""
 
-    def input(self, report: InputReport) -> None:
+    def write_report(self, report: InputReport) -> None:
         """Inputs have other columns; what there is to say of them goes to standard error."""
 
 
-def _cell(value: Any) -> str:
+def _format_cell(value: Any) -> str:
     if isinstance(value, list):
         value = "; ".join(value)
     if value is None:
@@ -61,4 +61,4 @@ def _cell(value: Any) -> str:
     if isinstance(value, dict):
         # The escape keeps the JSON's meaning, which a `'` would change.
         return re.sub(FORMULA, r"\\u003b\2", json.dumps(value))
-    return spreadsheet_cell(value) if isinstance(value, str) else json.dumps(value)
+    return escape_cell(value) if isinstance(value, str) else json.dumps(value)

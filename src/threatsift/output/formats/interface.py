@@ -15,17 +15,17 @@ class Writer(ABC):
         self.stream = stream
 
     @abstractmethod
-    def finding(self, finding: Finding) -> None: ...
+    def write_finding(self, finding: Finding) -> None: ...
 
-    def block(self, block: FindingBlock) -> None:
+    def write_block(self, block: FindingBlock) -> None:
         for finding in block:
-            self.finding(finding)
+            self.write_finding(finding)
 
     @abstractmethod
-    def case(self, case: Case) -> None: ...
+    def write_case(self, case: Case) -> None: ...
 
     @abstractmethod
-    def input(self, report: InputReport) -> None: ...
+    def write_report(self, report: InputReport) -> None: ...
 
     def close(self) -> None:
         self.stream.flush()

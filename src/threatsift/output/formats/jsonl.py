@@ -12,10 +12,10 @@ _UNESCAPED = re.compile(r"[^\x00-\x7e]+")
 
 
 class JsonlWriter(Writer):
-    def finding(self, finding: Finding) -> None:
+    def write_finding(self, finding: Finding) -> None:
         self.stream.write(json.dumps(finding.to_record()) + "\n")
 
-    def block(self, block: FindingBlock) -> None:
+    def write_block(self, block: FindingBlock) -> None:
         import polars as pl
 
         for frame in block.frames_as_text():
@@ -28,9 +28,9 @@ class JsonlWriter(Writer):
             is_plain = lines.isascii() and "\x7f" not in lines
             self.stream.write(lines if is_plain else _UNESCAPED.sub(lambda run: json.dumps(run[0])[1:-1], lines))
 
-    def case(self, case: Case) -> None:
+    def write_case(self, case: Case) -> None:
         self.stream.write(json.dumps(case.to_record()) + "\n")
 
-    def input(self, report: InputReport) -> None:
+    def write_report(self, report: InputReport) -> None:
         self.stream.write(json.dumps(report.to_record()) + "\n")
         self.stream.flush()

@@ -20,7 +20,11 @@ Activity = IntEnum("Activity", ["Create", "Update", "Close"])
 Severity = IntEnum("Severity", ["Informational", "Low", "Medium", "High"])
 
 # A score ranks within one detector only, so an alert's severity goes by its kind. Other kinds are Medium.
-_SEVERITIES = {FLOWS: Severity.Low} | dict.fromkeys((BREAK_IN, "flood", "tunnel", "listed"), Severity.High)
+_GRAVE_KINDS = (
+    BREAK_IN, "flood", "flooding", "tunnel", "icmp tunnel", "listed", "lateral movement", "credential theft",
+    "share encryption",
+)  # fmt: skip
+_SEVERITIES = {FLOWS: Severity.Low} | dict.fromkeys(_GRAVE_KINDS, Severity.High)
 _OTHER = 99
 # The schema has the ids 11 and 12 for ports and subnets, but readers built on py-ocsf-models refuse those.
 _OBSERVABLE_TYPES = {
@@ -40,26 +44,26 @@ _ENDPOINT_FIELDS = {"address": "ip", "network": "name", "domain": "hostname", "p
 class OcsfWriter(Writer):
     shows_inputs = False
 
-    def finding(self, finding: Finding) -> None:
+    def write_finding(self, finding: Finding) -> None:
         # A first record is always a Create, even if it is closed: a consumer may drop the Close of what it never had.
         activity = Activity.Close if finding.was_open else Activity.Create
-        self.stream.write(json.dumps(_detection_finding(finding, activity)) + "\n")
+        self.stream.write(json.dumps(_build_detection_finding(finding, activity)) + "\n")
 
-    def case(self, case: Case) -> None:
+    def write_case(self, case: Case) -> None:
         """A case is no Detection Finding, so the commands refuse `--cases` with this format."""
 
-    def input(self, report: InputReport) -> None:
+    def write_report(self, report: InputReport) -> None:
         """What there is to say of an input goes to standard error."""
 
 
-def _detection_finding(finding: Finding, activity: Activity) -> dict[str, Any]:
+def _build_detection_finding(finding: Finding, activity: Activity) -> dict[str, Any]:
     severity = _SEVERITIES.get(finding.kind, Severity.Medium) if finding.alert else Severity.Informational
-    first, last = _milliseconds(finding.start), _milliseconds(finding.end)
-    now = _milliseconds(datetime.now(UTC))
+    first, last = _to_milliseconds(finding.start), _to_milliseconds(finding.end)
+    now = _to_milliseconds(datetime.now(UTC))
     is_new = activity is Activity.Create
     time = first if is_new else last
-    evidences, observables = _evidences(finding)
-    return _present(
+    evidences, observables = _build_evidences(finding)
+    return _drop_nulls(
         class_uid=_CLASS,
         class_name="Detection Finding",
         category_uid=_CLASS // 1000,
@@ -80,7 +84,7 @@ def _detection_finding(finding: Finding, activity: Activity) -> dict[str, Any]:
         status="New" if is_new else None,
         message=f"{finding.subject}: {finding.title}",
         metadata={"version": OCSF_VERSION, "product": _PRODUCT, "logged_time": now},
-        finding_info=_present(
+        finding_info=_drop_nulls(
             uid=finding.id,
             title=finding.title,
             desc="; ".join(finding.reasons) or None,
@@ -96,7 +100,7 @@ def _detection_finding(finding: Finding, activity: Activity) -> dict[str, Any]:
     )
 
 
-def _evidences(finding: Finding) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+def _build_evidences(finding: Finding) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     """The evidences, and an observable that points at each value in them.
 
     The first evidence has the measurements and the first value of each field. Further values get one each.
@@ -104,22 +108,24 @@ def _evidences(finding: Finding) -> tuple[list[dict[str, Any]], list[dict[str, A
     main: dict[str, Any] = {}
     evidences, observables = [main], []
     for each in dict.fromkeys(finding.observables):
-        parent, field, value = _place(each)
+        parent, field, value = _find_place(each)
         if field == "port" and (parent not in main or field in main[parent]):
             parent, field = "data", "port"  # an endpoint needs more than a port
         if field in main.get(parent, ()):
             evidences.append({})
         index = len(evidences) - 1 if field in main.get(parent, ()) else 0
         evidences[index].setdefault(parent, {})[field] = value
-        observables.append(_observable(f"evidences[{index}].{parent}.{field}", *_OBSERVABLE_TYPES[each.kind], value))
+        observables.append(
+            _build_observable(f"evidences[{index}].{parent}.{field}", *_OBSERVABLE_TYPES[each.kind], value)
+        )
     main.setdefault("data", {})["details"] = dict(finding.details)
-    if connection := next(_connections(finding), None):
+    if connection := next(_list_connections(finding), None):
         main["connection_info"] = connection
     # A saved page, a patch or a row may name nothing but its file.
-    return evidences, observables or [_observable("finding_info.data_sources[0]", 7, "File Name", finding.source)]
+    return evidences, observables or [_build_observable("finding_info.data_sources[0]", 7, "File Name", finding.source)]
 
 
-def _place(observable: Observable) -> tuple[str, str, str | int]:
+def _find_place(observable: Observable) -> tuple[str, str, str | int]:
     """The object and the field of an evidence that hold it, and its value there."""
     kind, text, role = observable
     value = int(text.partition("/")[0]) if kind == "port" else text
@@ -130,20 +136,20 @@ def _place(observable: Observable) -> tuple[str, str, str | int]:
     return "data", kind, value
 
 
-def _connections(finding: Finding) -> Iterator[dict[str, Any]]:
+def _list_connections(finding: Finding) -> Iterator[dict[str, Any]]:
     for each in finding.observables:
         if each.kind == "port" and (protocol := each.value.partition("/")[2]):
             yield {"protocol_name": protocol, "direction_id": 0}
 
 
-def _observable(name: str, type_id: int, type: str, value: str | int) -> dict[str, Any]:
+def _build_observable(name: str, type_id: int, type: str, value: str | int) -> dict[str, Any]:
     return {"name": name, "type_id": type_id, "type": type, "value": str(value)}
 
 
-def _milliseconds(time: datetime | None) -> int | None:
+def _to_milliseconds(time: datetime | None) -> int | None:
     return None if time is None else time_us(time) // 1000
 
 
-def _present(**fields: Any) -> dict[str, Any]:
+def _drop_nulls(**fields: Any) -> dict[str, Any]:
     """OCSF has no null."""
     return {name: value for name, value in fields.items() if value is not None}

@@ -8,23 +8,32 @@ from rich.text import Text
 
 from threatsift._util.phrases import counted, when
 from threatsift.detectors.registry import spec_of
-from threatsift.output.case_text import credit, highest_steps, sharing
-from threatsift.output.fix_text import backport_line, release_line
+from threatsift.output.case_text import (
+    describe_credit,
+    list_host_names,
+    pick_steps,
+    tell_download,
+    tell_memory,
+    tell_related,
+)
+from threatsift.output.fix_text import describe_backport, describe_release
 from threatsift.output.formats.interface import Writer
 from threatsift.output.ranking import RankingWriter
-from threatsift.output.rule_text import rule_effect
-from threatsift.output.safe_text import defanged, defanged_peer, defanged_subject
+from threatsift.output.rule_text import describe_rule_effect
+from threatsift.output.safe_text import defang, defang_peer, defang_subject
 from threatsift.records.backports import is_settled
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.cases import Case
+from threatsift.records.cases import Case, Download
 from threatsift.records.findings import Finding
+from threatsift.triage.cases.chain import get_start
+from threatsift.triage.cases.techniques import DOWNLOAD, name_technique
 
 _UNWRAPPED_WIDTH = 240
-_MOST_NAMES, _MOST_STEPS = 3, 8
+_MOST_NAMES, _MOST_STEPS, _MOST_DOWNLOADS = 3, 8, 5
 
 
 class TableWriter(RankingWriter):
-    most, most_cases = 50, 50
+    most, most_cases, most_old_cases = 50, 50, 100
 
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
@@ -32,15 +41,27 @@ class TableWriter(RankingWriter):
 
     def close(self) -> None:
         if self.cases:
-            self._print(_case_table(self.cases))
-        if more := self.case_count - len(self.cases):
-            self._print(Text(f"and {counted(more, 'more case')}; --cases --format jsonl lists them\n"))
-        for detector, (best, more) in self.others().items():
+            self._print(_tabulate_cases(self.cases))
+        if self.more_cases:
+            self._print(Text(f"and {counted(self.more_cases, 'more case')}; --cases --format jsonl lists them\n"))
+        if self.old_cases:
+            self._print(_tabulate_old_cases(self.old_cases))
+            self._print(Text("`threatsift cases ID --state DIR` shows one of these in full.\n", style="dim"))
+        if self.more_old_cases:
+            self._print(Text(f"and {self.more_old_cases:,} more older cases; --cases --format jsonl lists them\n"))
+        for detector, (best, more) in self.list_others().items():
             if best:
-                self._print(_table(detector, best))
+                self._print(_tabulate_findings(detector, best))
             if more:
                 self._print(Text(f"and {more:,} more from {detector}; --format jsonl or csv lists them all\n"))
-        self._print(Text(self.summary.text(self.ranking.alerts), style="bold"))
+        self._print(Text(self.summary.describe(self.alert_count), style="bold"))
+        if self.near_misses:
+            self._print(Text("The nearest misses, which --all explains:"))
+        for miss in self.near_misses:
+            peers = "".join(f" → {defang_peer(peer)}" for peer in _list_peers(miss)[-1:])
+            self._print(
+                Text(f"  {defang_subject(miss)}{peers}: {defang(miss.title)} ({miss.detector} {miss.score:.2f})")
+            )
         super().close()
 
     def _print(self, content: Table | Text) -> None:
@@ -60,26 +81,26 @@ class LiveTableWriter(TableWriter):
 
     def close(self) -> None:
         # With saved state, a watch ends without closing them.
-        self.ranking.alerts += len(self._open_alerts)
+        self.alert_count += len(self._open_alerts)
         super().close()
 
-    def finding(self, finding: Finding) -> None:
-        table = _table(finding.detector, [finding])
+    def write_finding(self, finding: Finding) -> None:
+        table = _tabulate_findings(finding.detector, [finding])
         table.title, table.title_justify, table.show_header = f"{finding.state.upper()} {finding.id}", "left", False
-        self.ranking.alerts += finding.alert and finding.state == "closed"
+        self.alert_count += finding.alert and finding.state == "closed"
         (self._open_alerts.add if finding.alert and finding.state == "open" else self._open_alerts.discard)(finding.id)
         self._print(table)
 
-    def block(self, block: FindingBlock) -> None:
-        Writer.block(self, block)
+    def write_block(self, block: FindingBlock) -> None:
+        Writer.write_block(self, block)
 
-    def case(self, case: Case) -> None:
-        table = _case_table([case], with_findings=False)
+    def write_case(self, case: Case) -> None:
+        table = _tabulate_cases([case], with_findings=False)
         table.title, table.title_justify, table.show_header = f"CASE {case.id}", "left", False
         self._print(table)
 
 
-def _columns(heading: str) -> Table:
+def _start_table(heading: str) -> Table:
     table = Table(box=None, pad_edge=False, padding=(0, 2, 1, 0))
     table.add_column("Score", no_wrap=True)
     table.add_column("Subject", overflow="fold", max_width=44)
@@ -87,59 +108,85 @@ def _columns(heading: str) -> Table:
     return table
 
 
-def _case_table(cases: list[Case], with_findings: bool = True) -> Table:
-    table = _columns("Case")
+def _tabulate_cases(cases: list[Case], with_findings: bool = True) -> Table:
+    table = _start_table("Case")
     for case in cases:
-        lines = [Text(defanged(case.title), style="bold"), *(Text(defanged(line)) for line in sharing(case))]
+        lines = [Text(defang(case.title), style="bold"), *(Text(defang(line)) for line in tell_related(case))]
         if with_findings:
-            steps = highest_steps(case, _MOST_STEPS)
-            lines += map(_step, steps)
-            if more := len(case.timeline) - len(steps):
+            steps = pick_steps(case, _MOST_STEPS)
+            downloads = [(each.time, _describe_download(each)) for each in case.downloads[-_MOST_DOWNLOADS:]]
+            timed = [*downloads, *((get_start(each), _describe_step(each)) for each in steps)]
+            lines += [line for _, line in sorted(timed, key=lambda pair: pair[0])]
+            more = len(case.timeline) - len(steps)
+            if more:
                 lines.append(Text(f"* and {more:,} more; --cases --format jsonl lists them", style="dim"))
-        subject = "\n".join(map(defanged, filter(None, [case.subject, case.host_name])))
+        if case.is_new is not None:
+            lines.insert(1, Text(defang(f"Case {case.id}, {tell_memory(case)}"), style="cyan"))
+        subject = "\n".join(map(defang, filter(None, [case.subject, *list_host_names(case)])))
         table.add_row(Text(f"{case.score:.2f}", style="bold red"), Text(subject, style="bold"), Text("\n").join(lines))
     return table
 
 
-def _step(finding: Finding) -> Text:
-    peer = " ".join(map(defanged_peer, _peers(finding)))
-    text = Text(defanged(f"* {finding.title}{peer and ' → '}{peer}"), style="" if finding.alert else "dim")
-    text.append(defanged(f" ({credit(finding)})"), style="dim")
-    return Text.assemble(text, _particulars(finding, "  "))
-
-
-def _peers(finding: Finding) -> list[str]:
-    return list(dict.fromkeys(filter(None, [finding.peer, *finding.peer_names[:_MOST_NAMES]])))
-
-
-def _table(detector: str, findings: list[Finding]) -> Table:
-    table = _columns(f"Finding ({detector})")
-    for finding in findings:
-        peers = "\n  ".join(map(defanged_peer, _peers(finding)))
-        subject = defanged_subject(finding) + (peers and f"\n→ {peers}")
-        score = Text(f"{finding.score:.2f}", style="bold red" if finding.alert else "dim")
-        table.add_row(score, Text(subject, style="bold"), _explanation(finding))
+def _tabulate_old_cases(cases: list[Case]) -> Table:
+    table = _start_table("Older case")
+    table.padding = (0, 2, 0, 0)
+    for case in cases:
+        about = Text(defang(f" (case {case.id}, {tell_memory(case)})"), style="dim")
+        table.add_row(f"{case.score:.2f}", Text(defang(case.subject)), Text(defang(case.title)) + about)
     return table
 
 
-def _explanation(finding: Finding) -> Text:
-    text = Text(defanged(finding.title), style="bold" if finding.alert else "dim")
+def _describe_download(download: Download) -> Text:
+    text = Text(defang(f"* {tell_download(download)}"))
+    text.append(f" ({name_technique(DOWNLOAD)})", style="dim")
+    facts = [when(download.time, None), download.sha256 and f"SHA-256 {download.sha256}"]
+    text.append("\n  " + defang(", ".join(filter(None, facts))), style="dim")
+    return text
+
+
+def _describe_step(finding: Finding) -> Text:
+    peer = " ".join(map(defang_peer, _list_peers(finding)))
+    text = Text(
+        defang(f"* {finding.title} → {peer}" if peer else f"* {finding.title}"), style="" if finding.alert else "dim"
+    )
+    text.append(defang(f" ({describe_credit(finding)})"), style="dim")
+    return Text.assemble(text, _list_particulars(finding, "  "))
+
+
+def _list_peers(finding: Finding) -> list[str]:
+    return list(dict.fromkeys(filter(None, [finding.peer, *finding.peer_names[:_MOST_NAMES]])))
+
+
+def _tabulate_findings(detector: str, findings: list[Finding]) -> Table:
+    table = _start_table(f"Finding ({detector})")
+    for finding in findings:
+        peers = "\n  ".join(map(defang_peer, _list_peers(finding)))
+        subject = defang_subject(finding) + (peers and f"\n→ {peers}")
+        score = Text(f"{finding.score:.2f}", style="bold red" if finding.alert else "dim")
+        table.add_row(score, Text(subject, style="bold"), _explain(finding))
+    return table
+
+
+def _explain(finding: Finding) -> Text:
+    text = Text(defang(finding.title), style="bold" if finding.alert else "dim")
     shows_verdict = not finding.alert or spec_of(finding.detector).shows_verdict
-    return Text.assemble(text, f" ({defanged(finding.verdict)})" if shows_verdict else "", _particulars(finding))
+    return Text.assemble(text, f" ({defang(finding.verdict)})" if shows_verdict else "", _list_particulars(finding))
 
 
-def _particulars(finding: Finding, indent: str = "") -> Text:
+def _list_particulars(finding: Finding, indent: str = "") -> Text:
     text = Text()
-    if status := backport_line(finding.details):
-        text.append(f"\n{indent}{defanged(status)}", style="green" if is_settled(finding) else "bold yellow")
-    if release := release_line(finding.details):
-        text.append(f"\n{indent}{defanged(release)}", style="cyan")
+    if status := describe_backport(finding.details):
+        text.append(f"\n{indent}{defang(status)}", style="green" if is_settled(finding) else "bold yellow")
+    if release := describe_release(finding.details):
+        text.append(f"\n{indent}{defang(release)}", style="cyan")
     for reason in finding.reasons:
-        text.append(f"\n{indent}- {defanged(reason)}")
+        text.append(f"\n{indent}- {defang(reason)}")
     if "bpf" in finding.details:
         text.append(f"\n{indent}filter: {finding.details['bpf']}", style="cyan")
-    if effect := rule_effect(finding.details):
+    if effect := describe_rule_effect(finding.details):
         text.append(f"\n{indent}rule (in --format jsonl or html): {effect}", style="cyan")
-    place = ", ".join(filter(None, [defanged(finding.source), when(finding.start, finding.end)]))
+    # The id is shown where it can be marked.
+    id = f"id {finding.id}" if finding.is_new is not None and finding.alert else ""
+    place = ", ".join(filter(None, [defang(finding.source), when(finding.start, finding.end), id]))
     text.append(f"\n{indent}{place}", style="dim")
     return text

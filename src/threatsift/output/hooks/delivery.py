@@ -199,7 +199,11 @@ class Hooks:
                 courier.stop(deadline, is_stored=store.folder is not None)
 
     def _put(self, findings: list[Finding], store: Store) -> None:
+        def change() -> None:
+            for courier in self.couriers:
+                courier.put(findings)
+
         if findings:
-            store.transact(lambda: [courier.put(findings) for courier in self.couriers])
+            store.transact(change)
         for courier in self.couriers:
             courier.wake()

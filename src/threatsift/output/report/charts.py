@@ -18,7 +18,7 @@ class Chart(NamedTuple):
     length: str
 
 
-def rate_chart(series: Sequence[Sequence[float]]) -> Chart:
+def draw_rates(series: Sequence[Sequence[float]]) -> Chart:
     """`series` has the seconds from the start, with the packets a second from then."""
     step = min((later[0] - earlier[0] for earlier, later in pairwise(series)), default=1) or 1
     span, peak = series[-1][0] + step, max(1, *(rate for _, rate in series))
@@ -29,7 +29,7 @@ def rate_chart(series: Sequence[Sequence[float]]) -> Chart:
     return Chart("".join(bars), f"packets/s, up to {peak:,.0f}", duration(span))
 
 
-def timeline(starts: Sequence[float]) -> Chart:
+def draw_ticks(starts: Sequence[float]) -> Chart:
     span = max(starts[-1] - starts[0], 1e-3)
     ticks = (f"M{(WIDTH - 2) * (start - starts[0]) / span:.1f} {HEIGHT}v-{HEIGHT}h2V{HEIGHT}z" for start in starts)
     return Chart("".join(ticks), f"the latest {len(starts):,} connections", duration(span))
@@ -54,7 +54,7 @@ class Axis:
         layout = "%Y-%m-%d" if self._seconds > 5 * 86_400 else layout
         return [format(self._start + timedelta(seconds=self._seconds * part / 4), layout) for part in range(5)]
 
-    def lane(self, finding: Finding) -> Lane:
+    def draw_lane(self, finding: Finding) -> Lane:
         if not finding.start:
             return Lane("", "")
         began, ended = ((time - self._start).total_seconds() for time in (finding.start, finding.end or finding.start))
@@ -65,6 +65,6 @@ class Axis:
         return Lane(f"M{left:.1f} 0h{width:.1f}V{HEIGHT}h{-width:.1f}z", "".join(ticks))
 
 
-def axis_of(cases: Sequence[Case]) -> Axis | None:
+def build_axis(cases: Sequence[Case]) -> Axis | None:
     times = [time for case in cases for time in (case.start, case.end) if time]
     return Axis(min(times), max(times)) if times else None

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TextIO
 
-from threatsift.output.safe_text import defanged, defanged_peer, defanged_subject, printable
+from threatsift.output.safe_text import defang, defang_peer, defang_subject, make_printable
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Section:
 
     @property
     def cells(self) -> list[list[str]]:
-        return [[_cell(row.get(name)) for name in self.columns] for row in self.rows]
+        return [[_format_cell(row.get(name)) for name in self.columns] for row in self.rows]
 
 
 @dataclass
@@ -39,16 +39,16 @@ class Document:
         from rich.text import Text
 
         console = Console(file=stream, width=None if stream.isatty() else 160, highlight=False)
-        console.print(Text(printable(self.title), style="bold"))
+        console.print(Text(make_printable(self.title), style="bold"))
         for section in self.sections:
             if section.text or section.rows:
-                console.print(Text(f"\n{printable(section.heading)}", style="bold"))
+                console.print(Text(f"\n{make_printable(section.heading)}", style="bold"))
             if section.text:
-                console.print(Text(printable(section.text)))
+                console.print(Text(make_printable(section.text)))
             if section.rows:
                 table = Table(box=None, pad_edge=False)
                 for name in section.columns:
-                    table.add_column(Text(printable(name)), overflow="fold")
+                    table.add_column(Text(make_printable(name)), overflow="fold")
                 for cells in section.cells:
                     table.add_row(*map(Text, cells))
                 console.print(table)
@@ -67,19 +67,19 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters.update(
         base64=lambda data: base64.b64encode(data).decode(),
-        printable=printable,
-        defanged=defanged,
-        peer=defanged_peer,
-        subject=defanged_subject,
+        make_printable=make_printable,
+        defang=defang,
+        peer=defang_peer,
+        subject=defang_subject,
     )
     return environment.get_template(template).render(**values)
 
 
-def _cell(value: Any) -> str:
+def _format_cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list):
-        return " to ".join(map(_cell, value))
+        return " to ".join(map(_format_cell, value))
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
-    return "" if value is None else printable(str(value))
+    return "" if value is None else make_printable(str(value))

@@ -11,23 +11,23 @@ from threatsift.output.evidence import Evidence
 from threatsift.output.ranking import RankingWriter
 from threatsift.output.report import charts
 from threatsift.output.report.documents import render
-from threatsift.output.rule_text import rule_effect
+from threatsift.output.rule_text import describe_rule_effect
 from threatsift.records.backports import rank
 from threatsift.records.findings import InputReport
-from threatsift.triage.silencing import silencing_line
+from threatsift.triage.silencing import suggest_line
 
 MAX_INPUTS = 500
 
 
 class HtmlWriter(RankingWriter):
-    most, most_cases = 500, 200
+    most, most_cases, most_old_cases = 500, 200, 1000
 
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
         self._inputs: list[InputReport] = []
 
-    def input(self, report: InputReport) -> None:
-        super().input(report)
+    def write_report(self, report: InputReport) -> None:
+        super().write_report(report)
         self._inputs.append(report)
 
     def close(self) -> None:
@@ -35,13 +35,16 @@ class HtmlWriter(RankingWriter):
         inputs = sorted(
             self._inputs, key=lambda report: (report.status == "ok", not (report.message or report.suppressed))
         )
-        others = self.others()
+        others = self.list_others()
         alerts = [best[0] for best, _ in others.values() if best and best[0].alert]
         page = render(
             "report.html",
-            summary=self.summary.text(self.ranking.alerts),
+            summary=self.summary.describe(self.alert_count),
             cases=self.cases,
-            more_cases=self.case_count - len(self.cases),
+            more_cases=self.more_cases,
+            old_cases=self.old_cases,
+            more_old_cases=self.more_old_cases,
+            near_misses=self.near_misses,
             places={case.subject: at for at, case in reversed(list(enumerate(self.cases, 1)))},
             others=others,
             alerts=sorted(alerts, key=rank, reverse=True),
@@ -53,9 +56,9 @@ class HtmlWriter(RankingWriter):
             when=when,
             text=case_text,
             fix_text=fix_text,
-            evidence=Evidence(self._inputs).of,
-            silencing_line=silencing_line,
-            rule_effect=rule_effect,
+            evidence=Evidence(self._inputs).list_commands,
+            suggest_line=suggest_line,
+            describe_rule_effect=describe_rule_effect,
             script=script,
             # The page's policy lets this one script run, and nothing load.
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

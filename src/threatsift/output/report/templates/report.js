@@ -21,6 +21,9 @@ function narrow() {
   for (const section of document.querySelectorAll("section")) {
     section.hidden = !section.querySelector("article:not([hidden])");
   }
+  for (const row of document.querySelectorAll("#old tr:has(td)")) {
+    row.hidden = !words.every((word) => plain(row.textContent).includes(word));
+  }
   document.getElementById("shown").textContent = `${findings.filter(([card]) => !card.hidden).length} shown`;
 }
 

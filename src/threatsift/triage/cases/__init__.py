@@ -1,0 +1,1 @@
+"""Cases: `joining` keeps the findings of each host, `stories` scores and titles them, and `chain` lists the steps."""
