@@ -85,6 +85,14 @@ Sampling = Annotated[
     int | None,
     Option(metavar="N", help="One packet in N was kept, in captures and in flows that state no rate themselves."),
 ]
+FloodThreshold = Annotated[
+    list[str] | None,
+    Option(metavar="CIDR=RATES", help="What is a flood in a network, such as 192.0.2.0/24=20kpps,1Gbps; repeatable."),
+]
+InnerExporter = Annotated[
+    list[str] | None,
+    Option(metavar="CIDR", help="Flow exporters that lie behind others, so floods count once; repeatable."),
+]
 
 Model = Annotated[
     str, Argument(metavar="MODEL", autocompletion=bundled_names, help="A bundled model or a model folder.")

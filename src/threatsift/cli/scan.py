@@ -45,6 +45,8 @@ def scan(
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
     sampling: options.Sampling = None,
+    flood_threshold: options.FloodThreshold = None,
+    inner_exporter: options.InnerExporter = None,
     jobs: Annotated[int | None, Option(metavar="N", min=1, help="Scan this many inputs at once.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask scheduler's workers.")] = None,
     config: options.Config = None,
@@ -64,6 +66,7 @@ def scan(
         cases=cases or format in ("table", "html"), intel=tuple(intel or ()), sampling=sampling,
         exports=exports, against=against, proxy=proxy, own_domain=tuple(own_domain or ()),
         own_person=tuple(own_person or ()),
+        flood_threshold=tuple(flood_threshold or ()), inner_exporter=tuple(inner_exporter or ()),
     )  # fmt: skip
     engine = Scan(settings)
     with console.text_output(output) as stream:

@@ -38,6 +38,8 @@ def watch(
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
     sampling: options.Sampling = None,
+    flood_threshold: options.FloodThreshold = None,
+    inner_exporter: options.InnerExporter = None,
     on_alert: Annotated[
         str | None, Option(metavar="COMMAND", help="Run this as an alert opens and closes, with its record as input.")
     ] = None,
@@ -77,6 +79,8 @@ def watch(
         date_order=date_order,
         timezone=timezone,
         sampling=sampling,
+        flood_threshold=tuple(flood_threshold or ()),
+        inner_exporter=tuple(inner_exporter or ()),
         exporter=tuple(exporter or ()),
     )
     hooks = Hooks(on_alert, webhook, console.complain)

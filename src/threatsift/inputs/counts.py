@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from threatsift.records.exporters import ExporterHealth
+
 # A log's statement that nothing happened. A log of nothing else is a complete answer.
 NO_TRAFFIC = "interval without traffic"
 
@@ -18,6 +20,8 @@ class ReadCounts:
     damage: str | None = None
     # What had to be assumed, in order. It leaves the input `ok`.
     notes: dict[str, None] = field(default_factory=dict)
+    # Of flow export, by the two halves of each sender's address. It is replaced as a whole, never changed.
+    exporters: dict[tuple[int, int], ExporterHealth] = field(default_factory=dict)
     on_bytes: Callable[[int], None] = lambda count: None
 
     def skip(self, reason: str, count: int = 1, damage: str | None = None) -> None:

@@ -45,6 +45,7 @@ class ExportFlows:
         for reason, count in self._decoder.skipped.items():
             self.skip(reason, count)
         self._decoder.skipped.clear()
+        self._counts.exporters = self._decoder.sum_health()
         self._update_notes(self._decoder.held_sets)
         if not len(records):
             return None

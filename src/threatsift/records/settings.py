@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from threatsift.errors import UsageError
+from threatsift.records.thresholds import parse_threshold
 
 DateOrder = Literal["dmy", "mdy"]
 DIALECTS = ("cic-2017", "cic-2019", "cic-corrected", "cic-python", "cic-python-us")
@@ -35,6 +36,9 @@ class Settings:
     exports: bool = False
     exporter: tuple[str, ...] = ()
     together: bool = False
+    # The exporters that lie behind others, and the rates at which traffic to a network is a flood.
+    inner_exporter: tuple[str, ...] = ()
+    flood_threshold: tuple[str, ...] = ()
     # Our own networks, in CIDR notation. Private addresses, and those that a log calls local, are ours too.
     inside: tuple[str, ...] = ()
     # Our own domains. Their look-alikes alert, and they themselves do not.
@@ -78,7 +82,7 @@ class Settings:
             raise UsageError(f"--keep-days takes a whole number from 1 to {MAX_KEEP_DAYS:,}")
         if self.proxy is not None and not _is_proxy(self.proxy):
             raise UsageError("--proxy takes a URL such as http://proxy.example:3128 or socks5://127.0.0.1:9050")
-        for option in ("inside", "exporter"):
+        for option in ("inside", "exporter", "inner_exporter"):
             given = [value] if isinstance(value := getattr(self, option), str) else value or ()
             networks = (_network(part, option) for each in given for part in str(each).split(","))
             object.__setattr__(self, option, tuple(dict.fromkeys(networks)))
@@ -87,6 +91,8 @@ class Settings:
         object.__setattr__(self, "own_domain", tuple(dict.fromkeys(names)))
         people = [self.own_person] if isinstance(self.own_person, str) else self.own_person or ()
         object.__setattr__(self, "own_person", tuple(dict.fromkeys(map(_check_person, people))))
+        thresholds = [self.flood_threshold] if isinstance(self.flood_threshold, str) else self.flood_threshold or ()
+        object.__setattr__(self, "flood_threshold", tuple(filter(parse_threshold, thresholds)))
         lists = [self.intel] if isinstance(self.intel, str | os.PathLike) else self.intel or ()
         object.__setattr__(self, "intel", tuple(dict.fromkeys(map(_list_path, lists))))
         try:
@@ -131,4 +137,6 @@ def _network(text: str, option: str) -> str:
     try:
         return str(ipaddress.ip_network(text.strip(), strict=False))
     except ValueError:
-        raise UsageError(f"--{option} takes networks such as 192.0.2.0/24 or 2001:db8::/32, not {text!r}") from None
+        raise UsageError(
+            f"--{option.replace('_', '-')} takes networks such as 192.0.2.0/24 or 2001:db8::/32, not {text!r}"
+        ) from None

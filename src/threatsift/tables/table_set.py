@@ -52,9 +52,13 @@ class TableSet:
         """Drop the rows that are older than their table keeps them."""
         self.hours = {hour for hour in self.hours if hour * HOUR_US > now_us - DAY_US}
         for name, table in self.tables.items():
-            if self._frames[name]:
-                rows = self._compact(name).filter(table.last_us >= now_us - table.lasts_us)
-                self._frames[name] = [rows] if rows.height else []
+            self.keep(name, table.last_us >= now_us - table.lasts_us)
+
+    def keep(self, name: str, is_needed: pl.Expr) -> None:
+        """Drop the rows of a watch's table that are no longer needed."""
+        if self._frames[name]:
+            rows = self._compact(name).filter(is_needed)
+            self._frames[name] = [rows] if rows.height else []
 
     def count_rows(self, name: str, span_us: tuple[int, int] | None = None) -> int:
         """Count the rows that would have to be read for this span, without reading them."""

@@ -22,8 +22,9 @@ _LOW_64_BITS = (1 << 64) - 1
 
 
 def address(high: int, low: int) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    full = ipaddress.IPv6Address(high << 64 | low)
-    return full.ipv4_mapped or full
+    if high == 0 and low >> 32 == 0xFFFF:
+        return ipaddress.IPv4Address(low & 0xFFFFFFFF)
+    return ipaddress.IPv6Address(high << 64 | low)
 
 
 def halves(value: ipaddress.IPv4Address | ipaddress.IPv6Address) -> tuple[int, int]:
@@ -135,6 +136,11 @@ def are_within(high: Array, low: Array, *networks: str) -> Array:
         elif has_long or first_high == 0:
             found |= (high >= first_high) & (high <= last_high) & (low >= first_low) & (low <= last_low)
     return found
+
+
+def is_ours(address_halves: tuple[int, ...], inside: Sequence[str]) -> bool:
+    """Tell whether one address is private or in one of the user's networks."""
+    return any(ends[:2] <= address_halves <= ends[2:] for ends in _ranges((*PRIVATE, *inside)))
 
 
 @lru_cache

@@ -11,6 +11,7 @@ from tests.support import batches_of, findings_among, floods, scanned, watch_rec
 from tests.synthetic.frames import ethernet, ipv4, pcap, tcp
 from threatsift.detectors.interface import Context
 from threatsift.detectors.registry import create_detector
+from threatsift.engine.preparing import add_role_columns, add_source
 from threatsift.models.folder import load_model
 from threatsift.records.state import State
 
@@ -21,16 +22,16 @@ def label(number, length=12):
     return hashlib.sha256(str(number).encode()).hexdigest()[:length]
 
 
-def hit(second, client, uri="/", status=200, method="GET"):
-    return second, client, method, uri, status
+def hit(second, client, uri="/", status=200, method="GET", agent="Mozilla/5.0"):
+    return second, client, method, uri, status, agent
 
 
 def access_log(folder, hits):
     (path := folder / "access.log").write_text(
         "".join(
             f"shop.example:443 {client} - - [{datetime.fromtimestamp(START + second, UTC):%d/%b/%Y:%H:%M:%S %z}] "
-            f'"{method} {uri} HTTP/1.1" {status} 512 "-" "Mozilla/5.0"\n'
-            for second, client, method, uri, status in sorted(hits)
+            f'"{method} {uri} HTTP/1.1" {status} 512 "-" "{agent}"\n'
+            for second, client, method, uri, status, agent in sorted(hits)
         )
     )
     return path
@@ -44,6 +45,10 @@ def vectors(findings):
     return [(each.subject, *each.details["vectors"], each.details["sources"]) for each in findings]
 
 
+def disguised(client, seconds):
+    return [hit(n / 6, client, f"/?{label(n)}={n}", agent=f"Browser/{label(n, 1)}") for n in range(6 * seconds)]
+
+
 QUIET = [hit(n - 200, scattered(n), ASSETS[n % 13]) for n in range(200)]
 ONE_SOURCE = [hit(n / 20, OUTSIDER) for n in range(600)]
 BOTNET = [hit(n / 300, scattered(n % 200), f"/?{label(n)}") for n in range(9000)]
@@ -53,6 +58,7 @@ ATTACKS = {
     "posts": ([hit(n / 80, OUTSIDER, "/cart", method="POST") for n in range(2400)], "http-requests", 1),
     "random paths": ([hit(n / 300, OUTSIDER, f"/{label(n)}", 404) for n in range(9000)], "http-requests", 1),
     "a botnet": (BOTNET, "http-requests", 200),
+    "in disguise": (disguised(OUTSIDER, 120), "http-requests", 1),
     "timeouts": ([hit(n / 10, OUTSIDER, status=408) for n in range(300)], "slow-requests", 1),
 }
 CROWD = [hit(n / 50, scattered(n), uri) for n in range(1500) for uri in ASSETS]
@@ -64,6 +70,8 @@ ORDINARY = {
     "a crawler of one script": QUIET + [hit(n / 20, OUTSIDER, f"/index.php?id={n}") for n in range(1200)],
     "a download in pieces": [hit(n / 20, OUTSIDER, "/film.mp4", 206) for n in range(600)],
     "a client of an API": [hit(n / 20, OUTSIDER, "/_bulk", method="POST") for n in range(600)],
+    "a load balancer before a tracking pixel": disguised("10.0.0.2", 120),
+    "a short burst through a gateway": disguised(OUTSIDER, 40),
     "a monitor": [hit(n / 6, OUTSIDER, "/health") for n in range(12_000)],
     "unused connections": [hit(n / 10, scattered(n), status=408) for n in range(300)],
 }
@@ -92,6 +100,16 @@ def test_zeek_shows_a_request_flood_once_and_an_https_flood_by_its_connections(t
     assert vectors(found) == [("a.example", "http-requests", 1)]
     assert vectors(floods(written(tmp_path, connections(443, lambda n: 9000)))) == [(SERVER, "web-connections", 1)]
     assert floods(written(tmp_path, connections(443, lambda n: 9000 + 37 * n))) == []
+
+
+def test_an_inside_host_that_floods_a_site_is_the_host_unless_the_log_is_the_sites_own(tmp_path):
+    shape = {"method": "GET", "host": "a.example", "uri": "/"}
+    (found,) = floods(
+        written(tmp_path, [record("http", n / 60, "10.0.0.5", OUTSIDER, 80, **shape) for n in range(1800)])
+    )
+    assert (found.kind, found.host, found.peer) == ("flooding", "10.0.0.5", "a.example")
+    (found,) = floods(access_log(tmp_path, [hit(n / 20, "10.0.0.5") for n in range(600)]))
+    assert found.kind == "flood"
 
 
 def test_zeek_shows_slow_connections(tmp_path):
@@ -172,7 +190,7 @@ def test_the_rule_drops_the_sources_of_both_families(tmp_path):
 
 def judge_live(detector, path, now_s):
     for batch in batches_of(path) if path else ():
-        detector.update(batch)
+        detector.update(add_role_columns(add_source(batch, 0), ()))
     return detector.advance((START + now_s) * 1_000_000)
 
 

@@ -103,7 +103,8 @@ def test_the_rule_drops_the_attack(found, name, form):
 @pytest.mark.skipif(not shutil.which("exabgp"), reason="needs exabgp")
 def test_exabgp_reads_every_route(found, tmp_path):
     def parsed(routes):
-        (tmp_path / "conf").write_text(NEIGHBOUR.format("\n".join(routes)))
+        static = "static {\n" + "\n".join({found(*case)[1].get("blackhole", "") for case in CASES}) + "\n}\nflow {"
+        (tmp_path / "conf").write_text(NEIGHBOUR.format("\n".join(routes)).replace("flow {", static))
         quiet = {"exabgp_tcp_bind": "", "exabgp_api_cli": "false"}
         command = ["exabgp", "--validate", tmp_path / "conf"]
         result = subprocess.run(command, env=os.environ | quiet, capture_output=True, text=True, timeout=60)

@@ -124,9 +124,9 @@ def test_late_records_add_up_and_open_one_finding(decoded, tmp_path, monkeypatch
             found += [*driver.update(FlowBatch(part)), *driver.advance((START_S + second) * 10**6)]
         return found, list(driver.advance((START_S + 300) * 10**6)), flows.height
 
-    (opened,), (closed,), count = arrivals(make.flood(400 if rate == 1 else 4000, start=0))
-    assert (opened.state, closed.state, opened.id) == ("open", "closed", closed.id)
-    assert closed.details["packets"] == pytest.approx(count * rate, rel=0.05)
+    growing, (last,), count = arrivals(make.flood(400 if rate == 1 else 4000, start=0))
+    assert {finding.id for finding in growing} == {last.id}
+    assert last.details["packets"] == pytest.approx(count * rate, rel=0.05)
 
 
 def test_one_way_records_are_judged_although_the_clock_stands_still(decoded, tmp_path, monkeypatch):
@@ -137,7 +137,7 @@ def test_one_way_records_are_judged_although_the_clock_stands_still(decoded, tmp
     for step in range(10):
         monkeypatch.setattr(time, "monotonic", lambda step=step: 1 + step / 5)
         found += driver.advance((START_S + 3) * 10**6)
-    assert [finding.state for finding in found] == ["open"]
+    assert [finding.subject for finding in found] == [make.HOST]
 
 
 def test_a_gre_flood_is_named_and_a_tunnel_is_still_unwrapped(tmp_path):

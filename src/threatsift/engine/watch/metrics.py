@@ -9,13 +9,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from threatsift._util.listening import host_and_port
+from threatsift.detectors.registry import specs
+from threatsift.engine.watch.traffic_metrics import TrafficMeter, collect_floods
 from threatsift.errors import UsageError
+from threatsift.inputs.counts import ReadCounts
 from threatsift.output.hooks.delivery import Courier
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 
-_REFRESH_S = 0.5
+_REFRESH_S, _RELIST_S = 0.5, 5
 
 
 class Metrics(Collector):
@@ -25,8 +28,13 @@ class Metrics(Collector):
         self._couriers = couriers
         self._report = InputReport(source="", format=None, status="ok")
         self._traffic_us, self._turned_at, self._reported_at = 0, time.monotonic(), -_REFRESH_S
-        self._alerts: Counter[str] = Counter()
-        self._open: set[str] = set()
+        self._listed_at = -float(_RELIST_S)
+        # Prometheus misses the first rise of a series that appears only then, so each detector's starts at 0.
+        self._alerts = Counter({name: 0 for name, spec in specs().items() if spec.runs_live})
+        self._open: dict[str, Finding] = {}
+        self._list_open: Callable[[], Iterable[Finding]] = list
+        self._counts: ReadCounts | None = None
+        self.traffic = TrafficMeter()
         registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
@@ -40,13 +48,19 @@ class Metrics(Collector):
         self.server.shutdown()
         self.server.server_close()
 
-    def restore(self, opened: Iterable[Finding]) -> None:
-        self._open |= {finding.id for finding in opened if finding.alert}
+    def follow(self, counts: ReadCounts, list_open: Callable[[], Iterable[Finding]]) -> None:
+        """Take the counts of the watch's input, and the function that lists its open alerts as they are now."""
+        self._counts, self._list_open = counts, list_open
 
     def note_turn(self, report: Callable[[], InputReport] | None, traffic_us: int) -> None:
+        """Note that the watch is alive, and now and then take its counts."""
         self._traffic_us, self._turned_at = traffic_us, time.monotonic()
-        if report and self._turned_at >= self._reported_at + _REFRESH_S:
-            self._report, self._reported_at = report(), self._turned_at
+        if self._turned_at >= self._reported_at + _REFRESH_S:
+            self._report, self._reported_at = report() if report else self._report, self._turned_at
+        # An open flood grows without a new record. Reading all open alerts takes longer than the counts do.
+        if self._turned_at >= self._listed_at + _RELIST_S:
+            self._open = {finding.id: finding for finding in self._list_open() if finding.alert}
+            self._listed_at = self._turned_at
 
     def count_alerts(self, records: Iterable[Record | Case]) -> Iterator[Record | Case]:
         """Pass on the records, and count the alerts among them."""
@@ -55,7 +69,9 @@ class Metrics(Collector):
                 self._alerts[record.detector] += int(record.alerts.sum())
             elif isinstance(record, Finding):
                 self._alerts[record.detector] += record.alert and not record.was_open
-                (self._open.add if record.alert and record.state == "open" else self._open.discard)(record.id)
+                self._open.pop(record.id, None)
+                if record.alert and record.state == "open":
+                    self._open[record.id] = record
             yield record
 
     def collect(self) -> Iterator[Metric]:
@@ -63,6 +79,15 @@ class Metrics(Collector):
         yield CounterMetricFamily("threatsift_records", "Records read.", report.records)
         yield _build_counter("skipped_records", "Records that could not be judged.", "reason", report.skipped)
         yield _build_counter("dropped", "What full tables let go.", "what", report.dropped)
+        # These two are the sums of those above, whose series cannot start at 0 because their causes are not known yet.
+        yield CounterMetricFamily(
+            "threatsift_skipped_all", "Skipped records of any cause.", sum(report.skipped.values())
+        )
+        yield CounterMetricFamily(
+            "threatsift_dropped_all", "All that full tables let go.", sum(report.dropped.values())
+        )
+        yield from self.traffic.collect(self._counts)
+        yield from collect_floods(list(self._open.values()))
         yield _build_counter("alerts", "Alerts reported.", "detector", alerts)
         yield GaugeMetricFamily("threatsift_open_alerts", "Alerts that are open.", len(self._open))
         waiting = GaugeMetricFamily("threatsift_hook_waiting", "Records that wait for a hook.", labels=["hook"])

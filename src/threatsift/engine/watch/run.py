@@ -82,7 +82,7 @@ class Watch:
         self._follower, self._reload, self._say = follower, reload or Event(), say
         if follower and not follower.is_pipe:
             self._stop_input = follower.stop
-        self._planner = Planner(settings)
+        self._settings, self._planner = settings, Planner(settings)
         self._checkpoints = Checkpoints(state, settings, opened.source.name, say) if state is not None else None
         self._store = self._checkpoints.store if self._checkpoints else Store()
         self._triage = LiveTriage(settings, self._planner.named, self._store, self._hooks.recipients)
@@ -105,6 +105,7 @@ class Watch:
                 if self._checkpoints:
                     records = mark_repeats(records, self._checkpoints.interrupted)
                 if self._metrics:
+                    self._metrics.follow(self._opened.counts, self._triage.list_open)
                     records = self._metrics.count_alerts(records)
                 yield from self._hooks.follow_watch(records, self._store, self._stopped)
             finally:
@@ -127,6 +128,8 @@ class Watch:
                 self._positions = batch
             elif batch is not None:
                 has_begun, self._positions = True, None if self._follower else {}
+                if self._metrics:
+                    self._metrics.traffic.count(batch, self._settings)
                 yield from self._judge(batch)
             elif now_us := self._clock.now_us():
                 yield from self._advance(now_us)
@@ -167,8 +170,6 @@ class Watch:
             return
         found, stopped = self._checkpoints.restore(self._planner, self._driver, self._clock, self._follower)
         self._positions = self._follower.positions() if self._follower else {}
-        if self._metrics:
-            self._metrics.restore(self._triage.list_open())
         yield from self._triage.resume(self._clock.traffic_us, stopped)
         yield from self._triage.update(found)
 

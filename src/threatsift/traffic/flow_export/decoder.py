@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from threatsift._util.arrays import Array
+from threatsift.records.exporters import ExporterHealth
 from threatsift.traffic.flow_export import data_sets, sflow
 from threatsift.traffic.flow_export.domains import MAX_SAMPLERS, Domain, Domains, Key
 from threatsift.traffic.flow_export.layouts import LEAST_RECORD_BYTES, RECORD, UNSTATED
@@ -51,6 +52,13 @@ class ExportDecoder:
     @property
     def held_sets(self) -> int:
         return sum(map(len, self._held.values()))
+
+    def sum_health(self) -> dict[tuple[int, int], ExporterHealth]:
+        """Return the counts of each exporter, by the two halves of its address."""
+        exporters = self._domains.sum_health()
+        for (key, _), sets in self._held.items():
+            exporters[key[:2]].waiting_sets += len(sets)
+        return exporters
 
     def decode(self, data: bytes, datagrams: Array) -> tuple[Array, list[tuple[int, int]]]:
         """The records, in the layout `RECORD`, and the addresses that their field `exporter` counts into."""

@@ -1,11 +1,12 @@
 """What is remembered of each exporter's observation domains, within limits."""
 
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from threatsift._util.arrays import Array
+from threatsift.records.exporters import ExporterHealth
 from threatsift.traffic.flow_export.templates import Template
 
 MAX_DOMAINS, MAX_TEMPLATES, MAX_DOMAIN_TEMPLATES, MAX_SAMPLERS = 16_384, 65_536, 1024, 256
@@ -22,6 +23,7 @@ Key = tuple[int, int, int, int]
 @dataclass(slots=True)
 class Domain:
     heard_us: int = 0
+    datagrams: int = 0
     templates: dict[int, Template] = field(default_factory=dict)
     # Rows of sampler and rate. It is replaced, never changed, since sets that wait to be read refer to it.
     samplers: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
@@ -32,7 +34,7 @@ class Domain:
     _shifted_us: int = 0
     _sequence: int = 0
     _units: int | None = None
-    _missing: int = 0
+    missing: int = 0
 
     def take_options(self, options: Array) -> None:
         rates = dict(self.samplers.tolist())
@@ -52,14 +54,14 @@ class Domain:
     def missed(self, sequence: int, units: int | None) -> int:
         """How many units were lost before a message that holds this many; negative if it is one that came late."""
         step, before = (sequence - self._sequence + (1 << 31)) % (1 << 32) - (1 << 31), self._units
-        if units and -_LONGEST_DELAY < step < 0 and self._missing >= units:
-            self._missing -= units
+        if units and -_LONGEST_DELAY < step < 0 and self.missing >= units:
+            self.missing -= units
             return -units
         self._sequence, self._units = sequence, units
         # Some exporters count a message's own records into its number.
         if before is None or units is None or step == units or not before < step < _LONGEST_GAP:
             return 0
-        self._missing += step - before
+        self.missing += step - before
         return step - before
 
 
@@ -77,7 +79,18 @@ class Domains:
         else:
             return None
         domain.heard_us = time_us
+        domain.datagrams += 1
         return domain
+
+    def sum_health(self) -> defaultdict[tuple[int, int], ExporterHealth]:
+        """Sum the counts of the domains by the two halves of their exporter's address."""
+        exporters: defaultdict[tuple[int, int], ExporterHealth] = defaultdict(ExporterHealth)
+        for key, domain in self._domains.items():
+            health = exporters[key[:2]]
+            health.heard_us = max(health.heard_us, domain.heard_us)
+            health.datagrams += domain.datagrams
+            health.missing += domain.missing
+        return exporters
 
     def define(self, domain: Domain, identifier: int, template: Template) -> bool:
         """Whether there was room. A domain with too many gives up the one that it has not repeated for longest."""

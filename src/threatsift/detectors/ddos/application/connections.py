@@ -1,7 +1,8 @@
 """Counting the connections to web servers, from packets and from flow logs. They need no payload, so HTTPS counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
@@ -16,13 +17,17 @@ from threatsift.detectors.ddos.application.counts import (
 )
 from threatsift.tables.grouping import filtered
 from threatsift.traffic.flows.rates_and_repeats import split_samples
-from threatsift.traffic.flows.schema import payload_bytes
+from threatsift.traffic.flows.roles import add_sides
 from threatsift.traffic.flows.web_connections import IS_WEB, TLS_PORTS, WebConnections
 from threatsift.traffic.packets.schema import TCP
 from threatsift.traffic.records import or_zero
 
 col = pl.col
 _ENDS = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port")
+_FACING = [(f"src_{what}", f"dst_{what}") for what in ("high", "low", "port", "is_local", "bytes")]
+_FACING += [(f"fwd_{what}", f"bwd_{what}") for what in ("packets", "payload_bytes")]
+# For each column of one side of a flow, the same column of the other side.
+_OPPOSITES = dict(_FACING) | {second: first for first, second in _FACING}
 _SLOW_US = 8_000_000
 _MOST_SLOTS = 30
 _SIZE_STEP, _PIECE_BYTES = 64, 64
@@ -42,8 +47,8 @@ class OpenConnections:
     When it is full, those that look ordinary are counted and let go.
     """
 
-    def __init__(self, most_rows: int, on_retired: Callable[[pl.DataFrame], None]) -> None:
-        self._most_rows, self._on_retired = most_rows, on_retired
+    def __init__(self, most_rows: int, inside: Sequence[str], on_retired: Callable[[pl.DataFrame], None]) -> None:
+        self._most_rows, self._inside, self._on_retired = most_rows, inside, on_retired
         self._frames: list[pl.DataFrame] = []
         self._latest = WebConnections()
 
@@ -78,8 +83,12 @@ class OpenConnections:
             self._frames = [kept] if kept.height else []
             self._retire(rows.filter(is_over))
 
+    def count(self) -> list[pl.DataFrame]:
+        """Count the connections that are held, and go on holding them."""
+        return _count_connections(add_sides(self.compact(), self._inside)) if self else []
+
     def _retire(self, rows: pl.DataFrame) -> None:
-        for counts in count_connections(rows) if rows.height else ():
+        for counts in _count_connections(add_sides(rows, self._inside)) if rows.height else ():
             self._on_retired(counts)
 
 
@@ -101,27 +110,31 @@ def _is_little(span_us: pl.Expr) -> pl.Expr:
     return (col("sent") <= 4000 + span_us // 20_000) & (col("received") <= _MOST_RECEIVED)
 
 
-def count_connections(rows: pl.DataFrame) -> list[pl.DataFrame]:
-    """Count the rows of `OpenConnections`."""
+def _count_connections(rows: pl.DataFrame) -> list[pl.DataFrame]:
     is_unanswered = (col("answer_us") - col("first_us") >= _SLOW_US).fill_null(True)
     return _count(rows, _is_slow(), pl.when(is_unanswered).then(UNANSWERED).otherwise(TRICKLED))
 
 
 def keep_web_flows(flows: pl.DataFrame) -> pl.DataFrame:
-    """Keep the flows that a web server answered."""
+    """Keep the flows that a web server answered, with the client as `src`."""
     flows = split_samples(flows)[0]
-    is_wanted = IS_WEB.take(or_zero(flows["dst_port"])) & (flows["protocol"] == TCP).to_numpy()
-    is_wanted &= or_zero(flows["bwd_packets"]) > 1
-    counts = (f"{side}_{what}" for side in ("fwd", "bwd") for what in ("packets", "ip_bytes", "payload_bytes"))
-    return filtered(flows[[*_ENDS, "protocol", "start_us", "duration_us", *counts]], is_wanted)
+    is_turned = flows["src_is_server"].to_numpy()
+    ports = np.where(is_turned, or_zero(flows["src_port"]), or_zero(flows["dst_port"]))
+    answers = np.where(is_turned, or_zero(flows["fwd_packets"]), or_zero(flows["bwd_packets"]))
+    is_wanted = IS_WEB.take(ports) & (flows["protocol"].to_numpy() == TCP) & (answers > 1)
+    rows = flows[[*_OPPOSITES, "start_us", "duration_us", "source"]]
+    straight = filtered(rows, is_wanted & ~is_turned)
+    if not (is_wanted & is_turned).any():
+        return straight
+    return pl.concat([straight, filtered(rows, is_wanted & is_turned).rename(_OPPOSITES)[rows.columns]])
 
 
 def count_flows(flows: pl.DataFrame) -> list[pl.DataFrame]:
     """Count logged flows. A log has only totals, which in a slow request are many packets with few bytes in each."""
     span_us, packets = col("duration_us"), col("fwd_packets")
     rows = flows.with_columns(
-        sent=payload_bytes("fwd"),
-        received=payload_bytes("bwd"),
+        sent="src_bytes",
+        received="dst_bytes",
         first_us="start_us",
         last_us=col("start_us") + span_us,
     )

@@ -1,12 +1,12 @@
 """What each source did to each target in each ten seconds. All kinds of input are reduced to these rows."""
 
-from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from threatsift.tables.bounded import BoundedTable
 from threatsift.tables.grouping import are_repeated, filtered
+from threatsift.tables.table import Table
 from threatsift.traffic.records import or_zero
 
 col = pl.col
@@ -14,6 +14,8 @@ SLOT_S = 10
 SLOT_US = SLOT_S * 1_000_000
 # `UNANSWERED` and `TRICKLED` are seen in packets; `HELD` is a log's guess, and `TIMED_OUT` a server's word.
 READS, WRITES, CONNECTIONS, UNANSWERED, TRICKLED, HELD, TIMED_OUT, LOOKUPS = range(8)
+# These kinds are judged by their sum, however little each source adds to it.
+SUMMED_KINDS = (UNANSWERED, LOOKUPS)
 SOURCE = ("src_high", "src_low")
 # A target is a `name`, or else an address.
 TARGET = ("name", "target_high", "target_low")
@@ -22,17 +24,19 @@ _SCHEMA = {
     "kind": pl.UInt8, "name": pl.String, "target_high": pl.UInt64, "target_low": pl.UInt64, "src_high": pl.UInt64,
     "src_low": pl.UInt64, "slot": pl.Int64, "count": pl.Int64, "first_us": pl.Int64, "last_us": pl.Int64,
     "dst_port": pl.UInt16, "example": pl.String, "answered": pl.Int64, "failed": pl.Int64,
-    # Sets of 64 bits, with one set for each value seen: of the whole request, and of its path alone.
-    "variety": pl.UInt64, "path_variety": pl.UInt64,
+    # Sets of 64 bits, with one set for each value seen: of the whole request, of its path, and of its user agent.
+    "variety": pl.UInt64, "path_variety": pl.UInt64, "agent_variety": pl.UInt64,
+    # Whether the source is ours and the target is not, and the number of the input.
+    "is_outward": pl.Boolean, "source": pl.UInt32,
 }  # fmt: skip
 _COMBINED = (
     col("count", "answered", "failed").sum(),
-    col("first_us", "dst_port", "example").min(),
+    col("first_us", "dst_port", "example", "is_outward", "source").min(),
     col("last_us").max(),
-    col("variety", "path_variety").bitwise_or(),
+    col("variety", "path_variety", "agent_variety").bitwise_or(),
 )
 _BITS = pl.Series([1 << place for place in range(64)], dtype=pl.UInt64)
-# No rule counts a source with fewer in a slot, but for lookups, which are judged by their sum.
+# No rule counts a source with fewer in a slot, except in the summed kinds.
 FEWEST = 10
 
 
@@ -42,50 +46,54 @@ def pick_bit(number: pl.Expr) -> pl.Expr:
 
 
 def make_counts(rows: pl.LazyFrame, **given: pl.Expr | int) -> pl.DataFrame:
-    """Make a count of each record, which has a `time_us` and endpoints.
+    """Make a count of each record, which has a `time_us`, a `source`, endpoints and their sides.
 
     A record with a `name` is aimed at that, whichever address serves it.
     """
     columns: dict[str, pl.Expr | int] = {
         **dict.fromkeys(("name", "example"), pl.lit(None, pl.String)),
-        **dict.fromkeys(("answered", "failed", "variety", "path_variety"), 0),
+        **dict.fromkeys(("answered", "failed", "variety", "path_variety", "agent_variety"), 0),
         **dict.fromkeys(("first_us", "last_us"), col("time_us")),
         "slot": col("time_us") // SLOT_US,
         "count": 1,
+        "is_outward": col("src_is_local") & ~col("dst_is_local"),
     }
     addresses = {f"target_{half}": pl.when(col("name").is_null()).then(f"dst_{half}") for half in ("high", "low")}
     rows = rows.with_columns(**columns | given).with_columns(**addresses)
     return rows.select(col(name).cast(dtype) for name, dtype in _SCHEMA.items()).collect()
 
 
-class Counts(BoundedTable):
-    """When it is full, the quietest rows go. Only those that a rule could have counted are reported as dropped."""
+def upgrade_counts(rows: pl.DataFrame) -> pl.DataFrame:
+    """Add the columns that the saved counts of the first release lack."""
+    return rows.select(
+        col(name) if name in rows else pl.lit(0).cast(kind).alias(name) for name, kind in _SCHEMA.items()
+    )
 
-    _time = "last_us"
 
-    def __init__(self, most_rows: int, dropped: Counter[str]) -> None:
-        super().__init__(_KEYS, most_rows, Counter(), "")
-        self._lost = dropped
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Counts(Table):
+    """A table with a row for each kind, target, source and slot. When it is full, the quietest rows go first."""
 
-    def keep(self, rows: pl.Expr) -> None:
-        self.forget(1 << 62, unless=rows)
+    @property
+    def first_us(self) -> pl.Expr:
+        return col("first_us")
 
-    def _combined(self, rows: pl.DataFrame) -> pl.DataFrame:
+    @property
+    def last_us(self) -> pl.Expr:
+        return col("last_us")
+
+    def combine(self, rows: pl.DataFrame, by_hour: bool) -> pl.DataFrame:
         # Most rows of a log are alone in their slot. Sparing those makes this several times as fast.
         may_repeat = are_repeated([or_zero(rows[name]) for name in ("target_low", "src_low", "slot")])
         repeated = filtered(rows, may_repeat).rechunk().group_by(_KEYS).agg(_COMBINED)
-        return pl.concat([filtered(rows, ~may_repeat), repeated[list(_SCHEMA)]])
+        return pl.concat([filtered(rows, ~may_repeat), repeated[rows.columns]])
 
-    def _most_useful(self, rows: pl.DataFrame) -> pl.DataFrame:
-        kinds, weights = rows["kind"].to_numpy(), rows["count"].to_numpy()
-        if (is_summed := (kinds == LOOKUPS) | (kinds == UNANSWERED)).any():
-            of_target = rows.select(col("count").sum().over("kind", *TARGET, "slot") // 100)
-            weights = np.where(is_summed, of_target.to_series().to_numpy(), weights)
+    def rank(self, rows: pl.DataFrame) -> pl.Series:
         # By weight and then by time, in one number, so that nothing has to be sorted.
-        ranks = (weights.clip(max=1 << 22) << 40) + rows["slot"].to_numpy()
-        excess = len(rows) - self._most_rows * 3 // 4
-        is_kept = np.ones(len(rows), bool)
-        is_kept[np.argpartition(ranks, excess - 1)[:excess]] = False
-        lost = int((weights[~is_kept] >= FEWEST).sum())
-        self._lost["counts of busy clients were forgotten because ddos's table was full"] += lost
-        return filtered(rows, is_kept)
+        weights = rows.select(_WEIGHT.clip(upper_bound=1 << 22)).to_series().to_numpy().astype(np.int64)
+        return pl.Series((weights << 40) + rows["slot"].to_numpy())
+
+
+_SHARE_OF_SUM = col("count").sum().over("kind", *TARGET, "slot") // 100
+_WEIGHT = pl.when(col("kind").is_in(SUMMED_KINDS)).then(_SHARE_OF_SUM).otherwise("count")
+COUNTS = Counts(what="ddos's counts of busy clients", group=_KEYS, cap=100_000, matters=_WEIGHT >= FEWEST)

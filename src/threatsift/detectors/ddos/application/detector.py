@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,16 +12,20 @@ import polars as pl
 
 from threatsift.detectors.ddos.application import connections, events, rules
 from threatsift.detectors.ddos.application.blocking import add_rule
-from threatsift.detectors.ddos.application.counts import SLOT_US, TARGET, Counts
+from threatsift.detectors.ddos.application.candidates import pick_candidates
+from threatsift.detectors.ddos.application.counts import COUNTS, SLOT_US, TARGET, upgrade_counts
 from threatsift.detectors.ddos.application.describing import describe
+from threatsift.detectors.ddos.outward import assign_to_senders
 from threatsift.detectors.interface import Context, Detector
 from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch, PacketBatch
 from threatsift.records.findings import Finding, time_us
 from threatsift.records.state import State
+from threatsift.tables.table_set import TableSet
 
 Traffic = PacketBatch | FlowBatch | EventBatch
-_MOST_ROWS, _MOST_LIVE_ROWS, _MOST_WAITING = 400_000, 100_000, 65_536
+_MOST_CONNECTIONS, _MOST_LIVE_CONNECTIONS = 400_000, 100_000
+_MOST_WAITING = 65_536
 _JUDGE_EVERY_US = SLOT_US // 2
 _QUIET_US, _FORGET_AFTER_US = (rules.QUIET_SLOTS + 1) * SLOT_US, 40 * SLOT_US
 _COUNTERS = {"http": events.count_requests, "dns": events.count_lookups, "flows": connections.count_flows}
@@ -37,7 +42,7 @@ class _Spell(NamedTuple):
     last_us: int
 
     @classmethod
-    def of(cls, finding: Finding) -> "_Spell":
+    def from_finding(cls, finding: Finding) -> "_Spell":
         assert finding.start and finding.end
         (vector,) = finding.details["vectors"]
         return cls(finding.id, vector, finding.subject, time_us(finding.start), time_us(finding.end))
@@ -52,9 +57,9 @@ class ApplicationFloodDetector(Detector[Traffic]):
 
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
-        room = _MOST_LIVE_ROWS if context.is_live else _MOST_ROWS
-        self._counts = Counts(room, self.dropped)
-        self._connections = connections.OpenConnections(room, self._counts.add)
+        self._counts = TableSet({"counts": COUNTS}, context.is_live, self.dropped)
+        room = _MOST_LIVE_CONNECTIONS if context.is_live else _MOST_CONNECTIONS
+        self._connections = connections.OpenConnections(room, context.settings.inside, self._add_counts)
         # By kind, records that wait until there are enough of them to be worth a query.
         self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
         self._waiting_count = 0
@@ -91,7 +96,7 @@ class ApplicationFloodDetector(Detector[Traffic]):
 
     def snapshot(self) -> State:
         self._count()
-        tables = {"tallies": self._counts.settled()} if self._counts else {}
+        tables = self._counts.snapshot()
         if self._connections:
             tables["connections"] = self._connections.compact()
         return State(1, {"began_us": self._began_us, "running": self._running}, tables)
@@ -101,19 +106,23 @@ class ApplicationFloodDetector(Detector[Traffic]):
         self._began_us = min(self._began_us, state.values["began_us"])
         self._running += [_Spell(*fields) for fields in state.values.get("running", ())]
         # The first release saved each open flood as its whole finding.
-        self._running += [_Spell.of(Finding.from_record(record)) for record in state.values.get("open", ())]
-        if "tallies" in state.tables:
-            self._counts.add(state.tables["tallies"])
+        self._running += [_Spell.from_finding(Finding.from_record(record)) for record in state.values.get("open", ())]
+        for name in state.tables.keys() & {"counts", "tallies"}:  # the second is the first release's name
+            self._add_counts(upgrade_counts(state.tables[name]))
         if "connections" in state.tables:
-            self._connections.add(state.tables["connections"].with_columns(source=pl.lit(0, pl.UInt32)))
+            rows = state.tables["connections"]
+            self._connections.add(rows if "source" in rows else rows.with_columns(source=pl.lit(0, pl.UInt32)))
 
     def finish(self) -> Iterable[Finding]:
         return sorted(self._describe_all(self._find_floods()), key=lambda finding: (-finding.score, finding.id))
 
+    def _add_counts(self, rows: pl.DataFrame) -> None:
+        self._counts.add("counts", rows)
+
     def _count(self) -> None:
         for kind, parts in self._waiting.items():
-            for rows in _COUNTERS[kind](pl.concat(parts)):
-                self._counts.add(rows)
+            for rows in _COUNTERS[kind](pl.concat(parts, how="diagonal_relaxed")):
+                self._add_counts(rows)
         self._waiting.clear()
         self._waiting_count = 0
 
@@ -125,22 +134,30 @@ class ApplicationFloodDetector(Detector[Traffic]):
         return int(np.unique(pl.concat(flows)["dst_low"].to_numpy(), return_counts=True)[1].max())
 
     def _find_floods(self) -> list[rules.Flood]:
-        if not self._counts and max(self._count_most_waiting(), len(self._connections)) < rules.LEAST:
+        if not self._counts.count_rows("counts") and self._count_most_waiting() + len(self._connections) < rules.LEAST:
             return []
         self._count()
-        everything = Counts(_NEVER, self.dropped)
-        everything.add(self._counts.settled())
-        for rows in connections.count_connections(self._connections.compact()) if self._connections else ():
-            everything.add(rows)
-        return rules.drop_repeats(list(rules.find_floods(everything.settled(), self._began_us))) if everything else []
+        of_open = self._connections.count()
+        row_count = self._counts.count_rows("counts") + sum(map(len, of_open))
+        candidates = pick_candidates(lambda: chain(self._counts.read("counts"), of_open), row_count)
+        if not candidates:
+            return []
+        rows = COUNTS.combine(pl.concat(candidates), by_hour=False)
+        return rules.drop_repeats(list(rules.find_floods(rows, self._began_us)))
 
     def _describe_all(self, floods: list[rules.Flood]) -> list[Finding]:
-        findings = (add_rule(self._keep_id(self._describe(flood))) for flood in floods)
-        return [finding for finding in findings if finding.alert or self.include_all]
+        found = []
+        for flood in floods:
+            finding = add_rule(self._keep_id(self._describe(flood)))
+            if finding.alert and flood.rows["is_outward"].all():
+                found += assign_to_senders(finding)
+            elif finding.alert or self.include_all:
+                found.append(finding)
+        return found
 
     def _describe(self, flood: rules.Flood) -> Finding:
         fields = describe(flood)
-        strength, first_slot = flood.rows.select(pl.col("strength").max(), pl.col("slot").min()).row(0)
+        strength, first_slot = float(flood.rows["strength"].to_numpy().max()), int(flood.rows["slot"].to_numpy().min())
         score = strength / (1 + strength)
         return self.finding(
             (flood.vector, fields["subject"], first_slot),
@@ -152,7 +169,7 @@ class ApplicationFloodDetector(Detector[Traffic]):
 
     def _keep_id(self, finding: Finding) -> Finding:
         """Give a flood the id under which it was first reported, although late records may have moved its start."""
-        spell = _Spell.of(finding)
+        spell = _Spell.from_finding(finding)
         known = next(filter(spell.overlaps, self._running), None)
         if known:
             self._running.remove(known)
@@ -172,4 +189,4 @@ class ApplicationFloodDetector(Detector[Traffic]):
             else:
                 is_own &= pl.col("kind").is_in(rows["kind"].unique().to_list())
                 is_over |= is_own & (pl.col("slot") <= rows["slot"].max())
-        self._counts.keep(is_needed & ~is_over)
+        self._counts.keep("counts", is_needed & ~is_over)

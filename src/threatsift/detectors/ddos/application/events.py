@@ -31,6 +31,9 @@ def count_requests(events: pl.DataFrame) -> list[pl.DataFrame]:
     is_late = col("status").eq_missing(_REQUEST_TIMEOUT)
     requests = events.lazy().drop_nulls(["method", "uri"]).filter(~is_piece.fill_null(False), ~is_late)
     path = col("uri").str.split_exact("?", 0).struct[0]
+    # A server's log does not name its address. A client of its own network is a proxy, which has its visitors' agents.
+    is_own_log = col("dst_low").is_null()
+    is_proxy = is_own_log & col("src_is_local")
     found = [
         make_counts(
             requests,
@@ -39,13 +42,15 @@ def count_requests(events: pl.DataFrame) -> list[pl.DataFrame]:
             example=(col("method") + " " + col("uri")).str.head(_LONGEST_NAME),
             variety=pick_bit(col("uri").hash()),
             path_variety=pick_bit(path.hash()),
+            agent_variety=pl.when(~is_proxy).then(pick_bit(col("user_agent").hash())).otherwise(0),
+            is_outward=col("src_is_local") & ~col("dst_is_local") & ~is_own_log,
         )
     ]
-    late = events.filter(is_late, col("dst_low").is_null())
+    late = events.filter(is_late, is_own_log)
     if late.height:
         last = col("time_us") // SLOT_US
         slots = late.lazy().with_columns(open_in=pl.int_ranges(last - _TIMEOUT_SLOTS, last + 1)).explode("open_in")
-        found.append(make_counts(slots, kind=TIMED_OUT, name=site, slot=col("open_in")))
+        found.append(make_counts(slots, kind=TIMED_OUT, name=site, slot=col("open_in"), is_outward=False))
     return found
 
 
@@ -65,5 +70,7 @@ def count_lookups(events: pl.DataFrame) -> list[pl.DataFrame]:
         answered=col("response_code").is_not_null(),
         failed=col("response_code").is_in(_FAILURES).fill_null(False),
         variety=pick_bit(col("label").hash()),
+        # The target is the domain, also where the lookups pass through a resolver of ours.
+        is_outward=col("src_is_local"),
     )
     return [lookups]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from threatsift.detectors.ddos.application import counts as counts
+from threatsift.detectors.ddos.application import counts
 from threatsift.detectors.ddos.application.counts import SLOT_S, SLOT_US, SOURCE, TARGET
 
 col = pl.col
@@ -29,6 +29,8 @@ class Rule(NamedTuple):
     holds: pl.Expr = pl.lit(True)
     # For what a busy service or a polling page can look like.
     needs_surge: bool = False
+    # For a flood that shows in how long it lasts. No load of this sort is taken as usual.
+    least_slots: int = 0
 
 
 def _per_slot(value: pl.Expr) -> pl.Expr:
@@ -39,6 +41,8 @@ _SAME_REQUEST = col("variety").bitwise_count_ones() <= 4
 _SAME_PATH = col("path_variety").bitwise_count_ones() <= 4
 # A visitor in a crowd also loads the page's images and scripts, at least when it arrives.
 _NOTHING_ELSE = col("path_variety").bitwise_or().over(*TARGET, *SOURCE).bitwise_count_ones() <= 3
+# A tool that gets past caches and filters makes up a new query and a new user agent for each request.
+_DISGUISED = (col("variety").bitwise_count_ones() >= 12) & (col("agent_variety").bitwise_count_ones() >= 4)
 _MANY_NAMES = _per_slot(col("variety").bitwise_or()).bitwise_count_ones() >= 62
 _ANSWERED = _per_slot(col("answered").sum() * 10 >= col("count").sum())
 _FAILED = _per_slot(col("failed").sum() * 2 >= col("answered").sum())
@@ -48,6 +52,7 @@ RULES = (
     Rule(REQUEST_FLOOD, _REQUESTS, 50 * SLOT_S, 50 * SLOT_S, _SAME_PATH),
     Rule(REQUEST_FLOOD, _REQUESTS, counts.FEWEST, 100 * SLOT_S, _NOTHING_ELSE, needs_surge=True),
     Rule(REQUEST_FLOOD, _REQUESTS, 200 * SLOT_S, 200 * SLOT_S, needs_surge=True),
+    Rule(REQUEST_FLOOD, _REQUESTS, 2 * SLOT_S, 2 * SLOT_S, _DISGUISED & _NOTHING_ELSE, least_slots=9),
     Rule(CONNECTION_FLOOD, (counts.CONNECTIONS,), 50 * SLOT_S, 50 * SLOT_S, _SAME_REQUEST),
     Rule(CONNECTION_FLOOD, (counts.CONNECTIONS,), 2 * SLOT_S, 20 * SLOT_S, _SAME_REQUEST, needs_surge=True),
     Rule(SLOW_REQUESTS, (counts.UNANSWERED,), 1, 50),
@@ -56,7 +61,7 @@ RULES = (
     Rule(RANDOM_SUBDOMAINS, (counts.LOOKUPS,), 0, 50 * SLOT_S, _MANY_NAMES & _ANSWERED & _FAILED),
     Rule(RANDOM_SUBDOMAINS, (counts.LOOKUPS,), 0, 200 * SLOT_S, _MANY_NAMES & _ANSWERED, needs_surge=True),
 )
-LEAST = min(rule.together for rule in RULES)
+LEAST = min(rule.together * max(rule.least_slots, 1) for rule in RULES)
 
 
 @dataclass(frozen=True)
@@ -70,9 +75,6 @@ class Flood:
 
 def find_floods(rows: pl.DataFrame, began_us: int) -> Iterator[Flood]:
     """Yield the floods among the counts. `began_us` is when the input began, before which nothing is known."""
-    busy = col("count").sum().over("kind", *TARGET, "slot") >= LEAST
-    if not rows.select(busy.any()).item():
-        return
     rows = rows.filter(col("count").sum().over("kind", *TARGET) >= LEAST)
     flooded: dict[str, list[pl.DataFrame]] = {}
     for rule in RULES:
@@ -81,6 +83,7 @@ def find_floods(rows: pl.DataFrame, began_us: int) -> Iterator[Flood]:
             flooded.setdefault(rule.vector, []).append(found)
     for vector, parts in flooded.items():
         found = pl.concat(parts).sort("slot", "strength").unique(["kind", *TARGET, *SOURCE, "slot"], keep="last")
+        found = found.sort("example", "kind", descending=True, nulls_last=True)
         for part in _number_spells(found).partition_by(*TARGET, "spell"):
             if vector != RANDOM_SUBDOMAINS or _is_registered(part["name"][0]):
                 yield Flood(vector, part)
@@ -99,7 +102,7 @@ def _is_registered(name: str) -> bool:
 def _number_spells(rows: pl.DataFrame) -> pl.DataFrame:
     """Number each target's spells, which are its slots up to a pause."""
     is_new = (col("slot").diff() > QUIET_SLOTS + 1).fill_null(True)
-    return rows.sort("slot").with_columns(spell=is_new.cum_sum().over(TARGET))
+    return rows.sort("slot", maintain_order=True).with_columns(spell=is_new.cum_sum().over(TARGET))
 
 
 def _apply_rule(rows: pl.DataFrame, rule: Rule, first_slot: int) -> pl.DataFrame:
@@ -116,7 +119,8 @@ def _apply_rule(rows: pl.DataFrame, rule: Rule, first_slot: int) -> pl.DataFrame
     slots = col("slot").n_unique().over(spell)
     is_usual = (col("start") <= first_slot + 1) & (slots >= _USUAL_SLOTS) & (col("peak") < _SURGE_FACTOR)
     # One slot may be a burst, unless it holds several slots' worth.
-    hot = hot.filter((slots >= 2) | (col("peak") >= 4), ~is_usual)
+    is_more_than_a_burst = (slots >= 2) | (col("peak") >= 4)
+    hot = hot.filter(slots >= rule.least_slots if rule.least_slots else is_more_than_a_burst & ~is_usual)
     if rule.needs_surge:
         # The slot just before the start may hold the flood's first seconds.
         known = (col("start") - 1 - first_slot).clip(0, _HISTORY_SLOTS)
@@ -137,7 +141,8 @@ def drop_repeats(found: list[Flood]) -> list[Flood]:
     """
     for telling, lesser in ((SLOW_REQUESTS, REQUEST_FLOOD), (REQUEST_FLOOD, CONNECTION_FLOOD)):
         when = [*SOURCE, "slot"]
-        if parts := [each.rows[when] for each in found if each.vector == telling]:
+        parts = [each.rows[when] for each in found if each.vector == telling]
+        if parts:
             known = pl.concat(parts).unique()
             found = [
                 each

@@ -1,4 +1,4 @@
-"""Matches as BGP FlowSpec routes (RFC 8955 and 8956), in the syntax of ExaBGP."""
+"""Matches as BGP FlowSpec routes (RFC 8955 and 8956), and a victim's blackhole route, in the syntax of ExaBGP."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,18 @@ from threatsift.detectors.ddos.mitigation.matches import FLAG_NAMES, Match, Netw
 from threatsift.traffic.packets.schema import ICMP, TCP, UDP
 
 _PROTOCOLS = {ICMP: "icmp", TCP: "tcp", UDP: "udp"}
+# The next hops that routers are commonly set up to discard: RFC 5635 for IPv4, and RFC 6666 for IPv6.
+_DISCARD_HOPS = {4: "192.0.2.1", 6: "100::1"}
 
 
 def write_flowspec(victim: Network, matches: Sequence[Match]) -> str:
     """Write one route a line. A route has at most one source."""
     return "\n".join(_write_route(victim, match, source) for match in matches for source in match.sources or [None])
+
+
+def write_blackhole(victim: Network) -> str:
+    """Write the route that asks a neighbour to drop all traffic to the victim, by the community of RFC 7999."""
+    return f"route {victim} next-hop {_DISCARD_HOPS[victim.version]} community [ 65535:666 no-export ];"
 
 
 def _write_route(victim: Network, match: Match, source: Network | None) -> str:

@@ -1,13 +1,17 @@
 """The narrowest matches that cover an attack, and the share of some traffic that they would drop."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from ipaddress import IPv4Network, IPv6Network, ip_network
+from operator import or_
 
-import polars as pl
+import numpy as np
 
+from threatsift._util.arrays import Array
 from threatsift.detectors.ddos import vectors
-from threatsift.traffic.addresses import address, within
+from threatsift.tables.factorize import Numbering
+from threatsift.traffic.addresses import address, halves
 from threatsift.traffic.flows.slices import ACCEPTS, CARRIES, FRAGMENT, NO_FLAGS_KNOWN, ODD_FLAGS, OPENS, PING, RESETS
 from threatsift.traffic.packets.schema import ACK, ICMP, ICMPV6, RST, SYN, TCP, UDP
 
@@ -26,6 +30,9 @@ _HIGH_PORTS = (1024, 65535)
 _HIGH_PORTS_COVER = 0.97
 _SIZE_STEP, _FULL_SIZE = 64, 1472
 _OTHER = -1
+# Each protocol that a match treats in a way of its own, and `_OTHER` for the rest.
+_FAMILIES = np.where(np.isin(range(256), (TCP, UDP, ICMP, ICMPV6)), range(256), _OTHER)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _OTHER_PROTOCOLS = ((0, 0), (2, 5), (7, 16), (18, 57), (59, 255))
 FLAG_NAMES = {SYN: "syn", ACK: "ack", RST: "rst"}
 # The flags that each kind has, and those that it lacks.
@@ -64,25 +71,21 @@ class Match:
         return self.kind == FRAGMENT
 
 
-def fit_matches(attack: pl.DataFrame) -> list[Match]:
+def fit_matches(attack: Array) -> list[Match]:
     """Fit a match for each protocol, kind of packet and reflected service, the largest first."""
-    is_known = pl.col("protocol").is_in([TCP, UDP, ICMP, ICMPV6])
-    rows = attack.with_columns(
-        family=pl.when(is_known).then(pl.col("protocol").cast(pl.Int16)).otherwise(_OTHER),
-        service=pl.when(pl.col("vector") >= vectors.AMPLIFICATION).then("src_port").otherwise(0),
-    )
-    groups = rows.partition_by("family", "kind", "service", as_dict=True)
-    ranked = sorted(groups, key=lambda key: (-round(groups[key]["packets"].sum()), key))[:_MOST_MATCHES]
-    least = _LEAST_SHARE * float(rows["packets"].sum())
-    kept = [key for key in ranked if key == ranked[0] or float(groups[key]["packets"].sum()) >= least]
-    sources = tuple(
-        ip_network(address(*each)) for each in _find_commonest(rows, ("src_high", "src_low"), _MOST_SOURCES)
-    )
-    return list(dict.fromkeys(replace(_fit_match(groups[key], *key), sources=sources) for key in kept))
+    families = _FAMILIES[attack["protocol"]]
+    services = np.where(attack["vector"] >= vectors.AMPLIFICATION, attack["src_port"], 0)
+    keys = families << 32 | attack["kind"].astype(np.int64) << 16 | services
+    ranked, sums = _rank_values(keys, attack["packets"])
+    kept = ranked[: max(1, np.count_nonzero(sums[:_MOST_MATCHES] >= _LEAST_SHARE * sums.sum()))].tolist()
+    sources = _cover_sources(attack)
+    parts = ((attack if len(ranked) == 1 else attack[keys == key], key) for key in kept)
+    matches = (_fit_match(rows, key >> 32, key >> 16 & 0xFFFF, key & 0xFFFF) for rows, key in parts)
+    return list(dict.fromkeys(replace(match, sources=sources) for match in matches))
 
 
-def _fit_match(rows: pl.DataFrame, protocol: int, kind: int, service: int) -> Match:
-    is_logged = bool(rows["is_flow"].max())
+def _fit_match(rows: Array, protocol: int, kind: int, service: int) -> Match:
+    is_logged = bool(rows["is_flow"].any())
     protocols = ((protocol, protocol),) if protocol != _OTHER else _cover_values(rows, "protocol") or _OTHER_PROTOCOLS
     # A log gives only the mean length, and some exporters count the link's header in it.
     lengths = () if is_logged else _cover_lengths(rows)
@@ -91,33 +94,64 @@ def _fit_match(rows: pl.DataFrame, protocol: int, kind: int, service: int) -> Ma
     if protocol in _ECHO:
         types = _DISPENSABLE if is_logged else _ECHO if kind == PING else _NOT_ECHO
         return Match(protocols, 0 if is_logged else kind, lengths=lengths, icmp_types=types[protocol])
-    is_shared = service or rows.n_unique(["src_high", "src_low"]) >= _LEAST_SHARING_SOURCES
-    src_ports = _cover_ports(rows, "src_port") if is_shared else ()
+    src_ports = _cover_ports(rows, "src_port")
+    if src_ports and not service and len(np.unique(_hash_sources(rows))) < _LEAST_SHARING_SOURCES:
+        src_ports = ()
     kind = 0 if kind == NO_FLAGS_KNOWN else kind
     return Match(protocols, kind, src_ports, _cover_ports(rows, "dst_port"), lengths)
 
 
-def _find_commonest(rows: pl.DataFrame, columns: Sequence[str], most: int) -> list[tuple[int, ...]]:
+def _rank_values(values: Array, packets: Array) -> tuple[Array, Array]:
+    """Return the distinct values and the packets of each, the commonest first."""
+    if (values == values[0]).all():
+        return values[:1], packets.sum(keepdims=True)
+    numbering = Numbering(values)
+    distinct, sums = values[numbering.firsts], numbering.sums(packets)
+    order = np.lexsort([distinct, -sums.round(3)])
+    return distinct[order], sums[order]
+
+
+def _find_commonest(rows: Array, values: Array, most: int) -> list[int]:
     """Return the fewest values that cover the rows, or none if that takes more than `most`."""
-    sums = rows.group_by(columns).agg(pl.sum("packets")).sort(pl.col("packets").round(3), *columns, descending=True)
-    needed = int((sums["packets"].cum_sum() < _COVER * float(sums["packets"].sum())).sum()) + 1
+    # Most columns of a flood hold very many values, which is quick to see.
+    if _COVER * rows["packets"].sum() > most * _sum_busiest_bucket(values, rows["packets"]):
+        return []
+    ranked, sums = _rank_values(values, rows["packets"])
+    needed = np.count_nonzero(sums.cumsum() < _COVER * sums.sum()) + 1
     # A few rows have few values, whatever the attack does.
-    is_telling = needed == 1 or float(rows["in_slice"].sum()) >= 10 * needed
-    return sorted(sums.head(needed).select(columns).rows()) if needed <= most and is_telling else []
+    is_telling = needed == 1 or rows["in_slice"].sum() >= 10 * needed
+    return sorted(ranked[:needed].tolist()) if needed <= most and is_telling else []
 
 
-def _cover_values(rows: pl.DataFrame, column: str) -> Ranges:
-    return tuple((value, value) for (value,) in _find_commonest(rows, (column,), _MOST_VALUES))
+def _sum_busiest_bucket(values: Array, packets: Array) -> float:
+    """Return a number of packets that no single value exceeds."""
+    return float(np.bincount(values.astype(np.uint8), packets).max())
 
 
-def _cover_ports(rows: pl.DataFrame, column: str) -> Ranges:
-    are_high = _measure_share(rows, pl.col(column) >= _HIGH_PORTS[0]) >= _HIGH_PORTS_COVER
-    return _cover_values(rows, column) or ((_HIGH_PORTS,) if are_high and column == "dst_port" else ())
+def _hash_sources(rows: Array) -> Array:
+    return np.asarray(rows["src_high"] * _MIXER + rows["src_low"])
 
 
-def _cover_lengths(rows: pl.DataFrame) -> Ranges:
-    is_even = pl.col("smallest_bytes") == pl.col("largest_bytes")
-    values = _cover_values(rows.filter(is_even), "largest_bytes") if _measure_share(rows, is_even) >= _COVER else ()
+def _cover_sources(rows: Array) -> tuple[Network, ...]:
+    hashes = _hash_sources(rows)
+    senders = (rows[(hashes == each).argmax()] for each in _find_commonest(rows, hashes, _MOST_SOURCES))
+    return tuple(ip_network(address(*each)) for each in sorted(row[["src_high", "src_low"]].item() for row in senders))
+
+
+def _cover_values(rows: Array, column: str) -> Ranges:
+    return tuple((value, value) for value in _find_commonest(rows, rows[column], _MOST_VALUES))
+
+
+def _cover_ports(rows: Array, column: str) -> Ranges:
+    values = _cover_values(rows, column)
+    if values or column != "dst_port":
+        return values
+    return (_HIGH_PORTS,) if _measure_share(rows, rows[column] >= _HIGH_PORTS[0]) >= _HIGH_PORTS_COVER else ()
+
+
+def _cover_lengths(rows: Array) -> Ranges:
+    is_even = rows["smallest_bytes"] == rows["largest_bytes"]
+    values = _cover_values(rows[is_even], "largest_bytes") if _measure_share(rows, is_even) >= _COVER else ()
     if values:
         return values
     # Rounded outwards, since later packets will vary as these do.
@@ -128,39 +162,54 @@ def _cover_lengths(rows: pl.DataFrame) -> Ranges:
     return ((least // _SIZE_STEP * _SIZE_STEP, most // _SIZE_STEP * _SIZE_STEP + _SIZE_STEP - 1),)
 
 
-def _find_quantile(rows: pl.DataFrame, column: str, share: float) -> int:
-    reached = pl.col("packets").cum_sum() >= share * pl.col("packets").sum()
-    return int(rows.sort(column).filter(reached)[column][0])
+def _find_quantile(rows: Array, column: str, share: float) -> int:
+    order = rows[column].argsort()
+    reached = rows["packets"][order].cumsum()
+    return int(rows[column][order[reached.searchsorted(share * reached[-1])]])
 
 
-def _measure_share(rows: pl.DataFrame, condition: pl.Expr) -> float:
-    return float(rows.filter(condition)["packets"].sum()) / float(rows["packets"].sum())
+def _measure_share(rows: Array, is_counted: Array) -> float:
+    return float(rows["packets"].sum(where=is_counted) / rows["packets"].sum())
 
 
-def measure_dropped_share(rows: pl.DataFrame, victim: Network, matches: Sequence[Match], at_most: bool) -> float | None:
+def measure_dropped_share(rows: Array, victim: Network, matches: Sequence[Match], at_most: bool) -> float | None:
     """Return the share of the packets that the matches would drop.
 
     A row may hold packets on both sides of a condition, and then counts as dropped only for `at_most`.
     """
-    if not rows["packets"].sum():
+    if not (len(rows) and rows["packets"].any()):
         return None
-    hits = pl.any_horizontal(_is_hit(match, at_most) for match in matches)
-    return round(_measure_share(rows, within("dst", str(victim)) & hits), 4)
+    hits = _join_with_or(_find_hits(rows, match, at_most) for match in matches)
+    return round(_measure_share(rows, hits & are_in_network(rows, "dst", victim)), 4)
 
 
-def _is_hit(match: Match, at_most: bool) -> pl.Expr:
-    kind, smallest, largest = pl.col("kind"), pl.col("smallest_bytes"), pl.col("largest_bytes")
-    tests = [kind == match.kind if match.kind else kind != FRAGMENT]
+def are_in_network(rows: Array, side: str, network: Network) -> Array:
+    """Tell for each row whether the address on this side is in the network."""
+    high, low = rows[f"{side}_high"], rows[f"{side}_low"]
+    first_high, first_low = halves(network.network_address)
+    if network.prefixlen == network.max_prefixlen:
+        return np.asarray((high == first_high) & (low == first_low))
+    last_high, last_low = halves(network.broadcast_address)
+    return np.asarray((high >= first_high) & (high <= last_high) & (low >= first_low) & (low <= last_low))
+
+
+def _find_hits(rows: Array, match: Match, at_most: bool) -> Array:
+    kind, smallest, largest = rows["kind"], rows["smallest_bytes"], rows["largest_bytes"]
+    hits: Array = kind == match.kind if match.kind else kind != FRAGMENT
     if at_most and any(match.flags):
-        tests[0] |= kind == NO_FLAGS_KNOWN
+        hits |= kind == NO_FLAGS_KNOWN
     for column, ranges in (("protocol", match.protocols), ("src_port", match.src_ports), ("dst_port", match.dst_ports)):
         if ranges:
-            tests.append(pl.any_horizontal(pl.col(column).is_between(*each) for each in ranges))
+            hits &= _join_with_or((rows[column] >= first) & (rows[column] <= last) for first, last in ranges)
     if match.lengths and at_most:
-        overlaps = ((largest >= first) & (smallest <= last) for first, last in match.lengths)
-        tests.append(pl.any_horizontal(overlaps) | (pl.col("is_flow") > 0))
+        overlaps = _join_with_or((largest >= first) & (smallest <= last) for first, last in match.lengths)
+        hits &= overlaps | (rows["is_flow"] > 0)
     elif match.lengths:
-        tests.append(pl.any_horizontal((smallest >= first) & (largest <= last) for first, last in match.lengths))
+        hits &= _join_with_or((smallest >= first) & (largest <= last) for first, last in match.lengths)
     if match.sources:
-        tests.append(within("src", *map(str, match.sources)))
-    return pl.all_horizontal(tests)
+        hits &= _join_with_or(are_in_network(rows, "src", source) for source in match.sources)
+    return hits
+
+
+def _join_with_or(masks: Iterable[Array]) -> Array:
+    return reduce(or_, masks)

@@ -1,9 +1,8 @@
-"""Samples of an attack and of its victim's usual traffic. Both are kept among an incident's counts.
+"""Samples of an attack and of its victim's usual traffic.
 
 The draws have no seed, so any split of the input gives the same samples.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,24 +11,19 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import empty_table, find_slot, fingerprint, kernel, mix, random_seed, step
+from threatsift.detectors.ddos.mitigation.sample_rows import ATTACK_ROW, ATTACK_ROWS, TRAITS, USUAL_ROW, keep_highest
 from threatsift.detectors.ddos.packets.incidents import PIECE_S, TARGET, Incident, Target
 from threatsift.tables.factorize import Numbering, by_columns
-from threatsift.traffic.flows.slices import CARRIES, FLOW_SLICE, OPENS
-from threatsift.traffic.records import to_frame
+from threatsift.traffic.flows.slices import CARRIES, OPENS
+from threatsift.traffic.records import to_frame, to_records
 
 _SECOND_US = 1_000_000
 _SPAN_US = 300 * _SECOND_US
-_ATTACK_ROWS, _USUAL_ROWS, _MAX_RECENT_ROWS = 1000, 3000, 400_000
+_USUAL_ROWS, _MAX_RECENT_ROWS = 3000, 400_000
 # Slices kept of one second: for each address, for all addresses alike, and for all by their share of the packets.
 _FOR_EACH, _FOR_ALL, _BY_SHARE = 32, 512, 256
 
-_TRAITS = (
-    "protocol", "kind", "src_port", "dst_port", "smallest_bytes", "largest_bytes", "is_flow",
-    "src_high", "src_low", "dst_high", "dst_low",
-)  # fmt: skip
-_SCHEMA = dict(to_frame(np.empty(0, FLOW_SLICE), (*_TRAITS, "first_us")).schema)
-# The packets of the slice itself, and those that it stands for.
-_SCHEMA |= {"in_slice": pl.Float64(), "packets": pl.Float64()}
+_SCHEMA = dict(to_frame(np.empty(0, USUAL_ROW)).schema)
 _TOTAL = np.dtype([("key", "u8"), ("packets", "f4"), ("receivers", "u4")])
 
 
@@ -51,35 +45,38 @@ def add_attack_samples(pieces: Iterable[Incident], rows: pl.DataFrame, line: flo
     places = np.split(np.argsort(owners.numbers, kind="stable"), np.bincount(owners.numbers).cumsum())
     groups = dict(zip(keys, places, strict=False))
     in_slice = (pl.col("packets") / pl.col("weight")).clip(1)
-    rows = rows.with_columns(in_slice=in_slice).select(*_SCHEMA, "vector", priority=priorities)
+    records = to_records(rows.with_columns(in_slice=in_slice, priority=priorities), ATTACK_ROW)
     for piece in pieces:
-        if (group := groups.get((*piece.target, piece.first_piece))) is not None:
-            top = group[np.argpartition(-priorities[group], min(_ATTACK_ROWS, len(group) - 1))[: _ATTACK_ROWS + 1]]
-            for *row, priority in rows[top].iter_rows():
-                piece.counts["attack"][tuple(row)] += priority
+        group = groups.get((*piece.target, piece.first_piece))
+        if group is not None:
+            piece.attack = keep_highest(records.take(group))
         yield piece
 
 
-def get_attack_sample(incident: Incident) -> pl.DataFrame:
+def get_attack_sample(incident: Incident) -> Array:
     """Return the sample of the attack. In each row, `packets` is the number that it stands for."""
-    top = incident.counts["attack"].most_common(_ATTACK_ROWS + 1)
-    least = top.pop()[1] if len(top) > _ATTACK_ROWS else 0
-    rows = pl.DataFrame([row for row, _ in top], _SCHEMA | {"vector": pl.UInt32()}, orient="row")
-    return _split_by_flags(rows.with_columns(pl.col("packets").clip(least)))
+    rows = incident.attack
+    if len(rows) > ATTACK_ROWS:
+        least = rows["priority"].min()
+        rows = np.delete(rows, rows["priority"].argmin())
+        rows["packets"] = rows["packets"].clip(least)
+    return _split_by_flags(rows)
 
 
-def get_usual_sample(incident: Incident) -> pl.DataFrame:
-    rows = [(*row, packets) for row, packets in incident.counts["usual"].items()]
-    return _split_by_flags(pl.DataFrame(rows, _SCHEMA, orient="row"))
+def get_usual_sample(incident: Incident) -> Array:
+    """Return the sample of what the victim received before the attack."""
+    return np.empty(0, USUAL_ROW) if incident.usual is None else _split_by_flags(incident.usual)
 
 
-def _split_by_flags(rows: pl.DataFrame) -> pl.DataFrame:
+def _split_by_flags(rows: Array) -> Array:
     """Split each whole logged connection into one SYN and the rest, which are ACKs."""
-    is_whole, kind = pl.col("kind") == OPENS | CARRIES, rows.schema["kind"]
-    whole, first = rows.filter(is_whole), pl.col("packets") / pl.col("in_slice")
-    opens = whole.with_columns(kind=pl.lit(OPENS, kind), packets=first)
-    carries = whole.with_columns(kind=pl.lit(CARRIES, kind), packets=pl.col("packets") - first)
-    return pl.concat([rows.filter(~is_whole), opens, carries])
+    is_whole = rows["kind"] == OPENS | CARRIES
+    if not is_whole.any():
+        return rows
+    opens, carries = rows[is_whole], rows[is_whole]
+    opens["kind"], opens["packets"] = OPENS, opens["packets"] / opens["in_slice"]
+    carries["kind"], carries["packets"] = CARRIES, carries["packets"] - opens["packets"]
+    return np.concatenate([rows[~is_whole], opens, carries])
 
 
 class RecentTraffic:
@@ -91,13 +88,13 @@ class RecentTraffic:
     def add(self, rows: pl.DataFrame) -> None:
         self.rows = pl.concat([self.rows, rows])
 
-    def note(self, slices: Array, due: Array, receivers: Numbering, flooded: pl.DataFrame | None) -> None:
+    def sample(self, slices: Array, due: Array, receivers: Numbering, flooded: pl.DataFrame | None) -> None:
         """Sample the slices that are `due`, but for flooded seconds. `receivers` numbers them by address and second."""
         chances, totals = np.zeros(len(slices), np.float32), np.zeros(len(receivers), np.float32)
         seconds = empty_table(len(receivers), _TOTAL)
         _draw_slices(slices, due, receivers.numbers, random_seed(), seconds, totals, chances)
         taken = np.flatnonzero(chances > 0)
-        rows, packets = to_frame(slices, (*_TRAITS, "first_us", "packets"), taken), pl.col("packets").cast(pl.Float64)
+        rows, packets = to_frame(slices, (*TRAITS, "packets"), taken), pl.col("packets").cast(pl.Float64)
         rows = rows.with_columns(in_slice=packets, packets=packets / pl.Series(chances[taken]))
         if flooded is not None:
             keys = ("dst_high", "dst_low", "second")
@@ -108,12 +105,18 @@ class RecentTraffic:
 
     def hand_over(self, alerts: Iterable[Incident]) -> None:
         """Give each new alert what its victim received before it."""
-        for incident in alerts:
-            if "usual" not in incident.counts:
-                # The second before the first flooded one may hold the attack's beginning.
-                until_us = (incident.first_us // _SECOND_US - 1) * _SECOND_US
-                is_before = pl.col("first_us").is_between(until_us - _SPAN_US, until_us, closed="left")
-                incident.counts["usual"] = _thin_out(self.rows.filter(is_before, _is_to(incident.target)))
+        new = [incident for incident in alerts if incident.usual is None]
+        if not new:
+            return
+        rows = to_records(
+            self.rows.filter(_is_to_any([incident.target for incident in new])).sort("dst_low"), USUAL_ROW
+        )
+        lows = rows["dst_low"].copy()
+        for incident in new:
+            own = _pick_target(rows, lows, incident.target)
+            # The second before the first flooded one may hold the attack's beginning.
+            until_us = (incident.first_us // _SECOND_US - 1) * _SECOND_US
+            incident.usual = _thin_out(own[(own["first_us"] >= until_us - _SPAN_US) & (own["first_us"] < until_us)])
 
     def forget(self, now_s: int) -> None:
         # Copying the table each second would cost more than the rows that it frees.
@@ -122,24 +125,29 @@ class RecentTraffic:
             self.rows = self.rows.filter(is_near).tail(_MAX_RECENT_ROWS * 3 // 4).rechunk()
 
 
-def _is_to(target: Target) -> pl.Expr:
+def _is_to_any(targets: list[Target]) -> pl.Expr:
     high, low = pl.col("dst_high"), pl.col("dst_low")
+    numbers = pl.Series([target.low for target in targets], dtype=pl.UInt64).implode()
+    return low.is_in(numbers) | (pl.when(high == 0).then(low).otherwise(high) // 65536).is_in(numbers)
+
+
+def _pick_target(rows: Array, lows: Array, target: Target) -> Array:
+    """Pick the rows to one target. They are sorted by `lows`, the low halves of their destinations."""
     if target.on_prefix:
-        return pl.when(high == 0).then(low).otherwise(high) // 65536 == pl.lit(target.low, pl.UInt64)
-    return (high == pl.lit(target.high, pl.UInt64)) & (low == pl.lit(target.low, pl.UInt64))
+        return np.asarray(rows[np.where(rows["dst_high"] == 0, lows, rows["dst_high"]) >> np.uint64(16) == target.low])
+    low = np.uint64(target.low)
+    own = rows[lows.searchsorted(low) : lows.searchsorted(low, "right")]
+    return np.asarray(own[own["dst_high"] == target.high])
 
 
-def _thin_out(rows: pl.DataFrame) -> Counter[Any]:
+def _thin_out(rows: Array) -> Array:
     """Take rows at even steps of their summed packets, which keeps the share of each protocol and kind."""
-    rows = rows.sort(rows.columns)
-    if rows.height > _USUAL_ROWS:
-        stride = rows["packets"].sum() / _USUAL_ROWS
-        steps = (pl.col("packets").cum_sum() / stride).round()
-        rows = rows.with_columns(packets=stride * (steps - steps.shift(fill_value=0))).filter(pl.col("packets") > 0)
-    counter: Counter[Any] = Counter()
-    for *row, packets in rows.iter_rows():
-        counter[tuple(row)] += packets
-    return counter
+    if len(rows) <= _USUAL_ROWS:
+        return rows
+    rows = rows[np.lexsort([rows[name] for name in reversed(_SCHEMA)])]
+    stride = rows["packets"].sum() / _USUAL_ROWS
+    rows["packets"] = stride * np.diff((rows["packets"].cumsum() / stride).round(), prepend=0)
+    return np.asarray(rows[rows["packets"] > 0])
 
 
 @step

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -9,9 +10,11 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.threads import Background
+from threatsift.detectors.ddos.exporters import drop_seen_at_edge
 from threatsift.detectors.ddos.mitigation.details import add_rule
 from threatsift.detectors.ddos.mitigation.samples import RecentTraffic, add_attack_samples
-from threatsift.detectors.ddos.packets.explaining import describe
+from threatsift.detectors.ddos.outward import assign_to_senders
+from threatsift.detectors.ddos.packets.explaining import describe, list_inside_senders
 from threatsift.detectors.ddos.packets.history import LoadHistory
 from threatsift.detectors.ddos.packets.incidents import (
     PIECE_S,
@@ -26,12 +29,14 @@ from threatsift.detectors.ddos.packets.judging import find_floods
 from threatsift.detectors.ddos.packets.rules import Limits
 from threatsift.detectors.ddos.packets.storing import restore_incidents, store_incidents
 from threatsift.detectors.ddos.packets.unsolicited import SECOND_US, gather_evidence
+from threatsift.detectors.ddos.sampled.samples import list_flow_samples, list_packet_samples
 from threatsift.detectors.ddos.sampled.windows import MAX_SAMPLES, SampledTraffic
 from threatsift.detectors.interface import Context, Detector
 from threatsift.models.folder import Model
 from threatsift.records.batches import FlowBatch, PacketBatch
 from threatsift.records.findings import Finding
 from threatsift.records.state import State
+from threatsift.records.thresholds import parse_threshold
 from threatsift.traffic.flows.rates_and_repeats import split_samples
 from threatsift.traffic.flows.slices import FLOW_SLICE, TICK_US, SliceTable, slice_flows, slice_packets
 from threatsift.traffic.records import select, to_frame, to_records
@@ -50,7 +55,8 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
 
     def __init__(self, model: Model, context: Context, max_slices: int = MAX_SLICES) -> None:
         super().__init__(model, context)
-        self._limits = model.settings(Limits)
+        thresholds = tuple(map(parse_threshold, context.settings.flood_threshold))
+        self._limits = replace(model.settings(Limits), thresholds=thresholds)
         self._sampling = context.settings.sampling or 1
         self._table = SliceTable(max_slices)
         self._history, self._recent = LoadHistory(), RecentTraffic()
@@ -66,14 +72,14 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
 
     def update(self, batch: PacketBatch | FlowBatch) -> Iterable[Finding]:
         if isinstance(batch, FlowBatch):
-            whole, sampled = split_samples(batch.flows)
+            whole, sampled = split_samples(drop_seen_at_edge(batch.flows, self.context.settings.inner_exporter))
             if whole.height:
                 self._keeps_records = self.context.is_live
                 self._add(slice_flows(whole, batch.clock_step_us))
-            for (sampling,), flows in sampled.group_by("sampling") if sampled.height else ():
-                self._add_samples(slice_flows(flows, batch.clock_step_us), sampling)
+            if sampled.height:
+                self._add_samples(list_flow_samples(sampled, batch.clock_step_us))
         elif self._sampling > 1:
-            self._add_samples(slice_packets(batch.packets), self._sampling)
+            self._add_samples(list_packet_samples(batch.packets, self._sampling))
         else:
             self._add(slice_packets(batch.packets))
         if self.context.is_live:  # a watch may ask for `dropped` at any time
@@ -98,7 +104,7 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
         over = [each for each in self._incidents if self._now_s // PIECE_S > each.last_open_piece]
         self._incidents.remove(over)
         changed = [each for each in self._incidents if self._incidents.alerts(each) and self._is_news(each)]
-        return [*self._report_ended(over), *map(self._describe, changed)]
+        return [*self._report_ended(over), *self._describe_all(changed)]
 
     def snapshot(self) -> State:
         self._examining.wait()
@@ -146,9 +152,9 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
         if self._keeps_records:
             self._new_slices += len(slices)
 
-    def _add_samples(self, slices: Array, sampling: int) -> None:
-        for start in range(0, len(slices), MAX_SAMPLES // 2):
-            self._samples.add(slices[start : start + MAX_SAMPLES // 2], sampling)
+    def _add_samples(self, samples: pl.DataFrame) -> None:
+        for part in samples.iter_slices(MAX_SAMPLES // 2):
+            self._samples.add(part)
             if self._samples.held >= MAX_SAMPLES:
                 self._judge_samples()
 
@@ -156,9 +162,10 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
         self._examining.wait()
         for rows in self._samples.find_new_floods():
             self._record(rows)
-        if lost := self._samples.trim():
+        lost = self._samples.trim()
+        if lost:
             self.dropped["samples were let go before a slow flood among them could have shown"] += lost
-        alerts = [each for each in self._incidents if each.sampling > 1 and "usual" not in each.counts]
+        alerts = [each for each in self._incidents if each.sampling > 1 and each.usual is None]
         if alerts:
             recent = RecentTraffic()
             recent.add(self._samples.list_unflooded().select(recent.rows.columns))
@@ -219,10 +226,11 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
             self._record(rows.filter(states[positions] != _COUNTED))
             states[positions] = _COUNTED
             flooded = rows["dst_high", "dst_low", "second"].filter(rows["strength"] >= self._line)
-        self._recent.note(slices, is_new, evidence.receivers, flooded)
+        self._recent.sample(slices, is_new, evidence.receivers, flooded)
         self._recent.hand_over(filter(self._incidents.alerts, self._incidents))
         self._recent.forget(now_s)
-        if lost := self._history.forget(now_s):
+        lost = self._history.forget(now_s)
+        if lost:
             self.dropped["seconds of usual traffic, against which ddos measures a surge, were let go"] += lost
 
     def _record(self, rows: pl.DataFrame) -> None:
@@ -237,7 +245,7 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
         if self.include_all:
             reported += chain_pieces([each for each in incidents if not self._incidents.alerts(each)], QUIET_PIECES)
         reported.sort(key=lambda incident: (-incident.strength, incident.first_us, incident.target))
-        return list(map(self._describe, reported))
+        return self._describe_all(reported)
 
     def _is_news(self, incident: Incident) -> bool:
         """Tell whether a running flood is new, or has grown since an earlier piece. Fitting its rule takes a while."""
@@ -245,6 +253,14 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
             return True
         piece, packets = incident.reported
         return piece != self._now_s // PIECE_S and packets != incident.packets
+
+    def _describe_all(self, incidents: list[Incident]) -> list[Finding]:
+        found = []
+        for incident in incidents:
+            finding = self._describe(incident)
+            senders = list_inside_senders(incident, finding.subject, self.context.settings.inside)
+            found += assign_to_senders(finding, senders) if finding.alert and senders else [finding]
+        return found
 
     def _describe(self, incident: Incident) -> Finding:
         incident.reported = self._now_s // PIECE_S, incident.packets
@@ -257,6 +273,7 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
             alert=alert,
             verdict="flood" if alert else "below threshold",
             quiet_after=timedelta(microseconds=max(over_us - incident.last_us, 0)) if alert else None,
-            **describe(incident),
+            source=incident.source,
+            **describe(incident, self._limits.thresholds),
         )
         return add_rule(finding, incident)

@@ -2,16 +2,19 @@
 
 import ipaddress
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
-from threatsift._util.phrases import counted, duration
+from threatsift._util.phrases import counted, duration, listed
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.mitigation.bpf import write_filter
 from threatsift.detectors.ddos.packets.incidents import Incident, list_largest
 from threatsift.detectors.ddos.packets.rules import FEW_SOURCES, MANY_SOURCES
+from threatsift.detectors.ddos.packets.thresholds import find_threshold
 from threatsift.records.findings import utc_time
 from threatsift.records.observables import of_address
-from threatsift.traffic.addresses import address
+from threatsift.records.thresholds import Threshold
+from threatsift.traffic.addresses import address, halves, is_ours
 from threatsift.traffic.packets.schema import GRE
 
 _UNSOLICITED = {
@@ -22,12 +25,12 @@ _UNSOLICITED = {
     vectors.ODD_TCP: "of these TCP packets belong to no connection that was seen",
     vectors.FRAGMENT: "of fragments belong to no exchange that was seen",
 }
-_CHART_POINTS = 120
+_CHART_POINTS, _MOST_SENDERS = 120, 100
 # Shorter spans may be no more than the step of a clock, and longer ones hold a whole second.
 _BURST_S = (0.002, 2)
 
 
-def describe(incident: Incident) -> dict[str, Any]:
+def describe(incident: Incident, thresholds: Sequence[Threshold] = ()) -> dict[str, Any]:
     """Return the fields of the incident's finding."""
     shares = _compute_vector_shares(incident)
     ports = {vector: _find_aimed_port(incident, vector) for vector in shares}
@@ -55,6 +58,13 @@ def describe(incident: Incident) -> dict[str, Any]:
     }
     if incident.sampling > 1:
         details["sampling"] = incident.sampling
+    exporters = [name for (name,), count in incident.counts["exporters"].items() if count >= 0.05 * incident.packets]
+    if len(exporters) > 1:
+        details["exporters"] = sorted(exporters)
+    reasons = _list_reasons(incident, shares, ports, details)
+    threshold = find_threshold(victim, thresholds)
+    if threshold:
+        reasons.append(f"{incident.strength:,.1f} times the threshold that is set for {threshold.network}")
     senders = [source for source, _ in top_sources] if len(top_sources) == incident.sources else []
     return {
         "subject": victim,
@@ -65,9 +75,24 @@ def describe(incident: Incident) -> dict[str, Any]:
         "title": f"{title[0].upper()}{title[1:]} from {counted(incident.sources, 'source')}",
         "start": utc_time(incident.first_us),
         "end": utc_time(incident.last_us),
-        "reasons": tuple(_list_reasons(incident, shares, ports, details)),
+        "reasons": tuple(reasons),
         "details": details,
     }
+
+
+def list_inside_senders(incident: Incident, victim: str, inside: Sequence[str]) -> dict[str, int]:
+    """Return the packets of our own hosts, the busiest first, if they send nearly all of a flood to an outsider."""
+    target = (
+        ipaddress.ip_network(victim).network_address if incident.target.on_prefix else address(*incident.target[1:])
+    )
+    if is_ours(halves(target), inside):
+        return {}
+    busiest = list_largest(incident.counts["sources"], _MOST_SENDERS)
+    # Random forged sources are seldom ours, so most floods are told apart by their first few.
+    if not any(is_ours(source, inside) for source, _ in busiest[:3]):
+        return {}
+    ours = {str(address(*source)): round(count) for source, count in busiest if is_ours(source, inside)}
+    return ours if sum(ours.values()) >= 0.9 * sum(count for _, count in busiest) else {}
 
 
 def _list_reasons(
@@ -90,6 +115,11 @@ def _list_reasons(
         )
     elif main != vectors.ICMP:
         reasons.append(f"{share} {_UNSOLICITED.get(main, 'of these packets got no reply that was seen')}")
+    if "exporters" in details:
+        reasons.append(
+            f"added up from the samples of {listed(details['exporters'])}; if one of them lies behind another, "
+            "name it with --inner-exporter, or these rates are too high"
+        )
     if incident.usual_rate and peak >= 2 * incident.usual_rate:
         reasons.append(
             f"{peak / incident.usual_rate:,.0f} times the {incident.usual_rate:,.0f} packets/s it received before"
@@ -157,7 +187,8 @@ def _find_prefix(incident: Incident) -> str:
 
 def _make_chart(incident: Incident) -> list[list[int]]:
     """List seconds from the start, each with the highest rate until the next. Those without a flood are left out."""
-    if rates := _compute_burst_rates(incident):
+    rates = _compute_burst_rates(incident)
+    if rates:
         return [[0, round(rates[0])]]
     first = min(incident.per_second)
     step = (max(incident.per_second) - first) // _CHART_POINTS + 1

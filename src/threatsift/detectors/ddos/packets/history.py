@@ -9,14 +9,17 @@ _ADDRESS = ("dst_high", "dst_low")
 
 
 class LoadHistory:
-    """Holds the packets that each address received in each second."""
+    """Holds the packets that each address received in each second, and the unanswered `datagrams` among them."""
 
     def __init__(self) -> None:
         schema = {"dst_high": pl.UInt64, "dst_low": pl.UInt64, "second": pl.Int64, "packets": pl.Float32}
+        schema["datagrams"] = pl.Float32
         self.loads = pl.DataFrame(schema=schema)
 
     def add(self, loads: pl.DataFrame, replacing: bool = False) -> None:
         """Add totals of seconds. With `replacing`, they take the place of any that are known for the same seconds."""
+        if "datagrams" not in loads:  # as the first release saved them
+            loads = loads.with_columns(datagrams="packets")
         known = self.loads.join(loads, on=(*_ADDRESS, "second"), how="anti") if replacing else self.loads
         self.loads = pl.concat([known, loads])
 
@@ -29,21 +32,25 @@ class LoadHistory:
         return needed - self.loads.height
 
     def add_usual_rate(self, groups: pl.DataFrame) -> pl.DataFrame:
-        """Add the median packet rate of each group's address before its second, null if little is known.
+        """Add the median rates of each group's address before its second, which are null if little is known.
 
         `was_quiet` says that the address got next to nothing until now, while others' traffic was being seen.
         """
         keys = (*_ADDRESS, "second")
         loads = self.loads.join(groups, on=_ADDRESS, how="semi")
-        asked = groups.select(*keys, packets=pl.lit(None, pl.Float32))
-        seconds = pl.concat([loads, asked]).group_by(keys).agg(pl.col("packets").sum()).sort(keys)
-        usual = (
-            pl.when(pl.col("packets") > 0)
-            .then(pl.col("packets").cast(pl.Float64))
-            .rolling_median_by("second", f"{_SPAN_S}i", min_samples=_LEAST_SECONDS, closed="left")
-            .over(_ADDRESS)
-        )
+        seconds = pl.concat([loads, groups[keys]], how="diagonal")
+        seconds = seconds.group_by(keys).agg(pl.col("packets", "datagrams").sum()).sort(keys)
         earlier = pl.int_range(pl.len()).over(_ADDRESS)
         watched = (pl.col("second") - pl.lit(self.loads["second"].min(), pl.Int64)).clip(0, _SPAN_S)
         was_quiet = (watched >= _LEAST_SECONDS + 2 * earlier).fill_null(False)
-        return groups.join(seconds.select(*keys, usual_rate=usual, was_quiet=was_quiet), on=keys, how="left")
+        usual = {"usual_rate": _find_median("packets"), "usual_datagrams": _find_median("datagrams")}
+        return groups.join(seconds.select(*keys, **usual, was_quiet=was_quiet), on=keys, how="left")
+
+
+def _find_median(name: str) -> pl.Expr:
+    return (
+        pl.when(pl.col("packets") > 0)
+        .then(pl.col(name).cast(pl.Float64))
+        .rolling_median_by("second", f"{_SPAN_S}i", min_samples=_LEAST_SECONDS, closed="left")
+        .over(_ADDRESS)
+    )

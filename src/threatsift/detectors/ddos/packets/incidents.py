@@ -8,12 +8,15 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from heapq import nsmallest
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift.detectors.ddos.mitigation.sample_rows import ATTACK_ROW, keep_highest
 from threatsift.detectors.ddos.packets.source_sampling import SAMPLED_BELOW
 from threatsift.tables.factorize import Numbering, by_columns
 
@@ -71,8 +74,11 @@ class Incident:
     heard_piece: int = 0
     per_second: dict[int, tuple[float, float]] = field(default_factory=dict)
     vector_strengths: dict[int, float] = field(default_factory=dict)
-    # Packets by vector, by source, by (vector, destination port), by (vector, size) and by network.
+    # Packets by vector, by source, by (vector, destination port), by size, by network, by protocol and by exporter.
     counts: dict[str, Counter[Any]] = field(default_factory=partial(defaultdict, Counter))
+    # A sample of its packets and, once it alerts, one of what the target received before.
+    attack: Array = field(default_factory=partial(np.empty, 0, ATTACK_ROW))
+    usual: Array | None = None
     # Set when the incident is first reported, after which its id must not change.
     identity: tuple[object, ...] | None = None
     # The clock's piece and the number of packets when this run last reported it.
@@ -104,6 +110,8 @@ class Incident:
         self.unsolicited += other.unsolicited
         self.identity = self.identity or other.identity
         self.source_sample = _keep_smallest(np.concatenate([self.source_sample, other.source_sample]))
+        self.attack = keep_highest(np.concatenate([self.attack, other.attack]))
+        self.usual = other.usual if self.usual is None else self.usual
         for second, (packets, ip_bytes) in other.per_second.items():
             known = self.per_second.get(second, (0.0, 0.0))
             self.per_second[second] = (known[0] + packets, known[1] + ip_bytes)
@@ -226,10 +234,20 @@ def sum_into_pieces(rows: pl.DataFrame, heard_piece: int = 0) -> Iterator[Incide
         "networks": _sum_packets(parts, "network"),
         "protocols": _sum_packets(parts, "protocol"),
     }
+    if "exporter" in rows:
+        counts["exporters"] = rows.drop_nulls("exporter").group_by("owner", "exporter").agg(pl.sum("packets"))
     for name, sums in counts.items():
-        for owner, *key, packets in _keep_largest(sums).iter_rows():
-            pieces[owner].counts[name][tuple(key)] = packets
+        for piece, counter in zip(pieces, _split_by_owner(_keep_largest(sums), len(pieces)), strict=True):
+            piece.counts[name] = counter
     return iter(pieces)
+
+
+def _split_by_owner(sums: pl.DataFrame, owners: int) -> Iterator[Counter[Any]]:
+    """Yield each owner's packets by the other columns."""
+    sums = sums.sort("owner")
+    keys, packets = sums.drop("owner", "packets").rows(), sums["packets"].to_list()
+    for start, end in pairwise(sums["owner"].to_numpy().searchsorted(np.arange(owners + 1)).tolist()):
+        yield Counter(dict(zip(keys[start:end], packets[start:end], strict=True)))
 
 
 def _sum_parts(rows: pl.DataFrame, parts: Numbering) -> pl.DataFrame:
@@ -254,7 +272,7 @@ def _sum_packets(rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
 
 def _keep_largest(sums: pl.DataFrame) -> pl.DataFrame:
     """Keep each owner's largest sums. Ties fall the same way whatever the order of arrival."""
-    if sums.height <= _TOP:
+    if np.bincount(sums["owner"].to_numpy()).max(initial=0) <= _TOP:
         return sums
     columns = sums.columns[1:-1]
     order, reverse = [pl.col("packets").round(3), *columns], [False] + [True] * len(columns)
@@ -264,7 +282,8 @@ def _keep_largest(sums: pl.DataFrame) -> pl.DataFrame:
 
 def list_largest(counter: Counter[Key], count: int) -> list[tuple[Key, int]]:
     """List the largest counts as `most_common` does, but with ties in an order that does not depend on arrival."""
-    return sorted(counter.items(), key=lambda item: (-round(item[1], 3), item[0]))[:count]
+    ranks = np.fromiter(counter.values(), float, len(counter)).round(3) * -1
+    return [(key, counter[key]) for _, key in nsmallest(count, list(zip(ranks.tolist(), counter, strict=True)))]
 
 
 def _keep_smallest(hashes: Array) -> Array:

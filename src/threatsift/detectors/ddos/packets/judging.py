@@ -11,6 +11,7 @@ from threatsift._util.arrays import Array
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.packets.history import LoadHistory
 from threatsift.detectors.ddos.packets.rules import LEAST_STRENGTH, Limits
+from threatsift.detectors.ddos.packets.thresholds import add_threshold_share, measure_against_threshold
 from threatsift.detectors.ddos.packets.unsolicited import SECOND_US
 from threatsift.tables.factorize import Numbering, by_columns
 
@@ -24,6 +25,7 @@ _WHEN_WHAT = ("second", "vector")
 _HOST = ("dst_high", "dst_low", *_WHEN_WHAT)
 _NETWORK = ("block", "network", *_WHEN_WHAT)
 _BLOCK = ("block", *_WHEN_WHAT)
+_HAS_THRESHOLD = pl.col("packet_share").is_not_null()
 _VERDICTS = {"host": pl.Int64, "usual_rate": pl.Float64, "strength": pl.Float64, "on_prefix": pl.Boolean}
 
 
@@ -36,15 +38,16 @@ def find_floods(suspects: pl.DataFrame, history: LoadHistory, limits: Limits) ->
         block=pl.when(ipv4).then("dst_low").otherwise("dst_high") // 65536,
         size=pl.when(pl.col("smallest_bytes") == pl.col("largest_bytes")).then("largest_bytes"),
     )
-    rows, hosts = _sum_by_host(rows)
+    rows, hosts = _sum_by_host(rows, limits)
     hosts = _keep_busy(hosts, _BLOCK, limits)
-    if (reflected := _find_reflections(rows, hosts)).any():
+    reflected = _find_reflections(rows, hosts)
+    if reflected.any():
         amplification = pl.col("src_port").cast(pl.UInt32) + vectors.AMPLIFICATION
         rows = rows.with_columns(vector=pl.when(pl.Series(reflected)).then(amplification).otherwise("vector"))
-        rows, hosts = _sum_by_host(rows.filter(_is_of(rows, hosts)))
+        rows, hosts = _sum_by_host(rows.filter(_is_of(rows, hosts)), limits)
     crowded = pl.len().over(_NETWORK) >= _CROWD
     stands_out = pl.col("rate") >= _STANDS_OUT * pl.col("rate").median().over(_NETWORK)
-    alone = hosts.filter(~crowded | stands_out, pl.col("rate") >= LEAST_STRENGTH * limits.usual_rate())
+    alone = _keep_busy(hosts.filter(~crowded | stands_out), _HOST, limits)
     on_hosts = _judge_groups(rows, alone, _HOST, history, limits)
     floods = [on_hosts.filter(pl.col("strength") >= 1)]
     if (hosts.group_by(_BLOCK).len()["len"] >= _CROWD).any():
@@ -85,7 +88,7 @@ def _spread_over_seconds(slices: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([short, long.select(short.columns)])
 
 
-def _sum_by_host(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _sum_by_host(rows: pl.DataFrame, limits: Limits) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return the rows with the number of their `host`, and the hosts with their sums."""
     hosts = by_columns(rows, *_HOST)
     summed = ("rate", "byte_rate", "two_way", "weight", *(["samples"] if "samples" in rows else []))
@@ -96,7 +99,7 @@ def _sum_by_host(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         "rows": np.bincount(hosts.numbers),
         "load": hosts.reduced(np.maximum, rows["load"].to_numpy()),
     }
-    return rows.with_columns(host=hosts.numbers), pl.DataFrame(columns)
+    return rows.with_columns(host=hosts.numbers), add_threshold_share(pl.DataFrame(columns), limits.thresholds)
 
 
 def _spread_to_rows(rows: pl.DataFrame, hosts: pl.DataFrame, numbers: Array | int) -> Array:
@@ -113,7 +116,9 @@ def _is_of(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
 
 def _keep_busy(hosts: pl.DataFrame, keys: tuple[str, ...], limits: Limits) -> pl.DataFrame:
     """Keep the hosts of the groups whose rate is high enough to matter."""
-    return hosts.filter(pl.col("rate").sum().over(keys) >= LEAST_STRENGTH * limits.usual_rate())
+    groups = by_columns(hosts, *keys)
+    rates = groups.sums(hosts["rate"].to_numpy())[groups.numbers]
+    return hosts.filter((pl.lit(pl.Series(rates)) >= LEAST_STRENGTH * limits.usual_rate()) | _HAS_THRESHOLD)
 
 
 def _find_reflections(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
@@ -159,15 +164,23 @@ def _judge_groups(
         mean_bytes=pl.col("byte_rate").sum() / rate.sum(),
         two_way=2 * pl.col("two_way").sum() >= pl.col("rows").sum(),
         weight=pl.col("weight").sum() / pl.col("rows").sum(),
+        packet_share=pl.col("packet_share").sum(),
+        bit_share=pl.col("bit_share").sum(),
+        has_threshold=2 * pl.col("packet_share").count() > pl.len(),
         networks=pl.col("network").n_unique(),
         samples=pl.col("samples").sum() if "samples" in rows else pl.lit(None, pl.Int64),
     )
     groups = _add_counts(groups.sort("group"), rows, _spread_to_rows(rows, hosts, hosts["group"].to_numpy()))
     if history is None:
-        groups = groups.with_columns(usual_rate=pl.lit(None, pl.Float64), was_quiet=False)
+        unknown = pl.lit(None, pl.Float64)
+        groups = groups.with_columns(usual_rate=unknown, usual_datagrams=unknown, was_quiet=False)
     else:
         groups = history.add_usual_rate(groups)
-    groups = groups.select("group", "usual_rate", strength=limits.strength(on_prefix), on_prefix=on_prefix)
+    strength = limits.strength(on_prefix)
+    if limits.thresholds:  # which hold for all vectors together
+        of_threshold = measure_against_threshold(*(key for key in keys if key != "vector"))
+        strength = pl.when("has_threshold").then(of_threshold).otherwise(strength)
+    groups = groups.select("group", "usual_rate", strength=strength, on_prefix=on_prefix)
     return hosts.join(groups.filter(pl.col("strength") >= LEAST_STRENGTH), on="group").select(*_VERDICTS)
 
 

@@ -10,6 +10,7 @@ from functools import cached_property
 import polars as pl
 
 from threatsift.detectors.ddos import vectors
+from threatsift.records.thresholds import Threshold
 
 # Weaker groups are dropped. Those between this and 1 extend an incident, but cannot start one.
 LEAST_STRENGTH = 0.25
@@ -26,6 +27,7 @@ _ONE_WAY = ~pl.col("two_way")
 _IS_SAMPLED = pl.col("samples").is_not_null()
 _FEWEST_SAMPLES = 16
 _TO_COLLECTOR = _ONE_PORT & pl.col("dst_port").is_in(vectors.COLLECTOR_PORTS)
+_SERVER_PORTS = sorted({*vectors.REQUEST_PORTS, *vectors.COLLECTOR_PORTS} - {*vectors.SESSION_PORTS})
 # A query is a name and a few options.
 _LARGEST_QUERY_BYTES = pl.when(pl.col("dst_port") == 53).then(180).otherwise(300)
 
@@ -40,6 +42,8 @@ class Limits:
     prefix_packets_per_s_per_address: float
     surge_factor: float
     surge_packets_per_s: float
+    # These are the operator's, and no part of a model.
+    thresholds: tuple[Threshold, ...] = ()
 
     @property
     def least_packets_per_s(self) -> float:
@@ -56,7 +60,7 @@ class Limits:
         by_vector[vectors.UDP_STREAM] = self.packets_per_s["udp-stream"]
         return _VECTOR.replace_strict(by_vector, default=self.packets_per_s["amplification"], return_dtype=pl.Float64)
 
-    def needed_rate(self, on_prefix: bool) -> pl.Expr:
+    def compute_needed_rate(self, on_prefix: bool) -> pl.Expr:
         rate = self.usual_rate()
         in_session = (_VECTOR - vectors.AMPLIFICATION).is_in(vectors.SESSION_PORTS)
         rate = (
@@ -83,7 +87,7 @@ class Limits:
 
         What could be ordinary service counts only as a surge over the target's own past.
         """
-        strength = _RATE / self.needed_rate(on_prefix)
+        strength = _RATE / self.compute_needed_rate(on_prefix)
         if on_prefix:  # from a few sources, this is more likely a sweep of the network
             strength = pl.when(_SOURCES < MANY_SOURCES).then(strength / self.few_sources_factor).otherwise(strength)
         else:  # and this a port scan or one talkative server, though it still extends an incident
@@ -96,6 +100,14 @@ class Limits:
         usual = pl.col("usual_rate").fill_null(pl.when("was_quiet").then(0))
         alike = _RATE / (self.surge_factor * usual).clip(self.usual_rate())
         surge = pl.when(_TO_COLLECTOR & _ONE_SIZE).then(alike).otherwise(surge)
+        # Scattered datagrams where the address used to get few are a flood, whichever service owns their port.
+        datagrams = pl.col("usual_datagrams").fill_null(pl.when("was_quiet").then(0))
+        sudden = _RATE / (self.surge_factor * datagrams).clip(self.usual_rate())
+        # In samples, the streams of a call that has just begun look scattered too.
+        may_be_calls = _IS_SAMPLED & ~_ONE_SIZE & ~(_ONE_PORT & pl.col("dst_port").is_in(_SERVER_PORTS))
+        surge = (
+            pl.when((_VECTOR == vectors.UDP) & ~may_be_calls).then(pl.max_horizontal(surge, sudden)).otherwise(surge)
+        )
         surge = pl.when((_SOURCES >= MANY_SOURCES) & (surge >= 1)).then(surge).otherwise(0)
         is_ordinary = _could_be_ordinary() | (_IS_SAMPLED & _samples_could_be_ordinary())
         return pl.when(pl.col("samples") < _FEWEST_SAMPLES).then(0).when(is_ordinary).then(surge).otherwise(strength)

@@ -45,8 +45,8 @@ _SECOND_STEP = np.uint64(2 * vectors.AMPLIFICATION)
 
 # `early` is the first half of the second. Index 0 and 1 are the conversation's two directions.
 _TALK = np.dtype([(name, "u2", 2) for name in ("kinds", "early_kinds", "packets", "early_packets")])
-# What an address received in a second.
-_LOAD = np.dtype([("packets", "f4"), ("has_answers", "?")], align=True)
+# What an address received in a second. `datagrams` is the UDP that it neither asked for nor answered.
+_LOAD = np.dtype([("packets", "f4"), ("datagrams", "f4"), ("has_answers", "?")], align=True)
 # The same, of one vector.
 _SHARE = np.dtype([("unsolicited", "f4"), ("solicited", "f4"), ("early", "f4")])
 _VERDICT = np.dtype(
@@ -103,7 +103,7 @@ def gather_evidence(slices: Array, due: Array, least_packets_per_s: float) -> Ev
     return Evidence(
         suspects=to_frame(slices, positions=suspect).hstack(facts),
         loads=addresses.select("dst_high", "dst_low", second=pl.col("first_us") // SECOND_US).with_columns(
-            packets=loads["packets"][loud]
+            packets=loads["packets"][loud], datagrams=loads["datagrams"][loud]
         ),
         receivers=receivers,
     )
@@ -272,7 +272,9 @@ def _record_loads(slices: Array, due: Array, verdicts: Array, receivers: Array, 
         load = loads[receivers[number]]
         load.has_answers |= verdicts[number].answered
         if due[number]:
-            load.packets += _rate(slices[number])
+            rate = _rate(slices[number])
+            load.packets += rate
+            load.datagrams += rate * (verdicts[number].unsolicited & (slices[number].protocol == UDP))
 
 
 @step

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from threatsift._util.arrays import Array
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.packets.history import LoadHistory
 from threatsift.detectors.ddos.packets.judging import find_floods
@@ -18,8 +17,7 @@ from threatsift.detectors.ddos.sampled import excess
 from threatsift.detectors.ddos.sampled.excess import FEWEST_SAMPLES, ExcessFinder
 from threatsift.traffic.addresses import within
 from threatsift.traffic.flows.slices import FRAGMENT, NO_FLAGS_KNOWN
-from threatsift.traffic.packets.schema import TCP
-from threatsift.traffic.records import to_frame
+from threatsift.traffic.packets.schema import TCP, UDP
 
 col = pl.col
 MAX_SAMPLES = 1 << 19
@@ -46,13 +44,14 @@ class SampledTraffic:
         # How many samples there are, and how many of them have not been judged yet.
         self.held = self.new = 0
 
-    def add(self, slices: Array, sampling: int) -> None:
-        rows = to_frame(slices).drop("is_context")
-        self._extend(rows.with_columns(**excess.SORTS, sampling=pl.lit(sampling, pl.UInt32), is_counted=False))
+    def add(self, samples: pl.DataFrame) -> None:
+        """Add slices that have their `sampling` and their `exporter`."""
+        self._extend(samples.drop("is_context").with_columns(**excess.SORTS, is_counted=False))
 
     def restore(self, rows: pl.DataFrame) -> None:
-        """Take back the `list_rows` of an earlier run, whose one input has the number 0."""
-        self._extend(rows.with_columns(source=pl.lit(0, pl.UInt32)))
+        """Take back the `list_rows` of an earlier run. The first release saved no source and no exporter."""
+        lacking = {"source": pl.lit(0, pl.UInt32), "exporter": pl.lit(None, pl.String)}
+        self._extend(rows.with_columns(**{name: value for name, value in lacking.items() if name not in rows}))
 
     def _extend(self, rows: pl.DataFrame) -> None:
         self._parts.append(rows)
@@ -134,10 +133,14 @@ class SampledTraffic:
         per_s, second = col("sampling") / window_s, col("first_us") // (window_s * SECOND_US)
         received = samples.filter(col("dst").is_in(suspects["dst"].unique().implode()))
         load = col("packets") * per_s / ((col("last_us") - col("first_us")) / (window_s * SECOND_US)).clip(1)
-        loads = received.group_by(*_HOST, second=second).agg(packets=load.sum().cast(pl.Float32))
+        loads = received.group_by(*_HOST, second=second).agg(
+            packets=load.sum().cast(pl.Float32), datagrams=load.filter(col("protocol") == UDP).sum().cast(pl.Float32)
+        )
         history = LoadHistory()
         history.add(loads)
-        suspects = suspects.with_columns(second=second).join(loads.rename({"packets": "load"}), [*_HOST, "second"])
+        suspects = suspects.with_columns(second=second).join(
+            loads.select(*_HOST, "second", load="packets"), [*_HOST, "second"]
+        )
         shrunk = suspects.with_columns(
             col("first_us", "last_us") // window_s,
             col("packets", "ip_bytes") * per_s * col("unsolicited_share"),
