@@ -1,0 +1,78 @@
+"""The two small tables that answer the usual questions without reading the large ones: `seen` and `loads`.
+
+Each row of `seen` has one of these kinds:
+
+| Kind | Of |
+|---|---|
+| `host` | an address that was the host of some row |
+| `address` | an address that a host turned to |
+| `visitor` | an outside address that turned to a host |
+| `name` | a name that a host looked up or called a server by |
+| `site` | the registered domain of such a name |
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from threatsift.memory.history.layout import HOST, LAYOUTS, PEER, to_numbers
+from threatsift.names.suffixes import split_suffixes
+from threatsift.tables.factorize import Numbering, hashed
+from threatsift.tables.grouping import Combination, combined, latest_of_each
+
+col, lit = pl.col, pl.lit
+# A peer's hosts are counted up to this many. More would say nothing new about how rare it is.
+MOST_HOSTS = 20
+_TIMES: dict[str, Combination] = {"first_us": "min", "last_us": "max"}
+
+
+def summarise_loads(contacts: pl.DataFrame) -> pl.DataFrame:
+    """Add up new contacts, which still have their packets, for each address that is ours or may be."""
+    layout = LAYOUTS["loads"]
+    turned = {
+        **dict(zip(HOST, PEER, strict=True)),
+        **{f"{unit}_sent": f"{unit}_received" for unit in ("bytes", "packets")},
+        **{f"{unit}_received": f"{unit}_sent" for unit in ("bytes", "packets")},
+    }
+    as_peers = contacts.select(*PEER, *layout.schema).filter(contacts["peer_is_local"] | ~contacts["host_is_local"])
+    as_peers = as_peers.select(col(turned.get(name, name)).alias(name) for name in layout.schema)
+    return layout.combine(pl.concat([contacts.select(*layout.schema), as_peers])).filter(col("host_low") != 0)
+
+
+def summarise_seen(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    """List the hosts, addresses and names in the new rows of one day."""
+    columns = (*HOST, *PEER, "name", "is_inbound", *_TIMES)
+    rows = pl.concat([each.select(columns) for each in tables.values()])
+    # Every connection has an event or none, so the events add addresses only where there are no connections.
+    ends = pl.concat([each.select(columns).drop("name") for name, each in tables.items()])
+    addresses = _keep_first_hosts(ends, (*PEER, "is_inbound")).filter(col("peer_low") != 0)
+    names = _keep_first_hosts(rows.drop(*PEER, "is_inbound").filter(~rows["is_inbound"]), ("name",)).drop_nulls("name")
+    hosts = _keep_first_hosts(rows.select(*HOST, *_TIMES), HOST).filter(col("host_low") != 0)
+    distinct = names["name"].unique()
+    sites = names.with_columns(col("name").replace_strict(distinct, split_suffixes(distinct).site)) if len(distinct) else names
+    kinds = [
+        hosts.with_columns(kind=lit("host"), peer_high="host_high", peer_low="host_low"),
+        addresses.with_columns(kind=pl.when("is_inbound").then(lit("visitor")).otherwise(lit("address"))),
+        names.with_columns(kind=lit("name")),
+        sites.with_columns(kind=lit("site")),
+    ]
+    return pl.concat(kinds, how="diagonal").with_columns(col(PEER).fill_null(0)).select(*LAYOUTS["seen"].schema)
+
+
+def combine_seen(rows: pl.DataFrame) -> pl.DataFrame:
+    """Make one day's `seen` of several."""
+    return _keep_first_hosts(rows, ("kind", "name", *PEER))
+
+
+def _keep_first_hosts(rows: pl.DataFrame, value: tuple[str, ...]) -> pl.DataFrame:
+    """Return a row for each value and each of its earliest hosts. All of a value's rows get its latest time."""
+    if rows.is_empty():
+        return rows
+    rows = rows.with_columns(value=hashed([to_numbers(rows[name]) for name in value]))
+    columns: dict[str, Combination] = {**dict.fromkeys(rows.columns, "first"), **_TIMES}
+    pairs = combined(rows, hashed([rows[name].to_numpy() for name in ("value", *HOST)]), columns)
+    values = Numbering(pairs["value"].to_numpy())
+    kept, _ = latest_of_each(values.numbers, np.argsort(-pairs["first_us"].to_numpy()), MOST_HOSTS)
+    latest_us = values.reduced(np.maximum, pairs["last_us"].to_numpy())
+    return pairs.drop("value")[kept].with_columns(last_us=latest_us.take(values.numbers.take(kept)))

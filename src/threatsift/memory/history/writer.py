@@ -1,0 +1,194 @@
+"""Adding records to a history, so that each counts once and a crash leaves the folder whole."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from threatsift.errors import StateError
+from threatsift.memory.history.caps import apply_caps
+from threatsift.memory.history.catalog import Catalog, Heard, Part, change_history, explain_write_errors, find_today
+from threatsift.memory.history.layout import LAYOUTS, to_numbers
+from threatsift.memory.history.parts import explain_damage, read_ids, scan_parts, write_part
+from threatsift.memory.history.record_ids import are_among, make_ids
+from threatsift.memory.history.summaries import combine_seen, summarise_loads, summarise_seen
+from threatsift.tables.factorize import Numbering
+from threatsift.tables.grouping import filtered
+from threatsift.tables.table import DAY_US, HOUR_US
+from threatsift.traffic.name_index import host_name
+
+col = pl.col
+# Records are stored once this many wait. If the disk takes none, those beyond twice as many are given up.
+RECORDS_AT_ONCE = 1_000_000
+# A day's parts of one table are merged when there are more than this many, unless that would make one too large.
+_MOST_PARTS, _MOST_MERGED_ROWS = 4, 2_000_000
+_MOST_INPUTS, _MOST_DAYS_AHEAD = 1000, 366
+
+
+class HistoryWriter:
+    """Collects records, from any number of timelines, and stores them. Several processes may each have one."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        self._waiting_records = 0
+        self._has_failed = False
+        # The records that were not stored in full, by reason.
+        self.left_out = Counter[str]()
+
+    def add(self, table: str, records: pl.DataFrame, sources: Sequence[str]) -> None:
+        """Take in records from `extract_records`. A failure to store them is left for `commit` to raise."""
+        if self._waiting_records >= 2 * RECORDS_AT_ONCE:
+            self.left_out["records were not remembered, because the history could not be saved"] += records.height
+        elif records.height:
+            names = pl.Series([name.encode(errors="backslashreplace").decode() for name in sources] or [""])
+            self._waiting[table].append(records.with_columns(source=names.gather(records["source"])))
+            self._waiting_records += records.height
+        if self._waiting_records >= RECORDS_AT_ONCE and not self._has_failed:
+            try:
+                self.commit()
+            except StateError:
+                self._has_failed = True
+
+    def commit(self) -> None:
+        """Store all that waits. After a `StateError` nothing of it is stored, and it still waits."""
+        if not self._waiting:
+            return
+        tables = {table: pl.concat(frames, rechunk=True) for table, frames in self._waiting.items()}
+        self._waiting.update({table: [records] for table, records in tables.items()})
+        with explain_write_errors(self._folder), change_history(self._folder) as catalog, explain_damage(catalog):
+            change = _Change(catalog)
+            try:
+                change.add_records(tables)
+            except BaseException:
+                change.delete_new_files()
+                raise
+            change.catalog.drop_expired().save()
+        self.left_out.update(change.left_out)
+        self._waiting.clear()
+        self._waiting_records, self._has_failed = 0, False
+
+
+class _Change:
+    """The parts that one commit writes, and the catalog that will list them."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog, self._listed = catalog, catalog.parts
+        self.left_out = Counter[str]()
+
+    def add_records(self, tables: Mapping[str, pl.DataFrame]) -> None:
+        days = _split_by_day(tables)
+        counts = {day: sum(map(len, of_day.values())) for day, of_day in days.items()}
+        oldest = self.catalog.find_oldest_kept_day(counts)
+        for day, of_day in sorted(days.items()):
+            if not 0 < day <= find_today() + _MOST_DAYS_AHEAD:
+                self.left_out["records were not remembered, because their times cannot be right"] += counts[day]
+            elif day < oldest:
+                reason = f"they are over {self.catalog.keep_days:,} days older than the latest; see --keep-days"
+                self.left_out[f"records were not remembered, because {reason}"] += counts[day]
+            else:
+                self._add_day(day, of_day)
+
+    def delete_new_files(self) -> None:
+        """Give back the room that a failed commit took."""
+        for part in set(self.catalog.parts).difference(self._listed):
+            for path in (part.path, part.ids_path):
+                (self.catalog.folder / path).unlink(missing_ok=True)
+
+    def _add_day(self, day: int, tables: Mapping[str, pl.DataFrame]) -> None:
+        added = {}
+        for table, records in tables.items():
+            self._note_inputs(records)
+            rows = self._add_new_records(table, day, records)
+            if rows.height:
+                added[table] = rows
+                self._merge_small_parts(table, day)
+        if added:
+            self._update_summary("seen", day, summarise_seen(added))
+        if "contacts" in added:
+            self._update_summary("loads", day, summarise_loads(added["contacts"]))
+
+    def _add_new_records(self, table: str, day: int, records: pl.DataFrame) -> pl.DataFrame:
+        """Write a part with the records that the history does not hold yet, and return its rows."""
+        layout, times_us = LAYOUTS[table], records["time_us"].to_numpy()
+        ids, is_first = make_ids(times_us, records["hash"].to_numpy(), to_numbers(records["source"]))
+        records = _complete(records, table).with_columns(id=ids)
+        records = records if is_first.all() else filtered(records, is_first)
+        hours = range(times_us.min() // HOUR_US, times_us.max() // HOUR_US + 1)
+        span_us = hours.start * HOUR_US, hours.stop * HOUR_US
+        parts = self.catalog.find_parts(table, *span_us)
+        stored = scan_parts(self.catalog, table, parts).filter(col("first_us").is_between(*span_us, closed="left"))
+        records, beyond = apply_caps(layout, records, stored.select(*layout.keys, "first_us").collect())
+        if beyond:
+            self.left_out[f"{table} were remembered only as a count, because their hour held too many"] += beyond
+        is_known = are_among(records["id"].to_numpy(), read_ids(self.catalog, parts, [hour % 24 for hour in hours]))
+        records = filtered(records, ~is_known) if is_known.any() else records
+        if records.is_empty():
+            return records
+        rows = layout.combine(records.drop("id"))
+        part = write_part(self.catalog.folder, table, day, rows, records["id"].to_numpy())
+        self.catalog = self.catalog.replace_parts((), [part])
+        return rows
+
+    def _merge_small_parts(self, table: str, day: int) -> None:
+        """Merge the two smallest parts, and each further one that is at most twice as large as those before it."""
+        parts = sorted(self._find_parts(table, day), key=lambda part: part.rows)
+        if len(parts) <= _MOST_PARTS:
+            return
+        merged: list[Part] = []
+        for part in parts:
+            rows = sum(each.rows for each in merged)
+            if rows + part.rows > _MOST_MERGED_ROWS or (len(merged) >= 2 and part.rows > 2 * rows):
+                break
+            merged.append(part)
+        if len(merged) >= 2:
+            combined = LAYOUTS[table].combine(scan_parts(self.catalog, table, merged).collect())
+            new = write_part(self.catalog.folder, table, day, combined, read_ids(self.catalog, merged))
+            self.catalog = self.catalog.replace_parts(merged, [new])
+
+    def _update_summary(self, table: str, day: int, rows: pl.DataFrame) -> None:
+        if rows.height:
+            parts = self._find_parts(table, day)
+            rows = pl.concat([scan_parts(self.catalog, table, parts).collect(), rows.select(*LAYOUTS[table].schema)])
+            rows = combine_seen(rows) if table == "seen" else LAYOUTS[table].combine(rows)
+            self.catalog = self.catalog.replace_parts(parts, [write_part(self.catalog.folder, table, day, rows)])
+
+    def _note_inputs(self, records: pl.DataFrame) -> None:
+        inputs, now_us = dict(self.catalog.inputs), time.time_ns() // 1000
+        for source, last_us in records.group_by("source").agg(col("time_us").max()).iter_rows():
+            earlier = inputs.pop(source, Heard(0, 0))
+            inputs[source] = Heard(max(last_us, earlier.last_us), now_us)
+        self.catalog = replace(self.catalog, inputs=dict(list(inputs.items())[-_MOST_INPUTS:]))
+
+    def _find_parts(self, table: str, day: int) -> list[Part]:
+        return self.catalog.find_parts(table, day * DAY_US, (day + 1) * DAY_US)
+
+
+def _split_by_day(tables: Mapping[str, pl.DataFrame]) -> dict[int, dict[str, pl.DataFrame]]:
+    days: dict[int, dict[str, pl.DataFrame]] = defaultdict(dict)
+    for table, records in tables.items():
+        numbers = records["time_us"].to_numpy() // DAY_US
+        if numbers.min() == numbers.max():
+            days[int(numbers[0])][table] = records
+            continue
+        for (day,), of_day in records.with_columns(day=numbers).partition_by("day", as_dict=True).items():
+            days[day][table] = of_day.drop("day")
+    return days
+
+
+def _complete(records: pl.DataFrame, table: str) -> pl.DataFrame:
+    """Give records the columns of a row that holds one record, and each name its one spelling."""
+    names = Numbering(to_numbers(records["name"]))
+    spelled = records["name"].gather(names.firsts).to_frame().select(host_name(col("name"))).to_series()
+    records = records.with_columns(
+        name=spelled.gather(names.numbers),
+        count=col("count") if "count" in records else np.ones(records.height, np.int64),
+        first_us="time_us",
+        last_us="time_us",
+        is_overflow=np.zeros(records.height, bool),
+    )
+    return records.drop("time_us", "hash").with_columns(col(LAYOUTS[table].sums).cast(pl.Int64))
