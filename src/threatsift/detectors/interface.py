@@ -17,6 +17,7 @@ from threatsift.records.settings import Settings
 from threatsift.records.state import State
 
 if TYPE_CHECKING:
+    from threatsift.memory.view import MemoryView
     from threatsift.records.indicators import Indicators
     from threatsift.tables.table_set import TableSet
 
@@ -42,6 +43,8 @@ class Context:
     indicators: Callable[[], "Indicators"] = _no_indicators
     # The timeline's sources, by the number that each of their packets, flows and events has in `source`.
     sources: list[str] = field(default_factory=list)
+    # What earlier days held, under `--state`. It may raise a score or explain one, but never turns an alert off.
+    memory: "MemoryView | None" = None
 
     @cached_property
     def names(self) -> "TableSet":

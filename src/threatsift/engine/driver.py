@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from threatsift.engine.assembly import FlowAssembler
     from threatsift.engine.leases import Leases
     from threatsift.engine.preparing import BatchJoiner
+    from threatsift.memory.history.recorder import Recorder
+    from threatsift.memory.view import MemoryView
 
 _STATE_VERSION = 2
 _SAMPLED = "sampled flows, which lack most packets"
@@ -32,11 +34,19 @@ _SAMPLED = "sampled flows, which lack most packets"
 class Driver:
     """Prepares each batch once, and hands it to the detectors that consume its kind.
 
-    With a `source`, every finding is of that source. Without one, the batches name theirs.
+    With a `source`, every finding is of that source. Without one, the batches name theirs. A `recorder` is given
+    the traffic for the history, and the detectors may ask the `memory` about earlier days.
     """
 
-    def __init__(self, settings: Settings, source: str = "", is_live: bool = False) -> None:
-        self._context = Context(source, settings, is_live)
+    def __init__(
+        self,
+        settings: Settings,
+        source: str = "",
+        is_live: bool = False,
+        recorder: Recorder | None = None,
+        memory: MemoryView | None = None,
+    ) -> None:
+        self._context, self._recorder = Context(source, settings, is_live, memory=memory), recorder
         if settings.intel:
             from threatsift.inputs.indicators.loading import lists_at
 
@@ -54,7 +64,7 @@ class Driver:
 
     def prepare(self, models: Sequence[Model], offer: Offer) -> Needs:
         """Take on these models, and say what they need of an input. One may refuse it with an `InputError`."""
-        needs = Needs()
+        needs = self._recorder.prepare(offer) if self._recorder else Needs()
         for model in models:
             needs |= self._get_detector(model).prepare(offer)
         if "flows" in needs.kinds and offer.gives("flows"):
@@ -92,6 +102,11 @@ class Driver:
                 yield from self._deliver(batch, to_waiting=True)
             else:
                 yield from self._deliver(self._add_roles(batch))
+
+    def flush_recorder(self) -> None:
+        """Let the recorder name and pass on its connections. Call `flush` or `snapshot` first."""
+        if self._recorder:
+            self._recorder.flush(self._context.names, self._context.sources)
 
     def advance(self, time_us: int, is_last: bool = False) -> Iterator[Found]:
         """Return the current findings of a live input. With `is_last`, no detector waits for a later turn."""
@@ -145,6 +160,7 @@ class Driver:
         if self._assembler:
             yield from self._route(self._prepare(self._assembler.finish()))
         yield from self.flush()
+        self.flush_recorder()
         # Finish in parallel only without a name index, which would cost 100 MB more.
         if self._assembler and self._assembler.has_meter and not self._has_names:
             for found in _finish_side_by_side(list(self._detectors.values())):
@@ -188,7 +204,7 @@ class Driver:
         settings = self._context.settings
         self._assembler = self._assembler or FlowAssembler(SamplingRates(settings.sampling), settings.inside)
         takers = [detector for detector in self._detectors.values() if _takes_metered_flows(detector)]
-        self._assembler.meters = bool(takers)
+        self._assembler.meters = bool(takers or self._recorder)
         self._assembler.keep_lone_packets = any(detector.needs_lone_packets for detector in takers)
         return self._assembler
 
@@ -238,6 +254,8 @@ class Driver:
             self._record_leases(batch)
         if isinstance(batch, EventBatch) and to_waiting is not False:
             self._record_names(batch)
+        if self._recorder and to_waiting is not False:
+            self._recorder.add(batch, self._context.sources)
         takers = [each for each in self._detectors.values() if _consumes(each, batch)]
         unsampled, unjudged = self._drop_samples(batch), Counter[str]()
         for detector in takers:

@@ -118,9 +118,9 @@ class MemoryView:
 
     @contextmanager
     def _open(self) -> Iterator[Catalog]:
-        with nullcontext(self._catalog) if self._catalog else read_history(self._folder) as catalog:
-            with explain_damage(catalog):
-                yield catalog
+        opening = nullcontext(self._catalog) if self._catalog else read_history(self._folder)
+        with opening as catalog, explain_damage(catalog):
+            yield catalog
 
 
 def _look_up_peers(catalog: Catalog, parts: list[Part], peers: pl.Series, until_us: int) -> pl.DataFrame:

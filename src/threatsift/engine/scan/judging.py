@@ -12,6 +12,7 @@ from threatsift.engine.planning import Plan, Planner, nothing_to_support, only_s
 from threatsift.engine.scan.archives import ArchiveTimelines, find_member_key
 from threatsift.engine.scan.empty_files import EmptyFile, holds_nothing
 from threatsift.engine.scan.grouping import Piece, Reading, Span, TimelineKey
+from threatsift.engine.scan.remembering import Receipt, ScanMemory
 from threatsift.engine.scan.rotation import Candidate, Mark
 from threatsift.engine.scan.timelines import Entry, Timeline, TimelineKind
 from threatsift.errors import InputError, UnwantedInputError
@@ -19,14 +20,16 @@ from threatsift.inputs.containers.interface import Container
 from threatsift.inputs.members import SkippedFile, read_each
 from threatsift.inputs.open_source import OpenSource, as_input_error
 from threatsift.inputs.sources import Source
+from threatsift.memory.history.catalog import Catalog
 from threatsift.records.blocks import Record
 from threatsift.records.findings import InputReport
-from threatsift.records.needs import Needs, Offer
+from threatsift.records.needs import Kind, Needs, Offer
 from threatsift.records.settings import Settings
 
 Outcome = Record | SkippedFile | EmptyFile
 
 _TOGETHER = TimelineKey("together")
+_TRAFFIC: tuple[Kind, ...] = ("flows", "dns", "http", "tls")
 # Opening a log this small costs about as much as reading it.
 _TINY_BYTES = 64 << 10
 # It has a batch for each kind of record, and more only if it was compressed very well.
@@ -38,8 +41,11 @@ _MOST_MEASURED_BATCHES = 5
 class Judge:
     """Judges sources one after another, in the process that holds it."""
 
-    def __init__(self, settings: Settings, planner: Planner, on_bytes: Callable[[int], None]) -> None:
+    def __init__(
+        self, settings: Settings, planner: Planner, on_bytes: Callable[[int], None], history: Catalog | None = None
+    ) -> None:
         self._settings, self._planner, self._on_bytes = settings, planner, on_bytes
+        self._memory = ScanMemory(history, settings.timezone) if history else None
         # How far each file has been read, since one that is opened again must not move the progress bar twice.
         self._furthest: Counter[str] = Counter()
 
@@ -92,6 +98,16 @@ class Judge:
             message = f"its timeline could not be judged: {as_input_error(error)}"
             yield InputReport(source=pieces[0].source.name, format=None, status="error", message=message)
 
+    def finish(self) -> Iterator[Receipt]:
+        """Store what is still to be remembered of all that it has judged."""
+        if self._memory:
+            yield from self._memory.finish()
+
+    def _start_driver(self, source: str = "", may_be_traffic: bool = True) -> Driver:
+        if not (self._memory and may_be_traffic):
+            return Driver(self._settings, source)
+        return Driver(self._settings, source, recorder=self._memory.start_recorder(), memory=self._memory.view)
+
     def _find_key(self, candidate: Candidate, offer: Offer) -> TimelineKey | None:
         """Return the key of the timeline that a source belongs to, or None if it stands alone."""
         if self._settings.together:
@@ -124,12 +140,12 @@ class Judge:
     @cached_property
     def _spare_driver(self) -> Driver:
         """A driver that is never fed, and only says what the models need of a source."""
-        return Driver(self._settings)
+        return self._start_driver()
 
     def _judge_alone(self, opened: OpenSource) -> Iterator[Outcome]:
         offer, source = opened.offer(), opened.source
         models = self._planner.models_for(offer)
-        driver = Driver(self._settings, source.name)
+        driver = self._start_driver(source.name, any(map(offer.gives, _TRAFFIC)))
         needs = driver.prepare(models, offer)
         found = chain(driver.feed(opened.batches(needs), threaded=not source.is_small), driver.finish())
         if source.is_repository:
@@ -173,7 +189,7 @@ class Judge:
         timeline.add(_make_entry(opened, offer, plan, timeline.kind))
 
     def _start_timeline(self, key: TimelineKey) -> Timeline:
-        return Timeline(key.kind, Driver(self._settings), self._open)
+        return Timeline(key.kind, self._start_driver(), self._open)
 
     def _open(self, source: Source) -> OpenSource:
         position = 0

@@ -32,7 +32,9 @@ def apply_caps(layout: Layout, records: pl.DataFrame, stored: pl.DataFrame) -> t
     return records, left_out
 
 
-def _find_beyond(layout: Layout, records: pl.DataFrame, stored: pl.DataFrame, group: tuple[str, ...], cap: int) -> Array:
+def _find_beyond(
+    layout: Layout, records: pl.DataFrame, stored: pl.DataFrame, group: tuple[str, ...], cap: int
+) -> Array:
     columns = [*layout.keys, "first_us"]
     rows = pl.concat([stored.select(columns), records.select(columns)])
     groups = Numbering(_hash_groups(rows, group)).numbers

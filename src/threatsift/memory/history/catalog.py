@@ -156,7 +156,7 @@ def change_history(folder: Path) -> Iterator[Catalog]:
 
 
 def tidy_history(folder: Path) -> None:
-    """Let old days expire, and delete the files that are not listed. If someone is reading, those wait for next time."""
+    """Let old days expire, and delete the files that are not listed. While someone reads, they stay."""
     with explain_write_errors(folder), change_history(folder) as catalog:
         kept = catalog.drop_expired()
         if kept != catalog:

@@ -8,12 +8,13 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.memory.history.record_ids import hash_records
 from threatsift.records.batches import EventBatch, FlowBatch
+from threatsift.records.needs import Kind
 from threatsift.traffic.events import NO_SUCH_NAME
 from threatsift.traffic.packets.schema import RST, SYN
 from threatsift.traffic.records import or_zero
 
 col = pl.col
-TABLE_OF_KIND = {"flows": "contacts", "dns": "lookups", "http": "requests", "tls": "tls"}
+TABLE_OF_KIND: dict[Kind, str] = {"flows": "contacts", "dns": "lookups", "http": "requests", "tls": "tls"}
 _LONGEST_TEXT = 1000
 
 

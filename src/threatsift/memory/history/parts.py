@@ -1,6 +1,6 @@
 """Writing and reading the files of a history."""
 
-import os
+import io
 import secrets
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -36,10 +36,12 @@ def write_part(folder: Path, table: str, day: int, rows: pl.DataFrame, ids: Arra
 
 
 def _write_file(path: Path, rows: pl.DataFrame, group_rows: int) -> None:
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        rows.write_parquet(file, compression_level=1, row_group_size=group_rows)
-        file.flush()
-        os.fsync(file.fileno())
+    # Polars would turn the error of a full disk into one of its own.
+    content = io.BytesIO()
+    rows.write_parquet(content, compression_level=1, row_group_size=group_rows)
+    path.touch(0o600, exist_ok=False)
+    path.write_bytes(content.getbuffer())
+    sync_to_disk(path)
 
 
 def scan_parts(catalog: Catalog, table: str, parts: Sequence[Part]) -> pl.LazyFrame:
@@ -47,7 +49,9 @@ def scan_parts(catalog: Catalog, table: str, parts: Sequence[Part]) -> pl.LazyFr
     schema = LAYOUTS[table].schema
     if not parts:
         return pl.LazyFrame(schema=schema)
-    return pl.scan_parquet([catalog.folder.absolute() / part.path for part in parts], glob=False, schema=pl.Schema(schema))
+    return pl.scan_parquet(
+        [catalog.folder.absolute() / part.path for part in parts], glob=False, schema=pl.Schema(schema)
+    )
 
 
 def read_ids(catalog: Catalog, parts: Sequence[Part], hours: Collection[int] = range(24)) -> Array:
@@ -63,7 +67,9 @@ def explain_damage(catalog: Catalog) -> Iterator[None]:
     """Turn a failure to read into an error that names the damaged file, if one is."""
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        if getattr(error, "errno", None):  # the system's error, such as a full disk, and not one of Polars
+            raise
         for part in catalog.parts:
             if not _can_be_read(catalog, part):
                 advice = "Delete that file to go on without its rows, and scan the logs of its day again"

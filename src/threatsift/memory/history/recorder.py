@@ -15,7 +15,6 @@ from threatsift.traffic.name_index import name_connections
 
 col = pl.col
 _WAITING = {"connections": Rows(what="the connections for the history", group=("host_low",), cap=1_000_000)}
-_KINDS = Needs.of("flows", "dns", "http", "tls")
 
 
 class Recorder:
@@ -27,7 +26,7 @@ class Recorder:
 
     def prepare(self, offer: Offer) -> Needs:
         """Say what the history needs of an input, whichever detectors run."""
-        return Needs(frozenset(filter(offer.gives, _KINDS.kinds)))
+        return Needs.of(*filter(offer.gives, TABLE_OF_KIND))
 
     def add(self, batch: Batch, sources: Sequence[str]) -> None:
         """Take in a prepared batch. `sources` are the names of the numbers in its `source` column."""

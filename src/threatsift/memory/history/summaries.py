@@ -44,13 +44,11 @@ def summarise_seen(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
     """List the hosts, addresses and names in the new rows of one day."""
     columns = (*HOST, *PEER, "name", "is_inbound", *_TIMES)
     rows = pl.concat([each.select(columns) for each in tables.values()])
-    # Every connection has an event or none, so the events add addresses only where there are no connections.
-    ends = pl.concat([each.select(columns).drop("name") for name, each in tables.items()])
-    addresses = _keep_first_hosts(ends, (*PEER, "is_inbound")).filter(col("peer_low") != 0)
+    addresses = _keep_first_hosts(rows.drop("name"), (*PEER, "is_inbound")).filter(col("peer_low") != 0)
     names = _keep_first_hosts(rows.drop(*PEER, "is_inbound").filter(~rows["is_inbound"]), ("name",)).drop_nulls("name")
     hosts = _keep_first_hosts(rows.select(*HOST, *_TIMES), HOST).filter(col("host_low") != 0)
-    distinct = names["name"].unique()
-    sites = names.with_columns(col("name").replace_strict(distinct, split_suffixes(distinct).site)) if len(distinct) else names
+    distinct = Numbering(to_numbers(names["name"]))
+    sites = names.with_columns(name=split_suffixes(names["name"].gather(distinct.firsts)).site.gather(distinct.numbers))
     kinds = [
         hosts.with_columns(kind=lit("host"), peer_high="host_high", peer_low="host_low"),
         addresses.with_columns(kind=pl.when("is_inbound").then(lit("visitor")).otherwise(lit("address"))),
