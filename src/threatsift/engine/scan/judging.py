@@ -42,7 +42,7 @@ class Judge:
     """Judges sources one after another, in the process that holds it."""
 
     def __init__(
-        self, settings: Settings, planner: Planner, on_bytes: Callable[[int], None], history: Catalog | None = None
+        self, settings: Settings, planner: Planner, on_bytes: Callable[[int], None], history: Catalog | None
     ) -> None:
         self._settings, self._planner, self._on_bytes = settings, planner, on_bytes
         self._memory = ScanMemory(history, settings.timezone) if history else None

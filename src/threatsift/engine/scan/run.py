@@ -12,10 +12,12 @@ from threatsift.engine.scan.empty_files import excuse_empty_files
 from threatsift.engine.scan.folder_reports import add_folder_reports
 from threatsift.engine.scan.grouping import Piece, group_pieces
 from threatsift.engine.scan.judging import Judge, Outcome
+from threatsift.engine.scan.remembering import Receipt, judge_with_history
 from threatsift.engine.scan.rotation import Candidate, list_candidates
 from threatsift.engine.scan.workers import Workers, start_workers
 from threatsift.errors import UsageError
 from threatsift.inputs.sources import Source, expand
+from threatsift.memory.history.catalog import Catalog, open_history
 from threatsift.records.blocks import Record
 from threatsift.records.cases import Case
 from threatsift.records.settings import Settings
@@ -36,6 +38,8 @@ class Scan:
         self._settings = settings
         self._planner = Planner(settings)
         self._triage = Triage(settings, self._planner.named)
+        if settings.state is not None:
+            open_history(Path(settings.state), settings.keep_days)
 
     def run(
         self, names: Sequence[str], sources: Sequence[Source] | None = None, on_bytes: Callable[[int], None] = _ignore
@@ -45,7 +49,9 @@ class Scan:
         for option, use in {"range": "picks commits", "against": "names a branch"}.items():
             if getattr(self._settings, option) is not None and not any(source.is_repository for source in sources):
                 raise UsageError(f"--{option} {use} of a git repository, and no input is one")
-        outcomes = _Dispatcher(self._settings, self._planner, on_bytes).judge(sources)
+        outcomes = judge_with_history(
+            self._settings, lambda history: _Dispatcher(self._settings, self._planner, history, on_bytes).judge(sources)
+        )
         records = excuse_empty_files(add_folder_reports(outcomes, names, sources, self._settings.intel), names)
         return self._triage.apply(self._planner.with_list_notes(records))
 
@@ -53,11 +59,14 @@ class Scan:
 class _Dispatcher:
     """Decides what this process does and what workers do. The outcomes and their order are the same either way."""
 
-    def __init__(self, settings: Settings, planner: Planner, on_bytes: Callable[[int], None]) -> None:
-        self._settings, self._planner, self._on_bytes = settings, planner, on_bytes
-        self._here = Judge(settings, planner, on_bytes)
+    def __init__(
+        self, settings: Settings, planner: Planner, history: Catalog | None, on_bytes: Callable[[int], None]
+    ) -> None:
+        self._settings, self._on_bytes = settings, on_bytes
+        self._here = Judge(settings, planner, on_bytes, history)
+        self._start_judge = partial(_start_judge_on_worker, settings, planner, history)
 
-    def judge(self, sources: Sequence[Source]) -> Iterator[Outcome]:
+    def judge(self, sources: Sequence[Source]) -> Iterator[Outcome | Receipt]:
         """Judge the sources that stand alone, and then the timelines of several sources."""
         pieces, waiting_records = [], 0
         with start_workers(self._settings, len(sources)) as workers:
@@ -73,8 +82,11 @@ class _Dispatcher:
                 else:
                     yield outcome
             yield from self._judge_timelines(group_pieces(pieces), workers)
+        yield from self._here.finish()
 
-    def _judge_or_set_aside(self, candidates: list[Candidate], workers: Workers | None) -> Iterator[Outcome | Piece]:
+    def _judge_or_set_aside(
+        self, candidates: list[Candidate], workers: Workers | None
+    ) -> Iterator[Outcome | Piece | Receipt]:
         def choose_place(candidate: Candidate) -> str:
             if candidate.source.is_url:
                 return "threads"
@@ -82,7 +94,7 @@ class _Dispatcher:
 
         for place, group in groupby(candidates, choose_place):
             if place == "workers" and workers:
-                work = partial(_judge_sources_on_worker, self._settings, self._planner)
+                work = partial(_judge_sources_on_worker, self._start_judge)
                 for task, outcomes in workers.map(work, list(group), lambda each: each.source.is_small):
                     yield from outcomes
                     waiting = {each.source.name for each in outcomes if isinstance(each, Piece)}
@@ -90,16 +102,16 @@ class _Dispatcher:
             elif place == "threads":
                 from threatsift.inputs.pages.urls import FETCHERS
 
-                for outcomes in ordered_map(lambda url: list(self._here.judge_or_set_aside(url)), group, FETCHERS):
-                    yield from outcomes
+                for of_url in ordered_map(lambda url: list(self._here.judge_or_set_aside(url)), group, FETCHERS):
+                    yield from of_url
             else:
                 for candidate in group:
                     yield from self._here.judge_or_set_aside(candidate)
 
-    def _judge_timelines(self, timelines: list[list[Piece]], workers: Workers | None) -> Iterator[Outcome]:
+    def _judge_timelines(self, timelines: list[list[Piece]], workers: Workers | None) -> Iterator[Outcome | Receipt]:
         can_travel = all(piece.source.is_file for pieces in timelines for piece in pieces)
         if workers and can_travel and (len(timelines) > 1 or self._settings.cluster):
-            work = partial(_judge_timelines_on_worker, self._settings, self._planner)
+            work = partial(_judge_timelines_on_worker, self._start_judge)
             for task, outcomes in workers.map(work, timelines, lambda pieces: all(each.reading for each in pieces)):
                 yield from outcomes
                 self._on_bytes(sum(piece.source.size or 0 for pieces in task for piece in pieces))
@@ -110,13 +122,20 @@ class _Dispatcher:
                     self._on_bytes(sum(piece.source.size or 0 for piece in pieces if piece.reading))
 
 
-def _judge_sources_on_worker(settings: Settings, planner: Planner, task: list[Candidate]) -> list[Outcome | Piece]:
+def _start_judge_on_worker(settings: Settings, planner: Planner, history: Catalog | None) -> Judge:
     planner.refresh_lists()
-    judge = Judge(settings, planner, _ignore)
-    return [outcome for candidate in task for outcome in judge.judge_or_set_aside(candidate)]
+    return Judge(settings, planner, _ignore, history)
 
 
-def _judge_timelines_on_worker(settings: Settings, planner: Planner, task: list[list[Piece]]) -> list[Outcome]:
-    planner.refresh_lists()
-    judge = Judge(settings, planner, _ignore)
-    return [outcome for pieces in task for outcome in judge.judge_timeline(pieces)]
+def _judge_sources_on_worker(
+    start_judge: Callable[[], Judge], task: list[Candidate]
+) -> list[Outcome | Piece | Receipt]:
+    judge = start_judge()
+    outcomes = [outcome for candidate in task for outcome in judge.judge_or_set_aside(candidate)]
+    return [*outcomes, *judge.finish()]
+
+
+def _judge_timelines_on_worker(start_judge: Callable[[], Judge], task: list[list[Piece]]) -> list[Outcome | Receipt]:
+    judge = start_judge()
+    outcomes = [outcome for pieces in task for outcome in judge.judge_timeline(pieces)]
+    return [*outcomes, *judge.finish()]
