@@ -12,7 +12,9 @@ from urllib.parse import unquote
 from threatsift.names.lists import read_table
 
 # Every link that `unwrap` or `find_carried` can open matches this, which is quick on a whole column.
-MAY_LEAD_ON = r"(?i).https?[:%-]|aHR0c|[?&;](url|domain|a|u)=|/amp(/|%2f)|=amp|translate\.goog|urldefense|pstmrk\.it"
+MAY_LEAD_ON = (
+    r"(?i).https?[:%-]|aHR0c|[?&;](url|domain|a|u)=|/url\?|/amp(/|%2f)|=amp|translate\.goog|urldefense|pstmrk\.it"
+)
 _MOST_LAYERS = 8
 _EARLIER_PARAMETERS = r"\?(?:[^#]*?[&;])?"
 _RUN_LENGTHS = {mark: at for at, mark in enumerate(string.ascii_uppercase + string.ascii_lowercase + "0123456789-_", 2)}

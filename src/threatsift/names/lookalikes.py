@@ -44,7 +44,9 @@ def _imitates(own: pl.Expr, subdomain: pl.Expr, lures: str) -> pl.Expr:
     # As in bank.com.evil.example. Content networks, which are shared hosting, name their customers so.
     feigns_domain = (subdomain == WORD) & pl.col("subdomain").str.contains(r"\.(com|co\.[a-z]{2})($|\.)")
     adds_lure = own.is_in([MISSPELT, WORD]) & pl.col("own").str.contains(lures)
-    return is_disguised | is_misspelt | (feigns_domain & ~pl.col("is_shared")) | adds_lure
+    # An established site is a business of its own, whose name is like another by chance or by right.
+    is_borrowed = (is_misspelt | adds_lure) & ~pl.col("is_established")
+    return is_disguised | is_borrowed | (feigns_domain & ~pl.col("is_shared"))
 
 
 # Expressions on a frame from `with_lookalikes`.
@@ -137,7 +139,7 @@ def with_own_domains(hosts: pl.DataFrame, own_domains: Sequence[str]) -> pl.Data
     imitates = _imitates(
         pl.lit(pl.Series(in_own.closeness)), pl.lit(pl.Series(in_subdomain.closeness)), f"{_HOST_LURE}|{_STAFF_LURE}"
     )
-    imitates |= pl.lit(is_whole | is_split) | (feigns_domain & ~pl.col("is_shared"))
+    imitates |= (pl.lit(is_whole | is_split) & ~pl.col("is_established")) | (feigns_domain & ~pl.col("is_shared"))
     is_spared = IS_TRUSTED | is_account | pl.col("site").is_in(domains["site"].implode())
     found = (in_own, unglued, dotted, in_subdomain)
     targets = np.select([each.closeness > ABSENT for each in found], [each.target for each in found])

@@ -8,6 +8,7 @@ import polars as pl
 from threatsift._util.threads import once
 from threatsift.names.brands import brand_table
 from threatsift.names.domains import describe_hosts
+from threatsift.names.established import find_established
 from threatsift.names.lists import place_pattern, read_names
 from threatsift.names.name_sets import NameSet
 from threatsift.names.web_urls import LONGEST_URL, parse_url
@@ -38,8 +39,14 @@ _USUAL_SUBDOMAIN = (
     r"^(www\d|m|apps?|my|login|signin|accounts?|auth|sso|idp?|secure|online(banking)?|portal|dashboard"
     r"|(web)?mail|owa|adfs|vpn|remote)$"
 )
-_WEB_PAGE = r"(?i)^[^?#]*\.[sx]?html?([?#]|$)"
+# Only a page's script reads what follows the # after a name without an ending.
+_WEB_PAGE = r"(?i)^[^?#]*\.[sx]?html?([?#]|$)|^[^?#.]*#."
+# What a shortener or a click tracker puts in place of the target.
+_SHORT_CODE = r"^([a-z\d]+[A-Z]|[A-Z\d]{2,}[a-z]|[A-Z][a-z]*[A-Z\d])[a-zA-Z\d]*$"
+_OPAQUE_TOKEN = r"[a-zA-Z0-9]{24}"
 _MEDIA = r"(?i)^[^?#]*\.(png|jpe?g|gif|webp|avif|ico|css|woff2?|ttf|mp[34]|m4a|webm|mov)([?#]|$)"
+_OTHER_FILE = r"(?i)^[^?#]*\.(svg|js|eot|pdf|docx?|xml|webmanifest)([?#]|$)"
+_HOME_PAGE = r"^(index|default)\.(html?|php|aspx?)$"
 
 
 def describe_urls(urls: pl.Series) -> pl.DataFrame:
@@ -101,7 +108,8 @@ def describe_sites(names: pl.Series) -> pl.DataFrame:
     """Return a row for each distinct host name, with what kind of place on the web it is.
 
     `own` is the label that its owner chose, `subdomain` is what stands before that, and `suffix` what follows it.
-    A host `is_anyones` if anyone can publish there, and `is_known` if it is not and its owner is well known.
+    A host `is_anyones` if anyone can publish there, and `is_known` if it is not and its owner is well known. It
+    `is_established` if it is known, or is one of the many more sites that `established` lists.
     """
     name, site, suffix, nothing = pl.col("name"), pl.col("site"), pl.col("suffix"), pl.lit("")
     is_hosted, is_address, before = pl.col("is_hosted"), pl.col("is_address"), pl.col("before")
@@ -117,6 +125,7 @@ def describe_sites(names: pl.Series) -> pl.DataFrame:
     hosts = hosts.with_columns(
         is_hosted=is_at_hosting & (name != site) & ~is_providers_own,
         has_known_owner=has_known_owner,
+        is_established=find_established(hosts["site"]),
         is_bucket=name.str.contains(place_pattern("buckets")),
         is_open=pl.col("is_open_service") | name.str.contains(place_pattern("open_hosts")),
         is_shortener=name.is_in(read_names("shorteners.txt")),
@@ -137,6 +146,7 @@ def describe_sites(names: pl.Series) -> pl.DataFrame:
         "is_gateway", "is_address", "surprise",
         is_anyones=is_anyones,
         is_known=pl.col("has_known_owner") & ~is_anyones,
+        is_established=(pl.col("is_established") | pl.col("has_known_owner")) & ~is_anyones,
         is_national=pl.col("suffix").str.contains(place_pattern("national_suffixes")),
         is_internal=pl.when(is_address).then(name.str.contains(_PRIVATE)).otherwise("is_local_name"),
         site=pl.when(is_address | (before == "")).then(name).otherwise(own + "." + pl.col("suffix")),
@@ -154,19 +164,25 @@ def _with_paths(frame: pl.DataFrame) -> pl.DataFrame:
     rest, subdomain, nothing = pl.col("rest"), pl.col("subdomain"), pl.lit("")
     link, is_media = pl.col("name") + "/" + rest, rest.str.contains(_MEDIA)
     is_named_as_tracker = subdomain.str.contains(place_pattern("tracker_subdomains")) & ~pl.col("is_shared")
+    has_own_token = pl.col("is_established") & rest.str.contains(_OPAQUE_TOKEN)
     frame = frame.with_columns(
-        counts_clicks=is_named_as_tracker & rest.str.contains(place_pattern("tracker_paths")),
+        counts_clicks=is_named_as_tracker & (rest.str.contains(place_pattern("tracker_paths")) | has_own_token),
         is_document=link.str.contains(place_pattern("documents")),
         is_on_ipfs=link.str.contains(place_pattern("ipfs")) & ~is_media,
         is_stored_page=pl.col("is_bucket") & rest.str.contains(_WEB_PAGE),
         is_stored_media=pl.col("is_bucket") & is_media,
+        is_file=is_media | rest.str.contains(_OTHER_FILE),
         is_account_page=rest.str.contains(_ACCOUNT_PATH),
     )
     path = rest.str.slice(0, 400).str.replace_all(f"{_PERSONAL}|{_CAMPAIGN}", "").str.strip_chars_end("/?#=")
     has_plain_subdomain = pl.col("counts_clicks") | subdomain.str.contains(_USUAL_SUBDOMAIN)
+    has_plain_path = pl.col("counts_clicks") | pl.col("is_account_page") | rest.str.contains(_HOME_PAGE)
     is_forwarder = pl.any_horizontal("is_shortener", "is_tracker", "is_gateway") & (rest != "")
+    is_forwarder |= link.str.contains(place_pattern("forwarders"))
+    # A shortener that is on no list still looks like one. The model judges such a link, but cannot clear it.
+    is_short = (pl.col("name").str.len_bytes() <= 8) & rest.str.len_bytes().is_between(4, 10) & ~pl.col("is_known")
     return frame.with_columns(
-        hides_target=pl.col("counts_clicks") | is_forwarder,
+        hides_target=pl.col("counts_clicks") | is_forwarder | (is_short & rest.str.contains(_SHORT_CODE)),
         subdomain=pl.when(has_plain_subdomain).then(nothing).otherwise(subdomain),
-        path=pl.when(pl.col("counts_clicks") | pl.col("is_account_page")).then(nothing).otherwise(path),
+        path=pl.when(has_plain_path).then(nothing).otherwise(path),
     )

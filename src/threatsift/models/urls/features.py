@@ -9,6 +9,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.texts import Texts
 from threatsift.models.urls import grams
+from threatsift.names.established import find_famous_words, rate_suffixes
 from threatsift.names.lookalikes import with_lookalikes
 from threatsift.names.url_parts import describe_urls
 
@@ -34,6 +35,9 @@ _SIGNS = {
     "path: hash": _path.str.contains("/[0-9a-f]{32}(/|$)"),
     "path: script": _path.str.contains(r"^[^?]*\.php"),
     "path: query": _path.str.contains("?", literal=True),
+    "established site": pl.col("is_established"),
+    "stored page": pl.col("is_stored_page") | pl.col("is_on_ipfs"),
+    "path: file": pl.col("is_file"),
     "path: first level": _path.str.find("/", literal=True).fill_null(_path.str.len_bytes()),
 }
 _COUNTED = {
@@ -43,7 +47,12 @@ _COUNTED = {
 }
 # The trees take the linear scores of the n-grams, and then the rest.
 LINEAR = tuple(f"{view}{kind}" for view in ("host", *grams.VIEWS) for kind in ("", ": naive Bayes"))
-FEATURES = (*LINEAR, *_SIGNS, *(f"{grams.VIEWS[view]}: {name}" for view, names in _COUNTED.items() for name in names))
+_NAMING_VIEWS = (grams.SUBDOMAIN, grams.OWN, grams.PATH)
+FAMOUS = tuple(f"{grams.VIEWS[view]}: famous name" for view in _NAMING_VIEWS)
+FEATURES = (
+    *LINEAR, *_SIGNS, *(f"{grams.VIEWS[view]}: {name}" for view, names in _COUNTED.items() for name in names), *FAMOUS,
+    "suffix: share established", "suffix: sites established",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -70,4 +79,7 @@ def measure_urls(urls: pl.Series, own_domains: Sequence[str] = ()) -> Measured:
     counts = grams.count_characters(texts)
     signs = parts.select(**_SIGNS).cast(pl.Float32).to_numpy()
     counted = [counts[view][:, [*map(grams.COUNTS.index, names)]] for view, names in _COUNTED.items()]
-    return Measured(parts, texts, np.hstack([signs, *counted]))
+    famous = find_famous_words(texts).reshape(len(grams.VIEWS), -1)[list(_NAMING_VIEWS)]
+    borrowed = famous & ~parts["is_established"].to_numpy()
+    dense = np.hstack([signs, *counted, borrowed.T, rate_suffixes(parts["suffix"])], dtype=np.float32)
+    return Measured(parts, texts, dense)

@@ -13,7 +13,10 @@ HIDES_HOST = pl.col("user").str.contains(r"^[^:]*\.(com|net|org|gov|co\.[a-z]{2}
 _FEIGNS_SUFFIX = pl.col("own").str.contains("^(com|gov|org|co|uk|de)-") & (pl.col("subdomain") != "")
 # As in sites.google.com/view/bank-login.
 _LURES_IN_PATH = pl.col("is_open") & (pl.col("brand in path") == WORD) & pl.col("path").str.contains(f"-{LURE}|{LURE}-")
-IS_DECEPTIVE = IMITATES_BRAND | IMITATES_OWN | ((HIDES_HOST | _FEIGNS_SUFFIX | _LURES_IN_PATH) & ~IS_TRUSTED)
+# Honest sites keep their pictures and documents in buckets, but their pages under their own names.
+_IS_STORED = pl.any_horizontal("is_stored_page", "is_on_ipfs") & ~pl.any_horizontal("is_own", "is_internal")
+_HAS_TRICK = (HIDES_HOST | _FEIGNS_SUFFIX | _LURES_IN_PATH) & ~IS_TRUSTED
+IS_DECEPTIVE = IMITATES_BRAND | IMITATES_OWN | _HAS_TRICK | _IS_STORED
 # Those that are not trusted may be anything, but their text cannot tell.
 IS_EXCUSED = IS_TRUSTED | pl.any_horizontal(
     "is_tracker", "is_shortener", "is_gateway", "is_document", "is_stored_media"

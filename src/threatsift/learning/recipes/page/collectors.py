@@ -19,6 +19,7 @@ from threatsift.learning.recipes.interface import Scored
 from threatsift.learning.recipes.page.ensemble import INPUTS, fit_ensemble
 from threatsift.learning.recipes.page.recipe import threshold_of
 from threatsift.learning.recipes.url import fitting as url_fitting
+from threatsift.learning.recipes.url.public_urls import load_learned_urls
 from threatsift.models.urls.scoring import UrlModel
 from threatsift.names.url_parts import describe_urls
 
@@ -110,8 +111,7 @@ def measured_by_collector(collection: Collection, folder: Path, say: Say) -> tup
 
 def _url_model(data: LabelledPages, folder: Path) -> UrlModel:
     """The bundled one has learned from many of these pages' addresses and links. This one knows none of their sites."""
-    urls = pl.read_parquet(folder / "pages/urls.parquet").select("url", "source", label=pl.col("label") == 1)
-    examples = url_fitting.Examples.of(urls)
+    examples = url_fitting.Examples.of(load_learned_urls(folder))
     sites = describe_urls(pl.Series([page.url for page in data.pages if page.url]))["site"]
     is_seen = pl.col("site").is_in(sites.to_list()) | pl.col("source").str.contains("fathom|wcxb")
     fitted = url_fitting.fit(examples, examples.table.select(~is_seen).to_series().arg_true().to_numpy())

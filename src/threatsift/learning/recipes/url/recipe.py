@@ -22,10 +22,13 @@ _FEWEST_SITES = 100
 
 
 def train(training: Training) -> Trained:
+    """Learn from the user's tables, and measure on a fifth of their registered domains."""
     check_kind(training.kind or "xgboost", ("xgboost",))
     training.refuse("trials", "select", "smote", "features", "split_column")
     examples = fitting.Examples.of(
-        _labelled_urls(training.data, training.labelling, training.say).unique("url", keep="first", maintain_order=True)
+        _load_labelled_urls(training.data, training.labelling, training.say).unique(
+            "url", keep="first", maintain_order=True
+        )
     )
     table, rate = examples.table, training.false_alarms or fitting.FALSE_ALARMS
     require_both_classes(table["label"], table["family"])
@@ -33,32 +36,46 @@ def train(training: Training) -> Trained:
         raise InputError(f"learning needs URLs on at least {_FEWEST_SITES} registered domains of each class")
     sites = table["site"].rank("dense").to_numpy()
     is_test = np.random.default_rng(training.seed + 1).random(sites.max() + 1)[sites] < 0.2
-    held_out, protocol = left_out(examples, is_test, rate), "a fifth of the registered domains held out"
+    held_out, protocol = score_left_out(examples, is_test, rate), "a fifth of the registered domains held out"
     fitted = fitting.fit(examples, np.arange(table.height), rate)
-    model = training.model(**model_fields(fitted), results=[held_out.result(protocol)])
+    model = training.model(**list_model_fields(fitted), results=[held_out.result(protocol)])
     return Trained(model, fitted.files(), held_out.sections(protocol))
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
-    urls = _labelled_urls(data, labelling, say)
+    """Score labelled URLs as a scan would."""
+    urls = _load_labelled_urls(data, labelling, say)
     scores = url_scores(urls["url"], model).scores
     return Scored(urls["label"].to_numpy(), scores, urls["family"].to_numpy(), model.threshold)
 
 
-def left_out(examples: fitting.Examples, is_test: Array, false_alarms: float = fitting.FALSE_ALARMS) -> Scored:
-    """Neither these URLs nor any other on their sites has a part in the model or its threshold."""
+def score_left_out(examples: fitting.Examples, is_test: Array, false_alarms: float = fitting.FALSE_ALARMS) -> Scored:
+    """Score some URLs by a model that knows neither them nor their sites."""
+    return score_fitted(fit_without(examples, is_test, false_alarms), examples, is_test)
+
+
+def fit_without(
+    examples: fitting.Examples, is_test: Array, false_alarms: float = fitting.FALSE_ALARMS
+) -> fitting.Fitted:
+    """Fit a model and its threshold without these URLs, and without any other on their sites."""
+    table = examples.table
+    is_learned = table["is_learned"] & ~table["site"].is_in(table["site"].filter(is_test).implode())
+    return fitting.fit(examples, is_learned.arg_true().to_numpy(), false_alarms)
+
+
+def score_fitted(fitted: fitting.Fitted, examples: fitting.Examples, is_test: Array) -> Scored:
+    """Score some of the examples as a scan would, rules included."""
     test = examples.table.filter(is_test, ~pl.col("is_added"))
-    train = np.flatnonzero(~examples.table["site"].is_in(test["site"].implode()).to_numpy())
-    fitted = fitting.fit(examples, train, false_alarms)
-    return Scored(test["label"].to_numpy(), fitted.scores(test["url"]), test["family"].to_numpy(), fitted.threshold)
+    return Scored(test["label"].to_numpy(), fitted.score(test["url"]), test["family"].to_numpy(), fitted.threshold)
 
 
-def model_fields(fitted: fitting.Fitted) -> dict[str, Any]:
+def list_model_fields(fitted: fitting.Fitted) -> dict[str, Any]:
+    """Return what `model.json` says of a fitted model."""
     fields = {"takes": "urls", "kind": "xgboost", "false_alarm_unit": "URL", "features": list(FEATURES)}
     return {**fields, "threshold": fitted.threshold}
 
 
-def _labelled_urls(data: Sequence[str], labelling: Labelling, say: Say) -> pl.DataFrame:
+def _load_labelled_urls(data: Sequence[str], labelling: Labelling, say: Say) -> pl.DataFrame:
     frames = []
     for each in load_tables(data, labelling, say):
         if not each.table.find("url"):
