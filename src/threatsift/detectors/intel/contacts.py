@@ -48,7 +48,7 @@ CONTACTS = {
     "delivered": Contact(0.75, "Was delivered by {}", "relay"),
     "routed": Contact(0.6, "Passed through {}", "earlier relay", ", by a header that the sender could have written"),
 }
-_NOUNS = {"url": "URL", "ja3": "JA3 fingerprint", "ja4": "JA4 fingerprint"}
+_NOUNS = {"url": "URL", "email": "mail address", "ja3": "JA3 fingerprint", "ja4": "JA4 fingerprint"}
 
 
 def title_of(contact: str, kind: str, indicator: str, label: str | None) -> str:

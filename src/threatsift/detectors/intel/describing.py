@@ -51,4 +51,6 @@ def of_indicator(kind: str, indicator: str) -> tuple[Observable, ...]:
         return of_host(indicator.rpartition(":")[0].strip("[]") if has_port else indicator, "peer")
     if kind == "network":
         return (of_address(indicator, "peer"),)
+    if kind == "email":
+        return (Observable("email", indicator, "peer"),)
     return of_host(indicator, "peer") if kind == "domain" else (Observable("hash", indicator, "peer"),)

@@ -42,6 +42,7 @@ def _list_mentions(mail: Mail) -> Iterator[Mention]:
         for written in filter(None, (link.url, find_carried(link.url))):
             if url := parse_url(written):
                 yield Mention("links", url.text, url.host, url.port or 80, CONTACTS["links"].score)
+    yield from (Mention("loads", host, host, 80, CONTACTS["loads"].score) for host in mail.picture_hosts)
     for attachment in mail.attachments:
         if attachment.page:
             yield from find_mentions(attachment.page)

@@ -74,6 +74,8 @@ def _find_matches(links: pl.DataFrame, indicators: Indicators) -> Iterator[pl.Da
     yield lookups.of_names(links, "host", indicators)
     if "url" in indicators.kinds:
         yield lookups.of_urls(links, "url", indicators)
+    if "email" in indicators.kinds:
+        yield lookups.of_fingerprints(links.with_columns(email="url"), "email", indicators)
     if not indicators.kinds.isdisjoint(("address", "network")):
         yield lookups.of_written_addresses(links, "host", indicators, pl.col("port"))
 

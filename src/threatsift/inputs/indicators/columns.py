@@ -32,7 +32,7 @@ _LABELS = (
 )  # fmt: skip
 KNOWN_COLUMNS = VALUE_COLUMNS | {*_PORTS, *_TYPES, *_LABELS, "toids"}
 _OTHER_TYPES = (
-    r"md5|sha-?\d|hash|mail|file_?(?:name|path)|regkey|mutex|user|software|yara|snort|sigma|^target-|^whois"
+    r"md5|sha-?\d|hash|mail-(?:dst|subject|attachment|body|header|x-|message|mime|thread)|display-name|file_?(?:name|path)|regkey|mutex|user|software|yara|snort|sigma|^target-|^whois"
     r"|^(?:link|text|comment|other|cve|vulnerability|port|as|uri|datetime|attachment|malware-sample|ssdeep|tlsh)$"
 )
 _HOLDS_INDICATOR = re.compile(r"\d\.\d+\.\d|://|\[\.\]|^(?!meta\.)[\w.-]+\.[a-z]{2,}$|[0-9a-f]{32}", re.I)

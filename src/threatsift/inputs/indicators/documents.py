@@ -20,7 +20,9 @@ Record = dict[str, Any]
 # Comments and Markdown's fences may stand around a document.
 _SPACE = re.compile(r"(?:\s++|(?:#|//|```)[^\n]*+)*+")
 _START = re.compile(_SPACE.pattern + r'(\{\s*["}]|\[\s*[\[{"\]])')
-_MISP_TYPES = re.compile(r"(ip-src|ip-dst|hostname|domain|url)(\|(port|ip))?|ja3-fingerprint-md5")
+_MISP_TYPES = re.compile(
+    r"(ip-src|ip-dst|hostname|domain|url)(\|(port|ip))?|ja3-fingerprint-md5|email(-src|-reply-to)?"
+)
 # What MISP attaches to an event for context. It is not the event's own claim.
 _CONTEXT = frozenset(("Galaxy", "Tag", "RelatedEvent", "ShadowAttribute", "Org", "Orgc", "EventReport", "Sighting"))
 _key = lru_cache(1024)(column_key)

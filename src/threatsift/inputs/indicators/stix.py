@@ -16,7 +16,7 @@ _TEXT = r"'(?:[^'\\]|\\.)*'"
 _SIMPLE = re.compile(r"\[ ?(?:ipv[46]-addr|domain-name|url):value ?= ?'([^'\\]*)' ?\]")
 _TOKEN = re.compile(rf"[a-z][\w-]*:(?:[\w.*-]|\[[*\d]+\]|{_TEXT})+|[tbh]?{_TEXT}|[\w.-]+|[!<>]=|\S")
 _VALUE = re.compile(
-    r"(ipv[46]-addr|domain-name|url|hostname|x-opencti-hostname):value"
+    r"(ipv[46]-addr|domain-name|url|hostname|x-opencti-hostname|email-addr):value|email-message:(from|sender)_ref\.value"
     r"|network-traffic:(src|dst)_ref\.value|domain-name:resolves_to_refs.*\.value|.*ja[34](?![a-z]).*",
     re.I,
 )
