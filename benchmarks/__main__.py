@@ -19,6 +19,7 @@ JOBS = (
     "history",
     "pages",
     "urls",
+    "mail",
     "streams",
     "collector",
 )

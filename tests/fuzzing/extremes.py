@@ -9,8 +9,9 @@ from functools import reduce
 from typing import NamedTuple
 
 import zstandard
+from PIL import Image
 
-from tests.synthetic import exports, frames, mails
+from tests.synthetic import documents, exports, frames, mails
 from tests.synthetic.pages import ORDINARY
 from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS
 
@@ -116,8 +117,8 @@ def _levels(count):
 
 
 def _unpacking(size):
-    zeros = {str(at): bytes(min(32 * MB, size - at)) for at in range(len(PAGE), size, 32 * MB)}
-    return _attached(mails.zipped({"a.html": PAGE} | zeros))
+    blanks = {str(at): b" " * min(32 * MB, size - at) for at in range(len(PAGE), size, 32 * MB)}
+    return _attached(mails.zipped({"a.html": PAGE} | blanks))
 
 
 def _tagged(count):
@@ -197,6 +198,11 @@ LIMITS = {
     "mail unpacked": Limit(128 * MB, _unpacking, "128 MB"),
     "mail tags": Limit(2_000_000, _tagged, "2,000,000 tags"),
     "mail links": Limit(5000, lambda n: HEAD + b"".join(b"\nhttp://a%d.example/" % at for at in range(n)), "5,000"),
+    "mail pdf pages": Limit(2000, lambda n: _attached(documents.pdf("A", pages=n)), "2,000 pages"),
+    "mail pixels": Limit(8000, lambda n: _attached(documents.saved(Image.new("1", (n, 10_000)))), "80,000,000 pixels"),
+    "mail office parts": Limit(
+        20_000, lambda n: _attached(documents.docx(others={f"{at}.xml": "" for at in range(n - 4)})), "20,000 parts"
+    ),
     "export fields": Limit(512, _template, "malformed", EXPORTS),
     "export domains": Limit(16_384, _domains, "too many", EXPORTS),
     "export templates": Limit(128, lambda n: _domains(n, 512), "too many", EXPORTS),
@@ -219,6 +225,13 @@ COSTLY = {
     "unpacked pages": lambda: _attached(mails.zipped({f"{at}.html": _tags(999_990 - at) for at in range(30)})),
     "repeated links": lambda: _attached(mails.zipped({f"{at}.txt": b"www.a.b " * 2 * MB for at in range(7)})),
     "repeated anchors": lambda: HEAD + b"Content-Type: text/html\n\n" + b"<a href=//a.example>a</a>" * 490_000,
+    "slow documents": lambda: _attached(
+        mails.zipped({f"{at}.rtf": rb"{\rtf1%d" % at + b"{}" * 8 * MB for at in range(7)})
+    ),
+    "many pictures": lambda: _attached(
+        mails.zipped({f"{at}.png": documents.saved(Image.new("1", (4000, 4000 + at))) for at in range(900)})
+    ),
+    "stock phrases": lambda: HEAD + b"\n" + b"account order $100 cancel 555 " * 500_000,
     "endless header": lambda: HEAD + b"A: " + b"a" * 60 * MB + b"\n" + TEXT,
     "many options": lambda: _page(b"<select>" + b"<option selected>a" * 200_000),
     "cells in MathML": lambda: _page(b"<math>" + b"<td>" * 160_000),

@@ -15,6 +15,7 @@ import zstandard
 from tests.detectors.page.test_scripts import ENCODINGS, FORM, archive, b64, script
 from tests.inputs.containers.test_archives import zipped
 from tests.inputs.indicators.test_lists import LISTS
+from tests.inputs.mail.test_documents import CARRIERS, MSG
 from tests.inputs.test_access_logs import FORMATS
 from tests.inputs.test_zeek_regular import USUAL
 from tests.support import ROOT, read_flows
@@ -215,6 +216,25 @@ def messages():
         mails.mailbox(packed, mails.phishing()),
         mails.saved_page(("http://a.example/", "<p>")),
     ]
+
+
+def sender_headers():
+    arrival = "Received: from a.example (a.example [203.0.113.9]) by mx.b.example; date\nTo: c@b.example\n"
+    results = "Authentication-Results: mx.b.example; spf=fail smtp.mailfrom=a; dkim=pass header.d=a.example; dmarc=fail"
+    texts = [
+        f'{results} (p=reject)\n{arrival}From: "PayPal <a@paypal.com>" <a@a.example>\nReply-To: b@gmail.com\n\nHello',
+        f"{arrival}From: =?utf-8?q?D=C3=A1na?= <a@a.example>\nList-Post: <mailto:l@a.example>\n\nVerify your account",
+        f"{arrival}Subject: Fwd: A\n\nFrom: IT [mailto:it@a.example]\nSubject: A\n\nhttp://a.example/#c@b.example",
+    ]
+    return [text.encode() for text in texts]
+
+
+def attachments():
+    return [make() for make in CARRIERS.values()]
+
+
+def outlook_messages():
+    return [MSG]
 
 
 def scripted_pages():

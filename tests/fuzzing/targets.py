@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import tempfile
+import traceback
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -201,6 +202,23 @@ def read_mail(data):
             list(kind(Stream(iter([data])), "input", ReadCounts()).read(Needs.of("mails", "pages")))
 
 
+def parse_here(parser, data, cpu_seconds):
+    """It stands in for the child process, which the fuzzer cannot see into. Only a library may fail on bad input."""
+    try:
+        return parser(data)
+    except Exception as error:
+        failed_in = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
+        if "threatsift" in failed_in.parts and not isinstance(error, InputError):
+            raise
+        raise InputError("cannot be parsed") from None
+
+
+def read_attachment(data):
+    """A document, a picture or an Outlook message, whichever its content makes it."""
+    with patch("threatsift.inputs.mail.limits.run_sandboxed", parse_here):
+        scan(bytes(mails.message(files=[("file", "application/octet-stream", data)])))
+
+
 def unwrap_scripts(data):
     """The first byte picks an encoding to put around the page."""
     encodings = [str, *ENCODINGS.values()]
@@ -231,6 +249,9 @@ TARGETS = {
     "access": (read_input, seeds.access_logs),
     "indicators": (read_indicators, seeds.indicator_lists),
     "mail": (read_mail, seeds.messages),
+    "senders": (scan, seeds.sender_headers),
+    "documents": (read_attachment, seeds.attachments),
+    "outlook": (read_attachment, seeds.outlook_messages),
     "scripts": (unwrap_scripts, seeds.scripted_pages),
     "logs": (scan, seeds.logs),
     "diffs": (scan, seeds.diffs),
