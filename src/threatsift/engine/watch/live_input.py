@@ -46,7 +46,9 @@ class LiveInput:
             sniffer = Sniffer(say)
             return cls(OpenSource(Source(interface), settings, opener=sniffer.open), sniffer.stop)
         if follow is not None:
-            follower = Follower(follow, say)
+            from threatsift.inputs.live.maildir import MaildirFollower, is_maildir
+
+            follower = MaildirFollower(follow) if is_maildir(follow) else Follower(follow, say)
             return cls(OpenSource(Source(follow), settings, opener=follower.open), follower=follower)
         return cls(OpenSource(Source(STDIN), settings, opener=open_pipe))
 
