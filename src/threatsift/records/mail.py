@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 # exchange as text, such as one in Python.
 Runnable = Literal["program", "script", "source", "shortcut", "disk image", "macro"]
 LinkForm = Literal["text", "picture", "qr code"]
+# What even a short message counts for, so that a batch of such messages has an end too.
+LEAST_CHARACTERS = 32 << 10
 
 
 class Link(NamedTuple):
@@ -64,6 +66,8 @@ class Authentication:
     dmarc_domain: str = ""
     # What the domain asks for when DMARC fails: `none`, `quarantine` or `reject`.
     policy: str | None = None
+    # Whether the seals of the forwarders before it were valid.
+    arc: str | None = None
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ class Sender:
     list_address: str = ""
     # Whether a forwarding service passed it on, which breaks SPF and may break DKIM.
     is_forwarded: bool = False
-    # The addresses in To and Cc. It is None without these headers, and empty if they name nobody.
+    # The addresses in To and Cc. It is empty if they hide the recipients, and None if these are unknown.
     recipients: tuple[str, ...] | None = None
 
     @property
@@ -122,3 +126,11 @@ class Mail:
         yield self
         for inner in self.enclosed:
             yield from inner.walk()
+
+    def count_characters(self) -> int:
+        """Return about how much memory it takes, with all that it encloses."""
+        size = 0
+        for mail in self.walk():
+            size += len(mail.text) + sum(len(link.url) for link in mail.links)
+            size += sum(len(attachment.page.html) for attachment in mail.attachments if attachment.page)
+        return max(LEAST_CHARACTERS, size)

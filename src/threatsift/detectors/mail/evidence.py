@@ -1,17 +1,19 @@
 """All that is known of a message before it is judged. It is gathered for a whole batch at once."""
 
+import base64
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from threatsift.detectors.interface import Context
+from threatsift.detectors.mail.display_names import find_claim, is_in_domain, is_role
 from threatsift.detectors.mail.lures import find_lures
 from threatsift.detectors.mail.places import Place, Places
-from threatsift.detectors.mail.providers import is_free_mail
+from threatsift.detectors.mail.providers import CHEAP_SUFFIXES, is_free_mail
 from threatsift.detectors.registry import create_detector
 from threatsift.models.folder import Model, load_model
-from threatsift.names.brands import have_one_owner
+from threatsift.names.brands import have_one_owner, sites_of
 from threatsift.names.likeness import to_latin
 from threatsift.records.batches import PageBatch
 from threatsift.records.findings import Finding
@@ -31,8 +33,8 @@ class Evidence:
     mail: Mail
     settings: Settings
     places: Places
-    # The first phrase of each kind of lure in its text.
-    lures: dict[str, str]
+    # The distinct phrases of each kind of lure in its text.
+    lures: dict[str, list[str]]
     # What `page` makes of each attached page.
     pages: list[tuple[Attachment, Finding]]
 
@@ -55,13 +57,76 @@ class Evidence:
     @cached_property
     def is_established(self) -> bool:
         """Whether it is verified to come from a well-known organisation, or from the user's own."""
-        is_reputable = self.home is not None and (self.home.is_known or self.home.is_own)
-        return self.is_verified and is_reputable and not is_free_mail(self.mail.sender.address)
+        is_known = self.home is not None and (self.home.is_known or self.home.is_own)
+        return self.is_verified and is_known and not is_free_mail(self.mail.sender.address)
+
+    @cached_property
+    def claims_another(self) -> bool:
+        """Whether its display name is that of a brand which it does not come from."""
+        claim = find_claim(self.mail.sender.name, self.mail.sender.address)
+        return claim is not None and not self.is_from(claim.brand)
+
+    @property
+    def has_ordinary_domain(self) -> bool:
+        """Whether the domain in From is somebody's own, and nothing in its name is suspect."""
+        home = self.home
+        return home is not None and not (home.alerts or home.is_anyones or home.suffix in CHEAP_SUFFIXES)
+
+    @cached_property
+    def is_consistent(self) -> bool:
+        """Whether it is verified to come from an ordinary domain that bears its name, as a shop's mail does."""
+        home, sender = self.home, self.mail.sender
+        if not (home and self.is_verified and self.has_ordinary_domain) or is_free_mail(sender.address):
+            return False
+        return is_in_domain(sender.name, home.site) and not (self.claims_another or is_role(sender.name))
+
+    @property
+    def is_reputable(self) -> bool:
+        """Whether it is established or consistent, and claims to be nobody else."""
+        return self.is_consistent or (self.is_established and not self.claims_another)
+
+    @property
+    def is_from_list(self) -> bool:
+        """Whether it came through a discussion list, whose members quote and name all sorts of things."""
+        return bool(self.mail.sender.list_address) and self.is_relay_confirmed
+
+    @cached_property
+    def readers_domains(self) -> tuple[str, ...]:
+        """The domains of `--own-domain`, or else those of its recipients that are no free mail."""
+        addresses = (each for each in self.mail.sender.recipients or () if not is_free_mail(each))
+        return self.settings.own_domain or tuple(each.rpartition("@")[2] for each in addresses)
+
+    @cached_property
+    def readers_spellings(self) -> list[str]:
+        """Its first recipient's address, plainly and in base64."""
+        addresses = (self.mail.sender.recipients or ())[:1]
+        return [*addresses, *(base64.b64encode(each.encode()).decode().rstrip("=") for each in addresses)]
+
+    @property
+    def is_from_colleague(self) -> bool:
+        """Whether From is at the reader's own domain, and not just repeated in To, as it is above blind copies."""
+        sender = self.mail.sender
+        is_own_recipient = sender.recipients == (sender.address,) and self.is_verified
+        return sender.domain in self.readers_domains and not is_own_recipient
+
+    @property
+    def is_relay_confirmed(self) -> bool:
+        """Whether a list or a forwarder passed it on, and the receiving server's checks do not speak against that."""
+        results = self.mail.sender.authentication
+        has_passed = "pass" in (results.spf, results.dkim, results.arc)
+        return self.is_relayed and (has_passed or results.spf is None)
 
     @property
     def is_relayed(self) -> bool:
-        """Whether a list or a forwarder passed it on, so that failed checks say nothing of its author."""
+        """Whether its headers say that a list or a forwarder passed it on, which makes checks fail."""
         return bool(self.mail.sender.list_address) or self.mail.sender.is_forwarded
+
+    def is_from(self, brand: str) -> bool:
+        """Return whether the sender's domain is this brand's. An address at the brand's free mail service is not."""
+        home = self.home
+        if not home or home.is_shared or is_free_mail(self.mail.sender.address):
+            return False
+        return home.site in sites_of(brand) or (home.is_known and brand in home.site.replace("-", ""))
 
     def belongs_to_sender(self, place: Place | None) -> bool:
         """Return whether a place has the same owner as the sender's domain. Free mail has no such owner."""

@@ -15,6 +15,8 @@ from threatsift.names.suffixes import has_known_ending
 
 _HOST = re.compile(r"[\w-]+(\.[\w-]+)*")
 _MOST_REMEMBERED = 20_000
+# A URL begins to count this far below `url`'s threshold, in log-odds.
+_DOUBTFUL_MARGIN = 3.0
 
 
 class Place(NamedTuple):
@@ -56,6 +58,11 @@ class Place(NamedTuple):
     @property
     def alerts(self) -> bool:
         return self.margin >= 0
+
+    @property
+    def doubt(self) -> float:
+        """How near it is to an alert, from 0 to 1."""
+        return min(1.0, max(0.0, 1 + self.margin / _DOUBTFUL_MARGIN))
 
 
 class Places:

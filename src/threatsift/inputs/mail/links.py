@@ -62,7 +62,7 @@ def find_in_text(text: str) -> Iterator[Target]:
         url = refang(found[0][:LONGEST_URL]).rstrip(".,;:!?'*")
         for opening, closing in ("()", "[]"):
             if url.count(closing) > url.count(opening):
-                url = url.rstrip(closing)
+                url = url[: url.rindex(closing)].rstrip(closing)
         yield Target(url if "://" in url[:8] else f"http://{url}")
 
 

@@ -4,20 +4,20 @@ import re
 from collections.abc import Iterator
 
 from threatsift._util.phrases import counted
-from threatsift.inputs.commits.patch_files import is_patch, parse_entry
+from threatsift.inputs.commits.patch_files import parse_entry
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader, in_batches
 from threatsift.inputs.mail.documents.office import COMPOUND_MAGIC
 from threatsift.inputs.mail.limits import MAX_MESSAGE_BYTES
 from threatsift.inputs.mail.parts import read_message
-from threatsift.inputs.mail.recognising import SEPARATOR, is_mailbox
+from threatsift.inputs.mail.recognising import SEPARATOR, holds_patch, is_mailbox
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.records.batches import Batch, Commit, CommitBatch, MailBatch
-from threatsift.records.mail import Mail
+from threatsift.records.mail import LEAST_CHARACTERS, Mail
 from threatsift.records.needs import Needs
 
 # A batch ends at 256 ordinary messages, or sooner if they are large.
-_BATCH_CHARACTERS, _LEAST_CHARACTERS = 8 << 20, 32 << 10
+_BATCH_CHARACTERS = 256 * LEAST_CHARACTERS
 _LONGEST_SEPARATOR = 1024
 _TOO_LARGE = f"larger than {MAX_MESSAGE_BYTES >> 20} MB"
 
@@ -29,7 +29,7 @@ class MailFile(Reader):
         self._stream, self._name, self._counts = stream, name, counts
         head = stream.peek(HEAD_BYTES)
         self.format = "msg" if head.startswith(COMPOUND_MAGIC) else "mbox" if is_mailbox(head) else "eml"
-        may_hold_patches = self.format != "msg" and is_patch(head)
+        may_hold_patches = self.format != "msg" and holds_patch(head)
         may_hold_patches |= self.format == "mbox" and len(head) == HEAD_BYTES
         self.kinds = ("mails", "commits") if may_hold_patches else ("mails",)
         self._partly_read = 0
@@ -49,7 +49,7 @@ class MailFile(Reader):
             if data is None:
                 self._counts.skip(_TOO_LARGE, damage=f"the message {place} is {_TOO_LARGE}, and was not judged")
                 continue
-            is_diff = "commits" in needs.kinds and is_patch(data[:HEAD_BYTES])
+            is_diff = "commits" in needs.kinds and holds_patch(data[:HEAD_BYTES])
             if is_diff and (commit := parse_entry(data, place)).diff:
                 yield commit
                 if "mails" not in needs.kinds:
@@ -93,10 +93,4 @@ def batch_items(items: Iterator[Mail | Commit]) -> Iterator[Batch]:
 
 def _measure(item: Mail | Commit) -> int:
     """Return about how many characters an item holds in memory."""
-    if isinstance(item, Commit):
-        return max(_LEAST_CHARACTERS, len(item.diff))
-    size = 0
-    for mail in item.walk():
-        size += len(mail.text) + sum(len(link.url) for link in mail.links)
-        size += sum(len(attachment.page.html) for attachment in mail.attachments if attachment.page)
-    return max(_LEAST_CHARACTERS, size)
+    return max(LEAST_CHARACTERS, len(item.diff)) if isinstance(item, Commit) else item.count_characters()

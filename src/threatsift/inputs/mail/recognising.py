@@ -28,6 +28,8 @@ _NOT_FROM_GIT = re.compile(
     re.I | re.M,
 )
 _PATCH_SUBJECT = re.compile(rb"^subject:.*\[[^]\n]{0,40}patch", re.M)
+# The marks of a diff, plainly and in quoted-printable, and the encoding that would hide them.
+_MAY_HOLD_DIFF = re.compile(rb"diff --|@@ -|=40=40|\[PATCH|base64|BASE64|Base64")
 _MESSAGES_TRIED = 50
 
 
@@ -68,14 +70,19 @@ def is_saved_page(head: bytes, name: str) -> bool:
     return is_bare or name.lower().endswith((".mht", ".mhtml")) or bool(_SAVED.search(headers))
 
 
-def is_patch_series(head: bytes) -> bool:
-    """Return whether it is mostly patches, and plain text. One patch in an inbox must not hide the other messages."""
+def holds_patch(head: bytes) -> bool:
+    """Return whether a message has a diff. Most show that they cannot, without being parsed."""
     from threatsift.inputs.commits.patch_files import is_patch
 
-    if not is_patch(head) or _NOT_FROM_GIT.search(head):
+    return bool(_MAY_HOLD_DIFF.search(head)) and is_patch(head)
+
+
+def is_patch_series(head: bytes) -> bool:
+    """Return whether it is mostly patches, and plain text. One patch in an inbox must not hide the other messages."""
+    if _NOT_FROM_GIT.search(head) or not holds_patch(head):
         return False
     messages = list(islice(filter(bytes.strip, SEPARATOR.split(head)), _MESSAGES_TRIED))
-    patches = sum(bool(_PATCH_SUBJECT.search(_find_headers(each))) or is_patch(each) for each in messages)
+    patches = sum(bool(_PATCH_SUBJECT.search(_find_headers(each))) or holds_patch(each) for each in messages)
     return 2 * patches >= len(messages) or bool(re.match(rb"\s*From [0-9a-f]{40}", head))
 
 

@@ -48,7 +48,6 @@ def read_sender(message: Part) -> Sender:
     if not list_address and "list-id" in message and message.get("precedence", "").lower() == "list":
         list_address = _find_first(message.get("sender", "")) or return_path
     is_rewritten = bool(_REWRITTEN.search(return_path)) or any(header in message for header in _FORWARDERS_HEADERS)
-    is_addressed = message.get("to") or message.get("cc")
     return Sender(
         written=decode_words(message.get("from", "")),
         name=name,
@@ -60,9 +59,15 @@ def read_sender(message: Part) -> Sender:
         authentication=trace.authentication,
         relays=trace.relays,
         list_address=list_address,
-        is_forwarded=is_rewritten or trace.has_valid_chain,
-        recipients=tuple(find_addresses(f"{message.get('to', '')},{message.get('cc', '')}")) if is_addressed else None,
+        is_forwarded=is_rewritten or trace.authentication.arc == "pass",
+        recipients=_find_recipients(f"{message.get('to', '')},{message.get('cc', '')}"),
     )
+
+
+def _find_recipients(headers: str) -> tuple[str, ...] | None:
+    """Return no address for an empty group, as in `undisclosed-recipients:;`, and None if it is only unknown."""
+    addresses = tuple(find_addresses(headers))
+    return addresses if addresses or re.search(r":\s*;|undisclosed", headers, re.I) else None
 
 
 def read_quoted_headers(title: str, text: str) -> Quoted | None:
@@ -95,6 +100,7 @@ def _split_sender(header: str) -> tuple[str, str, bool]:
         addresses = find_addresses(re.sub(r'["()]', " ", shown))
         is_malformed = bool(addresses)
     address = addresses[-1] if addresses else ""
-    before, found, after = shown.lower().rpartition(address) if address else ("", "", "")
-    name = shown[: len(before)] + shown[len(shown) - len(after) :] if found else shown
-    return re.sub(r'<\s*>|["\\]', "", name).strip(" (),;'"), address, is_malformed
+    written = list(re.finditer(re.escape(address), shown, re.I)) if address else []
+    name = shown[: written[-1].start()] + shown[written[-1].end() :] if written else shown
+    name = re.sub(r'<\s*>|["\\]', "", name).strip(" ,;'")
+    return name[1:-1] if name[:1] + name[-1:] == "()" else name, address, is_malformed

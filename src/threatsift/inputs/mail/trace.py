@@ -45,11 +45,10 @@ class _Hop(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """What the trace headers say. `has_valid_chain` is whether the receiver accepted a forwarder's ARC seal."""
+    """What the trace headers say."""
 
     relays: tuple[Relay, ...]
     authentication: Authentication
-    has_valid_chain: bool
 
 
 def read_trace(fields: Fields) -> Trace:
@@ -57,7 +56,7 @@ def read_trace(fields: Fields) -> Trace:
     hops = [_read_hop(position, value) for position, (name, value) in enumerate(fields) if name == "received"]
     relays = tuple(dict.fromkeys(hop.relay for hop in hops if hop.relay))[:_MOST_RELAYS]
     results = "; ".join(_find_own_results(fields, hops))
-    return Trace(relays, _parse_results(results), ("arc", "pass") in [result[:2] for result in _split_results(results)])
+    return Trace(relays, _parse_results(results))
 
 
 def _read_hop(position: int, header: str) -> _Hop:
@@ -124,7 +123,7 @@ def _parse_results(results: str) -> Authentication:
     checks = list(_split_results(results))
     first = {method: (result, domains) for method, result, domains in reversed(checks)}
     unchecked: tuple[None, dict[str, str]] = (None, {})
-    spf, dkim, dmarc = (first.get(method, unchecked) for method in ("spf", "dkim", "dmarc"))
+    spf, dkim, dmarc, arc = (first.get(method, unchecked) for method in ("spf", "dkim", "dmarc", "arc"))
     passed = [domains for method, result, domains in checks if (method, result) == ("dkim", "pass")]
     signers = (domains.get("header.d") or domains.get("header.i") for domains in passed)
     policy = _POLICY.search(results)
@@ -136,4 +135,5 @@ def _parse_results(results: str) -> Authentication:
         dmarc=dmarc[0],
         dmarc_domain=dmarc[1].get("header.from", ""),
         policy=policy[1].lower() if policy else None,
+        arc=arc[0],
     )

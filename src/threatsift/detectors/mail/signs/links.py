@@ -12,12 +12,13 @@ from threatsift.names.brands import have_one_owner
 from threatsift.names.link_wrappers import find_carried
 from threatsift.records.mail import Link
 
-# A link begins to count this far below `url`'s threshold, in log-odds, and counts in full at the threshold.
-_DOUBT = 3.0
 # A path or a fragment that opens with a long code of small letters, capitals and digits, and with no word before it.
 _CODE = re.compile(
     r"(?:^(?:\w{1,3}/)?|#)(?=[\w-]*[a-z])(?=[\w-]*[A-Z])(?=[\w-]*\d)(?![\w-]*[a-z]-[a-z]{3,}-)[\w-]{14,}"
 )
+_UNSUBSCRIBING = re.compile(r"unsub|opt.?out|preference|profile|manage|subscri|listinfo|options", re.I)
+# The lures that need the reader to follow a link.
+_LURES_TO_CLICK = ("account", "document", "parcel", "wallet")
 
 
 def find_link_signs(evidence: Evidence) -> Iterator[Sign]:
@@ -26,31 +27,31 @@ def find_link_signs(evidence: Evidence) -> Iterator[Sign]:
         place = evidence.places.get_link(link.url)
         if not (place.is_own or place.is_internal or place.is_known):
             yield from _check_score(link, place, evidence)
-            yield from _check_hosting(link, place, evidence)
             yield from _check_text(link, place, evidence)
+            if not (place.is_stored_media or place.is_document):
+                yield from _check_hosting(link, place)
+            if not (place.is_stored_media or evidence.belongs_to_sender(place)):
+                yield from _check_foreign(link, place, evidence)
         elif place.alerts:
             yield from _check_score(link, place, evidence)
 
 
 def _check_score(link: Link, place: Place, evidence: Evidence) -> Iterator[Sign]:
     where = f"the {'QR code' if link.form == 'qr code' else 'link'} {quoted(link.url)} in {quoted(link.part)}"
-    strength = min(1.0, 1 + place.margin / _DOUBT)
     if place.imitated and place.alerts:
         yield Sign("link imitates", f"{where} passes for {host_name(place.imitated)}", link)
-    # Bulk mail is full of long links to the sender's own site, which look odd to a model that sees one URL alone.
     is_senders = evidence.belongs_to_sender(place)
-    if place.alerts and not is_senders:
-        yield Sign("link alerts", f"{where} looks malicious", link)
-    if strength > 0 and (place.alerts or not place.hides_target):
-        yield Sign(
-            "suspect own link" if is_senders else "suspect link", f"{where} looks doubtful", link, strength=strength
-        )
+    # Bulk mail is full of long links to the sender's own site, which look odd to a model that sees one URL alone.
+    if place.alerts and not (is_senders and evidence.is_reputable):
+        strength = 0.5 if is_senders and evidence.has_ordinary_domain else 1.0
+        yield Sign("link alerts", f"{where} looks malicious", link, strength=strength)
+    if place.doubt and (place.alerts or not place.hides_target):
+        name = "suspect own link" if is_senders else "suspect link"
+        yield Sign(name, f"{where} looks doubtful", link, strength=place.doubt)
 
 
-def _check_hosting(link: Link, place: Place, evidence: Evidence) -> Iterator[Sign]:
+def _check_hosting(link: Link, place: Place) -> Iterator[Sign]:
     host = host_name(place.host)
-    if place.is_stored_media or place.is_document:
-        return
     if place.is_stored_page or place.is_on_ipfs:
         yield Sign("page in storage", f"it links to a page in the file storage at {host}, which anyone can use", link)
     elif place.is_shortener:
@@ -61,26 +62,42 @@ def _check_hosting(link: Link, place: Place, evidence: Evidence) -> Iterator[Sig
         yield Sign("link to free hosting", f"it links to {host}, where anyone can publish", link)
     elif place.suffix in CHEAP_SUFFIXES:
         yield Sign("link to cheap domain", f"it links to {host}, a kind of domain that is bought in bulk", link)
-    code = place.rest.partition("#")[1:] if place.hides_target else place.rest
-    if _CODE.search("".join(code)):
+    code = "".join(place.rest.partition("#")[1:]) if place.hides_target else place.rest
+    if _CODE.search(code):
         yield Sign("coded link", f"its link to {host} is nothing but a code that tells who clicked", link)
-    if evidence.belongs_to_sender(place):
+
+
+def _check_foreign(link: Link, place: Place, evidence: Evidence) -> Iterator[Sign]:
+    """Yield the signs of a link that leads neither to a well-known site nor to the sender's."""
+    host = host_name(place.host)
+    if place.is_gateway:
         return
     if link.form == "qr code":
         yield Sign("qr code", f"a QR code in {quoted(link.part)} leads to {host}, which is not the sender's", link)
-    if not place.hides_target or place.is_shortener:
+    if (place.is_shortener or not place.hides_target) and not place.is_document:
         yield Sign("link elsewhere", f"it links to {host}, which is neither well known nor the sender's", link)
+    is_vouched_for = evidence.is_reputable or evidence.is_from_list
+    if not is_vouched_for and not evidence.lures.keys().isdisjoint(_LURES_TO_CLICK):
+        yield Sign("lure leads elsewhere", f"what it asks of the reader is to be done at {host}", link)
+    query, _, fragment = link.url.replace("%40", "@").partition("#")
+    if not (is_vouched_for or _UNSUBSCRIBING.search(link.url + link.text)):
+        reason = f"its link to {host} carries the reader's address, as for a sign-in form that is filled in already"
+        # No server sees a fragment, so only a script on the page can use it.
+        for text, strength in ((fragment, 1.0), (query, 0.5)):
+            if any(spelling in text for spelling in evidence.readers_spellings):
+                yield Sign("address in link", reason, link, strength=strength)
 
 
 def _check_text(link: Link, place: Place, evidence: Evidence) -> Iterator[Sign]:
     named = evidence.places.get_host(find_named_host(link) or "")
     if not named or not named.is_routable or have_one_owner(named.site, place.site):
         return
-    shown = f"a link's text names {host_name(named.host.removeprefix('www.'))}, but it leads to {host_name(place.host)}"
-    if named.host not in link.text.lower():
+    if named.host not in "".join(filter(str.isprintable, link.text.lower())):
         yield Sign("link text disguised", f"a link's text {quoted(link.text)} is spelled with look-alike letters", link)
     # Mailing services rewrite every link, whatever its text.
     is_counted = (place.hides_target and not place.is_shortener) or evidence.belongs_to_sender(place)
     if not is_counted:
         is_borrowed = (named.is_known or named.is_own) and named.site not in (find_carried(link.url) or "")
-        yield Sign("link text names another site", shown, link, strength=1.0 if is_borrowed else 0.5)
+        shown = host_name(named.host.removeprefix("www."))
+        reason = f"a link's text names {shown}, but it leads to {host_name(place.host)}"
+        yield Sign("link text names another site", reason, link, strength=1.0 if is_borrowed else 0.5)

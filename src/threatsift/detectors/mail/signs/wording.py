@@ -4,10 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from threatsift._util.phrases import quoted
+from threatsift._util.phrases import listed, quoted
 from threatsift.detectors.mail.evidence import Evidence
 from threatsift.detectors.mail.providers import is_free_mail
-from threatsift.detectors.mail.signs.sender import is_brands_own, is_in_address
 from threatsift.detectors.mail.signs.table import Sign
 from threatsift.names.brands import find_brand
 
@@ -30,34 +29,80 @@ _DISGUISE = re.compile(
     rf"[\U0001d400-\U0001d7cb\u24b6-\u24e9]{{3}}|(?:[a-z][{_INVISIBLE}]+){{2}}[a-z]|[a-z][\u0251\u0261\u027e\u0430-\u045f\u03bf][a-z]",
     re.I,
 )
-_NAME_NOISE = re.compile(r"[_#~*!<>]|\$\d")
-_ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,63}\.\w")
+_NAME_NOISE = re.compile(r"[_#~*!<>]|\$\d|\.{4}|(?:\b\w ){5}")
+_ADDRESS = re.compile(r"[\w.+-]{1,64}@(?:[\w-]{1,63}\.)+\w+")
 _FEW_CHARACTERS = 250
+# How much several phrases of one kind say. Honest notices about an account may have several too.
+_STORIES, _PHRASES_OF_A_STORY = {"account": 0.4, "wallet": 0.4, "fortune": 1.0, "blackmail": 1.0}, 3
 
 
 def find_wording_signs(evidence: Evidence) -> Iterator[Sign]:
     """Yield the signs in the subject, the display name and the text."""
     mail = evidence.mail
     yield from _check_spelling(mail.sender.name, mail.title)
-    for kind, deed in _LURES.items():
-        if kind in evidence.lures:
-            yield Sign(f"{kind} lure", f"it {deed}: {quoted(evidence.lures[kind], 80)}")
-    if "call" in evidence.lures and "charge" in evidence.lures and not _is_who_it_says(evidence):
-        yield Sign("lure to call", f"it names a charge and a number to call: {quoted(evidence.lures['call'][-80:])}")
+    yield from _check_lures(evidence)
+    yield from _check_call(evidence)
     if mail.links and len(mail.text) < _FEW_CHARACTERS and any(link.form == "picture" for link in mail.links):
         yield Sign("only a picture", "it is a picture to click, with hardly any text that a filter could read")
-    if mail.sender.list_address:
-        return
-    brand = find_brand(mail.title.lower())
-    if brand and not is_brands_own(brand, evidence):
-        yield Sign("brand in subject", f"its subject names {brand.name}, which did not send it")
-    if _ADDRESS.search(mail.title):
-        yield Sign("address in subject", "its subject has a mail address where a name would stand")
-    for address in mail.written_to:
-        if is_free_mail(address) and address not in (mail.sender.address, *(mail.sender.recipients or ())):
+    if not evidence.is_from_list:
+        yield from _check_borrowed_names(evidence)
+        yield from _check_addresses(evidence)
+
+
+def _check_lures(evidence: Evidence) -> Iterator[Sign]:
+    is_excused = evidence.is_reputable or evidence.is_from_list
+    for kind, deed in _LURES.items():
+        phrases = evidence.lures.get(kind, [])
+        if phrases:
+            yield Sign(f"{kind} lure", f"it {deed}: {quoted(phrases[0], 80)}")
+        # A newsletter may have any one of these phrases, but it does not tell the whole story.
+        if kind in _STORIES and len(phrases) >= _PHRASES_OF_A_STORY and not is_excused:
+            said = listed([quoted(phrase, 40) for phrase in phrases[1:_PHRASES_OF_A_STORY]])
             yield Sign(
-                "lure to write", f"it asks for mail to {quoted(address)}, a free address that is not its sender's"
+                "story of fraud", f"it has more stock phrases of that fraud, such as {said}", strength=_STORIES[kind]
             )
+
+
+def _check_call(evidence: Evidence) -> Iterator[Sign]:
+    """Look for a charge and a number to call about it. A shop's own receipt has both.
+
+    A well-known service is not excused, since anyone can have it send an invoice or an invitation.
+    """
+    lures = evidence.lures
+    if "charge" not in lures or (evidence.is_consistent and not evidence.is_established):
+        return
+    for kind, strength in (("call", 1.0), ("help line", 0.0 if evidence.is_reputable else 0.5)):
+        if kind in lures and strength:
+            reason = f"it names a charge and a number to call: {quoted(lures[kind][0][-80:])}"
+            yield Sign("lure to call", reason, strength=strength)
+            if is_free_mail(evidence.mail.sender.address):
+                yield Sign("bill from free mail", "it sends a company's bill from a free mail address")
+
+
+def _check_borrowed_names(evidence: Evidence) -> Iterator[Sign]:
+    mail = evidence.mail
+    brand = find_brand(mail.title.lower())
+    if brand and not evidence.is_from(brand.key):
+        yield Sign("brand in subject", f"its subject names {brand.name}, which did not send it")
+    # What a message quotes or forwards is not its own claim.
+    if not (mail.enclosed or evidence.is_reputable or mail.title.lower().startswith("re:")):
+        for notice in evidence.lures.get("copyright", ()):
+            brand = find_brand(notice)
+            if brand and not evidence.is_from(brand.key):
+                yield Sign("brand in footer", f"it bears the copyright notice of {brand.name}, which did not send it")
+
+
+def _check_addresses(evidence: Evidence) -> Iterator[Sign]:
+    mail = evidence.mail
+    names_domain = not evidence.is_from_colleague and any(
+        each in mail.title.lower() for each in evidence.readers_domains
+    )
+    if names_domain or _ADDRESS.search(mail.title):
+        yield Sign("address in subject", "its subject has an address or the reader's domain where a name would stand")
+    asked = [address for phrase in evidence.lures.get("write", ()) for address in _ADDRESS.findall(phrase)]
+    for address in (*mail.written_to, *asked):
+        if is_free_mail(address) and address not in (mail.sender.address, *(mail.sender.recipients or ())):
+            yield Sign("lure to write", f"it asks for mail to {quoted(address)}, a free address that is not its own")
 
 
 def _check_spelling(name: str, title: str) -> Iterator[Sign]:
@@ -67,13 +112,3 @@ def _check_spelling(name: str, title: str) -> Iterator[Sign]:
     has_symbol = any(unicodedata.category(letter) in ("So", "Sm") and letter not in "®™©|+" for letter in name)
     if has_symbol or ("@" not in name and _NAME_NOISE.search(name)):
         yield Sign("decorated name", f"its sender's name {quoted(name, 60)} is decorated to catch the eye")
-
-
-def _is_who_it_says(evidence: Evidence) -> bool:
-    """Return whether a verified sender writes under its own name, as a shop does whose receipt has a number to call.
-
-    A well-known service is no such sender, since anyone can have it send an invoice or an invitation.
-    """
-    sender = evidence.mail.sender
-    is_itself = evidence.is_verified and is_in_address(sender.name, f"@{sender.domain}")
-    return is_itself and not evidence.is_established and not is_free_mail(sender.address)

@@ -1,0 +1,54 @@
+"""Signs in the display name, which is all of the sender that many mail programs show."""
+
+import re
+from collections.abc import Iterator
+
+from threatsift._util.phrases import quoted
+from threatsift.detectors.mail.display_names import find_claim, has_person, is_in_address, is_role
+from threatsift.detectors.mail.evidence import Evidence, find_domain_in_name
+from threatsift.detectors.mail.signs.table import Sign
+from threatsift.names.likeness import to_latin
+
+# A service that writes for a person says so, as in "Dana Reyes via Docs".
+_ON_BEHALF = re.compile(r"\b(via|on behalf of|über|par)\b", re.I)
+# Servers send their reports on lost mail under a role's name.
+_SERVERS = ("mailer-daemon@", "postmaster@")
+
+
+def find_name_signs(evidence: Evidence) -> Iterator[Sign]:
+    """Compare the display name with the address."""
+    sender, home = evidence.mail.sender, evidence.home
+    if not sender.name or not sender.address or (home and home.is_own):
+        return
+    # Lists and well-known services put their users' names before their own address.
+    is_list = sender.address == sender.list_address and evidence.is_from_list
+    if is_list or (evidence.is_established and _ON_BEHALF.search(sender.name)):
+        return
+    shown = f"{quoted(sender.name, 60)}, but its address is {quoted(sender.address)}"
+    if not evidence.is_established:
+        yield from _check_own_names(evidence, shown)
+    if domain := find_domain_in_name(sender.name):
+        claimed = evidence.places.get_host(domain)
+        if claimed and not (home and claimed.site == home.site) and not evidence.belongs_to_sender(claimed):
+            yield Sign("address in name", f"it shows the address {shown}")
+    elif (claim := find_claim(sender.name, sender.address)) and not evidence.is_from(claim.brand):
+        name = "brand in name" if claim.is_often_imitated else "company in name"
+        yield Sign(name, f"it uses the brand {claim.brand} in the name {shown}")
+    elif not (claim or evidence.is_from_list or evidence.is_established or evidence.is_from_colleague):
+        if is_role(sender.name) and not sender.address.startswith(_SERVERS):
+            yield Sign("role in name", f"it poses as one of the reader's own departments, {shown}")
+        elif not is_in_address(sender.name, sender.address):
+            yield Sign("name unlike address", f"it calls itself {shown}")
+
+
+def _check_own_names(evidence: Evidence, shown: str) -> Iterator[Sign]:
+    sender = evidence.mail.sender
+    if evidence.is_from_colleague:
+        return
+    people = [person.partition("<") for person in evidence.settings.own_person]
+    addresses = [address.strip("> ").lower() for person, _, address in people if has_person(sender.name, person)]
+    if addresses and sender.address not in addresses:
+        yield Sign("own person imitated", f"it is signed as your own {shown}")
+    name = to_latin(sender.name)
+    if not evidence.is_from_list and any(domain in name for domain in evidence.readers_domains):
+        yield Sign("own domain in name", f"it uses the reader's own domain in the name {shown}")
