@@ -77,6 +77,7 @@ def test_a_guess_that_succeeded_ranks_first_and_apart_from_the_crowd(tmp_path, r
         probes(tmp_path, records + crowd + [ssh(n, HOST) for n in range(99)]), key=lambda each: -each.score
     )
     assert (first.subject, first.details["succeeded"]) == (OUTSIDER, True)
+    assert first.victims == (first.peer or "10.1.0.8",) and not any(each.victims for each in others)
     assert [(each.details["actors"], each.details["succeeded"]) for each in others] == [(1, False), (6, False)]
 
 

@@ -58,6 +58,7 @@ def describe_scans(contacts: pl.DataFrame) -> Iterator[Described]:
             "title": f"Scan of {_describe_ports(ports)} on {targets}" if ports else f"Ping sweep of {targets}",
             "reasons": tuple(reasons),
             "details": {
+                "techniques": ["T1046" if is_inside and rows["is_own"].any() else "T1595"],
                 "attempts": attempts,
                 "inside": is_inside,
                 "targets": hosts,
@@ -88,7 +89,8 @@ def _describe_guessing(service: str, login: str, rows: pl.DataFrame) -> Describe
     peer, site = servers[0] if servers and server_count == 1 else None, of_host(login.partition("/")[0], "peer")
     failed, short, entered = int(rows["failed"].sum()), int(rows["short"].sum()), rows.filter("succeeded")
     is_sure, ports = failed >= short, rows["dst_port"].filter(rows["dst_port"] > 0).unique().sort().to_list()
-    title = f"{service} password {'spraying' if rows['is_sprayer'].any() and not in_campaign else 'guessing'}"
+    is_spraying = rows["is_sprayer"].any() and not in_campaign
+    title = f"{service} password {'spraying' if is_spraying else 'guessing'}"
     title += f" on {peer}" if peer else f" on {server_count:,} servers" if servers else ""
     title += f" from {actor_count:,} addresses" if actor_count > 1 else ""
     reasons = [f"{_describe_attempts(service, login, failed, short)} in {_describe_duration(rows)}"]
@@ -112,10 +114,12 @@ def _describe_guessing(service: str, login: str, rows: pl.DataFrame) -> Describe
         "verdict": "guessing",
         "kind": "break-in" if first_entry else "guessing",
         "host": actors[0],
+        "victims": tuple(list_busiest(entered.filter(col("dst_low") > 0), TARGET)),
         "ports": tuple(ports[:MOST_LISTED]),
         "title": title,
         "reasons": tuple(reasons),
         "details": {
+            "techniques": ["T1110.003" if is_spraying else "T1110.001", *(["T1078"] if first_entry else [])],
             "service": service,
             "login": login or None,
             "attempts": failed + short,
