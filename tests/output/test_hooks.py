@@ -11,6 +11,7 @@ import time
 from dataclasses import replace
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,9 +20,10 @@ from tests.support import COMMAND, ROOT, floods, records, run
 from tests.synthetic.beacons import beacon, write_log
 from tests.synthetic.captures import START_S
 from threatsift import Finding, UsageError
-from threatsift.output.hooks import command, delivery, webhook
+from threatsift.output.hooks import command, courier, webhook
 from threatsift.output.hooks.delivery import Hooks
 
+PAUSES_S = courier.RETRY_PAUSES_S
 FLOOD = ROOT / "examples/flood.pcap.gz"
 ALERT = Finding(
     id="a", detector="ddos", model="m", source="-", subject="192.0.2.1", alert=True, verdict="flood", score=1, title="t"
@@ -44,7 +46,7 @@ def server(monkeypatch):
         def log_message(self, *_):
             pass
 
-    monkeypatch.setattr(delivery, "RETRY_PAUSES_S", (0.01, 0.01))
+    monkeypatch.setattr(courier, "RETRY_PAUSES_S", (0.01, 0.01))
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.posts, server.statuses, server.times, server.retry_after = [], [], [], "soon"
         server.url = f"http://me:SECRET@127.0.0.1:{server.server_port}/SECRET?key=SECRET"
@@ -100,18 +102,66 @@ def let_a_week_pass(log):
         beacon(20, 0.1, start=START_S + 7 * 86_400, servers=("10.9.9.8",)).write_ndjson(file)
 
 
-def test_records_outlast_an_outage_of_the_webhook_and_a_restart(server, listed, monkeypatch, caplog):
-    monkeypatch.setattr(delivery, "DRAIN_S", 0.1)
-    server.statuses = [503] * 10_000
+@pytest.mark.parametrize("status", [503, 404])
+def test_records_outlast_an_outage_of_the_webhook_and_a_restart(server, listed, monkeypatch, caplog, status):
+    monkeypatch.setattr(courier, "DRAIN_S", 0.1)
+    server.statuses = [status] * 10_000
     written = watch_once(webhook=server.url, **listed)
     let_a_week_pass(listed["follow"])
     written += watch_once(**listed, webhook=server.url)
     assert "the state keeps 40 records for --webhook" in caplog.text
-    monkeypatch.setattr(delivery, "DRAIN_S", 60)
+    monkeypatch.setattr(courier, "DRAIN_S", 60)
     server.statuses, server.posts = [], []
     assert watch_once(webhook=server.url, **listed) == []
     assert [body for _, body in server.posts] == [each.to_record() for each in written]
     assert [each.state for each in written] == ["open"] * 20 + ["closed"] * 20
+
+
+def test_an_hours_outage_of_the_webhook_loses_nothing(server, monkeypatch):
+    """The courier's clock runs on by each pause that it would have waited."""
+    monkeypatch.setattr(courier, "RETRY_PAUSES_S", PAUSES_S)
+    hooks, paused_s = Hooks(webhook=server.url, complain=print), []
+    monkeypatch.setattr(courier, "time", SimpleNamespace(monotonic=lambda: sum(paused_s)))
+    monkeypatch.setattr(hooks.couriers[0]._is_over, "wait", paused_s.append)
+    monkeypatch.setattr(courier, "DRAIN_S", 7200)
+    server.statuses = [502] * 124
+    list(hooks.follow_scan([ALERT, replace(ALERT, id="b")]))
+    assert sum(paused_s) > 3600 and [body["id"] for _, body in server.posts[124:]] == ["a", "b"]
+
+
+def test_a_record_that_the_server_refuses_holds_up_no_other(server, tmp_path):
+    server.statuses = [413]
+    list(Hooks(webhook=server.url, complain=print).follow_scan([ALERT, replace(ALERT, id="b")], tmp_path))
+    assert [body["id"] for _, body in server.posts] == ["a", "b"]
+
+
+def test_the_options_for_floods_reach_the_hooks(server):
+    list(threatsift.scan(FLOOD, webhook=server.url, least_flood="1Mpps, 1 Gbit/s"))
+    assert server.posts == []
+    options = ("--webhook-format", "slack", "--webhook-updates", 1, "--least-flood", "10pps")
+    run("watch", "-", "--detector", "ddos", "--webhook", server.url, *options, input=FLOOD.read_bytes())
+    first, *updates, last = (body["text"].partition(":")[0] for _, body in server.posts)
+    assert (first, set(updates), last) == ("Open", {"Update"}, "Closed")
+
+
+def test_a_chats_message_holds_an_inputs_text_as_text_and_is_small_enough(server):
+    hostile = "<!channel> [x](https://bad.example/) " + "\U0001f600" * 9000
+    alert = replace(ALERT, title=hostile, subject=hostile, reasons=(hostile,) * 50)
+    for format in ("slack", "teams"):
+        complaints([alert], webhook=server.url, webhook_format=format)
+    (_, slack), (headers, teams) = server.posts
+    assert slack["text"].startswith("Alert: &lt;!channel&gt; [x](hxxps://bad[.]example/)") and not slack["mrkdwn"]
+    (card,) = (each["content"] for each in teams["attachments"])
+    assert {run["type"] for block in card["body"] for run in block["inlines"]} == {"TextRun"}
+    assert int(headers["Content-Length"]) < 28_000
+
+
+@pytest.mark.parametrize(
+    ("host", "format"),
+    [("hooks.slack.com", "slack"), ("a.webhook.office.com", "teams"), ("nothooks.slack.com.example", "record")],
+)
+def test_a_chat_is_known_by_its_host(host, format):
+    assert webhook.Webhook(f"https://{host}/x").format == format
 
 
 def test_a_hook_gets_the_close_of_its_alert_even_if_a_run_lacked_the_hook(server, listed):
@@ -129,7 +179,7 @@ def test_a_slow_hook_gets_every_alert_across_a_signal(tmp_path, listed, ending):
     # It takes the first record, and hangs on the second until the gate is there.
     slow = f"sh -c 'if [ -s {got} ]; then while [ ! -e {gate} ]; do sleep 0.1; done; else cat > {got}; fi'"
     options = [word for name, path in listed.items() for word in (f"--{name}", path)]
-    quick_exit = f"import threatsift.cli, {delivery.__name__} as d; d.DRAIN_S = 0.1; threatsift.cli.main()"
+    quick_exit = f"import threatsift.cli, {courier.__name__} as d; d.DRAIN_S = 0.1; threatsift.cli.main()"
     arguments = [COMMAND[0], "-c", quick_exit, "watch", *options, "--detector", "intel", "--on-alert", slow]
     with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as process:
         while not (got.exists() and got.read_text()):
@@ -152,7 +202,7 @@ def test_the_webhook_waits_as_long_as_the_server_asks(server, as_date):
 
 
 def test_an_input_that_ends_by_itself_waits_for_a_hook_that_keeps_working(monkeypatch):
-    monkeypatch.setattr(delivery, "DRAIN_S", 1)
+    monkeypatch.setattr(courier, "DRAIN_S", 1)
     assert complaints([ALERT] * 15, on_alert="sleep 0.1") == ""
 
 
@@ -169,7 +219,7 @@ def test_only_passing_faults_are_retried(server, statuses, posts, fails):
 
 @pytest.mark.parametrize(("listens", "cause"), [(False, "Connection refused"), (True, "did not answer within 0.05 s")])
 def test_a_server_that_is_down_or_mute_is_reported(monkeypatch, listens, cause):
-    monkeypatch.setattr(delivery, "GIVE_UP_AFTER_S", 0)
+    monkeypatch.setattr(courier, "GIVE_UP_AFTER_S", 0)
     monkeypatch.setattr(webhook, "TIMEOUT_S", 0.05)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
@@ -193,8 +243,8 @@ def test_a_command_that_hangs_is_killed_and_the_next_one_runs(monkeypatch):
 
 
 def test_a_stuck_hook_holds_up_nothing_and_is_ended_at_exit(tmp_path, monkeypatch):
-    monkeypatch.setattr(delivery, "MOST_WAITING", 2)
-    monkeypatch.setattr(delivery, "DRAIN_S", 0.05)
+    monkeypatch.setattr(courier, "MOST_WAITING", 2)
+    monkeypatch.setattr(courier, "DRAIN_S", 0.05)
     said, pid = [], tmp_path / "pid"
     hooks = Hooks(f"sh -c 'echo $$ > {pid}; exec sleep 600'", complain=said.append)
     passed = hooks.follow_scan([replace(ALERT, id=id) for id in "abc"])
@@ -214,6 +264,9 @@ def test_a_stuck_hook_holds_up_nothing_and_is_ended_at_exit(tmp_path, monkeypatc
     [
         *({"on_alert": text} for text in ("", "no-such-program SECRET", "cat 'SECRET", "cat > SECRET")),
         *({"webhook": text} for text in ("", "SECRET", "file:///SECRET", "http:///SECRET", "http://[SECRET")),
+        {"least_flood": "1000"},
+        {"webhook_updates": 0},
+        {"webhook": "http://127.0.0.1/SECRET", "webhook_format": "irc"},
     ],
 )
 def test_a_hook_that_cannot_work_is_refused_at_the_start(options):

@@ -7,6 +7,7 @@ from threatsift.memory.store.database import Store
 from threatsift.records.findings import SUPPORTING, finding_id, time_us
 from threatsift.records.observables import of_address, of_host, of_port
 from threatsift.records.settings import Settings
+from threatsift.triage.recipients import Recipient
 from threatsift.triage.steps import LiveTriage, Triage
 
 NOON = datetime(2026, 3, 4, 12, tzinfo=UTC)
@@ -58,7 +59,8 @@ class Live:
 
     def __init__(self, store=None, detectors=(), hooks=(), **options):
         self.store = store or Store()
-        self.triage = LiveTriage(Settings(**options), detectors, self.store, hooks)
+        recipients = [Recipient(hook) if isinstance(hook, str) else hook for hook in hooks]
+        self.triage = LiveTriage(Settings(**options), detectors, self.store, recipients)
         self.resumed = list(self.triage.resume(time_us(NOON), ()))
 
     def at(self, minute, *findings):

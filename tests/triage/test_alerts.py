@@ -3,13 +3,16 @@
 import sqlite3
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
-from tests.triage.findings import DAY, NOON, Live, found, sign, states, support
+import threatsift
+from tests.triage.findings import DAY, NOON, Live, found, sign, states, support, triaged
 from threatsift import InputReport, StateError
 from threatsift.memory.store.database import FILE_NAME, Store
 from threatsift.memory.store.outbox import Outbox
+from threatsift.triage.recipients import Recipient
 
 BEACON = sign()
 OPEN, CLOSED = [(BEACON.id, "open")], [(BEACON.id, "closed")]
@@ -69,6 +72,40 @@ def test_hooks_are_sent_alerts_only_and_the_close_of_all_that_opened(tmp_path):
     assert posted(live.store, "hook") == OPEN + CLOSED
 
 
+def flood_until(second, packets_per_s=1000):
+    flood = found("ddos", "flood", peak_packets_per_s=packets_per_s, peak_bits_per_s=800 * packets_per_s)
+    return replace(flood, end=NOON + timedelta(seconds=second), quiet_after=timedelta(seconds=80))
+
+
+def test_only_a_hook_that_asks_gets_updates_and_they_do_not_pile_up():
+    live, told = Live(hooks=["plain", Recipient("asks", update_every=timedelta(seconds=10))]), []
+    for second in range(60):
+        assert len(live.at(second / 60, flood_until(second, 1000 + second))) == (second == 0)
+        while second < 30 and (letter := Outbox(live.store, "asks").peek()):
+            told.append((letter.finding.details["peak_packets_per_s"], letter.finding.details.get("update")))
+            Outbox(live.store, "asks").remove(letter)
+    assert told == [(1000, None), (1010, True), (1020, True)]
+    live.at(10)
+    assert [[state for _, state in posted(live.store, hook)] for hook in ("asks", "plain")] == [["open", "closed"]] * 2
+
+
+@pytest.mark.parametrize(("peak", "sent"), [(4999, []), (5000, ["open", "closed"])])
+def test_a_hook_hears_of_a_flood_only_once_it_has_reached_the_least_size(peak, sent):
+    live = Live(hooks=[Recipient("hook", {"packets_per_s": 5000, "bits_per_s": 1e9})])
+    assert len(live.at(0, flood_until(1), BEACON)) == 2 and posted(live.store, "hook") == OPEN
+    assert live.at(0.1, flood_until(5, peak)) == live.at(0.2, flood_until(9, peak)) == []
+    assert len(live.at(10)) == 1 and [state for _, state in posted(live.store, "hook")] == sent
+
+
+def test_a_guess_that_succeeds_later_is_told_at_once_and_is_not_forgotten():
+    live, guess = Live(hooks=["hook"]), partial(found, "probe", "guessing", peer="10.0.0.2")
+    live.at(30, guess())
+    (news,) = live.at(31, guess(minute=1, succeeded=True))
+    assert (news.kind, news.state, news.details["update"]) == ("break-in", "open", True)
+    assert live.at(32, guess(minute=2)) == [] and live.finish()[0].kind == "break-in"
+    assert [state for _, state in posted(live.store, "hook")] == ["open", "open", "closed"]
+
+
 def test_an_allowed_alert_counts_once(tmp_path):
     (allow := tmp_path / "allow").write_text("bad.example")
     live = Live(allow=str(allow))
@@ -103,7 +140,9 @@ def test_a_full_disk_stops_no_alert_and_all_are_stored_once_there_is_room(tmp_pa
     with pytest.raises(StateError, match="full"):
         live.store.return_to_disk()
     disk.execute("PRAGMA max_page_count = 100000")
+    triaged(scanned := sign(host="10.0.2.1"), state=tmp_path)
     live.store.return_to_disk()
+    assert threatsift.cases(scanned.id, state=tmp_path)
     later = Live(Store(tmp_path))
     assert (later.resumed, len(posted(later.store, "hook")), len(later.finish())) == ([], 50, 50)
 

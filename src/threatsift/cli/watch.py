@@ -44,6 +44,18 @@ def watch(
         str | None, Option(metavar="COMMAND", help="Run this as an alert opens and closes, with its record as input.")
     ] = None,
     webhook: Annotated[str | None, Option(metavar="URL", help="Post each alert's record here.")] = None,
+    webhook_format: Annotated[
+        Literal["record", "slack", "teams"] | None, Option(help="Post the record, or a message for this chat.")
+    ] = None,
+    least_flood: Annotated[
+        str | None, Option(metavar="RATES", help="Tell the hooks only of floods that reach this, such as 50kpps,1Gbps.")
+    ] = None,
+    on_alert_updates: Annotated[
+        int | None, Option(metavar="SECONDS", help="Run the command again this often while a flood goes on.")
+    ] = None,
+    webhook_updates: Annotated[
+        int | None, Option(metavar="SECONDS", help="Post again this often while a flood goes on.")
+    ] = None,
     state: Annotated[
         str | None, Option(metavar="DIR", help="Keep the history here, and carry on from it after a restart.")
     ] = None,
@@ -83,7 +95,10 @@ def watch(
         inner_exporter=tuple(inner_exporter or ()),
         exporter=tuple(exporter or ()),
     )
-    hooks = Hooks(on_alert, webhook, console.complain)
+    hooks = Hooks(
+        on_alert, webhook, console.complain, webhook_format=webhook_format, least_flood=least_flood,
+        on_alert_updates=on_alert_updates, webhook_updates=webhook_updates,
+    )  # fmt: skip
     served = None
     if metrics is not None:
         from threatsift.engine.watch.metrics import Metrics

@@ -30,6 +30,8 @@ def scan(
     on_input: Callable[[InputReport], None] | None = None,
     on_alert: CommandLine | None = None,
     webhook: str | None = None,
+    webhook_format: str | None = None,
+    least_flood: str | None = None,
     **options: Any,
 ) -> Iterator[Finding | Case]:
     """Yield the findings that `threatsift scan` reports for these inputs.
@@ -46,9 +48,9 @@ def scan(
     """
     given = named(inputs)
     settings = _settings(detectors, models, allow, options)
-    hooks = Hooks(on_alert, webhook)
+    hooks = Hooks(on_alert, webhook, webhook_format=webhook_format, least_flood=least_flood)
     records = Scan(settings).run([each for each in given if isinstance(each, str)], list(expand(given)))
-    yield from _findings(hooks.follow_scan(records), on_input)
+    yield from _findings(hooks.follow_scan(records, settings.state), on_input)
 
 
 def watch(
@@ -66,6 +68,10 @@ def watch(
     on_input: Callable[[InputReport], None] | None = None,
     on_alert: CommandLine | None = None,
     webhook: str | None = None,
+    webhook_format: str | None = None,
+    least_flood: str | None = None,
+    on_alert_updates: int | None = None,
+    webhook_updates: int | None = None,
     metrics: str | int | None = None,
     **options: Any,
 ) -> Iterator[Finding | Case]:
@@ -80,7 +86,10 @@ def watch(
 
     settings = _settings(detectors, models, allow, options | {"state": state})
     say = logging.getLogger("threatsift").warning
-    hooks = Hooks(on_alert, webhook, say)
+    hooks = Hooks(
+        on_alert, webhook, say, webhook_format=webhook_format, least_flood=least_flood,
+        on_alert_updates=on_alert_updates, webhook_updates=webhook_updates,
+    )  # fmt: skip
     served = None
     if metrics is not None:
         from threatsift.engine.watch.metrics import Metrics

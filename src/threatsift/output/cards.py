@@ -7,6 +7,7 @@ _SHOWN = ("count", "accuracy", "recall", "false_alarms", "roc_auc")
 
 
 def build_catalogue(models: list[Model]) -> Document:
+    """Build the list of these models."""
     rows = [
         {"name": model.name, "detector": model.detector, "kind": model.kind, "finds": model.description}
         for model in models
@@ -15,6 +16,7 @@ def build_catalogue(models: list[Model]) -> Document:
 
 
 def build_card(model: Model) -> Document:
+    """Build one model's card: what it finds, its features, its data and its results."""
     facts = (
         f"{model.description} Detector {model.detector}, kind {model.kind}, takes {model.takes}. "
         f"It alerts from a score of {model.threshold:.4f}; false alarms are counted per {model.false_alarm_unit}."

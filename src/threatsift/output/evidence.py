@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from threatsift.records.findings import Finding, InputReport
-from threatsift.triage.kinds import list_peer_values
+from threatsift.triage.kinds import FLOOD_KINDS, list_peer_values
 
 _PLAIN_NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]*")
 _LOG_PATH = re.compile(r"(.*[/!._-])?(conn|dns|http|ssl)[._][^/]*")
@@ -32,6 +32,8 @@ _EVE_FIELDS = (".src_ip", ".dest_ip", ".dest_port", _EVE_NAME, ".dns.rcode")
 
 @dataclass(frozen=True)
 class _Selection:
+    """The records that lie behind a finding, in terms that each tool can filter by."""
+
     host: str
     # Whether the host may be the one that was called.
     either_way: bool = False
@@ -45,6 +47,8 @@ class _Selection:
 
 
 class Evidence:
+    """It writes the commands for the findings of a scan that had these inputs."""
+
     def __init__(self, inputs: Iterable[InputReport]) -> None:
         self._formats = {report.source: report.format or "" for report in inputs}
         # By the start of their paths and their log, Zeek's files, which rotation makes many.
@@ -54,8 +58,9 @@ class Evidence:
                 self._logs[_split_log_path(source)].append(source)
 
     def list_commands(self, finding: Finding) -> dict[str, str]:
-        """By the name of the tool. A finding on no address has none."""
-        if not (selection := _select_records(finding)):
+        """Return a filter or a command for each tool that suits the input. A finding on no address has none."""
+        selection = _select_records(finding)
+        if not selection:
             return {}
         start, own = _split_log_path(finding.source)
         if own and (start, own) in self._logs and (start, selection.log) not in self._logs:
@@ -75,19 +80,21 @@ class Evidence:
 
 
 def _split_log_path(source: str) -> tuple[str, str]:
-    """The path up to the name of one of Zeek's logs, and that name. A path without one is all start."""
+    """Return the path up to the name of one of Zeek's logs and that name, or the whole path and no name."""
     match = _LOG_PATH.fullmatch(source)
     return (match[1] or "", match[2]) if match else (source, "")
 
 
 def _select_records(finding: Finding, by_name: bool = True) -> _Selection | None:
-    if not (host := finding.host):
+    host = finding.host
+    if not host:
         return None
     kind, details = finding.kind, finding.details
-    peers = [each for each in list_peer_values(finding, "address") if each != host]
+    victims = [each.value for each in finding.observables if each.role == "victim" and each.kind == "address"]
+    peers = [each for each in (*list_peer_values(finding, "address"), *victims) if each != host]
     names = [each for each in list_peer_values(finding, "domain") if _PLAIN_NAME.fullmatch(each)]
     # A flood's other vectors need not aim at its ports.
-    ports = () if kind == "flood" else finding.ports
+    ports = () if kind in FLOOD_KINDS else finding.ports
     if details.get("actors", 1) > 1 and peers:
         return _Selection(_strip_zone(peers[0]), either_way=True, ports=tuple(ports[:_MOST_PORTS]))
     protocols = {port.partition("/")[2] for port in list_peer_values(finding, "port")}
@@ -110,31 +117,34 @@ def _select_records(finding: Finding, by_name: bool = True) -> _Selection | None
 
 
 def _strip_zone(text: str) -> str:
-    """An address or a network, without the free text that IPv6 allows after a `%`."""
+    """Return an address or a network without the free text that IPv6 allows after a `%`."""
     network = ipaddress.ip_network(text.partition("%")[0])
     return str(network if "/" in text else network.network_address)
 
 
 def _write_reader(sources: list[str], stand_in: str) -> str:
-    """A member of an archive, a pipe and a name that cannot be shown get the usual name of their log."""
+    """Write the command that prints these files. `stand_in` replaces a pipe, a member or an unprintable name."""
     first = PurePath(sources[0])
     if "!" in sources[0] or sources[0] == "-" or not sources[0].isprintable():
         return f"zcat -f {stand_in}"
     path = sources[0] if len(sources) == 1 else "".join(_split_log_path(sources[0]))
-    path = shlex.quote(f"./{path}" if path.startswith("-") else path) + "[._]*" * (len(sources) > 1)
+    path = shlex.quote(f"./{path}" if path.startswith("-") else path)
+    if len(sources) > 1:
+        path += "[._]*"
     return f"{_UNPACKERS.get(first.suffix, 'zcat -f')} {path}"
 
 
 def _write_conditions(selection: _Selection, fields: tuple[str, ...], both: str, either: str, name_test: str) -> str:
-    """In awk or jq, which compare alike."""
+    """Write the selection as a condition for awk or jq, which compare alike."""
     source, target, port, name, code = fields
 
-    def called(by: str, of: str) -> str:
+    def write_call(by: str, of: str) -> str:
         return f'{by} == "{selection.host}"' + (f' {both} {of} == "{selection.peer}"' if selection.peer else "")
 
     # Suricata writes some answers from the server's side.
     either_way = selection.either_way or (selection.no_such_name and fields is _EVE_FIELDS)
-    tests = [f"({called(source, target)} {either} {called(target, source)})" if either_way else called(source, target)]
+    call = write_call(source, target)
+    tests = [f"({call} {either} {write_call(target, source)})" if either_way else call]
     if selection.ports:
         ports = f" {either} ".join(f"{port} == {each}" for each in selection.ports)
         tests.append(f"({ports})" if len(selection.ports) > 1 else ports)
@@ -146,7 +156,7 @@ def _write_conditions(selection: _Selection, fields: tuple[str, ...], both: str,
 
 
 def _write_pattern(name: str) -> str:
-    """The name and those below it. An HTTP host may end in a port."""
+    """Write a pattern for the name and those below it. An HTTP host may end in a port."""
     return f"(^|[.]){name.replace('.', '[.]')}(:|$)"
 
 
@@ -162,7 +172,8 @@ def _write_jq(selection: _Selection, fields: tuple[str, ...]) -> str:
 
 def _write_display_filter(selection: _Selection) -> str:
     tests = [f"{'ipv6' if ':' in each else 'ip'}.addr == {each}" for each in (selection.host, selection.peer) if each]
-    if ports := ", ".join(map(str, selection.ports)):
+    ports = ", ".join(map(str, selection.ports))
+    if ports:
         test = f"in {{{ports}}}" if len(selection.ports) > 1 else f"== {ports}"
         either = " || ".join(f"{protocol}.port {test}" for protocol in selection.protocols)
         tests.append(f"({either})" if len(selection.protocols) > 1 else either)

@@ -14,10 +14,14 @@ _STATUSES = {
 
 
 def describe_backport(details: Mapping[str, Any]) -> str:
-    if status := details.get("backport"):
+    """Say whether the branch of `--against` has the fix, or nothing without that option."""
+    status = details.get("backport")
+    if status:
         return f"{_STATUSES[status].format(details['against'])}: {details['backport_reason']}"
     return f"not known whether {details['against']} has it" if "against" in details else ""
 
 
 def describe_release(details: Mapping[str, Any]) -> str:
-    return f"first released in {tag}" if (tag := details.get("first_release")) else ""
+    """Say which release first had the fix, or nothing if that is not known."""
+    tag = details.get("first_release")
+    return f"first released in {tag}" if tag else ""

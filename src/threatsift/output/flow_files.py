@@ -10,12 +10,13 @@ from threatsift.traffic.flows.schema import EXPORT, SCHEMA, exported
 
 
 def _fit_layout(flows: pl.DataFrame) -> pl.DataFrame:
-    """One file has one layout, whether or not its sources state sampling and exporters."""
+    """Give the flows the columns of the file, which has the same whether or not they state sampling and exporters."""
     stated = (pl.col(name) if name in flows else pl.lit(None, dtype).alias(name) for name, dtype in EXPORT.items())
     return exported(flows.drop(*EXPORT, strict=False)).hstack(flows.with_columns(stated).select(*EXPORT))
 
 
 def write_flows(frames: Iterator[pl.DataFrame], path: Path, as_parquet: bool) -> None:
+    """Write the frames to one file as they come."""
     layout = _fit_layout(pl.DataFrame(schema=SCHEMA))
     if as_parquet:
         flows = register_io_source(lambda *_: map(_fit_layout, frames), schema=layout.schema)

@@ -22,10 +22,12 @@ class Ranking:
         self.counts: Counter[str] = Counter()
 
     def add(self, finding: Finding) -> None:
+        """Count a finding, and keep it if it is among the highest."""
         self.counts[finding.detector] += 1
         self._offer(finding)
 
     def add_block(self, block: FindingBlock) -> None:
+        """Count the findings of a block, and work out only those that can be among the highest."""
         self.counts[block.detector] += len(block.scores)
         heap = self._heaps[block.detector]
         is_full = len(heap) == self._most and (heap[0][0] or not block.alerts.any())

@@ -5,6 +5,7 @@ from typing import Any
 
 
 def describe_rule_effect(details: Mapping[str, Any]) -> str | None:
+    """Say how much of the attack and of the usual traffic a flood's rule drops, or None if it has no rule."""
     if details.get("rule_attack_share") is None:
         return None
     attack = f"drops {_format_share(details['rule_attack_share'])} of the attack"

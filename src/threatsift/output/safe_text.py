@@ -24,20 +24,21 @@ def escape_cell(text: str) -> str:
 
 
 def defang(text: str) -> str:
-    """Printable, and with URLs that no terminal or ticket system turns into links."""
+    """Make the text printable, and spell its URLs so that no terminal or ticket system turns them into links."""
 
-    def broken(url: re.Match[str]) -> str:
+    def break_url(url: re.Match[str]) -> str:
         return f"{'hxxp' if url[1] else 'fxp'}{url[2].lower()}://{url[3].replace('[.]', '.').replace('.', '[.]')}"
 
-    return _URL_START.sub(broken, make_printable(text))
+    return _URL_START.sub(break_url, make_printable(text))
 
 
 def defang_peer(peer: str) -> str:
+    """Defang a peer, which may be a name, a URL or an address."""
     return defang(peer_name(peer))
 
 
 def defang_subject(finding: Finding) -> str:
-    """Only its observables tell a site from a file with a dot in its name."""
+    """Defang a finding's subject. Only its observables tell a site from a file with a dot in its name."""
     hosts = {each.value for each in of_url(finding.subject, "subject")[1:] if each.kind == "domain"}
     is_site = any(each.value in hosts for each in finding.observables) and finding.subject != finding.source
     return defang_peer(finding.subject) if is_site else defang(finding.subject)

@@ -8,6 +8,8 @@ from threatsift.records.findings import BENIGN_MARK, InputReport
 
 
 class Summary:
+    """The totals of the inputs' reports."""
+
     def __init__(self) -> None:
         self._statuses: Counter[str] = Counter()
         self._skipped: Counter[str] = Counter()
@@ -19,6 +21,7 @@ class Summary:
         self.missing: Counter[str] = Counter()
 
     def add(self, report: InputReport) -> None:
+        """Count an input's report."""
         if report.format != "folder" or report.status != "ok":
             self._statuses[report.status] += 1
         if report.format != "folder":
@@ -27,6 +30,7 @@ class Summary:
             self._suppressed.update(report.suppressed)
 
     def describe(self, alerts: int) -> str:
+        """Say how many alerts there were, and what was read, skipped and suppressed."""
         read = self._statuses["ok"] + self._statuses["partial"]
         if not read:
             return self.headline or "Nothing could be read, so nothing was judged."
@@ -44,6 +48,7 @@ class Summary:
 
 
 def describe_suppressed(counts: Counter[str]) -> str:
+    """Say how many findings were kept back, and by which entries or marks."""
     entries = ", ".join(f"{count:,} by {entry}" for entry, count in counts.most_common(20))
     how = "" if BENIGN_MARK in counts else " by the allow-list"
     return f"{counted(counts.total(), 'finding')} suppressed{how}: {entries}"

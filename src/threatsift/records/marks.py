@@ -24,15 +24,19 @@ class Scope:
 
     @property
     def is_item(self) -> bool:
+        """Say whether it is about a page, a message or the like, and not about a host."""
         return self.peer.startswith("item ")
 
     @property
     def has_peer(self) -> bool:
+        """Say whether it names one peer."""
         return not (self.peer == ANY or self.is_item or self.peer.startswith("port "))
 
 
 @dataclass(frozen=True)
 class Mark:
+    """A decision on a scope, when it was `made`, and `until` when it holds."""
+
     scope: Scope
     decision: Decision
     note: str | None
@@ -41,11 +45,12 @@ class Mark:
 
     @property
     def has_expired(self) -> bool:
+        """Say whether its time has passed."""
         return self.until is not None and self.until <= datetime.now(UTC)
 
     @property
     def silences(self) -> bool:
-        """Whether it keeps findings back. A listed indicator is another's decision, which no mark overrules."""
+        """Say whether it keeps findings back. A listed indicator is another's decision, which no mark overrules."""
         return self.decision == "benign" and self.scope.kind != "listed"
 
     def to_record(self) -> dict[str, Any]:

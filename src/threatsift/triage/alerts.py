@@ -3,7 +3,8 @@
 Detectors only return what they find now, as often as they like. From that:
 
 1. An alert is raised on the first sight of a key. It keeps its first id, and takes the latest content.
-2. It is reported as `open`, unless it repeats another alert or is suppressed.
+2. It is reported as `open`, unless it repeats another alert or is suppressed. That record comes again as an update if
+   guessing succeeds, and while a flood goes on for the hooks that ask.
 3. It is reported as `closed` once the traffic's clock passes its end by `quiet_after`, or a watch without state ends.
 4. Evidence for which it has closed does not raise it again, so rows can be read twice after a crash.
 
@@ -12,14 +13,16 @@ Each change is stored in one transaction with the outbox rows that tell of it.
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from threatsift.memory.store.alerts import Alert, AlertTable
 from threatsift.memory.store.database import Store
 from threatsift.memory.store.outbox import OUTPUT, Outbox
 from threatsift.records.findings import DUPLICATE, Finding, time_us, utc_time
 from threatsift.triage.duplicates import SLACK, WAIT, Duplicates
+from threatsift.triage.kinds import BREAK_IN, FLOOD_KINDS
 from threatsift.triage.recall import Recall
+from threatsift.triage.recipients import Recipient
 from threatsift.triage.suppression import Suppression
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -36,7 +39,7 @@ class Alerts:
         duplicates: Duplicates,
         suppression: Suppression,
         recall: Recall | None,
-        hooks: Sequence[str],
+        hooks: Sequence[Recipient],
     ) -> None:
         self._recall = recall
         self._store, self._duplicates, self._suppression, self._hooks = store, duplicates, suppression, hooks
@@ -45,6 +48,8 @@ class Alerts:
         self._now_us: int | None = None
         # The numbers of the alerts that wait for another detector to explain them.
         self._waiting: set[int | None] = set()
+        # By an open flood's number and a hook's name, how far the flood had come when that hook last heard of it.
+        self._heard_until: dict[tuple[int | None, str], datetime] = {}
 
     def update(self, findings: Sequence[Finding], now_us: int | None = None) -> Iterator[Finding]:
         """Take in the current findings and the traffic's time, and yield the alerts that close and open."""
@@ -81,7 +86,8 @@ class Alerts:
     def resume(self, stopped_detectors: Collection[str]) -> Iterator[Finding]:
         """Yield what the last run did not get to write, and close the alerts of detectors that no longer run."""
         self._last_of_earlier_runs = self._table.find_last_number()
-        if letter := self._output.peek():
+        letter = self._output.peek()
+        if letter:
             yield replace(letter.finding, details={**letter.finding.details, "repeat": True})
             self._output.remove(letter)
         for alert in self._table.find_open():
@@ -111,8 +117,8 @@ class Alerts:
         known = self._table.find_same(finding) or self._find_shifted_flood(finding)
         opened = [alert for alert in known if alert.finding.state == "open"]
         if opened:
-            alert = min(opened, key=lambda alert: alert.finding.key != finding.key)
-            alert = replace(alert, finding=_merge(alert.finding, finding))
+            before = min(opened, key=lambda alert: alert.finding.key != finding.key)
+            alert = self._follow_up(before.finding, replace(before, finding=_merge(before.finding, finding)))
         elif any(_covers(alert.finding, finding) for alert in known):
             return None
         else:
@@ -124,13 +130,40 @@ class Alerts:
             self._close(alert)
         return None if alert.told else alert.number
 
+    def _follow_up(self, before: Finding, alert: Alert) -> Alert:
+        """Post what is news about an alert that has been reported as open, and return it with all who know of it."""
+        finding = alert.finding
+        has_broken_in = finding.kind == BREAK_IN and before.kind != BREAK_IN
+        due = alert.told if has_broken_in else [hook.name for hook in self._hooks if self._is_due(hook, before, alert)]
+        late = [
+            hook.name
+            for hook in self._hooks
+            if hook.least_rates and hook.name not in alert.told and hook.wants(finding)
+        ]
+        if not (alert.told and finding.alert and (due or late)) or self._suppression.find_cause(finding):
+            return alert
+        news = self._annotate(alert)
+        self._post(news, late)
+        self._post(replace(news, details={**news.details, "update": True}), due)
+        self._heard_until |= {(alert.number, name): finding.end for name in (*due, *late) if finding.end}
+        return replace(alert, told=(*alert.told, *late))
+
+    def _is_due(self, hook: Recipient, before: Finding, alert: Alert) -> bool:
+        """Say whether this hook should get an update on a flood. Updates do not pile up behind a hook that is down."""
+        finding = alert.finding
+        is_asked = hook.name in alert.told and finding.kind in FLOOD_KINDS
+        if not (is_asked and hook.update_every and before.end and finding.end):
+            return False
+        heard_until = self._heard_until.setdefault((alert.number, hook.name), before.end)
+        return finding.end - heard_until >= hook.update_every and not Outbox(self._store, hook.name).holds(finding.id)
+
     def _find_shifted_flood(self, finding: Finding) -> list[Alert]:
         """Return an earlier run's alert on the same flood, if it is now found again under another key."""
-        if finding.kind != "flood" or not (self._last_of_earlier_runs and finding.start):
+        if finding.kind not in FLOOD_KINDS or not (self._last_of_earlier_runs and finding.start):
             return []
         return [
             alert
-            for alert in self._table.find_of_kind("flood", time_us(finding.start))
+            for alert in self._table.find_of_kind(finding.kind, time_us(finding.start))
             if (alert.number or 0) <= self._last_of_earlier_runs and _is_same_flood(alert.finding, finding)
         ]
 
@@ -155,17 +188,19 @@ class Alerts:
         return is_young and self._duplicates.must_wait(alert.finding)
 
     def _close(self, alert: Alert) -> None:
-        """Whoever was told that it opened is told that it closed, even if it is now suppressed or a duplicate."""
+        """Close the alert. Whoever was told that it opened hears so, even if it is now suppressed or a duplicate."""
 
         def change() -> None:
             was_open = bool(alert.told) and alert.finding.alert
             finding = replace(self._judge(alert.finding), state="closed", was_open=was_open)
             closed = self._table.save(replace(alert, finding=finding))
             if alert.told or not self._suppression.suppress(finding, alert.number):
-                owed = self._hooks if was_open else ()
-                self._post(self._annotate(closed), {*alert.told, *owed, *self._list_recipients(finding)})
+                owed = self._list_recipients(alert.finding if was_open else finding)
+                self._post(self._annotate(closed), {*alert.told, *owed})
 
         self._store.transact(change)
+        for name in alert.told:
+            self._heard_until.pop((alert.number, name), None)
 
     def _judge(self, finding: Finding) -> Finding:
         """Return the finding itself, or as a duplicate if another alert explains it."""
@@ -174,7 +209,7 @@ class Alerts:
         since_us = time_us(finding.start - SLACK) if finding.start else 0
         others = self._table.find_on_host(finding.host, since_us)
         if finding.kind == "tunnel":
-            others += self._table.find_of_kind("flood", since_us)
+            others += [alert for kind in FLOOD_KINDS for alert in self._table.find_of_kind(kind, since_us)]
         return self._duplicates.judge(finding, [alert.finding for alert in others])
 
     def _annotate(self, alert: Alert) -> Finding:
@@ -183,7 +218,7 @@ class Alerts:
         return self._recall.annotate(finding) if self._recall else finding
 
     def _list_recipients(self, finding: Finding) -> tuple[str, ...]:
-        return (OUTPUT, *self._hooks) if finding.alert else (OUTPUT,)
+        return OUTPUT, *(hook.name for hook in self._hooks if finding.alert and hook.wants(finding))
 
     def _post(self, finding: Finding, recipients: Iterable[str]) -> None:
         for recipient in recipients:
@@ -209,6 +244,8 @@ def _merge(old: Finding, new: Finding) -> Finding:
 def _shows_more(new: Finding, old: Finding) -> bool:
     if new.alert != old.alert:
         return new.alert
+    if (new.kind == BREAK_IN) != (old.kind == BREAK_IN):
+        return new.kind == BREAK_IN
     if not (old.start and old.end and new.start and new.end):
         return True
     return new.end > old.end or (new.end == old.end and new.start <= old.start)
@@ -218,7 +255,7 @@ def _covers(closed: Finding, new: Finding) -> bool:
     """Say whether a closed alert has had all the evidence of this finding."""
     if not (closed.end and new.end) or (new.alert and not closed.alert and closed.verdict != DUPLICATE):
         return False
-    is_shifted = closed.kind == "flood" and closed.key != new.key
+    is_shifted = closed.kind in FLOOD_KINDS and closed.key != new.key
     return new.end <= (closed.end + _FLOOD_SHIFT if is_shifted else closed.end)
 
 

@@ -48,10 +48,13 @@ class _Rule(NamedTuple):
 
     @property
     def holds(self) -> bool:
+        """Say whether the line has not expired."""
         return self.until is None or datetime.now(UTC) < self.until
 
 
 class AllowList:
+    """The entries of the file at `path`, or else of `lines`. A bad one is a `UsageError`."""
+
     def __init__(self, path: str | None = None, lines: Iterable[str] = ()) -> None:
         self._path = path
         self._take(_read_lines(Path(path)) if path else lines)

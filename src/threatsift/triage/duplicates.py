@@ -29,6 +29,8 @@ def _goes_to_a_resolver(sign: Finding, alert: Finding) -> bool:
 
 
 class _Rule(NamedTuple):
+    """The behaviours of a controller that give way to these kinds of a detector's alerts, if `is_same` says so."""
+
     behaviours: tuple[str, ...]
     detector: str
     kinds: tuple[str, ...]
@@ -49,7 +51,7 @@ _WAITING = ("sweep", "failed_lookups", "retries", "repeats")
 
 
 class Duplicates:
-    """It holds no findings. `detectors` are those that run, if the user chose."""
+    """The rules for duplicates. `detectors` are those that run, if the user chose any."""
 
     def __init__(self, detectors: Collection[str] = ()) -> None:
         self._rules = [rule for rule in _RULES if not detectors or rule.detector in detectors]

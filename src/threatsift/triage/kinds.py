@@ -6,6 +6,8 @@ from threatsift.records.findings import Finding
 
 
 class Kind(NamedTuple):
+    """How one kind of evidence is told and weighed."""
+
     # With `{peer}` and `{title}` to fill in. It is empty where the story has words of its own.
     phrase: str
     advice: str
@@ -16,6 +18,7 @@ class Kind(NamedTuple):
 
 
 CONTROLLER, BREAK_IN, FLOWS, SENSOR, OTHER = "controller", "break-in", "flows", "sensor", "other"
+FLOOD_KINDS = ("flood", "flooding")
 # In a case, what another host did to this one.
 REACHED = "reached"
 # A case gives the advice of its first kind in this order.

@@ -14,6 +14,8 @@ _BY_KIND = ("scan", "flood", "generated names")
 
 
 class Line(NamedTuple):
+    """An entry for an allow-list."""
+
     entry: str
     # What else it silences, if that is much.
     caution: str = ""

@@ -19,7 +19,9 @@ from threatsift.records.settings import Settings
 from threatsift.triage.alerts import Alerts
 from threatsift.triage.cases.joining import PAUSE_US, Cases
 from threatsift.triage.duplicates import Duplicates
+from threatsift.triage.kinds import FLOOD_KINDS
 from threatsift.triage.recall import Recall
+from threatsift.triage.recipients import Recipient
 from threatsift.triage.suppression import Suppression
 
 _MOST_NEAR_MISSES = 3
@@ -132,7 +134,7 @@ class Triage(_Steps):
         by_host: dict[str | None, list[Finding]] = defaultdict(list)
         for finding in findings:
             by_host[finding.host].append(finding)
-        floods = [finding for finding in findings if finding.kind == "flood"]
+        floods = [finding for finding in findings if finding.kind in FLOOD_KINDS]
         judged = [
             self._remember(self._duplicates.judge(each, floods if each.kind == "tunnel" else by_host[each.host]))
             for each in findings
@@ -158,7 +160,9 @@ class Triage(_Steps):
 class LiveTriage(_Steps):
     """The triage of a watch, whose alerts open and close. `hooks` are the recipients in the store's outbox."""
 
-    def __init__(self, settings: Settings, detectors: Collection[str], store: Store, hooks: Sequence[str] = ()) -> None:
+    def __init__(
+        self, settings: Settings, detectors: Collection[str], store: Store, hooks: Sequence[Recipient] = ()
+    ) -> None:
         super().__init__(settings, detectors, store, is_live=True)
         self._store = store
         self._alerts = Alerts(store, self._duplicates, self._suppression, self._recall, hooks)
@@ -193,7 +197,7 @@ class LiveTriage(_Steps):
         """Return the alerts that have been reported as open."""
         return self._alerts.list_open()
 
-    def forget(self, before_us: int) -> None:
+    def forget(self) -> None:
         """Delete the closed alerts that are too old to be kept."""
         Recall(self._store).forget(self._keep_days)
 

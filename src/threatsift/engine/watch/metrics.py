@@ -13,7 +13,7 @@ from threatsift.detectors.registry import specs
 from threatsift.engine.watch.traffic_metrics import TrafficMeter, collect_floods
 from threatsift.errors import UsageError
 from threatsift.inputs.counts import ReadCounts
-from threatsift.output.hooks.delivery import Courier
+from threatsift.output.hooks.courier import Courier
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport

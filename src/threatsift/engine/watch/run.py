@@ -49,8 +49,6 @@ FIRST_COUNTS_S, _LONGEST_COUNTS_PAUSE_S = 60.0, 3600
 _LAST_TURN_US = 61 * _SECOND_US
 # So often, it looks again at the alerts that are kept back, and forgets old ones.
 _REVIEW_EVERY_S = 30
-# Without state, closed alerts are needed only for as long as a detector may find their evidence again.
-_KEEP_CLOSED_US = 8 * 86_400 * _SECOND_US
 
 Arrival = Batch | Positions | BaseException | None
 
@@ -135,7 +133,7 @@ class Watch:
                 yield from self._advance(now_us)
             if time.monotonic() - reviewed_at >= _REVIEW_EVERY_S:
                 reviewed_at = time.monotonic()
-                self._triage.forget(self._clock.traffic_us - _KEEP_CLOSED_US)
+                self._triage.forget()
                 yield from self._triage.review()
             if self._checkpoints and self._checkpoints.is_due():
                 self._save()

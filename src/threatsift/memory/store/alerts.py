@@ -24,6 +24,8 @@ class Alert:
 
 
 class AlertTable:
+    """The queries on alerts. Those for the life cycle leave out what scans stored."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -51,6 +53,7 @@ class AlertTable:
         return replace(alert, number=self._store.write(statement, *row.values()))
 
     def get(self, number: int) -> Alert | None:
+        """Return the alert in this row, if it is still there."""
         return next(iter(self._select("number = ?", number)), None)
 
     def find_same(self, finding: Finding) -> list[Alert]:
@@ -66,12 +69,15 @@ class AlertTable:
         return self._select_live("host = ? AND (is_open OR end_us >= ?)", host, since_us)
 
     def find_of_kind(self, kind: str, since_us: int) -> list[Alert]:
+        """Return the alerts of this kind that are open, or that lasted until this time or later."""
         return self._select_live("kind = ? AND (is_open OR end_us >= ?)", kind, since_us)
 
     def find_recent(self, since_us: int) -> list[Alert]:
+        """Return the alerts that are open, or that lasted until this time or later."""
         return self._select_live("is_open OR end_us >= ?", since_us)
 
     def find_open(self) -> list[Alert]:
+        """Return the open alerts, whether or not anyone was told of them."""
         return self._select("is_open")
 
     def find_untold(self) -> list[Alert]:
@@ -79,6 +85,7 @@ class AlertTable:
         return self._select("is_open AND told = '[]'")
 
     def find_overdue(self, now_us: int) -> list[Alert]:
+        """Return the open alerts that have been quiet for long enough to close."""
         return self._select("is_open AND due_us < ?", now_us)
 
     def find_by_id(self, id: str) -> Alert | None:
@@ -128,6 +135,7 @@ class AlertTable:
         self._store.write(statement, finding.id, start_us, end_us, day_us)
 
     def find_last_number(self) -> int:
+        """Return the number of the last row, or 0."""
         return int(self._store.read("SELECT coalesce(max(number), 0) FROM alerts")[0][0])
 
     def forget(self, before_us: int) -> None:

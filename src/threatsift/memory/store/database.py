@@ -16,6 +16,8 @@ MOVE_AWAY = "It was left as it is; move the folder away to start afresh"
 _VERSION = 1
 _LOCK_TIMEOUT_S = 60
 _DISK_FAULTS = ("SQLITE_FULL", "SQLITE_IOERR")
+# The tables that a watch writes, and which of their rows it leaves to scans.
+_WATCH_TABLES = {"alerts": "is_scanned", "outbox": "recipient LIKE 'scan %'", "migrations": "FALSE"}
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS alerts (
@@ -106,12 +108,19 @@ class Store:
                 return
             with self._home:
                 self._home.execute("BEGIN IMMEDIATE")
-                for table in ("alerts", "outbox", "migrations"):
-                    self._home.execute(f"DELETE FROM {table}")
-                    with closing(self._connection.execute(f"SELECT * FROM {table}")) as rows:
-                        self._home.executemany(f"INSERT INTO {table} VALUES ({placeholders(rows.description)})", rows)
+                for table, is_a_scans in _WATCH_TABLES.items():
+                    self._write_back(table, is_a_scans)
             self._connection.close()
             self._connection = self._home
+
+    def _write_back(self, table: str, is_a_scans: str) -> None:
+        """Replace a table on the disk. A scan may have added rows to it meanwhile, which stay under new numbers."""
+        others = self._home.execute(f"SELECT * FROM {table} WHERE {is_a_scans}").fetchall()
+        self._home.execute(f"DELETE FROM {table}")
+        with closing(self._connection.execute(f"SELECT * FROM {table} WHERE NOT ({is_a_scans})")) as rows:
+            insertion = f"INSERT INTO {table} VALUES ({placeholders(rows.description)})"
+            self._home.executemany(insertion, rows)
+        self._home.executemany(insertion, [(None, *values) for _, *values in others])
 
     def _commit(self, work: Callable[[], Result]) -> Result:
         with self._connection:

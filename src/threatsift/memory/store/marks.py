@@ -12,6 +12,8 @@ _COLUMNS = "kind, host, peer, decision, note, until_us, made_us"
 
 
 class MarkTable:
+    """The queries on marks, and on the cases that were shown."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -22,6 +24,7 @@ class MarkTable:
         self._store.write(f"INSERT OR REPLACE INTO marks ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
 
     def remove(self, scope: Scope) -> None:
+        """Delete the mark with exactly this scope, if there is one."""
         self._store.write("DELETE FROM marks WHERE kind = ? AND host = ? AND peer = ?", *astuple(scope))
 
     def find(self, scopes: Iterable[Scope]) -> list[Mark]:
@@ -36,6 +39,7 @@ class MarkTable:
         return [_read_mark(*row) for row in self._store.read(f"SELECT {_COLUMNS} FROM marks ORDER BY made_us DESC")]
 
     def has_kind(self, kind: str) -> bool:
+        """Say whether any mark is on this kind of finding."""
         return bool(self._store.read("SELECT 1 FROM marks WHERE kind = ? LIMIT 1", kind))
 
     def note_shown(self, case_id: str, scopes: Iterable[list[Scope]], now_us: int) -> None:
@@ -44,10 +48,12 @@ class MarkTable:
         self._store.write("INSERT OR REPLACE INTO shown_cases VALUES (?, ?, ?)", case_id, stored, now_us)
 
     def find_shown(self, case_id: str) -> list[list[Scope]]:
+        """Return the scopes of each alert that the case held when it was last shown."""
         rows = self._store.read("SELECT scopes FROM shown_cases WHERE id = ?", case_id)
         return [[Scope(*scope) for scope in own] for (stored,) in rows for own in json.loads(stored)]
 
     def forget_shown(self, before_us: int) -> None:
+        """Forget the cases that last changed before this time."""
         self._store.write("DELETE FROM shown_cases WHERE shown_us < ?", before_us)
 
 

@@ -11,6 +11,8 @@ OUTPUT = "output"
 
 
 class Letter(NamedTuple):
+    """A waiting record, and its row."""
+
     number: int
     finding: Finding
 
@@ -24,7 +26,13 @@ class Outbox:
     def __len__(self) -> int:
         return int(self._store.read("SELECT count(*) FROM outbox WHERE recipient = ?", self._recipient)[0][0])
 
+    def holds(self, id: str) -> bool:
+        """Say whether a record of this finding is still waiting."""
+        query = "SELECT 1 FROM outbox WHERE recipient = ? AND json_extract(finding, '$.id') = ? LIMIT 1"
+        return bool(self._store.read(query, self._recipient, id))
+
     def put(self, finding: Finding) -> None:
+        """Add a record at the end."""
         self._store.write(
             "INSERT INTO outbox (recipient, finding) VALUES (?, ?)", self._recipient, json.dumps(finding.to_stored())
         )
@@ -37,4 +45,5 @@ class Outbox:
         return None
 
     def remove(self, letter: Letter) -> None:
+        """Delete a record that has been delivered."""
         self._store.write("DELETE FROM outbox WHERE number = ?", letter.number)

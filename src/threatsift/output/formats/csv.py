@@ -19,6 +19,8 @@ COLUMNS = (
 
 
 class CsvWriter(Writer):
+    """The writer of `--format csv`."""
+
     shows_inputs = False
 
     def __init__(self, stream: TextIO) -> None:

@@ -9,23 +9,30 @@ from threatsift.records.findings import Finding, InputReport
 
 
 class Writer(ABC):
+    """One format, written to a stream. Without `shows_inputs`, the command tells of the inputs on standard error."""
+
     shows_inputs = True
 
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
 
     @abstractmethod
-    def write_finding(self, finding: Finding) -> None: ...
+    def write_finding(self, finding: Finding) -> None:
+        """Write a finding, or keep it for `close`."""
 
     def write_block(self, block: FindingBlock) -> None:
+        """Write the findings of a block. A format may do that faster than one by one."""
         for finding in block:
             self.write_finding(finding)
 
     @abstractmethod
-    def write_case(self, case: Case) -> None: ...
+    def write_case(self, case: Case) -> None:
+        """Write a case, if the format has a place for one."""
 
     @abstractmethod
-    def write_report(self, report: InputReport) -> None: ...
+    def write_report(self, report: InputReport) -> None:
+        """Write the report on an input, which follows its findings."""
 
     def close(self) -> None:
+        """Write what is left. The stream stays open."""
         self.stream.flush()

@@ -12,6 +12,8 @@ _UNESCAPED = re.compile(r"[^\x00-\x7e]+")
 
 
 class JsonlWriter(Writer):
+    """The writer of `--format jsonl`."""
+
     def write_finding(self, finding: Finding) -> None:
         self.stream.write(json.dumps(finding.to_record()) + "\n")
 

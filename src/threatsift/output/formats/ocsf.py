@@ -42,6 +42,8 @@ _ENDPOINT_FIELDS = {"address": "ip", "network": "name", "domain": "hostname", "p
 
 
 class OcsfWriter(Writer):
+    """The writer of `--format ocsf`."""
+
     shows_inputs = False
 
     def write_finding(self, finding: Finding) -> None:
@@ -101,7 +103,7 @@ def _build_detection_finding(finding: Finding, activity: Activity) -> dict[str, 
 
 
 def _build_evidences(finding: Finding) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """The evidences, and an observable that points at each value in them.
+    """Return the evidences, and an observable that points at each value in them.
 
     The first evidence has the measurements and the first value of each field. Further values get one each.
     """
@@ -126,7 +128,7 @@ def _build_evidences(finding: Finding) -> tuple[list[dict[str, Any]], list[dict[
 
 
 def _find_place(observable: Observable) -> tuple[str, str, str | int]:
-    """The object and the field of an evidence that hold it, and its value there."""
+    """Return the object and the field of an evidence that hold an observable, and its value there."""
     kind, text, role = observable
     value = int(text.partition("/")[0]) if kind == "port" else text
     if kind == "url":
@@ -138,7 +140,8 @@ def _find_place(observable: Observable) -> tuple[str, str, str | int]:
 
 def _list_connections(finding: Finding) -> Iterator[dict[str, Any]]:
     for each in finding.observables:
-        if each.kind == "port" and (protocol := each.value.partition("/")[2]):
+        protocol = each.value.partition("/")[2]
+        if each.kind == "port" and protocol:
             yield {"protocol_name": protocol, "direction_id": 0}
 
 
@@ -151,5 +154,5 @@ def _to_milliseconds(time: datetime | None) -> int | None:
 
 
 def _drop_nulls(**fields: Any) -> dict[str, Any]:
-    """OCSF has no null."""
+    """Return the fields that have a value, since OCSF has no null."""
     return {name: value for name, value in fields.items() if value is not None}

@@ -33,6 +33,8 @@ _MOST_NAMES, _MOST_STEPS, _MOST_DOWNLOADS = 3, 8, 5
 
 
 class TableWriter(RankingWriter):
+    """The table of a scan, which is printed when all is known."""
+
     most, most_cases, most_old_cases = 50, 50, 100
 
     def __init__(self, stream: TextIO) -> None:
@@ -73,7 +75,7 @@ class TableWriter(RankingWriter):
 
 
 class LiveTableWriter(TableWriter):
-    """Prints each finding when it comes."""
+    """The table of a watch, which prints each finding when it comes."""
 
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
@@ -88,7 +90,10 @@ class LiveTableWriter(TableWriter):
         table = _tabulate_findings(finding.detector, [finding])
         table.title, table.title_justify, table.show_header = f"{finding.state.upper()} {finding.id}", "left", False
         self.alert_count += finding.alert and finding.state == "closed"
-        (self._open_alerts.add if finding.alert and finding.state == "open" else self._open_alerts.discard)(finding.id)
+        if finding.alert and finding.state == "open":
+            self._open_alerts.add(finding.id)
+        else:
+            self._open_alerts.discard(finding.id)
         self._print(table)
 
     def write_block(self, block: FindingBlock) -> None:
@@ -175,15 +180,17 @@ def _explain(finding: Finding) -> Text:
 
 def _list_particulars(finding: Finding, indent: str = "") -> Text:
     text = Text()
-    if status := describe_backport(finding.details):
+    status, release = describe_backport(finding.details), describe_release(finding.details)
+    if status:
         text.append(f"\n{indent}{defang(status)}", style="green" if is_settled(finding) else "bold yellow")
-    if release := describe_release(finding.details):
+    if release:
         text.append(f"\n{indent}{defang(release)}", style="cyan")
     for reason in finding.reasons:
         text.append(f"\n{indent}- {defang(reason)}")
     if "bpf" in finding.details:
         text.append(f"\n{indent}filter: {finding.details['bpf']}", style="cyan")
-    if effect := describe_rule_effect(finding.details):
+    effect = describe_rule_effect(finding.details)
+    if effect:
         text.append(f"\n{indent}rule (in --format jsonl or html): {effect}", style="cyan")
     # The id is shown where it can be marked.
     id = f"id {finding.id}" if finding.is_new is not None and finding.alert else ""

@@ -20,7 +20,9 @@ CommandLine = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 class Command:
-    option = "on-alert"
+    """The hook that runs a program once for each record."""
+
+    option, format = "on-alert", "record"
 
     def __init__(self, command: CommandLine) -> None:
         self._words = _split_command(command)
@@ -30,6 +32,7 @@ class Command:
         self._starting, self._is_aborted = Lock(), False
 
     def deliver(self, line: bytes) -> None:
+        """Run the program with this line as its input, and raise `DeliveryError` unless it exits with 0."""
         with self._starting:
             if self._is_aborted:
                 return
@@ -54,6 +57,7 @@ class Command:
             raise DeliveryError(f"was ended by signal {-status}", may_pass=-status in (signal.SIGTERM, signal.SIGKILL))
 
     def abort(self) -> None:
+        """Kill the program if it is running, and start no other."""
         with self._starting:
             self._is_aborted = True
             if self._running and self._running.returncode is None:
@@ -67,7 +71,8 @@ def _split_command(command: CommandLine) -> list[str]:
         words = shlex.split(command)
     except ValueError as error:
         raise UsageError(f"--on-alert: {str(error).lower()}") from None
-    if operators := _SHELL_WORDS.intersection(words, command.split()):
+    operators = _SHELL_WORDS.intersection(words, command.split())
+    if operators:
         raise UsageError(f"--on-alert runs no shell, so {min(operators)} would do nothing; put the command in a script")
     return words
 

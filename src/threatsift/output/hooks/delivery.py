@@ -1,167 +1,53 @@
-"""Taking records from the outbox to the hooks. Each hook has a thread, so none holds up detection or another hook."""
+"""The hooks of one run: which there are, what each asks for, and when they start and stop."""
 
-import json
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, repeat
-from threading import Event, Thread
+from datetime import timedelta
+from threading import Event
 
-from threatsift._util.phrases import counted
-from threatsift.errors import StateError
+from threatsift.errors import UsageError
 from threatsift.memory.store.database import Store
 from threatsift.memory.store.outbox import Outbox
+from threatsift.output.hooks import courier
 from threatsift.output.hooks.command import Command, CommandLine
-from threatsift.output.hooks.interface import DeliveryError, Hook
+from threatsift.output.hooks.interface import Hook
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding
+from threatsift.records.thresholds import parse_rates
+from threatsift.triage.recipients import Recipient
 
-# One-offs can come by the million, so they are dropped while this many records wait. Other alerts never are.
-MOST_WAITING = 10_000
-# The last pause is repeated.
-RETRY_PAUSES_S = (0.5, 2.0, 8.0, 30.0)
-# One record that a server always fails on must not hold up the others for ever.
-GIVE_UP_AFTER_S = 24 * 3600.0
-DRAIN_S = 10.0
-_LONGEST_RETRY_AFTER_S = 3600
-_POLL_S = 0.5
-_REPEAT_COMPLAINT_AFTER_S = 60
 _LOG = logging.getLogger("threatsift")
-
-
-class Courier:
-    """It delivers one hook's records in order, and removes each from the outbox only afterwards."""
-
-    def __init__(self, hook: Hook, complain: Callable[[str], None]) -> None:
-        self.hook, self._complain = hook, complain
-        self.delivered = self.failed = 0
-        self._outbox: Outbox | None = None
-        self._delivered_at = 0.0
-        self._has_news, self._is_draining, self._is_over = Event(), Event(), Event()
-        self._complained_at: dict[str, float] = {}
-        self._thread = Thread(target=self._work, daemon=True)
-
-    def count_waiting(self) -> int:
-        return 0 if self._outbox is None else len(self._outbox)
-
-    def start(self, outbox: Outbox) -> None:
-        self._outbox = outbox
-        self._thread.start()
-
-    def wake(self) -> None:
-        self._has_news.set()
-
-    def put(self, findings: Iterable[Finding]) -> None:
-        """Add one-offs to the outbox, as far as there is room."""
-        assert self._outbox is not None
-        room = MOST_WAITING - len(self._outbox)
-        for number, finding in enumerate(findings):
-            if number < room:
-                self._outbox.put(finding)
-            else:
-                self._fail(finding, f"is too slow: {MOST_WAITING:,} records are waiting")
-
-    def wait_while_delivering(self, stopped: Event) -> None:
-        """Once the input has ended by itself, wait for as long as the hook keeps taking records."""
-        self._is_draining.set()
-        self.wake()
-        self._delivered_at = time.monotonic()
-        while self._thread.is_alive() and not stopped.is_set() and time.monotonic() < self._delivered_at + DRAIN_S:
-            self._thread.join(_POLL_S / 5)
-
-    def stop(self, deadline: float, is_stored: bool) -> None:
-        """Deliver until the deadline, and say what was not delivered. With `is_stored`, a later run does the rest."""
-        self._is_draining.set()
-        self.wake()
-        try:
-            self._thread.join(max(0, deadline - time.monotonic()))
-        finally:
-            self._is_over.set()
-            self.hook.abort()
-        left, late = self.count_waiting(), ""
-        if left and is_stored:
-            self._complain(f"the state keeps {counted(left, 'record')} for --{self.hook.option} until the next run")
-        elif left:
-            self.failed += left
-            late = f"; the last {left:,} were still waiting, which --state would have kept"
-        if self.failed:
-            total = counted(self.failed + self.delivered, "record")
-            self._complain(f"--{self.hook.option} failed for {self.failed:,} of {total}{late}")
-
-    def _work(self) -> None:
-        while not self._is_over.is_set():
-            self._has_news.clear()
-            is_last_look = self._is_draining.is_set()
-            try:
-                if self._deliver_next():
-                    continue
-            except StateError as error:
-                self._say(f"waits, because {error}")
-            if is_last_look:
-                return
-            self._has_news.wait(_POLL_S)
-
-    def _deliver_next(self) -> bool:
-        """Deliver the first record or give it up, and say whether there was one."""
-        assert self._outbox is not None
-        if not (letter := self._outbox.peek()):
-            return False
-        cause = self._deliver(letter.finding)
-        if not self._is_over.is_set():
-            self._outbox.remove(letter)
-            if cause:
-                self._fail(letter.finding, cause)
-            else:
-                self.delivered += 1
-                self._delivered_at = time.monotonic()
-        return True
-
-    def _deliver(self, finding: Finding) -> str | None:
-        """Hand over one record, trying again while the fault may pass. Return the cause if that fails."""
-        line = json.dumps(finding.to_record()).encode() + b"\n"
-        deadline = time.monotonic() + GIVE_UP_AFTER_S
-        pauses_s = chain(RETRY_PAUSES_S, repeat(RETRY_PAUSES_S[-1]))
-        while True:
-            try:
-                self.hook.deliver(line)
-            except DeliveryError as error:
-                if not error.may_pass or time.monotonic() >= deadline or self._is_over.is_set():
-                    return str(error)
-                self._say(f"{error}; trying again", finding)
-                if self._is_over.wait(max(next(pauses_s), min(error.retry_after_s, _LONGEST_RETRY_AFTER_S))):
-                    return str(error)
-            else:
-                return None
-
-    def _fail(self, finding: Finding, cause: str) -> None:
-        self.failed += 1
-        self._say(f"failed: it {cause}", finding)
-
-    def _say(self, what: str, finding: Finding | None = None) -> None:
-        """Complain, but of the same thing at most once a minute."""
-        now = time.monotonic()
-        if what not in self._complained_at or now >= self._complained_at[what] + _REPEAT_COMPLAINT_AFTER_S:
-            self._complained_at[what] = now
-            self._complain(f"--{self.hook.option} {what}" + (f" (finding {finding.id})" if finding else ""))
+_LONGEST_UPDATE_PAUSE_S = 86_400
 
 
 class Hooks:
-    """The hooks that the user named. Each is known in the outbox by its option."""
+    """The hooks that the user named, with the options of `watch` as keywords. The outbox knows each by its option."""
 
     def __init__(
         self,
         on_alert: CommandLine | None = None,
         webhook: str | None = None,
         complain: Callable[[str], None] = _LOG.warning,
+        *,
+        webhook_format: str | None = None,
+        least_flood: str | None = None,
+        on_alert_updates: int | None = None,
+        webhook_updates: int | None = None,
     ) -> None:
         hooks: list[Hook] = [] if on_alert is None else [Command(on_alert)]
         if webhook is not None:
             from threatsift.output.hooks.webhook import Webhook
 
-            hooks.append(Webhook(webhook))
-        self.couriers = [Courier(hook, complain) for hook in hooks]
-        self.recipients = [hook.option for hook in hooks]
+            hooks.append(Webhook(webhook, webhook_format))
+        least_rates = {} if least_flood is None else parse_rates(str(least_flood))
+        if least_flood is not None and not least_rates:
+            raise UsageError("--least-flood takes a rate in pps, in bps or in each, such as 50kpps,1Gbps")
+        updates = {"on-alert": on_alert_updates, "webhook": webhook_updates}
+        pauses = {option: _read_pause(option, seconds) for option, seconds in updates.items()}
+        self.couriers = [courier.Courier(hook, complain) for hook in hooks]
+        self.recipients = [Recipient(hook.option, least_rates, pauses[hook.option]) for hook in hooks]
 
     def follow_watch(self, records: Iterable[Record | Case], store: Store, stopped: Event) -> Iterator[Record | Case]:
         """Pass on a watch's records while the hooks run. Triage has put all but one-offs into the outbox."""
@@ -181,29 +67,37 @@ class Hooks:
         needs_putting: Callable[[Finding], bool],
         stopped: Event,
     ) -> Iterator[Record | Case]:
-        for courier in self.couriers:
-            courier.start(Outbox(store, prefix + courier.hook.option))
+        for each in self.couriers:
+            each.start(Outbox(store, prefix + each.hook.option), is_stored=store.folder is not None)
         deadline = None
         try:
             for record in records:
                 if self.couriers and isinstance(record, Finding | FindingBlock):
                     findings = [record] if isinstance(record, Finding) else record
-                    self._put([each for each in findings if each.alert and needs_putting(each)], store)
+                    self._put([finding for finding in findings if finding.alert and needs_putting(finding)], store)
                 yield record
-            deadline = time.monotonic() + DRAIN_S
-            for courier in self.couriers:
-                courier.wait_while_delivering(stopped)
+            deadline = time.monotonic() + courier.DRAIN_S
+            for each in self.couriers:
+                each.wait_while_delivering(stopped)
         finally:
-            deadline = deadline or time.monotonic() + DRAIN_S
-            for courier in self.couriers:
-                courier.stop(deadline, is_stored=store.folder is not None)
+            deadline = deadline or time.monotonic() + courier.DRAIN_S
+            for each in self.couriers:
+                each.stop(deadline)
 
     def _put(self, findings: list[Finding], store: Store) -> None:
         def change() -> None:
-            for courier in self.couriers:
-                courier.put(findings)
+            for each, recipient in zip(self.couriers, self.recipients, strict=True):
+                each.put(filter(recipient.wants, findings))
 
         if findings:
             store.transact(change)
-        for courier in self.couriers:
-            courier.wake()
+        for each in self.couriers:
+            each.wake()
+
+
+def _read_pause(option: str, seconds: int | None) -> timedelta | None:
+    if seconds is None:
+        return None
+    if seconds not in range(1, _LONGEST_UPDATE_PAUSE_S + 1):
+        raise UsageError(f"--{option}-updates takes a whole number of seconds from 1 to {_LONGEST_UPDATE_PAUSE_S:,}")
+    return timedelta(seconds=seconds)

@@ -10,6 +10,8 @@ from threatsift.output.safe_text import defang, defang_peer, defang_subject, mak
 
 @dataclass
 class Section:
+    """A heading with any of a text, a table and pictures."""
+
     heading: str
     text: str = ""
     rows: Sequence[Mapping[str, Any]] = ()
@@ -18,22 +20,28 @@ class Section:
 
     @property
     def columns(self) -> list[str]:
+        """Return the names of the table's columns, in the order of their first use."""
         return list(dict.fromkeys(name for row in self.rows for name in row))
 
     @property
     def cells(self) -> list[list[str]]:
+        """Return the rows of the table as text."""
         return [[_format_cell(row.get(name)) for name in self.columns] for row in self.rows]
 
 
 @dataclass
 class Document:
+    """A title and its sections."""
+
     title: str
     sections: list[Section] = field(default_factory=list)
 
     def as_html(self) -> str:
+        """Return the document as one page."""
         return render("document.html", document=self)
 
     def print_to(self, stream: TextIO) -> None:
+        """Print the texts and tables, without the pictures."""
         from rich.console import Console
         from rich.table import Table
         from rich.text import Text

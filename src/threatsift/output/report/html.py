@@ -20,6 +20,8 @@ MAX_INPUTS = 500
 
 
 class HtmlWriter(RankingWriter):
+    """The writer of `--format html`."""
+
     most, most_cases, most_old_cases = 500, 200, 1000
 
     def __init__(self, stream: TextIO) -> None:

@@ -1,7 +1,7 @@
 """The MITRE ATT&CK techniques of findings. The ids and names are those of its Enterprise matrix."""
 
 from threatsift.records.findings import Finding
-from threatsift.triage.kinds import CONTROLLER, KINDS, get_behaviour
+from threatsift.triage.kinds import CONTROLLER, FLOOD_KINDS, KINDS, get_behaviour
 
 DOWNLOAD = "T1105"
 _NAMES = {
@@ -69,7 +69,7 @@ def list_techniques(finding: Finding) -> list[str]:
         return ["T1041"]
     if finding.kind == CONTROLLER and any(map(details.get, _WEB_EVIDENCE)):
         return ["T1071.001"]
-    if finding.kind == "flood" and any(map(details.get, _SERVER_LOADS)):
+    if finding.kind in FLOOD_KINDS and any(map(details.get, _SERVER_LOADS)):
         return ["T1499"]
     technique = KINDS[finding.kind].technique
     return [technique] if technique else []
