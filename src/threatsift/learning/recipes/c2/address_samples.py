@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from threatsift.errors import InputError
-from threatsift.learning.data.labelled_captures import LabelledCapture, measured
+from threatsift.learning.data.labelled_captures import LabelledCapture, read_capture
 from threatsift.learning.data.labelled_tables import Labelling
 from threatsift.records.batches import Batch, PacketBatch
 from threatsift.records.needs import Needs
@@ -19,7 +19,10 @@ def address_samples(captures: Sequence[LabelledCapture], labelling: Labelling) -
     # A twin repeats another capture's packets.
     captures = [capture for capture in captures if capture.twins or not capture.path.endswith(twins)]
     frames = []
-    for capture, windows in measured(captures, labelling, Needs.of("packets"), _windows):
+    for capture in captures:
+        windows = _measure_windows(read_capture(capture, labelling, Needs.of("packets")))
+        if windows is None:
+            continue
         if capture.infected and (listed := [*capture.hosts, *capture.peers]):
             windows = windows.filter(format_addresses(windows["high"], windows["low"]).is_in(listed))
         facts = {"label": int(capture.infected), "family": capture.family, "network": capture.network}
@@ -36,6 +39,6 @@ def balanced(samples: pl.DataFrame, most: int) -> pl.DataFrame:
     return samples.sample(fraction=1, shuffle=True, seed=0).filter(pl.int_range(pl.len()).over("label") < each)
 
 
-def _windows(batches: Iterator[Batch]) -> pl.DataFrame | None:
+def _measure_windows(batches: Iterator[Batch]) -> pl.DataFrame | None:
     ticks = [ticks_of(batch.packets) for batch in batches if isinstance(batch, PacketBatch)]
     return address_windows(summed(ticks)) if ticks else None

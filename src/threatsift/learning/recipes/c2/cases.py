@@ -11,7 +11,7 @@ from threatsift.detectors.c2.spec import SPEC
 from threatsift.detectors.c2.tables import TABLES, record_batch
 from threatsift.engine.assembly import FlowAssembler
 from threatsift.engine.preparing import add_role_columns, add_source
-from threatsift.learning.data.labelled_captures import LabelledCapture, measured
+from threatsift.learning.data.labelled_captures import LabelledCapture, read_capture
 from threatsift.learning.data.labelled_tables import Labelling
 from threatsift.records.batches import Batch, EventBatch, FlowBatch
 from threatsift.records.needs import Needs
@@ -22,37 +22,48 @@ from threatsift.traffic.name_index import NAME_TABLES, record_names
 
 
 class Case(NamedTuple):
-    """Of an infected capture, `channels` are those of the infected hosts, and `listed` those with its controllers."""
+    """A capture and its channels. Of an infected one, only the infected hosts' channels are kept."""
 
     capture: LabelledCapture
     channels: pl.DataFrame
-    listed: pl.DataFrame
+
+    @property
+    def is_listed(self) -> pl.Series:
+        """Tell which channels lead to a listed controller. All do where none is listed."""
+        if not self.capture.infected or not self.capture.peers:
+            return pl.repeat(True, self.channels.height, eager=True)
+        by_name = self.channels["name"].is_in(self.capture.peers).fill_null(False)
+        return (by_name | _are_among(self.channels, "server", self.capture.peers)) & (self.channels["swept"] == 0)
 
 
 def load_cases(captures: Sequence[LabelledCapture], labelling: Labelling) -> list[Case]:
+    """Read and grade each capture that holds traffic."""
     needs = Needs.of("packets", *SPEC.methods["traffic"].consumes)
-    return [case_of(capture, channels) for capture, channels in measured(captures, labelling, needs, channels_of)]
+    windows = ((each, collect_evidence(read_capture(each, labelling, needs), each.inside)) for each in captures)
+    return [build_case(capture, window) for capture, window in windows if window]
 
 
-def channels_of(batches: Iterable[Batch]) -> pl.DataFrame:
-    """Measure and grade the channels of one timeline, as a scan of a single day does."""
-    evidence, names = TableSet(TABLES), TableSet(NAME_TABLES)
+def collect_evidence(batches: Iterable[Batch], inside: Sequence[str] = ()) -> Window | None:
+    """Fill the tables as a scan does. Return None if there is no batch."""
+    evidence, names, window = TableSet(TABLES), TableSet(NAME_TABLES), None
     for batch in FlowAssembler().run(add_source(batch, 0) for batch in batches):
-        batch = add_role_columns(batch, inside=())
+        batch, window = add_role_columns(batch, inside), Window([evidence, names])
         if isinstance(batch, EventBatch):
             record_names(names, batch.kind, batch.events)
         if isinstance(batch, EventBatch | FlowBatch):
             record_batch(evidence, batch)
-    channels = measure_channels(Window([evidence, names]))
-    return grade_signs(channels) if channels.height else channels
+    return window
 
 
-def case_of(capture: LabelledCapture, channels: pl.DataFrame) -> Case:
-    def among(side: str, addresses: Sequence[str]) -> pl.Series:
-        return format_addresses(channels[f"{side}_high"], channels[f"{side}_low"]).is_in(addresses)
+def build_case(capture: LabelledCapture, window: Window) -> Case:
+    """Measure and grade the channels of a capture, all of which is one window."""
+    channels = measure_channels(window, knows_inside=bool(capture.inside))
+    if channels.is_empty():
+        return Case(capture, channels)
+    if capture.infected and capture.hosts:
+        channels = channels.filter(_are_among(channels, "client", capture.hosts))
+    return Case(capture, grade_signs(channels))
 
-    if not capture.infected or channels.is_empty():
-        return Case(capture, channels, channels)
-    channels = channels.filter(among("client", capture.hosts)) if capture.hosts else channels
-    listed = channels.filter(among("server", capture.peers), swept=0) if capture.peers else channels
-    return Case(capture, channels, listed)
+
+def _are_among(channels: pl.DataFrame, side: str, addresses: Sequence[str]) -> pl.Series:
+    return format_addresses(channels[f"{side}_high"], channels[f"{side}_low"]).is_in(addresses)

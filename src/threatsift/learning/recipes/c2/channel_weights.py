@@ -13,7 +13,7 @@ from threatsift.detectors.c2.first_signs import regrade_as_fitted
 from threatsift.detectors.c2.signs import AGGRAVATING, BEHAVIOURS, EXCUSING, SIGNS, TRAITS
 from threatsift.detectors.c2.weights import Weights
 from threatsift.learning.recipes.c2.cases import Case
-from threatsift.learning.recipes.c2.generated import generated_beacons
+from threatsift.learning.recipes.c2.generated import generate_beacons
 
 # Weights start here and are pulled back here, so that a sign that the data lacks still counts.
 _PRIOR = {
@@ -33,7 +33,7 @@ _SHARPNESS = 4
 
 def fit_weights(cases: Sequence[Case]) -> Weights:
     """Logistic regression on a soft maximum over each capture's channels. No weight may change its sign."""
-    cases = [case for case in (*cases, *generated_beacons()) if case.listed.height and _has_something_to_teach(case)]
+    cases = [case for case in (*cases, *generate_beacons()) if case.listed.height and _has_something_to_teach(case)]
     bags = [np.unique(case.listed.select(*SIGNS, one=1.0).to_numpy(), axis=0) for case in cases]
     rows, sizes = np.concatenate(bags), np.array([len(bag) for bag in bags])
     starts, labels = np.cumsum(sizes) - sizes, np.array([case.capture.infected for case in cases], float)

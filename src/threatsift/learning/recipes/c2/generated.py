@@ -1,4 +1,4 @@
-"""Long runs of check-ins and of honest polling, which the short real captures lack. They are never tested on."""
+"""Long runs of check-ins, which the short real captures lack. They are never tested on."""
 
 from functools import cache
 
@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift.learning.data.labelled_captures import LabelledCapture
-from threatsift.learning.recipes.c2.cases import Case, channels_of
+from threatsift.learning.recipes.c2.cases import Case, build_case, collect_evidence
 from threatsift.records.batches import FlowBatch
 from threatsift.traffic.flows.schema import ANNOTATIONS, SCHEMA
 from threatsift.traffic.packets.schema import ACK, FIN, IPV4_PREFIX, SYN, TCP
@@ -15,7 +15,8 @@ _CLIENT, _SERVER = IPV4_PREFIX | 10 << 24 | 5, IPV4_PREFIX | 198 << 24 | 18 << 1
 
 
 @cache
-def generated_beacons(count: int = 12) -> list[Case]:
+def generate_beacons(count: int = 12) -> list[Case]:
+    """Make beacons of several lengths, intervals and amounts of jitter, the same ones each time."""
     random, cases = np.random.default_rng(0), []
     for _ in range(count):
         beats, jitter = int(10 ** random.uniform(1.3, 2.5)), random.choice([0.001, 0.1, 0.3])
@@ -33,6 +34,7 @@ def generated_beacons(count: int = 12) -> list[Case]:
             **dict.fromkeys(("fwd_packets", "bwd_packets"), 5),
             **dict.fromkeys(("fwd_tcp_flags", "bwd_tcp_flags"), SYN | ACK | FIN),
         )
-        channels = channels_of([FlowBatch(flows.cast(pl.Schema(SCHEMA)))])
-        cases.append(Case(LabelledCapture("generated", True, "generated"), channels, channels))
+        window = collect_evidence([FlowBatch(flows.cast(pl.Schema(SCHEMA)))])
+        assert window
+        cases.append(build_case(LabelledCapture("generated", True, "generated"), window))
     return cases
