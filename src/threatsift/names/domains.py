@@ -44,6 +44,7 @@ def describe_hosts(names: pl.Series) -> pl.DataFrame:
         is_popular=~is_open & _popular_sites().holds(rows["site"]),
         is_open_service=is_open,
         is_dynamic=pl.col("is_shared") & pl.col("suffix").str.contains(place_pattern("dynamic_suffixes")),
+        has_abused_suffix=pl.col("suffix").str.contains(place_pattern("abused_suffixes")),
         is_local_name=name.str.contains(_LOCAL),
         has_unknown_suffix=~name.str.contains(f"{_LOCAL}|{_RESERVED}") & ~has_known_ending(rows["suffix"]),
         surprise=_measure_surprise(rows["site"]),

@@ -20,7 +20,8 @@ from threatsift.traffic.records import or_zero
 
 col = pl.col
 NAME_FACTS = (
-    "is_popular", "is_open_service", "is_dynamic", "is_shared", "is_local_name", "has_unknown_suffix", "surprise",
+    "is_popular", "is_open_service", "is_dynamic", "is_shared", "is_local_name", "has_unknown_suffix",
+    "has_abused_suffix", "surprise",
 )  # fmt: skip
 _MEASURED = (
     "protocol", "route", "start_us", "client_port", "seconds", "sent", "received", "packets", "failed", "midway",

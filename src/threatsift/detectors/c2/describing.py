@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from threatsift.detectors.c2.explaining import explain_channel
+from threatsift.detectors.c2.explaining import explain_channel, name_peer
 from threatsift.detectors.c2.families import find_resemblance
 from threatsift.detectors.c2.weights import Weights
 from threatsift.records.findings import FindingKind, utc_time
@@ -35,10 +35,12 @@ def describe_channel(
     title, reasons, behaviours = explain_channel(channel, weights.weights)
     if family := find_resemblance(channel, weights.families):
         title += f"; resembles {family}"
-        reasons.append(f"port, interval and size resemble {family}'s check-ins")
+        reasons.append(f"its request, port and interval resemble {family}'s check-ins")
     is_sweep, protocol = channel["swept"] > 0, "tcp" if channel["protocol"] == TCP else "udp"
     name = None if is_sweep else channel["name"]
     details = {each: round(value, 3) if isinstance(value := channel[each], float) else value for each in _MEASURES}
+    if channel["size"] is None and not (channel["bytes_sent"] or channel["bytes_received"] or channel["failed_share"]):
+        details |= {"bytes_sent": None, "bytes_received": None}
     details |= {
         "protocol": protocol,
         "connections": channel["total"],
@@ -46,6 +48,7 @@ def describe_channel(
         "resembles": family,
         "starts_s": [round(start - channel["first_us"] / 1e6, 1) for start in channel["starts_s"]] if alert else [],
         "addresses": channel["addresses"],
+        "companions": [name_peer(each, defanged=False) for each in channel["companions"] or ()],
         **{each: channel[each] for each in _SEEN},
         **_list_first_ids(channel, client),
     }

@@ -8,8 +8,9 @@ import polars as pl
 from threatsift._util.phrases import listed
 from threatsift.detectors.c2.connections import ENDPOINTS
 from threatsift.detectors.c2.describing import describe_channel
+from threatsift.detectors.c2.families import REQUEST_SHAPE
 from threatsift.detectors.c2.features import measure_channels
-from threatsift.detectors.c2.first_signs import regrade_as_fitted
+from threatsift.detectors.c2.scoring import WEAK, add_company, score_alone
 from threatsift.detectors.c2.signs import grade_signs
 from threatsift.detectors.c2.tables import TABLES, record_batch
 from threatsift.detectors.c2.weights import Weights
@@ -49,10 +50,12 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
     def judge(self, window: Window, include_all: bool) -> Iterator[Finding]:
         least = 0 if include_all else self.model.threshold
         knows_inside = bool(self.context.settings.inside)
-        channels = measure_channels(window, knows_inside, lambda channels: self._score(channels)["score"] >= least)
+        kept = min(least, WEAK)
+        channels = measure_channels(window, knows_inside, lambda channels: self._score(channels)["score"] >= kept)
         if channels.is_empty():
             return
-        channels = self._score(channels).filter(col("score") >= least)
+        channels = add_company(self._score(channels), self._weights).filter(col("score") >= least)
+        channels = channels.with_columns(request_shape=REQUEST_SHAPE)
         channels = channels.sort("score", "count", *ENDPOINTS, "name", descending=True)
         peer = pl.when(col("swept") > 0).then(col("port").cast(pl.UInt64)).otherwise("peer")
         for channel in channels.filter(pl.struct("client", peer=peer).is_first_distinct()).iter_rows(named=True):
@@ -72,5 +75,4 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
 
     def _score(self, channels: pl.DataFrame) -> pl.DataFrame:
         """Add the graded signs and the `score` to measured channels."""
-        parts = (regrade_as_fitted(grade_signs(part), self._weights) for part in channels.iter_slices(_GRADED_AT_ONCE))
-        return pl.concat(part.with_columns(score=self._weights.score()) for part in parts)
+        return pl.concat(score_alone(grade_signs(part), self._weights) for part in channels.iter_slices(_GRADED_AT_ONCE))

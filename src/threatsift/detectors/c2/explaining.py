@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from threatsift._util.phrases import counted, duration, size
+from threatsift._util.phrases import counted, duration, host_name, listed, size
 from threatsift.detectors.c2.signs import BEHAVIOURS, EXCUSING, TRAITS
 from threatsift.traffic import services
+from threatsift.traffic.addresses import endpoint_text
 
 Channel = Mapping[str, Any]
 
@@ -18,6 +19,8 @@ _TITLES = {
     "sweep": "Scanning for open ports",
     "failed_lookups": "A burst of lookups that appear to fail",
     "unknown_protocol": "An unknown protocol to an outside server",
+    "hands_over": "A one-way upload to a rare server",
+    "fetches_program": "A program fetched by something other than a web page",
     "mail_or_ftp": "Mail or FTP straight to an outside server",
     **dict.fromkeys(("nameless_tls", "self_signed", "odd_certificate", "rare_fingerprint"), "TLS unlike a browser's"),
     **dict.fromkeys(
@@ -35,6 +38,10 @@ _WORDS = {
     "no_agent": "its requests have no user agent",
     "no_accept": "its requests have no Accept header",
     "old_http": "it speaks HTTP/1.0",
+    "fetches_program": "it asks for a program or a script, and no web page prompted that",
+    "abused_suffix": "the name is under a top-level domain that criminals favour",
+    "mail_client": "it reads a mailbox, as mail programs do",
+    "ftp_download": "it fetches files by FTP",
     "bad_host": "the host that it asks for is no valid Internet name",
     "request_to_address": "it asks for a bare address",
     "nameless_tls": "its TLS hello names no server",
@@ -59,12 +66,15 @@ _LEAST_PUSH = 0.4
 
 
 def explain_channel(channel: Channel, weights: Mapping[str, float]) -> tuple[str, list[str], list[str]]:
-    """A title, the reasons in the order of their weight in the score, and the behaviours among them."""
+    """Return a title, the reasons in the order of their weight in the score, and the behaviours among them."""
     pushes = {name: weight * channel[name] for name, weight in weights.items()}
     moved = sorted((name for name in pushes if abs(pushes[name]) >= _LEAST_PUSH), key=lambda name: -pushes[name])
     behaviours = [name for name in moved if name in BEHAVIOURS]
     reasons = [("but " if name in EXCUSING else "") + _describe_sign(name, channel) for name in moved]
     reasons = list(dict.fromkeys(reasons))
+    if channel["companions"]:
+        others = listed([name_peer(each) for each in channel["companions"]])
+        reasons.append(f"within minutes the host also made doubtful connections to {others}")
     signs = [name for name in moved if name in BEHAVIOURS or name in TRAITS]
     if not behaviours:
         title = next((_TITLES[name] for name in signs if name in _TITLES), _OF_THE_PEER)
@@ -75,22 +85,44 @@ def explain_channel(channel: Channel, weights: Mapping[str, float]) -> tuple[str
     return "A burst of failed lookups" if is_known_to_fail else _TITLES[behaviours[0]], reasons, behaviours
 
 
+def name_peer(channel: Channel, defanged: bool = True) -> str:
+    """Write a channel's name, or else its address, with its port."""
+    if not channel["name"]:
+        return endpoint_text(channel["server_high"], channel["server_low"], channel["port"])
+    return f"{host_name(channel['name']) if defanged else channel['name']}:{channel['port']}"
+
+
+def _describe_visits(channel: Channel) -> str:
+    """Count the connections, and also the requests where those keep the rhythm on connections that stay open."""
+    connections = counted(channel["total"], "connection")
+    if channel["visits"] <= channel["connections"]:
+        return connections
+    return f"{counted(max(channel['requests'], channel['visits']), 'request')} on {connections}"
+
+
+def _describe_sizes(channel: Channel) -> list[str]:
+    """Say how large the exchanges are, or nothing if the input does not show that."""
+    if channel["size"] is None or channel["visits"] > channel["connections"]:
+        return []
+    usual = size(channel["size"])
+    return [f"the same size each time ({usual})" if channel["same_size"] >= 0.8 else f"about {usual} each"]
+
+
 def _describe_sign(sign: str, channel: Channel) -> str:
     if sign in _WORDS:
         return _WORDS[sign]
     speaks = services.NAMES.get(channel["service"])
     connections = counted(channel["total"], "connection")
-    held, usual = duration(channel["longest_s"]), size(channel["size"] or 0)
+    held = duration(channel["longest_s"])
     rate = channel["connections"] / max(channel["recent_s"], 1)
     rhythm = f"every {duration(channel['interval_s'])} ± {duration(max(channel['jitter_s'], 0.001))}"
     if channel["controllers"] > 1:
         rhythm += f" in turn with {counted(channel['controllers'] - 1, 'other server')}"
-    sizes = f"the same size each time ({usual})" if (channel["same_size"] or 0) >= 0.8 else f"about {usual} each"
     return {
-        "check_ins": f"{connections}, {rhythm}, {sizes}",
+        "check_ins": ", ".join([_describe_visits(channel), rhythm, *_describe_sizes(channel)]),
         "retries": f"{connections}, of which {channel['failed_share']:.0%} failed"
         + (f", {rhythm}" if channel["regularity"] >= 0.8 else ""),
-        "repeats": f"{connections}, {sizes}",
+        "repeats": ", ".join([connections, *_describe_sizes(channel)]),
         "heartbeat": f"one connection stayed open for {held}, with {channel['long_packets']:,.0f} small packets",
         "upload": f"in {held} it sent {size(channel['long_sent'])} and received {size(channel['long_received'])}",
         "sweep": f"{channel['swept']:,} of {channel['tried']:,} addresses did not accept on port {channel['port']}",
@@ -105,6 +137,9 @@ def _describe_sign(sign: str, channel: Channel) -> str:
         "rare_fingerprint": f"its TLS fingerprint is rare here: {counted(channel['fingerprint_users'] or 0, 'host')}",
         "strange_port": f"it speaks {speaks} on port {channel['port']}",
         "mail_or_ftp": f"it sent {size(channel['bytes_sent'])} by {speaks}",
+        "hands_over": f"it sent {size(channel['bytes_sent'])} and received {size(channel['bytes_received'])}",
+        "monitor": f"the host polls {channel['sites_on_timer']:,} sites on this one timer, as a monitor does",
+        "common_software": f"{channel['users']:,} of {channel['hosts']:,} hosts use this server",
         "several_hosts": f"{channel['users_checking_in']:,} hosts check in with this rare server",
         "after_download": "it began within minutes of the download of a program",
         "after_address_check": "it began just after the host asked a service for its public address",

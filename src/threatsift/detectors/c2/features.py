@@ -9,10 +9,11 @@ from threatsift.detectors.c2.channels import NAME_FACTS, Traffic, group_into_cha
 from threatsift.detectors.c2.connections import CLIENT, SERVER
 from threatsift.detectors.c2.crowd import LEAST_FAVOURABLE, add_crowd, take_census
 from threatsift.detectors.c2.events import add_events
-from threatsift.detectors.c2.services import IS_SERVICE, IS_WEB
+from threatsift.detectors.c2.services import IS_REMOTE_CONTROL, IS_SERVICE, IS_WEB
 from threatsift.detectors.c2.shapes import LATEST, add_rotation, measure_shapes
 from threatsift.tables.grouping import positions
 from threatsift.tables.windows import Window
+from threatsift.traffic import services
 from threatsift.traffic.packets.schema import TCP
 
 col = pl.col
@@ -22,6 +23,7 @@ _SAME = (*CLIENT, *SERVER, "client", "peer", "port", "protocol", "name", "site",
 _GREATEST = ("client_is_local", "server_is_local", "by_proxy", "looked_up", "service", "last_us")
 _SUMMED = ("count", "bytes_sent", "bytes_received", "unrecognised")
 _FEWEST_SWEPT, _FEWEST_SPRAYED = 10, 30
+_LEAST_TRADING_SHARE = 0.1
 # Services that tell a host its public address, which malware asks for first.
 _ADDRESS_CHECKS = (
     r"(^|\.)(ipify|ipinfo|icanhazip|ip-api|ipecho|ifconfig|checkip|whatismyip\w*|myexternalip|wtfismyip)\."
@@ -41,7 +43,7 @@ def measure_channels(
         if traffic is None:
             continue
         channels = _add_timing(_add_host_context(_total_channels(traffic.routes)), traffic)
-        channels = add_events(channels, traffic.routes, part)
+        channels = add_events(_add_shared_timers(_add_ftp(channels)), traffic.routes, part)
         censuses.append(take_census(channels))
         channels = _merge_sweeps(channels)
         if find_suspects:
@@ -88,12 +90,31 @@ def _add_host_context(channels: pl.DataFrame) -> pl.DataFrame:
 
 
 def _add_timing(channels: pl.DataFrame, traffic: Traffic) -> pl.DataFrame:
+    """Add each channel's rhythm and sizes."""
     shapes, starts = measure_shapes(traffic.connections, traffic.requests)
     places = positions(channels["channel"].to_numpy(), shapes["channel"].to_numpy())
     channels = channels.hstack(shapes.drop("channel")[places])
     # Of a busy channel only the latest records are measured, so its connections are scaled up from those.
     total = (channels["connections"] * channels["count"] / channels["records"]).round().cast(pl.Int64)
     return add_rotation(channels.hstack([total.alias("total")]), starts)
+
+
+def _add_ftp(channels: pl.DataFrame) -> pl.DataFrame:
+    """Mark a host's channels with an FTP server from which it fetched more than it sent."""
+    is_ftp, server = col("service").eq_missing(services.FTP), ("client", *SERVER)
+    if not channels.select(is_ftp.any()).item():
+        return channels.with_columns(fetches_by_ftp=False)
+    fetched = (col("bytes_received") - col("bytes_sent")).filter(~is_ftp).sum().over(server)
+    return channels.with_columns(fetches_by_ftp=is_ftp.any().over(server) & (fetched > 0))
+
+
+def _add_shared_timers(channels: pl.DataFrame) -> pl.DataFrame:
+    """Count the different sites that a host polls at each channel's interval, to the second."""
+    is_polled = (col("beats") >= 8) & (col("jitter_s") < 1) & (col("failed_share") < 0.5) & col("site").is_not_null()
+    if channels.select(is_polled.sum()).item() < 2:
+        return channels.with_columns(sites_on_timer=pl.lit(0, pl.UInt32))
+    sites = col("site").filter(is_polled).n_unique().over("client", col("interval_s").round())
+    return channels.with_columns(sites_on_timer=sites * is_polled)
 
 
 def _merge_sweeps(channels: pl.DataFrame) -> pl.DataFrame:
@@ -106,6 +127,11 @@ def _merge_sweeps(channels: pl.DataFrame) -> pl.DataFrame:
     )
     channels = channels.with_columns(swept=is_silent.sum().over(port), tried=pl.len().over(port))
     is_swept = is_silent & (col("swept") >= _FEWEST_SWEPT) & (col("swept") > col("tried") / 2)
+    if channels.select(is_swept.any()).item():
+        # A peer-to-peer node dials many in vain, but it also trades with many.
+        trades = ((col("bytes_sent") > 0) & (col("bytes_received") > 0) & (col("failed_share") < 1)).sum().over(port)
+        is_odd = ~col("is_service") & ~col("is_web") & ~col("is_local") & ~IS_REMOTE_CONTROL
+        is_swept &= ~(is_odd & (trades >= _FEWEST_SWEPT) & (trades >= _LEAST_TRADING_SHARE * col("tried")))
     if not channels.select(is_swept.any()).item():
         return channels.with_columns(col("swept") * 0)
     sweeps = channels.filter(is_swept).with_columns(

@@ -9,10 +9,14 @@ _AGENT, _HEADERS = col("user_agent"), "," + col("header_names").str.to_lowercase
 _TARGET = col("uri").str.replace(r"^(?i)https?://[^/]*", "")
 _PATH = _TARGET.str.replace(r"\?.*", "")
 _IS_UNPROMPTED = col("referrer").fill_null("") == ""
-_IS_POST = col("method").is_in(["POST", "PUT"])
 _AS_BROWSER = _AGENT.str.contains(r"^Mozilla/")
 # What a library calls itself when its user has set nothing.
 _LIBRARY = r"(?i)^(Go-http-client|python|curl|wget|libcurl|Java/|WinHTTP|AutoIt|NSIS|.*PowerShell)"
+# A product that borrows a browser's prefix and then gives its own name and version: "Mozilla/4.0 (compatible; FCT 5.4".
+_NAMES_ITSELF = _AGENT.str.extract(r"\(compatible; ([A-Za-z][A-Za-z .-]*)[ /]v?\d").str.contains("(?i)MSIE|^Win").not_()
+# Asking whether a certificate is revoked is a POST too.
+_IS_POST = col("method").is_in(["POST", "PUT"]) & ~col("request_type").str.contains("ocsp").fill_null(False)
+_PROGRAM = r"(?i)\.(exe|dll|scr|ps1|bat|vbs|hta|jar)$"
 _STANDARD_HEADER = (
     r"^(accept(-\w+)?|content-\w+|host|user-agent|(proxy-)?connection|keep-alive|cache-control|pragma|referer|cookie"
     r"|expect|dnt|ua-cpu|)$"
@@ -20,6 +24,7 @@ _STANDARD_HEADER = (
 
 
 def _lacks(header: str) -> pl.Expr:
+    """Tell whether a request lacks a header. This is null where the log does not list the headers."""
     return ~_HEADERS.str.contains(f",{header},", literal=True)
 
 
@@ -33,7 +38,8 @@ TRAITS = {
     "without_accept": _lacks("accept"),
     "in_http_1_0": col("version") == "1.0",
     "to_bad_host": col("host").str.contains(r"[^\w.:\[\]-]"),
-    "by_product": ~_AS_BROWSER & (_AGENT != "") & ~_AGENT.str.contains(_LIBRARY),
+    "for_programs": _IS_UNPROMPTED & _PATH.str.contains(_PROGRAM),
+    "by_product": (~_AS_BROWSER & (_AGENT != "") & ~_AGENT.str.contains(_LIBRARY)) | _NAMES_ITSELF,
     "with_own_headers": ~_HEADERS.str.split(",").list.eval(pl.element().str.contains(_STANDARD_HEADER)).list.all(),
     "referred": ~_IS_UNPROMPTED & ~_lacks("accept-language").fill_null(_IS_POST),
 }
@@ -41,6 +47,7 @@ TOTALS: dict[str, Combination] = {**dict.fromkeys(TRAITS, "sum"), "request": "ma
 
 
 def add_traits(requests: pl.DataFrame, name: pl.Expr) -> pl.DataFrame:
+    """Add each request's `name`, a 0 or 1 for each trait, and the words by which a finding shows it."""
     counted = {
         trait: (test & (col("method") != "CONNECT")).fill_null(False).cast(pl.Int64) for trait, test in TRAITS.items()
     }

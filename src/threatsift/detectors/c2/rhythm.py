@@ -20,15 +20,15 @@ _TOLERANCE, _WIDE_TOLERANCE = 0.35, 0.6
 
 
 def measure_rhythms(starts_us: Array, bounds: Array) -> Array:
-    """For each group, whose starts lie in order between two of the `bounds`. All is 0 where there is no gap."""
+    """Measure each group, whose starts lie in order between two of the `bounds`. All is 0 where there is no gap."""
     measures = np.zeros(len(bounds) - 1, _MEASURES)
     _measure(starts_us, bounds, np.empty(np.diff(bounds).max(initial=0)), measures)
     return measures
 
 
 @kernel
-def median(values: Array, count: int) -> Any:
-    """Of the first `count`, which it reorders (Hoare's selection)."""
+def find_median(values: Array, count: int) -> Any:
+    """Return the median of the first `count` values, and reorder them on the way (Hoare's selection)."""
     middle, first, last = count // 2, 0, count - 1
     while first < last:
         pivot, left, right = values[middle], first, last
@@ -64,7 +64,7 @@ def _measure(starts_us: Array, bounds: Array, gaps: Array, measures: Array) -> N
                     count, opening = count + 1, at
             if count == 0:
                 break
-            interval_s = median(gaps, count)
+            interval_s = find_median(gaps, count)
             beats = skipped = bounded = 0
             for at in range(count):
                 ratio = gaps[at] / interval_s
@@ -78,4 +78,4 @@ def _measure(starts_us: Array, bounds: Array, gaps: Array, measures: Array) -> N
             merit = min(beats, 30) * (regularity - 0.4)
             if merit > best_merit or (merit == best_merit and interval_s >= best.interval_s):
                 best_merit, best.beats, best.regularity, best.interval_s = merit, beats, regularity, interval_s
-                best.jitter_s, best.bounded_gaps = median(gaps, count), bounded / count
+                best.jitter_s, best.bounded_gaps = find_median(gaps, count), bounded / count

@@ -21,5 +21,6 @@ _WEB = (80, 443, 8080, 8443)
 _PORT, _IS_TCP = pl.col("port"), pl.col("protocol") == TCP
 IS_SERVICE = pl.when(_IS_TCP).then(_PORT.is_in(_APPLICATIONS_TCP)).otherwise(_PORT.is_in(_HOUSEKEEPING_UDP))
 IS_WEB = _PORT.is_in(_WEB)
+IS_MAILBOX = _IS_TCP & _PORT.is_in([110, 143, 993, 995])
 # Telnet and IRC: the remote controls of old botnets, which little else still uses across the internet.
 IS_REMOTE_CONTROL = _IS_TCP & (_PORT.is_in([23, 2323, 6697]) | _PORT.is_between(6660, 6669))

@@ -10,7 +10,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
-from threatsift.detectors.c2.rhythm import RHYTHM, measure_rhythms, median
+from threatsift.detectors.c2.rhythm import RHYTHM, find_median, measure_rhythms
 from threatsift.tables.factorize import Numbering
 from threatsift.tables.grouping import in_order, latest_of_each
 from threatsift.traffic.packets.schema import TCP
@@ -19,6 +19,7 @@ from threatsift.traffic.records import select, to_frame, to_records
 col = pl.col
 LATEST = 256
 _MOST_CONTROLLERS, _ALIKE = 8, 0.8
+_MOST_PACKETS_OF_FRAGMENT = 4
 # A record, or a whole connection that is made of several.
 _RECORD = np.dtype(
     [
@@ -27,19 +28,20 @@ _RECORD = np.dtype(
     ],
     align=True,
 )  # fmt: skip
-# Those that begin with `long` are of the longest connection.
+# `same_size` is the share of the connections within a tenth of the usual size, and `near_size` within half of it.
+# The measures that begin with `long` are of the longest connection.
 _SHAPE = np.dtype(
     [
-        ("failed_share", "f8"), ("same_size", "f8"), ("longest_s", "f8"), ("recent_s", "f8"), ("connections", "u4"),
-        ("records", "u4"), ("size", "f4"), ("request_size", "f4"), ("long_packets", "f4"), ("long_sent", "f4"),
-        ("long_received", "f4"), ("long_midway", "?"),
+        ("failed_share", "f8"), ("same_size", "f8"), ("near_size", "f8"), ("longest_s", "f8"), ("recent_s", "f8"),
+        ("connections", "u4"), ("records", "u4"), ("size", "f4"), ("request_size", "f4"), ("long_packets", "f4"),
+        ("long_sent", "f4"), ("long_received", "f4"), ("long_midway", "?"),
     ],
     align=True,
 )  # fmt: skip
 
 
 def measure_shapes(records: pl.DataFrame, requests: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A row for each channel, and the `channel` and `start_us` of the check-ins of those that may take turns.
+    """Return a row for each channel, and the `channel` and `start_us` of the check-ins of those that may take turns.
 
     `requests` has the times of those that a connection which stays open carries. Only the latest of either count.
     """
@@ -69,7 +71,8 @@ def measure_shapes(records: pl.DataFrame, requests: pl.DataFrame) -> tuple[pl.Da
         | to_frame(shapes).to_dict()
         | to_frame(measure_rhythms(starts_us, bounds)).to_dict()
     )
-    columns |= {name: columns[name].fill_nan(None) for name in ("size", "same_size")}
+    columns["visits"] = pl.Series(np.diff(bounds))
+    columns |= {name: columns[name].fill_nan(None) for name in ("size", "same_size", "near_size")}
     is_alike, counts = (shapes["same_size"] >= _ALIKE) & (shapes["connections"] > 1), np.diff(bounds)
     starts = {"channel": keys.repeat(counts * is_alike), "start_us": starts_us[is_alike.repeat(counts)]}
     return pl.DataFrame(columns), pl.DataFrame(starts)
@@ -86,9 +89,14 @@ def _add_requests(starts_us: Array, bounds: Array, numbers: Array, requests: pl.
 
 
 @kernel
-def _continues(record: Any, earlier: Any) -> Any:
-    """Meters cut a long connection into records, and may write one for each repeated SYN."""
-    patience_s = 2 if record.protocol != TCP else 86_400 if record.midway else 10
+def _is_continuation(record: Any, earlier: Any) -> Any:
+    """Tell whether a record belongs to the same connection as an earlier one from its source port.
+
+    Meters cut a long connection into records, and may write one for each repeated SYN. One that times an idle
+    connection out may record no flags for the rest, but those records are too short to hold a handshake and a close.
+    """
+    is_fragment = record.midway or (0 < record.packets <= _MOST_PACKETS_OF_FRAGMENT and not record.failed)
+    patience_s = 2 if record.protocol != TCP else 86_400 if is_fragment else 10
     silence_s = (record.start_us - earlier.start_us) / 1e6 - earlier.seconds
     return record.client_port > 0 and not (earlier.closed and not record.midway) and silence_s < patience_s
 
@@ -104,7 +112,7 @@ def _join_records(records: Array, first: int, last: int, whole: Array, numbers: 
         ):
             before -= 1
         end_us = record.start_us + np.float64(record.seconds) * 1e6
-        if before >= first and _continues(record, records[before]):
+        if before >= first and _is_continuation(record, records[before]):
             number = numbers[before - first]
             connection = whole[number]
             connection.sent += record.sent
@@ -152,17 +160,20 @@ def _measure(
                 values[sized] = connection.sent + connection.received
                 sized += 1
         start_bounds[channel + 1], shape.failed_share = started, failed / count
-        shape.size, same = median(values, sized) if sized else np.nan, 0
+        shape.size = find_median(values, sized) if sized else np.nan
+        same = near = 0
         for number in range(sized):
             same += abs(values[number] - shape.size) <= 0.1 * shape.size + 16
+            near += abs(values[number] - shape.size) <= 0.5 * shape.size + 16
         shape.same_size = same / sized if sized else np.nan
+        shape.near_size = near / sized if sized else np.nan
         for number in range(count):
             values[number] = whole[number].sent
-        shape.request_size = median(values, count)
+        shape.request_size = find_median(values, count)
 
 
 def add_rotation(channels: pl.DataFrame, starts: pl.DataFrame) -> pl.DataFrame:
-    """A host that takes turns among controllers keeps its rhythm only across all of them."""
+    """Give the channels of a host that takes turns among controllers the rhythm that it keeps across all of them."""
     is_alike = (channels["same_size"] >= _ALIKE) & (channels["connections"] > 1)
     is_alike &= ~(channels["is_service"] | channels["is_popular"])
     if is_alike.sum() < 2 or (alike := _find_rotations(channels.filter(is_alike))).is_empty():

@@ -1,13 +1,15 @@
 """The bundled `c2` model."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from threatsift.learning.data.labelled_captures import find_captures
+from threatsift.learning.data.labelled_captures import LabelledCapture, find_captures
 from threatsift.learning.data.labelled_tables import Labelling, Say
 from threatsift.learning.recipes.bundles import Built, Bundle, bundled
 from threatsift.learning.recipes.c2 import channel_weights, folds
-from threatsift.learning.recipes.c2.cases import load_cases
+from threatsift.learning.recipes.c2.cases import Case, load_cases
 from threatsift.learning.recipes.c2.recipe import FALSE_ALARMS, PROTOCOL, model_fields
 
 _SOURCES = [
@@ -38,8 +40,25 @@ _SOURCES = [
         "Authors of course and lab repositories; Kurose and Ross; Campos and OConnor, CSET 2021; and others",
         "Mostly none stated; no packet of theirs is shipped",
     ),
+    (
+        "Days of logs, benign and infected",
+        "DigitalCorpora and the Zeek project; Active Countermeasures; Stratosphere Laboratory; Open Threat Research "
+        "Forge; Google; Stamus Networks; and authors of small repositories",
+        "GPL, Apache-2.0 or none stated; no record of theirs is shipped",
+    ),
+    (
+        "Windows networks, benign and infected",
+        "elcabezzonn; the Zeek and Scapy projects; BruteShark; Unit 42; Corelight",
+        "BSD-style, GPL, ISC or none stated; no packet of theirs is shipped",
+    ),
     ("Popular sites", "Cisco Umbrella; Tranco (Le Pochat et al., 2019); published by the MISP project", "CC0"),
 ]
+_FOLDERS = {
+    "traffic": "captures with payloads",
+    "windows": "captures with payloads",
+    "captures": "headers and conn logs",
+    "networks": "sets of logs",
+}
 # A fifth of the families and of the benign publishers, drawn before any sign was designed.
 _SET_ASIDE = (
     "trickbot", "formbook", "transparent tribe", "globeimposter", "java rat", "locky", "deepred", "lokibot",
@@ -48,30 +67,47 @@ _SET_ASIDE = (
 )  # fmt: skip
 
 
-def c2(data: Path, say: Say) -> Built:
-    captures = find_captures([str(data / "traffic"), str(data / "captures")], Labelling(), say)
-    cases = load_cases(captures, Labelling())
-    aside = [case for case in cases if folds.group_of(case.capture) in _SET_ASIDE]
-    design = [case for case in cases if folds.group_of(case.capture) not in _SET_ASIDE]
-    in_folds = folds.cross_validated(design, FALSE_ALARMS)
-    with_payloads = [each for each in in_folds if Path(each.case.capture.path).is_relative_to(data / "traffic")]
-    without = [each for each in in_folds if Path(each.case.capture.path).is_relative_to(data / "captures")]
-    results = {
-        "families and benign publishers set aside before its design, per capture": folds.judged_by(
-            *channel_weights.fit(design, FALSE_ALARMS), aside
-        ),
-        f"{PROTOCOL}, on the captures with payloads that guided its design": with_payloads,
-        f"{PROTOCOL}, on the headers and conn logs that guided its design": without,
-    }
+# The same networks, as the listings of `captures` and of `networks` name them.
+_PUBLISHERS = {"ctu-campus": "stratosphere", "ctu-sme": "stratosphere", "ctu-home": "stratosphere", "cloud": "activecm"}
+
+
+def list_captures(data: Path, say: Say) -> list[LabelledCapture]:
+    """List the labelled traffic. An infection that several folders hold counts once, in its fullest copy."""
+    found = {name: find_captures([str(data / name)], Labelling(), say) for name in _FOLDERS}
+    # Its attacks are no control traffic, and its Zeek logs hold no connections.
+    windows = [each for each in found["windows"] if Path(each.path).parent.name in ("benign", "malware")]
+    fuller = [*windows, *found["networks"]]
+    copied = {text for each in fuller if each.infected for text in (each.origin, *each.other_paths)}
+    others = [each for each in (*found["traffic"], *found["captures"]) if copied.isdisjoint((each.origin, each.path))]
+    return [replace(each, network=_PUBLISHERS.get(each.network, each.network)) for each in (*others, *fuller)]
+
+
+def measure(cases: Sequence[Case], data: Path) -> dict[str, list[folds.Judged]]:
+    """Judge the cases in folds, apart from those that are set aside, and group them as the model's card does."""
+    design = [case for case in cases if folds.name_group(case.capture) not in _SET_ASIDE]
+    results = defaultdict(list)
+    for judged in folds.cross_validate(design, FALSE_ALARMS):
+        folder = Path(judged.case.capture.path).relative_to(data).parts[0]
+        results[f"{PROTOCOL}, on the {_FOLDERS[folder]} that guided its design"].append(judged)
+    return dict(sorted(results.items()))
+
+
+def build(data: Path, say: Say) -> Built:
+    """Measure `c2` on traffic that it was not fitted on, and then fit it on all."""
+    cases = load_cases(list_captures(data, say), Labelling())
+    aside = [case for case in cases if folds.name_group(case.capture) in _SET_ASIDE]
+    design = [case for case in cases if folds.name_group(case.capture) not in _SET_ASIDE]
+    protocol = "families and benign publishers set aside before its design, per capture"
+    results = {protocol: folds.judge_cases(*channel_weights.fit(design, FALSE_ALARMS), aside), **measure(cases, data)}
     weights, threshold = channel_weights.fit(cases, FALSE_ALARMS)
     model = bundled(
         "c2",
         _SOURCES,
         description="Hosts that talk to malware controllers. Many of its training addresses are model-labelled.",
-        results=[folds.scored(judged).result(protocol) for protocol, judged in results.items()],
-        **model_fields(replace(weights, families=channel_weights.family_profiles(cases)), threshold),
+        results=[folds.summarise(judged).result(protocol) for protocol, judged in results.items()],
+        **model_fields(replace(weights, families=channel_weights.list_family_profiles(cases)), threshold),
     )
     return model, {}
 
 
-MODELS = {"c2": Bundle(c2)}
+MODELS = {"c2": Bundle(build)}

@@ -38,8 +38,8 @@ def train(training: Training) -> Trained:
     training.refuse("trials", "select", "smote", "features")
     cases, rate = load_cases(captures, training.labelling), training.false_alarms or FALSE_ALARMS
     weights, threshold = channel_weights.fit(cases, rate)
-    weights = replace(weights, families=channel_weights.family_profiles(cases))
-    scored = folds.scored(folds.cross_validated(cases, rate))
+    weights = replace(weights, families=channel_weights.list_family_profiles(cases))
+    scored = folds.summarise(folds.cross_validate(cases, rate))
     model = training.model(**model_fields(weights, threshold), results=[scored.result(PROTOCOL)])
     rows = [{"sign": name, "weight": weight} for name, weight in weights.weights.items()]
     return Trained(model, {}, [Section("Model", f"Threshold {threshold:.4f}.", rows), *scored.sections(PROTOCOL)])
@@ -84,4 +84,4 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
         return Scored(samples["label"].to_numpy(), scores, samples["family"].to_numpy(), model.threshold)
     if not (cases := load_cases(captures, labelling)):
         raise InputError(f"there is no labelled capture or flow log in {', '.join(data)}")
-    return folds.scored(folds.judged_by(model.settings(Weights), model.threshold, cases))
+    return folds.summarise(folds.judge_cases(model.settings(Weights), model.threshold, cases))
