@@ -128,8 +128,9 @@ def _merge_sweeps(channels: pl.DataFrame) -> pl.DataFrame:
     channels = channels.with_columns(swept=is_silent.sum().over(port), tried=pl.len().over(port))
     is_swept = is_silent & (col("swept") >= _FEWEST_SWEPT) & (col("swept") > col("tried") / 2)
     if channels.select(is_swept.any()).item():
-        # A peer-to-peer node dials many in vain, but it also trades with many.
-        trades = ((col("bytes_sent") > 0) & (col("bytes_received") > 0) & (col("failed_share") < 1)).sum().over(port)
+        # A peer-to-peer node dials many in vain, but it also trades with many on that port, by TCP or UDP.
+        has_traded = (col("bytes_sent") > 0) & (col("bytes_received") > 0) & (col("failed_share") < 1)
+        trades = has_traded.sum().over("client", "port")
         is_odd = ~col("is_service") & ~col("is_web") & ~col("is_local") & ~IS_REMOTE_CONTROL
         is_swept &= ~(is_odd & (trades >= _FEWEST_SWEPT) & (trades >= _LEAST_TRADING_SHARE * col("tried")))
     if not channels.select(is_swept.any()).item():

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.tables.grouping import filtered
+from threatsift.tables.grouping import Combination, filtered
 from threatsift.tables.table import Totals
 from threatsift.traffic.addresses import are_within
 from threatsift.traffic.packets.schema import ACK, FIN, ICMP, SYN, TCP, UDP
@@ -18,7 +18,8 @@ SERVICE = ["dst_port", "protocol"]
 KEYS = [*ACTOR, *TARGET, *SERVICE]
 _LARGEST_DATAGRAM_BYTES = 600
 
-_declare = partial(Totals, keys=KEYS, columns={"answered": "max", "dst_is_local": "max"}, group=ACTOR)
+_COLUMNS: dict[str, Combination] = {"answered": "max", "dst_is_local": "max", "from_same_port": "min"}
+_declare = partial(Totals, keys=KEYS, columns=_COLUMNS, group=ACTOR)
 # Outsiders have tables of their own, so that a spoofed flood cannot push out what our hosts did.
 TABLES = {
     "own": _declare(what="probe's contacts"),
@@ -39,6 +40,7 @@ def extract_contacts(flows: pl.DataFrame) -> dict[str, pl.DataFrame]:
             **flows[*ACTOR, *SERVICE, "dst_is_local", "source"].to_dict(),
             **{name: flows[name].to_numpy() * is_named for name in TARGET},
             "answered": answered,
+            "from_same_port": flows["src_port"].to_numpy() == flows["dst_port"].to_numpy(),
             "time_us": flows["start_us"],
         }
     )

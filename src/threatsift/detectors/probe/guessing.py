@@ -117,15 +117,24 @@ def _mark_campaigns(pairs: pl.DataFrame, limits: Limits) -> pl.DataFrame:
     is_outsider = col("is_outsider")
     is_member = is_outsider & (col("is_guesser") | (col("is_failing") & (col("failed") >= _FEWEST_OF_MEMBER)))
 
-    def actors(among: pl.Expr) -> pl.Expr:
+    def count_actors(among: pl.Expr) -> pl.Expr:
         return pl.struct(ACTOR).hash().filter(among).n_unique()
 
     failed = col("failed").filter(is_member).sum()
     # On a busy site some users always fail, but most succeed.
     is_spread = (
-        (actors(is_member) >= limits.campaign_actors)
+        (count_actors(is_member) >= limits.campaign_actors)
         & (failed >= limits.campaign_logins)
         & (failed >= col("all_logins").first() / 2)
     )
-    is_crowd = actors(is_outsider & col("is_guesser")) >= limits.campaign_actors
-    return pairs.with_columns(in_campaign=is_member & (is_spread | is_crowd).over(LOGIN))
+    is_crowd = count_actors(is_outsider & col("is_guesser")) >= limits.campaign_actors
+    # One address that keeps a slow, steady pace may be a monitor. Many whose sessions are all alike share one tool.
+    is_slow = is_outsider & col("is_failing") & (col("short") >= _FEWEST_OF_MEMBER) & (look_up_service("factor") == 1)
+    short, size, size_squared = (col(name).filter(is_slow).sum() for name in ("short", "size", "size_squared"))
+    is_botnet = (
+        (count_actors(is_slow) >= 2 * limits.campaign_actors)
+        & (short >= limits.campaign_logins)
+        & (size_squared / short <= (1 + _MOST_SIZE_SPREAD**2) * (size / short) ** 2)
+    )
+    in_campaign = (is_member & (is_spread | is_crowd).over(LOGIN)) | (is_slow & is_botnet.over(LOGIN))
+    return pairs.with_columns(in_campaign=in_campaign.fill_null(False))

@@ -15,9 +15,11 @@ SCANNED_UDP_PORTS = (19, 69, 111, 137, 161, 389, 623, 1434, 1900, 3702, 5060, 56
 # BitTorrent, Gnutella, eMule, IPFS, Windows Delivery Optimization, Bitcoin, Tor, Syncthing and Ethereum.
 _PEER_PORTS = (*range(6881, 6890), 51413, 6346, 4662, 4001, 7680, 8333, 9001, 22000, 30303)
 _WEB_PORTS = (80, 443)
+# High TCP ports that worms and scanners look for. Many hosts answer on them, as a node's peers do.
+_SCANNED_TCP_PORTS = (1433, 2323, 2375, 3306, 3389, 5432, 5555, 5900, 6379, 7547, 8080, 8443, 9200, 27017, 37215)
 # A scanner tries a target a few times and moves on. A monitor, or the client of a dead server, keeps coming back.
 _MOST_TRIES, _BRIEF_US = 6, 120_000_000
-_FEWEST_NEIGHBOURS, _FEWEST_NETWORKS, _FEWEST_PEER_PORTS = 8, 20, 30
+_FEWEST_NEIGHBOURS, _FEWEST_NETWORKS, _FEWEST_PEER_PORTS, _FEWEST_TRADES = 8, 20, 30, 10
 
 _IS_TCP, _IS_LOW = col("protocol") == TCP, col("dst_port") < FIRST_HIGH_PORT
 _SUBNET = pl.struct("dst_high", col("dst_low") // 256).hash()
@@ -39,7 +41,7 @@ def find_scans(
     if suspects.is_empty():
         return pl.DataFrame()
     is_alive = is_among(TARGET, everything[ACTOR]) | is_among(TARGET, everything.filter("answered")[TARGET])
-    rows = rows.join(suspects, ACTOR, "semi").filter(~col("dst_port").is_in(_PEER_PORTS))
+    rows = _drop_peers(rows.join(suspects, ACTOR, "semi"))
     # A host that asked DNS for an outside address did not guess it.
     rows = rows.with_columns(missed=~col("answered") & (col("dst_is_local") | ~looked_up()))
     rows = rows.with_columns(
@@ -49,6 +51,19 @@ def find_scans(
     known = rows.filter("is_own")
     found = [_find_across_hosts(rows, limits), _find_across_ports(known, limits), _find_across_both(known, limits)]
     return pl.concat(part.select(rows.columns) for part in found).filter(col("dst_low") > 0).unique(KEYS)
+
+
+def _drop_peers(rows: pl.DataFrame) -> pl.DataFrame:
+    """Leave out the contacts of peer-to-peer nodes and mesh VPNs, which try many of their peers in vain."""
+    port, subnets = (*ACTOR, "dst_port"), _SUBNET.filter(~col("answered")).n_unique()
+    is_unsought = ~_IS_LOW & ~col("dst_port").is_in(SCANNED_UDP_PORTS + _SCANNED_TCP_PORTS)
+    traded = col("count").filter(col("answered") & ~col("dst_is_local")).sum()
+    is_scattered = (~col("answered")).sum() < _FEWEST_NEIGHBOURS * subnets
+    is_node = (traded >= _FEWEST_TRADES) & (traded >= (~col("answered")).sum() / 10) & is_scattered
+    # A mesh VPN tries its peers' private addresses from the very port on which it listens itself.
+    finds_paths = (col("protocol") == UDP) & col("from_same_port") & (is_scattered | (traded > 0)).over(port)
+    is_peer = is_unsought & (finds_paths | (is_node.over(port) & ~col("dst_is_local")))
+    return rows.filter(~col("dst_port").is_in(_PEER_PORTS), ~is_peer.fill_null(False))
 
 
 def _find_across_hosts(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
