@@ -14,6 +14,11 @@ _OF_ROUTES = (
     "route", "client_high", "client_low", "server_high", "server_low", "port", "protocol", "client_is_local",
     "server_is_local",
 )  # fmt: skip
+# What the tables have gained since, by their names.
+_NEW_COLUMNS = {
+    "requests": {"for_programs": pl.lit(0, pl.Int64)},
+    **{name: {"from_same_port": pl.lit(False)} for name in ("own", "others", "inbound")},
+}
 
 
 def upgrade_driver_state(state: State, inside: Sequence[str]) -> State:
@@ -42,6 +47,8 @@ def _upgrade_detector(state: State) -> State:
         tables["connections"] = (
             tables.pop("latest").join(tables.pop("totals").select(_OF_ROUTES), "route").drop("route")
         )
+    for name in tables.keys() & _NEW_COLUMNS.keys():
+        tables[name] = tables[name].with_columns(**_NEW_COLUMNS[name])
     values = {name: value for name, value in state.values.items() if name != "open"}
     return State(2, values, {name: _add_source(rows) for name, rows in tables.items() if rows.height})
 

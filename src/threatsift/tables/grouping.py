@@ -13,8 +13,8 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
 from threatsift.tables.factorize import Numbering, hashed
 
-Combination = Literal["first", "sum", "min", "max"]
-_REDUCTIONS = {"min": np.minimum, "max": np.maximum}
+Combination = Literal["first", "sum", "min", "max", "bitwise_or"]
+_REDUCTIONS = {"min": np.minimum, "max": np.maximum, "bitwise_or": np.bitwise_or}
 
 
 def positions(keys: Array, among: Array) -> Array:

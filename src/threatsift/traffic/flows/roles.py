@@ -19,6 +19,7 @@ from threatsift.traffic.packets.schema import ACK, SYN, TCP, UDP
 from threatsift.traffic.records import or_zero
 
 FIRST_HIGH_PORT, _FIRST_EPHEMERAL_PORT = 1024, 32_768
+_OTHER_SIDES = {"src": "dst", "dst": "src", "fwd": "bwd", "bwd": "fwd"}
 
 
 def add_sides(rows: pl.DataFrame, inside: Sequence[str]) -> pl.DataFrame:
@@ -37,6 +38,20 @@ def add_roles(flows: pl.DataFrame, inside: Sequence[str]) -> pl.DataFrame:
         "dst_bytes": _count_payload(flows, "bwd"),
     }
     return pl.DataFrame(flows.to_dict() | roles)
+
+
+def turn_to_client(flows: pl.DataFrame) -> pl.DataFrame:
+    """Swap the sides of the flows that begin with their server, so that `src` and `fwd` are always the client."""
+    is_turned = flows["src_is_server"]
+    if not is_turned.any():
+        return flows
+    columns = flows.to_dict()
+    for name in flows.columns:
+        side, _, rest = name.partition("_")
+        other = f"{_OTHER_SIDES.get(side)}_{rest}"
+        if other in columns:
+            columns[name] = flows[other].zip_with(is_turned, flows[name])
+    return pl.DataFrame(columns)
 
 
 def begin_with_server(flows: pl.DataFrame, is_inward: Array | bool = False) -> Array:

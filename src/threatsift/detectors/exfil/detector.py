@@ -1,0 +1,50 @@
+"""The exfil detector, which reports one finding for each host, peer and way in which data leaves."""
+
+from collections.abc import Iterable, Iterator
+
+from threatsift.detectors.exfil import describing, rules
+from threatsift.detectors.exfil.destinations import add_history, total_destinations
+from threatsift.detectors.exfil.limits import Limits
+from threatsift.detectors.exfil.tables import HOST, SERVER, TABLES, extract_rows
+from threatsift.detectors.interface import Context
+from threatsift.detectors.table_detector import TableDetector
+from threatsift.models.folder import Model
+from threatsift.records.batches import EventBatch, FlowBatch
+from threatsift.records.findings import Finding
+from threatsift.tables.table import HOUR_US
+from threatsift.tables.windows import Window
+
+
+class ExfilDetector(TableDetector[FlowBatch | EventBatch]):
+    """It takes DNS, HTTP and TLS events only so that the driver names its connections."""
+
+    tables = TABLES
+    needs_lone_packets = False
+    takes_samples = False
+
+    def __init__(self, model: Model, context: Context) -> None:
+        super().__init__(model, context)
+        self._limits = model.settings(Limits)
+
+    def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
+        if isinstance(batch, FlowBatch):
+            for name, rows in extract_rows(batch.flows).items():
+                self.evidence.add(name, rows)
+        return ()
+
+    def judge(self, window: Window, include_all: bool) -> Iterator[Finding]:
+        limits, scored = self._limits, []
+        destinations = total_destinations(window, 1e6 * limits.new_upload_mb, HOUR_US * limits.new_held_hours)
+        if destinations.height:
+            destinations = add_history(destinations, self.context.memory)
+            scored.append((rules.score_uploads(destinations, limits), describing.describe_upload))
+            scored.append((rules.score_long_connections(destinations, limits), describing.describe_long_connection))
+        if window["pings"].height:
+            scored.append((rules.score_pings(window["pings"], limits), describing.describe_tunnel))
+        for rows, describe in scored:
+            for row in rows.sort("score", *HOST, *SERVER, descending=True).iter_rows(named=True):
+                identity, score, fields = describe(row)
+                if score >= self.model.threshold:
+                    yield self.finding(identity, score, **fields)
+                elif include_all:
+                    yield self.finding(identity, score, **fields | {"verdict": "below threshold"})
