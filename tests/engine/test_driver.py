@@ -98,10 +98,10 @@ def test_pages_without_content_are_counted_and_never_clean(tmp_path):
     assert [(each.status, each.records, each.judged) for each in reports] == [("ok", 2, 1), ("error", 1, 0)]
 
 
-def test_flows_that_a_full_table_ends_are_counted(tmp_path):
+def test_a_flood_that_fills_the_flow_table_is_counted_and_loses_no_evidence(tmp_path):
     reports, path = [], write_pcap(tmp_path / "a.pcap", scenarios.flood(100_000, sources=1 << 30))
     list(threatsift.scan(path, detectors=["c2"], on_input=reports.append))
-    assert sum(reports[0].dropped.values()) > 0 and "flow table was full" in reports[0].message
+    assert reports[0].status == "ok" and "not also judged as flows of their own: 299," in reports[0].message
 
 
 def test_damaged_state_and_that_of_another_version_are_refused():

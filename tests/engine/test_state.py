@@ -19,7 +19,6 @@ import threatsift
 from tests.support import COMMAND, run, watched
 from tests.synthetic.beacons import CONTROLLER, HOST, beacon
 from tests.synthetic.captures import START_S
-from threatsift.detectors.c2.families import find_resemblance
 from threatsift.records.state import State
 
 
@@ -169,11 +168,6 @@ def test_a_collector_keeps_its_flood_open_across_a_restart(tmp_path, caplog):
     assert told(collect(netflow5(3000, int(time.time())), 15)) == [("10.0.0.1", "open")]
     assert told(collect(netflow5(3000, int(time.time())), 3)) == []
     assert "keeps 1 alert open" in caplog.text
-
-
-def test_handshakes_without_their_connections_resemble_no_family():
-    channel = {"check_ins": 1, "port": 443, "protocol": 6, "interval_s": 60, "jitter_s": 0, "size": None}
-    assert find_resemblance(channel, [{**channel, "size": 500, "family": "any"}]) is None
 
 
 def test_a_running_watch_follows_current_to_a_new_folder(zeek):

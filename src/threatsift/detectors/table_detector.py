@@ -67,7 +67,11 @@ class TableDetector(Detector[Consumed]):
         found: dict[str, Finding] = {}
         for span_us in plan_spans(hours, ZoneInfo(zone) if zone else UTC, self.longest_window_hours):
             _add_findings(found, self.judge(Window([self.evidence, self.context.names], span_us), include_all))
-        return list(found.values())
+        if self.context.memory is None:
+            return list(found.values())
+        from threatsift.detectors.peer_history import add_peer_history
+
+        return add_peer_history(list(found.values()), self.context.memory)
 
 
 def _add_findings(found: dict[str, Finding], new: Iterable[Finding]) -> None:

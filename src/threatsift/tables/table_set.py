@@ -99,6 +99,7 @@ class TableSet:
             self._make_room(name, room)
 
     def _make_room(self, name: str, room: int) -> None:
+        self._new_rows[name] = 0
         if self._compact(name).height <= room:
             return
         if self._is_live or not self.tables[name].spills:
@@ -114,7 +115,6 @@ class TableSet:
         frames = self._frames[name]
         if len(frames) > 1:
             frames[:] = [self.tables[name].combine(pl.concat(frames, how="diagonal_relaxed"), by_hour=True)]
-        self._new_rows[name] = 0
         return frames[0]
 
     def _evict(self, name: str, room: int, why: str) -> None:

@@ -42,7 +42,7 @@ def alerts(*inputs, **options):
 )
 def test_hancitors_check_in_is_the_top_finding(captures, name, peer):
     top = alerts(captures / name)[0]
-    assert top.peer == peer and "resembles Hancitor" in top.title
+    assert top.peer == peer and top.title.startswith("Regular check-ins")
     assert "the same size each time" in top.reasons[0]
 
 
@@ -51,7 +51,7 @@ def test_retraining_on_a_sample_holds_on_the_rest(data):
     found = find_captures([str(data / "traffic")], Labelling(), print)
     found = sorted(found, key=lambda each: Path(each.path).stat().st_size)
     sample = [capture for label in (True, False) for capture in [each for each in found if each.infected == label][:24]]
-    judged = folds.cross_validated(load_cases(sample, Labelling()), FALSE_ALARMS)
+    judged = folds.cross_validate(load_cases(sample, Labelling()), FALSE_ALARMS)
     alerted = Counter(each.case.capture.infected for each in judged if each.score >= each.threshold)
     assert len(judged) == 48 and alerted[True] >= 14 and alerted[False] <= 2
 

@@ -10,6 +10,7 @@ from threatsift.detectors.c2.connections import ENDPOINTS
 from threatsift.detectors.c2.describing import describe_channel
 from threatsift.detectors.c2.families import REQUEST_SHAPE
 from threatsift.detectors.c2.features import measure_channels
+from threatsift.detectors.c2.new_peers import NewPeers
 from threatsift.detectors.c2.scoring import WEAK, add_company, score_alone
 from threatsift.detectors.c2.signs import grade_signs
 from threatsift.detectors.c2.tables import TABLES, record_batch
@@ -20,6 +21,7 @@ from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.findings import Finding
 from threatsift.records.state import State
+from threatsift.tables.table import DAY_US, HOUR_US
 from threatsift.tables.windows import Window
 
 col = pl.col
@@ -28,6 +30,8 @@ _EVIDENCE = {"flows": "flows", "sizes": "byte counts", "dns": "DNS", "http": "HT
 
 
 class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
+    """Keeps connections and events, and weighs the signs of each channel."""
+
     tables = TABLES
     needs_lone_packets = False
     takes_samples = False
@@ -49,12 +53,19 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
 
     def judge(self, window: Window, include_all: bool) -> Iterator[Finding]:
         least = 0 if include_all else self.model.threshold
-        knows_inside = bool(self.context.settings.inside)
-        kept = min(least, WEAK)
-        channels = measure_channels(window, knows_inside, lambda channels: self._score(channels)["score"] >= kept)
+        new_peers = self._open_memory(window)
+
+        def find_suspects(channels: pl.DataFrame) -> pl.Series:
+            is_suspect = self._score(channels)["score"] >= min(least, WEAK)
+            return is_suspect | new_peers.find(channels) if new_peers else is_suspect
+
+        channels = measure_channels(window, bool(self.context.settings.inside), find_suspects)
         if channels.is_empty():
             return
-        channels = add_company(self._score(channels), self._weights).filter(col("score") >= least)
+        channels = add_company(self._score(channels), self._weights)
+        if new_peers:
+            channels = new_peers.raise_scores(channels, self._weights)
+        channels = channels.filter(col("score") >= least)
         channels = channels.with_columns(request_shape=REQUEST_SHAPE)
         channels = channels.sort("score", "count", *ENDPOINTS, "name", descending=True)
         peer = pl.when(col("swept") > 0).then(col("port").cast(pl.UInt64)).otherwise("peer")
@@ -73,6 +84,17 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
         missing = [words for kind, words in _EVIDENCE.items() if kind not in self._kinds]
         return [f"c2 had no {listed(missing, 'or')} to go by"] if missing and self._kinds else []
 
+    def _open_memory(self, window: Window) -> NewPeers | None:
+        """Return the memory of the days before the window's last 24 hours, or None if there is none."""
+        memory, hours = self.context.memory, self.evidence.hours
+        if memory is None or not hours:
+            return None
+        start_us, end_us = window.span_us or (min(hours) * HOUR_US, (max(hours) + 1) * HOUR_US)
+        time_us = max(start_us, end_us - DAY_US)
+        return NewPeers(memory, time_us) if memory.count_days(time_us) else None
+
     def _score(self, channels: pl.DataFrame) -> pl.DataFrame:
         """Add the graded signs and the `score` to measured channels."""
-        return pl.concat(score_alone(grade_signs(part), self._weights) for part in channels.iter_slices(_GRADED_AT_ONCE))
+        return pl.concat(
+            score_alone(grade_signs(part), self._weights) for part in channels.iter_slices(_GRADED_AT_ONCE)
+        )

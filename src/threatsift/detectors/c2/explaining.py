@@ -72,6 +72,8 @@ def explain_channel(channel: Channel, weights: Mapping[str, float]) -> tuple[str
     behaviours = [name for name in moved if name in BEHAVIOURS]
     reasons = [("but " if name in EXCUSING else "") + _describe_sign(name, channel) for name in moved]
     reasons = list(dict.fromkeys(reasons))
+    if channel.get("new_peer"):
+        reasons.append("it keeps this up for hours with a rare peer that came to the network only lately")
     if channel["companions"]:
         others = listed([name_peer(each) for each in channel["companions"]])
         reasons.append(f"within minutes the host also made doubtful connections to {others}")
@@ -95,6 +97,8 @@ def name_peer(channel: Channel, defanged: bool = True) -> str:
 def _describe_visits(channel: Channel) -> str:
     """Count the connections, and also the requests where those keep the rhythm on connections that stay open."""
     connections = counted(channel["total"], "connection")
+    if channel.get("earlier_visits"):
+        return f"{connections}, and {channel['earlier_visits']:,} on earlier days"
     if channel["visits"] <= channel["connections"]:
         return connections
     return f"{counted(max(channel['requests'], channel['visits']), 'request')} on {connections}"
@@ -113,7 +117,7 @@ def _describe_sign(sign: str, channel: Channel) -> str:
         return _WORDS[sign]
     speaks = services.NAMES.get(channel["service"])
     connections = counted(channel["total"], "connection")
-    held = duration(channel["longest_s"])
+    held, lasted_s = duration(channel["longest_s"]), (channel["last_us"] - channel["first_us"]) / 1e6
     rate = channel["connections"] / max(channel["recent_s"], 1)
     rhythm = f"every {duration(channel['interval_s'])} ± {duration(max(channel['jitter_s'], 0.001))}"
     if channel["controllers"] > 1:
@@ -145,7 +149,7 @@ def _describe_sign(sign: str, channel: Channel) -> str:
         "after_address_check": "it began just after the host asked a service for its public address",
         "host_fails_lookups": f'{channel["host_no_such_name"]:,} of the host\'s lookups were answered "no such name"',
         "odd_port": f"port {channel['port']} is that of no common service",
-        "persistence": f"it kept its rhythm for {duration((channel['last_us'] - channel['first_us']) / 1e6)}",
+        "persistence": f"it kept its rhythm for {duration(max(lasted_s, channel['beats'] * channel['interval_s']))}",
         "known_service": f"port {channel['port']} is that of a service that polls or idles by design",
         "shared_server": f"{channel['users']:,} hosts use this server",
         "large_provider": f"the host also uses {counted(channel['neighbours'], 'server')} in the same address range",

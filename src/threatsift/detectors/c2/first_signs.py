@@ -5,7 +5,7 @@ A weight holds only for the grading that it was fitted on, so such a folder keep
 
 import polars as pl
 
-from threatsift.detectors.c2.signs import _SAME_SIZE, _HAS_NO_SIZES, _KEEPS_TIME, _NATS_PER_BEAT, _TINY
+from threatsift.detectors.c2.signs import _HAS_NO_SIZES, _KEEPS_TIME, _NATS_PER_BEAT, _SAME_SIZE, _TINY
 from threatsift.detectors.c2.weights import Weights
 from threatsift.tables.ramps import log_ramp, ramp
 

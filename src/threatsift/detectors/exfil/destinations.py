@@ -12,7 +12,7 @@ from threatsift.names.lists import place_pattern
 from threatsift.tables.table import DAY_US
 from threatsift.tables.windows import Window
 from threatsift.traffic.addresses import format_addresses
-from threatsift.traffic.name_index import name_connections
+from threatsift.traffic.name_index import is_looked_up, name_connections
 from threatsift.traffic.packets.schema import TCP
 
 if TYPE_CHECKING:
@@ -45,15 +45,15 @@ def _total_part(window: Window, least_sent: float, least_held_us: float) -> pl.D
     if rows.is_empty():
         return pl.DataFrame()
     rows = name_connections(rows, window)
+    # Anyone can claim a good name. It does not count if DNS gave it other addresses, and gave this one to no name.
+    is_false = col("resolved") & ~col("looked_up") & ~col("by_proxy") & ~is_looked_up(window)
+    rows = rows.with_columns(name=pl.when(~is_false).then("name"))
     facts = describe_hosts(rows["name"]).select("name", "site", "is_popular", "is_local_name")
     rows = rows.join(facts, "name", "left").with_columns(
         address=format_addresses(rows["dst_high"], rows["dst_low"]),
         **{f"is_{kind}": col("name").str.contains(place_pattern(kind)) for kind in _PLACES},
     )
     rows = rows.with_columns(col("is_popular", "is_local_name", *(f"is_{kind}" for kind in _PLACES)).fill_null(False))
-    # Anyone can claim a good name, so DNS must not speak against it.
-    is_contradicted = col("resolved") & ~col("looked_up") & ~col("by_proxy") & (col("dst_port") != 443)
-    rows = rows.with_columns(col("is_popular", "is_drives", "is_backup_services") & ~is_contradicted)
     rows = rows.with_columns(party=pl.coalesce("site", "address"), block=BLOCK)
     longest = pl.struct(*SERVER, "dst_port", "name", "held_us", "start_us", "last_us", "sent", "received")
     busiest = (*SERVER, "block", "dst_port", "protocol", "name", "site", "address", "source", r"^is_.*$")
@@ -98,7 +98,9 @@ def add_history(rows: pl.DataFrame, memory: MemoryView | None) -> pl.DataFrame:
     time_us = int(rows["last_us"].to_numpy().min())
     if memory is None or not memory.count_days(time_us):
         return rows.with_columns(is_new_peer=False, usual_sent=pl.lit(None, float), usual_to_peer=0, days_on_path=0)
-    rows = rows.with_columns(host=format_addresses(rows["src_high"], rows["src_low"]), peer=pl.coalesce("name", "address"))
+    rows = rows.with_columns(
+        host=format_addresses(rows["src_high"], rows["src_low"]), peer=pl.coalesce("name", "address")
+    )
     day = col("hour_us") // DAY_US
     loads = memory.read_loads(rows["host"], time_us, _MEMORY_DAYS).group_by("host", day).agg(col("bytes_sent").sum())
     paths = memory.read_contacts(rows, time_us, _MEMORY_DAYS).group_by("host", "peer", day).agg(col("bytes_sent").sum())

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import polars as pl
 
 from threatsift._util.phrases import counted
-from threatsift.detectors.intel import listed, sensors
+from threatsift.detectors.intel import listed, sensors, volumes
 from threatsift.detectors.intel.matching import find_contacts
 from threatsift.detectors.interface import Context
 from threatsift.detectors.table_detector import TableDetector
@@ -82,19 +82,39 @@ class SensorDetector(TableDetector[FlowBatch | EventBatch]):
 class ListDetector(SensorDetector):
     """Also matches the traffic against the user's lists."""
 
-    tables: ClassVar[Mapping[str, Table]] = {**SensorDetector.tables, "listed": listed.TABLE}
+    tables: ClassVar[Mapping[str, Table]] = {
+        **SensorDetector.tables,
+        "listed": listed.TABLE,
+        "transfers": volumes.TABLE,
+    }
     needs_lone_packets = False
+
+    def __init__(self, model: Model, context: Context) -> None:
+        super().__init__(model, context)
+        # The hosts that have met a listed name, by the low halves of their addresses.
+        self._named_hosts = pl.Series(dtype=pl.UInt64)
+        self._has_new_volumes = False
 
     def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
         for contacts in find_contacts(batch, self.context.indicators()):
             self._record("listed", contacts.with_columns(score=listed.SCORE))
+        if isinstance(batch, FlowBatch) and "domain" in self.context.indicators().kinds:
+            self.evidence.add("transfers", volumes.extract_connections(batch.flows))
+            if batch.flows["src_low"].is_in(self._named_hosts.implode()).any():
+                self._has_new_volumes = True
         return super().update(batch)
+
+    def advance(self, time_us: int) -> Iterable[Finding]:
+        if self._has_new_volumes and abs(time_us - self._aged_us) >= MINUTE_US:
+            self._news_us, self._has_new_volumes = 0, False
+        return super().advance(time_us)
 
     def judge(self, window: Window, include_all: bool) -> Iterator[Finding]:
         yield from super().judge(window, include_all)
         if self._news_us is None or window["listed"].is_empty():
             return
-        contacts = listed.excuse_resolvers(window["listed"])
+        contacts = volumes.add_volumes(listed.excuse_resolvers(window["listed"]), window, self.context.indicators())
+        self._named_hosts = contacts.filter(kind="domain")["host_low"].unique()
         is_alert = col("score").max().over(listed.TABLE.group) >= self.model.threshold
         if weak := contacts.filter(~is_alert).n_unique(listed.TABLE.group):
             self._notes.setdefault(

@@ -38,7 +38,7 @@ _SHARPNESS = 4
 def fit(cases: Sequence[Case], false_alarms: float) -> tuple[Weights, float]:
     """Fit the weights, and choose the lowest threshold from a half upwards that benign traffic allows.
 
-    Long logs may raise `ALERTS_PER_HOST_DAY`. Of the captures that state no host-days, the share `false_alarms` may alert.
+    Long logs may raise `ALERTS_PER_HOST_DAY`. Of the other captures, the share `false_alarms` may alert.
     """
     weights = fit_weights(cases)
     benign = [case for case in cases if not case.capture.infected]
@@ -81,7 +81,7 @@ def fit_weights(cases: Sequence[Case]) -> Weights:
 
 
 def _list_bags(case: Case) -> Iterator[Array]:
-    """Yield the signs of channels that share one label: an infection's, a short capture's, or a host's in a long log."""
+    """Yield the signs of channels that share one label: those of a capture, or of a host in a long benign log."""
     if case.channels.is_empty():
         return
     channels = case.channels.filter(case.is_listed)

@@ -73,7 +73,9 @@ def summarise(judged: Sequence[Judged]) -> Scored:
     days = np.array([capture.host_days for capture in captures]) * ~labels
     if days.any():
         false = int(counts[days > 0].sum())
-        notes.insert(0, f"False alerts in {days.sum():.1f} benign host-days: {false}, or {false / days.sum():.3f} each.")
+        notes.insert(
+            0, f"False alerts in {days.sum():.1f} benign host-days: {false}, or {false / days.sum():.3f} each."
+        )
     return Scored(labels.astype(int), scores, np.array([capture.family for capture in captures]), thresholds, notes)
 
 

@@ -1,0 +1,109 @@
+"""What memory adds: a rare peer that is new to the network needs less evidence, and its check-ins add up over days.
+
+An updater that polls slowly and steadily looks just like an implant, but it was there yesterday too.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from threatsift.detectors.c2.rhythm import RHYTHM, measure_rhythms
+from threatsift.detectors.c2.scoring import raise_scores, score_alone
+from threatsift.detectors.c2.signs import grade_signs
+from threatsift.detectors.c2.weights import Weights
+from threatsift.tables.ramps import log_ramp
+from threatsift.tables.table import DAY_US
+from threatsift.traffic.addresses import format_addresses
+from threatsift.traffic.records import to_frame
+
+if TYPE_CHECKING:
+    from threatsift.memory.view import MemoryView
+
+col = pl.col
+# A peer stays new for this long, and rare up to this many hosts.
+_NEW_DAYS, _MOST_HOSTS = 14, 4
+_MOST_BYTES = 30_000
+# A person who visits a site each morning also keeps a rhythm, of a day.
+_LONGEST_INTERVAL_S = 20 * 3600
+# What these excuse is a timer, which a new peer does not earn.
+_TIMERS = ("slow_timer", "scheduled", "long_schedule")
+_WEIGHT = 1.0
+# A page that polls while it is open does so for minutes, not for hours.
+_LASTING = log_ramp(col("beats") * col("interval_s"), 3600, 3 * 3600) * (col("interval_s") <= _LONGEST_INTERVAL_S)
+_IS_CANDIDATE = (
+    (~col("is_popular") | col("is_unconfirmed"))
+    & ~(col("is_local") | col("is_local_name"))
+    & (col("swept") == 0)
+    & (col("size").fill_null(0) <= _MOST_BYTES)
+)
+
+
+class NewPeers:
+    """Judges channels against the memory of the days before `time_us`."""
+
+    def __init__(self, memory: MemoryView, time_us: int) -> None:
+        self._memory, self._time_us = memory, time_us
+
+    def find(self, channels: pl.DataFrame) -> pl.Series:
+        """Tell which channels could be check-ins with a rare peer that came lately."""
+        numbered = channels.with_row_index("row")
+        rows = _add_texts(numbered.filter(_IS_CANDIDATE))
+        known = self._memory.look_up(rows["peer_text"], self._time_us)
+        rows = rows.select("row", "beats").hstack(known["site_first_us", "site_hosts"])
+        first_us = col("site_first_us")
+        # What was there on the memory's first day may be much older.
+        days = (
+            rows.filter(first_us >= self._time_us - _NEW_DAYS * DAY_US).select(first_us // DAY_US).to_series().unique()
+        )
+        late_days = [day for day in days if self._memory.count_days(day * DAY_US)]
+        came_lately = (first_us // DAY_US).is_in(late_days) & (col("site_hosts") <= _MOST_HOSTS)
+        rows = rows.filter(pl.when(first_us.is_null()).then(col("beats") >= 3).otherwise(came_lately))
+        return numbered["row"].is_in(rows["row"].implode())
+
+    def raise_scores(self, channels: pl.DataFrame, weights: Weights) -> pl.DataFrame:
+        """Score again the scored channels that have such a peer. Each keeps the higher of its two scores."""
+        new = channels.filter(self.find(channels), col("users") <= _MOST_HOSTS)
+        if new.is_empty():
+            return channels
+        new = grade_signs(self._add_earlier_days(_add_texts(new))).with_columns(new_peer=_LASTING * col("check_ins"))
+        new = new.with_columns(col(name) * (1 - _LASTING) for name in _TIMERS).rename({"score": "score_alone"})
+        new = raise_scores(score_alone(new, weights), _WEIGHT * col("new_peer"))
+        new = new.filter(col("new_peer") > 0, col("score") > col("score_alone"))
+        others = channels.join(new, "channel", "anti")
+        return pl.concat([others, new.drop("host", "peer_text", "score_alone")], how="diagonal_relaxed")
+
+    def _add_earlier_days(self, channels: pl.DataFrame) -> pl.DataFrame:
+        """Measure slow channels again together with their `earlier_visits`, where that shows more of a rhythm."""
+        hours = self._memory.read_contacts(channels.select("host", peer="peer_text"), self._time_us)
+        own = channels.select("channel", "host", "port", "protocol", peer="peer_text", began_us="first_us")
+        hours = hours.join(own, ["host", "peer", "port", "protocol"]).filter(col("last_us") < col("began_us"))
+        # Memory knows the first and the last connection of each hour, so it has all of a slow channel's.
+        hours = hours.filter((col("count") <= 2).all().over("channel"))
+        if hours.is_empty():
+            return channels
+        size = ((col("bytes_sent") + col("bytes_received")) / col("count")).filter(col("unsized") == 0)
+        earlier = hours.group_by("channel").agg(
+            earlier_s=col("first_us").append(col("last_us")).unique() / 1e6,
+            earlier_visits=col("count").sum(),
+            earlier_same_size=((size - size.median()).abs() <= 0.1 * size.median() + 16).mean(),
+        )
+        rows = earlier.join(channels["channel", "starts_s"], "channel")
+        starts_s = rows.select(pl.concat_list("earlier_s", "starts_s").list.sort()).to_series()
+        starts_us = (starts_s.explode().to_numpy() * 1e6).astype(np.int64)
+        rhythms = to_frame(measure_rhythms(starts_us, np.append(0, starts_s.list.len().cum_sum()).astype(np.int64)))
+        rows = rows.select("channel", "earlier_visits", same_size="earlier_same_size").hstack(rhythms)
+        longer = rows.join(channels.select("channel", own="beats"), "channel").filter(col("beats") > col("own"))
+        channels = channels.update(longer.select("channel", "same_size", *RHYTHM), on="channel")
+        return channels.join(longer["channel", "earlier_visits"], "channel", "left")
+
+
+def _add_texts(channels: pl.DataFrame) -> pl.DataFrame:
+    """Add the `host` and the peer as the memory takes them."""
+    server = format_addresses(channels["server_high"], channels["server_low"])
+    return channels.with_columns(
+        host=format_addresses(channels["client_high"], channels["client_low"]),
+        peer_text=pl.when(~col("is_unconfirmed")).then("name").fill_null(server),
+    )
