@@ -1,6 +1,7 @@
 """Allow-lists."""
 
 import time
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -10,6 +11,7 @@ import threatsift
 from tests.support import ROOT, records, run
 from tests.synthetic.pages import PHISHING
 from tests.triage.findings import Live, found, sign, states, triaged
+from threatsift.triage.allow_list import AllowList
 
 BEACON, FLOOD, FIX = (ROOT / "examples" / name for name in ("beacon.conn.json", "flood.pcap.gz", "fix.patch"))
 
@@ -71,6 +73,16 @@ def test_every_format_counts_what_was_suppressed(tmp_path):
 def test_excusing_a_scanner_leaves_its_beacon(tmp_path):
     (allow := tmp_path / "allow").write_text("10.0.0.1 scan\n")
     assert triaged(found("probe", "scan", port=445), sign(), allow=str(allow)) == [sign()]
+
+
+@pytest.mark.parametrize(
+    ("entry", "allows"),
+    [("10.0.0.2", False), ("10.0.0.1 to 10.0.0.2:445", False), ("10.0.0.1 to 10.0.0.2/31", True),
+     ("10.0.0.1 port 445", True), ("10.0.0.1 lateral movement", True)],
+)  # fmt: skip
+def test_one_allowed_victim_does_not_hide_the_others(entry, allows):
+    move = replace(found("spread", "lateral movement", peer="10.0.0.2", port=445), victims=("10.0.0.2", "10.0.0.3"))
+    assert bool(AllowList(lines=[entry]).find_entry(move)) == allows
 
 
 def test_an_entry_that_expires_under_a_watch_lets_the_open_alert_through(tmp_path):

@@ -10,7 +10,7 @@ from threatsift.triage.cases.stories import rank_finding
 from threatsift.triage.cases.techniques import list_techniques, name_technique
 from threatsift.triage.kinds import BREAK_IN, CONTROLLER, KINDS
 
-_RELATIONS = {"shares": "Shares {via} with", "came from": "Reached by {via} from", "went to": "Went by {via} to"}
+_RELATIONS = {"shares": "Shares {via} with", "came from": "Was reached from", "went to": "Went on to"}
 _LONGEST_URL, _MOST_TECHNIQUES = 200, 2
 _BROKEN_INTO = "Check this host's own log for the login, end the session and change the account's password."
 

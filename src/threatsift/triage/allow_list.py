@@ -14,7 +14,7 @@ import webencodings
 from threatsift.errors import UsageError
 from threatsift.names.defanging import refang
 from threatsift.records.findings import Finding, FindingKind
-from threatsift.records.observables import Observable, ObservableKind, of_url, plain_domain, plain_url
+from threatsift.records.observables import Observable, ObservableKind, of_address, of_url, plain_domain, plain_url
 from threatsift.triage.expiry import parse_expiry
 
 # An entry's kind, and its value in one spelling. An observable has many such keys, and any one of them matches.
@@ -31,8 +31,8 @@ _WITH_HOST = re.compile(
     re.I,
 )
 _MAX_BYTES = 64 << 20
-# One allowed observable in any of these roles allows the finding.
-_DECIDING_ROLES = ("host", "peer", "victim", "subject")
+# One allowed observable in any of these roles allows the finding, and so does its peer.
+_DECIDING_ROLES = ("host", "victim", "subject")
 # The kind of observable that an entry can match, where their names differ.
 _MATCHED_KINDS = {"network": "address", "endpoint": "port"}
 
@@ -74,7 +74,7 @@ class AllowList:
             return None
         seen = finding.observables
         keys = [key for each in seen if each.role in _DECIDING_ROLES for key in self._list_keys(each)]
-        entry = self._find_first([*keys, *_list_endpoint_keys(seen)]) or self._find_for_host(finding)
+        entry = self._find_first([*keys, *self._list_peer_keys(finding)]) or self._find_for_host(finding)
         if entry:
             return entry
         # A flood is allowed for its senders only if every one of them is.
@@ -106,10 +106,18 @@ class AllowList:
         rules = [rule for each in hosts for key in self._list_keys(each) for rule in self._rules.get(key, ())]
         if not rules:
             return None
-        peers = [key for each in finding.observables if each.role == "peer" for key in self._list_keys(each)]
-        fitting = {None, *peers, *_list_endpoint_keys(finding.observables)}
+        fitting = {None, *self._list_peer_keys(finding)}
         matches = (rule for rule in rules if rule.kind in (None, finding.kind) and rule.peer in fitting)
         return next((rule.text for rule in matches if rule.holds), None)
+
+    def _list_peer_keys(self, finding: Finding) -> list[Key]:
+        """Return the keys of the other side. Of several victims, one that is allowed must not hide the others."""
+        peers = [each for each in finding.observables if each.role == "peer"]
+        if len(finding.victims) <= 1:
+            return [*(key for each in peers for key in self._list_keys(each)), *_list_endpoint_keys(peers)]
+        first, *others = (list(self._list_keys(of_address(victim, "peer"))) for victim in finding.victims)
+        ports = (key for each in peers if each.kind == "port" for key in self._list_keys(each))
+        return [*(key for key in first if all(key in keys for keys in others)), *ports]
 
     def _list_part_keys(self, part: Observable) -> list[Key]:
         if part.kind == "hash":  # written like a full commit id
@@ -140,8 +148,7 @@ class AllowList:
             yield kind, value
 
 
-def _list_endpoint_keys(observables: Sequence[Observable]) -> Iterator[Key]:
-    peers = [each for each in observables if each.role == "peer"]
+def _list_endpoint_keys(peers: Sequence[Observable]) -> Iterator[Key]:
     ports = [int(each.value.partition("/")[0]) for each in peers if each.kind == "port"]
     for peer in peers:
         if peer.kind == "address":

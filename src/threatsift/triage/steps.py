@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from threatsift.errors import StateError
+from threatsift.memory.history.catalog import open_history
 from threatsift.memory.store.database import Store
-from threatsift.memory.store.retention import choose_keep_days
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case
 from threatsift.records.findings import DUPLICATE, Finding, InputReport
@@ -40,7 +40,7 @@ class _Steps:
         self._settings, self._recall, self._keep_days = settings, None, _KEEP_DAYS_WITHOUT_STATE
         if store and store.folder:
             self._recall = Recall(store, settings.timezone)
-            self._keep_days = choose_keep_days(store, settings.keep_days)
+            self._keep_days = open_history(store.folder, settings.keep_days)
         self._duplicates, self._suppression = Duplicates(tuple(detectors)), Suppression(settings.allow, self._recall)
         self._cases = Cases(settings.include_all, is_live)
         self._unstored: list[Finding] = []

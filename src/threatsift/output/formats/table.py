@@ -119,8 +119,8 @@ def _tabulate_cases(cases: list[Case], with_findings: bool = True) -> Table:
         lines = [Text(defang(case.title), style="bold"), *(Text(defang(line)) for line in tell_related(case))]
         if with_findings:
             steps = pick_steps(case, _MOST_STEPS)
-            downloads = [(each.time, _describe_download(each)) for each in case.downloads[-_MOST_DOWNLOADS:]]
-            timed = [*downloads, *((get_start(each), _describe_step(each)) for each in steps)]
+            downloads = [(each.time, _describe_download(each, case)) for each in case.downloads[-_MOST_DOWNLOADS:]]
+            timed = [*downloads, *((get_start(each), _describe_step(each, case)) for each in steps)]
             lines += [line for _, line in sorted(timed, key=lambda pair: pair[0])]
             more = len(case.timeline) - len(steps)
             if more:
@@ -141,19 +141,20 @@ def _tabulate_old_cases(cases: list[Case]) -> Table:
     return table
 
 
-def _describe_download(download: Download) -> Text:
+def _describe_download(download: Download, case: Case) -> Text:
     text = Text(defang(f"* {tell_download(download)}"))
-    text.append(f" ({name_technique(DOWNLOAD)})", style="dim")
+    if any(step.kind == "download" and step.start and step.start <= download.time for step in case.chain):
+        text.append(f" ({name_technique(DOWNLOAD)})", style="dim")
     facts = [when(download.time, None), download.sha256 and f"SHA-256 {download.sha256}"]
     text.append("\n  " + defang(", ".join(filter(None, facts))), style="dim")
     return text
 
 
-def _describe_step(finding: Finding) -> Text:
+def _describe_step(finding: Finding, case: Case) -> Text:
     peer = " ".join(map(defang_peer, _list_peers(finding)))
-    text = Text(
-        defang(f"* {finding.title} → {peer}" if peer else f"* {finding.title}"), style="" if finding.alert else "dim"
-    )
+    origin = f"From {finding.host}: " if finding.host not in (None, case.subject) else ""
+    headline = f"* {origin}{finding.title} → {peer}" if peer else f"* {origin}{finding.title}"
+    text = Text(defang(headline), style="" if finding.alert else "dim")
     text.append(defang(f" ({describe_credit(finding)})"), style="dim")
     return Text.assemble(text, _list_particulars(finding, "  "))
 
