@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from tests.synthetic.office_logs import write_logs
+from tests.synthetic.office_windows import add_administration, add_ransomware
 
 MIDNIGHT = 1_772_582_400  # Wednesday 4 March 2026, in UTC, which is the office's time
 RESOLVER, GATEWAY, FILES, MONITOR, BACKUP, MAIL, BASTION, WEB = (f"10.0.0.{last}" for last in range(10, 18))
@@ -221,14 +222,30 @@ def _plant(office, spreading):
     return truth
 
 
-def write_office_day(folder, hosts=200, hours=24, seed=0, gzipped=True, spreading=False):
+def write_office_day(folder, hosts=200, hours=24, seed=0, gzipped=True, spreading=False, windows=False):
     """Write the `hours` around noon, for at least 8 hosts. Returns what was planted, each with its kind and hosts.
 
-    With `spreading`, the host that scans is one that also checks in.
+    With `spreading`, the host that scans is one that also checks in. With `windows`, administrators work on the
+    hosts, and one host brings in ransomware.
     """
     office = _Office(hosts, hours, seed)
     for ordinary in (_browsing, _software, _inside, _background_scans):
         ordinary(office)
     truth = _plant(office, spreading)
+    if windows:
+        add_administration(office)
+        planted = {host for attack in truth for host in attack["hosts"]}
+        victim = next(host for host in office.hosts.tolist() if host not in planted)
+        truth += add_ransomware(office, victim, MIDNIGHT + 41_700.0)
     write_logs(folder, office, RESOLVER, ".log.gz" if gzipped else ".log")
+    return truth
+
+
+def write_ransomware_hour(folder, hosts=13, seed=0):
+    """Write one hour of a small branch office, in which nothing is planted but the ransomware attack."""
+    office = _Office(hosts, 1, seed)
+    office.hosts = np.array([f"10.2.0.{20 + number}" for number in range(hosts)])
+    _browsing(office)
+    truth = add_ransomware(office, str(office.hosts[0]), office.start + 400)
+    write_logs(folder, office, RESOLVER, ".log.gz")
     return truth

@@ -21,6 +21,7 @@ _SPECIAL_TYPES = {
     "ts": "time", "id.orig_h": "addr", "id.resp_h": "addr", "id.orig_p": "port", "id.resp_p": "port", "proto": "enum",
     "answers": "vector[string]", "TTLs": "vector[interval]", "uids": "set[string]", "client_addr": "addr",
     "server_addr": "addr", "assigned_addr": "addr", "msg_types": "vector[string]",
+    "resp_mime_types": "vector[string]", "action": "enum",
 }  # fmt: skip
 
 
@@ -47,7 +48,8 @@ def write_logs(folder, office, resolver, suffix):
     )
     Path(folder).mkdir(parents=True, exist_ok=True)
     for name, log in _logs(rows):
-        _write(Path(folder) / f"{name}{suffix}", name, log)
+        if log.height:
+            _write(Path(folder) / f"{name}{suffix}", name, log)
 
 
 def _filled(frames, defaults):
@@ -97,6 +99,7 @@ def _logs(rows):
         referrer="referrer", version=lit("1.1"), user_agent="user_agent",
         request_body_len=when(method="POST").then(col("sent") - 200).otherwise(0),
         response_body_len=(col("received") - 200).clip(0), status_code=200, status_msg=lit("OK"),
+        **({"resp_mime_types": "mime_type"} if "mime_type" in rows else {}),
     )  # fmt: skip
     is_old = col("code") % 4 == 0
     yield "ssl", rows.filter(service="ssl").select(
@@ -114,6 +117,30 @@ def _logs(rows):
         "ts", uids="uid", client_addr="client", server_addr="server",
         mac=pl.concat_str(lit("02:00"), *octets, separator=":"), host_name=pl.concat_str(lit("PC-"), *octets[1:]),
         domain=lit("corp.example"), assigned_addr="client", lease_time=28_800.0, msg_types=lit("REQUEST,ACK"),
+    )  # fmt: skip
+    if "calls" in rows:
+        yield from _windows_logs(rows, key)
+
+
+def _windows_logs(rows, key):
+    """A connection may list its `calls` as "interface operation", and its `files` as "action|name|size|old name"."""
+    in_turn = col("ts") + 0.05 * pl.int_range(1, pl.len() + 1).over("uid")
+    calls = rows.drop_nulls("calls").explode("calls").with_columns(col("calls").str.split(" "), ts=in_turn)
+    yield "dce_rpc", calls.select(*key, endpoint=col("calls").list[0], operation=col("calls").list[1])
+    shares = rows.drop_nulls("share").with_columns(path=pl.format(r"\\\\{}\\{}", "server", "share"))
+    yield "smb_mapping", shares.select(*key, "path", share_type=lit("DISK"))
+    files = shares.explode("files").with_columns(col("files").str.split("|"), ts=in_turn)
+    action, name, size, old_name = (col("files").list[number] for number in range(4))
+    yield "smb_files", files.select(
+        *key, action=action, path="path", name=name, size=size.cast(pl.Int64), prev_name=old_name
+    )  # fmt: skip
+    yield "kerberos", rows.drop_nulls("account").select(
+        *key, request_type=lit("AS"), client=col("account") + "/CORP.EXAMPLE", service=lit("krbtgt/CORP.EXAMPLE"),
+        success=True, cipher=lit("aes256-cts-hmac-sha1-96"),
+    )  # fmt: skip
+    yield "files", rows.drop_nulls("sha256").select(
+        "ts", ("F" + col("uid").str.slice(1)).alias("fuid"), *key[1:], source=lit("HTTP"), mime_type="mime_type",
+        is_orig=False, seen_bytes=col("received") - 200, sha256="sha256",
     )  # fmt: skip
 
 

@@ -37,6 +37,8 @@ class Table(ABC):
     def column_for(self, name: str) -> str | None:
         """Return the name to ask `frames` for, or None if no row can have this field."""
         found = self.find(name)
+        if found == f"_{name}" == "_path":  # the name of a Zeek log, which may have a field `path` too
+            found = name if name in self.columns else None
         if found or not self.is_open_ended:
             return found
         # Zeek can be set to write underscores for the dots in all of its field names.

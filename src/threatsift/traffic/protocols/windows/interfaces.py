@@ -16,9 +16,9 @@ class Interface(NamedTuple):
 
 INTERFACES = {
     "svcctl": Interface("367abb81-9844-35f1-ad32-98f038001003", pipe="svcctl", operations={
-        11: "ChangeServiceConfigW", 12: "CreateServiceW", 19: "StartServiceW", 23: "ChangeServiceConfigA",
-        24: "CreateServiceA", 31: "StartServiceA", 44: "CreateServiceWOW64A", 45: "CreateServiceWOW64W",
-        60: "CreateWowService",
+        11: "ChangeServiceConfigW", 12: "CreateServiceW", 15: "OpenSCManagerW", 19: "StartServiceW",
+        23: "ChangeServiceConfigA", 24: "CreateServiceA", 27: "OpenSCManagerA", 31: "StartServiceA",
+        44: "CreateServiceWOW64A", 45: "CreateServiceWOW64W", 60: "CreateWowService", 64: "OpenSCManager2",
     }),
     "atsvc": Interface("1ff70682-0a51-30e8-076d-740be8cee98b", {0: "NetrJobAdd"}),
     "ITaskSchedulerService": Interface(
@@ -46,7 +46,7 @@ INTERFACES = {
     }),
     "lsarpc": Interface("12345778-1234-abcd-ef00-0123456789ab", {43: "LsarRetrievePrivateData"}),
     "samr": Interface("12345778-1234-abcd-ef00-0123456789ac", pipe="samr", operations={
-        11: "SamrEnumerateGroupsInDomain", 13: "SamrEnumerateUsersInDomain",
+        11: "SamrEnumerateGroupsInDomain", 13: "SamrEnumerateUsersInDomain", 33: "SamrGetMembersInAlias",
     }),
     "srvsvc": Interface("4b324fc8-1670-01d3-1278-5a47bf6ee188", pipe="srvsvc", operations={
         12: "NetrSessionEnum", 15: "NetrShareEnum",
