@@ -5,8 +5,10 @@ import gzip
 import lzma
 import tempfile
 import traceback
+from collections import Counter
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from random import Random
 from unittest.mock import patch
@@ -123,6 +125,22 @@ def events_in(conversations):
 
 def decode_conversation(data):
     assert all(batch.events.schema == pl.Schema(SCHEMAS[batch.kind]) for batch in events_in(with_variants(data)))
+
+
+def decode_windows(data):
+    """Each packet begins with the byte that picks its port."""
+    packets = []
+    for client_port, variant in enumerate(islice(with_variants(data), 20), 40_000):
+        sent = Counter()
+        for part in filter(None, variant.split(NEXT)):
+            (port, from_server), payload = seeds.WINDOWS_PORTS[part[0] % len(seeds.WINDOWS_PORTS)], part[1:]
+            if port in (67, 137, 138):
+                packets.append(datagram(payload, port, port))
+            else:
+                packets.append(segment(payload, sent[port, from_server], port, from_server, client_port=client_port))
+                sent[port, from_server] += len(payload)
+    found = batches(packets, ["smb", "rpc", "kerberos", "ntlm", "leases", "downloads"])
+    assert all(each.events.schema == pl.Schema(SCHEMAS[each.kind]) for each in found if isinstance(each, EventBatch))
 
 
 def collect(data):
@@ -243,6 +261,7 @@ TARGETS = {
     "dns": (decode_conversation, seeds.dns),
     "http": (decode_conversation, seeds.http),
     "tls": (decode_conversation, seeds.tls),
+    "windows": (decode_windows, seeds.windows),
     "exports": (collect, seeds.flow_exports),
     "archives": (unpack, seeds.archives),
     "zeek": (read_zeek_rows, seeds.zeek_rows),

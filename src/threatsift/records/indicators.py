@@ -7,7 +7,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 
-KINDS = pl.Enum(["address", "network", "domain", "url", "ja3", "ja4", "email"])
+KINDS = pl.Enum(["address", "network", "domain", "url", "ja3", "ja4", "email", "sha256"])
 SCHEMA: dict[str, pl.DataType | type[pl.DataType]] = {
     "kind": KINDS,
     # As it is shown. A URL keeps its scheme, and an address its port.

@@ -101,6 +101,8 @@ LEASES: Schema = {
     "host_name": pl.String,
     # In lower case.
     "mac": pl.String,
+    # True if this was read off the host's other traffic, and is no lease.
+    "is_overheard": pl.Boolean,
 }
 SMB: Schema = {
     **CONNECTION,

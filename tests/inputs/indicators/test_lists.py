@@ -64,6 +64,17 @@ EVENT = {
     "Object": [{"Attribute": [attribute("ja3-fingerprint-md5", JA3)]}],
 }
 FROM_ATTRIBUTES = ["203.0.113.7:8080", "bad.example", "203.0.113.8"]
+SHA256 = "5e" * 32
+HASH_LISTS = {
+    "hashes": (f"{SHA256.upper()} # Loader\n", {SHA256: "Loader"}),
+    "hashes in a sheet": (f"md5_hash,sha256_hash,malware\n{JA3},{SHA256},Loader\n", {SHA256: "Loader"}),
+    "hashes by type": (f"type,value\nfilename|sha256,a.exe|{SHA256}\nIntel::FILE_HASH,{JA3}\n", {SHA256: None}),
+    "hashes in STIX": (
+        json.dumps({"type": "indicator", "pattern": f"[file:hashes.'SHA-256' = '{SHA256}' AND file:size = 7]"}),
+        {SHA256: None},
+    ),
+    "hashes in MISP": (json.dumps({"type": "sha256", "value": SHA256, "to_ids": True}), {SHA256: None}),
+}
 LISTS = {
     "feodo": (FEODO, {"203.0.113.10:443": "Dridex"}),
     "urlhaus": (URLHAUS, {"http://bad.example/a,b.sh": "malware_download"}),
@@ -151,8 +162,14 @@ def test_a_list_read_in_parts_gives_the_same(read, monkeypatch):
     assert read(text) == whole == ({f"{number}.example": "two\nlines" for number in range(20)}, None)
 
 
+@pytest.mark.parametrize("name", HASH_LISTS)
+def test_a_files_sha256_is_read(read, name):
+    text, expected = HASH_LISTS[name]
+    assert read(text)[0] == expected
+
+
 def test_what_is_left_out_is_counted(read):
-    found, note = read(f"a.example\n\n300.1.1.1\nsee good.example for more\n0.0.0.0/0\n{'a' * 64}\n")
+    found, note = read(f"a.example\n\n300.1.1.1\nsee good.example for more\n0.0.0.0/0\n{'a' * 40}\n")
     assert list(found) == ["a.example"]
     assert '3 unreadable (the first is line 3: "300.1.1.1"), 1 of kinds that are not matched' in note
 

@@ -8,6 +8,7 @@ from random import Random
 import polars as pl
 import pytest
 
+from tests.fuzzing import seeds, targets
 from tests.support import batches_of
 from tests.synthetic import frames
 from tests.synthetic import windows_payloads as payloads
@@ -108,6 +109,12 @@ def test_a_router_does_not_lend_its_mac_address(hop_limit, mac):
     packet = bytearray(frames.ipv4(frames.udp(payloads.name_claim("PC-1"), 137, 137)))
     packet[8] = hop_limit
     assert fields("leases", [bytes(6) + payloads.MAC + b"\x08\0" + packet], "mac") == [(mac,)]
+
+
+def test_changed_messages_raise_nothing():
+    with targets.raising_faults():
+        for seed in seeds.windows():
+            targets.decode_windows(seed)
 
 
 @needs_tshark

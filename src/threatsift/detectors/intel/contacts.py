@@ -19,6 +19,7 @@ class Contact(NamedTuple):
 
 _INBOUND = "; servers on the Internet get these all day"
 CONTACTS = {
+    "downloaded": Contact(0.97, "Received a file with {}", "download"),
     "requested": Contact(0.95, "Requested {}", "HTTP request"),
     "connected": Contact(0.9, "Connected to {}", "answered connection"),
     "greeted": Contact(0.9, "Opened TLS to {}", "TLS handshake"),
@@ -48,7 +49,9 @@ CONTACTS = {
     "delivered": Contact(0.75, "Was delivered by {}", "relay"),
     "routed": Contact(0.6, "Passed through {}", "earlier relay", ", by a header that the sender could have written"),
 }
-_NOUNS = {"url": "URL", "email": "mail address", "ja3": "JA3 fingerprint", "ja4": "JA4 fingerprint"}
+_NOUNS = {
+    "url": "URL", "email": "mail address", "ja3": "JA3 fingerprint", "ja4": "JA4 fingerprint", "sha256": "SHA-256",
+}  # fmt: skip
 
 
 def title_of(contact: str, kind: str, indicator: str, label: str | None) -> str:

@@ -22,9 +22,11 @@ _VALUES = (
         "domainname", "fqdn", "ja3md5", "ja3", "ja3hash", "ja4", "ja4fingerprint",
     ),
     ("host", "hostname"),
-    ("sha256hash", "sha256", "sha1hash", "sha1", "md5hash", "md5"),
+    ("sha1hash", "sha1", "md5hash", "md5"),
 )  # fmt: skip
-VALUE_COLUMNS = frozenset(name for group in _VALUES for name in group)
+# A file's hash counts beside any other value of its row.
+_SHA256 = ("sha256hash", "sha256")
+VALUE_COLUMNS = frozenset(name for group in (*_VALUES, _SHA256) for name in group)
 _PORTS, _TYPES = ("dstport", "port"), ("ioctype", "indicatortype", "type")
 _LABELS = (
     "malwareprintable", "malware", "listingreason", "threat", "metadesc", "description", "comment", "eventinfo",
@@ -122,11 +124,15 @@ def record_candidates(records: pl.DataFrame) -> pl.DataFrame:
     records = records.with_columns(pl.when(~cells.is_in(["", "-", "None", "n/a"])).then(cells))
     records = records.with_columns(kind=first(*_TYPES).str.to_lowercase(), label=first(*_LABELS), port=first(*_PORTS))
     is_other = col("kind").str.contains(_OTHER_TYPES) & ~col("kind").str.contains("ja3-|ja3_|ja3$|ja4")
+    is_file = col("kind").str.contains("sha-?_?256|file_?hash") & ~col("kind").str.contains("cert|x509")
+    is_other &= ~(is_file & first(*_VALUES[0]).str.contains(r"(?:^|\|)[0-9A-Fa-f]{64}$").fill_null(True))
     is_off = first("toids").str.to_lowercase().is_in(["0", "false"])
     reason = pl.when(is_off).then(pl.lit(NOT_FOR_DETECTION)).when(is_other).then(pl.lit(OTHER_KIND))
-    records, parts = records.with_columns(left_out=first("left_out").fill_null(reason)), []
+    records = records.with_columns(left_out=first("left_out").fill_null(reason))
+    parts = [records.drop_nulls(name).with_columns(text=name) for name in _SHA256 if name in records]
     for group in _VALUES:
         if group is _VALUES[-1]:
+            records = records.filter(first(*_SHA256).is_null())
             as_hash = pl.when(first(*group).is_not_null()).then(pl.lit(OTHER_KIND))
             records = records.with_columns(col("left_out").fill_null(as_hash))
         parts += [records.drop_nulls(name).with_columns(text=name) for name in group if name in records]
@@ -137,7 +143,9 @@ def record_candidates(records: pl.DataFrame) -> pl.DataFrame:
 
 
 def _split(rows: pl.DataFrame) -> pl.DataFrame:
-    """MISP's composite types, such as `ip-dst|port` and `domain|ip`."""
+    """MISP's composite types, such as `ip-dst|port`, `domain|ip` and `filename|sha256`."""
+    is_named_file = col("kind") == "filename|sha256"
+    rows = rows.with_columns(text=pl.when(is_named_file).then(col("text").str.tail(64)).otherwise("text"))
     is_pair = rows["kind"].str.contains(r"^(?:ip-dst|ip-src|hostname|domain)\|").fill_null(False)
     pairs = rows.filter(is_pair).with_columns(
         second=col("text").str.extract(r"\|(.*)"), text=col("text").str.extract(r"[^|]*", 0)

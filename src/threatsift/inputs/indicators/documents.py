@@ -22,6 +22,7 @@ _SPACE = re.compile(r"(?:\s++|(?:#|//|```)[^\n]*+)*+")
 _START = re.compile(_SPACE.pattern + r'(\{\s*["}]|\[\s*[\[{"\]])')
 _MISP_TYPES = re.compile(
     r"(ip-src|ip-dst|hostname|domain|url)(\|(port|ip))?|ja3-fingerprint-md5|email(-src|-reply-to)?"
+    r"|(filename\|)?sha256"
 )
 # What MISP attaches to an event for context. It is not the event's own claim.
 _CONTEXT = frozenset(("Galaxy", "Tag", "RelatedEvent", "ShadowAttribute", "Org", "Orgc", "EventReport", "Sighting"))

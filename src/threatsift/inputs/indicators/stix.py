@@ -17,7 +17,8 @@ _SIMPLE = re.compile(r"\[ ?(?:ipv[46]-addr|domain-name|url):value ?= ?'([^'\\]*)
 _TOKEN = re.compile(rf"[a-z][\w-]*:(?:[\w.*-]|\[[*\d]+\]|{_TEXT})+|[tbh]?{_TEXT}|[\w.-]+|[!<>]=|\S")
 _VALUE = re.compile(
     r"(ipv[46]-addr|domain-name|url|hostname|x-opencti-hostname|email-addr):value|email-message:(from|sender)_ref\.value"
-    r"|network-traffic:(src|dst)_ref\.value|domain-name:resolves_to_refs.*\.value|.*ja[34](?![a-z]).*",
+    r"|network-traffic:(src|dst)_ref\.value|domain-name:resolves_to_refs.*\.value|.*ja[34](?![a-z]).*"
+    r"|file:hashes\.'?sha-?256'?",
     re.I,
 )
 _DESCRIBES = re.compile(r".*_refs?(\[.*\])?\.type|network-traffic:protocols.*")
@@ -64,6 +65,9 @@ def _records(pattern: str) -> Iterator[dict[str, Any]]:
         raise ValueError(pattern)
     for choice in choices:
         terms = [(path, value) for path, value in choice if not _DESCRIBES.fullmatch(path)]
+        # A file's SHA-256 says all that its name, its size and its other hashes do.
+        if all(path.startswith("file:") for path, _ in terms):
+            terms = [(path, value) for path, value in terms if _VALUE.fullmatch(path)]
         values = [(path, value) for path, value in terms if _VALUE.fullmatch(path)]
         ports = [value for path, value in terms if _PORT.fullmatch(path)]
         # A name with the addresses that it resolves to is a list of them all.

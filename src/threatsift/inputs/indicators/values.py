@@ -15,7 +15,7 @@ col = pl.col
 # What a reader gives. `line` counts lines or records, and `left_out` says why a candidate is not to be used.
 CANDIDATES = pl.Schema({"line": pl.UInt32, "text": pl.String, "label": pl.String, "left_out": pl.String})
 UNREADABLE = "unreadable"
-OTHER_KIND = "of kinds that are not matched, such as file hashes"
+OTHER_KIND = "of kinds that are not matched, such as MD5 and SHA-1 hashes"
 
 _DEFANGINGS = {
     r"(?i) ?[\[({] ?(?:\.|dot) ?[\])}] ?|\\\.|\[\.|\.\]": ".",
@@ -40,6 +40,7 @@ _SHAPES = {
     "ja3": r"[0-9a-f]{32}",
     "ja4": r"[tqd][0-9sd][0-9][di][0-9]{4}[a-z0-9]{2}_[0-9a-f]{12}_[0-9a-f]{12}",
     "email": rf"[^@ ]+@{_NAME}",
+    "sha256": r"[0-9a-f]{64}",
     "other": r"[0-9a-f]{40,128}|as[0-9]+|cve-[0-9-]+",
 }
 _LONGEST = 8192

@@ -41,7 +41,7 @@ class WindowsDecoder:
         self._shares = Shares(self._rows, self._rpc)
         self._streams: RecentItems[Hashable, MessageStream] = RecentItems(_MOST_STREAMS)
         self._calls_seen: RecentItems[Hashable, None] = RecentItems(_MOST_STREAMS)
-        self._named_us: RecentItems[HostName, int] = RecentItems(_MOST_HOSTS)
+        self._named_us: RecentItems[Hashable, int] = RecentItems(_MOST_HOSTS)
         self.encrypted_messages = 0
 
     def update(
@@ -95,7 +95,7 @@ class WindowsDecoder:
         with suppress(struct.error):
             host = _NAME_READERS[sent.dst_port](message) if is_whole or sent.dst_port != host_names.NAME_PORT else None
             if host and sent.dst_port in host_names.DHCP_PORTS:
-                self._note_host(sent._replace(src_high=0, src_low=host.address), host)
+                self._note_host(sent._replace(src_high=0, src_low=host.address), host, is_overheard=False)
             elif host and host.address == sent.src_low:
                 self._note_sender(sent, host.name, find_mac)
 
@@ -114,13 +114,13 @@ class WindowsDecoder:
         """Make an event of the name and the MAC address of a packet's sender, as far as they are known."""
         host = HostName(sent.src_low, name, find_mac())
         if host.name or host.mac:
-            self._note_host(sent, host)
+            self._note_host(sent, host, is_overheard=True)
 
-    def _note_host(self, sent: Connection, host: HostName) -> None:
-        now_us = self._rows.time_us
-        if abs(now_us - self._named_us.get(host, -_NAME_AGAIN_US)) >= _NAME_AGAIN_US:
-            self._named_us[host] = now_us
-            self._rows.add("leases", sent, host_name=host.name, mac=host.mac)
+    def _note_host(self, sent: Connection, host: HostName, is_overheard: bool) -> None:
+        now_us, key = self._rows.time_us, (host, is_overheard)
+        if abs(now_us - self._named_us.get(key, -_NAME_AGAIN_US)) >= _NAME_AGAIN_US:
+            self._named_us[key] = now_us
+            self._rows.add("leases", sent, host_name=host.name, mac=host.mac, is_overheard=is_overheard)
 
 
 def _choose_packets(data: Array, packets: Array, captured: Array) -> Array:
