@@ -16,37 +16,38 @@ CAPS = {(*HOST, "host_is_local", "is_inbound"): 50_000, ("host_is_local",): 2_00
 MOST_COUNTED = 5_000
 
 
-def apply_caps(layout: Layout, records: pl.DataFrame, stored: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+def apply_caps(layout: Layout, records: pl.DataFrame, stored: pl.LazyFrame) -> tuple[pl.DataFrame, int]:
     """Turn the records beyond the caps into overflow, and return all records and the number of those.
 
-    `stored` has the keys of the rows that the same hours already hold. Their records always fit, and of the others
-    those with the most frequent keys do.
+    `stored` are the rows that the same hours already hold. Their records always fit, and of the others those with
+    the most frequent keys do.
     """
-    left_out = 0
+    left_out, counted = 0, ["first_us", *next(iter(CAPS))]
+    of_stored = stored.select(counted).collect()
     for group, cap in CAPS.items():
-        if records.height + stored.height > cap:
-            is_beyond = _find_beyond(layout, records, stored, group, cap)
+        if records.height + of_stored.height <= cap:
+            continue
+        groups = Numbering(_hash_groups(pl.concat([of_stored, records[counted]]), group)).numbers
+        if np.bincount(groups).max() > cap:
+            is_beyond = _find_beyond(layout, records, stored.select(*layout.keys, "first_us").collect(), groups, cap)
             if is_beyond.any():
                 left_out += int(is_beyond.sum())
                 records = pl.concat([records.filter(~is_beyond), _fold(layout, records.filter(is_beyond), group)])
     return records, left_out
 
 
-def _find_beyond(
-    layout: Layout, records: pl.DataFrame, stored: pl.DataFrame, group: tuple[str, ...], cap: int
-) -> Array:
-    columns = [*layout.keys, "first_us"]
-    rows = pl.concat([stored.select(columns), records.select(columns)])
-    groups = Numbering(_hash_groups(rows, group)).numbers
-    is_beyond = np.zeros(rows.height, bool)
+def _find_beyond(layout: Layout, records: pl.DataFrame, stored: pl.DataFrame, groups: Array, cap: int) -> Array:
+    """Tell which records find no room. `groups` numbers the stored rows and then the records."""
+    rows = pl.concat([stored, records[stored.columns]])
     crowded = np.flatnonzero((np.bincount(groups) > cap).take(groups) & ~rows["is_overflow"].to_numpy())
-    if len(crowded):
-        keys = Numbering(layout.hash_keys(rows[crowded]))
-        firsts = crowded[keys.firsts]
-        ranked = pl.DataFrame({"group": groups[firsts], "is_new": firsts >= stored.height})
-        ranked = ranked.with_columns(weight=np.bincount(keys.numbers))
-        place = pl.when("is_new").then(-col("weight")).otherwise(-rows.height).rank("ordinal").over("group")
-        is_beyond[crowded] = ranked.select(col("is_new") & (place > cap)).to_series().to_numpy()[keys.numbers]
+    keys = Numbering(layout.hash_keys(rows[crowded]))
+    firsts = crowded[keys.firsts]
+    ranked = pl.DataFrame(
+        {"group": groups[firsts], "is_new": firsts >= stored.height, "count": np.bincount(keys.numbers)}
+    )
+    place = pl.when("is_new").then(-col("count")).otherwise(-rows.height).rank("ordinal").over("group")
+    is_beyond = np.zeros(rows.height, bool)
+    is_beyond[crowded] = ranked.select(col("is_new") & (place > cap)).to_series().to_numpy()[keys.numbers]
     return is_beyond[stored.height :]
 
 

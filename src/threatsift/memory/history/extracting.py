@@ -21,7 +21,7 @@ _LONGEST_TEXT = 1000
 def extract_records(batch: FlowBatch | EventBatch) -> pl.DataFrame:
     """Return a row for each record, with its table's columns, `time_us`, a `hash` and the number of its `source`.
 
-    Connections have no name yet. In its place they have `client_port` and `end_us`, by which it is found.
+    Connections have no name yet. In its place they have the `client_port`, by which it is found.
     """
     if isinstance(batch, FlowBatch):
         return _extract_connections(batch.flows)
@@ -44,7 +44,6 @@ def _extract_connections(flows: pl.DataFrame) -> pl.DataFrame:
         "unanswered": is_silent | is_refused,
         "unsized": flows["src_bytes"].is_null(),
         "time_us": times_us,
-        "end_us": times_us + or_zero(flows["duration_us"]),
         "hash": _hash_sockets(times_us, ends),
         "source": _get_sources(flows),
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -42,6 +43,8 @@ class Layout:
     # Columns that are taken from the row's first record.
     examples: Columns = field(default_factory=lambda: {"source": pl.String})
     is_hourly: bool = True
+    # The unit in which its times are stored. Finer times would take most of a file.
+    time_unit: Literal["s", "ms"] = "s"
 
     @property
     def schema(self) -> dict[str, type[pl.DataType]]:
@@ -50,7 +53,7 @@ class Layout:
     def hash_keys(self, rows: pl.DataFrame) -> Array:
         """Return a number for each row's keys and hour. It means nothing beyond this call."""
         hours = [rows["first_us"].to_numpy() // HOUR_US] if self.is_hourly else []
-        return hashed([*hours, *(to_numbers(rows[name]) for name in self.keys)])
+        return hashed([*hours, *(to_numbers(rows[name]) for name in self.keys if rows[name].count())])
 
     def combine(self, rows: pl.DataFrame, keys: Array | None = None) -> pl.DataFrame:
         """Make one row of those that agree in their keys and hour. Further columns of integers are added up too."""
@@ -68,7 +71,7 @@ def to_numbers(column: pl.Series) -> Array:
 
 LAYOUTS = {
     # The bytes are payload, as the host sent and received it. `unsized` counts the connections without a size.
-    "contacts": Layout(ENDS, ("count", "unanswered", "unsized", "bytes_sent", "bytes_received")),
+    "contacts": Layout(ENDS, ("count", "unanswered", "unsized", "bytes_sent", "bytes_received"), time_unit="ms"),
     # The peer is the resolver, and `answers` are joined by spaces. An answer apart from its query has a count of 0.
     "lookups": Layout({**ENDS, "answers": pl.String, "is_unknown_name": pl.Boolean}),
     "requests": Layout({**ENDS, "method": pl.String, "uri": pl.String, "user_agent": pl.String, "status": pl.UInt16}),

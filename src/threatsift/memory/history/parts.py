@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
@@ -13,10 +14,12 @@ from threatsift.errors import StateError
 from threatsift.memory.history.catalog import Catalog, Part, sync_to_disk
 from threatsift.memory.history.layout import LAYOUTS
 from threatsift.memory.history.record_ids import pack_ids, unpack_ids
+from threatsift.tables.table import DAY_US
 
 col = pl.col
 # Rows are sorted by host, so a search for one host reads one group of each file.
 _GROUP_ROWS = 100_000
+_UNITS_US = {"s": 1_000_000, "ms": 1000}
 
 
 def write_part(folder: Path, table: str, day: int, rows: pl.DataFrame, ids: Array | None = None) -> Part:
@@ -26,8 +29,8 @@ def write_part(folder: Path, table: str, day: int, rows: pl.DataFrame, ids: Arra
     path = folder / part.path
     for each in (path.parent.parent, path.parent):
         each.mkdir(0o700, exist_ok=True)
-    rows = rows.select(*LAYOUTS[table].schema).sort("kind" if table == "seen" else "host_low", maintain_order=True)
-    _write_file(path, rows, _GROUP_ROWS)
+    rows = _pack_times(rows.select(*LAYOUTS[table].schema), day, LAYOUTS[table].time_unit)
+    _write_file(path, rows.sort("kind" if table == "seen" else "host_low", maintain_order=True), _GROUP_ROWS)
     if ids is not None:
         _write_file(folder / part.ids_path, pack_ids(ids), group_rows=6)
     for each in (path.parent, path.parent.parent):
@@ -44,14 +47,26 @@ def _write_file(path: Path, rows: pl.DataFrame, group_rows: int) -> None:
     sync_to_disk(path)
 
 
-def scan_parts(catalog: Catalog, table: str, parts: Sequence[Part]) -> pl.LazyFrame:
-    """Return the rows of these parts of one table. Run the query inside `explain_damage`."""
-    schema = LAYOUTS[table].schema
+def scan_parts(catalog: Catalog, table: str, parts: Sequence[Part], *conditions: pl.Expr) -> pl.LazyFrame:
+    """Return the rows of some parts of a table that meet conditions on their keys. Collect it in `explain_damage`."""
+    layout = LAYOUTS[table]
     if not parts:
-        return pl.LazyFrame(schema=schema)
-    return pl.scan_parquet(
-        [catalog.folder.absolute() / part.path for part in parts], glob=False, schema=pl.Schema(schema)
+        return pl.LazyFrame(schema=layout.schema)
+    rows = pl.scan_parquet([catalog.folder.absolute() / part.path for part in parts], glob=False).filter(
+        *conditions or [True]
     )
+    first, span = (
+        col(f"{name}_{layout.time_unit}").cast(pl.Int64) * _UNITS_US[layout.time_unit] for name in ("first", "span")
+    )
+    first_us = col("day").cast(pl.Int64) * DAY_US + first
+    return rows.with_columns(first_us=first_us, last_us=first_us + span).select(*layout.schema)
+
+
+def _pack_times(rows: pl.DataFrame, day: int, unit: str) -> pl.DataFrame:
+    """Replace the times by the day, the first time within that day, and the span to the last."""
+    first, last = ((rows[name].to_numpy() - day * DAY_US) // _UNITS_US[unit] for name in ("first_us", "last_us"))
+    times = {f"first_{unit}": first.astype(np.uint32), f"span_{unit}": (last - first).astype(np.uint32)}
+    return rows.drop("first_us", "last_us").with_columns(day=pl.lit(day, pl.Int32).cast(pl.Date), **times)
 
 
 def read_ids(catalog: Catalog, parts: Sequence[Part], hours: Collection[int] = range(24)) -> Array:

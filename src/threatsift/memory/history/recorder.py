@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import polars as pl
 
 from threatsift.memory.history.extracting import TABLE_OF_KIND, extract_records
+from threatsift.memory.history.naming import Namer
 from threatsift.memory.history.writer import HistoryWriter
 from threatsift.records.batches import Batch, EventBatch, FlowBatch
 from threatsift.records.needs import Needs, Offer
-from threatsift.tables.table import WEEK_US, Rows
+from threatsift.tables.grouping import filtered
+from threatsift.tables.table import Rows
 from threatsift.tables.table_set import TableSet
-from threatsift.tables.windows import Window
-from threatsift.traffic.name_index import name_connections
 
-col = pl.col
+_DNS_PORT = 53
 _WAITING = {"connections": Rows(what="the connections for the history", group=("host_low",), cap=1_000_000)}
 
 
@@ -32,31 +32,18 @@ class Recorder:
         """Take in a prepared batch. `sources` are the names of the numbers in its `source` column."""
         if not (isinstance(batch, FlowBatch | EventBatch) and batch.kind in TABLE_OF_KIND and len(batch)):
             return
+        records = extract_records(batch)
         if isinstance(batch, FlowBatch):
-            self._waiting.add("connections", extract_records(batch))
-        else:
-            self._writer.add(TABLE_OF_KIND[batch.kind], extract_records(batch), sources)
+            may_have_name = ~records["is_inbound"].to_numpy() & (records["port"].to_numpy() != _DNS_PORT)
+            self._waiting.add("connections", filtered(records, may_have_name))
+            records = filtered(records, ~may_have_name).with_columns(name=pl.lit(None, pl.String))
+        self._writer.add(TABLE_OF_KIND[batch.kind], records, sources)
 
     def flush(self, names: TableSet, sources: Sequence[str]) -> None:
         """Name the connections that have been waiting, and give them to the writer."""
         waiting, self._waiting = self._waiting, TableSet(_WAITING, dropped=self._writer.left_out)
+        namer = Namer(names)
         for connections in waiting.read("connections"):
-            self._writer.add("contacts", _add_names(connections.rechunk(), names), sources)
-
-
-def _add_names(connections: pl.DataFrame, names: TableSet) -> pl.DataFrame:
-    """Give each outbound connection the name that the detectors give it."""
-    asked = (
-        connections.with_row_index()
-        .filter(~col("is_inbound"), col("port") != 53)
-        .select(
-            "index", "end_us", start_us="time_us", src_port="client_port", dst_port="port",
-            src_high="host_high", src_low="host_low", dst_high="peer_high", dst_low="peer_low",
-        )
-    )  # fmt: skip
-    found = pl.repeat(None, connections.height, dtype=pl.String, eager=True)
-    if asked.height and names.hours:
-        span_us = int(asked["start_us"].to_numpy().min()) - WEEK_US, int(asked["end_us"].to_numpy().max()) + WEEK_US
-        named = name_connections(asked, Window([names], span_us))
-        found.scatter(named["index"], named["name"])
-    return connections.drop("client_port", "end_us").with_columns(name=found)
+            connections = connections.rechunk()
+            self._writer.add("contacts", connections.with_columns(namer.find_names(connections)), sources)
+        self._writer.commit_if_large()

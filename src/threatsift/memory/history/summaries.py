@@ -44,9 +44,11 @@ def summarise_seen(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
     """List the hosts, addresses and names in the new rows of one day."""
     columns = (*HOST, *PEER, "name", "is_inbound", *_TIMES)
     rows = pl.concat([each.select(columns) for each in tables.values()])
-    addresses = _keep_first_hosts(rows.drop("name"), (*PEER, "is_inbound")).filter(col("peer_low") != 0)
-    names = _keep_first_hosts(rows.drop(*PEER, "is_inbound").filter(~rows["is_inbound"]), ("name",)).drop_nulls("name")
-    hosts = _keep_first_hosts(rows.select(*HOST, *_TIMES), HOST).filter(col("host_low") != 0)
+    pairs = _combine(rows.drop("name"), (*HOST, *PEER, "is_inbound"))
+    addresses = _keep_first_hosts(pairs, (*PEER, "is_inbound")).filter(col("peer_low") != 0)
+    named = _combine(rows.drop(*PEER), (*HOST, "name", "is_inbound")).filter(~col("is_inbound")).drop_nulls("name")
+    names = _keep_first_hosts(named, ("name",))
+    hosts = _combine(pairs.select(*HOST, *_TIMES), HOST).filter(col("host_low") != 0)
     distinct = Numbering(to_numbers(names["name"]))
     sites = names.with_columns(name=split_suffixes(names["name"].gather(distinct.firsts)).site.gather(distinct.numbers))
     kinds = [
@@ -60,17 +62,20 @@ def summarise_seen(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
 
 def combine_seen(rows: pl.DataFrame) -> pl.DataFrame:
     """Make one day's `seen` of several."""
-    return _keep_first_hosts(rows, ("kind", "name", *PEER))
+    value = ("kind", "name", *PEER)
+    return _keep_first_hosts(_combine(rows, (*value, *HOST)), value)
 
 
-def _keep_first_hosts(rows: pl.DataFrame, value: tuple[str, ...]) -> pl.DataFrame:
-    """Return a row for each value and each of its earliest hosts. All of a value's rows get its latest time."""
-    if rows.is_empty():
-        return rows
-    rows = rows.with_columns(value=hashed([to_numbers(rows[name]) for name in value]))
-    columns: dict[str, Combination] = {**dict.fromkeys(rows.columns, "first"), **_TIMES}
-    pairs = combined(rows, hashed([rows[name].to_numpy() for name in ("value", *HOST)]), columns)
-    values = Numbering(pairs["value"].to_numpy())
+def _combine(rows: pl.DataFrame, keys: tuple[str, ...]) -> pl.DataFrame:
+    columns: dict[str, Combination] = {**dict.fromkeys(keys, "first"), **_TIMES}
+    return combined(rows, hashed([to_numbers(rows[name]) for name in keys]), columns)
+
+
+def _keep_first_hosts(pairs: pl.DataFrame, value: tuple[str, ...]) -> pl.DataFrame:
+    """Keep the rows of each value's earliest hosts. All of a value's rows get its latest time."""
+    if pairs.is_empty():
+        return pairs
+    values = Numbering(hashed([to_numbers(pairs[name]) for name in value]))
     kept, _ = latest_of_each(values.numbers, np.argsort(-pairs["first_us"].to_numpy()), MOST_HOSTS)
     latest_us = values.reduced(np.maximum, pairs["last_us"].to_numpy())
-    return pairs.drop("value")[kept].with_columns(last_us=latest_us.take(values.numbers.take(kept)))
+    return pairs[kept].with_columns(last_us=latest_us.take(values.numbers.take(kept)))

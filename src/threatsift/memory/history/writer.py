@@ -3,15 +3,25 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from threatsift._util.threads import Background
 from threatsift.errors import StateError
 from threatsift.memory.history.caps import apply_caps
-from threatsift.memory.history.catalog import Catalog, Heard, Part, change_history, explain_write_errors, find_today
+from threatsift.memory.history.catalog import (
+    Catalog,
+    Heard,
+    Part,
+    change_history,
+    explain_write_errors,
+    find_today,
+    tidy_history,
+)
 from threatsift.memory.history.layout import LAYOUTS, to_numbers
 from threatsift.memory.history.parts import explain_damage, read_ids, scan_parts, write_part
 from threatsift.memory.history.record_ids import are_among, make_ids
@@ -35,49 +45,82 @@ class HistoryWriter:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
-        self._waiting_records = 0
         self._has_failed = False
+        # Many records are stored on a thread, while the scan goes on.
+        self._background = Background()
+        self._storing: dict[str, list[pl.DataFrame]] = {}
+        self._outcome: Counter[str] | StateError = Counter()
         # The records that were not stored in full, by reason.
         self.left_out = Counter[str]()
 
     def add(self, table: str, records: pl.DataFrame, sources: Sequence[str]) -> None:
         """Take in records from `extract_records`. A failure to store them is left for `commit` to raise."""
-        if self._waiting_records >= 2 * RECORDS_AT_ONCE:
+        if self._has_failed and self._count_waiting() >= 2 * RECORDS_AT_ONCE:
             self.left_out["records were not remembered, because the history could not be saved"] += records.height
         elif records.height:
             names = pl.Series([name.encode(errors="backslashreplace").decode() for name in sources] or [""])
+            records = records.drop("client_port", strict=False)
             self._waiting[table].append(records.with_columns(source=names.gather(records["source"])))
-            self._waiting_records += records.height
-        if self._waiting_records >= RECORDS_AT_ONCE and not self._has_failed:
-            try:
-                self.commit()
-            except StateError:
-                self._has_failed = True
+            self.commit_if_large(RECORDS_AT_ONCE)
+
+    def commit_if_large(self, records: int = RECORDS_AT_ONCE // 10) -> None:
+        """Begin to store what waits if it is this many records, and return without waiting for that."""
+        if self._count_waiting() >= records:
+            self._wait()
+            if not self._has_failed:
+                self._start()
 
     def commit(self) -> None:
         """Store all that waits. After a `StateError` nothing of it is stored, and it still waits."""
-        if not self._waiting:
-            return
-        tables = {table: pl.concat(frames, rechunk=True) for table, frames in self._waiting.items()}
-        self._waiting.update({table: [records] for table, records in tables.items()})
-        with explain_write_errors(self._folder), change_history(self._folder) as catalog, explain_damage(catalog):
-            change = _Change(catalog)
-            try:
-                change.add_records(tables)
-            except BaseException:
-                change.delete_new_files()
-                raise
-            change.catalog.drop_expired().save()
-        self.left_out.update(change.left_out)
-        self._waiting.clear()
-        self._waiting_records, self._has_failed = 0, False
+        self._wait()
+        if self._waiting:
+            self._start()
+            error = self._wait()
+            if error:
+                raise error
+
+    def _count_waiting(self) -> int:
+        return sum(len(records) for frames in self._waiting.values() for records in frames)
+
+    def _start(self) -> None:
+        self._storing, self._waiting = self._waiting, defaultdict(list)
+        self._background.start(self._store)
+
+    def _wait(self) -> StateError | None:
+        """Wait for the thread. If it failed, let its records wait again, and return its error."""
+        if not self._storing:
+            return None
+        self._background.wait()
+        stored, self._storing = self._storing, {}
+        self._has_failed = isinstance(self._outcome, StateError)
+        if isinstance(self._outcome, Counter):
+            self.left_out.update(self._outcome)
+            return None
+        for table, frames in stored.items():
+            self._waiting[table][:0] = frames
+        return self._outcome
+
+    def _store(self) -> None:
+        for frames in self._storing.values():
+            frames[:] = [pl.concat(frames, rechunk=True)]
+        try:
+            with explain_write_errors(self._folder), change_history(self._folder) as catalog, explain_damage(catalog):
+                change = _Change(catalog)
+                change.add_records({table: records for table, [records] in self._storing.items()})
+                change.catalog.drop_expired().save()
+            self._outcome = change.left_out
+        except StateError as error:
+            self._outcome = error
+            # The files that it wrote take room that may be needed.
+            with suppress(StateError):
+                tidy_history(self._folder)
 
 
 class _Change:
     """The parts that one commit writes, and the catalog that will list them."""
 
     def __init__(self, catalog: Catalog) -> None:
-        self.catalog, self._listed = catalog, catalog.parts
+        self.catalog = catalog
         self.left_out = Counter[str]()
 
     def add_records(self, tables: Mapping[str, pl.DataFrame]) -> None:
@@ -93,16 +136,9 @@ class _Change:
             else:
                 self._add_day(day, of_day)
 
-    def delete_new_files(self) -> None:
-        """Give back the room that a failed commit took."""
-        for part in set(self.catalog.parts).difference(self._listed):
-            for path in (part.path, part.ids_path):
-                (self.catalog.folder / path).unlink(missing_ok=True)
-
     def _add_day(self, day: int, tables: Mapping[str, pl.DataFrame]) -> None:
         added = {}
         for table, records in tables.items():
-            self._note_inputs(records)
             rows = self._add_new_records(table, day, records)
             if rows.height:
                 added[table] = rows
@@ -115,14 +151,16 @@ class _Change:
     def _add_new_records(self, table: str, day: int, records: pl.DataFrame) -> pl.DataFrame:
         """Write a part with the records that the history does not hold yet, and return its rows."""
         layout, times_us = LAYOUTS[table], records["time_us"].to_numpy()
-        ids, is_first = make_ids(times_us, records["hash"].to_numpy(), to_numbers(records["source"]))
+        sources = Numbering(to_numbers(records["source"]))
+        self._note_inputs(records, sources)
+        ids, is_first = make_ids(times_us, records["hash"].to_numpy(), sources.numbers)
         records = _complete(records, table).with_columns(id=ids)
         records = records if is_first.all() else filtered(records, is_first)
         hours = range(times_us.min() // HOUR_US, times_us.max() // HOUR_US + 1)
         span_us = hours.start * HOUR_US, hours.stop * HOUR_US
         parts = self.catalog.find_parts(table, *span_us)
         stored = scan_parts(self.catalog, table, parts).filter(col("first_us").is_between(*span_us, closed="left"))
-        records, beyond = apply_caps(layout, records, stored.select(*layout.keys, "first_us").collect())
+        records, beyond = apply_caps(layout, records, stored)
         if beyond:
             self.left_out[f"{table} were remembered only as a count, because their hour held too many"] += beyond
         is_known = are_among(records["id"].to_numpy(), read_ids(self.catalog, parts, [hour % 24 for hour in hours]))
@@ -157,9 +195,10 @@ class _Change:
             rows = combine_seen(rows) if table == "seen" else LAYOUTS[table].combine(rows)
             self.catalog = self.catalog.replace_parts(parts, [write_part(self.catalog.folder, table, day, rows)])
 
-    def _note_inputs(self, records: pl.DataFrame) -> None:
+    def _note_inputs(self, records: pl.DataFrame, sources: Numbering) -> None:
         inputs, now_us = dict(self.catalog.inputs), time.time_ns() // 1000
-        for source, last_us in records.group_by("source").agg(col("time_us").max()).iter_rows():
+        latest_us = sources.reduced(np.maximum, records["time_us"].to_numpy()).tolist()
+        for source, last_us in zip(records["source"].gather(sources.firsts), latest_us, strict=True):
             earlier = inputs.pop(source, Heard(0, 0))
             inputs[source] = Heard(max(last_us, earlier.last_us), now_us)
         self.catalog = replace(self.catalog, inputs=dict(list(inputs.items())[-_MOST_INPUTS:]))
