@@ -57,7 +57,10 @@ def watch(
         int | None, Option(metavar="SECONDS", help="Post again this often while a flood goes on.")
     ] = None,
     state: Annotated[
-        str | None, Option(metavar="DIR", help="Keep the history here, and carry on from it after a restart.")
+        str | None, Option(metavar="DIR", help="Remember traffic and alerts here, and carry on after a restart.")
+    ] = None,
+    keep_days: Annotated[
+        int | None, Option(metavar="N", help="Remember this many days, not 90; the folder keeps the number.")
     ] = None,
     metrics: Annotated[
         str | None, Option(metavar="[HOST:]PORT", help="Serve Prometheus metrics; with no host, on loopback.")
@@ -94,6 +97,8 @@ def watch(
         flood_threshold=tuple(flood_threshold or ()),
         inner_exporter=tuple(inner_exporter or ()),
         exporter=tuple(exporter or ()),
+        state=state,
+        keep_days=keep_days,
     )
     hooks = Hooks(
         on_alert, webhook, console.complain, webhook_format=webhook_format, least_flood=least_flood,
@@ -112,7 +117,6 @@ def watch(
         live.stop,
         console.report_counts,
         follower=live.follower,
-        state=state,
         reload=reload,
         say=console.complain,
         metrics=served,

@@ -41,6 +41,7 @@ def scan(
     `config` names a TOML file that sets those which are not given.
     `inside` is one network or a list of them, and `intel` one path or a list of them.
     With `cases`, the cases follow the findings, the highest first.
+    `state` is a folder that remembers the traffic and the alerts, for `cases`, `mark` and `hunt`.
     `on_alert` and `webhook` are the hooks of `watch`; their failures go to the logger `threatsift`.
 
     `on_input` is given the report on each input. Without it, inputs that could not be read in full
@@ -104,7 +105,6 @@ def watch(
             stop or Event(),
             live.stop,
             follower=live.follower,
-            state=settings.state,
             reload=reload,
             say=say,
             metrics=served,

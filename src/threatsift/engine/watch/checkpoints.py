@@ -2,6 +2,7 @@
 
 The detectors' tables and the positions in the logs are saved together, in one file that is replaced whole. Alerts are
 stored as they change, so they are never older than that file, and the rows that a restart reads again repeat none.
+The history is stored just before each save, and knows those rows again.
 """
 
 import time
@@ -19,15 +20,20 @@ from threatsift.engine.watch.clock import Clock
 from threatsift.engine.watch.state_folder import StateFolder
 from threatsift.errors import InputError, StateError, UsageError
 from threatsift.inputs.live.following import Follower, Positions
+from threatsift.memory.history.catalog import open_history, tidy_history
+from threatsift.memory.history.recorder import Recorder
+from threatsift.memory.history.writer import HistoryWriter
 from threatsift.memory.store.database import Store
+from threatsift.memory.view import MemoryView
 from threatsift.models.folder import Model
+from threatsift.records.findings import Remarks
 from threatsift.records.needs import Offer
 from threatsift.records.settings import Settings
 from threatsift.records.state import State
 
 SAVE_EVERY_S = 30.0
 _VERSION = 2
-# These change how records are read, so the history that was saved has been read the earlier way.
+# These change how records are read, so what was saved has been read the earlier way.
 _READING_OPTIONS = ("inside", "timezone", "date_order", "sampling")
 
 
@@ -35,11 +41,11 @@ class Checkpoints:
     """The folder is locked inside its `with` block."""
 
     def __init__(self, path: str, settings: Settings, source: str, say: Callable[[str], None]) -> None:
-        if not path:
-            raise UsageError("--state needs the name of a folder")
         self._folder, self._say = StateFolder(path), say
         self._saved_at, self._is_failing = -float("inf"), False
         self.store = Store(path, self._complain)
+        self._history, self._source, self._keep_days = HistoryWriter(self._folder.path), source, settings.keep_days
+        self.recorder, self.memory = Recorder(self._history), MemoryView(self._folder.path, settings.timezone)
         # The id and state of the records that a watch of version 1 was writing when it was killed.
         self.interrupted: set[tuple[str, str]] = set()
         self._options = {f"--{name.replace('_', '-')}": str(getattr(settings, name)) for name in _READING_OPTIONS}
@@ -57,7 +63,7 @@ class Checkpoints:
         self._folder.__exit__()
 
     def note_input(self, offer: Offer, models: Iterable[Model]) -> None:
-        self._offer = offer
+        self._offer, self._history.formats[self._source] = offer, offer.format
         self._models |= _describe_models(models)
 
     def restore(
@@ -91,6 +97,13 @@ class Checkpoints:
             self._say(f"the history of {listed(sorted(stopped))} suits no model that runs now, and is dropped")
         return found, stopped
 
+    def open_history(self) -> None:
+        open_history(self._folder.path, self._keep_days)
+
+    def list_remarks(self) -> Remarks:
+        """Return the counts of what the history has left out in this run."""
+        return Remarks(dropped=self._history.left_out.copy())
+
     def is_due(self) -> bool:
         return time.monotonic() - self._saved_at >= SAVE_EVERY_S
 
@@ -108,10 +121,14 @@ class Checkpoints:
         try:
             # Until the alerts are on the disk, the rows behind them must stay unread in the save.
             self.store.return_to_disk()
-            self._folder.save(State(_VERSION, values, parts={"driver": driver.snapshot()}))
+            state = State(_VERSION, values, parts={"driver": driver.snapshot()})
+            driver.flush_recorder()
+            self._history.commit()
+            self._folder.save(state)
+            tidy_history(self._folder.path)
             migration.remove_journal(self._folder.path)
         except (OSError, UsageError, StateError) as error:
-            cause = getattr(error, "strerror", None) or str(error)
+            cause = getattr(error.__context__, "strerror", None) or getattr(error, "strerror", None) or str(error)
             if is_last:
                 raise StateError(self._describe_failure(cause)) from None
             self._complain(cause)

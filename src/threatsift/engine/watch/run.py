@@ -36,7 +36,7 @@ from threatsift.triage.steps import LiveTriage
 if TYPE_CHECKING:
     from threatsift.engine.watch.metrics import Metrics
 
-_SECOND_US = 1_000_000
+_SECOND_US, _HOUR_US = 1_000_000, 3_600_000_000
 _PATIENCE_S = 0.2
 # How long it reads on once stopped. An input that ends is read to its end, which on a first run waits for the compiler.
 _GRACE_S, _DRAIN_S = 5, 300
@@ -57,7 +57,7 @@ class Watch:
     """Setting `stopped` ends it, after what has arrived is judged.
 
     `stop_input`, if given, then ends the input, and the watch reads on to that end. Setting `reload` has it read
-    its lists again. With the folder `state`, it carries on from the last run, and leaves open what is open.
+    its lists again. With the settings' `state`, it carries on from the last run, and leaves open what is open.
     """
 
     def __init__(
@@ -69,7 +69,6 @@ class Watch:
         on_counts: Callable[[InputReport], None] = lambda report: None,
         *,
         follower: Follower | None = None,
-        state: str | None = None,
         reload: Event | None = None,
         say: Callable[[str], None] = lambda message: None,
         metrics: "Metrics | None" = None,
@@ -81,13 +80,15 @@ class Watch:
         if follower and not follower.is_pipe:
             self._stop_input = follower.stop
         self._settings, self._planner = settings, Planner(settings)
-        self._checkpoints = Checkpoints(state, settings, opened.source.name, say) if state is not None else None
+        self._checkpoints = Checkpoints(settings.state, settings, opened.source.name, say) if settings.state else None
         self._store = self._checkpoints.store if self._checkpoints else Store()
         self._triage = LiveTriage(settings, self._planner.named, self._store, self._hooks.recipients)
         others = sorted(name for name, spec in self._planner.named.items() if not spec.runs_live)
         if others:
             raise UsageError(f"watch reads traffic, which {' and '.join(others)} cannot judge")
-        self._driver, self._clock = Driver(settings, opened.source.name, is_live=True), Clock()
+        recorder, memory = (self._checkpoints.recorder, self._checkpoints.memory) if self._checkpoints else (None, None)
+        self._driver = Driver(settings, opened.source.name, is_live=True, recorder=recorder, memory=memory)
+        self._clock, self._recorded_hour = Clock(), 0
         self._models: list[Model] = []
         self._offer = Offer("", ())
         # The reading thread prepares the driver, which may be running by then on a restored clock.
@@ -167,6 +168,7 @@ class Watch:
         if not self._checkpoints:
             return
         found, stopped = self._checkpoints.restore(self._planner, self._driver, self._clock, self._follower)
+        self._checkpoints.open_history()
         self._positions = self._follower.positions() if self._follower else {}
         yield from self._triage.resume(self._clock.traffic_us, stopped)
         yield from self._triage.update(found)
@@ -193,6 +195,8 @@ class Watch:
 
     def _report(self, may_be_silent: bool) -> InputReport:
         report = self._opened.report(may_be_silent).with_remarks(Remarks(self._planner.list_notes))
+        if self._checkpoints:
+            report = report.with_remarks(self._checkpoints.list_remarks())
         if only_supports(set(self._opened.delivered), self._models) and not self._follows_flows():
             return unused(report, str(self._opened.error or nothing_to_support(self._offer)))
         return report.with_remarks(self._driver.remarks(report.source))
@@ -256,6 +260,10 @@ class Watch:
     def _advance(self, time_us: int, is_last: bool = False) -> Iterator[Record | Case]:
         with self._preparing:
             found: list[Found] = list(self._driver.advance(time_us, is_last))
+            # A backlog can bring days between two saves, by when the driver would have forgotten their names.
+            if time_us // _HOUR_US != self._recorded_hour:
+                self._recorded_hour = time_us // _HOUR_US
+                self._driver.flush_recorder()
         return self._triage.update(found, time_us)
 
 

@@ -16,9 +16,9 @@ from typing import NamedTuple, Self
 from threatsift._util.files import atomic_file
 from threatsift.errors import StateError
 from threatsift.memory.store.database import MOVE_AWAY, make_private_folder
+from threatsift.memory.store.retention import DEFAULT_KEEP_DAYS
 
 FILE_NAME = "history.json"
-DEFAULT_KEEP_DAYS = 90
 TABLE_NAMES = ("contacts", "lookups", "requests", "tls", "loads", "seen")
 _VERSION = 1
 _WRITERS_LOCK, _READERS_LOCK = "history.write.lock", "history.read.lock"
@@ -49,10 +49,11 @@ class Part(NamedTuple):
 
 
 class Heard(NamedTuple):
-    """The time of an input's latest record, and the time by the clock at which it was last read."""
+    """The time of an input's latest record, the time by the clock at which it was last read, and its format."""
 
     last_us: int
     read_us: int
+    format: str | None = None
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Catalog:
                 found = f"{FILE_NAME} has version {stored['version']}, and this release reads {_VERSION}"
                 raise StateError(f"{folder}: {found}. {MOVE_AWAY}")
             parts = [Part(*part) for part in stored["parts"]]
-            inputs = {name: Heard(*times) for name, times in stored["inputs"].items()}
+            inputs = {name: Heard(*heard) for name, heard in stored["inputs"].items()}
             present = tuple(part for part in parts if (folder / part.path).exists())
             return cls(folder, int(stored["keep_days"]), present, inputs)
         except FileNotFoundError:

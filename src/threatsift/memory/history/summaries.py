@@ -9,6 +9,7 @@ Each row of `seen` has one of these kinds:
 | `visitor` | an outside address that turned to a host |
 | `name` | a name that a host looked up or called a server by |
 | `site` | the registered domain of such a name |
+| `answer`, `fingerprint` | a DNS answer, a JA3 or a JA4, in `name` and without hosts, for a hunt for indicators |
 """
 
 from collections.abc import Mapping
@@ -24,6 +25,7 @@ from threatsift.tables.grouping import Combination, combined, latest_of_each
 col, lit = pl.col, pl.lit
 # A peer's hosts are counted up to this many. More would say nothing new about how rare it is.
 MOST_HOSTS = 20
+_LISTED_TEXTS = (("lookups", "answers", "answer"), ("tls", "ja3", "fingerprint"), ("tls", "ja4", "fingerprint"))
 _TIMES: dict[str, Combination] = {"first_us": "min", "last_us": "max"}
 
 
@@ -57,7 +59,11 @@ def summarise_seen(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
         names.with_columns(kind=lit("name")),
         sites.with_columns(kind=lit("site")),
     ]
-    return pl.concat(kinds, how="diagonal").with_columns(col(PEER).fill_null(0)).select(*LAYOUTS["seen"].schema)
+    for table, column, kind in _LISTED_TEXTS:
+        if table in tables and tables[table][column].count():
+            texts = _combine(tables[table].select(*_TIMES, name=column), ("name",))
+            kinds.append(texts.filter(col("name") != "").with_columns(kind=lit(kind)))
+    return pl.concat(kinds, how="diagonal").with_columns(col(*PEER, *HOST).fill_null(0)).select(*LAYOUTS["seen"].schema)
 
 
 def combine_seen(rows: pl.DataFrame) -> pl.DataFrame:

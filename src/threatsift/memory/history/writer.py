@@ -29,7 +29,6 @@ from threatsift.memory.history.summaries import combine_seen, summarise_loads, s
 from threatsift.tables.factorize import Numbering
 from threatsift.tables.grouping import filtered
 from threatsift.tables.table import DAY_US, HOUR_US
-from threatsift.traffic.name_index import host_name
 
 col = pl.col
 # Records are stored once this many wait. If the disk takes none, those beyond twice as many are given up.
@@ -52,6 +51,8 @@ class HistoryWriter:
         self._outcome: Counter[str] | StateError = Counter()
         # The records that were not stored in full, by reason.
         self.left_out = Counter[str]()
+        # The format of each source, for the catalog.
+        self.formats: dict[str, str] = {}
 
     def add(self, table: str, records: pl.DataFrame, sources: Sequence[str]) -> None:
         """Take in records from `extract_records`. A failure to store them is left for `commit` to raise."""
@@ -105,7 +106,7 @@ class HistoryWriter:
             frames[:] = [pl.concat(frames, rechunk=True)]
         try:
             with explain_write_errors(self._folder), change_history(self._folder) as catalog, explain_damage(catalog):
-                change = _Change(catalog)
+                change = _Change(catalog, self.formats)
                 change.add_records({table: records for table, [records] in self._storing.items()})
                 change.catalog.drop_expired().save()
             self._outcome = change.left_out
@@ -119,8 +120,8 @@ class HistoryWriter:
 class _Change:
     """The parts that one commit writes, and the catalog that will list them."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self.catalog = catalog
+    def __init__(self, catalog: Catalog, formats: Mapping[str, str]) -> None:
+        self.catalog, self._formats = catalog, formats
         self.left_out = Counter[str]()
 
     def add_records(self, tables: Mapping[str, pl.DataFrame]) -> None:
@@ -200,7 +201,7 @@ class _Change:
         latest_us = sources.reduced(np.maximum, records["time_us"].to_numpy()).tolist()
         for source, last_us in zip(records["source"].gather(sources.firsts), latest_us, strict=True):
             earlier = inputs.pop(source, Heard(0, 0))
-            inputs[source] = Heard(max(last_us, earlier.last_us), now_us)
+            inputs[source] = Heard(max(last_us, earlier.last_us), now_us, self._formats.get(source))
         self.catalog = replace(self.catalog, inputs=dict(list(inputs.items())[-_MOST_INPUTS:]))
 
     def _find_parts(self, table: str, day: int) -> list[Part]:
@@ -222,7 +223,8 @@ def _split_by_day(tables: Mapping[str, pl.DataFrame]) -> dict[int, dict[str, pl.
 def _complete(records: pl.DataFrame, table: str) -> pl.DataFrame:
     """Give records the columns of a row that holds one record, and each name its one spelling."""
     names = Numbering(to_numbers(records["name"]))
-    spelled = records["name"].gather(names.firsts).to_frame().select(host_name(col("name"))).to_series()
+    name = col("name").str.to_lowercase().str.strip_suffix(".").replace("", None)
+    spelled = records["name"].gather(names.firsts).to_frame().select(name).to_series()
     records = records.with_columns(
         name=spelled.gather(names.numbers),
         count=col("count") if "count" in records else np.ones(records.height, np.int64),
