@@ -36,6 +36,7 @@ class Part(NamedTuple):
     rows: int
     first_us: int
     last_us: int
+    has_overflow: bool = False
 
     @property
     def path(self) -> str:

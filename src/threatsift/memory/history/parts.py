@@ -25,7 +25,8 @@ _UNITS_US = {"s": 1_000_000, "ms": 1000}
 def write_part(folder: Path, table: str, day: int, rows: pl.DataFrame, ids: Array | None = None) -> Part:
     """Write one day's rows of a table, and the ids of their records. They count only once a catalog lists them."""
     first_us, last_us = rows.select(col("first_us").min(), col("last_us").max()).row(0)
-    part = Part(table, day, secrets.token_hex(6), rows.height, first_us, last_us)
+    has_overflow = "is_overflow" in rows and rows["is_overflow"].any()
+    part = Part(table, day, secrets.token_hex(6), rows.height, first_us, last_us, has_overflow)
     path = folder / part.path
     for each in (path.parent.parent, path.parent):
         each.mkdir(0o700, exist_ok=True)
