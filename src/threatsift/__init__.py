@@ -1,25 +1,28 @@
 """Find threats in network traffic, web pages and git histories, and say why each one was reported.
 
 `scan` is the whole library for most users: it yields the findings that the command prints.
-`watch` does the same for live traffic. With a `state` folder, `cases` lists what they found and `mark` records a
-decision on it.
+`watch` does the same for live traffic. With a `state` folder, `cases` lists what they found, `mark` records a
+decision on it, and `hunt` searches the remembered traffic.
 """
 
 from threatsift._util.version import __version__
 from threatsift.configured import with_config
-from threatsift.engine import api, decisions
+from threatsift.engine import api, decisions, hunting
 from threatsift.errors import InputError, ModelError, StateError, ThreatsiftError, UsageError
 from threatsift.records.cases import Case
+from threatsift.records.contacts import Contact
 from threatsift.records.findings import Finding, InputReport
 from threatsift.records.marks import Mark
 
 scan = with_config(api.scan)
 watch = with_config(api.watch)
 cases = with_config(decisions.cases)
+hunt = with_config(hunting.hunt)
 mark = with_config(decisions.mark)
 
 __all__ = [
     "Case",
+    "Contact",
     "Finding",
     "InputError",
     "InputReport",
@@ -30,6 +33,7 @@ __all__ = [
     "UsageError",
     "__version__",
     "cases",
+    "hunt",
     "mark",
     "scan",
     "watch",

@@ -95,7 +95,7 @@ def test_a_beacon_keeps_its_history_and_archived_rows_are_read(zeek, tmp_path):
     assert (found, report.records, report.status) == ([], 0, "ok")
     append(log, later(200_000))
     assert [(each.id, each.state) for each in run_once(zeek, state, detectors=["c2"])[0]] == [(opened.id, "closed")]
-    assert {stat.S_IMODE(path.stat().st_mode) for path in state.iterdir()} == {0o600}
+    assert {stat.S_IMODE(path.stat().st_mode) for path in state.rglob("*")} == {0o600, 0o700}
     assert stat.S_IMODE(state.stat().st_mode) == 0o700
 
 

@@ -16,7 +16,8 @@ def hunt(
         list[str] | None, Option(metavar="ADDRESS", help="What did this host or network do? Repeatable.")
     ] = None,
     peer: Annotated[
-        list[str] | None, Option(metavar="NAME|ADDRESS", help="Who talked to this name, address or network? Repeatable.")
+        list[str] | None,
+        Option(metavar="NAME|ADDRESS", help="Who talked to this name, address or network? Repeatable."),
     ] = None,
     since: Annotated[
         str | None, Option(metavar="TIME", help="From this date or time on, or for a span such as 7d.")

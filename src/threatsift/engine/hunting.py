@@ -38,7 +38,9 @@ _PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 47: "gre", 58: "icmpv6", 132: "sct
 @overload
 def hunt(*, state: PathLike | None = None, intel: None = None, **options: Any) -> Iterator[Contact]: ...
 @overload
-def hunt(*, state: PathLike | None = None, intel: PathLike | Sequence[PathLike], **options: Any) -> Iterator[Finding | Case]: ...
+def hunt(
+    *, state: PathLike | None = None, intel: PathLike | Sequence[PathLike], **options: Any
+) -> Iterator[Finding | Case]: ...
 def hunt(
     *,
     state: PathLike | None = None,
@@ -112,7 +114,9 @@ class Hunt:
         from threatsift.memory.replaying import replay_candidates
 
         driver = Driver(self._settings)
-        driver.prepare([each for each in planner.models_for(_HISTORY) if spec_of(each.detector).with_indicators], _HISTORY)
+        driver.prepare(
+            [each for each in planner.models_for(_HISTORY) if spec_of(each.detector).with_indicators], _HISTORY
+        )
         with read_history(self._folder) as catalog:
             rows = self._describe_scope(catalog)
             batches = replay_candidates(catalog, self._search, lists_at(self._settings.intel).current())
@@ -133,7 +137,8 @@ class Hunt:
         self.scope = _describe_days([part.day for part in parts])
         overflow = self._search.count_overflow(catalog)
         if overflow:
-            self.notes = [f"about {counted(overflow, 'record')} of crowded hours are remembered without their peers, and could not be searched"]
+            records = counted(overflow, "record")
+            self.notes = [f"about {records} of crowded hours were kept only as a count, and could not be searched"]
         return sum(part.rows for part in parts)
 
     def _describe_emptiness(self) -> str:

@@ -46,9 +46,13 @@ def _find_listed(seen: pl.LazyFrame, indicators: Indicators, sites: pl.Series) -
     values = seen.group_by("kind", "name", *PEER).agg(col("day").unique()).collect()
     addresses, texts = values.filter(col("name").is_null()), values.drop_nulls("name")
     site_addresses = parse_addresses(sites.filter(sites.str.contains(r"^[\d.]+$|:")))[1]
-    is_listed = _are_listed_addresses(*addresses[PEER], indicators) | addresses["peer_low"].is_in(site_addresses.implode())
+    is_listed = _are_listed_addresses(addresses["peer_high"], addresses["peer_low"], indicators) | addresses[
+        "peer_low"
+    ].is_in(site_addresses.implode())
     names = texts.filter(kind="name")
-    answers = texts.filter(kind="answer").with_columns(word=col("name").str.to_lowercase().str.split(" ")).explode("word")
+    answers = (
+        texts.filter(kind="answer").with_columns(word=col("name").str.to_lowercase().str.split(" ")).explode("word")
+    )
     prints = texts.filter(kind="fingerprint")
     keys = prints["name"].str.to_lowercase()
     return {
@@ -79,7 +83,10 @@ def _are_listed_texts(texts: pl.Series, indicators: Indicators) -> pl.Series:
 
 def _choose_rows(table: str, found: Mapping[str, pl.DataFrame]) -> tuple[set[int], pl.Expr]:
     """Return the days on which a table may have a listed value, and the test that finds its rows."""
-    columns = {"peer_low": found["address"].filter(col("kind") != "host"), "host_low": found["address"].filter(kind="host")}
+    columns = {
+        "peer_low": found["address"].filter(col("kind") != "host"),
+        "host_low": found["address"].filter(kind="host"),
+    }
     if table != "contacts":
         columns["name"] = found["name"]
     if table == "lookups":
@@ -111,7 +118,11 @@ def _make_batches(table: str, rows: pl.DataFrame) -> Iterator[FlowBatch | EventB
     columns = ((col(name) if name in rows else lit(None)).cast(dtype).alias(name) for name, dtype in layout.items())
     rows = rows.select(*columns, col("count").clip(1))
     for (source,), own in rows.partition_by("source", as_dict=True, include_key=False).items():
-        yield FlowBatch(own, source=source) if table == "contacts" else EventBatch(_EVENT_KINDS[table], own, source=source)
+        yield (
+            FlowBatch(own, source=source)
+            if table == "contacts"
+            else EventBatch(_EVENT_KINDS[table], own, source=source)
+        )
 
 
 def _describe_flows(rows: pl.DataFrame) -> pl.DataFrame:
@@ -135,7 +146,9 @@ def _describe_flows(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _describe_events(rows: pl.DataFrame, table: str) -> pl.DataFrame:
     # The history has 0 for what a log did not say.
-    rows = rows.with_columns(when(col("dst_low") != 0).then(col("dst_high", "dst_low")), col("dst_port").replace(0, None))
+    rows = rows.with_columns(
+        when(col("dst_low") != 0).then(col("dst_high", "dst_low")), col("dst_port").replace(0, None)
+    )
     if table == "lookups":
         return rows.with_columns(query="name", is_query=col("count") > 0, answers=col("answers").str.split(" "))
     return rows.with_columns(host="name", server_name="name")

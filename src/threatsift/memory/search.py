@@ -114,14 +114,18 @@ class Search:
         return [str(each[0]) for each in map(ip_network, self.networks) if each.num_addresses == 1]
 
     def _match_names(self) -> pl.Expr:
-        return pl.any_horizontal(col("name").is_in(self.names), *(col("name").str.ends_with(f".{each}") for each in self.names))
+        return pl.any_horizontal(
+            col("name").is_in(self.names), *(col("name").str.ends_with(f".{each}") for each in self.names)
+        )
 
     def _plan(self, catalog: Catalog) -> Iterator[tuple[set[int], pl.Series | None, pl.Series | None]]:
-        """Yield groups of days to read. For names, `seen` tells which days, which names exactly and often which hosts."""
+        """Yield groups of days to read. For names, `seen` tells the days, the exact names and often the hosts."""
         parts = [part for table in RECORD_TABLES for part in self.find_parts(catalog, table)]
         names = hosts = None
         if self.names and not self.networks:
-            seen = scan_parts(catalog, "seen", self.find_parts(catalog, "seen"), col("kind") == "name", self._match_names())
+            seen = scan_parts(
+                catalog, "seen", self.find_parts(catalog, "seen"), col("kind") == "name", self._match_names()
+            )
             found = seen.select("name", "host_low", day=col("first_us") // DAY_US).collect()
             days, names = set(found["day"]), found["name"].unique()
             parts = [part for part in parts if part.day in days]
@@ -165,7 +169,9 @@ def group_days(parts: Sequence[Part], most_rows: int) -> Iterator[set[int]]:
 
 
 def _split_lists(texts: Iterable[str]) -> list[str]:
-    return [item for text in texts for item in ([text] if "/" in text and "//" in text else text.strip(", ").split(","))]
+    return [
+        item for text in texts for item in ([text] if "/" in text and "//" in text else text.strip(", ").split(","))
+    ]
 
 
 def _parse_subject(text: str, option: str) -> tuple[str, bool]:
@@ -187,7 +193,9 @@ def _spell_network(text: str) -> str:
 
 
 def _turn(rows: pl.LazyFrame) -> pl.LazyFrame:
-    pairs = [(f"host_{part}", f"peer_{part}") for part in ("high", "low", "is_local")] + [("bytes_sent", "bytes_received")]
+    pairs = [(f"host_{part}", f"peer_{part}") for part in ("high", "low", "is_local")] + [
+        ("bytes_sent", "bytes_received")
+    ]
     turned = {one: other for pair in pairs for one, other in (pair, pair[::-1])}
     return rows.with_columns(**turned, is_inbound=~col("is_inbound"))
 

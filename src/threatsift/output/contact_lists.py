@@ -34,9 +34,14 @@ def write_contacts(contacts: Iterable[Contact], scope: str, format: str, stream:
         rows = csv.writer(stream, lineterminator="\n")
         rows.writerow(COLUMNS)
         for record in map(Contact.to_record, contacts):
-            rows.writerow(escape_cell(record[name]) if isinstance(record[name], str) else record[name] for name in COLUMNS)
+            rows.writerow(
+                escape_cell(record[name]) if isinstance(record[name], str) else record[name] for name in COLUMNS
+            )
     elif format == "sarif":
-        run = {"tool": {"driver": {**_PRODUCT, "rules": [{"id": "contact"}]}}, "results": list(map(_build_result, contacts))}
+        run = {
+            "tool": {"driver": {**_PRODUCT, "rules": [{"id": "contact"}]}},
+            "results": list(map(_build_result, contacts)),
+        }
         stream.write(json.dumps({"version": "2.1.0", "runs": [run]}) + "\n")
     else:
         build: Callable[[Contact], object] = _build_network_activity if format == "ocsf" else Contact.to_record
@@ -54,7 +59,8 @@ def _build_document(contacts: Iterable[Contact], scope: str, most_rows: int) -> 
     hosts, peers = ({key[at] for key in lines} for at in (0, 1))
     groups = list(lines.values())
     first, last = groups[0][0].first, max(contact.last for group in groups for contact in group)
-    title = f"{counted(len(hosts), 'host')} and {counted(len(peers), 'peer')}, first on {_write_time(first)} and last on {_write_time(last)} UTC"
+    times = f"first on {_write_time(first)} and last on {_write_time(last)} UTC"
+    title = f"{counted(len(hosts), 'host')} and {counted(len(peers), 'peer')}, {times}"
     text = f"Searched {scope}."
     if len(groups) > most_rows:
         text += f" These are the {most_rows:,} newest of {len(groups):,} lines; --format csv or jsonl lists them all."
@@ -91,7 +97,13 @@ def _build_result(contact: Contact) -> dict[str, Any]:
     line = " ".join(str(cell) for cell in _build_line([contact]).values() if cell)
     # SARIF reads brackets as links and braces as placeholders.
     text = defang(line).translate({ord(each): f"\\{each}" for each in "\\[]"} | {ord(each): each * 2 for each in "{}"})
-    return {"ruleId": "contact", "kind": "informational", "level": "none", "message": {"text": text}, "properties": contact.to_record()}
+    return {
+        "ruleId": "contact",
+        "kind": "informational",
+        "level": "none",
+        "message": {"text": text},
+        "properties": contact.to_record(),
+    }
 
 
 def _build_network_activity(contact: Contact) -> dict[str, Any]:

@@ -35,4 +35,10 @@ class Contact:
     def to_record(self) -> dict[str, Any]:
         """Return the JSON object that `hunt --format jsonl` writes."""
         record = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {"type": "contact", "schema": SCHEMA, **record, "first": iso_time(self.first), "last": iso_time(self.last)}
+        return {
+            "type": "contact",
+            "schema": SCHEMA,
+            **record,
+            "first": iso_time(self.first),
+            "last": iso_time(self.last),
+        }

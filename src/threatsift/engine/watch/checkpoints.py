@@ -44,7 +44,8 @@ class Checkpoints:
         self._folder, self._say = StateFolder(path), say
         self._saved_at, self._is_failing = -float("inf"), False
         self.store = Store(path, self._complain)
-        self._history, self._source, self._keep_days = HistoryWriter(self._folder.path), source, settings.keep_days
+        open_history(self._folder.path, settings.keep_days)
+        self._history, self._source = HistoryWriter(self._folder.path), source
         self.recorder, self.memory = Recorder(self._history), MemoryView(self._folder.path, settings.timezone)
         # The id and state of the records that a watch of version 1 was writing when it was killed.
         self.interrupted: set[tuple[str, str]] = set()
@@ -96,9 +97,6 @@ class Checkpoints:
         if stopped:
             self._say(f"the history of {listed(sorted(stopped))} suits no model that runs now, and is dropped")
         return found, stopped
-
-    def open_history(self) -> None:
-        open_history(self._folder.path, self._keep_days)
 
     def list_remarks(self) -> Remarks:
         """Return the counts of what the history has left out in this run."""

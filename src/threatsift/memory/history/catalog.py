@@ -16,9 +16,9 @@ from typing import NamedTuple, Self
 from threatsift._util.files import atomic_file
 from threatsift.errors import StateError
 from threatsift.memory.store.database import MOVE_AWAY, make_private_folder
-from threatsift.memory.store.retention import DEFAULT_KEEP_DAYS
 
 FILE_NAME = "history.json"
+DEFAULT_KEEP_DAYS = 90
 TABLE_NAMES = ("contacts", "lookups", "requests", "tls", "loads", "seen")
 _VERSION = 1
 _WRITERS_LOCK, _READERS_LOCK = "history.write.lock", "history.read.lock"
