@@ -20,6 +20,7 @@ def calibrate(
     together: options.Together = False,
     inside: options.Inside = None,
     dialect: options.Dialect = None,
+    log_format: options.LogFormat = None,
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
     config: options.Config = None,
@@ -29,7 +30,12 @@ def calibrate(
     from threatsift.learning.fitting.calibration import calibrated
 
     read = Settings(
-        dialect=dialect, date_order=date_order, timezone=timezone, together=together, inside=tuple(inside or ())
+        dialect=dialect,
+        date_order=date_order,
+        log_format=tuple(log_format or ()),
+        timezone=timezone,
+        together=together,
+        inside=tuple(inside or ()),
     )
     save_model(*calibrated(load_model(model), benign, false_alarms, output, read, console.complain))
     console.complain(f"wrote the model to {output}; use it with `scan --model {output}`")

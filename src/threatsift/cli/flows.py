@@ -21,6 +21,7 @@ def flows(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .parquet or .csv file.")],
     exports: options.Exports = False,
     dialect: options.Dialect = None,
+    log_format: options.LogFormat = None,
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
     config: options.Config = None,
@@ -34,7 +35,13 @@ def flows(
     sources = list(expand(inputs))
     console.refuse_to_overwrite(output, (source.name for source in sources))
     with atomic_file(output) as draft, console.byte_progress(sources) as on_bytes:
-        settings = Settings(exports=exports, dialect=dialect, date_order=date_order, timezone=timezone)
+        settings = Settings(
+            exports=exports,
+            dialect=dialect,
+            date_order=date_order,
+            log_format=tuple(log_format or ()),
+            timezone=timezone,
+        )
         metering = Metering(settings, on_bytes)
         write_flows(run_ahead(metering.flows(sources), depth=1), draft, output.suffix.lower() == ".parquet")
         trouble = sum(map(console.report_problem, metering.reports))

@@ -73,6 +73,10 @@ Dialect = Annotated[
     ),
 ]
 DateOrder = Annotated[Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2026.")]
+LogFormat = Annotated[
+    list[str] | None,
+    Option(metavar="FILE", help="A TOML file that describes your own log; repeatable. See docs/formats.md."),
+]
 Timezone = Annotated[
     str | None,
     Option(

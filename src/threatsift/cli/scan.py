@@ -42,6 +42,7 @@ def scan(
     allow_private: Annotated[bool, Option("--allow-private", help="Also fetch from private addresses.")] = False,
     proxy: Annotated[str | None, Option(metavar="URL", help="Fetch through this HTTP or SOCKS5 proxy.")] = None,
     dialect: options.Dialect = None,
+    log_format: options.LogFormat = None,
     date_order: options.DateOrder = None,
     timezone: options.Timezone = None,
     sampling: options.Sampling = None,
@@ -65,7 +66,7 @@ def scan(
         include_all=include_all, allow=allow, jobs=jobs, cluster=cluster, inside=tuple(inside or ()),
         cases=cases or format in ("table", "html"), intel=tuple(intel or ()), sampling=sampling,
         exports=exports, against=against, proxy=proxy, own_domain=tuple(own_domain or ()),
-        own_person=tuple(own_person or ()),
+        own_person=tuple(own_person or ()), log_format=tuple(log_format or ()),
         flood_threshold=tuple(flood_threshold or ()), inner_exporter=tuple(inner_exporter or ()),
     )  # fmt: skip
     engine = Scan(settings)

@@ -252,7 +252,7 @@ class Driver:
         """Give a batch to its detectors: to all, or to those that can or cannot wait."""
         if isinstance(batch, EventBatch) and not to_waiting:
             self._record_leases(batch)
-        if isinstance(batch, EventBatch) and to_waiting is not False:
+        if isinstance(batch, FlowBatch | EventBatch) and to_waiting is not False:
             self._record_names(batch)
         if self._recorder and to_waiting is not False:
             self._recorder.add(batch, self._context.sources)
@@ -276,12 +276,16 @@ class Driver:
         if batch.kind == "leases":
             self._get_leases().add(batch.events)
 
-    def _record_names(self, batch: EventBatch) -> None:
-        if batch.kind in ("dns", "http", "tls") and not batch.is_from_server:
+    def _record_names(self, batch: FlowBatch | EventBatch) -> None:
+        if isinstance(batch, FlowBatch):
+            rows, has_names = batch.flows, "name" in batch.flows or "program" in batch.flows
+        else:
+            rows, has_names = batch.events, batch.kind in ("dns", "http", "tls") and not batch.is_from_server
+        if has_names:
             from threatsift.traffic.name_index import record_names
 
             self._has_names = True
-            record_names(self._context.names, batch.kind, batch.events)
+            record_names(self._context.names, batch.kind, rows)
 
     def _drop_samples(self, batch: Batch) -> Batch | None:
         """Return the batch without its sampled flows, or None if it was metered from sampled packets."""
@@ -295,8 +299,19 @@ class Driver:
         return replace(batch, flows=whole) if samples.height else batch
 
     def _name_hosts(self, found: Iterable[Found]) -> Iterator[Found]:
+        """Add what other records say of each finding's host: its name, and the program that was at work."""
+        if not (self._leases or self._has_names):
+            yield from found
+            return
+        from threatsift.engine.naming import name_programs, replace_stand_ins
+        from threatsift.tables.windows import Window
+
+        names = Window([self._context.names])
         for each in found:
-            yield self._leases.name_host(each) if self._leases and isinstance(each, Finding) else each
+            if isinstance(each, Finding):
+                each = name_programs(self._leases.name_host(each) if self._leases else each, names)
+                each = replace_stand_ins(each, self._leases.find_name if self._leases else str)
+            yield each
 
 
 def _finish_side_by_side(detectors: list[Detector[Any]]) -> list[list[Found]]:

@@ -24,6 +24,15 @@ class Leases:
         self.tables.add("leases", leases)
         self._window = Window([self.tables])
 
+    def find_name(self, address: str) -> str:
+        """Return the latest name of the machine at this address, or else the address."""
+        high, low = halves(ipaddress.ip_address(address))
+        if self._window["leases"].is_empty():
+            return address
+        rows = self._window["leases"].filter(src_low=pl.lit(low, pl.UInt64), src_high=pl.lit(high, pl.UInt64))
+        names = rows.sort("time_us")["host_name"].drop_nulls()
+        return str(names[-1])[:_LONGEST_NAME] if len(names) else address
+
     def name_host(self, finding: Finding) -> Finding:
         """Add the name and the MAC address of the machine that held the finding's subject when it began."""
         try:

@@ -22,6 +22,8 @@ class ReadCounts:
     notes: dict[str, None] = field(default_factory=dict)
     # Of flow export, by the two halves of each sender's address. It is replaced as a whole, never changed.
     exporters: dict[tuple[int, int], ExporterHealth] = field(default_factory=dict)
+    # When the file was last written, which gives syslog's times their year. None for a pipe or a followed log.
+    written_s: float | None = None
     on_bytes: Callable[[int], None] = lambda count: None
 
     def skip(self, reason: str, count: int = 1, damage: str | None = None) -> None:

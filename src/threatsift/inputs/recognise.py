@@ -18,6 +18,8 @@ from threatsift.inputs.streams import HEAD_BYTES, Stream, as_utf8
 from threatsift.records.settings import Settings
 
 _OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
+_EVTX_MAGIC = b"ElfFile\0"
+_SHOWN_BYTES = 8192
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08")
 # Formats that may hold traffic, and are not read.
 _ADVICE = {
@@ -48,6 +50,7 @@ def open_reader(source: Source, settings: Settings, counts: ReadCounts) -> Itera
             yield Repository(Path(source.path), settings.range, counts, resources)
         else:
             stream = resources.enter_context(source.open(counts.on_bytes))
+            counts.written_s = source.find_date()
             if nfcapd.is_nfcapd(stream.peek(4)):
                 stream = nfcapd.exported(stream, resources)
             try:
@@ -80,6 +83,10 @@ def _binary(
         from threatsift.inputs.containers.zips import Zip
 
         return Zip(stream, source, resources)
+    if magic == _EVTX_MAGIC:
+        from threatsift.inputs.logs.described.recognising import open_evtx
+
+        return open_evtx(stream, settings, counts, resources)
     if magic.startswith(b"WARC/"):
         return saved.Warc(stream, counts)
     if magic.startswith(_OFFICE_MAGIC):
@@ -147,23 +154,32 @@ def _decoded(
 
 
 def table_reader(stream: Stream, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader:
+    """Open a log or a table with the first reader that knows its lines or its columns."""
     from threatsift.inputs.commits.tables import CommitTable
-    from threatsift.inputs.logs.access import AccessLog
-    from threatsift.inputs.logs.opening import find_plain_log, find_vendor_log, open_table
+    from threatsift.inputs.logs.described.description import load_bundled
+    from threatsift.inputs.logs.described.recognising import find_table_log, load_own, point_to_option
+    from threatsift.inputs.logs.opening import find_plain_log, find_vendor_log, open_log
     from threatsift.inputs.pages.urls import UrlTable
     from threatsift.inputs.table_reader import TableReader
 
-    table = open_table(stream, counts, resources)
+    head = stream.peek(_SHOWN_BYTES)
+    table = open_log(stream, settings, counts, resources)
+    if isinstance(table, Reader):
+        return table
     if table is None:
-        raise UnknownFormatError("is of an unknown format: not a capture, table, patch or page")
+        raise UnknownFormatError(f"is of an unknown format: not a capture, table, patch or page{point_to_option(head)}")
+    described = find_table_log(table, settings, load_own(settings.log_format))
+    if described:
+        return described
     if saved.PageTable.fits(table):
         return saved.PageTable(table)
     if CommitTable.fits(table):
         return CommitTable(table)
     log = find_vendor_log(table, settings)
-    if not log and AccessLog.fits(table):
-        return AccessLog(table, settings)
+    described = None if log else find_table_log(table, settings, load_bundled())
+    if described:
+        return described
     log = log or find_plain_log(table, settings)
     if not log and UrlTable.fits(table):
         return UrlTable(table, settings)
-    return TableReader(table, log, settings)
+    return TableReader(table, log, settings, point_to_option(head))

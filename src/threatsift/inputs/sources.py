@@ -1,7 +1,7 @@
 """From the paths that the user named to the list of things to read."""
 
 # os.path never raises on an odd name, and is several times as fast as Path over a large folder.
-# ruff: noqa: PTH110, PTH112, PTH113, PTH114, PTH116, PTH118, PTH120, PTH123, PTH202
+# ruff: noqa: PTH110, PTH112, PTH113, PTH114, PTH116, PTH118, PTH120, PTH123, PTH202, PTH204
 
 import os
 import re
@@ -70,6 +70,11 @@ class Source:
         if self.content:
             return nullcontext(unpacked(Stream(self.content.pieces(), layer=self.content.layer)))
         return open_stream(self.path, on_bytes)
+
+    def find_date(self) -> float | None:
+        """Return when the file was last written, or for a member when its archive was. A pipe has no date."""
+        path = os.path.join(self.working_directory, self.name.partition("!")[0]) if self.content else self.path
+        return os.path.getmtime(path) if os.path.isfile(path) else None
 
     def member(self, name: str, size: int, pieces: Callable[[], Iterator[bytes]], layer: Layer) -> "Source":
         """Make the source for a member of this archive."""

@@ -24,7 +24,8 @@ from threatsift.records.settings import Settings
 class TableReader(Reader):
     table: Table
 
-    def __init__(self, table: Table, log: Log | None, settings: Settings) -> None:
+    def __init__(self, table: Table, log: Log | None, settings: Settings, advice: str = "") -> None:
+        self._advice = advice
         self.table, self._log, self._settings = table, log, settings
         self.format = log.format if log else table.container
 
@@ -45,7 +46,7 @@ class TableReader(Reader):
             return offer
         if is_zeek(self.table) or is_package_log(self.table):
             return replace(offer, problem=NOT_CONN, is_unused_zeek_log=True)
-        return replace(offer, problem=explain_refusal(self.table))
+        return replace(offer, problem=explain_refusal(self.table) + self._advice)
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         log = self._log if self._log and not needs.kinds.isdisjoint(self._log.kinds) else None

@@ -27,6 +27,8 @@ class Settings:
 
     # What an input's content leaves open.
     dialect: str | None = None
+    # Files that describe the user's own logs. Their paths are made absolute, for workers.
+    log_format: tuple[str, ...] = ()
     date_order: DateOrder | None = None
     # The zone of times that name none, such as Europe/Berlin. Without it they are UTC.
     timezone: str | None = None
@@ -95,6 +97,8 @@ class Settings:
         object.__setattr__(self, "flood_threshold", tuple(filter(parse_threshold, thresholds)))
         lists = [self.intel] if isinstance(self.intel, str | os.PathLike) else self.intel or ()
         object.__setattr__(self, "intel", tuple(dict.fromkeys(map(_list_path, lists))))
+        formats = [self.log_format] if isinstance(self.log_format, str | os.PathLike) else self.log_format or ()
+        object.__setattr__(self, "log_format", tuple(str(Path(path).absolute()) for path in formats))
         try:
             if self.timezone is not None:
                 ZoneInfo(self.timezone)

@@ -31,6 +31,8 @@ DNS: Schema = {
     # The addresses, names and texts in the answer. Other data is in hex.
     "answers": pl.List(pl.String),
 }
+# The lookups in a resolver's or an endpoint's log have two more columns: `program`, which may name what asked, and
+# `stands_in`, which says that they may be all that is known of a host's connections.
 HTTP: Schema = {
     **CONNECTION,
     # Null in a row that holds only an answer.

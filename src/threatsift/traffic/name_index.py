@@ -9,6 +9,7 @@ from threatsift.tables.table import MINUTE_US, WEEK_US, Rows, Totals
 from threatsift.tables.table_set import TableSet
 from threatsift.tables.windows import Window
 from threatsift.traffic.addresses import parse_addresses
+from threatsift.traffic.stand_ins import stand_in_for_servers
 
 col = pl.col
 _CLIENT, _SERVER = ("src_high", "src_low"), ("dst_high", "dst_low")
@@ -29,6 +30,14 @@ NAME_TABLES = {
     "server_names": Totals(
         what="the names of servers", keys=(*_SERVER, "name", "minute"), group=_SERVER, lasts_us=WEEK_US, matters=False
     ),
+    # What a firewall's or an endpoint's log calls the server of a connection.
+    "logged_names": Totals(
+        what="the names in flow logs", keys=(*_ROUTE, "name", "minute"), group=_ROUTE, host="src_low", matters=False
+    ),
+    # The programs that an endpoint's log names. The server of a lookup is the stand-in for the name.
+    "programs": Totals(
+        what="the names of programs", keys=(*_ROUTE, "name", "program"), group=_ROUTE, host="src_low", matters=False
+    ),
 }
 
 
@@ -39,14 +48,36 @@ def host_name(text: pl.Expr) -> pl.Expr:
 
 
 def record_names(names: TableSet, kind: str, events: pl.DataFrame) -> None:
-    """Add the names in a batch of DNS, HTTP or TLS events to the index."""
-    if kind == "dns":
+    """Add the names in a batch of flows, or of DNS, HTTP or TLS events, to the index."""
+    if kind == "flows":
+        _record_logged_names(names, events.rename({"start_us": "time_us"}))
+    elif kind == "dns":
         record_answers(names, _extract_answers(events))
+        if "program" in events and events["program"].count():
+            _record_programs(names, stand_in_for_lookups(events.drop_nulls("program")))
     elif kind == "http":
         to_proxy = (col("method") == "CONNECT") | col("uri").str.contains("^(?i)https?://")
         names.add("client_names", _extract_names(events.drop_nulls("method"), "host", to_proxy.fill_null(False)))
     elif kind == "tls":
         names.add("client_names", _extract_names(events.drop_nulls("server_name"), "server_name", pl.lit(False)))
+
+
+def stand_in_for_lookups(lookups: pl.DataFrame) -> pl.DataFrame:
+    """Give each query its `name`, and that name's stand-in as its server."""
+    queries = lookups.filter("is_query").with_columns(name=host_name(col("query"))).drop_nulls("name")
+    high, low = stand_in_for_servers(queries["name"])
+    return queries.with_columns(dst_high=high, dst_low=low, dst_port=pl.lit(53, pl.UInt16), dst_is_local=False)
+
+
+def _record_logged_names(names: TableSet, flows: pl.DataFrame) -> None:
+    flows = flows if "name" in flows else flows.with_columns(name=pl.lit(None, pl.String))
+    names.add("logged_names", flows.drop_nulls("name").with_columns(minute=col("time_us") // MINUTE_US))
+    if "program" in flows:
+        _record_programs(names, flows.drop_nulls("program"))
+
+
+def _record_programs(names: TableSet, rows: pl.DataFrame) -> None:
+    names.add("programs", rows.with_columns(col("name").fill_null(""), col("program").str.to_lowercase()))
 
 
 def record_answers(names: TableSet, answers: pl.DataFrame) -> None:
@@ -67,13 +98,17 @@ def name_connections(connections: pl.DataFrame, window: Window) -> pl.DataFrame:
     """
     rows = connections[in_order(connections["start_us"].to_numpy(), connections["src_port"].to_numpy())]
     rows = rows.with_columns(name=pl.lit(None, pl.String), by_proxy=False, resolved=False, looked_up=False)
-    client_names, answers, server_names = (window[name] for name in NAME_TABLES)
-    if client_names.is_empty() and server_names.is_empty():
+    client_names, answers, server_names = window["client_names"], window["answers"], window["server_names"]
+    logged_names = window["logged_names"]
+    if client_names.is_empty() and server_names.is_empty() and logged_names.is_empty():
         return rows
     if client_names.height:
         rows = _name_by_socket(rows, client_names)
     if answers.height:
         rows = _fill_names(rows, answers.with_columns(by_proxy=False), (*_CLIENT, *_SERVER), "backward")
+    # This comes after the client's own words, since some logs take it from a reverse lookup.
+    if logged_names.height:
+        rows = _fill_names(rows, logged_names.with_columns(time_us="first_us", by_proxy=False), _ROUTE, "nearest")
     # A connection that was joined midway, or whose own event is lost, takes after its neighbour in time.
     rows = _fill_names(rows, rows.drop_nulls("name").rename({"start_us": "time_us"}), _ROUTE, "nearest")
     if server_names.is_empty():

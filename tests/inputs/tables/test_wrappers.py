@@ -5,7 +5,7 @@ import json
 import pytest
 
 from threatsift.errors import InputError
-from threatsift.inputs.logs.wrappers import unwrap
+from threatsift.inputs.logs.wrappers import open_envelopes, unwrap_rows
 from threatsift.inputs.logs.zeek.tsv import CONN_HEADER
 from threatsift.inputs.streams import Stream
 
@@ -38,6 +38,11 @@ WRAPPED = {
     "rsyslog": prefixed("2026-03-06T08:01:41.123456+01:00 sensor1 zeek: "),
     "rfc 5424": prefixed('<134>1 2026-03-06T08:01:41Z sensor1 zeek 7 - [a b="c\\]"][d] '),
 }
+
+
+def unwrap(stream):
+    inner = open_envelopes(stream)
+    return unwrap_rows(inner, inner is not stream)
 
 
 def inside(text):

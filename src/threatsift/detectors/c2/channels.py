@@ -8,6 +8,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.detectors.c2.connections import AS_FLOW, AS_ROUTE, CLIENT, ENDPOINTS, ROUTE, SERVER
 from threatsift.detectors.c2.events import list_request_times
+from threatsift.detectors.c2.lookups import infer_from_lookups
 from threatsift.names.domains import describe_hosts
 from threatsift.tables.factorize import Numbering
 from threatsift.tables.grouping import Combination, combined
@@ -49,6 +50,20 @@ class Traffic(NamedTuple):
 
 def group_into_channels(window: Window) -> Traffic | None:
     """Name the window's connections, and give each its channel. Return None if there are none."""
+    connections = _name_connections(window)
+    if window["asked"].height:
+        parts = [connections, infer_from_lookups(window["asked"], connections)]
+        connections = pl.concat((part for part in parts if part is not None), how="diagonal_relaxed").sort("start_us")
+    if connections is None:
+        return None
+    keys = connections.select(_NAMED_ROUTE).to_series() if connections["name"].count() else connections["route"]
+    routes = _add_channels(_total_routes(connections, keys.to_numpy()), window["lookups"])
+    channels = routes["channel"].gather(Numbering(keys.to_numpy()).numbers)
+    return Traffic(routes, connections[_MEASURED].hstack([channels]), list_request_times(routes, window))
+
+
+def _name_connections(window: Window) -> pl.DataFrame | None:
+    """Return the connections that were logged, or that requests and hellos show, with their names."""
     parts = [window["connections"].with_columns(route=ROUTE)] if window["connections"].height else []
     if window["client_names"].height:
         parts.append(_infer_connections(window["client_names"], parts[0]["route"] if parts else None))
@@ -56,11 +71,7 @@ def group_into_channels(window: Window) -> Traffic | None:
         return None
     connections = pl.concat(parts, how="diagonal_relaxed", rechunk=True)
     connections = connections.with_columns(end_us=col("start_us") + (col("seconds").cast(float) * 1e6).cast(int))
-    connections = name_connections(connections.rename(AS_FLOW), window).rename(AS_ROUTE)
-    keys = connections.select(_NAMED_ROUTE).to_series() if connections["name"].count() else connections["route"]
-    routes = _add_channels(_total_routes(connections, keys.to_numpy()), window["lookups"])
-    channels = routes["channel"].gather(Numbering(keys.to_numpy()).numbers)
-    return Traffic(routes, connections[_MEASURED].hstack([channels]), list_request_times(routes, window))
+    return name_connections(connections.rename(AS_FLOW), window).rename(AS_ROUTE)
 
 
 def _infer_connections(client_names: pl.DataFrame, known_routes: pl.Series | None) -> pl.DataFrame:

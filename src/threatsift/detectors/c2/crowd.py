@@ -1,4 +1,4 @@
-"""What the other hosts say of a channel: how many use its peer, check in with it, or share its fingerprint.
+"""What the other hosts say of a channel: how many use its peer, check in with it, or share its fingerprint or program.
 
 A large window is measured some hosts at a time. Each part leaves a census, with a few numbers for every channel, and
 these are compared at the end.
@@ -17,6 +17,8 @@ LEAST_FAVOURABLE = {
     "users_checking_in": pl.lit(2),
     "fingerprint_users": pl.when(_FINGERPRINT.is_not_null()).then(1),
     "fingerprinted_hosts": pl.lit(1_000_000),
+    "program_users": pl.when(col("program").is_not_null()).then(1),
+    "hosts_with_programs": pl.lit(1_000_000),
 }
 
 
@@ -33,6 +35,7 @@ def take_census(channels: pl.DataFrame) -> pl.DataFrame:
         service=pl.struct("peer", "port").hash(),
         checks_in=(col("beats") >= 8) & (col("regularity") >= 0.7),
         fingerprint=pl.when(_FINGERPRINT.is_not_null()).then(_FINGERPRINT.hash()),
+        program=pl.when(col("program").is_not_null()).then(col("program").hash()),
     )
 
 
@@ -48,9 +51,13 @@ def add_crowd(suspects: pl.DataFrame, census: pl.DataFrame, knows_inside: bool) 
     own = census.filter(col("channel").is_in(suspects["channel"].implode()))
     of_peers = census.filter(col("party").is_in(own["party"].implode()))
     of_peers = of_peers.select("channel", users=users, users_checking_in=col("checks_in").sum().over("service"))
-    fingerprinted = census.drop_nulls("fingerprint")
-    of_fingerprints = fingerprinted.group_by("fingerprint").agg(fingerprint_users=col("client").n_unique())
-    crowd = own.select("channel", "fingerprint").join(of_peers, "channel").join(of_fingerprints, "fingerprint", "left")
-    return suspects.join(crowd.drop("fingerprint"), "channel", maintain_order="left").with_columns(
-        hosts=census["client"].n_unique(), fingerprinted_hosts=fingerprinted["client"].n_unique()
-    )
+    crowd = own.select("channel", "fingerprint", "program").join(of_peers, "channel")
+    for trait, all_hosts in (("fingerprint", "fingerprinted_hosts"), ("program", "hosts_with_programs")):
+        known = census.drop_nulls(trait)
+        counts = known.group_by(trait).agg(col("client").n_unique().alias(f"{trait}_users"))
+        crowd = (
+            crowd.join(counts, trait, "left")
+            .drop(trait)
+            .with_columns(pl.lit(known["client"].n_unique()).alias(all_hosts))
+        )
+    return suspects.join(crowd, "channel", maintain_order="left").with_columns(hosts=census["client"].n_unique())

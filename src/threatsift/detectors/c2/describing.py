@@ -52,10 +52,13 @@ def describe_channel(
         **{each: channel[each] for each in _SEEN},
         **_list_first_ids(channel, client),
     }
+    if channel["by_lookup"]:
+        details |= {"port": None, "protocol": None}
     confirmed_name = None if channel["is_unconfirmed"] else name
     peers: list[Observable] = [] if is_sweep else [of_address(str(address(*server)), "peer")]
     # An allow-list matches the name unless DNS contradicts it. A lookup that was not seen does not.
     peers += of_host(name, "peer") if name and not channel["is_contradicted"] else ()
+    peers += [] if channel["by_lookup"] else [of_port(channel["port"], protocol, "peer")]
     # The name may come later than the first alert, which then knew the channel by its address.
     addresses = {server, (channel["first"]["server_high"], channel["first"]["server_low"])}
     aliases = [(client, each) for each in sorted(addresses)] if confirmed_name and not channel["by_proxy"] else []
@@ -65,10 +68,10 @@ def describe_channel(
         "subject": str(address(*client)),
         "kind": _KINDS.get(behaviours[0], "controller") if behaviours else "controller",
         "host": str(address(*client)),
-        "ports": (channel["port"],),
-        "peer": None if is_sweep else endpoint_text(*server, channel["port"]),
+        "ports": () if channel["by_lookup"] else (channel["port"],),
+        "peer": None if is_sweep else name if channel["by_lookup"] else endpoint_text(*server, channel["port"]),
         "peer_names": (name,) if name else (),
-        "observables": (of_address(str(address(*client)), "host"), *peers, of_port(channel["port"], protocol, "peer")),
+        "observables": (of_address(str(address(*client)), "host"), *peers),
         "verdict": "suspected controller" if alert else "below threshold",
         "title": title,
         "start": utc_time(channel["first_us"]),

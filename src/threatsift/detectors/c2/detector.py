@@ -47,7 +47,7 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
             return ()
         record_batch(self.evidence, batch)
         self._kinds.add(batch.kind)
-        if isinstance(batch, FlowBatch) and batch.flows["src_bytes"].count():
+        if isinstance(batch, FlowBatch) and (batch.flows["src_bytes"].count() or batch.flows["dst_bytes"].max()):
             self._kinds.add("sizes")
         return ()
 

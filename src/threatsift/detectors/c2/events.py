@@ -39,6 +39,7 @@ def add_events(channels: pl.DataFrame, routes: pl.DataFrame, window: Window) -> 
         channels = channels.join(summary, "channel", "left", maintain_order="left")
     if window["lookups"].height:
         channels = _add_lookups(channels, window["lookups"])
+    channels = _add_programs(channels, window["programs"])
     channels = _add_downloads(channels, window["downloads"])
     return channels.with_columns(
         *(col(name).cast(pl.Int64).fill_null(0) if name in channels else pl.lit(0).alias(name) for name in _NUMBERS),
@@ -71,6 +72,14 @@ def _add_lookups(channels: pl.DataFrame, lookups: pl.DataFrame) -> pl.DataFrame:
     of_resolvers = lookups.select(*CLIENT, *SERVER, "queries", "answers", "no_such_name", port=pl.lit(DNS, pl.UInt16))
     channels = channels.join(of_hosts, CLIENT, "left", maintain_order="left")
     return channels.join(of_resolvers, _ROUTE, "left", maintain_order="left")
+
+
+def _add_programs(channels: pl.DataFrame, programs: pl.DataFrame) -> pl.DataFrame:
+    """Add the program that used each channel's server most, where an endpoint's log names it."""
+    if programs.is_empty():
+        return channels.with_columns(program=pl.lit(None, pl.String))
+    busiest = programs.rename(AS_ROUTE, strict=False).sort("count", "program").unique(_ROUTE, keep="last")
+    return channels.join(busiest[*_ROUTE, "program"], _ROUTE, "left", maintain_order="left")
 
 
 def _add_downloads(channels: pl.DataFrame, downloads: pl.DataFrame) -> pl.DataFrame:

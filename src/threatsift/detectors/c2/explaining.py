@@ -83,6 +83,8 @@ def explain_channel(channel: Channel, weights: Mapping[str, float]) -> tuple[str
         return title if signs else "No sign of a controller", [counted(channel["total"], "connection"), *reasons], []
     if channel["users"] == 1 and behaviours[0] not in ("sweep", "failed_lookups"):
         reasons.insert(len(behaviours), "no other host here uses this server")
+    if channel["by_lookup"]:
+        return "Regular lookups of one rare name", reasons, behaviours
     is_known_to_fail = behaviours[0] == "failed_lookups" and channel["answers"]
     return "A burst of failed lookups" if is_known_to_fail else _TITLES[behaviours[0]], reasons, behaviours
 
@@ -96,7 +98,7 @@ def name_peer(channel: Channel, defanged: bool = True) -> str:
 
 def _describe_visits(channel: Channel) -> str:
     """Count the connections, and also the requests where those keep the rhythm on connections that stay open."""
-    connections = counted(channel["total"], "connection")
+    connections = counted(channel["total"], "lookup" if channel["by_lookup"] else "connection")
     if channel.get("earlier_visits"):
         return f"{connections}, and {channel['earlier_visits']:,} on earlier days"
     if channel["visits"] <= channel["connections"]:
@@ -139,6 +141,8 @@ def _describe_sign(sign: str, channel: Channel) -> str:
         "post": f"{counted(channel['posts'], 'POST')} that no web page prompted",
         "odd_certificate": f"the certificate is for {channel['subject'] or 'nobody'}",
         "rare_fingerprint": f"its TLS fingerprint is rare here: {counted(channel['fingerprint_users'] or 0, 'host')}",
+        "rare_program": f"{channel['program']} connects from only {channel['program_users']} of "
+        f"{counted(channel['hosts_with_programs'], 'host')}",
         "strange_port": f"it speaks {speaks} on port {channel['port']}",
         "mail_or_ftp": f"it sent {size(channel['bytes_sent'])} by {speaks}",
         "hands_over": f"it sent {size(channel['bytes_sent'])} and received {size(channel['bytes_received'])}",

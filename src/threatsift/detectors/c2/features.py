@@ -9,6 +9,7 @@ from threatsift.detectors.c2.channels import NAME_FACTS, Traffic, group_into_cha
 from threatsift.detectors.c2.connections import CLIENT, SERVER
 from threatsift.detectors.c2.crowd import LEAST_FAVOURABLE, add_crowd, take_census
 from threatsift.detectors.c2.events import add_events
+from threatsift.detectors.c2.lookups import IS_BY_LOOKUP
 from threatsift.detectors.c2.services import IS_REMOTE_CONTROL, IS_SERVICE, IS_WEB
 from threatsift.detectors.c2.shapes import LATEST, add_rotation, measure_shapes
 from threatsift.tables.grouping import positions
@@ -84,7 +85,8 @@ def _add_host_context(channels: pl.DataFrame) -> pl.DataFrame:
         odd_peers=(~IS_SERVICE & ~IS_WEB).sum().over("client"),
         since_address_check_s=(col("first_us") - address_check_us) / 1e6,
         is_local=col("server_is_local") & ~col("by_proxy"),
-        is_service=IS_SERVICE,
+        is_service=IS_SERVICE & ~IS_BY_LOOKUP,
+        by_lookup=IS_BY_LOOKUP,
         is_web=IS_WEB | col("by_proxy"),
     )
 

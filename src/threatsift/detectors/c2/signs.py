@@ -25,7 +25,7 @@ def _speaks(*codes: int) -> pl.Expr:
 
 _IS_TCP = col("protocol") == TCP
 _ODD_TCP = _IS_TCP & ~col("is_web") & ~col("is_service")
-_IS_SWEEP, _IS_LOOKUP = col("swept") > 0, col("port") == DNS
+_IS_SWEEP, _IS_LOOKUP = col("swept") > 0, (col("port") == DNS) & ~col("by_lookup")
 _IS_NAMED, _IS_REMOTE = col("name").is_not_null(), ~col("is_local")
 _IS_UNRECOGNISED = _IS_TCP & (col("unrecognised") > col("records") / 2)
 # Each beat is evidence against chance, the more so the less it jitters. Random gaps jitter by 0.69.
@@ -114,6 +114,7 @@ AGGRAVATING = {
     "remote_control_port": IS_REMOTE_CONTROL,
     "persistence": _RHYTHM * log_ramp(col("beats"), 12, 100),
     "several_hosts": _RHYTHM * (col("users_checking_in") > 1) * (1 - _WIDESPREAD) * _IS_RARE,
+    "rare_program": log_ramp(col("hosts_with_programs") / col("program_users"), 2, 10) * _IS_REMOTE,
     "after_download": col("since_download_s").is_between(0.5, _JUST_BEFORE_S).fill_null(False),
     "after_address_check": col("since_address_check_s").is_between(0.001, _JUST_BEFORE_S).fill_null(False),
     "host_fails_lookups": log_ramp(col("host_no_such_name"), 5, 30)
@@ -146,7 +147,7 @@ EXCUSING = {
     "slow_timer": _RHYTHM
     # Half of it answers for the rare name that such a program has, which a log without names does not show.
     * pl.when(_IS_NAMED).then(1).otherwise(0.5)
-    * (col("port") == 443)
+    * ((col("port") == 443) | col("by_lookup"))
     * (1 - ramp(col("signs_itself"), 0, 1))
     * log_ramp(col("interval_s"), 360, 840)
     # Few of them call this often all day long.

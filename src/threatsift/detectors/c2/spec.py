@@ -10,7 +10,7 @@ SPEC = Spec(
         "packets": Method("c2.paper.address_windows:AddressWindowDetector", ("packets",), joins=True),
     },
     # The clients in a web server's access log are its visitors, not our hosts.
-    defaults={"access rows": None, "packets": "c2", "flows": "c2", "http": "c2", "tls": "c2"},
+    defaults={"packets": "c2", "flows": "c2", "resolver rows": "c2", "access rows": None, "http": "c2", "tls": "c2"},
     runs_live=True,
     order=30,
 )

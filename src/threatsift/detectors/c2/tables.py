@@ -6,6 +6,7 @@ import polars as pl
 
 from threatsift.detectors.c2 import handshakes, requests
 from threatsift.detectors.c2.connections import AS_ROUTE, CLIENT, ENDPOINTS, SERVER, extract_connections
+from threatsift.detectors.c2.lookups import extract_rare_lookups
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.tables.grouping import Combination
 from threatsift.tables.table import MINUTE_US, WEEK_US, Rows, Table, Totals
@@ -30,6 +31,7 @@ TABLES: dict[str, Table] = {
     "connections": Rows(
         what="c2's connections", group=ENDPOINTS, cap=1_000_000, host="client_low", time="start_us", seconds="seconds"
     ),
+    "asked": Rows(what="c2's lookups of rare names", group=ENDPOINTS, cap=400_000, host="client_low", time="start_us"),
     "requests": _declare_totals("requests", _NAMED_ROUTE, requests.TOTALS),
     "handshakes": _declare_totals("handshakes", (*_NAMED_ROUTE, "certificate"), handshakes.TOTALS),
     "lookups": _declare_totals("lookups", (*CLIENT, *SERVER), dict.fromkeys(_OF_LOOKUPS, "sum")),
@@ -63,3 +65,5 @@ def record_batch(evidence: TableSet, batch: FlowBatch | EventBatch) -> None:
         evidence.add(
             "lookups", events.with_columns(**{name: test.cast(pl.Int64) for name, test in _OF_LOOKUPS.items()})
         )
+        if "stands_in" in events:
+            evidence.add("asked", extract_rare_lookups(batch.events))

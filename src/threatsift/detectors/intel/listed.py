@@ -52,8 +52,10 @@ def describe_contacts(rows: Sequence[Row]) -> Described:
     is_named = best["host_high"] or best["host_low"]
     host = str(address(best["host_high"], best["host_low"])) if is_named else UNNAMED_SERVER
     sent, received = (sum(row[way] for row in rows if row["list"] == best["list"]) for way in ("sent", "received"))
-    if sent or received:
+    if sent:
         fields["reasons"] += (f"the host sent {size(sent)} and received {size(received)}",)
+    elif received:  # a proxy logs only this
+        fields["reasons"] += (f"the host received {size(received)}",)
     seen = [each for text in fields["details"]["seen"] for each in _parse_seen(text) if each.kind == "domain"]
     names = tuple(dict.fromkeys(each.value for each in seen))
     ends = _list_other_end(best)

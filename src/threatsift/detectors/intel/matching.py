@@ -41,7 +41,14 @@ def _match_content(
     events: pl.DataFrame, kind: str, indicators: Indicators, has_addresses: bool
 ) -> Iterator[tuple[pl.DataFrame, str]]:
     kinds = indicators.kinds
-    if kind == "dns":
+    if kind == "flows":
+        if "domain" in kinds and "name" in events:
+            named = lookups.of_names(events.drop_nulls("name"), "name", indicators)
+            named = named.with_columns(time_us="start_us", sent="src_bytes", received="dst_bytes")
+            is_unanswered = col("bwd_packets").eq_missing(0)
+            yield named.filter(is_unanswered), "tried"
+            yield named.filter(~is_unanswered), "connected"
+    elif kind == "dns":
         answers = events.explode("answers").drop_nulls("answers")
         if "domain" in kinds:
             asked = lookups.of_names(events, "query", indicators)

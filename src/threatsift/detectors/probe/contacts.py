@@ -12,6 +12,7 @@ from threatsift.tables.table import Totals
 from threatsift.traffic.addresses import are_within
 from threatsift.traffic.packets.schema import ACK, FIN, ICMP, SYN, TCP, UDP
 from threatsift.traffic.records import or_zero
+from threatsift.traffic.stand_ins import SERVER_HIGH
 
 ACTOR, TARGET = ["src_high", "src_low"], ["dst_high", "dst_low"]
 SERVICE = ["dst_port", "protocol"]
@@ -74,4 +75,6 @@ def _are_judged(flows: pl.DataFrame) -> Array:
     # IPv6 finds its neighbours by ICMP, and is too large to sweep.
     is_ping = (protocol == ICMP) & are_within(high, low, "0.0.0.0/0")
     is_group = are_within(high, low, "224.0.0.0/3", "0.0.0.0/32", "ff00::/8")
+    # The names that a proxy refused are no range of addresses.
+    is_group |= high == SERVER_HIGH
     return np.asarray(((protocol == TCP) | (protocol == UDP) | is_ping) & ~is_group)

@@ -52,7 +52,7 @@ class Collector(Reader):
 
     def __init__(self, host: str, port: int, say: Callable[[str], None]) -> None:
         self._address, self._say = (host, port), say
-        self.name = _spelled(host, port)
+        self.name = _spell_address(host, port)
         self._stopped = threading.Event()
         self._arrivals: SimpleQueue[tuple[bytes, Array] | BaseException | None] = SimpleQueue()
         # Each is written by one thread.
@@ -61,7 +61,7 @@ class Collector(Reader):
     @contextmanager
     def open(self, source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
         self._counts, self._flows = counts, ExportFlows(counts, settings.exporter, is_live=True)
-        with _bound(*self._address) as listener:
+        with _bind(*self._address) as listener:
             receiver = threading.Thread(target=self._receive, args=(listener,), daemon=True)
             receiver.start()
             try:
@@ -71,12 +71,12 @@ class Collector(Reader):
                 receiver.join()
 
     def stop(self) -> None:
-        """What has arrived is still read."""
+        """Stop listening. What has arrived is still read."""
         self._stopped.set()
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         told = set[str]()
-        for pieces in self._gathered():
+        for pieces in self._gather():
             offset = 0
             for data, datagrams in pieces:
                 datagrams["at"] += offset
@@ -98,16 +98,19 @@ class Collector(Reader):
         dropped = self._dropped - self._counts.skipped[_BUSY]
         self._flows.skip(_BUSY, dropped, "datagrams came faster than they could be judged")
 
-    def _gathered(self) -> Iterator[list[tuple[bytes, Array]]]:
+    def _gather(self) -> Iterator[list[tuple[bytes, Array]]]:
         arrival = self._arrivals.get()
         while isinstance(arrival, tuple):
-            pieces, size = [arrival], _size(*arrival)
+            pieces, size = [arrival], _count_bytes(*arrival)
             if self._queued_bytes - self._taken_bytes < _BATCH_BYTES:
                 self._stopped.wait(_GATHER_S)
             with suppress(Empty):
-                while size < _BATCH_BYTES and isinstance(arrival := self._arrivals.get_nowait(), tuple):
+                while size < _BATCH_BYTES:
+                    arrival = self._arrivals.get_nowait()
+                    if not isinstance(arrival, tuple):
+                        break
                     pieces.append(arrival)
-                    size += _size(*arrival)
+                    size += _count_bytes(*arrival)
             self._taken_bytes += size
             yield pieces
             if isinstance(arrival, tuple):
@@ -117,41 +120,43 @@ class Collector(Reader):
 
     def _receive(self, listener: socket.socket) -> None:
         try:
-            for data, datagrams in self._received(listener):
+            for data, datagrams in self._read_socket(listener):
                 if self._queued_bytes - self._taken_bytes > MAX_WAITING_BYTES:
                     self._dropped += len(datagrams)
                 else:
-                    self._queued_bytes += _size(data, datagrams)
+                    self._queued_bytes += _count_bytes(data, datagrams)
                     self._arrivals.put((data, datagrams))
         except BaseException as error:
             self._arrivals.put(error)
         self._arrivals.put(None)
 
-    def _received(self, listener: socket.socket) -> Iterator[tuple[bytes, Array]]:
-        buffer, datagrams, *scratch = _make_buffers()
-        arguments = (listener.fileno(), listener.family == socket.AF_INET6, buffer, datagrams, *scratch)
+    def _read_socket(self, listener: socket.socket) -> Iterator[tuple[bytes, Array]]:
+        buffer, datagrams, sender, sender_bytes = _make_buffers()
+        is_ipv6 = listener.family == socket.AF_INET6
         compile_receiver()  # before anyone is told to send
-        self._say(f"listening for flow export on {_spelled(*listener.getsockname()[:2])}")
+        self._say(f"listening for flow export on {_spell_address(*listener.getsockname()[:2])}")
         deadline = None
         while deadline is None or time.monotonic() < deadline:
             if deadline is None and self._stopped.is_set():
                 deadline = time.monotonic() + _PATIENCE_S
-            if select.select([listener], [], [], _PATIENCE_S)[0] and (count := _drain(*arguments)):
+            is_ready = select.select([listener], [], [], _PATIENCE_S)[0]
+            count = _drain(listener.fileno(), is_ipv6, buffer, datagrams, sender, sender_bytes) if is_ready else 0
+            if count:
                 datagrams["time_us"][:count] = time.time_ns() // 1000
                 yield buffer[: datagrams["end"][count - 1]].tobytes(), datagrams[:count].copy()
                 if count < 64:
                     time.sleep(_NAP_S)
 
 
-def _spelled(host: str, port: int) -> str:
+def _spell_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _size(data: bytes, datagrams: Array) -> int:
+def _count_bytes(data: bytes, datagrams: Array) -> int:
     return len(data) + datagrams.nbytes + 256
 
 
-def _bound(host: str, port: int) -> socket.socket:
+def _bind(host: str, port: int) -> socket.socket:
     listener = None
     try:
         family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)[0]

@@ -187,7 +187,7 @@ class Tail:
             self._counts.skip("unreadable row", 1, f"has a line longer than {MAX_LINE_BYTES >> 20} MB")
             text = b""
         else:
-            text = header.above(lines if lines.endswith(b"\n") else lines + b"\n")
+            text = header.put_above(lines if lines.endswith(b"\n") else lines + b"\n")
         self._at = replace(
             at,
             offset=at.offset + len(data),

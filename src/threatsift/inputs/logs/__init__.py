@@ -4,5 +4,6 @@
 2. `opening` opens the records as a table, and finds the `Dialect` that knows its columns.
 3. `reading` converts each block of rows to flows through that dialect, and `events` converts the other records.
 
-Each vendor whose log needs code has a folder. `columns` and `fields` hold the conversions that they share.
+`described/` reads the logs that a TOML file describes. Each vendor whose log needs code has a folder.
+`columns` and `fields` hold the conversions that they share.
 """

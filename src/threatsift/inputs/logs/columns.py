@@ -13,11 +13,13 @@ from threatsift.records.settings import MAX_SAMPLING
 from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.flows.pairing import PING_PORT
 from threatsift.traffic.flows.schema import SCHEMA
+from threatsift.traffic.name_index import host_name
 from threatsift.traffic.packets.schema import ICMP, ICMPV6, SCTP, TCP, UDP
 
 ETHERNET_HEADER_BYTES = 14
 MAX_DURATION_US = 366 * 86_400_000_000
 OTHER_PROTOCOL = 255
+_LONGEST_PROGRAM = 100
 _PROTOCOLS = {
     "icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "rtp": 17, "rtcp": 17, "udt": 17, "ipv6": 41, "gre": 47,
     "esp": 50, "ah": 51, "icmp6": 58, "icmpv6": 58, "ipv6-icmp": 58, "ospf": 89, "pim": 103, "vrrp": 112,
@@ -48,6 +50,17 @@ def read_export_columns(cells: Cells) -> dict[str, pl.Series]:
     if "sampling" in cells:
         columns["sampling"] = cells.checked("sampling", map_spellings(cells.text("sampling"), _parse_rate, pl.UInt32))
     return columns
+
+
+def read_names(cells: Cells) -> dict[str, pl.Series]:
+    """Read the roles `name`, which is the server's, and `program`, where a log has them."""
+    ways = {"name": host_name, "program": shorten_program}
+    return {role: pl.select(read(pl.lit(cells.text(role)))).to_series() for role, read in ways.items() if role in cells}
+
+
+def shorten_program(path: pl.Expr) -> pl.Expr:
+    """Return the file name in a program's path."""
+    return path.str.replace(r"^.*[\\/]", "").str.head(_LONGEST_PROGRAM)
 
 
 def _parse_rate(spelling: str) -> int | None:

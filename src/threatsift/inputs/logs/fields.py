@@ -9,6 +9,15 @@ import polars as pl
 from threatsift.records.needs import EventKind
 
 UNSET = "-"
+QUERY_TYPES = {
+    "A": 1, "NS": 2, "CNAME": 5, "SOA": 6, "NULL": 10, "PTR": 12, "HINFO": 13, "MX": 15, "TXT": 16, "KEY": 25,
+    "AAAA": 28, "SRV": 33, "NAPTR": 35, "DS": 43, "SSHFP": 44, "RRSIG": 46, "DNSKEY": 48, "TLSA": 52, "SVCB": 64,
+    "HTTPS": 65, "SPF": 99, "TKEY": 249, "IXFR": 251, "AXFR": 252, "ANY": 255, "CAA": 257, "ALL": 255,
+}  # fmt: skip
+RESPONSE_CODES = {
+    "NOERROR": 0, "FORMERR": 1, "SERVFAIL": 2, "NXDOMAIN": 3, "NOTIMP": 4, "REFUSED": 5, "YXDOMAIN": 6, "YXRRSET": 7,
+    "NXRRSET": 8, "NOTAUTH": 9, "NOTZONE": 10, "NOTIMPL": 4,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,11 @@ def text_or_empty(field: str, was_seen: pl.Expr) -> pl.Expr:
 
 def number(field: str, dtype: type[pl.DataType] = pl.Int64) -> pl.Expr:
     return pl.col(field).cast(pl.Float64, strict=False).cast(dtype, strict=False)
+
+
+def encode_word(word: pl.Expr, codes: Mapping[str, int], dtype: type[pl.DataType]) -> pl.Expr:
+    """Read a code that is written as its name or as its number."""
+    return word.replace_strict(codes, default=word.cast(dtype, strict=False), return_dtype=dtype)
 
 
 def truth(field: str) -> pl.Expr:

@@ -4,12 +4,14 @@ import re
 from contextlib import ExitStack
 
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.logs.access_lines import AccessLines, are_access_lines
 from threatsift.inputs.logs.argus import text as argus_text
 from threatsift.inputs.logs.argus.dialect import Argus
 from threatsift.inputs.logs.cicflowmeter import CicFlowMeter
 from threatsift.inputs.logs.clouds import aws, azure_json
 from threatsift.inputs.logs.clouds.dialects import Azure, Gcp
+from threatsift.inputs.logs.described.reader import LineLog
+from threatsift.inputs.logs.described.recognising import find_line_log
+from threatsift.inputs.logs.described.windows_events import put_events_on_lines
 from threatsift.inputs.logs.goflow2 import Goflow2
 from threatsift.inputs.logs.interface import Dialect, Log
 from threatsift.inputs.logs.nfdump import dialect as nfdump
@@ -17,7 +19,7 @@ from threatsift.inputs.logs.plain import Plain
 from threatsift.inputs.logs.reading import FlowLog
 from threatsift.inputs.logs.suricata.dialect import Eve
 from threatsift.inputs.logs.wireshark.dialect import PacketList, Wireshark
-from threatsift.inputs.logs.wrappers import unwrap
+from threatsift.inputs.logs.wrappers import open_envelopes, unwrap_rows
 from threatsift.inputs.logs.zeek.dialect import Zeek
 from threatsift.inputs.logs.zeek.log import ZeekLog
 from threatsift.inputs.logs.zeek.names import is_zeek
@@ -40,8 +42,8 @@ _BEGINS_WITH_ADDRESS = re.compile(rb'\s*"?\d+\.\d+\.\d+\.\d+')
 _ROLE_WORDS = {"start": "a start time", "src": "a source address", "dst": "a destination address"}
 
 
-def open_table(stream: Stream, counts: ReadCounts, resources: ExitStack) -> Table | None:
-    """Open the table in the stream, or return None if it holds none."""
+def open_log(stream: Stream, settings: Settings, counts: ReadCounts, resources: ExitStack) -> LineLog | Table | None:
+    """Open the lines that a description fits, or else the table in the stream. Return None if it holds neither."""
     if stream.peek(4) == b"PAR1":
         return ParquetTable(stream, counts, resources)
     head = stream.peek(HEAD_BYTES)
@@ -50,13 +52,17 @@ def open_table(stream: Stream, counts: ReadCounts, resources: ExitStack) -> Tabl
     stream = drop_inner_marks(stream)
     if json_array.OPENING.match(head):
         stream = Stream(json_array.convert_to_lines(stream))
-    stream = _convert_syntax(unwrap(stream))
+    inner = put_events_on_lines(open_envelopes(stream))
+    return find_line_log(inner, settings, counts) or _open_table(unwrap_rows(inner, inner is not stream), counts)
+
+
+def _open_table(stream: Stream, counts: ReadCounts) -> Table | None:
+    stream = _convert_syntax(stream)
     head = stream.peek(HEAD_BYTES)
-    if not is_json_lines(head):
-        if head.lstrip().startswith(b"#") and (fields := FIELDS_LINE.search(head)):
+    if head.lstrip().startswith(b"#") and not is_json_lines(head):
+        fields = FIELDS_LINE.search(head)
+        if fields:
             return ZeekTable(stream, fields[1], counts)
-        if are_access_lines(head):
-            return AccessLines(stream, head, counts)
     table = open_text_table(stream, counts)
     if table and len(table.columns) == len(UNSW_RAW_COLUMNS) and _BEGINS_WITH_ADDRESS.match(head):
         table.columns = list(UNSW_RAW_COLUMNS)
@@ -70,7 +76,8 @@ def _convert_syntax(stream: Stream) -> Stream:
         return Stream(azure_json.convert_to_csv(stream))
     if nfdump.JSON_OPENING.match(head):
         return Stream(nfdump.unify_address_keys(stream))
-    if header := argus_text.HEADER.search(head):
+    header = argus_text.HEADER.search(head)
+    if header:
         return Stream(argus_text.convert_to_tsv(stream, header))
     return aws.convert_to_csv(stream, head) or stream
 

@@ -5,7 +5,7 @@ from typing import ClassVar
 import polars as pl
 
 from threatsift.errors import InputError
-from threatsift.inputs.logs.columns import parse_tcp_flags, read_protocol_and_ports
+from threatsift.inputs.logs.columns import parse_tcp_flags, read_names, read_protocol_and_ports
 from threatsift.inputs.logs.interface import Dialect
 from threatsift.inputs.tables.cells import Cells
 from threatsift.records.needs import column_key
@@ -70,6 +70,9 @@ class Plain(Dialect):
         "samplerrandominterval flowsamplerrandominterval meanskipcount",
         "exporter": "exporter exporterip exporteraddr exporteraddress exporteripv4address exporteripv6address "
         "exportername sampleraddress router routerip routeraddress agentip agentaddress peeripsrc",
+        "name": "destination.domain server.domain url.domain tls.client.server_name server_name sni dst_domain "
+        "dest_domain dst_name dest_name dst_hostname dest_hostname destination_hostname dest_host dst_host fqdn domain",
+        "program": "process.name process.executable process_name program image exe",
         **{name: name for name in _METERED},
     }
     required = ("start", "src", "dst")
@@ -88,6 +91,7 @@ class Plain(Dialect):
             "idle_mean_us": cells.number("idle_mean_us"),
             **{role: cells.count(role) for role in _METERED if role in cells},
         }
+        flows |= read_names(cells)
         for field, total in (("packets", "packets"), ("ip_bytes", "bytes")):
             forward, backward = f"fwd_{field}", f"bwd_{field}"
             flows[forward] = cells.count(forward if forward in cells else total)

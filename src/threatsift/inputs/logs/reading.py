@@ -15,7 +15,7 @@ from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.records.batches import Batch, FlowBatch
 from threatsift.records.needs import Kind
-from threatsift.traffic.flows.schema import EXPORT, SCHEMA
+from threatsift.traffic.flows.schema import EXPORT, NAMES, SCHEMA
 
 
 class FlowLog(Log):
@@ -79,7 +79,7 @@ class FlowLog(Log):
             yield self._build_batch(flows)
 
     def _build_batch(self, flows: pl.DataFrame) -> Batch:
-        flows = flows[[*SCHEMA, *(name for name in EXPORT if name in flows), "#row"]]
+        flows = flows[[*SCHEMA, *(name for name in (*EXPORT, *NAMES) if name in flows), "#row"]]
         return FlowBatch(flows, clock_step_us=self._precision.step_us, is_one_way=self._dialect.is_one_way())
 
     def _convert_flows(self, frame: pl.DataFrame, wanted: pl.Series, first_row: int) -> pl.DataFrame:

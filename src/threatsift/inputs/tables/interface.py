@@ -85,6 +85,21 @@ def find_newline(head: bytes) -> bytes:
     return b"\n" if b"\n" in head or b"\r" not in head else b"\r"
 
 
+def split_lines(block: bytes) -> pl.Series:
+    """Split text into lines, without their line ends."""
+    if b"\n" not in block:
+        block = block.replace(b"\r", b"\n")
+    try:
+        return pl.read_lines(block).to_series()
+    except pl.exceptions.ComputeError:
+        return pl.read_lines(block.decode(errors="replace").encode()).to_series()
+
+
+def join_lines(lines: pl.Series) -> bytes:
+    """Join lines into text, in which each has its line end."""
+    return bytes(lines.str.join("\n").cast(pl.Binary).item()) + b"\n" if len(lines) else b""
+
+
 def line_blocks(stream: Stream, newline: bytes = b"\n", is_dense: bool = False) -> Iterator[bytes]:
     """Yield large pieces of the stream that end at line ends. Only the last may lack one.
 

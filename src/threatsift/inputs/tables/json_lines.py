@@ -1,17 +1,19 @@
 """One JSON object a line. Fields of nested objects are columns named `outer.middle.inner`."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
 
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream, mend_json_escapes
-from threatsift.inputs.tables.interface import Table, find_newline, line_blocks
+from threatsift.inputs.tables.interface import Table, find_newline, join_lines, line_blocks, split_lines
 from threatsift.records.needs import column_key
 
 REMARKS = (b"#", b"//", b"```")
+_NO_RECORD = r"^(?:$|#|//|```)"
 # An object that lies deeper than this is one cell of text.
 MAX_DEPTH = 8
 
@@ -24,6 +26,7 @@ class JsonLinesTable(Table):
         super().__init__(counts)
         self._stream = stream
         self._newline = find_newline(head)
+        self._has_damage = False
         self._paths: dict[str, tuple[str, ...]] = {}
         for record in filter(None, map(_parse, head.splitlines())):
             self._paths.update({".".join(path): path for path in _walk_leaves(record)})
@@ -39,25 +42,47 @@ class JsonLinesTable(Table):
         paths = {name: self._paths.get(name, (name,)) for name in columns}
         for block in line_blocks(self._stream, self._newline):
             block = block.replace(b"\r", b"\n") if self._newline == b"\r" else block
-            try:
-                frame = _read_fast(block, paths)
-            except pl.exceptions.PolarsError:
-                frame = self._read_line_by_line(block, paths)
+            frame, is_read = read_json_block(block, paths, self._has_damage)
+            if is_read is not None:
+                self._has_damage = not is_read.all()
+                self._count_unreadable(is_read)
             self.counts.records += frame.height
             yield frame
 
-    def _read_line_by_line(self, block: bytes, paths: dict[str, tuple[str, ...]]) -> pl.DataFrame:
-        rows: list[list[str | None]] = []
-        for line in filter(bytes.strip, block.split(b"\n")):
-            if line.lstrip().startswith(REMARKS):
-                continue
-            if (record := _parse(line)) is None:
-                self.counts.records += 1
-                damage = f"record {self.counts.records + len(rows):,} is not a complete JSON object"
-                self.counts.skip("unreadable row", damage=damage)
-            else:
-                rows.append([_read_cell(record, path) for path in paths.values()])
-        return pl.DataFrame(rows, schema=dict.fromkeys(paths, pl.String), orient="row")
+    def _count_unreadable(self, is_read: pl.Series) -> None:
+        unread = (~is_read).arg_true()
+        if len(unread):
+            damage = f"record {self.counts.records + unread[0] + 1:,} is not a complete JSON object"
+            self.counts.records += len(unread)
+            self.counts.skip("unreadable row", len(unread), damage)
+
+
+def read_json_block(
+    block: bytes, paths: Mapping[str, tuple[str, ...]], expects_damage: bool = False
+) -> tuple[pl.DataFrame, pl.Series | None]:
+    """Read the fields at these paths as text, and tell which records could be read. None means all.
+
+    Polars refuses a whole block for one bad line, so the lines that look cut are then read one by one.
+    """
+    if not expects_damage:
+        with suppress(pl.exceptions.PolarsError):
+            return _read_fast(block, paths), None
+    lines = split_lines(block).str.strip_chars()
+    lines = lines.filter(~lines.str.contains(_NO_RECORD))
+    looks_whole = lines.str.starts_with("{") & lines.str.ends_with("}")
+    looks_whole &= lines.str.count_matches("{", literal=True) == lines.str.count_matches("}", literal=True)
+    try:
+        whole = _read_fast(join_lines(lines.filter(looks_whole)), paths)
+    except pl.exceptions.PolarsError:
+        whole, looks_whole = pl.DataFrame(schema=dict.fromkeys(paths, pl.String)), looks_whole & False
+    doubtful = (~looks_whole).arg_true()
+    records = [_parse(line.encode()) for line in lines.gather(doubtful)]
+    is_read = looks_whole.clone().scatter(doubtful, pl.Series([each is not None for each in records], dtype=pl.Boolean))
+    rows = [[_read_cell(record, path) for path in paths.values()] for record in records if record is not None]
+    if not rows:
+        return whole, is_read
+    order = pl.concat([looks_whole.arg_true(), (is_read & ~looks_whole).arg_true()]).arg_sort()
+    return pl.concat([whole, pl.DataFrame(rows, schema=whole.schema, orient="row")])[order], is_read
 
 
 def parse_json(text: bytes) -> Any:
@@ -85,7 +110,7 @@ def _build_schema(paths: Iterable[tuple[str, ...]]) -> dict[str, Any]:
     }
 
 
-def _read_fast(block: bytes, paths: dict[str, tuple[str, ...]]) -> pl.DataFrame:
+def _read_fast(block: bytes, paths: Mapping[str, tuple[str, ...]]) -> pl.DataFrame:
     frame = pl.read_ndjson(block, schema=_build_schema(paths.values()))
     columns = {}
     for name, (outer, *inner) in paths.items():

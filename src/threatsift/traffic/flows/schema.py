@@ -5,6 +5,7 @@ import polars as pl
 from threatsift.traffic.addresses import format_addresses
 from threatsift.traffic.flows.flow_table import ENDINGS, IDLE_GAP_US
 from threatsift.traffic.packets.schema import SYN, TCP
+from threatsift.traffic.stand_ins import HOST_HIGH, SERVER_HIGH
 
 SCHEMA: dict[str, type[pl.DataType]] = {
     "start_us": pl.Int64,
@@ -52,6 +53,13 @@ EXPORT: dict[str, type[pl.DataType]] = {
     # The device that sent the record, by its address or another name.
     "exporter": pl.String,
 }
+# What the log of a proxy, a firewall or an endpoint adds. These too are there only where the source has them.
+NAMES: dict[str, type[pl.DataType]] = {
+    # The server's name, in lower case.
+    "name": pl.String,
+    # The file name of the program on our host that made or accepted the connection.
+    "program": pl.String,
+}
 _ENDPOINTS = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port")
 
 
@@ -62,15 +70,22 @@ def exported(flows: pl.DataFrame) -> pl.DataFrame:
     return flows.select(
         pl.col("start_us").cast(pl.Datetime("us", "UTC")).alias("start"),
         "duration_us",
-        format_addresses(flows["src_high"], flows["src_low"]).alias("src_ip"),
+        _format_known(flows, "src"),
         "src_port",
-        format_addresses(flows["dst_high"], flows["dst_low"]).alias("dst_ip"),
+        _format_known(flows, "dst"),
         "dst_port",
-        pl.exclude("start_us", "duration_us", "ending", "source", *_ENDPOINTS, *ANNOTATIONS),
+        pl.exclude("start_us", "duration_us", "ending", "source", *_ENDPOINTS, *ANNOTATIONS, *NAMES),
         payload_mean_bytes=payload / packets.clip(1),
         packets_per_s=pl.when(pl.col("duration_us") > 0).then(packets * 1e6 / pl.col("duration_us")).otherwise(0),
         ending=pl.lit(pl.Series(ENDINGS, dtype=pl.Enum(ENDINGS))).gather(pl.col("ending")),
     )
+
+
+def _format_known(flows: pl.DataFrame, side: str) -> pl.Series:
+    """Write one side's addresses, with null for those that only stand in for a name."""
+    high = flows[f"{side}_high"]
+    text = format_addresses(high, flows[f"{side}_low"]).alias(f"{side}_ip")
+    return text.set(high.is_in(pl.Series([SERVER_HIGH, HOST_HIGH], dtype=pl.UInt64).implode()), None)
 
 
 def with_estimates(flows: pl.DataFrame) -> pl.DataFrame:

@@ -3,9 +3,12 @@
 import polars as pl
 
 from threatsift.inputs.logs.fields import (
+    QUERY_TYPES,
+    RESPONSE_CODES,
     EventLayout,
     address,
     asked_host,
+    encode_word,
     items,
     members,
     number,
@@ -15,20 +18,7 @@ from threatsift.inputs.logs.fields import (
 )
 from threatsift.traffic.events import EXECUTABLE
 
-_QUERY_TYPES = {
-    "A": 1, "NS": 2, "CNAME": 5, "SOA": 6, "NULL": 10, "PTR": 12, "HINFO": 13, "MX": 15, "TXT": 16, "KEY": 25,
-    "AAAA": 28, "SRV": 33, "NAPTR": 35, "DS": 43, "SSHFP": 44, "RRSIG": 46, "DNSKEY": 48, "TLSA": 52, "SVCB": 64,
-    "HTTPS": 65, "SPF": 99, "TKEY": 249, "IXFR": 251, "AXFR": 252, "ANY": 255, "CAA": 257,
-}  # fmt: skip
-_RESPONSE_CODES = {
-    "NOERROR": 0, "FORMERR": 1, "SERVFAIL": 2, "NXDOMAIN": 3, "NOTIMP": 4, "REFUSED": 5, "YXDOMAIN": 6, "YXRRSET": 7,
-    "NXRRSET": 8, "NOTAUTH": 9, "NOTZONE": 10,
-}  # fmt: skip
 _PROGRAM_TYPES = r"^application/(x-msdownload|x-msdos-program|vnd\.microsoft\.portable-executable)$"
-
-
-def _encode(word: pl.Expr, codes: dict[str, int], dtype: type[pl.DataType]) -> pl.Expr:
-    return word.replace_strict(codes, default=word.cast(dtype, strict=False), return_dtype=dtype)
 
 
 def _read_question(key: str) -> pl.Expr:
@@ -56,9 +46,11 @@ _DNS = {
     "from_server": _IS_ANSWER
     & ((pl.col("dns.version") == "3") | ((pl.col("src_port") == "53") & (pl.col("dest_port") != "53"))),
     "query": _read_question("rrname").str.strip_suffix("."),
-    "query_type": _encode(_read_question("rrtype"), _QUERY_TYPES, pl.UInt16),
+    "query_type": encode_word(_read_question("rrtype"), QUERY_TYPES, pl.UInt16),
     "is_query": ~_IS_ANSWER,
-    "response_code": pl.when(_IS_ANSWER & ~_REPEATS_ANSWER).then(_encode(text("dns.rcode"), _RESPONSE_CODES, pl.UInt8)),
+    "response_code": pl.when(_IS_ANSWER & ~_REPEATS_ANSWER).then(
+        encode_word(text("dns.rcode"), RESPONSE_CODES, pl.UInt8)
+    ),
     "answers": pl.when(_IS_ANSWER).then(
         pl.coalesce(members("dns.answers", "rdata"), text("dns.rdata").str.split("\t"), pl.concat_list(_GROUPED))
     ),
