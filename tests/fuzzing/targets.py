@@ -118,7 +118,7 @@ def events_in(conversations):
     timed = [packet for port, each in enumerate(conversations, 40_000) for packet in _conversation(each, port)]
     times, packets = [time for time, _ in timed], [frame for _, frame in timed]
     # A small table overflows, and is quick to look through.
-    with patch.object(decoder, "empty_streams", lambda size: streams.empty_streams(streams.WAYS)):
+    with patch.object(decoder, "create_streams", lambda size: streams.create_streams(streams.WAYS)):
         found = batches(packets, ["dns", "http", "tls"], times_s=times)
     return [batch for batch in found if isinstance(batch, EventBatch)]
 

@@ -63,16 +63,16 @@ def address_windows(ticks: pl.DataFrame, window_us: int = WINDOW_US) -> pl.DataF
         span_s=(col("last_us") - col("first_us")) / 1e6,
     )
 
-    def per(amount: pl.Expr, seconds: str) -> pl.Expr:
+    def divide_by(amount: pl.Expr, seconds: str) -> pl.Expr:
         return pl.when(col(seconds) > 0).then(amount / col(seconds)).otherwise(0)
 
     return windows.with_columns(
-        packets_per_s=per(col("packets"), "span_s"),
+        packets_per_s=divide_by(col("packets"), "span_s"),
         mean_packet_bytes=col("bytes") / col("packets"),
-        bytes_per_s=per(col("bytes"), "span_s"),
-        bits_per_s=per(8 * col("bytes"), "span_s"),
+        bytes_per_s=divide_by(col("bytes"), "span_s"),
+        bits_per_s=divide_by(8 * col("bytes"), "span_s"),
         count="packets",
-        rate_per_ms=per(col("packets") / 1000, "elapsed_s"),
+        rate_per_ms=divide_by(col("packets") / 1000, "elapsed_s"),
         # Every packet is counted at two addresses.
         percent=200 * col("packets") / col("packets").sum().over("window"),
         burst_rate=col("burst") / (_BURST_TICKS * _TICK_US / 1000),

@@ -13,7 +13,7 @@ _SLAB = 8192
 
 
 def to_frame(records: Array, names: Sequence[str] = (), positions: Array | None = None) -> pl.DataFrame:
-    """Of all the records, or of those at these positions."""
+    """Make a frame of all the records, or of those at these positions."""
     names, count = names or records.dtype.names or (), len(records if positions is None else positions)
     columns = {name: np.empty(count, records.dtype[name]) for name in names}
     for start in range(0, count, _SLAB):
@@ -25,12 +25,12 @@ def to_frame(records: Array, names: Sequence[str] = (), positions: Array | None 
 
 
 def or_zero(column: pl.Series) -> Array:
-    """With 0 for null. `fill_null` is a query, and copies even a column that has none."""
+    """Return a column as an array, with 0 for null. `fill_null` is a query, and copies even one that has none."""
     return (column.fill_null(strategy="zero") if column.has_nulls() else column).to_numpy()
 
 
 def to_records(frame: pl.DataFrame, dtype: np.dtype[Any]) -> Array:
-    """Fields that the frame lacks, and its nulls, become 0."""
+    """Make records of a frame. Fields that it lacks, and its nulls, become 0."""
     records = np.zeros(frame.height, dtype)
     columns = {name: or_zero(frame[name]) for name in dtype.names or () if name in frame}
     for start in range(0, len(records), _SLAB):
@@ -41,11 +41,11 @@ def to_records(frame: pl.DataFrame, dtype: np.dtype[Any]) -> Array:
 
 
 def select(records: Array, keep: Array) -> Array:
-    """`records[keep]`, but copied as plain bytes, which NumPy does several times as fast."""
+    """Return `records[keep]`, copied as plain bytes, which NumPy does several times as fast."""
     opaque = records.view(np.dtype((np.void, records.dtype.itemsize)))
     return opaque.take(np.flatnonzero(keep) if keep.dtype == bool else keep).view(records.dtype)
 
 
 def concatenate(parts: Sequence[Array]) -> Array:
-    """`np.concatenate`, which by itself would repack the records without their padding."""
+    """Join record arrays. `np.concatenate` by itself would repack the records without their padding."""
     return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)

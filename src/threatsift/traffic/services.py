@@ -9,10 +9,11 @@ UNSEEN, GREETING, LOGIN = 0, 11, 12
 NAMES = {HTTP: "HTTP", TLS: "TLS", DNS: "DNS", SSH: "SSH", SMTP: "SMTP", FTP: "FTP", IRC: "IRC", QUIC: "QUIC"}
 
 
-def of_directions(forward: int, backward: int) -> int:
-    """A flow's code, from those of the first payload in each direction."""
+def combine_directions(forward: int, backward: int) -> int:
+    """Return a flow's code, from those of the first payload in each direction."""
     both = (forward, backward)
-    if named := [code for code in both if code in NAMES]:
+    named = [code for code in both if code in NAMES]
+    if named:
         return named[0]
     if GREETING in both and LOGIN in both:
         return FTP

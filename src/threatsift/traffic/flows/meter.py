@@ -22,7 +22,9 @@ _FRAME_FLOWS = 1 << 16
 _SWEEP_EVERY_US = 10_000_000
 _COUNTS = [f"{side}_{what}" for side in ("fwd", "bwd") for what in ("packets", "ip_bytes", "payload_bytes")]
 _CODES = range(services.LOGIN + 1)
-_SERVICES = np.array([[services.of_directions(forward, backward) for backward in _CODES] for forward in _CODES], "u1")
+_SERVICES = np.array(
+    [[services.combine_directions(forward, backward) for backward in _CODES] for forward in _CODES], "u1"
+)
 
 
 class FlowMeter:
@@ -63,7 +65,8 @@ class FlowMeter:
 
     def advance(self, now_us: int) -> Iterator[pl.DataFrame]:
         """Yield the flows that have expired by this time, although no packet came."""
-        if abs(now_us - self._swept_us) > _SWEEP_EVERY_US and (ended := self._mark_expired(now_us)):
+        ended = self._mark_expired(now_us) if abs(now_us - self._swept_us) > _SWEEP_EVERY_US else 0
+        if ended:
             yield from self._retire(ended)
 
     def copy_open_flows(self) -> pl.DataFrame:

@@ -5,6 +5,7 @@ import time
 import polars as pl
 
 from threatsift.traffic.flows.handshakes import unfinished_handshakes
+from threatsift.traffic.flows.roles import is_service_port
 from threatsift.traffic.packets.schema import ACK, ICMP, ICMPV6, SYN, TCP, UDP
 
 # The source port of a one-way record of pings, which puts it before the replies of the same second.
@@ -23,13 +24,13 @@ class Pairer:
         self._waited_us, self._advanced = 0, (0, 0.0)
 
     def update(self, records: pl.DataFrame) -> pl.DataFrame:
-        records = _clients_first(records, pl.lit(True)).with_columns(since_us=pl.lit(None, pl.Int64))
+        records = _put_clients_first(records, pl.lit(True)).with_columns(since_us=pl.lit(None, pl.Int64))
         records = pl.concat([self.waiting, records], how="diagonal") if self.waiting.height else records
         flows = pair_directions(records.with_row_index("arrival"))
         is_recent = pl.col("arrival") >= max(0, records.height - _MOST_WAITING)
         waits = is_recent & (pl.col("bwd_packets").fill_null(0) == 0)
         self.waiting = flows.filter(waits).sort("arrival").drop("arrival")
-        return _completed(flows.filter(~waits).drop("arrival", "since_us"))
+        return _complete_flows(flows.filter(~waits).drop("arrival", "since_us"))
 
     def advance(self, time_us: int) -> pl.DataFrame:
         # Records that all bear one time hold the clock still, so the time that really passes counts too.
@@ -42,29 +43,28 @@ class Pairer:
         records = self.waiting.with_columns(pl.col("since_us").fill_null(time_us))
         is_due = (time_us - pl.col("since_us")).abs() >= _LIVE_WAIT_US
         self.waiting = records.filter(~is_due)
-        return _completed(records.filter(is_due).drop("since_us"))
+        return _complete_flows(records.filter(is_due).drop("since_us"))
 
     def finish(self) -> pl.DataFrame:
         records, self.waiting = self.waiting, pl.DataFrame()
-        return _completed(records.drop("since_us")) if records.height else records
+        return _complete_flows(records.drop("since_us")) if records.height else records
 
 
 def keep_unpaired(records: pl.DataFrame) -> pl.DataFrame:
-    """Records as flows of one direction."""
-    return records.with_columns(_port("src"))
+    """Turn records into flows of one direction."""
+    return records.with_columns(_read_port("src"))
 
 
-def _completed(flows: pl.DataFrame) -> pl.DataFrame:
+def _complete_flows(flows: pl.DataFrame) -> pl.DataFrame:
     # Times in whole seconds, as the clouds stamp them, need not show who spoke first.
-    flows = _clients_first(flows, pl.col("start_us") % 1_000_000 == 0).with_columns(_port("src"))
+    flows = _put_clients_first(flows, pl.col("start_us") % 1_000_000 == 0).with_columns(_read_port("src"))
     return flows.with_columns(unfinished_handshakes(flows, is_ipv6=flows["src_high"] != 0))
 
 
-def _clients_first(flows: pl.DataFrame, is_unsure: pl.Expr) -> pl.DataFrame:
+def _put_clients_first(flows: pl.DataFrame, is_unsure: pl.Expr) -> pl.DataFrame:
     """Turn the two-way flows that begin with their server, as half of those that `nfdump -b` joins do."""
-    src_port, dst_port = pl.col("src_port"), pl.col("dst_port")
     opens, is_opened = ((pl.col(f"{side}_tcp_flags") & (SYN | ACK)).eq_missing(SYN) for side in ("fwd", "bwd"))
-    from_service = ((src_port < 1024) & (dst_port >= 1024)) | ((src_port < 32_768) & (dst_port >= 32_768))
+    from_service = is_service_port(pl.col("src_port"), pl.col("dst_port"), True)
     turned = is_unsure & (pl.col("bwd_packets") > 0) & pl.col("protocol").is_in([TCP, UDP])
     turned &= ~opens & (is_opened | from_service)
     if not flows.select(turned.any()).item():
@@ -76,16 +76,16 @@ def _clients_first(flows: pl.DataFrame, is_unsure: pl.Expr) -> pl.DataFrame:
     )
 
 
-def _port(side: str) -> pl.Expr:
+def _read_port(side: str) -> pl.Expr:
     return pl.col(f"{side}_port") * ~pl.col("protocol").is_in([ICMP, ICMPV6])
 
 
 def pair_directions(flows: pl.DataFrame) -> pl.DataFrame:
     """Fold each record into the opposite one that it answers. Records without a partner stay as they are."""
     source, destination = (
-        pl.struct(high=f"{side}_high", low=f"{side}_low", port=_port(side)).hash() // 2 for side in ("src", "dst")
+        pl.struct(high=f"{side}_high", low=f"{side}_low", port=_read_port(side)).hash() // 2 for side in ("src", "dst")
     )
-    flows = _in_turns(flows.with_columns(conversation=source + destination, side=source < destination))
+    flows = _sort_into_turns(flows.with_columns(conversation=source + destination, side=source < destination))
     end = pl.col("start_us") + pl.col("duration_us")
     one_way = pl.col("bwd_packets").fill_null(0) == 0
     answered = (
@@ -101,21 +101,21 @@ def pair_directions(flows: pl.DataFrame) -> pl.DataFrame:
     run_start = pl.when(~pl.col("opens").shift(fill_value=False)).then(row).forward_fill()
     flows = flows.with_columns(opens=answered).with_columns(opens=pl.col("opens") & ((row - run_start) % 2 == 0))
 
-    def when_paired(value: pl.Expr, name: str) -> pl.Expr:
+    def set_if_paired(value: pl.Expr, name: str) -> pl.Expr:
         return pl.when("opens").then(value).otherwise(name).alias(name)
 
     return (
         flows.with_columns(
-            when_paired(pl.max_horizontal(end, end.shift(-1)) - pl.col("start_us"), "duration_us"),
-            *(when_paired(pl.col(f"fwd_{name}").shift(-1), f"bwd_{name}") for name in _DIRECTED),
+            set_if_paired(pl.max_horizontal(end, end.shift(-1)) - pl.col("start_us"), "duration_us"),
+            *(set_if_paired(pl.col(f"fwd_{name}").shift(-1), f"bwd_{name}") for name in _DIRECTED),
         )
         .filter(~pl.col("opens").shift(fill_value=False))
         .drop("conversation", "side", "opens")
     )
 
 
-def _in_turns(flows: pl.DataFrame) -> pl.DataFrame:
-    """Where times are rounded to the second, the higher port is taken to speak first, and the sides to take turns."""
+def _sort_into_turns(flows: pl.DataFrame) -> pl.DataFrame:
+    """Sort each conversation. Within one second, the higher port is taken to speak first, and the sides in turn."""
     moment = ("conversation", "protocol", "start_us")
     flows = flows.sort(*moment, "src_port", "side", descending=[False, False, False, True, False])
     repeats = pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in (*moment, "side"))

@@ -8,6 +8,7 @@
 """
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ from threatsift.traffic.packets.schema import ACK, SYN, TCP, UDP
 from threatsift.traffic.records import or_zero
 
 FIRST_HIGH_PORT, _FIRST_EPHEMERAL_PORT = 1024, 32_768
+Ports = TypeVar("Ports", Array, pl.Expr)
 _OTHER_SIDES = {"src": "dst", "dst": "src", "fwd": "bwd", "bwd": "fwd"}
 
 
@@ -64,9 +66,14 @@ def begin_with_server(flows: pl.DataFrame, is_inward: Array | bool = False) -> A
     is_tcp = protocol == TCP
     sent, received = or_zero(flows["fwd_tcp_flags"]), or_zero(flows["bwd_tcp_flags"])
     has_opened = is_tcp & (sent & SYN > 0) & ((sent & ACK == 0) | (received & SYN > 0))
-    from_service = (src_port < FIRST_HIGH_PORT) & (dst_port >= FIRST_HIGH_PORT)
-    from_lower = (src_port < _FIRST_EPHEMERAL_PORT) & (dst_port >= _FIRST_EPHEMERAL_PORT) & (is_tcp | is_inward)
-    return np.asarray((is_tcp | (protocol == UDP)) & ~has_opened & (from_service | from_lower))
+    from_service = is_service_port(src_port, dst_port, is_tcp | is_inward)
+    return np.asarray((is_tcp | (protocol == UDP)) & ~has_opened & from_service)
+
+
+def is_service_port(port: Ports, other: Ports, middling_counts: Ports | bool) -> Ports:
+    """Tell whether a port is of a lower kind than the other: well known, or middling beside an ephemeral one."""
+    is_well_known = (port < FIRST_HIGH_PORT) & (other >= FIRST_HIGH_PORT)
+    return is_well_known | ((port < _FIRST_EPHEMERAL_PORT) & (other >= _FIRST_EPHEMERAL_PORT) & middling_counts)
 
 
 def _are_local(rows: pl.DataFrame, side: str, inside: Sequence[str]) -> Array:

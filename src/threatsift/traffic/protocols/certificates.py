@@ -34,7 +34,7 @@ Description = tuple[str | None, str | None, str | None, int | None, int | None]
 
 @lru_cache(maxsize=1024)
 def describe(der: bytes) -> Description:
-    """The values of `FIELDS`. The fingerprint is its SHA-256, as in Zeek's logs."""
+    """Return the values of `FIELDS`. The fingerprint is its SHA-256, as in Zeek's logs."""
     fingerprint = subject = issuer = not_before = not_after = None
     with suppress(ValueError, StopIteration):
         _, content, is_whole = next(split_elements(der))
@@ -42,16 +42,16 @@ def describe(der: bytes) -> Description:
         signed = split_elements(next(split_elements(content))[1])
         fields = (value for tag, value, is_whole in signed if is_whole and tag != _VERSION)
         next(fields), next(fields)  # the serial number and the algorithm
-        issuer = _name(next(fields))
+        issuer = _read_name(next(fields))
         validity = next(fields)
         with suppress(ValueError):
-            not_before, not_after = (_time_us(tag, value) for tag, value, _ in split_elements(validity))
-        subject = _name(next(fields))
+            not_before, not_after = (_read_time_us(tag, value) for tag, value, _ in split_elements(validity))
+        subject = _read_name(next(fields))
     return fingerprint, subject, issuer, not_before, not_after
 
 
-def _name(der: bytes) -> str:
-    """The last part first (RFC 4514)."""
+def _read_name(der: bytes) -> str:
+    """Write out a distinguished name, with its last part first (RFC 4514)."""
     parts = []
     for _, group, _ in split_elements(der):
         for _, attribute, _ in split_elements(group):
@@ -61,7 +61,7 @@ def _name(der: bytes) -> str:
     return ",".join(reversed(parts))
 
 
-def _time_us(tag: int, text: bytes) -> int | None:
+def _read_time_us(tag: int, text: bytes) -> int | None:
     if tag == _UTC_TIME:
         text = (b"19" if text >= b"50" else b"20") + text
     try:

@@ -11,16 +11,16 @@ from threatsift.traffic.events import in_schema
 from threatsift.traffic.protocols import dns, http, messages, reassembly, tls
 from threatsift.traffic.protocols.downloads import DownloadFinder
 from threatsift.traffic.protocols.rows import EventKind
-from threatsift.traffic.protocols.streams import MAX_OPEN_MESSAGES, empty_streams
+from threatsift.traffic.protocols.streams import MAX_OPEN_MESSAGES, create_streams
 from threatsift.traffic.records import select
 
 Protocol = Literal["dns", "http", "tls"]
 Events = Iterator[tuple[EventKind, pl.DataFrame]]
 
 _READERS: tuple[tuple[Protocol, Callable[[Array, Array], Iterator[pl.DataFrame]], int, int], ...] = (
-    ("dns", dns.events, messages.DNS_QUERY, messages.DNS_RESPONSE),
-    ("http", http.events, messages.REQUEST, messages.RESPONSE),
-    ("tls", tls.events, messages.CLIENT_HELLO, messages.CERTIFICATE),
+    ("dns", dns.read_events, messages.DNS_QUERY, messages.DNS_RESPONSE),
+    ("http", http.read_events, messages.REQUEST, messages.RESPONSE),
+    ("tls", tls.read_events, messages.CLIENT_HELLO, messages.CERTIFICATE),
 )
 
 
@@ -29,7 +29,7 @@ class EventDecoder:
 
     def __init__(self, protocols: Collection[str], is_live: bool = False, max_open: int = MAX_OPEN_MESSAGES) -> None:
         self._protocols, self._is_live = set(protocols), is_live
-        self._streams = empty_streams(max_open)
+        self._streams = create_streams(max_open)
         self._downloads = DownloadFinder() if "downloads" in protocols else None
 
     @property
@@ -38,7 +38,7 @@ class EventDecoder:
         return int(self._streams.totals["cut_short"][0])
 
     def update(self, data: Array, packets: Array, captured: Array) -> Events:
-        """`captured` is how many bytes of each packet's payload are in `data`."""
+        """Read a batch. `captured` is how many bytes of each packet's payload are in `data`."""
         done, dns_only = 0, self._protocols == {"dns"}
         while done < len(packets):
             earlier = self._streams.totals["found"][0]

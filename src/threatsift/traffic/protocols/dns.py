@@ -8,7 +8,7 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, routine
 from threatsift.traffic.events import Schema
 from threatsift.traffic.protocols import lines
-from threatsift.traffic.protocols.lines import ITEM, QUOTE, number_field, put_hex, put_number, put_text
+from threatsift.traffic.protocols.lines import ITEM, QUOTE, put_hex, put_number, put_number_field, put_text
 from threatsift.traffic.protocols.messages import DNS_QUERY, DNS_RESPONSE, INCOMPLETE, NOTHING, UNDECIDED
 from threatsift.traffic.protocols.scanning import SPACE, TAB, be16
 
@@ -19,16 +19,16 @@ _DOT, _COLON = b".:"
 _FIELDS: Schema = {"query": pl.String, "query_type": pl.UInt16, "response_code": pl.UInt8, "answers": pl.String}
 
 
-def events(data: Array, messages: Array) -> Iterator[pl.DataFrame]:
-    for table in lines.tables(_write_lines, _FIELDS, data, messages):
+def read_events(data: Array, messages: Array) -> Iterator[pl.DataFrame]:
+    for table in lines.read_tables(_write_lines, _FIELDS, data, messages):
         # Each answer begins with the separator, so that an empty text is not taken for no answer.
         answers = pl.col("answers").str.split(chr(ITEM)).list.slice(1)
         yield table.with_columns(answers, is_query=pl.col("response_code").is_null())
 
 
 @routine
-def kind_of(message: Array) -> int:
-    """By its header: a known operation, and one question, which only a refusal may leave out."""
+def classify(message: Array) -> int:
+    """Return a message's kind. It needs a known operation and one question, which only a refusal may leave out."""
     if len(message) < _HEADER_BYTES or message[2] >> 3 & 15 > 5 or be16(message, int64(4)) > 1:
         return NOTHING
     if message[2] & 0x80:
@@ -38,16 +38,16 @@ def kind_of(message: Array) -> int:
 
 @routine
 def measure(stream: Array) -> tuple[int, int]:
-    """The kind and size of the message that starts a TCP stream, with the two bytes of its length."""
+    """Return the kind and size of the message that starts a TCP stream, with the two bytes of its length."""
     size = 2 + be16(stream, int64(0)) if len(stream) >= 2 else 2 + _HEADER_BYTES
     if len(stream) < 2 + _HEADER_BYTES <= size:
         return UNDECIDED, INCOMPLETE
-    return kind_of(stream[2:size]), size if size <= len(stream) else INCOMPLETE
+    return classify(stream[2:size]), size if size <= len(stream) else INCOMPLETE
 
 
 @routine
 def _put_name(out: Array, to: int, message: Array, at: int) -> tuple[int, int]:
-    """Also returns where the name ends in the message, or -1 if it is cut or malformed."""
+    """Write a name. Return the next place in `out`, and where it ends in the message or -1 if it is malformed."""
     after, total = -1, 0
     for _ in range(_MAX_LABELS):
         if at >= len(message):
@@ -70,7 +70,7 @@ def _put_name(out: Array, to: int, message: Array, at: int) -> tuple[int, int]:
 
 @routine
 def _put_ipv6(out: Array, to: int, address: Array) -> int:
-    """With the longest run of zeros left out (RFC 5952)."""
+    """Write an IPv6 address with its longest run of zeros left out (RFC 5952)."""
     run, longest, longest_end = 0, 1, -1
     for group in range(8):
         run = 0 if be16(address, 2 * group) else run + 1
@@ -111,7 +111,7 @@ def _put_record(out: Array, to: int, message: Array, kind: int, at: int, end: in
 
 @routine
 def _put_answers(out: Array, to: int, message: Array, at: int) -> int:
-    """Those that are whole. The field is null if there should be some and none is."""
+    """Write the answers that are whole. The field is null if there should be some and none is."""
     start, count = to, be16(message, int64(6))
     out[to] = QUOTE
     to += 1
@@ -134,7 +134,7 @@ def _write_lines(data: Array, messages: Array, out: Array) -> tuple[int, int]:
             return number, written
         entry = messages[number]
         message = data[entry.at : entry.at + entry.length]
-        to, at, query_type = number_field(out, written, number), int64(_HEADER_BYTES), int64(-1)
+        to, at, query_type = put_number_field(out, written, number), int64(_HEADER_BYTES), int64(-1)
         if message[5]:
             out[to] = QUOTE
             to, at = _put_name(out, to + 1, message, at)
@@ -144,8 +144,8 @@ def _write_lines(data: Array, messages: Array, out: Array) -> tuple[int, int]:
             query_type = be16(message, at) if at + 2 <= len(message) else -1
             to, at = to + 1, at + 4
         out[to] = TAB
-        to = number_field(out, to + 1, query_type)
-        to = number_field(out, to, int64(message[3] & 15) if entry.kind == DNS_RESPONSE else -1)
+        to = put_number_field(out, to + 1, query_type)
+        to = put_number_field(out, to, int64(message[3] & 15) if entry.kind == DNS_RESPONSE else -1)
         if entry.kind == DNS_RESPONSE:
             to = _put_answers(out, to, message, at)
         written = to + 1

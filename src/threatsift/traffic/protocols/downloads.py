@@ -15,8 +15,8 @@ from threatsift.traffic.packets.schema import FIN, TCP
 from threatsift.traffic.protocols import http_heads
 from threatsift.traffic.protocols.messages import INCOMPLETE, REQUEST, RESPONSE
 from threatsift.traffic.protocols.rows import Connection, EventKind, EventRows, measure_distance
-from threatsift.traffic.protocols.scanning import be16, line_end
-from threatsift.traffic.protocols.streams import Streams, copy, stream_key
+from threatsift.traffic.protocols.scanning import be16, find_line_end
+from threatsift.traffic.protocols.streams import Streams, copy, hash_stream
 from threatsift.traffic.records import select
 
 _IS_START = np.isin(np.arange(1 << 16), [int.from_bytes(start[:2]) for start in DOWNLOAD_TYPES])
@@ -48,7 +48,9 @@ class _Body:
                 self.start += part[: _LONGEST_START - len(self.start)]
                 self.size, self._left = self.size + len(part), self._left - len(part)
                 self.is_whole = not (self._left or self._is_chunked)
-            elif line := _CHUNK_SIZE.match(self._size_line + data):
+                continue
+            line = _CHUNK_SIZE.match(self._size_line + data)
+            if line:
                 data, self._size_line = data[line.end() - len(self._size_line) :], b""
                 self._left = int(line[1], 16)
                 self.is_whole = not self._left
@@ -185,16 +187,16 @@ def _find_download(
         message = messages[number]
         if message.kind not in (REQUEST, RESPONSE):
             continue
-        content, key = data[message.at : message.at + message.length], stream_key(seed, message)
+        content, key = data[message.at : message.at + message.length], hash_stream(seed, message)
         slot = int64((key >> np.uint64(8)) % np.uint64(len(requests)))
         if message.kind == REQUEST:
             requests[slot].key, requests[slot].length = key, copy(content, request_bytes[slot])
             continue
-        at = http_heads.head_size(content)
-        if at == INCOMPLETE or http_heads.status(content) != 200:
+        at = http_heads.measure_head(content)
+        if at == INCOMPLETE or http_heads.read_status(content) != 200:
             continue
-        if http_heads.header(content[:at], http_heads.TRANSFER_ENCODING)[1]:
-            at = line_end(content, at) + 1
+        if http_heads.find_header(content[:at], http_heads.TRANSFER_ENCODING)[1]:
+            at = find_line_end(content, at) + 1
         if at + 2 <= len(content) and is_start[be16(content, at)]:
             return number, slot if requests[slot].key == key else -1
     return len(messages), -1

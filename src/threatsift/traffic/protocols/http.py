@@ -8,10 +8,10 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, routine
 from threatsift.traffic.events import EXECUTABLE, Schema
 from threatsift.traffic.protocols import http_heads, lines
-from threatsift.traffic.protocols.http_heads import CONTENT_LENGTH, TRANSFER_ENCODING, header, trimmed
-from threatsift.traffic.protocols.lines import QUOTE, number_field, put_text, text_field
+from threatsift.traffic.protocols.http_heads import CONTENT_LENGTH, TRANSFER_ENCODING, find_header, trim
+from threatsift.traffic.protocols.lines import QUOTE, put_number_field, put_text, put_text_field
 from threatsift.traffic.protocols.messages import INCOMPLETE, REQUEST
-from threatsift.traffic.protocols.scanning import SPACE, TAB, constant, line_end
+from threatsift.traffic.protocols.scanning import SPACE, TAB, constant, find_line_end
 
 _HOST, _USER_AGENT, _REFERER = constant(b"host:"), constant(b"user-agent:"), constant(b"referer:")
 _CONTENT_TYPE, _DISPOSITION = constant(b"content-type:"), constant(b"content-disposition:")
@@ -35,7 +35,7 @@ _PROGRAM_NAME = r"""filename\*?[ ]*=[^;]*\.(?:exe|dll|scr|cpl|pif)["' ]*(?:;|$)"
 _HOST_OF_TARGET = r"^(?:[a-z]+://)?(?:[^/?#]*@)?(\[[^\]]*\]|[^/?#]*?)\.?(?::[0-9]*)?(?:[/?#]|$)"
 
 
-def events(data: Array, messages: Array) -> Iterator[pl.DataFrame]:
+def read_events(data: Array, messages: Array) -> Iterator[pl.DataFrame]:
     col, is_request = pl.col, pl.col("status").is_null()
     is_to_proxy = (col("method") == "CONNECT") | col("uri").str.head(8).str.to_lowercase().str.starts_with("http")
     target = pl.when(is_to_proxy).then("uri").otherwise("host").str.to_lowercase()
@@ -45,7 +45,7 @@ def events(data: Array, messages: Array) -> Iterator[pl.DataFrame]:
         | media_type.is_in(_PROGRAM_TYPES)
         | col("disposition").str.to_lowercase().str.contains(_PROGRAM_NAME)
     )
-    for table in lines.tables(_write_lines, _FIELDS, data, messages):
+    for table in lines.read_tables(_write_lines, _FIELDS, data, messages):
         yield table.with_columns(
             host=target.str.extract(_HOST_OF_TARGET).str.strip_chars("[]"),
             request_type=pl.when(is_request).then(media_type),
@@ -70,9 +70,9 @@ def _find(text: Array, separator: int) -> int:
 @routine
 def _put_header_names(out: Array, to: int, head: Array) -> int:
     out[to] = QUOTE
-    to, first, at = to + 1, to + 1, line_end(head, int64(0)) + 1
+    to, first, at = to + 1, to + 1, find_line_end(head, int64(0)) + 1
     while at < len(head):
-        end = line_end(head, at)
+        end = find_line_end(head, at)
         name = head[at : at + _find(head[at:end], int64(_COLON))]
         # A line that starts with a space goes on with the header before it.
         if 0 < len(name) < end - at and name[0] != SPACE and name[0] != TAB:
@@ -84,17 +84,17 @@ def _put_header_names(out: Array, to: int, head: Array) -> int:
 
 
 @routine
-def _request_fields(out: Array, to: int, head: Array, is_whole: bool) -> int:
-    method_end, end = http_heads.method_end(head), line_end(head, int64(0))
-    line = head[trimmed(head, int64(0), end)]
-    to = text_field(out, to, head[:method_end], method_end > 0)
-    to = text_field(out, to, line[trimmed(line, method_end, len(line) - 8)], end < len(head))
-    to = text_field(out, to, line[-3:], end < len(head))
-    value, is_there = header(head, _HOST)
-    to = text_field(out, to, value, is_there)
+def _put_request_fields(out: Array, to: int, head: Array, is_whole: bool) -> int:
+    method_end, end = http_heads.find_method_end(head), find_line_end(head, int64(0))
+    line = head[trim(head, int64(0), end)]
+    to = put_text_field(out, to, head[:method_end], method_end > 0)
+    to = put_text_field(out, to, line[trim(line, method_end, len(line) - 8)], end < len(head))
+    to = put_text_field(out, to, line[-3:], end < len(head))
+    value, is_there = find_header(head, _HOST)
+    to = put_text_field(out, to, value, is_there)
     for name in (_USER_AGENT, _REFERER):
-        value, is_there = header(head, name)
-        to = text_field(out, to, value, is_there or is_whole)
+        value, is_there = find_header(head, name)
+        to = put_text_field(out, to, value, is_there or is_whole)
     if is_whole:
         to = _put_header_names(out, to, head)
     out[to] = TAB
@@ -109,25 +109,28 @@ def _write_lines(data: Array, messages: Array, out: Array) -> tuple[int, int]:
             return number, to
         entry = messages[number]
         message = data[entry.at : entry.at + entry.length]
-        size = http_heads.head_size(message)
+        size = http_heads.measure_head(message)
         head = message if size == INCOMPLETE else message[:size]
-        body_bytes, is_chunked = http_heads.number(header(head, CONTENT_LENGTH)[0]), header(head, TRANSFER_ENCODING)[1]
-        to = number_field(out, to, number)
+        body_bytes, is_chunked = (
+            http_heads.parse_number(find_header(head, CONTENT_LENGTH)[0]),
+            find_header(head, TRANSFER_ENCODING)[1],
+        )
+        to = put_number_field(out, to, number)
         if entry.kind == REQUEST:
-            to = _request_fields(out, to, head, size != INCOMPLETE)
-            if size != INCOMPLETE and not is_chunked and not header(head, CONTENT_LENGTH)[1]:
+            to = _put_request_fields(out, to, head, size != INCOMPLETE)
+            if size != INCOMPLETE and not is_chunked and not find_header(head, CONTENT_LENGTH)[1]:
                 body_bytes = 0
         else:
             for _ in range(7):  # the fields of a request
                 out[to] = TAB
                 to += 1
-        to = number_field(out, to, -1 if entry.kind == REQUEST else http_heads.status(head))
-        value, is_there = header(head, _CONTENT_TYPE)
-        to = text_field(out, to, value[trimmed(value, int64(0), _find(value, int64(_SEMICOLON)))], is_there)
-        to = number_field(out, to, body_bytes)
-        value, is_there = header(head, _DISPOSITION)
-        to = text_field(out, to, value, is_there)
-        body = message[line_end(message, len(head)) + 1 if is_chunked else len(head) :]
-        to = number_field(out, to, int64(len(body) >= 2 and body[0] == _M and body[1] == _Z))
+        to = put_number_field(out, to, -1 if entry.kind == REQUEST else http_heads.read_status(head))
+        value, is_there = find_header(head, _CONTENT_TYPE)
+        to = put_text_field(out, to, value[trim(value, int64(0), _find(value, int64(_SEMICOLON)))], is_there)
+        to = put_number_field(out, to, body_bytes)
+        value, is_there = find_header(head, _DISPOSITION)
+        to = put_text_field(out, to, value, is_there)
+        body = message[find_line_end(message, len(head)) + 1 if is_chunked else len(head) :]
+        to = put_number_field(out, to, int64(len(body) >= 2 and body[0] == _M and body[1] == _Z))
         lines.end_line(out, to)
     return len(messages), to

@@ -3,7 +3,7 @@
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, routine
 from threatsift.traffic.protocols.messages import INCOMPLETE, MAX_MESSAGE_BYTES, NOTHING, REQUEST, RESPONSE, UNDECIDED
-from threatsift.traffic.protocols.scanning import CR, LF, SPACE, TAB, constant, has_at, line_end
+from threatsift.traffic.protocols.scanning import CR, LF, SPACE, TAB, constant, find_line_end, has_at
 
 VERSION, CONTENT_LENGTH = constant(b"http/1."), constant(b"content-length:")
 TRANSFER_ENCODING = constant(b"transfer-encoding:")
@@ -17,8 +17,8 @@ _SLASH, _HYPHEN, _UNDERSCORE, _ZERO, _DIGIT = b"/-_0#"
 
 
 @routine
-def number(digits: Array) -> int:
-    """-1 unless it is one."""
+def parse_number(digits: Array) -> int:
+    """Parse decimal digits, or return -1 if they are none."""
     value = 0
     for digit in digits:
         if not _ZERO <= digit <= _ZERO + 9:
@@ -28,7 +28,8 @@ def number(digits: Array) -> int:
 
 
 @routine
-def trimmed(text: Array, at: int, end: int) -> slice:
+def trim(text: Array, at: int, end: int) -> slice:
+    """Return the part of a text that is left without the white space around it."""
     while at < end and (text[at] == SPACE or text[at] == TAB):
         at += 1
     while at < end and (text[end - 1] == SPACE or text[end - 1] == TAB or text[end - 1] == CR):
@@ -37,8 +38,8 @@ def trimmed(text: Array, at: int, end: int) -> slice:
 
 
 @routine
-def method_end(data: Array) -> int:
-    """0 unless the data starts with a word and a space."""
+def find_method_end(data: Array) -> int:
+    """Return where the first word ends, or 0 unless the data starts with a word and a space."""
     for at in range(min(len(data), _MAX_METHOD_BYTES)):
         if data[at] == SPACE and at >= 3:
             return at
@@ -48,12 +49,13 @@ def method_end(data: Array) -> int:
 
 
 @routine
-def status(data: Array) -> int:
-    return number(data[_STATUS_AT:_STATUS_END]) if len(data) >= _STATUS_END else -1
+def read_status(data: Array) -> int:
+    return parse_number(data[_STATUS_AT:_STATUS_END]) if len(data) >= _STATUS_END else -1
 
 
 @routine
 def _may_open(data: Array) -> bool:
+    """Tell whether these few bytes could be the start of a request or a response."""
     for start in range(1, len(_OPENINGS) - len(data)):
         matches = _OPENINGS[start - 1] == LF
         for at in range(len(data) if matches else 0):
@@ -65,14 +67,15 @@ def _may_open(data: Array) -> bool:
 
 
 @routine
-def kind_of(data: Array) -> int:
-    if has_at(data, int64(0), VERSION) and status(data) >= 100:
+def classify(data: Array) -> int:
+    """Return the kind of message that the data starts with."""
+    if has_at(data, int64(0), VERSION) and read_status(data) >= 100:
         return RESPONSE
-    target = method_end(data) + 1
+    target = find_method_end(data) + 1
     if 1 < target < len(data):
-        end = line_end(data, target)
+        end = find_line_end(data, target)
         if end < len(data):
-            line = data[trimmed(data, int64(0), end)]
+            line = data[trim(data, int64(0), end)]
             return REQUEST if len(line) > target + 8 and has_at(line, len(line) - 8, VERSION) else NOTHING
         if data[target] == _SLASH or has_at(data, target, _URL) or has_at(data, int64(0), _CONNECT):
             return REQUEST
@@ -81,10 +84,11 @@ def kind_of(data: Array) -> int:
 
 
 @routine
-def head_size(data: Array) -> int:
-    at = line_end(data, int64(0)) + 1
+def measure_head(data: Array) -> int:
+    """Return the size of the head with its empty line, or `INCOMPLETE`."""
+    at = find_line_end(data, int64(0)) + 1
     while at < len(data):
-        end = line_end(data, at)
+        end = find_line_end(data, at)
         if end < len(data) and (end == at or (end == at + 1 and data[at] == CR)):
             return end + 1
         at = end + 1
@@ -92,26 +96,26 @@ def head_size(data: Array) -> int:
 
 
 @routine
-def header(head: Array, name: Array) -> tuple[Array, bool]:
-    """The value of the first header of this name, and whether there is one. A line that is cut is none."""
-    at = line_end(head, int64(0)) + 1
+def find_header(head: Array, name: Array) -> tuple[Array, bool]:
+    """Return the value of the first header of this name, and whether there is one. A line that is cut is none."""
+    at = find_line_end(head, int64(0)) + 1
     while at < len(head):
-        end = line_end(head, at)
+        end = find_line_end(head, at)
         if end < len(head) and has_at(head, at, name):
-            return head[trimmed(head, at + len(name), end)], True
+            return head[trim(head, at + len(name), end)], True
         at = end + 1
     return head[:0], False
 
 
 @routine
 def measure(data: Array) -> tuple[int, int, int]:
-    """The kind of the message that starts here, how much of it to read, and where the next may start."""
-    kind = kind_of(data)
-    size = head_size(data) if kind in (REQUEST, RESPONSE) else INCOMPLETE
+    """Return the kind of the message that starts here, how much of it to read, and where the next may start."""
+    kind = classify(data)
+    size = measure_head(data) if kind in (REQUEST, RESPONSE) else INCOMPLETE
     if size == INCOMPLETE:
         return kind, INCOMPLETE, 0
-    length = number(header(data[:size], CONTENT_LENGTH)[0])
-    if kind == REQUEST or not 200 <= status(data) < 300 or status(data) == 204:
+    length = parse_number(find_header(data[:size], CONTENT_LENGTH)[0])
+    if kind == REQUEST or not 200 <= read_status(data) < 300 or read_status(data) == 204:
         return kind, size, size + max(0, length)
     wanted = size + (_BODY_BYTES if length < 0 else min(length, 2))
     return kind, wanted if wanted <= len(data) else INCOMPLETE, size + (MAX_MESSAGE_BYTES if length < 0 else length)

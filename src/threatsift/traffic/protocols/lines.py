@@ -27,8 +27,8 @@ _ENDS = ("time_us", "src_high", "src_low", "src_port", "dst_high", "dst_low", "d
 Writer = Callable[[Array, Array, Array], tuple[int, int]]
 
 
-def tables(write: Writer, fields: Schema, data: Array, messages: Array) -> Iterator[pl.DataFrame]:
-    """The `fields` of each line, after its message's number, with that message's time and connection."""
+def read_tables(write: Writer, fields: Schema, data: Array, messages: Array) -> Iterator[pl.DataFrame]:
+    """Write a line for each message, and yield its `fields` with that message's time and connection."""
     out = np.empty(4 * MAX_LINE_BYTES, np.uint8)
     while len(messages):
         done, length = write(data, messages, out)
@@ -62,7 +62,7 @@ def put_hex(out: Array, to: int, data: Array) -> int:
 
 @routine
 def put_text(out: Array, to: int, data: Array) -> int:
-    r"""What is not printable ASCII becomes `\xNN`, as in Zeek's logs."""
+    r"""Write a text. What is not printable ASCII becomes `\xNN`, as in Zeek's logs."""
     for byte in data:
         if 32 <= byte < 127:
             out[to] = byte
@@ -74,7 +74,7 @@ def put_text(out: Array, to: int, data: Array) -> int:
 
 
 @routine
-def text_field(out: Array, to: int, data: Array, is_known: bool) -> int:
+def put_text_field(out: Array, to: int, data: Array, is_known: bool) -> int:
     if is_known:
         out[to] = QUOTE
         to = put_text(out, to + 1, data)
@@ -85,8 +85,8 @@ def text_field(out: Array, to: int, data: Array, is_known: bool) -> int:
 
 
 @routine
-def number_field(out: Array, to: int, number: int) -> int:
-    """A negative number is null."""
+def put_number_field(out: Array, to: int, number: int) -> int:
+    """Write a number as a field. A negative one is null."""
     if number >= 0:
         to = put_number(out, to, number, int64(10))
     out[to] = TAB

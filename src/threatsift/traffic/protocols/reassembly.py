@@ -22,14 +22,14 @@ from threatsift.traffic.protocols.messages import (
     RESPONSE,
     UNDECIDED,
 )
-from threatsift.traffic.protocols.streams import Streams, choose_slot, copy, distance, stream_key
+from threatsift.traffic.protocols.streams import Streams, choose_slot, copy, hash_stream, measure_distance
 
 WAIT_US, RETRANSMISSION_US = 30_000_000, 120_000_000
 
 
 @routine
 def _has_room(streams: Streams) -> Any:
-    """For all that one more packet can complete."""
+    """Tell whether there is room for all the messages that one more packet can complete."""
     totals = streams.totals[0]
     has_rows = totals.found + MAX_MESSAGE_BYTES // 2 <= len(streams.found)
     return has_rows and totals.found_bytes + 8 * MAX_MESSAGE_BYTES <= len(streams.found_bytes)
@@ -37,6 +37,7 @@ def _has_room(streams: Streams) -> Any:
 
 @routine
 def _hand_on(streams: Streams, message: Any, kind: int, content: Array) -> None:
+    """Add a message to those that are ready to be read, with its client as the source."""
     totals = streams.totals[0]
     if totals.found == len(streams.found) or totals.found_bytes + len(content) > len(streams.found_bytes):
         totals.cut_short += 1
@@ -54,7 +55,7 @@ def _hand_on(streams: Streams, message: Any, kind: int, content: Array) -> None:
 
 @routine
 def _measure(message: Any, content: Array, joined: Array) -> tuple[int, int, int]:
-    """The kind of message that `content` starts with, how much of it to read, and where the next may start."""
+    """Return the kind of message that `content` starts with, how much to read, and where the next may start."""
     if content[0] == tls.HANDSHAKE_RECORD:
         kind, size = tls.measure(content, joined)
         after = size
@@ -68,7 +69,7 @@ def _measure(message: Any, content: Array, joined: Array) -> tuple[int, int, int
 
 @routine
 def _is_repeated(begun: Array, message: Any) -> Any:
-    """Notes that a message begins here, and tells whether one did before."""
+    """Note that a message begins here, and tell whether one did before."""
     key = fingerprint(message.key, message.sequence & 0xFFFFFFFF)
     memo = begun[choose_slot(begun, key)]
     is_repeated = memo.key == key and abs(message.last_us - memo.last_us) < RETRANSMISSION_US
@@ -78,7 +79,7 @@ def _is_repeated(begun: Array, message: Any) -> Any:
 
 
 @routine
-def _settle(streams: Streams, slot: int, is_last: bool) -> None:
+def _hand_on_messages(streams: Streams, slot: int, is_last: bool) -> None:
     """Hand on the slot's whole messages, and free it unless one waits for more. After `is_last`, none does."""
     message, held, at = streams.open[slot], streams.open_bytes[slot], int64(0)
     while at < message.length:
@@ -111,7 +112,7 @@ def _take_early(streams: Streams, slot: int) -> int:
     message = streams.open[slot]
     for number in range(len(streams.early)):
         early = streams.early[number]
-        overlap = distance(message.sequence + message.length, early.sequence)
+        overlap = measure_distance(message.sequence + message.length, early.sequence)
         if early.key == message.key and 0 <= overlap < early.length and abs(message.last_us - early.time_us) <= WAIT_US:
             segment = streams.early_bytes[number][overlap : early.captured]
             message.length += copy(segment, streams.open_bytes[slot][message.length :])
@@ -123,7 +124,7 @@ def _take_early(streams: Streams, slot: int) -> int:
 def _note_order(streams: Streams, key: Any, packet: Any, payload: Array) -> None:
     """Keep a segment that is a little ahead of its stream, since a message may yet begin before it."""
     memo = streams.expected[choose_slot(streams.expected, key)]
-    is_new, ahead = memo.key != key, distance(packet.sequence, memo.sequence)
+    is_new, ahead = memo.key != key, measure_distance(packet.sequence, memo.sequence)
     is_early = not is_new and 0 < ahead < MAX_MESSAGE_BYTES
     memo.key, memo.last_us, memo.is_client = key, packet.time_us, memo.is_client and not is_new
     if packet.flags & SYN:
@@ -141,8 +142,8 @@ def _note_order(streams: Streams, key: Any, packet: Any, payload: Array) -> None
 
 
 @routine
-def _load(streams: Streams, key: Any, packet: Any, payload: Array) -> None:
-    """Into the last slot."""
+def _load_segment(streams: Streams, key: Any, packet: Any, payload: Array) -> None:
+    """Put the segment at hand into the last slot."""
     message = streams.open[-1]
     message.key, message.time_us, message.last_us = key, packet.time_us, packet.time_us
     message.src_high, message.src_low, message.src_port = packet.src_high, packet.src_low, packet.src_port
@@ -153,7 +154,8 @@ def _load(streams: Streams, key: Any, packet: Any, payload: Array) -> None:
 
 @routine
 def _take_segment(streams: Streams, packet: Any, payload: Array) -> None:
-    key, at_hand = stream_key(streams.totals[0].seed, packet), len(streams.open) - 1
+    """Add a TCP segment to the message that waits for it, or begin a new one with it."""
+    key, at_hand = hash_stream(streams.totals[0].seed, packet), len(streams.open) - 1
     slot = choose_slot(streams.open, key)
     waiting, new = streams.open[slot], streams.open[at_hand]
     is_last = len(payload) < packet.payload_bytes or packet.flags & (FIN | RST) != 0
@@ -163,41 +165,42 @@ def _take_segment(streams: Streams, packet: Any, payload: Array) -> None:
     kind = int64(NOTHING)
     is_dns = packet.src_port == dns.PORT or packet.dst_port == dns.PORT
     if len(payload) and (is_dns or payload[0] == tls.HANDSHAKE_RECORD or 97 <= payload[0] | 32 <= 122):
-        _load(streams, key, packet, payload)
+        _load_segment(streams, key, packet, payload)
         kind = _measure(new, streams.open_bytes[at_hand][: new.length], streams.joined)[0]
 
-    overlap = distance(waiting.sequence + waiting.length, packet.sequence)
+    overlap = measure_distance(waiting.sequence + waiting.length, packet.sequence)
     # A response may have no body after all.
     has_no_body = waiting.kind == RESPONSE and overlap == 0 and kind > UNDECIDED
     if waiting.key == key and (has_no_body or abs(packet.time_us - waiting.last_us) > WAIT_US):
-        _settle(streams, slot, waiting.key == key)
+        _hand_on_messages(streams, slot, waiting.key == key)
     if waiting.key == key and 0 <= overlap < max(1, packet.payload_bytes):
         waiting.length += copy(payload[overlap:], streams.open_bytes[slot][waiting.length :])
         waiting.last_us = packet.time_us
-        _go_on(streams, slot, is_last)
+        _continue_message(streams, slot, is_last)
     elif kind != NOTHING and not _is_repeated(streams.begun, new):
-        _go_on(streams, at_hand, is_last)
+        _continue_message(streams, at_hand, is_last)
         # A few odd bytes beyond a gap are more likely the rest of the message that waits.
         if new.key and not (waiting.key == key and new.kind == UNDECIDED and -MAX_MESSAGE_BYTES < overlap < 0):
-            _keep(streams, slot)
+            _keep_message(streams, slot)
 
 
 @routine
-def _keep(streams: Streams, slot: int) -> None:
+def _keep_message(streams: Streams, slot: int) -> None:
     """Move the message at hand to this slot, in place of any other."""
     other, new = streams.open[slot], streams.open[-1]
     if other.key:
         streams.totals[0].cut_short += other.key != new.key and abs(new.last_us - other.last_us) <= WAIT_US
-        _settle(streams, slot, other.key != 0)
+        _hand_on_messages(streams, slot, other.key != 0)
     streams.open[slot] = new
     copy(streams.open_bytes[-1][: new.length], streams.open_bytes[slot])
 
 
 @routine
-def _go_on(streams: Streams, slot: int, is_last: bool) -> None:
+def _continue_message(streams: Streams, slot: int, is_last: bool) -> None:
+    """Hand on the slot's messages, for as long as segments that came early carry them further."""
     missing = int64(is_last)
     while missing >= 0:
-        _settle(streams, slot, missing > 0)
+        _hand_on_messages(streams, slot, missing > 0)
         missing = _take_early(streams, slot) if streams.open[slot].key else -1
 
 
@@ -215,9 +218,9 @@ def gather(data: Array, packets: Array, captured: Array, streams: Streams, dns_o
         if packet.protocol == TCP and (packet.payload_bytes or packet.flags & (SYN | FIN | RST)):
             _take_segment(streams, packet, payload)
         elif packet.protocol == UDP and is_dns:
-            _load(streams, streams.totals[0].seed, packet, payload)
+            _load_segment(streams, streams.totals[0].seed, packet, payload)
             content = streams.open_bytes[-1][: streams.open[-1].length]
-            kind = dns.kind_of(content)
+            kind = dns.classify(content)
             if kind != NOTHING and (packet.dst_port if kind == DNS_QUERY else packet.src_port) == dns.PORT:
                 streams.totals[0].cut_short += len(payload) > MAX_MESSAGE_BYTES
                 _hand_on(streams, streams.open[-1], int64(kind), content)
@@ -231,5 +234,5 @@ def give_up(streams: Streams, now_us: int, wait_us: int) -> bool:
         if streams.open[slot].key and abs(now_us - streams.open[slot].last_us) > wait_us:
             if not _has_room(streams):
                 return False
-            _settle(streams, slot, streams.open[slot].key != 0)
+            _hand_on_messages(streams, slot, streams.open[slot].key != 0)
     return True

@@ -9,7 +9,7 @@ from threatsift._util.kernels import int64, routine
 from threatsift.traffic.packets.schema import MIN_PAYLOAD_BYTES, TCP, UDP
 from threatsift.traffic.protocols import dns, http_heads
 from threatsift.traffic.protocols.messages import NOTHING, REQUEST, RESPONSE
-from threatsift.traffic.protocols.scanning import be16, be24, constant, has_at, line_end
+from threatsift.traffic.protocols.scanning import be16, be24, constant, find_line_end, has_at
 from threatsift.traffic.services import (
     DNS,
     FTP,
@@ -73,7 +73,7 @@ _RTMP_HANDSHAKE_BYTES, _RTMP_PORT = 1537, 1935
 
 
 @routine
-def _by_start(payload: Array) -> int:
+def _recognise_start(payload: Array) -> int:
     for start in _STARTS:
         at = 0
         while at < start[1] and at < len(payload):
@@ -87,8 +87,8 @@ def _by_start(payload: Array) -> int:
 
 
 @routine
-def _line_has(payload: Array, word: Array) -> bool:
-    for at in range(line_end(payload, int64(0))):  # noqa: SIM110 (Numba has no generators)
+def _has_in_first_line(payload: Array, word: Array) -> bool:
+    for at in range(find_line_end(payload, int64(0))):  # noqa: SIM110 (Numba has no generators)
         if has_at(payload, at, word):
             return True
     return False
@@ -102,20 +102,20 @@ def _is_socks(payload: Array) -> Any:
 
 
 @routine
-def _of_segment(packet: Any, payload: Array) -> int:
-    if http_heads.kind_of(payload) in (REQUEST, RESPONSE):
+def _recognise_segment(packet: Any, payload: Array) -> int:
+    if http_heads.classify(payload) in (REQUEST, RESPONSE):
         return HTTP
-    code = _by_start(payload)
-    if code == GREETING and (packet.src_port in _SMTP_PORTS or _line_has(payload, _SMTP)):
+    code = _recognise_start(payload)
+    if code == GREETING and (packet.src_port in _SMTP_PORTS or _has_in_first_line(payload, _SMTP)):
         return SMTP
-    if code == GREETING and (packet.src_port == _FTP_PORT or _line_has(payload, _FTP)):
+    if code == GREETING and (packet.src_port == _FTP_PORT or _has_in_first_line(payload, _FTP)):
         return FTP
     if code != UNKNOWN:
         return code
-    if payload[0] == ord(":") and _line_has(payload, _NOTICE):
+    if payload[0] == ord(":") and _has_in_first_line(payload, _NOTICE):
         return IRC
     # The length of a DNS message may come in a segment of its own.
-    if dns.PORT in (packet.src_port, packet.dst_port) and (len(payload) == 2 or dns.kind_of(payload[2:]) != NOTHING):
+    if dns.PORT in (packet.src_port, packet.dst_port) and (len(payload) == 2 or dns.classify(payload[2:]) != NOTHING):
         return DNS
     if _is_socks(payload):
         return OTHER
@@ -126,10 +126,10 @@ def _of_segment(packet: Any, payload: Array) -> int:
 
 
 @routine
-def _of_datagram(packet: Any, payload: Array) -> int:
+def _recognise_datagram(packet: Any, payload: Array) -> int:
     if len(payload) < MIN_PAYLOAD_BYTES:
         return UNSEEN
-    if (packet.src_port == dns.PORT or packet.dst_port == dns.PORT) and dns.kind_of(payload) != NOTHING:
+    if (packet.src_port == dns.PORT or packet.dst_port == dns.PORT) and dns.classify(payload) != NOTHING:
         return DNS
     version = be16(payload, int64(1)) << 16 | be16(payload, int64(3))
     # Versions 1 and 2, the drafts, and those of Google and Meta.
@@ -147,6 +147,6 @@ def recognise(data: Array, packets: Array, captured: Array) -> None:
         packet = packets[number]
         payload = data[packet.payload_at : packet.payload_at + captured[number]]
         if len(payload) and packet.protocol == TCP:
-            packet.service = _of_segment(packet, payload)
+            packet.service = _recognise_segment(packet, payload)
         elif packet.protocol == UDP:
-            packet.service = _of_datagram(packet, payload)
+            packet.service = _recognise_datagram(packet, payload)

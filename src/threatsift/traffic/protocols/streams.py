@@ -39,16 +39,16 @@ class Streams(NamedTuple):
     totals: Array
 
 
-def empty_streams(max_open: int) -> Streams:
+def create_streams(max_open: int) -> Streams:
     totals = np.zeros(1, _TOTALS)
     totals["seed"] = random_seed()
     return Streams(
         open=np.zeros(max_open + 1, MESSAGE),
-        open_bytes=_untouched(max_open + 1),
+        open_bytes=_map_buffers(max_open + 1),
         expected=np.zeros(_MEMO_SLOTS, _MEMO),
         begun=np.zeros(_MEMO_SLOTS, _MEMO),
         early=np.zeros(_EARLY_SEGMENTS, _EARLY),
-        early_bytes=_untouched(_EARLY_SEGMENTS),
+        early_bytes=_map_buffers(_EARLY_SEGMENTS),
         found=np.empty(_FOUND_MESSAGES, MESSAGE),
         found_bytes=np.empty(_FOUND_BYTES, np.uint8),
         joined=np.empty(MAX_MESSAGE_BYTES, np.uint8),
@@ -56,26 +56,26 @@ def empty_streams(max_open: int) -> Streams:
     )
 
 
-def _untouched(messages: int) -> Array:
-    """Mapped directly, since NumPy asks for huge pages, and a few scattered messages would fill them all."""
+def _map_buffers(messages: int) -> Array:
+    """Map a buffer for each message. NumPy would ask for huge pages, which a few messages would all touch."""
     return np.frombuffer(mmap.mmap(-1, messages * MAX_MESSAGE_BYTES), np.uint8).reshape(messages, -1)
 
 
 @step
-def stream_key(seed: Any, packet: Any) -> Any:
+def hash_stream(seed: Any, packet: Any) -> Any:
     source = endpoint_hash(seed, packet.src_high, packet.src_low, packet.src_port)
     return fingerprint(mix(mix(source, packet.dst_high), packet.dst_low), packet.dst_port)
 
 
 @step
-def distance(sequence: int, origin: int) -> Any:
-    """Sequence numbers wrap around at 32 bits."""
+def measure_distance(sequence: int, origin: int) -> Any:
+    """Return how far a sequence number lies after another. The numbers wrap around at 32 bits."""
     return (int64(sequence) - int64(origin) + (1 << 31) & 0xFFFFFFFF) - (1 << 31)
 
 
 @kernel
 def choose_slot(table: Array, key: Any) -> int:
-    """Among the key's slots: its own, or else a free one, or else the one that has been quiet for longest."""
+    """Return the key's own slot, or else a free one, or else the one that has been quiet for longest."""
     first = best = int64((key >> np.uint64(8)) % np.uint64(len(table) // WAYS)) * WAYS
     for slot in range(first, first + WAYS):
         if table[slot].key == key:
@@ -87,7 +87,7 @@ def choose_slot(table: Array, key: Any) -> int:
 
 @kernel
 def copy(source: Array, target: Array) -> int:
-    """As much as fits, front to back."""
+    """Copy as many bytes as fit, front to back, and return their number."""
     count = min(len(source), len(target))
     for at in range(count):
         target[at] = source[at]

@@ -10,7 +10,7 @@ from threatsift._util.kernels import int64, random_seed, routine
 from threatsift.tables.factorize import Numbering
 from threatsift.traffic.events import Schema
 from threatsift.traffic.protocols import certificates, fingerprints, lines
-from threatsift.traffic.protocols.lines import number_field, put_hex, put_number, text_field
+from threatsift.traffic.protocols.lines import put_hex, put_number, put_number_field, put_text_field
 from threatsift.traffic.protocols.messages import CERTIFICATE, CLIENT_HELLO, INCOMPLETE, NOTHING, UNDECIDED
 from threatsift.traffic.protocols.scanning import TAB, be16, be24
 
@@ -23,15 +23,17 @@ _FIELDS: Schema = {"server_name": pl.String, "offer": pl.String, "der": pl.Strin
 _FINGERPRINTS: Schema = {"ja3": pl.String, "ja4": pl.String}
 
 
-def events(data: Array, messages: Array) -> Iterator[pl.DataFrame]:
-    for table in lines.tables(_write_lines, _FIELDS, data, messages):
-        hellos = _described(table["offer"], fingerprints.of_offer, _FINGERPRINTS)
-        signed = _described(table["der"], lambda der: certificates.describe(bytes.fromhex(der)), certificates.FIELDS)
+def read_events(data: Array, messages: Array) -> Iterator[pl.DataFrame]:
+    for table in lines.read_tables(_write_lines, _FIELDS, data, messages):
+        hellos = _describe_each(table["offer"], fingerprints.compute_fingerprints, _FINGERPRINTS)
+        signed = _describe_each(
+            table["der"], lambda der: certificates.describe(bytes.fromhex(der)), certificates.FIELDS
+        )
         yield table.hstack([*hellos, *signed]).with_columns(pl.col("server_name").str.to_lowercase())
 
 
-def _described(texts: pl.Series, describe: Callable[[str], Sequence[Any]], fields: Schema) -> pl.DataFrame:
-    """A row for each text. Most come again and again, and are described once."""
+def _describe_each(texts: pl.Series, describe: Callable[[str], Sequence[Any]], fields: Schema) -> pl.DataFrame:
+    """Return a row for each text. Most come again and again, and are described once."""
     numbering = Numbering(texts.hash(int(random_seed())).to_numpy())
     rows = [describe(text) if text else (None,) * len(fields) for text in texts.gather(numbering.firsts)]
     return pl.DataFrame(rows, fields, orient="row")[numbering.numbers]
@@ -76,13 +78,13 @@ def measure(stream: Array, joined: Array) -> tuple[int, int]:
 
 @routine
 def _is_grease(code: int) -> bool:
-    """The reserved values that clients send at random (RFC 8701)."""
+    """Tell whether it is one of the reserved values that clients send at random (RFC 8701)."""
     return code & 0x0F0F == 0x0A0A and code >> 8 == code & 255
 
 
 @routine
 def _put_codes(out: Array, to: int, codes: Array, width: int) -> int:
-    """In decimal, joined by hyphens and ended by a comma."""
+    """Write a list of codes in decimal, joined by hyphens and ended by a comma."""
     first = to
     for at in range(0, len(codes) - width + 1, width):
         code = be16(codes, at) if width == 2 else int64(codes[at])
@@ -94,8 +96,8 @@ def _put_codes(out: Array, to: int, codes: Array, width: int) -> int:
 
 
 @routine
-def _extension(extensions: Array, wanted: int) -> slice:
-    """Where its content is, which is empty if it is missing or cut."""
+def _find_extension(extensions: Array, wanted: int) -> slice:
+    """Return where an extension's content is, which is empty if it is missing or cut."""
     at = int64(0)
     while at + 4 <= len(extensions):
         end = at + 4 + be16(extensions, at + 2)
@@ -119,13 +121,13 @@ def _put_offer(out: Array, to: int, version: Array, ciphers: Array, extensions: 
     to += 1
     # Each list follows its length, which takes one byte or two.
     for code, skip, width in ((_GROUPS, 2, 2), (_POINT_FORMATS, 1, 1), (_SIGNATURES, 2, 2), (_VERSIONS, 1, 2)):
-        to = _put_codes(out, to, extensions[_extension(extensions, code)][skip:], width)
-    protocols = extensions[_extension(extensions, int64(_ALPN))]
+        to = _put_codes(out, to, extensions[_find_extension(extensions, code)][skip:], width)
+    protocols = extensions[_find_extension(extensions, int64(_ALPN))]
     return put_hex(out, to, protocols[3 : 3 + protocols[2]]) if len(protocols) > 2 else to
 
 
 @routine
-def _hello_fields(out: Array, to: int, hello: Array, is_whole: bool) -> int:
+def _put_hello_fields(out: Array, to: int, hello: Array, is_whole: bool) -> int:
     at = ciphers_at = ciphers_end = int64(34)
     # Past the session id, the cipher suites and the compression methods.
     for width in (1, 2, 1):
@@ -138,9 +140,9 @@ def _hello_fields(out: Array, to: int, hello: Array, is_whole: bool) -> int:
             ciphers_at, ciphers_end = start, at
     is_whole &= at <= len(hello)
     extensions = hello[at + 2 :]
-    name = extensions[_extension(extensions, int64(_SERVER_NAME))]
+    name = extensions[_find_extension(extensions, int64(_SERVER_NAME))]
     name = name[5 : 5 + be16(name, int64(3))] if len(name) > 5 else name[:0]
-    to = text_field(out, to, name, is_whole or len(name) > 0)
+    to = put_text_field(out, to, name, is_whole or len(name) > 0)
     return _put_offer(out, to, hello[:2], hello[ciphers_at:ciphers_end], extensions) if is_whole else to
 
 
@@ -154,9 +156,9 @@ def _write_lines(data: Array, messages: Array, out: Array) -> tuple[int, int]:
             return number, to
         entry = messages[number]
         kind, start, end, is_whole = find_handshake(data[entry.at : entry.at + entry.length], joined)
-        to = number_field(out, to, number)
+        to = put_number_field(out, to, number)
         if kind == CLIENT_HELLO:
-            to = _hello_fields(out, to, joined[start:end], is_whole)
+            to = _put_hello_fields(out, to, joined[start:end], is_whole)
             out[to] = TAB
             to += 2
         else:

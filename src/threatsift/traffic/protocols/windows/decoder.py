@@ -107,8 +107,10 @@ class WindowsDecoder:
                 smb1.read_messages(self._shares, connection, message)
             elif message.startswith(smb2.ENCRYPTED_MAGIC):
                 self.encrypted_messages += 1
-            elif connection.dst_port == kerberos.PORT and (name := self._kerberos.read(connection, message)):
-                self._note_sender(connection, name, find_mac)
+            elif connection.dst_port == kerberos.PORT:
+                name = self._kerberos.read(connection, message)
+                if name:
+                    self._note_sender(connection, name, find_mac)
 
     def _note_sender(self, sent: Connection, name: str | None, find_mac: Callable[[], str | None]) -> None:
         """Make an event of the name and the MAC address of a packet's sender, as far as they are known."""

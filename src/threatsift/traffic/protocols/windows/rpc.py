@@ -33,7 +33,8 @@ class RpcReader:
                 self._read_request(connection, message, order, handle, pipe)
             elif kind in (BIND, ALTER_CONTEXT):
                 self._read_bind(connection, message, order, handle)
-            if kind in (ALTER_CONTEXT, AUTH3) and (logon := find_logon(message)):
+            logon = find_logon(message) if kind in (ALTER_CONTEXT, AUTH3) else None
+            if logon:
                 self._rows.add("ntlm", connection, **logon)
 
     def _read_bind(self, connection: Connection, message: bytes, order: str, handle: bytes) -> None:

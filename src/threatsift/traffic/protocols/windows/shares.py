@@ -38,11 +38,13 @@ class Shares:
         self._asked_logons: RecentItems[Hashable, dict[str, str | None]] = RecentItems(_MOST_ITEMS)
 
     def ask_logon(self, connection: Connection, request: int, message: bytes) -> None:
-        if logon := find_logon(message):
+        logon = find_logon(message)
+        if logon:
             self._asked_logons[connection, request] = logon
 
     def answer_logon(self, connection: Connection, request: int, status: int) -> None:
-        if logon := self._asked_logons.pop((connection, request), None):
+        logon = self._asked_logons.pop((connection, request), None)
+        if logon:
             self._rows.add("ntlm", connection, **logon, success=status == SUCCESS)
 
     def ask_share(self, connection: Connection, request: int, path: str) -> None:
@@ -68,7 +70,8 @@ class Shares:
 
     def answer_file(self, connection: Connection, request: int, handle: bytes, outcome: int, attributes: int) -> None:
         """Note that a file was opened. `outcome` says whether it was there before."""
-        if file := self._asked_files.pop((connection, request), None):
+        file = self._asked_files.pop((connection, request), None)
+        if file:
             self._files[connection, handle] = file
             if outcome == _OPENED or (file.share or "").upper() == _PIPES:
                 self.act(connection, file, "open")
