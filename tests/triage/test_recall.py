@@ -9,6 +9,7 @@ import pytest
 
 import threatsift
 from tests.support import ROOT
+from tests.synthetic.beacons import beacon, write_log
 from tests.triage.findings import DAY, NOON, Live, cases_of, found, sign, triaged
 from threatsift.memory.store.database import Store
 
@@ -103,3 +104,12 @@ def test_an_alert_without_a_time_counts_from_its_first_scan_and_can_be_marked(tm
     assert first == second and first[0].is_new and count_stored(tmp_path) == len(first)
     threatsift.mark(first[0].id, "benign", state=tmp_path)
     assert list(threatsift.scan(ROOT / "examples" / name, state=tmp_path)) == first[1:]
+
+
+def test_in_one_scan_of_three_days_only_the_last_days_implant_is_new(tmp_path):
+    poller = beacon(3 * 288, 300, 0.05, start=NOON.timestamp() - 12 * 3600)
+    implant = beacon(40, 300, 0.2, start=NOON.timestamp() + 2 * 86_400, host="10.1.2.4", servers=("198.51.100.9",))
+    log = write_log(tmp_path / "conn.log", poller, implant)
+    found = threatsift.scan(log, state=tmp_path / "state", cases=True, detectors=["c2"])
+    cases = [(each.subject, each.is_new) for each in found if isinstance(each, threatsift.Case)]
+    assert cases == [("10.1.2.4", True), ("10.1.2.3", False)]

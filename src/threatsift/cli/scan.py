@@ -1,15 +1,14 @@
 """`threatsift scan`."""
 
 import os
-from importlib import import_module
-from typing import Annotated, Literal, TextIO
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
 from threatsift.cli import console, options
 from threatsift.engine.scan.run import Scan
 from threatsift.inputs.sources import expand
-from threatsift.output.formats.interface import Writer
+from threatsift.output.writers import create_writer
 from threatsift.records.settings import Settings
 
 _MANY_FILES = 500
@@ -25,7 +24,8 @@ def scan(
     include_all: Annotated[bool, Option("--all", help="Also list the scored items that are not alerts.")] = False,
     cases: options.Cases = False,
     format: Annotated[
-        Literal["table", "jsonl", "csv", "html", "ocsf", "sarif"], Option(help="How to write the findings.")
+        Literal["table", "jsonl", "csv", "html", "ocsf", "sarif", "blocklist"],
+        Option(help="How to write the findings."),
     ] = "table",
     output: options.Output = None,
     range: Annotated[str | None, Option(metavar="A..B", help="The commits of a repository to scan.")] = None,
@@ -60,25 +60,21 @@ def scan(
     console.refuse_to_overwrite(output, (source.name for source in sources))
     # Processes take a second to start, and each large input already uses the cores.
     jobs = jobs or (min(os.cpu_count() or 1, 8) if sum(source.is_small for source in sources) >= _MANY_FILES else 1)
+    is_for_people = format in ("table", "html")
     settings = Settings(
         detectors=tuple(detector or ()), models=tuple(model or ()), dialect=dialect, date_order=date_order,
         timezone=timezone, together=together, range=range, fetch=fetch, allow_private=allow_private,
         include_all=include_all, allow=allow, jobs=jobs, cluster=cluster, inside=tuple(inside or ()),
-        cases=cases or format in ("table", "html"), intel=tuple(intel or ()), sampling=sampling,
+        cases=cases or is_for_people, intel=tuple(intel or ()), sampling=sampling,
         exports=exports, against=against, proxy=proxy, own_domain=tuple(own_domain or ()),
         own_person=tuple(own_person or ()), log_format=tuple(log_format or ()),
         flood_threshold=tuple(flood_threshold or ()), inner_exporter=tuple(inner_exporter or ()),
+        near_misses=is_for_people,
     )  # fmt: skip
     engine = Scan(settings)
     with console.text_output(output) as stream:
-        writer = _writer(format, stream)
+        writer = create_writer(format, stream, settings, console.complain)
         with console.byte_progress(sources) as on_bytes:
             status = console.write_records(engine.run(inputs, sources, on_bytes), writer)
         writer.close()
     raise Exit(status)
-
-
-def _writer(format: str, stream: TextIO) -> Writer:
-    module = import_module(f"threatsift.output.{'report' if format == 'html' else 'formats'}.{format}")
-    writer: Writer = getattr(module, f"{format.title()}Writer")(stream)
-    return writer

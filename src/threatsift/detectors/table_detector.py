@@ -1,9 +1,12 @@
 """The base of the detectors that collect evidence in tables, and judge it one window of time after another."""
 
+import heapq
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, timedelta
+from itertools import filterfalse
+from operator import attrgetter
 from typing import Any, ClassVar
 from zoneinfo import ZoneInfo
 
@@ -16,6 +19,9 @@ from threatsift.tables.table_set import TableSet
 from threatsift.tables.windows import Window, plan_spans
 
 _MOST_DAYS = 1000
+MOST_NEAR_MISSES, _FAINTEST_MISS = 3, 0.01
+# With more rows of evidence than this, faint scores are too many to work out, and the nearest misses lie higher.
+_FEW_ROWS = 20_000
 
 
 class TableDetector(Detector[Consumed]):
@@ -35,7 +41,17 @@ class TableDetector(Detector[Consumed]):
 
     @abstractmethod
     def judge(self, window: Window, include_all: bool) -> Iterable[Finding]:
-        """Return the window's alerts, and with `include_all` its other findings too."""
+        """Return the window's alerts, and with `include_all` its other findings too.
+
+        To name near misses, go on below the threshold as far as `least_score`. The highest are kept.
+        """
+
+    @property
+    def least_score(self) -> float:
+        """Return the lowest score that is of use without `include_all`."""
+        if not self._wants_near_misses():
+            return self.model.threshold
+        return _FAINTEST_MISS if self.count_held_rows() <= _FEW_ROWS else self.model.threshold / 2
 
     def advance(self, time_us: int) -> Iterable[Finding]:
         found = self._judge_windows(include_all=False)
@@ -43,7 +59,11 @@ class TableDetector(Detector[Consumed]):
         return found
 
     def finish(self) -> Iterable[Finding]:
-        return self._judge_windows(self.include_all)
+        found = self._judge_windows(self.include_all)
+        if not self._wants_near_misses():
+            return found
+        misses = heapq.nlargest(MOST_NEAR_MISSES, filter(_is_miss, found), key=attrgetter("score"))
+        return [*filterfalse(_is_miss, found), *(replace(each, is_near_miss=True) for each in misses)]
 
     def snapshot(self) -> State:
         return State(2, tables=self.evidence.snapshot())
@@ -59,6 +79,9 @@ class TableDetector(Detector[Consumed]):
         """Make a finding whose alert closes when its evidence has aged out, after a day."""
         return super().finding(identity, score, quiet_after=timedelta(days=1), **fields)
 
+    def _wants_near_misses(self) -> bool:
+        return self.context.settings.near_misses and not (self.include_all or self.context.is_live)
+
     def _judge_windows(self, include_all: bool) -> list[Finding]:
         zone, hours = self.context.settings.timezone, self.evidence.hours
         if (days := len({hour // 24 for hour in hours})) > _MOST_DAYS:
@@ -72,6 +95,10 @@ class TableDetector(Detector[Consumed]):
         from threatsift.detectors.peer_history import add_peer_history
 
         return add_peer_history(list(found.values()), self.context.memory)
+
+
+def _is_miss(finding: Finding) -> bool:
+    return not finding.alert and finding.kind != "sensor"
 
 
 def _add_findings(found: dict[str, Finding], new: Iterable[Finding]) -> None:
@@ -91,7 +118,8 @@ def _join_findings(earlier: Finding, later: Finding) -> Finding:
     if not (later.alert and earlier.alert):
         return later if later.alert else earlier
     assert earlier.start and earlier.end and later.start and later.end
+    raised = min(earlier.raised or earlier.end, later.end)
     if earlier.start <= later.start and later.end <= earlier.end and later.kind == earlier.kind:
-        return earlier
+        return replace(earlier, raised=raised)
     best = max(earlier, later, key=lambda finding: finding.score)
-    return replace(best, start=min(earlier.start, later.start), end=max(earlier.end, later.end))
+    return replace(best, start=min(earlier.start, later.start), end=max(earlier.end, later.end), raised=raised)

@@ -61,6 +61,8 @@ class Settings:
     # What is reported. `allow` is the path of an allow-list.
     include_all: bool = False
     cases: bool = False
+    # Whether a scan without alerts gives its three highest scores below a threshold.
+    near_misses: bool = False
     allow: str | None = None
 
     # The folder that remembers traffic and alerts, and for how many days. None keeps the number that it has.

@@ -16,7 +16,7 @@ from threatsift.detectors.c2.signs import grade_signs
 from threatsift.detectors.c2.tables import TABLES, record_batch
 from threatsift.detectors.c2.weights import Weights
 from threatsift.detectors.interface import Context
-from threatsift.detectors.table_detector import TableDetector
+from threatsift.detectors.table_detector import MOST_NEAR_MISSES, TableDetector
 from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.findings import Finding
@@ -52,7 +52,7 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
         return ()
 
     def judge(self, window: Window, include_all: bool) -> Iterator[Finding]:
-        least = 0 if include_all else self.model.threshold
+        least = 0 if include_all else self.least_score
         new_peers = self._open_memory(window)
 
         def find_suspects(channels: pl.DataFrame) -> pl.Series:
@@ -69,7 +69,10 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
         channels = channels.with_columns(request_shape=REQUEST_SHAPE)
         channels = channels.sort("score", "count", *ENDPOINTS, "name", descending=True)
         peer = pl.when(col("swept") > 0).then(col("port").cast(pl.UInt64)).otherwise("peer")
-        for channel in channels.filter(pl.struct("client", peer=peer).is_first_distinct()).iter_rows(named=True):
+        channels = channels.filter(pl.struct("client", peer=peer).is_first_distinct())
+        if not include_all:
+            channels = channels.filter((col("score") < self.model.threshold).cum_sum() <= MOST_NEAR_MISSES)
+        for channel in channels.iter_rows(named=True):
             identity, fields = describe_channel(channel, self._weights, channel["score"] >= self.model.threshold)
             yield self.finding(identity, channel["score"], **fields)
 

@@ -26,7 +26,8 @@ class DnsDetector(TableDetector[EventBatch]):
         return ()
 
     def judge(self, window: Window, include_all: bool) -> Iterable[Finding]:
-        found = (finding for finding in self._find_suspects(window) if finding.alert or include_all)
+        least = -1 if include_all else self.least_score
+        found = (finding for finding in self._find_suspects(window) if finding.alert or finding.score > least)
         return sorted(found, key=lambda finding: (-finding.score, finding.id))
 
     def _find_suspects(self, window: Window) -> Iterator[Finding]:
