@@ -16,18 +16,20 @@ from threatsift.engine.turns import Turns
 from threatsift.models.folder import Model, load_model
 from threatsift.records.batches import Batch, EventBatch, FlowBatch, TimedBatch
 from threatsift.records.findings import Finding, Remarks
-from threatsift.records.needs import Needs, Offer
+from threatsift.records.needs import Kind, Needs, Offer
 from threatsift.records.settings import Settings
 from threatsift.records.state import State
 
 if TYPE_CHECKING:
     from threatsift.engine.assembly import FlowAssembler
-    from threatsift.engine.leases import Leases
+    from threatsift.engine.hosts.facts import HostFacts
     from threatsift.engine.preparing import BatchJoiner
     from threatsift.memory.history.recorder import Recorder
     from threatsift.memory.view import MemoryView
 
 _STATE_VERSION = 2
+# The events that say more of a finding's host.
+_HOST_KINDS: tuple[Kind, ...] = ("leases", "kerberos", "ntlm", "downloads")
 _SAMPLED = "sampled flows, which lack most packets"
 
 
@@ -58,7 +60,7 @@ class Driver:
         self._source_numbers: dict[str, int] = {}
         self._skipped_sampled: set[str] = set()
         self._assembler: FlowAssembler | None = None
-        self._leases: Leases | None = None
+        self._hosts: HostFacts | None = None
         self._has_traffic = self._has_names = False
         self._turns = Turns()
 
@@ -70,8 +72,10 @@ class Driver:
         if "flows" in needs.kinds and offer.gives("flows"):
             self._assemble_flows()
             needs |= Needs.of("packets")
-        if "leases" in offer.kinds and any(method_of(model).joins for model in models):
-            needs |= Needs.of("leases")
+        if any(method_of(model).joins for model in models):
+            # Downloads in a capture cost little only where its HTTP is read anyway.
+            wanted = _HOST_KINDS if "http" in needs.kinds else _HOST_KINDS[:-1]
+            needs |= Needs.of(*(kind for kind in wanted if kind in offer.kinds))
         return needs
 
     def feed(self, batches: Iterable[Batch], threaded: bool = True) -> Iterator[Found]:
@@ -131,8 +135,8 @@ class Driver:
             parts["flows"] = self._assembler.snapshot()
         if self._has_names:
             parts["names"] = State(tables=self._context.names.snapshot())
-        if self._leases:
-            parts["leases"] = State(tables=self._leases.tables.snapshot())
+        if self._hosts:
+            parts["leases"] = State(tables=self._hosts.tables.snapshot())
         return State(_STATE_VERSION, {"sources": list(self._context.sources)}, parts=parts)
 
     def merge(self, state: State) -> Iterator[Found]:
@@ -151,7 +155,7 @@ class Driver:
             self._has_names = True
             self._context.names.merge(state.parts["names"].tables)
         if "leases" in state.parts:
-            self._get_leases().tables.merge(state.parts["leases"].tables)
+            self._get_hosts().tables.merge(state.parts["leases"].tables)
         if "flows" in state.parts:
             yield from self._route(self._prepare(self._assemble_flows().merge(state.parts["flows"])))
 
@@ -208,11 +212,11 @@ class Driver:
         self._assembler.keep_lone_packets = any(detector.needs_lone_packets for detector in takers)
         return self._assembler
 
-    def _get_leases(self) -> Leases:
-        from threatsift.engine.leases import Leases
+    def _get_hosts(self) -> HostFacts:
+        from threatsift.engine.hosts.facts import HostFacts
 
-        self._leases = self._leases or Leases(self._context.is_live)
-        return self._leases
+        self._hosts = self._hosts or HostFacts(self._context.is_live)
+        return self._hosts
 
     @cached_property
     def _joiner(self) -> BatchJoiner:
@@ -251,7 +255,7 @@ class Driver:
     def _deliver(self, batch: Batch, to_waiting: bool | None = None) -> Iterator[Found]:
         """Give a batch to its detectors: to all, or to those that can or cannot wait."""
         if isinstance(batch, EventBatch) and not to_waiting:
-            self._record_leases(batch)
+            self._get_hosts().add(batch.kind, batch.events)
         if isinstance(batch, FlowBatch | EventBatch) and to_waiting is not False:
             self._record_names(batch)
         if self._recorder and to_waiting is not False:
@@ -271,10 +275,6 @@ class Driver:
         if unsampled is not None and not to_waiting and takers and not any(each.takes_samples for each in takers):
             unjudged[_SAMPLED] += len(batch) - len(unsampled)
         self._unjudged[self._context.source or batch.source] += unjudged
-
-    def _record_leases(self, batch: EventBatch) -> None:
-        if batch.kind == "leases":
-            self._get_leases().add(batch.events)
 
     def _record_names(self, batch: FlowBatch | EventBatch) -> None:
         if isinstance(batch, FlowBatch):
@@ -300,7 +300,7 @@ class Driver:
 
     def _name_hosts(self, found: Iterable[Found]) -> Iterator[Found]:
         """Add what other records say of each finding's host: its name, and the program that was at work."""
-        if not (self._leases or self._has_names):
+        if not (self._hosts or self._has_names):
             yield from found
             return
         from threatsift.engine.naming import name_programs, replace_stand_ins
@@ -309,8 +309,8 @@ class Driver:
         names = Window([self._context.names])
         for each in found:
             if isinstance(each, Finding):
-                each = name_programs(self._leases.name_host(each) if self._leases else each, names)
-                each = replace_stand_ins(each, self._leases.find_name if self._leases else str)
+                each = name_programs(self._hosts.describe_host(each) if self._hosts else each, names)
+                each = replace_stand_ins(each, self._hosts.find_name if self._hosts else str)
             yield each
 
 

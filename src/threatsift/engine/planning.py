@@ -79,7 +79,7 @@ def only_supports(kinds: Collection[Kind], models: Iterable[Model]) -> bool:
 
 
 def nothing_to_support(offer: Offer) -> InputError:
-    problem = "holds only DNS answers, certificates or DHCP leases, which are judged along with other traffic"
+    problem = "holds only DNS answers, certificates, files or DHCP leases, which are judged along with other traffic"
     if offer.is_zeek:
         return UnusedZeekLogError(f"is a Zeek log that {problem}: scan it with conn.log, http.log or ssl.log")
     return InputError(problem)

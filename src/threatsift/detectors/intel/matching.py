@@ -21,6 +21,9 @@ _SUCCESSES = {"ssh": (col("auth_success"), "logged in"), "http": (col("status").
 def find_contacts(batch: FlowBatch | EventBatch, indicators: Indicators) -> Iterator[pl.DataFrame]:
     """Match the addresses of a batch's records, and then the names, URLs and fingerprints in them."""
     rows = batch.flows if isinstance(batch, FlowBatch) else batch.events
+    if batch.kind == "downloads":
+        yield from _match_downloads(rows, indicators)
+        return
     if isinstance(batch, EventBatch) and batch.is_from_server:
         # Zero, which no indicator matches, stands for the server that the log does not name.
         rows = rows.with_columns(col("dst_high", "dst_low").fill_null(0), dst_is_local=True)
@@ -35,6 +38,14 @@ def find_contacts(batch: FlowBatch | EventBatch, indicators: Indicators) -> Iter
         if found.height:
             how = pl.when(_IS_INBOUND).then(lit("visited")).otherwise(lit(contact))
             yield _make_contacts(found, how, host_is_src=~_IS_INBOUND)
+
+
+def _match_downloads(files: pl.DataFrame, indicators: Indicators) -> Iterator[pl.DataFrame]:
+    """Match the hashes of files. Their addresses and URLs are matched in the flows and the requests."""
+    if "sha256" in indicators.kinds:
+        found = lookups.of_fingerprints(files, "sha256", indicators).with_columns(seen=pl.coalesce("url", "name"))
+        if found.height:
+            yield _make_contacts(found, lit("downloaded"), host_is_src=lit(True))
 
 
 def _match_content(

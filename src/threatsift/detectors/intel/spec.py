@@ -6,7 +6,7 @@ SPEC = Spec(
     methods={
         "traffic": Method(
             "intel.detector:ListDetector",
-            ("flows", "http", "tls", "dns", "ssh", "alerts"),
+            ("flows", "http", "tls", "dns", "ssh", "alerts", "downloads"),
             joins=True,
             lists_only_suspects=True,
         ),
@@ -17,7 +17,7 @@ SPEC = Spec(
     },
     defaults={"alerts": "intel-alerts"},
     with_indicators={
-        **dict.fromkeys(("packets", "flows", "dns", "http", "tls", "ssh", "alerts"), "intel"),
+        **dict.fromkeys(("packets", "flows", "dns", "http", "tls", "ssh", "alerts", "downloads"), "intel"),
         "urls": "intel-url",
         "pages": "intel-page",
         "mails": "intel-mail",

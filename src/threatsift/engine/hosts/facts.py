@@ -53,6 +53,12 @@ class HostFacts:
         known["downloads"] = downloads.list_downloads(fetched, start_us, end_us)
         return replace(finding, details={**finding.details, **{key: value for key, value in known.items() if value}})
 
+    def find_name(self, address: str) -> str:
+        """Return the latest name of the machine at this address, or else the address."""
+        leases = self._list_rows("leases", *halves(ipaddress.ip_address(address)))
+        names = [(row["time_us"], row["host_name"]) for row in leases if row["host_name"]]
+        return str(max(names)[1]) if names else address
+
     def _list_rows(self, name: str, high: int, low: int) -> list[dict[str, Any]]:
         rows = self._window[name]
         if rows.is_empty():
