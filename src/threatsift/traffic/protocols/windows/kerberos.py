@@ -28,7 +28,7 @@ class KerberosReader:
         if tag == _TGS_REQUEST:
             self._requests[connection] = {"request": "TGS"}
         elif tag == _ERROR and 6 in fields:
-            event = {"client": _read_name(fields.get(8)), "service": _read_name(fields.get(10))}
+            event: dict[str, Any] = {"client": _read_name(fields.get(8)), "service": _read_name(fields.get(10))}
             event |= self._requests.pop(connection, {})
             self._rows.add("kerberos", connection, **event, error=_read_number(fields[6]))
         elif tag in (_AS_REPLY, _TGS_REPLY):
