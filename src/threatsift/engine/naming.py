@@ -65,7 +65,9 @@ def replace_stand_ins(finding: Finding, find_host_name: Callable[[str], str]) ->
             return value
         return HOST_TEXT.sub(lambda match: find_host_name(match[0]), SERVER_TEXT.sub(lambda _: server, value))
 
-    texts = {name: rename(getattr(finding, name)) for name in ("subject", "peer", "title", "reasons")}
+    texts = {
+        name: rename(getattr(finding, name)) for name in ("subject", "peer", "title", "reasons", "host", "victims")
+    }
     details = {key: rename(value) for key, value in finding.details.items()}
     if "community_id" in details:
         details["community_id"] = None

@@ -87,7 +87,8 @@ def _split_log_path(source: str) -> tuple[str, str]:
 
 def _select_records(finding: Finding, by_name: bool = True) -> _Selection | None:
     host = finding.host
-    if not host:
+    # Some logs know a host only by its name, which no filter can take.
+    if not (host and _is_network(host)):
         return None
     kind, details = finding.kind, finding.details
     victims = [each.value for each in finding.observables if each.role == "victim" and each.kind == "address"]
@@ -114,6 +115,13 @@ def _select_records(finding: Finding, by_name: bool = True) -> _Selection | None
         log = {80: "http", 443: "ssl"}.get(next(iter(ports), 0), own if own in ("http", "ssl") else "dns")
         return _Selection(selection.host, name=next(iter(names), None), log="dns" if kind == "tunnel" else log)
     return replace(selection, ports=()) if selection.either_way else selection
+
+
+def _is_network(text: str) -> bool:
+    try:
+        return bool(_strip_zone(text))
+    except ValueError:
+        return False
 
 
 def _strip_zone(text: str) -> str:
