@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 
 import pytest
 from typer.testing import CliRunner
@@ -53,6 +54,13 @@ def test_excusing_guesses_does_not_excuse_the_one_that_succeeds(tmp_path):
     guess = {"peer": "10.0.0.2", "port": 22}
     threatsift.mark(triaged(found("probe", "guessing", **guess), state=tmp_path)[0].id, "benign", state=tmp_path)
     assert triaged(found("probe", "guessing", **guess, succeeded=True), state=tmp_path)
+
+
+def test_excusing_enumeration_does_not_excuse_dcsync(tmp_path):
+    theft = partial(found, "spread", "credential theft", peer="10.0.0.2")
+    threatsift.mark(triaged(theft(techniques=["T1087.002"]), state=tmp_path)[0].id, "benign", state=tmp_path)
+    assert triaged(theft(techniques=["T1087.002"], minute=DAY), state=tmp_path) == []
+    assert triaged(theft(techniques=["T1003.006", "T1087.002"], minute=2 * DAY), state=tmp_path)[0].is_new
 
 
 def test_all_hosts_marks_the_peer_and_a_hosts_own_mark_outranks_that(state):

@@ -66,6 +66,11 @@ def test_one_scan_of_several_days(tmp_path, hours, raised_after_hours, is_new):
     assert [triaged(each, state=tmp_path)[0].is_new for each in (long, long, last_hour)] == [is_new] * 3
 
 
+def test_movement_to_a_new_target_is_new(tmp_path):
+    days = [found("spread", "lateral movement", minute=day * DAY, new_targets=new) for day, new in enumerate((0, 0, 9))]
+    assert [triaged(each, state=tmp_path)[0].is_new for each in days] == [True, False, True]
+
+
 def test_a_day_begins_at_midnight_in_the_given_zone(tmp_path):
     triaged(sign(), state=tmp_path)
     evening = sign(minute=14 * 60)

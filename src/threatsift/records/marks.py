@@ -69,7 +69,10 @@ def list_scopes(finding: Finding) -> list[Scope]:
         host, peers = finding.subject, [f"item {finding_id(finding.id, finding.title, *finding.observables)}"]
     else:
         host, peers = finding.host or finding.subject, _list_peers(finding)
-    return [Scope(finding.kind, _make_storable(host), _make_storable(peer)) for peer in peers]
+    # Excusing a program that lists accounts must not excuse the theft of their hashes.
+    techniques = finding.details.get("techniques") if finding.kind == "credential theft" else None
+    kind = f"{finding.kind} ({techniques[0]})" if techniques else finding.kind
+    return [Scope(kind, _make_storable(host), _make_storable(peer)) for peer in peers]
 
 
 def _list_peers(finding: Finding) -> list[str]:

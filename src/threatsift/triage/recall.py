@@ -50,6 +50,8 @@ class Recall:
             finding, finding.kind in _GRAVE_KINDS, time_us(day), time_us(end), time_us(long_ago)
         )
         is_old = has_alerted or (start <= long_ago and (finding.raised or end) < day)
+        # A host that often reaches others is news again when it reaches one for the first time.
+        is_old = is_old and not finding.details.get("new_targets")
         first_seen = start if first_us is None else min(start, utc_time(first_us))
         decision = mark.decision if mark else None
         return replace(finding, first_seen=first_seen, is_new=not is_old, mark=decision, details=details)

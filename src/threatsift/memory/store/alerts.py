@@ -38,7 +38,8 @@ class AlertTable:
         row = {
             "number": alert.number,
             "finding": json.dumps(finding.to_stored()),
-            **{name: getattr(finding, name) for name in ("id", "key", "kind", "host")},
+            **{name: getattr(finding, name) for name in ("id", "key", "host")},
+            "kind": scopes[0].kind,
             "aliases": json.dumps(finding.aliases),
             "scope_host": scopes[0].host,
             "peers": json.dumps([scope.peer for scope in scopes]),
@@ -119,7 +120,7 @@ class AlertTable:
             )
         """
         takes_any_kind = scopes[0].has_peer and not of_same_kind
-        about = scopes[0].host, finding.kind, takes_any_kind, json.dumps(peers[0]), json.dumps(peers)
+        about = scopes[0].host, scopes[0].kind, takes_any_kind, json.dumps(peers[0]), json.dumps(peers)
         [(first_us, has_alerted)] = self._store.read(query, day_us, end_us, long_ago_us, *about)
         return first_us, bool(has_alerted)
 

@@ -151,7 +151,7 @@ def _describe_download(download: Download, case: Case) -> Text:
 
 
 def _describe_step(finding: Finding, case: Case) -> Text:
-    peer = " ".join(map(defang_peer, _list_peers(finding)))
+    peer = " ".join(each for each in map(defang_peer, _list_peers(finding)) if each not in finding.title.split())
     origin = f"From {finding.host}: " if finding.host not in (None, case.subject) else ""
     headline = f"* {origin}{finding.title} → {peer}" if peer else f"* {origin}{finding.title}"
     text = Text(defang(headline), style="" if finding.alert else "dim")
