@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import wraps
+from inspect import signature
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The options whose keyword has another name. Those with None say how the command writes, and have no keyword.
-_KEYWORDS = {"detector": "detectors", "model": "models", "format": None, "output": None, "marks": None}
+_KEYWORDS = {"detector": "detectors", "model": "models", "format": None, "output": None}
 
 
 def with_config(function: Function) -> Function:
@@ -26,9 +27,16 @@ def with_config(function: Function) -> Function:
             given = {name: value for name, value in keywords.items() if value is not None}
             given |= {"format": "jsonl", **({"pipe": "-"} if arguments else {})}
             for name, value in read_config(Path(config), get_group(app), function.__name__, given).items():
-                if keyword := _KEYWORDS.get(name, name):
+                keyword = _KEYWORDS.get(name, name)
+                if keyword and _takes(function, keyword):
                     keywords.setdefault(keyword, value)
         return function(*arguments, **keywords)
 
     configured.__module__ = "threatsift"  # where pickle looks for it
     return cast(Function, configured)
+
+
+def _takes(function: Callable[..., Any], keyword: str) -> bool:
+    """Say whether the function has this keyword. `cases` lacks those that only its formats need."""
+    parameters = signature(function).parameters.values()
+    return any(each.name == keyword or each.kind is each.VAR_KEYWORD for each in parameters)

@@ -120,6 +120,13 @@ def test_a_mistake_is_refused_and_marks_nothing(state, change, cause):
     assert len(threatsift.cases(state=state)) == 1
 
 
+def test_the_sites_configuration_names_the_folder(state):
+    (config := state / "site.toml").write_text('state = "."\ninside = "192.0.2.0/24"\nformat = "jsonl"')
+    (case,) = threatsift.cases(config=config)
+    threatsift.mark(case.id, "benign", config=config)
+    assert command("cases", "--config", config) == (0, "")
+
+
 def test_the_commands(state):
     triaged(sign(minute=DAY), sign(host="10.0.0.2", peer="new.example", minute=DAY), state=state)
     status, table = command("cases", "--state", state)
