@@ -35,6 +35,7 @@ col = pl.col
 RECORDS_AT_ONCE = 1_000_000
 # A day's parts of one table are merged when there are more than this many, unless that would make one too large.
 _MOST_PARTS, _MOST_MERGED_ROWS = 4, 2_000_000
+_NOUNS = {"contacts": "connections", "lookups": "lookups", "requests": "requests", "tls": "handshakes"}
 _MOST_INPUTS, _MOST_DAYS_AHEAD = 1000, 366
 
 
@@ -56,9 +57,13 @@ class HistoryWriter:
 
     def add(self, table: str, records: pl.DataFrame, sources: Sequence[str]) -> None:
         """Take in records from `extract_records`. A failure to store them is left for `commit` to raise."""
+        if records.is_empty():
+            return
         if self._has_failed and self._count_waiting() >= 2 * RECORDS_AT_ONCE:
-            self.left_out["records were not remembered, because the history could not be saved"] += records.height
-        elif records.height:
+            self.left_out["of the records were not remembered, because the history could not be saved"] += (
+                records.height
+            )
+        else:
             names = pl.Series([name.encode(errors="backslashreplace").decode() for name in sources] or [""])
             records = records.drop("client_port", strict=False)
             self._waiting[table].append(records.with_columns(source=names.gather(records["source"])))
@@ -130,10 +135,10 @@ class _Change:
         oldest = self.catalog.find_oldest_kept_day(counts)
         for day, of_day in sorted(days.items()):
             if not 0 < day <= find_today() + _MOST_DAYS_AHEAD:
-                self.left_out["records were not remembered, because their times cannot be right"] += counts[day]
+                self.left_out["of the records were not remembered, because their times cannot be right"] += counts[day]
             elif day < oldest:
                 reason = f"they are over {self.catalog.keep_days:,} days older than the latest; see --keep-days"
-                self.left_out[f"records were not remembered, because {reason}"] += counts[day]
+                self.left_out[f"of the records were not remembered, because {reason}"] += counts[day]
             else:
                 self._add_day(day, of_day)
 
@@ -163,7 +168,9 @@ class _Change:
         stored = scan_parts(self.catalog, table, parts).filter(col("first_us").is_between(*span_us, closed="left"))
         records, beyond = apply_caps(layout, records, stored)
         if beyond:
-            self.left_out[f"{table} were remembered only as a count, because their hour held too many"] += beyond
+            self.left_out[f"of the {_NOUNS[table]} were kept only as a count, because their hour held too many"] += (
+                beyond
+            )
         is_known = are_among(records["id"].to_numpy(), read_ids(self.catalog, parts, [hour % 24 for hour in hours]))
         records = filtered(records, ~is_known) if is_known.any() else records
         if records.is_empty():
