@@ -52,7 +52,11 @@ def state(tmp_path):
 
 @pytest.fixture
 def log(tmp_path):
-    return lambda *rows, name="conn.json": write_log(tmp_path / name, *rows)
+    def write(*rows, name="conn.json"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        return write_log(tmp_path / name, *rows)
+
+    return write
 
 
 def test_a_log_counts_once_when_it_grows_is_renamed_or_is_compressed(state, log, tmp_path):
@@ -183,7 +187,7 @@ def test_a_failure_at_any_write_stores_all_or_nothing(state, log, monkeypatch):
 def test_a_full_disk_bounds_what_waits(state, log, monkeypatch):
     monkeypatch.setattr(writer, "RECORDS_AT_ONCE", 10)
     monkeypatch.setattr(Path, "write_bytes", lambda *_: os.write(os.open("/dev/full", os.O_WRONLY), b"x"))
-    logs = [log(beacon(20, host=f"10.0.0.{number}"), name=f"{name}.json") for number, name in enumerate("abcde")]
+    logs = [log(beacon(20, host=f"10.0.0.{number}"), name=f"{name}/conn.json") for number, name in enumerate("abcde")]
     [(status, message)] = remember(state, *logs)
     assert status == "error"
     assert message.endswith("60 of the records were not remembered, because the history could not be saved")
@@ -247,7 +251,9 @@ def test_damage_is_named_and_can_be_mended(state, log):
 
 @pytest.mark.slow
 def test_workers_store_what_one_process_does(state, log, tmp_path):
-    logs = [log(beacon(50, host=f"10.0.0.{number % 3}"), name=f"{name}.json") for number, name in enumerate("abcdef")]
+    logs = [
+        log(beacon(50, host=f"10.0.0.{number % 3}"), name=f"{name}/conn.json") for number, name in enumerate("abcdef")
+    ]
     remember(state, *logs, jobs=2)
     remember(tmp_path / "alone", *logs)
     assert list(threatsift.hunt(state=state)) == list(threatsift.hunt(state=tmp_path / "alone"))

@@ -48,6 +48,12 @@ def scan(
     sampling: options.Sampling = None,
     flood_threshold: options.FloodThreshold = None,
     inner_exporter: options.InnerExporter = None,
+    state: Annotated[
+        str | None, Option(metavar="DIR", help="Remember traffic and alerts here; see docs/memory.md.")
+    ] = None,
+    keep_days: Annotated[
+        int | None, Option(metavar="N", help="Remember this many days, not 90; the folder keeps the number.")
+    ] = None,
     jobs: Annotated[int | None, Option(metavar="N", min=1, help="Scan this many inputs at once.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask scheduler's workers.")] = None,
     config: options.Config = None,
@@ -69,7 +75,7 @@ def scan(
         exports=exports, against=against, proxy=proxy, own_domain=tuple(own_domain or ()),
         own_person=tuple(own_person or ()), log_format=tuple(log_format or ()),
         flood_threshold=tuple(flood_threshold or ()), inner_exporter=tuple(inner_exporter or ()),
-        near_misses=is_for_people,
+        near_misses=is_for_people, state=state, keep_days=keep_days,
     )  # fmt: skip
     engine = Scan(settings)
     with console.text_output(output) as stream:

@@ -34,6 +34,8 @@ class Part(NamedTuple):
     day: int
     name: str
     rows: int
+    # How many records the rows stand for. The summaries have none of their own.
+    records: int
     first_us: int
     last_us: int
     has_overflow: bool = False
@@ -111,14 +113,14 @@ class Catalog:
         return replace(self, parts=(*(part for part in self.parts if part not in gone), *new))
 
     def find_oldest_kept_day(self, arriving: Mapping[int, int] | None = None) -> int:
-        """Return the day before which all has expired. `arriving` counts the rows that are about to be added, by day.
+        """Return the day before which all has expired. `arriving` counts, by day, the records about to be added.
 
         Days are counted back from the latest one with traffic and not from today, so that old logs can be studied.
         """
-        rows = Counter(arriving)
+        records = Counter(arriving)
         for part in self.parts:
-            rows[part.day] += part.rows
-        past = {day: count for day, count in rows.items() if day <= find_today() + 1}
+            records[part.day] += part.records
+        past = {day: count for day, count in records.items() if day <= find_today() + 1}
         if not past:
             return 0
         enough = statistics.median(past.values()) * _STRAY_SHARE

@@ -26,7 +26,9 @@ def write_part(folder: Path, table: str, day: int, rows: pl.DataFrame, ids: Arra
     """Write one day's rows of a table, and the ids of their records. They count only once a catalog lists them."""
     first_us, last_us = rows.select(col("first_us").min(), col("last_us").max()).row(0)
     has_overflow = "is_overflow" in rows and rows["is_overflow"].any()
-    part = Part(table, day, secrets.token_hex(6), rows.height, first_us, last_us, has_overflow)
+    part = Part(
+        table, day, secrets.token_hex(6), rows.height, 0 if ids is None else len(ids), first_us, last_us, has_overflow
+    )
     path = folder / part.path
     for each in (path.parent.parent, path.parent):
         each.mkdir(0o700, exist_ok=True)

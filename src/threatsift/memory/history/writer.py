@@ -35,6 +35,7 @@ col = pl.col
 RECORDS_AT_ONCE = 1_000_000
 # A day's parts of one table are merged when there are more than this many, unless that would make one too large.
 _MOST_PARTS, _MOST_MERGED_ROWS = 4, 2_000_000
+_FORGOTTEN = "of the records were not remembered, because"
 _NOUNS = {"contacts": "connections", "lookups": "lookups", "requests": "requests", "tls": "handshakes"}
 _MOST_INPUTS, _MOST_DAYS_AHEAD = 1000, 366
 
@@ -60,9 +61,7 @@ class HistoryWriter:
         if records.is_empty():
             return
         if self._has_failed and self._count_waiting() >= 2 * RECORDS_AT_ONCE:
-            self.left_out["of the records were not remembered, because the history could not be saved"] += (
-                records.height
-            )
+            self.left_out[f"{_FORGOTTEN} the history could not be saved"] += records.height
         else:
             names = pl.Series([name.encode(errors="backslashreplace").decode() for name in sources] or [""])
             records = records.drop("client_port", strict=False)
@@ -135,10 +134,10 @@ class _Change:
         oldest = self.catalog.find_oldest_kept_day(counts)
         for day, of_day in sorted(days.items()):
             if not 0 < day <= find_today() + _MOST_DAYS_AHEAD:
-                self.left_out["of the records were not remembered, because their times cannot be right"] += counts[day]
+                self.left_out[f"{_FORGOTTEN} their times cannot be right"] += counts[day]
             elif day < oldest:
                 reason = f"they are over {self.catalog.keep_days:,} days older than the latest; see --keep-days"
-                self.left_out[f"of the records were not remembered, because {reason}"] += counts[day]
+                self.left_out[f"{_FORGOTTEN} {reason}"] += counts[day]
             else:
                 self._add_day(day, of_day)
 
