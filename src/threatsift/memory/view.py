@@ -96,12 +96,15 @@ class MemoryView:
     def find_usual_loads(self, hosts: Iterable[str] | pl.Series, time_us: int, days: int = 28) -> pl.DataFrame:
         """Return what each known address receives in the busiest hour of its median day.
 
-        The columns are `host`, its number of `days`, `packets_per_s`, `bytes_per_s` and `connections_per_s`.
+        The columns are `host`, its number of `days`, that day's `hours` with traffic, `packets_per_s`, `bytes_per_s`
+        and `connections_per_s`.
         """
         rates = {"packets_per_s": "packets_received", "bytes_per_s": "bytes_received", "connections_per_s": "count"}
         by_day = self.read_loads(hosts, time_us, days).group_by("host", day=col("hour_us") // DAY_US)
-        peaks = by_day.agg(**{rate: col(total).max() / 3600 for rate, total in rates.items()})
-        return peaks.group_by("host").agg(pl.len().alias("days"), col(*rates).median()).sort("host")
+        peaks = by_day.agg(
+            hours=col("hour_us").n_unique(), **{rate: col(total).max() / 3600 for rate, total in rates.items()}
+        )
+        return peaks.group_by("host").agg(pl.len().alias("days"), col("hours", *rates).median()).sort("host")
 
     def _read(self, table: str, host_lows: pl.Series, time_us: int, days: int, is_wanted: pl.Expr) -> pl.DataFrame:
         until_us = self._find_midnight(time_us)

@@ -27,7 +27,7 @@ FLOODS = ATTACKS | {
     "varied lengths": make.flood(protocol=UDP, dport=None, size=np.arange(9000) % 300 + 600),
 }
 NEIGHBOUR = """neighbor 127.0.0.2 {{ router-id 127.0.0.1; local-address 127.0.0.1; local-as 65000; peer-as 65000;
-passive true; family {{ ipv4 flow; ipv6 flow; }}
+passive true; family {{ ipv4 flow; ipv6 flow; ipv4 unicast; ipv6 unicast; }}
 flow {{
 {}
 }}

@@ -99,3 +99,15 @@ def test_unanswered_udp_from_new_sources_is_a_flood_on_any_port(capture, port):
     busy = make.inbound(make.web_server(100, 18))
     assert [each.details["vectors"] for each in floods(capture(busy, datagrams(3, 15)))] == [["udp"]]
     assert floods(capture(busy, datagrams(18, 0))) == []
+
+
+def test_a_flood_that_was_there_from_the_start_is_a_surge_over_the_remembered_days(capture, tmp_path):
+    def queries(rate, seconds, start=0):
+        sizes = np.random.default_rng(1).integers(60, 170, round(rate * seconds))
+        return make.flood(rate, seconds, start, protocol=UDP, dport=53, size=sizes)
+
+    options = {"state": tmp_path / "state", "inside": "192.0.2.0/24"}
+    today = write_pcap(tmp_path / "today.pcap", queries(1500, 2, start=4 * 86_400))
+    assert floods(today, **options) == []
+    assert floods(capture(queries(0.01, 3 * 86_400)), **options) == []
+    assert [each.details["vectors"] for each in floods(today, **options)] == [["udp"]]

@@ -26,6 +26,7 @@ from threatsift.detectors.ddos.packets.incidents import (
     sum_into_pieces,
 )
 from threatsift.detectors.ddos.packets.judging import find_floods
+from threatsift.detectors.ddos.packets.remembered import RememberedLoads
 from threatsift.detectors.ddos.packets.rules import Limits
 from threatsift.detectors.ddos.packets.storing import restore_incidents, store_incidents
 from threatsift.detectors.ddos.packets.unsolicited import SECOND_US, gather_evidence
@@ -59,11 +60,12 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
         self._limits = replace(model.settings(Limits), thresholds=thresholds)
         self._sampling = context.settings.sampling or 1
         self._table = SliceTable(max_slices)
-        self._history, self._recent = LoadHistory(), RecentTraffic()
+        remembered = RememberedLoads(context.memory) if context.memory else None
+        self._history, self._recent = LoadHistory(remembered), RecentTraffic()
         # A score is strength / (1 + strength).
         self._line = model.threshold / max(1 - model.threshold, 1e-12)
         self._incidents = Incidents(self._line)
-        self._samples = SampledTraffic(self._limits, self._line)
+        self._samples = SampledTraffic(self._limits, self._line, remembered)
         self._judged_until_s = self._now_s = self._heard_s = self._new_slices = self._forgotten_pieces = 0
         # Whether slices stay to be judged again, as those of flow records do under `watch`.
         self._keeps_records, self._judged_at = False, 0.0

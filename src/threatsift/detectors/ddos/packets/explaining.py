@@ -120,7 +120,7 @@ def _list_reasons(
             f"added up from the samples of {listed(details['exporters'])}; if one of them lies behind another, "
             "name it with --inner-exporter, or these rates are too high"
         )
-    if incident.usual_rate and peak >= 2 * incident.usual_rate:
+    if incident.usual_rate and incident.usual_rate >= 1 and peak >= 2 * incident.usual_rate:
         reasons.append(
             f"{peak / incident.usual_rate:,.0f} times the {incident.usual_rate:,.0f} packets/s it received before"
         )

@@ -2,6 +2,9 @@
 
 import polars as pl
 
+from threatsift.detectors.ddos.packets.remembered import RememberedLoads
+from threatsift.detectors.ddos.packets.rules import MANY_SOURCES
+
 _SPAN_S = 300
 _LEAST_SECONDS = 10
 _MAX_ROWS = 2_000_000
@@ -9,9 +12,13 @@ _ADDRESS = ("dst_high", "dst_low")
 
 
 class LoadHistory:
-    """Holds the packets that each address received in each second, and the unanswered `datagrams` among them."""
+    """Holds the packets that each address received in each second, and the unanswered `datagrams` among them.
 
-    def __init__(self) -> None:
+    Where sampled traffic has been shrunk, each of its seconds stands for `step_s` real ones.
+    """
+
+    def __init__(self, remembered: RememberedLoads | None = None, step_s: int = 1) -> None:
+        self._remembered, self._step_s = remembered, step_s
         schema = {"dst_high": pl.UInt64, "dst_low": pl.UInt64, "second": pl.Int64, "packets": pl.Float32}
         schema["datagrams"] = pl.Float32
         self.loads = pl.DataFrame(schema=schema)
@@ -44,7 +51,22 @@ class LoadHistory:
         watched = (pl.col("second") - pl.lit(self.loads["second"].min(), pl.Int64)).clip(0, _SPAN_S)
         was_quiet = (watched >= _LEAST_SECONDS + 2 * earlier).fill_null(False)
         usual = {"usual_rate": _find_median("packets"), "usual_datagrams": _find_median("datagrams")}
-        return groups.join(seconds.select(*keys, **usual, was_quiet=was_quiet), on=keys, how="left")
+        groups = groups.join(seconds.select(*keys, **usual, was_quiet=was_quiet), on=keys, how="left")
+        groups = groups.with_columns(pl.col("was_quiet") & pl.col("usual_rate").is_null())
+        return self._lower_to_remembered(groups)
+
+    def _lower_to_remembered(self, groups: pl.DataFrame) -> pl.DataFrame:
+        """Take the memory's rate where it is the lower one, since the memory may raise a score but never lower it."""
+        # No rule asks for the usual rate of traffic from a few sources.
+        is_crowd = groups["sources"] >= MANY_SOURCES
+        if not (self._remembered and is_crowd.any()):
+            return groups
+        crowds, others = groups.filter(is_crowd), groups.filter(~is_crowd)
+        rates = self._remembered.find_rates(
+            crowds["dst_high"], crowds["dst_low"], crowds["second"] * self._step_s * 10**6
+        )
+        lower = {name: pl.min_horizontal(name, pl.lit(rates)) for name in ("usual_rate", "usual_datagrams")}
+        return pl.concat([crowds.with_columns(**lower), others])
 
 
 def _find_median(name: str) -> pl.Expr:

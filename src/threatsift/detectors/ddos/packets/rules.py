@@ -97,11 +97,11 @@ class Limits:
             strength = pl.when(is_narrow).then(damped).otherwise(strength)
         surge = _RATE / (self.surge_factor * pl.col("usual_rate")).clip(self.surge_packets_per_s)
         # Logs and exports vary in size, so packets of one size need no more than the vector's rate to be a surge.
-        usual = pl.col("usual_rate").fill_null(pl.when("was_quiet").then(0))
+        usual = pl.when("was_quiet").then(0).otherwise("usual_rate")
         alike = _RATE / (self.surge_factor * usual).clip(self.usual_rate())
         surge = pl.when(_TO_COLLECTOR & _ONE_SIZE).then(alike).otherwise(surge)
         # Scattered datagrams where the address used to get few are a flood, whichever service owns their port.
-        datagrams = pl.col("usual_datagrams").fill_null(pl.when("was_quiet").then(0))
+        datagrams = pl.when("was_quiet").then(0).otherwise("usual_datagrams")
         sudden = _RATE / (self.surge_factor * datagrams).clip(self.usual_rate())
         # In samples, the streams of a call that has just begun look scattered too.
         may_be_calls = _IS_SAMPLED & ~_ONE_SIZE & ~(_ONE_PORT & pl.col("dst_port").is_in(_SERVER_PORTS))

@@ -10,6 +10,7 @@ import polars as pl
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.packets.history import LoadHistory
 from threatsift.detectors.ddos.packets.judging import find_floods
+from threatsift.detectors.ddos.packets.remembered import RememberedLoads
 from threatsift.detectors.ddos.packets.rules import Limits
 from threatsift.detectors.ddos.packets.source_sampling import hash_sources
 from threatsift.detectors.ddos.packets.unsolicited import SECOND_US
@@ -38,8 +39,8 @@ _VECTORS = {
 class SampledTraffic:
     """Keeps samples, and judges them again as more arrive. Each is reported as part of a flood only once."""
 
-    def __init__(self, limits: Limits, line: float) -> None:
-        self._limits, self._line = limits, line
+    def __init__(self, limits: Limits, line: float, remembered: RememberedLoads | None) -> None:
+        self._limits, self._line, self._remembered = limits, line, remembered
         self._parts: list[pl.DataFrame] = []
         # How many samples there are, and how many of them have not been judged yet.
         self.held = self.new = 0
@@ -136,7 +137,7 @@ class SampledTraffic:
         loads = received.group_by(*_HOST, second=second).agg(
             packets=load.sum().cast(pl.Float32), datagrams=load.filter(col("protocol") == UDP).sum().cast(pl.Float32)
         )
-        history = LoadHistory()
+        history = LoadHistory(self._remembered, window_s)
         history.add(loads)
         suspects = suspects.with_columns(second=second).join(
             loads.select(*_HOST, "second", load="packets"), [*_HOST, "second"]
