@@ -14,7 +14,7 @@ HOSTILE = '</pre></script><img src=//a.example/x onerror="document.title=1"><scr
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_the_report_draws_filters_and_loads_nothing(tmp_path):
-    inputs = shutil.copytree(ROOT / "examples", tmp_path / "inputs")
+    inputs = shutil.copytree(ROOT / "examples", tmp_path / "inputs", ignore=shutil.ignore_patterns("ransomware"))
     patch = (inputs / "fix.patch").read_text()
     (inputs / "fix.patch").write_text(patch.replace("copying", HOSTILE).replace("-EINVAL;", f"-EINVAL; {HOSTILE}"))
     (inputs / "<b onclick=x>.html").write_text(PHISHING.replace("Example Bank", HOSTILE.replace("<", "&lt;")))

@@ -1,11 +1,10 @@
 """A report made of text, tables and pictures, which can be printed or saved as one HTML page."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TextIO
 
-from threatsift.output.safe_text import defang, defang_peer, defang_subject, make_printable
+from threatsift.output.safe_text import make_printable
 
 
 @dataclass
@@ -64,23 +63,9 @@ class Document:
 
 def render(template: str, **values: Any) -> str:
     """Fill a page template. Everything that is filled in is escaped."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined
+    from threatsift.output.report.environment import create_environment
 
-    environment = Environment(
-        loader=PackageLoader("threatsift.output.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        base64=lambda data: base64.b64encode(data).decode(),
-        make_printable=make_printable,
-        defang=defang,
-        peer=defang_peer,
-        subject=defang_subject,
-    )
-    return environment.get_template(template).render(**values)
+    return create_environment().get_template(template).render(**values)
 
 
 def _format_cell(value: Any) -> str:

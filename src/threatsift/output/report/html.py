@@ -5,16 +5,11 @@ import hashlib
 from importlib.resources import files
 from typing import TextIO
 
-from threatsift._util.phrases import when
-from threatsift.output import case_text, fix_text
 from threatsift.output.evidence import Evidence
 from threatsift.output.ranking import RankingWriter
-from threatsift.output.report import charts
 from threatsift.output.report.documents import render
-from threatsift.output.rule_text import describe_rule_effect
 from threatsift.records.backports import rank
 from threatsift.records.findings import InputReport
-from threatsift.triage.silencing import suggest_line
 
 MAX_INPUTS = 500
 
@@ -54,13 +49,7 @@ class HtmlWriter(RankingWriter):
             unread=sum(report.status != "ok" for report in inputs),
             inputs=inputs[:MAX_INPUTS],
             more_inputs=len(inputs) - MAX_INPUTS,
-            charts=charts,
-            when=when,
-            text=case_text,
-            fix_text=fix_text,
             evidence=Evidence(self._inputs).list_commands,
-            suggest_line=suggest_line,
-            describe_rule_effect=describe_rule_effect,
             script=script,
             # The page's policy lets this one script run, and nothing load.
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
