@@ -7,12 +7,20 @@ PROGRAMS := git tcpdump tshark chromium nfdump jq bro-cut softflowd exabgp nft
 PACKAGES := $(patsubst nft,nftables,$(PROGRAMS:bro-cut=bro-aux))
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test quick lint programs compiled bench fuzz limits models
+.PHONY: demo console test quick lint programs compiled bench fuzz limits models
 
 # A scan that finds something exits with 1, and the examples are there to be found.
 demo: .venv/installed
 	$(BIN)/threatsift compile
 	$(BIN)/threatsift scan examples; test $$? -eq 1
+
+# The examples go into a memory of their own, which is made anew each time.
+console: .venv/installed
+	$(INSTALL) --editable ".[serve]"
+	$(BIN)/threatsift compile
+	rm -rf .venv/examples-state
+	$(BIN)/threatsift scan examples --state .venv/examples-state >/dev/null; test $$? -eq 1
+	$(BIN)/threatsift serve --state .venv/examples-state $(ARGS)
 
 test:
 	$(MAKE) --no-print-directory --jobs 2 programs lint compiled

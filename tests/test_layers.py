@@ -13,7 +13,7 @@ from threatsift.records.observables import ObservableKind
 # A part may import only from those before it.
 LAYERS = (
     "errors", "_util", "tables", "names", "traffic", "records", "models", "inputs", "memory", "detectors", "triage",
-    "output", "engine", "learning", "studies", "cli", "configured", "__init__", "__main__",
+    "output", "engine", "server", "learning", "studies", "cli", "configured", "__init__", "__main__",
 )  # fmt: skip
 TRAINING_ONLY = {"torch", "sklearn", "xgboost", "scipy", "optuna", "matplotlib", "gensim", "niapy", "imblearn"}
 PACKAGE = ROOT / "src/threatsift"

@@ -28,6 +28,7 @@ from threatsift.cli import (
     models,
     reproduce,
     scan,
+    serve,
     standard_error,
     train,
     watch,
@@ -39,6 +40,7 @@ from threatsift.errors import ThreatsiftError
 _EXTRAS = dict.fromkeys(
     ("sklearn", "scipy", "imblearn", "xgboost", "optuna", "niapy", "gensim", "torch", "onnx", "matplotlib"), "train"
 ) | {"huggingface_hub": "sentences", "tokenizers": "sentences", "distributed": "cluster"}
+_EXTRAS |= dict.fromkeys(("fastapi", "starlette", "pydantic", "uvicorn"), "serve")
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -51,6 +53,7 @@ for command in (
     watch.watch,
     cases.cases,
     mark.mark,
+    serve.serve,
     hunt.hunt,
     flows.flows,
     audit.audit,

@@ -1,0 +1,187 @@
+"""The ranked cases of a store, kept ready so that a page need not join months of alerts."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from threatsift.errors import ThreatsiftError
+from threatsift.memory.store.database import Store
+from threatsift.memory.store.marks import MarkTable
+from threatsift.records.cases import Case
+from threatsift.records.findings import Finding
+from threatsift.records.marks import ANY, Mark, Scope, list_scopes
+from threatsift.triage.cases.joining import Cases
+from threatsift.triage.decisions import list_findings
+from threatsift.triage.recall import Recall
+
+# A request waits for fresh cases if they take less than this to join. Otherwise a thread joins them.
+_QUICK_S = 0.3
+# That thread looks for changes this often, and rests this many times as long as it worked.
+_POLL_S, _REST_FACTOR = 1, 10
+# What is new depends on the date, and an allow-list's entries expire.
+_OLDEST_S = 600
+
+
+@dataclass(frozen=True)
+class Docket:
+    """The stored findings at one moment, and their cases. An alert that is about no host is a case by itself."""
+
+    findings: Sequence[Finding]
+    cases: Sequence[Case]
+    # The cases of the alerts that are marked benign. One may share its id with an open case of the same host.
+    benign: Sequence[Case]
+    # The marks that these reflect.
+    marks: frozenset[Mark]
+
+    def find_case(self, id: str) -> Case | None:
+        """Return the open case with this id, or else the benign one."""
+        return next((case for case in (*self.cases, *self.benign) if case.id == id), None)
+
+    @cached_property
+    def by_scope(self) -> dict[Scope, list[Finding]]:
+        """The findings that a mark of each scope would cover."""
+        index: dict[Scope, list[Finding]] = {}
+        for finding in self.findings:
+            scopes = list_scopes(finding)
+            wider = {
+                Scope(each.kind, host, peer)
+                for each in scopes
+                for host in (each.host, ANY)
+                for peer in (each.peer, ANY)
+            }
+            for scope in wider:
+                index.setdefault(scope, []).append(finding)
+        return index
+
+
+class Desk:
+    """Holds the docket of a store that other processes go on writing. Marks show at once, and new alerts soon."""
+
+    def __init__(self, store: Store, allow: str | None = None) -> None:
+        self.store, self._allow = store, allow
+        self._lock, self._joining, self._closed = threading.Lock(), threading.Lock(), threading.Event()
+        self._version: object = None
+        self._docket = Docket((), (), (), frozenset())
+        self._joined_at = self._cost_s = 0.0
+        self.refresh()
+
+    def get_docket(self) -> Docket:
+        """Return the cases with the marks as they are now."""
+        if self._cost_s < _QUICK_S:
+            self.refresh()
+        with self._lock:
+            marks = self._read_marks()
+            if marks != self._docket.marks:
+                self._docket = self._apply_marks(self._docket, marks)
+            return self._docket
+
+    def refresh(self) -> None:
+        """Join the cases again if another process has changed the store or the allow-list."""
+        with self._joining:
+            version = self._read_version()
+            if version == self._version and time.monotonic() < self._joined_at + _OLDEST_S:
+                return
+            began_s, marks = time.thread_time(), self._read_marks()
+            findings = list_findings(self.store, self._allow, include_all=True)
+            docket = Docket(findings, *_join_apart(findings), marks)
+            with self._lock:
+                self._docket, self._version = docket, version
+            self._joined_at, self._cost_s = time.monotonic(), time.thread_time() - began_s
+
+    def keep_fresh(self, say: Callable[[str], None]) -> None:
+        """Refresh the cases until `close` is called. Each new kind of failure is said once."""
+        last_fault = None
+        while not self._closed.wait(max(_POLL_S, _REST_FACTOR * self._cost_s)):
+            try:
+                if self._cost_s >= _QUICK_S:
+                    self.refresh()
+                last_fault = None
+            except ThreatsiftError as error:
+                if str(error) != last_fault:
+                    say(f"{error}; the console shows the cases that it read before")
+                last_fault = str(error)
+
+    def close(self) -> None:
+        """End `keep_fresh`."""
+        self._closed.set()
+
+    def _read_version(self) -> object:
+        is_listed = self._allow and Path(self._allow).exists()
+        return self.store.read("PRAGMA data_version"), is_listed and Path(str(self._allow)).stat().st_mtime_ns
+
+    def _read_marks(self) -> frozenset[Mark]:
+        return frozenset(mark for mark in MarkTable(self.store).list_all() if not mark.has_expired)
+
+    def _apply_marks(self, docket: Docket, marks: frozenset[Mark]) -> Docket:
+        """Join again only the cases that the changed marks touch."""
+        recall = Recall(self.store)
+        touched = {each.id: each for mark in marks ^ docket.marks for each in docket.by_scope.get(mark.scope, ())}
+        marked = {id: replace(recall.annotate(each), is_new=each.is_new) for id, each in touched.items()}
+        findings = [marked.get(each.id, each) for each in docket.findings]
+        owners = {owner for each in touched.values() for owner in _list_owners(each)}
+        # A case names the hosts that share its controller, so their findings are needed too.
+        stale = [case for case in (*docket.cases, *docket.benign) if _get_owner(case) in owners]
+        needed = owners | {each.subject for case in stale for each in case.related}
+        joined = _join_apart([each for each in findings if needed.intersection(_list_owners(each))])
+        cases, benign = (
+            _rank(
+                [
+                    *(case for case in old if _get_owner(case) not in owners),
+                    *(case for case in new if _get_owner(case) in owners),
+                ]
+            )
+            for old, new in zip((docket.cases, docket.benign), joined, strict=True)
+        )
+        return Docket(findings, cases, benign, marks)
+
+
+def join_cases(findings: Iterable[Finding]) -> list[Case]:
+    """Return the ranked cases of these findings, with a case by itself for each alert that is about no host."""
+    cases, loose = Cases(numbers_backwards=True), []
+    for finding in findings:
+        cases.add(finding)
+        if finding.alert and not finding.host:
+            loose.append(_wrap_alert(finding))
+    return _rank([*cases.rank(), *loose])
+
+
+def is_loose(case: Case) -> bool:
+    """Tell whether the case only wraps an alert that is about no host, such as a message."""
+    return case.id == case.timeline[0].id
+
+
+def _wrap_alert(alert: Finding) -> Case:
+    fields = {name: getattr(alert, name) for name in ("id", "subject", "score", "title", "state", "start", "end")}
+    case = Case(**fields, host_name=None, findings=(alert.id,), kinds=(alert.kind,), related=(), timeline=(alert,))
+    return case.with_memory([alert])
+
+
+def _join_apart(findings: Sequence[Finding]) -> tuple[list[Case], list[Case]]:
+    """Return the cases of the findings that stand, and those of the findings that a mark silences."""
+    return (
+        join_cases(each for each in findings if not _is_silenced(each)),
+        join_cases(filter(_is_silenced, findings)),
+    )
+
+
+def _is_silenced(finding: Finding) -> bool:
+    return finding.mark == "benign" and finding.kind != "listed"
+
+
+def _list_owners(finding: Finding) -> tuple[str, ...]:
+    return (finding.host, *finding.victims) if finding.host else (finding.id,)
+
+
+def _get_owner(case: Case) -> str:
+    return case.id if is_loose(case) else case.subject
+
+
+def _rank(cases: Iterable[Case]) -> list[Case]:
+    """Rank as `cases` does. A message's score cannot be compared with a host's, so the hosts come first."""
+    return sorted(
+        cases,
+        key=lambda case: (case.is_new is False, is_loose(case), -case.score, -len(case.kinds), case.subject, case.id),
+    )
