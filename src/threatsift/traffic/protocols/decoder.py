@@ -10,6 +10,7 @@ from threatsift._util.arrays import Array
 from threatsift.traffic.events import in_schema
 from threatsift.traffic.protocols import dns, http, messages, reassembly, tls
 from threatsift.traffic.protocols.downloads import DownloadFinder
+from threatsift.traffic.protocols.quic import QuicHellos
 from threatsift.traffic.protocols.rows import EventKind
 from threatsift.traffic.protocols.streams import MAX_OPEN_MESSAGES, create_streams
 from threatsift.traffic.records import select
@@ -17,6 +18,7 @@ from threatsift.traffic.records import select
 Protocol = Literal["dns", "http", "tls"]
 Events = Iterator[tuple[EventKind, pl.DataFrame]]
 
+_HELLOS_AT_ONCE = 4096
 _READERS: tuple[tuple[Protocol, Callable[[Array, Array], Iterator[pl.DataFrame]], int, int], ...] = (
     ("dns", dns.read_events, messages.DNS_QUERY, messages.DNS_RESPONSE),
     ("http", http.read_events, messages.REQUEST, messages.RESPONSE),
@@ -31,11 +33,12 @@ class EventDecoder:
         self._protocols, self._is_live = set(protocols), is_live
         self._streams = create_streams(max_open)
         self._downloads = DownloadFinder() if "downloads" in protocols else None
+        self._quic = QuicHellos()
 
     @property
     def cut_short(self) -> int:
         """How many messages were read only in part, because they were too long or too many."""
-        return int(self._streams.totals["cut_short"][0])
+        return int(self._streams.totals["cut_short"][0]) + self._quic.passed_over
 
     def update(self, data: Array, packets: Array, captured: Array) -> Events:
         """Read a batch. `captured` is how many bytes of each packet's payload are in `data`."""
@@ -50,6 +53,10 @@ class EventDecoder:
         if self._downloads:
             yield from self._downloads.update(data, packets, captured)
         yield from self._give_up(int(packets[-1]["time_us"]), reassembly.WAIT_US)
+        if "tls" in self._protocols:
+            self._quic.update(data, packets, captured)
+        if self._is_live or len(self._quic) >= _HELLOS_AT_ONCE:
+            yield from self._read_quic()
         if self._is_live:
             yield from self._read_found()
 
@@ -58,6 +65,13 @@ class EventDecoder:
             yield from self._downloads.finish()
         yield from self._give_up(0, -1)
         yield from self._read_found()
+        self._quic.finish()
+        yield from self._read_quic()
+
+    def _read_quic(self) -> Events:
+        for events in self._quic.take_events():
+            if events.height:
+                yield "tls", in_schema("tls", events)
 
     def _give_up(self, now_us: int, wait_us: int) -> Events:
         while not reassembly.give_up(self._streams, now_us, wait_us):
