@@ -77,7 +77,7 @@ def test_each_exporter_has_its_health_and_its_samples_are_scaled_up():
         return header + struct.pack(">4s4s8xII8xHH2xB9x", bytes([9] * 4), bytes([10] * 4), 2, 120, 1, 2, 17)
 
     counts, now_us = ReadCounts(), time.time_ns() // 1000
-    datagrams = np.array([(now_us, 0, 0xFFFF0A000001, at, at + 72) for at in (0, 72, 144)], DATAGRAM)
+    datagrams = np.array([(now_us, 0, 0xFFFF0A000001, at, at + 72, 0) for at in (0, 72, 144)], DATAGRAM)
     batch = ExportFlows(counts).update(b"".join(map(datagram, (0, 1, 7))), datagrams)
     with closing(Metrics("0")) as metrics:
         metrics.follow(counts, list)

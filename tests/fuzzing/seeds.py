@@ -35,6 +35,8 @@ from tests.synthetic.payloads import (
 )
 from tests.synthetic.tables import cic_table
 from tests.traffic.protocols.streams import FIN, SYN
+from tests.traffic.protocols.test_quic import crypto
+from threatsift.inputs.logs.described.description import load_bundled
 from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS
 
 # Parts packets and datagrams. Unlike a length, it survives bytes being put in or taken out.
@@ -182,6 +184,14 @@ def zeek_rows():
     cells = [USUAL.get(field, ["7", "-"]) for field in CONN_FIELDS]
     rows = ["\t".join(each[at % len(each)] for each in cells).encode() + b"\n" for at in range(8)]
     return [*rows, rows[0] + rows[3] + b"#close\t2026\n"]
+
+
+def quic_frames():
+    return [crypto(), b"\1" + crypto(90) + b"\2\5\0\1\0\1\1" + crypto(0, 90)]
+
+
+def described_logs():
+    return [sample["lines"].encode() for description in load_bundled() for sample in description.samples]
 
 
 def access_logs():

@@ -21,6 +21,7 @@ from tests.fuzzing import plain_kernels, seeds
 from tests.fuzzing.seeds import CUT, FROM_SERVER, IS_UDP, LATER, NEXT, ON_PORT_53
 from tests.synthetic import exports, frames, mails
 from tests.traffic.protocols.streams import ACK, batches, datagram, segment
+from tests.traffic.protocols.test_quic import initial
 from threatsift._util.markup import find_excess
 from threatsift.detectors.page.document import parse_with_scripts
 from threatsift.detectors.page.scripts.behaviours import find_behaviours, find_redirect
@@ -125,6 +126,11 @@ def events_in(conversations):
 
 def decode_conversation(data):
     assert all(batch.events.schema == pl.Schema(SCHEMAS[batch.kind]) for batch in events_in(with_variants(data)))
+
+
+def decode_quic_frames(data):
+    """As the frames of a packet that decrypts, and as a datagram of its own."""
+    batches([initial(data[:1400]), datagram(b"\xc0\0\0\0\1" + data[:1400], 50_001, 443)], ["tls"])
 
 
 def decode_windows(data):
@@ -261,11 +267,13 @@ TARGETS = {
     "dns": (decode_conversation, seeds.dns),
     "http": (decode_conversation, seeds.http),
     "tls": (decode_conversation, seeds.tls),
+    "quic": (decode_quic_frames, seeds.quic_frames),
     "windows": (decode_windows, seeds.windows),
     "exports": (collect, seeds.flow_exports),
     "archives": (unpack, seeds.archives),
     "zeek": (read_zeek_rows, seeds.zeek_rows),
     "access": (read_input, seeds.access_logs),
+    "described": (read_input, seeds.described_logs),
     "indicators": (read_indicators, seeds.indicator_lists),
     "mail": (read_mail, seeds.messages),
     "senders": (scan, seeds.sender_headers),

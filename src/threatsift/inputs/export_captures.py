@@ -56,6 +56,7 @@ class ExportCapture(Capture):
         datagrams = np.empty(len(packets), DATAGRAM)
         for name, source in (("time_us", "time_us"), ("high", "src_high"), ("low", "src_low"), ("at", "payload_at")):
             datagrams[name] = packets[source]
+        datagrams["port"] = packets["src_port"]
         datagrams["end"] = datagrams["at"] + packets["payload_bytes"]
         if batch := self._flows.update(chunk.tobytes(), datagrams, self.counts_frames):
             yield batch

@@ -95,6 +95,13 @@ def _build_columns() -> list[pl.Expr]:
         "bwd_ip_bytes": pl.col("bwd_bytes").clip(0),
         "sampling": _read_if_stated("sampling"),
     }
+    # Where only the payload is counted, each packet is given headers of the least size.
+    header_bytes = pl.when(protocol == TCP).then(40).otherwise(28)
+    for way in ("fwd", "bwd"):
+        counted_bytes = columns[f"{way}_ip_bytes"]
+        with_headers = counted_bytes + header_bytes * pl.col(f"{way}_packets").clip(0)
+        columns[f"{way}_payload_bytes"] = pl.when("counts_payload").then(counted_bytes)
+        columns[f"{way}_ip_bytes"] = pl.when("counts_payload").then(with_headers).otherwise(counted_bytes)
     for name in ("fwd_tcp_flags", "bwd_tcp_flags"):
         columns[name] = pl.when(protocol == TCP).then(_read_if_stated(name)).otherwise(0)
     return [columns.get(name, pl.lit(None)).cast(dtype).alias(name) for name, dtype in (SCHEMA | EXPORT).items()]

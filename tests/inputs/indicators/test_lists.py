@@ -247,3 +247,36 @@ def test_a_list_of_one_enormous_line_is_refused(tmp_path):
     (tmp_path / "list").write_text("a.example " * 600_000)
     with pytest.raises(UsageError, match="line longer than 4 MB"):
         read_list(str(tmp_path / "list"))
+
+
+def join_with_port(side, value):
+    return f"[network-traffic:{side}_ref.value = '{value}' AND network-traffic:dst_port = 22]"
+
+
+GOOD = stix("[ipv4-addr:value = '203.0.113.5']")
+SHARING = {"SharingGroup": {"Server": {"url": "https://misp.partner.example"}}, "Feed": {"url": "https://feed.example"}}
+ATTRIBUTE = {"type": "ip-dst", "to_ids": True, "value": "203.0.113.5"}
+
+
+@pytest.mark.parametrize(
+    ("text", "indicators"),
+    [
+        (
+            GOOD + stix("[ipv4-addr:value = '192.0.2.6']", id="indicator--9", valid_from="2999-01-01T00:00:00Z"),
+            ["203.0.113.5"],
+        ),
+        (GOOD + stix("[ipv4-addr:value = '192.0.2.6']", id="indicator--9", labels=["benign"]), ["203.0.113.5"]),
+        (stix(join_with_port("dst", "203.0.113.5/32"), join_with_port("dst", "192.0.2.0/24")), ["203.0.113.5:22"]),
+        (stix(join_with_port("src", "203.0.113.5")), ["203.0.113.5"]),
+        (json.dumps({"Event": {"info": "x", "Attribute": [ATTRIBUTE], **SHARING}}), ["203.0.113.5"]),
+        (
+            "#fields\tindicator\tindicator_type\tmeta.source\tmeta.whitelist\n203.0.113.5\tIntel::ADDR\ta\tF\n"
+            "192.0.2.6\tIntel::ADDR\ta\t-\n192.0.2.6\tIntel::ADDR\tb\tT\n",
+            ["203.0.113.5"],
+        ),
+    ],
+    ids=["not valid yet", "benign in 2.0", "prefix and port", "other side's port", "MISP's context", "whitelist"],
+)
+def test_a_list_gives_only_what_its_standard_means(tmp_path, text, indicators):
+    (tmp_path / "list").write_text(text)
+    assert read_list(str(tmp_path / "list"))[0]["indicator"].to_list() == indicators

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.synthetic import frames
 from tests.synthetic.exports import (
     EXPORT_S,
     FIELDS,
@@ -28,10 +29,10 @@ ADDRESSES = [(8, 4), (12, 4)]
 PAIR = bytes([10, 0, 0, 1, 10, 0, 0, 2])
 
 
-def decode(payloads, using=None, sender=1, time_s=EXPORT_S):
+def decode(payloads, using=None, sender=1, time_s=EXPORT_S, port=0):
     payloads = list(payloads)
     ends = np.cumsum([len(payload) for payload in payloads])
-    rows = [(time_s * 10**6, 0, sender, end - len(each), end) for each, end in zip(payloads, ends, strict=True)]
+    rows = [(time_s * 10**6, 0, sender, end - len(each), end, port) for each, end in zip(payloads, ends, strict=True)]
     return (using or ExportDecoder()).decode(b"".join(payloads), np.array(rows, DATAGRAM))[0]
 
 
@@ -176,3 +177,47 @@ def test_running_totals_count_once(is_split):
     assert (read["start_us"] // 10**6 - EXPORT_S).tolist() == [0, 60, 200]
     assert (read["duration_us"] // 10**6).tolist() == [60, 60, 40] and using.skipped[decoder.UNCHANGED] == 1
     assert decode(payloads[3:], using, sender=2)["fwd_packets"].tolist() == [30]
+
+
+def test_two_sessions_of_one_address_keep_their_own_templates_and_sequences():
+    using = ExportDecoder()
+    for port, fields in ((1, ADDRESSES), (2, ADDRESSES[::-1])):
+        decode([message("ipfix", template_set("ipfix", fields=fields))], using, port=port)
+    # A port that has sent no template takes the latest.
+    turns = [(1, 0), (2, 900), (1, 1), (2, 901), (3, 0)]
+    read = [decode([message("ipfix", data_set(256, PAIR), sequence=at)], using, port=port) for port, at in turns]
+    assert [int(each["src_low"][0]) & 255 for each in read] == [1, 2, 1, 2, 2]
+    assert not +using.lost
+
+
+@pytest.mark.parametrize(("version", "scope"), [("netflow9", 2), ("ipfix", 10)])
+def test_a_rate_holds_only_for_its_interface(version, scope):
+    sets = [
+        template_set(version, 257, [(scope, 4), (34, 4)], scopes=1),
+        data_set(257, struct.pack(">4I", 3, 1000, 4, 1)),
+        template_set(version, fields=[*ADDRESSES, (10, 4)]),
+        data_set(256, b"".join(PAIR + interface.to_bytes(4) for interface in (3, 4, 5))),
+    ]
+    assert decode([message(version, *sets)])["sampling"].tolist() == [1000, 1, -1]
+
+
+@pytest.mark.parametrize(
+    ("code", "probability", "rate"), [("d", 0.001, 1000), ("f", 0.01, 100), ("d", 1, 1), ("d", -0.5, -1), ("d", 0, -1)]
+)
+def test_a_probability_is_a_rate(code, probability, rate):
+    value = struct.pack(f">{code}", probability)
+    sets = template_set("ipfix", fields=[*ADDRESSES, (311, len(value))]), data_set(256, PAIR + value)
+    assert decode([message("ipfix", *sets)])["sampling"].tolist() == [rate]
+
+
+def test_a_sampled_head_may_begin_with_the_ip_header():
+    head = frames.ipv4(frames.tcp(2, b"", 50_000, 443))
+    (record,) = decode([message("ipfix", template_set("ipfix", fields=[(313, len(head))]), data_set(256, head))])
+    assert (record["dst_port"], record["fwd_tcp_flags"], record["fwd_bytes"]) == (443, 2, len(head))
+
+
+def test_a_firewalls_denial_is_an_unanswered_attempt_and_its_bytes_are_payload():
+    template = template_set("netflow9", fields=[*ADDRESSES, (4, 1), (233, 1), (231, 2)])
+    denied, ended = decode([message("netflow9", template, data_set(256, PAIR + b"\6\3\0\0" + PAIR + b"\6\2\0\x09"))])
+    assert (denied["fwd_packets"], denied["bwd_packets"], denied["fwd_tcp_flags"]) == (1, 0, 2)
+    assert (ended["fwd_packets"], ended["fwd_bytes"], ended["counts_payload"]) == (-1, 9, True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from threatsift.errors import InputError
-from threatsift.inputs.indicators.values import CANDIDATES, IPV4, OTHER_KIND, refanged, with_shapes
+from threatsift.inputs.indicators.values import CANDIDATES, IPV4, OTHER_KIND, add_shapes, refang
 from threatsift.records.needs import column_key
 
 col = pl.col
@@ -32,7 +32,7 @@ _LABELS = (
     "malwareprintable", "malware", "listingreason", "threat", "metadesc", "description", "comment", "eventinfo",
     "name", "metasource", "sblid", "tags",
 )  # fmt: skip
-KNOWN_COLUMNS = VALUE_COLUMNS | {*_PORTS, *_TYPES, *_LABELS, "toids"}
+KNOWN_COLUMNS = VALUE_COLUMNS | {*_PORTS, *_TYPES, *_LABELS, "toids", "metawhitelist"}
 _OTHER_TYPES = (
     r"md5|sha-?\d|hash|mail-(?:dst|subject|attachment|body|header|x-|message|mime|thread)|display-name|file_?(?:name|path)|regkey|mutex|user|software|yara|snort|sigma|^target-|^whois"
     r"|^(?:link|text|comment|other|cve|vulnerability|port|as|uri|datetime|attachment|malware-sample|ssdeep|tlsh)$"
@@ -48,7 +48,7 @@ class Header(NamedTuple):
     names: list[str]
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def _split_cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line[:8192]], delimiter=separator, skipinitialspace=True), [])]
 
 
@@ -58,16 +58,20 @@ def _fits(cells: Sequence[str], names: Sequence[str]) -> bool:
 
 
 def find_header(lines: pl.DataFrame, first_rows: Sequence[str]) -> Header | None:
-    """abuse.ch and Zeek put it in a comment. A comment counts only if one of the first rows fits it."""
+    """Find the header. abuse.ch and Zeek put it in a comment, which counts only if one of the first rows fits it."""
     titles = 0
     for number, line in lines.head(_HEAD_LINES).select("line", "text").iter_rows():
         is_comment = line.startswith("#")
         for separator in "\t,;|":
-            cells = _cells(re.sub(r"^#(fields)?\s*", "", line), separator)
+            cells = _split_cells(re.sub(r"^#(fields)?\s*", "", line), separator)
             names = [column_key(cell) for cell in cells]
             if VALUE_COLUMNS.isdisjoint(names) or any(map(_HOLDS_INDICATOR.search, cells)) or len(names) < 2:
                 continue
-            if not is_comment or "#fields" in line or any(_fits(_cells(row, separator), names) for row in first_rows):
+            if (
+                not is_comment
+                or "#fields" in line
+                or any(_fits(_split_cells(row, separator), names) for row in first_rows)
+            ):
                 return Header(number, separator, names)
         titles += not is_comment
         is_entry = not is_comment and _HOLDS_INDICATOR.search(re.split(r"[\s,;]", line[:300])[0])
@@ -76,8 +80,8 @@ def find_header(lines: pl.DataFrame, first_rows: Sequence[str]) -> Header | None
     return None
 
 
-def table_candidates(lines: pl.DataFrame, header: Header) -> pl.DataFrame:
-    """`lines` are those that are no comment."""
+def read_table_candidates(lines: pl.DataFrame, header: Header) -> pl.DataFrame:
+    """Read the rows under a header. `lines` are those that are no comment."""
     rows = lines.filter(col("line") > header.line)
     parts: list[pl.DataFrame] = []
     # Parts keep the copies small. Each ends outside quotation marks, since a cell may run over several lines.
@@ -85,12 +89,12 @@ def table_candidates(lines: pl.DataFrame, header: Header) -> pl.DataFrame:
         is_closed = rows["text"].head(_PART_ROWS).str.count_matches('"', literal=True).cum_sum() % 2 == 0
         ends = is_closed.arg_true()
         count = ends[-1] + 1 if len(ends) and ends[-1] > _PART_ROWS // 2 else rows.height
-        parts.append(_part_candidates(rows.head(count), header))
+        parts.append(_read_part(rows.head(count), header))
         rows = rows.slice(count)
     return pl.concat(parts)
 
 
-def _part_candidates(rows: pl.DataFrame, header: Header) -> pl.DataFrame:
+def _read_part(rows: pl.DataFrame, header: Header) -> pl.DataFrame:
     separator = header.separator
     # ThreatFox has a space after each comma.
     texts = rows["text"].str.replace_all(f'"{separator} "', f'"{separator}"', literal=True)
@@ -111,11 +115,11 @@ def _part_candidates(rows: pl.DataFrame, header: Header) -> pl.DataFrame:
         place = f" in line {unpaired[0]:,}" if len(unpaired) else ""
         raise InputError(f"has a misplaced quotation mark{place}") from None
     # A quoted cell may run over several lines, and the numbers after it are then a little low.
-    return record_candidates(table.with_columns(line=rows["line"].head(table.height)))
+    return pick_candidates(table.with_columns(line=rows["line"].head(table.height)))
 
 
-def record_candidates(records: pl.DataFrame) -> pl.DataFrame:
-    """From text columns that are named as in `KNOWN_COLUMNS`, with `line` and perhaps `left_out`."""
+def pick_candidates(records: pl.DataFrame) -> pl.DataFrame:
+    """Pick the values from text columns that are named as in `KNOWN_COLUMNS`, with `line` and perhaps `left_out`."""
 
     def first(*names: str) -> pl.Expr:
         return pl.coalesce(*(name for name in names if name in records), pl.lit(None, pl.String))
@@ -128,6 +132,9 @@ def record_candidates(records: pl.DataFrame) -> pl.DataFrame:
     is_other &= ~(is_file & first(*_VALUES[0]).str.contains(r"(?:^|\|)[0-9A-Fa-f]{64}$").fill_null(True))
     is_off = first("toids").str.to_lowercase().is_in(["0", "false"])
     reason = pl.when(is_off).then(pl.lit(NOT_FOR_DETECTION)).when(is_other).then(pl.lit(OTHER_KIND))
+    if "metawhitelist" in records:  # Zeek then never matches the value, whichever other rows list it
+        is_allowed = col("metawhitelist").eq_missing("T").any().over(first(*_VALUES[0]))
+        reason = pl.when(is_allowed).then(pl.lit("whitelisted")).otherwise(reason)
     records = records.with_columns(left_out=first("left_out").fill_null(reason))
     parts = [records.drop_nulls(name).with_columns(text=name) for name in _SHA256 if name in records]
     for group in _VALUES:
@@ -139,11 +146,11 @@ def record_candidates(records: pl.DataFrame) -> pl.DataFrame:
         records = records.filter(first(*group).is_null())
     parts.append(records.with_columns(text=pl.lit("")))
     rows = pl.concat(part.select(*CANDIDATES, "kind", "port") for part in parts)
-    return with_shapes(_with_ports(_split(rows.with_columns(text=refanged(rows["text"])))).select(*CANDIDATES))
+    return add_shapes(_add_ports(_split(rows.with_columns(text=refang(rows["text"])))).select(*CANDIDATES))
 
 
 def _split(rows: pl.DataFrame) -> pl.DataFrame:
-    """MISP's composite types, such as `ip-dst|port`, `domain|ip` and `filename|sha256`."""
+    """Split MISP's composite types, such as `ip-dst|port`, `domain|ip` and `filename|sha256`."""
     is_named_file = col("kind") == "filename|sha256"
     rows = rows.with_columns(text=pl.when(is_named_file).then(col("text").str.tail(64)).otherwise("text"))
     is_pair = rows["kind"].str.contains(r"^(?:ip-dst|ip-src|hostname|domain)\|").fill_null(False)
@@ -156,12 +163,15 @@ def _split(rows: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([rows.filter(~is_pair), firsts.drop("second"), seconds.drop("second")])
 
 
-def _with_ports(rows: pl.DataFrame) -> pl.DataFrame:
-    text, port = col("text"), col("port").str.extract(r"^([1-9][0-9]*)(?:\.0)?$")
+def _add_ports(rows: pl.DataFrame) -> pl.DataFrame:
+    text, port = (
+        col("text").str.replace(r"^([0-9.]+)/32$|^([0-9A-Fa-f:]+)/128$", "${1}${2}"),
+        col("port").str.extract(r"^([1-9][0-9]*)(?:\.0)?$"),
+    )
     endpoint = (
         pl.when(text.str.contains(f"^{IPV4}$"))
         .then(text + ":" + port)
         .when(text.str.contains("^[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:]*$"))
         .then("[" + text + "]:" + port)
     )
-    return rows.with_columns(text=endpoint.fill_null(text)) if rows["port"].count() else rows
+    return rows.with_columns(text=endpoint.fill_null(col("text"))) if rows["port"].count() else rows

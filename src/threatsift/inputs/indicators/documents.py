@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from threatsift.errors import InputError
-from threatsift.inputs.indicators.columns import KNOWN_COLUMNS, VALUE_COLUMNS, record_candidates
-from threatsift.inputs.indicators.stix import stix_records
+from threatsift.inputs.indicators.columns import KNOWN_COLUMNS, VALUE_COLUMNS, pick_candidates
+from threatsift.inputs.indicators.stix import read_stix_records
 from threatsift.inputs.indicators.values import OTHER_KIND
 from threatsift.inputs.streams import mend_json_escapes
 from threatsift.records.needs import column_key
@@ -24,8 +24,10 @@ _MISP_TYPES = re.compile(
     r"(ip-src|ip-dst|hostname|domain|url)(\|(port|ip))?|ja3-fingerprint-md5|email(-src|-reply-to)?"
     r"|(filename\|)?sha256"
 )
-# What MISP attaches to an event for context. It is not the event's own claim.
-_CONTEXT = frozenset(("Galaxy", "Tag", "RelatedEvent", "ShadowAttribute", "Org", "Orgc", "EventReport", "Sighting"))
+# Where a MISP event or object lists its own claims. All its other parts, such as the sharing group, are context.
+_CLAIMS = frozenset(("Attribute", "Object"))
+# These are context wherever they stand.
+_CONTEXT = frozenset(("Galaxy", "Tag", "RelatedEvent", "ShadowAttribute", "Org", "Orgc", "SharingGroup", "Sighting"))
 _key = lru_cache(1024)(column_key)
 
 
@@ -33,28 +35,28 @@ def is_json(text: str) -> bool:
     return bool(_START.match(text))
 
 
-def json_candidates(text: str) -> pl.DataFrame:
+def read_json_candidates(text: str) -> pl.DataFrame:
     found = _Found()
     try:
-        for document in _documents(mend_json_escapes(text)):
+        for document in _parse_documents(mend_json_escapes(text)):
             found.add(document, None, is_listed=True)
     except json.JSONDecodeError as error:
         raise InputError(f"is not valid JSON: {error.msg.lower()} in line {error.lineno:,}") from None
     except (RecursionError, ValueError):
         raise InputError("is JSON that is nested too deeply, or has too long a number") from None
     # A bundle's observables may be a victim's as well as an attacker's, so its indicators speak for it.
-    records = [*found.records, *(stix_records(found.indicators) if found.indicators else found.observables)]
+    records = [*found.records, *(read_stix_records(found.indicators) if found.indicators else found.observables)]
     names = {"value", *(name for record in records for name in record)}
-    columns = {name: [_text(record.get(name)) for record in records] for name in names}
-    return record_candidates(pl.DataFrame(columns, dict.fromkeys(names, pl.String)).with_row_index("line", 1))
+    columns = {name: [_convert_to_text(record.get(name)) for record in records] for name in names}
+    return pick_candidates(pl.DataFrame(columns, dict.fromkeys(names, pl.String)).with_row_index("line", 1))
 
 
-def _text(value: object) -> str | None:
+def _convert_to_text(value: object) -> str | None:
     return str(value) if isinstance(value, str | int) else None
 
 
-def _documents(text: str) -> Iterator[Any]:
-    """One, or one a line."""
+def _parse_documents(text: str) -> Iterator[Any]:
+    """Yield the one document in the text, or the one on each line."""
     decoder, at = json.JSONDecoder(), 0
     while (space := _SPACE.match(text, at)) and space.end() < len(text):
         document, at = decoder.raw_decode(text, space.end())
@@ -85,12 +87,13 @@ class _Found:
             if kind in ("ipv4-addr", "ipv6-addr", "domain-name", "url"):
                 self.observables.append({"value": item.get("value")})
         elif "value" in item and ("to_ids" in item or "category" in item) and "type" in item:
-            self.records.append(_misp_attribute(item, kind, event))
+            self.records.append(_read_misp_attribute(item, kind, event))
         elif any(_key(name) in VALUE_COLUMNS and isinstance(value, str) for name, value in item.items()):
             self.records.append({_key(name): value for name, value in item.items() if _key(name) in KNOWN_COLUMNS})
         elif not _is_deleted(item):
+            is_misp = not _CLAIMS.isdisjoint(item) or {"info", "distribution"} <= item.keys()
             for name, value in item.items():
-                if name not in _CONTEXT:
+                if name in _CLAIMS or not (is_misp or name in _CONTEXT):
                     self.add(value, item.get("info", event), _key(name) in VALUE_COLUMNS)
 
 
@@ -98,7 +101,7 @@ def _is_deleted(item: Record) -> bool:
     return item.get("deleted") in (True, "1")
 
 
-def _misp_attribute(item: Record, kind: str, event: str | None) -> Record:
+def _read_misp_attribute(item: Record, kind: str, event: str | None) -> Record:
     own_event = item["Event"].get("info") if isinstance(item.get("Event"), dict) else None
     is_matched = _MISP_TYPES.fullmatch(kind) or item.get("object_relation") in (
         "ja3-fingerprint-md5",

@@ -10,10 +10,10 @@ import polars as pl
 
 from threatsift._util.phrases import counted, quoted
 from threatsift.errors import InputError, UsageError
-from threatsift.inputs.indicators.columns import VALUE_COLUMNS, find_header, table_candidates
-from threatsift.inputs.indicators.documents import is_json, json_candidates
-from threatsift.inputs.indicators.plain import plain_candidates
-from threatsift.inputs.indicators.values import UNREADABLE, entries
+from threatsift.inputs.indicators.columns import VALUE_COLUMNS, find_header, read_table_candidates
+from threatsift.inputs.indicators.documents import is_json, read_json_candidates
+from threatsift.inputs.indicators.plain import read_plain_candidates
+from threatsift.inputs.indicators.values import UNREADABLE, build_entries
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import Stream, as_utf8, drop_inner_marks, open_stream
 from threatsift.records.indicators import Indicators
@@ -42,7 +42,7 @@ class IndicatorLists:
 
     def refresh(self) -> Indicators:
         """Read them again if a file has changed. After a `UsageError`, the earlier ones stay."""
-        stamps = [_stamp(Path(path)) for path in self._paths]
+        stamps = [_read_stamp(Path(path)) for path in self._paths]
         if not self._indicators or None in stamps or stamps != self._stamps:
             tables, notes = zip(*map(read_list, self._paths), strict=True)
             self._indicators, self._stamps = Indicators(pl.concat(tables).rechunk(), tuple(filter(None, notes))), stamps
@@ -54,7 +54,7 @@ def lists_at(paths: tuple[str, ...]) -> IndicatorLists:
     return IndicatorLists(paths)
 
 
-def _stamp(path: Path) -> tuple[int, ...] | None:
+def _read_stamp(path: Path) -> tuple[int, ...] | None:
     with suppress(OSError):
         if path.is_file():
             status = path.stat()
@@ -63,14 +63,16 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
 
 
 def read_list(path: str) -> tuple[pl.DataFrame, str | None]:
-    """Its entries, and a note on what was left out, if anything was."""
+    """Return a list's entries, and a note on what was left out, if anything was."""
     name = Path(path).name.encode(errors="replace").decode()
     try:
-        parts = [(*entries(candidates, name), unit) for candidates, unit in map(_candidates, _texts(path))]
+        parts = [
+            (*build_entries(candidates, name), unit) for candidates, unit in map(_read_candidates, _read_texts(path))
+        ]
         if not parts:
             raise InputError("holds no indicator: it is empty")
         usable, rest = pl.concat(part[0] for part in parts), pl.concat(part[1] for part in parts)
-        account = _account(rest, parts[0][2])
+        account = _describe_left_out(rest, parts[0][2])
         if usable.is_empty():
             raise InputError(f"holds no indicator that can be used: {account or 'it is empty'}")
         if rest.filter(left_out=UNREADABLE).height > max(2 * usable.height, 10):
@@ -83,44 +85,47 @@ def read_list(path: str) -> tuple[pl.DataFrame, str | None]:
     )
 
 
-def _account(rest: pl.DataFrame, unit: str) -> str:
+def _describe_left_out(rest: pl.DataFrame, unit: str) -> str:
     reasons = rest.group_by("left_out", maintain_order=True).agg(pl.len(), pl.col("line", "text").first())
     return ", ".join(
-        f"{count:,} {reason}" + f" (the first is {unit} {line:,}: {quoted(text, 60)})" * (reason == UNREADABLE)
+        f"{count:,} {reason}" + (f" (the first is {unit} {line:,}: {quoted(text, 60)})" if reason == UNREADABLE else "")
         for reason, count, line, text in reasons.iter_rows()
     )
 
 
-def _texts(path: str) -> list[str]:
+def _read_texts(path: str) -> list[str]:
     with open_stream(path) as stream:
         data = stream.read(MAX_BYTES + 1)
         stream.raise_damage()
     if len(data) > MAX_BYTES:
         raise InputError(_TOO_LARGE)
-    return [_text(content) for content in (_members(data) if data.startswith(b"PK\x03\x04") else [data])]
+    return [
+        _convert_to_text(content) for content in (_read_members(data) if data.startswith(b"PK\x03\x04") else [data])
+    ]
 
 
-def _text(content: bytes) -> str:
+def _convert_to_text(content: bytes) -> str:
     text = b"".join(iter(drop_inner_marks(as_utf8(Stream(iter([content])))).read, b"")).decode(errors="replace")
     if "\0" in text:
         raise InputError("is not text; save it as plain text, CSV or JSON")
     return text
 
 
-def _members(data: bytes) -> Iterator[bytes]:
-    """abuse.ch zips its full exports."""
+def _read_members(data: bytes) -> Iterator[bytes]:
+    """Yield the files in a zip, in which abuse.ch packs its full exports."""
     from threatsift.inputs.containers.zips import Zip
 
     with ExitStack() as resources:
         size = 0
         for member in Zip(Stream(iter([data])), Source(""), resources).members():
             if member and member.size and "__MACOSX" not in member.name:
-                if (size := size + member.size) > MAX_BYTES:
+                size += member.size
+                if size > MAX_BYTES:
                     raise InputError(_TOO_LARGE)
                 yield b"".join(member.content())
 
 
-def _pieces(text: str) -> Iterator[str]:
+def _split_into_pieces(text: str) -> Iterator[str]:
     """Yield whole lines, a little at a time: copies of a large text cost more than reading it."""
     start = 0
     while start <= len(text):
@@ -132,19 +137,20 @@ def _pieces(text: str) -> Iterator[str]:
         start = following
 
 
-def _candidates(text: str) -> tuple[pl.DataFrame, str]:
-    """And what their numbers count."""
+def _read_candidates(text: str) -> tuple[pl.DataFrame, str]:
+    """Return the candidates in a text, and what their numbers count."""
     if is_json(text):
-        return json_candidates(text), "record"
+        return read_json_candidates(text), "record"
     if text[:1000].lstrip().lower().startswith(("<!doctype", "<html", "<?xml")):
         raise InputError("is a web page or XML, not a list; was the download refused?")
     texts = pl.concat(
-        pl.Series("text", [piece]).str.split("\n").explode().str.strip_chars(" ") for piece in _pieces(text)
+        pl.Series("text", [piece]).str.split("\n").explode().str.strip_chars(" ") for piece in _split_into_pieces(text)
     )
     # A tab at the start is an empty cell.
     lines = texts.to_frame().with_row_index("line", 1).filter(pl.col("text") != "")
     rows = lines.filter(~pl.col("text").str.contains(_NO_ENTRY))
-    if header := find_header(lines, rows["text"].head(3).to_list()):
-        return table_candidates(rows, header), "line"
+    header = find_header(lines, rows["text"].head(3).to_list())
+    if header:
+        return read_table_candidates(rows, header), "line"
     has_heading = rows.height and column_key(rows["text"][0]) in VALUE_COLUMNS and "." not in rows["text"][0]
-    return plain_candidates(rows.slice(int(has_heading)).with_columns(pl.col("text").str.strip_chars())), "line"
+    return read_plain_candidates(rows.slice(int(has_heading)).with_columns(pl.col("text").str.strip_chars())), "line"

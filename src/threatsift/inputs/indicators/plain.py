@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from threatsift.inputs.indicators.values import IPV4, refanged, with_shapes
+from threatsift.inputs.indicators.values import IPV4, add_shapes, refang
 
 col = pl.col
 # A hosts file sends each name to one of these, and begins with the machine's own names.
@@ -16,14 +16,14 @@ _COMMENT = r"[ \t]+(?:#|;|//).*"
 _WORD = r'"[^"]*"|[A-Za-z]+://[^ \t"]+|[^ \t,;|"]+'
 
 
-def plain_candidates(lines: pl.DataFrame) -> pl.DataFrame:
-    lines = lines.with_columns(text=refanged(lines["text"]), label=pl.lit(None, pl.String))
+def read_plain_candidates(lines: pl.DataFrame) -> pl.DataFrame:
+    lines = lines.with_columns(text=refang(lines["text"]), label=pl.lit(None, pl.String))
     has_words = lines["text"].str.contains(r"[ \t,;]|[^|]\|")
-    parts = with_shapes(lines.filter(~has_words)), _from_words(lines.filter(has_words))
+    parts = add_shapes(lines.filter(~has_words)), _read_words(lines.filter(has_words))
     return pl.concat(parts).with_columns(left_out=pl.lit(None, pl.String))
 
 
-def _from_words(lines: pl.DataFrame) -> pl.DataFrame:
+def _read_words(lines: pl.DataFrame) -> pl.DataFrame:
     """A line gives all its words if all are indicators, and otherwise its first indicator, unless it is a sentence."""
     text = col("text")
     lines = lines.filter(~text.str.contains(_OWN_NAME)).with_columns(
@@ -31,9 +31,9 @@ def _from_words(lines: pl.DataFrame) -> pl.DataFrame:
         label=text.str.extract(_COMMENT, 0).str.strip_chars(" \t#;/"),
     )
     has_words = lines["text"].str.contains(r"[ \t,;|]")
-    single, lines = with_shapes(lines.filter(~has_words)), lines.filter(has_words)
+    single, lines = add_shapes(lines.filter(~has_words)), lines.filter(has_words)
     words = lines.with_columns(text.str.extract_all(_WORD), whole=text).with_columns(count=text.list.len())
-    words = with_shapes(words.explode("text")).with_columns(is_first=col("line").is_first_distinct())
+    words = add_shapes(words.explode("text")).with_columns(is_first=col("line").is_first_distinct())
     fitting = words.filter(col("shape").is_not_null())
     is_whole = ~col("line").is_in(words.filter(col("shape").is_null())["line"].implode())
     is_row = col("is_first") | (col("count") <= 2) | col("whole").str.contains(r'\t|[,;|][^ ]|", "')

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import product
 from typing import Any
 
@@ -23,44 +23,54 @@ _VALUE = re.compile(
 )
 _DESCRIBES = re.compile(r".*_refs?(\[.*\])?\.type|network-traffic:protocols.*")
 _PORT = re.compile(r"network-traffic:(src|dst)_port")
+# A fresh indicator must not wait because its publisher's clock or zone is ahead of ours.
+_CLOCK_SLACK = timedelta(days=1)
+_NETWORK = re.compile(r"[\d.]+/(?!32$)\d+|[\da-f:]+/(?!128$)\d+", re.I)
 _MOST_CHOICES = 100_000
 
 
-def stix_records(indicators: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
-    """Of each indicator's latest version."""
+def read_stix_records(indicators: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Yield the records of each indicator's latest version."""
     now = datetime.now(UTC)
     by_age = sorted(indicators, key=lambda each: str(each.get("modified", "")).rstrip("Z"))
     for each in {str(each.get("id", id(each))): each for each in by_age}.values():
         pattern, label = str(each["pattern"]), each.get("name") or each.get("description")
         try:
-            reason = _why_unused(each, now)
-            found = [{"value": pattern, "left_out": reason}] if reason else list(_records(pattern))
+            reason = _find_unused_reason(each, now)
+            found = [{"value": pattern, "left_out": reason}] if reason else list(_read_pattern(pattern))
         except (ValueError, IndexError, RecursionError):
             found = [{"value": pattern, "left_out": UNREADABLE}]
         yield from ({**record, "name": label} for record in found)
 
 
-def _why_unused(indicator: Mapping[str, Any], now: datetime) -> str | None:
+def _find_unused_reason(indicator: Mapping[str, Any], now: datetime) -> str | None:
     if indicator.get("revoked") is True:
         return "revoked"
-    if until := indicator.get("valid_until"):
-        end = datetime.fromisoformat(str(until))
-        if end.replace(tzinfo=end.tzinfo or UTC) <= now:
-            return "expired"
-    if indicator.get("indicator_types") == ["benign"]:
+    if indicator.get("valid_until") and _parse_time(indicator["valid_until"]) <= now:
+        return "expired"
+    if indicator.get("valid_from") and _parse_time(indicator["valid_from"]) > now + _CLOCK_SLACK:
+        return "not valid yet"
+    # Version 2.0 has the kind of an indicator in its labels.
+    if indicator.get("indicator_types", indicator.get("labels")) == ["benign"]:
         return "marked as benign"
     return None if str(indicator.get("pattern_type", "stix")).strip().lower() == "stix" else OTHER_KIND
 
 
-def _records(pattern: str) -> Iterator[dict[str, Any]]:
-    if simple := _SIMPLE.fullmatch(pattern):
+def _parse_time(text: object) -> datetime:
+    time = datetime.fromisoformat(str(text))
+    return time.replace(tzinfo=time.tzinfo or UTC)
+
+
+def _read_pattern(pattern: str) -> Iterator[dict[str, Any]]:
+    simple = _SIMPLE.fullmatch(pattern)
+    if simple:
         yield {"value": simple[1]}
         return
     tokens = _TOKEN.findall(pattern)[::-1]
     if {"FOLLOWEDBY", "REPEATS", "WITHIN", "START", "EXISTS"}.intersection(tokens):
         yield {"value": pattern, "left_out": TOO_COMPLEX}
         return
-    choices = _any_of(tokens)
+    choices = _parse_choices(tokens)
     if tokens:
         raise ValueError(pattern)
     for choice in choices:
@@ -77,32 +87,40 @@ def _records(pattern: str) -> Iterator[dict[str, Any]]:
         elif subjects > 1 or len(ports) > 1 or len(values + ports) < len(terms) or None in dict(terms).values():
             yield {"value": pattern, "left_out": TOO_COMPLEX}
         else:
-            yield from ({"value": value, "port": ports[0] if ports else None} for _, value in values)
+            port = next(((path, value) for path, value in terms if _PORT.fullmatch(path)), None)
+            yield from (_add_port(path, str(value), port) for path, value in values)
 
 
-def _any_of(tokens: list[str]) -> list[Conjunction]:
-    """Takes an expression off the end of the reversed tokens."""
-    choices = _all_of(tokens)
+def _add_port(path: str, value: str, port: tuple[str, str | None] | None) -> dict[str, Any]:
+    """Narrow a value by a port of its own side. An entry cannot name the other side's, so that one is left aside."""
+    if not port or ("src_" in path) != ("src_" in port[0]):
+        return {"value": value}
+    return {"value": value, "port": port[1], "left_out": TOO_COMPLEX if _NETWORK.fullmatch(value) else None}
+
+
+def _parse_choices(tokens: list[str]) -> list[Conjunction]:
+    """Take an expression off the end of the reversed tokens."""
+    choices = _parse_conjunction(tokens)
     while tokens and tokens[-1] == "OR":
         tokens.pop()
-        choices += _all_of(tokens)
+        choices += _parse_conjunction(tokens)
     return choices
 
 
-def _all_of(tokens: list[str]) -> list[Conjunction]:
-    choices = _term(tokens)
+def _parse_conjunction(tokens: list[str]) -> list[Conjunction]:
+    choices = _parse_term(tokens)
     while tokens and tokens[-1] == "AND":
         tokens.pop()
-        others = _term(tokens)
+        others = _parse_term(tokens)
         if len(choices) * len(others) * (len(choices[0]) + len(others[0])) > _MOST_CHOICES:
             raise ValueError("too many choices")
         choices = [first + second for first, second in product(choices, others)]
     return choices
 
 
-def _term(tokens: list[str]) -> list[Conjunction]:
+def _parse_term(tokens: list[str]) -> list[Conjunction]:
     if (path := tokens.pop()) in ("[", "("):
-        choices = _any_of(tokens)
+        choices = _parse_choices(tokens)
         if tokens.pop() not in ("]", ")"):
             raise ValueError("unbalanced")
         return choices

@@ -46,7 +46,7 @@ _SHAPES = {
 _LONGEST = 8192
 
 
-def refanged(texts: pl.Series) -> pl.Series:
+def refang(texts: pl.Series) -> pl.Series:
     at = texts.str.contains(_IS_DEFANGED).arg_true()
     plain = texts.gather(at)
     for pattern, replacement in _DEFANGINGS.items():
@@ -54,11 +54,12 @@ def refanged(texts: pl.Series) -> pl.Series:
     return texts.clone().scatter(at, plain) if len(at) else texts
 
 
-def with_shapes(candidates: pl.DataFrame) -> pl.DataFrame:
+def add_shapes(candidates: pl.DataFrame) -> pl.DataFrame:
     """Add the text in `lower` case and its `shape`, which is null where it is no indicator."""
     texts = candidates["text"].fill_null("").str.strip_chars(" \t\"'<>`,;\u00a0\u200b")
-    if len(foreign := (texts.str.len_bytes() != texts.str.len_chars()).arg_true()):
-        texts = texts.scatter(foreign, [_with_ascii_host(text) for text in texts.gather(foreign)])
+    foreign = (texts.str.len_bytes() != texts.str.len_chars()).arg_true()
+    if len(foreign):
+        texts = texts.scatter(foreign, [_encode_host(text) for text in texts.gather(foreign)])
     lower, shapes = texts.str.to_lowercase(), np.full(len(texts), len(_SHAPES), np.uint8)
     rest = pl.DataFrame({"lower": lower}).with_row_index().filter(col("lower").str.len_bytes() <= _LONGEST)
     for number, pattern in enumerate(_SHAPES.values()):
@@ -69,7 +70,7 @@ def with_shapes(candidates: pl.DataFrame) -> pl.DataFrame:
     return candidates.with_columns(text=texts, lower=lower, shape=names.gather(shapes))
 
 
-def _with_ascii_host(text: str) -> str:
+def _encode_host(text: str) -> str:
     scheme, mark, rest = text.partition("://") if "://" in text else ("", "", text)
     host, slash, path = rest.partition("/")
     with suppress(ValueError):
@@ -77,14 +78,14 @@ def _with_ascii_host(text: str) -> str:
     return text
 
 
-def entries(candidates: pl.DataFrame, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The entries of the list of this name, and the `line`, `text` and reason (`left_out`) of the rest."""
+def build_entries(candidates: pl.DataFrame, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the entries of the list of this name, and the `line`, `text` and reason (`left_out`) of the rest."""
     shape = col("shape")
     reason = pl.when(shape.is_null()).then(pl.lit(UNREADABLE)).when(shape == "other").then(pl.lit(OTHER_KIND))
     candidates = candidates.with_columns(col("left_out").fill_null(reason))
     rest, parts = [candidates.filter(col("left_out").is_not_null())], [pl.DataFrame(schema=SCHEMA)]
     for rows in candidates.filter(col("left_out").is_null()).partition_by("shape"):
-        rows = _spelled(rows, rows["shape"][0]).with_columns(list=pl.lit(name))
+        rows = _spell_entries(rows, rows["shape"][0]).with_columns(list=pl.lit(name))
         rest.append(rows.filter(col("indicator").is_null()).with_columns(left_out=pl.lit(UNREADABLE)))
         columns = [
             (col(each) if each in rows else pl.lit(None)).cast(kind).alias(each) for each, kind in SCHEMA.items()
@@ -94,14 +95,14 @@ def entries(candidates: pl.DataFrame, name: str) -> tuple[pl.DataFrame, pl.DataF
     return usable, pl.concat(each.select("line", "text", "left_out") for each in rest).sort("line")
 
 
-def _spelled(rows: pl.DataFrame, shape: str) -> pl.DataFrame:
-    """With the columns of an entry. The `indicator` is null where a closer look shows a fault."""
+def _spell_entries(rows: pl.DataFrame, shape: str) -> pl.DataFrame:
+    """Add the columns of an entry. The `indicator` is null where a closer look shows a fault."""
     lower = col("lower")
     if shape == "range":
-        networks = pl.Series([list(_networks(text)) or [""] for text in rows["lower"]])
-        return _addresses(rows.with_columns(lower=networks).explode("lower"), "network")
+        networks = pl.Series([list(_list_networks(text)) or [""] for text in rows["lower"]])
+        return _spell_addresses(rows.with_columns(lower=networks).explode("lower"), "network")
     if shape in ("address", "network", "endpoint"):
-        return _addresses(rows, shape)
+        return _spell_addresses(rows, shape)
     if shape == "url":
         return rows.with_columns(kind=pl.lit("url", KINDS), indicator="text", key=url_key(lower))
     if shape == "decorated domain":
@@ -110,8 +111,8 @@ def _spelled(rows: pl.DataFrame, shape: str) -> pl.DataFrame:
     return rows.with_columns(indicator="key")
 
 
-def _networks(text: str) -> Iterator[str]:
-    """Of `first-last`, or `address/mask`."""
+def _list_networks(text: str) -> Iterator[str]:
+    """List the networks in `first-last` or `address/mask`."""
     with suppress(ValueError):
         if "/" in text:
             yield str(ipaddress.ip_network(text, strict=False))
@@ -120,7 +121,7 @@ def _networks(text: str) -> Iterator[str]:
             yield from map(str, ipaddress.summarize_address_range(first, last))
 
 
-def _addresses(rows: pl.DataFrame, shape: str) -> pl.DataFrame:
+def _spell_addresses(rows: pl.DataFrame, shape: str) -> pl.DataFrame:
     text, number = rows["lower"], pl.repeat(None, rows.height, dtype=pl.Int32, eager=True)
     if shape != "address":
         tail = r"/[0-9]+$" if shape == "network" else r":[0-9]+$"

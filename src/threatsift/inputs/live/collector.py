@@ -185,6 +185,7 @@ def _drain(descriptor: int, is_ipv6: bool, buffer: Array, datagrams: Array, send
         datagram = datagrams[count]
         datagram.high = number_at(sender, 8, 8) if is_ipv6 else 0
         datagram.low = number_at(sender, 16, 8) if is_ipv6 else IPV4_PREFIX | number_at(sender, 4, 4)
+        datagram.port = number_at(sender, 2, 2)
         datagram.at, datagram.end = at, at + size
         at, count = at + size, count + 1
     return count

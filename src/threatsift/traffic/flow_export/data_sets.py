@@ -7,8 +7,8 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, parser, routine
 from threatsift.traffic.flow_export import templates as role
-from threatsift.traffic.flow_export.layouts import ETHERNET_LINK, MAX_RATE, UNSTATED, number_at, read_frame
-from threatsift.traffic.packets.schema import IPV4_PREFIX, LATEST_TIME_US
+from threatsift.traffic.flow_export.layouts import ETHERNET_LINK, MAX_RATE, RAW_LINK, UNSTATED, number_at, read_frame
+from threatsift.traffic.packets.schema import IPV4_PREFIX, LATEST_TIME_US, SYN, TCP
 
 # A data set with all that its records depend on. Its template and its samplers are spans of two shared tables.
 _COLUMNS = (
@@ -20,6 +20,9 @@ _NTP_TO_UNIX_S = 2_208_988_800
 _HOUR_MS, _YEAR_US = 3_600_000, 366 * 86_400_000_000
 # Of packets or bytes in a record; keeps all sums far from overflow.
 _MOST = 1 << 44
+# Added to an interface's number, it gives that interface a place among the samplers.
+INTERFACES = 1 << 48
+_DENIED = 3
 
 
 @parser
@@ -42,7 +45,7 @@ def read_record(data: Array, at: int, end: int, fields: Array, values: Array) ->
             length, at = (number_at(data, at + 1, 2), at + 3) if data[at] == 255 else (int64(data[at]), at + 1)
         if at + length > end:
             return -1, 0
-        if purpose in (role.SRC_V6, role.DST_V6, role.FRAME):
+        if purpose in (role.SRC_V6, role.DST_V6, role.FRAME, role.IP_FRAME):
             values[purpose, 0], values[purpose, 1] = at, length
         elif purpose != role.SKIPPED:
             values[purpose, 0], values[purpose, 1] = number_at(data, at, length), fields[number, 2]
@@ -82,7 +85,7 @@ def _totals(values: Array, held: int) -> int:
 
 @parser
 def stated_rate(values: Array, held: int) -> Any:
-    """The sampling rate in a record, or 0. Devices state it in three ways (RFC 5477)."""
+    """Return the sampling rate in a record, or 0. Devices state it in four ways (RFC 5477)."""
     rate = _count(values, held, role.INTERVAL)
     size, population = _count(values, held, role.SAMPLE_SIZE), _count(values, held, role.POPULATION)
     selected, passed_over = _count(values, held, role.SELECTED), _count(values, held, role.PASSED_OVER)
@@ -90,7 +93,19 @@ def stated_rate(values: Array, held: int) -> Any:
         rate = (population + size // 2) // size
     elif rate <= 0 and selected > 0:
         rate = (selected + passed_over + selected // 2) // selected if passed_over >= 0 else selected
+    elif rate <= 0 and _has(held, role.PROBABILITY):
+        rate = _invert(values[role.PROBABILITY, 0], values[role.PROBABILITY, 1] == role.SHORT_FLOAT)
     return rate if 0 < rate <= MAX_RATE else 0
+
+
+@parser
+def _invert(bits: int, is_short: bool) -> Any:
+    """Turn the bits of a floating-point probability into one packet in so many, or 0 if it is none."""
+    width, bias = (23, 127) if is_short else (52, 1023)
+    exponent = (bits >> width) - bias
+    if not -30 <= exponent <= 0:
+        return 0
+    return int64((1 << -exponent) / (1 + (bits & (1 << width) - 1) / (1 << width)) + 0.5)
 
 
 @parser
@@ -98,10 +113,12 @@ def _rate(values: Array, held: int, data_set: Any, samplers: Array) -> Any:
     rate = stated_rate(values, held)
     if rate:
         return rate
-    if _has(held, role.SAMPLER):
-        for number in range(data_set.samplers_at, data_set.samplers_end):
-            if samplers[number, 0] == values[role.SAMPLER, 0]:
-                return samplers[number, 1]
+    for wanted in (role.SAMPLER, role.IN_INTERFACE, role.OUT_INTERFACE):
+        if _has(held, wanted):
+            key = values[wanted, 0] + (0 if wanted == role.SAMPLER else INTERFACES)
+            for number in range(data_set.samplers_at, data_set.samplers_end):
+                if samplers[number, 0] == key:
+                    return samplers[number, 1]
     return data_set.rate or UNSTATED
 
 
@@ -166,6 +183,12 @@ def _read_flow(data: Array, values: Array, held: int, record: Any) -> bool:
     # Without a field of its own, ICMP's type and code stand for the destination port.
     type_and_code = _value(values, held, role.ICMP_TYPE_AND_CODE, 0) or int64(record.dst_port)
     record.icmp_type = _value(values, held, role.ICMP_TYPE, type_and_code >> 8) & 255
+    record.counts_payload = _has(held, role.BYTES) and values[role.BYTES, 1] == role.PAYLOAD
+    # A firewall counts nothing for what it denied, which was one packet at least, and had no answer.
+    if _value(values, held, role.FIREWALL_EVENT, 0) == _DENIED:
+        record.fwd_packets, record.bwd_packets = max(record.fwd_packets, 1), 0
+        if record.protocol == TCP and record.fwd_tcp_flags <= 0:
+            record.fwd_tcp_flags = SYN
     return True
 
 
@@ -185,10 +208,10 @@ def read_data_sets(
             record = records[count]
             is_ip = _read_flow(data, values, held, record)
             record.totals = _totals(values, held) if is_ip else 0
-            if not is_ip and _has(held, role.FRAME):
-                first, frame_bytes = values[role.FRAME, 0], _value(values, held, role.FRAME_BYTES, 0) & 0xFFFF
-                last = first + values[role.FRAME, 1]
-                is_ip = read_frame(data, ETHERNET_LINK, first, last, frame_bytes, packet[0], record)
+            head, link = (role.FRAME, ETHERNET_LINK) if _has(held, role.FRAME) else (role.IP_FRAME, RAW_LINK)
+            if not is_ip and _has(held, head):
+                first, frame_bytes = values[head, 0], _value(values, held, role.FRAME_BYTES, 0) & 0xFFFF
+                is_ip = read_frame(data, link, first, first + values[head, 1], frame_bytes, packet[0], record)
             if is_ip:
                 _read_times(values, held, data_set, record)
                 record.sampling, record.exporter = _rate(values, held, data_set, samplers), data_set.exporter
@@ -198,13 +221,14 @@ def read_data_sets(
 
 @routine
 def read_options(data: Array, at: int, end: int, fields: Array, values: Array, options: Array) -> int:
-    """Fill `options` with rows of sampler (or -1), rate and time of boot, from the records that state either."""
+    """Fill `options` with a row of sampler or interface (or -1), rate and time of boot for each record of use."""
     count = 0
     while count < len(options):
         at, held = read_record(data, at, end, fields, values)
         if at < 0:
             break
-        options[count, 0] = _value(values, held, role.SAMPLER, UNSTATED)
+        interface = _value(values, held, role.IN_INTERFACE, _value(values, held, role.OUT_INTERFACE, UNSTATED))
+        options[count, 0] = _value(values, held, role.SAMPLER, interface + INTERFACES if interface > 0 else UNSTATED)
         options[count, 1], options[count, 2] = stated_rate(values, held), _count(values, held, role.BOOT_MS)
         count += options[count, 1] > 0 or options[count, 2] > 0
     return count

@@ -10,7 +10,7 @@ from threatsift.traffic.packets.decoding import decode_outermost
 from threatsift.traffic.packets.schema import ICMP, ICMPV6, TCP
 
 # Who sent a datagram and when it came, and where its payload lies in a buffer.
-DATAGRAM = np.dtype([("time_us", "i8"), ("high", "u8"), ("low", "u8"), ("at", "i8"), ("end", "i8")])
+DATAGRAM = np.dtype([("time_us", "i8"), ("high", "u8"), ("low", "u8"), ("at", "i8"), ("end", "i8"), ("port", "i8")])
 
 # One flow record, as it was exported. What it does not state is `UNSTATED`.
 UNSTATED = -1
@@ -37,6 +37,7 @@ RECORD = np.dtype(
         ("icmp_type", "i2"),
         ("protocol", "u1"),
         ("totals", "u1"),  # a bit for each of `COUNTS` that runs from the flow's start
+        ("counts_payload", "?"),  # whether the bytes are those of the payload, without any header
     ],
     align=True,
 )
@@ -48,7 +49,7 @@ LEAST_RECORD_BYTES = 8
 
 @parser
 def number_at(data: Array, at: int, length: int) -> Any:
-    """A big-endian number of up to eight bytes."""
+    """Read a big-endian number of up to eight bytes."""
     value = int64(0)
     for position in range(at, at + length):
         value = value << 8 | int64(data[position])
@@ -62,7 +63,7 @@ def read_frame(data: Array, link_type: int, at: int, end: int, frame_bytes: int,
         return False
     record.src_high, record.src_low, record.src_port = packet.src_high, packet.src_low, packet.src_port
     record.dst_high, record.dst_low, record.dst_port = packet.dst_high, packet.dst_low, packet.dst_port
-    record.protocol, record.fwd_packets = packet.protocol, 1
+    record.protocol, record.fwd_packets, record.counts_payload = packet.protocol, 1, False
     record.fwd_bytes = frame_bytes or int64(packet.ip_bytes)
     record.link_bytes = max(0, record.fwd_bytes - int64(packet.ip_bytes))
     record.fwd_tcp_flags = int64(packet.flags) if packet.protocol == TCP else UNSTATED

@@ -20,7 +20,7 @@ _READ, _NOT_IP, _MALFORMED = range(3)
 
 @parser
 def _read_fields(data: Array, at: int, address_bytes: int, record: Any) -> None:
-    """From an agent that decodes the packet itself."""
+    """Read the sample of an agent that decodes the packet itself."""
     src, dst, ports = at + 8, at + 8 + address_bytes, at + 8 + 2 * address_bytes
     if address_bytes == 4:
         record.src_high, record.src_low = 0, IPV4_PREFIX | number_at(data, src, 4)
@@ -78,7 +78,7 @@ def read_samples(data: Array, datagrams: Array, packet: Array, records: Array) -
                     malformed += 1
                     break
                 record.start_us, record.duration_us, record.exporter = datagram.time_us, 0, datagram.exporter
-                record.totals = 0
+                record.totals, record.counts_payload = 0, False
                 count, not_ip = count + (outcome == _READ), not_ip + (outcome == _NOT_IP)
             at = end
     return count, not_ip, malformed

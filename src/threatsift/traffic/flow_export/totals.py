@@ -20,14 +20,16 @@ class RunningTotals:
         # By exporter and flow, the start, the end and the counts of its latest record.
         self._latest: OrderedDict[tuple[object, ...], tuple[int, int, tuple[int, ...]]] = OrderedDict()
 
-    def increments(self, records: Array, exporters: Sequence[tuple[int, int]]) -> Array:
-        """The records, changed in place to begin where the last of their flow ended, less those that add nothing."""
-        if not len(positions := np.flatnonzero(records["totals"])):
+    def convert_to_increments(self, records: Array, exporters: Sequence[tuple[int, int]]) -> Array:
+        """Change records in place to begin where the last of their flow ended, and drop those that add nothing."""
+        positions = np.flatnonzero(records["totals"])
+        if not len(positions):
             return records
         own, unchanged = records[positions], []
         columns = (own[names].tolist() for names in (_FLOW, list(COUNTS), ["exporter", "start_us", "duration_us"]))
         for at, flow, counts, (exporter, start_us, duration_us) in zip(positions, *columns, strict=True):
-            earlier = self._latest.pop(key := (exporters[exporter], flow), None)
+            key = (exporters[exporter], flow)
+            earlier = self._latest.pop(key, None)
             self._latest[key] = start_us, start_us + duration_us, counts
             if len(self._latest) > MAX_FLOWS:
                 self._latest.popitem(last=False)
