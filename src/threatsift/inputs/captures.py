@@ -88,10 +88,15 @@ class Capture(Reader):
             for link_type, skipped in zip(*np.unique(links, return_counts=True), strict=True):
                 reason = f"unsupported link type {link_type}"
                 self._counts.skip(reason, int(skipped), f"{reason}: its packets were not judged")
-        packets, captured = packets[:count], captured[:count]
+        yield from self._make_batches(chunk, frames, packets[:count], captured[:count], has_payloads, needs)
+
+    def _make_batches(
+        self, chunk: Array, frames: Array, packets: Array, captured: Array, has_payloads: bool, needs: Needs
+    ) -> Iterator[Batch]:
+        """Yield the decoded packets and their events. A capture of flow export yields its flows instead."""
         if has_payloads and not self._is_live and holds_export(chunk, packets, captured):
             self._counts.notes[_EXPORT_NOTE] = None
-        if has_payloads or (count and self._events):
+        if has_payloads or (len(packets) and self._events):
             yield from self._read_payloads(chunk, packets, captured, needs)
         if has_payloads:
             yield from self._read_windows_payloads(chunk, frames, packets, captured, needs)

@@ -44,8 +44,8 @@ class ExportCapture(Capture):
         if self._frame_counts.records and not self._flow_counts.records:
             raise InputError("holds flow export, but only templates, options or counters, and no flows")
 
-    def _batches(
-        self, chunk: Array, packets: Array, captured: Array, has_payloads: bool, needs: Needs
+    def _make_batches(
+        self, chunk: Array, frames: Array, packets: Array, captured: Array, has_payloads: bool, needs: Needs
     ) -> Iterator[Batch]:
         is_export = (packets["protocol"] == UDP) & starts_like_export(chunk, packets["payload_at"], captured)
         is_whole = is_export & (packets["fragment"] == WHOLE) & (captured == packets["payload_bytes"])
@@ -58,5 +58,6 @@ class ExportCapture(Capture):
             datagrams[name] = packets[source]
         datagrams["port"] = packets["src_port"]
         datagrams["end"] = datagrams["at"] + packets["payload_bytes"]
-        if batch := self._flows.update(chunk.tobytes(), datagrams, self.counts_frames):
+        batch = self._flows.update(chunk.tobytes(), datagrams, self.counts_frames)
+        if batch:
             yield batch

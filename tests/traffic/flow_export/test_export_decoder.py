@@ -211,7 +211,7 @@ def test_a_probability_is_a_rate(code, probability, rate):
 
 
 def test_a_sampled_head_may_begin_with_the_ip_header():
-    head = frames.ipv4(frames.tcp(2, b"", 50_000, 443))
+    head = frames.ipv4(frames.tcp(2, b"", 50_000, 443), 6)
     (record,) = decode([message("ipfix", template_set("ipfix", fields=[(313, len(head))]), data_set(256, head))])
     assert (record["dst_port"], record["fwd_tcp_flags"], record["fwd_bytes"]) == (443, 2, len(head))
 

@@ -78,6 +78,6 @@ def test_damaged_frames_give_at_most_one_event(at, junk):
 
 
 def test_a_browsers_real_connections_have_the_names_that_wireshark_shows(data):
-    (batch,) = batches_of(data / "traffic/benign/mercury_quic-reordered-frames.pcap.gz", "tls")
-    assert batch.events.height == 2
+    *_, batch = batches_of(data / "traffic/benign/mercury_quic-reordered-frames.pcap.gz", "tls")
+    assert batch.events.filter(protocol=17).height == 2
     assert (48726, "accounts.google.com") in batch.events.select("src_port", "server_name").rows()

@@ -115,7 +115,7 @@ class QuicHellos:
         messages["length"] = [len(record) for record in records]
         messages["at"] = messages["length"].cumsum() - messages["length"]
         messages["protocol"], messages["kind"] = UDP, CLIENT_HELLO
-        for events in tls.events(np.frombuffer(bytearray().join(records), np.uint8), messages):
+        for events in tls.read_events(np.frombuffer(bytearray().join(records), np.uint8), messages):
             # JA4's first letter names the transport.
             yield events.drop_nulls("server_name").with_columns(ja4="q" + pl.col("ja4").str.slice(1))
 
