@@ -13,7 +13,7 @@ from threatsift.records.settings import Settings
 def hunt(
     state: Annotated[str | None, Option(metavar="DIR", help="The folder of earlier scans or of a watch.")] = None,
     host: Annotated[
-        list[str] | None, Option(metavar="ADDRESS", help="What did this host or network do? Repeatable.")
+        list[str] | None, Option(metavar="ADDRESS|NAME", help="What did this host or network do? Repeatable.")
     ] = None,
     peer: Annotated[
         list[str] | None,
@@ -37,6 +37,7 @@ def hunt(
 ) -> None:
     """Search the remembered traffic for a host, a peer or a list of indicators."""
     from threatsift.output.contact_lists import write_contacts
+    from threatsift.output.ranking import RankingWriter
     from threatsift.output.writers import create_writer
 
     console.refuse_cases(cases, format)
@@ -52,6 +53,8 @@ def hunt(
         if intel:
             records = list(hunting.find_listed())
             writer = create_writer(format, stream, settings, console.complain)
+            if isinstance(writer, RankingWriter):
+                writer.summary.scope = hunting.scope
             status = console.write_records(records, writer)
             writer.close()
         else:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 Moment = str | date | None
-_HISTORY = Offer("history", ("flows", "dns", "http", "tls"))
+_HISTORY = Offer("history", ("flows", "dns", "http", "tls", "downloads", "leases"))
 _PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 47: "gre", 58: "icmpv6", 132: "sctp"}
 
 
@@ -54,8 +54,8 @@ def hunt(
 ) -> Iterator[Contact | Finding | Case]:
     """Yield the remembered contacts that match, the earliest first, or with `intel` the findings on listed ones.
 
-    `host` is an address or a network, and `peer` may also be a name, which includes the names below it. Both take a
-    list too. `since` and `until` are dates, times or spans such as "7d". The other keywords are the command's
+    `host` and `peer` are addresses, networks or names, or lists of them. A peer's name includes the names below
+    it. `since` and `until` are dates, times or spans such as "7d". The other keywords are the command's
     options. What the history could not keep is said to the logger `threatsift`.
     """
     settings = Settings(intel=intel or (), allow=os.fspath(allow) if allow else None, **options)  # type: ignore[arg-type]
@@ -87,12 +87,14 @@ class Hunt:
         self._folder, self._settings = Path(state), settings
         if not (self._folder / FILE_NAME).is_file():
             raise UsageError(self._describe_emptiness())
-        self._search = Search.parse(
-            [hosts] if isinstance(hosts, str) else hosts,
-            [peers] if isinstance(peers, str) else peers,
-            _parse_moment(since, "--since", settings.timezone),
-            _parse_moment(until, "--until", settings.timezone),
-        )
+        with read_history(self._folder) as catalog:
+            self._search = Search.parse(
+                catalog,
+                [hosts] if isinstance(hosts, str) else hosts,
+                [peers] if isinstance(peers, str) else peers,
+                _parse_moment(since, "--since", settings.timezone),
+                _parse_moment(until, "--until", settings.timezone),
+            )
         # The days that were searched, in words, and what those do not hold in full.
         self.scope = ""
         self.notes: list[str] = []

@@ -11,17 +11,19 @@ import polars as pl
 from threatsift.memory.history.catalog import Catalog
 from threatsift.memory.history.layout import PEER
 from threatsift.memory.history.parts import explain_damage, scan_parts
-from threatsift.memory.search import RECORD_TABLES, Search, group_days
+from threatsift.memory.machines import read_machines
+from threatsift.memory.search import Search, group_days
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.indicators import Indicators
 from threatsift.records.needs import EventKind
+from threatsift.tables.table import DAY_US
 from threatsift.traffic import events
 from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.flows import schema as flows
 from threatsift.traffic.packets.schema import SYN, TCP
 
 col, lit, when = pl.col, pl.lit, pl.when
-_EVENT_KINDS: dict[str, EventKind] = {"lookups": "dns", "requests": "http", "tls": "tls"}
+_EVENT_KINDS: dict[str, EventKind] = {"lookups": "dns", "requests": "http", "tls": "tls", "downloads": "downloads"}
 _SEEN_AT_ONCE = 2_000_000
 _CLIENT_PORT = 65_535
 
@@ -29,20 +31,27 @@ _CLIENT_PORT = 65_535
 def replay_candidates(catalog: Catalog, search: Search, indicators: Indicators) -> Iterator[FlowBatch | EventBatch]:
     """Yield batches that hold at least every row of the search that meets an indicator."""
     sites = indicators.entries.filter(kind="url")["key"].str.extract(r"^\[?([^/]*?)\]?(?::\d+)?/").unique()
+    hosts: set[int] = set()
     with explain_damage(catalog):
         for days in group_days(search.find_parts(catalog, "seen"), _SEEN_AT_ONCE):
             parts = [part for part in search.find_parts(catalog, "seen") if part.day in days]
             found = _find_listed(scan_parts(catalog, "seen", parts), indicators, sites)
-            for table in RECORD_TABLES:
+            for table in ("contacts", *_EVENT_KINDS):
                 days_with_match, is_candidate = _choose_rows(table, found)
                 parts = [part for part in search.find_parts(catalog, table) if part.day in days_with_match]
                 rows = scan_parts(catalog, table, parts, is_candidate, search.match_hosts_and_peers())
-                yield from _make_batches(table, rows.filter(search.match_times(), ~col("is_overflow")).collect())
+                candidates = rows.filter(search.match_times(), ~col("is_overflow")).collect()
+                hosts.update(candidates["host_low"].unique())
+                yield from _make_batches(table, candidates)
+        if hosts:
+            yield _make_leases(
+                read_machines(catalog, col("host_low").is_in(pl.Series(list(hosts), dtype=pl.UInt64).implode()))
+            )
 
 
 def _find_listed(seen: pl.LazyFrame, indicators: Indicators, sites: pl.Series) -> dict[str, pl.DataFrame]:
     """Return, by the column in which they are to be found, the listed values and their days."""
-    seen = seen.filter(col("kind") != "site").with_columns(day=col("first_us") // 86_400_000_000)
+    seen = seen.filter(col("kind") != "site").with_columns(day=col("first_us") // DAY_US)
     values = seen.group_by("kind", "name", *PEER).agg(col("day").unique()).collect()
     addresses, texts = values.filter(col("name").is_null()), values.drop_nulls("name")
     site_addresses = parse_addresses(sites.filter(sites.str.contains(r"^[\d.]+$|:")))[1]
@@ -59,7 +68,7 @@ def _find_listed(seen: pl.LazyFrame, indicators: Indicators, sites: pl.Series) -
         "address": addresses.filter(is_listed),
         "name": names.filter(_are_listed_texts(names["name"], indicators) | names["name"].is_in(sites.implode())),
         "answers": answers.filter(_are_listed_texts(answers["word"].str.strip_suffix("."), indicators)),
-        "fingerprint": prints[pl.concat([indicators.texts(keys, kind)["at"] for kind in ("ja3", "ja4")])],
+        "fingerprint": prints[pl.concat([indicators.texts(keys, kind)["at"] for kind in ("ja3", "ja4", "sha256")])],
     }
 
 
@@ -87,8 +96,9 @@ def _choose_rows(table: str, found: Mapping[str, pl.DataFrame]) -> tuple[set[int
         "peer_low": found["address"].filter(col("kind") != "host"),
         "host_low": found["address"].filter(kind="host"),
     }
-    if table != "contacts":
-        columns["name"] = found["name"]
+    columns["name"] = found["name"]
+    if table == "downloads":
+        columns = {"sha256": found["fingerprint"]}
     if table == "lookups":
         columns["answers"] = found["answers"]
     if table == "tls":
@@ -111,7 +121,7 @@ def _make_batches(table: str, rows: pl.DataFrame) -> Iterator[FlowBatch | EventB
     }
     rows = rows.with_columns(**ends, src_port=lit(_CLIENT_PORT), dst_port="port", time_us="first_us")
     if table == "contacts":
-        rows, layout = _describe_flows(rows), dict(flows.SCHEMA)
+        rows, layout = _describe_flows(rows), flows.SCHEMA | {"name": pl.String}
     else:
         rows, layout = _describe_events(rows, table), dict(events.SCHEMAS[_EVENT_KINDS[table]])  # type: ignore[arg-type]
     layout |= {"src_is_local": pl.Boolean, "dst_is_local": pl.Boolean, "last_us": pl.Int64, "source": pl.String}
@@ -123,6 +133,12 @@ def _make_batches(table: str, rows: pl.DataFrame) -> Iterator[FlowBatch | EventB
             if table == "contacts"
             else EventBatch(_EVENT_KINDS[table], own, source=source)
         )
+
+
+def _make_leases(machines: pl.DataFrame) -> EventBatch:
+    """Return the events by which the driver names the hosts of findings."""
+    leases = machines.select(time_us="first_us", src_high="host_high", src_low="host_low", host_name="machine")
+    return EventBatch("leases", events.in_schema("leases", leases))
 
 
 def _describe_flows(rows: pl.DataFrame) -> pl.DataFrame:

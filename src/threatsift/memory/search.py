@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_network
+from itertools import chain
 from typing import Self
 
 import polars as pl
@@ -15,10 +16,12 @@ from threatsift.memory.history.catalog import Catalog, Part
 from threatsift.memory.history.layout import HOST, LAYOUTS, PEER
 from threatsift.memory.history.parts import explain_damage, scan_parts
 from threatsift.memory.history.summaries import MOST_HOSTS
+from threatsift.memory.machines import find_addresses, name_stand_ins
 from threatsift.names.defanging import refang
 from threatsift.names.web_urls import parse_url
 from threatsift.tables.table import DAY_US
 from threatsift.traffic.addresses import format_addresses, within
+from threatsift.traffic.stand_ins import SERVER_HIGH
 
 col, lit = pl.col, pl.lit
 RECORD_TABLES = ("contacts", "lookups", "requests", "tls")
@@ -45,20 +48,24 @@ class Search:
     @classmethod
     def parse(
         cls,
+        catalog: Catalog,
         hosts: Iterable[str] = (),
         peers: Iterable[str] = (),
         since_us: int | None = None,
         until_us: int | None = None,
     ) -> Self:
-        """Read hosts and peers as people paste them: defanged, in capitals, with a port, or as a URL."""
+        """Read hosts and peers as people paste them: defanged, in capitals, with a port, or as a URL.
+
+        A host may also be given by the name of its machine, which is looked up in the catalog's history.
+        """
         own = [_parse_subject(text, "--host") for text in _split_lists(hosts)]
-        if names := [value for value, is_network in own if not is_network]:
-            raise UsageError(f"--host takes an address or a network, and {quoted(names[0])} is a name; try --peer")
+        with explain_damage(catalog):
+            networks = [[value] if is_network else find_addresses(catalog, value) for value, is_network in own]
         others = [_parse_subject(text, "--peer") for text in _split_lists(peers)]
         if since_us is not None and until_us is not None and since_us >= until_us:
             raise UsageError("--since must be earlier than --until")
         return cls(
-            tuple(value for value, _ in own),
+            tuple(chain.from_iterable(networks)),
             tuple(value for value, is_network in others if is_network),
             tuple(value for value, is_network in others if not is_network),
             since_us,
@@ -79,7 +86,8 @@ class Search:
                 tables = {table: self._scan(catalog, table, days, names, hosts) for table in RECORD_TABLES}
                 found = _join_tables(dict(zip(tables, pl.collect_all(map(_add_up_days, tables.values())), strict=True)))
                 totals = _add_up(pl.concat([totals, found]) if totals.height else found)
-        return _spell_addresses(totals).sort("first_us", "host", "peer", "port", "name")
+            totals = _spell_addresses(totals, name_stand_ins(catalog))
+        return totals.sort("first_us", "host", "peer", "port", "name")
 
     def read_rows(self, catalog: Catalog, table: str) -> pl.DataFrame:
         """Return the matching hourly rows of one of the `RECORD_TABLES`, in its layout."""
@@ -226,10 +234,12 @@ def _add_up(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.group_by(_KEYS).agg(col(_COUNTS).sum(), *_TIMES, days)
 
 
-def _spell_addresses(rows: pl.DataFrame) -> pl.DataFrame:
+def _spell_addresses(rows: pl.DataFrame, machines: dict[str, str]) -> pl.DataFrame:
+    """Write the addresses as text. One that only stands in for a name gives way to that name."""
     for side, halves in {"host": HOST, "peer": PEER}.items():
         high, low = (rows[name].fill_null(0) for name in halves)
-        rows = rows.with_columns(pl.when((high != 0) | (low != 0)).then(format_addresses(high, low)).alias(side))
+        is_known = ((high != 0) | (low != 0)) & (high != SERVER_HIGH)
+        rows = rows.with_columns(pl.when(is_known).then(format_addresses(high, low).replace(machines)).alias(side))
     has_size = col("sized") > 0
     return rows.with_columns(
         pl.when(has_size).then(col("bytes_sent", "bytes_received")),

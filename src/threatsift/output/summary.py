@@ -17,6 +17,8 @@ class Summary:
         self._records = 0
         # What to say instead, where no input was read.
         self.headline = ""
+        # What was searched, if that was the history and not inputs.
+        self.scope = ""
         # By branch, the fixes that it lacks.
         self.missing: Counter[str] = Counter()
 
@@ -34,7 +36,7 @@ class Summary:
         read = self._statuses["ok"] + self._statuses["partial"]
         if not read:
             return self.headline or "Nothing could be read, so nothing was judged."
-        text = f"{counted(alerts, 'alert') if alerts else 'No alerts'} in {counted(read, 'input')}"
+        text = f"{counted(alerts, 'alert') if alerts else 'No alerts'} in {self.scope or counted(read, 'input')}"
         skipped = ", ".join(f"{count:,} {reason}" for reason, count in self._skipped.most_common())
         text += f" ({counted(self._records, 'record')}{f'; skipped: {skipped}' if skipped else ''})."
         for branch, count in self.missing.items():

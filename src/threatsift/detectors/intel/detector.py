@@ -65,7 +65,10 @@ class SensorDetector(TableDetector[FlowBatch | EventBatch]):
 
     def _record(self, name: str, rows: pl.DataFrame) -> None:
         if rows.height:
-            self.evidence.add(name, rows)
+            if "count" in rows:  # it comes from the history, and has been added up there
+                self.evidence.merge({name: rows.rename({"time_us": "first_us"})})
+            else:
+                self.evidence.add(name, rows)
             earliest_us = int(rows["time_us"].to_numpy().min())
             self._news_us = earliest_us if self._news_us is None else min(earliest_us, self._news_us)
 
@@ -98,7 +101,7 @@ class ListDetector(SensorDetector):
     def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
         for contacts in find_contacts(batch, self.context.indicators()):
             self._record("listed", contacts.with_columns(score=listed.SCORE))
-        if isinstance(batch, FlowBatch) and "domain" in self.context.indicators().kinds:
+        if isinstance(batch, FlowBatch) and "domain" in self.context.indicators().kinds and "count" not in batch.flows:
             self.evidence.add("transfers", volumes.extract_connections(batch.flows))
             if batch.flows["src_low"].is_in(self._named_hosts.implode()).any():
                 self._has_new_volumes = True

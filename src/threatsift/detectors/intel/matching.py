@@ -164,6 +164,8 @@ def _make_contacts(rows: pl.DataFrame, how: pl.Expr, host_is_src: pl.Expr) -> pl
         "list",
         "uid",
         "source",
+        # A row from the history stands for an hour's records.
+        *(("count", "last_us") if "count" in rows else ()),
         col("label", "seen").str.head(_LONGEST_TEXT),
         col("kind").cast(pl.String),
         how=how,

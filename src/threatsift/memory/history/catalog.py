@@ -19,7 +19,7 @@ from threatsift.memory.store.database import MOVE_AWAY, make_private_folder
 
 FILE_NAME = "history.json"
 DEFAULT_KEEP_DAYS = 90
-TABLE_NAMES = ("contacts", "lookups", "requests", "tls", "loads", "seen")
+TABLE_NAMES = ("contacts", "lookups", "requests", "tls", "downloads", "machines", "loads", "seen")
 _VERSION = 1
 _WRITERS_LOCK, _READERS_LOCK = "history.write.lock", "history.read.lock"
 # A day with this much less than the usual is taken for a few wrong times, and does not make the others expire.

@@ -9,23 +9,37 @@ from threatsift._util.arrays import Array
 from threatsift.memory.history.record_ids import hash_records
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.needs import Kind
-from threatsift.traffic.events import NO_SUCH_NAME
+from threatsift.traffic.events import CONNECTION, NO_SUCH_NAME
 from threatsift.traffic.packets.schema import RST, SYN
 from threatsift.traffic.records import or_zero
 
 col = pl.col
-TABLE_OF_KIND: dict[Kind, str] = {"flows": "contacts", "dns": "lookups", "http": "requests", "tls": "tls"}
+TABLE_OF_KIND: dict[Kind, str] = {
+    "flows": "contacts",
+    "dns": "lookups",
+    "http": "requests",
+    "tls": "tls",
+    "downloads": "downloads",
+    "leases": "machines",
+}
 _LONGEST_TEXT = 1000
 
 
 def extract_records(batch: FlowBatch | EventBatch) -> pl.DataFrame:
     """Return a row for each record, with its table's columns, `time_us`, a `hash` and the number of its `source`.
 
-    Connections have no name yet. In its place they have the `client_port`, by which it is found.
+    Few connections have a name yet, so they also have the `client_port`, by which it is found.
     """
     if isinstance(batch, FlowBatch):
         return _extract_connections(batch.flows)
-    return {"dns": _extract_lookups, "http": _extract_requests, "tls": _extract_hellos}[batch.kind](batch.events)
+    extractors = {
+        "dns": _extract_lookups,
+        "http": _extract_requests,
+        "tls": _extract_hellos,
+        "downloads": _extract_downloads,
+        "leases": _extract_machines,
+    }
+    return extractors[batch.kind](batch.events)
 
 
 def _extract_connections(flows: pl.DataFrame) -> pl.DataFrame:
@@ -46,6 +60,7 @@ def _extract_connections(flows: pl.DataFrame) -> pl.DataFrame:
         "time_us": times_us,
         "hash": _hash_sockets(times_us, ends),
         "source": _get_sources(flows),
+        "name": flows["name"] if "name" in flows else _make_nulls(flows),
     }
     return pl.DataFrame(ends | sizes | outcomes)
 
@@ -70,6 +85,17 @@ def _extract_requests(events: pl.DataFrame) -> pl.DataFrame:
 def _extract_hellos(events: pl.DataFrame) -> pl.DataFrame:
     events = events.filter(pl.any_horizontal(col("server_name", "ja3", "ja4").is_not_null()))
     return _extract_events(events, {"name": events["server_name"], **events["ja3", "ja4"].to_dict()})
+
+
+def _extract_downloads(events: pl.DataFrame) -> pl.DataFrame:
+    events = events.drop_nulls("sha256")
+    return _extract_events(events, {"name": _make_nulls(events), **events["url", "sha256"].to_dict()}, events["sha256"])
+
+
+def _extract_machines(events: pl.DataFrame) -> pl.DataFrame:
+    missing = {name: pl.lit(None, dtype) for name, dtype in CONNECTION.items() if name not in events}
+    events = events.drop_nulls("host_name").with_columns(**missing, dst_is_local=False)
+    return _extract_events(events, {"name": _make_nulls(events), "machine": events["host_name"]}, events["host_name"])
 
 
 def _extract_events(
@@ -113,6 +139,10 @@ def _hash_sockets(times_us: Array, ends: Mapping[str, Array], text: pl.Series | 
     smaller = np.minimum(ends["host_low"], ends["peer_low"])
     ports = (ends["port"].astype(np.int64) + ends["client_port"]) << 8 | ends["protocol"]
     return hash_records([times_us, *addresses, smaller, ports, *more], text)
+
+
+def _make_nulls(rows: pl.DataFrame) -> pl.Series:
+    return pl.Series(dtype=pl.String).clear(rows.height)
 
 
 def _shorten(texts: pl.Series) -> pl.Series:

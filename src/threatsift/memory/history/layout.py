@@ -76,6 +76,10 @@ LAYOUTS = {
     "lookups": Layout({**ENDS, "answers": pl.String, "is_unknown_name": pl.Boolean}),
     "requests": Layout({**ENDS, "method": pl.String, "uri": pl.String, "user_agent": pl.String, "status": pl.UInt16}),
     "tls": Layout({**ENDS, "ja3": pl.String, "ja4": pl.String}),
+    # The programs and archives whose hash is known.
+    "downloads": Layout({**ENDS, "url": pl.String, "sha256": pl.String}),
+    # What each host was called. Its rows have no peer.
+    "machines": Layout({**ENDS, "machine": pl.String}),
     # All the connections of one address, in whichever role.
     "loads": Layout(
         {"host_high": pl.UInt64, "host_low": pl.UInt64},

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import polars as pl
-
 from threatsift.memory.history.extracting import TABLE_OF_KIND, extract_records
 from threatsift.memory.history.naming import Namer
 from threatsift.memory.history.writer import HistoryWriter
@@ -35,8 +33,9 @@ class Recorder:
         records = extract_records(batch)
         if isinstance(batch, FlowBatch):
             may_have_name = ~records["is_inbound"].to_numpy() & (records["port"].to_numpy() != _DNS_PORT)
-            self._waiting.add("connections", filtered(records, may_have_name))
-            records = filtered(records, ~may_have_name).with_columns(name=pl.lit(None, pl.String))
+            lacks_name = may_have_name & records["name"].is_null().to_numpy()
+            self._waiting.add("connections", filtered(records, lacks_name))
+            records = filtered(records, ~lacks_name)
         self._writer.add(TABLE_OF_KIND[batch.kind], records, sources)
 
     def flush(self, names: TableSet, sources: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ Each row of `seen` has one of these kinds:
 | `visitor` | an outside address that turned to a host |
 | `name` | a name that a host looked up or called a server by |
 | `site` | the registered domain of such a name |
-| `answer`, `fingerprint` | a DNS answer, a JA3 or a JA4, in `name` and without hosts, for a hunt for indicators |
+| `answer`, `fingerprint` | a DNS answer, a JA3, a JA4 or a file's hash, without its hosts |
 """
 
 from collections.abc import Mapping
@@ -25,7 +25,12 @@ from threatsift.tables.grouping import Combination, combined, latest_of_each
 col, lit = pl.col, pl.lit
 # A peer's hosts are counted up to this many. More would say nothing new about how rare it is.
 MOST_HOSTS = 20
-_LISTED_TEXTS = (("lookups", "answers", "answer"), ("tls", "ja3", "fingerprint"), ("tls", "ja4", "fingerprint"))
+_LISTED_TEXTS = (
+    ("lookups", "answers", "answer"),
+    ("tls", "ja3", "fingerprint"),
+    ("tls", "ja4", "fingerprint"),
+    ("downloads", "sha256", "fingerprint"),
+)
 _TIMES: dict[str, Combination] = {"first_us": "min", "last_us": "max"}
 
 

@@ -36,7 +36,7 @@ RECORDS_AT_ONCE = 1_000_000
 # A day's parts of one table are merged when there are more than this many, unless that would make one too large.
 _MOST_PARTS, _MOST_MERGED_ROWS = 4, 2_000_000
 _FORGOTTEN = "of the records were not remembered, because"
-_NOUNS = {"contacts": "connections", "lookups": "lookups", "requests": "requests", "tls": "handshakes"}
+_NOUNS = {"contacts": "connections", "tls": "handshakes"}
 _MOST_INPUTS, _MOST_DAYS_AHEAD = 1000, 366
 
 
@@ -148,6 +148,7 @@ class _Change:
             if rows.height:
                 added[table] = rows
                 self._merge_small_parts(table, day)
+        added.pop("machines", None)
         if added:
             self._update_summary("seen", day, summarise_seen(added))
         if "contacts" in added:
@@ -167,9 +168,9 @@ class _Change:
         stored = scan_parts(self.catalog, table, parts).filter(col("first_us").is_between(*span_us, closed="left"))
         records, beyond = apply_caps(layout, records, stored)
         if beyond:
-            self.left_out[f"of the {_NOUNS[table]} were kept only as a count, because their hour held too many"] += (
-                beyond
-            )
+            self.left_out[
+                f"of the {_NOUNS.get(table, table)} were kept only as a count, because their hour held too many"
+            ] += beyond
         is_known = are_among(records["id"].to_numpy(), read_ids(self.catalog, parts, [hour % 24 for hour in hours]))
         records = filtered(records, ~is_known) if is_known.any() else records
         if records.is_empty():
