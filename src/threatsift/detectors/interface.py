@@ -82,6 +82,9 @@ class Detector(ABC, Generic[Consumed]):
         """Say what this model needs of an input, or refuse it with an `InputError`."""
         return Needs.of(*self.consumes)
 
+    def look_ahead(self, batch: Consumed) -> None:
+        """Do in one go the costly work on records that other instances will be given one at a time."""
+
     @abstractmethod
     def update(self, batch: Consumed) -> Iterable[Found]:
         """Take in a batch, and return what can be judged at once."""

@@ -1,7 +1,7 @@
 """Opening sources and giving them to drivers. This is all that a worker does, and it does it as the command would."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -12,6 +12,7 @@ from threatsift.engine.planning import Plan, Planner, nothing_to_support, only_s
 from threatsift.engine.scan.archives import ArchiveTimelines, find_member_key
 from threatsift.engine.scan.empty_files import EmptyFile, holds_nothing
 from threatsift.engine.scan.grouping import Piece, Reading, Span, TimelineKey
+from threatsift.engine.scan.messages import SINGLE_MESSAGES, WaitingMessage, judge_waiting
 from threatsift.engine.scan.remembering import Receipt, ScanMemory
 from threatsift.engine.scan.rotation import Candidate, Mark
 from threatsift.engine.scan.timelines import Entry, Timeline, TimelineKind
@@ -21,6 +22,7 @@ from threatsift.inputs.members import SkippedFile, read_each
 from threatsift.inputs.open_source import OpenSource, as_input_error
 from threatsift.inputs.sources import Source
 from threatsift.memory.history.catalog import Catalog
+from threatsift.models.folder import Model
 from threatsift.records.blocks import Record
 from threatsift.records.findings import InputReport
 from threatsift.records.needs import Kind, Needs, Offer
@@ -49,22 +51,27 @@ class Judge:
         # How far each file has been read, since one that is opened again must not move the progress bar twice.
         self._furthest: Counter[str] = Counter()
 
-    def judge_or_set_aside(self, candidate: Candidate) -> Iterator[Outcome | Piece]:
-        """Judge a source that stands alone, or all that an archive holds. Return any other source as a `Piece`."""
+    def judge_or_set_aside(self, candidates: Iterable[Candidate]) -> Iterator[Outcome | Piece]:
+        """Judge the sources that stand alone, and all that archives hold. Return any other source as a `Piece`."""
+        return judge_waiting((each for candidate in candidates for each in self._take(candidate)), self._settings)
+
+    def _take(self, candidate: Candidate) -> Iterator[Outcome | Piece | WaitingMessage]:
         source, together = candidate.source, self._settings.together
         if together and not (source.is_file or source.is_url or source.is_repository):
             yield Piece(source, _TOGETHER)  # it can be opened only once
             return
         in_archive = ArchiveTimelines(self._start_timeline)
 
-        def use(opened: OpenSource) -> Iterator[Outcome | Piece]:
+        def use(opened: OpenSource) -> Iterator[Outcome | Piece | WaitingMessage]:
             if isinstance(opened.reader, Container):
                 yield Piece(source, _TOGETHER)
                 return
             offer, is_member = opened.offer(), opened.source is not source
             key = find_member_key(opened.source, offer) if is_member else self._find_key(candidate, offer)
             plan = self._planner.plan(offer, on_timeline=key is not None)
-            if not (key and plan.joined):
+            if offer.format in SINGLE_MESSAGES and offer.kinds == ("mails",):
+                yield self._read_message(opened, plan.alone)
+            elif not (key and plan.joined):
                 yield from self._judge_alone(opened)
             elif is_member:
                 yield from in_archive.make_room(key)
@@ -141,6 +148,11 @@ class Judge:
     def _spare_driver(self) -> Driver:
         """A driver that is never fed, and only says what the models need of a source."""
         return self._start_driver()
+
+    def _read_message(self, opened: OpenSource, models: list[Model]) -> WaitingMessage:
+        driver = self._start_driver(opened.source.name, may_be_traffic=False)
+        batches = list(opened.batches(driver.prepare(models, opened.offer())))
+        return WaitingMessage(driver, models, batches, opened.report())
 
     def _judge_alone(self, opened: OpenSource) -> Iterator[Outcome]:
         offer, source = opened.offer(), opened.source

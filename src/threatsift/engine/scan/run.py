@@ -102,11 +102,10 @@ class _Dispatcher:
             elif place == "threads":
                 from threatsift.inputs.pages.urls import FETCHERS
 
-                for of_url in ordered_map(lambda url: list(self._here.judge_or_set_aside(url)), group, FETCHERS):
+                for of_url in ordered_map(lambda url: list(self._here.judge_or_set_aside([url])), group, FETCHERS):
                     yield from of_url
             else:
-                for candidate in group:
-                    yield from self._here.judge_or_set_aside(candidate)
+                yield from self._here.judge_or_set_aside(group)
 
     def _judge_timelines(self, timelines: list[list[Piece]], workers: Workers | None) -> Iterator[Outcome | Receipt]:
         can_travel = all(piece.source.is_file for pieces in timelines for piece in pieces)
@@ -131,8 +130,7 @@ def _judge_sources_on_worker(
     start_judge: Callable[[], Judge], task: list[Candidate]
 ) -> list[Outcome | Piece | Receipt]:
     judge = start_judge()
-    outcomes = [outcome for candidate in task for outcome in judge.judge_or_set_aside(candidate)]
-    return [*outcomes, *judge.finish()]
+    return [*judge.judge_or_set_aside(task), *judge.finish()]
 
 
 def _judge_timelines_on_worker(start_judge: Callable[[], Judge], task: list[list[Piece]]) -> list[Outcome | Receipt]:
