@@ -82,7 +82,7 @@ def describe_credit(finding: Finding) -> str:
         return f"{finding.verdict} from {finding.details.get('sensor', finding.detector)}"
     parts = [
         f"{finding.detector} {finding.score:.2f}",
-        finding.subject if finding.is_row else "",
+        finding.subject if finding.is_row or finding.host is None else "",
         *map(name_technique, list_techniques(finding)[:_MOST_TECHNIQUES]),
         f"since {finding.first_seen:%Y-%m-%d}" if finding.first_seen and not finding.is_new else "",
         f"marked {finding.mark}" if finding.mark else "",

@@ -24,6 +24,7 @@ _PORT = re.compile(r"(?:port:? ?|:)?(?:(tcp|udp)[/: ])?(\d{1,5})(?:/(tcp|udp))?"
 _ENDPOINT = re.compile(r"(?:([\d.]+)|\[(.+)\]):(\d{1,5})")
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _DOMAIN = re.compile(r"(?:\*?\.)?((?:[\w-]{1,63}\.)+[^\W\d_][\w-]{1,62})\.?|\*?\.([a-z]{2,63})")
+_MAIL_ADDRESS = re.compile(r"[^\s@]+@[\w-]+(\.[\w-]+)+")
 _UNTIL = re.compile(r"\s(?:until|expires)[\s:=]+", re.I)
 _WITH_HOST = re.compile(
     rf"(?P<host>[\da-f]*[.:][\da-f.:/]+)(?= )(?: (?P<kind>{'|'.join(get_args(FindingKind))})s?)?"
@@ -73,7 +74,11 @@ class AllowList:
         if not self._kinds:
             return None
         seen = finding.observables
-        keys = [key for each in seen if each.role in _DECIDING_ROLES for key in self._list_keys(each)]
+        # A sender counts only by its whole address, and if that is verified: `google.com` must not allow Gmail's users.
+        deciding = (
+            each for each in seen if each.role in _DECIDING_ROLES or (each.kind, each.role) == ("email", "signer")
+        )
+        keys = [key for each in deciding for key in self._list_keys(each)]
         entry = self._find_first([*keys, *self._list_peer_keys(finding)]) or self._find_for_host(finding)
         if entry:
             return entry
@@ -192,6 +197,8 @@ def _parse_entry(entry: str) -> Key:
     port, endpoint, domain = _PORT.fullmatch(entry), _ENDPOINT.fullmatch(entry), _DOMAIN.fullmatch(entry)
     if port and int(port[2]) < 65_536:
         return "port", int(port[2]), port[1] or port[3]
+    if _MAIL_ADDRESS.fullmatch(entry):
+        return "email", entry
     if _COMMIT.fullmatch(entry):
         return "commit", entry
     with suppress(ValueError):
@@ -201,4 +208,4 @@ def _parse_entry(entry: str) -> Key:
             return "domain", plain_domain(domain[1] or domain[2])
         network = ipaddress.ip_network(entry, strict=False)
         return "network", network.version, network.prefixlen, network.network_address
-    raise ValueError("is not an address, range, port, domain, commit id or URL")
+    raise ValueError("is not an address, range, port, domain, mail address, commit id or URL")

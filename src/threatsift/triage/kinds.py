@@ -78,6 +78,9 @@ KINDS = {
         "Block this address, and search the target's own log for a login from it.",
         "T1110",
     ),
+    "message": Kind(
+        "{title}", "Remove these messages from all mailboxes, block their links, and ask who clicked.", "T1566"
+    ),
     "listed": Kind("matches the indicator {peer}", "Check that the indicator is current, then examine the host."),
     "flooding": Kind(
         "floods {peer}", "Stop this host's traffic at your edge, and find the program that sends it.", "T1498"

@@ -44,6 +44,7 @@ CONTACTS = {
     "mentions": Contact(0.7, "Has a script that names {}", "mention"),
     "loads": Contact(0.65, "Loads a file from {}", "file"),
     "links": Contact(0.6, "Links to {}", "link"),
+    "carries": Contact(0.95, "Carries a file with {}", "attachment"),
     "sent": Contact(0.9, "Comes from {}", "sender"),
     "answers": Contact(0.9, "Asks for answers to {}", "address"),
     "delivered": Contact(0.75, "Was delivered by {}", "relay"),

@@ -1,4 +1,4 @@
-"""Messages against the lists: their senders, relays and links, and whatever their attached pages post to and load."""
+"""Messages against the lists: their senders, relays, links and files, and what their attached pages name."""
 
 from collections.abc import Iterator
 
@@ -24,13 +24,15 @@ class MailListDetector(Detector[MailBatch]):
             best = contacts[0]
             mail = batch.mails[best["item"]]
             if best["score"] >= self.model.threshold or self.include_all:
+                fields = described(contacts)
+                fields["details"]["traits"] = [f"listed {best['indicator']}"]
                 yield self.finding(
                     (self.context.source, mail.place, best["indicator"]),
                     best["score"],
                     subject=mail.place,
                     start=mail.date,
                     observables=of_indicator(best["kind"], best["indicator"]),
-                    **described(contacts),
+                    **fields,
                 )
 
 
@@ -44,6 +46,7 @@ def _list_mentions(mail: Mail) -> Iterator[Mention]:
                 yield Mention("links", url.text, url.host, url.port or 80, CONTACTS["links"].score)
     yield from (Mention("loads", host, host, 80, CONTACTS["loads"].score) for host in mail.picture_hosts)
     for attachment in mail.attachments:
+        yield Mention("carries", attachment.sha256, "", 0, CONTACTS["carries"].score)
         if attachment.page:
             yield from find_mentions(attachment.page)
 

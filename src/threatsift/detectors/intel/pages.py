@@ -35,7 +35,7 @@ _MENTIONS = pl.Schema(
 
 
 class Mention(NamedTuple):
-    """A place that a page or a message names. `how` is the kind of contact, and `url` may also be a mail address."""
+    """What a page or a message names. `how` is the kind of contact, and `url` may also be an address or a hash."""
 
     how: str
     url: str
@@ -74,8 +74,8 @@ def _find_matches(links: pl.DataFrame, indicators: Indicators) -> Iterator[pl.Da
     yield lookups.of_names(links, "host", indicators)
     if "url" in indicators.kinds:
         yield lookups.of_urls(links, "url", indicators)
-    if "email" in indicators.kinds:
-        yield lookups.of_fingerprints(links.with_columns(email="url"), "email", indicators)
+    for kind in sorted(indicators.kinds & {"email", "sha256"}):
+        yield lookups.of_fingerprints(links.with_columns(pl.col("url").alias(kind)), kind, indicators)
     if not indicators.kinds.isdisjoint(("address", "network")):
         yield lookups.of_written_addresses(links, "host", indicators, pl.col("port"))
 

@@ -24,6 +24,8 @@ _ROLES = {
     **dict.fromkeys(("scan", "guessing", "break-in"), ("host", "sender")),
     # A page that links to a listed site may itself be innocent.
     "listed": ("peer",),
+    # A message's other links, its relays and an address that it merely claims may all be innocent.
+    "message": ("part", "lure"),
     # A flood's senders can be forged, and one flow is too little to block on.
     **dict.fromkeys(("flood", "flows"), ()),
     # The host of these is ours, and their peer is its victim.
@@ -112,7 +114,7 @@ def _pick_other_side(finding: Finding) -> list[Observable]:
     # The address of generated names is that of the resolver, and the parts of a message are independent.
     if finding.kind == "generated names":
         return names
-    return [*names, *(each for each in addresses if not names or each.role == "part")]
+    return [*names, *(each for each in addresses if not names or finding.kind == "message")]
 
 
 def _find_shared(names: Sequence[str]) -> set[str]:

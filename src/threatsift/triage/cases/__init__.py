@@ -1,1 +1,4 @@
-"""Cases: `joining` keeps the findings of each host, `stories` scores and titles them, and `chain` lists the steps."""
+"""Cases: `joining` keeps the findings of each host, `stories` scores and titles them, and `chain` lists the steps.
+
+`campaigns` joins the alerts on messages, which have no host.
+"""

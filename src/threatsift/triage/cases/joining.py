@@ -8,6 +8,7 @@ from itertools import islice
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.cases import Case, Related, opens_case
 from threatsift.records.findings import DUPLICATE, Finding, InputReport, Remarks, finding_id
+from threatsift.triage.cases.campaigns import Campaigns, is_campaign_alert
 from threatsift.triage.cases.chain import get_start
 from threatsift.triage.cases.stories import build_case, rank_finding
 from threatsift.triage.kinds import CONTROLLER, list_peer_values
@@ -36,6 +37,7 @@ class Cases:
         self._users: dict[str, dict[str, None]] = defaultdict(dict)
         self._given: dict[str, list[Case]] = {}
         self._dropped: Counter[str] = Counter()
+        self._campaigns = Campaigns(self._dropped)
 
     def add(self, record: Finding | FindingBlock) -> list[Case]:
         """Take in a finding or a block of them, and under `watch` return the cases that change."""
@@ -43,12 +45,14 @@ class Cases:
         for finding in [record] if isinstance(record, Finding) else self._pick_rows(record):
             hosts = self._add(finding)
             if self._is_live:
+                changed += self._campaigns.list_changed() if is_campaign_alert(finding) else []
                 changed += self._list_changed(hosts, finding)
         return changed
 
     def rank(self) -> list[Case]:
         """Return all cases, the new before the old, and the highest first."""
-        return sorted((case for host in self._hosts for case in self._build_cases(host)), key=_rank)
+        of_hosts = (case for host in self._hosts for case in self._build_cases(host))
+        return sorted([*of_hosts, *self._campaigns.build_all()], key=_rank)
 
     def add_counts(self, report: InputReport) -> InputReport:
         """Return the report with what the limits have kept out of cases. A scan counts each thing in one report."""
@@ -76,6 +80,8 @@ class Cases:
 
     def _add(self, finding: Finding) -> list[str]:
         """Keep a finding with its host and its victims, and return those whose findings have changed."""
+        if is_campaign_alert(finding):
+            self._campaigns.add(finding)
         if not (finding.host and (_is_evidence(finding) or finding.verdict == DUPLICATE)):
             return []
         return [host for host in dict.fromkeys((finding.host, *finding.victims)) if self._add_to(host, finding)]
