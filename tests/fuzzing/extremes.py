@@ -108,7 +108,8 @@ def _attached(data):
 
 
 def _large_mail(size):
-    attachment = padded(b"Content-Type: image/png\n\n", size - len(HEAD + _multipart(TEXT, b"")), b"a" * 75 + b"\n")
+    picture = b"Content-Type: image/png\n\n" + documents.saved(Image.new("1", (9, 9)))
+    attachment = padded(picture, size - len(HEAD + _multipart(TEXT, b"")), b"a" * 75 + b"\n")
     return HEAD + _multipart(TEXT, attachment)
 
 

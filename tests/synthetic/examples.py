@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support import ROOT
-from tests.synthetic import mails, scenarios
+from tests.synthetic import mails, reports, scenarios
 from tests.synthetic.beacons import beacon, write_log
 from tests.synthetic.captures import PCAP_HEADER, mixed, pcap_records
 from tests.synthetic.office import write_office_day, write_ransomware_hour
@@ -51,6 +51,7 @@ def main():
     (EXAMPLES / "alerts.eve.json").write_text(json.dumps(ALERT) + "\n")
     (EXAMPLES / "phishing.html").write_text(PHISHING)
     (EXAMPLES / "statement.eml").write_bytes(bytes(mails.phishing("https://collect.example/gate.php")))
+    (EXAMPLES / "reports.mbox").write_bytes(reports.write_reports())
     with tempfile.TemporaryDirectory() as folder:
         fix = project(work := Path(folder, "work"))
         (EXAMPLES / "fix.patch").write_bytes(git(work, "format-patch", "--stdout", "--no-signature", "-1", fix))

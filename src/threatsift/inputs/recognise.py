@@ -30,6 +30,7 @@ _ADVICE = {
     b"LZIP\x01": "is compressed with lzip; pipe it in with `lzip -dc`",
     b"\x89LZO\0": "is compressed with lzop; pipe it in with `lzop -dc`",
     b"\x1f\x9d": "is compressed with compress; pipe it in with zcat",
+    b"\x78\x9f\x3e\x22": "is a winmail.dat, which is not read; unpack it with tnef, or save the message as .msg",
     b"snoop\0\0\0": "is a snoop capture; convert it with editcap",
     b"GMBU": "is a Network Monitor capture; convert it with editcap",
     b"\x0c\xa5": "is an nfdump file of a layout that is not known; export it with `nfdump -r FILE -o csv`",
@@ -90,7 +91,10 @@ def _binary(
     if magic.startswith(b"WARC/"):
         return saved.Warc(stream, counts)
     if magic.startswith(_OFFICE_MAGIC):
-        if mail.is_outlook_message(stream.peek(HEAD_BYTES), source.name):
+        from threatsift.inputs.mail.limits import MAX_MESSAGE_BYTES
+
+        # Such a file may keep its directory at its end.
+        if mail.is_outlook_message(stream.peek(MAX_MESSAGE_BYTES), source.name):
             from threatsift.inputs.mail.reader import MailFile
 
             return MailFile(stream, source.name, counts)

@@ -7,7 +7,7 @@ import pytest
 
 import threatsift
 from tests.inputs.mail.test_wrappers_and_links import safe_link, v3
-from tests.synthetic.mails import mailbox, message, phishing
+from tests.synthetic.mails import mailbox, message, phishing, zipped
 from tests.synthetic.pages import PHISHING
 
 BAD, WORSE = "http://paypal.com.account-verify.top/login.php", "http://appleid.apple.com.signin-secure.xyz/verify/"
@@ -98,3 +98,10 @@ def test_indicators_match_links_and_attached_pages(tmp_path):
         ("collect.example", "posts"),
         ("listed.example", "links"),
     ]
+
+
+def test_a_listed_hash_matches_a_file_in_an_archive(tmp_path):
+    (tmp_path / "list.txt").write_text(hashlib.sha256(b"Hello").hexdigest().upper())
+    mail = message(files=[("a.zip", "application/zip", zipped({"a.txt": "Hello"}))])
+    (finding,) = threatsift.scan(bytes(mail), intel=tmp_path / "list.txt")
+    assert finding.details["contacts"] == {"carries": 1}

@@ -48,7 +48,8 @@ def test_a_page_is_found_however_it_is_attached(file, part):
 @pytest.mark.parametrize(
     "saved",
     [lambda data: data.replace(b"\n", b"\r\n"), lambda data: b"\xef\xbb\xbf" + data, lambda data: b"\n\n" + data,
-     lambda data: data.decode().encode("utf-16"), gzip.compress, lambda data: b"X-Long: a\n b\n" * 3000 + data],
+     lambda data: data.decode().encode("utf-16"), gzip.compress, lambda data: b"X-Long: a\n b\n" * 3000 + data,
+     lambda data: b"%-10d\n%b<plist></plist>" % (len(data), data)],
 )  # fmt: skip
 def test_a_message_as_users_save_it(saved):
     assert [each.details["part"] for each in scanned(saved(bytes(phishing())))[0]] == ["statement.html"]
@@ -201,3 +202,12 @@ def test_a_damaged_message_is_still_read(changes):
         [mail.title, mail.text, mail.sender.written, *list_unread(data), *(link.url + link.part for link in mail.links)]
     )
     assert text.encode(errors="replace").decode() == text
+
+
+def test_winmail_dat_by_itself_is_not_taken_for_a_page():
+    with pytest.raises(threatsift.InputError, match="winmail"):
+        list(threatsift.scan(b"\x78\x9f\x3e\x22<html><body><p>Hello</p></body></html>"))
+
+
+def test_a_large_outlook_message_is_known_without_its_name():
+    assert scanned(b"\xd0\xcf\x11\xe0" + bytes(1 << 20) + "__substg1.0_".encode("utf-16-le"))[1].format == "msg"

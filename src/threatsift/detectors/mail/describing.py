@@ -11,12 +11,19 @@ from threatsift.detectors.mail.signs.files import RUNNABLE_NOUNS
 from threatsift.detectors.mail.signs.table import KINDS, Sign
 from threatsift.detectors.mail.traits import list_traits
 from threatsift.detectors.mail.weighing import Assessment, Part, Scale, rank_parts
-from threatsift.records.findings import NO_CONTENT
+from threatsift.records.findings import NO_CONTENT, NOT_JUDGED
 from threatsift.records.mail import Attachment, Link, Mail, Unread
 
 _MOST_SIGNS, _MOST_NAMED, _MOST_LISTED = 8, 3, 50
 # A sign with fewer points is not worth a sentence.
 _LEAST_POINTS = 0.25
+# The signs whose sentences would only repeat that of a stronger one.
+_IMPLIED = {
+    "link imitates": ("link alerts", "suspect link", "link elsewhere"),
+    "link alerts": ("suspect link", "suspect own link", "link elsewhere"),
+    **dict.fromkeys(("own domain imitated", "brand domain imitated", "suspect domain"), ("obscure domain",)),
+    **dict.fromkeys(("own domain forged", "protected domain forged", "dmarc failed"), ("not verified",)),
+}
 
 
 def find_unjudged(evidence: Evidence) -> list[Unread]:
@@ -28,7 +35,7 @@ def find_unjudged(evidence: Evidence) -> list[Unread]:
     unjudged += [
         Unread(file.part, finding.reasons[0].removeprefix("it "))
         for file, finding in evidence.pages
-        if finding.verdict == NO_CONTENT and not file.is_picture
+        if finding.verdict in (NO_CONTENT, NOT_JUDGED) and not file.is_picture
     ]
     is_organisation = evidence.is_verified and not is_free_mail(evidence.mail.sender.address)
     for link in evidence.mail.links:
@@ -55,9 +62,8 @@ def write_reasons(deciding: Assessment, outer: Mail, unread: Sequence[Unread], s
     strongest = {sign.name: sign for sign in reversed(deciding.signs) if sign.name != "unread part"}
     signs = sorted(strongest.values(), key=lambda sign: -abs(scale.weigh(sign)))
     signs = [sign for sign in signs if abs(scale.weigh(sign)) >= _LEAST_POINTS]
-    if "link imitates" in strongest or "link alerts" in strongest:
-        said_twice = {"suspect link", "link elsewhere", "link alerts" if "link imitates" in strongest else ""}
-        signs = [sign for sign in signs if sign.name not in said_twice]
+    implied = {name for stronger, names in _IMPLIED.items() if stronger in strongest for name in names}
+    signs = [sign for sign in signs if sign.name not in implied]
     reasons = [reason for sign in signs[:_MOST_SIGNS] for reason in _explain_sign(sign, deciding.evidence)]
     if not reasons and not unread:
         has_parts = any(mail.links or mail.attachments for mail in outer.walk())

@@ -5,7 +5,7 @@ from itertools import islice
 
 from threatsift.detectors.interface import Context, Detector
 from threatsift.detectors.mail.describing import find_unjudged, write_details, write_reasons, write_title
-from threatsift.detectors.mail.evidence import gather_evidence
+from threatsift.detectors.mail.evidence import gather_evidence, judge_places
 from threatsift.detectors.mail.observables import list_observables
 from threatsift.detectors.mail.signs import find_signs
 from threatsift.detectors.mail.weighing import Assessment, Scale, choose_deciding
@@ -23,6 +23,9 @@ class MailDetector(Detector[MailBatch]):
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
         self._scale = Scale.of(model)
+
+    def look_ahead(self, batch: MailBatch) -> None:
+        judge_places([inner for mail in batch.mails for inner in mail.walk()], self.context.settings)
 
     def update(self, batch: MailBatch) -> Iterator[Finding]:
         families = [list(mail.walk()) for mail in batch.mails]

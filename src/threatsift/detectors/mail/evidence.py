@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from threatsift.detectors.interface import Context
-from threatsift.detectors.mail.display_names import find_claim, is_in_domain, is_role
+from threatsift.detectors.mail.display_names import Claim, find_claim, is_in_domain, is_role, split_words
 from threatsift.detectors.mail.lures import find_lures
 from threatsift.detectors.mail.places import Place, Places
 from threatsift.detectors.mail.providers import CHEAP_SUFFIXES, is_free_mail
@@ -61,10 +61,13 @@ class Evidence:
         return self.is_verified and is_known and not is_free_mail(self.mail.sender.address)
 
     @cached_property
-    def claims_another(self) -> bool:
-        """Whether its display name is that of a brand which it does not come from."""
-        claim = find_claim(self.mail.sender.name, self.mail.sender.address)
-        return claim is not None and not self.is_from(claim.brand)
+    def false_claim(self) -> Claim | None:
+        """The brand in its display name, if it does not come from that brand."""
+        sender = self.mail.sender
+        claim = find_claim(sender.name, sender.address)
+        # A well-known company may name its customer beside itself, as in "Amazon Benefits at Fidelity".
+        names_itself = self.is_established and self.home is not None and self.home.own in split_words(sender.name)
+        return None if not claim or names_itself or self.is_from(claim.brand) else claim
 
     @property
     def has_ordinary_domain(self) -> bool:
@@ -78,12 +81,12 @@ class Evidence:
         home, sender = self.home, self.mail.sender
         if not (home and self.is_verified and self.has_ordinary_domain) or is_free_mail(sender.address):
             return False
-        return is_in_domain(sender.name, home.site) and not (self.claims_another or is_role(sender.name))
+        return is_in_domain(sender.name, home.site) and not (self.false_claim or is_role(sender.name))
 
     @property
     def is_reputable(self) -> bool:
         """Whether it is established or consistent, and claims to be nobody else."""
-        return self.is_consistent or (self.is_established and not self.claims_another)
+        return self.is_consistent or (self.is_established and not self.false_claim)
 
     @property
     def is_from_list(self) -> bool:
@@ -128,6 +131,13 @@ class Evidence:
             return False
         return home.site in sites_of(brand) or (home.is_known and brand in home.site.replace("-", ""))
 
+    def is_customers_site(self, place: Place) -> bool:
+        """Return whether a long-lived service writes in the name of this site, as a platform does for a small shop."""
+        sender, home = self.mail.sender, self.home
+        is_service = home is not None and home.is_long_lived and self.is_verified and not is_free_mail(sender.address)
+        is_named = is_in_domain(sender.name, place.site) and not (self.false_claim or is_role(sender.name))
+        return is_service and is_named and not (place.is_anyones or place.suffix in CHEAP_SUFFIXES)
+
     def belongs_to_sender(self, place: Place | None) -> bool:
         """Return whether a place has the same owner as the sender's domain. Free mail has no such owner."""
         if not place or not self.home or is_free_mail(self.mail.sender.address):
@@ -138,10 +148,7 @@ class Evidence:
 def gather_evidence(mails: Sequence[Mail], context: Context) -> list[Evidence]:
     """Return the evidence on each of these messages."""
     places = judge_places(mails, context.settings)
-    return [
-        Evidence(mail, context.settings, places, lures, _judge_pages(mail, context))
-        for mail, lures in zip(mails, find_lures(mails), strict=True)
-    ]
+    return [Evidence(mail, context.settings, places, find_lures(mail), _judge_pages(mail, context)) for mail in mails]
 
 
 def judge_places(mails: Sequence[Mail], settings: Settings) -> Places:

@@ -1,43 +1,41 @@
-"""The stock phrases of fraud in a batch of messages. A model of free text would learn its training mail's topics."""
+"""The stock phrases of fraud in a message. A model of free text would learn its training mail's topics."""
 
+import re
 import tomllib
-from collections.abc import Sequence
+import unicodedata
 from functools import cache
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
-import polars as pl
+import re2
 
 from threatsift.records.mail import Mail
 
-_MOST_PHRASES = 20
-# Unicode's classes of letters and digits would make the patterns larger, and up to a hundred times as slow.
-_SHORTHANDS = {
-    "~": ".{0,40}?",
-    r"[^\w": "[^a-z0-9",
-    r"[\d": "[0-9",
-    r"\w": "[a-z0-9]",
-    r"\d": "[0-9]",
-    r"\b": r"(?-u:\b)",
-}
+_MOST_PHRASES = 40
+_MARKS = re.compile("[\u00ad\u0300-\u036f\u200b-\u200f\u2060-\u2064\ufeff]+")
 
 
-def find_lures(mails: Sequence[Mail]) -> list[dict[str, list[str]]]:
-    """Return for each message the distinct phrases of each kind in `lures.toml` that its subject or text has."""
-    texts = _strip_marks(pl.Series([f"{mail.title}\n{mail.text}" for mail in mails], dtype=pl.String))
-    text = pl.col("text")
-    found = texts.str.to_lowercase().to_frame("text")
-    found = found.select(**{kind: text.str.extract_all(pattern) for kind, pattern in _load_patterns().items()})
-    rows = found.iter_rows(named=True)
-    return [{kind: list(dict.fromkeys(own))[:_MOST_PHRASES] for kind, own in row.items() if own} for row in rows]
+def find_lures(mail: Mail) -> dict[str, list[str]]:
+    """Return the distinct phrases of each kind in `lures.toml` that the message's subject or text has."""
+    text, lures = _strip_marks(f"{mail.title}\n{mail.text}").lower().encode(), {}
+    for kind, pattern in _load_patterns().items():
+        phrases = [found[0].decode() for found in islice(pattern.finditer(text), _MOST_PHRASES)]
+        if phrases:
+            lures[kind] = list(dict.fromkeys(phrases))
+    return lures
 
 
 @cache
-def _load_patterns() -> dict[str, str]:
+def _load_patterns() -> dict[str, Any]:
+    """Compile each kind for RE2, whose time grows neither with the number of phrases nor on hostile text."""
     kinds = tomllib.loads(Path(__file__).with_name("lures.toml").read_text(encoding="utf-8"))
-    patterns = _strip_marks(pl.Series(["|".join(phrases) for phrases in kinds.values()]))
-    return dict(zip(kinds, patterns.str.replace_many(_SHORTHANDS), strict=True))
+    options = re2.Options()
+    options.never_capture, options.log_errors = True, False
+    joined = {kind: _strip_marks("|".join(phrases)).replace("~", ".{0,40}?") for kind, phrases in kinds.items()}
+    return {kind: re2.compile(pattern.encode(), options) for kind, pattern in joined.items()}
 
 
-def _strip_marks(texts: pl.Series) -> pl.Series:
+def _strip_marks(text: str) -> str:
     """Turn ornamental letters into plain ones, and drop accents and invisible characters."""
-    return texts.str.normalize("NFKD").str.replace_all(r"[\p{Mn}\p{Cf}]+", "")
+    return text if text.isascii() else _MARKS.sub("", unicodedata.normalize("NFKD", text))

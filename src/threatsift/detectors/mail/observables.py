@@ -29,9 +29,21 @@ def list_observables(deciding: Assessment, assessments: Sequence[Assessment], sc
     others = [*[each for each in mail.attachments if each not in suspect][:_MOST_OTHERS]]
     other_links = [link for link in mail.links if link not in suspect][:_MOST_OTHERS]
     found = [*_observe_parts(suspect, role), *observe_senders(deciding.original)]
+    home = deciding.evidence.home
+    if deciding.alerts and home and _is_domain_to_blame(deciding):
+        found += of_host(home.host, "lure")
     named = {(each.kind, each.value) for each in found}
     found += [each for each in _observe_parts([*others, *other_links], "content") if each[:2] not in named]
     return tuple(dict.fromkeys(found))
+
+
+def _is_domain_to_blame(deciding: Assessment) -> bool:
+    """Return whether the sender's domain was made for the fraud. An honest one may be forged, or broken into."""
+    names = {sign.name for sign in deciding.signs}
+    is_made_up = "throwaway domain" in names and deciding.evidence.is_verified
+    return is_made_up or (
+        bool(deciding.evidence.home and deciding.evidence.home.imitated) and "dmarc failed" not in names
+    )
 
 
 def _observe_parts(parts: Sequence[Part], role: Role) -> Iterator[Observable]:
@@ -49,7 +61,9 @@ def observe_senders(evidence: Evidence) -> Iterator[Observable]:
     sender, home = evidence.mail.sender, evidence.home
     if home:
         results = sender.authentication
-        may_be_borrowed = home.is_own or (home.is_known and not is_free_mail(sender.address))
+        may_be_borrowed = (
+            home.is_own or evidence.is_from_colleague or (home.is_known and not is_free_mail(sender.address))
+        )
         is_forged = may_be_borrowed or "fail" in (results.dmarc, results.spf)
         role: Role = "signer" if evidence.is_verified else "claimed" if is_forged else "author"
         yield Observable("email", sender.address, role)

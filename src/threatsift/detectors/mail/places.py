@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,8 @@ class Place(NamedTuple):
     # All that follows the host.
     rest: str
     is_known: bool
+    # Whether its site has been in use for years.
+    is_long_lived: bool
     is_own: bool
     is_internal: bool
     is_address: bool
@@ -65,12 +68,24 @@ class Place(NamedTuple):
         return min(1.0, max(0.0, 1 + self.margin / _DOUBTFUL_MARGIN))
 
 
+class _Call:
+    """The URLs that were scored together. Those that alert are also explained together, once one of them is needed."""
+
+    def __init__(self, scores: UrlScores) -> None:
+        self._scores = scores
+
+    @cached_property
+    def reasons(self) -> dict[int, list[str]]:
+        positions = np.flatnonzero(self._scores.alerts)
+        return dict(zip(positions.tolist(), self._scores.all_reasons(positions).to_list(), strict=True))
+
+
 class Places:
     """Judges URLs and hosts, and remembers them. One call costs about as much for hundreds as for one."""
 
     def __init__(self, model: Model, own_domains: Sequence[str]) -> None:
         self._model, self._own_domains = model, own_domains
-        self._judged: dict[str, tuple[Place, UrlScores]] = {}
+        self._judged: dict[str, tuple[Place, _Call]] = {}
 
     @classmethod
     def of(cls, model: Model, own_domains: tuple[str, ...]) -> "Places":
@@ -94,10 +109,12 @@ class Places:
             margin=pl.Series(_to_log_odds(scores.scores) - _to_log_odds(np.array(scores.threshold))),
             imitated=pl.when(IMITATES_BRAND | IMITATES_OWN).then(BRAND),
             imitates_own=IMITATES_OWN,
+            is_long_lived="is_established",
             is_routable=has_ending & names.str.contains(".", literal=True),
         )
+        call = _Call(scores)
         for url, row in zip(new, rows.select(Place._fields).iter_rows(), strict=True):
-            self._judged[url] = Place(*row), scores
+            self._judged[url] = Place(*row), call
 
     def get_link(self, url: str) -> Place:
         return self._judged[url][0]
@@ -107,9 +124,9 @@ class Places:
         return self.get_link(f"http://{host}/") if _HOST.fullmatch(host) else None
 
     def explain_link(self, url: str) -> list[str]:
-        """Return `url`'s reasons for its score."""
-        place, scores = self._judged[url]
-        return scores.reasons(place.position)
+        """Return `url`'s reasons for a link on which it alerts."""
+        place, call = self._judged[url]
+        return call.reasons.get(place.position, [])
 
 
 def _to_log_odds(scores: Array) -> Array:

@@ -100,8 +100,8 @@ class _Deliveries(Reader):
         try:
             if file.is_file():
                 with Source(str(file)).open(self._counts.on_bytes) as stream:
-                    items = MailFile(stream, str(file), self._counts).read_items(Needs.of("mails"))
-                    mails = [item for item in items if isinstance(item, Mail)]
+                    reader = MailFile(stream, str(file), self._counts, is_one_of_many=True)
+                    mails = [item for item in reader.read_items(Needs.of("mails")) if isinstance(item, Mail)]
         except InputError as error:
             if file.exists():
                 self._counts.records = records + 1

@@ -25,13 +25,14 @@ _TOO_LARGE = f"larger than {MAX_MESSAGE_BYTES >> 20} MB"
 class MailFile(Reader):
     """Reads one message or a mailbox. The patches among the messages go to `patch` as well."""
 
-    def __init__(self, stream: Stream, name: str, counts: ReadCounts) -> None:
+    def __init__(self, stream: Stream, name: str, counts: ReadCounts, is_one_of_many: bool = False) -> None:
         self._stream, self._name, self._counts = stream, name, counts
         head = stream.peek(HEAD_BYTES)
         self.format = "msg" if head.startswith(COMPOUND_MAGIC) else "mbox" if is_mailbox(head) else "eml"
         may_hold_patches = self.format != "msg" and holds_patch(head)
         may_hold_patches |= self.format == "mbox" and len(head) == HEAD_BYTES
         self.kinds = ("mails", "commits") if may_hold_patches else ("mails",)
+        self._is_one_of_many = is_one_of_many or self.format == "mbox"
         self._partly_read = 0
 
     def read(self, needs: Needs) -> Iterator[Batch]:
@@ -46,8 +47,9 @@ class MailFile(Reader):
         for data in self._split_messages():
             self._counts.records += 1
             place = f"{self._name} #{self._counts.records}" if self.format == "mbox" else self._name
+            which = f"the message {place}" if self._is_one_of_many else "it"
             if data is None:
-                self._counts.skip(_TOO_LARGE, damage=f"the message {place} is {_TOO_LARGE}, and was not judged")
+                self._counts.skip(_TOO_LARGE, damage=f"{which} is {_TOO_LARGE}, and was not judged")
                 continue
             is_diff = "commits" in needs.kinds and holds_patch(data[:HEAD_BYTES])
             if is_diff and (commit := parse_entry(data, place)).diff:
@@ -57,7 +59,7 @@ class MailFile(Reader):
             mail = read_message(data, place)
             if unread := [part for each in mail.walk() for part in each.unread]:
                 self._partly_read += 1
-                problem = f"the message {place} was not judged in full: {unread[0].part} {unread[0].reason}"
+                problem = f"{which} was not judged in full: {unread[0].part} {unread[0].reason}"
                 self._counts.damage = self._counts.damage or problem
             yield mail
 

@@ -1,5 +1,6 @@
 """Telling messages and saved pages from each other, and from the patches that git sends by mail."""
 
+import binascii
 import re
 from itertools import islice
 
@@ -8,10 +9,10 @@ import webencodings
 # The line before each message of a mailbox. A header must follow, since not every program quotes "From " in a body.
 # Thunderbird has also written it without a sender and a date.
 SEPARATOR = re.compile(rb"^From (?:[^\n]{0,300}\d:\d\d[^\n]{0,60}|-? ?\r?)\n(?=[!-9;-~]{1,200}:)", re.M)
-# What gateways keep of the SMTP dialogue, and what Exchange writes above exported headers.
+# What gateways keep of the SMTP dialogue, what Exchange writes above exported headers, and the length in an .emlx.
 _ENVELOPE = re.compile(
     rb"(?:\s*+(?:(?:EHLO|HELO|LHLO|XFORWARD|XCLIENT|MAIL FROM|RCPT TO|Microsoft Mail Internet Headers)[ :].*+"
-    rb"|DATA\r?)\n)*+\s*+",
+    rb"|DATA\r?|\d++ *+)\n)*+\s*+",
     re.I,
 )
 _HEADER = rb"[!-9;-~]++[ \t]*+:.*+\n(?:[ \t].*+\n)*+"
@@ -28,8 +29,9 @@ _NOT_FROM_GIT = re.compile(
     re.I | re.M,
 )
 _PATCH_SUBJECT = re.compile(rb"^subject:.*\[[^]\n]{0,40}patch", re.M)
-# The marks of a diff, plainly and in quoted-printable, and the encoding that would hide them.
-_MAY_HOLD_DIFF = re.compile(rb"diff --|@@ -|=40=40|\[PATCH|base64|BASE64|Base64")
+# The marks of a diff, plainly and in quoted-printable.
+_DIFF_MARKS = (b"diff --", b"@@ -", b"=40=40", b"[PATCH")
+_BASE64_BODY = re.compile(rb"\n\r?\n([A-Za-z0-9+/]{40}[A-Za-z0-9+/\r\n]*+)")
 _MESSAGES_TRIED = 50
 
 
@@ -74,7 +76,14 @@ def holds_patch(head: bytes) -> bool:
     """Return whether a message has a diff. Most show that they cannot, without being parsed."""
     from threatsift.inputs.commits.patch_files import is_patch
 
-    return bool(_MAY_HOLD_DIFF.search(head)) and is_patch(head)
+    texts = (head, *map(_decode_base64, _BASE64_BODY.findall(head)))
+    return any(mark in text for text in texts for mark in _DIFF_MARKS) and is_patch(head)
+
+
+def _decode_base64(body: bytes) -> bytes:
+    """Decode a body that may be cut anywhere."""
+    letters = b"".join(body.split())
+    return binascii.a2b_base64(letters[: len(letters) // 4 * 4])
 
 
 def is_patch_series(head: bytes) -> bool:

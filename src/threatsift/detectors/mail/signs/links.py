@@ -40,7 +40,7 @@ def _check_score(link: Link, place: Place, evidence: Evidence) -> Iterator[Sign]
     where = f"the {'QR code' if link.form == 'qr code' else 'link'} {quoted(link.url)} in {quoted(link.part)}"
     if place.imitated and place.alerts:
         yield Sign("link imitates", f"{where} passes for {host_name(place.imitated)}", link)
-    is_senders = evidence.belongs_to_sender(place)
+    is_senders = evidence.belongs_to_sender(place) or evidence.is_customers_site(place)
     # Bulk mail is full of long links to the sender's own site, which look odd to a model that sees one URL alone.
     if place.alerts and not (is_senders and evidence.is_reputable):
         strength = 0.5 if is_senders and evidence.has_ordinary_domain else 1.0

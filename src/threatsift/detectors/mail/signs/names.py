@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from threatsift._util.phrases import quoted
-from threatsift.detectors.mail.display_names import find_claim, has_person, is_in_address, is_role
+from threatsift.detectors.mail.display_names import has_person, is_in_address, is_role
 from threatsift.detectors.mail.evidence import Evidence, find_domain_in_name
 from threatsift.detectors.mail.signs.table import Sign
 from threatsift.names.likeness import to_latin
@@ -27,14 +27,15 @@ def find_name_signs(evidence: Evidence) -> Iterator[Sign]:
     shown = f"{quoted(sender.name, 60)}, but its address is {quoted(sender.address)}"
     if not evidence.is_established:
         yield from _check_own_names(evidence, shown)
-    if domain := find_domain_in_name(sender.name):
+    domain, claim = find_domain_in_name(sender.name), evidence.false_claim
+    if domain:
         claimed = evidence.places.get_host(domain)
         if claimed and not (home and claimed.site == home.site) and not evidence.belongs_to_sender(claimed):
             yield Sign("address in name", f"it shows the address {shown}")
-    elif (claim := find_claim(sender.name, sender.address)) and not evidence.is_from(claim.brand):
+    elif claim:
         name = "brand in name" if claim.is_often_imitated else "company in name"
         yield Sign(name, f"it uses the brand {claim.brand} in the name {shown}")
-    elif not (claim or evidence.is_from_list or evidence.is_established or evidence.is_from_colleague):
+    elif not (evidence.is_from_list or evidence.is_established or evidence.is_from_colleague):
         if is_role(sender.name) and not sender.address.startswith(_SERVERS):
             yield Sign("role in name", f"it poses as one of the reader's own departments, {shown}")
         elif not is_in_address(sender.name, sender.address):

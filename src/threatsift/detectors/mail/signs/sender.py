@@ -32,7 +32,7 @@ def find_sender_signs(evidence: Evidence) -> Iterator[Sign]:
         yield from _check_authentication(evidence, home)
         yield from _check_address(evidence, home)
     domain = host_name(sender.domain)
-    if evidence.is_established and not evidence.claims_another:
+    if evidence.is_established and not evidence.false_claim:
         yield Sign("established sender", f"it is verified to come from {domain}, which is well known")
     elif evidence.is_consistent:
         yield Sign("consistent sender", f"it is verified to come from {domain}, which fits its name")
@@ -84,6 +84,8 @@ def _check_address(evidence: Evidence, home: Place) -> Iterator[Sign]:
         yield Sign("throwaway domain", f"its sender's domain {site} is of a kind that is bought in bulk")
     elif home.doubt and not home.imitated:
         yield Sign("suspect domain", f"its sender's domain {site} looks doubtful", strength=home.doubt)
+    if not (home.is_long_lived or home.is_known or home.is_shared or evidence.is_consistent):
+        yield Sign("obscure domain", f"its sender's domain {site} is not among those that have long been in use")
     if _GENERATED.search(_TAG.sub("", address)) and not evidence.is_established:
         yield Sign("generated address", f"its sender's address {quoted(address)} looks generated")
 

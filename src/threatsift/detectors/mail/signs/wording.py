@@ -19,7 +19,7 @@ _LURES = {
     "prize": "promises a prize",
     "fortune": "promises a fortune",
     "blackmail": "claims to have spied on the reader",
-    "payment": "asks for money to be sent or redirected",
+    "payment": "reads like a request to send or redirect money",
     "secrets": "asks for personal details",
     "urgency": "presses for haste",
 }
@@ -29,7 +29,7 @@ _DISGUISE = re.compile(
     rf"[\U0001d400-\U0001d7cb\u24b6-\u24e9]{{3}}|(?:[a-z][{_INVISIBLE}]+){{2}}[a-z]|[a-z][\u0251\u0261\u027e\u0430-\u045f\u03bf][a-z]",
     re.I,
 )
-_NAME_NOISE = re.compile(r"[_#~*!<>]|\$\d|\.{4}|(?:\b\w ){5}")
+_NAME_NOISE = re.compile(r"[_#~*!<>]|\$\d|\.{4}|\d{8}|(?:\b\w ){5}")
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@(?:[\w-]{1,63}\.)+\w+")
 _FEW_CHARACTERS = 250
 # How much several phrases of one kind say. Honest notices about an account may have several too.
@@ -75,8 +75,15 @@ def _check_call(evidence: Evidence) -> Iterator[Sign]:
         if kind in lures and strength:
             reason = f"it names a charge and a number to call: {quoted(lures[kind][0][-80:])}"
             yield Sign("lure to call", reason, strength=strength)
-            if is_free_mail(evidence.mail.sender.address):
-                yield Sign("bill from free mail", "it sends a company's bill from a free mail address")
+            yield from _check_bill(evidence)
+
+
+def _check_bill(evidence: Evidence) -> Iterator[Sign]:
+    sender, billers = evidence.mail.sender, evidence.lures.get("biller", [])
+    if is_free_mail(sender.address):
+        yield Sign("borrowed bill", "it sends a company's bill from a free mail address")
+    elif billers and not evidence.is_reputable:
+        yield Sign("borrowed bill", f"its bill names {billers[0]}, which did not send it")
 
 
 def _check_borrowed_names(evidence: Evidence) -> Iterator[Sign]:

@@ -1,10 +1,12 @@
 """The bundled `mail` model."""
 
 import re
+import tomllib
 import zlib
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
@@ -24,13 +26,13 @@ _SOURCES = [
     ("maintenance", "Network to Code's circuit-maintenance-parser", f"Apache-2.0. {_NOT_SHIPPED}"),
     ("usrp-users and blinux-list", "The lists' public archives", f"None stated. {_NOT_SHIPPED}"),
 ]
-# Nobody looked at these until the signs and their ranges were final, nor at half of the senders of the others.
+# These are kept out of the design and of `url`'s training, and so are half of the senders of the other two.
 _SET_ASIDE, _HALF_SET_ASIDE = ("email-corpus", "maintenance", "blinux-list"), ("foff", "phishing-pot")
 _FROM = re.compile(rb"^From:.*(?:\n[ \t].*)*", re.M | re.I)
 
 
 def mark_set_aside(table: pl.DataFrame) -> Array:
-    """Return for each public message whether it was set aside before the design."""
+    """Return for each public message whether it is set aside."""
     is_odd = pl.Series([zlib.crc32(_find_sender_key(raw)) % 2 == 1 for raw in table["raw"]])
     return (table["source"].is_in(_SET_ASIDE) | (table["source"].is_in(_HALF_SET_ASIDE) & is_odd)).to_numpy()
 
@@ -47,13 +49,21 @@ def _select(scored: Scored, is_taken: Array) -> Scored:
     return replace(scored, **columns)
 
 
+def _label_sample(scored: Scored) -> Scored:
+    """Return the scores of the messages in `sample.toml`, with their kinds as their families."""
+    kinds = tomllib.loads(Path(__file__).with_name("sample.toml").read_text(encoding="utf-8"))
+    rows = {row: kind for kind, own in kinds.items() for row in own}
+    return replace(_select(scored, np.array(list(rows))), families=np.array(list(rows.values())))
+
+
 def build_mail(data: Path, say: Say) -> Built:
     """Learn from all the public mail, and measure with each source left out."""
     examples = load_examples([str(data / MESSAGES)], Labelling())
     left_out, is_set_aside = fitting.score_left_out(examples), mark_set_aside(pl.read_parquet(data / MESSAGES))
     results = [
-        _select(left_out, is_set_aside).result("each source left out, on mail set aside before its design"),
-        left_out.result("each source left out, on all its mail"),
+        _select(left_out, is_set_aside).result("each source left out, on the mail that is set aside"),
+        _label_sample(left_out).result("each source left out, on a model-labelled sample of that mail"),
+        left_out.result("each source left out, on all its mail, some of whose links `url` has learned"),
     ]
     description = "Malicious mail, by signs in its sender, links, wording and files."
     fields = fitting.list_model_fields(fitting.fit_weights(examples))
