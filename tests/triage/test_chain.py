@@ -6,8 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from tests.triage.findings import NOON, cases_of, found, sign, triaged
+from tests.triage.findings import NOON, cases_of, found, sign, support, triaged
 from threatsift.cli.console import write_records
+from threatsift.output.case_text import pick_steps
 from threatsift.output.writers import create_writer
 from threatsift.records.findings import iso_time
 from threatsift.records.settings import Settings
@@ -63,6 +64,12 @@ def test_a_successful_guess_gives_its_victim_a_case():
     victim, _ = cases_of(guess, sign(minute=60))
     assert victim.title == "Seems to have had a password guessed by 192.0.2.9, then checks in with bad[.]example"
     assert (victim.score, victim.related) == (1, (("192.0.2.9", "break-in", "came from"),))
+
+
+def test_a_sensors_many_reports_do_not_bury_the_alerts():
+    alerts = [sign(peer=f"n{number}.example") for number in range(7)]
+    (case,) = cases_of(*alerts, *(support(port=port) for port in range(1, 20)))
+    assert [sum(not step.alert for step in pick_steps(case, most)) for most in (8, 12)] == [1, 3]
 
 
 def test_the_title_tells_of_the_strongest_scan():

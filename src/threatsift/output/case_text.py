@@ -11,7 +11,7 @@ from threatsift.triage.cases.techniques import list_techniques, name_technique
 from threatsift.triage.kinds import BREAK_IN, CONTROLLER, KINDS
 
 _RELATIONS = {"shares": "Shares {via} with", "came from": "Was reached from", "went to": "Went on to"}
-_LONGEST_URL, _MOST_TECHNIQUES = 200, 2
+_LONGEST_URL, _MOST_TECHNIQUES, _MOST_SUPPORT = 200, 2, 3
 _BROKEN_INTO = "Check this host's own log for the login, end the session and change the account's password."
 
 
@@ -91,9 +91,11 @@ def describe_credit(finding: Finding) -> str:
 
 
 def pick_steps(case: Case, most: int) -> list[Finding]:
-    """Return its timeline, cut so that each kind of evidence keeps its new and its highest findings."""
+    """Return its timeline, cut so that each kind of alert keeps its new and its highest findings. Alerts go first."""
     counts, places = Counter[str](), {}
     for at, finding in sorted(enumerate(case.timeline), key=lambda step: rank_finding(step[1])):
         counts[finding.kind] += 1
-        places[at] = counts[finding.kind], not finding.alert
+        # A sensor can report one host dozens of times, which must not bury the alerts.
+        if finding.alert or counts[finding.kind] <= _MOST_SUPPORT:
+            places[at] = not finding.alert, counts[finding.kind]
     return [case.timeline[at] for at in sorted(sorted(places, key=places.__getitem__)[:most])]

@@ -121,7 +121,8 @@ def _build_evidences(finding: Finding) -> tuple[list[dict[str, Any]], list[dict[
             _build_observable(f"evidences[{index}].{parent}.{field}", *_OBSERVABLE_TYPES[each.kind], value)
         )
     main.setdefault("data", {})["details"] = dict(finding.details)
-    if connection := next(_list_connections(finding), None):
+    connection = next(_list_connections(finding), None)
+    if connection:
         main["connection_info"] = connection
     # A saved page, a patch or a row may name nothing but its file.
     return evidences, observables or [_build_observable("finding_info.data_sources[0]", 7, "File Name", finding.source)]
