@@ -1,4 +1,4 @@
-"""`scan` of real traffic with DNS, HTTP and TLS, beside tshark and NFStream."""
+"""`scan` of real traffic with DNS, HTTP and TLS, beside nDPI, tshark and NFStream."""
 
 import gzip
 import struct
@@ -11,13 +11,16 @@ from benchmarks.metering import measure_nfstream
 from tests.support import SHARED
 from tests.synthetic.captures import PCAP_HEADER, START_S
 
-_REPEATS = 3
+_REPEATS, _LONGEST_FRAME = 3, 65_535
 _FIELDS = ("dns.qry.name", "http.host", "http.request.uri", "tls.handshake.extensions_server_name")
 _HEADER = struct.Struct("<IIII")
 
 
 def write_joined(path, captures, repeats):
-    """The Ethernet captures one after another, each moved to start when the last ended. Returns the packet count."""
+    """Join the Ethernet captures, each moved to start when the last ended, and return the number of packets.
+
+    Packets that were cut short are padded back to their length with zeros.
+    """
     count, now_s = 0, START_S
     contents = [gzip.decompress(capture.read_bytes()) for capture in captures]
     with path.open("wb") as file:
@@ -25,14 +28,14 @@ def write_joined(path, captures, repeats):
         for content in contents * repeats:
             if content[20:24] != PCAP_HEADER[20:24]:
                 continue
-            records, at, latest_s = bytearray(content), len(PCAP_HEADER), None
-            while at < len(records):
-                second, *rest = _HEADER.unpack_from(records, at)
+            at, latest_s = len(PCAP_HEADER), None
+            while at < len(content):
+                second, fraction, captured, length = _HEADER.unpack_from(content, at)
                 # Some clocks jump by years, so a pause counts for at most an hour.
                 now_s += 1 if latest_s is None else min(max(second - latest_s, 0), 3600)
-                _HEADER.pack_into(records, at, now_s, *rest)
-                at, count, latest_s = at + _HEADER.size + rest[1], count + 1, second
-            file.write(records[len(PCAP_HEADER) :])
+                at, count, latest_s = at + _HEADER.size + captured, count + 1, second
+                frame = content[at - captured : at].ljust(min(length, _LONGEST_FRAME), b"\0")
+                file.write(_HEADER.pack(now_s, fraction, len(frame), length) + frame)
     return count
 
 
@@ -56,7 +59,12 @@ def run(folder, scale):
         expect("fields that tshark found", sum(map(any, columns)), len(_FIELDS))
 
     tshark = ["tshark", "-n", "-r", capture, "-Y", "dns or http.request or tls.handshake.type == 1", "-T", "fields"]
+
+    def check_ndpi(output, _):
+        expect("nDPI's verdicts", {"DNS", "HTTP", "TLS"} <= set(output.split()), True)
+
     peers = {
+        "ndpiReader": measure(["ndpiReader", "-i", capture], check=check_ndpi),
         "tshark": measure([*tshark, *(f"-e{field}" for field in _FIELDS)], check=check_tshark),
         "NFStream": measure_nfstream(capture, "{}", count),
     }

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift.tables.factorize import hashed
 from threatsift.traffic.packets.schema import TCP, UDP
 from threatsift.traffic.packets.senders import find_sender_mac
 from threatsift.traffic.protocols.rows import Connection, EventKind, EventRows, RecentItems
@@ -21,7 +22,7 @@ from threatsift.traffic.records import select
 _SMB_PORTS = (139, 445)
 _STREAM_PORTS = (*_SMB_PORTS, kerberos.PORT)
 _IS_OUR_PORT = np.isin(np.arange(1 << 16), (*_STREAM_PORTS, *host_names.DHCP_PORTS, 137, 138))
-_FIELDS = ["time_us", *Connection._fields, "sequence", "payload_bytes", "payload_at"]
+_FIELDS = ["time_us", *Connection._fields, "payload_at"]
 _NAME_READERS: dict[int, Callable[[bytes], HostName | None]] = {
     **dict.fromkeys(host_names.DHCP_PORTS, host_names.read_dhcp),
     host_names.NAME_PORT: host_names.read_name_claim,
@@ -48,21 +49,33 @@ class WindowsDecoder:
         self, data: Array, frames: Array, packets: Array, captured: Array
     ) -> Iterator[tuple[EventKind, pl.DataFrame]]:
         """Read a batch. `captured` is how many bytes of each packet's payload are in `data`."""
-        chosen, content = _choose_packets(data, packets, captured), data.data
-        rows = select(packets, chosen)[_FIELDS].tolist()
-        for (self._rows.time_us, *ends, sequence, length, at), held in zip(
-            rows, captured[chosen].tolist(), strict=True
-        ):
-            sent, find_mac = Connection(*ends), partial(find_sender_mac, data, frames, at)
-            if sent.protocol == TCP:
-                self._read_segment(sent, sequence, length, content[at : at + held], find_mac)
-            else:
-                self._read_datagram(sent, bytes(content[at : at + held]), held == length, find_mac)
+        chosen = _choose_packets(data, packets, captured)
+        if len(chosen):
+            self._read_packets(data, frames, select(packets, chosen), captured[chosen])
         if self._is_live or len(self._rows) >= _ENOUGH_ROWS:
             yield from self._rows.flush()
 
     def finish(self) -> Iterator[tuple[EventKind, pl.DataFrame]]:
         return self._rows.flush()
+
+    def _read_packets(self, data: Array, frames: Array, packets: Array, captured: Array) -> None:
+        rows, content = packets[_FIELDS], data.data
+        # Most segments are the bulk of a file, and are passed over after one look at their sequence number.
+        directions = hashed([packets[name] for name in Connection._fields]).tolist()
+        spans = zip(directions, packets["sequence"].tolist(), packets["payload_bytes"].tolist(), strict=True)
+        streams: dict[int, MessageStream | None] = {}
+        for number, (direction, sequence, length) in enumerate(spans):
+            stream = streams.get(direction)
+            if stream and stream.is_past(sequence, length):
+                continue
+            self._rows.time_us, *ends, at = rows[number].item()
+            sent, find_mac = Connection(*ends), partial(find_sender_mac, data, frames, at)
+            payload = content[at : at + captured[number]]
+            if sent.protocol == TCP:
+                self._read_segment(sent, sequence, length, payload, find_mac)
+                streams[direction] = self._streams.get(sent)
+            else:
+                self._read_datagram(sent, bytes(payload), len(payload) == length, find_mac)
 
     def _read_segment(
         self, sent: Connection, sequence: int, length: int, payload: memoryview, find_mac: Callable[[], str | None]

@@ -22,11 +22,15 @@ class MessageStream:
         # The sequence number of the next byte that is needed, and the part of a message that has come before it.
         self._wanted, self._head = sequence, b""
 
+    def is_past(self, sequence: int, length: int) -> bool:
+        """Tell whether a segment holds nothing that is needed: it is a retransmission, or the bulk of a message."""
+        return length <= (self._wanted - sequence) & 0xFFFFFFFF <= _LONGEST_MESSAGE_BYTES
+
     def add(self, sequence: int, length: int, payload: memoryview) -> Iterator[bytes]:
         """Yield the heads of the messages that this segment completes. `payload` is what was captured of `length`."""
-        at = measure_distance(self._wanted, sequence)
-        if length <= at <= _LONGEST_MESSAGE_BYTES:  # a retransmission, or the bulk of a message
+        if self.is_past(sequence, length):
             return
+        at = measure_distance(self._wanted, sequence)
         if not 0 <= at < length:
             yield from self._give_up()
             self._wanted, at = sequence, 0
