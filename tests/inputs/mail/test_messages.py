@@ -211,3 +211,8 @@ def test_winmail_dat_by_itself_is_not_taken_for_a_page():
 
 def test_a_large_outlook_message_is_known_without_its_name():
     assert scanned(b"\xd0\xcf\x11\xe0" + bytes(1 << 20) + "__substg1.0_".encode("utf-16-le"))[1].format == "msg"
+
+
+def test_a_message_with_pictures_and_without_a_sender_is_no_saved_page():
+    data = saved_page(("cid:1", ORDINARY)).replace(b"From: <Saved by Blink>", b"Message-ID: <a@a.example>")
+    assert scanned(data)[1].format == "eml"

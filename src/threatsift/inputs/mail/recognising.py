@@ -68,7 +68,7 @@ def is_saved_page(head: bytes, name: str) -> bool:
     headers = _find_headers(head)
     if is_mailbox(head) or _DELIVERED.search(headers):
         return False
-    is_bare = b"multipart/related" in headers and b"from" not in _NAME.findall(headers)
+    is_bare = b"multipart/related" in headers and {b"from", b"message-id"}.isdisjoint(_NAME.findall(headers))
     return is_bare or name.lower().endswith((".mht", ".mhtml")) or bool(_SAVED.search(headers))
 
 
