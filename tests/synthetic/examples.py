@@ -51,7 +51,8 @@ def main():
     (EXAMPLES / "alerts.eve.json").write_text(json.dumps(ALERT) + "\n")
     (EXAMPLES / "phishing.html").write_text(PHISHING)
     (EXAMPLES / "statement.eml").write_bytes(bytes(mails.phishing("https://collect.example/gate.php")))
-    (EXAMPLES / "reports.mbox").write_bytes(reports.write_reports())
+    # One of these cannot be read, which would make a scan of all the examples partial.
+    (ROOT / "docs/walkthroughs/reports.mbox").write_bytes(reports.write_reports())
     with tempfile.TemporaryDirectory() as folder:
         fix = project(work := Path(folder, "work"))
         (EXAMPLES / "fix.patch").write_bytes(git(work, "format-patch", "--stdout", "--no-signature", "-1", fix))
