@@ -44,15 +44,20 @@ _VENDORS = (
 class _Office:
     """Collects connections and lookups. Columns that a call leaves out get their defaults when the logs are written."""
 
-    def __init__(self, hosts, hours, seed):
-        self.random, self.hours = np.random.default_rng(seed), hours
+    def __init__(self, hosts, hours, seed, day=None):
+        self.random, self.hours = np.random.default_rng(seed if day is None else [seed, day]), hours
+        self.seed, self.day = seed, day
         self.start = MIDNIGHT + max(0, 12 - hours / 2) * 3600
         self.end = self.start + hours * 3600
         self.hosts = np.array([f"10.{1 + n // 50_000}.{n // 200 % 250}.{20 + n % 200}" for n in range(hosts)])
         self.arrives = MIDNIGHT + self.random.normal(8.5, 0.7, hosts) * 3600
         self.leaves = self.arrives + self.random.normal(8.7, 0.6, hosts) * 3600
-        self.stays_on = self.random.random(hosts) < 0.25
+        self.stays_on = self.lasting("stays on").random(hosts) < 0.25
         self.connections, self.lookups = [], []
+
+    def lasting(self, what):
+        """A source of chance for what is the same on each day of a week, such as who runs which program."""
+        return self.random if self.day is None else np.random.default_rng([self.seed, *what.encode()])
 
     def connect(self, ts, client, **columns):
         self.connections.append(pl.DataFrame({"ts": ts, "client": client, **columns}))
@@ -60,8 +65,8 @@ class _Office:
     def look_up(self, ts, client, query, **columns):
         self.lookups.append(pl.DataFrame({"ts": ts, "client": client, "query": query, **columns}))
 
-    def some(self, share):
-        return self.random.choice(len(self.hosts), max(1, round(share * len(self.hosts))), replace=False)
+    def some(self, share, what=""):
+        return self.lasting(f"some {what}").choice(len(self.hosts), max(1, round(share * len(self.hosts))), replace=False)
 
     def at_work(self, mean):
         """Times and hosts of something that people do, about `mean` times each in a day."""
@@ -87,15 +92,16 @@ class _Office:
         letters = self.random.choice(np.frombuffer(alphabet.encode(), np.uint8), (count, length))
         return pl.Series(letters.view(f"S{length}").ravel().astype(str), dtype=pl.String)
 
-    def sites(self, count):
-        words = [pl.Series(self.random.choice(_WORDS, count)) for _ in range(3)]
+    def sites(self, count, what=None):
+        random = self.lasting(what) if what else self.random
+        words = [pl.Series(random.choice(_WORDS, count)) for _ in range(3)]
         return words[0] + words[1] + words[2] + ".example"
 
 
 def _browsing(office):
     random = office.random
     ts, client = office.at_work(53)
-    sites = pl.concat([pl.Series(_POPULAR), "www." + office.sites(40_000)])
+    sites = pl.concat([pl.Series(_POPULAR), "www." + office.sites(40_000, "web")])
     weights = 1 / np.arange(2, len(sites) + 2) ** 1.15
     rank = random.choice(len(sites), len(ts), p=weights / weights.sum())
     # A page opens more connections to its own site, and some to the servers that many sites embed.
@@ -127,19 +133,20 @@ def _browsing(office):
 def _software(office):
     random = office.random
     for name, share, period, jitter, columns in _VENDORS:
-        office.connect(*office.repeating(office.some(share), period, jitter), name=name, cdn=True, **columns)
+        office.connect(*office.repeating(office.some(share, name), period, jitter), name=name, cdn=True, **columns)
     # Niche programs, each on a few hosts. By their timing alone they are beacons.
-    for site in office.sites(2 + len(office.hosts) // 50):
-        who = random.choice(len(office.hosts), random.integers(1, 5), replace=False)
-        ts, client = office.repeating(who, random.choice([120, 300, 600, 900, 3600]), random.choice([0, 0.02, 0.2]))
+    for site in office.sites(2 + len(office.hosts) // 50, "programs"):
+        fixed = office.lasting(site)
+        who = fixed.choice(len(office.hosts), fixed.integers(1, 5), replace=False)
+        ts, client = office.repeating(who, fixed.choice([120, 300, 600, 900, 3600]), fixed.choice([0, 0.02, 0.2]))
         office.connect(
             ts,
             client,
-            name=f"{random.choice(['api', 'update', 'license', 'sync'])}.{site}",
-            cdn=random.random() < 0.4,
-            port=80 if random.random() < 0.15 else 443,
-            sent=office.near(random.integers(600, 2500), len(ts)),
-            received=office.near(random.integers(3000, 7000), len(ts)),
+            name=f"{fixed.choice(['api', 'update', 'license', 'sync'])}.{site}",
+            cdn=fixed.random() < 0.4,
+            port=80 if fixed.random() < 0.15 else 443,
+            sent=office.near(fixed.integers(600, 2500), len(ts)),
+            received=office.near(fixed.integers(3000, 7000), len(ts)),
             user_agent=f"{site.removesuffix('.example').title()}/2.4",
             uri="/v2/status",
         )
@@ -239,6 +246,25 @@ def write_office_day(folder, hosts=200, hours=24, seed=0, gzipped=True, spreadin
         truth += add_ransomware(office, victim, MIDNIGHT + 41_700.0)
     write_logs(folder, office, RESOLVER, ".log.gz" if gzipped else ".log")
     return truth
+
+
+def write_day_of_week(folder, day, hosts=200, seed=0, implants=()):
+    """Write one of several days of the same office, with the same programs. Nothing is planted but the `implants`.
+
+    Each of those is a host's number, a name, the seconds between its check-ins, and their jitter.
+    """
+    office = _Office(hosts, 24, seed, day)
+    for ordinary in (_browsing, _software, _inside, _background_scans):
+        ordinary(office)
+    for host, name, period, jitter in implants:
+        # Its sleep goes on from one day to the next.
+        sleeps = period * office.lasting(name).uniform(1 - jitter, 1 + jitter, int(86_400 * (day + 2) / period))
+        ts = MIDNIGHT - 86_400 * day + sleeps.cumsum()
+        office.connect(ts, office.hosts[host], name=name, sent=office.near(900, len(ts)), received=3200)
+    office.start, office.end = office.start + 86_400 * day, office.end + 86_400 * day
+    for frames in (office.connections, office.lookups):
+        frames[:] = [frame.with_columns(pl.col("ts") + 86_400 * day) for frame in frames]
+    write_logs(folder, office, RESOLVER, ".log")
 
 
 def write_ransomware_hour(folder, hosts=13, seed=0):

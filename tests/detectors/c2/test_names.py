@@ -146,11 +146,11 @@ def live_driver(folder):
     return driver
 
 
-def test_a_watch_closes_a_named_channel_once_and_forgets_its_name(logs):
+def test_a_watch_lets_an_old_channel_go_and_later_its_name(logs):
     rows = connections()
     driver = live_driver(write_logs(logs, conn=rows, ssl=hellos(rows, NAME), dns=lookups(rows, NAME)))
-    states = [[each.state for each in driver.advance(int((START_S + days * DAY_S) * 1e6))] for days in (0.5, 2, 3)]
-    assert states == [["open"], ["closed"], []]
+    found = [list(driver.advance(int((START_S + days * DAY_S) * 1e6))) for days in (0.5, 2, 3, 9)]
+    assert list(map(len, found)) == [1, 1, 0, 0]
     assert all(table.is_empty() for table in driver.snapshot().parts["names"].tables.values())
 
 

@@ -21,7 +21,7 @@ class Weights:
     def __post_init__(self) -> None:
         if not isinstance(self.weights, dict) or not self.weights.keys() <= SIGNS.keys():
             raise ValueError("it weighs a sign that is not known")
-        numbers = [self.bias, self.company, *self.weights.values()]
+        numbers: list[object] = [self.bias, self.company, *self.weights.values()]
         numbers += [each.get(name) for each in self.families for name in ("port", "interval_s")]
         if not all(isinstance(number, int | float) for number in numbers):
             raise ValueError("a weight is not a number")

@@ -57,8 +57,8 @@ def _total_part(window: Window, least_sent: float, least_held_us: float) -> pl.D
     rows = rows.with_columns(party=pl.coalesce("site", "address"), block=BLOCK)
     longest = pl.struct(*SERVER, "dst_port", "name", "held_us", "start_us", "last_us", "sent", "received")
     busiest = (*SERVER, "block", "dst_port", "protocol", "name", "site", "address", "source", r"^is_.*$")
-    totals = rows.sort("file_sent", "held_us", *SERVER, "src_port", descending=True).group_by(*HOST, "party")
-    totals = totals.agg(
+    rows = rows.sort("file_sent", "held_us", *SERVER, "src_port", descending=True)
+    totals = rows.group_by(*HOST, "party").agg(
         col(busiest).first(),
         col("file_sent", "file_received").sum(),
         col("start_us").min(),
@@ -97,7 +97,7 @@ def add_history(rows: pl.DataFrame, memory: MemoryView | None) -> pl.DataFrame:
     """Add `is_new_peer`, and in bytes a day what the host usually sends: `usual_sent` in all, `usual_to_peer` here."""
     time_us = int(rows["last_us"].to_numpy().min())
     if memory is None or not memory.count_days(time_us):
-        return rows.with_columns(is_new_peer=False, usual_sent=pl.lit(None, float), usual_to_peer=0, days_on_path=0)
+        return rows.with_columns(is_new_peer=False, usual_sent=pl.lit(None, pl.Float64), usual_to_peer=0, days_on_path=0)
     rows = rows.with_columns(
         host=format_addresses(rows["src_high"], rows["src_low"]), peer=pl.coalesce("name", "address")
     )

@@ -14,6 +14,7 @@ _FEWEST_HOSTS_OF_OFFICE = 15
 _TIMES_USUAL = 5
 # Mail programs wait for new mail on an open connection, and devices wait for commands by MQTT or XMPP.
 _WAITING_PORTS = (143, 993, 1883, 8883, 5222, 5223)
+_IDLE_BYTES_PER_HOUR = 5000
 _FEWEST_PINGS, _MOST_PINGS_PER_S = 50, 2000
 
 _IS_RARE = (col("users") <= _MOST_USERS) & ~col("is_local_name")
@@ -47,6 +48,9 @@ def score_long_connections(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
     is_used = (longest["sent"] > 0) & (longest["received"] > 0)
     rows = rows.filter(_IS_RARE, _IS_UNKNOWN, col("name").is_not_null(), col("held_us") > 0, is_used, ~is_waiting)
     hours = pl.when("is_new_peer").then(limits.new_held_hours).otherwise(limits.held_hours)
+    # A device that only keeps its line open sends next to nothing.
+    is_idle = longest["sent"] + longest["received"] < _IDLE_BYTES_PER_HOUR * col("held_us") / HOUR_US
+    hours *= 1 + is_idle
     score = _grade(col("held_us") / HOUR_US / hours, 0.55, 0.8, _IS_ROUTINE)
     return rows.with_columns(score=score, is_routine=_IS_ROUTINE)
 

@@ -1,10 +1,12 @@
 """Labelled captures as `c2` sees them: their channels, with every sign graded."""
 
 from collections.abc import Iterable, Sequence
+from datetime import UTC
 from typing import NamedTuple
 
 import polars as pl
 
+from threatsift.detectors.c2.detector import ControllerDetector
 from threatsift.detectors.c2.features import measure_channels
 from threatsift.detectors.c2.signs import grade_signs
 from threatsift.detectors.c2.spec import SPEC
@@ -16,7 +18,7 @@ from threatsift.learning.data.labelled_tables import Labelling
 from threatsift.records.batches import Batch, EventBatch, FlowBatch
 from threatsift.records.needs import Needs
 from threatsift.tables.table_set import TableSet
-from threatsift.tables.windows import Window
+from threatsift.tables.windows import Window, plan_spans
 from threatsift.traffic.addresses import format_addresses
 from threatsift.traffic.name_index import NAME_TABLES, record_names
 
@@ -39,27 +41,33 @@ class Case(NamedTuple):
 def load_cases(captures: Sequence[LabelledCapture], labelling: Labelling) -> list[Case]:
     """Read and grade each capture that holds traffic."""
     needs = Needs.of("packets", *SPEC.methods["traffic"].consumes)
-    windows = ((each, collect_evidence(read_capture(each, labelling, needs), each.inside)) for each in captures)
-    return [build_case(capture, window) for capture, window in windows if window]
+    found = ((each, collect_evidence(read_capture(each, labelling, needs), each.inside)) for each in captures)
+    return [build_case(capture, tables) for capture, tables in found if tables]
 
 
-def collect_evidence(batches: Iterable[Batch], inside: Sequence[str] = ()) -> Window | None:
-    """Fill the tables as a scan does. Return None if there is no batch."""
-    evidence, names, window = TableSet(TABLES), TableSet(NAME_TABLES), None
+def collect_evidence(batches: Iterable[Batch], inside: Sequence[str] = ()) -> list[TableSet]:
+    """Fill `c2`'s tables and the name index as a scan does. Return neither if there is no batch."""
+    evidence, names, tables = TableSet(TABLES), TableSet(NAME_TABLES), []
     for batch in FlowAssembler().run(add_source(batch, 0) for batch in batches):
-        batch, window = add_role_columns(batch, inside), Window([evidence, names])
+        batch, tables = add_role_columns(batch, inside), [evidence, names]
         if isinstance(batch, EventBatch):
             record_names(names, batch.kind, batch.events)
         if isinstance(batch, EventBatch | FlowBatch):
             record_batch(evidence, batch)
-    return window
+    return tables
 
 
-def build_case(capture: LabelledCapture, window: Window) -> Case:
-    """Measure and grade the channels of a capture, all of which is one window."""
-    channels = measure_channels(window, knows_inside=bool(capture.inside))
-    if channels.is_empty():
-        return Case(capture, channels)
+def build_case(capture: LabelledCapture, tables: Sequence[TableSet]) -> Case:
+    """Measure and grade the channels of a capture, in each window that a scan would judge."""
+    parts = []
+    for number, span_us in enumerate(plan_spans(tables[0].hours, UTC, ControllerDetector.longest_window_hours)):
+        channels = measure_channels(Window(tables, span_us), knows_inside=bool(capture.inside))
+        if channels.height:
+            # Channels of different windows must not add up.
+            parts.append(channels.with_columns(pl.col("client", "channel").hash(number)))
+    if not parts:
+        return Case(capture, pl.DataFrame())
+    channels = pl.concat(parts, how="diagonal_relaxed")
     if capture.infected and capture.hosts:
         channels = channels.filter(_are_among(channels, "client", capture.hosts))
     return Case(capture, grade_signs(channels))

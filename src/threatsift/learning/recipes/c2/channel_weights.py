@@ -8,6 +8,7 @@ import polars as pl
 from scipy.optimize import minimize
 
 from threatsift._util.arrays import Array, sigmoid, threshold_for
+from threatsift.detectors.c2.connections import CLIENT
 from threatsift.detectors.c2.families import REQUEST_SHAPE
 from threatsift.detectors.c2.scoring import add_company, score_alone
 from threatsift.detectors.c2.signs import AGGRAVATING, BEHAVIOURS, EXCUSING, SIGNS, TRAITS
@@ -23,7 +24,7 @@ _PRIOR = {
     **dict.fromkeys((*TRAITS, *AGGRAVATING), 1.0),
     **dict.fromkeys(EXCUSING, -1.5),
     **{"popular_name": -4.0, "shared_server": -5.0, "local_server": -5.0, "file_sharing": -4.0, "udp": -3.0},
-    **{"known_service": -2.0, "large_provider": -0.3, "scheduled": -1.0, "long_schedule": -1.0},
+    **{"known_service": -2.0, "large_provider": -0.3, "scheduled": -1.6, "long_schedule": -1.0},
     **{"mail_client": -2.5, "ftp_download": -2.5, "monitor": -4.0, "slow_timer": -3.0, "bias": -5.0},
 }
 # With this, a channel of 0.4 alerts beside one as strong, and one of 0.2 does not beside two as weak.
@@ -89,7 +90,7 @@ def _list_bags(case: Case) -> Iterator[Array]:
     # An infection that shows no sign at all could only raise the bias.
     if channels.height and (not case.capture.infected or strongest >= 0.3):
         by_host = case.capture.host_days and not case.capture.infected
-        for part in channels.partition_by("client") if by_host else [channels]:
+        for part in channels.partition_by(CLIENT) if by_host else [channels]:
             yield np.unique(part.select(*SIGNS, one=1.0).to_numpy(), axis=0)
 
 
@@ -104,7 +105,7 @@ def score_findings(channels: pl.DataFrame, scores: Array) -> Array:
     """Return the score of each finding that scored channels make, which is one for each host and peer."""
     if channels.is_empty():
         return np.zeros(0)
-    return channels.select("client", "peer", score=scores).group_by("client", "peer").max()["score"].to_numpy()
+    return channels.select(*CLIENT, "peer", score=scores).group_by(*CLIENT, "peer").max()["score"].to_numpy()
 
 
 def list_family_profiles(cases: Sequence[Case]) -> list[dict[str, Any]]:

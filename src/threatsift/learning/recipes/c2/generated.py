@@ -34,7 +34,6 @@ def generate_beacons(count: int = 12) -> list[Case]:
             **dict.fromkeys(("fwd_packets", "bwd_packets"), 5),
             **dict.fromkeys(("fwd_tcp_flags", "bwd_tcp_flags"), SYN | ACK | FIN),
         )
-        window = collect_evidence([FlowBatch(flows.cast(pl.Schema(SCHEMA)))])
-        assert window
-        cases.append(build_case(LabelledCapture("generated", True, "generated"), window))
+        tables = collect_evidence([FlowBatch(flows.cast(pl.Schema(SCHEMA)))])
+        cases.append(build_case(LabelledCapture("generated", True, "generated"), tables))
     return cases
