@@ -15,6 +15,7 @@ JOBS = (
     "tables",
     "flow_logs",
     "office",
+    "week",
     "indicators",
     "history",
     "pages",

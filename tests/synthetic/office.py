@@ -66,7 +66,9 @@ class _Office:
         self.lookups.append(pl.DataFrame({"ts": ts, "client": client, "query": query, **columns}))
 
     def some(self, share, what=""):
-        return self.lasting(f"some {what}").choice(len(self.hosts), max(1, round(share * len(self.hosts))), replace=False)
+        return self.lasting(f"some {what}").choice(
+            len(self.hosts), max(1, round(share * len(self.hosts))), replace=False
+        )
 
     def at_work(self, mean):
         """Times and hosts of something that people do, about `mean` times each in a day."""

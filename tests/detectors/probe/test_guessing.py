@@ -91,3 +91,15 @@ def test_allowing_one_address_does_not_silence_a_campaign(tmp_path):
     (finding,) = probes(tmp_path, crowd)
     (allow := tmp_path / "allow").write_text(finding.subject)
     assert probes(tmp_path, crowd, allow=allow) == [finding]
+
+
+@pytest.mark.parametrize(
+    ("addresses", "titles"), [(30, [f"SSH password guessing on {SERVER} from 30 addresses"]), (2, [])]
+)
+def test_many_slow_and_steady_guessers_are_a_campaign(tmp_path, addresses, titles):
+    tries = [
+        conn(120 * turn + number, f"203.0.113.{number + 1}", SERVER, 22, session(1200 + turn % 40, 1700))
+        for turn in range(90)
+        for number in range(addresses)
+    ]
+    assert [each.title for each in probes(tmp_path, tries)] == titles

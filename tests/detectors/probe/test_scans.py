@@ -116,3 +116,17 @@ def test_a_sweep_shows_in_a_log_that_counts_no_replies(tmp_path):
     assert [(each.subject, each.verdict) for each in threatsift.scan(log, detectors=["probe"])] == [
         ("10.1.2.3", "scan")
     ]
+
+
+@pytest.mark.parametrize(("source_port", "is_found"), [(41641, False), (50_000, True)])
+def test_a_mesh_vpn_that_looks_for_its_peers_is_no_scan(tmp_path, source_port, is_found):
+    shape = {**DATAGRAM, "id.orig_p": source_port}
+    tries = [conn(number, HOST, f"10.{2 + number}.7.2", 41641, shape) for number in range(60)]
+    assert bool(probes(tmp_path, tries)) == is_found
+
+
+@pytest.mark.parametrize(("port", "is_found"), [(7777, False), (5555, True)])
+def test_a_node_that_trades_with_some_of_its_peers_is_no_scan(tmp_path, port, is_found):
+    shapes = [session(900, 4000) if number % 7 == 0 else UNANSWERED for number in range(280)]
+    dials = [conn(number, HOST, scattered(number), port, shape) for number, shape in enumerate(shapes)]
+    assert bool(probes(tmp_path, dials)) == is_found

@@ -59,6 +59,7 @@ _WORDS = {
     "own_headers": "its requests have an application's own headers",
     "local_server": "the server is on the local network",
     **dict.fromkeys(("scheduled", "long_schedule"), "it keeps to the second, as a scheduler does"),
+    "lookup_timer": "lookups this steady may only follow the lifetime of the answer",
     "slow_timer": "it polls slowly and steadily over HTTPS, as updaters do",
     "udp": "it is UDP, where keep-alives are common",
 }

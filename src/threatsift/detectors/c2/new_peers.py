@@ -29,7 +29,7 @@ _MOST_BYTES = 30_000
 # A person who visits a site each morning also keeps a rhythm, of a day.
 _LONGEST_INTERVAL_S = 20 * 3600
 # What these excuse is a timer, which a new peer does not earn.
-_TIMERS = ("slow_timer", "scheduled", "long_schedule")
+_TIMERS = ("slow_timer", "scheduled", "long_schedule", "lookup_timer")
 _WEIGHT = 1.0
 # A page that polls while it is open does so for minutes, not for hours.
 _LASTING = log_ramp(col("beats") * col("interval_s"), 3600, 3 * 3600) * (col("interval_s") <= _LONGEST_INTERVAL_S)

@@ -9,7 +9,7 @@ _AGENT, _HEADERS = col("user_agent"), "," + col("header_names").str.to_lowercase
 _TARGET = col("uri").str.replace(r"^(?i)https?://[^/]*", "")
 _PATH = _TARGET.str.replace(r"\?.*", "")
 _IS_UNPROMPTED = col("referrer").fill_null("") == ""
-_AS_BROWSER = _AGENT.str.contains(r"^Mozilla/")
+_AS_BROWSER = _AGENT.str.contains(r"^(\W*|User-Agent: *)Mozilla/")
 # What a library calls itself when its user has set nothing.
 _LIBRARY = r"(?i)^(Go-http-client|python|curl|wget|libcurl|Java/|WinHTTP|AutoIt|NSIS|.*PowerShell)"
 # A product that borrows a browser's prefix and then gives its own name and version: "Mozilla/4.0 (compatible; FCT 5.4".

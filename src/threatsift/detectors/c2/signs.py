@@ -8,6 +8,7 @@ import polars as pl
 
 from threatsift.detectors.c2.services import DNS, IS_MAILBOX, IS_REMOTE_CONTROL
 from threatsift.tables.ramps import log_ramp, ramp
+from threatsift.tables.table import HOUR_US
 from threatsift.traffic import services
 from threatsift.traffic.packets.schema import TCP
 
@@ -116,7 +117,9 @@ AGGRAVATING = {
     "several_hosts": _RHYTHM * (col("users_checking_in") > 1) * (1 - _WIDESPREAD) * _IS_RARE,
     "rare_program": log_ramp(col("hosts_with_programs") / col("program_users"), 2, 10) * _IS_REMOTE,
     "after_download": col("since_download_s").is_between(0.5, _JUST_BEFORE_S).fill_null(False),
-    "after_address_check": col("since_address_check_s").is_between(0.001, _JUST_BEFORE_S).fill_null(False),
+    # What runs all day began when the computer did, along with everything else.
+    "after_address_check": col("since_address_check_s").is_between(0.001, _JUST_BEFORE_S).fill_null(False)
+    & (col("last_us") - col("first_us") < 6 * HOUR_US),
     "host_fails_lookups": log_ramp(col("host_no_such_name"), 5, 30)
     * ramp(col("host_no_such_name") / col("host_answers"), 0.2, 0.5),
 }
@@ -131,7 +134,7 @@ EXCUSING = {
     "known_service": (col("is_service") & ~_IS_UNRECOGNISED & ~_speaks(services.SMTP, services.FTP))
     * (1 - _IS_TCP * _RHYTHM * ramp((col("jitter_s") - 0.5) / col("interval_s"), 0.01, 0.03)),
     "mail_client": _READS_MAIL,
-    "ftp_download": col("fetches_by_ftp"),
+    "ftp_download": col("fetches_by_ftp") & ~col("is_web"),
     "monitor": ramp(col("sites_on_timer"), 3, 5),
     # Requests that look odd are no sign if most hosts make them. Check-ins are, since implants spread.
     "common_software": (1 - _RHYTHM) * ramp(col("users") / col("hosts"), 0.4, 0.7) * ramp(col("users"), 2, 4),
@@ -143,6 +146,8 @@ EXCUSING = {
     # Schedulers keep to the second, where a program that sleeps drifts.
     "scheduled": _RHYTHM * (1 - log_ramp(col("beats"), 12, 24)) * _KEEPS_TIME,
     "long_schedule": _RHYTHM * log_ramp(col("beats"), 12, 24) * _KEEPS_TIME,
+    # A name that is in constant use is asked for again whenever its answer expires.
+    "lookup_timer": _RHYTHM * _KEEPS_TIME * col("by_lookup"),
     # Updaters poll slowly and steadily over HTTPS. A slow implant varies its sleep, or shows in its certificate.
     "slow_timer": _RHYTHM
     # Half of it answers for the rare name that such a program has, which a log without names does not show.

@@ -97,7 +97,9 @@ def add_history(rows: pl.DataFrame, memory: MemoryView | None) -> pl.DataFrame:
     """Add `is_new_peer`, and in bytes a day what the host usually sends: `usual_sent` in all, `usual_to_peer` here."""
     time_us = int(rows["last_us"].to_numpy().min())
     if memory is None or not memory.count_days(time_us):
-        return rows.with_columns(is_new_peer=False, usual_sent=pl.lit(None, pl.Float64), usual_to_peer=0, days_on_path=0)
+        return rows.with_columns(
+            is_new_peer=False, usual_sent=pl.lit(None, pl.Float64), usual_to_peer=0, days_on_path=0
+        )
     rows = rows.with_columns(
         host=format_addresses(rows["src_high"], rows["src_low"]), peer=pl.coalesce("name", "address")
     )

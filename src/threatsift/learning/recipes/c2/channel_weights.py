@@ -25,7 +25,13 @@ _PRIOR = {
     **dict.fromkeys(EXCUSING, -1.5),
     **{"popular_name": -4.0, "shared_server": -5.0, "local_server": -5.0, "file_sharing": -4.0, "udp": -3.0},
     **{"known_service": -2.0, "large_provider": -0.3, "scheduled": -1.6, "long_schedule": -1.0},
-    **{"mail_client": -2.5, "ftp_download": -2.5, "monitor": -4.0, "slow_timer": -3.0, "bias": -5.0},
+    **{
+        "mail_client": -2.5,
+        "ftp_download": -2.5,
+        "monitor": -4.0,
+        "lookup_timer": -3.0,
+    },
+    **{"slow_timer": -3.0, "bias": -5.0},
 }
 # With this, a channel of 0.4 alerts beside one as strong, and one of 0.2 does not beside two as weak.
 _COMPANY = 2.5
