@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from threatsift.records.exporters import ExporterHealth
+from threatsift.traffic.flow_export.health import ExporterHealth
 
 # A log's statement that nothing happened. A log of nothing else is a complete answer.
 NO_TRAFFIC = "interval without traffic"

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift.records.exporters import ExporterHealth
 from threatsift.traffic.flow_export import data_sets, sflow
 from threatsift.traffic.flow_export.domains import MAX_SAMPLERS, Domain, Domains, Key
+from threatsift.traffic.flow_export.health import ExporterHealth
 from threatsift.traffic.flow_export.layouts import LEAST_RECORD_BYTES, RECORD, UNSTATED
 from threatsift.traffic.flow_export.recognition import IPFIX, NETFLOW_5, NETFLOW_9, SFLOW, version_of
 from threatsift.traffic.flow_export.templates import NETFLOW_5 as FIXED_TEMPLATE

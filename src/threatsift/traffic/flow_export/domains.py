@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift.records.exporters import ExporterHealth
 from threatsift.traffic.flow_export.data_sets import INTERFACES
+from threatsift.traffic.flow_export.health import ExporterHealth
 from threatsift.traffic.flow_export.templates import Template
 
 MAX_DOMAINS, MAX_TEMPLATES, MAX_DOMAIN_TEMPLATES, MAX_SAMPLERS = 16_384, 65_536, 1024, 256
