@@ -47,6 +47,7 @@ def describe_channel(
         "behaviours": behaviours,
         "resembles": family,
         "starts_s": [round(start - channel["first_us"] / 1e6, 1) for start in channel["starts_s"]] if alert else [],
+        "sizes_bytes": [size and round(size) for size in channel["sizes_bytes"]] if alert else [],
         "addresses": channel["addresses"],
         "companions": [name_peer(each, defanged=False) for each in channel["companions"] or ()],
         **{each: channel[each] for each in _SEEN},

@@ -145,10 +145,11 @@ def _merge_sweeps(channels: pl.DataFrame) -> pl.DataFrame:
 
 
 def _add_examples(channels: pl.DataFrame, traffic: Traffic) -> pl.DataFrame:
-    """Add each channel's `first` connection, and when its latest began."""
+    """Add each channel's `first` connection, and the starts and sizes of its latest."""
     examples = (
         (traffic.routes, pl.struct(*SERVER, "client_port", "uid", "community_id", "source").first().alias("first")),
         (traffic.connections, (col("start_us").tail(LATEST) / 1e6).alias("starts_s")),
+        (traffic.connections, (col("sent") + col("received")).tail(LATEST).alias("sizes_bytes")),
     )
     for rows, example in examples:
         own = rows.filter(col("channel").is_in(channels["channel"].implode())).sort("start_us", "client_port")
