@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from threatsift.errors import ThreatsiftError
@@ -13,6 +13,7 @@ from threatsift.memory.store.marks import MarkTable
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding
 from threatsift.records.marks import ANY, Mark, Scope, list_scopes
+from threatsift.triage.cases.campaigns import is_campaign_alert
 from threatsift.triage.cases.joining import Cases
 from threatsift.triage.decisions import list_findings
 from threatsift.triage.recall import Recall
@@ -25,36 +26,43 @@ _POLL_S, _REST_FACTOR = 1, 10
 _OLDEST_S = 600
 
 
+class Index:
+    """How stored findings hang together, which no mark changes."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        # The ids of the alerts that a mark of each scope would cover.
+        self.by_scope: dict[Scope, list[str]] = {}
+        # By id, the hosts and peers through which a finding bears on other cases.
+        self.ties: dict[str, set[str]] = {}
+        for finding in findings:
+            peers = (each.value for each in finding.observables if each.role == "peer" and each.kind != "port")
+            self.ties[finding.id] = {*_list_owners(finding), *finding.peer_names, *peers}
+            scopes = list_scopes(finding) if finding.alert else []
+            hosts, names = {ANY, *(each.host for each in scopes)}, {ANY, *(each.peer for each in scopes)}
+            for host, name in product(hosts, names) if scopes else ():
+                self.by_scope.setdefault(Scope(finding.kind, host, name), []).append(finding.id)
+
+    def find_tied(self, some: Iterable[Finding], among: Iterable[Finding]) -> list[Finding]:
+        """Return the findings that share a host or a peer with some others."""
+        shared = set().union(*(self.ties[each.id] for each in some))
+        return [each for each in among if not shared.isdisjoint(self.ties[each.id])]
+
+
 @dataclass(frozen=True)
 class Docket:
     """The stored findings at one moment, and their cases. An alert that is about no host is a case by itself."""
 
     findings: Sequence[Finding]
+    index: Index
+    # The marks that the findings and the cases reflect.
+    marks: frozenset[Mark]
     cases: Sequence[Case]
     # The cases of the alerts that are marked benign. One may share its id with an open case of the same host.
     benign: Sequence[Case]
-    # The marks that these reflect.
-    marks: frozenset[Mark]
 
     def find_case(self, id: str) -> Case | None:
         """Return the open case with this id, or else the benign one."""
         return next((case for case in (*self.cases, *self.benign) if case.id == id), None)
-
-    @cached_property
-    def by_scope(self) -> dict[Scope, list[Finding]]:
-        """The findings that a mark of each scope would cover."""
-        index: dict[Scope, list[Finding]] = {}
-        for finding in self.findings:
-            scopes = list_scopes(finding)
-            wider = {
-                Scope(each.kind, host, peer)
-                for each in scopes
-                for host in (each.host, ANY)
-                for peer in (each.peer, ANY)
-            }
-            for scope in wider:
-                index.setdefault(scope, []).append(finding)
-        return index
 
 
 class Desk:
@@ -64,7 +72,7 @@ class Desk:
         self.store, self._allow = store, allow
         self._lock, self._joining, self._closed = threading.Lock(), threading.Lock(), threading.Event()
         self._version: object = None
-        self._docket = Docket((), (), (), frozenset())
+        self._docket = Docket((), Index(()), frozenset(), (), ())
         self._joined_at = self._cost_s = 0.0
         self.refresh()
 
@@ -86,7 +94,7 @@ class Desk:
                 return
             began_s, marks = time.thread_time(), self._read_marks()
             findings = list_findings(self.store, self._allow, include_all=True)
-            docket = Docket(findings, *_join_apart(findings), marks)
+            docket = Docket(findings, Index(findings), marks, *_join_apart(findings))
             with self._lock:
                 self._docket, self._version = docket, version
             self._joined_at, self._cost_s = time.monotonic(), time.thread_time() - began_s
@@ -117,25 +125,22 @@ class Desk:
 
     def _apply_marks(self, docket: Docket, marks: frozenset[Mark]) -> Docket:
         """Join again only the cases that the changed marks touch."""
-        recall = Recall(self.store)
-        touched = {each.id: each for mark in marks ^ docket.marks for each in docket.by_scope.get(mark.scope, ())}
-        marked = {id: replace(recall.annotate(each), is_new=each.is_new) for id, each in touched.items()}
+        index, recall = docket.index, Recall(self.store)
+        ids = {id for mark in marks ^ docket.marks for id in index.by_scope.get(mark.scope, ())}
+        marked = {
+            each.id: replace(recall.annotate(each), is_new=each.is_new) for each in docket.findings if each.id in ids
+        }
         findings = [marked.get(each.id, each) for each in docket.findings]
-        owners = {owner for each in touched.values() for owner in _list_owners(each)}
-        # A case names the hosts that share its controller, so their findings are needed too.
-        stale = [case for case in (*docket.cases, *docket.benign) if _get_owner(case) in owners]
-        needed = owners | {each.subject for case in stale for each in case.related}
-        joined = _join_apart([each for each in findings if needed.intersection(_list_owners(each))])
-        cases, benign = (
-            _rank(
-                [
-                    *(case for case in old if _get_owner(case) not in owners),
-                    *(case for case in new if _get_owner(case) in owners),
-                ]
-            )
-            for old, new in zip((docket.cases, docket.benign), joined, strict=True)
-        )
-        return Docket(findings, cases, benign, marks)
+        # A case names the hosts that share its controller, so theirs change too, and need their own neighbours.
+        owners = {owner for each in index.find_tied(marked.values(), findings) for owner in _list_owners(each)}
+        owned = (each for each in findings if not owners.isdisjoint(_list_owners(each)))
+
+        def renew(old: Sequence[Case], new: Sequence[Case]) -> list[Case]:
+            kept = (case for case in old if _get_owner(case) not in owners)
+            return _rank([*kept, *(case for case in new if _get_owner(case) in owners)])
+
+        cases, benign = _join_apart(index.find_tied(owned, findings))
+        return Docket(findings, index, marks, renew(docket.cases, cases), renew(docket.benign, benign))
 
 
 def join_cases(findings: Iterable[Finding]) -> list[Case]:
@@ -143,13 +148,13 @@ def join_cases(findings: Iterable[Finding]) -> list[Case]:
     cases, loose = Cases(numbers_backwards=True), []
     for finding in findings:
         cases.add(finding)
-        if finding.alert and not finding.host:
+        if finding.alert and not (finding.host or is_campaign_alert(finding)):
             loose.append(_wrap_alert(finding))
     return _rank([*cases.rank(), *loose])
 
 
 def is_loose(case: Case) -> bool:
-    """Tell whether the case only wraps an alert that is about no host, such as a message."""
+    """Tell whether the case only wraps an alert that is about no host and in no campaign, such as a page."""
     return case.id == case.timeline[0].id
 
 
@@ -172,15 +177,18 @@ def _is_silenced(finding: Finding) -> bool:
 
 
 def _list_owners(finding: Finding) -> tuple[str, ...]:
-    return (finding.host, *finding.victims) if finding.host else (finding.id,)
+    """Return the names of the cases that a finding can be part of. Any message may join any campaign."""
+    if finding.host:
+        return finding.host, *finding.victims
+    return ("campaigns" if is_campaign_alert(finding) else finding.id,)
 
 
 def _get_owner(case: Case) -> str:
-    return case.id if is_loose(case) else case.subject
+    return case.subject if case.timeline[0].host else _list_owners(case.timeline[0])[0]
 
 
 def _rank(cases: Iterable[Case]) -> list[Case]:
-    """Rank as `cases` does. A message's score cannot be compared with a host's, so the hosts come first."""
+    """Rank as `cases` does. A lone alert's score cannot be compared with a case's, so the cases come first."""
     return sorted(
         cases,
         key=lambda case: (case.is_new is False, is_loose(case), -case.score, -len(case.kinds), case.subject, case.id),

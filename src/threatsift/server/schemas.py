@@ -16,7 +16,7 @@ class CaseList(BaseModel):
 
     total: int = Field(description="The cases and findings that pass the filters, on all pages.")
     cases: list[Record]
-    findings: list[Record] = Field(description="Alerts that are about no host, such as a remembered message.")
+    findings: list[Record] = Field(description="Alerts that are about no host and in no campaign, such as a page.")
 
 
 class CaseDetails(BaseModel):

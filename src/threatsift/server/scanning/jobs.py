@@ -28,9 +28,8 @@ class Result:
 
     findings: list[Finding] = field(default_factory=list)
     reports: list[InputReport] = field(default_factory=list)
-    # The alerts and the findings in all, with those that are not listed.
+    # The alerts in all, with those that are not listed.
     alert_count: int = 0
-    finding_count: int = 0
 
     @property
     def status(self) -> Literal["ok", "partial", "error"]:

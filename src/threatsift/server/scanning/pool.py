@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from threatsift._util.phrases import duration
@@ -156,11 +157,8 @@ class Pool:
             self._has_news.clear()
             await self._has_news.wait()
         first = ready[0].job
-        taken = {first.name: ready[0]}
-        for ticket in ready[1:_MOST_SHARED] if first.can_share else ():
-            if ticket.job.can_share and ticket.job.include_all == first.include_all:
-                taken.setdefault(ticket.job.name, ticket)
-        tickets = list(taken.values())
+        alike = (each for each in ready if each.job.can_share and each.job.include_all == first.include_all)
+        tickets = list(islice(alike, _MOST_SHARED)) if first.can_share else ready[:1]
         self._waiting = [ticket for ticket in self._waiting if ticket not in tickets]
         return tickets
 
