@@ -131,7 +131,7 @@ def pick_candidates(records: pl.DataFrame) -> pl.DataFrame:
     is_file = col("kind").str.contains("sha-?_?256|file_?hash") & ~col("kind").str.contains("cert|x509")
     is_other &= ~(is_file & first(*_VALUES[0]).str.contains(r"(?:^|\|)[0-9A-Fa-f]{64}$").fill_null(True))
     is_off = first("toids").str.to_lowercase().is_in(["0", "false"])
-    reason = pl.when(is_off).then(pl.lit(NOT_FOR_DETECTION)).when(is_other).then(pl.lit(OTHER_KIND))
+    reason: pl.Expr = pl.when(is_off).then(pl.lit(NOT_FOR_DETECTION)).when(is_other).then(pl.lit(OTHER_KIND))
     if "metawhitelist" in records:  # Zeek then never matches the value, whichever other rows list it
         is_allowed = col("metawhitelist").eq_missing("T").any().over(first(*_VALUES[0]))
         reason = pl.when(is_allowed).then(pl.lit("whitelisted")).otherwise(reason)
