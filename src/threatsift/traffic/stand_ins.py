@@ -6,8 +6,9 @@ and the driver puts the name back before a finding is shown.
 """
 
 import re
-from hashlib import blake2b
+from hashlib import sha256
 
+import numpy as np
 import polars as pl
 
 # 100::/64 is reserved for traffic that is thrown away (RFC 6666). A host's stand-in must count as private.
@@ -31,6 +32,7 @@ def stand_in_for_hosts(names: pl.Series) -> tuple[pl.Series, pl.Series]:
 def _make_stand_ins(names: pl.Series, high: int) -> tuple[pl.Series, pl.Series]:
     """Derive each address from its name alone, so that it is the same in every file, process and saved state."""
     distinct = names.drop_nulls().unique()
-    lows = [int.from_bytes(blake2b(name.lower().encode(), digest_size=8).digest()) | _FULL_GROUPS for name in distinct]
-    low = names.replace_strict(distinct, pl.Series(lows, dtype=pl.UInt64), default=None).cast(pl.UInt64)
+    digests = b"".join([sha256(name).digest() for name in distinct.str.to_lowercase().cast(pl.Binary).to_list()])
+    lows = np.frombuffer(digests, "<u8")[::4] | np.uint64(_FULL_GROUPS)
+    low = names.replace_strict(distinct, pl.Series(lows), default=None).cast(pl.UInt64)
     return low * 0 + pl.Series([high], dtype=pl.UInt64), low

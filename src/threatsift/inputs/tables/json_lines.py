@@ -31,6 +31,7 @@ class JsonLinesTable(Table):
         for record in filter(None, map(_parse, head.splitlines())):
             self._paths.update({".".join(path): path for path in _walk_leaves(record)})
         self.columns = list(self._paths)
+        self._first_keys = {path[0] for path in self._paths.values()}
 
     def expect(self, *paths: tuple[str, ...]) -> None:
         """Add fields that the first records need not have, since JSON logs leave out what is unset."""
@@ -40,9 +41,15 @@ class JsonLinesTable(Table):
 
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         paths = {name: self._paths.get(name, (name,)) for name in columns}
+        absent = {path[0] for path in paths.values()} - self._first_keys
         for block in line_blocks(self._stream, self._newline):
             block = block.replace(b"\r", b"\n") if self._newline == b"\r" else block
-            frame, is_read = read_json_block(block, paths, self._has_damage)
+            # A field costs time even in the records that lack it, and most of those that are expected never come.
+            absent -= _find_keys(block, absent)
+            present = {name: path for name, path in paths.items() if path[0] not in absent} or paths
+            frame, is_read = read_json_block(block, present, self._has_damage)
+            nulls = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
+            frame = pl.DataFrame({name: frame[name] if name in present else nulls for name in paths})
             if is_read is not None:
                 self._has_damage = not is_read.all()
                 self._count_unreadable(is_read)
@@ -55,6 +62,20 @@ class JsonLinesTable(Table):
             damage = f"record {self.counts.records + unread[0] + 1:,} is not a complete JSON object"
             self.counts.records += len(unread)
             self.counts.skip("unreadable row", len(unread), damage)
+
+
+def _find_keys(block: bytes, keys: set[str]) -> set[str]:
+    """Return those of the keys that the block may hold."""
+    if not keys:
+        return keys
+    try:
+        text = pl.Series([block]).cast(pl.String)
+    except pl.exceptions.PolarsError:
+        return keys.copy()
+    # One search for them all is quick, and nearly always finds none.
+    if not text.str.contains_any([f'"{key}"' for key in keys]).item():
+        return set()
+    return {key for key in keys if f'"{key}"'.encode() in block}
 
 
 def read_json_block(

@@ -6,7 +6,7 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.interface import Reader
+from threatsift.inputs.interface import Reader, in_batches
 from threatsift.inputs.logs.described.cutting import MESSAGE
 from threatsift.inputs.logs.described.description import Description
 from threatsift.inputs.logs.described.records import RecordReader
@@ -16,6 +16,7 @@ from threatsift.records.batches import Batch
 from threatsift.records.needs import Kind, Needs, Offer
 from threatsift.records.settings import Settings
 
+_LINES_AT_ONCE = 60_000
 OTHER_MESSAGES = "other messages"
 # Zeek's and Suricata's JSON, which are read only as files of their own.
 _MONITORS_RECORD = r'"(?:id[._]orig_h|event_type)" ?:'
@@ -80,7 +81,7 @@ class LineLog(_DescribedLog):
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         try:
-            for block in self._blocks:
+            for block in _join_blocks(self._blocks):
                 yield from self.read_block(block, needs)
         except InputError:
             yield from self.finish(needs)
@@ -169,6 +170,12 @@ class TableLog(_DescribedLog):
     def finish(self, needs: Needs) -> Iterator[Batch]:
         """Convert what was still waiting for further rows."""
         return self._keep_needed(self.records.finish(), needs)
+
+
+def _join_blocks(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Join the blocks of a log with long lines, since much of a block's cost does not depend on its size."""
+    for group in in_batches(iter(blocks), _LINES_AT_ONCE, lambda block: max(block.count(b"\n"), _LINES_AT_ONCE // 4)):
+        yield b"".join(group)
 
 
 def _read_text(cells: pl.Series) -> pl.Series:

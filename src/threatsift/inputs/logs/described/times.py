@@ -31,6 +31,7 @@ class LogClock:
         self._zone = None if spelling.is_utc else settings.timezone
         self._local = LocalClock(self._zone) if self._zone else None
         self._others: TimeReader | None = None
+        self._spellings = list(filter(None, (spelling.format, *_SPELLINGS)))
         self._years: set[int] = set()
 
     def notes(self) -> Iterator[str]:
@@ -45,21 +46,22 @@ class LogClock:
     def read(self, texts: pl.Series) -> pl.Series:
         """Read microseconds since 1970, with null for what is no time."""
         # A busy log repeats each time, which is then read only once.
-        runs = texts.str.strip_chars("[] ").rle().struct.unnest()
-        left = runs["value"]
+        left = texts.rle().struct.field("value").str.strip_chars("[] ")
         times = pl.repeat(None, len(left), dtype=pl.Int64, eager=True)
         for read in (_read_counts, self._read_without_year, self._read_known_spellings, self._read_any_spelling):
-            if len(rows := left.is_not_null().arg_true()):
-                times.scatter(rows, read(left.gather(rows)))
-                left = left.set(times.is_not_null(), None)
+            if times.count() == left.count():
+                break
+            rows = (left.is_not_null() & times.is_null()).arg_true()
+            times.scatter(rows, read(left.gather(rows)))
         times = times.set(~times.is_between(0, LATEST_TIME_US).fill_null(True), None)
-        return times if len(times) == len(texts) else times.gather(texts.str.strip_chars("[] ").rle_id())
+        return times if len(times) == len(texts) else times.gather(texts.rle_id())
 
     def _read_without_year(self, texts: pl.Series) -> pl.Series:
         """Give each time the latest year in which it is not after the file was written."""
-        texts = texts.set(~texts.str.contains(_WITHOUT_YEAR), None)
-        if not texts.count():
-            return texts.cast(pl.Int64)
+        has_no_year = texts.str.contains(_WITHOUT_YEAR)
+        if not has_no_year.any():
+            return texts.clear(len(texts)).cast(pl.Int64)
+        texts = texts.set(~has_no_year, None)
         latest_us = int((self._written_s or time.time()) * 1e6) + _MOST_AHEAD_US
         year = datetime.fromtimestamp(latest_us / 1e6, UTC).year
         times = _parse(f"{year} " + texts, "%Y %b %d %H:%M:%S%.f")
@@ -72,18 +74,17 @@ class LogClock:
         return self._convert_to_utc(times)
 
     def _read_known_spellings(self, texts: pl.Series) -> pl.Series:
+        """Try the spellings on what is left, the latest to succeed first. A file may join devices that differ."""
         times = pl.repeat(None, len(texts), dtype=pl.Int64, eager=True)
-        for spelling in filter(None, (self._spelling.format, *_SPELLINGS)):
-            if _parse(texts.head(1), spelling).count() or spelling == self._spelling.format:
-                parsed = _parse(texts, spelling)
-                times = times.fill_null(parsed if "z" in spelling else self._convert_to_utc(parsed))
-                texts = texts.set(times.is_not_null(), None)
-                if not texts.count():
-                    break
-        # A file that joins several devices has several spellings.
-        if 0 < times.count() < len(times):
+        for spelling in self._spellings.copy():
             rows = times.is_null().arg_true()
-            times.scatter(rows, self._read_known_spellings(texts.gather(rows)))
+            if rows.is_empty():
+                break
+            parsed = _parse(texts.gather(rows), spelling)
+            if parsed.count():
+                times.scatter(rows, parsed if "z" in spelling else self._convert_to_utc(parsed))
+                self._spellings.remove(spelling)
+                self._spellings.insert(0, spelling)
         return times
 
     def _read_any_spelling(self, texts: pl.Series) -> pl.Series:
