@@ -173,7 +173,11 @@ def write_lines(path, template, rows, header="", cut_every=None):
 
 def check_scan(lines, has_beacon, status, stdout, stderr):
     records = [json.loads(line) for line in stdout.splitlines()]
-    expect("the input", [(each["status"], each["records"]) for each in records if each["type"] == "input"], [(status, lines)])
+    expect(
+        "the input",
+        [(each["status"], each["records"]) for each in records if each["type"] == "input"],
+        [(status, lines)],
+    )
     subjects = {each["subject"] for each in records if each["type"] == "finding" and each["detector"] == "c2"}
     expect("beacons", subjects, {"10.9.0.1"} if has_beacon else set())
 
@@ -200,6 +204,10 @@ def run(folder, scale):
     for name, template in FORMATS.items():
         lines = write_lines(log, template, rows, _HEADERS.get(name, ""))
         ours = _scan(log, lines, name not in _WITHOUT_BEACON)
-        report(f"scan, {lines:,} lines of {name}", ours, {"counting its lines in Polars": measure([sys.executable, "-c", _BARE_READ, log])})
+        report(
+            f"scan, {lines:,} lines of {name}",
+            ours,
+            {"counting its lines in Polars": measure([sys.executable, "-c", _BARE_READ, log])},
+        )
         print(f"    {lines / ours.seconds:,.0f} lines a second", flush=True)
     compare_monitors(log, rows)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.inputs.described.reading import NEEDS, list_rows, read
-from tests.support import batches_of, rows_of
+from tests.support import ROOT, batches_of, rows_of, scanned
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.live.logs import GrowingLog
@@ -92,7 +92,7 @@ def test_a_syslog_file_may_begin_with_any_amount_of_other_programs_messages():
     rows, counts, name = read(f"{chatter}{PREFIXES[0]}{QUERY}\n{login}")
     assert (name, {row["kind"] for row in rows}) == ("dnsmasq+sshd", {"dns", "ssh", "leases"})
     assert (counts.skipped, counts.damage) == ({"other messages": 6000}, None)
-    with pytest.raises(InputError, match=r"no line is of a known format.*Started Session.*--log-format"):
+    with pytest.raises(InputError, match=r"no line is a .* of a known format.*Started Session.*--log-format"):
         read(chatter)
 
 
@@ -163,3 +163,34 @@ def test_an_evtx_file_gives_the_events_that_libevtx_shows(data):
     expected = [row for row in rows_of(folder / "expected.csv") if "evtx" in row["file"] and row["kind"] != "other"]
     assert len(rows) == 3
     assert [row["time"][:19].replace(" ", "T") for row in rows] == [row["time"][:19] for row in expected]
+
+
+# What Debian's programs wrote on loopback, for the queries, requests and logins that these tests list.
+RECORDED = ROOT / "tests/fixtures/device-logs"
+
+
+@pytest.mark.parametrize("name", ["bind-9.18", "bind-9.18-iso", "unbound-1.17", "unbound-1.17-tagged"])
+def test_a_real_resolver_gives_the_four_queries_that_it_was_sent(name):
+    rows, counts, _ = read((RECORDED / f"{name}.log").read_bytes())
+    asked = [("www.shop.example", 1), ("Gone.shop.example", 16), ("www.shop.example", 65399)]
+    assert [(row["query"], row["query_type"]) for row in rows][:3] == asked
+    assert (len(rows), {row["src"] for row in rows}, counts.damage) == (4, {"127.0.0.1"}, None)
+
+
+def test_a_real_haproxy_gives_its_requests_whatever_their_headers_say():
+    rows = read((RECORDED / "haproxy-2.6.log").read_bytes())[0]
+    assert [(row["method"], row["status"]) for row in rows] == [("GET", 200), ("POST", 401), (None, 400)]
+    assert rows[0]["uri"].startswith("/a?b=")
+
+
+def test_a_real_sshd_gives_one_login_for_each_connection():
+    lines = (RECORDED / "sshd-9.2.log").read_text().splitlines()
+    rows = read("".join(f"Mar 17 10:40:11 web1 sshd[4]: {line}\n" for line in lines))[0]
+    assert [row["auth_attempts"] for row in rows if row["kind"] == "ssh"] == [1, 1, 1, 3]
+
+
+def test_a_folder_passes_over_syslog_files_without_records(tmp_path):
+    (tmp_path / "kern.log").write_text("Mar 17 10:40:11 gw kernel: [    1.000000] usb 1-1: new device\n")
+    (tmp_path / "cron.log").write_text("Mar 17 10:40:11 gw CRON[4]: (root) CMD (true)\n")
+    (tmp_path / "dns.log").write_text(f"{PREFIXES[0]}{QUERY}\nMar 17 10:40:11 gw kernel: [    1.000000] usb\n")
+    assert {(each.format, each.status) for each in scanned(tmp_path)[1]} == {("dnsmasq", "ok"), ("folder", "ok")}

@@ -98,7 +98,11 @@ def _cut_windows_events(lines: pl.DataFrame, names: Sequence[str]) -> pl.DataFra
         is_lower = json["message"].str.contains('"eventID"', literal=True).any()
         keys = {name: name[0].lower() + name[1:] if is_lower else name for name in names}
         values = {name: _find_value("message", '"', f'{key}"', _JSON_VALUE) for name, key in keys.items()}
-        parts.append(json.with_columns(value.str.strip_chars_start(" :").str.strip_prefix('"').alias(name) for name, value in values.items()))
+        parts.append(
+            json.with_columns(
+                value.str.strip_chars_start(" :").str.strip_prefix('"').alias(name) for name, value in values.items()
+            )
+        )
     return pl.concat(parts)
 
 

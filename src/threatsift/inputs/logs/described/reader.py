@@ -62,7 +62,7 @@ class _DescribedLog(Reader):
 class LineLog(_DescribedLog):
     """Lines of text. Behind syslog, any of the `later` formats may turn up, among the messages of other programs.
 
-    `refusal` is raised at the end if no format ever did.
+    `refusal` is raised at the end if no line was a record.
     """
 
     def __init__(
@@ -78,6 +78,8 @@ class LineLog(_DescribedLog):
         self._blocks, self._settings, self._counts, self._refusal = blocks, settings, counts, refusal
         self._readers = [RecordReader(each, settings, counts) for each in formats]
         self._later = list(later)
+        # The names of the formats that have had records.
+        self._found: dict[str, None] = {}
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         try:
@@ -87,7 +89,7 @@ class LineLog(_DescribedLog):
             yield from self.finish(needs)
             raise
         yield from self.finish(needs)
-        if not self._readers:
+        if not self._found:
             raise self._refusal
 
     def read_block(self, block: bytes, needs: Needs) -> Iterator[Batch]:
@@ -104,7 +106,6 @@ class LineLog(_DescribedLog):
             self._later = [each for each in self._later if each not in new]
             readers = [RecordReader(each, self._settings, self._counts) for each in new]
             self._readers += readers
-            self.format = "+".join(dict.fromkeys(reader.description.name for reader in self._readers))
             lines = yield from self._give_to(readers, lines, needs)
         if lines.height:
             self._count_others(lines)
@@ -117,6 +118,8 @@ class LineLog(_DescribedLog):
             is_own = lines.select(match_any([reader.description.recognise])).to_series()
             own, lines = (lines, lines.clear()) if is_own.all() else (lines.filter(is_own), lines.filter(~is_own))
             if own.height:
+                self._found[reader.description.name] = None
+                self.format = "+".join(self._found)
                 yield from self._keep_needed(reader.read_lines(own), needs)
         return lines
 

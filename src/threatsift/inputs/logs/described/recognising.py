@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from threatsift.errors import InputError, UnknownFormatError, UnwantedInputError, UsageError
+from threatsift.errors import InputError, UnwantedInputError, UsageError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.logs.described.cutting import MESSAGE, cut_lines, match_pattern
 from threatsift.inputs.logs.described.description import Description, load_bundled, load_description
@@ -16,6 +16,7 @@ from threatsift.inputs.logs.described.reader import LineLog, TableLog, match_any
 from threatsift.inputs.logs.described.values import build_roles, match_conditions
 from threatsift.inputs.logs.described.windows_events import put_events_on_lines, render_evtx
 from threatsift.inputs.logs.prefixes import have_prefix
+from threatsift.inputs.lookalikes import has_traffic_text
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables.interface import Table, find_newline, line_blocks
 from threatsift.records.settings import Settings
@@ -47,7 +48,10 @@ def find_line_log(stream: Stream, settings: Settings, counts: ReadCounts) -> Lin
     if not fits:
         return None
     later = [each for each in possible if each not in formats] if is_syslog else []
-    refusal = UnknownFormatError(f"is a syslog file in which no line is of a known format{point_to_option(head)}")
+    # In a folder, a file of other programs' messages is passed over, unless they look like traffic.
+    refusal = (InputError if has_traffic_text(head) and not formats else UnwantedInputError)(
+        f"is a log in which no line is a connection, lookup, request or login of a known format{point_to_option(head)}"
+    )
     return LineLog(line_blocks(stream, find_newline(head)), formats, later, settings, counts, refusal)
 
 
