@@ -1,7 +1,7 @@
 """What a display name claims to be: a brand, a department, a person, or the owner of its address."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from threatsift.names.brands import IMITATED, find_brand, sites_of
 from threatsift.names.likeness import to_latin
@@ -21,14 +21,15 @@ _ROLE = re.compile(
     r"|it (support|desk|service|dep|team|admin)|(system|server|domain) (admin|notif)|administrator|cpanel|roundcube"
     r"|zimbra|hr\b|human resources|payroll|voice ?mail|e-?fax)"
 )
-_SHORTEST_COMPANY, _LONGEST_PERSON = 5, 3
+_SHORTEST_COMPANY, _LONGEST_INITIALS, _MOST_WORDS_OF_PERSON = 5, 2, 3
 
 
 class Claim(NamedTuple):
-    """A brand that a name claims. Those that are not often imitated count only if they are the whole name."""
+    """A brand that a name claims, and the sign for a claim of that kind."""
 
     brand: str
-    is_often_imitated: bool
+    # An often imitated brand as the whole name, or as a part of it, or any other company as the whole name.
+    sign: Literal["brand as name", "brand in name", "company in name"]
 
 
 def split_words(name: str) -> list[str]:
@@ -42,16 +43,18 @@ def find_claim(name: str, address: str) -> Claim | None:
     own_words = [word for word in words if word not in _COMMON_WORDS]
     # Joining the words also undoes "P a y P a l".
     for key in ("".join(words), "".join(own_words)):
-        if key in IMITATED:
-            return Claim(key, is_often_imitated=True)
+        if key in IMITATED and len(key) > _LONGEST_INITIALS:
+            # Chase and Schwab are also people, who write from chase@ and schwab@.
+            may_be_person = len(words) == 1 and key in address.partition("@")[0]
+            return Claim(key, "brand in name" if may_be_person else "brand as name")
     if brand := find_brand(to_latin(name)) or find_brand(name.lower()):
         # Chase Miller writes from miller@, and Apple Valley Dental from applevalleydental.example.
         others = [word for word in own_words if len(word) > 3 and word not in brand.key and not find_brand(word)]
         is_namesake = bool(others) and all(word in address for word in others)
-        return None if is_namesake else Claim(brand.key, is_often_imitated=True)
+        return None if is_namesake else Claim(brand.key, "brand in name")
     company = "".join(own_words)
     is_company = len(company) >= _SHORTEST_COMPANY and sites_of(company) and not is_in_address(name, address)
-    return Claim(company, is_often_imitated=False) if is_company else None
+    return Claim(company, "company in name") if is_company else None
 
 
 def is_role(name: str) -> bool:
@@ -76,7 +79,9 @@ def is_in_address(name: str, address: str) -> bool:
     user, _, domain = address.partition("@")
     is_generic = all(len(word) <= 2 or word in _COMMON_WORDS for word in words)
     # The part before the @ is free to choose, so it speaks only for what may be a person's name.
-    return is_generic or is_in_domain(name, domain) or (len(words) <= _LONGEST_PERSON and _shares_word(words, user))
+    return (
+        is_generic or is_in_domain(name, domain) or (len(words) <= _MOST_WORDS_OF_PERSON and _shares_word(words, user))
+    )
 
 
 def _shares_word(words: list[str], text: str) -> bool:

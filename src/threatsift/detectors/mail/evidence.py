@@ -124,12 +124,20 @@ class Evidence:
         """Whether its headers say that a list or a forwarder passed it on, which makes checks fail."""
         return bool(self.mail.sender.list_address) or self.mail.sender.is_forwarded
 
+    @property
+    def has_foreign_link(self) -> bool:
+        """Whether a link leads neither to a well-known site nor to the user's or the sender's."""
+        places = (self.places.get_link(link.url) for link in self.mail.links)
+        return not all(place.is_known or place.is_own or self.belongs_to_sender(place) for place in places)
+
     def is_from(self, brand: str) -> bool:
         """Return whether the sender's domain is this brand's. An address at the brand's free mail service is not."""
         home = self.home
         if not home or home.is_shared or is_free_mail(self.mail.sender.address):
             return False
-        return home.site in sites_of(brand) or (home.is_known and brand in home.site.replace("-", ""))
+        return home.site in sites_of(brand) or (
+            home.is_long_lived and not home.imitated and brand in home.site.replace("-", "")
+        )
 
     def is_customers_site(self, place: Place) -> bool:
         """Return whether a long-lived service writes in the name of this site, as a platform does for a small shop."""

@@ -33,8 +33,7 @@ def find_name_signs(evidence: Evidence) -> Iterator[Sign]:
         if claimed and not (home and claimed.site == home.site) and not evidence.belongs_to_sender(claimed):
             yield Sign("address in name", f"it shows the address {shown}")
     elif claim:
-        name = "brand in name" if claim.is_often_imitated else "company in name"
-        yield Sign(name, f"it uses the brand {claim.brand} in the name {shown}")
+        yield Sign(claim.sign, f"it uses the brand {claim.brand} in the name {shown}")
     elif not (evidence.is_from_list or evidence.is_established or evidence.is_from_colleague):
         if is_role(sender.name) and not sender.address.startswith(_SERVERS):
             yield Sign("role in name", f"it poses as one of the reader's own departments, {shown}")

@@ -13,6 +13,9 @@ POINTS_TO_ALERT = 4.0
 # The least and the most points of a sign. A `CERTAIN` one alerts whatever the weights are.
 Range = tuple[float, float]
 CERTAIN: Range = (8.0, 8.0)
+# This alerts unless something speaks for the sender.
+_ENOUGH: Range = (POINTS_TO_ALERT, POINTS_TO_ALERT)
+_NEARLY_ENOUGH: Range = (3.5, 3.5)
 _STRONG: Range = (2.5, 3.5)
 _CLEAR: Range = (1.5, 2.5)
 _FAIR: Range = (0.5, 1.5)
@@ -54,7 +57,8 @@ KINDS = {
     "signature failed": Kind("sender", _WEAK, _DOUBTFUL),
     "impossible address": Kind("sender", _STRONG, _FORGED),
     "malformed sender": Kind("sender", _FAIR, _FORGED),
-    "brand domain imitated": Kind("sender", _STRONG, _IMPOSTOR),
+    "brand domain imitated": Kind("sender", _ENOUGH, _IMPOSTOR),
+    "brand as name": Kind("sender", _ENOUGH, _IMPOSTOR),
     "brand in name": Kind("sender", _STRONG, _IMPOSTOR),
     "company in name": Kind("sender", _CLEAR, _IMPOSTOR),
     "role in name": Kind("sender", _FAIR, _IMPOSTOR),
@@ -71,10 +75,10 @@ KINDS = {
     "established sender": Kind("sender", (-2.5, -1.5), ""),
     "consistent sender": Kind("sender", (-1.5, -1.0), ""),
     "link imitates": Kind("link", CERTAIN, _BAD_LINK),
-    "link alerts": Kind("link", (3.5, 3.5), _BAD_LINK),
+    "link alerts": Kind("link", _NEARLY_ENOUGH, _BAD_LINK),
     "suspect link": Kind("link", (1.5, 2.0), _ODD_LINK),
     "suspect own link": Kind("link", _COMMON, _ODD_LINK),
-    "link text names another site": Kind("link", _STRONG, "hides a link to {host} behind another address"),
+    "link text names another site": Kind("link", _NEARLY_ENOUGH, "hides a link to {host} behind another address"),
     "link text disguised": Kind("link", _CLEAR, "hides a link to {host} behind another address"),
     "page in storage": Kind("link", _STRONG, _ODD_LINK),
     "link to free hosting": Kind("link", _COMMON, _ODD_LINK),
@@ -99,12 +103,12 @@ KINDS = {
     "prize lure": Kind("wording", _FAIR, _FRAUD),
     "fortune lure": Kind("wording", _COMMON, _FRAUD),
     "blackmail lure": Kind("wording", _CLEAR, "reads like blackmail"),
-    "payment lure": Kind("wording", _CLEAR, _FRAUD),
+    "payment lure": Kind("wording", (2.5, 3.0), _FRAUD),
     "secrets lure": Kind("wording", _FAIR, _FRAUD),
     "urgency lure": Kind("wording", _WEAK, _FRAUD),
     "lure to call": Kind("wording", _STRONG, "asks for a call about a charge"),
     "borrowed bill": Kind("wording", (1.0, 1.5), _FRAUD),
-    "story of fraud": Kind("wording", (3.5, 3.5), _FRAUD),
+    "story of fraud": Kind("wording", _NEARLY_ENOUGH, _FRAUD),
     "lure to write": Kind("wording", _FAIR, _FRAUD),
     "file runs": Kind("file", CERTAIN, "carries {kind}"),
     "page alerts": Kind("file", CERTAIN, "carries a page that resembles phishing"),

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from threatsift._util.phrases import listed, quoted
+from threatsift.detectors.mail.display_names import is_in_domain
 from threatsift.detectors.mail.evidence import Evidence
 from threatsift.detectors.mail.providers import is_free_mail
 from threatsift.detectors.mail.signs.table import Sign
@@ -32,8 +33,8 @@ _DISGUISE = re.compile(
 _NAME_NOISE = re.compile(r"[_#~*!<>]|\$\d|\.{4}|\d{8}|(?:\b\w ){5}")
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@(?:[\w-]{1,63}\.)+\w+")
 _FEW_CHARACTERS = 250
-# How much several phrases of one kind say. Honest notices about an account may have several too.
-_STORIES, _PHRASES_OF_A_STORY = {"account": 0.4, "wallet": 0.4, "fortune": 1.0, "blackmail": 1.0}, 3
+# For each kind, how many phrases make a story, and that sign's strength. Honest notices on accounts have several too.
+_STORIES = {"account": (3, 0.4), "wallet": (3, 0.4), "payment": (2, 0.5), "fortune": (3, 1.0), "blackmail": (3, 1.0)}
 
 
 def find_wording_signs(evidence: Evidence) -> Iterator[Sign]:
@@ -50,17 +51,18 @@ def find_wording_signs(evidence: Evidence) -> Iterator[Sign]:
 
 
 def _check_lures(evidence: Evidence) -> Iterator[Sign]:
-    is_excused = evidence.is_reputable or evidence.is_from_list
     for kind, deed in _LURES.items():
+        if kind in evidence.lures:
+            yield Sign(f"{kind} lure", f"it {deed}: {quoted(evidence.lures[kind][0], 80)}")
+    if evidence.is_reputable or evidence.is_from_list:
+        return
+    # A newsletter may have any one of these phrases, but it does not tell the whole story.
+    for kind, (count, strength) in _STORIES.items():
         phrases = evidence.lures.get(kind, [])
-        if phrases:
-            yield Sign(f"{kind} lure", f"it {deed}: {quoted(phrases[0], 80)}")
-        # A newsletter may have any one of these phrases, but it does not tell the whole story.
-        if kind in _STORIES and len(phrases) >= _PHRASES_OF_A_STORY and not is_excused:
-            said = listed([quoted(phrase, 40) for phrase in phrases[1:_PHRASES_OF_A_STORY]])
-            yield Sign(
-                "story of fraud", f"it has more stock phrases of that fraud, such as {said}", strength=_STORIES[kind]
-            )
+        is_own_notice = kind == "account" and evidence.is_verified and not evidence.has_foreign_link
+        if len(phrases) >= count and not is_own_notice:
+            said = listed([quoted(phrase, 40) for phrase in phrases[1:count]])
+            yield Sign("story of fraud", f"it has more stock phrases of that fraud, such as {said}", strength=strength)
 
 
 def _check_call(evidence: Evidence) -> Iterator[Sign]:
@@ -80,7 +82,8 @@ def _check_call(evidence: Evidence) -> Iterator[Sign]:
 
 def _check_bill(evidence: Evidence) -> Iterator[Sign]:
     sender, billers = evidence.mail.sender, evidence.lures.get("biller", [])
-    if is_free_mail(sender.address):
+    # A small trader bills from free mail too, but from an address with the same name.
+    if is_free_mail(sender.address) and not is_in_domain(sender.name, sender.address):
         yield Sign("borrowed bill", "it sends a company's bill from a free mail address")
     elif billers and not evidence.is_reputable:
         yield Sign("borrowed bill", f"its bill names {billers[0]}, which did not send it")
