@@ -1,6 +1,6 @@
 #!/bin/sh
 # Makes the repository of the backport walk-through in the folder `project`: four fixes and two features on `main`,
-# and a branch `stable` that forked at v1.0.
+# and a branch `stable` that forked at v1.0. The folder `advisories` gets a record for each fix.
 set -e
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
 export GIT_AUTHOR_DATE=2026-01-05T10:00:00Z GIT_COMMITTER_DATE=2026-01-05T10:00:00Z
@@ -39,3 +39,15 @@ git switch -q -c stable v1.0
 git cherry-pick -x main~4 > /dev/null
 copy header '\tlog_header(in, len);\n'
 commit "Log each header"
+
+# advisory ID SUMMARY MORE: write an OSV record that v1.1 fixed, with further fields.
+mkdir ../advisories
+advisory() {
+    printf '{"id": "%s", "modified": "2026-01-06T00:00:00Z", "summary": "%s", %s "affected": [{"ranges": [%s]}]}\n' "$1" "$2" "$3" \
+        '{"type": "ECOSYSTEM", "events": [{"introduced": "0"}, {"fixed": "1.1"}]}' > "../advisories/$1.json"
+}
+link() { printf '"references": [{"type": "FIX", "url": "https://example.org/project/commit/%s"}],' "$(git rev-parse "$1")"; }
+advisory EXAMPLE-2026-1 "Heap overflow on a long name" "$(link main~4)"
+advisory EXAMPLE-2026-2 "Heap overflow on a long path" "$(link main~2)"
+advisory EXAMPLE-2026-3 "Heap overflow in read_header"
+advisory EXAMPLE-2026-4 "Heap overflow on a long cookie" "$(link main)"

@@ -9,6 +9,7 @@ from threatsift._util.version import __version__
 from threatsift.configured import with_config
 from threatsift.engine import api, decisions, hunting
 from threatsift.errors import InputError, ModelError, StateError, ThreatsiftError, UsageError
+from threatsift.records.advisories import Advisory
 from threatsift.records.cases import Case
 from threatsift.records.contacts import Contact
 from threatsift.records.findings import Finding, InputReport
@@ -21,6 +22,7 @@ hunt = with_config(hunting.hunt)
 mark = with_config(decisions.mark)
 
 __all__ = [
+    "Advisory",
     "Case",
     "Contact",
     "Finding",

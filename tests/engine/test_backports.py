@@ -3,10 +3,12 @@
 import os
 
 import pytest
+from typer.testing import CliRunner
 
 import threatsift
 from tests.support import run
 from tests.synthetic.repositories import CHECK, FIX, PARSER, commit, git, project
+from threatsift.cli import app
 from threatsift.errors import InputError, UsageError
 
 LATER = "\nint decode(char *name, const char *packet)\n{\n\tsize_t size = packet[0];\n%s\n\treturn finish(name);\n}\n"
@@ -30,9 +32,13 @@ def status(work, fix="fix"):
     return details(work, fix)["backport"]
 
 
-def upstream(work, *contents, path="parser.c"):
+def exit_status(work, *options):
+    return CliRunner().invoke(app, ["scan", str(work), *options]).exit_code
+
+
+def upstream(work, *contents, path="parser.c", message=FIX):
     git(work, "checkout", "main")
-    ids = [commit(work, FIX, {path: content}) for content in contents]
+    ids = [commit(work, message, {path: content}) for content in contents]
     git(work, "checkout", "stable")
     return ids[-1]
 
@@ -86,8 +92,54 @@ def test_changed_surroundings_conflict(work, line):
 
 @pytest.mark.parametrize("mended", [CHECK + COPY, COPY.replace("size", "min(size, 16)"), ""])
 @pytest.mark.parametrize(("path", "start"), [("parser.c", PARSER % CHECK), ("decoder.c", "")])
-def test_a_branch_without_the_code_is_not_affected(work, mended, path, start):
-    assert status(work, upstream(work, start + LATER % COPY, start + LATER % mended, path=path)) == "not affected"
+def test_a_branch_from_before_the_feature_is_not_affected(work, mended, path, start):
+    upstream(work, start + LATER % COPY, path=path, message="Decode names from packets")
+    assert status(work, upstream(work, start + LATER % mended, path=path)) == "not affected"
+
+
+@pytest.mark.parametrize("message", ["Rewrite the parser", "Guard against long names, to prevent a crash", "Speed up"])
+def test_code_that_is_merely_not_found_is_unknown_and_counts_as_missing(work, message):
+    kept = "" if message == "Speed up" else PARSER % CHECK
+    git(work, "checkout", "main")
+    rewrite = commit(work, message, {"parser.c": kept + LATER % COPY})
+    fix = upstream(work, kept + LATER % COPY.replace("size", "min(size, 16)"))
+    found = details(work, fix)
+    assert (found["backport"], found["depends_on"], found["pick"]) == ("unknown", [rewrite], [rewrite, fix])
+    assert exit_status(work, "--range", f"{fix}^!", "--against", "stable") == 1
+
+
+def test_the_exit_status_is_0_when_nothing_is_missing(work):
+    assert exit_status(work, "--range", "v1..main", "--against", "stable") == 1
+    git(work, "cherry-pick", "fix")
+    assert exit_status(work, "--range", "v1..main", "--against", "stable") == 0
+
+
+def test_a_backport_without_a_trailer_is_known_by_its_subject_and_code(work):
+    commit(work, f"[1.x] {FIX}", {"show.py": "def show(name):\n    print(repr(name))\n"})
+    assert status(work) == "applies"
+    commit(work, f"[1.x] {FIX}", {"parser.c": PARSER % CHECK.replace("MAX_NAME_LEN", "NAME_LIMIT")})
+    assert "has the same subject" in details(work)["backport_reason"] and status(work) == "present"
+
+
+@pytest.mark.parametrize("kept", [{"NEWS": "Names are checked.\n"}, {"parser.c": PARSER % CHECK}])
+def test_a_trailer_does_not_make_up_for_a_lost_hunk(work, kept):
+    git(work, "checkout", "-b", "other")
+    fix = commit(work, FIX, {"parser.c": PARSER % CHECK, "show.py": "def show(name):\n    print(escape(name))\n"})
+    git(work, "checkout", "stable")
+    commit(work, f"{FIX}\n\n(cherry picked from commit {fix})", kept)
+    assert status(work, fix) == "applies"
+
+
+def test_a_fix_that_applies_names_the_missing_helper_that_it_calls(work):
+    git(work, "checkout", "main")
+    helper = commit(work, "Add a helper", {"util.c": "int is_printable(const char *text)\n{\n\treturn 1;\n}\n"})
+    fix = upstream(work, (PARSER % CHECK).replace("return 0", "return is_printable(out)"))
+    assert (status(work, fix), details(work, fix)["depends_on"]) == ("applies", [helper])
+
+
+def test_the_git_file_of_a_worktree_is_a_repository(work):
+    git(work, "worktree", "add", "../linked", "main")
+    assert status(work.parent / "linked/.git") == "applies"
 
 
 def test_a_fix_that_takes_back_a_later_change_is_not_needed(work):

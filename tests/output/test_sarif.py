@@ -60,3 +60,13 @@ def test_a_patch_cannot_add_a_link_or_point_outside(tmp_path):
     (result,) = written(tmp_path / "x.patch", include_all=True)["results"]
     assert r"\[click\](1) {{0}}" in result["message"]["text"]
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].endswith("x.patch")
+
+
+def test_only_the_highest_results_are_kept_and_the_rest_are_counted(monkeypatch):
+    inputs = ROOT / "examples/phishing.html", ROOT / "examples/beacon.conn.json", ROOT / "examples/fix.patch"
+    ranks = sorted(each["rank"] for each in written(*inputs)["results"])
+    monkeypatch.setattr("threatsift.output.formats.sarif.MOST_RESULTS", 2)
+    only = written(*inputs)
+    assert sorted(each["rank"] for each in only["results"]) == ranks[-2:]
+    assert f"2 highest of {len(ranks)}" in only["invocations"][0]["toolExecutionNotifications"][-1]["message"]["text"]
+    assert all(0 < float(rule["properties"]["security-severity"]) <= 10 for rule in only["tool"]["driver"]["rules"])

@@ -20,6 +20,7 @@ from threatsift.output.formats.interface import Writer
 from threatsift.output.report.documents import Document
 from threatsift.output.safe_text import defang
 from threatsift.output.summary import describe_suppressed
+from threatsift.records.backports import is_settled
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
@@ -163,7 +164,7 @@ def write_records(records: Iterable[Record | Case], writer: Writer, flush: bool 
     alerts, trouble, notes = False, False, 0
     for record in records:
         if isinstance(record, Finding):
-            alerts |= record.alert
+            alerts |= record.alert and not is_settled(record)
             writer.write_finding(record)
         elif isinstance(record, FindingBlock):
             alerts |= bool(record.alerts.any())

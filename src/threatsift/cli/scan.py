@@ -1,13 +1,15 @@
 """`threatsift scan`."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
 from threatsift.cli import console, options
 from threatsift.engine.scan.run import Scan
-from threatsift.inputs.sources import expand
+from threatsift.errors import UsageError
+from threatsift.inputs.sources import Source, expand
 from threatsift.output.writers import create_writer
 from threatsift.records.settings import Settings
 
@@ -24,13 +26,20 @@ def scan(
     include_all: Annotated[bool, Option("--all", help="Also list the scored items that are not alerts.")] = False,
     cases: options.Cases = False,
     format: Annotated[
-        Literal["table", "jsonl", "csv", "html", "ocsf", "sarif", "blocklist"],
+        Literal["table", "jsonl", "csv", "html", "ocsf", "sarif", "openvex", "blocklist"],
         Option(help="How to write the findings."),
     ] = "table",
     output: options.Output = None,
     range: Annotated[str | None, Option(metavar="A..B", help="The commits of a repository to scan.")] = None,
     against: Annotated[
-        str | None, Option(metavar="BRANCH", help="Say whether this branch has each fix; see docs/backports.md.")
+        str | None,
+        Option(
+            metavar="BRANCH|PATH",
+            help="Say whether this branch, folder or tarball has each fix; see docs/backports.md.",
+        ),
+    ] = None,
+    advisories: Annotated[
+        Path | None, Option(metavar="PATH", help="Find the fix of each of these OSV records; see docs/advisories.md.")
     ] = None,
     allow: options.Allow = None,
     together: options.Together = False,
@@ -60,7 +69,9 @@ def scan(
 ) -> None:
     """Scan traffic, flow tables, git histories and web pages, each recognised by its content."""
     console.refuse_cases(cases, format)
-    console.refuse_to_overwrite(output, [*inputs, *(intel or ()), allow or ""])
+    if format == "openvex" and against is None:
+        raise UsageError("--format openvex says whether a product is affected; name it with --against")
+    console.refuse_to_overwrite(output, [*inputs, *(intel or ()), allow or "", str(advisories or ""), against or ""])
     # An earlier report in a scanned folder is no input.
     sources = [source for source in expand(inputs) if not console.is_earlier_output(output, source)]
     console.refuse_to_overwrite(output, (source.name for source in sources))
@@ -77,6 +88,8 @@ def scan(
         flood_threshold=tuple(flood_threshold or ()), inner_exporter=tuple(inner_exporter or ()),
         near_misses=is_for_people, state=state, keep_days=keep_days,
     )  # fmt: skip
+    if advisories is not None:
+        raise Exit(_scan_advisories(str(advisories), sources, settings, format, output))
     engine = Scan(settings)
     with console.text_output(output) as stream:
         writer = create_writer(format, stream, settings, console.complain)
@@ -84,3 +97,19 @@ def scan(
             status = console.write_records(engine.run(inputs, sources, on_bytes), writer)
         writer.close()
     raise Exit(status)
+
+
+def _scan_advisories(path: str, sources: list[Source], settings: Settings, format: str, output: Path | None) -> int:
+    """Write a record for each advisory, and return the exit status."""
+    from threatsift.engine.history.advisories.run import scan_advisories
+    from threatsift.output.formats.advisories import choose_format
+
+    write = choose_format(format)
+    with console.byte_progress(sources[:1]):
+        advisories, reports = scan_advisories(path, sources, settings)
+    problems = [console.report_problem(report) for report in reports]
+    with console.text_output(output) as stream:
+        write(stream, advisories, reports)
+    if any(problems):
+        return console.EXIT_TROUBLE
+    return console.EXIT_ALERTS if any(advisory.alert for advisory in advisories) else console.EXIT_CLEAN

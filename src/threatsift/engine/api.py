@@ -12,12 +12,15 @@ from threatsift.inputs.objects import Input, PathLike, named
 from threatsift.inputs.sources import expand
 from threatsift.output.hooks.command import CommandLine
 from threatsift.output.hooks.delivery import Hooks
+from threatsift.records.advisories import Advisory
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 from threatsift.records.settings import Settings
 
 
+@overload
+def scan(*inputs: Input | Iterable[Input], advisories: PathLike, **options: Any) -> Iterator[Advisory]: ...
 @overload
 def scan(*inputs: Input | Iterable[Input], cases: Literal[False] = False, **options: Any) -> Iterator[Finding]: ...
 @overload
@@ -32,14 +35,16 @@ def scan(
     webhook: str | None = None,
     webhook_format: str | None = None,
     least_flood: str | None = None,
+    advisories: PathLike | None = None,
     **options: Any,
-) -> Iterator[Finding | Case]:
+) -> Iterator[Finding | Case | Advisory]:
     """Yield the findings that `threatsift scan` reports for these inputs.
 
     An input is a path, a Polars or pandas frame, bytes or a binary file. A string is always a path or a URL.
     The keywords are the command's options, as `records.settings.Settings` names them.
     `config` names a TOML file that sets those which are not given.
     `inside` is one network or a list of them, and `intel` one path or a list of them.
+    With `advisories`, a path of OSV records, it yields an `Advisory` for each of them instead of findings.
     With `cases`, the cases follow the findings, the highest first.
     `state` is a folder that remembers the traffic and the alerts, for `cases`, `mark` and `hunt`.
     `on_alert` and `webhook` are the hooks of `watch`; their failures go to the logger `threatsift`.
@@ -49,6 +54,13 @@ def scan(
     """
     given = named(inputs)
     settings = _settings(detectors, models, allow, options)
+    if advisories is not None:
+        from threatsift.engine.history.advisories.run import scan_advisories
+
+        found, reports = scan_advisories(os.fspath(advisories), list(expand(given)), settings)
+        yield from found
+        yield from _findings(reports, on_input)
+        return
     hooks = Hooks(on_alert, webhook, webhook_format=webhook_format, least_flood=least_flood)
     records = Scan(settings).run([each for each in given if isinstance(each, str)], list(expand(given)))
     yield from _findings(hooks.follow_scan(records, settings.state), on_input)

@@ -128,7 +128,8 @@ class Source:
             return 0
         if self.content:
             return self.content.size
-        return os.path.getsize(self.path) if self.name != STDIN and os.path.isfile(self.path) else None
+        is_file = self.name != STDIN and os.path.isfile(self.path) and not _is_git_link(self.path)
+        return os.path.getsize(self.path) if is_file else None
 
 
 def is_repository(name: str) -> bool:
@@ -138,9 +139,17 @@ def is_repository(name: str) -> bool:
         return all(os.path.exists(Path(name, part)) for part in parts)
 
     if name == STDIN or not os.path.isdir(name):
-        return False
+        return _is_git_link(name)
     # `git init` among other files does not make them a history.
     return not _is_unborn(os.path.join(name, ".git")) if has(".git") else has("HEAD", "objects", "refs")
+
+
+def _is_git_link(name: str) -> bool:
+    """Whether it is the file `.git` of a worktree or a submodule, which says where the repository is."""
+    if os.path.basename(name) == ".git" and os.path.isfile(name):  # noqa: PTH119
+        with suppress(OSError), open(name, "rb") as file:
+            return file.read(8) == b"gitdir: "
+    return False
 
 
 def _is_unborn(git_folder: str) -> bool:

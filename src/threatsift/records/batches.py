@@ -115,6 +115,8 @@ class Commit:
     # In the order of `commit_history.HISTORY`.
     history: Array | None = field(default=None, compare=False)
     peers: Peers | None = field(default=None, compare=False)
+    # The advisories that a merge or a changelog gives to it, each with how it does so.
+    carried_ids: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

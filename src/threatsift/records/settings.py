@@ -49,7 +49,7 @@ class Settings:
     own_person: tuple[str, ...] = ()
     # The commits of a repository, as `git log` spells them.
     range: str | None = None
-    # The branch of that repository in which each fix is looked for.
+    # The branch of that repository, or the folder or tarball, in which each fix is looked for.
     against: str | None = None
 
     # Whether lists of URLs are fetched, and whether from addresses that are not public.
@@ -74,6 +74,8 @@ class Settings:
     cluster: str | None = None
 
     def __post_init__(self) -> None:
+        if self.against is not None:
+            object.__setattr__(self, "against", os.fspath(self.against))
         if self.dialect not in (None, *DIALECTS):
             raise UsageError(f"there is no dialect {self.dialect!r}; choose from {', '.join(DIALECTS)}")
         if self.sampling is not None and self.sampling not in range(1, MAX_SAMPLING + 1):

@@ -9,7 +9,7 @@ import pytest
 import threatsift
 from tests.synthetic.histories import DAY, HOUR, Builder
 from tests.synthetic.repositories import CHECK, FIX, PARSER, git
-from threatsift.detectors.patch.advisories import in_subject
+from threatsift.detectors.patch.announcements import find_in_subject
 from threatsift.detectors.patch.model.openings import OPENING_BYTES, opening
 from threatsift.learning.measuring.review_queues import whole_history_results
 from threatsift.records.batches import Commit
@@ -79,9 +79,9 @@ def test_a_security_tag_announces_a_fix(tmp_path, subject):
 
 
 def test_a_part_called_security_is_no_announcement():
-    assert not in_subject(Commit("", b"Add the security: option", b""))
+    assert not find_in_subject(Commit("", b"Add the security: option", b""))
     diff = diff_of("src/Component/Security/Voter.php", "a();", "b();").encode()
-    assert not in_subject(Commit("", b"[Security] Rename a method", diff)).raises_score
+    assert not find_in_subject(Commit("", b"[Security] Rename a method", diff)).raises_score
 
 
 def test_an_id_in_the_changelog_announces_the_code_beside_it(tmp_path):

@@ -2,17 +2,20 @@
 
 import threatsift
 from tests.synthetic.repositories import CHECK, FIX, PARSER, commit, git, project
-from threatsift.detectors.patch.locations import locations
-from threatsift.detectors.patch.twins import change_id
+from threatsift.detectors.patch.locations import list_locations
+from threatsift.detectors.patch.twins import hash_change
 
 HEAD = b"--- a/src/a.c\n+++ b/src/a.c\n@@ -7,2 +7,5 @@\n"
 
 
 def test_the_order_of_lines_and_their_context_do_not_count():
     one = HEAD + b" }\n+if (a) {\n+\tstop();\n+}\n next();\n"
-    assert change_id(one) == change_id(HEAD.replace(b"src/", b"") + b" go();\n+}\n+if (a) {\n+  stop();\n }\n")
-    assert change_id(one) not in (change_id(one.replace(b"a.c", b"b.c")), change_id(one.replace(b"\n+}", b"\n-}")))
-    assert change_id(HEAD + b"-lock();\n x\n+lock();\n") != change_id(HEAD + b"+lock();\n x\n-lock();\n")
+    assert hash_change(one) == hash_change(HEAD.replace(b"src/", b"") + b" go();\n+}\n+if (a) {\n+  stop();\n }\n")
+    assert hash_change(one) not in (
+        hash_change(one.replace(b"a.c", b"b.c")),
+        hash_change(one.replace(b"\n+}", b"\n-}")),
+    )
+    assert hash_change(HEAD + b"-lock();\n x\n+lock();\n") != hash_change(HEAD + b"+lock();\n x\n-lock();\n")
 
 
 def test_a_copy_in_other_surroundings_is_a_twin_even_if_it_is_no_alert(tmp_path):
@@ -29,4 +32,4 @@ def test_a_copy_in_other_surroundings_is_a_twin_even_if_it_is_no_alert(tmp_path)
 def test_locations_put_source_first_and_unquote_paths():
     diff = b"--- a/NEWS\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"
     diff += b'--- "a/\\303\\274.c"\n+++ "b/\\303\\274.c"\n@@ -7 +7 @@\n a\n+b\n'
-    assert locations(diff) == [{"path": "ü.c", "line": 8}, {"path": "NEWS", "line": 1}]
+    assert list_locations(diff) == [{"path": "ü.c", "line": 8}, {"path": "NEWS", "line": 1}]

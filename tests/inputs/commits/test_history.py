@@ -6,8 +6,8 @@ import pytest
 
 from tests.synthetic.histories import DAY, HOUR, Builder
 from tests.synthetic.repositories import git
-from threatsift.inputs.commits import history, history_columns, stretch
 from threatsift.inputs.commits import repository as reader
+from threatsift.inputs.commits.history import columns, peers, stretch
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import expand
 from threatsift.records.commit_history import HISTORY, HISTORY_PARTS
@@ -87,8 +87,8 @@ def test_the_stretch_is_bounded_and_peers_come_from_a_commits_own_period(tmp_pat
     for number in range(100):
         built.add(number * DAY, str(number), {"a.c": str(number)})
     for module, name, value in (
-        (stretch, "MOST_COMMITS", 70), (history_columns, "MOST_WITH_FILES", 30), (history, "PERIOD_COMMITS", 30),
-        (history_columns, "SETTLING_COMMITS", 10), (history, "MOST_PEERS", 20),
+        (stretch, "MOST_COMMITS", 70), (columns, "MOST_WITH_FILES", 30), (peers, "PERIOD_COMMITS", 30),
+        (columns, "SETTLING_COMMITS", 10), (peers, "MOST_PEERS", 20),
     ):  # fmt: skip
         monkeypatch.setattr(module, name, value)
     built.add(100 * DAY, "Proposed", {"a.c": "new"}, branch="proposed", parents=[100])
@@ -101,17 +101,17 @@ def test_the_stretch_is_bounded_and_peers_come_from_a_commits_own_period(tmp_pat
     for part, first in (("branch", 30), ("author", 40), ("files", 80)):
         assert {at for at in range(30, 100) if part in parts(commits[str(at)])} == set(range(first, 100))
     for name, period in (("59", range(30, 60)), ("60", range(60, 100))):
-        peers = [int(peer.message) for peer in commits[name].peers.commits]
-        assert len(peers) == 20 and set(peers) <= set(period)
+        numbers = [int(peer.message) for peer in commits[name].peers.commits]
+        assert len(numbers) == 20 and set(numbers) <= set(period)
 
 
 def test_peers_are_the_same_from_any_run_and_are_not_read_twice(repository, monkeypatch):
-    asked, read = [], reader.Repository._uncounted
-    monkeypatch.setattr(reader.Repository, "_uncounted", lambda self, ids: asked.extend(ids) or read(self, ids))
+    asked, read = [], reader.Repository._read_uncounted
+    monkeypatch.setattr(reader.Repository, "_read_uncounted", lambda self, ids: asked.extend(ids) or read(self, ids))
     whole = commits_of(repository)["Newest"].peers.commits
     assert len(whole) == 7 and not asked
     assert commits_of(repository, "main^!")["Newest"].peers.commits == whole and len(asked) == 6
-    monkeypatch.setattr(history, "RUN_BYTES", 1500)
+    monkeypatch.setattr(peers, "RUN_BYTES", 1500)
     in_runs = commits_of(repository)
     assert len(in_runs) == 7 and in_runs["Start"].peers.commits == whole
 

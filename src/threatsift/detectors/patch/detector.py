@@ -12,9 +12,9 @@ import numpy as np
 from threatsift._util.arrays import Array, sigmoid
 from threatsift._util.phrases import counted, quoted
 from threatsift.detectors.interface import Context, Detector
-from threatsift.detectors.patch.advisories import Announcement, in_message, masked
+from threatsift.detectors.patch.announcements import Announcement, find_carried, find_in_message, remove_ids
 from threatsift.detectors.patch.explaining import excerpt, explained
-from threatsift.detectors.patch.locations import locations
+from threatsift.detectors.patch.locations import list_locations
 from threatsift.detectors.patch.model.ensemble import Ensemble
 from threatsift.detectors.patch.model.features import Measured, measure
 from threatsift.detectors.patch.model.flaws import FLAWS
@@ -63,30 +63,31 @@ class CommitDetector(Detector[CommitBatch]):
     @abstractmethod
     def judge(self, commits: list[Commit]) -> Judged: ...
 
-    def _announcement(self, commit: Commit, no_source: bool) -> Announcement | None:
-        return in_message(commit)
+    def _find_announcement(self, commit: Commit, no_source: bool) -> Announcement | None:
+        return find_in_message(commit) or find_carried(commit)
 
-    def _rules(self, is_announced: Array, no_source: Array) -> Array:
-        """What is added to the logits."""
+    def _adjust(self, is_announced: Array, no_source: Array) -> Array:
+        """Return what is added to the logits."""
         return np.asarray(ANNOUNCED * is_announced + NO_SOURCE * no_source)
 
     def logits(self, commits: list[Commit]) -> Array:
-        """What the learned model alone says."""
+        """Return what the learned model alone says."""
         return self.judge(commits).logits
 
     def update(self, batch: CommitBatch) -> Iterable[Finding]:
         commits = batch.commits
         logits, measured, explain = self.judge([without_ids(commit) for commit in commits])
         no_source = (measured.size("source files") == 0) & (measured.size("hunks") == 0)
-        announced = list(map(self._announcement, commits, no_source.tolist()))
+        announced = list(map(self._find_announcement, commits, no_source.tolist()))
         is_announced = np.array([bool(each and each.raises_score) for each in announced], np.bool_)
-        scores = sigmoid(logits + self._rules(is_announced, no_source))
+        scores = sigmoid(logits + self._adjust(is_announced, no_source))
         self._cut += sum(commit.is_cut for commit in commits)
         found = {}
         for at in np.flatnonzero((scores >= self.model.threshold) | self.include_all).tolist():
             explanation = explain(at)
-            explanation.reasons.extend(["but it changes no source file"] * bool(no_source[at]))
-            found[at] = self._finding(commits[at], float(scores[at]), announced[at], explanation)
+            if no_source[at]:
+                explanation.reasons.append("but it changes no source file")
+            found[at] = self._build_finding(commits[at], float(scores[at]), announced[at], explanation)
         self._held.add(batch.commits, found)
         return list(self.finish()) if len(self._held) > _MOST_HELD else ()
 
@@ -99,16 +100,17 @@ class CommitDetector(Detector[CommitBatch]):
         self._held.merge(state.values["held"])
 
     def finish(self) -> Iterator[Finding]:
-        return self._held.released(self.include_all)
+        return self._held.release(self.include_all)
 
     def notes(self) -> list[str]:
-        return [f"of {counted(self._cut, 'huge commit')}, only the first 200 kB were judged"] * bool(self._cut)
+        return [f"of {counted(self._cut, 'huge commit')}, only the first 200 kB were judged"] if self._cut else []
 
-    def _finding(self, commit: Commit, score: float, announced: Announcement | None, why: Explanation) -> Finding:
+    def _build_finding(self, commit: Commit, score: float, announced: Announcement | None, why: Explanation) -> Finding:
         alert, time = score >= self.model.threshold, commit.time_s and utc_time(commit.time_s * 1_000_000)
         reasons, lines = [announced.reason, *why.reasons] if announced else why.reasons, why.lines
         reasons = reasons or ["no word or line stands out; the score comes from the change's shape"]
-        if cwe := why.cwe if alert else None:
+        cwe = why.cwe if alert else None
+        if cwe:
             reasons = [*reasons, f"the flaw looks like {FLAWS[cwe][0]} ({cwe})"]
         is_commit_id = len(commit.id) >= 40 and commit.id.isalnum()
         return self.finding(
@@ -126,7 +128,7 @@ class CommitDetector(Detector[CommitBatch]):
                 "cwe": cwe,
                 "twins": [],
                 "first_release": None,
-                "locations": locations(commit.diff),
+                "locations": list_locations(commit.diff),
                 "quoted_lines": lines,
                 "diff": excerpt(commit, lines) if alert else [],
             },
@@ -134,7 +136,7 @@ class CommitDetector(Detector[CommitBatch]):
 
 
 def without_ids(commit: Commit) -> Commit:
-    message = masked(commit.message)
+    message = remove_ids(commit.message)
     return commit if message == commit.message else replace(commit, message=message)
 
 
@@ -171,7 +173,7 @@ class RecurrentDetector(CommitDetector):
         logits = self._network.run(inputs=rows)
 
         def explain(at: int) -> Explanation:
-            """The words without which the score falls furthest. Only a likely fix is worth the time."""
+            """Name the words without which the score falls furthest. Only a likely fix is worth the time."""
             words = np.unique(rows[at][rows[at] > 0])
             if not len(words) or logits[at] < -1:
                 return Explanation([], [])
@@ -179,6 +181,6 @@ class RecurrentDetector(CommitDetector):
             top = [
                 quoted(self._vocabulary[words[word]]) for word in without.argsort()[:5] if without[word] < logits[at]
             ]
-            return Explanation([f"its message and changed lines say {', '.join(top)}"] * bool(top), [])
+            return Explanation([f"its message and changed lines say {', '.join(top)}"] if top else [], [])
 
         return Judged(logits, measure(commits, edition=1), explain)

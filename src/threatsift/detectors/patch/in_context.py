@@ -9,7 +9,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift.detectors.patch import reasons
-from threatsift.detectors.patch.advisories import Announcement, in_diff, in_message, in_subject
+from threatsift.detectors.patch.announcements import Announcement, find_in_diff, find_in_subject
 from threatsift.detectors.patch.detector import ANNOUNCED, NO_SOURCE, CommitDetector, Explanation, Judged, without_ids
 from threatsift.detectors.patch.model.features import CONCEPTS
 from threatsift.detectors.patch.model.flaws import FlawClassifier
@@ -37,7 +37,7 @@ class ContextDetector(CommitDetector):
         for at, commit in enumerate(commits):
             together[commit.peers].append(at)
         for peers, own in together.items():
-            logits[own] = self._ranker.logits(rows[own], self._baseline(peers))
+            logits[own] = self._ranker.logits(rows[own], self._get_baseline(peers))
         measured = reading.measured
         values = cache(lambda: measured.bags.values(self._words.rarities))
 
@@ -48,14 +48,14 @@ class ContextDetector(CommitDetector):
             slopes = np.append(0, (self._words.slopes[0] * measured.dense[at])[: len(CONCEPTS)])
             pushes = self._words.pushes(found, values()[own]) + slopes[named] / np.bincount(named, minlength=1)[named]
             changes, lines = reasons.of_diff(commit, found, pushes)
-            history = self._ranker.history_pushes(rows[at : at + 1], self._baseline(commit.peers))[0]
+            history = self._ranker.history_pushes(rows[at : at + 1], self._get_baseline(commit.peers))[0]
             said = [*reasons.of_message(commit, found, pushes, named), *changes, *reasons.of_history(commit, history)]
             cwe = self._flaws.of(found, values()[own], measured.dense[at]) if self._flaws else None
             return Explanation(said, lines, cwe)
 
         return Judged(logits, measured, explain)
 
-    def _baseline(self, peers: Peers | None) -> Baseline | None:
+    def _get_baseline(self, peers: Peers | None) -> Baseline | None:
         if peers is None or len(peers.commits) < FEWEST_PEERS:
             return None
         if peers not in self._baselines:
@@ -63,9 +63,10 @@ class ContextDetector(CommitDetector):
             self._baselines[peers] = Baseline(self._words.rows(Reading.of(commits)), peers.weights)
         return self._baselines[peers]
 
-    def _announcement(self, commit: Commit, no_source: bool) -> Announcement | None:
-        return in_message(commit) or (None if no_source else in_diff(commit)) or in_subject(commit)
+    def _find_announcement(self, commit: Commit, no_source: bool) -> Announcement | None:
+        named = super()._find_announcement(commit, no_source)
+        return named or (None if no_source else find_in_diff(commit)) or find_in_subject(commit)
 
-    def _rules(self, is_announced: Array, no_source: Array) -> Array:
-        """This model has learned what a commit without source code is worth, so that only tempers an announcement."""
+    def _adjust(self, is_announced: Array, no_source: Array) -> Array:
+        """Return only the announcements' share, since this model has learned what a commit without code is worth."""
         return np.asarray(is_announced * (ANNOUNCED + NO_SOURCE * no_source))

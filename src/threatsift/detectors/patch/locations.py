@@ -3,6 +3,7 @@
 import codecs
 import re
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -18,21 +19,30 @@ _FIRST_HUNK = re.compile(
 )
 
 
+@lru_cache(1 << 16)
+def get_role(path: bytes) -> int:
+    """Return what a file is for, as a position in `FILE_ROLES`."""
+    return int(file_role(np.frombuffer(path, np.uint8))[0])
+
+
 def is_source(path: bytes) -> bool:
-    return bool(file_role(np.frombuffer(path, np.uint8))[0] == SOURCE)
+    return get_role(path) == SOURCE
 
 
-def locations(diff: bytes) -> list[dict[str, Any]]:
-    """Each file's first changed line, as numbered after the change. Source files come first."""
+def list_locations(diff: bytes) -> list[dict[str, Any]]:
+    """Return each file's first changed line, as numbered after the change. Source files come first."""
     found = [
-        (_path(hunk["old" if hunk["new"] == b"/dev/null" else "new"]), int(hunk["line"]) + hunk["context"].count(b"\n"))
+        (
+            _unquote(hunk["old" if hunk["new"] == b"/dev/null" else "new"]),
+            int(hunk["line"]) + hunk["context"].count(b"\n"),
+        )
         for hunk in islice(_FIRST_HUNK.finditer(diff), _MOST_FILES)
     ]
     found.sort(key=lambda each: not is_source(each[0]))
     return [{"path": path.decode(errors="replace"), "line": max(line, 1)} for path, line in found[:_MOST_LOCATIONS]]
 
 
-def _path(name: bytes) -> bytes:
+def _unquote(name: bytes) -> bytes:
     if name.startswith(b'"'):  # git quotes unusual names as C does
         with suppress(ValueError):
             name = codecs.decode(name[1:-1], "unicode_escape").encode("latin-1")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel
@@ -26,19 +27,26 @@ _NEWLINE, _SPACE, _TAB, _PLUS, _MINUS, _SLASH = b"\n \t+-/"
 _PRIME, _ODD = 1_099_511_628_211, 0x2545F4914F6CDD1D
 
 
-def origins(message: bytes) -> list[str]:
-    """The commits from which this one says that it was picked."""
+def list_origins(message: bytes) -> list[str]:
+    """Return the commits from which this one says that it was picked."""
     return [id.decode().lower() for id in _ORIGIN.findall(message)[:50]] if b"ommit " in message else []
 
 
-def change_id(diff: bytes) -> int:
-    """Like git's patch id, but blind to context and folders too. It is 0 where no line changes."""
-    return int(_hashes(np.frombuffer(diff, np.uint8))[0])
+def reduce_subjects(messages: pl.Series) -> pl.Series:
+    """Return the subjects without what a backport adds or changes: tags, numbers of pull requests and punctuation."""
+    subjects = messages.str.extract(r"^([^\n]*)").str.to_lowercase()
+    extras = r"^(?:\[[^\]]*\]:?\s*|(?:backport|cherry.pick)\w*:\s*|v?\d+\.[\dx.]+:\s*)+|\(?#\d+\)?|cve.\d{4}.\d+"
+    return subjects.str.replace_all(extras, "").str.replace_all(r"[\W_]+", "")
+
+
+def hash_change(diff: bytes) -> int:
+    """Return a number like git's patch id, but blind to context and folders too. It is 0 where no line changes."""
+    return int(_hash_lines(np.frombuffer(diff, np.uint8))[0])
 
 
 @kernel
-def _hashes(diff: Array) -> tuple[int, int]:
-    """Of the changed lines with the names of their files, and without.
+def _hash_lines(diff: Array) -> tuple[int, int]:
+    """Hash the changed lines with the names of their files, and without.
 
     They are sums, because in other surroundings git may cut the same change into hunks in another order.
     """
@@ -79,12 +87,12 @@ class Twins:
         return len(self._held)
 
     def add(self, commits: Iterable[Commit], findings: dict[int, Finding]) -> None:
-        """`findings` are by position among the commits."""
+        """Remember the commits, and hold `findings`, which are keyed by position among them."""
         for at, commit in enumerate(commits):
             if at in findings:
-                self._held.append((findings[at], _keys(commit)))
+                self._held.append((findings[at], _list_keys(commit)))
             elif len(self._others) < _MOST_REMEMBERED:
-                self._others[commit.id] = _keys(commit)
+                self._others[commit.id] = _list_keys(commit)
 
     def snapshot(self) -> dict[str, Any]:
         return {"held": [[finding.to_record(), keys] for finding, keys in self._held], "others": dict(self._others)}
@@ -93,30 +101,31 @@ class Twins:
         self._held += [(Finding.from_record(record), keys) for record, keys in values["held"]]
         self._others |= values["others"]
 
-    def released(self, include_all: bool) -> Iterator[Finding]:
-        """The highest of each group, the highest first. With `include_all`, its twins follow each."""
+    def release(self, include_all: bool) -> Iterator[Finding]:
+        """Yield the highest finding of each group, the highest first. With `include_all`, its twins follow each."""
         held, self._held = sorted(self._held, key=lambda each: (not each[0].alert, -each[0].score)), []
         members = [*((finding.subject, keys) for finding, keys in held), *self._others.items()]
-        for first, *rest in _groups([keys for _, keys in members], len(held)):
+        for first, *rest in _join_groups([keys for _, keys in members], len(held)):
             best, ids = held[first][0], [members[at][0] for at in rest]
-            reason = [f"the same change is in {', '.join(ids[:5])}"] * bool(ids)
-            yield _with_twins(replace(best, reasons=(*best.reasons, *reason)), ids)
+            reason = [f"the same change is in {', '.join(ids[:5])}"] if ids else []
+            yield _add_twins(replace(best, reasons=(*best.reasons, *reason)), ids)
             if include_all:
-                yield from (_with_twins(held[at][0], [best.subject]) for at in rest if at < len(held))
+                yield from (_add_twins(held[at][0], [best.subject]) for at in rest if at < len(held))
 
 
-def _keys(commit: Commit) -> list[str]:
-    """Twins share one. Under another file name, the subject must agree too."""
-    named, bare = _hashes(np.frombuffer(commit.diff, np.uint8))
+def _list_keys(commit: Commit) -> list[str]:
+    """Return the keys of which twins share at least one. Under another file name, the subject must agree too."""
+    named, bare = _hash_lines(np.frombuffer(commit.diff, np.uint8))
     subject = commit.message.partition(b"\n")[0][-60:].decode(errors="replace")
     keys = [f"={named:x}", f"={bare:x} {subject}"] if named else []
     # A commit that squashes several picks is a copy of none of them.
-    picked = origins(commit.message)
-    return keys + [id[:12] for id in (commit.id, *picked * (len(picked) == 1)) if _COMMIT_ID.fullmatch(id)]
+    picked = list_origins(commit.message)
+    ids = [commit.id, *picked] if len(picked) == 1 else [commit.id]
+    return keys + [id[:12] for id in ids if _COMMIT_ID.fullmatch(id)]
 
 
-def _groups(keys: list[list[str]], wanted: int) -> Iterator[list[int]]:
-    """The positions that are joined by shared keys, for the groups of the first `wanted`."""
+def _join_groups(keys: list[list[str]], wanted: int) -> Iterator[list[int]]:
+    """Yield the positions that are joined by shared keys, for the groups of the first `wanted`."""
     holders, seen = defaultdict(list), set()
     for at, own in enumerate(keys):
         for key in own:
@@ -133,6 +142,6 @@ def _groups(keys: list[list[str]], wanted: int) -> Iterator[list[int]]:
             yield sorted(group)
 
 
-def _with_twins(finding: Finding, ids: list[str]) -> Finding:
+def _add_twins(finding: Finding, ids: list[str]) -> Finding:
     theirs = (Observable("commit", id, "subject") for id in ids if _COMMIT_ID.fullmatch(id))
     return replace(finding, details={**finding.details, "twins": ids}, observables=(*finding.observables, *theirs))

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 from threatsift.inputs.commits.git import Git
+from threatsift.inputs.commits.history.graph import read_refs
 
 
-def first_releases(git: Git, older: Sequence[str]) -> dict[str, str]:
-    """By commit. The first tag is that of the oldest commit. `older` are revisions such as `^ID`, left out."""
-    tags, releases = _tags(git), {}
+def find_first_releases(git: Git, older: Sequence[str]) -> dict[str, str]:
+    """Return for each commit the tag on the oldest commit that holds it. `older` are revisions such as `^ID`."""
+    tags, releases = _choose_tags(git), {}
     # For a commit that is still to come, the oldest tag among its descendants, with its place in the walk.
     inherited: dict[str, tuple[int, str]] = {}
     if tags:
-        with git.output(["rev-list", "--date-order", "--parents"], [*tags, *older]) as lines:
+        with git.stream(["rev-list", "--date-order", "--parents"], [*tags, *older]) as lines:
             for place, line in enumerate(lines):
                 id, *parents = line.decode().split()
                 tag = inherited.pop(id, (0, ""))
@@ -22,19 +23,8 @@ def first_releases(git: Git, older: Sequence[str]) -> dict[str, str]:
     return releases
 
 
-def _tags(git: Git) -> dict[str, str]:
-    """By commit. Of several names, one with a digit wins, and then the shortest: v1.2 over `latest` and v1.2-rc3."""
-    listed = git.look_up("--tags", "--symbolic", "--tags").split("\n")
-    if listed == [""]:
-        return {}
-    ids, names = listed[: len(listed) // 2], listed[len(listed) // 2 :]
-    pairs = sorted(zip(git.peeled(ids), names, strict=True), key=lambda pair: _preference(pair[1]), reverse=True)
-    return {commit: _text(name) for commit, name in pairs if commit.isalnum()}
-
-
-def _preference(name: str) -> tuple[bool, int, str]:
-    return not any(map(str.isdigit, name)), len(name), name
-
-
-def _text(name: str) -> str:
-    return name.encode(errors="surrogateescape").decode(errors="replace")
+def _choose_tags(git: Git) -> dict[str, str]:
+    """Return one tag for each tagged commit: one with a digit, and then the shortest, as v1.2 before v1.2-rc3."""
+    tags = {name.removeprefix("tags/"): id for name, id in read_refs(git).items() if name.startswith("tags/")}
+    names = sorted(tags, key=lambda name: (not any(map(str.isdigit, name)), len(name), name), reverse=True)
+    return {tags[name]: name for name in names}

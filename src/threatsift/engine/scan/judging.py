@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, islice
-from pathlib import Path
 
+from threatsift.detectors.interface import Found
 from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Plan, Planner, nothing_to_support, only_supports, unused
 from threatsift.engine.scan.archives import ArchiveTimelines, find_member_key
@@ -23,6 +23,7 @@ from threatsift.inputs.open_source import OpenSource, as_input_error
 from threatsift.inputs.sources import Source
 from threatsift.memory.history.catalog import Catalog
 from threatsift.models.folder import Model
+from threatsift.records.batches import Batch
 from threatsift.records.blocks import Record
 from threatsift.records.findings import InputReport
 from threatsift.records.needs import Kind, Needs, Offer
@@ -159,13 +160,16 @@ class Judge:
         models = self._planner.models_for(offer)
         driver = self._start_driver(source.name, any(map(offer.gives, _TRAFFIC)))
         needs = driver.prepare(models, offer)
-        found = chain(driver.feed(opened.batches(needs), threaded=not source.is_small), driver.finish())
-        if source.is_repository:
-            from threatsift.engine.history.annotating import annotated
 
-            yield from annotated(found, Path(source.path), self._settings, opened.counts)
+        def judge(batches: Iterable[Batch]) -> Iterator[Found]:
+            return chain(driver.feed(batches, threaded=not source.is_small), driver.finish())
+
+        if source.is_repository:
+            from threatsift.engine.history.annotating import judge_commits
+
+            yield from judge_commits(opened, opened.batches(needs), judge, self._settings)
         else:
-            yield from found
+            yield from judge(opened.batches(needs))
         opened.raise_if_unwanted()
         if only_supports(opened.delivered, models):
             error = opened.error = opened.error or nothing_to_support(offer)

@@ -47,49 +47,56 @@ class GitError(InputError):
 
 
 class Git:
+    """Runs git for one repository. `scratch` is an empty folder, which becomes the repository of our own."""
+
     def __init__(self, repository: Path, scratch: Path) -> None:
         if not shutil.which("git"):
             raise InputError("is a git repository, and the program git is not installed")
         self._theirs = (repository / ".git" if (repository / ".git").exists() else repository).absolute()
-        self._ours = scratch
+        self.scratch = scratch
         self._environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
         self._environment |= _SETTINGS
-        hash_name, _, common = self.look_up("--show-object-format", "--git-common-dir").partition("\n")
+        self.hash_name, _, common = self.look_up("--show-object-format", "--git-common-dir").partition("\n")
         self._objects, shallow = Path(common) / "objects", Path(common) / "shallow"
         self._borrowing = {**self._environment, "GIT_DIR": str(scratch), "GIT_OBJECT_DIRECTORY": str(self._objects)}
         self.shallow_commits = frozenset(shallow.read_text(errors="replace").split() if shallow.is_file() else ())
         (scratch / "refs").mkdir()
         (scratch / "HEAD").write_text("ref: refs/heads/none\n")
-        (scratch / "config").write_text(_CONFIG.format(hash=hash_name, nowhere=os.devnull))
+        (scratch / "config").write_text(_CONFIG.format(hash=self.hash_name, nowhere=os.devnull))
         (scratch / "shallow").write_text("".join(f"{id}\n" for id in self.shallow_commits))
 
-    def peeled(self, ids: Iterable[str]) -> list[str]:
-        """The commit that each id leads to. For one that leads to none, git's remark, which is not alphanumeric."""
-        with self.start("cat-file", "--batch-check=%(objectname)") as process:
-            return process.communicate("".join(f"{id}^{{commit}}\n" for id in ids).encode())[0].decode().splitlines()
+    def resolve(self, ids: Iterable[str]) -> list[str | None]:
+        """Return the commit that each whole or shortened id leads to, or None where it leads to none."""
+        return self.find_objects([f"{id}^{{commit}}".encode() for id in ids])
+
+    def find_objects(self, names: Sequence[bytes]) -> list[str | None]:
+        """Return the id of the object for each name, such as `COMMIT:PATH`, or None where there is none."""
+        given = b"".join(name.replace(b"\n", b" ") + b"\n" for name in names)
+        lines = self.run("cat-file", "--batch-check=%(objectname)", given=given).split(b"\n")[:-1]
+        return [line.decode() if line.isalnum() else None for line in lines]
 
     def look_up(self, *arguments: str) -> str:
-        """`git rev-parse`, the one command that sees their configuration."""
+        """Run `git rev-parse`, which is the one command that sees the scanned repository's configuration."""
         command = ["git", f"--git-dir={self._theirs}", "-c", "core.fsmonitor=false", "rev-parse", *arguments]
         try:
             done = subprocess.run(
-                command, input=b"", capture_output=True, cwd=self._ours, env=self._environment, timeout=_PATIENCE_S
+                command, input=b"", capture_output=True, cwd=self.scratch, env=self._environment, timeout=_PATIENCE_S
             )
         except subprocess.TimeoutExpired:
             raise InputError(f"git did not open it within {_PATIENCE_S} s") from None
         if done.returncode:
-            raise GitError(_complaint(done.stderr))
+            raise GitError(_quote_error(done.stderr))
         return os.fsdecode(done.stdout).removesuffix("\n")
 
     @contextmanager
-    def output(self, arguments: Sequence[str], revisions: Sequence[str]) -> Iterator[IO[bytes]]:
-        """What a command prints for these commit ids. If it failed, leaving the block raises `GitError`."""
+    def stream(self, arguments: Sequence[str], revisions: Sequence[str]) -> Iterator[IO[bytes]]:
+        """Yield what a command prints for these commit ids. If it failed, leaving the block raises `GitError`."""
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:
             given.write("".join(f"{revision}\n" for revision in revisions).encode())
             given.seek(0)
             command = ["git", *arguments, "--stdin"]
             with subprocess.Popen(
-                command, stdin=given, stdout=subprocess.PIPE, stderr=errors, cwd=self._ours, env=self._borrowing
+                command, stdin=given, stdout=subprocess.PIPE, stderr=errors, cwd=self.scratch, env=self._borrowing
             ) as process:
                 assert process.stdout
                 try:
@@ -99,16 +106,41 @@ class Git:
                     raise
             if process.returncode:
                 errors.seek(max(0, errors.tell() - 1000))
-                raise GitError(_complaint(errors.read()))
+                raise GitError(_quote_error(errors.read()))
+
+    def run(self, *arguments: str, given: bytes = b"", worst_status: int = 0) -> bytes:
+        """Return all that a command prints, or raise `GitError` if its exit status is above `worst_status`."""
+        with self.start(*arguments) as process:
+            printed = process.communicate(given)[0]
+        if not 0 <= process.returncode <= worst_status:
+            raise GitError(f"git {arguments[0]} failed, as in a partial or damaged clone")
+        return printed
+
+    def apply(self, folder: Path, patch: bytes, *options: str) -> bytes | None:
+        """Run `git apply` in a folder, outside any repository. Return what it prints, or None if it fails."""
+        environment = {**self._environment, "GIT_DIR": os.devnull}
+        done = subprocess.run(["git", "apply", *options], input=patch, capture_output=True, cwd=folder, env=environment)
+        return None if done.returncode else done.stdout
 
     def start(self, *arguments: str) -> "subprocess.Popen[bytes]":
-        """A command in our own repository, with pipes to and from it. It must be one that writes no objects."""
+        """Start a command in our own repository, with pipes to and from it. It must be one that writes no objects."""
         pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
         return subprocess.Popen(
-            ["git", *arguments], stdin=pipe, stdout=pipe, stderr=quiet, cwd=self._ours, env=self._borrowing
+            ["git", *arguments], stdin=pipe, stdout=pipe, stderr=quiet, cwd=self.scratch, env=self._borrowing
         )
 
 
-def _complaint(errors: bytes) -> str:
+def split_output(output: IO[bytes], mark: bytes, most: int = 1 << 20) -> Iterator[bytes]:
+    """Yield what lies between the marks, each piece cut to `most` bytes."""
+    rest = b""
+    while chunk := output.read(1 << 16):
+        *whole, rest = (rest + chunk).split(mark)
+        yield from (piece[:most] for piece in whole)
+        if len(rest) > most + len(mark):
+            rest = rest[:most] + rest[-len(mark) :]
+    yield rest[:most]
+
+
+def _quote_error(errors: bytes) -> str:
     last = errors.decode(errors="replace").strip().rpartition("\n")[2]
     return f"git says: {last.removeprefix('fatal: ')[:200] or 'nothing, but it failed'}"

@@ -21,7 +21,8 @@ class CommitReader(Reader):
         return map(CommitBatch, in_batches(self.commits(), BATCH_COMMITS))
 
 
-def bounded(id: str, message: bytes, diff: bytes, time_s: int | None = None) -> Commit:
+def make_commit(id: str, message: bytes, diff: bytes, time_s: int | None = None) -> Commit:
+    """Return a commit whose message and diff are cut to the sizes that are judged."""
     message = message[:MAX_MESSAGE_BYTES].replace(b"\r\n", b"\n").strip()
     return Commit(id, message, diff[:MAX_DIFF_BYTES], time_s, len(diff) > MAX_DIFF_BYTES)
 

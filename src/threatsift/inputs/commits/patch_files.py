@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from threatsift.inputs.commits import layouts
-from threatsift.inputs.commits.interface import CommitReader, bounded
+from threatsift.inputs.commits.interface import CommitReader, make_commit
 from threatsift.inputs.commits.mail import is_mail, parse_mail
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import HEAD_BYTES, Stream
@@ -63,12 +63,12 @@ def parse_entry(entry: bytes, place: str, is_oneline: bool = False) -> Commit:
     if opening and opening["id"]:
         indented = _INDENTED.match(text.partition(b"\n\n")[2])
         message = opening["subject"] if is_oneline else re.sub(rb"(?m)^    ", b"", indented[0] if indented else b"")
-        return bounded(opening["id"].decode(), message, _split(text)[1])
+        return make_commit(opening["id"].decode(), message, _split(text)[1])
     if opening and _FULL_ID.fullmatch(opening["sender"]):
         place = opening["sender"].decode()
     subject, text, time_s = parse_mail(text) if opening or is_mail(text) else (b"", text, None)
     message, diff = _split(_trimmed(text))
-    return bounded(place, subject + b"\n" + message, diff, time_s)
+    return make_commit(place, subject + b"\n" + message, diff, time_s)
 
 
 def _trimmed(text: bytes) -> bytes:

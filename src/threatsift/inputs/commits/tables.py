@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from threatsift.inputs.commits.interface import CommitReader, bounded
+from threatsift.inputs.commits.interface import CommitReader, make_commit
 from threatsift.inputs.commits.patch_files import parse_entry
 from threatsift.inputs.tables.interface import Table
 from threatsift.records.batches import Commit
@@ -40,7 +40,7 @@ class CommitTable(CommitReader):
 def commits_in(frame: pl.DataFrame, table: Table, first_row: int = 1) -> Iterator[Commit]:
     diffs, messages, ids = (table.texts(frame, *names) for names in _ROLES.values())
     for row, (diff, message, id) in enumerate(zip(diffs, messages, ids, strict=True), first_row):
-        commit = bounded(id or f"row {row}", message.encode(), diff.encode())
+        commit = make_commit(id or f"row {row}", message.encode(), diff.encode())
         if diff.startswith(("From ", "commit ")):  # a whole patch, whose form would give its origin away
             whole = parse_entry(diff.encode(), commit.id)
             commit = replace(whole, id=commit.id, message=commit.message or whole.message)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.patch.advisories import masked
+from threatsift.detectors.patch.announcements import remove_ids
 from threatsift.errors import InputError
 from threatsift.inputs.commits.tables import CommitTable, commits_in
 from threatsift.inputs.open_source import OpenSource
@@ -65,7 +65,9 @@ def load_commits(names: Sequence[str], labelling: Labelling, say: Say) -> Labell
     parts = [_from_table(table) for table in load_tables(tables, labelling, say)] if tables else []
     parts += [_from_folder(folder, labelling) for folder in folders]
     commits = [
-        replace(each, message=masked(each.message), diff=masked(each.diff)) for part in parts for each in part.commits
+        replace(each, message=remove_ids(each.message), diff=remove_ids(each.diff))
+        for part in parts
+        for each in part.commits
     ]
     if not commits:
         raise InputError(f"there is no labelled commit in {', '.join(names)}")

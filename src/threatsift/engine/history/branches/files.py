@@ -1,62 +1,84 @@
-"""A branch's files, found by their paths or, where they were renamed or split, by their lines."""
+"""A target's files, found by their paths or, where they were renamed or split, by their lines."""
 
-from collections import Counter
-from collections.abc import Sequence
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache
 
-from threatsift.detectors.patch.backports.mended_lines import Text, squeezed
+import numpy as np
+
+from threatsift.detectors.patch.backports.mended_lines import Text, split_words, squeeze_lines
 from threatsift.detectors.patch.locations import is_source
 from threatsift.inputs.commits.objects import FileChange, Objects
+from threatsift.inputs.source_trees.trees import Tree
 
-_SAMPLE, _MOST_HOLDERS = 40, 50
-
-
-class UnsearchedError(Exception):
-    """The answer must wait for `search`, which reads the branch once for all the fixes that ask."""
+_SAMPLE, _MOST_HOLDERS, _NAMESAKE_LIKENESS = 40, 50, 0.15
 
 
-class BranchFiles:
-    def __init__(self, objects: Objects, tip: str) -> None:
-        self._objects, self.ids = objects, objects.tree(tip)
-        self._holders: dict[bytes, list[bytes]] = {}
-        self._wanted: set[bytes] = set()
+class _Index:
+    """Which files hold each line or word. It keeps only hashes, so that it stays small beside the tree."""
 
-    def path_of(self, fix: str, change: FileChange) -> bytes | None:
-        """Like git, it takes a file for renamed if half of it is in one that the fix's parent lacks."""
-        own = next((path for path in (change.path, change.new_path) if path in self.ids), None)
+    def __init__(self, tree: Tree, split: Callable[[bytes], Iterable[bytes]]) -> None:
+        self._paths = list(filter(is_source, tree))
+        hashes = [np.fromiter(map(hash, set(split(tree.read(path)))), np.int64) for path in self._paths]
+        joined = np.concatenate([np.zeros(0, np.int64), *hashes])
+        order = np.argsort(joined, kind="stable")
+        self._hashes = joined[order]
+        self._files = np.repeat(np.arange(len(hashes), dtype=np.int32), list(map(len, hashes)))[order]
+
+    def list_holders(self, text: bytes) -> list[bytes]:
+        start, stop = self._hashes.searchsorted([hash(text), hash(text) + 1])
+        return [self._paths[at] for at in self._files[start:stop][:_MOST_HOLDERS]]
+
+
+class TargetFiles:
+    """Finds the target's version of upstream's files. A commit's id stands for upstream as it was before a fix."""
+
+    def __init__(self, objects: Objects, tree: Tree) -> None:
+        self._objects, self.tree = objects, tree
+        self.read: Callable[[bytes], Text] = lru_cache(32)(lambda path: Text(tree.read(path)))
+
+    def find_path(self, parent: str, change: FileChange) -> bytes | None:
+        """Return the target's path for a changed file: the same one, a namesake, or one with half of its lines."""
+        own = next((path for path in (change.path, change.new_path) if path in self.tree), None)
         if own or not change.before:
             return own
-        sample = Text(self._objects.content(change.before)).sample(_SAMPLE)
-        return next((path for path in self._holding(sample) if self._objects.in_parent(fix, path) is None), None)
+        sample = Text(self._objects.read(change.before)).sample(_SAMPLE)
+        namesakes = self._by_name.get(posixpath.basename(change.path), [])[:_MOST_HOLDERS]
+        votes = Counter({path: sum(line in self.read(path).counts for line in sample) for path in namesakes})
+        alike = [path for path, count in votes.most_common(3) if count > _NAMESAKE_LIKENESS * len(sample)]
+        if not alike and is_source(change.path):
+            alike = self.list_holding(sample, 0.5)
+        return next((path for path in alike if self._objects.read_file(parent, path) is None), None)
 
-    def moved_to(self, fix: str, lines: Sequence[bytes]) -> bytes | None:
-        """The file that holds these lines, unless the fix leaves the same ones alone in it."""
-        for path in self._holding(lines):
-            ours, theirs = self._objects.content(self.ids[path]), self._objects.in_parent(fix, path) or b""
-            if not set(lines).isdisjoint(set(squeezed(ours)) - set(squeezed(theirs))):
+    def find_moved(self, parent: str, lines: Sequence[bytes]) -> bytes | None:
+        """Return the file that holds these lines, unless upstream's file of that name has them too."""
+        for path in self.list_holding(lines, 0.5):
+            theirs = set(squeeze_lines(self._objects.read_file(parent, path) or b""))
+            if any(line in self.read(path).counts and line not in theirs for line in lines):
                 return path
         return None
 
-    def ask(self, lines: Sequence[bytes]) -> None:
-        if unknown := {line for line in lines if line not in self._holders}:
-            self._wanted |= unknown
-            raise UnsearchedError
+    def list_holding(self, lines: Sequence[bytes], share: float) -> list[bytes]:
+        """Return the source files with at least this share of the lines, the fullest first."""
+        votes = Counter(path for line in lines for path in self._lines.list_holders(line))
+        return [path for path, count in votes.most_common(5) if count >= share * len(lines)]
 
-    def search(self, like: set[bytes]) -> None:
-        """Look for the lines that were asked for, in the source files and in those that end as these do."""
-        wanted, self._wanted, endings = self._wanted, set(), set(map(_ending, like))
-        self._holders |= {line: [] for line in wanted}
-        for path, id in self.ids.items():
-            if _ending(path) in endings or is_source(path):
-                for line in wanted.intersection(squeezed(self._objects.content(id))):
-                    if len(self._holders[line]) < _MOST_HOLDERS:
-                        self._holders[line].append(path)
+    def has_word(self, word: bytes) -> bool:
+        """Say whether any source file has this name, in any letter case."""
+        return bool(self._words.list_holders(word.lower()))
 
-    def _holding(self, lines: Sequence[bytes]) -> list[bytes]:
-        """The files with at least half of the lines, the fullest first."""
-        self.ask(lines)
-        votes = Counter(path for line in lines for path in self._holders[line])
-        return [path for path, count in votes.most_common(5) if 2 * count >= len(lines)]
+    @cached_property
+    def _lines(self) -> _Index:
+        return _Index(self.tree, squeeze_lines)
 
+    @cached_property
+    def _words(self) -> _Index:
+        return _Index(self.tree, lambda content: split_words(content.lower()))
 
-def _ending(path: bytes) -> bytes:
-    return path.rpartition(b"/")[2].rpartition(b".")[2]
+    @cached_property
+    def _by_name(self) -> dict[bytes, list[bytes]]:
+        found = defaultdict(list)
+        for path in self.tree:
+            found[posixpath.basename(path)].append(path)
+        return found

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,8 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.inputs.commits.git import Git, GitError
-from threatsift.inputs.commits.log_records import LATEST_TIME_S, log_records
+from threatsift.inputs.commits.history.graph import read_refs
+from threatsift.inputs.commits.log_records import LATEST_TIME_S, read_log
 from threatsift.inputs.interface import in_batches
 
 MOST_COMMITS = 100_000
@@ -21,7 +21,7 @@ _SECURITY_WORDS = (
     r"|use.after.free|double.free|traversal|saniti[sz]|denial.of.service|exploit"
 )
 _BOT = r"\bbot\b|dependabot|renovate|weblate|transifex|github.actions"
-_DEFAULT_BRANCH = re.compile(r"(?:heads|remotes/[^/]+)/(?:HEAD|main|master|trunk|develop|devel)")
+DEFAULT_BRANCH = re.compile(r"(?:heads|remotes/[^/]+)/(?:HEAD|main|master|trunk|develop|devel)")
 _VERSION = re.compile(r"\d+[._-]\d+(?:[._-](\d+))?(.*)")
 _PRERELEASE = re.compile(r"(?i)alpha|beta|rc|pre|dev|snapshot|canary|nightly|^[.-]?[abm]\d")
 
@@ -38,16 +38,18 @@ class Stretch:
 
     def __init__(self, git: Git) -> None:
         self._git = git
-        refs = _refs(git)
-        self.commits = pl.concat(_frames(git, sorted(set(refs.values())))).reverse().sort("time", maintain_order=True)
+        refs = read_refs(git)
+        self.commits = (
+            pl.concat(_read_frames(git, sorted(set(refs.values())))).reverse().sort("time", maintain_order=True)
+        )
         self.positions = {id: at for at, id in enumerate(self.commits["id"].to_list())}
         ids = [parents.split() for parents in self.commits["parents"].to_list()]
         # A parent outside the stretch is -1.
         self.parents = [[self.positions.get(id, -1) for id in own] for own in ids]
         self.is_merge = np.array([len(own) > 1 for own in ids], np.bool_)
         tips = {name: self.positions[id] for name, id in refs.items() if id in self.positions}
-        self.tags = sorted(_tags(tips), key=lambda tag: (tag.at, tag.is_patch))
-        self.tip, self.on_default = self._default_branch(tips)
+        self.tags = sorted(_list_tags(tips), key=lambda tag: (tag.at, tag.is_patch))
+        self.tip, self.on_default = self._find_default_branch(tips)
         edges = (at for at in np.flatnonzero(self.on_default).tolist() if -1 in self.parents[at])
         self.is_cut = bool(git.shallow_commits) or next(edges, None) is not None
 
@@ -59,19 +61,19 @@ class Stretch:
                 marks[at] = value
                 waiting += self.parents[at]
 
-    def paths(self, ids: list[str]) -> pl.DataFrame:
-        """A row for each `id` and `path` that it changes. Paths are hashed."""
+    def read_paths(self, ids: list[str]) -> pl.DataFrame:
+        """Return a row for each commit `id` and each `path` that it changes. Paths are hashed."""
         options = ["--no-walk=unsorted", "--name-only", "--no-renames"]
         frames = [pl.DataFrame(schema={"id": pl.String, "path": pl.UInt64})]
-        for batch in in_batches(log_records(self._git, "%H", options, ids, 50_000), 2000):
+        for batch in in_batches(read_log(self._git, "%H", options, ids, 50_000), 2000):
             lines = pl.Series([record.decode(errors="replace") for record in batch]).str.strip_chars().str.split("\n")
             frame = pl.DataFrame({"id": lines.list.first(), "path": lines.list.slice(2, _MOST_PATHS)})
             frames.append(frame.explode("path").drop_nulls().with_columns(pl.col("path").hash()))
         return pl.concat(frames)
 
-    def _default_branch(self, tips: dict[str, int]) -> tuple[int, Array]:
-        """The longest of HEAD and the usual names. A maintainer's HEAD is often an old branch, behind upstream's."""
-        named = [at for name, at in tips.items() if name == "HEAD" or _DEFAULT_BRANCH.fullmatch(name)]
+    def _find_default_branch(self, tips: dict[str, int]) -> tuple[int, Array]:
+        """Return the tip and commits of the longest of HEAD and the usual names, since HEAD is often an old branch."""
+        named = [at for name, at in tips.items() if name == "HEAD" or DEFAULT_BRANCH.fullmatch(name)]
         best = -1, np.zeros(len(self.parents), np.bool_)
         for tip in sorted(set(named) or set(tips.values()), reverse=True)[:8]:
             if not best[1][tip]:
@@ -80,21 +82,10 @@ class Stretch:
         return best
 
 
-def _refs(git: Git) -> dict[str, str]:
-    """The commit of HEAD, and of each branch and tag. Refs of pull requests are left out."""
-    refs = {}
-    with suppress(GitError):  # HEAD may name a branch that does not exist
-        refs["HEAD"] = git.look_up("--verify", "HEAD")
-    for kind, option in (("heads", "--branches"), ("remotes", "--remotes"), ("tags", "--tags")):
-        names, ids = git.look_up("--symbolic", option).split("\n"), git.look_up(option).split()
-        refs |= {f"{kind}/{name}": id for name, id in zip(names, ids, strict=False)}
-    return {name: id for name, id in zip(refs, git.peeled(refs.values()), strict=False) if id.isalnum()}
-
-
-def _frames(git: Git, tips: list[str]) -> Iterator[pl.DataFrame]:
+def _read_frames(git: Git, tips: list[str]) -> Iterator[pl.DataFrame]:
     if not tips:
         raise GitError("no branch or tag leads to a commit")
-    records = log_records(git, "%H%n%P%n%at%n%ct%n%an%n%cn%n%B", [f"-{MOST_COMMITS}"], tips, 2 * _MESSAGE_BYTES)
+    records = read_log(git, "%H%n%P%n%at%n%ct%n%an%n%cn%n%B", [f"-{MOST_COMMITS}"], tips, 2 * _MESSAGE_BYTES)
     author, committer, message = pl.col("author"), pl.col("committer"), pl.col("message").fill_null("")
     subject = message.str.extract(r"^\s*((?:[^\n]+\n?)*)").str.replace_all("\n", " ").str.to_lowercase()
     for batch in in_batches(records, 5000):
@@ -112,7 +103,7 @@ def _frames(git: Git, tips: list[str]) -> Iterator[pl.DataFrame]:
         )
 
 
-def _tags(tips: dict[str, int]) -> Iterator[Tag]:
+def _list_tags(tips: dict[str, int]) -> Iterator[Tag]:
     for name, at in tips.items():
         if name.startswith("tags/") and (version := _VERSION.search(name)):
             yield Tag(at, bool((version[1] or "").strip("0")) and not _PRERELEASE.search(version[2]))

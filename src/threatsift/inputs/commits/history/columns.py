@@ -7,7 +7,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.inputs.commits.git import GitError
-from threatsift.inputs.commits.stretch import Stretch
+from threatsift.inputs.commits.history.stretch import Stretch
 from threatsift.records.commit_history import HISTORY, HISTORY_PARTS
 
 # Listing a commit's files takes ten times as long as listing the commit.
@@ -21,8 +21,8 @@ _BACKPORT_WAIT_S = 30 * _DAY
 _TIME = pl.col("time")
 
 
-def history_columns(stretch: Stretch) -> Array:
-    """A row for each commit. Those of other branches have only what a commit says of itself."""
+def build_history_columns(stretch: Stretch) -> Array:
+    """Return a row for each commit. Those of other branches have only what a commit says of itself."""
     commits = stretch.commits.with_row_index("at").with_columns(commit_delay_hours=(_TIME - pl.col("authored")) / _HOUR)
     own = commits.filter(stretch.on_default & ~stretch.is_merge).with_row_index("project_prior_commits")
     others = commits.filter(~stretch.on_default & ~stretch.is_merge)
@@ -34,96 +34,98 @@ def history_columns(stretch: Stretch) -> Array:
 
     fill(commits)
     if own.height:
-        fill(_branch(own, stretch))
-        fill(_releases(own, stretch))
-        fill(_backports(own, others))
-        fill(_authors(own).slice(SETTLING_COMMITS * stretch.is_cut))
+        fill(_measure_branch(own, stretch))
+        fill(_measure_releases(own, stretch))
+        fill(_count_backports(own, others))
+        fill(_measure_authors(own).slice(SETTLING_COMMITS * stretch.is_cut))
         listed = own.tail(MOST_WITH_FILES)
         settled = listed.slice(SETTLING_COMMITS * (stretch.is_cut or listed.height < own.height))
         with suppress(GitError):  # a clone without trees
             if settled.height:
-                fill(_files(listed, stretch).join(settled, on="at", how="semi"))
+                fill(_measure_files(listed, stretch).join(settled, on="at", how="semi"))
     return columns
 
 
-def _before(values: pl.Expr, *groups: str) -> pl.Expr:
-    """The sum over the earlier rows of the same group."""
+def _sum_before(values: pl.Expr, *groups: str) -> pl.Expr:
+    """Sum over the earlier rows of the same group."""
     return (values.cast(pl.Int64).cum_sum() - values.cast(pl.Int64)).over(groups)
 
 
-def _earlier(*groups: str | pl.Expr) -> pl.Expr:
+def _count_earlier(*groups: str | pl.Expr) -> pl.Expr:
     return pl.int_range(pl.len()).over(groups)
 
 
-def _same_subject(commits: pl.DataFrame, among: pl.DataFrame) -> Array:
-    """How many of `among` have each commit's subject, within a year of it."""
+def _count_same_subject(commits: pl.DataFrame, among: pl.DataFrame) -> Array:
+    """Count how many of `among` have each commit's subject, within a year of it."""
     numbers = np.unique(np.concatenate([commits["subject"], among["subject"]]), return_inverse=True)[1]
     keys = (numbers.astype(np.int64) << 36) + np.concatenate([commits["time"], among["time"]])
     own, sorted_keys = keys[: commits.height], np.sort(keys[commits.height :])
     return np.asarray(sorted_keys.searchsorted(own + _YEAR, "right") - sorted_keys.searchsorted(own - _YEAR))
 
 
-def _tag_times(stretch: Stretch, only_patches: bool = False) -> Array:
-    """In order, between two NaNs that stand for no tag before and none after."""
+def _list_tag_times(stretch: Stretch, only_patches: bool = False) -> Array:
+    """Return the tags' times in order, between two NaNs that stand for no tag before and none after."""
     times = stretch.commits["time"].to_numpy()[[tag.at for tag in stretch.tags if tag.is_patch or not only_patches]]
     return np.concatenate([[np.nan], times, [np.nan]])
 
 
-def _branch(own: pl.DataFrame, stretch: Stretch) -> pl.DataFrame:
+def _measure_branch(own: pl.DataFrame, stretch: Stretch) -> pl.DataFrame:
     on_first_parent, at = np.zeros(len(stretch.parents), np.bool_), stretch.tip
     while at >= 0:
         on_first_parent[at], at = True, next(iter(stretch.parents[at]), -1)
-    times, tags = own["time"].to_numpy(), _tag_times(stretch)
+    times, tags = own["time"].to_numpy(), _list_tag_times(stretch)
     return own.select(
         "at",
         "project_prior_commits",
         hours_since_previous_commit=_TIME.diff() / _HOUR,
-        commits_earlier_same_day=_earlier(_TIME // _DAY),
+        commits_earlier_same_day=_count_earlier(_TIME // _DAY),
         commits_same_day=pl.len().over(_TIME // _DAY),
         days_since_previous_tag=(times - tags[tags[1:-1].searchsorted(times)]) / _DAY,
         on_first_parent=on_first_parent[own["at"].to_numpy()],
-        same_subject_default_branch=_same_subject(own, own) - 1,
+        same_subject_default_branch=_count_same_subject(own, own) - 1,
     )
 
 
-def _releases(own: pl.DataFrame, stretch: Stretch) -> pl.DataFrame:
+def _measure_releases(own: pl.DataFrame, stretch: Stretch) -> pl.DataFrame:
     first_tags = [-1] * len(stretch.parents)
     for number, tag in enumerate(stretch.tags):
         stretch.mark(tag.at, first_tags, number)
     tag_of, times = np.array(first_tags)[own["at"].to_numpy()], own["time"].to_numpy()
-    patches = _tag_times(stretch, only_patches=True)
+    patches = _list_tag_times(stretch, only_patches=True)
     return own.with_columns(tag=tag_of).select(
         "at",
-        commits_to_next_tag=pl.when(pl.col("tag") >= 0).then(pl.len().over("tag") - 1 - _earlier("tag")),
-        days_to_next_tag=(_tag_times(stretch)[tag_of + 1] - times) / _DAY,
+        commits_to_next_tag=pl.when(pl.col("tag") >= 0).then(pl.len().over("tag") - 1 - _count_earlier("tag")),
+        days_to_next_tag=(_list_tag_times(stretch)[tag_of + 1] - times) / _DAY,
         next_tag_is_patch=np.array([*(tag.is_patch for tag in stretch.tags), np.nan])[tag_of],
         days_to_any_patch_tag=(patches[patches[1:-1].searchsorted(times) + 1] - times) / _DAY,
     )
 
 
-def _backports(own: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
-    copies, times = _same_subject(own, others), own["time"].to_numpy()
+def _count_backports(own: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    copies, times = _count_same_subject(own, others), own["time"].to_numpy()
     is_known = (copies > 0) | (times <= times[-1] - _BACKPORT_WAIT_S)
     return own.select("at", same_subject_other_refs=np.where(is_known, copies, np.nan))
 
 
-def _authors(own: pl.DataFrame) -> pl.DataFrame:
+def _measure_authors(own: pl.DataFrame) -> pl.DataFrame:
     return own.select(
         "at",
-        author_prior_commits=_earlier("author"),
+        author_prior_commits=_count_earlier("author"),
         author_days_since_first=(_TIME - _TIME.first().over("author")) / _DAY,
-        author_prior_security_commits=_before(pl.col("is_security"), "author"),
+        author_prior_security_commits=_sum_before(pl.col("is_security"), "author"),
     )
 
 
-def _files(own: pl.DataFrame, stretch: Stretch) -> pl.DataFrame:
-    changes = own.select("id", "at", "time", "author", "is_security").join(stretch.paths(own["id"].to_list()), on="id")
+def _measure_files(own: pl.DataFrame, stretch: Stretch) -> pl.DataFrame:
+    changes = own.select("id", "at", "time", "author", "is_security").join(
+        stretch.read_paths(own["id"].to_list()), on="id"
+    )
     changes = changes.sort("at").select(
         "at",
-        known=_earlier("path", "author") > 0,
-        prior=_earlier("path"),
+        known=_count_earlier("path", "author") > 0,
+        prior=_count_earlier("path"),
         days=_TIME.diff().over("path") / _DAY,
-        security=_before(pl.col("is_security"), "path"),
+        security=_sum_before(pl.col("is_security"), "path"),
     )
     prior, days, security = pl.col("prior"), pl.col("days"), pl.col("security")
     values = pl.col("known").mean(), (prior == 0).mean(), days.min(), days.max(), prior.mean()

@@ -1,0 +1,1 @@
+"""Advisories in the OSV format, from files, folders and archives."""
