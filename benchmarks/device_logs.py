@@ -4,6 +4,7 @@
 import json
 import os
 import re
+import resource
 import sys
 from functools import partial
 
@@ -183,31 +184,38 @@ def check_scan(lines, has_beacon, status, stdout, stderr):
 
 
 def _scan(path, lines, has_beacon=True, status="ok"):
-    check = partial(check_scan, lines, has_beacon, status)
-    return measure([THREATSIFT, "scan", path, "--format", "jsonl"], check=check, patience_s=1200)
+    """Return the measure of one scan, and its CPU seconds."""
+    check, before = partial(check_scan, lines, has_beacon, status), _count_cpu_s()
+    cost = measure([THREATSIFT, "scan", path, "--format", "jsonl"], repeats=1, check=check, patience_s=1200)
+    return cost, _count_cpu_s() - before
+
+
+def _count_cpu_s():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def compare_monitors(log, rows):
     random = np.random.default_rng(0)
     write_log(log, (connections(first, _CHUNK, random) for first in range(0, rows, _CHUNK)))
-    tsv = _scan(log, rows)
+    tsv, tsv_cpu_s = _scan(log, rows)
     report(f"scan, {rows:,} connections as Zeek's TSV", tsv)
+    print(f"    {rows / tsv_cpu_s:,.0f} lines a CPU second")
     for name, template in _MONITORS.items():
         for cut_every in (None, 1000):
             write_lines(log, template, rows, cut_every=cut_every)
-            ours = _scan(log, rows, status="partial" if cut_every else "ok")
-            print(f"    {name}{', 0.1% cut' if cut_every else ''}: {ours.seconds / tsv.seconds:.1f} times as long")
+            ours, cpu_s = _scan(log, rows, status="partial" if cut_every else "ok")
+            ratios = f"{ours.seconds / tsv.seconds:.1f} times as long, and {cpu_s / tsv_cpu_s:.1f} times the CPU"
+            print(f"    {name}{', 0.1% cut' if cut_every else ''}: {ratios}", flush=True)
 
 
 def run(folder, scale):
     log, rows = folder / "log", scale * _ROWS
+    # This has the kernels compiled, which is part of no job here.
+    _scan(log, write_lines(log, FORMATS["squid"], _CHUNK))
     for name, template in FORMATS.items():
         lines = write_lines(log, template, rows, _HEADERS.get(name, ""))
-        ours = _scan(log, lines, name not in _WITHOUT_BEACON)
-        report(
-            f"scan, {lines:,} lines of {name}",
-            ours,
-            {"counting its lines in Polars": measure([sys.executable, "-c", _BARE_READ, log])},
-        )
-        print(f"    {lines / ours.seconds:,.0f} lines a second", flush=True)
+        ours, cpu_s = _scan(log, lines, name not in _WITHOUT_BEACON)
+        peer = measure([sys.executable, "-c", _BARE_READ, log], repeats=1)
+        report(f"scan, {lines:,} lines of {name}", ours, {"counting its lines in Polars": peer})
+        print(f"    {lines / ours.seconds:,.0f} lines a second, and {lines / cpu_s:,.0f} a CPU second", flush=True)
     compare_monitors(log, rows)

@@ -8,6 +8,7 @@ from threatsift.inputs.logs.columns import fit_to_schema, parse_tcp_flags, read_
 from threatsift.inputs.logs.described.description import ROLES, RecordKind
 from threatsift.inputs.logs.fields import QUERY_TYPES, RESPONSE_CODES, asked_host, encode_word
 from threatsift.inputs.tables.cells import Cells
+from threatsift.inputs.tables.numbers import parse_numbers
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.records.batches import Batch, EventBatch, FlowBatch
 from threatsift.traffic.addresses import parse_addresses
@@ -58,8 +59,8 @@ def read_ports(records: pl.DataFrame, kind: RecordKind) -> pl.DataFrame:
     return records.with_columns(**read_protocol_and_ports(Cells(records, roles, False, TimeReader()), usual))
 
 
-def _read_count(role: str) -> pl.Expr:
-    return col(role).cast(pl.UInt64, strict=False).cast(pl.Int64, strict=False)
+def _read_count(cells: pl.Series) -> pl.Series:
+    return parse_numbers(cells, whole=True).cast(pl.UInt64, strict=False).cast(pl.Int64, strict=False)
 
 
 def _convert_connections(records: pl.DataFrame) -> FlowBatch:
@@ -71,8 +72,9 @@ def _convert_connections(records: pl.DataFrame) -> FlowBatch:
             pl.when(is_reversed).then(other).otherwise(own).alias(own) for own, other in pairs
         )
     # A total for both directions is given to the server, so that it never looks like an upload.
-    flows = records.with_columns(col("bytes_received").fill_null(col("bytes"))).with_columns(
-        **{name: _read_count(role) for name, role in _COUNTS.items()},
+    records = records.with_columns(col("bytes_received").fill_null(col("bytes")))
+    flows = records.with_columns(
+        **{name: _read_count(records[role]) for name, role in _COUNTS.items()},
         start_us="time_us",
         duration_us=col("duration").cast(pl.Int64),
         logged_flags=parse_tcp_flags(records["tcp_flags"]),
@@ -134,7 +136,7 @@ def _read_addresses_in(message: pl.Expr) -> pl.Expr:
 def _convert_logins(records: pl.DataFrame) -> EventBatch:
     is_accepted = col("outcome").eq_missing("accepted")
     logins = records.filter(is_accepted | ~col("#is_repeat"))
-    logins = logins.with_columns(auth_success=is_accepted, auth_attempts=_read_count("attempts").clip(1))
+    logins = logins.with_columns(auth_success=is_accepted, auth_attempts=_read_count(logins["attempts"]).clip(1))
     return EventBatch("ssh", in_schema("ssh", logins))
 
 
@@ -186,7 +188,7 @@ def _convert_requests(requests: pl.DataFrame) -> EventBatch:
         if requests["dst_low"].has_nulls()
         else col("src_port", "dst_port"),
         col("status").cast(pl.UInt16, strict=False),
-        request_bytes=_read_count("bytes_sent"),
-        response_bytes=_read_count("bytes_received"),
+        request_bytes=_read_count(requests["bytes_sent"]),
+        response_bytes=_read_count(requests["bytes_received"]),
     )
     return EventBatch("http", in_schema("http", events))

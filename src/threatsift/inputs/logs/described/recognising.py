@@ -19,13 +19,14 @@ from threatsift.inputs.logs.prefixes import have_prefix
 from threatsift.inputs.lookalikes import has_traffic_text
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables.interface import Table, find_newline, line_blocks
+from threatsift.records.needs import column_key
 from threatsift.records.settings import Settings
 
 # Without syslog's prefix, this share of the first lines must be known, or a table that quotes a log would be one.
 _LEAST_SHARE = 0.05
 _ROW_OF_TABLE = r'^\{"|\t|#011|,.*,.*,.*,'
 _MONITORS_LOG = re.compile(rb'#separator|\{"ts":|\{"timestamp":[^\n]*"event_type":')
-_SHOWN_CHARACTERS = 160
+_SHOWN_CHARACTERS, _MOST_TITLE_LINES = 160, 8
 
 
 def find_line_log(stream: Stream, settings: Settings, counts: ReadCounts) -> LineLog | None:
@@ -45,6 +46,7 @@ def find_line_log(stream: Stream, settings: Settings, counts: ReadCounts) -> Lin
         fits = known >= rows if known else rows <= _LEAST_SHARE * lines.height and not _has_records(unknown)
     else:
         fits = known > 0 and (known >= _LEAST_SHARE * lines.height or formats[0] in own)
+        fits = fits and not any(map(_is_header, unknown.filter(pl.col("#row") <= _MOST_TITLE_LINES)["message"]))
     if not fits:
         return None
     later = [each for each in possible if each not in formats] if is_syslog else []
@@ -67,6 +69,13 @@ def is_known_line(line: bytes) -> bool:
     """Whether a bundled format knows this line."""
     patterns = (pattern for each in load_bundled() for pattern in (each.recognise, each.other_lines))
     return bool(split_messages(line + b"\n").select(match_any(patterns).any()).item())
+
+
+def _is_header(line: str) -> bool:
+    """Whether a line names the columns of a described table, whose rows may look like those of a log without one."""
+    keys = set(map(column_key, re.split("[,;\t|]", line)))
+    tables = (each for each in load_bundled() if each.cut == "table")
+    return any(all(keys.intersection(map(column_key, names)) for names in each.requires) for each in tables)
 
 
 def _has_records(lines: pl.DataFrame) -> bool:
