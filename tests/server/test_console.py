@@ -52,7 +52,7 @@ def test_a_morning_by_keyboard(browser, client):
     browser.wait_for("document.readyState == 'complete' && document.getElementById('case')")
     assert first in read(browser, "h1")[0] and "suspected controller" in read(browser, ".legend")[0]
     assert [caption.split(":")[0] for caption in read(browser, "figcaption")] == ["Intervals", "Sizes"]
-    assert {"JA3", "Wireshark"} <= set(read(browser, "dt"))
+    assert {"Community ID", "Wireshark"} <= set(read(browser, "dt"))
     browser.press("i", "Enter")
     browser.wait_for("document.querySelector('h1 .investigating')")
     browser.press("/", *"cdn-metrics-sync[.]example", "Enter")

@@ -17,7 +17,7 @@ from threatsift.server.sensors import list_sensors
     ("text", "paths"),
     [
         ("from 10.1.2.3 to 203.0.113.7:443.", ["/hosts/10.1.2.3", "/peers/203.0.113.7"]),
-        ("hxxps://A[.]b-c[.]example/x.php", ["/peers/a.b-c.example"]),
+        ("hxxps://A[.]b-c[.]example/x[.]php", ["/peers/a.b-c.example"]),
         ("[2001:db8::7]:443 in 192.0.2.0/24", ["/peers/2001:db8::7", "/peers/192.0.2.0/24"]),
         ("Chrome/120.0.0.0 at 10:20:30, 02:00:0a:02:00:14, setup.exe, 1.2.3.4.5, 999.1.1.1, std::map", []),
     ],

@@ -9,6 +9,7 @@ import polars as pl
 
 from threatsift.memory.history.catalog import Catalog, read_history
 from threatsift.memory.history.parts import explain_damage, scan_parts
+from threatsift.memory.history.summaries import MOST_HOSTS
 from threatsift.names.suffixes import split_suffixes
 from threatsift.tables.table import DAY_US
 from threatsift.traffic.addresses import format_addresses, within
@@ -19,6 +20,13 @@ Order = Literal["connections", "bytes_sent", "first_us"]
 MOST_PARTNERS, _MOST_VALUES = 100, 15
 _TIMES = (col("first_us").min(), col("last_us").max())
 _SUMS = ("connections", "events", "lookups", "sized", "bytes_sent", "bytes_received")
+# What is read of each table, besides the ends, the count and the times.
+_COLUMNS = {
+    "contacts": ("unsized", "bytes_sent", "bytes_received"),
+    "lookups": (),
+    "requests": ("method", "uri", "user_agent"),
+    "tls": ("ja3", "ja4"),
+}
 # The tables of `Profile.values`: from which of the history's tables each is taken, and what it counts there.
 _VALUES = {
     "lookups": ("lookups", col("name")),
@@ -47,6 +55,8 @@ class Profile:
     first_us: int
     last_us: int
     days_seen: int
+    # The names that DHCP or endpoints gave the address in its latest days, the latest first.
+    machines: list[str]
     # The first day of the details, counted from 1970.
     since_day: int
     servers: Partners
@@ -65,22 +75,23 @@ def read_profile(folder: Path, subject: Subject, days: int = 7, order: Order = "
             return None
         first_us, last_us = seen.select(_TIMES).row(0)
         since_day = max(first_us // DAY_US, last_us // DAY_US - days + 1)
-        wanted = {day for day in seen["day"] if day >= since_day}
-        tables = {
-            name: _read_days(catalog, name, wanted, subject) for name in ("contacts", "lookups", "requests", "tls")
-        }
-        by_day = _read_loads(catalog, subject)
+        latest = seen.filter(col("day") >= since_day)
+        queries = [_scan_days(catalog, table, latest, subject) for table in _COLUMNS]
+        *rows, by_day = pl.collect_all([*queries, _scan_loads(catalog, seen, subject)])
+        machines = _list_machines(catalog, latest, subject)
+    tables = dict(zip(_COLUMNS, rows, strict=True))
     pairs = _sum_pairs(tables, isinstance(subject, str))
     is_client, is_server = _is_subject(subject, "client"), _is_subject(subject, "server")
     return Profile(
         first_us,
         last_us,
-        seen.height,
+        seen["day"].n_unique(),
+        machines,
         since_day,
         servers=_rank_partners(pairs.filter(is_client), "server", order),
         clients=_rank_partners(pairs.filter(is_server), "client", order),
         by_day=by_day if by_day.height else _sum_days(tables["contacts"], is_client),
-        values={key: _count_values(tables[table], value, subject) for key, (table, value) in _VALUES.items()},
+        values={key: _count_values(tables[table], value) for key, (table, value) in _VALUES.items()},
     )
 
 
@@ -93,51 +104,65 @@ def _is_subject(subject: Subject, side: str) -> pl.Expr:
 
 
 def _read_seen(catalog: Catalog, subject: Subject) -> pl.DataFrame:
-    """Return a row for each day on which the subject was seen."""
-    parts = catalog.find_parts("seen")
+    """Return the subject's rows of `seen`: for each `day` and kind, one for each of the first hosts that met it."""
 
     def read(*conditions: pl.Expr) -> pl.DataFrame:
-        return (
-            scan_parts(catalog, "seen", parts, *conditions)
-            .group_by(day=col("first_us") // DAY_US)
-            .agg(_TIMES)
-            .collect()
-        )
+        rows = scan_parts(catalog, "seen", catalog.find_parts("seen"), *conditions)
+        return rows.select("kind", "host_low", "first_us", "last_us", day=col("first_us") // DAY_US).collect()
 
     if not isinstance(subject, str):
         return read(_is_subject(subject, "peer"))
-    site = split_suffixes(pl.Series([subject])).site.item() or subject
-    of_site = read(col("kind") == "site", col("name") == site)
-    if site == subject and of_site.height:
-        return of_site
-    # Comparing the ends of names takes longer, so the days without their site are passed over.
-    parts = [part for part in parts if site == subject or part.day in of_site["day"]]
+    # A registered domain has rows of its own, which are quicker to find than all the names that end in it.
+    if split_suffixes(pl.Series([subject])).site.item() == subject:
+        of_site = read(col("kind") == "site", col("name") == subject)
+        if of_site.height:
+            return of_site
     return read(col("kind") == "name", _is_subject(subject, "peer"))
 
 
-def _read_days(catalog: Catalog, table: str, days: set[int], subject: Subject) -> pl.DataFrame:
-    """Return the subject's rows of some days, with a `client` and a `server` in place of the host and the peer."""
-    parts = [part for part in catalog.find_parts(table) if part.day in days]
+def _scan_days(catalog: Catalog, table: str, seen: pl.DataFrame, subject: Subject) -> pl.LazyFrame:
+    """Return the subject's rows of the days in `seen`, with a `client` and a `server` for the host and the peer."""
     is_wanted = _is_subject(subject, "peer")
     if not isinstance(subject, str):
-        is_wanted |= _is_subject(subject, "host")
-    sides = {"client": ("peer", "host"), "server": ("host", "peer")}
+        # The peer of a lookup is a resolver, whose page is no place for its clients' lookups.
+        is_own = _is_subject(subject, "host")
+        is_wanted, seen = (is_own, seen.filter(kind="host")) if table == "lookups" else (is_wanted | is_own, seen)
+    # Files are sorted by host, so most of each is passed over on the days for which `seen` has all the hosts.
+    is_crowded = pl.len().over("day") >= MOST_HOSTS
+    quiet, crowded = seen.filter(~is_crowded), seen.filter(is_crowded)
+    parts, hosts = catalog.find_parts(table), quiet["host_low"].unique()
+    tests = [col("host_low") == pl.lit(host, pl.UInt64) for host in hosts]
+    narrowing = [pl.any_horizontal(tests)] if 0 < len(tests) <= MOST_HOSTS else []
+    rows = pl.concat(
+        scan_parts(catalog, table, [part for part in parts if part.day in days], *conditions, is_wanted)
+        for days, conditions in ((set(quiet["day"]), narrowing), (set(crowded["day"]), []))
+    )
+    opposites = [(f"host_{half}", f"peer_{half}") for half in ("high", "low")]
+    opposites += [("bytes_sent", "bytes_received")] if table == "contacts" else []
+    turned = {
+        one: pl.when("is_inbound").then(other).otherwise(one) for pair in opposites for one, other in (pair, pair[::-1])
+    }
     ends = {
-        f"{side}_{half}": pl.when("is_inbound").then(f"{inbound}_{half}").otherwise(f"{outbound}_{half}")
-        for side, (inbound, outbound) in sides.items()
+        f"{new}_{half}": f"{old}_{half}"
+        for new, old in (("client", "host"), ("server", "peer"))
         for half in ("high", "low")
     }
-    if table == "contacts":
-        for own, other in (("bytes_sent", "bytes_received"), ("bytes_received", "bytes_sent")):
-            ends[own] = pl.when("is_inbound").then(other).otherwise(own)
-    return scan_parts(catalog, table, parts, is_wanted).with_columns(**ends).drop("source").collect()
+    return rows.with_columns(**turned).select("name", "port", "count", "first_us", "last_us", *_COLUMNS[table], **ends)
 
 
-def _read_loads(catalog: Catalog, subject: Subject) -> pl.DataFrame:
+def _scan_loads(catalog: Catalog, seen: pl.DataFrame, subject: Subject) -> pl.LazyFrame:
     """Return the totals of every remembered day, if the subject is or holds one of our hosts."""
-    parts = [] if isinstance(subject, str) else catalog.find_parts("loads")
-    days = scan_parts(catalog, "loads", parts, _is_subject(subject, "host")).group_by(day=col("first_us") // DAY_US)
-    return days.agg(col("bytes_sent", "bytes_received").sum(), connections=pl.sum("count")).sort("day").collect()
+    days = set() if isinstance(subject, str) else set(seen["day"])
+    parts = [part for part in catalog.find_parts("loads") if part.day in days]
+    by_day = scan_parts(catalog, "loads", parts, _is_subject(subject, "host")).group_by(day=col("first_us") // DAY_US)
+    return by_day.agg(col("bytes_sent", "bytes_received").sum(), connections=pl.sum("count")).sort("day")
+
+
+def _list_machines(catalog: Catalog, seen: pl.DataFrame, subject: Subject) -> list[str]:
+    days = set() if isinstance(subject, str) or subject.num_addresses > 1 else set(seen["day"])
+    parts = [part for part in catalog.find_parts("machines") if part.day in days]
+    rows = scan_parts(catalog, "machines", parts, _is_subject(subject, "host")).sort("last_us", descending=True)
+    return rows.select("machine").collect()["machine"].drop_nulls().unique(maintain_order=True).head(3).to_list()
 
 
 def _sum_days(contacts: pl.DataFrame, is_client: pl.Expr) -> pl.DataFrame:
@@ -179,8 +204,6 @@ def _rank_partners(pairs: pl.DataFrame, side: str, order: Order) -> Partners:
     return Partners(rows.select("partner", "address", "ports", "first_us", "last_us", *_SUMS), groups.height)
 
 
-def _count_values(rows: pl.DataFrame, value: pl.Expr, subject: Subject) -> pl.DataFrame:
-    if "answers" in rows and not isinstance(subject, str):  # a resolver's page is no place for its clients' lookups
-        rows = rows.filter(_is_subject(subject, "client"))
+def _count_values(rows: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
     counts = rows.group_by(value.alias("value")).agg(pl.sum("count")).drop_nulls("value")
     return counts.sort("count", "value", descending=[True, False]).head(_MOST_VALUES)

@@ -39,7 +39,7 @@ def hunt_contacts(
 def hunt_indicators(site: Site, content: bytes, since: str | None, until: str | None, limit: int) -> Answer[Finding]:
     """Find the remembered traffic that matches a list."""
     with tempfile.TemporaryDirectory(prefix="threatsift-") as folder:
-        path = Path(folder, "pasted")
+        path = Path(folder, "pasted.txt")
         path.write_bytes(content)
         try:
             hunt = Hunt(site.folder, replace(site.settings, intel=(str(path),)), since=since, until=until)

@@ -56,7 +56,8 @@ def list_kinds(case: Case) -> Iterable[str]:
 
 def _was_active(case: Case, day: date) -> bool:
     for alert in case.list_own_alerts():
-        start = alert.start or alert.first_seen
+        # A message's date is its sender's word, so it counts on the day of its scan.
+        start = alert.start if alert.end else alert.first_seen
         if start and start.date() <= day <= (alert.end or start).date():
             return True
     return False

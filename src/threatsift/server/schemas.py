@@ -46,7 +46,7 @@ class MarkRequest(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    ids: list[Annotated[str, Field(max_length=64)]] = Field(min_length=1, max_length=5000)
+    ids: list[Annotated[str, Field(max_length=64)]] = Field(min_length=1, max_length=50_000)
     decision: Decision = Field(description="`benign` silences, and `open` takes a decision back.")
     note: str | None = Field(None, max_length=LONGEST_NOTE)
     until: str | None = Field(None, max_length=64, description="A date, a time, or a span such as 30d.")

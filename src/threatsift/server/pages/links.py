@@ -8,10 +8,11 @@ from markupsafe import Markup, escape
 
 from threatsift.traffic.addresses import halves, is_ours
 
-# In text that is already defanged, a name is told from a file by its brackets. "Chrome/120.0.0.0" is no address.
+# In text that is already defanged, a name is told from a file by its brackets. What follows "word/" is a path
+# or a version.
 _MENTION = re.compile(
     r"(?<![\w.-])(?:"
-    r"(?P<name>(?:[\w-]{1,63}\[\.\]){1,127}[\w-]{1,63})(?![\w…-])"
+    r"(?<!\w/)(?P<name>(?:[\w-]{1,63}\[\.\]){1,127}[\w-]{1,63})(?![\w…-])"
     r"|(?<!\w/)(?P<ipv4>\d{1,3}(?:\.\d{1,3}){3}(?:/\d\d?(?!\w))?)(?!\.?\w)"
     r"|(?<!:)(?P<ipv6>[\da-f]{0,4}(?::[\da-f]{0,4}){2,7}(?:/\d{1,3})?)(?![\w:])"
     r")",

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 from starlette.responses import HTMLResponse
 
-from threatsift._util.phrases import counted, size
+from threatsift._util.phrases import counted, host_name, size
 from threatsift.output.report.environment import create_environment
 from threatsift.output.safe_text import defang, defang_subject
 from threatsift.records.cases import Case
@@ -46,7 +46,10 @@ def convert_day(day: int) -> date:
 
 
 def _name_case(case: Case) -> str:
-    return defang_subject(case.timeline[0]) if is_loose(case) else defang(case.subject)
+    if is_loose(case):
+        return defang_subject(case.timeline[0])
+    mailbox, at_sign, domain = case.subject.rpartition("@")
+    return defang(mailbox + at_sign + host_name(domain) if at_sign else case.subject)
 
 
 def describe_age(moment: datetime) -> str:

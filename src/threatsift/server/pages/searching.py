@@ -5,18 +5,22 @@ import re
 from contextlib import suppress
 from urllib.parse import parse_qs
 
+import polars as pl
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
 from threatsift.errors import UsageError
+from threatsift.memory.history.catalog import read_history
+from threatsift.memory.history.parts import explain_damage
+from threatsift.memory.machines import read_machines
 from threatsift.names.defanging import refang
 from threatsift.records.observables import of_url
-from threatsift.server.desk import Docket
 from threatsift.server.hunting import hunt_indicators
 from threatsift.server.pages.links import write_path
 from threatsift.server.pages.rendering import render_page
 from threatsift.server.site import CurrentSite, Site
+from threatsift.traffic.addresses import address
 
 _MOST_MATCHES, _LONGEST_WORD = 500, 2000
 router = APIRouter()
@@ -36,7 +40,7 @@ async def search_by_form(site: CurrentSite, request: Request) -> Response:
 
 
 def _search(site: Site, text: str) -> Response:
-    path = _find_page(site.desk.get_docket(), refang(text).lower()) if len(text) < _LONGEST_WORD else None
+    path = _find_page(site, refang(text).lower()) if len(text) < _LONGEST_WORD else None
     if path:
         return RedirectResponse(path, 303)
     try:
@@ -46,10 +50,11 @@ def _search(site: Site, text: str) -> Response:
     return render_page("search.html", pasted=text, answer=answer, problem=None)
 
 
-def _find_page(docket: Docket, word: str) -> str | None:
+def _find_page(site: Site, word: str) -> str | None:
     """Return the path for one address, network, name, URL, id or name of a machine."""
     if not word:
         return "/"
+    docket = site.desk.get_docket()
     for case in (*docket.cases, *docket.benign):
         if word in (case.id, *case.findings):
             return f"/cases/{case.id}"
@@ -58,5 +63,10 @@ def _find_page(docket: Docket, word: str) -> str | None:
     with suppress(ValueError):
         ipaddress.ip_network(word, strict=False)
         return write_path(word)
+    if re.fullmatch(r"[\w-]+", word):
+        with read_history(site.folder) as catalog, explain_damage(catalog):
+            rows = read_machines(catalog, pl.col("machine").str.to_lowercase().str.extract(r"^[^.]*", 0) == word)
+        if rows.height:
+            return write_path(str(address(*rows["host_high", "host_low"].row(-1))))
     hosts = [] if re.search(r"[\s,;@]", word) or not re.search(r"[.:]", word) else of_url(word.lstrip("*."), "peer")[1:]
     return write_path(hosts[0].value) if hosts else None
