@@ -129,11 +129,10 @@ class TableSet:
         table, rows = self.tables[name], self._compact(name)
         times_us = _list_starts(rows, table)
         span_us = int(times_us.min()), int(times_us.max())
-        shares = (
-            rows.rechunk()
-            .hstack([pl.Series("share", _deal(rows, table))])
-            .partition_by("share", as_dict=True, include_key=False)
-        )
+        shares = {(0,): rows}
+        if table.host:
+            dealt = rows.rechunk().hstack([pl.Series("share", _deal(rows, table))])
+            shares = dealt.partition_by("share", as_dict=True, include_key=False)
         # Nothing is noted until all is written, so a full disk leaves the table as it was.
         pieces = {share: self._spill_file.write(part, *span_us) for (share,), part in shares.items()}
         for share, piece in pieces.items():

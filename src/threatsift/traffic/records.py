@@ -32,7 +32,7 @@ def or_zero(column: pl.Series) -> Array:
 def to_records(frame: pl.DataFrame, dtype: np.dtype[Any]) -> Array:
     """Make records of a frame. Fields that it lacks, and its nulls, become 0."""
     records = np.zeros(frame.height, dtype)
-    columns = {name: or_zero(frame[name]) for name in dtype.names or () if name in frame}
+    columns = {name: or_zero(frame[name]) for name in dtype.names or () if name in frame and frame[name].count()}
     for start in range(0, len(records), _SLAB):
         slab = records[start : start + _SLAB]
         for name, column in columns.items():

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from threatsift.detectors.ddos.application.candidates import pick_candidates
-from threatsift.detectors.ddos.application.counts import CONNECTIONS, COUNTS, SLOT_US, make_counts
+from threatsift.detectors.ddos.application.counts import CONNECTIONS, SLOT_US, declare_counts, make_counts
 from threatsift.tables.table_set import TableSet
 
 
@@ -16,7 +16,7 @@ def connections(sources, slots, target=1):
 
 
 def test_the_busy_sources_stay_and_then_the_latest():
-    tables = TableSet({"counts": replace(COUNTS, cap=30)}, is_live=True)
+    tables = TableSet({"counts": replace(declare_counts(True), cap=30)}, is_live=True)
     for _ in range(2):
         tables.add("counts", connections([999] * 15, [0] * 15))
     tables.add("counts", connections(list(range(100)), range(100)))

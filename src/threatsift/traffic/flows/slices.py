@@ -47,6 +47,12 @@ FLOW_SLICE = np.dtype(
     ],
     align=True,
 )
+# Of a flow's many fields, only these are copied to make its slices.
+_SIDE_FIELDS = [f"{side}_{what}" for side in ("src", "dst") for what in ("high", "low", "port")]
+_SIDE_FIELDS += [f"{side}_{what}" for side in ("fwd", "bwd") for what in ("packets", "ip_bytes", "tcp_flags")]
+_SLICED_FLOW = np.dtype(
+    [(name, FLOW[name]) for name in (*_SIDE_FIELDS, "protocol", "start_us", "end_us", "source")], align=True
+)
 _MOST = 1 << 44  # of packets or bytes in a logged flow; keeps all sums far from overflow
 
 
@@ -142,6 +148,8 @@ def _estimate_amounts(flows: pl.DataFrame, side: str) -> tuple[Array, Array]:
     """Return the packets and IP bytes of one side. What a log lacks is estimated from what it has."""
     packets, ip_bytes, payload = (flows[f"{side}_{what}"] for what in ("packets", "ip_bytes", "payload_bytes"))
     counts, sizes = or_zero(packets), or_zero(ip_bytes)
+    if not (packets.has_nulls() or ip_bytes.has_nulls()):
+        return counts.clip(0, (1 << 32) - 1), sizes.clip(0, _MOST)
     lacks_size, has_payload = ip_bytes.is_null().to_numpy(), payload.is_not_null().to_numpy()
     if packets.has_nulls():
         sent = np.where(lacks_size, np.where(has_payload, or_zero(payload) > 0, side == "fwd"), sizes > 0)
@@ -154,10 +162,10 @@ def _estimate_amounts(flows: pl.DataFrame, side: str) -> tuple[Array, Array]:
 
 def slice_flows(flows: pl.DataFrame, clock_step_us: int) -> Array:
     """Make a slice of each side of each flow that sent anything."""
-    records = to_records(flows, FLOW)
-    records["end_us"] = records["start_us"] + or_zero(flows["duration_us"])
+    amounts = {"end_us": or_zero(flows["start_us"]) + or_zero(flows["duration_us"])}
     for side in ("fwd", "bwd"):
-        records[f"{side}_packets"], records[f"{side}_ip_bytes"] = _estimate_amounts(flows, side)
+        amounts[f"{side}_packets"], amounts[f"{side}_ip_bytes"] = _estimate_amounts(flows, side)
+    records = to_records(pl.DataFrame(flows.to_dict() | amounts), _SLICED_FLOW)
     slices = np.empty(2 * len(records) + 1, FLOW_SLICE)
     return slices[: _write_flow_slices(records, clock_step_us, slices)]
 

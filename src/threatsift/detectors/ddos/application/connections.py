@@ -15,6 +15,7 @@ from threatsift.detectors.ddos.application.counts import (
     make_counts,
     pick_bit,
 )
+from threatsift.tables.factorize import Numbering, hashed
 from threatsift.tables.grouping import filtered
 from threatsift.traffic.flows.rates_and_repeats import split_samples
 from threatsift.traffic.flows.roles import add_sides
@@ -115,18 +116,34 @@ def _count_connections(rows: pl.DataFrame) -> list[pl.DataFrame]:
     return _count(rows, _is_slow(), pl.when(is_unanswered).then(UNANSWERED).otherwise(TRICKLED))
 
 
-def keep_web_flows(flows: pl.DataFrame) -> pl.DataFrame:
-    """Keep the flows that a web server answered, with the client as `src`."""
+def keep_web_flows(flows: pl.DataFrame, are_long: bool) -> pl.DataFrame:
+    """Keep the flows that a web server answered, with the client as `src`: the short ones, or the long ones."""
     flows = split_samples(flows)[0]
     is_turned = flows["src_is_server"].to_numpy()
     ports = np.where(is_turned, or_zero(flows["src_port"]), or_zero(flows["dst_port"]))
     answers = np.where(is_turned, or_zero(flows["fwd_packets"]), or_zero(flows["bwd_packets"]))
     is_wanted = IS_WEB.take(ports) & (flows["protocol"].to_numpy() == TCP) & (answers > 1)
+    is_wanted &= (or_zero(flows["duration_us"]) >= 2 * _SLOW_US) == are_long
     rows = flows[[*_OPPOSITES, "start_us", "duration_us", "source"]]
     straight = filtered(rows, is_wanted & ~is_turned)
     if not (is_wanted & is_turned).any():
         return straight
     return pl.concat([straight, filtered(rows, is_wanted & is_turned).rename(_OPPOSITES)[rows.columns]])
+
+
+def has_no_busy_clients(flows: pl.DataFrame, each: int, together: int) -> bool:
+    """Tell whether no server has, in any slot, `together` connections from clients that make at least `each`."""
+    is_turned = flows["src_is_server"].to_numpy()
+    of_src, of_dst = (or_zero(flows[f"{side}_low"]) for side in ("src", "dst"))
+    ports = np.where(is_turned, or_zero(flows["src_port"]), or_zero(flows["dst_port"]))
+    is_web = IS_WEB.take(ports)
+    servers = Numbering(hashed([np.where(is_turned, of_src, of_dst), flows["start_us"].to_numpy() // SLOT_US]))
+    on_busy = np.flatnonzero(is_web & (servers.sums(is_web) >= together)[servers.numbers])
+    if not len(on_busy):
+        return True
+    owners = servers.numbers[on_busy]
+    pairs = Numbering(hashed([owners, (of_src + of_dst)[on_busy]])).numbers
+    return bool(np.bincount(owners, np.bincount(pairs)[pairs] >= each).max() < together)
 
 
 def count_flows(flows: pl.DataFrame) -> list[pl.DataFrame]:

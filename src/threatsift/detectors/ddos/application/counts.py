@@ -70,9 +70,20 @@ def upgrade_counts(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def add_up(rows: pl.DataFrame) -> pl.DataFrame:
+    """Make one row of those with the same kind, target, source and slot."""
+    # Most rows of a log are alone in their slot. Sparing those makes this several times as fast.
+    may_repeat = are_repeated([or_zero(rows[name]) for name in ("target_low", "src_low", "slot")])
+    repeated = filtered(rows, may_repeat).rechunk().group_by(_KEYS).agg(_COMBINED)
+    return pl.concat([filtered(rows, ~may_repeat), repeated[rows.columns]])
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Counts(Table):
-    """A table with a row for each kind, target, source and slot. When it is full, the quietest rows go first."""
+    """A table of counts, in which a key may have a row from each batch. When it is full, the quietest rows go first."""
+
+    # A watch gets a slot's records in many small batches. A scan's batches seldom share one, so it need not look.
+    joins_batches: bool
 
     @property
     def first_us(self) -> pl.Expr:
@@ -82,11 +93,11 @@ class Counts(Table):
     def last_us(self) -> pl.Expr:
         return col("last_us")
 
+    def convert(self, records: pl.DataFrame) -> pl.DataFrame:
+        return add_up(records)
+
     def combine(self, rows: pl.DataFrame, by_hour: bool) -> pl.DataFrame:
-        # Most rows of a log are alone in their slot. Sparing those makes this several times as fast.
-        may_repeat = are_repeated([or_zero(rows[name]) for name in ("target_low", "src_low", "slot")])
-        repeated = filtered(rows, may_repeat).rechunk().group_by(_KEYS).agg(_COMBINED)
-        return pl.concat([filtered(rows, ~may_repeat), repeated[rows.columns]])
+        return add_up(rows) if self.joins_batches else rows
 
     def rank(self, rows: pl.DataFrame) -> pl.Series:
         # By weight and then by time, in one number, so that nothing has to be sorted.
@@ -96,4 +107,9 @@ class Counts(Table):
 
 _SHARE_OF_SUM = col("count").sum().over("kind", *TARGET, "slot") // 100
 _WEIGHT = pl.when(col("kind").is_in(SUMMED_KINDS)).then(_SHARE_OF_SUM).otherwise("count")
-COUNTS = Counts(what="ddos's counts of busy clients", group=_KEYS, cap=100_000, matters=_WEIGHT >= FEWEST)
+
+
+def declare_counts(is_live: bool) -> Counts:
+    """Declare the table of counts for a watch or for a scan."""
+    what = "ddos's counts of busy clients"
+    return Counts(what=what, group=_KEYS, cap=100_000, matters=_WEIGHT >= FEWEST, joins_batches=is_live)

@@ -13,8 +13,16 @@ import polars as pl
 from threatsift.detectors.ddos.application import connections, events, rules
 from threatsift.detectors.ddos.application.blocking import add_rule
 from threatsift.detectors.ddos.application.candidates import pick_candidates
-from threatsift.detectors.ddos.application.counts import COUNTS, SLOT_US, TARGET, upgrade_counts
+from threatsift.detectors.ddos.application.counts import (
+    CONNECTIONS,
+    SLOT_US,
+    TARGET,
+    add_up,
+    declare_counts,
+    upgrade_counts,
+)
 from threatsift.detectors.ddos.application.describing import describe
+from threatsift.detectors.ddos.calm import CalmFilter
 from threatsift.detectors.ddos.outward import assign_to_senders
 from threatsift.detectors.interface import Context, Detector
 from threatsift.models.folder import Model
@@ -30,6 +38,8 @@ _JUDGE_EVERY_US = SLOT_US // 2
 _QUIET_US, _FORGET_AFTER_US = (rules.QUIET_SLOTS + 1) * SLOT_US, 40 * SLOT_US
 _COUNTERS = {"http": events.count_requests, "dns": events.count_lookups, "flows": connections.count_flows}
 _NEVER = 1 << 62
+# Half of what the mildest rule asks of each client and of them all, since a slot may lie in two batches.
+_CALM_CONNECTIONS = min((rule.each // 2, rule.together // 2) for rule in rules.RULES if CONNECTIONS in rule.kinds)
 
 
 class _Spell(NamedTuple):
@@ -57,12 +67,13 @@ class ApplicationFloodDetector(Detector[Traffic]):
 
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
-        self._counts = TableSet({"counts": COUNTS}, context.is_live, self.dropped)
+        self._counts = TableSet({"counts": declare_counts(context.is_live)}, context.is_live, self.dropped)
         room = _MOST_LIVE_CONNECTIONS if context.is_live else _MOST_CONNECTIONS
         self._connections = connections.OpenConnections(room, context.settings.inside, self._add_counts)
         # By kind, records that wait until there are enough of them to be worth a query.
         self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
         self._waiting_count = 0
+        self._calm = CalmFilter(lambda batch: connections.has_no_busy_clients(batch.flows, *_CALM_CONNECTIONS))
         self._began_us, self._judged_us = _NEVER, 0
         self._running: list[_Spell] = []
 
@@ -74,13 +85,13 @@ class ApplicationFloodDetector(Detector[Traffic]):
             self._began_us = int(batch.times_us()[:1].min(initial=self._began_us))
             self._connections.update(batch.packets)
             return ()
-        records = connections.keep_web_flows(batch.flows) if isinstance(batch, FlowBatch) else batch.events
         self._began_us = int(batch.times_us().min(initial=self._began_us))
-        if len(records):
-            self._waiting[batch.kind].append(records)
-            self._waiting_count += len(records)
-        if self._waiting_count >= _MOST_WAITING:
-            self._count()
+        if isinstance(batch, EventBatch):
+            self._wait(batch.kind, batch.events)
+        else:
+            # The connections of a slow attack end at all sorts of times, so no one batch shows it.
+            self._wait("flows", connections.keep_web_flows(batch.flows, are_long=True))
+            self._add_short_flows([batch] if self.context.is_live else self._calm.take(batch))
         return ()
 
     def advance(self, time_us: int) -> Iterable[Finding]:
@@ -95,6 +106,7 @@ class ApplicationFloodDetector(Detector[Traffic]):
         return found
 
     def snapshot(self) -> State:
+        self._add_short_flows(self._calm.release())
         self._count()
         tables = self._counts.snapshot()
         if self._connections:
@@ -114,7 +126,19 @@ class ApplicationFloodDetector(Detector[Traffic]):
             self._connections.add(rows if "source" in rows else rows.with_columns(source=pl.lit(0, pl.UInt32)))
 
     def finish(self) -> Iterable[Finding]:
+        self._add_short_flows(self._calm.release())
         return sorted(self._describe_all(self._find_floods()), key=lambda finding: (-finding.score, finding.id))
+
+    def _add_short_flows(self, batches: Iterable[FlowBatch]) -> None:
+        for batch in batches:
+            self._wait("flows", connections.keep_web_flows(batch.flows, are_long=False))
+
+    def _wait(self, kind: str, records: pl.DataFrame) -> None:
+        if len(records):
+            self._waiting[kind].append(records)
+            self._waiting_count += len(records)
+        if self._waiting_count >= _MOST_WAITING:
+            self._count()
 
     def _add_counts(self, rows: pl.DataFrame) -> None:
         self._counts.add("counts", rows)
@@ -142,7 +166,7 @@ class ApplicationFloodDetector(Detector[Traffic]):
         candidates = pick_candidates(lambda: chain(self._counts.read("counts"), of_open), row_count)
         if not candidates:
             return []
-        rows = COUNTS.combine(pl.concat(candidates), by_hour=False)
+        rows = add_up(pl.concat(candidates))
         return rules.drop_repeats(list(rules.find_floods(rows, self._began_us)))
 
     def _describe_all(self, floods: list[rules.Flood]) -> list[Finding]:

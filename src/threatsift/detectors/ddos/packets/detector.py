@@ -4,16 +4,19 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.threads import Background
+from threatsift.detectors.ddos.calm import CalmFilter
 from threatsift.detectors.ddos.exporters import drop_seen_at_edge
 from threatsift.detectors.ddos.mitigation.details import add_rule
 from threatsift.detectors.ddos.mitigation.samples import RecentTraffic, add_attack_samples
 from threatsift.detectors.ddos.outward import assign_to_senders
+from threatsift.detectors.ddos.packets.doubtful import has_few_doubtful_packets
 from threatsift.detectors.ddos.packets.explaining import describe, list_inside_senders
 from threatsift.detectors.ddos.packets.history import LoadHistory
 from threatsift.detectors.ddos.packets.incidents import (
@@ -69,17 +72,15 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
         self._judged_until_s = self._now_s = self._heard_s = self._new_slices = self._forgotten_pieces = 0
         # Whether slices stay to be judged again, as those of flow records do under `watch`.
         self._keeps_records, self._judged_at = False, 0.0
+        # The quick test knows only the model's own rates.
+        self._may_pass_over = not (context.is_live or thresholds) and self._line >= 1 and not self.include_all
+        self._calm = CalmFilter(partial(has_few_doubtful_packets, limits=self._limits))
         # A full table is examined while the next one fills. Until that is done, only the table may be touched.
         self._examining = Background()
 
     def update(self, batch: PacketBatch | FlowBatch) -> Iterable[Finding]:
         if isinstance(batch, FlowBatch):
-            whole, sampled = split_samples(drop_seen_at_edge(batch.flows, self.context.settings.inner_exporter))
-            if whole.height:
-                self._keeps_records = self.context.is_live
-                self._add(slice_flows(whole, batch.clock_step_us))
-            if sampled.height:
-                self._add_samples(list_flow_samples(sampled, batch.clock_step_us))
+            self._add_flows(self._calm.take(batch) if self._may_pass_over else [batch])
         elif self._sampling > 1:
             self._add_samples(list_packet_samples(batch.packets, self._sampling))
         else:
@@ -109,6 +110,7 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
         return [*self._report_ended(over), *self._describe_all(changed)]
 
     def snapshot(self) -> State:
+        self._add_flows(self._calm.release())
         self._examining.wait()
         incidents, samples = store_incidents(list(self._incidents))
         tables = {"slices": to_frame(self._table.slices), "loads": self._history.loads, "samples": samples}
@@ -130,6 +132,7 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
             self._samples.restore(state.tables["sampled"])
 
     def finish(self) -> Iterable[Finding]:
+        self._add_flows(self._calm.release())
         self._table.shrink()  # a scan's memory peaks while its detectors finish
         self._judge(None)
         self._judge_samples()
@@ -141,6 +144,15 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
         if self.include_all and self._forgotten_pieces:  # they make no alert, so only `--all` misses them
             return [f"{self._forgotten_pieces:,} weak spells of traffic were forgotten by ddos"]
         return []
+
+    def _add_flows(self, batches: Iterable[FlowBatch]) -> None:
+        for batch in batches:
+            whole, sampled = split_samples(drop_seen_at_edge(batch.flows, self.context.settings.inner_exporter))
+            if whole.height:
+                self._keeps_records = self.context.is_live
+                self._add(slice_flows(whole, batch.clock_step_us))
+            if sampled.height:
+                self._add_samples(list_flow_samples(sampled, batch.clock_step_us))
 
     def _add(self, slices: Array) -> None:
         """Add slices to the table, and judge its older seconds whenever it is full."""
