@@ -14,6 +14,7 @@ JOBS = (
     "metering",
     "tables",
     "flow_logs",
+    "floods",
     "device_logs",
     "office",
     "week",

@@ -2,7 +2,7 @@
 
 `scan` is the whole library for most users: it yields the findings that the command prints.
 `watch` does the same for live traffic. With a `state` folder, `cases` lists what they found, `mark` records a
-decision on it, and `hunt` searches the remembered traffic.
+decision on it, `hunt` searches the remembered traffic, and `serve` offers all this in a browser and over HTTP.
 """
 
 from threatsift._util.version import __version__
@@ -14,12 +14,14 @@ from threatsift.records.cases import Case
 from threatsift.records.contacts import Contact
 from threatsift.records.findings import Finding, InputReport
 from threatsift.records.marks import Mark
+from threatsift.server import serving
 
 scan = with_config(api.scan)
 watch = with_config(api.watch)
 cases = with_config(decisions.cases)
 hunt = with_config(hunting.hunt)
 mark = with_config(decisions.mark)
+serve = with_config(serving.serve)
 
 __all__ = [
     "Advisory",
@@ -38,5 +40,6 @@ __all__ = [
     "hunt",
     "mark",
     "scan",
+    "serve",
     "watch",
 ]

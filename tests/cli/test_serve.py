@@ -8,8 +8,7 @@ import sys
 import httpx
 import pytest
 
-from threatsift import UsageError
-from threatsift.server.serving import serve
+from threatsift import UsageError, serve
 
 
 @pytest.mark.slow

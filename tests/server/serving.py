@@ -6,7 +6,7 @@ from queue import Queue
 
 import httpx
 
-from threatsift.server.serving import serve
+from threatsift import serve
 
 TOKEN = "a-token-for-the-tests"
 MOST_UPLOAD_BYTES = 3_000_000
