@@ -131,6 +131,11 @@ def test_an_excuse_does_not_cover_an_attack(tmp_path, name):
     assert (HOST, "lateral movement") in {(each.subject, each.verdict) for each in spread(tmp_path, INEXCUSABLE[name])}
 
 
+@pytest.mark.parametrize(("port", "alerts"), [(10_123, 0), (443, 1)])
+def test_only_a_management_server_may_install_on_a_single_host(tmp_path, port, alerts):
+    assert len(spread(tmp_path, [*report(0, port), install(HOUR, HOST, inside(7))])) == alerts
+
+
 def test_a_push_names_its_victims_and_survives_a_week_of_routine(tmp_path):
     (found,) = spread(tmp_path, push(0))
     assert found.title == "Had SMB sessions with 80 hosts" and found.victims == tuple(map(inside, range(80)))
@@ -155,6 +160,11 @@ def test_a_server_that_never_pushed_before_loses_its_excuse(tmp_path):
     remember(tmp_path, 14, report(0)[:1])
     (found,) = spread(tmp_path, EXCUSED["agents"], state=tmp_path / "state")
     assert found.alert and found.details["new_targets"] == 80
+
+
+def test_a_watch_leaves_a_deployment_and_a_controller_alone(tmp_path):
+    records = sorted(EXCUSED["agents"] + EXCUSED["controller"], key=lambda row: row["ts"])
+    assert watched(written(tmp_path, records), detectors=("spread",)) == []
 
 
 def test_a_watch_finds_what_a_scan_does(tmp_path):

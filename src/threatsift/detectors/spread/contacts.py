@@ -15,9 +15,10 @@ _SESSIONS = {
     5985: ("winrm session", 2000), 5986: ("winrm session", 4000),
 }  # fmt: skip
 KERBEROS_PORT = 88
-# Where agents report to a management server: the web's ports, WSUS, Configuration Manager, Puppet, Salt, BigFix,
-# Tanium, Endpoint Central, Lansweeper and Zabbix.
-AGENT_PORTS = (80, 443, 8080, 8443, 8530, 8531, 10123, 8140, 4505, 4506, 52311, 17472, 8020, 8027, 8383, 9524, 10051)
+# Where agents report to WSUS, Configuration Manager, Puppet, Salt, BigFix, Tanium, Endpoint Central, Lansweeper and
+# Zabbix. Other management servers use the web's ports.
+MANAGEMENT_PORTS = (8530, 8531, 10123, 8140, 4505, 4506, 52311, 17472, 8020, 8027, 8383, 9524, 10051)
+AGENT_PORTS = (80, 443, 8080, 8443, *MANAGEMENT_PORTS)
 _FEWEST_BYTES = np.zeros(1 << 16, np.int16)
 _FEWEST_BYTES[[KERBEROS_PORT, *AGENT_PORTS]] = 1
 _FEWEST_BYTES[list(_SESSIONS)] = [size for _, size in _SESSIONS.values()]

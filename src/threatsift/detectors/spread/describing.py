@@ -22,12 +22,11 @@ _STEP, _MOST_ADDED = 0.01, 0.04
 _USUAL_SHARE, _NEW_PATH_BONUS = 0.9, 0.05
 
 
-def describe_signs(signs: pl.DataFrame, include_all: bool, threshold: float) -> Iterator[Described]:
-    """Describe each host's signs of each verdict. Where some could alert, those with an excuse are left out."""
+def describe_signs(signs: pl.DataFrame, threshold: float) -> Iterator[Described]:
+    """Describe each host's signs of each verdict. Where some have no excuse, those that have one are left out."""
     worth = pl.when(col("excuse").is_null()).then(get_property("score")).otherwise(EXCUSED_SCORE)
     signs, group = signs.with_columns(score=worth, verdict=get_property("verdict")), [*ACTOR, "verdict"]
-    is_alert = col("score").max().over(group) >= min(threshold, 0.5)
-    signs = signs.filter(pl.when(is_alert).then(col("excuse").is_null()).otherwise(include_all))
+    signs = signs.filter(col("excuse").is_null() | (col("score").max().over(group) <= EXCUSED_SCORE))
     ordered = _drop_implied(signs).sort(*group, -col("score"), "sign", "first_us", *TARGET, "item", "source")
     for rows in ordered.partition_by(group):
         identity, score, fields = _describe_host(rows)

@@ -15,7 +15,8 @@ from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.findings import Finding
 from threatsift.tables.windows import Window
 
-_NO_SIZES = {"sent": pl.lit(None, pl.Int64), "received": pl.lit(None, pl.Int64)}
+# What only sessions have, and what only the memory tells.
+_UNKNOWN = pl.DataFrame(schema={"sent": pl.Int64, "received": pl.Int64, "path": pl.String})
 
 
 class SpreadDetector(TableDetector[FlowBatch | EventBatch]):
@@ -36,17 +37,15 @@ class SpreadDetector(TableDetector[FlowBatch | EventBatch]):
     def judge(self, window: Window, include_all: bool) -> Iterator[Finding]:
         sessions = contacts.find_sessions(window["sessions"]) if window["sessions"].height else pl.DataFrame()
         parts = [rows for rows in _collect_signs(window, sessions) if rows.height]
-        signs = keep_numerous(pl.concat(parts, how="diagonal_relaxed")) if parts else pl.DataFrame()
+        signs = keep_numerous(pl.concat([*parts, _UNKNOWN], how="diagonal_relaxed")) if parts else pl.DataFrame()
         if signs.is_empty():
             return
-        if "sent" not in signs:
-            signs = signs.with_columns(**_NO_SIZES)
         signs = add_excuses(signs, window["acts"], sessions, window["clients"])
-        signs = signs.with_columns(path=pl.lit(None, pl.String))
         if self.context.memory:
             signs = add_history(signs, self.context.memory)
-        for identity, score, fields in describe_signs(signs, include_all, self.model.threshold):
-            if include_all or score >= self.model.threshold:
+        least = 0 if include_all else self.least_score
+        for identity, score, fields in describe_signs(signs, self.model.threshold):
+            if score >= least:
                 yield self.finding(identity, score, **fields)
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from threatsift.detectors.spread.contacts import AGENT_PORTS, KERBEROS_PORT
+from threatsift.detectors.spread.contacts import AGENT_PORTS, KERBEROS_PORT, MANAGEMENT_PORTS
 from threatsift.detectors.spread.rules import is_in_burst
 from threatsift.detectors.spread.signs import ACTOR, IS_CONTROLLER, IS_REPLICA, MOVEMENT, TARGET, get_property
 from threatsift.tables.table import HOUR_US
@@ -12,7 +12,7 @@ col, lit = pl.col, pl.lit
 EXCUSES = {
     "controller": "it is a domain controller, and controllers replicate from each other",
     "routine": "it does the same to most of these hosts hour after hour, as a monitor or a scheduled job does",
-    "agents": "most of these hosts report to it, as they do to a deployment server",
+    "agents": "hosts report to it, as they do to a deployment server",
     "backup": "it fetches far more than it sends, as a backup server does",
     "help desk": "it visits one host after another through the day, as a help desk does",
 }
@@ -32,26 +32,35 @@ def add_excuses(signs: pl.DataFrame, acts: pl.DataFrame, sessions: pl.DataFrame,
     signs = signs.with_columns(
         to_controller=_TARGET.is_in(controllers.implode()), to_server=_TARGET.is_in(servers.implode())
     )
+    # A host that also does what no administrator does has no excuse, though a controller still replicates.
+    is_caught = signs.select((~get_property("is_also_honest")).any().over(ACTOR)).to_series()
+    parts = [signs.filter(is_caught), _find_routines(signs.filter(~is_caught), sessions, clients)]
+    is_replicating = (col("sign") == "replication") & _ACTOR.is_in(pl.concat([controllers, replicas]).implode())
+    excuse = pl.when(is_replicating).then(lit("controller")).otherwise("excuse")
+    return pl.concat(parts, how="diagonal").with_columns(excuse=excuse)
+
+
+def _find_routines(signs: pl.DataFrame, sessions: pl.DataFrame, clients: pl.DataFrame) -> pl.DataFrame:
+    """Give each sign the first excuse that holds for most of its actor's targets."""
     group = [*ACTOR, "sign"]
     recurs = _HOUR.n_unique().over(*group, *TARGET) >= _ROUTINE_HOURS
     signs = signs.with_columns(recurs=recurs, is_agent=_are_agents(signs, clients), in_rush=_are_in_rush(signs))
     fetches = (col("received") >= _BACKUP_BYTES) & (col("received") >= _BACKUP_RATIO * col("sent"))
     is_backup = _holds_for_most(fetches & (col("sign") == "smb session")).over(ACTOR)
     has_agents = _TARGET.filter("is_agent").n_unique().over(ACTOR) >= _FEWEST_AGENTS
+    manages = col("dst_port").is_in(MANAGEMENT_PORTS)
+    managers = _list_targets(clients, manages & (_ACTOR.filter(manages).n_unique().over(TARGET) >= _FEWEST_AGENTS))
+    is_deployer = _ACTOR.is_in(managers.implode()) | (has_agents & _holds_for_most(col("is_agent")).over(group))
     is_help_desk = _ACTOR.is_in(_list_help_desks(signs, sessions).implode())
     is_movement = get_property("verdict") == MOVEMENT
     tests = {
-        "controller": (col("sign") == "replication") & _ACTOR.is_in(pl.concat([controllers, replicas]).implode()),
         "routine": _holds_for_most(col("recurs")).over(group),
-        "agents": has_agents & _holds_for_most(col("is_agent")).over(group) & (col("sign") != "replication"),
+        "agents": is_deployer & ~col("sign").is_in(["replication", "secrets"]),
         "backup": is_backup & col("sign").is_in(["smb session", "rpc session", "admin share"]),
         "help desk": is_help_desk & is_movement & ~(col("in_rush") | col("to_controller")).any().over(group),
     }
     excuse = pl.coalesce(pl.when(test).then(lit(name)) for name, test in tests.items())
-    signs = signs.with_columns(excuse=pl.when(get_property("is_also_honest")).then(excuse))
-    # A host that also does what no administrator does has no excuse, though a controller still replicates.
-    is_caught = (~get_property("is_also_honest")).any().over(ACTOR)
-    return signs.with_columns(excuse=pl.when(~is_caught | (col("excuse") == "controller")).then("excuse"))
+    return signs.with_columns(excuse=excuse).drop("recurs", "is_agent", "in_rush")
 
 
 def _holds_for_most(condition: pl.Expr) -> pl.Expr:
