@@ -10,7 +10,7 @@ from tests.support import floods, read_flows
 from tests.synthetic.captures import START_S
 from tests.synthetic.frames import ethernet, ipv4, ipv6, pcap, tcp, udp
 from threatsift.errors import InputError
-from threatsift.inputs.logs.nfdump.nfcapd import exported, is_nfcapd
+from threatsift.inputs.logs.nfdump.nfcapd import export_flows, is_nfcapd
 from threatsift.inputs.streams import Stream
 from threatsift.traffic.packets.schema import ACK, RST, SYN
 
@@ -69,7 +69,7 @@ def test_nfdump_gives_the_flows_of_the_capture(capture, nfcapd, tmp_path, option
 
 def export(data):
     with ExitStack() as resources:
-        return b"".join(iter(exported(Stream(iter([data])), resources).read, b""))
+        return b"".join(iter(export_flows(Stream(iter([data])), resources).read, b""))
 
 
 @needs("nfdump", "nfpcapd")

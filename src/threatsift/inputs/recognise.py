@@ -53,7 +53,7 @@ def open_reader(source: Source, settings: Settings, counts: ReadCounts) -> Itera
             stream = resources.enter_context(source.open(counts.on_bytes))
             counts.written_s = source.find_date()
             if nfcapd.is_nfcapd(stream.peek(4)):
-                stream = nfcapd.exported(stream, resources)
+                stream = nfcapd.export_flows(stream, resources)
             try:
                 reader = _binary(stream, source, settings, counts, resources) or _text(
                     stream, source, settings, counts, resources

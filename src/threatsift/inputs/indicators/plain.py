@@ -24,7 +24,7 @@ def read_plain_candidates(lines: pl.DataFrame) -> pl.DataFrame:
 
 
 def _read_words(lines: pl.DataFrame) -> pl.DataFrame:
-    """A line gives all its words if all are indicators, and otherwise its first indicator, unless it is a sentence."""
+    """Take all of a line's words if all are indicators, and else its first indicator, unless it is a sentence."""
     text = col("text")
     lines = lines.filter(~text.str.contains(_OWN_NAME)).with_columns(
         text.str.replace(_COMMENT, "").str.replace(_SINK, "${1}").str.replace(_RANGE, "${1}-${2}${3} "),

@@ -119,7 +119,8 @@ def _parse_conjunction(tokens: list[str]) -> list[Conjunction]:
 
 
 def _parse_term(tokens: list[str]) -> list[Conjunction]:
-    if (path := tokens.pop()) in ("[", "("):
+    path = tokens.pop()
+    if path in ("[", "("):
         choices = _parse_choices(tokens)
         if tokens.pop() not in ("]", ")"):
             raise ValueError("unbalanced")

@@ -70,10 +70,10 @@ class Follower:
     @contextmanager
     def open(self, source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
         if self.is_pipe:
-            yield GrowingLog(iter(as_utf8(Stream(self._piped())).read, b""), settings, counts, is_file=True)
+            yield GrowingLog(iter(as_utf8(Stream(self._read_pipe())).read, b""), settings, counts, is_file=True)
             return
         self._check_access(source)
-        with closing(self._texts(counts)) as texts:
+        with closing(self._read_texts(counts)) as texts:
             yield GrowingLog(texts, settings, counts, not self._is_folder, has_headers=True, is_known=self._is_known())
 
     def _is_known(self) -> bool:
@@ -85,20 +85,22 @@ class Follower:
                 path.open("rb").close()
             except OSError as error:
                 if not (isinstance(error, FileNotFoundError) and self._is_known()):
-                    raise InputError(f"{f'{path.name} ' * self._is_folder}cannot be opened: {error.strerror}") from None
+                    which = f"{path.name} " if self._is_folder else ""
+                    raise InputError(f"{which}cannot be opened: {error.strerror}") from None
         if not self._paths[-1].exists():
             self._say(f"{source.name}: there is no {self._paths[-1].name} yet; waiting for it")
 
-    def _piped(self) -> Iterator[bytes]:
+    def _read_pipe(self) -> Iterator[bytes]:
         with self._paths[0].open("rb", 0) as pipe:
             while not self._stopped.is_set():
-                if piece := pipe.read(CHUNK_BYTES):
+                piece = pipe.read(CHUNK_BYTES)
+                if piece:
                     yield piece
                     self.on_read({})
                 else:
                     self._stopped.wait(_POLL_S)
 
-    def _texts(self, counts: ReadCounts) -> Generator[bytes, None, None]:
+    def _read_texts(self, counts: ReadCounts) -> Generator[bytes, None, None]:
         tails = {
             path.name: Tail(path, self._positions[path.name], counts, path.name in self._resumed).steps()
             for path in self._paths
@@ -111,7 +113,8 @@ class Follower:
                 deadline = time.monotonic() + _GRACE_S
                 waiting.clear()
             for name in [name for name in tails if name not in ready and name not in waiting]:
-                if step := next(tails[name]):
+                step = next(tails[name])
+                if step:
                     ready[name] = step
                 else:
                     waiting.add(name)
@@ -121,7 +124,7 @@ class Follower:
                 waiting.clear()
                 self._stopped.wait(_FOLDER_POLL_S if self._is_folder else _POLL_S)
                 continue
-            name = min(ready, key=lambda name: _turn(name, ready[name][0]))
+            name = min(ready, key=lambda name: _find_turn(name, ready[name][0]))
             text, self._positions[name] = ready.pop(name)
             if text:
                 yield text
@@ -130,14 +133,14 @@ class Follower:
                 waiting.clear()
 
 
-def _turn(name: str, text: bytes) -> float:
+def _find_turn(name: str, text: bytes) -> float:
     """Connections move the clock, so they wait for all the events that began before the last of them."""
     if name == _CONN and text:
-        return max(_times(text[-_SAMPLE_BYTES:].partition(b"\n")[2]), default=float("inf"))
-    return min(_times(text[:_SAMPLE_BYTES]), default=0)
+        return max(_list_times(text[-_SAMPLE_BYTES:].partition(b"\n")[2]), default=float("inf"))
+    return min(_list_times(text[:_SAMPLE_BYTES]), default=0)
 
 
-def _times(rows: bytes) -> Iterator[float]:
+def _list_times(rows: bytes) -> Iterator[float]:
     for cell, value in _TIME.findall(rows):
         with suppress(ValueError, OverflowError):
             yield datetime.fromisoformat(value.decode()).timestamp() if b":" in value else float(cell or value)

@@ -37,7 +37,8 @@ class Sniffer:
 
     @contextmanager
     def open(self, source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
-        if not (program := next(filter(shutil.which, _PROGRAMS), None)):
+        program = next(filter(shutil.which, _PROGRAMS), None)
+        if not program:
             raise InputError("capturing needs tcpdump or dumpcap, and neither is installed")
         # In a session of its own, so that Ctrl-C reaches it only through `stop`.
         command, pipe = [program, *_PROGRAMS[program], source.name], subprocess.PIPE
@@ -68,7 +69,7 @@ class Sniffer:
         raise InputError(f"{program} cannot capture: {self._last_words}")
 
     def stop(self) -> None:
-        """The program writes what it still holds and its counts, and then ends the stream."""
+        """Have the program write what it still holds and its counts, and then end the stream."""
         self._stopped.set()
         if self._process:
             self._process.terminate()
@@ -81,7 +82,8 @@ class Sniffer:
         drops: dict[str, int] = {}
         for line in (line.decode(errors="replace").strip() for line in process.stderr or ()):
             drops |= {where: int(count or other) for count, where, other in _DROPS.findall(line)}
-            if (new := sum(drops.values()) - counts.skipped["dropped while capturing"]) > 0:
+            new = sum(drops.values()) - counts.skipped["dropped while capturing"]
+            if new > 0:
                 counts.records += new
                 counts.skip("dropped while capturing", new, "packets were dropped while capturing")
                 self._say(f"{new:,} more packets were dropped while capturing")

@@ -62,7 +62,7 @@ class GrowingLog(Reader):
         raise InputError(nothing_judged(counts.skipped))
 
     def offer(self) -> Offer:
-        """A followed file under the header of one of Zeek's logs of events will hold no others."""
+        """Say what it holds. A followed file that begins as one of Zeek's logs of events will hold no others."""
         paths = {path.decode(errors="replace") for path in PATH_LINE.findall(self._first)}
         if self._is_file and paths and paths <= ZEEK_EVENTS.keys():
             kinds = tuple(ZEEK_EVENTS[path].kind for path in sorted(paths))
@@ -112,7 +112,7 @@ class GrowingLog(Reader):
             yield reader
 
     def _pass_over(self, text: bytes, error: InputError) -> None:
-        """One bad arrival must not end a watch that runs for days."""
+        """Count an arrival as unreadable, since it must not end a watch that runs for days."""
         count = max(1, sum(map(_is_row, text.splitlines())))
         self._counts.records += count
         self._counts.skip("unreadable row", count, str(error))

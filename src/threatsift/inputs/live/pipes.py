@@ -21,7 +21,8 @@ def open_pipe(source: Source, settings: Settings, counts: ReadCounts) -> Iterato
 
 
 def live_reader(stream: Stream, settings: Settings, counts: ReadCounts) -> Reader:
-    if not (magic := stream.peek(4)):
+    magic = stream.peek(4)
+    if not magic:
         raise InputError("is empty")
     if magic in CAPTURE_FORMATS:
         return Capture(stream, CAPTURE_FORMATS[magic], counts, is_live=True)

@@ -9,8 +9,8 @@ _DATED = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 _DATE_DIGITS = 8
 
 
-def rotated_since(log: Path, since_ns: int) -> list[Path]:
-    """The rotated files of a log that have changed since then, the oldest first."""
+def list_rotated_since(log: Path, since_ns: int) -> list[Path]:
+    """List the rotated files of a log that have changed since then, the oldest first."""
     # As in conn.log.1, conn.log-20260316.gz and conn.09:00:00-10:00:00.log.gz, but not conn-summary.09:00:00.log.
     name = re.compile(rf"{re.escape(log.stem)}(?:{re.escape(log.suffix)})?[._-]+(\d.*)")
     found = []
@@ -33,5 +33,6 @@ def _folders(folder: Path) -> Iterator[Path]:
     if folder.name == "current":
         yield from folder.parent.glob(_DATED)
     # Zeek writes into spool/NODE, and its logs wait elsewhere in the spool until they are archived.
-    if (spool := folder.resolve().parent).name == "spool":
+    spool = folder.resolve().parent
+    if spool.name == "spool":
         yield from (spool / "log-queue", *spool.glob("tmp/post-terminate-*"), *spool.parent.glob(f"logs/{_DATED}"))

@@ -16,7 +16,7 @@ import webencodings
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.live.logs import Header
-from threatsift.inputs.live.rotation import rotated_since
+from threatsift.inputs.live.rotation import list_rotated_since
 from threatsift.inputs.streams import CHUNK_BYTES, open_stream
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES
 
@@ -43,7 +43,8 @@ class Position:
     @classmethod
     def before(cls, log: Path) -> "Position":
         with suppress(OSError):
-            if (status := log.stat()).st_size:
+            status = log.stat()
+            if status.st_size:
                 return cls(status.st_mtime_ns)
         return cls(time.time_ns())
 
@@ -69,7 +70,7 @@ class Tail:
                     yield from self._growing(file)
                 elif not file and time.monotonic() - searched_at < _SEARCH_EVERY_S:
                     yield None
-                elif self._looks_back and (rotated := self._next_rotated()):
+                elif self._looks_back and (rotated := self._find_next_rotated()):
                     yield from self._rotated(rotated)
                 elif file:
                     self._begin_file()
@@ -109,7 +110,8 @@ class Tail:
             data = file.read(CHUNK_BYTES)
             if len(data) == CHUNK_BYTES and b"\n" not in data:
                 data += file.read(MAX_LINE_BYTES)
-            if lines := self._whole(data):
+            lines = self._cut_at_line_end(data)
+            if lines:
                 yield self._step(lines)
                 if len(data) < CHUNK_BYTES:
                     yield None
@@ -123,9 +125,9 @@ class Tail:
                     is_replaced = bool(status.st_size) and not os.path.samestat(status, os.fstat(file.fileno()))
         self._was_emptied = True
 
-    def _next_rotated(self) -> Path | None:
-        """The file that holds the rest of the one that was being read, or else the one after it."""
-        heads = [(path, _head(path)) for path in rotated_since(self._path, self._at.since_ns)]
+    def _find_next_rotated(self) -> Path | None:
+        """Find the file that holds the rest of the one that was being read, or else the one after it."""
+        heads = [(path, _head(path)) for path in list_rotated_since(self._path, self._at.since_ns)]
         own = [number for number, (_, head) in enumerate(heads) if self._at.head and head.startswith(self._at.head)]
         if own and self._is_inside_a_file():
             return heads[own[0]][0]
@@ -141,7 +143,8 @@ class Tail:
             with open_stream(str(path)) as stream:
                 while data := stream.read(CHUNK_BYTES):
                     rest, to_skip = rest + data[to_skip:], max(0, to_skip - len(data))
-                    if lines := self._whole(rest):
+                    lines = self._cut_at_line_end(rest)
+                    if lines:
                         rest = rest[len(lines) :]
                         yield self._step(lines)
         except InputError as error:
@@ -168,8 +171,8 @@ class Tail:
         start = self._at.head[:3].encode("latin-1") + data[:3]
         return str(webencodings.decode(start, webencodings.UTF8)[1].name)
 
-    def _whole(self, data: bytes) -> bytes:
-        """Its whole lines, or all of a line that is too long to wait for."""
+    def _cut_at_line_end(self, data: bytes) -> bytes:
+        """Return the whole lines in the data, or all of a line that is too long to wait for."""
         newline = "\n".encode(self._encoding(data))
         at = data.rfind(newline)
         while at > 0 and at % len(newline):  # the halves of two other characters

@@ -63,7 +63,8 @@ class FlowLog(Log):
             self._has_unwanted_events |= names.is_in(list(self._dialect.events.keys() - self._events.keys())).any()
         for name, reader in self._events.items():
             rows = names.eq_missing(name)
-            if rows.any() and (batch := reader.convert(frame, rows, first_row)):
+            batch = reader.convert(frame, rows, first_row) if rows.any() else None
+            if batch:
                 self._has_wanted_records = True
                 yield batch
 

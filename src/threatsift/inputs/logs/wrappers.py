@@ -121,7 +121,8 @@ def _from_json(stream: Stream) -> Iterator[bytes]:
 
 
 def _from_search_response(stream: Stream) -> Iterator[bytes]:
-    if len(text := stream.read(MAX_LINE_BYTES + 1)) > MAX_LINE_BYTES:
+    text = stream.read(MAX_LINE_BYTES + 1)
+    if len(text) > MAX_LINE_BYTES:
         raise InputError(f"is a search response longer than {MAX_LINE_BYTES >> 20} MB; export one hit a line")
     if parse_json(text) is None:
         raise InputError("is a search response that is not one complete JSON object")

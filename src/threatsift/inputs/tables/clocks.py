@@ -100,7 +100,8 @@ class TwelveHourClock:
         morning: pl.Series = times + day * DAY_US
         if day == self._afternoon:
             return morning + _HALF_DAY_US
-        if (is_afternoon := self._laps.find_second_pass(day, times, _HALF_DAY_US)) is not None:
+        is_afternoon = self._laps.find_second_pass(day, times, _HALF_DAY_US)
+        if is_afternoon is not None:
             return morning + is_afternoon.cast(pl.Int64) * _HALF_DAY_US
         if _find_turns(times, _HALF_DAY_US).any():  # not in order
             return written

@@ -33,7 +33,8 @@ class DelimitedTable(Table):
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         for block in self._read_blocks():
             # A spreadsheet's last row may sum the others, which would look like an enormous flow.
-            if totals := _TOTALS.match(block, block.rfind(b"\n", 0, len(block) - 1) + 1):
+            totals = _TOTALS.match(block, block.rfind(b"\n", 0, len(block) - 1) + 1)
+            if totals:
                 block = block[: totals.start()]
             block, cut = drop_cut_row(block, self._separator, len(self.columns))
             frame = parse_block(block, self.columns, columns, self._separator)
@@ -74,7 +75,8 @@ def _find_last_record_end(block: bytes, separator: bytes) -> int:
         return len(block)
     end, unbalanced = len(block), True
     while unbalanced:
-        line_end = block.find(b"\n", quote := block.rindex(b'"', 0, end))
+        quote = block.rindex(b'"', 0, end)
+        line_end = block.find(b"\n", quote)
         start = block.rfind(b"\n", 0, quote) + 1
         line = block[start : line_end if line_end >= 0 else None]
         unbalanced ^= line.count(b'"') % 2 == 1

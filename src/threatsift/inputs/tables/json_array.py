@@ -33,7 +33,8 @@ def read_items(stream: Stream, between: re.Pattern[str], closing: str) -> Iterat
             batch.append((value, text[gap.end() : at]))
         if batch:
             yield batch
-        if len(text := text[at:]) > MAX_LINE_BYTES:
+        text = text[at:]
+        if len(text) > MAX_LINE_BYTES:
             raise InputError(f"is not valid JSON, or has an item longer than {MAX_LINE_BYTES >> 20} MB")
     if not (between.fullmatch(text) and "".join(text.split()).endswith(closing)):
         raise InputError("the JSON array is truncated or not valid")

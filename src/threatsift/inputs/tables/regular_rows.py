@@ -34,7 +34,8 @@ class RegularRows:
         """Return the meaning of each row's word, with `UNSET` for None."""
         table = np.full(len(self._words), UNSET)
         for number, word in self.list_words(column).items():
-            table[number] = UNSET if (value := meaning(word)) is None else value
+            value = meaning(word)
+            table[number] = UNSET if value is None else value
         return np.asarray(table.take(self.values[column]))
 
     def list_words(self, column: int) -> dict[int, str]:
@@ -50,7 +51,8 @@ class RegularRows:
         text = str(lines.data[:-1], "ascii")
         # Polars splits faster than Python, but takes as long to begin as Python does for a few thousand.
         ids: pl.Series = pl.Series(text.split("\n")) if len(spans) < 4000 else pl.Series([text]).str.split("\n")[0]
-        return ids.scatter(unset, None) if len(unset := np.flatnonzero(lengths == 1)) else ids
+        unset = np.flatnonzero(lengths == 1)
+        return ids.scatter(unset, None) if len(unset) else ids
 
 
 def regular_rows(block: bytes, kinds: Sequence[int]) -> RegularRows | None:

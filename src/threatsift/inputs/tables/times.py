@@ -75,9 +75,11 @@ class TimeReader:
                 spelled = self._read_any_spelling(cells.gather(others))
                 for whole, part in zip((times, no_zone, no_half, no_date), spelled, strict=True):
                     whole.scatter(others, part)
-        if len(rows := no_date.arg_true()):
+        rows = no_date.arg_true()
+        if len(rows):
             times.scatter(rows, self._dateless[cells.name].add_dates(times.gather(rows)))
-        if len(rows := no_half.arg_true()):
+        rows = no_half.arg_true()
+        if len(rows):
             is_year_first = bool(re.match(r"\s*\d{4}", cells[rows[0]]))
             times.scatter(rows, self._twelve_hour[cells.name].convert_to_24_hours(times.gather(rows), is_year_first))
         return (

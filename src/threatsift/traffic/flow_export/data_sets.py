@@ -32,7 +32,7 @@ def _has(held: int, wanted: int) -> bool:
 
 @parser
 def read_record(data: Array, at: int, end: int, fields: Array, values: Array) -> tuple[int, int]:
-    """Returns where the record ends, or -1 if the set ends first, and a bit for each role that it fills.
+    """Return where the record ends, or -1 if the set ends first, and a bit for each role that it fills.
 
     `values` gets a row for each role: its number and unit, or else its position and length.
     """
@@ -196,7 +196,7 @@ def _read_flow(data: Array, values: Array, held: int, record: Any) -> bool:
 def read_data_sets(
     data: Array, sets: Array, fields: Array, samplers: Array, values: Array, packet: Array, records: Array
 ) -> tuple[int, int]:
-    """Returns the number of records written, and of those that held no IP packet. `packet` is room for one."""
+    """Return the number of records written, and of those that held no IP packet. `packet` is room for one."""
     count = not_ip = 0
     for number in range(len(sets)):
         data_set = sets[number]

@@ -12,7 +12,7 @@ from threatsift.traffic.flow_export import data_sets, sflow
 from threatsift.traffic.flow_export.domains import MAX_SAMPLERS, Domain, Domains, Key
 from threatsift.traffic.flow_export.health import ExporterHealth
 from threatsift.traffic.flow_export.layouts import LEAST_RECORD_BYTES, RECORD, UNSTATED
-from threatsift.traffic.flow_export.recognition import IPFIX, NETFLOW_5, NETFLOW_9, SFLOW, version_of
+from threatsift.traffic.flow_export.recognition import IPFIX, NETFLOW_5, NETFLOW_9, SFLOW, read_version
 from threatsift.traffic.flow_export.templates import NETFLOW_5 as FIXED_TEMPLATE
 from threatsift.traffic.flow_export.templates import ROLES, MalformedError, Template, read_templates
 from threatsift.traffic.flow_export.totals import RunningTotals
@@ -73,7 +73,7 @@ class ExportDecoder:
         }
         for time_us, high, low, at, end, port in datagrams.tolist():
             self._port = port
-            version = version_of(data, at, end)
+            version = read_version(data, at, end)
             if version:
                 try:
                     readers[version](data, at, end, time_us, high, low)
@@ -134,7 +134,7 @@ class ExportDecoder:
         self._batch.samples.append((tail + 16, end, count, time_us, self._batch.number_exporter(high, low)))
 
     def _read_sets(self, data: bytes, at: int, end: int, key: Key, domain: Domain, stamp: Stamp) -> int | None:
-        """Returns the number of records, or None where exporters and collectors may count them differently."""
+        """Return the number of records, or None where exporters and collectors may count them differently."""
         count, is_certain = 0, True
         while at + 4 <= end:
             identifier, length = _SET_HEADER.unpack_from(data, at)

@@ -124,7 +124,7 @@ class Domains:
         return self._keep(domain, identifier, template)
 
     def _keep(self, domain: Domain, identifier: int, template: Template) -> bool:
-        """A domain with too many templates gives up the one that it has not repeated for longest."""
+        """Store a template. A domain with too many gives up the one that it has not repeated for longest."""
         if identifier in domain.templates or len(domain.templates) == MAX_DOMAIN_TEMPLATES:
             del domain.templates[identifier if identifier in domain.templates else next(iter(domain.templates))]
             self._templates -= 1

@@ -12,8 +12,8 @@ NETFLOW_5, NETFLOW_9, IPFIX, SFLOW = 5, 9, 10, 500
 _START = struct.Struct(">HHI")
 
 
-def version_of(data: bytes, at: int, end: int) -> int:
-    """The version of a datagram whose header is whole and fits its length, or else 0."""
+def read_version(data: bytes, at: int, end: int) -> int:
+    """Return the version of a datagram whose header is whole and fits its length, or else 0."""
     size = end - at
     if size < 16:
         return 0
@@ -30,7 +30,7 @@ def version_of(data: bytes, at: int, end: int) -> int:
 
 def _is_surely_export(data: bytes) -> bool:
     """Whether its lengths add up exactly, as those of other traffic do not by chance."""
-    version, end = version_of(data, 0, len(data)), len(data)
+    version, end = read_version(data, 0, len(data)), len(data)
     if version in (0, SFLOW):
         return bool(version)
     if version == NETFLOW_5:
@@ -42,7 +42,7 @@ def _is_surely_export(data: bytes) -> bool:
 
 
 def starts_like_export(data: Array, starts: Array, lengths: Array) -> Array:
-    """For many payloads at once, whether each begins with one of the versions."""
+    """Tell for many payloads at once whether each begins with one of the versions."""
     first, second, third, fourth = (data.take(starts + offset, mode="clip") for offset in range(4))
     is_sflow = (second == 0) & (third == 0) & (fourth == 5)
     matches: Array = (lengths >= 16) & (first == 0) & (np.isin(second, (NETFLOW_5, NETFLOW_9, IPFIX)) | is_sflow)

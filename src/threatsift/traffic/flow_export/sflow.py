@@ -62,7 +62,7 @@ def _read_sample(data: Array, at: int, end: int, is_expanded: bool, packet: Any,
 
 @routine
 def read_samples(data: Array, datagrams: Array, packet: Array, records: Array) -> tuple[int, int, int]:
-    """Returns the numbers of records written, of samples that held no IP packet, and of malformed datagrams."""
+    """Return the numbers of records written, of samples that held no IP packet, and of malformed datagrams."""
     count = not_ip = malformed = 0
     for number in range(len(datagrams)):
         datagram = datagrams[number]

@@ -64,7 +64,7 @@ class Template(NamedTuple):
     port: int = 0
 
 
-def template_of(elements: Sequence[tuple[int, int]], is_options: bool = False) -> Template:
+def build_template(elements: Sequence[tuple[int, int]], is_options: bool = False) -> Template:
     """Build a template from the number and the length of each field."""
     roles: dict[int, int] = {}
     first = {element: position for position, (element, length) in reversed(list(enumerate(elements))) if length}
@@ -92,7 +92,7 @@ def template_of(elements: Sequence[tuple[int, int]], is_options: bool = False) -
     )
 
 
-NETFLOW_5 = template_of(
+NETFLOW_5 = build_template(
     [(8, 4), (12, 4), (0, 8), (2, 4), (1, 4), (22, 4), (21, 4), (7, 2), (11, 2), (0, 1), (6, 1), (4, 1), (0, 9)]
 )
 
@@ -119,6 +119,6 @@ def read_templates(body: bytes, is_ipfix: bool, is_options: bool) -> Iterator[tu
                     element = struct.unpack_from(">I", body, at)[0] << 16 | element & 0x7FFF
                     at += 4
                 elements.append((element if position >= scopes else _SCOPES.get(element, 0), length))
-            yield identifier, template_of(elements, is_options)
+            yield identifier, build_template(elements, is_options)
     except struct.error:
         raise MalformedError from None

@@ -24,7 +24,8 @@ def convert_to_tsv(stream: Stream, header: re.Match[bytes]) -> Iterator[bytes]:
         for line in block.decode(errors="replace").splitlines():
             cells = [line[place].strip(" .") for place in places]
             # A number that outgrows its column pushes the rest to the right.
-            if len(rest := line[ends[aligned - 1] :].split()) == len(cells) - aligned:
+            rest = line[ends[aligned - 1] :].split()
+            if len(rest) == len(cells) - aligned:
                 cells[aligned:] = rest
             cut += any(cells[position].endswith("*") for position in endpoints)
             rows.append("\t".join(cells) + "\n")

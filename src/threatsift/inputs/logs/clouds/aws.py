@@ -34,7 +34,8 @@ _USUAL_FIELDS = {"srcaddr", "dstaddr", "start", "end", "tcp_flags"}
 
 def convert_to_csv(stream: Stream, head: bytes) -> Stream | None:
     """Return AWS's text with a header and commas, or None if the stream is something else."""
-    if header := _HEADER.search(head):
+    header = _HEADER.search(head)
+    if header:
         stream.skip(header.start())
         pieces = iter(stream.read, b"")
     elif _DEFAULT_ROW.match(head):

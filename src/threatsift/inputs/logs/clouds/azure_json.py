@@ -25,17 +25,20 @@ def convert_to_csv(stream: Stream) -> Iterator[bytes]:
     since: dict[str, str] = {}
     yield _HEADER
     for batch in json_array.read_items(stream, _BETWEEN, closing):
-        if rows := [_build_row(text, since) for record, _ in batch for text in _find_tuples(record)]:
+        rows = [_build_row(text, since) for record, _ in batch for text in _find_tuples(record)]
+        if rows:
             yield "".join(rows).encode()
 
 
 def _find_tuples(record: Any) -> Iterator[Any]:
     waiting = [record]
     while waiting:
-        if isinstance(value := waiting.pop(), list):
+        value = waiting.pop()
+        if isinstance(value, list):
             waiting.extend(reversed(value))
         elif isinstance(value, dict):
-            if isinstance(tuples := value.pop("flowTuples", None), list):
+            tuples = value.pop("flowTuples", None)
+            if isinstance(tuples, list):
                 yield from tuples
             waiting.extend(reversed(value.values()))
 

@@ -148,7 +148,8 @@ def _split_requests(records: pl.DataFrame) -> pl.DataFrame:
     words = records["request"].str.splitn(" ", 3).struct.rename_fields(["verb", "target", "protocol"]).struct.unnest()
     is_plain = words.select(col("protocol").str.starts_with("HTTP/") & col("verb").str.contains("^[A-Z]+$")).to_series()
     words = words.with_columns(col("protocol").str.strip_prefix("HTTP/"))
-    if len(others := (~is_plain.fill_null(False)).arg_true()):
+    others = (~is_plain.fill_null(False)).arg_true()
+    if len(others):
         parts = records["request"].gather(others).str.extract_groups(_REQUEST_LINE).struct.unnest()
         words = pl.DataFrame(column.scatter(others, parts[column.name]) for column in words)
     return records.with_columns(

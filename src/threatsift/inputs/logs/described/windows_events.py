@@ -29,7 +29,8 @@ def put_events_on_lines(stream: Stream) -> Stream:
             text, rest = text[:kept], text[kept:]
             if text:
                 yield text
-        if rest := rest.replace(b"</Events>", b"").rstrip():
+        rest = rest.replace(b"</Events>", b"").rstrip()
+        if rest:
             yield rest
 
     return Stream(read(), layer=stream.layer)

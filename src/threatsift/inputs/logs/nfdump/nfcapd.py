@@ -23,8 +23,8 @@ def is_nfcapd(head: bytes) -> bool:
     return head.startswith(_OPENINGS)
 
 
-def exported(stream: Stream, resources: ExitStack) -> Stream:
-    """The file's flows as CSV, in columns that every version of nfdump can print."""
+def export_flows(stream: Stream, resources: ExitStack) -> Stream:
+    """Return the file's flows as CSV, in columns that every version of nfdump can print."""
     program = shutil.which("nfdump")
     if program is None:
         raise InputError("is an nfcapd file, which only nfdump can read; install nfdump, or export it as CSV or JSON")
@@ -52,5 +52,6 @@ def _output(program: str, folder: Path, resources: ExitStack) -> Iterator[bytes]
         yield piece.replace(b"No matching flows", b"").replace(b" ", b"")
     status = process.wait()
     # nfdump exits with 0 on a damaged file, and only says so.
-    if (complaint := (folder / "errors").read_text(errors="replace").strip()) or status:
+    complaint = (folder / "errors").read_text(errors="replace").strip()
+    if complaint or status:
         raise InputError(f"nfdump could not read all of it: {complaint[:200].splitlines()[0] if complaint else status}")

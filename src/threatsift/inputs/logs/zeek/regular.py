@@ -88,7 +88,8 @@ def _read_endpoints(rows: RegularRows, columns: Mapping[str, int]) -> dict[str, 
 def _read_addresses(rows: RegularRows, column: int) -> tuple[Array, Array] | None:
     low = rows.values[column].view(np.uint64)
     high = np.zeros(len(low), np.uint64)
-    if words := rows.list_words(column):
+    words = rows.list_words(column)
+    if words:
         parsed = list(map(parse_ipv6, words.values()))
         if None in parsed:
             return None
