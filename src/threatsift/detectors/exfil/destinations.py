@@ -26,6 +26,8 @@ _SPAN_US = col("last_us") - col("start_us")
 _IS_ONE_CONNECTION = (col("openings") <= 1) & ((col("open_us") >= _SPAN_US / 2) | (col("count") >= _SPAN_US / 1.8e9))
 _HELD_US = pl.when(_IS_ONE_CONNECTION).then(_SPAN_US).otherwise("longest_us") * (col("protocol") == TCP)
 _PLACES = ("file_sharing", "drives", "backup_services")
+# A cloud drive takes its uploads under another domain than its pages.
+_SERVICE = col("site").str.replace(r"^(dropbox|box)(?:api|usercontent|cloud)\.|-my(\.sharepoint)\.", "${1}${2}.")
 _MEMORY_DAYS = 28
 
 
@@ -48,7 +50,7 @@ def _total_part(window: Window, least_sent: float, least_held_us: float) -> pl.D
     # Anyone can claim a good name. It does not count if DNS gave it other addresses, and gave this one to no name.
     is_false = col("resolved") & ~col("looked_up") & ~col("by_proxy") & ~is_looked_up(window)
     rows = rows.with_columns(name=pl.when(~is_false).then("name"))
-    facts = describe_hosts(rows["name"]).select("name", "site", "is_popular", "is_local_name")
+    facts = describe_hosts(rows["name"]).select("name", _SERVICE, "is_popular", "is_local_name")
     rows = rows.join(facts, "name", "left").with_columns(
         address=format_addresses(rows["dst_high"], rows["dst_low"]),
         **{f"is_{kind}": col("name").str.contains(place_pattern(kind)) for kind in _PLACES},
@@ -89,7 +91,8 @@ def _add_users(rows: pl.DataFrame, window: Window) -> pl.DataFrame:
 def _list_askers(window: Window, sites: pl.Series) -> pl.DataFrame:
     """List each host that asked for one of these sites, once for each site."""
     asked = pl.concat(window[name].select(*HOST, "name") for name in ("client_names", "answers") if window[name].height)
-    names = with_sites(asked.select(col("name").drop_nulls().unique())).filter(col("site").is_in(sites.implode()))
+    names = with_sites(asked.select(col("name").drop_nulls().unique())).with_columns(_SERVICE)
+    names = names.filter(col("site").is_in(sites.implode()))
     return asked.join(names.select("name", "site"), "name").select(*HOST, "site").unique()
 
 
