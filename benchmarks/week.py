@@ -22,8 +22,8 @@ def run(folder, scale):
     for day in range(7):
         implants = [implant for arrival, implant in IMPLANTS.items() if arrival <= day]
         write_day_of_week(logs, day, hosts, implants=implants)
-        command = [THREATSIFT, "scan", logs, "--state", folder / "state", "--format", "jsonl"]
-        records = [json.loads(line) for line in subprocess.run(command, capture_output=True).stdout.splitlines()]
+        command = [THREATSIFT, "scan", logs, "--state", folder / "state", "--cases", "--format", "jsonl"]
+        records = [json.loads(line) for line in subprocess.run(command, stdout=subprocess.PIPE).stdout.splitlines()]
         shutil.rmtree(logs)
         cases = [record for record in records if record["type"] == "case"]
         names = {record["id"]: record["peer_names"] for record in records if record["type"] == "finding"}
