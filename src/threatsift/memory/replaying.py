@@ -4,19 +4,18 @@
 only the days and rows that have one are read. A row stays one record, and carries its `count` and `last_us`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import polars as pl
 
 from threatsift.memory.history.catalog import Catalog
-from threatsift.memory.history.layout import PEER
 from threatsift.memory.history.parts import explain_damage, scan_parts
+from threatsift.memory.history.trails import Trail, group_days
 from threatsift.memory.machines import read_machines
-from threatsift.memory.search import Search, group_days
+from threatsift.memory.search import Search
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.indicators import Indicators
 from threatsift.records.needs import EventKind
-from threatsift.tables.table import DAY_US
 from threatsift.traffic import events
 from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.flows import schema as flows
@@ -24,52 +23,68 @@ from threatsift.traffic.packets.schema import SYN, TCP
 
 col, lit, when = pl.col, pl.lit, pl.when
 _EVENT_KINDS: dict[str, EventKind] = {"lookups": "dns", "requests": "http", "tls": "tls", "downloads": "downloads"}
+# By table, the columns in which a listed value may stand, and the kinds that those have in `seen`.
+_ENDS: dict[str, tuple[str, ...]] = {"peer_low": ("address", "visitor"), "host_low": ("host",), "name": ("name",)}
+_COLUMNS: dict[str, dict[str, tuple[str, ...]]] = {
+    "contacts": _ENDS,
+    "lookups": {**_ENDS, "answers": ("answer",)},
+    "requests": _ENDS,
+    "tls": {**_ENDS, "ja3": ("fingerprint",), "ja4": ("fingerprint",)},
+    "downloads": {"sha256": ("fingerprint",)},
+}
+_IS_ADDRESS = r"^[\d.]+$|:"
 _SEEN_AT_ONCE = 2_000_000
 _CLIENT_PORT = 65_535
 
 
 def replay_candidates(catalog: Catalog, search: Search, indicators: Indicators) -> Iterator[FlowBatch | EventBatch]:
-    """Yield batches that hold at least every row of the search that meets an indicator."""
+    """Yield batches that hold every row of the search that meets an indicator, once, and then the hosts' names."""
     sites = indicators.entries.filter(kind="url")["key"].str.extract(r"^\[?([^/]*?)\]?(?::\d+)?/").unique()
-    hosts: set[int] = set()
+    hosts = pl.Series(dtype=pl.UInt64)
     with explain_damage(catalog):
-        for days in group_days(search.find_parts(catalog, "seen"), _SEEN_AT_ONCE):
-            parts = [part for part in search.find_parts(catalog, "seen") if part.day in days]
-            found = _find_listed(scan_parts(catalog, "seen", parts), indicators, sites)
-            for table in ("contacts", *_EVENT_KINDS):
-                days_with_match, is_candidate = _choose_rows(table, found)
-                parts = [part for part in search.find_parts(catalog, table) if part.day in days_with_match]
-                rows = scan_parts(catalog, table, parts, is_candidate, search.match_hosts_and_peers())
-                candidates = rows.filter(search.match_times(), ~col("is_overflow")).collect()
-                hosts.update(candidates["host_low"].unique())
-                yield from _make_batches(table, candidates)
-        if hosts:
-            yield _make_leases(
-                read_machines(catalog, col("host_low").is_in(pl.Series(list(hosts), dtype=pl.UInt64).implode()))
-            )
+        parts = search.find_parts(catalog, "seen")
+        for days in group_days(parts, _SEEN_AT_ONCE):
+            seen = scan_parts(catalog, "seen", [part for part in parts if part.day in days], col("kind") != "site")
+            found = _find_listed(seen.collect(), indicators, sites)
+            for table in _COLUMNS:
+                rows = _read_candidates(catalog, table, found, search)
+                hosts = pl.concat([hosts, rows["host_low"]]).unique()
+                yield from _make_batches(table, rows)
+        if len(hosts):
+            yield _make_leases(read_machines(catalog, col("host_low").is_in(hosts.implode())))
 
 
-def _find_listed(seen: pl.LazyFrame, indicators: Indicators, sites: pl.Series) -> dict[str, pl.DataFrame]:
-    """Return, by the column in which they are to be found, the listed values and their days."""
-    seen = seen.filter(col("kind") != "site").with_columns(day=col("first_us") // DAY_US)
-    values = seen.group_by("kind", "name", *PEER).agg(col("day").unique()).collect()
-    addresses, texts = values.filter(col("name").is_null()), values.drop_nulls("name")
-    site_addresses = parse_addresses(sites.filter(sites.str.contains(r"^[\d.]+$|:")))[1]
-    is_listed = _are_listed_addresses(addresses["peer_high"], addresses["peer_low"], indicators) | addresses[
-        "peer_low"
-    ].is_in(site_addresses.implode())
-    names = texts.filter(kind="name")
-    answers = (
-        texts.filter(kind="answer").with_columns(word=col("name").str.to_lowercase().str.split(" ")).explode("word")
+def _find_listed(seen: pl.DataFrame, indicators: Indicators, sites: pl.Series) -> pl.DataFrame:
+    """Return the rows of `seen` whose value is listed, or is the site of a listed URL."""
+    addresses = seen.filter(col("name").is_null())
+    site_addresses = parse_addresses(sites.filter(sites.str.contains(_IS_ADDRESS)))[1].drop_nulls()
+    is_listed = _are_listed_addresses(addresses["peer_high"], addresses["peer_low"], indicators)
+    names, answers, prints = (seen.filter(kind=kind)["name"].unique() for kind in ("name", "answer", "fingerprint"))
+    words = answers.to_frame().with_columns(word=col("name").str.to_lowercase().str.split(" ")).explode("word")
+    texts = [
+        names.filter(_are_listed_texts(names, indicators) | names.is_in(sites.implode())),
+        words["name"].filter(_are_listed_texts(words["word"].str.strip_suffix("."), indicators)),
+        *(prints.gather(indicators.texts(prints.str.to_lowercase(), kind)["at"]) for kind in ("ja3", "ja4", "sha256")),
+    ]
+    return pl.concat(
+        [
+            addresses.filter(is_listed | addresses["peer_low"].is_in(site_addresses.implode())),
+            seen.filter(col("name").is_in(pl.concat(texts).implode())),
+        ]
     )
-    prints = texts.filter(kind="fingerprint")
-    keys = prints["name"].str.to_lowercase()
-    return {
-        "address": addresses.filter(is_listed),
-        "name": names.filter(_are_listed_texts(names["name"], indicators) | names["name"].is_in(sites.implode())),
-        "answers": answers.filter(_are_listed_texts(answers["word"].str.strip_suffix("."), indicators)),
-        "fingerprint": prints[pl.concat([indicators.texts(keys, kind)["at"] for kind in ("ja3", "ja4", "sha256")])],
-    }
+
+
+def _read_candidates(catalog: Catalog, table: str, found: pl.DataFrame, search: Search) -> pl.DataFrame:
+    """Read the rows that have a found value in any column. Each column has its own trail."""
+    rows, is_read = [], lit(False)
+    for column, kinds in _COLUMNS[table].items():
+        seen = found.filter(col("kind").is_in(kinds))
+        is_found = col(column).is_in(seen["peer_low" if column.endswith("_low") else "name"].unique().implode())
+        if seen.height:
+            rows.append(Trail.follow(seen).scan(catalog, table, is_found).filter(~is_read))
+            is_read |= is_found.fill_null(False)
+    candidates = pl.concat(rows) if rows else scan_parts(catalog, table, [])
+    return candidates.filter(search.match_hosts_and_peers(), search.match_times(), ~col("is_overflow")).collect()
 
 
 def _are_listed_addresses(high: pl.Series, low: pl.Series, indicators: Indicators) -> pl.Series:
@@ -79,7 +94,7 @@ def _are_listed_addresses(high: pl.Series, low: pl.Series, indicators: Indicator
 def _are_listed_texts(texts: pl.Series, indicators: Indicators) -> pl.Series:
     """Tell which texts are a listed address, a listed domain or a name below one."""
     rest = texts.to_frame("text").with_row_index("row")
-    written = rest.filter(col("text").str.contains(r"^[\d.]+$|:"))
+    written = rest.filter(col("text").str.contains(_IS_ADDRESS))
     high, low = (half.fill_null(0) for half in parse_addresses(written["text"]))
     rows = [written["row"].filter(_are_listed_addresses(high, low, indicators))]
     rest = rest.filter(~col("row").is_in(written["row"].implode()))
@@ -88,28 +103,6 @@ def _are_listed_texts(texts: pl.Series, indicators: Indicators) -> pl.Series:
         rest = rest.with_columns(col("text").str.splitn(".", 2).struct[1].alias("text"))
         rest = rest.filter(col("text").str.contains(".", literal=True))
     return pl.zeros(len(texts), pl.Boolean, eager=True).scatter(pl.concat(rows).unique(), True)
-
-
-def _choose_rows(table: str, found: Mapping[str, pl.DataFrame]) -> tuple[set[int], pl.Expr]:
-    """Return the days on which a table may have a listed value, and the test that finds its rows."""
-    columns = {
-        "peer_low": found["address"].filter(col("kind") != "host"),
-        "host_low": found["address"].filter(kind="host"),
-    }
-    columns["name"] = found["name"]
-    if table == "downloads":
-        columns = {"sha256": found["fingerprint"]}
-    if table == "lookups":
-        columns["answers"] = found["answers"]
-    if table == "tls":
-        columns |= dict.fromkeys(("ja3", "ja4"), found["fingerprint"])
-    tests = [
-        col(column).is_in(values["peer_low" if column.endswith("_low") else "name"].unique().implode())
-        for column, values in columns.items()
-        if values.height
-    ]
-    days = {day for values in columns.values() for day in values["day"].explode().drop_nulls().unique()}
-    return days, pl.any_horizontal(tests or [lit(False)])
 
 
 def _make_batches(table: str, rows: pl.DataFrame) -> Iterator[FlowBatch | EventBatch]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_network
 from itertools import chain
 from typing import Self
@@ -15,7 +15,7 @@ from threatsift.errors import UsageError
 from threatsift.memory.history.catalog import Catalog, Part
 from threatsift.memory.history.layout import HOST, LAYOUTS, PEER
 from threatsift.memory.history.parts import explain_damage, scan_parts
-from threatsift.memory.history.summaries import MOST_HOSTS
+from threatsift.memory.history.trails import Trail, group_days
 from threatsift.memory.machines import find_addresses, name_stand_ins
 from threatsift.names.defanging import refang
 from threatsift.names.web_urls import parse_url
@@ -82,8 +82,8 @@ class Search:
         """
         totals = pl.DataFrame()
         with explain_damage(catalog):
-            for days, names, hosts in self._plan(catalog):
-                tables = {table: self._scan(catalog, table, days, names, hosts) for table in RECORD_TABLES}
+            for days in self._group_days(catalog):
+                tables = self._scan(catalog, RECORD_TABLES, days)
                 found = _join_tables(dict(zip(tables, pl.collect_all(map(_add_up_days, tables.values())), strict=True)))
                 totals = _add_up(pl.concat([totals, found]) if totals.height else found)
             totals = _spell_addresses(totals, name_stand_ins(catalog))
@@ -92,7 +92,7 @@ class Search:
     def read_rows(self, catalog: Catalog, table: str) -> pl.DataFrame:
         """Return the matching hourly rows of one of the `RECORD_TABLES`, in its layout."""
         with explain_damage(catalog):
-            return pl.concat(self._scan(catalog, table, *step).collect() for step in self._plan(catalog))
+            return pl.concat(self._scan(catalog, [table], days)[table].collect() for days in self._group_days(catalog))
 
     def count_overflow(self, catalog: Catalog) -> int:
         """Count the records of the search's hosts and times that a cap left without their peers."""
@@ -126,54 +126,50 @@ class Search:
             col("name").is_in(self.names), *(col("name").str.ends_with(f".{each}") for each in self.names)
         )
 
-    def _plan(self, catalog: Catalog) -> Iterator[tuple[set[int], pl.Series | None, pl.Series | None]]:
-        """Yield groups of days to read. For names, `seen` tells the days, the exact names and often the hosts."""
+    def _group_days(self, catalog: Catalog) -> Iterator[set[int]]:
+        networks = (*self.hosts, *self.networks)
+        is_narrow = bool(self.names or networks) and _are_small(networks)
         parts = [part for table in RECORD_TABLES for part in self.find_parts(catalog, table)]
-        names = hosts = None
-        if self.names and not self.networks:
-            seen = scan_parts(
-                catalog, "seen", self.find_parts(catalog, "seen"), col("kind") == "name", self._match_names()
-            )
-            found = seen.select("name", "host_low", day=col("first_us") // DAY_US).collect()
-            days, names = set(found["day"]), found["name"].unique()
-            parts = [part for part in parts if part.day in days]
-            if found.group_by("name", "day").len().filter(col("len") >= MOST_HOSTS).is_empty():
-                hosts = found["host_low"].unique()
-        is_narrow = bool(self.names or self.hosts or self.networks) and all(
-            ip_network(each).num_addresses <= 256 for each in (*self.hosts, *self.networks)
-        )
-        for days in group_days(parts, _ROWS_OF_NARROW_SEARCH if is_narrow else _ROWS_AT_ONCE):
-            yield days, names, hosts
+        return group_days(parts, _ROWS_OF_NARROW_SEARCH if is_narrow else _ROWS_AT_ONCE)
 
-    def _scan(
-        self, catalog: Catalog, table: str, days: set[int], names: pl.Series | None, hosts: pl.Series | None
-    ) -> pl.LazyFrame:
-        parts = [part for part in self.find_parts(catalog, table) if part.day in days]
-        if table == "lookups" and self.networks:  # its peers are resolvers, which `contacts` has
-            return Search(self.hosts, (), self.names, self.since_us, self.until_us)._scan(
-                catalog, table, days if self.names else set(), None, None
-            )
-        is_match = self.match_hosts_and_peers(names=names)
-        narrowing = [] if hosts is None else [col("host_low").is_in(hosts.implode())]
-        rows = scan_parts(catalog, table, parts, is_match, *narrowing)
-        if self.hosts and table == "contacts":
-            # The host may have been the server. Such rows are turned round, so that it is the host of each.
-            as_server = scan_parts(catalog, table, parts, self.match_hosts_and_peers("peer", "host", names))
-            rows = pl.concat([rows, _turn(as_server.filter(~is_match.fill_null(False)))])
-        return rows.filter(self.match_times())
+    def _scan(self, catalog: Catalog, tables: Sequence[str], days: set[int]) -> dict[str, pl.LazyFrame]:
+        """Return the matching rows of some days, by table."""
+        within_days = replace(catalog, parts=tuple(part for part in catalog.parts if part.day in days))
+        by_name = _ask_seen(within_days, col("kind") == "name", self._match_names()) if self.names else _NOWHERE
+        by_address = _find_peers(within_days, self.networks)
+        found = {}
+        for table in tables:
+            if not (self.names or self.networks):
+                search, trail = self, _ANYWHERE
+            elif table == "lookups" or not self.networks:  # a lookup's peer is its resolver, which `contacts` has
+                search, trail = replace(self, networks=()), by_name
+            else:
+                search, trail = self, _ANYWHERE if self.names or table == "requests" else by_address
+            is_match = search.match_hosts_and_peers(names=by_name.names)
+            found[table] = trail.scan(within_days, table, is_match)
+            if self.hosts and table == "contacts":
+                # The host may have been the server. Such rows are turned round, so that it is the host of each.
+                is_server = self.match_hosts_and_peers("peer", "host", by_name.names)
+                as_server = _find_peers(within_days, self.hosts).scan(within_days, table, is_server)
+                found[table] = pl.concat([found[table], _turn(as_server.filter(~is_match.fill_null(False)))])
+        return {table: rows.filter(self.match_times()) for table, rows in found.items()}
 
 
-def group_days(parts: Sequence[Part], most_rows: int) -> Iterator[set[int]]:
-    """Yield the parts' days in groups of about this many rows. Without parts, yield one empty group."""
-    days: set[int] = set()
-    rows = 0
-    for part in sorted(parts, key=lambda part: part.day):
-        if rows >= most_rows and part.day not in days:
-            yield days
-            days, rows = set(), 0
-        days.add(part.day)
-        rows += part.rows
-    yield days
+_ANYWHERE, _NOWHERE = Trail(), Trail(set())
+
+
+def _ask_seen(catalog: Catalog, *conditions: pl.Expr) -> Trail:
+    return Trail.follow(scan_parts(catalog, "seen", catalog.find_parts("seen"), *conditions).collect())
+
+
+def _find_peers(catalog: Catalog, networks: tuple[str, ...]) -> Trail:
+    if not (networks and _are_small(networks)):
+        return _ANYWHERE
+    return _ask_seen(catalog, (col("kind") == "address") | (col("kind") == "visitor"), within("peer", *networks))
+
+
+def _are_small(networks: Iterable[str]) -> bool:
+    return all(ip_network(each).num_addresses <= 256 for each in networks)
 
 
 def _split_lists(texts: Iterable[str]) -> list[str]:

@@ -15,10 +15,12 @@ from threatsift.memory.history.catalog import Catalog, Part, sync_to_disk
 from threatsift.memory.history.layout import LAYOUTS
 from threatsift.memory.history.record_ids import pack_ids, unpack_ids
 from threatsift.tables.table import DAY_US
+from threatsift.traffic.records import or_zero
 
 col = pl.col
-# Rows are sorted by host, so a search for one host reads one group of each file.
-_GROUP_ROWS = 100_000
+# Parquet's readers skip a group of rows by its least and greatest values. Rows lie on shelves by the length of their
+# name, and on each shelf by host, so a search for a name or for a host reads only about a quarter of a large file.
+GROUP_ROWS, _SHELVES = 40_000, 4
 _UNITS_US = {"s": 1_000_000, "ms": 1000}
 
 
@@ -33,12 +35,25 @@ def write_part(folder: Path, table: str, day: int, rows: pl.DataFrame, ids: Arra
     for each in (path.parent.parent, path.parent):
         each.mkdir(0o700, exist_ok=True)
     rows = _pack_times(rows.select(*LAYOUTS[table].schema), day, LAYOUTS[table].time_unit)
-    _write_file(path, rows.sort("kind" if table == "seen" else "host_low", maintain_order=True), _GROUP_ROWS)
+    _write_file(path, rows.sort("kind", maintain_order=True) if table == "seen" else _shelve(rows), GROUP_ROWS)
     if ids is not None:
         _write_file(folder / part.ids_path, pack_ids(ids), group_rows=6)
     for each in (path.parent, path.parent.parent):
         sync_to_disk(each)
     return part
+
+
+def _shelve(rows: pl.DataFrame) -> pl.DataFrame:
+    """Sort the rows. Every second shelf runs backwards, so that a group which spans two has few hosts too."""
+    lengths = or_zero(rows["name"].str.len_bytes()) if "name" in rows else np.zeros(rows.height, np.uint32)
+    shelves, hosts = lengths.astype(np.uint64) % _SHELVES, rows["host_low"].to_numpy()
+    places = shelves << 56 | np.where(shelves % 2, ~hosts, hosts) & (1 << 56) - 1
+    return rows.with_columns(shelf=shelves.astype(np.uint8))[np.argsort(places, kind="stable")]
+
+
+def match_shelves(names: pl.Series) -> pl.Expr:
+    """Return a condition for `scan_parts` that spares it the rows which cannot have one of these names."""
+    return pl.any_horizontal(False, *(col("shelf") == shelf for shelf in (names.str.len_bytes() % _SHELVES).unique()))
 
 
 def _write_file(path: Path, rows: pl.DataFrame, group_rows: int) -> None:

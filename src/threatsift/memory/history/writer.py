@@ -32,7 +32,7 @@ from threatsift.tables.table import DAY_US, HOUR_US
 
 col = pl.col
 # Records are stored once this many wait. If the disk takes none, those beyond twice as many are given up.
-RECORDS_AT_ONCE = 1_000_000
+RECORDS_AT_ONCE = 750_000
 # A day's parts of one table are merged when there are more than this many, unless that would make one too large.
 _MOST_PARTS, _MOST_MERGED_ROWS = 4, 2_000_000
 _FORGOTTEN = "of the records were not remembered, because"
