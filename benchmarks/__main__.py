@@ -19,6 +19,7 @@ JOBS = (
     "office",
     "week",
     "indicators",
+    "memory",
     "history",
     "pages",
     "urls",

@@ -114,6 +114,13 @@ def test_a_capture_counts_once_whichever_detectors_ran(state, data):
     assert list(threatsift.hunt(state=state)) == contacts
 
 
+def test_a_state_inside_the_scanned_folder_is_no_input(state, log, tmp_path):
+    path = log(beacon())
+    for _ in range(2):
+        assert [(each.source, each.status) for each in scanned(tmp_path, state=state)[1]] == [(str(path), "ok")]
+    assert catalog.Catalog.load(state).inputs[str(path)].format == "zeek-json"
+
+
 def test_ids_never_change_since_they_are_stored():
     hashes = hash_records([np.array([1, 2])], pl.Series(["a.example", None]))
     ids, is_first = make_ids(np.array([at(0), at(0) + 5_000_000]), hashes, np.zeros(2, int))

@@ -8,6 +8,7 @@ test names any kernel that they miss.
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from threatsift.engine.api import scan
 from threatsift.inputs.live.collector import compile_receiver
@@ -24,5 +25,6 @@ def list_jobs() -> list[Callable[[], None]]:
 
 def _scan_sample(sample: Path) -> None:
     has_exports = sample.name.startswith("exports")
-    for _ in scan(sample, intel=_INDICATORS, exports=has_exports, include_all=True, on_input=lambda report: None):
-        pass
+    with TemporaryDirectory() as state:
+        options = {"intel": _INDICATORS, "exports": has_exports, "include_all": True, "state": state}
+        list(scan(sample, cases=False, on_input=lambda report: None, **options))

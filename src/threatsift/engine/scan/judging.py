@@ -96,6 +96,7 @@ class Judge:
             for piece in pieces:
                 if piece.reading:
                     offer, batches, entry = piece.reading
+                    self._note_format(piece.source, offer)
                     timeline.driver.prepare(self._planner.plan(offer, on_timeline=True).joined, offer)
                     yield from timeline.feed(batches, is_small=True)
                     timeline.add(entry)
@@ -115,6 +116,10 @@ class Judge:
         if not (self._memory and may_be_traffic):
             return Driver(self._settings, source)
         return Driver(self._settings, source, recorder=self._memory.start_recorder(), memory=self._memory.view)
+
+    def _note_format(self, source: Source, offer: Offer) -> None:
+        if self._memory:
+            self._memory.formats[source.name] = offer.format
 
     def _find_key(self, candidate: Candidate, offer: Offer) -> TimelineKey | None:
         """Return the key of the timeline that a source belongs to, or None if it stands alone."""
@@ -158,6 +163,7 @@ class Judge:
     def _judge_alone(self, opened: OpenSource) -> Iterator[Outcome]:
         offer, source = opened.offer(), opened.source
         models = self._planner.models_for(offer)
+        self._note_format(source, offer)
         driver = self._start_driver(source.name, any(map(offer.gives, _TRAFFIC)))
         needs = driver.prepare(models, offer)
 
@@ -185,6 +191,7 @@ class Judge:
         if not plan.joined:
             yield from self._judge_alone(opened)
             return
+        self._note_format(source, offer)
         needs = timeline.driver.prepare(plan.joined, offer)
         if plan.alone:
             own = Driver(self._settings, source.name)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from threatsift.errors import StateError, WorkerError
-from threatsift.memory.history.catalog import FILE_NAME, Catalog, read_history, tidy_history
+from threatsift.inputs.sources import Source
+from threatsift.memory.history.catalog import FILE_NAME, TABLE_NAMES, Catalog, read_history, tidy_history
 from threatsift.records.findings import InputReport, Remarks
 from threatsift.records.settings import Settings
 
@@ -19,6 +22,9 @@ if TYPE_CHECKING:
     from threatsift.memory.view import MemoryView
 
 Outcome = TypeVar("Outcome")
+_STATE_FILES = re.compile(
+    rf"({'|'.join(TABLE_NAMES)})/[\d-]+/\w+\.(parquet|ids)|history\..*|memory\.sqlite.*|state\.zip|lock"
+)
 
 
 class Receipt(NamedTuple):
@@ -36,6 +42,8 @@ class ScanMemory:
             raise WorkerError(f"a worker cannot reach {catalog.folder}; --cluster needs the folder of --state shared")
         self._catalog, self._timezone = catalog, timezone
         self._writer: HistoryWriter | None = None
+        # The format of each source of traffic, which is stored with the time at which it was last heard from.
+        self.formats: dict[str, str] = {}
 
     @cached_property
     def view(self) -> MemoryView:
@@ -48,7 +56,7 @@ class ScanMemory:
         from threatsift.memory.history.recorder import Recorder
         from threatsift.memory.history.writer import HistoryWriter
 
-        self._writer = self._writer or HistoryWriter(self._catalog.folder)
+        self._writer = self._writer or HistoryWriter(self._catalog.folder, self.formats)
         return Recorder(self._writer)
 
     def finish(self) -> Iterator[Receipt]:
@@ -60,6 +68,21 @@ class ScanMemory:
                 yield Receipt(self._writer.left_out, str(error))
             else:
                 yield Receipt(self._writer.left_out)
+
+
+def leave_out_state(sources: Sequence[Source], state: str | None) -> Sequence[Source]:
+    """Drop the files of the state's own folder, which may lie inside a folder that is scanned."""
+    if state is None:
+        return sources
+    inside = os.path.realpath(state) + os.sep
+    folders = {source.folder for source in sources if source.folder}
+    around = {folder for folder in folders if inside.startswith(os.path.join(os.path.realpath(folder), ""))}  # noqa: PTH118
+    return [each for each in sources if each.folder not in around or not _is_state_file(each, inside)]
+
+
+def _is_state_file(source: Source, inside: str) -> bool:
+    path = os.path.realpath(source.name)
+    return path.startswith(inside) and bool(_STATE_FILES.fullmatch(path.removeprefix(inside)))
 
 
 def judge_with_history(

@@ -12,7 +12,7 @@ from threatsift.engine.scan.empty_files import excuse_empty_files
 from threatsift.engine.scan.folder_reports import add_folder_reports
 from threatsift.engine.scan.grouping import Piece, group_pieces
 from threatsift.engine.scan.judging import Judge, Outcome
-from threatsift.engine.scan.remembering import Receipt, judge_with_history
+from threatsift.engine.scan.remembering import Receipt, judge_with_history, leave_out_state
 from threatsift.engine.scan.rotation import Candidate, list_candidates
 from threatsift.engine.scan.workers import Workers, start_workers
 from threatsift.errors import UsageError
@@ -45,7 +45,7 @@ class Scan:
         self, names: Sequence[str], sources: Sequence[Source] | None = None, on_bytes: Callable[[int], None] = _ignore
     ) -> Iterator[Record | Case]:
         """Yield each timeline's findings and then its reports, and any cases last. `sources` is `expand(names)`."""
-        sources = list(expand(names)) if sources is None else sources
+        sources = leave_out_state(list(expand(names)) if sources is None else sources, self._settings.state)
         for option, use in {"range": "picks commits", "against": "names a branch"}.items():
             if getattr(self._settings, option) is not None and not any(source.is_repository for source in sources):
                 raise UsageError(f"--{option} {use} of a git repository, and no input is one")

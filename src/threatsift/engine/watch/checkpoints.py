@@ -45,7 +45,8 @@ class Checkpoints:
         self._saved_at, self._is_failing = -float("inf"), False
         self.store = Store(path, self._complain)
         open_history(self._folder.path, settings.keep_days)
-        self._history, self._source = HistoryWriter(self._folder.path), source
+        self._source, self._formats = source, dict[str, str]()
+        self._history = HistoryWriter(self._folder.path, self._formats)
         self.recorder, self.memory = Recorder(self._history), MemoryView(self._folder.path, settings.timezone)
         # The id and state of the records that a watch of version 1 was writing when it was killed.
         self.interrupted: set[tuple[str, str]] = set()
@@ -64,7 +65,7 @@ class Checkpoints:
         self._folder.__exit__()
 
     def note_input(self, offer: Offer, models: Iterable[Model]) -> None:
-        self._offer, self._history.formats[self._source] = offer, offer.format
+        self._offer, self._formats[self._source] = offer, offer.format
         self._models |= _describe_models(models)
 
     def restore(

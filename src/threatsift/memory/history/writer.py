@@ -43,8 +43,9 @@ _MOST_INPUTS, _MOST_DAYS_AHEAD = 1000, 366
 class HistoryWriter:
     """Collects records, from any number of timelines, and stores them. Several processes may each have one."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, formats: Mapping[str, str]) -> None:
+        """`formats` gives each source's format, by the time that its records are stored."""
+        self._folder, self._formats = folder, formats
         self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
         self._has_failed = False
         # Many records are stored on a thread, while the scan goes on.
@@ -53,8 +54,6 @@ class HistoryWriter:
         self._outcome: Counter[str] | StateError = Counter()
         # The records that were not stored in full, by reason.
         self.left_out = Counter[str]()
-        # The format of each source, for the catalog.
-        self.formats: dict[str, str] = {}
 
     def add(self, table: str, records: pl.DataFrame, sources: Sequence[str]) -> None:
         """Take in records from `extract_records`. A failure to store them is left for `commit` to raise."""
@@ -110,7 +109,7 @@ class HistoryWriter:
             frames[:] = [pl.concat(frames, rechunk=True)]
         try:
             with explain_write_errors(self._folder), change_history(self._folder) as catalog, explain_damage(catalog):
-                change = _Change(catalog, self.formats)
+                change = _Change(catalog, self._formats)
                 change.add_records({table: records for table, [records] in self._storing.items()})
                 change.catalog.drop_expired().save()
             self._outcome = change.left_out
