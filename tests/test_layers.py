@@ -56,8 +56,8 @@ def test_the_engine_and_the_output_name_no_detector():
     assert {"c2", "ddos", "probe"} <= names
     for path in (path for layer in layers for path in (PACKAGE / layer).rglob("*.py")):
         texts = {node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)}
-        # Its table says which detectors' alerts repeat each other.
-        assert texts.isdisjoint(names) or path == PACKAGE / "triage/duplicates.py", path
+        # One has a table of the detectors whose alerts repeat each other, and the other names the format `patch`.
+        assert texts.isdisjoint(names) or path.name in ("duplicates.py", "empty_files.py"), path
     for path, layer, name in imports_by_layer():
         # `engine/history` runs git for `patch`, which as a detector may read no input itself.
         if layer in layers and name[:2] == ["threatsift", "detectors"] and "history" not in path.parts:
