@@ -19,7 +19,7 @@ from threatsift.inputs.sources import Source
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
-from threatsift.traffic.flows.schema import SCHEMA, exported
+from threatsift.traffic.flows.schema import SCHEMA, format_flows
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
@@ -57,7 +57,7 @@ def read_flows(path, **options):
     """The flows of one file as `threatsift flows` writes them, and the report on it."""
     metering = Metering(Settings(**options))
     frames = [pl.DataFrame(schema=SCHEMA), *metering.flows([Source(str(path))])]
-    flows = exported(pl.concat(frames, how="diagonal"))
+    flows = format_flows(pl.concat(frames, how="diagonal"))
     return flows.sort("start", "src_port", maintain_order=True), metering.reports[0]
 
 

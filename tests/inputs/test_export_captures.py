@@ -13,7 +13,7 @@ from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
-from threatsift.traffic.flows.schema import exported
+from threatsift.traffic.flows.schema import format_flows
 
 COLUMNS = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "fwd_packets", "fwd_ip_bytes", "sampling")
 
@@ -21,7 +21,7 @@ COLUMNS = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "fwd_packets"
 def records_in(path):
     with OpenSource(Source(str(path)), Settings(exports=True)) as opened:
         opened.reader.counts_frames = True
-        return [row for batch in opened.batches(Needs.of("flows")) for row in exported(batch.flows)[COLUMNS].rows()]
+        return [row for batch in opened.batches(Needs.of("flows")) for row in format_flows(batch.flows)[COLUMNS].rows()]
 
 
 def comparable(src, dst, src_port, dst_port, protocol, *counts):

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.support import batches_of
-from threatsift.traffic.address_statistics import SET_B, address_windows, ticks_of
+from threatsift.traffic.address_statistics import SET_B, compute_address_windows, count_ticks
 from threatsift.traffic.addresses import format_addresses
 from threatsift.traffic.records import concatenate
 
@@ -22,7 +22,7 @@ def test_set_b_is_what_tshark_prints(captures):
     }
     packets = concatenate([batch.packets for batch in batches_of(path)])
     packets["time_us"] -= packets["time_us"][0]  # Wireshark counts its ticks from the first packet
-    windows = address_windows(ticks_of(packets), window_us=10**12)
+    windows = compute_address_windows(count_ticks(packets), window_us=10**12)
     ours = dict(zip(format_addresses(windows["high"], windows["low"]), windows.select(SET_B).rows(), strict=True))
     assert len(expected) > 5 and ours.keys() == expected.keys()
     for address, values in expected.items():

@@ -6,13 +6,13 @@ from pathlib import Path
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from threatsift.traffic.flows.schema import EXPORT, SCHEMA, exported
+from threatsift.traffic.flows.schema import EXPORT, SCHEMA, format_flows
 
 
 def _fit_layout(flows: pl.DataFrame) -> pl.DataFrame:
     """Give the flows the columns of the file, which has the same whether or not they state sampling and exporters."""
     stated = (pl.col(name) if name in flows else pl.lit(None, dtype).alias(name) for name, dtype in EXPORT.items())
-    return exported(flows.drop(*EXPORT, strict=False)).hstack(flows.with_columns(stated).select(*EXPORT))
+    return format_flows(flows.drop(*EXPORT, strict=False)).hstack(flows.with_columns(stated).select(*EXPORT))
 
 
 def write_flows(frames: Iterator[pl.DataFrame], path: Path, as_parquet: bool) -> None:

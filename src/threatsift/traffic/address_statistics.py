@@ -17,8 +17,8 @@ _ETHERNET_HEADER_BYTES = 14
 _ADDRESS = ("high", "low")
 
 
-def ticks_of(packets: Array) -> pl.DataFrame:
-    """Each address's packets, sent and received, summed per tick. Ticks can be summed again in any order."""
+def count_ticks(packets: Array) -> pl.DataFrame:
+    """Sum each address's packets, sent and received, by tick. Ticks can be summed again in any order."""
     frame = to_frame(packets, ("time_us", "ip_bytes", "src_high", "src_low", "dst_high", "dst_low"))
     sides = (
         frame.select(
@@ -32,15 +32,15 @@ def ticks_of(packets: Array) -> pl.DataFrame:
         )
         for side in ("src", "dst")
     )
-    return summed(list(sides))
+    return sum_ticks(list(sides))
 
 
-def summed(ticks: Sequence[pl.DataFrame]) -> pl.DataFrame:
+def sum_ticks(ticks: Sequence[pl.DataFrame]) -> pl.DataFrame:
     totals = pl.col("packets", "bytes").sum(), pl.col("first_us").min(), pl.col("last_us").max()
     return pl.concat(ticks).group_by(*_ADDRESS, "tick").agg(*totals)
 
 
-def address_windows(ticks: pl.DataFrame, window_us: int = WINDOW_US) -> pl.DataFrame:
+def compute_address_windows(ticks: pl.DataFrame, window_us: int = WINDOW_US) -> pl.DataFrame:
     col, key = pl.col, ("window", *_ADDRESS)
     ticks = ticks.with_columns(window=col("first_us") // window_us).sort(*key, "tick")
     # Spread apart, so that one search finds where every burst begins and none reaches into another group.

@@ -22,12 +22,14 @@ _LOW_64_BITS = (1 << 64) - 1
 
 
 def address(high: int, low: int) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    """Make an address of its two halves."""
     if high == 0 and low >> 32 == 0xFFFF:
         return ipaddress.IPv4Address(low & 0xFFFFFFFF)
     return ipaddress.IPv6Address(high << 64 | low)
 
 
 def halves(value: ipaddress.IPv4Address | ipaddress.IPv6Address) -> tuple[int, int]:
+    """Split an address into its two halves."""
     number = int(value) | (IPV4_PREFIX if value.version == 4 else 0)
     return number >> 64, number & _LOW_64_BITS
 
@@ -51,7 +53,7 @@ def format_addresses(high: pl.Series, low: pl.Series) -> pl.Series:
 
 
 def parse_addresses(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The two halves of each address; both are null where the text is no address."""
+    """Return the two halves of each address. Both are null where the text is no address."""
     text = text.cast(pl.String).fill_null("").str.strip_chars()
     lows = np.empty(len(text), np.uint64)
     joined = np.frombuffer(text.str.join("").item().encode(), np.uint8)
@@ -94,7 +96,8 @@ def _write_dotted(lows: Array, lines: Array) -> int:
 
 
 @parser
-def dotted_value(text: Array, start: int, end: int) -> Any:
+def parse_dotted(text: Array, start: int, end: int) -> Any:
+    """Return the low half of the IPv4 address in this part of a text, or 0 if it is none."""
     value = octet = digits = dots = 0
     for at in range(start, end):
         digit = int64(text[at]) - _ZERO
@@ -112,25 +115,25 @@ def _read_dotted(text: Array, lengths: Array, lows: Array) -> None:
     """Parse IPv4 addresses that lie end to end; anything else becomes 0."""
     start = 0
     for number in range(len(lengths)):
-        lows[number] = dotted_value(text, start, start + lengths[number])
+        lows[number] = parse_dotted(text, start, start + lengths[number])
         start += lengths[number]
 
 
 @lru_cache
 def within(side: str, *networks: str) -> pl.Expr:
-    """Whether the address in the columns `{side}_high` and `{side}_low` is in one of the networks."""
+    """Tell whether the address in the columns `{side}_high` and `{side}_low` is in one of the networks."""
     high, low, tests = pl.col(f"{side}_high"), pl.col(f"{side}_low"), []
-    for ends in _ranges(networks):
+    for ends in _list_ranges(networks):
         bounds = [pl.lit(half, pl.UInt64) for half in ends]
         tests.append(high.is_between(bounds[0], bounds[2]) & low.is_between(bounds[1], bounds[3]))
     return pl.any_horizontal(tests)
 
 
 def are_within(high: Array, low: Array, *networks: str) -> Array:
-    """As `within`, for arrays."""
+    """Tell which addresses in these two arrays of halves are in one of the networks."""
     found, is_short = np.zeros(len(low), bool), high == 0
     has_long = not is_short.all()
-    for first_high, first_low, last_high, last_low in _ranges(networks):
+    for first_high, first_low, last_high, last_low in _list_ranges(networks):
         if last_high == 0:
             found |= is_short & (low >= first_low) & (low <= last_low)
         elif has_long or first_high == 0:
@@ -140,11 +143,11 @@ def are_within(high: Array, low: Array, *networks: str) -> Array:
 
 def is_ours(address_halves: tuple[int, ...], inside: Sequence[str]) -> bool:
     """Tell whether one address is private or in one of the user's networks."""
-    return any(ends[:2] <= address_halves <= ends[2:] for ends in _ranges((*PRIVATE, *inside)))
+    return any(ends[:2] <= address_halves <= ends[2:] for ends in _list_ranges((*PRIVATE, *inside)))
 
 
 @lru_cache
-def _ranges(networks: tuple[str, ...]) -> list[tuple[int, ...]]:
+def _list_ranges(networks: tuple[str, ...]) -> list[tuple[int, ...]]:
     return [(*halves(network[0]), *halves(network[-1])) for network in map(ipaddress.ip_network, networks)]
 
 
@@ -153,11 +156,11 @@ def is_private(side: str) -> pl.Expr:
 
 
 def is_inside(side: str, networks: Sequence[str]) -> pl.Expr:
-    """Whether it is known to be ours: private, in one of the user's networks, or `{side}_is_local` by the log."""
+    """Tell whether it is known to be ours: private, in one of the user's networks, or local by the log's word."""
     is_ours = is_private(side) | pl.col(f"{side}_is_local").fill_null(False)
     return is_ours | within(side, *networks) if networks else is_ours
 
 
-def endpoint_text(high: int, low: int, port: int) -> str:
+def format_endpoint(high: int, low: int, port: int) -> str:
     host = address(high, low)
     return f"{host}:{port}" if host.version == 4 else f"[{host}]:{port}"

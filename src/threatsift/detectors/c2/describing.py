@@ -8,8 +8,8 @@ from threatsift.detectors.c2.families import find_resemblance
 from threatsift.detectors.c2.weights import Weights
 from threatsift.records.findings import FindingKind, utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port
-from threatsift.traffic.addresses import address, endpoint_text
-from threatsift.traffic.flows.community_id import community_id
+from threatsift.traffic.addresses import address, format_endpoint
+from threatsift.traffic.flows.community_id import compute_community_id
 from threatsift.traffic.packets.schema import TCP
 
 _MEASURES = (
@@ -70,7 +70,7 @@ def describe_channel(
         "kind": _KINDS.get(behaviours[0], "controller") if behaviours else "controller",
         "host": str(address(*client)),
         "ports": () if channel["by_lookup"] else (channel["port"],),
-        "peer": None if is_sweep else name if channel["by_lookup"] else endpoint_text(*server, channel["port"]),
+        "peer": None if is_sweep else name if channel["by_lookup"] else format_endpoint(*server, channel["port"]),
         "peer_names": (name,) if name else (),
         "observables": (of_address(str(address(*client)), "host"), *peers),
         "verdict": "suspected controller" if alert else "below threshold",
@@ -86,4 +86,7 @@ def _list_first_ids(channel: Mapping[str, Any], client: tuple[int, int]) -> dict
     """Return the ids by which an analyst finds the channel in other tools."""
     first = channel["first"]
     ends = (*client, first["client_port"]), (first["server_high"], first["server_low"], channel["port"])
-    return {"uid": first["uid"], "community_id": first["community_id"] or community_id(*ends, channel["protocol"])}
+    return {
+        "uid": first["uid"],
+        "community_id": first["community_id"] or compute_community_id(*ends, channel["protocol"]),
+    }

@@ -6,7 +6,7 @@ from typing import Any
 from threatsift._util.phrases import counted, duration, host_name, listed, size
 from threatsift.detectors.c2.signs import BEHAVIOURS, EXCUSING, TRAITS
 from threatsift.traffic import services
-from threatsift.traffic.addresses import endpoint_text
+from threatsift.traffic.addresses import format_endpoint
 
 Channel = Mapping[str, Any]
 
@@ -93,7 +93,7 @@ def explain_channel(channel: Channel, weights: Mapping[str, float]) -> tuple[str
 def name_peer(channel: Channel, defanged: bool = True) -> str:
     """Write a channel's name, or else its address, with its port."""
     if not channel["name"]:
-        return endpoint_text(channel["server_high"], channel["server_low"], channel["port"])
+        return format_endpoint(channel["server_high"], channel["server_low"], channel["port"])
     return f"{host_name(channel['name']) if defanged else channel['name']}:{channel['port']}"
 
 

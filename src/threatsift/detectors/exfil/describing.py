@@ -7,7 +7,7 @@ from threatsift._util.phrases import counted, duration, host_name, size
 from threatsift.detectors.interface import Described
 from threatsift.records.findings import FindingKind, utc_time
 from threatsift.records.observables import of_address, of_host, of_port
-from threatsift.traffic.addresses import address, endpoint_text
+from threatsift.traffic.addresses import address, format_endpoint
 from threatsift.traffic.packets.schema import TCP
 
 Row = Mapping[str, Any]
@@ -71,7 +71,7 @@ def _describe(kind: FindingKind, row: Row, title: str, reasons: list[str], detai
         "host": host,
         "kind": kind,
         "verdict": kind,
-        "peer": str(address(*server)) if port is None else endpoint_text(*server, port),
+        "peer": str(address(*server)) if port is None else format_endpoint(*server, port),
         "peer_names": (name,) if name else (),
         "ports": () if port is None else (port,),
         # The name may come later than the first alert, which then knew the peer by its address.

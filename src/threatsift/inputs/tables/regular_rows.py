@@ -12,7 +12,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import empty_table, find_slot, fingerprint, int64, mix, parser, random_seed, routine
-from threatsift.traffic.addresses import dotted_value
+from threatsift.traffic.addresses import parse_dotted
 
 # What a column holds. `SECONDS` become microseconds. A `WORD` recurs, so it is looked at once, and an `ID` does not.
 IGNORED, COUNT, SECONDS, ADDRESS, WORD, ID = range(6)
@@ -121,7 +121,7 @@ def _read_rows(text: Array, kinds: Array, values: Array, words: Array, index: Ar
                 while _SPACE < text[at] <= _TILDE:
                     at += 1
                 if kind == ADDRESS:
-                    value = dotted_value(text, start, at)
+                    value = parse_dotted(text, start, at)
                 if kind == ID:  # the words for "nothing" are all short
                     is_id = _SHORTEST_ID <= at - start < 256 or (at - start == 1 and text[start] == _DASH)
                     value = start << 8 | (at - start) if is_id else _IRREGULAR

@@ -9,7 +9,7 @@ from threatsift.traffic.addresses import address
 Endpoint = tuple[int, int, int]
 
 
-def community_id(one: Endpoint, other: Endpoint, protocol: int) -> str:
+def compute_community_id(one: Endpoint, other: Endpoint, protocol: int) -> str:
     """Compute the id of a flow. Each end is the two halves of its address, and its port."""
     (first, first_port), (second, second_port) = sorted((address(*end[:2]).packed, end[2]) for end in (one, other))
     flow = bytes(2) + first + second + struct.pack(">BxHH", protocol, first_port, second_port)

@@ -10,19 +10,19 @@ SYN_SIZES = (40, 44, 48, 52, 60, 64, 68, 72, 80, 84)
 _SYN_ACK_SIZES = {4: (44, 48, 60), 6: (64, 68, 80)}
 
 
-def all_sized(packets: pl.Series, ip_bytes: pl.Series, sizes: tuple[int, ...] = SYN_SIZES) -> pl.Series:
+def are_all_sized(packets: pl.Series, ip_bytes: pl.Series, sizes: tuple[int, ...] = SYN_SIZES) -> pl.Series:
     """Tell whether the packets could all be of one of these sizes."""
     return (ip_bytes / packets).is_in([float(size) for size in sizes]).fill_null(False)
 
 
-def unfinished_handshakes(flows: pl.DataFrame, is_ipv6: pl.Series) -> list[pl.Series]:
+def mark_unfinished_handshakes(flows: pl.DataFrame, is_ipv6: pl.Series) -> list[pl.Series]:
     """Return the flags of both sides, filled in where one packet like a SYN drew only packets like a SYN-ACK."""
     answers = flows["bwd_packets"], flows["bwd_ip_bytes"]
     unfinished = (
         (flows["protocol"] == TCP)
         & (flows["fwd_tcp_flags"].fill_null(0) == 0)
         & (flows["fwd_packets"] == 1)
-        & all_sized(flows["fwd_packets"], flows["fwd_ip_bytes"])
-        & all_sized(*answers, _SYN_ACK_SIZES[6]).zip_with(is_ipv6, all_sized(*answers, _SYN_ACK_SIZES[4]))
+        & are_all_sized(flows["fwd_packets"], flows["fwd_ip_bytes"])
+        & are_all_sized(*answers, _SYN_ACK_SIZES[6]).zip_with(is_ipv6, are_all_sized(*answers, _SYN_ACK_SIZES[4]))
     ).fill_null(False)
     return [flows["fwd_tcp_flags"].set(unfinished, SYN), flows["bwd_tcp_flags"].set(unfinished, SYN | ACK)]

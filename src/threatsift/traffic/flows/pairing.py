@@ -4,7 +4,7 @@ import time
 
 import polars as pl
 
-from threatsift.traffic.flows.handshakes import unfinished_handshakes
+from threatsift.traffic.flows.handshakes import mark_unfinished_handshakes
 from threatsift.traffic.flows.roles import is_service_port
 from threatsift.traffic.packets.schema import ACK, ICMP, ICMPV6, SYN, TCP, UDP
 
@@ -24,6 +24,7 @@ class Pairer:
         self._waited_us, self._advanced = 0, (0, 0.0)
 
     def update(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Take in one-way records, and return the flows that are done."""
         records = _put_clients_first(records, pl.lit(True)).with_columns(since_us=pl.lit(None, pl.Int64))
         records = pl.concat([self.waiting, records], how="diagonal") if self.waiting.height else records
         flows = pair_directions(records.with_row_index("arrival"))
@@ -58,7 +59,7 @@ def keep_unpaired(records: pl.DataFrame) -> pl.DataFrame:
 def _complete_flows(flows: pl.DataFrame) -> pl.DataFrame:
     # Times in whole seconds, as the clouds stamp them, need not show who spoke first.
     flows = _put_clients_first(flows, pl.col("start_us") % 1_000_000 == 0).with_columns(_read_port("src"))
-    return flows.with_columns(unfinished_handshakes(flows, is_ipv6=flows["src_high"] != 0))
+    return flows.with_columns(mark_unfinished_handshakes(flows, is_ipv6=flows["src_high"] != 0))
 
 
 def _put_clients_first(flows: pl.DataFrame, is_unsure: pl.Expr) -> pl.DataFrame:

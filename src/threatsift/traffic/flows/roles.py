@@ -15,7 +15,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.traffic.addresses import PRIVATE, are_within
-from threatsift.traffic.flows.schema import payload_bytes
+from threatsift.traffic.flows.schema import estimate_payload
 from threatsift.traffic.packets.schema import ACK, SYN, TCP, UDP
 from threatsift.traffic.records import or_zero
 
@@ -84,4 +84,4 @@ def _are_local(rows: pl.DataFrame, side: str, inside: Sequence[str]) -> Array:
 
 def _count_payload(flows: pl.DataFrame, direction: str) -> pl.Series:
     recorded = flows[f"{direction}_payload_bytes"]
-    return flows.select(payload_bytes(direction)).to_series() if recorded.has_nulls() else recorded
+    return flows.select(estimate_payload(direction)).to_series() if recorded.has_nulls() else recorded

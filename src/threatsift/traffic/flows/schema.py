@@ -63,7 +63,7 @@ NAMES: dict[str, type[pl.DataType]] = {
 _ENDPOINTS = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port")
 
 
-def exported(flows: pl.DataFrame) -> pl.DataFrame:
+def format_flows(flows: pl.DataFrame) -> pl.DataFrame:
     """Return flows as `threatsift flows` writes them, with readable times and addresses, and derived rates."""
     packets = pl.col("fwd_packets") + pl.col("bwd_packets").fill_null(0)
     payload = pl.col("fwd_payload_bytes") + pl.col("bwd_payload_bytes").fill_null(0)
@@ -88,12 +88,12 @@ def _format_known(flows: pl.DataFrame, side: str) -> pl.Series:
     return text.set(high.is_in(pl.Series([SERVER_HIGH, HOST_HIGH], dtype=pl.UInt64).implode()), None)
 
 
-def with_estimates(flows: pl.DataFrame) -> pl.DataFrame:
+def add_estimates(flows: pl.DataFrame) -> pl.DataFrame:
     """Fill in what logs do not record, from their totals: as if a flow's data and pauses were spread evenly."""
     col, is_tcp = pl.col, pl.col("protocol") == TCP
     for side in ("fwd", "bwd"):
         packets, total = col(f"{side}_packets"), col(f"{side}_payload_bytes")
-        flows = flows.with_columns(payload_bytes(side))
+        flows = flows.with_columns(estimate_payload(side))
         mean = total / packets.clip(1)
         flows = flows.with_columns(
             # About half of a connection's segments are empty.
@@ -108,7 +108,7 @@ def with_estimates(flows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def payload_bytes(side: str) -> pl.Expr:
+def estimate_payload(side: str) -> pl.Expr:
     """Give one side's payload as recorded, or else its IP bytes less headers of a usual size."""
     headers = pl.when(pl.col("protocol") == TCP).then(46).otherwise(28) * pl.col(f"{side}_packets").fill_null(0)
     return pl.col(f"{side}_payload_bytes").fill_null((pl.col(f"{side}_ip_bytes") - headers).clip(0))

@@ -22,7 +22,7 @@ from threatsift.records.findings import FindingKind, finding_id
 from threatsift.records.needs import Needs, Offer, RowRequest
 from threatsift.records.state import State
 from threatsift.traffic.addresses import format_addresses
-from threatsift.traffic.flows.schema import with_estimates
+from threatsift.traffic.flows.schema import add_estimates
 
 # By construction, 1% of the training rows are unfamiliar.
 _UNFAMILIAR_SHARE = 0.15
@@ -68,7 +68,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         elif batch.metered:
             measures = batch.flows.with_row_index("#row", self._counts["checked"] + 1)
         else:
-            measures = with_estimates(batch.flows)
+            measures = add_estimates(batch.flows)
             self._counts["estimated"] += any(batch.flows[name].has_nulls() for name in self._needed)
         self._counts["without flags"] += any(not measures[name].count() for name in self._optional)
         values, rows = self.features_of(measures)

@@ -13,7 +13,14 @@ from threatsift.records.batches import PacketBatch
 from threatsift.records.findings import Finding, utc_time
 from threatsift.records.observables import of_address
 from threatsift.records.state import State
-from threatsift.traffic.address_statistics import SET_A, SET_B, WINDOW_US, address_windows, summed, ticks_of
+from threatsift.traffic.address_statistics import (
+    SET_A,
+    SET_B,
+    WINDOW_US,
+    compute_address_windows,
+    count_ticks,
+    sum_ticks,
+)
 from threatsift.traffic.addresses import address
 
 _MAX_TICKS, _MAX_ADDRESSES = 2_000_000, 200_000
@@ -31,7 +38,7 @@ class AddressWindowDetector(Detector[PacketBatch]):
         self._period: int | None = None
 
     def update(self, batch: PacketBatch) -> Iterable[Finding]:
-        self._add([ticks_of(batch.packets)])
+        self._add([count_ticks(batch.packets)])
         return ()
 
     def advance(self, time_us: int) -> Iterable[Finding]:
@@ -64,7 +71,7 @@ class AddressWindowDetector(Detector[PacketBatch]):
 
     def _score_windows(self) -> None:
         if self._ticks:
-            windows, self._ticks = address_windows(summed(self._ticks)), []
+            windows, self._ticks = compute_address_windows(sum_ticks(self._ticks)), []
             rows = windows.select(self.model.features).cast(pl.Float32)
             scored = windows.select("high", "low", "first_us", "last_us", values=pl.lit(rows.to_struct()))
             self._addresses.append(scored.with_columns(score=pl.Series(self.scorer.scores(rows.to_numpy())), windows=1))

@@ -15,7 +15,7 @@ from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table, line_blocks
 from threatsift.records.settings import Settings
-from threatsift.traffic.flows.handshakes import SYN_SIZES, all_sized
+from threatsift.traffic.flows.handshakes import SYN_SIZES, are_all_sized
 from threatsift.traffic.packets.schema import ACK, FIN, PSH
 
 _HEADER = re.compile(rb"^(?=[-a-z0-9 ]*\bsrcaddr\b)(?=[-a-z0-9 ]*\bdstaddr\b)[-a-z0-9 ]+\r?$", re.MULTILINE)
@@ -84,7 +84,7 @@ class Aws(OneWay):
         flows = super().convert(cells)
         # AWS records no PSH, and ACK only in a SYN-ACK, so sizes must tell a connection from an attempt.
         packets, ip_bytes, flags = cells.count("fwd_packets"), cells.count("fwd_ip_bytes"), flows["fwd_tcp_flags"]
-        went_on = ((packets > 1) & ~all_sized(packets, ip_bytes)).fill_null(False)
+        went_on = ((packets > 1) & ~are_all_sized(packets, ip_bytes)).fill_null(False)
         acknowledges = went_on | (flags == 0) | (flags & FIN > 0)
         has_data = went_on & (ip_bytes / packets > max(SYN_SIZES)).fill_null(False)
         return flows | {"fwd_tcp_flags": flags | acknowledges.cast(pl.UInt8) * ACK | has_data.cast(pl.UInt8) * PSH}

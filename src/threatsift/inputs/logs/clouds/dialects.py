@@ -8,7 +8,7 @@ from threatsift.inputs.logs.columns import read_protocol_and_ports, subtract_lin
 from threatsift.inputs.logs.interface import Dialect
 from threatsift.inputs.logs.one_way import OneWay
 from threatsift.inputs.tables.cells import Cells
-from threatsift.traffic.flows.handshakes import unfinished_handshakes
+from threatsift.traffic.flows.handshakes import mark_unfinished_handshakes
 from threatsift.traffic.packets.schema import ACK, PSH, SYN
 
 _GCP_FIELDS = {
@@ -64,7 +64,7 @@ class Azure(Dialect):
             # Version 1 says only that a flow was allowed, which must not read as an unanswered attempt.
             flows[f"{side}_tcp_flags"] = state.eq_missing("A").cast(pl.UInt8) * (SYN | ACK | PSH)
         is_ipv6 = cells.text("src").str.contains(":").fill_null(False)
-        return flows | {flags.name: flags for flags in unfinished_handshakes(pl.DataFrame(flows), is_ipv6)}
+        return flows | {flags.name: flags for flags in mark_unfinished_handshakes(pl.DataFrame(flows), is_ipv6)}
 
 
 def find_repeated_reports(cells: Cells) -> dict[str, pl.Series]:

@@ -10,7 +10,7 @@ from threatsift.inputs.logs.one_way import OneWay
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import line_blocks
-from threatsift.traffic.flows.handshakes import all_sized
+from threatsift.traffic.flows.handshakes import are_all_sized
 from threatsift.traffic.packets.schema import ACK, FIN, PSH, SYN
 
 JSON_OPENING = re.compile(rb'\s*\{[^\n]*"export_sysid"')
@@ -67,7 +67,7 @@ class NfdumpJson(Nfdump):
 def _infer_reply_flags(flows: dict[str, pl.Series]) -> pl.Series:
     """Infer the second direction's flags. `-b` keeps only those of the first, which may be the server."""
     flags = pl.lit(flows["fwd_tcp_flags"])
-    only_syns = all_sized(flows["bwd_packets"], flows["bwd_ip_bytes"]) & (flows["src_port"] < flows["dst_port"])
+    only_syns = are_all_sized(flows["bwd_packets"], flows["bwd_ip_bytes"]) & (flows["src_port"] < flows["dst_port"])
     return pl.select(
         pl.when(flows["bwd_packets"] == 0)
         .then(None)

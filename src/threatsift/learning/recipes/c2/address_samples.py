@@ -9,7 +9,7 @@ from threatsift.learning.data.labelled_captures import LabelledCapture, read_cap
 from threatsift.learning.data.labelled_tables import Labelling
 from threatsift.records.batches import Batch, PacketBatch
 from threatsift.records.needs import Needs
-from threatsift.traffic.address_statistics import address_windows, summed, ticks_of
+from threatsift.traffic.address_statistics import compute_address_windows, count_ticks, sum_ticks
 from threatsift.traffic.addresses import format_addresses
 
 
@@ -40,5 +40,5 @@ def balanced(samples: pl.DataFrame, most: int) -> pl.DataFrame:
 
 
 def _measure_windows(batches: Iterator[Batch]) -> pl.DataFrame | None:
-    ticks = [ticks_of(batch.packets) for batch in batches if isinstance(batch, PacketBatch)]
-    return address_windows(summed(ticks)) if ticks else None
+    ticks = [count_ticks(batch.packets) for batch in batches if isinstance(batch, PacketBatch)]
+    return compute_address_windows(sum_ticks(ticks)) if ticks else None
