@@ -38,7 +38,7 @@ def test_a_made_token_is_printed_once_and_an_empty_folder_says_what_to_run(tmp_p
             assert httpx.get(f"{url}api/cases?token={token}", trust_env=False).status_code == 401
         finally:
             server.send_signal(signal.SIGTERM)
-        assert server.communicate() == ("", "")
+        assert server.communicate() == ("", "") and server.returncode == 0
     assert [path.name for path in tmp_path.iterdir()] == ["new"]
 
 

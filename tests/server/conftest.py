@@ -19,9 +19,9 @@ def state(tmp_path_factory):
     leases = gzip.decompress((office / "dhcp.log.gz").read_bytes())
     (office / "dhcp.log.gz").write_bytes(gzip.compress(leases.replace(b"PC-", HOSTILE.encode())))
     message = (ROOT / "examples/statement.eml").read_bytes().replace(b"Your statement", HOSTILE.encode())
-    (folder / "<b onclick=x>.eml").write_bytes(message)
+    (folder / "<b onclick=x>\udcff.eml").write_bytes(message)
     page = PHISHING.replace("Example Bank", HOSTILE.replace("<", "&lt;")).encode()
-    list(threatsift.scan(office, folder / "<b onclick=x>.eml", page, state=folder / "state"))
+    list(threatsift.scan(office, folder / "<b onclick=x>\udcff.eml", page, state=folder / "state"))
     return folder / "state"
 
 

@@ -51,6 +51,13 @@ def test_the_cases_are_those_of_the_command_whatever_is_marked(client, state):
     assert len(list_cases(client)) == len(cases) - 1 - len(sharing["related"])
 
 
+def test_a_file_name_that_is_no_text_does_not_break_a_case(client):
+    (campaign,) = list_cases(client, kind="message")
+    assert client.get(f"/api/cases/{campaign['id']}").json()["findings"][0]["source"].endswith(".eml")
+    report = client.get(f"/cases/{campaign['id']}/report")
+    assert "attachment" in report.headers["content-disposition"] and "resembles phishing" in report.text
+
+
 def test_the_filters_and_the_order_of_the_queue(client):
     cases = list_cases(client)
     first, second = (next(case for case in cases if kind in case["kinds"]) for kind in ("scan", "tunnel"))

@@ -39,7 +39,7 @@ def read(browser, selector):
 def test_a_morning_by_keyboard(browser, client):
     browser.visit(browser.base + "/?day=2026-03-04")
     first, second, third = read(browser, ".who code")[:3]
-    assert "2026-03-04" in read(browser, "#sensors .silent")[0]
+    assert read(browser, "#sensors .silent")[0] == "office 2026-03-04"
     browser.press("j", "j", "x", "j", "x", "b", *"ours, by Ann", "Enter")
     browser.wait_for("!document.getElementById('toast').hidden")
     assert not {second, third} & set(read(browser, ".who code"))
@@ -48,11 +48,11 @@ def test_a_morning_by_keyboard(browser, client):
     browser.wait_for("document.getElementById('toast').innerText.startsWith('Undone')")
     assert read(browser, ".who code")[:3] == [first, second, third]
 
-    browser.press("Enter")
+    browser.press("k", "k", "k", "Enter")
     browser.wait_for("document.readyState == 'complete' && document.getElementById('case')")
     assert first in read(browser, "h1")[0] and "suspected controller" in read(browser, ".legend")[0]
     assert [caption.split(":")[0] for caption in read(browser, "figcaption")] == ["Intervals", "Sizes"]
-    assert {"Community ID", "Wireshark"} <= set(read(browser, "dt"))
+    assert {"Community ID", "zeek-cut", "Wireshark"} <= set(read(browser, "dt"))
     browser.press("i", "Enter")
     browser.wait_for("document.querySelector('h1 .investigating')")
     browser.press("/", *"cdn-metrics-sync[.]example", "Enter")

@@ -1,14 +1,24 @@
 """The bodies of the API, as its OpenAPI description shows them. Records are those of `--format jsonl`."""
 
+import json
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from threatsift.records.marks import Decision
 from threatsift.triage.decisions import LONGEST_NOTE
 
-Record = Annotated[dict[str, Any], Field(description="A record as `--format jsonl` writes it; see docs/output.md.")]
+
+def _replace_surrogates(value: object) -> object:
+    """Put a question mark for each byte of a file's name that is no text, since an answer must be UTF-8."""
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+
+
+_AS_TEXT = BeforeValidator(_replace_surrogates)
+Record = Annotated[
+    dict[str, Any], _AS_TEXT, Field(description="A record as `--format jsonl` writes it; see docs/output.md.")
+]
 
 
 class CaseList(BaseModel):
@@ -63,7 +73,7 @@ class MarkAnswer(MarkList):
 class InputStatus(BaseModel):
     """A sensor: a live input, or the rotated files of one log."""
 
-    name: str
+    name: Annotated[str, _AS_TEXT]
     format: str | None
     last_record: datetime
     last_read: datetime

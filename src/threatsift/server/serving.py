@@ -56,7 +56,8 @@ def serve(
         on_listening(write_address(listener) + ("" if token else f"#token={access.token}"))
         if stop:
             Thread(target=lambda: setattr(server, "should_exit", stop.wait()), daemon=True).start()
-        with suppress(KeyboardInterrupt):
+        # The server raises the signal again once it has stopped, but for a service that is the usual end.
+        with suppress(KeyboardInterrupt, SystemExit):
             server.run([listener])
 
 
