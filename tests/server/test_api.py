@@ -6,12 +6,14 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from ipaddress import ip_network
 
 import pytest
 
 import threatsift
 from tests.server.serving import TOKEN
 from tests.support import ROOT
+from threatsift.memory.profiles import read_profile
 
 pytestmark = pytest.mark.slow
 MESSAGE = (ROOT / "examples/statement.eml").read_bytes()
@@ -100,6 +102,37 @@ def test_a_hunt_for_a_peer_and_for_indicators(client, state):
     assert {record["subject"] for record in listed["records"]} == hosts and len(hosts) == 3
     assert client.get("/api/hunt", params={"host": "10.1.0.28", "limit": 1}).json()["is_cut"]
     assert client.get("/api/hunt").status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("text", "path"),
+    [
+        ("10.1.0.28:445", "/hosts/10.1.0.28"),
+        (" 10.1.0.0/24\n", "/hosts/10.1.0.0/24"),
+        ("HXXPS://Relay-NS[.]example/a", "/peers/relay-ns.example"),
+        ("10.1", None),
+    ],
+)
+def test_where_the_search_box_leads(client, text, path):
+    assert client.post("/search", data={"q": text}).headers.get("location") == path
+
+
+def test_a_profile_agrees_with_the_hunt(client, state):
+    contacts = list(threatsift.hunt(state=state, peer="webfont-assets.example"))
+    profile = read_profile(state, "webfont-assets.example")
+    for row in profile.clients.rows.iter_rows(named=True):
+        own = [contact for contact in contacts if contact.host == row["partner"]]
+        assert (row["connections"], row["bytes_sent"]) == (
+            sum(c.connections for c in own),
+            sum(c.bytes_sent or 0 for c in own),
+        )
+    assert (
+        profile.clients.count == 3
+        and profile.by_day["bytes_received"].sum() == profile.clients.rows["bytes_sent"].sum()
+    )
+    host = read_profile(state, ip_network(contacts[0].host))
+    assert "static.webfont-assets.example" in host.servers.rows["partner"] and host.days_seen == 1
+    assert read_profile(state, "assets.example") is None
 
 
 def test_uploads_that_arrive_together_each_get_their_own_verdict(client):

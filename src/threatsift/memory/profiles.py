@@ -9,7 +9,7 @@ import polars as pl
 
 from threatsift.memory.history.catalog import Catalog, read_history
 from threatsift.memory.history.parts import explain_damage, scan_parts
-from threatsift.memory.history.summaries import MOST_HOSTS
+from threatsift.memory.history.trails import Trail
 from threatsift.names.suffixes import split_suffixes
 from threatsift.tables.table import DAY_US
 from threatsift.traffic.addresses import format_addresses, within
@@ -108,7 +108,7 @@ def _read_seen(catalog: Catalog, subject: Subject) -> pl.DataFrame:
 
     def read(*conditions: pl.Expr) -> pl.DataFrame:
         rows = scan_parts(catalog, "seen", catalog.find_parts("seen"), *conditions)
-        return rows.select("kind", "host_low", "first_us", "last_us", day=col("first_us") // DAY_US).collect()
+        return rows.with_columns(day=col("first_us") // DAY_US).collect()
 
     if not isinstance(subject, str):
         return read(_is_subject(subject, "peer"))
@@ -127,16 +127,7 @@ def _scan_days(catalog: Catalog, table: str, seen: pl.DataFrame, subject: Subjec
         # The peer of a lookup is a resolver, whose page is no place for its clients' lookups.
         is_own = _is_subject(subject, "host")
         is_wanted, seen = (is_own, seen.filter(kind="host")) if table == "lookups" else (is_wanted | is_own, seen)
-    # Files are sorted by host, so most of each is passed over on the days for which `seen` has all the hosts.
-    is_crowded = pl.len().over("day") >= MOST_HOSTS
-    quiet, crowded = seen.filter(~is_crowded), seen.filter(is_crowded)
-    parts, hosts = catalog.find_parts(table), quiet["host_low"].unique()
-    tests = [col("host_low") == pl.lit(host, pl.UInt64) for host in hosts]
-    narrowing = [pl.any_horizontal(tests)] if 0 < len(tests) <= MOST_HOSTS else []
-    rows = pl.concat(
-        scan_parts(catalog, table, [part for part in parts if part.day in days], *conditions, is_wanted)
-        for days, conditions in ((set(quiet["day"]), narrowing), (set(crowded["day"]), []))
-    )
+    rows = Trail.follow(seen).scan(catalog, table, is_wanted)
     opposites = [(f"host_{half}", f"peer_{half}") for half in ("high", "low")]
     opposites += [("bytes_sent", "bytes_received")] if table == "contacts" else []
     turned = {

@@ -68,5 +68,10 @@ def _find_page(site: Site, word: str) -> str | None:
             rows = read_machines(catalog, pl.col("machine").str.to_lowercase().str.extract(r"^[^.]*", 0) == word)
         if rows.height:
             return write_path(str(address(*rows["host_high", "host_low"].row(-1))))
-    hosts = [] if re.search(r"[\s,;@]", word) or not re.search(r"[.:]", word) else of_url(word.lstrip("*."), "peer")[1:]
+    # Browsers would take "10.1" for an address, and "10.0.0.0/33" for one with a path.
+    hosts = (
+        []
+        if re.search(r"[\s,;@]|^[\d./]*$", word) or not re.search(r"[.:]", word)
+        else of_url(word.lstrip("*."), "peer")[1:]
+    )
     return write_path(hosts[0].value) if hosts else None
