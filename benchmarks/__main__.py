@@ -26,6 +26,7 @@ JOBS = (
     "mail",
     "streams",
     "collector",
+    "console",
 )
 
 parser = argparse.ArgumentParser(description="Run each job beside its peers, on generated input.")
