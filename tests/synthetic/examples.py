@@ -9,6 +9,7 @@ from tests.support import ROOT
 from tests.synthetic import mails, reports, scenarios
 from tests.synthetic.beacons import beacon, write_log
 from tests.synthetic.captures import PCAP_HEADER, mixed, pcap_records
+from tests.synthetic.next_day import write_next_day
 from tests.synthetic.office import write_office_day, write_ransomware_hour
 from tests.synthetic.pages import PHISHING
 from tests.synthetic.repositories import git, project
@@ -45,6 +46,7 @@ def main():
     clock = beacon(12, 64, 0, servers=("198.51.100.123",), port=123, proto="udp", orig_bytes=48, resp_bytes=48)
     write_log(EXAMPLES / "beacon.conn.json", beacon(24, 90, 0.1), clock)
     write_office_day(EXAMPLES / "office", hosts=10, hours=1, spreading=True)
+    write_next_day(ROOT / "docs/walkthroughs/next-day")
     write_ransomware_hour(EXAMPLES / "ransomware")
     (EXAMPLES / "indicators.txt").write_text(INDICATORS)
     (EXAMPLES / "newsletter.html").write_text(LINKING)

@@ -127,7 +127,7 @@ class Hunt:
         yield report.with_remarks(driver.remarks(report.source))
 
     def _describe_scope(self, catalog: Catalog) -> int:
-        """Note which days are searched and what is missing from them, and return the number of their rows."""
+        """Note which days are searched and what is missing from them, and return the number of their records."""
         from threatsift.memory.search import RECORD_TABLES
 
         if not catalog.parts:
@@ -141,7 +141,7 @@ class Hunt:
         if overflow:
             records = counted(overflow, "record")
             self.notes = [f"about {records} of crowded hours were kept only as a count, and could not be searched"]
-        return sum(part.rows for part in parts)
+        return sum(part.records for part in parts)
 
     def _describe_emptiness(self) -> str:
         return f"{self._folder} remembers no traffic; run scan or watch with --state {self._folder} first"
