@@ -73,9 +73,9 @@ class TableSet:
         span_us = None if table.is_timeless else span_us
         shares = shares if table.host else None
         for rows in self._read_shares(name, span_us, shares):
-            rows = rows.filter(table.first_us.is_between(*span_us, closed="left")) if span_us else rows
-            if rows.height:
-                yield rows
+            within = _cut_to_span(rows, table, span_us) if span_us else rows
+            if within.height:
+                yield within
 
     def _read_shares(
         self, name: str, span_us: tuple[int, int] | None, shares: Collection[int] | None
@@ -150,6 +150,17 @@ def _deal(rows: pl.DataFrame, table: Table) -> Array:
         return np.zeros(rows.height, np.uint8)
     mixed = rows[table.host].fill_null(0).to_numpy() * _MIXER
     return np.asarray((mixed >> np.uint64(32)) % np.uint64(SHARES), np.uint8)
+
+
+def _cut_to_span(rows: pl.DataFrame, table: Table, span_us: tuple[int, int]) -> pl.DataFrame:
+    """Keep the rows that began within a span. They mostly lie together, so only their stretch is filtered."""
+    starts_us = _list_starts(rows, table)
+    is_within = (starts_us >= span_us[0]) & (starts_us < span_us[1])
+    places = np.flatnonzero(is_within)
+    if not len(places):
+        return rows.clear()
+    first, end = int(places[0]), int(places[-1]) + 1
+    return rows[first:end] if len(places) == end - first else filtered(rows[first:end], is_within[first:end])
 
 
 def _list_starts(rows: pl.DataFrame, table: Table) -> Array:

@@ -32,11 +32,13 @@ _IS_UNRECOGNISED = _IS_TCP & (col("unrecognised") > col("records") / 2)
 # Each beat is evidence against chance, the more so the less it jitters. Random gaps jitter by 0.69.
 _NATS_PER_BEAT = (0.69 / (col("jitter_s") / col("interval_s")).clip(0.02)).log()
 # A page that loads many things one after the other is steady for a few seconds.
-_RHYTHM = log_ramp(col("beats") * col("interval_s"), 15, 60) * pl.max_horizontal(
+_GRADE_OF_RHYTHM = log_ramp(col("beats") * col("interval_s"), 15, 60) * pl.max_horizontal(
     ramp(col("beats") * _NATS_PER_BEAT, 6, 20) * ramp(col("regularity"), 0.7, 0.92),
     # Under half of random gaps stay in the wide band, so a long run that does is a sleep with much jitter.
     log_ramp(col("beats"), 12, 30) * ramp(col("bounded_gaps"), 0.75, 0.92),
 )
+# So many signs build on it that planning their query would take longer than running it, were it not a column.
+_RHYTHM = col("grade_of_rhythm")
 _KEEPS_TIME = 1 - ramp((col("interval_s") - col("interval_s").round()).abs() + col("jitter_s"), 0.05, 0.15)
 _HAS_NO_SIZES = col("size").is_null() & (col("failed_share") < 0.5)
 # A check-in that makes a whole TLS handshake carries a chain of certificates.
@@ -168,6 +170,7 @@ _IS_ABOUT_HOST = _IS_SWEEP | (col("failed_lookups") > 0.5)
 def grade_signs(channels: pl.DataFrame) -> pl.DataFrame:
     """Add a column for each sign. A sweep or a storm of lookups is about the host, so no sign of a server counts."""
     # Lazily, so that what several signs share is worked out once.
+    channels = channels.with_columns(grade_of_rhythm=_GRADE_OF_RHYTHM)
     channels = channels.lazy().with_columns(**SIGNS).collect(engine="in-memory")
     if not channels.select(_IS_ABOUT_HOST.any()).item():
         return channels
