@@ -7,7 +7,8 @@ import polars as pl
 
 def ramp(value: pl.Expr, low: float, high: float) -> pl.Expr:
     """Grade a value from 0 at `low` to 1 at `high`. An unknown value is 0."""
-    return ((value.cast(pl.Float64) - low) / (high - low)).fill_nan(0).fill_null(0).clip(0, 1)
+    # The maximum passes over null and NaN. `fill_nan` would repeat the value three times in each query's plan.
+    return pl.max_horizontal((value.cast(pl.Float64) - low) / (high - low), 0.0).clip(0, 1)
 
 
 def log_ramp(value: pl.Expr, low: float, high: float) -> pl.Expr:

@@ -26,6 +26,8 @@ from threatsift.tables.windows import Window
 
 col = pl.col
 _GRADED_AT_ONCE = 25_000
+# To score this many channels twice costs more than to keep them all.
+_FEW_CHANNELS = 2000
 _EVIDENCE = {"flows": "flows", "sizes": "byte counts", "dns": "DNS", "http": "HTTP", "tls": "TLS"}
 
 
@@ -56,6 +58,8 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
         new_peers = self._open_memory(window)
 
         def find_suspects(channels: pl.DataFrame) -> pl.Series:
+            if channels.height <= _FEW_CHANNELS:
+                return pl.repeat(True, channels.height, eager=True)
             is_suspect = self._score(channels)["score"] >= min(least, WEAK)
             return is_suspect | new_peers.find(channels) if new_peers else is_suspect
 
