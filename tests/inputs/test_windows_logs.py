@@ -7,6 +7,10 @@ import pytest
 
 from tests.inputs.test_log_events import ENDS, as_json, as_tsv, events_in
 from tests.support import batches_of
+from threatsift.inputs.counts import ReadCounts
+from threatsift.inputs.live.logs import GrowingLog
+from threatsift.records.needs import Needs
+from threatsift.records.settings import Settings
 from threatsift.traffic.events import EXECUTABLE
 
 CLIENT = 0xFFFF_0A000001
@@ -65,6 +69,13 @@ def test_eve_events(tmp_path, name, bodies, expected):
     lines = [json.dumps({**EVE_ENDS, "event_type": name, name: body}) + "\n" for body in bodies]
     event = events_in(tmp_path, "".join(lines))[-1]
     assert {column: event[column] for column in expected} == expected
+
+
+@pytest.mark.parametrize(("name", "bodies", "expected"), [each for each in EVE if len(each[1]) > 1])
+def test_a_bind_or_a_share_that_arrived_earlier_still_counts(name, bodies, expected):
+    lines = [(json.dumps({**EVE_ENDS, "event_type": name, name: body}) + "\n").encode() for body in bodies]
+    *_, last = GrowingLog(iter(lines), Settings(), ReadCounts()).read(Needs.of("smb", "rpc"))
+    assert last.events.select(*expected).to_dicts() == [expected]
 
 
 def test_a_real_eve_log_gives_every_kind(data):

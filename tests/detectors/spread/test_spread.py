@@ -5,8 +5,11 @@ import pytest
 import threatsift
 from tests.detectors.probe.traffic import HOST, SERVER, UNANSWERED, conn, inside, record, session, written
 from tests.support import rows_of, scanned, watched
+from tests.synthetic import frames
+from tests.synthetic import windows_payloads as payloads
 from tests.synthetic.office import write_office_day
-from tests.synthetic.windows_payloads import SAMBA
+from tests.synthetic.payloads import sized
+from tests.traffic.protocols.streams import segment
 from threatsift.detectors.spread.acts import SIGN_OF_CALL
 from threatsift.detectors.spread.signs import SIGNS
 from threatsift.traffic.protocols.windows.interfaces import INTERFACES
@@ -172,6 +175,17 @@ def test_a_watch_finds_what_a_scan_does(tmp_path):
     assert {each.verdict for each in watched(path, detectors=("spread",))} == {"lateral movement", "share encryption"}
 
 
+@pytest.mark.parametrize(
+    ("has_preauth", "key_cipher", "signs"), [(False, 23, ["no preauth"]), (True, 23, ["rc4 logon"]), (False, 18, [])]
+)
+def test_packets_show_logons_with_a_weak_key(tmp_path, has_preauth, key_cipher, signs):
+    sent = [payloads.logon("ann", has_preauth), payloads.ticket("ann", key_cipher=key_cipher)]
+    packets = [segment(sized(each, 4), 0, 88, from_server) for from_server, each in enumerate(sent)]
+    (tmp_path / "a.pcap").write_bytes(frames.pcap(packets))
+    found, _ = scanned(tmp_path / "a.pcap", detectors=["spread"], include_all=True)
+    assert [sign for each in found for sign in each.details["signs"]] == signs
+
+
 def test_each_call_that_is_a_sign_can_be_named_from_packets():
     named = {f"{name} {each}" for name, interface in INTERFACES.items() for each in interface.operations.values()}
     assert set(SIGN_OF_CALL) <= named and set(SIGN_OF_CALL.values()) <= set(SIGNS)
@@ -189,7 +203,7 @@ def test_each_call_that_is_a_sign_can_be_named_from_packets():
     ],
 )
 def test_recorded_sessions_with_samba(name, signs):
-    found, _ = scanned(SAMBA / f"{name}.pcap.xz", detectors=["spread"], include_all=True)
+    found, _ = scanned(payloads.SAMBA / f"{name}.pcap.xz", detectors=["spread"], include_all=True)
     assert [sign for each in found for sign in each.details["signs"]] == signs
     assert all(each.alert and each.verdict == "share encryption" for each in found)
 

@@ -14,7 +14,7 @@ from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.events import SCHEMAS, in_schema
 
 _ROLES = ("src", "src_port", "dst", "dst_port", "protocol")
-_FEWEST_WITHOUT_FIELD = 50
+_FEWEST_WITHOUT_FIELD, _MOST_CARRIED = 50, 2000
 _SWAPPED = {
     f"{side}_{part}": pl.when("from_server").then(f"{other}_{part}").otherwise(f"{side}_{part}")
     for side, other in (("src", "dst"), ("dst", "src"))
@@ -25,7 +25,9 @@ _SWAPPED = {
 class EventReader:
     """Reads the records of one name, such as `ssl`, from the blocks of one table."""
 
-    def __init__(self, table: Table, dialect: Dialect, name: str) -> None:
+    def __init__(self, table: Table, dialect: Dialect, name: str, contexts: dict[str, pl.DataFrame]) -> None:
+        """`contexts` holds, by name, the records that are carried from one block to the next."""
+        self._name, self._contexts = name, contexts
         self._table, self._layout = table, dialect.events[name]
         self.kind = self._layout.kind
         self._times = TimeReader(dialect.settings.date_order, None, dialect.settings.timezone)
@@ -47,7 +49,7 @@ class EventReader:
                 {} if has_own_addresses else read_addresses(cells)
             )
         texts = frame.select(self._read_text(frame, name).alias(field) for field, name in self._fields.items())
-        events = pl.DataFrame(columns).with_columns(texts.lazy().select(**self._layout.columns).collect())
+        events = pl.DataFrame(columns).with_columns(self._read_columns(texts))
         for side in {"src", "dst"} & set(events.columns):
             high, low = parse_addresses(events[side])
             events = events.with_columns(high.alias(f"{side}_high"), low.alias(f"{side}_low"))
@@ -65,6 +67,13 @@ class EventReader:
             events = events.drop_nulls("src_low")
         self._check_essential(events, texts)
         return EventBatch(self.kind, in_schema(self.kind, events))
+
+    def _read_columns(self, texts: pl.DataFrame) -> pl.DataFrame:
+        count = texts.height
+        if self._layout.is_context is not None:
+            texts = pl.concat([self._contexts.get(self._name, texts.clear()), texts])
+            self._contexts[self._name] = texts.filter(self._layout.is_context).tail(_MOST_CARRIED)
+        return texts.lazy().select(**self._layout.columns).tail(count).collect()
 
     def _check_essential(self, events: pl.DataFrame, texts: pl.DataFrame) -> None:
         """Make the input `partial` if the log lacks the field for which these events are read."""

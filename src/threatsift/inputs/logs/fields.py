@@ -32,6 +32,8 @@ class EventLayout:
     protocol: int | None = None
     # The column without which the events say nothing. A log that has no such field is `partial`.
     essential: str | None = None
+    # Which records later ones build on, as a call does on its bind. The latest are carried into the next block.
+    is_context: pl.Expr | None = None
 
     @cached_property
     def fields(self) -> list[str]:

@@ -35,14 +35,16 @@ class FlowLog(Log):
         self._has_wanted_records = self._has_unwanted_events = False
         self._times = TimeReader(dialect.settings.date_order, dialect.usual_date_order, dialect.settings.timezone)
         self._precision = Precision()
+        self._contexts: dict[str, pl.DataFrame] = {}
 
     def continue_from(self, earlier: Self) -> None:
         self._times, self._precision = earlier._times, earlier._precision
+        self._contexts = earlier._contexts
         self._dialect.continue_from(earlier._dialect)
 
     def prepare(self, kinds: Collection[Kind]) -> list[str]:
         names = [name for name, layout in self._dialect.events.items() if layout.kind in kinds]
-        self._events = {name: EventReader(self.table, self._dialect, name) for name in names}
+        self._events = {name: EventReader(self.table, self._dialect, name, self._contexts) for name in names}
         of_events = [column for reader in self._events.values() for column in reader.columns]
         return [*self._dialect.columns.values(), *of_events]
 

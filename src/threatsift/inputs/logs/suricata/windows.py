@@ -25,11 +25,13 @@ def _name(field: str) -> pl.Expr:
     return pl.when(~text(field).is_in(["", "<empty>"])).then(text(field))
 
 
-def _read_call(prefix: str, number_field: str) -> dict[str, pl.Expr]:
+def _describe_calls(prefix: str, number_field: str) -> EventLayout:
     """Older versions of Suricata name the interface only in the bind, so that of the flow's latest bind is taken."""
     uuid = members(f"{prefix}.interfaces", "uuid").list.last().forward_fill().over("flow_id")
     interface = uuid.replace(BY_UUID)
-    return {"uid": text("flow_id"), "interface": interface, "operation": name_operation(interface, text(number_field))}
+    operation = name_operation(interface, text(number_field))
+    columns = {"uid": text("flow_id"), "interface": interface, "operation": operation}
+    return EventLayout("rpc", columns, is_context=text(f"{prefix}.interfaces").is_not_null())
 
 
 _COMMAND, _HAS_FAILED = text("smb.command"), text("smb.status") != "STATUS_SUCCESS"
@@ -89,10 +91,10 @@ _FILE = {
 }
 
 EVE_WINDOWS_EVENTS = {
-    "smb": EventLayout("smb", _SMB),
-    "smb call": EventLayout("rpc", _read_call("smb.dcerpc", "smb.dcerpc.opnum")),
+    "smb": EventLayout("smb", _SMB, is_context=_COMMAND.str.contains("TREE_CONNECT")),
+    "smb call": _describe_calls("smb.dcerpc", "smb.dcerpc.opnum"),
     "smb logon": EventLayout("ntlm", _NTLM),
-    "dcerpc": EventLayout("rpc", _read_call("dcerpc", "dcerpc.req.opnum")),
+    "dcerpc": _describe_calls("dcerpc", "dcerpc.req.opnum"),
     "krb5": EventLayout("kerberos", _KERBEROS),
     "fileinfo": EventLayout("downloads", _FILE),
 }
