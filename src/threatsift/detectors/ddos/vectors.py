@@ -51,7 +51,7 @@ PORT_TRAITS[list(SERVICES)] |= IS_SERVICE
 PORT_TRAITS[list(SESSION_PORTS)] |= IS_SESSION
 
 
-def name(vector: int) -> str:
+def spell_name(vector: int) -> str:
     """Spell the vector as `details.vectors` does."""
     if vector < AMPLIFICATION:
         return _NAMES[vector]
@@ -59,7 +59,7 @@ def name(vector: int) -> str:
     return f"{SERVICES.get(port, f'port-{port}').lower()}-amplification"
 
 
-def label(vector: int) -> str:
+def spell_label(vector: int) -> str:
     """Spell the vector as a title does."""
     if vector < AMPLIFICATION:
         return {FRAGMENT: "fragment", OTHER_IP: "IP"}.get(vector, _NAMES[vector].upper()) + " flood"

@@ -26,7 +26,8 @@ def add_rule(finding: Finding) -> Finding:
     ports = tuple((port, port) for port in ([details["port"]] if details["port"] else _USUAL_PORTS))
     tables = []
     for version, anywhere in _ANYWHERE.items():
-        if own := tuple(source for source in sources if source.version == version):
+        own = tuple(source for source in sources if source.version == version)
+        if own:
             match = Match(((TCP, TCP),), 0, dst_ports=ports, sources=own)
             tables.append(write_nftables(f"threatsift_{finding.id}", ip_network(anywhere), [match]))
     return replace(finding, details={**details, "nftables": "\n".join(tables)})

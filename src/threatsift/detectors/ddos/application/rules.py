@@ -33,7 +33,7 @@ class Rule(NamedTuple):
     least_slots: int = 0
 
 
-def _per_slot(value: pl.Expr) -> pl.Expr:
+def _group_by_slot(value: pl.Expr) -> pl.Expr:
     return value.over(*TARGET, "slot")
 
 
@@ -43,9 +43,9 @@ _SAME_PATH = col("path_variety").bitwise_count_ones() <= 4
 _NOTHING_ELSE = col("path_variety").bitwise_or().over(*TARGET, *SOURCE).bitwise_count_ones() <= 3
 # A tool that gets past caches and filters makes up a new query and a new user agent for each request.
 _DISGUISED = (col("variety").bitwise_count_ones() >= 12) & (col("agent_variety").bitwise_count_ones() >= 4)
-_MANY_NAMES = _per_slot(col("variety").bitwise_or()).bitwise_count_ones() >= 62
-_ANSWERED = _per_slot(col("answered").sum() * 10 >= col("count").sum())
-_FAILED = _per_slot(col("failed").sum() * 2 >= col("answered").sum())
+_MANY_NAMES = _group_by_slot(col("variety").bitwise_or()).bitwise_count_ones() >= 62
+_ANSWERED = _group_by_slot(col("answered").sum() * 10 >= col("count").sum())
+_FAILED = _group_by_slot(col("failed").sum() * 2 >= col("answered").sum())
 _REQUESTS = (counts.READS, counts.WRITES)
 RULES = (
     Rule(REQUEST_FLOOD, (counts.READS,), 5 * SLOT_S, 5 * SLOT_S, _SAME_REQUEST),
@@ -111,7 +111,7 @@ def _apply_rule(rows: pl.DataFrame, rule: Rule, first_slot: int) -> pl.DataFrame
     if own.is_empty() or not (own["count"] >= rule.each).any():
         return own.clear()
     counted = own.filter(col("count") >= rule.each, rule.holds)
-    hot = counted.with_columns(strength=_per_slot(col("count").sum()) / rule.together).filter(col("strength") >= 1)
+    hot = counted.with_columns(strength=_group_by_slot(col("count").sum()) / rule.together).filter(col("strength") >= 1)
     if hot.is_empty():
         return hot
     spell = (*TARGET, "spell")

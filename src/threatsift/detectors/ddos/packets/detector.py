@@ -106,7 +106,7 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
             self._judge_records()
         over = [each for each in self._incidents if self._now_s // PIECE_S > each.last_open_piece]
         self._incidents.remove(over)
-        changed = [each for each in self._incidents if self._incidents.alerts(each) and self._is_news(each)]
+        changed = [each for each in self._incidents if self._incidents.is_alert(each) and self._is_news(each)]
         return [*self._report_ended(over), *self._describe_all(changed)]
 
     def snapshot(self) -> State:
@@ -241,7 +241,7 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
             states[positions] = _COUNTED
             flooded = rows["dst_high", "dst_low", "second"].filter(rows["strength"] >= self._line)
         self._recent.sample(slices, is_new, evidence.receivers, flooded)
-        self._recent.hand_over(filter(self._incidents.alerts, self._incidents))
+        self._recent.hand_over(filter(self._incidents.is_alert, self._incidents))
         self._recent.forget(now_s)
         lost = self._history.forget(now_s)
         if lost:
@@ -255,9 +255,9 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
             self._forgotten_pieces += self._incidents.add(add_attack_samples(pieces, rows, self._line))
 
     def _report_ended(self, incidents: list[Incident]) -> list[Finding]:
-        reported = [incident for incident in incidents if self._incidents.alerts(incident)]
+        reported = [incident for incident in incidents if self._incidents.is_alert(incident)]
         if self.include_all:
-            reported += chain_pieces([each for each in incidents if not self._incidents.alerts(each)], QUIET_PIECES)
+            reported += chain_pieces([each for each in incidents if not self._incidents.is_alert(each)], QUIET_PIECES)
         reported.sort(key=lambda incident: (-incident.strength, incident.first_us, incident.target))
         return self._describe_all(reported)
 
@@ -279,7 +279,7 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
     def _describe(self, incident: Incident) -> Finding:
         incident.reported = self._now_s // PIECE_S, incident.packets
         incident.identity = incident.identity or (*incident.target, incident.first_piece)
-        alert = self._incidents.alerts(incident)
+        alert = self._incidents.is_alert(incident)
         over_us = (incident.last_open_piece + 1) * PIECE_S * SECOND_US + TICK_US
         finding = self.finding(
             incident.identity,

@@ -32,7 +32,7 @@ def has_few_doubtful_packets(batch: FlowBatch, limits: Limits) -> bool:
 def _find_peak_strength(slices: Array, limits: Limits) -> float:
     """Return a strength that no block exceeds in any second. Each slice is taken for the weakest vector it could be."""
     rates = limits.packets_per_s
-    least_of_tcp = min(rates[vectors.name(vector)] for vector in range(vectors.SYN, vectors.ODD_TCP + 1))
+    least_of_tcp = min(rates[vectors.spell_name(vector)] for vector in range(vectors.SYN, vectors.ODD_TCP + 1))
     needed = np.where(slices["protocol"] == TCP, least_of_tcp, min(rates.values()))
     first_us, last_us = slices["first_us"], slices["last_us"]
     strengths = slices["packets"] * SECOND_US / (last_us - first_us).clip(SECOND_US) / needed

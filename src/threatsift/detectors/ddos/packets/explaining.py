@@ -39,13 +39,13 @@ def describe(incident: Incident, thresholds: Sequence[Threshold] = ()) -> dict[s
     few = top_sources[: FEW_SOURCES - 1]
     few = few if sum(count for _, count in few) >= 0.999 * incident.packets else []
     major = [vector for vector, share in shares.items() if share >= 0.2 or vector == next(iter(shares))]
-    labels = list(dict.fromkeys(map(vectors.label, major)))
+    labels = list(dict.fromkeys(map(vectors.spell_label, major)))
     if incident.counts["protocols"][GRE,] >= 0.9 * incident.counts["vectors"][vectors.OTHER_IP,]:
-        labels = ["GRE flood" if label == vectors.label(vectors.OTHER_IP) else label for label in labels]
+        labels = ["GRE flood" if label == vectors.spell_label(vectors.OTHER_IP) else label for label in labels]
     title = " and ".join(labels) if len(labels) <= 2 else f"{labels[0]} and {len(labels) - 1} more vectors"
     packet_rate, byte_rate = _compute_burst_rates(incident) or map(max, zip(*incident.per_second.values(), strict=True))
     details = {
-        "vectors": list(dict.fromkeys(map(vectors.name, shares))),
+        "vectors": list(dict.fromkeys(map(vectors.spell_name, shares))),
         "sources": incident.sources,
         "packets": round(incident.packets),
         "bytes": round(incident.ip_bytes),
@@ -128,7 +128,9 @@ def _list_reasons(
         reasons.append("spread over the addresses of the prefix")
     if len(shares) > 1:
         reasons.append(
-            ", ".join(f"{share:.0%} {vectors.label(vector).removesuffix(' flood')}" for vector, share in shares.items())
+            ", ".join(
+                f"{share:.0%} {vectors.spell_label(vector).removesuffix(' flood')}" for vector, share in shares.items()
+            )
         )
     if ports[main]:
         reasons.append(f"aimed at port {ports[main]}")

@@ -139,7 +139,7 @@ class Incidents:
             arrived[piece.target].append(piece)
         for target, new in arrived.items():
             self.by_target[target] = self._join(self.by_target.get(target, []) + new)
-        weak = [piece for piece in self if not self.alerts(piece)]
+        weak = [piece for piece in self if not self.is_alert(piece)]
         if len(weak) <= _MAX_WEAK_PIECES:
             return 0
         self.remove(sorted(weak, key=lambda piece: (piece.strength, piece.first_us))[: len(weak) // 2])
@@ -148,7 +148,8 @@ class Incidents:
     def __iter__(self) -> Iterator[Incident]:
         return (incident for incidents in self.by_target.values() for incident in incidents)
 
-    def alerts(self, incident: Incident) -> bool:
+    def is_alert(self, incident: Incident) -> bool:
+        """Tell whether the incident reaches the line."""
         return incident.strength >= self._line
 
     def remove(self, incidents: list[Incident]) -> None:
@@ -160,10 +161,10 @@ class Incidents:
 
     def _join(self, pieces: list[Incident]) -> list[Incident]:
         """Chain the alerting pieces of one target into attacks, and add to each the weak pieces beside it."""
-        attacks = chain_pieces([piece for piece in pieces if self.alerts(piece)], QUIET_PIECES + 1)
+        attacks = chain_pieces([piece for piece in pieces if self.is_alert(piece)], QUIET_PIECES + 1)
         apart, ahead = [], iter(attacks)
         attack = next(ahead, None)
-        for piece in chain_pieces([piece for piece in pieces if not self.alerts(piece)], 0):
+        for piece in chain_pieces([piece for piece in pieces if not self.is_alert(piece)], 0):
             while attack and attack.last_piece + QUIET_PIECES < piece.first_piece:
                 attack = next(ahead, None)
             if attack and piece.first_piece >= attack.first_piece - 1:

@@ -118,7 +118,7 @@ def _keep_busy(hosts: pl.DataFrame, keys: tuple[str, ...], limits: Limits) -> pl
     """Keep the hosts of the groups whose rate is high enough to matter."""
     groups = by_columns(hosts, *keys)
     rates = groups.sums(hosts["rate"].to_numpy())[groups.numbers]
-    return hosts.filter((pl.lit(pl.Series(rates)) >= LEAST_STRENGTH * limits.usual_rate()) | _HAS_THRESHOLD)
+    return hosts.filter((pl.lit(pl.Series(rates)) >= LEAST_STRENGTH * limits.get_vector_rate()) | _HAS_THRESHOLD)
 
 
 def _find_reflections(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
@@ -176,7 +176,7 @@ def _judge_groups(
         groups = groups.with_columns(usual_rate=unknown, usual_datagrams=unknown, was_quiet=False)
     else:
         groups = history.add_usual_rate(groups)
-    strength = limits.strength(on_prefix)
+    strength = limits.get_strength(on_prefix)
     if limits.thresholds:  # which hold for all vectors together
         of_threshold = measure_against_threshold(*(key for key in keys if key != "vector"))
         strength = pl.when("has_threshold").then(of_threshold).otherwise(strength)

@@ -54,14 +54,16 @@ class Limits:
         rates = self.packets_per_s | {"amplification": self.packets_per_s["amplification"] / 2}
         return replace(self, packets_per_s=rates, small_reply_factor=2 * self.small_reply_factor)
 
-    def usual_rate(self) -> pl.Expr:
+    def get_vector_rate(self) -> pl.Expr:
         """Give the rate that a vector needs before anything else is known about the group."""
-        by_vector = {code: self.packets_per_s[vectors.name(code)] for code in range(vectors.SYN, vectors.OTHER_IP + 1)}
+        by_vector = {
+            code: self.packets_per_s[vectors.spell_name(code)] for code in range(vectors.SYN, vectors.OTHER_IP + 1)
+        }
         by_vector[vectors.UDP_STREAM] = self.packets_per_s["udp-stream"]
         return _VECTOR.replace_strict(by_vector, default=self.packets_per_s["amplification"], return_dtype=pl.Float64)
 
     def compute_needed_rate(self, on_prefix: bool) -> pl.Expr:
-        rate = self.usual_rate()
+        rate = self.get_vector_rate()
         in_session = (_VECTOR - vectors.AMPLIFICATION).is_in(vectors.SESSION_PORTS)
         rate = (
             pl.when(_IS_AMPLIFICATION & ((_SIZE < 400) | in_session))
@@ -74,7 +76,8 @@ class Limits:
         background = self.prefix_packets_per_s_per_address * 256 * pl.col("networks")
         return pl.when(_IS_AMPLIFICATION).then(rate).otherwise(pl.max_horizontal(rate, background))
 
-    def strength(self, on_prefix: bool) -> pl.Expr:
+    def get_strength(self, on_prefix: bool) -> pl.Expr:
+        """Return the strength of a group that is an address or a prefix."""
         return self._strengths[on_prefix]
 
     @cached_property
@@ -98,11 +101,11 @@ class Limits:
         surge = _RATE / (self.surge_factor * pl.col("usual_rate")).clip(self.surge_packets_per_s)
         # Logs and exports vary in size, so packets of one size need no more than the vector's rate to be a surge.
         usual = pl.when("was_quiet").then(0).otherwise("usual_rate")
-        alike = _RATE / (self.surge_factor * usual).clip(self.usual_rate())
+        alike = _RATE / (self.surge_factor * usual).clip(self.get_vector_rate())
         surge = pl.when(_TO_COLLECTOR & _ONE_SIZE).then(alike).otherwise(surge)
         # Scattered datagrams where the address used to get few are a flood, whichever service owns their port.
         datagrams = pl.when("was_quiet").then(0).otherwise("usual_datagrams")
-        sudden = _RATE / (self.surge_factor * datagrams).clip(self.usual_rate())
+        sudden = _RATE / (self.surge_factor * datagrams).clip(self.get_vector_rate())
         # In samples, the streams of a call that has just begun look scattered too.
         may_be_calls = _IS_SAMPLED & ~_ONE_SIZE & ~(_ONE_PORT & pl.col("dst_port").is_in(_SERVER_PORTS))
         surge = (

@@ -138,7 +138,7 @@ def _weigh_strays(
 
 
 @step
-def _second(flow_slice: Any) -> Any:
+def _get_second(flow_slice: Any) -> Any:
     return flow_slice.first_us // SECOND_US
 
 
@@ -148,7 +148,7 @@ def _is_early(flow_slice: Any) -> Any:
 
 
 @step
-def _rate(flow_slice: Any) -> Any:
+def _compute_rate(flow_slice: Any) -> Any:
     return flow_slice.packets * (SECOND_US / max(flow_slice.last_us - flow_slice.first_us, SECOND_US))
 
 
@@ -160,7 +160,7 @@ def _hash_slices(slices: Array, seed: Any, verdicts: Array, talk_keys: Array, lo
         source = endpoint_hash(seed, flow_slice.src_high, flow_slice.src_low, flow_slice.src_port)
         destination = mix(verdict.receiver, flow_slice.dst_port)
         verdict.conversation, verdict.side = mix(source + destination, flow_slice.protocol), source < destination
-        when = np.uint64(_second(flow_slice)) * _SECOND_STEP
+        when = np.uint64(_get_second(flow_slice)) * _SECOND_STEP
         talk_keys[number], load_keys[number] = verdict.conversation + when, verdict.receiver + when
 
 
@@ -272,7 +272,7 @@ def _record_loads(slices: Array, due: Array, verdicts: Array, receivers: Array, 
         load = loads[receivers[number]]
         load.has_answers |= verdicts[number].answered
         if due[number]:
-            rate = _rate(slices[number])
+            rate = _compute_rate(slices[number])
             load.packets += rate
             load.datagrams += rate * (verdicts[number].unsolicited & (slices[number].protocol == UDP))
 
@@ -296,7 +296,7 @@ def _find_busy(
         if verdicts[number].unsolicited:
             has_strays[verdicts[number].receiver & mask] = True
             block = _hash_block(slices[number], seed)
-            counter = mix(block, _second(slices[number])) & mask
+            counter = mix(block, _get_second(slices[number])) & mask
             counters[counter] += slices[number].packets
             if counters[counter] >= least:
                 hot[block & mask] = True
@@ -337,7 +337,7 @@ def _record_shares(slices: Array, verdicts: Array, busy: Array, numbers: Array, 
     count = 0
     for number in busy:
         flow_slice, verdict = slices[number], verdicts[number]
-        rate = _rate(flow_slice)
+        rate = _compute_rate(flow_slice)
         if flow_slice.kind == OPENS | CARRIES:
             shares[numbers[count]].solicited += rate
             rate, count = 1.0, count + 1
