@@ -32,7 +32,7 @@ UNNAMED_SERVER = "web server"
 FindingKind = Literal[
     "controller", "tunnel", "generated names", "scan", "guessing", "break-in", "listed", "flood", "flows", "sensor",
     "other", "lateral movement", "credential theft", "share encryption", "upload", "long connection", "icmp tunnel",
-    "flooding", "message",
+    "flooding", "message", "look-alike",
 ]  # fmt: skip
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -72,6 +72,11 @@ KINDS = {
         "Check whether any of the names resolved, and find the program on this host that asks for them.",
         "T1568.002",
     ),
+    "look-alike": Kind(
+        "looks up {peer}, which passes for your own domain",
+        "Block the domain, and ask the host's user whether they followed a link there or typed a password.",
+        "T1583.001",
+    ),
     "scan": Kind("", "Ask whether this host is meant to scan. If not, isolate it and see who answered.", "T1046"),
     "guessing": Kind(
         "guesses passwords on {peer}",

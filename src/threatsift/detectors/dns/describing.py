@@ -39,7 +39,7 @@ def describe_tunnel(row: Row) -> dict[str, Any]:
         "examples": [f"{text}.{site}" if "." in site else text for text in row["examples"]],
     }
     title = f"DNS {'beacon to' if row['way'] == 'polls' else 'tunnel through'} {host_name(site)}"
-    return {**_make_fields(row, reasons, details, [site]), "kind": "tunnel", "title": title, "peer": site}
+    return {**make_fields(row, reasons, details, [site]), "kind": "tunnel", "title": title, "peer": site}
 
 
 def describe_burst(row: Row) -> dict[str, Any]:
@@ -55,13 +55,14 @@ def describe_burst(row: Row) -> dict[str, Any]:
     what = "generated domains" if 2 * row["odd"] >= row["domains"] else "domains that do not exist"
     title = f"Looks up {row['domains']:,} {what}"
     return {
-        **_make_fields(row, reasons, details, answered or row["examples"][:3]),
+        **make_fields(row, reasons, details, answered or row["examples"][:3]),
         "kind": "generated names",
         "title": title,
     }
 
 
-def _make_fields(row: Row, reasons: list[str], details: dict[str, Any], domains: list[str]) -> dict[str, Any]:
+def make_fields(row: Row, reasons: list[str], details: dict[str, Any], domains: list[str]) -> dict[str, Any]:
+    """Return the fields that every finding on a host's lookups has."""
     host = str(address(row["src_high"], row["src_low"]))
     if row["is_resolver"]:
         reasons.append("this host is a resolver, so the lookups may be those of a client that the input does not show")

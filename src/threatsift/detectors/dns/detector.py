@@ -1,7 +1,8 @@
-"""The DNS detector: one finding for each host and tunnel domain, and one for each host with generated names."""
+"""The DNS detector: one finding for each host and suspect domain, and one for each host with generated names."""
 
 from collections.abc import Iterable, Iterator
 
+from threatsift.detectors.dns import lookalikes
 from threatsift.detectors.dns.bursts import NameThresholds, find_bursts
 from threatsift.detectors.dns.describing import describe_burst, describe_tunnel
 from threatsift.detectors.dns.lookups import TABLES, drop_forwarded, record_lookups
@@ -15,7 +16,7 @@ from threatsift.tables.windows import Window
 
 
 class DnsDetector(TableDetector[EventBatch]):
-    tables = TABLES
+    tables = TABLES | lookalikes.TABLES
 
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
@@ -23,6 +24,7 @@ class DnsDetector(TableDetector[EventBatch]):
 
     def update(self, batch: EventBatch) -> Iterable[Finding]:
         record_lookups(self.evidence, batch.events)
+        lookalikes.record_lookalikes(self.evidence, batch.events, self.context.settings.own_domain)
         return ()
 
     def judge(self, window: Window, include_all: bool) -> Iterable[Finding]:
@@ -31,6 +33,10 @@ class DnsDetector(TableDetector[EventBatch]):
         return sorted(found, key=lambda finding: (-finding.score, finding.id))
 
     def _find_suspects(self, window: Window) -> Iterator[Finding]:
+        for score, fields in lookalikes.find_lookalikes(window):
+            # The user named the domain, so this alerts whatever the model's threshold is.
+            identity = ("look-alike", fields["subject"], fields["peer"])
+            yield self.finding(identity, max(score, self.model.threshold), verdict="look-alike", **fields)
         if window["sites"].is_empty():
             return
         sites = drop_forwarded(window["sites"], window["resolvers"])

@@ -15,13 +15,13 @@ SAMPLE = 128
 A, NULL, TXT, KEY, AAAA, HTTPS, FIRST_PRIVATE = 1, 10, 16, 25, 28, 65, 65280
 BROWSER_PROBE = "[a-z]{7,15}"
 # Security products put long encoded questions to these. Other vendors are told by how they answer.
-_REPUTATION_SERVICES = (
+REPUTATION_SERVICES = (
     "sophosxl.net", "sophosxl.com", "e5.sk", "eset.com", "mcafee.com", "trendmicro.com", "senderbase.org", "cymru.com",
     "spamhaus.org", "spamhaus.net", "surbl.org", "uribl.com", "barracudabrts.com", "mailshell.net", "sonicwall.com",
     "webcfs00.com", "webcfs01.com", "webcfs02.com", "webcfs03.com", "webcfs04.com", "webcfs07.com",
 )  # fmt: skip
 # NetBIOS, mDNS and LLMNR, which Zeek also writes to dns.log.
-_LOCAL_PORTS = (137, 5353, 5355)
+LOCAL_PORTS = (137, 5353, 5355)
 _SEARCHED = r"^(.+\.(?:com|net|org|info|biz|io|xyz|top))\..*\b(?:local|lan|home|internal|corp|localdomain|intranet)$"
 _LONGEST_NAME = 1024
 
@@ -72,7 +72,7 @@ TABLES: dict[str, Table] = {
 
 def record_lookups(evidence: TableSet, events: pl.DataFrame) -> None:
     """Add the lookups of rare domains in a batch of DNS events."""
-    lookups = _select_rare_sites(events.filter(~col("dst_port").is_in(_LOCAL_PORTS).fill_null(False)))
+    lookups = _select_rare_sites(events.filter(~col("dst_port").is_in(LOCAL_PORTS).fill_null(False)))
     if lookups.is_empty():
         return
     evidence.add("sites", lookups)
@@ -99,7 +99,7 @@ def _select_rare_sites(events: pl.DataFrame) -> pl.DataFrame:
         is_known=col("is_popular") | col("is_open_service"),
         is_public=is_registered & (~col("is_shared") | col("is_dynamic")) & ~col("site").str.starts_with("xn--"),
     )
-    names = names.join(facts.filter(~col("site").is_in(_REPUTATION_SERVICES)), "name")
+    names = names.join(facts.filter(~col("site").is_in(REPUTATION_SERVICES)), "name")
     # That a name failed with a search suffix says nothing of the name itself.
     is_own = col("inner").is_null()
     return (

@@ -58,6 +58,7 @@ _NAMES = {
     "T1569.002": "Service Execution",
     "T1570": "Lateral Tool Transfer",
     "T1572": "Protocol Tunneling",
+    "T1583.001": "Acquire Infrastructure: Domains",
     "T1595": "Active Scanning",
 }
 _WEB_EVIDENCE = ("request", "user_agent", "ja3")
