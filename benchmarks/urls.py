@@ -6,7 +6,7 @@ import polars as pl
 
 from benchmarks.measuring import THREATSIFT, expect, measure, report
 from tests.support import SHARED
-from threatsift.models.urls import url_scores
+from threatsift.models.urls.scoring import url_scores
 
 _PEER = """
 import sys

@@ -7,8 +7,8 @@ from functools import partial
 import threatsift
 from tests.support import ROOT, batches_of
 from threatsift.detectors._shared.bags import VIEW_BITS
-from threatsift.detectors.page import features as page_features
-from threatsift.detectors.page import tokens as page_tokens
+from threatsift.detectors.page.model import features as page_features
+from threatsift.detectors.page.model import tokens as page_tokens
 from threatsift.detectors.patch.model import features as patch_features
 from threatsift.detectors.patch.model import tokens as patch_tokens
 from threatsift.detectors.patch.paper.sequences import words_of

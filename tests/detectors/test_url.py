@@ -15,7 +15,7 @@ from tests.support import scanned
 from threatsift.learning.recipes.interface import Training
 from threatsift.learning.recipes.url import recipe
 from threatsift.models.folder import BUNDLED, save_model
-from threatsift.models.urls import url_scores
+from threatsift.models.urls.scoring import url_scores
 from threatsift.names.brands import have_one_owner, sites_of
 from threatsift.names.url_parts import plain_urls
 from threatsift.records.observables import plain_url

@@ -23,9 +23,9 @@ from tests.synthetic import exports, frames, mails
 from tests.traffic.protocols.streams import ACK, batches, datagram, segment
 from tests.traffic.protocols.test_quic import initial
 from threatsift._util.markup import find_excess
-from threatsift.detectors.page.document import parse_with_scripts
-from threatsift.detectors.page.scripts.behaviours import find_behaviours, find_redirect
-from threatsift.detectors.page.structure import read_structure
+from threatsift.detectors.page.attacks import find_behaviours, find_redirect
+from threatsift.detectors.page.parsing.document import parse_with_scripts
+from threatsift.detectors.page.parsing.structure import read_structure
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.loading import read_list

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from threatsift.models.urls import url_scores
+from threatsift.models.urls.scoring import url_scores
 from threatsift.names.defanging import refang, refang_all
 from threatsift.names.link_wrappers import unwrap
 from threatsift.names.url_parts import split_urls

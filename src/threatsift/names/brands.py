@@ -46,12 +46,12 @@ def to_brand_key(name: str) -> str:
 
 def find_brand(title: str) -> Brand | None:
     """Return the first imitated brand that a lower-case title names, in any script."""
-    named = _title_pattern().search(title)
+    named = _compile_titles().search(title)
     return _BY_TITLE[named[0]] if named else None
 
 
 @cache
-def _title_pattern() -> re.Pattern[str]:
+def _compile_titles() -> re.Pattern[str]:
     # Only a name in Latin letters must be a whole word: other scripts have no spaces, or decline their names.
     latin = "|".join(re.escape(title) for title in _BY_TITLE if title.isascii())
     others = "|".join(re.escape(title) for title in _BY_TITLE if not title.isascii())
@@ -59,7 +59,7 @@ def _title_pattern() -> re.Pattern[str]:
 
 
 @once
-def brand_table() -> "pl.DataFrame":
+def load_brand_table() -> "pl.DataFrame":
     """Return a row for each `brand` and registered domain (`site`), of the imitated brands and thousands of others."""
     import polars as pl
 
@@ -75,20 +75,20 @@ def brand_table() -> "pl.DataFrame":
 
 
 @cache
-def _index(key: str, value: str) -> dict[str, frozenset[str]]:
-    return {name: frozenset(values) for name, values in brand_table().group_by(key).agg(value).iter_rows()}
+def _build_index(key: str, value: str) -> dict[str, frozenset[str]]:
+    return {name: frozenset(values) for name, values in load_brand_table().group_by(key).agg(value).iter_rows()}
 
 
 def sites_of(brand: str) -> frozenset[str]:
     """Return the registered domains of a brand, whose name may be spelled in any way."""
-    return _index("brand", "site").get(to_brand_key(brand), frozenset())
+    return _build_index("brand", "site").get(to_brand_key(brand), frozenset())
 
 
-def brands_of(site: str) -> frozenset[str]:
+def get_owners(site: str) -> frozenset[str]:
     """Return the keys of the brands that own a registered domain."""
-    return _index("site", "brand").get(site, frozenset())
+    return _build_index("site", "brand").get(site, frozenset())
 
 
 def have_one_owner(site: str, other: str) -> bool:
     """Say whether two registered domains are the same, or belong to one brand."""
-    return site == other or not brands_of(site).isdisjoint(brands_of(other))
+    return site == other or not get_owners(site).isdisjoint(get_owners(other))

@@ -8,14 +8,14 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.threads import once
 from threatsift.names.defanging import refang
-from threatsift.names.lists import place_pattern, read_names
+from threatsift.names.lists import POPULAR_SITES, place_pattern, read_names
+from threatsift.names.matching import match_all
 from threatsift.names.name_sets import NameSet
 from threatsift.names.suffixes import has_known_ending, split_suffixes
 from threatsift.names.web_urls import parse_url
 
-POPULAR_SITES = "popular-sites.txt.gz"
 _LOCAL = r"^[^.]*$|\.(local|lan|home|internal|corp|localdomain|intranet|arpa)$"
-_RESERVED = r"\.(example|test|invalid|localhost)$"
+_RESERVED = ("example", "test", "invalid", "localhost")
 # What a pair of letters costs in an ordinary name, in nats.
 _USUAL_COST = 3.0
 
@@ -37,22 +37,22 @@ def read_domain(text: str) -> str | None:
 
 def describe_hosts(names: pl.Series) -> pl.DataFrame:
     """Return a row for each distinct name. Where anyone can publish, a name is not popular for its provider's sake."""
-    name = pl.col("name")
-    is_open = name.str.contains(place_pattern("open_services"))
     rows = with_sites(names.drop_nulls().unique().to_frame("name"))
+    name, suffix = rows["name"], rows["suffix"]
+    is_open, is_local = match_all(name, place_pattern("open_services")), match_all(name, _LOCAL)
     return rows.with_columns(
-        is_popular=~is_open & _popular_sites().holds(rows["site"]),
+        is_popular=~is_open & _load_popular_sites().holds(rows["site"]),
         is_open_service=is_open,
-        is_dynamic=pl.col("is_shared") & pl.col("suffix").str.contains(place_pattern("dynamic_suffixes")),
-        has_abused_suffix=pl.col("suffix").str.contains(place_pattern("abused_suffixes")),
-        is_local_name=name.str.contains(_LOCAL),
-        has_unknown_suffix=~name.str.contains(f"{_LOCAL}|{_RESERVED}") & ~has_known_ending(rows["suffix"]),
+        is_dynamic=rows["is_shared"] & match_all(suffix, place_pattern("dynamic_suffixes")),
+        has_abused_suffix=match_all(suffix, place_pattern("abused_suffixes")),
+        is_local_name=is_local,
+        has_unknown_suffix=~(is_local | suffix.is_in(_RESERVED) | has_known_ending(suffix)),
         surprise=_measure_surprise(rows["site"]),
     )
 
 
 @once
-def _popular_sites() -> NameSet:
+def _load_popular_sites() -> NameSet:
     return NameSet(read_names(POPULAR_SITES))
 
 
@@ -64,12 +64,14 @@ def _number_letter_pairs(sites: pl.Series) -> tuple[Array, Array]:
 
 
 @once
-def _pair_costs() -> Array:
-    counts = np.bincount(_number_letter_pairs(_popular_sites().names)[0], minlength=128 * 128).reshape(128, 128) + 0.1
+def _compute_pair_costs() -> Array:
+    counts = (
+        np.bincount(_number_letter_pairs(_load_popular_sites().names)[0], minlength=128 * 128).reshape(128, 128) + 0.1
+    )
     return np.asarray(-np.log(counts / counts.sum(1, keepdims=True))).ravel()
 
 
 def _measure_surprise(sites: pl.Series) -> pl.Series:
     """Measure how much harder each label is to predict than those of popular sites, in nats."""
     pairs, starts = _number_letter_pairs(sites)
-    return pl.Series(np.diff(np.append(0, np.cumsum(_pair_costs()[pairs] - _USUAL_COST))[starts]))
+    return pl.Series(np.diff(np.append(0, np.cumsum(_compute_pair_costs()[pairs] - _USUAL_COST))[starts]))

@@ -1,14 +1,14 @@
 """What two rankings of a million sites say of a name. Phishing is nearly always on a domain that is in neither.
 
-`learning/bundling/established_sites.py` makes the three lists, and `lists/established.md` credits their sources. The
-sites and the famous names are kept as 32-bit hashes, which one other name in 11,000 has by chance. Being established
-is therefore evidence, and never an allow-list.
+`learning/bundling/established_sites.py` makes the lists, and `lists/established.md` credits their sources. Names are
+kept as 32-bit hashes, which one other name in several thousand has by chance. Being established is therefore evidence,
+and never an allow-list.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, step
@@ -22,16 +22,20 @@ _FNV_BASIS, _FNV_PRIME = 0x811C9DC5, 0x01000193
 _LETTERS = np.array([ord(chr(byte).lower()) if chr(byte).isalpha() and byte < 128 else 0 for byte in range(256)])
 
 
-def find_established(sites: pl.Series) -> pl.Series:
+def find_established(sites: Texts) -> Array:
     """Say for each registered domain whether it is established."""
-    return pl.Series(_find_hashes(_load_lists()["sites"], hash_names(sites))[1])
+    return _find_hashes(_load_list("sites"), hash_names(sites))[1]
 
 
-def rate_suffixes(suffixes: pl.Series) -> Array:
+def find_ranked(sites: Texts) -> Array:
+    """Say for each registered domain whether it is established or ranked. Servers of ads and files are only ranked."""
+    return np.asarray(find_established(sites) | _find_hashes(_load_list("ranked"), hash_names(sites))[1])
+
+
+def rate_suffixes(suffixes: Texts) -> Array:
     """Return two columns: the share of each suffix's ranked sites that are established, and their number's log."""
-    lists = _load_lists()
-    at, is_listed = _find_hashes(lists["suffixes"], hash_names(suffixes))
-    ranked, established = (lists["suffix_counts"][at] * is_listed[:, None]).T
+    at, is_listed = _find_hashes(_load_list("suffixes"), hash_names(suffixes))
+    ranked, established = (_load_list("suffix_counts")[at] * is_listed[:, None]).T
     # A suffix with few sites is taken to be like the rest, of whose sites about three in ten are established.
     return np.stack([(established + 3) / (ranked + 10), np.log1p(established)], 1)
 
@@ -43,23 +47,23 @@ def find_famous_words(texts: Texts) -> Array:
     return found
 
 
-def hash_names(names: pl.Series) -> Array:
+def hash_names(names: Texts) -> Array:
     """Return the FNV-1a hash of each name. Polars' own hashes may change from one version to the next."""
-    joined, hashes = Texts.of(names), np.empty(len(names), np.uint32)
-    _fill_hashes(joined.data, joined.starts, hashes)
+    hashes = np.empty(len(names.starts) - 1, np.uint32)
+    _fill_hashes(names.data, names.starts, hashes)
     return hashes
 
 
-@once
-def _load_lists() -> dict[str, Array]:
+@cache
+def _load_list(name: str) -> Array:
     with np.load(FOLDER / ESTABLISHED) as lists:
-        return dict(lists)
+        return np.asarray(lists[name])
 
 
 @once
 def _index_famous() -> tuple[Array, Array]:
     """Return the famous names' hashes, and where those with each upper half begin."""
-    famous = _load_lists()["famous"]
+    famous = _load_list("famous")
     return famous, np.searchsorted(famous >> 16, np.arange((1 << 16) + 1))
 
 

@@ -6,7 +6,7 @@ import string
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property, lru_cache
 from urllib.parse import unquote
 
 from threatsift.names.lists import read_table
@@ -16,6 +16,7 @@ MAY_LEAD_ON = (
     r"(?i).https?[:%-]|aHR0c|[?&;](url|domain|a|u)=|/url\?|/amp(/|%2f)|=amp|translate\.goog|urldefense|pstmrk\.it"
 )
 _MOST_LAYERS = 8
+_HOST = re.compile(r"(?:https?://)?([\w.-]{1,253})", re.I | re.A)
 _EARLIER_PARAMETERS = r"\?(?:[^#]*?[&;])?"
 _RUN_LENGTHS = {mark: at for at, mark in enumerate(string.ascii_uppercase + string.ascii_lowercase + "0123456789-_", 2)}
 _WRITTEN_OUT = re.compile(r"[=/_*](https?(?::|%3a|%253a)(?:/|%2f|%252f){2}[^&]+)", re.I)
@@ -61,42 +62,47 @@ _DECODERS: dict[str, Callable[..., str]] = {
 
 @dataclass(frozen=True)
 class _Wrapper:
+    """A row of `lists/wrappers.toml`."""
+
     name: str
-    pattern: re.Pattern[str]
-    decode: Callable[..., str]
+    host: str
+    rest: str
+    encoding: str = "percent"
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        rest = self.rest.replace("QUERY", _EARLIER_PARAMETERS)
+        return re.compile(rf"(?:https?://)?(?:{self.host})(?::\d+)?(?=[/?]|$){rest}", re.I | re.A)
 
 
-@cache
-def _load_wrappers() -> tuple[re.Pattern[str], list[_Wrapper]]:
-    """Return a pattern for the hosts of all wrappers, which spares most links the rest, and then the wrappers."""
+_WRAPPERS = [_Wrapper(**row) for row in read_table("wrappers.toml")["wrappers"]]
 
-    def compile_link(host: str, rest: str) -> re.Pattern[str]:
-        rest = rest.replace("QUERY", _EARLIER_PARAMETERS)
-        return re.compile(rf"(?:https?://)?(?:{host})(?::\d+)?(?=[/?]|$){rest}", re.I | re.A)
 
-    rows = read_table("wrappers.toml")["wrappers"]
-    wrappers = [
-        _Wrapper(row["name"], compile_link(row["host"], row["rest"]), _DECODERS[row.get("encoding", "percent")])
-        for row in rows
-    ]
-    return compile_link("|".join(row["host"] for row in rows), ""), wrappers
+@lru_cache(1 << 12)
+def _find_wrappers(host: str) -> list[_Wrapper]:
+    """Return the wrappers that a lower-case host may be. Most hosts are none, and are spared the longer patterns."""
+    return [wrapper for wrapper in _WRAPPERS if re.fullmatch(wrapper.host, host, re.A)]
 
 
 def unwrap(url: str) -> tuple[str, tuple[str, ...]]:
     """Return where a link leads once its wrappers are taken off, and their names from the outside in."""
     names: list[str] = []
-    while len(names) < _MOST_LAYERS and (opened := _open_wrapper(url)):
+    for _ in range(_MOST_LAYERS):
+        opened = _open_wrapper(url)
+        if not opened:
+            break
         name, url = opened
         names.append(name)
     return url, tuple(names)
 
 
 def _open_wrapper(url: str) -> tuple[str, str] | None:
-    any_host, wrappers = _load_wrappers()
-    for wrapper in wrappers if any_host.match(url) else ():
-        if link := wrapper.pattern.match(url):
+    host = _HOST.match(url)
+    for wrapper in _find_wrappers(host[1].lower()) if host else ():
+        link = wrapper.pattern.match(url)
+        if link:
             with suppress(ValueError):
-                target = wrapper.decode(*link.groups()).strip()
+                target = _DECODERS[wrapper.encoding](*link.groups()).strip()
                 # Google's redirect also takes a path on its own site, which is how AMP links are reached.
                 target = re.sub(r"^/?amp/", "www.google.com/amp/", target)
                 return wrapper.name, target if re.match(r"(?i)\w+://|mailto:|tel:", target) else f"http://{target}"
@@ -105,8 +111,10 @@ def _open_wrapper(url: str) -> tuple[str, str] | None:
 
 def find_carried(url: str) -> str | None:
     """Return a URL that stands in this one's path or query. Unlike a wrapper, such a link may show its own page."""
-    if written := _WRITTEN_OUT.search(url):
+    written = _WRITTEN_OUT.search(url)
+    if written:
         return unquote(unquote(written[1]))
-    if encoded := _IN_BASE64.search(url):
+    encoded = _IN_BASE64.search(url)
+    if encoded:
         return _decode_base64(encoded[0])
     return None

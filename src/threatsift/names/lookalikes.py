@@ -8,7 +8,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.threads import once
-from threatsift.names.brands import IMITATED, brand_table
+from threatsift.names.brands import IMITATED, load_brand_table
 from threatsift.names.likeness import (
     ABSENT,
     DISGUISED,
@@ -75,7 +75,7 @@ def find_lookalikes(hosts: pl.Series, own_domains: Sequence[str] = ()) -> pl.Dat
 
 def with_lookalikes(parts: pl.DataFrame, own_domains: Sequence[str] = ()) -> pl.DataFrame:
     """Add to described URLs the brand in each of their `VIEWS` and how closely it is there, and `with_own_domains`."""
-    search, columns = _brand_search(), dict[str, pl.Series]()
+    search, columns = _build_brand_search(), dict[str, pl.Series]()
     is_anyones = parts["is_anyones"].to_numpy()
     for view in VIEWS:
         closeness, targets, _ = search.search(parts[view], takes_misspelt=view != "path")
@@ -93,7 +93,7 @@ def with_lookalikes(parts: pl.DataFrame, own_domains: Sequence[str] = ()) -> pl.
 
 
 @once
-def _brand_search() -> NameSearch:
+def _build_brand_search() -> NameSearch:
     return NameSearch(
         [
             Target(key, is_distinct=brand.in_host == "anywhere" and len(key) >= SHORTEST_DISTINCT)
@@ -104,14 +104,14 @@ def _brand_search() -> NameSearch:
 
 
 @once
-def _owned_sites() -> pl.DataFrame:
-    return brand_table().filter(pl.col("brand").is_in(list(IMITATED))).with_columns(is_listed=True)
+def _list_owned_sites() -> pl.DataFrame:
+    return load_brand_table().filter(pl.col("brand").is_in(list(IMITATED))).with_columns(is_listed=True)
 
 
 def _is_owned(brands: pl.Series, parts: pl.DataFrame) -> Array:
     """Say whether each site is its brand's: by the table, or as the brand's very name under a country's suffix."""
     pairs = parts.select("site", "own", "is_national", brand=brands)
-    pairs = pairs.join(_owned_sites(), on=("brand", "site"), how="left", maintain_order="left")
+    pairs = pairs.join(_list_owned_sites(), on=("brand", "site"), how="left", maintain_order="left")
     is_owned = pl.col("is_listed").is_not_null() | (pl.col("is_national") & (pl.col("own") == pl.col("brand")))
     return pairs.select(is_owned).to_series().to_numpy()
 
@@ -121,7 +121,7 @@ def with_own_domains(hosts: pl.DataFrame, own_domains: Sequence[str]) -> pl.Data
     if not own_domains:
         return hosts.with_columns(is_own=False, imitated_own=pl.lit(None, pl.String))
     name, own, subdomain = pl.col("name"), pl.col("own"), pl.col("subdomain")
-    domains, search = _own_search(tuple(own_domains))
+    domains, search = _build_own_search(tuple(own_domains))
     hosts = hosts.with_columns(is_own=pl.any_horizontal(("." + name).str.ends_with(f".{each}") for each in own_domains))
     # A dot may be put into the name, as in harbour.mill.example, and its suffix may be glued on.
     glued = rf"-?({'|'.join(domains['suffix'].str.replace_all('.', '-?', literal=True))}|com)$"
@@ -147,7 +147,7 @@ def with_own_domains(hosts: pl.DataFrame, own_domains: Sequence[str]) -> pl.Data
 
 
 @lru_cache(8)
-def _own_search(own_domains: tuple[str, ...]) -> tuple[pl.DataFrame, NameSearch]:
+def _build_own_search(own_domains: tuple[str, ...]) -> tuple[pl.DataFrame, NameSearch]:
     """Describe the own domains, in the user's order, and prepare the search for the label that each has."""
     domains = pl.DataFrame({"name": own_domains})
     domains = domains.join(describe_sites(domains["name"]), on="name", maintain_order="left")

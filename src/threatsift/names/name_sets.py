@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+_UNUSED_BITS = 46
+
 
 class NameSet:
     """The names are searched by their sorted hashes, since `is_in` would build a hash table for each call."""
@@ -13,7 +15,15 @@ class NameSet:
         given = pl.Series(list(names))
         self.names = given.gather(given.hash().arg_sort())
         self._hashes = self.names.hash().to_numpy()
+        self._has_prefix = np.zeros(1 << 64 - _UNUSED_BITS, bool)
+        self._has_prefix[self._hashes >> _UNUSED_BITS] = True
 
     def holds(self, names: pl.Series) -> pl.Series:
         """Say for each name whether it is in the set."""
-        return self.names.gather(np.searchsorted(self._hashes[:-1], names.hash().to_numpy())) == names
+        hashes = names.hash().to_numpy()
+        # Most names are ruled out by the upper bits of their hash.
+        maybe = np.flatnonzero(self._has_prefix[hashes >> _UNUSED_BITS])
+        is_held = np.zeros(len(names), bool)
+        listed = self.names.gather(np.searchsorted(self._hashes[:-1], hashes[maybe]))
+        is_held[maybe] = listed.eq_missing(names.gather(maybe)).to_numpy()
+        return pl.Series(is_held)

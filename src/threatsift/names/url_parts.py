@@ -5,11 +5,13 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from threatsift._util.texts import Texts
 from threatsift._util.threads import once
-from threatsift.names.brands import brand_table
+from threatsift.names.brands import load_brand_table
 from threatsift.names.domains import describe_hosts
 from threatsift.names.established import find_established
 from threatsift.names.lists import place_pattern, read_names
+from threatsift.names.matching import match_all
 from threatsift.names.name_sets import NameSet
 from threatsift.names.web_urls import LONGEST_URL, parse_url
 
@@ -78,6 +80,7 @@ def split_urls(urls: pl.Series) -> pl.DataFrame:
         rest=pl.when(end.is_not_null()).then(pl.col("rest").str.strip_prefix("/")).otherwise(pl.lit("")),
     )
     odd = frame["host"].str.contains(_ODD_HOST).arg_true()
+    odd = odd.filter(~match_all(frame["host"].gather(odd), rf"^({_BYTE}\.){{3}}{_BYTE}$"))
     if len(odd):
         hosts = frame["host"].clone()
         frame = frame.with_columns(hosts.scatter(odd, [_parse_host(host) for host in hosts.gather(odd)]))
@@ -94,14 +97,15 @@ def plain_urls(urls: pl.Series) -> pl.Series:
 
 def _parse_host(host: str) -> str:
     """Return a host in ASCII, or an address in its usual spelling. One that browsers refuse keeps what is ASCII."""
-    if url := parse_url(f"http://{host}"):
+    url = parse_url(f"http://{host}")
+    if url:
         return f"[{url.host}]" if ":" in url.host else url.host
     return re.sub(r"[^!-Z^-~]", "?", unquote(host).lower()[-253:])
 
 
 @once
-def _brand_sites() -> NameSet:
-    return NameSet(brand_table()["site"].unique())
+def _load_brand_sites() -> NameSet:
+    return NameSet(load_brand_table()["site"].unique())
 
 
 def describe_sites(names: pl.Series) -> pl.DataFrame:
@@ -116,22 +120,22 @@ def describe_sites(names: pl.Series) -> pl.DataFrame:
     hosts = describe_hosts(names)
     has_known_owner = (
         pl.col("is_popular")
-        | _brand_sites().holds(hosts["site"])
-        | name.str.contains(place_pattern("governments"))
+        | _load_brand_sites().holds(hosts["site"])
+        | match_all(hosts["name"], place_pattern("governments"))
         | suffix.is_in(read_names("vetted-suffixes.txt"))
     )
-    is_providers_own = pl.col("is_popular") & name.str.contains(place_pattern("providers_own"))
+    is_providers_own = pl.col("is_popular") & match_all(hosts["name"], place_pattern("providers_own"))
     is_at_hosting = site.is_in(read_names("hosting.txt")) | site.str.starts_with("blogspot.")
     hosts = hosts.with_columns(
         is_hosted=is_at_hosting & (name != site) & ~is_providers_own,
         has_known_owner=has_known_owner,
-        is_established=find_established(hosts["site"]),
-        is_bucket=name.str.contains(place_pattern("buckets")),
-        is_open=pl.col("is_open_service") | name.str.contains(place_pattern("open_hosts")),
+        is_established=pl.Series(find_established(Texts.of(hosts["site"]))),
+        is_bucket=match_all(hosts["name"], place_pattern("buckets")),
+        is_open=pl.col("is_open_service") | match_all(hosts["name"], place_pattern("open_hosts")),
         is_shortener=name.is_in(read_names("shorteners.txt")),
         is_tracker=site.is_in(read_names("trackers.txt")),
-        is_gateway=name.str.contains(place_pattern("gateways")),
-        is_address=name.str.contains(_ADDRESS),
+        is_gateway=match_all(hosts["name"], place_pattern("gateways")),
+        is_address=match_all(hosts["name"], _ADDRESS),
     )
     suffix = pl.when(is_hosted).then(site).otherwise(suffix)
     hosts = hosts.with_columns(
@@ -143,12 +147,12 @@ def describe_sites(names: pl.Series) -> pl.DataFrame:
     is_anyones = pl.any_horizontal("is_open", "is_shortener", "is_shared", "is_bucket")
     return hosts.select(
         "name", "is_popular", "is_shared", "is_dynamic", "is_open", "is_bucket", "is_shortener", "is_tracker",
-        "is_gateway", "is_address", "surprise",
+        "is_gateway", "is_address", "has_abused_suffix", "surprise",
         is_anyones=is_anyones,
         is_known=pl.col("has_known_owner") & ~is_anyones,
         is_established=(pl.col("is_established") | pl.col("has_known_owner")) & ~is_anyones,
-        is_national=pl.col("suffix").str.contains(place_pattern("national_suffixes")),
-        is_internal=pl.when(is_address).then(name.str.contains(_PRIVATE)).otherwise("is_local_name"),
+        is_national=match_all(hosts["suffix"], place_pattern("national_suffixes")),
+        is_internal=pl.when(is_address).then(match_all(hosts["name"], _PRIVATE)).otherwise("is_local_name"),
         site=pl.when(is_address | (before == "")).then(name).otherwise(own + "." + pl.col("suffix")),
         own=pl.when(is_address).then(nothing).otherwise(own),
         suffix=pl.when(is_address).then(nothing).otherwise("suffix"),
@@ -161,28 +165,29 @@ def _with_paths(frame: pl.DataFrame) -> pl.DataFrame:
 
     A sender's own click tracker is judged as the sender's domain: all the rest is the mail service's.
     """
-    rest, subdomain, nothing = pl.col("rest"), pl.col("subdomain"), pl.lit("")
-    link, is_media = pl.col("name") + "/" + rest, rest.str.contains(_MEDIA)
-    is_named_as_tracker = subdomain.str.contains(place_pattern("tracker_subdomains")) & ~pl.col("is_shared")
-    has_own_token = pl.col("is_established") & rest.str.contains(_OPAQUE_TOKEN)
+    rest, subdomain, nothing = frame["rest"], frame["subdomain"], pl.lit("")
+    link, is_media = frame["name"] + "/" + rest, match_all(rest, _MEDIA)
+    is_named_as_tracker = ~pl.col("is_shared") & match_all(subdomain, place_pattern("tracker_subdomains"))
+    has_own_token = pl.col("is_established") & match_all(rest, _OPAQUE_TOKEN)
     frame = frame.with_columns(
-        counts_clicks=is_named_as_tracker & (rest.str.contains(place_pattern("tracker_paths")) | has_own_token),
-        is_document=link.str.contains(place_pattern("documents")),
-        is_on_ipfs=link.str.contains(place_pattern("ipfs")) & ~is_media,
-        is_stored_page=pl.col("is_bucket") & rest.str.contains(_WEB_PAGE),
+        counts_clicks=is_named_as_tracker & (has_own_token | match_all(rest, place_pattern("tracker_paths"))),
+        is_document=match_all(link, place_pattern("documents")),
+        is_on_ipfs=match_all(link, place_pattern("ipfs")) & ~is_media,
+        is_stored_page=pl.col("is_bucket") & match_all(rest, _WEB_PAGE),
         is_stored_media=pl.col("is_bucket") & is_media,
-        is_file=is_media | rest.str.contains(_OTHER_FILE),
-        is_account_page=rest.str.contains(_ACCOUNT_PATH),
+        is_file=is_media | match_all(rest, _OTHER_FILE),
+        is_account_page=match_all(rest, _ACCOUNT_PATH),
     )
-    path = rest.str.slice(0, 400).str.replace_all(f"{_PERSONAL}|{_CAMPAIGN}", "").str.strip_chars_end("/?#=")
-    has_plain_subdomain = pl.col("counts_clicks") | subdomain.str.contains(_USUAL_SUBDOMAIN)
-    has_plain_path = pl.col("counts_clicks") | pl.col("is_account_page") | rest.str.contains(_HOME_PAGE)
-    is_forwarder = pl.any_horizontal("is_shortener", "is_tracker", "is_gateway") & (rest != "")
-    is_forwarder |= link.str.contains(place_pattern("forwarders"))
+    path = pl.col("rest").str.slice(0, 400).str.replace_all(f"{_PERSONAL}|{_CAMPAIGN}", "").str.strip_chars_end("/?#=")
+    has_plain_subdomain = pl.col("counts_clicks") | match_all(subdomain, _USUAL_SUBDOMAIN)
+    has_plain_path = pl.col("counts_clicks") | pl.col("is_account_page") | match_all(rest, _HOME_PAGE)
+    is_forwarder = pl.any_horizontal("is_shortener", "is_tracker", "is_gateway") & (pl.col("rest") != "")
+    is_forwarder |= match_all(link, place_pattern("forwarders"))
     # A shortener that is on no list still looks like one. The model judges such a link, but cannot clear it.
-    is_short = (pl.col("name").str.len_bytes() <= 8) & rest.str.len_bytes().is_between(4, 10) & ~pl.col("is_known")
+    is_short = (pl.col("name").str.len_bytes() <= 8) & pl.col("rest").str.len_bytes().is_between(4, 10)
+    is_like_shortener = is_short & ~pl.col("is_known") & match_all(rest, _SHORT_CODE)
     return frame.with_columns(
-        hides_target=pl.col("counts_clicks") | is_forwarder | (is_short & rest.str.contains(_SHORT_CODE)),
-        subdomain=pl.when(has_plain_subdomain).then(nothing).otherwise(subdomain),
+        hides_target=pl.col("counts_clicks") | is_forwarder | is_like_shortener,
+        subdomain=pl.when(has_plain_subdomain).then(nothing).otherwise("subdomain"),
         path=pl.when(has_plain_path).then(nothing).otherwise(path),
     )

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.page.document import parse_page
-from threatsift.detectors.page.paper.word_vectors import TAG_VIEWS, tag_text
+from threatsift.detectors.page.paper.word_vectors import TAG_VIEWS, extract_tag_text
+from threatsift.detectors.page.parsing.document import parse_page
 from threatsift.learning.data import splits
-from threatsift.learning.data.labelled_pages import LabelledPages, groups_of, load_pages, measure_all
+from threatsift.learning.data.labelled_pages import LabelledPages, group_pages, load_pages, measure_all
 from threatsift.learning.data.labelled_tables import Labelling
 from threatsift.learning.data.labels import require_both_classes
 from threatsift.learning.estimators import TITLES, Classifier
@@ -40,16 +40,22 @@ def run(data: Path, study: Study) -> None:
     pages, others = _main_and_others(load_pages([str(data)], Labelling(), study.say), 300 if study.quick else 12_000)
     labels, trees = pages.labels, (parse_page(page).tree for page in pages.pages)
     texts = dict(
-        zip(TAG_VIEWS, zip(*([tag_text(tree, view) for view in TAG_VIEWS] for tree in trees), strict=True), strict=True)
+        zip(
+            TAG_VIEWS,
+            zip(*([extract_tag_text(tree, view) for view in TAG_VIEWS] for tree in trees), strict=True),
+            strict=True,
+        )
     )
     repeated = [fold for seed in (0, 1) for fold in splits.stratified(labels, seed=seed)][: 1 if study.quick else None]
-    grouped = list(splits.grouped(labels, groups_of(pages, measure_all(pages.pages))))[: 1 if study.quick else None]
+    grouped = list(splits.grouped(labels, group_pages(pages, measure_all(pages.pages))))[: 1 if study.quick else None]
     for view in TAG_VIEWS:
         rows = vectors.means(texts[view])
         _seven(study, f"paper, {_NAMES[view]}", view, rows, labels, repeated)
     _seven(study, "honest, grouped", "all", rows, labels, grouped)
     if others.pages:
-        both = np.vstack([rows, vectors.means([tag_text(parse_page(page).tree, "all") for page in others.pages])])
+        both = np.vstack(
+            [rows, vectors.means([extract_tag_text(parse_page(page).tree, "all") for page in others.pages])]
+        )
         fold = splits.Fold("", np.arange(len(labels)), np.arange(len(labels), len(both)))
         _seven(study, "honest, other collectors", "all", both, np.append(labels, others.labels), [fold])
     if study.sentence_embeddings:

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 import threatsift
 from tests.support import run
 from tests.synthetic.pages import ORDINARY, PHISHING
-from threatsift.detectors.page.document import parse_page
-from threatsift.detectors.page.features import measure
-from threatsift.detectors.page.paper.word_vectors import tag_text
-from threatsift.learning.data.labelled_pages import LabelledPages, groups_of, measure_all
+from threatsift.detectors.page.model.features import measure
+from threatsift.detectors.page.paper.word_vectors import extract_tag_text
+from threatsift.detectors.page.parsing.document import parse_page
+from threatsift.learning.data.labelled_pages import LabelledPages, group_pages, measure_all
 from threatsift.records.batches import Page
 
 
@@ -98,14 +98,14 @@ def test_any_markup_is_measured(pieces):
 
 def test_nested_text_counts_once():
     tree = parse_page(Page("", '<meta content="m"><div>a<div>b<p>c</p></div></div>')).tree
-    assert [tag_text(tree, view).split() for view in ("p", "div", "meta")] == [["c"], ["a", "b", "c"], ["m"]]
+    assert [extract_tag_text(tree, view).split() for view in ("p", "div", "meta")] == [["c"], ["a", "b", "c"], ["m"]]
 
 
 def test_groups_join_sites_and_near_duplicates():
     texts = [ORDINARY, "<p>Other words on that site", PHISHING, PHISHING.replace("unusual", "odd"), "<p>Something else"]
     facts = pl.DataFrame({"host": ["a.example.org", "b.example.org", "", "", ""]})
     pages = LabelledPages([Page("", text) for text in texts], facts)
-    assert groups_of(pages, measure_all(pages.pages)).tolist() == [0, 0, 1, 1, 2]
+    assert group_pages(pages, measure_all(pages.pages)).tolist() == [0, 0, 1, 1, 2]
 
 
 @pytest.mark.parametrize("kind", ["ensemble", "forest"])

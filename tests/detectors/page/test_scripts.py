@@ -14,8 +14,8 @@ import threatsift
 from tests.fuzzing.extremes import packed_script
 from tests.support import ROOT
 from tests.synthetic.pages import ORDINARY, PHISHING
-from threatsift.detectors.page.document import parse_with_scripts
-from threatsift.detectors.page.features import measure
+from threatsift.detectors.page.model.features import measure
+from threatsift.detectors.page.parsing.document import parse_with_scripts
 from threatsift.detectors.page.scripts.layers import MOST_CHARACTERS, MOST_LAYERS
 from threatsift.records.batches import Page
 

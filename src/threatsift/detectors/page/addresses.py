@@ -15,9 +15,10 @@ import polars as pl
 
 from threatsift._util.phrases import host_name
 from threatsift.detectors.page.evidence import Evidence
-from threatsift.detectors.page.structure import Structure, site_label
+from threatsift.detectors.page.parsing.structure import Structure, cut_site_label
 from threatsift.models.urls.scoring import UrlModel
-from threatsift.names.brands import Brand, brands_of, have_one_owner, to_brand_key
+from threatsift.names.brands import Brand, get_owners, have_one_owner, to_brand_key
+from threatsift.names.common_hosts import guess_sites
 from threatsift.names.defanging import refang_all
 from threatsift.names.lists import place_pattern, read_names
 from threatsift.names.lookalikes import with_lookalikes
@@ -83,14 +84,15 @@ def weigh_address(address: Address, structure: Structure, is_joined: bool) -> It
     A threshold holds only for the rules that it was set with, so some need a model that `is_joined` with `url`.
     """
     parts, brand, host = address.parts, structure.brand, address.host
-    if imitated := parts["imitated_own"]:
+    imitated, renown = parts["imitated_own"], _weigh_renown(address, structure) if is_joined else None
+    if imitated:
         reason = f"its domain passes for your own: the site is {host_name(parts['site'])}, not {host_name(imitated)}"
         yield Evidence(math.inf, reason, "is on a look-alike of your domain")
     elif parts["is_own"]:
         yield Evidence(_OWNERS_SITE, f"but {host} is your own")
     elif brand and not address.is_open and _owns(brand, parts):
         yield Evidence(_OWNERS_SITE, f"but {host} belongs to the brand that it names")
-    elif is_joined and (renown := _weigh_renown(address, structure)):
+    elif renown:
         yield renown
     elif parts["site"] and not parts["is_internal"]:
         yield from _compare_with_forms(address, structure)
@@ -109,7 +111,7 @@ def _weigh_renown(address: Address, structure: Structure) -> Evidence | None:
     is_at_home = _names_itself(parts, structure) or _leads_home(structure, parts["site"])
     # Sister sites sign people in with the parent's page, which neither names them nor links to them.
     is_own_login = parts["is_account_page"] and not parts["subdomain"]
-    if brands_of(parts["site"]) and (is_at_home or is_own_login):
+    if get_owners(parts["site"]) and (is_at_home or is_own_login):
         return Evidence(_OWNERS_SITE, f"but {host} is a well-known brand's own site")
     return Evidence(_WELL_KNOWN_AT_HOME if is_at_home else _WELL_KNOWN, f"but {host} is a well-known site")
 
@@ -120,14 +122,15 @@ def _compare_with_forms(address: Address, structure: Structure) -> Iterator[Evid
     if not address.is_open and links[parts["own"]] >= max(_FEWEST_LINKS, links.total() / 2):
         yield Evidence(_LINKS_TO_ITSELF, f"but its links lead to its own site, {host}")
     elif structure.asks_for_secrets:
-        if brand := structure.brand:
+        brand = structure.brand
+        if brand:
             yield Evidence(_NAMES_ANOTHER, f"it names {brand.name} and asks for a secret, but is served from {host}")
         if parts["user"] or "xn--" in parts["own"]:
             yield Evidence(_DECEPTIVE_URL, "its URL is written to look like another")
         if address.is_open:
             yield Evidence(_OPEN_HOSTING, f"it asks for a secret on {host}, where anyone can publish")
         target = structure.evidence.get("forms posting outside")
-        if target and site_label(target) != site_label(parts["host"]):
+        if target and cut_site_label(target) != cut_site_label(parts["host"]):
             yield Evidence(_POSTS_ELSEWHERE, f"its form posts to another site, {host_name(target)}")
 
 
@@ -136,7 +139,8 @@ def _compare_with_names(address: Address, structure: Structure) -> Iterator[Evid
     parts, host = address.parts, address.host
     if _names_itself(parts, structure) and not (address.is_open or structure.brand):
         yield Evidence(_NAMES_ITSELF, f"but its title names its own site, {host}")
-    if structure.asks_for_secrets and (other := _find_copied_site(structure, parts["site"])):
+    other = structure.asks_for_secrets and _find_copied_site(structure, parts["site"])
+    if other:
         yield Evidence(_COPIES_ANOTHER, f"its links lead to {host_name(other)}, but it is served from {host}")
 
 
@@ -158,7 +162,7 @@ def _weigh_score(address: Address, structure: Structure) -> Iterator[Evidence]:
 def _owns(brand: Brand, parts: dict[str, Any]) -> bool:
     """Say whether a site is a brand's: by the table, under its own top-level domain, or as its name in a country."""
     site = f"{parts['suffix']}.com" if parts["suffix"] in read_names("vetted-suffixes.txt") else parts["site"]
-    is_namesake = parts["is_national"] and parts["own"] == site_label(brand.sites[0])
+    is_namesake = parts["is_national"] and parts["own"] == cut_site_label(brand.sites[0])
     return is_namesake or have_one_owner(parts["site"], brand.sites[0]) or have_one_owner(site, brand.sites[0])
 
 
@@ -168,7 +172,7 @@ def _names_itself(parts: dict[str, Any], structure: Structure) -> bool:
 
 def _leads_home(structure: Structure, site: str) -> bool:
     hosts = (host for host, _ in structure.link_hosts.most_common(5))
-    return any(have_one_owner(site, other) for host in hosts for other in _guess_sites(host))
+    return any(have_one_owner(site, other) for host in hosts for other in guess_sites(host))
 
 
 def _find_copied_site(structure: Structure, site: str) -> str | None:
@@ -178,11 +182,5 @@ def _find_copied_site(structure: Structure, site: str) -> str | None:
     label, count = structure.link_sites.most_common(1)[0]
     if count < _FEWEST_LINKS or structure.values["share of links to one site"] < 50:
         return None
-    others = (other for host in structure.link_hosts for other in _guess_sites(host) if other.startswith(f"{label}."))
-    return next(filter(brands_of, others), None)
-
-
-def _guess_sites(host: str) -> list[str]:
-    """List what a host's registered domain may be, for a look-up in the table of brands."""
-    labels = host.split(".")
-    return [".".join(labels[-length:]) for length in (2, 3)]
+    others = (other for host in structure.link_hosts for other in guess_sites(host) if other.startswith(f"{label}."))
+    return next(filter(get_owners, others), None)

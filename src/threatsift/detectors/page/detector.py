@@ -11,20 +11,21 @@ from threatsift._util.arrays import Array
 from threatsift._util.phrases import quoted
 from threatsift._util.threads import ordered_map
 from threatsift.detectors.interface import Context, Detector
-from threatsift.detectors.page.document import Document
-from threatsift.detectors.page.ensemble import Ensemble
 from threatsift.detectors.page.evidence import Evidence, Weighed, weigh
-from threatsift.detectors.page.explaining import explain_model
-from threatsift.detectors.page.features import Measured, measure
 from threatsift.detectors.page.fetched import describe_fetch
-from threatsift.detectors.page.paper.word_vectors import WordVectors, tag_text
+from threatsift.detectors.page.model.ensemble import Ensemble
+from threatsift.detectors.page.model.explaining import explain_model
+from threatsift.detectors.page.model.features import Measured, measure
+from threatsift.detectors.page.paper.word_vectors import WordVectors, extract_tag_text
+from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.parsing.no_content import UNREAD
+from threatsift.detectors.page.parsing.structure import Structure
 from threatsift.detectors.page.readings import Reading, gather_evidence, take_readings
-from threatsift.detectors.page.structure import Structure
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_arrays, load_scorer, loading
 from threatsift.names.defanging import refang
 from threatsift.records.batches import Page, PageBatch
-from threatsift.records.findings import NO_CONTENT, Finding
+from threatsift.records.findings import NO_CONTENT, NOT_JUDGED, Finding
 from threatsift.records.observables import Observable, of_url
 
 # Given a page's position among those judged and 1 or -1, the reasons for or against it. It keeps no tree.
@@ -51,7 +52,7 @@ class PageDetector(Detector[PageBatch]):
         """Return the logits of the learned model alone, and a way to explain them."""
 
     def update(self, batch: PageBatch) -> Iterator[Finding]:
-        yield from self._judge_pages(batch.pages)
+        return self._judge_pages(batch.pages)
 
     def _read(self, pages: Sequence[Page]) -> list[tuple[Reading, float, Callable[[int], list[str]]]]:
         """Return each page's reading, with the model's logit and its reasons."""
@@ -68,7 +69,7 @@ class PageDetector(Detector[PageBatch]):
         for page, (read, logit, explain), evidence in zip(pages, judged, evidences, strict=True):
             weighed = weigh(logit, read.no_content, evidence, self.model.threshold)
             if weighed.no_content:
-                self.unjudged[f"no content: {weighed.no_content}"] += 1
+                self.unjudged[f"{_choose_verdict(weighed)}: {weighed.no_content}"] += 1
             if weighed.alerts or self.include_all:
                 yield self._report(page, read.structure, weighed, _list_reasons(weighed, read, evidence, explain))
 
@@ -83,11 +84,17 @@ class PageDetector(Detector[PageBatch]):
             subject=page.subject,
             observables=_list_observables(page),
             alert=weighed.alerts,
-            verdict=NO_CONTENT if weighed.no_content else "malicious" if weighed.alerts else "benign",
+            verdict=_choose_verdict(weighed),
             title=title,
             reasons=tuple(reasons),
             details={"url": page.url, "status": page.status, "brand": brand, **describe_fetch(page)},
         )
+
+
+def _choose_verdict(weighed: Weighed) -> str:
+    if weighed.no_content:
+        return NOT_JUDGED if weighed.no_content == UNREAD else NO_CONTENT
+    return "malicious" if weighed.alerts else "benign"
 
 
 def _list_reasons(
@@ -136,7 +143,7 @@ class WordVectorDetector(PageDetector):
     ) -> tuple[Array, Explain]:
         vectors = self.model.once("vectors", lambda: WordVectors(load_arrays(self.model)))
         scorer = load_scorer(self.model, vectors.arrays["vectors"].shape[1])
-        texts = [tag_text(document.tree, self.model.parameters["tags"]) for document in documents]
+        texts = [extract_tag_text(document.tree, self.model.parameters["tags"]) for document in documents]
         means = vectors.means(texts)
 
         def explain(at: int, sign: int) -> list[str]:

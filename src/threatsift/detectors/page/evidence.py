@@ -37,6 +37,7 @@ def weigh(logit: float, no_content: str | None, evidence: Sequence[Evidence], th
     logit = max(-60, float(logit) + sum(each.push for each in evidence if each.push < math.inf))
     score = UNDECIDED if no_content else 1 / (1 + math.exp(-logit))
     is_resembling = not no_content and score >= threshold
-    if decisive := [each for each in evidence if each.push == math.inf]:
+    decisive = [each for each in evidence if each.push == math.inf]
+    if decisive:
         return Weighed(max(score, (1 + threshold) / 2), None, is_resembling, decisive)
     return Weighed(score, no_content, is_resembling, [])

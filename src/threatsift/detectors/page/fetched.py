@@ -19,7 +19,8 @@ _USUAL_SITES = 2
 
 def weigh_fetch(page: Page) -> Iterator[Evidence]:
     """Yield what the certificate and the redirects of a fetched page say of it."""
-    if problem := page.certificate_problem:
+    problem = page.certificate_problem
+    if problem:
         # Honest servers often leave out an intermediate certificate, which browsers then find by themselves.
         push = _UNKNOWN_ISSUER if "local issuer" in problem else _BAD_CERTIFICATE
         yield Evidence(push, f"its certificate is not valid ({problem.partition(',')[0].lower()})")
@@ -27,7 +28,8 @@ def weigh_fetch(page: Page) -> Iterator[Evidence]:
         return
     chain = list(filter(None, map(parse_url, (*page.redirects, page.url or ""))))
     hosts = [host for host, _ in groupby(url.host for url in chain)]
-    if (sites := _count_sites(hosts)) > 1:
+    sites = _count_sites(hosts)
+    if sites > 1:
         way = ", then ".join(map(host_name, hosts[:-1]))
         yield Evidence(_MANY_SITES if sites > _USUAL_SITES else 0, f"it was reached by redirects from {way}")
     if any((before.scheme, after.scheme) == ("https", "http") for before, after in pairwise(chain)):

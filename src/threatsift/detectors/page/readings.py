@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from threatsift._util.phrases import quoted
-from threatsift.detectors.page.document import Document
+from threatsift.detectors.page.attacks.concealment import find_redirect
 from threatsift.detectors.page.evidence import Evidence
-from threatsift.detectors.page.features import Measured
 from threatsift.detectors.page.fetched import weigh_fetch
-from threatsift.detectors.page.no_content import EMPTY, may_hide_a_page
-from threatsift.detectors.page.scripts.behaviours import find_redirect
-from threatsift.detectors.page.structure import Structure
-from threatsift.models.folder import load_model
+from threatsift.detectors.page.loaded_hosts import load_url_model, make_home_url, select_loads, weigh_loads
+from threatsift.detectors.page.model.features import Measured
+from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.parsing.loads import Load
+from threatsift.detectors.page.parsing.no_content import EMPTY, UNREAD, may_hide_a_page
+from threatsift.detectors.page.parsing.structure import Structure
 from threatsift.records.batches import Page
 
 if TYPE_CHECKING:
@@ -28,22 +29,23 @@ class Reading:
     structure: Structure
     no_content: str | None
     behaviours: list[Evidence]
+    loads: list[Load]
     # Where it redirects, if it has no content.
     target: str | None
 
     @property
     def only_target(self) -> str | None:
         """The web address that it redirects to, if that is all it does."""
-        is_empty = str(self.no_content).startswith(EMPTY) and not self.behaviours
+        is_empty = str(self.no_content).startswith((EMPTY, UNREAD)) and not self.behaviours
         return self.target if is_empty and str(self.target).lower().startswith("http") else None
 
 
 def take_readings(measured: Measured, documents: Sequence[Document], structures: Sequence[Structure]) -> list[Reading]:
     """Return a reading of each measured page."""
-    pages = zip(documents, structures, measured.no_content, measured.behaviours, strict=True)
+    pages = zip(documents, structures, measured.no_content, measured.behaviours, measured.loads, strict=True)
     return [
-        Reading(structure, why, behaviours, why and find_redirect(document, structure))
-        for document, structure, why, behaviours in pages
+        Reading(structure, why, behaviours, loads, why and find_redirect(document, structure))
+        for document, structure, why, behaviours, loads in pages
     ]
 
 
@@ -54,20 +56,22 @@ def gather_evidence(
     url_model: "UrlModel | None" = None,
     is_joined: bool = True,
 ) -> list[list[Evidence]]:
-    """Return for each page what its scripts do, and what is known of its address or of where it redirects.
+    """Return for each page what its scripts do, and what is known of its address and of where it leads or loads from.
 
     It takes a whole batch, since `url` needs about as long for one address as for hundreds. The scores of `url` count
     only for a model that `is_joined` with it, as older ones and the published method are not.
     """
     urls = [url for page, read in zip(pages, readings, strict=True) for url in (page.url, read.only_target) if url]
+    loads = [select_loads(read.loads, page.url, own_domains) for page, read in zip(pages, readings, strict=True)]
+    urls += dict.fromkeys(make_home_url(load) for each in loads for load in each)
     if not urls:
         return [read.behaviours for read in readings]
-    # These need Polars, which a page without any address is spared.
+    # These need Polars, which a page that names no address to judge is spared.
     from threatsift.detectors.page.addresses import judge_addresses, weigh_address
     from threatsift.models.urls.scoring import UrlModel
 
-    addresses = judge_addresses(urls, url_model or UrlModel.of(load_model("url")), own_domains)
-    found = [list(read.behaviours) for read in readings]
+    addresses = judge_addresses(urls, url_model or UrlModel.of(load_url_model()), own_domains)
+    found = [[*read.behaviours, *weigh_loads(each, addresses)] for read, each in zip(readings, loads, strict=True)]
     for page, read, evidence in zip(pages, readings, found, strict=True):
         if read.no_content and is_joined:
             evidence += _weigh_empty_page(page, read, addresses)
@@ -77,9 +81,10 @@ def gather_evidence(
 
 
 def _weigh_empty_page(page: Page, read: Reading, addresses: "dict[str, Address]") -> Iterator[Evidence]:
-    """A page without content is judged by where it leads, and by where it is unless its site is gone."""
-    if read.only_target and (onward := addresses[read.only_target]).alerts:
+    """Judge a page without content by where it leads, and by where it is unless its site is gone."""
+    onward, address = addresses.get(read.only_target or ""), addresses.get(page.url or "")
+    if onward and onward.alerts:
         reason = f"it only redirects to {quoted(onward.url)}: {onward.reason}"
         yield Evidence(math.inf, reason, "redirects to a URL like phishing")
-    if page.url and may_hide_a_page(str(read.no_content)) and (address := addresses[page.url]).alerts:
+    if address and address.alerts and may_hide_a_page(str(read.no_content)):
         yield Evidence(math.inf, f"it is {read.no_content}, and {address.reason}", "is at a URL like phishing")

@@ -16,13 +16,12 @@ from threatsift.names.lookalikes import BRAND
 from threatsift.names.url_parts import plain_urls
 from threatsift.records.batches import UrlBatch
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.findings import finding_id
+from threatsift.records.findings import NOT_JUDGED, finding_id
 from threatsift.records.observables import ObservableKind
 
 # Each call has a fixed cost, which smaller slices do not repay.
 _SLICE_URLS = 50_000
 _OBSERVED: tuple[ObservableKind, ...] = ("url", "domain", "address")
-_NOT_JUDGED = "not judged"
 _HIDDEN = "a shortener, a click tracker or a gateway hides its target"
 
 
@@ -46,7 +45,7 @@ class UrlDetector(Detector[UrlBatch]):
     def _report(self, urls: pl.DataFrame, judged: UrlScores) -> Iterable[Found]:
         # A fetch follows such a link to its page, and a list may name the link itself.
         if judged.is_hidden.any() and not (self.context.settings.fetch or self.context.settings.intel):
-            self.unjudged[f"{_NOT_JUDGED}: {_HIDDEN}"] += int(judged.is_hidden.sum())
+            self.unjudged[f"{NOT_JUDGED}: {_HIDDEN}"] += int(judged.is_hidden.sum())
         shown = np.flatnonzero(judged.alerts | self.include_all)
         if not len(shown):
             return ()
@@ -70,7 +69,7 @@ class UrlDetector(Detector[UrlBatch]):
             verdict=pl.when(alert)
             .then(pl.lit("malicious"))
             .when(is_hidden)
-            .then(pl.lit(_NOT_JUDGED))
+            .then(pl.lit(NOT_JUDGED))
             .otherwise(pl.lit("benign")),
             score=pl.Series(judged.scores[chosen].round(4)),
             title=pl.when(alert)

@@ -42,9 +42,8 @@ def _find_own_encoding(body: bytes) -> str | None:
     for meta in LexborHTMLParser(body[:_LABELLED_BYTES].decode("latin-1")).tags("meta"):
         said = meta.attributes
         is_header = (said.get("http-equiv") or "").lower() == "content-type"
-        if name := _read_charset(f"charset={said.get('charset')}") or (
-            is_header and _read_charset(said.get("content"))
-        ):
+        name = _read_charset(f"charset={said.get('charset')}") or (is_header and _read_charset(said.get("content")))
+        if name:
             return _IN_META.get(name, name)
     return None
 
@@ -57,7 +56,8 @@ def decompress(body: bytes, content_encoding: str) -> bytes:
     for name in reversed(codings):
         if not body or len(body) > MAX_PAGE_BYTES:
             break
-        if not (body := _CODINGS[name](body)):
+        body = _CODINGS[name](body)
+        if not body:
             raise InputError(f"corrupt compression (nothing can be read as {name})")
     return body
 

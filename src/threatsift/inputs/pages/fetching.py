@@ -135,7 +135,8 @@ def _follow(pool: Callable[[bool], httpcore.ConnectionPool], url: httpx.URL, che
         try:
             answer = _request(pool(True), url)
         except httpcore.ConnectError as error:
-            if not isinstance(cause := next(iter(error.args), None), ssl.SSLCertVerificationError):
+            cause = next(iter(error.args), None)
+            if not isinstance(cause, ssl.SSLCertVerificationError):
                 raise
             # No request was sent yet, so a one-time link is still unspent. Nothing secret is ever sent.
             problem, answer = cause.verify_message.rstrip("."), _request(pool(False), url)
@@ -155,7 +156,8 @@ def _request(pool: httpcore.ConnectionPool, url: httpx.URL) -> Page | httpx.URL:
             raise httpcore.ProxyError("407 Proxy Authentication Required")
         if 300 <= response.status < 400 and "location" in headers:
             return url.join(headers["location"])
-        if not is_page_type(content_type := headers.get("content-type")):
+        content_type = headers.get("content-type")
+        if not is_page_type(content_type):
             raise InputError(f"not a page (it is {str(content_type)[:60]})")
         body = decompress(_read_body(response), headers.get("content-encoding", ""))
         return Page(str(url), decoded(body, content_type), str(url), response.status)

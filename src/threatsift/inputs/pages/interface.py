@@ -38,7 +38,8 @@ class PageReader(Reader):
         self.counts.skip(str(error).partition(" (")[0], damage=f"the page {subject} was not judged: {error}")
 
     def _check_limits(self, page: Page) -> bool:
-        if problem := find_excess(page.html):
+        problem = find_excess(page.html)
+        if problem:
             self.counts.skip(problem, damage=f"the page {page.subject} is {problem}, and was not judged")
         return not problem
 

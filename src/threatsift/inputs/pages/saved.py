@@ -81,10 +81,10 @@ class PageTable(PageReader):
 
     def pages(self) -> Iterator[Page]:
         for frame in self.table.frames([name for name in map(self.table.find, ("html", "url")) if name], True):
-            yield from pages_in(frame, self.table, self.counts.records - frame.height + 1)
+            yield from list_pages(frame, self.table, self.counts.records - frame.height + 1)
 
 
-def pages_in(frame: "pl.DataFrame", table: "Table", first_row: int = 1) -> Iterator[Page]:
+def list_pages(frame: "pl.DataFrame", table: "Table", first_row: int = 1) -> Iterator[Page]:
     """Yield the page in each of a table's rows."""
     for row, (html, url) in enumerate(
         zip(table.texts(frame, "html"), table.texts(frame, "url"), strict=True), first_row
@@ -152,13 +152,15 @@ class Warc(PageReader):
         field, http, is_revisit = record.rec_headers.get_header, record.http_headers, record.rec_type == "revisit"
         url, digest = field("WARC-Target-URI", ""), field("WARC-Payload-Digest")
         content_type = http.get_header("Content-Type") if http else None if is_revisit else record.content_type
-        status = int(code) if http and (code := http.get_statuscode()).isdecimal() else None
+        code = http.get_statuscode() if http else ""
+        status = int(code) if code.isdecimal() else None
         if not is_page_type(content_type) or (content_type or "").startswith("text/plain"):
             self.counts.skip("not a page")
         elif status and 300 <= status < 400 and not (is_revisit and status == _NOT_MODIFIED):
             self.counts.skip("redirect")
         elif is_revisit:
-            if (html := self._payloads.find(field("WARC-Refers-To"), digest)) is not None:
+            html = self._payloads.find(field("WARC-Refers-To"), digest)
+            if html is not None:
                 return Page(url, html, url, status)
             self.counts.skip("revisit of a page that is in another archive, or too far back in this one")
         else:

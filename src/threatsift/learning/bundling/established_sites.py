@@ -12,10 +12,10 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.files import atomic_file
-from threatsift.names.brands import brand_table
-from threatsift.names.domains import POPULAR_SITES
+from threatsift._util.texts import Texts
+from threatsift.names.brands import load_brand_table
 from threatsift.names.established import ESTABLISHED, SHORTEST_FAMOUS, hash_names
-from threatsift.names.lists import FOLDER, read_names
+from threatsift.names.lists import FOLDER, POPULAR_SITES, read_names
 from threatsift.names.suffixes import split_suffixes
 
 # A word that this many ranked sites join to others with a hyphen is an ordinary word.
@@ -23,7 +23,7 @@ _ORDINARY_USES = 12
 
 
 def rebuild_established(folder: Path) -> None:
-    """Write the established sites, the famous names and the counts of each suffix.
+    """Write the established sites, the other ranked ones, the famous names and the counts of each suffix.
 
     A site is established if it is a bank, a university or in both rankings. Either ranking alone holds some phishing,
     but they were taken eleven months apart, which few such domains last.
@@ -34,12 +34,13 @@ def rebuild_established(folder: Path) -> None:
     )
     lasting = tranco.is_in(chrome.implode())
     sites = pl.concat([tranco.filter(lasting), banks, universities])
-    suffixes = pl.DataFrame({"hash": hash_names(tranco.str.replace(r"^[^.]*\.", "")), "lasting": lasting})
+    suffixes = pl.DataFrame({"hash": _hash(tranco.str.replace(r"^[^.]*\.", "")), "lasting": lasting})
     suffixes = suffixes.group_by("hash").agg(pl.len(), pl.col("lasting").sum()).sort("hash")
     with atomic_file(FOLDER / ESTABLISHED) as draft, draft.open("wb") as file:
         np.savez(
             file,
-            sites=np.unique(hash_names(sites.filter(~sites.is_in(dynamic.implode())))),
+            sites=np.unique(_hash(sites.filter(~sites.is_in(dynamic.implode())))),
+            ranked=np.unique(_hash(tranco.filter(~lasting & ~tranco.is_in(dynamic.implode())))),
             famous=_hash_famous_names(tranco, banks),
             suffixes=suffixes["hash"].to_numpy(),
             suffix_counts=suffixes.drop("hash").to_numpy(),
@@ -57,9 +58,13 @@ def _hash_famous_names(ranked: pl.Series, banks: pl.Series) -> Array:
     """Hash the labels of the popular sites, the brands and the banks, apart from ordinary words."""
     words = ranked.str.extract(r"^([^.]*-[^.]*)").str.extract_all("[a-z]+").explode().alias("word").value_counts()
     ordinary = words.filter(pl.col("count") >= _ORDINARY_USES)["word"]
-    sites = pl.concat([pl.Series(read_names(POPULAR_SITES)), brand_table()["site"], banks])
+    sites = pl.concat([pl.Series(read_names(POPULAR_SITES)), load_brand_table()["site"], banks])
     labels = sites.str.extract(rf"^([a-z]{{{SHORTEST_FAMOUS},}})\.").drop_nulls()
-    return np.unique(hash_names(labels.filter(~labels.is_in(ordinary.implode()))))
+    return np.unique(_hash(labels.filter(~labels.is_in(ordinary.implode()))))
+
+
+def _hash(names: pl.Series) -> Array:
+    return hash_names(Texts.of(names))
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from threatsift._util.files import atomic_file
-from threatsift.names.domains import POPULAR_SITES, with_sites
-from threatsift.names.lists import FOLDER
+from threatsift.names.domains import with_sites
+from threatsift.names.lists import FOLDER, POPULAR_SITES
 
 _CREDIT = """\
 # The registered domains in Cisco Umbrella's top 20,000 host names and Tranco's top 10,000 (Le Pochat et al., 2019),

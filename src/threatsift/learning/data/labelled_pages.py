@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +13,15 @@ from scipy.sparse.csgraph import connected_components
 from threatsift._util.arrays import Array
 from threatsift._util.markup import find_excess
 from threatsift.detectors._shared.bags import VIEW_BITS, Bags
-from threatsift.detectors.page.features import Measured, measure
-from threatsift.detectors.page.tokens import TAGS, WORDS
+from threatsift.detectors.page.model.features import Measured, measure
+from threatsift.detectors.page.model.tokens import TAGS, WORDS
+from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.parsing.structure import Structure
+from threatsift.detectors.page.readings import gather_evidence, take_readings
 from threatsift.errors import InputError
 from threatsift.inputs.interface import in_batches
 from threatsift.inputs.open_source import OpenSource
-from threatsift.inputs.pages.saved import PageTable, pages_in
+from threatsift.inputs.pages.saved import PageTable, list_pages
 from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables, tables_among
 from threatsift.learning.data.labels import labelled_by_folder
 from threatsift.names.domains import with_sites
@@ -44,7 +47,7 @@ class LabelledPages:
         return LabelledPages([self.pages[position] for position in positions], self.facts[positions])
 
     def distinct(self) -> "LabelledPages":
-        """Each page once with each label that it has, and in `copies` how many rows that stands for."""
+        """Keep each page once with each label that it has, and in `copies` how many rows that stands for."""
         facts = self.facts.with_columns(page=pl.Series([hash(page.html) for page in self.pages]))
         facts = facts.with_columns(copies=pl.len().over("page", "label"))
         firsts = facts.select(pl.struct("page", "label").is_first_distinct()).to_series().arg_true().to_numpy()
@@ -55,7 +58,7 @@ def load_pages(names: Sequence[str], labelling: Labelling, say: Say) -> Labelled
     tables, folders = tables_among(names, labelling, PageTable.fits, "column `html`")
     pages, facts = list[Page](), list[tuple[int, str, str]]()
     for loaded in load_tables(tables, labelling, say) if tables else ():
-        pages += pages_in(loaded.cells, loaded.table)
+        pages += list_pages(loaded.cells, loaded.table)
         hosts = loaded.table.texts(loaded.cells, "host", "url").str.extract(r"(?:.*?//)?([^/:]*)").str.to_lowercase()
         facts += [
             (int(label), host, Path(loaded.source).name) for label, host in zip(loaded.labels, hosts, strict=True)
@@ -73,7 +76,7 @@ def load_pages(names: Sequence[str], labelling: Labelling, say: Say) -> Labelled
 
 
 def load_collections(paths: Sequence[Path]) -> LabelledPages:
-    """The public tables, with their `source`. Those that keep script bodies in a column get them put back."""
+    """Load the public tables with their `source`. Those that keep script bodies in a column get them put back."""
     tables = pl.concat((pl.read_parquet(path) for path in paths), how="diagonal_relaxed")
     pages = [
         Page("", with_scripts(html, scripts), url or None)
@@ -88,8 +91,8 @@ def with_scripts(html: str, bodies: Sequence[str] | None) -> str:
 
 
 def measure_all(pages: Sequence[Page]) -> Measured:
-    """A few at a time, since parsed documents are large."""
-    parts = [measure(some)[0] for some in in_batches(iter(pages), 256)]
+    """Measure pages a few at a time, since parsed documents are large."""
+    parts = [measure_with_loads(some)[0] for some in in_batches(iter(pages), 256)]
     lengths = np.concatenate([np.diff(part.bags.starts) for part in parts])
     bags = Bags(np.concatenate([part.bags.tokens for part in parts]), np.append(0, np.cumsum(lengths)))
     return Measured(
@@ -97,11 +100,21 @@ def measure_all(pages: Sequence[Page]) -> Measured:
         np.concatenate([part.dense for part in parts]),
         [why for part in parts for why in part.no_content],
         [each for part in parts for each in part.behaviours],
+        [each for part in parts for each in part.loads],
     )
 
 
-def groups_of(data: LabelledPages, measured: Measured) -> Array:
-    """Pages are linked by their site, by most of their words (MinHash), or by the very same runs of tags."""
+def measure_with_loads(
+    pages: Sequence[Page], reads_scripts: bool = True
+) -> tuple[Measured, list[Document], list[Structure]]:
+    """Measure pages, and count among their behaviours what a scan without their addresses says of their loads."""
+    measured, documents, structures = measure(pages, reads_scripts)
+    readings, bare = take_readings(measured, documents, structures), [replace(page, url=None) for page in pages]
+    return replace(measured, behaviours=gather_evidence(bare, readings, is_joined=False)), documents, structures
+
+
+def group_pages(data: LabelledPages, measured: Measured) -> Array:
+    """Give one number to pages that share a site, most of their words (MinHash), or the very same runs of tags."""
     slots, owners, count = measured.bags.tokens["slot"].astype(np.uint64), measured.bags.owners, len(data.pages)
     alone, random = -1 - np.arange(count), np.random.default_rng(0)
     sites = with_sites(data.facts.select(name="host"))["site"].str.extract(r"^([^.]*)")
@@ -110,7 +123,7 @@ def groups_of(data: LabelledPages, measured: Measured) -> Array:
     layouts = np.bincount(owners[is_tag], np.sqrt(slots[is_tag]).round(4) * 1e4, count).round().astype(np.int64)
     keys.append(np.where(np.bincount(owners[is_tag], minlength=count) >= 20, layouts, alone))
     words, (worded, starts) = slots[is_word], np.unique(owners[is_word], return_index=True)
-    for multipliers in random.integers(1 << 62, size=(_BANDS * bool(len(words)), _BAND_HASHES), dtype=np.uint64):
+    for multipliers in random.integers(1 << 62, size=(_BANDS if len(words) else 0, _BAND_HASHES), dtype=np.uint64):
         keys.append(alone.copy())
         keys[-1][worded] = sum(np.minimum.reduceat(words * (odd | 1), starts) >> 8 for odd in multipliers)
     firsts = np.concatenate([first[same] for _, first, same in (np.unique(key, True, True) for key in keys)])

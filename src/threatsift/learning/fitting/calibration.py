@@ -25,7 +25,7 @@ from threatsift.learning.data.labels import is_attack
 from threatsift.models.folder import NETWORK, WEIGHTS, Model
 from threatsift.records.batches import EventBatch, FlowBatch, PacketBatch
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.findings import NO_CONTENT, Finding, InputReport
+from threatsift.records.findings import NO_CONTENT, NOT_JUDGED, Finding, InputReport
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
 from threatsift.traffic.records import to_frame
@@ -33,6 +33,7 @@ from threatsift.traffic.records import to_frame
 _DAY_US = 86_400_000_000
 # A finding's score is rounded to four places, so its true score is at most this much higher.
 _ROUNDING = 5e-5
+_UNJUDGED = (NO_CONTENT, NOT_JUDGED)
 # With fewer false alarms expected than this, the rate on new data can easily be off by half.
 _STEADY_ALARMS = 10
 
@@ -74,7 +75,7 @@ def _scores(model: Model, names: Sequence[str], read: Settings, say: Say) -> Arr
         if isinstance(record, FindingBlock):
             blocks.append(record.scores)
         elif isinstance(record, Finding):
-            score = 0 if record.verdict == NO_CONTENT else min(record.score + _ROUNDING, 1 - 1e-9)
+            score = 0 if record.verdict in _UNJUDGED else min(record.score + _ROUNDING, 1 - 1e-9)
             if model.false_alarm_unit == "host-day" and record.start and record.end:
                 for day in range(min((record.end.date() - record.start.date()).days, 366) + 1):
                     key = (not read.together and record.source, record.subject, (record.start + timedelta(day)).date())
@@ -84,7 +85,7 @@ def _scores(model: Model, names: Sequence[str], read: Settings, say: Say) -> Arr
                 items.append(score)
         elif not isinstance(record, InputReport):
             continue
-        elif record.status == "error" and not any(reason.startswith(NO_CONTENT) for reason in record.skipped):
+        elif record.status == "error" and not any(reason.startswith(_UNJUDGED) for reason in record.skipped):
             raise InputError(f"{record.source}: {record.message}")
         elif record.status == "partial":
             say(f"{record.source}: {record.message}")

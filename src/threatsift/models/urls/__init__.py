@@ -1,5 +1,8 @@
-"""Judging URLs by their text alone. Nothing here uses the network."""
+"""Judging URLs by their text alone. Nothing here uses the network.
 
-from threatsift.models.urls.scoring import UrlScores, url_scores
+1. `features` measures each URL, and `grams` scores the spelling of its parts.
+2. `scoring` joins those by trees, applies the `rules`, and follows a URL that leads on to another.
+3. `explaining` puts a score into words.
 
-__all__ = ["UrlScores", "url_scores"]
+`screening` is a quick first look at a single host.
+"""

@@ -75,11 +75,12 @@ def measure_urls(urls: pl.Series, own_domains: Sequence[str] = ()) -> Measured:
     # Punycode's tail reads as random, whatever it spells, so only a name's ASCII letters are judged.
     own = pl.col("own")
     parts = parts.with_columns(surprise=pl.when(own.str.starts_with("xn--")).then(0.0).otherwise("surprise"))
-    texts = grams.join_views(parts.with_columns(own.str.replace("^xn--(.*)-.*", "$1").str.replace("^xn--.*", "xn")))
+    spelled = parts.with_columns(own.str.replace("^xn--(.*)-.*", "$1").str.replace("^xn--.*", "xn"))
+    texts = Texts.of(pl.concat([spelled[view] for view in grams.VIEWS]))
     counts = grams.count_characters(texts)
     signs = parts.select(**_SIGNS).cast(pl.Float32).to_numpy()
     counted = [counts[view][:, [*map(grams.COUNTS.index, names)]] for view, names in _COUNTED.items()]
     famous = find_famous_words(texts).reshape(len(grams.VIEWS), -1)[list(_NAMING_VIEWS)]
     borrowed = famous & ~parts["is_established"].to_numpy()
-    dense = np.hstack([signs, *counted, borrowed.T, rate_suffixes(parts["suffix"])], dtype=np.float32)
+    dense = np.hstack([signs, *counted, borrowed.T, rate_suffixes(Texts.of(parts["suffix"]))], dtype=np.float32)
     return Measured(parts, texts, dense)

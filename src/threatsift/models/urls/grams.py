@@ -1,9 +1,11 @@
-"""Hashed character n-grams of each part of a URL, and counts of its kinds of character."""
+"""Hashed character n-grams of each part of a URL, and counts of its kinds of character.
+
+The texts of a batch are all its subdomains, then all its own labels, and so on through `VIEWS`.
+"""
 
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, step
@@ -23,11 +25,6 @@ _DIGIT, _HYPHEN, _LEVEL, _VOWEL, _CONSONANT = range(1, 6)
 _CLASSES = np.zeros(256, np.uint8)
 for _kind, _members in enumerate((b"0123456789", b"-_", b"./", b"aeiouy", b"bcdfghjklmnpqrstvwxz"), 1):
     _CLASSES[list(_members)] = _kind
-
-
-def join_views(parts: pl.DataFrame) -> Texts:
-    """Join all the subdomains, then all the own labels, and so on."""
-    return Texts.of(pl.concat([parts[view] for view in VIEWS]))
 
 
 def sum_views(texts: Texts, weights: Array) -> Array:

@@ -94,7 +94,8 @@ def _find_targets(urls: pl.Series) -> pl.DataFrame:
     places, rows = urls.str.contains(MAY_LEAD_ON).arg_true(), []
     for at, url in zip(places, urls.gather(places).str.slice(0, LONGEST_URL), strict=True):
         inner, wrappers = unwrap(url)
-        if target := inner if wrappers else find_carried(url):
+        target = inner if wrappers else find_carried(url)
+        if target:
             rows.append((at, target, bool(wrappers)))
     return pl.DataFrame(rows, {"at": pl.Int64, "target": pl.String, "only_wraps": pl.Boolean}, orient="row")
 

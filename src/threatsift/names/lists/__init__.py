@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path(__file__).parent
+POPULAR_SITES = "popular-sites.txt.gz"
 
 
 def read_text(file: str) -> str:

@@ -12,10 +12,10 @@ TAG_VIEWS = ("p", "div", "meta", "all")
 _TOKEN = re.compile(r"\w+")
 
 
-def tag_text(tree: LexborHTMLParser, view: str) -> str:
+def extract_tag_text(tree: LexborHTMLParser, view: str) -> str:
     """Return the text in one of the `TAG_VIEWS`."""
     if view == "all":
-        return " ".join(tag_text(tree, tag) for tag in TAG_VIEWS[:-1])
+        return " ".join(extract_tag_text(tree, tag) for tag in TAG_VIEWS[:-1])
     if view == "meta":
         return " ".join(element.attributes.get("content") or "" for element in tree.tags("meta"))
     # Only the outermost, so that nested text counts once.

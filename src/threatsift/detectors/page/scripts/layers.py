@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from threatsift.detectors.page.scripts.literals import as_text, decode_once, file_kind, find_strings
+from threatsift.detectors.page.scripts.literals import decode_once, decode_text, find_strings, name_file_kind
 
 MOST_LAYERS, MOST_CHARACTERS = 8, 16_000_000
 _MOST_DRAWN_CHARACTERS = 100_000
 DECODERS = ("atob", "unescape", "decodeURI", "fromCharCode", "p,a,c,k,e,")
 _WRITERS = ("document.write", "innerHTML", "outerHTML", "insertAdjacentHTML", ".html(", "srcdoc")
 _RUNNERS = ("eval(", "Function(", "Blob(", "lipboard")
+# A short script that decodes something and adds an element may be loading code in secret.
+LONGEST_LOADER = 10_000
 _TAG = re.compile(
     r"<(?:!doctype|html|head|body|title|meta|script|i?frame|form|input|div|p|a|h[1-6]|table|img)[\s>]", re.I
 )
@@ -44,9 +46,12 @@ class Layers:
 
 def may_conceal(script: str) -> bool:
     """Say quickly whether a script both decodes and writes or runs something."""
-    return script.startswith('"data:') or (
-        any(word in script for word in DECODERS) and any(word in script for word in (*_WRITERS, *_RUNNERS))
-    )
+    if script.startswith('"data:'):
+        return True
+    if not any(word in script for word in DECODERS):
+        return False
+    is_loader = len(script) <= LONGEST_LOADER and "createElement" in script
+    return is_loader or any(word in script for word in (*_WRITERS, *_RUNNERS))
 
 
 def peel_scripts(scripts: Iterable[str], is_bare: bool) -> Layers:
@@ -68,7 +73,8 @@ def _read_code(layers: Layers, code: str, level: int, encodings: int, is_bare: b
         layers.budget -= max(0, len(text) - len(code))  # a packed script can grow a hundredfold
         plain, undone = _decode_fully(layers, text, MOST_LAYERS - encodings)
         depth = encodings + undone + is_disguised
-        if is_concealed := bool(plain) and depth > encodings:
+        is_concealed = bool(plain) and depth > encodings
+        if is_concealed:
             layers.concealed.append(plain)
             layers.code.append(plain)
         if _is_markup(plain, is_concealed) and (depth or is_writing):
@@ -81,11 +87,16 @@ def _read_code(layers: Layers, code: str, level: int, encodings: int, is_bare: b
 def _decode_fully(layers: Layers, text: str, most: int) -> tuple[str, int]:
     """Return the plain text, and how many encodings were undone. A file leaves no text."""
     undone = 0
-    while undone < most and (data := decode_once(text)):
-        if kind := file_kind(data):
+    while undone < most:
+        data = decode_once(text)
+        if not data:
+            break
+        kind = name_file_kind(data)
+        if kind:
             layers.files.append(kind)
             return "", 0
-        if not (plain := as_text(data)):
+        plain = decode_text(data)
+        if not plain:
             break
         text, undone = plain, undone + 1
     if (

@@ -39,19 +39,22 @@ _ISO_AT, _SMALLEST_FILE = 0x8001, 64
 def find_strings(code: str) -> Iterator[tuple[str, bool]]:
     """Yield each string, with whether it was disguised as escapes, character codes or a packed script."""
     for token in _TOKEN.finditer(_JOINT.sub("", code)):
-        if token.lastindex and len(text := token[token.lastindex]) > _SHORTEST:
+        text = token[token.lastindex] if token.lastindex else ""
+        if len(text) > _SHORTEST:
             yield _unescape(text[1:]), 16 * len(_ESCAPED_LETTER.findall(text, 0, 600)) > len(text[:600])
     for codes in _CODES.findall(code) if "fromC" in code or "TextDecoder" in code else ():
         text = "".join(chr(int(number, 0)) for number in codes.replace(",", " ").split())
-        if as_text(text.encode(errors="replace")):
+        if decode_text(text.encode(errors="replace")):
             yield text, True
-    if "p,a,c,k,e," in code and (packed := _PACKED.search(code)):
+    packed = "p,a,c,k,e," in code and _PACKED.search(code)
+    if packed:
         yield _unpack(_unescape((packed[1] or packed[2] or packed[3])[1:]), int(packed[4]), packed[5]), True
 
 
 def decode_once(text: str) -> bytes | None:
     """Take off one layer of percent signs, base64 (forwards or backwards) or hexadecimal, if there is one."""
-    if prefix := _DATA_URL.match(text):
+    prefix = _DATA_URL.match(text)
+    if prefix:
         text = text[prefix.end() :]
         if "base64" not in prefix[0]:
             return unquote_to_bytes(text.encode(errors="replace"))
@@ -69,12 +72,12 @@ def decode_once(text: str) -> bytes | None:
     digits = text.translate(_URL_SAFE)
     for each in (digits, digits[::-1]):
         data = binascii.a2b_base64(each[: len(each) - (len(each) % 4 == 1)] + "==")
-        if file_kind(data) or as_text(data[:400]):
+        if name_file_kind(data) or decode_text(data[:400]):
             return data
     return None
 
 
-def as_text(data: bytes) -> str | None:
+def decode_text(data: bytes) -> str | None:
     """Return bytes as text, or None if they are mostly not text."""
     text = data.decode(errors="replace")
     start = "".join(text[:400].split())
@@ -82,7 +85,7 @@ def as_text(data: bytes) -> str | None:
     return text if start and 20 * odd < len(start) else None
 
 
-def file_kind(data: bytes) -> str | None:
+def name_file_kind(data: bytes) -> str | None:
     """Name the kind of program, archive or disk image that the bytes are, if they are one."""
     if data.startswith(b"CD001", _ISO_AT):
         return "a disk image"

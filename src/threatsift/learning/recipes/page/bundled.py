@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+from threatsift.detectors.page.model.ensemble import Ensemble
 from threatsift.learning.data.labelled_pages import load_collections
 from threatsift.learning.data.labelled_tables import Say
 from threatsift.learning.fitting.exporting import packed
 from threatsift.learning.recipes.bundles import Built, Bundle, bundled
-from threatsift.learning.recipes.page.collectors import Collection, measured_by_collector
+from threatsift.learning.recipes.page.collectors import Collection, measure_by_collector
 from threatsift.learning.recipes.page.ensemble import INPUTS
+from threatsift.learning.recipes.page.script_pages import measure_script_pages
 from threatsift.models.folder import WEIGHTS
 
 _PAGES = [
@@ -57,16 +59,19 @@ _PAGES = [
 ]
 
 
-def page(data: Path, say: Say) -> Built:
+def build_page(data: Path, say: Say) -> Built:
+    """Measure the model with each collector left out, and then learn from all the captured pages."""
     pages = load_collections([data / "pages" / file for *_, file in _PAGES]).distinct()
     collection = Collection.of(pages)
-    threshold, results = measured_by_collector(collection, data, say)
+    threshold, results = measure_by_collector(collection, data, say)
+    arrays = collection.fit(collection.is_captured)
+    results += measure_script_pages(Ensemble(arrays, INPUTS), threshold, data)
     model = bundled(
-        "page", _PAGES, description="Phishing pages, by their text, structure, scripts and address.", takes="pages",
-        kind="ensemble", threshold=threshold, false_alarm_unit="page", features=list(INPUTS),
+        "page", _PAGES, description="Phishing and attacks by script, by a page's text, structure, scripts and hosts.",
+        takes="pages", kind="ensemble", threshold=threshold, false_alarm_unit="page", features=list(INPUTS),
         parameters={"reads_scripts": True}, results=results,
     )  # fmt: skip
-    return model, {WEIGHTS: packed(collection.fitted(collection.is_captured))}
+    return model, {WEIGHTS: packed(arrays)}
 
 
-MODELS = {"page": Bundle(page)}
+MODELS = {"page": Bundle(build_page)}

@@ -8,16 +8,16 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.page.ensemble import Ensemble
 from threatsift.detectors.page.evidence import Evidence, weigh
-from threatsift.detectors.page.features import Measured, measure
+from threatsift.detectors.page.model.ensemble import Ensemble
+from threatsift.detectors.page.model.features import Measured, measure
 from threatsift.detectors.page.readings import gather_evidence, take_readings
 from threatsift.inputs.interface import in_batches
-from threatsift.learning.data.labelled_pages import LabelledPages, groups_of, measure_all
+from threatsift.learning.data.labelled_pages import LabelledPages, group_pages, measure_all
 from threatsift.learning.data.labelled_tables import Say
 from threatsift.learning.recipes.interface import Scored
 from threatsift.learning.recipes.page.ensemble import INPUTS, fit_ensemble
-from threatsift.learning.recipes.page.recipe import threshold_of
+from threatsift.learning.recipes.page.recipe import choose_threshold
 from threatsift.learning.recipes.url import fitting as url_fitting
 from threatsift.learning.recipes.url.public_urls import load_learned_urls
 from threatsift.models.urls.scoring import UrlModel
@@ -32,6 +32,8 @@ _EAST_ASIAN = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]"
 
 @dataclass(frozen=True)
 class Collection:
+    """Labelled pages with their measures, and the groups that must not be split."""
+
     data: LabelledPages
     measured: Measured
     groups: Array
@@ -39,7 +41,7 @@ class Collection:
     @classmethod
     def of(cls, data: LabelledPages) -> "Collection":
         measured = measure_all(data.pages)
-        return cls(data, measured, groups_of(data, measured))
+        return cls(data, measured, group_pages(data, measured))
 
     @property
     def collectors(self) -> Array:
@@ -47,70 +49,71 @@ class Collection:
 
     @property
     def is_captured(self) -> Array:
-        """Simulated attacks read like ordinary sites, so nothing is learned from them."""
+        """Which pages are real. Simulated attacks read like ordinary sites, so nothing is learned from them."""
         return np.asarray(self.collectors != "simulated")
 
-    def fitted(self, is_learned: Array) -> dict[str, Array]:
+    def fit(self, is_learned: Array) -> dict[str, Array]:
         return fit_ensemble(self.measured, self.data.labels, self.groups, np.flatnonzero(is_learned))
 
-    def logits_without(self, is_tested: Array) -> Array:
-        """By a model that saw neither these pages, nor others of their class with the same site or design."""
+    def score_without(self, is_tested: Array) -> Array:
+        """Return the logits of a model that saw neither these pages nor others of their class, site and design."""
         kinds = 2 * self.groups + self.data.labels
-        arrays = self.fitted(self.is_captured & ~np.isin(kinds, kinds[is_tested]))
+        arrays = self.fit(self.is_captured & ~np.isin(kinds, kinds[is_tested]))
         return np.asarray(Ensemble(arrays, INPUTS).judge(self.measured)[0][is_tested])
 
 
-def measured_by_collector(collection: Collection, folder: Path, say: Say) -> tuple[float, list[dict[str, Any]]]:
+def measure_by_collector(collection: Collection, folder: Path, say: Say) -> tuple[float, list[dict[str, Any]]]:
+    """Return the threshold, and the results of the models that each left a collector out."""
     data, measured, collectors = collection.data, collection.measured, collection.collectors
     labels, sources, logits = data.labels, data.facts["source"].to_numpy(), np.zeros(len(collectors))
     for collector in np.unique(collectors):
         say(f"leaving out {collector}")
-        logits[collectors == collector] = collection.logits_without(collectors == collector)
-    bare, joined = _evidence(collection, _url_model(data, folder))
+        logits[collectors == collector] = collection.score_without(collectors == collector)
+    bare, joined = _gather_both_ways(collection, _fit_url_model(data, folder))
     is_login, is_aside = measured.is_login, np.isin(sources, _SET_ASIDE)
     is_whole = collection.is_captured & (collectors != "phishintention")
     has_url = is_whole & np.array([bool(page.url) for page in data.pages])
 
-    def scores(logits: Array, evidence: list[list[Evidence]], threshold: float) -> Array:
+    def score(logits: Array, evidence: list[list[Evidence]], threshold: float) -> Array:
         pages = zip(logits, measured.no_content, evidence, strict=True)
         return np.array([weigh(*page, threshold).score for page in pages])
 
     benign = is_whole & ~is_aside & (labels == 0)
-    threshold = threshold_of(scores(logits, bare, 1)[benign], is_login[benign])
+    threshold = choose_threshold(score(logits, bare, 1)[benign], is_login[benign])
     families = sources + np.where(labels == 1, ", malicious", np.where(is_login, ", login pages", ", other pages"))
 
-    def result(name: str, all_scores: Array, among: Array) -> dict[str, Any]:
+    def describe(name: str, all_scores: Array, among: Array) -> dict[str, Any]:
         return Scored(labels[among], all_scores[among], families[among], threshold).result(name)
 
-    as_bare, as_joined = scores(logits, bare, threshold), scores(logits, joined, threshold)
+    as_bare, as_joined = score(logits, bare, threshold), score(logits, joined, threshold)
     results = [
-        result("each collector left out, as bare HTML", as_bare, is_whole),
-        result("each collector left out, with the URL", as_joined, has_url),
-        result("of those, the sources set aside before its design, as bare HTML", as_bare, is_aside),
-        result("of those, the sources set aside, with the URL where known", as_joined, is_aside),
+        describe("each collector left out, as bare HTML", as_bare, is_whole),
+        describe("each collector left out, with the URL", as_joined, has_url),
+        describe("of those, the sources set aside before its design, as bare HTML", as_bare, is_aside),
+        describe("of those, the sources set aside, with the URL where known", as_joined, is_aside),
         *(
-            result(
+            describe(
                 f"{name} against all benign pages, as bare HTML",
                 as_bare,
                 is_whole & ((labels == 0) | (collectors == name)),
             )
             for name in ("html2022", "phishblitz")
         ),
-        result("extracted text, left out", as_bare, collectors == "phishintention"),
-        result("simulated attacks", as_bare, ~collection.is_captured),
+        describe("extracted text, left out", as_bare, collectors == "phishintention"),
+        describe("simulated attacks", as_bare, ~collection.is_captured),
     ]
-    for language, is_own in _languages(data).items():
-        results.append(result(f"{language}, each collector left out, as bare HTML", as_bare, is_whole & is_own))
-        results.append(result(f"{language}, each collector left out, with the URL", as_joined, has_url & is_own))
-    logits[is_aside] = collection.logits_without(is_aside)
+    for language, is_own in _mark_languages(data).items():
+        results.append(describe(f"{language}, each collector left out, as bare HTML", as_bare, is_whole & is_own))
+        results.append(describe(f"{language}, each collector left out, with the URL", as_joined, has_url & is_own))
+    logits[is_aside] = collection.score_without(is_aside)
     for way, evidence in (("as bare HTML", bare), ("with the URL where known", joined)):
         name = f"only the sources set aside left out, {way}"
-        results.append(result(name, scores(logits, evidence, threshold), is_aside))
+        results.append(describe(name, score(logits, evidence, threshold), is_aside))
     return threshold, results
 
 
-def _url_model(data: LabelledPages, folder: Path) -> UrlModel:
-    """The bundled one has learned from many of these pages' addresses and links. This one knows none of their sites."""
+def _fit_url_model(data: LabelledPages, folder: Path) -> UrlModel:
+    """Fit a `url` that knows none of these pages' sites. The bundled one has learned many of their addresses."""
     examples = url_fitting.Examples.of(load_learned_urls(folder))
     sites = describe_urls(pl.Series([page.url for page in data.pages if page.url]))["site"]
     is_seen = pl.col("site").is_in(sites.to_list()) | pl.col("source").str.contains("fathom|wcxb")
@@ -118,8 +121,8 @@ def _url_model(data: LabelledPages, folder: Path) -> UrlModel:
     return UrlModel(fitted.arrays, fitted.threshold)
 
 
-def _evidence(collection: Collection, url_model: UrlModel) -> tuple[list[list[Evidence]], list[list[Evidence]]]:
-    """For each page, without its URL and with it."""
+def _gather_both_ways(collection: Collection, url_model: UrlModel) -> tuple[list[list[Evidence]], list[list[Evidence]]]:
+    """Gather the rules' evidence on each page, without its URL and with it."""
     pages, measured = collection.data.pages, collection.measured
     bare, joined = list(measured.behaviours), list(measured.behaviours)
     for positions in in_batches((at for at, page in enumerate(pages) if page.url or measured.no_content[at]), 256):
@@ -131,8 +134,8 @@ def _evidence(collection: Collection, url_model: UrlModel) -> tuple[list[list[Ev
     return bare, joined
 
 
-def _languages(data: LabelledPages) -> dict[str, Array]:
-    """Roughly, by the script of the text and by its share of English function words."""
+def _mark_languages(data: LabelledPages) -> dict[str, Array]:
+    """Mark languages roughly, by the script of the text and by its share of English function words."""
     text = pl.Series([page.html for page in data.pages]).str.replace_all(_NOT_TEXT, " ")
     letters, words, asian, english = (
         text.str.count_matches(pattern).to_numpy() for pattern in (r"\p{L}", r"\p{L}+", _EAST_ASIAN, _ENGLISH)

@@ -8,10 +8,10 @@ from xgboost import XGBClassifier
 
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import VIEW_BITS
-from threatsift.detectors.page.ensemble import KINDS, LINEAR
-from threatsift.detectors.page.features import DENSE, Measured
-from threatsift.detectors.page.tokens import TAGS
-from threatsift.detectors.page.topics import TOPICS
+from threatsift.detectors.page.model.ensemble import KINDS, LINEAR
+from threatsift.detectors.page.model.features import DENSE, Measured
+from threatsift.detectors.page.model.tokens import TAGS
+from threatsift.detectors.page.model.topics import TOPICS
 from threatsift.errors import InputError
 from threatsift.learning.fitting.bag_models import fit_linear, one_sidedness, vocabulary
 from threatsift.learning.fitting.exporting import boosted_trees
@@ -39,7 +39,7 @@ _LOGIN_WEIGHT, _TEXT_WEIGHT = 3, 0.3
 
 
 def fit_ensemble(measured: Measured, labels: Array, groups: Array, train: Array) -> dict[str, Array]:
-    """The arrays of an `Ensemble`, from the pages with content at the positions `train`."""
+    """Fit the arrays of an `Ensemble` from the pages with content at the positions `train`."""
     train = train[[not measured.no_content[position] for position in train]]
     if min(len(set(groups[train][labels[train] == label])) for label in (0, 1)) < 4:
         raise InputError("learning needs more pages of each class that have content and differ from each other")
@@ -64,18 +64,20 @@ def fit_ensemble(measured: Measured, labels: Array, groups: Array, train: Array)
     for kind, pages, seen in zip(KINDS, (full, text_only), (INPUTS, ("words", *TOPICS)), strict=True):
         trees = XGBClassifier(**_TREES, monotone_constraints=directions, base_score=0.5, random_state=0)
         trees.fit(
-            rows[pages] * np.isin(INPUTS, seen), labels[pages], sample_weight=_balanced(weights[pages], labels[pages])
+            rows[pages] * np.isin(INPUTS, seen),
+            labels[pages],
+            sample_weight=_balance_classes(weights[pages], labels[pages]),
         )
         arrays |= {f"{kind}/{key}": value for key, value in boosted_trees(trees).items()}
     return arrays
 
 
 def _fit_linear(matrix: Any, labels: Array, weights: Array) -> tuple[Array, Array]:
-    weights = _balanced(weights, labels)
+    weights = _balance_classes(weights, labels)
     scales = one_sidedness(matrix, labels, weights)[0] ** 0.5
     coefficients, bias = fit_linear(matrix @ sparse.diags(scales), labels, weights, 8)
     return coefficients * scales, bias
 
 
-def _balanced(weights: Array, labels: Array) -> Array:
+def _balance_classes(weights: Array, labels: Array) -> Array:
     return np.asarray(weights * (weights.sum() / 2 / np.bincount(labels, weights))[labels])

@@ -7,16 +7,22 @@ import numpy as np
 
 from threatsift._util.arrays import Array, threshold_for
 from threatsift.detectors.page.detector import PageDetector
-from threatsift.detectors.page.document import parse_page
-from threatsift.detectors.page.ensemble import Ensemble
 from threatsift.detectors.page.evidence import UNDECIDED, weigh
-from threatsift.detectors.page.features import Measured, measure
-from threatsift.detectors.page.paper.word_vectors import TAG_VIEWS, tag_text
+from threatsift.detectors.page.model.ensemble import Ensemble
+from threatsift.detectors.page.model.features import Measured
+from threatsift.detectors.page.paper.word_vectors import TAG_VIEWS, extract_tag_text
+from threatsift.detectors.page.parsing.document import parse_page
 from threatsift.detectors.registry import create_detector
 from threatsift.errors import UsageError
 from threatsift.inputs.interface import in_batches
 from threatsift.learning.data import splits
-from threatsift.learning.data.labelled_pages import LabelledPages, groups_of, load_pages, measure_all
+from threatsift.learning.data.labelled_pages import (
+    LabelledPages,
+    group_pages,
+    load_pages,
+    measure_all,
+    measure_with_loads,
+)
 from threatsift.learning.data.labelled_tables import Labelling, Say
 from threatsift.learning.data.labels import require_both_classes
 from threatsift.learning.estimators import KINDS, Classifier, check_kind
@@ -33,82 +39,89 @@ _ABOVE_UNDECIDED = float(np.nextafter(UNDECIDED, 1))
 
 
 def train(training: Training) -> Trained:
+    """Learn from the user's pages, and measure on folds that keep each site and design together."""
     check_kind(training.kind or "ensemble", ("ensemble", *KINDS))
     data = load_pages(training.data, training.labelling, training.say).distinct()
     require_both_classes(data.facts["label"] == 1, data.facts["label"], least=20)
     measured = measure_all(data.pages)
-    groups = groups_of(data, measured)
+    groups = group_pages(data, measured)
     training.say(f"{len(groups):,} distinct pages, in {len(set(groups)):,} groups of one site or design")
     folds = list(splits.grouped(data.labels, groups, max(training.folds, 3), training.seed))
     if training.kind in (None, "ensemble"):
-        return _ensemble(data, measured, groups, folds, training)
-    return _word_vectors(data, folds, training)
+        return _train_ensemble(data, measured, groups, folds, training)
+    return _train_word_vectors(data, folds, training)
 
 
-def _ensemble(
+def _train_ensemble(
     data: LabelledPages, measured: Measured, groups: Array, folds: list[splits.Fold], training: Training
 ) -> Trained:
     training.refuse("trials", "select", "smote", "features", "vectors")
     labels = data.labels
-    is_empty = _is_empty(measured)
+    is_empty = _mark_empty(measured)
     is_login = measured.is_login & (labels == 0)
 
-    def scores_after(train: Array) -> Array:
-        return _scores(Ensemble(fit_ensemble(measured, labels, groups, train), INPUTS).judge(measured)[0], measured)
+    def score_after(train: Array) -> Array:
+        return _join_scores(
+            Ensemble(fit_ensemble(measured, labels, groups, train), INPUTS).judge(measured)[0], measured
+        )
 
     scores, thresholds = np.zeros(len(labels)), np.zeros(len(labels))
     for name, train, test in folds:
         training.say(f"{name}: training on {len(train):,} pages, testing on {len(test):,}")
-        scores[test] = scores_after(train)[test]
+        scores[test] = score_after(train)[test]
 
-    def threshold_from(among: Array) -> float:
+    def choose_among(among: Array) -> float:
         benign = among[labels[among] == 0]
-        return threshold_of(scores[benign], is_login[benign], training.false_alarms)
+        return choose_threshold(scores[benign], is_login[benign], training.false_alarms)
 
     for _, train, test in folds:
-        thresholds[test] = threshold_from(train)
+        thresholds[test] = choose_among(train)
     everything, files = np.arange(len(labels)), data.facts["file"].to_numpy()
-    scored = _per_row(data, is_empty, scores, thresholds, everything)
+    scored = _repeat_for_rows(data, is_empty, scores, thresholds, everything)
     results = [
         scored.result(f"{_PROTOCOL}, every row"),
-        _per_row(data, is_empty, scores, _ABOVE_UNDECIDED + 0 * scores, everything).result(
+        _repeat_for_rows(data, is_empty, scores, _ABOVE_UNDECIDED + 0 * scores, everything).result(
             "the same, alerting from a half"
         ),
         Scored(labels, scores, files, thresholds).result("each distinct page once"),
     ]
     parts = {f"the rows of {file}": files == file for file in np.unique(files)} | {"benign login pages": is_login}
     results += [
-        _per_row(data, is_empty, scores, thresholds, own.nonzero()[0]).result(name)
+        _repeat_for_rows(data, is_empty, scores, thresholds, own.nonzero()[0]).result(name)
         for name, own in parts.items()
         if own.any()
     ]
     model = training.model(
-        takes="pages", kind="ensemble", threshold=threshold_from(everything), false_alarm_unit="page",
+        takes="pages", kind="ensemble", threshold=choose_among(everything), false_alarm_unit="page",
         features=list(INPUTS), parameters={"reads_scripts": True}, results=results,
     )  # fmt: skip
     weights = exporting.packed(fit_ensemble(measured, labels, groups, everything))
     return Trained(model, {WEIGHTS: weights}, scored.sections(_PROTOCOL))
 
 
-def threshold_of(benign_scores: Array, is_login: Array, rate: float | None = None) -> float:
-    """The rate must hold both for login pages and for the others."""
+def choose_threshold(benign_scores: Array, is_login: Array, rate: float | None = None) -> float:
+    """Return the threshold at which the rate of false alarms holds both for login pages and for the others.
+
+    A page on which a rule decides has the score 1 and alerts at any threshold, so it has no part in the choice.
+    """
+    benign_scores, is_login = benign_scores[benign_scores < 1], is_login[benign_scores < 1]
     kinds = ((benign_scores[is_login], _LOGIN_FALSE_ALARMS), (benign_scores[~is_login], _OTHER_FALSE_ALARMS))
     return min(1.0, max(_ABOVE_UNDECIDED, *(threshold_for(own, rate or usual) for own, usual in kinds if len(own))))
 
 
-def _is_empty(measured: Measured) -> Array:
+def _mark_empty(measured: Measured) -> Array:
     pages = zip(measured.no_content, measured.behaviours, strict=True)
     return np.array([bool(weigh(0, why, behaviours, 1).no_content) for why, behaviours in pages])
 
 
-def _scores(logits: Array, measured: Measured) -> Array:
-    """Evidence that decides by itself scores 1, which is past any threshold."""
+def _join_scores(logits: Array, measured: Measured) -> Array:
+    """Join the logits with the rules. Evidence that decides by itself scores 1, which is past any threshold."""
     return np.array(
         [weigh(*page, 1).score for page in zip(logits, measured.no_content, measured.behaviours, strict=True)]
     )
 
 
-def _per_row(data: LabelledPages, is_empty: Array, scores: Array, thresholds: Array, pages: Array) -> Scored:
+def _repeat_for_rows(data: LabelledPages, is_empty: Array, scores: Array, thresholds: Array, pages: Array) -> Scored:
     rows = np.repeat(pages, data.facts["copies"].to_numpy()[pages])
     labels, is_empty = data.labels[rows], is_empty[rows]
     notes = (
@@ -121,12 +134,13 @@ def _per_row(data: LabelledPages, is_empty: Array, scores: Array, thresholds: Ar
     )
 
 
-def _word_vectors(data: LabelledPages, folds: list[splits.Fold], training: Training) -> Trained:
+def _train_word_vectors(data: LabelledPages, folds: list[splits.Fold], training: Training) -> Trained:
     training.refuse("select")
-    if (tags := training.features or "all") not in TAG_VIEWS:
+    tags = training.features or "all"
+    if tags not in TAG_VIEWS:
         raise UsageError(f"there is no tag view {tags!r}; choose from {', '.join(TAG_VIEWS)}")
     vectors = load_word_vectors(training.vectors, training.data)
-    rows = vectors.means([tag_text(parse_page(page).tree, tags) for page in data.pages])
+    rows = vectors.means([extract_tag_text(parse_page(page).tree, tags) for page in data.pages])
     classifier = Classifier(str(training.kind), smote=training.smote, by_rank=False, random_state=training.seed)
     files = data.facts["file"].to_numpy()
     scored, _ = classifiers.held_out(classifier, rows, data.labels, files, folds, training)
@@ -141,14 +155,14 @@ def _word_vectors(data: LabelledPages, folds: list[splits.Fold], training: Train
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
-    """The URL is left out, as in most data only one class has URLs."""
+    """Score labelled pages without their URLs, since in most data only one class has those."""
     loaded, detector = load_pages(data, labelling, say).distinct(), create_detector(model)
     assert isinstance(detector, PageDetector)
     scores, no_content = list[float](), list[bool]()
     # A few at a time, since parsed documents are large.
     for some in in_batches(iter(loaded.pages), 256):
-        measured, documents, structures = measure(some, detector.reads_scripts)
-        scores.extend(_scores(detector.judge(measured, documents, structures)[0], measured))
-        no_content.extend(_is_empty(measured))
+        measured, documents, structures = measure_with_loads(some, detector.reads_scripts)
+        scores.extend(_join_scores(detector.judge(measured, documents, structures)[0], measured))
+        no_content.extend(_mark_empty(measured))
     thresholds = np.full(len(scores), model.threshold)
-    return _per_row(loaded, np.array(no_content), np.array(scores), thresholds, np.arange(len(scores)))
+    return _repeat_for_rows(loaded, np.array(no_content), np.array(scores), thresholds, np.arange(len(scores)))

@@ -14,8 +14,8 @@ from threatsift.learning.estimators import check_kind
 from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.learning.recipes.url import fitting
 from threatsift.models.folder import Model
-from threatsift.models.urls import url_scores
 from threatsift.models.urls.features import FEATURES
+from threatsift.models.urls.scoring import url_scores
 from threatsift.names.defanging import refang_all
 
 _FEWEST_SITES = 100

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from selectolax.lexbor import LexborHTMLParser
 
@@ -15,6 +16,7 @@ from threatsift.records.batches import Page
 # With fewer words than this, a page may be only the frame for what its scripts draw.
 BARE_WORDS = 40
 _SVG = re.compile(r"\s*+(?:<[?!](?:--.*?-->|[^>]*+>)\s*+){0,8}+<svg[\s>]", re.I | re.S)
+_START, _MOST_BEFORE_START = re.compile("<(?:!doctype|html)", re.I), 5000
 _NOT_CODE = ("json", "template", "html")
 _CARRIERS = 'body[onload], svg[onload], img[onerror], iframe[srcdoc], iframe[src^="data:"], a[download][href^="data:"]'
 
@@ -30,6 +32,10 @@ class Document:
     scripts: int
     # The rest is filled only by `parse_with_scripts`.
     code: list[str] = field(default_factory=list)
+    script_sources: list[str] = field(default_factory=list)
+    # What stands before the page's start and after its end. The parser moves that into the body.
+    outside: str = ""
+    address: str | None = None
     layers: Layers = field(default_factory=Layers)
     # Its words before any script has run, counted up to `BARE_WORDS`.
     own_words: int = BARE_WORDS
@@ -49,21 +55,24 @@ def parse_page(page: Page) -> Document:
 def parse_with_scripts(page: Page) -> Document:
     """Parse a page, and put first the markup that its scripts would draw."""
     tree = _parse(page.html)
-    code, document = _find_code(tree), _build_document(tree)
+    code, sources = _find_code(tree)
+    document = _build_document(tree)
+    extras: dict[str, Any] = {"script_sources": sources, "outside": _cut_outside(page.html), "address": page.url}
     is_svg = bool(_SVG.match(page.html, 0, 4000))
     if not code and not is_svg:
-        return document
+        return replace(document, **extras)
     text = tree.text(separator=" ")
     # Some languages are written without spaces.
     words = text.split(maxsplit=BARE_WORDS - 1)
     own_words = min(BARE_WORDS, sum(1 if word.isascii() else 1 + len(word) // 8 for word in words))
     layers = peel_scripts(code, own_words < BARE_WORDS)
     if layers.markup:
-        if joined := _join_markup(layers.drawn, tree):
+        joined = _join_markup(layers.drawn, tree)
+        if joined:
             document = replace(_build_document(joined), scripts=document.scripts)
         else:
             layers.unread += len(layers.drawn)
-    return replace(document, code=code, layers=layers, own_words=own_words, is_svg=is_svg)
+    return replace(document, code=code, layers=layers, own_words=own_words, is_svg=is_svg, **extras)
 
 
 def _join_markup(drawn: str, tree: LexborHTMLParser) -> LexborHTMLParser | None:
@@ -82,19 +91,32 @@ def _parse(html: str) -> LexborHTMLParser:
 def _build_document(tree: LexborHTMLParser) -> Document:
     scripts = len(tree.tags("script"))
     tree.strip_tags(["script", "style", "noscript", "template"])
-    title = " ".join(titles[0].text().split()) if (titles := tree.tags("title")) else ""
+    titles = tree.tags("title")
+    title = " ".join(titles[0].text().split()) if titles else ""
     return Document(tree, _fold_letters(tree.html or ""), _fold_letters(title)[:200], scripts)
 
 
-def _find_code(tree: LexborHTMLParser) -> list[str]:
-    """List script bodies and the handlers that run on loading. A page or file in an attribute becomes a string."""
-    code = []
+def _cut_outside(html: str) -> str:
+    """Return what stands before the first <html> or doctype, and after the last </html>."""
+    start, end = _START.search(html, 0, _MOST_BEFORE_START), max(html.rfind("</html"), html.rfind("</HTML"))
+    return (html[: start.start()] if start else "") + (html[end + len("</html>") :] if end >= 0 else "").strip()
+
+
+def _find_code(tree: LexborHTMLParser) -> tuple[list[str], list[str]]:
+    """List script bodies and the handlers that run on loading, and then the addresses of the other scripts.
+
+    A page or a file in an attribute counts as a script that is one string.
+    """
+    code, sources = [], []
     for script in tree.tags("script"):
-        attributes = script.attrs
-        if (body := script.text()) and not any(word in (attributes.get("type") or "") for word in _NOT_CODE):
+        attributes, body = script.attrs, script.text()
+        source = attributes.get("src") or ""
+        if body and not any(word in (attributes.get("type") or "") for word in _NOT_CODE):
             code.append(body)
-        elif (source := attributes.get("src") or "").startswith("data:"):
+        if source.startswith("data:"):
             code.append(json.dumps(source))
+        elif source:
+            sources.append(source)
     for element in tree.css(_CARRIERS):
         for name, value in element.attributes.items():
             if value and name in ("onload", "onerror"):
@@ -103,7 +125,7 @@ def _find_code(tree: LexborHTMLParser) -> list[str]:
                 code.append(f"srcdoc = {json.dumps(value)}")
             elif value and value.startswith("data:") and element.tag != "img":
                 code.append(json.dumps(value))
-    return code
+    return code, sources
 
 
 def _fold_letters(text: str) -> str:

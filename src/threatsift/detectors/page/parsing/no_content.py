@@ -2,10 +2,12 @@
 
 import re
 
-from threatsift.detectors.page.document import Document
-from threatsift.detectors.page.structure import Structure
+from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.parsing.structure import Structure
 
 EMPTY, _CHALLENGE = "an empty page", "a challenge page"
+# Such a page has content, but nobody can tell what without running it.
+UNREAD = "a page of obfuscated script that could not be read"
 _FEWEST_WORDS = 3
 # Each kind, with the most words that such a page has.
 _KINDS = {
@@ -47,10 +49,10 @@ _MOST_WORDS = max(most for most, _ in _KINDS.values())
 
 def may_hide_a_page(why: str) -> bool:
     """Say whether such a page may stand in front of another, as opposed to a site that is gone."""
-    return why == _CHALLENGE or why.startswith(f"{EMPTY},")
+    return why in (_CHALLENGE, UNREAD) or why.startswith(f"{EMPTY},")
 
 
-def why_no_content(
+def explain_no_content(
     document: Document, structure: Structure, words: float, has_topic: bool, status: int | None
 ) -> str | None:
     """Return what kind of page without content this is, or None. One that asks for a secret always has content."""

@@ -7,8 +7,8 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
 from threatsift.detectors._shared.bags import VIEW_BITS, by_slot
-from threatsift.detectors.page.features import DENSE, Measured
-from threatsift.detectors.page.tokens import TAGS
+from threatsift.detectors.page.model.features import DENSE, Measured
+from threatsift.detectors.page.model.tokens import TAGS
 from threatsift.models.trees import Trees
 
 LINEAR = ("text", "markup")
@@ -34,7 +34,8 @@ class Ensemble:
     def judge(self, measured: Measured) -> tuple[Array, Array, Array]:
         """Return the logits, each token's push on its linear score, and each page's inputs."""
         bags, linear = measured.bags, np.zeros((len(measured.bags), len(LINEAR)))
-        _weigh(bags.tokens, bags.starts, self._weights, pushes := bags.values(self._rarities), linear)
+        pushes = bags.values(self._rarities)
+        _weigh(bags.tokens, bags.starts, self._weights, pushes, linear)
         rows = np.concatenate([linear + self._biases, measured.dense.take(self._columns, 1)], 1, dtype=np.float32)
         kinds = measured.is_text_only.astype(int)
         logits = (self._shares[kinds] * rows[:, : len(LINEAR)]).sum(1) + self._login_shift * measured.is_login

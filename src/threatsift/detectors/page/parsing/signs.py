@@ -2,8 +2,8 @@
 
 import re
 
-from threatsift.detectors.page.document import Document
-from threatsift.detectors.page.structure import Structure
+from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.parsing.structure import Structure
 
 SIGNS = (
     "copied", "site builder", "marks in the title", "forms posting to PHP", "distinct links", "social sites",
@@ -40,11 +40,13 @@ def note_signs(found: Structure, document: Document) -> None:
     markup, values = document.markup, found.values
     edges = markup if len(markup) < 2 * _EDGE else markup[:_EDGE] + markup[-_EDGE:]
     for name, marks in (("copied", _COPIED), ("site builder", _BUILDERS)):
-        if mark := next((mark for mark in marks if mark in edges), None):
+        mark = next((mark for mark in marks if mark in edges), None)
+        if mark:
             found.note(name, mark.strip('"'))
     if found.brand:
         found.note("brand in any script", found.brand.name)
-    if styled := _TITLE_MARK.search(document.title):
+    styled = _TITLE_MARK.search(document.title)
+    if styled:
         found.note("marks in the title", styled[0])
     forms = "".join(_FORM_PART.findall(markup)) if document.tree.tags("input") else ""
     values["form token"], values["search box"] = bool(_TOKEN.search(forms)), bool(_SEARCH.search(forms))

@@ -7,10 +7,10 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.phrases import counted, host_name, quoted
 from threatsift.detectors._shared.bags import VIEW_BITS
-from threatsift.detectors.page.features import topic_numbers
-from threatsift.detectors.page.structure import Structure
-from threatsift.detectors.page.tokens import ATTRIBUTES, PHRASES, TAGS
-from threatsift.detectors.page.topics import TOPICS
+from threatsift.detectors.page.model.features import number_topics
+from threatsift.detectors.page.model.tokens import ATTRIBUTES, PHRASES, TAGS
+from threatsift.detectors.page.model.topics import TOPICS
+from threatsift.detectors.page.parsing.structure import Structure
 
 _WORD, _PHRASE = re.compile(r"[^\W\d_]{1,20}"), re.compile(r"[^\W\d_]{1,20}[^\w<>&]{1,3}[^\W\d_]{1,20}")
 _LEAST_PUSH, _MOST_REASONS = 0.15, 5
@@ -59,16 +59,16 @@ def explain_model(
         evidence = structure.evidence.get(name, "")
         if moved < (_LEAST_PUSH if reasons else 0) or len(reasons) == _MOST_REASONS:
             break
-        if name == "text" and (words := _quote_words(markup, found, pushes * (found["slot"] < TAGS << VIEW_BITS))):
-            reasons.append(f"its text says {words}")
-        elif name == "markup" and (
-            element := _quote_element(markup, found, pushes * (found["slot"] >> VIEW_BITS == ATTRIBUTES))
-        ):
-            reasons.append(f"its markup has {element}")
+        if name == "text":
+            words = _quote_words(markup, found, pushes * (found["slot"] < TAGS << VIEW_BITS))
+            reasons += [f"its text says {words}"] if words else []
+        elif name == "markup":
+            element = _quote_element(markup, found, pushes * (found["slot"] >> VIEW_BITS == ATTRIBUTES))
+            reasons += [f"its markup has {element}"] if element else []
         elif name in _PRESENT and value:
             reasons.append(_PRESENT[name].format(quoted=quoted(evidence), host=host_name(evidence), value=int(value)))
         elif name in TOPICS and value:
-            is_topic = topic_numbers()[found["slot"]] == list(TOPICS).index(name) + 1
+            is_topic = number_topics()[found["slot"]] == list(TOPICS).index(name) + 1
             reasons.append(f"it speaks of {name} ({_quote_words(markup, found, is_topic * found['count'])})")
         elif name in _COUNTED and (value < 10 or name == "words" or moved > 2 * _LEAST_PUSH):
             reasons.append(f"it has {counted(int(value), _COUNTED[name])}" if value else f"it has no {_COUNTED[name]}")

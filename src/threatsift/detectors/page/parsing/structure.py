@@ -4,7 +4,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from threatsift.detectors.page.document import Document
+from selectolax.lexbor import LexborNode
+
+from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.words import compile_any
 from threatsift.names.brands import IMITATED, Brand, find_brand
 
 STRUCTURE = (
@@ -16,17 +19,14 @@ STRUCTURE = (
 _LINK = re.compile(r'<a (?:[^>"]|"[^"]*")*?href="(?:(?:https?:)?//([^/"?#:]*)|([^"]{0,12}))')
 _RESOURCE = re.compile(r'src="(?<= src=")(?:https?:)?//([^/"?#:]*)')
 _HOST = re.compile(r"\s*(?:(?:https?:)?//(?:[^/?#@]*@)?|mailto:[^@]*@)([^/?#:]+)", re.I)
-_CARD = re.compile(r"card.?(num|no|holder)|cc.?(num|exp|csc)|cvv|cvc|credit.?card|expir|tarjeta|cart[aã]o|karten", re.I)
-_SECRET = re.compile(
-    r"pass(?!en|port)|pwd|senha|contrase|\bpin\b|\botp\b|\bssn\b|seed|mnemonic|phrase|private.?key", re.I
-)
 _INVISIBLE = re.compile(r"display: ?none|visibility: ?hidden|(width|height): ?[01](px)?\s*(;|$)")
 # Honest pages everywhere load files from the last ones.
 _BRAND_LABELS = {label for brand in IMITATED.values() if any(map(str.isascii, brand.titles)) for label in brand.labels}
 _BRAND_LABELS -= {"google", "youtube", "facebook", "twitter", "x", "bing", "amazonaws"}
 _SECOND_LEVELS = frozenset(("co", "com", "org", "net", "gov", "ac", "ne", "or", "edu", "gob", "go"))
+_FIELD_NAMES = ("name", "id", "placeholder", "autocomplete", "label")
 _NOT_FIELDS = ("hidden", "submit", "button", "checkbox", "radio", "image", "reset", "search")
-_MOST_ELEMENTS = 200
+_MOST_ELEMENTS, _LONGEST_LABEL = 200, 24
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Structure:
         return any(self.values[name] for name in ("password fields", "card fields", "secret fields"))
 
 
-def site_label(host: str) -> str:
+def cut_site_label(host: str) -> str:
     """Return `example` for `www.example.co.uk`. It is rough but quick, for the hundreds of links on a page."""
     labels = host.rsplit(".", 3)
     is_deep = len(labels) > 2 and labels[-2] in _SECOND_LEVELS
@@ -63,18 +63,33 @@ def read_structure(document: Document) -> Structure:
     found = Structure(Counter(scripts=document.scripts), title=document.title, brand=find_brand(document.title))
     for tag, read in _READERS.items():
         for element in document.tree.tags(tag)[:_MOST_ELEMENTS]:
-            read(found, {name: value or "" for name, value in element.attributes.items()})
+            attributes = {name: value or "" for name, value in element.attributes.items()}
+            if read is _read_field and attributes.get("type", "").lower() not in (*_NOT_FIELDS, "password"):
+                attributes["label"] = _find_label(element)
+            read(found, attributes)
     _read_links(found, document.markup)
     return found
+
+
+def _find_label(field: LexborNode) -> str:
+    """Return the short text that stands just before a field, or before the element around it."""
+    for start in (field, field.parent):
+        node = start and start.prev
+        for _ in range(3):
+            text = node.text().strip() if node else ""
+            if text:
+                return text if len(text) <= _LONGEST_LABEL else ""
+            node = node and node.prev
+    return ""
 
 
 def _read_field(found: Structure, attributes: dict[str, str]) -> None:
     kind = attributes.get("type", "").lower()
     if kind in _NOT_FIELDS:
         return
-    names = " ".join(attributes.get(name, "")[:80] for name in ("name", "id", "placeholder", "autocomplete"))
     if kind != "password":
-        kind = "card" if _CARD.search(names) else "secret" if _SECRET.search(names) else "text"
+        names = " ".join(attributes.get(name, "")[:80] for name in _FIELD_NAMES).lower()
+        kind = next((each for each in ("card", "secret") if compile_any("fields", each).search(names)), "text")
     found.note(f"{kind} fields", attributes.get("name") or attributes.get("id") or attributes.get("placeholder", ""))
 
 
@@ -82,7 +97,8 @@ def _read_form(found: Structure, attributes: dict[str, str]) -> None:
     action = attributes.get("action", "").strip()
     if ".php" in action:
         found.note("forms posting to PHP", action)
-    if host := _HOST.match(action):
+    host = _HOST.match(action)
+    if host:
         found.note("forms posting outside", host[1].lower())
     elif not action or action.startswith(("#", "javascript:", "about:")):
         found.note("forms posting nowhere")
@@ -93,7 +109,8 @@ def _read_form(found: Structure, attributes: dict[str, str]) -> None:
 def _read_frame(found: Structure, attributes: dict[str, str]) -> None:
     is_tiny = attributes.get("width") in ("0", "1") or attributes.get("height") in ("0", "1")
     is_hidden = is_tiny or "hidden" in attributes or _INVISIBLE.search(attributes.get("style", "")[:500].lower())
-    if is_hidden and (host := _HOST.match(attributes.get("src", ""))):
+    host = _HOST.match(attributes.get("src", ""))
+    if is_hidden and host:
         found.note("hidden frames", host[1].lower())
 
 
@@ -111,7 +128,7 @@ def _read_links(found: Structure, markup: str) -> None:
     links, values = Counter(_LINK.findall(markup)), found.values
     for (host, start), count in links.items():
         if host:
-            found.link_sites[site_label(host)] += count
+            found.link_sites[cut_site_label(host)] += count
             found.link_hosts[host] += count
         else:
             is_empty = start in ("", "#", "#!") or start.startswith("javascript:")
@@ -127,7 +144,7 @@ def _read_links(found: Structure, markup: str) -> None:
         if sum(found.link_sites[label] for label in found.brand.labels) < 0.1 * total:
             found.note("brand's links lead elsewhere", found.brand.name)
     for host in dict.fromkeys(_RESOURCE.findall(markup)):
-        if site_label(host) in _BRAND_LABELS:
+        if cut_site_label(host) in _BRAND_LABELS:
             found.note("borrows a brand's files", host)
 
 

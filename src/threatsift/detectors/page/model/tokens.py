@@ -8,7 +8,7 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, step
 from threatsift.detectors._shared.bags import Bag, Bags, fold, gathered, note
-from threatsift.detectors.page.document import Document
+from threatsift.detectors.page.parsing.document import Document
 
 VIEWS = ("words", "phrases", "title", "tags", "attributes")
 WORDS, PHRASES, TITLE, TAGS, ATTRIBUTES = range(len(VIEWS))

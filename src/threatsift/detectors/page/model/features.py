@@ -9,14 +9,16 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
 from threatsift.detectors._shared.bags import SLOTS, VIEW_BITS, Bags
-from threatsift.detectors.page.document import Document, parse_page, parse_with_scripts
+from threatsift.detectors.page.attacks.rules import find_behaviours
+from threatsift.detectors.page.attacks.seen import Seen
 from threatsift.detectors.page.evidence import Evidence
-from threatsift.detectors.page.no_content import why_no_content
-from threatsift.detectors.page.scripts.behaviours import find_behaviours
-from threatsift.detectors.page.signs import SIGNS, note_signs
-from threatsift.detectors.page.structure import STRUCTURE, Structure, read_structure
-from threatsift.detectors.page.tokens import COUNTS, MOST_WORDS, WORDS, tokenise
-from threatsift.detectors.page.topics import TOPICS
+from threatsift.detectors.page.model.tokens import COUNTS, MOST_WORDS, WORDS, tokenise
+from threatsift.detectors.page.model.topics import TOPICS
+from threatsift.detectors.page.parsing.document import Document, parse_page, parse_with_scripts
+from threatsift.detectors.page.parsing.loads import Load, find_rare_loads
+from threatsift.detectors.page.parsing.no_content import EMPTY, UNREAD, explain_no_content
+from threatsift.detectors.page.parsing.signs import SIGNS, note_signs
+from threatsift.detectors.page.parsing.structure import STRUCTURE, Structure, read_structure
 from threatsift.records.batches import Page
 
 DENSE = (*COUNTS, *STRUCTURE, *SIGNS, *TOPICS)
@@ -25,13 +27,14 @@ _SIGNS_OF_MARKUP = np.isin(DENSE, ("a", "img", "form", "input", "iframe", "link"
 
 @dataclass(frozen=True)
 class Measured:
-    """Pages as the model sees them, with why each has no content and what its scripts do."""
+    """Pages as the model sees them, with why each has no content, what its scripts do and what it loads."""
 
     bags: Bags
     # A row per page, in the order of `DENSE`.
     dense: Array
     no_content: list[str | None]
     behaviours: list[list[Evidence]]
+    loads: list[list[Load]]
 
     @property
     def is_text_only(self) -> Array:
@@ -52,12 +55,23 @@ def measure(pages: Sequence[Page], reads_scripts: bool = True) -> tuple[Measured
     bags, counts = tokenise(documents)
     values = [[each.values.get(name, 0) for name in (*STRUCTURE, *SIGNS)] for each in structures]
     topics, words = np.zeros((len(pages), len(TOPICS)), np.float32), counts[:, 0].tolist()
-    _share_topics(bags.tokens, bags.starts, topic_numbers(), counts, topics)
+    _share_topics(bags.tokens, bags.starts, number_topics(), counts, topics)
     has_topic, statuses = map(any, topics.tolist()), (page.status for page in pages)
-    empty = list(map(why_no_content, documents, structures, words, has_topic, statuses))
-    behaviours = list(map(find_behaviours, documents, structures, words)) if reads_scripts else [[] for _ in pages]
+    empty = list(map(explain_no_content, documents, structures, words, has_topic, statuses))
     dense = np.concatenate([counts, values, topics], 1, dtype=np.float32)
-    return Measured(bags, dense, empty, behaviours), documents, structures
+    if not reads_scripts:
+        return Measured(bags, dense, empty, [[] for _ in pages], [[] for _ in pages]), documents, structures
+    seen = list(map(Seen, documents, structures, words))
+    empty = list(map(_reconsider_empty, empty, seen))
+    behaviours, loads = list(map(find_behaviours, seen)), list(map(find_rare_loads, documents, structures))
+    return Measured(bags, dense, empty, behaviours, loads), documents, structures
+
+
+def _reconsider_empty(why: str | None, seen: Seen) -> str | None:
+    """Return why a page shows nothing, which is `UNREAD` if its scripts may be hiding something."""
+    if why and (seen.is_obfuscated or (why.startswith(EMPTY) and seen.may_unpack)):
+        return UNREAD
+    return why
 
 
 @kernel
@@ -72,7 +86,7 @@ def _share_topics(tokens: Array, starts: Array, numbers: Array, counts: Array, s
 
 
 @cache
-def topic_numbers() -> Array:
+def number_topics() -> Array:
     """Return for each slot the position of its word's topic plus one, or 0."""
     numbers = np.zeros(SLOTS, np.uint8)
     for number, words in enumerate(TOPICS.values(), 1):
