@@ -13,7 +13,7 @@ import pytest
 
 import threatsift
 from tests.support import ROOT
-from threatsift.detectors.dns import lookups
+from threatsift.detectors.dns.detector import DnsDetector
 from threatsift.detectors.interface import Context
 from threatsift.detectors.registry import create_detector
 from threatsift.engine.preparing import add_source
@@ -200,8 +200,8 @@ def test_the_generated_name_that_resolves_is_pointed_out():
 
 
 def test_full_tables_keep_the_tunnel_and_say_what_they_dropped(monkeypatch):
-    for name, table in lookups.TABLES.items():
-        monkeypatch.setitem(lookups.TABLES, name, replace(table, cap=1000, spills=False))
+    for name, table in DnsDetector.tables.items():
+        monkeypatch.setitem(DnsDetector.tables, name, replace(table, cap=1000, spills=False))
     busy = asked(lambda n: f"{text(60)}.relay.example", 3000)
     detector = detector_with(busy, asked(lambda n: f"images.shop{n}.example", 3000, host="10.0.0.9", start_s=3000))
     assert all(table.height <= 1000 for table in detector.snapshot().tables.values())
