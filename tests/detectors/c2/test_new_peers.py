@@ -44,3 +44,14 @@ def test_memory_turns_no_alert_off_and_says_since_when(scan_day):
     (first,), (second,) = (scan_day(day, (IMPLANT, poll(day, 600, "203.0.113.9", 0.2))) for day in (0, 1))
     assert "peer_hosts" not in first.details and second.details["peer_hosts"] == 1
     assert "the peer has been known here since 2026-03-04, on 1 of 1 day, to 1 host" in second.reasons
+
+
+def test_a_scan_of_several_days_knows_what_came_on_the_last(tmp_path):
+    updater = [(UPDATER, poll(day, 3600, "198.51.100.20")) for day in range(3)]
+    logs = write_named(tmp_path / "logs", *updater, (IMPLANT, poll(2, 3600, "203.0.113.9")))
+    assert [each.peer_names for each in scanned(logs, detectors=["c2"], state=tmp_path / "state")[0]] == [(IMPLANT,)]
+
+
+def test_the_programs_of_a_host_that_was_switched_off_are_not_new(scan_day):
+    laptop = poll(1, 3600, "203.0.113.9").with_columns(pl.lit("10.1.2.99").alias("id.orig_h"))
+    assert scan_day(0) == [] and scan_day(1, (IMPLANT, laptop)) == []

@@ -30,6 +30,7 @@ def take_census(channels: pl.DataFrame) -> pl.DataFrame:
         "client",
         "client_is_local",
         "peers",
+        "first_us",
         is_public_and_ours=col("client_is_local") & ~is_private("client"),
         party=pl.when(by_site).then(col("site").hash()).otherwise("peer"),
         service=pl.struct("peer", "port").hash(),
@@ -50,7 +51,12 @@ def add_crowd(suspects: pl.DataFrame, census: pl.DataFrame, knows_inside: bool) 
         users = col("users")
     own = census.filter(col("channel").is_in(suspects["channel"].implode()))
     of_peers = census.filter(col("party").is_in(own["party"].implode()))
-    of_peers = of_peers.select("channel", users=users, users_checking_in=col("checks_in").sum().over("service"))
+    of_peers = of_peers.select(
+        "channel",
+        users=users,
+        users_checking_in=col("checks_in").sum().over("service"),
+        peer_first_us=col("first_us").min().over("party"),
+    )
     crowd = own.select("channel", "fingerprint", "program").join(of_peers, "channel")
     for trait, all_hosts in (("fingerprint", "fingerprinted_hosts"), ("program", "hosts_with_programs")):
         known = census.drop_nulls(trait)

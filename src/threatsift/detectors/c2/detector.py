@@ -92,13 +92,13 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
         return [f"c2 had no {listed(missing, 'or')} to go by"] if missing and self._kinds else []
 
     def _open_memory(self, window: Window) -> NewPeers | None:
-        """Return the memory of the days before the window's last 24 hours, or None if there is none."""
+        """Return the memory of the days before the window's last 24 hours, or None if no such day is known."""
         memory, hours = self.context.memory, self.evidence.hours
         if memory is None or not hours:
             return None
         start_us, end_us = window.span_us or (min(hours) * HOUR_US, (max(hours) + 1) * HOUR_US)
         time_us = max(start_us, end_us - DAY_US)
-        return NewPeers(memory, time_us) if memory.count_days(time_us) else None
+        return NewPeers(memory, time_us) if time_us > start_us + HOUR_US or memory.count_days(time_us) else None
 
     def _score(self, channels: pl.DataFrame) -> pl.DataFrame:
         """Add the graded signs and the `score` to measured channels."""

@@ -97,19 +97,23 @@ def name_peer(channel: Channel, defanged: bool = True) -> str:
     return f"{host_name(channel['name']) if defanged else channel['name']}:{channel['port']}"
 
 
+def _is_kept_open(channel: Channel) -> bool:
+    return bool(channel["visits"] > 1.5 * channel["connections"])
+
+
 def _describe_visits(channel: Channel) -> str:
     """Count the connections, and also the requests where those keep the rhythm on connections that stay open."""
     connections = counted(channel["total"], "lookup" if channel["by_lookup"] else "connection")
     if channel.get("earlier_visits"):
         return f"{connections}, and {channel['earlier_visits']:,} on earlier days"
-    if channel["visits"] <= channel["connections"]:
+    if not _is_kept_open(channel):
         return connections
     return f"{counted(max(channel['requests'], channel['visits']), 'request')} on {connections}"
 
 
 def _describe_sizes(channel: Channel) -> list[str]:
     """Say how large the exchanges are, or nothing if the input does not show that."""
-    if channel["size"] is None or channel["visits"] > channel["connections"]:
+    if channel["size"] is None or _is_kept_open(channel):
         return []
     usual = size(channel["size"])
     return [f"the same size each time ({usual})" if channel["same_size"] >= 0.8 else f"about {usual} each"]

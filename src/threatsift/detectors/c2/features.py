@@ -81,6 +81,7 @@ def _add_host_context(channels: pl.DataFrame) -> pl.DataFrame:
         # Of the logs on one timeline, only some may say which hosts are ours.
         col("client_is_local").any().over("client"),
         peers=col("peer").n_unique().over("client"),
+        host_first_us=col("first_us").min().over("client"),
         neighbours=pl.struct(SERVER).hash().n_unique().over("client", _PROVIDER) - 1,
         odd_peers=(~IS_SERVICE & ~IS_WEB).sum().over("client"),
         since_address_check_s=(col("first_us") - address_check_us) / 1e6,

@@ -65,10 +65,14 @@ class NewPeers:
 
     def raise_scores(self, channels: pl.DataFrame, weights: Weights) -> pl.DataFrame:
         """Score again the scored channels that have such a peer. Each keeps the higher of its two scores."""
-        new = channels.filter(self.find(channels), col("users") <= _MOST_HOSTS)
+        new = _add_texts(channels.filter(self.find(channels), col("users") <= _MOST_HOSTS))
+        # All the programs of a host that was switched off until today are new. The input may hold earlier days too.
+        remembered = self._memory.read_loads(new["host"], self._time_us, _NEW_DAYS)["host"].unique()
+        came_later = col("peer_first_us") - col("host_first_us") >= DAY_US
+        new = new.filter(col("host").is_in(remembered.implode()) | came_later)
         if new.is_empty():
             return channels
-        new = grade_signs(self._add_earlier_days(_add_texts(new))).with_columns(new_peer=_LASTING * col("check_ins"))
+        new = grade_signs(self._add_earlier_days(new)).with_columns(new_peer=_LASTING * col("check_ins"))
         new = new.with_columns(col(name) * (1 - _LASTING) for name in _TIMERS).rename({"score": "score_alone"})
         new = raise_scores(score_alone(new, weights), _WEIGHT * col("new_peer"))
         new = new.filter(col("new_peer") > 0, col("score") > col("score_alone"))
