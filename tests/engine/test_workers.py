@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 from distributed import Client
 
+import threatsift
 from tests.support import COMMAND, ROOT, run, scanned
 from tests.synthetic import scenarios
 from tests.synthetic.beacons import beacon, write_log
@@ -108,3 +109,13 @@ def test_an_unreachable_scheduler_is_a_clear_error(inputs):
         ours.bind(("127.0.0.1", 0))  # held, and never listening
         result = run("scan", inputs, "--cluster", f"tcp://127.0.0.1:{ours.getsockname()[1]}", timeout=60)
     assert result.returncode == 2 and "no Dask scheduler answers" in result.stderr
+
+
+@pytest.mark.slow
+def test_a_cluster_stores_each_record_once(cluster, tmp_path):
+    for number, name in enumerate("abcd"):
+        (tmp_path / name).mkdir()
+        write_log(tmp_path / name / "conn.json", beacon(50, host=f"10.0.0.{number % 3}"))
+    logs, state = [tmp_path / name for name in "abcd"], tmp_path / "state"
+    scanned(*logs, detectors=["probe"], state=state, cluster=cluster[0].scheduler.address)
+    assert [contact.connections for contact in threatsift.hunt(state=state)] == [50, 50, 50]

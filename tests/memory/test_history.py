@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event
@@ -39,6 +40,10 @@ def count(state, **question):
 
 def list_days(state):
     return sorted(path.name for path in (state / "contacts").iterdir())
+
+
+def write_to_full_disk(*_):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def at(day):
@@ -178,7 +183,7 @@ def test_a_failure_at_any_write_stores_all_or_nothing(state, log, monkeypatch):
 
         def sync_or_fail(path, calls=calls):
             if next(calls, None) is None:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                write_to_full_disk()
             sync(path)
 
         monkeypatch.setattr(parts, "sync_to_disk", sync_or_fail)
@@ -193,7 +198,7 @@ def test_a_failure_at_any_write_stores_all_or_nothing(state, log, monkeypatch):
 
 def test_a_full_disk_bounds_what_waits(state, log, monkeypatch):
     monkeypatch.setattr(writer, "RECORDS_AT_ONCE", 10)
-    monkeypatch.setattr(Path, "write_bytes", lambda *_: os.write(os.open("/dev/full", os.O_WRONLY), b"x"))
+    monkeypatch.setattr(Path, "write_bytes", write_to_full_disk)
     logs = [log(beacon(20, host=f"10.0.0.{number}"), name=f"{name}/conn.json") for number, name in enumerate("abcde")]
     [(status, message)] = remember(state, *logs)
     assert status == "error"
@@ -294,3 +299,33 @@ def test_the_view_holds_only_earlier_days(state, tmp_path):
     # In Honolulu the day begins at 10:00 UTC.
     moment = int(datetime(2026, 1, 6, 9, tzinfo=UTC).timestamp() * 1e6)
     assert (view.count_days(moment), MemoryView(state, "Pacific/Honolulu").count_days(moment)) == (1, 0)
+
+
+def test_a_watch_outlasts_a_full_disk_and_can_be_searched_meanwhile(state, log, monkeypatch, caplog):
+    monkeypatch.setattr("threatsift.engine.watch.checkpoints.SAVE_EVERY_S", 0.05)
+    rows, stop, has_room, sync = beacon(40), Event(), Event(), parts.sync_to_disk
+    monkeypatch.setattr(parts, "sync_to_disk", lambda path: sync(path) if has_room.is_set() else write_to_full_disk())
+    path = log(rows[:1])
+    remember(state, ROOT / "examples/fix.patch", detectors=[])
+
+    def wait_until(condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline and not running.done()
+            time.sleep(0.02)
+
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(list, threatsift.watch(follow=path, state=state, stop=stop, detectors=["probe"]))
+        try:
+            wait_until((state / "state.zip").exists)
+            with path.open("a") as file:
+                file.write(rows[1:].write_ndjson())
+            wait_until(lambda: "No space left on device; the watch goes on" in caplog.text)
+            has_room.set()
+            wait_until(lambda: catalog.Catalog.load(state).parts and count(state) >= 39)
+        finally:
+            has_room.set()
+            stop.set()
+    running.result()
+    remember(state, path)
+    assert count(state) == 40

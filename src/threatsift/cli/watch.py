@@ -111,7 +111,7 @@ def watch(
         from threatsift.engine.watch.metrics import Metrics
 
         served = Metrics(metrics, hooks.couriers)
-    live = LiveInput.chosen(settings, console.complain, pipe, interface, follow, listen)
+    live = LiveInput.choose(settings, console.complain, pipe, interface, follow, listen)
     running = Watch(
         live.opened,
         settings,

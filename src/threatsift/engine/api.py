@@ -8,7 +8,7 @@ from typing import Any, Literal, overload
 
 from threatsift.engine.scan.run import Scan
 from threatsift.errors import InputError
-from threatsift.inputs.objects import Input, PathLike, named
+from threatsift.inputs.objects import Input, PathLike, name_inputs
 from threatsift.inputs.sources import expand
 from threatsift.output.hooks.command import CommandLine
 from threatsift.output.hooks.delivery import Hooks
@@ -52,18 +52,18 @@ def scan(
     `on_input` is given the report on each input. Without it, inputs that could not be read in full
     raise `InputError` after the last finding, so that silence always means "read, and clean".
     """
-    given = named(inputs)
-    settings = _settings(detectors, models, allow, options)
+    given = name_inputs(inputs)
+    settings = _build_settings(detectors, models, allow, options)
     if advisories is not None:
         from threatsift.engine.history.advisories.run import scan_advisories
 
         found, reports = scan_advisories(os.fspath(advisories), list(expand(given)), settings)
         yield from found
-        yield from _findings(reports, on_input)
+        yield from _select_findings(reports, on_input)
         return
     hooks = Hooks(on_alert, webhook, webhook_format=webhook_format, least_flood=least_flood)
     records = Scan(settings).run([each for each in given if isinstance(each, str)], list(expand(given)))
-    yield from _findings(hooks.follow_scan(records, settings.state), on_input)
+    yield from _select_findings(hooks.follow_scan(records, settings.state), on_input)
 
 
 def watch(
@@ -97,7 +97,7 @@ def watch(
     from threatsift.engine.watch.live_input import LiveInput
     from threatsift.engine.watch.run import Watch
 
-    settings = _settings(detectors, models, allow, options | {"state": state})
+    settings = _build_settings(detectors, models, allow, options | {"state": state})
     say = logging.getLogger("threatsift").warning
     hooks = Hooks(
         on_alert, webhook, say, webhook_format=webhook_format, least_flood=least_flood,
@@ -110,7 +110,7 @@ def watch(
         served = Metrics(str(metrics), hooks.couriers)
     log = None if follow is None else os.fspath(follow)
     address = None if listen is None else str(listen)
-    with LiveInput.chosen(settings, say, pipe, interface, log, address) as live:
+    with LiveInput.choose(settings, say, pipe, interface, log, address) as live:
         running = Watch(
             live.opened,
             settings,
@@ -122,17 +122,17 @@ def watch(
             metrics=served,
             hooks=hooks,
         )
-        yield from _findings(running.run(), on_input)
+        yield from _select_findings(running.run(), on_input)
 
 
-def _settings(
+def _build_settings(
     detectors: Sequence[str], models: Sequence[PathLike], allow: PathLike | None, options: dict[str, Any]
 ) -> Settings:
     paths = tuple(os.fspath(model) for model in models)
     return Settings(detectors=tuple(detectors), models=paths, allow=os.fspath(allow) if allow else None, **options)
 
 
-def _findings(
+def _select_findings(
     records: Iterable[Record | Case], on_input: Callable[[InputReport], None] | None
 ) -> Iterator[Finding | Case]:
     failures = []

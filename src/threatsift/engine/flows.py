@@ -34,7 +34,7 @@ class Metering:
             if source.is_repository:
                 self.skipped["git histories"] += 1
                 continue
-            for outcome in read_each(source, open_source, self._flows_of):
+            for outcome in read_each(source, open_source, self._read_flows):
                 if isinstance(outcome, SkippedFile):
                     self.skipped["files of no supported format"] += 1
                 elif isinstance(outcome, InputReport):
@@ -43,8 +43,9 @@ class Metering:
                 else:
                     yield outcome
 
-    def _flows_of(self, opened: OpenSource) -> Iterator[pl.DataFrame | InputReport]:
-        if not (offer := opened.offer()).gives("flows"):
+    def _read_flows(self, opened: OpenSource) -> Iterator[pl.DataFrame | InputReport]:
+        offer = opened.offer()
+        if not offer.gives("flows"):
             offer.raise_if_unusable()
             raise UnwantedInputError("is neither a capture nor a flow log with addresses and times")
         if isinstance(opened.reader, ExportCapture):

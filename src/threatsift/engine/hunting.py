@@ -108,7 +108,7 @@ class Hunt:
     def find_listed(self) -> Iterator[Record | Case]:
         """Yield the findings that a scan with the settings' lists would have made, then a report, then any cases."""
         planner = Planner(self._settings)
-        return Triage(replace(self._settings, state=None), ()).apply(planner.with_list_notes(self._judge(planner)))
+        return Triage(replace(self._settings, state=None), ()).apply(planner.add_list_notes(self._judge(planner)))
 
     def _judge(self, planner: Planner) -> Iterator[Record]:
         from threatsift.detectors.registry import spec_of
@@ -117,7 +117,7 @@ class Hunt:
 
         driver = Driver(self._settings)
         driver.prepare(
-            [each for each in planner.models_for(_HISTORY) if spec_of(each.detector).with_indicators], _HISTORY
+            [each for each in planner.choose_models(_HISTORY) if spec_of(each.detector).with_indicators], _HISTORY
         )
         with read_history(self._folder) as catalog:
             rows = self._describe_scope(catalog)

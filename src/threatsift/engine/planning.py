@@ -37,8 +37,8 @@ class Planner:
 
             self.list_notes = lists_at(self._settings.intel).refresh().notes
 
-    def with_list_notes(self, records: Iterable[Record]) -> Iterator[Record]:
-        """What the lists left out is said once, in the first report."""
+    def add_list_notes(self, records: Iterable[Record]) -> Iterator[Record]:
+        """Yield the records, and say in the first report what the lists of indicators left out."""
         notes = self.list_notes
         for record in records:
             if notes and isinstance(record, InputReport):
@@ -46,29 +46,34 @@ class Planner:
             yield record
 
     def plan(self, offer: Offer, on_timeline: bool) -> "Plan":
-        models = self.models_for(offer)
+        """Sort an input's models into those that judge it alone and those that judge it with its timeline."""
+        models = self.choose_models(offer)
         joined = [model for model in models if on_timeline and method_of(model).joins]
         return Plan([model for model in models if model not in joined], joined)
 
-    def models_for(self, offer: Offer) -> list[Model]:
+    def choose_models(self, offer: Offer) -> list[Model]:
+        """Return the models that are to judge an input, or raise the reason why none can."""
         chosen = [model for model in self._models if any(map(offer.gives, method_of(model).consumes))]
         named, taken = self._settings.detectors, {model.detector for model in chosen}
         has_lists = bool(self._settings.intel)
         for name, spec in specs().items():
             is_chosen = name in named or not self.named.keys().isdisjoint(spec.uses)
             is_wanted = is_chosen or not self.named or (has_lists and spec.with_indicators)
-            if is_wanted and name not in taken and (default := spec.default_for(offer, name in named, has_lists)):
+            default = spec.default_for(offer, name in named, has_lists) if is_wanted and name not in taken else None
+            if default:
                 chosen.append(load_model(default))
         if not chosen:
             offer.raise_if_unusable()
             needs_lists = any(not set(offer.kinds).isdisjoint(spec.with_indicators) for spec in self.named.values())
             cause = f"none of the chosen detectors reads this {offer.format} input"
-            raise UnwantedInputError(f"was not scanned: {cause}{' without --intel' * needs_lists}")
+            if needs_lists:
+                cause += " without --intel"
+            raise UnwantedInputError(f"was not scanned: {cause}")
         return chosen
 
 
 def only_supports(kinds: Collection[Kind], models: Iterable[Model]) -> bool:
-    """Whether they are all events that the models use only to judge other records, as DNS names a connection."""
+    """Tell whether the models use these kinds of event only to judge other records, as DNS names a connection."""
     judged = {
         kind
         for model in models
@@ -78,14 +83,16 @@ def only_supports(kinds: Collection[Kind], models: Iterable[Model]) -> bool:
     return bool(kinds) and all(kind in get_args(EventKind) and kind not in judged for kind in kinds)
 
 
-def nothing_to_support(offer: Offer) -> InputError:
+def explain_only_support(offer: Offer) -> InputError:
+    """Return the error for an input that holds only records which help to judge others."""
     problem = "holds only DNS answers, certificates, files or DHCP leases, which are judged along with other traffic"
     if offer.is_zeek:
         return UnusedZeekLogError(f"is a Zeek log that {problem}: scan it with conn.log, http.log or ssl.log")
     return InputError(problem)
 
 
-def unused(report: InputReport, cause: str) -> InputReport:
+def report_as_unused(report: InputReport, cause: str) -> InputReport:
+    """Turn a report into an error, and count all that it had judged as skipped."""
     skipped = {**report.skipped, "nothing to judge them with": report.judged} if report.judged else report.skipped
     return replace(report, status="error", skipped=skipped, message=cause)
 

@@ -70,7 +70,8 @@ class Capture(Reader):
             while reason != framing.NEEDS_BYTES:
                 at, count, reason = walker.walk(chunk, at, self._frames)
                 yield from filter(len, self._decode(chunk, self._frames[:count], needs))
-                if fault := _FAULTS.get(reason):
+                fault = _FAULTS.get(reason)
+                if fault:
                     raise InputError(f"corrupt: the record after packet {self._counts.records:,} has {fault}")
             rest = data[at:]
         if rest:
@@ -108,7 +109,8 @@ class Capture(Reader):
         from threatsift.traffic.protocols.recognition import recognise
 
         recognise(chunk, packets, captured)
-        if protocols := needs.kinds.intersection(_PROTOCOLS):
+        protocols = needs.kinds.intersection(_PROTOCOLS)
+        if protocols:
             self._events = self._events or EventDecoder(protocols, self._is_live)
             yield from (EventBatch(*events) for events in self._events.update(chunk, packets, captured))
             self._note_count("DNS, HTTP or TLS messages too long or too many to read in full", self._events.cut_short)
@@ -118,7 +120,8 @@ class Capture(Reader):
     ) -> Iterator[Batch]:
         from threatsift.traffic.protocols.windows.decoder import WindowsDecoder
 
-        if protocols := needs.kinds.intersection(_WINDOWS_PROTOCOLS):
+        protocols = needs.kinds.intersection(_WINDOWS_PROTOCOLS)
+        if protocols:
             self._windows = self._windows or WindowsDecoder(protocols, self._is_live)
             yield from (EventBatch(*events) for events in self._windows.update(chunk, frames, packets, captured))
             if "smb" in protocols:

@@ -32,12 +32,13 @@ class Reader(ABC):
 
 
 def in_batches(items: Iterator[Item], size: int, size_of: Callable[[Item], int] | None = None) -> Iterator[list[Item]]:
-    """An `InputError` is raised only after the items before it were handed out."""
+    """Yield the items in lists of this size. An `InputError` is raised only after the items before it."""
     batch, filled = [], 0
     try:
         for item in items:
             batch.append(item)
-            if (filled := filled + (size_of(item) if size_of else 1)) >= size:
+            filled += size_of(item) if size_of else 1
+            if filled >= size:
                 yield batch
                 batch, filled = [], 0
     except InputError:

@@ -50,7 +50,7 @@ def is_tar(head: bytes) -> bool:
 
 
 def has_input_name(name: str, in_checkout: bool) -> bool:
-    """Whether the name is a capture's, or outside a checkout that of a page, a message, a patch or an archive."""
+    """Tell whether the name is a capture's, or outside a checkout that of a page, a message, a patch or an archive."""
     name = _last_part(name)
     if _PLAINLY_ELSE.match(name):
         return False
@@ -58,17 +58,17 @@ def has_input_name(name: str, in_checkout: bool) -> bool:
 
 
 def has_traffic_name(name: str) -> bool:
-    """Whether the name is that of a capture or a flow log."""
+    """Tell whether the name is that of a capture or a flow log."""
     return has_input_name(name, in_checkout=True) or bool(_FLOW_LOG_NAME.match(_last_part(name)))
 
 
 def is_page_or_mail(name: str, head: bytes) -> bool:
-    """Whether a quick look at a file in a checkout shows a page or a message."""
+    """Tell whether a quick look at a file in a checkout shows a page or a message."""
     return bool(head and (_PAGE_OR_MAIL_NAME.search(name.lower()) or _MAIL_START.match(head)))
 
 
 def is_cut_capture(head: bytes) -> bool:
-    """Whether it holds packets, as the later pieces of a split capture do."""
+    """Tell whether it holds packets, as the later pieces of a split capture do."""
     # A network card fills in the checksum after the capture, so an Ethernet type before the header will do as well.
     ipv4 = (
         match
@@ -79,7 +79,7 @@ def is_cut_capture(head: bytes) -> bool:
 
 
 def is_meant_as_log(name: str, head: bytes, columns: Sequence[str], in_checkout: bool) -> bool:
-    """Whether an unreadable file looks like a log. In a checkout, whose data may be anything, its name must too."""
+    """Tell whether an unreadable file looks like a log. In a checkout, which may hold any data, its name must too."""
     name = _last_part(name)
     if not head.strip() or _PLAINLY_ELSE.match(name) or (in_checkout and not _LOG_NAME.search(name)):
         return False
@@ -90,7 +90,7 @@ def is_meant_as_log(name: str, head: bytes, columns: Sequence[str], in_checkout:
 
 
 def has_traffic_text(head: bytes) -> bool:
-    """Whether most lines hold two addresses, or it is JSON with the fields and the addresses of traffic."""
+    """Tell whether most lines hold two addresses, or it is JSON with the fields and the addresses of traffic."""
     lines = head.replace(b"\0", b"").split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
     rows = [line[:_SAMPLE_LINE_BYTES] for line in lines if line.strip() and not line.startswith(b"#")]
     if rows and 2 * sum(len(_ADDRESS.findall(row)) >= 2 for row in rows) >= len(rows):
@@ -100,7 +100,7 @@ def has_traffic_text(head: bytes) -> bool:
 
 
 def may_hold_traffic(name: str, head: bytes) -> bool:
-    """Whether a file in a checkout is worth opening, by a quick look. Most of them are source code."""
+    """Tell whether a file in a checkout is worth opening, by a quick look. Most of them are source code."""
     if has_input_name(name, in_checkout=True) or _PACKED_NAME.search(name.lower()) or _LOG_NAME.search(name.lower()):
         return True
     if head[:4] in CAPTURE_FORMATS or (b"\0" in head and is_cut_capture(head)):

@@ -84,7 +84,8 @@ def _add_archive_report(
             skipped.append(outcome)
         else:
             yield outcome
-    if report := report_on_folder(opened.source.name, opened.counts.records - len(skipped), skipped, container.format):
+    report = report_on_folder(opened.source.name, opened.counts.records - len(skipped), skipped, container.format)
+    if report:
         if any(each.cause is CheckoutPageError for each in skipped) and report.status != "ok":
             raise CheckoutPageError("holds pages or messages, and lies in a git checkout; name it to scan it")
         if report.status != "ok":  # in a folder, an archive of pictures is just another file

@@ -24,10 +24,10 @@ _PANDAS_ROWS = 50_000
 _LONGEST_PATH = 4096
 
 
-def named(inputs: Iterable[Any]) -> list[str | Source]:
-    """Paths stay names, and every other input becomes a source that is called after its type and position."""
+def name_inputs(inputs: Iterable[Any]) -> list[str | Source]:
+    """Return paths as names, and any other input as a source that is called after its type and position."""
     flat = [each for group in inputs for each in ([group] if _is_one(group) else group)]
-    return [_named(each, position) for position, each in enumerate(flat, 1)]
+    return [_name_input(each, position) for position, each in enumerate(flat, 1)]
 
 
 def _is_one(given: Any) -> bool:
@@ -43,16 +43,16 @@ def _is_frame(given: Any, library: str) -> bool:
     )
 
 
-def _named(given: Any, position: int) -> str | Source:
+def _name_input(given: Any, position: int) -> str | Source:
     if isinstance(given, str | os.PathLike):
-        return _path(os.fsdecode(given))
+        return _check_path(os.fsdecode(given))
     name = f"<{type(given).__name__} {position}>"
     if isinstance(given, bytes | bytearray | memoryview):
         return Source(name, content=Content(lambda: read_pieces(io.BytesIO(given)), len(given)))
     if _is_frame(given, "polars"):
-        return Source(name, content=Content(partial(_as_parquet, given)))
+        return Source(name, content=Content(partial(_write_parquet, given)))
     if _is_frame(given, "pandas"):
-        return Source(name, content=Content(partial(_as_csv, given)))
+        return Source(name, content=Content(partial(_write_csv, given)))
     if not hasattr(given, "read"):
         raise UsageError(f"input {position} is a {type(given).__name__}; give a path, a frame, bytes or a binary file")
     if isinstance(given.read(0), str):
@@ -63,22 +63,22 @@ def _named(given: Any, position: int) -> str | Source:
     )
 
 
-def _path(text: str) -> str:
+def _check_path(text: str) -> str:
     is_content = "\n" in text or "\0" in text or text.startswith(("<", "{")) or len(text) > _LONGEST_PATH
     if is_content and not Source(text).is_url and not os.path.exists(text):  # noqa: PTH110 (it never raises)
         raise InputError(f"a string is always a path, and {text[:30]!r}… is none; to scan the text, pass text.encode()")
     return text
 
 
-def _as_parquet(frame: "pl.DataFrame | pl.LazyFrame") -> Iterator[bytes]:
+def _write_parquet(frame: "pl.DataFrame | pl.LazyFrame") -> Iterator[bytes]:
     file = io.BytesIO()
     frame.lazy().collect().write_parquet(file, compression="lz4")
     file.seek(0)
     yield from read_pieces(file)
 
 
-def _as_csv(frame: "pd.DataFrame") -> Iterator[bytes]:
-    """pandas needs pyarrow for anything else. A named index is data, as after `set_index("ts")`."""
+def _write_csv(frame: "pd.DataFrame") -> Iterator[bytes]:
+    """Yield a pandas frame as CSV, which needs no pyarrow. A named index is data, as after `set_index("ts")`."""
     has_index = any(name is not None and name not in frame.columns for name in frame.index.names)
     for start in range(0, len(frame) or 1, _PANDAS_ROWS):
         rows = frame.iloc[start : start + _PANDAS_ROWS].copy()

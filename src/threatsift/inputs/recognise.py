@@ -55,7 +55,7 @@ def open_reader(source: Source, settings: Settings, counts: ReadCounts) -> Itera
             if nfcapd.is_nfcapd(stream.peek(4)):
                 stream = nfcapd.export_flows(stream, resources)
             try:
-                reader = _binary(stream, source, settings, counts, resources) or _text(
+                reader = _open_binary(stream, source, settings, counts, resources) or _open_text(
                     stream, source, settings, counts, resources
                 )
             except UnknownFormatError:
@@ -64,7 +64,7 @@ def open_reader(source: Source, settings: Settings, counts: ReadCounts) -> Itera
             yield reader
 
 
-def _binary(
+def _open_binary(
     stream: Stream, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack
 ) -> Reader | None:
     magic = stream.peek(8)
@@ -102,14 +102,15 @@ def _binary(
     for prefix, advice in _ADVICE.items():
         if magic.startswith(prefix):
             raise InputError(advice)
-    if not magic.startswith(b"PAR1") and b"\0" in (head := stream.peek(HEAD_BYTES)) and is_cut_capture(head):
+    head = b"" if magic.startswith(b"PAR1") else stream.peek(HEAD_BYTES)
+    if b"\0" in head and is_cut_capture(head):
         raise InputError("holds packets but no pcap or pcapng header; if a capture was split, join the pieces with cat")
     if source.content and source.name.endswith(("/.git/HEAD", "!.git/HEAD")) and not source.in_checkout:
         raise InputError("is part of a git repository, whose history is read only once it is unpacked")
     return None
 
 
-def _text(stream: Stream, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader:
+def _open_text(stream: Stream, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader:
     # A message comes first, since its body may be HTML.
     head = stream.peek(HEAD_BYTES)
     text = mail.convert_to_utf8(head)
@@ -125,7 +126,7 @@ def _text(stream: Stream, source: Source, settings: Settings, counts: ReadCounts
     stream = as_utf8(stream)
     head = stream.peek(HEAD_BYTES)
     try:
-        reader = _decoded(stream, head, source, settings, counts, resources)
+        reader = _open_decoded(stream, head, source, settings, counts, resources)
     except InputError as error:
         if is_indicator_list(head):
             raise IndicatorListError(ADVICE) from None
@@ -140,7 +141,7 @@ def _text(stream: Stream, source: Source, settings: Settings, counts: ReadCounts
     return reader
 
 
-def _decoded(
+def _open_decoded(
     stream: Stream, head: bytes, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack
 ) -> Reader:
     if not head:

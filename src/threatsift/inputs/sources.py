@@ -94,7 +94,7 @@ class Source:
 
     @property
     def must_be_read(self) -> bool:
-        """Whether it is an error if it cannot be read, because the user named it or its name is an input's."""
+        """Tell whether it is an error if it cannot be read, because the user named it or its name is an input's."""
         return self.folder is None or has_input_name(self.name, self.in_checkout)
 
     @property
@@ -109,7 +109,7 @@ class Source:
 
     @property
     def is_file(self) -> bool:
-        """Whether it can be opened again, and by another process."""
+        """Tell whether it can be opened again, and by another process."""
         return not self.content and self.size is not None
 
     @property
@@ -118,7 +118,7 @@ class Source:
 
     @property
     def is_small(self) -> bool:
-        """Whether it is too small for a thread or a task of its own to pay."""
+        """Tell whether it is too small for a thread or a task of its own to pay."""
         return self.size is not None and self.size < 1 << 19
 
     @cached_property
@@ -133,7 +133,7 @@ class Source:
 
 
 def is_repository(name: str) -> bool:
-    """Whether the path is a git checkout or a bare repository."""
+    """Tell whether the path is a git checkout or a bare repository."""
 
     def has(*parts: str) -> bool:
         return all(os.path.exists(Path(name, part)) for part in parts)
@@ -145,7 +145,7 @@ def is_repository(name: str) -> bool:
 
 
 def _is_git_link(name: str) -> bool:
-    """Whether it is the file `.git` of a worktree or a submodule, which says where the repository is."""
+    """Tell whether it is the file `.git` of a worktree or a submodule, which says where the repository is."""
     if os.path.basename(name) == ".git" and os.path.isfile(name):  # noqa: PTH119
         with suppress(OSError), open(name, "rb") as file:
             return file.read(8) == b"gitdir: "
@@ -153,7 +153,7 @@ def _is_git_link(name: str) -> bool:
 
 
 def _is_unborn(git_folder: str) -> bool:
-    """Whether it is a `.git` that has no commits, and other files beside it."""
+    """Tell whether it is a `.git` that has no commits, and other files beside it."""
     folder, head = Path(git_folder), Path(git_folder, "HEAD")
     with suppress(OSError):
         if folder.name == ".git" and head.is_file() and head.read_bytes().startswith(b"ref: "):
@@ -163,7 +163,7 @@ def _is_unborn(git_folder: str) -> bool:
 
 
 def is_folder(name: str) -> bool:
-    """Whether the path is a folder to walk. A repository is not, since it is one input."""
+    """Tell whether the path is a folder to walk. A repository is not, since it is one input."""
     return name != STDIN and os.path.isdir(name) and not is_repository(name)
 
 
@@ -187,7 +187,8 @@ def _walk_checkout(top: str, folder: str) -> Iterator[Source]:
             source, head = Source(path, folder, in_checkout=True), b""
             with suppress(OSError):  # the name may still show that it had to be read
                 if not stat.S_ISREG(os.lstat(path).st_mode):
-                    if refusal := _refuse_in_checkout(path, top):
+                    refusal = _refuse_in_checkout(path, top)
+                    if refusal:
                         yield replace(source, refusal=refusal)
                     continue
                 with open(path, "rb") as file:

@@ -88,7 +88,8 @@ class TableReader(Reader):
             cells = Cells(frame, view.columns, self.table.decimal_comma, TimeReader())
             rows = view.convert(cells)
             # A row that is nearly all blank would otherwise be scored as the median row.
-            if blanks := [column.is_null() for column in rows if column.has_nulls()]:
+            blanks = [column.is_null() for column in rows if column.has_nulls()]
+            if blanks:
                 is_blank = rows.select(pl.sum_horizontal(blanks) > 0.8 * rows.width)
                 cells.reject(next(iter(view.columns)), is_blank.to_series().arg_true())
             unreadable, damage = cells.unreadable(readable, first_row)
@@ -102,6 +103,7 @@ class TableReader(Reader):
 
 def check_present(rows: pl.DataFrame, needed: Iterable[str], view: View | None) -> None:
     """Raise an error if a column that a model needs has no value at all."""
-    if missing := [name for name in rows.columns if name in needed and rows[name].null_count() == rows.height]:
+    missing = [name for name in rows.columns if name in needed and rows[name].null_count() == rows.height]
+    if missing:
         names = ", ".join(view.spelled(name) if view else name for name in missing)
         raise InputError(f"it lacks what the model needs, and that cannot be derived: {names}")

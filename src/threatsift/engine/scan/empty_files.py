@@ -27,7 +27,7 @@ class EmptyFile(NamedTuple):
 
 
 def holds_nothing(opened: OpenSource, report: InputReport) -> bool:
-    """Whether a page or a patch is an error only because all its records were empty, and not because of damage."""
+    """Tell whether a page or a patch is an error only because all its records were empty, and has no damage."""
     if report.format not in _EMPTY or report.status != "error" or opened.error or opened.counts.damage:
         return False
     return bool(report.skipped) and all(reason.startswith(_EMPTY[report.format]) for reason in report.skipped)
@@ -51,6 +51,6 @@ def excuse_empty_files(records: Iterable[Record | EmptyFile], names: Sequence[st
 def _find_group(report: InputReport, named: set[str]) -> tuple[str, bool]:
     """Return the input that the user named for this file, and whether the file is a patch and not a page."""
     path = os.path.abspath(report.source)
-    while path not in named and (parent := os.path.dirname(path)) != path:
-        path = parent
+    while path not in named and os.path.dirname(path) != path:
+        path = os.path.dirname(path)
     return path if path in named else os.path.abspath(report.source.partition("!")[0]), report.format == "patch"

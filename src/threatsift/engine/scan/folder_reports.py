@@ -31,13 +31,15 @@ def add_folder_reports(
             notes[Path(outcome.source)].append(outcome)
         elif not isinstance(outcome, SkippedFile):
             yield outcome
-        elif folder := outcome.source.folder:
+        elif outcome.source.folder:
+            folder = outcome.source.folder
             inputs[folder] -= 1
             # Nobody expects a checkout's source code and data to be scanned.
             if not outcome.source.in_checkout or outcome.cause in (CheckoutPageError, SpecialFileError):
                 skipped.setdefault(folder, []).append(_drop_needless_advice(outcome, lists))
     for folder, files in skipped.items():
-        if report := report_on_folder(folder, inputs[folder], files):
+        report = report_on_folder(folder, inputs[folder], files)
+        if report:
             notes[Path(folder)].append(report)
     yield from map(_join, notes.values())
 

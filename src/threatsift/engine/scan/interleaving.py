@@ -44,7 +44,8 @@ def interleave(captures: list[WaitingCapture]) -> Iterator[Batch]:
         due = [replace(batch, packets=select(batch.packets, batch.times_us() <= horizon_us)) for batch, _ in heads]
         yield _merge([batch for batch in due if len(batch)])
         for batch, batches in heads:
-            if len(later := select(batch.packets, batch.times_us() > horizon_us)):
+            later = select(batch.packets, batch.times_us() > horizon_us)
+            if len(later):
                 running.append((replace(batch, packets=later), batches))
             else:
                 yield from pull(batches)

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from threatsift.detectors.interface import Found
 from threatsift.engine.driver import Driver
-from threatsift.engine.planning import Plan, Planner, nothing_to_support, only_supports, unused
+from threatsift.engine.planning import Plan, Planner, explain_only_support, only_supports, report_as_unused
 from threatsift.engine.scan.archives import ArchiveTimelines, find_member_key
 from threatsift.engine.scan.empty_files import EmptyFile, holds_nothing
 from threatsift.engine.scan.grouping import Piece, Reading, Span, TimelineKey
@@ -162,7 +162,7 @@ class Judge:
 
     def _judge_alone(self, opened: OpenSource) -> Iterator[Outcome]:
         offer, source = opened.offer(), opened.source
-        models = self._planner.models_for(offer)
+        models = self._planner.choose_models(offer)
         self._note_format(source, offer)
         driver = self._start_driver(source.name, any(map(offer.gives, _TRAFFIC)))
         needs = driver.prepare(models, offer)
@@ -178,8 +178,12 @@ class Judge:
             yield from judge(opened.batches(needs))
         opened.raise_if_unwanted()
         if only_supports(opened.delivered, models):
-            error = opened.error = opened.error or nothing_to_support(offer)
-            yield SkippedFile.because_of(source, error) if opened.is_skipped else unused(opened.report(), str(error))
+            error = opened.error = opened.error or explain_only_support(offer)
+            yield (
+                SkippedFile.because_of(source, error)
+                if opened.is_skipped
+                else report_as_unused(opened.report(), str(error))
+            )
         else:
             report = opened.report().with_remarks(driver.remarks(source.name))
             yield EmptyFile(report) if holds_nothing(opened, report) else report
@@ -235,5 +239,5 @@ def _make_entry(opened: OpenSource, offer: Offer, plan: Plan, kind: TimelineKind
     else:
         opened.raise_if_unwanted()
     if only_supports(opened.delivered, [*plan.alone, *plan.joined]):
-        reason = opened.error or nothing_to_support(offer)
+        reason = opened.error or explain_only_support(offer)
     return Entry(replace(opened.source, content=None), opened.report(), reason, opened.source.directory or "")

@@ -57,7 +57,8 @@ def parse_name(source: Source) -> FileName:
     """Find the mark of rotation in the last part of a source's name."""
     plain = _COMPRESSION.sub("", re.split(r"[/\\!]", source.name.lower())[-1])
     for mark, pattern in _PATTERNS.items():
-        if match := pattern.fullmatch(plain):
+        match = pattern.fullmatch(plain)
+        if match:
             numbers = tuple(map(int, re.findall(r"\d+", match["mark"])))
             counts_backwards = mark is Mark.SUFFIX and len(match["mark"]) <= _MOST_COUNTER_DIGITS
             return FileName(plain, match["head"] + match["tail"], mark, (-numbers[0],) if counts_backwards else numbers)

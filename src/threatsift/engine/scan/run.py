@@ -53,7 +53,7 @@ class Scan:
             self._settings, lambda history: _Dispatcher(self._settings, self._planner, history, on_bytes).judge(sources)
         )
         records = excuse_empty_files(add_folder_reports(outcomes, names, sources, self._settings.intel), names)
-        return self._triage.apply(self._planner.with_list_notes(records))
+        return self._triage.apply(self._planner.add_list_notes(records))
 
 
 class _Dispatcher:

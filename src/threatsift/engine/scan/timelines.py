@@ -10,7 +10,7 @@ from typing import Literal
 
 from threatsift.detectors.interface import Found
 from threatsift.engine.driver import Driver
-from threatsift.engine.planning import unused
+from threatsift.engine.planning import report_as_unused
 from threatsift.errors import InputError, UnwantedInputError
 from threatsift.inputs.members import SkippedFile, keep_capture
 from threatsift.inputs.open_source import OpenSource
@@ -112,7 +112,7 @@ class Timeline:
         can_be_counted = folder and (not is_together or is_folder(folder) or source.in_checkout)
         if can_be_counted and isinstance(entry.unusable_reason, UnwantedInputError):
             return SkippedFile.because_of(replace(source, folder=folder), entry.unusable_reason)
-        return unused(entry.report, str(entry.unusable_reason))
+        return report_as_unused(entry.report, str(entry.unusable_reason))
 
 
 def _find_common_folder(entries: Sequence[Entry]) -> str:

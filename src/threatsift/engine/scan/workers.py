@@ -68,7 +68,7 @@ def _start_worker() -> None:
 
 
 def _has_one_thread() -> bool:
-    """Whether a fork is safe. It spares each worker the start of Python, but Polars' threads do not survive it."""
+    """Tell whether a fork is safe. It spares each worker the start of Python, but Polars' threads do not survive it."""
     threads = Path("/proc/self/task")
     return threads.is_dir() and len(list(threads.iterdir())) == 1
 

@@ -38,7 +38,7 @@ _READING_OPTIONS = ("inside", "timezone", "date_order", "sampling")
 
 
 class Checkpoints:
-    """The folder is locked inside its `with` block."""
+    """Saves and restores a watch, and adds its traffic to the history. The folder is locked inside its `with` block."""
 
     def __init__(self, path: str, settings: Settings, source: str, say: Callable[[str], None]) -> None:
         self._folder, self._say = StateFolder(path), say
@@ -147,7 +147,7 @@ class Checkpoints:
 
 def _plan_models(offer: Offer, planner: Planner) -> list[Model]:
     try:
-        return planner.models_for(offer)
+        return planner.choose_models(offer)
     except InputError as error:
         raise UsageError(f"with these options, the input of the saved state {error}") from None
 

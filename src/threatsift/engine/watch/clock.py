@@ -12,13 +12,15 @@ _LATEST_RECORDS = 15
 
 
 class Clock:
+    """Follows the times of the records, and passes over the few that are wrong."""
+
     def __init__(self) -> None:
         self._latest = np.empty(0, np.int64)
-        self._time_us: int | None = None
+        self._time_us = 0
         self._set_at = 0.0
 
-    def believed(self, times_us: Array) -> Array:
-        """The times of records in their order of arrival, each that jumps ahead of the others replaced by 0."""
+    def blank_wrong_times(self, times_us: Array) -> Array:
+        """Return the times of records in their order of arrival, with 0 for each that jumps ahead of the others."""
         self._latest = np.append(self._latest, times_us[-_LATEST_RECORDS:])[-_LATEST_RECORDS:]
         usual_us = np.quantile(self._latest, 0.5, method="lower")
         return np.where(times_us <= usual_us + _LONGEST_JUMP_US, times_us, 0)
@@ -29,8 +31,9 @@ class Clock:
 
     @property
     def traffic_us(self) -> int:
-        """The time that the traffic last showed, or 0."""
-        return self._time_us or 0
+        """Return the time that the traffic last showed, or 0."""
+        return self._time_us
 
-    def now_us(self) -> int | None:
+    def now_us(self) -> int:
+        """Return that time plus what has really passed since, or 0 before any traffic."""
         return self._time_us and self._time_us + int((time.monotonic() - self._set_at) * 1e6)

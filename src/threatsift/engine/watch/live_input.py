@@ -17,14 +17,14 @@ from threatsift.records.settings import Settings
 
 @dataclass(frozen=True)
 class LiveInput:
-    """`stop` ends an input that can be ended. So does leaving its `with` block."""
+    """The input of a watch. `stop` ends one that can be ended, and so does leaving its `with` block."""
 
     opened: OpenSource
     stop: Callable[[], None] | None = None
     follower: Follower | None = None
 
     @classmethod
-    def chosen(
+    def choose(
         cls,
         settings: Settings,
         say: Callable[[str], None],

@@ -14,7 +14,7 @@ from threatsift._util.arrays import Array
 from threatsift._util.phrases import counted
 from threatsift.detectors.interface import Found
 from threatsift.engine.driver import Driver
-from threatsift.engine.planning import Planner, nothing_to_support, only_supports, unused
+from threatsift.engine.planning import Planner, explain_only_support, only_supports, report_as_unused
 from threatsift.engine.watch.checkpoints import Checkpoints
 from threatsift.engine.watch.clock import Clock
 from threatsift.engine.watch.migration import mark_repeats
@@ -54,7 +54,7 @@ Arrival = Batch | Positions | BaseException | None
 
 
 class Watch:
-    """Setting `stopped` ends it, after what has arrived is judged.
+    """Judges one live input. Setting `stopped` ends it, after what has arrived is judged.
 
     `stop_input`, if given, then ends the input, and the watch reads on to that end. Setting `reload` has it read
     its lists again. With the settings' `state`, it carries on from the last run, and leaves open what is open.
@@ -130,8 +130,8 @@ class Watch:
                 if self._metrics:
                     self._metrics.traffic.count(batch, self._settings)
                 yield from self._judge(batch)
-            elif now_us := self._clock.now_us():
-                yield from self._advance(now_us)
+            elif self._clock.traffic_us:
+                yield from self._advance(self._clock.now_us())
             if time.monotonic() - reviewed_at >= _REVIEW_EVERY_S:
                 reviewed_at = time.monotonic()
                 self._triage.forget()
@@ -149,7 +149,8 @@ class Watch:
     def _end(self, has_begun: bool) -> Iterator[Record | Case]:
         is_stopped = self._stopped.is_set()
         if self._checkpoints:
-            if has_begun and (now_us := self._clock.now_us()):
+            now_us = self._clock.now_us()
+            if has_begun and now_us:
                 yield from self._advance(now_us if is_stopped else now_us + _LAST_TURN_US, is_last=True)
             self._save(is_last=True)
             count = len(self._triage.list_open())
@@ -197,7 +198,7 @@ class Watch:
         if self._checkpoints:
             report = report.with_remarks(self._checkpoints.list_remarks())
         if only_supports(set(self._opened.delivered), self._models) and not self._follows_flows():
-            return unused(report, str(self._opened.error or nothing_to_support(self._offer)))
+            return report_as_unused(report, str(self._opened.error or explain_only_support(self._offer)))
         return report.with_remarks(self._driver.remarks(report.source))
 
     def _follows_flows(self) -> bool:
@@ -228,7 +229,7 @@ class Watch:
         try:
             with self._opened as opened:
                 self._offer = opened.offer()
-                self._models = self._planner.models_for(self._offer)
+                self._models = self._planner.choose_models(self._offer)
                 with self._preparing:
                     needs = self._driver.prepare(self._models, self._offer)
                     if self._checkpoints:
@@ -247,7 +248,7 @@ class Watch:
         if not isinstance(batch, TimedBatch) or (isinstance(batch, EventBatch) and has_traffic):
             yield from self._triage.update(self._driver.update(batch))
             return
-        times = self._clock.believed(batch.times_us())
+        times = self._clock.blank_wrong_times(batch.times_us())
         steps = _split_at_busy_seconds(batch, times) if isinstance(batch, PacketBatch) else [(batch, int(times.max()))]
         for part, time_us in steps:
             if len(part):
@@ -267,7 +268,7 @@ class Watch:
 
 
 def _split_at_busy_seconds(batch: PacketBatch, times: Array) -> Iterator[tuple[Batch, int]]:
-    """A recorded stream brings many seconds at once. Each busy one is judged when it is complete."""
+    """Cut a batch after each busy second, since a recorded stream brings many at once. Yield each part with its end."""
     latest = np.maximum.accumulate(times)
     seconds, counts = np.unique(latest // _SECOND_US, return_counts=True)
     dues = (seconds[counts >= _BUSY_PACKETS] + 1) * _SECOND_US + TICK_US

@@ -16,7 +16,7 @@ _SAVE, _LOCK = "state.zip", "lock"
 
 
 class StateFolder:
-    """It is locked inside its `with` block."""
+    """Reads and writes a watch's save. The folder is locked inside its `with` block."""
 
     def __init__(self, path: str) -> None:
         self.path = Path(path)
