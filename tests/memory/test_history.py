@@ -306,7 +306,7 @@ def test_a_watch_outlasts_a_full_disk_and_can_be_searched_meanwhile(state, log, 
     rows, stop, has_room, sync = beacon(40), Event(), Event(), parts.sync_to_disk
     monkeypatch.setattr(parts, "sync_to_disk", lambda path: sync(path) if has_room.is_set() else write_to_full_disk())
     path = log(rows[:1])
-    remember(state, ROOT / "examples/fix.patch", detectors=[])
+    has_room.set()
 
     def wait_until(condition):
         deadline = time.monotonic() + 120
@@ -318,11 +318,12 @@ def test_a_watch_outlasts_a_full_disk_and_can_be_searched_meanwhile(state, log, 
         running = pool.submit(list, threatsift.watch(follow=path, state=state, stop=stop, detectors=["probe"]))
         try:
             wait_until((state / "state.zip").exists)
+            has_room.clear()
             with path.open("a") as file:
                 file.write(rows[1:].write_ndjson())
             wait_until(lambda: "No space left on device; the watch goes on" in caplog.text)
             has_room.set()
-            wait_until(lambda: catalog.Catalog.load(state).parts and count(state) >= 39)
+            wait_until(lambda: catalog.Catalog.load(state).parts and count(state) == 40)
         finally:
             has_room.set()
             stop.set()
