@@ -9,8 +9,11 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from threatsift.models.urls.scoring import url_scores
+from threatsift.names.common_hosts import is_common_host
 from threatsift.names.defanging import refang, refang_all
 from threatsift.names.link_wrappers import unwrap
+from threatsift.names.lists import place_pattern
+from threatsift.names.matching import match_all
 from threatsift.names.url_parts import split_urls
 from threatsift.names.web_urls import parse_url
 from threatsift.records.observables import of_url
@@ -57,3 +60,38 @@ def test_the_target_is_blamed_and_not_the_gateway(link):
     judged = url_scores([link, link.replace(IN_BASE64, "aHR0cHM6Ly9weXRob24ub3Jn").replace("paypal-verify", "garden")])
     assert judged.parts["host"][0] == "paypal-verify.example"
     assert judged.alerts.tolist() == [True, False] and not judged.is_hidden.any()
+
+
+def test_a_page_in_a_bucket_alerts_and_a_picture_there_does_not():
+    bucket, cid = "https://storage.googleapis.com/garden", "Qm" + "a1B2" * 11
+    pages = [f"{bucket}/news.html", f"{bucket}/a#cl/12", f"https://ipfs.io/ipfs/{cid}"]
+    picture = f"{bucket}/roses.png"
+    assert url_scores([*pages, picture]).alerts.tolist() == [True, True, True, False]
+
+
+def test_banks_and_shops_of_other_countries_do_not_alert():
+    urls = [
+        "https://online.mbank.pl/pl/Login", "https://mabanque.bnpparibas/fr/connexion", "https://www.postbank.bg/",
+        "https://www.santanderconsumer.no/", "https://ibank.klikbca.com/", "https://shopee.co.th/buyer/login",
+    ]  # fmt: skip
+    assert not url_scores(urls).alerts.any()
+
+
+def test_an_unlisted_shortener_and_a_forwarder_are_not_cleared():
+    judged = url_scores(["https://ab.ie/xK3pQz", "https://www.linkedin.com/slink?code=e6Sz", "https://ab.ie/about"])
+    assert (judged.is_hidden | judged.alerts).tolist() == [True, True, False]
+
+
+def test_googles_redirect_is_opened_when_its_target_is_escaped_letter_by_letter():
+    assert unwrap("https://www.google.com/url?q=%68t%74%70%3A%2F%2Fa.example%2F")[0] == "http://a.example/"
+
+
+def test_short_and_long_columns_match_alike():
+    texts = pl.Series(["é.sharepoint.com/", "a.sharepoint.com/", "form.jotform.com/٣", "form.jotform.com/3", None])
+    short, long = (match_all(each, place_pattern("documents")) for each in (texts, pl.concat([texts] * 10)))
+    assert short.to_list() == long[:5].to_list() == [False, True, False, True, None]
+
+
+def test_a_quick_look_knows_ranked_hosts_and_no_made_up_one():
+    hosts = ("cdn.jsdelivr.net", "www.mbank.pl", "d1a2b3.cloudfront.net", "a.fernwood.example", "a1b2.pages.dev")
+    assert [*map(is_common_host, hosts)] == [True, True, True, False, False]

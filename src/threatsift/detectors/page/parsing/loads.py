@@ -26,6 +26,7 @@ _WRITTEN = re.compile(
 )
 _ASSIGNED = re.compile(r"""src["']? ?[=,] ?["'`]((?:https?:)?//[^\s"'`]++)""")
 _MAKES_SCRIPT = re.compile(r"""createElement\(["'`](?:script|iframe)""")
+_PLAIN_HOST = re.compile(r"(?:[a-z0-9-]++\.)++[a-z]++")
 _CODE_FILE = re.compile(r"[./=]m?js\b", re.I)
 _URL = re.compile(r"(?:https?:)?//[\w.-]++\S*+")
 _MOST_FRAMES, _MOST_LOADS, _LONGEST_HOST = 200, 400, 1000
@@ -72,6 +73,8 @@ def find_rare_loads(document: Document, structure: Structure) -> list[Load]:
 @lru_cache(1 << 14)
 def _find_rare_host(authority: str) -> str | None:
     """Return the host that a browser would go to, unless it is well known or no host of the Internet."""
+    if _PLAIN_HOST.fullmatch(authority):
+        return None if is_common_host(authority) else authority
     url = parse_url(f"http://{authority}")
     return url.host if url and "." in url.host and not is_common_host(url.host) else None
 
