@@ -23,8 +23,11 @@ from tests.synthetic import exports, frames, mails
 from tests.traffic.protocols.streams import ACK, batches, datagram, segment
 from tests.traffic.protocols.test_quic import initial
 from threatsift._util.markup import find_excess
-from threatsift.detectors.page.attacks import find_behaviours, find_redirect
+from threatsift.detectors.page.attacks.concealment import find_redirect
+from threatsift.detectors.page.attacks.rules import find_behaviours
+from threatsift.detectors.page.attacks.seen import Seen
 from threatsift.detectors.page.parsing.document import parse_with_scripts
+from threatsift.detectors.page.parsing.loads import find_rare_loads
 from threatsift.detectors.page.parsing.structure import read_structure
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.counts import ReadCounts
@@ -251,7 +254,8 @@ def unwrap_scripts(data):
         document = parse_with_scripts(Page("", html))
         structure = read_structure(document)
         find_redirect(document, structure)
-        assert all(each.reason for each in find_behaviours(document, structure, document.own_words))
+        assert all(each.reason for each in find_behaviours(Seen(document, structure, document.own_words)))
+        assert all(load.host for load in find_rare_loads(document, structure))
 
 
 def scan(data):

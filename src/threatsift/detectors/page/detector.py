@@ -1,5 +1,6 @@
 """The page detectors. Each page is judged by itself."""
 
+import math
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -106,7 +107,9 @@ def _list_reasons(
     reasons = [each.reason for each in weighed.decisive]
     if weighed.is_resembling or not weighed.decisive:
         reasons += explain(1 if weighed.alerts else -1)
-    others = (each.reason for each in evidence if each not in weighed.decisive)
+    # What speaks against phishing is beside the point where a rule has decided.
+    least = 0 if weighed.decisive else -math.inf
+    others = (each.reason for each in evidence if least <= each.push < math.inf)
     return [*reasons, *(reason if weighed.alerts else reason.removeprefix("but ") for reason in others)]
 
 
