@@ -49,7 +49,8 @@ def convert_records(kind: RecordKind, records: pl.DataFrame) -> Iterator[Batch]:
     else:
         requests = _address_proxy_requests(_split_requests(records))
         yield _convert_requests(requests)
-        yield _convert_connections(requests.with_columns(dst_name="host"))
+        # The request names the server, so its connection need not.
+        yield _convert_connections(requests)
 
 
 def read_ports(records: pl.DataFrame, kind: RecordKind) -> pl.DataFrame:
