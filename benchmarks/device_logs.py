@@ -189,7 +189,8 @@ def check_scan(lines, has_beacon, status, stdout, stderr):
 def _scan(path, lines, has_beacon=True, status="ok"):
     """Return the measure of one scan, and its CPU seconds."""
     check, before = partial(check_scan, lines, has_beacon, status), _count_cpu_s()
-    cost = measure([THREATSIFT, "scan", path, "--format", "jsonl"], repeats=1, check=check, patience_s=1200)
+    command = [THREATSIFT, "scan", path, "--format", "jsonl"]
+    cost = measure(command, repeats=1, check=check, patience_s=1200, is_partial=status == "partial")
     return cost, _count_cpu_s() - before
 
 
@@ -219,6 +220,7 @@ def run(folder, scale):
         lines = write_lines(log, template, rows, _HEADERS.get(name, ""))
         ours, cpu_s = _scan(log, lines, name not in _WITHOUT_BEACON)
         peer = measure([sys.executable, "-c", _BARE_READ, log], repeats=1)
-        report(f"scan, {lines:,} lines of {name}", ours, {"counting its lines in Polars": peer})
+        report(f"scan, {lines:,} lines of {name}", ours)
+        print(f"    {ours.seconds / peer.seconds:.0f} times as long as counting its lines in Polars")
         print(f"    {lines / ours.seconds:,.0f} lines a second, and {lines / cpu_s:,.0f} a CPU second", flush=True)
     compare_monitors(log, rows)

@@ -26,7 +26,7 @@ def expect(what, found, wanted):
         raise RuntimeError(f"{what}: found {found}, expected {wanted}")
 
 
-def measure(command, repeats=3, before=lambda: None, check=None, patience_s=PATIENCE_S):
+def measure(command, repeats=3, before=lambda: None, check=None, patience_s=PATIENCE_S, is_partial=False):
     """The fastest of several runs, or None if the program is not installed.
 
     After each run that finished, and off the clock, `check(stdout, stderr)` gets its text and raises if it is wrong.
@@ -48,8 +48,8 @@ def measure(command, repeats=3, before=lambda: None, check=None, patience_s=PATI
             seconds = time.perf_counter() - start
             if seconds >= patience_s:
                 return Measure(seconds, int(memory.read().split()[-1]) / 1024)
-            # `scan` exits with 1 when it has alerts.
-            if result.returncode > (command[0] == THREATSIFT) or b"Traceback" in result.stderr:
+            # `scan` exits with 1 when it has alerts, and with 2 when it could read an input only in part.
+            if result.returncode > (command[0] == THREATSIFT) + is_partial or b"Traceback" in result.stderr:
                 raise RuntimeError(f"{command} failed: {result.stderr.decode()[-500:]}")
             if check:
                 output.seek(0)

@@ -69,3 +69,16 @@ def test_a_cut_envelope_is_passed_on_and_a_cut_response_refused():
 def test_conn_rows_get_their_header_back():
     row = "1.5 C1 10.0.0.1 5 10.0.0.2 80 tcp - 0.1 9 9 SF T F 0 ShAD 1 49 1 49 -\n"
     assert inside(SYSLOG + row.replace(" ", "#011")) == CONN_HEADER.decode() + row.replace(" ", "\t")
+
+
+def test_a_logs_name_before_each_record_becomes_its_path():
+    assert inside('conn - {"ts":1}\ndns - {"ts":2}\n').splitlines() == [
+        '{"_path":"conn","ts":1}',
+        '{"_path":"dns","ts":2}',
+    ]
+
+
+def test_security_onions_documents_give_the_record_that_zeek_wrote():
+    record = '{"ts":1,"server_name":"a.example"}'
+    document = {"@timestamp": "2026-01-05T10:00:00Z", "message": record, "destination": {"ip": "192.0.2.1"}}
+    assert inside(json.dumps({"_source": document}) + "\n") == record + "\n"
