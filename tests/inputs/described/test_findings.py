@@ -49,6 +49,8 @@ def test_a_proxys_log_without_addresses_shows_none(tmp_path):
     lines = [f"10.0.0.7 - - [{spell(time_s, '%d/%b/%Y:%H:%M:%S +0000')}] {request}" for time_s in list_times()]
     found = scan_lines(tmp_path, lines, "quillmoor.example")
     assert (found["c2"].peer, found["c2"].details["community_id"]) == ("api.quillmoor.example:8443", None)
+    assert found["c2"].reasons[0].startswith("120 connections, every 60 s")
+    assert "the same size each time (3.1 kB)" in found["c2"].reasons[0]
     assert "100::" not in repr(found)
 
 

@@ -21,7 +21,9 @@ def list_request_times(routes: pl.DataFrame, window: Window) -> pl.DataFrame:
     if window["client_names"].is_empty():
         return pl.DataFrame(schema={"channel": pl.UInt64, "start_us": pl.Int64})
     events = window["client_names"].rename(AS_ROUTE).select(*_ROUTE, "client_port", "time_us", "name").sort("time_us")
-    events = events.filter(~pl.struct(*_ROUTE, "client_port").hash().is_first_distinct())
+    # A proxy's log has no client port, and gives each request a connection of its own.
+    is_later = ~pl.struct(*_ROUTE, "client_port").hash().is_first_distinct() & col("client_port").ne_missing(0)
+    events = events.filter(is_later)
     return _assign_to_channels(events, _list_routes(routes)).select("channel", start_us="time_us")
 
 

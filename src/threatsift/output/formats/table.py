@@ -160,7 +160,8 @@ def _describe_step(finding: Finding, case: Case) -> Text:
 
 
 def _list_peers(finding: Finding) -> list[str]:
-    return list(dict.fromkeys(filter(None, [finding.peer, *finding.peer_names[:_MOST_NAMES]])))
+    names = (name for name in finding.peer_names[:_MOST_NAMES] if not (finding.peer or "").startswith(f"{name}:"))
+    return list(dict.fromkeys(filter(None, [finding.peer, *names])))
 
 
 def _tabulate_findings(detector: str, findings: list[Finding]) -> Table:
