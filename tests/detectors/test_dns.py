@@ -24,8 +24,8 @@ from threatsift.learning.recipes.interface import Training
 from threatsift.models.folder import load_model, save_model
 from threatsift.records.batches import EventBatch
 from threatsift.records.settings import Settings
-from threatsift.traffic.addresses import halves
-from threatsift.traffic.events import in_schema
+from threatsift.traffic.addresses import split_address
+from threatsift.traffic.events import fit_schema
 
 HOST, RESOLVER, START_US = "10.0.0.5", "10.0.0.53", 1_770_000_000_000_000
 A, CNAME, NULL, PTR, MX, TXT, AAAA, SRV = 1, 5, 10, 12, 15, 16, 28, 33
@@ -51,8 +51,8 @@ def words(count):
 
 def asked(name, count, type=A, code=0, answer="203.0.113.9", gap_s=1, host=HOST, server=RESOLVER, start_s=0, port=53):
     """`name` and `answer` may be functions of the lookup's number."""
-    ends = dict(zip(("src_high", "src_low"), halves(ip_address(host)), strict=True))
-    ends |= dict(zip(("dst_high", "dst_low"), halves(ip_address(server)), strict=True))
+    ends = dict(zip(("src_high", "src_low"), split_address(ip_address(host)), strict=True))
+    ends |= dict(zip(("dst_high", "dst_low"), split_address(ip_address(server)), strict=True))
     rows = [
         {
             "time_us": START_US + int((start_s + n * gap_s) * 1e6),
@@ -63,7 +63,7 @@ def asked(name, count, type=A, code=0, answer="203.0.113.9", gap_s=1, host=HOST,
         for n in range(count)
     ]
     shared = {**ends, "dst_port": port, "query_type": type, "is_query": True, "response_code": code}
-    return in_schema("dns", pl.DataFrame(rows).with_columns(**shared))
+    return fit_schema("dns", pl.DataFrame(rows).with_columns(**shared))
 
 
 def detector_with(*frames):

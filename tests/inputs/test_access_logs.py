@@ -14,7 +14,7 @@ from threatsift.inputs.recognise import table_reader
 from threatsift.inputs.streams import Stream
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
-from threatsift.traffic.addresses import address
+from threatsift.traffic.addresses import make_address
 
 TIME_US = 1_738_121_485_000_000
 COMMON = '203.0.113.9 - - [29/Jan/2025:04:31:25 +0100] "GET /a?b=1 HTTP/1.1" 200 3813'
@@ -47,7 +47,7 @@ def test_each_format_gives_the_same_request(line, host):
     assert events.select("time_us", "method", "uri", "status", "host", "dst_low").rows() == 2 * [
         (TIME_US, "GET", "/a?b=1", 200, host, None)
     ]
-    assert str(address(*events.select("src_high", "src_low").row(0))) == "203.0.113.9"
+    assert str(make_address(*events.select("src_high", "src_low").row(0))) == "203.0.113.9"
     assert (counts.records, counts.damage) == (2, None)
 
 
@@ -73,7 +73,7 @@ def test_nothing_that_a_client_sends_moves_a_field(client, user, path, agent):
     user, path, agent = (json.dumps(f"x{each}x")[1:-1] for each in (user, path, agent))
     line = f'{client} - {user} [29/Jan/2025:03:31:25 +0000] "GET /{path} HTTP/1.1" 404 0 "-" "{agent}"\n'
     (event,) = read(f"{COMMON}\n{line}".encode())[0][1:].rows(named=True)
-    assert address(event["src_high"], event["src_low"]) == (getattr(client, "ipv4_mapped", None) or client)
+    assert make_address(event["src_high"], event["src_low"]) == (getattr(client, "ipv4_mapped", None) or client)
     assert (event["time_us"], event["uri"], event["status"], event["user_agent"]) == (TIME_US, f"/{path}", 404, agent)
 
 

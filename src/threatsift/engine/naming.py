@@ -11,7 +11,7 @@ import polars as pl
 from threatsift._util.phrases import listed
 from threatsift.records.findings import Finding, time_us
 from threatsift.tables.windows import Window
-from threatsift.traffic.addresses import halves
+from threatsift.traffic.addresses import split_address
 from threatsift.traffic.stand_ins import HOST_TEXT, SERVER_TEXT
 
 col = pl.col
@@ -44,7 +44,7 @@ def name_programs(finding: Finding, names: Window) -> Finding:
 
 def _is_address(side: str, text: str) -> pl.Expr:
     with suppress(ValueError):
-        high, low = halves(ipaddress.ip_address(text))
+        high, low = split_address(ipaddress.ip_address(text))
         return (col(f"{side}_low") == pl.lit(low, pl.UInt64)) & (col(f"{side}_high") == pl.lit(high, pl.UInt64))
     return pl.lit(False)
 

@@ -9,7 +9,7 @@ from threatsift._util.arrays import Array
 from threatsift._util.phrases import counted
 from threatsift.inputs.counts import ReadCounts
 from threatsift.records.batches import FlowBatch
-from threatsift.traffic.addresses import address, within
+from threatsift.traffic.addresses import is_within, make_address
 from threatsift.traffic.flow_export.decoder import MALFORMED, NO_ROOM, NO_TEMPLATE, ExportDecoder
 from threatsift.traffic.flows.pairing import PING_PORT
 from threatsift.traffic.flows.schema import EXPORT, SCHEMA
@@ -38,7 +38,7 @@ class ExportFlows:
         """Return the datagrams' flows. A sampled frame has its IP packet's size, or with `counts_frames` its own."""
         if self._exporters:
             senders = pl.DataFrame({f"sender_{half}": datagrams[half].copy() for half in ("high", "low")})
-            is_allowed = senders.select(within("sender", *self._exporters)).to_series().to_numpy()
+            is_allowed = senders.select(is_within("sender", *self._exporters)).to_series().to_numpy()
             self.skip(NOT_ALLOWED, int(np.count_nonzero(~is_allowed)))
             datagrams = datagrams[is_allowed]
         records, exporters = self._decoder.decode(data, datagrams)
@@ -111,5 +111,5 @@ _COLUMNS = _build_columns()
 
 
 def _convert_to_flows(records: Array, exporters: list[tuple[int, int]]) -> pl.DataFrame:
-    names, frame = pl.Series([str(address(*halves)) for halves in exporters]), to_frame(records)
+    names, frame = pl.Series([str(make_address(*halves)) for halves in exporters]), to_frame(records)
     return frame.with_columns(exporter=names.gather(frame["exporter"])).select(_COLUMNS)

@@ -12,7 +12,7 @@ from threatsift.memory.history.parts import explain_damage, scan_parts
 from threatsift.memory.history.trails import Trail
 from threatsift.names.suffixes import split_suffixes
 from threatsift.tables.table import DAY_US
-from threatsift.traffic.addresses import format_addresses, within
+from threatsift.traffic.addresses import format_addresses, is_within
 
 col = pl.col
 Subject = ipaddress.IPv4Network | ipaddress.IPv6Network | str
@@ -98,7 +98,7 @@ def read_profile(folder: Path, subject: Subject, days: int = 7, order: Order = "
 def _is_subject(subject: Subject, side: str) -> pl.Expr:
     """Tell whether a side of a row is the subject. A name stands for the names below it too, and is never a client."""
     if not isinstance(subject, str):
-        return within(side, str(subject))
+        return is_within(side, str(subject))
     is_named = (col("name") == subject) | col("name").str.ends_with(f".{subject}")
     return is_named if side in ("server", "peer") else col("name").is_null() & False
 

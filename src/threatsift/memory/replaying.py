@@ -131,7 +131,7 @@ def _make_batches(table: str, rows: pl.DataFrame) -> Iterator[FlowBatch | EventB
 def _make_leases(machines: pl.DataFrame) -> EventBatch:
     """Return the events by which the driver names the hosts of findings."""
     leases = machines.select(time_us="first_us", src_high="host_high", src_low="host_low", host_name="machine")
-    return EventBatch("leases", events.in_schema("leases", leases))
+    return EventBatch("leases", events.fit_schema("leases", leases))
 
 
 def _describe_flows(rows: pl.DataFrame) -> pl.DataFrame:

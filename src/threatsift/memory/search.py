@@ -20,7 +20,7 @@ from threatsift.memory.machines import find_addresses, name_stand_ins
 from threatsift.names.defanging import refang
 from threatsift.names.web_urls import parse_url
 from threatsift.tables.table import DAY_US
-from threatsift.traffic.addresses import format_addresses, within
+from threatsift.traffic.addresses import format_addresses, is_within
 from threatsift.traffic.stand_ins import SERVER_HIGH
 
 col, lit = pl.col, pl.lit
@@ -96,7 +96,7 @@ class Search:
 
     def count_overflow(self, catalog: Catalog) -> int:
         """Count the records of the search's hosts and times that a cap left without their peers."""
-        is_own = within("host", *self.hosts) | (col("host_low") == 0) if self.hosts else lit(True)
+        is_own = is_within("host", *self.hosts) | (col("host_low") == 0) if self.hosts else lit(True)
         count = 0
         with explain_damage(catalog):
             for table in RECORD_TABLES:
@@ -107,10 +107,12 @@ class Search:
 
     def match_hosts_and_peers(self, side: str = "host", other: str = "peer", names: pl.Series | None = None) -> pl.Expr:
         """Return the test of a row's keys. `names` are the stored names that match, if those are known."""
-        of_peers = [within(other, *self.networks), col("name").is_in(self._list_addresses())] if self.networks else []
+        of_peers = (
+            [is_within(other, *self.networks), col("name").is_in(self._list_addresses())] if self.networks else []
+        )
         if self.names:
             of_peers.append(self._match_names() if names is None else col("name").is_in(names.implode()))
-        is_host = within(side, *self.hosts) if self.hosts else lit(True)
+        is_host = is_within(side, *self.hosts) if self.hosts else lit(True)
         return is_host & pl.any_horizontal(of_peers) if of_peers else is_host
 
     def match_times(self) -> pl.Expr:
@@ -165,7 +167,7 @@ def _ask_seen(catalog: Catalog, *conditions: pl.Expr) -> Trail:
 def _find_peers(catalog: Catalog, networks: tuple[str, ...]) -> Trail:
     if not (networks and _are_small(networks)):
         return _ANYWHERE
-    return _ask_seen(catalog, (col("kind") == "address") | (col("kind") == "visitor"), within("peer", *networks))
+    return _ask_seen(catalog, (col("kind") == "address") | (col("kind") == "visitor"), is_within("peer", *networks))
 
 
 def _are_small(networks: Iterable[str]) -> bool:

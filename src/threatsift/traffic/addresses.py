@@ -21,14 +21,14 @@ _DOT, _ZERO, _NEWLINE = b".0\n"
 _LOW_64_BITS = (1 << 64) - 1
 
 
-def address(high: int, low: int) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+def make_address(high: int, low: int) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     """Make an address of its two halves."""
     if high == 0 and low >> 32 == 0xFFFF:
         return ipaddress.IPv4Address(low & 0xFFFFFFFF)
     return ipaddress.IPv6Address(high << 64 | low)
 
 
-def halves(value: ipaddress.IPv4Address | ipaddress.IPv6Address) -> tuple[int, int]:
+def split_address(value: ipaddress.IPv4Address | ipaddress.IPv6Address) -> tuple[int, int]:
     """Split an address into its two halves."""
     number = int(value) | (IPV4_PREFIX if value.version == 4 else 0)
     return number >> 64, number & _LOW_64_BITS
@@ -120,7 +120,7 @@ def _read_dotted(text: Array, lengths: Array, lows: Array) -> None:
 
 
 @lru_cache
-def within(side: str, *networks: str) -> pl.Expr:
+def is_within(side: str, *networks: str) -> pl.Expr:
     """Tell whether the address in the columns `{side}_high` and `{side}_low` is in one of the networks."""
     high, low, tests = pl.col(f"{side}_high"), pl.col(f"{side}_low"), []
     for ends in _list_ranges(networks):
@@ -148,19 +148,21 @@ def is_ours(address_halves: tuple[int, ...], inside: Sequence[str]) -> bool:
 
 @lru_cache
 def _list_ranges(networks: tuple[str, ...]) -> list[tuple[int, ...]]:
-    return [(*halves(network[0]), *halves(network[-1])) for network in map(ipaddress.ip_network, networks)]
+    return [
+        (*split_address(network[0]), *split_address(network[-1])) for network in map(ipaddress.ip_network, networks)
+    ]
 
 
 def is_private(side: str) -> pl.Expr:
-    return within(side, *PRIVATE)
+    return is_within(side, *PRIVATE)
 
 
 def is_inside(side: str, networks: Sequence[str]) -> pl.Expr:
     """Tell whether it is known to be ours: private, in one of the user's networks, or local by the log's word."""
     is_ours = is_private(side) | pl.col(f"{side}_is_local").fill_null(False)
-    return is_ours | within(side, *networks) if networks else is_ours
+    return is_ours | is_within(side, *networks) if networks else is_ours
 
 
 def format_endpoint(high: int, low: int, port: int) -> str:
-    host = address(high, low)
+    host = make_address(high, low)
     return f"{host}:{port}" if host.version == 4 else f"[{host}]:{port}"

@@ -174,7 +174,7 @@ DOWNLOAD_TYPES = {
 }
 
 
-def in_schema(kind: str, events: pl.DataFrame) -> pl.DataFrame:
+def fit_schema(kind: str, events: pl.DataFrame) -> pl.DataFrame:
     """Give events their kind's columns and types, with nulls for the columns that are left out."""
     if events.is_empty():
         return pl.DataFrame(schema=SCHEMAS[kind])

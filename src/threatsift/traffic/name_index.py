@@ -41,7 +41,7 @@ NAME_TABLES = {
 }
 
 
-def host_name(text: pl.Expr) -> pl.Expr:
+def normalize_name(text: pl.Expr) -> pl.Expr:
     """Give a name its one spelling. An address, and whatever is no name, becomes null."""
     text = text.str.to_lowercase().str.strip_suffix(".")
     return pl.when(text.str.contains(_HOST_NAME) & text.str.contains("[a-z]") & (text.str.len_bytes() < 254)).then(text)
@@ -64,7 +64,7 @@ def record_names(names: TableSet, kind: str, events: pl.DataFrame) -> None:
 
 def stand_in_for_lookups(lookups: pl.DataFrame) -> pl.DataFrame:
     """Give each query its `name`, and that name's stand-in as its server."""
-    queries = lookups.filter("is_query").with_columns(name=host_name(col("query"))).drop_nulls("name")
+    queries = lookups.filter("is_query").with_columns(name=normalize_name(col("query"))).drop_nulls("name")
     high, low = stand_in_for_servers(queries["name"])
     return queries.with_columns(dst_high=high, dst_low=low, dst_port=pl.lit(53, pl.UInt16), dst_is_local=False)
 
@@ -155,11 +155,11 @@ def _fill_names(
 
 def _extract_names(events: pl.DataFrame, column: str, by_proxy: pl.Expr) -> pl.DataFrame:
     kept = ("src_port", "protocol", "time_us", "uid", "source", "src_is_local", "dst_is_local")
-    return events.select(*_ROUTE, *kept, name=host_name(col(column)), by_proxy=by_proxy)
+    return events.select(*_ROUTE, *kept, name=normalize_name(col(column)), by_proxy=by_proxy)
 
 
 def _extract_answers(events: pl.DataFrame) -> pl.DataFrame:
-    answers = events.select(*_CLIENT, "time_us", "answers", name=host_name(col("query"))).explode("answers")
+    answers = events.select(*_CLIENT, "time_us", "answers", name=normalize_name(col("query"))).explode("answers")
     answers = answers.filter(col("answers").str.contains(r"^[\d.]+$|^[0-9a-fA-F:.]*:[0-9a-fA-F:.]*$"))
     high, low = parse_addresses(answers["answers"])
     return answers.drop("answers").with_columns(dst_high=high, dst_low=low).drop_nulls()

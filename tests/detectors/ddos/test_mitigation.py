@@ -15,7 +15,7 @@ from tests.detectors.ddos.test_detector import ATTACKS, REAL, detect, packets_of
 from tests.support import ROOT, floods, read_flows, run
 from tests.synthetic import scenarios as make
 from tests.synthetic.captures import ICMP, UDP, write_pcap
-from threatsift.traffic.addresses import halves
+from threatsift.traffic.addresses import split_address
 from threatsift.traffic.packets.schema import ICMPV6, LATER_FRAGMENT
 from threatsift.traffic.records import concatenate, select
 
@@ -45,7 +45,7 @@ def dropped(routes, packets):
     def holds(name, term):
         if name in ("source", "destination"):
             network, side = ipaddress.ip_network(term), "src" if name == "source" else "dst"
-            (high, low), (last_high, last_low) = halves(network[0]), halves(network[-1])
+            (high, low), (last_high, last_low) = split_address(network[0]), split_address(network[-1])
             highs, lows = packets[f"{side}_high"], packets[f"{side}_low"]
             return (highs >= high) & (highs <= last_high) & (lows >= low) & (lows <= last_low)
         if name == "fragment":

@@ -8,7 +8,7 @@ from threatsift.inputs.recognise import table_reader
 from threatsift.inputs.streams import Stream
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
-from threatsift.traffic.addresses import address
+from threatsift.traffic.addresses import make_address
 
 NEEDS = Needs.of("flows", "dns", "http", "ssh", "leases")
 WRITTEN_S = datetime(2026, 12, 31, tzinfo=UTC).timestamp()
@@ -23,7 +23,7 @@ def list_rows(batches):
                 "time_us", row.get("start_us")
             )
             sides = [side for side in ("src", "dst") if row.get(f"{side}_low") is not None]
-            ends = {side: str(address(row[f"{side}_high"], row[f"{side}_low"])) for side in sides}
+            ends = {side: str(make_address(row[f"{side}_high"], row[f"{side}_low"])) for side in sides}
             rows.append(row | ends | {"kind": batch.kind, "time": str(time)})
     return rows
 

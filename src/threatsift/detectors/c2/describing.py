@@ -8,7 +8,7 @@ from threatsift.detectors.c2.families import find_resemblance
 from threatsift.detectors.c2.weights import Weights
 from threatsift.records.findings import FindingKind, utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port
-from threatsift.traffic.addresses import address, format_endpoint
+from threatsift.traffic.addresses import format_endpoint, make_address
 from threatsift.traffic.flows.community_id import compute_community_id
 from threatsift.traffic.packets.schema import TCP
 
@@ -56,7 +56,7 @@ def describe_channel(
     if channel["by_lookup"]:
         details |= {"port": None, "protocol": None}
     confirmed_name = None if channel["is_unconfirmed"] else name
-    peers: list[Observable] = [] if is_sweep else [of_address(str(address(*server)), "peer")]
+    peers: list[Observable] = [] if is_sweep else [of_address(str(make_address(*server)), "peer")]
     # An allow-list matches the name unless DNS contradicts it. A lookup that was not seen does not.
     peers += of_host(name, "peer") if name and not channel["is_contradicted"] else ()
     peers += [] if channel["by_lookup"] else [of_port(channel["port"], protocol, "peer")]
@@ -66,13 +66,13 @@ def describe_channel(
     return (client, channel["port"] if is_sweep else confirmed_name or server), {
         "aliases": aliases,
         "source": channel["first"]["source"],
-        "subject": str(address(*client)),
+        "subject": str(make_address(*client)),
         "kind": _KINDS.get(behaviours[0], "controller") if behaviours else "controller",
-        "host": str(address(*client)),
+        "host": str(make_address(*client)),
         "ports": () if channel["by_lookup"] else (channel["port"],),
         "peer": None if is_sweep else name if channel["by_lookup"] else format_endpoint(*server, channel["port"]),
         "peer_names": (name,) if name else (),
-        "observables": (of_address(str(address(*client)), "host"), *peers),
+        "observables": (of_address(str(make_address(*client)), "host"), *peers),
         "verdict": "suspected controller" if alert else "below threshold",
         "title": title,
         "start": utc_time(channel["first_us"]),

@@ -5,7 +5,7 @@ import polars as pl
 from threatsift.detectors.c2.connections import AS_ROUTE, CLIENT, ENDPOINTS, ROUTE
 from threatsift.detectors.c2.services import DNS
 from threatsift.names.domains import describe_hosts
-from threatsift.traffic.name_index import host_name, stand_in_for_lookups
+from threatsift.traffic.name_index import normalize_name, stand_in_for_lookups
 from threatsift.traffic.packets.schema import TCP
 from threatsift.traffic.stand_ins import SERVER_HIGH
 
@@ -19,7 +19,9 @@ _TYPES = (1, 16, 28, 65)
 def extract_rare_lookups(events: pl.DataFrame) -> pl.DataFrame:
     """Return the lookups of names that are neither popular nor local, each as a connection to the name's stand-in."""
     events = events.filter(col("query_type").fill_null(1).is_in(_TYPES))
-    names = events.select(col("query").drop_nulls().unique()).with_columns(name=host_name(col("query"))).drop_nulls()
+    names = (
+        events.select(col("query").drop_nulls().unique()).with_columns(name=normalize_name(col("query"))).drop_nulls()
+    )
     if names.is_empty():
         return names
     is_rare = ~col("is_popular") & ~col("is_local_name") & ~col("has_unknown_suffix") & col("name").str.contains(r"\.")

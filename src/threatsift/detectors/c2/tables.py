@@ -12,7 +12,7 @@ from threatsift.tables.grouping import Combination
 from threatsift.tables.table import MINUTE_US, WEEK_US, Rows, Table, Totals
 from threatsift.tables.table_set import TableSet
 from threatsift.traffic.events import EXECUTABLE, NO_SUCH_NAME
-from threatsift.traffic.name_index import host_name
+from threatsift.traffic.name_index import normalize_name
 
 col = pl.col
 _NAMED_ROUTE = (*CLIENT, *SERVER, "port", "name")
@@ -54,11 +54,11 @@ def record_batch(evidence: TableSet, batch: FlowBatch | EventBatch) -> None:
         return
     events = batch.events.rename(AS_ROUTE, strict=False)
     if batch.kind == "http":
-        evidence.add("requests", requests.add_traits(events.drop_nulls("method"), host_name(col("host"))))
+        evidence.add("requests", requests.add_traits(events.drop_nulls("method"), normalize_name(col("host"))))
         programs = events.filter(col("response_type") == EXECUTABLE)
         evidence.add("downloads", programs.with_columns(minute=col("time_us") // MINUTE_US))
     elif batch.kind == "tls":
-        evidence.add("handshakes", handshakes.add_traits(events, host_name(col("server_name"))))
+        evidence.add("handshakes", handshakes.add_traits(events, normalize_name(col("server_name"))))
     elif batch.kind == "certificates":
         evidence.add("certificates", handshakes.add_certificate_traits(events))
     elif batch.kind == "dns":

@@ -7,7 +7,7 @@ from threatsift._util.phrases import counted, duration, host_name, listed
 from threatsift.detectors.dns.lookups import SAMPLE
 from threatsift.records.findings import utc_time
 from threatsift.records.observables import of_address, of_host
-from threatsift.traffic.addresses import address
+from threatsift.traffic.addresses import make_address
 
 Row = Mapping[str, Any]
 _TYPES = {1: "A", 2: "NS", 5: "CNAME", 10: "NULL", 15: "MX", 16: "TXT", 25: "KEY", 28: "AAAA", 33: "SRV", 65: "HTTPS"}
@@ -63,7 +63,7 @@ def describe_burst(row: Row) -> dict[str, Any]:
 
 def make_fields(row: Row, reasons: list[str], details: dict[str, Any], domains: list[str]) -> dict[str, Any]:
     """Return the fields that every finding on a host's lookups has."""
-    host = str(address(row["src_high"], row["src_low"]))
+    host = str(make_address(row["src_high"], row["src_low"]))
     if row["is_resolver"]:
         reasons.append("this host is a resolver, so the lookups may be those of a client that the input does not show")
     return {

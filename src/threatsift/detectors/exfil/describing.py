@@ -7,7 +7,7 @@ from threatsift._util.phrases import counted, duration, host_name, size
 from threatsift.detectors.interface import Described
 from threatsift.records.findings import FindingKind, utc_time
 from threatsift.records.observables import of_address, of_host, of_port
-from threatsift.traffic.addresses import address, format_endpoint
+from threatsift.traffic.addresses import format_endpoint, make_address
 from threatsift.traffic.packets.schema import TCP
 
 Row = Mapping[str, Any]
@@ -48,7 +48,7 @@ def describe_long_connection(row: Row) -> Described:
 
 def describe_tunnel(row: Row) -> Described:
     """Describe the pings of a host to one address."""
-    row = {**row, "name": None, "dst_port": None, "party": str(address(row["dst_high"], row["dst_low"]))}
+    row = {**row, "name": None, "dst_port": None, "party": str(make_address(row["dst_high"], row["dst_low"]))}
     reasons = [f"{counted(row['packets_sent'], 'ping')} carried {size(row['sent'])} in {_describe_length(row)}"]
     if row["packets_received"]:
         replies = f"the {row['packets_received']:,} replies held {size(row['received'])}"
@@ -60,9 +60,9 @@ def describe_tunnel(row: Row) -> Described:
 
 
 def _describe(kind: FindingKind, row: Row, title: str, reasons: list[str], details: dict[str, Any]) -> Described:
-    host, server = str(address(row["src_high"], row["src_low"])), (row["dst_high"], row["dst_low"])
+    host, server = str(make_address(row["src_high"], row["src_low"])), (row["dst_high"], row["dst_low"])
     name, port = row["name"], row["dst_port"]
-    observables = [of_address(host, "host"), of_address(str(address(*server)), "peer")]
+    observables = [of_address(host, "host"), of_address(str(make_address(*server)), "peer")]
     observables += of_host(name, "peer") if name else ()
     if port is not None:
         observables.append(of_port(port, "tcp" if row["protocol"] == TCP else "udp", "peer"))
@@ -71,11 +71,11 @@ def _describe(kind: FindingKind, row: Row, title: str, reasons: list[str], detai
         "host": host,
         "kind": kind,
         "verdict": kind,
-        "peer": str(address(*server)) if port is None else format_endpoint(*server, port),
+        "peer": str(make_address(*server)) if port is None else format_endpoint(*server, port),
         "peer_names": (name,) if name else (),
         "ports": () if port is None else (port,),
         # The name may come later than the first alert, which then knew the peer by its address.
-        "aliases": [(kind, host, str(address(*server)))] if name else [],
+        "aliases": [(kind, host, str(make_address(*server)))] if name else [],
         "source": row["source"],
         "title": title,
         "reasons": tuple(reasons),
@@ -103,4 +103,4 @@ def _describe_length(row: Row) -> str:
 
 
 def _name_peer(row: Row) -> str:
-    return host_name(row["name"]) if row["name"] else str(address(row["dst_high"], row["dst_low"]))
+    return host_name(row["name"]) if row["name"] else str(make_address(row["dst_high"], row["dst_low"]))

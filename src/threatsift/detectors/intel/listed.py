@@ -12,7 +12,7 @@ from threatsift.records.findings import UNNAMED_SERVER, utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port, of_url
 from threatsift.tables.grouping import Combination
 from threatsift.tables.table import Totals
-from threatsift.traffic.addresses import address
+from threatsift.traffic.addresses import make_address
 from threatsift.traffic.packets.schema import TCP, UDP
 
 col = pl.col
@@ -50,7 +50,7 @@ def describe_contacts(rows: Sequence[Row]) -> Described:
     """Describe one host's contacts with one indicator, of which the strongest comes first."""
     best, fields = rows[0], described(rows)
     is_named = best["host_high"] or best["host_low"]
-    host = str(address(best["host_high"], best["host_low"])) if is_named else UNNAMED_SERVER
+    host = str(make_address(best["host_high"], best["host_low"])) if is_named else UNNAMED_SERVER
     sent, received = (sum(row[way] for row in rows if row["list"] == best["list"]) for way in ("sent", "received"))
     if sent:
         fields["reasons"] += (f"the host sent {size(sent)} and received {size(received)}",)
@@ -95,6 +95,6 @@ def _list_other_end(row: Row) -> list[Observable]:
         or (row["peer_is_local"] and row["kind"] != "address")
     ):
         return []
-    ends = [of_address(str(address(row["peer_high"], row["peer_low"])), "peer")]
+    ends = [of_address(str(make_address(row["peer_high"], row["peer_low"])), "peer")]
     port, protocol = divmod(row["service"] or 0, 256)
     return [*ends, of_port(port, _PROTOCOLS[protocol], "peer")] if port and protocol in _PROTOCOLS else ends

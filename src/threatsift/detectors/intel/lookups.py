@@ -6,7 +6,7 @@ Every function adds an entry's columns to the rows that match it, with the value
 import polars as pl
 
 from threatsift.records.indicators import Indicators, url_key
-from threatsift.traffic.addresses import format_addresses, is_private, parse_addresses, within
+from threatsift.traffic.addresses import format_addresses, is_private, is_within, parse_addresses
 
 col = pl.col
 # Lists for firewalls hold these, and DNS filters answer with them.
@@ -24,7 +24,7 @@ def of_addresses(
     found = indicators.addresses(*distinct)
     found = found.hstack(distinct[found["at"]]).drop("at")
     if found.height:  # most batches have no match, and need not pay for the test
-        found = found.filter(~within(side, *_NOBODY))
+        found = found.filter(~is_within(side, *_NOBODY))
     found = found.with_columns(seen=format_addresses(found[ends[0]], found[ends[1]]))
     fits_port = col("listed_port").is_null() | (col("listed_port") == port)
     return rows.join(found, ends).filter(fits_port, ~is_ours | (col("kind") == "address"))

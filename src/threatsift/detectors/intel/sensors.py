@@ -11,7 +11,7 @@ from threatsift.records.findings import SUPPORTING, utc_time
 from threatsift.records.observables import of_address
 from threatsift.tables.grouping import Combination
 from threatsift.tables.table import Totals
-from threatsift.traffic.addresses import address
+from threatsift.traffic.addresses import make_address
 
 col = pl.col
 # By Suricata's severity. Zeek gives its notices none.
@@ -52,9 +52,9 @@ def extract_alerts(events: pl.DataFrame) -> pl.DataFrame:
 def describe_alerts(rows: Sequence[Row]) -> Described:
     """Describe one host's alerts of one signature, of which the gravest comes first."""
     best, count = rows[0], sum(row["count"] for row in rows)
-    host, sensor = str(address(best["host_high"], best["host_low"])), best["sensor"]
+    host, sensor = str(make_address(best["host_high"], best["host_low"])), best["sensor"]
     ends = dict.fromkeys((row["peer_high"], row["peer_low"]) for row in rows if row["peer_low"] is not None)
-    peers = [str(address(*end)) for end in list(ends)[:_MOST_PEERS]]
+    peers = [str(make_address(*end)) for end in list(ends)[:_MOST_PEERS]]
     is_inbound = all(row["is_inbound"] for row in rows)
     others = f" and {len(ends) - 1:,} more" if len(ends) > 1 else ""
     traffic = f" on traffic {'from' if best['is_inbound'] else 'to'} {peers[0]}{others}" if peers else ""

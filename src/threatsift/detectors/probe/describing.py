@@ -14,7 +14,7 @@ from threatsift.detectors.probe.guessing import LOGIN
 from threatsift.detectors.probe.logins import WEB
 from threatsift.records.findings import utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port
-from threatsift.traffic.addresses import address
+from threatsift.traffic.addresses import make_address
 from threatsift.traffic.packets.schema import ICMP, TCP, UDP
 
 col = pl.col
@@ -25,7 +25,7 @@ _PROTOCOLS = {TCP: "tcp", UDP: "udp", ICMP: "icmp"}
 def describe_scans(contacts: pl.DataFrame) -> Iterator[Described]:
     """Describe one finding for all that an actor scanned inside, and one for all outside."""
     for (high, low, is_inside), rows in _split_groups(contacts, [*ACTOR, "dst_is_local"]):
-        actor, hosts, network = str(address(high, low)), rows.n_unique(TARGET), find_covering_network(rows)
+        actor, hosts, network = str(make_address(high, low)), rows.n_unique(TARGET), find_covering_network(rows)
         peer = network if hosts == 1 else None
         by_use = (
             rows.filter(col("protocol") != ICMP).group_by("dst_port").len().sort(-col("len").cast(pl.Int64), "dst_port")
@@ -102,7 +102,7 @@ def _describe_guessing(service: str, login: str, rows: pl.DataFrame) -> Describe
     if first_entry:
         title += ", which seems to have succeeded"
         what = "a login was accepted" if first_entry["by_log"] else "a much larger session began"
-        where = f" on {address(first_entry['dst_high'], first_entry['dst_low'])}" if servers else ""
+        where = f" on {make_address(first_entry['dst_high'], first_entry['dst_low'])}" if servers else ""
         reasons.insert(0, f"after the guesses, {what}{where} at {when(utc_time(first_entry['accepted_us']), None)}")
     base = 0.9 if first_entry else 0.75 if rows["src_is_local"].any() else 0.55
     # An allow-list must name every address of a campaign to silence it.
@@ -179,13 +179,13 @@ def _split_groups(rows: pl.DataFrame, keys: list[str]) -> Iterator[tuple[tuple[A
 
 def list_busiest(rows: pl.DataFrame, side: list[str], most: int = MOST_LISTED) -> list[str]:
     totals = rows.group_by(side).agg(col("count").sum()).sort(-col("count"), *side).head(most)
-    return [str(address(high, low)) for high, low, _ in totals.iter_rows()]
+    return [str(make_address(high, low)) for high, low, _ in totals.iter_rows()]
 
 
 def find_covering_network(rows: pl.DataFrame) -> str | None:
     """Return the only target, or else the smallest network that holds them all, if that is a /16 or a /48 at most."""
     ordered = rows[TARGET].sort(TARGET)
-    first, last = address(*ordered.row(0)), address(*ordered.row(-1))
+    first, last = make_address(*ordered.row(0)), make_address(*ordered.row(-1))
     if first == last:
         return str(first)
     bits = (int(first) ^ int(last)).bit_length()

@@ -12,7 +12,7 @@ from threatsift.detectors.spread.excuses import EXCUSES
 from threatsift.detectors.spread.signs import ACTOR, ENCRYPTION, IMPLIED, MOVEMENT, SIGNS, TARGET, get_property
 from threatsift.records.findings import utc_time
 from threatsift.records.observables import of_address
-from threatsift.traffic.addresses import address
+from threatsift.traffic.addresses import make_address
 
 col = pl.col
 EXCUSED_SCORE = 0.3
@@ -56,7 +56,7 @@ def _drop_implied(signs: pl.DataFrame) -> pl.DataFrame:
 
 def _describe_host(rows: pl.DataFrame) -> Described:
     best, by_sign = rows.row(0, named=True), rows.partition_by("sign")
-    actor, verdict = str(address(best["src_high"], best["src_low"])), best["verdict"]
+    actor, verdict = str(make_address(best["src_high"], best["src_low"])), best["verdict"]
     targets, count = _list_targets(rows), rows.n_unique(TARGET)
     names = [each["sign"][0] for each in by_sign]
     reasons = [_explain_sign(each) for each in by_sign]
@@ -119,7 +119,7 @@ def _list_some(items: list[str]) -> str:
 def _list_targets(rows: pl.DataFrame) -> list[str]:
     """List the first targets, in the order in which they were reached."""
     firsts = rows.sort("first_us", *TARGET)[TARGET].unique(maintain_order=True).head(_MOST_TARGETS)
-    return [str(address(high, low)) for high, low in firsts.iter_rows()]
+    return [str(make_address(high, low)) for high, low in firsts.iter_rows()]
 
 
 def _list_items(by_sign: list[pl.DataFrame]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from threatsift.engine.hosts import downloads, naming
 from threatsift.records.findings import Finding, time_us
 from threatsift.tables.table_set import TableSet
 from threatsift.tables.windows import Window
-from threatsift.traffic.addresses import halves
+from threatsift.traffic.addresses import split_address
 
 _TABLES = {"leases": naming.LEASES, "logons": naming.LOGONS, "downloads": downloads.TABLE}
 # By the kind of event: its table, and what makes rows of it.
@@ -42,7 +42,7 @@ class HostFacts:
     def describe_host(self, finding: Finding) -> Finding:
         """Add the name, MAC address, user and downloads that the finding's subject had at the time."""
         try:
-            high, low = halves(ipaddress.ip_address(finding.subject))
+            high, low = split_address(ipaddress.ip_address(finding.subject))
         except ValueError:
             return finding
         if not finding.start:
@@ -55,7 +55,7 @@ class HostFacts:
 
     def find_name(self, address: str) -> str:
         """Return the latest name of the machine at this address, or else the address."""
-        leases = self._list_rows("leases", *halves(ipaddress.ip_address(address)))
+        leases = self._list_rows("leases", *split_address(ipaddress.ip_address(address)))
         names = [(row["time_us"], row["host_name"]) for row in leases if row["host_name"]]
         return str(max(names)[1]) if names else address
 

@@ -13,7 +13,7 @@ from threatsift.inputs.counts import ReadCounts
 from threatsift.records.batches import Batch, FlowBatch, PacketBatch
 from threatsift.records.findings import Finding
 from threatsift.records.settings import Settings
-from threatsift.traffic.addresses import PRIVATE, address, are_within
+from threatsift.traffic.addresses import PRIVATE, are_within, make_address
 from threatsift.traffic.flows.roles import add_sides
 from threatsift.traffic.records import or_zero
 
@@ -68,7 +68,7 @@ class TrafficMeter:
             family = CounterMetricFamily(f"threatsift_traffic_{name}", f"{meaning} seen.", labels=["direction"])
             yield _fill(family, zip(_DIRECTIONS, totals.tolist(), strict=True))
         heard = islice(counts.exporters.items(), _MOST_SERIES) if counts else ()
-        health = {str(address(*halves)): each for halves, each in heard}
+        health = {str(make_address(*halves)): each for halves, each in heard}
         flows = dict.fromkeys(health, 0) | dict(self._flows)
         now_s = time.time()
         counters = {

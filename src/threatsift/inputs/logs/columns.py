@@ -13,7 +13,7 @@ from threatsift.records.settings import MAX_SAMPLING
 from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.flows.pairing import PING_PORT
 from threatsift.traffic.flows.schema import SCHEMA
-from threatsift.traffic.name_index import host_name
+from threatsift.traffic.name_index import normalize_name
 from threatsift.traffic.packets.schema import ICMP, ICMPV6, SCTP, TCP, UDP
 
 ETHERNET_HEADER_BYTES = 14
@@ -54,7 +54,7 @@ def read_export_columns(cells: Cells) -> dict[str, pl.Series]:
 
 def read_names(cells: Cells) -> dict[str, pl.Series]:
     """Read the roles `name`, which is the server's, and `program`, where a log has them."""
-    ways = {"name": host_name, "program": shorten_program}
+    ways = {"name": normalize_name, "program": shorten_program}
     return {role: pl.select(read(pl.lit(cells.text(role)))).to_series() for role, read in ways.items() if role in cells}
 
 

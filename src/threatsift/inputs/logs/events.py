@@ -11,7 +11,7 @@ from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.records.batches import EventBatch
 from threatsift.traffic.addresses import parse_addresses
-from threatsift.traffic.events import SCHEMAS, in_schema
+from threatsift.traffic.events import SCHEMAS, fit_schema
 
 _ROLES = ("src", "src_port", "dst", "dst_port", "protocol")
 _FEWEST_WITHOUT_FIELD, _MOST_CARRIED = 50, 2000
@@ -66,7 +66,7 @@ class EventReader:
             self._table.counts.skip("names no address", events["src_low"].null_count())
             events = events.drop_nulls("src_low")
         self._check_essential(events, texts)
-        return EventBatch(self.kind, in_schema(self.kind, events))
+        return EventBatch(self.kind, fit_schema(self.kind, events))
 
     def _read_columns(self, texts: pl.DataFrame) -> pl.DataFrame:
         count = texts.height

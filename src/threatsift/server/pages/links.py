@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from threatsift.traffic.addresses import halves, is_ours
+from threatsift.traffic.addresses import is_ours, split_address
 
 # In text that is already defanged, a name is told from a file by its brackets. What follows "word/" is a path
 # or a version.
@@ -23,7 +23,7 @@ _MENTION = re.compile(
 def write_path(value: str) -> str:
     """Return the path of the page of an address, a network or a name."""
     try:
-        is_host = is_ours(halves(ipaddress.ip_network(value, strict=False).network_address), ())
+        is_host = is_ours(split_address(ipaddress.ip_network(value, strict=False).network_address), ())
     except ValueError:
         return f"/peers/{quote(value, safe='', errors='replace')}"
     return f"/{'hosts' if is_host else 'peers'}/{quote(value, safe='/:')}"

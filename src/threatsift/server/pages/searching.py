@@ -20,7 +20,7 @@ from threatsift.server.hunting import hunt_indicators
 from threatsift.server.pages.links import write_path
 from threatsift.server.pages.rendering import render_page
 from threatsift.server.site import CurrentSite, Site
-from threatsift.traffic.addresses import address
+from threatsift.traffic.addresses import make_address
 
 _MOST_MATCHES, _LONGEST_WORD = 500, 2000
 router = APIRouter()
@@ -67,7 +67,7 @@ def _find_page(site: Site, word: str) -> str | None:
         with read_history(site.folder) as catalog, explain_damage(catalog):
             rows = read_machines(catalog, pl.col("machine").str.to_lowercase().str.extract(r"^[^.]*", 0) == word)
         if rows.height:
-            return write_path(str(address(*rows["host_high", "host_low"].row(-1))))
+            return write_path(str(make_address(*rows["host_high", "host_low"].row(-1))))
     # Browsers would take "10.1" for an address, and "10.0.0.0/33" for one with a path.
     hosts = (
         []

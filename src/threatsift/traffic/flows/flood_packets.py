@@ -12,7 +12,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel, mix, random_seed, step
-from threatsift.traffic.addresses import PRIVATE, halves
+from threatsift.traffic.addresses import PRIVATE, split_address
 from threatsift.traffic.flows.flow_table import LEFT_OUT, OPEN
 
 # How many flows of one packet a target keeps each time that the table overflows.
@@ -25,7 +25,7 @@ _COUNTERS = 1 << 18
 def leave_out_floods(flows: Array, inside: Sequence[str]) -> int:
     """Mark the ended flows that are single packets of a flood as `LEFT_OUT`, and return their number."""
     networks = [ip_network(text) for text in (*PRIVATE, *inside)]
-    bounds = np.array([(*halves(network[0]), *halves(network[-1])) for network in networks], np.uint64)
+    bounds = np.array([(*split_address(network[0]), *split_address(network[-1])) for network in networks], np.uint64)
     by_target, by_sender = np.zeros((2, _COUNTERS), np.uint32)
     return _mark_flood_packets(flows, bounds, random_seed(), by_target, by_sender)
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.traffic.events import in_schema
+from threatsift.traffic.events import fit_schema
 from threatsift.traffic.protocols import dns, http, messages, reassembly, tls
 from threatsift.traffic.protocols.downloads import DownloadFinder
 from threatsift.traffic.protocols.quic import QuicHellos
@@ -71,7 +71,7 @@ class EventDecoder:
     def _read_quic(self) -> Events:
         for events in self._quic.take_events():
             if events.height:
-                yield "tls", in_schema("tls", events)
+                yield "tls", fit_schema("tls", events)
 
     def _give_up(self, now_us: int, wait_us: int) -> Events:
         while not reassembly.give_up(self._streams, now_us, wait_us):
@@ -86,4 +86,4 @@ class EventDecoder:
         for protocol, read, *kinds in _READERS:
             if protocol in self._protocols:
                 for events in read(self._streams.found_bytes, select(found, np.isin(found["kind"], kinds))):
-                    yield protocol, in_schema(protocol, events)
+                    yield protocol, fit_schema(protocol, events)

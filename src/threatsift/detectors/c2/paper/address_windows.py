@@ -21,7 +21,7 @@ from threatsift.traffic.address_statistics import (
     count_ticks,
     sum_ticks,
 )
-from threatsift.traffic.addresses import address
+from threatsift.traffic.addresses import make_address
 
 _MAX_TICKS, _MAX_ADDRESSES = 2_000_000, 200_000
 _LIVE_PERIOD_US = 60 * WINDOW_US
@@ -83,7 +83,7 @@ class AddressWindowDetector(Detector[PacketBatch]):
             self.dropped["low-scoring addresses were forgotten by c2"] += max(0, scored.height - _MAX_ADDRESSES)
 
     def _finding(self, row: dict[str, Any]) -> Finding:
-        host, values, alert = address(row["high"], row["low"]), row["values"], row["score"] >= self.model.threshold
+        host, values, alert = make_address(row["high"], row["low"]), row["values"], row["score"] >= self.model.threshold
         pushes = self.scorer.contributions(pl.DataFrame([values]).to_numpy())[0]
         reasons = [
             f"{name.replace('_', ' ')}: {values[name]:.3g} (usually {self.scorer.ordinary[position]:.3g})"

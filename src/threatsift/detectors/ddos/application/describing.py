@@ -10,7 +10,7 @@ from threatsift.detectors.ddos.application import counts, rules
 from threatsift.detectors.ddos.application.counts import SLOT_S, SOURCE
 from threatsift.records.findings import UNNAMED_SERVER, utc_time
 from threatsift.records.observables import of_address, of_host
-from threatsift.traffic.addresses import address
+from threatsift.traffic.addresses import make_address
 
 # The title, and what is counted.
 _WORDS = {
@@ -35,7 +35,7 @@ def describe(flood: rules.Flood) -> dict[str, Any]:
     is_slow = flood.vector == rules.SLOW_REQUESTS
     senders, peak = _count_senders(rows, is_slow)
     ranked = sorted(senders.items(), key=lambda item: (-item[1], item[0]))
-    listed = {str(address(*sender)): count for sender, count in ranked[:_MOST_LISTED]}
+    listed = {str(make_address(*sender)): count for sender, count in ranked[:_MOST_LISTED]}
     first_us, last_us = int(rows["first_us"].to_numpy().min()), int(rows["last_us"].to_numpy().max())
     total, port = int(rows["count"].sum()), min(rows["dst_port"].drop_nulls().unique(), default=None)
     most = rows["count"].to_numpy()
@@ -43,7 +43,7 @@ def describe(flood: rules.Flood) -> dict[str, Any]:
     busiest = max(tied, key=lambda row: (row["kind"], row["example"] or ""))
     subject = busiest["name"] or UNNAMED_SERVER
     if busiest["target_low"] is not None:
-        subject = str(address(busiest["target_high"], busiest["target_low"]))
+        subject = str(make_address(busiest["target_high"], busiest["target_low"]))
     lasted = duration((last_us - first_us) / 1e6)
     if is_slow:
         figures = {"peak_connections": peak}

@@ -11,7 +11,7 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift.detectors.ddos import vectors
 from threatsift.tables.factorize import Numbering
-from threatsift.traffic.addresses import address, halves
+from threatsift.traffic.addresses import make_address, split_address
 from threatsift.traffic.flows.slices import ACCEPTS, CARRIES, FRAGMENT, NO_FLAGS_KNOWN, ODD_FLAGS, OPENS, PING, RESETS
 from threatsift.traffic.packets.schema import ACK, ICMP, ICMPV6, RST, SYN, TCP, UDP
 
@@ -135,7 +135,9 @@ def _hash_sources(rows: Array) -> Array:
 def _cover_sources(rows: Array) -> tuple[Network, ...]:
     hashes = _hash_sources(rows)
     senders = (rows[(hashes == each).argmax()] for each in _find_commonest(rows, hashes, _MOST_SOURCES))
-    return tuple(ip_network(address(*each)) for each in sorted(row[["src_high", "src_low"]].item() for row in senders))
+    return tuple(
+        ip_network(make_address(*each)) for each in sorted(row[["src_high", "src_low"]].item() for row in senders)
+    )
 
 
 def _cover_values(rows: Array, column: str) -> Ranges:
@@ -186,10 +188,10 @@ def measure_dropped_share(rows: Array, victim: Network, matches: Sequence[Match]
 def are_in_network(rows: Array, side: str, network: Network) -> Array:
     """Tell for each row whether the address on this side is in the network."""
     high, low = rows[f"{side}_high"], rows[f"{side}_low"]
-    first_high, first_low = halves(network.network_address)
+    first_high, first_low = split_address(network.network_address)
     if network.prefixlen == network.max_prefixlen:
         return np.asarray((high == first_high) & (low == first_low))
-    last_high, last_low = halves(network.broadcast_address)
+    last_high, last_low = split_address(network.broadcast_address)
     return np.asarray((high >= first_high) & (high <= last_high) & (low >= first_low) & (low <= last_low))
 
 

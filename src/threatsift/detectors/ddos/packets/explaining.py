@@ -14,7 +14,7 @@ from threatsift.detectors.ddos.packets.thresholds import find_threshold
 from threatsift.records.findings import utc_time
 from threatsift.records.observables import of_address
 from threatsift.records.thresholds import Threshold
-from threatsift.traffic.addresses import address, halves, is_ours
+from threatsift.traffic.addresses import is_ours, make_address, split_address
 from threatsift.traffic.packets.schema import GRE
 
 _UNSOLICITED = {
@@ -34,8 +34,10 @@ def describe(incident: Incident, thresholds: Sequence[Threshold] = ()) -> dict[s
     """Return the fields of the incident's finding."""
     shares = _compute_vector_shares(incident)
     ports = {vector: _find_aimed_port(incident, vector) for vector in shares}
-    victim = _find_prefix(incident) if incident.target.on_prefix else str(address(*incident.target[1:]))
-    top_sources = [(str(address(*source)), count) for source, count in list_largest(incident.counts["sources"], 10)]
+    victim = _find_prefix(incident) if incident.target.on_prefix else str(make_address(*incident.target[1:]))
+    top_sources = [
+        (str(make_address(*source)), count) for source, count in list_largest(incident.counts["sources"], 10)
+    ]
     few = top_sources[: FEW_SOURCES - 1]
     few = few if sum(count for _, count in few) >= 0.999 * incident.packets else []
     major = [vector for vector, share in shares.items() if share >= 0.2 or vector == next(iter(shares))]
@@ -83,15 +85,17 @@ def describe(incident: Incident, thresholds: Sequence[Threshold] = ()) -> dict[s
 def list_inside_senders(incident: Incident, victim: str, inside: Sequence[str]) -> dict[str, int]:
     """Return the packets of our own hosts, the busiest first, if they send nearly all of a flood to an outsider."""
     target = (
-        ipaddress.ip_network(victim).network_address if incident.target.on_prefix else address(*incident.target[1:])
+        ipaddress.ip_network(victim).network_address
+        if incident.target.on_prefix
+        else make_address(*incident.target[1:])
     )
-    if is_ours(halves(target), inside):
+    if is_ours(split_address(target), inside):
         return {}
     busiest = list_largest(incident.counts["sources"], _MOST_SENDERS)
     # Random forged sources are seldom ours, so most floods are told apart by their first few.
     if not any(is_ours(source, inside) for source, _ in busiest[:3]):
         return {}
-    ours = {str(address(*source)): round(count) for source, count in busiest if is_ours(source, inside)}
+    ours = {str(make_address(*source)): round(count) for source, count in busiest if is_ours(source, inside)}
     return ours if sum(ours.values()) >= 0.9 * sum(count for _, count in busiest) else {}
 
 

@@ -16,7 +16,7 @@ from threatsift.detectors.ddos.packets.source_sampling import hash_sources
 from threatsift.detectors.ddos.packets.unsolicited import SECOND_US
 from threatsift.detectors.ddos.sampled import excess
 from threatsift.detectors.ddos.sampled.excess import FEWEST_SAMPLES, ExcessFinder
-from threatsift.traffic.addresses import within
+from threatsift.traffic.addresses import is_within
 from threatsift.traffic.flows.slices import FRAGMENT, NO_FLAGS_KNOWN
 from threatsift.traffic.packets.schema import TCP, UDP
 
@@ -78,7 +78,7 @@ class SampledTraffic:
         samples = self.list_rows().sort("first_us")
         hosts = samples.with_columns(**_hash_parties()).with_row_index("position")
         by_host, by_network = ExcessFinder(hosts, "dst", "src"), ExcessFinder(hosts, "dst_network", "src_network")
-        is_left = ~samples.select(within("dst", "224.0.0.0/3", "ff00::/8")).to_series().to_numpy()
+        is_left = ~samples.select(is_within("dst", "224.0.0.0/3", "ff00::/8")).to_series().to_numpy()
         is_counted = samples["is_counted"].to_numpy().copy()
         for window_s in self._choose_windows(samples):
             on_host = by_host.find_shares(window_s * SECOND_US, is_left)

@@ -12,9 +12,9 @@ from threatsift.inputs.tables.numbers import parse_numbers
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.records.batches import Batch, EventBatch, FlowBatch
 from threatsift.traffic.addresses import parse_addresses
-from threatsift.traffic.events import in_schema
+from threatsift.traffic.events import fit_schema
 from threatsift.traffic.flows.schema import NAMES, SCHEMA
-from threatsift.traffic.name_index import host_name
+from threatsift.traffic.name_index import normalize_name
 from threatsift.traffic.packets.schema import ACK, PSH, RST, SYN, TCP, UDP
 from threatsift.traffic.stand_ins import stand_in_for_servers
 
@@ -81,7 +81,7 @@ def _convert_connections(records: pl.DataFrame) -> FlowBatch:
         logged_flags=parse_tcp_flags(records["tcp_flags"]),
     )
     flows = fit_to_schema(_infer_outcomes(flows))
-    names = {"name": host_name(col("dst_name")), "program": shorten_program(col("program"))}
+    names = {"name": normalize_name(col("dst_name")), "program": shorten_program(col("program"))}
     flows = flows.select(*SCHEMA, "#row", **names)
     return FlowBatch(flows.drop(name for name in NAMES if not flows[name].count()))
 
@@ -121,7 +121,7 @@ def _convert_lookups(records: pl.DataFrame) -> EventBatch:
         answers=answers,
     )
     extras = events.select(shorten_program(col("program")), stands_in=True)
-    return EventBatch("dns", in_schema("dns", events).hstack(extras))
+    return EventBatch("dns", fit_schema("dns", events).hstack(extras))
 
 
 def _read_addresses_in(message: pl.Expr) -> pl.Expr:
@@ -138,7 +138,7 @@ def _convert_logins(records: pl.DataFrame) -> EventBatch:
     is_accepted = col("outcome").eq_missing("accepted")
     logins = records.filter(is_accepted | ~col("#is_repeat"))
     logins = logins.with_columns(auth_success=is_accepted, auth_attempts=_read_count(logins["attempts"]).clip(1))
-    return EventBatch("ssh", in_schema("ssh", logins))
+    return EventBatch("ssh", fit_schema("ssh", logins))
 
 
 def _split_requests(records: pl.DataFrame) -> pl.DataFrame:
@@ -193,4 +193,4 @@ def _convert_requests(requests: pl.DataFrame) -> EventBatch:
         request_bytes=_read_count(requests["bytes_sent"]),
         response_bytes=_read_count(requests["bytes_received"]),
     )
-    return EventBatch("http", in_schema("http", events))
+    return EventBatch("http", fit_schema("http", events))

@@ -16,7 +16,7 @@ from threatsift.inputs.tables.clocks import HOUR_US
 from threatsift.records.batches import Batch, EventBatch
 from threatsift.records.settings import Settings
 from threatsift.traffic.addresses import parse_addresses
-from threatsift.traffic.events import in_schema
+from threatsift.traffic.events import fit_schema
 from threatsift.traffic.stand_ins import stand_in_for_hosts
 
 col = pl.col
@@ -157,4 +157,4 @@ def _list_host_names(records: pl.DataFrame, kind: RecordKind) -> Iterator[Batch]
     hourly = pl.struct("src_high", "src_low", "host_name", hour=col("time_us") // HOUR_US).hash()
     hosts = hosts.drop_nulls().sort("time_us").filter(hourly.is_first_distinct())
     if hosts.height:
-        yield EventBatch("leases", in_schema("leases", hosts))
+        yield EventBatch("leases", fit_schema("leases", hosts))
