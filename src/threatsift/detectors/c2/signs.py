@@ -64,6 +64,12 @@ _IS_HEXADECIMAL = col("site").str.contains(r"^[0-9a-f]{8,}\.") & col("site").str
 _READS_MAIL = IS_MAILBOX & _IS_NAMED & ~_IS_UNRECOGNISED
 # Mail servers often sign their own certificates.
 _OWES_CERTIFICATE = _IS_REMOTE & ~(_READS_MAIL | (_speaks(services.SMTP) & _IS_NAMED))
+# Few updaters call every quarter of an hour without ever a pause.
+_CALLS_DAY_AND_NIGHT = (
+    log_ramp(col("beats"), 45, 85)
+    * (1 - log_ramp(col("interval_s"), 1000, 1500))
+    * ramp(col("beats") * col("interval_s") / col("recent_s"), 0.6, 0.8)
+)
 _JUST_BEFORE_S = 600
 
 BEHAVIOURS = {
@@ -157,8 +163,7 @@ EXCUSING = {
     * ((col("port") == 443) | col("by_lookup"))
     * (1 - ramp(col("signs_itself"), 0, 1))
     * log_ramp(col("interval_s"), 360, 840)
-    # Few of them call this often all day long.
-    * (1 - log_ramp(col("beats"), 45, 85))
+    * (1 - _CALLS_DAY_AND_NIGHT)
     * (1 - ramp(col("jitter_s") / col("interval_s"), 0.01, 0.025)),
 }
 _OF_SERVERS = BEHAVIOURS | TRAITS | AGGRAVATING | EXCUSING
