@@ -185,6 +185,10 @@ def add_rotation(channels: pl.DataFrame, starts: pl.DataFrame) -> pl.DataFrame:
     together = to_frame(measure_rhythms(starts_us[kept], bounds)).with_columns(rotation=keys[rotations.firsts])
     channels = channels.join(alike.join(together, "rotation").drop("rotation"), "channel", "left", suffix="_together")
     is_better = (col("regularity_together") >= 0.75) & (col("beats_together") > 1.5 * col("beats").clip(5))
+    # Turns shorten the interval. Two programs that merely have the same timer do not.
+    is_better &= (
+        (col("interval_s_together") < 0.75 * col("interval_s")) | (col("beats") < 5) | (col("regularity") < 0.75)
+    )
     return channels.with_columns(
         *(pl.when(is_better).then(f"{name}_together").otherwise(name).alias(name) for name in RHYTHM),
         controllers=pl.when(is_better).then("controllers").otherwise(1),

@@ -121,7 +121,8 @@ TRAITS = {
 AGGRAVATING = {
     "odd_port": _ODD_TCP,
     "remote_control_port": IS_REMOTE_CONTROL,
-    "persistence": _RHYTHM * log_ramp(col("beats"), 12, 100),
+    # A slow poller must not come to look persistent only because more days are scanned.
+    "persistence": _RHYTHM * log_ramp(pl.min_horizontal("beats", 86_400 / col("interval_s")), 12, 100),
     "several_hosts": _RHYTHM * (col("users_checking_in") > 1) * (1 - _WIDESPREAD) * _IS_RARE,
     "rare_program": log_ramp(col("hosts_with_programs") / col("program_users"), 2, 10) * _IS_REMOTE,
     "after_download": col("since_download_s").is_between(0.5, _JUST_BEFORE_S).fill_null(False),
