@@ -301,6 +301,15 @@ def test_the_view_holds_only_earlier_days(state, tmp_path):
     assert (view.count_days(moment), MemoryView(state, "Pacific/Honolulu").count_days(moment)) == (1, 0)
 
 
+def test_a_peer_s_days_and_hosts_are_counted_over_months(state, log):
+    days = [0, 1, 40, 61, 62, 63, 80]
+    crowd = beacon(30, start=START_S + 81 * DAY_S, host=[f"10.0.1.{each}" for each in range(30)])
+    remember(state, log(*(beacon(2, start=START_S + day * DAY_S, host=f"10.0.0.{day % 4}") for day in days), crowd))
+    view = MemoryView(state)
+    known = [view.look_up([CONTROLLER], at(day)).select("days", "hosts").row(0) for day in (82, 0, 2, 62, 63, 81)]
+    assert known == [(8, 20), (0, 0), (2, 2), (4, 2), (5, 3), (7, 4)]
+
+
 def test_a_watch_outlasts_a_full_disk_and_can_be_searched_meanwhile(state, log, monkeypatch, caplog):
     monkeypatch.setattr("threatsift.engine.watch.checkpoints.SAVE_EVERY_S", 0.05)
     rows, stop, has_room, sync = beacon(40), Event(), Event(), parts.sync_to_disk

@@ -1,5 +1,6 @@
 """What a detector may ask of the history. Every answer covers only the days before the one that it judges."""
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
@@ -8,16 +9,16 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from threatsift.memory.history.catalog import Catalog, Part, read_history
+from threatsift.memory.history.catalog import Catalog, read_history
 from threatsift.memory.history.layout import HOST, LAYOUTS, PEER
 from threatsift.memory.history.parts import explain_damage, scan_parts
-from threatsift.memory.history.summaries import MOST_HOSTS
-from threatsift.names.suffixes import split_suffixes
+from threatsift.memory.known_peers import KnownPeers
 from threatsift.tables.table import DAY_US, HOUR_US
 from threatsift.traffic.addresses import parse_addresses
 
 col = pl.col
-_MOST_CACHED_PEERS = 500_000
+# Records of earlier days may still arrive, so a watch reads its index of peers again after this long.
+_INDEX_LASTS_S = 3600
 _LAST_SECOND = 253_402_000_000
 
 
@@ -30,8 +31,8 @@ class MemoryView:
     def __init__(self, folder: Path, timezone: str | None = None, catalog: Catalog | None = None) -> None:
         self._folder, self._catalog = folder, catalog
         self._zone = ZoneInfo(timezone) if timezone else UTC
-        # A watch asks about much the same peers every minute.
-        self._known: tuple[object, pl.DataFrame] = None, pl.DataFrame()
+        self._known: KnownPeers | None = None
+        self._indexed_until_us, self._indexed_at = 0, 0.0
 
     def count_days(self, time_us: int) -> int:
         """Count the earlier days of which anything is remembered. With none, no peer can be called new."""
@@ -43,21 +44,10 @@ class MemoryView:
 
         The columns are `peer`, `first_us` (null if it is new), `days` and `hosts`, and the same three for a name's
         registered domain: `site_first_us`, `site_days` and `site_hosts`. For an address those repeat its own.
-        `hosts` stops at `MOST_HOSTS`. An address that only came knocking from outside is not known.
+        `hosts` stops at 20. An address that only came knocking from outside is not known.
         """
         asked, until_us = pl.Series("peer", peers, pl.String), self._find_midnight(time_us)
-        with self._open() as catalog:
-            parts = catalog.find_parts("seen", until_us=until_us)
-            key, known = self._known
-            if key != (parts, until_us) or known.height > _MOST_CACHED_PEERS:
-                known = _look_up_peers(catalog, [], asked.clear(), until_us)
-            new = asked.drop_nulls().unique()
-            new = new.filter(~new.is_in(known["peer"].implode()))
-            if len(new):
-                known = pl.concat([known, _look_up_peers(catalog, parts, new, until_us)])
-            self._known = (parts, until_us), known
-        found = asked.to_frame().join(known, "peer", "left", maintain_order="left")
-        return found.with_columns(col("days", "hosts", "site_days", "site_hosts").fill_null(0))
+        return self._index_peers(until_us).look_up(asked, until_us)
 
     def read_contacts(
         self, pairs: Iterable[tuple[str, str]] | pl.DataFrame, time_us: int, days: int = 7
@@ -106,6 +96,15 @@ class MemoryView:
         )
         return peaks.group_by("host").agg(pl.len().alias("days"), col("hours", *rates).median()).sort("host")
 
+    def _index_peers(self, until_us: int) -> KnownPeers:
+        is_current = until_us <= self._indexed_until_us and time.monotonic() - self._indexed_at < _INDEX_LASTS_S
+        if self._known is None or not (self._catalog or is_current):
+            self._known = None  # its memory is needed for the next
+            with self._open() as catalog:
+                self._known = KnownPeers(catalog, catalog.find_parts("seen"))
+            self._indexed_until_us, self._indexed_at = max(until_us, self._indexed_until_us), time.monotonic()
+        return self._known
+
     def _read(self, table: str, host_lows: pl.Series, time_us: int, days: int, is_wanted: pl.Expr) -> pl.DataFrame:
         until_us = self._find_midnight(time_us)
         span_us = until_us - days * DAY_US, until_us
@@ -124,32 +123,6 @@ class MemoryView:
         opening = nullcontext(self._catalog) if self._catalog else read_history(self._folder)
         with opening as catalog, explain_damage(catalog):
             yield catalog
-
-
-def _look_up_peers(catalog: Catalog, parts: list[Part], peers: pl.Series, until_us: int) -> pl.DataFrame:
-    asked = _add_halves(peers.to_frame(), "peer")
-    is_name = col("peer_low").is_null()
-    asked = asked.with_columns(name=pl.when(is_name).then(col("peer").str.to_lowercase()))
-    asked = asked.with_columns(site=split_suffixes(asked["name"].fill_null("")).site)
-    seen = scan_parts(catalog, "seen", parts).filter(col("first_us") < until_us)
-    facts = {
-        "first_us": col("first_us").min(),
-        "days": (col("first_us") // DAY_US).n_unique().cast(pl.Int64),
-        "hosts": pl.struct(HOST).n_unique().clip(upper_bound=MOST_HOSTS).cast(pl.Int64),
-    }
-
-    def find(kind: str, keys: list[str], values: pl.Series) -> pl.DataFrame:
-        rows = seen.filter(col("kind") == kind, _is_among(keys[-1], values))
-        totals = (rows if values.count() else rows.clear()).group_by(keys).agg(**facts).collect()
-        own = asked.with_columns(values.alias(keys[-1]))
-        return own.join(totals, keys, "left", maintain_order="left").select(*facts)
-
-    of_address = find("address", list(PEER), asked["peer_low"])
-    of_name = find("name", ["name"], asked["name"])
-    of_site = find("site", ["name"], asked.select(pl.when(is_name).then("site")).to_series())
-    columns = {name: of_name[name].fill_null(of_address[name]) for name in facts}
-    columns |= {f"site_{name}": of_site[name].fill_null(of_address[name]) for name in facts}
-    return pl.DataFrame({"peer": peers, **columns})
 
 
 def _add_halves(rows: pl.DataFrame, column: str) -> pl.DataFrame:

@@ -20,7 +20,7 @@ from threatsift.traffic.records import or_zero
 col = pl.col
 # Parquet's readers skip a group of rows by its least and greatest values. Rows lie on shelves by the length of their
 # name, and on each shelf by host, so a search for a name or for a host reads only about a quarter of a large file.
-GROUP_ROWS, _SHELVES = 40_000, 4
+GROUP_ROWS, _SHELVES = 20_000, 4
 _UNITS_US = {"s": 1_000_000, "ms": 1000}
 
 
