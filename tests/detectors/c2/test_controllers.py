@@ -12,8 +12,8 @@ import threatsift
 from tests.support import batches_of, findings_among, read_flows, rows_of, run, watch_records
 from tests.synthetic.beacons import CONTROLLER, HOST, beacon, write_log
 from tests.synthetic.captures import START_S
+from threatsift.detectors.c2.evidence.tables import TABLES
 from threatsift.detectors.c2.signs import SIGNS
-from threatsift.detectors.c2.tables import TABLES
 from threatsift.engine.driver import Driver
 from threatsift.inputs import streams
 from threatsift.learning.data.labelled_captures import find_captures

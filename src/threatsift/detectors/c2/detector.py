@@ -6,14 +6,14 @@ from dataclasses import replace
 import polars as pl
 
 from threatsift._util.phrases import listed
-from threatsift.detectors.c2.connections import ENDPOINTS
 from threatsift.detectors.c2.describing import describe_channel
+from threatsift.detectors.c2.evidence.connections import ENDPOINTS
+from threatsift.detectors.c2.evidence.tables import TABLES, record_batch
 from threatsift.detectors.c2.families import REQUEST_SHAPE
-from threatsift.detectors.c2.features import measure_channels
+from threatsift.detectors.c2.measures.features import measure_channels
 from threatsift.detectors.c2.new_peers import NewPeers
 from threatsift.detectors.c2.scoring import WEAK, add_company, score_alone
 from threatsift.detectors.c2.signs import grade_signs
-from threatsift.detectors.c2.tables import TABLES, record_batch
 from threatsift.detectors.c2.weights import Weights
 from threatsift.detectors.interface import Context
 from threatsift.detectors.table_detector import MOST_NEAR_MISSES, TableDetector

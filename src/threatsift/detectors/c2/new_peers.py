@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from threatsift.detectors.c2.rhythm import RHYTHM, measure_rhythms
+from threatsift.detectors.c2.measures.rhythm import RHYTHM, measure_rhythms
 from threatsift.detectors.c2.scoring import raise_scores, score_alone
 from threatsift.detectors.c2.signs import grade_signs
 from threatsift.detectors.c2.weights import Weights

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from threatsift.detectors.c2.connections import SERVER
+from threatsift.detectors.c2.evidence.connections import SERVER
 from threatsift.detectors.c2.first_signs import regrade_as_fitted
 from threatsift.detectors.c2.signs import TRAITS
 from threatsift.detectors.c2.weights import Weights

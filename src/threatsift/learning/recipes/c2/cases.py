@@ -7,10 +7,10 @@ from typing import NamedTuple
 import polars as pl
 
 from threatsift.detectors.c2.detector import ControllerDetector
-from threatsift.detectors.c2.features import measure_channels
+from threatsift.detectors.c2.evidence.tables import TABLES, record_batch
+from threatsift.detectors.c2.measures.features import measure_channels
 from threatsift.detectors.c2.signs import grade_signs
 from threatsift.detectors.c2.spec import SPEC
-from threatsift.detectors.c2.tables import TABLES, record_batch
 from threatsift.engine.assembly import FlowAssembler
 from threatsift.engine.preparing import add_role_columns, add_source
 from threatsift.learning.data.labelled_captures import LabelledCapture, read_capture

@@ -8,7 +8,7 @@ import polars as pl
 from scipy.optimize import minimize
 
 from threatsift._util.arrays import Array, sigmoid, threshold_for
-from threatsift.detectors.c2.connections import CLIENT
+from threatsift.detectors.c2.evidence.connections import CLIENT
 from threatsift.detectors.c2.families import REQUEST_SHAPE
 from threatsift.detectors.c2.scoring import add_company, score_alone
 from threatsift.detectors.c2.signs import AGGRAVATING, BEHAVIOURS, EXCUSING, SIGNS, TRAITS

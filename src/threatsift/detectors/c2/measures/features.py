@@ -5,13 +5,13 @@ from collections.abc import Callable
 import polars as pl
 
 from threatsift._util.threads import run_ahead
-from threatsift.detectors.c2.channels import NAME_FACTS, Traffic, group_into_channels
-from threatsift.detectors.c2.connections import CLIENT, SERVER
-from threatsift.detectors.c2.crowd import LEAST_FAVOURABLE, add_crowd, take_census
-from threatsift.detectors.c2.events import add_events
-from threatsift.detectors.c2.lookups import IS_BY_LOOKUP
+from threatsift.detectors.c2.evidence.connections import CLIENT, SERVER
+from threatsift.detectors.c2.evidence.lookups import IS_BY_LOOKUP
+from threatsift.detectors.c2.measures.channels import NAME_FACTS, Traffic, group_into_channels
+from threatsift.detectors.c2.measures.crowd import LEAST_FAVOURABLE, add_crowd, take_census
+from threatsift.detectors.c2.measures.events import add_events
+from threatsift.detectors.c2.measures.shapes import LATEST, add_rotation, measure_shapes
 from threatsift.detectors.c2.services import IS_REMOTE_CONTROL, IS_SERVICE, IS_WEB
-from threatsift.detectors.c2.shapes import LATEST, add_rotation, measure_shapes
 from threatsift.tables.grouping import positions
 from threatsift.tables.windows import Window
 from threatsift.traffic import services

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from threatsift.detectors.c2 import handshakes, requests
-from threatsift.detectors.c2.connections import AS_ROUTE, CLIENT, ENDPOINTS, SERVER, extract_connections
-from threatsift.detectors.c2.lookups import extract_rare_lookups
+from threatsift.detectors.c2.evidence import handshakes, requests
+from threatsift.detectors.c2.evidence.connections import AS_ROUTE, CLIENT, ENDPOINTS, SERVER, extract_connections
+from threatsift.detectors.c2.evidence.lookups import extract_rare_lookups
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.tables.grouping import Combination
 from threatsift.tables.table import MINUTE_US, WEEK_US, Rows, Table, Totals

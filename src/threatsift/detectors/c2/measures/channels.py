@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.c2.connections import AS_FLOW, AS_ROUTE, CLIENT, ENDPOINTS, ROUTE, SERVER
-from threatsift.detectors.c2.events import list_request_times
-from threatsift.detectors.c2.lookups import infer_from_lookups
+from threatsift.detectors.c2.evidence.connections import AS_FLOW, AS_ROUTE, CLIENT, ENDPOINTS, ROUTE, SERVER
+from threatsift.detectors.c2.evidence.lookups import infer_from_lookups
+from threatsift.detectors.c2.measures.events import list_request_times
 from threatsift.names.domains import describe_hosts
 from threatsift.tables.factorize import Numbering
 from threatsift.tables.grouping import Combination, combined

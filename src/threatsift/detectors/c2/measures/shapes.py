@@ -10,7 +10,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
-from threatsift.detectors.c2.rhythm import RHYTHM, find_median, measure_rhythms
+from threatsift.detectors.c2.measures.rhythm import RHYTHM, find_median, measure_rhythms
 from threatsift.tables.factorize import Numbering
 from threatsift.tables.grouping import in_order, latest_of_each
 from threatsift.traffic.packets.schema import TCP

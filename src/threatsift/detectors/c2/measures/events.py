@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from threatsift.detectors.c2 import handshakes, requests
-from threatsift.detectors.c2.connections import AS_ROUTE, CLIENT, SERVER
+from threatsift.detectors.c2.evidence import handshakes, requests
+from threatsift.detectors.c2.evidence.connections import AS_ROUTE, CLIENT, SERVER
 from threatsift.detectors.c2.services import DNS
 from threatsift.tables.windows import Window
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from threatsift.detectors.c2.connections import AS_ROUTE, CLIENT, ENDPOINTS, ROUTE
+from threatsift.detectors.c2.evidence.connections import AS_ROUTE, CLIENT, ENDPOINTS, ROUTE
 from threatsift.detectors.c2.services import DNS
 from threatsift.names.domains import describe_hosts
 from threatsift.traffic.name_index import normalize_name, stand_in_for_lookups
