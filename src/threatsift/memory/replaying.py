@@ -17,7 +17,7 @@ from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.indicators import Indicators
 from threatsift.records.needs import EventKind
 from threatsift.traffic import events
-from threatsift.traffic.addresses import parse_addresses
+from threatsift.traffic.addresses import format_addresses, is_within, parse_addresses
 from threatsift.traffic.flows import schema as flows
 from threatsift.traffic.packets.schema import SYN, TCP
 
@@ -34,17 +34,19 @@ _COLUMNS: dict[str, dict[str, tuple[str, ...]]] = {
 }
 _IS_ADDRESS = r"^[\d.]+$|:"
 _SEEN_AT_ONCE = 2_000_000
+_MOST_SKETCHED, _MOST_SKETCHED_NETWORKS = 500, 20
 _CLIENT_PORT = 65_535
 
 
 def replay_candidates(catalog: Catalog, search: Search, indicators: Indicators) -> Iterator[FlowBatch | EventBatch]:
     """Yield batches that hold every row of the search that meets an indicator, once, and then the hosts' names."""
     sites = indicators.entries.filter(kind="url")["key"].str.extract(r"^\[?([^/]*?)\]?(?::\d+)?/").unique()
-    hosts = pl.Series(dtype=pl.UInt64)
+    hosts, may_be_listed = pl.Series(dtype=pl.UInt64), _sketch_short_list(indicators, sites)
     with explain_damage(catalog):
         parts = search.find_parts(catalog, "seen")
         for days in group_days(parts, _SEEN_AT_ONCE):
-            seen = scan_parts(catalog, "seen", [part for part in parts if part.day in days], col("kind") != "site")
+            own_parts = [part for part in parts if part.day in days]
+            seen = scan_parts(catalog, "seen", own_parts, col("kind") != "site", may_be_listed)
             found = _find_listed(seen.collect(), indicators, sites)
             for table in _COLUMNS:
                 rows = _read_candidates(catalog, table, found, search)
@@ -52,6 +54,22 @@ def replay_candidates(catalog: Catalog, search: Search, indicators: Indicators) 
                 yield from _make_batches(table, rows)
         if len(hosts):
             yield _make_leases(read_machines(catalog, col("host_low").is_in(hosts.implode())))
+
+
+def _sketch_short_list(indicators: Indicators, sites: pl.Series) -> pl.Expr:
+    """Return a loose test that drops most of `seen` as it is read. A long list is matched faster without one."""
+    entries = indicators.entries
+    ranges = entries.drop_nulls("length")
+    networks = ranges.filter(kind="network")["indicator"]
+    if entries.height > _MOST_SKETCHED or len(networks) > _MOST_SKETCHED_NETWORKS:
+        return lit(True)
+    # DNS answers and names hold addresses as text, of which the whole octets are sure to appear.
+    spelled = zip(format_addresses(ranges["high"], ranges["low"]), ranges["length"], strict=True)
+    starts = [":" if ":" in text else ".".join(text.split(".")[: (length - 96) // 8]) for text, length in spelled]
+    words = [*entries.filter(col("kind") != "url")["key"].drop_nulls(), *sites.drop_nulls(), *starts]
+    lows = pl.concat([ranges["low"], parse_addresses(sites)[1].drop_nulls()])
+    tests = [col("name").str.contains_any(words, ascii_case_insensitive=True), col("peer_low").is_in(lows.implode())]
+    return pl.any_horizontal(*tests, *([is_within("peer", *networks)] if len(networks) else []))
 
 
 def _find_listed(seen: pl.DataFrame, indicators: Indicators, sites: pl.Series) -> pl.DataFrame:
