@@ -18,6 +18,7 @@ _MOST_WARM_UPS = 10
 class Measure:
     seconds: float
     peak_mb: float
+    cpu_s: float = 0
 
 
 def expect(what, found, wanted):
@@ -40,14 +41,16 @@ def measure(command, repeats=3, before=lambda: None, check=None, patience_s=PATI
         with tempfile.NamedTemporaryFile("r") as memory, tempfile.TemporaryFile("w+", errors="replace") as output:
             start = time.perf_counter()
             result = subprocess.run(
-                ["time", "-f", "%M", "-o", memory.name, *limit, *map(str, command)],
+                ["time", "-f", "%U %S %M", "-o", memory.name, *limit, *map(str, command)],
                 stdout=output if check else subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 check=False,
             )
             seconds = time.perf_counter() - start
+            user_s, system_s, peak_kb = map(float, memory.read().split()[-3:])
+            run = Measure(seconds, peak_kb / 1024, user_s + system_s)
             if seconds >= patience_s:
-                return Measure(seconds, int(memory.read().split()[-1]) / 1024)
+                return run
             # `scan` exits with 1 when it has alerts, and with 2 when it could read an input only in part.
             if result.returncode > (command[0] == THREATSIFT) + is_partial or b"Traceback" in result.stderr:
                 raise RuntimeError(f"{command} failed: {result.stderr.decode()[-500:]}")
@@ -57,7 +60,7 @@ def measure(command, repeats=3, before=lambda: None, check=None, patience_s=PATI
             # Only the job `first_scan`, which asks for one run, times the compiler.
             if repeats > 1 and b"compil" in result.stderr and (warm_ups := warm_ups + 1) < _MOST_WARM_UPS:
                 continue
-            runs.append(Measure(seconds, int(memory.read().split()[-1]) / 1024))
+            runs.append(run)
         if seconds > 5:
             break
     return min(runs, key=lambda run: run.seconds)
@@ -72,7 +75,8 @@ def report(job, ours, peers=None):
             print(f"    {name}: stopped at {PATIENCE_S} s; we are over {PATIENCE_S / ours.seconds:.1f} times as fast")
         else:
             ratio = peer.seconds / ours.seconds
+            by_cpu = f", and {peer.cpu_s / ours.cpu_s:.2f} times by CPU time" if peer.cpu_s and ours.cpu_s else ""
             print(
-                f"    {name}: {peer.seconds:.2f} s, {peer.peak_mb:,.0f} MB; we are {ratio:.1f} times as fast",
+                f"    {name}: {peer.seconds:.2f} s, {peer.peak_mb:,.0f} MB; we are {ratio:.1f} times as fast{by_cpu}",
                 flush=True,
             )
