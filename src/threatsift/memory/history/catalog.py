@@ -1,6 +1,5 @@
 """The list of a history's files, and the locks under which processes share them."""
 
-import fcntl
 import json
 import os
 import statistics
@@ -148,14 +147,14 @@ def open_history(folder: Path, keep_days: int | None) -> int:
 @contextmanager
 def read_history(folder: Path) -> Iterator[Catalog]:
     """Yield the current catalog. Writers go on meanwhile, but delete none of its files before the block ends."""
-    with _lock(folder / _READERS_LOCK, fcntl.LOCK_SH):
+    with _lock(folder / _READERS_LOCK, is_shared=True):
         yield Catalog.load(folder)
 
 
 @contextmanager
 def change_history(folder: Path) -> Iterator[Catalog]:
     """Yield the current catalog, and keep other writers waiting until the block ends."""
-    with _lock(folder / _WRITERS_LOCK, fcntl.LOCK_EX):
+    with _lock(folder / _WRITERS_LOCK):
         yield Catalog.load(folder)
 
 
@@ -165,7 +164,7 @@ def tidy_history(folder: Path) -> None:
         kept = catalog.drop_expired()
         if kept != catalog:
             kept.save()
-        with suppress(BlockingIOError), _lock(folder / _READERS_LOCK, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with suppress(BlockingIOError), _lock(folder / _READERS_LOCK, waits=False):
             _delete_unlisted(kept)
 
 
@@ -200,14 +199,16 @@ def sync_to_disk(path: Path) -> None:
 
 
 @contextmanager
-def _lock(path: Path, how: int) -> Iterator[None]:
+def _lock(path: Path, is_shared: bool = False, waits: bool = True) -> Iterator[None]:
     """Hold a lock that ends with the process. `filelock` has none that readers can share."""
+    import fcntl  # Windows lacks it, and needs it only for `--state`
+
     try:
         descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
     except OSError as error:
         raise StateError(f"the history in {path.parent} cannot be opened: {error.strerror}") from None
     try:
-        fcntl.flock(descriptor, how)
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if is_shared else fcntl.LOCK_EX) | (0 if waits else fcntl.LOCK_NB))
         yield
     finally:
         os.close(descriptor)
