@@ -26,13 +26,17 @@ def commits(count):
             yield b"M 100644 inline %s\ndata %d\n%s\n" % (name.encode(), sum(map(len, lines)), b"".join(lines))
 
 
-def run(folder, scale):
+def write_repository(folder, count):
     git(folder, "init", "--bare", "--initial-branch", "main")
     with (folder / "stream").open("w+b") as stream:
-        stream.writelines(commits(scale * 10_000))
+        stream.writelines(commits(count))
         stream.seek(0)
         git(folder, "fast-import", "--quiet", stdin=stream)
     (folder / "stream").unlink()
+
+
+def run(folder, scale):
+    write_repository(folder, scale * 10_000)
     peers = {"git log -p": measure(["git", "-C", folder, "log", "-p"])}
     report(f"scan, {scale * 10_000:,} commits", measure([THREATSIFT, "scan", folder]), peers)
     report("scan, the newest 20", measure([THREATSIFT, "scan", folder, "--range", "main~20..main"]))

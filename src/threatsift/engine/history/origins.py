@@ -77,8 +77,12 @@ class Origins:
         """Return the oldest first parent whose file has the text. Most text is young, so the steps start small."""
         chain, parents, known = [start], self._graph.parents, 0
         while parents[chain[-1]]:
-            while parents[chain[-1]] and len(chain) < 4 * known + 16:
-                chain.append(parents[chain[-1]][0])
+            at = chain[-1]
+            for _ in range(3 * known + 15):
+                if not parents[at]:
+                    break
+                at = parents[at][0]
+                chain.append(at)
             if not is_in(self._read(chain[-1], path)):
                 return chain[bisect_left(chain, True, known, key=lambda at: not is_in(self._read(at, path))) - 1]
             known = len(chain) - 1

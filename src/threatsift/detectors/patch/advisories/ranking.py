@@ -1,7 +1,7 @@
 """How well each commit fits an advisory. A weighted sum of these features orders the commits.
 
 There are two stages with a set of weights each: `messages` needs no diffs, and `diffs` uses everything.
-`python -m benchmarks.advisories REPOSITORIES --fit` writes the weights.
+The part `fit` of `benchmarks.advisory_accuracy` writes the weights.
 """
 
 import json

@@ -25,10 +25,11 @@ _CLOSING = r"(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?)[: ]+(?:(?:issue|bug) )?"
 
 
 class Citation(NamedTuple):
-    """A pattern for the messages of the commits that a reference leads to, and what to call the reference."""
+    """A pattern for the messages of the commits that a reference leads to, and what the reference is."""
 
     pattern: str
-    label: str
+    kind: str
+    number: str
 
 
 def list_commit_ids(record: OsvRecord) -> list[str]:
@@ -55,13 +56,13 @@ def cite_names(names: Iterable[str]) -> str:
     spellings = ("[-_ :`]{0,2}".join(map(re.escape, re.findall(r"[A-Za-z0-9]+", name))) for name in names)
     # An id without a digit, or a very short one, would match ordinary words.
     usable = [each for each in spellings if len(each) >= 6 and re.search(r"\d|GHSA", each)]
-    return rf"(?i)(?:^|[^a-z0-9])(?:{'|'.join(usable)})(?:$|[^a-z0-9])" if usable else r"\b\B"
+    return rf"(?i)(?:{'|'.join(usable)})(?:$|[^a-z0-9])" if usable else r"\b\B"
 
 
 def cite_pull_request(number: str) -> Citation:
     """Return how the merge of a pull request, or its squashed commit, names it."""
     pattern = rf"\A(?:Merge pull request #{number}\b|[^\n]*\(#{number}\))|See merge request \S*!{number}\b"
-    return Citation(pattern, f"pull request {number}")
+    return Citation(pattern, "pull request", number)
 
 
 def list_citations(record: OsvRecord, projects: set[str]) -> Iterator[Citation]:
@@ -70,18 +71,18 @@ def list_citations(record: OsvRecord, projects: set[str]) -> Iterator[Citation]:
         own = _PROJECT_URL.search(url)
         if own and own[1].lower() in projects and own[2] == "issues":
             yield Citation(
-                rf"(?i){_CLOSING}(?:#|gh-|\S+/{re.escape(own[1])}(?:#|/issues/)){own[3]}\b", f"issue {own[3]}"
+                rf"(?i){_CLOSING}(?:#|gh-|\S+/{re.escape(own[1])}(?:#|/issues/)){own[3]}\b", "issue", own[3]
             )
         elif own and own[1].lower() in projects and own[2] != "commit":
             yield cite_pull_request(own[3])
         for number in _CHANGE_URL.findall(url):
-            yield Citation(rf"Reviewed-on: \S+/{number}\b", f"change {number}")
+            yield Citation(rf"Reviewed-on: \S+/{number}\b", "change", number)
         for number in _FUZZER_ISSUE.findall(url):
-            yield Citation(rf"(?is)fuzz.*\b{number}\b|\b{number}\b.*fuzz", f"OSS-Fuzz issue {number}")
+            yield Citation(rf"(?is)fuzz.*\b{number}\b|\b{number}\b.*fuzz", "OSS-Fuzz issue", number)
         for number in _GO_ISSUE.findall(url):
-            yield Citation(rf"(?i){_CLOSING}(?:golang/go#|\S+/issues?/){number}\b", f"issue {number}")
+            yield Citation(rf"(?i){_CLOSING}(?:golang/go#|\S+/issues?/){number}\b", "issue", number)
         for address in (*_BUG_URL.findall(url), *_JIRA_URL.findall(url)):
-            yield Citation(rf"\b{re.escape(address)}\b", f"report {re.split('[=/]', address)[-1]}")
+            yield Citation(rf"\b{re.escape(address)}\b", "report", re.split("[=/]", address)[-1])
 
 
 def list_linked_projects(record: OsvRecord, known_ids: Iterable[str]) -> set[str]:

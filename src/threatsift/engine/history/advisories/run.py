@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from textwrap import shorten
 
 from threatsift._util.arrays import Array
 from threatsift._util.phrases import counted, listed
@@ -160,7 +161,7 @@ class _Lookup:
         advisory = Advisory(
             id=record.id,
             aliases=record.aliases,
-            title=(record.summary or re.split(r"(?<=\.)\s", record.details.strip(), maxsplit=1)[0])[:300],
+            title=shorten(record.summary or re.split(r"(?<=\.)\s", record.details.strip())[0], 200, placeholder="…"),
             severity=record.severity,
             source=self._source.name,
             against=self._settings.against,
@@ -224,7 +225,8 @@ class _Lookup:
         if record.is_withdrawn:
             yield "its publisher has withdrawn it"
         for way in dict.fromkeys(named.ways.values()):
-            yield f"{way}: {', '.join(self._graph.ids[at][:12] for at, own in named.ways.items() if own == way)}"
+            ids = [self._graph.ids[at][:12] for at, own in named.ways.items() if own == way]
+            yield f"{way}: {listed([*ids[:3], counted(len(ids) - 3, 'other')] if len(ids) > 4 else ids)}"
         if named.absent:
             yield f"the repository lacks {listed([id[:12] for id in named.absent[:3]])}, which it gives as its fix"
         if search and not named.ways:

@@ -35,17 +35,13 @@ def list_series(project: Project, named: NamedFixes) -> list[list[int]]:
     """Group the fixes into series, each of which is the whole fix on some branch. Commits come oldest first."""
     graph, fixes = project.graph, list(named.ways)
     completing = [at for at in list_follow_ups(project, fixes) if _COMPLETING.search(graph.messages[at])]
-    kept = [at for at in fixes if project.find_revert(at, project.default_tip) is None] or fixes
-    # A copy stands for its original, so that a backport which lost a hunk is not compared with itself.
-    originals = {at: _find_original(project, at) for at in (*kept, *completing)}
-    groups = [[at for at in originals if graph.holds(tip, at)] for tip in graph.list_tips(list(originals))]
+    originals = {at: _find_original(project, at) for at in (*fixes, *completing)}
+    # What upstream took back is no part of the fix, unless nothing else is.
+    kept = [at for at, original in originals.items() if project.find_revert(original, project.default_tip) is None]
+    kept = sorted(kept or originals, reverse=True)
+    groups = [[at for at in kept if graph.holds(tip, at)] for tip in graph.list_tips(kept)]
     changes = [frozenset(originals[at] for at in group) for group in groups]
-    series = (
-        tuple(sorted({at if at in named.stated else originals[at] for at in group}, reverse=True))
-        for group, own in zip(groups, changes, strict=True)
-        if not any(own < other for other in changes)
-    )
-    return [list(each) for each in dict.fromkeys(series)][:_MOST_SERIES]
+    return [group for group, own in zip(groups, changes, strict=True) if not any(own < other for other in changes)]
 
 
 def _find_original(project: Project, at: int) -> int:
@@ -66,11 +62,13 @@ class StatusJudge:
 
     def judge_fixes(self) -> Verdict:
         """Judge by the series of commits that suits the target best."""
-        judged = [
-            {at: self._backports.judge(at, self._record.names) for at in series}
-            for series in list_series(self._project, self._named)
-        ]
-        answers = min(judged, key=_rank_series)
+        graph, releases = self._project.graph, self._statements.releases
+
+        def is_on_other_branch(series: list[int]) -> bool:
+            return not any(graph.holds(series[-1], graph.tags[release.tag]) for release in releases)
+
+        nearest = sorted(list_series(self._project, self._named), key=is_on_other_branch)[:_MOST_SERIES]
+        answers = min(map(self._judge_series, nearest), key=_rank_series)
         statuses, reasons = {answer.status for answer in answers.values()}, self._explain(answers)
         status, why = self._decide(answers, statuses)
         if status == "not affected":
@@ -96,6 +94,12 @@ class StatusJudge:
         if exclusion:
             reasons.insert(0, f"{exclusion.reason}, but {exclusion.doubt}")
         return Verdict("unknown", ["without a known fix, nothing shows whether it is affected", *reasons])
+
+    def _judge_series(self, series: list[int]) -> dict[int, Backport]:
+        """Judge each commit. A backport in the target is held against its original, in case it lost a hunk."""
+        holds, stated = self._backports.target.holds, self._named.stated
+        commits = (_find_original(self._project, at) if holds(at) and at not in stated else at for at in series)
+        return {at: self._backports.judge(at, self._record.names) for at in commits}
 
     def _decide(self, answers: dict[int, Backport], statuses: set[str]) -> tuple[Status, list[str]]:
         if PRESENT in statuses and statuses.isdisjoint(MISSING):

@@ -43,15 +43,21 @@ class CommitGraph:
         self.is_cut = bool(git.shallow_commits) or len(self.ids) == MOST_COMMITS
         self.refs = {name: self.positions[id] for name, id in refs.items() if id in self.positions}
         self.tags = {name.removeprefix("tags/"): at for name, at in self.refs.items() if name.startswith("tags/")}
+        self._matches: dict[str, list[int]] = {}
         known_tips = (self.positions[id] for id in tips if id in self.positions)
         self._bits = {at: 1 << number for number, at in enumerate(known_tips)}
 
     def get_subject(self, at: int) -> str:
         return str(self.messages[at]).partition("\n")[0]
 
-    def search(self, pattern: str) -> list[int]:
-        """Return the commits whose message matches a regular expression."""
-        return self.messages.str.contains(pattern).arg_true().to_list()
+    def search(self, pattern: str, literal: str | None = None) -> list[int]:
+        """Return the commits whose message matches a regular expression. A `literal` in every match speeds it up."""
+        if pattern not in self._matches and literal:
+            near = self.messages.str.contains(literal, literal=True).arg_true()
+            self._matches[pattern] = near.filter(self.messages.gather(near).str.contains(pattern)).to_list()
+        elif pattern not in self._matches:
+            self._matches[pattern] = self.messages.str.contains(pattern).arg_true().to_list()
+        return self._matches[pattern]
 
     def holds(self, tip: int, at: int) -> bool:
         """Say whether the commit `at` is `tip` or one of its ancestors."""
