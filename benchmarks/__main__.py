@@ -21,6 +21,7 @@ JOBS = (
     "indicators",
     "memory",
     "history",
+    "advisories",
     "pages",
     "urls",
     "mail",

@@ -10,16 +10,16 @@ from benchmarks.history import write_repository
 from benchmarks.measuring import THREATSIFT, expect, measure, report
 from tests.synthetic.repositories import git
 
-ADVISORIES, COMMITS_IN_RELEASE = 100, 300
+COMMITS, LINES_IN_FILE = 30_000, 300
 
 
-def write_advisories(repository, path, scale):
+def write_advisories(repository, path, count):
     """Tag the releases, and describe one commit of each by the names in its diff. Return these commits."""
     ids = git(repository, "rev-list", "--reverse", "main").decode().split()
-    size = COMMITS_IN_RELEASE * scale
-    tags = "".join(f"create refs/tags/v1.{number} {ids[number * size]}\n" for number in range(ADVISORIES + 1))
+    size = COMMITS // count
+    tags = "".join(f"create refs/tags/v1.{number} {ids[number * size]}\n" for number in range(count + 1))
     git(repository, "update-ref", "--stdin", input=tags.encode())
-    fixes = [ids[number * size + 25] for number in range(ADVISORIES)]
+    fixes = [ids[number * size // 25 * 25 + 25] for number in range(count)]
     with path.open("w") as file:
         for number, fix in enumerate(fixes):
             diff = git(repository, "show", "--format=", fix).decode(errors="replace")
@@ -34,17 +34,17 @@ def write_advisories(repository, path, scale):
 def run(folder, scale):
     repository, path = folder / "repository", folder / "advisories.jsonl"
     repository.mkdir()
-    count = ADVISORIES * COMMITS_IN_RELEASE * scale + 1
-    write_repository(repository, count)
-    fixes = write_advisories(repository, path, scale)
+    count = 100 * scale
+    write_repository(repository, COMMITS + 1, LINES_IN_FILE)
+    fixes = write_advisories(repository, path, count)
 
     def check(stdout, stderr):
         records = [each for each in map(json.loads, stdout.splitlines()) if each["type"] == "advisory"]
-        expect("advisories", len(records), ADVISORIES)
+        expect("advisories", len(records), count)
         found = sum(fixes[int(each["id"].partition("-")[2])] in each["candidates"] for each in records)
-        expect("nine in ten fixes among the candidates", found >= 0.9 * ADVISORIES, True)
+        expect("nine in ten fixes among the candidates", found >= 0.9 * count, True)
 
     command = [THREATSIFT, "scan", repository, "--advisories", path, "--format", "jsonl"]
     peers = {"git log -p": measure(["git", "-C", repository, "log", "-p"])}
-    report(f"{ADVISORIES} advisories, {count:,} commits", measure(command, check=check), peers)
+    report(f"{count:,} advisories, {COMMITS:,} commits", measure(command, check=check), peers)
     report("the same against the oldest release", measure([*command, "--against", "v1.0"], check=check), peers)

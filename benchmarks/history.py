@@ -10,10 +10,13 @@ from tests.synthetic.repositories import FIX, git
 _MESSAGES = ["Add an option", "Tidy up the naming", "Handle empty input", "Speed up the main loop", "Update comments"]
 
 
-def commits(count):
+def commits(count, most_lines):
     """Each commit moves some lines about in up to three modules of the standard library. One in 25 reads as a fix."""
     draw = random.Random(0)
-    files = {path.name: path.read_bytes().splitlines(True) for path in Path(sysconfig.get_path("stdlib")).glob("*.py")}
+    files = {
+        path.name: path.read_bytes().splitlines(True)[:most_lines]
+        for path in Path(sysconfig.get_path("stdlib")).glob("*.py")
+    }
     names = sorted(name for name, lines in files.items() if len(lines) > 100)
     for number in range(count):
         message = (FIX if number % 25 == 0 else draw.choice(_MESSAGES)).encode()
@@ -26,10 +29,10 @@ def commits(count):
             yield b"M 100644 inline %s\ndata %d\n%s\n" % (name.encode(), sum(map(len, lines)), b"".join(lines))
 
 
-def write_repository(folder, count):
+def write_repository(folder, count, most_lines=None):
     git(folder, "init", "--bare", "--initial-branch", "main")
     with (folder / "stream").open("w+b") as stream:
-        stream.writelines(commits(count))
+        stream.writelines(commits(count, most_lines))
         stream.seek(0)
         git(folder, "fast-import", "--quiet", stdin=stream)
     (folder / "stream").unlink()

@@ -70,9 +70,7 @@ def list_citations(record: OsvRecord, projects: set[str]) -> Iterator[Citation]:
     for url in _list_urls(record):
         own = _PROJECT_URL.search(url)
         if own and own[1].lower() in projects and own[2] == "issues":
-            yield Citation(
-                rf"(?i){_CLOSING}(?:#|gh-|\S+/{re.escape(own[1])}(?:#|/issues/)){own[3]}\b", "issue", own[3]
-            )
+            yield Citation(rf"(?i){_CLOSING}(?:#|gh-|\S+/{re.escape(own[1])}(?:#|/issues/)){own[3]}\b", "issue", own[3])
         elif own and own[1].lower() in projects and own[2] != "commit":
             yield cite_pull_request(own[3])
         for number in _CHANGE_URL.findall(url):

@@ -65,7 +65,10 @@ class Changelogs:
         if "introduc" not in entry.text.lower():
             yield cited, f"{entry.path} names it beside the commit"
         for number in _NUMBER.findall(entry.text)[:3]:
-            yield graph.search(cite_pull_request(number).pattern, number), f"{entry.path} names it beside pull request {number}"
+            yield (
+                graph.search(cite_pull_request(number).pattern, number),
+                f"{entry.path} names it beside pull request {number}",
+            )
         if entry.at is None or graph.is_root[entry.at]:
             return
         if len(list_added_ids(project.read_diff(entry.at))) <= MOST_IDS_IN_FIX:

@@ -61,7 +61,9 @@ class FixFinder:
             projects = self._own_names | references.list_project_names(record)
             projects |= references.list_linked_projects(record, [id for id in linked if self._commits.get(id)])
             for pattern, kind, number in dict.fromkeys(references.list_citations(record, projects)):
-                self._add_mentions(named, graph.search(pattern, number), f"the advisory links to {kind} {number}, which the fix cites")
+                self._add_mentions(
+                    named, graph.search(pattern, number), f"the advisory links to {kind} {number}, which the fix cites"
+                )
         pattern = references.cite_names(record.names)
         self._add_mentions(named, graph.search(pattern), "the commit's message names it")
         self._add(named, [at for tag, at in graph.tags.items() if re.search(pattern, tag)], "a tag names it")
