@@ -1,4 +1,4 @@
-"""CICFlowMeter's columns under all their spellings, and the units of the meter that wrote them."""
+"""The columns of CICFlowMeter and Zeek's FlowMeter under all their spellings, and the units of the meter that wrote them."""
 
 from dataclasses import dataclass, replace
 
@@ -6,28 +6,30 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.tables.cells import Cells
+from threatsift.records.needs import column_key
 from threatsift.traffic.flows.flow_table import IDLE_GAP_US
 from threatsift.traffic.packets.schema import SYN, TCP
 
 SPELLINGS = {
     "protocol": "protocol",
     "duration": "flow_duration",
-    "fwd_packets": "total_fwd_packets tot_fwd_pkts total_fwd_packet",
-    "bwd_packets": "total_backward_packets tot_bwd_pkts total_bwd_packets",
-    "packet_rate": "flow_packets_s flow_pkts_s",
-    "idle_mean": "idle_mean",
+    "fwd_packets": "total_fwd_packets tot_fwd_pkts total_fwd_packet fwd_pkts_tot",
+    "bwd_packets": "total_backward_packets tot_bwd_pkts total_bwd_packets bwd_pkts_tot",
+    "packet_rate": "flow_packets_s flow_pkts_s flow_pkts_per_sec",
+    "idle_mean": "idle_mean idle_avg",
     "gap_max": "flow_iat_max",
-    "syn_flags": "syn_flag_count syn_flag_cnt",
+    "syn_flags": "syn_flag_count syn_flag_cnt flow_syn_flag_count",
     "psh_flags": "psh_flag_count psh_flag_cnt",
     "ack_flags": "ack_flag_count ack_flag_cnt",
     "only_2019": "inbound simillarhttp",
     **{
         f"{side}_bytes": f"total_length_of_{side}_packets totlen_{side}_pkts total_length_of_{side}_packet "
-        f"{side}_packets_length_total"
+        f"{side}_packets_length_total {side}_pkts_payload_tot"
         for side in ("fwd", "bwd")
     },
     **{
-        f"{side}_{statistic}": f"{side}_packet_length_{statistic} {side}_pkt_len_{statistic}"
+        f"{side}_{statistic}": f"{side}_packet_length_{statistic} {side}_pkt_len_{statistic} "
+        f"{side}_pkts_payload_{statistic}"
         for side in ("fwd", "bwd")
         for statistic in ("min", "max", "mean")
     },
@@ -74,10 +76,14 @@ METERS = {
     "cic-python": Meter("syn_flags", 1e6, is_python_port=True),
     "cic-python-us": Meter("syn_flags", is_python_port=True),
 }
+# Zeek's FlowMeter, as in RT-IoT2022, has column names of its own. Only its durations are in seconds.
+_ZEEK_FLOWMETER = Meter("syn_flags", 1e6, gaps_in_us=True)
 
 
 def identify_meter(cells: Cells, dialect: str | None) -> Meter:
-    """The builds share their column names, so the values decide."""
+    """Return the meter that wrote a table. CICFlowMeter's builds share their column names, so the values decide."""
+    if "fwd_packets" in cells and column_key(cells.name("fwd_packets") or "") == column_key("fwd_pkts_tot"):
+        return _ZEEK_FLOWMETER
     if dialect:
         return METERS[dialect]
     packets, duration = cells.number("fwd_packets", whole=True), cells.number("duration")

@@ -21,6 +21,7 @@ LABEL_COLUMNS = (
     "target",
     "category",
     "y",
+    "attack_type",
 )
 # On a column's key. The flow label of IPv6 and the label of MPLS are fields of packets.
 _LABEL_NAME = re.compile(
@@ -30,6 +31,8 @@ _LABEL_NAME = re.compile(
 _BENIGN = (
     r"^(0|0[.,]0+|false|no|ok|good|clean|negatives?|background|ham|non[-_ ]?security|not[-_ ]?phish(ing)?)$"
     r"|^(flow=)?(from-|to-)?(benign|normal|legit)"
+    # RT-IoT2022 labels its benign rows by their devices.
+    r"|^(thing_speak|mqtt_publish|wipro_bulb)$"
 )
 
 

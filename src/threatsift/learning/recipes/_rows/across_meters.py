@@ -1,7 +1,7 @@
 """Fitting a flow model that holds its false alarms on a meter that it has not seen."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ _BENIGN = pl.col("label") == 0
 _PACKETS = pl.col("fwd_packets") + pl.col("bwd_packets")
 _EMPTY, _ANSWERED = PAYLOAD == 0, pl.col("bwd_packets") > 0
 # These look the same whoever sent them, so an attack's label on them teaches only false alarms.
-_SAYS_NOTHING = pl.any_horizontal(
+SAYS_NOTHING = pl.any_horizontal(
     # A lone packet, and an empty one that the tap recorded twice.
     _PACKETS < 2,
     _EMPTY & ~_ANSWERED & (_PACKETS == 2),
@@ -39,16 +39,18 @@ _DIRECTIONS = {"syn_without_data": 1, "fwd_payload_min_bytes": 1, "bwd_payload_m
 
 
 class AcrossMeters(Design):
-    def __init__(self, without: Collection[str] = ()) -> None:
+    """`directions` names further features with which the score may only rise (1) or fall (-1)."""
+
+    def __init__(self, without: Collection[str] = (), directions: Mapping[str, int] | None = None) -> None:
         # Meters disagree on these two.
         names = [name for name in FLOW_FEATURES if name not in ("began_with_syn", "idle_mean_ms", *without)]
         settings = {"n_estimators": 50, "max_depth": 5, "learning_rate": 0.3, "max_bin": 64}
-        directions = tuple(_DIRECTIONS.get(name, 0) for name in names)
-        trees = Classifier("xgboost", {**settings, "monotone_constraints": directions})
+        constraints = tuple({**_DIRECTIONS, **(directions or {})}.get(name, 0) for name in names)
+        trees = Classifier("xgboost", {**settings, "monotone_constraints": constraints})
         super().__init__("flow", names, trees, _FALSE_ALARMS, most_per_family=1000)
 
     def fit(self, flows: pl.DataFrame) -> tuple[Classifier, float, Array]:
-        """The threshold is the lowest that holds the false alarms on each of these meters when it is left out."""
+        """Fit the trees, and find the lowest threshold that holds the false alarms on each meter that is left out."""
         scores = defaultdict(list)
         for fold in set(METERS) & set(flows["fold"].unique()):
             without = self._learn(flows.filter(pl.col("fold") != fold))[0]
@@ -59,7 +61,7 @@ class AcrossMeters(Design):
         return classifier, threshold, rows
 
     def each_meter_left_out(self, flows: pl.DataFrame) -> list[dict[str, Any]]:
-        """The tested rows set neither trees nor threshold. They keep their repeats, as a user's table does."""
+        """Measure on each meter with trees and a threshold from the others. Rows keep their repeats, as a user's do."""
         results, ours = [], []
         for meter in METERS:
             fitted = self.fit(flows.filter(pl.col("fold") != meter))
@@ -70,11 +72,15 @@ class AcrossMeters(Design):
         pooled = Scored(labels, scores, families, thresholds)
         return [*results, pooled.result(f"benign captures through {OURS}, their publishers left out")]
 
+    def _add_attacks(self, flows: pl.DataFrame) -> pl.DataFrame:
+        """Return the training rows with any generated attacks. This design has none."""
+        return flows
+
     def _learn(self, flows: pl.DataFrame) -> tuple[Classifier, Array]:
         most = pl.when(_BENIGN).then(_MOST_BENIGN).otherwise(self.most_per_family)
         flows = (
             flows.sample(fraction=1, shuffle=True, seed=0)
-            .filter(_BENIGN | ~_SAYS_NOTHING)
+            .filter(_BENIGN | ~SAYS_NOTHING)
             .filter(pl.int_range(pl.len()).over("meter", "family") < most)
             .with_columns(weight=pl.when(_BENIGN).then(_BENIGN_WEIGHT / pl.len().over("meter", "label")).otherwise(1))
         )
@@ -84,14 +90,14 @@ class AcrossMeters(Design):
             left_waiting(flows.filter(year=2017)),
             _teardowns(flows.filter(_BENIGN)),
         ]
-        flows = pl.concat([flows, *copies], how="vertical_relaxed")
+        flows = self._add_attacks(pl.concat([flows, *copies], how="vertical_relaxed"))
         rows = self.rows(flows)
         return clone(self.classifier).fit(rows, flows["label"].to_numpy(), flows["weight"].to_numpy()), rows
 
 
 def _double_tap(flows: pl.DataFrame) -> pl.DataFrame:
     """A mirror port that copies both sides of a switch records every packet twice."""
-    return flows.with_columns(pl.col("^(fwd|bwd)_(packets|payload_bytes)$") * 2).filter(_BENIGN | ~_SAYS_NOTHING)
+    return flows.with_columns(pl.col("^(fwd|bwd)_(packets|payload_bytes)$") * 2).filter(_BENIGN | ~SAYS_NOTHING)
 
 
 def _teardowns(flows: pl.DataFrame) -> pl.DataFrame:

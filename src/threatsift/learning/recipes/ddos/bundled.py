@@ -1,9 +1,11 @@
 """The bundled `ddos` models for flow tables. `ddos-window` has set rates, and is not built."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
+from threatsift._util.arrays import threshold_for
 from threatsift.detectors._shared.rows import features
 from threatsift.learning.data import splits
 from threatsift.learning.data.flow_data import flood_rows
@@ -11,36 +13,39 @@ from threatsift.learning.data.labelled_tables import Say
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.measuring import metrics
 from threatsift.learning.recipes._rows import meters
-from threatsift.learning.recipes._rows.across_meters import AcrossMeters
 from threatsift.learning.recipes._rows.cic_flows import FROM_ORIGINAL, cic_credits, cic_measures
 from threatsift.learning.recipes._rows.design import Design
 from threatsift.learning.recipes.bundles import Built, Bundle
+from threatsift.learning.recipes.ddos.unseen_floods import UnseenFloods
 
 
-def _floods(flows: pl.DataFrame) -> pl.DataFrame:
+def _keep_floods(flows: pl.DataFrame) -> pl.DataFrame:
     return flows.filter(flood_rows(flows["label"].to_numpy(), flows["family"].to_numpy()))
 
 
 def ddos_table(data: Path, say: Say) -> Built:
-    # It does without these so that it can read a table cut down to the transformer paper's columns.
-    design = AcrossMeters(without=("fwd_payload_max_bytes", "bwd_payload_max_bytes", "gap_max_ms"))
-    flows = _floods(meters.flows_by_meter(data, say))
-    distinct = design.distinct(flows)
-    families = [
-        design.scored(design.fit(distinct[train]), distinct[test]).result(f"without the family {family}")
-        for family, train, test in splits.families_left_out(
-            distinct["label"].to_numpy(), distinct["family"].to_numpy(), 500
-        )
+    design, flows = UnseenFloods(), _keep_floods(meters.flows_by_meter(data, say))
+    distinct, families, at_two_percent = design.distinct(flows), [], []
+    for family, train, test in splits.families_left_out(
+        distinct["label"].to_numpy(), distinct["family"].to_numpy(), 500
+    ):
         # The original meter's "DoS" merges four of the other families.
-        if family != "DoS"
-    ]
+        if family != "DoS":
+            scored = design.scored(design.fit(distinct[train]), distinct[test])
+            families.append(scored.result(f"without the family {family}"))
+            lowered = replace(scored, threshold=threshold_for(scored.scores[scored.labels == 0], 0.02))
+            at_two_percent.append(lowered.result(family))
+    means = {
+        "each family left out, mean": families,
+        "each family left out, mean, at 2% false alarms on the tested benign rows": at_two_percent,
+    }
     results = [
         *design.each_meter_left_out(flows),
         design.random_split(distinct),
-        {
-            "protocol": "each family left out, mean",
-            "metrics": metrics.over_folds([each["metrics"] for each in families]),
-        },
+        *(
+            {"protocol": name, "metrics": metrics.over_folds([each["metrics"] for each in own])}
+            for name, own in means.items()
+        ),
         *families,
     ]
     description = "Flood flows in CICFlowMeter tables."
@@ -52,7 +57,7 @@ def ddos_table(data: Path, say: Say) -> Built:
 def ddos_transformer(data: Path, say: Say) -> Built:
     network = Classifier("transformer", {"epochs": 8, "patience": 8, "slowdown": 0.7})
     design = Design("flow", features.ELEVEN, network, 0.01, most_per_family=1000)
-    floods = _floods(cic_measures(data / "flows", say))
+    floods = _keep_floods(cic_measures(data / "flows", say))
     flows, original = design.distinct(floods.filter(~FROM_ORIGINAL)), floods.filter(FROM_ORIGINAL)
     _, train, test = splits.holdout(flows["label"].to_numpy())
     fitted = design.fit(flows[train])
@@ -66,4 +71,7 @@ def ddos_transformer(data: Path, say: Say) -> Built:
     )
 
 
-MODELS = {"ddos-table": Bundle(ddos_table), "ddos-transformer": Bundle(ddos_transformer)}
+MODELS = {
+    "ddos-table": Bundle(ddos_table, {"RT-IoT2022": ["rt-iot2022/rt_iot2022.parquet"]}),
+    "ddos-transformer": Bundle(ddos_transformer),
+}
