@@ -2,6 +2,7 @@
 
 import os
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -110,9 +111,11 @@ class Project:
         return group[1:]
 
     def list_namesakes(self, at: int) -> list[int]:
-        """Return the other commits with the same subject, the nearest in time first."""
-        others = [each for each in self._by_subject.get(self.subjects[at], ()) if each != at]
-        return sorted(others, key=lambda each: abs(self.graph.times_s[each] - self.graph.times_s[at]))[:_MOST_NAMESAKES]
+        """Return the nearest commits with the same subject, which may be a very common one."""
+        namesakes = self._by_subject.get(self.subjects[at], [])
+        middle, reach = bisect_left(namesakes, at), _MOST_NAMESAKES // 2
+        near = namesakes[max(middle - reach, 0) : middle + reach + 1]
+        return sorted((each for each in near if each != at), key=lambda each: abs(each - at))
 
     def list_copies(self, at: int) -> list[int]:
         """Return the commits that make the same change elsewhere: picks, and namesakes with much the same diff."""

@@ -1,4 +1,4 @@
-"""The columns of CICFlowMeter and Zeek's FlowMeter under all their spellings, and the units of the meter that wrote them."""
+"""The columns of CICFlowMeter and Zeek's FlowMeter under all their spellings, and each meter's units."""
 
 from dataclasses import dataclass, replace
 

@@ -190,8 +190,8 @@ class Candidate:
     paths: Sequence[bytes]
     time_s: int
     authored_s: int
-    # How many other commits are copies of it, as on stable branches.
-    copies: int = 0
+    # Whether other commits are copies of it, as on stable branches.
+    has_copies: bool = False
     code: Code | None = field(default=None, repr=False)
     # What the `patch` model makes of it.
     logit: float = 0.0

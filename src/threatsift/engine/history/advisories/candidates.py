@@ -1,7 +1,7 @@
 """Ranking the commits of a window for an advisory: all by their messages and paths, and the best by their diffs too."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -79,6 +79,11 @@ class Ranker:
         messages = self._graph.messages
         return Rarities(messages.gather_every(len(messages) // _SAMPLED_MESSAGES + 1).to_list())
 
+    @cached_property
+    def _change_counts(self) -> Counter[tuple[str, int]]:
+        """How many commits have each subject and author date, which a cherry-pick keeps."""
+        return Counter(zip(self._project.subjects, self._graph.authored_s.tolist(), strict=True))
+
     def _compute_shares(self, pool: Pool, stage: str) -> Array:
         return self._weights.compute_shares(build_features(pool, self.rarities, stage), stage)
 
@@ -107,9 +112,9 @@ class Ranker:
 
     def _describe(self, at: int, paths: list[bytes]) -> Candidate:
         graph = self._graph
-        copies = sum(graph.authored_s[each] == graph.authored_s[at] for each in self._project.list_namesakes(at))
         times = int(graph.times_s[at]), int(graph.authored_s[at])
-        return Candidate(graph.ids[at], graph.messages[at], paths, *times, int(copies))
+        has_copies = self._change_counts[self._project.subjects[at], times[1]] > 1
+        return Candidate(graph.ids[at], graph.messages[at], paths, *times, has_copies)
 
     def _build_pool(self, search: Search, commits: list[int], holders: dict[str, set[str]]) -> Pool:
         """Keep one of the copies of a change, and note how near each commit is to its release and to a clue."""
@@ -121,7 +126,7 @@ class Ranker:
         kept: dict[tuple[str, frozenset[bytes]] | int, int] = {}
         for at in usable:
             names = frozenset(path.rpartition(b"/")[2] for path in self.candidates[at].paths)
-            is_copied = self.candidates[at].copies or len(search.window.runs) > 1
+            is_copied = self.candidates[at].has_copies or len(search.window.runs) > 1
             kept.setdefault((subjects[at], names) if is_copied else at, at)
         own = list(kept.values())
         in_runs = [{subjects[at] for at in run.tolist()} for run in search.window.runs]
