@@ -3,12 +3,14 @@
 `scan` is the whole library for most users: it yields the findings that the command prints.
 `watch` does the same for live traffic. With a `state` folder, `cases` lists what they found, `mark` records a
 decision on it, `hunt` searches the remembered traffic, and `serve` offers all this in a browser and over HTTP.
+`flows`, `audit`, `train` and `evaluate` are for those who build models of their own.
 """
 
 from threatsift._util.version import __version__
 from threatsift.configured import with_config
 from threatsift.engine import api, decisions, hunting
 from threatsift.errors import InputError, ModelError, StateError, ThreatsiftError, UsageError
+from threatsift.learning import api as _learning
 from threatsift.records.advisories import Advisory
 from threatsift.records.cases import Case
 from threatsift.records.contacts import Contact
@@ -22,6 +24,10 @@ cases = with_config(decisions.cases)
 hunt = with_config(hunting.hunt)
 mark = with_config(decisions.mark)
 serve = with_config(serving.serve)
+flows = with_config(api.flows)
+train = with_config(_learning.train)
+evaluate = with_config(_learning.evaluate)
+audit = with_config(_learning.audit)
 
 __all__ = [
     "Advisory",
@@ -36,10 +42,14 @@ __all__ = [
     "ThreatsiftError",
     "UsageError",
     "__version__",
+    "audit",
     "cases",
+    "evaluate",
+    "flows",
     "hunt",
     "mark",
     "scan",
     "serve",
+    "train",
     "watch",
 ]

@@ -19,6 +19,10 @@ def flows(
         list[str], Argument(metavar="CAPTURE...", help="Captures, flow logs or folders; - is standard input.")
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .parquet or .csv file.")],
+    names: Annotated[bool, Option("--names", help="Add each server's name, from DNS, HTTP and TLS.")] = False,
+    events: Annotated[
+        str | None, Option(metavar="KIND", help="Write events instead, such as dns, http or tls; see docs/flows.md.")
+    ] = None,
     exports: options.Exports = False,
     dialect: options.Dialect = None,
     log_format: options.LogFormat = None,
@@ -26,13 +30,13 @@ def flows(
     timezone: options.Timezone = None,
     config: options.Config = None,
 ) -> None:
-    """Write the flows of captures or flow logs as one table."""
+    """Write the flows or events of captures and logs as one table."""
     if output.suffix.lower() not in (".parquet", ".csv"):
         raise UsageError(f"{output} must end in .parquet or .csv")
     from threatsift.engine.flows import Metering
-    from threatsift.output.flow_files import write_flows
+    from threatsift.output.flow_files import write_table
 
-    sources = list(expand(inputs))
+    sources, noun = list(expand(inputs)), f"{events} event" if events else "flow"
     console.refuse_to_overwrite(output, (source.name for source in sources))
     with atomic_file(output) as draft, console.byte_progress(sources) as on_bytes:
         settings = Settings(
@@ -43,11 +47,12 @@ def flows(
             timezone=timezone,
         )
         metering = Metering(settings, on_bytes)
-        write_flows(run_ahead(metering.flows(sources), depth=1), draft, output.suffix.lower() == ".parquet")
+        layout, frames = metering.export(sources, names, events)
+        write_table(layout, run_ahead(frames, depth=1), draft, output.suffix.lower() == ".parquet")
         trouble = sum(map(console.report_problem, metering.reports))
         if not metering.count:
-            raise InputError(f"no flows were read, so {output} was not written")
+            raise InputError(f"no {noun}s were read, so {output} was not written")
     evicted = f"; {metering.evicted:,} were ended early because the flow table was full" if metering.evicted else ""
     skipped = "".join(f"; skipped {count:,} ({reason})" for reason, count in metering.skipped.most_common())
-    console.complain(f"wrote {counted(metering.count, 'flow')} to {output}{skipped}{evicted}")
+    console.complain(f"wrote {counted(metering.count, noun)} to {output}{skipped}{evicted}")
     raise Exit(console.EXIT_TROUBLE if trouble else console.EXIT_CLEAN)

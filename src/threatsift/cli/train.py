@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from threatsift.cli import console, options
-from threatsift.models.folder import REPORT, check_destination, save_model
+from threatsift.learning.api import train_and_save
+from threatsift.models.folder import REPORT, check_destination
 from threatsift.records.settings import Settings
 
 
@@ -48,9 +49,7 @@ def train(
     """Train a model on labelled data, measure it on data held out, and write a model folder."""
     check_destination(output)
     from threatsift.learning.data.labelled_tables import Labelling
-    from threatsift.learning.recipes import recipe_for
     from threatsift.learning.recipes.interface import Training
-    from threatsift.output.report.documents import Document
 
     labelling = Labelling(label, benign or (), Settings(dialect=dialect, date_order=date_order))
     training = Training(
@@ -59,8 +58,6 @@ def train(
         features=features, select=select, smote=smote, audit=audit, preset=preset, keep=keep or (), seed=seed,
         vectors=vectors,
     )  # fmt: skip
-    trained = recipe_for(detector).train(training)
-    report = Document(f"Model {trained.model.name} for {detector}", trained.sections)
-    save_model(trained.model, {**trained.files, REPORT: report.as_html().encode()})
+    _, report = train_and_save(training)
     report.print_to(sys.stdout)
     console.complain(f"wrote the model and its {REPORT} to {output}; use it with `scan --model {output}`")

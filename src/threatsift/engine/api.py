@@ -1,10 +1,10 @@
-"""`threatsift.scan` and `threatsift.watch`."""
+"""`threatsift.scan`, `threatsift.watch` and `threatsift.flows`."""
 
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from threading import Event
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from threatsift.engine.scan.run import Scan
 from threatsift.errors import InputError
@@ -17,6 +17,9 @@ from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 from threatsift.records.settings import Settings
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @overload
@@ -123,6 +126,29 @@ def watch(
             hooks=hooks,
         )
         yield from _select_findings(running.run(), on_input)
+
+
+def flows(
+    *inputs: Input | Iterable[Input],
+    names: bool = False,
+    events: str | None = None,
+    on_input: Callable[[InputReport], None] | None = None,
+    **options: Any,
+) -> "pl.DataFrame":
+    """Return the table that `threatsift flows` writes for these inputs, as a Polars frame.
+
+    The keywords are the command's options. `on_input` is given the report on each input. Without it, an input that
+    could not be read in full raises `InputError`.
+    """
+    import polars as pl
+
+    from threatsift.engine.flows import Metering
+
+    metering = Metering(Settings(**options))
+    layout, frames = metering.export(expand(name_inputs(inputs)), names, events)
+    table = pl.concat([layout, *frames])
+    list(_select_findings(metering.reports, on_input))
+    return table
 
 
 def _build_settings(

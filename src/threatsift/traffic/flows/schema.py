@@ -70,9 +70,9 @@ def format_flows(flows: pl.DataFrame) -> pl.DataFrame:
     return flows.select(
         pl.col("start_us").cast(pl.Datetime("us", "UTC")).alias("start"),
         "duration_us",
-        _format_known(flows, "src"),
+        format_known(flows, "src"),
         "src_port",
-        _format_known(flows, "dst"),
+        format_known(flows, "dst"),
         "dst_port",
         pl.exclude("start_us", "duration_us", "ending", "source", *_ENDPOINTS, *ANNOTATIONS, *NAMES),
         payload_mean_bytes=payload / packets.clip(1),
@@ -81,7 +81,7 @@ def format_flows(flows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _format_known(flows: pl.DataFrame, side: str) -> pl.Series:
+def format_known(flows: pl.DataFrame, side: str) -> pl.Series:
     """Write one side's addresses, with null for those that only stand in for a name."""
     high = flows[f"{side}_high"]
     text = format_addresses(high, flows[f"{side}_low"]).alias(f"{side}_ip")
