@@ -1,6 +1,7 @@
 """`threatsift.flows`, `audit`, `train` and `evaluate` give what the commands do, from paths and from frames."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from typer.testing import CliRunner
@@ -19,7 +20,7 @@ def test_a_frame_is_audited_trained_on_and_evaluated(tmp_path):
     frame = pl.DataFrame({"size": random.normal(3 * labels), "pace": random.normal(size=400), "Label": labels})
     assert threatsift.audit(frame.with_columns(copy="Label"))["removed"] == ["copy"]
     trained = threatsift.train("intrusion", frame, output=tmp_path / "model", false_alarms=0.05)
-    measured = threatsift.evaluate(tmp_path / "model", frame.to_pandas())
+    measured = threatsift.evaluate(tmp_path / "model", pd.DataFrame(frame.to_dict(as_series=False)))
     assert measured["threshold"] == trained["threshold"] and measured["metrics"]["recall"] > 0.7
     confusion = measured["metrics"]["confusion"]
     assert len(list(threatsift.scan(frame, models=[trained["folder"]]))) == confusion[0][1] + confusion[1][1]
@@ -61,13 +62,13 @@ def test_events_are_the_same_from_the_command_and_from_python(logs, tmp_path_fac
     assert events.select("src_ip", "query", "answers").rows() == [("10.0.0.5", "shop.example", ["203.0.113.7"])]
     assert CliRunner().invoke(app, ["flows", str(logs), "--events", "dns", "-o", str(output)]).exit_code == 0
     assert pl.read_parquet(output).equals(events)
-    with pytest.raises(InputError, match="neither a capture nor a log of dns events"):
-        threatsift.flows(logs / "conn.log", events="dns")
+    with pytest.raises(InputError, match="no ssh events are read"):
+        threatsift.flows(ROOT / "examples/flood.pcap.gz", events="ssh")
 
 
 @pytest.mark.parametrize("kind", SCHEMAS)
 def test_every_kind_of_event_can_be_written_as_csv(kind, tmp_path):
-    events = threatsift.flows(ROOT / "examples/flood.pcap.gz", events=kind)
+    events = threatsift.flows(ROOT / "examples/flood.pcap.gz", events=kind, on_input=id)
     write_table(events.clear(), iter([events]), tmp_path / "events.csv", as_parquet=False)
     assert pl.read_csv(tmp_path / "events.csv").columns == events.columns
 

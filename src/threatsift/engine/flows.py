@@ -104,8 +104,9 @@ class Metering:
         wanted = cast(list[Kind], [kind, *besides])
         if not any(map(offer.gives, wanted)):
             offer.raise_if_unusable()
-            what = "a flow log with addresses and times" if kind == "flows" else f"a log of {kind} events"
-            raise UnwantedInputError(f"is neither a capture nor {what}")
+            if kind != "flows":
+                raise UnwantedInputError(f"is of a format from which no {kind} events are read")
+            raise UnwantedInputError("is neither a capture nor a flow log with addresses and times")
         if isinstance(opened.reader, ExportCapture):
             opened.reader.counts_frames = True
         assembler = FlowAssembler()

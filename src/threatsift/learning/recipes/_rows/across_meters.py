@@ -20,7 +20,7 @@ _BENIGN = pl.col("label") == 0
 _PACKETS = pl.col("fwd_packets") + pl.col("bwd_packets")
 _EMPTY, _ANSWERED = PAYLOAD == 0, pl.col("bwd_packets") > 0
 # These look the same whoever sent them, so an attack's label on them teaches only false alarms.
-SAYS_NOTHING = pl.any_horizontal(
+_SAYS_NOTHING = pl.any_horizontal(
     # A lone packet, and an empty one that the tap recorded twice.
     _PACKETS < 2,
     _EMPTY & ~_ANSWERED & (_PACKETS == 2),
@@ -72,15 +72,11 @@ class AcrossMeters(Design):
         pooled = Scored(labels, scores, families, thresholds)
         return [*results, pooled.result(f"benign captures through {OURS}, their publishers left out")]
 
-    def _add_attacks(self, flows: pl.DataFrame) -> pl.DataFrame:
-        """Return the training rows with any generated attacks. This design has none."""
-        return flows
-
     def _learn(self, flows: pl.DataFrame) -> tuple[Classifier, Array]:
         most = pl.when(_BENIGN).then(_MOST_BENIGN).otherwise(self.most_per_family)
         flows = (
             flows.sample(fraction=1, shuffle=True, seed=0)
-            .filter(_BENIGN | ~SAYS_NOTHING)
+            .filter(_BENIGN | ~_SAYS_NOTHING)
             .filter(pl.int_range(pl.len()).over("meter", "family") < most)
             .with_columns(weight=pl.when(_BENIGN).then(_BENIGN_WEIGHT / pl.len().over("meter", "label")).otherwise(1))
         )
@@ -90,14 +86,14 @@ class AcrossMeters(Design):
             left_waiting(flows.filter(year=2017)),
             _teardowns(flows.filter(_BENIGN)),
         ]
-        flows = self._add_attacks(pl.concat([flows, *copies], how="vertical_relaxed"))
+        flows = pl.concat([flows, *copies], how="vertical_relaxed")
         rows = self.rows(flows)
         return clone(self.classifier).fit(rows, flows["label"].to_numpy(), flows["weight"].to_numpy()), rows
 
 
 def _double_tap(flows: pl.DataFrame) -> pl.DataFrame:
     """A mirror port that copies both sides of a switch records every packet twice."""
-    return flows.with_columns(pl.col("^(fwd|bwd)_(packets|payload_bytes)$") * 2).filter(_BENIGN | ~SAYS_NOTHING)
+    return flows.with_columns(pl.col("^(fwd|bwd)_(packets|payload_bytes)$") * 2).filter(_BENIGN | ~_SAYS_NOTHING)
 
 
 def _teardowns(flows: pl.DataFrame) -> pl.DataFrame:

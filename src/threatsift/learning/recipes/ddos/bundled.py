@@ -7,24 +7,45 @@ import polars as pl
 
 from threatsift._util.arrays import threshold_for
 from threatsift.detectors._shared.rows import features
+from threatsift.inputs.rows.views import FlowView
 from threatsift.learning.data import splits
 from threatsift.learning.data.flow_data import flood_rows
-from threatsift.learning.data.labelled_tables import Say
+from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.measuring import metrics
 from threatsift.learning.recipes._rows import meters
+from threatsift.learning.recipes._rows.across_meters import AcrossMeters
 from threatsift.learning.recipes._rows.cic_flows import FROM_ORIGINAL, cic_credits, cic_measures
 from threatsift.learning.recipes._rows.design import Design
 from threatsift.learning.recipes.bundles import Built, Bundle
-from threatsift.learning.recipes.ddos.unseen_floods import UnseenFloods
+
+_RT_IOT = (
+    "RT-IoT2022",
+    "Sharmila and Nagapadma, Cybersecurity 6, 2023; the UCI Machine Learning Repository",
+    "CC BY 4.0",
+    "rt_iot2022.parquet",
+)
 
 
 def _keep_floods(flows: pl.DataFrame) -> pl.DataFrame:
     return flows.filter(flood_rows(flows["label"].to_numpy(), flows["family"].to_numpy()))
 
 
+def _read_rt_iot(data: Path, say: Say) -> pl.DataFrame:
+    """Return RT-IoT2022's floods and benign rows. Its few devices set no threshold, so they are in no fold."""
+    (table,) = load_tables([str(data / "rt-iot2022/rt_iot2022.parquet")], Labelling(), say)
+    flows = table.viewed(FlowView(table.table)).with_columns(label=table.labels.cast(pl.Int64), family=table.families)
+    return _keep_floods(flows).with_columns(meter=pl.lit("Zeek's FlowMeter"), fold=pl.lit("none"), year=2022)
+
+
 def ddos_table(data: Path, say: Say) -> Built:
-    design, flows = UnseenFloods(), _keep_floods(meters.flows_by_meter(data, say))
+    # It does without these so that it can read a table cut down to the transformer paper's columns.
+    without = ("fwd_payload_max_bytes", "bwd_payload_max_bytes", "gap_max_ms")
+    # Fewer replies never excuse a flow, and no tree may lean on one feature that marks a known tool.
+    design = AcrossMeters(without, directions={"reply_share": -1})
+    design.classifier.settings["colsample_bynode"] = 0.5
+    flows = _keep_floods(meters.flows_by_meter(data, say))
+    flows = pl.concat([flows, _read_rt_iot(data, say)], how="diagonal_relaxed")
     distinct, families, at_two_percent = design.distinct(flows), [], []
     for family, train, test in splits.families_left_out(
         distinct["label"].to_numpy(), distinct["family"].to_numpy(), 500
@@ -50,7 +71,7 @@ def ddos_table(data: Path, say: Say) -> Built:
     ]
     description = "Flood flows in CICFlowMeter tables."
     return design.built(
-        "ddos-table", design.fit(flows), meters.credits_of(flows), description=description, results=results
+        "ddos-table", design.fit(flows), [*meters.credits_of(flows), _RT_IOT], description=description, results=results
     )
 
 
@@ -72,6 +93,6 @@ def ddos_transformer(data: Path, say: Say) -> Built:
 
 
 MODELS = {
-    "ddos-table": Bundle(ddos_table, {"RT-IoT2022": ["rt-iot2022/rt_iot2022.parquet"]}),
+    "ddos-table": Bundle(ddos_table),
     "ddos-transformer": Bundle(ddos_transformer),
 }
