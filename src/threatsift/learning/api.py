@@ -135,7 +135,7 @@ def _save_frames(data: Sequence[Data]) -> Iterator[list[str]]:
     if not given:
         raise UsageError("give at least one labelled table, folder or frame")
     with tempfile.TemporaryDirectory() as folder:
-        paths = []
+        paths: list[str] = []
         for each in given:
             if not isinstance(each, str):
                 assert each.content

@@ -7,7 +7,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from threatsift.output.safe_text import FORMULA
-from threatsift.traffic.events import in_schema
+from threatsift.traffic.events import fit_schema
 from threatsift.traffic.flows.schema import EXPORT, format_flows, format_known
 
 # The texts that we write ourselves, and that so need no care in a spreadsheet.
@@ -23,7 +23,7 @@ def lay_out_flows(flows: pl.DataFrame, with_names: bool) -> pl.DataFrame:
 
 def lay_out_events(kind: str, events: pl.DataFrame) -> pl.DataFrame:
     """Give events readable times and addresses, and only the columns of their kind."""
-    events = in_schema(kind, events)
+    events = fit_schema(kind, events)
     columns: list[pl.Expr | pl.Series] = [pl.col("time_us").cast(pl.Datetime("us", "UTC")).alias("time")]
     for name in events.columns:
         if name in ("src_high", "dst_high"):

@@ -39,12 +39,23 @@ _DIRECTIONS = {"syn_without_data": 1, "fwd_payload_min_bytes": 1, "bwd_payload_m
 
 
 class AcrossMeters(Design):
-    """`directions` names further features with which the score may only rise (1) or fall (-1)."""
+    """`directions` names further features with which the score may only rise (1) or fall (-1).
 
-    def __init__(self, without: Collection[str] = (), directions: Mapping[str, int] | None = None) -> None:
+    Each split of a tree chooses among `feature_share` of the features.
+    """
+
+    def __init__(
+        self, without: Collection[str] = (), directions: Mapping[str, int] | None = None, feature_share: float = 1
+    ) -> None:
         # Meters disagree on these two.
         names = [name for name in FLOW_FEATURES if name not in ("began_with_syn", "idle_mean_ms", *without)]
-        settings = {"n_estimators": 50, "max_depth": 5, "learning_rate": 0.3, "max_bin": 64}
+        settings = {
+            "n_estimators": 50,
+            "max_depth": 5,
+            "learning_rate": 0.3,
+            "max_bin": 64,
+            "colsample_bynode": feature_share,
+        }
         constraints = tuple({**_DIRECTIONS, **(directions or {})}.get(name, 0) for name in names)
         trees = Classifier("xgboost", {**settings, "monotone_constraints": constraints})
         super().__init__("flow", names, trees, _FALSE_ALARMS, most_per_family=1000)

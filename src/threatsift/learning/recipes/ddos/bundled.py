@@ -42,8 +42,8 @@ def ddos_table(data: Path, say: Say) -> Built:
     # It does without these so that it can read a table cut down to the transformer paper's columns.
     without = ("fwd_payload_max_bytes", "bwd_payload_max_bytes", "gap_max_ms")
     # Fewer replies never excuse a flow, and no tree may lean on one feature that marks a known tool.
-    design = AcrossMeters(without, directions={"reply_share": -1})
-    design.classifier.settings["colsample_bynode"] = 0.5
+    design = AcrossMeters(without, directions={"reply_share": -1}, feature_share=0.5)
+
     flows = _keep_floods(meters.flows_by_meter(data, say))
     flows = pl.concat([flows, _read_rt_iot(data, say)], how="diagonal_relaxed")
     distinct, families, at_two_percent = design.distinct(flows), [], []
