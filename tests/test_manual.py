@@ -1,5 +1,6 @@
 """The manual's commands run, and its links lead somewhere."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -18,13 +19,15 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 # These need a server, a privilege, labelled data or minutes, and have tests of their own.
 TESTED_ELSEWHERE = re.compile(r"LINKS|NAME|LOG|ADDRESS|STUDY")
 # The examples are there to be found, and so are the repository's fix and the table's attacks.
-HAS_ALERTS = re.compile(r"^threatsift (scan|watch) .*(examples|REPO|TABLE|hxxps)(?!.*c2-here)")
+HAS_ALERTS = re.compile(r"^threatsift (scan|watch) .*(examples|REPO(?! --advisories OSV$)|TABLE|hxxps)(?!.*c2-here)")
 
 
 @pytest.mark.slow
 def test_every_command_runs(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    project(tmp_path / "REPO")
+    fixed = [{"ranges": [{"type": "GIT", "events": [{"fixed": project(tmp_path / "REPO")}]}]}]
+    (tmp_path / "OSV").write_text(json.dumps({"id": "EXAMPLE-1", "affected": fixed}))
+    git(tmp_path / "REPO", "archive", "--prefix=vendor/parser/", "--output=../product.tar.gz", "v1")
     for tag, commit in (("v1.2", "v1"), ("v1.3", "HEAD")):
         git(tmp_path / "REPO", "tag", tag, commit)
     clean_table(300).write_csv(tmp_path / "TABLE")
