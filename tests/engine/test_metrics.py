@@ -19,7 +19,7 @@ from threatsift import UsageError
 from threatsift.engine.watch.metrics import Metrics
 from threatsift.engine.watch.run import Watch
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.exports import ExportFlows
+from threatsift.inputs.flow_export.batches import ExportFlows
 from threatsift.inputs.live.pipes import open_pipe
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source

@@ -10,7 +10,7 @@ import polars as pl
 from threatsift._util.threads import run_ahead
 from threatsift.engine.assembly import FlowAssembler
 from threatsift.errors import UnwantedInputError, UsageError
-from threatsift.inputs.export_captures import ExportCapture
+from threatsift.inputs.flow_export.captures import ExportCapture
 from threatsift.inputs.members import SkippedFile, read_each
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source

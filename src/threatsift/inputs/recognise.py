@@ -69,7 +69,7 @@ def _open_binary(
 ) -> Reader | None:
     magic = stream.peek(8)
     if magic[:4] in CAPTURE_FORMATS and settings.exports:
-        from threatsift.inputs.export_captures import ExportCapture
+        from threatsift.inputs.flow_export.captures import ExportCapture
 
         return ExportCapture(stream, CAPTURE_FORMATS[magic[:4]], counts, settings)
     if magic[:4] in CAPTURE_FORMATS:

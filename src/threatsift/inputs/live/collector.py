@@ -15,7 +15,7 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.exports import FORMAT, ExportFlows
+from threatsift.inputs.flow_export.batches import FORMAT, ExportFlows
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.sources import Source
 from threatsift.records.batches import Batch

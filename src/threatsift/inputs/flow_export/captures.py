@@ -8,7 +8,7 @@ from threatsift._util.arrays import Array
 from threatsift.errors import InputError
 from threatsift.inputs.captures import Capture
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.exports import FORMAT, ExportFlows
+from threatsift.inputs.flow_export.batches import FORMAT, ExportFlows
 from threatsift.inputs.streams import Stream
 from threatsift.records.batches import Batch
 from threatsift.records.needs import Needs, Offer
