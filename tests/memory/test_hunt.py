@@ -177,6 +177,7 @@ def test_the_exit_status_says_whether_an_indicator_appeared(state, tmp_path):
     assert command(state, "--host", HOST).exit_code == 0
 
 
+@pytest.mark.slow
 def test_machines_and_servers_that_a_log_knows_only_by_name(data, tmp_path):
     scanned(data / "device-logs/sysmon-json", data / "device-logs/squid", state=tmp_path, keep_days=3660)
     contacts = list(threatsift.hunt(state=tmp_path))
