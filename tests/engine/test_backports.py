@@ -97,7 +97,9 @@ def test_a_branch_from_before_the_feature_is_not_affected(work, mended, path, st
     assert status(work, upstream(work, start + LATER % mended, path=path)) == "not affected"
 
 
-@pytest.mark.parametrize("message", ["Rewrite the parser", "Guard against long names, to prevent a crash", "Speed up"])
+@pytest.mark.parametrize(
+    "message", ["Rewrite the parser", "Guard against long names, to prevent a crash", "Speed up", "Strip long names"]
+)
 def test_code_that_is_merely_not_found_is_unknown_and_counts_as_missing(work, message):
     kept = "" if message == "Speed up" else PARSER % CHECK
     git(work, "checkout", "main")
@@ -242,3 +244,13 @@ def test_a_missing_object_leaves_the_status_unknown(work):
     reports = []
     (finding,) = threatsift.scan(work, range="v1..main", against="stable", on_input=reports.append)
     assert (finding.details["backport"], reports[0].status) == (None, "partial")
+
+
+def test_a_source_file_that_cannot_be_searched_clears_nothing(work):
+    upstream(work, LATER % COPY, path="decoder.c", message="Decode names from packets")
+    fix = upstream(work, LATER % (CHECK + COPY), path="decoder.c")
+    commit(work, "Add tables", {"tables.c": "int tables[] = {1};\n"})
+    id = git(work, "rev-parse", "stable:tables.c").decode().strip()
+    (work / ".git/objects" / id[:2] / id[2:]).unlink()
+    (finding,) = threatsift.scan(work, range=f"{fix}^!", against="stable", on_input=print)
+    assert finding.details["backport"] == "unknown"

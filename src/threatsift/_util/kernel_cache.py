@@ -26,7 +26,8 @@ from threatsift.errors import UsageError
 
 def find_folder() -> Path | None:
     """Return the cache's folder, which may not exist yet, or None for a user without a home."""
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    if chosen:
         return Path(chosen)
     for base in (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")):  # noqa: PTH111 (never raises)
         # A relative path would load code from whatever folder is being scanned.

@@ -86,7 +86,8 @@ def run_sandboxed(
 
 @atexit.register
 def _stop_child() -> None:
-    if child := _children.get(os.getpid()):
+    child = _children.get(os.getpid())
+    if child:
         child.stop()
 
 

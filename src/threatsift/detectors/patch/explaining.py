@@ -40,7 +40,8 @@ def explained(
     ):
         view = slot >> VIEW_BITS
         if view <= tokens.PHRASES:
-            if word := word_pattern(view).match(commit.message, at):
+            word = word_pattern(view).match(commit.message, at)
+            if word:
                 words[" ".join(word[0].decode(errors="replace").lower().split())] += push
         elif view not in (tokens.CONTEXT, tokens.PATHS):
             line = commit.diff[commit.diff.rfind(b"\n", 0, at) + 1 : at + 200].partition(b"\n")[0]
@@ -49,7 +50,7 @@ def explained(
                 roles.setdefault(text, f" ({CONCEPTS[concept - 1][1]})")
     said, shown = _strongest(words, _MOST_WORDS), _strongest(lines, _MOST_LINES)
     said = [word for word in said if not any(word in other.split() for other in said if other != word)]
-    reasons = [f"the message says {', '.join(map(quoted, said))}"] * bool(said)
+    reasons = [f"the message says {', '.join(map(quoted, said))}"] if said else []
     reasons += [
         f"it {'adds' if line[0] == '+' else 'removes'} {quoted(line[1:])}{roles.get(line, '')}" for line in shown
     ]

@@ -78,7 +78,7 @@ def of_message(commit: Commit, found: Array, pushes: Array, named: Array) -> lis
         if topic in _TOPICS and word.ljust(6).startswith(_SPELLINGS[topic]) and not _VAGUE.match(commit.message, start):
             topics[topic][quoted(_WHOLE_PHRASES.get(word, word))] = None
     said = [f"{_TOPICS[topic]} ({', '.join([*words][:_MOST_WORDS])})" for topic, words in topics.items()]
-    return [f"the message speaks of {listed(said[:_MOST_TOPICS])}"] * bool(said)
+    return [f"the message speaks of {listed(said[:_MOST_TOPICS])}"] if said else []
 
 
 def of_diff(commit: Commit, found: Array, pushes: Array) -> tuple[list[str], list[str]]:

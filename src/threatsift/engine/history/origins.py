@@ -35,7 +35,12 @@ class Origins:
 
     def find(self, start: int, path: bytes, is_in: Callable[[bytes], bool]) -> Origin | None:
         """Return where the file of the commit `start` came to satisfy `is_in`, or None if that is not known."""
-        at = start
+        try:
+            return self._follow(start, path, is_in)
+        except GitError:  # an object on the way is missing
+            return None
+
+    def _follow(self, at: int, path: bytes, is_in: Callable[[bytes], bool]) -> Origin | None:
         for _ in range(_MOST_HOPS if is_in(self._read(at, path)) else 0):
             at = self._find_oldest(at, path, is_in)
             parents = self._graph.parents[at]

@@ -31,7 +31,8 @@ def uncoloured(text: bytes) -> bytes:
 
 def layout_of(head: bytes) -> re.Pattern[bytes]:
     """The first commit shows the layout of all. `head` has no colours."""
-    end = content.start() if (content := _CONTENT.search(head)) else len(head)
+    content = _CONTENT.search(head)
+    end = content.start() if content else len(head)
     starts = {
         layout: opening.start()
         for layout in (LOG, ONELINE, GRAPH, ONELINE_GRAPH)

@@ -32,7 +32,8 @@ def is_patch(head: bytes) -> bool:
     text = b"".join(entries)
     if layout.match(head):
         return bool(_CHANGE.search(text))
-    if not _CHANGE.search(text) or not (diff := _DIFF.search(text)):
+    diff = _DIFF.search(text)
+    if not (diff and _CHANGE.search(text)):
         return False
     return not _TABLE_HEADER.search(text, 0, diff.start()) and not text.startswith((b"<", b"{", b"[{"))
 
@@ -77,7 +78,8 @@ def _trimmed(text: bytes) -> bytes:
 
 def _split(text: bytes) -> tuple[bytes, bytes]:
     """The message and the diff."""
-    start = diff.start() if (diff := _DIFF.search(text)) else len(text)
+    diff = _DIFF.search(text)
+    start = diff.start() if diff else len(text)
     message = (b"\n" + text[:start]).partition(b"\n---\n")[0]  # a summary of the files follows that line
     changes = re.sub(rb"\n--\n\d.*\s*\Z", b"\n", text[start:])  # git's signature
     return message, _COMBINED_HUNK.sub(_against_first_parent, changes)

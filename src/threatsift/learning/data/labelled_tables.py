@@ -54,7 +54,8 @@ class LabelledTable:
             measures = view.convert(cells)
         except InputError as error:
             raise InputError(f"{self.source}: {error}") from None
-        if damage := cells.unreadable(pl.ones(len(cells), pl.Boolean, eager=True), 1)[1]:
+        damage = cells.unreadable(pl.ones(len(cells), pl.Boolean, eager=True), 1)[1]
+        if damage:
             raise InputError(f"{self.source}: {damage}")
         return measures
 
@@ -113,7 +114,8 @@ def load_tables(names: Sequence[str], labelling: Labelling, say: Say, most_rows:
 
 
 def label_column(table: Table, wanted: str | None) -> str:
-    if column := table.find(*([wanted] if wanted else LABEL_COLUMNS)):
+    column = table.find(*([wanted] if wanted else LABEL_COLUMNS))
+    if column:
         return column
     listed = ", ".join(table.columns if len(table.columns) <= 12 else [*table.columns[:4], "…", *table.columns[-6:]])
     missing = f"there is no label column {wanted!r}" if wanted else "it has no label column; name one with --label"
@@ -171,7 +173,8 @@ def shared_columns(tables: Sequence[LabelledTable], say: Say) -> pl.DataFrame:
     shared = [name for name in frames[0].columns if all(column_key(name) in names for names in spellings)]
     if not shared:
         raise InputError("the tables have no column in common besides the label")
-    if lacking := len({key for names in spellings for key in names}) - len(set(map(column_key, shared))):
+    lacking = len({key for names in spellings for key in names}) - len(set(map(column_key, shared)))
+    if lacking:
         say(f"using the {len(shared)} columns that all tables have, and leaving out {lacking}")
     columns = (
         [frame[name if name in frame else names[column_key(name)]].alias(name) for name in shared]

@@ -141,7 +141,8 @@ def _check_labels(names: Sequence[str], read: Settings, judges_rows: bool, say: 
 
 def _labelled_attacks(table: Table) -> tuple[int, int]:
     attacks = rows = 0
-    if label := table.find("label"):
+    label = table.find("label")
+    if label:
         with suppress(InputError):  # the scan that follows reports it
             for frame in table.frames([label]):
                 attacks, rows = attacks + int(is_attack(frame[label]).sum()), rows + frame.height

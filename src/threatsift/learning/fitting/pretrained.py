@@ -18,7 +18,8 @@ _MOST_WORDS, _MOST_PIECES = 200_000, 128
 def load_word_vectors(named: Path | None, data: Sequence[str]) -> WordVectors:
     """The named file, or else one called `word2vec*` in or beside the data."""
     folders = (path if path.is_dir() else path.parent for path in map(Path, data))
-    if not (path := named or next((path for folder in folders for path in sorted(folder.glob("word2vec*"))), None)):
+    path = named or next((path for folder in folders for path in sorted(folder.glob("word2vec*"))), None)
+    if not path:
         raise UsageError("this needs pretrained word vectors; name a Word2Vec file with --vectors")
     try:
         words, vectors = _from_parquet(path) if path.suffix == ".parquet" else _from_gensim(path)

@@ -196,7 +196,8 @@ def _redundant(frame: pl.DataFrame) -> Iterator[Leak]:
     seen: dict[int, str] = {}
     for column in frame:
         ranks = [column.rank("dense", descending=reverse).fill_null(0).to_numpy() for reverse in (False, True)]
-        if twin := seen.get(hash(ranks[0].tobytes())) or seen.get(hash(ranks[1].tobytes())):
+        twin = seen.get(hash(ranks[0].tobytes())) or seen.get(hash(ranks[1].tobytes()))
+        if twin:
             yield Leak("redundant", column.name, f"holds the same information as {twin!r}")
         else:
             seen[hash(ranks[0].tobytes())] = column.name
@@ -205,19 +206,22 @@ def _redundant(frame: pl.DataFrame) -> Iterator[Leak]:
 def _repeats(frame: pl.DataFrame, labels: Array, sources: Array) -> Iterator[Leak]:
     names: Sequence[str] = list(dict.fromkeys(sources.tolist()))
     rows = pl.DataFrame({"row": frame.hash_rows(), "label": labels, "source": sources.tolist()})
-    if repeated := rows.height - rows["row"].n_unique():
+    repeated = rows.height - rows["row"].n_unique()
+    if repeated:
         yield Leak(
             "duplicates",
             None,
             f"{repeated:,} rows ({repeated / rows.height:.1%}) repeat an earlier one in every column that is kept",
         )
-    if torn := rows.filter(pl.col("label").n_unique().over("row") > 1).height:
+    torn = rows.filter(pl.col("label").n_unique().over("row") > 1).height
+    if torn:
         yield Leak(
             "conflicting-labels", None, f"{torn:,} rows ({torn / rows.height:.1%}) have a twin with the other label"
         )
     tables = {name: rows.filter(source=name)["row"] for name in names}
     for first, second in combinations(names, 2):
-        if shared := int(tables[second].is_in(tables[first].implode()).sum()):
+        shared = int(tables[second].is_in(tables[first].implode()).sum())
+        if shared:
             yield Leak(
                 "overlap", None, f"{shared:,} rows of {second} ({shared / len(tables[second]):.1%}) are also in {first}"
             )

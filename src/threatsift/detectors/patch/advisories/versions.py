@@ -113,7 +113,8 @@ def _list_readings(tag: str) -> Iterator[Release]:
 
     likely = next((start for start in starts if not is_in_name(start)), None)
     for start in [] if likely is None else [likely, *(each for each in starts if each < likely)]:
-        if version := parse_version(name[start:]):
+        version = parse_version(name[start:])
+        if version:
             yield Release(version, tag, _squeeze(_IDLE_PREFIX.sub("", name[:start])))
 
 

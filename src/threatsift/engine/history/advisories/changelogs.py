@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import polars as pl
@@ -44,12 +45,10 @@ class Changelogs:
 
     def find_entries(self, pattern: str) -> list[Entry]:
         """Return the first entry in each changelog that matches a pattern of `cite_names`."""
-        if not self._column.str.contains(pattern).any():
-            return []
         entries: list[Entry] = []
-        for path, text in self._texts.items():
+        for path, text in list(compress(self._texts.items(), self._column.str.contains(pattern)))[:_MOST_ENTRIES]:
             found = re.search(pattern, text)
-            if found and len(entries) < _MOST_ENTRIES:
+            if found:
                 name = re.sub(r"^\W|\W$", "", found[0]).encode()
                 origin = self._origins.find(self._tip, path, lambda content: name in content)  # noqa: B023
                 entry = _cut_entry(text, (found.start() + found.end()) // 2)

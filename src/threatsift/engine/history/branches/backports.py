@@ -48,7 +48,7 @@ class Backports:
     def explain_later(self, at: int, functions: Sequence[str]) -> str | None:
         """Say that one of the functions in which a crash happens came with a later feature, if one did."""
         lacking = [name.encode() for name in functions if not self._files.has_word(name.encode())]
-        found = self._features.find_for_names(at, lacking)
+        found = self._features.find_for_names(at, lacking) if self._files.is_whole else None
         return None if found is None else f"the crash is in a feature that came later, {self._name_feature(found)}"
 
     def _name_feature(self, at: int) -> str:

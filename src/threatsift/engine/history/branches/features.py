@@ -24,8 +24,11 @@ _REMOVED_SHARE, _FEWEST_LINES = 0.3, 10
 _NO_FEATURE = re.compile(
     r"(?i)\b(?:fix|avoid|prevent|check|secur|protect|harden|defen|mitigat|validat|verif|limit|reject|restrict|escap|cve"
     r"|overflow|crash|refactor|rewrit|re-?implement|rework|redesign|reorg|mov(?:e|ing)|split|extract|factor|replac|renam"
-    r"|migrat|switch|revert|instead|duplicate|copy of)"
+    r"|migrat|switch|revert|instead|duplicate|copy of|remov|strip|drop|disab|disallow|den(?:y|ie)|block\b|don't|do not"
+    r"|saniti|guard|ensur)"
 )
+# A first attempt at the same fix may say so only in the body of its message.
+_SECURITY_FIX = re.compile(r"(?i)vulnerab|\bcve-\d|ghsa-|attacker|exploit|security (?:fix|issue|advisor|flaw|risk)")
 
 
 class _Age(Enum):
@@ -44,7 +47,7 @@ class FeatureFinder:
     def find(self, comparison: Comparison) -> list[int]:
         """Return the commits that added the code of every hunk after the fork, or none if that cannot be shown."""
         fix, features = comparison.fix, []
-        if not self._target.bases or len(fix.spots) > _MOST_SPOTS:
+        if not self._target.bases or len(fix.spots) > _MOST_SPOTS or not comparison.files.is_whole:
             return []
         for change, spot in fix.spots:
             lines = spot.list_function_lines()
@@ -93,4 +96,6 @@ class FeatureFinder:
         added, removed = sum(len(file.added) for file in files), sum(len(file.removed) for file in files)
         is_whole = len(diff) < MAX_DIFF_BYTES - 1000
         is_addition = added >= fewest_lines and removed <= _REMOVED_SHARE * added
-        return is_whole and is_addition and not _NO_FEATURE.search(self._project.graph.get_subject(at))
+        graph = self._project.graph
+        is_repair = _NO_FEATURE.search(graph.get_subject(at)) or _SECURITY_FIX.search(graph.messages[at])
+        return is_whole and is_addition and not is_repair

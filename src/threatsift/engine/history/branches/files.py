@@ -9,6 +9,7 @@ import numpy as np
 
 from threatsift.detectors.patch.backports.mended_lines import Text, split_words, squeeze_lines
 from threatsift.detectors.patch.locations import is_source
+from threatsift.inputs.commits.git import GitError
 from threatsift.inputs.commits.objects import FileChange, Objects
 from threatsift.inputs.source_trees.trees import Tree
 
@@ -20,7 +21,14 @@ class _Index:
 
     def __init__(self, tree: Tree, split: Callable[[bytes], Iterable[bytes]]) -> None:
         self._paths = list(filter(is_source, tree))
-        hashes = [np.fromiter(map(hash, set(split(tree.read(path)))), np.int64) for path in self._paths]
+        # Whether every file could be read, which is not so in a clone that leaves out large files.
+        self.is_whole, hashes = True, []
+        for path in self._paths:
+            try:
+                content = tree.read(path)
+            except GitError:
+                self.is_whole, content = False, b""
+            hashes.append(np.fromiter(map(hash, set(split(content))), np.int64))
         joined = np.concatenate([np.zeros(0, np.int64), *hashes])
         order = np.argsort(joined, kind="stable")
         self._hashes = joined[order]
@@ -63,6 +71,11 @@ class TargetFiles:
         """Return the source files with at least this share of the lines, the fullest first."""
         votes = Counter(path for line in lines for path in self._lines.list_holders(line))
         return [path for path, count in votes.most_common(5) if count >= share * len(lines)]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all source files could be searched."""
+        return self._lines.is_whole
 
     def has_word(self, word: bytes) -> bool:
         """Say whether any source file has this name, in any letter case."""

@@ -49,7 +49,8 @@ def find_copies(project: Project, tree: Tree) -> list[Copy]:
         # A second file for the same original belongs to another copy.
         copy = next((each for each in copies if set(each.paths.values()).isdisjoint(paths.values())), None)
         if copy is None:
-            copies.append(copy := Copy())
+            copy = Copy()
+            copies.append(copy)
         copy.paths |= paths
         copy.folders.append(folder)
         taken |= paths.keys()

@@ -57,7 +57,8 @@ class Stretch:
         """Give this value to the commit and those of its ancestors that have none yet, which is -1."""
         waiting = [tip]
         while waiting:
-            if (at := waiting.pop()) >= 0 and marks[at] < 0:
+            at = waiting.pop()
+            if at >= 0 and marks[at] < 0:
                 marks[at] = value
                 waiting += self.parents[at]
 
@@ -77,7 +78,8 @@ class Stretch:
         best = -1, np.zeros(len(self.parents), np.bool_)
         for tip in sorted(set(named) or set(tips.values()), reverse=True)[:8]:
             if not best[1][tip]:
-                self.mark(tip, marks := [-1] * len(self.parents), 0)
+                marks = [-1] * len(self.parents)
+                self.mark(tip, marks, 0)
                 best = max(best, (tip, np.array(marks) == 0), key=lambda each: each[1].sum())
         return best
 
@@ -105,5 +107,6 @@ def _read_frames(git: Git, tips: list[str]) -> Iterator[pl.DataFrame]:
 
 def _list_tags(tips: dict[str, int]) -> Iterator[Tag]:
     for name, at in tips.items():
-        if name.startswith("tags/") and (version := _VERSION.search(name)):
+        version = _VERSION.search(name)
+        if name.startswith("tags/") and version:
             yield Tag(at, bool((version[1] or "").strip("0")) and not _PRERELEASE.search(version[2]))

@@ -106,7 +106,8 @@ def _candidates(tables: list[LabelledTable], training: Training) -> tuple[str, p
         frame = shared_columns(tables, training.say)
         return "columns", frame.drop(tables[0].table.find(training.split_column or "") or [], strict=False)
     present = [name for name in frames[0].columns if all(frame[name].count() for frame in frames)]
-    if absent := [name for name in frames[0].columns if name not in present]:
+    absent = [name for name in frames[0].columns if name not in present]
+    if absent:
         training.say(f"leaving out what not every table has: {', '.join(absent)}")
     return view, pl.concat(frame.select(present) for frame in frames)
 
@@ -133,7 +134,8 @@ def _split_keys(tables: list[LabelledTable], sources: Array, training: Training)
     )
     keys = []
     for table in tables:
-        if not (name := table.table.find(*([training.split_column] if training.split_column else usual))):
+        name = table.table.find(*([training.split_column] if training.split_column else usual))
+        if not name:
             raise InputError(f"{table.source}: name the column for the {training.split} split with --by")
         if training.split == "grouped":
             keys.append(table.cells[name].cast(pl.String).fill_null(""))

@@ -53,7 +53,8 @@ def model_fields(fitted: fitting.Fitted) -> dict[str, Any]:
 def _labelled_names(data: Sequence[str], labelling: Labelling, say: Say) -> pl.DataFrame:
     frames = []
     for each in load_tables(data, labelling, say):
-        if not (column := each.table.find("domain", "name", "query", "host")):
+        column = each.table.find("domain", "name", "query", "host")
+        if not column:
             raise InputError(f"{each.source} has no column `domain`; dns learns from labelled names (docs/dns.md)")
         names = each.cells[column].cast(pl.String)
         frames.append(pl.DataFrame({"name": names, "label": each.labels, "family": each.families}))

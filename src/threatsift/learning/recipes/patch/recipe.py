@@ -33,8 +33,9 @@ _ALERT_SHARE, _FALSE_ALARMS = 0.048, 0.04
 
 
 def train(training: Training) -> Trained:
-    check_kind(kind := training.kind or "ensemble", ("ensemble", "rnn", "lstm", "gru", "bilstm"))
-    training.refuse("select", "smote", "features", *["trials"] * (kind == "ensemble"))
+    kind = training.kind or "ensemble"
+    check_kind(kind, ("ensemble", "rnn", "lstm", "gru", "bilstm"))
+    training.refuse("select", "smote", "features", *(["trials"] if kind == "ensemble" else []))
     data = load_commits(training.data, training.labelling, training.say)
     require_both_classes(data.facts["label"] == 1, data.facts["label"], least=20)
     protocol, folds = _folds(data, max(training.folds, 3), training.seed)
