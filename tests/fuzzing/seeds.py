@@ -203,6 +203,13 @@ def indicator_lists():
     return [*(text.encode() for text, _ in LISTS.values()), *zips, "a.example\n".encode("utf-16")]
 
 
+def advisories():
+    record = b"""{"id": "OSV-1", "aliases": ["CVE-2026-1234"], "published": "2026-01-05T10:00:00Z", "summary": "1.1",
+    "details": "Crash state:\\nread_name\\n", "references": [{"url": "https://example.org/a/demo/pull/7"}],
+    "affected": [{"ranges": [{"type": "SEMVER", "events": [{"introduced": "0"}, {"fixed": "1.2-rc1"}]}]}]}"""
+    return [record, b'{"vulns": [%s]}' % record, zipped({"a.json": record.decode()}, _ZIP_METHODS[0])]
+
+
 def messages():
     links = [
         "https://a.safelinks.protection.outlook.com/?url=http%3A%2F%2Fa.example&data=1",

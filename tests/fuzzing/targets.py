@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import tempfile
 import traceback
 from collections import Counter
@@ -29,7 +30,11 @@ from threatsift.detectors.page.attacks.seen import Seen
 from threatsift.detectors.page.parsing.document import parse_with_scripts
 from threatsift.detectors.page.parsing.loads import find_rare_loads
 from threatsift.detectors.page.parsing.structure import read_structure
+from threatsift.detectors.patch.advisories import references
+from threatsift.detectors.patch.advisories.versions import Releases
+from threatsift.detectors.patch.advisories.words import Query
 from threatsift.errors import InputError, UsageError
+from threatsift.inputs.advisories.files import read_advisories
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.loading import read_list
 from threatsift.inputs.logs.zeek import log as zeek_log
@@ -223,6 +228,14 @@ def read_indicators(data):
         assert read_list(str(INPUT))[0].height
 
 
+def read_osv(data):
+    INPUT.write_bytes(data)
+    for record in read_advisories(str(INPUT)).by_id.values():
+        assert Query.read(record).flaw_id and re.compile(references.cite_names(record.names))
+        assert all(re.compile(each.pattern) for each in references.list_citations(record, {"demo"}))
+        Releases(each.fixed or "" for each in record.ranges).find_next(record.summary)
+
+
 def read_mail(data):
     for kind in (MailFile, SavedPage):
         with suppress(InputError):
@@ -279,6 +292,7 @@ TARGETS = {
     "access": (read_input, seeds.access_logs),
     "described": (read_input, seeds.described_logs),
     "indicators": (read_indicators, seeds.indicator_lists),
+    "advisories": (read_osv, seeds.advisories),
     "mail": (read_mail, seeds.messages),
     "senders": (scan, seeds.sender_headers),
     "documents": (read_attachment, seeds.attachments),

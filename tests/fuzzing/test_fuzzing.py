@@ -8,6 +8,7 @@ import pytest
 from tests.fuzzing.extremes import LIMITS
 from tests.fuzzing.targets import INPUT, TARGETS, raising_faults
 from tests.support import ROOT, scanned
+from threatsift.inputs.advisories.files import read_advisories
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.loading import read_list
 from threatsift.inputs.streams import Stream
@@ -35,6 +36,8 @@ def test_a_seed_is_read_by_its_target(name, monkeypatch):
         check(seeds()[0])
     if name == "indicators":
         assert read_list(str(INPUT))[0].height
+    elif name == "advisories":
+        assert read_advisories(str(INPUT)).by_id
     elif made:
         assert max(counts.records for counts in made) > 0
     else:

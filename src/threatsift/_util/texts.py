@@ -24,7 +24,9 @@ class Texts:
         """Join a column that has no nulls."""
         starts = np.zeros(len(texts) + 1, np.int64)
         np.cumsum(texts.str.len_bytes().to_numpy(), out=starts[1:])
-        return cls(np.frombuffer(texts.str.join("").cast(bytes).item(), np.uint8), starts)
+        import polars as pl
+
+        return cls(np.frombuffer(texts.str.join("").cast(pl.Binary).item(), np.uint8), starts)
 
     @classmethod
     def of_strings(cls, texts: Sequence[str]) -> "Texts":
