@@ -37,23 +37,24 @@ class Numbering:
         return len(self.firsts)
 
     def find(self, keys: Array) -> Array:
-        """The numbers of other keys; -1 where there is none."""
+        """Return the number of each of these keys, or -1 where it has none."""
         numbers = np.empty(len(keys), np.int64)
         _find(_for_kernel(keys), self._seed, self._index, numbers)
         return numbers
 
     def sums(self, values: Array) -> Array:
+        """Return the sum of the values for each number."""
         return np.bincount(self.numbers, values, len(self))
 
     def reduced(self, how: np.ufunc, values: Array) -> Array:
-        """Each number's `np.minimum` or `np.maximum`."""
+        """Reduce the values of each number with a function such as `np.minimum`."""
         results = values.take(self.firsts)
         how.at(results, self.numbers, values)
         return results
 
 
 def hashed(columns: Sequence[Array]) -> Array:
-    """A key for each row of these integers. The seed is new each time, so keys cannot be kept."""
+    """Return a key for each row of these integers. The seed is new each time, so keys cannot be kept."""
     keys = np.full(len(columns[0]), random_seed())
     for column in columns:
         _fold(keys, _for_kernel(column))
@@ -61,12 +62,12 @@ def hashed(columns: Sequence[Array]) -> Array:
 
 
 def by_columns(rows: pl.DataFrame, *names: str) -> Numbering:
-    """Of the rows, by these columns of integers without nulls."""
+    """Number the rows by these columns, which hold integers without nulls."""
     return Numbering(hashed([rows[name].to_numpy() for name in names]))
 
 
 def _for_kernel(values: Array) -> Array:
-    """Numba would compile again for each type, and for arrays that may not be written to."""
+    """Give an array the one type that the kernels take, since Numba would compile again for each other."""
     values = np.ascontiguousarray(values.view(np.uint64) if values.dtype == np.int64 else values, np.uint64).view()
     values.flags.writeable = False
     return values

@@ -18,24 +18,24 @@ _REDUCTIONS = {"min": np.minimum, "max": np.maximum, "bitwise_or": np.bitwise_or
 
 
 def positions(keys: Array, among: Array) -> Array:
-    """Where each key is among these distinct ones; -1 if it is not there."""
+    """Return the place of each key among these distinct ones, or -1 if it is not there."""
     return Numbering(among).find(keys)
 
 
 def are_repeated(columns: Sequence[Array]) -> Array:
-    """Whether another row of these integers equals each one."""
+    """Tell for each row of these integers whether another row equals it."""
     numbers = Numbering(hashed(columns)).numbers
     return (np.bincount(numbers) > 1).take(numbers)
 
 
 def filtered(rows: pl.DataFrame, mask: Array) -> pl.DataFrame:
-    """As `rows.filter`, which would wait for Polars' threads, and copy the columns that are all null."""
+    """Keep the rows of a mask. `rows.filter` would wait for Polars' threads, and copy the columns that are all null."""
     is_kept, count = pl.Series(mask), int(np.count_nonzero(mask))
     return pl.DataFrame([each.filter(is_kept) if each.null_count() < len(each) else each.clear(count) for each in rows])
 
 
 def combined(rows: pl.DataFrame, keys: Array, columns: Mapping[str, Combination]) -> pl.DataFrame:
-    """A row for each key, in the order in which they first come. Only the columns of "first" may have nulls."""
+    """Return a row for each key, in the order in which they first come. Only "first" columns may have nulls."""
     numbering = Numbering(keys)
     is_first = np.zeros(len(keys), bool)
     is_first[numbering.firsts] = True
@@ -57,7 +57,7 @@ def _total(values: Array, how: Combination, numbering: Numbering) -> Array:
 
 
 def in_order(times: Array, *tie_breakers: Array) -> Array:
-    """The positions that sort the rows. Times are nearly in order and seldom equal, which makes this quick."""
+    """Return the positions that sort the rows. Times are nearly in order and seldom equal, which makes this quick."""
     order = np.argsort(times, kind="stable")
     times = times.take(order)
     if tie_breakers and (repeats := times[1:] == times[:-1]).any():
@@ -68,7 +68,7 @@ def in_order(times: Array, *tie_breakers: Array) -> Array:
 
 
 def latest_of_each(numbers: Array, order: Array, most: int) -> tuple[Array, Array]:
-    """The positions of each number's last rows in this order, number by number, and where each one's begin and end."""
+    """Return the positions of each group's last rows, group by group, and the bounds between the groups."""
     bounds = np.append(0, np.bincount(numbers).clip(max=most).cumsum())
     kept = np.empty(bounds[-1], np.int64)
     _deal(numbers, order, bounds, bounds[1:].copy(), kept)
