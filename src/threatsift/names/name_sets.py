@@ -24,6 +24,7 @@ class NameSet:
         # Most names are ruled out by the upper bits of their hash.
         maybe = np.flatnonzero(self._has_prefix[hashes >> _UNUSED_BITS])
         is_held = np.zeros(len(names), bool)
-        listed = self.names.gather(np.searchsorted(self._hashes[:-1], hashes[maybe]))
-        is_held[maybe] = listed.eq_missing(names.gather(maybe)).to_numpy()
+        if len(maybe):
+            listed = self.names[np.searchsorted(self._hashes[:-1], hashes[maybe])]
+            is_held[maybe] = (listed == names[maybe]).to_numpy() == 1
         return pl.Series(is_held)

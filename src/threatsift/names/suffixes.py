@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from threatsift._util.threads import once
@@ -60,9 +61,9 @@ def split_suffixes(names: pl.Series) -> Split:
     suffix, site = (labels.list.tail(length).list.join(".") for length in (1, 2))
     split = Split(site, suffix, pl.zeros(len(names), pl.Boolean, eager=True))
     # Few names end as a rule of several labels does, and only those need the search.
-    at = (endings.holds(site) | endings.holds("*." + suffix)).arg_true()
+    at = np.flatnonzero((endings.holds(site) | endings.holds("*." + suffix)).to_numpy())
     if len(at):
-        found = _apply_longer_rules(labels.gather(at), Split(*(column.gather(at) for column in split)))
+        found = _apply_longer_rules(labels[at], Split(*(column[at] for column in split)))
         for column, part in zip(split, found, strict=True):
             column.scatter(at, part)
     return split

@@ -9,6 +9,7 @@ import polars as pl
 from threatsift.detectors.exfil.tables import BLOCK, HOST, SERVER
 from threatsift.names.domains import describe_hosts, with_sites
 from threatsift.names.lists import place_pattern
+from threatsift.names.matching import match_all
 from threatsift.tables.table import DAY_US
 from threatsift.tables.windows import Window
 from threatsift.traffic.addresses import format_addresses
@@ -51,9 +52,9 @@ def _total_part(window: Window, least_sent: float, least_held_us: float) -> pl.D
     is_false = col("resolved") & ~col("looked_up") & ~col("by_proxy") & ~is_looked_up(window)
     rows = rows.with_columns(name=pl.when(~is_false).then("name"))
     facts = describe_hosts(rows["name"]).select("name", _SERVICE, "is_popular", "is_local_name")
-    rows = rows.join(facts, "name", "left").with_columns(
+    rows = rows.join(facts, "name", "left", maintain_order="left").with_columns(
         address=format_addresses(rows["dst_high"], rows["dst_low"]),
-        **{f"is_{kind}": col("name").str.contains(place_pattern(kind)) for kind in _PLACES},
+        **{f"is_{kind}": match_all(rows["name"], place_pattern(kind)) for kind in _PLACES},
     )
     rows = rows.with_columns(col("is_popular", "is_local_name", *(f"is_{kind}" for kind in _PLACES)).fill_null(False))
     rows = rows.with_columns(party=pl.coalesce("site", "address"), block=BLOCK)
@@ -68,7 +69,8 @@ def _total_part(window: Window, least_sent: float, least_held_us: float) -> pl.D
         connections=pl.len(),
         longest=longest.get(col("held_us").arg_max()),
     )
-    return totals.filter((col("file_sent") >= least_sent) | (col("held_us") >= least_held_us))
+    is_held = (col("held_us") >= least_held_us) & col("name").is_not_null() & ~col("is_popular")
+    return totals.filter((col("file_sent") >= least_sent) | is_held)
 
 
 def _add_users(rows: pl.DataFrame, window: Window) -> pl.DataFrame:

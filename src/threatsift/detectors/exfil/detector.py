@@ -34,7 +34,11 @@ class ExfilDetector(TableDetector[FlowBatch | EventBatch]):
 
     def judge(self, window: Window, include_all: bool) -> Iterator[Finding]:
         limits, scored = self._limits, []
-        destinations = total_destinations(window, 1e6 * limits.new_upload_mb, HOUR_US * limits.new_held_hours)
+        # Only memory can call a peer new, for which less is enough.
+        bars = [(limits.upload_mb, limits.held_hours), (limits.unnamed_upload_mb, limits.held_hours)]
+        bars += [(limits.new_upload_mb, limits.new_held_hours)] if self.context.memory or include_all else []
+        least_mb, least_hours = map(min, zip(*bars, strict=True))
+        destinations = total_destinations(window, 1e6 * least_mb, HOUR_US * least_hours)
         if destinations.height:
             destinations = add_history(destinations, self.context.memory)
             scored.append((rules.score_uploads(destinations, limits), describing.describe_upload))
