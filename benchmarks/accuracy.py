@@ -15,11 +15,11 @@ from threatsift._util.arrays import sigmoid
 from threatsift.detectors.registry import create_detector
 from threatsift.learning.data.labelled_commits import load_commits
 from threatsift.learning.data.labelled_tables import Labelling
-from threatsift.learning.measuring.review_queues import whole_history_results
-from threatsift.learning.recipes import recipe_for
+from threatsift.learning.measuring.review_queues import measure_whole_history
+from threatsift.learning.recipes import load_recipe
 from threatsift.learning.recipes.interface import Training
-from threatsift.learning.recipes.patch.flaws import flaw_results
-from threatsift.learning.recipes.patch.recipe import history_results
+from threatsift.learning.recipes.patch.flaws import measure_flaws
+from threatsift.learning.recipes.patch.recipe import measure_histories
 from threatsift.models.folder import WEIGHTS
 from threatsift.records.commit_history import HISTORY, HISTORY_PARTS
 
@@ -55,7 +55,7 @@ def patches(data):
         aside = pl.read_parquet(data / "patches/advisory_history.parquet").filter(is_aside)
         aside.write_parquet(folder / "aside.parquet")
         tables = [str(folder / f"{table}.parquet") for table in TRAINING_COMMITS]
-        trained = recipe_for("patch").train(Training("patch", tables, folder, print, folds=5))
+        trained = load_recipe("patch").train(Training("patch", tables, folder, print, folds=5))
         (folder / WEIGHTS).write_bytes(trained.files[WEIGHTS])
         detector = create_detector(trained.model)
         tested = load_commits([str(folder / "aside.parquet")], Labelling(), print)
@@ -67,16 +67,16 @@ def patches(data):
         "as the newest commits": [replace(c, history=np.where(is_later, np.nan, c.history)) for c in commits],
         "as lone patches": [replace(commit, peers=None) for commit in commits],
     }.items():
-        print(f"patch, {name}:", history_results(tested, sigmoid(detector.logits(shown)), trained.model.threshold))
+        print(f"patch, {name}:", measure_histories(tested, sigmoid(detector.logits(shown)), trained.model.threshold))
     judged = detector.judge(commits)
     announced = set(aside.filter(pl.col("message").str.contains(ANNOUNCING))["commit"])
     is_silent = ~tested.facts["found_by_copy"].to_numpy() & [commit.id not in announced for commit in commits]
     scores, weights = sigmoid(judged.logits), tested.facts["weight"].to_numpy()
     alerts = scores >= trained.model.threshold
-    results = whole_history_results(tested.labels, scores, alerts, weights, tested.repositories(), is_silent)
+    results = measure_whole_history(tested.labels, scores, alerts, weights, tested.repositories(), is_silent)
     print(f"patch, {tested.labels[is_silent].sum()} fixes that name no advisory:", results)
     flaws = [judged.explain(at).cwe if label else None for at, label in enumerate(tested.labels)]
-    print(f"patch, {(tested.facts['cwe'] != '').sum()} fixes with a CWE:", flaw_results(tested, flaws))
+    print(f"patch, {(tested.facts['cwe'] != '').sum()} fixes with a CWE:", measure_flaws(tested, flaws))
 
 
 JOBS = {"traffic": traffic, "patches": patches}

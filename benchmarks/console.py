@@ -18,7 +18,7 @@ from benchmarks.measuring import THREATSIFT, expect, measure
 from benchmarks.memory import DAYS, POPULAR_NAME, repeat_day
 from tests.synthetic.office import write_office_day
 from threatsift.memory.store.database import Store
-from threatsift.records.findings import finding_id
+from threatsift.records.findings import make_finding_id
 from threatsift.records.observables import of_address, of_host
 from threatsift.triage.decisions import list_findings
 from threatsift.triage.recall import Recall
@@ -91,7 +91,7 @@ def add_old_alerts(state, alerts):
             f"poller{number % 301}.example",
             timedelta(number % DAYS),
         )
-        id, observables = finding_id(number), (of_address(host, "host"), *of_host(name, "peer"))
+        id, observables = make_finding_id(number), (of_address(host, "host"), *of_host(name, "peer"))
         about = {"id": id, "key": id, "subject": host, "host": host, "peer_names": (name,), "observables": observables}
         return replace(beacon, **about, start=beacon.start - back, end=beacon.end - back, raised=None)
 

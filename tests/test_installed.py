@@ -66,6 +66,7 @@ def test_every_detector_and_a_network_scan_offline(installed):
         assert "examples/repository" in {record["source"] for record in found}
         models |= {record["model"] for record in found}
     defaults = {"c2", "ddos-window", "ddos-table", "dns", "intrusion-cic", "page", "patch", "probe", "url"}
+    defaults |= {"exfil", "mail", "spread"}
     assert models == defaults | {"ddos-transformer", "patch-gru"}
     # The kernels' cache, and no device id.
     kept = {path.suffix for path in (folder / "home").rglob("*") if path.is_file()}

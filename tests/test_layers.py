@@ -7,7 +7,7 @@ from functools import cache
 from typing import get_args
 
 from tests.support import ROOT
-from threatsift.detectors.registry import specs
+from threatsift.detectors.registry import load_specs
 from threatsift.records.observables import ObservableKind
 
 # A part may import only from those before it.
@@ -45,14 +45,14 @@ def test_detectors_import_neither_inputs_nor_each_other():
         if layer == "detectors" and package == "threatsift":
             own = path.relative_to(PACKAGE).parts[1]
             assert inner[0] != "inputs", path
-            assert inner[0] != "detectors" or inner[1] == own or inner[1] not in specs(), path
+            assert inner[0] != "detectors" or inner[1] == own or inner[1] not in load_specs(), path
 
 
 def test_the_engine_and_the_output_name_no_detector():
     """Neither by a string nor by an import, so that a new detector needs no change there."""
     layers = ("engine", "triage", "output", "cli")
     # These also name a protocol, a kind of input or an option.
-    names = specs().keys() - {"dns", "mail", "intel", *get_args(ObservableKind)}
+    names = load_specs().keys() - {"dns", "mail", "intel", *get_args(ObservableKind)}
     assert {"c2", "ddos", "probe"} <= names
     for path in (path for layer in layers for path in (PACKAGE / layer).rglob("*.py")):
         texts = {node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)}
@@ -61,7 +61,7 @@ def test_the_engine_and_the_output_name_no_detector():
     for path, layer, name in imports_by_layer():
         # `engine/history` runs git for `patch`, which as a detector may read no input itself.
         if layer in layers and name[:2] == ["threatsift", "detectors"] and "history" not in path.parts:
-            assert name[2] not in specs(), path
+            assert name[2] not in load_specs(), path
 
 
 def test_scanning_needs_no_training_library():

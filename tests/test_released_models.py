@@ -7,7 +7,7 @@ import pytest
 import threatsift
 from tests.support import ROOT
 from threatsift.learning.data.labelled_tables import Labelling
-from threatsift.learning.recipes import recipe_for
+from threatsift.learning.recipes import load_recipe
 from threatsift.models.folder import load_model
 
 RELEASED = ROOT / "tests/fixtures/released-de78746"
@@ -28,7 +28,7 @@ def test_every_field_is_kept(folder):
 def test_a_trained_folder_gives_its_scores(name):
     model = load_model(str(RELEASED / "models" / name))
     table = str(RELEASED / "model-inputs" / f"{model.detector}.csv")
-    scores = recipe_for(model.detector).score(model, [table], Labelling(), print).scores
+    scores = load_recipe(model.detector).score(model, [table], Labelling(), print).scores
     wanted = SCORES[name]
     if model.detector == "dns":  # its names come in no fixed order
         scores, wanted = sorted(scores), sorted(wanted)

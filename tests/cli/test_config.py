@@ -19,7 +19,7 @@ from threatsift.cli import app
 from threatsift.cli.config import _SETTINGS, _list_options
 from threatsift.configured import _KEYWORDS
 from threatsift.errors import UsageError
-from threatsift.models.folder import BUNDLED, bundled_names
+from threatsift.models.folder import BUNDLED, list_bundled_names
 
 BEACON = str(ROOT / "examples" / "beacon.conn.json")
 (SITE,) = re.findall(r"(?s)```toml\n(.*?)```", (ROOT / "docs" / "configuration.md").read_text())
@@ -152,6 +152,6 @@ def test_bash_completes():
 
 def test_models_as_json():
     listed = json.loads(CliRunner().invoke(app, ["models", "--format", "json"]).stdout)
-    assert [model["name"] for model in listed] == bundled_names()
+    assert [model["name"] for model in listed] == list_bundled_names()
     one = json.loads(CliRunner().invoke(app, ["models", "c2", "--format", "json"]).stdout)
     assert one in listed and one.items() >= json.loads((BUNDLED / "c2" / "model.json").read_text()).items()

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import COMMAND, without_waits
 from tests.synthetic import exports
-from threatsift._util.listening import host_and_port
+from threatsift._util.listening import parse_listen_address
 from threatsift.errors import UsageError
 from threatsift.inputs.live import collector
 from threatsift.inputs.open_source import OpenSource
@@ -96,8 +96,8 @@ def test_a_port_in_use_is_named():
 
 
 def test_addresses():
-    spelled = [host_and_port(text, "--listen") for text in ("2055", ":2055", "[::1]:2055", "localhost:2055")]
+    spelled = [parse_listen_address(text, "--listen") for text in ("2055", ":2055", "[::1]:2055", "localhost:2055")]
     assert spelled == [("127.0.0.1", 2055), ("127.0.0.1", 2055), ("::1", 2055), ("localhost", 2055)]
     for text in ("", "65536", "::1:2055", "192.0.2.1", "udp://192.0.2.1:2055"):
         with pytest.raises(UsageError, match="--listen"):
-            host_and_port(text, "--listen")
+            parse_listen_address(text, "--listen")

@@ -9,7 +9,7 @@ import pytest
 import threatsift
 from tests.support import ROOT, records, run
 from tests.synthetic.tables import clean_table, labelled_flows
-from threatsift.learning.recipes import recipe_for
+from threatsift.learning.recipes import load_recipe
 from threatsift.learning.recipes.interface import Training
 
 STORED_MODEL = ROOT / "tests/fixtures/released-9efbffc/models/intrusion-columns"
@@ -49,7 +49,7 @@ def test_training_removes_leaks_under_every_split(tmp_path, options):
     table = clean_table(900).with_columns(site=position % 9, seen=1_700_000_000 + position, leak=pl.col("label") * 3)
     table.write_csv(tmp_path / "table.csv")
     model = (
-        recipe_for("intrusion")
+        load_recipe("intrusion")
         .train(Training("intrusion", [str(tmp_path / "table.csv")], tmp_path / "m", print, **options))
         .model
     )

@@ -12,11 +12,11 @@ import pytest
 
 import threatsift
 from tests.support import ROOT, findings_among, watched
-from threatsift.detectors.registry import method_of, spec_of, specs
+from threatsift.detectors.registry import get_method, get_spec, load_specs
 from threatsift.engine.driver import Driver
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import expand
-from threatsift.models.folder import bundled_names, load_model
+from threatsift.models.folder import list_bundled_names, load_model
 from threatsift.records.settings import Settings
 from threatsift.records.state import State
 
@@ -24,9 +24,9 @@ EXAMPLES = ROOT / "examples"
 SETTINGS = Settings(include_all=True, intel=EXAMPLES / "indicators.txt")
 # A model for each method of each detector. Where none is bundled, a stored one stands in.
 _STORED = sorted((ROOT / "tests/fixtures/released-9efbffc/models").iterdir())
-_NAMES = [*map(str, _STORED), *reversed(bundled_names())]
+_NAMES = [*map(str, _STORED), *reversed(list_bundled_names())]
 MODELS = {(model.detector, model.takes): model for model in map(load_model, _NAMES)}
-METHODS = [(name, takes) for name, spec in specs().items() for takes in spec.methods]
+METHODS = [(name, takes) for name, spec in load_specs().items() for takes in spec.methods]
 
 
 @pytest.fixture(params=METHODS, ids=" on ".join)
@@ -36,7 +36,7 @@ def model(request):
 
 def options_for(model):
     """Lists are given only where they are needed, since they bring in their detector."""
-    return {"models": (model.reference,), "intel": SETTINGS.intel if spec_of(model.detector).with_indicators else ()}
+    return {"models": (model.reference,), "intel": SETTINGS.intel if get_spec(model.detector).with_indicators else ()}
 
 
 def comparable(found, *ignored):
@@ -61,10 +61,10 @@ def samples(reference):
         offer, batches = None, []
         for source in sources:
             with OpenSource(source, SETTINGS) as opened, suppress(threatsift.InputError):
-                if opened.reader and any(map(opened.offer().gives, method_of(model).consumes)):
+                if opened.reader and any(map(opened.offer().gives, get_method(model).consumes)):
                     batches += opened.batches(Driver(SETTINGS, path).prepare([model], opened.offer()))
                     offer = opened.offer()
-        if offer and (len(sources) == 1 or method_of(model).joins):
+        if offer and (len(sources) == 1 or get_method(model).joins):
             driver = prepared(model, path, offer)
             if whole := comparable([*driver.feed(batches), *driver.finish()]):
                 found.append((path, offer, batches, whole))
@@ -129,7 +129,7 @@ def as_one_stream(path, joined):
 
 
 def reads_traffic(method):
-    spec = spec_of(method[0])
+    spec = get_spec(method[0])
     return spec.runs_live and {"pages", "mails"}.isdisjoint(spec.methods[method[1]].consumes)
 
 
@@ -143,7 +143,7 @@ def test_watch_gives_the_findings_of_a_scan(model, tmp_path):
         assert comparable(live, "details") == comparable(scanned, "details")
 
 
-@pytest.mark.parametrize("detector", [name for name, spec in specs().items() if not spec.runs_live])
+@pytest.mark.parametrize("detector", [name for name, spec in load_specs().items() if not spec.runs_live])
 def test_watch_refuses_a_detector_that_reads_no_traffic(detector):
     with pytest.raises(threatsift.UsageError, match=detector):
         watched(EXAMPLES / "flood.pcap.gz", detectors=(detector,))
@@ -154,5 +154,5 @@ def test_workers_give_the_findings_of_one_process(together):
     options = {"models": [MODELS[method].reference for method in METHODS], "include_all": True, "together": together}
     options["intel"], reports = SETTINGS.intel, []
     alone, shared = (list(threatsift.scan(EXAMPLES, jobs=jobs, on_input=reports.append, **options)) for jobs in (1, 2))
-    assert {finding.detector for finding in shared} == set(specs())
+    assert {finding.detector for finding in shared} == set(load_specs())
     assert comparable(shared) == comparable(alone)

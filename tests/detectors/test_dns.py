@@ -18,8 +18,8 @@ from threatsift.detectors.interface import Context
 from threatsift.detectors.registry import create_detector
 from threatsift.engine.preparing import add_source
 from threatsift.errors import InputError
-from threatsift.learning.fitting.calibration import calibrated
-from threatsift.learning.recipes import recipe_for
+from threatsift.learning.fitting.calibration import calibrate_model
+from threatsift.learning.recipes import load_recipe
 from threatsift.learning.recipes.interface import Training
 from threatsift.models.folder import load_model, save_model
 from threatsift.records.batches import EventBatch
@@ -230,7 +230,7 @@ def test_it_learns_from_a_table_of_names(tmp_path):
     ]
     table = pl.DataFrame(rows, ["domain", "label"], orient="row")
     table.write_csv(path := tmp_path / "names.csv")
-    recipe, training = recipe_for("dns"), Training("dns", [str(path)], tmp_path / "model", print)
+    recipe, training = load_recipe("dns"), Training("dns", [str(path)], tmp_path / "model", print)
     trained = recipe.train(training)
     save_model(trained.model, trained.files)
     scored = recipe.score(load_model(str(tmp_path / "model")), [str(path)], training.labelling, print)
@@ -258,4 +258,4 @@ def test_calibration_counts_the_hosts_that_look_up_names(tmp_path):
     log = ROOT / "examples/office/dns.log.gz"
     rows = [line.split("\t") for line in gzip.decompress(log.read_bytes()).decode().splitlines() if line[0] != "#"]
     with pytest.raises(InputError, match=f"there are {len({row[2] for row in rows})}$"):
-        calibrated(load_model("dns"), [str(log)], 0.001, tmp_path / "here", Settings(), print)
+        calibrate_model(load_model("dns"), [str(log)], 0.001, tmp_path / "here", Settings(), print)

@@ -17,8 +17,8 @@ from threatsift.learning.recipes.url import recipe
 from threatsift.models.folder import BUNDLED, save_model
 from threatsift.models.urls.scoring import url_scores
 from threatsift.names.brands import have_one_owner, sites_of
-from threatsift.names.url_parts import plain_urls
-from threatsift.records.observables import plain_url
+from threatsift.names.url_parts import normalize_urls
+from threatsift.records.observables import normalize_url
 
 BAD, GOOD = "https://paypal.com.account-verify.example/signin/update.php", "https://www.python.org/downloads/"
 DECEPTIVE = {
@@ -189,7 +189,7 @@ def test_any_text_gets_a_score_and_a_reason(texts):
 
 def test_observables_are_spelled_as_allow_lists_spell_them():
     urls = ["HTTP://A.Example", "http://a.example?Q=1#top", "https://U@a.example:8/B/?", "http://a.example/é?x=?"]
-    assert plain_urls(pl.Series(urls)).to_list() == [*map(plain_url, urls)]
+    assert normalize_urls(pl.Series(urls)).to_list() == [*map(normalize_url, urls)]
 
 
 def test_brands_know_their_other_domains():

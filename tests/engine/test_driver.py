@@ -49,8 +49,8 @@ def test_one_far_future_time_makes_watch_forget_nothing(tmp_path, monkeypatch):
 
 def test_the_clock_follows_a_jump_that_most_records_make():
     clock, day_us = Clock(), 86_400_000_000
-    assert clock.believed(np.array([1, 2, day_us, 3])).tolist() == [1, 2, 0, 3]
-    assert clock.believed(np.full(9, day_us)).all()
+    assert clock.blank_wrong_times(np.array([1, 2, day_us, 3])).tolist() == [1, 2, 0, 3]
+    assert clock.blank_wrong_times(np.full(9, day_us)).all()
 
 
 def test_watch_gives_its_counts_on_the_way(monkeypatch):

@@ -12,7 +12,7 @@ from threatsift.inputs.advisories.files import read_advisories
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.loading import read_list
 from threatsift.inputs.streams import Stream
-from threatsift.inputs.tables.regular_rows import COUNT, regular_rows
+from threatsift.inputs.tables.regular_rows import COUNT, split_regular_rows
 
 PRINT_EVENTS = """
 from tests.fuzzing import seeds, targets
@@ -65,5 +65,5 @@ def test_a_refusal_names_its_limit(name):
 
 
 def test_blank_lines_in_a_wide_zeek_log_take_no_room():
-    rows = regular_rows(b"7" + b"\t7" * 999 + b"\n" * 10_000, [COUNT] * 1000)
+    rows = split_regular_rows(b"7" + b"\t7" * 999 + b"\n" * 10_000, [COUNT] * 1000)
     assert rows.values.shape == (1000, 1) and rows.values.base.nbytes < 1 << 20

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.live.logs import GrowingLog
-from threatsift.inputs.recognise import table_reader
+from threatsift.inputs.recognise import choose_table_reader
 from threatsift.inputs.streams import Stream
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
@@ -37,7 +37,7 @@ FORMATS = [
 
 def read(text):
     with ExitStack() as resources:
-        reader = table_reader(Stream(iter([text])), Settings(), counts := ReadCounts(), resources)
+        reader = choose_table_reader(Stream(iter([text])), Settings(), counts := ReadCounts(), resources)
         return pl.concat(batch.events for batch in reader.read(Needs.of("http"))), counts
 
 

@@ -130,15 +130,16 @@ def test_a_fault_on_one_file_costs_no_other_file_its_findings(tmp_path, monkeypa
     assert reports[0].message.startswith("unexpected ZeroDivisionError")
 
 
-def test_a_fault_elsewhere_exits_2_with_one_line(monkeypatch, capsys):
+def test_a_fault_elsewhere_exits_2_with_one_line(monkeypatch, capfd):
     monkeypatch.setattr(Planner, "__init__", lambda *_: 1 / 0)
     monkeypatch.setattr(sys, "argv", ["threatsift", "scan", "anything"])
     for setting in ("signal.signal", "gc.set_threshold", "atexit.register"):
         monkeypatch.setattr(setting, lambda *_: None)
     monkeypatch.setattr(sys, "excepthook", sys.excepthook)  # Typer replaces it
+    monkeypatch.setattr(sys, "stderr", sys.stderr)  # and the command replaces this
     with pytest.raises(SystemExit) as exit:
         cli.main()
-    assert (exit.value.code, capsys.readouterr().err.count("\n")) == (2, 1)
+    assert (exit.value.code, capfd.readouterr().err.count("\n")) == (2, 1)
 
 
 def test_the_files_that_were_passed_over_are_named_in_a_short_line(tmp_path, monkeypatch):

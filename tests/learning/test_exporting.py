@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from threatsift.learning.estimators import KINDS, NETWORK_KINDS, Classifier
-from threatsift.learning.fitting.exporting import weight_files
+from threatsift.learning.fitting.exporting import export_weight_files
 from threatsift.learning.fitting.networks import FlowTransformer
 from threatsift.models.folder import Model, save_model
 from threatsift.models.scorers import load_scorer
@@ -20,7 +20,7 @@ def test_the_exported_model_agrees_with_the_trained_one(tmp_path, kind):
     settings = {"epochs": 8} if kind in NETWORK_KINDS else None
     classifier = Classifier(kind, settings).fit(rows[:500], labels[:500])
     model = Model(tmp_path / "model", "m", "intrusion", "rows", kind, 0.5, "row", features=list("abcde"))
-    save_model(model, weight_files(classifier))
+    save_model(model, export_weight_files(classifier))
     scorer = load_scorer(model)
     assert classifier.score(rows[500:], labels[500:]) > 0.65
     for count in (1, 100, 600):

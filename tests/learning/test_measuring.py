@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from threatsift._util.arrays import threshold_for
+from threatsift._util.arrays import choose_threshold
 from threatsift.learning.data import splits
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.fitting.selection import select_features
@@ -22,25 +22,25 @@ def test_metrics_of_a_known_case():
 
 def test_ties_never_push_false_alarms_past_the_rate():
     scores = np.array([0.9] * 5 + [0.1] * 95)
-    assert not (scores >= threshold_for(scores, 0.02)).any()
-    assert (scores >= threshold_for(scores, 0.05)).sum() == 5
+    assert not (scores >= choose_threshold(scores, 0.02)).any()
+    assert (scores >= choose_threshold(scores, 0.05)).sum() == 5
 
 
 def test_no_group_family_or_time_is_on_both_sides():
     groups = np.arange(200) // 10
-    for _, train, test in splits.grouped(LABELS, groups):
+    for _, train, test in splits.split_by_group(LABELS, groups):
         assert not set(groups[train]) & set(groups[test])
-    for family, train, test in splits.families_left_out(LABELS, groups % 3):
+    for family, train, test in splits.leave_families_out(LABELS, groups % 3):
         assert set(groups[test][LABELS[test] == 1] % 3) == {int(family)}
         assert int(family) not in groups[train][LABELS[train] == 1] % 3
-    _, train, test = splits.temporal(groups)
+    _, train, test = splits.split_by_time(groups)
     assert groups[train].max() < groups[test].min()
 
 
 def test_repeated_rows_keep_their_majority_label():
     rows = np.array([[1.0], [1.0], [1.0], [np.nan], [np.nan]])
-    assert splits.distinct(rows, np.array([0, 1, 1, 0, 0])).tolist() == [1, 3]
-    assert splits.highest_accuracy(rows, np.array([0, 1, 1, 0, 0])) == 0.8
+    assert splits.find_distinct(rows, np.array([0, 1, 1, 0, 0])).tolist() == [1, 3]
+    assert splits.find_highest_accuracy(rows, np.array([0, 1, 1, 0, 0])) == 0.8
 
 
 def test_smote_balances_the_rows_that_are_fitted():

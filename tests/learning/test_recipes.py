@@ -9,29 +9,31 @@ import pytest
 
 from threatsift.errors import InputError, UsageError
 from threatsift.learning import recipes
-from threatsift.learning.bundling.building import bundles, rebuild
+from threatsift.learning.bundling.building import find_bundles, rebuild
 from threatsift.learning.recipes.bundles import Bundle
-from threatsift.models.folder import WEIGHTS, bundled_names, load_model
+from threatsift.models.folder import WEIGHTS, list_bundled_names, load_model
 
 
 def test_every_learned_bundled_model_is_built_in_its_detectors_folder():
-    assert set(bundles()) == {name for name in bundled_names() if load_model(name).kind not in ("rule", "rules")}
-    for name, bundle in bundles().items():
+    assert set(find_bundles()) == {
+        name for name in list_bundled_names() if load_model(name).kind not in ("rule", "rules")
+    }
+    for name, bundle in find_bundles().items():
         detector = load_model(name).detector
         assert bundle.build.__module__ == f"{recipes.__name__}.{detector}.bundled"
-        assert callable(recipes.recipe_for(detector).train) and callable(recipes.recipe_for(detector).score)
+        assert callable(recipes.load_recipe(detector).train) and callable(recipes.load_recipe(detector).score)
 
 
 @pytest.mark.parametrize("name", ["dddos", "_rows", "interface", "c2.recipe", ""])
 def test_only_a_detectors_folder_is_a_recipe(name):
     with pytest.raises(UsageError, match=r"there is no detector .* choose from c2, ddos"):
-        recipes.recipe_for(name)
+        recipes.load_recipe(name)
 
 
 def test_a_detector_without_a_recipe_is_told_apart(monkeypatch):
-    monkeypatch.setattr(recipes, "recipe_names", lambda: ["page"])
+    monkeypatch.setattr(recipes, "list_recipes", lambda: ["page"])
     with pytest.raises(UsageError, match=r"c2 does not learn.*these do: page"):
-        recipes.recipe_for("c2")
+        recipes.load_recipe("c2")
 
 
 def test_an_unknown_name_stops_before_anything_is_built(monkeypatch, capsys, tmp_path):
@@ -46,9 +48,9 @@ def test_a_bundled_model_learns_only_from_the_files_that_it_credits(name, monkey
     def stop(training):
         raise InputError(sorted(Path(path).name for path in training.data))
 
-    monkeypatch.setattr(recipes.recipe_for(name), "train", stop)
+    monkeypatch.setattr(recipes.load_recipe(name), "train", stop)
     with pytest.raises(InputError) as stopped:
-        bundles()[name].build(tmp_path, print)
+        find_bundles()[name].build(tmp_path, print)
     assert stopped.value.args[0] == sorted(source["files"] for source in load_model(name).training_data)
 
 

@@ -10,7 +10,7 @@ from threatsift.learning.data.labelled_tables import Labelling
 from threatsift.learning.estimators import KINDS, NETWORK_KINDS, Classifier
 from threatsift.learning.fitting import classifiers
 from threatsift.learning.measuring.metrics import measure
-from threatsift.learning.recipes import recipe_for
+from threatsift.learning.recipes import load_recipe
 from threatsift.learning.recipes.interface import Training
 from threatsift.models.folder import load_model, save_model
 
@@ -18,13 +18,13 @@ slow = pytest.mark.slow
 
 
 def train(detector, path, **options):
-    trained = recipe_for(detector).train(Training(detector, [str(path)], path.with_name("model"), print, **options))
+    trained = load_recipe(detector).train(Training(detector, [str(path)], path.with_name("model"), print, **options))
     save_model(trained.model, trained.files)
     return load_model(str(trained.model.folder))
 
 
 def evaluate(model, path):
-    return recipe_for(model.detector).score(model, [str(path)], Labelling(), print)
+    return load_recipe(model.detector).score(model, [str(path)], Labelling(), print)
 
 
 def scan(model, path):

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from dnstwist import Fuzzer
 
-from threatsift.names.likeness import to_latin
+from threatsift.names.likeness import convert_to_latin
 from threatsift.names.lookalikes import find_lookalikes
 
 OWN = ("harbourmill.example", "ibex.co.uk")
@@ -44,7 +44,7 @@ def test_an_own_domain_that_is_like_a_brand_is_no_imitation():
 
 
 def test_confusable_and_invisible_characters_are_read_through():
-    assert to_latin("Рaу\u200bⲣ𝐚ł") == "paypal"
+    assert convert_to_latin("Рaу\u200bⲣ𝐚ł") == "paypal"
 
 
 @pytest.mark.parametrize("domain", ["harbourmill.com", "contoso.org", "north-wind.co.uk"])

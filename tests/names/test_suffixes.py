@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from tldextract import TLDExtract
 
-from threatsift.names.domains import read_domain, with_sites
+from threatsift.names.domains import add_sites, read_domain
 from threatsift.names.lists import read_names, read_text
 from threatsift.names.suffixes import SUFFIX_LIST
 
@@ -17,7 +17,7 @@ def test_a_name_under_every_rule_is_split_as_tldextract_splits_it(tmp_path):
     )  # fmt: skip
     rules = [rule.lstrip("!").replace("*", "any") for rule in oracle.tlds if rule.isascii()]
     names = [f"www.garden.{rule}" for rule in rules]
-    found = with_sites(pl.DataFrame({"name": names})).select("site", "suffix").rows()
+    found = add_sites(pl.DataFrame({"name": names})).select("site", "suffix").rows()
     assert len(names) > 9000
     assert found == [(f"{each.domain}.{each.suffix}", each.suffix) for each in map(oracle, names)]
 
@@ -27,7 +27,7 @@ def test_a_name_under_every_rule_is_split_as_tldextract_splits_it(tmp_path):
     [("www.city.kawasaki.jp", "city.kawasaki.jp"), ("a.b.c.kawasaki.jp", "b.c.kawasaki.jp"), ("a.www.ck", "www.ck")],
 )
 def test_an_exception_beats_its_wildcard(name, site):
-    assert with_sites(pl.DataFrame({"name": [name]}))["site"][0] == site
+    assert add_sites(pl.DataFrame({"name": [name]}))["site"][0] == site
 
 
 @pytest.mark.parametrize("text", ["Mill.Example", " *.mill.example.", "@mill[.]example", "https://www.mill.example/a"])

@@ -9,7 +9,7 @@ import pytest
 
 import threatsift
 from tests.support import ROOT
-from threatsift._util.phrases import peer_name
+from threatsift._util.phrases import defang_host_in
 from threatsift.cli.console import write_records
 from threatsift.output.formats.sarif import SarifWriter
 from threatsift.output.formats.table import TableWriter
@@ -50,7 +50,7 @@ def test_no_output_for_people_has_a_plain_name(found):
      "[2001:db8::1]:443", "::ffff:192.0.2.1", "http://192.0.2.1/a.exe", "POST /up.php"],
 )  # fmt: skip
 def test_only_the_host_name_of_a_peer_is_defanged(shown):
-    assert peer_name(shown.replace("[.]", ".")) == peer_name(shown) == shown
+    assert defang_host_in(shown.replace("[.]", ".")) == defang_host_in(shown) == shown
 
 
 def test_a_site_is_defanged_and_a_file_is_not(found):

@@ -11,7 +11,7 @@ from ocsf_json_schema import OcsfJsonSchema, OcsfJsonSchemaEmbedded, get_ocsf_sc
 from py_ocsf_models.events.findings.detection_finding import DetectionFinding
 
 from tests.support import ROOT, run, scanned
-from threatsift.detectors.registry import specs
+from threatsift.detectors.registry import load_specs
 from threatsift.output.formats.ocsf import OCSF_VERSION, OcsfWriter
 from threatsift.records.findings import Finding
 from threatsift.records.observables import Observable
@@ -53,7 +53,7 @@ def written(*findings):
 def test_every_detector_writes_valid_findings_and_loses_no_observable(checked):
     findings, _ = scanned(EXAMPLES, intel=EXAMPLES / "indicators.txt", include_all=True)
     findings = list({(each.detector, each.verdict, len(each.observables)): each for each in findings}.values())
-    assert {finding.detector for finding in findings} == set(specs())
+    assert {finding.detector for finding in findings} == set(load_specs())
     for finding, event in zip(findings, checked(written(*findings)), strict=True):
         assert (event["finding_info"]["uid"], event["is_alert"], event["activity_id"]) == (finding.id, finding.alert, 1)
         assert (event["severity"] == "Informational") != finding.alert

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from threatsift import Case, Finding
 from threatsift.memory.store.database import Store
-from threatsift.records.findings import SUPPORTING, finding_id, time_us
+from threatsift.records.findings import SUPPORTING, make_finding_id, time_us
 from threatsift.records.observables import of_address, of_host, of_port
 from threatsift.records.settings import Settings
 from threatsift.triage.recipients import Recipient
@@ -21,7 +21,7 @@ def found(detector, verdict, host="10.0.0.1", peer=None, port=None, minute=0, sc
     peers = (*of_host(peer or "", "peer"), *([of_port(port, "tcp", "peer")] if port else ()))
     kind = KINDS[details["behaviours"][0]] if "behaviours" in details else verdict.replace(SUPPORTING, "sensor")
     return Finding(
-        id=finding_id(detector, verdict, host, peer, port),
+        id=make_finding_id(detector, verdict, host, peer, port),
         detector=detector,
         model=detector,
         source="log",

@@ -18,13 +18,13 @@ def signed_log(values: Array) -> Array:
     return np.asarray(np.sign(values) * np.log1p(np.abs(values)))
 
 
-def squared_distances(rows: Array, others: Array) -> Array:
+def square_distances(rows: Array, others: Array) -> Array:
     """Return the squared distance from each of the rows to each of the others."""
     distances = np.square(rows).sum(1)[:, None] - 2 * rows @ others.T + np.square(others).sum(1)
     return np.asarray(np.maximum(distances, 0))
 
 
-def threshold_for(benign_scores: Array, false_alarms: float) -> float:
+def choose_threshold(benign_scores: Array, false_alarms: float) -> float:
     """Return the lowest threshold at which at most this share of the scores alert."""
     ranked = np.sort(np.asarray(benign_scores, np.float64))[::-1]
     return float(np.nextafter(ranked[min(int(false_alarms * len(ranked)), len(ranked) - 1)], np.inf))

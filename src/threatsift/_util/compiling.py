@@ -22,7 +22,7 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic, overload
 
 from threatsift._util import compile_notices
-from threatsift._util.files import atomic_file
+from threatsift._util.files import write_file_atomically
 
 # Kernels never allocate, so Numba's reference counting (_nrt) would only slow every call.
 _OPTIONS = {"nopython": True, "nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -62,7 +62,7 @@ class _Cache(NullCache):  # type: ignore[misc]
             return
         with suppress(OSError):  # a full or read-only disk costs only the next run's time
             self._stem.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_file(self._locate(signature, result.codegen)) as draft:
+            with write_file_atomically(self._locate(signature, result.codegen)) as draft:
                 draft.write_bytes(serialize.dumps(result._reduce()))
 
     def _locate(self, signature: Any, codegen: Any) -> Path:

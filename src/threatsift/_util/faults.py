@@ -4,7 +4,7 @@ import traceback
 from pathlib import Path
 
 
-def unexpected(error: BaseException) -> str:
+def describe_fault(error: BaseException) -> str:
     """Describe an error that no code expected in one line, with its place in the source."""
     if isinstance(error, MemoryError):
         return "out of memory"

@@ -11,7 +11,7 @@ from threatsift.errors import UsageError
 
 
 @contextmanager
-def atomic_file(destination: Path) -> Iterator[Path]:
+def write_file_atomically(destination: Path) -> Iterator[Path]:
     """Yield a path to write to; it becomes `destination` only if the block succeeds."""
     if destination.is_dir():
         raise UsageError(f"{destination} is a folder; name a file to write")
@@ -39,7 +39,7 @@ def _name_draft(target: Path) -> Path:
 
 
 @contextmanager
-def atomic_folder(destination: Path) -> Iterator[Path]:
+def write_folder_atomically(destination: Path) -> Iterator[Path]:
     """Yield an empty folder that takes the place of `destination` only if the block succeeds."""
     target = destination.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -79,7 +79,7 @@ def routine(function: Function) -> Function:
     return _compile(function, boundscheck=True)
 
 
-def random_seed() -> np.uint64:
+def draw_seed() -> np.uint64:
     """Return a fresh seed for a table, so that nobody can prepare traffic whose keys collide."""
     return np.uint64(secrets.randbits(64))
 
@@ -94,7 +94,7 @@ def mix(state: Any, value: Any) -> Any:
 
 
 @step
-def endpoint_hash(seed: Any, high: Any, low: Any, port: Any) -> Any:
+def hash_endpoint(seed: Any, high: Any, low: Any, port: Any) -> Any:
     return mix(mix(mix(seed, high), low), port)
 
 
@@ -117,6 +117,6 @@ def fingerprint(state: Any, value: Any) -> Any:
     return mix(state, value) | np.uint64(1)
 
 
-def empty_table(entries: int, dtype: np.dtype[Any]) -> Array:
+def make_hash_table(entries: int, dtype: np.dtype[Any]) -> Array:
     """Make a table for `find_slot` that is at most half full with this many entries."""
     return np.zeros(2 << max(entries - 1, 0).bit_length(), dtype)

@@ -7,7 +7,7 @@ from threatsift.errors import UsageError
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]:|(?P<host>[^:\[\]]*):)?(?P<port>[0-9]{1,5})")
 
 
-def host_and_port(text: str, option: str) -> tuple[str, int]:
+def parse_listen_address(text: str, option: str) -> tuple[str, int]:
     """Parse `[HOST:]PORT`, the value of `option`. Without a host, the address is loopback."""
     match = _ADDRESS.fullmatch(text.strip())
     if not match or int(match["port"]) >= 1 << 16:

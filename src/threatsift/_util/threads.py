@@ -82,16 +82,16 @@ class Background:
             job.result()
 
 
-def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+def map_in_order(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
     """Do as `map` does, on threads. Unlike `Executor.map`, this runs only a little ahead."""
     pool = ThreadPoolExecutor(workers)
     try:
-        yield from map(Future.result, ahead((pool.submit(work, item) for item in items), 2 * workers))
+        yield from map(Future.result, take_ahead((pool.submit(work, item) for item in items), 2 * workers))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
+def take_ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
     """Yield `items`, always having taken `count` more, as for work that begins when it is taken."""
     taken: deque[Item] = deque()
     for item in items:

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from threatsift._util import compile_notices
-from threatsift._util.faults import unexpected
+from threatsift._util.faults import describe_fault
 from threatsift._util.memory import share_freed_memory
 from threatsift._util.version import __version__
 from threatsift.cli import (
@@ -100,7 +100,7 @@ def main() -> None:
     except ModuleNotFoundError as error:
         package = str(error.name).partition(".")[0]
         if package not in _EXTRAS:
-            complain(unexpected(error))
+            complain(describe_fault(error))
             sys.exit(EXIT_TROUBLE)
         complain(
             f'this needs {package}, from the {_EXTRAS[package]} extra: pip install ".[{_EXTRAS[package]}]" in a clone'
@@ -114,5 +114,5 @@ def main() -> None:
     except (SystemExit, KeyboardInterrupt):
         raise
     except BaseException as error:  # Python would exit with 1, which means alerts
-        complain(unexpected(error))
+        complain(describe_fault(error))
         sys.exit(EXIT_TROUBLE)

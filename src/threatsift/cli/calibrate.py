@@ -27,7 +27,7 @@ def calibrate(
 ) -> None:
     """Set a model's threshold to a false-alarm rate on your own benign data, and write a model folder."""
     check_destination(output)
-    from threatsift.learning.fitting.calibration import calibrated
+    from threatsift.learning.fitting.calibration import calibrate_model
 
     read = Settings(
         dialect=dialect,
@@ -37,5 +37,5 @@ def calibrate(
         together=together,
         inside=tuple(inside or ()),
     )
-    save_model(*calibrated(load_model(model), benign, false_alarms, output, read, console.complain))
+    save_model(*calibrate_model(load_model(model), benign, false_alarms, output, read, console.complain))
     console.complain(f"wrote the model to {output}; use it with `scan --model {output}`")

@@ -34,7 +34,7 @@ def cases(
     console.refuse_to_overwrite(output, [allow or ""])
     settings, store = Settings(inside=tuple(inside or ())), open_store(state)
     if marks:
-        with console.text_output(output) as stream:
+        with console.open_text_output(output) as stream:
             write_marks(MarkTable(store).list_all(), format, stream)
         return
     findings = list_findings(store, allow, include_all)
@@ -42,6 +42,6 @@ def cases(
     if wanted:
         shown = select_cases(shown, wanted)
         alerts = [alert for alert in alerts if any(alert.id in case.findings for case in shown)]
-    with console.text_output(output) as stream:
+    with console.open_text_output(output) as stream:
         write_cases(shown, alerts, create_writer(format, stream, settings, console.complain), in_full=bool(wanted))
     raise Exit(console.EXIT_ALERTS if alerts else console.EXIT_CLEAN)

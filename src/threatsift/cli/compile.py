@@ -1,7 +1,7 @@
 """`threatsift compile`."""
 
 from threatsift._util import compile_notices
-from threatsift._util.phrases import counted
+from threatsift._util.phrases import format_count
 from threatsift.cli import console, options
 
 
@@ -16,6 +16,6 @@ def compile(config: options.Config = None) -> None:
         for job in console.track(list_jobs(), "Compiling"):
             job()
     if compiled:
-        console.complain(f"compiled {counted(len(compiled), 'kernel')} into {folder}")
+        console.complain(f"compiled {format_count(len(compiled), 'kernel')} into {folder}")
     else:
         console.complain(f"all kernels are already compiled in {folder}")

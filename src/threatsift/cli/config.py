@@ -14,10 +14,10 @@ import webencodings
 from typer import BadParameter, Context
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from threatsift._util.phrases import listed, quoted
+from threatsift._util.phrases import join_words, quote
 from threatsift.cli import console
 from threatsift.errors import UsageError
-from threatsift.models.folder import bundled_names
+from threatsift.models.folder import list_bundled_names
 from threatsift.records.settings import Settings
 
 MAX_BYTES = 1 << 20
@@ -99,7 +99,7 @@ def _split_by_command(document: dict[str, Any], program: TyperGroup, folder: Pat
         if isinstance(value, dict) and key in options:
             tables[key] = _normalise_keys(value)
         elif isinstance(value, dict):
-            raise UsageError(f"there is no command for the table {quoted(key)}; choose from {', '.join(options)}")
+            raise UsageError(f"there is no command for the table {quote(key)}; choose from {', '.join(options)}")
         else:
             shared[key] = value
     for names, table in ((options, shared), *(([name], table) for name, table in tables.items())):
@@ -130,16 +130,17 @@ def _normalise_keys(table: dict[str, Any]) -> dict[str, Any]:
     respelled = {}
     for written, value in table.items():
         if (key := written.lower().replace("_", "-").lstrip("-")) in respelled:
-            raise UsageError(f"the key {quoted(key)} is given twice")
+            raise UsageError(f"the key {quote(key)} is given twice")
         respelled[key] = value
     return respelled
 
 
 def _explain_unknown(key: str, names: Collection[str], options: Mapping[str, Collection[str]]) -> str:
     if others := [name for name in options if key in options[name]]:
-        return f"{quoted(key)} is an option of {listed(others)}, not of {listed(list(names))}; put it above the tables"
+        owners = f"{join_words(others)}, not of {join_words(list(names))}"
+        return f"{quote(key)} is an option of {owners}; put it above the tables"
     guesses = get_close_matches(key[:100], {each for name in names for each in options[name]}, n=1)
-    return f"there is no option {quoted(key)}" + (f"; did you mean {guesses[0]}?" if guesses else "")
+    return f"there is no option {quote(key)}" + (f"; did you mean {guesses[0]}?" if guesses else "")
 
 
 def _check_value(value: Any, option: TyperOption, folder: Path, context: Context) -> Any:
@@ -162,7 +163,7 @@ def _check_item(value: Any, option: TyperOption, folder: Path) -> Any:
     if "PORT" in (option.metavar or ""):
         types = (str, int)
     if type(value) not in types:
-        wanted = listed([_WANTED[each] for each in types], "or")
+        wanted = join_words([_WANTED[each] for each in types], "or")
         raise UsageError(f"give {wanted}{', or a list of such' if option.multiple else ''}")
     if kind in (bool, int):
         return value
@@ -170,7 +171,7 @@ def _check_item(value: Any, option: TyperOption, folder: Path) -> Any:
         raise UsageError("the text is empty or holds a null character; give a value, or remove the line")
     if option.metavar == "COMMAND":
         return _resolve_command(text, folder)
-    is_no_path = text == "-" or "://" in text or (option.metavar == "NAME|DIR" and text in bundled_names())
+    is_no_path = text == "-" or "://" in text or (option.metavar == "NAME|DIR" and text in list_bundled_names())
     is_path = option.metavar in _PATHS or option.type_descriptor.is_path
     return _resolve_path(text, folder) if is_path and not is_no_path else text
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
 from threatsift._util import compile_notices
-from threatsift._util.files import atomic_file
+from threatsift._util.files import write_file_atomically
 from threatsift.errors import UsageError
 from threatsift.inputs.sources import Source
 from threatsift.output.formats.interface import Writer
@@ -85,10 +85,10 @@ def is_earlier_output(output: Path | None, source: Source) -> bool:
 
 
 @contextmanager
-def text_output(path: Path | None) -> Iterator[TextIO]:
+def open_text_output(path: Path | None) -> Iterator[TextIO]:
     """Yield standard output, or a file that appears only when it is complete."""
     if path and str(path) != "-":
-        with atomic_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        with write_file_atomically(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             yield file
         return
     if sys.stdout is None:
@@ -104,7 +104,7 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
 
 
 @contextmanager
-def byte_progress(sources: Sequence[Source]) -> Iterator[Callable[[int], None]]:
+def show_byte_progress(sources: Sequence[Source]) -> Iterator[Callable[[int], None]]:
     """Show a bar on standard error if that is a terminal, and yield the function that moves it.
 
     A second bar appears if the scan has to wait for the compiler.
@@ -152,7 +152,7 @@ def track(jobs: Sequence[Item], description: str) -> Iterable[Item]:
 
 def write_report(document: Document, record: dict[str, Any], format: str, path: Path | None) -> None:
     """Write a report for people as a table or a page, or its record as JSON."""
-    with text_output(path) as stream:
+    with open_text_output(path) as stream:
         if format == "table":
             document.print_to(stream)
         else:

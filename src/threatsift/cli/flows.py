@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from threatsift._util.files import atomic_file
-from threatsift._util.phrases import counted
+from threatsift._util.files import write_file_atomically
+from threatsift._util.phrases import format_count
 from threatsift._util.threads import run_ahead
 from threatsift.cli import console, options
 from threatsift.errors import InputError, UsageError
@@ -38,7 +38,7 @@ def flows(
 
     sources, noun = list(expand(inputs)), f"{events} event" if events else "flow"
     console.refuse_to_overwrite(output, (source.name for source in sources))
-    with atomic_file(output) as draft, console.byte_progress(sources) as on_bytes:
+    with write_file_atomically(output) as draft, console.show_byte_progress(sources) as on_bytes:
         settings = Settings(
             exports=exports,
             dialect=dialect,
@@ -54,5 +54,5 @@ def flows(
             raise InputError(f"no {noun}s were read, so {output} was not written")
     evicted = f"; {metering.evicted:,} were ended early because the flow table was full" if metering.evicted else ""
     skipped = "".join(f"; skipped {count:,} ({reason})" for reason, count in metering.skipped.most_common())
-    console.complain(f"wrote {counted(metering.count, noun)} to {output}{skipped}{evicted}")
+    console.complain(f"wrote {format_count(metering.count, noun)} to {output}{skipped}{evicted}")
     raise Exit(console.EXIT_TROUBLE if trouble else console.EXIT_CLEAN)

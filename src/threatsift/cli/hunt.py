@@ -49,7 +49,7 @@ def hunt(
         inside=tuple(inside or ()), timezone=timezone,
     )  # fmt: skip
     hunting, status = Hunt(state, settings, host or (), peer or (), since, until), console.EXIT_CLEAN
-    with console.text_output(output) as stream:
+    with console.open_text_output(output) as stream:
         if intel:
             records = list(hunting.find_listed())
             writer = create_writer(format, stream, settings, console.complain)

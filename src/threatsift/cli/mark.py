@@ -26,7 +26,7 @@ def mark(
     from threatsift.output.mark_text import describe_mark
 
     marks = decisions.mark(id, decision, state=state, note=note, until=until, all_hosts=all_hosts)
-    with console.text_output(None) as stream:
+    with console.open_text_output(None) as stream:
         stream.writelines(f"{line}\n" for line in map(describe_mark, marks))
         if not marks:
             stream.write("It had no mark.\n")

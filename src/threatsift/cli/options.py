@@ -6,17 +6,17 @@ from zoneinfo import available_timezones
 
 from typer import Argument, BadParameter, Option
 
-from threatsift.models.folder import bundled_names
+from threatsift.models.folder import list_bundled_names
 from threatsift.records.settings import DIALECTS
 
 
-def detector_names() -> list[str]:
-    from threatsift.detectors.registry import specs
+def complete_detector() -> list[str]:
+    from threatsift.detectors.registry import load_specs
 
-    return list(specs())
+    return list(load_specs())
 
 
-def zone_names() -> list[str]:
+def complete_zone() -> list[str]:
     return sorted(available_timezones())
 
 
@@ -31,14 +31,14 @@ Config = Annotated[
 Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here instead of standard output.")]
 Detectors = Annotated[
     list[str] | None,
-    Option("--detector", metavar="NAME", autocompletion=detector_names, help="Run only this detector; repeatable."),
+    Option("--detector", metavar="NAME", autocompletion=complete_detector, help="Run only this detector; repeatable."),
 ]
 Models = Annotated[
     list[str] | None,
     Option(
         "--model",
         metavar="NAME|DIR",
-        autocompletion=bundled_names,
+        autocompletion=list_bundled_names,
         help="Run this bundled model or model folder; repeatable.",
     ),
 ]
@@ -81,7 +81,7 @@ Timezone = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        autocompletion=zone_names,
+        autocompletion=complete_zone,
         help="The zone of times that name none, such as Europe/Berlin; else UTC.",
     ),
 ]
@@ -99,7 +99,7 @@ InnerExporter = Annotated[
 ]
 
 Model = Annotated[
-    str, Argument(metavar="MODEL", autocompletion=bundled_names, help="A bundled model or a model folder.")
+    str, Argument(metavar="MODEL", autocompletion=list_bundled_names, help="A bundled model or a model folder.")
 ]
 Data = Annotated[list[str], Argument(metavar="DATA...", help="Labelled files or folders.")]
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The model folder to write.")]

@@ -91,9 +91,9 @@ def scan(
     if advisories is not None:
         raise Exit(_scan_advisories(str(advisories), sources, settings, format, output))
     engine = Scan(settings)
-    with console.text_output(output) as stream:
+    with console.open_text_output(output) as stream:
         writer = create_writer(format, stream, settings, console.complain)
-        with console.byte_progress(sources) as on_bytes:
+        with console.show_byte_progress(sources) as on_bytes:
             status = console.write_records(engine.run(inputs, sources, on_bytes), writer)
         writer.close()
     raise Exit(status)
@@ -105,10 +105,10 @@ def _scan_advisories(path: str, sources: list[Source], settings: Settings, forma
     from threatsift.output.formats.advisories import choose_format
 
     write = choose_format(format)
-    with console.byte_progress(sources[:1]):
+    with console.show_byte_progress(sources[:1]):
         advisories, reports = scan_advisories(path, sources, settings)
     problems = [console.report_problem(report) for report in reports]
-    with console.text_output(output) as stream:
+    with console.open_text_output(output) as stream:
         write(stream, advisories, reports)
     if any(problems):
         return console.EXIT_TROUBLE

@@ -14,7 +14,9 @@ from threatsift.records.settings import Settings
 def train(
     detector: Annotated[
         str,
-        Argument(metavar="DETECTOR", autocompletion=options.detector_names, help="The detector that the model is for."),
+        Argument(
+            metavar="DETECTOR", autocompletion=options.complete_detector, help="The detector that the model is for."
+        ),
     ],
     data: options.Data,
     output: options.Folder,

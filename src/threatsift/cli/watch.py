@@ -130,7 +130,7 @@ def watch(
         "ocsf": OcsfWriter,
         "blocklist": lambda stream: LiveBlocklistWriter(stream, settings.inside, console.complain),
     }
-    with live, console.text_output(None) as stream:
+    with live, console.open_text_output(None) as stream:
         writer = writers[format](stream)
         status = console.write_records(running.run(), writer, flush=True)
         writer.close()

@@ -11,7 +11,7 @@ from threatsift.errors import UsageError
 from threatsift.models.folder import Model
 from threatsift.records.batches import Batch
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.findings import Finding, finding_id
+from threatsift.records.findings import Finding, make_finding_id
 from threatsift.records.needs import Kind, Needs, Offer
 from threatsift.records.settings import Settings
 from threatsift.records.state import State
@@ -121,8 +121,8 @@ class Detector(ABC, Generic[Consumed]):
         number: int = fields.pop("source", 0)
         aliases: Sequence[tuple[object, ...]] = fields.pop("aliases", ())
         return Finding(
-            id=finding_id(self.model.detector, *identity),
-            aliases=tuple(finding_id(self.model.detector, *alias) for alias in aliases),
+            id=make_finding_id(self.model.detector, *identity),
+            aliases=tuple(make_finding_id(self.model.detector, *alias) for alias in aliases),
             detector=self.model.detector,
             model=self.model.name,
             source=self.context.source or (self.context.sources[number] if self.context.sources else ""),

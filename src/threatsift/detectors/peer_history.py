@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from threatsift._util.phrases import counted
+from threatsift._util.phrases import format_count
 from threatsift.memory.history.summaries import MOST_HOSTS
 from threatsift.records.findings import Finding, iso_time, time_us, utc_time
 from threatsift.tables.table import HOUR_US
@@ -53,12 +53,11 @@ def _add_history(finding: Finding, known: Mapping[str, Any], days: int) -> Findi
     )
     first = None if first_us is None else utc_time(first_us)
     if first is None:
-        reason = f"the peer is new here: no host used it in the {counted(days, 'day')} remembered"
+        reason = f"the peer is new here: no host used it in the {format_count(days, 'day')} remembered"
     else:
-        users = counted(hosts, "host") + (" or more" if hosts >= MOST_HOSTS else "")
+        users = format_count(hosts, "host") + (" or more" if hosts >= MOST_HOSTS else "")
         what = "its domain" if of_domain else "the peer"
-        reason = (
-            f"{what} has been known here since {first:%Y-%m-%d}, on {seen_days:,} of {counted(days, 'day')}, to {users}"
-        )
+        how_often = f"on {seen_days:,} of {format_count(days, 'day')}"
+        reason = f"{what} has been known here since {first:%Y-%m-%d}, {how_often}, to {users}"
     details = {**finding.details, "peer_first_seen": iso_time(first), "peer_hosts": hosts}
     return replace(finding, reasons=(*finding.reasons, reason), details=details)

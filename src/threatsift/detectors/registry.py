@@ -13,26 +13,26 @@ from threatsift.models.folder import Model
 
 
 @cache
-def specs() -> Mapping[str, Spec]:
+def load_specs() -> Mapping[str, Spec]:
     names = sorted(path.parent.name for path in Path(__file__).parent.glob("*/spec.py"))
     found: dict[str, Spec] = {name: import_module(f"{__package__}.{name}.spec").SPEC for name in names}
     return dict(sorted(found.items(), key=lambda item: item[1].order))
 
 
-def spec_of(detector: str) -> Spec:
-    if detector not in specs():
-        raise UsageError(f"there is no detector {detector!r}; choose from {', '.join(specs())}")
-    return specs()[detector]
+def get_spec(detector: str) -> Spec:
+    if detector not in load_specs():
+        raise UsageError(f"there is no detector {detector!r}; choose from {', '.join(load_specs())}")
+    return load_specs()[detector]
 
 
-def method_of(model: Model) -> Method:
-    if model.detector not in specs() or model.takes not in specs()[model.detector].methods:
+def get_method(model: Model) -> Method:
+    if model.detector not in load_specs() or model.takes not in load_specs()[model.detector].methods:
         raise model.damaged(f"there is no detector {model.detector!r} that takes {model.takes!r}")
-    return specs()[model.detector].methods[model.takes]
+    return load_specs()[model.detector].methods[model.takes]
 
 
 def create_detector(model: Model, context: Context | None = None) -> Detector[Any]:
-    method = method_of(model)
+    method = get_method(model)
     module, _, name = method.path.partition(":")
     detector: Detector[Any] = getattr(import_module(f"{__package__}.{module}"), name)(model, context or Context())
     detector.consumes = method.consumes

@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from threatsift._util.phrases import listed
+from threatsift._util.phrases import join_words
 from threatsift._util.threads import Background, run_ahead
 from threatsift.detectors.interface import Context, Detector, Found
-from threatsift.detectors.registry import create_detector, method_of
+from threatsift.detectors.registry import create_detector, get_method
 from threatsift.engine.turns import Turns
 from threatsift.models.folder import Model, load_model
 from threatsift.records.batches import Batch, EventBatch, FlowBatch, TimedBatch
@@ -50,9 +50,9 @@ class Driver:
     ) -> None:
         self._context, self._recorder = Context(source, settings, is_live, memory=memory), recorder
         if settings.intel:
-            from threatsift.inputs.indicators.loading import lists_at
+            from threatsift.inputs.indicators.loading import find_lists
 
-            self._context = replace(self._context, indicators=lists_at(settings.intel).current)
+            self._context = replace(self._context, indicators=find_lists(settings.intel).current)
         self._detectors: dict[str, Detector[Any]] = {}
         self._of_finished: list[Remarks] = []
         # By source, the records that no detector could judge.
@@ -72,7 +72,7 @@ class Driver:
         if "flows" in needs.kinds and offer.gives("flows"):
             self._assemble_flows()
             needs |= Needs.of("packets")
-        if any(method_of(model).joins for model in models):
+        if any(get_method(model).joins for model in models):
             # Downloads in a capture cost little only where its HTTP is read anyway.
             wanted = _HOST_KINDS if "http" in needs.kinds else _HOST_KINDS[:-1]
             needs |= Needs.of(*(kind for kind in wanted if kind in offer.kinds))
@@ -188,7 +188,7 @@ class Driver:
         if self._assembler:
             of_parts.append(Remarks(tuple(self._assembler.notes()), dropped=self._assembler.dropped))
         if self._skipped_sampled:
-            of_parts.append(Remarks((f"{listed(sorted(self._skipped_sampled))} left out the {_SAMPLED}",)))
+            of_parts.append(Remarks((f"{join_words(sorted(self._skipped_sampled))} left out the {_SAMPLED}",)))
         notes = tuple(note for each in of_parts for note in each.notes)
         dropped = sum((Counter(each.dropped) for each in of_parts), Counter[str]())
         # By default, sampled flows are for `ddos` alone. A detector that the user asked for was meant to judge them.

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 from zoneinfo import ZoneInfo
 
-from threatsift._util.phrases import counted, quoted
+from threatsift._util.phrases import format_count, quote
 from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Planner
 from threatsift.errors import UsageError
@@ -111,17 +111,17 @@ class Hunt:
         return Triage(replace(self._settings, state=None), ()).apply(planner.add_list_notes(self._judge(planner)))
 
     def _judge(self, planner: Planner) -> Iterator[Record]:
-        from threatsift.detectors.registry import spec_of
-        from threatsift.inputs.indicators.loading import lists_at
+        from threatsift.detectors.registry import get_spec
+        from threatsift.inputs.indicators.loading import find_lists
         from threatsift.memory.replaying import replay_candidates
 
         driver = Driver(self._settings)
         driver.prepare(
-            [each for each in planner.choose_models(_HISTORY) if spec_of(each.detector).with_indicators], _HISTORY
+            [each for each in planner.choose_models(_HISTORY) if get_spec(each.detector).with_indicators], _HISTORY
         )
         with read_history(self._folder) as catalog:
             rows = self._describe_scope(catalog)
-            batches = replay_candidates(catalog, self._search, lists_at(self._settings.intel).current())
+            batches = replay_candidates(catalog, self._search, find_lists(self._settings.intel).current())
             yield from chain(driver.feed(batches, threaded=False), driver.finish())
         report = InputReport(source=str(self._folder), format="history", status="ok", records=rows)
         yield report.with_remarks(driver.remarks(report.source))
@@ -139,7 +139,7 @@ class Hunt:
         self.scope = _describe_days([part.day for part in parts])
         overflow = self._search.count_overflow(catalog)
         if overflow:
-            records = counted(overflow, "record")
+            records = format_count(overflow, "record")
             self.notes = [f"about {records} of crowded hours were kept only as a count, and could not be searched"]
         return sum(part.records for part in parts)
 
@@ -173,7 +173,7 @@ def _parse_moment(value: Moment, option: str, timezone: str | None) -> int | Non
         moment = parse_expiry(value)
     except ValueError:
         examples = "a date such as 2026-03-04, a time such as 2026-03-04T09:30, or a span such as 7d"
-        raise UsageError(f"{option} takes {examples}, and {quoted(str(value))} is none") from None
+        raise UsageError(f"{option} takes {examples}, and {quote(str(value))} is none") from None
     if option == "--since" and moment.time() == time.max:
         moment = datetime.combine(moment.date(), time.min, UTC)
     if timezone and not _names_zone(value):

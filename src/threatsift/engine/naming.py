@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from threatsift._util.phrases import listed
+from threatsift._util.phrases import join_words
 from threatsift.records.findings import Finding, time_us
 from threatsift.tables.windows import Window
 from threatsift.traffic.addresses import split_address
@@ -36,7 +36,7 @@ def name_programs(finding: Finding, names: Window) -> Finding:
     programs = totals["program"].head(_MOST_PROGRAMS).to_list()
     if not programs:
         return finding
-    reason = f"the program was {programs[0]}" if len(programs) == 1 else f"the programs were {listed(programs)}"
+    reason = f"the program was {programs[0]}" if len(programs) == 1 else f"the programs were {join_words(programs)}"
     is_said = all(any(program in each for each in finding.reasons) for program in programs)
     reasons = finding.reasons if is_said else (*finding.reasons, reason)
     return replace(finding, reasons=reasons, details={**finding.details, "programs": programs})

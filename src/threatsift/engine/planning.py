@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
-from threatsift.detectors.registry import create_detector, method_of, spec_of, specs
+from threatsift.detectors.registry import create_detector, get_method, get_spec, load_specs
 from threatsift.errors import InputError, UnusedZeekLogError, UnwantedInputError, UsageError
 from threatsift.models.folder import Model, load_model
 from threatsift.records.blocks import Record
@@ -22,7 +22,7 @@ class Planner:
         self._models = [load_model(name) for name in dict.fromkeys(settings.models)]
         for model in self._models:
             create_detector(model)  # so that a damaged model stops the scan before it starts
-        self.named = {name: spec_of(name) for name in (*settings.detectors, *(each.detector for each in self._models))}
+        self.named = {name: get_spec(name) for name in (*settings.detectors, *(each.detector for each in self._models))}
         if settings.jobs > 1 or settings.cluster:
             for path in map(Path, settings.intel):
                 if path.exists() and not (path.is_file() or path.is_dir()):
@@ -33,9 +33,9 @@ class Planner:
     def refresh_lists(self) -> None:
         """Read the lists of `--intel` if they are new to this process or have changed. Running drivers follow."""
         if self._settings.intel:
-            from threatsift.inputs.indicators.loading import lists_at
+            from threatsift.inputs.indicators.loading import find_lists
 
-            self.list_notes = lists_at(self._settings.intel).refresh().notes
+            self.list_notes = find_lists(self._settings.intel).refresh().notes
 
     def add_list_notes(self, records: Iterable[Record]) -> Iterator[Record]:
         """Yield the records, and say in the first report what the lists of indicators left out."""
@@ -48,15 +48,15 @@ class Planner:
     def plan(self, offer: Offer, on_timeline: bool) -> "Plan":
         """Sort an input's models into those that judge it alone and those that judge it with its timeline."""
         models = self.choose_models(offer)
-        joined = [model for model in models if on_timeline and method_of(model).joins]
+        joined = [model for model in models if on_timeline and get_method(model).joins]
         return Plan([model for model in models if model not in joined], joined)
 
     def choose_models(self, offer: Offer) -> list[Model]:
         """Return the models that are to judge an input, or raise the reason why none can."""
-        chosen = [model for model in self._models if any(map(offer.gives, method_of(model).consumes))]
+        chosen = [model for model in self._models if any(map(offer.gives, get_method(model).consumes))]
         named, taken = self._settings.detectors, {model.detector for model in chosen}
         has_lists = bool(self._settings.intel)
-        for name, spec in specs().items():
+        for name, spec in load_specs().items():
             is_chosen = name in named or not self.named.keys().isdisjoint(spec.uses)
             is_wanted = is_chosen or not self.named or (has_lists and spec.with_indicators)
             default = spec.default_for(offer, name in named, has_lists) if is_wanted and name not in taken else None
@@ -77,8 +77,8 @@ def only_supports(kinds: Collection[Kind], models: Iterable[Model]) -> bool:
     judged = {
         kind
         for model in models
-        for kind in method_of(model).consumes
-        if kind in spec_of(model.detector).defaults or kind in spec_of(model.detector).with_indicators
+        for kind in get_method(model).consumes
+        if kind in get_spec(model.detector).defaults or kind in get_spec(model.detector).with_indicators
     }
     return bool(kinds) and all(kind in get_args(EventKind) and kind not in judged for kind in kinds)
 

@@ -31,7 +31,9 @@ class Reader(ABC):
         """Stream the content once. It need not make the kinds that nobody asks for."""
 
 
-def in_batches(items: Iterator[Item], size: int, size_of: Callable[[Item], int] | None = None) -> Iterator[list[Item]]:
+def group_into_batches(
+    items: Iterator[Item], size: int, size_of: Callable[[Item], int] | None = None
+) -> Iterator[list[Item]]:
     """Yield the items in lists of this size. An `InputError` is raised only after the items before it."""
     batch, filled = [], 0
     try:

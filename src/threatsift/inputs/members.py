@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
-from threatsift._util.phrases import counted, listed
+from threatsift._util.phrases import format_count, join_words
 from threatsift.errors import IndicatorListError, InputError, UnusedZeekLogError, UnwantedInputError
 from threatsift.inputs.containers.interface import Container
 from threatsift.inputs.lookalikes import CAPTURE_FORMATS
-from threatsift.inputs.open_source import OpenSource, as_input_error
+from threatsift.inputs.open_source import OpenSource, convert_to_input_error
 from threatsift.inputs.sources import CheckoutPageError, Content, Source, SpecialFileError
-from threatsift.inputs.streams import Stream, as_file, read_pieces
+from threatsift.inputs.streams import Stream, open_as_file, read_pieces
 from threatsift.records.findings import InputReport
 
 Result = TypeVar("Result")
@@ -71,7 +71,7 @@ def read_each(
             else:
                 yield from use(opened)
         except BaseException as error:
-            opened.error = as_input_error(error)
+            opened.error = convert_to_input_error(error)
             yield SkippedFile.because_of(source, opened.error) if opened.is_skipped else opened.report()
 
 
@@ -105,11 +105,11 @@ def report_on_folder(
     if inputs:
         if shown[0].has_advice:
             names[0] += f" (it {shown[0].message})"
-        message = f"passed over {listed([*names, counted(more, 'other file')] if more else names)}"
+        message = f"passed over {join_words([*names, format_count(more, 'other file')] if more else names)}"
     else:
         causes = [f"{name} {each.message.partition(': ')[0]}" for name, each in zip(names, shown, strict=True)]
         if more:
-            causes.append(f"and {counted(more, 'more file')}")
+            causes.append(f"and {format_count(more, 'more file')}")
         message = f"holds nothing to scan; {'; '.join(causes) or 'it is empty'}"
     reasons = Counter(_REASONS.get(each.cause, "not a supported format") for each in skipped)
     return InputReport(
@@ -129,9 +129,9 @@ def keep_capture(source: Source, resources: ExitStack) -> Source:
             if stream.peek(4)[:4] not in CAPTURE_FORMATS:
                 return replace(source, content=Content(lambda: iter(stream.read, b""), source.size, stream.layer))
             damage: list[InputError] = []
-            path = as_file(Stream(_read_until_damage(stream, damage)), resources)
+            path = open_as_file(Stream(_read_until_damage(stream, damage)), resources)
     except BaseException as error:
-        damage = [as_input_error(error)]
+        damage = [convert_to_input_error(error)]
         return replace(source, content=Content(lambda: _replay(None, damage)))
     return replace(source, content=Content(lambda: _replay(path, damage), source.size, is_repeatable=True))
 

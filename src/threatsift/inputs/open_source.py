@@ -5,14 +5,14 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import Literal, Self
 
-from threatsift._util.faults import unexpected
+from threatsift._util.faults import describe_fault
 from threatsift.errors import InputError, ThreatsiftError, UnknownFormatError, UnwantedInputError
 from threatsift.inputs.counts import NO_TRAFFIC, ReadCounts
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.recognise import open_reader
 from threatsift.inputs.sources import CheckoutPageError, OwnFileError, Source
 from threatsift.records.batches import Batch
-from threatsift.records.findings import InputReport, nothing_judged
+from threatsift.records.findings import InputReport, describe_nothing_judged
 from threatsift.records.needs import Kind, Needs, Offer
 from threatsift.records.settings import Settings
 
@@ -20,14 +20,14 @@ Opener = Callable[[Source, Settings, ReadCounts], AbstractContextManager[Reader]
 _OWN_FILE = "is one of the repository's own files"
 
 
-def as_input_error(error: BaseException) -> InputError:
+def convert_to_input_error(error: BaseException) -> InputError:
     """Turn a fault of ours into an error of the one input that met it. Raise what concerns the whole run."""
     if isinstance(error, InputError):
         return error
     # Polars panics with a BaseException, so those that are not faults are listed.
     if isinstance(error, ThreatsiftError | ModuleNotFoundError | KeyboardInterrupt | SystemExit | GeneratorExit):
         raise error
-    return InputError(unexpected(error))
+    return InputError(describe_fault(error))
 
 
 class OpenSource:
@@ -53,7 +53,7 @@ class OpenSource:
         try:
             self.reader = self._resources.enter_context(self._opener(self.source, self._settings, self.counts))
         except BaseException as error:
-            self.error = as_input_error(error)
+            self.error = convert_to_input_error(error)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -82,7 +82,7 @@ class OpenSource:
                     else:
                         self.counts.skip(f"{batch.kind}, which no chosen detector reads", len(batch))
             except BaseException as error:
-                self.error = as_input_error(error)
+                self.error = convert_to_input_error(error)
 
     @property
     def is_skipped(self) -> bool:
@@ -107,7 +107,7 @@ class OpenSource:
         is_idle = self.counts.skipped.keys() == {NO_TRAFFIC}
         if not self.delivered and (message or not (may_be_silent or is_idle)):
             status = "error"
-            message = message or nothing_judged(self.counts.skipped)
+            message = message or describe_nothing_judged(self.counts.skipped)
         return InputReport(
             source=self.source.name,
             format=self.reader.format if self.reader else None,

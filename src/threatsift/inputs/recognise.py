@@ -14,7 +14,7 @@ from threatsift.inputs.lookalikes import CAPTURE_FORMATS, is_cut_capture, is_mea
 from threatsift.inputs.mail import recognising as mail
 from threatsift.inputs.pages import saved
 from threatsift.inputs.sources import Source
-from threatsift.inputs.streams import HEAD_BYTES, Stream, as_utf8
+from threatsift.inputs.streams import HEAD_BYTES, Stream, convert_to_utf8
 from threatsift.records.settings import Settings
 
 _OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
@@ -118,12 +118,14 @@ def _open_text(stream: Stream, source: Source, settings: Settings, counts: ReadC
         from threatsift.inputs.mail.reader import MailFile
         from threatsift.inputs.mail.saved_pages import SavedPage
 
-        return (SavedPage if mail.is_saved_page(text, source.name) else MailFile)(as_utf8(stream), source.name, counts)
+        return (SavedPage if mail.is_saved_page(text, source.name) else MailFile)(
+            convert_to_utf8(stream), source.name, counts
+        )
     # A page keeps its bytes, since it may name its own encoding.
     if saved.is_page(head, source.name):
         return saved.PageFile(stream, source.name, counts)
     stream.skip_zeros()  # logrotate's copytruncate leaves them where the earlier lines were
-    stream = as_utf8(stream)
+    stream = convert_to_utf8(stream)
     head = stream.peek(HEAD_BYTES)
     try:
         reader = _open_decoded(stream, head, source, settings, counts, resources)
@@ -155,10 +157,10 @@ def _open_decoded(
     settings = replace(settings, fetch=settings.fetch and not source.folder)
     if is_url_list(head, not source.folder, settings.fetch):
         return Urls.of_list(stream, settings, counts)
-    return table_reader(stream, settings, counts, resources)
+    return choose_table_reader(stream, settings, counts, resources)
 
 
-def table_reader(stream: Stream, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader:
+def choose_table_reader(stream: Stream, settings: Settings, counts: ReadCounts, resources: ExitStack) -> Reader:
     """Open a log or a table with the first reader that knows its lines or its columns."""
     from threatsift.inputs.commits.tables import CommitTable
     from threatsift.inputs.logs.described.description import load_bundled

@@ -16,7 +16,7 @@ from pathlib import Path
 from threatsift.errors import InputError, UnwantedInputError
 from threatsift.inputs.containers.limits import Layer
 from threatsift.inputs.lookalikes import has_input_name, has_traffic_name, is_page_or_mail, may_hold_traffic
-from threatsift.inputs.streams import STDIN, Stream, open_stream, unpacked
+from threatsift.inputs.streams import STDIN, Stream, open_stream, unpack
 
 _URL_START = re.compile(r"[a-z][a-z0-9+*_]{1,15}\[?:\]?//", re.I)
 # Without a scheme, only these are not taken for a missing file.
@@ -68,7 +68,7 @@ class Source:
         if self.refusal:
             raise self.refusal
         if self.content:
-            return nullcontext(unpacked(Stream(self.content.pieces(), layer=self.content.layer)))
+            return nullcontext(unpack(Stream(self.content.pieces(), layer=self.content.layer)))
         return open_stream(self.path, on_bytes)
 
     def find_date(self) -> float | None:

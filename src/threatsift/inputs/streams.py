@@ -15,7 +15,7 @@ import webencodings
 
 from threatsift._util.threads import run_ahead
 from threatsift.errors import InputError
-from threatsift.inputs.containers.compression import MAGIC_BYTES, compression_of, decompressed
+from threatsift.inputs.containers.compression import MAGIC_BYTES, decompressed, find_compression
 from threatsift.inputs.containers.limits import Layer
 
 STDIN = "-"
@@ -88,7 +88,7 @@ def open_stream(source: str | int, on_bytes: Callable[[int], None] = lambda coun
 
             with suppress(OSError):  # a wider pipe brings fewer and larger batches
                 fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 1 << 20)
-        stream = unpacked(Stream(read_pieces(file, on_bytes), path))
+        stream = unpack(Stream(read_pieces(file, on_bytes), path))
         if stream.path or not path or os.fstat(file.fileno()).st_size < CHUNK_BYTES:
             yield stream
             return
@@ -106,15 +106,15 @@ def read_pieces(file: BinaryIO, on_bytes: Callable[[int], None] = lambda count: 
         raise InputError(f"cannot be read: {error.strerror or error}") from None
 
 
-def unpacked(stream: Stream) -> Stream:
+def unpack(stream: Stream) -> Stream:
     """Return the stream without its layers of compression."""
-    while compression := compression_of(stream.peek(MAGIC_BYTES)):
+    while compression := find_compression(stream.peek(MAGIC_BYTES)):
         inner = stream.layer.inner()
         stream = Stream(inner.limited(decompressed(iter(stream.read, b""), compression, stream.layer)), layer=inner)
     return stream
 
 
-def as_utf8(stream: Stream) -> Stream:
+def convert_to_utf8(stream: Stream) -> Stream:
     """Return the text without its byte-order mark. UTF-8 is passed on as it is, and only UTF-16 is converted."""
     start, encoding = webencodings.decode(stream.peek(3), webencodings.UTF8)
     if encoding.name != "utf-8":
@@ -143,7 +143,7 @@ def mend_json_escapes(text: str) -> str:
     return _ESCAPE.sub(lambda escape: r"\ufffd" if escape["half"] else escape[0], text) if "\\u" in text else text
 
 
-def as_file(stream: Stream, resources: ExitStack) -> Path:
+def open_as_file(stream: Stream, resources: ExitStack) -> Path:
     """Return a file with the stream's bytes, for formats that are read from their end. It may be a temporary one."""
     if stream.path:
         return stream.path

@@ -91,9 +91,9 @@ def audit(
 
 def train_and_save(training: "Training") -> tuple[Model, Document]:
     """Train a model, write its folder, and return it with the report that is in that folder."""
-    from threatsift.learning.recipes import recipe_for
+    from threatsift.learning.recipes import load_recipe
 
-    trained = recipe_for(training.detector).train(training)
+    trained = load_recipe(training.detector).train(training)
     report = Document(f"Model {trained.model.name} for {training.detector}", trained.sections)
     save_model(trained.model, {**trained.files, REPORT: report.as_html().encode()})
     return trained.model, report
@@ -103,9 +103,9 @@ def measure_model(
     model: Model, data: Sequence[str], labelling: "Labelling", say: Callable[[str], None], draw: bool
 ) -> tuple[Document, dict[str, Any]]:
     """Return a model's results at its own threshold, as a report for people and as a record."""
-    from threatsift.learning.recipes import recipe_for
+    from threatsift.learning.recipes import load_recipe
 
-    scored = recipe_for(model.detector).score(model, data, labelling, say)
+    scored = load_recipe(model.detector).score(model, data, labelling, say)
     trained_on = {part for entry in model.training_data for part in entry.get("files", entry["name"]).split()}
     seen = sorted(trained_on & {Path(source.name).name for source in expand(data)})
     if seen:

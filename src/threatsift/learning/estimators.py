@@ -70,9 +70,9 @@ class Classifier(BinaryClassifier):
         check_is_fitted(self, "model_")
         rows = self.scaling_.apply(validate_data(self, X, reset=False, ensure_all_finite=False))
         if self.kind in NETWORK_KINDS:
-            from threatsift.learning.fitting.network_training import network_logits
+            from threatsift.learning.fitting.network_training import compute_logits
 
-            scores = sigmoid(network_logits(self.model_, rows))
+            scores = sigmoid(compute_logits(self.model_, rows))
         elif self.kind == "svm":
             scores = sigmoid(self.model_.decision_function(rows))
         else:

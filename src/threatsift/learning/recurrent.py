@@ -17,7 +17,7 @@ from threatsift._util.arrays import Array, sigmoid
 from threatsift.detectors.patch.paper.sequences import encoded
 from threatsift.learning.binary import BinaryClassifier
 from threatsift.learning.data import splits
-from threatsift.learning.fitting.network_training import Schedule, fit_network, network_logits
+from threatsift.learning.fitting.network_training import Schedule, compute_logits, fit_network
 from threatsift.learning.fitting.tuning import Space, search
 
 TITLES = {"rnn": "RNN", "lstm": "LSTM", "gru": "GRU", "bilstm": "Bi-LSTM"}
@@ -74,7 +74,7 @@ class RecurrentClassifier(BinaryClassifier):
         X, labels = _word_lists(X), self._fit_classes(y)
         check_consistent_length(X, labels)
         if validation is None:
-            _, train, held = splits.holdout(labels, 0.1, self.random_state)
+            _, train, held = splits.hold_out(labels, 0.1, self.random_state)
             X, validation, labels = [X[at] for at in train], ([X[at] for at in held], labels[held]), labels[train]
         else:
             validation = _word_lists(validation[0]), np.asarray(validation[1]) == self.classes_[1]
@@ -97,7 +97,7 @@ class RecurrentClassifier(BinaryClassifier):
 
     def predict_proba(self, X: Texts) -> Array:
         check_is_fitted(self, "network_")
-        scores = sigmoid(network_logits(self.network_, self._encoded(_word_lists(X))))
+        scores = sigmoid(compute_logits(self.network_, self._encoded(_word_lists(X))))
         return np.stack([1 - scores, scores], axis=1)
 
     def _encoded(self, texts: Texts) -> Array:
@@ -111,7 +111,7 @@ def _word_lists(texts: Texts) -> Texts:
 
 
 def search_settings(kind: str, texts: Texts, labels: Array, trials: int, **options: Any) -> optuna.Study:
-    _, train, held = splits.holdout(labels, 0.25)
+    _, train, held = splits.hold_out(labels, 0.25)
     validation = [texts[at] for at in held], labels[held]
 
     def loss(settings: dict[str, Any]) -> float:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from threatsift._util.arrays import Array, sigmoid
 from threatsift.learning.binary import BinaryClassifier
-from threatsift.models.scorers import class_distances
+from threatsift.models.scorers import measure_class_distances
 
 WOLVES, ITERATIONS = 20, 150
 BEES, CYCLES, LIMIT = 30, 100, 30
@@ -136,7 +136,7 @@ class PrototypeClassifier(BinaryClassifier):
             return start + reach * position[:-1].reshape(start.shape), float(handicap)
 
         def cost(position: Array) -> float:
-            to_benign, to_malicious = class_distances(rows, *decoded(position))
+            to_benign, to_malicious = measure_class_distances(rows, *decoded(position))
             if swarm == "abc" and (excess := np.mean((to_malicious <= to_benign)[~malicious]) - self.false_alarms) > 0:
                 return float(INFEASIBLE + excess)
             own, other = np.where(malicious, [to_malicious, to_benign], [to_benign, to_malicious])
@@ -150,6 +150,8 @@ class PrototypeClassifier(BinaryClassifier):
 
     def predict_proba(self, X: Array) -> Array:
         check_is_fitted(self)
-        to_benign, to_malicious = class_distances(validate_data(self, X, reset=False), self.prototypes_, self.handicap_)
+        to_benign, to_malicious = measure_class_distances(
+            validate_data(self, X, reset=False), self.prototypes_, self.handicap_
+        )
         scores = sigmoid(to_benign - to_malicious)
         return np.stack([1 - scores, scores], axis=1)

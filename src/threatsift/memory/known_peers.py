@@ -11,8 +11,8 @@ from threatsift.memory.history.parts import scan_parts
 from threatsift.memory.history.summaries import MOST_HOSTS
 from threatsift.memory.history.trails import group_days
 from threatsift.names.suffixes import split_suffixes
-from threatsift.tables.factorize import Numbering, hashed
-from threatsift.tables.grouping import combined, filtered
+from threatsift.tables.factorize import Numbering, hash_rows
+from threatsift.tables.grouping import combine_rows, filter_rows
 from threatsift.tables.table import DAY_US
 from threatsift.traffic.addresses import parse_addresses
 
@@ -61,7 +61,7 @@ class _Index:
         """Return `first_us`, `days` and `hosts` for each key, with 0 days and hosts if it is unknown."""
         asked = Numbering(keys.to_numpy())
         blocks, pairs = (
-            filtered(rows, asked.find(rows["key"].to_numpy()) >= 0).filter(col("first_us") < until_us)
+            filter_rows(rows, asked.find(rows["key"].to_numpy()) >= 0).filter(col("first_us") < until_us)
             for rows in (self._blocks, self._pairs)
         )
         earlier_days = (until_us // DAY_US - blocks["block"].to_numpy() * _BLOCK_DAYS).clip(0, _BLOCK_DAYS)
@@ -89,7 +89,7 @@ def _summarise(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     A peer with `MOST_HOSTS` on one day is common from then on. Such peers have most rows, and need no count of hosts.
     """
     keys, first_us = rows["key"].to_numpy(), rows["first_us"].to_numpy()
-    visits = Numbering(hashed([keys, first_us // DAY_US]))
+    visits = Numbering(hash_rows([keys, first_us // DAY_US]))
     is_common = np.bincount(visits.numbers) >= MOST_HOSTS
     block, day = np.divmod(first_us[visits.firsts] // DAY_US, _BLOCK_DAYS)
     blocks = {
@@ -101,16 +101,16 @@ def _summarise(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     }
     hosts = rows["host_high"].to_numpy() * _SPREAD + rows["host_low"].to_numpy()
     pairs = pl.DataFrame({"key": keys, "host": hosts, "first_us": first_us})
-    return pl.DataFrame(blocks), filtered(pairs, ~is_common[visits.numbers])
+    return pl.DataFrame(blocks), filter_rows(pairs, ~is_common[visits.numbers])
 
 
 def _combine_blocks(blocks: pl.DataFrame) -> pl.DataFrame:
-    keys = hashed([blocks[name].to_numpy() for name in ("key", "block")])
-    return combined(
+    keys = hash_rows([blocks[name].to_numpy() for name in ("key", "block")])
+    return combine_rows(
         blocks, keys, {"key": "first", "block": "first", "days": "sum", "first_us": "min", "common_us": "min"}
     )
 
 
 def _combine_pairs(pairs: pl.DataFrame) -> pl.DataFrame:
-    keys = hashed([pairs[name].to_numpy() for name in ("key", "host")])
-    return combined(pairs, keys, {"key": "first", "host": "first", "first_us": "min"})
+    keys = hash_rows([pairs[name].to_numpy() for name in ("key", "host")])
+    return combine_rows(pairs, keys, {"key": "first", "host": "first", "first_us": "min"})

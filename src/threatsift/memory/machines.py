@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from threatsift._util.phrases import listed, quoted
+from threatsift._util.phrases import join_words, quote
 from threatsift.errors import UsageError
 from threatsift.memory.history.catalog import Catalog
 from threatsift.memory.history.layout import HOST
@@ -35,12 +35,12 @@ def find_addresses(catalog: Catalog, name: str) -> list[str]:
     own = rows.filter(is_own)
     if own.is_empty():
         advice = "give its address, or use --peer for a server"
-        raise UsageError(f"--host: no machine called {quoted(name)} is remembered; {advice}")
+        raise UsageError(f"--host: no machine called {quote(name)} is remembered; {advice}")
     if rows.filter(col("address").is_in(own["address"].implode()))["label"].n_unique() > 1:
         leases = [
             f"{address} from {utc_time(first_us):%Y-%m-%d} to {utc_time(last_us):%Y-%m-%d}"
             for address, first_us, last_us in own.select("address", "first_us", "last_us").tail(5).iter_rows()
         ]
         advice = "other machines had its addresses too, so give one with --since and --until"
-        raise UsageError(f"--host: {quoted(name)} had {listed(leases)}; {advice}")
+        raise UsageError(f"--host: {quote(name)} had {join_words(leases)}; {advice}")
     return own["address"].unique().sort().to_list()

@@ -10,7 +10,7 @@ from typing import Self
 
 import polars as pl
 
-from threatsift._util.phrases import quoted
+from threatsift._util.phrases import quote
 from threatsift.errors import UsageError
 from threatsift.memory.history.catalog import Catalog, Part
 from threatsift.memory.history.layout import HOST, LAYOUTS, PEER
@@ -188,7 +188,7 @@ def _parse_subject(text: str, option: str) -> tuple[str, bool]:
     # Browsers would take "10.1" for an address, and "10.0.0.0/33" for one with a path.
     url = None if re.fullmatch(r"[\d./]*", plain) else parse_url(plain if "://" in plain else f"http://{plain}")
     if not url:
-        raise UsageError(f"{option}: {quoted(text)} is no address, network or name")
+        raise UsageError(f"{option}: {quote(text)} is no address, network or name")
     with suppress(ValueError):
         return _spell_network(url.host), True
     return url.host, False

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from threatsift._util.files import atomic_folder
+from threatsift._util.files import write_folder_atomically
 from threatsift.errors import ModelError, UsageError
 from threatsift.models.migrations.manifests import migrate_manifest
 
@@ -70,16 +70,18 @@ class Model:
 
 
 @cache
-def bundled_names() -> list[str]:
+def list_bundled_names() -> list[str]:
     return sorted(manifest.parent.name for manifest in BUNDLED.glob(f"*/{MANIFEST}"))
 
 
 def load_model(name: str) -> Model:
     """Load a bundled model by its name, or any model by its folder."""
-    if name in bundled_names():
+    if name in list_bundled_names():
         return _load_bundled(name)
     if not Path(name).is_dir():
-        raise ModelError(f"there is no model folder {name!r}, and the bundled models are {', '.join(bundled_names())}")
+        raise ModelError(
+            f"there is no model folder {name!r}, and the bundled models are {', '.join(list_bundled_names())}"
+        )
     return _read(Path(name))
 
 
@@ -117,7 +119,7 @@ def check_destination(folder: Path) -> None:
 def save_model(model: Model, files: Mapping[str, bytes]) -> None:
     """Write `model.json` and these files as the model's folder, all or nothing."""
     check_destination(model.folder)
-    with atomic_folder(model.folder) as draft:
+    with write_folder_atomically(model.folder) as draft:
         (draft / MANIFEST).write_text(json.dumps(model.to_record(), indent=1) + "\n", encoding="utf-8")
         for name, content in files.items():
             (draft / name).write_bytes(content)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from threatsift._util.arrays import Array, signed_log, squared_distances
+from threatsift._util.arrays import Array, signed_log, square_distances
 
 
 def standardise(rows: Array, arrays: dict[str, Array]) -> Array:
@@ -12,7 +12,7 @@ def standardise(rows: Array, arrays: dict[str, Array]) -> Array:
 
 def distances(rows: Array, arrays: dict[str, Array]) -> Array:
     """Return the squared distance from each row, without gaps, to the nearest cluster of training rows."""
-    return np.asarray(squared_distances(standardise(rows, arrays), arrays["familiar_centres"]).min(1))
+    return np.asarray(square_distances(standardise(rows, arrays), arrays["familiar_centres"]).min(1))
 
 
 def is_unfamiliar(rows: Array, arrays: dict[str, Array]) -> Array:

@@ -9,7 +9,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from threatsift._util.arrays import Array, sigmoid, squared_distances
+from threatsift._util.arrays import Array, sigmoid, square_distances
 from threatsift.models.folder import NETWORK, WEIGHTS, Model
 from threatsift.models.migrations.weights import migrate_weights
 from threatsift.models.scaling import Scaling
@@ -95,14 +95,14 @@ class KernelScorer(Scorer):
     """A support vector machine with a Gaussian kernel."""
 
     def _logits(self, scaled: Array) -> Array:
-        similarity = np.exp(-self.arrays["gamma"] * squared_distances(scaled, self.arrays["points"]))
+        similarity = np.exp(-self.arrays["gamma"] * square_distances(scaled, self.arrays["points"]))
         return np.asarray(similarity @ self.arrays["coefficients"] + self.arrays["bias"])
 
 
 class NeighbourScorer(Scorer):
     def _logits(self, scaled: Array) -> Array:
         count = int(self.arrays["neighbours"])
-        nearest = np.argpartition(squared_distances(scaled, self.arrays["points"]), count - 1)[:, :count]
+        nearest = np.argpartition(square_distances(scaled, self.arrays["points"]), count - 1)[:, :count]
         share = np.clip(self.arrays["labels"][nearest].mean(1), 1e-6, 1 - 1e-6)
         return np.asarray(np.log(share / (1 - share)))
 
@@ -110,13 +110,13 @@ class NeighbourScorer(Scorer):
 class PrototypeScorer(Scorer):
     def _logits(self, scaled: Array) -> Array:
         handicap = float(self.arrays["handicap"])
-        to_benign, to_malicious = class_distances(scaled, self.arrays["prototypes"], handicap)
+        to_benign, to_malicious = measure_class_distances(scaled, self.arrays["prototypes"], handicap)
         return np.asarray(to_benign - to_malicious)
 
 
-def class_distances(rows: Array, prototypes: Array, handicap: float) -> tuple[Array, Array]:
+def measure_class_distances(rows: Array, prototypes: Array, handicap: float) -> tuple[Array, Array]:
     """Return each row's distances to the nearest benign and malicious prototypes. The first half are benign."""
-    benign, malicious = np.split(squared_distances(prototypes, rows), 2)
+    benign, malicious = np.split(square_distances(prototypes, rows), 2)
     return np.sqrt(benign.min(0)), np.sqrt(malicious.min(0)) + handicap
 
 

@@ -39,7 +39,7 @@ IMITATED = {key: Brand(key, **fields) for key, fields in read_table("brands.toml
 _BY_TITLE = {title: brand for brand in IMITATED.values() for title in brand.titles}
 
 
-def to_brand_key(name: str) -> str:
+def make_brand_key(name: str) -> str:
     """Turn `Wells Fargo` into `wellsfargo`, the spelling by which brands are known."""
     return re.sub(r"\W", "", name.lower())
 
@@ -81,7 +81,7 @@ def _build_index(key: str, value: str) -> dict[str, frozenset[str]]:
 
 def sites_of(brand: str) -> frozenset[str]:
     """Return the registered domains of a brand, whose name may be spelled in any way."""
-    return _build_index("brand", "site").get(to_brand_key(brand), frozenset())
+    return _build_index("brand", "site").get(make_brand_key(brand), frozenset())
 
 
 def get_owners(site: str) -> frozenset[str]:

@@ -20,7 +20,7 @@ _RESERVED = ("example", "test", "invalid", "localhost")
 _USUAL_COST = 3.0
 
 
-def with_sites(names: pl.DataFrame, column: str = "name") -> pl.DataFrame:
+def add_sites(names: pl.DataFrame, column: str = "name") -> pl.DataFrame:
     """Add the `site` (the registered domain) and the `suffix` of each lower-case name, and whether that `is_shared`."""
     return names.with_columns(**split_suffixes(names[column])._asdict())
 
@@ -37,7 +37,7 @@ def read_domain(text: str) -> str | None:
 
 def describe_hosts(names: pl.Series) -> pl.DataFrame:
     """Return a row for each distinct name. Where anyone can publish, a name is not popular for its provider's sake."""
-    rows = with_sites(names.drop_nulls().unique().to_frame("name"))
+    rows = add_sites(names.drop_nulls().unique().to_frame("name"))
     name, suffix = rows["name"], rows["suffix"]
     is_open, is_local = match_all(name, place_pattern("open_services")), match_all(name, _LOCAL)
     return rows.with_columns(

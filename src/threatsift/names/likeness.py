@@ -63,7 +63,7 @@ def decode_punycode(host: str) -> str:
     return re.sub(r"xn--([^.]{1,63})", decode_label, host)
 
 
-def to_latin(text: str) -> str:
+def convert_to_latin(text: str) -> str:
     """Return a text in lower case, without accents, and with each confusable character as the ASCII it passes for."""
     letters = unicodedata.normalize("NFKD", text).lower().translate(_load_confusables())
     return "".join(letter for letter in letters if unicodedata.category(letter) not in ("Mn", "Cf"))
@@ -109,7 +109,9 @@ class NameSearch:
         coded = texts.str.contains("xn--", literal=True).arg_true().to_numpy()
         shown = [decode_punycode(text) for text in texts.gather(coded)] if len(coded) else []
         if shown:
-            texts = texts.clone().scatter(coded, [to_latin(text).encode("ascii", "replace").decode() for text in shown])
+            texts = texts.clone().scatter(
+                coded, [convert_to_latin(text).encode("ascii", "replace").decode() for text in shown]
+            )
         joined, found = Texts.of(texts), np.zeros((3, len(texts)), np.int16)
         _search(joined.data, joined.starts, self._tables, _load_shapes(), takes_misspelt, found)
         closeness, target, is_whole = found

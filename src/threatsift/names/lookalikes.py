@@ -17,8 +17,8 @@ from threatsift.names.likeness import (
     WORD,
     NameSearch,
     Target,
+    convert_to_latin,
     decode_punycode,
-    to_latin,
 )
 from threatsift.names.url_parts import describe_sites
 
@@ -49,7 +49,7 @@ def _imitates(own: pl.Expr, subdomain: pl.Expr, lures: str) -> pl.Expr:
     return is_disguised | is_borrowed | (feigns_domain & ~pl.col("is_shared"))
 
 
-# Expressions on a frame from `with_lookalikes`.
+# Expressions on a frame from `add_lookalikes`.
 IS_TRUSTED = pl.col("is_known") | pl.col("is_internal") | pl.col("is_own")
 IMITATES_BRAND = _imitates(pl.col("brand in own"), pl.col("brand in subdomain"), _HOST_LURE) & ~IS_TRUSTED
 IMITATES_OWN = pl.col("imitated_own").is_not_null()
@@ -65,7 +65,7 @@ def find_lookalikes(hosts: pl.Series, own_domains: Sequence[str] = ()) -> pl.Dat
     Beside its `name` and `site`, a row says whether the host `is_own`, which brand or own domain is `imitated` (or
     null), whether it `imitates_own`, and the `reason`, a sentence that begins with "its domain" or "its subdomain".
     """
-    parts = with_lookalikes(describe_sites(hosts).with_columns(path=pl.lit("")), own_domains)
+    parts = add_lookalikes(describe_sites(hosts).with_columns(path=pl.lit("")), own_domains)
     is_imitation = IMITATES_BRAND | IMITATES_OWN
     return parts.select(
         "name", "site", "is_own", imitated=pl.when(is_imitation).then(BRAND), imitates_own=IMITATES_OWN,
@@ -73,8 +73,8 @@ def find_lookalikes(hosts: pl.Series, own_domains: Sequence[str] = ()) -> pl.Dat
     )  # fmt: skip
 
 
-def with_lookalikes(parts: pl.DataFrame, own_domains: Sequence[str] = ()) -> pl.DataFrame:
-    """Add to described URLs the brand in each of their `VIEWS` and how closely it is there, and `with_own_domains`."""
+def add_lookalikes(parts: pl.DataFrame, own_domains: Sequence[str] = ()) -> pl.DataFrame:
+    """Add to described URLs the brand in each of their `VIEWS` and how closely it is there, and `add_own_domains`."""
     search, columns = _build_brand_search(), dict[str, pl.Series]()
     is_anyones = parts["is_anyones"].to_numpy()
     for view in VIEWS:
@@ -89,7 +89,7 @@ def with_lookalikes(parts: pl.DataFrame, own_domains: Sequence[str] = ()) -> pl.
                 owned = owned[~is_defensive]
             closeness[owned] = ABSENT
         columns |= {f"brand in {view}": pl.Series(closeness), f"brand of {view}": brands}
-    return with_own_domains(parts.with_columns(**columns), own_domains)
+    return add_own_domains(parts.with_columns(**columns), own_domains)
 
 
 @once
@@ -116,7 +116,7 @@ def _is_owned(brands: pl.Series, parts: pl.DataFrame) -> Array:
     return pairs.select(is_owned).to_series().to_numpy()
 
 
-def with_own_domains(hosts: pl.DataFrame, own_domains: Sequence[str]) -> pl.DataFrame:
+def add_own_domains(hosts: pl.DataFrame, own_domains: Sequence[str]) -> pl.DataFrame:
     """Add to described hosts whether each `is_own`, and which own domain it imitates (`imitated_own`), or null."""
     if not own_domains:
         return hosts.with_columns(is_own=False, imitated_own=pl.lit(None, pl.String))
@@ -151,7 +151,7 @@ def _build_own_search(own_domains: tuple[str, ...]) -> tuple[pl.DataFrame, NameS
     """Describe the own domains, in the user's order, and prepare the search for the label that each has."""
     domains = pl.DataFrame({"name": own_domains})
     domains = domains.join(describe_sites(domains["name"]), on="name", maintain_order="left")
-    labels = (to_latin(decode_punycode(label)).encode("ascii", "replace").decode() for label in domains["own"])
+    labels = (convert_to_latin(decode_punycode(label)).encode("ascii", "replace").decode() for label in domains["own"])
     targets = [Target(label, len(label) >= SHORTEST_DISTINCT, first_letter_may_differ=True) for label in labels]
     return domains, NameSearch(targets)
 

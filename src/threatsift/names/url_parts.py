@@ -60,7 +60,7 @@ def describe_urls(urls: pl.Series) -> pl.DataFrame:
         name=pl.col("host").str.strip_prefix("www.").str.tail(253),
         has_port=~pl.col("port").fill_null(80).is_in([80, 443]),
     )
-    return _with_paths(frame.join(describe_sites(frame["name"]), on="name", how="left", maintain_order="left"))
+    return _add_paths(frame.join(describe_sites(frame["name"]), on="name", how="left", maintain_order="left"))
 
 
 def split_urls(urls: pl.Series) -> pl.DataFrame:
@@ -87,7 +87,7 @@ def split_urls(urls: pl.Series) -> pl.DataFrame:
     return frame
 
 
-def plain_urls(urls: pl.Series) -> pl.Series:
+def normalize_urls(urls: pl.Series) -> pl.Series:
     """Spell each URL as `records.observables.plain_url` does. All must have a scheme."""
     urls = urls.str.replace("#.*", "").str.replace(r"^([^?]*)\?$", "$1")
     front = urls.str.extract("^[^:]*://[^/?]*", 0).fill_null("")
@@ -160,7 +160,7 @@ def describe_sites(names: pl.Series) -> pl.DataFrame:
     )  # fmt: skip
 
 
-def _with_paths(frame: pl.DataFrame) -> pl.DataFrame:
+def _add_paths(frame: pl.DataFrame) -> pl.DataFrame:
     """Add what each URL's path tells, and the `path` that is judged.
 
     A sender's own click tracker is judged as the sender's domain: all the rest is the mail service's.

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from threatsift._util.phrases import listed, peer_name, quoted, size
+from threatsift._util.phrases import defang_host_in, format_size, join_words, quote
 from threatsift.records.cases import Case, Download, Step
 from threatsift.records.findings import Finding
 from threatsift.triage.cases.joining import MOST_RELATED
@@ -19,14 +19,14 @@ def group_related(case: Case) -> dict[str, list[str]]:
     """Return the related hosts, under the words that lead up to them."""
     hosts = defaultdict(list)
     for each in case.related:
-        hosts[_RELATIONS[each.relation].format(via=peer_name(each.via))].append(each.subject)
+        hosts[_RELATIONS[each.relation].format(via=defang_host_in(each.via))].append(each.subject)
     return hosts
 
 
 def tell_related(case: Case) -> list[str]:
     """Return a sentence for each way in which other hosts are related."""
     more = ["others"] if len(case.related) == MOST_RELATED else []
-    return [f"{words} {listed([*subjects, *more])}" for words, subjects in group_related(case).items()]
+    return [f"{words} {join_words([*subjects, *more])}" for words, subjects in group_related(case).items()]
 
 
 def tell_memory(case: Case) -> str:
@@ -34,7 +34,7 @@ def tell_memory(case: Case) -> str:
     age = f"since {case.first_seen:%Y-%m-%d}" if case.first_seen else ""
     mark = f"marked {case.mark}" if case.mark else ""
     if case.note:
-        mark += f": {quoted(case.note)}"
+        mark += f": {quote(case.note)}"
     return ", ".join(filter(None, ["new" if case.is_new else age, mark]))
 
 
@@ -47,9 +47,9 @@ def tell_download(download: Download) -> str:
     """Say what was downloaded, and from where."""
     words = [
         f"Downloaded {download.type}",
-        download.name and quoted(download.name),
-        download.bytes and f"of {size(download.bytes)}",
-        download.url and f"from {peer_name(download.url[:_LONGEST_URL])}",
+        download.name and quote(download.name),
+        download.bytes and f"of {format_size(download.bytes)}",
+        download.url and f"from {defang_host_in(download.url[:_LONGEST_URL])}",
     ]
     return " ".join(word for word in words if isinstance(word, str))
 

@@ -7,7 +7,7 @@ from dataclasses import fields
 from datetime import datetime
 from typing import Any, TextIO
 
-from threatsift._util.phrases import counted, host_name, size
+from threatsift._util.phrases import defang_host, format_count, format_size
 from threatsift._util.version import __version__
 from threatsift.output.formats.ocsf import OCSF_VERSION
 from threatsift.output.report.documents import Document, Section
@@ -60,7 +60,7 @@ def _build_document(contacts: Iterable[Contact], scope: str, most_rows: int) -> 
     groups = list(lines.values())
     first, last = groups[0][0].first, max(contact.last for group in groups for contact in group)
     times = f"first on {_write_time(first)} and last on {_write_time(last)} UTC"
-    title = f"{counted(len(hosts), 'host')} and {counted(len(peers), 'peer')}, {times}"
+    title = f"{format_count(len(hosts), 'host')} and {format_count(len(peers), 'peer')}, {times}"
     text = f"Searched {scope}."
     if len(groups) > most_rows:
         text += f" These are the {most_rows:,} newest of {len(groups):,} lines; --format csv or jsonl lists them all."
@@ -70,7 +70,7 @@ def _build_document(contacts: Iterable[Contact], scope: str, most_rows: int) -> 
 def _build_line(group: list[Contact]) -> dict[str, Any]:
     contact, addresses = group[0], {each.peer for each in group}
     peer = contact.peer if len(addresses) == 1 else f"{len(addresses):,} addresses"
-    name = host_name(contact.name) if contact.name and contact.direction == "outbound" else None
+    name = defang_host(contact.name) if contact.name and contact.direction == "outbound" else None
     connections, lookups = sum(each.connections for each in group), sum(each.lookups for each in group)
     line = {
         "Host": contact.host or "the server",
@@ -79,13 +79,15 @@ def _build_line(group: list[Contact]) -> dict[str, Any]:
         "Port": "/".join(str(part) for part in (contact.port, contact.protocol) if part),
         "First": _write_time(contact.first),
         "Last": _write_time(max(each.last for each in group)),
-        "Connections": counted(lookups, "lookup") if contact.port is None and not connections else f"{connections:,}",
+        "Connections": format_count(lookups, "lookup")
+        if contact.port is None and not connections
+        else f"{connections:,}",
     }
     if connections and sum(each.unanswered for each in group) == connections:
         line["Connections"] = f"{connections:,} failed"
     for heading, field in {"Sent": "bytes_sent", "Received": "bytes_received"}.items():
         sizes = [getattr(each, field) for each in group if getattr(each, field) is not None]
-        line[heading] = size(sum(sizes)) if sizes else None
+        line[heading] = format_size(sum(sizes)) if sizes else None
     return line
 
 

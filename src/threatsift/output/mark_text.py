@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import TextIO
 
-from threatsift._util.phrases import peer_name, quoted
+from threatsift._util.phrases import defang_host_in, quote
 from threatsift.errors import UsageError
 from threatsift.output.safe_text import defang
 from threatsift.records.marks import ANY, Mark
@@ -29,12 +29,12 @@ def describe_mark(mark: Mark) -> str:
     else:
         what = f"{scope.kind} of {'any host' if scope.host == ANY else scope.host}"
         if scope.has_peer:
-            what += f" with {peer_name(scope.peer)}"
+            what += f" with {defang_host_in(scope.peer)}"
         else:
             what += " with any peer" if scope.peer == ANY else f" on {scope.peer}"
     text = f"Took back the mark on {what}" if mark.decision == "open" else f"Marked {mark.decision}: {what}"
     if mark.note:
-        text += f" ({quoted(mark.note)})"
+        text += f" ({quote(mark.note)})"
     if mark.until:
         text += f", until {mark.until:%Y-%m-%d %H:%M %Z}"
     if mark.has_expired:

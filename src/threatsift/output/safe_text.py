@@ -2,7 +2,7 @@
 
 import re
 
-from threatsift._util.phrases import peer_name
+from threatsift._util.phrases import defang_host_in
 from threatsift.records.findings import Finding
 from threatsift.records.observables import of_url
 
@@ -34,7 +34,7 @@ def defang(text: str) -> str:
 
 def defang_peer(peer: str) -> str:
     """Defang a peer, which may be a name, a URL or an address."""
-    return defang(peer_name(peer))
+    return defang(defang_host_in(peer))
 
 
 def defang_subject(finding: Finding) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from threatsift._util.phrases import counted
+from threatsift._util.phrases import format_count
 from threatsift.output.formats.interface import Writer
 from threatsift.output.formats.jsonl import JsonlWriter
 from threatsift.output.ranking import RankingWriter
@@ -25,6 +25,6 @@ def write_cases(cases: Sequence[Case], alerts: Sequence[Finding], writer: Writer
         writer.write_case(case)
     if isinstance(writer, RankingWriter):
         new = sum(bool(case.is_new) for case in cases)
-        headline = f"{counted(len(cases), 'case')} ({new:,} new) and {counted(len(alerts), 'alert')}."
+        headline = f"{format_count(len(cases), 'case')} ({new:,} new) and {format_count(len(alerts), 'alert')}."
         writer.summary.headline = headline if alerts else "No open cases."
     writer.close()

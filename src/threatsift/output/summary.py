@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from threatsift._util.phrases import counted
+from threatsift._util.phrases import format_count
 from threatsift.output.safe_text import defang
 from threatsift.records.findings import BENIGN_MARK, InputReport
 
@@ -36,14 +36,16 @@ class Summary:
         read = self._statuses["ok"] + self._statuses["partial"]
         if not read:
             return self.headline or "Nothing could be read, so nothing was judged."
-        text = f"{counted(alerts, 'alert') if alerts else 'No alerts'} in {self.scope or counted(read, 'input')}"
+        text = (
+            f"{format_count(alerts, 'alert') if alerts else 'No alerts'} in {self.scope or format_count(read, 'input')}"
+        )
         skipped = ", ".join(f"{count:,} {reason}" for reason, count in self._skipped.most_common())
-        text += f" ({counted(self._records, 'record')}{f'; skipped: {skipped}' if skipped else ''})."
+        text += f" ({format_count(self._records, 'record')}{f'; skipped: {skipped}' if skipped else ''})."
         for branch, count in self.missing.items():
             text += f" Missing from {branch}: {count:,}."
         for status, words in (("partial", "only partly read"), ("error", "not read")):
             if self._statuses[status]:
-                text += f" {counted(self._statuses[status], 'input')} {words}."
+                text += f" {format_count(self._statuses[status], 'input')} {words}."
         if self._suppressed:
             text += f" {describe_suppressed(self._suppressed)}."
         return defang(text)
@@ -53,4 +55,4 @@ def describe_suppressed(counts: Counter[str]) -> str:
     """Say how many findings were kept back, and by which entries or marks."""
     entries = ", ".join(f"{count:,} by {entry}" for entry, count in counts.most_common(20))
     how = "" if BENIGN_MARK in counts else " by the allow-list"
-    return f"{counted(counts.total(), 'finding')} suppressed{how}: {entries}"
+    return f"{format_count(counts.total(), 'finding')} suppressed{how}: {entries}"

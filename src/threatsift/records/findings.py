@@ -173,7 +173,7 @@ class InputReport:
         if remarks.lost and report.status == "ok":
             report = replace(report, status="partial")
         if remarks.unjudged and report.judged <= 0:
-            report, notes = replace(report, status="error"), [nothing_judged(skipped), *notes]
+            report, notes = replace(report, status="error"), [describe_nothing_judged(skipped), *notes]
         return replace(report, message="; ".join(filter(None, [self.message, *notes])) or None)
 
     def to_record(self) -> dict[str, Any]:
@@ -184,14 +184,14 @@ class InputReport:
         return {"type": "input", "schema": SCHEMA, **record}
 
 
-def nothing_judged(skipped: Counter[str]) -> str:
+def describe_nothing_judged(skipped: Counter[str]) -> str:
     if not skipped:
         return "is empty: it holds no records"
     reasons = ", ".join(f"{reason} ({count:,})" for reason, count in skipped.most_common(3))
     return f"nothing in it could be judged: {reasons}"
 
 
-def finding_id(*identity: object) -> str:
+def make_finding_id(*identity: object) -> str:
     """Return an id that depends only on what is named, so it is the same in every run."""
     text = "\0".join(map(str, identity))
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]

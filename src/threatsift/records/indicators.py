@@ -12,7 +12,7 @@ SCHEMA: dict[str, pl.DataType | type[pl.DataType]] = {
     "kind": KINDS,
     # As it is shown. A URL keeps its scheme, and an address its port.
     "indicator": pl.String,
-    # What is compared, for the kinds that are text: in lower case, and a URL as `url_key` gives it.
+    # What is compared, for the kinds that are text: in lower case, and a URL as `make_url_key` gives it.
     "key": pl.String,
     # A network's first address, and its prefix length out of 128. A `listed_port` narrows an address.
     "high": pl.UInt64,
@@ -28,7 +28,7 @@ _IPV4_PREFIX = 96
 _ALL_BITS, _SPREAD = (1 << 64) - 1, np.uint64(0x9E3779B97F4A7C15)
 
 
-def url_key(url: pl.Expr) -> pl.Expr:
+def make_url_key(url: pl.Expr) -> pl.Expr:
     """Host, port and path in lower case: without scheme, user, fragment or usual port, and with at least a `/`."""
     bare = url.str.to_lowercase().str.replace(r"^[a-z][a-z0-9+.-]*://(?:[^/?#]*@)?", "").str.replace(r"#.*", "")
     bare = bare.str.replace(r"^[^/?]*$", "${0}/").str.replace(r"^([^/?]*)\?", "${1}/?")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from threatsift.records.findings import SCHEMA, Finding, finding_id, iso_time
+from threatsift.records.findings import SCHEMA, Finding, iso_time, make_finding_id
 
 # `open` takes an earlier decision back.
 Decision = Literal["benign", "malicious", "investigating", "open"]
@@ -66,7 +66,7 @@ def list_scopes(finding: Finding) -> list[Scope]:
     """Return a scope for each way in which the finding's peer is known. A new mark takes the first."""
     if finding.host is None and finding.end is None:
         # Another page or message may come under the same name and id.
-        host, peers = finding.subject, [f"item {finding_id(finding.id, finding.title, *finding.observables)}"]
+        host, peers = finding.subject, [f"item {make_finding_id(finding.id, finding.title, *finding.observables)}"]
     else:
         host, peers = finding.host or finding.subject, _list_peers(finding)
     # Excusing a program that lists accounts must not excuse the theft of their hashes.

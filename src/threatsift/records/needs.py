@@ -14,7 +14,7 @@ Kind = Literal["packets", "flows", "rows", "commits", "pages", "urls", "mails"] 
 
 
 @lru_cache(4096)
-def column_key(name: str) -> str:
+def make_column_key(name: str) -> str:
     """A name without the case, spaces and punctuation in which copies of one table differ."""
     return re.sub(r"[\W_]", "", name.casefold())
 
@@ -57,7 +57,9 @@ class RowRequest:
     texts: tuple[str, ...] = ()
 
     def fits(self, offer: Offer) -> bool:
-        return self.view in offer.views or bool({*map(column_key, self.columns)} & {*map(column_key, offer.columns)})
+        return self.view in offer.views or bool(
+            {*map(make_column_key, self.columns)} & {*map(make_column_key, offer.columns)}
+        )
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def of_host(name: str, role: Role) -> tuple[Observable, ...]:
     with suppress(ValueError):
         return (Observable("address", str(ipaddress.ip_address(name)), role),)
     with suppress(ValueError):
-        return (Observable("domain", domain, role),) if (domain := plain_domain(name)) else ()
+        return (Observable("domain", domain, role),) if (domain := normalize_domain(name)) else ()
     return ()
 
 
@@ -49,12 +49,12 @@ def of_url(url: str, role: Role) -> tuple[Observable, ...]:
     return Observable("url", plain, role), *of_host(host, role)
 
 
-def plain_domain(name: str) -> str:
+def normalize_domain(name: str) -> str:
     """Spell a host name in lower-case ASCII."""
     return name.lower().rstrip(".").encode("idna").decode()
 
 
-def plain_url(url: str) -> str:
+def normalize_url(url: str) -> str:
     """Spell a URL with a scheme, with its host in lower case, and without its fragment."""
     return _read_url(url)[0]
 

@@ -5,7 +5,7 @@ import ipaddress
 import time
 from dataclasses import dataclass, field
 
-from threatsift._util.listening import host_and_port
+from threatsift._util.listening import parse_listen_address
 from threatsift.errors import UsageError
 
 SESSION_S = 7 * 86_400
@@ -35,7 +35,7 @@ class Access:
         """Tell whether a `Host` header names this server. Another name may be an attacker's, pointed at it by DNS."""
         has_port = authority.rpartition(":")[2].isdigit() and ":" in authority
         try:
-            host = host_and_port(authority if has_port else f"{authority}:80", "Host")[0].lower()
+            host = parse_listen_address(authority if has_port else f"{authority}:80", "Host")[0].lower()
         except UsageError:
             return False
         if not authority or authority.startswith(":"):

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from threatsift._util.phrases import size
+from threatsift._util.phrases import format_size
 from threatsift.server.access import Access
 from threatsift.server.pages.rendering import render_page
 
@@ -90,7 +90,7 @@ def _explain(status: int, detail: str) -> Response:
 
 
 def _describe_limit(most_bytes: int) -> str:
-    return f"the body may have at most {size(most_bytes)} here"
+    return f"the body may have at most {format_size(most_bytes)} here"
 
 
 def _limit_body(receive: Receive, most_bytes: int) -> Receive:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import uvicorn
 from fastapi import FastAPI
 
-from threatsift._util.faults import unexpected
+from threatsift._util.faults import describe_fault
 from threatsift.errors import UsageError
 
 _GRACE_S = 5
@@ -58,4 +58,4 @@ class _FaultHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None
         if error is None or isinstance(error, Exception):  # and not a request that the stop has cancelled
-            self._say(unexpected(error) if error else record.getMessage())
+            self._say(describe_fault(error) if error else record.getMessage())

@@ -8,7 +8,7 @@ from contextlib import suppress
 from threading import Event, Thread
 from typing import Any
 
-from threatsift._util.listening import host_and_port
+from threatsift._util.listening import parse_listen_address
 from threatsift.errors import UsageError
 from threatsift.records.settings import Settings
 
@@ -44,7 +44,7 @@ def serve(
     token = token or os.environ.get("THREATSIFT_TOKEN", "").strip()
     if not token and _prints_to_journal():
         raise UsageError("set THREATSIFT_TOKEN, since a token that is printed would go into systemd's journal")
-    host, port = host_and_port(str(listen), "--listen")
+    host, port = parse_listen_address(str(listen), "--listen")
     access = Access(
         token or secrets.token_urlsafe(24), host, (host_name,) if isinstance(host_name, str) else (*host_name,)
     )

@@ -11,15 +11,15 @@ from threatsift._util.arrays import Array
 from threatsift.errors import InputError
 from threatsift.inputs.rows import cic
 from threatsift.learning.data import splits
-from threatsift.learning.data.flow_data import flood_rows, load_cic
+from threatsift.learning.data.flow_data import keep_flood_rows, load_cic
 from threatsift.learning.data.labelled_tables import LabelledTable
 from threatsift.learning.estimators import Classifier
-from threatsift.learning.fitting.selection import importances
+from threatsift.learning.fitting.selection import measure_importances
 from threatsift.learning.fitting.tuning import search_settings, with_settings
 from threatsift.learning.measuring import figures
-from threatsift.learning.measuring.metrics import over_folds
+from threatsift.learning.measuring.metrics import average_folds
 from threatsift.output.report.documents import Section
-from threatsift.records.needs import column_key
+from threatsift.records.needs import make_column_key
 from threatsift.studies.study import Study, run_folds
 
 _ELEVEN = (
@@ -57,7 +57,7 @@ class _Data:
         return _Data(self.columns, self.rows[positions], self.labels[positions], self.families[positions])
 
     def distinct(self) -> "_Data":
-        return self.take(splits.distinct(self.rows, self.labels))
+        return self.take(splits.find_distinct(self.rows, self.labels))
 
 
 def run(data: Path, study: Study) -> None:
@@ -77,11 +77,11 @@ def run(data: Path, study: Study) -> None:
     ours = with_settings(network, {"slowdown": 0.75, "epochs": 2 if study.quick else 12, "patience": 12}).set_params(
         by_rank=True
     )
-    ranking = zip(everything.columns, importances(everything.rows, everything.labels), strict=True)
+    ranking = zip(everything.columns, measure_importances(everything.rows, everything.labels), strict=True)
     counts = dict(Counter(everything.families.tolist()).most_common())
     pictures = {
-        "Class counts": figures.bars("Rows by class", {"rows": counts}),
-        "Feature ranking": figures.bars(
+        "Class counts": figures.draw_bars("Rows by class", {"rows": counts}),
+        "Feature ranking": figures.draw_bars(
             "Forest importance", {"share": dict(sorted(ranking, key=lambda item: -item[1])[:20])}
         ),
     }
@@ -103,7 +103,9 @@ def _measures(tables: list[LabelledTable]) -> _Data:
         if None in roles:
             raise InputError(f"{table.source} lacks one of the paper's eleven columns")
         numbers = (column for column in table.typed() if column.dtype == pl.Float64)
-        frames.append(pl.DataFrame({roles.get(column.name, column_key(column.name)): column for column in numbers}))
+        frames.append(
+            pl.DataFrame({roles.get(column.name, make_column_key(column.name)): column for column in numbers})
+        )
     columns = [
         name for name in frames[0].columns if name not in _NOT_MEASURES and all(name in frame for frame in frames)
     ]
@@ -122,20 +124,20 @@ def _compare(study: Study, protocol: str, sets: dict[str, _Data], networks: dict
     runs += [(first, features, networks[first][0], 1) for features in ("all columns", "eleven at random")]
     scored, pictures = {}, {}
     for name, features, classifier, count in runs:
-        data, folds = sets[features], list(splits.stratified(sets[features].labels))[:count]
+        data, folds = sets[features], list(splits.split_stratified(sets[features].labels))[:count]
         outcome = run_folds(classifier, data.rows, data.labels, folds)
         published = _PUBLISHED["logistic" if classifier.kind == "logistic" else features]
         study.record(name, f"{protocol}, {'5-fold' if count > 1 else '80/20'}", features, outcome.metrics, published)
         scored[f"{name}, {features}"] = outcome.scored
         if (name, features) == (first, "the eleven"):
-            pictures = figures.training_curves(name, outcome.model.history_)
-            pictures["Confusion matrix"] = figures.confusion(name, outcome.metrics["confusion"])
-    study.sections.append(Section(f"Figures: {protocol} protocol", figures={**figures.curves(scored), **pictures}))
+            pictures = figures.draw_training_curves(name, outcome.model.history_)
+            pictures["Confusion matrix"] = figures.draw_confusion(name, outcome.metrics["confusion"])
+    study.sections.append(Section(f"Figures: {protocol} protocol", figures={**figures.draw_curves(scored), **pictures}))
 
 
 def _ablations(study: Study, data: _Data, network: Classifier, ours: Classifier) -> None:
     """What lies between the paper's network and its figure, measured on the 80/20 split."""
-    whole, epochs = next(splits.stratified(data.labels)), 1 if study.quick else 20
+    whole, epochs = next(splits.split_stratified(data.labels)), 1 if study.quick else 20
     runs = {
         "Transformer": (network, 1),
         "Transformer, no early stopping": (with_settings(network, {"epochs": epochs, "patience": epochs}), 1),
@@ -147,7 +149,7 @@ def _ablations(study: Study, data: _Data, network: Classifier, ours: Classifier)
         fold = whole._replace(train=whole.train[splits.sample(len(whole.train), len(whole.train) // part)])
         outcome = run_folds(classifier, data.rows, data.labels, [fold])
         study.record(name, "paper, ablations on 80/20", "the eleven", outcome.metrics)
-    ceiling = splits.highest_accuracy(data.rows, data.labels)
+    ceiling = splits.find_highest_accuracy(data.rows, data.labels)
     text = (
         f"Some rows have the same eleven values and different labels, so that no model can get more than "
         f"{ceiling:.2%} of these {len(data.labels):,} rows right."
@@ -161,15 +163,15 @@ def _unseen_attacks(study: Study, data: _Data, older: list[LabelledTable], netwo
     baseline = Classifier("xgboost")
     for name, classifier in (("XGBoost", baseline), ("Transformer, rank inputs", network)):
         measured = []
-        for family, train, test in splits.families_left_out(data.labels, data.families, max(least, 20)):
+        for family, train, test in splits.leave_families_out(data.labels, data.families, max(least, 20)):
             fold = splits.Fold(family, train[splits.sample(len(train), most)], test)
             measured.append(run_folds(classifier, data.rows, data.labels, [fold]).metrics)
             study.record(f"{name}, without {family}", "one family left out", "the eleven", measured[-1])
         if len(measured) > 1:
-            study.record(f"{name}, mean", "one family left out", "the eleven", over_folds(measured))
+            study.record(f"{name}, mean", "one family left out", "the eleven", average_folds(measured))
         if older:
             other = _measures(older).only(list(_ELEVEN))
-            other = other.take(np.flatnonzero(flood_rows(other.labels, other.families))).distinct()
+            other = other.take(np.flatnonzero(keep_flood_rows(other.labels, other.families))).distinct()
             both = np.concatenate([data.rows, other.rows]), np.concatenate([data.labels, other.labels])
             fold = splits.Fold("2017", splits.sample(len(data.labels), most), np.arange(len(data.labels), len(both[1])))
             study.record(
@@ -182,7 +184,7 @@ def _unseen_attacks(study: Study, data: _Data, older: list[LabelledTable], netwo
 
 def _random_search(study: Study, data: _Data, network: Classifier) -> None:
     trials = study.trials or (2 if study.quick else 6)
-    train = next(splits.stratified(data.labels)).train
+    train = next(splits.split_stratified(data.labels)).train
     train = train[splits.sample(len(train), 1000 if study.quick else 6000)]
     short = with_settings(network, {"epochs": 1 if study.quick else 5})
     search = search_settings(short, data.rows[train], data.labels[train], trials, first=[_PAPERS_NETWORK])

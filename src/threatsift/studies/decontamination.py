@@ -44,7 +44,7 @@ def run(data: Path, study: Study) -> None:
     official = list({len(table.labels): table for table in official}.values()) or tables[:1]
     if not official:
         raise InputError(f"there is no UNSW-NB15 table in {data}")
-    frame, labels = _joined(official)
+    frame, labels = _join(official)
     in_training = np.arange(len(labels)) < _TRAINING_ROWS
     if study.quick:
         some = splits.sample(len(labels), 5000)
@@ -55,13 +55,13 @@ def run(data: Path, study: Study) -> None:
             splits.Fold("", np.flatnonzero(in_training), np.flatnonzero(~in_training)),
         )
     else:
-        protocol, fold = "paper, 70/30 of one partition with its duplicates", splits.holdout(labels, 0.3)
+        protocol, fold = "paper, 70/30 of one partition with its duplicates", splits.hold_out(labels, 0.3)
     _six_models(study, protocol, frame, labels, fold, by_rank=False)
     _ablations(study, protocol, frame, labels, fold)
 
-    unique = splits.distinct(_encoded(frame, UNSW_MEASURES, np.arange(len(labels))), labels)
+    unique = splits.find_distinct(_encode(frame, UNSW_MEASURES, np.arange(len(labels))), labels)
     frame, labels = frame[unique], labels[unique]
-    protocol, fold = "honest, deduplicated 70/30", splits.holdout(labels, 0.3)
+    protocol, fold = "honest, deduplicated 70/30", splits.hold_out(labels, 0.3)
     _six_models(study, protocol, frame, labels, fold, by_rank=True)
     _ablations(study, protocol, frame, labels, fold)
     if raw := [table for table in tables if table.table.find("srcip") and table not in official]:
@@ -69,7 +69,7 @@ def run(data: Path, study: Study) -> None:
     study.write(_INTRODUCTION)
 
 
-def _joined(tables: list[LabelledTable]) -> tuple[pl.DataFrame, Array]:
+def _join(tables: list[LabelledTable]) -> tuple[pl.DataFrame, Array]:
     frames = []
     for table in tables:
         measures = table.viewed(UnswView(table.table))
@@ -78,7 +78,7 @@ def _joined(tables: list[LabelledTable]) -> tuple[pl.DataFrame, Array]:
     return pl.concat(frames, how="diagonal"), np.concatenate([table.labels.to_numpy() for table in tables]).astype(int)
 
 
-def _encoded(frame: pl.DataFrame, columns: tuple[str, ...], training: Array) -> Array:
+def _encode(frame: pl.DataFrame, columns: tuple[str, ...], training: Array) -> Array:
     frame = frame.select(name for name in columns if name in frame)
     return encode_rows(frame, build_vocabularies(frame[training]))
 
@@ -86,7 +86,7 @@ def _encoded(frame: pl.DataFrame, columns: tuple[str, ...], training: Array) -> 
 def _six_models(
     study: Study, protocol: str, frame: pl.DataFrame, labels: Array, fold: splits.Fold, by_rank: bool
 ) -> None:
-    rows, scored, pictures = _encoded(frame, UNSW_MEASURES, fold.train), {}, {}
+    rows, scored, pictures = _encode(frame, UNSW_MEASURES, fold.train), {}, {}
     curves: dict[str, bytes] = {}
     for kind, published in _PUBLISHED.items():
         settings = (
@@ -96,17 +96,20 @@ def _six_models(
         reported = dict(zip(("accuracy", "precision", "recall", "f1"), published, strict=True))
         study.record(TITLES[kind], protocol, _KEPT, outcome.metrics, reported)
         scored[TITLES[kind]] = outcome.scored
-        pictures[f"{TITLES[kind]}: confusion matrix"] = figures.confusion(TITLES[kind], outcome.metrics["confusion"])
+        pictures[f"{TITLES[kind]}: confusion matrix"] = figures.draw_confusion(
+            TITLES[kind], outcome.metrics["confusion"]
+        )
         if kind in NETWORK_KINDS:
-            curves |= figures.training_curves(TITLES[kind], outcome.model.history_)
+            curves |= figures.draw_training_curves(TITLES[kind], outcome.model.history_)
         elif kind == "tree":
             counts = {"before SMOTE": np.bincount(labels[fold.train]), "after SMOTE": outcome.model.class_counts_}
-            balance = figures.bars(
+            balance = figures.draw_bars(
                 "Training rows", {when: {"normal": pair[0], "attack": pair[1]} for when, pair in counts.items()}
             )
     study.sections.append(
         Section(
-            f"Figures: {protocol}", figures={"Class counts": balance, **figures.curves(scored), **pictures, **curves}
+            f"Figures: {protocol}",
+            figures={"Class counts": balance, **figures.draw_curves(scored), **pictures, **curves},
         )
     )
 
@@ -119,13 +122,13 @@ def _ablations(study: Study, protocol: str, frame: pl.DataFrame, labels: Array, 
         "the 29, the 7 and id": (*with_seven, "id"),
         "the 29 without sttl and dttl": tuple(name for name in UNSW_MEASURES if not name.endswith("ttl")),
     }.items():
-        outcome = run_folds(Classifier("xgboost", smote=True), _encoded(frame, columns, fold.train), labels, [fold])
+        outcome = run_folds(Classifier("xgboost", smote=True), _encode(frame, columns, fold.train), labels, [fold])
         study.record("XGBoost", protocol, name, outcome.metrics)
 
 
 def _raw_corpus(study: Study, frame: pl.DataFrame, labels: Array, raw: list[LabelledTable]) -> None:
     """Train on the partition, and test on the raw corpus's rows that are not in it."""
-    raw_frame, raw_labels = _joined(raw)
+    raw_frame, raw_labels = _join(raw)
     train = np.arange(len(labels))
     both = pl.concat([frame.select(UNSW_MEASURES), raw_frame.select(UNSW_MEASURES)])
     labels = np.concatenate([labels, raw_labels])
@@ -133,5 +136,5 @@ def _raw_corpus(study: Study, frame: pl.DataFrame, labels: Array, raw: list[Labe
     test = np.flatnonzero(both.select(identity.is_first_distinct()).to_series().to_numpy())
     fold = splits.Fold("raw", train, test[test >= len(train)])
     for kind in ("tree", "forest", "xgboost"):
-        outcome = run_folds(Classifier(kind, smote=True), _encoded(both, UNSW_MEASURES, train), labels, [fold])
+        outcome = run_folds(Classifier(kind, smote=True), _encode(both, UNSW_MEASURES, train), labels, [fold])
         study.record(TITLES[kind], "trained on the partition, tested on the raw corpus", _KEPT, outcome.metrics)

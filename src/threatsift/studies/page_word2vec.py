@@ -12,7 +12,7 @@ from threatsift.learning.data.labelled_pages import LabelledPages, group_pages, 
 from threatsift.learning.data.labelled_tables import Labelling
 from threatsift.learning.data.labels import require_both_classes
 from threatsift.learning.estimators import TITLES, Classifier
-from threatsift.learning.fitting.pretrained import load_word_vectors, sentence_embeddings
+from threatsift.learning.fitting.pretrained import embed_sentences, load_word_vectors
 from threatsift.learning.measuring import figures
 from threatsift.output.report.documents import Section
 from threatsift.studies.study import Study, run_folds
@@ -46,8 +46,12 @@ def run(data: Path, study: Study) -> None:
             strict=True,
         )
     )
-    repeated = [fold for seed in (0, 1) for fold in splits.stratified(labels, seed=seed)][: 1 if study.quick else None]
-    grouped = list(splits.grouped(labels, group_pages(pages, measure_all(pages.pages))))[: 1 if study.quick else None]
+    repeated = [fold for seed in (0, 1) for fold in splits.split_stratified(labels, seed=seed)][
+        : 1 if study.quick else None
+    ]
+    grouped = list(splits.split_by_group(labels, group_pages(pages, measure_all(pages.pages))))[
+        : 1 if study.quick else None
+    ]
     for view in TAG_VIEWS:
         rows = vectors.means(texts[view])
         _seven(study, f"paper, {_NAMES[view]}", view, rows, labels, repeated)
@@ -59,7 +63,7 @@ def run(data: Path, study: Study) -> None:
         fold = splits.Fold("", np.arange(len(labels)), np.arange(len(labels), len(both)))
         _seven(study, "honest, other collectors", "all", both, np.append(labels, others.labels), [fold])
     if study.sentence_embeddings:
-        rows = sentence_embeddings(texts["all"])
+        rows = embed_sentences(texts["all"])
         for protocol, folds in (("paper, all three", repeated), ("honest, grouped", grouped)):
             outcome = run_folds(_classifier("xgboost"), rows, labels, folds)
             study.record("XGBoost", protocol, "all three, sentence embeddings", outcome.metrics)
@@ -93,8 +97,8 @@ def _seven(study: Study, protocol: str, view: str, rows: Array, labels: Array, f
         study.record(TITLES[kind], protocol, _NAMES[view], outcome.metrics, published)
         scored[TITLES[kind]] = outcome.scored
         if view == "all" or kind == "forest":
-            pictures[TITLES[kind]] = figures.confusion(
+            pictures[TITLES[kind]] = figures.draw_confusion(
                 TITLES[kind], outcome.metrics["confusion"], ("benign", "malicious")
             )
-    curves = figures.curves(scored) if len(set(outcome.scored[0])) == 2 else {}
+    curves = figures.draw_curves(scored) if len(set(outcome.scored[0])) == 2 else {}
     study.sections.append(Section(f"Figures: {protocol}", figures=curves | pictures))

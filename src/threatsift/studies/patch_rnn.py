@@ -56,15 +56,15 @@ def run(data: Path, study: Study) -> None:
     main, others = np.flatnonzero(in_main), np.flatnonzero(~in_main)
     _explore(study, commits.take(main), texts.take(main)[0])
 
-    _, train, rest = splits.holdout(texts.labels[main], 0.3)
-    _, validation, test = splits.holdout(texts.labels[main][rest], 0.5)
+    _, train, rest = splits.hold_out(texts.labels[main], 0.3)
+    _, validation, test = splits.hold_out(texts.labels[main][rest], 0.5)
     _default_against_tuned(study, texts, main[train], main[rest][validation], main[rest][test])
 
     projects = commits.facts["project"].to_numpy()
     named = main[projects[main] != UNKNOWN]
     if len(set(projects[named])) > 1:
         # Half the rows can be one project's, which must not be the whole test.
-        folds = splits.grouped(texts.labels[named], projects[named])
+        folds = splits.split_by_group(texts.labels[named], projects[named])
         _, train, test = max(folds, key=lambda fold: len(set(projects[named][fold.test])))
         _unseen(study, texts, named[train], {"honest, projects held out": named[test], "honest, other files": others})
     study.write(_INTRODUCTION)
@@ -73,16 +73,18 @@ def run(data: Path, study: Study) -> None:
 def _explore(study: Study, commits: LabelledCommits, words: list[list[str]]) -> None:
     facts = commits.facts.with_columns(pl.col("label").replace_strict({0: "other", 1: "security"}))
     pictures = {
-        title: figures.bars(title, {"commits": dict(Counter(facts[column]).most_common(12))})
+        title: figures.draw_bars(title, {"commits": dict(Counter(facts[column]).most_common(12))})
         for title, column in (("Class balance", "label"), ("Sources", "origin"), ("Projects", "project"))
     }
     for label, name in ((1, "security"), (0, "other")):
         counts = Counter(word for text, own in zip(words, commits.labels, strict=True) if own == label for word in text)
-        pictures[f"Words: {name}"] = figures.bars(f"Commonest words: {name}", {"count": dict(counts.most_common(20))})
+        pictures[f"Words: {name}"] = figures.draw_bars(
+            f"Commonest words: {name}", {"count": dict(counts.most_common(20))}
+        )
     for part in ("message", "diff"):
         lengths = np.array([len(getattr(commit, part)) for commit in commits.commits])
         by_class = {"security": lengths[commits.labels == 1], "other": lengths[commits.labels == 0]}
-        pictures[f"Lengths: {part}"] = figures.histograms(f"Length of the {part}", by_class, "bytes")
+        pictures[f"Lengths: {part}"] = figures.draw_histograms(f"Length of the {part}", by_class, "bytes")
     study.sections.append(Section(f"Data: {len(words):,} distinct commits", figures=pictures))
 
 
@@ -108,11 +110,13 @@ def _default_against_tuned(study: Study, texts: _Texts, train: Array, validation
             model = RecurrentClassifier(kind, settings).fit(*texts.take(train), texts.take(validation))
             scored[name] = test_labels, model.predict_proba(test_words)[:, 1]
             study.record(name, _PAPER, _FEATURES, metrics := measure(*scored[name]), paper)
-        pictures |= figures.training_curves(name, model.history_)
-        pictures[f"{name}: confusion matrix"] = figures.confusion(name, metrics["confusion"], ("other", "security"))
-    study.record("TF-IDF, logistic", _PAPER, _FEATURES, _measured(_baseline().fit(*texts.take(train)), texts, test))
+        pictures |= figures.draw_training_curves(name, model.history_)
+        pictures[f"{name}: confusion matrix"] = figures.draw_confusion(
+            name, metrics["confusion"], ("other", "security")
+        )
+    study.record("TF-IDF, logistic", _PAPER, _FEATURES, _measure(_baseline().fit(*texts.take(train)), texts, test))
     study.sections.append(Section("Search", rows=trials))
-    study.sections.append(Section(f"Figures: {_PAPER}", figures=figures.curves(scored) | pictures))
+    study.sections.append(Section(f"Figures: {_PAPER}", figures=figures.draw_curves(scored) | pictures))
 
 
 def _unseen(study: Study, texts: _Texts, train: Array, tests: dict[str, Array]) -> None:
@@ -122,13 +126,13 @@ def _unseen(study: Study, texts: _Texts, train: Array, tests: dict[str, Array]) 
         model.fit(*texts.take(train))
         for protocol, test in tests.items():
             if len(test):
-                study.record(name, protocol, _FEATURES, _measured(model, texts, test))
+                study.record(name, protocol, _FEATURES, _measure(model, texts, test))
 
 
 def _baseline() -> Any:
     return make_pipeline(TfidfVectorizer(analyzer=list, sublinear_tf=True), LogisticRegression(class_weight="balanced"))
 
 
-def _measured(model: Any, texts: _Texts, test: Array) -> dict[str, Any]:
+def _measure(model: Any, texts: _Texts, test: Array) -> dict[str, Any]:
     words, labels = texts.take(test)
     return measure(labels, model.predict_proba(words)[:, 1])

@@ -9,10 +9,10 @@ from typing import Any
 from sklearn.base import clone
 
 from threatsift._util.arrays import Array
-from threatsift._util.files import atomic_file
+from threatsift._util.files import write_file_atomically
 from threatsift.errors import InputError
 from threatsift.learning.data.splits import Fold
-from threatsift.learning.measuring.metrics import Metrics, measure, over_folds
+from threatsift.learning.measuring.metrics import Metrics, average_folds, measure
 from threatsift.output.report.documents import Document, Section
 
 _SHOWN = ("precision", "recall", "f1", "specificity", "false_alarms", "roc_auc")
@@ -35,7 +35,7 @@ def run_folds(estimator: Any, rows: Array, labels: Array, folds: Iterable[Fold])
         scores = model.predict_proba(rows[test])[:, 1]
         measured.append(measure(labels[test], scores))
         first = first or [model, (labels[test], scores)]
-    return Outcome(over_folds(measured), *first)
+    return Outcome(average_folds(measured), *first)
 
 
 @dataclass
@@ -69,16 +69,16 @@ class Study:
         )
         sections = [Section("Method", warning + introduction.replace("\n", " "))]
         for protocol in dict.fromkeys(row["protocol"] for row in self.rows):
-            rows = [_shown(row) for row in self.rows if row["protocol"] == protocol]
+            rows = [_show(row) for row in self.rows if row["protocol"] == protocol]
             sections.append(Section(f"Results: {protocol}", rows=rows))
         page = Document(f"Study: {self.name}" + " (quick run)" * self.quick, sections + self.sections).as_html()
         results = json.dumps({"study": self.name, "quick": self.quick, "rows": self.rows}, indent=1)
         for name, text in (("results.json", results), ("report.html", page)):
-            with atomic_file(self.folder / name) as draft:
+            with write_file_atomically(self.folder / name) as draft:
                 draft.write_text(text + "\n", encoding="utf-8")
 
 
-def _shown(row: dict[str, Any]) -> dict[str, Any]:
+def _show(row: dict[str, Any]) -> dict[str, Any]:
     metrics, published = row["metrics"], row["published"] or {}
     return {
         "model": row["model"],

@@ -13,7 +13,7 @@ from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_captures import find_captures
 from threatsift.learning.data.labelled_tables import Labelling
 from threatsift.learning.measuring import figures
-from threatsift.learning.recipes.c2.address_samples import address_samples, balanced
+from threatsift.learning.recipes.c2.address_samples import balance_classes, collect_address_samples
 from threatsift.learning.swarm import INFEASIBLE, PrototypeClassifier
 from threatsift.output.report.documents import Section
 from threatsift.studies.study import Study, run_folds
@@ -47,15 +47,15 @@ families; where a class has fewer than three of those, it holds out thirds of it
 def run(data: Path, study: Study) -> None:
     listings = [] if (data / "labels.csv").is_file() else sorted(data.glob("*/labels.csv"))
     captures = find_captures([str(path) for path in listings or [data]], Labelling(), study.say)
-    everything = address_samples(captures, Labelling())
+    everything = collect_address_samples(captures, Labelling())
     hancitor = everything.filter((pl.col("label") == 0) | pl.col("family").str.contains("(?i)hancitor"))
     for task, samples, unit in (("Hancitor", hancitor, "path"), ("all families", everything, "family")):
-        samples = balanced(samples, 400 if study.quick else 3000)
+        samples = balance_classes(samples, 400 if study.quick else 3000)
         if samples.height < 40:
             study.say(f"{task}: skipped, because a class has fewer than 20 samples")
             continue
         most_folds = 1 if study.quick else 5
-        at_random = list(splits.stratified(samples["label"].to_numpy()))[:most_folds]
+        at_random = list(splits.split_stratified(samples["label"].to_numpy()))[:most_folds]
         _compare(study, f"paper, {task}", samples, at_random)
         if held_out := _held_out(samples, unit)[:most_folds]:
             _compare(study, f"honest, {task}", samples, held_out)
@@ -69,7 +69,7 @@ def _held_out(samples: pl.DataFrame, malware_unit: str) -> list[splits.Fold]:
     samples = samples.with_columns(group=pl.when(label=0).then("network").otherwise(malware_unit))
     thirds = (pl.col("first_us").rank().over("label") * 3 // (pl.len().over("label") + 1)).cast(pl.String)
     groups = pl.when(pl.col("group").n_unique().over("label") > 2).then("group").otherwise(thirds)
-    folds = splits.grouped(labels, samples.select(groups).to_series().to_numpy(), 3)
+    folds = splits.split_by_group(labels, samples.select(groups).to_series().to_numpy(), 3)
     return [fold for fold in folds if len(set(labels[fold.train])) == len(set(labels[fold.test])) == 2]
 
 
@@ -92,5 +92,5 @@ def _compare(study: Study, protocol: str, samples: pl.DataFrame, folds: list[spl
             if convergence := getattr(outcome.model[-1], "convergence_", None):
                 costs[name] = [cost if cost < INFEASIBLE else np.nan for cost in convergence]
         title = f"Convergence, {features}"
-        pictures[title] = figures.lines(f"{title}: smoothed share of training errors", costs, "iteration")
+        pictures[title] = figures.draw_lines(f"{title}: smoothed share of training errors", costs, "iteration")
     study.sections.append(Section(f"Figures: {protocol} ({samples.height:,} samples)", figures=pictures))

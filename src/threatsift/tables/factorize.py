@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import empty_table, int64, kernel, mix, random_seed, step
+from threatsift._util.kernels import draw_seed, int64, kernel, make_hash_table, mix, step
 from threatsift._util.prefetching import AHEAD, prefetch
 
 # An index for this many keys stays in the cache, and most sets of keys are no larger.
@@ -21,11 +21,11 @@ class Numbering:
     """`numbers` has the number of each of the 64-bit keys, and `firsts` the place where each number first came."""
 
     def __init__(self, keys: Array) -> None:
-        keys, self._seed = _for_kernel(keys), random_seed()
+        keys, self._seed = _convert_for_kernel(keys), draw_seed()
         self.numbers, firsts = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
         done, count, room = 0, 0, min(len(keys), _FIRST_ROOM)
         while True:
-            self._index = empty_table(room, np.dtype(np.uint64))
+            self._index = make_hash_table(room, np.dtype(np.uint64))
             done, count = _number(keys, self._seed, done, count, self._index, self.numbers, firsts)
             if done == len(keys):
                 break
@@ -39,7 +39,7 @@ class Numbering:
     def find(self, keys: Array) -> Array:
         """Return the number of each of these keys, or -1 where it has none."""
         numbers = np.empty(len(keys), np.int64)
-        _find(_for_kernel(keys), self._seed, self._index, numbers)
+        _find(_convert_for_kernel(keys), self._seed, self._index, numbers)
         return numbers
 
     def sums(self, values: Array) -> Array:
@@ -53,20 +53,20 @@ class Numbering:
         return results
 
 
-def hashed(columns: Sequence[Array]) -> Array:
+def hash_rows(columns: Sequence[Array]) -> Array:
     """Return a key for each row of these integers. The seed is new each time, so keys cannot be kept."""
-    keys = np.full(len(columns[0]), random_seed())
+    keys = np.full(len(columns[0]), draw_seed())
     for column in columns:
-        _fold(keys, _for_kernel(column))
+        _fold(keys, _convert_for_kernel(column))
     return keys
 
 
-def by_columns(rows: pl.DataFrame, *names: str) -> Numbering:
+def number_rows(rows: pl.DataFrame, *names: str) -> Numbering:
     """Number the rows by these columns, which hold integers without nulls."""
-    return Numbering(hashed([rows[name].to_numpy() for name in names]))
+    return Numbering(hash_rows([rows[name].to_numpy() for name in names]))
 
 
-def _for_kernel(values: Array) -> Array:
+def _convert_for_kernel(values: Array) -> Array:
     """Give an array the one type that the kernels take, since Numba would compile again for each other."""
     values = np.ascontiguousarray(values.view(np.uint64) if values.dtype == np.int64 else values, np.uint64).view()
     values.flags.writeable = False
@@ -80,7 +80,7 @@ def _fold(keys: Array, column: Array) -> None:
 
 
 @step
-def slot_of(index: Array, mixed: Any) -> Any:
+def find_slot(index: Array, mixed: Any) -> Any:
     """The slot of this hash, or the free one where it belongs.
 
     To keep the index small, a slot's place gives the hash's low bits. It holds the rest, and below them a number + 1.
@@ -100,12 +100,12 @@ def _number(
     mask = np.uint64(len(index) - 1)
     for number in range(count):
         mixed = mix(seed, keys[firsts[number]])
-        index[slot_of(index, mixed)] = mixed - (mixed & mask) | np.uint64(number + 1)
+        index[find_slot(index, mixed)] = mixed - (mixed & mask) | np.uint64(number + 1)
     for at in range(done, len(keys)):
         if at + AHEAD < len(keys):
             prefetch(index, mix(seed, keys[at + AHEAD]) & mask)
         mixed = mix(seed, keys[at])
-        slot = slot_of(index, mixed)
+        slot = find_slot(index, mixed)
         if not index[slot]:
             if 2 * count == len(index):
                 return at, count
@@ -121,4 +121,4 @@ def _find(keys: Array, seed: Any, index: Array, numbers: Array) -> None:
     for at in range(len(keys)):
         if at + AHEAD < len(keys):
             prefetch(index, mix(seed, keys[at + AHEAD]) & mask)
-        numbers[at] = int64(index[slot_of(index, mix(seed, keys[at]))] & mask) - 1
+        numbers[at] = int64(index[find_slot(index, mix(seed, keys[at]))] & mask) - 1

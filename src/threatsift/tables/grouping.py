@@ -11,35 +11,35 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
-from threatsift.tables.factorize import Numbering, hashed
+from threatsift.tables.factorize import Numbering, hash_rows
 
 Combination = Literal["first", "sum", "min", "max", "bitwise_or"]
 _REDUCTIONS = {"min": np.minimum, "max": np.maximum, "bitwise_or": np.bitwise_or}
 
 
-def positions(keys: Array, among: Array) -> Array:
+def find_positions(keys: Array, among: Array) -> Array:
     """Return the place of each key among these distinct ones, or -1 if it is not there."""
     return Numbering(among).find(keys)
 
 
 def are_repeated(columns: Sequence[Array]) -> Array:
     """Tell for each row of these integers whether another row equals it."""
-    numbers = Numbering(hashed(columns)).numbers
+    numbers = Numbering(hash_rows(columns)).numbers
     return (np.bincount(numbers) > 1).take(numbers)
 
 
-def filtered(rows: pl.DataFrame, mask: Array) -> pl.DataFrame:
+def filter_rows(rows: pl.DataFrame, mask: Array) -> pl.DataFrame:
     """Keep the rows of a mask. `rows.filter` would wait for Polars' threads, and copy the columns that are all null."""
     is_kept, count = pl.Series(mask), int(np.count_nonzero(mask))
     return pl.DataFrame([each.filter(is_kept) if each.null_count() < len(each) else each.clear(count) for each in rows])
 
 
-def combined(rows: pl.DataFrame, keys: Array, columns: Mapping[str, Combination]) -> pl.DataFrame:
+def combine_rows(rows: pl.DataFrame, keys: Array, columns: Mapping[str, Combination]) -> pl.DataFrame:
     """Return a row for each key, in the order in which they first come. Only "first" columns may have nulls."""
     numbering = Numbering(keys)
     is_first = np.zeros(len(keys), bool)
     is_first[numbering.firsts] = True
-    kept = filtered(rows[[name for name, how in columns.items() if how == "first"]], is_first).rechunk()
+    kept = filter_rows(rows[[name for name, how in columns.items() if how == "first"]], is_first).rechunk()
     totals = {name: _total(rows[name].to_numpy(), how, numbering) for name, how in columns.items() if how != "first"}
     return pl.DataFrame(kept.to_dict() | totals)
 
@@ -56,7 +56,7 @@ def _total(values: Array, how: Combination, numbering: Numbering) -> Array:
     return totals
 
 
-def in_order(times: Array, *tie_breakers: Array) -> Array:
+def order_by_time(times: Array, *tie_breakers: Array) -> Array:
     """Return the positions that sort the rows. Times are nearly in order and seldom equal, which makes this quick."""
     order = np.argsort(times, kind="stable")
     times = times.take(order)
@@ -67,7 +67,7 @@ def in_order(times: Array, *tie_breakers: Array) -> Array:
     return order
 
 
-def latest_of_each(numbers: Array, order: Array, most: int) -> tuple[Array, Array]:
+def keep_latest(numbers: Array, order: Array, most: int) -> tuple[Array, Array]:
     """Return the positions of each group's last rows, group by group, and the bounds between the groups."""
     bounds = np.append(0, np.bincount(numbers).clip(max=most).cumsum())
     kept = np.empty(bounds[-1], np.int64)

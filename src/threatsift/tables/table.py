@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from threatsift.tables.factorize import hashed
-from threatsift.tables.grouping import Combination, combined
+from threatsift.tables.factorize import hash_rows
+from threatsift.tables.grouping import Combination, combine_rows
 
 col = pl.col
 MINUTE_US = 60_000_000
@@ -138,7 +138,7 @@ class Totals(Table):
         if all(map(_suits_kernel, rows[[*self.keys, *totals]])):
             keys = [rows[name].to_numpy() for name in self.keys]
             hours = [rows["last_us"].to_numpy() // HOUR_US] if by_hour else []
-            return combined(rows, hashed([*keys, *hours]), {**dict.fromkeys(self.keys, "first"), **totals})
+            return combine_rows(rows, hash_rows([*keys, *hours]), {**dict.fromkeys(self.keys, "first"), **totals})
         groups = rows.group_by(*self.keys, hour=col("last_us") // HOUR_US) if by_hour else rows.group_by(self.keys)
         return groups.agg(getattr(col(name), how)() for name, how in totals.items()).select(*self.keys, *totals)
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.tables.grouping import filtered
+from threatsift.tables.grouping import filter_rows
 from threatsift.tables.spill import Piece, SpillFile
 from threatsift.tables.table import DAY_US, HOUR_US, Table
 
@@ -85,7 +85,7 @@ class TableSet:
                 yield from (self._spill_file.read(piece) for piece in pieces if piece.meets(span_us))
         if self._frames[name]:
             rows = self._compact(name)
-            yield rows if shares is None else filtered(rows, np.isin(_deal(rows, self.tables[name]), list(shares)))
+            yield rows if shares is None else filter_rows(rows, np.isin(_deal(rows, self.tables[name]), list(shares)))
 
     def _append(self, name: str, rows: pl.DataFrame) -> None:
         table, frames = self.tables[name], self._frames[name]
@@ -160,7 +160,7 @@ def _cut_to_span(rows: pl.DataFrame, table: Table, span_us: tuple[int, int]) -> 
     if not len(places):
         return rows.clear()
     first, end = int(places[0]), int(places[-1]) + 1
-    return rows[first:end] if len(places) == end - first else filtered(rows[first:end], is_within[first:end])
+    return rows[first:end] if len(places) == end - first else filter_rows(rows[first:end], is_within[first:end])
 
 
 def _list_starts(rows: pl.DataFrame, table: Table) -> Array:

@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from threatsift.tables.grouping import in_order
+from threatsift.tables.grouping import order_by_time
 from threatsift.tables.table import MINUTE_US, WEEK_US, Rows, Totals
 from threatsift.tables.table_set import TableSet
 from threatsift.tables.windows import Window
@@ -96,7 +96,7 @@ def name_connections(connections: pl.DataFrame, window: Window) -> pl.DataFrame:
     The connections have the endpoints of the flow schema, `start_us` and `end_us`. `by_proxy` says that a proxy was
     asked for the name, `resolved` that DNS gave some address for it, and `looked_up` that it gave this one.
     """
-    rows = connections[in_order(connections["start_us"].to_numpy(), connections["src_port"].to_numpy())]
+    rows = connections[order_by_time(connections["start_us"].to_numpy(), connections["src_port"].to_numpy())]
     rows = rows.with_columns(name=pl.lit(None, pl.String), by_proxy=False, resolved=False, looked_up=False)
     client_names, answers, server_names = window["client_names"], window["answers"], window["server_names"]
     logged_names = window["logged_names"]

@@ -14,7 +14,14 @@ import webencodings
 from threatsift.errors import UsageError
 from threatsift.names.defanging import refang
 from threatsift.records.findings import Finding, FindingKind
-from threatsift.records.observables import Observable, ObservableKind, of_address, of_url, plain_domain, plain_url
+from threatsift.records.observables import (
+    Observable,
+    ObservableKind,
+    normalize_domain,
+    normalize_url,
+    of_address,
+    of_url,
+)
 from threatsift.triage.expiry import parse_expiry
 
 # An entry's kind, and its value in one spelling. An observable has many such keys, and any one of them matches.
@@ -192,7 +199,7 @@ def _parse_line(line: str) -> tuple[Key, _Rule]:
 
 def _parse_entry(entry: str) -> Key:
     if "://" in entry and " " not in entry:
-        return "url", plain_url(entry)
+        return "url", normalize_url(entry)
     entry = entry.lower()
     port, endpoint, domain = _PORT.fullmatch(entry), _ENDPOINT.fullmatch(entry), _DOMAIN.fullmatch(entry)
     if port and int(port[2]) < 65_536:
@@ -205,7 +212,7 @@ def _parse_entry(entry: str) -> Key:
         if endpoint and int(endpoint[3]) < 65_536:
             return "endpoint", ipaddress.ip_address(endpoint[1] or endpoint[2]), int(endpoint[3])
         if domain:
-            return "domain", plain_domain(domain[1] or domain[2])
+            return "domain", normalize_domain(domain[1] or domain[2])
         network = ipaddress.ip_network(entry, strict=False)
         return "network", network.version, network.prefixlen, network.network_address
     raise ValueError("is not an address, range, port, domain, mail address, commit id or URL")

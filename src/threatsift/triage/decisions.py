@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from typing import get_args
 
-from threatsift._util.phrases import listed, quoted
+from threatsift._util.phrases import join_words, quote
 from threatsift.errors import StateError, UsageError
 from threatsift.memory.store.alerts import AlertTable
 from threatsift.memory.store.database import Store
@@ -65,7 +65,7 @@ def select_cases(cases: Sequence[Case], wanted: Sequence[str]) -> list[Case]:
     names = [{case.id, case.subject.lower(), (case.host_name or case.id).lower(), *case.findings} for case in cases]
     unknown = words.difference(*names)
     if unknown:
-        raise UsageError(f"no case has the id or the host {quoted(min(unknown))}; --all adds those marked benign")
+        raise UsageError(f"no case has the id or the host {quote(min(unknown))}; --all adds those marked benign")
     return [case for case, own in zip(cases, names, strict=True) if own & words]
 
 
@@ -82,7 +82,7 @@ def record_decision(
     `open` removes the marks that hold for them, and returns those with that decision.
     """
     if decision not in get_args(Decision):
-        raise UsageError(f"the decision is {listed(get_args(Decision), 'or')}, not {quoted(str(decision))}")
+        raise UsageError(f"the decision is {join_words(get_args(Decision), 'or')}, not {quote(str(decision))}")
     if note and len(note) > LONGEST_NOTE:
         raise UsageError(f"a note may have at most {LONGEST_NOTE:,} characters")
     table, now = MarkTable(store), datetime.now(UTC)
@@ -120,7 +120,7 @@ def _find_scopes(store: Store, id: str) -> Sequence[list[Scope]]:
         alerts = [list_scopes(alert.finding)] if alert else MarkTable(store).find_shown(wanted)
         if alerts:
             return alerts
-    raise UsageError(f"{store.folder} has no alert or case with the id {quoted(id)}; `threatsift cases` lists them")
+    raise UsageError(f"{store.folder} has no alert or case with the id {quote(id)}; `threatsift cases` lists them")
 
 
 def _read_until(until: str | date, now: datetime) -> datetime:
@@ -129,5 +129,5 @@ def _read_until(until: str | date, now: datetime) -> datetime:
         return now + span if span is not None else parse_expiry(until)
     except (ValueError, OverflowError):
         raise UsageError(
-            f"--until takes a date such as 2027-06-30, a time, or a span such as 30d, not {quoted(str(until))}"
+            f"--until takes a date such as 2027-06-30, a time, or a span such as 30d, not {quote(str(until))}"
         ) from None

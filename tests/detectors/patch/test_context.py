@@ -11,7 +11,7 @@ from tests.synthetic.histories import DAY, HOUR, Builder
 from tests.synthetic.repositories import CHECK, FIX, PARSER, git
 from threatsift.detectors.patch.announcements import find_in_subject
 from threatsift.detectors.patch.model.openings import OPENING_BYTES, opening
-from threatsift.learning.measuring.review_queues import whole_history_results
+from threatsift.learning.measuring.review_queues import measure_whole_history
 from threatsift.records.batches import Commit
 
 TERSE = ["tweak", "update", "adjust", "rework", "parser", "reader", "option", "table", "list", "item", "menu"]
@@ -126,5 +126,5 @@ def test_a_long_changelog_does_not_crowd_out_the_code():
 
 def test_results_are_weighted_to_whole_histories():
     labels, scores, weights = np.array([1, 0, 1, 0]), np.array([4.0, 3, 2, 1]), np.array([1.0, 20, 3, 76])
-    results = whole_history_results(labels, scores, scores > 2.5, weights, [np.arange(4)], np.ones(4, bool))
+    results = measure_whole_history(labels, scores, scores > 2.5, weights, [np.arange(4)], np.ones(4, bool))
     assert list(results.values()) == pytest.approx([0.25, 0.25, 0.21])

@@ -9,7 +9,7 @@ import pytest
 import threatsift
 from tests.support import run
 from tests.synthetic.repositories import commit, git, project
-from threatsift.detectors.patch.model.paths import FILE_ROLES, file_role
+from threatsift.detectors.patch.model.paths import FILE_ROLES, find_file_role
 from threatsift.learning.measuring.review_queues import share_in_top_tenth
 
 FIXES = {
@@ -64,7 +64,7 @@ def test_the_bundled_gru_ranks_the_fix_first(tmp_path):
     ],
 )  # fmt: skip
 def test_file_roles(path, role):
-    assert FILE_ROLES[file_role(np.frombuffer(path.encode(), np.uint8))[0]] == role
+    assert FILE_ROLES[find_file_role(np.frombuffer(path.encode(), np.uint8))[0]] == role
 
 
 def test_a_ranking_without_information_holds_a_tenth():

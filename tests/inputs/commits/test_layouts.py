@@ -5,7 +5,7 @@ from email.message import EmailMessage
 import pytest
 
 from tests.synthetic.repositories import CHECK, FIX, PARSER, commit, git, project
-from threatsift.inputs.commits.layouts import LOG, entries
+from threatsift.inputs.commits.layouts import LOG, split_entries
 from threatsift.inputs.commits.patch_files import PatchFile, is_patch
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.pages.saved import is_page
@@ -53,7 +53,7 @@ def test_saved_logs(work, form, graph, more):
 def test_entries_do_not_depend_on_where_pieces_end(work):
     text = git(work, "log", "-p", "--color=always", "--abbrev-commit")
     pieces = [text[at : at + 7] for at in range(0, len(text), 7)]
-    assert list(filter(None, entries(pieces, LOG))) == list(filter(None, entries([text], LOG)))
+    assert list(filter(None, split_entries(pieces, LOG))) == list(filter(None, split_entries([text], LOG)))
 
 
 @pytest.mark.parametrize("option", ["--cc", "-c"])

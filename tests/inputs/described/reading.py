@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.recognise import table_reader
+from threatsift.inputs.recognise import choose_table_reader
 from threatsift.inputs.streams import Stream
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
@@ -33,5 +33,5 @@ def read(text, written_s=WRITTEN_S, **options):
     counts = ReadCounts(written_s=written_s)
     with ExitStack() as resources:
         stream = Stream(iter([text.encode() if isinstance(text, str) else text]))
-        reader = table_reader(stream, Settings(**options), counts, resources)
+        reader = choose_table_reader(stream, Settings(**options), counts, resources)
         return list_rows(reader.read(NEEDS)), counts, reader.format

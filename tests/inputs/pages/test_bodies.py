@@ -10,7 +10,7 @@ import zstandard
 import threatsift
 from tests.synthetic.pages import ORDINARY, PHISHING, warc_record
 from threatsift.inputs.pages import revisits
-from threatsift.inputs.pages.bodies import decoded
+from threatsift.inputs.pages.bodies import decode_body
 
 PACKERS = {
     "gzip": gzip.compress,
@@ -54,7 +54,7 @@ def marked(record, kind, field):
     ],
 )
 def test_the_mark_beats_the_header_which_beats_the_page(text, encoding, header):
-    assert decoded(text.encode(encoding), header) == text
+    assert decode_body(text.encode(encoding), header) == text
 
 
 @pytest.mark.parametrize("coding", PACKERS)

@@ -48,11 +48,13 @@ def server(monkeypatch):
         server.looked_up.add(host)
         return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", server.server_address)]
 
-    trusting, unchecked = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), fetching._tls(False)
+    trusting, unchecked = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), fetching._make_tls_context(False)
     AUTHORITY.configure_trust(trusting)
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
         server.seen, server.looked_up, server.tls = [], set(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        server.trusting = lambda: monkeypatch.setattr(fetching, "_tls", {True: trusting, False: unchecked}.get)
+        server.trusting = lambda: monkeypatch.setattr(
+            fetching, "_make_tls_context", {True: trusting, False: unchecked}.get
+        )
         AUTHORITY.issue_cert("site.example").configure_cert(server.tls)
         monkeypatch.setattr(socket, "getaddrinfo", resolve)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

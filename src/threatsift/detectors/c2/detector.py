@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from threatsift._util.phrases import listed
+from threatsift._util.phrases import join_words
 from threatsift.detectors.c2.describing import describe_channel
 from threatsift.detectors.c2.evidence.connections import ENDPOINTS
 from threatsift.detectors.c2.evidence.tables import TABLES, record_batch
@@ -89,7 +89,7 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
 
     def notes(self) -> list[str]:
         missing = [words for kind, words in _EVIDENCE.items() if kind not in self._kinds]
-        return [f"c2 had no {listed(missing, 'or')} to go by"] if missing and self._kinds else []
+        return [f"c2 had no {join_words(missing, 'or')} to go by"] if missing and self._kinds else []
 
     def _open_memory(self, window: Window) -> NewPeers | None:
         """Return the memory of the days before the window's last 24 hours, or None if no such day is known."""

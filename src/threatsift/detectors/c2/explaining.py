@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from threatsift._util.phrases import counted, duration, host_name, listed, size
+from threatsift._util.phrases import defang_host, format_count, format_duration, format_size, join_words
 from threatsift.detectors.c2.signs import BEHAVIOURS, EXCUSING, TRAITS
 from threatsift.traffic import services
 from threatsift.traffic.addresses import format_endpoint
@@ -76,12 +76,16 @@ def explain_channel(channel: Channel, weights: Mapping[str, float]) -> tuple[str
     if channel.get("new_peer"):
         reasons.append("it keeps this up for hours with a rare peer that came to the network only lately")
     if channel["companions"]:
-        others = listed([name_peer(each) for each in channel["companions"]])
+        others = join_words([name_peer(each) for each in channel["companions"]])
         reasons.append(f"within minutes the host also made doubtful connections to {others}")
     signs = [name for name in moved if name in BEHAVIOURS or name in TRAITS]
     if not behaviours:
         title = next((_TITLES[name] for name in signs if name in _TITLES), _OF_THE_PEER)
-        return title if signs else "No sign of a controller", [counted(channel["total"], "connection"), *reasons], []
+        return (
+            title if signs else "No sign of a controller",
+            [format_count(channel["total"], "connection"), *reasons],
+            [],
+        )
     if channel["users"] == 1 and behaviours[0] not in ("sweep", "failed_lookups"):
         reasons.insert(len(behaviours), "no other host here uses this server")
     if channel["by_lookup"]:
@@ -94,7 +98,7 @@ def name_peer(channel: Channel, defanged: bool = True) -> str:
     """Write a channel's name, or else its address, with its port."""
     if not channel["name"]:
         return format_endpoint(channel["server_high"], channel["server_low"], channel["port"])
-    return f"{host_name(channel['name']) if defanged else channel['name']}:{channel['port']}"
+    return f"{defang_host(channel['name']) if defanged else channel['name']}:{channel['port']}"
 
 
 def _is_kept_open(channel: Channel) -> bool:
@@ -103,39 +107,44 @@ def _is_kept_open(channel: Channel) -> bool:
 
 def _describe_visits(channel: Channel) -> str:
     """Count the connections, and also the requests where those keep the rhythm on connections that stay open."""
-    connections = counted(channel["total"], "lookup" if channel["by_lookup"] else "connection")
+    connections = format_count(channel["total"], "lookup" if channel["by_lookup"] else "connection")
     if channel.get("earlier_visits"):
         return f"{connections}, and {channel['earlier_visits']:,} on earlier days"
     if not _is_kept_open(channel):
         return connections
-    return f"{counted(max(channel['requests'], channel['visits']), 'request')} on {connections}"
+    return f"{format_count(max(channel['requests'], channel['visits']), 'request')} on {connections}"
 
 
 def _describe_sizes(channel: Channel) -> list[str]:
     """Say how large the exchanges are, or nothing if the input does not show that."""
     if channel["size"] is None or _is_kept_open(channel):
         return []
-    usual = size(channel["size"])
+    usual = format_size(channel["size"])
     return [f"the same size each time ({usual})" if channel["same_size"] >= 0.8 else f"about {usual} each"]
+
+
+def _describe_bytes(sent: float, received: float) -> str:
+    return f"it sent {format_size(sent)} and received {format_size(received)}"
 
 
 def _describe_sign(sign: str, channel: Channel) -> str:
     if sign in _WORDS:
         return _WORDS[sign]
     speaks = services.NAMES.get(channel["service"])
-    connections = counted(channel["total"], "connection")
-    held, lasted_s = duration(channel["longest_s"]), (channel["last_us"] - channel["first_us"]) / 1e6
+    connections = format_count(channel["total"], "connection")
+    held, neighbours = format_duration(channel["longest_s"]), format_count(channel["neighbours"], "server")
+    lasted_s = max((channel["last_us"] - channel["first_us"]) / 1e6, channel["beats"] * channel["interval_s"])
     rate = channel["connections"] / max(channel["recent_s"], 1)
-    rhythm = f"every {duration(channel['interval_s'])} ± {duration(max(channel['jitter_s'], 0.001))}"
+    rhythm = f"every {format_duration(channel['interval_s'])} ± {format_duration(max(channel['jitter_s'], 0.001))}"
     if channel["controllers"] > 1:
-        rhythm += f" in turn with {counted(channel['controllers'] - 1, 'other server')}"
+        rhythm += f" in turn with {format_count(channel['controllers'] - 1, 'other server')}"
     return {
         "check_ins": ", ".join([_describe_visits(channel), rhythm, *_describe_sizes(channel)]),
         "retries": f"{connections}, of which {channel['failed_share']:.0%} failed"
         + (f", {rhythm}" if channel["regularity"] >= 0.8 else ""),
         "repeats": ", ".join([connections, *_describe_sizes(channel)]),
         "heartbeat": f"one connection stayed open for {held}, with {channel['long_packets']:,.0f} small packets",
-        "upload": f"in {held} it sent {size(channel['long_sent'])} and received {size(channel['long_received'])}",
+        "upload": f"in {held} {_describe_bytes(channel['long_sent'], channel['long_received'])}",
         "sweep": f"{channel['swept']:,} of {channel['tried']:,} addresses did not accept on port {channel['port']}",
         "failed_lookups": f"{channel['count']:,} lookups, lately {rate:.1f}/s, "
         + (
@@ -143,14 +152,15 @@ def _describe_sign(sign: str, channel: Channel) -> str:
             if channel["answers"]
             else "with long answers of one size"
         ),
-        "post": f"{counted(channel['posts'], 'POST')} that no web page prompted",
+        "post": f"{format_count(channel['posts'], 'POST')} that no web page prompted",
         "odd_certificate": f"the certificate is for {channel['subject'] or 'nobody'}",
-        "rare_fingerprint": f"its TLS fingerprint is rare here: {counted(channel['fingerprint_users'] or 0, 'host')}",
+        "rare_fingerprint": "its TLS fingerprint is rare here: "
+        + format_count(channel["fingerprint_users"] or 0, "host"),
         "rare_program": f"{channel['program']} connects from only {channel['program_users']} of "
-        f"{counted(channel['hosts_with_programs'], 'host')}",
+        f"{format_count(channel['hosts_with_programs'], 'host')}",
         "strange_port": f"it speaks {speaks} on port {channel['port']}",
-        "mail_or_ftp": f"it sent {size(channel['bytes_sent'])} by {speaks}",
-        "hands_over": f"it sent {size(channel['bytes_sent'])} and received {size(channel['bytes_received'])}",
+        "mail_or_ftp": f"it sent {format_size(channel['bytes_sent'])} by {speaks}",
+        "hands_over": _describe_bytes(channel["bytes_sent"], channel["bytes_received"]),
         "monitor": f"the host polls {channel['sites_on_timer']:,} sites on this one timer, as a monitor does",
         "common_software": f"{channel['users']:,} of {channel['hosts']:,} hosts use this server",
         "several_hosts": f"{channel['users_checking_in']:,} hosts check in with this rare server",
@@ -158,9 +168,9 @@ def _describe_sign(sign: str, channel: Channel) -> str:
         "after_address_check": "it began just after the host asked a service for its public address",
         "host_fails_lookups": f'{channel["host_no_such_name"]:,} of the host\'s lookups were answered "no such name"',
         "odd_port": f"port {channel['port']} is that of no common service",
-        "persistence": f"it kept its rhythm for {duration(max(lasted_s, channel['beats'] * channel['interval_s']))}",
+        "persistence": f"it kept its rhythm for {format_duration(lasted_s)}",
         "known_service": f"port {channel['port']} is that of a service that polls or idles by design",
         "shared_server": f"{channel['users']:,} hosts use this server",
-        "large_provider": f"the host also uses {counted(channel['neighbours'], 'server')} in the same address range",
+        "large_provider": f"the host also uses {neighbours} in the same address range",
         "file_sharing": f"the host has {channel['odd_peers']:,} peers on odd ports, as in file sharing",
     }[sign]

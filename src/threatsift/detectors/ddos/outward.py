@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from threatsift.records.findings import Finding, finding_id
+from threatsift.records.findings import Finding, make_finding_id
 from threatsift.records.observables import of_address, of_host
 
 # A bot that forges the addresses of its neighbours sends little under each of them.
@@ -25,7 +25,7 @@ def assign_to_senders(flood: Finding, senders: dict[str, int] | None = None) -> 
 
 
 def _describe_accomplice(flood: Finding, host: str, count: int) -> Finding:
-    own_id = finding_id(flood.detector, flood.id, host)
+    own_id = make_finding_id(flood.detector, flood.id, host)
     return replace(
         flood,
         id=own_id,

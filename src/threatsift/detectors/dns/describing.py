@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from threatsift._util.phrases import counted, duration, host_name, listed
+from threatsift._util.phrases import defang_host, format_count, format_duration, join_words
 from threatsift.detectors.dns.lookups import SAMPLE
 from threatsift.records.findings import utc_time
 from threatsift.records.observables import of_address, of_host
@@ -18,15 +18,15 @@ def describe_tunnel(row: Row) -> dict[str, Any]:
     types = [_TYPES.get(number, f"type {number}") for number in row["types"]]
     seconds, others = (row["last_us"] - row["first_us"]) / 1e6, row["hosts"] - 1
     what = "answer" if row["way"] == "answers" else "name"
-    carried = counted(distinct, f"distinct {what}")
+    carried = format_count(distinct, f"distinct {what}")
     if distinct >= SAMPLE:
         carried = f"about {carried}"
     reasons = [
         "asks for the same hex id again and again and is told 0.0.0.0, as an idle DNS beacon is"
         if row["way"] == "polls"
         else f"{carried}, each with some {size} characters of encoded data",
-        f"{counted(row['lookups'], 'lookup')} of {listed(types)} records in {duration(seconds)}",
-        f"{counted(others, 'other host')} used the domain in the same way"
+        f"{format_count(row['lookups'], 'lookup')} of {join_words(types)} records in {format_duration(seconds)}",
+        f"{format_count(others, 'other host')} used the domain in the same way"
         if others
         else "no other host uses the domain in this way",
     ]
@@ -38,19 +38,21 @@ def describe_tunnel(row: Row) -> dict[str, Any]:
         "mean_gap_s": round(seconds / max(row["lookups"] - 1, 1), 3),
         "examples": [f"{text}.{site}" if "." in site else text for text in row["examples"]],
     }
-    title = f"DNS {'beacon to' if row['way'] == 'polls' else 'tunnel through'} {host_name(site)}"
+    title = f"DNS {'beacon to' if row['way'] == 'polls' else 'tunnel through'} {defang_host(site)}"
     return {**make_fields(row, reasons, details, [site]), "kind": "tunnel", "title": title, "peer": site}
 
 
 def describe_burst(row: Row) -> dict[str, Any]:
-    domains, answered = counted(row["domains"], "rare domain"), row["answered"]
+    domains, answered = format_count(row["domains"], "rare domain"), row["answered"]
     reasons = [
-        f"looked up {domains} in {duration((row['last_us'] - row['first_us']) / 1e6)}, "
-        f"such as {listed([host_name(each) for each in row['examples'][:2]])}",
+        f"looked up {domains} in {format_duration((row['last_us'] - row['first_us']) / 1e6)}, "
+        f"such as {join_words([defang_host(each) for each in row['examples'][:2]])}",
         f"{row['failures']:,} of them do not exist, and {row['odd']:,} are spelled like generated names",
     ]
     if answered:
-        reasons.append(f"{listed([host_name(each) for each in answered[:3]])} did resolve, and may be the controller")
+        reasons.append(
+            f"{join_words([defang_host(each) for each in answered[:3]])} did resolve, and may be the controller"
+        )
     details = {name: row[name] for name in ("domains", "failures", "examples", "answered")}
     what = "generated domains" if 2 * row["odd"] >= row["domains"] else "domains that do not exist"
     title = f"Looks up {row['domains']:,} {what}"
@@ -70,7 +72,10 @@ def make_fields(row: Row, reasons: list[str], details: dict[str, Any], domains: 
         "subject": host,
         "source": row["source"],
         "host": host,
-        "observables": (of_address(host, "host"), *(each for name in domains for each in of_host(name, "peer"))),
+        "observables": (
+            of_address(host, "host"),
+            *(each for name in domains for each in of_host(name, "peer")),
+        ),
         "start": utc_time(row["first_us"]),
         "end": utc_time(row["last_us"]),
         "reasons": tuple(reasons),

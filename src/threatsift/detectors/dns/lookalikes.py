@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from threatsift._util.phrases import counted, host_name
+from threatsift._util.phrases import defang_host, format_count
 from threatsift.detectors.dns.describing import make_fields
 from threatsift.detectors.dns.lookups import HOST, LOCAL_PORTS, PAIR, REPUTATION_SERVICES, drop_forwarded
 from threatsift.names.likeness import decode_punycode
-from threatsift.names.lookalikes import with_own_domains
+from threatsift.names.lookalikes import add_own_domains
 from threatsift.names.url_parts import describe_sites
 from threatsift.tables.table import Table, Totals
 from threatsift.tables.table_set import TableSet
@@ -39,7 +39,7 @@ def record_lookalikes(evidence: TableSet, events: pl.DataFrame, own_domains: Seq
     events = events.filter(~col("dst_port").is_in(LOCAL_PORTS).fill_null(False), name != "").with_columns(name=name)
     if events.is_empty():
         return
-    hosts = with_own_domains(describe_sites(events["name"]), own_domains).drop_nulls("imitated_own")
+    hosts = add_own_domains(describe_sites(events["name"]), own_domains).drop_nulls("imitated_own")
     hosts = hosts.filter(~col("site").is_in(REPUTATION_SERVICES)).select("name", "site", imitated="imitated_own")
     has_failed = (col("response_code") == NO_SUCH_NAME).fill_null(False)
     # A system appends its search domain to the real name, and a mail filter the domain of a blocklist.
@@ -64,14 +64,14 @@ def find_lookalikes(window: Window) -> Iterator[tuple[float, dict[str, Any]]]:
         site, imitated, others = row["site"], row["imitated"], row["hosts"] - 1
         is_missing = row["failed"] > 0 and not row["resolved"]
         reasons = [
-            f"looked up {host_name(row['name'])}, which passes for your own {host_name(imitated)}",
-            f"a browser may show it as {host_name(decode_punycode(site))}" if "xn--" in site else "",
+            f"looked up {defang_host(row['name'])}, which passes for your own {defang_host(imitated)}",
+            f"a browser may show it as {defang_host(decode_punycode(site))}" if "xn--" in site else "",
             "the name does not exist" if is_missing else "the name exists" if row["resolved"] else "",
-            f"{counted(others, 'other host')} looked it up too" if others else "no other host looked it up",
+            f"{format_count(others, 'other host')} looked it up too" if others else "no other host looked it up",
         ]
         details = {"imitates": imitated, "examples": [row["name"]], "failures": row["failed"]}
         fields = make_fields(row, list(filter(None, reasons)), details, [site])
-        title = f"Looks up {host_name(site)}, a look-alike of {host_name(imitated)}"
+        title = f"Looks up {defang_host(site)}, a look-alike of {defang_host(imitated)}"
         yield (
             _SCORE_IF_MISSING if is_missing else _SCORE,
             {**fields, "kind": "look-alike", "title": title, "peer": site},

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from threatsift._util.phrases import counted, duration, host_name, size
+from threatsift._util.phrases import defang_host, format_count, format_duration, format_size
 from threatsift.detectors.interface import Described
 from threatsift.records.findings import FindingKind, utc_time
 from threatsift.records.observables import of_address, of_host, of_port
@@ -17,27 +17,29 @@ def describe_upload(row: Row) -> Described:
     """Describe what a host sent to one peer."""
     sent, received = row["file_sent"], row["file_received"]
     reasons = [
-        f"it sent {size(sent)} and received {size(received)} in {_describe_length(row)}, "
-        f"over {counted(row['connections'], 'connection')}",
+        f"it sent {format_size(sent)} and received {format_size(received)} in {_describe_length(row)}, "
+        f"over {format_count(row['connections'], 'connection')}",
         *_describe_peer(row),
     ]
     if row["is_routine"]:
-        reasons.append(f"but it sent about {size(row['usual_to_peer'])} there on {row['days_on_path']:,} earlier days")
+        reasons.append(
+            f"but it sent about {format_size(row['usual_to_peer'])} there on {row['days_on_path']:,} earlier days"
+        )
     elif row["usual_sent"] is not None:
-        reasons.append(f"on a usual day the host sends {size(row['usual_sent'])} in all")
+        reasons.append(f"on a usual day the host sends {format_size(row['usual_sent'])} in all")
     is_web_service = row["is_file_sharing"] or row["is_drives"] or row["is_backup_services"]
     details = {"bytes_sent": sent, "bytes_received": received, "connections": row["connections"]}
     details["techniques"] = ["T1567.002" if is_web_service else "T1048"]
-    return _describe("upload", row, f"Upload of {size(sent)} to {_name_peer(row)}", reasons, details)
+    return _describe("upload", row, f"Upload of {format_size(sent)} to {_name_peer(row)}", reasons, details)
 
 
 def describe_long_connection(row: Row) -> Described:
     """Describe the longest connection that a host held to one name."""
     row = {**row, **row["longest"], "protocol": TCP}
-    held = duration(row["held_us"] / 1e6)
+    held = format_duration(row["held_us"] / 1e6)
     reasons = [
         f"one connection on port {row['dst_port']} was held for {held}, "
-        f"and sent {size(row['sent'])} and received {size(row['received'])}",
+        f"and sent {format_size(row['sent'])} and received {format_size(row['received'])}",
         *_describe_peer(row),
     ]
     if row["is_routine"]:
@@ -49,9 +51,11 @@ def describe_long_connection(row: Row) -> Described:
 def describe_tunnel(row: Row) -> Described:
     """Describe the pings of a host to one address."""
     row = {**row, "name": None, "dst_port": None, "party": str(make_address(row["dst_high"], row["dst_low"]))}
-    reasons = [f"{counted(row['packets_sent'], 'ping')} carried {size(row['sent'])} in {_describe_length(row)}"]
+    reasons = [
+        f"{format_count(row['packets_sent'], 'ping')} carried {format_size(row['sent'])} in {_describe_length(row)}"
+    ]
     if row["packets_received"]:
-        replies = f"the {row['packets_received']:,} replies held {size(row['received'])}"
+        replies = f"the {row['packets_received']:,} replies held {format_size(row['received'])}"
         reasons.append(f"{replies}, where an echo returns what it was sent")
     if row["varies"]:
         reasons.append("the pings are of different sizes")
@@ -99,8 +103,8 @@ def _describe_peer(row: Row) -> list[str]:
 
 
 def _describe_length(row: Row) -> str:
-    return duration((row["last_us"] - row["start_us"]) / 1e6)
+    return format_duration((row["last_us"] - row["start_us"]) / 1e6)
 
 
 def _name_peer(row: Row) -> str:
-    return host_name(row["name"]) if row["name"] else str(make_address(row["dst_high"], row["dst_low"]))
+    return defang_host(row["name"]) if row["name"] else str(make_address(row["dst_high"], row["dst_low"]))

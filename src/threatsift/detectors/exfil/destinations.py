@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from threatsift.detectors.exfil.tables import BLOCK, HOST, SERVER
-from threatsift.names.domains import describe_hosts, with_sites
+from threatsift.names.domains import add_sites, describe_hosts
 from threatsift.names.lists import place_pattern
 from threatsift.names.matching import match_all
 from threatsift.tables.table import DAY_US
@@ -93,7 +93,7 @@ def _add_users(rows: pl.DataFrame, window: Window) -> pl.DataFrame:
 def _list_askers(window: Window, sites: pl.Series) -> pl.DataFrame:
     """List each host that asked for one of these sites, once for each site."""
     asked = pl.concat(window[name].select(*HOST, "name") for name in ("client_names", "answers") if window[name].height)
-    names = with_sites(asked.select(col("name").drop_nulls().unique())).with_columns(_SERVICE)
+    names = add_sites(asked.select(col("name").drop_nulls().unique())).with_columns(_SERVICE)
     names = names.filter(col("site").is_in(sites.implode()))
     return asked.join(names.select("name", "site"), "name").select(*HOST, "site").unique()
 

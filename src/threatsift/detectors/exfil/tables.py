@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.tables.grouping import Combination, filtered
+from threatsift.tables.grouping import Combination, filter_rows
 from threatsift.tables.table import Table, Totals
 from threatsift.traffic.addresses import are_within
 from threatsift.traffic.flows.roles import turn_to_client
@@ -65,7 +65,7 @@ def extract_rows(flows: pl.DataFrame) -> dict[str, pl.DataFrame]:
         "sockets": is_outward & (((protocol == TCP) | (protocol == UDP)) & (is_large | is_rest)),
         "pings": is_outward & ((protocol == ICMP) | (protocol == ICMPV6)),
     }
-    found = {name: _convert(filtered(flows[_READ], mask)) for name, mask in masks.items() if mask.any()}
+    found = {name: _convert(filter_rows(flows[_READ], mask)) for name, mask in masks.items() if mask.any()}
     return {**found, "audiences": _mark_audiences(flows, is_outward)}
 
 
@@ -83,7 +83,7 @@ def _convert(flows: pl.DataFrame) -> pl.DataFrame:
         "varies": or_zero(flows["fwd_payload_min_bytes"]) != or_zero(flows["fwd_payload_max_bytes"]),
     }
     is_group = are_within(flows["dst_high"].to_numpy(), flows["dst_low"].to_numpy(), "224.0.0.0/3", "ff00::/8")
-    return filtered(pl.DataFrame(flows.to_dict() | columns), ~is_group)
+    return filter_rows(pl.DataFrame(flows.to_dict() | columns), ~is_group)
 
 
 def _mark_audiences(flows: pl.DataFrame, is_outward: Array) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from threatsift._util.phrases import peer_name
+from threatsift._util.phrases import defang_host_in
 
 HOST = ("host_high", "host_low")
 Row = Mapping[str, Any]
@@ -55,7 +55,7 @@ _NOUNS = {
 }  # fmt: skip
 
 
-def title_of(contact: str, kind: str, indicator: str, label: str | None) -> str:
+def write_title(contact: str, kind: str, indicator: str, label: str | None) -> str:
     shown = indicator if len(indicator) <= 80 else f"{indicator[:79]}…"
-    title = CONTACTS[contact].title.format(f"the listed {_NOUNS.get(kind, kind)} {peer_name(shown)}")
+    title = CONTACTS[contact].title.format(f"the listed {_NOUNS.get(kind, kind)} {defang_host_in(shown)}")
     return f"{title} ({' '.join(label.split())[:50]})" if label else title

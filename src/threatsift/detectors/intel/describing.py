@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from threatsift._util.phrases import counted, peer_name, quoted
-from threatsift.detectors.intel.contacts import CONTACTS, title_of
+from threatsift._util.phrases import defang_host_in, format_count, quote
+from threatsift.detectors.intel.contacts import CONTACTS, write_title
 from threatsift.records.observables import Observable, of_address, of_host, of_url
 
 _MOST_EXAMPLES = 10
 
 
-def described(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def describe_indicator(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Return the fields of a finding, from the contacts with one indicator, the strongest first."""
     best, labels = rows[0], dict(sorted({row["list"]: row["label"] or "" for row in rows}.items()))
     kind, indicator, label = best["kind"], best["indicator"], next(filter(None, labels.values()), None)
-    reasons = [f"it is listed in {name}" + (f" as {quoted(text)}" if text else "") for name, text in labels.items()]
+    reasons = [f"it is listed in {name}" + (f" as {quote(text)}" if text else "") for name, text in labels.items()]
     # Each list that has the indicator counts the same contacts.
     own = [row for row in rows if row["list"] == best["list"]]
     counts = dict.fromkeys((row["how"] for row in own), 0)
@@ -24,13 +24,13 @@ def described(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         seen = next(row["seen"] for row in own if row["how"] == how)
         example = ""
         if seen and not indicator.startswith(seen):
-            example = f" (such as {quoted(peer_name(seen))})" if count > 1 else f" ({quoted(peer_name(seen))})"
-        reasons.append(f"{counted(count, CONTACTS[how].unit)}{example}{CONTACTS[how].remark}")
+            example = f" (such as {quote(defang_host_in(seen))})" if count > 1 else f" ({quote(defang_host_in(seen))})"
+        reasons.append(f"{format_count(count, CONTACTS[how].unit)}{example}{CONTACTS[how].remark}")
     return {
         "peer": indicator,
         "verdict": "listed",
         "kind": "listed",
-        "title": title_of(best["how"], kind, indicator, label),
+        "title": write_title(best["how"], kind, indicator, label),
         "reasons": tuple(reasons),
         "details": {
             "indicator": indicator,
@@ -43,7 +43,7 @@ def described(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     }
 
 
-def of_indicator(kind: str, indicator: str) -> tuple[Observable, ...]:
+def list_indicator_observables(kind: str, indicator: str) -> tuple[Observable, ...]:
     if kind == "url":
         return of_url(indicator, "peer")
     if kind == "address":

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from threatsift._util.phrases import counted
+from threatsift._util.phrases import format_count
 from threatsift.detectors.intel import listed, sensors, volumes
 from threatsift.detectors.intel.matching import find_contacts
 from threatsift.detectors.interface import Context
@@ -52,7 +52,7 @@ class SensorDetector(TableDetector[FlowBatch | EventBatch]):
     def judge(self, window: Window, include_all: bool) -> Iterator[Finding]:
         if self._news_us is None or window["alerts"].is_empty():
             return
-        count = counted(int(window["alerts"]["count"].sum()), "alert")
+        count = format_count(int(window["alerts"]["count"].sum()), "alert")
         self._notes.setdefault("alerts", f"{count} of other sensors served only as supporting evidence")
         for rows in self._group_news(window["alerts"], sensors.TABLE):
             identity, score, fields = sensors.describe_alerts(rows)
@@ -121,7 +121,7 @@ class ListDetector(SensorDetector):
         is_alert = col("score").max().over(listed.TABLE.group) >= self.model.threshold
         if weak := contacts.filter(~is_alert).n_unique(listed.TABLE.group):
             self._notes.setdefault(
-                "listed", f"intel made no alert of {counted(weak, 'weak contact')}, such as inbound probes"
+                "listed", f"intel made no alert of {format_count(weak, 'weak contact')}, such as inbound probes"
             )
         for rows in self._group_news(contacts.filter(is_alert | self.include_all), listed.TABLE):
             identity, score, fields = listed.describe_contacts(rows)

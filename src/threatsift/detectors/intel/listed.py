@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from threatsift._util.phrases import size
+from threatsift._util.phrases import format_size
 from threatsift.detectors.intel.contacts import CONTACTS, HOST, Row
-from threatsift.detectors.intel.describing import described, of_indicator
+from threatsift.detectors.intel.describing import describe_indicator, list_indicator_observables
 from threatsift.detectors.interface import Described
 from threatsift.records.findings import UNNAMED_SERVER, utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port, of_url
@@ -48,20 +48,20 @@ def excuse_resolvers(rows: pl.DataFrame) -> pl.DataFrame:
 
 def describe_contacts(rows: Sequence[Row]) -> Described:
     """Describe one host's contacts with one indicator, of which the strongest comes first."""
-    best, fields = rows[0], described(rows)
+    best, fields = rows[0], describe_indicator(rows)
     is_named = best["host_high"] or best["host_low"]
     host = str(make_address(best["host_high"], best["host_low"])) if is_named else UNNAMED_SERVER
     sent, received = (sum(row[way] for row in rows if row["list"] == best["list"]) for way in ("sent", "received"))
     if sent:
-        fields["reasons"] += (f"the host sent {size(sent)} and received {size(received)}",)
+        fields["reasons"] += (f"the host sent {format_size(sent)} and received {format_size(received)}",)
     elif received:  # a proxy logs only this
-        fields["reasons"] += (f"the host received {size(received)}",)
+        fields["reasons"] += (f"the host received {format_size(received)}",)
     seen = [each for text in fields["details"]["seen"] for each in _parse_seen(text) if each.kind == "domain"]
     names = tuple(dict.fromkeys(each.value for each in seen))
     ends = _list_other_end(best)
     # Only the indicator, and not a name that the client chose, may match an allow-list.
     own = [of_address(host, "host")] if is_named else []
-    observables = (*own, *of_indicator(best["kind"], best["indicator"]), *ends)
+    observables = (*own, *list_indicator_observables(best["kind"], best["indicator"]), *ends)
     port = next((best["service"] // 256 for each in ends if each.kind == "port"), None)
     fields["details"] |= {"port": port, "bytes_sent": sent, "bytes_received": received, "uid": best["uid"]}
     return (

@@ -5,7 +5,7 @@ Every function adds an entry's columns to the rows that match it, with the value
 
 import polars as pl
 
-from threatsift.records.indicators import Indicators, url_key
+from threatsift.records.indicators import Indicators, make_url_key
 from threatsift.traffic.addresses import format_addresses, is_private, is_within, parse_addresses
 
 col = pl.col
@@ -15,7 +15,7 @@ _IS_ADDRESS = r"^(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|\[?[0-9A-Fa-f]*:[0-9A-Fa-f]*:[
 _MOST_FOLDERS, _LONGEST_NAME = 8, 300
 
 
-def of_addresses(
+def match_addresses(
     rows: pl.DataFrame, side: str, indicators: Indicators, port: pl.Expr, is_ours: pl.Expr
 ) -> pl.DataFrame:
     """In `{side}_high` and `{side}_low`. No listed network matches an address that `is_ours`."""
@@ -30,40 +30,40 @@ def of_addresses(
     return rows.join(found, ends).filter(fits_port, ~is_ours | (col("kind") == "address"))
 
 
-def of_written_addresses(rows: pl.DataFrame, column: str, indicators: Indicators, port: pl.Expr) -> pl.DataFrame:
+def match_written_addresses(rows: pl.DataFrame, column: str, indicators: Indicators, port: pl.Expr) -> pl.DataFrame:
     texts = rows.select(column).unique().filter(col(column).str.contains(_IS_ADDRESS))
     high, low = parse_addresses(texts[column])
     rows = rows.join(texts.with_columns(named_high=high, named_low=low), column)
-    return of_addresses(rows, "named", indicators, port, is_private("named"))
+    return match_addresses(rows, "named", indicators, port, is_private("named"))
 
 
-def of_names(rows: pl.DataFrame, column: str, indicators: Indicators) -> pl.DataFrame:
+def match_names(rows: pl.DataFrame, column: str, indicators: Indicators) -> pl.DataFrame:
     """A listed domain matches its subdomains too."""
     name = col(column).str.to_lowercase().str.strip_suffix(".").str.tail(_LONGEST_NAME)
     keys = rows.select(column).unique().drop_nulls().with_columns(seen=name, key=name)
-    parts = [_matched(keys, "domain", indicators)]
+    parts = [_match(keys, "domain", indicators)]
     while keys.height:
         parent = col("key").str.splitn(".", 2).struct[1]
         keys = keys.with_columns(key=parent).filter(col("key").str.contains(".", literal=True))
-        parts.append(_matched(keys, "domain", indicators))
+        parts.append(_match(keys, "domain", indicators))
     return rows.join(pl.concat(parts), column)
 
 
-def of_urls(rows: pl.DataFrame, column: str, indicators: Indicators) -> pl.DataFrame:
+def match_urls(rows: pl.DataFrame, column: str, indicators: Indicators) -> pl.DataFrame:
     """A listed URL also matches with a query added, and one that ends in `/` matches all below it."""
-    urls = rows.select(column).unique().drop_nulls().with_columns(seen=column, key=url_key(col(column)))
+    urls = rows.select(column).unique().drop_nulls().with_columns(seen=column, key=make_url_key(col(column)))
     path = col("key").str.replace(r"\?.*", "")
     folders = [path.str.extract(rf"^(?:[^/]*/){{{depth}}}", 0) for depth in range(1, _MOST_FOLDERS + 1)]
     forms = (col("key"), path, path.str.strip_suffix("/"), path + "/", *folders)
-    parts = [_matched(urls.with_columns(key=form).drop_nulls("key"), "url", indicators) for form in forms]
+    parts = [_match(urls.with_columns(key=form).drop_nulls("key"), "url", indicators) for form in forms]
     return rows.join(pl.concat(parts).unique(), column)
 
 
-def of_fingerprints(rows: pl.DataFrame, kind: str, indicators: Indicators) -> pl.DataFrame:
+def match_fingerprints(rows: pl.DataFrame, kind: str, indicators: Indicators) -> pl.DataFrame:
     keys = rows.select(kind).unique().drop_nulls().with_columns(seen=kind, key=col(kind).str.to_lowercase())
-    return rows.join(_matched(keys, kind, indicators), kind)
+    return rows.join(_match(keys, kind, indicators), kind)
 
 
-def _matched(keys: pl.DataFrame, kind: str, indicators: Indicators) -> pl.DataFrame:
+def _match(keys: pl.DataFrame, kind: str, indicators: Indicators) -> pl.DataFrame:
     found = indicators.texts(keys["key"], kind)
     return keys.drop("key")[found["at"]].hstack(found.drop("at"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from threatsift.detectors.intel.contacts import CONTACTS
-from threatsift.detectors.intel.describing import described, of_indicator
+from threatsift.detectors.intel.describing import describe_indicator, list_indicator_observables
 from threatsift.detectors.intel.pages import Mention, find_mentions, match_mentions
 from threatsift.detectors.interface import Detector
 from threatsift.names.link_wrappers import find_carried
@@ -24,14 +24,14 @@ class MailListDetector(Detector[MailBatch]):
             best = contacts[0]
             mail = batch.mails[best["item"]]
             if best["score"] >= self.model.threshold or self.include_all:
-                fields = described(contacts)
+                fields = describe_indicator(contacts)
                 fields["details"]["traits"] = [f"listed {best['indicator']}"]
                 yield self.finding(
                     (self.context.source, mail.place, best["indicator"]),
                     best["score"],
                     subject=mail.place,
                     start=mail.date,
-                    observables=of_indicator(best["kind"], best["indicator"]),
+                    observables=list_indicator_observables(best["kind"], best["indicator"]),
                     **fields,
                 )
 

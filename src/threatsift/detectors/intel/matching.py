@@ -29,7 +29,7 @@ def find_contacts(batch: FlowBatch | EventBatch, indicators: Indicators) -> Iter
         rows = rows.with_columns(col("dst_high", "dst_low").fill_null(0), dst_is_local=True)
     has_addresses = not indicators.kinds.isdisjoint(("address", "network"))
     for side in _ENDS if has_addresses else ():
-        found = lookups.of_addresses(rows, side, indicators, col(f"{side}_port"), col(f"{side}_is_local"))
+        found = lookups.match_addresses(rows, side, indicators, col(f"{side}_port"), col(f"{side}_is_local"))
         if found.height:
             if batch.kind == "http" and side == "src":
                 found = found.with_columns(seen=pl.concat_str("method", "uri", separator=" "))
@@ -43,7 +43,7 @@ def find_contacts(batch: FlowBatch | EventBatch, indicators: Indicators) -> Iter
 def _match_downloads(files: pl.DataFrame, indicators: Indicators) -> Iterator[pl.DataFrame]:
     """Match the hashes of files. Their addresses and URLs are matched in the flows and the requests."""
     if "sha256" in indicators.kinds:
-        found = lookups.of_fingerprints(files, "sha256", indicators).with_columns(seen=pl.coalesce("url", "name"))
+        found = lookups.match_fingerprints(files, "sha256", indicators).with_columns(seen=pl.coalesce("url", "name"))
         if found.height:
             yield _make_contacts(found, lit("downloaded"), host_is_src=lit(True))
 
@@ -54,7 +54,7 @@ def _match_content(
     kinds = indicators.kinds
     if kind == "flows":
         if "domain" in kinds and "name" in events:
-            named = lookups.of_names(events.drop_nulls("name"), "name", indicators)
+            named = lookups.match_names(events.drop_nulls("name"), "name", indicators)
             named = named.with_columns(time_us="start_us", sent="src_bytes", received="dst_bytes")
             is_unanswered = col("bwd_packets").eq_missing(0)
             yield named.filter(is_unanswered), "tried"
@@ -62,32 +62,35 @@ def _match_content(
     elif kind == "dns":
         answers = events.explode("answers").drop_nulls("answers")
         if "domain" in kinds:
-            asked = lookups.of_names(events, "query", indicators)
+            asked = lookups.match_names(events, "query", indicators)
             yield asked, "looked up"
-            aliases = lookups.of_names(answers, "answers", indicators).join(asked, ["query", "indicator"], "anti")
+            aliases = lookups.match_names(answers, "answers", indicators).join(asked, ["query", "indicator"], "anti")
             yield aliases.with_columns(seen=col("query").fill_null(col("seen"))), "resolved"
         if has_addresses:
             # An answer has no port, so an entry that names one is left to the connection.
-            found = lookups.of_written_addresses(answers, "answers", indicators, lit(0))
+            found = lookups.match_written_addresses(answers, "answers", indicators, lit(0))
             yield found.with_columns(seen=col("query").fill_null(col("seen"))), "resolved"
     elif kind == "http":
         requests = _add_urls(events.filter(col("method").is_not_null() | col("uri").is_not_null()))
         if "domain" in kinds:
-            yield lookups.of_names(requests, "host", indicators).with_columns(seen="url"), "requested"
+            yield lookups.match_names(requests, "host", indicators).with_columns(seen="url"), "requested"
         if "url" in kinds:
-            yield lookups.of_urls(requests, "url", indicators), "requested"
+            yield lookups.match_urls(requests, "url", indicators), "requested"
         if has_addresses:
             # Through a proxy, the listed address is only in the request.
             port = col("url").str.extract(r"^\w+://[^/]*:([0-9]+)(?:/|$)").cast(pl.UInt16, strict=False).fill_null(80)
-            yield lookups.of_written_addresses(requests, "host", indicators, port).with_columns(seen="url"), "requested"
+            yield (
+                lookups.match_written_addresses(requests, "host", indicators, port).with_columns(seen="url"),
+                "requested",
+            )
     elif kind == "tls":
         if "domain" in kinds:
-            yield lookups.of_names(events, "server_name", indicators), "greeted"
+            yield lookups.match_names(events, "server_name", indicators), "greeted"
         if "url" in kinds:
             sites = events.with_columns(url=pl.format("https://{}:{}/", "server_name", col("dst_port").fill_null(443)))
-            yield lookups.of_urls(sites, "url", indicators).with_columns(seen="server_name"), "greeted"
+            yield lookups.match_urls(sites, "url", indicators).with_columns(seen="server_name"), "greeted"
         for name in sorted(kinds & {"ja3", "ja4"}):
-            yield lookups.of_fingerprints(events, name, indicators).with_columns(seen="server_name"), "resembled"
+            yield lookups.match_fingerprints(events, name, indicators).with_columns(seen="server_name"), "resembled"
 
 
 def _add_urls(requests: pl.DataFrame) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from threatsift.detectors.intel import lookups
 from threatsift.detectors.intel.contacts import CONTACTS
-from threatsift.detectors.intel.describing import described, of_indicator
+from threatsift.detectors.intel.describing import describe_indicator, list_indicator_observables
 from threatsift.detectors.interface import Detector
 from threatsift.names.defanging import refang
 from threatsift.names.web_urls import parse_url
@@ -55,8 +55,8 @@ class PageListDetector(Detector[PageBatch]):
                     (self.context.source, page.subject, best["indicator"]),
                     best["score"],
                     subject=page.subject,
-                    observables=(*place, *of_indicator(best["kind"], best["indicator"])),
-                    **described(contacts),
+                    observables=(*place, *list_indicator_observables(best["kind"], best["indicator"])),
+                    **describe_indicator(contacts),
                 )
 
 
@@ -71,13 +71,13 @@ def match_mentions(items: Iterable[Iterable[Mention]], indicators: Indicators) -
 
 
 def _find_matches(links: pl.DataFrame, indicators: Indicators) -> Iterator[pl.DataFrame]:
-    yield lookups.of_names(links, "host", indicators)
+    yield lookups.match_names(links, "host", indicators)
     if "url" in indicators.kinds:
-        yield lookups.of_urls(links, "url", indicators)
+        yield lookups.match_urls(links, "url", indicators)
     for kind in sorted(indicators.kinds & {"email", "sha256"}):
-        yield lookups.of_fingerprints(links.with_columns(pl.col("url").alias(kind)), kind, indicators)
+        yield lookups.match_fingerprints(links.with_columns(pl.col("url").alias(kind)), kind, indicators)
     if not indicators.kinds.isdisjoint(("address", "network")):
-        yield lookups.of_written_addresses(links, "host", indicators, pl.col("port"))
+        yield lookups.match_written_addresses(links, "host", indicators, pl.col("port"))
 
 
 def find_mentions(page: Page) -> Iterator[Mention]:

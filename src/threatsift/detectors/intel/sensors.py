@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from threatsift._util.phrases import counted, quoted
+from threatsift._util.phrases import format_count, quote
 from threatsift.detectors.intel.contacts import HOST, Row
 from threatsift.detectors.interface import Described
 from threatsift.records.findings import SUPPORTING, utc_time
@@ -58,12 +58,12 @@ def describe_alerts(rows: Sequence[Row]) -> Described:
     is_inbound = all(row["is_inbound"] for row in rows)
     others = f" and {len(ends) - 1:,} more" if len(ends) > 1 else ""
     traffic = f" on traffic {'from' if best['is_inbound'] else 'to'} {peers[0]}{others}" if peers else ""
-    reasons = [f"{sensor} reported it {counted(count, 'time')}{traffic}"]
+    reasons = [f"{sensor} reported it {format_count(count, 'time')}{traffic}"]
     if best["severity"] is not None:
-        category = f", in the category {quoted(best['category'])}" if best["category"] else ""
+        category = f", in the category {quote(best['category'])}" if best["category"] else ""
         reasons.append(f"its severity is {best['severity']}, where 1 is the gravest{category}")
     if best["message"]:
-        reasons.append(f"it says {quoted(best['message'], _LONGEST_TEXT)}")
+        reasons.append(f"it says {quote(best['message'], _LONGEST_TEXT)}")
     details = {name: best[name] for name in ("sensor", "signature", "signature_id", "category", "severity", "uid")}
     # What outsiders try on a host says less about it than what it does itself.
     score = best["score"] / (2 if is_inbound else 1)
@@ -83,6 +83,9 @@ def describe_alerts(rows: Sequence[Row]) -> Described:
             "end": utc_time(max(row["last_us"] for row in rows)),
             "reasons": tuple(reasons),
             "details": details | {"count": count, "peers": peers, "inbound": is_inbound},
-            "observables": (of_address(host, "host"), *(of_address(peer, "peer") for peer in peers if len(peers) == 1)),
+            "observables": (
+                of_address(host, "host"),
+                *(of_address(peer, "peer") for peer in peers if len(peers) == 1),
+            ),
         },
     )

@@ -6,10 +6,10 @@ import polars as pl
 
 from threatsift.detectors.intel import lookups
 from threatsift.detectors.intel.contacts import CONTACTS
-from threatsift.detectors.intel.describing import described, of_indicator
+from threatsift.detectors.intel.describing import describe_indicator, list_indicator_observables
 from threatsift.detectors.intel.pages import PageListDetector
 from threatsift.detectors.interface import Detector
-from threatsift.names.url_parts import plain_urls, split_urls
+from threatsift.names.url_parts import normalize_urls, split_urls
 from threatsift.records.batches import PageBatch, UrlBatch
 from threatsift.records.findings import Finding
 from threatsift.records.observables import of_url
@@ -31,18 +31,23 @@ class UrlListDetector(Detector[UrlBatch | PageBatch]):
                     (self.context.source, best["#row"], best["indicator"]),
                     CONTACTS["is"].score,
                     subject=best["given"],
-                    observables=(*of_url(best["url"], "subject"), *of_indicator(best["kind"], best["indicator"])),
-                    **described(rows),
+                    observables=(
+                        *of_url(best["url"], "subject"),
+                        *list_indicator_observables(best["kind"], best["indicator"]),
+                    ),
+                    **describe_indicator(rows),
                 )
 
     def _matches(self, urls: pl.DataFrame) -> pl.DataFrame:
         indicators, parts = self.context.indicators(), split_urls(urls["url"])
         usual_port = pl.when(pl.col("plain").str.starts_with("https:")).then(443).otherwise(80)
-        rows = urls.with_columns(parts["host"], parts["port"], plain=plain_urls(urls["url"]))
-        found = [lookups.of_names(rows, "host", indicators)]
+        rows = urls.with_columns(parts["host"], parts["port"], plain=normalize_urls(urls["url"]))
+        found = [lookups.match_names(rows, "host", indicators)]
         if "url" in indicators.kinds:
-            found.append(lookups.of_urls(rows, "plain", indicators))
+            found.append(lookups.match_urls(rows, "plain", indicators))
         if not indicators.kinds.isdisjoint(("address", "network")):
-            found.append(lookups.of_written_addresses(rows, "host", indicators, pl.col("port").fill_null(usual_port)))
+            found.append(
+                lookups.match_written_addresses(rows, "host", indicators, pl.col("port").fill_null(usual_port))
+            )
         names = (*urls.columns, "kind", "indicator", "list", "label")
         return pl.concat(part.select(*names, how=pl.lit("is"), seen="plain", count=1) for part in found)

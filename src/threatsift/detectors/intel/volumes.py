@@ -5,7 +5,7 @@ import polars as pl
 from threatsift.detectors.intel import lookups
 from threatsift.detectors.intel.contacts import HOST
 from threatsift.records.indicators import Indicators
-from threatsift.tables.grouping import filtered
+from threatsift.tables.grouping import filter_rows
 from threatsift.tables.table import Rows
 from threatsift.tables.windows import Window
 from threatsift.traffic.flows.roles import turn_to_client
@@ -34,7 +34,7 @@ def extract_connections(flows: pl.DataFrame) -> pl.DataFrame:
         "received": or_zero(flows["dst_bytes"]),
     }
     rows = pl.DataFrame(flows[*_ROUTE, "src_port", "start_us"].to_dict() | columns)
-    return filtered(rows, flows["src_is_local"].to_numpy() & (columns["sent"] + columns["received"] > 0))
+    return filter_rows(rows, flows["src_is_local"].to_numpy() & (columns["sent"] + columns["received"] > 0))
 
 
 def add_volumes(contacts: pl.DataFrame, window: Window, indicators: Indicators) -> pl.DataFrame:
@@ -58,6 +58,6 @@ def _total_volumes(window: Window, hosts: pl.Series, indicators: Indicators) -> 
     rows = rows.filter(col("src_low").is_in(hosts.implode())) if rows.height else rows
     if rows.is_empty():
         return rows
-    rows = lookups.of_names(name_connections(rows, window), "name", indicators)
+    rows = lookups.match_names(name_connections(rows, window), "name", indicators)
     by_indicator = rows.group_by("indicator", "list", host_high="src_high", host_low="src_low")
     return by_indicator.agg(col("sent", "received").sum(), col("end_us").max())

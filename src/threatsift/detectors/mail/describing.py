@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from threatsift._util.phrases import counted, host_name, listed, quoted
+from threatsift._util.phrases import defang_host, format_count, join_words, quote
 from threatsift.detectors.mail.evidence import Evidence
 from threatsift.detectors.mail.providers import is_free_mail
 from threatsift.detectors.mail.signs.files import RUNNABLE_NOUNS
@@ -41,18 +41,18 @@ def find_unjudged(evidence: Evidence) -> list[Unread]:
     for link in evidence.mail.links:
         place = evidence.places.get_link(link.url)
         if place.hides_target and (place.is_gateway or not is_organisation):
-            unjudged.append(Unread(link.part, f"has a link whose target {host_name(place.host)} hides"))
+            unjudged.append(Unread(link.part, f"has a link whose target {defang_host(place.host)} hides"))
     return list(dict.fromkeys(unjudged))
 
 
 def write_title(deciding: Assessment) -> str:
     """Return the subject, and for an alert what its weightiest sign says of the message."""
     subject = deciding.original.mail.title
-    title = quoted(subject, 60) if subject else "Message without a subject"
+    title = quote(subject, 60) if subject else "Message without a subject"
     if not deciding.alerts or not deciding.signs:
         return title
     sign = deciding.signs[0]
-    host = host_name(deciding.evidence.places.get_link(sign.link.url).host) if sign.link else ""
+    host = defang_host(deciding.evidence.places.get_link(sign.link.url).host) if sign.link else ""
     kind = RUNNABLE_NOUNS[sign.attachment.runs_as] if sign.attachment and sign.attachment.runs_as else ""
     return f"{title} {KINDS[sign.name].charge.format(host=host, kind=kind)}".rstrip()
 
@@ -71,9 +71,9 @@ def write_reasons(deciding: Assessment, outer: Mail, unread: Sequence[Unread], s
     reasons += _name_other_parts(deciding.signs, signs)
     if deciding.original.mail is not outer:
         reasons.append("it was forwarded inside another message, and its own sender is named")
-    reasons += [f"not judged: {quoted(part, 60)} {reason}" for part, reason in unread[:_MOST_NAMED]]
+    reasons += [f"not judged: {quote(part, 60)} {reason}" for part, reason in unread[:_MOST_NAMED]]
     if len(unread) > _MOST_NAMED:
-        reasons.append(f"not judged: {counted(len(unread) - _MOST_NAMED, 'more part')}")
+        reasons.append(f"not judged: {format_count(len(unread) - _MOST_NAMED, 'more part')}")
     return tuple(dict.fromkeys(reasons))
 
 
@@ -83,7 +83,7 @@ def _explain_sign(sign: Sign, evidence: Evidence) -> Iterator[str]:
     if sign.link and sign.name in ("link imitates", "link alerts"):
         yield from evidence.places.explain_link(sign.link.url)[:_MOST_NAMED]
         if sign.link.wrappers:
-            yield f"it was wrapped by {listed(list(dict.fromkeys(sign.link.wrappers)))}"
+            yield f"it was wrapped by {join_words(list(dict.fromkeys(sign.link.wrappers)))}"
     elif sign.name == "page alerts":
         yield from next(finding.reasons for file, finding in evidence.pages if file == sign.attachment)[:_MOST_NAMED]
 
@@ -91,9 +91,7 @@ def _explain_sign(sign: Sign, evidence: Evidence) -> Iterator[str]:
 def _name_other_parts(signs: Sequence[Sign], explained: Sequence[Sign]) -> list[str]:
     def name(sign: Sign) -> str:
         return (
-            f"the link {quoted(sign.link.url)}"
-            if sign.link
-            else f"the attachment {quoted(_get_place(sign.attachment))}"
+            f"the link {quote(sign.link.url)}" if sign.link else f"the attachment {quote(_get_place(sign.attachment))}"
         )
 
     alerting = ("link imitates", "link alerts", "file runs", "page alerts")

@@ -4,7 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from threatsift.names.brands import IMITATED, find_brand, sites_of
-from threatsift.names.likeness import to_latin
+from threatsift.names.likeness import convert_to_latin
 
 _WORD = re.compile(r"[^\W\d_]+")
 # Any sender could add these to its name, so they neither tie it to an address nor set it apart from a brand.
@@ -34,7 +34,7 @@ class Claim(NamedTuple):
 
 def split_words(name: str) -> list[str]:
     """Return the words of a name, in the lower-case Latin letters that they pass for."""
-    return _WORD.findall(to_latin(name))
+    return _WORD.findall(convert_to_latin(name))
 
 
 def find_claim(name: str, address: str) -> Claim | None:
@@ -47,7 +47,7 @@ def find_claim(name: str, address: str) -> Claim | None:
             # Chase and Schwab are also people, who write from chase@ and schwab@.
             may_be_person = len(words) == 1 and key in address.partition("@")[0]
             return Claim(key, "brand in name" if may_be_person else "brand as name")
-    if brand := find_brand(to_latin(name)) or find_brand(name.lower()):
+    if brand := find_brand(convert_to_latin(name)) or find_brand(name.lower()):
         # Chase Miller writes from miller@, and Apple Valley Dental from applevalleydental.example.
         others = [word for word in own_words if len(word) > 3 and word not in brand.key and not find_brand(word)]
         is_namesake = bool(others) and all(word in address for word in others)

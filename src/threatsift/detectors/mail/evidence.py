@@ -14,7 +14,7 @@ from threatsift.detectors.mail.providers import CHEAP_SUFFIXES, is_free_mail
 from threatsift.detectors.registry import create_detector
 from threatsift.models.folder import Model, load_model
 from threatsift.names.brands import have_one_owner, sites_of
-from threatsift.names.likeness import to_latin
+from threatsift.names.likeness import convert_to_latin
 from threatsift.records.batches import PageBatch
 from threatsift.records.findings import Finding
 from threatsift.records.mail import Attachment, Link, Mail
@@ -172,7 +172,7 @@ def find_named_host(link: Link) -> str | None:
     if "." not in link.text:
         return None
     text = link.text.strip("<>[]() ")
-    named = _NAMED_HOST.fullmatch(text.lower() if text.isascii() else to_latin(text))
+    named = _NAMED_HOST.fullmatch(text.lower() if text.isascii() else convert_to_latin(text))
     is_host = named and (named[1] or not named[2].endswith(_FILE_ENDINGS))
     return named[2] if named and is_host else None
 

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from threatsift._util.phrases import host_name
+from threatsift._util.phrases import defang_host
 from threatsift.detectors.page.evidence import Evidence
 from threatsift.detectors.page.parsing.structure import Structure, cut_site_label
 from threatsift.models.urls.scoring import UrlModel
-from threatsift.names.brands import Brand, get_owners, have_one_owner, to_brand_key
+from threatsift.names.brands import Brand, get_owners, have_one_owner, make_brand_key
 from threatsift.names.common_hosts import guess_sites
 from threatsift.names.defanging import refang_all
 from threatsift.names.lists import place_pattern, read_names
-from threatsift.names.lookalikes import with_lookalikes
+from threatsift.names.lookalikes import add_lookalikes
 from threatsift.names.url_parts import describe_urls
 
 # What each rule adds to the logit.
@@ -54,7 +54,7 @@ class Address:
     @property
     def host(self) -> str:
         """Its host as reasons show it."""
-        return host_name(self.parts["host"])
+        return defang_host(self.parts["host"])
 
     @property
     def is_open(self) -> bool:
@@ -67,7 +67,7 @@ def judge_addresses(urls: Sequence[str], model: UrlModel, own_domains: Sequence[
     plain = refang_all(pl.Series([url.encode(errors="replace").decode() for url in urls]))
     scored = model.judge(plain, own_domains)
     # Where a URL carries another, the parts of its score are the target's, and the page is not there.
-    parts = with_lookalikes(describe_urls(plain), own_domains) if scored.parts["via"].count() else scored.parts
+    parts = add_lookalikes(describe_urls(plain), own_domains) if scored.parts["via"].count() else scored.parts
     alerting = scored.alerts.nonzero()[0]
     reasons = dict(zip(alerting.tolist(), scored.all_reasons(alerting).to_list(), strict=True)) if len(alerting) else {}
     scores = np.append(scored.scores, scored.threshold).clip(1e-9, 1 - 1e-9)
@@ -86,7 +86,9 @@ def weigh_address(address: Address, structure: Structure, is_joined: bool) -> It
     parts, brand, host = address.parts, structure.brand, address.host
     imitated, renown = parts["imitated_own"], _weigh_renown(address, structure) if is_joined else None
     if imitated:
-        reason = f"its domain passes for your own: the site is {host_name(parts['site'])}, not {host_name(imitated)}"
+        reason = (
+            f"its domain passes for your own: the site is {defang_host(parts['site'])}, not {defang_host(imitated)}"
+        )
         yield Evidence(math.inf, reason, "is on a look-alike of your domain")
     elif parts["is_own"]:
         yield Evidence(_OWNERS_SITE, f"but {host} is your own")
@@ -131,7 +133,7 @@ def _compare_with_forms(address: Address, structure: Structure) -> Iterator[Evid
             yield Evidence(_OPEN_HOSTING, f"it asks for a secret on {host}, where anyone can publish")
         target = structure.evidence.get("forms posting outside")
         if target and cut_site_label(target) != cut_site_label(parts["host"]):
-            yield Evidence(_POSTS_ELSEWHERE, f"its form posts to another site, {host_name(target)}")
+            yield Evidence(_POSTS_ELSEWHERE, f"its form posts to another site, {defang_host(target)}")
 
 
 def _compare_with_names(address: Address, structure: Structure) -> Iterator[Evidence]:
@@ -141,7 +143,7 @@ def _compare_with_names(address: Address, structure: Structure) -> Iterator[Evid
         yield Evidence(_NAMES_ITSELF, f"but its title names its own site, {host}")
     other = structure.asks_for_secrets and _find_copied_site(structure, parts["site"])
     if other:
-        yield Evidence(_COPIES_ANOTHER, f"its links lead to {host_name(other)}, but it is served from {host}")
+        yield Evidence(_COPIES_ANOTHER, f"its links lead to {defang_host(other)}, but it is served from {host}")
 
 
 def _weigh_score(address: Address, structure: Structure) -> Iterator[Evidence]:
@@ -167,7 +169,7 @@ def _owns(brand: Brand, parts: dict[str, Any]) -> bool:
 
 
 def _names_itself(parts: dict[str, Any], structure: Structure) -> bool:
-    return len(parts["own"]) >= _SHORTEST_NAME and to_brand_key(parts["own"]) in to_brand_key(structure.title)
+    return len(parts["own"]) >= _SHORTEST_NAME and make_brand_key(parts["own"]) in make_brand_key(structure.title)
 
 
 def _leads_home(structure: Structure, site: str) -> bool:

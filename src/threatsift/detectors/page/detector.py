@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.phrases import quoted
-from threatsift._util.threads import ordered_map
+from threatsift._util.phrases import quote
+from threatsift._util.threads import map_in_order
 from threatsift.detectors.interface import Context, Detector
 from threatsift.detectors.page.evidence import Evidence, Weighed, weigh
 from threatsift.detectors.page.fetched import describe_fetch
@@ -63,7 +63,7 @@ class PageDetector(Detector[PageBatch]):
 
     def _judge_pages(self, pages: Sequence[Page]) -> Iterator[Finding]:
         groups = [pages[start : start + _PAGES_AT_ONCE] for start in range(0, len(pages), _PAGES_AT_ONCE)]
-        parts = ordered_map(self._read, groups, _THREADS) if len(groups) > 1 else map(self._read, groups)
+        parts = map_in_order(self._read, groups, _THREADS) if len(groups) > 1 else map(self._read, groups)
         judged = [each for part in parts for each in part]
         readings, own_domains = [read for read, _, _ in judged], self.context.settings.own_domain
         evidences = gather_evidence(pages, readings, own_domains, is_joined=self.reads_scripts)
@@ -75,7 +75,7 @@ class PageDetector(Detector[PageBatch]):
                 yield self._report(page, read.structure, weighed, _list_reasons(weighed, read, evidence, explain))
 
     def _report(self, page: Page, structure: Structure, weighed: Weighed, reasons: list[str]) -> Finding:
-        title = quoted(structure.title, 80) if structure.title else "Untitled page"
+        title = quote(structure.title, 80) if structure.title else "Untitled page"
         if weighed.alerts:
             title += f" {weighed.decisive[0].name}" if weighed.decisive else " resembles phishing"
         brand = structure.brand and structure.brand.name
@@ -103,7 +103,7 @@ def _list_reasons(
 ) -> list[str]:
     """List what decides by itself, then what moved the model, and then the other rules."""
     if weighed.no_content:
-        return [f"it is {weighed.no_content}", *([f"it redirects to {quoted(read.target)}"] if read.target else [])]
+        return [f"it is {weighed.no_content}", *([f"it redirects to {quote(read.target)}"] if read.target else [])]
     reasons = [each.reason for each in weighed.decisive]
     if weighed.is_resembling or not weighed.decisive:
         reasons += explain(1 if weighed.alerts else -1)
@@ -155,7 +155,7 @@ class WordVectorDetector(PageDetector):
                 [word for word, _ in Counter(vectors.number_words(texts[at]).tolist()).most_common(40)], int
             )
             pulled = sign * scorer.logits(0.8 * means[at] + 0.2 * vectors.look_up(words))
-            said = ", ".join(quoted(vectors.words[word]) for word in words[np.argsort(-pulled)[:5]])
+            said = ", ".join(quote(vectors.words[word]) for word in words[np.argsort(-pulled)[:5]])
             return [f"its text says {said}" if said else "it has no word that the vectors know"]
 
         return scorer.logits(means), explain

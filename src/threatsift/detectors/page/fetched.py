@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import Any
 
-from threatsift._util.phrases import host_name
+from threatsift._util.phrases import defang_host
 from threatsift.detectors.page.evidence import Evidence
 from threatsift.names.web_urls import parse_url
 from threatsift.records.batches import Page
@@ -30,7 +30,7 @@ def weigh_fetch(page: Page) -> Iterator[Evidence]:
     hosts = [host for host, _ in groupby(url.host for url in chain)]
     sites = _count_sites(hosts)
     if sites > 1:
-        way = ", then ".join(map(host_name, hosts[:-1]))
+        way = ", then ".join(map(defang_host, hosts[:-1]))
         yield Evidence(_MANY_SITES if sites > _USUAL_SITES else 0, f"it was reached by redirects from {way}")
     if any((before.scheme, after.scheme) == ("https", "http") for before, after in pairwise(chain)):
         yield Evidence(_DOWNGRADE, "a redirect leads from https to plain http")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from threatsift._util.phrases import host_name
+from threatsift._util.phrases import defang_host
 from threatsift.detectors.page.evidence import Evidence
 from threatsift.detectors.page.parsing.loads import Load
 from threatsift.detectors.page.parsing.structure import cut_site_label
@@ -62,7 +62,7 @@ def _weigh_load(load: Load, address: "Address") -> Iterator[Evidence]:
         return
     borrows_brand = parts["brand in own"] and not parts["is_shared"]
     if parts["imitated_own"]:
-        yield Evidence(math.inf, f"{loads}, which passes for your own {host_name(parts['imitated_own'])}", _NAME)
+        yield Evidence(math.inf, f"{loads}, which passes for your own {defang_host(parts['imitated_own'])}", _NAME)
     elif load.way in _SECRET_WAYS:
         yield Evidence(math.inf, _SECRET_WAYS[load.way].format(kind=load.kind, host=address.host), _NAME)
     elif load.way == "nameless" and address.margin >= _NEAR_ALERT and not parts["is_shared"]:

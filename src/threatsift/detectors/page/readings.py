@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from threatsift._util.phrases import quoted
+from threatsift._util.phrases import quote
 from threatsift.detectors.page.attacks.concealment import find_redirect
 from threatsift.detectors.page.evidence import Evidence
 from threatsift.detectors.page.fetched import weigh_fetch
@@ -84,7 +84,7 @@ def _weigh_empty_page(page: Page, read: Reading, addresses: "dict[str, Address]"
     """Judge a page without content by where it leads, and by where it is unless its site is gone."""
     onward, address = addresses.get(read.only_target or ""), addresses.get(page.url or "")
     if onward and onward.alerts:
-        reason = f"it only redirects to {quoted(onward.url)}: {onward.reason}"
+        reason = f"it only redirects to {quote(onward.url)}: {onward.reason}"
         yield Evidence(math.inf, reason, "redirects to a URL like phishing")
     if address and address.alerts and may_hide_a_page(str(read.no_content)):
         yield Evidence(math.inf, f"it is {read.no_content}, and {address.reason}", "is at a URL like phishing")

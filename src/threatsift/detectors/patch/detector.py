@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from threatsift._util.arrays import Array, sigmoid
-from threatsift._util.phrases import counted, quoted
+from threatsift._util.phrases import format_count, quote
 from threatsift.detectors.interface import Context, Detector
 from threatsift.detectors.patch.announcements import Announcement, find_carried, find_in_message, remove_ids
-from threatsift.detectors.patch.explaining import excerpt, explained
+from threatsift.detectors.patch.explaining import excerpt, explain_commit
 from threatsift.detectors.patch.locations import list_locations
 from threatsift.detectors.patch.model.ensemble import Ensemble
 from threatsift.detectors.patch.model.features import Measured, measure
@@ -103,7 +103,7 @@ class CommitDetector(Detector[CommitBatch]):
         return self._held.release(self.include_all)
 
     def notes(self) -> list[str]:
-        return [f"of {counted(self._cut, 'huge commit')}, only the first 200 kB were judged"] if self._cut else []
+        return [f"of {format_count(self._cut, 'huge commit')}, only the first 200 kB were judged"] if self._cut else []
 
     def _build_finding(self, commit: Commit, score: float, announced: Announcement | None, why: Explanation) -> Finding:
         alert, time = score >= self.model.threshold, commit.time_s and utc_time(commit.time_s * 1_000_000)
@@ -155,7 +155,7 @@ class EnsembleDetector(CommitDetector):
         def explain(at: int) -> Explanation:
             own = measured.bags.span(at)
             found, concepts = measured.bags.tokens[own], measured.concepts[own]
-            return Explanation(*explained(commits[at], found, pushes.tokens[own], concepts, pushes.dense[at]))
+            return Explanation(*explain_commit(commits[at], found, pushes.tokens[own], concepts, pushes.dense[at]))
 
         return Judged(logits, measured, explain)
 
@@ -178,9 +178,7 @@ class RecurrentDetector(CommitDetector):
             if not len(words) or logits[at] < -1:
                 return Explanation([], [])
             without = self._network.run(inputs=np.where(rows[at] == words[:, None], 0, rows[at]))
-            top = [
-                quoted(self._vocabulary[words[word]]) for word in without.argsort()[:5] if without[word] < logits[at]
-            ]
+            top = [quote(self._vocabulary[words[word]]) for word in without.argsort()[:5] if without[word] < logits[at]]
             return Explanation([f"its message and changed lines say {', '.join(top)}"] if top else [], [])
 
         return Judged(logits, measure(commits, edition=1), explain)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.phrases import quoted
+from threatsift._util.phrases import quote
 from threatsift.detectors._shared.bags import VIEW_BITS
 from threatsift.detectors.patch.model import tokens
 from threatsift.detectors.patch.model.features import CONCEPTS
@@ -19,12 +19,12 @@ _LEAST_PUSH = 0.03
 _MOST_TOKENS, _MOST_WORDS, _MOST_LINES, _EXCERPT_LINES = 24, 5, 2, 40
 
 
-def word_pattern(view: int) -> re.Pattern[bytes]:
+def build_word_pattern(view: int) -> re.Pattern[bytes]:
     """Matches the whole word or phrase that a token of this view begins."""
     return _WORDS.get(view, _WORD)
 
 
-def explained(
+def explain_commit(
     commit: Commit, found: Array, pushes: Array, concepts: Array, dense: Array
 ) -> tuple[list[str], list[str]]:
     """The reasons, and the diff lines among them. `concepts` numbers each of the `found` tokens' concept."""
@@ -40,7 +40,7 @@ def explained(
     ):
         view = slot >> VIEW_BITS
         if view <= tokens.PHRASES:
-            word = word_pattern(view).match(commit.message, at)
+            word = build_word_pattern(view).match(commit.message, at)
             if word:
                 words[" ".join(word[0].decode(errors="replace").lower().split())] += push
         elif view not in (tokens.CONTEXT, tokens.PATHS):
@@ -48,16 +48,16 @@ def explained(
             lines[text := line.decode(errors="replace").rstrip()] += push
             if concept and view in (tokens.ADDED, tokens.REMOVED):
                 roles.setdefault(text, f" ({CONCEPTS[concept - 1][1]})")
-    said, shown = _strongest(words, _MOST_WORDS), _strongest(lines, _MOST_LINES)
+    said, shown = _pick_strongest(words, _MOST_WORDS), _pick_strongest(lines, _MOST_LINES)
     said = [word for word in said if not any(word in other.split() for other in said if other != word)]
-    reasons = [f"the message says {', '.join(map(quoted, said))}"] if said else []
+    reasons = [f"the message says {', '.join(map(quote, said))}"] if said else []
     reasons += [
-        f"it {'adds' if line[0] == '+' else 'removes'} {quoted(line[1:])}{roles.get(line, '')}" for line in shown
+        f"it {'adds' if line[0] == '+' else 'removes'} {quote(line[1:])}{roles.get(line, '')}" for line in shown
     ]
     return reasons, shown
 
 
-def _strongest(pushes: dict[str, float], most: int) -> list[str]:
+def _pick_strongest(pushes: dict[str, float], most: int) -> list[str]:
     return [text for text in sorted(pushes, key=lambda text: -pushes[text])[:most] if pushes[text] >= _LEAST_PUSH]
 
 

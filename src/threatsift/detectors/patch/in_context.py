@@ -47,9 +47,13 @@ class ContextDetector(CommitDetector):
             # What a concept adds is shared among the words that spell it.
             slopes = np.append(0, (self._words.slopes[0] * measured.dense[at])[: len(CONCEPTS)])
             pushes = self._words.pushes(found, values()[own]) + slopes[named] / np.bincount(named, minlength=1)[named]
-            changes, lines = reasons.of_diff(commit, found, pushes)
+            changes, lines = reasons.explain_diff(commit, found, pushes)
             history = self._ranker.history_pushes(rows[at : at + 1], self._get_baseline(commit.peers))[0]
-            said = [*reasons.of_message(commit, found, pushes, named), *changes, *reasons.of_history(commit, history)]
+            said = [
+                *reasons.explain_message(commit, found, pushes, named),
+                *changes,
+                *reasons.explain_history(commit, history),
+            ]
             cwe = self._flaws.of(found, values()[own], measured.dense[at]) if self._flaws else None
             return Explanation(said, lines, cwe)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from threatsift.detectors.patch.model.paths import SOURCE, file_role
+from threatsift.detectors.patch.model.paths import SOURCE, find_file_role
 
 _MOST_LOCATIONS, _MOST_FILES = 10, 500
 _FIRST_HUNK = re.compile(
@@ -22,7 +22,7 @@ _FIRST_HUNK = re.compile(
 @lru_cache(1 << 16)
 def get_role(path: bytes) -> int:
     """Return what a file is for, as a position in `FILE_ROLES`."""
-    return int(file_role(np.frombuffer(path, np.uint8))[0])
+    return int(find_file_role(np.frombuffer(path, np.uint8))[0])
 
 
 def is_source(path: bytes) -> bool:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.phrases import counted, listed, quoted
+from threatsift._util.phrases import format_count, join_words, quote
 from threatsift.detectors._shared.bags import VIEW_BITS
-from threatsift.detectors.patch.explaining import word_pattern
+from threatsift.detectors.patch.explaining import build_word_pattern
 from threatsift.detectors.patch.model import concepts, tokens
 from threatsift.detectors.patch.model.features import CONCEPTS
 from threatsift.records.batches import Commit
@@ -67,21 +67,21 @@ _LEAST_PUSH, _LEAST_HISTORY_PUSH, _FEWEST_EARLIER = 0.03, 0.1, 3
 _MOST_TOPICS, _MOST_WORDS, _MOST_TRIED, _MOST_LINES = 3, 3, 12, 2
 
 
-def of_message(commit: Commit, found: Array, pushes: Array, named: Array) -> list[str]:
+def explain_message(commit: Commit, found: Array, pushes: Array, named: Array) -> list[str]:
     """`named` numbers each of the `found` tokens' concept."""
     topics: dict[str, dict[str, None]] = defaultdict(dict)
     telling = np.flatnonzero((named > 0) & (found["slot"] >> VIEW_BITS <= tokens.PHRASES) & (pushes >= _LEAST_PUSH))
     for at in telling[np.argsort(-pushes[telling])].tolist():
         slot, _, start = found[at].tolist()
-        topic, match = CONCEPTS[named[at] - 1][1], word_pattern(slot >> VIEW_BITS).match(commit.message, start)
+        topic, match = CONCEPTS[named[at] - 1][1], build_word_pattern(slot >> VIEW_BITS).match(commit.message, start)
         word = re.sub(r"[^a-z]+", " ", match[0].decode(errors="replace").lower()) if match else ""
         if topic in _TOPICS and word.ljust(6).startswith(_SPELLINGS[topic]) and not _VAGUE.match(commit.message, start):
-            topics[topic][quoted(_WHOLE_PHRASES.get(word, word))] = None
+            topics[topic][quote(_WHOLE_PHRASES.get(word, word))] = None
     said = [f"{_TOPICS[topic]} ({', '.join([*words][:_MOST_WORDS])})" for topic, words in topics.items()]
-    return [f"the message speaks of {listed(said[:_MOST_TOPICS])}"] if said else []
+    return [f"the message speaks of {join_words(said[:_MOST_TOPICS])}"] if said else []
 
 
-def of_diff(commit: Commit, found: Array, pushes: Array) -> tuple[list[str], list[str]]:
+def explain_diff(commit: Commit, found: Array, pushes: Array) -> tuple[list[str], list[str]]:
     """The reasons, and the lines that they quote."""
     views, starts = found["slot"] >> VIEW_BITS, defaultdict[int, float](float)
     is_code = ((views == tokens.ADDED) | (views == tokens.REMOVED) | (views == tokens.SHAPES)) & (pushes > 0)
@@ -94,11 +94,11 @@ def of_diff(commit: Commit, found: Array, pushes: Array) -> tuple[list[str], lis
         if starts[start] >= _LEAST_PUSH and (role := next(roles, None)):
             lines.setdefault(role, line)
     lines = {role: lines[role] for role in sorted(lines, key=_PLAIN_ROLES.__contains__)[:_MOST_LINES]}
-    said = [f"it {'adds' if line[0] == '+' else 'removes'} {quoted(line[1:])} ({role})" for role, line in lines.items()]
+    said = [f"it {'adds' if line[0] == '+' else 'removes'} {quote(line[1:])} ({role})" for role, line in lines.items()]
     return said, list(lines.values())
 
 
-def of_history(commit: Commit, pushes: Array) -> Iterator[str]:
+def explain_history(commit: Commit, pushes: Array) -> Iterator[str]:
     if commit.history is None:
         return
     value = dict(zip(HISTORY, commit.history.tolist(), strict=True))
@@ -108,12 +108,12 @@ def of_history(commit: Commit, pushes: Array) -> Iterator[str]:
         return bool(sum(push[name] for name in names) >= _LEAST_HISTORY_PUSH)
 
     if raised("same_subject_other_refs") and (copies := value["same_subject_other_refs"]) > 0:
-        yield f"it seems backported: other branches have {counted(int(copies), 'commit')} with its subject"
+        yield f"it seems backported: other branches have {format_count(int(copies), 'commit')} with its subject"
     if raised("days_to_next_tag", "commits_to_next_tag") and 0 <= (days := value["days_to_next_tag"]) <= 7:
         release = "patch release" if value["next_tag_is_patch"] else "release"
-        yield f"a {release} followed within {counted(int(days) + 1, 'day')}"
+        yield f"a {release} followed within {format_count(int(days) + 1, 'day')}"
     if raised("commit_delay_hours") and (hours := value["commit_delay_hours"]) >= 48:
-        yield f"it was committed {counted(int(hours / 24), 'day')} after it was written"
+        yield f"it was committed {format_count(int(hours / 24), 'day')} after it was written"
     earlier = value["files_prior_security_max"]
     if raised("files_prior_security_mean", "files_prior_security_max") and earlier >= _FEWEST_EARLIER:
-        yield f"one of its files had {counted(int(earlier), 'earlier commit')} about security"
+        yield f"one of its files had {format_count(int(earlier), 'earlier commit')} about security"

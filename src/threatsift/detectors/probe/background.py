@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from threatsift._util.phrases import counted, listed
+from threatsift._util.phrases import format_count, join_words
 from threatsift.detectors.probe.contacts import ACTOR, TARGET
 from threatsift.detectors.probe.describing import MOST_LISTED, find_covering_network, find_span, list_busiest
 from threatsift.detectors.probe.scans import SCANNED_UDP_PORTS
@@ -35,7 +35,8 @@ def summarise_background(others: pl.DataFrame, scans: pl.DataFrame) -> tuple[str
         rows.group_by("dst_port").agg(attempts).sort(-col("count"), "dst_port")["dst_port"].head(MOST_LISTED).to_list()
     )
     subject = find_covering_network(rows) or list_busiest(rows, TARGET)[0]
-    words = f"{counted(count, 'failed attempt')} from {counted(sources, 'source')} on {counted(targets, 'target')}"
+    words = f"{format_count(count, 'failed attempt')} from {format_count(sources, 'source')}"
+    words += f" on {format_count(targets, 'target')}"
     note = f"probe took {words} for background scanning, which --all lists"
     if not rows["dst_is_local"].all():
         note += " (if some of those sources are yours, name them with --inside)"
@@ -48,8 +49,8 @@ def summarise_background(others: pl.DataFrame, scans: pl.DataFrame) -> tuple[str
         "title": "Background scanning from outside",
         "reasons": (
             words,
-            f"the ports tried most: {listed([*map(str, ports[:5])])}",
-            f"the busiest sources: {listed(top[:3])}",
+            f"the ports tried most: {join_words([*map(str, ports[:5])])}",
+            f"the busiest sources: {join_words(top[:3])}",
         ),
         "details": {"attempts": count, "actors": sources, "targets": targets, "ports": ports, "top_actors": top},
         "observables": (of_address(subject, "peer"),),

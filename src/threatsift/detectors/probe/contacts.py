@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.tables.grouping import Combination, filtered
+from threatsift.tables.grouping import Combination, filter_rows
 from threatsift.tables.table import Totals
 from threatsift.traffic.addresses import are_within
 from threatsift.traffic.packets.schema import ACK, FIN, ICMP, SYN, TCP, UDP
@@ -47,7 +47,7 @@ def extract_contacts(flows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     )
     is_judged = _are_judged(flows)
     masks = {"own": is_own, "others": ~is_own & ~is_inward, "inbound": ~is_own & is_inward & ~answered}
-    return {name: filtered(rows, is_judged & mask) for name, mask in masks.items() if mask.any()}
+    return {name: filter_rows(rows, is_judged & mask) for name, mask in masks.items() if mask.any()}
 
 
 def is_among(side: Sequence[str], addresses: pl.DataFrame) -> pl.Expr:

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from threatsift._util.phrases import counted, duration, listed, quoted, when
+from threatsift._util.phrases import format_count, format_duration, format_span, join_words, quote
 from threatsift.detectors.interface import Described
 from threatsift.detectors.probe.contacts import ACTOR, TARGET
 from threatsift.detectors.probe.guessing import LOGIN
@@ -31,16 +31,16 @@ def describe_scans(contacts: pl.DataFrame) -> Iterator[Described]:
             rows.filter(col("protocol") != ICMP).group_by("dst_port").len().sort(-col("len").cast(pl.Int64), "dst_port")
         )
         ports, protocols = by_use["dst_port"].to_list(), [_PROTOCOLS[each] for each in rows["protocol"].unique().sort()]
-        targets = peer or counted(hosts, "inside host" if is_inside else "outside host")
+        targets = peer or format_count(hosts, "inside host" if is_inside else "outside host")
         # The actor may use those that answered all day, so only the others tell when it scanned.
         accepted, missed = rows.filter("answered"), rows.filter(~col("answered"))
         attempts, units = (
             int(missed["count"].sum()),
             "hosts" if len(ports) <= 1 else "ports" if peer else "ports in all",
         )
-        means = listed([protocol.upper() for protocol in protocols])
+        means = join_words([protocol.upper() for protocol in protocols])
         reasons = [
-            f"{counted(attempts, 'failed attempt')} by {means} in {_describe_duration(missed)}",
+            f"{format_count(attempts, 'failed attempt')} by {means} in {_describe_duration(missed)}",
             f"{missed.height:,} of the {rows.height:,} {units} refused or did not answer",
         ]
         if network and not peer:
@@ -95,7 +95,7 @@ def _describe_guessing(service: str, login: str, rows: pl.DataFrame) -> Describe
     title += f" from {actor_count:,} addresses" if actor_count > 1 else ""
     reasons = [f"{_describe_attempts(service, login, failed, short)} in {_describe_duration(rows)}"]
     if in_campaign:
-        reasons.append(f"the busiest addresses: {listed(actors[:3])}")
+        reasons.append(f"the busiest addresses: {join_words(actors[:3])}")
     else:
         reasons.append(f"at most {max(rows['peak']):,} on one server in ten minutes")
     first_entry = entered.sort("accepted_us", *TARGET).row(0, named=True) if entered.height else None
@@ -103,7 +103,9 @@ def _describe_guessing(service: str, login: str, rows: pl.DataFrame) -> Describe
         title += ", which seems to have succeeded"
         what = "a login was accepted" if first_entry["by_log"] else "a much larger session began"
         where = f" on {make_address(first_entry['dst_high'], first_entry['dst_low'])}" if servers else ""
-        reasons.insert(0, f"after the guesses, {what}{where} at {when(utc_time(first_entry['accepted_us']), None)}")
+        reasons.insert(
+            0, f"after the guesses, {what}{where} at {format_span(utc_time(first_entry['accepted_us']), None)}"
+        )
     base = 0.9 if first_entry else 0.75 if rows["src_is_local"].any() else 0.55
     # An allow-list must name every address of a campaign to silence it.
     senders = [of_address(each, "sender") for each in actors if actor_count <= _MOST_SENDERS]
@@ -143,19 +145,19 @@ def _describe_guessing(service: str, login: str, rows: pl.DataFrame) -> Describe
 
 def _describe_ports(ports: Sequence[int]) -> str:
     if len(ports) > 3:
-        return counted(len(ports), "port")
-    return f"{'ports' if len(ports) > 1 else 'port'} {listed([*map(str, sorted(ports))])}"
+        return format_count(len(ports), "port")
+    return f"{'ports' if len(ports) > 1 else 'port'} {join_words([*map(str, sorted(ports))])}"
 
 
 def _describe_attempts(service: str, login: str, failed: int, short: int) -> str:
     if service != WEB:
-        alike = f"{counted(short, 'session')} with the size and length of a failed login"
-        parts = [(failed, counted(failed, "failed login")), (short, alike)]
-        return listed([words for count, words in parts if count])
+        alike = f"{format_count(short, 'session')} with the size and length of a failed login"
+        parts = [(failed, format_count(failed, "failed login")), (short, alike)]
+        return join_words([words for count, words in parts if count])
     _, slash, path = login.partition("/")
     if slash:
-        return f"{counted(failed + short, 'post')} to {quoted(slash + path)}"
-    return f"{counted(short, 'request')} refused with status 401"
+        return f"{format_count(failed + short, 'post')} to {quote(slash + path)}"
+    return f"{format_count(short, 'request')} refused with status 401"
 
 
 def _list_observables(target: str | None, ports: Sequence[int], protocols: Sequence[str]) -> Iterator[Observable]:
@@ -203,4 +205,4 @@ def find_span(rows: pl.DataFrame) -> dict[str, Any]:
 
 def _describe_duration(rows: pl.DataFrame) -> str:
     times = find_span(rows)
-    return duration((times["end"] - times["start"]).total_seconds())
+    return format_duration((times["end"] - times["start"]).total_seconds())

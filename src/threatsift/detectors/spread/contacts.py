@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from threatsift.detectors.spread.signs import ACTOR, COLUMNS, TARGET
-from threatsift.tables.grouping import filtered
+from threatsift.tables.grouping import filter_rows
 from threatsift.tables.table import HOUR_US, Totals
 from threatsift.traffic.packets.schema import TCP
 
@@ -44,7 +44,7 @@ def extract_contacts(flows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     if not is_near.any():
         return {}
     measures = ["protocol", "src_is_server", "src_bytes", "dst_bytes", "fwd_packets", "bwd_packets"]
-    flows = filtered(flows[*ACTOR, *TARGET, "dst_port", "source", "start_us", *measures], is_near)
+    flows = filter_rows(flows[*ACTOR, *TARGET, "dst_port", "source", "start_us", *measures], is_near)
     # A count that was not recorded is NaN here, and no comparison holds for it.
     protocol, is_reversed, sent, received, packets, replies = (flows[name].to_numpy() for name in measures)
     port = flows["dst_port"].to_numpy()
@@ -63,8 +63,8 @@ def extract_contacts(flows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     )
     is_session = np.isin(port, list(_SESSIONS))
     return {
-        "sessions": filtered(rows, has_succeeded & is_session),
-        "clients": filtered(rows, has_succeeded & ~is_session),
+        "sessions": filter_rows(rows, has_succeeded & is_session),
+        "clients": filter_rows(rows, has_succeeded & ~is_session),
     }
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from threatsift._util.phrases import counted, duration, listed, quoted
+from threatsift._util.phrases import format_count, format_duration, join_words, quote
 from threatsift.detectors.interface import Described
 from threatsift.detectors.spread.encryption import read_ending
 from threatsift.detectors.spread.excuses import EXCUSES
@@ -39,10 +39,10 @@ def _weigh_paths(score: float, rows: pl.DataFrame, fields: dict[str, Any], thres
     if usual or new:
         fields["details"] |= {"usual_targets": usual, "new_targets": new}
     if (rows["path"] == "usual").sum() >= _USUAL_SHARE * rows.height:
-        fields["reasons"] += (f"it reached {counted(usual, 'target')} in this way on earlier days too",)
+        fields["reasons"] += (f"it reached {format_count(usual, 'target')} in this way on earlier days too",)
         return threshold + (score - threshold) / 10 if score >= threshold else score / 3
     if new:
-        fields["reasons"] += (f"the path to {counted(new, 'target')} is new",)
+        fields["reasons"] += (f"the path to {format_count(new, 'target')} is new",)
     return score + _NEW_PATH_BONUS if new else score
 
 
@@ -82,7 +82,10 @@ def _describe_host(rows: pl.DataFrame) -> Described:
             "excuse": best["excuse"],
         },
         # An allow-list matches any one observable, so one of several targets must not be among them.
-        "observables": (of_address(actor, "host"), *(of_address(each, "peer") for each in targets if count == 1)),
+        "observables": (
+            of_address(actor, "host"),
+            *(of_address(each, "peer") for each in targets if count == 1),
+        ),
         "start": utc_time(first["first_us"]),
         "end": utc_time(int(rows["last_us"].to_numpy().max())),
         "source": first["source"],
@@ -93,27 +96,27 @@ def _describe_host(rows: pl.DataFrame) -> Described:
 def _put_in_words(rows: pl.DataFrame) -> str:
     """Say what the rows of one sign show."""
     sign, count = SIGNS[rows["sign"][0]], rows.n_unique(TARGET)
-    targets = _list_targets(rows)[0] if count == 1 else counted(count, "host")
-    return sign.phrase.format(targets=targets, items=counted(rows["item"].n_unique(), sign.noun or ""))
+    targets = _list_targets(rows)[0] if count == 1 else format_count(count, "host")
+    return sign.phrase.format(targets=targets, items=format_count(rows["item"].n_unique(), sign.noun or ""))
 
 
 def _explain_sign(rows: pl.DataFrame) -> str:
     sign, reason = SIGNS[rows["sign"][0]], f"it {_put_in_words(rows)}"
     if sign.fewest > 1:
         times_us = rows["first_us"].to_numpy()
-        reason += f" within {duration((times_us.max() - times_us.min()) / 1e6)}"
+        reason += f" within {format_duration((times_us.max() - times_us.min()) / 1e6)}"
     if sign.noun:
-        return f"{reason}: {_list_some([quoted(item) for item in rows['item'].unique(maintain_order=True).head(4)])}"
+        return f"{reason}: {_list_some([quote(item) for item in rows['item'].unique(maintain_order=True).head(4)])}"
     targets = _list_targets(rows)
     if len(targets) > 1:
         return f"{reason}: {_list_some(targets)}"
-    reason += f", in {counted(int(rows['count'].sum()), 'request')}"
+    reason += f", in {format_count(int(rows['count'].sum()), 'request')}"
     is_stranger = rows["sign"][0] == "replication" and rows["excuse"][0] is None
     return f"{reason}, and nothing shows it to be a domain controller" if is_stranger else reason
 
 
 def _list_some(items: list[str]) -> str:
-    return listed(items if len(items) <= _MOST_SHOWN else [*items[:_MOST_SHOWN], "others"])
+    return join_words(items if len(items) <= _MOST_SHOWN else [*items[:_MOST_SHOWN], "others"])
 
 
 def _list_targets(rows: pl.DataFrame) -> list[str]:

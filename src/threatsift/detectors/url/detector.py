@@ -7,16 +7,16 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.threads import ordered_map
-from threatsift.detectors._shared.rows.explaining import row_ids
+from threatsift._util.threads import map_in_order
+from threatsift.detectors._shared.rows.explaining import make_row_ids
 from threatsift.detectors.interface import Context, Detector, Found
 from threatsift.models.folder import Model
 from threatsift.models.urls.scoring import UrlModel, UrlScores
 from threatsift.names.lookalikes import BRAND
-from threatsift.names.url_parts import plain_urls
+from threatsift.names.url_parts import normalize_urls
 from threatsift.records.batches import UrlBatch
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.findings import NOT_JUDGED, finding_id
+from threatsift.records.findings import NOT_JUDGED, make_finding_id
 from threatsift.records.observables import ObservableKind
 
 # Each call has a fixed cost, which smaller slices do not repay.
@@ -35,7 +35,7 @@ class UrlDetector(Detector[UrlBatch]):
     def update(self, batch: UrlBatch) -> Iterable[Found]:
         slices = list(batch.urls.iter_slices(_SLICE_URLS))
         scores = (
-            ordered_map(self._score, slices, pl.thread_pool_size()) if len(slices) > 1 else map(self._score, slices)
+            map_in_order(self._score, slices, pl.thread_pool_size()) if len(slices) > 1 else map(self._score, slices)
         )
         return [block for urls, judged in zip(slices, scores, strict=True) for block in self._report(urls, judged)]
 
@@ -58,9 +58,9 @@ class UrlDetector(Detector[UrlBatch]):
         is_hidden = pl.Series(judged.is_hidden[chosen])
         host_kind = pl.when("is_address").then(pl.lit("address")).otherwise(pl.lit("domain"))
         # Where a redirector leads on to phishing, `host` is the target's: allowing the one must not hide the other.
-        observed = ((pl.lit("url"), plain_urls(urls["url"])), (host_kind, pl.col("host").str.strip_chars("[]")))
+        observed = ((pl.lit("url"), normalize_urls(urls["url"])), (host_kind, pl.col("host").str.strip_chars("[]")))
         return judged.parts[chosen].select(
-            id=row_ids(finding_id(self.model.name, self.context.source), urls["#row"].to_numpy()),
+            id=make_row_ids(make_finding_id(self.model.name, self.context.source), urls["#row"].to_numpy()),
             detector=pl.lit(self.model.detector),
             model=pl.lit(self.model.name),
             source=pl.lit(self.context.source.encode(errors="backslashreplace").decode()),

@@ -19,7 +19,7 @@ from threatsift.engine.scan.timelines import Entry, Timeline, TimelineKind
 from threatsift.errors import InputError, UnwantedInputError
 from threatsift.inputs.containers.interface import Container
 from threatsift.inputs.members import SkippedFile, read_each
-from threatsift.inputs.open_source import OpenSource, as_input_error
+from threatsift.inputs.open_source import OpenSource, convert_to_input_error
 from threatsift.inputs.sources import Source
 from threatsift.memory.history.catalog import Catalog
 from threatsift.models.folder import Model
@@ -104,7 +104,7 @@ class Judge:
                     yield from read_each(piece.source, open_again, partial(self._feed, timeline, span=piece.span))
             yield from timeline.finish()
         except BaseException as error:
-            message = f"its timeline could not be judged: {as_input_error(error)}"
+            message = f"its timeline could not be judged: {convert_to_input_error(error)}"
             yield InputReport(source=pieces[0].source.name, format=None, status="error", message=message)
 
     def finish(self) -> Iterator[Receipt]:

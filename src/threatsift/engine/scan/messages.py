@@ -8,7 +8,7 @@ from typing import TypeVar
 from threatsift.detectors.interface import Context
 from threatsift.detectors.registry import create_detector
 from threatsift.engine.driver import Driver
-from threatsift.inputs.open_source import as_input_error
+from threatsift.inputs.open_source import convert_to_input_error
 from threatsift.models.folder import Model
 from threatsift.records.batches import Batch, MailBatch
 from threatsift.records.blocks import Record
@@ -65,5 +65,5 @@ def _judge_group(group: list[WaitingMessage], settings: Settings) -> Iterator[Re
             yield from each.driver.finish()
             report = each.report.with_remarks(each.driver.remarks(each.report.source))
         except BaseException as error:
-            report = replace(each.report, status="error", message=str(as_input_error(error)))
+            report = replace(each.report, status="error", message=str(convert_to_input_error(error)))
         yield report

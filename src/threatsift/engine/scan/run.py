@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from threatsift._util.threads import ordered_map
+from threatsift._util.threads import map_in_order
 from threatsift.engine.planning import Planner
 from threatsift.engine.scan.empty_files import excuse_empty_files
 from threatsift.engine.scan.folder_reports import add_folder_reports
@@ -102,7 +102,7 @@ class _Dispatcher:
             elif place == "threads":
                 from threatsift.inputs.pages.urls import FETCHERS
 
-                for of_url in ordered_map(lambda url: list(self._here.judge_or_set_aside([url])), group, FETCHERS):
+                for of_url in map_in_order(lambda url: list(self._here.judge_or_set_aside([url])), group, FETCHERS):
                     yield from of_url
             else:
                 yield from self._here.judge_or_set_aside(group)

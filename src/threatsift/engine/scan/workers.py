@@ -13,7 +13,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
-from threatsift._util.threads import ahead
+from threatsift._util.threads import take_ahead
 from threatsift.errors import ThreatsiftError, WorkerError
 from threatsift.records.settings import Settings
 
@@ -42,7 +42,7 @@ class Workers:
             size = min(_MOST_SMALL_ITEMS, len(alike) // (16 * self._slots) + 1) if are_small else 1
             tasks += (alike[start : start + size] for start in range(0, len(alike), size))
         submitted = ((task, self._submit(partial(_run_and_pickle, work, task))) for task in tasks)
-        for task, wait in ahead(submitted, 2 * self._slots):
+        for task, wait in take_ahead(submitted, 2 * self._slots):
             yield task, pickle.loads(wait())
 
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Self
 
-from threatsift._util.phrases import listed
+from threatsift._util.phrases import join_words
 from threatsift.detectors.interface import Found
-from threatsift.detectors.registry import method_of
+from threatsift.detectors.registry import get_method
 from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Planner
 from threatsift.engine.watch import migration
@@ -94,9 +94,9 @@ class Checkpoints:
             changed = [name for name, value in self._options.items() if values["options"].get(name, value) != value]
         self._say(f"carrying on from the state in {self._folder.path}")
         if changed:
-            self._say(f"{listed(changed)} changed since the state was saved; its history is kept as it was read")
+            self._say(f"{join_words(changed)} changed since the state was saved; its history is kept as it was read")
         if stopped:
-            self._say(f"the history of {listed(sorted(stopped))} suits no model that runs now, and is dropped")
+            self._say(f"the history of {join_words(sorted(stopped))} suits no model that runs now, and is dropped")
         return found, stopped
 
     def list_remarks(self) -> Remarks:
@@ -154,7 +154,7 @@ def _plan_models(offer: Offer, planner: Planner) -> list[Model]:
 
 def _describe_models(models: Iterable[Model]) -> dict[str, list[str]]:
     """Return what is saved of each model, whose folder may be gone by the next run."""
-    return {model.reference: [model.detector, method_of(model).path] for model in models}
+    return {model.reference: [model.detector, get_method(model).path] for model in models}
 
 
 def _name_method(described: Sequence[str]) -> tuple[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from threatsift._util.listening import host_and_port
+from threatsift._util.listening import parse_listen_address
 from threatsift.errors import UsageError
 from threatsift.inputs.live.following import Follower
 from threatsift.inputs.live.interfaces import Sniffer
@@ -40,7 +40,7 @@ class LiveInput:
         if listen is not None:
             from threatsift.inputs.live.collector import Collector
 
-            collector = Collector(*host_and_port(listen, "--listen"), say)
+            collector = Collector(*parse_listen_address(listen, "--listen"), say)
             return cls(OpenSource(Source(collector.name), settings, opener=collector.open), collector.stop)
         if interface is not None:
             sniffer = Sniffer(say)

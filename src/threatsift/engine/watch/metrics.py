@@ -8,8 +8,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, start_http_se
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from threatsift._util.listening import host_and_port
-from threatsift.detectors.registry import specs
+from threatsift._util.listening import parse_listen_address
+from threatsift.detectors.registry import load_specs
 from threatsift.engine.watch.traffic_metrics import TrafficMeter, collect_floods
 from threatsift.errors import UsageError
 from threatsift.inputs.counts import ReadCounts
@@ -30,7 +30,7 @@ class Metrics(Collector):
         self._traffic_us, self._turned_at, self._reported_at = 0, time.monotonic(), -_REFRESH_S
         self._listed_at = -float(_RELIST_S)
         # Prometheus misses the first rise of a series that appears only then, so each detector's starts at 0.
-        self._alerts = Counter({name: 0 for name, spec in specs().items() if spec.runs_live})
+        self._alerts = Counter({name: 0 for name, spec in load_specs().items() if spec.runs_live})
         self._open: dict[str, Finding] = {}
         self._list_open: Callable[[], Iterable[Finding]] = list
         self._counts: ReadCounts | None = None
@@ -38,7 +38,7 @@ class Metrics(Collector):
         registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
-        host, port = host_and_port(address, "--metrics")
+        host, port = parse_listen_address(address, "--metrics")
         try:
             self.server, _ = start_http_server(port, host, registry)
         except (OSError, UnicodeError) as error:

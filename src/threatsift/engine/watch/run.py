@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.phrases import counted
+from threatsift._util.phrases import format_count
 from threatsift.detectors.interface import Found
 from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Planner, explain_only_support, only_supports, report_as_unused
@@ -155,7 +155,7 @@ class Watch:
             self._save(is_last=True)
             count = len(self._triage.list_open())
             if count:
-                self._say(f"the state keeps {counted(count, 'alert')} open for the next run")
+                self._say(f"the state keeps {format_count(count, 'alert')} open for the next run")
         elif has_begun:  # until the first batch, the reading thread may still be preparing the driver
             yield from self._triage.finish(self._driver.finish())
         if has_begun:

@@ -7,7 +7,7 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from threatsift._util.files import atomic_file
+from threatsift._util.files import write_file_atomically
 from threatsift.errors import StateError, UsageError
 from threatsift.memory.store.database import MOVE_AWAY, make_private_folder
 from threatsift.records.state import State
@@ -56,6 +56,6 @@ class StateFolder:
         return State.from_bytes(save.read_bytes()) if save.exists() else None
 
     def save(self, state: State) -> None:
-        with atomic_file(self.path / _SAVE) as draft:
+        with write_file_atomically(self.path / _SAVE) as draft:
             draft.chmod(0o600)
             draft.write_bytes(state.to_bytes())

@@ -11,7 +11,7 @@ from threatsift.errors import InputError
 from threatsift.inputs.advisories.osv import parse_record
 from threatsift.inputs.containers.opening import read_members
 from threatsift.inputs.sources import Source
-from threatsift.inputs.streams import as_utf8, mend_json_escapes
+from threatsift.inputs.streams import convert_to_utf8, mend_json_escapes
 from threatsift.records.advisories import OsvRecord
 
 MOST_ADVISORIES, MAX_FILE_BYTES = 20_000, 256 << 20
@@ -61,7 +61,7 @@ def _list_files(path: str) -> Iterator[Source]:
 def _read_file(source: Source, records: Records) -> None:
     try:
         with source.open() as stream:
-            text_stream = as_utf8(stream)
+            text_stream = convert_to_utf8(stream)
             content = text_stream.peek(MAX_FILE_BYTES + 1)
             text_stream.raise_damage()
         if len(content) > MAX_FILE_BYTES:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 
-from threatsift.inputs.interface import Reader, in_batches
+from threatsift.inputs.interface import Reader, group_into_batches
 from threatsift.records.batches import Commit, CommitBatch
 from threatsift.records.needs import Needs
 
@@ -18,7 +18,7 @@ class CommitReader(Reader):
     def commits(self) -> Iterator[Commit]: ...
 
     def read(self, needs: Needs) -> Iterator[CommitBatch]:
-        return map(CommitBatch, in_batches(self.commits(), BATCH_COMMITS))
+        return map(CommitBatch, group_into_batches(self.commits(), BATCH_COMMITS))
 
 
 def make_commit(id: str, message: bytes, diff: bytes, time_s: int | None = None) -> Commit:

@@ -25,11 +25,11 @@ ONELINE_GRAPH = re.compile(rb"^" + _GRAPH + _ONELINE, re.M)
 _CONTENT = re.compile(rb"^(diff -|Index: |--- |Subject: )", re.M)
 
 
-def uncoloured(text: bytes) -> bytes:
+def strip_colours(text: bytes) -> bytes:
     return _COLOUR.sub(b"", text)
 
 
-def layout_of(head: bytes) -> re.Pattern[bytes]:
+def find_layout(head: bytes) -> re.Pattern[bytes]:
     """The first commit shows the layout of all. `head` has no colours."""
     content = _CONTENT.search(head)
     end = content.start() if content else len(head)
@@ -42,21 +42,21 @@ def layout_of(head: bytes) -> re.Pattern[bytes]:
     return min(starts, key=starts.__getitem__, default=LOG)
 
 
-def entries(pieces: Iterable[bytes], layout: re.Pattern[bytes]) -> Iterator[bytes]:
+def split_entries(pieces: Iterable[bytes], layout: re.Pattern[bytes]) -> Iterator[bytes]:
     """Each commit's text without colours or graph, cut to what can be judged of it."""
     rest = b""
     for piece in pieces:
-        text, start = uncoloured(rest + piece), 0
+        text, start = strip_colours(rest + piece), 0
         for opening in layout.finditer(text):
-            yield _ungraphed(text[start : opening.start()], layout)
+            yield _strip_graph(text[start : opening.start()], layout)
             start = opening.start()
         rest = text[start:]
         if len(rest) > _MAX_ENTRY_BYTES + _MAX_OPENING_BYTES:
             rest = rest[:_MAX_ENTRY_BYTES] + rest[-_MAX_OPENING_BYTES:]
-    yield _ungraphed(rest, layout)
+    yield _strip_graph(rest, layout)
 
 
-def _ungraphed(entry: bytes, layout: re.Pattern[bytes]) -> bytes:
+def _strip_graph(entry: bytes, layout: re.Pattern[bytes]) -> bytes:
     """Git pads the graph to one width on all lines of a commit."""
     if "graph" in layout.groupindex and (opening := layout.match(entry)):
         entry = b"\n".join(line[len(opening["graph"]) :] for line in entry[:_MAX_ENTRY_BYTES].split(b"\n"))

@@ -23,9 +23,9 @@ _MAILS_TRIED = 50
 
 def is_patch(head: bytes) -> bool:
     """Not so a table or a page that only quotes a diff."""
-    head = layouts.uncoloured(head).lstrip()
-    layout = layouts.layout_of(head)
-    entries = filter(None, layouts.entries([head], layout))
+    head = layouts.strip_colours(head).lstrip()
+    layout = layouts.find_layout(head)
+    entries = filter(None, layouts.split_entries([head], layout))
     if is_mail(head) or (head.startswith(b"From ") and layout.match(head)):
         bodies = (parse_entry(entry, "").diff for entry in islice(entries, _MAILS_TRIED))
         return bool(_CHANGE.search(head)) or b"[PATCH" in head or any(map(_CHANGE.search, bodies))
@@ -45,9 +45,9 @@ class PatchFile(CommitReader):
         self._stream, self._name, self._counts = stream, name, counts
 
     def commits(self) -> Iterator[Commit]:
-        layout = layouts.layout_of(layouts.uncoloured(self._stream.peek(HEAD_BYTES)))
+        layout = layouts.find_layout(layouts.strip_colours(self._stream.peek(HEAD_BYTES)))
         pieces = iter(lambda: self._stream.read(HEAD_BYTES), b"")
-        for entry in filter(bytes.strip, layouts.entries(pieces, layout)):
+        for entry in filter(bytes.strip, layouts.split_entries(pieces, layout)):
             self._counts.records += 1
             place = self._name + f" #{self._counts.records}" * (self._counts.records > 1)
             commit = parse_entry(entry, place, "subject" in layout.groupindex)
@@ -60,7 +60,7 @@ class PatchFile(CommitReader):
 def parse_entry(entry: bytes, place: str, is_oneline: bool = False) -> Commit:
     """One commit in any of the forms. `place` names it if it has no id."""
     opening = (layouts.ONELINE if is_oneline else layouts.LOG).match(entry.lstrip(b"\r\n"))
-    text = _trimmed(entry.lstrip(b"\r\n")[opening.end() if opening else 0 :]).lstrip(b"\n")
+    text = _trim(entry.lstrip(b"\r\n")[opening.end() if opening else 0 :]).lstrip(b"\n")
     if opening and opening["id"]:
         indented = _INDENTED.match(text.partition(b"\n\n")[2])
         message = opening["subject"] if is_oneline else re.sub(rb"(?m)^    ", b"", indented[0] if indented else b"")
@@ -68,11 +68,11 @@ def parse_entry(entry: bytes, place: str, is_oneline: bool = False) -> Commit:
     if opening and _FULL_ID.fullmatch(opening["sender"]):
         place = opening["sender"].decode()
     subject, text, time_s = parse_mail(text) if opening or is_mail(text) else (b"", text, None)
-    message, diff = _split(_trimmed(text))
+    message, diff = _split(_trim(text))
     return make_commit(place, subject + b"\n" + message, diff, time_s)
 
 
-def _trimmed(text: bytes) -> bytes:
+def _trim(text: bytes) -> bytes:
     return b"\n".join(map(bytes.rstrip, text.split(b"\n")))
 
 

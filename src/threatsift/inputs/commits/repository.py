@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from itertools import chain, islice
 from pathlib import Path
 
-from threatsift._util.phrases import listed
+from threatsift._util.phrases import join_words
 from threatsift._util.threads import run_ahead
 from threatsift.errors import InputError
 from threatsift.inputs.commits.git import Git, GitError
@@ -21,7 +21,7 @@ from threatsift.inputs.commits.interface import (
 )
 from threatsift.inputs.commits.log_records import DIFF_OPTIONS, LATEST_TIME_S, read_log
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.interface import in_batches
+from threatsift.inputs.interface import group_into_batches
 from threatsift.records.batches import Commit, CommitBatch
 from threatsift.records.needs import Needs
 
@@ -56,7 +56,9 @@ def resolve_range(git: Git, range: str | None) -> list[str]:
 
 def describe_edge(edge: Sequence[str]) -> str:
     """Say that a shallow clone's history ends at these commits."""
-    return f"the clone is shallow: nothing up to {listed([id[:12] for id in edge[:3]])} was judged, and {_UNSHALLOW}"
+    return (
+        f"the clone is shallow: nothing up to {join_words([id[:12] for id in edge[:3]])} was judged, and {_UNSHALLOW}"
+    )
 
 
 class Repository(CommitReader):
@@ -81,10 +83,12 @@ class Repository(CommitReader):
 
     def _read_with_history(self) -> Iterator[CommitBatch]:
         # The empty part sets git going, so that it makes diffs while the history is read.
-        parts = run_ahead(chain([[]], in_batches(self.commits(), 1 << 20, bytes_held)), _MEGABYTES_AHEAD)
+        parts = run_ahead(chain([[]], group_into_batches(self.commits(), 1 << 20, bytes_held)), _MEGABYTES_AHEAD)
         with closing(parts):
             next(parts)
-            yield from map(CommitBatch, in_batches(self._load_history()(chain.from_iterable(parts)), BATCH_COMMITS))
+            yield from map(
+                CommitBatch, group_into_batches(self._load_history()(chain.from_iterable(parts)), BATCH_COMMITS)
+            )
 
     def _load_history(self) -> Callable[[Iterator[Commit]], Iterator[Commit]]:
         """Return the function that adds history to commits."""

@@ -30,14 +30,14 @@ class CommitTable(CommitReader):
     def commits(self) -> Iterator[Commit]:
         columns = [name for names in _ROLES.values() if (name := self.table.find(*names))]
         for frame in self.table.frames(columns, large_cells=True):
-            for commit in commits_in(frame, self.table, self.table.counts.records - frame.height + 1):
+            for commit in read_commits(frame, self.table, self.table.counts.records - frame.height + 1):
                 if commit.message or commit.diff:
                     yield commit
                 else:
                     self.table.counts.skip("neither message nor diff")
 
 
-def commits_in(frame: pl.DataFrame, table: Table, first_row: int = 1) -> Iterator[Commit]:
+def read_commits(frame: pl.DataFrame, table: Table, first_row: int = 1) -> Iterator[Commit]:
     diffs, messages, ids = (table.texts(frame, *names) for names in _ROLES.values())
     for row, (diff, message, id) in enumerate(zip(diffs, messages, ids, strict=True), first_row):
         commit = make_commit(id or f"row {row}", message.encode(), diff.encode())

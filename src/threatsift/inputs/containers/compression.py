@@ -38,7 +38,7 @@ _COMPRESSIONS = (
 )
 
 
-def compression_of(head: bytes) -> Compression | None:
+def find_compression(head: bytes) -> Compression | None:
     return next((each for each in _COMPRESSIONS if re.match(each.magic, head)), None)
 
 

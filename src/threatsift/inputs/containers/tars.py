@@ -23,7 +23,10 @@ class Tar(Container):
     def members(self) -> Iterator[Member | None]:
         file: Any = _ForwardFile(self._stream)
         # Archives that were joined with `cat` have zeros between them.
-        with _explained(), tarfile.TarFile(fileobj=file, tarinfo=_Header, ignore_zeros=True, errors="replace") as tar:
+        with (
+            _explain_errors(),
+            tarfile.TarFile(fileobj=file, tarinfo=_Header, ignore_zeros=True, errors="replace") as tar,
+        ):
             end = 0
             while header := tar.next():
                 end = tar.offset
@@ -36,12 +39,12 @@ class Tar(Container):
 
 
 def _content(tar: tarfile.TarFile, header: tarfile.TarInfo) -> Iterator[bytes]:
-    with _explained(), cast(IO[bytes], tar.extractfile(header)) as file:
+    with _explain_errors(), cast(IO[bytes], tar.extractfile(header)) as file:
         yield from iter(partial(file.read, min(header.size, CHUNK_BYTES)), b"")
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explain_errors() -> Iterator[None]:
     try:
         yield
     except (tarfile.TarError, ValueError, IndexError, RecursionError) as error:
@@ -70,7 +73,7 @@ class _Header(tarfile.TarInfo):
             file.headers_from = None if is_first else file.headers_from
 
 
-def _checked_pax(data: bytes) -> bytes:
+def _check_pax(data: bytes) -> bytes:
     """Before Python 3.11.10 and 3.12.6, overlapping records and long numbers take quadratic memory and time."""
     at = 0
     while start := _PAX_START.match(data, at):
@@ -95,7 +98,7 @@ class _ForwardFile:
         if not 0 <= size <= room:
             raise tarfile.ReadError(f"a member's headers are longer than {_MAX_HEADER_BYTES >> 20} MB")
         data, is_pax, self.is_at_pax = b"".join(self._taken(size)), self.is_at_pax, False
-        return _checked_pax(data) if is_pax else data
+        return _check_pax(data) if is_pax else data
 
     def seek(self, position: int) -> None:
         if position < self._position:

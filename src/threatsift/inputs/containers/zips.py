@@ -12,7 +12,7 @@ from threatsift.errors import InputError, UnknownFormatError
 from threatsift.inputs.containers.interface import Container, Member
 from threatsift.inputs.containers.limits import Layer
 from threatsift.inputs.sources import Source
-from threatsift.inputs.streams import CHUNK_BYTES, Stream, as_file
+from threatsift.inputs.streams import CHUNK_BYTES, Stream, open_as_file
 
 PASSWORD = "infected"
 _AES = 99
@@ -27,8 +27,8 @@ class Zip(Container):
 
     def __init__(self, stream: Stream, source: Source, resources: ExitStack) -> None:
         super().__init__(stream, source)
-        self._file = resources.enter_context(_CountedFile(as_file(stream, resources), stream.layer))
-        with _explained():
+        self._file = resources.enter_context(_CountedFile(open_as_file(stream, resources), stream.layer))
+        with _explain_errors():
             self._archive = zipfile.ZipFile(self._file)
         names = set(self._archive.namelist())
         if names & _WORKBOOK_PARTS or any(parts <= names for parts in _DOCUMENT_PARTS):
@@ -48,7 +48,7 @@ class Zip(Container):
 
     def _content(self, index: int) -> Iterator[bytes]:
         self._file.most_bytes = None
-        with _explained():
+        with _explain_errors():
             is_aes = self._archive.infolist()[index].compress_type == _AES
             archive: Any = self._aes_archive if is_aes else self._archive
             entry = archive.infolist()[index]
@@ -59,7 +59,7 @@ class Zip(Container):
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explain_errors() -> Iterator[None]:
     try:
         yield
     except NotImplementedError as error:

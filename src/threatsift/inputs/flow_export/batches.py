@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.phrases import counted
+from threatsift._util.phrases import format_count
 from threatsift.inputs.counts import ReadCounts
 from threatsift.records.batches import FlowBatch
 from threatsift.traffic.addresses import is_within, make_address
@@ -68,10 +68,10 @@ class ExportFlows:
         self._counts.skip(reason, count, damage or _DAMAGE.get(reason))
 
     def _update_notes(self, held_sets: int) -> None:
-        lost = " and ".join(counted(count, unit) for unit, count in self._decoder.lost.items() if count)
+        lost = " and ".join(format_count(count, unit) for unit, count in self._decoder.lost.items() if count)
         notes = [f"gaps in the sequence numbers: {lost} never came"] if lost else []
         if held_sets:
-            notes.append(f"waiting for a template: {counted(held_sets, 'data set')}")
+            notes.append(f"waiting for a template: {format_count(held_sets, 'data set')}")
         # A new dictionary, since another thread may be reporting the old one.
         kept = [note for note in self._counts.notes if note not in self._notes]
         self._counts.notes, self._notes = dict.fromkeys(kept + notes), notes

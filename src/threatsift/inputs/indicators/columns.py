@@ -9,7 +9,7 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.indicators.values import CANDIDATES, IPV4, OTHER_KIND, add_shapes, refang
-from threatsift.records.needs import column_key
+from threatsift.records.needs import make_column_key
 
 col = pl.col
 # A row gives the first of these groups in which it has a value: a URL's host and address may serve others too,
@@ -64,7 +64,7 @@ def find_header(lines: pl.DataFrame, first_rows: Sequence[str]) -> Header | None
         is_comment = line.startswith("#")
         for separator in "\t,;|":
             cells = _split_cells(re.sub(r"^#(fields)?\s*", "", line), separator)
-            names = [column_key(cell) for cell in cells]
+            names = [make_column_key(cell) for cell in cells]
             if VALUE_COLUMNS.isdisjoint(names) or any(map(_HOLDS_INDICATOR.search, cells)) or len(names) < 2:
                 continue
             if (

@@ -13,7 +13,7 @@ from threatsift.inputs.indicators.columns import KNOWN_COLUMNS, VALUE_COLUMNS, p
 from threatsift.inputs.indicators.stix import read_stix_records
 from threatsift.inputs.indicators.values import OTHER_KIND
 from threatsift.inputs.streams import mend_json_escapes
-from threatsift.records.needs import column_key
+from threatsift.records.needs import make_column_key
 
 Record = dict[str, Any]
 
@@ -28,7 +28,7 @@ _MISP_TYPES = re.compile(
 _CLAIMS = frozenset(("Attribute", "Object"))
 # These are context wherever they stand.
 _CONTEXT = frozenset(("Galaxy", "Tag", "RelatedEvent", "ShadowAttribute", "Org", "Orgc", "SharingGroup", "Sighting"))
-_key = lru_cache(1024)(column_key)
+_key = lru_cache(1024)(make_column_key)
 
 
 def is_json(text: str) -> bool:

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import polars as pl
 
-from threatsift._util.phrases import counted, quoted
+from threatsift._util.phrases import format_count, quote
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.indicators.columns import VALUE_COLUMNS, find_header, read_table_candidates
 from threatsift.inputs.indicators.documents import is_json, read_json_candidates
 from threatsift.inputs.indicators.plain import read_plain_candidates
 from threatsift.inputs.indicators.values import UNREADABLE, build_entries
 from threatsift.inputs.sources import Source
-from threatsift.inputs.streams import Stream, as_utf8, drop_inner_marks, open_stream
+from threatsift.inputs.streams import Stream, convert_to_utf8, drop_inner_marks, open_stream
 from threatsift.records.indicators import Indicators
-from threatsift.records.needs import column_key
+from threatsift.records.needs import make_column_key
 
 MAX_BYTES = 512 << 20
 # A line's words cost 25 times its size while they are told apart.
@@ -50,7 +50,7 @@ class IndicatorLists:
 
 
 @lru_cache(4)
-def lists_at(paths: tuple[str, ...]) -> IndicatorLists:
+def find_lists(paths: tuple[str, ...]) -> IndicatorLists:
     return IndicatorLists(paths)
 
 
@@ -81,14 +81,14 @@ def read_list(path: str) -> tuple[pl.DataFrame, str | None]:
         raise UsageError(f"the indicator list {path} {error}") from None
     return (
         usable,
-        f"the list {name} gave {counted(usable.height, 'indicator')}; left out: {account}" if account else None,
+        f"the list {name} gave {format_count(usable.height, 'indicator')}; left out: {account}" if account else None,
     )
 
 
 def _describe_left_out(rest: pl.DataFrame, unit: str) -> str:
     reasons = rest.group_by("left_out", maintain_order=True).agg(pl.len(), pl.col("line", "text").first())
     return ", ".join(
-        f"{count:,} {reason}" + (f" (the first is {unit} {line:,}: {quoted(text, 60)})" if reason == UNREADABLE else "")
+        f"{count:,} {reason}" + (f" (the first is {unit} {line:,}: {quote(text, 60)})" if reason == UNREADABLE else "")
         for reason, count, line, text in reasons.iter_rows()
     )
 
@@ -105,7 +105,7 @@ def _read_texts(path: str) -> list[str]:
 
 
 def _convert_to_text(content: bytes) -> str:
-    text = b"".join(iter(drop_inner_marks(as_utf8(Stream(iter([content])))).read, b"")).decode(errors="replace")
+    text = b"".join(iter(drop_inner_marks(convert_to_utf8(Stream(iter([content])))).read, b"")).decode(errors="replace")
     if "\0" in text:
         raise InputError("is not text; save it as plain text, CSV or JSON")
     return text
@@ -152,5 +152,5 @@ def _read_candidates(text: str) -> tuple[pl.DataFrame, str]:
     header = find_header(lines, rows["text"].head(3).to_list())
     if header:
         return read_table_candidates(rows, header), "line"
-    has_heading = rows.height and column_key(rows["text"][0]) in VALUE_COLUMNS and "." not in rows["text"][0]
+    has_heading = rows.height and make_column_key(rows["text"][0]) in VALUE_COLUMNS and "." not in rows["text"][0]
     return read_plain_candidates(rows.slice(int(has_heading)).with_columns(pl.col("text").str.strip_chars())), "line"

@@ -7,8 +7,8 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from threatsift.records.indicators import KINDS, SCHEMA, masks, url_key
-from threatsift.records.observables import plain_domain
+from threatsift.records.indicators import KINDS, SCHEMA, make_url_key, masks
+from threatsift.records.observables import normalize_domain
 from threatsift.traffic.addresses import format_addresses, parse_addresses
 
 col = pl.col
@@ -74,7 +74,7 @@ def _encode_host(text: str) -> str:
     scheme, mark, rest = text.partition("://") if "://" in text else ("", "", text)
     host, slash, path = rest.partition("/")
     with suppress(ValueError):
-        return f"{scheme}{mark}{plain_domain(host[:300])}{slash}{path}"
+        return f"{scheme}{mark}{normalize_domain(host[:300])}{slash}{path}"
     return text
 
 
@@ -104,7 +104,7 @@ def _spell_entries(rows: pl.DataFrame, shape: str) -> pl.DataFrame:
     if shape in ("address", "network", "endpoint"):
         return _spell_addresses(rows, shape)
     if shape == "url":
-        return rows.with_columns(kind=pl.lit("url", KINDS), indicator="text", key=url_key(lower))
+        return rows.with_columns(kind=pl.lit("url", KINDS), indicator="text", key=make_url_key(lower))
     if shape == "decorated domain":
         shape, lower = "domain", lower.str.extract(f"({_NAME})")
     rows = rows.with_columns(kind=pl.lit(shape, KINDS), key=lower.str.strip_suffix("."))

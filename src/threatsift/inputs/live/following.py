@@ -17,7 +17,7 @@ from threatsift.inputs.live.logs import GrowingLog
 from threatsift.inputs.live.tailing import Position, Tail
 from threatsift.inputs.logs.zeek.events import ZEEK_EVENTS
 from threatsift.inputs.sources import Source
-from threatsift.inputs.streams import CHUNK_BYTES, Stream, as_utf8
+from threatsift.inputs.streams import CHUNK_BYTES, Stream, convert_to_utf8
 from threatsift.records.settings import Settings
 
 _CONN = "conn.log"
@@ -70,7 +70,7 @@ class Follower:
     @contextmanager
     def open(self, source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
         if self.is_pipe:
-            yield GrowingLog(iter(as_utf8(Stream(self._read_pipe())).read, b""), settings, counts, is_file=True)
+            yield GrowingLog(iter(convert_to_utf8(Stream(self._read_pipe())).read, b""), settings, counts, is_file=True)
             return
         self._check_access(source)
         with closing(self._read_texts(counts)) as texts:

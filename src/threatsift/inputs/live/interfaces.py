@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
-from threatsift.inputs.live.pipes import live_reader
+from threatsift.inputs.live.pipes import open_live_reader
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import open_stream
 from threatsift.records.settings import Settings
@@ -57,7 +57,7 @@ class Sniffer:
                         self._say(f"listening on {source.name} with {program}")
                         if program == "tcpdump":
                             threading.Thread(target=self._ask_for_drops, args=(process,), daemon=True).start()
-                        yield live_reader(stream, settings, counts)
+                        yield open_live_reader(stream, settings, counts)
                         return
             finally:
                 was_asked = self._stopped.is_set()

@@ -15,12 +15,12 @@ from threatsift.inputs.logs.described.windows_events import put_events_on_lines
 from threatsift.inputs.logs.wrappers import is_prefixed, open_envelopes
 from threatsift.inputs.logs.zeek.events import ZEEK_EVENTS
 from threatsift.inputs.logs.zeek.tsv import FIELDS_LINE, PATH_LINE
-from threatsift.inputs.recognise import table_reader
+from threatsift.inputs.recognise import choose_table_reader
 from threatsift.inputs.streams import Stream, drop_inner_marks
 from threatsift.inputs.table_reader import TableReader
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES
 from threatsift.records.batches import Batch
-from threatsift.records.findings import nothing_judged
+from threatsift.records.findings import describe_nothing_judged
 from threatsift.records.needs import Needs, Offer
 from threatsift.records.settings import Settings
 
@@ -59,7 +59,7 @@ class GrowingLog(Reader):
                 if not is_known and b'{"timestamp"' not in text.lstrip().partition(b"\n")[0]:
                     raise
                 self._pass_over(text, error)
-        raise InputError(nothing_judged(counts.skipped))
+        raise InputError(describe_nothing_judged(counts.skipped))
 
     def offer(self) -> Offer:
         """Say what it holds. A followed file that begins as one of Zeek's logs of events will hold no others."""
@@ -102,7 +102,7 @@ class GrowingLog(Reader):
     @contextmanager
     def _open(self, text: bytes) -> Iterator[Reader]:
         with ExitStack() as resources:
-            reader = table_reader(Stream(iter([text])), self._settings, self._counts, resources)
+            reader = choose_table_reader(Stream(iter([text])), self._settings, self._counts, resources)
             offer = reader.offer()
             if offer.problem or not isinstance(reader, TableReader | LineLog | TableLog):
                 raise UnknownFormatError(offer.problem or "is not a flow log")

@@ -10,20 +10,20 @@ from threatsift.inputs.interface import Reader
 from threatsift.inputs.live.logs import GrowingLog
 from threatsift.inputs.lookalikes import CAPTURE_FORMATS
 from threatsift.inputs.sources import Source
-from threatsift.inputs.streams import Stream, as_utf8, open_stream
+from threatsift.inputs.streams import Stream, convert_to_utf8, open_stream
 from threatsift.records.settings import Settings
 
 
 @contextmanager
 def open_pipe(source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
     with open_stream(source.path) as stream:
-        yield live_reader(stream, settings, counts)
+        yield open_live_reader(stream, settings, counts)
 
 
-def live_reader(stream: Stream, settings: Settings, counts: ReadCounts) -> Reader:
+def open_live_reader(stream: Stream, settings: Settings, counts: ReadCounts) -> Reader:
     magic = stream.peek(4)
     if not magic:
         raise InputError("is empty")
     if magic in CAPTURE_FORMATS:
         return Capture(stream, CAPTURE_FORMATS[magic], counts, is_live=True)
-    return GrowingLog(iter(as_utf8(stream).read, b""), settings, counts)
+    return GrowingLog(iter(convert_to_utf8(stream).read, b""), settings, counts)

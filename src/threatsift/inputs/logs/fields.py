@@ -40,15 +40,15 @@ class EventLayout:
         return sorted({field for column in self.columns.values() for field in column.meta.root_names()})
 
 
-def text(*fields: str) -> pl.Expr:
+def read_text(*fields: str) -> pl.Expr:
     """Read the first of these fields that is set."""
     cells = map(pl.col, fields)
     return pl.coalesce(pl.when(cell == "(empty)").then(pl.lit("")).when(cell != UNSET).then(cell) for cell in cells)
 
 
-def text_or_empty(field: str, was_seen: pl.Expr) -> pl.Expr:
+def read_text_or_empty(field: str, was_seen: pl.Expr) -> pl.Expr:
     """Read a field as empty where the log has this field and saw the message, which therefore lacked it."""
-    return pl.coalesce(text(field), pl.when(was_seen & pl.col(field).is_not_null()).then(pl.lit("")))
+    return pl.coalesce(read_text(field), pl.when(was_seen & pl.col(field).is_not_null()).then(pl.lit("")))
 
 
 def number(field: str, dtype: type[pl.DataType] = pl.Int64) -> pl.Expr:
@@ -60,29 +60,29 @@ def encode_word(word: pl.Expr, codes: Mapping[str, int], dtype: type[pl.DataType
     return word.replace_strict(codes, default=word.cast(dtype, strict=False), return_dtype=dtype)
 
 
-def truth(field: str) -> pl.Expr:
-    return text(field).is_in(["T", "true", "True"])
+def read_truth(field: str) -> pl.Expr:
+    return read_text(field).is_in(["T", "true", "True"])
 
 
-def address(*fields: str) -> pl.Expr:
+def read_address(*fields: str) -> pl.Expr:
     """Read the first of these fields that holds an address. DHCP writes 0.0.0.0 for none."""
-    return pl.coalesce(pl.when(text(field) != "0.0.0.0").then(text(field)) for field in fields)
+    return pl.coalesce(pl.when(read_text(field) != "0.0.0.0").then(read_text(field)) for field in fields)
 
 
-def items(cell: pl.Expr) -> pl.Expr:
+def read_items(cell: pl.Expr) -> pl.Expr:
     """Read a list of texts from a JSON array or from items between commas."""
     array = cell.str.strip_prefix('["').str.strip_suffix('"]').str.replace_all(r'", ?"', "\t")
     plain = cell.str.replace_all(",", "\t", literal=True)
     return pl.when(cell.str.starts_with('["')).then(array).when(~cell.is_in(["", "[]"])).then(plain).str.split("\t")
 
 
-def members(field: str, key: str) -> pl.Expr:
+def read_members(field: str, key: str) -> pl.Expr:
     """Read the texts under this key in a JSON array of objects."""
-    pairs = text(field).str.extract_all(rf'"{key}": ?"(?:[^"\\]|\\.)*"')
+    pairs = read_text(field).str.extract_all(rf'"{key}": ?"(?:[^"\\]|\\.)*"')
     return pairs.list.eval(pl.element().str.replace(r'^"\w+": ?"', "").str.strip_suffix('"'))
 
 
-def time_us(field: str) -> pl.Expr:
+def read_time_us(field: str) -> pl.Expr:
     """Read seconds, milliseconds or ISO 8601 in UTC. A certificate's dates may lie far outside those of traffic."""
     count = number(field, pl.Float64)
     spelled = pl.col(field).str.head(19).str.to_datetime("%Y-%m-%dT%H:%M:%S", time_unit="us", strict=False)
@@ -90,7 +90,7 @@ def time_us(field: str) -> pl.Expr:
     return pl.coalesce(counted.cast(pl.Int64, strict=False), spelled.dt.epoch("us"))
 
 
-def asked_host(method: pl.Expr, uri: pl.Expr, header: pl.Expr) -> pl.Expr:
+def read_asked_host(method: pl.Expr, uri: pl.Expr, header: pl.Expr) -> pl.Expr:
     """Read the host of a request. One to a proxy names it in the request line, and any other in a header."""
     in_line = pl.when(method == "CONNECT").then(uri).otherwise(uri.str.extract(r"^(?i)https?://(?:[^/@]*@)?([^/?#]+)"))
     host = pl.coalesce(in_line, header).str.to_lowercase()

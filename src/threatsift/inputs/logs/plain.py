@@ -8,7 +8,7 @@ from threatsift.errors import InputError
 from threatsift.inputs.logs.columns import parse_tcp_flags, read_names, read_protocol_and_ports
 from threatsift.inputs.logs.interface import Dialect
 from threatsift.inputs.tables.cells import Cells
-from threatsift.records.needs import column_key
+from threatsift.records.needs import make_column_key
 
 _SOURCE = ("src", "source", "s", "orig", "client", "from", "fwd", "forward")
 _DESTINATION = ("dst", "dest", "destination", "d", "resp", "server", "to", "bwd", "backward")
@@ -114,6 +114,6 @@ class Plain(Dialect):
         return start
 
     def _duration(self, cells: Cells) -> pl.Series:
-        name = column_key(cells.name("duration"))
+        name = make_column_key(cells.name("duration"))
         unit = next((factor for suffix, factor in _MICROSECONDS.items() if name.endswith(suffix)), 1e6)
         return cells.number("duration") * unit

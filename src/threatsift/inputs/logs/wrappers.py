@@ -70,15 +70,15 @@ def is_prefixed(line: bytes) -> bool:
 def _find_unwrapper(stream: Stream, head: bytes) -> Unwrapper | None:
     line, newline, _ = head.partition(b"\n")
     if _SEARCH_RESPONSE.match(head):
-        return _from_search_response
+        return _unwrap_search_response
     if not line.startswith(b"{"):
-        return _from_splunk_csv if _RAW_COLUMN.search(line) else None
+        return _unwrap_splunk_csv if _RAW_COLUMN.search(line) else None
     if _DOCKER_LINE.match(line):
-        return _from_docker
+        return _unwrap_docker
     if not _ENVELOPE_KEY.search(line):
         return None
     line = line if newline else stream.peek(MAX_LINE_BYTES).lstrip().partition(b"\n")[0]
-    return _from_json if _find_contents(parse_json(line)) is not None else None
+    return _unwrap_json if _find_contents(parse_json(line)) is not None else None
 
 
 def _strip_prefixes(stream: Stream) -> Iterator[bytes]:
@@ -94,7 +94,7 @@ def _strip_prefixes(stream: Stream) -> Iterator[bytes]:
             yield join_lines(messages.str.replace_all("#011", "\t", literal=True))  # as rsyslog spells tabs
 
 
-def _from_docker(stream: Stream) -> Iterator[bytes]:
+def _unwrap_docker(stream: Stream) -> Iterator[bytes]:
     """Rewrite Docker's JSON file as the lines of Kubernetes' runtimes, which keep each message's time."""
     for block in line_blocks(stream):
         entries, is_read = read_json_block(block, {"time": ("time",), "log": ("log",)})
@@ -107,7 +107,7 @@ def _from_docker(stream: Stream) -> Iterator[bytes]:
             yield b'{"log": damaged\n' * int((~is_read).sum())
 
 
-def _from_splunk_csv(stream: Stream) -> Iterator[bytes]:
+def _unwrap_splunk_csv(stream: Stream) -> Iterator[bytes]:
     lines = (line.decode(errors="replace") for block in line_blocks(stream) for line in block.splitlines(keepends=True))
     try:
         yield from (_write_line(row["_raw"] or "") for row in csv.DictReader(filter(str.strip, lines), strict=True))
@@ -115,12 +115,12 @@ def _from_splunk_csv(stream: Stream) -> Iterator[bytes]:
         raise InputError(f"is not a valid CSV export from Splunk: {error}") from None
 
 
-def _from_json(stream: Stream) -> Iterator[bytes]:
+def _unwrap_json(stream: Stream) -> Iterator[bytes]:
     for block in line_blocks(stream):
         yield b"".join(map(_list_records, block.splitlines()))
 
 
-def _from_search_response(stream: Stream) -> Iterator[bytes]:
+def _unwrap_search_response(stream: Stream) -> Iterator[bytes]:
     text = stream.read(MAX_LINE_BYTES + 1)
     if len(text) > MAX_LINE_BYTES:
         raise InputError(f"is a search response longer than {MAX_LINE_BYTES >> 20} MB; export one hit a line")

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from threatsift.errors import InputError
-from threatsift.inputs.containers.compression import MAGIC_BYTES, compression_of
+from threatsift.inputs.containers.compression import MAGIC_BYTES, find_compression
 from threatsift.inputs.containers.interface import Container
 from threatsift.inputs.lookalikes import is_tar
 from threatsift.inputs.mail.limits import MAX_MESSAGE_BYTES, Budget, LimitError
 from threatsift.inputs.sources import Source
-from threatsift.inputs.streams import Stream, unpacked
+from threatsift.inputs.streams import Stream, unpack
 
 _ZIP = b"PK\x03\x04"
 
 
 def is_archive(data: bytes) -> bool:
     """Return whether these bytes are a zip or tar archive, or a compressed file."""
-    return data.startswith(_ZIP) or is_tar(data) or bool(compression_of(data[:MAGIC_BYTES]))
+    return data.startswith(_ZIP) or is_tar(data) or bool(find_compression(data[:MAGIC_BYTES]))
 
 
 def unpack_files(data: bytes, budget: Budget) -> Iterator[tuple[str, bytes | InputError]]:
@@ -29,8 +29,8 @@ def unpack_files(data: bytes, budget: Budget) -> Iterator[tuple[str, bytes | Inp
 
     stream = Stream(iter([data]))
     with ExitStack() as resources:
-        if compression_of(data[:MAGIC_BYTES]):
-            yield "", _join_pieces(iter(unpacked(stream).read, b""), budget)
+        if find_compression(data[:MAGIC_BYTES]):
+            yield "", _join_pieces(iter(unpack(stream).read, b""), budget)
             return
         archive: Container = Zip(stream, Source(""), resources) if data.startswith(_ZIP) else Tar(stream, Source(""))
         for member in archive.members():

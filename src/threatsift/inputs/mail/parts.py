@@ -17,7 +17,7 @@ from threatsift.inputs.mail.mime import STRAY_LINE_DEFECT, Part, decode_words, p
 from threatsift.inputs.mail.recognising import is_message, is_outlook_message, is_saved_page
 from threatsift.inputs.mail.saved_pages import find_pages
 from threatsift.inputs.mail.senders import find_addresses, read_quoted_headers, read_sender
-from threatsift.inputs.pages.bodies import decoded
+from threatsift.inputs.pages.bodies import decode_body
 from threatsift.inputs.pages.saved import is_page
 from threatsift.inputs.streams import HEAD_BYTES
 from threatsift.records.batches import Page
@@ -124,7 +124,7 @@ class _Collector:
         # A file can be both: a browser opens a picture that is named as a page.
         is_a_page = file_kinds.is_called_page(place, kind, head) or (not is_packed and is_page(head, ""))
         if is_a_page:
-            self._add_page(key, decoded(data, content_type), depth)
+            self._add_page(key, decode_body(data, content_type), depth)
         if parser:
             self._add_extract(self._budget.run_parser(parser, data), key, depth)
         elif data.startswith(office.COMPOUND_MAGIC):
@@ -135,7 +135,7 @@ class _Collector:
         elif is_message(head) and not is_a_page:
             self._add_mime_file(data, key, depth)
         elif file_kinds.is_text(data) and not is_a_page:
-            text = decoded(data, content_type)
+            text = decode_body(data, content_type)
             self._add_extract(
                 calendars.read_calendar(text) if calendars.is_calendar(text) else Extract(text), key, depth
             )

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from threatsift._util.phrases import counted
+from threatsift._util.phrases import format_count
 from threatsift.inputs.commits.patch_files import parse_entry
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.interface import Reader, in_batches
+from threatsift.inputs.interface import Reader, group_into_batches
 from threatsift.inputs.mail.documents.office import COMPOUND_MAGIC
 from threatsift.inputs.mail.limits import MAX_MESSAGE_BYTES
 from threatsift.inputs.mail.parts import read_message
@@ -40,7 +40,7 @@ class MailFile(Reader):
             yield from batch_items(self.read_items(needs))
         finally:
             if self._partly_read > 1:
-                self._counts.notes[f"in all, {counted(self._partly_read, 'message')} were not read in full"] = None
+                self._counts.notes[f"in all, {format_count(self._partly_read, 'message')} were not read in full"] = None
 
     def read_items(self, needs: Needs) -> Iterator[Mail | Commit]:
         """Yield each message, after its commit if it has a diff."""
@@ -87,7 +87,7 @@ class MailFile(Reader):
 
 def batch_items(items: Iterator[Mail | Commit]) -> Iterator[Batch]:
     """Gather messages and commits into batches of a bounded size."""
-    for some in in_batches(items, _BATCH_CHARACTERS, _measure):
+    for some in group_into_batches(items, _BATCH_CHARACTERS, _measure):
         mails = [item for item in some if isinstance(item, Mail)]
         commits = [item for item in some if isinstance(item, Commit)]
         yield from filter(None, (MailBatch(mails), CommitBatch(commits)))

@@ -7,7 +7,7 @@ from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.mail.limits import MAX_MESSAGE_BYTES, Budget
 from threatsift.inputs.mail.mime import Part, parse_message
-from threatsift.inputs.pages.bodies import decoded
+from threatsift.inputs.pages.bodies import decode_body
 from threatsift.inputs.pages.interface import PageReader
 from threatsift.inputs.streams import Stream
 from threatsift.records.batches import Page
@@ -42,7 +42,7 @@ class SavedPage(PageReader):
             subject = f"{self._name}!frame {frame}" if frame else self._name
             url = part.get("content-location") or ("" if frame else message.get("snapshot-content-location", ""))
             try:
-                html = decoded(part.decode_bytes(), part.get("content-type"))
+                html = decode_body(part.decode_bytes(), part.get("content-type"))
             except InputError as error:
                 self._refuse(subject, error)
                 continue

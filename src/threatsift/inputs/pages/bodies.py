@@ -20,7 +20,7 @@ _MOST_CODINGS = 3
 _TOO_LARGE = f"too large (larger than {MAX_PAGE_BYTES >> 20} MB)"
 
 
-def decoded(body: bytes, content_type: str | None = None) -> str:
+def decode_body(body: bytes, content_type: str | None = None) -> str:
     """Return a page's text. As in a browser, a byte-order mark beats the header, which beats the page's own label."""
     if len(body) > MAX_PAGE_BYTES:
         raise InputError(_TOO_LARGE)

@@ -19,7 +19,7 @@ from socksio import SOCKSError
 
 from threatsift._util.markup import MAX_PAGE_BYTES
 from threatsift.errors import InputError
-from threatsift.inputs.pages.bodies import decoded, decompress
+from threatsift.inputs.pages.bodies import decode_body, decompress
 from threatsift.inputs.pages.interface import is_page_type
 from threatsift.records.batches import Page
 
@@ -160,7 +160,7 @@ def _request(pool: httpcore.ConnectionPool, url: httpx.URL) -> Page | httpx.URL:
         if not is_page_type(content_type):
             raise InputError(f"not a page (it is {str(content_type)[:60]})")
         body = decompress(_read_body(response), headers.get("content-encoding", ""))
-        return Page(str(url), decoded(body, content_type), str(url), response.status)
+        return Page(str(url), decode_body(body, content_type), str(url), response.status)
 
 
 def _read_body(response: httpcore.Response) -> bytes:

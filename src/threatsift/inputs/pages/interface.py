@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from threatsift._util.markup import find_excess
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.interface import Reader, in_batches
+from threatsift.inputs.interface import Reader, group_into_batches
 from threatsift.records.batches import Page, PageBatch
 from threatsift.records.needs import Needs
 
@@ -29,7 +29,9 @@ class PageReader(Reader):
         """Yield each page, and count what is skipped."""
 
     def read(self, needs: Needs) -> Iterator[PageBatch]:
-        return map(PageBatch, in_batches(filter(self._check_limits, self.pages()), _BATCH_CHARACTERS, self._weigh_page))
+        return map(
+            PageBatch, group_into_batches(filter(self._check_limits, self.pages()), _BATCH_CHARACTERS, self._weigh_page)
+        )
 
     def _weigh_page(self, page: Page) -> int:
         return max(len(page.html), _BATCH_CHARACTERS // self.batch_pages)

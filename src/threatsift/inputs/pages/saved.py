@@ -13,7 +13,7 @@ import webencodings
 from threatsift._util.markup import MAX_PAGE_BYTES
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.pages.bodies import decoded, decompress
+from threatsift.inputs.pages.bodies import decode_body, decompress
 from threatsift.inputs.pages.interface import PageReader, is_page_type
 from threatsift.inputs.pages.revisits import Payloads
 from threatsift.inputs.streams import Stream
@@ -60,7 +60,7 @@ class PageFile(PageReader):
         html = self._stream.read(MAX_PAGE_BYTES + 1)
         self.counts.records += 1
         try:
-            yield Page(self._name, decoded(html))
+            yield Page(self._name, decode_body(html))
         except InputError as error:
             self._refuse(self._name, error)
         self._stream.peek(1)  # raises if the file was cut short
@@ -165,7 +165,7 @@ class Warc(PageReader):
             self.counts.skip("revisit of a page that is in another archive, or too far back in this one")
         else:
             try:
-                html = decoded(_read_body(record), content_type)
+                html = decode_body(_read_body(record), content_type)
             except InputError as error:
                 self._refuse(url, error)
                 return None

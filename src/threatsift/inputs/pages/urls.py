@@ -6,7 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from threatsift._util.threads import ordered_map
+from threatsift._util.threads import map_in_order
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
@@ -153,7 +153,7 @@ class _Fetched(PageReader):
         self._urls, self._place, self._settings = urls, place, settings
 
     def pages(self) -> Iterator[Page]:
-        outcomes = ordered_map(partial(_try_fetching, self._settings), self._urls["url"], FETCHERS)
+        outcomes = map_in_order(partial(_try_fetching, self._settings), self._urls["url"], FETCHERS)
         for number, outcome in zip(self._urls["#row"], outcomes, strict=True):
             if isinstance(outcome, Page):
                 yield outcome

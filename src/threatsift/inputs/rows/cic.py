@@ -6,7 +6,7 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.tables.cells import Cells
-from threatsift.records.needs import column_key
+from threatsift.records.needs import make_column_key
 from threatsift.traffic.flows.flow_table import IDLE_GAP_US
 from threatsift.traffic.packets.schema import SYN, TCP
 
@@ -82,7 +82,7 @@ _ZEEK_FLOWMETER = Meter("syn_flags", 1e6, gaps_in_us=True)
 
 def identify_meter(cells: Cells, dialect: str | None) -> Meter:
     """Return the meter that wrote a table. CICFlowMeter's builds share their column names, so the values decide."""
-    if "fwd_packets" in cells and column_key(cells.name("fwd_packets") or "") == column_key("fwd_pkts_tot"):
+    if "fwd_packets" in cells and make_column_key(cells.name("fwd_packets") or "") == make_column_key("fwd_pkts_tot"):
         return _ZEEK_FLOWMETER
     if dialect:
         return METERS[dialect]

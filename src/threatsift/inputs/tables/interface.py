@@ -9,7 +9,7 @@ import polars as pl
 from threatsift.errors import InputError, UnknownFormatError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
-from threatsift.records.needs import column_key
+from threatsift.records.needs import make_column_key
 
 BLOCK_BYTES = 8 << 20
 MAX_LINE_BYTES = 32 << 20
@@ -32,7 +32,7 @@ class Table(ABC):
     def find(self, *spellings: str) -> str | None:
         """Find the column that has the first of these names, however it is cased and punctuated."""
         names = _index_by_key(tuple(self.columns))
-        return next((names[key] for key in map(column_key, spellings) if key in names), None)
+        return next((names[key] for key in map(make_column_key, spellings) if key in names), None)
 
     def column_for(self, name: str) -> str | None:
         """Return the name to ask `frames` for, or None if no row can have this field."""
@@ -62,7 +62,7 @@ class Table(ABC):
 
 @lru_cache(16)
 def _index_by_key(columns: tuple[str, ...]) -> dict[str, str]:
-    return {column_key(name): name for name in reversed(columns)}
+    return {make_column_key(name): name for name in reversed(columns)}
 
 
 def tidy_header(header: Iterable[str]) -> list[str]:

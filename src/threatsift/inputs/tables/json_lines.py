@@ -10,7 +10,7 @@ import polars as pl
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream, mend_json_escapes
 from threatsift.inputs.tables.interface import Table, find_newline, join_lines, line_blocks, split_lines
-from threatsift.records.needs import column_key
+from threatsift.records.needs import make_column_key
 
 REMARKS = (b"#", b"//", b"```")
 _NO_RECORD = r"^(?:$|#|//|```)"
@@ -35,8 +35,8 @@ class JsonLinesTable(Table):
 
     def expect(self, *paths: tuple[str, ...]) -> None:
         """Add fields that the first records need not have, since JSON logs leave out what is unset."""
-        known = set(map(column_key, self.columns))
-        self._paths.update({".".join(path): path for path in paths if column_key("".join(path)) not in known})
+        known = set(map(make_column_key, self.columns))
+        self._paths.update({".".join(path): path for path in paths if make_column_key("".join(path)) not in known})
         self.columns = list(self._paths)
 
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:

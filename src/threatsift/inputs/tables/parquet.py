@@ -7,7 +7,7 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.streams import Stream, as_file
+from threatsift.inputs.streams import Stream, open_as_file
 from threatsift.inputs.tables.interface import Table, tidy_header
 
 _BATCH_CELLS = 4_000_000
@@ -18,7 +18,7 @@ class ParquetTable(Table):
 
     def __init__(self, stream: Stream, counts: ReadCounts, resources: ExitStack) -> None:
         super().__init__(counts)
-        path = as_file(stream, resources)
+        path = open_as_file(stream, resources)
         with _explain_errors():
             self._scan = pl.scan_parquet(path.absolute(), glob=False)
             self._stored_names = self._scan.collect_schema().names()

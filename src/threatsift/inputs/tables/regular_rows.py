@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import empty_table, find_slot, fingerprint, int64, mix, parser, random_seed, routine
+from threatsift._util.kernels import draw_seed, find_slot, fingerprint, int64, make_hash_table, mix, parser, routine
 from threatsift.traffic.addresses import parse_dotted
 
 # What a column holds. `SECONDS` become microseconds. A `WORD` recurs, so it is looked at once, and an `ID` does not.
@@ -55,14 +55,14 @@ class RegularRows:
         return ids.scatter(unset, None) if len(unset) else ids
 
 
-def regular_rows(block: bytes, kinds: Sequence[int]) -> RegularRows | None:
+def split_regular_rows(block: bytes, kinds: Sequence[int]) -> RegularRows | None:
     """Read a block whose columns are of these kinds. Return None if it has no row, or if any is irregular."""
     block = block if block.endswith(b"\n") else block + b"\n"
     text = np.frombuffer(block, np.uint8)
     most_rows = min(int(np.count_nonzero(text == _NEWLINE)), len(text) // len(kinds) + 1)  # blank lines need no room
     values = np.empty((len(kinds), most_rows), np.int64)
     words = np.empty(min(values.size, _MOST_WORDS), _WORD)
-    rows, used = _read_rows(text, np.array(kinds), values, words, empty_table(len(words), _SLOT), random_seed())
+    rows, used = _read_rows(text, np.array(kinds), values, words, make_hash_table(len(words), _SLOT), draw_seed())
     return RegularRows(block, values[:, :rows], words[:used]) if rows else None
 
 

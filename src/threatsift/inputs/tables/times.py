@@ -64,7 +64,7 @@ class TimeReader:
         # What each cell leaves out.
         no_zone, no_half, no_date = (pl.repeat(False, len(cells), eager=True) for _ in range(3))
         self.lacks_seconds = False
-        for spelling in _likely_formats(cells):
+        for spelling in _list_likely_formats(cells):
             times = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False).dt.epoch("us")
             if "z" not in spelling:
                 no_zone = times.is_not_null()
@@ -147,7 +147,7 @@ def _are_numbers(cells: pl.Series) -> bool:
     return first.str.contains(r":|\d[-/]\w").sum() <= first.str.contains(r"^[\s\d.,]+$").sum()
 
 
-def _likely_formats(cells: pl.Series) -> Iterator[str]:
+def _list_likely_formats(cells: pl.Series) -> Iterator[str]:
     first = cells.drop_nulls().head(1)
     if first.str.contains(r"^\d{4}").all():
         for spelling in _ISO_FORMATS:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from threatsift.errors import ThreatsiftError
 from threatsift.learning.bundling.brand_sites import rebuild_brand_sites
-from threatsift.learning.bundling.building import bundles, rebuild
+from threatsift.learning.bundling.building import find_bundles, rebuild
 from threatsift.learning.bundling.popular_sites import rebuild_popular_sites
 
-known = bundles()
+known = find_bundles()
 parser = ArgumentParser(f"python -m {__package__}", description="Rebuild bundled models from the public data.")
 parser.add_argument("data", metavar="DATA", type=Path, help="the folder of the public data")
 parser.add_argument("names", metavar="NAME", nargs="*", default=[], help=f"by default all: {', '.join(known)}")

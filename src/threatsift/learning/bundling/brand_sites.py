@@ -5,9 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
-from threatsift._util.files import atomic_file
+from threatsift._util.files import write_file_atomically
 from threatsift.names.brands import BRAND_SITES
-from threatsift.names.domains import with_sites
+from threatsift.names.domains import add_sites
 from threatsift.names.lists import FOLDER
 
 _CREDIT = """\
@@ -35,7 +35,7 @@ def rebuild_brand_sites(data: Path) -> None:
         name=pl.col("domain").str.to_lowercase().str.strip_prefix("www."),
     )
     # A host under somebody else's domain, such as a CDN's, does not make that domain the brand's.
-    owned = with_sites(pairs).filter(pl.col("site") == pl.col("name"), ~pl.col("is_shared"), pl.col("brand") != "")
+    owned = add_sites(pairs).filter(pl.col("site") == pl.col("name"), ~pl.col("is_shared"), pl.col("brand") != "")
     lines = owned.select(pl.concat_str("brand", "site", separator="\t")).to_series().unique().sort()
-    with atomic_file(FOLDER / BRAND_SITES) as draft:
+    with write_file_atomically(FOLDER / BRAND_SITES) as draft:
         draft.write_bytes(gzip.compress((_CREDIT + "\n".join(lines) + "\n").encode(), mtime=0))

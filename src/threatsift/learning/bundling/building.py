@@ -11,15 +11,15 @@ from threatsift.learning.recipes.bundles import Bundle
 from threatsift.models.folder import Model, save_model
 
 
-def bundles() -> dict[str, Bundle]:
-    modules = (import_module(f"{recipes.__name__}.{name}.bundled") for name in recipes.recipe_names())
+def find_bundles() -> dict[str, Bundle]:
+    modules = (import_module(f"{recipes.__name__}.{name}.bundled") for name in recipes.list_recipes())
     return {name: bundle for module in modules for name, bundle in module.MODELS.items()}
 
 
 def rebuild(bundle: Bundle, data: Path, say: Say) -> Model:
     """Build the model, measure it on its outside sources as `evaluate` would, and only then replace its folder."""
     model, files = bundle.build(data, say)
-    score, results = recipes.recipe_for(model.detector).score, list(model.results)
+    score, results = recipes.load_recipe(model.detector).score, list(model.results)
     with TemporaryDirectory() as scratch:
         draft = replace(model, folder=Path(scratch) / model.name)
         save_model(draft, files)

@@ -9,7 +9,7 @@ import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
-from threatsift._util.files import atomic_file
+from threatsift._util.files import write_file_atomically
 from threatsift.names.likeness import CONFUSABLES
 from threatsift.names.lists import FOLDER
 
@@ -35,7 +35,7 @@ def rebuild_confusables(text: str) -> None:
             by_spelling[spelling].append(character)
     version = re.findall(r"# Version: (\S+)", text)[0]
     lines = (f"{spelling} {' '.join(characters)}\n" for spelling, characters in sorted(by_spelling.items()))
-    with atomic_file(FOLDER / CONFUSABLES) as draft:
+    with write_file_atomically(FOLDER / CONFUSABLES) as draft:
         draft.write_text(_CREDIT.format(version=version) + "".join(lines), encoding="utf-8")
 
 

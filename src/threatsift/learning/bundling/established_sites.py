@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.files import atomic_file
+from threatsift._util.files import write_file_atomically
 from threatsift._util.texts import Texts
 from threatsift.names.brands import load_brand_table
 from threatsift.names.established import ESTABLISHED, SHORTEST_FAMOUS, hash_names
@@ -36,7 +36,7 @@ def rebuild_established(folder: Path) -> None:
     sites = pl.concat([tranco.filter(lasting), banks, universities])
     suffixes = pl.DataFrame({"hash": _hash(tranco.str.replace(r"^[^.]*\.", "")), "lasting": lasting})
     suffixes = suffixes.group_by("hash").agg(pl.len(), pl.col("lasting").sum()).sort("hash")
-    with atomic_file(FOLDER / ESTABLISHED) as draft, draft.open("wb") as file:
+    with write_file_atomically(FOLDER / ESTABLISHED) as draft, draft.open("wb") as file:
         np.savez(
             file,
             sites=np.unique(_hash(sites.filter(~sites.is_in(dynamic.implode())))),

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from threatsift._util.files import atomic_file
-from threatsift.names.domains import with_sites
+from threatsift._util.files import write_file_atomically
+from threatsift.names.domains import add_sites
 from threatsift.names.lists import FOLDER, POPULAR_SITES
 
 _CREDIT = """\
@@ -17,7 +17,7 @@ _CREDIT = """\
 
 def rebuild_popular_sites(data: Path) -> None:
     names = pl.read_parquet(data / "traffic/domains/popular-recent.parquet").select(name="domain")
-    sites = with_sites(names).filter(pl.col("site") != pl.col("suffix"), pl.col("suffix") != "in-addr.arpa")
+    sites = add_sites(names).filter(pl.col("site") != pl.col("suffix"), pl.col("suffix") != "in-addr.arpa")
     text = _CREDIT + "\n".join(sites["site"].unique().sort()) + "\n"
-    with atomic_file(FOLDER / POPULAR_SITES) as draft:
+    with write_file_atomically(FOLDER / POPULAR_SITES) as draft:
         draft.write_bytes(gzip.compress(text.encode(), mtime=0))

@@ -7,7 +7,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.inputs.rows.views import FlowView, UnswView, View
-from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, each_table, load_tables
+from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, load_tables, open_each_table
 from threatsift.learning.data.labels import LABEL_COLUMNS
 from threatsift.records.settings import Settings
 
@@ -17,7 +17,7 @@ _FAMILIES_2019 = [
 
 
 def _load(folder: Path, view: type[View], say: Say) -> list[LabelledTable]:
-    tables = each_table([str(folder)], Settings())
+    tables = open_each_table([str(folder)], Settings())
     names = [name for name, table in tables if view.fits(table) and table.find(*LABEL_COLUMNS)]
     return load_tables(names, Labelling(), say, most_rows=2_000_000) if names else []
 
@@ -36,7 +36,7 @@ def load_unsw(folder: Path, say: Say) -> list[LabelledTable]:
     return _load(folder, UnswView, say)
 
 
-def flood_rows(labels: Array, families: Array) -> Array:
+def keep_flood_rows(labels: Array, families: Array) -> Array:
     """The benign rows and the floods, without the other attacks."""
     names = pl.Series(families, dtype=pl.String)
     return np.asarray((labels == 0) | (names.is_in(_FAMILIES_2019) | names.str.contains("(?i)dos")).to_numpy())

@@ -13,7 +13,7 @@ from threatsift.errors import InputError, UnwantedInputError
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
 from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, load_tables
-from threatsift.learning.data.labels import labelled_by_folder
+from threatsift.learning.data.labels import label_by_folder
 from threatsift.records.batches import Batch
 from threatsift.records.needs import Needs
 
@@ -65,7 +65,7 @@ def find_captures(names: Sequence[str], labelling: Labelling, say: Say) -> list[
         if listing.is_file():
             captures += _read_listing(load_tables([str(listing)], labelling, say)[0], listing.parent)
         else:
-            for source, infected, family in labelled_by_folder(name, labelling.benign):
+            for source, infected, family in label_by_folder(name, labelling.benign):
                 captures.append(LabelledCapture(source.name, infected, family, network=source.name))
     return _join_twins(captures)
 

@@ -11,10 +11,10 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.detectors.patch.announcements import remove_ids
 from threatsift.errors import InputError
-from threatsift.inputs.commits.tables import CommitTable, commits_in
+from threatsift.inputs.commits.tables import CommitTable, read_commits
 from threatsift.inputs.open_source import OpenSource
-from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, load_tables, tables_among
-from threatsift.learning.data.labels import labelled_by_folder
+from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, find_tables, load_tables
+from threatsift.learning.data.labels import label_by_folder
 from threatsift.records.batches import Commit, CommitBatch, Peers
 from threatsift.records.commit_history import HISTORY
 from threatsift.records.needs import Needs
@@ -61,9 +61,9 @@ class LabelledCommits:
 
 def load_commits(names: Sequence[str], labelling: Labelling, say: Say) -> LabelledCommits:
     """Without repeats, and with the advisory ids masked, so that they can neither teach nor flatter."""
-    tables, folders = tables_among(names, labelling, CommitTable.fits, "columns `message` and `diff`")
-    parts = [_from_table(table) for table in load_tables(tables, labelling, say)] if tables else []
-    parts += [_from_folder(folder, labelling) for folder in folders]
+    tables, folders = find_tables(names, labelling, CommitTable.fits, "columns `message` and `diff`")
+    parts = [_load_table(table) for table in load_tables(tables, labelling, say)] if tables else []
+    parts += [_load_folder(folder, labelling) for folder in folders]
     commits = [
         replace(each, message=remove_ids(each.message), diff=remove_ids(each.diff))
         for part in parts
@@ -84,12 +84,12 @@ def load_commits(names: Sequence[str], labelling: Labelling, say: Say) -> Labell
     return LabelledCommits(commits, facts).take(kept)
 
 
-def _from_table(loaded: LabelledTable) -> LabelledCommits:
+def _load_table(loaded: LabelledTable) -> LabelledCommits:
     table, cells = loaded.table, loaded.cells
     projects = table.texts(cells, "project_group", "project", "repo", "repository").str.to_lowercase()
     facts = pl.DataFrame({"label": loaded.labels.cast(pl.Int64), "project": projects.replace("", UNKNOWN)})
     facts = facts.with_columns(file=pl.lit(Path(loaded.source).name), origin=table.texts(cells, "source"))
-    commits = list(commits_in(cells, table))
+    commits = list(read_commits(cells, table))
 
     def numbers(*names: str) -> Array:
         texts = (table.texts(cells, name).str.to_lowercase().replace({"true": "1", "false": "0"}) for name in names)
@@ -111,9 +111,9 @@ def _from_table(loaded: LabelledTable) -> LabelledCommits:
     return LabelledCommits(commits, facts).take(np.flatnonzero(~is_dropped))
 
 
-def _from_folder(folder: str, labelling: Labelling) -> LabelledCommits:
+def _load_folder(folder: str, labelling: Labelling) -> LabelledCommits:
     commits, facts = [], []
-    for source, is_fix, word in labelled_by_folder(folder, labelling.benign):
+    for source, is_fix, word in label_by_folder(folder, labelling.benign):
         with OpenSource(source, labelling.read) as opened:
             for batch in opened.batches(Needs.of("commits")):
                 for commit in batch.commits if isinstance(batch, CommitBatch) else ():

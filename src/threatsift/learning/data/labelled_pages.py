@@ -19,12 +19,12 @@ from threatsift.detectors.page.parsing.document import Document
 from threatsift.detectors.page.parsing.structure import Structure
 from threatsift.detectors.page.readings import gather_evidence, take_readings
 from threatsift.errors import InputError
-from threatsift.inputs.interface import in_batches
+from threatsift.inputs.interface import group_into_batches
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.pages.saved import PageTable, list_pages
-from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables, tables_among
-from threatsift.learning.data.labels import labelled_by_folder
-from threatsift.names.domains import with_sites
+from threatsift.learning.data.labelled_tables import Labelling, Say, find_tables, load_tables
+from threatsift.learning.data.labels import label_by_folder
+from threatsift.names.domains import add_sites
 from threatsift.records.batches import Page, PageBatch
 from threatsift.records.needs import Needs
 
@@ -55,7 +55,7 @@ class LabelledPages:
 
 
 def load_pages(names: Sequence[str], labelling: Labelling, say: Say) -> LabelledPages:
-    tables, folders = tables_among(names, labelling, PageTable.fits, "column `html`")
+    tables, folders = find_tables(names, labelling, PageTable.fits, "column `html`")
     pages, facts = list[Page](), list[tuple[int, str, str]]()
     for loaded in load_tables(tables, labelling, say) if tables else ():
         pages += list_pages(loaded.cells, loaded.table)
@@ -64,7 +64,7 @@ def load_pages(names: Sequence[str], labelling: Labelling, say: Say) -> Labelled
             (int(label), host, Path(loaded.source).name) for label, host in zip(loaded.labels, hosts, strict=True)
         ]
     for folder in folders:
-        for source, is_malicious, _ in labelled_by_folder(folder, labelling.benign):
+        for source, is_malicious, _ in label_by_folder(folder, labelling.benign):
             with OpenSource(source, labelling.read) as opened:
                 for batch in opened.batches(Needs.of("pages")):
                     pages += batch.pages if isinstance(batch, PageBatch) else ()
@@ -92,7 +92,7 @@ def with_scripts(html: str, bodies: Sequence[str] | None) -> str:
 
 def measure_all(pages: Sequence[Page]) -> Measured:
     """Measure pages a few at a time, since parsed documents are large."""
-    parts = [measure_with_loads(some)[0] for some in in_batches(iter(pages), 256)]
+    parts = [measure_with_loads(some)[0] for some in group_into_batches(iter(pages), 256)]
     lengths = np.concatenate([np.diff(part.bags.starts) for part in parts])
     bags = Bags(np.concatenate([part.bags.tokens for part in parts]), np.append(0, np.cumsum(lengths)))
     return Measured(
@@ -117,7 +117,7 @@ def group_pages(data: LabelledPages, measured: Measured) -> Array:
     """Give one number to pages that share a site, most of their words (MinHash), or the very same runs of tags."""
     slots, owners, count = measured.bags.tokens["slot"].astype(np.uint64), measured.bags.owners, len(data.pages)
     alone, random = -1 - np.arange(count), np.random.default_rng(0)
-    sites = with_sites(data.facts.select(name="host"))["site"].str.extract(r"^([^.]*)")
+    sites = add_sites(data.facts.select(name="host"))["site"].str.extract(r"^([^.]*)")
     keys = [np.where(sites == "", alone, sites.rank("dense").cast(pl.Int64))]
     is_tag, is_word = slots >> VIEW_BITS == TAGS, slots >> VIEW_BITS == WORDS
     layouts = np.bincount(owners[is_tag], np.sqrt(slots[is_tag]).round(4) * 1e4, count).round().astype(np.int64)

@@ -16,8 +16,8 @@ from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.numbers import is_blank, parse_numbers
 from threatsift.inputs.tables.times import TimeReader
-from threatsift.learning.data.labels import LABEL_COLUMNS, family_names, is_attack
-from threatsift.records.needs import column_key
+from threatsift.learning.data.labels import LABEL_COLUMNS, is_attack, spell_families
+from threatsift.records.needs import make_column_key
 from threatsift.records.settings import Settings
 
 MAX_ROWS = 500_000
@@ -62,11 +62,11 @@ class LabelledTable:
     def typed(self) -> pl.DataFrame:
         """The cells, with the columns that hold numbers as floats and the rest as text."""
         return pl.DataFrame(
-            [_typed(column, self.table.decimal_comma) for column in self.cells if not column.dtype.is_nested()]
+            [_convert_types(column, self.table.decimal_comma) for column in self.cells if not column.dtype.is_nested()]
         )
 
 
-def each_table(names: Sequence[str], options: Settings) -> Iterator[tuple[str, Table]]:
+def open_each_table(names: Sequence[str], options: Settings) -> Iterator[tuple[str, Table]]:
     """The tables among these files and folders, each open until the next is asked for."""
     count = 0
     for source in expand(names):
@@ -80,7 +80,7 @@ def each_table(names: Sequence[str], options: Settings) -> Iterator[tuple[str, T
         raise InputError(f"there is no table in {', '.join(names)}")
 
 
-def tables_among(
+def find_tables(
     names: Sequence[str], labelling: Labelling, fits: Callable[[Table], bool], needs: str
 ) -> tuple[list[str], list[str]]:
     """The tables that fit, and the folders that hold none and so must be labelled by their subfolders."""
@@ -102,10 +102,11 @@ def tables_among(
 
 def load_tables(names: Sequence[str], labelling: Labelling, say: Say, most_rows: int = MAX_ROWS) -> list[LabelledTable]:
     share = max(
-        1000, most_rows // max(1, sum(1 for _ in each_table(names, labelling.read))) if "-" not in names else most_rows
+        1000,
+        most_rows // max(1, sum(1 for _ in open_each_table(names, labelling.read))) if "-" not in names else most_rows,
     )
     loaded = []
-    for source, table in each_table(names, labelling.read):
+    for source, table in open_each_table(names, labelling.read):
         try:
             loaded.append(_load(source, table, labelling, max(share, most_rows // 10), say))
         except InputError as error:
@@ -113,7 +114,7 @@ def load_tables(names: Sequence[str], labelling: Labelling, say: Say, most_rows:
     return loaded
 
 
-def label_column(table: Table, wanted: str | None) -> str:
+def find_label_column(table: Table, wanted: str | None) -> str:
     column = table.find(*([wanted] if wanted else LABEL_COLUMNS))
     if column:
         return column
@@ -123,8 +124,8 @@ def label_column(table: Table, wanted: str | None) -> str:
 
 
 def _load(source: str, table: Table, labelling: Labelling, most_rows: int, say: Say) -> LabelledTable:
-    label = label_column(table, labelling.column)
-    cells = _sampled(table, min(most_rows, _MAX_CELLS // len(table.columns)))
+    label = find_label_column(table, labelling.column)
+    cells = _sample(table, min(most_rows, _MAX_CELLS // len(table.columns)))
     if cells.height < table.counts.records:
         say(f"{source}: using a random sample of {cells.height:,} of its {table.counts.records:,} rows")
     labels = is_attack(cells[label], labelling.benign)
@@ -134,13 +135,13 @@ def _load(source: str, table: Table, labelling: Labelling, most_rows: int, say: 
     if cells.is_empty():
         raise InputError("it has no labelled rows")
     named = table.find("attack_cat", "family", "detailed_label", "attack_type")
-    has_names = named and _typed(cells[named], False).dtype == pl.String
-    words = family_names(cells[label])
-    families = family_names(cells[named]) if named and has_names else words
+    has_names = named and _convert_types(cells[named], False).dtype == pl.String
+    words = spell_families(cells[label])
+    families = spell_families(cells[named]) if named and has_names else words
     return LabelledTable(source, table, cells.drop(label), labels, families, words)
 
 
-def _sampled(table: Table, most_rows: int) -> pl.DataFrame:
+def _sample(table: Table, most_rows: int) -> pl.DataFrame:
     """A uniform sample in file order, from one pass: the rows that drew the lowest numbers."""
     random, kept, draws, cutoff = np.random.default_rng(0), pl.DataFrame(), np.empty(0), 1.0
     for frame in table.frames(table.columns):
@@ -157,7 +158,7 @@ def _sampled(table: Table, most_rows: int) -> pl.DataFrame:
     return kept
 
 
-def _typed(column: pl.Series, decimal_comma: bool) -> pl.Series:
+def _convert_types(column: pl.Series, decimal_comma: bool) -> pl.Series:
     if column.dtype.is_temporal():
         return column.cast(pl.String)
     numbers = parse_numbers(column, decimal_comma)
@@ -166,18 +167,18 @@ def _typed(column: pl.Series, decimal_comma: bool) -> pl.Series:
     return column.cast(pl.String).str.strip_chars()
 
 
-def shared_columns(tables: Sequence[LabelledTable], say: Say) -> pl.DataFrame:
+def list_shared_columns(tables: Sequence[LabelledTable], say: Say) -> pl.DataFrame:
     """The tables' rows in the columns that all of them have, however each spells them."""
     frames = [table.typed() for table in tables]
-    spellings = [{column_key(name): name for name in reversed(frame.columns)} for frame in frames]
-    shared = [name for name in frames[0].columns if all(column_key(name) in names for names in spellings)]
+    spellings = [{make_column_key(name): name for name in reversed(frame.columns)} for frame in frames]
+    shared = [name for name in frames[0].columns if all(make_column_key(name) in names for names in spellings)]
     if not shared:
         raise InputError("the tables have no column in common besides the label")
-    lacking = len({key for names in spellings for key in names}) - len(set(map(column_key, shared)))
+    lacking = len({key for names in spellings for key in names}) - len(set(map(make_column_key, shared)))
     if lacking:
         say(f"using the {len(shared)} columns that all tables have, and leaving out {lacking}")
     columns = (
-        [frame[name if name in frame else names[column_key(name)]].alias(name) for name in shared]
+        [frame[name if name in frame else names[make_column_key(name)]].alias(name) for name in shared]
         for frame, names in zip(frames, spellings, strict=True)
     )
     joined = pl.concat(map(pl.DataFrame, columns), how="vertical_relaxed")
@@ -188,7 +189,7 @@ def shared_columns(tables: Sequence[LabelledTable], say: Say) -> pl.DataFrame:
     return joined.with_columns(column.cast(pl.Float32).cast(pl.Float64) for column in fractions)
 
 
-def stacked(tables: Sequence[LabelledTable]) -> tuple[Array, Array, Array]:
+def stack_tables(tables: Sequence[LabelledTable]) -> tuple[Array, Array, Array]:
     """The label, family and source of every row."""
     labels = np.concatenate([table.labels.to_numpy() for table in tables]).astype(int)
     families = np.concatenate([table.families.to_numpy() for table in tables])

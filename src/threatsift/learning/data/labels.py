@@ -8,7 +8,7 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.sources import Source, expand
-from threatsift.records.needs import column_key
+from threatsift.records.needs import make_column_key
 
 LABEL_COLUMNS = (
     "label",
@@ -43,9 +43,9 @@ def is_attack(values: pl.Series, benign: Sequence[str] = ()) -> pl.Series:
     return ~(text.is_in([value.lower() for value in benign]) if benign else text.str.contains(_BENIGN))
 
 
-def why_a_label(column: pl.Series, labels: pl.Series) -> str | None:
+def explain_label_column(column: pl.Series, labels: pl.Series) -> str | None:
     """What shows that a further column is a label too, such as the attack's family."""
-    key = column_key(column.name)
+    key = make_column_key(column.name)
     if key in LABEL_COLUMNS or _LABEL_NAME.search(key):
         return "its name marks a label"
     if column.dtype == pl.String and labels.n_unique() == 2:
@@ -55,7 +55,7 @@ def why_a_label(column: pl.Series, labels: pl.Series) -> str | None:
     return None
 
 
-def family_names(values: pl.Series) -> pl.Series:
+def spell_families(values: pl.Series) -> pl.Series:
     """One spelling for each family: `DrDoS_LDAP` is `LDAP`, and `UDP-lag` is `UDPLag`."""
     names = values.cast(pl.String).str.strip_chars().str.replace(r"(?i)^drdos_", "").fill_null("unnamed")
     return names.str.replace(r"(?i)^udp[-_ ]?lag$", "UDPLag").str.replace(r"(?i)^benign$", "Benign")
@@ -73,7 +73,7 @@ def require_both_classes(labels: pl.Series, names: pl.Series, least: int = 10) -
         )
 
 
-def labelled_by_folder(folder: str, benign: Sequence[str] = ()) -> Iterator[tuple[Source, bool, str]]:
+def label_by_folder(folder: str, benign: Sequence[str] = ()) -> Iterator[tuple[Source, bool, str]]:
     """Each file with its label, from folders such as `benign/` and `phishing/`: this one, or those in it."""
     if not Path(folder).is_dir():
         raise InputError(f"{folder} is neither a labelled table nor a folder")

@@ -16,7 +16,7 @@ class Fold(NamedTuple):
     test: Array
 
 
-def distinct(rows: Array, labels: Array) -> Array:
+def find_distinct(rows: Array, labels: Array) -> Array:
     """The first position of each distinct row. Where copies disagree, a copy with their majority label."""
     groups = _copies(rows)
     majority = np.bincount(groups, labels) * 2 > np.bincount(groups)
@@ -24,7 +24,7 @@ def distinct(rows: Array, labels: Array) -> Array:
     return np.sort(agreeing[np.unique(groups[agreeing], return_index=True)[1]])
 
 
-def highest_accuracy(rows: Array, labels: Array) -> float:
+def find_highest_accuracy(rows: Array, labels: Array) -> float:
     """What no model can pass on these rows, since it gives all the copies of a row one label."""
     groups = _copies(rows)
     attacks = np.bincount(groups, labels)
@@ -37,19 +37,19 @@ def _copies(rows: Array) -> Array:
     return np.unique(rows.view(np.dtype((np.void, rows.strides[0]))).ravel(), return_inverse=True)[1]
 
 
-def holdout(labels: Array, share: float = 0.2, seed: int = 0) -> Fold:
+def hold_out(labels: Array, share: float = 0.2, seed: int = 0) -> Fold:
     size = max(2, round(share * len(labels)))
     return Fold(
         "held out", *train_test_split(np.arange(len(labels)), test_size=size, stratify=labels, random_state=seed)
     )
 
 
-def stratified(labels: Array, folds: int = 5, seed: int = 0) -> Iterator[Fold]:
+def split_stratified(labels: Array, folds: int = 5, seed: int = 0) -> Iterator[Fold]:
     for number, sides in enumerate(StratifiedKFold(folds, shuffle=True, random_state=seed).split(labels, labels), 1):
         yield Fold(f"fold {number}", *sides)
 
 
-def grouped(labels: Array, groups: Array, folds: int = 5, seed: int = 0) -> Iterator[Fold]:
+def split_by_group(labels: Array, groups: Array, folds: int = 5, seed: int = 0) -> Iterator[Fold]:
     names, codes = np.unique(groups, return_inverse=True)
     if len(names) < 2:
         raise InputError("a grouped split needs at least two groups")
@@ -59,17 +59,17 @@ def grouped(labels: Array, groups: Array, folds: int = 5, seed: int = 0) -> Iter
             yield Fold(f"fold {number}", train, test)
 
 
-def temporal(times: Array, share: float = 0.3) -> Fold:
+def split_by_time(times: Array, share: float = 0.3) -> Fold:
     earlier = times <= np.quantile(times, 1 - share)
     return Fold("latest rows", np.flatnonzero(earlier), np.flatnonzero(~earlier))
 
 
-def each_left_out(groups: Array) -> Iterator[Fold]:
+def leave_each_out(groups: Array) -> Iterator[Fold]:
     for group in np.unique(groups):
         yield Fold(str(group), np.flatnonzero(groups != group), np.flatnonzero(groups == group))
 
 
-def families_left_out(labels: Array, families: Array, least_rows: int = 1, seed: int = 0) -> Iterator[Fold]:
+def leave_families_out(labels: Array, families: Array, least_rows: int = 1, seed: int = 0) -> Iterator[Fold]:
     """Each fold tests one attack family that it never saw, beside a fifth of the benign rows."""
     attack = labels.astype(bool)
     benign_test = ~attack & (np.random.default_rng(seed).random(len(labels)) < 0.2)

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from threatsift._util.arrays import Array, threshold_for
-from threatsift._util.phrases import counted
-from threatsift.detectors.registry import method_of
+from threatsift._util.arrays import Array, choose_threshold
+from threatsift._util.phrases import format_count
+from threatsift.detectors.registry import get_method
 from threatsift.engine.scan.run import Scan
 from threatsift.errors import InputError
 from threatsift.inputs.open_source import OpenSource
@@ -38,24 +38,28 @@ _UNJUDGED = (NO_CONTENT, NOT_JUDGED)
 _STEADY_ALARMS = 10
 
 
-def calibrated(
+def calibrate_model(
     model: Model, names: Sequence[str], rate: float, folder: Path, read: Settings, say: Say
 ) -> tuple[Model, dict[str, bytes]]:
     _check_labels(names, read, model.false_alarm_unit != "host-day", say)
     scores, unit = _scores(model, names, read, say), model.false_alarm_unit
-    if method_of(model).lists_only_suspects:
-        scores = np.pad(scores, (0, max(0, _host_days(model, names, read) - len(scores))))
+    if get_method(model).lists_only_suspects:
+        scores = np.pad(scores, (0, max(0, _count_host_days(model, names, read) - len(scores))))
     if len(scores) < (needed := ceil(1 / rate)):
         raise InputError(
-            f"too little data: {100 * rate:g}% needs {counted(needed, unit)}, and there are {len(scores):,}"
+            f"too little data: {100 * rate:g}% needs {format_count(needed, unit)}, and there are {len(scores):,}"
         )
-    if (threshold := threshold_for(scores, rate)) > 1:
+    if (threshold := choose_threshold(scores, rate)) > 1:
         raise InputError(f"over {100 * rate:g}% of this data gets the highest score, so no threshold gives that rate")
     share = float(np.mean(scores >= threshold))
-    say(f"threshold {threshold:.4f}, was {model.threshold:.4f}: {share:.2%} of {counted(len(scores), unit)} alert, "
+    judged = format_count(len(scores), unit)
+    say(f"threshold {threshold:.4f}, was {model.threshold:.4f}: {share:.2%} of {judged} alert, "
         f"where {np.mean(scores >= model.threshold):.2%} did")  # fmt: skip
     if len(scores) * rate < _STEADY_ALARMS:
-        say(f"this is too little data for a steady rate; {counted(ceil(_STEADY_ALARMS / rate), unit)} would give one")
+        say(
+            f"this is too little data for a steady rate; "
+            f"{format_count(ceil(_STEADY_ALARMS / rate), unit)} would give one"
+        )
     earlier = [{**result, "protocol": f"before calibration: {result.get('protocol')}"} for result in model.results]
     result = {
         "protocol": "the benign data that set the threshold",
@@ -110,9 +114,9 @@ def _readings(names: Sequence[str], read: Settings) -> Iterator[OpenSource]:
                 yield opened
 
 
-def _host_days(model: Model, names: Sequence[str], read: Settings) -> int:
+def _count_host_days(model: Model, names: Sequence[str], read: Settings) -> int:
     """Of the hosts that look up names if the model judges only lookups, and else of those that receive traffic."""
-    needs = Needs.of("dns") if method_of(model).consumes == ("dns",) else Needs.of("packets", "flows")
+    needs = Needs.of("dns") if get_method(model).consumes == ("dns",) else Needs.of("packets", "flows")
     seen: dict[str | None, pl.Series] = defaultdict(lambda: pl.Series(dtype=pl.UInt64))
     for opened in _readings(names, read):
         timeline = None if read.together else _timeline(opened.source.name, opened.report().format)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from threatsift._util.arrays import Array, threshold_for
+from threatsift._util.arrays import Array, choose_threshold
 from threatsift.errors import InputError
 from threatsift.learning.data import splits
 from threatsift.learning.estimators import Classifier
@@ -33,18 +33,18 @@ def fit(classifier: Classifier, rows: Array, labels: Array, training: Training) 
     """The threshold comes from a fifth of the rows that the model does not learn from."""
     columns = select_features(rows, labels, training.select) if training.select else np.arange(rows.shape[1])
     rows = rows[:, columns]
-    _, train, held = splits.holdout(labels, seed=training.seed)
+    _, train, held = splits.hold_out(labels, seed=training.seed)
     if training.trials:
         best = search_settings(classifier, rows[train], labels[train], training.trials).best_params
         classifier = with_settings(classifier, best)
     classifier = clone(classifier).fit(rows[train], labels[train])
     benign = classifier.scores(rows[held][labels[held] == 0])
-    threshold = threshold_for(benign, training.false_alarms or 0.01) if len(benign) else 0.5
+    threshold = choose_threshold(benign, training.false_alarms or 0.01) if len(benign) else 0.5
     # Where the classes lie far apart, the rate alone would put the line right at the edge of the benign rows.
     return Fitted(classifier, columns, min(1.0, threshold if training.false_alarms else max(threshold, 0.5)))
 
 
-def held_out(
+def score_held_out(
     classifier: Classifier,
     rows: Array,
     labels: Array,
@@ -75,13 +75,15 @@ def held_out(
     return Scored(labels, scores, families, thresholds), lines
 
 
-def training_section(fitted: Fitted, families: Array, text: str) -> Section:
+def describe_training(fitted: Fitted, families: Array, text: str) -> Section:
     pictures = {
-        "Class counts": figures.bars("Examples by class", {"count": dict(Counter(families.tolist()).most_common())})
+        "Class counts": figures.draw_bars(
+            "Examples by class", {"count": dict(Counter(families.tolist()).most_common())}
+        )
     }
     if fitted.classifier.smote:
         counts = dict(zip(("benign", "attack"), fitted.classifier.class_counts_, strict=True))
-        pictures["Class counts after SMOTE"] = figures.bars("Training rows after SMOTE", {"count": counts})
+        pictures["Class counts after SMOTE"] = figures.draw_bars("Training rows after SMOTE", {"count": counts})
     if hasattr(fitted.classifier, "history_"):
-        pictures |= figures.training_curves(fitted.classifier.kind, fitted.classifier.history_)
+        pictures |= figures.draw_training_curves(fitted.classifier.kind, fitted.classifier.history_)
     return Section("Model", text, figures=pictures)

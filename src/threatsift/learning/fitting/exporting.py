@@ -17,23 +17,23 @@ from threatsift.models.folder import NETWORK, WEIGHTS
 Tree = tuple[Array, Array, Array, Array, Array]
 
 
-def weight_files(classifier: Classifier, extra: Mapping[str, Array] | None = None) -> dict[str, bytes]:
+def export_weight_files(classifier: Classifier, extra: Mapping[str, Array] | None = None) -> dict[str, bytes]:
     arrays = {**asdict(classifier.scaling_), "ordinary": classifier.ordinary_, **(extra or {})}
     if classifier.kind not in NETWORK_KINDS:
-        return {WEIGHTS: packed({**arrays, **_parameters(classifier.kind, classifier.model_)})}
-    from threatsift.learning.fitting.network_training import to_onnx
+        return {WEIGHTS: pack_arrays({**arrays, **_parameters(classifier.kind, classifier.model_)})}
+    from threatsift.learning.fitting.network_training import export_onnx
 
     example = np.zeros((2, classifier.n_features_in_), np.float32)
-    return {WEIGHTS: packed(arrays), NETWORK: to_onnx(classifier.model_, example)}
+    return {WEIGHTS: pack_arrays(arrays), NETWORK: export_onnx(classifier.model_, example)}
 
 
-def packed(arrays: Mapping[str, Any]) -> bytes:
+def pack_arrays(arrays: Mapping[str, Any]) -> bytes:
     file = io.BytesIO()
     np.savez_compressed(file, allow_pickle=False, **arrays)
     return file.getvalue()
 
 
-def outlier_arrays(rows: Array) -> dict[str, Array]:
+def export_outlier_arrays(rows: Array) -> dict[str, Array]:
     """Cluster centres of the training rows, gaps filled. Small clusters are left out: they would be rows."""
     from sklearn.cluster import MiniBatchKMeans
 
@@ -45,13 +45,13 @@ def outlier_arrays(rows: Array) -> dict[str, Array]:
     return {**arrays, "familiar_reach": np.quantile(outliers.distances(rows, arrays), 0.99) + 1e-3}
 
 
-def boosted_trees(model: Any, absent_from: int | None = None) -> dict[str, Array]:
+def export_boosted_trees(model: Any, absent_from: int | None = None) -> dict[str, Array]:
     """An XGBoost model with a base score of a half, fitted on rows without gaps.
 
     Features from the position `absent_from` on were either 1 or left out of a sparse matrix.
     """
     trees = json.loads(model.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-    return _joined(_xgboost_tree(tree, absent_from) for tree in trees)
+    return _join(_export_xgboost_tree(tree, absent_from) for tree in trees)
 
 
 def _parameters(kind: str, model: Any) -> dict[str, Any]:
@@ -65,23 +65,23 @@ def _parameters(kind: str, model: Any) -> dict[str, Any]:
     if kind == "knn":
         return {"points": model._fit_X, "labels": model._y, "neighbours": model.n_neighbors}
     if kind == "xgboost":
-        return {**boosted_trees(model), "bias": 0.0}
+        return {**export_boosted_trees(model), "bias": 0.0}
     if kind == "boosting":
         prior = model.init_.class_prior_
-        trees = (_sklearn_tree(stage[0], 0, model.learning_rate) for stage in model.estimators_)
-        return {**_joined(trees), "bias": np.log(prior[1] / prior[0])}
+        trees = (_export_sklearn_tree(stage[0], 0, model.learning_rate) for stage in model.estimators_)
+        return {**_join(trees), "bias": np.log(prior[1] / prior[0])}
     members = getattr(model, "estimators_", [model])
-    return _joined(_sklearn_tree(member, 1, 1 / len(members)) for member in members)
+    return _join(_export_sklearn_tree(member, 1, 1 / len(members)) for member in members)
 
 
-def _sklearn_tree(estimator: Any, output: int, weight: float) -> Tree:
+def _export_sklearn_tree(estimator: Any, output: int, weight: float) -> Tree:
     tree = estimator.tree_
     thresholds = tree.threshold.astype(np.float32)
     thresholds = np.where(thresholds > tree.threshold, np.nextafter(thresholds, -np.inf), thresholds)
     return tree.children_left, tree.children_right, tree.feature, thresholds, tree.value[:, 0, output] * weight
 
 
-def _xgboost_tree(tree: dict[str, Any], absent_from: int | None) -> Tree:
+def _export_xgboost_tree(tree: dict[str, Any], absent_from: int | None) -> Tree:
     left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
     conditions, cover = np.array(tree["split_conditions"], np.float32), np.array(tree["sum_hessian"])
     values = conditions.astype(np.float64)  # a leaf keeps its value in place of a condition
@@ -97,7 +97,7 @@ def _xgboost_tree(tree: dict[str, Any], absent_from: int | None) -> Tree:
     return left, right, features, thresholds, values
 
 
-def _joined(trees: Iterable[Tree]) -> dict[str, Array]:
+def _join(trees: Iterable[Tree]) -> dict[str, Array]:
     """Lay the trees end to end, breadth first, so that siblings are neighbours."""
     columns: dict[str, list[Array]] = {"left": [], "feature": [], "threshold": [], "value": []}
     roots, depths, size = [], [], 0

@@ -29,7 +29,7 @@ class Schedule:
     clip: float = 0
 
 
-def row_batches(inputs: Array, size: int, shuffle: bool) -> Iterable[tuple[Tensor, Tensor]]:
+def split_into_batches(inputs: Array, size: int, shuffle: bool) -> Iterable[tuple[Tensor, Tensor]]:
     """Each batch with the positions of its rows."""
     rows = torch.from_numpy(inputs)
     for positions in torch.split(torch.randperm(len(rows)) if shuffle else torch.arange(len(rows)), size):
@@ -53,7 +53,7 @@ def fit_network(
     for epoch in range(schedule.epochs):
         network.train()
         seen = torch.empty(len(labels))
-        for inputs, positions in row_batches(training[0], schedule.batch_size, True):
+        for inputs, positions in split_into_batches(training[0], schedule.batch_size, True):
             logits = network(inputs)
             optimiser.zero_grad()
             loss_of(logits, labels[positions]).backward()  # type: ignore[no-untyped-call]
@@ -61,7 +61,7 @@ def fit_network(
                 nn.utils.clip_grad_norm_(network.parameters(), schedule.clip)
             optimiser.step()
             seen[positions] = logits.detach()
-        held = torch.from_numpy(network_logits(network, validation[0]))
+        held = torch.from_numpy(compute_logits(network, validation[0]))
         history.append(
             {
                 "training loss": float(loss_of(seen, labels)),
@@ -80,16 +80,16 @@ def fit_network(
     return history
 
 
-def network_logits(network: nn.Module, inputs: Array) -> Array:
+def compute_logits(network: nn.Module, inputs: Array) -> Array:
     network.eval()
     logits = torch.empty(len(inputs))
     with torch.no_grad():
-        for batch, positions in row_batches(inputs, 256, False):
+        for batch, positions in split_into_batches(inputs, 256, False):
             logits[positions] = network(batch)
     return logits.numpy()
 
 
-def to_onnx(network: nn.Module, example: Array) -> bytes:
+def export_onnx(network: nn.Module, example: Array) -> bytes:
     """`example` needs two rows: with one, the batch size is frozen into the graph."""
     network.eval()
     axes = {"inputs": {0: "batch"}, "logits": {0: "batch"}}

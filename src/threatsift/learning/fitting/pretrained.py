@@ -22,7 +22,7 @@ def load_word_vectors(named: Path | None, data: Sequence[str]) -> WordVectors:
     if not path:
         raise UsageError("this needs pretrained word vectors; name a Word2Vec file with --vectors")
     try:
-        words, vectors = _from_parquet(path) if path.suffix == ".parquet" else _from_gensim(path)
+        words, vectors = _read_parquet(path) if path.suffix == ".parquet" else _read_gensim(path)
     except (ValueError, EOFError, pl.exceptions.PolarsError) as error:
         raise InputError(f"{path} is not a Word2Vec file ({str(error).splitlines()[0][:100]})") from None
     # Files list the commonest spelling first, and that is the one kept.
@@ -37,12 +37,12 @@ def load_word_vectors(named: Path | None, data: Sequence[str]) -> WordVectors:
     )
 
 
-def _from_parquet(path: Path) -> tuple[list[str], Array]:
+def _read_parquet(path: Path) -> tuple[list[str], Array]:
     table = pl.read_parquet(path, columns=["word", "scale", "vector"], glob=False)
     return table["word"].to_list(), table["vector"].to_numpy() * table["scale"].to_numpy()[:, None]
 
 
-def _from_gensim(path: Path) -> tuple[list[str], Array]:
+def _read_gensim(path: Path) -> tuple[list[str], Array]:
     """Word2Vec's text and binary formats. Gensim's own format is a pickle, and is never loaded."""
     from gensim.models import KeyedVectors
 
@@ -51,7 +51,7 @@ def _from_gensim(path: Path) -> tuple[list[str], Array]:
     return loaded.index_to_key, loaded.vectors
 
 
-def sentence_embeddings(texts: Sequence[str]) -> Array:
+def embed_sentences(texts: Sequence[str]) -> Array:
     """The mean of the model's outputs over each text's first word pieces."""
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer

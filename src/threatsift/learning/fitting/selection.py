@@ -10,7 +10,7 @@ from threatsift.learning.data import splits
 from threatsift.learning.estimators import Classifier
 
 
-def importances(rows: Array, labels: Array) -> Array:
+def measure_importances(rows: Array, labels: Array) -> Array:
     """Each feature's share of the impurity that a random forest removes."""
     some = splits.sample(len(rows), 30_000)
     forest = Classifier("forest", {"n_estimators": 40, "max_depth": 14}).fit(rows[some], labels[some])
@@ -20,18 +20,18 @@ def importances(rows: Array, labels: Array) -> Array:
 def select_features(rows: Array, labels: Array, method: str) -> Array:
     """The positions of the chosen features; `method` is how many of the best to keep, or a swarm."""
     if method in ("gwo", "abc"):
-        return _by_swarm(rows, labels, method)
+        return _select_by_swarm(rows, labels, method)
     if not method.isdecimal() or not int(method):
         raise UsageError(f"--select takes a number of features, gwo or abc, not {method!r}")
-    return np.sort(np.argsort(-importances(rows, labels), kind="stable")[: int(method)])
+    return np.sort(np.argsort(-measure_importances(rows, labels), kind="stable")[: int(method)])
 
 
-def _by_swarm(rows: Array, labels: Array, swarm: str) -> Array:
+def _select_by_swarm(rows: Array, labels: Array, swarm: str) -> Array:
     """A position above a half keeps its feature. The cost is a tree's validation error, and a little per feature."""
     from threatsift.learning.swarm import INFEASIBLE, minimise
 
     some = splits.sample(len(rows), 4000)
-    _, train, validation = splits.holdout(labels[some], 0.4)
+    _, train, validation = splits.hold_out(labels[some], 0.4)
     rows, labels = rows[some], labels[some]
 
     @cache

@@ -83,7 +83,7 @@ def _suggest(trial: optuna.Trial, name: str, values: Sequence[Any]) -> Any:
 
 def search_settings(classifier: Classifier, rows: Array, labels: Array, trials: int, **options: Any) -> optuna.Study:
     """Lower the validation log loss. The transformer's search is random, as in its paper."""
-    _, train, validation = splits.holdout(labels)
+    _, train, validation = splits.hold_out(labels)
 
     def loss(settings: dict[str, Any]) -> float:
         candidate = with_settings(classifier, settings).fit(rows[train], labels[train])

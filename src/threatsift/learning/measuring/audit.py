@@ -14,8 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 from threatsift._util.arrays import Array
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.learning.data import splits
-from threatsift.learning.data.labels import why_a_label
-from threatsift.records.needs import column_key
+from threatsift.learning.data.labels import explain_label_column
+from threatsift.records.needs import make_column_key
 
 PRESETS = {
     "sriyanto": (
@@ -59,27 +59,31 @@ def audit(
     constant = [column.name for column in frame if column.n_unique() == 1]
     findings = [Leak("constant", name, f"is always {frame[name][0]!r}") for name in constant]
     varying = frame.drop(constant)
-    further_labels = {column.name: why for column in varying if (why := why_a_label(column, pl.Series(labels == 1)))}
+    further_labels = {
+        column.name: why for column in varying if (why := explain_label_column(column, pl.Series(labels == 1)))
+    }
     findings += [Leak("label", name, why) for name, why in further_labels.items()]
     varying = varying.drop(further_labels)
     roles = {column.name: role for column in varying if (role := _bookkeeping_role(column))}
     sample = varying[some]
-    strengths = {column.name: _strength(_orderable(column, roles.get(column.name)), labels[some]) for column in sample}
+    strengths = {
+        column.name: _measure_strength(_orderable(column, roles.get(column.name)), labels[some]) for column in sample
+    }
     for name, role in roles.items():
         if strengths[name] >= _predicts(labels[some]):
             findings.append(Leak(role, name, f"alone it predicts the label with AUC {strengths[name]:.3f}"))
-    findings += _row_order(labels, sources)
-    findings += _aggregates(varying, roles, labels)
-    findings += _giveaways({name: strength for name, strength in strengths.items() if name not in roles})
+    findings += _check_row_order(labels, sources)
+    findings += _find_aggregates(varying, roles, labels)
+    findings += _find_giveaways({name: strength for name, strength in strengths.items() if name not in roles})
     listed = set(PRESETS[preset] if preset else ())
     findings += [Leak("preset", name, f"is on the list {preset!r}") for name in frame.columns if name.lower() in listed]
     removed = {*roles, *(leak.column for leak in findings if leak.removes_column)}
-    findings += _redundant(varying.drop(removed - {None}, strict=False))  # type: ignore[arg-type]
+    findings += _find_redundant(varying.drop(removed - {None}, strict=False))  # type: ignore[arg-type]
     removed |= {leak.column for leak in findings if leak.removes_column}
-    wanted = set(map(column_key, keep))
-    kept = [name for name in frame.columns if name not in removed or column_key(name) in wanted]
+    wanted = set(map(make_column_key, keep))
+    kept = [name for name in frame.columns if name not in removed or make_column_key(name) in wanted]
     if kept:
-        findings += _repeats(frame.select(kept), labels, sources)
+        findings += _find_repeats(frame.select(kept), labels, sources)
     return Audit(findings, kept)
 
 
@@ -114,7 +118,7 @@ def _orderable(column: pl.Series, role: str | None) -> pl.Series:
     return column
 
 
-def _strength(column: pl.Series, labels: Array, leaves: int = 16) -> float:
+def _measure_strength(column: pl.Series, labels: Array, leaves: int = 16) -> float:
     """The AUC of a small tree on this column alone, on rows that it was not fitted to."""
     if column.dtype == pl.String:
         values = column.fill_null("").rank("dense").to_numpy().astype(np.intp)
@@ -123,7 +127,7 @@ def _strength(column: pl.Series, labels: Array, leaves: int = 16) -> float:
     if np.bincount(labels, minlength=2).min() < 2:
         return 0.5
     areas = []
-    for _, train, test in splits.stratified(labels, 2):
+    for _, train, test in splits.split_stratified(labels, 2):
         if column.dtype == pl.String:
             size = values.max() + 1
             shares = (np.bincount(values[train], labels[train], size) + labels.mean()) / (
@@ -142,15 +146,15 @@ def _predicts(labels: Array) -> float:
     return max(_PREDICTS, 0.5 + 1.2 / float(np.sqrt(max(1, min(labels.sum(), len(labels) - labels.sum())))))
 
 
-def _row_order(labels: Array, sources: Array) -> Iterator[Leak]:
+def _check_row_order(labels: Array, sources: Array) -> Iterator[Leak]:
     for source in dict.fromkeys(sources.tolist()):
         own = labels[sources == source]
         some = splits.sample(len(own), _SAMPLE_ROWS)
-        if (strength := _strength(pl.Series(some, dtype=pl.Float64), own[some], 64)) >= _predicts(own[some]):
+        if (strength := _measure_strength(pl.Series(some, dtype=pl.Float64), own[some], 64)) >= _predicts(own[some]):
             yield Leak("row-order", None, f"in {source}, a row's position predicts the label with AUC {strength:.3f}")
 
 
-def _giveaways(strengths: dict[str, float]) -> list[Leak]:
+def _find_giveaways(strengths: dict[str, float]) -> list[Leak]:
     ranked = sorted(strengths, key=lambda name: -strengths[name])
     errors = [1 - strengths[name] for name in ranked]
     count = sum(error <= 1 - _GIVES_AWAY for error in errors)
@@ -166,7 +170,7 @@ def _giveaways(strengths: dict[str, float]) -> list[Leak]:
     ]
 
 
-def _aggregates(frame: pl.DataFrame, roles: dict[str, str], labels: Array) -> Iterator[Leak]:
+def _find_aggregates(frame: pl.DataFrame, roles: dict[str, str], labels: Array) -> Iterator[Leak]:
     """Columns computed over other rows: a group's size, or its share of attacks."""
     keys = [
         column
@@ -191,7 +195,7 @@ def _aggregates(frame: pl.DataFrame, roles: dict[str, str], labels: Array) -> It
     yield from (Leak("aggregate", name, evidence) for name, evidence in found.items())
 
 
-def _redundant(frame: pl.DataFrame) -> Iterator[Leak]:
+def _find_redundant(frame: pl.DataFrame) -> Iterator[Leak]:
     """Columns that order all rows exactly as an earlier one does, or exactly in reverse."""
     seen: dict[int, str] = {}
     for column in frame:
@@ -203,7 +207,7 @@ def _redundant(frame: pl.DataFrame) -> Iterator[Leak]:
             seen[hash(ranks[0].tobytes())] = column.name
 
 
-def _repeats(frame: pl.DataFrame, labels: Array, sources: Array) -> Iterator[Leak]:
+def _find_repeats(frame: pl.DataFrame, labels: Array, sources: Array) -> Iterator[Leak]:
     names: Sequence[str] = list(dict.fromkeys(sources.tolist()))
     rows = pl.DataFrame({"row": frame.hash_rows(), "label": labels, "source": sources.tolist()})
     repeated = rows.height - rows["row"].n_unique()

@@ -9,7 +9,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.rows.features import build_vocabularies, encode_rows
 from threatsift.learning.data import splits
-from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables, shared_columns, stacked
+from threatsift.learning.data.labelled_tables import Labelling, Say, list_shared_columns, load_tables, stack_tables
 from threatsift.learning.data.labels import require_both_classes
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.measuring.audit import audit
@@ -21,13 +21,13 @@ def audit_tables(
     names: Sequence[str], labelling: Labelling, keep: Sequence[str], preset: str | None, say: Say
 ) -> tuple[Document, dict[str, Any]]:
     tables = load_tables(names, labelling, say)
-    labels, families, sources = stacked(tables)
+    labels, families, sources = stack_tables(tables)
     if labels.all() and not labelling.benign and len(set(families)) > 1:
         commonest = pl.Series(families.tolist()).mode().min()
         say(f"no label means benign, so {commonest!r} is set against the rest; --benign chooses another")
         labels = (families != commonest).astype(int)
     require_both_classes(pl.Series(labels == 1), pl.Series(families.tolist()), least=2)
-    frame = shared_columns(tables, say)
+    frame = list_shared_columns(tables, say)
     audited = audit(frame, labels, sources, keep, preset)
     findings = [{"kind": leak.kind, "column": leak.column, "evidence": leak.evidence} for leak in audited.findings]
     removed = [name for name in frame.columns if name not in audited.kept]
@@ -57,12 +57,12 @@ def _trial_score(frame: pl.DataFrame, labels: Array, deduplicate: bool) -> dict[
     if not frame.width:
         return None
     rows = encode_rows(frame, build_vocabularies(frame))
-    chosen = splits.distinct(rows, labels) if deduplicate else np.arange(len(labels))
+    chosen = splits.find_distinct(rows, labels) if deduplicate else np.arange(len(labels))
     chosen = chosen[splits.sample(len(chosen), 100_000)]
     rows, labels = rows[chosen], labels[chosen]
     if np.bincount(labels, minlength=2).min() < 5:
         return None
-    _, train, test = splits.holdout(labels, 0.3)
+    _, train, test = splits.hold_out(labels, 0.3)
     trees = Classifier("xgboost", {"n_estimators": 60, "learning_rate": 0.3}, by_rank=False).fit(
         rows[train], labels[train]
     )

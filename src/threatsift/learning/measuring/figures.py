@@ -16,7 +16,7 @@ from threatsift.output.safe_text import make_printable
 Scored = Mapping[str, tuple[Array, Array]]
 
 
-def _axes(title: str, width: float = 5.2, height: float = 3.8, **labels: Any) -> Axes:
+def _make_axes(title: str, width: float = 5.2, height: float = 3.8, **labels: Any) -> Axes:
     axes = Figure(figsize=(width, height), layout="constrained").subplots()
     axes.set(title=_literal(title), **labels)
     axes.spines[["top", "right"]].set_visible(False)
@@ -28,7 +28,7 @@ def _literal(text: str) -> str:
     return make_printable(str(text))[:60].replace("$", r"\$")
 
 
-def _png(axes: Axes) -> bytes:
+def _save_png(axes: Axes) -> bytes:
     if len(axes.get_legend_handles_labels()[0]) > 1:
         axes.legend(fontsize=8, frameon=False)
     file = io.BytesIO()
@@ -37,9 +37,9 @@ def _png(axes: Axes) -> bytes:
     return file.getvalue()
 
 
-def bars(title: str, series: Mapping[str, Mapping[str, float]]) -> bytes:
+def draw_bars(title: str, series: Mapping[str, Mapping[str, float]]) -> bytes:
     names = list(dict.fromkeys(name for values in series.values() for name in values))[:30]
-    axes = _axes(title, height=max(2.2, 1 + 0.22 * len(names) * len(series)))
+    axes = _make_axes(title, height=max(2.2, 1 + 0.22 * len(names) * len(series)))
     for number, (label, values) in enumerate(series.items()):
         places = np.arange(len(names)) + number * 0.8 / len(series)
         drawn = axes.barh(places, [values.get(name, 0) for name in names], 0.8 / len(series), label=label)
@@ -49,26 +49,28 @@ def bars(title: str, series: Mapping[str, Mapping[str, float]]) -> bytes:
     axes.set_yticks(np.arange(len(names)) + 0.4 - 0.4 / len(series), list(map(_literal, names)), fontsize=8)
     axes.invert_yaxis()
     axes.margins(x=0.15)
-    return _png(axes)
+    return _save_png(axes)
 
 
-def lines(title: str, series: Mapping[str, Sequence[float]], step: str) -> bytes:
-    axes = _axes(title, xlabel=step)
+def draw_lines(title: str, series: Mapping[str, Sequence[float]], step: str) -> bytes:
+    axes = _make_axes(title, xlabel=step)
     for label, values in series.items():
         axes.plot(np.arange(len(values)) + 1, values, marker="." if len(values) < 30 else "", label=label)
-    return _png(axes)
+    return _save_png(axes)
 
 
-def histograms(title: str, series: Mapping[str, Array], unit: str) -> bytes:
-    axes = _axes(title, xlabel=unit, xscale="log")
+def draw_histograms(title: str, series: Mapping[str, Array], unit: str) -> bytes:
+    axes = _make_axes(title, xlabel=unit, xscale="log")
     edges = np.geomspace(1, max(2, *(values.max() for values in series.values())), 40).tolist()
     for label, values in series.items():
         axes.hist(np.maximum(values, 1), edges, histtype="step", label=label)
-    return _png(axes)
+    return _save_png(axes)
 
 
-def confusion(title: str, counts: Sequence[Sequence[int]], classes: tuple[str, str] = ("benign", "attack")) -> bytes:
-    axes = _axes(title, 3.4, 3.0, xlabel="predicted", ylabel="actual")
+def draw_confusion(
+    title: str, counts: Sequence[Sequence[int]], classes: tuple[str, str] = ("benign", "attack")
+) -> bytes:
+    axes = _make_axes(title, 3.4, 3.0, xlabel="predicted", ylabel="actual")
     axes.imshow(counts, cmap="Blues", vmin=0)
     axes.set(xticks=[0, 1], yticks=[0, 1], xticklabels=classes, yticklabels=classes)
     for (row, column), count in np.ndenumerate(np.array(counts)):
@@ -80,22 +82,22 @@ def confusion(title: str, counts: Sequence[Sequence[int]], classes: tuple[str, s
             va="center",
             color="white" if count > np.max(counts) / 2 else "black",
         )
-    return _png(axes)
+    return _save_png(axes)
 
 
-def curves(scored: Scored) -> dict[str, bytes]:
+def draw_curves(scored: Scored) -> dict[str, bytes]:
     """ROC and precision-recall curves of each named pair of labels and scores."""
-    roc = _axes("ROC", xlabel="false alarms", ylabel="recall")
-    precision = _axes("Precision and recall", xlabel="recall", ylabel="precision")
+    roc = _make_axes("ROC", xlabel="false alarms", ylabel="recall")
+    precision = _make_axes("Precision and recall", xlabel="recall", ylabel="precision")
     for name, (labels, scores) in scored.items():
         roc.plot(*roc_curve(labels, scores)[:2], label=_literal(f"{name} ({roc_auc_score(labels, scores):.3f})"))
         precision.plot(*precision_recall_curve(labels, scores)[1::-1], label=_literal(name))
-    return {"ROC curves": _png(roc), "Precision-recall curves": _png(precision)}
+    return {"ROC curves": _save_png(roc), "Precision-recall curves": _save_png(precision)}
 
 
-def training_curves(name: str, history: Sequence[Mapping[str, float]]) -> dict[str, bytes]:
+def draw_training_curves(name: str, history: Sequence[Mapping[str, float]]) -> dict[str, bytes]:
     return {
-        f"{name}: {measure} by epoch": lines(
+        f"{name}: {measure} by epoch": draw_lines(
             f"{name}: {measure}",
             {side: [epoch[f"{side} {measure}"] for epoch in history] for side in ("training", "validation")},
             "epoch",

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import stats
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from threatsift._util.arrays import Array, threshold_for
+from threatsift._util.arrays import Array, choose_threshold
 
 Metrics = dict[str, Any]
 
 
-def wilson_interval(hits: int, total: int) -> list[float]:
+def compute_wilson_interval(hits: int, total: int) -> list[float]:
     interval = stats.binomtest(hits, total).proportion_ci(method="wilson")
     return [float(interval.low), float(interval.high)]
 
@@ -34,18 +34,18 @@ def measure(labels: Array, scores: Array, threshold: float | Array = 0.5, false_
     if positives and negatives:
         metrics["roc_auc"] = float(roc_auc_score(labels, scores))
         metrics["pr_auc"] = float(average_precision_score(labels, scores))
-        strict = threshold_for(scores[~labels], false_alarms)
+        strict = choose_threshold(scores[~labels], false_alarms)
         metrics[f"recall_at_{100 * false_alarms:g}pct_false_alarms"] = float((scores[labels] >= strict).mean())
     return {
         **metrics,
         "majority_accuracy": max(positives, negatives) / len(labels),
         "count": len(labels),
         "confusion": [[negatives - alarms, alarms], [positives - hits, hits]],
-        "intervals": {name: wilson_interval(*share) for name, share in shares.items() if share[1]},
+        "intervals": {name: compute_wilson_interval(*share) for name, share in shares.items() if share[1]},
     }
 
 
-def over_folds(folds: Sequence[Metrics]) -> Metrics:
+def average_folds(folds: Sequence[Metrics]) -> Metrics:
     """Means over the folds, with 95% Student intervals."""
     if len(folds) == 1:
         return folds[0]
@@ -62,12 +62,12 @@ def over_folds(folds: Sequence[Metrics]) -> Metrics:
     return means
 
 
-def by_family(families: Array, labels: Array, alerts: Array) -> list[dict[str, Any]]:
+def count_by_family(families: Array, labels: Array, alerts: Array) -> list[dict[str, Any]]:
     """The share of each family's items that alert: recall for attacks, false alarms for the benign."""
     rows = []
     for label, family in sorted(set(zip(labels.tolist(), families.tolist(), strict=True))):
         members = alerts[(families == family) & (labels == label)]
-        interval = wilson_interval(int(members.sum()), len(members))
+        interval = compute_wilson_interval(int(members.sum()), len(members))
         rows.append(
             {
                 "family": family,

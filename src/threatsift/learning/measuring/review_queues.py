@@ -15,7 +15,7 @@ _KEYWORDS = re.compile(
 )
 
 
-def keyword_scores(commits: Sequence[Commit]) -> Array:
+def score_keywords(commits: Sequence[Commit]) -> Array:
     """The search that people use today: how often the message matches."""
     return np.array([len(_KEYWORDS.findall(commit.message)) for commit in commits], float)
 
@@ -31,7 +31,7 @@ def share_in_top_tenth(labels: Array, scores: Array, thinnings: int = 100) -> fl
     return float(np.mean(shares))
 
 
-def whole_history_results(
+def measure_whole_history(
     labels: Array, scores: Array, alerts: Array, weights: Array, repositories: Sequence[Array], is_counted: Array
 ) -> dict[str, float]:
     """For samples of histories, in which each commit stands for `weights` commits. Ranks are within a repository."""

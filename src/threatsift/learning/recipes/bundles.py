@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from threatsift.learning.data.labelled_tables import Say
-from threatsift.learning.recipes import recipe_for
+from threatsift.learning.recipes import load_recipe
 from threatsift.learning.recipes.interface import Training
 from threatsift.models.folder import BUNDLED, Model
 
@@ -22,18 +22,18 @@ class Bundle:
     outside: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
-def bundled(name: str, sources: Iterable[tuple[str, ...]], **fields: Any) -> Model:
+def describe_bundled(name: str, sources: Iterable[tuple[str, ...]], **fields: Any) -> Model:
     """Each source is a name, its credit, its terms, and optionally the files that were learned from."""
     credits = [dict(zip(("name", "credit", "terms", "files"), source, strict=False)) for source in sources]
     return Model(BUNDLED / name, name, name.partition("-")[0], training_data=credits, **fields)
 
 
-def as_trained(name: str, data: Path, say: Say, sources: list[Any], description: str, **options: Any) -> Built:
+def train_bundled(name: str, data: Path, say: Say, sources: list[Any], description: str, **options: Any) -> Built:
     """What `train` makes of the credited files. The other files in the folder stay outside."""
     detector = name.partition("-")[0]
     files = sorted(str(data / file) for *_, file in sources)
-    trained = recipe_for(detector).train(Training(detector, files, Path(name), say, **options))
+    trained = load_recipe(detector).train(Training(detector, files, Path(name), say, **options))
     fields = asdict(trained.model) | {"description": description}
     for given in ("folder", "name", "detector", "training_data"):
         del fields[given]
-    return bundled(name, sources, **fields), trained.files
+    return describe_bundled(name, sources, **fields), trained.files

@@ -72,7 +72,7 @@ class Scored:
         return {
             "protocol": protocol,
             "metrics": metrics.measure(self.labels, self.scores, self.threshold),
-            "families": metrics.by_family(self.families, self.labels, self.scores >= self.threshold),
+            "families": metrics.count_by_family(self.families, self.labels, self.scores >= self.threshold),
             "notes": list(self.notes),
         }
 
@@ -80,16 +80,16 @@ class Scored:
         result = self.result(protocol)
         pictures = {}
         if draw:
-            pictures["Confusion matrix"] = figures.confusion("Decisions", result["metrics"]["confusion"])
+            pictures["Confusion matrix"] = figures.draw_confusion("Decisions", result["metrics"]["confusion"])
             if "roc_auc" in result["metrics"]:
-                pictures |= figures.curves({"model": (self.labels, self.scores)})
+                pictures |= figures.draw_curves({"model": (self.labels, self.scores)})
         return [
-            Section(f"Results: {protocol}", " ".join(self.notes), metric_rows(result["metrics"]), pictures),
+            Section(f"Results: {protocol}", " ".join(self.notes), tabulate_metrics(result["metrics"]), pictures),
             Section("Alerts by class", rows=result["families"][:60]),
         ]
 
 
-def metric_rows(measured: metrics.Metrics) -> list[dict[str, Any]]:
+def tabulate_metrics(measured: metrics.Metrics) -> list[dict[str, Any]]:
     words = {"majority_accuracy": "baseline: always the larger class"}
     return [
         {

@@ -5,7 +5,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.memory.history.layout import HOST, Layout
-from threatsift.tables.factorize import Numbering, hashed
+from threatsift.tables.factorize import Numbering, hash_rows
 from threatsift.tables.table import HOUR_US
 
 col = pl.col
@@ -66,4 +66,4 @@ def _fold(layout: Layout, records: pl.DataFrame, group: tuple[str, ...]) -> pl.D
 
 
 def _hash_groups(rows: pl.DataFrame, group: tuple[str, ...]) -> Array:
-    return hashed([rows["first_us"].to_numpy() // HOUR_US, *(rows[name].to_numpy() for name in group)])
+    return hash_rows([rows["first_us"].to_numpy() // HOUR_US, *(rows[name].to_numpy() for name in group)])

@@ -12,7 +12,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from threatsift._util.files import atomic_file
+from threatsift._util.files import write_file_atomically
 from threatsift.errors import StateError
 from threatsift.memory.store.database import MOVE_AWAY, make_private_folder
 
@@ -92,7 +92,7 @@ class Catalog:
         """Replace the folder's catalog with this one. The caller holds the lock of `change_history`."""
         stored = {"version": _VERSION} | asdict(self)
         del stored["folder"]
-        with atomic_file(self.folder / FILE_NAME) as draft:
+        with write_file_atomically(self.folder / FILE_NAME) as draft:
             draft.chmod(0o600)
             draft.write_text(json.dumps(stored))
         sync_to_disk(self.folder)

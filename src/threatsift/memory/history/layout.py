@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.tables.factorize import hashed
-from threatsift.tables.grouping import Combination, combined
+from threatsift.tables.factorize import hash_rows
+from threatsift.tables.grouping import Combination, combine_rows
 from threatsift.tables.table import HOUR_US
 
 Columns = Mapping[str, type[pl.DataType]]
@@ -53,13 +53,13 @@ class Layout:
     def hash_keys(self, rows: pl.DataFrame) -> Array:
         """Return a number for each row's keys and hour. It means nothing beyond this call."""
         hours = [rows["first_us"].to_numpy() // HOUR_US] if self.is_hourly else []
-        return hashed([*hours, *(to_numbers(rows[name]) for name in self.keys if rows[name].count())])
+        return hash_rows([*hours, *(to_numbers(rows[name]) for name in self.keys if rows[name].count())])
 
     def combine(self, rows: pl.DataFrame, keys: Array | None = None) -> pl.DataFrame:
         """Make one row of those that agree in their keys and hour. Further columns of integers are added up too."""
         columns: dict[str, Combination] = dict.fromkeys(rows.columns, "sum")
         columns |= {**dict.fromkeys((*self.keys, *self.examples), "first"), "first_us": "min", "last_us": "max"}
-        return combined(rows, self.hash_keys(rows) if keys is None else keys, columns)
+        return combine_rows(rows, self.hash_keys(rows) if keys is None else keys, columns)
 
 
 def to_numbers(column: pl.Series) -> Array:

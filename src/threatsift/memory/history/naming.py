@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.tables.factorize import Numbering, hashed
+from threatsift.tables.factorize import Numbering, hash_rows
 from threatsift.tables.table import DAY_US, HOUR_US
 from threatsift.tables.table_set import TableSet
 
@@ -70,7 +70,7 @@ class Namer:
 
 def _match(asked: list[Array], known: pl.DataFrame) -> Array:
     """Return for each asked row the position of the first known row that equals it, or -1."""
-    keys = hashed([np.concatenate([own, column.to_numpy()]) for own, column in zip(asked, known, strict=True)])
+    keys = hash_rows([np.concatenate([own, column.to_numpy()]) for own, column in zip(asked, known, strict=True)])
     of_asked, of_known = Numbering(keys[: len(asked[0])]), keys[len(asked[0]) :]
     numbers = of_asked.find(of_known)
     matching = np.flatnonzero(numbers >= 0)[::-1]

@@ -12,7 +12,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
-from threatsift.tables.factorize import Numbering, hashed
+from threatsift.tables.factorize import Numbering, hash_rows
 from threatsift.tables.grouping import are_repeated
 
 _HASH_BITS = 28
@@ -59,7 +59,7 @@ def make_ids(times_us: Array, hashes: Array, sources: Array) -> tuple[Array, Arr
     in_order = np.sort(ids)
     if (in_order[1:] == in_order[:-1]).any():
         at = np.flatnonzero(are_repeated([ids]))
-        alike = pl.DataFrame({"key": hashed([ids[at], sources[at]])})
+        alike = pl.DataFrame({"key": hash_rows([ids[at], sources[at]])})
         repeat = alike.select(pl.int_range(pl.len()).over("key")).to_series().to_numpy()
         ids[at] ^= repeat * 0x9E3779B1 % (1 << _HASH_BITS)
         is_first[at] = False

@@ -7,7 +7,7 @@ from threatsift.memory.history.naming import Namer
 from threatsift.memory.history.writer import HistoryWriter
 from threatsift.records.batches import Batch, EventBatch, FlowBatch
 from threatsift.records.needs import Needs, Offer
-from threatsift.tables.grouping import filtered
+from threatsift.tables.grouping import filter_rows
 from threatsift.tables.table import Rows
 from threatsift.tables.table_set import TableSet
 
@@ -34,8 +34,8 @@ class Recorder:
         if isinstance(batch, FlowBatch):
             may_have_name = ~records["is_inbound"].to_numpy() & (records["port"].to_numpy() != _DNS_PORT)
             lacks_name = may_have_name & records["name"].is_null().to_numpy()
-            self._waiting.add("connections", filtered(records, lacks_name))
-            records = filtered(records, ~lacks_name)
+            self._waiting.add("connections", filter_rows(records, lacks_name))
+            records = filter_rows(records, ~lacks_name)
         self._writer.add(TABLE_OF_KIND[batch.kind], records, sources)
 
     def flush(self, names: TableSet, sources: Sequence[str]) -> None:

@@ -19,8 +19,8 @@ import polars as pl
 
 from threatsift.memory.history.layout import HOST, LAYOUTS, PEER, to_numbers
 from threatsift.names.suffixes import split_suffixes
-from threatsift.tables.factorize import Numbering, hashed
-from threatsift.tables.grouping import Combination, combined, latest_of_each
+from threatsift.tables.factorize import Numbering, hash_rows
+from threatsift.tables.grouping import Combination, combine_rows, keep_latest
 
 col, lit = pl.col, pl.lit
 # A peer's hosts are counted up to this many. More would say nothing new about how rare it is.
@@ -79,14 +79,14 @@ def combine_seen(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _combine(rows: pl.DataFrame, keys: tuple[str, ...]) -> pl.DataFrame:
     columns: dict[str, Combination] = {**dict.fromkeys(keys, "first"), **_TIMES}
-    return combined(rows, hashed([to_numbers(rows[name]) for name in keys]), columns)
+    return combine_rows(rows, hash_rows([to_numbers(rows[name]) for name in keys]), columns)
 
 
 def _keep_first_hosts(pairs: pl.DataFrame, value: tuple[str, ...]) -> pl.DataFrame:
     """Keep the rows of each value's earliest hosts. All of a value's rows get its latest time."""
     if pairs.is_empty():
         return pairs
-    values = Numbering(hashed([to_numbers(pairs[name]) for name in value]))
-    kept, _ = latest_of_each(values.numbers, np.argsort(-pairs["first_us"].to_numpy()), MOST_HOSTS)
+    values = Numbering(hash_rows([to_numbers(pairs[name]) for name in value]))
+    kept, _ = keep_latest(values.numbers, np.argsort(-pairs["first_us"].to_numpy()), MOST_HOSTS)
     latest_us = values.reduced(np.maximum, pairs["last_us"].to_numpy())
     return pairs[kept].with_columns(last_us=latest_us.take(values.numbers.take(kept)))

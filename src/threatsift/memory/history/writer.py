@@ -27,7 +27,7 @@ from threatsift.memory.history.parts import explain_damage, read_ids, scan_parts
 from threatsift.memory.history.record_ids import are_among, make_ids
 from threatsift.memory.history.summaries import combine_seen, summarise_loads, summarise_seen
 from threatsift.tables.factorize import Numbering
-from threatsift.tables.grouping import filtered
+from threatsift.tables.grouping import filter_rows
 from threatsift.tables.table import DAY_US, HOUR_US
 
 col = pl.col
@@ -160,7 +160,7 @@ class _Change:
         self._note_inputs(records, sources)
         ids, is_first = make_ids(times_us, records["hash"].to_numpy(), sources.numbers)
         records = _complete(records, table).with_columns(id=ids)
-        records = records if is_first.all() else filtered(records, is_first)
+        records = records if is_first.all() else filter_rows(records, is_first)
         hours = range(times_us.min() // HOUR_US, times_us.max() // HOUR_US + 1)
         span_us = hours.start * HOUR_US, hours.stop * HOUR_US
         parts = self.catalog.find_parts(table, *span_us)
@@ -171,7 +171,7 @@ class _Change:
                 f"of the {_NOUNS.get(table, table)} were kept only as a count, because their hour held too many"
             ] += beyond
         is_known = are_among(records["id"].to_numpy(), read_ids(self.catalog, parts, [hour % 24 for hour in hours]))
-        records = filtered(records, ~is_known) if is_known.any() else records
+        records = filter_rows(records, ~is_known) if is_known.any() else records
         if records.is_empty():
             return records
         rows = layout.combine(records.drop("id"))

@@ -10,7 +10,7 @@ from threatsift._util.arrays import Array
 from threatsift._util.texts import Texts
 from threatsift.models.urls import grams
 from threatsift.names.established import find_famous_words, rate_suffixes
-from threatsift.names.lookalikes import with_lookalikes
+from threatsift.names.lookalikes import add_lookalikes
 from threatsift.names.url_parts import describe_urls
 
 _path = pl.col("path")
@@ -71,7 +71,7 @@ class Measured:
 
 def measure_urls(urls: pl.Series, own_domains: Sequence[str] = ()) -> Measured:
     """Measure plain URLs. The own domains change only their `parts`, and no feature."""
-    parts = with_lookalikes(describe_urls(urls), own_domains)
+    parts = add_lookalikes(describe_urls(urls), own_domains)
     # Punycode's tail reads as random, whatever it spells, so only a name's ASCII letters are judged.
     own = pl.col("own")
     parts = parts.with_columns(surprise=pl.when(own.str.starts_with("xn--")).then(0.0).otherwise("surprise"))

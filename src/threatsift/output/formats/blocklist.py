@@ -7,7 +7,7 @@ from typing import TextIO
 
 import polars as pl
 
-from threatsift._util.phrases import counted, listed, peer_name
+from threatsift._util.phrases import defang_host_in, format_count, join_words
 from threatsift.names.lists import read_names
 from threatsift.names.url_parts import describe_sites
 from threatsift.output.formats.interface import Writer
@@ -75,8 +75,10 @@ class BlocklistWriter(Writer):
     def close(self) -> None:
         self.write_pending()
         if self._shared:
-            named = listed([*map(peer_name, self._shared[:_MOST_NAMED])])
-            self._say(f"the list leaves out {counted(len(self._shared), 'popular or shared host')}, such as {named}")
+            named = join_words([*map(defang_host_in, self._shared[:_MOST_NAMED])])
+            self._say(
+                f"the list leaves out {format_count(len(self._shared), 'popular or shared host')}, such as {named}"
+            )
         super().close()
 
     def write_pending(self) -> None:

@@ -19,7 +19,7 @@ from threatsift.records.advisories import Advisory
 from threatsift.records.backports import NOT_AFFECTED, PRESENT, is_missing, rank
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.cases import Case
-from threatsift.records.findings import Finding, InputReport, finding_id
+from threatsift.records.findings import Finding, InputReport, make_finding_id
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 # GitHub refuses a log with more.
@@ -77,7 +77,7 @@ class SarifWriter(Writer):
         """Write an advisory under a rule of its own, since a severity belongs to a rule."""
         kind = _KINDS.get(advisory.status, "fail") if advisory.status else "informational"
         places = _list_places([advisory.location] if advisory.location else (), advisory.source)
-        result = _build_result(finding_id("advisory", advisory.id), kind, advisory.status == "affected", places)
+        result = _build_result(make_finding_id("advisory", advisory.id), kind, advisory.status == "affected", places)
         heading = f"{advisory.id}: {advisory.against} is {advisory.status}" if advisory.status else advisory.id
         result["message"] = _build_message([heading.replace("is unknown", "may be affected"), *advisory.reasons])
         result["properties"] = advisory.to_record()

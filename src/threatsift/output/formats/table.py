@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from threatsift._util.phrases import counted, when
-from threatsift.detectors.registry import spec_of
+from threatsift._util.phrases import format_count, format_span
+from threatsift.detectors.registry import get_spec
 from threatsift.output.case_text import (
     describe_credit,
     list_host_names,
@@ -45,7 +45,7 @@ class TableWriter(RankingWriter):
         if self.cases:
             self._print(_tabulate_cases(self.cases))
         if self.more_cases:
-            self._print(Text(f"and {counted(self.more_cases, 'more case')}; --cases --format jsonl lists them\n"))
+            self._print(Text(f"and {format_count(self.more_cases, 'more case')}; --cases --format jsonl lists them\n"))
         if self.old_cases:
             self._print(_tabulate_old_cases(self.old_cases))
             self._print(Text("`threatsift cases ID --state DIR` shows one of these in full.\n", style="dim"))
@@ -145,7 +145,7 @@ def _describe_download(download: Download, case: Case) -> Text:
     text = Text(defang(f"* {tell_download(download)}"))
     if any(step.kind == "download" and step.start and step.start <= download.time for step in case.chain):
         text.append(f" ({name_technique(DOWNLOAD)})", style="dim")
-    facts = [when(download.time, None), download.sha256 and f"SHA-256 {download.sha256}"]
+    facts = [format_span(download.time, None), download.sha256 and f"SHA-256 {download.sha256}"]
     text.append("\n  " + defang(", ".join(filter(None, facts))), style="dim")
     return text
 
@@ -176,7 +176,7 @@ def _tabulate_findings(detector: str, findings: list[Finding]) -> Table:
 
 def _explain(finding: Finding) -> Text:
     text = Text(defang(finding.title), style="bold" if finding.alert else "dim")
-    shows_verdict = not finding.alert or spec_of(finding.detector).shows_verdict
+    shows_verdict = not finding.alert or get_spec(finding.detector).shows_verdict
     return Text.assemble(text, f" ({defang(finding.verdict)})" if shows_verdict else "", _list_particulars(finding))
 
 
@@ -196,6 +196,6 @@ def _list_particulars(finding: Finding, indent: str = "") -> Text:
         text.append(f"\n{indent}rule (in --format jsonl or html): {effect}", style="cyan")
     # The id is shown where it can be marked.
     id = f"id {finding.id}" if finding.is_new is not None and finding.alert else ""
-    place = ", ".join(filter(None, [defang(finding.source), when(finding.start, finding.end), id]))
+    place = ", ".join(filter(None, [defang(finding.source), format_span(finding.start, finding.end), id]))
     text.append(f"\n{indent}{place}", style="dim")
     return text

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from threatsift._util.phrases import when
+from threatsift._util.phrases import format_span
 from threatsift.output.rule_text import describe_rule_effect
 from threatsift.output.safe_text import defang, defang_peer, defang_subject
 from threatsift.records.findings import Finding
@@ -50,7 +50,7 @@ def _tell_finding(finding: Finding) -> list[str]:
         " → ".join([defang_subject(finding), *peers]),
         *(f"- {reason}" for reason in finding.reasons[:_MOST_REASONS]),
         f"Its rule {effect}" if effect else "",
-        ", ".join(filter(None, [when(finding.start, finding.end), f"id {finding.id}"])),
+        ", ".join(filter(None, [format_span(finding.start, finding.end), f"id {finding.id}"])),
     ]
     return [defang(line)[:_LONGEST_LINE] for line in lines if line]
 

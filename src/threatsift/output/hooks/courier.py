@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from itertools import chain, repeat
 from threading import Event, Thread
 
-from threatsift._util.phrases import counted
+from threatsift._util.phrases import format_count
 from threatsift.errors import StateError
 from threatsift.memory.store.outbox import Outbox
 from threatsift.output.hooks.bodies import encode_body
@@ -79,12 +79,14 @@ class Courier:
             self.hook.abort()
         left, late = self.count_waiting(), ""
         if left and self._is_stored:
-            self._complain(f"the state keeps {counted(left, 'record')} for --{self.hook.option} until the next run")
+            self._complain(
+                f"the state keeps {format_count(left, 'record')} for --{self.hook.option} until the next run"
+            )
         elif left:
             self.failed += left
             late = f"; the last {left:,} were still waiting, which --state would have kept"
         if self.failed:
-            total = counted(self.failed + self.delivered, "record")
+            total = format_count(self.failed + self.delivered, "record")
             self._complain(f"--{self.hook.option} failed for {self.failed:,} of {total}{late}")
 
     def _work(self) -> None:

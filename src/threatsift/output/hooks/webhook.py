@@ -6,7 +6,7 @@ from email.utils import mktime_tz, parsedate_tz
 
 import httpx
 
-from threatsift._util.phrases import listed
+from threatsift._util.phrases import join_words
 from threatsift.errors import UsageError
 from threatsift.output.hooks.bodies import BODIES
 from threatsift.output.hooks.interface import DeliveryError
@@ -35,7 +35,7 @@ class Webhook:
         chats = (chat for host, chat in _CHAT_HOSTS.items() if f".{self._url.host}".endswith(f".{host}"))
         self.format = format or next(chats, "record")
         if self.format not in BODIES:
-            raise UsageError(f"--webhook-format takes {listed(list(BODIES), 'or')}")
+            raise UsageError(f"--webhook-format takes {join_words(list(BODIES), 'or')}")
         # A client would write the URL to the log of a program that calls us.
         self._transport = httpx.HTTPTransport()
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from threatsift._util.phrases import duration, size
+from threatsift._util.phrases import format_duration, format_size
 from threatsift.output.case_text import is_controller, lacks_ticks
 from threatsift.records.cases import Case, Download
 from threatsift.records.findings import Finding
@@ -40,7 +40,7 @@ def draw_plots(finding: Finding, has_lane: bool) -> list[Chart]:
     starts = details.get("starts_s") or ()
     intervals = [later - earlier for earlier, later in pairwise(starts)]
     sizes = [each for each in details.get("sizes_bytes") or () if each is not None]
-    for kind, values, spell in (("intervals", intervals, duration), ("sizes", sizes, size)):
+    for kind, values, spell in (("intervals", intervals, format_duration), ("sizes", sizes, format_size)):
         if len(values) >= _FEWEST_VALUES:
             plots.append(_draw_histogram(kind, values, spell))
     # A case's timeline shows the connections already, unless they are too many to tell apart there.
@@ -55,7 +55,7 @@ def _draw_rates(series: Sequence[Sequence[float]]) -> Chart:
     span, peak = series[-1][0] + step, max(1, *(rate for _, rate in series))
     width = max(0.6, 0.94 * WIDTH * step / span)
     bars = (draw_bar(WIDTH * at / span, width, rate / peak) for at, rate in series)
-    return Chart("rate", "".join(bars), f"Packets a second, up to {peak:,.0f}", ("0 s", duration(span)))
+    return Chart("rate", "".join(bars), f"Packets a second, up to {peak:,.0f}", ("0 s", format_duration(span)))
 
 
 def _draw_histogram(kind: str, values: Sequence[float], spell: Callable[[float], str]) -> Chart:
@@ -73,7 +73,7 @@ def _draw_histogram(kind: str, values: Sequence[float], spell: Callable[[float],
 def _draw_ticks(starts: Sequence[float]) -> Chart:
     span = max(starts[-1] - starts[0], 1e-3)
     ticks = (draw_bar((WIDTH - 2) * (start - starts[0]) / span, 2, 1) for start in starts)
-    return Chart("timeline", "".join(ticks), f"The latest {len(starts):,} connections", ("0 s", duration(span)))
+    return Chart("timeline", "".join(ticks), f"The latest {len(starts):,} connections", ("0 s", format_duration(span)))
 
 
 def draw_bar(left: float, width: float, share: float) -> str:

@@ -4,7 +4,7 @@ import base64
 
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from threatsift._util.phrases import when
+from threatsift._util.phrases import format_span
 from threatsift.output import case_text, fix_text
 from threatsift.output.report import charts
 from threatsift.output.report.ticket import list_ticket_facts
@@ -35,7 +35,7 @@ def create_environment(*more_loaders: BaseLoader) -> Environment:
     )
     environment.globals.update(
         charts=charts,
-        when=when,
+        when=format_span,
         text=case_text,
         fix_text=fix_text,
         suggest_line=suggest_line,

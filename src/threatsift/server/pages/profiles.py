@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import polars as pl
 from fastapi import APIRouter, Query, Response
 
-from threatsift._util.phrases import counted, size
+from threatsift._util.phrases import format_count, format_size
 from threatsift.memory.profiles import Order, Subject, read_profile
 from threatsift.output.report.charts import WIDTH, draw_bar
 from threatsift.records.cases import Case
@@ -86,10 +86,11 @@ def draw_days(by_day: pl.DataFrame) -> DayChart | None:
     step, bars = WIDTH / (last - first + 1), []
     for day, count, sent, received in by_day["day", "connections", "bytes_sent", "bytes_received"].iter_rows():
         left = step * (day - first + 0.1)
-        words = f"{convert_day(day)}: sent {size(sent)} and received {size(received)} in {counted(count, 'connection')}"
+        words = f"{convert_day(day)}: sent {format_size(sent)} and received {format_size(received)}"
+        words += f" in {format_count(count, 'connection')}"
         paths = draw_bar(left, 0.4 * step, sent / peak), draw_bar(left + 0.4 * step, 0.4 * step, received / peak)
         bars.append(DayBar(*paths, words))
-    return DayChart(bars, convert_day(first), convert_day(last), size(peak))
+    return DayChart(bars, convert_day(first), convert_day(last), format_size(peak))
 
 
 def _list_values(case: Case) -> Iterable[str]:

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 from starlette.responses import HTMLResponse
 
-from threatsift._util.phrases import counted, host_name, size
+from threatsift._util.phrases import defang_host, format_count, format_size
 from threatsift.output.report.environment import create_environment
 from threatsift.output.safe_text import defang, defang_subject
 from threatsift.records.cases import Case
@@ -34,9 +34,9 @@ def fill_template(template: str, **values: Any) -> str:
 @cache
 def _load_environment() -> Environment:
     environment = create_environment(PackageLoader("threatsift.server"))
-    environment.filters.update(link=add_links, path=write_path, age=describe_age, size=size, time=utc_time)
+    environment.filters.update(link=add_links, path=write_path, age=describe_age, size=format_size, time=utc_time)
     environment.filters.update(number="{:,}".format, minute="{:%Y-%m-%d %H:%M}".format, day=convert_day)
-    environment.globals.update(counted=counted, is_loose=is_loose, list_kinds=list_kinds, name_case=_name_case)
+    environment.globals.update(counted=format_count, is_loose=is_loose, list_kinds=list_kinds, name_case=_name_case)
     return environment
 
 
@@ -49,7 +49,7 @@ def _name_case(case: Case) -> str:
     if is_loose(case):
         return defang_subject(case.timeline[0])
     mailbox, at_sign, domain = case.subject.rpartition("@")
-    return defang(mailbox + at_sign + host_name(domain) if at_sign else case.subject)
+    return defang(mailbox + at_sign + defang_host(domain) if at_sign else case.subject)
 
 
 def describe_age(moment: datetime) -> str:
@@ -59,5 +59,5 @@ def describe_age(moment: datetime) -> str:
         return f"{moment:%Y-%m-%d}"
     for unit, unit_s in _UNITS_S.items():
         if age_s >= unit_s:
-            return f"{counted(int(age_s // unit_s), unit)} ago"
+            return f"{format_count(int(age_s // unit_s), unit)} ago"
     return "just now"

@@ -9,13 +9,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from threatsift._util.faults import unexpected
+from threatsift._util.faults import describe_fault
 from threatsift.engine.scan.run import Scan
 from threatsift.errors import ThreatsiftError
 from threatsift.inputs.sources import Content, Source
 from threatsift.inputs.streams import read_pieces
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.findings import Finding, InputReport, finding_id
+from threatsift.records.findings import Finding, InputReport, make_finding_id
 from threatsift.records.settings import Settings
 from threatsift.server.scanning.jobs import MOST_FINDINGS, Job, Result, report_failure
 
@@ -38,7 +38,7 @@ def judge_jobs(jobs: Sequence[Job], settings: Settings, on_progress: Callable[[f
     except Exception as error:
         if len(distinct) > 1:
             return [result for job in jobs for result in judge_jobs([job], settings, on_progress)]
-        message = str(error) if isinstance(error, ThreatsiftError) else unexpected(error)
+        message = str(error) if isinstance(error, ThreatsiftError) else describe_fault(error)
         return [report_failure(job, message) for job in jobs]
     return [results[job.name] for job in jobs]
 
@@ -91,7 +91,7 @@ def _judge_urls(jobs: Sequence[Job], settings: Settings) -> dict[str, Result]:
 
 def _move_finding(finding: Finding, source: str) -> Finding:
     """Make a finding on a row of the joined list into one on an upload of its own."""
-    id = finding_id(finding.model, source, finding.peer)
+    id = make_finding_id(finding.model, source, finding.peer)
     details = {name: 1 if name == "row" else value for name, value in finding.details.items()}
     return replace(finding, id=id, key=id, source=source, details=details)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from threatsift._util.phrases import duration
+from threatsift._util.phrases import format_duration
 from threatsift.records.settings import Settings
 from threatsift.server.scanning.jobs import Job, Result, report_failure
 from threatsift.server.scanning.process import WorkerGoneError, WorkerProcess
@@ -113,7 +113,11 @@ class Pool:
                 self._put_back(tickets)
             else:
                 is_late = isinstance(error, TimeoutError)
-                why = f"takes more than {duration(self._longest_job_s)} to judge" if is_late else "crashed its worker"
+                why = (
+                    f"takes more than {format_duration(self._longest_job_s)} to judge"
+                    if is_late
+                    else "crashed its worker"
+                )
                 tickets[0].settle(report_failure(tickets[0].job, why))
             return False
         finally:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import kernel, mix, random_seed, step
+from threatsift._util.kernels import draw_seed, kernel, mix, step
 from threatsift.traffic.addresses import PRIVATE, split_address
 from threatsift.traffic.flows.flow_table import LEFT_OUT, OPEN
 
@@ -27,7 +27,7 @@ def leave_out_floods(flows: Array, inside: Sequence[str]) -> int:
     networks = [ip_network(text) for text in (*PRIVATE, *inside)]
     bounds = np.array([(*split_address(network[0]), *split_address(network[-1])) for network in networks], np.uint64)
     by_target, by_sender = np.zeros((2, _COUNTERS), np.uint32)
-    return _mark_flood_packets(flows, bounds, random_seed(), by_target, by_sender)
+    return _mark_flood_packets(flows, bounds, draw_seed(), by_target, by_sender)
 
 
 @step

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import endpoint_hash, kernel, mix, step
+from threatsift._util.kernels import hash_endpoint, kernel, mix, step
 from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.traffic.packets.schema import ACK, FIN, RST, SYN, TCP
 from threatsift.traffic.services import UNKNOWN, UNSEEN
@@ -184,8 +184,8 @@ def tag_packets(packets: Array, seed: Any, tags: Array) -> None:
     """
     for number in range(len(packets)):
         packet = packets[number]
-        source = endpoint_hash(seed, packet.src_high, packet.src_low, packet.src_port)
-        destination = endpoint_hash(seed, packet.dst_high, packet.dst_low, packet.dst_port)
+        source = hash_endpoint(seed, packet.src_high, packet.src_low, packet.src_port)
+        destination = hash_endpoint(seed, packet.dst_high, packet.dst_low, packet.dst_port)
         tags[number] = mix(source + destination, packet.protocol)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import empty_table, random_seed
+from threatsift._util.kernels import draw_seed, make_hash_table
 from threatsift.traffic import services
 from threatsift.traffic.flows import flow_table
 from threatsift.traffic.flows.flood_packets import leave_out_floods
@@ -43,9 +43,9 @@ class FlowMeter:
         self._timeouts = np.array([tuple(seconds * 1_000_000 for seconds in timeouts_s)], flow_table.TIMEOUTS)
         self._largest_room = _MOST_GROWTH * max_flows
         self._flows = np.empty(max_flows, flow_table.FLOW)
-        self._index = empty_table(max_flows, flow_table.SLOT)
+        self._index = make_hash_table(max_flows, flow_table.SLOT)
         self._used = 0
-        self._seed = random_seed()
+        self._seed = draw_seed()
         self._swept_us = 0
         # The flows that were ended early, those of them that were conversations, and those not handed on.
         self.evicted = self.cut_conversations = self.flood_packets = 0
@@ -123,7 +123,7 @@ class FlowMeter:
         """Double the table. The next `_retire` fills its index."""
         live, self._flows = self._flows[: self._used], np.empty(2 * len(self._flows), flow_table.FLOW)
         self._flows[: self._used] = live
-        self._index = empty_table(len(self._flows), flow_table.SLOT)
+        self._index = make_hash_table(len(self._flows), flow_table.SLOT)
 
     def _retire(self, most: int) -> Iterator[pl.DataFrame]:
         """Take the ended flows out of the table and yield them. There are at most `most`."""

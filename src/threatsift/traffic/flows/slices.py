@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import empty_table, int64, kernel, mix, random_seed, step
+from threatsift._util.kernels import draw_seed, int64, kernel, make_hash_table, mix, step
 from threatsift._util.prefetching import AHEAD, prefetch
-from threatsift.tables.factorize import slot_of
+from threatsift.tables.factorize import find_slot
 from threatsift.traffic.flows.flow_table import FLOW
 from threatsift.traffic.packets.schema import ACK, FIN, ICMP, ICMPV6, LATER_FRAGMENT, PSH, RST, SYN, TCP, UDP
 from threatsift.traffic.records import or_zero, to_records
@@ -195,7 +195,7 @@ def _add(arrivals: Array, keys: Array, slices: Array, used: int, index: Array) -
         if number + 2 * AHEAD < len(arrivals):  # first the slot, and once that has come, its slice
             prefetch(index, keys[number + 2 * AHEAD] & mask)
             prefetch(slices, int64(index[keys[number + AHEAD] & mask] & mask) - 1)
-        arrival, slot = arrivals[number], slot_of(index, keys[number])
+        arrival, slot = arrivals[number], find_slot(index, keys[number])
         if not index[slot] or arrival.is_context:
             if not arrival.is_context:
                 index[slot] = keys[number] - (keys[number] & mask) | np.uint64(used + 1)
@@ -217,9 +217,9 @@ class SliceTable:
 
     def __init__(self, capacity: int) -> None:
         self._slices, self._spare = np.empty(capacity, FLOW_SLICE), np.empty(capacity, FLOW_SLICE)
-        self._index = empty_table(capacity, np.dtype(np.uint64))
+        self._index = make_hash_table(capacity, np.dtype(np.uint64))
         self._used = 0
-        self._seed = random_seed()
+        self._seed = draw_seed()
 
     @property
     def slices(self) -> Array:

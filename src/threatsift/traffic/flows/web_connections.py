@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import endpoint_hash, int64, kernel, mix, random_seed
+from threatsift._util.kernels import draw_seed, hash_endpoint, int64, kernel, mix
 from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.traffic.packets.schema import FIN, RST, SYN, TCP
 from threatsift.traffic.records import to_frame
@@ -40,7 +40,7 @@ class WebConnections:
 
     def __init__(self) -> None:
         self._rows, self._index = np.zeros(_ROWS, _CONNECTION), np.zeros(2 * _ROWS, np.int32)
-        self._seed = random_seed()
+        self._seed = draw_seed()
         self.used = 0
 
     def add(self, packets: Array) -> Iterator[pl.DataFrame]:
@@ -78,8 +78,8 @@ def _find_web_packets(packets: Array, is_web: Array, seed: Any, up: Array, down:
         packet = packets[number]
         if packet.protocol != TCP or packet.flags & (SYN | RST):
             continue
-        source = endpoint_hash(seed, packet.src_high, packet.src_low, packet.src_port)
-        destination = endpoint_hash(seed, packet.dst_high, packet.dst_low, packet.dst_port)
+        source = hash_endpoint(seed, packet.src_high, packet.src_low, packet.src_port)
+        destination = hash_endpoint(seed, packet.dst_high, packet.dst_low, packet.dst_port)
         # Written to both lists, and kept by the one whose count goes up.
         up[ups].number = down[downs].number = number
         up[ups].slot = down[downs].slot = mix(source + destination, 0) % np.uint64(2 * _ROWS)

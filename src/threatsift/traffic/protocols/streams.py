@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import endpoint_hash, fingerprint, int64, kernel, mix, random_seed, step
+from threatsift._util.kernels import draw_seed, fingerprint, hash_endpoint, int64, kernel, mix, step
 from threatsift.traffic.protocols.messages import MAX_MESSAGE_BYTES, MESSAGE
 
 MAX_OPEN_MESSAGES = 4096
@@ -41,7 +41,7 @@ class Streams(NamedTuple):
 
 def create_streams(max_open: int) -> Streams:
     totals = np.zeros(1, _TOTALS)
-    totals["seed"] = random_seed()
+    totals["seed"] = draw_seed()
     return Streams(
         open=np.zeros(max_open + 1, MESSAGE),
         open_bytes=_map_buffers(max_open + 1),
@@ -63,7 +63,7 @@ def _map_buffers(messages: int) -> Array:
 
 @step
 def hash_stream(seed: Any, packet: Any) -> Any:
-    source = endpoint_hash(seed, packet.src_high, packet.src_low, packet.src_port)
+    source = hash_endpoint(seed, packet.src_high, packet.src_low, packet.src_port)
     return fingerprint(mix(mix(source, packet.dst_high), packet.dst_low), packet.dst_port)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import int64, random_seed, routine
+from threatsift._util.kernels import draw_seed, int64, routine
 from threatsift.tables.factorize import Numbering
 from threatsift.traffic.events import Schema
 from threatsift.traffic.protocols import certificates, fingerprints, lines
@@ -34,7 +34,7 @@ def read_events(data: Array, messages: Array) -> Iterator[pl.DataFrame]:
 
 def _describe_each(texts: pl.Series, describe: Callable[[str], Sequence[Any]], fields: Schema) -> pl.DataFrame:
     """Return a row for each text. Most come again and again, and are described once."""
-    numbering = Numbering(texts.hash(int(random_seed())).to_numpy())
+    numbering = Numbering(texts.hash(int(draw_seed())).to_numpy())
     rows = [describe(text) if text else (None,) * len(fields) for text in texts.gather(numbering.firsts)]
     return pl.DataFrame(rows, fields, orient="row")[numbering.numbers]
 

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from threatsift._util.phrases import counted, listed
+from threatsift._util.phrases import format_count, join_words
 from threatsift.records.cases import Case
-from threatsift.records.findings import Finding, finding_id
+from threatsift.records.findings import Finding, make_finding_id
+from threatsift.triage.cases.stories import weigh_alert
 
 # Past this many findings in all, the campaigns that have been quiet the longest are let go.
 MOST_FINDINGS = 40_000
@@ -54,7 +55,7 @@ class Campaigns:
         """Put an alert into its campaign. If it connects several, the oldest takes in the others."""
         traits = [f"message {finding.source} {finding.subject}", *finding.details["traits"]]
         met = sorted({self._by_trait[each] for each in traits if each in self._by_trait}, key=lambda each: each.number)
-        campaign = met[0] if met else _Campaign(self._begun, finding_id("campaign", finding.id))
+        campaign = met[0] if met else _Campaign(self._begun, make_finding_id("campaign", finding.id))
         self._begun += not met
         campaign.shared.update(each.partition(" ")[0] for each in traits if each in self._by_trait)
         for other in met[1:]:
@@ -103,13 +104,13 @@ def _build_case(campaign: _Campaign) -> Case:
     senders = Counter(seen.value for each in findings for seen in each.observables if seen.kind == "email")
     title = worst.title
     if len(messages) > 1:
-        shared = listed([words for kind, words in _SHARED.items() if kind in campaign.shared])
-        title = f"{counted(len(messages), 'message')} that share {shared}: {title}"
+        shared = join_words([words for kind, words in _SHARED.items() if kind in campaign.shared])
+        title = f"{format_count(len(messages), 'message')} that share {shared}: {title}"
     return Case(
         id=campaign.id,
         subject=senders.most_common(1)[0][0] if senders else worst.subject,
         host_name=None,
-        score=worst.score,
+        score=round(weigh_alert(worst.kind, worst.score), 4),
         title=title,
         state="closed",
         start=min(dates, default=None),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
-from threatsift._util.phrases import counted, listed, peer_name
+from threatsift._util.phrases import defang_host_in, format_count, join_words
 from threatsift.records.cases import Download, Step
 from threatsift.records.findings import Finding
 from threatsift.triage.cases.techniques import DOWNLOAD, list_techniques
@@ -55,7 +55,7 @@ def _share_peer(one: Finding, other: Finding) -> bool:
 
 def _tell_downloads(downloads: Sequence[Download]) -> str:
     if len(downloads) > 1:
-        return f"downloads {counted(len(downloads), 'file')}"
+        return f"downloads {format_count(len(downloads), 'file')}"
     return "downloads " + {"program": "a program", "archive": "an archive"}.get(downloads[0].type, "a file")
 
 
@@ -71,17 +71,17 @@ def _tell_kind(findings: Sequence[Finding]) -> str:
     strongest = findings[0]
     if strongest.kind == "scan":
         phrase = f"scans {_name_scanned(strongest, is_alone=len(findings) == 1)}"
-        return phrase if len(findings) == 1 else f"{phrase} (and {counted(len(findings) - 1, 'other scan')})"
+        return phrase if len(findings) == 1 else f"{phrase} (and {format_count(len(findings) - 1, 'other scan')})"
     phrase = get_phrase(strongest).format(peer=_name_peers(findings), title=strongest.title)
     accomplices = strongest.details.get("actors", 1) - 1
-    return f"{phrase} (with {counted(accomplices, 'other host')})" if accomplices > 0 else phrase
+    return f"{phrase} (with {format_count(accomplices, 'other host')})" if accomplices > 0 else phrase
 
 
 def _name_peers(findings: Sequence[Finding]) -> str:
     strongest = findings[0]
     targets = strongest.details.get("targets")
     if strongest.kind == "lateral movement" and targets and targets > 1:
-        return counted(max(targets, len({victim for each in findings for victim in each.victims})), "host")
+        return format_count(max(targets, len({victim for each in findings for victim in each.victims})), "host")
     if get_peer_name(strongest):
         return _name_first([peer for peer in map(get_peer_name, findings) if peer])
     return "a server" if targets in (0, 1) else "several hosts"
@@ -89,7 +89,7 @@ def _name_peers(findings: Sequence[Finding]) -> str:
 
 def _name_first(peers: Sequence[str]) -> str:
     first, *others = dict.fromkeys(peers)
-    return f"{peer_name(first)} and {counted(len(others), 'other')}" if others else peer_name(first)
+    return f"{defang_host_in(first)} and {format_count(len(others), 'other')}" if others else defang_host_in(first)
 
 
 def _name_scanned(scan: Finding, is_alone: bool) -> str:
@@ -97,8 +97,8 @@ def _name_scanned(scan: Finding, is_alone: bool) -> str:
     targets = scan.peer
     if not targets and "targets" in scan.details:
         side = {True: "inside host", False: "outside host", None: "host"}[scan.details.get("inside")]
-        targets = counted(scan.details["targets"], side)
+        targets = format_count(scan.details["targets"], side)
     if not 0 < len(scan.ports) <= _MOST_PORTS:
         return f"many ports of {targets or 'the network'}" if scan.ports else targets or "the network"
-    ports = f"{'ports' if len(scan.ports) > 1 else 'port'} {listed([*map(str, sorted(scan.ports))])}"
+    ports = f"{'ports' if len(scan.ports) > 1 else 'port'} {join_words([*map(str, sorted(scan.ports))])}"
     return ports if is_alone or not targets else f"{ports} on {targets}"

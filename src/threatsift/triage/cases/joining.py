@@ -7,7 +7,7 @@ from itertools import islice
 
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.cases import Case, Related, opens_case
-from threatsift.records.findings import DUPLICATE, Finding, InputReport, Remarks, finding_id
+from threatsift.records.findings import DUPLICATE, Finding, InputReport, Remarks, make_finding_id
 from threatsift.triage.cases.campaigns import Campaigns, is_campaign_alert
 from threatsift.triage.cases.chain import get_start
 from threatsift.triage.cases.stories import build_case, rank_finding
@@ -151,7 +151,7 @@ class Cases:
         episodes = _split_episodes(host, self._hosts.get(host, []))
         for number, findings in enumerate(reversed(episodes) if self._numbers_backwards else episodes):
             related = sorted(islice(dict.fromkeys(self._find_related(host, findings)), MOST_RELATED))
-            yield build_case(finding_id("case", host, number), host, findings, related, self._lists_support)
+            yield build_case(make_finding_id("case", host, number), host, findings, related, self._lists_support)
 
     def _find_related(self, host: str, findings: list[Finding]) -> Iterator[Related]:
         for finding in findings:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from itertools import pairwise
 from math import prod
 
-from threatsift._util.phrases import listed
+from threatsift._util.phrases import join_words
 from threatsift.records.cases import Case, Related, Step
 from threatsift.records.findings import Finding
 from threatsift.triage.cases.chain import NO_TIME, build_chain, list_downloads
@@ -32,7 +32,7 @@ def build_case(
     by_kind = defaultdict(list)
     for finding in sorted(findings, key=rank_finding):
         by_kind[finding.kind if finding.host == host else REACHED].append(finding)
-    strengths = {kind: _weigh(kind, max(each.score for each in own)) for kind, own in by_kind.items()}
+    strengths = {kind: weigh_alert(kind, max(each.score for each in own)) for kind, own in by_kind.items()}
     if any(finding.kind == BREAK_IN for finding in findings):
         strengths[BREAK_IN] = 1.0
     alerts = [finding for finding in findings if finding.alert]
@@ -63,7 +63,8 @@ def _find_detail(findings: Sequence[Finding], name: str) -> str | None:
     return next(filter(None, (finding.details.get(name) for finding in findings)), None)
 
 
-def _weigh(kind: str, score: float) -> float:
+def weigh_alert(kind: str, score: float) -> float:
+    """Return how much an alert of this kind and score counts in a case, on the scale that ranks all cases."""
     return KINDS[kind].weight * (_WEAKEST + (_STRONGEST - _WEAKEST) * score)
 
 
@@ -75,5 +76,5 @@ def _tell_story(chain: Sequence[Step], support: Sequence[Finding]) -> str:
         story += f", {'then' if is_sequel else 'and'} {step.phrase}"
     sensors = sorted({str(finding.details.get("sensor", "a sensor")) for finding in support})
     if sensors:
-        story += f"; also reported by {listed(sensors)}"
+        story += f"; also reported by {join_words(sensors)}"
     return story[:1].upper() + story[1:]

@@ -10,7 +10,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.rows import features
-from threatsift.detectors._shared.rows.explaining import row_ids, row_reasons
+from threatsift.detectors._shared.rows.explaining import explain_rows, make_row_ids
 from threatsift.detectors.interface import Context, Detector, Found
 from threatsift.errors import UnwantedInputError
 from threatsift.models.folder import Model
@@ -18,7 +18,7 @@ from threatsift.models.outliers import is_unfamiliar
 from threatsift.models.scorers import load_scorer, loading
 from threatsift.records.batches import FlowBatch, RowBatch
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.findings import FindingKind, finding_id
+from threatsift.records.findings import FindingKind, make_finding_id
 from threatsift.records.needs import Needs, Offer, RowRequest
 from threatsift.records.state import State
 from threatsift.traffic.addresses import format_addresses
@@ -41,8 +41,8 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         self._settings = model.settings(RowSettings)
         self.scorer = load_scorer(model)
         with loading(model):
-            self._needed = features.required_measures(self._settings.view, model.features)
-            self._optional = features.needed_measures(self._settings.view, model.features) - self._needed
+            self._needed = features.list_required_measures(self._settings.view, model.features)
+            self._optional = features.list_needed_measures(self._settings.view, model.features) - self._needed
             is_unfamiliar(self.scorer.ordinary[None], self.scorer.arrays)
         self.request = RowRequest(self._settings.view, self._settings.view, frozenset(self._needed))
         if self._settings.view == "columns":
@@ -120,7 +120,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         words = [features.describe_feature(self._settings.view, name) for name in self.model.features]
         unfamiliar = is_unfamiliar(self.scorer.scaling.fill_gaps(rows[chosen]), self.scorer.arrays)
         columns: dict[str, pl.Expr | pl.Series] = {
-            "id": row_ids(finding_id(self.model.name, self.context.source), measures["#row"].to_numpy()),
+            "id": make_row_ids(make_finding_id(self.model.name, self.context.source), measures["#row"].to_numpy()),
             "detector": pl.lit(self.model.detector),
             "model": pl.lit(self.model.name),
             "source": pl.lit(self.context.source.encode(errors="backslashreplace").decode()),
@@ -129,7 +129,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
             "verdict": pl.when(alert).then(pl.lit(verdict)).otherwise(pl.lit("benign")),
             "score": pl.Series(scores[chosen].round(4)),
             "title": pl.when(alert).then(pl.lit(f"Flow resembles {noun}")).otherwise(pl.lit("Flow looks ordinary")),
-            "reasons": row_reasons(
+            "reasons": explain_rows(
                 self.scorer, rows[chosen], alert.to_numpy(), words, values[chosen], self._settings.vocabularies
             ),
         }

@@ -13,14 +13,14 @@ _REASONS = 3
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def row_ids(table_id: str, rows: Array) -> pl.Series:
+def make_row_ids(table_id: str, rows: Array) -> pl.Series:
     """Twelve hex digits, distinct within a table: an odd multiplier permutes the 48-bit numbers."""
     numbers = (rows.astype(np.uint64) * _ODD_MULTIPLIER + np.uint64(int(table_id, 16))).astype(">u8")
     digits = np.frombuffer(numbers.view(np.uint8).reshape(-1, 8)[:, 2:].tobytes().hex().encode(), "S12")
     return pl.Series(digits).cast(pl.String)
 
 
-def row_reasons(
+def explain_rows(
     scorer: Scorer, rows: Array, alerts: Array, words: Sequence[str], values: pl.DataFrame, vocabularies: Vocabularies
 ) -> pl.Series:
     """For each row, the features that pushed it furthest towards its verdict, beside their ordinary values."""
@@ -29,7 +29,7 @@ def row_reasons(
     pushes[(rows == scorer.ordinary) & alerts[:, None]] = 0
     usual = [
         _word(vocabularies[name], value) if name in vocabularies else text
-        for name, value, text in zip(values.columns, scorer.ordinary, _spelled(pl.Series(scorer.ordinary)), strict=True)
+        for name, value, text in zip(values.columns, scorer.ordinary, _spell(pl.Series(scorer.ordinary)), strict=True)
     ]
     openings, endings = (
         pl.Series([f"{word}: " for word in words]),
@@ -38,7 +38,7 @@ def row_reasons(
     every, reasons = np.arange(len(rows)), []
     for rank in range(min(_REASONS, rows.shape[1])):
         feature = pushes.argmax(1)
-        value = _spelled(pl.Series(rows[every, feature]))
+        value = _spell(pl.Series(rows[every, feature]))
         for name in vocabularies:
             value = (
                 values[name]
@@ -56,7 +56,7 @@ def _word(words: Sequence[str], rank: float) -> str:
     return words[round(rank)] if round(rank) < len(words) else "something else"
 
 
-def _spelled(numbers: pl.Series) -> pl.Series:
+def _spell(numbers: pl.Series) -> pl.Series:
     numbers = numbers.cast(pl.Float64).fill_nan(None)
     text = numbers.round().cast(pl.Int64, strict=False).cast(pl.String)
     fractions = ((numbers.abs() < 100) & (numbers % 1 != 0)).arg_true()

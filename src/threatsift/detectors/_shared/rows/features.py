@@ -71,18 +71,18 @@ _UNSW_WORDS = {
 def compute_features(measures: pl.DataFrame, view: str, features: Sequence[str]) -> pl.DataFrame:
     if view != "flow":
         return pl.DataFrame([measures[name] for name in features])
-    needed = measures.select(needed_measures(view, features)).cast(pl.Float64)
+    needed = measures.select(list_needed_measures(view, features)).cast(pl.Float64)
     return needed.select(FLOW_FEATURES[name][0].alias(name) for name in features)
 
 
-def needed_measures(view: str, features: Sequence[str]) -> set[str]:
+def list_needed_measures(view: str, features: Sequence[str]) -> set[str]:
     if view != "flow":
         return set(features)
     return {measure for name in features for measure in FLOW_FEATURES[name][0].meta.root_names()}
 
 
-def required_measures(view: str, features: Sequence[str]) -> set[str]:
-    return needed_measures(view, [name for name in features if view != "flow" or name not in OPTIONAL_FEATURES])
+def list_required_measures(view: str, features: Sequence[str]) -> set[str]:
+    return list_needed_measures(view, [name for name in features if view != "flow" or name not in OPTIONAL_FEATURES])
 
 
 def describe_feature(view: str, feature: str) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.tables.grouping import filtered
+from threatsift.tables.grouping import filter_rows
 from threatsift.traffic.addresses import PRIVATE, are_within
 from threatsift.traffic.packets.schema import ACK, FIN, RST, SYN, TCP, UDP
 from threatsift.traffic.records import or_zero
@@ -55,7 +55,7 @@ def extract_connections(flows: pl.DataFrame, clock_step_us: int = 1) -> pl.DataF
     # Given the option itself, a frame would start a pool of threads each time.
     rows = pl.DataFrame([pl.Series(name, values, nan_to_null=True) for name, values in columns.items()])
     rows = rows.hstack(flows["protocol", "start_us", "service", "uid", "community_id", "source"])
-    return rows if is_kept.all() else filtered(rows, is_kept)
+    return rows if is_kept.all() else filter_rows(rows, is_kept)
 
 
 def _read_outcomes(flows: pl.DataFrame) -> dict[str, Array]:

@@ -11,7 +11,7 @@ from threatsift.detectors.c2.evidence.lookups import infer_from_lookups
 from threatsift.detectors.c2.measures.events import list_request_times
 from threatsift.names.domains import describe_hosts
 from threatsift.tables.factorize import Numbering
-from threatsift.tables.grouping import Combination, combined
+from threatsift.tables.grouping import Combination, combine_rows
 from threatsift.tables.table import MINUTE_US
 from threatsift.tables.windows import Window
 from threatsift.traffic import services
@@ -104,7 +104,7 @@ def _total_routes(connections: pl.DataFrame, keys: Array) -> pl.DataFrame:
         "count": np.ones(len(keys), np.int64),
         **{f"bytes_{way}": or_zero(connections[way]).astype(np.float64) for way in ("sent", "received")},
     }
-    routes = combined(pl.DataFrame(connections.to_dict() | counted), keys, _OF_CONNECTIONS)
+    routes = combine_rows(pl.DataFrame(connections.to_dict() | counted), keys, _OF_CONNECTIONS)
     return routes.with_columns(col("service").replace(0, None), first_us="start_us")
 
 

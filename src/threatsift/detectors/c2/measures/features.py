@@ -12,7 +12,7 @@ from threatsift.detectors.c2.measures.crowd import LEAST_FAVOURABLE, add_crowd, 
 from threatsift.detectors.c2.measures.events import add_events
 from threatsift.detectors.c2.measures.shapes import LATEST, add_rotation, measure_shapes
 from threatsift.detectors.c2.services import IS_REMOTE_CONTROL, IS_SERVICE, IS_WEB
-from threatsift.tables.grouping import positions
+from threatsift.tables.grouping import find_positions
 from threatsift.tables.windows import Window
 from threatsift.traffic import services
 from threatsift.traffic.packets.schema import TCP
@@ -95,7 +95,7 @@ def _add_host_context(channels: pl.DataFrame) -> pl.DataFrame:
 def _add_timing(channels: pl.DataFrame, traffic: Traffic) -> pl.DataFrame:
     """Add each channel's rhythm and sizes."""
     shapes, starts = measure_shapes(traffic.connections, traffic.requests)
-    places = positions(channels["channel"].to_numpy(), shapes["channel"].to_numpy())
+    places = find_positions(channels["channel"].to_numpy(), shapes["channel"].to_numpy())
     channels = channels.hstack(shapes.drop("channel")[places])
     # Of a busy channel only the latest records are measured, so its connections are scaled up from those.
     total = (channels["connections"] * channels["count"] / channels["records"]).round().cast(pl.Int64)

@@ -12,7 +12,7 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
 from threatsift.detectors.c2.measures.rhythm import RHYTHM, find_median, measure_rhythms
 from threatsift.tables.factorize import Numbering
-from threatsift.tables.grouping import in_order, latest_of_each
+from threatsift.tables.grouping import keep_latest, order_by_time
 from threatsift.traffic.packets.schema import TCP
 from threatsift.traffic.records import select, to_frame, to_records
 
@@ -48,8 +48,8 @@ def measure_shapes(records: pl.DataFrame, requests: pl.DataFrame) -> tuple[pl.Da
     keys = records["channel"].to_numpy()
     channels = Numbering(keys)
     keys = keys.take(channels.firsts)
-    order = in_order(records["start_us"].to_numpy(), records["client_port"].to_numpy())
-    kept, bounds = latest_of_each(channels.numbers, order, LATEST)
+    order = order_by_time(records["start_us"].to_numpy(), records["client_port"].to_numpy())
+    kept, bounds = keep_latest(channels.numbers, order, LATEST)
     has_size = records["sent"].is_not_null() | records["received"].is_not_null()
     rows = select(to_records(records.hstack([has_size.alias("has_size")]), _RECORD), kept)
     shapes, starts_us, start_bounds = np.empty(len(keys), _SHAPE), np.empty(len(rows), np.int64), np.zeros_like(bounds)
@@ -80,10 +80,10 @@ def measure_shapes(records: pl.DataFrame, requests: pl.DataFrame) -> tuple[pl.Da
 
 def _add_requests(starts_us: Array, bounds: Array, numbers: Array, requests: pl.DataFrame) -> tuple[Array, Array]:
     times_us = requests["start_us"].to_numpy()
-    kept, _ = latest_of_each(numbers, in_order(times_us), LATEST)
+    kept, _ = keep_latest(numbers, order_by_time(times_us), LATEST)
     numbers = np.append(np.arange(len(bounds) - 1).repeat(np.diff(bounds)), numbers[kept])
     starts_us = np.append(starts_us, times_us[kept])
-    kept, ends = latest_of_each(numbers, np.argsort(starts_us), 2 * LATEST)
+    kept, ends = keep_latest(numbers, np.argsort(starts_us), 2 * LATEST)
     # The last channels may have no start at all.
     return starts_us[kept], np.pad(ends, (0, len(bounds) - len(ends)), "edge")
 
@@ -181,7 +181,7 @@ def add_rotation(channels: pl.DataFrame, starts: pl.DataFrame) -> pl.DataFrame:
     starts = starts.join(alike["channel", "rotation"], "channel")
     keys, starts_us = starts["rotation"].to_numpy(), starts["start_us"].to_numpy()
     rotations = Numbering(keys)
-    kept, bounds = latest_of_each(rotations.numbers, np.argsort(starts_us), len(keys))
+    kept, bounds = keep_latest(rotations.numbers, np.argsort(starts_us), len(keys))
     together = to_frame(measure_rhythms(starts_us[kept], bounds)).with_columns(rotation=keys[rotations.firsts])
     channels = channels.join(alike.join(together, "rotation").drop("rotation"), "channel", "left", suffix="_together")
     is_better = (col("regularity_together") >= 0.75) & (col("beats_together") > 1.5 * col("beats").clip(5))

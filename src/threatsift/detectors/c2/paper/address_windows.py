@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from threatsift._util.phrases import counted
+from threatsift._util.phrases import format_count
 from threatsift.detectors.interface import Context, Detector
 from threatsift.models.folder import Model
 from threatsift.models.scorers import load_scorer
@@ -100,5 +100,5 @@ class AddressWindowDetector(Detector[PacketBatch]):
             title="Traffic statistics resemble malware's" if alert else "Traffic statistics look ordinary",
             start=utc_time(row["first_us"]),
             end=utc_time(row["last_us"]),
-            reasons=(f"the mean score of {counted(row['windows'], 'window')} of 10 s", *reasons),
+            reasons=(f"the mean score of {format_count(row['windows'], 'window')} of 10 s", *reasons),
         )

@@ -8,7 +8,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.detectors.ddos.application.counts import SUMMED_KINDS
 from threatsift.detectors.ddos.application.rules import RULES
-from threatsift.tables.grouping import filtered
+from threatsift.tables.grouping import filter_rows
 from threatsift.traffic.records import or_zero
 
 _KINDS = range(1 + max(kind for rule in RULES for kind in rule.kinds))
@@ -39,7 +39,8 @@ def pick_candidates(read_counts: Callable[[], Iterable[pl.DataFrame]], row_count
     if candidates.is_empty():
         return []
     return [
-        filtered(rows, pl.Series(_hash_targets(rows)).is_in(candidates.implode()).to_numpy()) for rows in read_counts()
+        filter_rows(rows, pl.Series(_hash_targets(rows)).is_in(candidates.implode()).to_numpy())
+        for rows in read_counts()
     ]
 
 

@@ -15,8 +15,8 @@ from threatsift.detectors.ddos.application.counts import (
     make_counts,
     pick_bit,
 )
-from threatsift.tables.factorize import Numbering, hashed
-from threatsift.tables.grouping import filtered
+from threatsift.tables.factorize import Numbering, hash_rows
+from threatsift.tables.grouping import filter_rows
 from threatsift.traffic.flows.rates_and_repeats import split_samples
 from threatsift.traffic.flows.roles import add_sides
 from threatsift.traffic.flows.web_connections import IS_WEB, TLS_PORTS, WebConnections
@@ -125,10 +125,10 @@ def keep_web_flows(flows: pl.DataFrame, are_long: bool) -> pl.DataFrame:
     is_wanted = IS_WEB.take(ports) & (flows["protocol"].to_numpy() == TCP) & (answers > 1)
     is_wanted &= (or_zero(flows["duration_us"]) >= 2 * _SLOW_US) == are_long
     rows = flows[[*_OPPOSITES, "start_us", "duration_us", "source"]]
-    straight = filtered(rows, is_wanted & ~is_turned)
+    straight = filter_rows(rows, is_wanted & ~is_turned)
     if not (is_wanted & is_turned).any():
         return straight
-    return pl.concat([straight, filtered(rows, is_wanted & is_turned).rename(_OPPOSITES)[rows.columns]])
+    return pl.concat([straight, filter_rows(rows, is_wanted & is_turned).rename(_OPPOSITES)[rows.columns]])
 
 
 def has_no_busy_clients(flows: pl.DataFrame, each: int, together: int) -> bool:
@@ -137,12 +137,12 @@ def has_no_busy_clients(flows: pl.DataFrame, each: int, together: int) -> bool:
     of_src, of_dst = (or_zero(flows[f"{side}_low"]) for side in ("src", "dst"))
     ports = np.where(is_turned, or_zero(flows["src_port"]), or_zero(flows["dst_port"]))
     is_web = IS_WEB.take(ports)
-    servers = Numbering(hashed([np.where(is_turned, of_src, of_dst), flows["start_us"].to_numpy() // SLOT_US]))
+    servers = Numbering(hash_rows([np.where(is_turned, of_src, of_dst), flows["start_us"].to_numpy() // SLOT_US]))
     on_busy = np.flatnonzero(is_web & (servers.sums(is_web) >= together)[servers.numbers])
     if not len(on_busy):
         return True
     owners = servers.numbers[on_busy]
-    pairs = Numbering(hashed([owners, (of_src + of_dst)[on_busy]])).numbers
+    pairs = Numbering(hash_rows([owners, (of_src + of_dst)[on_busy]])).numbers
     return bool(np.bincount(owners, np.bincount(pairs)[pairs] >= each).max() < together)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from threatsift.tables.grouping import are_repeated, filtered
+from threatsift.tables.grouping import are_repeated, filter_rows
 from threatsift.tables.table import Table
 from threatsift.traffic.records import or_zero
 
@@ -74,8 +74,8 @@ def add_up(rows: pl.DataFrame) -> pl.DataFrame:
     """Make one row of those with the same kind, target, source and slot."""
     # Most rows of a log are alone in their slot. Sparing those makes this several times as fast.
     may_repeat = are_repeated([or_zero(rows[name]) for name in ("target_low", "src_low", "slot")])
-    repeated = filtered(rows, may_repeat).rechunk().group_by(_KEYS).agg(_COMBINED)
-    return pl.concat([filtered(rows, ~may_repeat), repeated[rows.columns]])
+    repeated = filter_rows(rows, may_repeat).rechunk().group_by(_KEYS).agg(_COMBINED)
+    return pl.concat([filter_rows(rows, ~may_repeat), repeated[rows.columns]])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from threatsift._util.phrases import counted, duration, peer_name, quoted
+from threatsift._util.phrases import defang_host_in, format_count, format_duration, quote
 from threatsift.detectors.ddos.application import counts, rules
 from threatsift.detectors.ddos.application.counts import SLOT_S, SOURCE
 from threatsift.records.findings import UNNAMED_SERVER, utc_time
@@ -44,13 +44,16 @@ def describe(flood: rules.Flood) -> dict[str, Any]:
     subject = busiest["name"] or UNNAMED_SERVER
     if busiest["target_low"] is not None:
         subject = str(make_address(busiest["target_high"], busiest["target_low"]))
-    lasted = duration((last_us - first_us) / 1e6)
+    lasted = format_duration((last_us - first_us) / 1e6)
     if is_slow:
         figures = {"peak_connections": peak}
         reasons = [f"{peak:,} slow connections open at once, in an attack of {lasted}"]
     else:
         figures = {f"{unit}s": total, f"peak_{unit}s_per_s": round(peak / SLOT_S)}
-        reasons = [f"{counted(total, unit)} in {lasted}", f"{peak / SLOT_S:,.0f} a second in the busiest {SLOT_S} s"]
+        reasons = [
+            f"{format_count(total, unit)} in {lasted}",
+            f"{peak / SLOT_S:,.0f} a second in the busiest {SLOT_S} s",
+        ]
     reasons.append(_SIGNS.get(busiest["kind"]) or _describe_sign(rows, busiest))
     others = f" and {len(senders) - 3:,} more" if len(senders) > 3 else ""
     reasons.append(f"from {', '.join(list(listed)[:3])}{others}")
@@ -62,7 +65,7 @@ def describe(flood: rules.Flood) -> dict[str, Any]:
         "kind": "flood",
         "host": subject if busiest["target_low"] is not None else None,
         "ports": (port,) if port else (),
-        "title": f"{title} from {counted(len(senders), 'source')}",
+        "title": f"{title} from {format_count(len(senders), 'source')}",
         "start": utc_time(first_us),
         "end": utc_time(last_us),
         "reasons": tuple(reasons),
@@ -90,11 +93,11 @@ def _count_senders(rows: pl.DataFrame, is_slow: bool) -> tuple[dict[tuple[int, i
 
 
 def _describe_sign(rows: pl.DataFrame, busiest: dict[str, Any]) -> str:
-    example = quoted(busiest["example"] or "")
+    example = quote(busiest["example"] or "")
     if busiest["kind"] == counts.LOOKUPS:
         failed, answered = int(rows["failed"].sum()), int(rows["answered"].sum())
         errors = f"{failed / answered:.0%} of the answers were errors"
-        return f"names that keep changing, such as {peer_name(example)}; {errors}"
+        return f"names that keep changing, such as {defang_host_in(example)}; {errors}"
     if busiest["agent_variety"].bit_count() >= 4 and busiest["variety"].bit_count() >= 12:
         return f"queries and user agents that keep changing, in requests such as {example}"
     if busiest["path_variety"].bit_count() > 4:

@@ -94,9 +94,9 @@ def _is_registered(name: str) -> bool:
 
     Random names directly under `co.uk` are generated domains, and aim at nobody.
     """
-    from threatsift.names.domains import with_sites
+    from threatsift.names.domains import add_sites
 
-    return not with_sites(pl.DataFrame({"name": [f"label.{name}"]}))["site"].item().startswith("label.")
+    return not add_sites(pl.DataFrame({"name": [f"label.{name}"]}))["site"].item().startswith("label.")
 
 
 def _number_spells(rows: pl.DataFrame) -> pl.DataFrame:

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import empty_table, find_slot, fingerprint, kernel, mix, random_seed, step
+from threatsift._util.kernels import draw_seed, find_slot, fingerprint, kernel, make_hash_table, mix, step
 from threatsift.detectors.ddos.mitigation.sample_rows import ATTACK_ROW, ATTACK_ROWS, TRAITS, USUAL_ROW, keep_highest
 from threatsift.detectors.ddos.packets.incidents import PIECE_S, TARGET, Incident, Target
-from threatsift.tables.factorize import Numbering, by_columns
+from threatsift.tables.factorize import Numbering, number_rows
 from threatsift.traffic.flows.slices import CARRIES, OPENS
 from threatsift.traffic.records import to_frame, to_records
 
@@ -34,13 +34,13 @@ def add_attack_samples(pieces: Iterable[Incident], rows: pl.DataFrame, line: flo
     """
     is_strong = rows["strength"] >= line
     if not is_strong.all():
-        seconds = by_columns(rows, *TARGET, "second")
+        seconds = number_rows(rows, *TARGET, "second")
         rows = rows.filter((seconds.sums(is_strong.to_numpy()) > 0)[seconds.numbers])
     draws = np.empty(rows.height)
     sources, ports, times_us = (rows[name].to_numpy().astype(np.uint64) for name in ("src_low", "src_port", "first_us"))
     _draw_rows(sources, ports, times_us, draws)
     priorities = rows["packets"].to_numpy() / draws
-    owners = by_columns(rows, *TARGET, "piece")
+    owners = number_rows(rows, *TARGET, "piece")
     keys = rows[*TARGET, "piece"][owners.firsts].iter_rows()
     places = np.split(np.argsort(owners.numbers, kind="stable"), np.bincount(owners.numbers).cumsum())
     groups = dict(zip(keys, places, strict=False))
@@ -91,15 +91,15 @@ class RecentTraffic:
     def sample(self, slices: Array, due: Array, receivers: Numbering, flooded: pl.DataFrame | None) -> None:
         """Sample the slices that are `due`, but for flooded seconds. `receivers` numbers them by address and second."""
         chances, totals = np.zeros(len(slices), np.float32), np.zeros(len(receivers), np.float32)
-        seconds = empty_table(len(receivers), _TOTAL)
-        _draw_slices(slices, due, receivers.numbers, random_seed(), seconds, totals, chances)
+        seconds = make_hash_table(len(receivers), _TOTAL)
+        _draw_slices(slices, due, receivers.numbers, draw_seed(), seconds, totals, chances)
         taken = np.flatnonzero(chances > 0)
         rows, packets = to_frame(slices, (*TRAITS, "packets"), taken), pl.col("packets").cast(pl.Float64)
         rows = rows.with_columns(in_slice=packets, packets=packets / pl.Series(chances[taken]))
         if flooded is not None:
             keys = ("dst_high", "dst_low", "second")
             rows = rows.with_columns(second=pl.col("first_us") // _SECOND_US)
-            flooded = flooded[keys][by_columns(flooded, *keys).firsts]
+            flooded = flooded[keys][number_rows(flooded, *keys).firsts]
             rows = rows.join(flooded, on=keys, how="anti", maintain_order="left")
         self.add(rows.select(*_SCHEMA))
 

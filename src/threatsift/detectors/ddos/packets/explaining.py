@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from threatsift._util.phrases import counted, duration, listed
+from threatsift._util.phrases import format_count, format_duration, join_words
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.mitigation.bpf import write_filter
 from threatsift.detectors.ddos.packets.incidents import Incident, list_largest
@@ -74,7 +74,7 @@ def describe(incident: Incident, thresholds: Sequence[Threshold] = ()) -> dict[s
         "host": victim,
         "ports": tuple(sorted({port for port in ports.values() if port})),
         "observables": (of_address(victim, "victim"), *(of_address(sender, "sender") for sender in senders)),
-        "title": f"{title[0].upper()}{title[1:]} from {counted(incident.sources, 'source')}",
+        "title": f"{title[0].upper()}{title[1:]} from {format_count(incident.sources, 'source')}",
         "start": utc_time(incident.first_us),
         "end": utc_time(incident.last_us),
         "reasons": tuple(reasons),
@@ -106,7 +106,8 @@ def _list_reasons(
     when = "while it lasted" if _compute_burst_rates(incident) else "in the busiest second"
     reasons = [
         f"{peak:,} packets/s and {details['peak_bits_per_s'] / 1e6:,.1f} Mbit/s {when}",
-        f"{counted(details['packets'], 'packet')} in {duration((incident.last_us - incident.first_us) / 1e6)}",
+        f"{format_count(details['packets'], 'packet')} in "
+        f"{format_duration((incident.last_us - incident.first_us) / 1e6)}",
     ]
     share = f"{incident.unsolicited / incident.packets:.0%}"
     if incident.sampling > 1:
@@ -121,7 +122,7 @@ def _list_reasons(
         reasons.append(f"{share} {_UNSOLICITED.get(main, 'of these packets got no reply that was seen')}")
     if "exporters" in details:
         reasons.append(
-            f"added up from the samples of {listed(details['exporters'])}; if one of them lies behind another, "
+            f"added up from the samples of {join_words(details['exporters'])}; if one of them lies behind another, "
             "name it with --inner-exporter, or these rates are too high"
         )
     if incident.usual_rate and incident.usual_rate >= 1 and peak >= 2 * incident.usual_rate:

@@ -18,7 +18,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.detectors.ddos.mitigation.sample_rows import ATTACK_ROW, keep_highest
 from threatsift.detectors.ddos.packets.source_sampling import SAMPLED_BELOW
-from threatsift.tables.factorize import Numbering, by_columns
+from threatsift.tables.factorize import Numbering, number_rows
 
 PIECE_S = 10
 # An attack is over after this many pieces without a flooded second.
@@ -197,9 +197,9 @@ def add_pieces(rows: pl.DataFrame) -> pl.DataFrame:
 
 def sum_into_pieces(rows: pl.DataFrame, heard_piece: int = 0) -> Iterator[Incident]:
     """Sum the rows of `add_pieces`. There are many, so they are first summed into the few parts that differ."""
-    numbering = by_columns(rows, *TARGET, "second", "vector", "network", "protocol")
+    numbering = number_rows(rows, *TARGET, "second", "vector", "network", "protocol")
     parts = _sum_parts(rows, numbering)
-    owners = by_columns(parts, *_KEYS).numbers
+    owners = number_rows(parts, *_KEYS).numbers
     parts = parts.with_columns(owner=owners)
     totals = parts.group_by("owner", maintain_order=True).agg(
         pl.col(_KEYS).first(),
@@ -265,7 +265,7 @@ def _sum_parts(rows: pl.DataFrame, parts: Numbering) -> pl.DataFrame:
 
 def _sum_packets(rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
     """Sum the packets by `owner` and these columns."""
-    groups = by_columns(rows, "owner", *columns)
+    groups = number_rows(rows, "owner", *columns)
     return rows["owner", *columns][groups.firsts].hstack(
         [pl.Series("packets", groups.sums(rows["packets"].to_numpy()))]
     )

@@ -13,7 +13,7 @@ from threatsift.detectors.ddos.packets.history import LoadHistory
 from threatsift.detectors.ddos.packets.rules import LEAST_STRENGTH, Limits
 from threatsift.detectors.ddos.packets.thresholds import add_threshold_share, measure_against_threshold
 from threatsift.detectors.ddos.packets.unsolicited import SECOND_US
-from threatsift.tables.factorize import Numbering, by_columns
+from threatsift.tables.factorize import Numbering, number_rows
 
 # A flood that reaches this many addresses of a network at once is a flood on the network.
 _CROWD = 8
@@ -90,7 +90,7 @@ def _spread_over_seconds(slices: pl.DataFrame) -> pl.DataFrame:
 
 def _sum_by_host(rows: pl.DataFrame, limits: Limits) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return the rows with the number of their `host`, and the hosts with their sums."""
-    hosts = by_columns(rows, *_HOST)
+    hosts = number_rows(rows, *_HOST)
     summed = ("rate", "byte_rate", "two_way", "weight", *(["samples"] if "samples" in rows else []))
     columns = {
         **rows["block", "network", *_HOST][hosts.firsts].to_dict(),
@@ -116,7 +116,7 @@ def _is_of(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
 
 def _keep_busy(hosts: pl.DataFrame, keys: tuple[str, ...], limits: Limits) -> pl.DataFrame:
     """Keep the hosts of the groups whose rate is high enough to matter."""
-    groups = by_columns(hosts, *keys)
+    groups = number_rows(hosts, *keys)
     rates = groups.sums(hosts["rate"].to_numpy())[groups.numbers]
     return hosts.filter((pl.lit(pl.Series(rates)) >= LEAST_STRENGTH * limits.get_vector_rate()) | _HAS_THRESHOLD)
 
@@ -127,7 +127,7 @@ def _find_reflections(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
     Many sources that all send from one port are reflectors, whether or not we know the service.
     """
     hosts = hosts.filter(pl.col("vector") == vectors.UDP)
-    blocks = _spread_to_rows(rows, hosts, by_columns(hosts, "block", "second").numbers)
+    blocks = _spread_to_rows(rows, hosts, number_rows(hosts, "block", "second").numbers)
     ports, rates = rows["src_port"].to_numpy(), rows["rate"].to_numpy()
     plain = np.flatnonzero((blocks >= 0) & (ports != rows["dst_port"].to_numpy()) & (ports > 0))
     blocks, rates = blocks[plain], rates[plain]
@@ -146,7 +146,7 @@ def _judge_groups(
     """Return the hosts in groups that are strong enough to matter, with their group's `strength` and `usual_rate`."""
     on_prefix, rate = history is None, pl.col("rate")
     if on_prefix:  # most groups are too small, which is quick to see
-        numbers = by_columns(hosts, *keys).numbers
+        numbers = number_rows(hosts, *keys).numbers
         hosts = hosts.filter(np.bincount(numbers)[numbers] >= _CROWD)
     if on_prefix and hosts.height:
         busiest = rate.sum().over(*keys, "dst_low")
@@ -156,7 +156,7 @@ def _judge_groups(
         )
     if hosts.is_empty():
         return pl.DataFrame(schema=_VERDICTS)
-    hosts = hosts.with_columns(group=by_columns(hosts, *keys).numbers)
+    hosts = hosts.with_columns(group=number_rows(hosts, *keys).numbers)
     groups = hosts.group_by("group").agg(
         pl.col(keys).first(),
         rate.sum(),

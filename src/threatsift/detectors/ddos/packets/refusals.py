@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import empty_table, find_slot, fingerprint, kernel, mix, step
+from threatsift._util.kernels import find_slot, fingerprint, kernel, make_hash_table, mix, step
 from threatsift.traffic.flows.slices import DATAGRAM, ICMP_ANSWER, OPENS, PING, TICK_US
 
 _PAIR = np.dtype([("key", "u8"), ("errors", "i8"), ("sent", "i8")])
@@ -22,7 +22,7 @@ def find_refusals(slices: Array, unsolicited: Array, seed: Any) -> Array:
     errors = errors[unsolicited[errors] & ((slices["kind"][errors] == ICMP_ANSWER) | (slices["is_flow"][errors] == 1))]
     is_refusal = np.zeros(len(errors), np.bool_)
     if len(errors):
-        _match(slices, errors, seed, empty_table(len(errors), _PAIR), is_refusal)
+        _match(slices, errors, seed, make_hash_table(len(errors), _PAIR), is_refusal)
     return np.compress(is_refusal, errors)
 
 

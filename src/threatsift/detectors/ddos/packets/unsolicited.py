@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import endpoint_hash, int64, kernel, mix, random_seed, step
+from threatsift._util.kernels import draw_seed, hash_endpoint, int64, kernel, mix, step
 from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.packets.refusals import find_refusals
@@ -80,7 +80,7 @@ class Evidence:
 
 def gather_evidence(slices: Array, due: Array, least_packets_per_s: float) -> Evidence:
     """Examine the slices marked `due`, with all the others as their context."""
-    seed = random_seed()
+    seed = draw_seed()
     verdicts = np.empty(len(slices), _VERDICT)
     talk_keys, load_keys = np.empty((2, len(slices)), np.uint64)
     _hash_slices(slices, seed, verdicts, talk_keys, load_keys)
@@ -157,7 +157,7 @@ def _hash_slices(slices: Array, seed: Any, verdicts: Array, talk_keys: Array, lo
     for number in range(len(slices)):
         flow_slice, verdict = slices[number], verdicts[number]
         verdict.receiver = mix(mix(seed, flow_slice.dst_high), flow_slice.dst_low)
-        source = endpoint_hash(seed, flow_slice.src_high, flow_slice.src_low, flow_slice.src_port)
+        source = hash_endpoint(seed, flow_slice.src_high, flow_slice.src_low, flow_slice.src_port)
         destination = mix(verdict.receiver, flow_slice.dst_port)
         verdict.conversation, verdict.side = mix(source + destination, flow_slice.protocol), source < destination
         when = np.uint64(_get_second(flow_slice)) * _SECOND_STEP

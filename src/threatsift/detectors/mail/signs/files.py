@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from threatsift._util.phrases import quoted
+from threatsift._util.phrases import quote
 from threatsift.detectors.mail.evidence import Evidence
 from threatsift.detectors.mail.signs.table import Sign
 from threatsift.records.mail import Runnable
@@ -23,12 +23,12 @@ def find_file_signs(evidence: Evidence) -> Iterator[Sign]:
     for file in mail.attachments:
         # The members of a discussion list show each other their code.
         if file.runs_as and not (file.runs_as == "source" and mail.sender.list_address):
-            reason = f"the attachment {quoted(file.part)} is {RUNNABLE_NOUNS[file.runs_as]}"
+            reason = f"the attachment {quote(file.part)} is {RUNNABLE_NOUNS[file.runs_as]}"
             yield Sign("file runs", reason, attachment=file)
     for file, finding in evidence.pages:
         if finding.alert:
-            yield Sign("page alerts", f"the attachment {quoted(file.part)} resembles phishing", attachment=file)
+            yield Sign("page alerts", f"the attachment {quote(file.part)} resembles phishing", attachment=file)
         elif not file.part.endswith("!inline file"):
-            yield Sign("attached page", f"the attachment {quoted(file.part)} is a web page", attachment=file)
+            yield Sign("attached page", f"the attachment {quote(file.part)} is a web page", attachment=file)
     for part, reason in mail.unread[:1]:
-        yield Sign("unread part", f"not judged: {quoted(part, 60)} {reason}")
+        yield Sign("unread part", f"not judged: {quote(part, 60)} {reason}")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from threatsift._util.phrases import host_name, quoted
+from threatsift._util.phrases import defang_host, quote
 from threatsift.detectors.mail.evidence import Evidence, find_named_host
 from threatsift.detectors.mail.places import Place
 from threatsift.detectors.mail.providers import CHEAP_SUFFIXES
@@ -37,9 +37,9 @@ def find_link_signs(evidence: Evidence) -> Iterator[Sign]:
 
 
 def _check_score(link: Link, place: Place, evidence: Evidence) -> Iterator[Sign]:
-    where = f"the {'QR code' if link.form == 'qr code' else 'link'} {quoted(link.url)} in {quoted(link.part)}"
+    where = f"the {'QR code' if link.form == 'qr code' else 'link'} {quote(link.url)} in {quote(link.part)}"
     if place.imitated and place.alerts:
-        yield Sign("link imitates", f"{where} passes for {host_name(place.imitated)}", link)
+        yield Sign("link imitates", f"{where} passes for {defang_host(place.imitated)}", link)
     is_senders = evidence.belongs_to_sender(place) or evidence.is_customers_site(place)
     # Bulk mail is full of long links to the sender's own site, which look odd to a model that sees one URL alone.
     if place.alerts and not (is_senders and evidence.is_reputable):
@@ -51,7 +51,7 @@ def _check_score(link: Link, place: Place, evidence: Evidence) -> Iterator[Sign]
 
 
 def _check_hosting(link: Link, place: Place) -> Iterator[Sign]:
-    host = host_name(place.host)
+    host = defang_host(place.host)
     if place.is_stored_page or place.is_on_ipfs:
         yield Sign("page in storage", f"it links to a page in the file storage at {host}, which anyone can use", link)
     elif place.is_shortener:
@@ -69,11 +69,11 @@ def _check_hosting(link: Link, place: Place) -> Iterator[Sign]:
 
 def _check_foreign(link: Link, place: Place, evidence: Evidence) -> Iterator[Sign]:
     """Yield the signs of a link that leads neither to a well-known site nor to the sender's."""
-    host = host_name(place.host)
+    host = defang_host(place.host)
     if place.is_gateway:
         return
     if link.form == "qr code":
-        yield Sign("qr code", f"a QR code in {quoted(link.part)} leads to {host}, which is not the sender's", link)
+        yield Sign("qr code", f"a QR code in {quote(link.part)} leads to {host}, which is not the sender's", link)
     if (place.is_shortener or not place.hides_target) and not place.is_document:
         yield Sign("link elsewhere", f"it links to {host}, which is neither well known nor the sender's", link)
     is_vouched_for = evidence.is_reputable or evidence.is_from_list
@@ -93,11 +93,11 @@ def _check_text(link: Link, place: Place, evidence: Evidence) -> Iterator[Sign]:
     if not named or not named.is_routable or have_one_owner(named.site, place.site):
         return
     if named.host not in "".join(filter(str.isprintable, link.text.lower())):
-        yield Sign("link text disguised", f"a link's text {quoted(link.text)} is spelled with look-alike letters", link)
+        yield Sign("link text disguised", f"a link's text {quote(link.text)} is spelled with look-alike letters", link)
     # Mailing services rewrite every link, whatever its text.
     is_counted = (place.hides_target and not place.is_shortener) or evidence.belongs_to_sender(place)
     if not is_counted:
         is_borrowed = (named.is_known or named.is_own) and named.site not in (find_carried(link.url) or "")
-        shown = host_name(named.host.removeprefix("www."))
-        reason = f"a link's text names {shown}, but it leads to {host_name(place.host)}"
+        shown = defang_host(named.host.removeprefix("www."))
+        reason = f"a link's text names {shown}, but it leads to {defang_host(place.host)}"
         yield Sign("link text names another site", reason, link, strength=1.0 if is_borrowed else 0.5)

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from threatsift._util.phrases import quoted
+from threatsift._util.phrases import quote
 from threatsift.detectors.mail.display_names import has_person, is_in_address, is_role
 from threatsift.detectors.mail.evidence import Evidence, find_domain_in_name
 from threatsift.detectors.mail.signs.table import Sign
-from threatsift.names.likeness import to_latin
+from threatsift.names.likeness import convert_to_latin
 
 # A service that writes for a person says so, as in "Dana Reyes via Docs".
 _ON_BEHALF = re.compile(r"\b(via|on behalf of|über|par)\b", re.I)
@@ -24,7 +24,7 @@ def find_name_signs(evidence: Evidence) -> Iterator[Sign]:
     is_list = sender.address == sender.list_address and evidence.is_from_list
     if is_list or (evidence.is_established and _ON_BEHALF.search(sender.name)):
         return
-    shown = f"{quoted(sender.name, 60)}, but its address is {quoted(sender.address)}"
+    shown = f"{quote(sender.name, 60)}, but its address is {quote(sender.address)}"
     if not evidence.is_established:
         yield from _check_own_names(evidence, shown)
     domain, claim = find_domain_in_name(sender.name), evidence.false_claim
@@ -49,6 +49,6 @@ def _check_own_names(evidence: Evidence, shown: str) -> Iterator[Sign]:
     addresses = [address.strip("> ").lower() for person, _, address in people if has_person(sender.name, person)]
     if addresses and sender.address not in addresses:
         yield Sign("own person imitated", f"it is signed as your own {shown}")
-    name = to_latin(sender.name)
+    name = convert_to_latin(sender.name)
     if not evidence.is_from_list and any(domain in name for domain in evidence.readers_domains):
         yield Sign("own domain in name", f"it uses the reader's own domain in the name {shown}")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from threatsift._util.phrases import host_name, quoted
+from threatsift._util.phrases import defang_host, quote
 from threatsift.detectors.mail.evidence import Evidence
 from threatsift.detectors.mail.places import Place
 from threatsift.detectors.mail.providers import CHEAP_SUFFIXES, is_free_mail
@@ -20,10 +20,10 @@ def find_sender_signs(evidence: Evidence) -> Iterator[Sign]:
     """Yield what is suspect about the sender's address, and what speaks for it."""
     sender, home = evidence.mail.sender, evidence.home
     if sender.is_malformed:
-        yield Sign("malformed sender", f"its From header is malformed: {quoted(sender.written)}")
+        yield Sign("malformed sender", f"its From header is malformed: {quote(sender.written)}")
     # Programs on the user's own machines send from bare host names, and exports may leave the address out.
     if sender.written and sender.relays and not (home and (home.is_routable or home.is_own)):
-        reason = f"no answer could reach its sender, {quoted(sender.written)}"
+        reason = f"no answer could reach its sender, {quote(sender.written)}"
         yield Sign("impossible address", reason, strength=1.0 if home else 0.5)
     if sender.recipients is not None and set(sender.recipients) <= {sender.address} and not evidence.is_relayed:
         yield Sign("recipients hidden", "it does not say to whom it was sent")
@@ -31,7 +31,7 @@ def find_sender_signs(evidence: Evidence) -> Iterator[Sign]:
     if home:
         yield from _check_authentication(evidence, home)
         yield from _check_address(evidence, home)
-    domain = host_name(sender.domain)
+    domain = defang_host(sender.domain)
     if evidence.is_established and not evidence.false_claim:
         yield Sign("established sender", f"it is verified to come from {domain}, which is well known")
     elif evidence.is_consistent:
@@ -53,7 +53,7 @@ def _check_authentication(evidence: Evidence, home: Place) -> Iterator[Sign]:
 
 
 def _list_failures(evidence: Evidence, home: Place) -> Iterator[Sign]:
-    results, domain = evidence.mail.sender.authentication, host_name(home.host)
+    results, domain = evidence.mail.sender.authentication, defang_host(home.host)
     if results.dmarc == "fail" or (results.spf == "fail" and results.dkim != "pass"):
         check = "DMARC" if results.dmarc == "fail" else "SPF"
         if home.is_own:
@@ -72,14 +72,14 @@ def _list_failures(evidence: Evidence, home: Place) -> Iterator[Sign]:
 
 
 def _check_address(evidence: Evidence, home: Place) -> Iterator[Sign]:
-    address, site = evidence.mail.sender.address, host_name(home.site)
+    address, site = evidence.mail.sender.address, defang_host(home.site)
     if home.imitated:
         name = "own domain imitated" if home.imitates_own else "brand domain imitated"
-        yield Sign(name, f"its sender's domain {site} passes for {host_name(home.imitated)}")
+        yield Sign(name, f"its sender's domain {site} passes for {defang_host(home.imitated)}")
     if home.is_own or evidence.is_from_list:
         return
     if home.is_shared or home.site.endswith("onmicrosoft.com"):
-        yield Sign("throwaway domain", f"anyone can get a name like its sender's, {host_name(home.host)}")
+        yield Sign("throwaway domain", f"anyone can get a name like its sender's, {defang_host(home.host)}")
     elif home.suffix in CHEAP_SUFFIXES and not home.is_known:
         yield Sign("throwaway domain", f"its sender's domain {site} is of a kind that is bought in bulk")
     elif home.doubt and not home.imitated:
@@ -87,7 +87,7 @@ def _check_address(evidence: Evidence, home: Place) -> Iterator[Sign]:
     if not (home.is_long_lived or home.is_known or home.is_shared or evidence.is_consistent):
         yield Sign("obscure domain", f"its sender's domain {site} is not among those that have long been in use")
     if _GENERATED.search(_TAG.sub("", address)) and not evidence.is_established:
-        yield Sign("generated address", f"its sender's address {quoted(address)} looks generated")
+        yield Sign("generated address", f"its sender's address {quote(address)} looks generated")
 
 
 def _check_replies(evidence: Evidence) -> Iterator[Sign]:
@@ -97,8 +97,8 @@ def _check_replies(evidence: Evidence) -> Iterator[Sign]:
         if address == sender.address or not place or place.is_own or evidence.belongs_to_sender(place):
             continue
         if place.imitates_own:
-            yield Sign("own domain imitated", f"replies go to {quoted(address)}, which passes for your own domain")
+            yield Sign("own domain imitated", f"replies go to {quote(address)}, which passes for your own domain")
         # A list sends replies to itself, or to the author whose address it has replaced.
         if sender.list_address not in (address, sender.address):
             name = "reply to free mail" if is_free_mail(address) else "reply elsewhere"
-            yield Sign(name, f"replies go to {quoted(address)}, not to its sender")
+            yield Sign(name, f"replies go to {quote(address)}, not to its sender")

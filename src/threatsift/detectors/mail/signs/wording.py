@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from threatsift._util.phrases import listed, quoted
+from threatsift._util.phrases import join_words, quote
 from threatsift.detectors.mail.display_names import is_in_domain
 from threatsift.detectors.mail.evidence import Evidence
 from threatsift.detectors.mail.providers import is_free_mail
@@ -53,7 +53,7 @@ def find_wording_signs(evidence: Evidence) -> Iterator[Sign]:
 def _check_lures(evidence: Evidence) -> Iterator[Sign]:
     for kind, deed in _LURES.items():
         if kind in evidence.lures:
-            yield Sign(f"{kind} lure", f"it {deed}: {quoted(evidence.lures[kind][0], 80)}")
+            yield Sign(f"{kind} lure", f"it {deed}: {quote(evidence.lures[kind][0], 80)}")
     if evidence.is_reputable or evidence.is_from_list:
         return
     # A newsletter may have any one of these phrases, but it does not tell the whole story.
@@ -61,7 +61,7 @@ def _check_lures(evidence: Evidence) -> Iterator[Sign]:
         phrases = evidence.lures.get(kind, [])
         is_own_notice = kind == "account" and evidence.is_verified and not evidence.has_foreign_link
         if len(phrases) >= count and not is_own_notice:
-            said = listed([quoted(phrase, 40) for phrase in phrases[1:count]])
+            said = join_words([quote(phrase, 40) for phrase in phrases[1:count]])
             yield Sign("story of fraud", f"it has more stock phrases of that fraud, such as {said}", strength=strength)
 
 
@@ -75,7 +75,7 @@ def _check_call(evidence: Evidence) -> Iterator[Sign]:
         return
     for kind, strength in (("call", 1.0), ("help line", 0.0 if evidence.is_reputable else 0.5)):
         if kind in lures and strength:
-            reason = f"it names a charge and a number to call: {quoted(lures[kind][0][-80:])}"
+            reason = f"it names a charge and a number to call: {quote(lures[kind][0][-80:])}"
             yield Sign("lure to call", reason, strength=strength)
             yield from _check_bill(evidence)
 
@@ -112,7 +112,7 @@ def _check_addresses(evidence: Evidence) -> Iterator[Sign]:
     asked = [address for phrase in evidence.lures.get("write", ()) for address in _ADDRESS.findall(phrase)]
     for address in (*mail.written_to, *asked):
         if is_free_mail(address) and address not in (mail.sender.address, *(mail.sender.recipients or ())):
-            yield Sign("lure to write", f"it asks for mail to {quoted(address)}, a free address that is not its own")
+            yield Sign("lure to write", f"it asks for mail to {quote(address)}, a free address that is not its own")
 
 
 def _check_spelling(name: str, title: str) -> Iterator[Sign]:
@@ -121,4 +121,4 @@ def _check_spelling(name: str, title: str) -> Iterator[Sign]:
             yield Sign("disguised letters", f"its {what} is spelled with characters that get past filters")
     has_symbol = any(unicodedata.category(letter) in ("So", "Sm") and letter not in "®™©|+" for letter in name)
     if has_symbol or ("@" not in name and _NAME_NOISE.search(name)):
-        yield Sign("decorated name", f"its sender's name {quoted(name, 60)} is decorated to catch the eye")
+        yield Sign("decorated name", f"its sender's name {quote(name, 60)} is decorated to catch the eye")

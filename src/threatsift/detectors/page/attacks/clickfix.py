@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from math import inf
 
-from threatsift._util.phrases import host_name, quoted
+from threatsift._util.phrases import defang_host, quote
 from threatsift.detectors.page.attacks.seen import Seen
 from threatsift.detectors.page.evidence import Evidence
 from threatsift.detectors.page.words import compile_any
@@ -38,7 +38,7 @@ def find_pasted_command(seen: Seen) -> Iterator[Evidence]:
         sends_to_terminal = compile_any("phrases", "terminal").search(said) and not _COMMAND.search(seen.text)
         has_steps = sends_to_terminal or compile_any("phrases", "keys").search(said) or seen.find_phrase("captcha")
         if has_steps and (seen.is_short or compile_any("phrases", "paste").search(said)):
-            reason = f"a script copies a command that the page does not show: {quoted(host_name(command), 70)}"
+            reason = f"a script copies a command that the page does not show: {quote(defang_host(command), 70)}"
             yield Evidence(inf, reason, _NAME)
             return
     if seen.is_short and seen.find_phrase("paste") and _opens_command_line(seen) and _is_lure(seen, copies):

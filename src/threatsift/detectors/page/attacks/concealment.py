@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from math import inf
 
-from threatsift._util.phrases import counted, quoted
+from threatsift._util.phrases import format_count, quote
 from threatsift.detectors.page.attacks.seen import Seen
 from threatsift.detectors.page.evidence import Evidence
 from threatsift.detectors.page.parsing.document import BARE_WORDS, Document
@@ -45,7 +45,7 @@ def find_concealed_page(seen: Seen) -> Iterator[Evidence]:
     layers, name = seen.document.layers, "hides its content from filters"
     is_drawn = layers.markup_depth and (seen.decodes or any("<html" in each[:200] for each in layers.markup))
     if is_drawn and seen.document.own_words < BARE_WORDS:
-        reason = f"a script draws it from under {counted(layers.markup_depth, 'layer')} of encoding"
+        reason = f"a script draws it from under {format_count(layers.markup_depth, 'layer')} of encoding"
         if seen.structure.asks_for_secrets:
             yield Evidence(inf, f"{reason}, and it asks for a secret", name)
             return
@@ -68,9 +68,9 @@ def find_concealed_redirect(seen: Seen) -> Iterator[Evidence]:
     name = "redirects in secret"
     is_encoded = seen.decodes and any(target in text for text in seen.document.layers.concealed)
     if is_encoded and not _is_app(seen) and not is_bot_filter(seen):
-        yield Evidence(inf, f"it redirects to an address that it keeps encoded, {quoted(target)}", name)
+        yield Evidence(inf, f"it redirects to an address that it keeps encoded, {quote(target)}", name)
     elif _ADDRESS.search(target.partition("#")[2]):
-        yield Evidence(inf, f"it redirects to {quoted(target)}, which hands on an e-mail address", name)
+        yield Evidence(inf, f"it redirects to {quote(target)}, which hands on an e-mail address", name)
 
 
 def find_active_image(seen: Seen) -> Iterator[Evidence]:

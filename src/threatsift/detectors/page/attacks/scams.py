@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from math import inf
 
-from threatsift._util.phrases import host_name, listed, quoted
+from threatsift._util.phrases import defang_host, join_words, quote
 from threatsift.detectors.page.attacks.seen import Seen
 from threatsift.detectors.page.attacks.smuggling import SAVES
 from threatsift.detectors.page.evidence import Evidence
@@ -30,7 +30,7 @@ def find_support_scam(seen: Seen) -> Iterator[Evidence]:
     has_trap = any(trap in seen.lowered for trap in _TRAPS)
     if len(alarms) + has_trap < (2 if _stands_alone(seen) else 4):
         return
-    said, phone = listed([quoted(alarm, 50) for alarm in alarms[:2]]), _PHONE.search(seen.text)
+    said, phone = join_words([quote(alarm, 50) for alarm in alarms[:2]]), _PHONE.search(seen.text)
     if phone and seen.find_phrase("call"):
         yield Evidence(inf, f"it says {said}, and gives a number to call, {phone[0]}", "is a support scam")
     elif has_trap or (seen.document.scripts and seen.find_phrase("clean")):
@@ -51,12 +51,12 @@ def find_fake_update(seen: Seen) -> Iterator[Evidence]:
     is_linked_to_maker = any(maker in seen.structure.link_sites for maker in _MAKERS)
     has_own_button = _stands_alone(seen) and not is_linked_to_maker and "update" in seen.structure.title
     if files:
-        file = host_name(re.split(r"[/\"']", files[0][:-1])[-1])
-        yield Evidence(inf, f"it says {quoted(notice)}, and offers {quoted(file)}", "is a fake update")
+        file = defang_host(re.split(r"[/\"']", files[0][:-1])[-1])
+        yield Evidence(inf, f"it says {quote(notice)}, and offers {quote(file)}", "is a fake update")
     elif SAVES.search(seen.lowered) and "blob" in seen.lowered:
-        yield Evidence(inf, f"it says {quoted(notice)}, and a script saves a file", "is a fake update")
+        yield Evidence(inf, f"it says {quote(notice)}, and a script saves a file", "is a fake update")
     elif has_own_button and seen.document.scripts and re.search("<button|onclick=", seen.document.markup):
-        yield Evidence(inf, f"it says {quoted(notice)}, and does not lead to the browser's maker", "is a fake update")
+        yield Evidence(inf, f"it says {quote(notice)}, and does not lead to the browser's maker", "is a fake update")
 
 
 def find_bait(seen: Seen) -> Iterator[Evidence]:
@@ -66,11 +66,11 @@ def find_bait(seen: Seen) -> Iterator[Evidence]:
     said = find_each("prize", seen.text) if seen.find_phrase("prize") else []
     asked = seen.is_short and seen.find_phrase("allow_notifications")
     if len(said) >= 3:
-        yield Evidence(inf, f"it says {listed([quoted(each, 40) for each in said[:3]])}", "is a prize scam")
+        yield Evidence(inf, f"it says {join_words([quote(each, 40) for each in said[:3]])}", "is a prize scam")
     elif asked:
         is_about_device = re.search("camera|microphone|location|cookie", seen.text)
         if not is_about_device and (seen.find_phrase("captcha") or seen.find_phrase("gate")):
-            yield Evidence(inf, f"it says {quoted(asked)} as if that were a test", "tricks visitors into notifications")
+            yield Evidence(inf, f"it says {quote(asked)} as if that were a test", "tricks visitors into notifications")
 
 
 def _stands_alone(seen: Seen, most_links: int = _MOST_LINKS) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from math import inf
 
-from threatsift._util.phrases import host_name
+from threatsift._util.phrases import defang_host
 from threatsift.detectors.page.attacks.seen import Seen
 from threatsift.detectors.page.evidence import Evidence
 from threatsift.detectors.page.parsing.document import Document
@@ -41,8 +41,8 @@ def find_collected_secrets(seen: Seen) -> Iterator[Evidence]:
         return
     name, actions = "sends what is typed to a third party", " ".join(_list_password_actions(seen.document))
     bots = [bot for mark, bot in _CHAT_BOTS.items() if mark in seen.code or mark in actions]
-    posted_to = [host_name(service) for service in _FORM_SERVICES if service in actions]
-    called = [host_name(service) for service in _FORM_SERVICES if service in seen.code]
+    posted_to = [defang_host(service) for service in _FORM_SERVICES if service in actions]
+    called = [defang_host(service) for service in _FORM_SERVICES if service in seen.code]
     if bots:
         # A site may also send its contact form there, but then it has more to say.
         yield Evidence(inf if seen.is_short else 3, f"it asks for a secret, and posts to {bots[0]}", name)
@@ -77,7 +77,7 @@ def find_skimmer(seen: Seen) -> Iterator[Evidence]:
         strangers = [host for host in hosts if host in concealed or not _is_own(host, seen)]
         if strangers:
             yield Evidence(
-                inf, f"a script reads card details and sends them to {host_name(strangers[0])}", "skims cards"
+                inf, f"a script reads card details and sends them to {defang_host(strangers[0])}", "skims cards"
             )
             return
         if names_card and has_obfuscators_names(script):

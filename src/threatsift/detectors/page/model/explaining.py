@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.phrases import counted, host_name, quoted
+from threatsift._util.phrases import defang_host, format_count, quote
 from threatsift.detectors._shared.bags import VIEW_BITS
 from threatsift.detectors.page.model.features import number_topics
 from threatsift.detectors.page.model.tokens import ATTRIBUTES, PHRASES, TAGS
@@ -66,12 +66,14 @@ def explain_model(
             element = _quote_element(markup, found, pushes * (found["slot"] >> VIEW_BITS == ATTRIBUTES))
             reasons += [f"its markup has {element}"] if element else []
         elif name in _PRESENT and value:
-            reasons.append(_PRESENT[name].format(quoted=quoted(evidence), host=host_name(evidence), value=int(value)))
+            reasons.append(_PRESENT[name].format(quoted=quote(evidence), host=defang_host(evidence), value=int(value)))
         elif name in TOPICS and value:
             is_topic = number_topics()[found["slot"]] == list(TOPICS).index(name) + 1
             reasons.append(f"it speaks of {name} ({_quote_words(markup, found, is_topic * found['count'])})")
         elif name in _COUNTED and (value < 10 or name == "words" or moved > 2 * _LEAST_PUSH):
-            reasons.append(f"it has {counted(int(value), _COUNTED[name])}" if value else f"it has no {_COUNTED[name]}")
+            reasons.append(
+                f"it has {format_count(int(value), _COUNTED[name])}" if value else f"it has no {_COUNTED[name]}"
+            )
     return list(dict.fromkeys(reasons))
 
 
@@ -83,7 +85,7 @@ def _quote_words(markup: str, found: Array, pushes: Array) -> str:
         text = word[0][:6] if word and word[0][0] >= "\u3040" else word and word[0]  # no spaces end such a word
         if text and not any(text in other or other in text for other in said):
             said.append(text)
-    return ", ".join(map(quoted, said[:5]))
+    return ", ".join(map(quote, said[:5]))
 
 
 def _quote_element(markup: str, found: Array, pushes: Array) -> str:
@@ -92,4 +94,4 @@ def _quote_element(markup: str, found: Array, pushes: Array) -> str:
     at = int(found["at"][pushes.argmax()])
     tag, value = markup.rfind("<", 0, at), markup.rfind('="', 0, at)
     attribute = markup[markup.rfind(" ", 0, value) + 1 : at + 60].split('"')
-    return f"{markup[tag : tag + 20].split()[0]} {attribute[0]}{quoted(''.join(attribute[1:2]), 60)}>"
+    return f"{markup[tag : tag + 20].split()[0]} {attribute[0]}{quote(''.join(attribute[1:2]), 60)}>"

@@ -9,7 +9,7 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import HASH_MASK, SLOTS, VIEW_BITS, Bags
 from threatsift.detectors.patch.model import concepts
-from threatsift.detectors.patch.model.tokens import MESSAGE, PHRASES, SIZES, VIEWS, hashes_of, tokenised
+from threatsift.detectors.patch.model.tokens import MESSAGE, PHRASES, SIZES, VIEWS, hash_words, tokenise
 from threatsift.records.batches import Commit
 
 _PLACES = {"subject": concepts.PROSE, "message": concepts.PROSE, "aside": concepts.PROSE}
@@ -37,7 +37,7 @@ class Measured:
 def measure(commits: Sequence[Commit], edition: int = 2) -> Measured:
     """A model is scored with the edition that it was trained on. The second added the words of Ruby and Rust."""
     is_keyword, concept_of = _lexicon(edition)
-    bags, sizes = tokenised(commits, is_keyword, edition)
+    bags, sizes = tokenise(commits, is_keyword, edition)
     named, width = concept_of[bags.tokens["slot"]] * (bags.tokens["count"] > 0), len(CONCEPTS) + 1
     counts = np.bincount(bags.owners * width + named, minlength=len(commits) * width).reshape(-1, width)
     return Measured(bags, named, np.log1p(np.hstack([counts[:, 1:], sizes], dtype=np.float32)))
@@ -47,11 +47,11 @@ def measure(commits: Sequence[Commit], edition: int = 2) -> Measured:
 def _lexicon(edition: int) -> tuple[Array, Array]:
     keywords, more = (concepts.MORE_KEYWORDS, concepts.MORE) if edition > 1 else ("", {})
     is_keyword, concept_of = np.zeros(HASH_MASK + 1, np.bool_), np.zeros(SLOTS, np.uint8)
-    is_keyword[hashes_of(f"{concepts.KEYWORDS} {keywords}", MESSAGE)] = True
+    is_keyword[hash_words(f"{concepts.KEYWORDS} {keywords}", MESSAGE)] = True
     for number, (view, concept) in enumerate(CONCEPTS, 1):
         spellings = [*_PLACES[view][concept].split(), *more.get(concept, "").split()]
-        words = hashes_of(" ".join(word for word in spellings if "_" not in word), MESSAGE)
+        words = hash_words(" ".join(word for word in spellings if "_" not in word), MESSAGE)
         concept_of[VIEWS.index(view) << VIEW_BITS | words] = number
         for phrase in (word for word in spellings if "_" in word and view == "message"):
-            concept_of[PHRASES << VIEW_BITS | hashes_of(phrase, PHRASES)] = number
+            concept_of[PHRASES << VIEW_BITS | hash_words(phrase, PHRASES)] = number
     return is_keyword, concept_of

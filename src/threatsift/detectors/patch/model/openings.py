@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.patch.model.paths import SOURCE, file_role
+from threatsift.detectors.patch.model.paths import SOURCE, find_file_role
 from threatsift.records.batches import Commit
 
 OPENING_BYTES = 6000
@@ -25,14 +25,14 @@ def opening(commit: Commit) -> Commit:
     return replace(commit, diff=diff[: diff.rfind(b"\n", 0, OPENING_BYTES) + 1 or OPENING_BYTES])
 
 
-def whole_sizes(commits: Sequence[Commit]) -> Array:
+def measure_whole_sizes(commits: Sequence[Commit]) -> Array:
     """The `WHOLE_SIZES`, as logarithms."""
     sizes = np.log1p(np.array([each.whole_size or _size(each.diff) for each in commits], np.float32).reshape(-1, 3))
     return np.column_stack([sizes, sizes[:, 1] - sizes[:, 2]])
 
 
 def _is_source(path: bytes) -> bool:
-    return file_role(np.frombuffer(path, np.uint8))[0] == SOURCE
+    return find_file_role(np.frombuffer(path, np.uint8))[0] == SOURCE
 
 
 def _size(diff: bytes) -> tuple[int, int, int]:

@@ -9,26 +9,24 @@ FILE_ROLES = ("source", "test", "document", "other")
 SOURCE, TEST, DOCUMENT, OTHER = range(4)
 
 
-def _packed(words: str) -> Array:
+def _pack(words: str) -> Array:
     return np.array([int.from_bytes(word.encode()[-7:]) for word in words.split()])
 
 
-_C_CODE = _packed("c h cc cpp cxx hh hpp hxx")
+_C_CODE = _pack("c h cc cpp cxx hh hpp hxx")
 _FIRST_CODE = (
     "in inc y l m mm s py pyx js mjs cjs jsx ts tsx vue java jsp kt scala groovy go php "
     "phtml tpl twig html htm vm ftl rb rs cs sh pl lua swift sql"
 )
 # The suffixes of source code, by the edition of the features.
 CODE_SUFFIXES = {
-    1: _packed(_FIRST_CODE),
-    2: _packed(f"{_FIRST_CODE} erb haml slim rake ru rhtml rl pm cgi ctp jelly svelte ejs hbs jinja j2"),
+    1: _pack(_FIRST_CODE),
+    2: _pack(f"{_FIRST_CODE} erb haml slim rake ru rhtml rl pm cgi ctp jelly svelte ejs hbs jinja j2"),
 }
 _CODE = CODE_SUFFIXES[2]
-_PROSE = _packed("md rst txt adoc man po pod d news changes readme changelog notes authors thanks")
-_TESTS = _packed(
-    "test tests testing testdata testsuite spec specs fixtures selftests unittest unittests e2e mock mocks"
-)
-_DOCUMENTS = _packed("doc docs changes changelog documentation examples")
+_PROSE = _pack("md rst txt adoc man po pod d news changes readme changelog notes authors thanks")
+_TESTS = _pack("test tests testing testdata testsuite spec specs fixtures selftests unittest unittests e2e mock mocks")
+_DOCUMENTS = _pack("doc docs changes changelog documentation examples")
 
 
 @kernel
@@ -40,13 +38,13 @@ def _is_among(word: int, words: Array) -> bool:
 
 
 @kernel
-def file_role(path: Array) -> tuple[int, bool]:
+def find_file_role(path: Array) -> tuple[int, bool]:
     """The role, and whether the file is C or C++."""
-    return role_among(path, _CODE)
+    return find_role_among(path, _CODE)
 
 
 @kernel
-def role_among(path: Array, code_suffixes: Array) -> tuple[int, bool]:
+def find_role_among(path: Array, code_suffixes: Array) -> tuple[int, bool]:
     # Words are packed as their last seven letters.
     word, last, in_tests, in_documents, was_lower = 0, 0, False, False, False
     for at in range(len(path) + 1):

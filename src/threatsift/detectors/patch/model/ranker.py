@@ -9,8 +9,8 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import SLOTS
 from threatsift.detectors.patch.model.features import DENSE, Measured, measure
-from threatsift.detectors.patch.model.openings import WHOLE_SIZES, opening, whole_sizes
-from threatsift.detectors.patch.model.surroundings import PART_OF, known_parts, surroundings
+from threatsift.detectors.patch.model.openings import WHOLE_SIZES, measure_whole_sizes, opening
+from threatsift.detectors.patch.model.surroundings import PART_OF, list_known_parts, surroundings
 from threatsift.models.trees import Trees
 from threatsift.records.batches import Commit
 from threatsift.records.commit_history import HISTORY
@@ -44,7 +44,7 @@ class Reading:
     def of(cls, commits: Sequence[Commit]) -> "Reading":
         openings = [opening(commit) for commit in commits]
         measured = measure(openings)
-        return cls(openings, measured, np.hstack([measured.dense, whole_sizes(commits), surroundings(commits)]))
+        return cls(openings, measured, np.hstack([measured.dense, measure_whole_sizes(commits), surroundings(commits)]))
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Ranker:
     def logits(self, rows: Array, baseline: Baseline | None) -> Array:
         if baseline is None:
             return self.unmoved(rows, None)
-        parts, among = np.unique(known_parts(rows[:, len(OWN) :]), return_inverse=True)
+        parts, among = np.unique(list_known_parts(rows[:, len(OWN) :]), return_inverse=True)
         return np.asarray(
             self.unmoved(rows, baseline.means) - np.array([self._line(baseline, int(p)) for p in parts])[among]
         )

@@ -26,20 +26,20 @@ _UNKNOWN = np.full(len(HISTORY), np.nan, np.float32)
 PART_OF = np.repeat(np.arange(len(HISTORY_PARTS)), [len(names) for names in HISTORY_PARTS.values()])
 
 
-def columns_of(commits: Sequence[Commit]) -> Array:
+def list_columns(commits: Sequence[Commit]) -> Array:
     rows = [_UNKNOWN if commit.history is None else commit.history for commit in commits]
     return np.array(rows, np.float32).reshape(-1, len(HISTORY))
 
 
 def surroundings(commits: Sequence[Commit]) -> Array:
     """A row per commit, in the order of `HISTORY`."""
-    columns = columns_of(commits)
+    columns = list_columns(commits)
     features = columns.copy()
     for name, whole in _SHARES.items():
         features[:, HISTORY.index(name)] *= 100 / (columns[:, HISTORY.index(whole)].clip(0) + 5)
     return signed_log(np.minimum(features, np.array([_CAPS.get(name, 1e9) for name in HISTORY], np.float32)))
 
 
-def known_parts(features: Array) -> Array:
+def list_known_parts(features: Array) -> Array:
     """For each row, a bit for each part of the history that is known."""
     return np.asarray(np.bitwise_or.reduce(np.isfinite(features) << PART_OF, axis=1))

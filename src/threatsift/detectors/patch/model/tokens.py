@@ -8,7 +8,7 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, step
 from threatsift.detectors._shared.bags import HASH_MASK, VIEW_BITS, Bag, Bags, fold, gathered, note
-from threatsift.detectors.patch.model.paths import CODE_SUFFIXES, FILE_ROLES, SOURCE, role_among
+from threatsift.detectors.patch.model.paths import CODE_SUFFIXES, FILE_ROLES, SOURCE, find_role_among
 from threatsift.records.batches import Commit
 
 VIEWS = ("subject", "message", "phrases", "added", "removed", "kept", "shapes", "context", "paths", "aside")
@@ -29,7 +29,7 @@ _KINDS[33:127] = _SYMBOL
 _KINDS[97:123], _KINDS[65:91], _KINDS[48:58], _KINDS[95] = _LOWER, _UPPER, _DIGIT, 0
 
 
-def tokenised(commits: Sequence[Commit], is_keyword: Array, edition: int = 2) -> tuple[Bags, Array]:
+def tokenise(commits: Sequence[Commit], is_keyword: Array, edition: int = 2) -> tuple[Bags, Array]:
     """The tokens and the `SIZES`."""
     sizes = np.zeros((len(commits), len(SIZES)), np.float32)
 
@@ -40,9 +40,9 @@ def tokenised(commits: Sequence[Commit], is_keyword: Array, edition: int = 2) ->
     return gathered(commits, fill), sizes
 
 
-def hashes_of(text: str, view: int) -> Array:
+def hash_words(text: str, view: int) -> Array:
     """The hashes of the words or phrases of a text, as they would be in any view."""
-    slots = tokenised([Commit("", text.encode(), b"")], np.zeros(0, np.bool_))[0].tokens["slot"]
+    slots = tokenise([Commit("", text.encode(), b"")], np.zeros(0, np.bool_))[0].tokens["slot"]
     return np.asarray(slots[slots >> VIEW_BITS == view] & HASH_MASK)
 
 
@@ -102,7 +102,7 @@ def _read_shape(text: Array, at: int, end: int, is_keyword: Array, bag: Bag) -> 
 
 
 @step
-def _line_end(text: Array, at: int) -> int:
+def _find_line_end(text: Array, at: int) -> int:
     while at < len(text) and text[at] != _NEWLINE:
         at += 1
     return at
@@ -127,19 +127,19 @@ def _is_comment(text: Array, at: int, end: int) -> Any:
 @kernel
 def _read(message: Array, diff: Array, is_keyword: Array, code_suffixes: Array, bag: Bag, sizes: Array) -> None:
     """Fill the bag and `sizes`."""
-    sizes[_MESSAGE_BYTES], sizes[_SUBJECT_BYTES] = len(message), _line_end(message, 0)
-    _read_words(message, 0, _line_end(message, 0), SUBJECT, bag)
+    sizes[_MESSAGE_BYTES], sizes[_SUBJECT_BYTES] = len(message), _find_line_end(message, 0)
+    _read_words(message, 0, _find_line_end(message, 0), SUBJECT, bag)
     _read_words(message, 0, min(len(message), 4000), MESSAGE, bag)
     # Source files first, so that no amount of tests or documents crowds them out.
     for wants_source in (True, False):
         at, role = 0, SOURCE
         while at < len(diff):
-            end, first = _line_end(diff, at), diff[at]
+            end, first = _find_line_end(diff, at), diff[at]
             if _opens_with(diff, at, _MINUS) and _opens_with(diff, end + 1, _PLUS):
-                old, at, end = at, end + 1, _line_end(diff, end + 1)
+                old, at, end = at, end + 1, _find_line_end(diff, end + 1)
                 is_deleted = at + 4 < end and diff[at + 4] == _SLASH
                 path, path_end = (old + 4, at - 1) if is_deleted else (at + 4, end)
-                role, is_c = role_among(diff[path:path_end], code_suffixes)
+                role, is_c = find_role_among(diff[path:path_end], code_suffixes)
                 if wants_source:
                     sizes[3 * role] += 1
                     sizes[_C_FILES] += is_c

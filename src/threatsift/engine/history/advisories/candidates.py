@@ -17,7 +17,7 @@ from threatsift.engine.history.advisories.windows import Window
 from threatsift.engine.history.project import Project
 from threatsift.inputs.commits.interface import make_commit
 from threatsift.inputs.commits.log_records import read_diffs
-from threatsift.inputs.interface import in_batches
+from threatsift.inputs.interface import group_into_batches
 from threatsift.records.batches import Commit
 
 # Of a larger window, half as many commits are taken by their date and half as many by their words.
@@ -67,7 +67,7 @@ class Ranker:
     def read_code(self, candidates: Iterable[Candidate]) -> None:
         """Read the diffs of these commits, and score them."""
         wanted = sorted({self._graph.positions[each.id] for each in candidates if each.code is None})
-        for batch in in_batches(iter(wanted), _DIFFS_AT_ONCE):
+        for batch in group_into_batches(iter(wanted), _DIFFS_AT_ONCE):
             diffs = self._project.read_many(lambda git, ids: read_diffs(git, ids, _DIFF_BYTES), batch)
             own = [(self.candidates[at], diffs.get(at, b"")) for at in batch]
             logits = self._score([make_commit(each.id, each.message.encode(), diff) for each, diff in own])

@@ -9,7 +9,7 @@ from pathlib import Path
 from textwrap import shorten
 
 from threatsift._util.arrays import Array
-from threatsift._util.phrases import counted, listed
+from threatsift._util.phrases import format_count, join_words
 from threatsift.detectors.patch.advisories import references
 from threatsift.detectors.patch.advisories.ranking import Weights
 from threatsift.detectors.patch.advisories.words import Query
@@ -34,7 +34,7 @@ from threatsift.inputs.commits.history.graph import CommitGraph, read_refs
 from threatsift.inputs.commits.objects import Objects
 from threatsift.inputs.commits.repository import describe_edge, resolve_range
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.open_source import as_input_error
+from threatsift.inputs.open_source import convert_to_input_error
 from threatsift.inputs.sources import Source
 from threatsift.models.folder import load_model
 from threatsift.records.advisories import WORST_FIRST, Advisory, OsvRecord
@@ -67,7 +67,10 @@ def scan_advisories(path: str, sources: list[Source], settings: Settings) -> tup
             report = InputReport(source=source.name, format="git", status="partial" if counts.damage else "ok")
             message = "; ".join(filter(None, [counts.damage, *counts.notes]))
         except BaseException as error:
-            report, message = InputReport(source=source.name, format="git", status="error"), str(as_input_error(error))
+            report, message = (
+                InputReport(source=source.name, format="git", status="error"),
+                str(convert_to_input_error(error)),
+            )
         reports.append(replace(report, records=counts.records, message=message or None))
     return sorted(advisories, key=lambda each: WORST_FIRST.index(each.status or "unknown")), [*reports, own_report]
 
@@ -85,7 +88,7 @@ def _read_records(path: str) -> tuple[list[OsvRecord], InputReport]:
         raise UsageError("; ".join(notes) or f"{path} holds no OSV records; docs/advisories.md says where to get them")
     if records.others:
         notes.append(
-            f"left out {counted(len(records.others), 'record')} not in the OSV format, as in {records.others[0]}"
+            f"left out {format_count(len(records.others), 'record')} not in the OSV format, as in {records.others[0]}"
         )
     return list(records.by_id.values()), InputReport(
         source=path,
@@ -196,7 +199,7 @@ class _Lookup:
         if way is None:
             return advisory
         ids = tuple(self._graph.ids[at] for at in commits)
-        reason = _INTRODUCTIONS[way].format(listed([id[:12] for id in ids]))
+        reason = _INTRODUCTIONS[way].format(join_words([id[:12] for id in ids]))
         return replace(advisory, introduced=ids, introduced_by=way, reasons=(*advisory.reasons, reason))
 
     def _add_verdict(self, advisory: Advisory, record: OsvRecord, named: NamedFixes, candidates: list[int]) -> Advisory:
@@ -226,9 +229,9 @@ class _Lookup:
             yield "its publisher has withdrawn it"
         for way in dict.fromkeys(named.ways.values()):
             ids = [self._graph.ids[at][:12] for at, own in named.ways.items() if own == way]
-            yield f"{way}: {listed([*ids[:3], counted(len(ids) - 3, 'other')] if len(ids) > 4 else ids)}"
+            yield f"{way}: {join_words([*ids[:3], format_count(len(ids) - 3, 'other')] if len(ids) > 4 else ids)}"
         if named.absent:
-            yield f"the repository lacks {listed([id[:12] for id in named.absent[:3]])}, which it gives as its fix"
+            yield f"the repository lacks {join_words([id[:12] for id in named.absent[:3]])}, which it gives as its fix"
         if search and not named.ways:
-            among = f"{counted(search.considered, 'commit')} {search.window.description}"
+            among = f"{format_count(search.considered, 'commit')} {search.window.description}"
             yield f"nothing names the fix; ranked {among}" if search.ranked else f"nothing names the fix; found {among}"

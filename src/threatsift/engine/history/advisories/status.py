@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from threatsift._util.phrases import listed
+from threatsift._util.phrases import join_words
 from threatsift.detectors.patch.advisories.words import list_frames
 from threatsift.engine.history.advisories.named_fixes import NamedFixes
 from threatsift.engine.history.advisories.statements import Statements
@@ -137,9 +137,9 @@ class StatusJudge:
     def _explain_picks(self, picks: Picks, status: Status) -> list[str]:
         ids = self._project.graph.ids
         if status == "fixed" and picks.all:
-            return [f"it lacks {listed([ids[at][:12] for at in picks.all])}, which upstream added to the fix"]
+            return [f"it lacks {join_words([ids[at][:12] for at in picks.all])}, which upstream added to the fix"]
         names = [ids[at][:12] for at in picks.dependencies]
-        return [f"the fix builds on {listed(names)}, which it lacks too"] if names else []
+        return [f"the fix builds on {join_words(names)}, which it lacks too"] if names else []
 
 
 def _rank_series(answers: dict[int, Backport]) -> tuple[bool, bool, bool, float]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift._util.phrases import listed
+from threatsift._util.phrases import join_words
 from threatsift.detectors.patch.advisories.references import find_commit_of_version
 from threatsift.detectors.patch.advisories.versions import Release
 from threatsift.engine.history.advisories.named_fixes import NamedFixes
@@ -70,7 +70,7 @@ def _find_by_version(project: Project, record: OsvRecord, named: NamedFixes) -> 
     if fixed:
         runs = [_list_new_commits(project, release) for release in fixed]
         neighbours = np.concatenate([_list_neighbours(project, release) for release in fixed])
-        return Window(runs, f"new in {listed([release.tag for release in fixed])}", neighbours)
+        return Window(runs, f"new in {join_words([release.tag for release in fixed])}", neighbours)
     pseudo = (project.find_cited(find_commit_of_version(each.fixed or "") or "") for each in ranges)
     for tip in [*named.fixed_at, *(at for at in pseudo if at is not None)]:
         run = [tip]

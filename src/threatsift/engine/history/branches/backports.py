@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from threatsift._util.phrases import quoted
+from threatsift._util.phrases import quote
 from threatsift.detectors.patch.backports.mended_lines import Text
 from threatsift.engine.history.branches.carriers import find_carried
 from threatsift.engine.history.branches.features import FeatureFinder
@@ -52,7 +52,7 @@ class Backports:
         return None if found is None else f"the crash is in a feature that came later, {self._name_feature(found)}"
 
     def _name_feature(self, at: int) -> str:
-        return f"as new code in {self._project.graph.ids[at][:12]} {quoted(self._project.graph.get_subject(at))}"
+        return f"as new code in {self._project.graph.ids[at][:12]} {quote(self._project.graph.get_subject(at))}"
 
     def _judge_anew(self, at: int, names: Sequence[str]) -> Backport:
         comparison = self.compare(at)

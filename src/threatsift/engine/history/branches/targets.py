@@ -4,7 +4,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from threatsift._util.phrases import listed
+from threatsift._util.phrases import join_words
 from threatsift.detectors.patch.advisories.versions import Release
 from threatsift.engine.history.branches.vendored import find_copies, find_releases
 from threatsift.engine.history.project import Project
@@ -80,7 +80,7 @@ def open_targets(
     for root, bases, is_exact in found:
         tags = [each.tag for each in project.releases.all if graph.tags[each.tag] in bases]
         likeness = (
-            f"{'as in' if is_exact else 'most like'} {listed(tags[-3:], 'or')}" if tags else "of no known release"
+            f"{'as in' if is_exact else 'most like'} {join_words(tags[-3:], 'or')}" if tags else "of no known release"
         )
         counts.notes[f"{name} has the project in {root.decode(errors='replace') or 'its top folder'}, {likeness}"] = (
             None
@@ -88,7 +88,7 @@ def open_targets(
     patches = apply_series(tree, project.git)
     failed = [patch.name for patch in patches if not patch.is_applied]
     if failed:
-        counts.damage = counts.damage or f"of debian/patches/series in {name}, {listed(failed[:3])} did not apply"
+        counts.damage = counts.damage or f"of debian/patches/series in {name}, {join_words(failed[:3])} did not apply"
     applied = [patch for patch in patches if patch.is_applied]
     if tip is not None and not found:
         found = [(b"", [tip] if is_related or graph.is_cut else [], True)]

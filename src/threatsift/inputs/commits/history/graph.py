@@ -13,7 +13,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.inputs.commits.git import Git, GitError
 from threatsift.inputs.commits.log_records import LATEST_TIME_S, read_log
-from threatsift.inputs.interface import in_batches
+from threatsift.inputs.interface import group_into_batches
 
 MOST_COMMITS = 500_000
 # A merge of more commits than this joins two branches, and is no pull request.
@@ -162,7 +162,7 @@ def _read_commits(git: Git, tips: list[str], since_s: int) -> pl.DataFrame:
         raise GitError("no branch or tag leads to a commit")
     options = ["--date-order", f"-{MOST_COMMITS}", f"--max-age={max(since_s, 0)}"]
     records = read_log(git, "%H%n%P%n%at%n%ct%n%B", options, tips, _MESSAGE_BYTES)
-    batches = ([record.decode(errors="replace") for record in batch] for batch in in_batches(records, 5000))
+    batches = ([record.decode(errors="replace") for record in batch] for batch in group_into_batches(records, 5000))
     texts = pl.concat([pl.Series([], dtype=pl.String), *map(pl.Series, batches)], rechunk=True)
     return (texts.str.splitn("\n", len(_FIELDS)).struct.rename_fields(_FIELDS).struct.unnest()).with_columns(
         pl.col("parents", "message").fill_null("").str.strip_chars(),

@@ -11,7 +11,7 @@ from threatsift.inputs.commits.git import Git
 from threatsift.inputs.commits.history.columns import build_history_columns
 from threatsift.inputs.commits.history.stretch import Stretch
 from threatsift.inputs.commits.interface import bytes_held
-from threatsift.inputs.interface import in_batches
+from threatsift.inputs.interface import group_into_batches
 from threatsift.records.batches import Commit, Peers
 
 # A project's habits change, so a commit's peers come from its own period of the default branch.
@@ -38,7 +38,7 @@ class History:
     def add_to(self, commits: Iterator[Commit]) -> Iterator[Commit]:
         """Yield each commit with its row of history and the peers of its period."""
         for period, own in groupby(commits, self._find_period):
-            for run in in_batches(own, RUN_BYTES, bytes_held):
+            for run in group_into_batches(own, RUN_BYTES, bytes_held):
                 self._at_hand = {commit.id: commit for commit in run}
                 peers, self._at_hand = self._peers(period), {}
                 for commit in run:

@@ -11,7 +11,7 @@ from threatsift._util.arrays import Array
 from threatsift.inputs.commits.git import Git, GitError
 from threatsift.inputs.commits.history.graph import read_refs
 from threatsift.inputs.commits.log_records import LATEST_TIME_S, read_log
-from threatsift.inputs.interface import in_batches
+from threatsift.inputs.interface import group_into_batches
 
 MOST_COMMITS = 100_000
 _MESSAGE_BYTES, _MOST_PATHS = 3000, 200
@@ -66,7 +66,7 @@ class Stretch:
         """Return a row for each commit `id` and each `path` that it changes. Paths are hashed."""
         options = ["--no-walk=unsorted", "--name-only", "--no-renames"]
         frames = [pl.DataFrame(schema={"id": pl.String, "path": pl.UInt64})]
-        for batch in in_batches(read_log(self._git, "%H", options, ids, 50_000), 2000):
+        for batch in group_into_batches(read_log(self._git, "%H", options, ids, 50_000), 2000):
             lines = pl.Series([record.decode(errors="replace") for record in batch]).str.strip_chars().str.split("\n")
             frame = pl.DataFrame({"id": lines.list.first(), "path": lines.list.slice(2, _MOST_PATHS)})
             frames.append(frame.explode("path").drop_nulls().with_columns(pl.col("path").hash()))
@@ -90,7 +90,7 @@ def _read_frames(git: Git, tips: list[str]) -> Iterator[pl.DataFrame]:
     records = read_log(git, "%H%n%P%n%at%n%ct%n%an%n%cn%n%B", [f"-{MOST_COMMITS}"], tips, 2 * _MESSAGE_BYTES)
     author, committer, message = pl.col("author"), pl.col("committer"), pl.col("message").fill_null("")
     subject = message.str.extract(r"^\s*((?:[^\n]+\n?)*)").str.replace_all("\n", " ").str.to_lowercase()
-    for batch in in_batches(records, 5000):
+    for batch in group_into_batches(records, 5000):
         texts = pl.Series([record[: 2 * _MESSAGE_BYTES].decode(errors="replace") for record in batch])
         yield (texts.str.splitn("\n", len(_FIELDS)).struct.rename_fields(_FIELDS).struct.unnest()).select(
             "id",

@@ -6,7 +6,7 @@ import polars as pl
 
 from threatsift.inputs.logs.columns import fit_to_schema, parse_tcp_flags, read_protocol_and_ports, shorten_program
 from threatsift.inputs.logs.described.description import ROLES, RecordKind
-from threatsift.inputs.logs.fields import QUERY_TYPES, RESPONSE_CODES, asked_host, encode_word
+from threatsift.inputs.logs.fields import QUERY_TYPES, RESPONSE_CODES, encode_word, read_asked_host
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.numbers import parse_numbers
 from threatsift.inputs.tables.times import TimeReader
@@ -44,7 +44,7 @@ def convert_records(kind: RecordKind, records: pl.DataFrame) -> Iterator[Batch]:
         yield _convert_logins(records)
     elif kind == "web request":
         # The site is the server's own, even where the request line asks it to be a proxy.
-        site = asked_host(pl.lit(""), pl.lit(""), col("host").replace("_", None))
+        site = read_asked_host(pl.lit(""), pl.lit(""), col("host").replace("_", None))
         yield _convert_requests(_split_requests(records).with_columns(host=site))
     else:
         requests = _address_proxy_requests(_split_requests(records))
@@ -171,7 +171,7 @@ def _address_proxy_requests(requests: pl.DataFrame) -> pl.DataFrame:
     port = col("host").str.extract(r":([0-9]+)$").cast(pl.UInt16, strict=False)
     requests = requests.with_columns(
         dst_port=pl.coalesce(port, col("dst_port").replace(0, None), usual_port).cast(pl.UInt16),
-        host=asked_host(pl.lit(""), pl.lit(""), col("host")),
+        host=read_asked_host(pl.lit(""), pl.lit(""), col("host")),
     )
     unknown = requests["dst_low"].is_null().arg_true()
     hosts = requests["host"].gather(unknown)

@@ -6,7 +6,7 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.interface import Reader, in_batches
+from threatsift.inputs.interface import Reader, group_into_batches
 from threatsift.inputs.logs.described.cutting import MESSAGE
 from threatsift.inputs.logs.described.description import Description
 from threatsift.inputs.logs.described.records import RecordReader
@@ -177,7 +177,9 @@ class TableLog(_DescribedLog):
 
 def _join_blocks(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """Join the blocks of a log with long lines, since much of a block's cost does not depend on its size."""
-    for group in in_batches(iter(blocks), _LINES_AT_ONCE, lambda block: max(block.count(b"\n"), _LINES_AT_ONCE // 4)):
+    for group in group_into_batches(
+        iter(blocks), _LINES_AT_ONCE, lambda block: max(block.count(b"\n"), _LINES_AT_ONCE // 4)
+    ):
         yield b"".join(group)
 
 

@@ -19,7 +19,7 @@ from threatsift.inputs.logs.prefixes import have_prefix
 from threatsift.inputs.lookalikes import has_traffic_text
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables.interface import Table, find_newline, line_blocks
-from threatsift.records.needs import column_key
+from threatsift.records.needs import make_column_key
 from threatsift.records.settings import Settings
 
 # Without syslog's prefix, this share of the first lines must be known, or a table that quotes a log would be one.
@@ -73,9 +73,9 @@ def is_known_line(line: bytes) -> bool:
 
 def _is_header(line: str) -> bool:
     """Whether a line names the columns of a described table, whose rows may look like those of a log without one."""
-    keys = set(map(column_key, re.split("[,;\t|]", line)))
+    keys = set(map(make_column_key, re.split("[,;\t|]", line)))
     tables = (each for each in load_bundled() if each.cut == "table")
-    return any(all(keys.intersection(map(column_key, names)) for names in each.requires) for each in tables)
+    return any(all(keys.intersection(map(make_column_key, names)) for names in each.requires) for each in tables)
 
 
 def _has_records(lines: pl.DataFrame) -> bool:

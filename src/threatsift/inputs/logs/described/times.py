@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from threatsift._util.phrases import listed
+from threatsift._util.phrases import join_words
 from threatsift.inputs.logs.described.description import Time
 from threatsift.inputs.tables.clocks import DAY_US, LocalClock
 from threatsift.inputs.tables.times import TimeReader
@@ -38,7 +38,7 @@ class LogClock:
         """Say what had to be assumed."""
         if self._years:
             origin = "the file's date" if self._written_s else "today's date"
-            years, verb = listed([*map(str, sorted(self._years))]), "was" if len(self._years) == 1 else "were"
+            years, verb = join_words([*map(str, sorted(self._years))]), "was" if len(self._years) == 1 else "were"
             yield f"its times have no year, so {years} {verb} taken from {origin}"
         if self._others:
             yield from self._others.notes()

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from threatsift.errors import InputError
-from threatsift.inputs.interface import in_batches
-from threatsift.inputs.streams import Stream, as_file
+from threatsift.inputs.interface import group_into_batches
+from threatsift.inputs.streams import Stream, open_as_file
 
 _XML_OPENING = re.compile(rb"\s*(?:<\?xml[^>]*>\s*)?(?:<Events>\s*)?<Event[ >]")
 _DECLARATION = re.compile(r"\A<\?xml[^>]*>")
@@ -40,7 +40,7 @@ def render_evtx(stream: Stream, resources: ExitStack) -> Stream:
     """Return the events of an .evtx file as XML."""
     from evtx import PyEvtxParser
 
-    path = as_file(stream, resources)
+    path = open_as_file(stream, resources)
 
     def render() -> Iterator[str]:
         damage = None
@@ -55,4 +55,4 @@ def render_evtx(stream: Stream, resources: ExitStack) -> Stream:
         if damage:
             raise InputError(f"is a damaged .evtx file: {str(damage).splitlines()[0]}")
 
-    return Stream("".join(events).encode() for events in in_batches(render(), _EVENTS_AT_ONCE))
+    return Stream("".join(events).encode() for events in group_into_batches(render(), _EVENTS_AT_ONCE))

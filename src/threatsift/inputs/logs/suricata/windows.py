@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from threatsift.inputs.logs.fields import EventLayout, members, number, text
+from threatsift.inputs.logs.fields import EventLayout, number, read_members, read_text
 from threatsift.inputs.logs.windows_codes import code_cipher, code_kerberos_error, cut_to_share, name_operation
 from threatsift.traffic.events import EXECUTABLE
 from threatsift.traffic.protocols.windows.interfaces import BY_UUID
@@ -18,39 +18,39 @@ _MAGIC = {
 
 
 def _path(*fields: str) -> pl.Expr:
-    return text(*fields).str.strip_chars_start("\\")
+    return read_text(*fields).str.strip_chars_start("\\")
 
 
 def _name(field: str) -> pl.Expr:
-    return pl.when(~text(field).is_in(["", "<empty>"])).then(text(field))
+    return pl.when(~read_text(field).is_in(["", "<empty>"])).then(read_text(field))
 
 
 def _describe_calls(prefix: str, number_field: str) -> EventLayout:
     """Older versions of Suricata name the interface only in the bind, so that of the flow's latest bind is taken."""
-    uuid = members(f"{prefix}.interfaces", "uuid").list.last().forward_fill().over("flow_id")
+    uuid = read_members(f"{prefix}.interfaces", "uuid").list.last().forward_fill().over("flow_id")
     interface = uuid.replace(BY_UUID)
-    operation = name_operation(interface, text(number_field))
-    columns = {"uid": text("flow_id"), "interface": interface, "operation": operation}
-    return EventLayout("rpc", columns, is_context=text(f"{prefix}.interfaces").is_not_null())
+    operation = name_operation(interface, read_text(number_field))
+    columns = {"uid": read_text("flow_id"), "interface": interface, "operation": operation}
+    return EventLayout("rpc", columns, is_context=read_text(f"{prefix}.interfaces").is_not_null())
 
 
-_COMMAND, _HAS_FAILED = text("smb.command"), text("smb.status") != "STATUS_SUCCESS"
-_IS_NEW = text("smb.disposition").is_in(_NEW_FILE)
+_COMMAND, _HAS_FAILED = read_text("smb.command"), read_text("smb.status") != "STATUS_SUCCESS"
+_IS_NEW = read_text("smb.disposition").is_in(_NEW_FILE)
 _ACTION = (
     pl.when(_HAS_FAILED).then(None)
     .when(_COMMAND.str.contains("TREE_CONNECT")).then(pl.lit("connect"))
-    .when(text("smb.rename.to").is_not_null()).then(pl.lit("rename"))
-    .when(text("smb.access") == "delete on close").then(pl.lit("delete"))
-    .when(_IS_NEW & text("smb.directory").is_not_null()).then(pl.lit("create folder"))
+    .when(read_text("smb.rename.to").is_not_null()).then(pl.lit("rename"))
+    .when(read_text("smb.access") == "delete on close").then(pl.lit("delete"))
+    .when(_IS_NEW & read_text("smb.directory").is_not_null()).then(pl.lit("create folder"))
     .when(_IS_NEW).then(pl.lit("create"))
-    .when(text("smb.disposition").is_not_null()).then(pl.lit("open"))
+    .when(read_text("smb.disposition").is_not_null()).then(pl.lit("open"))
     .when(_COMMAND.str.contains("_READ")).then(pl.lit("read"))
     .when(_COMMAND.str.contains("_WRITE")).then(pl.lit("write"))
 )  # fmt: skip
 # Only some events name their share.
-_SHARE = cut_to_share(text("smb.share", "smb.named_pipe")).forward_fill().over("flow_id", "smb.tree_id")
+_SHARE = cut_to_share(read_text("smb.share", "smb.named_pipe")).forward_fill().over("flow_id", "smb.tree_id")
 _SMB = {
-    "uid": text("flow_id"),
+    "uid": read_text("flow_id"),
     "action": _ACTION,
     "share": _SHARE,
     "name": _path("smb.rename.to", "smb.filename", "smb.directory"),
@@ -58,7 +58,7 @@ _SMB = {
 }
 
 _NTLM = {
-    "uid": text("flow_id"),
+    "uid": read_text("flow_id"),
     "user": _name("smb.ntlmssp.user"),
     "domain": _name("smb.ntlmssp.domain"),
     "host_name": _name("smb.ntlmssp.host"),
@@ -66,28 +66,28 @@ _NTLM = {
 }
 
 _KERBEROS = {
-    "uid": text("flow_id"),
-    "from_server": (text("src_port") == "88") & (text("dest_port") != "88"),
-    "request": text("krb5.failed_request", "krb5.msg_type").str.extract(r"^KRB_(AS|TGS)_"),
+    "uid": read_text("flow_id"),
+    "from_server": (read_text("src_port") == "88") & (read_text("dest_port") != "88"),
+    "request": read_text("krb5.failed_request", "krb5.msg_type").str.extract(r"^KRB_(AS|TGS)_"),
     "client": _name("krb5.cname"),
     "service": _name("krb5.sname"),
-    "error": pl.when(text("krb5.msg_type").str.ends_with("_REP"))
+    "error": pl.when(read_text("krb5.msg_type").str.ends_with("_REP"))
     .then(0)
-    .otherwise(code_kerberos_error(text("krb5.error_code"))),
-    "cipher": code_cipher(text("krb5.ticket_encryption")),
-    "key_cipher": pl.when(text("krb5.msg_type") == "KRB_AS_REP").then(code_cipher(text("krb5.encryption"))),
+    .otherwise(code_kerberos_error(read_text("krb5.error_code"))),
+    "cipher": code_cipher(read_text("krb5.ticket_encryption")),
+    "key_cipher": pl.when(read_text("krb5.msg_type") == "KRB_AS_REP").then(code_cipher(read_text("krb5.encryption"))),
 }
 
-_HAS_GAPS = text("fileinfo.gaps").is_in(["true", "True"]) | (text("fileinfo.state") != "CLOSED")
+_HAS_GAPS = read_text("fileinfo.gaps").is_in(["true", "True"]) | (read_text("fileinfo.state") != "CLOSED")
 _FILE = {
-    "uid": text("flow_id"),
+    "uid": read_text("flow_id"),
     # The event's source is the side that sent the file.
     "from_server": pl.lit(True),
-    "url": "http://" + text("http.hostname") + text("http.url"),
+    "url": "http://" + read_text("http.hostname") + read_text("http.url"),
     "name": _path("fileinfo.filename"),
-    "media_type": text("fileinfo.magic").str.extract(r"^([\w-]+)").replace_strict(_MAGIC, default=None),
+    "media_type": read_text("fileinfo.magic").str.extract(r"^([\w-]+)").replace_strict(_MAGIC, default=None),
     "size_bytes": number("fileinfo.size"),
-    "sha256": pl.when(~_HAS_GAPS.fill_null(False)).then(text("fileinfo.sha256")),
+    "sha256": pl.when(~_HAS_GAPS.fill_null(False)).then(read_text("fileinfo.sha256")),
 }
 
 EVE_WINDOWS_EVENTS = {

@@ -6,7 +6,7 @@ import polars as pl
 
 from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS, PATH, ZeekTable
 from threatsift.inputs.tables.interface import Table
-from threatsift.records.needs import column_key
+from threatsift.records.needs import make_column_key
 
 CONN, OTHER = "conn", "other"
 # Fields that give a row's log away where it has no path. The first that is set decides.
@@ -68,7 +68,7 @@ class ZeekLogs:
         found[PATH] = PATH if table.is_open_ended or PATH in table.columns else None
         self._found = {field: name for field, name in found.items() if name}
         self.columns = list(self._found.values())
-        only_conn_fields = set(map(column_key, table.columns)) <= set(map(column_key, CONN_FIELDS))
+        only_conn_fields = set(map(make_column_key, table.columns)) <= set(map(make_column_key, CONN_FIELDS))
         # Whether its first rows are connections.
         self.has_conn = only_conn_fields or bool(table.find(*_CONN_ONLY))
         # Where every connection has a state, a record without one is of some other log.

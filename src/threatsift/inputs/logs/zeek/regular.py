@@ -22,7 +22,7 @@ from threatsift.inputs.tables.regular_rows import (
     UNSET,
     WORD,
     RegularRows,
-    regular_rows,
+    split_regular_rows,
 )
 from threatsift.traffic import services
 from threatsift.traffic.addresses import parse_ipv6
@@ -55,7 +55,7 @@ def read_regular_flows(
     if not columns.keys() >= _REQUIRED or logs_service != ("service" in columns):
         return None
     kinds = {column: _KINDS[role] for role, column in columns.items()}
-    rows = regular_rows(block, [kinds.get(column, IGNORED) for column in range(len(fields))])
+    rows = split_regular_rows(block, [kinds.get(column, IGNORED) for column in range(len(fields))])
     flows = _read_endpoints(rows, columns) if rows else None
     if not rows or not flows:
         return None

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from threatsift.inputs.logs.fields import EventLayout, items, number, text, truth
+from threatsift.inputs.logs.fields import EventLayout, number, read_items, read_text, read_truth
 from threatsift.inputs.logs.windows_codes import code_cipher, code_kerberos_error, cut_to_share, name_operation
 from threatsift.traffic.packets.schema import TCP
 from threatsift.traffic.protocols.windows.interfaces import BY_PIPE
@@ -15,56 +15,60 @@ _ACTIONS = {
 
 def _path(field: str) -> pl.Expr:
     """Read a path, whose backslashes Zeek's own format escapes."""
-    return text(field).str.replace_all(r"\\\\|\\x5c", "\\").str.strip_chars_start("\\")
+    return read_text(field).str.replace_all(r"\\\\|\\x5c", "\\").str.strip_chars_start("\\")
 
 
-_ACTION = text("action").replace_strict(_ACTIONS, default=None, return_dtype=pl.String)
+_ACTION = read_text("action").replace_strict(_ACTIONS, default=None, return_dtype=pl.String)
 # By default Zeek logs no writes, and does not say whether a file was there. An empty one with an ending is new.
-_IS_NEW = (text("action") == "SMB::FILE_OPEN") & (number("size") == 0) & text("name").str.contains(r"\.[^\\]+$")
+_IS_NEW = (
+    (read_text("action") == "SMB::FILE_OPEN") & (number("size") == 0) & read_text("name").str.contains(r"\.[^\\]+$")
+)
 _SMB_FILES = {
-    "uid": text("uid"),
+    "uid": read_text("uid"),
     "action": pl.when(_IS_NEW).then(pl.lit("create")).otherwise(_ACTION),
     "share": cut_to_share(_path("path")),
     "name": _path("name"),
     "old_name": pl.when(_ACTION == "rename").then(_path("prev_name")),
 }
-_SMB_MAPPING = {"uid": text("uid"), "action": pl.lit("connect"), "share": cut_to_share(_path("path"))}
+_SMB_MAPPING = {"uid": read_text("uid"), "action": pl.lit("connect"), "share": cut_to_share(_path("path"))}
 
 _PIPE = cut_to_share(_path("named_pipe")).str.to_lowercase()
-_INTERFACE = pl.coalesce(text("endpoint").str.strip_prefix("unknown-"), _PIPE.replace_strict(BY_PIPE, default=None))
+_INTERFACE = pl.coalesce(
+    read_text("endpoint").str.strip_prefix("unknown-"), _PIPE.replace_strict(BY_PIPE, default=None)
+)
 _DCE_RPC = {
-    "uid": text("uid"),
+    "uid": read_text("uid"),
     "interface": _INTERFACE,
-    "operation": name_operation(_INTERFACE, text("operation").str.strip_prefix("unknown-")),
+    "operation": name_operation(_INTERFACE, read_text("operation").str.strip_prefix("unknown-")),
 }
 
 _KERBEROS = {
-    "uid": text("uid"),
-    "request": text("request_type"),
-    "client": text("client").str.extract(r"^(.+)/[^/]*$"),
-    "service": text("service"),
-    "error": pl.when(truth("success")).then(0).otherwise(code_kerberos_error(text("error_msg"))),
-    "cipher": code_cipher(text("cipher")),
+    "uid": read_text("uid"),
+    "request": read_text("request_type"),
+    "client": read_text("client").str.extract(r"^(.+)/[^/]*$"),
+    "service": read_text("service"),
+    "error": pl.when(read_truth("success")).then(0).otherwise(code_kerberos_error(read_text("error_msg"))),
+    "cipher": code_cipher(read_text("cipher")),
 }
 
 _NTLM = {
-    "uid": text("uid"),
-    "user": text("username"),
-    "domain": text("domainname"),
-    "host_name": text("hostname"),
-    "success": truth("success"),
+    "uid": read_text("uid"),
+    "user": read_text("username"),
+    "domain": read_text("domainname"),
+    "host_name": read_text("hostname"),
+    "success": read_truth("success"),
 }
 
 # Before Zeek 5.1, the log named the hosts that received and sent a file, and not the connection's ends.
 _FILES = {
-    "uid": pl.coalesce(text("uid"), items(text("conn_uids")).list.first()),
-    "src": pl.coalesce(text("id.orig_h"), items(text("rx_hosts")).list.first()),
-    "dst": pl.coalesce(text("id.resp_h"), items(text("tx_hosts")).list.first()),
-    "from_server": truth("is_orig") & text("id.orig_h").is_not_null(),
+    "uid": pl.coalesce(read_text("uid"), read_items(read_text("conn_uids")).list.first()),
+    "src": pl.coalesce(read_text("id.orig_h"), read_items(read_text("rx_hosts")).list.first()),
+    "dst": pl.coalesce(read_text("id.resp_h"), read_items(read_text("tx_hosts")).list.first()),
+    "from_server": read_truth("is_orig") & read_text("id.orig_h").is_not_null(),
     "name": _path("filename"),
-    "media_type": text("mime_type"),
+    "media_type": read_text("mime_type"),
     "size_bytes": pl.coalesce(number("total_bytes"), number("seen_bytes")),
-    "sha256": text("sha256"),
+    "sha256": read_text("sha256"),
 }
 
 ZEEK_WINDOWS_EVENTS = {

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from threatsift._util.arrays import Array, threshold_for
+from threatsift._util.arrays import Array, choose_threshold
 from threatsift.detectors._shared.rows.features import BEGAN_WITH_SYN, FLOW_FEATURES, PAYLOAD
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.recipes._rows.cic_flows import left_waiting, single_tap
@@ -67,7 +67,7 @@ class AcrossMeters(Design):
             without = self._learn(flows.filter(pl.col("fold") != fold))[0]
             for meter, benign in flows.filter(_BENIGN, fold=fold).group_by("meter"):
                 scores[meter].append(without.scores(self.rows(benign)))
-        threshold = max(threshold_for(np.concatenate(parts), self.false_alarms) for parts in scores.values())
+        threshold = max(choose_threshold(np.concatenate(parts), self.false_alarms) for parts in scores.values())
         classifier, rows = self._learn(flows)
         return classifier, threshold, rows
 

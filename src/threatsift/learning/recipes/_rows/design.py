@@ -7,13 +7,13 @@ from typing import Any
 import polars as pl
 from sklearn.base import clone
 
-from threatsift._util.arrays import Array, threshold_for
+from threatsift._util.arrays import Array, choose_threshold
 from threatsift.detectors._shared.rows import features
 from threatsift.learning.data import splits
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.recipes._rows.cic_flows import with_other_meters
 from threatsift.learning.recipes._rows.recipe import files_of
-from threatsift.learning.recipes.bundles import Built, bundled
+from threatsift.learning.recipes.bundles import Built, describe_bundled
 from threatsift.learning.recipes.interface import Scored
 
 
@@ -31,7 +31,7 @@ class Design:
         return features.encode_rows(features.compute_features(flows, self.view, self.features), self.vocabularies)
 
     def distinct(self, flows: pl.DataFrame) -> pl.DataFrame:
-        return flows[splits.distinct(self.rows(flows), flows["label"].to_numpy())]
+        return flows[splits.find_distinct(self.rows(flows), flows["label"].to_numpy())]
 
     def fit(self, flows: pl.DataFrame) -> tuple[Classifier, float, Array]:
         """The classifier, its threshold from benign rows held aside, and the rows it learned from."""
@@ -44,7 +44,7 @@ class Design:
         classifier = clone(self.classifier).fit(rows, learning["label"].to_numpy())
         return (
             classifier,
-            threshold_for(classifier.scores(self.rows(flows.filter(aside))), self.false_alarms),
+            choose_threshold(classifier.scores(self.rows(flows.filter(aside))), self.false_alarms),
             rows,
         )
 
@@ -54,7 +54,7 @@ class Design:
         )
 
     def random_split(self, flows: pl.DataFrame) -> dict[str, Any]:
-        _, train, test = splits.holdout(flows["label"].to_numpy())
+        _, train, test = splits.hold_out(flows["label"].to_numpy())
         return self.scored(self.fit(flows[train]), flows[test]).result(
             "a fifth of the distinct rows of its own sources"
         )
@@ -62,7 +62,7 @@ class Design:
     def built(
         self, name: str, fitted: tuple[Classifier, float, Array], training_data: list[tuple[str, ...]], **fields: Any
     ) -> Built:
-        model = bundled(
+        model = describe_bundled(
             name,
             training_data,
             takes="rows",

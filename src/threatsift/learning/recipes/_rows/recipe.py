@@ -15,18 +15,25 @@ from threatsift.inputs.table_reader import TableReader, check_present
 from threatsift.inputs.tables.cells import fold_category
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.learning.data import splits
-from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, load_tables, shared_columns, stacked
-from threatsift.learning.data.labels import require_both_classes, why_a_label
+from threatsift.learning.data.labelled_tables import (
+    LabelledTable,
+    Labelling,
+    Say,
+    list_shared_columns,
+    load_tables,
+    stack_tables,
+)
+from threatsift.learning.data.labels import explain_label_column, require_both_classes
 from threatsift.learning.estimators import Classifier, check_kind
 from threatsift.learning.fitting import classifiers, exporting
-from threatsift.learning.fitting.selection import importances
+from threatsift.learning.fitting.selection import measure_importances
 from threatsift.learning.measuring import figures
 from threatsift.learning.measuring.audit import audit
 from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.models.folder import Model
 from threatsift.models.outliers import is_unfamiliar
 from threatsift.output.report.documents import Section
-from threatsift.records.needs import column_key
+from threatsift.records.needs import make_column_key
 
 _FEATURE_SETS = ("portable", "eleven", "columns")
 
@@ -35,7 +42,7 @@ def train(training: Training) -> Trained:
     classifier = Classifier(training.kind or "xgboost", smote=training.smote, random_state=training.seed)
     check_kind(classifier.kind)
     tables = load_tables(training.data, training.labelling, training.say)
-    labels, families, sources = stacked(tables)
+    labels, families, sources = stack_tables(tables)
     require_both_classes(pl.Series(labels == 1), pl.Series(families.tolist()))
     view, frame = _candidates(tables, training)
     sections = []
@@ -52,13 +59,13 @@ def train(training: Training) -> Trained:
     frame = frame.with_columns(fold_category(column) for column in frame if column.dtype == pl.String)
     vocabularies = features.build_vocabularies(frame)
     rows = features.encode_rows(frame, vocabularies)
-    unique = splits.distinct(rows, labels)
+    unique = splits.find_distinct(rows, labels)
     training.say(f"{len(unique):,} of {len(labels):,} rows are distinct in the {frame.width} features")
     keys = _split_keys(tables, sources, training)[unique]
     rows, labels, families = rows[unique], labels[unique], families[unique]
     require_both_classes(pl.Series(labels == 1), pl.Series(families.tolist()))
 
-    scored, lines = classifiers.held_out(
+    scored, lines = classifiers.score_held_out(
         classifier, rows, labels, families, _folds(labels, families, keys, training), training
     )
     fitted = classifiers.fit(classifier, rows, labels, training)
@@ -73,12 +80,16 @@ def train(training: Training) -> Trained:
         parameters={"view": view, "vocabularies": {name: vocabularies[name] for name in names if name in vocabularies}},
         results=[{**scored.result(protocol), "settings": fitted.classifier.settings}],
     )
-    ranking = dict(sorted(zip(frame.columns, importances(rows, labels), strict=True), key=lambda item: -item[1]))
+    ranking = dict(
+        sorted(zip(frame.columns, measure_importances(rows, labels), strict=True), key=lambda item: -item[1])
+    )
     sections += [
-        classifiers.training_section(
+        classifiers.describe_training(
             fitted, families, f"{classifier.kind} on {', '.join(names)}. Threshold {fitted.threshold:.4f}."
         ),
-        Section("Feature ranking", figures={"Feature ranking": figures.bars("Forest importance", {"share": ranking})}),
+        Section(
+            "Feature ranking", figures={"Feature ranking": figures.draw_bars("Forest importance", {"share": ranking})}
+        ),
         *scored.sections(protocol),
         *([Section("By fold", rows=lines)] if len(lines) > 1 else []),
     ]
@@ -86,7 +97,9 @@ def train(training: Training) -> Trained:
 
 
 def files_of(classifier: Classifier, rows: Array) -> dict[str, bytes]:
-    return exporting.weight_files(classifier, exporting.outlier_arrays(classifier.scaling_.fill_gaps(rows)))
+    return exporting.export_weight_files(
+        classifier, exporting.export_outlier_arrays(classifier.scaling_.fill_gaps(rows))
+    )
 
 
 def _candidates(tables: list[LabelledTable], training: Training) -> tuple[str, pl.DataFrame]:
@@ -103,7 +116,7 @@ def _candidates(tables: list[LabelledTable], training: Training) -> tuple[str, p
     elif wanted == "eleven":
         raise InputError("the eleven features need CICFlowMeter tables or the output of `threatsift flows`")
     else:
-        frame = shared_columns(tables, training.say)
+        frame = list_shared_columns(tables, training.say)
         return "columns", frame.drop(tables[0].table.find(training.split_column or "") or [], strict=False)
     present = [name for name in frames[0].columns if all(frame[name].count() for frame in frames)]
     absent = [name for name in frames[0].columns if name not in present]
@@ -114,8 +127,12 @@ def _candidates(tables: list[LabelledTable], training: Training) -> tuple[str, p
 
 def _without_labels(frame: pl.DataFrame, labels: pl.Series, training: Training) -> pl.DataFrame:
     """Even without an audit, a further label is no feature: new data does not have it."""
-    wanted = set(map(column_key, training.keep))
-    names = [column.name for column in frame if column_key(column.name) not in wanted and why_a_label(column, labels)]
+    wanted = set(map(make_column_key, training.keep))
+    names = [
+        column.name
+        for column in frame
+        if make_column_key(column.name) not in wanted and explain_label_column(column, labels)
+    ]
     if len(names) == frame.width:
         raise InputError("there is no column to learn from besides the labels")
     if names:
@@ -147,16 +164,16 @@ def _split_keys(tables: list[LabelledTable], sources: Array, training: Training)
 
 def _folds(labels: Array, families: Array, keys: Array, training: Training) -> Iterable[splits.Fold]:
     if training.split == "grouped":
-        return splits.grouped(labels, keys, training.folds if training.folds > 1 else 5, training.seed)
+        return splits.split_by_group(labels, keys, training.folds if training.folds > 1 else 5, training.seed)
     if training.split == "temporal":
-        return [splits.temporal(keys)]
+        return [splits.split_by_time(keys)]
     if training.split == "family":
-        return splits.families_left_out(labels, families, least_rows=10, seed=training.seed)
+        return splits.leave_families_out(labels, families, least_rows=10, seed=training.seed)
     if training.split == "dataset":
-        return splits.each_left_out(keys)
+        return splits.leave_each_out(keys)
     if training.folds > 1:
-        return splits.stratified(labels, min(training.folds, int(np.bincount(labels).min())), training.seed)
-    return [splits.holdout(labels, seed=training.seed)]
+        return splits.split_stratified(labels, min(training.folds, int(np.bincount(labels).min())), training.seed)
+    return [splits.hold_out(labels, seed=training.seed)]
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
@@ -165,8 +182,10 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
     detector = RowDetector(model, Context())
     tables = load_tables(data, labelling, say, most_rows=2_000_000)
     rows = np.concatenate([_rows_for(detector, table, labelling) for table in tables])
-    labels, families, _ = stacked(tables)
-    notes = [f"{len(splits.distinct(rows, labels)):,} of the {len(rows):,} rows are distinct in the model's features."]
+    labels, families, _ = stack_tables(tables)
+    notes = [
+        f"{len(splits.find_distinct(rows, labels)):,} of the {len(rows):,} rows are distinct in the model's features."
+    ]
     unfamiliar = is_unfamiliar(
         detector.scorer.scaling.fill_gaps(rows[:: len(rows) // 20_000 + 1]), detector.scorer.arrays
     )

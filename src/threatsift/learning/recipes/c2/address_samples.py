@@ -13,7 +13,7 @@ from threatsift.traffic.address_statistics import compute_address_windows, count
 from threatsift.traffic.addresses import format_addresses
 
 
-def address_samples(captures: Sequence[LabelledCapture], labelling: Labelling) -> pl.DataFrame:
+def collect_address_samples(captures: Sequence[LabelledCapture], labelling: Labelling) -> pl.DataFrame:
     """Both attribute sets. Of an infected capture, only the listed hosts and peers are kept, if any are listed."""
     twins = tuple(twin for capture in captures for twin in capture.twins)
     # A twin repeats another capture's packets.
@@ -33,7 +33,7 @@ def address_samples(captures: Sequence[LabelledCapture], labelling: Labelling) -
     return pl.concat(frames)
 
 
-def balanced(samples: pl.DataFrame, most: int) -> pl.DataFrame:
+def balance_classes(samples: pl.DataFrame, most: int) -> pl.DataFrame:
     """As many samples of each class, at most `most` in all."""
     each = min(most // 2, *(samples.filter(label=label).height for label in (0, 1)))
     return samples.sample(fraction=1, shuffle=True, seed=0).filter(pl.int_range(pl.len()).over("label") < each)

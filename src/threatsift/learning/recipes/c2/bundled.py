@@ -7,10 +7,10 @@ from pathlib import Path
 
 from threatsift.learning.data.labelled_captures import LabelledCapture, find_captures
 from threatsift.learning.data.labelled_tables import Labelling, Say
-from threatsift.learning.recipes.bundles import Built, Bundle, bundled
+from threatsift.learning.recipes.bundles import Built, Bundle, describe_bundled
 from threatsift.learning.recipes.c2 import channel_weights, folds
 from threatsift.learning.recipes.c2.cases import Case, load_cases
-from threatsift.learning.recipes.c2.recipe import FALSE_ALARMS, PROTOCOL, model_fields
+from threatsift.learning.recipes.c2.recipe import FALSE_ALARMS, PROTOCOL, describe_model
 
 _SOURCES = [
     (
@@ -100,12 +100,12 @@ def build(data: Path, say: Say) -> Built:
     protocol = "families and benign publishers set aside before its design, per capture"
     results = {protocol: folds.judge_cases(*channel_weights.fit(design, FALSE_ALARMS), aside), **measure(cases, data)}
     weights, threshold = channel_weights.fit(cases, FALSE_ALARMS)
-    model = bundled(
+    model = describe_bundled(
         "c2",
         _SOURCES,
         description="Hosts that talk to malware controllers. Many of its training addresses are model-labelled.",
         results=[folds.summarise(judged).result(protocol) for protocol, judged in results.items()],
-        **model_fields(replace(weights, families=channel_weights.list_family_profiles(cases)), threshold),
+        **describe_model(replace(weights, families=channel_weights.list_family_profiles(cases)), threshold),
     )
     return model, {}
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.optimize import minimize
 
-from threatsift._util.arrays import Array, sigmoid, threshold_for
+from threatsift._util.arrays import Array, choose_threshold, sigmoid
 from threatsift.detectors.c2.evidence.connections import CLIENT
 from threatsift.detectors.c2.families import REQUEST_SHAPE
 from threatsift.detectors.c2.scoring import add_company, score_alone
@@ -52,12 +52,12 @@ def fit(cases: Sequence[Case], false_alarms: float) -> tuple[Weights, float]:
     thresholds = [0.5]
     if short := [case for case in benign if not case.capture.host_days]:
         highest = np.array([score_channels(case.channels, weights).max(initial=0) for case in short])
-        thresholds.append(threshold_for(highest, false_alarms))
+        thresholds.append(choose_threshold(highest, false_alarms))
     if long := [case for case in benign if case.capture.host_days]:
         of_cases = (score_findings(case.channels, score_channels(case.channels, weights)) for case in long)
         scores = np.concatenate([np.zeros(1), *of_cases])
         allowed = ALERTS_PER_HOST_DAY * sum(case.capture.host_days for case in long)
-        thresholds.append(threshold_for(scores, allowed / len(scores)))
+        thresholds.append(choose_threshold(scores, allowed / len(scores)))
     return weights, max(thresholds)
 
 

@@ -15,7 +15,7 @@ from threatsift.learning.data.labels import require_both_classes
 from threatsift.learning.estimators import KINDS, Classifier, check_kind
 from threatsift.learning.fitting import classifiers, exporting
 from threatsift.learning.recipes.c2 import channel_weights, folds
-from threatsift.learning.recipes.c2.address_samples import address_samples, balanced
+from threatsift.learning.recipes.c2.address_samples import balance_classes, collect_address_samples
 from threatsift.learning.recipes.c2.cases import load_cases
 from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.models.folder import Model
@@ -40,12 +40,12 @@ def train(training: Training) -> Trained:
     weights, threshold = channel_weights.fit(cases, rate)
     weights = replace(weights, families=channel_weights.list_family_profiles(cases))
     scored = folds.summarise(folds.cross_validate(cases, rate))
-    model = training.model(**model_fields(weights, threshold), results=[scored.result(PROTOCOL)])
+    model = training.model(**describe_model(weights, threshold), results=[scored.result(PROTOCOL)])
     rows = [{"sign": name, "weight": weight} for name, weight in weights.weights.items()]
     return Trained(model, {}, [Section("Model", f"Threshold {threshold:.4f}.", rows), *scored.sections(PROTOCOL)])
 
 
-def model_fields(weights: Weights, threshold: float) -> dict[str, object]:
+def describe_model(weights: Weights, threshold: float) -> dict[str, object]:
     fields = {"takes": "traffic", "kind": "signs", "false_alarm_unit": "host-day", "features": list(SIGNS)}
     return {**fields, "threshold": threshold, "parameters": asdict(weights)}
 
@@ -53,16 +53,16 @@ def model_fields(weights: Weights, threshold: float) -> dict[str, object]:
 def _train_on_windows(captures: Sequence[LabelledCapture], training: Training) -> Trained:
     if (names := _SETS.get((training.features or "a").lower())) is None:
         raise UsageError(f"there is no attribute set {training.features!r}; choose from {', '.join(_SETS)}")
-    samples = balanced(address_samples(captures, training.labelling), 20_000)
+    samples = balance_classes(collect_address_samples(captures, training.labelling), 20_000)
     if samples.height < 40:
         raise InputError("the captures give fewer than 20 address windows of one class")
     rows, labels, families = samples.select(names).to_numpy(), samples["label"].to_numpy(), samples["family"].to_numpy()
     classifier = Classifier(str(training.kind), smote=training.smote, random_state=training.seed)
     if samples.group_by("label").agg(pl.col("network").n_unique())["network"].gt(1).all():
-        protocol, parts = "networks held out", list(splits.grouped(labels, samples["network"].to_numpy(), 3))
+        protocol, parts = "networks held out", list(splits.split_by_group(labels, samples["network"].to_numpy(), 3))
     else:
-        protocol, parts = "a random fifth held out, which flatters", [splits.holdout(labels)]
-    scored, _ = classifiers.held_out(classifier, rows, labels, families, parts, training)
+        protocol, parts = "a random fifth held out, which flatters", [splits.hold_out(labels)]
+    scored, _ = classifiers.score_held_out(classifier, rows, labels, families, parts, training)
     fitted = classifiers.fit(classifier, rows, labels, training)
     model = training.model(
         takes="packets",
@@ -72,14 +72,14 @@ def _train_on_windows(captures: Sequence[LabelledCapture], training: Training) -
         features=[names[position] for position in fitted.columns],
         results=[scored.result(f"{protocol}, per address window")],
     )
-    section = classifiers.training_section(fitted, families, f"{classifier.kind} on {', '.join(model.features)}.")
-    return Trained(model, exporting.weight_files(fitted.classifier), [section, *scored.sections(protocol)])
+    section = classifiers.describe_training(fitted, families, f"{classifier.kind} on {', '.join(model.features)}.")
+    return Trained(model, exporting.export_weight_files(fitted.classifier), [section, *scored.sections(protocol)])
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
     captures = find_captures(data, labelling, say)
     if model.takes == "packets":
-        samples = address_samples(captures, labelling)
+        samples = collect_address_samples(captures, labelling)
         scores = load_scorer(model).scores(samples.select(model.features).to_numpy())
         return Scored(samples["label"].to_numpy(), scores, samples["family"].to_numpy(), model.threshold)
     if not (cases := load_cases(captures, labelling)):

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import polars as pl
 
-from threatsift._util.arrays import threshold_for
+from threatsift._util.arrays import choose_threshold
 from threatsift.detectors._shared.rows import features
 from threatsift.inputs.rows.views import FlowView
 from threatsift.learning.data import splits
-from threatsift.learning.data.flow_data import flood_rows
+from threatsift.learning.data.flow_data import keep_flood_rows
 from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.measuring import metrics
@@ -28,7 +28,7 @@ _RT_IOT = (
 
 
 def _keep_floods(flows: pl.DataFrame) -> pl.DataFrame:
-    return flows.filter(flood_rows(flows["label"].to_numpy(), flows["family"].to_numpy()))
+    return flows.filter(keep_flood_rows(flows["label"].to_numpy(), flows["family"].to_numpy()))
 
 
 def _read_rt_iot(data: Path, say: Say) -> pl.DataFrame:
@@ -47,14 +47,14 @@ def ddos_table(data: Path, say: Say) -> Built:
     flows = _keep_floods(meters.flows_by_meter(data, say))
     flows = pl.concat([flows, _read_rt_iot(data, say)], how="diagonal_relaxed")
     distinct, families, at_two_percent = design.distinct(flows), [], []
-    for family, train, test in splits.families_left_out(
+    for family, train, test in splits.leave_families_out(
         distinct["label"].to_numpy(), distinct["family"].to_numpy(), 500
     ):
         # The original meter's "DoS" merges four of the other families.
         if family != "DoS":
             scored = design.scored(design.fit(distinct[train]), distinct[test])
             families.append(scored.result(f"without the family {family}"))
-            lowered = replace(scored, threshold=threshold_for(scored.scores[scored.labels == 0], 0.02))
+            lowered = replace(scored, threshold=choose_threshold(scored.scores[scored.labels == 0], 0.02))
             at_two_percent.append(lowered.result(family))
     means = {
         "each family left out, mean": families,
@@ -64,7 +64,7 @@ def ddos_table(data: Path, say: Say) -> Built:
         *design.each_meter_left_out(flows),
         design.random_split(distinct),
         *(
-            {"protocol": name, "metrics": metrics.over_folds([each["metrics"] for each in own])}
+            {"protocol": name, "metrics": metrics.average_folds([each["metrics"] for each in own])}
             for name, own in means.items()
         ),
         *families,
@@ -80,7 +80,7 @@ def ddos_transformer(data: Path, say: Say) -> Built:
     design = Design("flow", features.ELEVEN, network, 0.01, most_per_family=1000)
     floods = _keep_floods(cic_measures(data / "flows", say))
     flows, original = design.distinct(floods.filter(~FROM_ORIGINAL)), floods.filter(FROM_ORIGINAL)
-    _, train, test = splits.holdout(flows["label"].to_numpy())
+    _, train, test = splits.hold_out(flows["label"].to_numpy())
     fitted = design.fit(flows[train])
     results = [
         design.scored(fitted, flows[test]).result("a fifth of the distinct rows of its own sources"),

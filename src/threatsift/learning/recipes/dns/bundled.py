@@ -12,9 +12,9 @@ import polars as pl
 
 from threatsift.engine.api import scan
 from threatsift.learning.data.labelled_tables import Say
-from threatsift.learning.recipes.bundles import Built, Bundle, bundled
+from threatsift.learning.recipes.bundles import Built, Bundle, describe_bundled
 from threatsift.learning.recipes.dns import fitting
-from threatsift.learning.recipes.dns.recipe import model_fields, scored
+from threatsift.learning.recipes.dns.recipe import describe_model, score_names
 from threatsift.learning.recipes.interface import Scored
 from threatsift.models.folder import Model, save_model
 
@@ -60,7 +60,7 @@ def _on_names(names: pl.DataFrame) -> list[dict[str, Any]]:
     for protocol, held_out in parts.items():
         is_test = is_spare | pl.col("family").is_in(held_out)
         fitted = fitting.fit(names.filter(~is_test & ~is_aside))
-        results.append(scored(fitted, names.filter(is_test)).result(f"{protocol}, per name"))
+        results.append(score_names(fitted, names.filter(is_test)).result(f"{protocol}, per name"))
     return results
 
 
@@ -88,7 +88,7 @@ def dns(data: Path, say: Say) -> Built:
     names = _names(data / "traffic/domains")
     fitted = fitting.fit(names)
     description = "DNS tunnels, by set rules, and generated names, by their spelling and their failures."
-    model, files = bundled("dns", _SOURCES, description=description, **model_fields(fitted)), fitted.files()
+    model, files = describe_bundled("dns", _SOURCES, description=description, **describe_model(fitted)), fitted.files()
     with TemporaryDirectory() as scratch:
         draft = replace(model, folder=Path(scratch) / model.name)
         save_model(draft, files)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from threatsift._util.arrays import Array, threshold_for
+from threatsift._util.arrays import Array, choose_threshold
 from threatsift.detectors.dns.spelling import FEATURES, features, own_labels, run_counts
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.fitting import exporting
 from threatsift.models.folder import WEIGHTS
-from threatsift.names.domains import with_sites
+from threatsift.names.domains import add_sites
 
 FALSE_ALARMS, _LOOSE_FALSE_ALARMS = 0.001, 0.02
 _MOST_PER_FAMILY = 1000
@@ -37,7 +37,7 @@ class Fitted(NamedTuple):
         return {"odd_name": self.odd_name, "generated_name": self.generated_name}
 
     def files(self) -> dict[str, bytes]:
-        arrays, file = dict(np.load(io.BytesIO(exporting.weight_files(self.trees)[WEIGHTS]))), io.BytesIO()
+        arrays, file = dict(np.load(io.BytesIO(exporting.export_weight_files(self.trees)[WEIGHTS]))), io.BytesIO()
         np.savez_compressed(file, run_counts=self.counts, **arrays)
         return {WEIGHTS: file.getvalue()}
 
@@ -45,7 +45,7 @@ class Fitted(NamedTuple):
 def distinct_labels(names: pl.DataFrame) -> pl.DataFrame:
     """From `name`, `label` and `family`, a shuffled row for each `own` label. One in both classes is benign."""
     names = names.with_columns(pl.col("name").str.strip_chars(" .").str.to_lowercase()).drop_nulls("name")
-    names = with_sites(names)
+    names = add_sites(names)
     # Nobody chose a CDN's label for a customer, and Punycode hides what was chosen. The detector scores neither.
     is_chosen = (pl.col("label") | ~pl.col("is_shared")) & ~pl.col("own").str.contains("^(xn--|$)")
     names = names.with_columns(own=own_labels(names["site"])).filter(is_chosen)
@@ -67,4 +67,4 @@ def fit(names: pl.DataFrame, false_alarms: float = FALSE_ALARMS) -> Fitted:
     trees = Classifier("xgboost", _TREES).fit(rows, np.arange(len(rows)) >= len(benign))
     scores = trees.predict_proba(features(spare, counts))[:, 1]
     loose = max(_LOOSE_FALSE_ALARMS, false_alarms)
-    return Fitted(trees, counts, threshold_for(scores, loose), threshold_for(scores, false_alarms))
+    return Fitted(trees, counts, choose_threshold(scores, loose), choose_threshold(scores, false_alarms))

@@ -21,7 +21,7 @@ _FEWEST_NAMES = 100
 def train(training: Training) -> Trained:
     check_kind(training.kind or "xgboost", ("xgboost",))
     training.refuse("trials", "select", "smote", "features")
-    names = _labelled_names(training.data, training.labelling, training.say)
+    names = _load_names(training.data, training.labelling, training.say)
     require_both_classes(names["label"], names["family"], least=_FEWEST_NAMES)
     families = names.filter("label")["family"].unique().sort()
     is_test, protocol = pl.int_range(pl.len()).over("label") % 5 == 0, "a random fifth held out, which flatters"
@@ -29,28 +29,28 @@ def train(training: Training) -> Trained:
         is_test = pl.when("label").then(pl.col("family").is_in(families[::3].to_list())).otherwise(is_test)
         protocol = "a third of the families and a fifth of the benign names held out"
     rate = training.false_alarms or fitting.FALSE_ALARMS
-    held_out = scored(fitting.fit(names.filter(~is_test), rate), names.filter(is_test))
+    held_out = score_names(fitting.fit(names.filter(~is_test), rate), names.filter(is_test))
     fitted = fitting.fit(names, rate)
-    model = training.model(**model_fields(fitted), results=[held_out.result(protocol)])
+    model = training.model(**describe_model(fitted), results=[held_out.result(protocol)])
     return Trained(model, fitted.files(), held_out.sections(protocol))
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
-    names = _labelled_names(data, labelling, say)
+    names = _load_names(data, labelling, say)
     scores, threshold = Spelling.of(model).scores(names["own"]), model.settings(NameThresholds).generated_name
     return Scored(names["label"].to_numpy(), scores, names["family"].to_numpy(), threshold)
 
 
-def scored(fitted: fitting.Fitted, names: pl.DataFrame) -> Scored:
+def score_names(fitted: fitting.Fitted, names: pl.DataFrame) -> Scored:
     return Scored(names["label"].to_numpy(), fitted.scores(names), names["family"].to_numpy(), fitted.generated_name)
 
 
-def model_fields(fitted: fitting.Fitted) -> dict[str, Any]:
+def describe_model(fitted: fitting.Fitted) -> dict[str, Any]:
     fields = {"takes": "dns", "kind": "xgboost", "false_alarm_unit": "host-day", "features": FEATURES}
     return {**fields, "threshold": 0.5, "parameters": fitted.parameters()}
 
 
-def _labelled_names(data: Sequence[str], labelling: Labelling, say: Say) -> pl.DataFrame:
+def _load_names(data: Sequence[str], labelling: Labelling, say: Say) -> pl.DataFrame:
     frames = []
     for each in load_tables(data, labelling, say):
         column = each.table.find("domain", "name", "query", "host")

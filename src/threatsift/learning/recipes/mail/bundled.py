@@ -11,7 +11,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.learning.data.labelled_tables import Labelling, Say
-from threatsift.learning.recipes.bundles import Built, Bundle, bundled
+from threatsift.learning.recipes.bundles import Built, Bundle, describe_bundled
 from threatsift.learning.recipes.interface import Scored
 from threatsift.learning.recipes.mail import fitting
 from threatsift.learning.recipes.mail.recipe import load_examples
@@ -67,7 +67,7 @@ def build_mail(data: Path, say: Say) -> Built:
     ]
     description = "Malicious mail, by signs in its sender, links, wording and files."
     fields = fitting.list_model_fields(fitting.fit_weights(examples))
-    return bundled("mail", _SOURCES, description=description, results=results, **fields), {}
+    return describe_bundled("mail", _SOURCES, description=description, results=results, **fields), {}
 
 
 MODELS = {"mail": Bundle(build_mail)}

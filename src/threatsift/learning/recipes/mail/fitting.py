@@ -14,7 +14,7 @@ from threatsift.detectors.mail.evidence import gather_evidence
 from threatsift.detectors.mail.signs import find_signs
 from threatsift.detectors.mail.signs.table import KINDS, POINTS_TO_ALERT
 from threatsift.detectors.mail.weighing import Assessment, Scale, choose_deciding, measure_strengths
-from threatsift.inputs.interface import in_batches
+from threatsift.inputs.interface import group_into_batches
 from threatsift.learning.recipes.interface import Scored
 from threatsift.records.mail import Mail
 
@@ -37,7 +37,7 @@ class Examples:
     @classmethod
     def of(cls, mails: Sequence[Mail], table: pl.DataFrame) -> "Examples":
         families, scale = [], Scale(_name_weights(_list_ranges().mean(1)), THRESHOLD)
-        for batch in in_batches(iter(mails), _BATCH_MESSAGES):
+        for batch in group_into_batches(iter(mails), _BATCH_MESSAGES):
             evidences = iter(gather_evidence([inner for mail in batch for inner in mail.walk()], Context()))
             for mail in batch:
                 own = [next(evidences) for _ in mail.walk()]

@@ -12,7 +12,7 @@ from threatsift.errors import InputError
 from threatsift.inputs.mail.parts import read_message
 from threatsift.inputs.open_source import OpenSource
 from threatsift.learning.data.labelled_tables import Labelling, Say
-from threatsift.learning.data.labels import is_attack, labelled_by_folder, require_both_classes
+from threatsift.learning.data.labels import is_attack, label_by_folder, require_both_classes
 from threatsift.learning.estimators import check_kind
 from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.learning.recipes.mail import fitting
@@ -58,7 +58,7 @@ def load_examples(names: Sequence[str], labelling: Labelling) -> fitting.Example
 
 
 def _read_folder(folder: str, labelling: Labelling) -> Iterator[Labelled]:
-    for source, is_unwanted, word in labelled_by_folder(folder, labelling.benign):
+    for source, is_unwanted, word in label_by_folder(folder, labelling.benign):
         with OpenSource(source, labelling.read) as opened:
             for batch in opened.batches(Needs.of("mails")):
                 if isinstance(batch, MailBatch):

@@ -5,8 +5,8 @@ from pathlib import Path
 from threatsift.detectors.page.model.ensemble import Ensemble
 from threatsift.learning.data.labelled_pages import load_collections
 from threatsift.learning.data.labelled_tables import Say
-from threatsift.learning.fitting.exporting import packed
-from threatsift.learning.recipes.bundles import Built, Bundle, bundled
+from threatsift.learning.fitting.exporting import pack_arrays
+from threatsift.learning.recipes.bundles import Built, Bundle, describe_bundled
 from threatsift.learning.recipes.page.collectors import Collection, measure_by_collector
 from threatsift.learning.recipes.page.ensemble import INPUTS
 from threatsift.learning.recipes.page.script_pages import measure_script_pages
@@ -66,12 +66,12 @@ def build_page(data: Path, say: Say) -> Built:
     threshold, results = measure_by_collector(collection, data, say)
     arrays = collection.fit(collection.is_captured)
     results += measure_script_pages(Ensemble(arrays, INPUTS), threshold, data)
-    model = bundled(
+    model = describe_bundled(
         "page", _PAGES, description="Phishing and attacks by script, by a page's text, structure, scripts and hosts.",
         takes="pages", kind="ensemble", threshold=threshold, false_alarm_unit="page", features=list(INPUTS),
         parameters={"reads_scripts": True}, results=results,
     )  # fmt: skip
-    return model, {WEIGHTS: packed(arrays)}
+    return model, {WEIGHTS: pack_arrays(arrays)}
 
 
 MODELS = {"page": Bundle(build_page)}

@@ -12,12 +12,12 @@ from threatsift.detectors.page.evidence import Evidence, weigh
 from threatsift.detectors.page.model.ensemble import Ensemble
 from threatsift.detectors.page.model.features import Measured, measure
 from threatsift.detectors.page.readings import gather_evidence, take_readings
-from threatsift.inputs.interface import in_batches
+from threatsift.inputs.interface import group_into_batches
 from threatsift.learning.data.labelled_pages import LabelledPages, group_pages, measure_all
 from threatsift.learning.data.labelled_tables import Say
 from threatsift.learning.recipes.interface import Scored
 from threatsift.learning.recipes.page.ensemble import INPUTS, fit_ensemble
-from threatsift.learning.recipes.page.recipe import choose_threshold
+from threatsift.learning.recipes.page.recipe import choose_page_threshold
 from threatsift.learning.recipes.url import fitting as url_fitting
 from threatsift.learning.recipes.url.public_urls import load_learned_urls
 from threatsift.models.urls.scoring import UrlModel
@@ -79,7 +79,7 @@ def measure_by_collector(collection: Collection, folder: Path, say: Say) -> tupl
         return np.array([weigh(*page, threshold).score for page in pages])
 
     benign = is_whole & ~is_aside & (labels == 0)
-    threshold = choose_threshold(score(logits, bare, 1)[benign], is_login[benign])
+    threshold = choose_page_threshold(score(logits, bare, 1)[benign], is_login[benign])
     families = sources + np.where(labels == 1, ", malicious", np.where(is_login, ", login pages", ", other pages"))
 
     def describe(name: str, all_scores: Array, among: Array) -> dict[str, Any]:
@@ -125,7 +125,9 @@ def _gather_both_ways(collection: Collection, url_model: UrlModel) -> tuple[list
     """Gather the rules' evidence on each page, without its URL and with it."""
     pages, measured = collection.data.pages, collection.measured
     bare, joined = list(measured.behaviours), list(measured.behaviours)
-    for positions in in_batches((at for at, page in enumerate(pages) if page.url or measured.no_content[at]), 256):
+    for positions in group_into_batches(
+        (at for at, page in enumerate(pages) if page.url or measured.no_content[at]), 256
+    ):
         some = [pages[at] for at in positions]
         readings = take_readings(*measure(some))
         for evidence, given in ((bare, [replace(page, url=None) for page in some]), (joined, some)):

@@ -13,8 +13,8 @@ from threatsift.detectors.page.model.features import DENSE, Measured
 from threatsift.detectors.page.model.tokens import TAGS
 from threatsift.detectors.page.model.topics import TOPICS
 from threatsift.errors import InputError
-from threatsift.learning.fitting.bag_models import fit_linear, one_sidedness, vocabulary
-from threatsift.learning.fitting.exporting import boosted_trees
+from threatsift.learning.fitting.bag_models import build_vocabulary, fit_linear, measure_one_sidedness
+from threatsift.learning.fitting.exporting import export_boosted_trees
 
 _TREES = {"n_estimators": 150, "max_depth": 2, "learning_rate": 0.12, "colsample_bynode": 0.3, "min_child_weight": 2}
 # The trees see only measures with a plain direction, and are held to it, so they cannot learn one collector's habits.
@@ -43,7 +43,7 @@ def fit_ensemble(measured: Measured, labels: Array, groups: Array, train: Array)
     train = train[[not measured.no_content[position] for position in train]]
     if min(len(set(groups[train][labels[train] == label])) for label in (0, 1)) < 4:
         raise InputError("learning needs more pages of each class that have content and differ from each other")
-    arrays, slots, matrix = vocabulary(measured.bags, train, groups, fewest_groups=3)
+    arrays, slots, matrix = build_vocabulary(measured.bags, train, groups, fewest_groups=3)
     is_full, is_login = ~measured.is_text_only, measured.is_login
     weights = np.bincount(groups)[groups] ** -0.5 * np.where(is_login & (labels == 0), _LOGIN_WEIGHT, 1)
     full, text_only = (
@@ -68,13 +68,13 @@ def fit_ensemble(measured: Measured, labels: Array, groups: Array, train: Array)
             labels[pages],
             sample_weight=_balance_classes(weights[pages], labels[pages]),
         )
-        arrays |= {f"{kind}/{key}": value for key, value in boosted_trees(trees).items()}
+        arrays |= {f"{kind}/{key}": value for key, value in export_boosted_trees(trees).items()}
     return arrays
 
 
 def _fit_linear(matrix: Any, labels: Array, weights: Array) -> tuple[Array, Array]:
     weights = _balance_classes(weights, labels)
-    scales = one_sidedness(matrix, labels, weights)[0] ** 0.5
+    scales = measure_one_sidedness(matrix, labels, weights)[0] ** 0.5
     coefficients, bias = fit_linear(matrix @ sparse.diags(scales), labels, weights, 8)
     return coefficients * scales, bias
 

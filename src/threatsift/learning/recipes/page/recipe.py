@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from threatsift._util.arrays import Array, threshold_for
+from threatsift._util.arrays import Array, choose_threshold
 from threatsift.detectors.page.detector import PageDetector
 from threatsift.detectors.page.evidence import UNDECIDED, weigh
 from threatsift.detectors.page.model.ensemble import Ensemble
@@ -14,7 +14,7 @@ from threatsift.detectors.page.paper.word_vectors import TAG_VIEWS, extract_tag_
 from threatsift.detectors.page.parsing.document import parse_page
 from threatsift.detectors.registry import create_detector
 from threatsift.errors import UsageError
-from threatsift.inputs.interface import in_batches
+from threatsift.inputs.interface import group_into_batches
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_pages import (
     LabelledPages,
@@ -46,7 +46,7 @@ def train(training: Training) -> Trained:
     measured = measure_all(data.pages)
     groups = group_pages(data, measured)
     training.say(f"{len(groups):,} distinct pages, in {len(set(groups)):,} groups of one site or design")
-    folds = list(splits.grouped(data.labels, groups, max(training.folds, 3), training.seed))
+    folds = list(splits.split_by_group(data.labels, groups, max(training.folds, 3), training.seed))
     if training.kind in (None, "ensemble"):
         return _train_ensemble(data, measured, groups, folds, training)
     return _train_word_vectors(data, folds, training)
@@ -72,7 +72,7 @@ def _train_ensemble(
 
     def choose_among(among: Array) -> float:
         benign = among[labels[among] == 0]
-        return choose_threshold(scores[benign], is_login[benign], training.false_alarms)
+        return choose_page_threshold(scores[benign], is_login[benign], training.false_alarms)
 
     for _, train, test in folds:
         thresholds[test] = choose_among(train)
@@ -95,18 +95,18 @@ def _train_ensemble(
         takes="pages", kind="ensemble", threshold=choose_among(everything), false_alarm_unit="page",
         features=list(INPUTS), parameters={"reads_scripts": True}, results=results,
     )  # fmt: skip
-    weights = exporting.packed(fit_ensemble(measured, labels, groups, everything))
+    weights = exporting.pack_arrays(fit_ensemble(measured, labels, groups, everything))
     return Trained(model, {WEIGHTS: weights}, scored.sections(_PROTOCOL))
 
 
-def choose_threshold(benign_scores: Array, is_login: Array, rate: float | None = None) -> float:
+def choose_page_threshold(benign_scores: Array, is_login: Array, rate: float | None = None) -> float:
     """Return the threshold at which the rate of false alarms holds both for login pages and for the others.
 
     A page on which a rule decides has the score 1 and alerts at any threshold, so it has no part in the choice.
     """
     benign_scores, is_login = benign_scores[benign_scores < 1], is_login[benign_scores < 1]
     kinds = ((benign_scores[is_login], _LOGIN_FALSE_ALARMS), (benign_scores[~is_login], _OTHER_FALSE_ALARMS))
-    return min(1.0, max(_ABOVE_UNDECIDED, *(threshold_for(own, rate or usual) for own, usual in kinds if len(own))))
+    return min(1.0, max(_ABOVE_UNDECIDED, *(choose_threshold(own, rate or usual) for own, usual in kinds if len(own))))
 
 
 def _mark_empty(measured: Measured) -> Array:
@@ -143,7 +143,7 @@ def _train_word_vectors(data: LabelledPages, folds: list[splits.Fold], training:
     rows = vectors.means([extract_tag_text(parse_page(page).tree, tags) for page in data.pages])
     classifier = Classifier(str(training.kind), smote=training.smote, by_rank=False, random_state=training.seed)
     files = data.facts["file"].to_numpy()
-    scored, _ = classifiers.held_out(classifier, rows, data.labels, files, folds, training)
+    scored, _ = classifiers.score_held_out(classifier, rows, data.labels, files, folds, training)
     fitted = classifiers.fit(classifier, rows, data.labels, training)
     fields: dict[str, Any] = {"features": [f"the mean word vector of the tags: {tags}"], "parameters": {"tags": tags}}
     model = training.model(
@@ -151,7 +151,7 @@ def _train_word_vectors(data: LabelledPages, folds: list[splits.Fold], training:
         results=[scored.result(_PROTOCOL)], **fields,
     )  # fmt: skip
     sections = [Section("Model", f"{classifier.kind} on {model.features[0]}."), *scored.sections(_PROTOCOL)]
-    return Trained(model, exporting.weight_files(fitted.classifier, vectors.arrays), sections)
+    return Trained(model, exporting.export_weight_files(fitted.classifier, vectors.arrays), sections)
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
@@ -160,7 +160,7 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
     assert isinstance(detector, PageDetector)
     scores, no_content = list[float](), list[bool]()
     # A few at a time, since parsed documents are large.
-    for some in in_batches(iter(loaded.pages), 256):
+    for some in group_into_batches(iter(loaded.pages), 256):
         measured, documents, structures = measure_with_loads(some, detector.reads_scripts)
         scores.extend(_join_scores(detector.judge(measured, documents, structures)[0], measured))
         no_content.extend(_mark_empty(measured))

@@ -11,7 +11,7 @@ from threatsift.detectors.page.evidence import weigh
 from threatsift.detectors.page.model.ensemble import Ensemble
 from threatsift.detectors.page.model.features import measure
 from threatsift.detectors.page.readings import gather_evidence, take_readings
-from threatsift.inputs.interface import in_batches
+from threatsift.inputs.interface import group_into_batches
 from threatsift.learning.recipes.interface import Scored
 from threatsift.records.batches import Page
 
@@ -22,7 +22,7 @@ _SET_ASIDE, _HALF_SET_ASIDE = ("scam-popups-museum", "wordpress-malware", "recip
 def measure_script_pages(ensemble: Ensemble, threshold: float, data: Path) -> list[dict[str, Any]]:
     """Judge the pages as a scan does, with their URL where that is known."""
     table, scores = pl.read_parquet(data / "script-pages/scripts.parquet"), []
-    for pages in in_batches((Page("", html, url) for html, url in table.select("html", "url").iter_rows()), 64):
+    for pages in group_into_batches((Page("", html, url) for html, url in table.select("html", "url").iter_rows()), 64):
         measured, documents, structures = measure(pages)
         evidence = gather_evidence(pages, take_readings(measured, documents, structures))
         judged = zip(ensemble.judge(measured)[0], measured.no_content, evidence, strict=True)

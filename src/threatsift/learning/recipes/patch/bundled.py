@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from threatsift.learning.data.labelled_tables import Say
-from threatsift.learning.recipes.bundles import Built, Bundle, as_trained
+from threatsift.learning.recipes.bundles import Built, Bundle, train_bundled
 
 _PATCHES = [
     (
@@ -30,12 +30,12 @@ _HISTORIES = (
 
 def patch(data: Path, say: Say) -> Built:
     sources = [*_PATCHES, _HISTORIES]
-    return as_trained("patch", data / "patches", say, sources, "Commits that fix a vulnerability.", folds=5)
+    return train_bundled("patch", data / "patches", say, sources, "Commits that fix a vulnerability.", folds=5)
 
 
 def patch_gru(data: Path, say: Say) -> Built:
     description = "Security fixes, by the GRU of Alam and Fitrianah (2025). It runs only when named."
-    return as_trained("patch-gru", data / "patches", say, _PATCHES, description, kind="gru", folds=5)
+    return train_bundled("patch-gru", data / "patches", say, _PATCHES, description, kind="gru", folds=5)
 
 
 MODELS = {"patch": Bundle(patch), "patch-gru": Bundle(patch_gru)}

@@ -7,7 +7,7 @@ import numpy as np
 import xgboost
 from scipy import sparse
 
-from threatsift._util.arrays import Array, threshold_for
+from threatsift._util.arrays import Array, choose_threshold
 from threatsift.detectors._shared.bags import VIEW_BITS
 from threatsift.detectors.patch.model.ranker import FEWEST_PEERS, OWN, TEXTS, Baseline, Ranker, Reading, tree_inputs
 from threatsift.detectors.patch.model.surroundings import PART_OF
@@ -15,9 +15,9 @@ from threatsift.detectors.patch.model.tokens import PHRASES, VIEWS
 from threatsift.learning.data.labelled_commits import LabelledCommits
 from threatsift.learning.data.labelled_tables import Say
 from threatsift.learning.data.splits import Fold
-from threatsift.learning.fitting.bag_models import fit_linear, one_sidedness, vocabulary
-from threatsift.learning.fitting.exporting import boosted_trees
-from threatsift.learning.recipes.patch.flaws import fit_flaws, named_flaws
+from threatsift.learning.fitting.bag_models import build_vocabulary, fit_linear, measure_one_sidedness
+from threatsift.learning.fitting.exporting import export_boosted_trees
+from threatsift.learning.recipes.patch.flaws import fit_flaws, name_flaws
 from threatsift.records.commit_history import HISTORY_PARTS
 
 _VIEW_SCALES = {"subject": 0.7, "message": 1, "phrases": 1, "added": 0.6, "removed": 0.4, "shapes": 0.6, "aside": 0.4}
@@ -42,7 +42,7 @@ class Fitted:
 
 def fit_model(data: LabelledCommits, folds: list[Fold], alert_share: float, say: Say) -> Fitted:
     reading, everything = Reading.of(data.commits), np.arange(len(data.commits))
-    arrays, slots, matrix = vocabulary(reading.measured.bags, everything, data.facts["project"].to_numpy(), 3)
+    arrays, slots, matrix = build_vocabulary(reading.measured.bags, everything, data.facts["project"].to_numpy(), 3)
     dense = reading.measured.dense
 
     def scores(words: dict[str, Array], at: Array) -> Array:
@@ -54,7 +54,7 @@ def fit_model(data: LabelledCommits, folds: list[Fold], alert_share: float, say:
     for name, train, test in folds:
         say(f"fold {name}: training on {len(train):,} commits, testing on {len(test):,}")
         rows[test, : len(TEXTS)] = scores(_fit_words(data, matrix, slots, dense, train), test)
-        for at, flaw in named_flaws(fit_flaws(data, matrix, slots, dense, train), data, reading, arrays, test):
+        for at, flaw in name_flaws(fit_flaws(data, matrix, slots, dense, train), data, reading, arrays, test):
             flaws[at] = flaw
     arrays |= _fit_words(data, matrix, slots, dense, everything) | fit_flaws(data, matrix, slots, dense, everything)
     trees, logits, lone_logits = _fit_ranker(data, rows, folds, alert_share)
@@ -76,7 +76,7 @@ def _weights(data: LabelledCommits, train: Array) -> Array:
 
 def _fit_words(data: LabelledCommits, matrix: Any, slots: Array, dense: Array, train: Array) -> dict[str, Array]:
     matrix, labels, weights, views = matrix[train], data.labels[train], _weights(data, train), slots >> VIEW_BITS
-    skews = np.sqrt(1.5 * one_sidedness(matrix, labels, weights)[0])
+    skews = np.sqrt(1.5 * measure_one_sidedness(matrix, labels, weights)[0])
     means = np.average(dense[train], 0, weights)
     # For each of the `TEXTS`: the scale of each token, that of the dense features, and the strength.
     designs = (
@@ -135,7 +135,7 @@ def _fit_ranker(
             logits[test] = Ranker(model).unmoved(rows[test], means[test] if name == "history" else None)
         # Commits of whole histories show best how ordinary ones score.
         ordinary = (labels == 0) & (has_peers if learns_history else is_scored)
-        lines[f"{name}/line"] = np.array(threshold_for(logits[ordinary], alert_share))
+        lines[f"{name}/line"] = np.array(choose_threshold(logits[ordinary], alert_share))
 
     logits, lone_logits = np.full((2, len(labels)), np.nan)
     for model, (_, _, test) in zip(models, folds, strict=True):
@@ -151,5 +151,5 @@ def _fit_trees(name: str, inputs: Array, start: Array, labels: Array, weights: A
     model = xgboost.XGBClassifier(
         n_estimators=_ROUNDS[name], learning_rate=0.04, max_bin=32, base_score=0.5, random_state=0, **_TREES
     )
-    trees = boosted_trees(model.fit(inputs, labels, sample_weight=weights, base_margin=start))
+    trees = export_boosted_trees(model.fit(inputs, labels, sample_weight=weights, base_margin=start))
     return {f"{name}/{key}": value for key, value in (trees | {"line": np.array(0.0)}).items()}

@@ -7,23 +7,23 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from threatsift._util.arrays import Array, sigmoid, threshold_for
+from threatsift._util.arrays import Array, choose_threshold, sigmoid
 from threatsift.detectors.patch.detector import CommitDetector
 from threatsift.detectors.patch.model.ranker import OWN
 from threatsift.detectors.patch.model.tokens import VIEWS
 from threatsift.detectors.patch.paper.sequences import LENGTH, words_of
 from threatsift.detectors.registry import create_detector
-from threatsift.inputs.interface import in_batches
+from threatsift.inputs.interface import group_into_batches
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_commits import UNKNOWN, LabelledCommits, load_commits
 from threatsift.learning.data.labelled_tables import Labelling, Say
 from threatsift.learning.data.labels import require_both_classes
 from threatsift.learning.estimators import check_kind
-from threatsift.learning.fitting.exporting import packed
-from threatsift.learning.measuring.review_queues import keyword_scores, share_in_top_tenth, whole_history_results
+from threatsift.learning.fitting.exporting import pack_arrays
+from threatsift.learning.measuring.review_queues import measure_whole_history, score_keywords, share_in_top_tenth
 from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.learning.recipes.patch.fitting import fit_model
-from threatsift.learning.recipes.patch.flaws import flaw_results
+from threatsift.learning.recipes.patch.flaws import measure_flaws
 from threatsift.models.folder import NETWORK, WEIGHTS, Model
 from threatsift.output.report.documents import Section
 from threatsift.records.commit_history import HISTORY
@@ -57,15 +57,15 @@ def _folds(data: LabelledCommits, count: int, seed: int) -> tuple[str, list[spli
     for file in np.unique(files):
         own = np.flatnonzero((files == file) & (projects != UNKNOWN))
         if len(set(projects[own])) >= count and np.bincount(data.labels[own], minlength=2).min() >= count:
-            for number, fold in enumerate(splits.grouped(data.labels[own], projects[own], count, seed)):
+            for number, fold in enumerate(splits.split_by_group(data.labels[own], projects[own], count, seed)):
                 numbers[own[fold.test]] = number
     # A project that is in two files must still be in one fold.
     first = dict(zip(projects[numbers >= 0], numbers[numbers >= 0], strict=True))
     numbers = np.array([first.get(project, -1) for project in projects])
-    folds = [fold for fold in splits.each_left_out(numbers) if fold.name != "-1"]
+    folds = [fold for fold in splits.leave_each_out(numbers) if fold.name != "-1"]
     if len(folds) > 1 and all(np.bincount(data.labels[fold.train], minlength=2).min() >= 5 for fold in folds):
         return "projects held out", folds
-    return "a random split, which flatters", list(splits.stratified(data.labels, count, seed))
+    return "a random split, which flatters", list(splits.split_stratified(data.labels, count, seed))
 
 
 Fit = tuple[dict[str, Any], dict[str, bytes], Array, Scored]
@@ -78,24 +78,26 @@ def _ensemble(data: LabelledCommits, folds: list[splits.Fold], training: Trainin
     history = HISTORY if "history/left" in fitted.arrays else ()
     fields = {"takes": "commits in context", "threshold": 0.5, "features": [*words, *OWN, *history]}
     more = {
-        "whole histories": history_results(own, sigmoid(fitted.logits[tested]), 0.5),
-        "whole histories, as lone patches": history_results(own, sigmoid(fitted.lone_logits[tested]), 0.5),
-        "fixes with a CWE": flaw_results(own, [fitted.flaws[at] for at in tested]),
+        "whole histories": measure_histories(own, sigmoid(fitted.logits[tested]), 0.5),
+        "whole histories, as lone patches": measure_histories(own, sigmoid(fitted.lone_logits[tested]), 0.5),
+        "fixes with a CWE": measure_flaws(own, [fitted.flaws[at] for at in tested]),
     }
     if own.has_history.any():
         drawn = tested[own.has_history]
-        more["fixes with a CWE in whole histories"] = flaw_results(data.take(drawn), [fitted.flaws[at] for at in drawn])
-    scored = _scored(own, sigmoid(fitted.logits[tested]), 0.5)
-    return fields, {WEIGHTS: packed(fitted.arrays)}, tested, replace(scored, notes=_notes(more))
+        more["fixes with a CWE in whole histories"] = measure_flaws(
+            data.take(drawn), [fitted.flaws[at] for at in drawn]
+        )
+    scored = _score_commits(own, sigmoid(fitted.logits[tested]), 0.5)
+    return fields, {WEIGHTS: pack_arrays(fitted.arrays)}, tested, replace(scored, notes=_notes(more))
 
 
-def history_results(data: LabelledCommits, scores: Array, threshold: float) -> dict[str, float]:
+def measure_histories(data: LabelledCommits, scores: Array, threshold: float) -> dict[str, float]:
     """Of the commits that were drawn from whole histories, if any fix was."""
     is_counted = ~data.facts["found_by_copy"].to_numpy()
     if not data.labels[data.has_history & is_counted].any():
         return {}
     weights = data.facts["weight"].to_numpy()
-    return whole_history_results(data.labels, scores, scores >= threshold, weights, data.repositories(), is_counted)
+    return measure_whole_history(data.labels, scores, scores >= threshold, weights, data.repositories(), is_counted)
 
 
 def _notes(results: dict[str, dict[str, float]]) -> list[str]:
@@ -108,7 +110,7 @@ def _notes(results: dict[str, dict[str, float]]) -> list[str]:
 
 def _recurrent(data: LabelledCommits, folds: list[splits.Fold], training: Training) -> Fit:
     """One network: the first fold sets its threshold with one half, and measures it with the other."""
-    from threatsift.learning.fitting.network_training import to_onnx
+    from threatsift.learning.fitting.network_training import export_onnx
     from threatsift.learning.recurrent import DEFAULTS, RecurrentClassifier, search_settings
 
     _, train, test = min(folds, key=lambda fold: abs(len(fold.test) - len(data.commits) / 8))
@@ -122,16 +124,16 @@ def _recurrent(data: LabelledCommits, folds: list[splits.Fold], training: Traini
     model = RecurrentClassifier(kind, settings, training.seed).fit(*learned)
     scores = model.predict_proba([texts[at] for at in test])[:, 1]
     ordinary = scores[::2][labels[test[::2]] == 0]
-    threshold = min(1.0, threshold_for(ordinary, training.false_alarms or _FALSE_ALARMS)) if len(ordinary) else 0.5
+    threshold = min(1.0, choose_threshold(ordinary, training.false_alarms or _FALSE_ALARMS)) if len(ordinary) else 0.5
     files = {
-        WEIGHTS: packed({"vocabulary": np.array(model.vocabulary_)}),
-        NETWORK: to_onnx(model.network_, np.zeros((2, LENGTH), np.int64)),
+        WEIGHTS: pack_arrays({"vocabulary": np.array(model.vocabulary_)}),
+        NETWORK: export_onnx(model.network_, np.zeros((2, LENGTH), np.int64)),
     }
     fields = {"takes": "commit words", "threshold": threshold, "features": [f"the first {LENGTH} words"]}
-    return fields, files, test[1::2], _scored(data.take(test[1::2]), scores[1::2], threshold)
+    return fields, files, test[1::2], _score_commits(data.take(test[1::2]), scores[1::2], threshold)
 
 
-def _scored(data: LabelledCommits, scores: Array, threshold: float) -> Scored:
+def _score_commits(data: LabelledCommits, scores: Array, threshold: float) -> Scored:
     return Scored(data.labels, scores, data.facts["file"].to_numpy(), threshold)
 
 
@@ -140,7 +142,7 @@ def _results(data: LabelledCommits, scored: Scored, protocol: str) -> list[dict[
     for file in np.unique(scored.families):
         own = np.flatnonzero(scored.families == file)
         part = data.take(own)
-        result = _scored(part, scored.scores[own], float(np.max(scored.threshold))).result(f"{file}: {protocol}")
+        result = _score_commits(part, scored.scores[own], float(np.max(scored.threshold))).result(f"{file}: {protocol}")
         results.append({**result, "queue": _queue(part, scored.scores[own])})
     return results
 
@@ -148,7 +150,7 @@ def _results(data: LabelledCommits, scored: Scored, protocol: str) -> list[dict[
 def _queue(data: LabelledCommits, scores: Array) -> dict[str, float]:
     if len(set(data.labels)) < 2:
         return {}
-    keywords = keyword_scores(data.commits)
+    keywords = score_keywords(data.commits)
     return {
         "fixes in the top tenth": share_in_top_tenth(data.labels, scores),
         "by keyword search": share_in_top_tenth(data.labels, keywords),
@@ -159,9 +161,11 @@ def _queue(data: LabelledCommits, scores: Array) -> dict[str, float]:
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
     loaded, detector = load_commits(data, labelling, say), create_detector(model)
     assert isinstance(detector, CommitDetector)
-    batches = in_batches(iter(loaded.with_peers()), 256)
-    scored = _scored(loaded, sigmoid(np.concatenate([detector.logits(batch) for batch in batches])), model.threshold)
+    batches = group_into_batches(iter(loaded.with_peers()), 256)
+    scored = _score_commits(
+        loaded, sigmoid(np.concatenate([detector.logits(batch) for batch in batches])), model.threshold
+    )
     queue = "; ".join(f"{name}: {value:.2f}" for name, value in _queue(loaded, scored.scores).items())
-    notes = _notes({"whole histories": history_results(loaded, scored.scores, model.threshold)})
+    notes = _notes({"whole histories": measure_histories(loaded, scored.scores, model.threshold)})
     notes += [f"Advisory ids are masked. With fixes thinned to 1 in 100, {queue or 'nothing to rank'}."]
     return replace(scored, notes=notes)

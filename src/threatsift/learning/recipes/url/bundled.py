@@ -7,7 +7,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.learning.data.labelled_tables import Say
-from threatsift.learning.recipes.bundles import Built, Bundle, bundled
+from threatsift.learning.recipes.bundles import Built, Bundle, describe_bundled
 from threatsift.learning.recipes.url import fitting
 from threatsift.learning.recipes.url.public_urls import load_learned_urls, load_mail_links, load_page_urls
 from threatsift.learning.recipes.url.recipe import fit_without, list_model_fields, score_fitted, score_left_out
@@ -88,7 +88,7 @@ def build_url(data: Path, say: Say) -> Built:
     fitted = fitting.fit(examples, examples.table["is_learned"].arg_true().to_numpy())
     description = "Phishing URLs, by their spelling, their hosting and the brands that they imitate."
     fields = list_model_fields(fitted)
-    return bundled("url", _SOURCES, description=description, results=results, **fields), fitted.files()
+    return describe_bundled("url", _SOURCES, description=description, results=results, **fields), fitted.files()
 
 
 MODELS = {"url": Bundle(build_url)}

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 from xgboost import XGBClassifier
 
-from threatsift._util.arrays import Array, sigmoid, threshold_for
+from threatsift._util.arrays import Array, choose_threshold, sigmoid
 from threatsift._util.kernels import kernel
 from threatsift._util.texts import Texts
-from threatsift.learning.fitting.exporting import boosted_trees, packed
+from threatsift.learning.fitting.exporting import export_boosted_trees, pack_arrays
 from threatsift.models.folder import WEIGHTS
 from threatsift.models.urls import grams
 from threatsift.models.urls.features import FAMOUS, FEATURES, LINEAR, Measured, measure_urls
@@ -70,7 +70,7 @@ class Fitted:
         return UrlModel(self.arrays, self.threshold).judge(urls).scores
 
     def files(self) -> dict[str, bytes]:
-        return {WEIGHTS: packed(self.arrays)}
+        return {WEIGHTS: pack_arrays(self.arrays)}
 
 
 def fit(examples: Examples, train: Array, false_alarms: float = FALSE_ALARMS) -> Fitted:
@@ -94,7 +94,7 @@ def fit(examples: Examples, train: Array, false_alarms: float = FALSE_ALARMS) ->
     trees.fit(rows[learned], labels[learned], sample_weight=tree_weights[learned])
     linear = _fit_linear(urls.texts, labels, weights, train)
     scale = np.abs(linear).max(0) / 127
-    arrays = {**boosted_trees(trees), "weights": np.round(linear / scale).astype(np.int8), "scale": scale}
+    arrays = {**export_boosted_trees(trees), "weights": np.round(linear / scale).astype(np.int8), "scale": scale}
     spare = spare[(labels[spare] == 0) & ~table["is_added"].to_numpy()[spare]]
     scores = sigmoid(trees.predict(rows[spare], output_margin=True))
     return Fitted(arrays, _choose_threshold(scores, urls.parts[spare], false_alarms))
@@ -114,7 +114,7 @@ def _choose_threshold(scores: Array, parts: pl.DataFrame, false_alarms: float) -
     ruled = parts.select(pl.when(IS_DECEPTIVE).then(1.0).when(IS_EXCUSED).then(0.0).otherwise(pl.Series(scores)))
     every = ruled.to_series().to_numpy()
     groups = (every, every[~parts["is_established"].to_numpy()])
-    return min(max(0.5, *(threshold_for(group, false_alarms) for group in groups if len(group))), 0.999)
+    return min(max(0.5, *(choose_threshold(group, false_alarms) for group in groups if len(group))), 0.999)
 
 
 def _fit_linear(texts: Texts, labels: Array, weights: Array, train: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.tables.factorize import hashed
+from threatsift.tables.factorize import hash_rows
 from threatsift.traffic.packets.schema import TCP, UDP
 from threatsift.traffic.packets.senders import find_sender_mac
 from threatsift.traffic.protocols.rows import Connection, EventKind, EventRows, RecentItems
@@ -61,7 +61,7 @@ class WindowsDecoder:
     def _read_packets(self, data: Array, frames: Array, packets: Array, captured: Array) -> None:
         rows, content = packets[_FIELDS], data.data
         # Most segments are the bulk of a file, and are passed over after one look at their sequence number.
-        directions = hashed([packets[name] for name in Connection._fields]).tolist()
+        directions = hash_rows([packets[name] for name in Connection._fields]).tolist()
         spans = zip(directions, packets["sequence"].tolist(), packets["payload_bytes"].tolist(), strict=True)
         streams: dict[int, MessageStream | None] = {}
         for number, (direction, sequence, length) in enumerate(spans):
