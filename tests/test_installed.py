@@ -56,6 +56,7 @@ def installed():
         yield run, folder
 
 
+@pytest.mark.slow
 def test_every_detector_and_a_network_scan_offline(installed):
     run, folder = installed
     models = set()
@@ -79,6 +80,7 @@ def test_training_names_the_missing_extra(installed):
     assert result.returncode == 2 and "train extra" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_models_fit_their_budget():
     files = [path for path in (ROOT / "src/threatsift/models/bundled").rglob("*") if path.is_file()]
     assert sum(path.stat().st_size for path in files) <= 25_000_000

@@ -6,6 +6,8 @@ import sys
 from functools import cache
 from typing import get_args
 
+import pytest
+
 from tests.support import ROOT
 from threatsift.detectors.registry import load_specs
 from threatsift.records.observables import ObservableKind
@@ -34,6 +36,7 @@ def find_imports():
                 yield from ((path, layer, name.split(".")) for name in names)
 
 
+@pytest.mark.slow
 def test_no_part_imports_a_later_one():
     for path, layer, (package, *inner) in imports_by_layer():
         if package == "threatsift":

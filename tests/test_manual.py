@@ -49,6 +49,7 @@ def test_every_command_runs(tmp_path):
         assert (tmp_path / written[1]).stat().st_size if written else result.stdout or result.stderr, command
 
 
+@pytest.mark.slow
 def test_the_example_detector_needs_only_its_own_files(tmp_path):
     shutil.copytree(ROOT / "src/threatsift", tmp_path / "threatsift")
     files = re.findall(

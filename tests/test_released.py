@@ -74,12 +74,14 @@ def assert_same_records(old, new):
         assert_kept(old_record, new_record, f"{old_record['source']}: {old_record.get('subject', 'report')}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_folder_gives_the_stored_records(name):
     old = stored(name)
     assert_same_records(old, scanned(sources(old), [name]))
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_stored_records():
     """With a row model, whose findings the command writes by the block and not through `to_record`."""
     old = stored("ddos-rows")

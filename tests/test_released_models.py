@@ -24,6 +24,7 @@ def test_every_field_is_kept(folder):
     assert {name: opened[name] for name in stored} == stored
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCORES)
 def test_a_trained_folder_gives_its_scores(name):
     model = load_model(str(RELEASED / "models" / name))

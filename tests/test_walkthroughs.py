@@ -38,6 +38,7 @@ def printed(commands, folder):
                 os.killpg(shell.pid, signal.SIGKILL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", sorted((ROOT / "docs/walkthroughs").glob("*.md")), ids=lambda page: page.stem)
 def test_a_walkthrough_prints_what_it_shows(page, tmp_path):
     commands, shown = zip(*STEP.findall(page.read_text().replace("2055", str(free_port()))), strict=True)

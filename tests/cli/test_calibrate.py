@@ -11,6 +11,7 @@ from tests.synthetic.beacons import beacon, write_log
 from tests.synthetic.captures import write_pcap
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "table", "benign"),
     [
@@ -29,6 +30,7 @@ def test_one_percent_carries_over(data, tmp_path, model, table, benign):
     assert 0.003 <= len(alerts) / (rows.height / 2) <= 0.02
 
 
+@pytest.mark.slow
 def test_controllers_are_calibrated_per_host_day(tmp_path):
     jitters = np.random.default_rng(0).uniform(0.05, 0.9, 400)
     hosts = [
@@ -42,6 +44,7 @@ def test_controllers_are_calibrated_per_host_day(tmp_path):
     assert 0.3 <= len(list(threatsift.scan(tmp_path / "1.json", models=[tmp_path / "m"]))) / 200 <= 0.5
 
 
+@pytest.mark.slow
 def test_a_networks_own_bursts_stop_alerting_and_a_flood_still_does(tmp_path):
     usual = write_pcap(
         tmp_path / "usual.pcap", scenarios.office(60), scenarios.flood(300), scenarios.flood(400, dst="10.0.0.9")
@@ -56,6 +59,7 @@ def test_a_networks_own_bursts_stop_alerting_and_a_flood_still_does(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "name", "cause"),
     [("page", "phishing.html", "too little data"), ("ddos-table", "cic-flows.csv", "labelled as attacks"),
@@ -66,6 +70,7 @@ def test_unusable_data_writes_no_model(tmp_path, model, name, cause):
     assert result.returncode == 2 and cause in result.stderr and not (tmp_path / "m").exists()
 
 
+@pytest.mark.slow
 def test_real_benign_logs_with_stray_labels_are_taken(captures, tmp_path):
     logs = sorted(captures.glob("benign/*.conn.log.gz"))
     assert run("calibrate", "c2", *logs, "--false-alarms", "20%", "-o", tmp_path / "m").returncode == 0

@@ -131,6 +131,7 @@ def test_every_key_of_a_command_is_a_keyword_in_python(function):
     assert {_KEYWORDS.get(name, name) for name in names} <= {None, *_SETTINGS, *signature(function).parameters}
 
 
+@pytest.mark.slow
 def test_bash_completes():
     wanted = {
         "sc": "scan",

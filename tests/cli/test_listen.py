@@ -23,6 +23,7 @@ from threatsift.records.settings import Settings
 SOFTFLOWD = shutil.which("softflowd") or shutil.which("softflowd", path="/usr/sbin")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not SOFTFLOWD, reason="needs softflowd")
 @pytest.mark.parametrize("version", ["5", "9", "10"])
 def test_softflowd_exporting_a_real_flood_opens_a_finding_and_fires_the_hook(captures, tmp_path, version):

@@ -11,7 +11,7 @@ from threatsift.cli import app
 @pytest.fixture
 def quiet(tmp_path):
     """A log in which five hosts check in too seldom to alert."""
-    rows = [beacon(4 + at % 2, 30 * at, 0.4, host=f"10.1.0.{at}", servers=(f"203.0.113.{at}",)) for at in range(1, 6)]
+    rows = [beacon(6 + at % 2, 30 * at, 0.3, host=f"10.1.0.{at}", servers=(f"203.0.113.{at}",)) for at in range(1, 6)]
     return write_log(tmp_path / "conn.log", *rows)
 
 
@@ -29,6 +29,7 @@ def test_a_table_without_alerts_names_the_three_highest_scores(quiet):
     assert '"finding"' not in scan_table(quiet, "--format", "jsonl")[1]
 
 
+@pytest.mark.slow
 def test_misses_are_not_named_beside_an_alert_or_once_allowed(quiet, tmp_path):
     status, table = scan_table(quiet, write_log(tmp_path / "beacon.json", beacon()))
     assert status == 1 and "10.1.0." not in table

@@ -20,6 +20,7 @@ def small_disk():
     resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [("flows", "-o", "good.parquet"), ("flows", "-o", "good.csv"), ("scan", "--format", "html", "-o", "good")],
@@ -32,6 +33,7 @@ def test_a_full_disk_keeps_the_earlier_output(tmp_path, arguments):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [good]
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_earlier_model(tmp_path):
     model = shutil.copytree(ROOT / "tests/fixtures/released-9efbffc/models/intrusion-columns", tmp_path / "models/mine")
     before = {path: path.read_bytes() for path in model.iterdir()}
@@ -40,6 +42,7 @@ def test_a_full_disk_keeps_the_earlier_model(tmp_path):
     assert {path: path.read_bytes() for path in model.parent.rglob("*") if path != model} == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_keeps_the_earlier_output(tmp_path, stop):
     (tmp_path / "good.csv").write_text("good")
@@ -54,6 +57,7 @@ def test_a_signal_keeps_the_earlier_output(tmp_path, stop):
     assert stop == signal.SIGKILL or len(list(tmp_path.iterdir())) == 1
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_quietly(tmp_path):
     cic_table(5000).write_csv(tmp_path / "table.csv")
     command = [*COMMAND, "scan", tmp_path / "table.csv", "--all", "--format", "csv"]
@@ -63,6 +67,7 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
         assert (without_waits(process.stderr.read().decode()), process.wait()) == ("", 141)
 
 
+@pytest.mark.slow
 def test_hostile_text_in_a_table_or_a_commit_stays_text(tmp_path):
     cic_table().write_csv(tmp_path / "=1+1\x1b[2J.csv")
     patch = (ROOT / "examples/fix.patch").read_text().replace("parser: check", "@SUM(1) \x1b]0;x\x07\u202e check")

@@ -16,6 +16,7 @@ from tests.synthetic.captures import write_pcap
 FLOOD = ROOT / "examples" / "flood.pcap.gz"
 
 
+@pytest.mark.slow
 def test_the_table_names_victim_vector_and_reasons():
     result = run("scan", FLOOD)
     assert (result.returncode, result.stderr) == (1, f"threatsift: {FLOOD}: c2 had no DNS, HTTP or TLS to go by\n")
@@ -23,6 +24,7 @@ def test_the_table_names_victim_vector_and_reasons():
         assert text in result.stdout
 
 
+@pytest.mark.slow
 def test_jsonl_from_standard_input_is_what_the_library_yields():
     result = run("scan", "-", "--format", "jsonl", input=FLOOD.read_bytes())
     (finding,) = threatsift.scan(FLOOD)
@@ -31,6 +33,7 @@ def test_jsonl_from_standard_input_is_what_the_library_yields():
     assert list(report) == ["type", "schema", "source", "format", "status", "records", "skipped", "message", "judged"]
 
 
+@pytest.mark.slow
 def test_clean_input_exits_0_and_all_shows_what_was_close(tmp_path):
     path = write_pcap(tmp_path / "a.pcap", make.office(), make.flood(60))
     assert run("scan", path).returncode == 0
@@ -38,6 +41,7 @@ def test_clean_input_exits_0_and_all_shows_what_was_close(tmp_path):
     assert (result.returncode, [finding["alert"] for finding in records(result, "finding")]) == (0, [False])
 
 
+@pytest.mark.slow
 def test_bad_inputs_get_a_line_each_and_do_not_stop_the_others(tmp_path):
     (tmp_path / "cut.pcap").write_bytes(gzip.decompress(FLOOD.read_bytes())[:-9])
     (tmp_path / "empty").touch()
@@ -47,6 +51,7 @@ def test_bad_inputs_get_a_line_each_and_do_not_stop_the_others(tmp_path):
     assert (result.returncode, len(records(result, "finding")), len(complaints)) == (2, 2, 3)
 
 
+@pytest.mark.slow
 def test_nothing_read_is_never_clean(tmp_path):
     (tmp_path / "README").write_text("Notes.")
     result = run("scan", tmp_path)
@@ -55,6 +60,7 @@ def test_nothing_read_is_never_clean(tmp_path):
         list(threatsift.scan(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_folder_may_hold_other_files_and_link_loops(tmp_path):
     (tmp_path / "README").write_text("Notes.")
     (tmp_path / "loop").symlink_to(tmp_path)
@@ -66,6 +72,7 @@ def test_a_folder_may_hold_other_files_and_link_loops(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_hostile_names_stay_text(tmp_path):
     name = "=1+1\x1b[2J[red]\u202e"
     (tmp_path / name).write_bytes(FLOOD.read_bytes())
@@ -76,6 +83,7 @@ def test_hostile_names_stay_text(tmp_path):
     assert (row["source"][:5], row["subject"]) == ("'=1+1", "192.0.2.10")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [["--detector", "nope"], ["--model", "nope"], ["--format", "nope"], ["-o", FLOOD], ["-o", "/no/such/x"]],
@@ -85,6 +93,7 @@ def test_wrong_usage_exits_2(arguments):
     assert (result.returncode, result.stdout) == (2, "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "read"), [("flows.csv", pl.read_csv), ("flows.parquet", pl.read_parquet)])
 def test_flows_writes_documented_columns_and_keeps_a_good_file_on_failure(tmp_path, name, read):
     assert run("flows", FLOOD, "-o", tmp_path / name).returncode == 0

@@ -5,10 +5,13 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support import COMMAND
 from threatsift._util.threads import once
 
 
+@pytest.mark.slow
 def test_a_scan_of_a_url_imports_no_http_client():
     command = [*COMMAND, "scan", "https://example.com/", "--format", "jsonl", "--detector", "url"]
     done = subprocess.run(command, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, capture_output=True, text=True)

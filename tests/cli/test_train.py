@@ -16,6 +16,7 @@ STORED_MODEL = ROOT / "tests/fixtures/released-9efbffc/models/intrusion-columns"
 STORED_ROWS = ROOT / "tests/fixtures/released-9efbffc/inputs/columns.csv"
 
 
+@pytest.mark.slow
 def test_a_model_from_own_flows_scans_tables_and_captures(tmp_path):
     capture, flows = labelled_flows(tmp_path)
     flows.write_csv(tmp_path / "labelled.csv")
@@ -36,6 +37,7 @@ def test_a_model_from_own_flows_scans_tables_and_captures(tmp_path):
     assert (measured["metrics"]["recall"], measured["metrics"]["false_alarms"]) == (1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -57,6 +59,7 @@ def test_training_removes_leaks_under_every_split(tmp_path, options):
     assert 0.6 < model.results[0]["metrics"]["roc_auc"] < 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "cause"),
     [(lambda table: table.filter(label=0), "only one class"), (lambda table: table.drop("label"), "no label column")],
@@ -96,6 +99,7 @@ def test_a_damaged_model_is_a_clear_error(tmp_path, name, damage):
         list(threatsift.scan(STORED_ROWS, models=[folder]))
 
 
+@pytest.mark.slow
 def test_every_bundled_model_has_a_card():
     listing = run("models").stdout
     for folder in (ROOT / "src/threatsift/models/bundled").iterdir():

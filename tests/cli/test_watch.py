@@ -40,6 +40,7 @@ def watching():
         process.wait()
 
 
+@pytest.mark.slow
 def test_watch_and_scan_find_the_same_incidents(captures):
     paths = [row["path"] for row in rows_of(captures / "labels.csv") if row["label"] == "ddos"]
     with_findings = 0
@@ -53,6 +54,7 @@ def test_watch_and_scan_find_the_same_incidents(captures):
     assert with_findings >= 8
 
 
+@pytest.mark.slow
 def test_a_flood_opens_within_two_seconds_and_closes_under_its_id():
     stream = PCAP_HEADER + pcap_records(scenarios.flood(seconds=20)) + pcap_records(scenarios.office(5, start=200))
     result = run("watch", "-", "--format", "jsonl", input=stream)
@@ -61,6 +63,7 @@ def test_a_flood_opens_within_two_seconds_and_closes_under_its_id():
     assert (datetime.fromisoformat(opened["end"]) - datetime.fromisoformat(closed["start"])).total_seconds() <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stream_that_goes_quiet_is_judged_and_a_signal_flushes(watching, stop):
     process, next_record = watching("-")
@@ -74,6 +77,7 @@ def test_a_stream_that_goes_quiet_is_judged_and_a_signal_flushes(watching, stop)
     assert said == ([f"threatsift: -: {report['message']}"] if report["message"] else [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rotation", ["renamed", "emptied"])
 def test_a_log_is_followed_across_rotation(watching, tmp_path, rotation):
     def as_log(rows):
@@ -98,6 +102,7 @@ def test_a_log_is_followed_across_rotation(watching, tmp_path, rotation):
     assert [next_record().get("records") for _ in range(3)] == [None, None, 6000]
 
 
+@pytest.mark.slow
 def test_an_eve_log_and_a_row_model(captures):
     log = (captures / "formats/logs/slips_test6.eve.json.gz").read_bytes()
     scanned, live = (
@@ -110,6 +115,7 @@ def test_an_eve_log_and_a_row_model(captures):
     assert {finding["model"] for finding in found} == {"ddos-transformer"}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.geteuid() or not shutil.which("tcpdump"), reason="capturing needs root and tcpdump")
 def test_an_interface(watching):
     process, next_record = watching("--interface", "lo")
@@ -126,6 +132,7 @@ def test_an_interface(watching):
     assert report["records"] >= 9 and b"dropped" in process.stderr.read()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [((), "one of"), (("-", "--model", "page"), "reads traffic"), (("--follow", "absent"), "cannot be opened"),

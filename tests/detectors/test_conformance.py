@@ -94,6 +94,7 @@ def saved_and_loaded(driver):
     return State.from_bytes(driver.snapshot().to_bytes())
 
 
+@pytest.mark.slow
 def test_the_size_of_the_batches_changes_nothing(model):
     for path, offer, batches, whole in samples(model.reference):
         driver = prepared(model, path, offer)
@@ -101,6 +102,7 @@ def test_the_size_of_the_batches_changes_nothing(model):
         assert comparable([*found, *driver.finish()]) == whole
 
 
+@pytest.mark.slow
 def test_it_goes_on_from_its_saved_state(model):
     for path, offer, batches, whole in samples(model.reference):
         driver, found = prepared(model, path, offer), []
@@ -111,6 +113,7 @@ def test_it_goes_on_from_its_saved_state(model):
         assert comparable([*found, *driver.finish()]) == whole
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("together", [False, True])
 def test_scan_gives_the_drivers_findings(model, together):
     for path, _, _, whole in samples(model.reference):
@@ -133,6 +136,7 @@ def reads_traffic(method):
     return spec.runs_live and {"pages", "mails"}.isdisjoint(spec.methods[method[1]].consumes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [*filter(reads_traffic, METHODS)], ids=" on ".join, indirect=True)
 def test_watch_gives_the_findings_of_a_scan(model, tmp_path):
     for sample, _, _, whole in samples(model.reference):
@@ -149,6 +153,7 @@ def test_watch_refuses_a_detector_that_reads_no_traffic(detector):
         watched(EXAMPLES / "flood.pcap.gz", detectors=(detector,))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("together", [False, True])
 def test_workers_give_the_findings_of_one_process(together):
     options = {"models": [MODELS[method].reference for method in METHODS], "include_all": True, "together": together}

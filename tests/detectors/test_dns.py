@@ -110,6 +110,7 @@ TUNNELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", TUNNELS)
 def test_a_tunnel_is_found(kind):
     found = alerts(TUNNELS[kind]())
@@ -173,6 +174,7 @@ ORDINARY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ORDINARY)
 def test_ordinary_lookups_do_not_alert(kind):
     assert alerts(ORDINARY[kind]()) == []
@@ -224,6 +226,7 @@ def test_hostile_names_are_only_text():
     assert found.verdict == "tunnel"
 
 
+@pytest.mark.slow
 def test_it_learns_from_a_table_of_names(tmp_path):
     rows = [(f"{words(3)}.com", "benign") for _ in range(600)] + [
         (f"{text(15, LETTERS)}.com", "dga") for _ in range(300)
@@ -240,6 +243,7 @@ def test_it_learns_from_a_table_of_names(tmp_path):
         recipe.train(training)
 
 
+@pytest.mark.slow
 def test_real_tunnels_name_their_client_alone(data):
     rows = csv.DictReader((data / "traffic/labels.csv").read_text().splitlines())
     for row in (row for row in rows if row["label"] == "dns-tunnel"):

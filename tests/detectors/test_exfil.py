@@ -24,6 +24,7 @@ def visit(name, hosts):
     return [(name, connections(1, host=f"10.1.3.{number}", servers=("198.51.100.20",))) for number in range(hosts)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 400], ids=["at once", "in pieces"])
 @pytest.mark.parametrize(("name", "technique"), [(RARE, "T1048"), ("gfs3.userstorage.mega.co.nz", "T1567.002")])
 def test_a_large_upload_to_a_rare_or_file_sharing_name_alerts(tmp_path, name, technique, count):
@@ -32,6 +33,7 @@ def test_a_large_upload_to_a_rare_or_file_sharing_name_alerts(tmp_path, name, te
     assert finding.details["bytes_sent"] == 2e9 and finding.details["techniques"] == [technique]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "channels",
     [
@@ -68,6 +70,7 @@ def test_without_names_the_other_hosts_say_what_is_rare(tmp_path, others, is_fou
     assert bool(found_in(write_log(tmp_path / "conn.json", upload(), *visits))) == is_found
 
 
+@pytest.mark.slow
 def test_memory_finds_a_smaller_new_upload_and_ranks_a_daily_one_lower(tmp_path):
     def scan(day, *channels):
         start = START_S + day * DAY_S
@@ -80,6 +83,7 @@ def test_memory_finds_a_smaller_new_upload_and_ranks_a_daily_one_lower(tmp_path)
     assert first["10.1.2.4"] > third[HOST] > third["10.1.2.4"] >= 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "port", "hours", "is_found"),
     [

@@ -179,6 +179,7 @@ _PIECES = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.lists(st.lists(_PIECES | st.text(max_size=3), max_size=8).map("".join), min_size=40, max_size=60))
 def test_any_text_gets_a_score_and_a_reason(texts):

@@ -229,6 +229,7 @@ def invoke(*arguments):
     return CliRunner().invoke(app, ["scan", *map(str, arguments)], catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_every_format(history, tmp_path):
     work, ids = history
     vector = [{"type": "CVSS_V3", "score": "CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:H/A:H"}]

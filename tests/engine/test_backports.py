@@ -50,6 +50,7 @@ def test_a_missing_fix_applies_at_the_line_of_the_branch(work):
     assert found["locations"] == [{"path": "parser.c", "line": 3}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("taking", [("merge", "fix"), ("cherry-pick", "fix"), ("cherry-pick", "-x", "fix")])
 def test_a_fix_is_present_until_it_is_reverted(work, taking):
     if taking[0] != "merge":
@@ -65,6 +66,7 @@ def test_a_fix_is_present_until_it_is_reverted(work, taking):
     assert status(work) == "applies"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trailer", ["(cherry picked from commit {})", "commit {} upstream.", "[ Upstream commit {} ]"])
 def test_an_adapted_backport_is_known_by_its_trailer(work, trailer):
     fix = git(work, "rev-parse", "fix").decode().strip()
@@ -90,6 +92,7 @@ def test_changed_surroundings_conflict(work, line):
     assert status(work) == "conflicts"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mended", [CHECK + COPY, COPY.replace("size", "min(size, 16)"), ""])
 @pytest.mark.parametrize(("path", "start"), [("parser.c", PARSER % CHECK), ("decoder.c", "")])
 def test_a_branch_from_before_the_feature_is_not_affected(work, mended, path, start):
@@ -97,6 +100,7 @@ def test_a_branch_from_before_the_feature_is_not_affected(work, mended, path, st
     assert status(work, upstream(work, start + LATER % mended, path=path)) == "not affected"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "message", ["Rewrite the parser", "Guard against long names, to prevent a crash", "Speed up", "Strip long names"]
 )
@@ -116,6 +120,7 @@ def test_the_exit_status_is_0_when_nothing_is_missing(work):
     assert exit_status(work, "--range", "v1..main", "--against", "stable") == 0
 
 
+@pytest.mark.slow
 def test_a_backport_without_a_trailer_is_known_by_its_subject_and_code(work):
     commit(work, f"[1.x] {FIX}", {"show.py": "def show(name):\n    print(repr(name))\n"})
     assert status(work) == "applies"
@@ -123,6 +128,7 @@ def test_a_backport_without_a_trailer_is_known_by_its_subject_and_code(work):
     assert "has the same subject" in details(work)["backport_reason"] and status(work) == "present"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [{"NEWS": "Names are checked.\n"}, {"parser.c": PARSER % CHECK}])
 def test_a_trailer_does_not_make_up_for_a_lost_hunk(work, kept):
     git(work, "checkout", "-b", "other")
@@ -132,6 +138,7 @@ def test_a_trailer_does_not_make_up_for_a_lost_hunk(work, kept):
     assert status(work, fix) == "applies"
 
 
+@pytest.mark.slow
 def test_a_fix_that_applies_names_the_missing_helper_that_it_calls(work):
     git(work, "checkout", "main")
     helper = commit(work, "Add a helper", {"util.c": "int is_printable(const char *text)\n{\n\treturn 1;\n}\n"})
@@ -149,6 +156,7 @@ def test_a_fix_that_takes_back_a_later_change_is_not_needed(work):
     assert status(work, upstream(work, flawed, PARSER % CHECK)) == "not affected"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("branch", ["stable", "main"])
 def test_a_renamed_file_is_followed(work, branch):
     git(work, "checkout", branch)
@@ -160,11 +168,13 @@ def test_a_renamed_file_is_followed(work, branch):
     assert (status(work, fix), details(work, fix)["backport_location"]["path"]) == ("applies", path)
 
 
+@pytest.mark.slow
 def test_code_that_moved_to_another_file_is_still_affected(work):
     commit(work, "Split", {"parser.c": "int parser_version = 1;\n", "names.c": PARSER % ""})
     assert (status(work), details(work)["backport_location"]["path"]) == ("conflicts", "names.c")
 
 
+@pytest.mark.slow
 def test_missing_fixes_come_first(work):
     git(work, "cherry-pick", "-x", "fix")
     weaker = upstream(work, "def show(name, colour):\n    print(colour, escape(name))\n", path="show.py")

@@ -20,6 +20,7 @@ from threatsift.records.settings import Settings
 from threatsift.records.state import State
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_a_finding_names_the_source_that_held_it(tmp_path, jobs):
     attacked = write_pcap(tmp_path / "a.pcap", scenarios.office(20), scenarios.flood(start=10, dst="203.0.113.9"))
@@ -31,6 +32,7 @@ def test_a_finding_names_the_source_that_held_it(tmp_path, jobs):
     assert found == {"ddos": str(attacked), "c2": str(infected)}
 
 
+@pytest.mark.slow
 def test_a_row_model_does_not_stop_the_joining(tmp_path):
     for (hour,), part in beacon(48, 1790).group_by(pl.col("ts") // 3600):
         write_log(tmp_path / f"{hour:.0f}.json", part)
@@ -39,6 +41,7 @@ def test_a_row_model_does_not_stop_the_joining(tmp_path):
     assert sum(each.detector == "intrusion" for each in found) == 48
 
 
+@pytest.mark.slow
 def test_one_far_future_time_makes_watch_forget_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(streams, "CHUNK_BYTES", 200)
     rows = beacon(24, 90, 0.1)

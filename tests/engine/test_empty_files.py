@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 import threatsift
 from tests.synthetic.pages import ORDINARY
 from tests.synthetic.repositories import git, project
@@ -13,6 +15,7 @@ def statuses(*paths, **options):
     return sorted((report.status, report.judged) for report in reports)
 
 
+@pytest.mark.slow
 def test_a_dead_page_among_others(tmp_path):
     (tmp_path / "dead.html").write_text("<html><body></body></html>")
     assert statuses(tmp_path) == [("error", 0)]

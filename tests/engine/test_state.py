@@ -134,11 +134,13 @@ def test_a_backlog_of_events_does_not_move_the_clock_past_the_connections(zeek, 
     assert run_once(zeek, tmp_path / "state")[0] == []
 
 
+@pytest.mark.slow
 def test_the_table_counts_the_alerts_that_stay_open(tmp_path):
     result = run("watch", "-", "--state", tmp_path, "--detector", "c2", input=tsv(beacon(60)).encode())
     assert "1 alert in 1 input" in result.stdout and "CLOSED" not in result.stdout and result.returncode == 1
 
 
+@pytest.mark.slow
 def test_a_collector_keeps_its_flood_open_across_a_restart(tmp_path, caplog):
     def collect(payloads, wait_s):
         stop = Event()
@@ -170,6 +172,7 @@ def test_a_collector_keeps_its_flood_open_across_a_restart(tmp_path, caplog):
     assert "keeps 1 alert open" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_running_watch_follows_current_to_a_new_folder(zeek):
     (zeek / "conn.log").write_text(tsv(flood("10.0.0.1", START_S)))
     reports, stop = [], Event()
@@ -237,6 +240,7 @@ def test_what_opened_after_the_last_save_is_closed_if_its_traffic_is_gone(zeek, 
     assert [(each.id, each.state) for each in found] == [(opened.id, "closed")]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 def test_a_killed_watch_reports_nothing_twice_and_a_running_one_reloads(zeek, tmp_path):
     log, state, allow = zeek / "conn.log", tmp_path / "state", tmp_path / "allow"
@@ -287,6 +291,7 @@ def test_a_record_that_a_crash_interrupted_comes_again_as_a_repeat(zeek, tmp_pat
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 def test_a_followed_log_may_have_a_byte_order_mark(tmp_path, encoding):
     # In UTF-16, these characters hold the bytes of a line feed.

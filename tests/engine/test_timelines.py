@@ -32,6 +32,7 @@ def write_day(folder):
     (folder / "tunnel.log").write_text(as_tsv("tunnel", [{**ENDS, "action": "DISCOVER"}]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["folder", "named", "zip", "tar", "workers"])
 def test_rotated_logs_give_the_finding_of_one_log(tmp_path, way):
     write_day(day := tmp_path / "logs" / "day")
@@ -48,6 +49,7 @@ def test_rotated_logs_give_the_finding_of_one_log(tmp_path, way):
     assert (reports[-1].skipped, reports[-1].judged) == ({"unused Zeek log": 1}, len(logs))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_packed", [False, True])
 def test_a_directory_is_finished_before_the_next_is_read(tmp_path, monkeypatch, is_packed):
     monkeypatch.setattr(archives, "_MOST_LEFT_RECORDS", 10)
@@ -107,6 +109,7 @@ NAMES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("style", "is_packed"), [*((style, False) for style in NAMES), ("logrotate", True), ("hours", True)]
 )
@@ -119,12 +122,14 @@ def test_a_rotated_log_is_one_timeline(tmp_path, style, is_packed):
         assert [each.source for each in reports] == [str(logs / NAMES[style](hour)) for hour in range(24)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hours", [[0, 24, 48, 2400], [0, 0, 0, 0]], ids=["days apart", "at the same time"])
 def test_numbered_samples_stay_apart(tmp_path, hours):
     write_eve(tmp_path, lambda number: f"sample_{number}.json", hours)
     assert [each.message.partition(" ")[0] for each in scanned(tmp_path)[1]] == ["c2"] * 4
 
 
+@pytest.mark.slow
 def test_a_compressed_copy_of_a_piece_does_not_count_twice(tmp_path):
     write_eve(tmp_path, NAMES["logrotate"])
     before = scanned(tmp_path)[0]

@@ -104,6 +104,7 @@ def test_a_cluster_that_loses_a_worker_and_then_its_scheduler(inputs, cluster):
     assert status == 2 and "scheduler was lost" in said and "Traceback" not in said
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler_is_a_clear_error(inputs):
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))  # held, and never listening

@@ -21,6 +21,7 @@ for seed in seeds.dns()[:4] + seeds.http()[:4] + seeds.tls()[::4]:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_seed_is_read_by_its_target(name, monkeypatch):
     """Targets take a refusal for a pass, so a seed that is refused would leave the reader unfuzzed."""
@@ -51,6 +52,7 @@ def test_a_fault_in_a_reader_reaches_the_fuzzer(monkeypatch):
         check(seeds()[0])
 
 
+@pytest.mark.slow
 def test_plain_kernels_decode_as_compiled_ones_do(capsys):
     code = f"from tests.fuzzing import plain_kernels; plain_kernels.install(){PRINT_EVENTS}"
     plain = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout

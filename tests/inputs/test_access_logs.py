@@ -67,6 +67,7 @@ def test_a_followed_log_that_begins_with_ipv6_has_no_header():
 PRINTABLE = st.text(st.characters(min_codepoint=32, max_codepoint=126), max_size=40)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.ip_addresses(), PRINTABLE, PRINTABLE, PRINTABLE)
 def test_nothing_that_a_client_sends_moves_a_field(client, user, path, agent):
@@ -77,6 +78,7 @@ def test_nothing_that_a_client_sends_moves_a_field(client, user, path, agent):
     assert (event["time_us"], event["uri"], event["status"], event["user_agent"]) == (TIME_US, f"/{path}", 404, agent)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.integers(0, len(COMBINED)), st.binary(max_size=20))
 def test_a_damaged_line_is_read_or_counted(at, junk):

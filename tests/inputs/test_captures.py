@@ -40,6 +40,7 @@ def conversations(flows):
     ].n_unique()
 
 
+@pytest.mark.slow
 def test_packets_and_conversations_agree_with_tshark(captures):
     differences, untimed = {}, 0
     for row in rows_of(captures / "expected.csv"):
@@ -85,6 +86,7 @@ def test_simple_packet_blocks_get_no_time_and_the_input_is_not_clean(tmp_path):
 
 
 # Without compression the gzip file is large enough to be unpacked on a thread of its own.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "compress", [bytes, gzip.compress, partial(gzip.compress, compresslevel=0), zstandard.compress]
 )
@@ -131,6 +133,7 @@ def test_a_decompression_bomb_is_refused(tmp_path, monkeypatch):
 SEEDS = [pcap([FRAME, ethernet(ipv6(tcp(2), 6), 0x86DD)] * 2), pcapng_section(FRAME, 1) * 2]
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(SEEDS),
     st.lists(st.tuples(st.integers(4, 999), st.integers(0, 255)), max_size=8),

@@ -61,6 +61,7 @@ def test_what_cannot_be_read_is_never_clean():
         assert (report.status, report.skipped) == ("error", {reason: 1})
 
 
+@pytest.mark.slow
 def test_flows_are_written_as_exported_beside_those_of_other_inputs(tmp_path):
     (tmp_path / "a.pcap").write_bytes(exports.capture(exports.datagrams("sflow", exports.flows(2), rate=512)))
     (tmp_path / "b.csv").write_text("start,src_ip,dst_ip,dst_port\n2026-01-05 10:00:00.5,10.0.0.1,10.0.0.2,80\n")

@@ -97,6 +97,7 @@ def read(tmp_path, text):
     return read_flows(tmp_path / "log")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOGS)
 def test_a_connection_is_one_flow_from_its_client(tmp_path, name):
     flows, report = read(tmp_path, LOGS[name])
@@ -107,6 +108,7 @@ def test_a_connection_is_one_flow_from_its_client(tmp_path, name):
     assert (start.timestamp(), *rest) == (START_S, 2_000_000, CLIENT, 443, 5, 4, 600, 900)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOGS)
 def test_a_cut_log_is_not_ok(tmp_path, name):
     assert read(tmp_path, LOGS[name][:-25])[1].status != "ok"
@@ -130,6 +132,7 @@ def test_flow_and_netflow_count_once_across_blocks(tmp_path, monkeypatch, flow_a
     assert read(tmp_path, "".join(events))[0].select("fwd_packets", "bwd_packets").rows() == [(5, 4)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("client", "server", "alerts"),
     [("5 612 3", "4 900 19", 0), ("9 2000 2", "8 9000 18", 0), ("1 60 2", "1 60 18", 1), ("3 180 2", "3 180 18", 1)],
@@ -146,6 +149,7 @@ def test_aws_flags_without_ack_still_tell_connections_from_attempts(tmp_path, cl
     assert len(floods(tmp_path / "log")) == alerts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rest", "alerts"),
     [("T,I,D,B,,,,", 1), ("6,I,D,NX,0,0,0,0", 1), ("T,I,A,E,1,54,1,58", 1), ("T,I,A,E,5,670,4,956", 0), ("T,I,A", 0)],
@@ -161,6 +165,7 @@ def test_a_custom_aws_format_without_its_header_is_not_guessed(tmp_path):
     assert "names its fields" in report.message
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(list(LOGS)),
     st.lists(st.tuples(st.integers(0, 999), st.sampled_from(list('"\\, \n{}[]:-e9é'))), max_size=4),

@@ -142,6 +142,7 @@ def test_a_fault_elsewhere_exits_2_with_one_line(monkeypatch, capfd):
     assert (exit.value.code, capfd.readouterr().err.count("\n")) == (2, 1)
 
 
+@pytest.mark.slow
 def test_the_files_that_were_passed_over_are_named_in_a_short_line(tmp_path, monkeypatch):
     write(tmp_path, {"flows.json": LOG} | OTHER)
     message = scanned(tmp_path, detectors=["ddos"])[1][-1].message

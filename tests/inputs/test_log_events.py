@@ -119,6 +119,7 @@ def events_in(tmp_path, text):
     return [row for batch in batches for row in batch.events.to_dicts()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [as_tsv, as_json])
 @pytest.mark.parametrize(("name", "record", "expected"), ZEEK)
 def test_zeek_events(tmp_path, form, name, record, expected):
@@ -132,6 +133,7 @@ def test_a_column_that_zeek_did_not_log_says_nothing(tmp_path):
     assert events_in(tmp_path, as_tsv("http", [record]))[0]["referrer"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [as_tsv, as_json, named_lines])
 def test_each_record_of_a_mixed_stream_counts_once(tmp_path, form):
     parts = [("dns", [DNS]), ("conn", CONN), ("ssl", [SSL, {**SSL, "id.resp_h": "x"}]), ("x509", [X509])]
@@ -214,6 +216,7 @@ def test_eve_http_and_tls(tmp_path, line, expected):
     assert {column: event[column] for column in expected} == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "status"),
     [
@@ -231,6 +234,7 @@ def test_only_events_that_a_detector_judges_can_be_clean(tmp_path, text, status)
         assert (report.status, report.judged > 0) == (status, status == "ok")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arrivals",
     [[form("conn", CONN), form("dns", [DNS]), form("http", [HTTP]), form("ssl", [SSL])] for form in (as_tsv, as_json)]

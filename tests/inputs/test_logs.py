@@ -59,6 +59,7 @@ def syn_log(dialect, count=200):
     return "\n".join([header, *(row.replace(".N", f".{number}") for number in range(count))]) + "\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", SYN_LOGS)
 def test_a_flood_reads_the_same_in_every_dialect(tmp_path, dialect):
     (tmp_path / "a").write_text(syn_log(dialect))
@@ -80,6 +81,7 @@ def test_a_cut_log_is_partial(tmp_path, dialect):
     assert (flows.height, report.status) == (199, "partial")
 
 
+@pytest.mark.slow
 def test_every_real_log_is_read_in_full(captures):
     logs = [row["path"] for row in rows_of(captures / "labels.csv") if "pcap" not in row["format"]]
     reports = {path: read_flows(captures / path)[1] for path in logs}
@@ -157,6 +159,7 @@ def test_other_zeek_logs_are_not_taken_for_flows(tmp_path):
     assert "not conn.log" in read_flows(tmp_path / "a")[1].message
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(list(SYN_LOGS)),
     st.lists(st.tuples(st.integers(0, 999), st.sampled_from(list('"\\,\t\n\r{:-e9 é\0'))), max_size=4),

@@ -67,6 +67,7 @@ def test_only_the_connections_of_a_mixed_stream_are_flows(tmp_path, monkeypatch,
     assert counted == {"dns": 6001, "sip": 1, "ssh": 1, "notice": 1, "dhcp": 1, "x509": 1, "other": 2}
 
 
+@pytest.mark.slow
 @FORMS
 @pytest.mark.parametrize("together", [False, True])
 def test_other_logs_are_no_error_in_a_folder_but_nothing_is_judged_without_conn(tmp_path, form, together):

@@ -31,6 +31,7 @@ UNUSUAL = ["", "-", " 7", "7 ", "1e3", "-5", "1.", "1.2345678", "70000", "1" * 2
 UNUSUAL += ["unknown_transport", "256.1.1.1", "0", "0.000000", "9999999999"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_both_readers_agree(tmp_path, monkeypatch, seed):
     draw, path, quick, taken = random.Random(seed), tmp_path / "conn.log", log.read_regular_flows, []

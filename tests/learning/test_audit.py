@@ -31,6 +31,7 @@ NOISE = pl.Series(np.random.default_rng(1).random(3000))
 LABEL = pl.col("label")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "planted"),
     [
@@ -63,6 +64,7 @@ def test_order_repeats_conflicts_and_overlap_are_found(tmp_path):
     assert {"row-order", "duplicates", "conflicting-labels", "overlap"} <= {kind for kind, _ in findings}
 
 
+@pytest.mark.slow
 def test_the_leaks_of_unsw_are_found(data):
     result = run("audit", data / "flows/unsw_nb15/testing-set.parquet", "--label", "label", "--format", "json")
     record = json.loads(result.stdout)
@@ -74,6 +76,7 @@ def test_the_leaks_of_unsw_are_found(data):
     assert {("giveaway", "sttl"), ("preset", "is_ftp_login")} <= findings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "values"),
     [

@@ -41,6 +41,7 @@ def expected_failures(estimator):
     return {"check_sample_weight_equivalence_on_dense_data": reason} if reason else {}
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
     [
         Classifier("xgboost", {"n_estimators": 10, "n_jobs": 1}),
@@ -62,6 +63,7 @@ def test_weights_that_cannot_be_used_are_refused(classifier):
         classifier.fit(LABELS[:, None], LABELS, sample_weight=np.ones(40))
 
 
+@pytest.mark.slow
 def test_a_validation_set_may_name_its_classes():
     names = np.array(["ordinary", "security"])[LABELS]
     fitted = RecurrentClassifier("gru", SMALL).fit(TEXTS, names, (TEXTS, names))

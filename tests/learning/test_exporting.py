@@ -11,6 +11,7 @@ from threatsift.models.folder import Model, save_model
 from threatsift.models.scorers import load_scorer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_exported_model_agrees_with_the_trained_one(tmp_path, kind):
     random = np.random.default_rng(0)

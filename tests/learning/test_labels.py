@@ -1,9 +1,12 @@
 """A further label column is never learned from."""
 
+import pytest
+
 from tests.support import run
 from tests.synthetic.tables import clean_table
 
 
+@pytest.mark.slow
 def test_a_further_label_is_no_feature_even_without_the_audit(tmp_path):
     table = clean_table(200)
     table.with_columns(detailedlabel=table["label"] * 2).write_csv(tmp_path / "table.csv")

@@ -49,6 +49,7 @@ def test_smote_balances_the_rows_that_are_fitted():
     assert fitted.class_counts_.tolist() == [180, 180]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["2", "gwo", "abc"])
 def test_selection_keeps_the_telling_features(method):
     rows = np.random.default_rng(0).normal(size=(600, 8))

@@ -31,6 +31,7 @@ def scan(model, path):
     return [finding.score for finding in threatsift.scan(path, models=[model.folder], include_all=True)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [pytest.param(kind, marks=[slow] if kind in NETWORK_KINDS else []) for kind in KINDS])
 def test_a_row_model_with_capitals_in_a_text_column(tmp_path, monkeypatch, kind):
     fit, training_scores = classifiers.fit, []
@@ -54,6 +55,7 @@ def test_a_row_model_with_capitals_in_a_text_column(tmp_path, monkeypatch, kind)
     assert scan(model, other) == wanted
 
 
+@pytest.mark.slow
 @slow
 @pytest.mark.parametrize(
     ("detector", "kind"),

@@ -18,6 +18,7 @@ def test_onlookers_prefer_feasible_sources_and_small_violations():
     assert 1 >= chances[0] > chances[1] >= 0.5 >= chances[2] > chances[3] >= 0
 
 
+@pytest.mark.slow
 def test_only_the_colony_keeps_its_cap_on_false_alarms():
     labels = np.arange(400) % 2
     rows = np.random.default_rng(0).normal(labels[:, None], 1, (400, 2))
@@ -25,6 +26,7 @@ def test_only_the_colony_keeps_its_cap_on_false_alarms():
     assert 0 < alarms["abc"] <= 0.05 < alarms["gwo"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("swarm", ["gwo", "abc"])
 def test_several_prototypes_part_classes_that_share_their_mean(swarm):
     rows = np.random.default_rng(0).uniform(-1, 1, (600, 2))

@@ -77,6 +77,7 @@ def test_a_log_counts_once_when_it_grows_is_renamed_or_is_compressed(state, log,
     assert [contact.first.timestamp(), contact.last.timestamp()] == pytest.approx(rows["ts"][[0, -1]], abs=0.001)
 
 
+@pytest.mark.slow
 def test_any_overlapping_pieces_in_any_order_give_the_whole(state, log, tmp_path):
     rows = beacon(400, 600, servers=[f"203.0.113.{number}" for number in range(7)])
     remember(tmp_path / "whole", log(rows))
@@ -175,6 +176,7 @@ def test_a_spoofed_flood_is_capped_and_counted(state, log, monkeypatch, victim, 
     assert sum(path.stat().st_size for path in state.glob("contacts/*/*.ids")) < 12_000
 
 
+@pytest.mark.slow
 def test_a_failure_at_any_write_stores_all_or_nothing(state, log, monkeypatch):
     rows, sync = beacon(40), catalog.sync_to_disk
     remember(state, log(rows[:10]))

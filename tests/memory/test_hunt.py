@@ -129,6 +129,7 @@ def test_a_folder_without_traffic_is_an_error(tmp_path):
     assert not (tmp_path / "missing").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "indicator",
     [CONTROLLER, "203.0.113.0/24", "qzx.example", JA3, "192.0.2.9", "alias.test", "http://files.test/a/", VISITOR],

@@ -47,6 +47,7 @@ def test_confusable_and_invisible_characters_are_read_through():
     assert convert_to_latin("Рaу\u200bⲣ𝐚ł") == "paypal"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("domain", ["harbourmill.com", "contoso.org", "north-wind.co.uk"])
 def test_dnstwists_permutations_are_found(domain):
     fuzzer = Fuzzer(domain, tld_dictionary=["net", "top"])

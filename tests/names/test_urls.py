@@ -41,6 +41,7 @@ def test_one_bracket_defangs_as_well_as_two(text):
     assert refang(text) == refang_all(pl.Series([text]))[0] == "https://a.b.example/"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "link",
     [

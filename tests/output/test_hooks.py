@@ -65,6 +65,7 @@ def lines_of(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_both_hooks_get_the_records_that_watch_writes(tmp_path, server):
     hooks = ("--on-alert", f"tee -a '{tmp_path}/$HOME; x'", "--webhook", server.url)
     result = run("watch", "-", "--detector", "ddos", "--format", "jsonl", *hooks, input=FLOOD.read_bytes())
@@ -102,6 +103,7 @@ def let_a_week_pass(log):
         beacon(20, 0.1, start=START_S + 7 * 86_400, servers=("10.9.9.8",)).write_ndjson(file)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [503, 404])
 def test_records_outlast_an_outage_of_the_webhook_and_a_restart(server, listed, monkeypatch, caplog, status):
     monkeypatch.setattr(courier, "DRAIN_S", 0.1)
@@ -135,6 +137,7 @@ def test_a_record_that_the_server_refuses_holds_up_no_other(server, tmp_path):
     assert [body["id"] for _, body in server.posts] == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_the_options_for_floods_reach_the_hooks(server):
     list(threatsift.scan(FLOOD, webhook=server.url, least_flood="1Mpps, 1 Gbit/s"))
     assert server.posts == []
@@ -164,6 +167,7 @@ def test_a_chat_is_known_by_its_host(host, format):
     assert webhook.Webhook(f"https://{host}/x").format == format
 
 
+@pytest.mark.slow
 def test_a_hook_gets_the_close_of_its_alert_even_if_a_run_lacked_the_hook(server, listed):
     watch_once(webhook=server.url, **listed)
     let_a_week_pass(listed["follow"])
@@ -193,6 +197,7 @@ def test_a_slow_hook_gets_every_alert_across_a_signal(tmp_path, listed, ending):
     assert [state for _, state in told] == ["open"] * 20 + ["closed"] * 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_date", [False, True])
 def test_the_webhook_waits_as_long_as_the_server_asks(server, as_date):
     server.statuses, server.retry_after = [429], formatdate(time.time() + 1.5, usegmt=True) if as_date else "1"
@@ -201,6 +206,7 @@ def test_the_webhook_waits_as_long_as_the_server_asks(server, as_date):
     assert second - first > 0.4
 
 
+@pytest.mark.slow
 def test_an_input_that_ends_by_itself_waits_for_a_hook_that_keeps_working(monkeypatch):
     monkeypatch.setattr(courier, "DRAIN_S", 1)
     assert complaints([ALERT] * 15, on_alert="sleep 0.1") == ""

@@ -12,6 +12,7 @@ from tests.synthetic.pages import PHISHING
 HOSTILE = '</pre></script><img src=//a.example/x onerror="document.title=1"><script>document.title=1</script>'
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_the_report_draws_filters_and_loads_nothing(tmp_path):
     inputs = shutil.copytree(ROOT / "examples", tmp_path / "inputs", ignore=shutil.ignore_patterns("ransomware"))

@@ -50,6 +50,7 @@ def written(*findings):
     return stream.getvalue()
 
 
+@pytest.mark.slow
 def test_every_detector_writes_valid_findings_and_loses_no_observable(checked):
     findings, _ = scanned(EXAMPLES, intel=EXAMPLES / "indicators.txt", include_all=True)
     findings = list({(each.detector, each.verdict, len(each.observables)): each for each in findings}.values())
@@ -88,6 +89,7 @@ def test_the_first_record_of_a_finding_creates_it(checked):
     assert [event["is_alert"] for event in events] == [True, False, True]
 
 
+@pytest.mark.slow
 def test_a_watch_closes_what_its_last_run_created(checked, tmp_path):
     log = (EXAMPLES / "beacon.conn.json").read_bytes()
     command = ("watch", "-", "--format", "ocsf", "--state", tmp_path / "state")

@@ -5,6 +5,7 @@ import io
 import json
 
 import jsonschema
+import pytest
 
 import threatsift
 from tests.support import ROOT, run
@@ -29,6 +30,7 @@ def written(*inputs, **options):
     return valid_run(writer.stream.getvalue())
 
 
+@pytest.mark.slow
 def test_a_fix_has_its_file_line_and_a_fingerprint_that_outlives_the_clone(tmp_path):
     project(tmp_path / "work")
     git(tmp_path, "clone", "work", "copy")

@@ -41,6 +41,7 @@ def fill(records, **options):
     return tables
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows_in_memory", [200, 100_000])
 def test_a_window_has_all_of_its_rows_whether_or_not_they_went_to_disk(monkeypatch, rows_in_memory):
     monkeypatch.setattr(table_set, "ROWS_IN_MEMORY", rows_in_memory)

@@ -56,6 +56,7 @@ def decode(tmp_path):
     return decode
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WRAPPED)
 def test_the_inner_packet_is_found_and_no_cut_breaks_the_decoder(decode, name):
     link_type, frame = WRAPPED[name]

@@ -28,6 +28,7 @@ def suppressed(tmp_path):
     return count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "entry", "count"),
     [
@@ -61,6 +62,7 @@ def test_a_domain_matches_a_peers_names(suppressed, captures):
     assert suppressed(captures / "formats/pairs/wikipedia.pcap.gz", "wikimedia.org", include_all=True) == 3
 
 
+@pytest.mark.slow
 def test_every_format_counts_what_was_suppressed(tmp_path):
     (tmp_path / "allow").write_text("10.1.2.3\n")
     for format in ("table", "csv", "html"):

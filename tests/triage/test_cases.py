@@ -105,6 +105,7 @@ def test_watch_ends_on_the_case_that_scan_gives():
     assert [last] == scanned_cases(BEACON)
 
 
+@pytest.mark.slow
 def test_the_office_example(tmp_path):
     first, *others = scanned_cases(OFFICE)
     assert (first.subject, first.title) == (
@@ -123,12 +124,14 @@ def test_the_office_example(tmp_path):
     assert [each.subject for each in left["10.1.0.23"].related] == ["10.1.0.25"]
 
 
+@pytest.mark.slow
 def test_every_planted_host_of_the_office_day_is_among_the_first_cases(data):
     truth = json.loads((data / "office-day/truth.json").read_text())
     first = {case.subject for case in scanned_cases(data / "office-day")[:15]}
     assert first >= {*truth["planted_inside_hosts"], truth["guesser"]["host"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("leases", "name"),
     [
@@ -166,6 +169,7 @@ def test_rows_give_a_case_with_the_highest_row_of_each_host(model, side, tmp_pat
     assert all([each.score for each in case.timeline] == [highest[case.subject]] for case in given)
 
 
+@pytest.mark.slow
 def test_the_command():
     result = run("scan", OFFICE, "--cases", "--format", "jsonl")
     ids = [id for case in records(result, "case") for id in case["findings"]]

@@ -36,6 +36,7 @@ def test_in_either_order(first, second, alerts):
         assert sum(each.alert for each in triaged(*findings, include_all=True)) == alerts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("detectors", "alerting"), [((), "probe"), (("c2",), "c2")])
 def test_a_real_scan_gives_one_alert_through_every_driver(tmp_path, detectors, alerting):
     office = ROOT / "examples/office"

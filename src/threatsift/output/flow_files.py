@@ -16,7 +16,7 @@ _OWN_TEXTS = ("src_ip", "dst_ip")
 
 def lay_out_flows(flows: pl.DataFrame, with_names: bool) -> pl.DataFrame:
     """Give the flows the columns of the file, which has the same whether or not they state sampling and exporters."""
-    optional = {**EXPORT, "name": pl.String} if with_names else EXPORT
+    optional: dict[str, type[pl.DataType]] = {**EXPORT, "name": pl.String} if with_names else EXPORT
     stated = (pl.col(name) if name in flows else pl.lit(None, dtype).alias(name) for name, dtype in optional.items())
     return format_flows(flows.drop(*EXPORT, strict=False)).hstack(flows.with_columns(stated).select(*optional))
 

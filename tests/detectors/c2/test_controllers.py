@@ -46,6 +46,7 @@ def test_hancitors_check_in_is_the_top_finding(captures, name, peer):
     assert "the same size each time" in top.reasons[0]
 
 
+@pytest.mark.slow
 def test_retraining_on_a_sample_holds_on_the_rest(data):
     """The whole data set takes minutes, so this takes its smallest captures of each class."""
     found = find_captures([str(data / "traffic")], Labelling(), print)
@@ -60,12 +61,14 @@ def test_the_shipped_model_weighs_every_sign():
     assert load_model("c2").parameters["weights"].keys() == SIGNS.keys()
 
 
+@pytest.mark.slow
 def test_few_benign_files_raise_an_alert(captures):
     benign = [row for row in rows_of(captures / "labels.csv") if row["label"] == "benign"]
     # Without payloads, the devices that check in with their makers look like implants. They are six of these.
     assert len({finding.source for finding in alerts(captures / "benign")}) <= 0.08 * len(benign)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("host", "interval", "port"), [("64.225.56.201", 300, 443), ("10.9.9.9", 60, 8080)])
 def test_a_jittered_beacon_is_found_in_the_largest_benign_log(captures, tmp_path, host, interval, port):
     log = captures / "benign/rita_cloud_server.conn.log.gz"
@@ -93,6 +96,7 @@ def test_beacons_are_found(tmp_path, rows):
     assert {finding.peer.rpartition(":")[0].strip("[]") for finding in found} == set(rows["id.resp_h"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "parts",
     [
@@ -117,6 +121,7 @@ def test_any_client_is_judged(tmp_path, host):
     assert [each.subject for each in found] == [host]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("told_by", ["option", "log"])
 @pytest.mark.parametrize(
     ("ours", "theirs", "network"),
@@ -132,6 +137,7 @@ def test_only_the_hosts_inside_are_judged_once_they_are_known(tmp_path, told_by,
     assert [each.subject for each in found] == [ours]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("others", [0, 20, 200])
 def test_four_infected_hosts_do_not_hide_their_controller(tmp_path, others):
     infected = [f"10.1.2.{number}" for number in range(4)]
@@ -142,18 +148,21 @@ def test_four_infected_hosts_do_not_hide_their_controller(tmp_path, others):
     assert min(each.score for each in found) > alerts(write_log(tmp_path / "one.json", parts[0]))[0].score
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("port", [22, 53, 587, 3389, 8883])
 def test_a_services_port_does_not_excuse_another_protocol(tmp_path, port):
     parts = beacon(200, port=port, service=None), beacon(1, servers=("198.51.100.20",), service="ssl")
     assert [each.peer for each in alerts(write_log(tmp_path / "conn.json", *parts))] == [f"{CONTROLLER}:{port}"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("port", [22, 53, 587, 3389, 8883])
 def test_a_services_port_does_not_excuse_a_jittered_beacon_in_a_log_without_services(tmp_path, port):
     rows = beacon(60, jitter=0.2, port=port).drop("service", strict=False)
     assert [each.peer for each in alerts(write_log(tmp_path / "conn.json", rows))] == [f"{CONTROLLER}:{port}"]
 
 
+@pytest.mark.slow
 def test_a_full_table_lets_a_new_channel_show_its_rhythm_in_a_watch(tmp_path, monkeypatch):
     monkeypatch.setitem(TABLES, "connections", replace(TABLES["connections"], cap=400))
     monkeypatch.setattr(streams, "CHUNK_BYTES", 20_000)
@@ -165,6 +174,7 @@ def test_a_full_table_lets_a_new_channel_show_its_rhythm_in_a_watch(tmp_path, mo
     assert report.status == "partial" and sum(report.dropped.values()) > 400
 
 
+@pytest.mark.slow
 def test_a_watch_finds_an_hourly_beacon_among_far_more_pairs_than_it_holds(tmp_path, monkeypatch):
     """Like 35 new pairs a second in the real table, these fill it in eight hours."""
     monkeypatch.setitem(TABLES, "connections", replace(TABLES["connections"], cap=2000))
@@ -179,6 +189,7 @@ def test_a_watch_finds_an_hourly_beacon_among_far_more_pairs_than_it_holds(tmp_p
     assert found[-1].details["connections"] == 16 and driver.remarks("live").lost
 
 
+@pytest.mark.slow
 def test_a_name_that_comes_late_opens_no_second_alert(tmp_path, monkeypatch):
     monkeypatch.setattr(streams, "CHUNK_BYTES", 2000)
     rows = beacon(60, jitter=0.05).with_columns(_path=pl.lit("conn"))
@@ -191,6 +202,7 @@ def test_a_name_that_comes_late_opens_no_second_alert(tmp_path, monkeypatch):
     assert (opened.peer_names, closed.peer_names, closed.id) == ((), ("rare-name.example",), opened.id)
 
 
+@pytest.mark.slow
 def test_a_folder_of_hourly_logs_gives_the_finding_of_one_file(tmp_path):
     rows = beacon(48, 1790)
     (tmp_path / "hours").mkdir()
@@ -208,6 +220,7 @@ def test_a_peer_is_named_from_payloads(captures):
     assert {each.peer: each.peer_names for each in found}["208.80.152.3:80"] == ("upload.wikimedia.org",)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["signs", "gwo"])
 def test_a_trained_model_scans(captures, tmp_path, kind):
     for label, names in {

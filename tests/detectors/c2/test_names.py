@@ -72,6 +72,7 @@ def test_a_name_whose_lookup_was_not_seen_is_still_allowed(logs):
     assert not found_in(logs, allow="microsoft.com", include_all=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("log", "events"), [("ssl", hellos), ("http", requests), ("dns", lookups)])
 def test_a_domain_is_allowed_on_logs(logs, log, events):
     rows = connections()

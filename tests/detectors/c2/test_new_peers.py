@@ -52,6 +52,7 @@ def test_a_scan_of_several_days_knows_what_came_on_the_last(tmp_path):
     assert [each.peer_names for each in scanned(logs, detectors=["c2"], state=tmp_path / "state")[0]] == [(IMPLANT,)]
 
 
+@pytest.mark.slow
 def test_the_programs_of_a_host_that_was_switched_off_are_not_new(scan_day):
     laptop = poll(1, 3600, "203.0.113.9").with_columns(pl.lit("10.1.2.99").alias("id.orig_h"))
     assert scan_day(0) == [] and scan_day(1, (IMPLANT, laptop)) == []

@@ -77,12 +77,14 @@ ORDINARY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ATTACKS)
 def test_a_flood_in_an_access_log(tmp_path, name):
     hits, vector, sources = ATTACKS[name]
     assert vectors(floods(access_log(tmp_path, QUIET + hits))) == [("shop.example", vector, sources)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ORDINARY)
 def test_a_busy_site_is_no_flood(tmp_path, name):
     assert floods(access_log(tmp_path, ORDINARY[name])) == []
@@ -198,6 +200,7 @@ def live_detector():
     return create_detector(load_model("ddos-window"), Context(is_live=True))
 
 
+@pytest.mark.slow
 def test_a_live_flood_grows_under_one_id_and_is_forgotten_when_it_is_over(tmp_path):
     detector, found = live_detector(), []
     for minute in range(15):

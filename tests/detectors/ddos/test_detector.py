@@ -75,6 +75,7 @@ def assert_names(findings, victim, vectors):
     assert findings[0].details["vectors"][: len(vectors)] == vectors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REAL)
 def test_real_flood_alone_amid_benign_traffic_and_as_a_flow_log(captures, tmp_path, name):
     path = captures / "ddos" / f"{name}.pcap.gz"
@@ -91,6 +92,7 @@ def test_real_flood_alone_amid_benign_traffic_and_as_a_flow_log(captures, tmp_pa
     assert_names(floods(tmp_path / "flows.parquet"), REAL[name][0], REAL[name][1][:1])
 
 
+@pytest.mark.slow
 def test_no_real_benign_file_alerts_whichever_direction_was_captured(captures):
     paths = [captures / row["path"] for row in rows_of(captures / "labels.csv") if row["label"] == "benign"]
     assert len(paths) == 94
@@ -101,6 +103,7 @@ def test_no_real_benign_file_alerts_whichever_direction_was_captured(captures):
             assert detect(select(packets, direction)).finish() == [], path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ATTACKS)
 def test_each_vector_is_named(tmp_path, name):
     findings = floods(write_pcap(tmp_path / "a.pcap", ATTACKS[name], make.office(10)))
@@ -108,6 +111,7 @@ def test_each_vector_is_named(tmp_path, name):
     assert findings[0].details["packets"] == pytest.approx(9000, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("tcpdump"), reason="needs tcpdump")
 @pytest.mark.parametrize("name", ATTACKS)
 def test_the_filter_matches_the_attack_and_little_else(tmp_path, name):
@@ -117,6 +121,7 @@ def test_the_filter_matches_the_attack_and_little_else(tmp_path, name):
     assert 9000 <= int(matched.split()[0]) <= 9160
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("view", [lambda table: table, make.inbound], ids=["both directions", "inbound"])
 @pytest.mark.parametrize("name", LEGITIMATE)
 def test_heavy_legitimate_traffic_is_no_flood(tmp_path, name, view):
@@ -204,6 +209,7 @@ def test_packets_in_any_order_and_across_a_restart_give_the_same_findings(captur
     assert restored.finish() == detect(packets).finish()
 
 
+@pytest.mark.slow
 def test_together_joins_files_that_are_each_too_quiet(tmp_path):
     attack = make.flood(400)
     parts = [write_pcap(tmp_path / f"{share}.pcap", attack.gather_every(8, share)) for share in range(8)]
@@ -213,6 +219,7 @@ def test_together_joins_files_that_are_each_too_quiet(tmp_path):
     assert (joined.id, joined.details, joined.source) == (whole.id, whole.details, str(parts[0]))
 
 
+@pytest.mark.slow
 def test_a_full_table_loses_no_packets_and_invents_no_flood(tmp_path):
     attack = packets_of(write_pcap(tmp_path / "a.pcap", make.flood(50_000, sources=1 << 30)))
     (finding,) = detect(attack, max_slices=16_384).finish()
@@ -251,6 +258,7 @@ def test_a_running_flood_is_reported_at_once_and_again_with_its_totals_under_one
     assert detector.finish() == []
 
 
+@pytest.mark.slow
 def test_watch_closes_a_flood_with_its_final_figures_and_rule(tmp_path):
     path = write_pcap(tmp_path / "a.pcap", make.flood(1000, 25), make.flood(1, 200, dst="192.0.2.77"))
     opened, closed = findings_among(watch_records(path, detectors=("ddos",)))

@@ -93,6 +93,7 @@ CASES = [(name, form) for name in FLOODS for form in ("IPv4", "IPv6")]
 CASES += [(name, "log") for name in ("syn", "icmp", "ntp-amplification")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "form"), CASES)
 def test_the_rule_drops_the_attack(found, name, form):
     packets, details = found(name, form)
@@ -169,6 +170,7 @@ def test_the_rule_drops_a_real_flood(captures, name):
     assert count >= 0.95 * finding.details["packets"]
 
 
+@pytest.mark.slow
 def test_the_report_shows_the_rules():
     page = run("scan", ROOT / "examples/flood.pcap.gz", "--detector", "ddos", "--format", "html").stdout
     assert "then { discard; }" in page and "counter drop" in page and "drops 100% of the attack and 0%" in page

@@ -29,6 +29,7 @@ def decoded(tmp_path):
     return lambda *tables: packets_of(write_pcap(tmp_path / "a.pcap", *tables))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [100, 1000])
 @pytest.mark.parametrize("name", REAL)
 def test_a_real_flood_is_found_in_samples(captures, name, rate):
@@ -39,6 +40,7 @@ def test_a_real_flood_is_found_in_samples(captures, name, rate):
         assert findings[0].details["vectors"][0] in REAL[name][1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LEGITIMATE)
 def test_a_sampled_heavy_load_is_no_flood(decoded, name):
     for table in (both := LEGITIMATE[name](), make.inbound(both)):
@@ -46,6 +48,7 @@ def test_a_sampled_heavy_load_is_no_flood(decoded, name):
         assert detect(kept, sampling=1000).finish() == floods(flow_records(kept, 1000)) == []
 
 
+@pytest.mark.slow
 def test_the_rate_may_be_stated_given_or_multiplied_in(decoded, tmp_path):
     kept = sampled(decoded(make.flood(20_000, 5), make.web_server(500)), 100)
     stated, scaled = flow_records(kept, 100), flow_records(kept, 100, scaled=True)
@@ -111,6 +114,7 @@ def test_probe_and_c2_leave_samples_out(decoded):
     assert "left out the sampled flows" in report.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [1, 100])
 def test_late_records_add_up_and_open_one_finding(decoded, tmp_path, monkeypatch, rate):
     def arrivals(*tables):

@@ -69,6 +69,7 @@ def matches(files):
     return matches
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("listed", "seen", "contact"),
     [
@@ -248,6 +249,7 @@ def test_a_list_that_is_not_there_stops_the_scan(path, cause):
         scanned(ROOT / "examples/beacon.conn.json", intel=path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listed", [BAD, "203.0.113.0/24"])
 @pytest.mark.parametrize(("status", "contact"), [(200, "responded"), (301, "visited"), (404, "visited")])
 def test_a_listed_visitor_in_an_access_log(files, listed, status, contact):

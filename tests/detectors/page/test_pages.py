@@ -81,6 +81,7 @@ def test_a_known_url_counts_through_the_rules(judged, url, alert):
     assert finding.alert == alert and "[.]" in " ".join(finding.reasons)
 
 
+@pytest.mark.slow
 def test_documentation_raises_few_alerts():
     if not (docs := Path("/usr/share/doc/python3/html")).is_dir():
         pytest.skip("needs Debian's python3-doc")
@@ -108,6 +109,7 @@ def test_groups_join_sites_and_near_duplicates():
     assert group_pages(pages, measure_all(pages.pages)).tolist() == [0, 0, 1, 1, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ensemble", "forest"])
 def test_a_trained_model_scans(data, tmp_path, kind):
     pl.read_parquet(data / "pages/html2022.parquet").sample(500, seed=0).write_parquet(tmp_path / "pages.parquet")

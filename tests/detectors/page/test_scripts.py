@@ -144,6 +144,7 @@ def test_a_plain_redirect_names_its_target(tmp_path):
     assert finding.verdict == "no content" and "example.org/docs" in finding.reasons[1]
 
 
+@pytest.mark.slow
 def test_drawn_markup_is_cut_to_what_parses_quickly():
     bomb = "<html>" + "".join(f"<b id={number}>" for number in range(2000)) + "<p>x" * 50_000
     assert parse_with_scripts(Page("", ENCODINGS["base64"](bomb))).markup.count("<b ") < 10_000

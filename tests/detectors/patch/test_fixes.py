@@ -73,6 +73,7 @@ def test_a_ranking_without_information_holds_a_tenth():
     assert share_in_top_tenth(labels, labels) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ensemble", "lstm"])
 def test_training_from_patchdbs_json(data, tmp_path, kind):
     rows = pl.read_parquet(data / "patches/patchrnn_c.parquet").filter("keep").sample(1500, seed=0)

@@ -63,6 +63,7 @@ ORDINARY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("title", "records"), [(title, records) for title, ways in GUESSES.items() for records in ways]
 )

@@ -112,6 +112,7 @@ INEXCUSABLE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sign", ATTACKS)
 def test_an_attack_is_found_by_its_sign(tmp_path, sign):
     (found,) = spread(tmp_path, ATTACKS[sign])
@@ -129,6 +130,7 @@ def test_an_administrator_is_listed_without_an_alert(tmp_path, excuse):
     assert (found.alert, found.details["excuse"]) == (False, excuse)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", INEXCUSABLE)
 def test_an_excuse_does_not_cover_an_attack(tmp_path, name):
     assert (HOST, "lateral movement") in {(each.subject, each.verdict) for each in spread(tmp_path, INEXCUSABLE[name])}
@@ -139,6 +141,7 @@ def test_only_a_management_server_may_install_on_a_single_host(tmp_path, port, a
     assert len(spread(tmp_path, [*report(0, port), install(HOUR, HOST, inside(7))])) == alerts
 
 
+@pytest.mark.slow
 def test_a_push_names_its_victims_and_survives_a_week_of_routine(tmp_path):
     (found,) = spread(tmp_path, push(0))
     assert found.title == "Had SMB sessions with 80 hosts" and found.victims == tuple(map(inside, range(80)))
@@ -152,6 +155,7 @@ def remember(folder, days, records):
         spread(logs, [row | {"ts": row["ts"] - (day + 1) * 24 * HOUR} for row in records], state=folder / "state")
 
 
+@pytest.mark.slow
 def test_a_daily_path_still_alerts_but_far_below_a_new_one(tmp_path):
     remember(tmp_path, 3, push(0, 20))
     found = spread(tmp_path, push(0, 20) + push(0, 20, client="10.0.0.6"), state=tmp_path / "state")
@@ -159,6 +163,7 @@ def test_a_daily_path_still_alerts_but_far_below_a_new_one(tmp_path):
     assert scores == {HOST: 0.522, "10.0.0.6": 0.77}
 
 
+@pytest.mark.slow
 def test_a_server_that_never_pushed_before_loses_its_excuse(tmp_path):
     remember(tmp_path, 14, report(0)[:1])
     (found,) = spread(tmp_path, EXCUSED["agents"], state=tmp_path / "state")
@@ -191,6 +196,7 @@ def test_each_call_that_is_a_sign_can_be_named_from_packets():
     assert set(SIGN_OF_CALL) <= named and set(SIGN_OF_CALL.values()) <= set(SIGNS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "signs"),
     [

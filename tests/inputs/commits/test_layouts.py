@@ -37,6 +37,7 @@ def read(text):
     return [(each.id[:7], each.message, each.diff.rstrip()) for each in commits]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["", "--oneline", "--abbrev-commit", "--format=fuller", "--format=raw"])
 @pytest.mark.parametrize("graph", ["", "--graph"])
 @pytest.mark.parametrize("more", ["", "--color=always", "--stat --decorate", "--color=always --stat --decorate --cc"])

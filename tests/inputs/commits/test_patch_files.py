@@ -24,6 +24,7 @@ def scores(path, **options):
     return {each.subject: each.score for each in threatsift.scan(path, include_all=True, **options)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["format-patch --stdout --root", "format-patch --stdout --root --attach", "log -p"])
 @pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"  \n"])
 def test_saved_histories_score_as_their_repository(work, tmp_path, command, line_end):

@@ -92,6 +92,7 @@ def test_nothing_that_a_repository_configures_is_run(tmp_path, repository):
     assert (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("range", ["--output=written", "v1 --all", "", "v9..HEAD", "parser.c"])
 def test_a_range_is_only_ever_a_range(tmp_path, repository, range):
     result = run("scan", repository[0], f"--range={range}", cwd=tmp_path)
@@ -104,6 +105,7 @@ def test_a_range_without_a_repository_is_wrong_usage(tmp_path):
         scanned(tmp_path, range="v1..v2")
 
 
+@pytest.mark.slow
 def test_an_empty_range_is_a_complete_answer(repository):
     result = run("scan", repository[0], "--range", "HEAD..HEAD")
     assert result.returncode == 0 and "holds no commits" in result.stdout + result.stderr

@@ -55,6 +55,7 @@ def gist(findings):
     return [(each.subject, each.peer, each.title, each.score) for each in findings]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pack", "member"),
     [
@@ -184,6 +185,7 @@ def test_captures_in_an_archive_join_in_time_order(tmp_path):
     assert [each.status for each in reports] == ["ok"] * 3
 
 
+@pytest.mark.slow
 def test_archives_are_read_by_workers_and_from_standard_input(tmp_path):
     (tmp_path / "a.tar").write_bytes(tarred({"fix": PATCH}))
     result = run("scan", "a.tar", "-", "--jobs", 2, "--format", "jsonl", cwd=tmp_path, input=zipped({"fix": PATCH}))

@@ -44,6 +44,7 @@ def test_every_format_has_a_sample_and_a_source():
     assert all(each.samples and each.title and each.documentation for each in load_bundled())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("description", "sample"), SAMPLES)
 def test_a_sample_gives_its_one_record(description, sample):
     rows, counts, name = read(sample["lines"])
@@ -56,6 +57,7 @@ def test_a_sample_gives_its_one_record(description, sample):
     assert counts.damage is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("description", "sample"), [each for each in SAMPLES if "\n" in each.values[1]["lines"]])
 def test_a_sample_that_arrives_line_by_line_counts_once(description, sample):
     lines = [sample["lines"]] if description.cut == "windows" else sample["lines"].splitlines(keepends=True)
@@ -108,6 +110,7 @@ def test_a_table_that_quotes_a_log_line_stays_a_table():
     assert read("\n".join([*rows, f"1773744111,10.0.0.1,10.0.0.2,{quoted}"]))[2] == "flow-csv"
 
 
+@pytest.mark.slow
 @settings(max_examples=30, deadline=None)
 @given(
     st.sampled_from([each.values[1]["lines"].encode() for each in SAMPLES]), st.integers(0, 600), st.binary(max_size=12)

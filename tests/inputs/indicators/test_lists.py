@@ -138,6 +138,7 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LISTS)
 def test_each_format_gives_its_indicators(read, name):
     text, expected = LISTS[name]
@@ -146,6 +147,7 @@ def test_each_format_gives_its_indicators(read, name):
     assert "unreadable" not in (note or "")
 
 
+@pytest.mark.slow
 def test_packing_and_encoding_change_nothing(read, tmp_path):
     with zipfile.ZipFile(tmp_path / "full.zip", "w") as archive:
         archive.writestr("full.csv", THREATFOX)
@@ -210,6 +212,7 @@ def test_a_damaged_zip_is_an_error(read, method):
         read(bytes(data))
 
 
+@pytest.mark.slow
 def test_damage_gives_entries_or_a_message(read):
     generator, outcomes = random.Random(0), set()
     for text, _ in list(LISTS.values()) * 3:

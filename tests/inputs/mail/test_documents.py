@@ -102,6 +102,7 @@ def test_a_file_that_is_not_read_in_full_is_named(data, cause):
     assert cause in mail.unread[0].reason and not mail.attachments[0].page
 
 
+@pytest.mark.slow
 def test_a_document_that_takes_too_long_costs_only_itself(monkeypatch):
     monkeypatch.setattr(limits, "DOCUMENT_SECONDS", 0.5)
     files = [("slow.rtf", BYTES, rb"{\rtf1" + b"{}" * 3_000_000), ("b.docx", BYTES, docx(target=URL))]

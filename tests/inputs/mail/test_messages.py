@@ -114,6 +114,7 @@ def nested(wrap, inner, times):
     return inner
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "cause"),
     [(locked, "encrypted"), (lambda: b"Rar!\x1a\x07\0", "RAR"), (lambda: zipped({"a": PAGE})[:-30], "corrupt"),
@@ -173,6 +174,7 @@ def test_a_saved_page_keeps_its_address_and_its_frames_are_judged():
     assert scanned(data[:-100])[1].status == "partial"
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=25)
 @given(
     st.lists(st.lists(st.sampled_from(["From here\n", "\n", "To: a\n", "é"])), min_size=1, max_size=4),
@@ -191,6 +193,7 @@ WHOLE = bytes(message("http://a.example/", "<a href=//b.example>", [phishing(), 
 ODD = [b"\n", b"\xff", b"\0", b'"', b";", b"=?x?b?", b"; name*0*=x''%", b"; charset=idna", b"; boundary*=undefined''a"]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(st.lists(st.tuples(st.integers(0, 1200), st.integers(0, 9), st.sampled_from(ODD)), max_size=6))
 def test_a_damaged_message_is_still_read(changes):

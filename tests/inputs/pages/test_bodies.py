@@ -57,6 +57,7 @@ def test_the_mark_beats_the_header_which_beats_the_page(text, encoding, header):
     assert decode_body(text.encode(encoding), header) == text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("coding", PACKERS)
 def test_compressed_bodies(tmp_path, coding):
     url, page = "http://a.example.org/", PHISHING.encode()

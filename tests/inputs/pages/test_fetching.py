@@ -85,6 +85,7 @@ def test_addresses_that_are_not_public(address):
     assert not fetching.is_public(address) and fetching.is_public("1.2.3.4")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "cause"),
     [("loop", "redirects"), ("bomb", "too large"), ("drip", "too slow"), ("zip", "not a page"),

@@ -37,6 +37,7 @@ def test_tables(tmp_path, write):
     ]
 
 
+@pytest.mark.slow
 def test_an_archive_whole_and_cut_short(tmp_path):
     headers = "Content-Type: text/html; charset=koi8-r\r\nContent-Encoding: gzip"
     records = [
@@ -80,6 +81,7 @@ def test_a_page_past_a_limit_is_refused(tmp_path, html, cause):
     assert not found and report.status == "error" and cause in report.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "start",
     ["<!-->", "<!-- --!>", "<?<!-->", "<p a=b='>", "<xmp><!--</xmp>", "<svg><style>", "<math><title>", "<scr\0ipt>"],
@@ -88,6 +90,7 @@ def test_what_only_looks_like_text_hides_no_depth(start):
     assert "nested" in find_excess(start + "<div>" * 6000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "step", ["<div><table></div></table>", "<span><p></span></p>", "<svg><p></p></svg><g/>", "<q><li></q></li>"]
 )
@@ -96,6 +99,7 @@ def test_an_end_tag_that_the_parser_ignores_closes_nothing(step):
     assert "nested" in find_excess(step * 6000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "html",
     [
@@ -130,6 +134,7 @@ def test_an_endless_warc_header_is_refused(tmp_path):
     assert "endless header" in scanned(tmp_path / "crawl")[1].message
 
 
+@pytest.mark.slow
 def test_a_saved_sites_other_files_are_passed_over(tmp_path):
     (tmp_path / "index.html").write_text(ORDINARY)
     (tmp_path / "search.js").write_text("setIndex([" + "1," * 20_000 + "])")
@@ -137,6 +142,7 @@ def test_a_saved_sites_other_files_are_passed_over(tmp_path):
     assert run("scan", tmp_path, "--detector", "page").returncode == 0
 
 
+@pytest.mark.slow
 def test_an_odd_url_in_an_archive_is_not_logged(tmp_path):
     (tmp_path / "crawl.warc").write_bytes(warc_record("https://a.example/b \x1b[2J", ORDINARY.encode()))
     result = run("scan", tmp_path / "crawl.warc")

@@ -55,6 +55,7 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAME)
 def test_same_flows(read, name):
     flows, report = read(SAME[name])

@@ -53,6 +53,7 @@ def test_shuffled_times_without_a_date_are_refused():
         read([time.strftime("%H:%M:%S") for time in times])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spelling", ["%Y-%m-%d %H:%M:%S", "%d.%m.%Y %I:%M:%S %p", "%Y-%m-%dT%H:%M:%S%z"])
 @pytest.mark.parametrize(("minutes", "block"), [(1, 1000), (1, 7), (10, 1000)])
 def test_the_hour_that_a_zone_repeats(spelling, minutes, block):

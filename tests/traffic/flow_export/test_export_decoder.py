@@ -40,6 +40,7 @@ def numbers(bits, least=0):
     return st.integers(least, (1 << bits) - 1)
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(VERSIONS),
     st.lists(st.tuples(numbers(32), numbers(16), numbers(8), numbers(15, 40), numbers(20)), min_size=1, max_size=40),

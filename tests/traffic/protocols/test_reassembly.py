@@ -24,6 +24,7 @@ each_message = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.slow
 @each_message
 @settings(max_examples=30)
 @given(data=st.data())

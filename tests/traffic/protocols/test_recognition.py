@@ -54,6 +54,7 @@ def test_datagrams():
     assert [service([datagram(payload)]) for payload in (ANSWER, b"\xc3\0\0\0\1" + NOISE, NOISE)] == [DNS, QUIC, None]
 
 
+@pytest.mark.slow
 def test_headers_alone_load_no_protocol(tmp_path):
     path = write_pcap(tmp_path / "headers.pcap", scenarios.office(1))
     program = "import sys, threatsift; list(threatsift.scan(sys.argv[1])); print(*sys.modules)"
