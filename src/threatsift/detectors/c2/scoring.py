@@ -37,7 +37,9 @@ def add_company(channels: pl.DataFrame, weights: Weights) -> pl.DataFrame:
 
     A stealer fetches its parts, asks for its address, sends once and is gone, and no single step says much.
     """
-    weak = _list_weak_channels(channels if weights.company else channels.clear())
+    if not weights.company or (channels["score"] >= WEAK).sum() < 2:
+        return channels.with_columns(companions=None)
+    weak = _list_weak_channels(channels)
     own = weak.filter("acts_oddly").select("channel", "client", "slot", "first_us", "party", "rank")
     near = pl.concat(weak.with_columns(col("slot") + step) for step in (-1, 0, 1))
     pairs = near.join(own, ["client", "slot"], suffix="_own")

@@ -54,7 +54,7 @@ def describe_tunnel(row: Row) -> Described:
     reasons = [
         f"{format_count(row['packets_sent'], 'ping')} carried {format_size(row['sent'])} in {_describe_length(row)}"
     ]
-    if row["packets_received"]:
+    if row["packets_received"] and abs(row["received"] - row["sent"]) > row["sent"] / 10:
         replies = f"the {row['packets_received']:,} replies held {format_size(row['received'])}"
         reasons.append(f"{replies}, where an echo returns what it was sent")
     if row["varies"]:

@@ -40,9 +40,13 @@ def total_destinations(window: Window, least_sent: float, least_held_us: float) 
 
 
 def _total_part(window: Window, least_sent: float, least_held_us: float) -> pl.DataFrame:
-    if window["sockets"].is_empty():
+    rows = window["sockets"]
+    if rows.is_empty():
+        return rows
+    spans_us = rows["last_us"].to_numpy() - rows["start_us"].to_numpy()
+    if rows["sent"].to_numpy().sum() < least_sent and spans_us.max() < least_held_us:
         return pl.DataFrame()
-    rows = window["sockets"].with_columns(held_us=_HELD_US, end_us="last_us")
+    rows = rows.with_columns(held_us=_HELD_US, end_us="last_us")
     rows = rows.with_columns(col("sent", "received").mul(_CARRIES_FILES).name.prefix("file_"))
     rows = rows.filter((col("file_sent").sum().over(HOST) >= least_sent) | (col("held_us") >= least_held_us))
     if rows.is_empty():
