@@ -98,7 +98,7 @@ def find(table, key):
     return kernels.find_slot(table, np.uint64(key))
 compiled = []
 with compile_notices.listen(compiled.append):
-    slot = find(kernels.empty_table(4, np.dtype([("key", "u8")])), 3 << 8)
+    slot = find(kernels.make_hash_table(4, np.dtype([("key", "u8")])), 3 << 8)
 print(slot, "find" in compiled, "threatsift._util.compiling" in sys.modules)
 """
     (script := tmp_path / "script.py").write_text(code)

@@ -70,7 +70,7 @@ def raising_faults():
     def raise_again(error):
         raise error
 
-    with patch("threatsift.inputs.open_source.unexpected", raise_again):
+    with patch("threatsift.inputs.open_source.describe_fault", raise_again):
         yield
 
 

@@ -41,7 +41,7 @@ class Address:
     """A URL, with what `url` makes of it."""
 
     url: str
-    # Its row of `with_lookalikes`.
+    # Its row of `add_lookalikes`.
     parts: dict[str, Any]
     # How far its score is above the threshold, in logits.
     margin: float
