@@ -19,7 +19,7 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 # These need a server, a privilege, labelled data or minutes, and have tests of their own.
 TESTED_ELSEWHERE = re.compile(r"LINKS|NAME|LOG|ADDRESS|STUDY")
 # The examples are there to be found, and so are the repository's fix and the table's attacks.
-HAS_ALERTS = re.compile(r"^threatsift (scan|watch) .*(examples|REPO(?! --advisories OSV$)|TABLE|hxxps)(?!.*c2-here)")
+HAS_ALERTS = re.compile(r"^threatsift (scan|watch) .*(examples|REPO(?! --advisories OSV$)|TABLE|hxxps)")
 
 
 @pytest.mark.slow
