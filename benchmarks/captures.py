@@ -99,5 +99,5 @@ def run(folder, scale):
             strong = [alert["subject"] for alert in alerts_in(output, count) if alert["score"] >= 0.9]
             expect("subjects of strong alerts", strong, subjects)
 
-        ours = measure([THREATSIFT, "scan", capture, "--format", "jsonl"], check=check)
+        ours = measure([THREATSIFT, "scan", capture, "--inside", "198.18.0.0/24", "--format", "jsonl"], check=check)
         report(f"scan, {count:,} {title}", ours, {"nfpcapd": measure_nfpcapd(capture, folder / "output", count)})

@@ -1,5 +1,7 @@
 """Timelines, the live clock, and the account of every record."""
 
+import gc
+
 import numpy as np
 import polars as pl
 import pytest
@@ -18,6 +20,7 @@ from threatsift.inputs import streams
 from threatsift.inputs.tables import interface as tables
 from threatsift.records.settings import Settings
 from threatsift.records.state import State
+from threatsift.tables.table_set import TableSet
 
 
 @pytest.mark.slow
@@ -112,3 +115,15 @@ def test_damaged_state_and_that_of_another_version_are_refused():
         State.from_bytes(Driver(Settings()).snapshot().to_bytes()[:-30])
     with pytest.raises(StateError, match="version 99"):
         list(Driver(Settings()).merge(State(99)))
+
+
+def test_a_finished_input_is_freed_without_a_collection(tmp_path):
+    log = write_log(tmp_path / "conn.json", beacon())
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(isinstance(each, TableSet) for each in gc.get_objects())
+        assert list(threatsift.scan(log))
+        assert sum(isinstance(each, TableSet) for each in gc.get_objects()) == before
+    finally:
+        gc.enable()

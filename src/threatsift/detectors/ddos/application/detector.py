@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -69,6 +70,8 @@ class ApplicationFloodDetector(Detector[Traffic]):
         super().__init__(model, context)
         self._counts = TableSet({"counts": declare_counts(context.is_live)}, context.is_live, self.dropped)
         room = _MOST_LIVE_CONNECTIONS if context.is_live else _MOST_CONNECTIONS
+        # A method of its own would make a cycle, which keeps each finished input's tables until Python next collects.
+        self._add_counts = partial(self._counts.add, "counts")
         self._connections = connections.OpenConnections(room, context.settings.inside, self._add_counts)
         # By kind, records that wait until there are enough of them to be worth a query.
         self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
@@ -139,9 +142,6 @@ class ApplicationFloodDetector(Detector[Traffic]):
             self._waiting_count += len(records)
         if self._waiting_count >= _MOST_WAITING:
             self._count()
-
-    def _add_counts(self, rows: pl.DataFrame) -> None:
-        self._counts.add("counts", rows)
 
     def _count(self) -> None:
         for kind, parts in self._waiting.items():
