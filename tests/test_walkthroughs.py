@@ -39,7 +39,7 @@ def printed(commands, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", sorted((ROOT / "docs/walkthroughs").glob("*.md")), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/*/walkthrough.md")), ids=lambda page: page.parent.name)
 def test_a_walkthrough_prints_what_it_shows(page, tmp_path):
     commands, shown = zip(*STEP.findall(page.read_text().replace("2055", str(free_port()))), strict=True)
     for program in ("git", "jq", "softflowd"):

@@ -90,7 +90,7 @@ def test_each_exporter_has_its_health_and_its_samples_are_scaled_up():
 
 
 def test_the_dashboard_asks_only_for_metrics_that_are_served():
-    asked = set(re.findall(r"threatsift_\w+", (ROOT / "docs/grafana-dashboard.json").read_text()))
+    asked = set(re.findall(r"threatsift_\w+", (ROOT / "docs/floods/grafana-dashboard.json").read_text()))
     with closing(Metrics("0")) as metrics:
         metrics.note_turn(None, 1)
         served = {family.name + ("_total" if family.type == "counter" else "") for family in metrics.collect()}

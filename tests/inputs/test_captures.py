@@ -18,7 +18,7 @@ from threatsift.inputs.containers import limits
 
 FRAME = ethernet(ipv4(udp()))
 CUSTOM_BLOCKS = {"017": 4, "018": 4, "102": 3, "202": 3}
-# Ours less tshark's, for TCP and UDP; docs/flows.md gives the reasons.
+# Ours less tshark's, for TCP and UDP; docs/research/flows.md gives the reasons.
 DIFFERENCES = {
     "ipv4_fragmented-3": (1, 0),
     "radiotap": (0, -2),

@@ -157,14 +157,14 @@ def test_an_upload_is_remembered_only_on_request(client):
 
 
 def test_the_description_and_the_manual_have_every_endpoint(client):
-    description, manual = client.get("/openapi.json").json(), (ROOT / "docs/api.md").read_text()
+    description, manual = client.get("/openapi.json").json(), (ROOT / "docs/reference/api.md").read_text()
     endpoints = {f"{method.upper()} {path}" for path, methods in description["paths"].items() for method in methods}
     assert endpoints == set(re.findall(r"(?m)^\| `(\w+ /api/\S+)`", manual))
     assert description["components"]["securitySchemes"]["HTTPBearer"]["scheme"] == "bearer"
 
 
 def test_the_manuals_mail_filter(client, tmp_path):
-    (script,) = re.findall(r"(?s)```python\n(#!.*?)```", (ROOT / "docs/api.md").read_text())
+    (script,) = re.findall(r"(?s)```python\n(#!.*?)```", (ROOT / "docs/reference/api.md").read_text())
     (tmp_path / "token").write_text(TOKEN + "\n")
 
     def run_filter(message):

@@ -46,7 +46,7 @@ def main():
     clock = beacon(12, 64, 0, servers=("198.51.100.123",), port=123, proto="udp", orig_bytes=48, resp_bytes=48)
     write_log(EXAMPLES / "beacon.conn.json", beacon(24, 90, 0.1), clock)
     write_office_day(EXAMPLES / "office", hosts=10, hours=1, spreading=True)
-    write_next_day(ROOT / "docs/walkthroughs/next-day")
+    write_next_day(ROOT / "docs/hunting/next-day")
     write_ransomware_hour(EXAMPLES / "ransomware")
     (EXAMPLES / "indicators.txt").write_text(INDICATORS)
     (EXAMPLES / "newsletter.html").write_text(LINKING)
@@ -54,7 +54,7 @@ def main():
     (EXAMPLES / "phishing.html").write_text(PHISHING)
     (EXAMPLES / "statement.eml").write_bytes(bytes(mails.phishing("https://collect.example/gate.php")))
     # One of these cannot be read, which would make a scan of all the examples partial.
-    (ROOT / "docs/walkthroughs/reports.mbox").write_bytes(reports.write_reports())
+    (ROOT / "docs/phishing/reports.mbox").write_bytes(reports.write_reports())
     with tempfile.TemporaryDirectory() as folder:
         fix = project(work := Path(folder, "work"))
         (EXAMPLES / "fix.patch").write_bytes(git(work, "format-patch", "--stdout", "--no-signature", "-1", fix))

@@ -21,7 +21,8 @@ def flows(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .parquet or .csv file.")],
     names: Annotated[bool, Option("--names", help="Add each server's name, from DNS, HTTP and TLS.")] = False,
     events: Annotated[
-        str | None, Option(metavar="KIND", help="Write events instead, such as dns, http or tls; see docs/flows.md.")
+        str | None,
+        Option(metavar="KIND", help="Write events instead, such as dns, http or tls; see docs/research/flows.md."),
     ] = None,
     exports: options.Exports = False,
     dialect: options.Dialect = None,

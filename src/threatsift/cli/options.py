@@ -25,7 +25,7 @@ Config = Annotated[
     Option(
         metavar="FILE",
         envvar="THREATSIFT_CONFIG",
-        help="A TOML file that sets the options not given here; see docs/configuration.md.",
+        help="A TOML file that sets the options not given here; see docs/operating/configuration.md.",
     ),
 ]
 Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here instead of standard output.")]
@@ -43,7 +43,8 @@ Models = Annotated[
     ),
 ]
 Intel = Annotated[
-    list[str] | None, Option(metavar="FILE", help="A list of indicators to look for; repeatable. See docs/intel.md.")
+    list[str] | None,
+    Option(metavar="FILE", help="A list of indicators to look for; repeatable. See docs/hunting/intel.md."),
 ]
 Together = Annotated[bool, Option("--together", help="Join all captures and logs into one timeline.")]
 Inside = Annotated[
@@ -60,10 +61,12 @@ OwnPerson = Annotated[
 ]
 Exports = Annotated[
     bool,
-    Option("--exports", help="Read the flows inside captures of NetFlow, IPFIX or sFlow; see docs/flow-export.md."),
+    Option(
+        "--exports", help="Read the flows inside captures of NetFlow, IPFIX or sFlow; see docs/floods/flow-export.md."
+    ),
 ]
-Allow = Annotated[str | None, Option(metavar="FILE", help="An allow-list; see docs/operating.md.")]
-Cases = Annotated[bool, Option("--cases", help="Add a record for each host's case; see docs/cases.md.")]
+Allow = Annotated[str | None, Option(metavar="FILE", help="An allow-list; see docs/operating/running.md.")]
+Cases = Annotated[bool, Option("--cases", help="Add a record for each host's case; see docs/hunting/cases.md.")]
 Dialect = Annotated[
     str | None,
     Option(
@@ -75,7 +78,7 @@ Dialect = Annotated[
 DateOrder = Annotated[Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2026.")]
 LogFormat = Annotated[
     list[str] | None,
-    Option(metavar="FILE", help="A TOML file that describes your own log; repeatable. See docs/formats.md."),
+    Option(metavar="FILE", help="A TOML file that describes your own log; repeatable. See docs/reference/formats.md."),
 ]
 Timezone = Annotated[
     str | None,

@@ -35,11 +35,12 @@ def scan(
         str | None,
         Option(
             metavar="BRANCH|PATH",
-            help="Say whether this branch, folder or tarball has each fix; see docs/backports.md.",
+            help="Say whether this branch, folder or tarball has each fix; see docs/packages/backports.md.",
         ),
     ] = None,
     advisories: Annotated[
-        Path | None, Option(metavar="PATH", help="Find the fix of each of these OSV records; see docs/advisories.md.")
+        Path | None,
+        Option(metavar="PATH", help="Find the fix of each of these OSV records; see docs/packages/advisories.md."),
     ] = None,
     allow: options.Allow = None,
     together: options.Together = False,
@@ -58,7 +59,7 @@ def scan(
     flood_threshold: options.FloodThreshold = None,
     inner_exporter: options.InnerExporter = None,
     state: Annotated[
-        str | None, Option(metavar="DIR", help="Remember traffic and alerts here; see docs/memory.md.")
+        str | None, Option(metavar="DIR", help="Remember traffic and alerts here; see docs/hunting/memory.md.")
     ] = None,
     keep_days: Annotated[
         int | None, Option(metavar="N", help="Remember this many days, not 90; the folder keeps the number.")

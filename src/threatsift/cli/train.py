@@ -21,7 +21,7 @@ def train(
     data: options.Data,
     output: options.Folder,
     kind: Annotated[
-        str | None, Option("--kind", metavar="KIND", help="The kind of model; see docs/training.md.")
+        str | None, Option("--kind", metavar="KIND", help="The kind of model; see docs/research/training.md.")
     ] = None,
     tune: Annotated[int, Option(metavar="TRIALS", min=0, help="Search this many settings.")] = 0,
     label: options.Label = None,
@@ -34,7 +34,9 @@ def train(
     false_alarms: Annotated[
         float | None, Option(metavar="RATE", parser=options.parse_rate, help="Set the threshold to this rate.")
     ] = None,
-    features: Annotated[str | None, Option(metavar="SET", help="The feature set; see docs/training.md.")] = None,
+    features: Annotated[
+        str | None, Option(metavar="SET", help="The feature set; see docs/research/training.md.")
+    ] = None,
     select: Annotated[
         str | None, Option(metavar="HOW", help="Keep this many features, or those that gwo or abc picks.")
     ] = None,

@@ -21,7 +21,7 @@ Settings = TypeVar("Settings")
 
 @dataclass(frozen=True)
 class Model:
-    """The content of `model.json`; docs/training.md describes each field."""
+    """The content of `model.json`; docs/research/training.md describes each field."""
 
     folder: Path
     name: str

@@ -17,7 +17,7 @@ def _replace_surrogates(value: object) -> object:
 
 _AS_TEXT = BeforeValidator(_replace_surrogates)
 Record = Annotated[
-    dict[str, Any], _AS_TEXT, Field(description="A record as `--format jsonl` writes it; see docs/output.md.")
+    dict[str, Any], _AS_TEXT, Field(description="A record as `--format jsonl` writes it; see docs/reference/output.md.")
 ]
 
 

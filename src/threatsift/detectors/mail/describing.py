@@ -105,7 +105,7 @@ def _get_place(part: Part | None) -> str:
 
 
 def write_details(deciding: Assessment, outer: Mail, unread: Sequence[Unread], scale: Scale) -> dict[str, Any]:
-    """Return the details, which docs/mail.md lists."""
+    """Return the details, which docs/phishing/mail.md lists."""
     mail, sender = deciding.original.mail, deciding.original.mail.sender
     part = next(iter([*rank_parts(deciding.signs, scale), *deciding.evidence.mail.links]), None)
     return {

@@ -82,7 +82,9 @@ def _join_twins(captures: list[LabelledCapture]) -> list[LabelledCapture]:
 def _read_listing(listing: LabelledTable, folder: Path) -> list[LabelledCapture]:
     found = {name: listing.table.find(*spellings) for name, spellings in _COLUMNS.items()}
     if not found["path"]:
-        raise InputError(f"{listing.source} has no column `path`; c2 learns from a list of captures (docs/c2.md)")
+        raise InputError(
+            f"{listing.source} has no column `path`; c2 learns from a list of captures (docs/alerts/c2.md)"
+        )
     texts = {name: pl.col(column).cast(pl.String) if column else pl.lit("") for name, column in found.items()}
     rows = listing.cells.select(**texts).select(pl.all().fill_null("").str.strip_chars())
     rows = rows.with_columns(infected=listing.labels, word=listing.words, family=listing.families)

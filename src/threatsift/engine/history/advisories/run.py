@@ -85,7 +85,9 @@ def _read_records(path: str) -> tuple[list[OsvRecord], InputReport]:
     if len(records.damage) > _MOST_DAMAGED:
         notes.append(f"and {len(records.damage) - _MOST_DAMAGED:,} more files cannot be read")
     if not records.by_id:
-        raise UsageError("; ".join(notes) or f"{path} holds no OSV records; docs/advisories.md says where to get them")
+        raise UsageError(
+            "; ".join(notes) or f"{path} holds no OSV records; docs/packages/advisories.md says where to get them"
+        )
     if records.others:
         notes.append(
             f"left out {format_count(len(records.others), 'record')} not in the OSV format, as in {records.others[0]}"

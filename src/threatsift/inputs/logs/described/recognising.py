@@ -114,7 +114,8 @@ def point_to_option(head: bytes) -> str:
     if not line or "\0" in line:
         return ""
     shown = line if len(line) <= _SHOWN_CHARACTERS else f"{line[:_SHOWN_CHARACTERS]}…"
-    return f". It begins with {shown!r}. If it is a log, describe it with --log-format FILE (see docs/formats.md)"
+    advice = "If it is a log, describe it with --log-format FILE (see docs/reference/formats.md)"
+    return f". It begins with {shown!r}. {advice}"
 
 
 @lru_cache(16)

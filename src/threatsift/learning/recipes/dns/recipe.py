@@ -55,7 +55,9 @@ def _load_names(data: Sequence[str], labelling: Labelling, say: Say) -> pl.DataF
     for each in load_tables(data, labelling, say):
         column = each.table.find("domain", "name", "query", "host")
         if not column:
-            raise InputError(f"{each.source} has no column `domain`; dns learns from labelled names (docs/dns.md)")
+            raise InputError(
+                f"{each.source} has no column `domain`; dns learns from labelled names (docs/alerts/dns.md)"
+            )
         names = each.cells[column].cast(pl.String)
         frames.append(pl.DataFrame({"name": names, "label": each.labels, "family": each.families}))
     return fitting.distinct_labels(pl.concat(frames))
