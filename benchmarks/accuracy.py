@@ -21,7 +21,7 @@ from threatsift.learning.recipes.interface import Training
 from threatsift.learning.recipes.patch.flaws import measure_flaws
 from threatsift.learning.recipes.patch.recipe import measure_histories
 from threatsift.models.folder import WEIGHTS
-from threatsift.records.commit_history import HISTORY, HISTORY_PARTS
+from threatsift.records.commits.history import HISTORY, HISTORY_PARTS
 
 # GitHub gives the last of these subjects to the merge of an advisory's private fork.
 ANNOUNCING = r"(?i)CVE-\d|GHSA-|^Merge commit from fork"

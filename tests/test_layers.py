@@ -74,5 +74,5 @@ def test_scanning_needs_no_training_library():
 def test_the_command_starts_without_the_heavy_libraries():
     code = "import sys, threatsift.cli; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "threatsift.cli.scan" in modules
+    assert "threatsift.cli.commands.scan" in modules
     assert {"numba", "numpy", "polars"}.isdisjoint(modules)

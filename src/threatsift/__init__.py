@@ -11,8 +11,8 @@ from threatsift.configured import with_config
 from threatsift.engine import api, decisions, hunting
 from threatsift.errors import InputError, ModelError, StateError, ThreatsiftError, UsageError
 from threatsift.learning import api as _learning
-from threatsift.records.advisories import Advisory
 from threatsift.records.cases import Case
+from threatsift.records.commits.advisories import Advisory
 from threatsift.records.contacts import Contact
 from threatsift.records.findings import Finding, InputReport
 from threatsift.records.marks import Mark

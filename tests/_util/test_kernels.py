@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from threatsift._util import compile_notices, kernel_cache
+from threatsift._util.compiler import compile_notices, kernel_cache
 
 STEPS = """
 import numpy as np
@@ -91,7 +91,8 @@ def test_an_unknown_numba_compiles_without_its_internals(tmp_path):
     code = """
 import sys, numba, numpy as np
 numba.__version__ = "0.99.0"
-from threatsift._util import compile_notices, kernels, prefetching
+from threatsift._util import kernels, prefetching
+from threatsift._util.compiler import compile_notices
 @kernels.kernel
 def find(table, key):
     prefetching.prefetch(table, 0)
@@ -99,7 +100,7 @@ def find(table, key):
 compiled = []
 with compile_notices.listen(compiled.append):
     slot = find(kernels.make_hash_table(4, np.dtype([("key", "u8")])), 3 << 8)
-print(slot, "find" in compiled, "threatsift._util.compiling" in sys.modules)
+print(slot, "find" in compiled, "threatsift._util.compiler.tuned" in sys.modules)
 """
     (script := tmp_path / "script.py").write_text(code)
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}

@@ -17,7 +17,7 @@ from threatsift.learning.recipes.url import recipe
 from threatsift.models.folder import BUNDLED, save_model
 from threatsift.models.urls.scoring import url_scores
 from threatsift.names.brands import have_one_owner, sites_of
-from threatsift.names.url_parts import normalize_urls
+from threatsift.names.urls.parts import normalize_urls
 from threatsift.records.observables import normalize_url
 
 BAD, GOOD = "https://paypal.com.account-verify.example/signin/update.php", "https://www.python.org/downloads/"

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from threatsift.models.urls.scoring import url_scores
 from threatsift.names.common_hosts import is_common_host
 from threatsift.names.defanging import refang, refang_all
-from threatsift.names.link_wrappers import unwrap
 from threatsift.names.lists import place_pattern
 from threatsift.names.matching import match_all
-from threatsift.names.url_parts import split_urls
-from threatsift.names.web_urls import parse_url
+from threatsift.names.urls.parsing import parse_url
+from threatsift.names.urls.parts import split_urls
+from threatsift.names.urls.wrappers import unwrap
 from threatsift.records.observables import of_url
 
 PIECES = [*"/\\@:?#.\t", "a", "B", "é", "。", "%2e", "%41", "0x7f", "1", "[::1]", "example", "ß"]

@@ -1,6 +1,6 @@
 """What is said of a fix."""
 
-from threatsift.output.fix_text import describe_backport, describe_release
+from threatsift.output.wording.fix_text import describe_backport, describe_release
 
 
 def test_only_what_is_known_is_said():

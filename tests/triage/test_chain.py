@@ -8,7 +8,7 @@ import pytest
 
 from tests.triage.findings import NOON, cases_of, found, sign, support, triaged
 from threatsift.cli.console import write_records
-from threatsift.output.case_text import pick_steps
+from threatsift.output.wording.case_text import pick_steps
 from threatsift.output.writers import create_writer
 from threatsift.records.findings import iso_time
 from threatsift.records.settings import Settings

@@ -10,8 +10,8 @@ import numba
 import numpy as np
 from numba.extending import typeof_impl
 
-from threatsift._util import kernel_cache
 from threatsift._util.arrays import Array
+from threatsift._util.compiler import kernel_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,7 +23,9 @@ _MULTIPLIER_1, _MULTIPLIER_2 = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 _KNOWN_NUMBAS = ("0.68.",)
 
 compiler = import_module(
-    "threatsift._util.compiling" if numba.__version__.startswith(_KNOWN_NUMBAS) else "threatsift._util.plain_compiling"
+    "threatsift._util.compiler.tuned"
+    if numba.__version__.startswith(_KNOWN_NUMBAS)
+    else "threatsift._util.compiler.plain"
 )
 
 

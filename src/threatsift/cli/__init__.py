@@ -12,11 +12,12 @@ from typing import Annotated
 
 import typer
 
-from threatsift._util import compile_notices
+from threatsift._util.compiler import compile_notices
 from threatsift._util.faults import describe_fault
 from threatsift._util.memory import share_freed_memory
 from threatsift._util.version import __version__
-from threatsift.cli import (
+from threatsift.cli import standard_error
+from threatsift.cli.commands import (
     audit,
     calibrate,
     cases,
@@ -29,7 +30,6 @@ from threatsift.cli import (
     reproduce,
     scan,
     serve,
-    standard_error,
     train,
     watch,
 )

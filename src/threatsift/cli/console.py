@@ -12,17 +12,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
-from threatsift._util import compile_notices
+from threatsift._util.compiler import compile_notices
 from threatsift._util.files import write_file_atomically
 from threatsift.errors import UsageError
 from threatsift.inputs.sources import Source
 from threatsift.output.formats.interface import Writer
 from threatsift.output.report.documents import Document
 from threatsift.output.safe_text import defang
-from threatsift.output.summary import describe_suppressed
-from threatsift.records.backports import is_settled
+from threatsift.output.wording.summary import describe_suppressed
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case
+from threatsift.records.commits.backports import is_settled
 from threatsift.records.findings import Finding, InputReport
 
 Item = TypeVar("Item")

@@ -12,9 +12,9 @@ from threatsift.inputs.objects import Input, PathLike, name_inputs
 from threatsift.inputs.sources import expand
 from threatsift.output.hooks.command import CommandLine
 from threatsift.output.hooks.delivery import Hooks
-from threatsift.records.advisories import Advisory
 from threatsift.records.blocks import FindingBlock, Record
 from threatsift.records.cases import Case
+from threatsift.records.commits.advisories import Advisory
 from threatsift.records.findings import Finding, InputReport
 from threatsift.records.settings import Settings
 

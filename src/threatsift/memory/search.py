@@ -18,7 +18,7 @@ from threatsift.memory.history.parts import explain_damage, scan_parts
 from threatsift.memory.history.trails import Trail, group_days
 from threatsift.memory.machines import find_addresses, name_stand_ins
 from threatsift.names.defanging import refang
-from threatsift.names.web_urls import parse_url
+from threatsift.names.urls.parsing import parse_url
 from threatsift.tables.table import DAY_US
 from threatsift.traffic.addresses import format_addresses, is_within
 from threatsift.traffic.stand_ins import SERVER_HIGH

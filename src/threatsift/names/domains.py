@@ -12,7 +12,7 @@ from threatsift.names.lists import POPULAR_SITES, place_pattern, read_names
 from threatsift.names.matching import match_all
 from threatsift.names.name_sets import NameSet
 from threatsift.names.suffixes import has_known_ending, split_suffixes
-from threatsift.names.web_urls import parse_url
+from threatsift.names.urls.parsing import parse_url
 
 _LOCAL = r"^[^.]*$|\.(local|lan|home|internal|corp|localdomain|intranet|arpa)$"
 _RESERVED = ("example", "test", "invalid", "localhost")

@@ -20,7 +20,7 @@ from threatsift.names.likeness import (
     convert_to_latin,
     decode_punycode,
 )
-from threatsift.names.url_parts import describe_sites
+from threatsift.names.urls.parts import describe_sites
 
 # The parts of a URL in which a brand is looked for, with their names in reasons.
 VIEWS = {"own": "domain", "subdomain": "subdomain", "path": "path"}

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from typing import ClassVar, TextIO
 
 from threatsift.output.formats.interface import Writer
-from threatsift.output.summary import Summary
-from threatsift.records.backports import is_missing, rank
+from threatsift.output.wording.summary import Summary
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.cases import Case
+from threatsift.records.commits.backports import is_missing, rank
 from threatsift.records.findings import Finding, InputReport
 
 

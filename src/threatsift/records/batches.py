@@ -112,7 +112,7 @@ class Commit:
     is_cut: bool = False
     # Files changed, lines added and lines removed, where the diff was cut before it was read.
     whole_size: tuple[float, ...] | None = None
-    # In the order of `commit_history.HISTORY`.
+    # In the order of `commits.history.HISTORY`.
     history: Array | None = field(default=None, compare=False)
     peers: Peers | None = field(default=None, compare=False)
     # The advisories that a merge or a changelog gives to it, each with how it does so.

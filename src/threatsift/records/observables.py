@@ -61,7 +61,7 @@ def normalize_url(url: str) -> str:
 
 def _read_url(url: str) -> tuple[str, str]:
     """Return a URL's plain spelling, and its host."""
-    from threatsift.names.web_urls import parse_url
+    from threatsift.names.urls.parsing import parse_url
 
     url = url.strip() if "://" in url else f"http://{url.strip()}"
     parsed, parts = parse_url(url), re.match(r"([^:]*://[^/?#]*)/?([^?#]*)(\?[^#]+)?", url)

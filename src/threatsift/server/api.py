@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from threatsift.memory.history.catalog import Catalog
 from threatsift.memory.store.marks import MarkTable
-from threatsift.output.mark_text import describe_mark
+from threatsift.output.wording.mark_text import describe_mark
 from threatsift.server import schemas
 from threatsift.server.desk import is_loose, join_cases
 from threatsift.server.hunting import Answer, hunt_contacts, hunt_indicators

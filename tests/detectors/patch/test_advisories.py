@@ -11,7 +11,7 @@ from threatsift.detectors.patch.advisories.references import cite_names, list_co
 from threatsift.detectors.patch.advisories.versions import Releases, parse_version
 from threatsift.detectors.patch.advisories.words import Query
 from threatsift.inputs.advisories.osv import parse_record
-from threatsift.records.advisories import OsvRecord, VersionRange
+from threatsift.records.commits.advisories import OsvRecord, VersionRange
 
 TAGS = {
     "8.4.0": "curl-8_4_0", "2.6.1": "LIBXML2_2_6_1", "1.1.1k": "OpenSSL_1_1_1k", "2.4.3": "R_2_4_3",

@@ -10,7 +10,7 @@ from threatsift.inputs.commits import repository as reader
 from threatsift.inputs.commits.history import columns, peers, stretch
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import expand
-from threatsift.records.commit_history import HISTORY, HISTORY_PARTS
+from threatsift.records.commits.history import HISTORY, HISTORY_PARTS
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.synthetic.mails import message
 from threatsift.inputs.mail.parts import read_message
-from threatsift.names.link_wrappers import unwrap
+from threatsift.names.urls.wrappers import unwrap
 
 RUNS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "-_"
 

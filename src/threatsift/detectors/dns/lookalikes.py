@@ -10,7 +10,7 @@ from threatsift.detectors.dns.describing import make_fields
 from threatsift.detectors.dns.lookups import HOST, LOCAL_PORTS, PAIR, REPUTATION_SERVICES, drop_forwarded
 from threatsift.names.likeness import decode_punycode
 from threatsift.names.lookalikes import add_own_domains
-from threatsift.names.url_parts import describe_sites
+from threatsift.names.urls.parts import describe_sites
 from threatsift.tables.table import Table, Totals
 from threatsift.tables.table_set import TableSet
 from threatsift.tables.windows import Window

@@ -6,8 +6,8 @@ from threatsift.detectors.intel.contacts import CONTACTS
 from threatsift.detectors.intel.describing import describe_indicator, list_indicator_observables
 from threatsift.detectors.intel.pages import Mention, find_mentions, match_mentions
 from threatsift.detectors.interface import Detector
-from threatsift.names.link_wrappers import find_carried
-from threatsift.names.web_urls import parse_url
+from threatsift.names.urls.parsing import parse_url
+from threatsift.names.urls.wrappers import find_carried
 from threatsift.records.batches import MailBatch
 from threatsift.records.findings import Finding
 from threatsift.records.mail import Mail

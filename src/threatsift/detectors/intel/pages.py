@@ -12,7 +12,7 @@ from threatsift.detectors.intel.contacts import CONTACTS
 from threatsift.detectors.intel.describing import describe_indicator, list_indicator_observables
 from threatsift.detectors.interface import Detector
 from threatsift.names.defanging import refang
-from threatsift.names.web_urls import parse_url
+from threatsift.names.urls.parsing import parse_url
 from threatsift.records.batches import Page, PageBatch
 from threatsift.records.findings import Finding
 from threatsift.records.indicators import Indicators

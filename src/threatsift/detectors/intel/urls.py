@@ -9,7 +9,7 @@ from threatsift.detectors.intel.contacts import CONTACTS
 from threatsift.detectors.intel.describing import describe_indicator, list_indicator_observables
 from threatsift.detectors.intel.pages import PageListDetector
 from threatsift.detectors.interface import Detector
-from threatsift.names.url_parts import normalize_urls, split_urls
+from threatsift.names.urls.parts import normalize_urls, split_urls
 from threatsift.records.batches import PageBatch, UrlBatch
 from threatsift.records.findings import Finding
 from threatsift.records.observables import of_url

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from threatsift.detectors.mail.evidence import Evidence
 from threatsift.detectors.mail.providers import is_free_mail
 from threatsift.detectors.mail.weighing import Assessment, Part, Scale, find_alerting_parts, rank_parts
-from threatsift.names.link_wrappers import find_carried
+from threatsift.names.urls.wrappers import find_carried
 from threatsift.records.mail import Attachment
 from threatsift.records.observables import Observable, Role, of_address, of_host, of_url
 

@@ -22,7 +22,7 @@ from threatsift.names.common_hosts import guess_sites
 from threatsift.names.defanging import refang_all
 from threatsift.names.lists import place_pattern, read_names
 from threatsift.names.lookalikes import add_lookalikes
-from threatsift.names.url_parts import describe_urls
+from threatsift.names.urls.parts import describe_urls
 
 # What each rule adds to the logit.
 _OWNERS_SITE, _WELL_KNOWN_AT_HOME, _WELL_KNOWN, _NAMES_ITSELF, _LINKS_TO_ITSELF = -15.0, -6.0, -3.0, -2.0, -1.5

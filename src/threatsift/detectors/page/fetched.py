@@ -9,7 +9,7 @@ from typing import Any
 
 from threatsift._util.phrases import defang_host
 from threatsift.detectors.page.evidence import Evidence
-from threatsift.names.web_urls import parse_url
+from threatsift.names.urls.parsing import parse_url
 from threatsift.records.batches import Page
 
 _BAD_CERTIFICATE, _UNKNOWN_ISSUER, _MANY_SITES, _DOWNGRADE = 1.0, 0.3, 0.7, 0.5

@@ -12,7 +12,7 @@ from threatsift.detectors.page.parsing.structure import cut_site_label
 from threatsift.models.folder import Model, load_model
 from threatsift.models.urls.screening import may_alert
 from threatsift.names.defanging import refang
-from threatsift.names.web_urls import parse_url
+from threatsift.names.urls.parsing import parse_url
 
 if TYPE_CHECKING:
     from threatsift.detectors.page.addresses import Address

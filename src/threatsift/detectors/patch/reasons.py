@@ -13,7 +13,7 @@ from threatsift.detectors.patch.explaining import build_word_pattern
 from threatsift.detectors.patch.model import concepts, tokens
 from threatsift.detectors.patch.model.features import CONCEPTS
 from threatsift.records.batches import Commit
-from threatsift.records.commit_history import HISTORY
+from threatsift.records.commits.history import HISTORY
 
 _TOPICS = {
     "security": "security", "injection": "injection", "escaping": "escaping", "paths": "leaving a folder or sandbox",

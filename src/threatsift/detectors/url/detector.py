@@ -13,7 +13,7 @@ from threatsift.detectors.interface import Context, Detector, Found
 from threatsift.models.folder import Model
 from threatsift.models.urls.scoring import UrlModel, UrlScores
 from threatsift.names.lookalikes import BRAND
-from threatsift.names.url_parts import normalize_urls
+from threatsift.names.urls.parts import normalize_urls
 from threatsift.records.batches import UrlBatch
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import NOT_JUDGED, make_finding_id

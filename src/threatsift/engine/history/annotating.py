@@ -22,8 +22,8 @@ from threatsift.inputs.commits.repository import resolve_range
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.open_source import OpenSource
 from threatsift.inputs.sources import Source
-from threatsift.records.backports import APPLIES, CONFLICTS, MISSING, NOT_AFFECTED, PRESENT, UNKNOWN, rank
 from threatsift.records.batches import Batch, CommitBatch
+from threatsift.records.commits.backports import APPLIES, CONFLICTS, MISSING, NOT_AFFECTED, PRESENT, UNKNOWN, rank
 from threatsift.records.findings import Finding
 from threatsift.records.settings import Settings
 

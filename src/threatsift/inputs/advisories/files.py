@@ -12,7 +12,7 @@ from threatsift.inputs.advisories.osv import parse_record
 from threatsift.inputs.containers.opening import read_members
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import convert_to_utf8, mend_json_escapes
-from threatsift.records.advisories import OsvRecord
+from threatsift.records.commits.advisories import OsvRecord
 
 MOST_ADVISORIES, MAX_FILE_BYTES = 20_000, 256 << 20
 _RECORD_NAME = re.compile(r"\.(?:json|jsonl|ndjson|osv|ya?ml|zip|tar|tgz)(?:\.(?:gz|xz|bz2|zst))?$", re.I)

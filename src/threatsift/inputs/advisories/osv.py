@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from threatsift.records.advisories import OsvRecord, VersionRange
+from threatsift.records.commits.advisories import OsvRecord, VersionRange
 
 _MOST_CHARACTERS, _MOST_ITEMS, _MOST_VERSIONS = 20_000, 200, 5000
 _COMMIT_ID = re.compile(r"(?!0+$)[0-9a-f]{7,64}")

@@ -12,8 +12,8 @@ from urllib.parse import unquote_to_bytes
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from threatsift.names.defanging import refang
-from threatsift.names.link_wrappers import unwrap
-from threatsift.names.web_urls import LONGEST_URL, parse_url
+from threatsift.names.urls.parsing import LONGEST_URL, parse_url
+from threatsift.names.urls.wrappers import unwrap
 from threatsift.records.mail import Link, LinkForm
 
 _LONGEST_TEXT, _TEXT_NODES = 200, 40

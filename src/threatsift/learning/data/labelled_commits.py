@@ -16,7 +16,7 @@ from threatsift.inputs.open_source import OpenSource
 from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, find_tables, load_tables
 from threatsift.learning.data.labels import label_by_folder
 from threatsift.records.batches import Commit, CommitBatch, Peers
-from threatsift.records.commit_history import HISTORY
+from threatsift.records.commits.history import HISTORY
 from threatsift.records.needs import Needs
 
 UNKNOWN = "unknown"

@@ -11,7 +11,7 @@ from threatsift._util.texts import Texts
 from threatsift.models.urls import grams
 from threatsift.names.established import find_famous_words, rate_suffixes
 from threatsift.names.lookalikes import add_lookalikes
-from threatsift.names.url_parts import describe_urls
+from threatsift.names.urls.parts import describe_urls
 
 _path = pl.col("path")
 _LURES = (

@@ -15,8 +15,8 @@ from threatsift.models.urls.explaining import list_reasons
 from threatsift.models.urls.features import FEATURES, Measured, measure_urls
 from threatsift.models.urls.rules import IS_EXCUSED, apply_rules
 from threatsift.names.defanging import refang_all
-from threatsift.names.link_wrappers import MAY_LEAD_ON, find_carried, unwrap
-from threatsift.names.web_urls import LONGEST_URL
+from threatsift.names.urls.parsing import LONGEST_URL
+from threatsift.names.urls.wrappers import MAY_LEAD_ON, find_carried, unwrap
 
 _MOST_HOPS = 2
 

@@ -11,7 +11,7 @@ from threatsift.output.formats.openvex import OpenvexWriter
 from threatsift.output.formats.sarif import SarifWriter
 from threatsift.output.report.documents import Document, Section
 from threatsift.output.safe_text import defang, escape_cell
-from threatsift.records.advisories import Advisory
+from threatsift.records.commits.advisories import Advisory
 from threatsift.records.findings import InputReport
 
 Advisories = Sequence[Advisory]

@@ -9,7 +9,7 @@ import polars as pl
 
 from threatsift._util.phrases import defang_host_in, format_count, join_words
 from threatsift.names.lists import read_names
-from threatsift.names.url_parts import describe_sites
+from threatsift.names.urls.parts import describe_sites
 from threatsift.output.formats.interface import Writer
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.cases import Case

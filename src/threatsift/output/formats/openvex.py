@@ -10,9 +10,9 @@ from urllib.parse import quote
 from threatsift._util.version import __version__
 from threatsift.errors import UsageError
 from threatsift.output.formats.interface import Writer
-from threatsift.records.advisories import WORST_FIRST, Advisory, Status
-from threatsift.records.backports import APPLIES, CONFLICTS, NOT_AFFECTED, PRESENT
 from threatsift.records.cases import Case
+from threatsift.records.commits.advisories import WORST_FIRST, Advisory, Status
+from threatsift.records.commits.backports import APPLIES, CONFLICTS, NOT_AFFECTED, PRESENT
 from threatsift.records.findings import Finding, InputReport, iso_time
 
 _STATUSES = {"affected": "affected", "fixed": "fixed", "not affected": "not_affected", "unknown": "under_investigation"}

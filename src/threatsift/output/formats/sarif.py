@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, TextIO
 from urllib.parse import quote
 
 from threatsift._util.version import __version__
-from threatsift.output.fix_text import describe_backport, describe_release
 from threatsift.output.formats.interface import Writer
 from threatsift.output.safe_text import defang, defang_peer, defang_subject
-from threatsift.output.summary import describe_suppressed
-from threatsift.records.advisories import Advisory
-from threatsift.records.backports import NOT_AFFECTED, PRESENT, is_missing, rank
+from threatsift.output.wording.fix_text import describe_backport, describe_release
+from threatsift.output.wording.summary import describe_suppressed
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.cases import Case
+from threatsift.records.commits.advisories import Advisory
+from threatsift.records.commits.backports import NOT_AFFECTED, PRESENT, is_missing, rank
 from threatsift.records.findings import Finding, InputReport, make_finding_id
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

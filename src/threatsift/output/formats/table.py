@@ -8,7 +8,10 @@ from rich.text import Text
 
 from threatsift._util.phrases import format_count, format_span
 from threatsift.detectors.registry import get_spec
-from threatsift.output.case_text import (
+from threatsift.output.formats.interface import Writer
+from threatsift.output.ranking import RankingWriter
+from threatsift.output.safe_text import defang, defang_peer, defang_subject
+from threatsift.output.wording.case_text import (
     describe_credit,
     list_host_names,
     pick_steps,
@@ -16,14 +19,11 @@ from threatsift.output.case_text import (
     tell_memory,
     tell_related,
 )
-from threatsift.output.fix_text import describe_backport, describe_release
-from threatsift.output.formats.interface import Writer
-from threatsift.output.ranking import RankingWriter
-from threatsift.output.rule_text import describe_rule_effect
-from threatsift.output.safe_text import defang, defang_peer, defang_subject
-from threatsift.records.backports import is_settled
+from threatsift.output.wording.fix_text import describe_backport, describe_release
+from threatsift.output.wording.rule_text import describe_rule_effect
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.cases import Case, Download
+from threatsift.records.commits.backports import is_settled
 from threatsift.records.findings import Finding
 from threatsift.triage.cases.chain import get_start
 from threatsift.triage.cases.techniques import DOWNLOAD, name_technique

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from threatsift._util.phrases import format_span
-from threatsift.output.rule_text import describe_rule_effect
 from threatsift.output.safe_text import defang, defang_peer, defang_subject
+from threatsift.output.wording.rule_text import describe_rule_effect
 from threatsift.records.findings import Finding
 
 # Teams refuses a message of over 28 kB, in which JSON spells one character with up to twelve bytes.

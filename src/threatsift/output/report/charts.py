@@ -8,7 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from threatsift._util.phrases import format_duration, format_size
-from threatsift.output.case_text import is_controller, lacks_ticks
+from threatsift.output.wording.case_text import is_controller, lacks_ticks
 from threatsift.records.cases import Case, Download
 from threatsift.records.findings import Finding
 

@@ -5,11 +5,11 @@ import base64
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from threatsift._util.phrases import format_span
-from threatsift.output import case_text, fix_text
 from threatsift.output.report import charts
 from threatsift.output.report.ticket import list_ticket_facts
-from threatsift.output.rule_text import describe_rule_effect
 from threatsift.output.safe_text import defang, defang_peer, defang_subject, make_printable
+from threatsift.output.wording import case_text, fix_text
+from threatsift.output.wording.rule_text import describe_rule_effect
 from threatsift.triage.silencing import suggest_line
 
 

@@ -8,7 +8,7 @@ from typing import TextIO
 from threatsift.output.evidence import Evidence
 from threatsift.output.ranking import RankingWriter
 from threatsift.output.report.documents import render
-from threatsift.records.backports import rank
+from threatsift.records.commits.backports import rank
 from threatsift.records.findings import InputReport
 
 MAX_INPUTS = 500

@@ -9,7 +9,7 @@ from threatsift.detectors.mail.places import Place
 from threatsift.detectors.mail.providers import CHEAP_SUFFIXES
 from threatsift.detectors.mail.signs.table import Sign
 from threatsift.names.brands import have_one_owner
-from threatsift.names.link_wrappers import find_carried
+from threatsift.names.urls.wrappers import find_carried
 from threatsift.records.mail import Link
 
 # A path or a fragment that opens with a long code of small letters, capitals and digits, and with no word before it.

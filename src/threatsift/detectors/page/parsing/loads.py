@@ -12,7 +12,7 @@ from threatsift.detectors.page.parsing.document import Document
 from threatsift.detectors.page.parsing.structure import Structure, cut_site_label
 from threatsift.detectors.page.scripts.layers import LONGEST_LOADER
 from threatsift.names.common_hosts import is_common_host
-from threatsift.names.web_urls import parse_url
+from threatsift.names.urls.parsing import parse_url
 
 Way = Literal["plain", "nameless", "hidden", "outside", "encoded"]
 _ABSOLUTE = re.compile(r"\s*+(?:https?:)?//([^/?#]*+)", re.I)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from threatsift.records.advisories import OsvRecord
+from threatsift.records.commits.advisories import OsvRecord
 
 _URL = re.compile(r"https?://[^\s<>\"')\]]{1,500}")
 _COMMIT_URL = re.compile(

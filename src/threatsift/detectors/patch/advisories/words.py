@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from threatsift.detectors.patch.backports.diffs import changes_code, split_diff
 from threatsift.detectors.patch.locations import get_role
 from threatsift.detectors.patch.model.paths import SOURCE, TEST
-from threatsift.records.advisories import OsvRecord
+from threatsift.records.commits.advisories import OsvRecord
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{1,80}")
 _WORD = re.compile(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z]+[0-9]*")

@@ -13,7 +13,7 @@ from threatsift.detectors.patch.model.openings import WHOLE_SIZES, measure_whole
 from threatsift.detectors.patch.model.surroundings import PART_OF, list_known_parts, surroundings
 from threatsift.models.trees import Trees
 from threatsift.records.batches import Commit
-from threatsift.records.commit_history import HISTORY
+from threatsift.records.commits.history import HISTORY
 
 TEXTS = ("score of all words", "score of the message", "score of the diff")
 # What a patch shows by itself. A row is these, and then the `HISTORY`.

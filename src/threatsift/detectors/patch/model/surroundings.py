@@ -6,7 +6,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array, signed_log
 from threatsift.records.batches import Commit
-from threatsift.records.commit_history import HISTORY, HISTORY_PARTS
+from threatsift.records.commits.history import HISTORY, HISTORY_PARTS
 
 # Each of these is taken as a share of the other column.
 _SHARES = {

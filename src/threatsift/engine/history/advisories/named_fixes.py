@@ -8,7 +8,7 @@ from threatsift.detectors.patch.advisories import references
 from threatsift.detectors.patch.announcements import list_advisory_ids
 from threatsift.engine.history.advisories.changelogs import Changelogs
 from threatsift.engine.history.project import Project
-from threatsift.records.advisories import OsvRecord
+from threatsift.records.commits.advisories import OsvRecord
 
 _MOST_MENTIONS, _MOST_IDS_IN_MESSAGE = 60, 6
 _RELEASE_SUBJECT = re.compile(

@@ -37,8 +37,8 @@ from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.open_source import convert_to_input_error
 from threatsift.inputs.sources import Source
 from threatsift.models.folder import load_model
-from threatsift.records.advisories import WORST_FIRST, Advisory, OsvRecord
 from threatsift.records.batches import Commit
+from threatsift.records.commits.advisories import WORST_FIRST, Advisory, OsvRecord
 from threatsift.records.findings import InputReport
 from threatsift.records.settings import Settings
 

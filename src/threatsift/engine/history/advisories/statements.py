@@ -11,7 +11,7 @@ from threatsift.detectors.patch.backports.mended_lines import Text
 from threatsift.engine.history.advisories.windows import list_fixed_releases, list_own_ranges
 from threatsift.engine.history.branches.backports import Backports
 from threatsift.engine.history.branches.fixes import Fix
-from threatsift.records.advisories import OsvRecord, VersionRange
+from threatsift.records.commits.advisories import OsvRecord, VersionRange
 
 # A target that has this share of a commit's new lines is taken to have the commit.
 _SHARE_OF_LINES = 0.6

@@ -11,8 +11,8 @@ from threatsift.engine.history.advisories.statements import Statements
 from threatsift.engine.history.branches.backports import Backport, Backports
 from threatsift.engine.history.branches.series import Picks, list_follow_ups, plan_picks
 from threatsift.engine.history.project import Project
-from threatsift.records.advisories import OsvRecord, Status
-from threatsift.records.backports import APPLIES, CONFLICTS, MISSING, NOT_AFFECTED, PRESENT, UNKNOWN
+from threatsift.records.commits.advisories import OsvRecord, Status
+from threatsift.records.commits.backports import APPLIES, CONFLICTS, MISSING, NOT_AFFECTED, PRESENT, UNKNOWN
 
 # A later commit that says this of a fix is part of it.
 _COMPLETING = re.compile(r"(?i)incomplete|insufficient|bypass|not (?:enough|complete|sufficient)|still (?:vuln|poss)")

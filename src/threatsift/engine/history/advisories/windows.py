@@ -10,7 +10,7 @@ from threatsift.detectors.patch.advisories.references import find_commit_of_vers
 from threatsift.detectors.patch.advisories.versions import Release
 from threatsift.engine.history.advisories.named_fixes import NamedFixes
 from threatsift.engine.history.project import Project
-from threatsift.records.advisories import OsvRecord, VersionRange
+from threatsift.records.commits.advisories import OsvRecord, VersionRange
 
 _MOST_WINDOWS, _MOST_WIDENINGS, _BEFORE_PSEUDO_VERSION, _NEIGHBOURS = 6, 3, 30, 40
 

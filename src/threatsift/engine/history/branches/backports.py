@@ -12,7 +12,7 @@ from threatsift.engine.history.branches.files import TargetFiles
 from threatsift.engine.history.branches.fixes import Comparison, Effect, Fix
 from threatsift.engine.history.branches.targets import Target
 from threatsift.engine.history.origins import Origins
-from threatsift.records.backports import APPLIES, CONFLICTS, NOT_AFFECTED, PRESENT, UNKNOWN
+from threatsift.records.commits.backports import APPLIES, CONFLICTS, NOT_AFFECTED, PRESENT, UNKNOWN
 
 _MOST_NAMED_FILES = 3
 

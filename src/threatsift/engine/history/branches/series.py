@@ -7,7 +7,7 @@ from typing import NamedTuple
 from threatsift.engine.history.branches.backports import Backports
 from threatsift.engine.history.branches.fixes import Comparison
 from threatsift.engine.history.project import Project
-from threatsift.records.backports import APPLIES, MISSING
+from threatsift.records.commits.backports import APPLIES, MISSING
 
 _FOLLOW_UP = re.compile(
     r"(?i)\bfixes:|follow.?up|regress|incomplete|introduced|broke|amend|fix(?:es)? (?:for |up )?(?:commit )?[0-9a-f]{7}"

@@ -1,4 +1,4 @@
-"""The columns of `records.commit_history`, for every commit of a stretch."""
+"""The columns of `records.commits.history`, for every commit of a stretch."""
 
 from contextlib import suppress
 
@@ -8,7 +8,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.inputs.commits.git import GitError
 from threatsift.inputs.commits.history.stretch import Stretch
-from threatsift.records.commit_history import HISTORY, HISTORY_PARTS
+from threatsift.records.commits.history import HISTORY, HISTORY_PARTS
 
 # Listing a commit's files takes ten times as long as listing the commit.
 MOST_WITH_FILES = 20_000

@@ -21,7 +21,7 @@ from threatsift.learning.recipes.page.recipe import choose_page_threshold
 from threatsift.learning.recipes.url import fitting as url_fitting
 from threatsift.learning.recipes.url.public_urls import load_learned_urls
 from threatsift.models.urls.scoring import UrlModel
-from threatsift.names.url_parts import describe_urls
+from threatsift.names.urls.parts import describe_urls
 
 # These were not looked at until the design was final, and have no part in the threshold.
 _SET_ASIDE = ("phishblitz-phishstats-2024-08", "fathom-lockwise-proof-of-concept", "trafilatura")

@@ -18,7 +18,7 @@ from threatsift.learning.data.splits import Fold
 from threatsift.learning.fitting.bag_models import build_vocabulary, fit_linear, measure_one_sidedness
 from threatsift.learning.fitting.exporting import export_boosted_trees
 from threatsift.learning.recipes.patch.flaws import fit_flaws, name_flaws
-from threatsift.records.commit_history import HISTORY_PARTS
+from threatsift.records.commits.history import HISTORY_PARTS
 
 _VIEW_SCALES = {"subject": 0.7, "message": 1, "phrases": 1, "added": 0.6, "removed": 0.4, "shapes": 0.6, "aside": 0.4}
 _DENSE_SCALE = 0.15

@@ -26,7 +26,7 @@ from threatsift.learning.recipes.patch.fitting import fit_model
 from threatsift.learning.recipes.patch.flaws import measure_flaws
 from threatsift.models.folder import NETWORK, WEIGHTS, Model
 from threatsift.output.report.documents import Section
-from threatsift.records.commit_history import HISTORY
+from threatsift.records.commits.history import HISTORY
 
 # The share of commits that alert: of all for the default kind, and of the ordinary ones for the networks.
 _ALERT_SHARE, _FALSE_ALARMS = 0.048, 0.04

@@ -15,7 +15,7 @@ from threatsift.models.urls import grams
 from threatsift.models.urls.features import FAMOUS, FEATURES, LINEAR, Measured, measure_urls
 from threatsift.models.urls.rules import IS_DECEPTIVE, IS_EXCUSED
 from threatsift.models.urls.scoring import UrlModel
-from threatsift.names.url_parts import split_urls
+from threatsift.names.urls.parts import split_urls
 
 # Among the benign URLs of sites that are not established, which are nearly all of its false alarms.
 FALSE_ALARMS = 0.0043

@@ -10,7 +10,7 @@ import polars as pl
 from threatsift.errors import InputError
 from threatsift.inputs.mail.parts import read_message
 from threatsift.learning.recipes.mail.bundled import MESSAGES, mark_set_aside
-from threatsift.names.url_parts import describe_urls
+from threatsift.names.urls.parts import describe_urls
 
 _ABSOLUTE_LINK, _RELATIVE_LINK = r'(href|src)="https?://[^"\s]+', r'href="/?\w[\w/.?=&;%-]*"'
 _LINKS_A_HOST, _PATHS_A_HOST, _MAIL_LINKS_A_HOST = 3, 8, 10

@@ -58,7 +58,7 @@ def _describe_compiler() -> str:
     settings = {name: value for name, value in os.environ.items() if name.startswith("NUMBA_")}
     settings.pop("NUMBA_CACHE_DIR", None)
     versions = (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__)
-    return repr((versions, sorted(settings.items()), _digest_file(str(Path(__file__).with_name("compiling.py")))))
+    return repr((versions, sorted(settings.items()), _digest_file(str(Path(__file__).with_name("tuned.py")))))
 
 
 def _describe(value: Any, attributes: tuple[str, ...], seen: set[int]) -> Iterator[str]:

@@ -25,8 +25,8 @@ def cases(
     """List the remembered cases that nobody has marked benign, the new ones first."""
     from threatsift.engine.decisions import open_store
     from threatsift.memory.store.marks import MarkTable
-    from threatsift.output.mark_text import write_marks
     from threatsift.output.stored_cases import write_cases
+    from threatsift.output.wording.mark_text import write_marks
     from threatsift.output.writers import create_writer
     from threatsift.records.settings import Settings
     from threatsift.triage.decisions import join_findings, list_findings, select_cases

@@ -1,4 +1,4 @@
-"""Compiling with Numba's public interface alone, for a version of Numba that `compiling.py` does not know."""
+"""Compiling with Numba's public interface alone, for a version of Numba that `tuned.py` does not know."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +10,7 @@ import numba
 from numba.core import event
 from numba.extending import register_jitable
 
-from threatsift._util import compile_notices
+from threatsift._util.compiler import compile_notices
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _config_lock = Lock()

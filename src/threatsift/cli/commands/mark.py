@@ -23,7 +23,7 @@ def mark(
 ) -> None:
     """Record your decision on a finding or a case, for that host, peer and kind of finding."""
     from threatsift.engine import decisions
-    from threatsift.output.mark_text import describe_mark
+    from threatsift.output.wording.mark_text import describe_mark
 
     marks = decisions.mark(id, decision, state=state, note=note, until=until, all_hosts=all_hosts)
     with console.open_text_output(None) as stream:

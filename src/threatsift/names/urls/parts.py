@@ -13,7 +13,7 @@ from threatsift.names.established import find_established
 from threatsift.names.lists import place_pattern, read_names
 from threatsift.names.matching import match_all
 from threatsift.names.name_sets import NameSet
-from threatsift.names.web_urls import LONGEST_URL, parse_url
+from threatsift.names.urls.parsing import LONGEST_URL, parse_url
 
 _SCHEME = r"^[\x00- ]*(?i:https?:/*|[a-z][a-z0-9+.-]*://|//)"
 _BYTE = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"

@@ -1,13 +1,13 @@
 """`threatsift compile`."""
 
-from threatsift._util import compile_notices
+from threatsift._util.compiler import compile_notices
 from threatsift._util.phrases import format_count
 from threatsift.cli import console, options
 
 
 def compile(config: options.Config = None) -> None:
     """Compile all kernels now, so that no later scan waits for them. Use it in images and services."""
-    from threatsift._util.kernel_cache import prepare_folder
+    from threatsift._util.compiler.kernel_cache import prepare_folder
     from threatsift.engine.precompile import list_jobs
 
     folder = prepare_folder()

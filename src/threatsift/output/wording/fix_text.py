@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from threatsift.records.backports import APPLIES, CONFLICTS, NOT_AFFECTED, PRESENT, UNKNOWN
+from threatsift.records.commits.backports import APPLIES, CONFLICTS, NOT_AFFECTED, PRESENT, UNKNOWN
 
 _STATUSES = {
     APPLIES: "missing from {}, applies",

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from threatsift.cli import console, options
 from threatsift.models.folder import list_bundled_names, load_model
-from threatsift.output.cards import build_card, build_catalogue
+from threatsift.output.wording.cards import build_card, build_catalogue
 
 
 def models(

@@ -21,7 +21,7 @@ from numba.core.compiler import Compiler, CompileResult
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic, overload
 
-from threatsift._util import compile_notices
+from threatsift._util.compiler import compile_notices
 from threatsift._util.files import write_file_atomically
 
 # Kernels never allocate, so Numba's reference counting (_nrt) would only slow every call.

@@ -1,0 +1,1 @@
+"""A module for each command, which declares its options and calls the library."""

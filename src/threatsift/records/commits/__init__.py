@@ -1,0 +1,1 @@
+"""What is known about commits beyond their diffs: their history, their backports and their advisories."""
