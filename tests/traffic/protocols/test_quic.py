@@ -10,7 +10,7 @@ from tests.synthetic.payloads import hello_of
 from tests.traffic.protocols.streams import batches, datagram, fields
 from tests.traffic.protocols.test_tls import CIPHERS, EXTENSIONS
 from threatsift.inputs.counts import ReadCounts
-from threatsift.traffic.protocols import quic
+from threatsift.traffic.protocols.secure import quic
 
 # The connection id of RFC 9001's appendix A, with the client's keys that it lists.
 ID, KEY, IV, MASK_KEY = map(

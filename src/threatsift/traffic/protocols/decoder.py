@@ -8,11 +8,13 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.traffic.events import fit_schema
-from threatsift.traffic.protocols import dns, http, messages, reassembly, tls
-from threatsift.traffic.protocols.downloads import DownloadFinder
-from threatsift.traffic.protocols.quic import QuicHellos
+from threatsift.traffic.protocols import dns, messages, reassembly
 from threatsift.traffic.protocols.rows import EventKind
+from threatsift.traffic.protocols.secure import tls
+from threatsift.traffic.protocols.secure.quic import QuicHellos
 from threatsift.traffic.protocols.streams import MAX_OPEN_MESSAGES, create_streams
+from threatsift.traffic.protocols.web import http
+from threatsift.traffic.protocols.web.downloads import DownloadFinder
 from threatsift.traffic.records import select
 
 Protocol = Literal["dns", "http", "tls"]

@@ -9,7 +9,7 @@ from typing import Any
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import fingerprint, int64, routine
 from threatsift.traffic.packets.schema import FIN, LATER_FRAGMENT, RST, SYN, TCP, UDP
-from threatsift.traffic.protocols import dns, http_heads, tls
+from threatsift.traffic.protocols import dns
 from threatsift.traffic.protocols.messages import (
     CERTIFICATE,
     CLIENT_HELLO,
@@ -22,7 +22,9 @@ from threatsift.traffic.protocols.messages import (
     RESPONSE,
     UNDECIDED,
 )
+from threatsift.traffic.protocols.secure import tls
 from threatsift.traffic.protocols.streams import Streams, choose_slot, copy, hash_stream, measure_distance
+from threatsift.traffic.protocols.web import http_heads
 
 WAIT_US, RETRANSMISSION_US = 30_000_000, 120_000_000
 

@@ -7,9 +7,10 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, routine
 from threatsift.traffic.packets.schema import MIN_PAYLOAD_BYTES, TCP, UDP
-from threatsift.traffic.protocols import dns, http_heads
+from threatsift.traffic.protocols import dns
 from threatsift.traffic.protocols.messages import NOTHING, REQUEST, RESPONSE
 from threatsift.traffic.protocols.scanning import be16, be24, constant, find_line_end, has_at
+from threatsift.traffic.protocols.web import http_heads
 from threatsift.traffic.services import (
     DNS,
     FTP,

@@ -9,10 +9,11 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import draw_seed, int64, routine
 from threatsift.tables.factorize import Numbering
 from threatsift.traffic.events import Schema
-from threatsift.traffic.protocols import certificates, fingerprints, lines
+from threatsift.traffic.protocols import lines
 from threatsift.traffic.protocols.lines import put_hex, put_number, put_number_field, put_text_field
 from threatsift.traffic.protocols.messages import CERTIFICATE, CLIENT_HELLO, INCOMPLETE, NOTHING, UNDECIDED
 from threatsift.traffic.protocols.scanning import TAB, be16, be24
+from threatsift.traffic.protocols.secure import certificates, fingerprints
 
 HANDSHAKE_RECORD = 22
 _CLIENT_HELLO, _SERVER_HELLO, _CERTIFICATE = 1, 2, 11

@@ -7,11 +7,12 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, routine
 from threatsift.traffic.events import EXECUTABLE, Schema
-from threatsift.traffic.protocols import http_heads, lines
-from threatsift.traffic.protocols.http_heads import CONTENT_LENGTH, TRANSFER_ENCODING, find_header, trim
+from threatsift.traffic.protocols import lines
 from threatsift.traffic.protocols.lines import QUOTE, put_number_field, put_text, put_text_field
 from threatsift.traffic.protocols.messages import INCOMPLETE, REQUEST
 from threatsift.traffic.protocols.scanning import SPACE, TAB, constant, find_line_end
+from threatsift.traffic.protocols.web import http_heads
+from threatsift.traffic.protocols.web.http_heads import CONTENT_LENGTH, TRANSFER_ENCODING, find_header, trim
 
 _HOST, _USER_AGENT, _REFERER = constant(b"host:"), constant(b"user-agent:"), constant(b"referer:")
 _CONTENT_TYPE, _DISPOSITION = constant(b"content-type:"), constant(b"content-disposition:")

@@ -10,8 +10,8 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.traffic.packets.schema import UDP
-from threatsift.traffic.protocols import tls
 from threatsift.traffic.protocols.messages import CLIENT_HELLO, MAX_MESSAGE_BYTES, MESSAGE
+from threatsift.traffic.protocols.secure import tls
 from threatsift.traffic.services import QUIC
 
 if TYPE_CHECKING:

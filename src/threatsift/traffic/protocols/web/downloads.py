@@ -12,11 +12,11 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, routine
 from threatsift.traffic.events import DOWNLOAD_TYPES
 from threatsift.traffic.packets.schema import FIN, TCP
-from threatsift.traffic.protocols import http_heads
 from threatsift.traffic.protocols.messages import INCOMPLETE, REQUEST, RESPONSE
 from threatsift.traffic.protocols.rows import Connection, EventKind, EventRows, measure_distance
 from threatsift.traffic.protocols.scanning import be16, find_line_end
 from threatsift.traffic.protocols.streams import Streams, copy, hash_stream
+from threatsift.traffic.protocols.web import http_heads
 from threatsift.traffic.records import select
 
 _IS_START = np.isin(np.arange(1 << 16), [int.from_bytes(start[:2]) for start in DOWNLOAD_TYPES])

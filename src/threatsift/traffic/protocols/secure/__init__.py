@@ -1,0 +1,1 @@
+"""What encrypted connections say in the clear: TLS handshakes, over TCP or in QUIC."""
