@@ -22,7 +22,7 @@ from threatsift.errors import UsageError
 from threatsift.models.folder import BUNDLED, list_bundled_names
 
 BEACON = str(ROOT / "examples" / "beacon.conn.json")
-(SITE,) = re.findall(r"(?s)```toml\n(.*?)```", (ROOT / "docs" / "configuration.md").read_text())
+(SITE,) = re.findall(r"(?s)```toml\n(.*?)```", (ROOT / "docs/operating/configuration.md").read_text())
 
 
 @pytest.fixture

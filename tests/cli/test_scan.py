@@ -98,7 +98,7 @@ def test_wrong_usage_exits_2(arguments):
 def test_flows_writes_documented_columns_and_keeps_a_good_file_on_failure(tmp_path, name, read):
     assert run("flows", FLOOD, "-o", tmp_path / name).returncode == 0
     flows = read(tmp_path / name)
-    manual = (ROOT / "docs" / "flows.md").read_text()
+    manual = (ROOT / "docs/research/flows.md").read_text()
     assert [column for column in flows.columns if f"`{column}`" not in manual] == []
     assert run("flows", tmp_path / "missing", "-o", tmp_path / name).returncode == 2
     assert read(tmp_path / name).equals(flows)

@@ -16,7 +16,7 @@ from threatsift.records.settings import Settings
 
 @pytest.mark.parametrize(("example", "kind"), [("flood.pcap.gz", Finding), ("cic-flows.csv", FindingBlock)])
 def test_the_documented_rsyslog_rule_matches_every_finding_and_nothing_else(example, kind):
-    (wanted,) = re.findall(r"\$msg contains '(.+)'", (ROOT / "docs" / "operating.md").read_text(encoding="utf-8"))
+    (wanted,) = re.findall(r"\$msg contains '(.+)'", (ROOT / "docs/operating/running.md").read_text(encoding="utf-8"))
     *findings, report = Scan(Settings()).run([str(ROOT / "examples" / example)])
     assert {type(each) for each in findings} == {kind}
     writer = JsonlWriter(stream := io.StringIO())
