@@ -2,7 +2,6 @@
 
 import binascii
 import re
-from itertools import islice
 
 import webencodings
 
@@ -23,16 +22,12 @@ _OUTLOOK_STREAM = "__substg1.0_".encode("utf-16-le")
 _USUAL = frozenset(b"from to subject date received return-path delivered-to message-id mime-version".split())
 _DELIVERED = re.compile(rb"^(received|to|delivered-to):", re.M)
 _SAVED = re.compile(rb"^(snapshot-content-location:|from:.{0,3}<?saved by )", re.M)
-_NOT_FROM_GIT = re.compile(
-    rb"""^content-type:\s*+(text/html|image/svg)"""
-    rb"""|^(content-.{1,200}|[ \t](file)?)name="?.{1,200}\.(s?html?|svg|zip)\b""",
-    re.I | re.M,
-)
-_PATCH_SUBJECT = re.compile(rb"^subject:.*\[[^]\n]{0,40}patch", re.M)
+# `git format-patch` opens each commit with this line, whose date never changes.
+_FROM_GIT = re.compile(rb"From [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001")
+_MORE_THAN_TEXT = re.compile(rb"^content-type:\s*+(?!text/(plain|x-patch|x-diff)|multipart/)", re.I | re.M)
 # The marks of a diff, plainly and in quoted-printable.
 _DIFF_MARKS = (b"diff --", b"@@ -", b"=40=40", b"[PATCH")
 _BASE64_BODY = re.compile(rb"\n\r?\n([A-Za-z0-9+/]{40}[A-Za-z0-9+/\r\n]*+)")
-_MESSAGES_TRIED = 50
 
 
 def convert_to_utf8(head: bytes) -> bytes:
@@ -87,12 +82,12 @@ def _decode_base64(body: bytes) -> bytes:
 
 
 def is_patch_series(head: bytes) -> bool:
-    """Return whether it is mostly patches, and plain text. One patch in an inbox must not hide the other messages."""
-    if _NOT_FROM_GIT.search(head) or not holds_patch(head):
+    """Return whether it holds patches that were never mail. A diff must not hide a message that someone was sent."""
+    if not holds_patch(head):
         return False
-    messages = list(islice(filter(bytes.strip, SEPARATOR.split(head)), _MESSAGES_TRIED))
-    patches = sum(bool(_PATCH_SUBJECT.search(_find_headers(each))) or holds_patch(each) for each in messages)
-    return 2 * patches >= len(messages) or bool(re.match(rb"\s*From [0-9a-f]{40}", head))
+    openings, messages = SEPARATOR.findall(head), SEPARATOR.split(head)
+    unsigned = (each for opening, each in zip([b"", *openings], messages, strict=True) if not _FROM_GIT.match(opening))
+    return not any(_DELIVERED.search(_find_headers(each)) or _MORE_THAN_TEXT.search(each) for each in unsigned)
 
 
 def _find_headers(head: bytes) -> bytes:
