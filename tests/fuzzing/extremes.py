@@ -199,7 +199,7 @@ LIMITS = {
     "mail unpacked": Limit(128 * MB, _unpacking, "128 MB"),
     "mail tags": Limit(2_000_000, _tagged, "2,000,000 tags"),
     "mail links": Limit(5000, lambda n: HEAD + b"".join(b"\nhttp://a%d.example/" % at for at in range(n)), "5,000"),
-    "mail pdf pages": Limit(2000, lambda n: _attached(documents.pdf("A", pages=n)), "2,000 pages"),
+    "mail pdf pages": Limit(100, lambda n: _attached(documents.pdf("A", pages=n)), "100 pages"),
     "mail pixels": Limit(8000, lambda n: _attached(documents.saved(Image.new("1", (n, 10_000)))), "80,000,000 pixels"),
     "mail office parts": Limit(
         20_000, lambda n: _attached(documents.docx(others={f"{at}.xml": "" for at in range(n - 4)})), "20,000 parts"

@@ -39,6 +39,11 @@ def pdf_with_file():
     return buffer.getvalue()
 
 
+def on_last_of(count, format, size=(200, 200)):
+    first, *others = (Image.new("L", size) for _ in range(count - 1))
+    return saved(first, format, save_all=True, append_images=[*others, qr_picture(URL)])
+
+
 def calendar(line):
     folded = "\r\n ".join(line[start : start + 20] for start in range(0, len(line), 20))
     return f"BEGIN:VCALENDAR\r\n{folded}\r\nEND:VCALENDAR\r\n".encode()
@@ -51,13 +56,14 @@ CARRIERS = {
     "pdf opening": lambda: pdf(catalog=f"/OpenAction<</S/URI/URI<{URL.encode().hex()}>>>"),
     "pdf drawing": lambda: pdf(drawing=drawn_code(URL)),
     "pdf picture": lambda: saved(qr_picture(URL), "PDF"),
+    "fifth page": lambda: on_last_of(5, "PDF"),
     "pdf file": pdf_with_file,
     "png": lambda: saved(qr_picture(URL)),
     "tiny png": lambda: saved(qr_picture(URL, scale=1)),
     "jpeg": lambda: saved(qr_picture(URL), "JPEG"),
     "inverted": lambda: saved(ImageOps.invert(qr_picture(URL))),
     "transparent": transparent_code,
-    "second frame": lambda: saved(Image.new("L", (200, 200)), "TIFF", save_all=True, append_images=[qr_picture(URL)]),
+    "ninth frame": lambda: on_last_of(9, "TIFF"),
     "word link": lambda: docx(target=URL),
     "word field": lambda: docx(
         f'<w:instrText>HYPERLINK "{URL[:12]}</w:instrText><w:instrText>{URL[12:]}"</w:instrText>'
@@ -154,3 +160,9 @@ def test_outlooks_own_files_give_what_their_publishers_expect(data):
         assert (expected.get("subject") or "").endswith(mail.title) or not expected.get("subject"), file
         assert mail.sender.address == (expected.get("sender_address") or mail.sender.address), file
         assert names >= set(expected.get("attachments") or ()) and not mail.unread, file
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("count", "format", "cause"), [(101, "PDF", "100 pages"), (230, "TIFF", "too many frames")])
+def test_pages_and_frames_that_were_not_searched_are_named(count, format, cause):
+    assert cause in with_file(on_last_of(count, format, size=(8, 8))).unread[0].reason

@@ -10,7 +10,7 @@ from threatsift.errors import InputError
 from threatsift.inputs.mail.documents import Extract
 from threatsift.inputs.mail.documents.pictures import find_codes
 
-MAX_PAGES, DRAWN_PAGES = 2000, 3
+MAX_PAGES, DRAWN_PAGES = 2000, 100
 # An A4 page is drawn at about 145 dots an inch, at which a code of 2 cm can be read.
 _DRAWN_PIXELS = 2_000_000
 _URI = re.compile(rb"/(?:URI|F)\s*+(?:\(((?:[^\\)]|\\.){1,8192}+)\)|<((?:[\dA-Fa-f]{2}){1,8192}+)>|(\d+) 0 R)", re.S)
@@ -29,7 +29,7 @@ def is_pdf(data: bytes) -> bool:
 
 
 def read_pdf(data: bytes) -> Extract:
-    """Read the text and links of every page, and draw the first pages to find QR codes, however they were made."""
+    """Read the text and links of every page, and draw the pages to find QR codes, however they were made."""
     import pypdfium2
 
     try:
@@ -44,8 +44,8 @@ def read_pdf(data: bytes) -> Extract:
         objects = copy.getvalue()
         extract = Extract(urls=list(_find_urls(objects)), files=list(_find_files(document)))
         extract.unread = next((problem for action, problem in _ACTIONS.items() if re.search(action, objects)), None)
-        if len(document) > MAX_PAGES:
-            extract.unread = f"has more than {MAX_PAGES:,} pages"
+        if len(document) > DRAWN_PAGES:
+            extract.unread = f"has more than {DRAWN_PAGES} pages, and only so many are searched for QR codes"
         texts = []
         for number in range(min(len(document), MAX_PAGES)):
             page = document[number]

@@ -1,7 +1,6 @@
 """QR codes in pictures."""
 
 import io
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from threatsift.errors import InputError
@@ -13,7 +12,8 @@ if TYPE_CHECKING:
 MAX_PIXELS = 80_000_000
 # Pillow knows many more, and hands PostScript to an interpreter.
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "ICO")
-_MOST_FRAMES = 5
+# However small a frame is, it takes as long as one of this many pixels.
+_LEAST_FRAME_PIXELS = 360_000
 # A photo is decoded at no more than twice this size, which is enough for a code that a phone could scan off a screen.
 _PHOTO_SIDE = 1500
 # A code with one pixel for each module is enlarged by the mail program, and must be for the decoder too.
@@ -21,7 +21,7 @@ _SMALL_SIDE, _ENLARGEMENT = 200, 3
 
 
 def read_picture(data: bytes) -> Extract:
-    """Find the QR codes in the first frames of a picture."""
+    """Find the QR codes in each frame of a picture."""
     from PIL import Image, ImageSequence
 
     try:
@@ -29,8 +29,14 @@ def read_picture(data: bytes) -> Extract:
         picture.draft("L", (_PHOTO_SIDE, _PHOTO_SIDE))
         if picture.width * picture.height > MAX_PIXELS:
             raise Image.DecompressionBombError
-        frames = islice(ImageSequence.Iterator(picture), _MOST_FRAMES)
-        return Extract(codes=[code for frame in frames for code in find_codes(frame)])
+        codes: list[str] = []
+        pixels = 0
+        for frame in ImageSequence.Iterator(picture):
+            pixels += max(frame.width * frame.height, _LEAST_FRAME_PIXELS)
+            if pixels > MAX_PIXELS:
+                return Extract(codes=codes, unread="has too many frames to search them all for QR codes")
+            codes += find_codes(frame)
+        return Extract(codes=codes)
     except Image.DecompressionBombError:
         raise InputError(f"has more than {MAX_PIXELS:,} pixels") from None
     except OSError:
