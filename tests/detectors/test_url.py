@@ -220,6 +220,12 @@ def test_look_alikes_of_an_own_domain_alert_and_the_domain_never_does():
         scanned(own, own_domain="co.uk")
 
 
+def test_padding_does_not_clear_a_url():
+    target, padding = "paypal.com.account-verify.example/signin", "1" * 9000
+    urls = [f"https://www.google.com:{padding}@{target}", f"https://www.google.com/url?a={padding}&q=https://{target}"]
+    assert [each.verdict for each in scanned(*urls, include_all=True)[0]] == ["malicious", "not judged"]
+
+
 def test_a_hidden_target_is_never_benign(tmp_path):
     hidden = [
         "https://bit.ly/3AbCdE", f"https://bit.ly/3AbCdE?u={GOOD}", "https://url.emailprotection.link/?b2eaIvbanms",

@@ -20,6 +20,7 @@ from threatsift.records.needs import Needs
 
 PAGE, BYTES = PHISHING.encode(), "application/octet-stream"
 PATCH = (ROOT / "examples/fix.patch").read_bytes()
+DIFF, BAD_LINK = PATCH[PATCH.index(b"diff --git") :].decode(), "https://paypal.com.account-verify.example/signin"
 
 
 def scanned(data, **options):
@@ -161,6 +162,28 @@ def test_a_patch_does_not_hide_the_mail_around_it():
     assert sorted(each.detector for each in found) == ["mail", "patch"] and report.records == 3
     disguised = message(PATCH.decode(), files=[("a.html", "text/html", PAGE)], subject="[PATCH] Fix")
     assert "mail" in [each.detector for each in scanned(disguised)[0]]
+
+
+@pytest.mark.parametrize(
+    "lure",
+    [{"text": f"{BAD_LINK}\n{DIFF}"}, {"text": DIFF, "files": [("a.exe", BYTES, b"MZ" + bytes(99))]},
+     {"text": BAD_LINK, "subject": "[PATCH] Sign in"}],
+)  # fmt: skip
+def test_a_message_that_poses_as_a_patch_is_judged_as_mail(lure):
+    honest = message(DIFF, subject="[PATCH] Fix")
+    for data in (message(**lure), mailbox(honest, honest, message(**lure))):
+        assert [each.detector for each in scanned(data)[0]].count("mail") == 1
+
+
+@pytest.mark.parametrize(
+    ("start", "verdict"),
+    [("https://www.google.com:" + "1" * 9000 + "@", "malicious"), ("https://" + "\t" * 9000, "malicious"),
+     ("https:" + "/" * 9000, "malicious"), ("https://www.google.com/url?a=" + "b" * 9000 + "&q=", "not judged")],
+    ids=["user", "tabs", "slashes", "query"],
+)  # fmt: skip
+def test_padding_does_not_clear_a_link(start, verdict):
+    data = message(html=f'<a href="{start}{BAD_LINK.removeprefix("https://")}">Open</a>')
+    assert [each.verdict for each in scanned(data, include_all=True)[0]] == [verdict]
 
 
 def test_a_saved_page_keeps_its_address_and_its_frames_are_judged():

@@ -12,7 +12,7 @@ from urllib.parse import unquote_to_bytes
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from threatsift.names.defanging import refang
-from threatsift.names.urls.parsing import LONGEST_URL, parse_url
+from threatsift.names.urls.parsing import LONGEST_URL, parse_url, shorten_url
 from threatsift.names.urls.wrappers import unwrap
 from threatsift.records.mail import Link, LinkForm
 
@@ -34,6 +34,7 @@ _BARE_HOST = re.compile(
     r"(?:[\w-]{1,63}\.)+(?!(?:[sx]?html?|php|aspx?|jsp|pdf|png|jpe?g|gif)\b)[a-z]{2,24}(?:[/?#:]|$)", re.I
 )
 _DATA_URL = re.compile(r"\s*data:([\w/+.-]*)([^,]{0,200}),(.*)", re.I | re.S)
+_LEADS_NOWHERE = re.compile("(?:data|javascript|mailto):|#", re.I)
 _BLOCKS = "p, div, br, td, th, li, h1, h2, h3, h4"
 
 
@@ -59,7 +60,11 @@ class Markup:
 def find_in_text(text: str) -> Iterator[Target]:
     """Yield the URLs that a mail program would make clickable, without the punctuation after them."""
     for found in _IN_TEXT.finditer(text):
-        url = refang(found[0][:LONGEST_URL]).rstrip(".,;:!?'*")
+        url = shorten_url(found[0])
+        if len(url) == LONGEST_URL:
+            yield Target(url)
+            continue
+        url = refang(url).rstrip(".,;:!?'*")
         for opening, closing in ("()", "[]"):
             if url.count(closing) > url.count(opening):
                 url = url[: url.rindex(closing)].rstrip(closing)
@@ -120,13 +125,19 @@ def resolve_link(target: Target, part: str, base: str = "") -> Link | None:
 
 def resolve_url(written: str, base: str = "") -> str | None:
     """Return the URL as a browser spells it, if it names a host. Mail programs open a bare host's name as http."""
-    written = written.strip()[:LONGEST_URL]
+    written = shorten_url(written.strip())
     if not base and _BARE_HOST.match(written):
         written = f"http://{written}"
     elif written.startswith(("//", "\\\\")):
         written = f"https:{written}"
-    url = parse_url(written, base[:LONGEST_URL])
+    url = parse_url(written, shorten_url(base))
     return url.text if url and url.scheme in ("http", "https", "ftp", "file") else None
+
+
+def is_cut_short(target: Target, base: str = "") -> bool:
+    """Return whether a link is too long to be read to its end, where a redirector may keep its target."""
+    written = shorten_url(target.written.strip())
+    return len(written) + len(base) >= LONGEST_URL and not _LEADS_NOWHERE.match(written)
 
 
 def decode_data_url(written: str) -> tuple[str, bytes] | None:

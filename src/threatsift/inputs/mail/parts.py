@@ -235,6 +235,8 @@ class _Collector:
     def _add_links(self, targets: Iterable[Target], place: str, base: str = "") -> None:
         for target in targets:
             self._budget.spend("written links")
+            if links.is_cut_short(target, base):
+                self._note_unread(place, "has a link that is too long to be read in full")
             if target.written.lstrip()[:7].lower() == "mailto:":
                 self._written_to.update(dict.fromkeys(find_addresses(unquote(target.written[7:500].partition("?")[0]))))
             elif (link := links.resolve_link(target, place, base)) and (link.url, link.text) not in self._links:

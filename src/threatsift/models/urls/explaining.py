@@ -84,7 +84,8 @@ def _explain_spelling(pushes: Array) -> list[pl.Expr]:
 def _explain_no_alert() -> pl.Expr:
     hides, site, name = pl.col("hides_target"), defang("site"), defang("name")
     return (
-        pl.when(hides & pl.col("is_shortener")).then(pl.format("{} shortens links, and may lead anywhere", name))
+        pl.when("is_cut").then(pl.lit("it is too long to be read in full, and its end may lead anywhere"))
+        .when(hides & pl.col("is_shortener")).then(pl.format("{} shortens links, and may lead anywhere", name))
         .when(hides & pl.col("is_gateway")).then(pl.format("the mail gateway {} hides where it leads", site))
         .when(hides & pl.col("is_tracker")).then(pl.format("{} counts clicks in mail, and may lead anywhere", site))
         .when("counts_clicks").then(pl.format("it counts clicks for {}, and may lead anywhere", site))

@@ -15,7 +15,7 @@ from threatsift.models.urls.explaining import list_reasons
 from threatsift.models.urls.features import FEATURES, Measured, measure_urls
 from threatsift.models.urls.rules import IS_EXCUSED, apply_rules
 from threatsift.names.defanging import refang_all
-from threatsift.names.urls.parsing import LONGEST_URL
+from threatsift.names.urls.parsing import LONGEST_URL, shorten_url
 from threatsift.names.urls.wrappers import MAY_LEAD_ON, find_carried, unwrap
 
 _MOST_HOPS = 2
@@ -42,10 +42,15 @@ class UrlModel:
         return self._judge(urls, own_domains, _MOST_HOPS)
 
     def _judge(self, urls: pl.Series, own_domains: Sequence[str], hops: int) -> "UrlScores":
+        urls = _shorten_all(urls)
         measured = measure_urls(urls, own_domains)
         rows = self._make_rows(measured)
         scores = apply_rules(sigmoid(self.trees.sums(rows)), measured.parts, self.threshold)
-        judged = UrlScores(scores, self, measured.parts.with_columns(via=pl.lit(None, pl.String)), rows)
+        is_cut = (urls.str.len_chars() == LONGEST_URL).fill_null(False)
+        parts = measured.parts.with_columns(
+            via=pl.lit(None, pl.String), is_cut=is_cut, hides_target=pl.col("hides_target") | is_cut
+        )
+        judged = UrlScores(scores, self, parts, rows)
         targets = _find_targets(urls) if hops else None
         if targets is None or targets.is_empty():
             return judged
@@ -89,10 +94,15 @@ class UrlScores:
         return list_reasons(parts, self.model.features, rows, self.model.trees.contributions(rows))
 
 
+def _shorten_all(urls: pl.Series) -> pl.Series:
+    places = (urls.str.len_bytes() >= LONGEST_URL).arg_true()
+    return urls.clone().scatter(places, [shorten_url(url) for url in urls.gather(places)]) if len(places) else urls
+
+
 def _find_targets(urls: pl.Series) -> pl.DataFrame:
     """Return a row for each URL that leads on: its position `at`, its `target`, and whether it `only_wraps` that."""
     places, rows = urls.str.contains(MAY_LEAD_ON).arg_true(), []
-    for at, url in zip(places, urls.gather(places).str.slice(0, LONGEST_URL), strict=True):
+    for at, url in zip(places, urls.gather(places), strict=True):
         inner, wrappers = unwrap(url)
         target = inner if wrappers else find_carried(url)
         if target:

@@ -1,10 +1,17 @@
 """One URL, parsed as a browser parses it. Hostile URLs are written to make other parsers see another host."""
 
+import re
 from dataclasses import dataclass
 
 import ada_url
 
 LONGEST_URL = 8192
+# What a browser passes over on its way to the host, and what is left of it: line breaks, slashes and a user's name.
+_PADDINGS = (
+    (re.compile(r"[\t\r\n]"), ""),
+    (re.compile(r"^([a-zA-Z]*+:?)[/\\]{3,}"), r"\1//"),
+    (re.compile(r"^([a-zA-Z]*+:?[/\\]*+[^/\\?#]{64})[^/\\?#]*@"), r"\1@"),
+)
 _DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21}
 
 
@@ -21,9 +28,17 @@ class Url:
     query: str
 
 
+def shorten_url(text: str) -> str:
+    """Cut a URL to `LONGEST_URL`, beginning with the padding that could push its host past that limit."""
+    if len(text) >= LONGEST_URL:
+        for padding, rest in _PADDINGS:
+            text = padding.sub(rest, text)
+    return text[:LONGEST_URL]
+
+
 def parse_url(text: str, base: str | None = None) -> Url | None:
     """Parse a URL, or a link on the page at `base`. Return None if a browser would not follow it to any host."""
-    text = text[:LONGEST_URL].encode(errors="replace").decode()
+    text = shorten_url(text).encode(errors="replace").decode()
     try:
         url = ada_url.URL(text, base.encode(errors="replace").decode()) if base else ada_url.URL(text)
     except ValueError:
