@@ -166,7 +166,7 @@ def choose_table_reader(stream: Stream, settings: Settings, counts: ReadCounts, 
     from threatsift.inputs.logs.described.description import load_bundled
     from threatsift.inputs.logs.described.recognising import find_table_log, load_own, point_to_option
     from threatsift.inputs.logs.opening import find_plain_log, find_vendor_log, open_log
-    from threatsift.inputs.pages.urls import UrlTable
+    from threatsift.inputs.pages.url_tables import UrlTable
     from threatsift.inputs.table_reader import TableReader
 
     head = stream.peek(_SHOWN_BYTES)

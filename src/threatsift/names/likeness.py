@@ -121,6 +121,12 @@ class NameSearch:
         return Likeness(closeness, target, is_whole.astype(bool))
 
 
+@cache
+def _list_pairs_for(letter: int) -> list[bytes]:
+    """List the pairs of letters that pass for this one."""
+    return [bytes(divmod(at, 256)) for at in np.flatnonzero(_load_shapes()[1] == letter).tolist()]
+
+
 def _list_beginnings(name: str) -> set[int]:
     """List the first two shapes of every look-alike of a name, each pair as one number."""
     shapes, pairs = _load_shapes()
@@ -129,7 +135,7 @@ def _list_beginnings(name: str) -> set[int]:
         """The ways to write the first two shapes, or more."""
         if len(name) - len(rest) >= 3 or not rest:
             return {b""}
-        heads = [(rest[:1], 1), *((bytes(pair), 1) for pair in np.argwhere(pairs == rest[0]).tolist())]
+        heads = [(rest[:1], 1), *((pair, 1) for pair in _list_pairs_for(rest[0]))]
         if len(rest) > 1 and pairs[rest[0], rest[1]]:
             heads.append((bytes([pairs[rest[0], rest[1]]]), 2))
         return {head + tail for head, used in heads for tail in (b"-", b".", *spell(rest[used:]))}

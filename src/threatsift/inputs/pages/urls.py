@@ -1,4 +1,4 @@
-"""URLs as analysts give them: as an argument, in a list or in a table's column. Only `--fetch` contacts them."""
+"""URLs as analysts give them: as an argument or in a list. Only `--fetch` contacts them."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -12,11 +12,10 @@ from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.pages.interface import PageReader
 from threatsift.inputs.streams import Stream
-from threatsift.inputs.table_reader import TableReader
-from threatsift.inputs.tables.interface import Table, line_blocks
+from threatsift.inputs.tables.interface import line_blocks
 from threatsift.names.defanging import refang_all
 from threatsift.records.batches import Batch, Page, UrlBatch
-from threatsift.records.needs import Needs, Offer
+from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
 
 FETCHERS = 16
@@ -26,11 +25,11 @@ _URL = rf"{_SCHEME}[^\s/?#]+([/?#].*)?$|^(\w[\w-]*\.)+([^\W\d_]{{2,}}|xn--[\w-]+
 _BARE_ADDRESS = r"^[\d.]+([:/]\d+)?$"
 # A line of a table. Counting these spares a log the closer look, which takes longer than reading a small one.
 _ROW = re.compile(rb"^\w[^\s,?#]*(?:\t[\w-]|,[^\s,?#]*,)", re.MULTILINE)
-_COLUMNS = ("url", "urls")
-_HEADER = re.compile(rf"""(^|[,;\t|])[" ]*({"|".join(_COLUMNS)})[" ]*($|[,;\t|])""", re.I)
+URL_COLUMNS = ("url", "urls")
+_HEADER = re.compile(rf"""(^|[,;\t|])[" ]*({"|".join(URL_COLUMNS)})[" ]*($|[,;\t|])""", re.I)
 
 
-def _read_entries(texts: pl.Series, first: int) -> pl.DataFrame:
+def read_entries(texts: pl.Series, first: int) -> pl.DataFrame:
     """Return the texts that are not blank, as `given` and as a plain `url`, which is null if it is none."""
     given, plain = pl.col("given"), pl.col("url")
     entries = texts.str.strip_chars().to_frame("given").with_row_index("#row", first)
@@ -58,7 +57,7 @@ def is_url_list(head: bytes, is_named: bool, fetches: bool) -> bool:
         return False
     if len(_ROW.findall(head, 0, 16_384)) > len(head[:16_384].splitlines()) / 2 + _MOST_HEADINGS:
         return False
-    entries = _read_entries(_split_lines(head[:16_384]), 1)
+    entries = read_entries(_split_lines(head[:16_384]), 1)
     headings = entries.filter(_is_heading())["given"].str.strip_chars(",;")
     if any(_HEADER.search(line) and re.search(r"[,;\t|]", line) for line in headings):
         return False
@@ -72,7 +71,7 @@ def is_url_list(head: bytes, is_named: bool, fetches: bool) -> bool:
 
 
 class Urls(Reader):
-    """URLs to judge or to fetch. Each frame is from `_read_entries`, and `place` is what its numbers count."""
+    """URLs to judge or to fetch. Each frame is from `read_entries`, and `place` is what its numbers count."""
 
     def __init__(
         self, frames: Iterable[pl.DataFrame], format: str, place: str, settings: Settings, counts: ReadCounts
@@ -83,7 +82,7 @@ class Urls(Reader):
     @classmethod
     def of_argument(cls, text: str, settings: Settings, counts: ReadCounts) -> "Urls":
         """Read one URL that was given as an argument."""
-        entries = _read_entries(pl.Series([text.encode(errors="replace").decode()]), 1)
+        entries = read_entries(pl.Series([text.encode(errors="replace").decode()]), 1)
         if not entries["url"].count():
             raise InputError("is a malformed URL")
         counts.records += 1
@@ -96,7 +95,7 @@ class Urls(Reader):
         def frames() -> Iterator[pl.DataFrame]:
             first = 1
             for lines in map(_split_lines, line_blocks(stream)):
-                entries = _read_entries(lines, first).filter(~_is_heading() | (first > 1))
+                entries = read_entries(lines, first).filter(~_is_heading() | (first > 1))
                 first, counts.records = first + len(lines), counts.records + entries.height
                 yield entries
 
@@ -112,34 +111,6 @@ class Urls(Reader):
                     yield UrlBatch(urls)
                 if "pages" in needs.kinds and self._settings.fetch:
                     yield from _Fetched(urls, self._place, self._settings, self._counts).read(needs)
-
-
-class UrlTable(TableReader):
-    """A table with a column of URLs. A model of its other columns can still be given."""
-
-    def __init__(self, table: Table, settings: Settings) -> None:
-        super().__init__(table, None, settings)
-        self._urls = Urls(self._frames(), f"urls-{table.container}", "row", settings, table.counts)
-
-    @staticmethod
-    def fits(table: Table) -> bool:
-        return bool(table.find(*_COLUMNS))
-
-    def offer(self) -> Offer:
-        rows = super().offer()
-        return Offer(self._urls.format, (*self._urls.kinds, "rows"), rows.columns, rows.views)
-
-    def read(self, needs: Needs) -> Iterator[Batch]:
-        if needs.rows and "urls" in needs.kinds:
-            self.table.counts.notes["its rows were judged, but not its URLs; for those, use --detector url"] = None
-        return super().read(needs) if needs.rows else self._urls.read(needs)
-
-    def _frames(self) -> Iterator[pl.DataFrame]:
-        column, counts = str(self.table.find(*_COLUMNS)), self.table.counts
-        for frame in self.table.frames([column]):
-            entries = _read_entries(self.table.texts(frame, column), counts.records - frame.height + 1)
-            counts.skip("no URL", frame.height - entries.height)
-            yield entries
 
 
 class _Fetched(PageReader):
