@@ -60,7 +60,7 @@ def patches(data):
         detector = create_detector(trained.model)
         tested = load_commits([str(folder / "aside.parquet")], Labelling(), print)
     print(aside["project_group"].n_unique(), "project groups,", tested.labels.sum(), "fixes")
-    commits = tested.with_peers()
+    commits = tested.attach_peers()
     is_later = np.isin(HISTORY, [*HISTORY_PARTS["release"], *HISTORY_PARTS["backports"]])
     for name, shown in {
         "with their history": commits,
@@ -73,7 +73,7 @@ def patches(data):
     is_silent = ~tested.facts["found_by_copy"].to_numpy() & [commit.id not in announced for commit in commits]
     scores, weights = sigmoid(judged.logits), tested.facts["weight"].to_numpy()
     alerts = scores >= trained.model.threshold
-    results = measure_whole_history(tested.labels, scores, alerts, weights, tested.repositories(), is_silent)
+    results = measure_whole_history(tested.labels, scores, alerts, weights, tested.group_by_repository(), is_silent)
     print(f"patch, {tested.labels[is_silent].sum()} fixes that name no advisory:", results)
     flaws = [judged.explain(at).cwe if label else None for at, label in enumerate(tested.labels)]
     print(f"patch, {(tested.facts['cwe'] != '').sum()} fixes with a CWE:", measure_flaws(tested, flaws))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from threatsift.learning.swarm import INFEASIBLE, PrototypeClassifier, minimise, onlooker_chances
+from threatsift.learning.swarm import INFEASIBLE, PrototypeClassifier, compute_onlooker_chances, minimise
 
 
 @pytest.mark.parametrize(("swarm", "iterations"), [("gwo", 150), ("abc", 100)])
@@ -14,7 +14,7 @@ def test_a_swarm_finds_the_minimum_in_the_papers_iterations(swarm, iterations):
 
 
 def test_onlookers_prefer_feasible_sources_and_small_violations():
-    chances = onlooker_chances(np.array([1, 3, INFEASIBLE + 0.1, INFEASIBLE + 0.4]))
+    chances = compute_onlooker_chances(np.array([1, 3, INFEASIBLE + 0.1, INFEASIBLE + 0.4]))
     assert 1 >= chances[0] > chances[1] >= 0.5 >= chances[2] > chances[3] >= 0
 
 

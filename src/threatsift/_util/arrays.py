@@ -13,12 +13,12 @@ def sigmoid(logits: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-np.clip(logits.astype(np.float64), -60, 60))))
 
 
-def signed_log(values: Array) -> Array:
+def take_signed_log(values: Array) -> Array:
     """Compress counts and sizes, which span many orders of magnitude, by a logarithm that keeps their sign."""
     return np.asarray(np.sign(values) * np.log1p(np.abs(values)))
 
 
-def square_distances(rows: Array, others: Array) -> Array:
+def measure_square_distances(rows: Array, others: Array) -> Array:
     """Return the squared distance from each of the rows to each of the others."""
     distances = np.square(rows).sum(1)[:, None] - 2 * rows @ others.T + np.square(others).sum(1)
     return np.asarray(np.maximum(distances, 0))

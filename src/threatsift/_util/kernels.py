@@ -97,6 +97,7 @@ def mix(state: Any, value: Any) -> Any:
 
 @step
 def hash_endpoint(seed: Any, high: Any, low: Any, port: Any) -> Any:
+    """Hash an address, given in two halves, and a port."""
     return mix(mix(mix(seed, high), low), port)
 
 

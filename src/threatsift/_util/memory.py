@@ -17,10 +17,3 @@ def share_freed_memory() -> None:
     if sys.platform == "linux":
         with suppress(AttributeError):  # only glibc has it
             ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-
-
-def return_freed_memory() -> None:
-    """Give freed memory back to the system. Otherwise glibc keeps it, and Polars' own allocator cannot use it."""
-    if sys.platform == "linux":
-        with suppress(AttributeError):
-            ctypes.CDLL(None).malloc_trim(0)

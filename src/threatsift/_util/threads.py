@@ -65,13 +65,14 @@ def _take_next(queue: "Queue[Item]") -> Item:
 
 
 class Background:
-    """Runs one job at a time, beside the thread that started it."""
+    """A thread that runs one job at a time, beside the thread that started it."""
 
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(1)
         self._job: Future[None] | None = None
 
     def start(self, work: Callable[..., None], *arguments: Any) -> None:
+        """Wait for the last job, and then start this one."""
         self.wait()
         self._job = self._pool.submit(work, *arguments)
 

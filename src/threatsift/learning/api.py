@@ -53,7 +53,7 @@ def train(
         raise UsageError(f"there is no split {options['split']!r}; choose from {', '.join(_SPLITS)}")
     if options.get("false_alarms") is not None and not 0 < options["false_alarms"] < 1:
         raise UsageError("false_alarms takes a share between 0 and 1, such as 0.01")
-    options |= {"keep": _as_list(options.get("keep", ())), "trials": tune, "split_column": by}
+    options |= {"keep": _make_list(options.get("keep", ())), "trials": tune, "split_column": by}
     options["vectors"] = options.get("vectors") and Path(options["vectors"])
     labelling = _describe_labels(label, benign, dialect, date_order)
     with _save_frames(data) as paths:
@@ -86,7 +86,7 @@ def audit(
     from threatsift.learning.measuring.audit_report import audit_tables
 
     with _save_frames(tables) as paths:
-        return audit_tables(paths, _describe_labels(label, benign), _as_list(keep), preset, _LOG.warning)[1]
+        return audit_tables(paths, _describe_labels(label, benign), _make_list(keep), preset, _LOG.warning)[1]
 
 
 def train_and_save(training: "Training") -> tuple[Model, Document]:
@@ -121,10 +121,10 @@ def _describe_labels(
 ) -> "Labelling":
     from threatsift.learning.data.labelled_tables import Labelling
 
-    return Labelling(label, _as_list(benign), Settings(dialect=dialect, date_order=date_order))
+    return Labelling(label, _make_list(benign), Settings(dialect=dialect, date_order=date_order))
 
 
-def _as_list(values: str | Sequence[str]) -> list[str]:
+def _make_list(values: str | Sequence[str]) -> list[str]:
     return [values] if isinstance(values, str) else list(map(str, values))
 
 

@@ -19,6 +19,7 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def predict(self, X: Any) -> Array:
+        """Return the likelier class of each row."""
         is_second = self.predict_proba(X)[:, 1] >= 0.5
         return np.asarray(self.classes_[is_second.astype(int)])
 

@@ -24,7 +24,7 @@ TITLES = {
 
 
 class Classifier(BinaryClassifier):
-    """Fills gaps, scales, oversamples and learns, all from the rows that `fit` is given and no others."""
+    """A model that fills gaps, scales, oversamples and learns, all from the rows that `fit` is given."""
 
     def __init__(
         self,
@@ -46,6 +46,7 @@ class Classifier(BinaryClassifier):
         return tags
 
     def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
+        """Learn from these rows and labels, and return the classifier."""
         rows, y = validate_data(self, X, y, ensure_all_finite=False)
         weights = {}
         if sample_weight is not None:
@@ -62,11 +63,12 @@ class Classifier(BinaryClassifier):
         if self.kind in NETWORK_KINDS:
             self._fit_network(rows, labels)
         else:
-            self.model_ = _shallow(self.kind, self.random_state).set_params(**self.settings or {})
-            self.model_.fit(*self._oversampled(rows, labels), **weights)
+            self.model_ = _make_estimator(self.kind, self.random_state).set_params(**self.settings or {})
+            self.model_.fit(*self._oversample(rows, labels), **weights)
         return self
 
     def predict_proba(self, X: Array) -> Array:
+        """Return the probability of each class for each row."""
         check_is_fitted(self, "model_")
         rows = self.scaling_.apply(validate_data(self, X, reset=False, ensure_all_finite=False))
         if self.kind in NETWORK_KINDS:
@@ -82,7 +84,7 @@ class Classifier(BinaryClassifier):
     def scores(self, rows: Array) -> Array:
         return self.predict_proba(rows)[:, 1]
 
-    def _oversampled(self, rows: Array, labels: Array) -> tuple[Array, Array]:
+    def _oversample(self, rows: Array, labels: Array) -> tuple[Array, Array]:
         if self.smote and (fewest := np.bincount(labels).min()) > 1:
             from imblearn.over_sampling import SMOTE
 
@@ -107,15 +109,16 @@ class Classifier(BinaryClassifier):
         )
         torch.manual_seed(self.random_state)
         self.model_ = NETWORKS[self.kind](rows.shape[1], **settings)  # type: ignore[operator]
-        self.history_ = fit_network(self.model_, self._oversampled(rows, labels), (held_rows, held_labels), schedule)
+        self.history_ = fit_network(self.model_, self._oversample(rows, labels), (held_rows, held_labels), schedule)
 
 
 def check_kind(kind: str, kinds: tuple[str, ...] = KINDS) -> None:
+    """Refuse a kind of model that is not among `kinds`."""
     if kind not in kinds:
         raise UsageError(f"there is no kind {kind!r} for this detector; choose from {', '.join(kinds)}")
 
 
-def _shallow(kind: str, seed: int) -> Any:
+def _make_estimator(kind: str, seed: int) -> Any:
     from sklearn import ensemble, linear_model, neighbors, svm, tree
     from xgboost import XGBClassifier
 

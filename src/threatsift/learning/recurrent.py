@@ -35,6 +35,8 @@ Texts = Sequence[Sequence[str]]
 
 
 class RecurrentNetwork(nn.Module):
+    """An embedding of words, recurrent layers, and one logit from their last state."""
+
     def __init__(self, kind: str, words: int, embedding: int, units: int, layers: int) -> None:
         super().__init__()
         self.directions = 2 if kind == "bilstm" else 1
@@ -56,7 +58,7 @@ class RecurrentNetwork(nn.Module):
 
 
 class RecurrentClassifier(BinaryClassifier):
-    """TF-IDF picks the vocabulary, and the smaller class is oversampled: both from the training texts only."""
+    """A classifier of word lists. It picks its vocabulary by TF-IDF and oversamples, from the training texts only."""
 
     def __init__(self, kind: str = "gru", settings: dict[str, Any] | None = None, random_state: int = 0) -> None:
         self.kind = kind
@@ -69,15 +71,16 @@ class RecurrentClassifier(BinaryClassifier):
         return tags
 
     def fit(self, X: Texts, y: Array, validation: tuple[Texts, Array] | None = None) -> Self:
+        """Learn from these texts. Without `validation`, a tenth of them decides when to stop."""
         if self.kind not in TITLES:
             raise ValueError(f"there is no kind {self.kind!r}; choose from {', '.join(TITLES)}")
-        X, labels = _word_lists(X), self._fit_classes(y)
+        X, labels = _check_word_lists(X), self._fit_classes(y)
         check_consistent_length(X, labels)
         if validation is None:
             _, train, held = splits.hold_out(labels, 0.1, self.random_state)
             X, validation, labels = [X[at] for at in train], ([X[at] for at in held], labels[held]), labels[train]
         else:
-            validation = _word_lists(validation[0]), np.asarray(validation[1]) == self.classes_[1]
+            validation = _check_word_lists(validation[0]), np.asarray(validation[1]) == self.classes_[1]
         weighting = TfidfVectorizer(analyzer=list)
         weights = np.asarray(weighting.fit_transform(X).sum(0)).ravel()
         self.vocabulary_ = weighting.get_feature_names_out()[np.argsort(-weights, kind="stable")[:_VOCABULARY]].tolist()
@@ -91,32 +94,34 @@ class RecurrentClassifier(BinaryClassifier):
         schedule = Schedule(**{field.name: settings.pop(field.name) for field in fields(Schedule)})
         torch.manual_seed(self.random_state)
         self.network_ = RecurrentNetwork(self.kind, len(self.vocabulary_), **settings)
-        training, held_out = (self._encoded(X)[chosen], labels[chosen]), (self._encoded(validation[0]), validation[1])
+        training, held_out = (self._encode(X)[chosen], labels[chosen]), (self._encode(validation[0]), validation[1])
         self.history_ = fit_network(self.network_, training, held_out, schedule)
         return self
 
     def predict_proba(self, X: Texts) -> Array:
+        """Return the probability of each class for each text."""
         check_is_fitted(self, "network_")
-        scores = sigmoid(compute_logits(self.network_, self._encoded(_word_lists(X))))
+        scores = sigmoid(compute_logits(self.network_, self._encode(_check_word_lists(X))))
         return np.stack([1 - scores, scores], axis=1)
 
-    def _encoded(self, texts: Texts) -> Array:
+    def _encode(self, texts: Texts) -> Array:
         return encoded(texts, {word: number for number, word in enumerate(self.vocabulary_, 1)})
 
 
-def _word_lists(texts: Texts) -> Texts:
+def _check_word_lists(texts: Texts) -> Texts:
     if any(isinstance(text, str) for text in texts):
         raise ValueError("each text must be a list of words: a string would be read letter by letter")
     return list(texts)
 
 
 def search_settings(kind: str, texts: Texts, labels: Array, trials: int, **options: Any) -> optuna.Study:
+    """Search for the settings that give the highest AUC on a quarter of the texts."""
     _, train, held = splits.hold_out(labels, 0.25)
     validation = [texts[at] for at in held], labels[held]
 
-    def loss(settings: dict[str, Any]) -> float:
+    def compute_loss(settings: dict[str, Any]) -> float:
         model = RecurrentClassifier(kind, settings).fit([texts[at] for at in train], labels[train], validation)
         return float(1 - roc_auc_score(validation[1], model.predict_proba(validation[0])[:, 1]))
 
     # Named after the data too, so that a journal is never resumed on other texts.
-    return search(loss, SPACE, trials, name=f"{kind}-{zlib.crc32(repr(texts).encode()):x}", **options)
+    return search(compute_loss, SPACE, trials, name=f"{kind}-{zlib.crc32(repr(texts).encode()):x}", **options)

@@ -35,6 +35,7 @@ class ConstrainedBeeColony(Algorithm):  # type: ignore[misc]
     def run_iteration(
         self, task: Task, sources: Array, costs: Array, best: Array, best_cost: float, **params: Any
     ) -> tuple[Array, Array, Array, float, dict[str, Any]]:
+        """Run one cycle of employed bees, onlookers and a scout. NiaPy calls this."""
         failures = params.get("failures", np.zeros(len(sources), int))
 
         def visit(source: int) -> None:
@@ -49,18 +50,19 @@ class ConstrainedBeeColony(Algorithm):  # type: ignore[misc]
 
         for employed in range(len(sources)):
             visit(employed)
-        chances = onlooker_chances(costs)
+        chances = compute_onlooker_chances(costs)
         for onlooker in self.rng.choice(len(sources), len(sources), p=chances / chances.sum()):
             visit(onlooker)
         best, best_cost = self.get_best(sources, costs, best, best_cost)
-        if failures[exhausted := failures.argmax()] > LIMIT:
+        exhausted = failures.argmax()
+        if failures[exhausted] > LIMIT:
             sources[exhausted] = self.uniform(task.lower, task.upper)
             costs[exhausted], failures[exhausted] = task.eval(sources[exhausted]), 0
         return sources, costs, best, best_cost, {"failures": failures}
 
 
-def onlooker_chances(costs: Array) -> Array:
-    """From 0.5 to 1 by fitness for feasible sources, and from 0 to 0.5 by violation for the others."""
+def compute_onlooker_chances(costs: Array) -> Array:
+    """Rate feasible sources from 0.5 to 1 by fitness, and the others from 0 to 0.5 by violation."""
     feasible = costs < INFEASIBLE
     fitness, violations = feasible / (1 + costs), ~feasible * (costs - INFEASIBLE)
     by_fitness, by_violation = (values / max(values.sum(), 1e-12) for values in (fitness, violations))
@@ -70,7 +72,7 @@ def onlooker_chances(costs: Array) -> Array:
 def minimise(
     swarm: str, cost: Callable[[Array], float], lower: Array, upper: Array, seed: int = 0, effort: float = 1
 ) -> tuple[Array, list[float]]:
-    """The best position, and the best cost after each iteration. `effort` scales the paper's iterations."""
+    """Return the best position, and the best cost after each iteration. `effort` scales the paper's iterations."""
 
     class Costs(Problem):  # type: ignore[misc]
         def _evaluate(self, position: Array) -> float:
@@ -110,6 +112,7 @@ class PrototypeClassifier(BinaryClassifier):
         self.fitness = fitness
 
     def fit(self, X: Array, y: Array) -> Self:
+        """Place the prototypes for these rows and labels, and return the classifier."""
         if self.swarm not in ("gwo", "abc", None):
             raise ValueError(f"there is no swarm {self.swarm!r}; choose gwo, abc or None")
         if self.fitness not in ("margin", "distance"):
@@ -127,16 +130,16 @@ class PrototypeClassifier(BinaryClassifier):
         return self
 
     def _search(self, swarm: str, rows: Array, malicious: Array) -> None:
-        """A position holds each prototype's move from its start, and last the colony's handicap."""
+        """Let the swarm move the prototypes. A position holds each one's move, and last the colony's handicap."""
         start = self.prototypes_
         reach = _REACH * np.ptp(rows, axis=0) / np.sqrt(len(start) / 2)
 
-        def decoded(position: Array) -> tuple[Array, float]:
+        def decode(position: Array) -> tuple[Array, float]:
             handicap = abs(position[-1]) * np.linalg.norm(reach) if swarm == "abc" else 0
             return start + reach * position[:-1].reshape(start.shape), float(handicap)
 
-        def cost(position: Array) -> float:
-            to_benign, to_malicious = measure_class_distances(rows, *decoded(position))
+        def compute_cost(position: Array) -> float:
+            to_benign, to_malicious = measure_class_distances(rows, *decode(position))
             if swarm == "abc" and (excess := np.mean((to_malicious <= to_benign)[~malicious]) - self.false_alarms) > 0:
                 return float(INFEASIBLE + excess)
             own, other = np.where(malicious, [to_malicious, to_benign], [to_benign, to_malicious])
@@ -145,10 +148,11 @@ class PrototypeClassifier(BinaryClassifier):
             return float(sigmoid(_SHARPNESS * (own - other) / (own + other + 1e-12)).mean())
 
         bound = np.ones(start.size + 1)
-        best, self.convergence_ = minimise(swarm, cost, -bound, bound, self.random_state)
-        self.prototypes_, self.handicap_ = decoded(best)
+        best, self.convergence_ = minimise(swarm, compute_cost, -bound, bound, self.random_state)
+        self.prototypes_, self.handicap_ = decode(best)
 
     def predict_proba(self, X: Array) -> Array:
+        """Return the probability of each class for each row."""
         check_is_fitted(self)
         to_benign, to_malicious = measure_class_distances(
             validate_data(self, X, reset=False), self.prototypes_, self.handicap_

@@ -51,7 +51,7 @@ class Model:
         except (TypeError, ValueError, AttributeError) as error:
             raise self.damaged(f"its parameters do not fit ({error})") from None
 
-    def once(self, name: str, load: Callable[[], Settings]) -> Settings:
+    def load_once(self, name: str, load: Callable[[], Settings]) -> Settings:
         """Call `load` the first time, and then return what it gave. Weights are too slow to load for each input."""
         loaded: dict[str, Settings] = vars(self).setdefault("_loaded", {})
         if name not in loaded:
@@ -71,6 +71,7 @@ class Model:
 
 @cache
 def list_bundled_names() -> list[str]:
+    """Return the names of the models that ship in the package."""
     return sorted(manifest.parent.name for manifest in BUNDLED.glob(f"*/{MANIFEST}"))
 
 

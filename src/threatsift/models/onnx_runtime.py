@@ -11,6 +11,8 @@ import onnxruntime
 
 
 class Network:
+    """An ONNX network on the processor. Whatever is wrong with it raises `ValueError`."""
+
     def __init__(self, graph: bytes) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
@@ -21,6 +23,7 @@ class Network:
             raise ValueError("the network is not valid ONNX") from error
 
     def run(self, **inputs: Array) -> Array:
+        """Return the network's first output for these inputs."""
         try:
             output: Array = self._session.run(None, inputs)[0]
         except Exception as error:

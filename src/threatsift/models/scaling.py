@@ -23,6 +23,7 @@ class Scaling:
 
     @classmethod
     def fit(cls, rows: Array, by_rank: bool) -> "Scaling":
+        """Learn the medians and knots of each column from its finite values."""
         with np.errstate(over="ignore"):
             columns = [np.sort(column[np.isfinite(column)]) for column in rows.T.astype(np.float32)]
         columns = [column if len(column) else np.zeros(1, np.float32) for column in columns]
@@ -43,6 +44,7 @@ class Scaling:
         return rows if finite.all() else np.where(finite, rows, self.medians)
 
     def apply(self, rows: Array) -> Array:
+        """Fill the gaps in these rows, and scale them."""
         rows = self.fill_gaps(rows)
         if self.knots.shape[1] == 2:
             lows, highs = self.knots.T

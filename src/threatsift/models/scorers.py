@@ -9,7 +9,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from threatsift._util.arrays import Array, sigmoid, square_distances
+from threatsift._util.arrays import Array, measure_square_distances, sigmoid
 from threatsift.models.folder import NETWORK, WEIGHTS, Model
 from threatsift.models.migrations.weights import migrate_weights
 from threatsift.models.scaling import Scaling
@@ -19,7 +19,7 @@ _CHUNK_ROWS = 512
 
 
 class Scorer(ABC):
-    """Scores rows of features. A subclass gives the logits of rows that are already scaled."""
+    """What scores rows of features. A subclass gives the logits of rows that are already scaled."""
 
     def __init__(self, model: Model, arrays: dict[str, Array]) -> None:
         self.arrays = arrays
@@ -28,11 +28,14 @@ class Scorer(ABC):
         self.ordinary = arrays["ordinary"]
 
     @abstractmethod
-    def _logits(self, scaled: Array) -> Array: ...
+    def _compute_scaled_logits(self, scaled: Array) -> Array: ...
 
     def logits(self, rows: Array) -> Array:
         scaled = self.scaling.apply(rows)
-        chunks = [self._logits(scaled[start : start + _CHUNK_ROWS]) for start in range(0, len(rows), _CHUNK_ROWS)]
+        chunks = [
+            self._compute_scaled_logits(scaled[start : start + _CHUNK_ROWS])
+            for start in range(0, len(rows), _CHUNK_ROWS)
+        ]
         return np.concatenate([np.empty(0), *chunks])
 
     def scores(self, rows: Array) -> Array:
@@ -49,7 +52,9 @@ class Scorer(ABC):
 
 
 class LinearScorer(Scorer):
-    def _logits(self, scaled: Array) -> Array:
+    """A logistic regression."""
+
+    def _compute_scaled_logits(self, scaled: Array) -> Array:
         return np.asarray(scaled @ self.arrays["coefficients"] + self.arrays["bias"])
 
 
@@ -62,11 +67,11 @@ class TreeScorer(Scorer):
         super().__init__(model, arrays)
         self._trees = Trees(arrays, len(self.ordinary))
 
-    def _logits(self, scaled: Array) -> Array:
+    def _compute_scaled_logits(self, scaled: Array) -> Array:
         return np.asarray(self._trees.sums(scaled) + self.arrays["bias"])
 
     def logits(self, rows: Array) -> Array:
-        return self._logits(self.scaling.apply(rows))
+        return self._compute_scaled_logits(self.scaling.apply(rows))
 
     def contributions(self, rows: Array) -> Array:
         return self._trees.contributions(self.scaling.apply(rows))
@@ -75,40 +80,46 @@ class TreeScorer(Scorer):
 class ForestScorer(TreeScorer):
     """Trees whose leaves sum to a probability."""
 
-    def _logits(self, scaled: Array) -> Array:
+    def _compute_scaled_logits(self, scaled: Array) -> Array:
         share = np.clip(self._trees.sums(scaled), 1e-6, 1 - 1e-6)
         return np.asarray(np.log(share / (1 - share)))
 
 
 class NetworkScorer(Scorer):
+    """A neural network, in ONNX."""
+
     def __init__(self, model: Model, arrays: dict[str, Array]) -> None:
         from threatsift.models.onnx_runtime import Network
 
         super().__init__(model, arrays)
         self._network = Network((model.folder / NETWORK).read_bytes())
 
-    def _logits(self, scaled: Array) -> Array:
+    def _compute_scaled_logits(self, scaled: Array) -> Array:
         return self._network.run(inputs=scaled)
 
 
 class KernelScorer(Scorer):
     """A support vector machine with a Gaussian kernel."""
 
-    def _logits(self, scaled: Array) -> Array:
-        similarity = np.exp(-self.arrays["gamma"] * square_distances(scaled, self.arrays["points"]))
+    def _compute_scaled_logits(self, scaled: Array) -> Array:
+        similarity = np.exp(-self.arrays["gamma"] * measure_square_distances(scaled, self.arrays["points"]))
         return np.asarray(similarity @ self.arrays["coefficients"] + self.arrays["bias"])
 
 
 class NeighbourScorer(Scorer):
-    def _logits(self, scaled: Array) -> Array:
+    """The share of attacks among the nearest training rows."""
+
+    def _compute_scaled_logits(self, scaled: Array) -> Array:
         count = int(self.arrays["neighbours"])
-        nearest = np.argpartition(square_distances(scaled, self.arrays["points"]), count - 1)[:, :count]
+        nearest = np.argpartition(measure_square_distances(scaled, self.arrays["points"]), count - 1)[:, :count]
         share = np.clip(self.arrays["labels"][nearest].mean(1), 1e-6, 1 - 1e-6)
         return np.asarray(np.log(share / (1 - share)))
 
 
 class PrototypeScorer(Scorer):
-    def _logits(self, scaled: Array) -> Array:
+    """How much nearer a row is to a malicious prototype than to a benign one."""
+
+    def _compute_scaled_logits(self, scaled: Array) -> Array:
         handicap = float(self.arrays["handicap"])
         to_benign, to_malicious = measure_class_distances(scaled, self.arrays["prototypes"], handicap)
         return np.asarray(to_benign - to_malicious)
@@ -116,7 +127,7 @@ class PrototypeScorer(Scorer):
 
 def measure_class_distances(rows: Array, prototypes: Array, handicap: float) -> tuple[Array, Array]:
     """Return each row's distances to the nearest benign and malicious prototypes. The first half are benign."""
-    benign, malicious = np.split(square_distances(prototypes, rows), 2)
+    benign, malicious = np.split(measure_square_distances(prototypes, rows), 2)
     return np.sqrt(benign.min(0)), np.sqrt(malicious.min(0)) + handicap
 
 
@@ -155,7 +166,7 @@ def load_arrays(model: Model) -> dict[str, Array]:
 
 def load_scorer(model: Model, features: int | None = None) -> Scorer:
     """Load a model's scorer. `features` is the width of a row, where that is not the number of named features."""
-    return model.once("scorer", lambda: _load_and_check(model, features))
+    return model.load_once("scorer", lambda: _load_and_check(model, features))
 
 
 def _load_and_check(model: Model, features: int | None) -> Scorer:

@@ -15,7 +15,7 @@ from threatsift.learning.data.flow_data import keep_flood_rows, load_cic
 from threatsift.learning.data.labelled_tables import LabelledTable
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.fitting.selection import measure_importances
-from threatsift.learning.fitting.tuning import search_settings, with_settings
+from threatsift.learning.fitting.tuning import apply_settings, search_settings
 from threatsift.learning.measuring import figures
 from threatsift.learning.measuring.metrics import average_folds
 from threatsift.output.report.documents import Section
@@ -50,31 +50,32 @@ class _Data:
     labels: Array
     families: Array
 
-    def only(self, columns: list[str]) -> "_Data":
+    def select(self, columns: list[str]) -> "_Data":
         return _Data(columns, self.rows[:, [self.columns.index(name) for name in columns]], self.labels, self.families)
 
     def take(self, positions: Array) -> "_Data":
         return _Data(self.columns, self.rows[positions], self.labels[positions], self.families[positions])
 
-    def distinct(self) -> "_Data":
+    def drop_repeats(self) -> "_Data":
         return self.take(splits.find_distinct(self.rows, self.labels))
 
 
 def run(data: Path, study: Study) -> None:
+    """Run the study on the CIC tables in a folder, and write its report."""
     recent, older = load_cic(data, study.say)
     if not recent:
         raise InputError(f"there is no CIC-DDoS2019 table in {data}")
     # The cleaned edition is the paper's; the other samples in the shared folder overlap it.
-    everything = _measures([table for table in recent if "dhoogla" in table.source] or recent)
-    everything = everything.take(splits.sample(len(everything.labels), 4000 if study.quick else 150_000)).distinct()
+    everything = _read_measures([table for table in recent if "dhoogla" in table.source] or recent)
+    everything = everything.take(splits.sample(len(everything.labels), 4000 if study.quick else 150_000)).drop_repeats()
     chosen = np.random.default_rng(0).choice(everything.columns, 11, replace=False).tolist()
     sets = {
-        "the eleven": everything.only(list(_ELEVEN)),
+        "the eleven": everything.select(list(_ELEVEN)),
         "all columns": everything,
-        "eleven at random": everything.only(chosen),
+        "eleven at random": everything.select(chosen),
     }
     network = Classifier("transformer", {"epochs": 2 if study.quick else 50, "patience": 2}, by_rank=False)
-    ours = with_settings(network, {"slowdown": 0.75, "epochs": 2 if study.quick else 12, "patience": 12}).set_params(
+    ours = apply_settings(network, {"slowdown": 0.75, "epochs": 2 if study.quick else 12, "patience": 12}).set_params(
         by_rank=True
     )
     ranking = zip(everything.columns, measure_importances(everything.rows, everything.labels), strict=True)
@@ -87,22 +88,22 @@ def run(data: Path, study: Study) -> None:
     }
     study.sections.append(Section("Data", f"The eleven at random: {', '.join(chosen)}.", figures=pictures))
     _compare(study, "paper", sets, {"Transformer": (network, 5)})
-    _ablations(study, sets["the eleven"], network, ours)
-    sets = {name: part.distinct() for name, part in sets.items()}
+    _ablate(study, sets["the eleven"], network, ours)
+    sets = {name: part.drop_repeats() for name, part in sets.items()}
     _compare(study, "honest", sets, {"Transformer, rank inputs": (ours, 5), "Transformer": (network, 1)})
-    _unseen_attacks(study, sets["the eleven"], [table for table in older if len(table.labels) >= 1000], ours)
-    _random_search(study, sets["the eleven"], ours)
+    _test_unseen_attacks(study, sets["the eleven"], [table for table in older if len(table.labels) >= 1000], ours)
+    _search_at_random(study, sets["the eleven"], ours)
     study.write(_INTRODUCTION)
 
 
-def _measures(tables: list[LabelledTable]) -> _Data:
-    """The numeric columns that all tables share, with the eleven under their roles."""
+def _read_measures(tables: list[LabelledTable]) -> _Data:
+    """Read the numeric columns that all tables share, with the eleven under their roles."""
     frames = []
     for table in tables:
         roles = {table.table.find(*_SPELLINGS[role].split()): role for role in _ELEVEN}
         if None in roles:
             raise InputError(f"{table.source} lacks one of the paper's eleven columns")
-        numbers = (column for column in table.typed() if column.dtype == pl.Float64)
+        numbers = (column for column in table.convert_cells() if column.dtype == pl.Float64)
         frames.append(
             pl.DataFrame({roles.get(column.name, make_column_key(column.name)): column for column in numbers})
         )
@@ -117,7 +118,7 @@ def _measures(tables: list[LabelledTable]) -> _Data:
 
 
 def _compare(study: Study, protocol: str, sets: dict[str, _Data], networks: dict[str, tuple[Classifier, int]]) -> None:
-    """The first network also runs the ablations, on the 80/20 split."""
+    """Measure the baseline and each network. The first network also tries the other sets of features."""
     first = next(iter(networks))
     runs = [("Logistic regression", "the eleven", Classifier("logistic", by_rank=False), 5)]
     runs += [(name, "the eleven", network, folds) for name, (network, folds) in networks.items()]
@@ -135,12 +136,12 @@ def _compare(study: Study, protocol: str, sets: dict[str, _Data], networks: dict
     study.sections.append(Section(f"Figures: {protocol} protocol", figures={**figures.draw_curves(scored), **pictures}))
 
 
-def _ablations(study: Study, data: _Data, network: Classifier, ours: Classifier) -> None:
-    """What lies between the paper's network and its figure, measured on the 80/20 split."""
+def _ablate(study: Study, data: _Data, network: Classifier, ours: Classifier) -> None:
+    """Measure what lies between the paper's network and its figure, on the 80/20 split."""
     whole, epochs = next(splits.split_stratified(data.labels)), 1 if study.quick else 20
     runs = {
         "Transformer": (network, 1),
-        "Transformer, no early stopping": (with_settings(network, {"epochs": epochs, "patience": epochs}), 1),
+        "Transformer, no early stopping": (apply_settings(network, {"epochs": epochs, "patience": epochs}), 1),
         "Transformer, rank inputs": (ours, 1),
         **{f"XGBoost, 1/{part} of the training rows": (Classifier("xgboost"), part) for part in (8, 4, 2)},
         "XGBoost": (Classifier("xgboost"), 1),
@@ -157,7 +158,7 @@ def _ablations(study: Study, data: _Data, network: Classifier, ours: Classifier)
     study.sections.append(Section("Ceiling", text))
 
 
-def _unseen_attacks(study: Study, data: _Data, older: list[LabelledTable], network: Classifier) -> None:
+def _test_unseen_attacks(study: Study, data: _Data, older: list[LabelledTable], network: Classifier) -> None:
     least = 500 * len(data.labels) // 60_000
     most = 8000
     baseline = Classifier("xgboost")
@@ -170,8 +171,8 @@ def _unseen_attacks(study: Study, data: _Data, older: list[LabelledTable], netwo
         if len(measured) > 1:
             study.record(f"{name}, mean", "one family left out", "the eleven", average_folds(measured))
         if older:
-            other = _measures(older).only(list(_ELEVEN))
-            other = other.take(np.flatnonzero(keep_flood_rows(other.labels, other.families))).distinct()
+            other = _read_measures(older).select(list(_ELEVEN))
+            other = other.take(np.flatnonzero(keep_flood_rows(other.labels, other.families))).drop_repeats()
             both = np.concatenate([data.rows, other.rows]), np.concatenate([data.labels, other.labels])
             fold = splits.Fold("2017", splits.sample(len(data.labels), most), np.arange(len(data.labels), len(both[1])))
             study.record(
@@ -182,11 +183,11 @@ def _unseen_attacks(study: Study, data: _Data, older: list[LabelledTable], netwo
             )
 
 
-def _random_search(study: Study, data: _Data, network: Classifier) -> None:
+def _search_at_random(study: Study, data: _Data, network: Classifier) -> None:
     trials = study.trials or (2 if study.quick else 6)
     train = next(splits.split_stratified(data.labels)).train
     train = train[splits.sample(len(train), 1000 if study.quick else 6000)]
-    short = with_settings(network, {"epochs": 1 if study.quick else 5})
+    short = apply_settings(network, {"epochs": 1 if study.quick else 5})
     search = search_settings(short, data.rows[train], data.labels[train], trials, first=[_PAPERS_NETWORK])
     rows = [{**trial.params, "validation loss": trial.value} for trial in search.trials]
     text = f"{trials} short trials on {len(train):,} training rows. The first is the paper's choice, used above."

@@ -38,6 +38,7 @@ the networks stop early on a tenth of the training rows."""
 
 
 def run(data: Path, study: Study) -> None:
+    """Run the study on the UNSW-NB15 tables in a folder, and write its report."""
     tables = sorted(load_unsw(data, study.say), key=lambda table: -len(table.labels))
     # Mirrors swap the two partitions' names, so their sizes tell them apart.
     official = [table for table in tables if len(table.labels) in (_TRAINING_ROWS, _TESTING_ROWS)]
@@ -56,16 +57,16 @@ def run(data: Path, study: Study) -> None:
         )
     else:
         protocol, fold = "paper, 70/30 of one partition with its duplicates", splits.hold_out(labels, 0.3)
-    _six_models(study, protocol, frame, labels, fold, by_rank=False)
-    _ablations(study, protocol, frame, labels, fold)
+    _compare_models(study, protocol, frame, labels, fold, by_rank=False)
+    _ablate(study, protocol, frame, labels, fold)
 
     unique = splits.find_distinct(_encode(frame, UNSW_MEASURES, np.arange(len(labels))), labels)
     frame, labels = frame[unique], labels[unique]
     protocol, fold = "honest, deduplicated 70/30", splits.hold_out(labels, 0.3)
-    _six_models(study, protocol, frame, labels, fold, by_rank=True)
-    _ablations(study, protocol, frame, labels, fold)
+    _compare_models(study, protocol, frame, labels, fold, by_rank=True)
+    _ablate(study, protocol, frame, labels, fold)
     if raw := [table for table in tables if table.table.find("srcip") and table not in official]:
-        _raw_corpus(study, frame, labels, raw)
+        _test_raw_corpus(study, frame, labels, raw)
     study.write(_INTRODUCTION)
 
 
@@ -73,7 +74,7 @@ def _join(tables: list[LabelledTable]) -> tuple[pl.DataFrame, Array]:
     frames = []
     for table in tables:
         measures = table.viewed(UnswView(table.table))
-        others = table.typed().select(pl.col("^(id|ct_.*|is_.*)$"))
+        others = table.convert_cells().select(pl.col("^(id|ct_.*|is_.*)$"))
         frames.append(measures.hstack(others))
     return pl.concat(frames, how="diagonal"), np.concatenate([table.labels.to_numpy() for table in tables]).astype(int)
 
@@ -83,7 +84,7 @@ def _encode(frame: pl.DataFrame, columns: tuple[str, ...], training: Array) -> A
     return encode_rows(frame, build_vocabularies(frame[training]))
 
 
-def _six_models(
+def _compare_models(
     study: Study, protocol: str, frame: pl.DataFrame, labels: Array, fold: splits.Fold, by_rank: bool
 ) -> None:
     rows, scored, pictures = _encode(frame, UNSW_MEASURES, fold.train), {}, {}
@@ -114,8 +115,8 @@ def _six_models(
     )
 
 
-def _ablations(study: Study, protocol: str, frame: pl.DataFrame, labels: Array, fold: splits.Fold) -> None:
-    """What the removed columns are worth, and what the 29 still lean on."""
+def _ablate(study: Study, protocol: str, frame: pl.DataFrame, labels: Array, fold: splits.Fold) -> None:
+    """Measure what the removed columns are worth, and what the 29 still lean on."""
     with_seven = (*UNSW_MEASURES, *PRESETS["sriyanto"])
     for name, columns in {
         "the 29 and the 7 removed": with_seven,
@@ -126,7 +127,7 @@ def _ablations(study: Study, protocol: str, frame: pl.DataFrame, labels: Array, 
         study.record("XGBoost", protocol, name, outcome.metrics)
 
 
-def _raw_corpus(study: Study, frame: pl.DataFrame, labels: Array, raw: list[LabelledTable]) -> None:
+def _test_raw_corpus(study: Study, frame: pl.DataFrame, labels: Array, raw: list[LabelledTable]) -> None:
     """Train on the partition, and test on the raw corpus's rows that are not in it."""
     raw_frame, raw_labels = _join(raw)
     train = np.arange(len(labels))

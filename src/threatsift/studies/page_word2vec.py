@@ -36,63 +36,61 @@ pages. Our reading: nested div text counts once, and "all three" joins the texts
 
 
 def run(data: Path, study: Study) -> None:
+    """Run the study on the labelled pages in a folder, and write its report."""
     vectors = load_word_vectors(study.vectors, [str(data)])
-    pages, others = _main_and_others(load_pages([str(data)], Labelling(), study.say), 300 if study.quick else 12_000)
+    pages, others = _split_off_main(load_pages([str(data)], Labelling(), study.say), 300 if study.quick else 12_000)
     labels, trees = pages.labels, (parse_page(page).tree for page in pages.pages)
-    texts = dict(
-        zip(
-            TAG_VIEWS,
-            zip(*([extract_tag_text(tree, view) for view in TAG_VIEWS] for tree in trees), strict=True),
-            strict=True,
-        )
-    )
-    repeated = [fold for seed in (0, 1) for fold in splits.split_stratified(labels, seed=seed)][
-        : 1 if study.quick else None
-    ]
-    grouped = list(splits.split_by_group(labels, group_pages(pages, measure_all(pages.pages))))[
-        : 1 if study.quick else None
-    ]
+    texts: dict[str, list[str]] = {view: [] for view in TAG_VIEWS}
+    for tree in trees:
+        for view in TAG_VIEWS:
+            texts[view].append(extract_tag_text(tree, view))
+    repeated = [fold for seed in (0, 1) for fold in splits.split_stratified(labels, seed=seed)]
+    grouped = list(splits.split_by_group(labels, group_pages(pages, measure_all(pages.pages))))
+    if study.quick:
+        repeated, grouped = repeated[:1], grouped[:1]
     for view in TAG_VIEWS:
         rows = vectors.means(texts[view])
-        _seven(study, f"paper, {_NAMES[view]}", view, rows, labels, repeated)
-    _seven(study, "honest, grouped", "all", rows, labels, grouped)
+        _compare_models(study, f"paper, {_NAMES[view]}", view, rows, labels, repeated)
+    _compare_models(study, "honest, grouped", "all", rows, labels, grouped)
     if others.pages:
         both = np.vstack(
             [rows, vectors.means([extract_tag_text(parse_page(page).tree, "all") for page in others.pages])]
         )
         fold = splits.Fold("", np.arange(len(labels)), np.arange(len(labels), len(both)))
-        _seven(study, "honest, other collectors", "all", both, np.append(labels, others.labels), [fold])
+        _compare_models(study, "honest, other collectors", "all", both, np.append(labels, others.labels), [fold])
     if study.sentence_embeddings:
         rows = embed_sentences(texts["all"])
         for protocol, folds in (("paper, all three", repeated), ("honest, grouped", grouped)):
-            outcome = run_folds(_classifier("xgboost"), rows, labels, folds)
+            outcome = run_folds(_make_classifier("xgboost"), rows, labels, folds)
             study.record("XGBoost", protocol, "all three, sentence embeddings", outcome.metrics)
     study.write(_INTRODUCTION)
 
 
-def _main_and_others(pages: LabelledPages, most: int) -> tuple[LabelledPages, LabelledPages]:
-    """The paper's protocol runs on the file that has both classes and the most markup."""
+def _split_off_main(pages: LabelledPages, most: int) -> tuple[LabelledPages, LabelledPages]:
+    """Part the file that has both classes and the most markup, for the paper's protocol, from the others."""
     files = pages.facts["file"].to_numpy()
 
-    def merit(file: str) -> tuple[int, float]:
+    def rate_file(file: str) -> tuple[int, float]:
         own = np.flatnonzero(files == file)
         return len(set(pages.labels[own])), float(np.mean([len(pages.pages[at].html) for at in own]))
 
-    in_main = files == max(np.unique(files), key=merit)
+    in_main = files == max(np.unique(files), key=rate_file)
     main, others = pages.take(np.flatnonzero(in_main)), pages.take(np.flatnonzero(~in_main))
     require_both_classes(main.facts["label"] == 1, main.facts["label"], least=20)
-    others = others.distinct() if others.pages else others
+    others = others.drop_repeats() if others.pages else others
     return main.take(splits.sample(len(main.pages), most)), others.take(splits.sample(len(others.pages), most))
 
 
-def _classifier(kind: str) -> Classifier:
+def _make_classifier(kind: str) -> Classifier:
     return Classifier(kind, {"max_bin": 32} if kind == "xgboost" else None, by_rank=False)
 
 
-def _seven(study: Study, protocol: str, view: str, rows: Array, labels: Array, folds: list[splits.Fold]) -> None:
+def _compare_models(
+    study: Study, protocol: str, view: str, rows: Array, labels: Array, folds: list[splits.Fold]
+) -> None:
     scored, pictures = {}, {}
     for kind, accuracies in _PUBLISHED.items():
-        outcome = run_folds(_classifier(kind), rows, labels, folds)
+        outcome = run_folds(_make_classifier(kind), rows, labels, folds)
         published = {"accuracy": round(accuracies[TAG_VIEWS.index(view)] / 100, 3)}
         study.record(TITLES[kind], protocol, _NAMES[view], outcome.metrics, published)
         scored[TITLES[kind]] = outcome.scored

@@ -48,6 +48,7 @@ class _Texts:
 
 
 def run(data: Path, study: Study) -> None:
+    """Run the study on the labelled commits in a folder, and write its report."""
     commits = load_commits([str(data)], Labelling(), study.say)
     commits = commits.take(splits.sample(len(commits.commits), 1500 if study.quick else None))
     require_both_classes(commits.facts["label"] == 1, commits.facts["label"], least=20)
@@ -58,7 +59,7 @@ def run(data: Path, study: Study) -> None:
 
     _, train, rest = splits.hold_out(texts.labels[main], 0.3)
     _, validation, test = splits.hold_out(texts.labels[main][rest], 0.5)
-    _default_against_tuned(study, texts, main[train], main[rest][validation], main[rest][test])
+    _compare_default_and_tuned(study, texts, main[train], main[rest][validation], main[rest][test])
 
     projects = commits.facts["project"].to_numpy()
     named = main[projects[main] != UNKNOWN]
@@ -66,7 +67,9 @@ def run(data: Path, study: Study) -> None:
         # Half the rows can be one project's, which must not be the whole test.
         folds = splits.split_by_group(texts.labels[named], projects[named])
         _, train, test = max(folds, key=lambda fold: len(set(projects[named][fold.test])))
-        _unseen(study, texts, named[train], {"honest, projects held out": named[test], "honest, other files": others})
+        _test_unseen(
+            study, texts, named[train], {"honest, projects held out": named[test], "honest, other files": others}
+        )
     study.write(_INTRODUCTION)
 
 
@@ -88,7 +91,7 @@ def _explore(study: Study, commits: LabelledCommits, words: list[list[str]]) -> 
     study.sections.append(Section(f"Data: {len(words):,} distinct commits", figures=pictures))
 
 
-def _default_against_tuned(study: Study, texts: _Texts, train: Array, validation: Array, test: Array) -> None:
+def _compare_default_and_tuned(study: Study, texts: _Texts, train: Array, validation: Array, test: Array) -> None:
     scored, pictures, trials = {}, dict[str, bytes](), list[dict[str, Any]]()
     test_words, test_labels = texts.take(test)
     short = {"epochs": 2} if study.quick else {}
@@ -109,27 +112,28 @@ def _default_against_tuned(study: Study, texts: _Texts, train: Array, validation
         ):
             model = RecurrentClassifier(kind, settings).fit(*texts.take(train), texts.take(validation))
             scored[name] = test_labels, model.predict_proba(test_words)[:, 1]
-            study.record(name, _PAPER, _FEATURES, metrics := measure(*scored[name]), paper)
+            metrics = measure(*scored[name])
+            study.record(name, _PAPER, _FEATURES, metrics, paper)
         pictures |= figures.draw_training_curves(name, model.history_)
         pictures[f"{name}: confusion matrix"] = figures.draw_confusion(
             name, metrics["confusion"], ("other", "security")
         )
-    study.record("TF-IDF, logistic", _PAPER, _FEATURES, _measure(_baseline().fit(*texts.take(train)), texts, test))
+    study.record("TF-IDF, logistic", _PAPER, _FEATURES, _measure(_make_baseline().fit(*texts.take(train)), texts, test))
     study.sections.append(Section("Search", rows=trials))
     study.sections.append(Section(f"Figures: {_PAPER}", figures=figures.draw_curves(scored) | pictures))
 
 
-def _unseen(study: Study, texts: _Texts, train: Array, tests: dict[str, Array]) -> None:
+def _test_unseen(study: Study, texts: _Texts, train: Array, tests: dict[str, Array]) -> None:
     settings = {"epochs": 1} if study.quick else {"epochs": 2}
     models = {f"{title}, default": RecurrentClassifier(kind, settings) for kind, title in TITLES.items()}
-    for name, model in (models | {"TF-IDF, logistic": _baseline()}).items():
+    for name, model in (models | {"TF-IDF, logistic": _make_baseline()}).items():
         model.fit(*texts.take(train))
         for protocol, test in tests.items():
             if len(test):
                 study.record(name, protocol, _FEATURES, _measure(model, texts, test))
 
 
-def _baseline() -> Any:
+def _make_baseline() -> Any:
     return make_pipeline(TfidfVectorizer(analyzer=list, sublinear_tf=True), LogisticRegression(class_weight="balanced"))
 
 

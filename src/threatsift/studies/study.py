@@ -16,6 +16,7 @@ from threatsift.learning.measuring.metrics import Metrics, average_folds, measur
 from threatsift.output.report.documents import Document, Section
 
 _SHOWN = ("precision", "recall", "f1", "specificity", "false_alarms", "roc_auc")
+_QUICK_WARNING = "QUICK RUN on a sample, with short training: these figures show that it works, not how well."
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Outcome:
 
 
 def run_folds(estimator: Any, rows: Array, labels: Array, folds: Iterable[Fold]) -> Outcome:
+    """Fit a fresh copy of the estimator for each fold, and average what it measures."""
     measured = []
     first: list[Any] = []
     for _, train, test in folds:
@@ -40,6 +42,8 @@ def run_folds(estimator: Any, rows: Array, labels: Array, folds: Iterable[Fold])
 
 @dataclass
 class Study:
+    """The options of one run of a study, and the results that it has gathered."""
+
     name: str
     folder: Path
     quick: bool
@@ -54,6 +58,7 @@ class Study:
     def record(
         self, model: str, protocol: str, features: str, metrics: Metrics, published: dict[str, float] | None = None
     ) -> None:
+        """Add one model's result, beside the published figures if there are any."""
         self.rows.append(
             {"model": model, "protocol": protocol, "features": features, "metrics": metrics, "published": published}
         )
@@ -62,16 +67,17 @@ class Study:
         )
 
     def write(self, introduction: str) -> None:
+        """Write `results.json` and `report.html` into the study's folder."""
         if not self.rows:
             raise InputError("the data is too small for any part of the study")
-        warning = (
-            "QUICK RUN on a sample, with short training: these figures show that it works, not how well. " * self.quick
-        )
-        sections = [Section("Method", warning + introduction.replace("\n", " "))]
+        title = f"Study: {self.name}"
+        if self.quick:
+            title, introduction = f"{title} (quick run)", f"{_QUICK_WARNING} {introduction}"
+        sections = [Section("Method", introduction.replace("\n", " "))]
         for protocol in dict.fromkeys(row["protocol"] for row in self.rows):
             rows = [_show(row) for row in self.rows if row["protocol"] == protocol]
             sections.append(Section(f"Results: {protocol}", rows=rows))
-        page = Document(f"Study: {self.name}" + " (quick run)" * self.quick, sections + self.sections).as_html()
+        page = Document(title, sections + self.sections).as_html()
         results = json.dumps({"study": self.name, "quick": self.quick, "rows": self.rows}, indent=1)
         for name, text in (("results.json", results), ("report.html", page)):
             with write_file_atomically(self.folder / name) as draft:

@@ -45,6 +45,7 @@ families; where a class has fewer than three of those, it holds out thirds of it
 
 
 def run(data: Path, study: Study) -> None:
+    """Run the study on the labelled captures in a folder, and write its report."""
     listings = [] if (data / "labels.csv").is_file() else sorted(data.glob("*/labels.csv"))
     captures = find_captures([str(path) for path in listings or [data]], Labelling(), study.say)
     everything = collect_address_samples(captures, Labelling())
@@ -57,14 +58,14 @@ def run(data: Path, study: Study) -> None:
         most_folds = 1 if study.quick else 5
         at_random = list(splits.split_stratified(samples["label"].to_numpy()))[:most_folds]
         _compare(study, f"paper, {task}", samples, at_random)
-        if held_out := _held_out(samples, unit)[:most_folds]:
+        if held_out := _make_honest_folds(samples, unit)[:most_folds]:
             _compare(study, f"honest, {task}", samples, held_out)
         if task == "Hancitor":
             _ablate(study, samples, at_random)
     study.write(_INTRODUCTION)
 
 
-def _held_out(samples: pl.DataFrame, malware_unit: str) -> list[splits.Fold]:
+def _make_honest_folds(samples: pl.DataFrame, malware_unit: str) -> list[splits.Fold]:
     labels = samples["label"].to_numpy()
     samples = samples.with_columns(group=pl.when(label=0).then("network").otherwise(malware_unit))
     thirds = (pl.col("first_us").rank().over("label") * 3 // (pl.len().over("label") + 1)).cast(pl.String)

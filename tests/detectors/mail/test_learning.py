@@ -18,14 +18,14 @@ SHORTENED, PLAIN = (read_message(write("Sam <sam@gmail.com>", link), "") for lin
 @pytest.mark.parametrize("is_unwanted", [True, False])
 def test_a_weight_follows_the_labels_to_the_end_of_its_range(is_unwanted):
     table = pl.DataFrame({"label": [is_unwanted, not is_unwanted], "source": "a"})
-    weights = fitting.fit_weights(fitting.Examples.of([SHORTENED, PLAIN], table))
+    weights = fitting.fit_weights(fitting.MailExamples.of([SHORTENED, PLAIN], table))
     assert weights["shortened link"] == KINDS["shortened link"].points[is_unwanted]
 
 
 def test_a_source_that_is_left_out_is_scored_without_its_own_labels():
     def score(label):
         table = pl.DataFrame({"label": [label, True, False], "source": ["a", "b", "b"]})
-        return fitting.score_left_out(fitting.Examples.of([SHORTENED, PLAIN, PLAIN], table)).scores
+        return fitting.score_left_out(fitting.MailExamples.of([SHORTENED, PLAIN, PLAIN], table)).scores
 
     assert score(True)[0] == score(False)[0] and score(True)[1] != score(False)[1]
 

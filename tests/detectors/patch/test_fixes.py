@@ -10,7 +10,7 @@ import threatsift
 from tests.support import run
 from tests.synthetic.repositories import commit, git, project
 from threatsift.detectors.patch.model.paths import FILE_ROLES, find_file_role
-from threatsift.learning.measuring.review_queues import share_in_top_tenth
+from threatsift.learning.measuring.review_queues import measure_top_tenth
 
 FIXES = {
     "view.php": ("echo $_GET['q'];", "echo htmlspecialchars($_GET['q']);", "Escape the search term"),
@@ -69,8 +69,8 @@ def test_file_roles(path, role):
 
 def test_a_ranking_without_information_holds_a_tenth():
     labels = (np.arange(12_000) < 2000).astype(int)
-    assert share_in_top_tenth(labels, np.zeros(len(labels))) == pytest.approx(0.1, abs=0.02)
-    assert share_in_top_tenth(labels, labels) == 1
+    assert measure_top_tenth(labels, np.zeros(len(labels))) == pytest.approx(0.1, abs=0.02)
+    assert measure_top_tenth(labels, labels) == 1
 
 
 @pytest.mark.slow

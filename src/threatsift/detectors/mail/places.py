@@ -90,7 +90,7 @@ class Places:
     @classmethod
     def of(cls, model: Model, own_domains: tuple[str, ...]) -> "Places":
         """Return those that this process has judged lately with this model."""
-        latest: dict[tuple[str, ...], Places] = model.once("places of mail", dict)
+        latest: dict[tuple[str, ...], Places] = model.load_once("places of mail", dict)
         if own_domains not in latest or len(latest[own_domains]._judged) > _MOST_REMEMBERED:
             latest[own_domains] = cls(model, own_domains)
         return latest[own_domains]

@@ -44,7 +44,7 @@ class PageDetector(Detector[PageBatch]):
         # A threshold holds only for pages judged as in training, so without this there is no `url` score either.
         self.reads_scripts = bool(model.parameters.get("reads_scripts"))
         with loading(model):
-            model.once("tried", lambda: self.judge(*measure([Page("", "<p>")])))
+            model.load_once("tried", lambda: self.judge(*measure([Page("", "<p>")])))
 
     @abstractmethod
     def judge(
@@ -126,7 +126,7 @@ class EnsembleDetector(PageDetector):
     def judge(
         self, measured: Measured, documents: list[Document], structures: list[Structure]
     ) -> tuple[Array, Explain]:
-        ensemble = self.model.once("ensemble", lambda: Ensemble(load_arrays(self.model), self.model.features))
+        ensemble = self.model.load_once("ensemble", lambda: Ensemble(load_arrays(self.model), self.model.features))
         logits, pushes, rows = ensemble.judge(measured)
         markups = [document.markup for document in documents]
 
@@ -144,7 +144,7 @@ class WordVectorDetector(PageDetector):
     def judge(
         self, measured: Measured, documents: list[Document], structures: list[Structure]
     ) -> tuple[Array, Explain]:
-        vectors = self.model.once("vectors", lambda: WordVectors(load_arrays(self.model)))
+        vectors = self.model.load_once("vectors", lambda: WordVectors(load_arrays(self.model)))
         scorer = load_scorer(self.model, vectors.arrays["vectors"].shape[1])
         texts = [extract_tag_text(document.tree, self.model.parameters["tags"]) for document in documents]
         means = vectors.means(texts)

@@ -55,7 +55,7 @@ class CommitDetector(Detector[CommitBatch]):
         self._cut = 0
         with loading(model):
             self._load()
-            model.once("tried", lambda: self.logits([Commit("", b"", b"")] * 2))
+            model.load_once("tried", lambda: self.logits([Commit("", b"", b"")] * 2))
 
     @abstractmethod
     def _load(self) -> None: ...
@@ -144,7 +144,7 @@ class EnsembleDetector(CommitDetector):
     """For model folders of the first release, which score and explain as they did then."""
 
     def _load(self) -> None:
-        self._ensemble = self.model.once("ensemble", lambda: Ensemble(load_arrays(self.model)))
+        self._ensemble = self.model.load_once("ensemble", lambda: Ensemble(load_arrays(self.model)))
 
     def judge(self, commits: list[Commit]) -> Judged:
         measured = measure(commits, edition=1)
@@ -164,9 +164,11 @@ class RecurrentDetector(CommitDetector):
     def _load(self) -> None:
         from threatsift.models.onnx_runtime import Network
 
-        self._network = self.model.once("network", lambda: Network((self.model.folder / NETWORK).read_bytes()))
-        self._vocabulary = self.model.once("vocabulary", lambda: ["", *load_arrays(self.model)["vocabulary"].tolist()])
-        self._numbers = self.model.once("numbers", lambda: {word: at for at, word in enumerate(self._vocabulary)})
+        self._network = self.model.load_once("network", lambda: Network((self.model.folder / NETWORK).read_bytes()))
+        self._vocabulary = self.model.load_once(
+            "vocabulary", lambda: ["", *load_arrays(self.model)["vocabulary"].tolist()]
+        )
+        self._numbers = self.model.load_once("numbers", lambda: {word: at for at, word in enumerate(self._vocabulary)})
 
     def judge(self, commits: list[Commit]) -> Judged:
         rows = sequences.encoded([sequences.words_of(commit) for commit in commits], self._numbers)

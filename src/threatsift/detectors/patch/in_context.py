@@ -25,7 +25,7 @@ class ContextDetector(CommitDetector):
             arrays = load_arrays(self.model)
             return Words(arrays), Ranker(arrays), FlawClassifier(arrays) if "flaws/slots" in arrays else None
 
-        self._words, self._ranker, self._flaws = self.model.once("parts", parts)
+        self._words, self._ranker, self._flaws = self.model.load_once("parts", parts)
         self._baselines: WeakKeyDictionary[Peers, Baseline] = WeakKeyDictionary()
 
     def prepare(self, offer: Offer) -> Needs:

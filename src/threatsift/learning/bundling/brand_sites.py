@@ -30,6 +30,7 @@ _CREDIT = """\
 
 
 def rebuild_brand_sites(data: Path) -> None:
+    """Write the bundled table from the public lists in the data folder."""
     pairs = pl.read_parquet(data / "pages/brands.parquet").select(
         brand=pl.col("brand").str.to_lowercase().str.replace_all(r"\W", ""),
         name=pl.col("domain").str.to_lowercase().str.strip_prefix("www."),

@@ -12,6 +12,7 @@ from threatsift.models.folder import Model, save_model
 
 
 def find_bundles() -> dict[str, Bundle]:
+    """Return the bundled models of all the recipes, by name."""
     modules = (import_module(f"{recipes.__name__}.{name}.bundled") for name in recipes.list_recipes())
     return {name: bundle for module in modules for name, bundle in module.MODELS.items()}
 

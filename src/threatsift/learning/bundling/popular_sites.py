@@ -16,6 +16,7 @@ _CREDIT = """\
 
 
 def rebuild_popular_sites(data: Path) -> None:
+    """Write the bundled list from the public rankings in the data folder."""
     names = pl.read_parquet(data / "traffic/domains/popular-recent.parquet").select(name="domain")
     sites = add_sites(names).filter(pl.col("site") != pl.col("suffix"), pl.col("suffix") != "in-addr.arpa")
     text = _CREDIT + "\n".join(sites["site"].unique().sort()) + "\n"

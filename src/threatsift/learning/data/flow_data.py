@@ -23,7 +23,7 @@ def _load(folder: Path, view: type[View], say: Say) -> list[LabelledTable]:
 
 
 def load_cic(folder: Path, say: Say) -> tuple[list[LabelledTable], list[LabelledTable]]:
-    """The tables of CIC-DDoS2019, and the other CIC tables."""
+    """Load the tables of CIC-DDoS2019, and the other CIC tables."""
     tables = _load(folder, FlowView, say)
     is_recent = [table.families.is_in(_FAMILIES_2019).any() for table in tables]
     recent, older = (
@@ -33,10 +33,11 @@ def load_cic(folder: Path, say: Say) -> tuple[list[LabelledTable], list[Labelled
 
 
 def load_unsw(folder: Path, say: Say) -> list[LabelledTable]:
+    """Load the tables of UNSW-NB15."""
     return _load(folder, UnswView, say)
 
 
 def keep_flood_rows(labels: Array, families: Array) -> Array:
-    """The benign rows and the floods, without the other attacks."""
+    """Mark the benign rows and the floods, and leave the other attacks unmarked."""
     names = pl.Series(families, dtype=pl.String)
     return np.asarray((labels == 0) | (names.is_in(_FAMILIES_2019) | names.str.contains("(?i)dos")).to_numpy())

@@ -29,6 +29,8 @@ _CHANGED_LINE = re.compile(rb"^[-+](?!--|\+\+).*", re.M)
 
 @dataclass(frozen=True)
 class LabelledCommits:
+    """Commits with their labels and other facts, in the same order."""
+
     commits: list[Commit]
     # A row per commit: `label`, `project`, `file`, `origin`, and the columns of `_PLAIN`.
     facts: pl.DataFrame
@@ -41,26 +43,27 @@ class LabelledCommits:
     def has_history(self) -> Array:
         return (self.facts["repository"] != "").to_numpy()
 
-    def repositories(self) -> list[Array]:
-        """The positions of the commits of each repository whose history is known."""
+    def group_by_repository(self) -> list[Array]:
+        """Return the positions of the commits of each repository whose history is known."""
         known = self.facts.with_row_index().filter(pl.col("repository") != "")
         return [own["index"].to_numpy().astype(int) for own in known.partition_by("repository")]
 
-    def with_peers(self) -> list[Commit]:
-        """The commits as a scan of their repositories would meet them."""
+    def attach_peers(self) -> list[Commit]:
+        """Return the commits as a scan of their repositories would meet them."""
         commits = list(self.commits)
-        for own in self.repositories():
+        for own in self.group_by_repository():
             peers = Peers([self.commits[at] for at in own], self.facts["weight"].to_numpy()[own])
             for at in own:
                 commits[at] = replace(commits[at], peers=peers)
         return commits
 
     def take(self, positions: Array) -> "LabelledCommits":
+        """Return the commits at these positions."""
         return LabelledCommits([self.commits[position] for position in positions], self.facts[positions])
 
 
 def load_commits(names: Sequence[str], labelling: Labelling, say: Say) -> LabelledCommits:
-    """Without repeats, and with the advisory ids masked, so that they can neither teach nor flatter."""
+    """Load each distinct commit. Advisory ids are masked, so that they can neither teach nor flatter."""
     tables, folders = find_tables(names, labelling, CommitTable.fits, "columns `message` and `diff`")
     parts = [_load_table(table) for table in load_tables(tables, labelling, say)] if tables else []
     parts += [_load_folder(folder, labelling) for folder in folders]
@@ -91,7 +94,7 @@ def _load_table(loaded: LabelledTable) -> LabelledCommits:
     facts = facts.with_columns(file=pl.lit(Path(loaded.source).name), origin=table.texts(cells, "source"))
     commits = list(read_commits(cells, table))
 
-    def numbers(*names: str) -> Array:
+    def read_numbers(*names: str) -> Array:
         texts = (table.texts(cells, name).str.to_lowercase().replace({"true": "1", "false": "0"}) for name in names)
         return np.column_stack([text.cast(pl.Float32, strict=False).to_numpy() for text in texts])
 
@@ -99,11 +102,11 @@ def _load_table(loaded: LabelledTable) -> LabelledCommits:
     if has_history:
         commits = [
             replace(commit, history=history, whole_size=tuple(size) if np.isfinite(size[0]) else None)
-            for commit, history, size in zip(commits, numbers(*HISTORY), numbers(*_WHOLE_SIZE), strict=True)
+            for commit, history, size in zip(commits, read_numbers(*HISTORY), read_numbers(*_WHOLE_SIZE), strict=True)
         ]
     facts = facts.with_columns(
         repository=table.texts(cells, "project", "repo", "repository", "project_group") if has_history else pl.lit(""),
-        weight=pl.Series(np.nan_to_num(numbers("sample_weight")[:, 0], nan=1).clip(1e-6, 1e9), dtype=pl.Float64),
+        weight=pl.Series(np.nan_to_num(read_numbers("sample_weight")[:, 0], nan=1).clip(1e-6, 1e9), dtype=pl.Float64),
         cwe=table.texts(cells, "cwe", "cwe_id"),
         found_by_copy=table.texts(cells, "match") == "twin",
     )

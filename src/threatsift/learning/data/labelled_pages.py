@@ -35,6 +35,8 @@ _EMPTIED_SCRIPT = re.compile(r"<script\b[^>]*\bdata-length=[^>]*>", re.I)
 
 @dataclass(frozen=True)
 class LabelledPages:
+    """Pages with their labels and other facts, in the same order."""
+
     pages: list[Page]
     # A row per page: `label`, `host`, and `file` or `source`.
     facts: pl.DataFrame
@@ -44,9 +46,10 @@ class LabelledPages:
         return self.facts["label"].to_numpy()
 
     def take(self, positions: Array) -> "LabelledPages":
+        """Return the pages at these positions."""
         return LabelledPages([self.pages[position] for position in positions], self.facts[positions])
 
-    def distinct(self) -> "LabelledPages":
+    def drop_repeats(self) -> "LabelledPages":
         """Keep each page once with each label that it has, and in `copies` how many rows that stands for."""
         facts = self.facts.with_columns(page=pl.Series([hash(page.html) for page in self.pages]))
         facts = facts.with_columns(copies=pl.len().over("page", "label"))
@@ -55,6 +58,7 @@ class LabelledPages:
 
 
 def load_pages(names: Sequence[str], labelling: Labelling, say: Say) -> LabelledPages:
+    """Load the pages of these tables and labelled folders, apart from those that are too costly to parse."""
     tables, folders = find_tables(names, labelling, PageTable.fits, "column `html`")
     pages, facts = list[Page](), list[tuple[int, str, str]]()
     for loaded in load_tables(tables, labelling, say) if tables else ():
@@ -79,13 +83,14 @@ def load_collections(paths: Sequence[Path]) -> LabelledPages:
     """Load the public tables with their `source`. Those that keep script bodies in a column get them put back."""
     tables = pl.concat((pl.read_parquet(path) for path in paths), how="diagonal_relaxed")
     pages = [
-        Page("", with_scripts(html, scripts), url or None)
+        Page("", restore_scripts(html, scripts), url or None)
         for html, scripts, url in tables.select("html", "scripts", "url").iter_rows()
     ]
     return LabelledPages(pages, tables.select("label", "source", pl.col("host").fill_null("")))
 
 
-def with_scripts(html: str, bodies: Sequence[str] | None) -> str:
+def restore_scripts(html: str, bodies: Sequence[str] | None) -> str:
+    """Put the bodies back into a page's emptied script tags, in their order."""
     remaining = iter(bodies or ())
     return _EMPTIED_SCRIPT.sub(lambda tag: tag[0] + next(remaining, ""), html) if bodies else html
 

@@ -49,6 +49,7 @@ class LabelledTable:
     words: pl.Series
 
     def viewed(self, view: View) -> pl.DataFrame:
+        """Return the measures that a view makes of the cells. An unreadable cell is an error."""
         cells = Cells(self.cells, view.columns, self.table.decimal_comma, TimeReader())
         try:
             measures = view.convert(cells)
@@ -59,15 +60,15 @@ class LabelledTable:
             raise InputError(f"{self.source}: {damage}")
         return measures
 
-    def typed(self) -> pl.DataFrame:
-        """The cells, with the columns that hold numbers as floats and the rest as text."""
+    def convert_cells(self) -> pl.DataFrame:
+        """Return the cells, with the columns that hold numbers as floats and the rest as text."""
         return pl.DataFrame(
             [_convert_types(column, self.table.decimal_comma) for column in self.cells if not column.dtype.is_nested()]
         )
 
 
 def open_each_table(names: Sequence[str], options: Settings) -> Iterator[tuple[str, Table]]:
-    """The tables among these files and folders, each open until the next is asked for."""
+    """Yield the tables among these files and folders, each open until the next is asked for."""
     count = 0
     for source in expand(names):
         with OpenSource(source, options) as opened:
@@ -83,7 +84,7 @@ def open_each_table(names: Sequence[str], options: Settings) -> Iterator[tuple[s
 def find_tables(
     names: Sequence[str], labelling: Labelling, fits: Callable[[Table], bool], needs: str
 ) -> tuple[list[str], list[str]]:
-    """The tables that fit, and the folders that hold none and so must be labelled by their subfolders."""
+    """Return the tables that fit, and the folders that hold none and so must be labelled by their subfolders."""
     tables, folders = [], []
     for name in names:
         found = []
@@ -101,20 +102,21 @@ def find_tables(
 
 
 def load_tables(names: Sequence[str], labelling: Labelling, say: Say, most_rows: int = MAX_ROWS) -> list[LabelledTable]:
-    share = max(
-        1000,
-        most_rows // max(1, sum(1 for _ in open_each_table(names, labelling.read))) if "-" not in names else most_rows,
-    )
+    """Load each table among these names. They share `most_rows`, and one that is past its share is sampled."""
+    # Standard input can be read only once, so its tables cannot be counted first.
+    count = 1 if "-" in names else sum(1 for _ in open_each_table(names, labelling.read))
+    share = max(1000, most_rows // count, most_rows // 10)
     loaded = []
     for source, table in open_each_table(names, labelling.read):
         try:
-            loaded.append(_load(source, table, labelling, max(share, most_rows // 10), say))
+            loaded.append(_load(source, table, labelling, share, say))
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
     return loaded
 
 
 def find_label_column(table: Table, wanted: str | None) -> str:
+    """Return the name of the label column, or raise an error that lists the table's columns."""
     column = table.find(*([wanted] if wanted else LABEL_COLUMNS))
     if column:
         return column
@@ -142,7 +144,7 @@ def _load(source: str, table: Table, labelling: Labelling, most_rows: int, say: 
 
 
 def _sample(table: Table, most_rows: int) -> pl.DataFrame:
-    """A uniform sample in file order, from one pass: the rows that drew the lowest numbers."""
+    """Draw a uniform sample in file order, from one pass: the rows that drew the lowest numbers."""
     random, kept, draws, cutoff = np.random.default_rng(0), pl.DataFrame(), np.empty(0), 1.0
     for frame in table.frames(table.columns):
         new = random.random(frame.height)
@@ -168,8 +170,8 @@ def _convert_types(column: pl.Series, decimal_comma: bool) -> pl.Series:
 
 
 def list_shared_columns(tables: Sequence[LabelledTable], say: Say) -> pl.DataFrame:
-    """The tables' rows in the columns that all of them have, however each spells them."""
-    frames = [table.typed() for table in tables]
+    """Return the tables' rows in the columns that all of them have, however each spells them."""
+    frames = [table.convert_cells() for table in tables]
     spellings = [{make_column_key(name): name for name in reversed(frame.columns)} for frame in frames]
     shared = [name for name in frames[0].columns if all(make_column_key(name) in names for names in spellings)]
     if not shared:
@@ -190,7 +192,7 @@ def list_shared_columns(tables: Sequence[LabelledTable], say: Say) -> pl.DataFra
 
 
 def stack_tables(tables: Sequence[LabelledTable]) -> tuple[Array, Array, Array]:
-    """The label, family and source of every row."""
+    """Return the label, family and source of every row."""
     labels = np.concatenate([table.labels.to_numpy() for table in tables]).astype(int)
     families = np.concatenate([table.families.to_numpy() for table in tables])
     sources = np.repeat(np.array([table.source for table in tables], object), [len(table.labels) for table in tables])

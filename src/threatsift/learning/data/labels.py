@@ -37,14 +37,14 @@ _BENIGN = (
 
 
 def is_attack(values: pl.Series, benign: Sequence[str] = ()) -> pl.Series:
-    """True where the label names anything but benign traffic, and null where there is no label."""
+    """Return True where the label names anything but benign traffic, and null where there is no label."""
     text = values.cast(pl.String).str.strip_chars().str.to_lowercase()
     text = text.set(text.is_in(["", "-", "nan", "(empty)"]).fill_null(False), None)
     return ~(text.is_in([value.lower() for value in benign]) if benign else text.str.contains(_BENIGN))
 
 
 def explain_label_column(column: pl.Series, labels: pl.Series) -> str | None:
-    """What shows that a further column is a label too, such as the attack's family."""
+    """Say what shows that a further column is a label too, such as the attack's family, or return None."""
     key = make_column_key(column.name)
     if key in LABEL_COLUMNS or _LABEL_NAME.search(key):
         return "its name marks a label"
@@ -56,12 +56,13 @@ def explain_label_column(column: pl.Series, labels: pl.Series) -> str | None:
 
 
 def spell_families(values: pl.Series) -> pl.Series:
-    """One spelling for each family: `DrDoS_LDAP` is `LDAP`, and `UDP-lag` is `UDPLag`."""
+    """Give each family one spelling: `DrDoS_LDAP` is `LDAP`, and `UDP-lag` is `UDPLag`."""
     names = values.cast(pl.String).str.strip_chars().str.replace(r"(?i)^drdos_", "").fill_null("unnamed")
     return names.str.replace(r"(?i)^udp[-_ ]?lag$", "UDPLag").str.replace(r"(?i)^benign$", "Benign")
 
 
 def require_both_classes(labels: pl.Series, names: pl.Series, least: int = 10) -> None:
+    """Raise an error unless each class has `least` examples. `names` are the labels as they were written."""
     attacks, benign = int(labels.sum()), int((~labels).sum())
     if not attacks or not benign:
         found = ", ".join(map(repr, names.unique().sort().head(6)))
@@ -74,7 +75,7 @@ def require_both_classes(labels: pl.Series, names: pl.Series, least: int = 10) -
 
 
 def label_by_folder(folder: str, benign: Sequence[str] = ()) -> Iterator[tuple[Source, bool, str]]:
-    """Each file with its label, from folders such as `benign/` and `phishing/`: this one, or those in it."""
+    """Yield each file with its label, from folders such as `benign/` and `phishing/`: this one, or those in it."""
     if not Path(folder).is_dir():
         raise InputError(f"{folder} is neither a labelled table nor a folder")
     for source in expand([folder]):

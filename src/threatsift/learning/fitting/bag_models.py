@@ -15,7 +15,7 @@ _FEWEST_ITEMS = 4
 def build_vocabulary(
     bags: Bags, train: Array, groups: Array, fewest_groups: int
 ) -> tuple[dict[str, Array], Array, Any]:
-    """The arrays that `by_slot` reads, the slots in use, and all items as a sparse matrix over those.
+    """Return the arrays that `by_slot` reads, the slots in use, and all items as a sparse matrix over those.
 
     A token must occur in several groups of the training items: one project's or site's own says nothing of the next.
     """
@@ -31,13 +31,13 @@ def build_vocabulary(
 
 
 def fit_linear(matrix: Any, labels: Array, weights: Array, strength: float) -> tuple[Array, Array]:
-    """The coefficients and the bias."""
+    """Fit a logistic regression, and return its coefficients and its bias."""
     model = LogisticRegression(C=strength, solver="liblinear", dual=True, tol=0.1, max_iter=2000, random_state=0)
     model.fit(matrix, labels, weights)
     return model.coef_[0], model.intercept_[0]
 
 
 def measure_one_sidedness(matrix: Any, labels: Array, weights: Array) -> tuple[Array, Array]:
-    """For each token, how far it leans to one class (Wang and Manning, 2012), and its weight in that class."""
+    """Return how far each token leans to one class (Wang and Manning, 2012), and its weight in that class."""
     ones, zeros = ((matrix > 0).astype(np.float32).T @ (weights * (labels == label)) + 2 for label in (1, 0))
     return np.abs(np.log(ones / zeros)), np.maximum(ones, zeros)

@@ -41,15 +41,18 @@ _STEADY_ALARMS = 10
 def calibrate_model(
     model: Model, names: Sequence[str], rate: float, folder: Path, read: Settings, say: Say
 ) -> tuple[Model, dict[str, bytes]]:
+    """Return a copy of the model, with its files, whose threshold gives this rate of false alarms."""
     _check_labels(names, read, model.false_alarm_unit != "host-day", say)
-    scores, unit = _scores(model, names, read, say), model.false_alarm_unit
+    scores, unit = _collect_scores(model, names, read, say), model.false_alarm_unit
     if get_method(model).lists_only_suspects:
         scores = np.pad(scores, (0, max(0, _count_host_days(model, names, read) - len(scores))))
-    if len(scores) < (needed := ceil(1 / rate)):
+    needed = ceil(1 / rate)
+    if len(scores) < needed:
         raise InputError(
             f"too little data: {100 * rate:g}% needs {format_count(needed, unit)}, and there are {len(scores):,}"
         )
-    if (threshold := choose_threshold(scores, rate)) > 1:
+    threshold = choose_threshold(scores, rate)
+    if threshold > 1:
         raise InputError(f"over {100 * rate:g}% of this data gets the highest score, so no threshold gives that rate")
     share = float(np.mean(scores >= threshold))
     judged = format_count(len(scores), unit)
@@ -71,8 +74,8 @@ def calibrate_model(
     ), files
 
 
-def _scores(model: Model, names: Sequence[str], read: Settings, say: Say) -> Array:
-    """One score for each unit of the false-alarm rate. A host's day has its highest."""
+def _collect_scores(model: Model, names: Sequence[str], read: Settings, say: Say) -> Array:
+    """Return one score for each unit of the false-alarm rate. A host's day has its highest."""
     blocks, items, host_days = [], [], dict[tuple[object, ...], float]()
     timelines: dict[object, str] = {}
     for record in Scan(replace(read, models=(model.reference,), include_all=True)).run(names):
@@ -94,7 +97,7 @@ def _scores(model: Model, names: Sequence[str], read: Settings, say: Say) -> Arr
         elif record.status == "partial":
             say(f"{record.source}: {record.message}")
         if isinstance(record, InputReport):
-            timelines[record.source] = _timeline(record.source, record.format)
+            timelines[record.source] = _name_timeline(record.source, record.format)
     highest: dict[tuple[object, ...], float] = defaultdict(float)
     for (source, *host_day), score in host_days.items():
         unit = (timelines.get(source), *host_day)
@@ -102,12 +105,12 @@ def _scores(model: Model, names: Sequence[str], read: Settings, say: Say) -> Arr
     return np.concatenate([*blocks, items, list(highest.values())])
 
 
-def _timeline(source: str, format: str | None) -> str:
-    """A host's day counts once, however many of a directory's Zeek logs it is in."""
+def _name_timeline(source: str, format: str | None) -> str:
+    """Name a source's timeline, so that a host's day counts once in all the Zeek logs of a folder."""
     return re.sub(r"[^/!]*$", "", source) if (format or "").startswith("zeek") else source
 
 
-def _readings(names: Sequence[str], read: Settings) -> Iterator[OpenSource]:
+def _open_each(names: Sequence[str], read: Settings) -> Iterator[OpenSource]:
     for source in expand(names):
         if source.size is not None:
             with OpenSource(source, read) as opened:
@@ -115,11 +118,11 @@ def _readings(names: Sequence[str], read: Settings) -> Iterator[OpenSource]:
 
 
 def _count_host_days(model: Model, names: Sequence[str], read: Settings) -> int:
-    """Of the hosts that look up names if the model judges only lookups, and else of those that receive traffic."""
+    """Count the days of the hosts that receive traffic or, for a model of lookups, that look up names."""
     needs = Needs.of("dns") if get_method(model).consumes == ("dns",) else Needs.of("packets", "flows")
     seen: dict[str | None, pl.Series] = defaultdict(lambda: pl.Series(dtype=pl.UInt64))
-    for opened in _readings(names, read):
-        timeline = None if read.together else _timeline(opened.source.name, opened.report().format)
+    for opened in _open_each(names, read):
+        timeline = None if read.together else _name_timeline(opened.source.name, opened.report().format)
         for batch in opened.batches(needs):
             if isinstance(batch, EventBatch):
                 rows, side = batch.events, "src"
@@ -133,9 +136,11 @@ def _count_host_days(model: Model, names: Sequence[str], read: Settings) -> int:
 
 
 def _check_labels(names: Sequence[str], read: Settings, judges_rows: bool, say: Say) -> None:
-    """Labelled attacks would set the threshold. One label throughout may be a tool's default, and is ignored."""
-    for opened in _readings(names, read):
-        attacks, rows = _labelled_attacks(opened.reader.table) if opened.reader and opened.reader.table else (0, 0)
+    """Refuse labelled attacks, which would set the threshold. One label throughout may be a tool's default."""
+    for opened in _open_each(names, read):
+        attacks, rows = (
+            _count_labelled_attacks(opened.reader.table) if opened.reader and opened.reader.table else (0, 0)
+        )
         if 0 < attacks < rows:
             problem = f"{opened.source.name} has {attacks:,} of {rows:,} rows labelled as attacks"
             if judges_rows:
@@ -143,7 +148,7 @@ def _check_labels(names: Sequence[str], read: Settings, judges_rows: bool, say: 
             say(f"{problem}; you named it as benign, and it is taken so")
 
 
-def _labelled_attacks(table: Table) -> tuple[int, int]:
+def _count_labelled_attacks(table: Table) -> tuple[int, int]:
     attacks = rows = 0
     label = table.find("label")
     if label:

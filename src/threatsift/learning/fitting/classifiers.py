@@ -13,7 +13,7 @@ from threatsift.errors import InputError
 from threatsift.learning.data import splits
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.fitting.selection import select_features
-from threatsift.learning.fitting.tuning import search_settings, with_settings
+from threatsift.learning.fitting.tuning import apply_settings, search_settings
 from threatsift.learning.measuring import figures, metrics
 from threatsift.learning.recipes.interface import Scored, Training
 from threatsift.output.report.documents import Section
@@ -21,6 +21,8 @@ from threatsift.output.report.documents import Section
 
 @dataclass(frozen=True)
 class Fitted:
+    """A classifier with the columns that it reads and its threshold."""
+
     classifier: Classifier
     columns: Array
     threshold: float
@@ -30,13 +32,13 @@ class Fitted:
 
 
 def fit(classifier: Classifier, rows: Array, labels: Array, training: Training) -> Fitted:
-    """The threshold comes from a fifth of the rows that the model does not learn from."""
+    """Select, tune and fit. The threshold comes from a fifth of the rows that the model does not learn from."""
     columns = select_features(rows, labels, training.select) if training.select else np.arange(rows.shape[1])
     rows = rows[:, columns]
     _, train, held = splits.hold_out(labels, seed=training.seed)
     if training.trials:
         best = search_settings(classifier, rows[train], labels[train], training.trials).best_params
-        classifier = with_settings(classifier, best)
+        classifier = apply_settings(classifier, best)
     classifier = clone(classifier).fit(rows[train], labels[train])
     benign = classifier.scores(rows[held][labels[held] == 0])
     threshold = choose_threshold(benign, training.false_alarms or 0.01) if len(benign) else 0.5
@@ -52,7 +54,7 @@ def score_held_out(
     folds: Iterable[splits.Fold],
     training: Training,
 ) -> tuple[Scored, list[dict[str, Any]]]:
-    """The scores of all test rows, and a line for each fold."""
+    """Fit a model for each fold. Return the scores of all test rows, and a report's line for each fold."""
     parts, lines = [], []
     for name, train, test in folds:
         if not len(test) or np.bincount(labels[train], minlength=2).min() < 5:
@@ -76,6 +78,7 @@ def score_held_out(
 
 
 def describe_training(fitted: Fitted, families: Array, text: str) -> Section:
+    """Make the section of a report that shows the training data and, for a network, its curves."""
     pictures = {
         "Class counts": figures.draw_bars(
             "Examples by class", {"count": dict(Counter(families.tolist()).most_common())}

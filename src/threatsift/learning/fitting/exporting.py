@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from threatsift._util.arrays import Array, signed_log
+from threatsift._util.arrays import Array, take_signed_log
 from threatsift.learning.estimators import NETWORK_KINDS, Classifier
 from threatsift.models import outliers
 from threatsift.models.folder import NETWORK, WEIGHTS
@@ -18,9 +18,10 @@ Tree = tuple[Array, Array, Array, Array, Array]
 
 
 def export_weight_files(classifier: Classifier, extra: Mapping[str, Array] | None = None) -> dict[str, bytes]:
+    """Return the files that hold a classifier's weights and the `extra` arrays, by their names."""
     arrays = {**asdict(classifier.scaling_), "ordinary": classifier.ordinary_, **(extra or {})}
     if classifier.kind not in NETWORK_KINDS:
-        return {WEIGHTS: pack_arrays({**arrays, **_parameters(classifier.kind, classifier.model_)})}
+        return {WEIGHTS: pack_arrays({**arrays, **_export_parameters(classifier.kind, classifier.model_)})}
     from threatsift.learning.fitting.network_training import export_onnx
 
     example = np.zeros((2, classifier.n_features_in_), np.float32)
@@ -28,25 +29,26 @@ def export_weight_files(classifier: Classifier, extra: Mapping[str, Array] | Non
 
 
 def pack_arrays(arrays: Mapping[str, Any]) -> bytes:
+    """Return the bytes of a compressed NumPy archive that holds no pickle."""
     file = io.BytesIO()
     np.savez_compressed(file, allow_pickle=False, **arrays)
     return file.getvalue()
 
 
 def export_outlier_arrays(rows: Array) -> dict[str, Array]:
-    """Cluster centres of the training rows, gaps filled. Small clusters are left out: they would be rows."""
+    """Return the cluster centres of rows without gaps. Small clusters are left out, since they would give rows away."""
     from sklearn.cluster import MiniBatchKMeans
 
-    logs = signed_log(rows)
+    logs = take_signed_log(rows)
     arrays = {"familiar_means": logs.mean(0), "familiar_deviations": np.maximum(logs.std(0), 0.1)}
     clusters = MiniBatchKMeans(min(64, len(rows) // 20 + 1), random_state=0, n_init=1)
     sizes = np.bincount(clusters.fit_predict(outliers.standardise(rows, arrays)), minlength=clusters.n_clusters)
     arrays["familiar_centres"] = clusters.cluster_centers_[sizes >= min(10, sizes.max())]
-    return {**arrays, "familiar_reach": np.quantile(outliers.distances(rows, arrays), 0.99) + 1e-3}
+    return {**arrays, "familiar_reach": np.quantile(outliers.measure_distances(rows, arrays), 0.99) + 1e-3}
 
 
 def export_boosted_trees(model: Any, absent_from: int | None = None) -> dict[str, Array]:
-    """An XGBoost model with a base score of a half, fitted on rows without gaps.
+    """Export an XGBoost model with a base score of a half, fitted on rows without gaps.
 
     Features from the position `absent_from` on were either 1 or left out of a sparse matrix.
     """
@@ -54,7 +56,7 @@ def export_boosted_trees(model: Any, absent_from: int | None = None) -> dict[str
     return _join(_export_xgboost_tree(tree, absent_from) for tree in trees)
 
 
-def _parameters(kind: str, model: Any) -> dict[str, Any]:
+def _export_parameters(kind: str, model: Any) -> dict[str, Any]:
     if kind == "logistic":
         return {"coefficients": model.coef_[0], "bias": model.intercept_[0]}
     if kind == "svm":

@@ -30,7 +30,7 @@ class Schedule:
 
 
 def split_into_batches(inputs: Array, size: int, shuffle: bool) -> Iterable[tuple[Tensor, Tensor]]:
-    """Each batch with the positions of its rows."""
+    """Yield each batch with the positions of its rows."""
     rows = torch.from_numpy(inputs)
     for positions in torch.split(torch.randperm(len(rows)) if shuffle else torch.arange(len(rows)), size):
         yield rows[positions], positions
@@ -81,6 +81,7 @@ def fit_network(
 
 
 def compute_logits(network: nn.Module, inputs: Array) -> Array:
+    """Run a network on all the inputs, without learning from them."""
     network.eval()
     logits = torch.empty(len(inputs))
     with torch.no_grad():
@@ -90,7 +91,7 @@ def compute_logits(network: nn.Module, inputs: Array) -> Array:
 
 
 def export_onnx(network: nn.Module, example: Array) -> bytes:
-    """`example` needs two rows: with one, the batch size is frozen into the graph."""
+    """Return a network as ONNX. `example` needs two rows: with one, the batch size is frozen into the graph."""
     network.eval()
     axes = {"inputs": {0: "batch"}, "logits": {0: "batch"}}
     file = io.BytesIO()

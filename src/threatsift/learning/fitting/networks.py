@@ -7,19 +7,20 @@ import torch
 from torch import Tensor, nn
 
 
-def _dense_head(widths: Sequence[int], dropout: float) -> nn.Sequential:
+def _build_dense_head(widths: Sequence[int], dropout: float) -> nn.Sequential:
     layers: list[nn.Module] = []
     for before, after in pairwise(widths):
         layers += [nn.Linear(before, after), nn.ReLU(), nn.Dropout(dropout)]
     return nn.Sequential(*layers, nn.Linear(widths[-1], 1), nn.Flatten(0))
 
 
-def mlp(features: int, units: int = 128, dropout: float = 0.1) -> nn.Module:
-    return _dense_head((features, units, units // 2), dropout)
+def build_mlp(features: int, units: int = 128, dropout: float = 0.1) -> nn.Module:
+    """Build a perceptron with two hidden layers."""
+    return _build_dense_head((features, units, units // 2), dropout)
 
 
-def cnn(features: int, units: int = 32, dropout: float = 0.1) -> nn.Module:
-    """One-dimensional convolutions along the columns."""
+def build_cnn(features: int, units: int = 32, dropout: float = 0.1) -> nn.Module:
+    """Build a network of one-dimensional convolutions along the columns."""
     return nn.Sequential(
         nn.Unflatten(1, (1, features)),
         nn.Conv1d(1, units, 3, padding=1),
@@ -27,19 +28,19 @@ def cnn(features: int, units: int = 32, dropout: float = 0.1) -> nn.Module:
         nn.Conv1d(units, units, 3, stride=2, padding=1),
         nn.ReLU(),
         nn.Flatten(),
-        _dense_head((units * ((features + 1) // 2), 64), dropout),
+        _build_dense_head((units * ((features + 1) // 2), 64), dropout),
     )
 
 
 class ColumnLstm(nn.Module):
-    """Reads the columns as a sequence, a few at each step."""
+    """A network that reads the columns as a sequence, a few at each step."""
 
     def __init__(self, features: int, units: int = 64, dropout: float = 0.1, step_width: int = 6) -> None:
         super().__init__()
         self.step_width, self.steps = step_width, -(-features // step_width)
         self.padding = self.steps * step_width - features
         self.lstm = nn.LSTM(step_width, units, batch_first=True)
-        self.head = _dense_head((units, units), dropout)
+        self.head = _build_dense_head((units, units), dropout)
 
     def forward(self, rows: Tensor) -> Tensor:
         steps = nn.functional.pad(rows, (0, self.padding)).reshape(-1, self.steps, self.step_width)
@@ -69,6 +70,8 @@ class _Dropout(nn.Module):
 
 
 class EncoderBlock(nn.Module):
+    """One block of a transformer: attention, and then a feed-forward layer."""
+
     def __init__(self, width: int, heads: int, head_size: int, feed_forward: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.head_size = heads, head_size
@@ -79,13 +82,14 @@ class EncoderBlock(nn.Module):
         self.dropout = _Dropout(dropout)
 
     def attend(self, steps: Tensor) -> Tensor:
+        """Apply self-attention with several heads."""
         query, key, value = self.query_key_value(steps).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         weights = torch.softmax(query @ key.transpose(2, 3) / self.head_size**0.5, 3)
         attended: Tensor = self.output((weights @ value).transpose(1, 2).flatten(2))
         return attended
 
     def attend_projected(self, narrow: Tensor, projection: nn.Linear) -> Tensor:
-        """`attend(projection(narrow))`, with the weight matrices multiplied together first.
+        """Compute `attend(projection(narrow))`, with the weight matrices multiplied together first.
 
         All that precedes the softmax is linear in the 16 values of a step, so this is the same
         function with the same gradients, for a fraction of the arithmetic.
@@ -128,7 +132,7 @@ class FlowTransformer(nn.Module):
         self.blocks = nn.ModuleList(
             EncoderBlock(self.WIDTH, heads, head_size, feed_forward, dropout) for _ in range(blocks)
         )
-        self.head = _dense_head((self.WIDTH, units, units // 2), dropout)
+        self.head = _build_dense_head((self.WIDTH, units, units // 2), dropout)
 
     def forward(self, rows: Tensor) -> Tensor:
         narrow = self.to_steps(rows).reshape(-1, self.STEPS, self.STEP_VALUES)
@@ -140,4 +144,4 @@ class FlowTransformer(nn.Module):
         return logits
 
 
-NETWORKS = {"mlp": mlp, "cnn": cnn, "lstm": ColumnLstm, "transformer": FlowTransformer}
+NETWORKS = {"mlp": build_mlp, "cnn": build_cnn, "lstm": ColumnLstm, "transformer": FlowTransformer}

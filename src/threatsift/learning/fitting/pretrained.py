@@ -16,7 +16,7 @@ _MOST_WORDS, _MOST_PIECES = 200_000, 128
 
 
 def load_word_vectors(named: Path | None, data: Sequence[str]) -> WordVectors:
-    """The named file, or else one called `word2vec*` in or beside the data."""
+    """Load the named file, or else one called `word2vec*` in or beside the data."""
     folders = (path if path.is_dir() else path.parent for path in map(Path, data))
     path = named or next((path for folder in folders for path in sorted(folder.glob("word2vec*"))), None)
     if not path:
@@ -43,7 +43,7 @@ def _read_parquet(path: Path) -> tuple[list[str], Array]:
 
 
 def _read_gensim(path: Path) -> tuple[list[str], Array]:
-    """Word2Vec's text and binary formats. Gensim's own format is a pickle, and is never loaded."""
+    """Read Word2Vec's text and binary formats. Gensim's own format is a pickle, and is never loaded."""
     from gensim.models import KeyedVectors
 
     options = {"binary": ".bin" in path.suffixes, "limit": _MOST_WORDS, "unicode_errors": "replace"}
@@ -52,7 +52,7 @@ def _read_gensim(path: Path) -> tuple[list[str], Array]:
 
 
 def embed_sentences(texts: Sequence[str]) -> Array:
-    """The mean of the model's outputs over each text's first word pieces."""
+    """Return the mean of the model's outputs over each text's first word pieces."""
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 

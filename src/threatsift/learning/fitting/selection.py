@@ -11,14 +11,14 @@ from threatsift.learning.estimators import Classifier
 
 
 def measure_importances(rows: Array, labels: Array) -> Array:
-    """Each feature's share of the impurity that a random forest removes."""
+    """Return each feature's share of the impurity that a random forest removes."""
     some = splits.sample(len(rows), 30_000)
     forest = Classifier("forest", {"n_estimators": 40, "max_depth": 14}).fit(rows[some], labels[some])
     return np.asarray(forest.model_.feature_importances_)
 
 
 def select_features(rows: Array, labels: Array, method: str) -> Array:
-    """The positions of the chosen features; `method` is how many of the best to keep, or a swarm."""
+    """Return the positions of the chosen features. `method` is how many of the best to keep, or a swarm."""
     if method in ("gwo", "abc"):
         return _select_by_swarm(rows, labels, method)
     if not method.isdecimal() or not int(method):
@@ -27,7 +27,7 @@ def select_features(rows: Array, labels: Array, method: str) -> Array:
 
 
 def _select_by_swarm(rows: Array, labels: Array, swarm: str) -> Array:
-    """A position above a half keeps its feature. The cost is a tree's validation error, and a little per feature."""
+    """Search for the features that give a tree the least validation error, at a small price for each."""
     from threatsift.learning.swarm import INFEASIBLE, minimise
 
     some = splits.sample(len(rows), 4000)
@@ -35,12 +35,14 @@ def _select_by_swarm(rows: Array, labels: Array, swarm: str) -> Array:
     rows, labels = rows[some], labels[some]
 
     @cache
-    def cost(kept: tuple[int, ...]) -> float:
+    def compute_cost(kept: tuple[int, ...]) -> float:
         if not kept:
             return INFEASIBLE + 1
         tree = Classifier("tree", {"max_depth": 8, "min_samples_leaf": 3}).fit(rows[train][:, kept], labels[train])
         return float(1 - tree.score(rows[validation][:, kept], labels[validation]) + 0.02 * len(kept) / rows.shape[1])
 
     ones = np.ones(rows.shape[1])
-    best, _ = minimise(swarm, lambda position: cost(tuple(np.flatnonzero(position > 0.5))), 0 * ones, ones, effort=0.15)
+    best, _ = minimise(
+        swarm, lambda position: compute_cost(tuple(np.flatnonzero(position > 0.5))), 0 * ones, ones, effort=0.15
+    )
     return np.flatnonzero(best > 0.5)

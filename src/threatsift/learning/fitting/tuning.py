@@ -85,13 +85,14 @@ def search_settings(classifier: Classifier, rows: Array, labels: Array, trials: 
     """Lower the validation log loss. The transformer's search is random, as in its paper."""
     _, train, validation = splits.hold_out(labels)
 
-    def loss(settings: dict[str, Any]) -> float:
-        candidate = with_settings(classifier, settings).fit(rows[train], labels[train])
+    def compute_loss(settings: dict[str, Any]) -> float:
+        candidate = apply_settings(classifier, settings).fit(rows[train], labels[train])
         return float(log_loss(labels[validation], candidate.scores(rows[validation]).clip(1e-6, 1 - 1e-6)))
 
-    return search(loss, SPACES[classifier.kind], trials, at_random=classifier.kind == "transformer", **options)
+    return search(compute_loss, SPACES[classifier.kind], trials, at_random=classifier.kind == "transformer", **options)
 
 
-def with_settings(classifier: Classifier, settings: Mapping[str, Any]) -> Classifier:
+def apply_settings(classifier: Classifier, settings: Mapping[str, Any]) -> Classifier:
+    """Return an unfitted copy of the classifier, with these settings added to its own."""
     changed: Classifier = clone(classifier).set_params(settings={**(classifier.settings or {}), **settings})
     return changed

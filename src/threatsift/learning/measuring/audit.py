@@ -38,6 +38,8 @@ _ADDRESS = r"^(\d{1,3}(\.\d{1,3}){3}|[0-9a-fA-F]*(:[0-9a-fA-F]*){2,7}$)"
 
 @dataclass(frozen=True)
 class Leak:
+    """One way in which a table gives its labels away. `column` is None if it lies in the rows."""
+
     kind: str
     column: str | None
     evidence: str
@@ -46,6 +48,8 @@ class Leak:
 
 @dataclass(frozen=True)
 class Audit:
+    """The leaks of a table, and the columns that are fit to learn from."""
+
     findings: list[Leak]
     # Identifiers and times are never among these, whether or not they predict the label.
     kept: list[str]
@@ -54,7 +58,7 @@ class Audit:
 def audit(
     frame: pl.DataFrame, labels: Array, sources: Array, keep: Collection[str] = (), preset: str | None = None
 ) -> Audit:
-    """`frame` has floats and text, in file order; `sources` names each row's table."""
+    """Find a table's leaks. `frame` has floats and text, in file order, and `sources` names each row's table."""
     some = splits.sample(len(labels), _SAMPLE_ROWS)
     constant = [column.name for column in frame if column.n_unique() == 1]
     findings = [Leak("constant", name, f"is always {frame[name][0]!r}") for name in constant]
@@ -64,13 +68,14 @@ def audit(
     }
     findings += [Leak("label", name, why) for name, why in further_labels.items()]
     varying = varying.drop(further_labels)
-    roles = {column.name: role for column in varying if (role := _bookkeeping_role(column))}
+    roles = {column.name: role for column in varying if (role := _find_bookkeeping_role(column))}
     sample = varying[some]
     strengths = {
-        column.name: _measure_strength(_orderable(column, roles.get(column.name)), labels[some]) for column in sample
+        column.name: _measure_strength(_make_orderable(column, roles.get(column.name)), labels[some])
+        for column in sample
     }
     for name, role in roles.items():
-        if strengths[name] >= _predicts(labels[some]):
+        if strengths[name] >= _compute_telling_auc(labels[some]):
             findings.append(Leak(role, name, f"alone it predicts the label with AUC {strengths[name]:.3f}"))
     findings += _check_row_order(labels, sources)
     findings += _find_aggregates(varying, roles, labels)
@@ -87,7 +92,8 @@ def audit(
     return Audit(findings, kept)
 
 
-def _bookkeeping_role(column: pl.Series) -> str | None:
+def _find_bookkeeping_role(column: pl.Series) -> str | None:
+    """Return "timestamp" or "identifier" for a column that describes the recording and not the traffic."""
     values = column.drop_nulls()
     if values.dtype == pl.String:
         first = values.head(1000)
@@ -109,8 +115,8 @@ def _bookkeeping_role(column: pl.Series) -> str | None:
     return "identifier" if is_identifier or _IDENTIFIER_NAME.search(column.name) else None
 
 
-def _orderable(column: pl.Series, role: str | None) -> pl.Series:
-    """Times as numbers, and names that never repeat as their rank, so that ranges of them can predict."""
+def _make_orderable(column: pl.Series, role: str | None) -> pl.Series:
+    """Turn times into numbers, and names that never repeat into ranks, so that ranges of them can predict."""
     if column.dtype == pl.String and role == "timestamp":
         return TimeReader(usual_order="dmy").read(column).cast(pl.Float64)
     if column.dtype == pl.String and column.n_unique() > len(column) / 2:
@@ -119,7 +125,7 @@ def _orderable(column: pl.Series, role: str | None) -> pl.Series:
 
 
 def _measure_strength(column: pl.Series, labels: Array, leaves: int = 16) -> float:
-    """The AUC of a small tree on this column alone, on rows that it was not fitted to."""
+    """Return the AUC of a small tree on this column alone, on rows that it was not fitted to."""
     if column.dtype == pl.String:
         values = column.fill_null("").rank("dense").to_numpy().astype(np.intp)
     else:
@@ -141,8 +147,8 @@ def _measure_strength(column: pl.Series, labels: Array, leaves: int = 16) -> flo
     return float(np.mean(areas))
 
 
-def _predicts(labels: Array) -> float:
-    """The AUC that is beyond chance, which takes more where one class is small."""
+def _compute_telling_auc(labels: Array) -> float:
+    """Return the AUC that is beyond chance, which takes more where one class is small."""
     return max(_PREDICTS, 0.5 + 1.2 / float(np.sqrt(max(1, min(labels.sum(), len(labels) - labels.sum())))))
 
 
@@ -150,7 +156,9 @@ def _check_row_order(labels: Array, sources: Array) -> Iterator[Leak]:
     for source in dict.fromkeys(sources.tolist()):
         own = labels[sources == source]
         some = splits.sample(len(own), _SAMPLE_ROWS)
-        if (strength := _measure_strength(pl.Series(some, dtype=pl.Float64), own[some], 64)) >= _predicts(own[some]):
+        if (strength := _measure_strength(pl.Series(some, dtype=pl.Float64), own[some], 64)) >= _compute_telling_auc(
+            own[some]
+        ):
             yield Leak("row-order", None, f"in {source}, a row's position predicts the label with AUC {strength:.3f}")
 
 
@@ -171,7 +179,7 @@ def _find_giveaways(strengths: dict[str, float]) -> list[Leak]:
 
 
 def _find_aggregates(frame: pl.DataFrame, roles: dict[str, str], labels: Array) -> Iterator[Leak]:
-    """Columns computed over other rows: a group's size, or its share of attacks."""
+    """Find the columns that were computed over other rows: a group's size, or its share of attacks."""
     keys = [
         column
         for column in frame
@@ -196,7 +204,7 @@ def _find_aggregates(frame: pl.DataFrame, roles: dict[str, str], labels: Array) 
 
 
 def _find_redundant(frame: pl.DataFrame) -> Iterator[Leak]:
-    """Columns that order all rows exactly as an earlier one does, or exactly in reverse."""
+    """Find the columns that order all rows exactly as an earlier one does, or exactly in reverse."""
     seen: dict[int, str] = {}
     for column in frame:
         ranks = [column.rank("dense", descending=reverse).fill_null(0).to_numpy() for reverse in (False, True)]

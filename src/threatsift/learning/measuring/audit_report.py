@@ -20,6 +20,7 @@ from threatsift.output.report.documents import Document, Section
 def audit_tables(
     names: Sequence[str], labelling: Labelling, keep: Sequence[str], preset: str | None, say: Say
 ) -> tuple[Document, dict[str, Any]]:
+    """Audit these tables as one. Return a report for people, and the same as a record."""
     tables = load_tables(names, labelling, say)
     labels, families, sources = stack_tables(tables)
     if labels.all() and not labelling.benign and len(set(families)) > 1:
@@ -32,8 +33,8 @@ def audit_tables(
     findings = [{"kind": leak.kind, "column": leak.column, "evidence": leak.evidence} for leak in audited.findings]
     removed = [name for name in frame.columns if name not in audited.kept]
     scores = {
-        "before": _trial_score(frame, labels, False),
-        "after": _trial_score(frame.select(audited.kept), labels, True),
+        "before": _score_trial(frame, labels, False),
+        "after": _score_trial(frame.select(audited.kept), labels, True),
     }
     sections = [
         Section("Findings", "" if findings else "Nothing gives the label away.", findings),
@@ -52,8 +53,8 @@ def audit_tables(
     return Document(f"Audit of {', '.join(names)} ({len(labels):,} rows)", sections), record
 
 
-def _trial_score(frame: pl.DataFrame, labels: Array, deduplicate: bool) -> dict[str, float] | None:
-    """Boosted trees on a random 70/30 split, or None if too little is left to try."""
+def _score_trial(frame: pl.DataFrame, labels: Array, deduplicate: bool) -> dict[str, float] | None:
+    """Measure boosted trees on a random 70/30 split, or return None if too little is left to try."""
     if not frame.width:
         return None
     rows = encode_rows(frame, build_vocabularies(frame))

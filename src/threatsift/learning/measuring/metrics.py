@@ -13,12 +13,13 @@ Metrics = dict[str, Any]
 
 
 def compute_wilson_interval(hits: int, total: int) -> list[float]:
+    """Return the 95% Wilson interval of a share."""
     interval = stats.binomtest(hits, total).proportion_ci(method="wilson")
     return [float(interval.low), float(interval.high)]
 
 
 def measure(labels: Array, scores: Array, threshold: float | Array = 0.5, false_alarms: float = 0.01) -> Metrics:
-    """Figures that the labels cannot give, such as recall without attacks, are None."""
+    """Measure scores against labels. A figure that the labels cannot give, such as recall without attacks, is None."""
     labels, alerts = labels.astype(bool), scores >= threshold
     hits, alarms = int((alerts & labels).sum()), int((alerts & ~labels).sum())
     positives, negatives = int(labels.sum()), int((~labels).sum())
@@ -46,7 +47,7 @@ def measure(labels: Array, scores: Array, threshold: float | Array = 0.5, false_
 
 
 def average_folds(folds: Sequence[Metrics]) -> Metrics:
-    """Means over the folds, with 95% Student intervals."""
+    """Return the means over the folds, with 95% Student intervals."""
     if len(folds) == 1:
         return folds[0]
     means: Metrics = {"intervals": {}, "folds": len(folds)}
@@ -63,7 +64,7 @@ def average_folds(folds: Sequence[Metrics]) -> Metrics:
 
 
 def count_by_family(families: Array, labels: Array, alerts: Array) -> list[dict[str, Any]]:
-    """The share of each family's items that alert: recall for attacks, false alarms for the benign."""
+    """Return the share of each family's items that alert: recall for attacks, false alarms for the benign."""
     rows = []
     for label, family in sorted(set(zip(labels.tolist(), families.tolist(), strict=True))):
         members = alerts[(families == family) & (labels == label)]

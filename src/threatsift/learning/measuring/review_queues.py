@@ -16,12 +16,12 @@ _KEYWORDS = re.compile(
 
 
 def score_keywords(commits: Sequence[Commit]) -> Array:
-    """The search that people use today: how often the message matches."""
+    """Score commits as people search for fixes today: by how often the message holds a keyword."""
     return np.array([len(_KEYWORDS.findall(commit.message)) for commit in commits], float)
 
 
-def share_in_top_tenth(labels: Array, scores: Array, thinnings: int = 100) -> float:
-    """Of fixes thinned to 1 in 100, the mean share that the top 10% of the ranking holds. Ties fall at random."""
+def measure_top_tenth(labels: Array, scores: Array, thinnings: int = 100) -> float:
+    """Thin the fixes to 1 in 100, and return their mean share in the top 10% of the ranking. Ties fall at random."""
     random, fixes, others = np.random.default_rng(0), scores[labels == 1], scores[labels == 0]
     kept, shares = min(len(fixes), max(1, round(len(others) / 99))), []
     for _ in range(thinnings):
@@ -34,7 +34,7 @@ def share_in_top_tenth(labels: Array, scores: Array, thinnings: int = 100) -> fl
 def measure_whole_history(
     labels: Array, scores: Array, alerts: Array, weights: Array, repositories: Sequence[Array], is_counted: Array
 ) -> dict[str, float]:
-    """For samples of histories, in which each commit stands for `weights` commits. Ranks are within a repository."""
+    """Measure samples of histories, in which a commit stands for `weights` commits. Ranks are within a repository."""
     is_top = np.zeros(len(labels), np.bool_)
     for own in repositories:
         ranked = own[np.argsort(-scores[own], kind="stable")]

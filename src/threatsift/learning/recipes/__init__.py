@@ -12,10 +12,12 @@ from threatsift.errors import UsageError
 
 
 def list_recipes() -> list[str]:
+    """Return the names of the detectors that learn."""
     return sorted(found.name for found in pkgutil.iter_modules(__path__) if found.ispkg and found.name[0] != "_")
 
 
 def load_recipe(detector: str) -> ModuleType:
+    """Import a detector's `recipe.py`, or raise `UsageError` if it has none."""
     if detector in (names := list_recipes()):
         return import_module(f"{__name__}.{detector}.recipe")
     if detector in load_specs():

@@ -23,13 +23,13 @@ class Bundle:
 
 
 def describe_bundled(name: str, sources: Iterable[tuple[str, ...]], **fields: Any) -> Model:
-    """Each source is a name, its credit, its terms, and optionally the files that were learned from."""
+    """Describe a bundled model. A source is a name, its credit, its terms, and optionally its files."""
     credits = [dict(zip(("name", "credit", "terms", "files"), source, strict=False)) for source in sources]
     return Model(BUNDLED / name, name, name.partition("-")[0], training_data=credits, **fields)
 
 
 def train_bundled(name: str, data: Path, say: Say, sources: list[Any], description: str, **options: Any) -> Built:
-    """What `train` makes of the credited files. The other files in the folder stay outside."""
+    """Train a bundled model as `train` would, on the credited files only."""
     detector = name.partition("-")[0]
     files = sorted(str(data / file) for *_, file in sources)
     trained = load_recipe(detector).train(Training(detector, files, Path(name), say, **options))

@@ -44,6 +44,7 @@ class Training:
                 raise UsageError(f"--{'tune' if option == 'trials' else option} does not apply to this kind of model")
 
     def model(self, **fields: Any) -> Model:
+        """Describe the model that this training makes, with the recipe's own `fields`."""
         sources = [
             {"name": Path(name).name, "credit": "supplied by the user", "terms": "unknown"} for name in self.data
         ]
@@ -53,6 +54,8 @@ class Training:
 
 @dataclass(frozen=True)
 class Trained:
+    """A new model, the files of its weights, and the sections of its report."""
+
     model: Model
     files: dict[str, bytes]
     sections: list[Section]
@@ -69,6 +72,7 @@ class Scored:
     notes: Sequence[str] = ()
 
     def result(self, protocol: str) -> dict[str, Any]:
+        """Return the figures as an entry of a model's `results`."""
         return {
             "protocol": protocol,
             "metrics": metrics.measure(self.labels, self.scores, self.threshold),
@@ -77,6 +81,7 @@ class Scored:
         }
 
     def sections(self, protocol: str, draw: bool = True) -> list[Section]:
+        """Return the figures as sections of a report, with pictures if `draw` is set."""
         result = self.result(protocol)
         pictures = {}
         if draw:
@@ -90,6 +95,7 @@ class Scored:
 
 
 def tabulate_metrics(measured: metrics.Metrics) -> list[dict[str, Any]]:
+    """Return a row of a report's table for each figure that is known."""
     words = {"majority_accuracy": "baseline: always the larger class"}
     return [
         {

@@ -35,7 +35,7 @@ class UrlModel:
     def of(cls, model: Model) -> "UrlModel":
         """Load the weights of a model folder, once."""
         with loading(model):
-            return model.once("urls", lambda: cls(load_arrays(model), model.threshold, model.features))
+            return model.load_once("urls", lambda: cls(load_arrays(model), model.threshold, model.features))
 
     def judge(self, urls: pl.Series, own_domains: Sequence[str] = ()) -> "UrlScores":
         """Score URLs that are plain, not defanged. Look-alikes of `own_domains` alert, and those domains do not."""

@@ -16,7 +16,7 @@ _LEAST_SCORE = 1.5
 
 def may_alert(host: str, model: Model) -> bool:
     """Say whether a host is spelled enough like phishing for the model to come near an alert."""
-    weights, scale = model.once("weights of n-grams", partial(_load_weights, model))
+    weights, scale = model.load_once("weights of n-grams", partial(_load_weights, model))
     subdomain, own, suffix = ["", "", *host.removeprefix("www.").rsplit(".", 2)][-3:]
     sums = grams.sum_views(Texts.of_strings([subdomain, own, suffix, ""]), weights) * scale
     return bool(sums[0, : grams.PATH, 1].sum() > _LEAST_SCORE)

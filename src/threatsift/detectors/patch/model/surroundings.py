@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from threatsift._util.arrays import Array, signed_log
+from threatsift._util.arrays import Array, take_signed_log
 from threatsift.records.batches import Commit
 from threatsift.records.commits.history import HISTORY, HISTORY_PARTS
 
@@ -37,7 +37,7 @@ def surroundings(commits: Sequence[Commit]) -> Array:
     features = columns.copy()
     for name, whole in _SHARES.items():
         features[:, HISTORY.index(name)] *= 100 / (columns[:, HISTORY.index(whole)].clip(0) + 5)
-    return signed_log(np.minimum(features, np.array([_CAPS.get(name, 1e9) for name in HISTORY], np.float32)))
+    return take_signed_log(np.minimum(features, np.array([_CAPS.get(name, 1e9) for name in HISTORY], np.float32)))
 
 
 def list_known_parts(features: Array) -> Array:

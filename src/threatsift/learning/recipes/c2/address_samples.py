@@ -14,7 +14,7 @@ from threatsift.traffic.addresses import format_addresses
 
 
 def collect_address_samples(captures: Sequence[LabelledCapture], labelling: Labelling) -> pl.DataFrame:
-    """Both attribute sets. Of an infected capture, only the listed hosts and peers are kept, if any are listed."""
+    """Measure both attribute sets. Of an infected capture that lists hosts or peers, only those are kept."""
     twins = tuple(twin for capture in captures for twin in capture.twins)
     # A twin repeats another capture's packets.
     captures = [capture for capture in captures if capture.twins or not capture.path.endswith(twins)]
@@ -34,7 +34,7 @@ def collect_address_samples(captures: Sequence[LabelledCapture], labelling: Labe
 
 
 def balance_classes(samples: pl.DataFrame, most: int) -> pl.DataFrame:
-    """As many samples of each class, at most `most` in all."""
+    """Draw as many samples of each class, at most `most` in all."""
     each = min(most // 2, *(samples.filter(label=label).height for label in (0, 1)))
     return samples.sample(fraction=1, shuffle=True, seed=0).filter(pl.int_range(pl.len()).over("label") < each)
 

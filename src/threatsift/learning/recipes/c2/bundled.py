@@ -9,8 +9,8 @@ from threatsift.learning.data.labelled_captures import LabelledCapture, find_cap
 from threatsift.learning.data.labelled_tables import Labelling, Say
 from threatsift.learning.recipes.bundles import Built, Bundle, describe_bundled
 from threatsift.learning.recipes.c2 import channel_weights, folds
-from threatsift.learning.recipes.c2.cases import Case, load_cases
-from threatsift.learning.recipes.c2.recipe import FALSE_ALARMS, PROTOCOL, describe_model
+from threatsift.learning.recipes.c2.cases import GradedCapture, load_cases
+from threatsift.learning.recipes.c2.recipe import FALSE_ALARMS, PROTOCOL, list_model_fields
 
 _SOURCES = [
     (
@@ -82,7 +82,7 @@ def list_captures(data: Path, say: Say) -> list[LabelledCapture]:
     return [replace(each, network=_PUBLISHERS.get(each.network, each.network)) for each in (*others, *fuller)]
 
 
-def measure(cases: Sequence[Case], data: Path) -> dict[str, list[folds.Judged]]:
+def measure(cases: Sequence[GradedCapture], data: Path) -> dict[str, list[folds.JudgedCapture]]:
     """Judge the cases in folds, apart from those that are set aside, and group them as the model's card does."""
     design = [case for case in cases if folds.name_group(case.capture) not in _SET_ASIDE]
     results = defaultdict(list)
@@ -105,7 +105,7 @@ def build(data: Path, say: Say) -> Built:
         _SOURCES,
         description="Hosts that talk to malware controllers. Many of its training addresses are model-labelled.",
         results=[folds.summarise(judged).result(protocol) for protocol, judged in results.items()],
-        **describe_model(replace(weights, families=channel_weights.list_family_profiles(cases)), threshold),
+        **list_model_fields(replace(weights, families=channel_weights.list_family_profiles(cases)), threshold),
     )
     return model, {}
 

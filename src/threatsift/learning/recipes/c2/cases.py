@@ -23,7 +23,7 @@ from threatsift.traffic.addresses import format_addresses
 from threatsift.traffic.name_index import NAME_TABLES, record_names
 
 
-class Case(NamedTuple):
+class GradedCapture(NamedTuple):
     """A capture and its channels. Of an infected one, only the infected hosts' channels are kept."""
 
     capture: LabelledCapture
@@ -38,7 +38,7 @@ class Case(NamedTuple):
         return (by_name | _are_among(self.channels, "server", self.capture.peers)) & (self.channels["swept"] == 0)
 
 
-def load_cases(captures: Sequence[LabelledCapture], labelling: Labelling) -> list[Case]:
+def load_cases(captures: Sequence[LabelledCapture], labelling: Labelling) -> list[GradedCapture]:
     """Read and grade each capture that holds traffic."""
     needs = Needs.of("packets", *SPEC.methods["traffic"].consumes)
     found = ((each, collect_evidence(read_capture(each, labelling, needs), each.inside)) for each in captures)
@@ -57,7 +57,7 @@ def collect_evidence(batches: Iterable[Batch], inside: Sequence[str] = ()) -> li
     return tables
 
 
-def build_case(capture: LabelledCapture, tables: Sequence[TableSet]) -> Case:
+def build_case(capture: LabelledCapture, tables: Sequence[TableSet]) -> GradedCapture:
     """Measure and grade the channels of a capture, in each window that a scan would judge."""
     parts = []
     for number, span_us in enumerate(plan_spans(tables[0].hours, UTC, ControllerDetector.longest_window_hours)):
@@ -66,11 +66,11 @@ def build_case(capture: LabelledCapture, tables: Sequence[TableSet]) -> Case:
             # Channels of different windows must not add up.
             parts.append(channels.with_columns(pl.col("client", "channel").hash(number)))
     if not parts:
-        return Case(capture, pl.DataFrame())
+        return GradedCapture(capture, pl.DataFrame())
     channels = pl.concat(parts, how="diagonal_relaxed")
     if capture.infected and capture.hosts:
         channels = channels.filter(_are_among(channels, "client", capture.hosts))
-    return Case(capture, grade_signs(channels))
+    return GradedCapture(capture, grade_signs(channels))
 
 
 def _are_among(channels: pl.DataFrame, side: str, addresses: Sequence[str]) -> pl.Series:

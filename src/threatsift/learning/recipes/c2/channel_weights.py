@@ -13,7 +13,7 @@ from threatsift.detectors.c2.families import REQUEST_SHAPE
 from threatsift.detectors.c2.scoring import add_company, score_alone
 from threatsift.detectors.c2.signs import AGGRAVATING, BEHAVIOURS, EXCUSING, SIGNS, TRAITS
 from threatsift.detectors.c2.weights import Weights
-from threatsift.learning.recipes.c2.cases import Case
+from threatsift.learning.recipes.c2.cases import GradedCapture
 from threatsift.learning.recipes.c2.generated import generate_beacons
 
 # What long benign logs may raise, in alerts for each host and day.
@@ -25,12 +25,7 @@ _PRIOR = {
     **dict.fromkeys(EXCUSING, -1.5),
     **{"popular_name": -4.0, "shared_server": -5.0, "local_server": -5.0, "file_sharing": -4.0, "udp": -3.0},
     **{"known_service": -2.0, "large_provider": -0.3, "scheduled": -1.6, "long_schedule": -1.0},
-    **{
-        "mail_client": -2.5,
-        "ftp_download": -2.5,
-        "monitor": -4.0,
-        "lookup_timer": -3.0,
-    },
+    **{"mail_client": -2.5, "ftp_download": -2.5, "monitor": -4.0, "lookup_timer": -3.0},
     **{"slow_timer": -3.0, "bias": -5.0},
 }
 # With this, a channel of 0.4 alerts beside one as strong, and one of 0.2 does not beside two as weak.
@@ -42,7 +37,7 @@ _PULL, _FIRM_PULL = 6.0, 20.0
 _SHARPNESS = 4
 
 
-def fit(cases: Sequence[Case], false_alarms: float) -> tuple[Weights, float]:
+def fit(cases: Sequence[GradedCapture], false_alarms: float) -> tuple[Weights, float]:
     """Fit the weights, and choose the lowest threshold from a half upwards that benign traffic allows.
 
     Long logs may raise `ALERTS_PER_HOST_DAY`. Of the other captures, the share `false_alarms` may alert.
@@ -61,7 +56,7 @@ def fit(cases: Sequence[Case], false_alarms: float) -> tuple[Weights, float]:
     return weights, max(thresholds)
 
 
-def fit_weights(cases: Sequence[Case]) -> Weights:
+def fit_weights(cases: Sequence[GradedCapture]) -> Weights:
     """Run a logistic regression on a soft maximum over each capture's channels. No weight may change its sign."""
     found = [(case.capture, bag) for case in (*cases, *generate_beacons()) for bag in _list_bags(case)]
     captures, bags = zip(*found, strict=True)
@@ -87,7 +82,7 @@ def fit_weights(cases: Sequence[Case]) -> Weights:
     return Weights(bias, dict(zip(SIGNS, weights, strict=True)), company=_COMPANY)
 
 
-def _list_bags(case: Case) -> Iterator[Array]:
+def _list_bags(case: GradedCapture) -> Iterator[Array]:
     """Yield the signs of channels that share one label: those of a capture, or of a host in a long benign log."""
     if case.channels.is_empty():
         return
@@ -114,7 +109,7 @@ def score_findings(channels: pl.DataFrame, scores: Array) -> Array:
     return channels.select(*CLIENT, "peer", score=scores).group_by(*CLIENT, "peer").max()["score"].to_numpy()
 
 
-def list_family_profiles(cases: Sequence[Case]) -> list[dict[str, Any]]:
+def list_family_profiles(cases: Sequence[GradedCapture]) -> list[dict[str, Any]]:
     """Describe the check-ins that several captures of one family share, and no capture of another."""
     beacons = [
         case.channels.filter(case.is_listed, pl.col("check_ins") >= 0.5).select(

@@ -9,7 +9,7 @@ import numpy as np
 
 from threatsift.detectors.c2.weights import Weights
 from threatsift.learning.data.labelled_captures import LabelledCapture
-from threatsift.learning.recipes.c2.cases import Case
+from threatsift.learning.recipes.c2.cases import GradedCapture
 from threatsift.learning.recipes.c2.channel_weights import fit, score_channels, score_findings
 from threatsift.learning.recipes.interface import Scored
 
@@ -18,10 +18,10 @@ _ALIASES = {"dreambot": "ursnif", "vidar": "arkei", "deloader": "zloader", "cryp
 _FOLDS = 5
 
 
-class Judged(NamedTuple):
+class JudgedCapture(NamedTuple):
     """A case's highest score, the highest among its listed controllers, their threshold, and its count of alerts."""
 
-    case: Case
+    case: GradedCapture
     score: float
     listed_score: float
     threshold: float
@@ -35,18 +35,18 @@ def name_group(capture: LabelledCapture) -> str:
     return _ALIASES.get(family, family) if is_named else capture.network
 
 
-def judge_cases(weights: Weights, threshold: float, cases: Sequence[Case]) -> list[Judged]:
+def judge_cases(weights: Weights, threshold: float, cases: Sequence[GradedCapture]) -> list[JudgedCapture]:
     """Score each case as a scan would."""
     judged = []
     for case in cases:
         scores = score_channels(case.channels, weights)
         listed = scores[case.is_listed.to_numpy()] if len(scores) else scores
         alerts = int((score_findings(case.channels, scores) >= threshold).sum())
-        judged.append(Judged(case, scores.max(initial=0), listed.max(initial=0), threshold, alerts))
+        judged.append(JudgedCapture(case, scores.max(initial=0), listed.max(initial=0), threshold, alerts))
     return judged
 
 
-def cross_validate(cases: Sequence[Case], false_alarms: float) -> list[Judged]:
+def cross_validate(cases: Sequence[GradedCapture], false_alarms: float) -> list[JudgedCapture]:
     """Judge each case by weights and a threshold that were fitted without its group."""
     groups = sorted({name_group(case.capture) for case in cases}, key=lambda name: sha256(name.encode()).digest())
     folds = [groups.index(name_group(case.capture)) % _FOLDS for case in cases]
@@ -58,11 +58,12 @@ def cross_validate(cases: Sequence[Case], false_alarms: float) -> list[Judged]:
     return judged
 
 
-def summarise(judged: Sequence[Judged]) -> Scored:
+def summarise(judged: Sequence[JudgedCapture]) -> Scored:
     """Gather the judged cases for a report, with notes on what a rate per capture does not show."""
     captures = [each.case.capture for each in judged]
     labels = np.array([capture.infected for capture in captures], bool)
-    scores, listed, thresholds, counts = np.array([each[1:] for each in judged]).T
+    numbers = [(each.score, each.listed_score, each.threshold, each.alerts) for each in judged]
+    scores, listed, thresholds, counts = np.array(numbers).T
     alerts, lists_any = scores >= thresholds, labels & np.array([bool(capture.peers) for capture in captures])
     wrong = [_name_capture(captures[position]) for position in np.flatnonzero(alerts != labels)]
     notes = [

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift.learning.data.labelled_captures import LabelledCapture
-from threatsift.learning.recipes.c2.cases import Case, build_case, collect_evidence
+from threatsift.learning.recipes.c2.cases import GradedCapture, build_case, collect_evidence
 from threatsift.records.batches import FlowBatch
 from threatsift.traffic.flows.schema import ANNOTATIONS, SCHEMA
 from threatsift.traffic.packets.schema import ACK, FIN, IPV4_PREFIX, SYN, TCP
@@ -15,7 +15,7 @@ _CLIENT, _SERVER = IPV4_PREFIX | 10 << 24 | 5, IPV4_PREFIX | 198 << 24 | 18 << 1
 
 
 @cache
-def generate_beacons(count: int = 12) -> list[Case]:
+def generate_beacons(count: int = 12) -> list[GradedCapture]:
     """Make beacons of several lengths, intervals and amounts of jitter, the same ones each time."""
     random, cases = np.random.default_rng(0), []
     for _ in range(count):

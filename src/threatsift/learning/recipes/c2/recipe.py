@@ -29,6 +29,7 @@ _SETS = {"a": SET_A, "b": SET_B, "both": (*SET_A, *SET_B[1:])}
 
 
 def train(training: Training) -> Trained:
+    """Learn the weights of the signs, or another kind of model on address windows."""
     check_kind(training.kind or "signs", ("signs", *KINDS))
     captures = find_captures(training.data, training.labelling, training.say)
     infected, families = ([getattr(capture, name) for capture in captures] for name in ("infected", "family"))
@@ -40,12 +41,13 @@ def train(training: Training) -> Trained:
     weights, threshold = channel_weights.fit(cases, rate)
     weights = replace(weights, families=channel_weights.list_family_profiles(cases))
     scored = folds.summarise(folds.cross_validate(cases, rate))
-    model = training.model(**describe_model(weights, threshold), results=[scored.result(PROTOCOL)])
+    model = training.model(**list_model_fields(weights, threshold), results=[scored.result(PROTOCOL)])
     rows = [{"sign": name, "weight": weight} for name, weight in weights.weights.items()]
     return Trained(model, {}, [Section("Model", f"Threshold {threshold:.4f}.", rows), *scored.sections(PROTOCOL)])
 
 
-def describe_model(weights: Weights, threshold: float) -> dict[str, object]:
+def list_model_fields(weights: Weights, threshold: float) -> dict[str, object]:
+    """Return what `model.json` says of a model with these weights."""
     fields = {"takes": "traffic", "kind": "signs", "false_alarm_unit": "host-day", "features": list(SIGNS)}
     return {**fields, "threshold": threshold, "parameters": asdict(weights)}
 
@@ -77,6 +79,7 @@ def _train_on_windows(captures: Sequence[LabelledCapture], training: Training) -
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
+    """Score labelled captures with a model."""
     captures = find_captures(data, labelling, say)
     if model.takes == "packets":
         samples = collect_address_samples(captures, labelling)

@@ -14,7 +14,7 @@ from threatsift.engine.api import scan
 from threatsift.learning.data.labelled_tables import Say
 from threatsift.learning.recipes.bundles import Built, Bundle, describe_bundled
 from threatsift.learning.recipes.dns import fitting
-from threatsift.learning.recipes.dns.recipe import describe_model, score_names
+from threatsift.learning.recipes.dns.recipe import list_model_fields, score_names
 from threatsift.learning.recipes.interface import Scored
 from threatsift.models.folder import Model, save_model
 
@@ -36,21 +36,21 @@ _TOOLS_SET_ASIDE = ("dns2tcp", "OzymanDNS")
 
 
 def _is_set_aside(group: str) -> bool:
-    """About a third of the families and of the benign publishers, drawn before anything was designed."""
+    """Say whether a family or a benign publisher is in the third that was drawn before anything was designed."""
     return zlib.crc32(group.encode()) % 3 == 0
 
 
-def _names(folder: Path) -> pl.DataFrame:
+def _load_names(folder: Path) -> pl.DataFrame:
     generated = pl.read_parquet(folder / "dga.parquet").select(name="domain", label=True, family="family")
     popular = (
         pl.read_parquet(folder / file).select(name="domain", label=False, family=pl.lit("benign"))
         for file in ("popular.parquet", "popular-recent.parquet")
     )
-    names = fitting.distinct_labels(pl.concat([generated, *popular]))
-    return pl.concat([names.filter(~pl.col("label")), fitting.capped(names.filter("label"))])
+    names = fitting.keep_distinct_labels(pl.concat([generated, *popular]))
+    return pl.concat([names.filter(~pl.col("label")), fitting.cap_families(names.filter("label"))])
 
 
-def _on_names(names: pl.DataFrame) -> list[dict[str, Any]]:
+def _measure_on_names(names: pl.DataFrame) -> list[dict[str, Any]]:
     families = names.filter("label")["family"].unique().sort().to_list()
     aside, design = ([each for each in families if _is_set_aside(each) == side] for side in (True, False))
     is_spare = ~pl.col("label") & (pl.int_range(pl.len()).over("label") < pl.len().over("label") // 5)
@@ -64,11 +64,12 @@ def _on_names(names: pl.DataFrame) -> list[dict[str, Any]]:
     return results
 
 
-def _on_captures(folder: Path, model: Model) -> list[dict[str, Any]]:
-    """A tunnel counts as found if its client is named, and a benign capture as a false alarm if anything alerts."""
+def _measure_on_captures(folder: Path, model: Model) -> list[dict[str, Any]]:
+    """Measure on captures. A tunnel is found if its client is named; any alert on a benign one is false."""
     sides: dict[bool, list[tuple[bool, float, str]]] = {True: [], False: []}
     for row in csv.DictReader((folder / "labels.csv").read_text("utf-8").splitlines()):
-        if (is_tunnel := row["label"] == "dns-tunnel") or row["label"] == "benign":
+        is_tunnel = row["label"] == "dns-tunnel"
+        if is_tunnel or row["label"] == "benign":
             found = list(
                 scan(folder / row["path"], models=[model.reference], include_all=True, on_input=lambda _: None)
             )
@@ -84,15 +85,21 @@ def _on_captures(folder: Path, model: Model) -> list[dict[str, Any]]:
     ]
 
 
-def dns(data: Path, say: Say) -> Built:
-    names = _names(data / "traffic/domains")
+def build_dns(data: Path, say: Say) -> Built:
+    """Learn from all the public names, and measure on captures and on families left out."""
+    names = _load_names(data / "traffic/domains")
     fitted = fitting.fit(names)
     description = "DNS tunnels, by set rules, and generated names, by their spelling and their failures."
-    model, files = describe_bundled("dns", _SOURCES, description=description, **describe_model(fitted)), fitted.files()
+    model, files = (
+        describe_bundled("dns", _SOURCES, description=description, **list_model_fields(fitted)),
+        fitted.export_files(),
+    )
     with TemporaryDirectory() as scratch:
         draft = replace(model, folder=Path(scratch) / model.name)
         save_model(draft, files)
-        return replace(model, results=[*_on_captures(data / "traffic", draft), *_on_names(names)]), files
+        return replace(
+            model, results=[*_measure_on_captures(data / "traffic", draft), *_measure_on_names(names)]
+        ), files
 
 
-MODELS = {"dns": Bundle(dns)}
+MODELS = {"dns": Bundle(build_dns)}

@@ -1,6 +1,5 @@
 """Fitting the model of generated names."""
 
-import io
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ from threatsift._util.arrays import Array, choose_threshold
 from threatsift.detectors.dns.spelling import FEATURES, features, own_labels, run_counts
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.fitting import exporting
-from threatsift.models.folder import WEIGHTS
 from threatsift.names.domains import add_sites
 
 FALSE_ALARMS, _LOOSE_FALSE_ALARMS = 0.001, 0.02
@@ -23,27 +21,30 @@ _TREES = {
 }  # fmt: skip
 
 
-class Fitted(NamedTuple):
+class FittedSpelling(NamedTuple):
+    """The trees, the counts of letter runs that they read, and the two thresholds."""
+
     trees: Classifier
     counts: Array
     # The scores that few, and very few, benign names reach.
     odd_name: float
     generated_name: float
 
-    def scores(self, names: pl.DataFrame) -> Array:
+    def score(self, names: pl.DataFrame) -> Array:
+        """Score the `own` label of each name."""
         return np.asarray(self.trees.predict_proba(features(names["own"], self.counts))[:, 1])
 
-    def parameters(self) -> dict[str, float]:
+    def list_parameters(self) -> dict[str, float]:
+        """Return the thresholds as `model.json` holds them."""
         return {"odd_name": self.odd_name, "generated_name": self.generated_name}
 
-    def files(self) -> dict[str, bytes]:
-        arrays, file = dict(np.load(io.BytesIO(exporting.export_weight_files(self.trees)[WEIGHTS]))), io.BytesIO()
-        np.savez_compressed(file, run_counts=self.counts, **arrays)
-        return {WEIGHTS: file.getvalue()}
+    def export_files(self) -> dict[str, bytes]:
+        """Return the file of weights by its name."""
+        return exporting.export_weight_files(self.trees, {"run_counts": self.counts})
 
 
-def distinct_labels(names: pl.DataFrame) -> pl.DataFrame:
-    """From `name`, `label` and `family`, a shuffled row for each `own` label. One in both classes is benign."""
+def keep_distinct_labels(names: pl.DataFrame) -> pl.DataFrame:
+    """From `name`, `label` and `family`, make a shuffled row for each `own` label. One in both classes is benign."""
     names = names.with_columns(pl.col("name").str.strip_chars(" .").str.to_lowercase()).drop_nulls("name")
     names = add_sites(names)
     # Nobody chose a CDN's label for a customer, and Punycode hides what was chosen. The detector scores neither.
@@ -53,18 +54,18 @@ def distinct_labels(names: pl.DataFrame) -> pl.DataFrame:
     return distinct.sample(fraction=1, shuffle=True, seed=0)
 
 
-def capped(generated: pl.DataFrame) -> pl.DataFrame:
-    """So that a few large families do not decide."""
+def cap_families(generated: pl.DataFrame) -> pl.DataFrame:
+    """Keep a limited number of each family's names, so that a few large families do not decide."""
     return generated.filter(pl.int_range(pl.len()).over("family") < _MOST_PER_FAMILY)
 
 
-def fit(names: pl.DataFrame, false_alarms: float = FALSE_ALARMS) -> Fitted:
-    """A fifth of the benign names only set the thresholds."""
+def fit(names: pl.DataFrame, false_alarms: float = FALSE_ALARMS) -> FittedSpelling:
+    """Fit the trees. A fifth of the benign names is not learned from, and sets the thresholds."""
     benign = names.filter(~pl.col("label"))["own"]
     spare, benign = benign[: len(benign) // 5], benign[len(benign) // 5 :]
-    counts, generated = run_counts(benign), capped(names.filter("label"))["own"]
+    counts, generated = run_counts(benign), cap_families(names.filter("label"))["own"]
     rows = np.concatenate([features(benign, counts, are_counted=True), features(generated, counts)])
     trees = Classifier("xgboost", _TREES).fit(rows, np.arange(len(rows)) >= len(benign))
     scores = trees.predict_proba(features(spare, counts))[:, 1]
     loose = max(_LOOSE_FALSE_ALARMS, false_alarms)
-    return Fitted(trees, counts, choose_threshold(scores, loose), choose_threshold(scores, false_alarms))
+    return FittedSpelling(trees, counts, choose_threshold(scores, loose), choose_threshold(scores, false_alarms))

@@ -19,6 +19,7 @@ _FEWEST_NAMES = 100
 
 
 def train(training: Training) -> Trained:
+    """Learn from labelled names, and measure on families that are held out if there are enough."""
     check_kind(training.kind or "xgboost", ("xgboost",))
     training.refuse("trials", "select", "smote", "features")
     names = _load_names(training.data, training.labelling, training.say)
@@ -31,23 +32,26 @@ def train(training: Training) -> Trained:
     rate = training.false_alarms or fitting.FALSE_ALARMS
     held_out = score_names(fitting.fit(names.filter(~is_test), rate), names.filter(is_test))
     fitted = fitting.fit(names, rate)
-    model = training.model(**describe_model(fitted), results=[held_out.result(protocol)])
-    return Trained(model, fitted.files(), held_out.sections(protocol))
+    model = training.model(**list_model_fields(fitted), results=[held_out.result(protocol)])
+    return Trained(model, fitted.export_files(), held_out.sections(protocol))
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
+    """Score labelled names with a model."""
     names = _load_names(data, labelling, say)
     scores, threshold = Spelling.of(model).scores(names["own"]), model.settings(NameThresholds).generated_name
     return Scored(names["label"].to_numpy(), scores, names["family"].to_numpy(), threshold)
 
 
-def score_names(fitted: fitting.Fitted, names: pl.DataFrame) -> Scored:
-    return Scored(names["label"].to_numpy(), fitted.scores(names), names["family"].to_numpy(), fitted.generated_name)
+def score_names(fitted: fitting.FittedSpelling, names: pl.DataFrame) -> Scored:
+    """Score labelled names with a model that was just fitted."""
+    return Scored(names["label"].to_numpy(), fitted.score(names), names["family"].to_numpy(), fitted.generated_name)
 
 
-def describe_model(fitted: fitting.Fitted) -> dict[str, Any]:
+def list_model_fields(fitted: fitting.FittedSpelling) -> dict[str, Any]:
+    """Return what `model.json` says of a fitted model."""
     fields = {"takes": "dns", "kind": "xgboost", "false_alarm_unit": "host-day", "features": FEATURES}
-    return {**fields, "threshold": 0.5, "parameters": fitted.parameters()}
+    return {**fields, "threshold": 0.5, "parameters": fitted.list_parameters()}
 
 
 def _load_names(data: Sequence[str], labelling: Labelling, say: Say) -> pl.DataFrame:
@@ -60,4 +64,4 @@ def _load_names(data: Sequence[str], labelling: Labelling, say: Say) -> pl.DataF
             )
         names = each.cells[column].cast(pl.String)
         frames.append(pl.DataFrame({"name": names, "label": each.labels, "family": each.families}))
-    return fitting.distinct_labels(pl.concat(frames))
+    return fitting.keep_distinct_labels(pl.concat(frames))

@@ -27,7 +27,7 @@ _BATCH_MESSAGES = 256
 
 
 @dataclass(frozen=True)
-class Examples:
+class MailExamples:
     """Labelled messages with their signs. `table` has the `label` and `source` of each."""
 
     # For each, the assessments of the message and of those that it encloses, before any weights.
@@ -35,7 +35,8 @@ class Examples:
     table: pl.DataFrame
 
     @classmethod
-    def of(cls, mails: Sequence[Mail], table: pl.DataFrame) -> "Examples":
+    def of(cls, mails: Sequence[Mail], table: pl.DataFrame) -> "MailExamples":
+        """Find the signs of these messages."""
         families, scale = [], Scale(_name_weights(_list_ranges().mean(1)), THRESHOLD)
         for batch in group_into_batches(iter(mails), _BATCH_MESSAGES):
             evidences = iter(gather_evidence([inner for mail in batch for inner in mail.walk()], Context()))
@@ -44,8 +45,9 @@ class Examples:
                 families.append([Assessment.of(each, find_signs(each), scale) for each in own])
         return cls(families, table)
 
-    def take(self, is_taken: Array) -> "Examples":
-        return Examples([self.families[at] for at in np.flatnonzero(is_taken)], self.table.filter(is_taken))
+    def take(self, is_taken: Array) -> "MailExamples":
+        """Return the examples that are marked."""
+        return MailExamples([self.families[at] for at in np.flatnonzero(is_taken)], self.table.filter(is_taken))
 
     def score(self, scale: Scale, threshold: float = THRESHOLD) -> Scored:
         """Score each message as a scan does."""
@@ -58,7 +60,7 @@ class Examples:
         return Scored(self.table["label"].to_numpy(), np.array(scores), names.to_numpy(), threshold)
 
 
-def fit_weights(examples: Examples) -> dict[str, float]:
+def fit_weights(examples: MailExamples) -> dict[str, float]:
     """Return the weight of each sign. Each source of a class counts alike, however many messages it has."""
     ranges = _list_ranges()
     middle = ranges.mean(1)
@@ -77,7 +79,7 @@ def fit_weights(examples: Examples) -> dict[str, float]:
     return _name_weights(minimize(measure_loss, middle, jac=True, bounds=ranges, method="L-BFGS-B").x)
 
 
-def score_left_out(examples: Examples) -> Scored:
+def score_left_out(examples: MailExamples) -> Scored:
     """Score each source's messages with weights that were learned from the other sources."""
     sources = examples.table["source"]
     order, parts = [], []

@@ -48,13 +48,13 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
     return load_examples(data, labelling).score(Scale.of(model), model.threshold)
 
 
-def load_examples(names: Sequence[str], labelling: Labelling) -> fitting.Examples:
+def load_examples(names: Sequence[str], labelling: Labelling) -> fitting.MailExamples:
     """Read labelled messages, and find their signs."""
     found = [each for name in names for each in (_read_folder if Path(name).is_dir() else _read_table)(name, labelling)]
     if not found:
         raise InputError(f"there is no labelled message in {', '.join(names)}")
     mails, labels, sources = zip(*found, strict=True)
-    return fitting.Examples.of(mails, pl.DataFrame({"label": labels, "source": sources}))
+    return fitting.MailExamples.of(mails, pl.DataFrame({"label": labels, "source": sources}))
 
 
 def _read_folder(folder: str, labelling: Labelling) -> Iterator[Labelled]:

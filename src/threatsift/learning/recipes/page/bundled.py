@@ -61,7 +61,7 @@ _PAGES = [
 
 def build_page(data: Path, say: Say) -> Built:
     """Measure the model with each collector left out, and then learn from all the captured pages."""
-    pages = load_collections([data / "pages" / file for *_, file in _PAGES]).distinct()
+    pages = load_collections([data / "pages" / file for *_, file in _PAGES]).drop_repeats()
     collection = Collection.of(pages)
     threshold, results = measure_by_collector(collection, data, say)
     arrays = collection.fit(collection.is_captured)

@@ -40,6 +40,7 @@ class Collection:
 
     @classmethod
     def of(cls, data: LabelledPages) -> "Collection":
+        """Measure and group these pages."""
         measured = measure_all(data.pages)
         return cls(data, measured, group_pages(data, measured))
 
@@ -53,6 +54,7 @@ class Collection:
         return np.asarray(self.collectors != "simulated")
 
     def fit(self, is_learned: Array) -> dict[str, Array]:
+        """Fit the default model on the pages that are marked."""
         return fit_ensemble(self.measured, self.data.labels, self.groups, np.flatnonzero(is_learned))
 
     def score_without(self, is_tested: Array) -> Array:
@@ -114,7 +116,7 @@ def measure_by_collector(collection: Collection, folder: Path, say: Say) -> tupl
 
 def _fit_url_model(data: LabelledPages, folder: Path) -> UrlModel:
     """Fit a `url` that knows none of these pages' sites. The bundled one has learned many of their addresses."""
-    examples = url_fitting.Examples.of(load_learned_urls(folder))
+    examples = url_fitting.UrlExamples.of(load_learned_urls(folder))
     sites = describe_urls(pl.Series([page.url for page in data.pages if page.url]))["site"]
     is_seen = pl.col("site").is_in(sites.to_list()) | pl.col("source").str.contains("fathom|wcxb")
     fitted = url_fitting.fit(examples, examples.table.select(~is_seen).to_series().arg_true().to_numpy())

@@ -41,7 +41,7 @@ _ABOVE_UNDECIDED = float(np.nextafter(UNDECIDED, 1))
 def train(training: Training) -> Trained:
     """Learn from the user's pages, and measure on folds that keep each site and design together."""
     check_kind(training.kind or "ensemble", ("ensemble", *KINDS))
-    data = load_pages(training.data, training.labelling, training.say).distinct()
+    data = load_pages(training.data, training.labelling, training.say).drop_repeats()
     require_both_classes(data.facts["label"] == 1, data.facts["label"], least=20)
     measured = measure_all(data.pages)
     groups = group_pages(data, measured)
@@ -80,7 +80,7 @@ def _train_ensemble(
     scored = _repeat_for_rows(data, is_empty, scores, thresholds, everything)
     results = [
         scored.result(f"{_PROTOCOL}, every row"),
-        _repeat_for_rows(data, is_empty, scores, _ABOVE_UNDECIDED + 0 * scores, everything).result(
+        _repeat_for_rows(data, is_empty, scores, np.full(len(scores), _ABOVE_UNDECIDED), everything).result(
             "the same, alerting from a half"
         ),
         Scored(labels, scores, files, thresholds).result("each distinct page once"),
@@ -156,7 +156,7 @@ def _train_word_vectors(data: LabelledPages, folds: list[splits.Fold], training:
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
     """Score labelled pages without their URLs, since in most data only one class has those."""
-    loaded, detector = load_pages(data, labelling, say).distinct(), create_detector(model)
+    loaded, detector = load_pages(data, labelling, say).drop_repeats(), create_detector(model)
     assert isinstance(detector, PageDetector)
     scores, no_content = list[float](), list[bool]()
     # A few at a time, since parsed documents are large.

@@ -28,14 +28,16 @@ _HISTORIES = (
 )
 
 
-def patch(data: Path, say: Say) -> Built:
+def build_patch(data: Path, say: Say) -> Built:
+    """Train the default model on all three sources."""
     sources = [*_PATCHES, _HISTORIES]
     return train_bundled("patch", data / "patches", say, sources, "Commits that fix a vulnerability.", folds=5)
 
 
-def patch_gru(data: Path, say: Say) -> Built:
+def build_patch_gru(data: Path, say: Say) -> Built:
+    """Train the published network on the sources without histories."""
     description = "Security fixes, by the GRU of Alam and Fitrianah (2025). It runs only when named."
     return train_bundled("patch-gru", data / "patches", say, _PATCHES, description, kind="gru", folds=5)
 
 
-MODELS = {"patch": Bundle(patch), "patch-gru": Bundle(patch_gru)}
+MODELS = {"patch": Bundle(build_patch), "patch-gru": Bundle(build_patch_gru)}

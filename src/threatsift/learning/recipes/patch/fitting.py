@@ -31,7 +31,9 @@ _ROUNDS = {"lone": 120, "history": 300}
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedPatchModel:
+    """The weights of the whole model, and how each commit fared while its fold was left out."""
+
     arrays: dict[str, Array]
     # For the commits of the folds, from models that left their fold out: logits that are 0 at the alert line...
     logits: Array
@@ -40,12 +42,13 @@ class Fitted:
     flaws: list[str | None]
 
 
-def fit_model(data: LabelledCommits, folds: list[Fold], alert_share: float, say: Say) -> Fitted:
+def fit_model(data: LabelledCommits, folds: list[Fold], alert_share: float, say: Say) -> FittedPatchModel:
+    """Fit the models of words and of flaws, and then the trees on their scores."""
     reading, everything = Reading.of(data.commits), np.arange(len(data.commits))
     arrays, slots, matrix = build_vocabulary(reading.measured.bags, everything, data.facts["project"].to_numpy(), 3)
     dense = reading.measured.dense
 
-    def scores(words: dict[str, Array], at: Array) -> Array:
+    def score_words(words: dict[str, Array], at: Array) -> Array:
         sums = matrix[at] @ words["text/weights"].T.astype(np.float32)
         return np.asarray(sums + dense[at] @ words["text/slopes"].T + words["text/biases"])
 
@@ -53,16 +56,16 @@ def fit_model(data: LabelledCommits, folds: list[Fold], alert_share: float, say:
     flaws: list[str | None] = [None] * len(everything)
     for name, train, test in folds:
         say(f"fold {name}: training on {len(train):,} commits, testing on {len(test):,}")
-        rows[test, : len(TEXTS)] = scores(_fit_words(data, matrix, slots, dense, train), test)
+        rows[test, : len(TEXTS)] = score_words(_fit_words(data, matrix, slots, dense, train), test)
         for at, flaw in name_flaws(fit_flaws(data, matrix, slots, dense, train), data, reading, arrays, test):
             flaws[at] = flaw
     arrays |= _fit_words(data, matrix, slots, dense, everything) | fit_flaws(data, matrix, slots, dense, everything)
     trees, logits, lone_logits = _fit_ranker(data, rows, folds, alert_share)
-    return Fitted(arrays | trees, logits, lone_logits, flaws)
+    return FittedPatchModel(arrays | trees, logits, lone_logits, flaws)
 
 
-def _weights(data: LabelledCommits, train: Array) -> Array:
-    """The classes count equally, and large projects less than their size."""
+def _weigh_commits(data: LabelledCommits, train: Array) -> Array:
+    """Weigh the commits so that the classes count equally, and large projects less than their size."""
     projects = np.unique(data.facts["project"].to_numpy()[train], return_inverse=True)[1]
     has_history, labels = data.has_history[train], data.labels[train]
     kinds = 2 * projects + has_history
@@ -75,7 +78,7 @@ def _weights(data: LabelledCommits, train: Array) -> Array:
 
 
 def _fit_words(data: LabelledCommits, matrix: Any, slots: Array, dense: Array, train: Array) -> dict[str, Array]:
-    matrix, labels, weights, views = matrix[train], data.labels[train], _weights(data, train), slots >> VIEW_BITS
+    matrix, labels, weights, views = matrix[train], data.labels[train], _weigh_commits(data, train), slots >> VIEW_BITS
     skews = np.sqrt(1.5 * measure_one_sidedness(matrix, labels, weights)[0])
     means = np.average(dense[train], 0, weights)
     # For each of the `TEXTS`: the scale of each token, that of the dense features, and the strength.
@@ -103,7 +106,7 @@ def _fit_ranker(
 ) -> tuple[dict[str, Array], Array, Array]:
     labels, stands_for = data.labels, data.facts["weight"].to_numpy()
     is_scored = np.isin(np.arange(len(labels)), np.concatenate([fold.test for fold in folds]))
-    repositories = [own for own in data.repositories() if len(own) >= FEWEST_PEERS and is_scored[own].all()]
+    repositories = [own for own in data.group_by_repository() if len(own) >= FEWEST_PEERS and is_scored[own].all()]
     means = np.full((len(labels), len(Baseline(rows[:1], stands_for[:1]).means)), np.nan)
     for own in repositories:
         means[own] = Baseline(rows[own], stands_for[own]).means
@@ -119,7 +122,7 @@ def _fit_ranker(
     def fit(train: Array) -> dict[str, Array]:
         lone, fair = train[is_scored[train]], train[is_fair[train]]
         # Fixes are one in eight, whatever their share of the data, so that the trees' start suits them.
-        weights = _weights(data, lone) * np.where(labels[lone], 0.25, 1.75)
+        weights = _weigh_commits(data, lone) * np.where(labels[lone], 0.25, 1.75)
         arrays = _fit_trees("lone", *tree_inputs(rows[lone], None), labels[lone], weights)
         if learns_history:
             twice = np.tile(fair, 2)
@@ -129,7 +132,7 @@ def _fit_ranker(
 
     models = [fit(fold.train) for fold in folds]
     lines = {}
-    for name in ("lone", "history")[: 1 + learns_history]:
+    for name in ("lone", "history") if learns_history else ("lone",):
         logits = np.full(len(labels), np.nan)
         for model, (_, _, test) in zip(models, folds, strict=True):
             logits[test] = Ranker(model).unmoved(rows[test], means[test] if name == "history" else None)

@@ -18,13 +18,15 @@ _TOKENS, _FEWEST_FIXES, _DENSE_SCALE = 12_000, 100, 0.3
 
 
 def list_classes(data: LabelledCommits) -> list[list[int]]:
-    """For each fix, the position in `CLASSES` of each of its CWE ids."""
+    """Return, for each fix, the position in `CLASSES` of each of its CWE ids."""
     ids = data.facts["cwe"].str.extract_all(r"\d+").to_list()
-    return [[CLASS_OF.get(id, len(FLAWS)) for id in own] * label for own, label in zip(ids, data.labels, strict=True)]
+    return [
+        [CLASS_OF.get(id, len(FLAWS)) for id in own if is_fix] for own, is_fix in zip(ids, data.labels, strict=True)
+    ]
 
 
 def fit_flaws(data: LabelledCommits, matrix: Any, slots: Array, dense: Array, train: Array) -> dict[str, Array]:
-    """The arrays of a `FlawClassifier`, or none if too few fixes have a CWE."""
+    """Return the arrays of a `FlawClassifier`, or none if too few fixes have a CWE."""
     classes = np.array([min(own, default=-1) for own in list_classes(data)])
     train = train[classes[train] >= 0]
     if len(train) < _FEWEST_FIXES or len(set(classes[train])) < 3:
@@ -46,7 +48,7 @@ def fit_flaws(data: LabelledCommits, matrix: Any, slots: Array, dense: Array, tr
 def name_flaws(
     arrays: dict[str, Array], data: LabelledCommits, reading: Reading, vocabulary: dict[str, Array], test: Array
 ) -> Iterator[tuple[int, str | None]]:
-    """The position of each fix among `test`, and the class that it gets."""
+    """Yield the position of each fix among `test`, and the class that it gets."""
     if arrays:
         classifier, bags = FlawClassifier(arrays), reading.measured.bags
         values = bags.values(by_slot(vocabulary, "rarities"))
@@ -55,7 +57,7 @@ def name_flaws(
 
 
 def measure_flaws(data: LabelledCommits, flaws: list[str | None]) -> dict[str, float]:
-    """A name is right if any of the fix's CWE ids is of that class. One for a flaw outside the classes is wrong."""
+    """Return how often a fix is given a class, and how often any of its CWE ids is of that class."""
     known = [(flaw, own) for flaw, own in zip(flaws, list_classes(data), strict=True) if own]
     right = [CLASSES.index(flaw) in own for flaw, own in known if flaw]
     return {"given a class": len(right) / len(known), "given the right class": float(np.mean(right))} if right else {}

@@ -20,7 +20,7 @@ from threatsift.learning.data.labelled_tables import Labelling, Say
 from threatsift.learning.data.labels import require_both_classes
 from threatsift.learning.estimators import check_kind
 from threatsift.learning.fitting.exporting import pack_arrays
-from threatsift.learning.measuring.review_queues import measure_whole_history, score_keywords, share_in_top_tenth
+from threatsift.learning.measuring.review_queues import measure_top_tenth, measure_whole_history, score_keywords
 from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.learning.recipes.patch.fitting import fit_model
 from threatsift.learning.recipes.patch.flaws import measure_flaws
@@ -33,22 +33,23 @@ _ALERT_SHARE, _FALSE_ALARMS = 0.048, 0.04
 
 
 def train(training: Training) -> Trained:
+    """Learn from labelled commits, and measure on projects that are held out."""
     kind = training.kind or "ensemble"
     check_kind(kind, ("ensemble", "rnn", "lstm", "gru", "bilstm"))
     training.refuse("select", "smote", "features", *(["trials"] if kind == "ensemble" else []))
     data = load_commits(training.data, training.labelling, training.say)
     require_both_classes(data.facts["label"] == 1, data.facts["label"], least=20)
-    protocol, folds = _folds(data, max(training.folds, 3), training.seed)
-    fields, files, tested, scored = (_ensemble if kind == "ensemble" else _recurrent)(data, folds, training)
-    results = _results(data.take(tested), scored, f"{protocol}, advisory ids masked")
+    protocol, folds = _make_folds(data, max(training.folds, 3), training.seed)
+    fields, files, tested, scored = (_fit_ensemble if kind == "ensemble" else _fit_recurrent)(data, folds, training)
+    results = _list_results(data.take(tested), scored, f"{protocol}, advisory ids masked")
     results[0]["notes"] = list(scored.notes)
     model = training.model(kind=kind, false_alarm_unit="commit", results=results, **fields)
     queues = [{"protocol": result["protocol"], **result["queue"]} for result in results]
     return Trained(model, files, [*scored.sections(protocol), Section("Fixes thinned to 1 in 100", rows=queues)])
 
 
-def _folds(data: LabelledCommits, count: int, seed: int) -> tuple[str, list[splits.Fold]]:
-    """Every file's projects are spread over the folds. Commits of no known project are only trained on."""
+def _make_folds(data: LabelledCommits, count: int, seed: int) -> tuple[str, list[splits.Fold]]:
+    """Spread every file's projects over the folds. Commits of no known project are only trained on."""
     projects, files, numbers = (
         data.facts["project"].to_numpy(),
         data.facts["file"].to_numpy(),
@@ -71,7 +72,7 @@ def _folds(data: LabelledCommits, count: int, seed: int) -> tuple[str, list[spli
 Fit = tuple[dict[str, Any], dict[str, bytes], Array, Scored]
 
 
-def _ensemble(data: LabelledCommits, folds: list[splits.Fold], training: Training) -> Fit:
+def _fit_ensemble(data: LabelledCommits, folds: list[splits.Fold], training: Training) -> Fit:
     fitted = fit_model(data, folds, training.false_alarms or _ALERT_SHARE, training.say)
     tested = np.concatenate([fold.test for fold in folds])
     own, words = data.take(tested), [f"words: {view}" for view in VIEWS]
@@ -88,19 +89,21 @@ def _ensemble(data: LabelledCommits, folds: list[splits.Fold], training: Trainin
             data.take(drawn), [fitted.flaws[at] for at in drawn]
         )
     scored = _score_commits(own, sigmoid(fitted.logits[tested]), 0.5)
-    return fields, {WEIGHTS: pack_arrays(fitted.arrays)}, tested, replace(scored, notes=_notes(more))
+    return fields, {WEIGHTS: pack_arrays(fitted.arrays)}, tested, replace(scored, notes=_write_notes(more))
 
 
 def measure_histories(data: LabelledCommits, scores: Array, threshold: float) -> dict[str, float]:
-    """Of the commits that were drawn from whole histories, if any fix was."""
+    """Measure on the commits that were drawn from whole histories. Return nothing if no fix was."""
     is_counted = ~data.facts["found_by_copy"].to_numpy()
     if not data.labels[data.has_history & is_counted].any():
         return {}
     weights = data.facts["weight"].to_numpy()
-    return measure_whole_history(data.labels, scores, scores >= threshold, weights, data.repositories(), is_counted)
+    return measure_whole_history(
+        data.labels, scores, scores >= threshold, weights, data.group_by_repository(), is_counted
+    )
 
 
-def _notes(results: dict[str, dict[str, float]]) -> list[str]:
+def _write_notes(results: dict[str, dict[str, float]]) -> list[str]:
     return [
         f"Of {subject}: {', '.join(f'{name} {value:.1%}' for name, value in values.items())}."
         for subject, values in results.items()
@@ -108,8 +111,8 @@ def _notes(results: dict[str, dict[str, float]]) -> list[str]:
     ]
 
 
-def _recurrent(data: LabelledCommits, folds: list[splits.Fold], training: Training) -> Fit:
-    """One network: the first fold sets its threshold with one half, and measures it with the other."""
+def _fit_recurrent(data: LabelledCommits, folds: list[splits.Fold], training: Training) -> Fit:
+    """Fit one network. One fold sets its threshold with one half, and measures it with the other."""
     from threatsift.learning.fitting.network_training import export_onnx
     from threatsift.learning.recurrent import DEFAULTS, RecurrentClassifier, search_settings
 
@@ -137,35 +140,36 @@ def _score_commits(data: LabelledCommits, scores: Array, threshold: float) -> Sc
     return Scored(data.labels, scores, data.facts["file"].to_numpy(), threshold)
 
 
-def _results(data: LabelledCommits, scored: Scored, protocol: str) -> list[dict[str, Any]]:
+def _list_results(data: LabelledCommits, scored: Scored, protocol: str) -> list[dict[str, Any]]:
     results = []
     for file in np.unique(scored.families):
         own = np.flatnonzero(scored.families == file)
         part = data.take(own)
         result = _score_commits(part, scored.scores[own], float(np.max(scored.threshold))).result(f"{file}: {protocol}")
-        results.append({**result, "queue": _queue(part, scored.scores[own])})
+        results.append({**result, "queue": _measure_queue(part, scored.scores[own])})
     return results
 
 
-def _queue(data: LabelledCommits, scores: Array) -> dict[str, float]:
+def _measure_queue(data: LabelledCommits, scores: Array) -> dict[str, float]:
     if len(set(data.labels)) < 2:
         return {}
     keywords = score_keywords(data.commits)
     return {
-        "fixes in the top tenth": share_in_top_tenth(data.labels, scores),
-        "by keyword search": share_in_top_tenth(data.labels, keywords),
+        "fixes in the top tenth": measure_top_tenth(data.labels, scores),
+        "by keyword search": measure_top_tenth(data.labels, keywords),
         "AUC of the keyword search": float(roc_auc_score(data.labels, keywords)),
     }
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
+    """Score labelled commits with a model, each among the others of its repository."""
     loaded, detector = load_commits(data, labelling, say), create_detector(model)
     assert isinstance(detector, CommitDetector)
-    batches = group_into_batches(iter(loaded.with_peers()), 256)
+    batches = group_into_batches(iter(loaded.attach_peers()), 256)
     scored = _score_commits(
         loaded, sigmoid(np.concatenate([detector.logits(batch) for batch in batches])), model.threshold
     )
-    queue = "; ".join(f"{name}: {value:.2f}" for name, value in _queue(loaded, scored.scores).items())
-    notes = _notes({"whole histories": measure_histories(loaded, scored.scores, model.threshold)})
+    queue = "; ".join(f"{name}: {value:.2f}" for name, value in _measure_queue(loaded, scored.scores).items())
+    notes = _write_notes({"whole histories": measure_histories(loaded, scored.scores, model.threshold)})
     notes += [f"Advisory ids are masked. With fixes thinned to 1 in 100, {queue or 'nothing to rank'}."]
     return replace(scored, notes=notes)

@@ -67,7 +67,7 @@ def build_url(data: Path, say: Say) -> Built:
     urls = pl.concat([load_learned_urls(data), load_page_urls(data), load_mail_links(data)], how="diagonal")
     source = pl.col("source")
     is_set_aside = source.is_in([name for names in _SET_ASIDE.values() for name in names])
-    examples = fitting.Examples.of(
+    examples = fitting.UrlExamples.of(
         urls.with_columns(
             family=pl.format("{}, {}", source, pl.when("label").then(pl.lit("phishing")).otherwise(pl.lit("benign"))),
             is_learned=~is_set_aside & ~pl.col("is_kept").fill_null(False),
@@ -88,7 +88,7 @@ def build_url(data: Path, say: Say) -> Built:
     fitted = fitting.fit(examples, examples.table["is_learned"].arg_true().to_numpy())
     description = "Phishing URLs, by their spelling, their hosting and the brands that they imitate."
     fields = list_model_fields(fitted)
-    return describe_bundled("url", _SOURCES, description=description, results=results, **fields), fitted.files()
+    return describe_bundled("url", _SOURCES, description=description, results=results, **fields), fitted.export_files()
 
 
 MODELS = {"url": Bundle(build_url)}

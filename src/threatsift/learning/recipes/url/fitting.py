@@ -37,7 +37,7 @@ _REASSURING = ("established site", "path: file", "suffix: share established")
 
 
 @dataclass(frozen=True)
-class Examples:
+class UrlExamples:
     """Labelled URLs and their measures.
 
     `table` has `url`, `label`, `source`, `site` and `has_path`. A row that `is_added` is never tested on, and one that
@@ -48,7 +48,7 @@ class Examples:
     urls: Measured
 
     @classmethod
-    def of(cls, table: pl.DataFrame) -> "Examples":
+    def of(cls, table: pl.DataFrame) -> "UrlExamples":
         """Measure URLs, and add the home page of each benign host, since few sources list any without a path."""
         table = table.with_columns(is_added=False, is_learned=table.get_column("is_learned", default=True))
         benign = table.filter("is_learned", ~pl.col("label").cast(pl.Boolean))
@@ -60,20 +60,22 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedUrlModel:
     """A model's weights and its threshold."""
 
     arrays: dict[str, Array]
     threshold: float
 
     def score(self, urls: pl.Series) -> Array:
+        """Score URLs as a scan would, rules included."""
         return UrlModel(self.arrays, self.threshold).judge(urls).scores
 
-    def files(self) -> dict[str, bytes]:
+    def export_files(self) -> dict[str, bytes]:
+        """Return the file of weights by its name."""
         return {WEIGHTS: pack_arrays(self.arrays)}
 
 
-def fit(examples: Examples, train: Array, false_alarms: float = FALSE_ALARMS) -> Fitted:
+def fit(examples: UrlExamples, train: Array, false_alarms: float = FALSE_ALARMS) -> FittedUrlModel:
     """Learn from the rows at `train`. The trees and the threshold see n-gram scores only of sites left out."""
     table, urls = examples.table, examples.urls
     labels, weights = table["label"].to_numpy().astype(np.int8), np.zeros(table.height)
@@ -97,7 +99,7 @@ def fit(examples: Examples, train: Array, false_alarms: float = FALSE_ALARMS) ->
     arrays = {**export_boosted_trees(trees), "weights": np.round(linear / scale).astype(np.int8), "scale": scale}
     spare = spare[(labels[spare] == 0) & ~table["is_added"].to_numpy()[spare]]
     scores = sigmoid(trees.predict(rows[spare], output_margin=True))
-    return Fitted(arrays, _choose_threshold(scores, urls.parts[spare], false_alarms))
+    return FittedUrlModel(arrays, _choose_threshold(scores, urls.parts[spare], false_alarms))
 
 
 def _weigh_examples(table: pl.DataFrame) -> Array:

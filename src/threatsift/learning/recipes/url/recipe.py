@@ -25,7 +25,7 @@ def train(training: Training) -> Trained:
     """Learn from the user's tables, and measure on a fifth of their registered domains."""
     check_kind(training.kind or "xgboost", ("xgboost",))
     training.refuse("trials", "select", "smote", "features", "split_column")
-    examples = fitting.Examples.of(
+    examples = fitting.UrlExamples.of(
         _load_labelled_urls(training.data, training.labelling, training.say).unique(
             "url", keep="first", maintain_order=True
         )
@@ -39,7 +39,7 @@ def train(training: Training) -> Trained:
     held_out, protocol = score_left_out(examples, is_test, rate), "a fifth of the registered domains held out"
     fitted = fitting.fit(examples, np.arange(table.height), rate)
     model = training.model(**list_model_fields(fitted), results=[held_out.result(protocol)])
-    return Trained(model, fitted.files(), held_out.sections(protocol))
+    return Trained(model, fitted.export_files(), held_out.sections(protocol))
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
@@ -49,27 +49,27 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
     return Scored(urls["label"].to_numpy(), scores, urls["family"].to_numpy(), model.threshold)
 
 
-def score_left_out(examples: fitting.Examples, is_test: Array, false_alarms: float = fitting.FALSE_ALARMS) -> Scored:
+def score_left_out(examples: fitting.UrlExamples, is_test: Array, false_alarms: float = fitting.FALSE_ALARMS) -> Scored:
     """Score some URLs by a model that knows neither them nor their sites."""
     return score_fitted(fit_without(examples, is_test, false_alarms), examples, is_test)
 
 
 def fit_without(
-    examples: fitting.Examples, is_test: Array, false_alarms: float = fitting.FALSE_ALARMS
-) -> fitting.Fitted:
+    examples: fitting.UrlExamples, is_test: Array, false_alarms: float = fitting.FALSE_ALARMS
+) -> fitting.FittedUrlModel:
     """Fit a model and its threshold without these URLs, and without any other on their sites."""
     table = examples.table
     is_learned = table["is_learned"] & ~table["site"].is_in(table["site"].filter(is_test).implode())
     return fitting.fit(examples, is_learned.arg_true().to_numpy(), false_alarms)
 
 
-def score_fitted(fitted: fitting.Fitted, examples: fitting.Examples, is_test: Array) -> Scored:
+def score_fitted(fitted: fitting.FittedUrlModel, examples: fitting.UrlExamples, is_test: Array) -> Scored:
     """Score some of the examples as a scan would, rules included."""
     test = examples.table.filter(is_test, ~pl.col("is_added"))
     return Scored(test["label"].to_numpy(), fitted.score(test["url"]), test["family"].to_numpy(), fitted.threshold)
 
 
-def list_model_fields(fitted: fitting.Fitted) -> dict[str, Any]:
+def list_model_fields(fitted: fitting.FittedUrlModel) -> dict[str, Any]:
     """Return what `model.json` says of a fitted model."""
     fields = {"takes": "urls", "kind": "xgboost", "false_alarm_unit": "URL", "features": list(FEATURES)}
     return {**fields, "threshold": fitted.threshold}
