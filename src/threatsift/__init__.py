@@ -7,7 +7,7 @@ decision on it, `hunt` searches the remembered traffic, and `serve` offers all t
 """
 
 from threatsift._util.version import __version__
-from threatsift.configured import with_config
+from threatsift.configured import add_config
 from threatsift.engine import api, decisions, hunting
 from threatsift.errors import InputError, ModelError, StateError, ThreatsiftError, UsageError
 from threatsift.learning import api as _learning
@@ -18,16 +18,16 @@ from threatsift.records.findings import Finding, InputReport
 from threatsift.records.marks import Mark
 from threatsift.server import serving
 
-scan = with_config(api.scan)
-watch = with_config(api.watch)
-cases = with_config(decisions.cases)
-hunt = with_config(hunting.hunt)
-mark = with_config(decisions.mark)
-serve = with_config(serving.serve)
-flows = with_config(api.flows)
-train = with_config(_learning.train)
-evaluate = with_config(_learning.evaluate)
-audit = with_config(_learning.audit)
+scan = add_config(api.scan)
+watch = add_config(api.watch)
+cases = add_config(decisions.cases)
+hunt = add_config(hunting.hunt)
+mark = add_config(decisions.mark)
+serve = add_config(serving.serve)
+flows = add_config(api.flows)
+train = add_config(_learning.train)
+evaluate = add_config(_learning.evaluate)
+audit = add_config(_learning.audit)
 
 __all__ = [
     "Advisory",

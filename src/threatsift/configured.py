@@ -1,4 +1,4 @@
-"""The keyword `config` of `scan` and `watch`. It stands above the commands, whose options are the file's keys."""
+"""The keyword `config` of the Python API. It stands above the commands, whose options are the file's keys."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -12,11 +12,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _KEYWORDS = {"detector": "detectors", "model": "models", "format": None, "output": None}
 
 
-def with_config(function: Function) -> Function:
+def add_config(function: Function) -> Function:
     """Give the function, as keywords, what a file sets for the command of its name."""
 
     @wraps(function)
-    def configured(*arguments: Any, config: str | Path | None = None, **keywords: Any) -> Any:
+    def call_with_config(*arguments: Any, config: str | Path | None = None, **keywords: Any) -> Any:
         if config is not None:
             from typer.main import get_group
 
@@ -32,8 +32,8 @@ def with_config(function: Function) -> Function:
                     keywords.setdefault(keyword, value)
         return function(*arguments, **keywords)
 
-    configured.__module__ = "threatsift"  # where pickle looks for it
-    return cast(Function, configured)
+    call_with_config.__module__ = "threatsift"  # where pickle looks for it
+    return cast(Function, call_with_config)
 
 
 def _takes(function: Callable[..., Any], keyword: str) -> bool:

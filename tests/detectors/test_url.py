@@ -16,7 +16,7 @@ from threatsift.learning.recipes.interface import Training
 from threatsift.learning.recipes.url import recipe
 from threatsift.models.folder import BUNDLED, save_model
 from threatsift.models.urls.scoring import url_scores
-from threatsift.names.brands import have_one_owner, sites_of
+from threatsift.names.brands import get_sites, have_one_owner
 from threatsift.names.urls.parts import normalize_urls
 from threatsift.records.observables import normalize_url
 
@@ -194,8 +194,8 @@ def test_observables_are_spelled_as_allow_lists_spell_them():
 
 
 def test_brands_know_their_other_domains():
-    assert "live.com" in sites_of("Office 365") and have_one_owner("youtube.com", "google.de")
-    assert not have_one_owner("paypal.com", "google.com") and "github.io" not in sites_of("github")
+    assert "live.com" in get_sites("Office 365") and have_one_owner("youtube.com", "google.de")
+    assert not have_one_owner("paypal.com", "google.com") and "github.io" not in get_sites("github")
 
 
 def test_a_trained_model_learns_its_own_data(tmp_path):

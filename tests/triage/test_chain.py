@@ -12,6 +12,8 @@ from threatsift.output.wording.case_text import pick_steps
 from threatsift.output.writers import create_writer
 from threatsift.records.findings import iso_time
 from threatsift.records.settings import Settings
+from threatsift.triage.cases.techniques import name_technique
+from threatsift.triage.kinds import KINDS
 
 
 def download(minute, name):
@@ -87,3 +89,8 @@ def test_people_are_shown_the_downloads_and_techniques_as_harmless_text(format):
     for words in ("hxxp://files[.]example/browser.exe", "ab" * 32, "T1569.002 Service Execution", "user ann"):
         assert words in text
     assert "\x1b" not in text and ("<b>" in text) == (format == "table")
+
+
+def test_the_technique_of_every_kind_is_shown_with_its_name():
+    assert name_technique(KINDS["message"].technique) == "T1566 Phishing"
+    assert [id for id in filter(None, (kind.technique for kind in KINDS.values())) if name_technique(id) == id] == []

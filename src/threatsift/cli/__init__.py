@@ -74,7 +74,7 @@ def _show_version(context: typer.Context, wanted: bool) -> None:
 
 
 @app.callback()
-def _options(
+def _declare_options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Find threats in network traffic, web pages and git histories, and say why.

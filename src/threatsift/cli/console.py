@@ -156,7 +156,7 @@ def write_report(document: Document, record: dict[str, Any], format: str, path: 
         if format == "table":
             document.print_to(stream)
         else:
-            stream.write((json.dumps(record, indent=1) if format == "json" else document.as_html()) + "\n")
+            stream.write((json.dumps(record, indent=1) if format == "json" else document.to_html()) + "\n")
 
 
 def write_records(records: Iterable[Record | Case], writer: Writer, flush: bool = False) -> int:

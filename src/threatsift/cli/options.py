@@ -11,12 +11,14 @@ from threatsift.records.settings import DIALECTS
 
 
 def complete_detector() -> list[str]:
+    """List the detectors for the shell's completion."""
     from threatsift.detectors.registry import load_specs
 
     return list(load_specs())
 
 
 def complete_zone() -> list[str]:
+    """List the time zones for the shell's completion."""
     return sorted(available_timezones())
 
 

@@ -95,7 +95,7 @@ def train_and_save(training: "Training") -> tuple[Model, Document]:
 
     trained = load_recipe(training.detector).train(training)
     report = Document(f"Model {trained.model.name} for {training.detector}", trained.sections)
-    save_model(trained.model, {**trained.files, REPORT: report.as_html().encode()})
+    save_model(trained.model, {**trained.files, REPORT: report.to_html().encode()})
     return trained.model, report
 
 

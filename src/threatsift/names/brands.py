@@ -79,7 +79,7 @@ def _build_index(key: str, value: str) -> dict[str, frozenset[str]]:
     return {name: frozenset(values) for name, values in load_brand_table().group_by(key).agg(value).iter_rows()}
 
 
-def sites_of(brand: str) -> frozenset[str]:
+def get_sites(brand: str) -> frozenset[str]:
     """Return the registered domains of a brand, whose name may be spelled in any way."""
     return _build_index("brand", "site").get(make_brand_key(brand), frozenset())
 

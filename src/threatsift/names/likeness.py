@@ -34,7 +34,7 @@ _LOWER = np.frombuffer(bytes(range(256)).lower(), np.uint8).copy()
 
 
 @dataclass(frozen=True)
-class Target:
+class SoughtName:
     """A name to look for, in lower-case ASCII."""
 
     name: str
@@ -93,9 +93,9 @@ def _load_shapes() -> tuple[Array, Array]:
 
 
 class NameSearch:
-    """Finds any of some targets in whole columns of texts."""
+    """A search for any of some names in whole columns of texts."""
 
-    def __init__(self, targets: Sequence[Target]) -> None:
+    def __init__(self, targets: Sequence[SoughtName]) -> None:
         self.names = pl.Series([target.name for target in targets], dtype=pl.String)
         joined = Texts.of(self.names)
         traits = np.array([(target.is_distinct, target.first_letter_may_differ) for target in targets])
@@ -132,7 +132,7 @@ def _list_beginnings(name: str) -> set[int]:
     shapes, pairs = _load_shapes()
 
     def spell(rest: bytes) -> set[bytes]:
-        """The ways to write the first two shapes, or more."""
+        """List the ways to write the first two shapes, or more."""
         if len(name) - len(rest) >= 3 or not rest:
             return {b""}
         heads = [(rest[:1], 1), *((pair, 1) for pair in _list_pairs_for(rest[0]))]

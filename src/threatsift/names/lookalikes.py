@@ -16,7 +16,7 @@ from threatsift.names.likeness import (
     SHORTEST_DISTINCT,
     WORD,
     NameSearch,
-    Target,
+    SoughtName,
     convert_to_latin,
     decode_punycode,
 )
@@ -96,7 +96,7 @@ def add_lookalikes(parts: pl.DataFrame, own_domains: Sequence[str] = ()) -> pl.D
 def _build_brand_search() -> NameSearch:
     return NameSearch(
         [
-            Target(key, is_distinct=brand.in_host == "anywhere" and len(key) >= SHORTEST_DISTINCT)
+            SoughtName(key, is_distinct=brand.in_host == "anywhere" and len(key) >= SHORTEST_DISTINCT)
             for key, brand in IMITATED.items()
             if brand.in_host != "never"
         ]
@@ -152,11 +152,11 @@ def _build_own_search(own_domains: tuple[str, ...]) -> tuple[pl.DataFrame, NameS
     domains = pl.DataFrame({"name": own_domains})
     domains = domains.join(describe_sites(domains["name"]), on="name", maintain_order="left")
     labels = (convert_to_latin(decode_punycode(label)).encode("ascii", "replace").decode() for label in domains["own"])
-    targets = [Target(label, len(label) >= SHORTEST_DISTINCT, first_letter_may_differ=True) for label in labels]
+    targets = [SoughtName(label, len(label) >= SHORTEST_DISTINCT, first_letter_may_differ=True) for label in labels]
     return domains, NameSearch(targets)
 
 
-def defang(name: str | pl.Expr) -> pl.Expr:
+def defang_column(name: str | pl.Expr) -> pl.Expr:
     """Return a column's text as a reason shows it: cut short, and with its dots in brackets."""
     text = pl.col(name) if isinstance(name, str) else name
     return text.str.slice(0, 80).str.replace_all(".", "[.]", literal=True)
@@ -164,13 +164,15 @@ def defang(name: str | pl.Expr) -> pl.Expr:
 
 def explain_own() -> pl.Expr:
     """Say which own domain a host imitates, or give null."""
-    return pl.format("its domain passes for your own: the site is {}, not {}", defang("site"), defang("imitated_own"))
+    return pl.format(
+        "its domain passes for your own: the site is {}, not {}", defang_column("site"), defang_column("imitated_own")
+    )
 
 
 def explain_brand(view: str) -> pl.Expr:
     """Say how one of the `VIEWS` has a brand that does not own the site, or give null."""
     closeness, brand = pl.col(f"brand in {view}"), pl.col(f"brand of {view}")
-    names = (brand, defang("site"), defang(brand.replace_strict(_HOME)))
+    names = (brand, defang_column("site"), defang_column(brand.replace_strict(_HOME)))
     sentences = [
         pl.when(closeness == level).then(pl.format(f"its {VIEWS[view]} {how}", *names)) for level, how in _HOW.items()
     ]

@@ -31,7 +31,7 @@ class Ranking:
         self.counts[block.detector] += len(block.scores)
         heap = self._heaps[block.detector]
         is_full = len(heap) == self._most and (heap[0][0] or not block.alerts.any())
-        for finding in block.best(self._most, above=heap[0][2] if is_full else -1):
+        for finding in block.pick_best(self._most, above=heap[0][2] if is_full else -1):
             self._offer(finding)
 
     def list_best(self) -> dict[str, list[Finding]]:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Batch(ABC):
+    """Some records of one kind, from one source."""
+
     kind: ClassVar[Kind]
     # Empty for what was put together from several batches, such as metered flows.
     source: str = field(default="", kw_only=True)
@@ -26,9 +28,11 @@ class Batch(ABC):
 
 
 class TimedBatch(Batch):
+    """A batch of traffic, whose records have times."""
+
     @abstractmethod
     def times_us(self) -> Array:
-        """When each record was complete."""
+        """Return when each record was complete."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,7 @@ class RowBatch(Batch):
 
 @dataclass(frozen=True)
 class Commit:
-    """`id` is the full commit id, or else the file or row. The texts stay bytes, as any encoding may occur."""
+    """A commit. `id` is its full id, or else the file or row. The texts stay bytes, as any encoding may occur."""
 
     id: str
     message: bytes
@@ -129,6 +133,8 @@ class Peers:
 
 @dataclass(frozen=True)
 class CommitBatch(Batch):
+    """Commits of a repository, a patch file or a table."""
+
     kind = "commits"
     commits: list[Commit]
 
@@ -138,7 +144,7 @@ class CommitBatch(Batch):
 
 @dataclass(frozen=True)
 class Page:
-    """`subject` is a path, a URL or a row."""
+    """A web page. `subject` is a path, a URL or a row."""
 
     subject: str
     html: str
@@ -151,6 +157,8 @@ class Page:
 
 @dataclass(frozen=True)
 class PageBatch(Batch):
+    """Web pages, saved or fetched."""
+
     kind = "pages"
     pages: list[Page]
 
@@ -171,6 +179,8 @@ class UrlBatch(Batch):
 
 @dataclass(frozen=True)
 class MailBatch(Batch):
+    """Mail messages."""
+
     kind = "mails"
     mails: list[Mail]
 

@@ -33,8 +33,8 @@ class FindingBlock:
     hosts: Array | None = None
     kind: FindingKind = "other"
 
-    def frames(self) -> Iterator[pl.DataFrame]:
-        """All findings, with a column for every field of `Finding`."""
+    def make_frames(self) -> Iterator[pl.DataFrame]:
+        """Yield all the findings, in frames with a column for every field of `Finding`."""
         import numpy as np
         import polars as pl
 
@@ -47,33 +47,33 @@ class FindingBlock:
             defaults["observables"] = pl.lit([], pl.List(pl.Struct(dict.fromkeys(Observable._fields, pl.String))))
             yield frame.select(name if name in frame else defaults[name].alias(name) for name in FIELDS)
 
-    def frames_as_text(self) -> Iterator[pl.DataFrame]:
-        """With the times spelled as in a record."""
+    def make_text_frames(self) -> Iterator[pl.DataFrame]:
+        """Yield the same frames with their times spelled as in a record."""
         import polars as pl
 
         times = pl.col("start", "end").dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ").str.replace(".000000", "", literal=True)
-        return (frame.with_columns(times) for frame in self.frames())
+        return (frame.with_columns(times) for frame in self.make_frames())
 
     def __reduce__(self) -> tuple[type[FindingBlock], tuple[object, ...]]:
         """It travels materialised, without the model and the table behind it."""
         import polars as pl
 
-        materialise = partial(getitem, pl.concat(self.frames()))
+        materialise = partial(getitem, pl.concat(self.make_frames()))
         fields = self.detector, self.scores, self.alerts, materialise, self.observes, self.hosts, self.kind
         return FindingBlock, fields
 
     def __iter__(self) -> Iterator[Finding]:
-        for frame in self.frames():
-            yield from self._findings(frame)
+        for frame in self.make_frames():
+            yield from self._make_findings(frame)
 
-    def best(self, count: int, above: float) -> Iterator[Finding]:
-        """The highest findings, leaving out those that score no more than `above`."""
+    def pick_best(self, count: int, above: float) -> Iterator[Finding]:
+        """Yield the highest findings, leaving out those that score no more than `above`."""
         positions = (self.scores.round(4) > above).nonzero()[0]
         positions = positions[(-self.scores[positions].round(4)).argsort(kind="stable")[:count]]
-        return self._findings(self.materialise(positions)) if len(positions) else iter(())
+        return self._make_findings(self.materialise(positions)) if len(positions) else iter(())
 
-    def best_by_host(self, count: int) -> Iterator[Finding]:
-        """The highest alert on each host, for the `count` highest hosts."""
+    def pick_best_by_host(self, count: int) -> Iterator[Finding]:
+        """Yield the highest alert on each host, for the `count` highest hosts."""
         import numpy as np
 
         if self.hosts is None or not self.alerts.any():
@@ -81,9 +81,9 @@ class FindingBlock:
         positions = self.alerts.nonzero()[0]
         positions = positions[(-self.scores[positions]).argsort(kind="stable")]
         firsts = np.unique(self.hosts[positions], return_index=True)[1]
-        return self._findings(self.materialise(positions[np.sort(firsts)[:count]]))
+        return self._make_findings(self.materialise(positions[np.sort(firsts)[:count]]))
 
-    def _findings(self, frame: pl.DataFrame) -> Iterator[Finding]:
+    def _make_findings(self, frame: pl.DataFrame) -> Iterator[Finding]:
         host_role = "peer" if self.kind == "flood" else "host"
         for fields in frame.iter_rows(named=True):
             observed = tuple(Observable(**each) for each in fields.get("observables", ()))

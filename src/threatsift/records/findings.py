@@ -180,11 +180,15 @@ class InputReport:
         """Return the JSON object that `--format jsonl` writes."""
         record = {name: getattr(self, name) for name in ("source", "format", "status", "records")}
         record.update(skipped=dict(self.skipped), message=self.message, judged=self.judged)
-        record.update({name: dict(counts) for name in ("suppressed", "dropped") if (counts := getattr(self, name))})
+        if self.suppressed:
+            record["suppressed"] = dict(self.suppressed)
+        if self.dropped:
+            record["dropped"] = dict(self.dropped)
         return {"type": "input", "schema": SCHEMA, **record}
 
 
 def describe_nothing_judged(skipped: Counter[str]) -> str:
+    """Say why nothing in an input was judged, by the commonest reasons for which its records were skipped."""
     if not skipped:
         return "is empty: it holds no records"
     reasons = ", ".join(f"{reason} ({count:,})" for reason, count in skipped.most_common(3))

@@ -29,19 +29,20 @@ _ALL_BITS, _SPREAD = (1 << 64) - 1, np.uint64(0x9E3779B97F4A7C15)
 
 
 def make_url_key(url: pl.Expr) -> pl.Expr:
-    """Host, port and path in lower case: without scheme, user, fragment or usual port, and with at least a `/`."""
+    """Spell URLs for comparing: in lower case, without scheme, user, fragment or usual port, and with a `/`."""
     bare = url.str.to_lowercase().str.replace(r"^[a-z][a-z0-9+.-]*://(?:[^/?#]*@)?", "").str.replace(r"#.*", "")
     bare = bare.str.replace(r"^[^/?]*$", "${0}/").str.replace(r"^([^/?]*)\?", "${1}/?")
     return bare.str.replace(r"^([^/]*?)(?:\.|\.?:(?:80|443))/", "${1}/")
 
 
-def masks(length: int) -> tuple[np.uint64, np.uint64]:
+def make_masks(length: int) -> tuple[np.uint64, np.uint64]:
+    """Return the two halves of the mask of a prefix of this length."""
     mask = ((1 << length) - 1) << (128 - length)
     return np.uint64(mask >> 64), np.uint64(mask & _ALL_BITS)
 
 
 class Indicators:
-    """It never changes: reading the lists again makes another. A lookup costs little more for a longer list."""
+    """The entries of all the lists. Reading them again makes another. A longer list costs a lookup little more."""
 
     def __init__(self, entries: pl.DataFrame, notes: tuple[str, ...] = ()) -> None:
         self.entries, self.notes = entries, notes
@@ -51,17 +52,17 @@ class Indicators:
         return frozenset(self.entries["kind"].unique())
 
     def texts(self, keys: pl.Series, kind: str) -> pl.DataFrame:
-        """A row for each entry of this kind that equals one of the keys, whose position is `at`."""
-        at, rows = self._by_text.candidates(keys.hash().to_numpy())
+        """Return a row for each entry of this kind that equals one of the keys, whose position is `at`."""
+        at, rows = self._by_text.find_candidates(keys.hash().to_numpy())
         found = self.entries[rows].with_columns(at=pl.Series(at, dtype=pl.UInt32))
         return found.filter(pl.col("key") == keys.gather(at), kind=kind).select("at", *_FOUND)
 
     def addresses(self, high: pl.Series, low: pl.Series) -> pl.DataFrame:
-        """A row for each entry that is or holds one of the addresses, whose position is `at`."""
+        """Return a row for each entry that is or holds one of the addresses, whose position is `at`."""
         parts = [self.entries.clear().select(pl.lit(0, pl.UInt32).alias("at"), *_FOUND)]
         for length, index in self._by_length.items():
-            highs, lows = (half.to_numpy() & mask for half, mask in zip((high, low), masks(length), strict=True))
-            at, rows = index.candidates(highs * _SPREAD ^ lows)
+            highs, lows = (half.to_numpy() & mask for half, mask in zip((high, low), make_masks(length), strict=True))
+            at, rows = index.find_candidates(highs * _SPREAD ^ lows)
             if length < _IPV4_PREFIX:  # lists of bogons hold ::/8, which is where IPv4 is mapped
                 is_ipv6 = (high.to_numpy()[at] != 0) | (low.to_numpy()[at] >> np.uint64(32) != 0xFFFF)
                 at, rows = at[is_ipv6], rows[is_ipv6]
@@ -71,30 +72,30 @@ class Indicators:
         return pl.concat(parts)
 
     @cached_property
-    def _by_text(self) -> "_Index":
+    def _by_text(self) -> "_HashIndex":
         texts = self.entries.select("key").with_row_index().drop_nulls()
-        return _Index(texts["key"].hash().to_numpy(), texts["index"].to_numpy())
+        return _HashIndex(texts["key"].hash().to_numpy(), texts["index"].to_numpy())
 
     @cached_property
-    def _by_length(self) -> dict[int, "_Index"]:
+    def _by_length(self) -> dict[int, "_HashIndex"]:
         networks = self.entries.select("high", "low", "length").with_row_index().drop_nulls()
         return {
-            part["length"][0]: _Index(
+            part["length"][0]: _HashIndex(
                 part["high"].to_numpy() * _SPREAD ^ part["low"].to_numpy(), part["index"].to_numpy()
             )
             for part in networks.partition_by("length")
         }
 
 
-class _Index:
+class _HashIndex:
     """Rows by a sorted hash. A join would hash the whole list again for every batch."""
 
     def __init__(self, hashes: Array, rows: Array) -> None:
         order = hashes.argsort()
         self._hashes, self._rows = hashes[order], rows[order]
 
-    def candidates(self, hashes: Array) -> tuple[Array, Array]:
-        """Pairs of a position in `hashes` and a row that has that hash."""
+    def find_candidates(self, hashes: Array) -> tuple[Array, Array]:
+        """Return pairs of a position in `hashes` and a row that has that hash."""
         if not len(self._hashes):
             return self._rows, self._rows
         firsts = self._hashes.searchsorted(hashes)

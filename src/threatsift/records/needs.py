@@ -15,12 +15,14 @@ Kind = Literal["packets", "flows", "rows", "commits", "pages", "urls", "mails"] 
 
 @lru_cache(4096)
 def make_column_key(name: str) -> str:
-    """A name without the case, spaces and punctuation in which copies of one table differ."""
+    """Return a name without the case, spaces and punctuation in which copies of one table differ."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 
 @dataclass(frozen=True)
 class Offer:
+    """What a reader has found an input to be, and the kinds of record that it can give."""
+
     format: str
     kinds: tuple[Kind, ...]
     # Of a table: its columns, and the known sets of measures that they give, such as "flow".
@@ -41,13 +43,13 @@ class Offer:
             raise (UnusedZeekLogError if self.is_unused_zeek_log else UnknownFormatError)(self.problem)
 
     def gives(self, kind: Kind) -> bool:
-        """Whether a detector can have this kind. The driver meters packets into flows."""
+        """Say whether a detector can have this kind. The driver meters packets into flows."""
         return kind in self.kinds or (kind == "flows" and "packets" in self.kinds)
 
 
 @dataclass(frozen=True)
 class RowRequest:
-    """Asks for `RowBatch`es under `key`. The input fails if it cannot give the `measures`."""
+    """A request for `RowBatch`es under `key`. The input fails if it cannot give the `measures`."""
 
     key: str
     view: str
@@ -57,6 +59,7 @@ class RowRequest:
     texts: tuple[str, ...] = ()
 
     def fits(self, offer: Offer) -> bool:
+        """Say whether the input gives this view, or has any of these columns."""
         return self.view in offer.views or bool(
             {*map(make_column_key, self.columns)} & {*map(make_column_key, offer.columns)}
         )
@@ -64,6 +67,8 @@ class RowRequest:
 
 @dataclass(frozen=True)
 class Needs:
+    """What the detectors ask of an input. Two of these are joined with `|`."""
+
     kinds: frozenset[Kind] = frozenset()
     rows: tuple[RowRequest, ...] = ()
     # Columns of the flow schema that a log must record.
@@ -73,6 +78,7 @@ class Needs:
 
     @classmethod
     def of(cls, *kinds: Kind) -> "Needs":
+        """Ask for these kinds of record, and nothing else."""
         return cls(frozenset(kinds))
 
     def __or__(self, other: "Needs") -> "Needs":

@@ -17,26 +17,31 @@ Role = Literal[
 
 
 class Observable(NamedTuple):
+    """One value that a finding is about, with its kind and its role."""
+
     kind: ObservableKind
     value: str
     role: Role
 
 
 def of_address(text: str, role: Role) -> Observable:
-    """An address, or a network in CIDR notation."""
+    """Make the observable of an address, or of a network in CIDR notation."""
     return Observable("network" if "/" in text else "address", text, role)
 
 
 def of_port(port: int, protocol: str | None, role: Role) -> Observable:
+    """Make the observable of a port, with its protocol if that is known."""
     return Observable("port", f"{port}/{protocol}" if protocol else str(port), role)
 
 
 def of_host(name: str, role: Role) -> tuple[Observable, ...]:
-    """A host name or an address; nothing if it is neither."""
+    """Return the observable of a host name or an address, or nothing if it is neither."""
     with suppress(ValueError):
         return (Observable("address", str(ipaddress.ip_address(name)), role),)
     with suppress(ValueError):
-        return (Observable("domain", domain, role),) if (domain := normalize_domain(name)) else ()
+        domain = normalize_domain(name)
+        if domain:
+            return (Observable("domain", domain, role),)
     return ()
 
 

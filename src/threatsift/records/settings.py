@@ -2,9 +2,10 @@
 
 import ipaddress
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -19,6 +20,8 @@ MAX_KEEP_DAYS = 3660
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The options of a scan, a watch or a hunt. They are checked and brought into one spelling when it is made."""
+
     # What runs. With neither, each input gets its default models.
     detectors: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
@@ -89,25 +92,31 @@ class Settings:
         if self.proxy is not None and not _is_proxy(self.proxy):
             raise UsageError("--proxy takes a URL such as http://proxy.example:3128 or socks5://127.0.0.1:9050")
         for option in ("inside", "exporter", "inner_exporter"):
-            given = [value] if isinstance(value := getattr(self, option), str) else value or ()
-            networks = (_network(part, option) for each in given for part in str(each).split(","))
-            object.__setattr__(self, option, tuple(dict.fromkeys(networks)))
-        domains = [self.own_domain] if isinstance(self.own_domain, str) else self.own_domain or ()
-        names = (_own_domain(part) for each in domains for part in each.split(","))
-        object.__setattr__(self, "own_domain", tuple(dict.fromkeys(names)))
-        people = [self.own_person] if isinstance(self.own_person, str) else self.own_person or ()
-        object.__setattr__(self, "own_person", tuple(dict.fromkeys(map(_check_person, people))))
-        thresholds = [self.flood_threshold] if isinstance(self.flood_threshold, str) else self.flood_threshold or ()
-        object.__setattr__(self, "flood_threshold", tuple(filter(parse_threshold, thresholds)))
-        lists = [self.intel] if isinstance(self.intel, str | os.PathLike) else self.intel or ()
-        object.__setattr__(self, "intel", tuple(dict.fromkeys(map(_list_path, lists))))
-        formats = [self.log_format] if isinstance(self.log_format, str | os.PathLike) else self.log_format or ()
-        object.__setattr__(self, "log_format", tuple(str(Path(path).absolute()) for path in formats))
+            self._set_distinct(option, (_read_network(part, option) for part in self._split_values(option)))
+        self._set_distinct("own_domain", map(_read_own_domain, self._split_values("own_domain")))
+        self._set_distinct("own_person", map(_check_person, self._list_values("own_person")))
+        self._set_distinct("intel", map(_read_list_path, self._list_values("intel")))
+        self._set_distinct("log_format", (str(Path(path).absolute()) for path in self._list_values("log_format")))
+        # Each threshold is read here only to refuse a wrong one early.
+        thresholds = filter(parse_threshold, self._list_values("flood_threshold"))
+        object.__setattr__(self, "flood_threshold", tuple(thresholds))
         try:
             if self.timezone is not None:
                 ZoneInfo(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise UsageError(f"there is no time zone {self.timezone!r}; give a name such as Europe/Berlin") from None
+
+    def _list_values(self, option: str) -> Iterable[Any]:
+        """Return the values of a repeatable option, which a caller may also give as one value or as None."""
+        value = getattr(self, option)
+        return [value] if isinstance(value, str | os.PathLike) else value or ()
+
+    def _split_values(self, option: str) -> list[str]:
+        """Return the values of an option that also takes several between commas."""
+        return [part for value in self._list_values(option) for part in str(value).split(",")]
+
+    def _set_distinct(self, option: str, values: Iterable[str]) -> None:
+        object.__setattr__(self, option, tuple(dict.fromkeys(values)))
 
 
 def _is_proxy(text: str) -> bool:
@@ -118,7 +127,7 @@ def _is_proxy(text: str) -> bool:
         return False
 
 
-def _own_domain(text: str) -> str:
+def _read_own_domain(text: str) -> str:
     from threatsift.names.domains import read_domain
 
     if name := read_domain(text):
@@ -135,13 +144,13 @@ def _check_person(text: str) -> str:
     return text.strip()
 
 
-def _list_path(path: str | os.PathLike[str]) -> str:
+def _read_list_path(path: str | os.PathLike[str]) -> str:
     if "://" in os.fspath(path):
         raise UsageError("--intel takes a file, and downloads nothing; save the list first")
     return str(Path(path).absolute())
 
 
-def _network(text: str, option: str) -> str:
+def _read_network(text: str, option: str) -> str:
     try:
         return str(ipaddress.ip_network(text.strip(), strict=False))
     except ValueError:

@@ -77,7 +77,7 @@ class Study:
         for protocol in dict.fromkeys(row["protocol"] for row in self.rows):
             rows = [_show(row) for row in self.rows if row["protocol"] == protocol]
             sections.append(Section(f"Results: {protocol}", rows=rows))
-        page = Document(title, sections + self.sections).as_html()
+        page = Document(title, sections + self.sections).to_html()
         results = json.dumps({"study": self.name, "quick": self.quick, "rows": self.rows}, indent=1)
         for name, text in (("results.json", results), ("report.html", page)):
             with write_file_atomically(self.folder / name) as draft:

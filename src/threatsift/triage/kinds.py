@@ -5,7 +5,7 @@ from typing import NamedTuple
 from threatsift.records.findings import Finding
 
 
-class Kind(NamedTuple):
+class EvidenceKind(NamedTuple):
     """How one kind of evidence is told and weighed."""
 
     # With `{peer}` and `{title}` to fill in. It is empty where the story has words of its own.
@@ -23,83 +23,87 @@ FLOOD_KINDS = ("flood", "flooding")
 REACHED = "reached"
 # A case gives the advice of its first kind in this order.
 KINDS = {
-    "share encryption": Kind(
+    "share encryption": EvidenceKind(
         "seems to encrypt files on {peer}",
         "Take this host off the network now, and keep the share's snapshots and backups out of its reach.",
         "T1486",
         1.15,
     ),
-    BREAK_IN: Kind(
+    BREAK_IN: EvidenceKind(
         "guesses passwords on {peer} and seems to get in",
         "Confirm the login in the target's own log, end the session and change the account's password.",
         "T1110",
     ),
-    "credential theft": Kind(
+    "credential theft": EvidenceKind(
         "goes after accounts on {peer}",
         "Ask whether an administrator did this. If not, isolate the host and change the passwords that were at stake.",
         "T1003",
     ),
-    "lateral movement": Kind(
+    "lateral movement": EvidenceKind(
         "moves to {peer}",
         "Ask whether an administrator did this. If not, isolate this host and those it reached, and lock the account.",
         "T1021",
     ),
-    CONTROLLER: Kind(
+    CONTROLLER: EvidenceKind(
         "has suspect traffic with {peer}",
         "Find the program on this host that makes these connections. If nobody knows it, isolate the host.",
         "T1071",
         # Updaters check in too, so on a large network these would bury the rarer kinds.
         0.94,
     ),
-    "upload": Kind(
+    "upload": EvidenceKind(
         "uploads to {peer}", "Ask the host's user about the upload. If nobody meant it, block the destination.", "T1048"
     ),
-    "tunnel": Kind(
+    "tunnel": EvidenceKind(
         "tunnels data through DNS to {peer}",
         "Block the domain at the resolver, and find the program on this host that asks for it.",
         "T1071.004",
     ),
-    "icmp tunnel": Kind(
+    "icmp tunnel": EvidenceKind(
         "tunnels data through ICMP to {peer}",
         "Block the peer at the firewall, and find the program on this host that sends these packets.",
         "T1095",
     ),
-    "long connection": Kind(
+    "long connection": EvidenceKind(
         "holds a long connection to {peer}", "Find the program on this host that holds the connection.", "T1071", 0.94
     ),
-    "generated names": Kind(
+    "generated names": EvidenceKind(
         "looks up generated names",
         "Check whether any of the names resolved, and find the program on this host that asks for them.",
         "T1568.002",
     ),
-    "look-alike": Kind(
+    "look-alike": EvidenceKind(
         "looks up {peer}, which passes for your own domain",
         "Block the domain, and ask the host's user whether they followed a link there or typed a password.",
         "T1583.001",
     ),
-    "scan": Kind("", "Ask whether this host is meant to scan. If not, isolate it and see who answered.", "T1046"),
-    "guessing": Kind(
+    "scan": EvidenceKind(
+        "", "Ask whether this host is meant to scan. If not, isolate it and see who answered.", "T1046"
+    ),
+    "guessing": EvidenceKind(
         "guesses passwords on {peer}",
         "Block this address, and search the target's own log for a login from it.",
         "T1110",
     ),
-    "message": Kind(
+    "message": EvidenceKind(
         "{title}", "Remove these messages from all mailboxes, block their links, and ask who clicked.", "T1566"
     ),
-    "listed": Kind("matches the indicator {peer}", "Check that the indicator is current, then examine the host."),
-    "flooding": Kind(
+    "listed": EvidenceKind(
+        "matches the indicator {peer}", "Check that the indicator is current, then examine the host."
+    ),
+    "flooding": EvidenceKind(
         "floods {peer}", "Stop this host's traffic at your edge, and find the program that sends it.", "T1498"
     ),
-    "flood": Kind(
+    "flood": EvidenceKind(
         "is the target of a flood", "Check that its service still answers, and filter the flood upstream.", "T1498"
     ),
     # A verdict on one row of a table says less than one on a host's behaviour.
-    FLOWS: Kind(
+    FLOWS: EvidenceKind(
         "has flows that resemble an attack", "Look at the flows before you act: each is judged alone.", weight=0.6
     ),
-    OTHER: Kind("{title}", "Look at the raw evidence."),
-    REACHED: Kind("", "Find out what the other host did here.", weight=0.6),
-    SENSOR: Kind("", "", weight=0.3),
+    OTHER: EvidenceKind("{title}", "Look at the raw evidence."),
+    REACHED: EvidenceKind("", "Find out what the other host did here.", weight=0.6),
+    SENSOR: EvidenceKind("", "", weight=0.3),
 }
 # By the behaviour that weighed most in a finding of a controller.
 _PHRASES = {

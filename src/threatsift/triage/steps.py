@@ -97,7 +97,7 @@ class Triage(_Steps):
             self._store_findings()
         cases = self._cases.rank()
         if self._recall:
-            with self._noting_faults():
+            with self._note_faults():
                 self._recall.note_shown(cases)
                 self._recall.forget(self._keep_days)
         if self._store_fault:
@@ -145,11 +145,11 @@ class Triage(_Steps):
             yield from self._pass_on(finding)
 
     def _store_findings(self) -> None:
-        with self._noting_faults():
+        with self._note_faults():
             super()._store_findings()
 
     @contextmanager
-    def _noting_faults(self) -> Iterator[None]:
+    def _note_faults(self) -> Iterator[None]:
         try:
             yield
         except StateError as error:

@@ -36,7 +36,7 @@ def hunt(
     config: options.Config = None,
 ) -> None:
     """Search the remembered traffic for a host, a peer or a list of indicators."""
-    from threatsift.output.contact_lists import write_contacts
+    from threatsift.output.formats.contacts import write_contacts
     from threatsift.output.ranking import RankingWriter
     from threatsift.output.writers import create_writer
 

@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-from threatsift.names.brands import IMITATED, find_brand, sites_of
+from threatsift.names.brands import IMITATED, find_brand, get_sites
 from threatsift.names.likeness import convert_to_latin
 
 _WORD = re.compile(r"[^\W\d_]+")
@@ -53,7 +53,7 @@ def find_claim(name: str, address: str) -> Claim | None:
         is_namesake = bool(others) and all(word in address for word in others)
         return None if is_namesake else Claim(brand.key, "brand in name")
     company = "".join(own_words)
-    is_company = len(company) >= _SHORTEST_COMPANY and sites_of(company) and not is_in_address(name, address)
+    is_company = len(company) >= _SHORTEST_COMPANY and get_sites(company) and not is_in_address(name, address)
     return Claim(company, "company in name") if is_company else None
 
 

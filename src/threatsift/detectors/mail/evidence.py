@@ -13,7 +13,7 @@ from threatsift.detectors.mail.places import Place, Places
 from threatsift.detectors.mail.providers import CHEAP_SUFFIXES, is_free_mail
 from threatsift.detectors.registry import create_detector
 from threatsift.models.folder import Model, load_model
-from threatsift.names.brands import have_one_owner, sites_of
+from threatsift.names.brands import get_sites, have_one_owner
 from threatsift.names.likeness import convert_to_latin
 from threatsift.records.batches import PageBatch
 from threatsift.records.findings import Finding
@@ -135,7 +135,7 @@ class Evidence:
         home = self.home
         if not home or home.is_shared or is_free_mail(self.mail.sender.address):
             return False
-        return home.site in sites_of(brand) or (
+        return home.site in get_sites(brand) or (
             home.is_long_lived and not home.imitated and brand in home.site.replace("-", "")
         )
 

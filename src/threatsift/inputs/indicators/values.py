@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from threatsift.records.indicators import KINDS, SCHEMA, make_url_key, masks
+from threatsift.records.indicators import KINDS, SCHEMA, make_masks, make_url_key
 from threatsift.records.observables import normalize_domain
 from threatsift.traffic.addresses import format_addresses, parse_addresses
 
@@ -134,7 +134,7 @@ def _spell_addresses(rows: pl.DataFrame, shape: str) -> pl.DataFrame:
         False
     )
     length = length.fill_null(128).clip(0, 128)
-    kept = np.array([masks(bits) for bits in range(129)])[length.to_numpy()]
+    kept = np.array([make_masks(bits) for bits in range(129)])[length.to_numpy()]
     high, low = (pl.Series(half.fill_null(0).to_numpy() & kept[:, at]) for at, half in enumerate((high, low)))
     port = number.cast(pl.UInt16, strict=False) if shape == "endpoint" else pl.lit(None, pl.UInt16)
     rows = rows.with_columns(high=high, low=low, length=length, listed_port=port, shown=format_addresses(high, low))

@@ -9,7 +9,7 @@ from threatsift._util.arrays import Array
 from threatsift.models.urls.grams import PATH, SUFFIX, VIEWS
 from threatsift.models.urls.rules import HIDES_HOST
 from threatsift.names.likeness import decode_punycode
-from threatsift.names.lookalikes import defang, explain_brand, explain_own
+from threatsift.names.lookalikes import defang_column, explain_brand, explain_own
 
 _MOST_REASONS, _LEAST_PUSH = 4, 0.4
 _NOTHING_STANDS_OUT = "no single part stands out, but together they are like phishing"
@@ -22,7 +22,7 @@ def list_reasons(parts: pl.DataFrame, features: Sequence[str], rows: Array, push
     if len(coded):
         shown.scatter(coded, [decode_punycode(host) for host in parts["host"].gather(coded)])
     sentences = [
-        pl.format("it leads through {} to {}", defang("via"), defang("host")),
+        pl.format("it leads through {} to {}", defang_column("via"), defang_column("host")),
         pl.when(~pl.col("alert")).then(_explain_no_alert()),
         *(pl.when(pl.col("alert") | ~(pl.col("is_known") | pl.col("is_own"))).then(fact) for fact in _state_facts()),
         _explain_hosting(),
@@ -37,9 +37,11 @@ def _state_facts() -> list[pl.Expr]:
     """State what an analyst can check, whether or not the model leant on it."""
     brand_in_path = pl.when("alert").then(explain_brand("path"))
     return [
-        pl.when(HIDES_HOST).then(pl.format("{} before the @ hides the real host, {}", defang("user"), defang("host"))),
+        pl.when(HIDES_HOST).then(
+            pl.format("{} before the @ hides the real host, {}", defang_column("user"), defang_column("host"))
+        ),
         pl.coalesce(explain_own(), explain_brand("own"), explain_brand("subdomain"), brand_in_path),
-        pl.format("its host is punycode for {}", defang("displayed")),
+        pl.format("its host is punycode for {}", defang_column("displayed")),
         pl.when("is_address").then(pl.lit("its host is an address, not a name")),
         pl.when("has_port").then(pl.lit("it names an unusual port")),
     ]
@@ -48,10 +50,10 @@ def _state_facts() -> list[pl.Expr]:
 def _explain_hosting() -> pl.Expr:
     return (
         pl.when("is_on_ipfs").then(pl.lit("it is on IPFS, where anyone can publish and nobody takes a page down"))
-        .when("is_stored_page").then(pl.format("it is a web page in a storage bucket on {}", defang("name")))
-        .when("is_dynamic").then(pl.format("it is under {}, a dynamic DNS or tunnel service", defang("suffix")))
-        .when("is_open").then(pl.format("it is hosted on {}, where anyone can publish", defang("name")))
-        .when("is_shared").then(pl.format("it is hosted on {}, where anyone can publish", defang("suffix")))
+        .when("is_stored_page").then(pl.format("it is a web page in a storage bucket on {}", defang_column("name")))
+        .when("is_dynamic").then(pl.format("it is under {}, a dynamic DNS or tunnel service", defang_column("suffix")))
+        .when("is_open").then(pl.format("it is hosted on {}, where anyone can publish", defang_column("name")))
+        .when("is_shared").then(pl.format("it is hosted on {}, where anyone can publish", defang_column("suffix")))
     )  # fmt: skip
 
 
@@ -68,12 +70,12 @@ def _push_by_view(features: Sequence[str], rows: Array, pushes: Array) -> Array:
 def _explain_spelling(pushes: Array) -> list[pl.Expr]:
     """Say what the model made of each view that pushed the score up."""
     sentences = {
-        "subdomain": pl.format("its subdomain, {}, is like those in phishing", defang("subdomain")),
+        "subdomain": pl.format("its subdomain, {}, is like those in phishing", defang_column("subdomain")),
         "own": pl.when(pl.col("surprise") > 4)
-        .then(pl.format('the name "{}" looks random', defang("own")))
-        .otherwise(pl.format('the name "{}" is spelled like those in phishing', defang("own"))),
+        .then(pl.format('the name "{}" looks random', defang_column("own")))
+        .otherwise(pl.format('the name "{}" is spelled like those in phishing', defang_column("own"))),
         "suffix": pl.when(~pl.col("is_shared")).then(pl.format("phishing is common under .{}", "suffix")),
-        "path": pl.format("its path, /{}, is like those in phishing", defang("path")),
+        "path": pl.format("its path, /{}, is like those in phishing", defang_column("path")),
     }
     return [
         pl.when(pl.Series(pushes[:, at] >= _LEAST_PUSH) & (pl.col(view) != "")).then(sentences[view])
@@ -82,7 +84,7 @@ def _explain_spelling(pushes: Array) -> list[pl.Expr]:
 
 
 def _explain_no_alert() -> pl.Expr:
-    hides, site, name = pl.col("hides_target"), defang("site"), defang("name")
+    hides, site, name = pl.col("hides_target"), defang_column("site"), defang_column("name")
     return (
         pl.when("is_cut").then(pl.lit("it is too long to be read in full, and its end may lead anywhere"))
         .when(hides & pl.col("is_shortener")).then(pl.format("{} shortens links, and may lead anywhere", name))
@@ -90,8 +92,8 @@ def _explain_no_alert() -> pl.Expr:
         .when(hides & pl.col("is_tracker")).then(pl.format("{} counts clicks in mail, and may lead anywhere", site))
         .when("counts_clicks").then(pl.format("it counts clicks for {}, and may lead anywhere", site))
         .when(hides).then(pl.format("{} forwards such links, and this one may lead anywhere", name))
-        .when("is_own").then(pl.format("{} is your own", defang("host")))
-        .when("is_internal").then(pl.format("{} is an internal host", defang("host")))
+        .when("is_own").then(pl.format("{} is your own", defang_column("host")))
+        .when("is_internal").then(pl.format("{} is an internal host", defang_column("host")))
         .when("is_document").then(pl.lit("the service made up this link, which says nothing of what is shared"))
         .when("is_stored_media").then(pl.lit("it is a picture or other media in a storage bucket, and no page"))
         .when(pl.col("is_known") & ~pl.col("is_popular")).then(pl.format("{} has a well-known owner", site))

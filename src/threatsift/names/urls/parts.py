@@ -88,7 +88,7 @@ def split_urls(urls: pl.Series) -> pl.DataFrame:
 
 
 def normalize_urls(urls: pl.Series) -> pl.Series:
-    """Spell each URL as `records.observables.plain_url` does. All must have a scheme."""
+    """Spell each URL as `records.observables.normalize_url` does. All must have a scheme."""
     urls = urls.str.replace("#.*", "").str.replace(r"^([^?]*)\?$", "$1")
     front = urls.str.extract("^[^:]*://[^/?]*", 0).fill_null("")
     rest = urls.str.slice(front.str.len_chars())

@@ -33,7 +33,7 @@ def _decode_proofpoint_v2(text: str) -> str:
 
 
 def _decode_proofpoint_v3(text: str, encoded_tail: str) -> str:
-    """A `*` stands for the next byte of the base64 tail, and `**A`, `**B` and so on for runs of 2, 3 and more."""
+    """Restore a link in which `*` stands for the next byte of the base64 tail, and `**A`, `**B` for runs of 2, 3."""
     tail, used = base64.urlsafe_b64decode(encoded_tail + "=="), 0
 
     def restore(mark: re.Match[bytes]) -> bytes:
@@ -46,7 +46,7 @@ def _decode_proofpoint_v3(text: str, encoded_tail: str) -> str:
 
 
 def _decode_translation(host: str, rest: str) -> str:
-    """The host's dots became hyphens, and its hyphens were doubled."""
+    """Restore a link whose host had its dots turned into hyphens, and its hyphens doubled."""
     return "-".join(part.replace("-", ".") for part in host.split("--")) + re.sub("[?&]_x_tr_[^&]*", "", rest)
 
 

@@ -9,8 +9,9 @@ from typing import TextIO
 from threatsift.errors import UsageError
 from threatsift.output.formats.openvex import OpenvexWriter
 from threatsift.output.formats.sarif import SarifWriter
-from threatsift.output.report.documents import Document, Section
+from threatsift.output.report.documents import Document, Section, write_page
 from threatsift.output.safe_text import defang, escape_cell
+from threatsift.output.wording.summary import NOTHING_READ
 from threatsift.records.commits.advisories import Advisory
 from threatsift.records.findings import InputReport
 
@@ -22,7 +23,7 @@ _COLUMNS = (
     "introduced_by", "pick", "depends_on", "reasons",
 )  # fmt: skip
 _STYLES = {"affected": "bold red", "unknown": "bold yellow", "fixed": "green", "not affected": "green"}
-_MOST_FIXES, _MOST_CANDIDATES, _MOST_PICKS, _UNWRAPPED_WIDTH = 3, 3, 12, 240
+_MOST_FIXES, _MOST_CANDIDATES, _MOST_PICKS = 3, 3, 12
 
 
 def choose_format(format: str) -> Callable[[TextIO, Advisories, Reports], None]:
@@ -33,9 +34,10 @@ def choose_format(format: str) -> Callable[[TextIO, Advisories, Reports], None]:
 
 
 def _write_table(stream: TextIO, advisories: Advisories, reports: Reports) -> None:
-    from rich.console import Console
     from rich.table import Table
     from rich.text import Text
+
+    from threatsift.output.terminal import Printer
 
     has_status = any(advisory.status for advisory in advisories)
     table = Table(box=None, pad_edge=False, padding=(0, 2, 1, 0))
@@ -50,12 +52,10 @@ def _write_table(stream: TextIO, advisories: Advisories, reports: Reports) -> No
         ]
         title = [Text(defang(advisory.title), style="bold")] if advisory.title else []
         table.add_row(names, *status, Text("\n").join([*title, *lines]))
-    console = Console(file=stream, width=None if stream.isatty() else _UNWRAPPED_WIDTH, highlight=False)
-    with console.capture() as captured:
-        if advisories:
-            console.print(table, "")
-        console.print(Text(_summarise(advisories), style="bold"))
-    stream.writelines(line.rstrip() + "\n" for line in captured.get().splitlines())
+    printer = Printer(stream)
+    if advisories:
+        printer.print(table)
+    printer.print(Text(_summarise(advisories), style="bold"))
 
 
 def _write_html(stream: TextIO, advisories: Advisories, reports: Reports) -> None:
@@ -71,8 +71,8 @@ def _write_html(stream: TextIO, advisories: Advisories, reports: Reports) -> Non
     ]
     inputs = [{"Input": each.source, "Status": each.status, "Notes": defang(each.message or "")} for each in reports]
     sections = [Section("Advisories", _summarise(advisories), rows), Section("What was read", rows=inputs)]
-    page = Document("threatsift: advisories", sections).as_html()
-    stream.write(page.encode("ascii", "xmlcharrefreplace").decode() + "\n")
+    page = Document("threatsift: advisories", sections).to_html()
+    write_page(page, stream)
 
 
 def _write_jsonl(stream: TextIO, advisories: Advisories, reports: Reports) -> None:
@@ -120,7 +120,7 @@ def _list_commits(advisory: Advisory) -> list[str]:
 
 def _summarise(advisories: Advisories) -> str:
     if not advisories:
-        return "Nothing could be read, so nothing was judged."
+        return NOTHING_READ
     named = sum(bool(advisory.fixes) for advisory in advisories)
     total = "1 advisory" if len(advisories) == 1 else f"{len(advisories):,} advisories"
     text = f"{total}: {named:,} with a named fix, {len(advisories) - named:,} without."

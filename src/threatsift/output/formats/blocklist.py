@@ -61,7 +61,7 @@ class BlocklistWriter(Writer):
 
     def write_block(self, block: FindingBlock) -> None:
         if _ROLES.get(block.kind, _USUAL_ROLES) and block.alerts.any():
-            for frame in block.frames():
+            for frame in block.make_frames():
                 seen = frame.filter("alert")["observables"].explode().drop_nulls().struct.unnest()
                 hosts = seen.filter(pl.col("kind").is_in(("domain", "address")), pl.col("role").is_in(_USUAL_ROLES))
                 self._add(Observable(*row) for row in hosts.unique(maintain_order=True).drop_nulls().iter_rows())

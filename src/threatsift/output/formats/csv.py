@@ -35,7 +35,7 @@ class CsvWriter(Writer):
     def write_block(self, block: FindingBlock) -> None:
         import polars as pl
 
-        for frame in block.frames_as_text():
+        for frame in block.make_text_frames():
             cells = frame.select(COLUMNS).with_columns(
                 pl.col("reasons", "peer_names").list.join("; "), pl.col("details").struct.json_encode()
             )

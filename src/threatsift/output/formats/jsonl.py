@@ -20,7 +20,7 @@ class JsonlWriter(Writer):
     def write_block(self, block: FindingBlock) -> None:
         import polars as pl
 
-        for frame in block.frames_as_text():
+        for frame in block.make_text_frames():
             lines = frame.select(
                 pl.lit("finding").alias("type"), pl.lit(SCHEMA).alias("schema"), pl.all()
             ).write_ndjson()

@@ -15,7 +15,7 @@ from threatsift.triage.kinds import BREAK_IN, FLOWS
 
 OCSF_VERSION = "1.5.0"
 _CLASS = 2004
-_PRODUCT = {"name": "threatsift", "vendor_name": "threatsift", "version": __version__}
+PRODUCT = {"name": "threatsift", "vendor_name": "threatsift", "version": __version__}
 Activity = IntEnum("Activity", ["Create", "Update", "Close"])
 Severity = IntEnum("Severity", ["Informational", "Low", "Medium", "High"])
 
@@ -85,7 +85,7 @@ def _build_detection_finding(finding: Finding, activity: Activity) -> dict[str, 
         status_id=1 if is_new else None,
         status="New" if is_new else None,
         message=f"{finding.subject}: {finding.title}",
-        metadata={"version": OCSF_VERSION, "product": _PRODUCT, "logged_time": now},
+        metadata={"version": OCSF_VERSION, "product": PRODUCT, "logged_time": now},
         finding_info=_drop_nulls(
             uid=finding.id,
             title=finding.title,

@@ -56,7 +56,7 @@ class SarifWriter(Writer):
         kind = _KINDS.get(details.get("backport", ""), "fail") if finding.alert else "informational"
         lines = [details["backport_location"]] if details.get("backport_location") else details.get("locations", ())
         result = _build_result(finding.id, kind, is_missing(finding), _list_places(lines, finding.source))
-        result["rank"], result["message"] = round(100 * finding.score, 2), _build_message(_tell_finding(finding))
+        result["rank"], result["message"] = round(100 * finding.score, 2), build_message(_tell_finding(finding))
         result["properties"] = {name: record[name] for name in (*_PROPERTIES, "details")}
         if rule not in self._rules:
             name = f"{finding.verdict[:1].upper()}{finding.verdict[1:]} ({finding.detector})"
@@ -69,7 +69,7 @@ class SarifWriter(Writer):
         """Work out only those of the findings that can be among the highest."""
         is_full = len(self._results) == MOST_RESULTS and (self._results[0].rank[0] or not block.alerts.any())
         count = self._count + len(block.scores)
-        for finding in block.best(MOST_RESULTS, above=self._results[0].rank[2] if is_full else -1):
+        for finding in block.pick_best(MOST_RESULTS, above=self._results[0].rank[2] if is_full else -1):
             self.write_finding(finding)
         self._count = count
 
@@ -79,7 +79,7 @@ class SarifWriter(Writer):
         places = _list_places([advisory.location] if advisory.location else (), advisory.source)
         result = _build_result(make_finding_id("advisory", advisory.id), kind, advisory.status == "affected", places)
         heading = f"{advisory.id}: {advisory.against} is {advisory.status}" if advisory.status else advisory.id
-        result["message"] = _build_message([heading.replace("is unknown", "may be affected"), *advisory.reasons])
+        result["message"] = build_message([heading.replace("is unknown", "may be affected"), *advisory.reasons])
         result["properties"] = advisory.to_record()
         severity, title = advisory.severity or _USUAL_SEVERITY, advisory.title or advisory.id
         self._rules[advisory.id] = _build_rule(advisory.id, title, title, severity)
@@ -95,7 +95,7 @@ class SarifWriter(Writer):
             self._notifications.append(
                 {
                     "level": _LEVELS[report.status],
-                    "message": _build_message([f"{report.source}: {text}"]),
+                    "message": build_message([f"{report.source}: {text}"]),
                     "locations": [_build_place(_spell_uri(report.source))],
                 }
             )
@@ -104,7 +104,7 @@ class SarifWriter(Writer):
         results = sorted(self._results, key=lambda result: -result.number)
         if self._count > len(results):
             text = f"these are the {len(results):,} highest of {self._count:,} results; --format jsonl has them all"
-            self._notifications.append({"level": "warning", "message": _build_message([text])})
+            self._notifications.append({"level": "warning", "message": build_message([text])})
         rules = [self._rules[id] for id in dict.fromkeys(result.rule for result in results)]
         invocation = {
             "executionSuccessful": all(each["level"] != "error" for each in self._notifications),
@@ -139,9 +139,9 @@ def _build_result(id: str, kind: str, is_error: bool, places: list[dict[str, Any
 def _build_rule(id: str, name: str, description: str, severity: float) -> dict[str, Any]:
     return {
         "id": id,
-        "shortDescription": _build_message([name]),
-        "fullDescription": _build_message([description]),
-        "help": _build_message(["The message gives the reasons. A score ranks the findings of one detector."]),
+        "shortDescription": build_message([name]),
+        "fullDescription": build_message([description]),
+        "help": build_message(["The message gives the reasons. A score ranks the findings of one detector."]),
         "properties": {"tags": ["security"], "security-severity": f"{severity:.1f}"},
     }
 
@@ -156,7 +156,7 @@ def _tell_finding(finding: Finding) -> list[str]:
     return [f"{finding.title} ({about})", *filter(None, lines)]
 
 
-def _build_message(lines: list[str]) -> dict[str, str]:
+def build_message(lines: list[str]) -> dict[str, str]:
     """Return the lines as a message, in which square brackets make no link and braces no placeholder."""
     text = re.sub(r"[\\\[\]]", r"\\\g<0>", "\n".join(map(defang, lines)))
     return {"text": text.replace("{", "{{").replace("}", "}}")}

@@ -2,7 +2,6 @@
 
 from typing import TextIO
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -11,6 +10,7 @@ from threatsift.detectors.registry import get_spec
 from threatsift.output.formats.interface import Writer
 from threatsift.output.ranking import RankingWriter
 from threatsift.output.safe_text import defang, defang_peer, defang_subject
+from threatsift.output.terminal import Printer
 from threatsift.output.wording.case_text import (
     describe_credit,
     list_host_names,
@@ -28,7 +28,6 @@ from threatsift.records.findings import Finding
 from threatsift.triage.cases.chain import get_start
 from threatsift.triage.cases.techniques import DOWNLOAD, name_technique
 
-_UNWRAPPED_WIDTH = 240
 _MOST_NAMES, _MOST_STEPS, _MOST_DOWNLOADS = 3, 8, 5
 
 
@@ -39,7 +38,7 @@ class TableWriter(RankingWriter):
 
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
-        self._console = Console(file=stream, width=None if stream.isatty() else _UNWRAPPED_WIDTH, highlight=False)
+        self._print = Printer(stream).print
 
     def close(self) -> None:
         if self.cases:
@@ -65,13 +64,6 @@ class TableWriter(RankingWriter):
                 Text(f"  {defang_subject(miss)}{peers}: {defang(miss.title)} ({miss.detector} {miss.score:.2f})")
             )
         super().close()
-
-    def _print(self, content: Table | Text) -> None:
-        with self._console.capture() as captured:
-            self._console.print(content)
-        self.stream.writelines(line.rstrip() + "\n" for line in captured.get().splitlines())
-        if isinstance(content, Table):
-            self.stream.write("\n")
 
 
 class LiveTableWriter(TableWriter):

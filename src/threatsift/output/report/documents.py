@@ -35,7 +35,7 @@ class Document:
     title: str
     sections: list[Section] = field(default_factory=list)
 
-    def as_html(self) -> str:
+    def to_html(self) -> str:
         """Return the document as one page."""
         return render("document.html", document=self)
 
@@ -66,6 +66,11 @@ def render(template: str, **values: Any) -> str:
     from threatsift.output.report.environment import create_environment
 
     return create_environment().get_template(template).render(**values)
+
+
+def write_page(page: str, stream: TextIO) -> None:
+    """Write a page in ASCII, with character references, so that the stream's encoding cannot garble it."""
+    stream.write(page.encode("ascii", "xmlcharrefreplace").decode() + "\n")
 
 
 def _format_cell(value: Any) -> str:

@@ -7,7 +7,7 @@ from typing import TextIO
 
 from threatsift.output.evidence import Evidence
 from threatsift.output.ranking import RankingWriter
-from threatsift.output.report.documents import render
+from threatsift.output.report.documents import render, write_page
 from threatsift.records.commits.backports import rank
 from threatsift.records.findings import InputReport
 
@@ -54,5 +54,5 @@ class HtmlWriter(RankingWriter):
             # The page's policy lets this one script run, and nothing load.
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
-        self.stream.write(page.encode("ascii", "xmlcharrefreplace").decode() + "\n")
+        write_page(page, self.stream)
         super().close()

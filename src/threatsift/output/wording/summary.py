@@ -6,6 +6,8 @@ from threatsift._util.phrases import format_count
 from threatsift.output.safe_text import defang
 from threatsift.records.findings import BENIGN_MARK, InputReport
 
+NOTHING_READ = "Nothing could be read, so nothing was judged."
+
 
 class Summary:
     """The totals of the inputs' reports."""
@@ -35,7 +37,7 @@ class Summary:
         """Say how many alerts there were, and what was read, skipped and suppressed."""
         read = self._statuses["ok"] + self._statuses["partial"]
         if not read:
-            return self.headline or "Nothing could be read, so nothing was judged."
+            return self.headline or NOTHING_READ
         text = (
             f"{format_count(alerts, 'alert') if alerts else 'No alerts'} in {self.scope or format_count(read, 'input')}"
         )

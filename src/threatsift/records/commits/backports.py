@@ -8,6 +8,7 @@ MISSING, SETTLED = (APPLIES, CONFLICTS, UNKNOWN), (PRESENT, NOT_AFFECTED)
 
 
 def is_missing(finding: Finding) -> bool:
+    """Say whether the branch lacks the fix, or may."""
     return finding.details.get("backport") in MISSING
 
 

@@ -57,7 +57,7 @@ def scan_contents(contents: dict[str, Content], settings: Settings) -> dict[str,
         elif isinstance(record, Finding):
             _add_findings(find_result(record.source), [record], record.alert)
         elif isinstance(record, FindingBlock) and len(record.scores):
-            best = list(record.best(MOST_FINDINGS, above=-1))
+            best = list(record.pick_best(MOST_FINDINGS, above=-1))
             _add_findings(find_result(best[0].source), best, int(record.alerts.sum()))
     for result in results.values():
         _keep_highest(result)

@@ -70,7 +70,7 @@ class Cases:
             surplus = len(np.unique(block.hosts[block.alerts])) - _MOST_HOSTS_OF_A_BLOCK
             if surplus > 0:
                 self._dropped["hosts' single flows were left out of cases because one batch had too many"] += surplus
-        return block.best_by_host(_MOST_HOSTS_OF_A_BLOCK)
+        return block.pick_best_by_host(_MOST_HOSTS_OF_A_BLOCK)
 
     def restore(self, findings: Iterable[Finding]) -> None:
         """Take in what an earlier run reported, and treat its cases as given already."""

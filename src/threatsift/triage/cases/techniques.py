@@ -52,6 +52,7 @@ _NAMES = {
     "T1550.002": "Pass the Hash",
     "T1558.003": "Kerberoasting",
     "T1558.004": "AS-REP Roasting",
+    "T1566": "Phishing",
     "T1567": "Exfiltration Over Web Service",
     "T1567.002": "Exfiltration to Cloud Storage",
     "T1568.002": "Domain Generation Algorithms",

@@ -9,15 +9,15 @@ from typing import Any, TextIO
 
 from threatsift._util.phrases import defang_host, format_count, format_size
 from threatsift._util.version import __version__
-from threatsift.output.formats.ocsf import OCSF_VERSION
-from threatsift.output.report.documents import Document, Section
-from threatsift.output.safe_text import defang, escape_cell
+from threatsift.output.formats.ocsf import OCSF_VERSION, PRODUCT
+from threatsift.output.formats.sarif import build_message
+from threatsift.output.report.documents import Document, Section, write_page
+from threatsift.output.safe_text import escape_cell
 from threatsift.records.contacts import Contact
 from threatsift.records.findings import time_us
 
 COLUMNS = tuple(field.name for field in fields(Contact))
 _MOST_ROWS = {"table": 100, "html": 5000}
-_PRODUCT = {"name": "threatsift", "version": __version__}
 # OCSF's class Network Activity, and its activity Traffic.
 _NETWORK_ACTIVITY, _TRAFFIC = 4001, 6
 
@@ -29,7 +29,7 @@ def write_contacts(contacts: Iterable[Contact], scope: str, format: str, stream:
         if format == "table":
             document.print_to(stream)
         else:
-            stream.write(document.as_html().encode("ascii", "xmlcharrefreplace").decode() + "\n")
+            write_page(document.to_html(), stream)
     elif format == "csv":
         rows = csv.writer(stream, lineterminator="\n")
         rows.writerow(COLUMNS)
@@ -39,7 +39,7 @@ def write_contacts(contacts: Iterable[Contact], scope: str, format: str, stream:
             )
     elif format == "sarif":
         run = {
-            "tool": {"driver": {**_PRODUCT, "rules": [{"id": "contact"}]}},
+            "tool": {"driver": {"name": "threatsift", "version": __version__, "rules": [{"id": "contact"}]}},
             "results": list(map(_build_result, contacts)),
         }
         stream.write(json.dumps({"version": "2.1.0", "runs": [run]}) + "\n")
@@ -97,13 +97,11 @@ def _write_time(time: datetime) -> str:
 
 def _build_result(contact: Contact) -> dict[str, Any]:
     line = " ".join(str(cell) for cell in _build_line([contact]).values() if cell)
-    # SARIF reads brackets as links and braces as placeholders.
-    text = defang(line).translate({ord(each): f"\\{each}" for each in "\\[]"} | {ord(each): each * 2 for each in "{}"})
     return {
         "ruleId": "contact",
         "kind": "informational",
         "level": "none",
-        "message": {"text": text},
+        "message": build_message([line]),
         "properties": contact.to_record(),
     }
 
@@ -123,7 +121,7 @@ def _build_network_activity(contact: Contact) -> dict[str, Any]:
         "start_time": time_us(contact.first) // 1000,
         "end_time": time_us(contact.last) // 1000,
         "count": contact.connections or contact.lookups or None,
-        "metadata": {"version": OCSF_VERSION, "product": {**_PRODUCT, "vendor_name": "threatsift"}},
+        "metadata": {"version": OCSF_VERSION, "product": PRODUCT},
         "src_endpoint": {"ip": client},
         "dst_endpoint": {"ip": server, "port": contact.port, "hostname": contact.name},
         "traffic": {"bytes_out": sent, "bytes_in": received},
