@@ -13,6 +13,7 @@ from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.findings import Finding
 from threatsift.tables.table import HOUR_US
 from threatsift.tables.windows import Window
+from threatsift.traffic.flows.roles import adopt_clients
 
 
 class ExfilDetector(TableDetector[FlowBatch | EventBatch]):
@@ -28,7 +29,8 @@ class ExfilDetector(TableDetector[FlowBatch | EventBatch]):
 
     def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
         if isinstance(batch, FlowBatch):
-            for name, rows in extract_rows(batch.flows).items():
+            flows = batch.flows if self.context.settings.inside else adopt_clients(batch.flows)
+            for name, rows in extract_rows(flows).items():
                 self.evidence.add(name, rows)
         return ()
 

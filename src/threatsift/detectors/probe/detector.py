@@ -17,6 +17,7 @@ from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.findings import Finding
 from threatsift.tables.windows import Window
+from threatsift.traffic.flows.roles import adopt_neighbours
 from threatsift.traffic.name_index import is_looked_up
 
 _BACKGROUND_SCORE = 0.1
@@ -36,9 +37,10 @@ class ProbeDetector(TableDetector[FlowBatch | EventBatch]):
 
     def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
         if isinstance(batch, FlowBatch):
-            for name, rows in contacts.extract_contacts(batch.flows).items():
+            flows = adopt_neighbours(batch.flows)
+            for name, rows in contacts.extract_contacts(flows).items():
                 self.evidence.add(name, rows)
-            self.evidence.add("logins", logins.extract_from_flows(batch.flows))
+            self.evidence.add("logins", logins.extract_from_flows(flows))
         elif batch.kind in _LOGINS_OF_EVENTS:
             self.evidence.add("logins", _LOGINS_OF_EVENTS[batch.kind](batch.events))
         return ()

@@ -14,6 +14,7 @@ from threatsift.detectors.table_detector import TableDetector
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.findings import Finding
 from threatsift.tables.windows import Window
+from threatsift.traffic.flows.roles import adopt_neighbours
 
 # What only sessions have, and what only the memory tells.
 _UNKNOWN = pl.DataFrame(schema={"sent": pl.Int64, "received": pl.Int64, "path": pl.String})
@@ -26,7 +27,7 @@ class SpreadDetector(TableDetector[FlowBatch | EventBatch]):
 
     def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
         if isinstance(batch, FlowBatch):
-            for name, rows in contacts.extract_contacts(batch.flows).items():
+            for name, rows in contacts.extract_contacts(adopt_neighbours(batch.flows, ipv4_prefix=16)).items():
                 self.evidence.add(name, rows)
             return ()
         self.evidence.add("acts", acts.extract_acts(batch.kind, batch.events))

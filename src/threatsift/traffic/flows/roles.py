@@ -21,6 +21,7 @@ from threatsift.traffic.records import or_zero
 
 FIRST_HIGH_PORT, _FIRST_EPHEMERAL_PORT = 1024, 32_768
 Ports = TypeVar("Ports", Array, pl.Expr)
+_IPV6_SITE_PREFIX = 48
 _OTHER_SIDES = {"src": "dst", "dst": "src", "fwd": "bwd", "bwd": "fwd"}
 
 
@@ -40,6 +41,29 @@ def add_roles(flows: pl.DataFrame, inside: Sequence[str]) -> pl.DataFrame:
         "dst_bytes": _count_payload(flows, "bwd"),
     }
     return pl.DataFrame(flows.to_dict() | roles)
+
+
+def adopt_neighbours(flows: pl.DataFrame, ipv4_prefix: int = 24) -> pl.DataFrame:
+    """Count both ends as ours where they share a public network: only that network's own sensor sees such a flow."""
+    src_is_local, dst_is_local = flows["src_is_local"].to_numpy(), flows["dst_is_local"].to_numpy()
+    are_public = ~(src_is_local | dst_is_local)
+    if not are_public.any():
+        return flows
+    high, low = (flows[f"src_{half}"].to_numpy() ^ flows[f"dst_{half}"].to_numpy() for half in ("high", "low"))
+    is_ipv4 = flows["src_high"].to_numpy() == 0
+    is_near = np.where(is_ipv4, (high == 0) & (low < 2 ** (32 - ipv4_prefix)), high < 2 ** (64 - _IPV6_SITE_PREFIX))
+    are_ours = are_public & is_near
+    return flows.with_columns(src_is_local=src_is_local | are_ours, dst_is_local=dst_is_local | are_ours)
+
+
+def adopt_clients(flows: pl.DataFrame) -> pl.DataFrame:
+    """Count the client as ours where neither end is known to be, as on a network of public or IPv6 addresses."""
+    flows = adopt_neighbours(flows, ipv4_prefix=16)
+    src_is_local, dst_is_local, is_turned = flows["src_is_local"], flows["dst_is_local"], flows["src_is_server"]
+    are_public = ~(src_is_local | dst_is_local)
+    if not are_public.any():
+        return flows
+    return flows.with_columns(src_is_local | (are_public & ~is_turned), dst_is_local | (are_public & is_turned))
 
 
 def turn_to_client(flows: pl.DataFrame) -> pl.DataFrame:
