@@ -190,6 +190,15 @@ def test_the_rule_drops_the_sources_of_both_families(tmp_path):
         assert f"{source} tcp dport {{ 80, 443 }} counter drop" in found.details["nftables"]
 
 
+@pytest.mark.parametrize("proxy", ["162.158.4.1", "2606:4700::1", "10.0.0.2", "127.0.0.1"])
+def test_the_rule_spares_a_proxy(tmp_path, proxy):
+    relayed = [hit(n / 20, proxy) for n in range(600)]
+    (alone,) = floods(access_log(tmp_path, relayed))
+    assert "nftables" not in alone.details and alone.reasons[-1].startswith("no rule drops 1 source")
+    (mixed,) = floods(access_log(tmp_path, ONE_SOURCE + relayed))
+    assert f"ip saddr {OUTSIDER} tcp" in mixed.details["nftables"] and proxy not in mixed.details["nftables"]
+
+
 def judge_live(detector, path, now_s):
     for batch in batches_of(path) if path else ():
         detector.update(add_role_columns(add_source(batch, 0), ()))

@@ -172,7 +172,7 @@ class ApplicationFloodDetector(Detector[Traffic]):
     def _describe_all(self, floods: list[rules.Flood]) -> list[Finding]:
         found = []
         for flood in floods:
-            finding = add_rule(self._keep_id(self._describe(flood)))
+            finding = add_rule(self._keep_id(self._describe(flood)), flood.rows, self.context.settings.inside)
             if finding.alert and flood.rows["is_outward"].all():
                 found += assign_to_senders(finding)
             elif finding.alert or self.include_all:
