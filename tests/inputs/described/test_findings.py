@@ -101,3 +101,10 @@ def test_guesses_at_many_servers_are_spraying_and_each_connection_counts_once(tm
     finding = scan_lines(tmp_path, lines)["probe"]
     assert (finding.title, finding.details["failed_logins"]) == ("SSH password spraying on 40 servers", 40)
     assert all(name.startswith("web") for name in finding.details["top_targets"])
+
+
+@pytest.mark.parametrize("spelling", ["{}  ", "\0" * 40 + "{}"])
+def test_spaces_after_a_line_and_a_power_cuts_zeros_before_it_lose_nothing(tmp_path, spelling):
+    login = f"{spell(START_S)} gw sshd[8]: Accepted password for ann from 203.0.113.9 port 50000 ssh2"
+    lines = [*(ask(START_S, "a.example") for _ in range(20)), spelling.format(login)]
+    assert scan_lines(tmp_path, lines, "203.0.113.9")["intel"].score == 0.95

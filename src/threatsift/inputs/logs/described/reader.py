@@ -24,7 +24,8 @@ _MONITORS_RECORD = r'"(?:id[._]orig_h|event_type)" ?:'
 
 def split_messages(block: bytes, first_row: int = 1) -> pl.DataFrame:
     """Return each `line` of a block that is not blank, with its `message` and its number in `#row`."""
-    lines = split_lines(block).alias("line")
+    # A power cut leaves zeros before the next line.
+    lines = split_lines(block).str.strip_chars_start("\0").str.strip_chars_end(" ").alias("line")
     rows = pl.DataFrame([lines, strip_prefixes(lines).alias("message")])
     rows = expand_repeats(rows.filter((MESSAGE != "") & ~MESSAGE.str.starts_with("#")))
     return rows.with_row_index("#row", first_row)
