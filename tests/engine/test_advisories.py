@@ -272,6 +272,14 @@ def test_a_damaged_record_is_an_error_but_hides_no_other(history, tmp_path):
     assert result.exit_code == 2 and "B.json is not JSON" in result.stderr
 
 
+@pytest.mark.parametrize("content", ["", '{"code": 5, "message": "Bug not found."}'])
+def test_a_failed_download_of_an_advisory_is_not_passed_over(history, tmp_path, content):
+    (tmp_path / "A.json").write_text(json.dumps(record("A")))
+    (tmp_path / "CVE-2026-1234.json").write_text(content)
+    result = invoke(history[0], "--advisories", tmp_path)
+    assert result.exit_code == 2 and "CVE-2026-1234.json" in result.stderr
+
+
 def test_mistakes_are_named(history, tmp_path):
     with pytest.raises(UsageError, match="holds no OSV records"):
         list(threatsift.scan(history[0], advisories=tmp_path))

@@ -19,6 +19,8 @@ _RECORD_NAME = re.compile(r"\.(?:json|jsonl|ndjson|osv|ya?ml|zip|tar|tgz)(?:\.(?
 _YAML_NAME = re.compile(r"\.ya?ml(?:\.\w+)?$", re.I)
 # Those of OSV, of the CVE List and of NVD.
 _ADVISORY_KEYS = ("affected", "aliases", "cveMetadata", "cve", "vulnerabilities")
+# A failed download leaves the server's refusal under such a name.
+_ADVISORY_NAME = re.compile(r"(?:^|[/!])(?:GHSA-\w{4}|[A-Z]+-\d{4})-[\w-]+\.[^/!]+$")
 _SPACE = re.compile(r"\s*")
 
 
@@ -67,6 +69,9 @@ def _read_file(source: Source, records: Records) -> None:
         if len(content) > MAX_FILE_BYTES:
             raise InputError(f"is larger than {MAX_FILE_BYTES >> 20} MB; give the advisories of one project")
         text = content.decode(errors="replace")
+        if not text.strip():
+            raise InputError("is empty")
+        is_meant_as_advisory = bool(_ADVISORY_NAME.search(source.name))
         for value in _parse_yaml(text) if _YAML_NAME.search(source.name) else _parse_json(text):
             # OSV's API wraps its answer in `vulns`.
             inner = value.get("vulns", value) if isinstance(value, dict) else value
@@ -74,7 +79,7 @@ def _read_file(source: Source, records: Records) -> None:
                 record = parse_record(each)
                 if record:
                     records.by_id[record.id] = record
-                elif isinstance(each, dict) and not each.keys().isdisjoint(_ADVISORY_KEYS):
+                elif is_meant_as_advisory or (isinstance(each, dict) and not each.keys().isdisjoint(_ADVISORY_KEYS)):
                     records.damage.append(
                         f"{source.name} has an advisory without an id, or one that is not in OSV's format"
                     )
