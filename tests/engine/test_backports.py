@@ -100,6 +100,20 @@ def test_a_branch_from_before_the_feature_is_not_affected(work, mended, path, st
     assert status(work, upstream(work, start + LATER % mended, path=path)) == "not affected"
 
 
+def test_the_same_flaw_in_an_older_implementation_is_not_cleared(work):
+    first = (
+        "int read_v1(char *out, char *in)\n{\n\thead = find_header(in);\n%s"
+        "\tmemcpy(out, in, head->size);\n\tmark_done(head);\n}\n"
+    )
+    second = first.replace("v1", "v2").replace("out", "target").replace("in)", "data)").replace("in,", "data,")
+    second = second.replace("head ", "top ").replace("head-", "top-").replace("head)", "top)")
+    upstream(work, first % "", path="old.c", message="Read packets")
+    git(work, "tag", "v2", "main")
+    upstream(work, second % "", path="new.c", message="Add a second format")
+    fix = upstream(work, second % CHECK, path="new.c")
+    assert [details(work, fix, tag)["backport"] for tag in ("v1", "v2")] == ["not affected", "unknown"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "message", ["Rewrite the parser", "Guard against long names, to prevent a crash", "Speed up", "Strip long names"]

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 
 # Comments, imports and lines such as `return 0;` say nothing of which code a file holds.
 _IDLE = re.compile(rb"/[/*]|\*(?![\w(]+[-+)]*=)|#(?!define|if)|import|from.*import|(return|break|continue).{0,8}$")
@@ -114,6 +114,16 @@ class Spot:
         """Return the distinctive lines from the start of its function to a little behind it."""
         start = self.function[1] if self.function else max(self._span.start - _REACH, 0)
         return self.before.list_distinctive(range(start, min(self._span.stop + _REACH, len(self.before.lines))))
+
+    def list_surroundings(self) -> list[int]:
+        """Return the positions of its distinctive lines, and of two on either side in its function's body."""
+        start, stop, before = self._span.start, self._span.stop, self.before
+        first = max(self.function[1] + 1 if self.function else 0, start - _REACH)
+        after = takewhile(before.is_indented, range(stop, min(stop + _REACH, len(before.lines))))
+        above, own, below = (
+            [at for at in part if before.list_distinctive([at])] for part in (range(first, start), self._span, after)
+        )
+        return [*above[-2:], *own, *below[:2]]
 
     def is_in(self, ours: Text) -> bool:
         """Say whether another version of the file has these lines, a close variant, or other code in their place."""

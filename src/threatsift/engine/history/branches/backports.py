@@ -87,6 +87,10 @@ class Backports:
             return Backport(CONFLICTS, f"it does not merge into {_name_files(clashes)}", place)
         features = self._features.find(comparison)
         if features:
+            copies = (self._files.find_renamed_copy(spot) for _, spot in fix.spots)
+            copy = next(filter(None, copies), None)
+            if copy:
+                return Backport(UNKNOWN, f"the code that it mends came later, but {_name_files([copy])} has its like")
             return Backport(NOT_AFFECTED, f"the feature that it mends came later, {self._name_feature(features[0])}")
         place = comparison.find_moved()
         if place:

@@ -7,7 +7,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from threatsift.detectors.patch.backports.mended_lines import Text, split_words, squeeze_lines
+from threatsift.detectors.patch.backports.mended_lines import Spot, Text, split_words, squeeze_lines
+from threatsift.detectors.patch.backports.renamed_copies import has_outline, outline_spot
 from threatsift.detectors.patch.locations import is_source
 from threatsift.inputs.commits.git import GitError
 from threatsift.inputs.commits.objects import FileChange, Objects
@@ -66,6 +67,14 @@ class TargetFiles:
             if any(line in self.read(path).counts and line not in theirs for line in lines):
                 return path
         return None
+
+    def find_renamed_copy(self, spot: Spot) -> bytes | None:
+        """Return a file that has the code of this spot under other names for its variables."""
+        outline = outline_spot(spot)
+        if not outline:
+            return None
+        rarest = min((self._words.list_holders(name.lower()) for name in sorted(outline.names)), key=len)
+        return next((path for path in rarest if has_outline(self.read(path), outline)), None)
 
     def list_holding(self, lines: Sequence[bytes], share: float) -> list[bytes]:
         """Return the source files with at least this share of the lines, the fullest first."""
