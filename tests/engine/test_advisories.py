@@ -136,6 +136,14 @@ def test_only_evidence_clears_a_branch(history, tmp_path, against, statuses):
     assert [each.status for each in look_up(work, tmp_path, *records, against=against)] == statuses
 
 
+@pytest.mark.parametrize(("package", "fixed"), [("libdemo", "1.2"), ("libdemo", "1.7"), ("python-demo", "1.2")])
+def test_the_fixed_version_of_another_package_clears_nothing(history, tmp_path, package, fixed):
+    both = record(fixed=fixed)
+    both["affected"][0]["package"]["name"] = package
+    both["affected"].append({**record(fixed="1.0")["affected"][0], "package": {"name": "other"}})
+    assert look_up(history[0], tmp_path, both, against="libdemo-1_1_0")[0].status == "affected"
+
+
 def test_doubtful_statements_clear_nothing(history, tmp_path):
     work, ids = history
     inexact = record("inexact", fix=ids["paths"], first=ids["rewrite"])

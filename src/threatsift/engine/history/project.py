@@ -31,10 +31,10 @@ _REVERT = re.compile(r"This reverts\s+commit\s+([0-9a-f]{7,64})\b")
 
 
 class Project:
-    """Commits are known by their positions in `graph`."""
+    """Commits are known by their positions in `graph`. `name` is that of the clone's folder."""
 
-    def __init__(self, git: Git, objects: Objects, graph: CommitGraph) -> None:
-        self.git, self.objects, self.graph = git, objects, graph
+    def __init__(self, git: Git, objects: Objects, graph: CommitGraph, name: str = "") -> None:
+        self.git, self.objects, self.graph, self.name = git, objects, graph, name
         self.releases = Releases(graph.tags)
         self._diffs: dict[int, bytes] = {}
         self._copies: dict[int, list[int]] = {}

@@ -47,8 +47,12 @@ def find_commit_of_version(version: str) -> str | None:
 
 def list_project_names(record: OsvRecord) -> set[str]:
     """Return the names under which the record knows the project, in lower case."""
-    paths = (re.sub(r"(?:\.git|/v\d+)?/?$", "", each.lower()) for each in (*record.packages, *record.repositories))
-    return {re.split(r"[/:]", path)[-1] for path in paths}
+    return set(map(name_project, (*record.packages, *record.repositories)))
+
+
+def name_project(path: str) -> str:
+    """Return the last name in a package's path or a repository's address, in lower case."""
+    return re.split(r"[/:]", re.sub(r"(?:/?\.git|/v\d+)?/?$", "", path.lower()))[-1]
 
 
 def cite_names(names: Iterable[str]) -> str:

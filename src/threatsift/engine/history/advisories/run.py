@@ -126,10 +126,10 @@ class _Lookup:
         commits = dict(zip(names, git.resolve(names), strict=True))
         tips = [*filter(None, commits.values()), *([place] if isinstance(place, str) else [])]
         graph = CommitGraph(git, read_refs(git), tips)
-        self._project, self._graph = Project(git, Objects(git, resources), graph), graph
+        own_name = references.name_project(Path(source.path).resolve().as_posix())
+        self._project, self._graph = Project(git, Objects(git, resources), graph, own_name), graph
         self._origins = Origins(self._project)
-        own_name = Path(source.path).resolve().as_posix().removesuffix(".git").rstrip("/").rpartition("/")[2]
-        self._finder = FixFinder(self._project, commits, [own_name.lower()])
+        self._finder = FixFinder(self._project, commits, [own_name])
         wanted = self._finder.locate(each for each in revisions if not each.startswith("^"))
         unwanted = self._finder.locate(each[1:] for each in revisions if each.startswith("^"))
         self._chosen = graph.select(wanted, unwanted) if revisions else None

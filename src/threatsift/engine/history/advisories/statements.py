@@ -5,10 +5,10 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from threatsift.detectors.patch.advisories.references import find_commit_of_version
+from threatsift.detectors.patch.advisories.references import find_commit_of_version, name_project
 from threatsift.detectors.patch.advisories.versions import Release, Version, parse_version
 from threatsift.detectors.patch.backports.mended_lines import Text
-from threatsift.engine.history.advisories.windows import list_fixed_releases, list_own_ranges
+from threatsift.engine.history.advisories.windows import list_fixed_releases, list_own_ranges, list_tagged_packages
 from threatsift.engine.history.branches.backports import Backports
 from threatsift.engine.history.branches.fixes import Fix
 from threatsift.records.commits.advisories import OsvRecord, VersionRange
@@ -67,7 +67,10 @@ class Statements:
 
     def explain_fixed(self) -> str | None:
         """Say how the record calls the target fixed by its version, if it does."""
-        if any(_covers(each, release.version) for each in self._ranges for release in self.releases if each.introduced):
+        # Where the tags fit the versions of several packages, the fix of one says nothing of the others.
+        is_ambiguous = len(set(map(name_project, list_tagged_packages(self._project, self._ranges)))) > 1
+        ranges = [each for each in self._ranges if each.introduced or is_ambiguous]
+        if any(_covers(each, release.version) for each in ranges for release in self.releases):
             return None
         for fixed in reversed(self._fixed_releases):
             at = self._graph.tags[fixed.tag]

@@ -1,12 +1,13 @@
 """Where in the history a fix must be, by what the advisory says of versions and dates."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift._util.phrases import join_words
-from threatsift.detectors.patch.advisories.references import find_commit_of_version
+from threatsift.detectors.patch.advisories.references import find_commit_of_version, name_project
 from threatsift.detectors.patch.advisories.versions import Release
 from threatsift.engine.history.advisories.named_fixes import NamedFixes
 from threatsift.engine.history.project import Project
@@ -25,13 +26,17 @@ class Window(NamedTuple):
 
 
 def list_own_ranges(project: Project, record: OsvRecord) -> list[VersionRange]:
-    """Return the record's ranges for the packages that this project releases, as far as its tags can tell."""
+    """Return the record's ranges for the packages that this project releases, as far as its name and tags tell."""
+    named = [each for each in record.ranges if project.name and name_project(each.package) == project.name]
+    ranges = named or record.ranges
+    packages = list_tagged_packages(project, ranges)
+    return [each for each in ranges if each.package in packages or not packages]
 
-    def is_tagged(each: VersionRange) -> bool:
-        return any(project.releases.find(text, each.package) for text in (each.fixed, each.last_affected) if text)
 
-    packages = {each.package for each in record.ranges if is_tagged(each)}
-    return [each for each in record.ranges if each.package in packages or not packages]
+def list_tagged_packages(project: Project, ranges: Sequence[VersionRange]) -> set[str]:
+    """Return the packages for which one of these ranges ends at a version that the project has tagged."""
+    ends = ((each.package, text) for each in ranges for text in (each.fixed, each.last_affected) if text)
+    return {package for package, text in ends if project.releases.find(text, package)}
 
 
 def list_fixed_releases(project: Project, record: OsvRecord) -> list[Release]:
