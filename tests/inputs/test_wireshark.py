@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import batches_of, floods
 from tests.synthetic.frames import ethernet, ipv4, ipv6, pcap, udp
-from threatsift.traffic.records import concatenate
+from threatsift.tables.records import concatenate
 
 VICTIM = "192.0.2.10"
 

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from threatsift.tables.records import select, to_frame
 from threatsift.traffic.addresses import format_addresses
 from threatsift.traffic.packets.schema import LATER_FRAGMENT, TCP
-from threatsift.traffic.records import select, to_frame
 
 
 def sampled(packets, rate, samples=0, seed=0):

@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from tests.support import batches_of
+from threatsift.tables.records import concatenate
 from threatsift.traffic.address_statistics import SET_B, compute_address_windows, count_ticks
 from threatsift.traffic.addresses import format_addresses
-from threatsift.traffic.records import concatenate
 
 
 @pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.traffic.records import to_frame
+from threatsift.tables.records import to_frame
 
 # The two attribute sets of Ibrahim et al. (2021), less snapshot length and file length.
 SET_A = ("elapsed_s", "packets", "span_s", "packets_per_s", "mean_packet_bytes", "bytes", "bytes_per_s", "bits_per_s")

@@ -16,7 +16,7 @@ from threatsift.models.folder import load_model
 from threatsift.records.batches import PacketBatch
 from threatsift.records.settings import Settings
 from threatsift.records.state import State
-from threatsift.traffic.records import concatenate, select
+from threatsift.tables.records import concatenate, select
 
 REAL = {
     "bacnet_37810_amp": ("10.10.10.1", ["bacnet-amplification", "dhdiscover-amplification"]),

@@ -15,9 +15,9 @@ from tests.detectors.ddos.test_detector import ATTACKS, REAL, detect, packets_of
 from tests.support import ROOT, floods, read_flows, run
 from tests.synthetic import scenarios as make
 from tests.synthetic.captures import ICMP, UDP, write_pcap
+from threatsift.tables.records import concatenate, select
 from threatsift.traffic.addresses import split_address
 from threatsift.traffic.packets.schema import ICMPV6, LATER_FRAGMENT
-from threatsift.traffic.records import concatenate, select
 
 FLOODS = ATTACKS | {
     "carpet": make.amplification(53, hosts=256, rate=10_000),

@@ -21,7 +21,7 @@ from threatsift.records.batches import FlowBatch
 from threatsift.records.needs import Offer
 from threatsift.records.settings import Settings
 from threatsift.records.state import State
-from threatsift.traffic.records import select
+from threatsift.tables.records import select
 
 
 @pytest.fixture

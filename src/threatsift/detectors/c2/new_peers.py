@@ -15,9 +15,9 @@ from threatsift.detectors.c2.scoring import raise_scores, score_alone
 from threatsift.detectors.c2.signs import grade_signs
 from threatsift.detectors.c2.weights import Weights
 from threatsift.tables.ramps import log_ramp
+from threatsift.tables.records import to_frame
 from threatsift.tables.table import DAY_US
 from threatsift.traffic.addresses import format_addresses
-from threatsift.traffic.records import to_frame
 
 if TYPE_CHECKING:
     from threatsift.memory.view import MemoryView

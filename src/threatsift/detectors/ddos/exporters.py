@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from threatsift.tables.records import or_zero
 from threatsift.traffic.addresses import are_within, parse_addresses
-from threatsift.traffic.records import or_zero
 
 
 def drop_seen_at_edge(flows: pl.DataFrame, inner_networks: Sequence[str]) -> pl.DataFrame:

@@ -5,11 +5,11 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.tables.grouping import Combination, filter_rows
+from threatsift.tables.records import or_zero
 from threatsift.tables.table import Table, Totals
 from threatsift.traffic.addresses import are_within
 from threatsift.traffic.flows.roles import turn_to_client
 from threatsift.traffic.packets.schema import ICMP, ICMPV6, SYN, TCP, UDP
-from threatsift.traffic.records import or_zero
 
 col = pl.col
 HOST, SERVER = ("src_high", "src_low"), ("dst_high", "dst_low")

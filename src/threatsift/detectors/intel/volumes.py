@@ -6,11 +6,11 @@ from threatsift.detectors.intel import lookups
 from threatsift.detectors.intel.contacts import HOST
 from threatsift.records.indicators import Indicators
 from threatsift.tables.grouping import filter_rows
+from threatsift.tables.records import or_zero
 from threatsift.tables.table import Rows
 from threatsift.tables.windows import Window
 from threatsift.traffic.flows.roles import turn_to_client
 from threatsift.traffic.name_index import name_connections
-from threatsift.traffic.records import or_zero
 
 col = pl.col
 _ROUTE = ("src_high", "src_low", "dst_high", "dst_low", "dst_port")

@@ -8,10 +8,10 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.tables.grouping import Combination, filter_rows
+from threatsift.tables.records import or_zero
 from threatsift.tables.table import Totals
 from threatsift.traffic.addresses import are_within
 from threatsift.traffic.packets.schema import ACK, FIN, ICMP, SYN, TCP, UDP
-from threatsift.traffic.records import or_zero
 from threatsift.traffic.stand_ins import SERVER_HIGH
 
 ACTOR, TARGET = ["src_high", "src_low"], ["dst_high", "dst_low"]

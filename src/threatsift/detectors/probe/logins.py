@@ -7,10 +7,10 @@ import polars as pl
 
 from threatsift.detectors.probe.contacts import ACTOR, TARGET
 from threatsift.tables.grouping import Combination
+from threatsift.tables.records import or_zero
 from threatsift.tables.table import Totals
 from threatsift.traffic import services
 from threatsift.traffic.packets.schema import TCP
-from threatsift.traffic.records import or_zero
 
 col = pl.col
 

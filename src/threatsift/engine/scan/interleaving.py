@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from threatsift.records.batches import Batch, PacketBatch
-from threatsift.traffic.records import concatenate, select
+from threatsift.tables.records import concatenate, select
 
 
 @dataclass(frozen=True)

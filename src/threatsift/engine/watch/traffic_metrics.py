@@ -13,9 +13,9 @@ from threatsift.inputs.counts import ReadCounts
 from threatsift.records.batches import Batch, FlowBatch, PacketBatch
 from threatsift.records.findings import Finding
 from threatsift.records.settings import Settings
+from threatsift.tables.records import or_zero
 from threatsift.traffic.addresses import PRIVATE, are_within, make_address
 from threatsift.traffic.flows.roles import add_sides
-from threatsift.traffic.records import or_zero
 
 # By whether the source is ours, times two, plus whether the destination is.
 _DIRECTIONS = ("external", "inbound", "outbound", "internal")

@@ -9,12 +9,12 @@ from threatsift._util.arrays import Array
 from threatsift._util.phrases import format_count
 from threatsift.inputs.counts import ReadCounts
 from threatsift.records.batches import FlowBatch
+from threatsift.tables.records import to_frame
 from threatsift.traffic.addresses import is_within, make_address
 from threatsift.traffic.flow_export.decoder import MALFORMED, NO_ROOM, NO_TEMPLATE, ExportDecoder
 from threatsift.traffic.flows.pairing import PING_PORT
 from threatsift.traffic.flows.schema import EXPORT, SCHEMA
 from threatsift.traffic.packets.schema import ICMP, ICMPV6, TCP
-from threatsift.traffic.records import to_frame
 
 FORMAT = "flow-export"
 NOT_ALLOWED = "sender not named by --exporter"

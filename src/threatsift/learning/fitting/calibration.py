@@ -28,7 +28,7 @@ from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import NO_CONTENT, NOT_JUDGED, Finding, InputReport
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
-from threatsift.traffic.records import to_frame
+from threatsift.tables.records import to_frame
 
 _DAY_US = 86_400_000_000
 # A finding's score is rounded to four places, so its true score is at most this much higher.

@@ -9,9 +9,9 @@ from threatsift._util.arrays import Array
 from threatsift.memory.history.record_ids import hash_records
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.needs import Kind
+from threatsift.tables.records import or_zero
 from threatsift.traffic.events import CONNECTION, NO_SUCH_NAME
 from threatsift.traffic.packets.schema import RST, SYN
-from threatsift.traffic.records import or_zero
 
 col = pl.col
 TABLE_OF_KIND: dict[Kind, str] = {

@@ -14,8 +14,8 @@ from threatsift.errors import StateError
 from threatsift.memory.history.catalog import Catalog, Part, sync_to_disk
 from threatsift.memory.history.layout import LAYOUTS
 from threatsift.memory.history.record_ids import pack_ids, unpack_ids
+from threatsift.tables.records import or_zero
 from threatsift.tables.table import DAY_US
-from threatsift.traffic.records import or_zero
 
 col = pl.col
 # Parquet's readers skip a group of rows by its least and greatest values. Rows lie on shelves by the length of their

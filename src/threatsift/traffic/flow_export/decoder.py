@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from threatsift._util.arrays import Array
+from threatsift.tables.records import concatenate
 from threatsift.traffic.flow_export import data_sets, sflow
 from threatsift.traffic.flow_export.domains import MAX_SAMPLERS, Domain, Domains, Key
 from threatsift.traffic.flow_export.health import ExporterHealth
@@ -17,7 +18,6 @@ from threatsift.traffic.flow_export.templates import NETFLOW_5 as FIXED_TEMPLATE
 from threatsift.traffic.flow_export.templates import ROLES, MalformedError, Template, read_templates
 from threatsift.traffic.flow_export.totals import RunningTotals
 from threatsift.traffic.packets.schema import PACKET
-from threatsift.traffic.records import concatenate
 
 NOT_EXPORT, MALFORMED, NO_TEMPLATE = "not flow export", "malformed datagram", "data set without its template"
 NO_ADDRESSES, NO_ROOM = "no IP addresses", "too many exporters or templates"

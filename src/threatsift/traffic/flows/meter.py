@@ -7,12 +7,12 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import draw_seed, make_hash_table
+from threatsift.tables.records import to_frame, to_records
 from threatsift.traffic import services
 from threatsift.traffic.flows import flow_table
 from threatsift.traffic.flows.flood_packets import leave_out_floods
 from threatsift.traffic.flows.schema import ANNOTATIONS, SCHEMA
 from threatsift.traffic.packets.schema import PACKET, SYN
-from threatsift.traffic.records import to_frame, to_records
 
 # The table has room for this many flows, and for `_MOST_GROWTH` times as many if they are conversations.
 MAX_FLOWS, _MOST_GROWTH = 1 << 18, 4

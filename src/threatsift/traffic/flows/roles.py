@@ -14,10 +14,10 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift.tables.records import or_zero
 from threatsift.traffic.addresses import PRIVATE, are_within
 from threatsift.traffic.flows.schema import estimate_payload
 from threatsift.traffic.packets.schema import ACK, SYN, TCP, UDP
-from threatsift.traffic.records import or_zero
 
 FIRST_HIGH_PORT, _FIRST_EPHEMERAL_PORT = 1024, 32_768
 Ports = TypeVar("Ports", Array, pl.Expr)

@@ -13,9 +13,9 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import draw_seed, int64, kernel, make_hash_table, mix, step
 from threatsift._util.prefetching import AHEAD, prefetch
 from threatsift.tables.factorize import find_slot
+from threatsift.tables.records import or_zero, to_records
 from threatsift.traffic.flows.flow_table import FLOW
 from threatsift.traffic.packets.schema import ACK, FIN, ICMP, ICMPV6, LATER_FRAGMENT, PSH, RST, SYN, TCP, UDP
-from threatsift.traffic.records import or_zero, to_records
 
 TICK_US = 500_000
 

@@ -9,8 +9,8 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import draw_seed, hash_endpoint, int64, kernel, mix
 from threatsift._util.prefetching import AHEAD, prefetch
+from threatsift.tables.records import to_frame
 from threatsift.traffic.packets.schema import FIN, RST, SYN, TCP
-from threatsift.traffic.records import to_frame
 
 TLS_PORTS = (443, 4443, 8443, 9443)
 IS_WEB = np.isin(np.arange(1 << 16), (80, 81, 3000, 5000, 8000, 8008, 8080, 8081, 8088, 8888, *TLS_PORTS))

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift.tables.records import select
 from threatsift.traffic.events import fit_schema
 from threatsift.traffic.protocols import dns, messages, reassembly
 from threatsift.traffic.protocols.rows import EventKind
@@ -15,7 +16,6 @@ from threatsift.traffic.protocols.secure.quic import QuicHellos
 from threatsift.traffic.protocols.streams import MAX_OPEN_MESSAGES, create_streams
 from threatsift.traffic.protocols.web import http
 from threatsift.traffic.protocols.web.downloads import DownloadFinder
-from threatsift.traffic.records import select
 
 Protocol = Literal["dns", "http", "tls"]
 Events = Iterator[tuple[EventKind, pl.DataFrame]]

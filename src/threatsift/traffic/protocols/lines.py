@@ -10,9 +10,9 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, parser, routine
+from threatsift.tables.records import to_frame
 from threatsift.traffic.events import Schema
 from threatsift.traffic.protocols.scanning import LF, TAB, constant
-from threatsift.traffic.records import to_frame
 
 # No text holds these two, since control characters are escaped.
 QUOTE, ITEM = 1, 2

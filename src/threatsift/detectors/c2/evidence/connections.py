@@ -5,9 +5,9 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.tables.grouping import filter_rows
+from threatsift.tables.records import or_zero
 from threatsift.traffic.addresses import PRIVATE, are_within
 from threatsift.traffic.packets.schema import ACK, FIN, RST, SYN, TCP, UDP
-from threatsift.traffic.records import or_zero
 
 CLIENT, SERVER = ["client_high", "client_low"], ["server_high", "server_low"]
 ENDPOINTS = [*CLIENT, *SERVER, "port", "protocol"]

@@ -12,12 +12,12 @@ from threatsift.detectors.c2.measures.events import list_request_times
 from threatsift.names.domains import describe_hosts
 from threatsift.tables.factorize import Numbering
 from threatsift.tables.grouping import Combination, combine_rows
+from threatsift.tables.records import or_zero
 from threatsift.tables.table import MINUTE_US
 from threatsift.tables.windows import Window
 from threatsift.traffic import services
 from threatsift.traffic.name_index import name_connections
 from threatsift.traffic.packets.schema import TCP
-from threatsift.traffic.records import or_zero
 
 col = pl.col
 NAME_FACTS = (

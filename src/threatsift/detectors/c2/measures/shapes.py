@@ -13,8 +13,8 @@ from threatsift._util.kernels import kernel
 from threatsift.detectors.c2.measures.rhythm import RHYTHM, find_median, measure_rhythms
 from threatsift.tables.factorize import Numbering
 from threatsift.tables.grouping import keep_latest, order_by_time
+from threatsift.tables.records import select, to_frame, to_records
 from threatsift.traffic.packets.schema import TCP
-from threatsift.traffic.records import select, to_frame, to_records
 
 col = pl.col
 LATEST = 256

@@ -9,7 +9,7 @@ from threatsift._util.arrays import Array
 from threatsift.detectors.ddos.application.counts import SUMMED_KINDS
 from threatsift.detectors.ddos.application.rules import RULES
 from threatsift.tables.grouping import filter_rows
-from threatsift.traffic.records import or_zero
+from threatsift.tables.records import or_zero
 
 _KINDS = range(1 + max(kind for rule in RULES for kind in rule.kinds))
 _IS_SUMMED = np.isin(_KINDS, SUMMED_KINDS)

@@ -17,11 +17,11 @@ from threatsift.detectors.ddos.application.counts import (
 )
 from threatsift.tables.factorize import Numbering, hash_rows
 from threatsift.tables.grouping import filter_rows
+from threatsift.tables.records import or_zero
 from threatsift.traffic.flows.rates_and_repeats import split_samples
 from threatsift.traffic.flows.roles import add_sides
 from threatsift.traffic.flows.web_connections import IS_WEB, TLS_PORTS, WebConnections
 from threatsift.traffic.packets.schema import TCP
-from threatsift.traffic.records import or_zero
 
 col = pl.col
 _ENDS = ("src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port")

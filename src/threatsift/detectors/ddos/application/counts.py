@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from threatsift.tables.grouping import are_repeated, filter_rows
+from threatsift.tables.records import or_zero
 from threatsift.tables.table import Table
-from threatsift.traffic.records import or_zero
 
 col = pl.col
 SLOT_S = 10

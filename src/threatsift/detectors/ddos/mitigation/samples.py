@@ -14,8 +14,8 @@ from threatsift._util.kernels import draw_seed, find_slot, fingerprint, kernel, 
 from threatsift.detectors.ddos.mitigation.sample_rows import ATTACK_ROW, ATTACK_ROWS, TRAITS, USUAL_ROW, keep_highest
 from threatsift.detectors.ddos.packets.incidents import PIECE_S, TARGET, Incident, Target
 from threatsift.tables.factorize import Numbering, number_rows
+from threatsift.tables.records import to_frame, to_records
 from threatsift.traffic.flows.slices import CARRIES, OPENS
-from threatsift.traffic.records import to_frame, to_records
 
 _SECOND_US = 1_000_000
 _SPAN_US = 300 * _SECOND_US

@@ -41,9 +41,9 @@ from threatsift.records.batches import FlowBatch, PacketBatch
 from threatsift.records.findings import Finding
 from threatsift.records.state import State
 from threatsift.records.thresholds import parse_threshold
+from threatsift.tables.records import select, to_frame, to_records
 from threatsift.traffic.flows.rates_and_repeats import split_samples
 from threatsift.traffic.flows.slices import FLOW_SLICE, TICK_US, SliceTable, slice_flows, slice_packets
-from threatsift.traffic.records import select, to_frame, to_records
 
 MAX_SLICES = 1 << 19
 # A slice's `is_context`. The last two are judged again when more records come, but only counted once.

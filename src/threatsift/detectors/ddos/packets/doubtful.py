@@ -8,9 +8,9 @@ from threatsift.detectors.ddos.packets.rules import LEAST_STRENGTH, Limits
 from threatsift.detectors.ddos.packets.unsolicited import SECOND_US
 from threatsift.records.batches import FlowBatch
 from threatsift.tables.factorize import Numbering
+from threatsift.tables.records import or_zero
 from threatsift.traffic.flows.slices import slice_flows
 from threatsift.traffic.packets.schema import ACK, SYN, TCP, UDP
-from threatsift.traffic.records import or_zero
 
 
 def has_few_doubtful_packets(batch: FlowBatch, limits: Limits) -> bool:

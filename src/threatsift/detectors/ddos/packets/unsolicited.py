@@ -18,6 +18,7 @@ from threatsift.detectors.ddos.packets.refusals import find_refusals
 from threatsift.detectors.ddos.packets.source_sampling import sample_sources
 from threatsift.detectors.ddos.vectors import IS_SERVICE, IS_SESSION
 from threatsift.tables.factorize import Numbering
+from threatsift.tables.records import to_frame
 from threatsift.traffic.flows.slices import (
     ACCEPTS,
     CARRIES,
@@ -31,7 +32,6 @@ from threatsift.traffic.flows.slices import (
     TICK_US,
 )
 from threatsift.traffic.packets.schema import GRE, UDP
-from threatsift.traffic.records import to_frame
 
 SECOND_US = 1_000_000
 _STREAM_PACKETS = 10

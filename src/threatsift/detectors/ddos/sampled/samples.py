@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift.tables.records import to_frame
 from threatsift.traffic.flows.slices import slice_flows, slice_packets
-from threatsift.traffic.records import to_frame
 
 
 def list_packet_samples(packets: Array, sampling: int) -> pl.DataFrame:

@@ -10,9 +10,9 @@ from threatsift.inputs.logs.reading import FlowLog
 from threatsift.inputs.logs.wireshark.protocols import APPLICATION, BARE_IP, look_up_protocol
 from threatsift.inputs.tables.cells import Cells
 from threatsift.records.batches import Batch, PacketBatch
+from threatsift.tables.records import to_records
 from threatsift.traffic.addresses import is_ipv4
 from threatsift.traffic.packets import schema as packets
-from threatsift.traffic.records import to_records
 
 _PORTS = r"(\d+)\)?\s*(?:→|>|->|\\342\\206\\222|â†’)\s*(?:[\w-]+\()?(\d+)\)?\s*(?:\[|Len=)"
 _FLAGS = r"\[((?:(?:FIN|SYN|RST|PSH|ACK|URG|ECE|ECN|CWR|AE|NS|Reserved)(?:, )?)+)\](?: |$)"

@@ -10,6 +10,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, routine
+from threatsift.tables.records import select
 from threatsift.traffic.events import DOWNLOAD_TYPES
 from threatsift.traffic.packets.schema import FIN, TCP
 from threatsift.traffic.protocols.messages import INCOMPLETE, REQUEST, RESPONSE
@@ -17,7 +18,6 @@ from threatsift.traffic.protocols.rows import Connection, EventKind, EventRows, 
 from threatsift.traffic.protocols.scanning import be16, find_line_end
 from threatsift.traffic.protocols.streams import Streams, copy, hash_stream
 from threatsift.traffic.protocols.web import http_heads
-from threatsift.traffic.records import select
 
 _IS_START = np.isin(np.arange(1 << 16), [int.from_bytes(start[:2]) for start in DOWNLOAD_TYPES])
 _LONGEST_START = max(map(len, DOWNLOAD_TYPES))

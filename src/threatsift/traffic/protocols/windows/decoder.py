@@ -10,6 +10,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.tables.factorize import hash_rows
+from threatsift.tables.records import select
 from threatsift.traffic.packets.schema import TCP, UDP
 from threatsift.traffic.packets.senders import find_sender_mac
 from threatsift.traffic.protocols.rows import Connection, EventKind, EventRows, RecentItems
@@ -17,7 +18,6 @@ from threatsift.traffic.protocols.windows import host_names, kerberos, rpc, smb1
 from threatsift.traffic.protocols.windows.framing import MESSAGE_START, MessageStream
 from threatsift.traffic.protocols.windows.host_names import HostName
 from threatsift.traffic.protocols.windows.shares import Shares
-from threatsift.traffic.records import select
 
 _SMB_PORTS = (139, 445)
 _STREAM_PORTS = (*_SMB_PORTS, kerberos.PORT)
