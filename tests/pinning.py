@@ -11,7 +11,7 @@ from threatsift.detectors.page.model import features as page_features
 from threatsift.detectors.page.model import tokens as page_tokens
 from threatsift.detectors.patch.model import features as patch_features
 from threatsift.detectors.patch.model import tokens as patch_tokens
-from threatsift.detectors.patch.paper.sequences import words_of
+from threatsift.detectors.patch.paper.sequences import list_words
 
 PINNED = ROOT / "tests" / "fixtures" / "pinned"
 
@@ -29,7 +29,7 @@ def features_of_commits(path):
     commits = [commit for batch in batches_of(path) for commit in batch.commits]
     measured = patch_features.measure(commits)
     return [
-        _features(measured, at, patch_features.DENSE, patch_tokens.VIEWS) | {"sequence": " ".join(words_of(commit))}
+        _features(measured, at, patch_features.DENSE, patch_tokens.VIEWS) | {"sequence": " ".join(list_words(commit))}
         for at, commit in enumerate(commits)
     ]
 

@@ -2,7 +2,8 @@
 
 import time
 
-_MINUTE_US, _HOUR_US = 60_000_000, 3_600_000_000
+from threatsift._util.times import HOUR_US, MINUTE_US
+
 _FEW_ROWS = 50_000
 
 
@@ -20,8 +21,8 @@ class Turns:
         """Tell whether a turn is due at this time of the traffic, and if so count it as taken."""
         passed_us = abs(time_us - self._last_us)
         is_cheap = held_rows < _FEW_ROWS or 10 * self.new_rows >= held_rows
-        is_late = passed_us >= _HOUR_US or time.monotonic() - self._last_at >= 30
-        if passed_us < _MINUTE_US or not (is_cheap or is_late):
+        is_late = passed_us >= HOUR_US or time.monotonic() - self._last_at >= 30
+        if passed_us < MINUTE_US or not (is_cheap or is_late):
             return False
         self.new_rows, self._last_us, self._last_at = 0, time_us, time.monotonic()
         return True

@@ -96,7 +96,7 @@ class Capture(Reader):
     ) -> Iterator[Batch]:
         """Yield the decoded packets and their events. A capture of flow export yields its flows instead."""
         if has_payloads and not self._is_live and holds_export(chunk, packets, captured):
-            self._counts.notes[_EXPORT_NOTE] = None
+            self._counts.note(_EXPORT_NOTE)
         if has_payloads or (len(packets) and self._events):
             yield from self._read_payloads(chunk, packets, captured, needs)
         if has_payloads:
@@ -133,7 +133,7 @@ class Capture(Reader):
         if count:
             self._counts.notes.pop(self._counted_notes.get(what, ""), None)
             self._counted_notes[what] = f"{what}: {count:,}"
-            self._counts.notes[self._counted_notes[what]] = None
+            self._counts.note(self._counted_notes[what])
 
     def _finish_events(self) -> Iterator[Batch]:
         for decoder in (self._events, self._windows):

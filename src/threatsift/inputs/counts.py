@@ -27,6 +27,15 @@ class ReadCounts:
     on_bytes: Callable[[int], None] = lambda count: None
 
     def skip(self, reason: str, count: int = 1, damage: str | None = None) -> None:
+        """Count records that are not judged. With `damage`, they should have been readable."""
         if count:
             self.skipped[reason] += count
             self.damage = self.damage or damage
+
+    def note(self, assumption: str) -> None:
+        """Say once what had to be assumed. The input stays `ok`."""
+        self.notes[assumption] = None
+
+    def note_damage(self, damage: str) -> None:
+        """Make the input `partial` for this reason, unless it has an earlier one."""
+        self.damage = self.damage or damage

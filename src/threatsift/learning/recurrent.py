@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from torch import Tensor, nn
 
 from threatsift._util.arrays import Array, sigmoid
-from threatsift.detectors.patch.paper.sequences import encoded
+from threatsift.detectors.patch.paper.sequences import encode_words
 from threatsift.learning.binary import BinaryClassifier
 from threatsift.learning.data import splits
 from threatsift.learning.fitting.network_training import Schedule, compute_logits, fit_network
@@ -105,7 +105,7 @@ class RecurrentClassifier(BinaryClassifier):
         return np.stack([1 - scores, scores], axis=1)
 
     def _encode(self, texts: Texts) -> Array:
-        return encoded(texts, {word: number for number, word in enumerate(self.vocabulary_, 1)})
+        return encode_words(texts, {word: number for number, word in enumerate(self.vocabulary_, 1)})
 
 
 def _check_word_lists(texts: Texts) -> Texts:

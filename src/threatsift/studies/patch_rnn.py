@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.patch.paper.sequences import words_of
+from threatsift.detectors.patch.paper.sequences import list_words
 from threatsift.learning.data import splits
 from threatsift.learning.data.labelled_commits import UNKNOWN, LabelledCommits, load_commits
 from threatsift.learning.data.labelled_tables import Labelling
@@ -52,7 +52,7 @@ def run(data: Path, study: Study) -> None:
     commits = load_commits([str(data)], Labelling(), study.say)
     commits = commits.take(splits.sample(len(commits.commits), 1500 if study.quick else None))
     require_both_classes(commits.facts["label"] == 1, commits.facts["label"], least=20)
-    texts = _Texts([words_of(commit) for commit in commits.commits], commits.labels)
+    texts = _Texts([list_words(commit) for commit in commits.commits], commits.labels)
     in_main = (commits.facts["file"] == commits.facts["file"].mode().min()).to_numpy()
     main, others = np.flatnonzero(in_main), np.flatnonzero(~in_main)
     _explore(study, commits.take(main), texts.take(main)[0])

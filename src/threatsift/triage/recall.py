@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from threatsift._util.times import DAY_US
 from threatsift.memory.store.alerts import Alert, AlertTable
 from threatsift.memory.store.database import Store
 from threatsift.memory.store.marks import MarkTable
@@ -13,7 +14,6 @@ from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, time_us, utc_time
 from threatsift.records.marks import Mark, list_scopes
 
-DAY_US = 86_400_000_000
 # One day's log can cross midnight, so an alert counts as its own past only if it has lasted longer than any day.
 _LONGER_THAN_A_DAY = timedelta(hours=26)
 # These change what earlier alerts on the same host and peer meant, so only one of their own kind makes them old.

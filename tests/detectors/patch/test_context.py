@@ -10,7 +10,7 @@ import threatsift
 from tests.synthetic.histories import DAY, HOUR, Builder
 from tests.synthetic.repositories import CHECK, FIX, PARSER, git
 from threatsift.detectors.patch.announcements import find_in_subject
-from threatsift.detectors.patch.model.openings import OPENING_BYTES, opening
+from threatsift.detectors.patch.model.openings import OPENING_BYTES, cut_opening
 from threatsift.learning.measuring.review_queues import measure_whole_history
 from threatsift.records.batches import Commit
 
@@ -120,7 +120,7 @@ def test_vague_words_and_prose_in_the_code_are_no_reasons(tmp_path):
 
 def test_a_long_changelog_does_not_crowd_out_the_code():
     diff = diff_of("CHANGES", "", "A line of news\n" * 2000) + diff_of("parser.c", "", CHECK)
-    read = opening(Commit("", b"", diff.encode())).diff
+    read = cut_opening(Commit("", b"", diff.encode())).diff
     assert len(read) <= OPENING_BYTES and b"MAX_NAME_LEN" in read
 
 

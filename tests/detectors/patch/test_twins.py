@@ -11,10 +11,9 @@ HEAD = b"--- a/src/a.c\n+++ b/src/a.c\n@@ -7,2 +7,5 @@\n"
 def test_the_order_of_lines_and_their_context_do_not_count():
     one = HEAD + b" }\n+if (a) {\n+\tstop();\n+}\n next();\n"
     assert hash_change(one) == hash_change(HEAD.replace(b"src/", b"") + b" go();\n+}\n+if (a) {\n+  stop();\n }\n")
-    assert hash_change(one) not in (
-        hash_change(one.replace(b"a.c", b"b.c")),
-        hash_change(one.replace(b"\n+}", b"\n-}")),
-    )
+    (named, bare), renamed = hash_change(one), hash_change(one.replace(b"a.c", b"b.c"))
+    assert renamed[0] != named and renamed[1] == bare
+    assert hash_change(one.replace(b"\n+}", b"\n-}"))[0] != named
     assert hash_change(HEAD + b"-lock();\n x\n+lock();\n") != hash_change(HEAD + b"+lock();\n x\n-lock();\n")
 
 

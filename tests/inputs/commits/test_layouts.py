@@ -33,7 +33,7 @@ def work(tmp_path_factory):
 
 def read(text):
     assert is_patch(text) and not is_page(text, "saved")
-    commits = PatchFile(Stream(iter([text])), "saved", ReadCounts()).commits()
+    commits = PatchFile(Stream(iter([text])), "saved", ReadCounts()).read_commits()
     return [(each.id[:7], each.message, each.diff.rstrip()) for each in commits]
 
 

@@ -19,6 +19,8 @@ _SECURITY_FOLDER = re.compile(rb"\n\+\+\+ .{0,300}/security/", re.I)
 
 
 class Announcement(NamedTuple):
+    """The way in which a fix announces itself, with the ids that it names."""
+
     reason: str
     advisories: list[str]
     raises_score: bool = True
@@ -41,10 +43,12 @@ def list_added_ids(diff: bytes) -> list[str]:
 
 
 def remove_ids(text: bytes) -> bytes:
+    """Take the CVE and GHSA ids out of a text."""
     return _ID.sub(b"", text)
 
 
 def find_in_message(commit: Commit) -> Announcement | None:
+    """Return the ids that the commit's message names."""
     ids = list_advisory_ids(commit.message)
     return Announcement(f"it names {', '.join(ids[:5])}", ids) if ids else None
 
@@ -64,6 +68,7 @@ def find_in_diff(commit: Commit) -> Announcement | None:
 
 
 def find_in_subject(commit: Commit) -> Announcement | None:
+    """Return the announcement of a subject that begins with a tag such as "security:"."""
     if not _TAG.match(commit.message):
         return None
     # Where "security" is a part of the project, as in Linux and Symfony, the tag may only name that part.

@@ -1,7 +1,6 @@
 """The patch detectors. They hold only the findings, so that the twins of a fix can be shown together."""
 
 import math
-import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -13,13 +12,13 @@ from threatsift._util.arrays import Array, sigmoid
 from threatsift._util.phrases import format_count, quote
 from threatsift.detectors.interface import Context, Detector
 from threatsift.detectors.patch.announcements import Announcement, find_carried, find_in_message, remove_ids
-from threatsift.detectors.patch.explaining import excerpt, explain_commit
+from threatsift.detectors.patch.explaining import cut_excerpt, explain_commit
 from threatsift.detectors.patch.locations import list_locations
-from threatsift.detectors.patch.model.ensemble import Ensemble
-from threatsift.detectors.patch.model.features import Measured, measure
+from threatsift.detectors.patch.model.ensemble import CommitEnsemble
+from threatsift.detectors.patch.model.features import MeasuredCommits, measure
 from threatsift.detectors.patch.model.flaws import FLAWS
 from threatsift.detectors.patch.paper import sequences
-from threatsift.detectors.patch.twins import Twins
+from threatsift.detectors.patch.twins import COMMIT_ID, Twins
 from threatsift.models.folder import NETWORK, Model
 from threatsift.models.scorers import load_arrays, loading
 from threatsift.records.batches import Commit, CommitBatch
@@ -31,24 +30,29 @@ from threatsift.records.state import State
 # "update SECURITY.md" is none.
 ANNOUNCED, NO_SOURCE = 3.5, -2.5
 _MOST_HELD = 5000
-_COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
 
 
 class Explanation(NamedTuple):
+    """Why a commit scored as it did, and its class of flaw if one is likely."""
+
     reasons: list[str]
     # The diff lines that the reasons quote.
     lines: list[str]
     cwe: str | None = None
 
 
-class Judged(NamedTuple):
+class JudgedCommits(NamedTuple):
+    """What a model makes of a batch of commits."""
+
     logits: Array
-    measured: Measured
+    measured: MeasuredCommits
     # It takes a commit's position in the batch.
     explain: Callable[[int], Explanation]
 
 
 class CommitDetector(Detector[CommitBatch]):
+    """What the detectors of fixes share. A subclass loads a kind of model, and judges with it."""
+
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
         self._held = Twins()
@@ -61,7 +65,8 @@ class CommitDetector(Detector[CommitBatch]):
     def _load(self) -> None: ...
 
     @abstractmethod
-    def judge(self, commits: list[Commit]) -> Judged: ...
+    def judge(self, commits: list[Commit]) -> JudgedCommits:
+        """Score commits whose advisory ids have been removed."""
 
     def _find_announcement(self, commit: Commit, no_source: bool) -> Announcement | None:
         return find_in_message(commit) or find_carried(commit)
@@ -77,7 +82,7 @@ class CommitDetector(Detector[CommitBatch]):
     def update(self, batch: CommitBatch) -> Iterable[Finding]:
         commits = batch.commits
         logits, measured, explain = self.judge([without_ids(commit) for commit in commits])
-        no_source = (measured.size("source files") == 0) & (measured.size("hunks") == 0)
+        no_source = (measured.get_size("source files") == 0) & (measured.get_size("hunks") == 0)
         announced = list(map(self._find_announcement, commits, no_source.tolist()))
         is_announced = np.array([bool(each and each.raises_score) for each in announced], np.bool_)
         scores = sigmoid(logits + self._adjust(is_announced, no_source))
@@ -117,7 +122,7 @@ class CommitDetector(Detector[CommitBatch]):
             (commit.id,) if is_commit_id else (self.context.source, commit.id),
             score,
             subject=commit.id,
-            observables=(Observable("commit", commit.id, "subject"),) if _COMMIT_ID.fullmatch(commit.id) else (),
+            observables=(Observable("commit", commit.id, "subject"),) if COMMIT_ID.fullmatch(commit.id) else (),
             verdict=("announced fix" if announced else "silent fix") if alert else "ordinary",
             title=commit.message.partition(b"\n")[0][:200].decode(errors="replace") or "(no message)",
             start=time or None,
@@ -130,23 +135,24 @@ class CommitDetector(Detector[CommitBatch]):
                 "first_release": None,
                 "locations": list_locations(commit.diff),
                 "quoted_lines": lines,
-                "diff": excerpt(commit, lines) if alert else [],
+                "diff": cut_excerpt(commit, lines) if alert else [],
             },
         )
 
 
 def without_ids(commit: Commit) -> Commit:
+    """Return the commit without the advisory ids in its message, which no model may see."""
     message = remove_ids(commit.message)
     return commit if message == commit.message else replace(commit, message=message)
 
 
-class EnsembleDetector(CommitDetector):
+class CommitEnsembleDetector(CommitDetector):
     """For model folders of the first release, which score and explain as they did then."""
 
     def _load(self) -> None:
-        self._ensemble = self.model.load_once("ensemble", lambda: Ensemble(load_arrays(self.model)))
+        self._ensemble = self.model.load_once("ensemble", lambda: CommitEnsemble(load_arrays(self.model)))
 
-    def judge(self, commits: list[Commit]) -> Judged:
+    def judge(self, commits: list[Commit]) -> JudgedCommits:
         measured = measure(commits, edition=1)
         threshold = min(max(self.model.threshold, 1e-9), 1 - 1e-9)
         lowest = -np.inf if self.include_all else math.log(threshold / (1 - threshold))
@@ -157,10 +163,12 @@ class EnsembleDetector(CommitDetector):
             found, concepts = measured.bags.tokens[own], measured.concepts[own]
             return Explanation(*explain_commit(commits[at], found, pushes.tokens[own], concepts, pushes.dense[at]))
 
-        return Judged(logits, measured, explain)
+        return JudgedCommits(logits, measured, explain)
 
 
 class RecurrentDetector(CommitDetector):
+    """The detector for the recurrent networks of the published method."""
+
     def _load(self) -> None:
         from threatsift.models.onnx_runtime import Network
 
@@ -170,8 +178,8 @@ class RecurrentDetector(CommitDetector):
         )
         self._numbers = self.model.load_once("numbers", lambda: {word: at for at, word in enumerate(self._vocabulary)})
 
-    def judge(self, commits: list[Commit]) -> Judged:
-        rows = sequences.encoded([sequences.words_of(commit) for commit in commits], self._numbers)
+    def judge(self, commits: list[Commit]) -> JudgedCommits:
+        rows = sequences.encode_words([sequences.list_words(commit) for commit in commits], self._numbers)
         logits = self._network.run(inputs=rows)
 
         def explain(at: int) -> Explanation:
@@ -183,4 +191,4 @@ class RecurrentDetector(CommitDetector):
             top = [quote(self._vocabulary[words[word]]) for word in without.argsort()[:5] if without[word] < logits[at]]
             return Explanation([f"its message and changed lines say {', '.join(top)}"] if top else [], [])
 
-        return Judged(logits, measure(commits, edition=1), explain)
+        return JudgedCommits(logits, measure(commits, edition=1), explain)

@@ -19,15 +19,15 @@ _LEAST_PUSH = 0.03
 _MOST_TOKENS, _MOST_WORDS, _MOST_LINES, _EXCERPT_LINES = 24, 5, 2, 40
 
 
-def build_word_pattern(view: int) -> re.Pattern[bytes]:
-    """Matches the whole word or phrase that a token of this view begins."""
+def get_word_pattern(view: int) -> re.Pattern[bytes]:
+    """Return the pattern of the whole word or phrase that a token of this view begins."""
     return _WORDS.get(view, _WORD)
 
 
 def explain_commit(
     commit: Commit, found: Array, pushes: Array, concepts: Array, dense: Array
 ) -> tuple[list[str], list[str]]:
-    """The reasons, and the diff lines among them. `concepts` numbers each of the `found` tokens' concept."""
+    """Return the reasons, and the diff lines among them. `concepts` numbers each of the `found` tokens' concept."""
     # What a concept adds is shared among the words that spell it.
     shares = np.append(0, dense[: len(CONCEPTS)]) / np.bincount(concepts, minlength=len(CONCEPTS) + 1).clip(1)
     pushes = pushes + shares[concepts]
@@ -40,12 +40,13 @@ def explain_commit(
     ):
         view = slot >> VIEW_BITS
         if view <= tokens.PHRASES:
-            word = build_word_pattern(view).match(commit.message, at)
+            word = get_word_pattern(view).match(commit.message, at)
             if word:
                 words[" ".join(word[0].decode(errors="replace").lower().split())] += push
         elif view not in (tokens.CONTEXT, tokens.PATHS):
             line = commit.diff[commit.diff.rfind(b"\n", 0, at) + 1 : at + 200].partition(b"\n")[0]
-            lines[text := line.decode(errors="replace").rstrip()] += push
+            text = line.decode(errors="replace").rstrip()
+            lines[text] += push
             if concept and view in (tokens.ADDED, tokens.REMOVED):
                 roles.setdefault(text, f" ({CONCEPTS[concept - 1][1]})")
     said, shown = _pick_strongest(words, _MOST_WORDS), _pick_strongest(lines, _MOST_LINES)
@@ -61,12 +62,12 @@ def _pick_strongest(pushes: dict[str, float], most: int) -> list[str]:
     return [text for text in sorted(pushes, key=lambda text: -pushes[text])[:most] if pushes[text] >= _LEAST_PUSH]
 
 
-def excerpt(commit: Commit, quoted_lines: list[str]) -> list[str]:
-    """The start of the diff, or else what surrounds the quoted lines."""
-    return list(_excerpt(commit.diff.decode(errors="replace").split("\n"), quoted_lines))
+def cut_excerpt(commit: Commit, quoted_lines: list[str]) -> list[str]:
+    """Return the start of the diff, or else what surrounds the quoted lines."""
+    return list(_pick_lines(commit.diff.decode(errors="replace").split("\n"), quoted_lines))
 
 
-def _excerpt(lines: list[str], quoted_lines: list[str]) -> Iterator[str]:
+def _pick_lines(lines: list[str], quoted_lines: list[str]) -> Iterator[str]:
     wanted = set(range(min(len(lines), _EXCERPT_LINES)))
     if len(lines) > _EXCERPT_LINES and quoted_lines:
         wanted = set()

@@ -26,6 +26,7 @@ def get_role(path: bytes) -> int:
 
 
 def is_source(path: bytes) -> bool:
+    """Say whether a file is source code, and no test or document."""
     return get_role(path) == SOURCE
 
 

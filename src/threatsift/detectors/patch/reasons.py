@@ -9,7 +9,7 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.phrases import format_count, join_words, quote
 from threatsift.detectors._shared.bags import VIEW_BITS
-from threatsift.detectors.patch.explaining import build_word_pattern
+from threatsift.detectors.patch.explaining import get_word_pattern
 from threatsift.detectors.patch.model import concepts, tokens
 from threatsift.detectors.patch.model.features import CONCEPTS
 from threatsift.records.batches import Commit
@@ -68,12 +68,12 @@ _MOST_TOPICS, _MOST_WORDS, _MOST_TRIED, _MOST_LINES = 3, 3, 12, 2
 
 
 def explain_message(commit: Commit, found: Array, pushes: Array, named: Array) -> list[str]:
-    """`named` numbers each of the `found` tokens' concept."""
+    """Say which topics of the message raised the score. `named` numbers the concept of each of the `found` tokens."""
     topics: dict[str, dict[str, None]] = defaultdict(dict)
     telling = np.flatnonzero((named > 0) & (found["slot"] >> VIEW_BITS <= tokens.PHRASES) & (pushes >= _LEAST_PUSH))
     for at in telling[np.argsort(-pushes[telling])].tolist():
         slot, _, start = found[at].tolist()
-        topic, match = CONCEPTS[named[at] - 1][1], build_word_pattern(slot >> VIEW_BITS).match(commit.message, start)
+        topic, match = CONCEPTS[named[at] - 1][1], get_word_pattern(slot >> VIEW_BITS).match(commit.message, start)
         word = re.sub(r"[^a-z]+", " ", match[0].decode(errors="replace").lower()) if match else ""
         if topic in _TOPICS and word.ljust(6).startswith(_SPELLINGS[topic]) and not _VAGUE.match(commit.message, start):
             topics[topic][quote(_WHOLE_PHRASES.get(word, word))] = None
@@ -82,7 +82,7 @@ def explain_message(commit: Commit, found: Array, pushes: Array, named: Array) -
 
 
 def explain_diff(commit: Commit, found: Array, pushes: Array) -> tuple[list[str], list[str]]:
-    """The reasons, and the lines that they quote."""
+    """Return the reasons, and the lines that they quote."""
     views, starts = found["slot"] >> VIEW_BITS, defaultdict[int, float](float)
     is_code = ((views == tokens.ADDED) | (views == tokens.REMOVED) | (views == tokens.SHAPES)) & (pushes > 0)
     for at, push in zip(found["at"][is_code].tolist(), pushes[is_code].tolist(), strict=True):
@@ -99,21 +99,23 @@ def explain_diff(commit: Commit, found: Array, pushes: Array) -> tuple[list[str]
 
 
 def explain_history(commit: Commit, pushes: Array) -> Iterator[str]:
+    """Yield a sentence for each fact of the commit's history that raised its score."""
     if commit.history is None:
         return
     value = dict(zip(HISTORY, commit.history.tolist(), strict=True))
     push = dict(zip(HISTORY, pushes.tolist(), strict=True))
 
-    def raised(*names: str) -> bool:
+    def has_raised(*names: str) -> bool:
         return bool(sum(push[name] for name in names) >= _LEAST_HISTORY_PUSH)
 
-    if raised("same_subject_other_refs") and (copies := value["same_subject_other_refs"]) > 0:
+    copies, days, hours = value["same_subject_other_refs"], value["days_to_next_tag"], value["commit_delay_hours"]
+    if has_raised("same_subject_other_refs") and copies > 0:
         yield f"it seems backported: other branches have {format_count(int(copies), 'commit')} with its subject"
-    if raised("days_to_next_tag", "commits_to_next_tag") and 0 <= (days := value["days_to_next_tag"]) <= 7:
+    if has_raised("days_to_next_tag", "commits_to_next_tag") and 0 <= days <= 7:
         release = "patch release" if value["next_tag_is_patch"] else "release"
         yield f"a {release} followed within {format_count(int(days) + 1, 'day')}"
-    if raised("commit_delay_hours") and (hours := value["commit_delay_hours"]) >= 48:
+    if has_raised("commit_delay_hours") and hours >= 48:
         yield f"it was committed {format_count(int(hours / 24), 'day')} after it was written"
     earlier = value["files_prior_security_max"]
-    if raised("files_prior_security_mean", "files_prior_security_max") and earlier >= _FEWEST_EARLIER:
+    if has_raised("files_prior_security_mean", "files_prior_security_max") and earlier >= _FEWEST_EARLIER:
         yield f"one of its files had {format_count(int(earlier), 'earlier commit')} about security"

@@ -5,7 +5,7 @@ from threatsift.detectors.specs import Method, Spec
 SPEC = Spec(
     methods={
         "commits in context": Method("patch.in_context:ContextDetector", ("commits",)),
-        "commits": Method("patch.detector:EnsembleDetector", ("commits",)),
+        "commits": Method("patch.detector:CommitEnsembleDetector", ("commits",)),
         "commit words": Method("patch.detector:RecurrentDetector", ("commits",)),
     },
     defaults={"commits": "patch"},

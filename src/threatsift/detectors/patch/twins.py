@@ -16,7 +16,7 @@ from threatsift.records.findings import Finding
 from threatsift.records.observables import Observable
 
 _MOST_REMEMBERED = 100_000
-_COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
+COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
 # As `git cherry-pick -x` writes it, and as stable kernels do.
 _ORIGIN = re.compile(
     rb"^[ \t]*(?:[(\[] ?)?(?:(?:cherry[ -]picked|backported) from commit|upstream commit|commit(?= \w+ upstream))"
@@ -39,9 +39,12 @@ def reduce_subjects(messages: pl.Series) -> pl.Series:
     return subjects.str.replace_all(extras, "").str.replace_all(r"[\W_]+", "")
 
 
-def hash_change(diff: bytes) -> int:
-    """Return a number like git's patch id, but blind to context and folders too. It is 0 where no line changes."""
-    return int(_hash_lines(np.frombuffer(diff, np.uint8))[0])
+def hash_change(diff: bytes) -> tuple[int, int]:
+    """Return two numbers like git's patch id, but blind to context and folders: with the files' names, and without.
+
+    The first is 0 where no line changes.
+    """
+    return _hash_lines(np.frombuffer(diff, np.uint8))
 
 
 @kernel
@@ -115,13 +118,13 @@ class Twins:
 
 def _list_keys(commit: Commit) -> list[str]:
     """Return the keys of which twins share at least one. Under another file name, the subject must agree too."""
-    named, bare = _hash_lines(np.frombuffer(commit.diff, np.uint8))
+    named, bare = hash_change(commit.diff)
     subject = commit.message.partition(b"\n")[0][-60:].decode(errors="replace")
     keys = [f"={named:x}", f"={bare:x} {subject}"] if named else []
     # A commit that squashes several picks is a copy of none of them.
     picked = list_origins(commit.message)
     ids = [commit.id, *picked] if len(picked) == 1 else [commit.id]
-    return keys + [id[:12] for id in ids if _COMMIT_ID.fullmatch(id)]
+    return keys + [id[:12] for id in ids if COMMIT_ID.fullmatch(id)]
 
 
 def _join_groups(keys: list[list[str]], wanted: int) -> Iterator[list[int]]:
@@ -143,5 +146,5 @@ def _join_groups(keys: list[list[str]], wanted: int) -> Iterator[list[int]]:
 
 
 def _add_twins(finding: Finding, ids: list[str]) -> Finding:
-    theirs = (Observable("commit", id, "subject") for id in ids if _COMMIT_ID.fullmatch(id))
+    theirs = (Observable("commit", id, "subject") for id in ids if COMMIT_ID.fullmatch(id))
     return replace(finding, details={**finding.details, "twins": ids}, observables=(*finding.observables, *theirs))

@@ -1,12 +1,12 @@
 """Adding what a repository knows to its commits before they are judged, and to the findings on them afterwards."""
 
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from threatsift._util.times import DAY_S
 from threatsift.detectors.interface import Found
 from threatsift.engine.history.branches.backports import Backport, Backports
 from threatsift.engine.history.branches.series import plan_picks
@@ -28,7 +28,7 @@ from threatsift.records.findings import Finding
 from threatsift.records.settings import Settings
 
 # Without `--against`, the history is read back to this long before the range.
-_MARGIN_S = 180 * 86_400
+_MARGIN_S = 180 * DAY_S
 _WORST_FIRST = (CONFLICTS, APPLIES, UNKNOWN, PRESENT, NOT_AFFECTED)
 
 
@@ -49,7 +49,7 @@ class _Annotator:
 
     def __init__(self, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack) -> None:
         self._settings, self._counts, against = settings, counts, settings.against
-        self._git = git = Git(Path(source.path), Path(resources.enter_context(tempfile.TemporaryDirectory())))
+        self._git = git = Git.open(Path(source.path), resources)
         place = None if against is None else locate_target(git, against, source.working_directory)
         self._revisions = resolve_range(git, settings.range)
         self._targets: list[Backports] = []
@@ -67,7 +67,7 @@ class _Annotator:
                 self._carried = carry_ids(project, dict.fromkeys([project.default_tip, *own_tips]) if graph.ids else ())
         except GitError as error:
             if place is not None:
-                counts.damage = counts.damage or f"its fixes could not be looked for in {against}: {error}"
+                counts.note_damage(f"its fixes could not be looked for in {against}: {error}")
 
     def carry_ids(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Yield the batches, with the ids that merges and changelogs give to their commits."""
@@ -90,7 +90,7 @@ class _Annotator:
             if self._targets:
                 self._project.objects.load_changes([each.subject for each in held])
         if self._git.shallow_commits and held:
-            self._counts.notes["a fix that the branch took before the clone's edge is known only by its lines"] = None
+            self._counts.note("a fix that the branch took before the clone's edge is known only by its lines")
         fixes = {each.subject for each in held if each.alert}
         annotated = [replace(each, details={**each.details, **self._compare(each, fixes)}) for each in held]
         yield from sorted(annotated, key=rank, reverse=True)
@@ -110,7 +110,7 @@ class _Annotator:
                     releases = find_first_releases(self._git, [each for each in self._revisions if each[0] == "^"])
                 except GitError as error:
                     releases = {}
-                    self._counts.damage = self._counts.damage or f"its tags could not be read: {error}"
+                    self._counts.note_damage(f"its tags could not be read: {error}")
             yield replace(finding, details={**finding.details, "first_release": releases.get(finding.subject)})
 
     def _compare(self, finding: Finding, fixes: set[str]) -> dict[str, Any]:
@@ -120,7 +120,8 @@ class _Annotator:
             answers = [self._compare_with(backports, finding, fixes) for backports in self._targets]
         except GitError as error:
             damage = f"its fixes could not all be looked for in {self._settings.against}: {error}"
-            self._counts.damage, answers = self._counts.damage or damage, []
+            self._counts.note_damage(damage)
+            answers = []
         return unjudged | min(answers, key=lambda each: _WORST_FIRST.index(each["backport"]), default={})
 
     def _compare_with(self, backports: Backports, finding: Finding, fixes: set[str]) -> dict[str, Any]:

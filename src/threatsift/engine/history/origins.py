@@ -21,6 +21,8 @@ _MOST_HOPS, _MOST_MOVED_FILES = 20, 50
 
 
 class Origin(NamedTuple):
+    """The commit in which some text came in."""
+
     at: int
     # The file's path in that commit.
     path: bytes

@@ -12,6 +12,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift._util.phrases import format_count
+from threatsift._util.times import HOUR_US, SECOND_US
 from threatsift.detectors.interface import Found
 from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Planner, explain_only_support, only_supports, report_as_unused
@@ -36,7 +37,6 @@ from threatsift.triage.steps import LiveTriage
 if TYPE_CHECKING:
     from threatsift.engine.watch.metrics import Metrics
 
-_SECOND_US, _HOUR_US = 1_000_000, 3_600_000_000
 _PATIENCE_S = 0.2
 # How long it reads on once stopped. An input that ends is read to its end, which on a first run waits for the compiler.
 _GRACE_S, _DRAIN_S = 5, 300
@@ -46,7 +46,7 @@ _BUSY_PACKETS = 30
 FIRST_COUNTS_S, _LONGEST_COUNTS_PAUSE_S = 60.0, 3600
 
 # At the end of an input, the clock moves on by this much, so that the flows and the seconds in hand are complete.
-_LAST_TURN_US = 61 * _SECOND_US
+_LAST_TURN_US = 61 * SECOND_US
 # So often, it looks again at the alerts that are kept back, and forgets old ones.
 _REVIEW_EVERY_S = 30
 
@@ -261,8 +261,8 @@ class Watch:
         with self._preparing:
             found: list[Found] = list(self._driver.advance(time_us, is_last))
             # A backlog can bring days between two saves, by when the driver would have forgotten their names.
-            if time_us // _HOUR_US != self._recorded_hour:
-                self._recorded_hour = time_us // _HOUR_US
+            if time_us // HOUR_US != self._recorded_hour:
+                self._recorded_hour = time_us // HOUR_US
                 self._driver.flush_recorder()
         return self._triage.update(found, time_us)
 
@@ -270,8 +270,8 @@ class Watch:
 def _split_at_busy_seconds(batch: PacketBatch, times: Array) -> Iterator[tuple[Batch, int]]:
     """Cut a batch after each busy second, since a recorded stream brings many at once. Yield each part with its end."""
     latest = np.maximum.accumulate(times)
-    seconds, counts = np.unique(latest // _SECOND_US, return_counts=True)
-    dues = (seconds[counts >= _BUSY_PACKETS] + 1) * _SECOND_US + TICK_US
+    seconds, counts = np.unique(latest // SECOND_US, return_counts=True)
+    dues = (seconds[counts >= _BUSY_PACKETS] + 1) * SECOND_US + TICK_US
     start = 0
     for due in dues[dues <= latest[-1]].tolist():
         end = int(latest.searchsorted(due))

@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -64,6 +64,11 @@ class Git:
         (scratch / "HEAD").write_text("ref: refs/heads/none\n")
         (scratch / "config").write_text(_CONFIG.format(hash=self.hash_name, nowhere=os.devnull))
         (scratch / "shallow").write_text("".join(f"{id}\n" for id in self.shallow_commits))
+
+    @classmethod
+    def open(cls, repository: Path, resources: ExitStack) -> "Git":
+        """Open a repository with a temporary `scratch` folder, which is removed when `resources` close."""
+        return cls(repository, Path(resources.enter_context(tempfile.TemporaryDirectory())))
 
     def resolve(self, ids: Iterable[str]) -> list[str | None]:
         """Return the commit that each whole or shortened id leads to, or None where it leads to none."""

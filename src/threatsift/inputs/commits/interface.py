@@ -12,13 +12,16 @@ BATCH_COMMITS = 256
 
 
 class CommitReader(Reader):
+    """An input that holds commits."""
+
     kinds = ("commits",)
 
     @abstractmethod
-    def commits(self) -> Iterator[Commit]: ...
+    def read_commits(self) -> Iterator[Commit]:
+        """Yield the commits, in the input's order."""
 
     def read(self, needs: Needs) -> Iterator[CommitBatch]:
-        return map(CommitBatch, group_into_batches(self.commits(), BATCH_COMMITS))
+        return map(CommitBatch, group_into_batches(self.read_commits(), BATCH_COMMITS))
 
 
 def make_commit(id: str, message: bytes, diff: bytes, time_s: int | None = None) -> Commit:
@@ -27,5 +30,6 @@ def make_commit(id: str, message: bytes, diff: bytes, time_s: int | None = None)
     return Commit(id, message, diff[:MAX_DIFF_BYTES], time_s, len(diff) > MAX_DIFF_BYTES)
 
 
-def bytes_held(commit: Commit) -> int:
+def estimate_bytes(commit: Commit) -> int:
+    """Return about how much memory a commit takes."""
     return len(commit.message) + len(commit.diff) + 500

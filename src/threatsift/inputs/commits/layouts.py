@@ -26,11 +26,12 @@ _CONTENT = re.compile(rb"^(diff -|Index: |--- |Subject: )", re.M)
 
 
 def strip_colours(text: bytes) -> bytes:
+    """Remove the colour codes that git writes for a terminal."""
     return _COLOUR.sub(b"", text)
 
 
 def find_layout(head: bytes) -> re.Pattern[bytes]:
-    """The first commit shows the layout of all. `head` has no colours."""
+    """Return the layout of the first commit, which is that of all. `head` has no colours."""
     content = _CONTENT.search(head)
     end = content.start() if content else len(head)
     starts = {
@@ -43,7 +44,7 @@ def find_layout(head: bytes) -> re.Pattern[bytes]:
 
 
 def split_entries(pieces: Iterable[bytes], layout: re.Pattern[bytes]) -> Iterator[bytes]:
-    """Each commit's text without colours or graph, cut to what can be judged of it."""
+    """Yield each commit's text without colours or graph, cut to what can be judged of it."""
     rest = b""
     for piece in pieces:
         text, start = strip_colours(rest + piece), 0
@@ -57,7 +58,7 @@ def split_entries(pieces: Iterable[bytes], layout: re.Pattern[bytes]) -> Iterato
 
 
 def _strip_graph(entry: bytes, layout: re.Pattern[bytes]) -> bytes:
-    """Git pads the graph to one width on all lines of a commit."""
+    """Take the graph off a commit's lines, on all of which git pads it to one width."""
     if "graph" in layout.groupindex and (opening := layout.match(entry)):
         entry = b"\n".join(line[len(opening["graph"]) :] for line in entry[:_MAX_ENTRY_BYTES].split(b"\n"))
     return entry[:_MAX_ENTRY_BYTES]

@@ -22,7 +22,7 @@ _MAILS_TRIED = 50
 
 
 def is_patch(head: bytes) -> bool:
-    """Not so a table or a page that only quotes a diff."""
+    """Say whether an input begins as a patch or a saved log does, and is no table or page that quotes a diff."""
     head = layouts.strip_colours(head).lstrip()
     layout = layouts.find_layout(head)
     entries = filter(None, layouts.split_entries([head], layout))
@@ -39,17 +39,19 @@ def is_patch(head: bytes) -> bool:
 
 
 class PatchFile(CommitReader):
+    """A file of one or more patches."""
+
     format = "patch"
 
     def __init__(self, stream: Stream, name: str, counts: ReadCounts) -> None:
         self._stream, self._name, self._counts = stream, name, counts
 
-    def commits(self) -> Iterator[Commit]:
+    def read_commits(self) -> Iterator[Commit]:
         layout = layouts.find_layout(layouts.strip_colours(self._stream.peek(HEAD_BYTES)))
         pieces = iter(lambda: self._stream.read(HEAD_BYTES), b"")
         for entry in filter(bytes.strip, layouts.split_entries(pieces, layout)):
             self._counts.records += 1
-            place = self._name + f" #{self._counts.records}" * (self._counts.records > 1)
+            place = f"{self._name} #{self._counts.records}" if self._counts.records > 1 else self._name
             commit = parse_entry(entry, place, "subject" in layout.groupindex)
             if commit.diff:
                 yield commit
@@ -58,17 +60,17 @@ class PatchFile(CommitReader):
 
 
 def parse_entry(entry: bytes, place: str, is_oneline: bool = False) -> Commit:
-    """One commit in any of the forms. `place` names it if it has no id."""
+    """Parse one commit in any of the forms. `place` names it if it has no id."""
     opening = (layouts.ONELINE if is_oneline else layouts.LOG).match(entry.lstrip(b"\r\n"))
     text = _trim(entry.lstrip(b"\r\n")[opening.end() if opening else 0 :]).lstrip(b"\n")
     if opening and opening["id"]:
         indented = _INDENTED.match(text.partition(b"\n\n")[2])
         message = opening["subject"] if is_oneline else re.sub(rb"(?m)^    ", b"", indented[0] if indented else b"")
-        return make_commit(opening["id"].decode(), message, _split(text)[1])
+        return make_commit(opening["id"].decode(), message, _split_message_and_diff(text)[1])
     if opening and _FULL_ID.fullmatch(opening["sender"]):
         place = opening["sender"].decode()
     subject, text, time_s = parse_mail(text) if opening or is_mail(text) else (b"", text, None)
-    message, diff = _split(_trim(text))
+    message, diff = _split_message_and_diff(_trim(text))
     return make_commit(place, subject + b"\n" + message, diff, time_s)
 
 
@@ -76,17 +78,17 @@ def _trim(text: bytes) -> bytes:
     return b"\n".join(map(bytes.rstrip, text.split(b"\n")))
 
 
-def _split(text: bytes) -> tuple[bytes, bytes]:
-    """The message and the diff."""
+def _split_message_and_diff(text: bytes) -> tuple[bytes, bytes]:
+    """Cut a commit's text into its message and its diff."""
     diff = _DIFF.search(text)
     start = diff.start() if diff else len(text)
     message = (b"\n" + text[:start]).partition(b"\n---\n")[0]  # a summary of the files follows that line
     changes = re.sub(rb"\n--\n\d.*\s*\Z", b"\n", text[start:])  # git's signature
-    return message, _COMBINED_HUNK.sub(_against_first_parent, changes)
+    return message, _COMBINED_HUNK.sub(_keep_first_parent, changes)
 
 
-def _against_first_parent(hunk: re.Match[bytes]) -> bytes:
-    """A merge's hunk has a column of signs for each parent. The models know ordinary hunks, with one."""
+def _keep_first_parent(hunk: re.Match[bytes]) -> bytes:
+    """Turn a merge's hunk, which has a column of signs for each parent, into the ordinary hunk that models know."""
     parents = len(hunk[1]) - 1
     lines = [b"@@ %s %s @@%s" % (hunk[2], hunk[3], hunk[4])]
     for line in hunk[5].split(b"\n")[1:]:

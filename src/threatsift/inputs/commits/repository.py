@@ -1,7 +1,6 @@
 """A repository's history, from one streaming `git log`. `history` adds what surrounds each commit."""
 
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from itertools import chain, islice
@@ -16,7 +15,7 @@ from threatsift.inputs.commits.interface import (
     MAX_DIFF_BYTES,
     MAX_MESSAGE_BYTES,
     CommitReader,
-    bytes_held,
+    estimate_bytes,
     make_commit,
 )
 from threatsift.inputs.commits.log_records import DIFF_OPTIONS, LATEST_TIME_S, read_log
@@ -62,20 +61,22 @@ def describe_edge(edge: Sequence[str]) -> str:
 
 
 class Repository(CommitReader):
+    """A git repository as an input, or the commits of `range` in it."""
+
     format = "git"
 
     def __init__(self, path: Path, range: str | None, counts: ReadCounts, resources: ExitStack) -> None:
-        self._git = Git(path, Path(resources.enter_context(tempfile.TemporaryDirectory())))
+        self._git = Git.open(path, resources)
         self._counts, self._range = counts, range
         self._revisions = resolve_range(self._git, range)
 
     def read(self, needs: Needs) -> Iterator[CommitBatch]:
         yield from self._read_with_history() if needs.commit_history else super().read(needs)
         if self._range is not None and not self._counts.records:
-            self._counts.notes[f"the range {self._range} holds no commits"] = None
+            self._counts.note(f"the range {self._range} holds no commits")
             yield CommitBatch([])  # a complete answer, unlike an input from which nothing could be read
 
-    def commits(self) -> Iterator[Commit]:
+    def read_commits(self) -> Iterator[Commit]:
         try:
             yield from self._read_log(self._revisions, self._counts)
         except GitError:
@@ -83,7 +84,9 @@ class Repository(CommitReader):
 
     def _read_with_history(self) -> Iterator[CommitBatch]:
         # The empty part sets git going, so that it makes diffs while the history is read.
-        parts = run_ahead(chain([[]], group_into_batches(self.commits(), 1 << 20, bytes_held)), _MEGABYTES_AHEAD)
+        parts = run_ahead(
+            chain([[]], group_into_batches(self.read_commits(), 1 << 20, estimate_bytes)), _MEGABYTES_AHEAD
+        )
         with closing(parts):
             next(parts)
             yield from map(
@@ -97,7 +100,7 @@ class Repository(CommitReader):
         try:
             return History(self._git, self._read_uncounted).add_to
         except GitError as error:
-            self._counts.notes[f"commits were judged without their history, which could not be read ({error})"] = None
+            self._counts.note(f"commits were judged without their history, which could not be read ({error})")
             return iter
 
     def _read_uncounted(self, ids: list[str]) -> Iterator[Commit]:
@@ -133,7 +136,8 @@ class Repository(CommitReader):
             elif id in self._git.shallow_commits:
                 counts.skip(f"edge of a shallow clone; {_UNSHALLOW}")
                 if not has_met_edge:
-                    counts.notes[describe_edge([id])], has_met_edge = None, True
+                    counts.note(describe_edge([id]))
+                    has_met_edge = True
             else:
                 message, _, diff = rest.partition(b"\0")
                 is_sane = time_s.isdecimal() and len(time_s) < 12 and int(time_s) < LATEST_TIME_S

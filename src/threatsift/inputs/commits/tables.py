@@ -18,6 +18,8 @@ _ROLES = {
 
 
 class CommitTable(CommitReader):
+    """A table with a commit in each row."""
+
     table: Table
 
     def __init__(self, table: Table) -> None:
@@ -25,19 +27,21 @@ class CommitTable(CommitReader):
 
     @staticmethod
     def fits(table: Table) -> bool:
+        """Say whether a table has the columns of a diff and a message."""
         return bool(table.find("diff_code") or (table.find(*_ROLES["diff"]) and table.find(*_ROLES["message"])))
 
-    def commits(self) -> Iterator[Commit]:
+    def read_commits(self) -> Iterator[Commit]:
         columns = [name for names in _ROLES.values() if (name := self.table.find(*names))]
         for frame in self.table.frames(columns, large_cells=True):
-            for commit in read_commits(frame, self.table, self.table.counts.records - frame.height + 1):
+            for commit in convert_rows(frame, self.table, self.table.counts.records - frame.height + 1):
                 if commit.message or commit.diff:
                     yield commit
                 else:
                     self.table.counts.skip("neither message nor diff")
 
 
-def read_commits(frame: pl.DataFrame, table: Table, first_row: int = 1) -> Iterator[Commit]:
+def convert_rows(frame: pl.DataFrame, table: Table, first_row: int = 1) -> Iterator[Commit]:
+    """Yield the commit in each row. One without an id is named by its row, which counts from `first_row`."""
     diffs, messages, ids = (table.texts(frame, *names) for names in _ROLES.values())
     for row, (diff, message, id) in enumerate(zip(diffs, messages, ids, strict=True), first_row):
         commit = make_commit(id or f"row {row}", message.encode(), diff.encode())

@@ -61,7 +61,7 @@ class ExportFlows:
         self._update_notes(0)
         # A late datagram closes its gap, so gaps count as lost only at the end.
         if +self._decoder.lost:
-            self._counts.damage = self._counts.damage or "some of the export was lost on the way"
+            self._counts.note_damage("some of the export was lost on the way")
 
     def skip(self, reason: str, count: int, damage: str | None = None) -> None:
         self._counts.records += count

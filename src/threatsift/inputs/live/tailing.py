@@ -207,7 +207,7 @@ class Tail:
         return text, self._at
 
     def _damage(self, what: str) -> None:
-        self._counts.damage = self._counts.damage or what
+        self._counts.note_damage(what)
 
 
 def _digest(head: str) -> str:

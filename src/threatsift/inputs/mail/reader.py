@@ -40,7 +40,7 @@ class MailFile(Reader):
             yield from batch_items(self.read_items(needs))
         finally:
             if self._partly_read > 1:
-                self._counts.notes[f"in all, {format_count(self._partly_read, 'message')} were not read in full"] = None
+                self._counts.note(f"in all, {format_count(self._partly_read, 'message')} were not read in full")
 
     def read_items(self, needs: Needs) -> Iterator[Mail | Commit]:
         """Yield each message, after its commit if it has a diff."""
@@ -60,7 +60,7 @@ class MailFile(Reader):
             if unread := [part for each in mail.walk() for part in each.unread]:
                 self._partly_read += 1
                 problem = f"{which} was not judged in full: {unread[0].part} {unread[0].reason}"
-                self._counts.damage = self._counts.damage or problem
+                self._counts.note_damage(problem)
             yield mail
 
     def _split_messages(self) -> Iterator[bytes | None]:

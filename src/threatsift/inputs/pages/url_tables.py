@@ -29,7 +29,7 @@ class UrlTable(TableReader):
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         if needs.rows and "urls" in needs.kinds:
-            self.table.counts.notes["its rows were judged, but not its URLs; for those, use --detector url"] = None
+            self.table.counts.note("its rows were judged, but not its URLs; for those, use --detector url")
         return super().read(needs) if needs.rows else self._urls.read(needs)
 
     def _frames(self) -> Iterator[pl.DataFrame]:

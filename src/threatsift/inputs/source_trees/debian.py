@@ -14,6 +14,8 @@ MOST_PATCHES = 5000
 
 
 class Patch(NamedTuple):
+    """A patch of the series, and whether the files now have it."""
+
     name: str
     # Its header and its diff.
     text: bytes

@@ -35,6 +35,7 @@ class Tree:
         return iter(self.readers)
 
     def read(self, path: bytes) -> bytes:
+        """Return a file's content."""
         return self.readers[path]()
 
     def compute_id(self, path: bytes, hash_name: str) -> str:
@@ -58,6 +59,7 @@ class Tree:
 
 
 def read_commit(objects: Objects, commit: str) -> Tree:
+    """Return the files of a commit."""
     ids = objects.list_files(commit)
     return Tree({path: partial(objects.read, id) for path, id in ids.items()}, ids)
 

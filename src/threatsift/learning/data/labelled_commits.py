@@ -11,7 +11,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.detectors.patch.announcements import remove_ids
 from threatsift.errors import InputError
-from threatsift.inputs.commits.tables import CommitTable, read_commits
+from threatsift.inputs.commits.tables import CommitTable, convert_rows
 from threatsift.inputs.open_source import OpenSource
 from threatsift.learning.data.labelled_tables import LabelledTable, Labelling, Say, find_tables, load_tables
 from threatsift.learning.data.labels import label_by_folder
@@ -92,7 +92,7 @@ def _load_table(loaded: LabelledTable) -> LabelledCommits:
     projects = table.texts(cells, "project_group", "project", "repo", "repository").str.to_lowercase()
     facts = pl.DataFrame({"label": loaded.labels.cast(pl.Int64), "project": projects.replace("", UNKNOWN)})
     facts = facts.with_columns(file=pl.lit(Path(loaded.source).name), origin=table.texts(cells, "source"))
-    commits = list(read_commits(cells, table))
+    commits = list(convert_rows(cells, table))
 
     def read_numbers(*names: str) -> Array:
         texts = (table.texts(cells, name).str.to_lowercase().replace({"true": "1", "false": "0"}) for name in names)

@@ -14,6 +14,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array, choose_threshold
 from threatsift._util.phrases import format_count
+from threatsift._util.times import DAY_US
 from threatsift.detectors.registry import get_method
 from threatsift.engine.scan.run import Scan
 from threatsift.errors import InputError
@@ -30,7 +31,6 @@ from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
 from threatsift.tables.records import to_frame
 
-_DAY_US = 86_400_000_000
 # A finding's score is rounded to four places, so its true score is at most this much higher.
 _ROUNDING = 5e-5
 _UNJUDGED = (NO_CONTENT, NOT_JUDGED)
@@ -130,7 +130,7 @@ def _count_host_days(model: Model, names: Sequence[str], read: Settings) -> int:
                 rows, side = to_frame(batch.packets) if isinstance(batch, PacketBatch) else batch.flows, "dst"
             else:
                 continue
-            keys = rows.select(pl.struct(f"{side}_high", f"{side}_low", pl.first() // _DAY_US).hash()).to_series()
+            keys = rows.select(pl.struct(f"{side}_high", f"{side}_low", pl.first() // DAY_US).hash()).to_series()
             seen[timeline] = seen[timeline].append(keys).unique()
     return sum(map(len, seen.values()))
 

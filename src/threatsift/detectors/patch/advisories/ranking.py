@@ -14,19 +14,19 @@ from importlib.resources import files
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.patch.advisories.words import FLAWS, Candidate, Code, Query, Terms, read_prose
+from threatsift._util.times import DAY_S
+from threatsift.detectors.patch.advisories.words import FLAWS, Code, FixCandidate, Query, Terms, read_prose
 
-_DAY_S = 86_400
 _RIVALRY, _ROUNDS = 1.5, 3
 Feature = tuple[str, Array]
 
 
 @dataclass(frozen=True)
-class Pool:
+class CandidatePool:
     """The commits among which one advisory's fix is looked for. Each array has a value for each of them."""
 
     query: Query
-    candidates: list[Candidate]
+    candidates: list[FixCandidate]
     # How many of the others came after it in its release.
     places: Array
     # The share of the fixed releases that have it or a copy.
@@ -36,7 +36,8 @@ class Pool:
     # By the name of a file, how much of the code that the advisory names is in it.
     file_weights: Mapping[str, float]
 
-    def take(self, chosen: Array) -> "Pool":
+    def take(self, chosen: Array) -> "CandidatePool":
+        """Return the pool of the commits at these positions."""
         arrays = {name: getattr(self, name)[chosen] for name in ("places", "run_shares", "clue_gaps_s")}
         return replace(self, candidates=[self.candidates[at] for at in chosen], **arrays)
 
@@ -55,6 +56,8 @@ class Rarities:
 
 @dataclass(frozen=True)
 class Weights:
+    """The learned weight of each feature."""
+
     # By stage, and then by feature.
     values: Mapping[str, Mapping[str, float]]
 
@@ -69,7 +72,7 @@ class Weights:
         return np.asarray(odds / odds.sum())
 
 
-def share_out(pools: Sequence[Pool], shares: Sequence[Array]) -> list[Array]:
+def share_out(pools: Sequence[CandidatePool], shares: Sequence[Array]) -> list[Array]:
     """Lower the share of each commit that other advisories claim, since most flaws have a fix of their own."""
     adjusted = list(shares)
     for _ in range(_ROUNDS):
@@ -86,7 +89,7 @@ def share_out(pools: Sequence[Pool], shares: Sequence[Array]) -> list[Array]:
     return adjusted
 
 
-def build_features(pool: Pool, rarities: Rarities, stage: str) -> dict[str, Array]:
+def build_features(pool: CandidatePool, rarities: Rarities, stage: str) -> dict[str, Array]:
     """Return the features of each commit for this stage, by name."""
     features = dict([*_compare_messages(pool, rarities), *_describe_messages(pool), *_measure_times(pool)])
     if stage == "diffs":
@@ -94,7 +97,7 @@ def build_features(pool: Pool, rarities: Rarities, stage: str) -> dict[str, Arra
     return features
 
 
-def _compare_messages(pool: Pool, rarities: Rarities) -> Iterator[Feature]:
+def _compare_messages(pool: CandidatePool, rarities: Rarities) -> Iterator[Feature]:
     query, own = pool.query, pool.candidates
     yield from _compare_stems("subject", query.stems, [each.subject_terms for each in own], rarities)
     yield from _compare_stems("message", query.stems, [each.message_terms for each in own], rarities)
@@ -106,7 +109,7 @@ def _compare_messages(pool: Pool, rarities: Rarities) -> Iterator[Feature]:
     yield "in named folder", np.fromiter(folders, float) if query.folders else np.zeros(len(own))
 
 
-def _describe_messages(pool: Pool) -> Iterator[Feature]:
+def _describe_messages(pool: CandidatePool) -> Iterator[Feature]:
     query, own = pool.query, pool.candidates
     topics = [each.topics for each in own]
     for topic in ("fuzzing", "repair"):
@@ -126,12 +129,12 @@ def _describe_messages(pool: Pool) -> Iterator[Feature]:
     yield "last before release", np.zeros(len(own)) if query.is_crash else (pool.run_shares > 0) / (1 + pool.places)
 
 
-def _measure_times(pool: Pool) -> Iterator[Feature]:
-    """A fuzzer's report is dated when the crash is found or fixed, and an advisory when the fix is released."""
+def _measure_times(pool: CandidatePool) -> Iterator[Feature]:
+    """Yield the features of dates. A crash is dated when it is found or fixed, and an advisory at the release."""
     query, own = pool.query, pool.candidates
-    yield "near a clue", np.exp(-pool.clue_gaps_s / _DAY_S)
+    yield "near a clue", np.exp(-pool.clue_gaps_s / DAY_S)
     times = np.array([(each.time_s, each.authored_s) for each in own]).reshape(-1, 2)
-    days = (times - (query.published_s or np.inf)) / _DAY_S
+    days = (times - (query.published_s or np.inf)) / DAY_S
     nearest = np.abs(days).min(axis=1)
     is_crash = query.is_crash and query.published_s is not None
     zeros = np.zeros(len(own))
@@ -140,7 +143,7 @@ def _measure_times(pool: Pool) -> Iterator[Feature]:
     yield "days from advisory", zeros if is_crash or query.published_s is None else -np.log1p(nearest / 7)
 
 
-def _compare_code(pool: Pool, rarities: Rarities) -> Iterator[Feature]:
+def _compare_code(pool: CandidatePool, rarities: Rarities) -> Iterator[Feature]:
     query, codes = pool.query, [each.code or Code.read(b"") for each in pool.candidates]
     yield from _compare_stems("changed", query.stems, [each.changed for each in codes], rarities)
     yield from _compare_stems("functions", query.stems, [each.functions for each in codes], rarities)

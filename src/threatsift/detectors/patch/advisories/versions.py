@@ -15,7 +15,7 @@ _NO_RELEASE = re.compile(r"cve|ghsa|branchpoint|debian/|ubuntu/")
 
 
 class Version(NamedTuple):
-    """Versions compare as releases do: 1.2-rc1 < 1.2 = 1.2.0 < 1.2a < 1.10."""
+    """A version. Two compare as releases do: 1.2-rc1 < 1.2 = 1.2.0 < 1.2a < 1.10."""
 
     numbers: tuple[int, ...]
     is_final: bool = True
@@ -28,6 +28,8 @@ class Version(NamedTuple):
 
 
 class Release(NamedTuple):
+    """A tag that names a version."""
+
     version: Version
     tag: str
     # What is left of the tag's name without the version, such as "curl". It tells the packages of a repository apart.
@@ -61,9 +63,6 @@ class Releases:
         self._other_readings = {each.version: each for own in readings.values() for each in own[1:]}
         self._sizes = Counter(release.family for release in self._by_tag.values())
         self.all = sorted(self._by_tag.values())
-
-    def get(self, tag: str) -> Release | None:
-        return self._by_tag.get(tag)
 
     def find(self, text: str, package: str = "") -> Release | None:
         """Return the release with this version or tag. Of several, it prefers the one named after the package."""

@@ -81,6 +81,7 @@ class Terms:
 
     @classmethod
     def read(cls, text: str) -> "Terms":
+        """Cut a text into its names and stems."""
         names = set(_NAME.findall(text))
         return cls(frozenset(map(str.lower, names)), frozenset().union(*map(_split_name, names)))
 
@@ -167,6 +168,7 @@ class Code:
 
     @classmethod
     def read(cls, diff: bytes) -> "Code":
+        """Cut a diff into its terms, by the role of each file."""
         added, removed, functions, aside = [], [], [], []
         for file in split_diff(diff):
             if get_role(file.path) == SOURCE:
@@ -182,7 +184,7 @@ class Code:
 
 
 @dataclass(eq=False)
-class Candidate:
+class FixCandidate:
     """A commit that may be a fix. Its `code` and `logit` are filled in only if it reaches an advisory's shortlist."""
 
     id: str

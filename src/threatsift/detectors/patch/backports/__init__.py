@@ -1,1 +1,1 @@
-"""The reasoning about advisories and backports that needs no git. `engine/history` feeds it."""
+"""The reasoning about backports that needs no git. `engine/history` feeds it."""

@@ -105,11 +105,6 @@ class Spot:
         """The name and position of the function that it is in."""
         return self.before.find_function(self._span.start if self._span or self._below else self._span.start - 1)
 
-    @property
-    def code(self) -> bytes:
-        """The lines that it mends, as they are written."""
-        return b"\n".join(self.before.raw_lines[self.before.lines.index(line)] for line in self.lines[:_MOST_COMPARED])
-
     def list_function_lines(self) -> list[bytes]:
         """Return the distinctive lines from the start of its function to a little behind it."""
         start = self.function[1] if self.function else max(self._span.start - _REACH, 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import SLOTS, by_slot
-from threatsift.detectors.patch.model.features import DENSE, Measured
+from threatsift.detectors.patch.model.features import DENSE, MeasuredCommits
 from threatsift.models.trees import Trees
 
 EXPERTS = ("other", "c")
@@ -21,6 +21,8 @@ class Pushes:
 
 
 class Expert:
+    """The linear model and the trees for one group of languages."""
+
     def __init__(self, arrays: dict[str, Array], name: str) -> None:
         self._weights = by_slot(arrays, f"{name}/weights")
         self._arrays = arrays = {key.removeprefix(f"{name}/"): value for key, value in arrays.items()}
@@ -30,8 +32,10 @@ class Expert:
         self._width = len(DENSE) + len(arrays["tree_slots"])
         self._trees = Trees(arrays, self._width)
 
-    def judge(self, measured: Measured, values: Array, chosen: Array, explain_from: float) -> tuple[Array, Pushes]:
-        """The logits of the `chosen` commits; others' are meaningless. Pushes are exact from `explain_from` up."""
+    def judge(
+        self, measured: MeasuredCommits, values: Array, chosen: Array, explain_from: float
+    ) -> tuple[Array, Pushes]:
+        """Return the logits of the `chosen` commits, and pushes that are exact from the logit `explain_from` up."""
         slots, owners = measured.bags.tokens["slot"], measured.bags.owners
         pushes = Pushes(
             values * self._weights[slots], (measured.dense - self._arrays["means"]) * self._arrays["slopes"]
@@ -48,12 +52,15 @@ class Expert:
         return logits, Pushes(pushes.tokens, pushes.dense + moved[:, : len(DENSE)])
 
 
-class Ensemble:
+class CommitEnsemble:
+    """Both experts. Each commit goes to the one for its language."""
+
     def __init__(self, arrays: dict[str, Array]) -> None:
         self._rarities = by_slot(arrays, "rarities")
         self._experts = [Expert(arrays, name) for name in EXPERTS]
 
-    def judge(self, measured: Measured, explain_from: float = np.inf) -> tuple[Array, Pushes]:
+    def judge(self, measured: MeasuredCommits, explain_from: float = np.inf) -> tuple[Array, Pushes]:
+        """Return each commit's logit, and what moved it."""
         values, logits = measured.bags.values(self._rarities), np.zeros(len(measured.dense))
         pushes = Pushes(np.zeros_like(values), np.zeros_like(measured.dense))
         for expert, chosen in zip(self._experts, (~measured.is_c, measured.is_c), strict=True):

@@ -19,32 +19,35 @@ DENSE = (*(f"{view}: {concept}" for view, concept in CONCEPTS), *SIZES)
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredCommits:
+    """The tokens and the dense features of a batch of commits."""
+
     bags: Bags
     # For each token, its position in `CONCEPTS` plus one, or 0.
     concepts: Array
     # A row per commit, in the order of `DENSE`, as logarithms.
     dense: Array
 
-    def size(self, name: str) -> Array:
+    def get_size(self, name: str) -> Array:
+        """Return one of the `SIZES` for each commit, as a count."""
         return np.asarray(np.expm1(self.dense[:, DENSE.index(name)]).round())
 
     @property
     def is_c(self) -> Array:
-        return np.asarray(2 * self.size("C files") > self.size("source files"))
+        return np.asarray(2 * self.get_size("C files") > self.get_size("source files"))
 
 
-def measure(commits: Sequence[Commit], edition: int = 2) -> Measured:
-    """A model is scored with the edition that it was trained on. The second added the words of Ruby and Rust."""
-    is_keyword, concept_of = _lexicon(edition)
+def measure(commits: Sequence[Commit], edition: int = 2) -> MeasuredCommits:
+    """Measure commits in the edition that a model was trained on. The second added the words of Ruby and Rust."""
+    is_keyword, concept_of = _build_lexicon(edition)
     bags, sizes = tokenise(commits, is_keyword, edition)
     named, width = concept_of[bags.tokens["slot"]] * (bags.tokens["count"] > 0), len(CONCEPTS) + 1
     counts = np.bincount(bags.owners * width + named, minlength=len(commits) * width).reshape(-1, width)
-    return Measured(bags, named, np.log1p(np.hstack([counts[:, 1:], sizes], dtype=np.float32)))
+    return MeasuredCommits(bags, named, np.log1p(np.hstack([counts[:, 1:], sizes], dtype=np.float32)))
 
 
 @cache
-def _lexicon(edition: int) -> tuple[Array, Array]:
+def _build_lexicon(edition: int) -> tuple[Array, Array]:
     keywords, more = (concepts.MORE_KEYWORDS, concepts.MORE) if edition > 1 else ("", {})
     is_keyword, concept_of = np.zeros(HASH_MASK + 1, np.bool_), np.zeros(SLOTS, np.uint8)
     is_keyword[hash_words(f"{concepts.KEYWORDS} {keywords}", MESSAGE)] = True

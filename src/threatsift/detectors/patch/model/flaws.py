@@ -39,7 +39,7 @@ class FlawClassifier:
         self._slopes, self._biases = arrays["flaws/slopes"], arrays["flaws/biases"]
         self._classes = [CLASSES[at] for at in arrays["flaws/classes"]]
 
-    def of(self, found: Array, values: Array, dense: Array) -> str | None:
-        """The CWE id for one commit's tokens, or None where no class is likely enough."""
+    def classify(self, found: Array, values: Array, dense: Array) -> str | None:
+        """Return the CWE id for one commit's tokens, or None where no class is likely enough."""
         logits = values @ self._weights[self._places[found["slot"]]] + dense @ self._slopes + self._biases
         return self._classes[logits.argmax()] if 1 / np.exp(logits - logits.max()).sum() >= _LEAST_PROBABILITY else None

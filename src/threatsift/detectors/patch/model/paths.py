@@ -39,12 +39,13 @@ def _is_among(word: int, words: Array) -> bool:
 
 @kernel
 def find_file_role(path: Array) -> tuple[int, bool]:
-    """The role, and whether the file is C or C++."""
+    """Return a file's role, and whether it is C or C++."""
     return find_role_among(path, _CODE)
 
 
 @kernel
 def find_role_among(path: Array, code_suffixes: Array) -> tuple[int, bool]:
+    """Do as `find_file_role` does, with the suffixes of one edition."""
     # Words are packed as their last seven letters.
     word, last, in_tests, in_documents, was_lower = 0, 0, False, False, False
     for at in range(len(path) + 1):

@@ -8,9 +8,9 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import SLOTS
-from threatsift.detectors.patch.model.features import DENSE, Measured, measure
-from threatsift.detectors.patch.model.openings import WHOLE_SIZES, measure_whole_sizes, opening
-from threatsift.detectors.patch.model.surroundings import PART_OF, list_known_parts, surroundings
+from threatsift.detectors.patch.model.features import DENSE, MeasuredCommits, measure
+from threatsift.detectors.patch.model.openings import WHOLE_SIZES, cut_opening, measure_whole_sizes
+from threatsift.detectors.patch.model.surroundings import PART_OF, list_known_parts, measure_surroundings
 from threatsift.models.trees import Trees
 from threatsift.records.batches import Commit
 from threatsift.records.commits.history import HISTORY
@@ -32,19 +32,22 @@ _PRIOR_PEERS, _MOST_FALL, _MOST_RISE = 30, 1.5, 1.0
 
 
 @dataclass(frozen=True)
-class Reading:
+class CommitReading:
     """Commits as the model sees them."""
 
     commits: list[Commit]
-    measured: Measured
+    measured: MeasuredCommits
     # All columns of a row but the `TEXTS`.
     facts: Array
 
     @classmethod
-    def of(cls, commits: Sequence[Commit]) -> "Reading":
-        openings = [opening(commit) for commit in commits]
+    def of(cls, commits: Sequence[Commit]) -> "CommitReading":
+        """Measure the openings of these commits, their whole sizes and their history."""
+        openings = [cut_opening(commit) for commit in commits]
         measured = measure(openings)
-        return cls(openings, measured, np.hstack([measured.dense, measure_whole_sizes(commits), surroundings(commits)]))
+        return cls(
+            openings, measured, np.hstack([measured.dense, measure_whole_sizes(commits), measure_surroundings(commits)])
+        )
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,8 @@ class Baseline:
         return np.asarray(self.weights @ np.nan_to_num(values) / np.where(totals > 0, totals, np.nan))
 
 
-def tree_inputs(rows: Array, means: Array | None) -> tuple[Array, Array]:
-    """The columns for the trees, and the logits that they start from. Without `means`, for lone patches."""
+def build_tree_inputs(rows: Array, means: Array | None) -> tuple[Array, Array]:
+    """Return the trees' columns, and the logits that they start from. Without `means`, for lone patches."""
     if means is None:
         return np.nan_to_num(rows[:, : len(OWN)], nan=_GAP), _TEXT_SHARE * rows[:, 0] - 1.5
     contrasts = rows[:, _CONTRASTED] - means
@@ -84,15 +87,16 @@ class Words:
         self.weights = np.pad(arrays["text/weights"].astype(np.float32), ((0, 0), (0, 1)))
         self.slopes, self._biases = arrays["text/slopes"], arrays["text/biases"]
 
-    def rows(self, reading: Reading) -> Array:
+    def rows(self, reading: CommitReading) -> Array:
+        """Return a row for each commit: the linear scores, and then the other facts."""
         bags = reading.measured.bags
         values, places = bags.values(self.rarities), self.places[bags.tokens["slot"]]
         sums = np.column_stack([np.bincount(bags.owners, values * own[places], len(bags)) for own in self.weights])
         scores = sums + np.einsum("cf,tf->ct", reading.measured.dense.astype(float), self.slopes) + self._biases
         return np.hstack([scores, reading.facts], dtype=np.float32)
 
-    def pushes(self, found: Array, values: Array) -> Array:
-        """How far each token moved the first score."""
+    def compute_pushes(self, found: Array, values: Array) -> Array:
+        """Return how far each token moved the first score."""
         return np.asarray(values * self.weights[0, self.places[found["slot"]]])
 
 
@@ -109,33 +113,35 @@ class Ranker:
         self._lines = {name: float(arrays[f"{name}/line"]) for name in self._trees}
         self._alert_share = float(arrays["alert_share"])
 
-    def logits(self, rows: Array, baseline: Baseline | None) -> Array:
+    def compute_logits(self, rows: Array, baseline: Baseline | None) -> Array:
+        """Return each commit's logit, against its repository's alert line if there is a `baseline`."""
         if baseline is None:
-            return self.unmoved(rows, None)
+            return self.compute_unmoved(rows, None)
         parts, among = np.unique(list_known_parts(rows[:, len(OWN) :]), return_inverse=True)
         return np.asarray(
-            self.unmoved(rows, baseline.means) - np.array([self._line(baseline, int(p)) for p in parts])[among]
+            self.compute_unmoved(rows, baseline.means)
+            - np.array([self._find_line(baseline, int(p)) for p in parts])[among]
         )
 
-    def history_pushes(self, rows: Array, baseline: Baseline | None) -> Array:
-        """How far each of the `HISTORY` moved each logit, by itself and by its contrast."""
+    def compute_history_pushes(self, rows: Array, baseline: Baseline | None) -> Array:
+        """Return how far each of the `HISTORY` moved each logit, by itself and by its contrast."""
         if baseline is None or "history" not in self._trees:
             return np.zeros((len(rows), len(HISTORY)))
-        moved = self._trees["history"].contributions(tree_inputs(rows, baseline.means)[0])
+        moved = self._trees["history"].contributions(build_tree_inputs(rows, baseline.means)[0])
         return np.asarray(moved[:, len(OWN) : len(OWN) + len(HISTORY)] + moved[:, -len(HISTORY) :])
 
-    def unmoved(self, rows: Array, means: Array | None) -> Array:
-        """The logits against the model's own line, before a repository moves it."""
+    def compute_unmoved(self, rows: Array, means: Array | None) -> Array:
+        """Return the logits against the model's own line, before a repository moves it."""
         means = means if "history" in self._trees else None
-        name, (inputs, start) = "lone" if means is None else "history", tree_inputs(rows, means)
+        name, (inputs, start) = "lone" if means is None else "history", build_tree_inputs(rows, means)
         return np.asarray(start + self._trees[name].sums(inputs) - self._lines[name])
 
-    def _line(self, baseline: Baseline, parts: int) -> float:
-        """Where the wanted share of the peers would alert, if as little were known of them as of this commit."""
+    def _find_line(self, baseline: Baseline, parts: int) -> float:
+        """Find where the wanted share of the peers would alert, if as little were known of them as of this commit."""
         if parts not in baseline.lines:
             rows = baseline.rows.copy()
             rows[:, len(OWN) + np.flatnonzero(parts >> PART_OF & 1 == 0)] = np.nan
-            logits = self.unmoved(rows, baseline.means)
+            logits = self.compute_unmoved(rows, baseline.means)
             order = np.argsort(-logits)
             above = (np.cumsum(baseline.weights[order]) - baseline.weights[order] / 2) / baseline.weights.sum()
             # A little higher, so that a crowd of equal commits at the line does not alert.

@@ -27,12 +27,13 @@ PART_OF = np.repeat(np.arange(len(HISTORY_PARTS)), [len(names) for names in HIST
 
 
 def list_columns(commits: Sequence[Commit]) -> Array:
+    """Return each commit's history as a row, which is NaN where it has none."""
     rows = [_UNKNOWN if commit.history is None else commit.history for commit in commits]
     return np.array(rows, np.float32).reshape(-1, len(HISTORY))
 
 
-def surroundings(commits: Sequence[Commit]) -> Array:
-    """A row per commit, in the order of `HISTORY`."""
+def measure_surroundings(commits: Sequence[Commit]) -> Array:
+    """Return a row per commit, in the order of `HISTORY`."""
     columns = list_columns(commits)
     features = columns.copy()
     for name, whole in _SHARES.items():
@@ -41,5 +42,5 @@ def surroundings(commits: Sequence[Commit]) -> Array:
 
 
 def list_known_parts(features: Array) -> Array:
-    """For each row, a bit for each part of the history that is known."""
+    """Return, for each row, a bit for each part of the history that is known."""
     return np.asarray(np.bitwise_or.reduce(np.isfinite(features) << PART_OF, axis=1))

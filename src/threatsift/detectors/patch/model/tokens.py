@@ -30,7 +30,7 @@ _KINDS[97:123], _KINDS[65:91], _KINDS[48:58], _KINDS[95] = _LOWER, _UPPER, _DIGI
 
 
 def tokenise(commits: Sequence[Commit], is_keyword: Array, edition: int = 2) -> tuple[Bags, Array]:
-    """The tokens and the `SIZES`."""
+    """Return the tokens and the `SIZES` of these commits."""
     sizes = np.zeros((len(commits), len(SIZES)), np.float32)
 
     def fill(position: int, commit: Commit, bag: Bag) -> None:
@@ -41,14 +41,14 @@ def tokenise(commits: Sequence[Commit], is_keyword: Array, edition: int = 2) -> 
 
 
 def hash_words(text: str, view: int) -> Array:
-    """The hashes of the words or phrases of a text, as they would be in any view."""
+    """Return the hashes of the words or phrases of a text, as they would be in any view."""
     slots = tokenise([Commit("", text.encode(), b"")], np.zeros(0, np.bool_))[0].tokens["slot"]
     return np.asarray(slots[slots >> VIEW_BITS == view] & HASH_MASK)
 
 
 @step
-def _word(text: Array, at: int, end: int) -> tuple[int, int]:
-    """The hash and the end of the word at `at`. `readHTTPHeader` is three words."""
+def _read_word(text: Array, at: int, end: int) -> tuple[int, int]:
+    """Return the hash and the end of the word at `at`. `readHTTPHeader` is three words."""
     hashed, start = 1, at
     while at < end:
         kind = _KINDS[text[at]]
@@ -71,7 +71,7 @@ def _read_words(text: Array, at: int, end: int, view: int, bag: Bag) -> None:
         if _KINDS[text[at]] != _LOWER and _KINDS[text[at]] != _UPPER:
             at += 1
             continue
-        hashed, after = _word(text, at, end)
+        hashed, after = _read_word(text, at, end)
         if after - at > 1:
             note(bag, view, hashed, at)
             if view == MESSAGE and previous:
@@ -82,13 +82,13 @@ def _read_words(text: Array, at: int, end: int, view: int, bag: Bag) -> None:
 
 @kernel
 def _read_shape(text: Array, at: int, end: int, is_keyword: Array, bag: Bag) -> None:
-    """Runs of three of a changed line's keywords and symbols, with all names alike and all numbers alike."""
+    """Note runs of three of a changed line's keywords and symbols, with all names alike and all numbers alike."""
     line, sign = at, int64(text[at])
     older, old, at = 0, 0, at + 1
     while at < end:
         kind = _KINDS[text[at]]
         if kind == _LOWER or kind == _UPPER:
-            part, at = _word(text, at, end)
+            part, at = _read_word(text, at, end)
             part = part if is_keyword[part & HASH_MASK] else 1
         else:
             part, at = int64(text[at]) if kind == _SYMBOL else 2 if kind == _DIGIT else 0, at + 1
@@ -163,7 +163,7 @@ def _read(message: Array, diff: Array, is_keyword: Array, code_suffixes: Array, 
 
 @step
 def _cancel(bag: Bag) -> None:
-    """A word counts as added or removed only by its surplus; the rest was kept."""
+    """Count a word as added or removed only by its surplus, and the rest as kept."""
     places, found, used = bag
     for place in range(1, used[0] + 1):
         hashed = found[place].slot & HASH_MASK

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.patch.advisories.ranking import Pool, Rarities, Weights, build_features, share_out
-from threatsift.detectors.patch.advisories.words import Candidate, Code, Query
+from threatsift.detectors.patch.advisories.ranking import CandidatePool, Rarities, Weights, build_features, share_out
+from threatsift.detectors.patch.advisories.words import Code, FixCandidate, Query
 from threatsift.detectors.patch.backports.mended_lines import split_words
 from threatsift.detectors.patch.locations import is_source
 from threatsift.engine.history.advisories.windows import Window
@@ -39,11 +39,11 @@ class Search:
 
 
 class Ranker:
-    """Ranks for many advisories at once, so that no commit is read twice. `score` gives the `patch` model's logits."""
+    """A ranking for many advisories at once, so that no commit is read twice. `score` gives `patch`'s logits."""
 
     def __init__(self, project: Project, score: Callable[[list[Commit]], Array], weights: Weights) -> None:
         self._project, self._graph, self._score, self._weights = project, project.graph, score, weights
-        self.candidates: dict[int, Candidate] = {}
+        self.candidates: dict[int, FixCandidate] = {}
 
     def rank(self, searches: Sequence[Search]) -> None:
         """Fill in each search's result."""
@@ -55,7 +55,7 @@ class Ranker:
             search.ranked = [self._graph.positions[shortlist.candidates[at].id] for at in _order(own)]
             search.considered = len(pool.candidates)
 
-    def build_pools(self, searches: Sequence[Search]) -> list[Pool]:
+    def build_pools(self, searches: Sequence[Search]) -> list[CandidatePool]:
         """Return for each search the commits of its window that change a source file, without copies."""
         chosen = [self._choose(search) for search in searches]
         wanted = {at for commits in chosen for at in commits} - self.candidates.keys()
@@ -64,7 +64,7 @@ class Ranker:
         holders = self._find_holders({name for search in searches for name in search.query.names})
         return [self._build_pool(search, commits, holders) for search, commits in zip(searches, chosen, strict=True)]
 
-    def read_code(self, candidates: Iterable[Candidate]) -> None:
+    def read_code(self, candidates: Iterable[FixCandidate]) -> None:
         """Read the diffs of these commits, and score them."""
         wanted = sorted({self._graph.positions[each.id] for each in candidates if each.code is None})
         for batch in group_into_batches(iter(wanted), _DIFFS_AT_ONCE):
@@ -84,7 +84,7 @@ class Ranker:
         """How many commits have each subject and author date, which a cherry-pick keeps."""
         return Counter(zip(self._project.subjects, self._graph.authored_s.tolist(), strict=True))
 
-    def _compute_shares(self, pool: Pool, stage: str) -> Array:
+    def _compute_shares(self, pool: CandidatePool, stage: str) -> Array:
         return self._weights.compute_shares(build_features(pool, self.rarities, stage), stage)
 
     def _choose(self, search: Search) -> list[int]:
@@ -110,13 +110,13 @@ class Ranker:
                 holders[name.decode()].add(path.rpartition(b"/")[2].decode(errors="replace"))
         return holders
 
-    def _describe(self, at: int, paths: list[bytes]) -> Candidate:
+    def _describe(self, at: int, paths: list[bytes]) -> FixCandidate:
         graph = self._graph
         times = int(graph.times_s[at]), int(graph.authored_s[at])
         has_copies = self._change_counts[self._project.subjects[at], times[1]] > 1
-        return Candidate(graph.ids[at], graph.messages[at], paths, *times, has_copies)
+        return FixCandidate(graph.ids[at], graph.messages[at], paths, *times, has_copies)
 
-    def _build_pool(self, search: Search, commits: list[int], holders: dict[str, set[str]]) -> Pool:
+    def _build_pool(self, search: Search, commits: list[int], holders: dict[str, set[str]]) -> CandidatePool:
         """Keep one of the copies of a change, and note how near each commit is to its release and to a clue."""
         graph, subjects = self._graph, self._project.subjects
         usable = [at for at in commits if at in self.candidates and self.candidates[at].source_paths]
@@ -135,7 +135,7 @@ class Ranker:
         for name, weight in sorted(search.query.names.items()):
             for file in holders.get(name, ()):
                 file_weights[file] += weight / len(holders[name]) ** 0.7
-        return Pool(
+        return CandidatePool(
             search.query,
             [self.candidates[at] for at in own],
             places=np.array([places.get(at, 0) for at in own], float),

@@ -25,7 +25,9 @@ _COMMIT_ID = re.compile(r"(?<![\w-])[0-9a-f]{7,64}\b")
 _MOST_FILES, _MOST_ENTRIES, _MOST_LINES, _NEARBY_COMMITS = 500, 3, 12, 40
 
 
-class Entry(NamedTuple):
+class ChangelogEntry(NamedTuple):
+    """An item or a paragraph of the changelog at `path`."""
+
     text: str
     # The commit that added the advisory's id to the changelog.
     at: int | None
@@ -43,19 +45,19 @@ class Changelogs:
         """Return the CVE and GHSA ids that they name."""
         return list_advisory_ids("\n".join(self._texts.values()).encode())
 
-    def find_entries(self, pattern: str) -> list[Entry]:
+    def find_entries(self, pattern: str) -> list[ChangelogEntry]:
         """Return the first entry in each changelog that matches a pattern of `cite_names`."""
-        entries: list[Entry] = []
+        entries: list[ChangelogEntry] = []
         for path, text in list(compress(self._texts.items(), self._column.str.contains(pattern)))[:_MOST_ENTRIES]:
             found = re.search(pattern, text)
             if found:
                 name = re.sub(r"^\W|\W$", "", found[0]).encode()
                 origin = self._origins.find(self._tip, path, lambda content: name in content)  # noqa: B023
                 entry = _cut_entry(text, (found.start() + found.end()) // 2)
-                entries.append(Entry(entry, origin.at if origin else None, path.decode(errors="replace")))
+                entries.append(ChangelogEntry(entry, origin.at if origin else None, path.decode(errors="replace")))
         return entries
 
-    def follow(self, entry: Entry) -> Iterator[tuple[list[int], str]]:
+    def follow(self, entry: ChangelogEntry) -> Iterator[tuple[list[int], str]]:
         """Yield the commits that an entry may be about, each time with how it leads to them, the surest way first."""
         project, graph = self._project, self._graph
         if len(list_advisory_ids(entry.text.encode())) > MOST_IDS_IN_FIX:

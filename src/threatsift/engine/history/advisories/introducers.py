@@ -14,6 +14,8 @@ _MOST_SPOTS = 3
 
 
 class Introduction(NamedTuple):
+    """The commits that brought a flaw in, and how that is known."""
+
     commits: list[int]
     way: Literal["publisher", "fix message", "blame"] | None = None
 

@@ -40,7 +40,7 @@ class NamedFixes:
 
 
 class FixFinder:
-    """Looks up advisories in one project. `commits` has the commit that each id in a record leads to, if any."""
+    """A look-up of advisories in one project. `commits` has the commit that each id in a record leads to, if any."""
 
     def __init__(self, project: Project, commits: dict[str, str | None], own_names: Iterable[str]) -> None:
         self._project, self._graph, self._commits = project, project.graph, commits
@@ -48,6 +48,7 @@ class FixFinder:
         self._changelogs = Changelogs(project, project.default_tip)
 
     def find(self, record: OsvRecord) -> NamedFixes:
+        """Follow a record's commits, links and ids to its fixes, the surest way first."""
         named, graph = NamedFixes(), self._graph
         linked = references.list_commit_ids(record)
         named.fixed_at = self.locate(record.fixed_commits)

@@ -1,7 +1,6 @@
 """`scan REPO --advisories PATH`: a record for each advisory, and a report on how the advisories were read."""
 
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -117,7 +116,7 @@ class _Lookup:
         self, source: Source, records: list[OsvRecord], settings: Settings, counts: ReadCounts, resources: ExitStack
     ) -> None:
         self._source, self._records, self._settings, self._counts = source, records, settings, counts
-        git = Git(Path(source.path), Path(resources.enter_context(tempfile.TemporaryDirectory())))
+        git = Git.open(Path(source.path), resources)
         place = None if settings.against is None else locate_target(git, settings.against, source.working_directory)
         revisions = [] if settings.range is None else resolve_range(git, settings.range)
         names = [id for each in records for id in (*each.fixed_commits, *each.introduced_commits)]
@@ -138,9 +137,7 @@ class _Lookup:
         counts.records = len(graph.ids)
         if graph.is_cut:
             edge = sorted(git.shallow_commits)
-            counts.notes[describe_edge(edge) if edge else f"only the newest {len(graph.ids):,} commits were read"] = (
-                None
-            )
+            counts.note(describe_edge(edge) if edge else f"only the newest {len(graph.ids):,} commits were read")
 
     def run(self, score: Callable[[list[Commit]], Array]) -> list[Advisory]:
         named = {record.id: self._finder.find(record) for record in self._records}
@@ -178,7 +175,7 @@ class _Lookup:
         try:
             advisory = self._add_verdict(self._add_introduction(advisory, record, fixes), record, named, candidates)
         except GitError as error:
-            self._counts.damage = self._counts.damage or f"{record.id} could not be judged in full: {error}"
+            self._counts.note_damage(f"{record.id} could not be judged in full: {error}")
             advisory = replace(advisory, reasons=(str(error), *advisory.reasons))
         shown = (*advisory.fixes, *advisory.candidates, *advisory.introduced, *advisory.pick)
         places = list_locations(self._project.read_diff(fixes[0])) if fixes else []

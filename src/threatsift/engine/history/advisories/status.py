@@ -25,6 +25,8 @@ _WORDS = {
 
 @dataclass(frozen=True)
 class Verdict:
+    """An advisory's status for one target, with what to pick and the file and line that the fix mends."""
+
     status: Status
     reasons: list[str]
     picks: Picks = field(default_factory=lambda: Picks([], []))
@@ -53,7 +55,7 @@ def _find_original(project: Project, at: int) -> int:
 
 
 class StatusJudge:
-    """Judges one advisory against one target. `introduced` are the record's introducing commits."""
+    """The judge of one advisory against one target. `introduced` are the record's introducing commits."""
 
     def __init__(self, backports: Backports, record: OsvRecord, named: NamedFixes, introduced: list[int]) -> None:
         self._backports, self._record, self._named = backports, record, named

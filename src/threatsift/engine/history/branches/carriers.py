@@ -26,6 +26,8 @@ _MOST_CANDIDATES = 40
 
 
 class Carrier(NamedTuple):
+    """A commit or a patch that may have brought a fix, and the kind of `link` that ties it to that fix."""
+
     # A commit's shortened id, or the name of a patch.
     name: str
     link: str

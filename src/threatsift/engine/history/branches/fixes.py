@@ -61,6 +61,7 @@ class Comparison:
         self._paths: dict[FileChange, bytes | None] = {}
 
     def find_path(self, change: FileChange) -> bytes | None:
+        """Return the target's path for a changed file, or None if it has no such file."""
         if change not in self._paths:
             self._paths[change] = self.files.find_path(self.fix.parent, change)
         return self._paths[change]
@@ -71,6 +72,7 @@ class Comparison:
         return self.files.read(path) if path else Text(b"")
 
     def measure_effect(self, change: FileChange) -> Effect:
+        """Return what the change would do to the target's version of its file."""
         path = self.find_path(change)
         return self.measure_effect_on(change, self.files.tree.read(path) if path else None)
 

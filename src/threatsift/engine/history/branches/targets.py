@@ -82,13 +82,11 @@ def open_targets(
         likeness = (
             f"{'as in' if is_exact else 'most like'} {join_words(tags[-3:], 'or')}" if tags else "of no known release"
         )
-        counts.notes[f"{name} has the project in {root.decode(errors='replace') or 'its top folder'}, {likeness}"] = (
-            None
-        )
+        counts.note(f"{name} has the project in {root.decode(errors='replace') or 'its top folder'}, {likeness}")
     patches = apply_series(tree, project.git)
     failed = [patch.name for patch in patches if not patch.is_applied]
     if failed:
-        counts.damage = counts.damage or f"of debian/patches/series in {name}, {join_words(failed[:3])} did not apply"
+        counts.note_damage(f"of debian/patches/series in {name}, {join_words(failed[:3])} did not apply")
     applied = [patch for patch in patches if patch.is_applied]
     if tip is not None and not found:
         found = [(b"", [tip] if is_related or graph.is_cut else [], True)]

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift._util.times import DAY_S, HOUR_S
 from threatsift.inputs.commits.git import GitError
 from threatsift.inputs.commits.history.stretch import Stretch
 from threatsift.records.commits.history import HISTORY, HISTORY_PARTS
@@ -14,16 +15,17 @@ from threatsift.records.commits.history import HISTORY, HISTORY_PARTS
 MOST_WITH_FILES = 20_000
 # Where a history is cut, every author and file seems new until this many commits have passed.
 SETTLING_COMMITS = 2000
-_HOUR, _DAY = 3600, 86_400
-_YEAR = 365 * _DAY
+_YEAR_S = 365 * DAY_S
 # Until a commit is this old, that it has no backport says nothing.
-_BACKPORT_WAIT_S = 30 * _DAY
+_BACKPORT_WAIT_S = 30 * DAY_S
 _TIME = pl.col("time")
 
 
 def build_history_columns(stretch: Stretch) -> Array:
     """Return a row for each commit. Those of other branches have only what a commit says of itself."""
-    commits = stretch.commits.with_row_index("at").with_columns(commit_delay_hours=(_TIME - pl.col("authored")) / _HOUR)
+    commits = stretch.commits.with_row_index("at").with_columns(
+        commit_delay_hours=(_TIME - pl.col("authored")) / HOUR_S
+    )
     own = commits.filter(stretch.on_default & ~stretch.is_merge).with_row_index("project_prior_commits")
     others = commits.filter(~stretch.on_default & ~stretch.is_merge)
     columns = np.full((commits.height, len(HISTORY)), np.nan, np.float32)
@@ -37,9 +39,9 @@ def build_history_columns(stretch: Stretch) -> Array:
         fill(_measure_branch(own, stretch))
         fill(_measure_releases(own, stretch))
         fill(_count_backports(own, others))
-        fill(_measure_authors(own).slice(SETTLING_COMMITS * stretch.is_cut))
+        fill(_measure_authors(own).slice(SETTLING_COMMITS if stretch.is_cut else 0))
         listed = own.tail(MOST_WITH_FILES)
-        settled = listed.slice(SETTLING_COMMITS * (stretch.is_cut or listed.height < own.height))
+        settled = listed.slice(SETTLING_COMMITS if stretch.is_cut or listed.height < own.height else 0)
         with suppress(GitError):  # a clone without trees
             if settled.height:
                 fill(_measure_files(listed, stretch).join(settled, on="at", how="semi"))
@@ -60,7 +62,7 @@ def _count_same_subject(commits: pl.DataFrame, among: pl.DataFrame) -> Array:
     numbers = np.unique(np.concatenate([commits["subject"], among["subject"]]), return_inverse=True)[1]
     keys = (numbers.astype(np.int64) << 36) + np.concatenate([commits["time"], among["time"]])
     own, sorted_keys = keys[: commits.height], np.sort(keys[commits.height :])
-    return np.asarray(sorted_keys.searchsorted(own + _YEAR, "right") - sorted_keys.searchsorted(own - _YEAR))
+    return np.asarray(sorted_keys.searchsorted(own + _YEAR_S, "right") - sorted_keys.searchsorted(own - _YEAR_S))
 
 
 def _list_tag_times(stretch: Stretch, only_patches: bool = False) -> Array:
@@ -77,10 +79,10 @@ def _measure_branch(own: pl.DataFrame, stretch: Stretch) -> pl.DataFrame:
     return own.select(
         "at",
         "project_prior_commits",
-        hours_since_previous_commit=_TIME.diff() / _HOUR,
-        commits_earlier_same_day=_count_earlier(_TIME // _DAY),
-        commits_same_day=pl.len().over(_TIME // _DAY),
-        days_since_previous_tag=(times - tags[tags[1:-1].searchsorted(times)]) / _DAY,
+        hours_since_previous_commit=_TIME.diff() / HOUR_S,
+        commits_earlier_same_day=_count_earlier(_TIME // DAY_S),
+        commits_same_day=pl.len().over(_TIME // DAY_S),
+        days_since_previous_tag=(times - tags[tags[1:-1].searchsorted(times)]) / DAY_S,
         on_first_parent=on_first_parent[own["at"].to_numpy()],
         same_subject_default_branch=_count_same_subject(own, own) - 1,
     )
@@ -95,9 +97,9 @@ def _measure_releases(own: pl.DataFrame, stretch: Stretch) -> pl.DataFrame:
     return own.with_columns(tag=tag_of).select(
         "at",
         commits_to_next_tag=pl.when(pl.col("tag") >= 0).then(pl.len().over("tag") - 1 - _count_earlier("tag")),
-        days_to_next_tag=(_list_tag_times(stretch)[tag_of + 1] - times) / _DAY,
+        days_to_next_tag=(_list_tag_times(stretch)[tag_of + 1] - times) / DAY_S,
         next_tag_is_patch=np.array([*(tag.is_patch for tag in stretch.tags), np.nan])[tag_of],
-        days_to_any_patch_tag=(patches[patches[1:-1].searchsorted(times) + 1] - times) / _DAY,
+        days_to_any_patch_tag=(patches[patches[1:-1].searchsorted(times) + 1] - times) / DAY_S,
     )
 
 
@@ -111,7 +113,7 @@ def _measure_authors(own: pl.DataFrame) -> pl.DataFrame:
     return own.select(
         "at",
         author_prior_commits=_count_earlier("author"),
-        author_days_since_first=(_TIME - _TIME.first().over("author")) / _DAY,
+        author_days_since_first=(_TIME - _TIME.first().over("author")) / DAY_S,
         author_prior_security_commits=_sum_before(pl.col("is_security"), "author"),
     )
 
@@ -124,7 +126,7 @@ def _measure_files(own: pl.DataFrame, stretch: Stretch) -> pl.DataFrame:
         "at",
         known=_count_earlier("path", "author") > 0,
         prior=_count_earlier("path"),
-        days=_TIME.diff().over("path") / _DAY,
+        days=_TIME.diff().over("path") / DAY_S,
         security=_sum_before(pl.col("is_security"), "path"),
     )
     prior, days, security = pl.col("prior"), pl.col("days"), pl.col("security")

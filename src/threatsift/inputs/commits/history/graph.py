@@ -48,6 +48,7 @@ class CommitGraph:
         self._bits = {at: 1 << number for number, at in enumerate(known_tips)}
 
     def get_subject(self, at: int) -> str:
+        """Return the first line of a commit's message."""
         return str(self.messages[at]).partition("\n")[0]
 
     def search(self, pattern: str, literal: str | None = None) -> list[int]:
@@ -164,7 +165,13 @@ def _read_commits(git: Git, tips: list[str], since_s: int) -> pl.DataFrame:
     records = read_log(git, "%H%n%P%n%at%n%ct%n%B", options, tips, _MESSAGE_BYTES)
     batches = ([record.decode(errors="replace") for record in batch] for batch in group_into_batches(records, 5000))
     texts = pl.concat([pl.Series([], dtype=pl.String), *map(pl.Series, batches)], rechunk=True)
-    return (texts.str.splitn("\n", len(_FIELDS)).struct.rename_fields(_FIELDS).struct.unnest()).with_columns(
-        pl.col("parents", "message").fill_null("").str.strip_chars(),
+    return split_fields(texts, _FIELDS).with_columns(pl.col("parents", "message").str.strip_chars())
+
+
+def split_fields(records: pl.Series, fields: tuple[str, ...]) -> pl.DataFrame:
+    """Cut records of `git log` into a field for each line, of which the last takes the rest. Times become numbers."""
+    frame = records.str.splitn("\n", len(fields)).struct.rename_fields(fields).struct.unnest()
+    return frame.with_columns(
+        pl.col("parents", "message").fill_null(""),
         pl.col("authored", "time").cast(pl.Int64, strict=False).fill_null(0).clip(0, LATEST_TIME_S),
     )

@@ -10,7 +10,7 @@ import numpy as np
 from threatsift.inputs.commits.git import Git
 from threatsift.inputs.commits.history.columns import build_history_columns
 from threatsift.inputs.commits.history.stretch import Stretch
-from threatsift.inputs.commits.interface import bytes_held
+from threatsift.inputs.commits.interface import estimate_bytes
 from threatsift.inputs.interface import group_into_batches
 from threatsift.records.batches import Commit, Peers
 
@@ -31,14 +31,14 @@ class History:
         self._last_period = max(len(self._ids) // PERIOD_COMMITS - 1, 0)
         self._periods = ((np.cumsum(is_peer) - 1) // PERIOD_COMMITS).clip(0, self._last_period).tolist()
         self._times = stretch.commits["time"].to_numpy()
-        self._peers = lru_cache(4)(self._sample)
+        self._peers = lru_cache(4)(self._draw_peers)
         self._edges = git.shallow_commits
         self._at_hand: dict[str, Commit] = {}
 
     def add_to(self, commits: Iterator[Commit]) -> Iterator[Commit]:
         """Yield each commit with its row of history and the peers of its period."""
         for period, own in groupby(commits, self._find_period):
-            for run in group_into_batches(own, RUN_BYTES, bytes_held):
+            for run in group_into_batches(own, RUN_BYTES, estimate_bytes):
                 self._at_hand = {commit.id: commit for commit in run}
                 peers, self._at_hand = self._peers(period), {}
                 for commit in run:
@@ -52,7 +52,7 @@ class History:
             at = max(int(self._times.searchsorted(commit.time_s or 0)) - 1, 0)
         return int(self._periods[at])
 
-    def _sample(self, period: int) -> Peers:
+    def _draw_peers(self, period: int) -> Peers:
         """Draw a period's peers: those with the lowest ids, a random sample that new commits hardly change."""
         ids = self._ids.slice(period * PERIOD_COMMITS, PERIOD_COMMITS if period < self._last_period else None)
         # Newest first, the order in which git stores them.

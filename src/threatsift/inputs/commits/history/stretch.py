@@ -9,8 +9,8 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.inputs.commits.git import Git, GitError
-from threatsift.inputs.commits.history.graph import read_refs
-from threatsift.inputs.commits.log_records import LATEST_TIME_S, read_log
+from threatsift.inputs.commits.history.graph import read_refs, split_fields
+from threatsift.inputs.commits.log_records import read_log
 from threatsift.inputs.interface import group_into_batches
 
 MOST_COMMITS = 100_000
@@ -28,13 +28,15 @@ _PRERELEASE = re.compile(r"(?i)alpha|beta|rc|pre|dev|snapshot|canary|nightly|^[.
 
 @dataclass(frozen=True)
 class Tag:
+    """A tag that names a version, and whether that is a patch release."""
+
     # The position of the tagged commit.
     at: int
     is_patch: bool
 
 
 class Stretch:
-    """`commits` has a row for each, in order of committer date."""
+    """The newest commits of a repository. `commits` has a row for each, in order of committer date."""
 
     def __init__(self, git: Git) -> None:
         self._git = git
@@ -88,14 +90,12 @@ def _read_frames(git: Git, tips: list[str]) -> Iterator[pl.DataFrame]:
     if not tips:
         raise GitError("no branch or tag leads to a commit")
     records = read_log(git, "%H%n%P%n%at%n%ct%n%an%n%cn%n%B", [f"-{MOST_COMMITS}"], tips, 2 * _MESSAGE_BYTES)
-    author, committer, message = pl.col("author"), pl.col("committer"), pl.col("message").fill_null("")
+    author, committer, message = pl.col("author"), pl.col("committer"), pl.col("message")
     subject = message.str.extract(r"^\s*((?:[^\n]+\n?)*)").str.replace_all("\n", " ").str.to_lowercase()
     for batch in group_into_batches(records, 5000):
         texts = pl.Series([record[: 2 * _MESSAGE_BYTES].decode(errors="replace") for record in batch])
-        yield (texts.str.splitn("\n", len(_FIELDS)).struct.rename_fields(_FIELDS).struct.unnest()).select(
-            "id",
-            pl.col("parents").fill_null(""),
-            pl.col("authored", "time").cast(pl.Int64, strict=False).fill_null(0).clip(0, LATEST_TIME_S),
+        yield split_fields(texts, _FIELDS).select(
+            pl.col("id", "parents", "authored", "time"),
             author=author.str.to_lowercase().hash(),
             author_is_bot=author.str.to_lowercase().str.contains(_BOT),
             author_differs_from_committer=author.str.to_lowercase() != committer.str.to_lowercase(),

@@ -9,7 +9,15 @@ from scipy import sparse
 
 from threatsift._util.arrays import Array, choose_threshold
 from threatsift.detectors._shared.bags import VIEW_BITS
-from threatsift.detectors.patch.model.ranker import FEWEST_PEERS, OWN, TEXTS, Baseline, Ranker, Reading, tree_inputs
+from threatsift.detectors.patch.model.ranker import (
+    FEWEST_PEERS,
+    OWN,
+    TEXTS,
+    Baseline,
+    CommitReading,
+    Ranker,
+    build_tree_inputs,
+)
 from threatsift.detectors.patch.model.surroundings import PART_OF
 from threatsift.detectors.patch.model.tokens import PHRASES, VIEWS
 from threatsift.learning.data.labelled_commits import LabelledCommits
@@ -44,7 +52,7 @@ class FittedPatchModel:
 
 def fit_model(data: LabelledCommits, folds: list[Fold], alert_share: float, say: Say) -> FittedPatchModel:
     """Fit the models of words and of flaws, and then the trees on their scores."""
-    reading, everything = Reading.of(data.commits), np.arange(len(data.commits))
+    reading, everything = CommitReading.of(data.commits), np.arange(len(data.commits))
     arrays, slots, matrix = build_vocabulary(reading.measured.bags, everything, data.facts["project"].to_numpy(), 3)
     dense = reading.measured.dense
 
@@ -123,10 +131,10 @@ def _fit_ranker(
         lone, fair = train[is_scored[train]], train[is_fair[train]]
         # Fixes are one in eight, whatever their share of the data, so that the trees' start suits them.
         weights = _weigh_commits(data, lone) * np.where(labels[lone], 0.25, 1.75)
-        arrays = _fit_trees("lone", *tree_inputs(rows[lone], None), labels[lone], weights)
+        arrays = _fit_trees("lone", *build_tree_inputs(rows[lone], None), labels[lone], weights)
         if learns_history:
             twice = np.tile(fair, 2)
-            inputs = tree_inputs(np.vstack([rows[fair], hidden[fair]]), means[twice])
+            inputs = build_tree_inputs(np.vstack([rows[fair], hidden[fair]]), means[twice])
             arrays |= _fit_trees("history", *inputs, labels[twice], np.full(len(twice), 0.5))
         return arrays | {"alert_share": np.array(alert_share)}
 
@@ -135,7 +143,7 @@ def _fit_ranker(
     for name in ("lone", "history") if learns_history else ("lone",):
         logits = np.full(len(labels), np.nan)
         for model, (_, _, test) in zip(models, folds, strict=True):
-            logits[test] = Ranker(model).unmoved(rows[test], means[test] if name == "history" else None)
+            logits[test] = Ranker(model).compute_unmoved(rows[test], means[test] if name == "history" else None)
         # Commits of whole histories show best how ordinary ones score.
         ordinary = (labels == 0) & (has_peers if learns_history else is_scored)
         lines[f"{name}/line"] = np.array(choose_threshold(logits[ordinary], alert_share))
@@ -143,10 +151,10 @@ def _fit_ranker(
     logits, lone_logits = np.full((2, len(labels)), np.nan)
     for model, (_, _, test) in zip(models, folds, strict=True):
         ranker = Ranker(model | lines)
-        logits[test] = lone_logits[test] = ranker.logits(rows[test], None)
+        logits[test] = lone_logits[test] = ranker.compute_logits(rows[test], None)
         for own in repositories:
             if len(tested := np.intersect1d(own, test)):
-                logits[tested] = ranker.logits(rows[tested], Baseline(rows[own], stands_for[own]))
+                logits[tested] = ranker.compute_logits(rows[tested], Baseline(rows[own], stands_for[own]))
     return fit(np.arange(len(labels))) | lines, logits, lone_logits
 
 

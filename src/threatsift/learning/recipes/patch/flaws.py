@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import by_slot
 from threatsift.detectors.patch.model.flaws import CLASS_OF, CLASSES, FLAWS, FlawClassifier
-from threatsift.detectors.patch.model.ranker import Reading
+from threatsift.detectors.patch.model.ranker import CommitReading
 from threatsift.learning.data.labelled_commits import LabelledCommits
 
 _TOKENS, _FEWEST_FIXES, _DENSE_SCALE = 12_000, 100, 0.3
@@ -46,14 +46,14 @@ def fit_flaws(data: LabelledCommits, matrix: Any, slots: Array, dense: Array, tr
 
 
 def name_flaws(
-    arrays: dict[str, Array], data: LabelledCommits, reading: Reading, vocabulary: dict[str, Array], test: Array
+    arrays: dict[str, Array], data: LabelledCommits, reading: CommitReading, vocabulary: dict[str, Array], test: Array
 ) -> Iterator[tuple[int, str | None]]:
     """Yield the position of each fix among `test`, and the class that it gets."""
     if arrays:
         classifier, bags = FlawClassifier(arrays), reading.measured.bags
         values = bags.values(by_slot(vocabulary, "rarities"))
         for at in test[data.labels[test] == 1].tolist():
-            yield at, classifier.of(bags.tokens[bags.span(at)], values[bags.span(at)], reading.measured.dense[at])
+            yield at, classifier.classify(bags.tokens[bags.span(at)], values[bags.span(at)], reading.measured.dense[at])
 
 
 def measure_flaws(data: LabelledCommits, flaws: list[str | None]) -> dict[str, float]:

@@ -11,7 +11,7 @@ from threatsift._util.arrays import Array, choose_threshold, sigmoid
 from threatsift.detectors.patch.detector import CommitDetector
 from threatsift.detectors.patch.model.ranker import OWN
 from threatsift.detectors.patch.model.tokens import VIEWS
-from threatsift.detectors.patch.paper.sequences import LENGTH, words_of
+from threatsift.detectors.patch.paper.sequences import LENGTH, list_words
 from threatsift.detectors.registry import create_detector
 from threatsift.inputs.interface import group_into_batches
 from threatsift.learning.data import splits
@@ -117,7 +117,7 @@ def _fit_recurrent(data: LabelledCommits, folds: list[splits.Fold], training: Tr
     from threatsift.learning.recurrent import DEFAULTS, RecurrentClassifier, search_settings
 
     _, train, test = min(folds, key=lambda fold: abs(len(fold.test) - len(data.commits) / 8))
-    texts, labels, kind = [words_of(commit) for commit in data.commits], data.labels, str(training.kind)
+    texts, labels, kind = [list_words(commit) for commit in data.commits], data.labels, str(training.kind)
     learned, settings = ([texts[at] for at in train], labels[train]), DEFAULTS
     if training.trials:
         journal = training.folder.resolve().with_name(f"{training.folder.resolve().name}.search.db")

@@ -1,0 +1,9 @@
+"""Lengths of time in the units that the tables use."""
+
+SECOND_US = 1_000_000
+MINUTE_US = 60 * SECOND_US
+HOUR_US = 60 * MINUTE_US
+DAY_US = 24 * HOUR_US
+
+HOUR_S = 3600
+DAY_S = 24 * HOUR_S
