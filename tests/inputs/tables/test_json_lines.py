@@ -1,11 +1,17 @@
 """Nested JSON as columns."""
 
+import json
+import random
+from itertools import product
+
 import pytest
 
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables import interface
-from threatsift.inputs.tables.json_lines import MAX_DEPTH, JsonLinesTable, read_json_block
+from threatsift.inputs.tables.json_lines import MAX_DEPTH, JsonLinesTable, parse_json, read_json_block
+
+KEYS = ("a", "Bytes/s", "é", "", "eight_88", "a_key_of_many_letters")
 
 
 def table_of(text):
@@ -34,3 +40,68 @@ def test_a_field_that_first_comes_in_a_later_block_is_read(monkeypatch):
     pieces = [b'{"a":1}\n', b'{"a":2,"late":"x"}\n', b'{"a":3}\n']
     frames = JsonLinesTable(Stream(iter(pieces)), pieces[0], ReadCounts()).frames(["a", "late"])
     assert [row for frame in frames for row in frame.rows()] == [("1", None), ("2", "x"), ("3", None)]
+
+
+def draw_value(draw, depth):
+    kind = draw.randrange(8 if depth < 3 else 6)
+    if kind < 3:
+        return "".join(draw.choices('ab "\\/,:{}\n\té€😀\0', [20] * 15 + [1], k=draw.randrange(20)))
+    if kind < 6:
+        return draw.choice([None, True, False, 0, -7, 443, 10**18 - 1, 10**30, 0.25, -1.5e-07, float("nan")])
+    return (
+        [draw_value(draw, depth + 1) for _ in range(draw.randrange(3))] if kind == 6 else draw_record(draw, depth + 1)
+    )
+
+
+def draw_record(draw, depth=0):
+    return {key: draw_value(draw, depth) for key in draw.sample(KEYS, draw.randrange(len(KEYS)))}
+
+
+def find_value(value, path):
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_cells_are_what_pythons_parser_finds_also_among_damaged_lines(seed):
+    draw, lines = random.Random(seed), []
+    for _ in range(400):
+        marks = draw.choice([(",", ":"), (", ", ": "), (" ,\t", " : ")])
+        line = json.dumps(draw_record(draw), ensure_ascii=draw.random() < 0.5, separators=marks)
+        line = line.replace("/", "\\/") if draw.random() < 0.5 else line
+        at = draw.randrange(1, len(line))
+        damaged = [line[:at], line[:at] + line[at + 1 :], line[:at] + draw.choice('",:]}\\0') + line[at:], line + line]
+        lines.append(draw.choice(damaged) if draw.random() < 0.3 else line)
+    paths = {"/".join(path): path for path in [*product(KEYS), *product(KEYS[:3], KEYS)]}
+    frame, is_read = read_json_block("\n".join(lines).encode(), paths)
+    records = [parse_json(line.encode()) for line in lines]
+    assert is_read.to_list() == [record is not None for record in records]
+    for row, record in zip(frame.rows(), (record for record in records if record is not None), strict=True):
+        for cell, path in zip(row, paths.values(), strict=True):
+            value = find_value(record, path)
+            assert json.dumps(cell if isinstance(value, str | None) else json.loads(cell)) == json.dumps(value)
+
+
+@pytest.mark.parametrize(
+    ("written", "cell"),
+    [
+        (b"443.0", "443"),
+        (b"1.500", "1.5"),
+        (b"100", "100"),
+        (b"1.0e10", "1.0e10"),
+        (rb'"\ud83d\ude00\ud83d!"', "😀\ufffd!"),
+        (b'"\xff"', "\ufffd"),
+        (rb'[ "a\/\"",{"b":1} ]', r'["a/\"", {"b": 1}]'),
+        (b'1,"a":2', "1"),
+        (b"[" * 100 + b"]" * 100, "[" * 100 + "]" * 100),
+    ],
+)
+def test_spelling_of_a_cell(written, cell):
+    assert read_json_block(b'{"a":%s}' % written, {"a": ("a",)})[0].item() == cell
+
+
+def test_only_a_column_of_nothing_but_counts_is_kept_as_integers():
+    block = b'{"a":1,"b":1}\n{}\n{"a":20.0,"b":"x"}\n'
+    frame, _ = read_json_block(block, {"a": ("a",), "b": ("b",)}, keeps_integers=True)
+    assert frame.rows() == [(1, "1"), (None, None), (20, "x")]

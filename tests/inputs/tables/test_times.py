@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import threatsift
-from threatsift.inputs.tables.times import TimeReader
+from threatsift.inputs.tables.times import TimeReader, parse_times
 
 MORNING = datetime(2026, 3, 16, 8, tzinfo=UTC)
 
@@ -137,3 +137,11 @@ def test_findings_are_in_utc(scanned):
 def test_iso_times_that_start_again_are_no_afternoon(spelling):
     times = every(10, 60, MORNING.replace(hour=2)) * 2
     assert read([time.strftime(spelling) for time in times]) == (times, "")
+
+
+@pytest.mark.parametrize("first", ["08:00:00.250000+0130", "08:00:00.250-02:00", "08:00:00Z", "08:00:00.25+00:00"])
+def test_times_of_another_width_or_zone_than_the_first_are_read_as_written(first):
+    others = ["09:00:01.000001+0130", "09:00:02.5+0130", "09:00:03+0130", "09:00:04.123456-0500", "09:00:05.123Z"]
+    texts = [f"2026-03-16T{clock}" for clock in [first] * 1000 + others]
+    times = parse_times(pl.Series([*texts, "2026-03-16T25:00:00Z", None]), "%Y-%m-%dT%H:%M:%S%.f%#z")
+    assert times.to_list() == [*(round(datetime.fromisoformat(text).timestamp() * 1e6) for text in texts), None, None]

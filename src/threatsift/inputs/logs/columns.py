@@ -31,8 +31,11 @@ _FLAGS = {"FIN": 1, "SYN": 2, "RST": 4, "PSH": 8, "ACK": 16, "URG": 32, "ECE": 6
 
 def map_spellings(text: pl.Series, parse: Callable[[str], int | None], dtype: type[pl.DataType]) -> pl.Series:
     """Parse each distinct text of a column once."""
-    spellings = text.drop_nulls().unique()
-    return text.replace_strict(spellings, pl.Series(map(parse, spellings), dtype=dtype), default=None).cast(dtype)
+    spellings = text.unique().drop_nulls()
+    meanings = pl.Series([*map(parse, spellings)], dtype=dtype)
+    if len(spellings) == 1 and not text.has_nulls():
+        return meanings.new_from_index(0, len(text)).alias(text.name)
+    return meanings.gather(text.cast(pl.Enum(spellings)).to_physical()).alias(text.name)
 
 
 def read_addresses(cells: Cells, texts: Mapping[str, pl.Series] | None = None) -> dict[str, pl.Series]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from threatsift.inputs.tables.interface import make_nulls
 from threatsift.inputs.tables.numbers import NULL_WORDS, is_blank, parse_numbers
 from threatsift.inputs.tables.times import TimeReader
 
@@ -23,6 +24,8 @@ class Cells:
         self._decimal_comma = decimal_comma
         self._times = times
         self._faults: list[tuple[str, pl.Series]] = []
+        self._texts: dict[str, pl.Series] = {}
+        self._nulls = make_nulls(frame.height)
 
     def __len__(self) -> int:
         return self._frame.height
@@ -36,11 +39,18 @@ class Cells:
     def raw(self, role: str) -> pl.Series:
         if role in self._columns:
             return self._frame[self._columns[role]]
-        return pl.repeat(None, len(self), dtype=pl.String, eager=True)
+        return self._nulls
 
     def text(self, role: str) -> pl.Series:
-        text = self.raw(role).cast(pl.String).str.strip_chars()
-        return text.set(text.is_in(NULL_WORDS).fill_null(False), None)
+        if role not in self._texts:
+            raw = self.raw(role)
+            text = raw.cast(pl.String)
+            if raw.count() and not raw.dtype.is_integer():
+                text = text.str.strip_chars()
+                is_null_word = text.is_in(NULL_WORDS)
+                text = text.set(is_null_word.fill_null(False), None) if is_null_word.any() else text
+            self._texts[role] = text
+        return self._texts[role]
 
     def category(self, role: str) -> pl.Series:
         """Read text in lower case, with `-` for "none", which is a value like any other."""
@@ -48,11 +58,12 @@ class Cells:
 
     def number(self, role: str, whole: bool = False) -> pl.Series:
         if role not in self._columns:
-            return pl.repeat(None, len(self), dtype=pl.Float64, eager=True)
+            return make_nulls(len(self), pl.Float64)
         return self.checked(role, parse_numbers(self.raw(role), self._decimal_comma, whole))
 
     def count(self, role: str) -> pl.Series:
-        numbers = parse_numbers(self.raw(role), self._decimal_comma, whole=True)
+        raw = self.raw(role)
+        numbers = raw if raw.dtype == pl.Int64 else parse_numbers(raw, self._decimal_comma, whole=True)
         return self.checked(role, numbers.cast(pl.UInt64, strict=False).cast(pl.Int64, strict=False))
 
     def time(self, role: str, spelled: pl.Series | None = None) -> pl.Series:

@@ -25,6 +25,8 @@ class Table(ABC):
     decimal_comma = False
     # Whether later rows may have fields that the first lack. `frames` then takes any name.
     is_open_ended = False
+    # Set by a reader that takes columns of any type. A format that tells numbers from text may then give numbers.
+    keeps_integers = False
 
     def __init__(self, counts: ReadCounts) -> None:
         self.counts = counts
@@ -80,6 +82,11 @@ def tidy_header(header: Iterable[str]) -> list[str]:
     return list(names)
 
 
+def make_nulls(count: int, dtype: type[pl.DataType] = pl.String) -> pl.Series:
+    """Make a column of nulls. Unlike `pl.repeat`, this runs no query, which would take longer than the work."""
+    return pl.Series([None], dtype=dtype).new_from_index(0, count)
+
+
 def find_newline(head: bytes) -> bytes:
     """Return the byte that ends the lines of a text, which is a carriage return only on old Macs."""
     return b"\n" if b"\n" in head or b"\r" not in head else b"\r"
@@ -93,6 +100,13 @@ def split_lines(block: bytes) -> pl.Series:
         return pl.read_lines(block).to_series()
     except pl.exceptions.ComputeError:
         return pl.read_lines(block.decode(errors="replace").encode()).to_series()
+
+
+def split_text(text: str, count: int) -> pl.Series:
+    """Split a text that has this many cells between NUL characters."""
+    # Polars splits faster than Python, but takes as long to begin as Python does for a few thousand.
+    cells: pl.Series = pl.Series(text.split("\0")) if count < 2000 else pl.Series([text]).str.split("\0")[0]
+    return cells
 
 
 def join_lines(lines: pl.Series) -> bytes:

@@ -18,7 +18,9 @@ def is_blank(cells: pl.Series) -> pl.Series:
 
 def parse_numbers(cells: pl.Series, decimal_comma: bool = False, whole: bool = False) -> pl.Series:
     """Parse cells as floats, with null for what is blank or no number. `whole` says that the column holds counts."""
-    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+    if cells.dtype.is_integer() or cells.dtype == pl.Boolean or (cells.dtype == pl.String and not cells.count()):
+        return cells.cast(pl.Float64)
+    if cells.dtype.is_numeric():
         return cells.cast(pl.Float64).fill_nan(None)
     if cells.dtype == pl.Duration:
         return cells.dt.total_microseconds() / 1e6

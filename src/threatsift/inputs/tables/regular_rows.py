@@ -12,6 +12,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import draw_seed, find_slot, fingerprint, int64, make_hash_table, mix, parser, routine
+from threatsift.inputs.tables.interface import split_text
 from threatsift.traffic.addresses import parse_dotted
 
 # What a column holds. `SECONDS` become microseconds. A `WORD` recurs, so it is looked at once, and an `ID` does not.
@@ -48,9 +49,7 @@ class RegularRows:
         lengths = spans & 255
         lines = np.empty(lengths.sum() + len(spans), np.uint8)
         _copy_spans(np.frombuffer(self._block, np.uint8), spans, lines)
-        text = str(lines.data[:-1], "ascii")
-        # Polars splits faster than Python, but takes as long to begin as Python does for a few thousand.
-        ids: pl.Series = pl.Series(text.split("\n")) if len(spans) < 4000 else pl.Series([text]).str.split("\n")[0]
+        ids = split_text(str(lines.data[:-1], "ascii"), len(spans))
         unset = np.flatnonzero(lengths == 1)
         return ids.scatter(unset, None) if len(unset) else ids
 
@@ -151,5 +150,5 @@ def _copy_spans(text: Array, spans: Array, lines: Array) -> None:
         for position in range(span >> 8, (span >> 8) + (span & 255)):
             lines[at] = text[position]
             at += 1
-        lines[at] = _NEWLINE
+        lines[at] = 0
         at += 1

@@ -8,6 +8,7 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.tables.clocks import DatelessClock, LocalClock, TwelveHourClock
+from threatsift.inputs.tables.interface import make_nulls
 from threatsift.inputs.tables.numbers import is_blank, parse_numbers
 from threatsift.records.settings import DateOrder
 from threatsift.traffic.packets.schema import LATEST_TIME_US
@@ -20,6 +21,9 @@ _CLOCK = (
 )
 _WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s*"
 _DATE = r"^(?P<a>\w+)(?P<mark>[-/., ]+)(?P<b>\w+)[-/., ]+(?P<c>\d{1,4})"
+_ENDING = re.compile(r":\d\d(?:\.(?P<fraction>(?:\d{3}){1,3}))?(?P<zone> ?(?:Z|[-+]\d\d:?\d\d))?$")
+_OPEN_ENDING = re.compile(r"%\.f(?: ?%#?z)?$")
+_FEWEST_FOR_FIXED_WIDTH = 1000
 
 
 class TimeReader:
@@ -57,15 +61,15 @@ class TimeReader:
             times = _read_numbers(parse_numbers(cells, decimal_comma))
         else:
             times = self._read_text(cells.cast(pl.String))
-        return times.set(~times.is_between(0, LATEST_TIME_US).fill_null(True), None)
+        return drop_impossible_times(times)
 
     def _read_text(self, cells: pl.Series) -> pl.Series:
-        times = pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)
+        times = make_nulls(len(cells), pl.Int64)
         # What each cell leaves out.
-        no_zone, no_half, no_date = (pl.repeat(False, len(cells), eager=True) for _ in range(3))
+        no_zone, no_half, no_date = (pl.Series([False]).new_from_index(0, len(cells)) for _ in range(3))
         self.lacks_seconds = False
         for spelling in _list_likely_formats(cells):
-            times = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False).dt.epoch("us")
+            times = parse_times(cells, spelling)
             if "z" not in spelling:
                 no_zone = times.is_not_null()
                 no_half = no_zone & ("T" not in spelling)
@@ -140,6 +144,39 @@ class TimeReader:
                     "give --date-order dmy or --date-order mdy"
                 )
         return self._date_order or "dmy"
+
+
+def drop_impossible_times(times_us: pl.Series) -> pl.Series:
+    """Put null in the place of the times that no traffic can have."""
+    is_impossible = (times_us < 0) | (times_us > LATEST_TIME_US)
+    return times_us.set(is_impossible.fill_null(False), None) if is_impossible.any() else times_us
+
+
+def parse_times(texts: pl.Series, spelling: str) -> pl.Series:
+    """Parse times in the spelling of `strptime` as microseconds since 1970, with null for the others.
+
+    Polars is six times as fast where each part has a fixed width. So the fraction and the zone of the first time
+    are tried as fixed for all.
+    """
+    first = texts[0] if len(texts) >= _FEWEST_FOR_FIXED_WIDTH else None
+    ending = _ENDING.search(first or "")
+    open_ending = _OPEN_ENDING.search(spelling)
+    if not ending or not open_ending or bool(ending["zone"]) != ("z" in spelling):
+        return _parse_strictly(texts, spelling)
+    fraction = f".%{len(ending['fraction'])}f" if ending["fraction"] else ""
+    fixed = _parse_strictly(texts, spelling[: open_ending.start()] + fraction + (ending["zone"] or ""))
+    offset_us = (_parse_strictly(texts.head(1), spelling) - fixed.head(1)).item()
+    if offset_us is None:
+        return _parse_strictly(texts, spelling)
+    times = fixed + offset_us
+    if times.count() < texts.count():
+        others = times.is_null().arg_true()
+        times.scatter(others, _parse_strictly(texts.gather(others), spelling))
+    return times
+
+
+def _parse_strictly(texts: pl.Series, spelling: str) -> pl.Series:
+    return texts.str.to_datetime(spelling, time_unit="us", strict=False, cache=False).to_physical().cast(pl.Int64)
 
 
 def _are_numbers(cells: pl.Series) -> bool:

@@ -70,7 +70,9 @@ class Eve(Dialect):
         """
         event, ids = cells.text("event"), cells.text("id")
         flows = event.eq_missing("flow") & ~_is_among(ids, self._read["netflow"])
-        netflows = event.eq_missing("netflow") & ~_is_among(ids, pl.concat([self._read["flow"], ids.filter(flows)]))
+        netflows = event.eq_missing("netflow")
+        if netflows.any():
+            netflows &= ~_is_among(ids, pl.concat([self._read["flow"], ids.filter(flows)]))
         self._read, self._is_one_way = {"flow": ids.filter(flows), "netflow": ids.filter(netflows)}, netflows.any()
         return {
             "not a flow event": ~event.is_in(list(self._read)).fill_null(False),
@@ -106,4 +108,4 @@ def _read_measures(cells: Cells, prefix: str) -> dict[str, pl.Series]:
 
 
 def _is_among(ids: pl.Series, others: pl.Series) -> pl.Series:
-    return ids.is_in(others.implode()).fill_null(False)
+    return ids.is_in(others.implode()).fill_null(False) if len(others) else pl.zeros(len(ids), pl.Boolean, eager=True)

@@ -82,7 +82,7 @@ class Zeek(Dialect):
         columns: dict[str, pl.Series] = {role: cells.text(role) for role in ("uid", "community_id") if role in held}
         for name, role in (("src_is_local", "local_orig"), ("dst_is_local", "local_resp")):
             if role in held:
-                columns[name] = cells.raw(role).cast(pl.String).replace_strict(TRUTHS, default=None)
+                columns[name] = map_spellings(cells.raw(role).cast(pl.String), TRUTHS.get, pl.Boolean)
         # JSON leaves out what is unset, so only other records show that the field is logged.
         self.logs_service |= "service" in held
         if self.logs_service:
