@@ -41,7 +41,7 @@ class Scorer(ABC):
     def scores(self, rows: Array) -> Array:
         return sigmoid(self.logits(rows))
 
-    def contributions(self, rows: Array) -> Array:
+    def compute_contributions(self, rows: Array) -> Array:
         """Return, for each row and feature, how much lower the logit would be with an ordinary value there."""
         logits, moved = self.logits(rows), np.empty(rows.shape, np.float32)
         for feature in range(rows.shape[1]):
@@ -73,8 +73,8 @@ class TreeScorer(Scorer):
     def logits(self, rows: Array) -> Array:
         return self._compute_scaled_logits(self.scaling.apply(rows))
 
-    def contributions(self, rows: Array) -> Array:
-        return self._trees.contributions(self.scaling.apply(rows))
+    def compute_contributions(self, rows: Array) -> Array:
+        return self._trees.compute_contributions(self.scaling.apply(rows))
 
 
 class ForestScorer(TreeScorer):

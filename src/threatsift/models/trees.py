@@ -49,7 +49,7 @@ class Trees:
         _add_leaves(self._check_rows(rows), self._nodes, self._roots, self._depths, np.empty(_LANES, np.uint32), sums)
         return sums
 
-    def contributions(self, rows: Array) -> Array:
+    def compute_contributions(self, rows: Array) -> Array:
         """Return how far the splits on each feature moved each row's sum (Saabas's method)."""
         moved = np.zeros(rows.shape, np.float32)
         _add_moves(self._check_rows(rows), self._nodes, self._roots, self._depths, np.empty(_LANES, np.uint32), moved)

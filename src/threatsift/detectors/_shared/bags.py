@@ -32,21 +32,22 @@ class Bags:
         return len(self.starts) - 1
 
     def span(self, item: int) -> slice:
+        """Return where one item's tokens are."""
         return slice(self.starts[item], self.starts[item + 1])
 
     @cached_property
     def owners(self) -> Array:
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
 
-    def values(self, rarities: Array) -> Array:
-        """Each token's rarity, with every view of every item scaled to a length of about one."""
+    def weigh_tokens(self, rarities: Array) -> Array:
+        """Return each token's rarity, with every view of every item scaled to a length of about one."""
         values = np.empty(len(self.tokens), np.float32)
         _normalise(self.tokens, self.starts, rarities, np.empty(_MOST_VIEWS, np.float32), values)
         return values
 
 
-def gathered(items: Iterable[Any], fill: Callable[[int, Any, Bag], None]) -> Bags:
-    """`fill` gets each item, with its position and an empty bag for `note`."""
+def gather_bags(items: Iterable[Any], fill: Callable[[int, Any, Bag], None]) -> Bags:
+    """Fill a bag for each item. `fill` gets the item, with its position and an empty bag for `note`."""
     if not hasattr(_scratch, "bag"):
         _scratch.bag = np.zeros(SLOTS, np.int16), np.empty(MOST_TOKENS + 1, _TOKEN), np.zeros(1, np.int64)
     bag, parts, starts = _scratch.bag, [], [0]
@@ -58,8 +59,8 @@ def gathered(items: Iterable[Any], fill: Callable[[int, Any, Bag], None]) -> Bag
     return Bags(np.frombuffer(b"".join(parts), _TOKEN), np.array(starts))
 
 
-def by_slot(arrays: dict[str, Array], name: str) -> Array:
-    """A stored array, which holds only the slots that a model uses, spread over all slots."""
+def spread_over_slots(arrays: dict[str, Array], name: str) -> Array:
+    """Spread a stored array, which holds only the slots that a model uses, over all slots."""
     spread = np.zeros(SLOTS, np.float32)
     spread[np.cumsum(arrays["slot_steps"])] = arrays[name]
     return spread
@@ -67,12 +68,14 @@ def by_slot(arrays: dict[str, Array], name: str) -> Array:
 
 @step
 def fold(state: Any, value: Any) -> Any:
+    """Fold a value into a token's hash."""
     state = (int64(state) ^ int64(value)) * 0x5851F42D4C957F2D
     return state ^ (state >> 29 & 0x7FFFFFFFF)
 
 
 @step
 def note(bag: Bag, view: int, hashed: Any, at: int) -> None:
+    """Count one more of a token, unless it is new and the bag is full."""
     places, found, used = bag
     slot = view << VIEW_BITS | hashed & HASH_MASK
     if places[slot]:

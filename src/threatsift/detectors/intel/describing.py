@@ -44,6 +44,7 @@ def describe_indicator(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def list_indicator_observables(kind: str, indicator: str) -> tuple[Observable, ...]:
+    """Return what an allow-list or a blocklist can match of an indicator."""
     if kind == "url":
         return of_url(indicator, "peer")
     if kind == "address":

@@ -20,7 +20,7 @@ col = pl.col
 
 
 class SensorDetector(TableDetector[FlowBatch | EventBatch]):
-    """Passes on what other sensors reported. Under `watch`, it judges as soon as something new has matched."""
+    """The detector that passes on other sensors' reports. Under `watch`, it judges as soon as something is new."""
 
     tables: ClassVar[Mapping[str, Table]] = {"alerts": sensors.TABLE}
     longest_window_hours = None
@@ -83,7 +83,7 @@ class SensorDetector(TableDetector[FlowBatch | EventBatch]):
 
 
 class ListDetector(SensorDetector):
-    """Also matches the traffic against the user's lists."""
+    """The detector that also matches the traffic against the user's lists."""
 
     tables: ClassVar[Mapping[str, Table]] = {
         **SensorDetector.tables,

@@ -18,7 +18,7 @@ _MOST_FOLDERS, _LONGEST_NAME = 8, 300
 def match_addresses(
     rows: pl.DataFrame, side: str, indicators: Indicators, port: pl.Expr, is_ours: pl.Expr
 ) -> pl.DataFrame:
-    """In `{side}_high` and `{side}_low`. No listed network matches an address that `is_ours`."""
+    """Match the addresses in `{side}_high` and `{side}_low`. No listed network matches one that `is_ours`."""
     ends = [f"{side}_high", f"{side}_low"]
     distinct = rows.select(ends).unique().drop_nulls()
     found = indicators.addresses(*distinct)
@@ -31,6 +31,7 @@ def match_addresses(
 
 
 def match_written_addresses(rows: pl.DataFrame, column: str, indicators: Indicators, port: pl.Expr) -> pl.DataFrame:
+    """Match those texts of a column that are addresses."""
     texts = rows.select(column).unique().filter(col(column).str.contains(_IS_ADDRESS))
     high, low = parse_addresses(texts[column])
     rows = rows.join(texts.with_columns(named_high=high, named_low=low), column)
@@ -38,7 +39,7 @@ def match_written_addresses(rows: pl.DataFrame, column: str, indicators: Indicat
 
 
 def match_names(rows: pl.DataFrame, column: str, indicators: Indicators) -> pl.DataFrame:
-    """A listed domain matches its subdomains too."""
+    """Match a column of host names. A listed domain matches its subdomains too."""
     name = col(column).str.to_lowercase().str.strip_suffix(".").str.tail(_LONGEST_NAME)
     keys = rows.select(column).unique().drop_nulls().with_columns(seen=name, key=name)
     parts = [_match(keys, "domain", indicators)]
@@ -50,7 +51,7 @@ def match_names(rows: pl.DataFrame, column: str, indicators: Indicators) -> pl.D
 
 
 def match_urls(rows: pl.DataFrame, column: str, indicators: Indicators) -> pl.DataFrame:
-    """A listed URL also matches with a query added, and one that ends in `/` matches all below it."""
+    """Match a column of URLs. A listed one also matches with a query added, and one that ends in `/` all below it."""
     urls = rows.select(column).unique().drop_nulls().with_columns(seen=column, key=make_url_key(col(column)))
     path = col("key").str.replace(r"\?.*", "")
     folders = [path.str.extract(rf"^(?:[^/]*/){{{depth}}}", 0) for depth in range(1, _MOST_FOLDERS + 1)]
@@ -60,6 +61,7 @@ def match_urls(rows: pl.DataFrame, column: str, indicators: Indicators) -> pl.Da
 
 
 def match_fingerprints(rows: pl.DataFrame, kind: str, indicators: Indicators) -> pl.DataFrame:
+    """Match the column of this kind's name, whose values must equal an entry in lower case."""
     keys = rows.select(kind).unique().drop_nulls().with_columns(seen=kind, key=col(kind).str.to_lowercase())
     return rows.join(_match(keys, kind, indicators), kind)
 

@@ -16,7 +16,7 @@ _SMTP_PORT = 25
 
 
 class MailListDetector(Detector[MailBatch]):
-    """Reports each listed indicator once for a message, whichever of the messages in it has the indicator."""
+    """The detector that reports each listed indicator once for a message and all that it encloses."""
 
     def update(self, batch: MailBatch) -> Iterator[Finding]:
         mentions = [[each for inner in mail.walk() for each in _list_mentions(inner)] for mail in batch.mails]

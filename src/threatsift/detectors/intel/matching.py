@@ -156,7 +156,7 @@ def _assign_host(rows: pl.DataFrame, how: pl.Expr, listed: str) -> pl.DataFrame:
 
 
 def _make_contacts(rows: pl.DataFrame, how: pl.Expr, host_is_src: pl.Expr) -> pl.DataFrame:
-    def of(if_src: str, if_dst: str) -> pl.Expr:
+    def choose(if_src: str, if_dst: str) -> pl.Expr:
         return pl.when(host_is_src).then(if_src).otherwise(if_dst)
 
     if "sent" not in rows:
@@ -172,10 +172,10 @@ def _make_contacts(rows: pl.DataFrame, how: pl.Expr, host_is_src: pl.Expr) -> pl
         col("label", "seen").str.head(_LONGEST_TEXT),
         col("kind").cast(pl.String),
         how=how,
-        **{f"host_{half}": of(f"src_{half}", f"dst_{half}") for half in ("high", "low")},
-        **{f"peer_{half}": of(f"dst_{half}", f"src_{half}") for half in ("high", "low")},
-        peer_is_local=of("dst_is_local", "src_is_local"),
+        **{f"host_{half}": choose(f"src_{half}", f"dst_{half}") for half in ("high", "low")},
+        **{f"peer_{half}": choose(f"dst_{half}", f"src_{half}") for half in ("high", "low")},
+        peer_is_local=choose("dst_is_local", "src_is_local"),
         service=col("dst_port").cast(pl.Int32) * 256 + col("protocol"),
-        sent=of("sent", "received").fill_null(0),
-        received=of("received", "sent").fill_null(0),
+        sent=choose("sent", "received").fill_null(0),
+        received=choose("received", "sent").fill_null(0),
     ).drop_nulls("host_low")

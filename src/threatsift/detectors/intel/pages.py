@@ -45,6 +45,8 @@ class Mention(NamedTuple):
 
 
 class PageListDetector(Detector[PageBatch]):
+    """The detector that reports each listed indicator once for a page."""
+
     def update(self, batch: PageBatch) -> Iterator[Finding]:
         for contacts in match_mentions(map(find_mentions, batch.pages), self.context.indicators()):
             best = contacts[0]

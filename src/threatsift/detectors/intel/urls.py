@@ -16,15 +16,17 @@ from threatsift.records.observables import of_url
 
 
 class UrlListDetector(Detector[UrlBatch | PageBatch]):
+    """The detector that reports each listed indicator once for a URL and its fetched page."""
+
     def update(self, batch: UrlBatch | PageBatch) -> Iterator[Finding]:
         if isinstance(batch, PageBatch):
             # What a fetched page's own URL matches was reported before the fetch.
-            asked = self._matches(pl.DataFrame({"url": [page.subject for page in batch.pages]}))
+            asked = self._find_matches(pl.DataFrame({"url": [page.subject for page in batch.pages]}))
             reported = set(asked.select("url", "indicator").rows())
             found = PageListDetector(self.model, self.context).update(batch)
             yield from (each for each in found if (each.subject, each.peer) not in reported)
         elif CONTACTS["is"].score >= self.model.threshold or self.include_all:
-            matches = self._matches(batch.urls).sort("#row", "indicator", "list")
+            matches = self._find_matches(batch.urls).sort("#row", "indicator", "list")
             for rows in matches.rows_by_key(["#row", "indicator"], named=True, include_key=True).values():
                 best = rows[0]
                 yield self.finding(
@@ -38,7 +40,7 @@ class UrlListDetector(Detector[UrlBatch | PageBatch]):
                     **describe_indicator(rows),
                 )
 
-    def _matches(self, urls: pl.DataFrame) -> pl.DataFrame:
+    def _find_matches(self, urls: pl.DataFrame) -> pl.DataFrame:
         indicators, parts = self.context.indicators(), split_urls(urls["url"])
         usual_port = pl.when(pl.col("plain").str.starts_with("https:")).then(443).otherwise(80)
         rows = urls.with_columns(parts["host"], parts["port"], plain=normalize_urls(urls["url"]))

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from threatsift._util.phrases import defang_host, format_count, join_words, quote
-from threatsift.detectors.mail.evidence import Evidence
+from threatsift.detectors.mail.evidence import MailEvidence
 from threatsift.detectors.mail.providers import is_free_mail
 from threatsift.detectors.mail.signs.files import RUNNABLE_NOUNS
 from threatsift.detectors.mail.signs.table import KINDS, Sign
@@ -26,7 +26,7 @@ _IMPLIED = {
 }
 
 
-def find_unjudged(evidence: Evidence) -> list[Unread]:
+def find_unjudged(evidence: MailEvidence) -> list[Unread]:
     """Return what was read and still could hide a lure: ambiguous headers, blank pages and hidden targets.
 
     A verified organisation's mailing service rewrites all its links, so there a hidden target is no gap.
@@ -77,7 +77,7 @@ def write_reasons(deciding: Assessment, outer: Mail, unread: Sequence[Unread], s
     return tuple(dict.fromkeys(reasons))
 
 
-def _explain_sign(sign: Sign, evidence: Evidence) -> Iterator[str]:
+def _explain_sign(sign: Sign, evidence: MailEvidence) -> Iterator[str]:
     """Yield the sign's sentence, and those of `url` or `page` if the sign is their alert."""
     yield sign.reason
     if sign.link and sign.name in ("link imitates", "link alerts"):
@@ -125,7 +125,7 @@ def write_details(deciding: Assessment, outer: Mail, unread: Sequence[Unread], s
     }
 
 
-def _describe_part(part: Part | None, evidence: Evidence) -> dict[str, Any]:
+def _describe_part(part: Part | None, evidence: MailEvidence) -> dict[str, Any]:
     if isinstance(part, Link):
         return {"url": part.url, "link_text": part.text or None, "wrappers": list(part.wrappers)}
     if isinstance(part, Attachment):

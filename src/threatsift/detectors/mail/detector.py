@@ -18,7 +18,7 @@ _NOT_JUDGED_IN_FULL = "of its messages had a hidden link, a blank page or ambigu
 
 
 class MailDetector(Detector[MailBatch]):
-    """Judges each message together with those that it forwards."""
+    """The detector that judges each message together with those that it forwards."""
 
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)

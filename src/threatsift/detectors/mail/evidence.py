@@ -27,7 +27,7 @@ _ADDRESS_IN_NAME = re.compile(r"[\w.+-]{1,64}@((?:[\w-]{1,63}\.)+[a-z]{2,24})")
 
 
 @dataclass(frozen=True)
-class Evidence:
+class MailEvidence:
     """One message, without those that it encloses."""
 
     mail: Mail
@@ -153,10 +153,12 @@ class Evidence:
         return place.site == self.home.site or (not place.is_anyones and have_one_owner(place.site, self.home.site))
 
 
-def gather_evidence(mails: Sequence[Mail], context: Context) -> list[Evidence]:
+def gather_evidence(mails: Sequence[Mail], context: Context) -> list[MailEvidence]:
     """Return the evidence on each of these messages."""
     places = judge_places(mails, context.settings)
-    return [Evidence(mail, context.settings, places, find_lures(mail), _judge_pages(mail, context)) for mail in mails]
+    return [
+        MailEvidence(mail, context.settings, places, find_lures(mail), _judge_pages(mail, context)) for mail in mails
+    ]
 
 
 def judge_places(mails: Sequence[Mail], settings: Settings) -> Places:

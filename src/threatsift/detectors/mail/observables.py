@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from threatsift.detectors.mail.evidence import Evidence
+from threatsift.detectors.mail.evidence import MailEvidence
 from threatsift.detectors.mail.providers import is_free_mail
 from threatsift.detectors.mail.weighing import Assessment, Part, Scale, find_alerting_parts, rank_parts
 from threatsift.names.urls.wrappers import find_carried
@@ -56,7 +56,7 @@ def _observe_parts(parts: Sequence[Part], role: Role) -> Iterator[Observable]:
                 yield from of_url(url, role)
 
 
-def observe_senders(evidence: Evidence) -> Iterator[Observable]:
+def observe_senders(evidence: MailEvidence) -> Iterator[Observable]:
     """Yield the addresses in From and Reply-To, the sender's domain and the relays."""
     sender, home = evidence.mail.sender, evidence.home
     if home:

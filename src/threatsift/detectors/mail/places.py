@@ -81,7 +81,7 @@ class _Call:
 
 
 class Places:
-    """Judges URLs and hosts, and remembers them. One call costs about as much for hundreds as for one."""
+    """The URLs and hosts that have been judged. One call of `judge` costs about as much for hundreds as for one."""
 
     def __init__(self, model: Model, own_domains: Sequence[str]) -> None:
         self._model, self._own_domains = model, own_domains
@@ -117,6 +117,7 @@ class Places:
             self._judged[url] = Place(*row), call
 
     def get_link(self, url: str) -> Place:
+        """Return a link that has been judged."""
         return self._judged[url][0]
 
     def get_host(self, host: str) -> Place | None:

@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 
-from threatsift.detectors.mail.evidence import Evidence
+from threatsift.detectors.mail.evidence import MailEvidence
 from threatsift.detectors.mail.observables import observe_senders
 from threatsift.detectors.mail.weighing import Assessment, Scale, rank_parts
 from threatsift.records.mail import Attachment, Link, Mail
@@ -32,7 +32,7 @@ def list_traits(deciding: Assessment, scale: Scale) -> list[str]:
     return list(dict.fromkeys([*traits, *(f"wording {band}" for band in _hash_wording(evidence.mail))]))
 
 
-def _name_place(link: Link, evidence: Evidence) -> str:
+def _name_place(link: Link, evidence: MailEvidence) -> str:
     """Return the link's site if that is the sender's to fill, and else the one page on it."""
     place = evidence.places.get_link(link.url)
     if place.hides_target:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from threatsift.detectors.mail.evidence import Evidence
+from threatsift.detectors.mail.evidence import MailEvidence
 from threatsift.detectors.mail.signs.table import CERTAIN, KINDS, POINTS_TO_ALERT, Sign
 from threatsift.models.folder import Model
 from threatsift.records.mail import Attachment, Link
@@ -40,9 +40,11 @@ class Scale:
         return cls(weights, model.threshold)
 
     def weigh(self, sign: Sign) -> float:
+        """Return the points of one sign."""
         return self._weights.get(sign.name, 0.0) * sign.strength
 
     def count_points(self, signs: Iterable[Sign]) -> float:
+        """Add up the points of these signs, each kind once."""
         return sum(self._weights.get(name, 0.0) * strength for name, strength in measure_strengths(signs).items())
 
     def score(self, signs: Sequence[Sign]) -> float:
@@ -51,6 +53,7 @@ class Scale:
         return max(score, self._threshold) if any(KINDS[sign.name].points == CERTAIN for sign in signs) else score
 
     def alerts(self, signs: Sequence[Sign]) -> bool:
+        """Say whether these signs make an alert."""
         return self.score(signs) >= self._threshold
 
 
@@ -58,15 +61,16 @@ class Scale:
 class Assessment:
     """One message with its signs, the weightiest first."""
 
-    evidence: Evidence
+    evidence: MailEvidence
     signs: list[Sign]
     score: float
     alerts: bool
     # The evidence on the message whose sender the finding names.
-    original: Evidence
+    original: MailEvidence
 
     @classmethod
-    def of(cls, evidence: Evidence, signs: list[Sign], scale: Scale) -> "Assessment":
+    def of(cls, evidence: MailEvidence, signs: list[Sign], scale: Scale) -> "Assessment":
+        """Weigh a message's signs."""
         return cls(
             evidence, sorted(signs, key=scale.weigh, reverse=True), scale.score(signs), scale.alerts(signs), evidence
         )

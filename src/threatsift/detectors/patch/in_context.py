@@ -48,7 +48,7 @@ class ContextDetector(CommitDetector):
         for peers, own in together.items():
             logits[own] = self._ranker.compute_logits(rows[own], self._get_baseline(peers))
         measured = reading.measured
-        values = cache(lambda: measured.bags.values(self._words.rarities))
+        values = cache(lambda: measured.bags.weigh_tokens(self._words.rarities))
 
         def explain(at: int) -> Explanation:
             commit, own = reading.commits[at], measured.bags.span(at)

@@ -15,7 +15,7 @@ _FEWEST_ITEMS = 4
 def build_vocabulary(
     bags: Bags, train: Array, groups: Array, fewest_groups: int
 ) -> tuple[dict[str, Array], Array, Any]:
-    """Return the arrays that `by_slot` reads, the slots in use, and all items as a sparse matrix over those.
+    """Return the arrays that `spread_over_slots` reads, the slots in use, and all items as a sparse matrix over those.
 
     A token must occur in several groups of the training items: one project's or site's own says nothing of the next.
     """
@@ -26,7 +26,9 @@ def build_vocabulary(
     is_shared = np.bincount(in_groups.indices, minlength=SLOTS) >= (fewest_groups if groups.max() >= 4 else 1)
     rarities = (np.log((len(train) + 1) / (items + 0.5)) * (is_shared & (items >= _FEWEST_ITEMS))).astype(np.float16)
     used = np.flatnonzero(rarities)
-    matrix = sparse.csr_matrix((bags.values(rarities.astype(np.float32)), bags.tokens["slot"], bags.starts), shape)
+    matrix = sparse.csr_matrix(
+        (bags.weigh_tokens(rarities.astype(np.float32)), bags.tokens["slot"], bags.starts), shape
+    )
     return {"slot_steps": np.diff(used, prepend=0).astype(np.int32), "rarities": rarities[used]}, used, matrix[:, used]
 
 

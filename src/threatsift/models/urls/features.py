@@ -56,7 +56,7 @@ FEATURES = (
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredUrls:
     """URLs as the model sees them: their parts, the texts of their views, and the features that need no weights."""
 
     parts: pl.DataFrame
@@ -69,7 +69,7 @@ class Measured:
         return np.hstack([view_sums[:, : grams.PATH].sum(1), by_view, self.dense], dtype=np.float32)
 
 
-def measure_urls(urls: pl.Series, own_domains: Sequence[str] = ()) -> Measured:
+def measure_urls(urls: pl.Series, own_domains: Sequence[str] = ()) -> MeasuredUrls:
     """Measure plain URLs. The own domains change only their `parts`, and no feature."""
     parts = add_lookalikes(describe_urls(urls), own_domains)
     # Punycode's tail reads as random, whatever it spells, so only a name's ASCII letters are judged.
@@ -83,4 +83,4 @@ def measure_urls(urls: pl.Series, own_domains: Sequence[str] = ()) -> Measured:
     famous = find_famous_words(texts).reshape(len(grams.VIEWS), -1)[list(_NAMING_VIEWS)]
     borrowed = famous & ~parts["is_established"].to_numpy()
     dense = np.hstack([signs, *counted, borrowed.T, rate_suffixes(Texts.of(parts["suffix"]))], dtype=np.float32)
-    return Measured(parts, texts, dense)
+    return MeasuredUrls(parts, texts, dense)

@@ -12,7 +12,7 @@ from threatsift.models.scorers import load_arrays, loading
 from threatsift.models.trees import Trees
 from threatsift.models.urls import grams
 from threatsift.models.urls.explaining import list_reasons
-from threatsift.models.urls.features import FEATURES, Measured, measure_urls
+from threatsift.models.urls.features import FEATURES, MeasuredUrls, measure_urls
 from threatsift.models.urls.rules import IS_EXCUSED, apply_rules
 from threatsift.names.defanging import refang_all
 from threatsift.names.urls.parsing import LONGEST_URL, shorten_url
@@ -56,7 +56,7 @@ class UrlModel:
             return judged
         return _follow_targets(judged, targets, self._judge(targets["target"], own_domains, hops - 1))
 
-    def _make_rows(self, urls: Measured) -> Array:
+    def _make_rows(self, urls: MeasuredUrls) -> Array:
         rows = urls.join_rows(grams.sum_views(urls.texts, self._weights) * self._scale)
         return rows if tuple(self.features) == FEATURES else rows.take(self._columns, 1)
 
@@ -91,7 +91,7 @@ class UrlScores:
         """Return a list of sentences for each of these URLs, the weightiest first."""
         rows = self.rows[positions]
         parts = self.parts[positions].with_columns(alert=self.alerts[positions])
-        return list_reasons(parts, self.model.features, rows, self.model.trees.contributions(rows))
+        return list_reasons(parts, self.model.features, rows, self.model.trees.compute_contributions(rows))
 
 
 def _shorten_all(urls: pl.Series) -> pl.Series:

@@ -31,11 +31,15 @@ _CHECKED_ROWS = 1000
 
 @dataclass(frozen=True)
 class RowSettings:
+    """The parameters of a row model: the view that it reads, and the words of each text column."""
+
     view: str
     vocabularies: dict[str, list[str]] = field(default_factory=dict)
 
 
 class RowDetector(Detector[RowBatch | FlowBatch]):
+    """The detector for a model that scores each row or flow by itself."""
+
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
         self._settings = model.settings(RowSettings)
@@ -79,7 +83,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         shown = np.flatnonzero((scores >= self.model.threshold) | self.include_all)
         if not len(shown):
             return ()
-        materialise = partial(self._findings, measures, values, rows, scores, shown)
+        materialise = partial(self._describe_rows, measures, values, rows, scores, shown)
         alerts = scores[shown] >= self.model.threshold
         kind: FindingKind = "flood" if self.model.detector == "ddos" else "flows"
         block = FindingBlock(self.model.detector, scores[shown], alerts, materialise, kind=kind)
@@ -97,6 +101,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         self._counts.update(state.values)
 
     def features_of(self, measures: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+        """Return the model's features of these rows, as a table and as the numbers that it takes."""
         values = features.compute_features(measures, self._settings.view, self.model.features)
         return values, features.encode_rows(values, self._settings.vocabularies)
 
@@ -111,7 +116,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
             notes.append(f"{share:.0%} of the rows are far from what {name} was trained on; distrust its scores here")
         return notes
 
-    def _findings(
+    def _describe_rows(
         self, measures: pl.DataFrame, values: pl.DataFrame, rows: Array, scores: Array, shown: Array, wanted: Array
     ) -> pl.DataFrame:
         chosen = shown[wanted]

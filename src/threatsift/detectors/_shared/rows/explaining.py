@@ -14,7 +14,7 @@ _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def make_row_ids(table_id: str, rows: Array) -> pl.Series:
-    """Twelve hex digits, distinct within a table: an odd multiplier permutes the 48-bit numbers."""
+    """Give each row twelve hex digits that are distinct in its table: an odd multiplier permutes 48-bit numbers."""
     numbers = (rows.astype(np.uint64) * _ODD_MULTIPLIER + np.uint64(int(table_id, 16))).astype(">u8")
     digits = np.frombuffer(numbers.view(np.uint8).reshape(-1, 8)[:, 2:].tobytes().hex().encode(), "S12")
     return pl.Series(digits).cast(pl.String)
@@ -23,12 +23,12 @@ def make_row_ids(table_id: str, rows: Array) -> pl.Series:
 def explain_rows(
     scorer: Scorer, rows: Array, alerts: Array, words: Sequence[str], values: pl.DataFrame, vocabularies: Vocabularies
 ) -> pl.Series:
-    """For each row, the features that pushed it furthest towards its verdict, beside their ordinary values."""
-    pushes = scorer.contributions(rows) * np.where(alerts, 1, -1).astype(np.float32)[:, None]
+    """Name for each row the features that pushed it furthest towards its verdict, beside their ordinary values."""
+    pushes = scorer.compute_contributions(rows) * np.where(alerts, 1, -1).astype(np.float32)[:, None]
     # A tree can lean on an ordinary value, but that tells a reader nothing about an alert.
     pushes[(rows == scorer.ordinary) & alerts[:, None]] = 0
     usual = [
-        _word(vocabularies[name], value) if name in vocabularies else text
+        _get_word(vocabularies[name], value) if name in vocabularies else text
         for name, value, text in zip(values.columns, scorer.ordinary, _spell(pl.Series(scorer.ordinary)), strict=True)
     ]
     openings, endings = (
@@ -52,7 +52,7 @@ def explain_rows(
     return pl.select(pl.concat_list(reasons).list.drop_nulls()).to_series()
 
 
-def _word(words: Sequence[str], rank: float) -> str:
+def _get_word(words: Sequence[str], rank: float) -> str:
     return words[round(rank)] if round(rank) < len(words) else "something else"
 
 

@@ -15,17 +15,17 @@ _PADDING_BYTES = 6
 _MAX_WORDS = 200
 
 
-def _size(name: str) -> pl.Expr:
+def _drop_padding(name: str) -> pl.Expr:
     return pl.col(name) * (pl.col(name) > _PADDING_BYTES)
 
 
-def _payload(side: str) -> pl.Expr:
+def _count_payload(side: str) -> pl.Expr:
     total = pl.col(f"{side}_payload_bytes")
     return total * (total > _PADDING_BYTES * pl.col(f"{side}_packets"))
 
 
 _FWD, _BWD, _SECONDS = pl.col("fwd_packets"), pl.col("bwd_packets"), pl.col("duration_us") / 1e6
-PAYLOAD = _payload("fwd") + _payload("bwd")
+PAYLOAD = _count_payload("fwd") + _count_payload("bwd")
 BEGAN_WITH_SYN = pl.col("fwd_tcp_flags") // SYN % 2
 
 # Features that mean the same from every meter, each with its name in a reason.
@@ -33,14 +33,14 @@ FLOW_FEATURES: dict[str, tuple[pl.Expr, str]] = {
     "duration_ms": (_SECONDS * 1000, "duration in ms"),
     "fwd_packets": (_FWD, "packets sent"),
     "bwd_packets": (_BWD, "packets received"),
-    "fwd_payload_bytes": (_payload("fwd"), "bytes sent"),
-    "bwd_payload_bytes": (_payload("bwd"), "bytes received"),
-    "fwd_payload_min_bytes": (_size("fwd_payload_min_bytes"), "smallest payload sent"),
-    "fwd_payload_max_bytes": (_size("fwd_payload_max_bytes"), "largest payload sent"),
-    "bwd_payload_min_bytes": (_size("bwd_payload_min_bytes"), "smallest payload received"),
-    "bwd_payload_max_bytes": (_size("bwd_payload_max_bytes"), "largest payload received"),
-    "fwd_payload_mean_bytes": (_payload("fwd") / _FWD.clip(1), "mean payload sent"),
-    "bwd_payload_mean_bytes": (_payload("bwd") / _BWD.clip(1), "mean payload received"),
+    "fwd_payload_bytes": (_count_payload("fwd"), "bytes sent"),
+    "bwd_payload_bytes": (_count_payload("bwd"), "bytes received"),
+    "fwd_payload_min_bytes": (_drop_padding("fwd_payload_min_bytes"), "smallest payload sent"),
+    "fwd_payload_max_bytes": (_drop_padding("fwd_payload_max_bytes"), "largest payload sent"),
+    "bwd_payload_min_bytes": (_drop_padding("bwd_payload_min_bytes"), "smallest payload received"),
+    "bwd_payload_max_bytes": (_drop_padding("bwd_payload_max_bytes"), "largest payload received"),
+    "fwd_payload_mean_bytes": (_count_payload("fwd") / _FWD.clip(1), "mean payload sent"),
+    "bwd_payload_mean_bytes": (_count_payload("bwd") / _BWD.clip(1), "mean payload received"),
     "payload_mean_bytes": (PAYLOAD / (_FWD + _BWD).clip(1), "mean payload"),
     "packets_per_s": (pl.when(_SECONDS == 0).then(0).otherwise((_FWD + _BWD) / _SECONDS), "packets/s"),
     "reply_share": (_BWD / (_FWD + _BWD).clip(1), "share of packets that are replies"),
@@ -69,6 +69,7 @@ _UNSW_WORDS = {
 
 
 def compute_features(measures: pl.DataFrame, view: str, features: Sequence[str]) -> pl.DataFrame:
+    """Compute these features from a view's measures. Only the view `flow` has any that are not its columns."""
     if view != "flow":
         return pl.DataFrame([measures[name] for name in features])
     needed = measures.select(list_needed_measures(view, features)).cast(pl.Float64)
@@ -76,12 +77,14 @@ def compute_features(measures: pl.DataFrame, view: str, features: Sequence[str])
 
 
 def list_needed_measures(view: str, features: Sequence[str]) -> set[str]:
+    """Return the measures from which these features are computed."""
     if view != "flow":
         return set(features)
     return {measure for name in features for measure in FLOW_FEATURES[name][0].meta.root_names()}
 
 
 def list_required_measures(view: str, features: Sequence[str]) -> set[str]:
+    """Return the measures without which a model cannot run."""
     return list_needed_measures(view, [name for name in features if view != "flow" or name not in OPTIONAL_FEATURES])
 
 

@@ -84,7 +84,7 @@ class AddressWindowDetector(Detector[PacketBatch]):
 
     def _finding(self, row: dict[str, Any]) -> Finding:
         host, values, alert = make_address(row["high"], row["low"]), row["values"], row["score"] >= self.model.threshold
-        pushes = self.scorer.contributions(pl.DataFrame([values]).to_numpy())[0]
+        pushes = self.scorer.compute_contributions(pl.DataFrame([values]).to_numpy())[0]
         reasons = [
             f"{name.replace('_', ' ')}: {values[name]:.3g} (usually {self.scorer.ordinary[position]:.3g})"
             for position in (-pushes).argsort()[:2]

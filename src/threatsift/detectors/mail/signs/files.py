@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from threatsift._util.phrases import quote
-from threatsift.detectors.mail.evidence import Evidence
+from threatsift.detectors.mail.evidence import MailEvidence
 from threatsift.detectors.mail.signs.table import Sign
 from threatsift.records.mail import Runnable
 
@@ -17,7 +17,7 @@ RUNNABLE_NOUNS: dict[Runnable, str] = {
 }
 
 
-def find_file_signs(evidence: Evidence) -> Iterator[Sign]:
+def find_file_signs(evidence: MailEvidence) -> Iterator[Sign]:
     """Yield a sign for each file that runs, each attached page, and the first part that could not be read."""
     mail = evidence.mail
     for file in mail.attachments:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from threatsift._util.phrases import defang_host, quote
-from threatsift.detectors.mail.evidence import Evidence, find_named_host
+from threatsift.detectors.mail.evidence import MailEvidence, find_named_host
 from threatsift.detectors.mail.places import Place
 from threatsift.detectors.mail.providers import CHEAP_SUFFIXES
 from threatsift.detectors.mail.signs.table import Sign
@@ -21,7 +21,7 @@ _UNSUBSCRIBING = re.compile(r"unsub|opt.?out|preference|profile|manage|subscri|l
 _LURES_TO_CLICK = ("account", "document", "parcel", "wallet")
 
 
-def find_link_signs(evidence: Evidence) -> Iterator[Sign]:
+def find_link_signs(evidence: MailEvidence) -> Iterator[Sign]:
     """Yield the signs of each link."""
     for link in evidence.mail.links:
         place = evidence.places.get_link(link.url)
@@ -36,7 +36,7 @@ def find_link_signs(evidence: Evidence) -> Iterator[Sign]:
             yield from _check_score(link, place, evidence)
 
 
-def _check_score(link: Link, place: Place, evidence: Evidence) -> Iterator[Sign]:
+def _check_score(link: Link, place: Place, evidence: MailEvidence) -> Iterator[Sign]:
     where = f"the {'QR code' if link.form == 'qr code' else 'link'} {quote(link.url)} in {quote(link.part)}"
     if place.imitated and place.alerts:
         yield Sign("link imitates", f"{where} passes for {defang_host(place.imitated)}", link)
@@ -67,7 +67,7 @@ def _check_hosting(link: Link, place: Place) -> Iterator[Sign]:
         yield Sign("coded link", f"its link to {host} is nothing but a code that tells who clicked", link)
 
 
-def _check_foreign(link: Link, place: Place, evidence: Evidence) -> Iterator[Sign]:
+def _check_foreign(link: Link, place: Place, evidence: MailEvidence) -> Iterator[Sign]:
     """Yield the signs of a link that leads neither to a well-known site nor to the sender's."""
     host = defang_host(place.host)
     if place.is_gateway:
@@ -88,7 +88,7 @@ def _check_foreign(link: Link, place: Place, evidence: Evidence) -> Iterator[Sig
                 yield Sign("address in link", reason, link, strength=strength)
 
 
-def _check_text(link: Link, place: Place, evidence: Evidence) -> Iterator[Sign]:
+def _check_text(link: Link, place: Place, evidence: MailEvidence) -> Iterator[Sign]:
     named = evidence.places.get_host(find_named_host(link) or "")
     if not named or not named.is_routable or have_one_owner(named.site, place.site):
         return

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from threatsift._util.phrases import quote
 from threatsift.detectors.mail.display_names import has_person, is_in_address, is_role
-from threatsift.detectors.mail.evidence import Evidence, find_domain_in_name
+from threatsift.detectors.mail.evidence import MailEvidence, find_domain_in_name
 from threatsift.detectors.mail.signs.table import Sign
 from threatsift.names.likeness import convert_to_latin
 
@@ -15,7 +15,7 @@ _ON_BEHALF = re.compile(r"\b(via|on behalf of|über|par)\b", re.I)
 _SERVERS = ("mailer-daemon@", "postmaster@")
 
 
-def find_name_signs(evidence: Evidence) -> Iterator[Sign]:
+def find_name_signs(evidence: MailEvidence) -> Iterator[Sign]:
     """Compare the display name with the address."""
     sender, home = evidence.mail.sender, evidence.home
     if not sender.name or not sender.address or (home and home.is_own):
@@ -41,7 +41,7 @@ def find_name_signs(evidence: Evidence) -> Iterator[Sign]:
             yield Sign("name unlike address", f"it calls itself {shown}")
 
 
-def _check_own_names(evidence: Evidence, shown: str) -> Iterator[Sign]:
+def _check_own_names(evidence: MailEvidence, shown: str) -> Iterator[Sign]:
     sender = evidence.mail.sender
     if evidence.is_from_colleague:
         return

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from threatsift._util.phrases import defang_host, quote
-from threatsift.detectors.mail.evidence import Evidence
+from threatsift.detectors.mail.evidence import MailEvidence
 from threatsift.detectors.mail.places import Place
 from threatsift.detectors.mail.providers import CHEAP_SUFFIXES, is_free_mail
 from threatsift.detectors.mail.signs.table import Sign
@@ -16,7 +16,7 @@ _TAG = re.compile(r"\+[^@]*")
 _WHEN_RELAYED = 0.5
 
 
-def find_sender_signs(evidence: Evidence) -> Iterator[Sign]:
+def find_sender_signs(evidence: MailEvidence) -> Iterator[Sign]:
     """Yield what is suspect about the sender's address, and what speaks for it."""
     sender, home = evidence.mail.sender, evidence.home
     if sender.is_malformed:
@@ -38,7 +38,7 @@ def find_sender_signs(evidence: Evidence) -> Iterator[Sign]:
         yield Sign("consistent sender", f"it is verified to come from {domain}, which fits its name")
 
 
-def _check_authentication(evidence: Evidence, home: Place) -> Iterator[Sign]:
+def _check_authentication(evidence: MailEvidence, home: Place) -> Iterator[Sign]:
     if evidence.is_verified:
         return
     signs = _list_failures(evidence, home)
@@ -52,7 +52,7 @@ def _check_authentication(evidence: Evidence, home: Place) -> Iterator[Sign]:
             yield sign._replace(strength=_WHEN_RELAYED)
 
 
-def _list_failures(evidence: Evidence, home: Place) -> Iterator[Sign]:
+def _list_failures(evidence: MailEvidence, home: Place) -> Iterator[Sign]:
     results, domain = evidence.mail.sender.authentication, defang_host(home.host)
     if results.dmarc == "fail" or (results.spf == "fail" and results.dkim != "pass"):
         check = "DMARC" if results.dmarc == "fail" else "SPF"
@@ -71,7 +71,7 @@ def _list_failures(evidence: Evidence, home: Place) -> Iterator[Sign]:
         yield Sign("signature failed", "its DKIM signature is not valid")
 
 
-def _check_address(evidence: Evidence, home: Place) -> Iterator[Sign]:
+def _check_address(evidence: MailEvidence, home: Place) -> Iterator[Sign]:
     address, site = evidence.mail.sender.address, defang_host(home.site)
     if home.imitated:
         name = "own domain imitated" if home.imitates_own else "brand domain imitated"
@@ -90,7 +90,7 @@ def _check_address(evidence: Evidence, home: Place) -> Iterator[Sign]:
         yield Sign("generated address", f"its sender's address {quote(address)} looks generated")
 
 
-def _check_replies(evidence: Evidence) -> Iterator[Sign]:
+def _check_replies(evidence: MailEvidence) -> Iterator[Sign]:
     sender = evidence.mail.sender
     for address in sender.reply_to:
         place = evidence.places.get_host(address.rpartition("@")[2])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from threatsift._util.phrases import join_words, quote
 from threatsift.detectors.mail.display_names import is_in_domain
-from threatsift.detectors.mail.evidence import Evidence
+from threatsift.detectors.mail.evidence import MailEvidence
 from threatsift.detectors.mail.providers import is_free_mail
 from threatsift.detectors.mail.signs.table import Sign
 from threatsift.names.brands import find_brand
@@ -37,7 +37,7 @@ _FEW_CHARACTERS = 250
 _STORIES = {"account": (3, 0.4), "wallet": (3, 0.4), "payment": (2, 0.5), "fortune": (3, 1.0), "blackmail": (3, 1.0)}
 
 
-def find_wording_signs(evidence: Evidence) -> Iterator[Sign]:
+def find_wording_signs(evidence: MailEvidence) -> Iterator[Sign]:
     """Yield the signs in the subject, the display name and the text."""
     mail = evidence.mail
     yield from _check_spelling(mail.sender.name, mail.title)
@@ -50,7 +50,7 @@ def find_wording_signs(evidence: Evidence) -> Iterator[Sign]:
         yield from _check_addresses(evidence)
 
 
-def _check_lures(evidence: Evidence) -> Iterator[Sign]:
+def _check_lures(evidence: MailEvidence) -> Iterator[Sign]:
     for kind, deed in _LURES.items():
         if kind in evidence.lures:
             yield Sign(f"{kind} lure", f"it {deed}: {quote(evidence.lures[kind][0], 80)}")
@@ -65,7 +65,7 @@ def _check_lures(evidence: Evidence) -> Iterator[Sign]:
             yield Sign("story of fraud", f"it has more stock phrases of that fraud, such as {said}", strength=strength)
 
 
-def _check_call(evidence: Evidence) -> Iterator[Sign]:
+def _check_call(evidence: MailEvidence) -> Iterator[Sign]:
     """Look for a charge and a number to call about it. A shop's own receipt has both.
 
     A well-known service is not excused, since anyone can have it send an invoice or an invitation.
@@ -80,7 +80,7 @@ def _check_call(evidence: Evidence) -> Iterator[Sign]:
             yield from _check_bill(evidence)
 
 
-def _check_bill(evidence: Evidence) -> Iterator[Sign]:
+def _check_bill(evidence: MailEvidence) -> Iterator[Sign]:
     sender, billers = evidence.mail.sender, evidence.lures.get("biller", [])
     # A small trader bills from free mail too, but from an address with the same name.
     if is_free_mail(sender.address) and not is_in_domain(sender.name, sender.address):
@@ -89,7 +89,7 @@ def _check_bill(evidence: Evidence) -> Iterator[Sign]:
         yield Sign("borrowed bill", f"its bill names {billers[0]}, which did not send it")
 
 
-def _check_borrowed_names(evidence: Evidence) -> Iterator[Sign]:
+def _check_borrowed_names(evidence: MailEvidence) -> Iterator[Sign]:
     mail = evidence.mail
     brand = find_brand(mail.title.lower())
     if brand and not evidence.is_from(brand.key):
@@ -102,7 +102,7 @@ def _check_borrowed_names(evidence: Evidence) -> Iterator[Sign]:
                 yield Sign("brand in footer", f"it bears the copyright notice of {brand.name}, which did not send it")
 
 
-def _check_addresses(evidence: Evidence) -> Iterator[Sign]:
+def _check_addresses(evidence: MailEvidence) -> Iterator[Sign]:
     mail = evidence.mail
     names_domain = not evidence.is_from_colleague and any(
         each in mail.title.lower() for each in evidence.readers_domains

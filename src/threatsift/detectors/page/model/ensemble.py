@@ -6,7 +6,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
-from threatsift.detectors._shared.bags import VIEW_BITS, by_slot
+from threatsift.detectors._shared.bags import VIEW_BITS, spread_over_slots
 from threatsift.detectors.page.model.features import DENSE, Measured
 from threatsift.detectors.page.model.tokens import TAGS
 from threatsift.models.trees import Trees
@@ -21,7 +21,7 @@ class Ensemble:
 
     def __init__(self, arrays: dict[str, Array], inputs: Sequence[str]) -> None:
         self.inputs, self._columns = inputs, np.array([DENSE.index(name) for name in inputs[len(LINEAR) :]], int)
-        self._rarities, self._weights = by_slot(arrays, "rarities"), by_slot(arrays, "weights")
+        self._rarities, self._weights = spread_over_slots(arrays, "rarities"), spread_over_slots(arrays, "weights")
         self._biases = arrays["biases"]
         # For each kind, how much of each linear score is added. Without shares, only the trees weigh those scores.
         self._shares = arrays.get("shares", np.zeros((len(KINDS), len(LINEAR))))
@@ -34,7 +34,7 @@ class Ensemble:
     def judge(self, measured: Measured) -> tuple[Array, Array, Array]:
         """Return the logits, each token's push on its linear score, and each page's inputs."""
         bags, linear = measured.bags, np.zeros((len(measured.bags), len(LINEAR)))
-        pushes = bags.values(self._rarities)
+        pushes = bags.weigh_tokens(self._rarities)
         _weigh(bags.tokens, bags.starts, self._weights, pushes, linear)
         rows = np.concatenate([linear + self._biases, measured.dense.take(self._columns, 1)], 1, dtype=np.float32)
         kinds = measured.is_text_only.astype(int)
@@ -45,7 +45,7 @@ class Ensemble:
 
     def apportion(self, row: Array, is_text_only: bool) -> Array:
         """Return how far each input moved one page's logit."""
-        moved = self._trees[is_text_only].contributions(row[None])[0]
+        moved = self._trees[is_text_only].compute_contributions(row[None])[0]
         moved[: len(LINEAR)] += self._shares[int(is_text_only)] * row[: len(LINEAR)]
         return np.asarray(moved)
 

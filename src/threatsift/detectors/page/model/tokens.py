@@ -7,7 +7,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, step
-from threatsift.detectors._shared.bags import Bag, Bags, fold, gathered, note
+from threatsift.detectors._shared.bags import Bag, Bags, fold, gather_bags, note
 from threatsift.detectors.page.parsing.document import Document
 
 VIEWS = ("words", "phrases", "title", "tags", "attributes")
@@ -38,11 +38,11 @@ def tokenise(documents: Sequence[Document]) -> tuple[Bags, Array]:
     def fill(position: int, document: Document, bag: Bag) -> None:
         _read(np.frombuffer(document.markup.encode("utf-32-le", "replace"), np.uint32), _KINDS, bag, counts[position])
 
-    return gathered(documents, fill), counts
+    return gather_bags(documents, fill), counts
 
 
 @step
-def _kind(kinds: Array, character: Any) -> Any:
+def _get_kind(kinds: Array, character: Any) -> Any:
     return int64(kinds[character]) if character < len(kinds) else 0
 
 
@@ -79,7 +79,7 @@ def _read_words(text: Array, at: int, end: int, kinds: Array, bag: Bag, view: in
             at = _skip_address(text, at, end)
         if at == end:
             break
-        start, kind = at, _kind(kinds, text[at])
+        start, kind = at, _get_kind(kinds, text[at])
         if kind == 0 or kind == _INVISIBLE:
             at = _find(text, at, min(end, at + 6), _SEMICOLON) if text[at] == _AMPERSAND else at + 1
             continue
@@ -87,7 +87,7 @@ def _read_words(text: Array, at: int, end: int, kinds: Array, bag: Bag, view: in
         if kind == _IDEOGRAPH:
             hashed, at = fold(fold(salt, text[at]), text[min(at + 1, end - 1)]), at + 1
         while kind != _IDEOGRAPH and at < end:
-            letter = _kind(kinds, text[at])
+            letter = _get_kind(kinds, text[at])
             if letter == 0 or letter == _IDEOGRAPH:
                 break
             hashed = hashed if letter == _INVISIBLE else fold(hashed, text[at])

@@ -30,7 +30,7 @@ def extract_tag_text(tree: LexborHTMLParser, view: str) -> str:
 
 
 class WordVectors:
-    """Each vector is stored as bytes times a scale. Stop words and tokens that are not letters are not in it."""
+    """Word vectors, each stored as bytes times a scale. Stop words and tokens that are not letters have none."""
 
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self.arrays = {name: arrays[name] for name in ("words", "vectors", "scales")}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift.detectors._shared.bags import SLOTS, by_slot
+from threatsift.detectors._shared.bags import SLOTS, spread_over_slots
 from threatsift.detectors.patch.model.features import DENSE, MeasuredCommits
 from threatsift.models.trees import Trees
 
@@ -24,7 +24,7 @@ class Expert:
     """The linear model and the trees for one group of languages."""
 
     def __init__(self, arrays: dict[str, Array], name: str) -> None:
-        self._weights = by_slot(arrays, f"{name}/weights")
+        self._weights = spread_over_slots(arrays, f"{name}/weights")
         self._arrays = arrays = {key.removeprefix(f"{name}/"): value for key, value in arrays.items()}
         # The trees see the dense features, and then whether each of their tokens is there.
         self._columns = np.zeros(SLOTS, np.int16)
@@ -47,7 +47,7 @@ class Expert:
         rows[:, : len(DENSE)], rows[owners[seen], columns[seen]] = measured.dense, 1
         logits[chosen] += self._trees.sums(rows[chosen])
         moved, explained = np.zeros_like(rows), chosen & (logits >= explain_from)
-        moved[explained] = self._trees.contributions(rows[explained])
+        moved[explained] = self._trees.compute_contributions(rows[explained])
         pushes.tokens[seen] += moved[owners[seen], columns[seen]]
         return logits, Pushes(pushes.tokens, pushes.dense + moved[:, : len(DENSE)])
 
@@ -56,12 +56,12 @@ class CommitEnsemble:
     """Both experts. Each commit goes to the one for its language."""
 
     def __init__(self, arrays: dict[str, Array]) -> None:
-        self._rarities = by_slot(arrays, "rarities")
+        self._rarities = spread_over_slots(arrays, "rarities")
         self._experts = [Expert(arrays, name) for name in EXPERTS]
 
     def judge(self, measured: MeasuredCommits, explain_from: float = np.inf) -> tuple[Array, Pushes]:
         """Return each commit's logit, and what moved it."""
-        values, logits = measured.bags.values(self._rarities), np.zeros(len(measured.dense))
+        values, logits = measured.bags.weigh_tokens(self._rarities), np.zeros(len(measured.dense))
         pushes = Pushes(np.zeros_like(values), np.zeros_like(measured.dense))
         for expert, chosen in zip(self._experts, (~measured.is_c, measured.is_c), strict=True):
             if chosen.any():

@@ -90,7 +90,7 @@ class Words:
     def rows(self, reading: CommitReading) -> Array:
         """Return a row for each commit: the linear scores, and then the other facts."""
         bags = reading.measured.bags
-        values, places = bags.values(self.rarities), self.places[bags.tokens["slot"]]
+        values, places = bags.weigh_tokens(self.rarities), self.places[bags.tokens["slot"]]
         sums = np.column_stack([np.bincount(bags.owners, values * own[places], len(bags)) for own in self.weights])
         scores = sums + np.einsum("cf,tf->ct", reading.measured.dense.astype(float), self.slopes) + self._biases
         return np.hstack([scores, reading.facts], dtype=np.float32)
@@ -127,7 +127,7 @@ class Ranker:
         """Return how far each of the `HISTORY` moved each logit, by itself and by its contrast."""
         if baseline is None or "history" not in self._trees:
             return np.zeros((len(rows), len(HISTORY)))
-        moved = self._trees["history"].contributions(build_tree_inputs(rows, baseline.means)[0])
+        moved = self._trees["history"].compute_contributions(build_tree_inputs(rows, baseline.means)[0])
         return np.asarray(moved[:, len(OWN) : len(OWN) + len(HISTORY)] + moved[:, -len(HISTORY) :])
 
     def compute_unmoved(self, rows: Array, means: Array | None) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, step
-from threatsift.detectors._shared.bags import HASH_MASK, VIEW_BITS, Bag, Bags, fold, gathered, note
+from threatsift.detectors._shared.bags import HASH_MASK, VIEW_BITS, Bag, Bags, fold, gather_bags, note
 from threatsift.detectors.patch.model.paths import CODE_SUFFIXES, FILE_ROLES, SOURCE, find_role_among
 from threatsift.records.batches import Commit
 
@@ -37,7 +37,7 @@ def tokenise(commits: Sequence[Commit], is_keyword: Array, edition: int = 2) -> 
         message, diff = np.frombuffer(commit.message, np.uint8), np.frombuffer(commit.diff, np.uint8)
         _read(message, diff, is_keyword, CODE_SUFFIXES[edition], bag, sizes[position])
 
-    return gathered(commits, fill), sizes
+    return gather_bags(commits, fill), sizes
 
 
 def hash_words(text: str, view: int) -> Array:

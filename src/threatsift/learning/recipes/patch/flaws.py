@@ -9,7 +9,7 @@ from sklearn.feature_selection import chi2
 from sklearn.linear_model import LogisticRegression
 
 from threatsift._util.arrays import Array
-from threatsift.detectors._shared.bags import by_slot
+from threatsift.detectors._shared.bags import spread_over_slots
 from threatsift.detectors.patch.model.flaws import CLASS_OF, CLASSES, FLAWS, FlawClassifier
 from threatsift.detectors.patch.model.ranker import CommitReading
 from threatsift.learning.data.labelled_commits import LabelledCommits
@@ -51,7 +51,7 @@ def name_flaws(
     """Yield the position of each fix among `test`, and the class that it gets."""
     if arrays:
         classifier, bags = FlawClassifier(arrays), reading.measured.bags
-        values = bags.values(by_slot(vocabulary, "rarities"))
+        values = bags.weigh_tokens(spread_over_slots(vocabulary, "rarities"))
         for at in test[data.labels[test] == 1].tolist():
             yield at, classifier.classify(bags.tokens[bags.span(at)], values[bags.span(at)], reading.measured.dense[at])
 

@@ -12,7 +12,7 @@ from threatsift._util.texts import Texts
 from threatsift.learning.fitting.exporting import export_boosted_trees, pack_arrays
 from threatsift.models.folder import WEIGHTS
 from threatsift.models.urls import grams
-from threatsift.models.urls.features import FAMOUS, FEATURES, LINEAR, Measured, measure_urls
+from threatsift.models.urls.features import FAMOUS, FEATURES, LINEAR, MeasuredUrls, measure_urls
 from threatsift.models.urls.rules import IS_DECEPTIVE, IS_EXCUSED
 from threatsift.models.urls.scoring import UrlModel
 from threatsift.names.urls.parts import split_urls
@@ -45,7 +45,7 @@ class UrlExamples:
     """
 
     table: pl.DataFrame
-    urls: Measured
+    urls: MeasuredUrls
 
     @classmethod
     def of(cls, table: pl.DataFrame) -> "UrlExamples":
