@@ -3,6 +3,7 @@
 import errno
 import gzip
 import os
+import shutil
 import signal
 import stat
 import subprocess
@@ -310,6 +311,27 @@ def test_a_peer_s_days_and_hosts_are_counted_over_months(state, log):
     view = MemoryView(state)
     known = [view.look_up([CONTROLLER], at(day)).select("days", "hosts").row(0) for day in (82, 0, 2, 62, 63, 81)]
     assert known == [(8, 20), (0, 0), (2, 2), (4, 2), (5, 3), (7, 4)]
+
+
+def test_the_saved_index_of_peers_follows_the_history(state, log):
+    def look_up():
+        return MemoryView(state).look_up([CONTROLLER], at(60)).select("days", "hosts").row(0)
+
+    def add_day(day):
+        remember(state, log(beacon(2, start=START_S + day * DAY_S, host=f"10.0.0.{day}")))
+
+    for day in (0, 20):
+        add_day(day)
+    assert look_up() == (2, 2)
+    [saved] = state.glob("index/*")
+    assert stat.S_IMODE(saved.stat().st_mode) == 0o600
+    saved.write_bytes(saved.read_bytes()[:-100])
+    assert look_up() == (2, 2)
+    # The next day belongs to the saved block.
+    add_day(1)
+    assert look_up() == (3, 3) and not saved.exists()
+    shutil.rmtree(state / "seen/2026-01-05")
+    assert look_up() == (2, 2)
 
 
 def test_a_watch_outlasts_a_full_disk_and_can_be_searched_meanwhile(state, log, monkeypatch, caplog):

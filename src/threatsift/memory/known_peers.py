@@ -1,116 +1,142 @@
-"""An index of all peers of earlier days. Detectors ask about thousands at a time, and many times in one scan."""
+"""An index of all peers of earlier days. Detectors ask about thousands at a time, and many times in one scan.
 
-from collections.abc import Callable, Sequence
+The days of `seen` are added up in blocks. Doing that for months would take seconds of each scan, so a block is saved
+under a name that depends on its parts, and is added up again only when one of them has changed.
+"""
+
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from threatsift.memory.history.catalog import Catalog, Part
-from threatsift.memory.history.layout import HOST, PEER
+from threatsift._util.arrays import Array
+from threatsift._util.files import write_file_atomically
+from threatsift.memory.history.catalog import BLOCK_DAYS, Catalog, Part
+from threatsift.memory.history.layout import HOST, PEER, to_numbers
 from threatsift.memory.history.parts import scan_parts
+from threatsift.memory.history.record_ids import hash_records
 from threatsift.memory.history.summaries import MOST_HOSTS
-from threatsift.memory.history.trails import group_days
 from threatsift.names.suffixes import split_suffixes
-from threatsift.tables.factorize import Numbering, hash_rows
-from threatsift.tables.grouping import combine_rows, filter_rows
+from threatsift.tables.factorize import Numbering, number_rows
+from threatsift.tables.grouping import Combination, combine_rows
 from threatsift.tables.table import DAY_US
 from threatsift.traffic.addresses import parse_addresses
+from threatsift.traffic.records import or_zero
 
 col = pl.col
-_ROWS_AT_ONCE = 500_000
+# A block has a row for each peer's `key` and host. `first_s` counts from its first day, and `days` has a bit for each.
+_SCHEMA = {"key": pl.UInt64, "host": pl.UInt64, "first_s": pl.UInt32, "days": pl.UInt8}
+_COMBINATIONS: dict[str, Combination] = {"key": "first", "host": "first", "first_s": "min", "days": "bitwise_or"}
+# A peer with `MOST_HOSTS` on one day is common from then on, and needs no count of hosts. These two stand in for its
+# hosts of such a day: the first of them, and the one that made it common.
+_FIRST_OF_MANY, _LAST_OF_MANY = np.uint64(2**64 - 2), np.uint64(2**64 - 1)
+_NAME_KINDS = {"name": 1, "site": 2}
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
-# The days of a peer are the bits of one number for each block of this many.
-_BLOCK_DAYS = 62
-_NEVER_US = np.iinfo(np.int64).max
+
+
+class _Block(NamedTuple):
+    """The rows of `BLOCK_DAYS` days from `first_day` on, sorted by key."""
+
+    first_day: int
+    rows: pl.DataFrame
+
+    def find_rows(self, keys: Array, until_us: int) -> pl.DataFrame:
+        """Return the rows of these keys, with their `first_us` and only those `days` that ended before this time."""
+        own = self.rows["key"].to_numpy()
+        starts = own.searchsorted(keys)
+        counts = own.searchsorted(keys, "right") - starts
+        rows = self.rows[np.arange(counts.sum()) + np.repeat(starts - counts.cumsum() + counts, counts)]
+        earlier_days = min(until_us // DAY_US - self.first_day, BLOCK_DAYS)
+        return rows.with_columns(
+            first_us=rows["first_s"].to_numpy().astype(np.int64) * 1_000_000 + self.first_day * DAY_US,
+            days=rows["days"].to_numpy() & (1 << earlier_days) - 1,
+            block=np.full(rows.height, self.first_day),
+        )
 
 
 class KnownPeers:
-    """Adds up some parts of `seen` once, and then answers for any time. Peers are held only as hashes."""
+    """Loads the blocks of a catalog once, and then answers for any time. Peers are held only as hashes."""
 
-    def __init__(self, catalog: Catalog, parts: Sequence[Part]) -> None:
-        self._kinds = {kind: _Index(catalog, parts, kind) for kind in ("address", "name", "site")}
+    def __init__(self, catalog: Catalog) -> None:
+        blocks = catalog.group_seen_parts()
+        # The latest block changes with each scan, so it is not worth saving.
+        latest = max(blocks, key=lambda path: blocks[path][0].day, default=None)
+        self._blocks = [_load_block(catalog, path, parts, path != latest) for path, parts in blocks.items()]
 
     def look_up(self, peers: pl.Series, until_us: int) -> pl.DataFrame:
         """Return what `MemoryView.look_up` does, as it was known before this time."""
         high, low = parse_addresses(peers)
-        names = peers.str.to_lowercase().fill_null("")
-        addresses = pl.DataFrame({"peer_high": high, "peer_low": low}).select(pl.struct(PEER).hash()).to_series()
-        of_address = self._kinds["address"].find(addresses, until_us)
-        columns = {"peer": peers}
-        for prefix, kind, texts in (("", "name", names), ("site_", "site", split_suffixes(names).site)):
-            for column in self._kinds[kind].find(texts.hash(), until_us):
-                columns[prefix + column.name] = column.zip_with(low.is_null(), of_address[column.name])
-        return pl.DataFrame(columns)
+        names, is_name = peers.str.to_lowercase().fill_null(""), low.is_null().to_numpy()
+        of_addresses = hash_records([or_zero(high), or_zero(low)])
+        of_names = _hash_names(names, "name"), _hash_names(split_suffixes(names).site, "site")
+        found = self._find(np.concatenate([np.where(is_name, keys, of_addresses) for keys in of_names]), until_us)
+        of_sites = found.slice(len(peers)).rename(lambda name: f"site_{name}")
+        return peers.to_frame("peer").hstack(found.head(len(peers))).hstack(of_sites)
 
-
-class _Index:
-    """The peers of one kind: the days of each, and when each of its hosts first used it."""
-
-    def __init__(self, catalog: Catalog, parts: Sequence[Part], kind: str) -> None:
-        value = pl.struct(PEER) if kind == "address" else col("name")
-        blocks: list[pl.DataFrame] = []
-        pairs: list[pl.DataFrame] = []
-        for days in group_days(parts, _ROWS_AT_ONCE):
-            seen = scan_parts(catalog, "seen", [part for part in parts if part.day in days], col("kind") == kind)
-            own_blocks, own_pairs = _summarise(seen.select(*HOST, "first_us", key=value.hash()).collect())
-            _append(blocks, own_blocks, _combine_blocks)
-            _append(pairs, own_pairs, _combine_pairs)
-        self._blocks, self._pairs = _combine_blocks(pl.concat(blocks)), _combine_pairs(pl.concat(pairs))
-
-    def find(self, keys: pl.Series, until_us: int) -> pl.DataFrame:
+    def _find(self, keys: Array, until_us: int) -> pl.DataFrame:
         """Return `first_us`, `days` and `hosts` for each key, with 0 days and hosts if it is unknown."""
-        asked = Numbering(keys.to_numpy())
-        blocks, pairs = (
-            filter_rows(rows, asked.find(rows["key"].to_numpy()) >= 0).filter(col("first_us") < until_us)
-            for rows in (self._blocks, self._pairs)
+        earlier = [block for block in self._blocks if block.first_day * DAY_US < until_us]
+        distinct, nothing = np.unique(keys), _Block(until_us // DAY_US, pl.DataFrame(schema=_SCHEMA))
+        rows = pl.concat(block.find_rows(distinct, until_us) for block in earlier or [nothing])
+        rows = rows.lazy().filter(col("first_us") < until_us)
+        days = rows.group_by("key", "block").agg(col("days").bitwise_or())
+        days = days.group_by("key").agg(col("days").bitwise_count_ones().sum().clip(1))
+        is_common = (col("host") == _LAST_OF_MANY).any()
+        hosts = col("host").filter(col("host") < _FIRST_OF_MANY).n_unique().clip(1, MOST_HOSTS)
+        facts = rows.group_by("key").agg(
+            col("first_us").min(), hosts=pl.when(is_common).then(MOST_HOSTS).otherwise(hosts)
         )
-        earlier_days = (until_us // DAY_US - blocks["block"].to_numpy() * _BLOCK_DAYS).clip(0, _BLOCK_DAYS)
-        days = np.bitwise_count(blocks["days"].to_numpy() & (1 << earlier_days) - 1).astype(np.int64)
-        facts = (
-            blocks.with_columns(days=days).group_by("key").agg(col("first_us", "common_us").min(), col("days").sum())
-        )
-        facts = facts.join(pairs.group_by("key").len("hosts"), "key", "left")
-        hosts = pl.when(col("common_us") < until_us).then(MOST_HOSTS).otherwise(col("hosts").fill_null(1))
-        facts = facts.select("key", "first_us", col("days").clip(1), hosts=hosts.clip(1, MOST_HOSTS).cast(pl.Int64))
-        found = keys.to_frame("key").join(facts, "key", "left", maintain_order="left")
-        return found.select("first_us", col("days", "hosts").fill_null(0))
+        found = pl.LazyFrame({"key": keys}).join(facts.join(days, "key"), "key", "left", maintain_order="left")
+        return found.select("first_us", col("days", "hosts").fill_null(0).cast(pl.Int64)).collect()
 
 
-def _append(frames: list[pl.DataFrame], rows: pl.DataFrame, combine: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
-    """Add rows to the list, and combine it whenever it has doubled, since most peers come again each day."""
-    frames.append(combine(rows))
-    if sum(map(len, frames[1:])) > len(frames[0]):
-        frames[:] = [combine(pl.concat(frames))]
+def _load_block(catalog: Catalog, path: Path, parts: Sequence[Part], saves: bool) -> _Block:
+    """Read a saved block, or else add it up. One that cannot be read or saved costs only time."""
+    first_day = parts[0].day // BLOCK_DAYS * BLOCK_DAYS
+    with suppress(OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        return _Block(first_day, pl.read_parquet(path.absolute(), glob=False, schema=_SCHEMA).rechunk())
+    rows = pl.concat(_summarise_day(catalog, part, first_day) for part in parts)
+    rows = combine_rows(rows, number_rows(rows, "key", "host").numbers, _COMBINATIONS).sort("key")
+    if saves:
+        with suppress(OSError):
+            _save_block(path, rows)
+    return _Block(first_day, rows.rechunk())
 
 
-def _summarise(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return a row for each peer and day, and the rows of those that had few hosts on that day.
-
-    A peer with `MOST_HOSTS` on one day is common from then on. Such peers have most rows, and need no count of hosts.
-    """
-    keys, first_us = rows["key"].to_numpy(), rows["first_us"].to_numpy()
-    visits = Numbering(hash_rows([keys, first_us // DAY_US]))
-    is_common = np.bincount(visits.numbers) >= MOST_HOSTS
-    block, day = np.divmod(first_us[visits.firsts] // DAY_US, _BLOCK_DAYS)
-    blocks = {
-        "key": keys[visits.firsts],
-        "block": block,
-        "days": 1 << day,
-        "first_us": visits.reduced(np.minimum, first_us),
-        "common_us": np.where(is_common, visits.reduced(np.maximum, first_us), _NEVER_US),
-    }
-    hosts = rows["host_high"].to_numpy() * _SPREAD + rows["host_low"].to_numpy()
-    pairs = pl.DataFrame({"key": keys, "host": hosts, "first_us": first_us})
-    return pl.DataFrame(blocks), filter_rows(pairs, ~is_common[visits.numbers])
+def _save_block(path: Path, rows: pl.DataFrame) -> None:
+    content = io.BytesIO()
+    rows.write_parquet(content, compression_level=1)
+    path.parent.mkdir(0o700, exist_ok=True)
+    with write_file_atomically(path) as draft:
+        draft.chmod(0o600)
+        draft.write_bytes(content.getbuffer())
 
 
-def _combine_blocks(blocks: pl.DataFrame) -> pl.DataFrame:
-    keys = hash_rows([blocks[name].to_numpy() for name in ("key", "block")])
-    return combine_rows(
-        blocks, keys, {"key": "first", "block": "first", "days": "sum", "first_us": "min", "common_us": "min"}
-    )
+def _summarise_day(catalog: Catalog, part: Part, first_day: int) -> pl.DataFrame:
+    """Return a block's rows for one part of `seen`."""
+    seen = scan_parts(catalog, "seen", [part], col("kind").is_in(["address", *_NAME_KINDS]))
+    kinds = seen.select("kind", "name", *PEER, *HOST, "first_us").collect().partition_by("kind", as_dict=True)
+    frames = [pl.DataFrame(schema=_SCHEMA)]
+    for (kind,), rows in kinds.items():
+        if kind == "address":
+            keys = hash_records([rows[half].to_numpy() for half in PEER])
+        else:
+            names = Numbering(to_numbers(rows["name"]))
+            keys = _hash_names(rows["name"].gather(names.firsts), kind).take(names.numbers)
+        first_s = (rows["first_us"].to_numpy() - first_day * DAY_US) // 1_000_000
+        hosts = rows["host_high"].to_numpy() * _SPREAD + rows["host_low"].to_numpy()
+        peers = Numbering(keys)
+        is_common = (np.bincount(peers.numbers) >= MOST_HOSTS).take(peers.numbers)
+        is_last = first_s == peers.reduced(np.maximum, first_s).take(peers.numbers)
+        hosts = np.where(is_common, np.where(is_last, _LAST_OF_MANY, _FIRST_OF_MANY), hosts)
+        days = np.full(len(keys), 1 << part.day - first_day)
+        frames.append(pl.DataFrame([keys, hosts, first_s, days], _SCHEMA, orient="col"))
+    return pl.concat(frames)
 
 
-def _combine_pairs(pairs: pl.DataFrame) -> pl.DataFrame:
-    keys = hash_rows([pairs[name].to_numpy() for name in ("key", "host")])
-    return combine_rows(pairs, keys, {"key": "first", "host": "first", "first_us": "min"})
+def _hash_names(names: pl.Series, kind: str) -> Array:
+    return hash_records([np.full(len(names), _NAME_KINDS[kind])], names)

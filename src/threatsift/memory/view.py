@@ -101,7 +101,7 @@ class MemoryView:
         if self._known is None or not (self._catalog or is_current):
             self._known = None  # its memory is needed for the next
             with self._open() as catalog:
-                self._known = KnownPeers(catalog, catalog.find_parts("seen"))
+                self._known = KnownPeers(catalog)
             self._indexed_until_us, self._indexed_at = max(until_us, self._indexed_until_us), time.monotonic()
         return self._known
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from threatsift.errors import StateError, WorkerError
 from threatsift.inputs.sources import Source
-from threatsift.memory.history.catalog import FILE_NAME, TABLE_NAMES, Catalog, read_history, tidy_history
+from threatsift.memory.history.catalog import FILE_NAME, INDEX_FOLDER, TABLE_NAMES, Catalog, read_history, tidy_history
 from threatsift.records.findings import InputReport, Remarks
 from threatsift.records.settings import Settings
 
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 Outcome = TypeVar("Outcome")
 _STATE_FILES = re.compile(
-    rf"({'|'.join(TABLE_NAMES)})/[\d-]+/\w+\.(parquet|ids)|history\..*|memory\.sqlite.*|state\.zip|lock"
+    rf"({'|'.join(TABLE_NAMES)})/[\d-]+/\w+\.(parquet|ids)|{INDEX_FOLDER}/\.?peers-.*"
+    r"|history\..*|memory\.sqlite.*|state\.zip|lock"
 )
 
 

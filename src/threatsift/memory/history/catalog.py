@@ -1,5 +1,6 @@
 """The list of a history's files, and the locks under which processes share them."""
 
+import hashlib
 import json
 import os
 import statistics
@@ -19,6 +20,8 @@ from threatsift.memory.store.database import MOVE_AWAY, make_private_folder
 FILE_NAME = "history.json"
 DEFAULT_KEEP_DAYS = 90
 TABLE_NAMES = ("contacts", "lookups", "requests", "tls", "downloads", "machines", "loads", "seen")
+# The folder in which `known_peers` saves what it adds up of `seen`, and the days in each of its files.
+INDEX_FOLDER, BLOCK_DAYS = "index", 8
 _VERSION = 1
 _WRITERS_LOCK, _READERS_LOCK = "history.write.lock", "history.read.lock"
 # A day with this much less than the usual is taken for a few wrong times, and does not make the others expire.
@@ -107,6 +110,14 @@ class Catalog:
             and (until_us is None or part.first_us < until_us)
         ]
 
+    def group_seen_parts(self) -> dict[Path, list[Part]]:
+        """Return the parts of `seen` in blocks of days, each under a path that no other set of parts has."""
+        blocks: dict[int, list[Part]] = {}
+        for part in sorted(self.find_parts("seen")):
+            blocks.setdefault(part.day // BLOCK_DAYS, []).append(part)
+        digests = {hashlib.sha256(json.dumps(parts).encode()).hexdigest(): parts for parts in blocks.values()}
+        return {self.folder / INDEX_FOLDER / f"peers-{digest[:24]}.parquet": parts for digest, parts in digests.items()}
+
     def replace_parts(self, old: Iterable[Part], new: Iterable[Part]) -> Self:
         gone = set(old)
         return replace(self, parts=(*(part for part in self.parts if part not in gone), *new))
@@ -172,6 +183,9 @@ def _delete_unlisted(catalog: Catalog) -> None:
     listed = {catalog.folder / path for part in catalog.parts for path in (part.path, part.ids_path)}
     for draft in catalog.folder.glob(f".{FILE_NAME}.*.part"):
         draft.unlink()
+    saved_blocks = set(catalog.folder.glob(f"{INDEX_FOLDER}/*peers-*.parquet*"))
+    for outdated in saved_blocks.difference(catalog.group_seen_parts()):
+        outdated.unlink()
     for day in (day for table in TABLE_NAMES for day in catalog.folder.glob(f"{table}/????-??-??/")):
         files = set(day.iterdir())
         unlisted = {path for path in files - listed if path.suffix in (".parquet", ".ids")}
