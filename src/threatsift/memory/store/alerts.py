@@ -7,6 +7,15 @@ from threatsift.memory.store.database import Store, placeholders
 from threatsift.records.findings import Finding, time_us
 from threatsift.records.marks import list_scopes
 
+_SAME_PEER = """
+    FROM alert_peers WHERE scope_host = ?4 AND peer = own.value AND (own.key = 0 OR is_best_name) AND (kind = ?5 OR ?6)
+"""
+_FIND_PAST = f"""
+    SELECT min((SELECT min(began_us) {_SAME_PEER})), max(EXISTS (
+        SELECT 1 {_SAME_PEER} AND began_us < ?1 AND (ended_us < ?2 OR (began_us <= ?3 AND raised_us < ?1))
+    )) FROM json_each(?7) AS own
+"""
+
 
 @dataclass(frozen=True)
 class Alert:
@@ -60,9 +69,10 @@ class AlertTable:
     def find_same(self, finding: Finding) -> list[Alert]:
         """Return the alerts whose key is the finding's key or an alias of it, or which have that key as an alias."""
         keys = finding.key, *finding.aliases
+        has_alias = "aliases != '[]' AND ? IN (SELECT value FROM json_each(aliases))"
         return [
             *self._select_live(f"key IN ({placeholders(keys)})", *keys),
-            *self._select_live("host = ? AND ? IN (SELECT value FROM json_each(aliases))", finding.host, finding.key),
+            *self._select_live(f"host = ? AND {has_alias}", finding.host, finding.key),
         ]
 
     def find_on_host(self, host: str | None, since_us: int) -> list[Alert]:
@@ -111,17 +121,9 @@ class AlertTable:
         counts only if it began before `long_ago_us`.
         """
         scopes = list_scopes(finding)
-        peers = [scope.peer for scope in scopes]
-        query = """
-            SELECT min(began), max(began < ?1 AND (ended < ?2 OR (began <= ?3 AND raised_us < ?1))) FROM (
-                SELECT iif(end_us IS NULL, raised_us, start_us) AS began, coalesce(end_us, raised_us) AS ended,
-                raised_us FROM alerts WHERE scope_host = ?4 AND is_alert AND (kind = ?5 OR ?6)
-                AND (instr(peers, ?7) OR json_extract(peers, '$[0]') IN (SELECT value FROM json_each(?8)))
-            )
-        """
         takes_any_kind = scopes[0].has_peer and not of_same_kind
-        about = scopes[0].host, scopes[0].kind, takes_any_kind, json.dumps(peers[0]), json.dumps(peers)
-        [(first_us, has_alerted)] = self._store.read(query, day_us, end_us, long_ago_us, *about)
+        about = scopes[0].host, scopes[0].kind, takes_any_kind, json.dumps([scope.peer for scope in scopes])
+        [(first_us, has_alerted)] = self._store.read(_FIND_PAST, day_us, end_us, long_ago_us, *about)
         return first_us, bool(has_alerted)
 
     def find_latest_us(self, now_us: int) -> int:

@@ -31,9 +31,26 @@ CREATE TABLE IF NOT EXISTS alerts (
 CREATE INDEX IF NOT EXISTS alerts_by_key ON alerts (key);
 CREATE INDEX IF NOT EXISTS alerts_by_host ON alerts (host, end_us);
 CREATE INDEX IF NOT EXISTS alerts_by_id ON alerts (id, end_us);
-CREATE INDEX IF NOT EXISTS alerts_by_scope ON alerts (scope_host);
+CREATE INDEX IF NOT EXISTS aliased_alerts ON alerts (host) WHERE aliases != '[]';
 CREATE INDEX IF NOT EXISTS alerts_by_end ON alerts (end_us);
 CREATE INDEX IF NOT EXISTS open_alerts ON alerts (due_us) WHERE is_open;
+-- A row for each name of each alert's peer. One host, such as a proxy, may have thousands of alerts.
+CREATE TABLE IF NOT EXISTS alert_peers (
+    number INTEGER NOT NULL, scope_host TEXT NOT NULL, peer TEXT NOT NULL, is_best_name INTEGER NOT NULL,
+    kind TEXT NOT NULL, began_us INTEGER, ended_us INTEGER NOT NULL, raised_us INTEGER NOT NULL
+);
+CREATE INDEX IF NOT EXISTS peers_by_alert ON alert_peers (number);
+CREATE INDEX IF NOT EXISTS peers_by_scope ON alert_peers (scope_host, peer, began_us);
+CREATE TRIGGER IF NOT EXISTS add_peers AFTER INSERT ON alerts BEGIN
+    DELETE FROM alert_peers WHERE number = new.number;
+    INSERT INTO alert_peers SELECT
+        new.number, new.scope_host, value, key = 0, new.kind, iif(new.end_us IS NULL, new.raised_us, new.start_us),
+        coalesce(new.end_us, new.raised_us), new.raised_us
+    FROM json_each(new.peers) WHERE new.is_alert;
+END;
+CREATE TRIGGER IF NOT EXISTS remove_peers AFTER DELETE ON alerts BEGIN
+    DELETE FROM alert_peers WHERE number = old.number;
+END;
 CREATE TABLE IF NOT EXISTS outbox (
     number INTEGER PRIMARY KEY AUTOINCREMENT, recipient TEXT NOT NULL, finding TEXT NOT NULL
 );
