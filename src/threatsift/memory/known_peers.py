@@ -23,9 +23,9 @@ from threatsift.memory.history.summaries import MOST_HOSTS
 from threatsift.names.suffixes import split_suffixes
 from threatsift.tables.factorize import Numbering, number_rows
 from threatsift.tables.grouping import Combination, combine_rows
+from threatsift.tables.records import or_zero
 from threatsift.tables.table import DAY_US
 from threatsift.traffic.addresses import parse_addresses
-from threatsift.traffic.records import or_zero
 
 col = pl.col
 # A block has a row for each peer's `key` and host. `first_s` counts from its first day, and `days` has a bit for each.
@@ -49,7 +49,7 @@ class _Block(NamedTuple):
         own = self.rows["key"].to_numpy()
         starts = own.searchsorted(keys)
         counts = own.searchsorted(keys, "right") - starts
-        rows = self.rows[np.arange(counts.sum()) + np.repeat(starts - counts.cumsum() + counts, counts)]
+        rows: pl.DataFrame = self.rows[np.arange(counts.sum()) + np.repeat(starts - counts.cumsum() + counts, counts)]
         earlier_days = min(until_us // DAY_US - self.first_day, BLOCK_DAYS)
         return rows.with_columns(
             first_us=rows["first_s"].to_numpy().astype(np.int64) * 1_000_000 + self.first_day * DAY_US,
@@ -81,12 +81,12 @@ class KnownPeers:
         """Return `first_us`, `days` and `hosts` for each key, with 0 days and hosts if it is unknown."""
         earlier = [block for block in self._blocks if block.first_day * DAY_US < until_us]
         distinct, nothing = np.unique(keys), _Block(until_us // DAY_US, pl.DataFrame(schema=_SCHEMA))
-        rows = pl.concat(block.find_rows(distinct, until_us) for block in earlier or [nothing])
-        rows = rows.lazy().filter(col("first_us") < until_us)
+        frames = [block.find_rows(distinct, until_us) for block in earlier or [nothing]]
+        rows = pl.concat(frames).lazy().filter(col("first_us") < until_us)
         days = rows.group_by("key", "block").agg(col("days").bitwise_or())
         days = days.group_by("key").agg(col("days").bitwise_count_ones().sum().clip(1))
         is_common = (col("host") == _LAST_OF_MANY).any()
-        hosts = col("host").filter(col("host") < _FIRST_OF_MANY).n_unique().clip(1, MOST_HOSTS)
+        hosts = col("host").filter(col("host").lt(_FIRST_OF_MANY)).n_unique().clip(1, MOST_HOSTS)
         facts = rows.group_by("key").agg(
             col("first_us").min(), hosts=pl.when(is_common).then(MOST_HOSTS).otherwise(hosts)
         )
