@@ -43,7 +43,7 @@ class FlowLog(Log):
         self._dialect.continue_from(earlier._dialect)
 
     def prepare(self, kinds: Collection[Kind]) -> list[str]:
-        self.table.keeps_integers = True
+        self.table.keeps_types = True
         names = [name for name, layout in self._dialect.events.items() if layout.kind in kinds]
         self._events = {name: EventReader(self.table, self._dialect, name, self._contexts) for name in names}
         of_events = [column for reader in self._events.values() for column in reader.columns]

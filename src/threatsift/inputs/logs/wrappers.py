@@ -14,7 +14,7 @@ from threatsift.inputs.logs.prefixes import have_prefix, strip_prefixes
 from threatsift.inputs.logs.zeek.tsv import CONN_HEADER, CONN_ROW, FIELDS_LINE
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES, join_lines, line_blocks, split_lines
-from threatsift.inputs.tables.json_lines import parse_json, read_json_block
+from threatsift.inputs.tables.json_blocks import parse_json, read_json_block
 
 # Such as syslog inside Splunk.
 MAX_WRAPPERS = 3

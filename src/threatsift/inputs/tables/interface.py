@@ -26,7 +26,7 @@ class Table(ABC):
     # Whether later rows may have fields that the first lack. `frames` then takes any name.
     is_open_ended = False
     # Set by a reader that takes columns of any type. A format that tells numbers from text may then give numbers.
-    keeps_integers = False
+    keeps_types = False
 
     def __init__(self, counts: ReadCounts) -> None:
         self.counts = counts

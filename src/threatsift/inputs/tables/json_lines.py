@@ -1,22 +1,24 @@
 """One JSON object a line. Fields of nested objects are columns named `outer.middle.inner`."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
-import numpy as np
 import polars as pl
+import re2
 
+from threatsift._util.threads import run_ahead
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import group_into_batches
-from threatsift.inputs.streams import Stream, mend_json_escapes
-from threatsift.inputs.tables.interface import Table, find_newline, line_blocks
+from threatsift.inputs.streams import HEAD_BYTES, Stream
+from threatsift.inputs.tables.interface import Table, find_newline, line_blocks, make_nulls
+from threatsift.inputs.tables.json_blocks import JsonBlock, Path, Types, parse_record, read_json_block
 from threatsift.records.needs import make_column_key
 
-REMARKS = (b"#", b"//", b"```")
 # An object that lies deeper than this is one cell of text.
 MAX_DEPTH = 8
 _ROWS_AT_ONCE, _MOST_BLOCKS_AT_ONCE = 60_000, 4
+_TYPES: dict[type, type[pl.DataType]] = {bool: pl.Boolean, int: pl.Int64, float: pl.Float64}
 
 
 class JsonLinesTable(Table):
@@ -27,32 +29,53 @@ class JsonLinesTable(Table):
         super().__init__(counts)
         self._stream = stream
         self._newline = find_newline(head)
-        self._paths: dict[str, tuple[str, ...]] = {}
-        for record in filter(None, map(_parse, head.splitlines())):
-            self._paths.update({".".join(path): path for path in _walk_leaves(record)})
+        self._is_long = len(head) >= HEAD_BYTES
+        # The latest value of each field in the first records.
+        self._examples: dict[Path, Any] = {}
+        for record in filter(None, map(parse_record, head.splitlines())):
+            self._examples.update(_walk_leaves(record))
+        self._paths = {".".join(path): path for path in self._examples}
         self.columns = list(self._paths)
 
-    def expect(self, *paths: tuple[str, ...]) -> None:
+    def expect(self, *paths: Path) -> None:
         """Add fields that the first records need not have, since JSON logs leave out what is unset."""
         known = set(map(make_column_key, self.columns))
         self._paths.update({".".join(path): path for path in paths if make_column_key("".join(path)) not in known})
         self.columns = list(self._paths)
 
     def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
-        paths = {name: self._paths.get(name, (name,)) for name in columns}
-        parts = (self._read_block(block, paths) for block in line_blocks(self._stream, self._newline))
+        blocks = self._read_blocks({name: self._paths.get(name, (name,)) for name in columns})
+        blocks = run_ahead(blocks) if self._is_long and not large_cells else blocks
         # A block has few rows, since JSON is wordy, and much of the cost of using a frame does not depend on its size.
-        for group in group_into_batches(parts, 1 if large_cells else _ROWS_AT_ONCE, _weigh_part):
-            frame = pl.concat((part for part, _ in group), how="vertical_relaxed")
-            for part, is_read in group:
-                if is_read is not None:
-                    self._count_unreadable(is_read)
-                self.counts.records += part.height
+        for group in group_into_batches(blocks, 1 if large_cells else _ROWS_AT_ONCE, _weigh_block):
+            frame = pl.concat((block.frame for block in group), how="vertical_relaxed")
+            for block in group:
+                if block.is_read is not None:
+                    self._count_unreadable(block.is_read)
+                self.counts.records += block.frame.height
             yield frame
 
-    def _read_block(self, block: bytes, paths: Mapping[str, tuple[str, ...]]) -> tuple[pl.DataFrame, pl.Series | None]:
-        block = block.replace(b"\r", b"\n") if self._newline == b"\r" else block
-        return read_json_block(block, paths, self.keeps_integers)
+    def _read_blocks(self, paths: Mapping[str, Path]) -> Iterator[JsonBlock]:
+        absent = {path[0] for path in paths.values()} - {path[0] for path in self._examples}
+        types, has_damage = self._guess_types() if self.keeps_types else {}, False
+        for text in line_blocks(self._stream, self._newline):
+            text = text.replace(b"\r", b"\n") if self._newline == b"\r" else text
+            # A field costs time even in the records that lack it, and most of those that are expected never come.
+            absent -= _find_keys(text, absent)
+            present = {name: path for name, path in paths.items() if path[0] not in absent} or paths
+            frame, is_read = read_json_block(text, present, types, has_damage)
+            # Once a field has had a value of another type, it is read as text.
+            types = {path: types[path] for name, path in present.items() if frame[name].dtype == types.get(path)}
+            has_damage, nulls = is_read is not None, make_nulls(frame.height)
+            yield JsonBlock(pl.DataFrame({name: frame.get_column(name, default=nulls) for name in paths}), is_read)
+
+    def _guess_types(self) -> Types:
+        """Tell the fields that are no text. A float without a fraction may be a count, so its field is left as text."""
+        return {
+            path: _TYPES[type(value)]
+            for path, value in self._examples.items()
+            if type(value) in _TYPES and not (isinstance(value, float) and value.is_integer())
+        }
 
     def _count_unreadable(self, is_read: pl.Series) -> None:
         unread = (~is_read).arg_true()
@@ -62,62 +85,26 @@ class JsonLinesTable(Table):
             self.counts.skip("unreadable row", len(unread), damage)
 
 
-def _weigh_part(part: tuple[pl.DataFrame, pl.Series | None]) -> int:
-    return max(part[0].height, _ROWS_AT_ONCE // _MOST_BLOCKS_AT_ONCE)
+def _weigh_block(block: JsonBlock) -> int:
+    return max(block.frame.height, _ROWS_AT_ONCE // _MOST_BLOCKS_AT_ONCE)
 
 
-def read_json_block(
-    block: bytes, paths: Mapping[str, tuple[str, ...]], keeps_integers: bool = False
-) -> tuple[pl.DataFrame, pl.Series | None]:
-    """Read the fields at these paths as text, and tell which records could be read. None means all.
-
-    The lines that are not strictly JSON go to Python's parser, which also takes such words as NaN.
-    """
-    from threatsift.inputs.tables.json_cells import read_json_cells  # other tables need no kernel
-
-    frame, others = read_json_cells(block, paths, keeps_integers)
-    above, is_object, rows = [], [], []
-    for count, line in others:
-        line = line.decode(errors="replace").strip().encode()
-        if line and not line.startswith(REMARKS):
-            record = _parse(line)
-            above.append(count)
-            is_object.append(record is not None)
-            if record is not None:
-                rows.append([_read_cell(record, path) for path in paths.values()])
-    if not above:
-        return frame, None
-    if rows:
-        added = pl.DataFrame(rows, schema=dict.fromkeys(paths, pl.String), orient="row")
-        order = np.insert(np.arange(frame.height), np.compress(is_object, above), frame.height + np.arange(len(rows)))
-        frame = pl.concat([frame.cast(pl.String), added])[order]
-    return frame, pl.Series(np.insert(np.ones(frame.height - len(rows), bool), above, is_object))
+def _find_keys(block: bytes, keys: set[str]) -> set[str]:
+    """Return those of the keys that the block may hold."""
+    # One search for them all is quick, and nearly always finds none.
+    if not keys or not _compile_search(frozenset(keys)).search(block):
+        return set()
+    return {key for key in keys if f'"{key}"'.encode() in block}
 
 
-def parse_json(text: bytes) -> Any:
-    """Parse one JSON value, or return None if it is not valid."""
-    try:
-        return json.loads(mend_json_escapes(text.decode(errors="replace")))
-    except (ValueError, RecursionError):
-        return None
+@lru_cache(16)
+def _compile_search(keys: frozenset[str]) -> Any:
+    return re2.compile(b'"(?:%s)"\\s*:' % b"|".join(re2.escape(key.encode()) for key in keys))
 
 
-def _walk_leaves(record: dict[str, Any], above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+def _walk_leaves(record: dict[str, Any], above: Path = ()) -> Iterator[tuple[Path, Any]]:
     for name, value in record.items():
         if isinstance(value, dict) and len(above) + 1 < MAX_DEPTH:
             yield from _walk_leaves(value, (*above, name))
         else:
-            yield (*above, name)
-
-
-def _parse(line: bytes) -> dict[str, Any] | None:
-    record = parse_json(line)
-    return record if isinstance(record, dict) else None
-
-
-def _read_cell(value: Any, path: tuple[str, ...]) -> str | None:
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    if value is None:
-        return None
-    return value if isinstance(value, str) else json.dumps(value)
+            yield (*above, name), value

@@ -4,7 +4,8 @@ from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables.delimited import DelimitedTable
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES, Table
-from threatsift.inputs.tables.json_lines import REMARKS, JsonLinesTable
+from threatsift.inputs.tables.json_blocks import REMARKS
+from threatsift.inputs.tables.json_lines import JsonLinesTable
 from threatsift.inputs.tables.layout import find_layout
 
 

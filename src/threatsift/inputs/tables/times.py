@@ -168,7 +168,7 @@ def parse_times(texts: pl.Series, spelling: str) -> pl.Series:
     offset_us = (_parse_strictly(texts.head(1), spelling) - fixed.head(1)).item()
     if offset_us is None:
         return _parse_strictly(texts, spelling)
-    times = fixed + offset_us
+    times: pl.Series = fixed + offset_us
     if times.count() < texts.count():
         others = times.is_null().arg_true()
         times.scatter(others, _parse_strictly(texts.gather(others), spelling))

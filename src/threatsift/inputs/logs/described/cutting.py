@@ -8,7 +8,7 @@ import polars as pl
 from threatsift.inputs.logs.described.description import SYSLOG_HOST, Description, list_groups
 from threatsift.inputs.logs.prefixes import read_prefix_host, restrict_to_ascii
 from threatsift.inputs.tables.interface import join_lines
-from threatsift.inputs.tables.json_lines import read_json_block
+from threatsift.inputs.tables.json_blocks import read_json_block
 
 MESSAGE = pl.col("message")
 # A quoted value that holds what looks like another pair.
