@@ -42,11 +42,19 @@ def test_real_routers_give_the_expected_values(data):
 
 
 @pytest.mark.parametrize("version", exports.VERSIONS)
-def test_a_flood_is_found_inside_and_the_option_is_named_without_it(version):
+def test_a_flood_is_found_inside(version):
     capture = exports.capture(exports.datagrams(version, exports.syn_flood(6000, 1)))
     assert [finding.subject for finding in floods(capture, exports=True)] == ["192.0.2.1"]
-    found, [report] = scanned(capture, detectors=["ddos"])
+    assert [finding.subject for finding in floods(capture)] == ["192.0.2.1"]
+    found, [report] = scanned(capture, detectors=["ddos"], exports=False)
     assert not found and report.status == "ok" and "--exports" in report.message
+
+
+def test_other_packets_among_the_datagrams_are_never_passed_over_unasked():
+    datagrams, other = list(exports.datagrams("netflow5", exports.flows(9000))), b"no export" * 3
+    [early], [late] = (scanned(exports.capture(each))[1] for each in ([other, *datagrams], [*datagrams, other]))
+    assert (early.format, early.status) == ("pcap", "ok")
+    assert (late.format, late.status) == ("flow-export", "partial") and "--no-exports" in late.message
 
 
 def test_what_cannot_be_read_is_never_clean():

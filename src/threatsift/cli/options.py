@@ -62,7 +62,7 @@ OwnPerson = Annotated[
     Option(metavar="NAME", help="One of your people, whose name on mail from a foreign address alerts; repeatable."),
 ]
 Exports = Annotated[
-    bool,
+    bool | None,
     Option(
         "--exports", help="Read the flows inside captures of NetFlow, IPFIX or sFlow; see docs/floods/flow-export.md."
     ),

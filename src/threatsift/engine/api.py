@@ -155,6 +155,7 @@ def _build_settings(
     detectors: Sequence[str], models: Sequence[PathLike], allow: PathLike | None, options: dict[str, Any]
 ) -> Settings:
     paths = tuple(os.fspath(model) for model in models)
+    options.setdefault("exports", None)
     return Settings(detectors=tuple(detectors), models=paths, allow=os.fspath(allow) if allow else None, **options)
 
 

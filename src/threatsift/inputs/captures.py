@@ -43,7 +43,7 @@ class Capture(Reader):
     kinds = ("packets", *_PROTOCOLS, *_WINDOWS_PROTOCOLS)
 
     def __init__(self, stream: Stream, format: str, counts: ReadCounts, is_live: bool = False) -> None:
-        self.format, self._is_live = format, is_live
+        self.format, self._is_pcap, self._is_live = format, format == "pcap", is_live
         self._stream = stream
         self._counts = counts
         self._frames = np.empty(_BATCH_FRAMES, framing.FRAME)
@@ -62,7 +62,7 @@ class Capture(Reader):
         yield from self._finish_events()
 
     def _read_chunks(self, needs: Needs) -> Iterator[Batch]:
-        walker = _PcapWalker(self._stream) if self.format == "pcap" else _PcapngWalker()
+        walker = _PcapWalker(self._stream) if self._is_pcap else _PcapngWalker()
         rest = b""
         while piece := self._stream.read(1 if self._is_live else CHUNK_BYTES):
             data, at, reason = rest + piece, 0, framing.FRAMES_FULL

@@ -68,10 +68,13 @@ def _open_binary(
     stream: Stream, source: Source, settings: Settings, counts: ReadCounts, resources: ExitStack
 ) -> Reader | None:
     magic = stream.peek(8)
-    if magic[:4] in CAPTURE_FORMATS and settings.exports:
-        from threatsift.inputs.flow_export.captures import ExportCapture
+    if magic[:4] in CAPTURE_FORMATS and settings.exports is not False:
+        from threatsift.inputs.flow_export.recognising import begins_with_export
 
-        return ExportCapture(stream, CAPTURE_FORMATS[magic[:4]], counts, settings)
+        if settings.exports or begins_with_export(stream, CAPTURE_FORMATS[magic[:4]]):
+            from threatsift.inputs.flow_export.captures import ExportCapture
+
+            return ExportCapture(stream, CAPTURE_FORMATS[magic[:4]], counts, settings)
     if magic[:4] in CAPTURE_FORMATS:
         from threatsift.inputs.captures import Capture
 

@@ -38,7 +38,8 @@ class Settings:
     # One packet in this many was kept, in captures and in flows that state no rate of their own.
     sampling: int | None = None
     # Whether captures hold NetFlow, IPFIX or sFlow whose flows are meant, and the networks that may send it.
-    exports: bool = False
+    # None leaves it to each capture: one of nothing but flow export is read as its flows.
+    exports: bool | None = False
     exporter: tuple[str, ...] = ()
     together: bool = False
     # The exporters that lie behind others, and the rates at which traffic to a network is a flood.

@@ -40,6 +40,7 @@ def serve(
     from threatsift.server.app import create_app
     from threatsift.server.running import create_server, open_listener, write_address
 
+    options.setdefault("exports", None)
     settings = Settings(state=os.fspath(state), allow=os.fspath(allow) if allow else None, **options)
     token = token or os.environ.get("THREATSIFT_TOKEN", "").strip()
     if not token and _prints_to_journal():

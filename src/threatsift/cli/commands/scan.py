@@ -47,7 +47,7 @@ def scan(
     inside: options.Inside = None,
     own_domain: options.OwnDomain = None,
     own_person: options.OwnPerson = None,
-    exports: options.Exports = False,
+    exports: options.Exports = None,
     fetch: Annotated[bool, Option("--fetch", help="Also fetch the URLs, and judge their pages.")] = False,
     allow_private: Annotated[bool, Option("--allow-private", help="Also fetch from private addresses.")] = False,
     proxy: Annotated[str | None, Option(metavar="URL", help="Fetch through this HTTP or SOCKS5 proxy.")] = None,

@@ -18,6 +18,9 @@ from threatsift.traffic.flow_export.layouts import DATAGRAM
 from threatsift.traffic.flow_export.recognition import starts_like_export
 from threatsift.traffic.packets.schema import UDP, WHOLE
 
+_GUESSED = "it was read as with --exports, since it begins with nothing but flow export"
+_MIXED = "its other packets were not judged; scan it again with --no-exports"
+
 
 class ExportCapture(Capture):
     kinds = ("flows",)
@@ -29,7 +32,12 @@ class ExportCapture(Capture):
         # Frames are counted apart, since the records of this input are the flows.
         self._frame_counts, self._flow_counts = ReadCounts(), counts
         super().__init__(stream, format, self._frame_counts)
+        self.format = FORMAT
         self._flows = ExportFlows(counts, settings.exporter)
+        # Unless the user asked for the flows alone, other packets were meant to be judged too.
+        self._problem_of_others = None if settings.exports else _MIXED
+        if not settings.exports:
+            counts.notes[_GUESSED] = None
 
     def offer(self) -> Offer:
         return Offer(FORMAT, self.kinds)
@@ -49,7 +57,7 @@ class ExportCapture(Capture):
     ) -> Iterator[Batch]:
         is_export = (packets["protocol"] == UDP) & starts_like_export(chunk, packets["payload_at"], captured)
         is_whole = is_export & (packets["fragment"] == WHOLE) & (captured == packets["payload_bytes"])
-        self._flows.skip(NOT_EXPORT, int(np.count_nonzero(~is_export)))
+        self._flows.skip(NOT_EXPORT, int(np.count_nonzero(~is_export)), self._problem_of_others)
         damage = "some datagrams are fragmented, or cut short by the capture's snap length"
         self._flows.skip("incomplete datagram", int(np.count_nonzero(is_export & ~is_whole)), damage)
         packets = packets[is_whole]
