@@ -235,4 +235,11 @@ def test_a_hidden_target_is_never_benign(tmp_path):
     (tmp_path / "links").write_text("\n".join([*hidden, GOOD]))
     found, [report] = scanned(tmp_path / "links", include_all=True)
     assert {each.subject: each.verdict for each in found} == dict.fromkeys(hidden, "not judged") | {GOOD: "benign"}
-    assert (report.status, report.judged) == ("ok", 1)
+    assert (report.status, report.judged) == ("partial", 1) and "6 of its links hid their target" in report.message
+
+
+@pytest.mark.parametrize(("listed", "status"), [("bit.ly/3AbCdE", "ok"), ("other.example", "partial")])
+def test_a_list_of_indicators_clears_no_hidden_target(tmp_path, listed, status):
+    (tmp_path / "list").write_text(listed)
+    found, [report] = scanned("https://bit.ly/3AbCdE", intel=tmp_path / "list")
+    assert (report.status, bool(found)) == (status, status == "ok")

@@ -9,7 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from threatsift.memory.history.catalog import Heard
+from threatsift.records.settings import Settings
 from threatsift.server.pages.links import add_links
+from threatsift.server.scanning.jobs import Job
+from threatsift.server.scanning.judging import judge_jobs
 from threatsift.server.sensors import list_sensors
 
 
@@ -48,3 +51,12 @@ def test_rotated_files_are_one_sensor_and_a_live_one_is_missed_sooner():
     }
     found = [(sensor.name, sensor.is_silent) for sensor in list_sensors(inputs)]
     assert found == [("eth0", False), ("0.0.0.0:2055", True), ("/zeek/*", False), ("/ids/eve.json", True)]
+
+
+def test_another_callers_alert_does_not_clear_a_short_link(tmp_path):
+    bodies = {"short": "https://bit.ly/3AbCdE", "bad": "https://paypal.com.verify.example/", "list": "other.example"}
+    for name, body in bodies.items():
+        (tmp_path / name).write_text(body)
+    jobs = [Job(name, str(tmp_path / name), len(bodies[name]), can_share=True) for name in ("short", "bad")]
+    results = judge_jobs(jobs, Settings(intel=(str(tmp_path / "list"),)), lambda share: None)
+    assert [(each.status, each.alert_count) for each in results] == [("partial", 0), ("ok", 1)]

@@ -77,6 +77,8 @@ class Detector(ABC, Generic[Consumed]):
         # The driver collects both: records that could not be judged, by reason, and evidence that was lost.
         self.unjudged: Counter[str] = Counter()
         self.dropped: Counter[str] = Counter()
+        # What it read but could not see through, by reason. An input with any of these is never called clean.
+        self.doubts: Counter[str] = Counter()
 
     def prepare(self, offer: Offer) -> Needs:
         """Say what this model needs of an input, or refuse it with an `InputError`."""

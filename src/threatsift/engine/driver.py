@@ -57,6 +57,8 @@ class Driver:
         self._of_finished: list[Remarks] = []
         # By source, the records that no detector could judge.
         self._unjudged: dict[str, Counter[str]] = defaultdict(Counter)
+        self._doubts: Counter[str] = Counter()
+        self._has_alert = False
         self._source_numbers: dict[str, int] = {}
         self._skipped_sampled: set[str] = set()
         self._assembler: FlowAssembler | None = None
@@ -189,12 +191,15 @@ class Driver:
             of_parts.append(Remarks(tuple(self._assembler.notes()), dropped=self._assembler.dropped))
         if self._skipped_sampled:
             of_parts.append(Remarks((f"{join_words(sorted(self._skipped_sampled))} left out the {_SAMPLED}",)))
+        of_parts.append(Remarks(tuple(f"{count:,} {what}" for what, count in self._doubts.items())))
+        # An alert answers for its input. Without one, a doubt must not pass for a clean result.
+        is_in_doubt = bool(self._doubts) and not self._has_alert
         notes = tuple(note for each in of_parts for note in each.notes)
         dropped = sum((Counter(each.dropped) for each in of_parts), Counter[str]())
         # By default, sampled flows are for `ddos` alone. A detector that the user asked for was meant to judge them.
         settings = self._context.settings
         missed_samples = bool(self._skipped_sampled and (settings.detectors or settings.models))
-        return Remarks(notes, unjudged, dropped, lost=bool(dropped) or missed_samples)
+        return Remarks(notes, unjudged, dropped, lost=bool(dropped) or is_in_doubt or missed_samples)
 
     def _get_detector(self, model: Model) -> Detector[Any]:
         if model.reference not in self._detectors:
@@ -268,7 +273,10 @@ class Driver:
                 if given is not batch:
                     self._skipped_sampled.add(detector.model.detector)
                 if given:
-                    yield from self._name_hosts(detector.update(given))
+                    for found in self._name_hosts(detector.update(given)):
+                        self._has_alert |= found.alert if isinstance(found, Finding) else bool(found.alerts.any())
+                        yield found
+                self._doubts |= detector.doubts
                 # Two models that pass over the same record count it once.
                 unjudged |= detector.unjudged
                 detector.unjudged.clear()

@@ -20,6 +20,8 @@ _TRIAGE_FIELDS = ("kind", "host", "ports", "key", "aliases", "is_row", "was_open
 NO_CONTENT = "no content"
 # The verdict on an item in which nothing alerts, but of which a part could not be judged.
 NOT_JUDGED = "not judged"
+# What a report says of such links, after their number.
+HIDDEN_TARGETS = "of its links hid their target, which --fetch follows"
 # Two more that only `--all` lists: another sensor's report, and a behaviour that another detector alerts on.
 SUPPORTING, DUPLICATE = "supporting evidence", "duplicate"
 # What `suppressed` counts a finding under if a mark kept it back, and no entry of an allow-list.

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import threatsift
+from tests.support import scanned
 from tests.synthetic.pages import ORDINARY
 from threatsift.detectors.page.parsing.document import parse_page
 from threatsift.detectors.page.parsing.structure import read_structure
@@ -149,6 +150,12 @@ def test_code_from_a_look_alike_of_an_own_domain_alerts_even_on_that_domain(tmp_
 )
 def test_obfuscated_script_is_never_no_content(tmp_path, html, verdict):
     assert judge(tmp_path, [html])[0].verdict == verdict
+
+
+def test_an_unread_script_is_not_cleared_by_the_pages_beside_it():
+    pages = pl.DataFrame({"html": [ORDINARY, script("x = window['eval']; x(unpack(k))")]})
+    found, [report] = scanned(pages)
+    assert (found, report.status, report.judged) == ([], "partial", 1)
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,8 @@ class PageDetector(Detector[PageBatch]):
             weighed = weigh(logit, read.no_content, evidence, self.model.threshold)
             if weighed.no_content:
                 self.unjudged[f"{_choose_verdict(weighed)}: {weighed.no_content}"] += 1
+            if weighed.no_content == UNREAD:
+                self.doubts["of its pages had only a script that could not be read"] += 1
             if weighed.alerts or self.include_all:
                 yield self._report(page, read.structure, weighed, _list_reasons(weighed, read, evidence, explain))
 

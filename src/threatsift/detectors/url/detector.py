@@ -16,7 +16,7 @@ from threatsift.names.lookalikes import BRAND
 from threatsift.names.urls.parts import normalize_urls
 from threatsift.records.batches import UrlBatch
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.findings import NOT_JUDGED, make_finding_id
+from threatsift.records.findings import HIDDEN_TARGETS, NOT_JUDGED, make_finding_id
 from threatsift.records.observables import ObservableKind
 
 # Each call has a fixed cost, which smaller slices do not repay.
@@ -43,9 +43,12 @@ class UrlDetector(Detector[UrlBatch]):
         return self._scorer.judge(urls["url"], self.context.settings.own_domain)
 
     def _report(self, urls: pl.DataFrame, judged: UrlScores) -> Iterable[Found]:
+        hidden = int(judged.is_hidden.sum())
         # A fetch follows such a link to its page, and a list may name the link itself.
-        if judged.is_hidden.any() and not (self.context.settings.fetch or self.context.settings.intel):
-            self.unjudged[f"{NOT_JUDGED}: {_HIDDEN}"] += int(judged.is_hidden.sum())
+        if hidden and not self.context.settings.fetch:
+            self.doubts[HIDDEN_TARGETS] += hidden
+            if not self.context.settings.intel:
+                self.unjudged[f"{NOT_JUDGED}: {_HIDDEN}"] += hidden
         shown = np.flatnonzero(judged.alerts | self.include_all)
         if not len(shown):
             return ()

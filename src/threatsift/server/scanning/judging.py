@@ -15,7 +15,7 @@ from threatsift.errors import ThreatsiftError
 from threatsift.inputs.sources import Content, Source
 from threatsift.inputs.streams import read_pieces
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.findings import Finding, InputReport, make_finding_id
+from threatsift.records.findings import HIDDEN_TARGETS, Finding, InputReport, make_finding_id
 from threatsift.records.settings import Settings
 from threatsift.server.scanning.jobs import MOST_FINDINGS, Job, Result, report_failure
 
@@ -80,6 +80,7 @@ def _judge_urls(jobs: Sequence[Job], settings: Settings) -> dict[str, Result]:
     (joined,) = scan_contents({"list": hold_bytes("\n".join(urls.values()).encode())}, settings).values()
     report = joined.reports[0]
     is_plain = report.status == "ok" and report.judged == len(urls) and not (report.skipped or report.suppressed)
+    is_plain = is_plain and HIDDEN_TARGETS not in (report.message or "")
     if not is_plain or any(finding.subject not in urls.values() for finding in joined.findings):
         return {}
     results = {}
