@@ -3,6 +3,7 @@
 import ipaddress
 import math
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from threatsift.errors import UsageError
@@ -29,7 +30,18 @@ def parse_rates(text: str) -> dict[str, float]:
         "packets_per_s" if unit[0] in "pP" else "bits_per_s": float(number) * _FACTORS[prefix.lower()]
         for number, prefix, unit in given
     }
-    return {} if len(rates) < len(given) or _RATE.sub("", text).strip(" ,;=") else rates
+    is_unclear = len(rates) < len(given) or _RATE.sub("", text).strip(" ,;=") or "Bps" in text  # those are bytes
+    return {} if is_unclear else rates
+
+
+def parse_thresholds(texts: Iterable[str]) -> tuple[Threshold, ...]:
+    """Read one threshold for each network. Its two rates may be given apart, and of two alike the lower holds."""
+    found: dict[object, Threshold] = {}
+    for new in map(parse_threshold, texts):
+        old = found.get(new.network, new)
+        lower = min(old.packets_per_s, new.packets_per_s), min(old.bits_per_s, new.bits_per_s)
+        found[new.network] = Threshold(new.network, *lower)
+    return tuple(found.values())
 
 
 def parse_threshold(text: str) -> Threshold:

@@ -11,7 +11,7 @@ from tests.synthetic import scenarios as make
 from tests.synthetic.captures import UDP, write_pcap
 from tests.synthetic.sampling import flow_records, sampled
 from threatsift import UsageError
-from threatsift.records.thresholds import parse_threshold
+from threatsift.records.thresholds import parse_threshold, parse_thresholds
 
 
 @pytest.fixture
@@ -54,10 +54,14 @@ def test_a_threshold_is_read_as_people_write_it():
     assert parse_threshold(" 10.0.0.1/8 = 1.5 Gbit/s, 20K PPS")[1:] == (20_000, 1.5e9)
 
 
-@pytest.mark.parametrize("rest", ["", "=1000", "=1pps", "=20pps,30pps", "=20,000pps", "=5GB", "x=20pps"])
+@pytest.mark.parametrize("rest", ["", "=1000", "=1pps", "=20pps,30pps", "=20,000pps", "=5GB", "=5MBps", "x=20pps"])
 def test_a_threshold_that_is_unclear_is_refused(rest):
     with pytest.raises(UsageError, match="--flood-threshold takes"):
         parse_threshold(f"10.0.0.0/8{rest}")
+
+
+def test_a_networks_two_rates_may_be_given_apart():
+    assert [each[1:] for each in parse_thresholds(["10.0.0.0/8=20kpps", "10.0.0.0/8=1Gbps"])] == [(20_000, 1e9)]
 
 
 def test_two_sampling_exporters_are_named_and_the_inner_one_can_be_left_out(capture):

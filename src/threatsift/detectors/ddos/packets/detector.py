@@ -40,7 +40,7 @@ from threatsift.models.folder import Model
 from threatsift.records.batches import FlowBatch, PacketBatch
 from threatsift.records.findings import Finding
 from threatsift.records.state import State
-from threatsift.records.thresholds import parse_threshold
+from threatsift.records.thresholds import parse_thresholds
 from threatsift.tables.records import select, to_frame, to_records
 from threatsift.traffic.flows.rates_and_repeats import split_samples
 from threatsift.traffic.flows.slices import FLOW_SLICE, TICK_US, SliceTable, slice_flows, slice_packets
@@ -59,7 +59,7 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
 
     def __init__(self, model: Model, context: Context, max_slices: int = MAX_SLICES) -> None:
         super().__init__(model, context)
-        thresholds = tuple(map(parse_threshold, context.settings.flood_threshold))
+        thresholds = parse_thresholds(context.settings.flood_threshold)
         self._limits = replace(model.settings(Limits), thresholds=thresholds)
         self._sampling = context.settings.sampling or 1
         self._table = SliceTable(max_slices)
