@@ -68,6 +68,17 @@ def test_a_quoted_message_has_its_own_sender(quote):
     assert not reply.enclosed
 
 
+@pytest.mark.parametrize(
+    ("reporter", "title", "originals"),
+    [("dana@home.example", "Is this real?", ["it@far.example"]), ("dana@home.example", "Re: Expired", []),
+     ("eve@other.example", "Is this real?", [])],
+)  # fmt: skip
+def test_a_colleague_may_give_a_report_any_subject(reporter, title, originals):
+    quote = "From: IT <it@far.example>\nSubject: Expired\n\nLog in"
+    report = read_message(f"From: {reporter}\nTo: desk@home.example\nSubject: {title}\n\n{quote}".encode(), "")
+    assert [each.sender.address for each in report.enclosed] == originals
+
+
 PIECES = [
     "a",
     "@",

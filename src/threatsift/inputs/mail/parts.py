@@ -68,7 +68,7 @@ class _Collector:
             tuple(self._unread),
             (Unread(self._place or _WHOLE_MESSAGE, STRAY_LINE_DEFECT),) if message.stray_text else (),
         )
-        if not self._enclosed and (quoted := read_quoted_headers(mail.title, mail.text)):
+        if not self._enclosed and (quoted := read_quoted_headers(mail.sender, mail.title, mail.text)):
             original = replace(mail, sender=quoted.sender, title=quoted.title, text=quoted.text)
             self._enclosed.append(replace(original, unread=(), ambiguous=(), is_quoted=True))
         return replace(mail, enclosed=tuple(self._enclosed))

@@ -16,6 +16,7 @@ _ANGLED = re.compile(r"<([^<>]*+)>")
 _REWRITTEN = re.compile(r"^srs[01][=+-]|\+srs=|\+caf_=")
 _FORWARDERS_HEADERS = ("resent-from", "x-forwarded-to", "x-forwarded-for")
 _FORWARD_PREFIX = re.compile(r"(?:\[[^\]]{0,40}\]\s*)*(?:fwd?|wg|tr|rv|enc|i|vs|vb|pd|doorst|转发|転送)\s?[:：]", re.I)
+_REPLY_PREFIX = re.compile(r"(?:\[[^\]]{0,40}\]\s*)*(?:re|aw|sv|antw|odp|回复)\s?[:：]", re.I)
 _QUOTED_HEADERS = re.compile(
     r"^[>* ]*+(?:from|von|de|da|van|från|fra|od|от|发件人|差出人)\s?[:：]\**\s?(?P<sender>.{0,300}@.{1,300})\n"
     r"(?:.{0,600}\n){0,6}?"
@@ -70,10 +71,14 @@ def _find_recipients(headers: str) -> tuple[str, ...] | None:
     return addresses if addresses or re.search(r":\s*;|undisclosed", headers, re.I) else None
 
 
-def read_quoted_headers(title: str, text: str) -> Quoted | None:
-    """Return the message that is forwarded in this body, if the subject says that there is one."""
-    found = _QUOTED_HEADERS.search(text) if _FORWARD_PREFIX.match(title) else None
-    if not found:
+def read_quoted_headers(sender: Sender, title: str, text: str) -> Quoted | None:
+    """Return the message that is forwarded in this body: under a subject that says so, or from a colleague."""
+    domains = {each.rpartition("@")[2] for each in sender.recipients or ()}
+    is_announced = bool(_FORWARD_PREFIX.match(title))
+    is_from_colleague = domains == {sender.address.rpartition("@")[2]} and sender.authentication.dmarc != "fail"
+    found = _QUOTED_HEADERS.search(text) if is_announced or is_from_colleague else None
+    # A reply quotes a message too, and keeps its subject.
+    if not found or (not is_announced and (_REPLY_PREFIX.match(title) or found["title"].strip() in title)):
         return None
     # Outlook writes `Name [mailto:address]`, and repeats an address as `<address<mailto:address>>`.
     written = re.sub(r"<mailto:[^<>]*>", "", found["sender"])
