@@ -25,7 +25,7 @@ def test_names_that_others_need_are_left_out():
     shared = [
         "www.google.com", "api.telegram.org", "raw.githubusercontent.com", "bit.ly", "duckdns.org", "pages.dev",
         "s3.amazonaws.com", "storage.googleapis.com", "sites.google.com", "printer.local", "8.8.8.8", "10.0.0.9",
-        "127.0.0.1", "169.254.169.254", "224.0.0.251", "co.uk", "198.51.100.7",
+        "127.0.0.1", "169.254.169.254", "224.0.0.251", "co.uk", "198.51.100.7", "162.158.4.1", "2a04:4e42::1",
     ]  # fmt: skip
     findings = [sign(peer=peer, host=host) for peer in (*shared, *own) for host in ("10.0.0.1", "10.0.0.2")]
     assert list_entries(*findings, inside=["198.51.100.0/24"]) == own

@@ -16,6 +16,7 @@ from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 from threatsift.records.observables import Observable
 from threatsift.traffic.addresses import PRIVATE
+from threatsift.traffic.proxies import is_content_network
 
 _USUAL_ROLES = ("peer", "subject", "part")
 # By the kind of finding, the roles of the other side, where those are not the usual ones.
@@ -85,11 +86,14 @@ class BlocklistWriter(Writer):
         """Write the entries that have come since the last call. Judging many names at once is much faster."""
         shared = _find_shared([each.value for each in self._pending if each.kind == "domain"])
         for kind, value, _ in self._pending:
-            if value in shared or (kind != "domain" and _overlaps(value, self._resolvers)):
+            if value in shared or (kind != "domain" and self._is_shared_address(value)):
                 self._shared.append(value)
             elif _PLAIN_NAME.fullmatch(value) if kind == "domain" else not _overlaps(value, self._ours):
                 self.stream.write(f"{value}\n")
         self._pending.clear()
+
+    def _is_shared_address(self, text: str) -> bool:
+        return _overlaps(text, self._resolvers) or is_content_network(ipaddress.ip_network(text))
 
     def _add(self, observables: Iterable[Observable]) -> None:
         for each in observables:
