@@ -8,7 +8,7 @@ from tests.inputs.described.reading import read
 from tests.support import ROOT, scanned
 from threatsift.errors import UsageError
 
-SECTION = (ROOT / "docs/reference/formats.md").read_text().partition("## Describe your own log")[2]
+SECTION = (ROOT / "docs/reference/own-logs.md").read_text()
 LINES, DESCRIPTION = (re.search(rf"```{kind}\n(.*?)```", SECTION, re.S)[1] for kind in ("text", "toml"))
 
 
