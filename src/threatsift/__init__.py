@@ -1,4 +1,4 @@
-"""Find threats in network traffic, web pages and git histories, and say why each one was reported.
+"""Find threats in network traffic, logs, mail, web pages and git histories, and say why each one was reported.
 
 `scan` is the whole library for most users: it yields the findings that the command prints.
 `watch` does the same for live traffic. With a `state` folder, `cases` lists what they found, `mark` records a

@@ -67,7 +67,7 @@ Exports = Annotated[
         "--exports", help="Read the flows inside captures of NetFlow, IPFIX or sFlow; see docs/floods/flow-export.md."
     ),
 ]
-Allow = Annotated[str | None, Option(metavar="FILE", help="An allow-list; see docs/operating/running.md.")]
+Allow = Annotated[str | None, Option(metavar="FILE", help="An allow-list; see docs/operating/false-alarms.md.")]
 Cases = Annotated[bool, Option("--cases", help="Add a record for each host's case; see docs/hunting/cases.md.")]
 Dialect = Annotated[
     str | None,
@@ -80,7 +80,7 @@ Dialect = Annotated[
 DateOrder = Annotated[Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2026.")]
 LogFormat = Annotated[
     list[str] | None,
-    Option(metavar="FILE", help="A TOML file that describes your own log; repeatable. See docs/reference/formats.md."),
+    Option(metavar="FILE", help="A TOML file that describes your own log; repeatable. See docs/reference/own-logs.md."),
 ]
 Timezone = Annotated[
     str | None,

@@ -18,7 +18,7 @@ def audit(
     keep: options.Keep = None,
     config: options.Config = None,
 ) -> None:
-    """Find what gives a table's labels away, and score it with and without."""
+    """Find the columns that give a table's labels away. It scores the table with and without them."""
     console.refuse_to_overwrite(output, tables)
     from threatsift.learning.data.labelled_tables import Labelling
     from threatsift.learning.measuring.audit_report import audit_tables

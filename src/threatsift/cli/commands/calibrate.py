@@ -25,7 +25,7 @@ def calibrate(
     timezone: options.Timezone = None,
     config: options.Config = None,
 ) -> None:
-    """Set a model's threshold to a false-alarm rate on your own benign data, and write a model folder."""
+    """Fit a model's threshold to your own benign data. It writes a new model folder."""
     check_destination(output)
     from threatsift.learning.fitting.calibration import calibrate_model
 

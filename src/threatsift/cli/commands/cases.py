@@ -22,7 +22,7 @@ def cases(
     inside: options.Inside = None,
     config: options.Config = None,
 ) -> None:
-    """List the remembered cases that nobody has marked benign, the new ones first."""
+    """List the remembered cases, the new ones first. Those that are marked benign are left out."""
     from threatsift.engine.decisions import open_store
     from threatsift.memory.store.marks import MarkTable
     from threatsift.output.stored_cases import write_cases

@@ -35,7 +35,7 @@ def hunt(
     timezone: options.Timezone = None,
     config: options.Config = None,
 ) -> None:
-    """Search the remembered traffic for a host, a peer or a list of indicators."""
+    """Search past traffic for a host, a peer or indicators."""
     from threatsift.output.formats.contacts import write_contacts
     from threatsift.output.ranking import RankingWriter
     from threatsift.output.writers import create_writer

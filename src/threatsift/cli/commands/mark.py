@@ -21,7 +21,7 @@ def mark(
     all_hosts: Annotated[bool, Option("--all-hosts", help="Mark the peer for every host.")] = False,
     config: options.Config = None,
 ) -> None:
-    """Record your decision on a finding or a case, for that host, peer and kind of finding."""
+    """Record your decision on a finding or a case. It holds for that host, peer and kind of finding."""
     from threatsift.engine import decisions
     from threatsift.output.wording.mark_text import describe_mark
 

@@ -18,7 +18,7 @@ def models(
     format: Annotated[Literal["table", "json"], Option(help="JSON has all of each model.json.")] = "table",
     config: options.Config = None,
 ) -> None:
-    """List the bundled models, or show one model's card: its data, terms and results."""
+    """List the bundled models, or show one model's card. A card has the model's data, terms and results."""
     loaded = [load_model(each) for each in ([name] if name else list_bundled_names())]
     with console.open_text_output(None) as stream:
         if format == "json":

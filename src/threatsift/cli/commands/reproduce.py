@@ -25,7 +25,7 @@ def reproduce(
     ] = False,
     config: options.Config = None,
 ) -> None:
-    """Run a published method, under its paper's protocol and under an honest one."""
+    """Reproduce a published method. It runs under its paper's protocol and under a stricter one."""
     if study not in STUDIES:
         raise UsageError(f"there is no study {study!r}; choose from {', '.join(STUDIES)}")
     from threatsift.studies.study import Study

@@ -68,7 +68,7 @@ def scan(
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask scheduler's workers.")] = None,
     config: options.Config = None,
 ) -> None:
-    """Scan traffic, flow tables, git histories and web pages, each recognised by its content."""
+    """Scan traffic, logs, mail, links, pages and git histories. Each input is recognised by its content."""
     console.refuse_cases(cases, format)
     if format == "openvex" and against is None:
         raise UsageError("--format openvex says whether a product is affected; name it with --against")

@@ -50,7 +50,7 @@ def train(
     date_order: options.DateOrder = None,
     config: options.Config = None,
 ) -> None:
-    """Train a model on labelled data, measure it on data held out, and write a model folder."""
+    """Train a model on labelled data. It measures the model on data held out, and writes a model folder."""
     check_destination(output)
     from threatsift.learning.data.labelled_tables import Labelling
     from threatsift.learning.recipes.interface import Training

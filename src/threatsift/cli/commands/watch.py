@@ -15,9 +15,7 @@ from threatsift.records.settings import Settings
 def watch(
     pipe: Annotated[str | None, Argument(metavar="[-]", help="Read a capture or a log from standard input.")] = None,
     interface: Annotated[str | None, Option(metavar="NAME", help="Capture here, through tcpdump or dumpcap.")] = None,
-    follow: Annotated[
-        str | None, Option(metavar="LOG", help="Follow a log, or a Zeek folder, across rotation.")
-    ] = None,
+    follow: Annotated[str | None, Option(metavar="LOG", help="Follow a log, a Zeek folder or a Maildir.")] = None,
     listen: Annotated[
         str | None, Option(metavar="[HOST:]PORT", help="Collect NetFlow, IPFIX and sFlow; on loopback without a host.")
     ] = None,
@@ -68,7 +66,7 @@ def watch(
     ] = None,
     config: options.Config = None,
 ) -> None:
-    """Report floods and controllers in live traffic, as they begin and when they end."""
+    """Report alerts on a live input, as they begin and end."""
     console.refuse_cases(cases, format)
     stopped, reload = Event(), Event()
     for number in (signal.SIGINT, signal.SIGTERM):

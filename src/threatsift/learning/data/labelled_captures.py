@@ -83,7 +83,7 @@ def _read_listing(listing: LabelledTable, folder: Path) -> list[LabelledCapture]
     found = {name: listing.table.find(*spellings) for name, spellings in _COLUMNS.items()}
     if not found["path"]:
         raise InputError(
-            f"{listing.source} has no column `path`; c2 learns from a list of captures (docs/alerts/c2.md)"
+            f"{listing.source} has no column `path`; c2 learns from a list of captures (docs/research/training.md)"
         )
     texts = {name: pl.col(column).cast(pl.String) if column else pl.lit("") for name, column in found.items()}
     rows = listing.cells.select(**texts).select(pl.all().fill_null("").str.strip_chars())

@@ -1,4 +1,4 @@
-"""The description of a log format, as its TOML file gives it. docs/reference/formats.md explains each key."""
+"""The description of a log format, as its TOML file gives it. docs/reference/own-logs.md explains each key."""
 
 import re
 import tomllib

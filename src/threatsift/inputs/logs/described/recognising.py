@@ -114,7 +114,7 @@ def point_to_option(head: bytes) -> str:
     if not line or "\0" in line:
         return ""
     shown = line if len(line) <= _SHOWN_CHARACTERS else f"{line[:_SHOWN_CHARACTERS]}…"
-    advice = "If it is a log, describe it with --log-format FILE (see docs/reference/formats.md)"
+    advice = "If it is a log, describe it with --log-format FILE (see docs/reference/own-logs.md)"
     return f". It begins with {shown!r}. {advice}"
 
 
