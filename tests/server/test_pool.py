@@ -45,7 +45,9 @@ def test_a_job_that_hangs_and_then_crashes_holds_up_no_other(tmp_path, monkeypat
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("odd_one", ["https://www.example.org/", "http://" + "." * 9, "not a URL"])
+@pytest.mark.parametrize(
+    "odd_one", ["https://www.example.org/", "http://" + "." * 9, "not a URL", "https://listed-site.example/a\n"]
+)
 @pytest.mark.parametrize("include_all", [False, True])
 def test_urls_that_share_a_scan_get_the_results_that_they_get_alone(tmp_path, odd_one, include_all):
     (tmp_path / "list").write_text("listed-site.example\n")

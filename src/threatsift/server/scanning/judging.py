@@ -77,11 +77,13 @@ def _judge_urls(jobs: Sequence[Job], settings: Settings) -> dict[str, Result]:
     urls = {name: body.decode() for name, body in bodies.items() if _PLAIN_URL.fullmatch(body)}
     if not urls:
         return {}
-    (joined,) = scan_contents({"list": hold_bytes("\n".join(urls.values()).encode())}, settings).values()
+    # Bodies that differ only in their white space are one URL.
+    distinct = dict.fromkeys(urls.values())
+    (joined,) = scan_contents({"list": hold_bytes("\n".join(distinct).encode())}, settings).values()
     report = joined.reports[0]
-    is_plain = report.status == "ok" and report.judged == len(urls) and not (report.skipped or report.suppressed)
+    is_plain = report.status == "ok" and report.judged == len(distinct) and not (report.skipped or report.suppressed)
     is_plain = is_plain and HIDDEN_TARGETS not in (report.message or "")
-    if not is_plain or any(finding.subject not in urls.values() for finding in joined.findings):
+    if not is_plain or any(finding.subject not in distinct for finding in joined.findings):
         return {}
     results = {}
     for name, url in urls.items():
