@@ -214,6 +214,9 @@ def test_only_the_patches_in_the_series_count(history, tmp_path):
     (patches / "series").write_text("outside.patch\nabsent.patch\n")
     with pytest.raises(InputError, match=r"outside\.patch and absent\.patch did not apply"):
         look_up(work, tmp_path, *records, against=package)
+    (patches / "series").write_text("absent.patch\n" * 5000 + "parser.patch\n")
+    with pytest.raises(InputError, match="lists more than 5,000 patches"):
+        look_up(work, tmp_path, *records, against=package)
 
 
 def test_a_branch_of_imported_tarballs_is_judged_by_its_files(history, work, tmp_path):

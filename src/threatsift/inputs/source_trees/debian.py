@@ -3,9 +3,11 @@
 import os
 import posixpath
 import tempfile
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from threatsift.errors import InputError
 from threatsift.inputs.commits.git import Git
 from threatsift.inputs.source_trees.trees import Tree
 
@@ -30,7 +32,10 @@ def apply_series(tree: Tree, git: Git) -> list[Patch]:
         return []
     root, patches = series.removesuffix(_SERIES), []
     rows = (line.partition(b"#")[0].split() for line in tree.read(series).splitlines())
-    for name, *options in list(filter(None, rows))[:MOST_PATCHES]:
+    listed = list(islice(filter(None, rows), MOST_PATCHES + 1))
+    if len(listed) > MOST_PATCHES:
+        raise InputError(f"cannot be compared with a package that lists more than {MOST_PATCHES:,} patches")
+    for name, *options in listed:
         path = posixpath.normpath(posixpath.join(posixpath.dirname(series), name))
         text = tree.read(path) if path in tree else b""
         depth = next((each.decode() for each in options if each in (b"-p0", b"-p2")), "-p1")
