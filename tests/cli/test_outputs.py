@@ -29,7 +29,7 @@ def test_a_full_disk_keeps_the_earlier_output(tmp_path, arguments):
     run(*arguments, FLOOD, cwd=tmp_path)
     good = (tmp_path / arguments[-1]).read_bytes()
     result = run(*arguments, FLOOD, cwd=tmp_path, preexec_fn=small_disk)
-    assert result.returncode == 2 and "too large" in result.stderr
+    assert result.returncode == 2 and f"{arguments[-1]}: File too large" in result.stderr
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [good]
 
 

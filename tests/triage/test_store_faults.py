@@ -76,7 +76,7 @@ def test_on_a_full_disk_cases_are_listed_and_a_mark_is_refused(tmp_path):
     live.at(30, sign())
     with limit_files(1):
         assert len(threatsift.cases(state=tmp_path)) == 1
-        with pytest.raises(StateError, match="cannot be used"):
+        with pytest.raises(StateError, match=r"cannot be used: .*disk is full"):
             threatsift.mark(sign().id, "benign", state=tmp_path)
 
 

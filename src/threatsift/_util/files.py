@@ -28,6 +28,10 @@ def write_file_atomically(destination: Path) -> Iterator[Path]:
         with draft.open("r+b") as written:
             os.fsync(written.fileno())
         draft.replace(target)
+    except OSError as error:
+        if not error.filename:  # as after a write to a full disk
+            error.strerror, error.filename = error.strerror or str(error), str(destination)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

@@ -107,7 +107,10 @@ def main() -> None:
         )
         sys.exit(EXIT_TROUBLE)
     except (ThreatsiftError, OSError, MemoryError) as error:
-        complain("out of memory" if isinstance(error, MemoryError) else str(error))
+        if isinstance(error, OSError) and error.filename:
+            complain(f"{error.filename}: {error.strerror}")
+        else:
+            complain("out of memory" if isinstance(error, MemoryError) else str(error))
         if isinstance(error, OSError) and sys.stdout:  # or Python would try to flush standard output again
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(EXIT_TROUBLE)

@@ -142,7 +142,7 @@ class Checkpoints:
         self._is_failing = True
 
     def _describe_failure(self, cause: str) -> str:
-        return f"the state cannot be saved in {self._folder.path}: {cause}"
+        return f"the state cannot be saved in {self._folder.path}: {cause.removeprefix(f'{self._folder.path}: ')}"
 
 
 def _plan_models(offer: Offer, planner: Planner) -> list[Model]:

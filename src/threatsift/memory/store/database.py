@@ -165,7 +165,9 @@ class Store:
         try:
             yield
         except sqlite3.OperationalError as error:
-            raise StateError(f"{self.folder}: {FILE_NAME} cannot be used: {error}") from None
+            # SQLite says only "disk I/O error" if there is no room for the index that it opens beside the file.
+            advice = "; see whether the disk is full" if error.sqlite_errorname.startswith("SQLITE_IOERR") else ""
+            raise StateError(f"{self.folder}: {FILE_NAME} cannot be used: {error}{advice}") from None
         except sqlite3.DatabaseError as error:
             raise StateError(f"{self.folder}: {FILE_NAME} is damaged ({error}). {MOVE_AWAY}") from None
 
