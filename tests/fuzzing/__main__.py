@@ -15,7 +15,13 @@ import atheris
 
 from tests.fuzzing import plain_kernels
 
-_READERS = ("threatsift.inputs.", "threatsift.traffic.", "threatsift.detectors.page.")
+_READERS = (
+    "threatsift.inputs.",
+    "threatsift.traffic.",
+    "threatsift.detectors.page.",
+    "threatsift.triage.",
+    "threatsift.server.scanning.",
+)
 _LIBRARIES = ("tarfile", "zipfile", "email.feedparser", "email.message")
 
 

@@ -5,13 +5,15 @@ import struct
 import tarfile
 from base64 import encodebytes
 from collections.abc import Callable
+from datetime import date, timedelta
 from functools import reduce
+from random import Random
 from typing import NamedTuple
 
 import zstandard
 from PIL import Image
 
-from tests.synthetic import documents, exports, frames, mails
+from tests.synthetic import documents, event_logs, exports, frames, mails, repositories, windows_payloads
 from tests.synthetic.pages import ORDINARY
 from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS
 
@@ -159,7 +161,54 @@ def _scripted(code):
     return b"<html><script>document.write(atob(%b))</script>" % code
 
 
-EXPORTS = ("input", "--exports")
+def _days(count):
+    days = (date(2020, 1, 1) + timedelta(at) for at in range(count))
+    return b"\n".join([COLUMNS, *(ROW.replace(b"2026-01-05", str(day).encode()) for day in days), b""])
+
+
+def _revisits(size):
+    """Pages that cannot be compressed to less than half, and then a revisit of the first."""
+    head = b"WARC/1.0\r\nWARC-Type: %b\r\nContent-Type: text/html\r\n%b: <%d>\r\nContent-Length: %d\r\n\r\n"
+    pages = (PAGE + b"<!--%b-->" % Random(at).randbytes(4 * MB).hex().encode() for at in range(size // (4 * MB)))
+    records = [head % (b"resource", b"WARC-Record-ID", at, len(page)) + page for at, page in enumerate(pages)]
+    return b"\r\n\r\n".join([*records, head % (b"revisit", b"WARC-Refers-To", 0, 0), b""])
+
+
+def _office(size):
+    parts = {f"{at}.xml": b"<a/>".ljust(min(32 * MB, size - at)) for at in range(0, size, 32 * MB)}
+    return _attached(documents.docx(others=parts))
+
+
+def _advisory(number):
+    return b'{"id": "OSV-%d", "summary": "Overflow in the parser of names", "affected": []}\n' % number
+
+
+def _series(count):
+    """Each patch changes the line that the one before it wrote."""
+    change = b"--- a/a\n+++ b/a\n@@ -1 +1 @@\n-%d\n+%d\n"
+    files = {f"debian/patches/{at}": change % (at, at + 1) for at in range(count)}
+    files |= {"a": b"0\n", "debian/patches/series": b"".join(b"%d\n" % at for at in range(count))}
+    files["parser.c"] = (repositories.PARSER % "").encode()
+    return b"".join(tar_entry(tarfile.REGTYPE, content, f"demo/{name}") for name, content in files.items()) + bytes(
+        1024
+    )
+
+
+def _sessions(count, port, payload):
+    """As many connections, from as many clients, that each stay open after one message."""
+    segment = frames.tcp(24, len(payload).to_bytes(4) + payload, dport=port)
+    packets = [frames.ethernet(frames.ipv4(segment, 6, src=0x0A000000 + at)) for at in range(count)]
+    return frames.pcap(packets, times_s=[exports.EXPORT_S] * count)
+
+
+def _calendar(lines):
+    return _attached(b"BEGIN:VCALENDAR\n%b\nEND:VCALENDAR\n" % lines)
+
+
+EXPORTS, INTEL = ("input", "--exports"), ("table", "--intel", "input")
+ADVISORIES = ("project", "--advisories", "input")
+DNSMASQ = b"Jan  5 10:00:00 gate dnsmasq[1]: query[A] a.example from 10.0.0.1\n"
+EVENT = b"<Event><System><EventID>3</EventID></System><EventData>%b</EventData></Event>"
 LIMITS = {
     "expansion": Limit(256 * MB, _zeros, "500 times"),
     "layers": Limit(8, lambda n: nested(gzip.compress, TABLE, n), "8 layers"),
@@ -180,30 +229,34 @@ LIMITS = {
         "10,000",
     ),
     "year": Limit(2999, lambda n: TABLE + ROW.replace(b"2026", b"%d" % n) + b"\n", "'3000-01-05"),
+    "days": Limit(1000, _days, "1,000 days"),
     "page size": Limit(20 * MB, lambda n: padded(PAGE, n, b"word "), "20 MB"),
     "page tags": Limit(1_000_000, _tags, "1,000,000"),
     "page depth": Limit(5000, lambda n: b"<!doctype html>" + b"<div>" * n + b"word " * 100, "5,000 deep"),
     "warc headers": Limit(MB, _warc, "1 MB"),
+    "warc revisits": Limit(116 * MB, _revisits, "revisit", step=16 * MB),
     "allow-list": Limit(64 * MB, lambda n: padded(b"10.0.0.1\n#", n), "64 MB", ("table", "--allow", "input")),
-    "indicators": Limit(
-        512 * MB,
-        lambda n: padded(b"a.example\n", n, b"# a remark " * 20 + b"\n"),
-        "512 MB",
-        ("table", "--intel", "input"),
-    ),
+    "indicators": Limit(512 * MB, lambda n: padded(b"a.example\n", n, b"# a remark " * 20 + b"\n"), "512 MB", INTEL),
+    "indicators' line": Limit(4 * MB, lambda n: padded(b"", n, b"a.example "), "4 MB", INTEL, step=2 * MB),
+    "advisories": Limit(20_000, lambda n: b"".join(map(_advisory, range(n))), "20,000", ADVISORIES),
+    "advisories' file": Limit(256 * MB, lambda n: padded(_advisory(1), n), "256 MB", ADVISORIES),
+    "patches": Limit(5000, _series, "5,000", ("project", "--against", "input")),
     "configuration": Limit(MB, lambda n: padded(b"#", n), "1 MiB", ("table", "--config", "input")),
     "mail size": Limit(64 * MB, _large_mail, "64 MB"),
+    "mail body": Limit(20 * MB, lambda n: HEAD + b"\n" + padded(b"", n, b"word " * 14 + b"\n"), "20 MB"),
     "mail parts": Limit(1000, lambda n: HEAD + _multipart(*[TEXT] * n), "1,000 parts"),
     "mail levels": Limit(20, _levels, "20 deep"),
     "mail lines": Limit(2_000_000, lambda n: HEAD + b"\n" + b"a\n" * (n - 5), "2,000,000 lines"),
     "mail unpacked": Limit(128 * MB, _unpacking, "128 MB"),
     "mail tags": Limit(2_000_000, _tagged, "2,000,000 tags"),
     "mail links": Limit(5000, lambda n: HEAD + b"".join(b"\nhttp://a%d.example/" % at for at in range(n)), "5,000"),
+    "mail repeated links": Limit(100_000, lambda n: HEAD + TEXT * n, "100,000"),
     "mail pdf pages": Limit(100, lambda n: _attached(documents.pdf("A", pages=n)), "100 pages"),
     "mail pixels": Limit(8000, lambda n: _attached(documents.saved(Image.new("1", (n, 10_000)))), "80,000,000 pixels"),
     "mail office parts": Limit(
         20_000, lambda n: _attached(documents.docx(others={f"{at}.xml": "" for at in range(n - 4)})), "20,000 parts"
     ),
+    "mail office size": Limit(255 * MB, _office, "256 MB", step=2 * MB),
     "export fields": Limit(512, _template, "malformed", EXPORTS),
     "export domains": Limit(16_384, _domains, "too many", EXPORTS),
     "export templates": Limit(128, lambda n: _domains(n, 512), "too many", EXPORTS),
@@ -239,5 +292,19 @@ COSTLY = {
     "long tags": lambda: _page(_tag(4999) * 700),
     "unspaced attributes": lambda: _page(_tag(500_000, b"/")),
     "blank zeek rows": lambda: blank_zeek_rows(9000, 4_000_000),
+    "pdf of 2,000 pages": lambda: _attached(documents.pdf("A", pages=2001)),
+    "calendar folds": lambda: _calendar(b"A:" + b"a\n " * 1_900_000),
+    "calendar quotes": lambda: _calendar(b'"a";ENCODING=' * MB),
+    "calendar files": lambda: _calendar(b"ATTACH;ENCODING=B:YQ\n" * MB),
+    "syslog long line": lambda: DNSMASQ * 99 + DNSMASQ.replace(b"a.example", b"a." * 15 * MB),
+    "syslog repeats": lambda: DNSMASQ + b"Jan  5 10:00:01 gate last message repeated 999999999 times\n" * 200_000,
+    "syslog pairs": lambda: (
+        (b"Jan  5 10:00:00 gate kernel: IN=a OUT= SRC=10.0.0.1 " + b"DST=1 " * 100_000 + b"\n") * 99
+    ),
+    "windows event data": lambda: EVENT % (b"<Data Name='a'>a</Data>" * MB),
+    "evtx nesting": lambda: event_logs.pad_evtx(event_logs.compact_evtx(EVENT % (b"<a>" * 400 + b"</a>" * 400))),
+    "kerberos requests": lambda: _sessions(200_000, 88, windows_payloads.logon("ann")),
+    "smb streams": lambda: _sessions(200_000, 445, b"\xfeSMB@".ljust(64, b"\0")),
+    "tunnels": lambda: frames.pcap([frames.ethernet(nested(lambda inner: frames.ipv4(inner, 4), PACKET, 3000))] * 999),
     "deep json": lambda: JSON_ROW * 9999 + b'{"a":' * MB + b"1" + b"}" * MB,
 }

@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.fuzzing.extremes import COSTLY, LIMITS, TABLE
+from tests.synthetic import repositories
 
 MOST_BYTES, MOST_SECONDS = 4 << 30, 60
 
@@ -26,6 +27,7 @@ def _cap():
 def passes(name, make, statuses, words="", arguments=("input",)):
     with TemporaryDirectory() as folder:
         Path(folder, "table").write_bytes(TABLE)
+        repositories.project(Path(folder, "project"))
         # In a process of its own, since a child's peak memory starts from its parent's.
         writer = get_context("fork").Process(target=lambda: Path(folder, "input").write_bytes(make()))
         writer.start()

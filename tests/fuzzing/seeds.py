@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import struct
 import tarfile
 import zipfile
@@ -19,9 +20,10 @@ from tests.inputs.mail.test_documents import CARRIERS, MSG
 from tests.inputs.test_access_logs import FORMATS
 from tests.inputs.test_zeek_regular import USUAL
 from tests.support import ROOT, read_flows
-from tests.synthetic import exports, frames, mails, scenarios, windows_payloads
+from tests.synthetic import event_logs, exports, frames, mails, scenarios, windows_payloads
 from tests.synthetic.beacons import beacon
 from tests.synthetic.captures import write_pcap
+from tests.synthetic.pages import PHISHING
 from tests.synthetic.payloads import (
     ANSWER,
     CHAIN,
@@ -194,6 +196,19 @@ def described_logs():
     return [sample["lines"].encode() for description in load_bundled() for sample in description.samples]
 
 
+def own_formats():
+    """Each bundled description without its samples, and then its first sample."""
+    folder = ROOT / "src/threatsift/inputs/logs/described/formats"
+    texts = (path.read_bytes().partition(b"[[samples]]")[0] for path in sorted(folder.glob("*.toml")))
+    return [text + NEXT + each.samples[0]["lines"].encode() for text, each in zip(texts, load_bundled(), strict=True)]
+
+
+def windows_event_logs():
+    (sysmon,) = (each for each in load_bundled() if each.name == "sysmon")
+    events = re.findall(r"(?s)<Event .*?</Event>", sysmon.samples[0]["lines"])
+    return [event_logs.compact_evtx(*events), event_logs.compact_evtx("<Event><A b='c'>d</A></Event>", events[0])]
+
+
 def access_logs():
     return [f"{line}\n".encode() * 2 for line, _ in FORMATS]
 
@@ -207,7 +222,41 @@ def advisories():
     record = b"""{"id": "OSV-1", "aliases": ["CVE-2026-1234"], "published": "2026-01-05T10:00:00Z", "summary": "1.1",
     "details": "Crash state:\\nread_name\\n", "references": [{"url": "https://example.org/a/demo/pull/7"}],
     "affected": [{"ranges": [{"type": "SEMVER", "events": [{"introduced": "0"}, {"fixed": "1.2-rc1"}]}]}]}"""
-    return [record, b'{"vulns": [%s]}' % record, zipped({"a.json": record.decode()}, _ZIP_METHODS[0])]
+    as_yaml = b"""id: OSV-2\nseverity:\n- score: CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:C/C:H/I:L/A:N\naffected:
+    - package: {name: demo, ecosystem: PyPI}
+      versions: ['1.0']
+      ranges: [{type: GIT, repo: 'https://example.org/a/demo', events: [{introduced: abcdef1}, {fixed: 1234abc}]}]"""
+    return [record, as_yaml, b'{"vulns": [%s]}' % record, zipped({"a.json": record.decode()}, _ZIP_METHODS[0])]
+
+
+def allow_lists():
+    entries = [
+        "10.1.2.3  # a host", "2001:db8::/32", "[2001:db8::1]:443", "port 8883", "udp/53", "*.example.org", "3e858325d",
+        "hxxps://bücher[.]example:8443/a?b#c", "a@a.example until 2999-06-30", "10.0.0.0/8 controller to 192.0.2.9:443",
+    ]  # fmt: skip
+    return ["\n".join(entries).encode(), *(each.encode() for each in entries), "a.example\r\n".encode("utf-16")]
+
+
+def marks():
+    ends = [b"30d", b"2999-06-30", b"2999-06-30T23:59:59-11:00", b"9999-12-31", b"99999999w", b""]
+    return [*(end + NEXT + "Our own\tupdater, née 更新".encode() for end in ends), NEXT * 2 + b"3e858325d%_'"]
+
+
+def source_packages():
+    """A series of Debian's patches, the one patch, and the name of the file that it changes."""
+    change = b"--- a/src/a.c\n+++ b/src/a.c\n@@ -1 +1 @@\n-old\n+new\n"
+    moved = b"diff --git a/src/a.c b/b.c\nsimilarity index 100%\nrename from src/a.c\nrename to b.c\n"
+    link = b"diff --git a/b b/b\nnew file mode 120000\n--- /dev/null\n+++ b/b\n@@ -0,0 +1 @@\n+src/a.c\n"
+    removal = b"--- src/a.c\n+++ /dev/null\n@@ -1 +0,0 @@\n-old\n"
+    series = [(b"fix\n", change), (b"# A\nfix\nfix\n", moved), (b"./fix\nno\n", link + change), (b"fix -p0", removal)]
+    return [NEXT.join([names, patch, b"src/a.c"]) for names, patch in series]
+
+
+def uploads():
+    """Bodies that wait at the same time."""
+    urls = [b"https://www.example.org/", b"http://paypal.com.account-check.example/login.php?id=1"]
+    mixed = [urls[1], sender_headers()[0], PHISHING.encode(), zipped({"a!b": urls[1].decode()}, _ZIP_METHODS[0])]
+    return [NEXT.join(urls), NEXT.join(mixed), NEXT.join([urls[0], urls[0] + b"\n", b"", b"http://a.example:80/%41#a"])]
 
 
 def messages():
@@ -248,6 +297,11 @@ def sender_headers():
 
 def attachments():
     return [make() for make in CARRIERS.values()]
+
+
+def calendars():
+    card = b'BEGIN:VCARD\nURL:https://a.example/\nPHOTO;X-FILENAME="a:b.png";ENCODING=b:YWJj\n ZA\nEND:VCARD\n'
+    return [CARRIERS["calendar"](), CARRIERS["calendar file"](), card]
 
 
 def outlook_messages():

@@ -2,13 +2,16 @@
 
 import bz2
 import gzip
+import hashlib
+import io
 import lzma
 import re
+import tarfile
 import tempfile
 import traceback
 from collections import Counter
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from random import Random
@@ -20,7 +23,8 @@ import threatsift
 from tests.detectors.page.test_scripts import ENCODINGS
 from tests.fuzzing import plain_kernels, seeds
 from tests.fuzzing.seeds import CUT, FROM_SERVER, IS_UDP, LATER, NEXT, ON_PORT_53
-from tests.synthetic import exports, frames, mails
+from tests.support import ROOT
+from tests.synthetic import event_logs, exports, frames, mails, repositories
 from tests.traffic.protocols.streams import ACK, batches, datagram, segment
 from tests.traffic.protocols.test_quic import initial
 from threatsift._util.markup import find_excess
@@ -35,8 +39,10 @@ from threatsift.detectors.patch.advisories.versions import Releases
 from threatsift.detectors.patch.advisories.words import Query
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.advisories.files import read_advisories
+from threatsift.inputs.commits.git import Git
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.loading import read_list
+from threatsift.inputs.logs.described.recognising import load_own
 from threatsift.inputs.logs.zeek import log as zeek_log
 from threatsift.inputs.logs.zeek.regular import read_regular_flows
 from threatsift.inputs.logs.zeek.tsv import CONN_HEADER
@@ -44,16 +50,22 @@ from threatsift.inputs.mail.reader import MailFile
 from threatsift.inputs.mail.saved_pages import SavedPage
 from threatsift.inputs.members import read_each
 from threatsift.inputs.open_source import OpenSource
+from threatsift.inputs.source_trees.debian import apply_series
+from threatsift.inputs.source_trees.trees import read_archive
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import Stream
+from threatsift.output.wording.mark_text import describe_mark
 from threatsift.records.batches import EventBatch, PacketBatch, Page
 from threatsift.records.needs import Needs
 from threatsift.records.settings import Settings
+from threatsift.server.scanning.jobs import Job
+from threatsift.server.scanning.judging import judge_jobs
 from threatsift.traffic.events import SCHEMAS
 from threatsift.traffic.flows import slices as windows
 from threatsift.traffic.flows.meter import FlowMeter
 from threatsift.traffic.flows.pairing import Pairer
 from threatsift.traffic.protocols import decoder, streams
+from threatsift.triage.allow_list import AllowList
 
 _SCRATCH = tempfile.TemporaryDirectory(prefix="threatsift-fuzz-")
 INPUT = Path(_SCRATCH.name) / "input"
@@ -70,7 +82,10 @@ def raising_faults():
     def raise_again(error):
         raise error
 
-    with patch("threatsift.inputs.open_source.describe_fault", raise_again):
+    with (
+        patch("threatsift.inputs.open_source.describe_fault", raise_again),
+        patch("threatsift.server.scanning.judging.describe_fault", raise_again),
+    ):
         yield
 
 
@@ -175,15 +190,30 @@ def _with_length(payload):
     return payload[:2] + len(payload).to_bytes(2) + payload[4:] if payload.startswith(b"\0\x0a") else payload
 
 
-def read_input(data):
+def read_input(data, **options):
     """Through the readers, and no detector."""
     INPUT.write_bytes(data)
-    assert list(read_each(Source(str(INPUT)), partial(OpenSource, settings=Settings()), _read_whole))
+    assert list(read_each(Source(str(INPUT)), partial(OpenSource, settings=Settings(**options)), _read_whole))
 
 
 def _read_whole(opened):
     list(_all_batches(opened))
     yield opened.report()
+
+
+def read_own_format(data):
+    """A description as `--log-format` takes it, and then a log."""
+    description, _, log = data.partition(NEXT)
+    path = INPUT.with_name("format.toml")
+    path.write_bytes(description)
+    load_own.cache_clear()
+    with suppress(UsageError):
+        load_own((str(path),))
+        read_input(log, log_format=(str(path),))
+
+
+def read_evtx(data):
+    read_input(event_logs.pad_evtx(data))
 
 
 def unpack(data):
@@ -229,11 +259,83 @@ def read_indicators(data):
 
 
 def read_osv(data):
-    INPUT.write_bytes(data)
-    for record in read_advisories(str(INPUT)).by_id.values():
+    """As JSON and as YAML, which only a file's name tells apart."""
+    paths = INPUT, INPUT.with_suffix(".yaml")
+    for path in paths:
+        path.write_bytes(data)
+    for record in (record for path in paths for record in read_advisories(str(path)).by_id.values()):
         assert Query.read(record).flaw_id and re.compile(references.cite_names(record.names))
         assert all(re.compile(each.pattern) for each in references.list_citations(record, {"demo"}))
         Releases(each.fixed or "" for each in record.ranges).find_next(record.summary)
+
+
+@cache
+def _find_alerts():
+    return list(threatsift.scan(*(ROOT / "examples" / name for name in ("beacon.conn.json", "links.txt"))))
+
+
+def read_allow_list(data):
+    INPUT.write_bytes(data)
+    with suppress(UsageError):
+        allowed = AllowList(str(INPUT))
+        assert all(allowed.find_entry(each) != "" for each in _find_alerts())
+
+
+@cache
+def _store_alert():
+    folder = INPUT.with_name("state")
+    return folder, next(threatsift.scan(ROOT / "examples/beacon.conn.json", state=folder)).id
+
+
+def mark(data):
+    """A mark's expiry, its note, and an id in place of the alert's, as they come from a command line."""
+    folder, alert = _store_alert()
+    until, note, id, *_ = *(part.decode(errors="surrogateescape") for part in data.split(NEXT)), "", ""
+    with suppress(UsageError):
+        marks = threatsift.mark(id or alert, "malicious", state=folder, note=note or None, until=until or None)
+        assert all(describe_mark(each).isprintable() for each in marks)
+        assert all(each.to_record() for each in threatsift.cases(state=folder))
+        return marks
+
+
+@cache
+def _open_git():
+    repositories.project(INPUT.with_name("project"))
+    return Git(INPUT.with_name("project"), Path(tempfile.mkdtemp(dir=INPUT.parent)))
+
+
+def read_source_package(data):
+    """A tarball as `--against` takes it. The `archives` target tries the tar format itself."""
+    series, change, name, *_ = *data.split(NEXT), b"", b""
+    files = {
+        name.decode(errors="surrogateescape"): b"old\n",
+        "debian/patches/series": series,
+        "debian/patches/fix": change,
+    }
+    with tarfile.open(INPUT, "w") as archive:
+        for path, content in files.items():
+            header = tarfile.TarInfo(f"demo/{path}")
+            header.size = len(content)
+            archive.addfile(header, io.BytesIO(content))
+    with suppress(InputError), ExitStack() as resources:
+        tree = read_archive(INPUT, resources)
+        apply_series(tree, _open_git())
+        return {path: tree.read(path) for path in tree}
+
+
+def judge_uploads(data):
+    """Uploads that share a scan must each get the answer that they get alone."""
+    jobs = []
+    for body in data.split(NEXT)[:4]:
+        path = INPUT.with_name(f"upload-{len(jobs)}")
+        path.write_bytes(body)
+        jobs.append(Job(f"upload-{hashlib.sha256(body).hexdigest()[:12]}", str(path), len(body), True, can_share=True))
+
+    def answer(some):
+        results = judge_jobs(some, Settings(), lambda share: None)
+        return [(each.verdict, each.status, [found.to_record() for found in each.findings]) for each in results]
+
+    assert answer(jobs) == [answer([job])[0] for job in jobs]
 
 
 def read_mail(data):
@@ -291,11 +393,18 @@ TARGETS = {
     "zeek": (read_zeek_rows, seeds.zeek_rows),
     "access": (read_input, seeds.access_logs),
     "described": (read_input, seeds.described_logs),
+    "formats": (read_own_format, seeds.own_formats),
+    "evtx": (read_evtx, seeds.windows_event_logs),
+    "allow-lists": (read_allow_list, seeds.allow_lists),
+    "marks": (mark, seeds.marks),
+    "packages": (read_source_package, seeds.source_packages),
+    "uploads": (judge_uploads, seeds.uploads),
     "indicators": (read_indicators, seeds.indicator_lists),
     "advisories": (read_osv, seeds.advisories),
     "mail": (read_mail, seeds.messages),
     "senders": (scan, seeds.sender_headers),
     "documents": (read_attachment, seeds.attachments),
+    "calendars": (read_attachment, seeds.calendars),
     "outlook": (read_attachment, seeds.outlook_messages),
     "scripts": (unwrap_scripts, seeds.scripted_pages),
     "logs": (scan, seeds.logs),

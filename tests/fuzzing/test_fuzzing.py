@@ -13,6 +13,7 @@ from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.indicators.loading import read_list
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.regular_rows import COUNT, split_regular_rows
+from threatsift.triage.allow_list import AllowList
 
 PRINT_EVENTS = """
 from tests.fuzzing import seeds, targets
@@ -34,11 +35,17 @@ def test_a_seed_is_read_by_its_target(name, monkeypatch):
     monkeypatch.setattr(ReadCounts, "__init__", remember)
     check, seeds = TARGETS[name]
     with raising_faults():
-        check(seeds()[0])
+        read = check(seeds()[0])
     if name == "indicators":
         assert read_list(str(INPUT))[0].height
     elif name == "advisories":
         assert read_advisories(str(INPUT)).by_id
+    elif name == "allow-lists":
+        assert AllowList(str(INPUT)).may_match(["domain"])
+    elif name == "marks":
+        assert read[0].note.startswith("Our own")
+    elif name == "packages":
+        assert read[b"demo/src/a.c"] == b"new\n"
     elif made:
         assert max(counts.records for counts in made) > 0
     else:
