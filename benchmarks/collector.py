@@ -37,7 +37,10 @@ cli_stats_ipv6_file_path = {folder}/stats6
 
 
 def traffic(count, rate):
-    """Answered connections from 5,000 hosts, a record for each direction. Sampled, each record is one packet."""
+    """Answered connections from 5,000 hosts, a record for each direction.
+
+    Sampled, each record is one packet. A twentieth of those open a connection, and most of the clients' are bare ACKs.
+    """
     random, half = np.random.default_rng(0), count // 2
     hosts, servers = 0x0A000000 + random.integers(0, 5000, half), 0x14000000 + random.zipf(1.2, half) % 10**7
     ports, packets = random.integers(32768, 61000, half), random.integers(4, 30, half)
@@ -50,6 +53,10 @@ def traffic(count, rate):
         records["dport"][1::2] = random.permutation(ports)
         records["bytes"] //= records["packets"]
         records["first"], records["packets"], records["flags"] = records["last"], 1, 0x18
+        is_client, draw = np.arange(2 * half) % 2 == 0, random.random(2 * half)
+        is_opening, is_bare = draw < 0.05, draw > np.where(is_client, 0.35, 0.9)
+        records["flags"] = np.select([is_opening & is_client, is_opening, is_bare], [0x02, 0x12, 0x10], 0x18)
+        records["bytes"][is_opening | is_bare] = 52
     return records
 
 

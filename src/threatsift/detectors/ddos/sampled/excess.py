@@ -4,14 +4,16 @@ At 1:1000 the answer to a sampled packet is almost never sampled too. What sampl
 connections bring several ACKs for each SYN, and real replies come with about as many requests.
 """
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.kernels import kernel
+from threatsift._util.kernels import kernel, step
 from threatsift.detectors.ddos import vectors
+from threatsift.tables.factorize import Numbering
 from threatsift.traffic.flows import slices
 from threatsift.traffic.packets.schema import TCP, UDP
 
@@ -75,26 +77,29 @@ SORTS = {
     "received": _classify_packet(col("src_port"), col("src_port").is_in(list(vectors.SERVICES)) & ~_IS_REQUEST),
     "sent": _classify_packet(col("dst_port"), col("dst_port").is_in(list(vectors.SERVICES))),
 }
+WEIGHED = ("first_us", *SORTS, "packets", "sampling")
+# What is summed for each party and sort.
+_SEEN, _VARIANCE, _SENT_PACKETS = range(3)
 
 
 class ExcessFinder:
     """Sets what each party received against its other traffic.
 
-    The samples are in order of time, and `receiver` and `sender` name columns with hashes of addresses or of networks.
+    `receiver` and `sender` name columns with hashes of addresses or of networks, and `order` sorts the samples by their
+    second.
     """
 
-    def __init__(self, samples: pl.DataFrame, receiver: str, sender: str) -> None:
-        busy = samples.group_by(receiver).agg(col("packets").sum()).filter(col("packets") >= FEWEST_SAMPLES)[receiver]
+    def __init__(self, samples: Mapping[str, Array], receiver: str, sender: str, order: Array) -> None:
+        # No party with fewer samples that could be of a flood can have an excess.
+        doubtful = np.flatnonzero(samples["received"] != DATA)
+        keys = samples[receiver].take(doubtful)
+        parties = Numbering(keys)
+        busy = Numbering(keys[parties.firsts[parties.sums(samples["packets"].take(doubtful)) >= FEWEST_SAMPLES]])
         self._count = len(busy)
-        numbers = pl.int_range(len(busy), dtype=pl.Int32, eager=True)
-        receivers, senders = (
-            samples[name].replace_strict(busy, numbers, default=-1, return_dtype=pl.Int32).to_numpy(writable=True)
-            for name in (receiver, sender)
-        )
-        times, received, sent, packets, rates = (
-            samples[name].to_numpy(writable=True) for name in ("first_us", *SORTS, "packets", "sampling")
-        )
-        self._weigh = partial(_weigh, receivers, senders, times, received, sent, packets, rates)
+        if self._count:
+            receivers, senders = busy.find(samples[receiver]), busy.find(samples[sender])
+            times, received, sent, packets, rates = (samples[name] for name in WEIGHED)
+            self._weigh = partial(_weigh, order, receivers, senders, times, received, sent, packets, rates)
 
     def find_shares(self, window_us: int, is_unexplained: Array) -> Array:
         """Return, for each sample, the share of its sort in its window that nothing accounts for.
@@ -110,39 +115,53 @@ class ExcessFinder:
 
 @kernel
 def _weigh(
-    receivers: Array, senders: Array, times: Array, received: Array, sent: Array, packets: Array, rates: Array,
-    is_unexplained: Array, window_us: int, at_receiver: Array, at_sender: Array, totals: Array, shares: Array,
+    order: Array, receivers: Array, senders: Array, times: Array, received: Array, sent: Array, packets: Array,
+    rates: Array, is_unexplained: Array, window_us: int, at_receiver: Array, at_sender: Array, totals: Array,
+    shares: Array,
 ) -> None:  # fmt: skip
-    """Fill `shares` window by window.
-
-    `totals` has, for each party and sort, the packets received, their variance, and the packets sent.
-    """
+    """Fill `shares` window by window."""
     start = 0
-    while start < len(times):
-        end, end_us = start, (times[start] // window_us + 1) * window_us
-        while end < len(times) and times[end] < end_us:
-            scaled = float(packets[end]) * rates[end]
-            if receivers[end] >= 0 and is_unexplained[end]:
-                totals[receivers[end], 0, received[end]] += scaled
-                totals[receivers[end], 1, received[end]] += scaled * rates[end]
-            if senders[end] >= 0:
-                totals[senders[end], 2, sent[end]] += scaled
-            end += 1
-        for number in range(start, end):
-            party, sort = receivers[number], received[number]
-            if party < 0 or sort == DATA or not is_unexplained[number]:
-                continue
-            seen, noise = totals[party, 0, sort], 2 * _DEVIATIONS**2 * totals[party, 1, sort]
-            if seen * seen >= noise:
-                excess = float(seen)
-                for other in range(DATA + 1):
-                    excess -= totals[party, 0, other] * at_receiver[other, sort]
-                    excess -= totals[party, 2, other] * at_sender[other, sort]
-                if excess > 0 and excess * excess >= noise:
-                    shares[number] = excess / seen
-        for number in range(start, end):
-            if receivers[number] >= 0:
-                totals[receivers[number], 0, received[number]] = totals[receivers[number], 1, received[number]] = 0
+    while start < len(order):
+        end, end_us = start, (times[order[start]] // window_us + 1) * window_us
+        while end < len(order) and times[order[end]] < end_us:
+            number = order[end]
+            scaled = float(packets[number]) * rates[number]
+            if receivers[number] >= 0 and is_unexplained[number]:
+                totals[receivers[number], _SEEN, received[number]] += scaled
+                totals[receivers[number], _VARIANCE, received[number]] += scaled * rates[number]
             if senders[number] >= 0:
-                totals[senders[number], 2, sent[number]] = 0
+                totals[senders[number], _SENT_PACKETS, sent[number]] += scaled
+            end += 1
+        # Whichever are fewer, the parties or the samples, are gone through.
+        if len(totals) * DATA < end - start:
+            has_excess = False
+            for party in range(len(totals)):
+                for sort in range(DATA):
+                    has_excess |= _find_share(totals, party, sort, at_receiver, at_sender) > 0
+        else:
+            has_excess = True
+        for number in order[start : end if has_excess else start]:
+            if receivers[number] >= 0 and received[number] != DATA and is_unexplained[number]:
+                shares[number] = _find_share(totals, receivers[number], received[number], at_receiver, at_sender)
+        if len(totals) < end - start:
+            totals[:] = 0
+        else:
+            for number in order[start:end]:
+                if receivers[number] >= 0:
+                    totals[receivers[number], _SEEN, received[number]] = 0
+                    totals[receivers[number], _VARIANCE, received[number]] = 0
+                if senders[number] >= 0:
+                    totals[senders[number], _SENT_PACKETS, sent[number]] = 0
         start = end
+
+
+@step
+def _find_share(totals: Array, party: int, sort: int, at_receiver: Array, at_sender: Array) -> float:
+    seen, noise = totals[party, _SEEN, sort], 2 * _DEVIATIONS**2 * totals[party, _VARIANCE, sort]
+    if not seen or seen * seen < noise:
+        return 0.0
+    excess = float(seen)
+    for other in range(DATA + 1):
+        excess -= totals[party, _SEEN, other] * at_receiver[other, sort]
+        excess -= totals[party, _SENT_PACKETS, other] * at_sender[other, sort]
+    return float(excess / seen) if excess > 0 and excess * excess >= noise else 0.0

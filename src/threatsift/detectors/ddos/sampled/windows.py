@@ -5,6 +5,7 @@ Each window is shrunk to a second, with its samples scaled to packets per second
 
 from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
 from threatsift.detectors.ddos import vectors
@@ -15,8 +16,8 @@ from threatsift.detectors.ddos.packets.rules import Limits
 from threatsift.detectors.ddos.packets.source_sampling import hash_sources
 from threatsift.detectors.ddos.packets.unsolicited import SECOND_US
 from threatsift.detectors.ddos.sampled import excess
-from threatsift.detectors.ddos.sampled.excess import FEWEST_SAMPLES, ExcessFinder
-from threatsift.traffic.addresses import is_within
+from threatsift.detectors.ddos.sampled.excess import FEWEST_SAMPLES, WEIGHED, ExcessFinder
+from threatsift.traffic.addresses import are_within
 from threatsift.traffic.flows.slices import FRAGMENT, NO_FLAGS_KNOWN
 from threatsift.traffic.packets.schema import TCP, UDP
 
@@ -24,6 +25,7 @@ col = pl.col
 MAX_SAMPLES = 1 << 19
 _WINDOWS_S = (1, 4, 16, 64, 256, 1024)
 _SUSTAINED_S = 64
+_MOST_CHUNKS = 32
 _KEPT_US = (_WINDOWS_S[-1] + 300) * SECOND_US
 # A conversation that was sampled this often is a steady one.
 _STREAM_SAMPLES = 3
@@ -68,6 +70,7 @@ class SampledTraffic:
         return (
             self.list_rows()
             .filter(~col("is_counted"))
+            .sort("first_us", maintain_order=True)
             .with_columns(in_slice=packets, packets=packets * col("sampling"))
         )
 
@@ -75,26 +78,33 @@ class SampledTraffic:
         """Yield the samples that are newly found to be part of a flood, as rows of `judging.find_floods`."""
         if not self.new:
             return
-        samples = self.list_rows().sort("first_us")
-        hosts = samples.with_columns(**_hash_parties()).with_row_index("position")
-        by_host, by_network = ExcessFinder(hosts, "dst", "src"), ExcessFinder(hosts, "dst_network", "src_network")
-        is_left = ~samples.select(is_within("dst", "224.0.0.0/3", "ff00::/8")).to_series().to_numpy()
-        is_counted = samples["is_counted"].to_numpy().copy()
+        # The samples stay in the order in which they came, since sorting them all would take longer than weighing them.
+        samples = self.list_rows()
+        parties = samples.select(**_hash_parties())
+        columns = {each.name: each.to_numpy(writable=True) for each in (*parties, *samples[WEIGHED])}
+        times = columns["first_us"]
+        order = np.argsort(times // SECOND_US, kind="stable")
+        by_host = ExcessFinder(columns, "dst", "src", order)
+        by_network = ExcessFinder(columns, "dst_network", "src_network", order)
+        is_left = ~are_within(samples["dst_high"].to_numpy(), samples["dst_low"].to_numpy(), "224.0.0.0/3", "ff00::/8")
         for window_s in self._choose_windows(samples):
             on_host = by_host.find_shares(window_s * SECOND_US, is_left)
             shares = on_host + by_network.find_shares(window_s * SECOND_US, is_left & (on_host == 0))
             if not shares.any():
                 continue
+            hosts = samples.hstack(parties).with_row_index("position")
             suspects = hosts.with_columns(unsolicited_share=shares, on_host=on_host > 0).filter(shares > 0)
-            rows = self._judge_window(suspects, hosts, window_s)
+            rows = self._judge_window(suspects.sort("first_us", maintain_order=True), hosts, window_s)
             if rows.height:
-                positions = rows["position"].to_numpy()
+                positions, is_counted = rows["position"].to_numpy(), samples["is_counted"].to_numpy().copy()
                 yield rows.filter(~is_counted[positions])
                 is_left[positions], is_counted[positions] = False, True
-        # Not the latest time, since some clocks are wrong.
-        times = samples["first_us"]
-        first_needed = times.search_sorted(times[len(times) * 9 // 10] - _KEPT_US)
-        self._replace(samples.with_columns(is_counted=is_counted).slice(first_needed))
+                samples = samples.with_columns(is_counted=is_counted)
+        if np.ptp(times) > _KEPT_US:
+            # Not the latest time, since some clocks are wrong.
+            late = len(times) * 9 // 10
+            samples = samples.filter(times >= np.partition(times, late)[late] - _KEPT_US)
+        self._replace(samples)
 
     def trim(self) -> int:
         """Make room if the judged samples fill the table, and return how many went before their time.
@@ -104,17 +114,18 @@ class SampledTraffic:
         if self.held < MAX_SAMPLES:
             return 0
         samples = self.list_rows()
-        is_recent = pl.int_range(pl.len(), 0, -1).over("is_counted") <= MAX_SAMPLES // 4
-        self._replace(samples.filter(is_recent))
-        times_us = samples.filter(~col("is_counted"))["first_us"]
-        if (
-            len(times_us) <= MAX_SAMPLES // 4
-            or times_us[-1] - times_us[0] >= self._compute_needed_s(samples) * SECOND_US
-        ):
+        times_us, is_counted = samples["first_us"].to_numpy(), samples["is_counted"].to_numpy()
+        others, is_kept = np.flatnonzero(~is_counted), np.ones(samples.height, bool)
+        for positions in (np.flatnonzero(is_counted), others):
+            if (surplus := len(positions) - MAX_SAMPLES // 4) > 0:
+                is_kept[positions[np.argpartition(times_us[positions], surplus)[:surplus]]] = False
+        self._replace(samples.filter(is_kept))
+        if surplus <= 0 or np.ptp(times_us[others]) >= self._compute_needed_s(samples) * SECOND_US:
             return 0
-        return len(times_us) - MAX_SAMPLES // 4
+        return surplus
 
     def _replace(self, samples: pl.DataFrame) -> None:
+        samples = samples.rechunk() if samples.n_chunks() > _MOST_CHUNKS else samples
         self._parts, self.held, self.new = [samples], samples.height, 0
 
     def _compute_needed_s(self, samples: pl.DataFrame) -> float:
@@ -123,7 +134,7 @@ class SampledTraffic:
 
     def _choose_windows(self, samples: pl.DataFrame) -> list[int]:
         """List the windows up to one in which the slowest flood leaves enough samples, or one that holds them all."""
-        span_s = (samples["first_us"][-1] - samples["first_us"][0]) / SECOND_US
+        span_s = np.ptp(samples["first_us"].to_numpy()) / SECOND_US
         enough_s = min(self._compute_needed_s(samples), 2 * span_s + 1)
         return [window_s for window_s in _WINDOWS_S if window_s == 1 or window_s < 4 * enough_s]
 
