@@ -111,7 +111,7 @@ def split_text(text: str, count: int) -> pl.Series:
 
 def join_lines(lines: pl.Series) -> bytes:
     """Join lines into text, in which each has its line end."""
-    return bytes(lines.str.join("\n").cast(pl.Binary).item()) + b"\n" if len(lines) else b""
+    return bytes(lines.extend_constant("", 1).str.join("\n").cast(pl.Binary).item())
 
 
 def line_blocks(stream: Stream, newline: bytes = b"\n", is_dense: bool = False) -> Iterator[bytes]:

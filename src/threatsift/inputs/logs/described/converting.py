@@ -164,7 +164,7 @@ def _address_proxy_requests(requests: pl.DataFrame) -> pl.DataFrame:
     """Give each request to a proxy its host, its server and its port. Those that name no host are dropped."""
     uri = col("uri")
     authority = pl.coalesce(
-        uri.str.extract(r"^[a-zA-Z]+://(?:[^/@]*@)?([^/?#]+)"), uri.str.extract(r"^([^/]+:[0-9]+)$")
+        uri.str.extract(r"^[a-zA-Z]+://(?:[^/@]*@)?([^/?#]+)"), pl.when(uri.str.contains(r"^[^/]+:[0-9]+$")).then(uri)
     )
     requests = requests.with_columns(host=pl.coalesce(authority, "host")).drop_nulls("host")
     usual_port = pl.when(uri.str.starts_with("https")).then(443).when(uri.str.starts_with("ftp")).then(21).otherwise(80)

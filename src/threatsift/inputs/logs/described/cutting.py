@@ -14,6 +14,7 @@ MESSAGE = pl.col("message")
 # A quoted value that holds what looks like another pair.
 _FORGED_PAIR = r'([ ,]\w+=)"(?:[^"\\]|\\.)*[ ,]\w+=(?:[^"\\]|\\.)*"'
 _JSON_VALUE = r' ?: *(?:"(?:[^"\\]|\\.)*|[^",}]*)'
+_MATCHED = "_is_matched"
 _QUOTES = ('"', "'", '\\"')
 _XML_ELEMENTS = ("EventID", "Computer", "Channel")
 
@@ -39,10 +40,11 @@ def cut_lines(lines: pl.DataFrame, description: Description) -> pl.DataFrame:
 def match_pattern(lines: pl.DataFrame, pattern: str) -> pl.DataFrame:
     """Return the lines that match, with a field for each named group."""
     pattern, groups = restrict_to_ascii(pattern), list_groups(pattern)
-    lines = lines.filter(MESSAGE.str.contains(pattern))
     if not groups:
-        return lines
-    return lines.lazy().with_columns(MESSAGE.str.extract_groups(pattern).struct.field(*groups)).collect()
+        return lines.filter(MESSAGE.str.contains(pattern))
+    # The empty group is set in every line that matches, which spares a search for those.
+    found = MESSAGE.str.extract_groups(f"(?P<{_MATCHED}>)(?:{pattern})").struct.field(_MATCHED, *groups)
+    return lines.lazy().with_columns(found).collect().drop_nulls(_MATCHED).drop(_MATCHED)
 
 
 def _cut_columns(lines: pl.DataFrame, columns: dict[str, int], separator: str) -> pl.DataFrame:

@@ -24,8 +24,10 @@ _MONITORS_RECORD = r'"(?:id[._]orig_h|event_type)" ?:'
 
 def split_messages(block: bytes, first_row: int = 1) -> pl.DataFrame:
     """Return each `line` of a block that is not blank, with its `message` and its number in `#row`."""
-    # A power cut leaves zeros before the next line.
-    lines = split_lines(block).str.strip_chars_start("\0").str.strip_chars_end(" ").alias("line")
+    lines = split_lines(block).alias("line")
+    # A power cut leaves zeros before the next line. Stripping copies every line, and looking first costs little.
+    if (lines.str.starts_with("\0") | lines.str.ends_with(" ")).any():
+        lines = lines.str.strip_chars_start("\0").str.strip_chars_end(" ")
     rows = pl.DataFrame([lines, strip_prefixes(lines).alias("message")])
     rows = expand_repeats(rows.filter((MESSAGE != "") & ~MESSAGE.str.starts_with("#")))
     return rows.with_row_index("#row", first_row)
@@ -178,10 +180,12 @@ class TableLog(_DescribedLog):
 
 def _join_blocks(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """Join the blocks of a log with long lines, since much of a block's cost does not depend on its size."""
-    for group in group_into_batches(
-        iter(blocks), _LINES_AT_ONCE, lambda block: max(block.count(b"\n"), _LINES_AT_ONCE // 4)
-    ):
-        yield b"".join(group)
+    return map(b"".join, group_into_batches(iter(blocks), _LINES_AT_ONCE, _weigh_block))
+
+
+def _weigh_block(block: bytes) -> int:
+    """Estimate the lines of a block from its first sixteenth."""
+    return max(16 * block.count(b"\n", 0, len(block) // 16), _LINES_AT_ONCE // 4)
 
 
 def _read_text(cells: pl.Series) -> pl.Series:

@@ -9,9 +9,9 @@ import polars as pl
 from threatsift._util.phrases import join_words
 from threatsift.inputs.logs.described.description import Time
 from threatsift.inputs.tables.clocks import DAY_US, LocalClock
-from threatsift.inputs.tables.times import TimeReader
+from threatsift.inputs.tables.interface import make_nulls
+from threatsift.inputs.tables.times import TimeReader, drop_impossible_times, parse_times
 from threatsift.records.settings import Settings
-from threatsift.traffic.packets.schema import LATEST_TIME_US
 
 # Those of RFC 3339, Apache, HAProxy, BIND, Cisco and OpenWrt. Any other spelling is read too, but more slowly.
 _SPELLINGS = (
@@ -47,13 +47,13 @@ class LogClock:
         """Read microseconds since 1970, with null for what is no time."""
         # A busy log repeats each time, which is then read only once.
         left = texts.rle().struct.field("value").str.strip_chars("[] ")
-        times = pl.repeat(None, len(left), dtype=pl.Int64, eager=True)
+        times = make_nulls(len(left), pl.Int64)
         for read in (_read_counts, self._read_without_year, self._read_known_spellings, self._read_any_spelling):
             if times.count() == left.count():
                 break
             rows = (left.is_not_null() & times.is_null()).arg_true()
             times.scatter(rows, read(left.gather(rows)))
-        times = times.set(~times.is_between(0, LATEST_TIME_US).fill_null(True), None)
+        times = drop_impossible_times(times)
         return times if len(times) == len(texts) else times.gather(texts.rle_id())
 
     def _read_without_year(self, texts: pl.Series) -> pl.Series:
@@ -64,23 +64,23 @@ class LogClock:
         texts = texts.set(~has_no_year, None)
         latest_us = int((self._written_s or time.time()) * 1e6) + _MOST_AHEAD_US
         year = datetime.fromtimestamp(latest_us / 1e6, UTC).year
-        times = _parse(f"{year} " + texts, "%Y %b %d %H:%M:%S%.f")
+        times = parse_times(f"{year} " + texts, "%Y %b %d %H:%M:%S%.f")
         # Only the 29th of February can need more than one step back.
         for earlier in range(year - 1, year - 5, -1):
             times = times.set((times > latest_us).fill_null(False), None)
             if times.count() < texts.count():
-                times = times.fill_null(_parse(f"{earlier} " + texts, "%Y %b %d %H:%M:%S%.f"))
+                times = times.fill_null(parse_times(f"{earlier} " + texts, "%Y %b %d %H:%M:%S%.f"))
         self._years.update(times.drop_nulls().cast(pl.Datetime("us")).dt.year().unique())
         return self._convert_to_utc(times)
 
     def _read_known_spellings(self, texts: pl.Series) -> pl.Series:
         """Try the spellings on what is left, the latest to succeed first. A file may join devices that differ."""
-        times = pl.repeat(None, len(texts), dtype=pl.Int64, eager=True)
+        times = make_nulls(len(texts), pl.Int64)
         for spelling in self._spellings.copy():
             rows = times.is_null().arg_true()
             if rows.is_empty():
                 break
-            parsed = _parse(texts.gather(rows), spelling)
+            parsed = parse_times(texts.gather(rows), spelling)
             if parsed.count():
                 times.scatter(rows, parsed if "z" in spelling else self._convert_to_utc(parsed))
                 self._spellings.remove(spelling)
@@ -94,10 +94,6 @@ class LogClock:
 
     def _convert_to_utc(self, times: pl.Series) -> pl.Series:
         return self._local.convert_to_utc(times) if self._local else times
-
-
-def _parse(texts: pl.Series, spelling: str) -> pl.Series:
-    return texts.str.to_datetime(spelling, time_unit="us", strict=False, cache=False).dt.epoch("us")
 
 
 def _read_counts(texts: pl.Series) -> pl.Series:

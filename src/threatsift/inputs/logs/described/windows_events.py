@@ -24,7 +24,7 @@ def put_events_on_lines(stream: Stream) -> Stream:
         while piece := stream.read():
             text = rest + piece.replace(b"\n", b" ").replace(b"\r", b" ")
             # The last bytes may be the beginning of an end tag.
-            text = text.replace(_END, _END + b"\n")
+            text = (_END + b"\n").join(text.split(_END))  # which searches once, where `replace` searches twice
             kept = max(len(text) - len(_END), text.rfind(b"\n") + 1)
             text, rest = text[:kept], text[kept:]
             if text:
