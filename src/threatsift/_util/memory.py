@@ -17,3 +17,11 @@ def share_freed_memory() -> None:
     if sys.platform == "linux":
         with suppress(AttributeError):  # only glibc has it
             ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def keep_freed_memory() -> None:
+    """Let Polars keep freed memory for ten seconds, so that a watch need not ask the system again for each batch.
+
+    Call this after `share_freed_memory`, and before Polars is imported.
+    """
+    os.environ["_RJEM_MALLOC_CONF"] = ",".join(filter(None, ["dirty_decay_ms:10000", os.getenv("_RJEM_MALLOC_CONF")]))

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, TextIO
 
 from typer import Argument, Exit, Option
 
+from threatsift._util.memory import keep_freed_memory
 from threatsift.cli import console, options
 from threatsift.output.formats.interface import Writer
 from threatsift.records.settings import Settings
@@ -73,6 +74,7 @@ def watch(
         signal.signal(number, lambda *_: stopped.set())
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: reload.set())
+    keep_freed_memory()
     from threatsift.engine.watch.live_input import LiveInput
     from threatsift.engine.watch.run import Watch
     from threatsift.output.formats.blocklist import LiveBlocklistWriter

@@ -17,11 +17,12 @@ def are_all_sized(packets: pl.Series, ip_bytes: pl.Series, sizes: tuple[int, ...
 
 def mark_unfinished_handshakes(flows: pl.DataFrame, is_ipv6: pl.Series) -> list[pl.Series]:
     """Return the flags of both sides, filled in where one packet like a SYN drew only packets like a SYN-ACK."""
+    is_lone = (flows["protocol"] == TCP) & (flows["fwd_packets"] == 1) & (flows["fwd_tcp_flags"].fill_null(0) == 0)
+    if not is_lone.any():
+        return [flows["fwd_tcp_flags"], flows["bwd_tcp_flags"]]
     answers = flows["bwd_packets"], flows["bwd_ip_bytes"]
     unfinished = (
-        (flows["protocol"] == TCP)
-        & (flows["fwd_tcp_flags"].fill_null(0) == 0)
-        & (flows["fwd_packets"] == 1)
+        is_lone
         & are_all_sized(flows["fwd_packets"], flows["fwd_ip_bytes"])
         & are_all_sized(*answers, _SYN_ACK_SIZES[6]).zip_with(is_ipv6, are_all_sized(*answers, _SYN_ACK_SIZES[4]))
     ).fill_null(False)

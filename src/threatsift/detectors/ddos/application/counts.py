@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from threatsift.tables.grouping import are_repeated, filter_rows
+from threatsift.tables.factorize import hash_rows
+from threatsift.tables.grouping import Combination, combine_rows
 from threatsift.tables.records import or_zero
 from threatsift.tables.table import Table
 
@@ -29,12 +30,13 @@ _SCHEMA = {
     # Whether the source is ours and the target is not, and the number of the input.
     "is_outward": pl.Boolean, "source": pl.UInt32,
 }  # fmt: skip
-_COMBINED = (
-    col("count", "answered", "failed").sum(),
-    col("first_us", "dst_port", "example", "is_outward", "source").min(),
-    col("last_us").max(),
-    col("variety", "path_variety", "agent_variety").bitwise_or(),
-)
+_COMBINED: dict[str, Combination] = {
+    **dict.fromkeys(_KEYS, "first"),
+    **dict.fromkeys(("count", "answered", "failed"), "sum"),
+    **dict.fromkeys(("first_us", "dst_port", "example", "is_outward", "source"), "min"),
+    "last_us": "max",
+    **dict.fromkeys(("variety", "path_variety", "agent_variety"), "bitwise_or"),
+}
 _BITS = pl.Series([1 << place for place in range(64)], dtype=pl.UInt64)
 # No rule counts a source with fewer in a slot, except in the summed kinds.
 FEWEST = 10
@@ -72,10 +74,15 @@ def upgrade_counts(rows: pl.DataFrame) -> pl.DataFrame:
 
 def add_up(rows: pl.DataFrame) -> pl.DataFrame:
     """Make one row of those with the same kind, target, source and slot."""
-    # Most rows of a log are alone in their slot. Sparing those makes this several times as fast.
-    may_repeat = are_repeated([or_zero(rows[name]) for name in ("target_low", "src_low", "slot")])
-    repeated = filter_rows(rows, may_repeat).rechunk().group_by(_KEYS).agg(_COMBINED)
-    return pl.concat([filter_rows(rows, ~may_repeat), repeated[rows.columns]])
+    names = [rows["name"].hash().to_numpy()] if rows["name"].count() else []
+    keys = hash_rows([*names, *(or_zero(rows[name]) for name in _KEYS if name != "name")])
+    # Text and nulls are left to Polars, which takes several times as long.
+    gapped = [name for name, how in _COMBINED.items() if how == "min" and (rows[name].has_nulls() or name == "example")]
+    totals = combine_rows(rows, keys, _COMBINED | dict.fromkeys(gapped, "first"))
+    if totals.height < rows.height and (gapped := [name for name in gapped if rows[name].count()]):
+        least = rows[gapped].group_by(pl.Series("key", keys), maintain_order=True).min()
+        totals = totals.with_columns(least[gapped])
+    return totals[rows.columns]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

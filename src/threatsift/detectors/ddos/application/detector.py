@@ -31,6 +31,7 @@ from threatsift.records.batches import EventBatch, FlowBatch, PacketBatch
 from threatsift.records.findings import Finding, time_us
 from threatsift.records.state import State
 from threatsift.tables.table_set import TableSet
+from threatsift.traffic.flows.rates_and_repeats import split_samples
 
 Traffic = PacketBatch | FlowBatch | EventBatch
 _MOST_CONNECTIONS, _MOST_LIVE_CONNECTIONS = 400_000, 100_000
@@ -91,7 +92,7 @@ class ApplicationFloodDetector(Detector[Traffic]):
         self._began_us = int(batch.times_us().min(initial=self._began_us))
         if isinstance(batch, EventBatch):
             self._wait(batch.kind, batch.events)
-        else:
+        elif split_samples(batch.flows)[0].height:
             # The connections of a slow attack end at all sorts of times, so no one batch shows it.
             self._wait("flows", connections.keep_web_flows(batch.flows, are_long=True))
             self._add_short_flows([batch] if self.context.is_live else self._calm.take(batch))

@@ -50,8 +50,8 @@ MAX_SLICES = 1 << 19
 _NEW, _CONTEXT, _JUDGED, _COUNTED = range(4)
 # How far exporters' timeouts may stamp a record back.
 _LATEST_ARRIVAL_S = 300
-# Judging costs by what is held, so a trickle of records waits a moment for more.
-_REJUDGE_AFTER_S = 0.5
+# Judging costs by what is held, so a trickle of records waits a moment for more, and twice as long if much is held.
+_REJUDGE_AFTER_S, _MUCH_HELD = 0.5, 100_000
 
 
 class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
@@ -192,7 +192,8 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
         """
         new = self._samples.new + self._new_slices
         held = self._samples.held + len(self._table.slices)
-        if not new or (new < 0.75 * held and time.monotonic() < self._judged_at + _REJUDGE_AFTER_S):
+        pause_s = _REJUDGE_AFTER_S * (2 if held >= _MUCH_HELD else 1)
+        if not new or (new < 0.75 * held and time.monotonic() < self._judged_at + pause_s):
             return
         self._judge_samples()
         if self._new_slices:

@@ -1,14 +1,18 @@
 """What each address received in the last minutes, so that a second can be set against its own past."""
 
+import numpy as np
 import polars as pl
 
 from threatsift.detectors.ddos.packets.remembered import RememberedLoads
 from threatsift.detectors.ddos.packets.rules import MANY_SOURCES
+from threatsift.tables.factorize import Numbering, hash_rows
+from threatsift.tables.grouping import filter_rows
 
 _SPAN_S = 300
 _LEAST_SECONDS = 10
 _MAX_ROWS = 2_000_000
 _ADDRESS = ("dst_high", "dst_low")
+_KEYS = (*_ADDRESS, "second")
 
 
 class LoadHistory:
@@ -27,7 +31,13 @@ class LoadHistory:
         """Add totals of seconds. With `replacing`, they take the place of any that are known for the same seconds."""
         if "datagrams" not in loads:  # as the first release saved them
             loads = loads.with_columns(datagrams="packets")
-        known = self.loads.join(loads, on=(*_ADDRESS, "second"), how="anti") if replacing else self.loads
+        known = self.loads
+        if replacing and loads.height:
+            recent = np.flatnonzero(known["second"].to_numpy() >= loads["second"].to_numpy().min())
+            keys = hash_rows([np.append(known[name].to_numpy()[recent], loads[name].to_numpy()) for name in _KEYS])
+            is_kept = np.ones(known.height, bool)
+            is_kept[recent] = Numbering(keys[len(recent) :]).find(keys[: len(recent)]) < 0
+            known = filter_rows(known, is_kept)
         self.loads = pl.concat([known, loads])
 
     def forget(self, now_s: int) -> int:
@@ -43,15 +53,14 @@ class LoadHistory:
 
         `was_quiet` says that the address got next to nothing until now, while others' traffic was being seen.
         """
-        keys = (*_ADDRESS, "second")
         loads = self.loads.join(groups, on=_ADDRESS, how="semi")
-        seconds = pl.concat([loads, groups[keys]], how="diagonal")
-        seconds = seconds.group_by(keys).agg(pl.col("packets", "datagrams").sum()).sort(keys)
+        seconds = pl.concat([loads, groups[_KEYS]], how="diagonal")
+        seconds = seconds.group_by(_KEYS).agg(pl.col("packets", "datagrams").sum()).sort(_KEYS)
         earlier = pl.int_range(pl.len()).over(_ADDRESS)
         watched = (pl.col("second") - pl.lit(self.loads["second"].min(), pl.Int64)).clip(0, _SPAN_S)
         was_quiet = (watched >= _LEAST_SECONDS + 2 * earlier).fill_null(False)
         usual = {"usual_rate": _find_median("packets"), "usual_datagrams": _find_median("datagrams")}
-        groups = groups.join(seconds.select(*keys, **usual, was_quiet=was_quiet), on=keys, how="left")
+        groups = groups.join(seconds.select(*_KEYS, **usual, was_quiet=was_quiet), on=_KEYS, how="left")
         groups = groups.with_columns(pl.col("was_quiet") & pl.col("usual_rate").is_null())
         return self._lower_to_remembered(groups)
 
