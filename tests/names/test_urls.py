@@ -63,6 +63,17 @@ def test_the_target_is_blamed_and_not_the_gateway(link):
     assert judged.alerts.tolist() == [True, False] and not judged.is_hidden.any()
 
 
+def test_a_gateway_that_names_only_a_shared_host_still_hides_its_target():
+    hosts = ["bit.ly", "storage.googleapis.com", "sites.google.com", "u1.ct.sendgrid.net", "python.org"]
+    judged = url_scores([f"https://protect-eu.mimecast.com/s/AbCdEf?domain={host}" for host in hosts])
+    assert judged.is_hidden.tolist() == [True, True, True, True, False]
+
+
+def test_a_name_of_any_country_before_an_at_sign_is_a_trick():
+    judged = url_scores(["https://florist.de@garden.example/", "https://dana.reyes@garden.example/"])
+    assert judged.alerts.tolist() == [True, False]
+
+
 def test_a_page_in_a_bucket_alerts_and_a_picture_there_does_not():
     bucket, cid = "https://storage.googleapis.com/garden", "Qm" + "a1B2" * 11
     pages = [f"{bucket}/news.html", f"{bucket}/a#cl/12", f"https://ipfs.io/ipfs/{cid}"]

@@ -8,7 +8,8 @@ from threatsift.names.likeness import WORD
 from threatsift.names.lookalikes import IMITATES_BRAND, IMITATES_OWN, IS_TRUSTED, LURE
 
 # As in https://bank.example@evil.example/, where all before the @ is ignored.
-HIDES_HOST = pl.col("user").str.contains(r"^[^:]*\.(com|net|org|gov|co\.[a-z]{2})\b|^www\.").fill_null(False)
+_NAME_AS_USER = r"^[^:]*\.((com|net|org|gov|co\.[a-z]{2})\b|([a-z]{2}|edu|info|bank|example)$)|^www\."
+HIDES_HOST = pl.col("user").str.contains(_NAME_AS_USER).fill_null(False)
 # As in bank.com-notice.example.
 _FEIGNS_SUFFIX = pl.col("own").str.contains("^(com|gov|org|co|uk|de)-") & (pl.col("subdomain") != "")
 # As in sites.google.com/view/bank-login.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from urllib.parse import unquote
 
-from threatsift.names.lists import read_table
+from threatsift.names.lists import place_pattern, read_names, read_table
 
 # Every link that `unwrap` or `find_carried` can open matches this, which is quick on a whole column.
 MAY_LEAD_ON = (
@@ -68,6 +68,7 @@ class _Wrapper:
     host: str
     rest: str
     encoding: str = "percent"
+    lacks_path: bool = False
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
@@ -100,13 +101,20 @@ def _open_wrapper(url: str) -> tuple[str, str] | None:
     host = _HOST.match(url)
     for wrapper in _find_wrappers(host[1].lower()) if host else ():
         link = wrapper.pattern.match(url)
-        if link:
+        if link and not (wrapper.lacks_path and _is_told_by_path(link[1].lower())):
             with suppress(ValueError):
                 target = _DECODERS[wrapper.encoding](*link.groups()).strip()
                 # Google's redirect also takes a path on its own site, which is how AMP links are reached.
                 target = re.sub(r"^/?amp/", "www.google.com/amp/", target)
                 return wrapper.name, target if re.match(r"(?i)\w+://|mailto:|tel:", target) else f"http://{target}"
     return None
+
+
+def _is_told_by_path(host: str) -> bool:
+    """Tell whether anyone can publish or forward on this host, so that its name alone says nothing."""
+    sites = (*read_names("shorteners.txt"), *read_names("trackers.txt"))
+    is_forwarder = f".{host}".endswith(tuple(f".{site}" for site in sites))
+    return is_forwarder or any(re.search(place_pattern(kind), host) for kind in ("buckets", "open_hosts"))
 
 
 def find_carried(url: str) -> str | None:
