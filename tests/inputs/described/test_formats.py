@@ -33,6 +33,11 @@ PREFIXES = [
     "2026-03-17T10:40:11.000000000Z ",
     "pihole-1  | Mar 17 10:40:11 dnsmasq[8]: ",
     "[pod/dns-1/dnsmasq] 2026-03-17T10:40:11.000000000Z ",
+    "2026-03-17T10:40:11.000000000Z stderr F dnsmasq[8]: ",
+    "Mar 17 10:40:11 gw daemon.info dnsmasq[8]: ",
+    "2026-03-17 10:40:11\tLocal4.Info\t192.0.2.1\t",
+    "2026-03-17T10:40:11\tInformational\tdnsmasq\t ",
+    "[Tue Mar 17 10:40:11 2026] ",
 ]
 
 
@@ -79,6 +84,29 @@ def test_dockers_file_is_read_with_its_times_and_its_cut_lines():
     ]
     (row,), _, _ = read("".join(json.dumps(entry, separators=(",", ":")) + "\n" for entry in entries))
     assert (row["time"], row["query"]) == ("2026-03-17 10:40:11.500000", "shop.example")
+
+
+def test_the_journals_json_is_read_as_its_lines():
+    entry = {"__REALTIME_TIMESTAMP": "1773744011500000", "SYSLOG_IDENTIFIER": "dnsmasq", "MESSAGE": QUERY}
+    (row,), _, _ = read(json.dumps(entry))
+    assert (row["time"], row["query"]) == ("2026-03-17 10:40:11.500000", "shop.example")
+
+
+@pytest.mark.parametrize(("proxied", "name"), [(9, "proxy-text"), (1, "access-text")])
+def test_a_web_servers_format_is_a_proxys_log_if_most_requests_name_a_server(proxied, name):
+    line = '10.0.0.7 - - [17/Mar/2026:10:40:11 +0000] "GET {}/a HTTP/1.1" 200 285\n'
+    rows, counts, found = read(line.format("http://shop.example") * proxied + line.format("") * 3)
+    assert (
+        found.startswith(name) and counts.damage is None and [row["kind"] for row in rows].count("http") == proxied + 3
+    )
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"), [("url", "https://Shop.example:8443/a?b"), ("dns.question.name", "shop.example.")]
+)
+def test_a_flow_tables_urls_and_queries_give_names(column, cell):
+    rows, _, _ = read(f"start,src,dst,{column}\n1773744011,10.0.0.7,10.0.0.2,{cell}\n")
+    assert rows[0]["name"] == "shop.example"
 
 
 def test_times_without_a_year_are_not_after_the_files_date():

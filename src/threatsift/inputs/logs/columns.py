@@ -57,8 +57,13 @@ def read_export_columns(cells: Cells) -> dict[str, pl.Series]:
 
 def read_names(cells: Cells) -> dict[str, pl.Series]:
     """Read the roles `name`, which is the server's, and `program`, where a log has them."""
-    ways = {"name": normalize_name, "program": shorten_program}
+    ways = {"name": _find_server_name, "program": shorten_program}
     return {role: pl.select(read(pl.lit(cells.text(role)))).to_series() for role, read in ways.items() if role in cells}
+
+
+def _find_server_name(text: pl.Expr) -> pl.Expr:
+    """Return the host's name in a cell, which may have a port or be a whole URL."""
+    return normalize_name(text.str.extract(r"^(?:\w+://)?([^\s/:?#=&@]+)(?::\d+)?(?:[/?#]|$)"))
 
 
 def shorten_program(path: pl.Expr) -> pl.Expr:

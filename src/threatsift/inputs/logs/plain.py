@@ -71,7 +71,8 @@ class Plain(Dialect):
         "exporter": "exporter exporterip exporteraddr exporteraddress exporteripv4address exporteripv6address "
         "exportername sampleraddress router routerip routeraddress agentip agentaddress peeripsrc",
         "name": "destination.domain server.domain url.domain tls.client.server_name server_name sni dst_domain "
-        "dest_domain dst_name dest_name dst_hostname dest_hostname destination_hostname dest_host dst_host fqdn domain",
+        "dest_domain dst_name dest_name dst_hostname dest_hostname destination_hostname dest_host dst_host fqdn domain "
+        "http.host url.full url request_url dns.question.name dns.qry.name dns_query qname query_name query",
         "program": "process.name process.executable process_name program image exe",
         **{name: name for name in _METERED},
     }

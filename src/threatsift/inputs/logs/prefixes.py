@@ -10,13 +10,19 @@ _HOST, _TAG = r"[\w.:-]+", r"[\w./()-]+(?:\[\d+\])?"
 _STRUCTURED_DATA = r'(?:-|(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])+)'
 _RFC_5424 = rf"(?:\d+ )?<\d+>1(?: \S+){{5}} {_STRUCTURED_DATA} ?"
 _RFC_3164_TIME = rf"(?:<\d+>)?{_WEEKDAY}(?:{_BSD_TIME}|{_ISO_TIME})"
-_TAGGED = rf"{_RFC_5424}|{_RFC_3164_TIME} (?:{_HOST} )?{_TAG}: ?"
-# Appliances leave out the program, the host or both, and FortiGate all but the priority.
-_UNTAGGED = rf"{_RFC_3164_TIME}:? (?:{_HOST} (?:: )?)?|<\d+>:? ?"
+_FACILITY = r"(?:[a-z]+\d?\.[a-z]+ )?"
+# Kiwi's files and OPNsense's downloads have a time, a level, and the host or the program, between tabs.
+_BARE_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d"
+_LEVEL = r"(?:\w+\.)?(?:Debug|Info|Informational|Notice|Warning|Error|Critical|Alert|Emerg\w*)"
+_BETWEEN_TABS = rf"{_BARE_TIME}(?:[-+][\d:]+)?\t{_LEVEL}\t{_HOST}\t"
+_TAGGED = rf"{_RFC_5424}|{_RFC_3164_TIME} (?:{_HOST} {_FACILITY})?{_TAG}: ?|{_BETWEEN_TABS}"
+# Appliances leave out the program, the host or both, and FortiGate all but the priority. `dmesg -T` has a time.
+_UNTAGGED = rf"{_RFC_3164_TIME}:? (?:{_HOST} (?:: )?)?|<\d+>:? ?|\[{_WEEKDAY}{_BSD_TIME}\] "
 # Compose names the service, and `kubectl --prefix` the pod. Then come the runtime's time and stream.
 _SERVICE = r"[\w.-]+ +\| |\[pod/\S+\] "
 _RUNTIME = rf"{_ISO_TIME} std(?:out|err) [FP] |\d{{4}}-\d\d-\d\dT[\d:]{{8}}\.\d{{9}}Z "
-_CONTAINER = rf"(?:{_SERVICE})?(?:{_RUNTIME})?"
+# A program that logs to its standard error there may still put its name first.
+_CONTAINER = rf"(?:{_SERVICE})?(?:(?:{_RUNTIME})(?:[\w-]+\[\d+\]: |dnsmasq: )?)?"
 _PREFIX = rf"^{_CONTAINER}(?:{_TAGGED}|{_UNTAGGED})?(?:@cee: ?)?[ ]*"
 _REPEATED = r"^message repeated (\d+) times: \[ ?(.*)\]$"
 _MOST_REPEATS = 100
@@ -40,7 +46,7 @@ def have_prefix(lines: pl.Series) -> pl.Series:
 
 def read_prefix_time(line: pl.Expr) -> pl.Expr:
     """Read the time in a line's prefix. A container's is preferred, since it has a year and a zone."""
-    pattern = rf"^(?:{_SERVICE})?(?:(?:\d+ )?<\d+>(?:1 )?)?{_WEEKDAY}({_ISO_TIME}|{_BSD_TIME})"
+    pattern = rf"^(?:{_SERVICE})?(?:(?:\d+ )?<\d+>(?:1 )?|\[)?{_WEEKDAY}({_ISO_TIME}|{_BSD_TIME}|{_BARE_TIME})"
     return line.str.extract(restrict_to_ascii(pattern))
 
 

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
 
@@ -24,7 +25,7 @@ _DOCKER_LINE = re.compile(rb'\{"log":".*"stream":"std')
 _NAMED_RECORD = re.compile(rb'[\w-]+ - \{"')
 # Security Onion parses Zeek's and Suricata's records into other fields, but keeps each in `message`.
 _MONITORS_RECORD = re.compile(r'\{"(?:ts|timestamp|_path)":')
-_ENVELOPE_KEY = re.compile(rb'"(?:_raw|_source|preview|hits|sourcetype|@timestamp)"\s*:')
+_ENVELOPE_KEY = re.compile(rb'"(?:_raw|_source|preview|hits|sourcetype|@timestamp|__REALTIME_TIMESTAMP)"\s*:')
 _SEARCH_RESPONSE = re.compile(rb'\s*\{\s*\n\s*"(?:took|_scroll_id|pit_id)"\s*:')
 _RAW_COLUMN = re.compile(rb'(?:^|,)"?_raw"?(?:,|\r?$)')
 _COLLECTOR_KEYS = {"event", "time", "host", "source", "sourcetype", "index", "fields"}
@@ -151,6 +152,8 @@ def _find_contents(envelope: Any) -> list[Any] | None:
             return _find_contents(document) or [document]
         case {"event": record} if envelope.keys() <= _COLLECTOR_KEYS:
             return [record]
+        case {"__REALTIME_TIMESTAMP": str(time_us), "MESSAGE": message} if re.fullmatch("[0-9]{16}", time_us):
+            return [_write_as_syslog(int(time_us), message, envelope)]
         case {"@timestamp": _, "event": {"original": str(record)}}:
             return [record.replace("\n", " ") if record.startswith("<Event") else record]
         case {"@timestamp": _, "message": str(record)} if _MONITORS_RECORD.match(record):
@@ -158,6 +161,13 @@ def _find_contents(envelope: Any) -> list[Any] | None:
         case {"@timestamp": _, "message": str(record)} if not envelope.keys() & _PARSED_KEYS:
             return [record]
     return None
+
+
+def _write_as_syslog(time_us: int, message: Any, entry: dict[str, Any]) -> str:
+    """Write an entry of `journalctl -o json` as its line of syslog."""
+    time = datetime.fromtimestamp(time_us / 1e6, UTC).isoformat()
+    text = f"{time} {entry.get('_HOSTNAME', 'localhost')} {entry.get('SYSLOG_IDENTIFIER', 'unknown')}: {message}"
+    return text.replace("\n", " ")
 
 
 def _write_line(record: Any) -> bytes:

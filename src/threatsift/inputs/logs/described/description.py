@@ -97,6 +97,8 @@ class Description:
     # A pattern that the log's records match, and one for the lines by which it is known although they are none.
     recognise: str = ""
     other_lines: str = ""
+    # Whether single lines of another log can look like its records, so that most of the first lines must match.
+    needs_most_lines: bool = False
     # Of a table: the fields that it must have. Each item may name several, of which one will do.
     requires: list[list[str]] = field(default_factory=list)
     # An object in which a table's fields are looked for too.

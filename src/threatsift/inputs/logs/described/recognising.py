@@ -49,7 +49,7 @@ def find_line_log(stream: Stream, settings: Settings, counts: ReadCounts) -> Lin
         fits = fits and not any(map(_is_header, unknown.filter(pl.col("#row") <= _MOST_TITLE_LINES)["message"]))
     if not fits:
         return None
-    later = [each for each in possible if each not in formats] if is_syslog else []
+    later = [each for each in possible if each not in formats and not each.needs_most_lines] if is_syslog else []
     # In a folder, a file of other programs' messages is passed over, unless they look like traffic.
     refusal = (InputError if has_traffic_text(head) and not formats else UnwantedInputError)(
         f"is a log in which no line is a connection, lookup, request or login of a known format{point_to_option(head)}"
@@ -91,6 +91,8 @@ def _choose_formats(lines: pl.DataFrame, possible: Sequence[Description]) -> tup
             continue
         for description in possible:
             left = lines.filter(~match_any([getattr(description, key)]))
+            if description.needs_most_lines and left.height > lines.height / 2:
+                continue
             if left.height < lines.height and description not in formats:
                 formats.append(description)
             lines = left
