@@ -24,6 +24,9 @@ _MAILS_TRIED = 50
 def is_patch(head: bytes) -> bool:
     """Say whether an input begins as a patch or a saved log does, and is no table or page that quotes a diff."""
     head = layouts.strip_colours(head).lstrip()
+    # Looking for a layout takes longer than reading a small log.
+    if not (b"diff --" in head or b"@@ -" in head or head.startswith(b"From ") or is_mail(head)):
+        return False
     layout = layouts.find_layout(head)
     entries = filter(None, layouts.split_entries([head], layout))
     if is_mail(head) or (head.startswith(b"From ") and layout.match(head)):

@@ -73,7 +73,7 @@ class EventReader:
         if self._layout.is_context is not None:
             texts = pl.concat([self._contexts.get(self._name, texts.clear()), texts])
             self._contexts[self._name] = texts.filter(self._layout.is_context).tail(_MOST_CARRIED)
-        return texts.lazy().select(**self._layout.columns).tail(count).collect()
+        return texts.lazy().select(**self._layout.columns).tail(count).collect(engine="in-memory")
 
     def _check_essential(self, events: pl.DataFrame, texts: pl.DataFrame) -> None:
         """Make the input `partial` if the log lacks the field for which these events are read."""

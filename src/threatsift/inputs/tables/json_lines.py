@@ -33,7 +33,7 @@ class JsonLinesTable(Table):
         # The latest value of each field in the first records.
         self._examples: dict[Path, Any] = {}
         for record in filter(None, map(parse_record, head.splitlines())):
-            self._examples.update(_walk_leaves(record))
+            _note_leaves(record, (), self._examples)
         self._paths = {".".join(path): path for path in self._examples}
         self.columns = list(self._paths)
 
@@ -102,9 +102,9 @@ def _compile_search(keys: frozenset[str]) -> Any:
     return re2.compile(b'"(?:%s)"\\s*:' % b"|".join(re2.escape(key.encode()) for key in keys))
 
 
-def _walk_leaves(record: dict[str, Any], above: Path = ()) -> Iterator[tuple[Path, Any]]:
+def _note_leaves(record: dict[str, Any], above: Path, leaves: dict[Path, Any]) -> None:
     for name, value in record.items():
         if isinstance(value, dict) and len(above) + 1 < MAX_DEPTH:
-            yield from _walk_leaves(value, (*above, name))
+            _note_leaves(value, (*above, name), leaves)
         else:
-            yield (*above, name), value
+            leaves[*above, name] = value

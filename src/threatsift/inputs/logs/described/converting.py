@@ -8,6 +8,7 @@ from threatsift.inputs.logs.columns import fit_to_schema, parse_tcp_flags, read_
 from threatsift.inputs.logs.described.description import ROLES, RecordKind
 from threatsift.inputs.logs.fields import QUERY_TYPES, RESPONSE_CODES, encode_word, read_asked_host
 from threatsift.inputs.tables.cells import Cells
+from threatsift.inputs.tables.interface import make_nulls
 from threatsift.inputs.tables.numbers import parse_numbers
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.records.batches import Batch, EventBatch, FlowBatch
@@ -35,7 +36,8 @@ _ADDRESS_RECORD = r"00010001[0-9a-f]{8}0004[0-9a-f]{8}|001c0001[0-9a-f]{8}0010[0
 
 def convert_records(kind: RecordKind, records: pl.DataFrame) -> Iterator[Batch]:
     """Convert records of one kind, whose times, addresses and ports have been read."""
-    records = records.with_columns(pl.lit(None, pl.String).alias(role) for role in ROLES if role not in records)
+    nothing = make_nulls(records.height)
+    records = records.hstack([nothing.alias(role) for role in ROLES if role not in records])
     if kind == "connection":
         yield _convert_connections(records.filter(~col("#is_repeat")))
     elif kind == "lookup":

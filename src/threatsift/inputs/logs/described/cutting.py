@@ -44,7 +44,7 @@ def match_pattern(lines: pl.DataFrame, pattern: str) -> pl.DataFrame:
         return lines.filter(MESSAGE.str.contains(pattern))
     # The empty group is set in every line that matches, which spares a search for those.
     found = MESSAGE.str.extract_groups(f"(?P<{_MATCHED}>)(?:{pattern})").struct.field(_MATCHED, *groups)
-    return lines.lazy().with_columns(found).collect().drop_nulls(_MATCHED).drop(_MATCHED)
+    return lines.lazy().with_columns(found).collect(engine="in-memory").drop_nulls(_MATCHED).drop(_MATCHED)
 
 
 def _cut_columns(lines: pl.DataFrame, columns: dict[str, int], separator: str) -> pl.DataFrame:

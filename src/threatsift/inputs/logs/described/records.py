@@ -1,6 +1,7 @@
 """One format's way from cut lines to batches, with all that it must remember from block to block."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from threatsift.inputs.logs.described.times import LogClock
 from threatsift.inputs.logs.described.values import build_roles, match_conditions
 from threatsift.inputs.logs.prefixes import read_prefix_time
 from threatsift.inputs.tables.clocks import HOUR_US
+from threatsift.inputs.tables.interface import make_nulls
 from threatsift.records.batches import Batch, EventBatch
 from threatsift.records.settings import Settings
 from threatsift.traffic.addresses import parse_addresses
@@ -33,7 +35,7 @@ class RecordReader:
         self.description, self._counts = description, counts
         self._clock = LogClock(description.time, settings, counts.written_s)
         self._sessions = Sessions(description.session) if description.session else None
-        self._roles = [build_roles(record) for record in description.record]
+        self._roles = _build_all_roles(description)
         self._addresses = pl.DataFrame(schema={"src_name": pl.String, "src": pl.String})
 
     def read_lines(self, lines: pl.DataFrame) -> Iterator[Batch]:
@@ -111,7 +113,7 @@ class RecordReader:
 
     def _add_addresses(self, records: pl.DataFrame, kind: RecordKind) -> pl.DataFrame:
         """Read both addresses, and drop the records that lack one which their kind needs."""
-        nothing = pl.repeat(None, records.height, dtype=pl.String, eager=True)
+        nothing = make_nulls(records.height)
         for side in ("src", "dst"):
             high, low = parse_addresses(records.get_column(side, default=nothing))
             # The machine that wrote the log is the client of its own lookups, and the server of a login.
@@ -132,6 +134,11 @@ class RecordReader:
         return records
 
 
+@lru_cache(64)
+def _build_all_roles(description: Description) -> list[dict[str, pl.Expr]]:
+    return [build_roles(record) for record in description.record]
+
+
 def _is_among(lines: pl.DataFrame) -> pl.Expr:
     return col("#row").is_in(lines["#row"].implode())
 
@@ -145,7 +152,7 @@ def _select_roles(lines: pl.DataFrame, record: Record, roles: dict[str, pl.Expr]
     )
     if "stage" in roles:
         columns["#stage"] = columns.pop("stage").fill_null(record.stage)
-    return lines.lazy().select(col("^(#row|line)$"), **columns).collect()
+    return lines.lazy().select(col("^(#row|line)$"), **columns).collect(engine="in-memory")
 
 
 def _list_host_names(records: pl.DataFrame, kind: RecordKind) -> Iterator[Batch]:
