@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import THREATSIFT
+from benchmarks.measuring import THREATSIFT, expect
 from tests.synthetic import exports
 
 _RECORDS, _PER_S = 2_000_000, 250_000
@@ -128,6 +128,19 @@ def send(datagrams, port, seconds):
             sender.sendto(datagram, ("127.0.0.1", port))
 
 
+def check_watch(lines, sent, drops):
+    """Check that it read all that its socket took and saw no flood, and return the number of records read."""
+    records = [json.loads(line) for _, line in lines]
+    (report,) = (each for each in records if each["type"] == "input")
+    expect(
+        "floods", [each["title"] for each in records if each["type"] == "finding" and each["detector"] == "ddos"], []
+    )
+    expect("skipped", report["skipped"], {})
+    if not drops:
+        expect("records read", report["records"], sent)
+    return report["records"]
+
+
 def throughput(version, rate, count, folder):
     """The first fifth of the datagrams warms each program up, and is not counted."""
     datagrams, port = list(exports.datagrams(version, traffic(count * 5 // 4, rate), rate)), free_port()
@@ -146,8 +159,7 @@ def throughput(version, rate, count, folder):
             peak_mb = int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
         read, received = "", count * (1 - drops / len(datagrams))
         if command[0] == THREATSIFT:
-            report = next(record for _, line in lines if (record := json.loads(line))["type"] == "input")
-            read = f"; read {report['records'] - sum(report['skipped'].values()):,} of {count * 5 // 4:,} records"
+            read = f"; read {check_watch(lines, count * 5 // 4, drops):,} of {count * 5 // 4:,} records"
         print(
             f"    {name}: {received / spent:,.0f} records per CPU second, {peak_mb:,} MB; "
             f"its socket dropped {drops:,} of {len(datagrams):,} datagrams{read}",
@@ -168,7 +180,8 @@ def latency(version, rate, folder):
         send(second, port, 4)
         time.sleep(3)
     opened = [at for at, line in lines if b'"open"' in line and json.loads(line).get("subject") == "192.0.2.1"]
-    print(f"    a flood opens {opened[0] - start:.1f} s after its first datagram" if opened else "    no flood opened")
+    expect("a flood opened", bool(opened), True)
+    print(f"    a flood opens {opened[0] - start:.1f} s after its first datagram")
 
 
 def run(folder, scale):

@@ -13,8 +13,10 @@ import polars as pl
 
 from benchmarks.flow_logs import connections, write_log
 from benchmarks.measuring import THREATSIFT, expect, measure, report
+from tests.support import SHARED
 
 _ROWS, _CHUNK = 1_000_000, 100_000
+_EVTX_HEADER_BYTES = 4096
 _BARE_READ = "import sys, polars; print(polars.scan_lines(sys.argv[1]).select(polars.len()).collect().item())"
 _PLACEHOLDER = re.compile(r"<<(\w+)>>")
 # Each gives the lines for one connection.
@@ -212,6 +214,18 @@ def compare_monitors(log, rows):
             print(f"    {name}{', 0.1% cut' if cut_every else ''}: {ratios}", flush=True)
 
 
+def time_evtx(log, copies):
+    """Time the chunks of two real files, which hold 20 events between them, repeated."""
+    files = [path.read_bytes() for path in sorted(SHARED.glob("device-logs/sysmon-evtx/*.evtx"))]
+    if not files:
+        print("scan of an .evtx file: it needs ../shared")
+        return
+    log.write_bytes(files[0][:_EVTX_HEADER_BYTES] + b"".join(each[_EVTX_HEADER_BYTES:] for each in files) * copies)
+    ours, cpu_s = _scan(log, 20 * copies, has_beacon=False)
+    report(f"scan, {20 * copies:,} events in an .evtx file", ours)
+    print(f"    {20 * copies / ours.seconds:,.0f} events a second, and {20 * copies / cpu_s:,.0f} a CPU second")
+
+
 def run(folder, scale):
     log, rows = folder / "log", scale * _ROWS
     # This has the kernels compiled, which is part of no job here.
@@ -223,4 +237,5 @@ def run(folder, scale):
         report(f"scan, {lines:,} lines of {name}", ours)
         print(f"    {ours.seconds / peer.seconds:.0f} times as long as counting its lines in Polars")
         print(f"    {lines / ours.seconds:,.0f} lines a second, and {lines / cpu_s:,.0f} a CPU second", flush=True)
+    time_evtx(log, rows // 200)
     compare_monitors(log, rows)
