@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import COMMAND
-from threatsift._util.threads import once
+from threatsift._util.threads import cache_once
 
 
 @pytest.mark.slow
@@ -21,7 +21,7 @@ def test_a_scan_of_a_url_imports_no_http_client():
 
 
 def test_threads_share_one_result():
-    made = once(lambda: time.sleep(0.05) or object())
+    made = cache_once(lambda: time.sleep(0.05) or object())
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(lambda _: made(), range(2))
     assert first is second

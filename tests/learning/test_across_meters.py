@@ -36,6 +36,6 @@ def test_a_meter_that_is_left_out_sets_neither_trees_nor_threshold():
     parts += [flows(METERS[-1], METERS[-1], 0, 1000), *(flows(OURS, meter, 0, 100) for meter in METERS)]
     design = AcrossMeters()
     design.classifier.settings["n_estimators"] = 3
-    *others, last, _ = design.each_meter_left_out(pl.concat(parts))
+    *others, last, _ = design.leave_each_meter_out(pl.concat(parts))
     assert last["metrics"]["false_alarms"] == 1
     assert all(each["metrics"]["false_alarms"] == 0 for each in others)

@@ -13,16 +13,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def once(make: Callable[[], Result]) -> Callable[[], Result]:
+def cache_once(make: Callable[[], Result]) -> Callable[[], Result]:
     """Cache a function's result. A thread that asks while another is making the result waits for it."""
     cached, lock = cache(make), Lock()
 
     @wraps(make)
-    def made() -> Result:
+    def get_result() -> Result:
         with lock:
             return cached()
 
-    return made
+    return get_result
 
 
 def run_ahead(items: Iterator[Item], depth: int = 2) -> Generator[Item, None, None]:

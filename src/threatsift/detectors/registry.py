@@ -27,7 +27,7 @@ def get_spec(detector: str) -> Spec:
 
 def get_method(model: Model) -> Method:
     if model.detector not in load_specs() or model.takes not in load_specs()[model.detector].methods:
-        raise model.damaged(f"there is no detector {model.detector!r} that takes {model.takes!r}")
+        raise model.explain_damage(f"there is no detector {model.detector!r} that takes {model.takes!r}")
     return load_specs()[model.detector].methods[model.takes]
 
 

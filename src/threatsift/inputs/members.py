@@ -56,7 +56,7 @@ def read_each(
 
     def read_members(opened: OpenSource, container: Container) -> Iterator[Result | InputReport | SkippedFile]:
         try:
-            for member in container.sources():
+            for member in container.list_sources():
                 opened.counts.records += 1
                 yield from read_each(member, open_source, use, after_archive)
         except InputError:

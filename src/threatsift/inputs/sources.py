@@ -78,7 +78,7 @@ class Source:
 
     def member(self, name: str, size: int, pieces: Callable[[], Iterator[bytes]], layer: Layer) -> "Source":
         """Make the source for a member of this archive."""
-        content = Content(lambda: layer.limited(pieces()), size, layer)
+        content = Content(lambda: layer.limit_expansion(pieces()), size, layer)
         return Source(f"{self.name}!{name}", self.name, in_checkout=self.in_checkout, content=content)
 
     @property

@@ -15,7 +15,7 @@ import webencodings
 
 from threatsift._util.threads import run_ahead
 from threatsift.errors import InputError
-from threatsift.inputs.containers.compression import MAGIC_BYTES, decompressed, find_compression
+from threatsift.inputs.containers.compression import MAGIC_BYTES, decompress_pieces, find_compression
 from threatsift.inputs.containers.limits import Layer
 
 STDIN = "-"
@@ -109,8 +109,10 @@ def read_pieces(file: BinaryIO, on_bytes: Callable[[int], None] = lambda count: 
 def unpack(stream: Stream) -> Stream:
     """Return the stream without its layers of compression."""
     while compression := find_compression(stream.peek(MAGIC_BYTES)):
-        inner = stream.layer.inner()
-        stream = Stream(inner.limited(decompressed(iter(stream.read, b""), compression, stream.layer)), layer=inner)
+        inner = stream.layer.descend()
+        stream = Stream(
+            inner.limit_expansion(decompress_pieces(iter(stream.read, b""), compression, stream.layer)), layer=inner
+        )
     return stream
 
 

@@ -12,7 +12,7 @@ from threatsift.inputs.logs.interface import Log
 from threatsift.inputs.logs.opening import explain_refusal
 from threatsift.inputs.logs.zeek.log import NOT_CONN
 from threatsift.inputs.logs.zeek.names import is_package_log, is_zeek
-from threatsift.inputs.rows.views import FlowView, UnswView, View, requested_view
+from threatsift.inputs.rows.views import FlowView, UnswView, View, make_view
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.inputs.tables.times import TimeReader
@@ -50,7 +50,7 @@ class TableReader(Reader):
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         log = self._log if self._log and not needs.kinds.isdisjoint(self._log.kinds) else None
-        views = {request.key: requested_view(request, self.table, self._settings.dialect) for request in needs.rows}
+        views = {request.key: make_view(request, self.table, self._settings.dialect) for request in needs.rows}
         columns = log.prepare(needs.kinds) if log else []
         columns += [name for view in views.values() for name in view.columns.values()]
         columns = list(dict.fromkeys(columns)) or self.table.columns[:1]
@@ -105,5 +105,5 @@ def check_present(rows: pl.DataFrame, needed: Iterable[str], view: View | None) 
     """Raise an error if a column that a model needs has no value at all."""
     missing = [name for name in rows.columns if name in needed and rows[name].null_count() == rows.height]
     if missing:
-        names = ", ".join(view.spelled(name) if view else name for name in missing)
+        names = ", ".join(view.spell(name) if view else name for name in missing)
         raise InputError(f"it lacks what the model needs, and that cannot be derived: {names}")

@@ -112,7 +112,7 @@ def measure_model(
         warning = f"The model was trained on a file named {seen[0]}, so these figures may flatter it."
         scored = replace(scored, notes=[*scored.notes, warning])
     protocol = f"threshold {model.threshold:.4f}"
-    document = Document(f"{model.name} on {', '.join(data)}", scored.sections(protocol, draw=draw))
+    document = Document(f"{model.name} on {', '.join(data)}", scored.describe(protocol, draw=draw))
     return document, {"model": model.name, "threshold": model.threshold, **scored.result(protocol)}
 
 

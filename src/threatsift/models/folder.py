@@ -49,7 +49,7 @@ class Model:
         try:
             return shape(**self.parameters)
         except (TypeError, ValueError, AttributeError) as error:
-            raise self.damaged(f"its parameters do not fit ({error})") from None
+            raise self.explain_damage(f"its parameters do not fit ({error})") from None
 
     def load_once(self, name: str, load: Callable[[], Settings]) -> Settings:
         """Call `load` the first time, and then return what it gave. Weights are too slow to load for each input."""
@@ -64,7 +64,7 @@ class Model:
         del record["folder"]
         return record
 
-    def damaged(self, cause: str) -> ModelError:
+    def explain_damage(self, cause: str) -> ModelError:
         """Make the error that says why this model cannot be used."""
         return ModelError(f"the model in {self.folder} is damaged: {cause}")
 
@@ -103,9 +103,9 @@ def _read(folder: Path) -> Model:
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise ModelError(f"the model in {folder} is damaged: {MANIFEST} is not valid ({error})") from None
     if not all(isinstance(text, str) for text in (model.name, model.detector, model.takes, model.kind)):
-        raise model.damaged("its name, detector, input and kind must be text")
+        raise model.explain_damage("its name, detector, input and kind must be text")
     if not isinstance(model.threshold, int | float) or not 0 <= model.threshold <= 1:
-        raise model.damaged("its threshold is not a number from 0 to 1")
+        raise model.explain_damage("its threshold is not a number from 0 to 1")
     return model
 
 

@@ -30,7 +30,8 @@ class Scorer(ABC):
     @abstractmethod
     def _compute_scaled_logits(self, scaled: Array) -> Array: ...
 
-    def logits(self, rows: Array) -> Array:
+    def compute_logits(self, rows: Array) -> Array:
+        """Return the logit of each row."""
         scaled = self.scaling.apply(rows)
         chunks = [
             self._compute_scaled_logits(scaled[start : start + _CHUNK_ROWS])
@@ -39,15 +40,16 @@ class Scorer(ABC):
         return np.concatenate([np.empty(0), *chunks])
 
     def scores(self, rows: Array) -> Array:
-        return sigmoid(self.logits(rows))
+        """Return the score of each row, from 0 to 1."""
+        return sigmoid(self.compute_logits(rows))
 
     def compute_contributions(self, rows: Array) -> Array:
         """Return, for each row and feature, how much lower the logit would be with an ordinary value there."""
-        logits, moved = self.logits(rows), np.empty(rows.shape, np.float32)
+        logits, moved = self.compute_logits(rows), np.empty(rows.shape, np.float32)
         for feature in range(rows.shape[1]):
             changed = rows.copy()
             changed[:, feature] = self.ordinary[feature]
-            moved[:, feature] = logits - self.logits(changed)
+            moved[:, feature] = logits - self.compute_logits(changed)
         return moved
 
 
@@ -70,7 +72,7 @@ class TreeScorer(Scorer):
     def _compute_scaled_logits(self, scaled: Array) -> Array:
         return np.asarray(self._trees.sums(scaled) + self.arrays["bias"])
 
-    def logits(self, rows: Array) -> Array:
+    def compute_logits(self, rows: Array) -> Array:
         return self._compute_scaled_logits(self.scaling.apply(rows))
 
     def compute_contributions(self, rows: Array) -> Array:
@@ -148,11 +150,11 @@ def loading(model: Model) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise model.damaged(f"a file cannot be read ({error})") from None
+        raise model.explain_damage(f"a file cannot be read ({error})") from None
     except KeyError as error:
-        raise model.damaged(f"it lacks or does not know {error}") from None
+        raise model.explain_damage(f"it lacks or does not know {error}") from None
     except (ValueError, TypeError, IndexError, AttributeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise model.damaged(f"its weights are not valid ({str(error).partition('. ')[0]})") from None
+        raise model.explain_damage(f"its weights are not valid ({str(error).partition('. ')[0]})") from None
 
 
 def load_arrays(model: Model) -> dict[str, Array]:

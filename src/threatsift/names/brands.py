@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
-from threatsift._util.threads import once
+from threatsift._util.threads import cache_once
 from threatsift.names.lists import read_table, read_text
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def _compile_titles() -> re.Pattern[str]:
     return re.compile(rf"(?<![a-z])(?:{latin})(?![a-z])|{others}")
 
 
-@once
+@cache_once
 def load_brand_table() -> "pl.DataFrame":
     """Return a row for each `brand` and registered domain (`site`), of the imitated brands and thousands of others."""
     import polars as pl

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.threads import once
+from threatsift._util.threads import cache_once
 from threatsift.names.defanging import refang
 from threatsift.names.lists import POPULAR_SITES, place_pattern, read_names
 from threatsift.names.matching import match_all
@@ -51,7 +51,7 @@ def describe_hosts(names: pl.Series) -> pl.DataFrame:
     )
 
 
-@once
+@cache_once
 def _load_popular_sites() -> NameSet:
     return NameSet(read_names(POPULAR_SITES))
 
@@ -63,7 +63,7 @@ def _number_letter_pairs(sites: pl.Series) -> tuple[Array, Array]:
     return codes[:-1] * 128 + codes[1:], np.append(0, labels.str.len_bytes().cum_sum().to_numpy()).astype(np.intp)
 
 
-@once
+@cache_once
 def _compute_pair_costs() -> Array:
     counts = (
         np.bincount(_number_letter_pairs(_load_popular_sites().names)[0], minlength=128 * 128).reshape(128, 128) + 0.1

@@ -13,7 +13,7 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, step
 from threatsift._util.texts import Texts
-from threatsift._util.threads import once
+from threatsift._util.threads import cache_once
 from threatsift.names.lists import FOLDER
 
 ESTABLISHED = "established.npz"
@@ -60,7 +60,7 @@ def _load_list(name: str) -> Array:
         return np.asarray(lists[name])
 
 
-@once
+@cache_once
 def _index_famous() -> tuple[Array, Array]:
     """Return the famous names' hashes, and where those with each upper half begin."""
     famous = _load_list("famous")

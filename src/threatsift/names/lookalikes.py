@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift._util.threads import once
+from threatsift._util.threads import cache_once
 from threatsift.names.brands import IMITATED, load_brand_table
 from threatsift.names.likeness import (
     ABSENT,
@@ -92,7 +92,7 @@ def add_lookalikes(parts: pl.DataFrame, own_domains: Sequence[str] = ()) -> pl.D
     return add_own_domains(parts.with_columns(**columns), own_domains)
 
 
-@once
+@cache_once
 def _build_brand_search() -> NameSearch:
     return NameSearch(
         [
@@ -103,7 +103,7 @@ def _build_brand_search() -> NameSearch:
     )
 
 
-@once
+@cache_once
 def _list_owned_sites() -> pl.DataFrame:
     return load_brand_table().filter(pl.col("brand").is_in(list(IMITATED))).with_columns(is_listed=True)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from threatsift._util.threads import once
+from threatsift._util.threads import cache_once
 from threatsift.names.lists import read_names, read_text
 from threatsift.names.name_sets import NameSet
 
@@ -38,7 +38,7 @@ class _Rules:
     top_level_domains: NameSet
 
 
-@once
+@cache_once
 def _load_rules() -> _Rules:
     registries, private = (
         {rule if rule.isascii() else rule.encode("idna").decode() for rule in re.findall(r"\n([^\s/]\S*)", part)}

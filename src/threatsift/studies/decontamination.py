@@ -73,7 +73,7 @@ def run(data: Path, study: Study) -> None:
 def _join(tables: list[LabelledTable]) -> tuple[pl.DataFrame, Array]:
     frames = []
     for table in tables:
-        measures = table.viewed(UnswView(table.table))
+        measures = table.read_view(UnswView(table.table))
         others = table.convert_cells().select(pl.col("^(id|ct_.*|is_.*)$"))
         frames.append(measures.hstack(others))
     return pl.concat(frames, how="diagonal"), np.concatenate([table.labels.to_numpy() for table in tables]).astype(int)

@@ -137,7 +137,7 @@ def test_the_headers_of_a_tar_do_not_pile_up(tmp_path):
     (path := tmp_path / "a").write_bytes(tar_of(records, tar_entry(tarfile.DIRTYPE) * 500))
     with OpenSource(Source(str(path)), Settings()) as opened:
         tracemalloc.start()
-        names = [each.name for each in opened.reader.sources()]
+        names = [each.name for each in opened.reader.list_sources()]
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert names == [f"{path}!page"] and peak < 10 << 20
@@ -199,5 +199,5 @@ def test_a_source_knows_its_directory(tmp_path):
     (path := tmp_path / "a.zip").write_bytes(zipped({"top": b"", "day/conn.log": b""}))
     with OpenSource(Source(str(path)), Settings()) as opened:
         assert opened.source.directory == str(tmp_path)
-        assert [each.directory for each in opened.reader.sources()] == [f"{path}!", f"{path}!day"]
+        assert [each.directory for each in opened.reader.list_sources()] == [f"{path}!", f"{path}!day"]
     assert Source("-").directory is None

@@ -52,7 +52,7 @@ def gather_bags(items: Iterable[Any], fill: Callable[[int, Any, Bag], None]) -> 
         _scratch.bag = np.zeros(SLOTS, np.int16), np.empty(MOST_TOKENS + 1, _TOKEN), np.zeros(1, np.int64)
     bag, parts, starts = _scratch.bag, [], [0]
     for position, item in enumerate(items):
-        _empty(bag)
+        _make_empty(bag)
         fill(position, item, bag)
         parts.append(bag[1][1 : bag[2][0] + 1].tobytes())
         starts.append(starts[-1] + len(parts[-1]) // _TOKEN.itemsize)
@@ -88,7 +88,7 @@ def note(bag: Bag, view: int, hashed: Any, at: int) -> None:
 
 
 @kernel
-def _empty(bag: Bag) -> None:
+def _make_empty(bag: Bag) -> None:
     places, found, used = bag
     for place in range(1, used[0] + 1):
         places[found[place].slot] = 0

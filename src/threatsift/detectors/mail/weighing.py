@@ -36,7 +36,7 @@ class Scale:
         """Read the weights of a model folder."""
         weights = model.parameters.get("weights")
         if not isinstance(weights, dict) or not all(isinstance(each, int | float) for each in weights.values()):
-            raise model.damaged("its parameters lack the weights of the signs")
+            raise model.explain_damage("its parameters lack the weights of the signs")
         return cls(weights, model.threshold)
 
     def weigh(self, sign: Sign) -> float:

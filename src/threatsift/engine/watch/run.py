@@ -169,7 +169,7 @@ class Watch:
         if not self._checkpoints:
             return
         found, stopped = self._checkpoints.restore(self._planner, self._driver, self._clock, self._follower)
-        self._positions = self._follower.positions() if self._follower else {}
+        self._positions = self._follower.get_positions() if self._follower else {}
         yield from self._triage.resume(self._clock.traffic_us, stopped)
         yield from self._triage.update(found)
 

@@ -17,6 +17,8 @@ _MAX_WINDOW_BYTES = 128 << 20
 
 
 class Compression(NamedTuple):
+    """One kind of compression: how its data begins, and what decompresses it."""
+
     name: str
     magic: bytes
     decompressor: Callable[[], Any]
@@ -24,7 +26,7 @@ class Compression(NamedTuple):
     slice_bytes: int = 64 << 10
 
 
-def _zstd() -> Any:
+def _make_zstd_decompressor() -> Any:
     import zstandard
 
     return zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW_BYTES).decompressobj()
@@ -32,19 +34,21 @@ def _zstd() -> Any:
 
 _COMPRESSIONS = (
     Compression("gzip", rb"\x1f\x8b", partial(zlib.decompressobj, wbits=31)),
-    Compression("zstd", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _zstd, slice_bytes=2048),
+    Compression("zstd", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _make_zstd_decompressor, slice_bytes=2048),
     Compression("bzip2", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2.BZ2Decompressor),
     Compression("xz", rb"\xfd7zXZ\0", partial(lzma.LZMADecompressor, memlimit=2 * _MAX_WINDOW_BYTES)),
 )
 
 
 def find_compression(head: bytes) -> Compression | None:
+    """Return the compression of the data that begins with these bytes, if it has one."""
     return next((each for each in _COMPRESSIONS if re.match(each.magic, head)), None)
 
 
-def decompressed(pieces: Iterable[bytes], compression: Compression, layer: Layer) -> Iterator[bytes]:
+def decompress_pieces(pieces: Iterable[bytes], compression: Compression, layer: Layer) -> Iterator[bytes]:
+    """Yield the content of compressed data, which may be several frames in a row."""
     frame = compression.decompressor()
-    for data in _slices(pieces, compression.slice_bytes):
+    for data in _cut_slices(pieces, compression.slice_bytes):
         layer.count_used(len(data))
         while data:
             if frame.eof:  # files joined with `cat` hold several frames, and tapes pad with zeros
@@ -53,7 +57,7 @@ def decompressed(pieces: Iterable[bytes], compression: Compression, layer: Layer
                     break
                 frame = compression.decompressor()
             try:
-                yield from _output(frame, data)
+                yield from _feed_decompressor(frame, data)
             except Exception as error:  # each library has its own
                 if "memory" in str(error).lower():
                     limit = f"a window of more than {_MAX_WINDOW_BYTES >> 20} MB"
@@ -64,7 +68,7 @@ def decompressed(pieces: Iterable[bytes], compression: Compression, layer: Layer
         raise InputError(f"truncated: the {compression.name} data ends early")
 
 
-def _output(frame: Any, data: bytes) -> Iterator[bytes]:
+def _feed_decompressor(frame: Any, data: bytes) -> Iterator[bytes]:
     if not hasattr(frame, "needs_input"):
         yield frame.decompress(data)
         return
@@ -73,7 +77,7 @@ def _output(frame: Any, data: bytes) -> Iterator[bytes]:
         yield frame.decompress(b"", _PIECE_BYTES)
 
 
-def _slices(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
+def _cut_slices(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
     for data in pieces:
         for start in range(0, len(data), size):
             yield data[start : start + size]

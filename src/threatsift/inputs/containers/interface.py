@@ -15,6 +15,8 @@ _MAX_NAME_LENGTH = 1000
 
 
 class Member(NamedTuple):
+    """One file in an archive."""
+
     name: str
     size: int
     # It may be called once, and only before the next member is asked for.
@@ -22,16 +24,19 @@ class Member(NamedTuple):
 
 
 class Container(Reader):
+    """The reader of an archive. It has no records of its own, only members."""
+
     def __init__(self, stream: Stream, source: Source) -> None:
         self._stream, self._source = stream, source
 
     @abstractmethod
-    def members(self) -> Iterator[Member | None]:
-        """None stands for an entry without content, such as a folder or a link."""
+    def list_members(self) -> Iterator[Member | None]:
+        """Yield each member in turn. None stands for an entry without content, such as a folder or a link."""
 
-    def sources(self) -> Iterator[Source]:
-        layer = self._stream.layer.inner()
-        for member in self.members():
+    def list_sources(self) -> Iterator[Source]:
+        """Yield each member as a source of its own, within the limits on depth and count."""
+        layer = self._stream.layer.descend()
+        for member in self.list_members():
             layer.count_member()
             if member:
                 name = member.name.removeprefix("./")[-_MAX_NAME_LENGTH:]

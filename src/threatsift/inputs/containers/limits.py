@@ -29,24 +29,26 @@ class Layer:
     depth: int = 0
     totals: _Totals = field(default_factory=_Totals)
 
-    def inner(self) -> "Layer":
+    def descend(self) -> "Layer":
+        """Return the layer inside this one, unless that is too deep."""
         if self.depth == MAX_LAYERS:
             raise InputError(f"is nested in more than {MAX_LAYERS} layers of archives and compression")
         return Layer(self.depth + 1, self.totals)
 
     def count_used(self, size: int) -> None:
-        """Only the bytes of the outermost layer earn room to expand."""
+        """Count bytes that were read. Only those of the outermost layer earn room to expand."""
         if self.depth == 0:
             self.totals.bytes_by_layer[0] += size
 
     def count_member(self) -> None:
+        """Count one more member of an archive, and refuse too many."""
         self._refuse_bomb()
         self.totals.members += 1
         if self.totals.members > MAX_MEMBERS:
             raise InputError(f"holds more than {MAX_MEMBERS:,} members, and the rest were not read; unpack it first")
 
-    def limited(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
-        """The bytes that are unpacked into this layer, for as long as there is room."""
+    def limit_expansion(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        """Yield the bytes that are unpacked into this layer, and refuse them once they expand like a bomb."""
         sizes = self.totals.bytes_by_layer
         for piece in pieces:
             sizes[self.depth] += len(piece)

@@ -18,9 +18,11 @@ _PAX_START, _LONG_NUMBER = re.compile(rb"(\d{1,9}) [^=]++="), re.compile(rb"(?<!
 
 
 class Tar(Container):
+    """The reader of a tar archive."""
+
     format = "tar"
 
-    def members(self) -> Iterator[Member | None]:
+    def list_members(self) -> Iterator[Member | None]:
         file: Any = _ForwardFile(self._stream)
         # Archives that were joined with `cat` have zeros between them.
         with (
@@ -33,12 +35,12 @@ class Tar(Container):
                 tar.members.clear()  # type: ignore[attr-defined]
                 # The library lets a sparse file's stand-in path, which tar cuts short, replace its name.
                 name = header.pax_headers.get("GNU.sparse.name", header.name)
-                yield Member(name, header.size, partial(_content, tar, header)) if header.isfile() else None
+                yield Member(name, header.size, partial(_read_content, tar, header)) if header.isfile() else None
             if file.tell() <= end:
                 raise tarfile.ReadError("it has no end mark")
 
 
-def _content(tar: tarfile.TarFile, header: tarfile.TarInfo) -> Iterator[bytes]:
+def _read_content(tar: tarfile.TarFile, header: tarfile.TarInfo) -> Iterator[bytes]:
     with _explain_errors(), cast(IO[bytes], tar.extractfile(header)) as file:
         yield from iter(partial(file.read, min(header.size, CHUNK_BYTES)), b"")
 
@@ -54,14 +56,14 @@ def _explain_errors() -> Iterator[None]:
 class _Header(tarfile.TarInfo):
     @classmethod
     def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
-        """The library would pass over a damaged header, and so over its member, in silence."""
+        """Read a header, and raise if it is damaged. The library would pass over its member in silence."""
         try:
             return super().fromtarfile(tar)
         except (tarfile.InvalidHeaderError, tarfile.TruncatedHeaderError) as error:  # type: ignore[attr-defined]
             raise tarfile.ReadError(error) from None
 
     def _proc_member(self, tar: Any) -> Any:
-        """The library's hook for reading what follows a header, which includes any further headers."""
+        """Read what follows a header, within the limit on headers. The library calls this hook."""
         file = tar.fileobj
         is_first = file.headers_from is None
         file.headers_from = file.tell() if is_first else file.headers_from
@@ -74,7 +76,10 @@ class _Header(tarfile.TarInfo):
 
 
 def _check_pax(data: bytes) -> bytes:
-    """Before Python 3.11.10 and 3.12.6, overlapping records and long numbers take quadratic memory and time."""
+    """Refuse pax records that are malformed.
+
+    Before Python 3.11.10 and 3.12.6, overlapping records and long numbers take quadratic memory and time.
+    """
     at = 0
     while start := _PAX_START.match(data, at):
         at += int(start[1])
@@ -97,13 +102,13 @@ class _ForwardFile:
         room = CHUNK_BYTES if self.headers_from is None else self.headers_from + _MAX_HEADER_BYTES - self._position
         if not 0 <= size <= room:
             raise tarfile.ReadError(f"a member's headers are longer than {_MAX_HEADER_BYTES >> 20} MB")
-        data, is_pax, self.is_at_pax = b"".join(self._taken(size)), self.is_at_pax, False
+        data, is_pax, self.is_at_pax = b"".join(self._take(size)), self.is_at_pax, False
         return _check_pax(data) if is_pax else data
 
     def seek(self, position: int) -> None:
         if position < self._position:
             raise tarfile.ReadError("a header points backwards")
-        for _ in self._taken(position - self._position):
+        for _ in self._take(position - self._position):
             pass
 
     def tell(self) -> int:
@@ -112,7 +117,7 @@ class _ForwardFile:
     def seekable(self) -> bool:
         return True
 
-    def _taken(self, size: int) -> Iterator[memoryview]:
+    def _take(self, size: int) -> Iterator[memoryview]:
         while size and (piece := self._piece or memoryview(self._stream.read())):
             part, self._piece = piece[:size], piece[size:]
             size, self._position = size - len(part), self._position + len(part)

@@ -23,6 +23,8 @@ _CAREFUL_READ_BYTES = 64
 
 
 class Zip(Container):
+    """The reader of a zip archive."""
+
     format = "zip"
 
     def __init__(self, stream: Stream, source: Source, resources: ExitStack) -> None:
@@ -34,11 +36,11 @@ class Zip(Container):
         if names & _WORKBOOK_PARTS or any(parts <= names for parts in _DOCUMENT_PARTS):
             raise UnknownFormatError("is a workbook or another Office document; save the sheet as CSV")
 
-    def members(self) -> Iterator[Member | None]:
+    def list_members(self) -> Iterator[Member | None]:
         for index, entry in enumerate(self._archive.infolist()):
             is_link = entry.external_attr >> 28 == 0xA
             is_file = not (entry.filename.endswith("/") or is_link)
-            yield Member(entry.filename, entry.file_size, partial(self._content, index)) if is_file else None
+            yield Member(entry.filename, entry.file_size, partial(self._read_content, index)) if is_file else None
 
     @cached_property
     def _aes_archive(self) -> Any:
@@ -46,7 +48,7 @@ class Zip(Container):
 
         return pyzipper.AESZipFile(self._file)
 
-    def _content(self, index: int) -> Iterator[bytes]:
+    def _read_content(self, index: int) -> Iterator[bytes]:
         self._file.most_bytes = None
         with _explain_errors():
             is_aes = self._archive.infolist()[index].compress_type == _AES
@@ -71,6 +73,8 @@ def _explain_errors() -> Iterator[None]:
 
 
 class _CountedFile(io.BufferedReader):
+    """The file that the library reads. It tells the layer how many of its bytes were used."""
+
     most_bytes: int | None = None
 
     def __init__(self, path: Path, layer: Layer) -> None:

@@ -33,7 +33,10 @@ Positions = dict[str, dict[str, Any]]
 
 
 class Follower:
-    """`on_read` is given the positions whenever all the rows before them have been handed on as batches."""
+    """The live input behind `--follow`.
+
+    `on_read` is given the positions whenever all the rows before them have been handed on as batches.
+    """
 
     def __init__(self, path: str, say: Callable[[str], None] = lambda message: None) -> None:
         given = Path(path).absolute()
@@ -41,22 +44,24 @@ class Follower:
         # While Zeek is stopped, `current` may lead nowhere.
         self._is_folder = given.is_dir() or (given.name == "current" and given.is_symlink() and not given.exists())
         self._paths = [given / name for name in _ZEEK_LOGS] if self._is_folder else [given]
-        self._positions = {each.name: Position.before(each) for each in self._paths}
+        self._positions = {each.name: Position.at_start_of(each) for each in self._paths}
         self._say, self._stopped = say, Event()
         self._resumed: set[str] = set()
         self.on_read: Callable[[Positions], None] = lambda positions: None
 
-    def positions(self) -> Positions:
+    def get_positions(self) -> Positions:
+        """Return how far each log has been read."""
         return {name: asdict(position) for name, position in self._positions.items()}
 
     def resume(self, positions: Mapping[str, Mapping[str, Any]]) -> None:
+        """Carry on from positions that an earlier run saved."""
         for name in self._positions.keys() & positions.keys():
             self._positions[name] = Position(**{**positions[name], "finished": tuple(positions[name]["finished"])})
             self._resumed.add(name)
 
     @property
     def is_pipe(self) -> bool:
-        """Nothing can interrupt the wait for one."""
+        """Whether it follows a named pipe, the wait for which nothing can interrupt."""
         return self._paths[0].is_fifo()
 
     @property
@@ -102,7 +107,7 @@ class Follower:
 
     def _read_texts(self, counts: ReadCounts) -> Generator[bytes, None, None]:
         tails = {
-            path.name: Tail(path, self._positions[path.name], counts, path.name in self._resumed).steps()
+            path.name: Tail(path, self._positions[path.name], counts, path.name in self._resumed).read_steps()
             for path in self._paths
         }
         ready: dict[str, tuple[bytes, Position]] = {}
@@ -128,13 +133,16 @@ class Follower:
             text, self._positions[name] = ready.pop(name)
             if text:
                 yield text
-            self.on_read(self.positions())
+            self.on_read(self.get_positions())
             if len(text) >= CHUNK_BYTES // 2:  # a log that is far behind must not hold up the others
                 waiting.clear()
 
 
 def _find_turn(name: str, text: bytes) -> float:
-    """Connections move the clock, so they wait for all the events that began before the last of them."""
+    """Return the time by which a piece of a log waits its turn.
+
+    Connections move the clock, so they wait for all the events that began before the last of them.
+    """
     if name == _CONN and text:
         return max(_list_times(text[-_SAMPLE_BYTES:].partition(b"\n")[2]), default=float("inf"))
     return min(_list_times(text[:_SAMPLE_BYTES]), default=0)

@@ -29,9 +29,10 @@ _ROW = re.compile(rb"[^\n]*(?:\b\d{1,3}(\.\d{1,3}){3}\b|\d:\d\d:\d\d|[\da-f]::)"
 
 
 class GrowingLog(Reader):
-    """It opens once the first rows have come. With `has_headers`, each piece is a small file already.
+    """The reader of a growing log. It opens once the first rows have come.
 
-    A log that `is_known` to be one is not refused for its first rows.
+       With `has_headers`, each piece is a small file already. A log that `is_known`
+    to be one is not refused for its first rows.
     """
 
     def __init__(

@@ -33,14 +33,14 @@ def is_maildir(path: str) -> bool:
 
 
 class MaildirFollower(Follower):
-    """Reads the messages that wait in `new`, and all that arrive later. Its position is those that it has read."""
+    """The follower of the messages that wait in `new`, and of later ones. Its position lists those that it read."""
 
     def __init__(self, path: str) -> None:
         super().__init__(path)
         self._maildir = Path(path)
         self._seen = {key for key, file in self._list_messages().items() if file.parent.name == "cur"}
 
-    def positions(self) -> Positions:
+    def get_positions(self) -> Positions:
         return {"maildir": {"seen": sorted(self._seen)}}
 
     def resume(self, positions: Mapping[str, Mapping[str, Any]]) -> None:
@@ -65,7 +65,7 @@ class MaildirFollower(Follower):
             arrived = sorted(file for key, file in present.items() if key not in before)
             for start in range(0, len(arrived), _MESSAGES_AT_ONCE):
                 yield arrived[start : start + _MESSAGES_AT_ONCE]
-                self.on_read(self.positions())
+                self.on_read(self.get_positions())
                 if self._stopped.is_set():
                     return
 
@@ -73,11 +73,11 @@ class MaildirFollower(Follower):
         self._seen.add(_name_key(file.name))
 
     def _find_last_change(self) -> int:
-        with _explaining_errors():
+        with _explain_errors():
             return max((self._maildir / folder).stat().st_mtime_ns for folder in _FOLDERS)
 
     def _list_messages(self) -> dict[str, Path]:
-        with _explaining_errors():
+        with _explain_errors():
             files = [file for folder in _FOLDERS for file in (self._maildir / folder).iterdir()]
         return {_name_key(file.name): file for file in files if not file.name.startswith(".")}
 
@@ -113,7 +113,7 @@ class _Deliveries(Reader):
 
 
 @contextmanager
-def _explaining_errors() -> Iterator[None]:
+def _explain_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -14,7 +14,7 @@ def list_rotated_since(log: Path, since_ns: int) -> list[Path]:
     # As in conn.log.1, conn.log-20260316.gz and conn.09:00:00-10:00:00.log.gz, but not conn-summary.09:00:00.log.
     name = re.compile(rf"{re.escape(log.stem)}(?:{re.escape(log.suffix)})?[._-]+(\d.*)")
     found = []
-    for folder in dict.fromkeys(each.resolve() for each in _folders(log.parent)):
+    for folder in dict.fromkeys(each.resolve() for each in _list_folders(log.parent)):
         with suppress(OSError):
             if folder.stat().st_mtime_ns < since_ns and folder.match(_DATED):
                 continue
@@ -22,12 +22,12 @@ def list_rotated_since(log: Path, since_ns: int) -> list[Path]:
                 with suppress(OSError):
                     if (match := name.fullmatch(path.name)) and (changed_ns := path.stat().st_mtime_ns) >= since_ns:
                         # Compressing changes a file's time, so a date in its path goes first.
-                        digits = re.sub(r"\D", "", folder.name * folder.match(_DATED) + match[1])
+                        digits = re.sub(r"\D", "", (folder.name if folder.match(_DATED) else "") + match[1])
                         found.append((digits if len(digits) >= _DATE_DIGITS else "", changed_ns, path))
     return [path for *_, path in sorted(found)]
 
 
-def _folders(folder: Path) -> Iterator[Path]:
+def _list_folders(folder: Path) -> Iterator[Path]:
     yield folder
     yield from folder.glob(_DATED)
     if folder.name == "current":

@@ -32,7 +32,7 @@ class SavedPage(PageReader):
         super().__init__(counts)
         self._stream, self._name = stream, name
 
-    def pages(self) -> Iterator[Page]:
+    def read_pages(self) -> Iterator[Page]:
         data = self._stream.read(MAX_MESSAGE_BYTES + 1)
         if len(data) > MAX_MESSAGE_BYTES:
             raise InputError(f"is larger than {MAX_MESSAGE_BYTES >> 20} MB")

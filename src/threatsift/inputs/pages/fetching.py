@@ -55,7 +55,7 @@ def _refuse_private(host: str) -> InputError:
 
 
 class _Guard(httpcore.SyncBackend):
-    """Resolves a name once, and connects to the very address that it checked."""
+    """A network backend that resolves a name once, and connects to the very address that it checked."""
 
     def __init__(self, allow_private: bool, resources: ExitStack) -> None:
         self._allow_private, self._resources = allow_private, resources
@@ -105,12 +105,12 @@ def fetch(url: str, allow_private: bool, proxy: str | None) -> Page:
         # With a proxy, the guard connects to nothing else, and the user chose where the proxy is.
         guard = _Guard(allow_private or bool(proxy), resources)
 
-        def pool(is_checked: bool) -> httpcore.ConnectionPool:
+        def make_pool(is_checked: bool) -> httpcore.ConnectionPool:
             way = _make_proxy(proxy) if proxy else None
             return httpcore.ConnectionPool(_make_tls_context(is_checked), way, network_backend=guard)
 
         try:
-            page = replace(_follow(pool, httpx.URL(url), bool(proxy) and not allow_private), subject=url)
+            page = replace(_follow(make_pool, httpx.URL(url), bool(proxy) and not allow_private), subject=url)
             if time.monotonic() < guard.deadline:
                 return page
         except (httpx.InvalidURL, ValueError, OverflowError) as error:

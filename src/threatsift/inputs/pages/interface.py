@@ -15,7 +15,7 @@ _PAGE_TYPES = ("text/html", "application/xhtml+xml", "text/plain")
 
 
 class PageReader(Reader):
-    """Gives pages in batches, and refuses those that would cost the parser too much."""
+    """A reader that gives pages in batches, and refuses those that would cost the parser too much."""
 
     kinds = ("pages",)
     # The most pages in a batch, if they are small.
@@ -25,12 +25,13 @@ class PageReader(Reader):
         self.counts = counts
 
     @abstractmethod
-    def pages(self) -> Iterator[Page]:
+    def read_pages(self) -> Iterator[Page]:
         """Yield each page, and count what is skipped."""
 
     def read(self, needs: Needs) -> Iterator[PageBatch]:
         return map(
-            PageBatch, group_into_batches(filter(self._check_limits, self.pages()), _BATCH_CHARACTERS, self._weigh_page)
+            PageBatch,
+            group_into_batches(filter(self._check_limits, self.read_pages()), _BATCH_CHARACTERS, self._weigh_page),
         )
 
     def _weigh_page(self, page: Page) -> int:

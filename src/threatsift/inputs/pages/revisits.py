@@ -20,11 +20,11 @@ class Payloads:
         packed = zstandard.compress(html.encode(errors="replace"), 1)
         for name in filter(None, names):
             if name not in self._pages:
-                self._size += _cost(name, packed)
+                self._size += _measure_entry(name, packed)
                 self._pages[name] = packed
             self._pages.move_to_end(name)
         while self._size > MAX_KEPT_BYTES:
-            self._size -= _cost(*self._pages.popitem(last=False))
+            self._size -= _measure_entry(*self._pages.popitem(last=False))
 
     def find(self, *names: str | None) -> str | None:
         """Return the page that is kept under any of the names."""
@@ -37,5 +37,5 @@ class Payloads:
         return None
 
 
-def _cost(name: str, packed: bytes) -> int:
+def _measure_entry(name: str, packed: bytes) -> int:
     return _ENTRY_BYTES + len(name) + len(packed)

@@ -56,7 +56,7 @@ class PageFile(PageReader):
         super().__init__(counts)
         self._stream, self._name = stream, name
 
-    def pages(self) -> Iterator[Page]:
+    def read_pages(self) -> Iterator[Page]:
         html = self._stream.read(MAX_PAGE_BYTES + 1)
         self.counts.records += 1
         try:
@@ -79,7 +79,7 @@ class PageTable(PageReader):
     def fits(table: "Table") -> bool:
         return bool(table.find("html"))
 
-    def pages(self) -> Iterator[Page]:
+    def read_pages(self) -> Iterator[Page]:
         for frame in self.table.frames([name for name in map(self.table.find, ("html", "url")) if name], True):
             yield from list_pages(frame, self.table, self.counts.records - frame.height + 1)
 
@@ -126,7 +126,7 @@ class Warc(PageReader):
         super().__init__(counts)
         self._file, self._payloads = _BoundedFile(stream, counts), Payloads()
 
-    def pages(self) -> Iterator[Page]:
+    def read_pages(self) -> Iterator[Page]:
         from warcio.archiveiterator import WARCIterator
         from warcio.exceptions import ArchiveLoadFailed
 

@@ -17,7 +17,7 @@ class UrlTable(TableReader):
 
     def __init__(self, table: Table, settings: Settings) -> None:
         super().__init__(table, None, settings)
-        self._urls = Urls(self._frames(), f"urls-{table.container}", "row", settings, table.counts)
+        self._urls = Urls(self._read_frames(), f"urls-{table.container}", "row", settings, table.counts)
 
     @staticmethod
     def fits(table: Table) -> bool:
@@ -32,7 +32,7 @@ class UrlTable(TableReader):
             self.table.counts.note("its rows were judged, but not its URLs; for those, use --detector url")
         return super().read(needs) if needs.rows else self._urls.read(needs)
 
-    def _frames(self) -> Iterator[pl.DataFrame]:
+    def _read_frames(self) -> Iterator[pl.DataFrame]:
         column, counts = str(self.table.find(*URL_COLUMNS)), self.table.counts
         for frame in self.table.frames([column]):
             entries = read_entries(self.table.texts(frame, column), counts.records - frame.height + 1)

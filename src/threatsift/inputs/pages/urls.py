@@ -92,14 +92,14 @@ class Urls(Reader):
     def of_list(cls, stream: Stream, settings: Settings, counts: ReadCounts) -> "Urls":
         """Read a file with one URL on each line."""
 
-        def frames() -> Iterator[pl.DataFrame]:
+        def read_frames() -> Iterator[pl.DataFrame]:
             first = 1
             for lines in map(_split_lines, line_blocks(stream)):
                 entries = read_entries(lines, first).filter(~_is_heading() | (first > 1))
                 first, counts.records = first + len(lines), counts.records + entries.height
                 yield entries
 
-        return cls(frames(), "url-list", "line", settings, counts)
+        return cls(read_frames(), "url-list", "line", settings, counts)
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         for frame in self._frames:
@@ -123,7 +123,7 @@ class _Fetched(PageReader):
         super().__init__(counts)
         self._urls, self._place, self._settings = urls, place, settings
 
-    def pages(self) -> Iterator[Page]:
+    def read_pages(self) -> Iterator[Page]:
         outcomes = map_in_order(partial(_try_fetching, self._settings), self._urls["url"], FETCHERS)
         for number, outcome in zip(self._urls["#row"], outcomes, strict=True):
             if isinstance(outcome, Page):

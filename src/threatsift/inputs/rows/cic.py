@@ -95,23 +95,26 @@ def identify_meter(cells: Cells, dialect: str | None) -> Meter:
     smallest = cells.number("fwd_min").fill_null(cells.number("fwd_bytes") / packets)
     could_be_frames = smallest.filter(packets > 0).ge(_SMALLEST_FRAME_BYTES).all()
     # A copy may have had its times converted. The packet rate, which is always per second, shows to what.
-    if not ticks_per_s.count() and not in_seconds and (unit_us := _unit_without_rate(cells)) != 1:
-        return _converted(cells, unit_us)
+    if not ticks_per_s.count() and not in_seconds and (unit_us := _infer_time_unit(cells)) != 1:
+        return _identify_converted_meter(cells, unit_us)
     for unit_us in (1e-3, 1e3) if could_be_frames else (1e-3, 1e3, 1e6):
         if ticks_per_s.is_between(0.9e6 / unit_us, 1.1e6 / unit_us).sum() > ticks_per_s.count() / 2:
-            return _converted(cells, unit_us)
+            return _identify_converted_meter(cells, unit_us)
     if in_seconds and could_be_frames:
         return METERS["cic-python"]
     if not in_seconds and not (could_be_frames and cells.name("fwd_packets") == "tot_fwd_pkts"):
-        return METERS[_java_build(cells)]
+        return METERS[_identify_java_build(cells)]
     # Nearly every TCP flow has an empty segment, which the Java tool measures as 0 or 6 bytes.
     if not in_seconds and (cells.number("protocol") == TCP).sum() >= 20:
         return METERS["cic-python-us"]
     raise InputError(f"its values do not show which CICFlowMeter wrote it; give --dialect {', '.join(METERS)}")
 
 
-def _unit_without_rate(cells: Cells) -> float:
-    """Meters count microseconds, end a flow after minutes, and take only a pause of seconds for idle time."""
+def _infer_time_unit(cells: Cells) -> float:
+    """Return the microseconds in one unit of a table's durations, where no packet rate shows it.
+
+    Meters count microseconds, end a flow after minutes, and take only a pause of seconds for idle time.
+    """
     durations = cells.number("duration").unique()
     durations = durations.filter(durations > 0)
     is_short, is_round = (durations <= _FLOW_TIMEOUT_MS).all(), (durations % 1000 == 0).all()
@@ -126,20 +129,24 @@ def _unit_without_rate(cells: Cells) -> float:
         return 1
     raise InputError(
         f"its durations may be microseconds or {'milliseconds' if is_short else 'nanoseconds'}: keep the column "
-        f"Flow Packets/s, which shows the unit, or for microseconds give --dialect {_java_build(cells)}"
+        f"Flow Packets/s, which shows the unit, or for microseconds give --dialect {_identify_java_build(cells)}"
     )
 
 
-def _converted(cells: Cells, unit_us: float) -> Meter:
+def _identify_converted_meter(cells: Cells, unit_us: float) -> Meter:
+    """Return the meter of a copy whose durations were converted to this unit."""
     # The longest gap is a fair share of a flow's duration, and never a thousand times more or less.
     duration = cells.number("duration")
     share = (cells.number("gap_max") / duration).filter(duration > 0)
     gaps_in_us = share.is_between(0.01, 10).sum() < share.count() / 2
-    return replace(METERS[_java_build(cells)], time_unit_us=unit_us, gaps_in_us=gaps_in_us)
+    return replace(METERS[_identify_java_build(cells)], time_unit_us=unit_us, gaps_in_us=gaps_in_us)
 
 
-def _java_build(cells: Cells) -> str:
-    """The old builds write one bit a flag, from the first packet, and one of 2019 never sets "PSH"."""
+def _identify_java_build(cells: Cells) -> str:
+    """Name the build of the Java CICFlowMeter that wrote a table.
+
+    The old builds write one bit a flag, from the first packet, and one of 2019 never sets "PSH".
+    """
     syn, psh, ack = (cells.number(role) for role in ("syn_flags", "psh_flags", "ack_flags"))
     if "only_2019" in cells:
         return "cic-2019"
@@ -151,7 +158,7 @@ def _java_build(cells: Cells) -> str:
 
 
 def measures(cells: Cells, meter: Meter) -> dict[str, pl.Series]:
-    """The table's measures in the names and units of the flow schema, derived where a column is missing."""
+    """Return a table's measures in the flow schema's names and units, derived where a column is missing."""
     values = {
         role: cells.number(role, role.endswith(_COUNTS))
         for role in SPELLINGS

@@ -33,6 +33,8 @@ UNSW_RAW_COLUMNS = (
 
 
 class View(ABC):
+    """A way to read a table as measures. `columns` holds the table's own name for each role that it fills."""
+
     name: ClassVar[str]
 
     def __init__(self, table: Table, spellings: Mapping[str, Sequence[str]]) -> None:
@@ -41,15 +43,15 @@ class View(ABC):
 
     @classmethod
     def fits(cls, table: Table) -> bool:
-        """Whether the table is of this view's kind, complete or not."""
+        """Say whether the table is of this view's kind, complete or not."""
         return True
 
     @abstractmethod
     def convert(self, cells: Cells) -> pl.DataFrame:
-        """What is neither in the table nor derivable is null."""
+        """Return the measures in these cells. What is neither in the table nor derivable is null."""
 
-    def spelled(self, measure: str) -> str:
-        """What to call a missing measure in a message."""
+    def spell(self, measure: str) -> str:
+        """Return what to call a missing measure in a message."""
         return measure
 
 
@@ -78,7 +80,7 @@ class FlowView(View):
         self._meter = self._meter or cic.identify_meter(cells, self._dialect)
         return pl.DataFrame(cic.measures(cells, self._meter)).select(FLOW_MEASURES).cast(pl.Float64)
 
-    def spelled(self, measure: str) -> str:
+    def spell(self, measure: str) -> str:
         return measure if self._is_ours else cic.TITLES.get(measure, measure)
 
 
@@ -104,14 +106,14 @@ class UnswView(View):
             }
         )
 
-        def ratio(part: pl.Expr, whole: str) -> pl.Expr:
+        def divide(part: pl.Expr, whole: str) -> pl.Expr:
             return pl.when(pl.col(whole) == 0).then(0).otherwise(part / pl.col(whole))
 
-        derived = {"rate": ratio(pl.col("spkts") + pl.col("dpkts") - 1, "dur")}
+        derived = {"rate": divide(pl.col("spkts") + pl.col("dpkts") - 1, "dur")}
         for side in "sd":
             total, gaps = pl.col(f"{side}bytes"), (pl.col(f"{side}pkts") - 1).clip(0)
-            derived[f"{side}mean"] = ratio(total, f"{side}pkts").round()
-            derived[f"{side}load"] = ratio(8 * gaps * ratio(total, f"{side}pkts"), "dur")
+            derived[f"{side}mean"] = divide(total, f"{side}pkts").round()
+            derived[f"{side}load"] = divide(8 * gaps * divide(total, f"{side}pkts"), "dur")
         return frame.with_columns(pl.col(name).fill_null(value) for name, value in derived.items())
 
 
@@ -130,7 +132,8 @@ class ColumnView(View):
         )
 
 
-def requested_view(request: RowRequest, table: Table, dialect: str | None) -> View:
+def make_view(request: RowRequest, table: Table, dialect: str | None) -> View:
+    """Make the view of a table that a row model asks for."""
     if request.view == FlowView.name:
         return FlowView(table, dialect)
     return UnswView(table) if request.view == UnswView.name else ColumnView(table, request.columns, request.texts)

@@ -48,7 +48,7 @@ class LabelledTable:
     # The label column as it was written.
     words: pl.Series
 
-    def viewed(self, view: View) -> pl.DataFrame:
+    def read_view(self, view: View) -> pl.DataFrame:
         """Return the measures that a view makes of the cells. An unreadable cell is an error."""
         cells = Cells(self.cells, view.columns, self.table.decimal_comma, TimeReader())
         try:

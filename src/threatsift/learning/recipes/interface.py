@@ -43,7 +43,7 @@ class Training:
             if getattr(self, option):
                 raise UsageError(f"--{'tune' if option == 'trials' else option} does not apply to this kind of model")
 
-    def model(self, **fields: Any) -> Model:
+    def describe_model(self, **fields: Any) -> Model:
         """Describe the model that this training makes, with the recipe's own `fields`."""
         sources = [
             {"name": Path(name).name, "credit": "supplied by the user", "terms": "unknown"} for name in self.data
@@ -80,7 +80,7 @@ class Scored:
             "notes": list(self.notes),
         }
 
-    def sections(self, protocol: str, draw: bool = True) -> list[Section]:
+    def describe(self, protocol: str, draw: bool = True) -> list[Section]:
         """Return the figures as sections of a report, with pictures if `draw` is set."""
         result = self.result(protocol)
         pictures = {}

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from threatsift._util.texts import Texts
-from threatsift._util.threads import once
+from threatsift._util.threads import cache_once
 from threatsift.names.brands import load_brand_table
 from threatsift.names.domains import describe_hosts
 from threatsift.names.established import find_established
@@ -103,7 +103,7 @@ def _parse_host(host: str) -> str:
     return re.sub(r"[^!-Z^-~]", "?", unquote(host).lower()[-253:])
 
 
-@once
+@cache_once
 def _load_brand_sites() -> NameSet:
     return NameSet(load_brand_table()["site"].unique())
 

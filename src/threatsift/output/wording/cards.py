@@ -29,6 +29,6 @@ def build_card(model: Model) -> Document:
         ]
         features = ", ".join(model.features)
     except (KeyError, TypeError, AttributeError) as error:
-        raise model.damaged(f"its card is not valid ({error})") from None
+        raise model.explain_damage(f"its card is not valid ({error})") from None
     sections = [Section("Model", facts.strip()), Section("Features", features), Section("Data", rows=data)]
     return Document(str(model.name), [*sections, Section("Results on data held out", rows=results)])

@@ -75,7 +75,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
             measures = add_estimates(batch.flows)
             self._counts["estimated"] += any(batch.flows[name].has_nulls() for name in self._needed)
         self._counts["without flags"] += any(not measures[name].count() for name in self._optional)
-        values, rows = self.features_of(measures)
+        values, rows = self.compute_features(measures)
         scores = self.scorer.scores(rows)
         some = self.scorer.scaling.fill_gaps(rows[:: len(rows) // _CHECKED_ROWS + 1])
         self._counts["checked"] += len(rows)
@@ -100,7 +100,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         state.require(1)
         self._counts.update(state.values)
 
-    def features_of(self, measures: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    def compute_features(self, measures: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
         """Return the model's features of these rows, as a table and as the numbers that it takes."""
         values = features.compute_features(measures, self._settings.view, self.model.features)
         return values, features.encode_rows(values, self._settings.vocabularies)

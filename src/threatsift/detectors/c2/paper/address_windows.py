@@ -32,7 +32,7 @@ class AddressWindowDetector(Detector[PacketBatch]):
         super().__init__(model, context)
         self.scorer = load_scorer(model)
         if not set(map(str, model.features)) <= {*SET_A, *SET_B}:
-            raise model.damaged("it has a feature that is in neither attribute set")
+            raise model.explain_damage("it has a feature that is in neither attribute set")
         self._ticks: list[pl.DataFrame] = []
         self._addresses: list[pl.DataFrame] = []
         self._period: int | None = None

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from threatsift._util.arrays import Array, choose_threshold
 from threatsift.detectors._shared.rows.features import BEGAN_WITH_SYN, FLOW_FEATURES, PAYLOAD
 from threatsift.learning.estimators import Classifier
-from threatsift.learning.recipes._rows.cic_flows import left_waiting, single_tap
+from threatsift.learning.recipes._rows.cic_flows import simulate_other_cuts, simulate_single_tap
 from threatsift.learning.recipes._rows.design import Design
 from threatsift.learning.recipes._rows.meters import METERS, OURS
 from threatsift.learning.recipes.interface import Scored
@@ -20,7 +20,7 @@ _BENIGN = pl.col("label") == 0
 _PACKETS = pl.col("fwd_packets") + pl.col("bwd_packets")
 _EMPTY, _ANSWERED = PAYLOAD == 0, pl.col("bwd_packets") > 0
 # These look the same whoever sent them, so an attack's label on them teaches only false alarms.
-_SAYS_NOTHING = pl.any_horizontal(
+_IS_UNINFORMATIVE = pl.any_horizontal(
     # A lone packet, and an empty one that the tap recorded twice.
     _PACKETS < 2,
     _EMPTY & ~_ANSWERED & (_PACKETS == 2),
@@ -39,8 +39,9 @@ _DIRECTIONS = {"syn_without_data": 1, "fwd_payload_min_bytes": 1, "bwd_payload_m
 
 
 class AcrossMeters(Design):
-    """`directions` names further features with which the score may only rise (1) or fall (-1).
+    """The design of trees whose threshold is set on meters that they did not learn from.
 
+    `directions` names further features with which the score may only rise (1) or fall (-1).
     Each split of a tree chooses among `feature_share` of the features.
     """
 
@@ -66,18 +67,18 @@ class AcrossMeters(Design):
         for fold in set(METERS) & set(flows["fold"].unique()):
             without = self._learn(flows.filter(pl.col("fold") != fold))[0]
             for meter, benign in flows.filter(_BENIGN, fold=fold).group_by("meter"):
-                scores[meter].append(without.scores(self.rows(benign)))
+                scores[meter].append(without.scores(self.encode_rows(benign)))
         threshold = max(choose_threshold(np.concatenate(parts), self.false_alarms) for parts in scores.values())
         classifier, rows = self._learn(flows)
         return classifier, threshold, rows
 
-    def each_meter_left_out(self, flows: pl.DataFrame) -> list[dict[str, Any]]:
+    def leave_each_meter_out(self, flows: pl.DataFrame) -> list[dict[str, Any]]:
         """Measure on each meter with trees and a threshold from the others. Rows keep their repeats, as a user's do."""
         results, ours = [], []
         for meter in METERS:
             fitted = self.fit(flows.filter(pl.col("fold") != meter))
-            results.append(self.scored(fitted, flows.filter(meter=meter)).result(f"{meter}, left out"))
-            part = self.scored(fitted, flows.filter(meter=OURS, fold=meter))
+            results.append(self.score(fitted, flows.filter(meter=meter)).result(f"{meter}, left out"))
+            part = self.score(fitted, flows.filter(meter=OURS, fold=meter))
             ours.append((part.labels, part.scores, part.families, np.full(len(part.labels), part.threshold)))
         labels, scores, families, thresholds = map(np.concatenate, zip(*ours, strict=True))
         pooled = Scored(labels, scores, families, thresholds)
@@ -87,28 +88,28 @@ class AcrossMeters(Design):
         most = pl.when(_BENIGN).then(_MOST_BENIGN).otherwise(self.most_per_family)
         flows = (
             flows.sample(fraction=1, shuffle=True, seed=0)
-            .filter(_BENIGN | ~_SAYS_NOTHING)
+            .filter(_BENIGN | ~_IS_UNINFORMATIVE)
             .filter(pl.int_range(pl.len()).over("meter", "family") < most)
             .with_columns(weight=pl.when(_BENIGN).then(_BENIGN_WEIGHT / pl.len().over("meter", "label")).otherwise(1))
         )
         copies = [
-            single_tap(flows.filter(year=2019)).filter(_PACKETS > 1),
-            _double_tap(flows.filter(BEGAN_WITH_SYN == 1, pl.col("year") != 2019)),
-            left_waiting(flows.filter(year=2017)),
-            _teardowns(flows.filter(_BENIGN)),
+            simulate_single_tap(flows.filter(year=2019)).filter(_PACKETS > 1),
+            _simulate_double_tap(flows.filter(BEGAN_WITH_SYN == 1, pl.col("year") != 2019)),
+            simulate_other_cuts(flows.filter(year=2017)),
+            _simulate_teardowns(flows.filter(_BENIGN)),
         ]
         flows = pl.concat([flows, *copies], how="vertical_relaxed")
-        rows = self.rows(flows)
+        rows = self.encode_rows(flows)
         return clone(self.classifier).fit(rows, flows["label"].to_numpy(), flows["weight"].to_numpy()), rows
 
 
-def _double_tap(flows: pl.DataFrame) -> pl.DataFrame:
-    """A mirror port that copies both sides of a switch records every packet twice."""
-    return flows.with_columns(pl.col("^(fwd|bwd)_(packets|payload_bytes)$") * 2).filter(_BENIGN | ~_SAYS_NOTHING)
+def _simulate_double_tap(flows: pl.DataFrame) -> pl.DataFrame:
+    """Return the flows as from a mirror port that copies both sides of a switch, and so every packet twice."""
+    return flows.with_columns(pl.col("^(fwd|bwd)_(packets|payload_bytes)$") * 2).filter(_BENIGN | ~_IS_UNINFORMATIVE)
 
 
-def _teardowns(flows: pl.DataFrame) -> pl.DataFrame:
-    """Older meters end a connection at its first FIN, and write the few empty packets after it as another flow."""
+def _simulate_teardowns(flows: pl.DataFrame) -> pl.DataFrame:
+    """Make the flows of a few empty packets that older meters write after a connection's first FIN."""
     flows = flows.filter(BEGAN_WITH_SYN == 1, ~_EMPTY, _ANSWERED)
     random = np.random.default_rng(0)
     packets, replies = pl.Series(random.integers(2, 4, flows.height)), pl.Series(random.integers(0, 2, flows.height))

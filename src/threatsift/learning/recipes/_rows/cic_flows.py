@@ -23,39 +23,44 @@ _CIC_2017 = (
 FROM_ORIGINAL = pl.col("file") == "original_extractor_sample.parquet"
 
 
-def cic_measures(folder: Path, say: Say) -> pl.DataFrame:
-    """`FLOW_MEASURES` with `label`, `family`, `file` and `year`, from the tables that are large enough to count."""
+def load_cic_measures(folder: Path, say: Say) -> pl.DataFrame:
+    """Return `FLOW_MEASURES` with `label`, `family`, `file` and `year`, from the tables of 500 rows or more."""
 
-    def measures(table: LabelledTable, year: int) -> pl.DataFrame:
-        return table.viewed(FlowView(table.table)).with_columns(
+    def read_measures(table: LabelledTable, year: int) -> pl.DataFrame:
+        return table.read_view(FlowView(table.table)).with_columns(
             label=table.labels.cast(pl.Int64), family=table.families, file=pl.lit(Path(table.source).name), year=year
         )
 
     tables = zip(load_cic(folder, say), (2019, 2017), strict=True)
-    return pl.concat(measures(table, year) for group, year in tables for table in group if len(table.labels) >= 500)
+    return pl.concat(
+        read_measures(table, year) for group, year in tables for table in group if len(table.labels) >= 500
+    )
 
 
-def cic_credits(flows: pl.DataFrame) -> list[tuple[str, ...]]:
+def list_cic_credits(flows: pl.DataFrame) -> list[tuple[str, ...]]:
+    """Return the credit for each CIC data set, with those of its files that these flows came from."""
     return [
         (*credit, " ".join(flows.filter(year=year)["file"].unique().sort()))
         for year, credit in ((2019, _CIC_2019), (2017, _CIC_2017))
     ]
 
 
-def with_other_meters(flows: pl.DataFrame) -> pl.DataFrame:
+def add_other_meters(flows: pl.DataFrame) -> pl.DataFrame:
     """Add what the same traffic looks like through a clean tap, and through the original CICFlowMeter."""
-    return pl.concat([flows, single_tap(flows.filter(year=2019)), left_waiting(flows.filter(year=2017))])
+    return pl.concat(
+        [flows, simulate_single_tap(flows.filter(year=2019)), simulate_other_cuts(flows.filter(year=2017))]
+    )
 
 
-def single_tap(flows: pl.DataFrame) -> pl.DataFrame:
-    """CIC-DDoS2019 holds every packet twice, so that a lone packet is a flow of two."""
+def simulate_single_tap(flows: pl.DataFrame) -> pl.DataFrame:
+    """Halve the flows of CIC-DDoS2019, which holds every packet twice, so that a lone packet is a flow of two."""
     flows = flows.filter(pl.col("fwd_packets") % 2 == 0, pl.col("bwd_packets") % 2 == 0)
     flows = flows.with_columns(pl.col("^(fwd|bwd)_(packets|payload_bytes)$") / 2)
     return flows.with_columns(pl.col("duration_us", "gap_max_us") * (pl.col("fwd_packets") + pl.col("bwd_packets") > 1))
 
 
-def left_waiting(flows: pl.DataFrame) -> pl.DataFrame:
-    """Meters cut connections in different places, so neither a flow's start nor its last silence is certain."""
+def simulate_other_cuts(flows: pl.DataFrame) -> pl.DataFrame:
+    """Copy flows with a lost start and a last silence, since meters cut connections in different places."""
     flows = flows.filter(pl.col("fwd_tcp_flags") > 0, pl.col("bwd_payload_bytes") > 0)
     random = np.random.default_rng(0)
     silence = pl.Series(10 ** random.uniform(3, 8, flows.height))

@@ -11,7 +11,7 @@ from threatsift.inputs.rows.views import FLOW_MEASURES, FlowView
 from threatsift.inputs.sources import Source
 from threatsift.learning.data.labelled_captures import find_captures
 from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables
-from threatsift.learning.recipes._rows.cic_flows import FROM_ORIGINAL, cic_credits, cic_measures
+from threatsift.learning.recipes._rows.cic_flows import FROM_ORIGINAL, list_cic_credits, load_cic_measures
 from threatsift.records.settings import Settings
 
 METERS = (
@@ -35,38 +35,42 @@ OUTSIDE = {"CSE-CIC-IDS2018": ["flows/samples/cse_cic_ids2018_validation.csv"]}
 _MOST_PER_CAPTURE = 200
 
 
-def flows_by_meter(data: Path, say: Say) -> pl.DataFrame:
-    """The CIC tables, and captures of other networks. A share of the benign publishers goes with each meter."""
+def load_flows_by_meter(data: Path, say: Say) -> pl.DataFrame:
+    """Load the CIC tables and captures of other networks. A share of the benign publishers goes with each meter."""
     recent, corrected, original, office = map(pl.lit, METERS)
     meter = pl.when(FROM_ORIGINAL).then(original).when(year=2017).then(corrected).otherwise(recent)
     parts = [
-        cic_measures(data / "flows", say).with_columns(meter=meter, fold=meter),
-        _office_flows(data, say).with_columns(meter=office, fold=office),
+        load_cic_measures(data / "flows", say).with_columns(meter=meter, fold=meter),
+        _load_office_flows(data, say).with_columns(meter=office, fold=office),
     ]
     for capture in find_captures([str(data / "traffic")], Labelling(), say):
         if not capture.infected:
             fold = METERS[crc32(capture.network.encode()) % len(METERS)]
-            flows = _metered(Path(capture.path)).sample(fraction=1, shuffle=True, seed=0).head(_MOST_PER_CAPTURE)
+            flows = _meter_capture(Path(capture.path)).sample(fraction=1, shuffle=True, seed=0).head(_MOST_PER_CAPTURE)
             parts.append(flows.with_columns(label=0, family=pl.lit("Benign"), fold=pl.lit(fold)))
     for path in sorted((data / "captures/ddos").iterdir()):
         if not path.name.startswith("cicddos2019"):  # those packets are in the tables
-            flows, family = _metered(path).filter(bwd_packets=0), pl.lit(f"StopDDoS {path.name.partition('.')[0]}")
+            flows, family = (
+                _meter_capture(path).filter(bwd_packets=0),
+                pl.lit(f"StopDDoS {path.name.partition('.')[0]}"),
+            )
             parts.append(flows.with_columns(label=1, family=family, fold=pl.lit("none")))
     return pl.concat(parts, how="diagonal_relaxed")
 
 
-def credits_of(flows: pl.DataFrame) -> list[tuple[str, ...]]:
-    return [*cic_credits(flows), *_OTHER_CREDITS]
+def list_credits(flows: pl.DataFrame) -> list[tuple[str, ...]]:
+    """Return the credit for each source of these flows."""
+    return [*list_cic_credits(flows), *_OTHER_CREDITS]
 
 
-def _office_flows(data: Path, say: Say) -> pl.DataFrame:
+def _load_office_flows(data: Path, say: Say) -> pl.DataFrame:
     names = sorted(map(str, (data / "captures/benign").glob("unb_office_*.csv.gz")))
     tables = load_tables(names, Labelling(benign=["CIC"]), say)
-    flows = pl.concat(table.viewed(FlowView(table.table)) for table in tables)
+    flows = pl.concat(table.read_view(FlowView(table.table)) for table in tables)
     return flows.with_columns(label=0, family=pl.lit("Benign"), year=2018)
 
 
-def _metered(path: Path) -> pl.DataFrame:
+def _meter_capture(path: Path) -> pl.DataFrame:
     metering = Metering(Settings())
     frames = list(metering.flows([Source(str(path))]))
     if not frames:

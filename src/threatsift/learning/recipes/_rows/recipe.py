@@ -10,7 +10,7 @@ from threatsift.detectors._shared.rows import features
 from threatsift.detectors._shared.rows.detector import RowDetector
 from threatsift.detectors.interface import Context
 from threatsift.errors import InputError, UsageError
-from threatsift.inputs.rows.views import FlowView, UnswView, requested_view
+from threatsift.inputs.rows.views import FlowView, UnswView, make_view
 from threatsift.inputs.table_reader import TableReader, check_present
 from threatsift.inputs.tables.cells import fold_category
 from threatsift.inputs.tables.times import TimeReader
@@ -39,12 +39,13 @@ _FEATURE_SETS = ("portable", "eleven", "columns")
 
 
 def train(training: Training) -> Trained:
+    """Train a row model on labelled tables, and measure it on rows that it did not learn from."""
     classifier = Classifier(training.kind or "xgboost", smote=training.smote, random_state=training.seed)
     check_kind(classifier.kind)
     tables = load_tables(training.data, training.labelling, training.say)
     labels, families, sources = stack_tables(tables)
     require_both_classes(pl.Series(labels == 1), pl.Series(families.tolist()))
-    view, frame = _candidates(tables, training)
+    view, frame = _read_candidate_features(tables, training)
     sections = []
     if training.audit:
         audited = audit(frame, labels, sources, training.keep, training.preset)
@@ -55,23 +56,23 @@ def train(training: Training) -> Trained:
         sections.append(Section("Audit", f"Removed: {removed}. --keep COLUMN overrides this.", leaks))
         frame = frame.select(audited.kept)
     else:
-        frame = _without_labels(frame, pl.Series(labels == 1), training)
+        frame = _drop_label_columns(frame, pl.Series(labels == 1), training)
     frame = frame.with_columns(fold_category(column) for column in frame if column.dtype == pl.String)
     vocabularies = features.build_vocabularies(frame)
     rows = features.encode_rows(frame, vocabularies)
     unique = splits.find_distinct(rows, labels)
     training.say(f"{len(unique):,} of {len(labels):,} rows are distinct in the {frame.width} features")
-    keys = _split_keys(tables, sources, training)[unique]
+    keys = _read_split_keys(tables, sources, training)[unique]
     rows, labels, families = rows[unique], labels[unique], families[unique]
     require_both_classes(pl.Series(labels == 1), pl.Series(families.tolist()))
 
     scored, lines = classifiers.score_held_out(
-        classifier, rows, labels, families, _folds(labels, families, keys, training), training
+        classifier, rows, labels, families, _split_into_folds(labels, families, keys, training), training
     )
     fitted = classifiers.fit(classifier, rows, labels, training)
     names = [frame.columns[position] for position in fitted.columns]
     protocol = f"{training.split} split of distinct rows"
-    model = training.model(
+    model = training.describe_model(
         takes="rows",
         kind=classifier.kind,
         threshold=fitted.threshold,
@@ -90,28 +91,29 @@ def train(training: Training) -> Trained:
         Section(
             "Feature ranking", figures={"Feature ranking": figures.draw_bars("Forest importance", {"share": ranking})}
         ),
-        *scored.sections(protocol),
+        *scored.describe(protocol),
         *([Section("By fold", rows=lines)] if len(lines) > 1 else []),
     ]
-    return Trained(model, files_of(fitted.classifier, rows[:, fitted.columns]), sections)
+    return Trained(model, export_files(fitted.classifier, rows[:, fitted.columns]), sections)
 
 
-def files_of(classifier: Classifier, rows: Array) -> dict[str, bytes]:
+def export_files(classifier: Classifier, rows: Array) -> dict[str, bytes]:
+    """Return a classifier's weight files, with what is needed to tell rows that are unlike its training rows."""
     return exporting.export_weight_files(
         classifier, exporting.export_outlier_arrays(classifier.scaling_.fill_gaps(rows))
     )
 
 
-def _candidates(tables: list[LabelledTable], training: Training) -> tuple[str, pl.DataFrame]:
-    """The view that the model will read, and every feature that all the tables can give in it."""
+def _read_candidate_features(tables: list[LabelledTable], training: Training) -> tuple[str, pl.DataFrame]:
+    """Return the view that the model will read, and every feature that all the tables can give in it."""
     wanted = training.features or "portable"
     if wanted not in _FEATURE_SETS:
         raise UsageError(f"there is no feature set {wanted!r}; choose from {', '.join(_FEATURE_SETS)}")
     if wanted == "portable" and all(UnswView.fits(table.table) for table in tables):
-        view, frames = "unsw", [table.viewed(UnswView(table.table)) for table in tables]
+        view, frames = "unsw", [table.read_view(UnswView(table.table)) for table in tables]
     elif wanted != "columns" and all(FlowView.fits(table.table) for table in tables):
         names = features.ELEVEN if wanted == "eleven" else list(features.FLOW_FEATURES)
-        views = (table.viewed(FlowView(table.table, training.labelling.read.dialect)) for table in tables)
+        views = (table.read_view(FlowView(table.table, training.labelling.read.dialect)) for table in tables)
         view, frames = "flow", [features.compute_features(measures, "flow", names) for measures in views]
     elif wanted == "eleven":
         raise InputError("the eleven features need CICFlowMeter tables or the output of `threatsift flows`")
@@ -125,8 +127,8 @@ def _candidates(tables: list[LabelledTable], training: Training) -> tuple[str, p
     return view, pl.concat(frame.select(present) for frame in frames)
 
 
-def _without_labels(frame: pl.DataFrame, labels: pl.Series, training: Training) -> pl.DataFrame:
-    """Even without an audit, a further label is no feature: new data does not have it."""
+def _drop_label_columns(frame: pl.DataFrame, labels: pl.Series, training: Training) -> pl.DataFrame:
+    """Drop any further columns of labels, even without an audit, since new data does not have them."""
     wanted = set(map(make_column_key, training.keep))
     names = [
         column.name
@@ -140,8 +142,8 @@ def _without_labels(frame: pl.DataFrame, labels: pl.Series, training: Training) 
     return frame.drop(names)
 
 
-def _split_keys(tables: list[LabelledTable], sources: Array, training: Training) -> Array:
-    """What the split goes by: each row's table, group or time."""
+def _read_split_keys(tables: list[LabelledTable], sources: Array, training: Training) -> Array:
+    """Return what the split goes by: each row's table, group or time."""
     if training.split not in ("grouped", "temporal"):
         return sources
     usual = (
@@ -162,7 +164,7 @@ def _split_keys(tables: list[LabelledTable], sources: Array, training: Training)
     return pl.concat(keys).to_numpy()
 
 
-def _folds(labels: Array, families: Array, keys: Array, training: Training) -> Iterable[splits.Fold]:
+def _split_into_folds(labels: Array, families: Array, keys: Array, training: Training) -> Iterable[splits.Fold]:
     if training.split == "grouped":
         return splits.split_by_group(labels, keys, training.folds if training.folds > 1 else 5, training.seed)
     if training.split == "temporal":
@@ -177,11 +179,12 @@ def _folds(labels: Array, families: Array, keys: Array, training: Training) -> I
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
+    """Score labelled tables with a row model."""
     if model.takes != "rows":
         raise UsageError(f"{model.name} judges whole captures, and cannot be measured on labelled rows")
     detector = RowDetector(model, Context())
     tables = load_tables(data, labelling, say, most_rows=2_000_000)
-    rows = np.concatenate([_rows_for(detector, table, labelling) for table in tables])
+    rows = np.concatenate([_encode_table(detector, table, labelling) for table in tables])
     labels, families, _ = stack_tables(tables)
     notes = [
         f"{len(splits.find_distinct(rows, labels)):,} of the {len(rows):,} rows are distinct in the model's features."
@@ -193,14 +196,14 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
     return Scored(labels, detector.scorer.scores(rows), families, model.threshold, notes)
 
 
-def _rows_for(detector: RowDetector, table: LabelledTable, labelling: Labelling) -> Array:
+def _encode_table(detector: RowDetector, table: LabelledTable, labelling: Labelling) -> Array:
     model = detector.model
     if not detector.request.fits(TableReader(table.table, None, labelling.read).offer()):
         raise InputError(f"{table.source}: it lacks the columns that {model.name} needs")
-    view = requested_view(detector.request, table.table, labelling.read.dialect)
-    measures = table.viewed(view)
+    view = make_view(detector.request, table.table, labelling.read.dialect)
+    measures = table.read_view(view)
     try:
         check_present(measures, detector.request.measures, view)
     except InputError as error:
         raise InputError(f"{table.source}: {error}") from None
-    return detector.features_of(measures)[1]
+    return detector.compute_features(measures)[1]

@@ -41,9 +41,9 @@ def train(training: Training) -> Trained:
     weights, threshold = channel_weights.fit(cases, rate)
     weights = replace(weights, families=channel_weights.list_family_profiles(cases))
     scored = folds.summarise(folds.cross_validate(cases, rate))
-    model = training.model(**list_model_fields(weights, threshold), results=[scored.result(PROTOCOL)])
+    model = training.describe_model(**list_model_fields(weights, threshold), results=[scored.result(PROTOCOL)])
     rows = [{"sign": name, "weight": weight} for name, weight in weights.weights.items()]
-    return Trained(model, {}, [Section("Model", f"Threshold {threshold:.4f}.", rows), *scored.sections(PROTOCOL)])
+    return Trained(model, {}, [Section("Model", f"Threshold {threshold:.4f}.", rows), *scored.describe(PROTOCOL)])
 
 
 def list_model_fields(weights: Weights, threshold: float) -> dict[str, object]:
@@ -66,7 +66,7 @@ def _train_on_windows(captures: Sequence[LabelledCapture], training: Training) -
         protocol, parts = "a random fifth held out, which flatters", [splits.hold_out(labels)]
     scored, _ = classifiers.score_held_out(classifier, rows, labels, families, parts, training)
     fitted = classifiers.fit(classifier, rows, labels, training)
-    model = training.model(
+    model = training.describe_model(
         takes="packets",
         kind=classifier.kind,
         threshold=fitted.threshold,
@@ -75,7 +75,7 @@ def _train_on_windows(captures: Sequence[LabelledCapture], training: Training) -
         results=[scored.result(f"{protocol}, per address window")],
     )
     section = classifiers.describe_training(fitted, families, f"{classifier.kind} on {', '.join(model.features)}.")
-    return Trained(model, exporting.export_weight_files(fitted.classifier), [section, *scored.sections(protocol)])
+    return Trained(model, exporting.export_weight_files(fitted.classifier), [section, *scored.describe(protocol)])
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:

@@ -15,7 +15,7 @@ from threatsift.learning.estimators import Classifier
 from threatsift.learning.measuring import metrics
 from threatsift.learning.recipes._rows import meters
 from threatsift.learning.recipes._rows.across_meters import AcrossMeters
-from threatsift.learning.recipes._rows.cic_flows import FROM_ORIGINAL, cic_credits, cic_measures
+from threatsift.learning.recipes._rows.cic_flows import FROM_ORIGINAL, list_cic_credits, load_cic_measures
 from threatsift.learning.recipes._rows.design import Design
 from threatsift.learning.recipes.bundles import Built, Bundle
 
@@ -34,25 +34,28 @@ def _keep_floods(flows: pl.DataFrame) -> pl.DataFrame:
 def _read_rt_iot(data: Path, say: Say) -> pl.DataFrame:
     """Return RT-IoT2022's floods and benign rows. Its few devices set no threshold, so they are in no fold."""
     (table,) = load_tables([str(data / "rt-iot2022/rt_iot2022.parquet")], Labelling(), say)
-    flows = table.viewed(FlowView(table.table)).with_columns(label=table.labels.cast(pl.Int64), family=table.families)
+    flows = table.read_view(FlowView(table.table)).with_columns(
+        label=table.labels.cast(pl.Int64), family=table.families
+    )
     return _keep_floods(flows).with_columns(meter=pl.lit("Zeek's FlowMeter"), fold=pl.lit("none"), year=2022)
 
 
-def ddos_table(data: Path, say: Say) -> Built:
+def build_ddos_table(data: Path, say: Say) -> Built:
+    """Build `ddos-table`, and measure it on each meter and each family that is left out."""
     # It does without these so that it can read a table cut down to the transformer paper's columns.
     without = ("fwd_payload_max_bytes", "bwd_payload_max_bytes", "gap_max_ms")
     # Fewer replies never excuse a flow, and no tree may lean on one feature that marks a known tool.
     design = AcrossMeters(without, directions={"reply_share": -1}, feature_share=0.5)
 
-    flows = _keep_floods(meters.flows_by_meter(data, say))
+    flows = _keep_floods(meters.load_flows_by_meter(data, say))
     flows = pl.concat([flows, _read_rt_iot(data, say)], how="diagonal_relaxed")
-    distinct, families, at_two_percent = design.distinct(flows), [], []
+    distinct, families, at_two_percent = design.keep_distinct(flows), [], []
     for family, train, test in splits.leave_families_out(
         distinct["label"].to_numpy(), distinct["family"].to_numpy(), 500
     ):
         # The original meter's "DoS" merges four of the other families.
         if family != "DoS":
-            scored = design.scored(design.fit(distinct[train]), distinct[test])
+            scored = design.score(design.fit(distinct[train]), distinct[test])
             families.append(scored.result(f"without the family {family}"))
             lowered = replace(scored, threshold=choose_threshold(scored.scores[scored.labels == 0], 0.02))
             at_two_percent.append(lowered.result(family))
@@ -61,8 +64,8 @@ def ddos_table(data: Path, say: Say) -> Built:
         "each family left out, mean, at 2% false alarms on the tested benign rows": at_two_percent,
     }
     results = [
-        *design.each_meter_left_out(flows),
-        design.random_split(distinct),
+        *design.leave_each_meter_out(flows),
+        design.measure_random_split(distinct),
         *(
             {"protocol": name, "metrics": metrics.average_folds([each["metrics"] for each in own])}
             for name, own in means.items()
@@ -70,29 +73,34 @@ def ddos_table(data: Path, say: Say) -> Built:
         *families,
     ]
     description = "Flood flows in CICFlowMeter tables."
-    return design.built(
-        "ddos-table", design.fit(flows), [*meters.credits_of(flows), _RT_IOT], description=description, results=results
+    return design.build(
+        "ddos-table",
+        design.fit(flows),
+        [*meters.list_credits(flows), _RT_IOT],
+        description=description,
+        results=results,
     )
 
 
-def ddos_transformer(data: Path, say: Say) -> Built:
+def build_ddos_transformer(data: Path, say: Say) -> Built:
+    """Build `ddos-transformer`, and measure it on held-out rows and on another meter."""
     network = Classifier("transformer", {"epochs": 8, "patience": 8, "slowdown": 0.7})
     design = Design("flow", features.ELEVEN, network, 0.01, most_per_family=1000)
-    floods = _keep_floods(cic_measures(data / "flows", say))
-    flows, original = design.distinct(floods.filter(~FROM_ORIGINAL)), floods.filter(FROM_ORIGINAL)
+    floods = _keep_floods(load_cic_measures(data / "flows", say))
+    flows, original = design.keep_distinct(floods.filter(~FROM_ORIGINAL)), floods.filter(FROM_ORIGINAL)
     _, train, test = splits.hold_out(flows["label"].to_numpy())
     fitted = design.fit(flows[train])
     results = [
-        design.scored(fitted, flows[test]).result("a fifth of the distinct rows of its own sources"),
-        design.scored(fitted, original).result("the floods and benign rows of the original CIC-IDS2017 meter"),
+        design.score(fitted, flows[test]).result("a fifth of the distinct rows of its own sources"),
+        design.score(fitted, original).result("the floods and benign rows of the original CIC-IDS2017 meter"),
     ]
     description = "Flood flows, by the network of Kanagaraj et al. (2026). It runs only when named."
-    return design.built(
-        "ddos-transformer", fitted, description=description, training_data=cic_credits(flows), results=results
+    return design.build(
+        "ddos-transformer", fitted, description=description, training_data=list_cic_credits(flows), results=results
     )
 
 
 MODELS = {
-    "ddos-table": Bundle(ddos_table),
-    "ddos-transformer": Bundle(ddos_transformer),
+    "ddos-table": Bundle(build_ddos_table),
+    "ddos-transformer": Bundle(build_ddos_transformer),
 }

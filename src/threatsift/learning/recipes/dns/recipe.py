@@ -32,8 +32,8 @@ def train(training: Training) -> Trained:
     rate = training.false_alarms or fitting.FALSE_ALARMS
     held_out = score_names(fitting.fit(names.filter(~is_test), rate), names.filter(is_test))
     fitted = fitting.fit(names, rate)
-    model = training.model(**list_model_fields(fitted), results=[held_out.result(protocol)])
-    return Trained(model, fitted.export_files(), held_out.sections(protocol))
+    model = training.describe_model(**list_model_fields(fitted), results=[held_out.result(protocol)])
+    return Trained(model, fitted.export_files(), held_out.describe(protocol))
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:

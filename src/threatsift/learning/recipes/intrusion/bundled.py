@@ -21,19 +21,21 @@ _UNSW = (
 )
 
 
-def intrusion_cic(data: Path, say: Say) -> Built:
-    design, flows = AcrossMeters(), meters.flows_by_meter(data, say)
-    results = [*design.each_meter_left_out(flows), design.random_split(design.distinct(flows))]
+def build_intrusion_cic(data: Path, say: Say) -> Built:
+    """Build `intrusion-cic`, and measure it on each meter that is left out."""
+    design, flows = AcrossMeters(), meters.load_flows_by_meter(data, say)
+    results = [*design.leave_each_meter_out(flows), design.measure_random_split(design.keep_distinct(flows))]
     description = "Attack flows in CICFlowMeter tables: floods, scans, password guessing, web attacks and bots."
-    return design.built(
-        "intrusion-cic", design.fit(flows), meters.credits_of(flows), description=description, results=results
+    return design.build(
+        "intrusion-cic", design.fit(flows), meters.list_credits(flows), description=description, results=results
     )
 
 
-def intrusion_unsw(data: Path, say: Say) -> Built:
+def build_intrusion_unsw(data: Path, say: Say) -> Built:
+    """Build `intrusion-unsw`, and measure it on held-out rows and on the raw samples."""
     tables = [table for table in load_unsw(data / "flows", say) if len(table.labels) >= 5000]
     flows = pl.concat(
-        table.viewed(UnswView(table.table)).with_columns(
+        table.read_view(UnswView(table.table)).with_columns(
             label=table.labels.cast(pl.Int64), family=table.families, year=2015, raw=bool(table.table.find("srcip"))
         )
         for table in tables
@@ -42,12 +44,12 @@ def intrusion_unsw(data: Path, say: Say) -> Built:
     names = [name for name in UNSW_MEASURES if name[1:] not in ("ttl", "win", "tcpb")]
     trees = Classifier("xgboost", {"n_estimators": 120, "max_depth": 7, "learning_rate": 0.15})
     design = Design("unsw", names, trees, 0.02, vocabularies=features.build_vocabularies(flows.select(names)))
-    flows = design.distinct(flows.with_columns(pl.col(pl.Float64).cast(pl.Float32)))
-    across = design.scored(design.fit(flows.filter(~pl.col("raw"))), flows.filter("raw"))
-    results = [design.random_split(flows), across.result("the raw samples, left out of training")]
+    flows = design.keep_distinct(flows.with_columns(pl.col(pl.Float64).cast(pl.Float32)))
+    across = design.score(design.fit(flows.filter(~pl.col("raw"))), flows.filter("raw"))
+    results = [design.measure_random_split(flows), across.result("the raw samples, left out of training")]
     files = " ".join(sorted(Path(table.source).name for table in tables))
     description = "Attack flows in UNSW-NB15 tables."
-    return design.built(
+    return design.build(
         "intrusion-unsw",
         design.fit(flows),
         description=description,
@@ -57,6 +59,6 @@ def intrusion_unsw(data: Path, say: Say) -> Built:
 
 
 MODELS = {
-    "intrusion-cic": Bundle(intrusion_cic, meters.OUTSIDE),
-    "intrusion-unsw": Bundle(intrusion_unsw),
+    "intrusion-cic": Bundle(build_intrusion_cic, meters.OUTSIDE),
+    "intrusion-unsw": Bundle(build_intrusion_unsw),
 }

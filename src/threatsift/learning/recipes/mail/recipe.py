@@ -40,7 +40,9 @@ def train(training: Training) -> Trained:
     held_out = examples.take(is_test).score(Scale(fitting.fit_weights(examples.take(~is_test)), fitting.THRESHOLD))
     protocol = "a fifth of the senders' domains held out"
     fields = fitting.list_model_fields(fitting.fit_weights(examples))
-    return Trained(training.model(**fields, results=[held_out.result(protocol)]), {}, held_out.sections(protocol))
+    return Trained(
+        training.describe_model(**fields, results=[held_out.result(protocol)]), {}, held_out.describe(protocol)
+    )
 
 
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:

@@ -91,12 +91,12 @@ def _train_ensemble(
         for name, own in parts.items()
         if own.any()
     ]
-    model = training.model(
+    model = training.describe_model(
         takes="pages", kind="ensemble", threshold=choose_among(everything), false_alarm_unit="page",
         features=list(INPUTS), parameters={"reads_scripts": True}, results=results,
     )  # fmt: skip
     weights = exporting.pack_arrays(fit_ensemble(measured, labels, groups, everything))
-    return Trained(model, {WEIGHTS: weights}, scored.sections(_PROTOCOL))
+    return Trained(model, {WEIGHTS: weights}, scored.describe(_PROTOCOL))
 
 
 def choose_page_threshold(benign_scores: Array, is_login: Array, rate: float | None = None) -> float:
@@ -146,11 +146,11 @@ def _train_word_vectors(data: LabelledPages, folds: list[splits.Fold], training:
     scored, _ = classifiers.score_held_out(classifier, rows, data.labels, files, folds, training)
     fitted = classifiers.fit(classifier, rows, data.labels, training)
     fields: dict[str, Any] = {"features": [f"the mean word vector of the tags: {tags}"], "parameters": {"tags": tags}}
-    model = training.model(
+    model = training.describe_model(
         takes="page words", kind=classifier.kind, threshold=fitted.threshold, false_alarm_unit="page",
         results=[scored.result(_PROTOCOL)], **fields,
     )  # fmt: skip
-    sections = [Section("Model", f"{classifier.kind} on {model.features[0]}."), *scored.sections(_PROTOCOL)]
+    sections = [Section("Model", f"{classifier.kind} on {model.features[0]}."), *scored.describe(_PROTOCOL)]
     return Trained(model, exporting.export_weight_files(fitted.classifier, vectors.arrays), sections)
 
 

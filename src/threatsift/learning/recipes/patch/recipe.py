@@ -43,9 +43,9 @@ def train(training: Training) -> Trained:
     fields, files, tested, scored = (_fit_ensemble if kind == "ensemble" else _fit_recurrent)(data, folds, training)
     results = _list_results(data.take(tested), scored, f"{protocol}, advisory ids masked")
     results[0]["notes"] = list(scored.notes)
-    model = training.model(kind=kind, false_alarm_unit="commit", results=results, **fields)
+    model = training.describe_model(kind=kind, false_alarm_unit="commit", results=results, **fields)
     queues = [{"protocol": result["protocol"], **result["queue"]} for result in results]
-    return Trained(model, files, [*scored.sections(protocol), Section("Fixes thinned to 1 in 100", rows=queues)])
+    return Trained(model, files, [*scored.describe(protocol), Section("Fixes thinned to 1 in 100", rows=queues)])
 
 
 def _make_folds(data: LabelledCommits, count: int, seed: int) -> tuple[str, list[splits.Fold]]:
