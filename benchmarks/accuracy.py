@@ -67,7 +67,10 @@ def patches(data):
         "as the newest commits": [replace(c, history=np.where(is_later, np.nan, c.history)) for c in commits],
         "as lone patches": [replace(commit, peers=None) for commit in commits],
     }.items():
-        print(f"patch, {name}:", measure_histories(tested, sigmoid(detector.logits(shown)), trained.model.threshold))
+        print(
+            f"patch, {name}:",
+            measure_histories(tested, sigmoid(detector.compute_logits(shown)), trained.model.threshold),
+        )
     judged = detector.judge(commits)
     announced = set(aside.filter(pl.col("message").str.contains(ANNOUNCING))["commit"])
     is_silent = ~tested.facts["found_by_copy"].to_numpy() & [commit.id not in announced for commit in commits]

@@ -56,7 +56,7 @@ def floods(*inputs, **options):
 def read_flows(path, **options):
     """The flows of one file as `threatsift flows` writes them, and the report on it."""
     metering = Metering(Settings(**options))
-    frames = [pl.DataFrame(schema=SCHEMA), *metering.flows([Source(str(path))])]
+    frames = [pl.DataFrame(schema=SCHEMA), *metering.read_flows([Source(str(path))])]
     flows = format_flows(pl.concat(frames, how="diagonal"))
     return flows.sort("start", "src_port", maintain_order=True), metering.reports[0]
 

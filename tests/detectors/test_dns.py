@@ -237,7 +237,7 @@ def test_it_learns_from_a_table_of_names(tmp_path):
     trained = recipe.train(training)
     save_model(trained.model, trained.files)
     scored = recipe.score(load_model(str(tmp_path / "model")), [str(path)], training.labelling, print)
-    assert scored.result("")["metrics"]["accuracy"] > 0.95
+    assert scored.to_result("")["metrics"]["accuracy"] > 0.95
     table.rename({"domain": "other"}).write_csv(path)
     with pytest.raises(InputError, match="no column `domain`"):
         recipe.train(training)

@@ -79,7 +79,7 @@ def test_zeek_logs_without_connections_are_no_error_for_flows(tmp_path):
     dns = b'{"_path":"dns","ts":1773648001.7,"uid":"C1","id.orig_h":"10.0.0.1","id.resp_h":"10.0.0.2","query":"a"}\n'
     write(tmp_path, {"conn.log": LOG, "dns.log": dns})
     metering = Metering(Settings())
-    assert list(metering.flows(expand([str(tmp_path)])))
+    assert list(metering.read_flows(expand([str(tmp_path)])))
     assert [each.status for each in metering.reports] == ["ok"]
 
 

@@ -79,4 +79,4 @@ def test_a_model_of_names(tmp_path):
     model = train("dns", path)
     in_training = model.results[0]["metrics"]["accuracy"]
     assert in_training > 0.95
-    assert evaluate(model, path).result("")["metrics"]["accuracy"] == pytest.approx(in_training, abs=0.02)
+    assert evaluate(model, path).to_result("")["metrics"]["accuracy"] == pytest.approx(in_training, abs=0.02)

@@ -9,7 +9,7 @@ import pytest
 import threatsift
 from tests.support import ROOT, scanned
 from tests.triage.findings import found, sign
-from threatsift.output.evidence import Evidence
+from threatsift.output.evidence import EvidenceCommands
 from threatsift.output.safe_text import defang
 from threatsift.records.observables import Observable, of_url
 from threatsift.triage.allow_list import AllowList
@@ -32,7 +32,7 @@ def test_zeek_cut_shows_each_findings_records_whatever_the_folder_is_called(tmp_
     findings, reports = scanned(folder, intel=EXAMPLES / "indicators.txt")
     assert findings
     for finding in (each for each in findings if each.alert):
-        lines = shown(Evidence(reports).list_commands(finding)["zeek-cut"], tmp_path)
+        lines = shown(EvidenceCommands(reports).list_commands(finding)["zeek-cut"], tmp_path)
         assert lines and all(finding.subject in line.split("\t") for line in lines), finding.title
         if finding.details.get("behaviours") == ["check_ins"]:
             assert len(lines) == finding.details["connections"]
@@ -45,7 +45,7 @@ def test_jq_shows_a_beacon_in_all_parts_of_a_rotated_log(tmp_path):
     (tmp_path / "conn.10.log").write_text("".join(lines[:20]))
     (tmp_path / "conn.11.log").write_text("".join(lines[20:]))
     (finding,), reports = scanned(tmp_path)
-    assert len(shown(Evidence(reports).list_commands(finding)["jq"], tmp_path)) == 24 < len(lines)
+    assert len(shown(EvidenceCommands(reports).list_commands(finding)["jq"], tmp_path)) == 24 < len(lines)
 
 
 @pytest.mark.skipif(not ZEEK_CUT, reason="needs zeek-cut")
@@ -54,13 +54,15 @@ def test_zeek_cut_reads_only_logs_that_are_there(tmp_path, logs):
     for log in logs:
         shutil.copy(EXAMPLES / f"office/{log}.log.gz", tmp_path / f"monday.{log}.log.gz")
     findings, reports = scanned(tmp_path, detectors=["c2"])
-    assert findings and all(shown(Evidence(reports).list_commands(each)["zeek-cut"], tmp_path) for each in findings)
+    assert findings and all(
+        shown(EvidenceCommands(reports).list_commands(each)["zeek-cut"], tmp_path) for each in findings
+    )
 
 
 @pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
 def test_jq_shows_suricatas_records(tmp_path):
     findings, reports = scanned(EXAMPLES / "alerts.eve.json", intel=EXAMPLES / "indicators.txt", include_all=True)
-    assert findings and all(shown(Evidence(reports).list_commands(each)["jq"], tmp_path) for each in findings)
+    assert findings and all(shown(EvidenceCommands(reports).list_commands(each)["jq"], tmp_path) for each in findings)
 
 
 @pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")
@@ -71,7 +73,7 @@ def test_wireshark_takes_the_filters_and_shows_the_flood():
         sign(addresses=2), sign(port=80), sign(host="2001:db8::1", peer="2001:db8::2"), found("dns", "generated names"),
         found("dns", "tunnel", peer="t.example"), found("probe", "scan", ports=[22, 23]),
     ]  # fmt: skip
-    test = " || ".join(f"({Evidence([]).list_commands(each)['Wireshark']})" for each in (flood, *others))
+    test = " || ".join(f"({EvidenceCommands([]).list_commands(each)['Wireshark']})" for each in (flood, *others))
     packets = subprocess.run(
         ["tshark", "-nr", capture, "-Y", test], capture_output=True, check=True
     ).stdout.splitlines()
@@ -84,7 +86,7 @@ def test_hostile_names_never_reach_a_command():
         for finding in (sign(peer=None, addresses=2), found("dns", "tunnel")):
             finding = replace(finding, observables=(*finding.observables, Observable(kind, value, "peer")))
             assert not any(
-                "id'" in way or "example" in way for way in Evidence(reports).list_commands(finding).values()
+                "id'" in way or "example" in way for way in EvidenceCommands(reports).list_commands(finding).values()
             )
 
 

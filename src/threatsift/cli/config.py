@@ -32,6 +32,7 @@ class ConfiguredCommand(TyperCommand):
     """A command that takes its defaults from the file that its parameter `config` names."""
 
     def make_parser(self, ctx: Any) -> Any:
+        """Make the command's parser, with a `--no-` form of each flag."""
         parser = super().make_parser(ctx)
         # A flag that the file turns on can be turned off again.
         for key, option in _list_options(self).items():
@@ -40,6 +41,7 @@ class ConfiguredCommand(TyperCommand):
         return parser
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Parse the arguments, with the configuration file's values as their defaults."""
         parsed = self.make_parser(ctx).parse_args(list(args))[0]
         given = {name: value for name, value in parsed.items() if value is not None}
         path = given.get("config", os.environ.get("THREATSIFT_CONFIG"))

@@ -20,6 +20,8 @@ class Method:
 
 @dataclass(frozen=True)
 class Spec:
+    """What a detector can run, and which of its models is the default on each kind of input."""
+
     # By the `takes` of a model.
     methods: Mapping[str, Method]
     # The bundled model for a kind, or for a table's view as in "flow rows". The first entry that an input
@@ -37,7 +39,8 @@ class Spec:
     # Detectors are run and listed by this, and then by name.
     order: int = 100
 
-    def default_for(self, offer: Offer, is_named: bool, has_indicators: bool = False) -> str | None:
+    def choose_default(self, offer: Offer, is_named: bool, has_indicators: bool = False) -> str | None:
+        """Name the bundled model that runs on an input with this offer, if any does."""
         offered = {*offer.kinds, *(f"{view} rows" for view in offer.views)}
         choices = (has_indicators and self.with_indicators) or (is_named and self.when_named) or self.defaults
         return next((model for kind, model in choices.items() if kind in offered), None)

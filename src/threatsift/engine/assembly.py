@@ -77,11 +77,13 @@ class FlowAssembler:
             yield from _wrap_metered(self._meter.update(batch.packets))
 
     def advance(self, time_us: int) -> Iterator[FlowBatch]:
+        """Yield the flows that have ended by this time."""
         yield from self._wrap_paired(self._pairer.advance(time_us))
         if self.has_meter:
             yield from _wrap_metered(self._meter.advance(time_us))
 
     def snapshot(self) -> State:
+        """Return the open flows, and the one-way records that still wait for their other half."""
         tables = {"open": self._meter.copy_open_flows()} if self.has_meter else {}
         if self._pairer.waiting.height:
             tables["waiting"] = self._pairer.waiting
@@ -97,6 +99,7 @@ class FlowAssembler:
             yield from _wrap_metered(self._meter.restore(state.tables["open"]))
 
     def finish(self) -> Iterator[FlowBatch]:
+        """Yield all the flows that are left."""
         yield from self._wrap_paired(self._pairer.finish())
         if self.has_meter:
             yield from _wrap_metered(self._meter.finish())

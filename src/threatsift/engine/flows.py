@@ -46,7 +46,7 @@ class Metering:
     ) -> tuple[pl.DataFrame, Iterator[pl.DataFrame]]:
         """Return an empty frame with the columns that `threatsift flows` writes, and the frames to write."""
         if events is None:
-            frames = self._read_named_flows(sources) if names else self.flows(sources)
+            frames = self._read_named_flows(sources) if names else self.read_flows(sources)
             return lay_out_flows(pl.DataFrame(schema=SCHEMA), names), (lay_out_flows(each, names) for each in frames)
         if events not in SCHEMAS:
             raise UsageError(f"there are no events {events!r}; choose from {', '.join(SCHEMAS)}")
@@ -55,7 +55,7 @@ class Metering:
         layout = lay_out_events(events, pl.DataFrame())
         return layout, (lay_out_events(events, rows) for _, rows in self._read(sources, events, ()))
 
-    def flows(self, sources: Iterable[Source]) -> Iterator[pl.DataFrame]:
+    def read_flows(self, sources: Iterable[Source]) -> Iterator[pl.DataFrame]:
         """Yield the flows, in the schema of `traffic.flows`."""
         return (flows for _, flows in self._read(sources, "flows", ()))
 

@@ -69,7 +69,10 @@ def hunt(
 
 
 class Hunt:
-    """Checks the folder and the question when it is made. `scope` and `notes` are known once it has been answered."""
+    """One question to the history. The folder and the question are checked when it is made.
+
+    `scope` and `notes` are known once it has been answered.
+    """
 
     def __init__(
         self,
@@ -176,12 +179,12 @@ def _parse_moment(value: Moment, option: str, timezone: str | None) -> int | Non
         raise UsageError(f"{option} takes {examples}, and {quote(str(value))} is none") from None
     if option == "--since" and moment.time() == time.max:
         moment = datetime.combine(moment.date(), time.min, UTC)
-    if timezone and not _names_zone(value):
+    if timezone and not _has_time_zone(value):
         moment = moment.replace(tzinfo=ZoneInfo(timezone))
     return time_us(moment)
 
 
-def _names_zone(value: str | date) -> bool:
+def _has_time_zone(value: str | date) -> bool:
     if isinstance(value, str):
         return ":" in value and datetime.fromisoformat(value.strip().upper()).tzinfo is not None
     return isinstance(value, datetime) and value.tzinfo is not None

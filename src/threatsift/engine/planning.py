@@ -59,7 +59,7 @@ class Planner:
         for name, spec in load_specs().items():
             is_chosen = name in named or not self.named.keys().isdisjoint(spec.uses)
             is_wanted = is_chosen or not self.named or (has_lists and spec.with_indicators)
-            default = spec.default_for(offer, name in named, has_lists) if is_wanted and name not in taken else None
+            default = spec.choose_default(offer, name in named, has_lists) if is_wanted and name not in taken else None
             if default:
                 chosen.append(load_model(default))
         if not chosen:

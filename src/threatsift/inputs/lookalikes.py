@@ -46,12 +46,13 @@ _SAMPLE_LINES, _SAMPLE_LINE_BYTES = 50, 2000
 
 
 def is_tar(head: bytes) -> bool:
+    """Say whether a file that begins so is a tar archive."""
     return bool(_TAR_HEADER.match(head))
 
 
 def has_input_name(name: str, in_checkout: bool) -> bool:
     """Tell whether the name is a capture's, or outside a checkout that of a page, a message, a patch or an archive."""
-    name = _last_part(name)
+    name = _get_file_name(name)
     if _PLAINLY_ELSE.match(name):
         return False
     return bool(_TRAFFIC_NAME.search(name) or (not in_checkout and _OTHER_INPUT_NAME.search(name)))
@@ -59,7 +60,7 @@ def has_input_name(name: str, in_checkout: bool) -> bool:
 
 def has_traffic_name(name: str) -> bool:
     """Tell whether the name is that of a capture or a flow log."""
-    return has_input_name(name, in_checkout=True) or bool(_FLOW_LOG_NAME.match(_last_part(name)))
+    return has_input_name(name, in_checkout=True) or bool(_FLOW_LOG_NAME.match(_get_file_name(name)))
 
 
 def is_page_or_mail(name: str, head: bytes) -> bool:
@@ -80,13 +81,13 @@ def is_cut_capture(head: bytes) -> bool:
 
 def is_meant_as_log(name: str, head: bytes, columns: Sequence[str], in_checkout: bool) -> bool:
     """Tell whether an unreadable file looks like a log. In a checkout, which may hold any data, its name must too."""
-    name = _last_part(name)
+    name = _get_file_name(name)
     if not head.strip() or _PLAINLY_ELSE.match(name) or (in_checkout and not _LOG_NAME.search(name)):
         return False
     is_garbled = b"\0" in head[:1024] and bool(_LOG_NAME.search(name) or _TABLE_NAME.search(name))
     if _FLOW_LOG_NAME.match(name) or (is_garbled and not in_checkout):
         return True
-    return _names_traffic_fields(" ".join(columns)) or has_traffic_text(head)
+    return _has_traffic_fields(" ".join(columns)) or has_traffic_text(head)
 
 
 def has_traffic_text(head: bytes) -> bool:
@@ -96,7 +97,7 @@ def has_traffic_text(head: bytes) -> bool:
     if rows and 2 * sum(len(_ADDRESS.findall(row)) >= 2 for row in rows) >= len(rows):
         return True
     is_json = head.lstrip().startswith((b"{", b"["))
-    return is_json and _names_traffic_fields(head[:8192].decode("latin-1")) and bool(_ADDRESS.search(head, 0, 8192))
+    return is_json and _has_traffic_fields(head[:8192].decode("latin-1")) and bool(_ADDRESS.search(head, 0, 8192))
 
 
 def may_hold_traffic(name: str, head: bytes) -> bool:
@@ -107,14 +108,12 @@ def may_hold_traffic(name: str, head: bytes) -> bool:
         return True
     text = head.replace(b"\0", b"")
     has_addresses = bool(_ADDRESS.search(text))
-    return (has_addresses and has_traffic_text(text)) or _names_traffic_fields(
-        text.partition(b"\n")[0].decode("latin-1")
-    )
+    return (has_addresses and has_traffic_text(text)) or _has_traffic_fields(text.partition(b"\n")[0].decode("latin-1"))
 
 
-def _names_traffic_fields(text: str) -> bool:
+def _has_traffic_fields(text: str) -> bool:
     return len(set(_TRAFFIC_FIELD.findall(text.lower()))) >= 2
 
 
-def _last_part(name: str) -> str:
+def _get_file_name(name: str) -> str:
     return re.split(r"[/\\!]", name.lower())[-1]

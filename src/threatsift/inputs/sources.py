@@ -76,7 +76,7 @@ class Source:
         path = os.path.join(self.working_directory, self.name.partition("!")[0]) if self.content else self.path
         return os.path.getmtime(path) if os.path.isfile(path) else None
 
-    def member(self, name: str, size: int, pieces: Callable[[], Iterator[bytes]], layer: Layer) -> "Source":
+    def make_member(self, name: str, size: int, pieces: Callable[[], Iterator[bytes]], layer: Layer) -> "Source":
         """Make the source for a member of this archive."""
         content = Content(lambda: layer.limit_expansion(pieces()), size, layer)
         return Source(f"{self.name}!{name}", self.name, in_checkout=self.in_checkout, content=content)

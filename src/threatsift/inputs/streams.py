@@ -98,6 +98,7 @@ def open_stream(source: str | int, on_bytes: Callable[[int], None] = lambda coun
 
 
 def read_pieces(file: BinaryIO, on_bytes: Callable[[int], None] = lambda count: None) -> Iterator[bytes]:
+    """Yield a file's bytes piece by piece, and tell `on_bytes` the size of each."""
     try:
         while piece := file.read(CHUNK_BYTES):
             on_bytes(len(piece))

@@ -22,6 +22,8 @@ from threatsift.records.settings import Settings
 
 
 class TableReader(Reader):
+    """The reader of a table, as a flow log or as rows."""
+
     table: Table
 
     def __init__(self, table: Table, log: Log | None, settings: Settings, advice: str = "") -> None:

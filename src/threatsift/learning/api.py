@@ -113,7 +113,7 @@ def measure_model(
         scored = replace(scored, notes=[*scored.notes, warning])
     protocol = f"threshold {model.threshold:.4f}"
     document = Document(f"{model.name} on {', '.join(data)}", scored.describe(protocol, draw=draw))
-    return document, {"model": model.name, "threshold": model.threshold, **scored.result(protocol)}
+    return document, {"model": model.name, "threshold": model.threshold, **scored.to_result(protocol)}
 
 
 def _describe_labels(

@@ -82,7 +82,10 @@ def _find_listed(seen: pl.DataFrame, indicators: Indicators, sites: pl.Series) -
     texts = [
         names.filter(_are_listed_texts(names, indicators) | names.is_in(sites.implode())),
         words["name"].filter(_are_listed_texts(words["word"].str.strip_suffix("."), indicators)),
-        *(prints.gather(indicators.texts(prints.str.to_lowercase(), kind)["at"]) for kind in ("ja3", "ja4", "sha256")),
+        *(
+            prints.gather(indicators.match_texts(prints.str.to_lowercase(), kind)["at"])
+            for kind in ("ja3", "ja4", "sha256")
+        ),
     ]
     return pl.concat(
         [
@@ -106,7 +109,9 @@ def _read_candidates(catalog: Catalog, table: str, found: pl.DataFrame, search: 
 
 
 def _are_listed_addresses(high: pl.Series, low: pl.Series, indicators: Indicators) -> pl.Series:
-    return pl.zeros(len(low), pl.Boolean, eager=True).scatter(indicators.addresses(high, low)["at"].unique(), True)
+    return pl.zeros(len(low), pl.Boolean, eager=True).scatter(
+        indicators.match_addresses(high, low)["at"].unique(), True
+    )
 
 
 def _are_listed_texts(texts: pl.Series, indicators: Indicators) -> pl.Series:
@@ -117,7 +122,7 @@ def _are_listed_texts(texts: pl.Series, indicators: Indicators) -> pl.Series:
     rows = [written["row"].filter(_are_listed_addresses(high, low, indicators))]
     rest = rest.filter(~col("row").is_in(written["row"].implode()))
     while rest.height and "domain" in indicators.kinds:
-        rows.append(rest["row"].gather(indicators.texts(rest["text"], "domain")["at"]))
+        rows.append(rest["row"].gather(indicators.match_texts(rest["text"], "domain")["at"]))
         rest = rest.with_columns(col("text").str.splitn(".", 2).struct[1].alias("text"))
         rest = rest.filter(col("text").str.contains(".", literal=True))
     return pl.zeros(len(texts), pl.Boolean, eager=True).scatter(pl.concat(rows).unique(), True)

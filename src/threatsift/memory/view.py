@@ -23,7 +23,9 @@ _LAST_SECOND = 253_402_000_000
 
 
 class MemoryView:
-    """Peers and hosts are given as text. A day begins at midnight in `timezone`, or else in UTC.
+    """The history as a detector sees it. Peers and hosts are given as text.
+
+    A day begins at midnight in `timezone`, or else in UTC.
 
     A scan passes the `catalog` from its start, so that what it stores meanwhile changes none of its verdicts.
     """

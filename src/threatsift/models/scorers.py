@@ -30,7 +30,7 @@ class Scorer(ABC):
     @abstractmethod
     def _compute_scaled_logits(self, scaled: Array) -> Array: ...
 
-    def compute_logits(self, rows: Array) -> Array:
+    def logits(self, rows: Array) -> Array:
         """Return the logit of each row."""
         scaled = self.scaling.apply(rows)
         chunks = [
@@ -41,15 +41,15 @@ class Scorer(ABC):
 
     def scores(self, rows: Array) -> Array:
         """Return the score of each row, from 0 to 1."""
-        return sigmoid(self.compute_logits(rows))
+        return sigmoid(self.logits(rows))
 
     def compute_contributions(self, rows: Array) -> Array:
         """Return, for each row and feature, how much lower the logit would be with an ordinary value there."""
-        logits, moved = self.compute_logits(rows), np.empty(rows.shape, np.float32)
+        logits, moved = self.logits(rows), np.empty(rows.shape, np.float32)
         for feature in range(rows.shape[1]):
             changed = rows.copy()
             changed[:, feature] = self.ordinary[feature]
-            moved[:, feature] = logits - self.compute_logits(changed)
+            moved[:, feature] = logits - self.logits(changed)
         return moved
 
 
@@ -72,7 +72,7 @@ class TreeScorer(Scorer):
     def _compute_scaled_logits(self, scaled: Array) -> Array:
         return np.asarray(self._trees.sums(scaled) + self.arrays["bias"])
 
-    def compute_logits(self, rows: Array) -> Array:
+    def logits(self, rows: Array) -> Array:
         return self._compute_scaled_logits(self.scaling.apply(rows))
 
     def compute_contributions(self, rows: Array) -> Array:

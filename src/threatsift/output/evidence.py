@@ -46,8 +46,8 @@ class _Selection:
     log: str = "conn"
 
 
-class Evidence:
-    """It writes the commands for the findings of a scan that had these inputs."""
+class EvidenceCommands:
+    """The commands that show the records behind the findings of a scan that had these inputs."""
 
     def __init__(self, inputs: Iterable[InputReport]) -> None:
         self._formats = {report.source: report.format or "" for report in inputs}

@@ -44,7 +44,7 @@ class Download(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Case:
-    """`score` ranks it among all cases, and `title` tells its story in one line."""
+    """The findings on one host or campaign. `score` ranks it among all cases, and `title` tells its story."""
 
     id: str
     subject: str

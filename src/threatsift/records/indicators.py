@@ -51,13 +51,13 @@ class Indicators:
     def kinds(self) -> frozenset[str]:
         return frozenset(self.entries["kind"].unique())
 
-    def texts(self, keys: pl.Series, kind: str) -> pl.DataFrame:
+    def match_texts(self, keys: pl.Series, kind: str) -> pl.DataFrame:
         """Return a row for each entry of this kind that equals one of the keys, whose position is `at`."""
         at, rows = self._by_text.find_candidates(keys.hash().to_numpy())
         found = self.entries[rows].with_columns(at=pl.Series(at, dtype=pl.UInt32))
         return found.filter(pl.col("key") == keys.gather(at), kind=kind).select("at", *_FOUND)
 
-    def addresses(self, high: pl.Series, low: pl.Series) -> pl.DataFrame:
+    def match_addresses(self, high: pl.Series, low: pl.Series) -> pl.DataFrame:
         """Return a row for each entry that is or holds one of the addresses, whose position is `at`."""
         parts = [self.entries.clear().select(pl.lit(0, pl.UInt32).alias("at"), *_FOUND)]
         for length, index in self._by_length.items():

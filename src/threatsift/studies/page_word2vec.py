@@ -67,7 +67,7 @@ def run(data: Path, study: Study) -> None:
 
 
 def _split_off_main(pages: LabelledPages, most: int) -> tuple[LabelledPages, LabelledPages]:
-    """Part the file that has both classes and the most markup, for the paper's protocol, from the others."""
+    """Separate the file that has both classes and the most markup, for the paper's protocol, from the others."""
     files = pages.facts["file"].to_numpy()
 
     def rate_file(file: str) -> tuple[int, float]:

@@ -36,11 +36,13 @@ def count_ticks(packets: Array) -> pl.DataFrame:
 
 
 def sum_ticks(ticks: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Add up the counts that several batches have for the same address and tick."""
     totals = pl.col("packets", "bytes").sum(), pl.col("first_us").min(), pl.col("last_us").max()
     return pl.concat(ticks).group_by(*_ADDRESS, "tick").agg(*totals)
 
 
 def compute_address_windows(ticks: pl.DataFrame, window_us: int = WINDOW_US) -> pl.DataFrame:
+    """Return each address's totals, rates and largest burst in each window of time."""
     col, key = pl.col, ("window", *_ADDRESS)
     ticks = ticks.with_columns(window=col("first_us") // window_us).sort(*key, "tick")
     # Spread apart, so that one search finds where every burst begins and none reaches into another group.

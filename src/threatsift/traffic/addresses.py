@@ -35,10 +35,12 @@ def split_address(value: ipaddress.IPv4Address | ipaddress.IPv6Address) -> tuple
 
 
 def is_ipv4(high: pl.Expr, low: pl.Expr) -> pl.Expr:
+    """Mark the addresses that are IPv4, which are stored in their mapped form."""
     return (high == 0) & (low // (1 << 32) == 0xFFFF)
 
 
 def format_addresses(high: pl.Series, low: pl.Series) -> pl.Series:
+    """Write addresses as text."""
     lows = low.to_numpy(writable=True)  # a read-only array would need a kernel of its own
     lines = np.empty(16 * len(lows) + 1, np.uint8)
     length = _write_dotted(lows, lines)
@@ -71,6 +73,7 @@ def parse_addresses(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def parse_ipv6(text: str) -> tuple[int, int] | None:
+    """Return the two halves of an IPv6 address, which may have brackets or a zone, or None if it is none."""
     try:
         packed = socket.inet_pton(socket.AF_INET6, text.strip("[]").partition("%")[0])
     except (OSError, ValueError):
@@ -154,6 +157,7 @@ def _list_ranges(networks: tuple[str, ...]) -> list[tuple[int, ...]]:
 
 
 def is_private(side: str) -> pl.Expr:
+    """Mark the rows whose address on this side is in a private range."""
     return is_within(side, *PRIVATE)
 
 
@@ -164,5 +168,6 @@ def is_inside(side: str, networks: Sequence[str]) -> pl.Expr:
 
 
 def format_endpoint(high: int, low: int, port: int) -> str:
+    """Write an address and a port, with brackets around an IPv6 address."""
     host = make_address(high, low)
     return f"{host}:{port}" if host.version == 4 else f"[{host}]:{port}"

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support import scanned
-from threatsift.output.evidence import Evidence
+from threatsift.output.evidence import EvidenceCommands
 
 START_S = 1_773_744_000
 
@@ -82,7 +82,7 @@ def test_a_lookup_of_sysmon_belongs_to_its_computer(tmp_path, has_connected, sub
     connections = [connect(START_S + 9, 7, "chrome.exe", "198.51.100.1")] if has_connected else []
     finding = scan_lines(tmp_path, [lookup, *connections], "quillmoor.example")["intel"]
     assert (finding.subject, finding.details["programs"]) == (subject, ["upd.exe"])
-    assert finding.host == subject and bool(Evidence([]).list_commands(finding)) == has_connected
+    assert finding.host == subject and bool(EvidenceCommands([]).list_commands(finding)) == has_connected
 
 
 def test_a_flow_tables_column_of_names_names_the_peer(tmp_path):

@@ -21,7 +21,7 @@ def match_addresses(
     """Match the addresses in `{side}_high` and `{side}_low`. No listed network matches one that `is_ours`."""
     ends = [f"{side}_high", f"{side}_low"]
     distinct = rows.select(ends).unique().drop_nulls()
-    found = indicators.addresses(*distinct)
+    found = indicators.match_addresses(*distinct)
     found = found.hstack(distinct[found["at"]]).drop("at")
     if found.height:  # most batches have no match, and need not pay for the test
         found = found.filter(~is_within(side, *_NOBODY))
@@ -67,5 +67,5 @@ def match_fingerprints(rows: pl.DataFrame, kind: str, indicators: Indicators) ->
 
 
 def _match(keys: pl.DataFrame, kind: str, indicators: Indicators) -> pl.DataFrame:
-    found = indicators.texts(keys["key"], kind)
+    found = indicators.match_texts(keys["key"], kind)
     return keys.drop("key")[found["at"]].hstack(found.drop("at"))

@@ -52,7 +52,7 @@ class Scale:
         score = 0.5 + math.tanh((self.count_points(signs) - POINTS_TO_ALERT) / 2) / 2
         return max(score, self._threshold) if any(KINDS[sign.name].points == CERTAIN for sign in signs) else score
 
-    def alerts(self, signs: Sequence[Sign]) -> bool:
+    def is_alert(self, signs: Sequence[Sign]) -> bool:
         """Say whether these signs make an alert."""
         return self.score(signs) >= self._threshold
 
@@ -72,7 +72,7 @@ class Assessment:
     def of(cls, evidence: MailEvidence, signs: list[Sign], scale: Scale) -> "Assessment":
         """Weigh a message's signs."""
         return cls(
-            evidence, sorted(signs, key=scale.weigh, reverse=True), scale.score(signs), scale.alerts(signs), evidence
+            evidence, sorted(signs, key=scale.weigh, reverse=True), scale.score(signs), scale.is_alert(signs), evidence
         )
 
 
@@ -110,7 +110,7 @@ def find_alerting_parts(signs: Sequence[Sign], scale: Scale) -> list[Part] | Non
 
     def is_cleared_without(count: int) -> bool:
         taken = set(ranked[:count])
-        return not scale.alerts([sign for sign in signs if (sign.link or sign.attachment) not in taken])
+        return not scale.is_alert([sign for sign in signs if (sign.link or sign.attachment) not in taken])
 
     count = bisect_left(range(len(ranked) + 1), True, key=is_cleared_without)
     return ranked[:count] if count <= len(ranked) else None

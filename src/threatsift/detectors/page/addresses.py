@@ -110,7 +110,7 @@ def _weigh_renown(address: Address, structure: Structure) -> Evidence | None:
     is_lent = structure.values["site builder"] or (brand and brand.key in parts["subdomain"])
     if not parts["is_known"] or address.is_open or is_lent or _EXAMPLES.fullmatch(parts["site"]):
         return None
-    is_at_home = _names_itself(parts, structure) or _leads_home(structure, parts["site"])
+    is_at_home = _has_own_name_in_title(parts, structure) or _leads_home(structure, parts["site"])
     # Sister sites sign people in with the parent's page, which neither names them nor links to them.
     is_own_login = parts["is_account_page"] and not parts["subdomain"]
     if get_owners(parts["site"]) and (is_at_home or is_own_login):
@@ -139,7 +139,7 @@ def _compare_with_forms(address: Address, structure: Structure) -> Iterator[Evid
 def _compare_with_names(address: Address, structure: Structure) -> Iterator[Evidence]:
     """Yield whether a page names the site that it is on, or links to another as if it were there."""
     parts, host = address.parts, address.host
-    if _names_itself(parts, structure) and not (address.is_open or structure.brand):
+    if _has_own_name_in_title(parts, structure) and not (address.is_open or structure.brand):
         yield Evidence(_NAMES_ITSELF, f"but its title names its own site, {host}")
     other = structure.asks_for_secrets and _find_copied_site(structure, parts["site"])
     if other:
@@ -168,7 +168,7 @@ def _owns(brand: Brand, parts: dict[str, Any]) -> bool:
     return is_namesake or have_one_owner(parts["site"], brand.sites[0]) or have_one_owner(site, brand.sites[0])
 
 
-def _names_itself(parts: dict[str, Any], structure: Structure) -> bool:
+def _has_own_name_in_title(parts: dict[str, Any], structure: Structure) -> bool:
     return len(parts["own"]) >= _SHORTEST_NAME and make_brand_key(parts["own"]) in make_brand_key(structure.title)
 
 

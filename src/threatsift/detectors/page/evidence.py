@@ -10,7 +10,10 @@ UNDECIDED = 0.5
 
 @dataclass(frozen=True)
 class Evidence:
-    """`push` is added to the logit. An infinite one decides by itself, and its `name` ends the finding's title."""
+    """What one fixed rule says of a page.
+
+    `push` is added to the logit. An infinite one decides by itself, and its `name` ends the finding's title.
+    """
 
     push: float
     reason: str

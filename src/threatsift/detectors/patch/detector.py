@@ -59,7 +59,7 @@ class CommitDetector(Detector[CommitBatch]):
         self._cut = 0
         with loading(model):
             self._load()
-            model.load_once("tried", lambda: self.logits([Commit("", b"", b"")] * 2))
+            model.load_once("tried", lambda: self.compute_logits([Commit("", b"", b"")] * 2))
 
     @abstractmethod
     def _load(self) -> None: ...
@@ -75,13 +75,13 @@ class CommitDetector(Detector[CommitBatch]):
         """Return what is added to the logits."""
         return np.asarray(ANNOUNCED * is_announced + NO_SOURCE * no_source)
 
-    def logits(self, commits: list[Commit]) -> Array:
+    def compute_logits(self, commits: list[Commit]) -> Array:
         """Return what the learned model alone says."""
         return self.judge(commits).logits
 
     def update(self, batch: CommitBatch) -> Iterable[Finding]:
         commits = batch.commits
-        logits, measured, explain = self.judge([without_ids(commit) for commit in commits])
+        logits, measured, explain = self.judge([hide_advisory_ids(commit) for commit in commits])
         no_source = (measured.get_size("source files") == 0) & (measured.get_size("hunks") == 0)
         announced = list(map(self._find_announcement, commits, no_source.tolist()))
         is_announced = np.array([bool(each and each.raises_score) for each in announced], np.bool_)
@@ -140,7 +140,7 @@ class CommitDetector(Detector[CommitBatch]):
         )
 
 
-def without_ids(commit: Commit) -> Commit:
+def hide_advisory_ids(commit: Commit) -> Commit:
     """Return the commit without the advisory ids in its message, which no model may see."""
     message = remove_ids(commit.message)
     return commit if message == commit.message else replace(commit, message=message)

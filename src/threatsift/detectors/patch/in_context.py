@@ -16,7 +16,7 @@ from threatsift.detectors.patch.detector import (
     CommitDetector,
     Explanation,
     JudgedCommits,
-    without_ids,
+    hide_advisory_ids,
 )
 from threatsift.detectors.patch.model.features import CONCEPTS
 from threatsift.detectors.patch.model.flaws import FlawClassifier
@@ -42,7 +42,7 @@ class ContextDetector(CommitDetector):
 
     def judge(self, commits: list[Commit]) -> JudgedCommits:
         reading, together = CommitReading.of(commits), defaultdict(list)
-        rows, logits = self._words.rows(reading), np.zeros(len(commits))
+        rows, logits = self._words.build_rows(reading), np.zeros(len(commits))
         for at, commit in enumerate(commits):
             together[commit.peers].append(at)
         for peers, own in together.items():
@@ -75,8 +75,8 @@ class ContextDetector(CommitDetector):
         if peers is None or len(peers.commits) < FEWEST_PEERS:
             return None
         if peers not in self._baselines:
-            commits = [without_ids(commit) for commit in peers.commits]
-            self._baselines[peers] = Baseline(self._words.rows(CommitReading.of(commits)), peers.weights)
+            commits = [hide_advisory_ids(commit) for commit in peers.commits]
+            self._baselines[peers] = Baseline(self._words.build_rows(CommitReading.of(commits)), peers.weights)
         return self._baselines[peers]
 
     def _find_announcement(self, commit: Commit, no_source: bool) -> Announcement | None:

@@ -21,6 +21,8 @@ _UNKNOWN = pl.DataFrame(schema={"sent": pl.Int64, "received": pl.Int64, "path": 
 
 
 class SpreadDetector(TableDetector[FlowBatch | EventBatch]):
+    """The detector of lateral movement and of the encryption of shared files."""
+
     tables = {**contacts.TABLES, "acts": acts.TABLE, "files": encryption.TABLE}  # noqa: RUF012
     needs_lone_packets = False
     takes_samples = False

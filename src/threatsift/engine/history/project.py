@@ -31,7 +31,7 @@ _REVERT = re.compile(r"This reverts\s+commit\s+([0-9a-f]{7,64})\b")
 
 
 class Project:
-    """Commits are known by their positions in `graph`. `name` is that of the clone's folder."""
+    """A repository whose commits are known by their positions in `graph`. `name` is that of the clone's folder."""
 
     def __init__(self, git: Git, objects: Objects, graph: CommitGraph, name: str = "") -> None:
         self.git, self.objects, self.graph, self.name = git, objects, graph, name

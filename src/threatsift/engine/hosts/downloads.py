@@ -26,6 +26,7 @@ TABLE = Rows(what="the downloads of hosts", group=HOST, cap=50_000, matters=Fals
 
 
 def extract_from_files(events: pl.DataFrame) -> pl.DataFrame:
+    """Return the downloads of programs and archives among the events on files."""
     return _list_rows(events.filter(col("media_type").is_in(list(_TYPES))), is_response=False)
 
 

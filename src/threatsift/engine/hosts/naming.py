@@ -18,6 +18,7 @@ LOGONS = Totals(what="the logons of hosts", keys=(*HOST, "user", "host_name", "h
 
 
 def extract_leases(events: pl.DataFrame) -> pl.DataFrame:
+    """Return the columns that say which machine held an address when."""
     return events.select(*HOST, "time_us", "mac", "is_overheard", col("host_name").str.head(_LONGEST_NAME))
 
 

@@ -32,7 +32,7 @@ def _ignore(count: int) -> None:
 
 
 class Scan:
-    """Checks the settings when it is made, so that a mistake in them stops the scan before any output."""
+    """One scan. It checks the settings when it is made, so that a mistake in them stops it before any output."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

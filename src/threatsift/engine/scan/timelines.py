@@ -37,7 +37,7 @@ class Entry:
 
 
 class Timeline:
-    """Feeds its sources to one driver. Their reports wait for the end, since findings come before reports."""
+    """The sources that feed one driver. Their reports wait for the end, since findings come before reports."""
 
     def __init__(self, kind: TimelineKind, driver: Driver, open_source: Callable[[Source], OpenSource]) -> None:
         self.kind, self.driver, self._open_source = kind, driver, open_source

@@ -58,7 +58,7 @@ def start_workers(settings: Settings, sources: int) -> Iterator[Workers | None]:
 
 
 def _run_and_pickle(work: Callable[[list[Item]], object], task: list[Item]) -> bytes:
-    """Pickle the result here: the pool would unpickle on a thread, where importing NumPy can clash with our import."""
+    """Run a task and pickle its result. The pool would unpickle on a thread, where importing NumPy can clash."""
     return pickle.dumps(work(task))
 
 

@@ -34,6 +34,6 @@ class Clock:
         """Return the time that the traffic last showed, or 0."""
         return self._time_us
 
-    def now_us(self) -> int:
-        """Return that time plus what has really passed since, or 0 before any traffic."""
+    def read_time_us(self) -> int:
+        """Return the traffic's latest time plus what has really passed since, or 0 before any traffic."""
         return self._time_us and self._time_us + int((time.monotonic() - self._set_at) * 1e6)

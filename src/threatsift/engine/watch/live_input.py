@@ -33,6 +33,7 @@ class LiveInput:
         follow: str | None,
         listen: str | None,
     ) -> Self:
+        """Make the input that these options name, of which exactly one must be given."""
         if sum(name is not None for name in (pipe, interface, follow, listen)) != 1 or pipe not in (None, STDIN):
             raise UsageError("give one of - (standard input), --interface NAME, --follow LOG and --listen [HOST:]PORT")
         if settings.exporter and listen is None:

@@ -64,6 +64,7 @@ def has_journal(folder: Path) -> bool:
 
 
 def is_done(store: Store) -> bool:
+    """Say whether this store already has the alerts of its folder of version 1."""
     return bool(store.read("SELECT 1 FROM migrations WHERE name = ?", _NAME))
 
 
@@ -77,6 +78,7 @@ def mark_repeats(records: Iterable[Record | Case], interrupted: set[tuple[str, s
 
 
 def remove_journal(folder: Path) -> None:
+    """Delete the journal that a folder of version 1 had."""
     (folder / _JOURNAL).unlink(missing_ok=True)
 
 

@@ -131,7 +131,7 @@ class Watch:
                     self._metrics.traffic.count(batch, self._settings)
                 yield from self._judge(batch)
             elif self._clock.traffic_us:
-                yield from self._advance(self._clock.now_us())
+                yield from self._advance(self._clock.read_time_us())
             if time.monotonic() - reviewed_at >= _REVIEW_EVERY_S:
                 reviewed_at = time.monotonic()
                 self._triage.forget()
@@ -149,7 +149,7 @@ class Watch:
     def _end(self, has_begun: bool) -> Iterator[Record | Case]:
         is_stopped = self._stopped.is_set()
         if self._checkpoints:
-            now_us = self._clock.now_us()
+            now_us = self._clock.read_time_us()
             if has_begun and now_us:
                 yield from self._advance(now_us if is_stopped else now_us + _LAST_TURN_US, is_last=True)
             self._save(is_last=True)

@@ -56,6 +56,7 @@ class StateFolder:
         return State.from_bytes(save.read_bytes()) if save.exists() else None
 
     def save(self, state: State) -> None:
+        """Replace the last save, in a file that only its owner can read."""
         with write_file_atomically(self.path / _SAVE) as draft:
             draft.chmod(0o600)
             draft.write_bytes(state.to_bytes())

@@ -40,7 +40,7 @@ class Container(Reader):
             layer.count_member()
             if member:
                 name = member.name.removeprefix("./")[-_MAX_NAME_LENGTH:]
-                yield self._source.member(name, member.size, member.content, layer)
+                yield self._source.make_member(name, member.size, member.content, layer)
 
     def offer(self) -> Offer:
         raise InputError(f"is a {self.format} archive, which only `scan` and `flows` open; unpack it first")

@@ -43,6 +43,8 @@ NOT_FOR_DETECTION = "not marked for detection (to_ids)"
 
 
 class Header(NamedTuple):
+    """A list's line of field names: its number, its separator and the names."""
+
     line: int
     separator: str
     names: list[str]

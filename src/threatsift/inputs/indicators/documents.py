@@ -32,10 +32,12 @@ _key = lru_cache(1024)(make_column_key)
 
 
 def is_json(text: str) -> bool:
+    """Say whether a list begins like JSON."""
     return bool(_START.match(text))
 
 
 def read_json_candidates(text: str) -> pl.DataFrame:
+    """Return the values in one or more JSON documents that may be indicators."""
     found = _Found()
     try:
         for document in _parse_documents(mend_json_escapes(text)):
@@ -70,7 +72,7 @@ class _Found:
         self.observables: list[Record] = []
 
     def add(self, item: Any, event: str | None, is_listed: bool = False) -> None:
-        """Bare text counts only at the top, or in an array with a name such as `domains`."""
+        """Collect the records in a JSON value. Bare text counts only at the top, or in an array such as `domains`."""
         if isinstance(item, list):
             for each in item:
                 self.add(each, event, is_listed)

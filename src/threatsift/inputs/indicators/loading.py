@@ -38,6 +38,7 @@ class IndicatorLists:
         self._stamps: list[tuple[int, ...] | None] = []
 
     def current(self) -> Indicators:
+        """Return the indicators, which are read when they are first asked for."""
         return self._indicators or self.refresh()
 
     def refresh(self) -> Indicators:
@@ -51,6 +52,7 @@ class IndicatorLists:
 
 @lru_cache(4)
 def find_lists(paths: tuple[str, ...]) -> IndicatorLists:
+    """Return this process's one reader of these lists."""
     return IndicatorLists(paths)
 
 
@@ -117,7 +119,7 @@ def _read_members(data: bytes) -> Iterator[bytes]:
 
     with ExitStack() as resources:
         size = 0
-        for member in Zip(Stream(iter([data])), Source(""), resources).members():
+        for member in Zip(Stream(iter([data])), Source(""), resources).list_members():
             if member and member.size and "__MACOSX" not in member.name:
                 size += member.size
                 if size > MAX_BYTES:

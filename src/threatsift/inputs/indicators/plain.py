@@ -17,6 +17,7 @@ _WORD = r'"[^"]*"|[A-Za-z]+://[^ \t"]+|[^ \t,;|"]+'
 
 
 def read_plain_candidates(lines: pl.DataFrame) -> pl.DataFrame:
+    """Return the values in these lines that may be indicators, with their remarks as labels."""
     lines = lines.with_columns(text=refang(lines["text"]), label=pl.lit(None, pl.String))
     has_words = lines["text"].str.contains(r"[ \t,;]|[^|]\|")
     parts = add_shapes(lines.filter(~has_words)), _read_words(lines.filter(has_words))

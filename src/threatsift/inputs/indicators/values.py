@@ -47,6 +47,7 @@ _LONGEST = 8192
 
 
 def refang(texts: pl.Series) -> pl.Series:
+    """Undo the ways in which lists defang their entries."""
     at = texts.str.contains(_IS_DEFANGED).arg_true()
     plain = texts.gather(at)
     for pattern, replacement in _DEFANGINGS.items():

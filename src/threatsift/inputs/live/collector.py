@@ -48,6 +48,8 @@ def _make_buffers() -> tuple[Array, Array, Array, Array]:
 
 
 class Collector(Reader):
+    """The reader of the datagrams that exporters send to one address."""
+
     format, kinds = FORMAT, ("flows",)
 
     def __init__(self, host: str, port: int, say: Callable[[str], None]) -> None:

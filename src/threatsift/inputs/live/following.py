@@ -74,6 +74,7 @@ class Follower:
 
     @contextmanager
     def open(self, source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
+        """Wait for the log's first rows, and yield its reader."""
         if self.is_pipe:
             yield GrowingLog(iter(convert_to_utf8(Stream(self._read_pipe())).read, b""), settings, counts, is_file=True)
             return

@@ -29,6 +29,8 @@ _ASK_SIGNAL = getattr(signal, "SIGINFO", getattr(signal, "SIGUSR1", None))
 
 
 class Sniffer:
+    """The live input behind `--interface`."""
+
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
         self._process: subprocess.Popen[bytes] | None = None
@@ -37,6 +39,7 @@ class Sniffer:
 
     @contextmanager
     def open(self, source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
+        """Start the capture program, and yield the reader of its output."""
         program = next(filter(shutil.which, _PROGRAMS), None)
         if not program:
             raise InputError("capturing needs tcpdump or dumpcap, and neither is installed")

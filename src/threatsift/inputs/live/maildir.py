@@ -12,7 +12,7 @@ from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.live.following import Follower, Positions
-from threatsift.inputs.mail.reader import MailFile, batch_items
+from threatsift.inputs.mail.reader import MailFile, gather_batches
 from threatsift.inputs.sources import Source
 from threatsift.records.batches import Batch
 from threatsift.records.mail import Mail
@@ -92,7 +92,7 @@ class _Deliveries(Reader):
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         for files in self._follower.wait_for_messages():
-            yield from batch_items(mail for file in files for mail in self._read_file(file))
+            yield from gather_batches(mail for file in files for mail in self._read_file(file))
 
     def _read_file(self, file: Path) -> list[Mail]:
         """Return the message in a file. One that cannot be read is counted, and must not end the watch."""

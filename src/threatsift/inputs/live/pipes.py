@@ -16,11 +16,13 @@ from threatsift.records.settings import Settings
 
 @contextmanager
 def open_pipe(source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
+    """Yield the reader of standard input or of a named pipe."""
     with open_stream(source.path) as stream:
         yield open_live_reader(stream, settings, counts)
 
 
 def open_live_reader(stream: Stream, settings: Settings, counts: ReadCounts) -> Reader:
+    """Return the reader of a stream of packets or of log rows, by its first bytes."""
     magic = stream.peek(4)
     if not magic:
         raise InputError("is empty")

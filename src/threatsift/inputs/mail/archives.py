@@ -33,7 +33,7 @@ def unpack_files(data: bytes, budget: Budget) -> Iterator[tuple[str, bytes | Inp
             yield "", _join_pieces(iter(unpack(stream).read, b""), budget)
             return
         archive: Container = Zip(stream, Source(""), resources) if data.startswith(_ZIP) else Tar(stream, Source(""))
-        for member in archive.members():
+        for member in archive.list_members():
             budget.spend("parts")
             if member:
                 content = _join_pieces(member.content(), budget)

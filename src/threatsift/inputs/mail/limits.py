@@ -38,6 +38,7 @@ class Budget:
         self._parser_seconds = 0.0
 
     def spend(self, resource: Resource, amount: int = 1) -> None:
+        """Count the use of a resource, and raise `LimitError` once its limit is passed."""
         self._spent[resource] += amount
         limit, problem = LIMITS[resource]
         if self._spent[resource] > limit:

@@ -65,12 +65,14 @@ class Part(Message):
         return name.lower() in self._first
 
     def attach(self, payload: Any) -> None:
+        """Add a part inside this one, within the limits on depth and count."""
         payload.depth = self.depth + 1
         check_depth(payload.depth)
         self._budget.spend("parts")
         super().attach(payload)
 
     def set_raw(self, name: str, value: str) -> None:
+        """Keep a header that was read, cut to the limits, and note one that conflicts with an earlier one."""
         name = name.lower()
         kept = ";".join(value[:_HEADER_LENGTH].split(";")[:_HEADER_PARAMETERS])
         text = "".join(kept.strip().splitlines()).encode(errors="surrogateescape").decode(errors="replace")

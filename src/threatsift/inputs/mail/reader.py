@@ -37,7 +37,7 @@ class MailFile(Reader):
 
     def read(self, needs: Needs) -> Iterator[Batch]:
         try:
-            yield from batch_items(self.read_items(needs))
+            yield from gather_batches(self.read_items(needs))
         finally:
             if self._partly_read > 1:
                 self._counts.note(f"in all, {format_count(self._partly_read, 'message')} were not read in full")
@@ -85,7 +85,7 @@ class MailFile(Reader):
         return re.sub(rb"\n>(>*+From )", rb"\n\1", data) if self.format == "mbox" else bytes(data)
 
 
-def batch_items(items: Iterator[Mail | Commit]) -> Iterator[Batch]:
+def gather_batches(items: Iterator[Mail | Commit]) -> Iterator[Batch]:
     """Gather messages and commits into batches of a bounded size."""
     for some in group_into_batches(items, _BATCH_CHARACTERS, _measure):
         mails = [item for item in some if isinstance(item, Mail)]

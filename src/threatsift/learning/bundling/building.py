@@ -26,7 +26,7 @@ def rebuild(bundle: Bundle, data: Path, say: Say) -> Model:
         save_model(draft, files)
         for source, paths in bundle.outside.items():
             scored = score(draft, [str(data / path) for path in paths], Labelling(), say)
-            results.append(scored.result(f"{source}, which played no part in its design"))
+            results.append(scored.to_result(f"{source}, which played no part in its design"))
     model = replace(model, results=results)
     save_model(model, files)
     return model

@@ -38,7 +38,7 @@ class Labelling:
 
 @dataclass(frozen=True, eq=False)
 class LabelledTable:
-    """`cells` holds every column but the label, as stored. `table` answers questions about the columns."""
+    """One table with its labels. `cells` holds every column but the label, as stored."""
 
     source: str
     table: Table

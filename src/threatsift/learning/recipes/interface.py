@@ -71,7 +71,7 @@ class Scored:
     threshold: float | Array
     notes: Sequence[str] = ()
 
-    def result(self, protocol: str) -> dict[str, Any]:
+    def to_result(self, protocol: str) -> dict[str, Any]:
         """Return the figures as an entry of a model's `results`."""
         return {
             "protocol": protocol,
@@ -82,7 +82,7 @@ class Scored:
 
     def describe(self, protocol: str, draw: bool = True) -> list[Section]:
         """Return the figures as sections of a report, with pictures if `draw` is set."""
-        result = self.result(protocol)
+        result = self.to_result(protocol)
         pictures = {}
         if draw:
             pictures["Confusion matrix"] = figures.draw_confusion("Decisions", result["metrics"]["confusion"])

@@ -142,6 +142,7 @@ class Catalog:
 
 
 def find_today() -> int:
+    """Return the number of today's day since 1970, in UTC."""
     return int(time.time() // 86_400)
 
 
@@ -197,6 +198,7 @@ def _delete_unlisted(catalog: Catalog) -> None:
 
 @contextmanager
 def explain_write_errors(folder: Path) -> Iterator[None]:
+    """Turn a failure to write into an error that names the history's folder."""
     try:
         yield
     except OSError as error:

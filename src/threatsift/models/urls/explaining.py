@@ -24,7 +24,7 @@ def list_reasons(parts: pl.DataFrame, features: Sequence[str], rows: Array, push
     sentences = [
         pl.format("it leads through {} to {}", defang_column("via"), defang_column("host")),
         pl.when(~pl.col("alert")).then(_explain_no_alert()),
-        *(pl.when(pl.col("alert") | ~(pl.col("is_known") | pl.col("is_own"))).then(fact) for fact in _state_facts()),
+        *(pl.when(pl.col("alert") | ~(pl.col("is_known") | pl.col("is_own"))).then(fact) for fact in _list_facts()),
         _explain_hosting(),
         *(pl.when("alert").then(sentence) for sentence in _explain_spelling(_push_by_view(features, rows, pushes))),
     ]
@@ -33,7 +33,7 @@ def list_reasons(parts: pl.DataFrame, features: Sequence[str], rows: Array, push
     return said.select(pl.concat_list(pl.all(), otherwise).list.drop_nulls().list.head(_MOST_REASONS)).to_series()
 
 
-def _state_facts() -> list[pl.Expr]:
+def _list_facts() -> list[pl.Expr]:
     """State what an analyst can check, whether or not the model leant on it."""
     brand_in_path = pl.when("alert").then(explain_brand("path"))
     return [

@@ -25,7 +25,7 @@ _REPEAT_COMPLAINT_AFTER_S = 60
 
 
 class Courier:
-    """It delivers one hook's records in order, and removes each from the outbox only afterwards."""
+    """The thread that delivers one hook's records in order, and removes each from the outbox only afterwards."""
 
     def __init__(self, hook: Hook, complain: Callable[[str], None]) -> None:
         self.hook, self._complain = hook, complain

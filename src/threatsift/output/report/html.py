@@ -5,7 +5,7 @@ import hashlib
 from importlib.resources import files
 from typing import TextIO
 
-from threatsift.output.evidence import Evidence
+from threatsift.output.evidence import EvidenceCommands
 from threatsift.output.ranking import RankingWriter
 from threatsift.output.report.documents import render, write_page
 from threatsift.records.commits.backports import rank
@@ -49,7 +49,7 @@ class HtmlWriter(RankingWriter):
             unread=sum(report.status != "ok" for report in inputs),
             inputs=inputs[:MAX_INPUTS],
             more_inputs=len(inputs) - MAX_INPUTS,
-            evidence=Evidence(self._inputs).list_commands,
+            evidence=EvidenceCommands(self._inputs).list_commands,
             script=script,
             # The page's policy lets this one script run, and nothing load.
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -9,7 +9,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from threatsift.memory.history.catalog import Catalog
 from threatsift.memory.store.marks import MarkTable
-from threatsift.output.evidence import Evidence
+from threatsift.output.evidence import EvidenceCommands
 from threatsift.output.report.html import HtmlWriter
 from threatsift.output.stored_cases import write_cases
 from threatsift.records.cases import Case
@@ -70,7 +70,7 @@ def show_case(site: CurrentSite, id: str) -> Response:
         silenced=[] if is_loose(case) else [finding for each in silenced for finding in each.timeline],
         place=place,
         queue=queue,
-        evidence=Evidence(reports).list_commands,
+        evidence=EvidenceCommands(reports).list_commands,
     )
 
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from threatsift.output.evidence import Evidence
+from threatsift.output.evidence import EvidenceCommands
 from threatsift.server.desk import join_cases
 from threatsift.server.pages.rendering import fill_template, render_page
 from threatsift.server.scanning.jobs import Job, Result
@@ -51,5 +51,5 @@ def _describe_result(job: Job, result: Result) -> str:
         result=result,
         cases=cases[:_MOST_SHOWN],
         more_cases=len(cases) - _MOST_SHOWN,
-        evidence=Evidence(result.reports).list_commands,
+        evidence=EvidenceCommands(result.reports).list_commands,
     )

@@ -50,7 +50,7 @@ class Pool:
         self._has_news, self._is_warm = asyncio.Event(), asyncio.Event()
 
     async def __aenter__(self) -> "Pool":
-        self._top_up()
+        self._start_missing_workers()
         await self._is_warm.wait()
         return self
 
@@ -65,10 +65,10 @@ class Pool:
         ticket = Ticket(job)
         self._waiting.append(ticket)
         self._has_news.set()
-        self._top_up()
+        self._start_missing_workers()
         return ticket
 
-    def _top_up(self) -> None:
+    def _start_missing_workers(self) -> None:
         while not self._is_closed and len(self._tasks) < self._size + min(self._slow_count, _MOST_SPARE_WORKERS):
             self._tasks.add(asyncio.create_task(self._run_worker()))
 
@@ -92,7 +92,7 @@ class Pool:
         finally:
             self._tasks.discard(asyncio.current_task())
             if is_replaced:
-                self._top_up()
+                self._start_missing_workers()
             if worker:
                 await worker.stop()
 
@@ -137,7 +137,7 @@ class Pool:
             await asyncio.wait([judging], timeout=_SLOW_S if len(tickets) == 1 else _SHARED_PATIENCE_S)
             if not judging.done() and len(tickets) == 1:
                 self._slow_count += 1
-                self._top_up()
+                self._start_missing_workers()
                 endings: list[asyncio.Future[Any]] = [judging, first.result]
                 try:  # it also ends when the caller has gone away
                     await asyncio.wait(endings, timeout=self._longest_job_s, return_when="FIRST_COMPLETED")

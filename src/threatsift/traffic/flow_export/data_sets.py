@@ -56,6 +56,7 @@ def read_record(data: Array, at: int, end: int, fields: Array, values: Array) ->
 
 @routine
 def count_records(data: Array, at: int, end: int, fields: Array, least_bytes: int, values: Array) -> int:
+    """Count the whole records in a data set."""
     count = 0
     while at >= 0 and end - at >= least_bytes:
         at, _ = read_record(data, at, end, fields, values)
@@ -64,7 +65,7 @@ def count_records(data: Array, at: int, end: int, fields: Array, least_bytes: in
 
 
 @parser
-def _value(values: Array, held: int, wanted: int, otherwise: int) -> Any:
+def _get_value(values: Array, held: int, wanted: int, otherwise: int) -> Any:
     return values[wanted, 0] if _has(held, wanted) else otherwise
 
 
@@ -74,8 +75,8 @@ def _count(values: Array, held: int, wanted: int) -> Any:
 
 
 @parser
-def _totals(values: Array, held: int) -> int:
-    """The roles of the four counts follow each other, in the order of `COUNTS`."""
+def _mark_totals(values: Array, held: int) -> int:
+    """Return a bit for each of the four `COUNTS` that is a running total. Their roles follow each other."""
     bits = 0
     for number in range(4):
         if _has(held, role.PACKETS + number) and values[role.PACKETS + number, 1] == role.TOTAL:
@@ -84,7 +85,7 @@ def _totals(values: Array, held: int) -> int:
 
 
 @parser
-def stated_rate(values: Array, held: int) -> Any:
+def read_stated_rate(values: Array, held: int) -> Any:
     """Return the sampling rate in a record, or 0. Devices state it in four ways (RFC 5477)."""
     rate = _count(values, held, role.INTERVAL)
     size, population = _count(values, held, role.SAMPLE_SIZE), _count(values, held, role.POPULATION)
@@ -109,8 +110,8 @@ def _invert(bits: int, is_short: bool) -> Any:
 
 
 @parser
-def _rate(values: Array, held: int, data_set: Any, samplers: Array) -> Any:
-    rate = stated_rate(values, held)
+def _find_rate(values: Array, held: int, data_set: Any, samplers: Array) -> Any:
+    rate = read_stated_rate(values, held)
     if rate:
         return rate
     for wanted in (role.SAMPLER, role.IN_INTERFACE, role.OUT_INTERFACE):
@@ -123,8 +124,8 @@ def _rate(values: Array, held: int, data_set: Any, samplers: Array) -> Any:
 
 
 @parser
-def _time_us(values: Array, held: int, wanted: int, data_set: Any, uptime_ms: int) -> Any:
-    """0 if the record does not say, or says what cannot be."""
+def _read_time_us(values: Array, held: int, wanted: int, data_set: Any, uptime_ms: int) -> Any:
+    """Return one of a record's times, or 0 if the record states none or an impossible one."""
     value, unit = values[wanted, 0], values[wanted, 1]
     if not _has(held, wanted):
         return 0
@@ -148,11 +149,11 @@ def _read_times(values: Array, held: int, data_set: Any, record: Any) -> None:
     uptime_ms = data_set.uptime_ms
     if uptime_ms == UNSTATED:
         # The header of IPFIX has no uptime. Until the time of boot is known, flows end when they are exported.
-        boot_ms = _value(values, held, role.BOOT_MS, data_set.boot_ms)
-        latest_ms = _value(values, held, role.END, _value(values, held, role.START, 0))
+        boot_ms = _get_value(values, held, role.BOOT_MS, data_set.boot_ms)
+        latest_ms = _get_value(values, held, role.END, _get_value(values, held, role.START, 0))
         uptime_ms = data_set.export_us // 1000 - boot_ms if boot_ms > 0 else latest_ms
-    start_us = _time_us(values, held, role.START, data_set, uptime_ms)
-    end_us = _time_us(values, held, role.END, data_set, uptime_ms)
+    start_us = _read_time_us(values, held, role.START, data_set, uptime_ms)
+    end_us = _read_time_us(values, held, role.END, data_set, uptime_ms)
     stated_us = min(max(0, _count(values, held, role.DURATION_MS)) * 1000, _YEAR_US)
     end_us = end_us or (start_us + stated_us if start_us else data_set.export_us)
     start_us = start_us or end_us - stated_us
@@ -174,18 +175,21 @@ def _read_flow(data: Array, values: Array, held: int, record: Any) -> bool:
         record.dst_high, record.dst_low = number_at(data, dst, 8), number_at(data, dst + 8, 8)
     else:
         return False
-    record.src_port, record.dst_port = _value(values, held, role.SRC_PORT, 0), _value(values, held, role.DST_PORT, 0)
-    record.protocol, record.link_bytes = _value(values, held, role.PROTOCOL, 0), 0
+    record.src_port, record.dst_port = (
+        _get_value(values, held, role.SRC_PORT, 0),
+        _get_value(values, held, role.DST_PORT, 0),
+    )
+    record.protocol, record.link_bytes = _get_value(values, held, role.PROTOCOL, 0), 0
     record.fwd_packets, record.fwd_bytes = _count(values, held, role.PACKETS), _count(values, held, role.BYTES)
     record.bwd_packets, record.bwd_bytes = _count(values, held, role.BWD_PACKETS), _count(values, held, role.BWD_BYTES)
     record.fwd_tcp_flags = values[role.FLAGS, 0] & 255 if _has(held, role.FLAGS) else UNSTATED
     record.bwd_tcp_flags = values[role.BWD_FLAGS, 0] & 255 if _has(held, role.BWD_FLAGS) else UNSTATED
     # Without a field of its own, ICMP's type and code stand for the destination port.
-    type_and_code = _value(values, held, role.ICMP_TYPE_AND_CODE, 0) or int64(record.dst_port)
-    record.icmp_type = _value(values, held, role.ICMP_TYPE, type_and_code >> 8) & 255
+    type_and_code = _get_value(values, held, role.ICMP_TYPE_AND_CODE, 0) or int64(record.dst_port)
+    record.icmp_type = _get_value(values, held, role.ICMP_TYPE, type_and_code >> 8) & 255
     record.counts_payload = _has(held, role.BYTES) and values[role.BYTES, 1] == role.PAYLOAD
     # A firewall counts nothing for what it denied, which was one packet at least, and had no answer.
-    if _value(values, held, role.FIREWALL_EVENT, 0) == _DENIED:
+    if _get_value(values, held, role.FIREWALL_EVENT, 0) == _DENIED:
         record.fwd_packets, record.bwd_packets = max(record.fwd_packets, 1), 0
         if record.protocol == TCP and record.fwd_tcp_flags <= 0:
             record.fwd_tcp_flags = SYN
@@ -207,14 +211,14 @@ def read_data_sets(
                 break
             record = records[count]
             is_ip = _read_flow(data, values, held, record)
-            record.totals = _totals(values, held) if is_ip else 0
+            record.totals = _mark_totals(values, held) if is_ip else 0
             head, link = (role.FRAME, ETHERNET_LINK) if _has(held, role.FRAME) else (role.IP_FRAME, RAW_LINK)
             if not is_ip and _has(held, head):
-                first, frame_bytes = values[head, 0], _value(values, held, role.FRAME_BYTES, 0) & 0xFFFF
+                first, frame_bytes = values[head, 0], _get_value(values, held, role.FRAME_BYTES, 0) & 0xFFFF
                 is_ip = read_frame(data, link, first, first + values[head, 1], frame_bytes, packet[0], record)
             if is_ip:
                 _read_times(values, held, data_set, record)
-                record.sampling, record.exporter = _rate(values, held, data_set, samplers), data_set.exporter
+                record.sampling, record.exporter = _find_rate(values, held, data_set, samplers), data_set.exporter
             count, not_ip = count + is_ip, not_ip + (not is_ip)
     return count, not_ip
 
@@ -227,8 +231,10 @@ def read_options(data: Array, at: int, end: int, fields: Array, values: Array, o
         at, held = read_record(data, at, end, fields, values)
         if at < 0:
             break
-        interface = _value(values, held, role.IN_INTERFACE, _value(values, held, role.OUT_INTERFACE, UNSTATED))
-        options[count, 0] = _value(values, held, role.SAMPLER, interface + INTERFACES if interface > 0 else UNSTATED)
-        options[count, 1], options[count, 2] = stated_rate(values, held), _count(values, held, role.BOOT_MS)
+        interface = _get_value(values, held, role.IN_INTERFACE, _get_value(values, held, role.OUT_INTERFACE, UNSTATED))
+        options[count, 0] = _get_value(
+            values, held, role.SAMPLER, interface + INTERFACES if interface > 0 else UNSTATED
+        )
+        options[count, 1], options[count, 2] = read_stated_rate(values, held), _count(values, held, role.BOOT_MS)
         count += options[count, 1] > 0 or options[count, 2] > 0
     return count

@@ -35,7 +35,10 @@ Stamp = tuple[int, int]
 
 
 class ExportDecoder:
-    """With `sets_clocks`, the times of an exporter whose clock is off are moved to when its datagrams came."""
+    """The decoder of NetFlow, IPFIX and sFlow.
+
+    With `sets_clocks`, the times of an exporter whose clock is off are moved to when its datagrams came.
+    """
 
     def __init__(self, sets_clocks: bool = False) -> None:
         self._sets_clocks = sets_clocks
@@ -201,6 +204,7 @@ class _Tables:
         self._spans: dict[int, tuple[int, int]] = {}
 
     def place(self, part: Array) -> tuple[int, int]:
+        """Append an array unless it is already there, and return its first row and the row after its last."""
         span = self._spans.get(id(part))
         if not span:
             span = self._spans[id(part)] = (self._rows, self._rows + len(part))

@@ -24,6 +24,8 @@ Key = tuple[int, int, int, int]
 
 @dataclass(slots=True)
 class Domain:
+    """One exporter's observation domain: its templates, its sampling rates and its clock."""
+
     heard_us: int = 0
     datagrams: int = 0
     templates: dict[int, Template] = field(default_factory=dict)
@@ -40,6 +42,7 @@ class Domain:
     missing: int = 0
 
     def take_options(self, options: Array) -> None:
+        """Take in the sampling rates and the boot time that option records state."""
         rates = dict(self.samplers.tolist())
         for sampler, rate, boot_ms in options.tolist():
             self.boot_ms = boot_ms if boot_ms > 0 else self.boot_ms
@@ -89,6 +92,8 @@ def _number_for_session(identifier: int, port: int) -> int:
 
 
 class Domains:
+    """The domains of all exporters, in the order in which they were last heard."""
+
     def __init__(self) -> None:
         self._domains: OrderedDict[Key, Domain] = OrderedDict()
         self._templates = 0

@@ -29,7 +29,7 @@ def read_version(data: bytes, at: int, end: int) -> int:
 
 
 def _is_surely_export(data: bytes) -> bool:
-    """Whether its lengths add up exactly, as those of other traffic do not by chance."""
+    """Say whether a datagram's lengths add up exactly, as those of other traffic do not by chance."""
     version, end = read_version(data, 0, len(data)), len(data)
     if version in (0, SFLOW):
         return bool(version)
@@ -50,7 +50,7 @@ def starts_like_export(data: Array, starts: Array, lengths: Array) -> Array:
 
 
 def holds_export(data: Array, packets: Array, captured: Array) -> bool:
-    """Whether a few hundred of the packets, evenly spread, include flow export."""
+    """Say whether a few hundred of the packets, evenly spread, include flow export."""
     stride = len(packets) // 256 + 1
     starts, lengths = packets["payload_at"][::stride], captured[::stride]
     likely = np.flatnonzero((packets["protocol"][::stride] == UDP) & starts_like_export(data, starts, lengths))

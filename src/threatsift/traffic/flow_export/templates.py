@@ -54,6 +54,8 @@ class MalformedError(Exception):
 
 
 class Template(NamedTuple):
+    """The layout of one kind of record."""
+
     # A row for each field: its length, its role, and its unit.
     fields: Array
     least_bytes: int

@@ -16,6 +16,8 @@ _FLOW = ["src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port", "
 
 
 class RunningTotals:
+    """The latest counts of each flow whose exporter sends running totals."""
+
     def __init__(self) -> None:
         # By exporter and flow, the start, the end and the counts of its latest record.
         self._latest: OrderedDict[tuple[object, ...], tuple[int, int, tuple[int, ...]]] = OrderedDict()

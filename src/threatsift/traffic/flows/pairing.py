@@ -17,7 +17,7 @@ _MOST_WAITING, _LIVE_WAIT_US = 20_000, 1_000_000
 
 
 class Pairer:
-    """Pairs across batches. Each call returns the flows that are done."""
+    """The one-way records that wait for their other direction. Each call returns the flows that are done."""
 
     def __init__(self) -> None:
         self.waiting = pl.DataFrame()
@@ -34,6 +34,7 @@ class Pairer:
         return _complete_flows(flows.filter(~waits).drop("arrival", "since_us"))
 
     def advance(self, time_us: int) -> pl.DataFrame:
+        """Return, as one-way flows, the records of a live input that have waited long enough."""
         # Records that all bear one time hold the clock still, so the time that really passes counts too.
         (earlier_us, earlier_at), self._advanced = self._advanced, (time_us, time.monotonic())
         passed_us = min(int((self._advanced[1] - earlier_at) * 1e6), _LIVE_WAIT_US // 4)

@@ -44,6 +44,7 @@ class SamplingRates:
         self._factors: dict[str | None, int] = {}
 
     def apply(self, flows: pl.DataFrame) -> pl.DataFrame:
+        """Return the flows with their sampling rate, and with the counts of the samples that were really taken."""
         if self._given:
             own = col("sampling") if "sampling" in flows else pl.lit(None, pl.UInt32)
             flows = flows.with_columns(sampling=pl.when(own > 1).then(own).otherwise(self._given).cast(pl.UInt32))
@@ -112,6 +113,7 @@ class RepeatFilter:
         return np.zeros(_REPORTS, _REPORT)
 
     def remove(self, flows: pl.DataFrame) -> pl.DataFrame:
+        """Return the flows that no other exporter has reported, and count the rest."""
         if "exporter" not in flows:
             return flows
         columns = flows.select(

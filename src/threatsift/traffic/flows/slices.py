@@ -241,7 +241,7 @@ class SliceTable:
         self._spare = np.empty(len(self._spare), FLOW_SLICE)
 
     def restart(self, slices: Array) -> None:
-        """Go on with only these. What `slices` gave before stays untouched until the restart after this one."""
+        """Keep only these slices. The array that `slices` gave before stays valid until the next restart."""
         self._slices, self._spare, self._used = self._spare, self._slices, 0
         self.unindex()
         self.add(slices)

@@ -29,7 +29,10 @@ _READERS: tuple[tuple[Protocol, Callable[[Array, Array], Iterator[pl.DataFrame]]
 
 
 class EventDecoder:
-    """Unless it is live, events come in few and large frames, since most of the cost of a small one is fixed."""
+    """The decoder of DNS, HTTP, TLS and downloads.
+
+    Unless it is live, events come in few and large frames, since most of the cost of a small one is fixed.
+    """
 
     def __init__(self, protocols: Collection[str], is_live: bool = False, max_open: int = MAX_OPEN_MESSAGES) -> None:
         self._protocols, self._is_live = set(protocols), is_live
@@ -63,6 +66,7 @@ class EventDecoder:
             yield from self._read_found()
 
     def finish(self) -> Events:
+        """Yield the events that are left, also those of unfinished messages."""
         if self._downloads:
             yield from self._downloads.finish()
         yield from self._give_up(0, -1)

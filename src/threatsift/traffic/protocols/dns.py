@@ -20,6 +20,7 @@ _FIELDS: Schema = {"query": pl.String, "query_type": pl.UInt16, "response_code":
 
 
 def read_events(data: Array, messages: Array) -> Iterator[pl.DataFrame]:
+    """Yield the events of these DNS messages."""
     for table in lines.read_tables(_write_lines, _FIELDS, data, messages):
         # Each answer begins with the separator, so that an empty text is not taken for no answer.
         answers = pl.col("answers").str.split(chr(ITEM)).list.slice(1)

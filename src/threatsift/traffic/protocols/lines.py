@@ -12,14 +12,14 @@ from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, parser, routine
 from threatsift.tables.records import to_frame
 from threatsift.traffic.events import Schema
-from threatsift.traffic.protocols.scanning import LF, TAB, constant
+from threatsift.traffic.protocols.scanning import LF, TAB, make_constant
 
 # No text holds these two, since control characters are escaped.
 QUOTE, ITEM = 1, 2
 # A DNS message whose every record points at the longest name stays below this.
 MAX_LINE_BYTES = 2 << 20
 
-_DIGITS = constant(b"0123456789abcdef")
+_DIGITS = make_constant(b"0123456789abcdef")
 _BACKSLASH, _X = b"\\x"
 _ENDS = ("time_us", "src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port", "protocol")
 
@@ -43,6 +43,7 @@ def read_tables(write: Writer, fields: Schema, data: Array, messages: Array) -> 
 
 @routine
 def put_number(out: Array, to: int, number: int, base: int) -> int:
+    """Write a number's digits into `out` at `to`, and return where they end."""
     end, rest = to + 1, number // base
     while rest:
         end, rest = end + 1, rest // base
@@ -54,6 +55,7 @@ def put_number(out: Array, to: int, number: int, base: int) -> int:
 
 @routine
 def put_hex(out: Array, to: int, data: Array) -> int:
+    """Write bytes as hex digits into `out` at `to`, and return where they end."""
     for byte in data:
         out[to], out[to + 1] = _DIGITS[byte >> 4], _DIGITS[byte & 15]
         to += 2
@@ -75,6 +77,7 @@ def put_text(out: Array, to: int, data: Array) -> int:
 
 @routine
 def put_text_field(out: Array, to: int, data: Array, is_known: bool) -> int:
+    """Write a quoted field, or an empty one if it is not known, and return where the next begins."""
     if is_known:
         out[to] = QUOTE
         to = put_text(out, to + 1, data)
@@ -95,4 +98,5 @@ def put_number_field(out: Array, to: int, number: int) -> int:
 
 @parser
 def end_line(out: Array, to: int) -> None:
+    """Turn the tab after the last field into a line end."""
     out[to - 1] = LF

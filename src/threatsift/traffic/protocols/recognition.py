@@ -9,7 +9,7 @@ from threatsift._util.kernels import int64, routine
 from threatsift.traffic.packets.schema import MIN_PAYLOAD_BYTES, TCP, UDP
 from threatsift.traffic.protocols import dns
 from threatsift.traffic.protocols.messages import NOTHING, REQUEST, RESPONSE
-from threatsift.traffic.protocols.scanning import be16, be24, constant, find_line_end, has_at
+from threatsift.traffic.protocols.scanning import be16, be24, find_line_end, has_at, make_constant
 from threatsift.traffic.protocols.web import http_heads
 from threatsift.traffic.services import (
     DNS,
@@ -68,7 +68,7 @@ _STARTS = np.array(
     ],
     np.uint8,
 )  # fmt: skip
-_SMTP, _FTP, _NOTICE = constant(b"smtp"), constant(b"ftp"), constant(b" notice ")
+_SMTP, _FTP, _NOTICE = make_constant(b"smtp"), make_constant(b"ftp"), make_constant(b" notice ")
 _FTP_PORT, _SMTP_PORTS = 21, (25, 587)
 _RTMP_HANDSHAKE_BYTES, _RTMP_PORT = 1537, 1935
 

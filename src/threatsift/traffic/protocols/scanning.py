@@ -10,7 +10,7 @@ from threatsift._util.kernels import int64, parser
 TAB, LF, CR, SPACE = b"\t\n\r "
 
 
-def constant(text: bytes) -> Array:
+def make_constant(text: bytes) -> Array:
     """Turn a text into an array that a kernel can use as a constant."""
     return np.frombuffer(text, np.uint8)
 

@@ -21,6 +21,8 @@ _TOTALS = np.dtype([("seed", "u8"), *((name, "i8") for name in ("found", "found_
 
 
 class Streams(NamedTuple):
+    """All the arrays that the kernels of reassembly work on."""
+
     # The messages that wait for more, and their bytes. One more slot, the last, holds the segment at hand.
     open: Array
     open_bytes: Array
@@ -40,6 +42,7 @@ class Streams(NamedTuple):
 
 
 def create_streams(max_open: int) -> Streams:
+    """Make empty tables with room for this many unfinished messages."""
     totals = np.zeros(1, _TOTALS)
     totals["seed"] = draw_seed()
     return Streams(
@@ -63,6 +66,7 @@ def _map_buffers(messages: int) -> Array:
 
 @step
 def hash_stream(seed: Any, packet: Any) -> Any:
+    """Return the key of the direction in which a packet travels."""
     source = hash_endpoint(seed, packet.src_high, packet.src_low, packet.src_port)
     return fingerprint(mix(mix(source, packet.dst_high), packet.dst_low), packet.dst_port)
 

@@ -87,7 +87,7 @@ class Words:
         self.weights = np.pad(arrays["text/weights"].astype(np.float32), ((0, 0), (0, 1)))
         self.slopes, self._biases = arrays["text/slopes"], arrays["text/biases"]
 
-    def rows(self, reading: CommitReading) -> Array:
+    def build_rows(self, reading: CommitReading) -> Array:
         """Return a row for each commit: the linear scores, and then the other facts."""
         bags = reading.measured.bags
         values, places = bags.weigh_tokens(self.rarities), self.places[bags.tokens["slot"]]

@@ -13,7 +13,7 @@ from threatsift.detectors.patch.advisories import references
 from threatsift.detectors.patch.advisories.ranking import Weights
 from threatsift.detectors.patch.advisories.words import Query
 from threatsift.detectors.patch.announcements import MOST_IDS_IN_FIX, list_added_ids
-from threatsift.detectors.patch.detector import CommitDetector, without_ids
+from threatsift.detectors.patch.detector import CommitDetector, hide_advisory_ids
 from threatsift.detectors.patch.locations import list_locations
 from threatsift.detectors.patch.spec import SPEC
 from threatsift.detectors.registry import create_detector
@@ -106,7 +106,7 @@ def load_scorer(settings: Settings) -> Callable[[list[Commit]], Array]:
     detector = create_detector(load_model(settings.models[0] if settings.models else str(SPEC.defaults["commits"])))
     if not isinstance(detector, CommitDetector):
         raise UsageError("--advisories takes only a model for commits")
-    return lambda commits: detector.logits(list(map(without_ids, commits)))
+    return lambda commits: detector.compute_logits(list(map(hide_advisory_ids, commits)))
 
 
 class _Lookup:
@@ -140,6 +140,7 @@ class _Lookup:
             counts.note(describe_edge(edge) if edge else f"only the newest {len(graph.ids):,} commits were read")
 
     def run(self, score: Callable[[list[Commit]], Array]) -> list[Advisory]:
+        """Find each advisory's fixes. Where its record names none, rank the candidates with the help of `score`."""
         named = {record.id: self._finder.find(record) for record in self._records}
         searches = {
             record.id: Search(

@@ -28,7 +28,10 @@ class Exclusion(NamedTuple):
 
 
 class Statements:
-    """`introduced` and `fixed_at` are the record's commits, as far as the repository has them."""
+    """The statements of one advisory on one target.
+
+    `introduced` and `fixed_at` are the record's commits, as far as the repository has them.
+    """
 
     def __init__(self, backports: Backports, record: OsvRecord, introduced: list[int], fixed_at: list[int]) -> None:
         self._backports, self._target, self._record = backports, backports.target, record

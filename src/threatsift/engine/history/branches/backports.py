@@ -18,6 +18,8 @@ _MOST_NAMED_FILES = 3
 
 
 class Backport(NamedTuple):
+    """Whether a target has a fix, and why that is thought."""
+
     status: str
     reason: str
     # The target's file and line that the fix mends.

@@ -77,12 +77,12 @@ class AcrossMeters(Design):
         results, ours = [], []
         for meter in METERS:
             fitted = self.fit(flows.filter(pl.col("fold") != meter))
-            results.append(self.score(fitted, flows.filter(meter=meter)).result(f"{meter}, left out"))
+            results.append(self.score(fitted, flows.filter(meter=meter)).to_result(f"{meter}, left out"))
             part = self.score(fitted, flows.filter(meter=OURS, fold=meter))
             ours.append((part.labels, part.scores, part.families, np.full(len(part.labels), part.threshold)))
         labels, scores, families, thresholds = map(np.concatenate, zip(*ours, strict=True))
         pooled = Scored(labels, scores, families, thresholds)
-        return [*results, pooled.result(f"benign captures through {OURS}, their publishers left out")]
+        return [*results, pooled.to_result(f"benign captures through {OURS}, their publishers left out")]
 
     def _learn(self, flows: pl.DataFrame) -> tuple[Classifier, Array]:
         most = pl.when(_BENIGN).then(_MOST_BENIGN).otherwise(self.most_per_family)

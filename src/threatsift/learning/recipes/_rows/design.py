@@ -61,7 +61,9 @@ class Design:
     def measure_random_split(self, flows: pl.DataFrame) -> dict[str, Any]:
         """Fit on four fifths of these flows, and measure on the rest."""
         _, train, test = splits.hold_out(flows["label"].to_numpy())
-        return self.score(self.fit(flows[train]), flows[test]).result("a fifth of the distinct rows of its own sources")
+        return self.score(self.fit(flows[train]), flows[test]).to_result(
+            "a fifth of the distinct rows of its own sources"
+        )
 
     def build(
         self, name: str, fitted: tuple[Classifier, float, Array], training_data: list[tuple[str, ...]], **fields: Any

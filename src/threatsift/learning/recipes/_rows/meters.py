@@ -72,7 +72,7 @@ def _load_office_flows(data: Path, say: Say) -> pl.DataFrame:
 
 def _meter_capture(path: Path) -> pl.DataFrame:
     metering = Metering(Settings())
-    frames = list(metering.flows([Source(str(path))]))
+    frames = list(metering.read_flows([Source(str(path))]))
     if not frames:
         raise InputError(f"{path}: {metering.reports[0].message or 'it holds no flows'}")
     flows = pl.concat(frames).sort("start_us", "src_port", *FLOW_MEASURES)

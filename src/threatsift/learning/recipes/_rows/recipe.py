@@ -79,7 +79,7 @@ def train(training: Training) -> Trained:
         false_alarm_unit="row",
         features=names,
         parameters={"view": view, "vocabularies": {name: vocabularies[name] for name in names if name in vocabularies}},
-        results=[{**scored.result(protocol), "settings": fitted.classifier.settings}],
+        results=[{**scored.to_result(protocol), "settings": fitted.classifier.settings}],
     )
     ranking = dict(
         sorted(zip(frame.columns, measure_importances(rows, labels), strict=True), key=lambda item: -item[1])

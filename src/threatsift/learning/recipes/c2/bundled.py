@@ -104,7 +104,7 @@ def build(data: Path, say: Say) -> Built:
         "c2",
         _SOURCES,
         description="Hosts that talk to malware controllers. Many of its training addresses are model-labelled.",
-        results=[folds.summarise(judged).result(protocol) for protocol, judged in results.items()],
+        results=[folds.summarise(judged).to_result(protocol) for protocol, judged in results.items()],
         **list_model_fields(replace(weights, families=channel_weights.list_family_profiles(cases)), threshold),
     )
     return model, {}

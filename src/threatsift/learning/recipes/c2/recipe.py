@@ -41,7 +41,7 @@ def train(training: Training) -> Trained:
     weights, threshold = channel_weights.fit(cases, rate)
     weights = replace(weights, families=channel_weights.list_family_profiles(cases))
     scored = folds.summarise(folds.cross_validate(cases, rate))
-    model = training.describe_model(**list_model_fields(weights, threshold), results=[scored.result(PROTOCOL)])
+    model = training.describe_model(**list_model_fields(weights, threshold), results=[scored.to_result(PROTOCOL)])
     rows = [{"sign": name, "weight": weight} for name, weight in weights.weights.items()]
     return Trained(model, {}, [Section("Model", f"Threshold {threshold:.4f}.", rows), *scored.describe(PROTOCOL)])
 
@@ -72,7 +72,7 @@ def _train_on_windows(captures: Sequence[LabelledCapture], training: Training) -
         threshold=fitted.threshold,
         false_alarm_unit="host-day",
         features=[names[position] for position in fitted.columns],
-        results=[scored.result(f"{protocol}, per address window")],
+        results=[scored.to_result(f"{protocol}, per address window")],
     )
     section = classifiers.describe_training(fitted, families, f"{classifier.kind} on {', '.join(model.features)}.")
     return Trained(model, exporting.export_weight_files(fitted.classifier), [section, *scored.describe(protocol)])

@@ -56,9 +56,9 @@ def build_ddos_table(data: Path, say: Say) -> Built:
         # The original meter's "DoS" merges four of the other families.
         if family != "DoS":
             scored = design.score(design.fit(distinct[train]), distinct[test])
-            families.append(scored.result(f"without the family {family}"))
+            families.append(scored.to_result(f"without the family {family}"))
             lowered = replace(scored, threshold=choose_threshold(scored.scores[scored.labels == 0], 0.02))
-            at_two_percent.append(lowered.result(family))
+            at_two_percent.append(lowered.to_result(family))
     means = {
         "each family left out, mean": families,
         "each family left out, mean, at 2% false alarms on the tested benign rows": at_two_percent,
@@ -91,8 +91,8 @@ def build_ddos_transformer(data: Path, say: Say) -> Built:
     _, train, test = splits.hold_out(flows["label"].to_numpy())
     fitted = design.fit(flows[train])
     results = [
-        design.score(fitted, flows[test]).result("a fifth of the distinct rows of its own sources"),
-        design.score(fitted, original).result("the floods and benign rows of the original CIC-IDS2017 meter"),
+        design.score(fitted, flows[test]).to_result("a fifth of the distinct rows of its own sources"),
+        design.score(fitted, original).to_result("the floods and benign rows of the original CIC-IDS2017 meter"),
     ]
     description = "Flood flows, by the network of Kanagaraj et al. (2026). It runs only when named."
     return design.build(

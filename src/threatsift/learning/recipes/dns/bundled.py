@@ -60,7 +60,7 @@ def _measure_on_names(names: pl.DataFrame) -> list[dict[str, Any]]:
     for protocol, held_out in parts.items():
         is_test = is_spare | pl.col("family").is_in(held_out)
         fitted = fitting.fit(names.filter(~is_test & ~is_aside))
-        results.append(score_names(fitted, names.filter(is_test)).result(f"{protocol}, per name"))
+        results.append(score_names(fitted, names.filter(is_test)).to_result(f"{protocol}, per name"))
     return results
 
 
@@ -79,7 +79,7 @@ def _measure_on_captures(folder: Path, model: Model) -> list[dict[str, Any]]:
             is_aside = row["family"] in _TOOLS_SET_ASIDE if is_tunnel else _is_set_aside(row["publisher"])
             sides[is_aside].append((is_tunnel, score, row["family"] if is_tunnel else "benign"))
     return [
-        Scored(labels, scores, families, model.threshold).result(f"tunnel tools and benign publishers {words}")
+        Scored(labels, scores, families, model.threshold).to_result(f"tunnel tools and benign publishers {words}")
         for side, words in ((True, "set aside before its design"), (False, "that guided its design"))
         for labels, scores, families in [map(np.array, zip(*sides[side], strict=True))]
     ]

@@ -32,7 +32,7 @@ def train(training: Training) -> Trained:
     rate = training.false_alarms or fitting.FALSE_ALARMS
     held_out = score_names(fitting.fit(names.filter(~is_test), rate), names.filter(is_test))
     fitted = fitting.fit(names, rate)
-    model = training.describe_model(**list_model_fields(fitted), results=[held_out.result(protocol)])
+    model = training.describe_model(**list_model_fields(fitted), results=[held_out.to_result(protocol)])
     return Trained(model, fitted.export_files(), held_out.describe(protocol))
 
 

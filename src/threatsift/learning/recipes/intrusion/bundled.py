@@ -46,7 +46,7 @@ def build_intrusion_unsw(data: Path, say: Say) -> Built:
     design = Design("unsw", names, trees, 0.02, vocabularies=features.build_vocabularies(flows.select(names)))
     flows = design.keep_distinct(flows.with_columns(pl.col(pl.Float64).cast(pl.Float32)))
     across = design.score(design.fit(flows.filter(~pl.col("raw"))), flows.filter("raw"))
-    results = [design.measure_random_split(flows), across.result("the raw samples, left out of training")]
+    results = [design.measure_random_split(flows), across.to_result("the raw samples, left out of training")]
     files = " ".join(sorted(Path(table.source).name for table in tables))
     description = "Attack flows in UNSW-NB15 tables."
     return design.build(

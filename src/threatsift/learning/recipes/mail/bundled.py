@@ -61,9 +61,9 @@ def build_mail(data: Path, say: Say) -> Built:
     examples = load_examples([str(data / MESSAGES)], Labelling())
     left_out, is_set_aside = fitting.score_left_out(examples), mark_set_aside(pl.read_parquet(data / MESSAGES))
     results = [
-        _select(left_out, is_set_aside).result("each source left out, on the mail that is set aside"),
-        _label_sample(left_out).result("each source left out, on a model-labelled sample of that mail"),
-        left_out.result("each source left out, on all its mail, some of whose links `url` has learned"),
+        _select(left_out, is_set_aside).to_result("each source left out, on the mail that is set aside"),
+        _label_sample(left_out).to_result("each source left out, on a model-labelled sample of that mail"),
+        left_out.to_result("each source left out, on all its mail, some of whose links `url` has learned"),
     ]
     description = "Malicious mail, by signs in its sender, links, wording and files."
     fields = fitting.list_model_fields(fitting.fit_weights(examples))

@@ -41,7 +41,7 @@ def train(training: Training) -> Trained:
     protocol = "a fifth of the senders' domains held out"
     fields = fitting.list_model_fields(fitting.fit_weights(examples))
     return Trained(
-        training.describe_model(**fields, results=[held_out.result(protocol)]), {}, held_out.describe(protocol)
+        training.describe_model(**fields, results=[held_out.to_result(protocol)]), {}, held_out.describe(protocol)
     )
 
 

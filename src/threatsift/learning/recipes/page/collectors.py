@@ -85,7 +85,7 @@ def measure_by_collector(collection: Collection, folder: Path, say: Say) -> tupl
     families = sources + np.where(labels == 1, ", malicious", np.where(is_login, ", login pages", ", other pages"))
 
     def describe(name: str, all_scores: Array, among: Array) -> dict[str, Any]:
-        return Scored(labels[among], all_scores[among], families[among], threshold).result(name)
+        return Scored(labels[among], all_scores[among], families[among], threshold).to_result(name)
 
     as_bare, as_joined = score(logits, bare, threshold), score(logits, joined, threshold)
     results = [

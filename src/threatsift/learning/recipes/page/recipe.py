@@ -79,15 +79,15 @@ def _train_ensemble(
     everything, files = np.arange(len(labels)), data.facts["file"].to_numpy()
     scored = _repeat_for_rows(data, is_empty, scores, thresholds, everything)
     results = [
-        scored.result(f"{_PROTOCOL}, every row"),
-        _repeat_for_rows(data, is_empty, scores, np.full(len(scores), _ABOVE_UNDECIDED), everything).result(
+        scored.to_result(f"{_PROTOCOL}, every row"),
+        _repeat_for_rows(data, is_empty, scores, np.full(len(scores), _ABOVE_UNDECIDED), everything).to_result(
             "the same, alerting from a half"
         ),
-        Scored(labels, scores, files, thresholds).result("each distinct page once"),
+        Scored(labels, scores, files, thresholds).to_result("each distinct page once"),
     ]
     parts = {f"the rows of {file}": files == file for file in np.unique(files)} | {"benign login pages": is_login}
     results += [
-        _repeat_for_rows(data, is_empty, scores, thresholds, own.nonzero()[0]).result(name)
+        _repeat_for_rows(data, is_empty, scores, thresholds, own.nonzero()[0]).to_result(name)
         for name, own in parts.items()
         if own.any()
     ]
@@ -148,7 +148,7 @@ def _train_word_vectors(data: LabelledPages, folds: list[splits.Fold], training:
     fields: dict[str, Any] = {"features": [f"the mean word vector of the tags: {tags}"], "parameters": {"tags": tags}}
     model = training.describe_model(
         takes="page words", kind=classifier.kind, threshold=fitted.threshold, false_alarm_unit="page",
-        results=[scored.result(_PROTOCOL)], **fields,
+        results=[scored.to_result(_PROTOCOL)], **fields,
     )  # fmt: skip
     sections = [Section("Model", f"{classifier.kind} on {model.features[0]}."), *scored.describe(_PROTOCOL)]
     return Trained(model, exporting.export_weight_files(fitted.classifier, vectors.arrays), sections)

@@ -32,6 +32,6 @@ def measure_script_pages(ensemble: Ensemble, threshold: float, data: Path) -> li
     labels, families = table["label"].to_numpy(), (table["source"] + ", " + table["kind"]).to_numpy()
     parts = {"set aside before the rules were written": is_aside, "which guided the rules": ~is_aside}
     return [
-        Scored(labels[part], np.array(scores)[part], families[part], threshold).result(f"script pages, {name}")
+        Scored(labels[part], np.array(scores)[part], families[part], threshold).to_result(f"script pages, {name}")
         for name, part in parts.items()
     ]

@@ -145,7 +145,9 @@ def _list_results(data: LabelledCommits, scored: Scored, protocol: str) -> list[
     for file in np.unique(scored.families):
         own = np.flatnonzero(scored.families == file)
         part = data.take(own)
-        result = _score_commits(part, scored.scores[own], float(np.max(scored.threshold))).result(f"{file}: {protocol}")
+        result = _score_commits(part, scored.scores[own], float(np.max(scored.threshold))).to_result(
+            f"{file}: {protocol}"
+        )
         results.append({**result, "queue": _measure_queue(part, scored.scores[own])})
     return results
 
@@ -167,7 +169,7 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
     assert isinstance(detector, CommitDetector)
     batches = group_into_batches(iter(loaded.attach_peers()), 256)
     scored = _score_commits(
-        loaded, sigmoid(np.concatenate([detector.logits(batch) for batch in batches])), model.threshold
+        loaded, sigmoid(np.concatenate([detector.compute_logits(batch) for batch in batches])), model.threshold
     )
     queue = "; ".join(f"{name}: {value:.2f}" for name, value in _measure_queue(loaded, scored.scores).items())
     notes = _write_notes({"whole histories": measure_histories(loaded, scored.scores, model.threshold)})

@@ -79,12 +79,12 @@ def build_url(data: Path, say: Say) -> Built:
 
     fitted = fit_without(examples, examples.table.select(is_set_aside).to_series().to_numpy())
     results = [
-        score_fitted(fitted, examples, mark_sources(names)).result(f"{test}, set aside before its design")
+        score_fitted(fitted, examples, mark_sources(names)).to_result(f"{test}, set aside before its design")
         for test, names in _SET_ASIDE.items()
     ]
     for test, names in _LEFT_OUT.items():
         say(f"leaving out {test}")
-        results.append(score_left_out(examples, mark_sources(names)).result(f"{test}, which guided its design"))
+        results.append(score_left_out(examples, mark_sources(names)).to_result(f"{test}, which guided its design"))
     fitted = fitting.fit(examples, examples.table["is_learned"].arg_true().to_numpy())
     description = "Phishing URLs, by their spelling, their hosting and the brands that they imitate."
     fields = list_model_fields(fitted)

@@ -38,7 +38,7 @@ def train(training: Training) -> Trained:
     is_test = np.random.default_rng(training.seed + 1).random(sites.max() + 1)[sites] < 0.2
     held_out, protocol = score_left_out(examples, is_test, rate), "a fifth of the registered domains held out"
     fitted = fitting.fit(examples, np.arange(table.height), rate)
-    model = training.describe_model(**list_model_fields(fitted), results=[held_out.result(protocol)])
+    model = training.describe_model(**list_model_fields(fitted), results=[held_out.to_result(protocol)])
     return Trained(model, fitted.export_files(), held_out.describe(protocol))
 
 

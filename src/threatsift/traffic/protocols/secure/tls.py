@@ -25,6 +25,7 @@ _FINGERPRINTS: Schema = {"ja3": pl.String, "ja4": pl.String}
 
 
 def read_events(data: Array, messages: Array) -> Iterator[pl.DataFrame]:
+    """Yield the events of these handshake messages, with their fingerprints and certificates."""
     for table in lines.read_tables(_write_lines, _FIELDS, data, messages):
         hellos = _describe_each(table["offer"], fingerprints.compute_fingerprints, _FINGERPRINTS)
         signed = _describe_each(
@@ -73,6 +74,7 @@ def find_handshake(stream: Array, joined: Array) -> tuple[int, int, int, bool]:
 
 @routine
 def measure(stream: Array, joined: Array) -> tuple[int, int]:
+    """Return the kind of handshake message in a stream, and the stream's length or `INCOMPLETE`."""
     kind, _, _, is_whole = find_handshake(stream, joined)
     return kind, len(stream) if is_whole else INCOMPLETE
 

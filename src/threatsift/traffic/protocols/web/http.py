@@ -10,12 +10,12 @@ from threatsift.traffic.events import EXECUTABLE, Schema
 from threatsift.traffic.protocols import lines
 from threatsift.traffic.protocols.lines import QUOTE, put_number_field, put_text, put_text_field
 from threatsift.traffic.protocols.messages import INCOMPLETE, REQUEST
-from threatsift.traffic.protocols.scanning import SPACE, TAB, constant, find_line_end
+from threatsift.traffic.protocols.scanning import SPACE, TAB, find_line_end, make_constant
 from threatsift.traffic.protocols.web import http_heads
 from threatsift.traffic.protocols.web.http_heads import CONTENT_LENGTH, TRANSFER_ENCODING, find_header, trim
 
-_HOST, _USER_AGENT, _REFERER = constant(b"host:"), constant(b"user-agent:"), constant(b"referer:")
-_CONTENT_TYPE, _DISPOSITION = constant(b"content-type:"), constant(b"content-disposition:")
+_HOST, _USER_AGENT, _REFERER = make_constant(b"host:"), make_constant(b"user-agent:"), make_constant(b"referer:")
+_CONTENT_TYPE, _DISPOSITION = make_constant(b"content-type:"), make_constant(b"content-disposition:")
 _COLON, _COMMA, _SEMICOLON, _M, _Z = b":,;MZ"
 _FIELDS: Schema = {
     **dict.fromkeys(("method", "uri", "version", "host", "user_agent", "referrer", "header_names"), pl.String),
@@ -37,6 +37,7 @@ _HOST_OF_TARGET = r"^(?:[a-z]+://)?(?:[^/?#]*@)?(\[[^\]]*\]|[^/?#]*?)\.?(?::[0-9
 
 
 def read_events(data: Array, messages: Array) -> Iterator[pl.DataFrame]:
+    """Yield the events of these heads of requests and responses."""
     col, is_request = pl.col, pl.col("status").is_null()
     is_to_proxy = (col("method") == "CONNECT") | col("uri").str.head(8).str.to_lowercase().str.starts_with("http")
     target = pl.when(is_to_proxy).then("uri").otherwise("host").str.to_lowercase()

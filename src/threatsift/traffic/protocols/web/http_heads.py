@@ -3,13 +3,13 @@
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, routine
 from threatsift.traffic.protocols.messages import INCOMPLETE, MAX_MESSAGE_BYTES, NOTHING, REQUEST, RESPONSE, UNDECIDED
-from threatsift.traffic.protocols.scanning import CR, LF, SPACE, TAB, constant, find_line_end, has_at
+from threatsift.traffic.protocols.scanning import CR, LF, SPACE, TAB, find_line_end, has_at, make_constant
 
-VERSION, CONTENT_LENGTH = constant(b"http/1."), constant(b"content-length:")
-TRANSFER_ENCODING = constant(b"transfer-encoding:")
-_URL, _CONNECT = constant(b"http://"), constant(b"connect ")
+VERSION, CONTENT_LENGTH = make_constant(b"http/1."), make_constant(b"content-length:")
+TRANSFER_ENCODING = make_constant(b"transfer-encoding:")
+_URL, _CONNECT = make_constant(b"http://"), make_constant(b"connect ")
 # What a segment that is too short to tell must be the start of. `#` is any digit.
-_OPENINGS = constant(b"\nGET \nPOST \nHEAD \nPUT \nDELETE \nOPTIONS \nPATCH \nCONNECT \nHTTP/1.# ###\n")
+_OPENINGS = make_constant(b"\nGET \nPOST \nHEAD \nPUT \nDELETE \nOPTIONS \nPATCH \nCONNECT \nHTTP/1.# ###\n")
 _MAX_METHOD_BYTES, _STATUS_AT, _STATUS_END = 20, 9, 12
 # Enough of a body to see what it is, behind the size of its first chunk.
 _BODY_BYTES = 16
@@ -50,6 +50,7 @@ def find_method_end(data: Array) -> int:
 
 @routine
 def read_status(data: Array) -> int:
+    """Return the code in a response's first line, or -1 if the line is too short."""
     return parse_number(data[_STATUS_AT:_STATUS_END]) if len(data) >= _STATUS_END else -1
 
 

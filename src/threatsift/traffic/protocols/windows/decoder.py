@@ -34,7 +34,10 @@ _NAME_AGAIN_US = 600_000_000
 
 
 class WindowsDecoder:
-    """Unless it is live, events come in few and large frames, since most of the cost of a small one is fixed."""
+    """The decoder of SMB, RPC, Kerberos, NTLM and host names.
+
+    Unless it is live, events come in few and large frames, since most of the cost of a small one is fixed.
+    """
 
     def __init__(self, kinds: Collection[str], is_live: bool = False) -> None:
         self._rows, self._is_live = EventRows(kinds), is_live

@@ -18,6 +18,8 @@ _IN_DNS_FORM = 4
 
 
 class HostName(NamedTuple):
+    """The name and the hardware address that a host gave for its IP address."""
+
     # The low half of the IPv4 address.
     address: int
     name: str | None

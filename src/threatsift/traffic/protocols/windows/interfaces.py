@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 
 class Interface(NamedTuple):
+    """One interface, with the names of its operations by their numbers."""
+
     uuid: str
     operations: dict[int, str]
     # The named pipe on which only this interface is served.

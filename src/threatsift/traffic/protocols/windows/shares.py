@@ -18,6 +18,8 @@ _MOST_ITEMS = 100_000
 
 @dataclass(slots=True)
 class OpenFile:
+    """A file or a named pipe that a connection has open."""
+
     share: str | None
     name: str
     deletes_on_close: bool = False
@@ -38,11 +40,13 @@ class Shares:
         self._asked_logons: RecentItems[Hashable, dict[str, str | None]] = RecentItems(_MOST_ITEMS)
 
     def ask_logon(self, connection: Connection, request: int, message: bytes) -> None:
+        """Keep the NTLM logon in a request until it is answered."""
         logon = find_logon(message)
         if logon:
             self._asked_logons[connection, request] = logon
 
     def answer_logon(self, connection: Connection, request: int, status: int) -> None:
+        """Make an event of the logon that this answer accepts or refuses."""
         logon = self._asked_logons.pop((connection, request), None)
         if logon:
             self._rows.add("ntlm", connection, **logon, success=status == SUCCESS)
@@ -51,6 +55,7 @@ class Shares:
         self._asked_shares[connection, request] = path.rpartition("\\")[2]
 
     def answer_share(self, connection: Connection, request: int, status: int, tree: int) -> None:
+        """Remember the share that this answer grants, and make an event of it."""
         share = self._asked_shares.pop((connection, request), None)
         if share is not None and status == SUCCESS:
             self._shares[connection, tree] = share
@@ -64,6 +69,7 @@ class Shares:
         return OpenFile(share, name.lstrip("\\"))
 
     def ask_file(self, connection: Connection, request: int, tree: int, name: str, options: int = 0) -> OpenFile:
+        """Keep the file that a request wants to open until it is answered, and return it."""
         file = self._asked_files[connection, request] = self.name_file(connection, tree, name)
         file.deletes_on_close = bool(options & DELETE_ON_CLOSE)
         return file
@@ -96,6 +102,7 @@ class Shares:
             self._rows.add("smb", connection, action=action, share=file.share, name=file.name)
 
     def rename(self, connection: Connection, file: OpenFile | None, new_name: str) -> None:
+        """Give an open file its new name, and make an event of that."""
         if file:
             old_name, file.name = file.name, new_name.lstrip("\\")
             self._rows.add("smb", connection, action="rename", share=file.share, name=file.name, old_name=old_name)
