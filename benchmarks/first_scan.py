@@ -25,7 +25,7 @@ def run(folder, scale):
         "1,000,000 one-packet flows": flood,
     }
     if SHARED.is_dir():
-        count = write_joined(real := folder / "real.pcap", sorted(_MALWARE.glob("*.pcap.gz")), 1)
+        count = write_joined(real := folder / "real.pcap", sorted(_MALWARE.glob("*.pcap.gz")))
         inputs["a small real capture with payloads"] = _MALWARE / "emotet_2018-01-09.pcap.gz"
         inputs[f"{count:,} real packets with payloads"] = real
     cache = folder / "cache"

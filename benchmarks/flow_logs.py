@@ -9,13 +9,14 @@ import polars as pl
 
 from benchmarks.measuring import THREATSIFT, expect, measure, report
 from tests.synthetic.captures import START_S
-from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS, CONN_HEADER
+from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS
 
 _CHUNK, _SMALL_ROWS, _ROWS_PER_S = 1_000_000, 100, 116
 _PATIENCE_S = 1200
 _INFECTED, _SCANNER = "10.9.0.1", "10.9.0.2"
 _PLANTED = frozenset({("c2", _INFECTED), ("probe", _SCANNER)})
-_HEADER = b"#separator \\x09\n#path\tconn\n" + CONN_HEADER
+# What sites keep who cut the log down.
+_FEW_FIELDS = (*CONN_FIELDS[:12], "orig_pkts", "resp_pkts")
 _LETTERS = np.frombuffer(b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", np.uint8)
 _BARE_READ = """
 import sys, polars
@@ -24,10 +25,10 @@ print(polars.read_csv(sys.argv[1], separator="\\t", has_header=False, skip_lines
 col = pl.col
 
 
-def connections(first, count, random):
-    """2,000 hosts that use 200,000 servers, some far more than others. One more host checks in, and one scans."""
+def connections(first, count, random, servers=200_000):
+    """2,000 hosts that use many servers, some far more than others. One more host checks in, and one scans."""
     row, packets = first + np.arange(count), random.integers(4, 60, count)
-    draws = {"host": random.integers(0, 2000, count), "server": random.zipf(1.3, count) % 200_000}
+    draws = {"host": random.integers(0, 2000, count), "server": random.zipf(1.3, count) % servers}
     draws |= {"id.orig_p": random.integers(32768, 61000, count), "duration": random.exponential(5, count)}
     draws |= {"uid": random.choice(_LETTERS, (count, 17)).view("S17").ravel(), "row": row, "packets": packets}
     checks_in, scans = col("row") % (60 * _ROWS_PER_S) == 0, col("row").is_between(1000, 1253)
@@ -66,16 +67,16 @@ def connections(first, count, random):
     return rows.select(CONN_FIELDS)
 
 
-def write_log(path, chunks):
+def write_log(path, chunks, fields=CONN_FIELDS):
     with path.open("wb", buffering=0) as file:
-        file.write(_HEADER)
+        file.write(b"#separator \\x09\n#path\tconn\n" + "\t".join(["#fields", *fields]).encode() + b"\n")
         for rows in chunks:
-            rows.write_csv(file, include_header=False, separator="\t", null_value="-", float_precision=6)
+            rows.select(fields).write_csv(file, include_header=False, separator="\t", null_value="-", float_precision=6)
 
 
-def write_large_log(path, rows):
+def write_large_log(path, rows, servers=200_000, fields=CONN_FIELDS):
     random = np.random.default_rng(0)
-    write_log(path, (connections(first, _CHUNK, random) for first in range(0, rows, _CHUNK)))
+    write_log(path, (connections(first, _CHUNK, random, servers) for first in range(0, rows, _CHUNK)), fields)
 
 
 def write_small_logs(folder, files, name):
@@ -102,13 +103,13 @@ def _scan(path, files, rows, planted=_PLANTED):
     return cost
 
 
-def large_log(log, rows, has_peer):
-    write_large_log(log, rows)
+def large_log(log, rows, has_peer, servers=200_000, fields=CONN_FIELDS):
+    write_large_log(log, rows, servers, fields)
     peers = {}
     if has_peer:
         check = lambda stdout, stderr: expect("rows read", int(stdout), rows)  # noqa: E731
         peers["Polars' read_csv alone"] = measure([sys.executable, "-c", _BARE_READ, log], check=check)
-    report(f"scan, {rows:,} Zeek rows", ours := _scan(log, 1, rows), peers)
+    report(f"scan, {rows:,} Zeek rows of {len(fields)} columns", ours := _scan(log, 1, rows), peers)
     for peer in peers.values():
         print(f"    the scan takes {ours.seconds / peer.seconds:.1f} times as long")
     log.unlink()
@@ -125,9 +126,8 @@ def small_logs(folder, files, is_one_timeline):
 
 
 def run(folder, scale):
-    # A log that fills the tables has every kernel compiled, which is part of no job here.
-    write_large_log(folder / "conn.log", 4 * _CHUNK)
-    _scan(folder / "conn.log", 1, 4 * _CHUNK)
+    if scale == 1:
+        large_log(folder / "conn.log", 5 * _CHUNK, has_peer=True, servers=60_000, fields=_FEW_FIELDS)
     # At ten times the size, Polars would need over 20 GB.
     large_log(folder / "conn.log", scale * 10 * _CHUNK, has_peer=scale == 1)
     small_logs(folder / "rotated", scale * 5000, is_one_timeline=True)
