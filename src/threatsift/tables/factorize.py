@@ -4,7 +4,7 @@ Numbers go by first arrival. Such arrays are therefore as short as they can be, 
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -15,18 +15,21 @@ from threatsift._util.prefetching import AHEAD, prefetch
 
 # An index for this many keys stays in the cache, and most sets of keys are no larger.
 _FIRST_ROOM = 1 << 14
+_SEED = draw_seed()
+Combination = Literal["first", "sum", "min", "max", "bitwise_or"]
+_REDUCTIONS = {"min": np.minimum, "max": np.maximum, "bitwise_or": np.bitwise_or}
 
 
 class Numbering:
     """`numbers` has the number of each of the 64-bit keys, and `firsts` the place where each number first came."""
 
     def __init__(self, keys: Array) -> None:
-        keys, self._seed = _convert_for_kernel(keys), draw_seed()
+        keys = _convert_for_kernel(keys)
         self.numbers, firsts = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
         done, count, room = 0, 0, min(len(keys), _FIRST_ROOM)
         while True:
             self._index = make_hash_table(room, np.dtype(np.uint64))
-            done, count = _number(keys, self._seed, done, count, self._index, self.numbers, firsts)
+            done, count = _number(keys, _SEED, done, count, self._index, self.numbers, firsts)
             if done == len(keys):
                 break
             # Enough if new keys go on coming as they have so far.
@@ -39,7 +42,7 @@ class Numbering:
     def find(self, keys: Array) -> Array:
         """Return the number of each of these keys, or -1 where it has none."""
         numbers = np.empty(len(keys), np.int64)
-        _find(_convert_for_kernel(keys), self._seed, self._index, numbers)
+        _find(_convert_for_kernel(keys), _SEED, self._index, numbers)
         return numbers
 
     def sums(self, values: Array) -> Array:
@@ -52,10 +55,31 @@ class Numbering:
         how.at(results, self.numbers, values)
         return results
 
+    def total(self, values: Array, how: Combination) -> Array:
+        """Combine the values of each number, and keep their type. Only a sum of truths becomes a count."""
+        if values.dtype == bool:  # which NumPy reduces many times as slowly as it does bytes
+            is_sum = how == "sum"
+            totals = self.total(values.astype(np.uint32 if is_sum else np.uint8), how)
+            return totals if is_sum else totals.astype(bool)
+        if how != "sum":
+            return self.reduced(_REDUCTIONS[how], values)
+        totals = np.zeros(len(self), values.dtype)
+        np.add.at(totals, self.numbers, values)
+        return totals
+
+    def spread(self, values: Array, how: Combination) -> Array:
+        """Return for each row the total of all the rows that have its number."""
+        return self.total(values, how).take(self.numbers)
+
+    def count_distinct(self, keys: Array) -> Array:
+        """Count for each number the different keys that its rows have."""
+        pairs = Numbering(hash_rows([self.numbers, keys]))
+        return np.bincount(self.numbers.take(pairs.firsts), minlength=len(self))
+
 
 def hash_rows(columns: Sequence[Array]) -> Array:
-    """Return a key for each row of these integers. The seed is new each time, so keys cannot be kept."""
-    keys = np.full(len(columns[0]), draw_seed())
+    """Return a key for each row of these integers. Each process has its own seed, so keys cannot be stored."""
+    keys = np.full(len(columns[0]), _SEED)
     for column in columns:
         _fold(keys, _convert_for_kernel(column))
     return keys

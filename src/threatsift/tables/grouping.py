@@ -4,17 +4,13 @@ A query costs it half a millisecond however few the rows, and several passes for
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
-from threatsift.tables.factorize import Numbering, hash_rows
-
-Combination = Literal["first", "sum", "min", "max", "bitwise_or"]
-_REDUCTIONS = {"min": np.minimum, "max": np.maximum, "bitwise_or": np.bitwise_or}
+from threatsift.tables.factorize import Combination, Numbering, hash_rows
 
 
 def find_positions(keys: Array, among: Array) -> Array:
@@ -34,26 +30,20 @@ def filter_rows(rows: pl.DataFrame, mask: Array) -> pl.DataFrame:
     return pl.DataFrame([each.filter(is_kept) if each.null_count() < len(each) else each.clear(count) for each in rows])
 
 
+def take_rows(rows: pl.DataFrame, positions: Array) -> pl.DataFrame:
+    """Return the rows at these positions, on this thread and without copying the columns that are all null."""
+    places = pl.Series(positions.astype(np.uint32))
+    return pl.DataFrame([each.rechunk()[places] if each.count() else each.clear(len(places)) for each in rows])
+
+
 def combine_rows(rows: pl.DataFrame, keys: Array, columns: Mapping[str, Combination]) -> pl.DataFrame:
     """Return a row for each key, in the order in which they first come. Only "first" columns may have nulls."""
     numbering = Numbering(keys)
     is_first = np.zeros(len(keys), bool)
     is_first[numbering.firsts] = True
     kept = filter_rows(rows[[name for name, how in columns.items() if how == "first"]], is_first).rechunk()
-    totals = {name: _total(rows[name].to_numpy(), how, numbering) for name, how in columns.items() if how != "first"}
+    totals = {name: numbering.total(rows[name].to_numpy(), how) for name, how in columns.items() if how != "first"}
     return pl.DataFrame(kept.to_dict() | totals)
-
-
-def _total(values: Array, how: Combination, numbering: Numbering) -> Array:
-    if values.dtype == bool:  # which NumPy reduces many times as slowly as it does bytes
-        is_sum = how == "sum"
-        totals = _total(values.astype(np.uint32 if is_sum else np.uint8), how, numbering)
-        return totals if is_sum else totals.astype(bool)
-    if how != "sum":
-        return numbering.reduced(_REDUCTIONS[how], values)
-    totals = np.zeros(len(numbering), values.dtype)
-    np.add.at(totals, numbering.numbers, values)
-    return totals
 
 
 def order_by_time(times: Array, *tie_breakers: Array) -> Array:
@@ -67,9 +57,9 @@ def order_by_time(times: Array, *tie_breakers: Array) -> Array:
     return order
 
 
-def keep_latest(numbers: Array, order: Array, most: int) -> tuple[Array, Array]:
+def keep_latest(numbers: Array, order: Array, most: int, groups: int = 0) -> tuple[Array, Array]:
     """Return the positions of each group's last rows, group by group, and the bounds between the groups."""
-    bounds = np.append(0, np.bincount(numbers).clip(max=most).cumsum())
+    bounds = np.append(0, np.minimum(np.bincount(numbers, minlength=groups), most).cumsum())
     kept = np.empty(bounds[-1], np.int64)
     _deal(numbers, order, bounds, bounds[1:].copy(), kept)
     return kept, bounds

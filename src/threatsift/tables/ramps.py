@@ -2,15 +2,18 @@
 
 import math
 
-import polars as pl
+import numpy as np
+from numpy.typing import ArrayLike
+
+from threatsift._util.arrays import Array
 
 
-def ramp(value: pl.Expr, low: float, high: float) -> pl.Expr:
-    """Grade a value from 0 at `low` to 1 at `high`. An unknown value is 0."""
-    # The maximum passes over null and NaN. `fill_nan` would repeat the value three times in each query's plan.
-    return pl.max_horizontal((value.cast(pl.Float64) - low) / (high - low), 0.0).clip(0, 1)
+def ramp(values: ArrayLike, low: float, high: float) -> Array:
+    """Grade values from 0 at `low` to 1 at `high`. An unknown value, which is NaN, is graded 0."""
+    grades: Array = np.fmin(np.fmax((np.asarray(values, np.float64) - low) / (high - low), 0.0), 1.0)
+    return grades
 
 
-def log_ramp(value: pl.Expr, low: float, high: float) -> pl.Expr:
-    """Grade a value as `ramp` does, but so that each doubling adds as much."""
-    return ramp(value.cast(pl.Float64).log(), math.log(low), math.log(high))
+def log_ramp(values: ArrayLike, low: float, high: float) -> Array:
+    """Grade values as `ramp` does, but so that each doubling adds as much."""
+    return ramp(np.log(np.fmax(np.asarray(values, np.float64), low / 2)), math.log(low), math.log(high))

@@ -1,6 +1,6 @@
 """Moving between the record arrays that kernels use and the columns that Polars uses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,11 @@ _SLAB = 8192
 
 def to_frame(records: Array, names: Sequence[str] = (), positions: Array | None = None) -> pl.DataFrame:
     """Make a frame of all the records, or of those at these positions."""
+    return pl.DataFrame(split_records(records, names, positions))
+
+
+def split_records(records: Array, names: Sequence[str] = (), positions: Array | None = None) -> dict[str, Array]:
+    """Return an array for each field of all the records, or of those at these positions."""
     names, count = names or records.dtype.names or (), len(records if positions is None else positions)
     columns = {name: np.empty(count, records.dtype[name]) for name in names}
     for start in range(0, count, _SLAB):
@@ -21,7 +26,7 @@ def to_frame(records: Array, names: Sequence[str] = (), positions: Array | None 
         slab = records[part] if positions is None else select(records, positions[part])
         for name, column in columns.items():
             column[part] = slab[name]
-    return pl.DataFrame(columns)
+    return columns
 
 
 def or_zero(column: pl.Series) -> Array:
@@ -31,8 +36,13 @@ def or_zero(column: pl.Series) -> Array:
 
 def to_records(frame: pl.DataFrame, dtype: np.dtype[Any]) -> Array:
     """Make records of a frame. Fields that it lacks, and its nulls, become 0."""
-    records = np.zeros(frame.height, dtype)
     columns = {name: or_zero(frame[name]) for name in dtype.names or () if name in frame and frame[name].count()}
+    return pack_records(columns, frame.height, dtype)
+
+
+def pack_records(columns: Mapping[str, Array], count: int, dtype: np.dtype[Any]) -> Array:
+    """Make records of an array for each field. The other fields become 0."""
+    records = np.zeros(count, dtype)
     for start in range(0, len(records), _SLAB):
         slab = records[start : start + _SLAB]
         for name, column in columns.items():

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+# To compress takes twice as long as to write, and saves under half of the room. It begins once the file is this large.
+_UNCOMPRESSED_BYTES = 1 << 29
+
 
 class Piece(NamedTuple):
     """Where some rows lie in the file, and the earliest and the latest time at which one of them began."""
@@ -35,7 +38,8 @@ class SpillFile:
     def write(self, rows: pl.DataFrame, earliest_us: int, latest_us: int) -> Piece:
         """Append the rows, and return the piece by which they can be read again."""
         # Few logs have every column, and one of nothing but nulls would take as much room as any other.
-        stored = pl.DataFrame([column for column in rows if column.count()]).write_ipc(None, compression="lz4")
+        known = rows[[column.name for column in rows if column.count()]]
+        stored = known.write_ipc_stream(None, compression="uncompressed" if self._size < _UNCOMPRESSED_BYTES else "lz4")
         self._file.seek(self._size)
         size = self._file.write(stored.getbuffer())
         self._file.flush()
@@ -44,7 +48,7 @@ class SpillFile:
 
     def read(self, piece: Piece) -> pl.DataFrame:
         """Read a piece again. Several threads may do so at once."""
-        stored = pl.read_ipc(os.pread(self._file.fileno(), piece.size, piece.offset)).to_dict()
+        stored = pl.read_ipc_stream(os.pread(self._file.fileno(), piece.size, piece.offset)).to_dict()
         return pl.DataFrame(
             [stored[each.name] if each.name in stored else each.clear(piece.rows) for each in piece.empty]
         )

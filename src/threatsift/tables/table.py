@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from threatsift.tables.factorize import hash_rows
-from threatsift.tables.grouping import Combination, combine_rows
+from threatsift.tables.factorize import Combination, hash_rows
+from threatsift.tables.grouping import combine_rows
 
 col = pl.col
 MINUTE_US = 60_000_000

@@ -15,6 +15,7 @@ ROWS_AT_ONCE = 300_000
 _HOURS_OF_ONE_DAY = 25
 # The start and the end of a window, in microseconds. None stands for all time.
 Span = tuple[int, int] | None
+_NO_ROWS = pl.DataFrame()
 
 
 def plan_spans(hours: Collection[int], zone: tzinfo, longest_hours: int | None) -> list[Span]:
@@ -51,28 +52,38 @@ class Window:
         self._sets, self.span_us, self._shares = sets, span_us, shares
         self._owners = {name: tables for tables in sets for name in tables.tables}
         self._read: dict[str, pl.DataFrame] = {}
+        # The window of which this is a part, and which reads the common tables once for all its parts.
+        self._whole: Window | None = None
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         """Return a table's rows, with one row for each key if it is a table of totals."""
+        if self._whole and not self._is_by_host(name):
+            return self._whole[name]
         if name not in self._read:
-            tables = self._owners[name]
-            frames = list(tables.read(name, self.span_us, self._shares))
-            rows = pl.concat(frames, how="diagonal_relaxed") if frames else pl.DataFrame()
-            self._read[name] = tables.tables[name].combine(rows, by_hour=False) if frames else rows
+            rows = self.read_hours(name)
+            self._read[name] = self._owners[name].tables[name].combine(rows, by_hour=False) if rows.height else rows
         return self._read[name]
+
+    def read_hours(self, name: str) -> pl.DataFrame:
+        """Return a table's rows as they are kept, where a key of a table of totals may have several."""
+        frames = list(self._owners[name].read(name, self.span_us, self._shares))
+        return pl.concat(frames, how="diagonal_relaxed") if frames else _NO_ROWS
+
+    def count_parts(self) -> int:
+        """Count the parts that `split_by_host` makes."""
+        rows = sum(self._owners[name].count_rows(name, self.span_us) for name in self._owners if self._is_by_host(name))
+        return min(rows // ROWS_AT_ONCE + 1, SHARES)
 
     def split_by_host(self) -> Iterator["Window"]:
         """Yield parts of a size that is cheap to judge. Each has all the rows of some hosts, and the common tables."""
-        by_host = [name for name, tables in self._owners.items() if tables.tables[name].host]
-        rows = sum(self._owners[name].count_rows(name, self.span_us) for name in by_host)
-        count = min(rows // ROWS_AT_ONCE + 1, SHARES)
+        count = self.count_parts()
         if count == 1:
             yield self
             return
         for number in range(count):
             part = Window(self._sets, self.span_us, range(number, SHARES, count))
-            part._read = self._read.copy()
-            for name in by_host:
-                part._read.pop(name, None)
+            part._whole = self
             yield part
-            self._read |= {name: rows for name, rows in part._read.items() if name not in by_host}
+
+    def _is_by_host(self, name: str) -> bool:
+        return self._owners[name].tables[name].host is not None

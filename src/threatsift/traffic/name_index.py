@@ -1,10 +1,13 @@
 """What the clients on one timeline called their servers. Logs come in no order, so names are given out at the end."""
 
-from typing import Literal
-
+import numpy as np
 import polars as pl
 
+from threatsift.tables.columns import Columns, hash_texts, make_null_texts
+from threatsift.tables.factorize import hash_rows
 from threatsift.tables.grouping import order_by_time
+from threatsift.tables.matching import Direction, are_among, find_neighbours, hash_columns
+from threatsift.tables.records import or_zero
 from threatsift.tables.table import MINUTE_US, WEEK_US, Rows, Totals
 from threatsift.tables.table_set import TableSet
 from threatsift.tables.windows import Window
@@ -87,7 +90,8 @@ def record_answers(names: TableSet, answers: pl.DataFrame) -> None:
 
 def is_looked_up(window: Window) -> pl.Expr:
     """Tell whether DNS gave anyone the address in `dst_high` and `dst_low`."""
-    return _is_among(window["server_names"], _SERVER)
+    known, key = window.read_hours("server_names"), pl.struct(_SERVER).hash()
+    return key.is_in(known.select(key).to_series().implode()) if known.height else pl.lit(False)
 
 
 def name_connections(connections: pl.DataFrame, window: Window) -> pl.DataFrame:
@@ -96,61 +100,73 @@ def name_connections(connections: pl.DataFrame, window: Window) -> pl.DataFrame:
     The connections have the endpoints of the flow schema, `start_us` and `end_us`. `by_proxy` says that a proxy was
     asked for the name, `resolved` that DNS gave some address for it, and `looked_up` that it gave this one.
     """
-    rows = connections[order_by_time(connections["start_us"].to_numpy(), connections["src_port"].to_numpy())]
-    rows = rows.with_columns(name=pl.lit(None, pl.String), by_proxy=False, resolved=False, looked_up=False)
-    client_names, answers, server_names = window["client_names"], window["answers"], window["server_names"]
-    logged_names = window["logged_names"]
-    if client_names.is_empty() and server_names.is_empty() and logged_names.is_empty():
-        return rows
+    rows = connections[order_by_time(connections["start_us"].to_numpy(), or_zero(connections["src_port"]))]
+    client_names, answers = window["client_names"], window["answers"]
+    logged_names, server_names = window["logged_names"], window["server_names"]
+    naming = _Naming(rows)
     if client_names.height:
-        rows = _name_by_socket(rows, client_names)
-    if answers.height:
-        rows = _fill_names(rows, answers.with_columns(by_proxy=False), (*_CLIENT, *_SERVER), "backward")
+        naming.name_by_socket(client_names)
+    naming.fill(answers, "time_us", (*_CLIENT, *_SERVER), "backward")
     # This comes after the client's own words, since some logs take it from a reverse lookup.
-    if logged_names.height:
-        rows = _fill_names(rows, logged_names.with_columns(time_us="first_us", by_proxy=False), _ROUTE, "nearest")
-    # A connection that was joined midway, or whose own event is lost, takes after its neighbour in time.
-    rows = _fill_names(rows, rows.drop_nulls("name").rename({"start_us": "time_us"}), _ROUTE, "nearest")
-    if server_names.is_empty():
-        return rows
-    of_unnamed = server_names.filter(_is_among(rows.filter(col("name").is_null()), _SERVER))
-    rows = _fill_names(rows, of_unnamed.with_columns(time_us="first_us", by_proxy=False), _SERVER, "nearest")
-    return rows.with_columns(
-        resolved=_is_among(server_names, ("name",)), looked_up=_is_among(server_names, ("name", *_SERVER))
-    )
+    naming.fill(logged_names, "first_us", _ROUTE, "nearest")
+    naming.fill_from_neighbours()
+    naming.fill(server_names, "first_us", _SERVER, "nearest")
+    names = naming.list_names()
+    resolved = looked_up = np.zeros(rows.height, bool)
+    if server_names.height:
+        own, known = hash_texts(names), hash_texts(server_names["name"])
+        resolved = are_among(own, known)
+        own, known = (
+            hash_rows([keys, hash_columns(each, *_SERVER)]) for keys, each in ((own, rows), (known, server_names))
+        )
+        looked_up = are_among(own, known)
+    found = Columns(name=names, by_proxy=naming.by_proxy, resolved=resolved, looked_up=looked_up).to_frame()
+    return (rows.drop("name") if "name" in rows else rows).hstack(found)
 
 
-def _name_by_socket(rows: pl.DataFrame, client_names: pl.DataFrame) -> pl.DataFrame:
-    """Give each connection the name in its own request or hello."""
-    socket = pl.struct(*_ROUTE, "src_port").hash().alias("socket")
-    # A proxy's CONNECT and the hello inside it are one connection, which the earlier names.
-    known = client_names.select(socket, "time_us", "name", "by_proxy").sort("time_us", "name")
-    asked = rows.select(socket, "end_us", from_us=col("start_us") - SLACK_US)
-    found = asked.join_asof(
-        known, left_on="from_us", right_on="time_us", by="socket", strategy="forward", check_sortedness=False
-    )
-    own = found.select(pl.when(col("time_us") <= col("end_us") + SLACK_US).then(col("name", "by_proxy")))
-    return rows.with_columns(own["name"], own["by_proxy"].fill_null(False))
+class _Naming:
+    """Gives connections their names from one kind of evidence after another. The first name that is found holds."""
 
+    def __init__(self, rows: pl.DataFrame) -> None:
+        self._rows, self._starts_us = rows, rows["start_us"].to_numpy()
+        # All the names that were on offer. A connection has the one at its place, and the first is null.
+        self._names, self._places = make_null_texts(1), np.zeros(rows.height, np.int64)
+        self.by_proxy = np.zeros(rows.height, bool)
 
-def _is_among(rows: pl.DataFrame, keys: tuple[str, ...]) -> pl.Expr:
-    key = pl.struct(keys).hash()
-    return key.is_in(rows.select(key).to_series().implode()) if rows.height else pl.lit(False)
+    def list_names(self) -> pl.Series:
+        """Return the name of each connection, or null."""
+        return self._names[self._places] if self._places.any() else make_null_texts(len(self._places))
 
+    def name_by_socket(self, events: pl.DataFrame) -> None:
+        """Give each connection the name in its own request or hello."""
+        own, known = (hash_columns(each, *_ROUTE, "src_port") for each in (self._rows, events))
+        times_us, keys = events["time_us"].to_numpy(), hash_texts(events["name"])
+        # A proxy's CONNECT and the hello inside it are one connection, which the earlier names.
+        found = find_neighbours(own, self._starts_us - SLACK_US, known, times_us, "forward", keys)
+        is_own = (found >= 0) & (times_us[found] <= or_zero(self._rows["end_us"]) + SLACK_US)
+        self.by_proxy = is_own & or_zero(events["by_proxy"])[found]
+        self._places = np.where(is_own & (keys[found] != 0), len(self._names) + found, 0)
+        self._names.append(events["name"])
 
-def _fill_names(
-    rows: pl.DataFrame, known: pl.DataFrame, keys: tuple[str, ...], strategy: Literal["backward", "nearest"]
-) -> pl.DataFrame:
-    """Give the rows without a name that of the known row with the same keys which is next to it in time."""
-    key = pl.struct(keys).hash().alias("key")
-    known = known.select(key, "time_us", "name", "by_proxy").sort("time_us", "name")
-    found = rows.select(key, "start_us").join_asof(
-        known, left_on="start_us", right_on="time_us", by="key", strategy=strategy, check_sortedness=False
-    )
-    lacks = col("name").is_null() & found["name"].is_not_null()
-    return rows.with_columns(
-        pl.when(lacks).then(found[name]).otherwise(name).alias(name) for name in ("name", "by_proxy")
-    )
+    def fill(self, known: pl.DataFrame, time: str, keys: tuple[str, ...], direction: Direction) -> None:
+        """Give the connections without a name that of the known row with the same keys which is next in time."""
+        if known.is_empty() or not len(unnamed := np.flatnonzero(self._places == 0)):
+            return
+        own, theirs = hash_columns(self._rows, *keys)[unnamed], hash_columns(known, *keys)
+        times_us, name_keys = known[time].to_numpy(), hash_texts(known["name"])
+        found = find_neighbours(own, self._starts_us[unnamed], theirs, times_us, direction, name_keys)
+        named = unnamed[found >= 0]
+        self._places[named], self.by_proxy[named] = len(self._names) + found[found >= 0], False
+        self._names.append(known["name"])
+
+    def fill_from_neighbours(self) -> None:
+        """Let a connection that was joined midway, or whose own event is lost, take after its neighbour in time."""
+        named, unnamed = np.flatnonzero(self._places), np.flatnonzero(self._places == 0)
+        if len(named) and len(unnamed):
+            routes, starts_us = hash_columns(self._rows, *_ROUTE), self._starts_us
+            found = find_neighbours(routes[unnamed], starts_us[unnamed], routes[named], starts_us[named], "nearest")
+            takers, givers = unnamed[found >= 0], named[found[found >= 0]]
+            self._places[takers], self.by_proxy[takers] = self._places[givers], self.by_proxy[givers]
 
 
 def _extract_names(events: pl.DataFrame, column: str, by_proxy: pl.Expr) -> pl.DataFrame:

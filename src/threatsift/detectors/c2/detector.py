@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
+from threatsift._util.arrays import Array
 from threatsift._util.phrases import join_words
 from threatsift.detectors.c2.describing import describe_channel
 from threatsift.detectors.c2.evidence.connections import ENDPOINTS
@@ -12,7 +14,7 @@ from threatsift.detectors.c2.evidence.tables import TABLES, record_batch
 from threatsift.detectors.c2.families import REQUEST_SHAPE
 from threatsift.detectors.c2.measures.features import measure_channels
 from threatsift.detectors.c2.new_peers import NewPeers
-from threatsift.detectors.c2.scoring import WEAK, add_company, score_alone
+from threatsift.detectors.c2.scoring import add_company, may_reach, score_alone
 from threatsift.detectors.c2.signs import grade_signs
 from threatsift.detectors.c2.weights import Weights
 from threatsift.detectors.interface import Context
@@ -21,13 +23,12 @@ from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.findings import Finding
 from threatsift.records.state import State
+from threatsift.tables.columns import Columns
 from threatsift.tables.table import DAY_US, HOUR_US
 from threatsift.tables.windows import Window
 
 col = pl.col
-_GRADED_AT_ONCE = 25_000
-# To score this many channels twice costs more than to keep them all.
-_FEW_CHANNELS = 2000
+_GRADED_AT_ONCE = 16_000
 _EVIDENCE = {"flows": "flows", "sizes": "byte counts", "dns": "DNS", "http": "HTTP", "tls": "TLS"}
 
 
@@ -57,16 +58,17 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
         least = 0 if include_all else self.least_score
         new_peers = self._open_memory(window)
 
-        def find_suspects(channels: pl.DataFrame) -> pl.Series:
-            if channels.height <= _FEW_CHANNELS:
-                return pl.repeat(True, channels.height, eager=True)
-            is_suspect = self._score(channels)["score"] >= min(least, WEAK)
+        def find_suspects(channels: Columns, scores: Array | None = None) -> Array:
+            is_suspect = may_reach(self._score(channels) if scores is None else scores, channels.client, least)
             return is_suspect | new_peers.find(channels) if new_peers else is_suspect
 
-        channels = measure_channels(window, bool(self.context.settings.inside), find_suspects)
-        if channels.is_empty():
+        measured = measure_channels(window, bool(self.context.settings.inside), find_suspects if least else None)
+        if measured is None:
             return
-        channels = add_company(self._score(channels), self._weights)
+        scored = score_alone(grade_signs(measured), self._weights)
+        if not (is_kept := find_suspects(scored, scored.score)).any():
+            return
+        channels = add_company(scored.take(is_kept).to_frame(), self._weights)
         if new_peers:
             channels = new_peers.raise_scores(channels, self._weights)
         channels = channels.filter(col("score") >= least)
@@ -100,8 +102,7 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
         time_us = max(start_us, end_us - DAY_US)
         return NewPeers(memory, time_us) if time_us > start_us + HOUR_US or memory.count_days(time_us) else None
 
-    def _score(self, channels: pl.DataFrame) -> pl.DataFrame:
-        """Add the graded signs and the `score` to measured channels."""
-        return pl.concat(
-            score_alone(grade_signs(part), self._weights) for part in channels.iter_slices(_GRADED_AT_ONCE)
-        )
+    def _score(self, channels: Columns) -> Array:
+        """Return the scores of measured channels. They are graded a few at a time, which keeps them in the cache."""
+        parts = channels.iter_slices(_GRADED_AT_ONCE)
+        return np.concatenate([score_alone(grade_signs(part), self._weights).score for part in parts])

@@ -1,11 +1,15 @@
 """From graded signs to scores. Several weak channels of one host within minutes add up to one finding."""
 
+import numpy as np
 import polars as pl
 
+from threatsift._util.arrays import Array, sigmoid
 from threatsift.detectors.c2.evidence.connections import SERVER
 from threatsift.detectors.c2.first_signs import regrade_as_fitted
 from threatsift.detectors.c2.signs import TRAITS
 from threatsift.detectors.c2.weights import Weights
+from threatsift.tables.columns import Columns
+from threatsift.tables.grouping import are_repeated
 from threatsift.tables.table import HOUR_US, MINUTE_US
 
 col = pl.col
@@ -22,9 +26,18 @@ _ACTS_ODDLY = pl.max_horizontal(name for name in TRAITS if name not in _OF_NAMES
 _COMPANION = ("score", "name", *SERVER, "port")
 
 
-def score_alone(graded: pl.DataFrame, weights: Weights) -> pl.DataFrame:
+def score_alone(graded: Columns, weights: Weights) -> Columns:
     """Add each channel's `log_odds` and `score`, by its own signs."""
-    return regrade_as_fitted(graded, weights).with_columns(log_odds=weights.add_up()).with_columns(score=_SCORE)
+    graded = regrade_as_fitted(graded, weights)
+    log_odds = weights.add_up(graded)
+    return graded.add(log_odds=log_odds, score=sigmoid(log_odds))
+
+
+def may_reach(scores: Array, clients: Array, least: float) -> Array:
+    """Tell which channels have the `least` score, or might get it or give it together with another of their host."""
+    is_wanted, weak = scores >= least, np.flatnonzero(scores >= WEAK)
+    is_wanted[weak] |= are_repeated([clients[weak]])
+    return is_wanted
 
 
 def raise_scores(channels: pl.DataFrame, by: pl.Expr) -> pl.DataFrame:
@@ -54,7 +67,7 @@ def add_company(channels: pl.DataFrame, weights: Weights) -> pl.DataFrame:
 
 def _list_weak_channels(channels: pl.DataFrame) -> pl.DataFrame:
     """Return the strongest few of each host and slot of time, with their `rank`. Others could not matter."""
-    site = pl.when(col("site").is_null()).then("peer").otherwise(col("site").hash())
+    site = pl.when("is_named").then("site_key").otherwise("peer")
     weak = channels.filter(col("score") >= WEAK, col("last_us") - col("first_us") <= _LONGEST_US, swept=0).select(
         *("channel", "client", "first_us", *_COMPANION),
         acts_oddly=_ACTS_ODDLY,

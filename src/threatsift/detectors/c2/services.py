@@ -1,7 +1,10 @@
 """What a server's port says about a channel before anything is measured."""
 
-import polars as pl
+from collections.abc import Iterable
 
+import numpy as np
+
+from threatsift._util.arrays import Array
 from threatsift.traffic.packets.schema import TCP
 
 DNS = 53
@@ -18,9 +21,24 @@ _APPLICATIONS_TCP = (
 )  # fmt: skip
 _WEB = (80, 443, 8080, 8443)
 
-_PORT, _IS_TCP = pl.col("port"), pl.col("protocol") == TCP
-IS_SERVICE = pl.when(_IS_TCP).then(_PORT.is_in(_APPLICATIONS_TCP)).otherwise(_PORT.is_in(_HOUSEKEEPING_UDP))
-IS_WEB = _PORT.is_in(_WEB)
-IS_MAILBOX = _IS_TCP & _PORT.is_in([110, 143, 993, 995])
-# Telnet and IRC: the remote controls of old botnets, which little else still uses across the internet.
-IS_REMOTE_CONTROL = _IS_TCP & (_PORT.is_in([23, 2323, 6697]) | _PORT.is_between(6660, 6669))
+
+def _mark_ports(udp: Iterable[int] = (), tcp: Iterable[int] = ()) -> Array:
+    """Make a table with a place for each UDP port, and after those for each TCP port."""
+    table = np.zeros((2, 1 << 16), bool)
+    table[0, list(udp)] = table[1, list(tcp)] = True
+    return table.ravel()
+
+
+_KINDS = {
+    "is_service": _mark_ports(_HOUSEKEEPING_UDP, _APPLICATIONS_TCP),
+    "is_web": _mark_ports(_WEB, _WEB),
+    "is_mailbox": _mark_ports(tcp=(110, 143, 993, 995)),
+    # Telnet and IRC: the remote controls of old botnets, which little else still uses across the internet.
+    "is_remote_control": _mark_ports(tcp=(23, 2323, 6697, *range(6660, 6670))),
+}
+
+
+def classify_ports(ports: Array, protocols: Array) -> dict[str, Array]:
+    """Tell of each port whether it `is_service`, `is_web`, `is_mailbox` or `is_remote_control`."""
+    places = ports + (protocols == TCP) * (1 << 16)
+    return {kind: table.take(places) for kind, table in _KINDS.items()}

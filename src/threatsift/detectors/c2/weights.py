@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import polars as pl
+import numpy as np
 
+from threatsift._util.arrays import Array
 from threatsift.detectors.c2.signs import SIGNS
+from threatsift.tables.columns import Columns
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Weights:
         if not all(isinstance(number, int | float) for number in numbers):
             raise ValueError("a weight is not a number")
 
-    def add_up(self) -> pl.Expr:
-        """Return the log-odds of a channel whose signs are graded."""
-        return pl.sum_horizontal(pl.col(name) * weight for name, weight in self.weights.items()) + self.bias
+    def add_up(self, graded: Columns) -> Array:
+        """Return the log-odds of channels whose signs are graded."""
+        log_odds = np.full(len(graded), float(self.bias))
+        for name, weight in self.weights.items():
+            log_odds += weight * graded[name]
+        return log_odds

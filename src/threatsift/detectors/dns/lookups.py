@@ -3,7 +3,7 @@
 import polars as pl
 
 from threatsift.names.domains import describe_hosts
-from threatsift.tables.grouping import Combination
+from threatsift.tables.factorize import Combination
 from threatsift.tables.table import HOUR_US, Table, Totals
 from threatsift.tables.table_set import TableSet
 from threatsift.traffic.events import NO_SUCH_NAME

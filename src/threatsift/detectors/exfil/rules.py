@@ -3,7 +3,6 @@
 import polars as pl
 
 from threatsift.detectors.exfil.limits import Limits
-from threatsift.tables.ramps import log_ramp
 from threatsift.tables.table import DAY_US, HOUR_US
 
 col = pl.col
@@ -72,5 +71,5 @@ def score_pings(pings: pl.DataFrame, limits: Limits) -> pl.DataFrame:
 
 def _grade(excess: pl.Expr, at_limit: float, highest: float, is_routine: pl.Expr) -> pl.Expr:
     """Score how many times its limit something is. Thirty times gets the highest score."""
-    above = pl.when(is_routine).then(0.5).otherwise(at_limit + (highest - at_limit) * log_ramp(excess, 1, 30))
+    above = pl.when(is_routine).then(0.5).otherwise(at_limit + (highest - at_limit) * excess.log(30).clip(0, 1))
     return pl.when(excess >= 1).then(above).otherwise(0.49 * excess)

@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.tables.grouping import Combination, filter_rows
+from threatsift.tables.factorize import Combination
+from threatsift.tables.grouping import filter_rows
 from threatsift.tables.records import or_zero
 from threatsift.tables.table import Table, Totals
 from threatsift.traffic.addresses import are_within

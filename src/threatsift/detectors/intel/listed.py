@@ -10,7 +10,7 @@ from threatsift.detectors.intel.describing import describe_indicator, list_indic
 from threatsift.detectors.interface import Described
 from threatsift.records.findings import UNNAMED_SERVER, utc_time
 from threatsift.records.observables import Observable, of_address, of_host, of_port, of_url
-from threatsift.tables.grouping import Combination
+from threatsift.tables.factorize import Combination
 from threatsift.tables.table import Totals
 from threatsift.traffic.addresses import make_address
 from threatsift.traffic.packets.schema import TCP, UDP

@@ -9,7 +9,7 @@ from threatsift.detectors.intel.contacts import HOST, Row
 from threatsift.detectors.interface import Described
 from threatsift.records.findings import SUPPORTING, utc_time
 from threatsift.records.observables import of_address
-from threatsift.tables.grouping import Combination
+from threatsift.tables.factorize import Combination
 from threatsift.tables.table import Totals
 from threatsift.traffic.addresses import make_address
 

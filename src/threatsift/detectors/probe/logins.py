@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift.detectors.probe.contacts import ACTOR, TARGET
-from threatsift.tables.grouping import Combination
+from threatsift.tables.factorize import Combination
 from threatsift.tables.records import or_zero
 from threatsift.tables.table import Totals
 from threatsift.traffic import services

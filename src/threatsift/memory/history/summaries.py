@@ -19,8 +19,8 @@ import polars as pl
 
 from threatsift.memory.history.layout import HOST, LAYOUTS, PEER, to_numbers
 from threatsift.names.suffixes import split_suffixes
-from threatsift.tables.factorize import Numbering, hash_rows
-from threatsift.tables.grouping import Combination, combine_rows, keep_latest
+from threatsift.tables.factorize import Combination, Numbering, hash_rows
+from threatsift.tables.grouping import combine_rows, keep_latest
 
 col, lit = pl.col, pl.lit
 # A peer's hosts are counted up to this many. More would say nothing new about how rare it is.

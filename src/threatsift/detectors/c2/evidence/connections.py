@@ -10,9 +10,8 @@ from threatsift.traffic.addresses import PRIVATE, are_within
 from threatsift.traffic.packets.schema import ACK, FIN, RST, SYN, TCP, UDP
 
 CLIENT, SERVER = ["client_high", "client_low"], ["server_high", "server_low"]
+# These make a route: a client, a server's address and a port. Channels are made of routes once their names are known.
 ENDPOINTS = [*CLIENT, *SERVER, "port", "protocol"]
-# A route is a client, a server's address and a port. Channels are made of routes once their names are known.
-ROUTE = pl.struct(ENDPOINTS).hash()
 # An event's source is always the client.
 AS_ROUTE = {
     "src_high": "client_high", "src_low": "client_low", "src_port": "client_port", "src_is_local": "client_is_local",

@@ -2,16 +2,12 @@
 
 import polars as pl
 
-from threatsift.detectors.c2.evidence.connections import AS_ROUTE, CLIENT, ENDPOINTS, ROUTE
-from threatsift.detectors.c2.services import DNS
+from threatsift.detectors.c2.evidence.connections import AS_ROUTE, CLIENT, ENDPOINTS
 from threatsift.names.domains import describe_hosts
 from threatsift.traffic.name_index import normalize_name, stand_in_for_lookups
 from threatsift.traffic.packets.schema import TCP
-from threatsift.traffic.stand_ins import SERVER_HIGH
 
 col = pl.col
-# Whether a channel's connections are only inferred from lookups.
-IS_BY_LOOKUP = (col("server_high") == SERVER_HIGH) & (col("port") == DNS)
 # A, TXT, AAAA and HTTPS.
 _TYPES = (1, 16, 28, 65)
 
@@ -36,9 +32,9 @@ def infer_from_lookups(asked: pl.DataFrame, connections: pl.DataFrame | None) ->
     if connections is not None:
         asked = asked.join(connections[CLIENT].unique(), CLIENT, "anti")
     # A program asks for several types of record at once.
-    asked = asked.with_columns(route=ROUTE).sort("route", "start_us")
+    asked = asked.with_columns(route=pl.struct(ENDPOINTS).hash()).sort("route", "start_us")
     asked = asked.filter((col("route") != col("route").shift()).fill_null(True) | (col("start_us").diff() > 1_000_000))
-    return asked.with_columns(
+    return asked.drop("route").with_columns(
         **dict.fromkeys(("failed", "midway", "closed", "resolved", "looked_up"), False),
         **dict.fromkeys(("sent", "received", "packets"), pl.lit(None, pl.Float32)),
         **dict.fromkeys(("uid", "community_id"), pl.lit(None, pl.String)),

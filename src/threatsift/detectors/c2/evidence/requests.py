@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from threatsift.tables.grouping import Combination
+from threatsift.tables.factorize import Combination
 
 col = pl.col
 _AGENT, _HEADERS = col("user_agent"), "," + col("header_names").str.to_lowercase() + ","

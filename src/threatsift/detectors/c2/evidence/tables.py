@@ -8,7 +8,7 @@ from threatsift.detectors.c2.evidence import handshakes, requests
 from threatsift.detectors.c2.evidence.connections import AS_ROUTE, CLIENT, ENDPOINTS, SERVER, extract_connections
 from threatsift.detectors.c2.evidence.lookups import extract_rare_lookups
 from threatsift.records.batches import EventBatch, FlowBatch
-from threatsift.tables.grouping import Combination
+from threatsift.tables.factorize import Combination
 from threatsift.tables.table import MINUTE_US, WEEK_US, Rows, Table, Totals
 from threatsift.tables.table_set import TableSet
 from threatsift.traffic.events import EXECUTABLE, NO_SUCH_NAME
@@ -17,7 +17,6 @@ from threatsift.traffic.name_index import normalize_name
 col = pl.col
 _NAMED_ROUTE = (*CLIENT, *SERVER, "port", "name")
 _OF_LOOKUPS = {
-    "queries": col("is_query"),
     "answers": col("response_code").is_not_null(),
     "no_such_name": col("response_code") == NO_SUCH_NAME,
 }

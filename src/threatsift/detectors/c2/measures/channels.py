@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.c2.evidence.connections import AS_FLOW, AS_ROUTE, CLIENT, ENDPOINTS, ROUTE, SERVER
+from threatsift.detectors.c2.evidence.connections import AS_FLOW, AS_ROUTE, CLIENT, ENDPOINTS, SERVER
 from threatsift.detectors.c2.evidence.lookups import infer_from_lookups
-from threatsift.detectors.c2.measures.events import list_request_times
-from threatsift.names.domains import describe_hosts
-from threatsift.tables.factorize import Numbering
-from threatsift.tables.grouping import Combination, combine_rows
+from threatsift.detectors.c2.measures.name_facts import NAME_FACTS, list_name_facts
+from threatsift.tables.columns import Columns, hash_texts
+from threatsift.tables.factorize import Combination, Numbering, hash_rows
+from threatsift.tables.grouping import filter_rows
+from threatsift.tables.matching import are_among, hash_columns
 from threatsift.tables.records import or_zero
 from threatsift.tables.table import MINUTE_US
 from threatsift.tables.windows import Window
@@ -20,121 +21,141 @@ from threatsift.traffic.name_index import name_connections
 from threatsift.traffic.packets.schema import TCP
 
 col = pl.col
-NAME_FACTS = (
-    "is_popular", "is_open_service", "is_dynamic", "is_shared", "is_local_name", "has_unknown_suffix",
-    "has_abused_suffix", "surprise",
-)  # fmt: skip
-_MEASURED = (
-    "protocol", "route", "start_us", "client_port", "seconds", "sent", "received", "packets", "failed", "midway",
-    "closed",
-)  # fmt: skip
-# One address may serve many names, so a route's connections may belong to several channels.
-_NAMED_ROUTE = pl.struct("route", "name", "by_proxy", "looked_up").hash()
-_OF_CONNECTIONS: dict[str, Combination] = {
-    **dict.fromkeys(("route", *ENDPOINTS, "name", "by_proxy", "resolved", "looked_up"), "first"),
-    **dict.fromkeys(("start_us", "client_port", "uid", "community_id", "source"), "first"),
+_NEVER_NULL = (*ENDPOINTS, "client_port", "service")
+_TOTALS: dict[str, Combination] = {
     **dict.fromkeys(("service", "last_us", "client_is_local", "server_is_local"), "max"),
     **dict.fromkeys(("unrecognised", "count", "bytes_sent", "bytes_received"), "sum"),
 }
+_OF_CONNECTIONS: dict[str, Combination] = {
+    **dict.fromkeys(("route", *ENDPOINTS, "name", "name_key", "by_proxy", "resolved", "looked_up"), "first"),
+    **dict.fromkeys(("first_us", "first_connection"), "first"),
+    **_TOTALS,
+}
+_OF_ROUTES: dict[str, Combination] = {
+    **_TOTALS,
+    **dict.fromkeys(("by_proxy", "looked_up"), "max"),
+    **dict.fromkeys(("first_us", "first_connection", "is_contradicted"), "min"),
+}
+_OF_BUSIEST_ROUTE = ("channel", *ENDPOINTS, "client", "peer", "name", "sees_lookups", "is_unconfirmed", *NAME_FACTS)
 
 
 class Traffic(NamedTuple):
-    """Some hosts' traffic, in which each row has its `channel`."""
+    """Some hosts' traffic. Each connection and each route has the `number` of its row in `channels`."""
 
-    # A row for each route and name, with its totals and the ids of its first connection.
-    routes: pl.DataFrame
-    connections: pl.DataFrame
-    # The times of the requests that a connection which stays open carries.
-    requests: pl.DataFrame
+    # In the order of time.
+    connections: Columns
+    # A row for each route and name, since one address may serve many names.
+    routes: Columns
+    channels: Columns
 
 
 def group_into_channels(window: Window) -> Traffic | None:
     """Name the window's connections, and give each its channel. Return None if there are none."""
-    connections = _name_connections(window)
+    named = _name_connections(window)
     if window["asked"].height:
-        parts = [connections, infer_from_lookups(window["asked"], connections)]
-        connections = pl.concat((part for part in parts if part is not None), how="diagonal_relaxed").sort("start_us")
-    if connections is None:
+        parts = [named, infer_from_lookups(window["asked"], named)]
+        named = pl.concat((part for part in parts if part is not None), how="diagonal_relaxed")
+        named = named.sort("start_us", "client_port", maintain_order=True)
+    if named is None:
         return None
-    keys = connections.select(_NAMED_ROUTE).to_series() if connections["name"].count() else connections["route"]
-    routes = _add_channels(_total_routes(connections, keys.to_numpy()), window["lookups"])
-    channels = routes["channel"].gather(Numbering(keys.to_numpy()).numbers)
-    return Traffic(routes, connections[_MEASURED].hstack([channels]), list_request_times(routes, window))
+    connections = Columns.from_frame(named).add(**{name: or_zero(named[name]) for name in _NEVER_NULL})
+    connections = connections.add(route=connections.hash(*ENDPOINTS), name_key=hash_texts(connections.name))
+    is_named = connections.name.count()
+    by_route = Numbering(
+        connections.hash("route", "name_key", "by_proxy", "looked_up") if is_named else connections.route
+    )
+    routes = _add_channels(_total_routes(connections, by_route), window.read_hours("lookups"))
+    by_channel = Numbering(routes.channel)
+    return Traffic(
+        connections.add(number=by_channel.numbers.take(by_route.numbers)),
+        routes.add(number=by_channel.numbers),
+        _total_channels(routes, by_channel),
+    )
 
 
 def _name_connections(window: Window) -> pl.DataFrame | None:
     """Return the connections that were logged, or that requests and hellos show, with their names."""
-    parts = [window["connections"].with_columns(route=ROUTE)] if window["connections"].height else []
+    parts = [window["connections"]]
     if window["client_names"].height:
-        parts.append(_infer_connections(window["client_names"], parts[0]["route"] if parts else None))
-    if not any(part.height for part in parts):
+        parts.append(_infer_connections(window["client_names"], window["connections"]))
+    if not (parts := [part for part in parts if part.height]):
         return None
-    connections = pl.concat(parts, how="diagonal_relaxed", rechunk=True)
-    connections = connections.with_columns(end_us=col("start_us") + (col("seconds").cast(float) * 1e6).cast(int))
-    return name_connections(connections.rename(AS_FLOW), window).rename(AS_ROUTE)
+    connections = pl.concat(parts, how="diagonal_relaxed")
+    end_us = connections["start_us"].to_numpy() + (or_zero(connections["seconds"]).astype(float) * 1e6).astype(np.int64)
+    return name_connections(connections.hstack([pl.Series("end_us", end_us)]).rename(AS_FLOW), window).rename(AS_ROUTE)
 
 
-def _infer_connections(client_names: pl.DataFrame, known_routes: pl.Series | None) -> pl.DataFrame:
+def _infer_connections(client_names: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
     """Let requests and hellos stand in for their connections where no flow of the route was seen."""
-    events = client_names.rename(AS_ROUTE).with_columns(col("protocol").fill_null(TCP)).with_columns(route=ROUTE)
-    if known_routes is not None:
-        events = events.filter(~col("route").is_in(known_routes.implode()))
-    rows = events.group_by("route", "client_port", col("time_us") // MINUTE_US).agg(
-        col(*ENDPOINTS, "client_is_local", "server_is_local").first(),
+    events = client_names.rename(AS_ROUTE)
+    if events["protocol"].has_nulls():
+        events = events.with_columns(col("protocol").fill_null(TCP))
+    is_kept = or_zero(events["client_is_local"]) | ~or_zero(events["server_is_local"])
+    if known.height:
+        is_kept &= ~are_among(hash_columns(events, *ENDPOINTS), hash_columns(known, *ENDPOINTS))
+    if not is_kept.any():
+        return pl.DataFrame()
+    rows = filter_rows(events, is_kept).group_by(*ENDPOINTS, "client_port", col("time_us") // MINUTE_US)
+    firsts = rows.agg(
+        col("client_is_local", "server_is_local").first(),
         col("uid", "source").sort_by("time_us").first(),
         start_us=col("time_us").min(),
     )
-    rows = rows.drop("time_us").with_columns(
+    return firsts.drop("time_us").with_columns(
         **dict.fromkeys(("failed", "midway", "closed"), False),
         **dict.fromkeys(("sent", "received", "packets"), pl.lit(None, pl.Float32)),
         seconds=pl.lit(0, pl.Float32),
         service=pl.lit(None, pl.UInt8),
         community_id=pl.lit(None, pl.String),
     )
-    return rows.filter(col("client_is_local") | ~col("server_is_local"))
 
 
-def _total_routes(connections: pl.DataFrame, keys: Array) -> pl.DataFrame:
-    """Return a row for each key, in the order in which they first come. `connections` is sorted by time."""
-    service = or_zero(connections["service"])
-    counted = {
-        "service": service,
-        "unrecognised": service == services.UNKNOWN,
-        "last_us": connections["end_us"],
-        "count": np.ones(len(keys), np.int64),
-        **{f"bytes_{way}": or_zero(connections[way]).astype(np.float64) for way in ("sent", "received")},
-    }
-    routes = combine_rows(pl.DataFrame(connections.to_dict() | counted), keys, _OF_CONNECTIONS)
-    return routes.with_columns(col("service").replace(0, None), first_us="start_us")
+def _total_routes(connections: Columns, by_route: Numbering) -> Columns:
+    """Return a row for each route and name, in the order in which they first come."""
+    counted = connections.add(
+        unrecognised=connections.service == services.UNKNOWN,
+        first_us=connections.start_us,
+        last_us=connections.end_us,
+        first_connection=np.arange(len(connections)),
+        count=np.ones(len(connections), np.int64),
+        **{f"bytes_{way}": np.fmax(connections[way], 0, dtype=np.float64) for way in ("sent", "received")},
+    )
+    return counted.combine(by_route, _OF_CONNECTIONS)
 
 
-def _add_channels(routes: pl.DataFrame, lookups: pl.DataFrame) -> pl.DataFrame:
-    routes = _add_name_facts(routes).with_columns(sees_lookups=_sees_lookups(lookups))
-    lacks_lookup = ~col("looked_up") & ~col("by_proxy")
+def _add_channels(routes: Columns, lookups: pl.DataFrame) -> Columns:
+    """Add each route's `channel`, and what decides it."""
+    routes = routes.add(client=routes.hash(*CLIENT), **vars(list_name_facts(routes.name, routes.name_key)))
+    # Only where the client's DNS is in the input does a missing lookup mean something.
+    answered = hash_columns(lookups, *CLIENT)[or_zero(lookups["answers"]) > 0] if lookups.height else routes.client[:0]
+    sees_lookups, lacks_lookup = are_among(routes.client, answered), ~routes.looked_up & ~routes.by_proxy
     # Anyone can claim a popular name. Unless DNS bears it out, it must not hide among the real site's connections.
-    is_unconfirmed = col("is_popular") & col("sees_lookups") & lacks_lookup
-    by_name = col("name").is_not_null() & ~is_unconfirmed
-    routes = routes.with_columns(
+    is_unconfirmed = routes.is_popular & sees_lookups & lacks_lookup
+    peer = np.where(routes.is_named & ~is_unconfirmed, routes.name_key, routes.hash(*SERVER))
+    return routes.add(
+        sees_lookups=sees_lookups,
         is_unconfirmed=is_unconfirmed,
         # An inside server may be a proxy, or have an inside address for the name.
-        is_contradicted=col("resolved") & lacks_lookup & ~col("server_is_local"),
-        client=pl.struct(CLIENT).hash(),
-        peer=pl.when(by_name).then(col("name").hash()).otherwise(pl.struct(SERVER).hash()),
+        is_contradicted=routes.resolved & lacks_lookup & ~routes.server_is_local,
+        peer=peer,
+        channel=hash_rows([routes.client, peer, routes.port, routes.protocol]),
     )
-    return routes.with_columns(channel=pl.struct("client", "peer", "port", "protocol").hash())
 
 
-def _add_name_facts(rows: pl.DataFrame) -> pl.DataFrame:
-    if not rows["name"].count():
-        return rows.with_columns(site="name", **dict.fromkeys(NAME_FACTS, False)).cast({"surprise": pl.Float64})
-    facts = describe_hosts(rows["name"]).select("name", "site", *NAME_FACTS)
-    rows = rows.join(facts, "name", "left", maintain_order="left")
-    return rows.with_columns(col(NAME_FACTS).fill_null(strategy="zero"))
+def _total_channels(routes: Columns, by_channel: Numbering) -> Columns:
+    """Add up the routes of each channel. Its server is the address that it used most."""
+    if len(by_channel) == len(routes):  # as without names, and then there is nothing to add up
+        return routes.select(*_OF_BUSIEST_ROUTE, *_OF_ROUTES).add(addresses=np.ones(len(routes), np.int64))
+    by_address = Numbering(routes.hash("channel", "route"))
+    counts = by_address.sums(routes.count).take(by_address.numbers)
+    busiest = routes.select(*_OF_BUSIEST_ROUTE).take(_find_busiest(routes, by_channel, counts))
+    addresses = np.bincount(by_channel.numbers.take(by_address.firsts))
+    return busiest.add(**vars(routes.combine(by_channel, _OF_ROUTES)), addresses=addresses)
 
 
-def _sees_lookups(lookups: pl.DataFrame) -> pl.Expr:
-    """Tell whether the client's DNS is in the input, so that a missing lookup means something."""
-    if lookups.is_empty():
-        return pl.lit(False)
-    client = pl.struct(CLIENT).hash()
-    return client.is_in(lookups.filter(col("answers") > 0).select(client).to_series().implode())
+def _find_busiest(routes: Columns, by_channel: Numbering, counts: Array) -> Array:
+    """Return the position of each channel's route with the highest count, then the highest address, then the first."""
+    is_best = np.ones(len(routes), bool)
+    for values in (counts, routes.server_high, routes.server_low):
+        is_best &= values == by_channel.total(values * is_best, "max").take(by_channel.numbers)
+    return by_channel.total(np.where(is_best, np.arange(len(routes)), len(routes)), "min")

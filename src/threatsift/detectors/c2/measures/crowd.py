@@ -4,66 +4,69 @@ A large window is measured some hosts at a time. Each part leaves a census, with
 these are compared at the end.
 """
 
-import polars as pl
+import numpy as np
 
-from threatsift.traffic.addresses import is_private
+from threatsift.tables.columns import Columns
+from threatsift.tables.factorize import Numbering
+from threatsift.tables.grouping import find_positions
+from threatsift.tables.matching import are_among
+from threatsift.traffic.addresses import PRIVATE, are_within
 
-col = pl.col
-_FINGERPRINT = pl.coalesce("ja4", "ja3")
-# The values that speak most against a channel. One that is no suspect even with these need not be kept.
-LEAST_FAVOURABLE = {
-    "users": pl.lit(1),
-    "hosts": pl.lit(1),
-    "users_checking_in": pl.lit(2),
-    "fingerprint_users": pl.when(_FINGERPRINT.is_not_null()).then(1),
-    "fingerprinted_hosts": pl.lit(1_000_000),
-    "program_users": pl.when(col("program").is_not_null()).then(1),
-    "hosts_with_programs": pl.lit(1_000_000),
-}
+# Each trait that hosts may share, and the column that counts the hosts that have any.
+_TRAITS = {"fingerprint": "fingerprinted_hosts", "program": "hosts_with_programs"}
 
 
-def take_census(channels: pl.DataFrame) -> pl.DataFrame:
+def assume_worst_crowd(channels: Columns) -> Columns:
+    """Add the crowd that speaks most against each channel. One that is no suspect even then need not be kept."""
+    ones = np.ones(len(channels))
+    return channels.add(
+        users=ones,
+        hosts=ones,
+        users_checking_in=2 * ones,
+        **{f"{trait}_users": channels[f"{trait}_key"] != 0 for trait in _TRAITS},
+        **dict.fromkeys(_TRAITS.values(), 1_000_000 * ones),
+    )
+
+
+def take_census(channels: Columns) -> Columns:
     """Reduce measured channels to what `add_crowd` needs of them."""
-    by_site = col("site").is_not_null() & ~col("is_unconfirmed")
-    return channels.select(
-        "channel",
-        "client",
-        "client_is_local",
-        "peers",
-        "first_us",
-        is_public_and_ours=col("client_is_local") & ~is_private("client"),
-        party=pl.when(by_site).then(col("site").hash()).otherwise("peer"),
-        service=pl.struct("peer", "port").hash(),
-        checks_in=(col("beats") >= 8) & (col("regularity") >= 0.7),
-        fingerprint=pl.when(_FINGERPRINT.is_not_null()).then(_FINGERPRINT.hash()),
-        program=pl.when(col("program").is_not_null()).then(col("program").hash()),
+    is_private = are_within(channels.client_high, channels.client_low, *PRIVATE)
+    return channels.select("channel", "client", "client_is_local", "first_us", "fingerprint_key", "program_key").add(
+        peers=channels.peers.astype(np.uint32),
+        is_public_and_ours=channels.client_is_local & ~is_private,
+        party=np.where(channels.is_named & ~channels.is_unconfirmed, channels.site_key, channels.peer),
+        service=channels.hash("peer", "port"),
+        checks_in=(channels.beats >= 8) & (channels.regularity >= 0.7),
     )
 
 
-def add_crowd(suspects: pl.DataFrame, census: pl.DataFrame, knows_inside: bool) -> pl.DataFrame:
+def add_crowd(suspects: Columns, census: Columns, knows_inside: bool) -> Columns:
     """Add the crowd's columns to some channels, and drop those whose client is not one of our hosts."""
-    users = col("client").n_unique().over("party")
-    if not census["client_is_local"].all():
+    if not census.client_is_local.all():
         # Between two public addresses, the one that everybody talks to is the one being monitored.
-        may_guess = not (knows_inside or census["is_public_and_ours"].any())
-        census = census.with_columns(users=users)
-        census = census.filter(col("client_is_local") | ((col("users") <= col("peers")) & may_guess))
-        users = col("users")
-    own = census.filter(col("channel").is_in(suspects["channel"].implode()))
-    of_peers = census.filter(col("party").is_in(own["party"].implode()))
-    of_peers = of_peers.select(
-        "channel",
-        users=users,
-        users_checking_in=col("checks_in").sum().over("service"),
-        peer_first_us=col("first_us").min().over("party"),
+        may_guess = not (knows_inside or census.is_public_and_ours.any())
+        census = _add_users(census)
+        census = census.take(census.client_is_local | ((census.users <= census.peers) & may_guess))
+    is_own = are_among(census.channel, suspects.channel)
+    crowd = census.take(are_among(census.party, census.party[is_own]))
+    crowd = _add_users(crowd) if "users" not in vars(crowd) else crowd
+    by_service, by_party = Numbering(crowd.service), Numbering(crowd.party)
+    crowd = crowd.add(
+        users_checking_in=by_service.total(crowd.checks_in, "sum").take(by_service.numbers),
+        peer_first_us=by_party.total(crowd.first_us, "min").take(by_party.numbers),
     )
-    crowd = own.select("channel", "fingerprint", "program").join(of_peers, "channel")
-    for trait, all_hosts in (("fingerprint", "fingerprinted_hosts"), ("program", "hosts_with_programs")):
-        known = census.drop_nulls(trait)
-        counts = known.group_by(trait).agg(col("client").n_unique().alias(f"{trait}_users"))
-        crowd = (
-            crowd.join(counts, trait, "left")
-            .drop(trait)
-            .with_columns(pl.lit(known["client"].n_unique()).alias(all_hosts))
-        )
-    return suspects.join(crowd, "channel", maintain_order="left").with_columns(hosts=census["client"].n_unique())
+    places = find_positions(suspects.channel, crowd.channel)
+    suspects = suspects if (places >= 0).all() else suspects.take(places >= 0)
+    counts = vars(crowd.select("users", "users_checking_in", "peer_first_us").take(places[places >= 0]))
+    for trait, all_hosts in _TRAITS.items():
+        known = census.select("client", f"{trait}_key").take(census[f"{trait}_key"] != 0)
+        by_trait = Numbering(known[f"{trait}_key"])
+        users = np.append(by_trait.count_distinct(known.client), 0)
+        counts[f"{trait}_users"] = users.take(by_trait.find(suspects[f"{trait}_key"]))
+        counts[all_hosts] = np.full(len(suspects), len(Numbering(known.client)))
+    return suspects.add(**counts, hosts=np.full(len(suspects), len(Numbering(census.client))))
+
+
+def _add_users(census: Columns) -> Columns:
+    by_party = Numbering(census.party)
+    return census.add(users=by_party.count_distinct(census.client).take(by_party.numbers))

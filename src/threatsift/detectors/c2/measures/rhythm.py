@@ -6,6 +6,7 @@ import numpy as np
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
+from threatsift.tables.columns import Columns
 
 # `beats` counts the gaps that keep the usual interval. `bounded_gaps` is the share that stay within a wider band, as
 # those of a sleep with much jitter do.
@@ -19,11 +20,11 @@ _PAUSES_S = (0.25, 10.0)
 _TOLERANCE, _WIDE_TOLERANCE = 0.35, 0.6
 
 
-def measure_rhythms(starts_us: Array, bounds: Array) -> Array:
+def measure_rhythms(starts_us: Array, bounds: Array) -> Columns:
     """Measure each group, whose starts lie in order between two of the `bounds`. All is 0 where there is no gap."""
     measures = np.zeros(len(bounds) - 1, _MEASURES)
     _measure(starts_us, bounds, np.empty(np.diff(bounds).max(initial=0)), measures)
-    return measures
+    return Columns.from_records(measures)
 
 
 @kernel

@@ -6,19 +6,16 @@ A kernel takes the channels one by one. As queries, the same took a dozen sorts 
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
-from threatsift.detectors.c2.measures.rhythm import RHYTHM, find_median, measure_rhythms
-from threatsift.tables.factorize import Numbering
+from threatsift.detectors.c2.measures.rhythm import find_median, measure_rhythms
+from threatsift.tables.columns import Columns
 from threatsift.tables.grouping import keep_latest, order_by_time
-from threatsift.tables.records import select, to_frame, to_records
+from threatsift.tables.records import pack_records, select
 from threatsift.traffic.packets.schema import TCP
 
-col = pl.col
 LATEST = 256
-_MOST_CONTROLLERS, _ALIKE = 8, 0.8
 _MOST_PACKETS_OF_FRAGMENT = 4
 # A record, or a whole connection that is made of several.
 _RECORD = np.dtype(
@@ -40,52 +37,35 @@ _SHAPE = np.dtype(
 )  # fmt: skip
 
 
-def measure_shapes(records: pl.DataFrame, requests: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return a row for each channel, and the `channel` and `start_us` of the check-ins of those that may take turns.
+def measure_shapes(records: Columns, requests: Columns) -> tuple[Columns, Columns]:
+    """Return a row for each channel, and the channel's `number` and the `start_us` of each check-in.
 
-    `requests` has the times of those that a connection which stays open carries. Only the latest of either count.
+    The records are in the order of time. `requests` has the times of those that a connection which stays open carries.
+    Only the latest of either count.
     """
-    keys = records["channel"].to_numpy()
-    channels = Numbering(keys)
-    keys = keys.take(channels.firsts)
-    order = order_by_time(records["start_us"].to_numpy(), records["client_port"].to_numpy())
-    kept, bounds = keep_latest(channels.numbers, order, LATEST)
-    has_size = records["sent"].is_not_null() | records["received"].is_not_null()
-    rows = select(to_records(records.hstack([has_size.alias("has_size")]), _RECORD), kept)
-    shapes, starts_us, start_bounds = np.empty(len(keys), _SHAPE), np.empty(len(rows), np.int64), np.zeros_like(bounds)
-    _measure(
-        rows,
-        bounds,
-        np.empty(LATEST, _RECORD),
-        np.empty(LATEST, np.int64),
-        np.empty((2, LATEST)),
-        shapes,
-        starts_us,
-        start_bounds,
+    kept, bounds = keep_latest(records.number, np.arange(len(records)), LATEST)
+    records = records.add(
+        has_size=~(np.isnan(records.sent) & np.isnan(records.received)),
+        **{name: np.fmax(records[name], 0) for name in ("seconds", "sent", "received", "packets")},
     )
+    rows = select(pack_records({name: records[name] for name in _RECORD.names or ()}, len(records), _RECORD), kept)
+    shapes, starts_us, start_bounds = np.empty(len(bounds) - 1, _SHAPE), np.empty_like(kept), np.zeros_like(bounds)
+    whole, numbers, spare = np.empty(LATEST, _RECORD), np.empty(LATEST, np.int64), np.empty((2, LATEST))
+    _measure(rows, bounds, whole, numbers, spare, shapes, starts_us, start_bounds)
     starts_us, bounds = starts_us[: start_bounds[-1]], start_bounds
-    if requests.height:
-        starts_us, bounds = _add_requests(starts_us, bounds, channels.find(requests["channel"].to_numpy()), requests)
-    columns = (
-        {"channel": pl.Series(keys)}
-        | to_frame(shapes).to_dict()
-        | to_frame(measure_rhythms(starts_us, bounds)).to_dict()
-    )
-    columns["visits"] = pl.Series(np.diff(bounds))
-    columns |= {name: columns[name].fill_nan(None) for name in ("size", "same_size", "near_size")}
-    is_alike, counts = (shapes["same_size"] >= _ALIKE) & (shapes["connections"] > 1), np.diff(bounds)
-    starts = {"channel": keys.repeat(counts * is_alike), "start_us": starts_us[is_alike.repeat(counts)]}
-    return pl.DataFrame(columns), pl.DataFrame(starts)
+    if len(requests):
+        starts_us, bounds = _add_requests(starts_us, bounds, requests)
+    visits = np.diff(bounds)
+    measures = Columns.from_records(shapes).add(**vars(measure_rhythms(starts_us, bounds)), visits=visits)
+    return measures, Columns(number=np.arange(len(shapes)).repeat(visits), start_us=starts_us)
 
 
-def _add_requests(starts_us: Array, bounds: Array, numbers: Array, requests: pl.DataFrame) -> tuple[Array, Array]:
-    times_us = requests["start_us"].to_numpy()
-    kept, _ = keep_latest(numbers, order_by_time(times_us), LATEST)
-    numbers = np.append(np.arange(len(bounds) - 1).repeat(np.diff(bounds)), numbers[kept])
-    starts_us = np.append(starts_us, times_us[kept])
-    kept, ends = keep_latest(numbers, np.argsort(starts_us), 2 * LATEST)
-    # The last channels may have no start at all.
-    return starts_us[kept], np.pad(ends, (0, len(bounds) - len(ends)), "edge")
+def _add_requests(starts_us: Array, bounds: Array, requests: Columns) -> tuple[Array, Array]:
+    kept, _ = keep_latest(requests.number, order_by_time(requests.start_us), LATEST)
+    numbers = np.append(np.arange(len(bounds) - 1).repeat(np.diff(bounds)), requests.number[kept])
+    starts_us = np.append(starts_us, requests.start_us[kept])
+    kept, bounds = keep_latest(numbers, np.argsort(starts_us), 2 * LATEST, len(bounds) - 1)
+    return starts_us[kept], bounds
 
 
 @kernel
@@ -170,39 +150,3 @@ def _measure(
         for number in range(count):
             values[number] = whole[number].sent
         shape.request_size = find_median(values, count)
-
-
-def add_rotation(channels: pl.DataFrame, starts: pl.DataFrame) -> pl.DataFrame:
-    """Give the channels of a host that takes turns among controllers the rhythm that it keeps across all of them."""
-    is_alike = (channels["same_size"] >= _ALIKE) & (channels["connections"] > 1)
-    is_alike &= ~(channels["is_service"] | channels["is_popular"])
-    if is_alike.sum() < 2 or (alike := _find_rotations(channels.filter(is_alike))).is_empty():
-        return channels.with_columns(controllers=pl.lit(1, pl.UInt32))
-    starts = starts.join(alike["channel", "rotation"], "channel")
-    keys, starts_us = starts["rotation"].to_numpy(), starts["start_us"].to_numpy()
-    rotations = Numbering(keys)
-    kept, bounds = keep_latest(rotations.numbers, np.argsort(starts_us), len(keys))
-    together = to_frame(measure_rhythms(starts_us[kept], bounds)).with_columns(rotation=keys[rotations.firsts])
-    channels = channels.join(alike.join(together, "rotation").drop("rotation"), "channel", "left", suffix="_together")
-    is_better = (col("regularity_together") >= 0.75) & (col("beats_together") > 1.5 * col("beats").clip(5))
-    # Turns shorten the interval. Two programs that merely have the same timer do not.
-    is_better &= (
-        (col("interval_s_together") < 0.75 * col("interval_s")) | (col("beats") < 5) | (col("regularity") < 0.75)
-    )
-    return channels.with_columns(
-        *(pl.when(is_better).then(f"{name}_together").otherwise(name).alias(name) for name in RHYTHM),
-        controllers=pl.when(is_better).then("controllers").otherwise(1),
-    ).drop(f"{name}_together" for name in RHYTHM)
-
-
-def _find_rotations(channels: pl.DataFrame) -> pl.DataFrame:
-    size_class = (col("size") + 200).log(1.3).round()
-    alike = channels.select(
-        "channel", "connections", rotation=pl.struct("client", "port", "protocol", size_class).hash()
-    )
-    if alike["rotation"].n_unique() == alike.height:
-        return alike.clear()
-    # A server that was visited now and then takes no turn beside one that keeps the rhythm by itself.
-    alike = alike.filter(5 * col("connections") >= col("connections").max().over("rotation")).drop("connections")
-    alike = alike.with_columns(controllers=pl.len().over("rotation"))
-    return alike.filter(col("controllers").is_between(2, _MOST_CONTROLLERS))

@@ -61,16 +61,15 @@ def build_case(capture: LabelledCapture, tables: Sequence[TableSet]) -> GradedCa
     """Measure and grade the channels of a capture, in each window that a scan would judge."""
     parts = []
     for number, span_us in enumerate(plan_spans(tables[0].hours, UTC, ControllerDetector.longest_window_hours)):
-        channels = measure_channels(Window(tables, span_us), knows_inside=bool(capture.inside))
-        if channels.height:
+        if measured := measure_channels(Window(tables, span_us), knows_inside=bool(capture.inside)):
             # Channels of different windows must not add up.
-            parts.append(channels.with_columns(pl.col("client", "channel").hash(number)))
+            parts.append(grade_signs(measured).to_frame().with_columns(pl.col("client", "channel").hash(number)))
     if not parts:
         return GradedCapture(capture, pl.DataFrame())
     channels = pl.concat(parts, how="diagonal_relaxed")
     if capture.infected and capture.hosts:
         channels = channels.filter(_are_among(channels, "client", capture.hosts))
-    return GradedCapture(capture, grade_signs(channels))
+    return GradedCapture(capture, channels)
 
 
 def _are_among(channels: pl.DataFrame, side: str, addresses: Sequence[str]) -> pl.Series:

@@ -15,6 +15,7 @@ from threatsift.detectors.c2.signs import AGGRAVATING, BEHAVIOURS, EXCUSING, SIG
 from threatsift.detectors.c2.weights import Weights
 from threatsift.learning.recipes.c2.cases import GradedCapture
 from threatsift.learning.recipes.c2.generated import generate_beacons
+from threatsift.tables.columns import Columns
 
 # What long benign logs may raise, in alerts for each host and day.
 ALERTS_PER_HOST_DAY = 0.05
@@ -99,7 +100,7 @@ def score_channels(channels: pl.DataFrame, weights: Weights) -> Array:
     """Return the score that a scan gives each graded channel."""
     if channels.is_empty():
         return np.zeros(0)
-    return add_company(score_alone(channels, weights), weights)["score"].to_numpy()
+    return add_company(score_alone(Columns.from_frame(channels), weights).to_frame(), weights)["score"].to_numpy()
 
 
 def score_findings(channels: pl.DataFrame, scores: Array) -> Array:
