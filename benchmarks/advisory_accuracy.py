@@ -26,10 +26,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 import threatsift
-from threatsift.detectors.patch.advisories.ranking import Weights, build_features, share_out
+from threatsift.detectors.patch.advisories.ranking import RankingWeights, build_features, share_out
 from threatsift.detectors.patch.advisories.versions import parse_version
 from threatsift.detectors.patch.advisories.words import Query
-from threatsift.engine.history.advisories.candidates import SHORTLIST, Ranker, Search
+from threatsift.engine.history.advisories.candidates import SHORTLIST, CandidateRanker, FixSearch
 from threatsift.engine.history.advisories.named_fixes import FixFinder
 from threatsift.engine.history.advisories.run import load_scorer
 from threatsift.engine.history.advisories.windows import find_window, list_own_ranges
@@ -92,7 +92,7 @@ def build_examples(project, ranker, rows, longer):
             chosen = np.union1d(chosen, graph.select([tip])[:500])
         named = finder.find(record)
         window = find_window(project, record, named, chosen)
-        searches.append(Search(Query.read(record, named.notes), window, named.clues))
+        searches.append(FixSearch(Query.read(record, named.notes), window, named.clues))
         messages = " ".join(graph.messages[graph.positions[id]] for id in row["fixes"] if id in graph.positions).lower()
         names = [*record.names, *re.findall(r"oss-fuzz\S*?(?:id=|issues/)(\d+)", record.details)]
         facts.append(([graph.ids[at] for at in named.ways], any(name.lower() in messages for name in names)))
@@ -137,12 +137,12 @@ def rank(by_repository, clones, score, longer=False, trained_on=None):
         rankers, pools = {}, {}
         for name, rows in by_repository.items():
             project = resources.enter_context(open_project(clones(name)))
-            rankers[name] = Ranker(project, score, Weights({}))
+            rankers[name] = CandidateRanker(project, score, RankingWeights({}))
             pools[name] = build_examples(project, rankers[name], rows, longer)
 
         def fit_without(name, examples, stage):
             others = [each for other, own in examples.items() if other not in {name, *SET_ASIDE} for each in own]
-            return Weights({stage: fit_stage(others, stage)})
+            return RankingWeights({stage: fit_stage(others, stage)})
 
         shortlists = {}
         for name, own in pools.items():

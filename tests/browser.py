@@ -1,6 +1,5 @@
 """Headless Chromium, driven through its debugging pipe."""
 
-import base64
 import json
 import os
 import subprocess
@@ -55,9 +54,6 @@ class Browser:
     def set_screen(self, width, height=900, scheme="light"):
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
         self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
-
-    def save_picture(self, path):
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
 
     def _next(self):
         while b"\0" not in self._unread:

@@ -82,7 +82,7 @@ def subjects(*inputs, **options):
 def test_deceptive_urls_alert_with_their_trick_named():
     judged = url_scores(DECEPTIVE)
     for at, (url, reason) in enumerate(DECEPTIVE.items()):
-        assert judged.alerts[at] and reason in " ".join(judged.reasons(at)), (url, judged.reasons(at))
+        assert judged.alerts[at] and reason in " ".join(judged.explain(at)), (url, judged.explain(at))
 
 
 def test_ordinary_links_do_not_alert():
@@ -92,7 +92,7 @@ def test_ordinary_links_do_not_alert():
 def test_a_wrapper_does_not_vouch_for_its_target():
     wrapped = "https://eur01.safelinks.protection.outlook.com/?url=https%3A%2F%2Fgarden.example%2F&data=05"
     judged = url_scores([wrapped, "https://garden.example/"])
-    assert judged.scores[0] == judged.scores[1] and judged.reasons(0)[1:] == judged.reasons(1)
+    assert judged.scores[0] == judged.scores[1] and judged.explain(0)[1:] == judged.explain(1)
 
 
 def test_what_only_tells_the_collector_changes_no_score():
@@ -185,7 +185,7 @@ _PIECES = st.sampled_from(
 def test_any_text_gets_a_score_and_a_reason(texts):
     judged = url_scores(texts)
     assert ((judged.scores >= 0) & (judged.scores <= 1)).all()
-    assert judged.all_reasons(pl.int_range(len(texts), eager=True).to_numpy()).list.len().min() >= 1
+    assert judged.explain_all(pl.int_range(len(texts), eager=True).to_numpy()).list.len().min() >= 1
 
 
 def test_observables_are_spelled_as_allow_lists_spell_them():

@@ -9,9 +9,10 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from threatsift._util.times import DAY_US, HOUR_US, MINUTE_US
 from threatsift.tables import table_set, windows
 from threatsift.tables.spill import SpillFile
-from threatsift.tables.table import DAY_US, HOUR_US, MINUTE_US, Rows, Totals
+from threatsift.tables.table import Rows, Totals
 from threatsift.tables.table_set import TableSet
 from threatsift.tables.windows import Window, plan_spans
 

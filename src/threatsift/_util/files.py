@@ -9,6 +9,8 @@ from pathlib import Path
 
 from threatsift.errors import UsageError
 
+PathLike = str | os.PathLike[str]
+
 
 @contextmanager
 def write_file_atomically(destination: Path) -> Iterator[Path]:

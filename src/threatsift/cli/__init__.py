@@ -34,7 +34,7 @@ from threatsift.cli.commands import (
     watch,
 )
 from threatsift.cli.config import ConfiguredCommand
-from threatsift.cli.console import EXIT_TROUBLE, complain, explain_compiling
+from threatsift.cli.console import EXIT_TROUBLE, complain, discard_output, explain_compiling
 from threatsift.errors import ThreatsiftError
 
 _EXTRAS = dict.fromkeys(
@@ -111,8 +111,8 @@ def main() -> None:
             complain(f"{error.filename}: {error.strerror}")
         else:
             complain("out of memory" if isinstance(error, MemoryError) else str(error))
-        if isinstance(error, OSError) and sys.stdout:  # or Python would try to flush standard output again
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, OSError) and sys.stdout:
+            discard_output()
         sys.exit(EXIT_TROUBLE)
     except (SystemExit, KeyboardInterrupt):
         raise

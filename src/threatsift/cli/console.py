@@ -99,8 +99,13 @@ def open_text_output(path: Path | None) -> Iterator[TextIO]:
         yield sys.stdout
         sys.stdout.flush()
     except BrokenPipeError:  # as in `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output()
         sys.exit(_EXIT_CLOSED_PIPE)
+
+
+def discard_output() -> None:
+    """Send standard output nowhere after it has failed, or Python would try to flush it again at its exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager

@@ -67,6 +67,10 @@ Exports = Annotated[
         "--exports", help="Read the flows inside captures of NetFlow, IPFIX or sFlow; see docs/floods/flow-export.md."
     ),
 ]
+EarlierState = Annotated[str | None, Option(metavar="DIR", help="The folder of earlier scans or of a watch.")]
+KeepDays = Annotated[
+    int | None, Option(metavar="N", help="Remember this many days, not 90; the folder keeps the number.")
+]
 Allow = Annotated[str | None, Option(metavar="FILE", help="An allow-list; see docs/operating/false-alarms.md.")]
 Cases = Annotated[bool, Option("--cases", help="Add a record for each host's case; see docs/hunting/cases.md.")]
 Dialect = Annotated[

@@ -9,9 +9,9 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from threatsift._util.phrases import format_count
+from threatsift._util.times import HOUR_US
 from threatsift.memory.history.summaries import MOST_HOSTS
 from threatsift.records.findings import Finding, iso_time, time_us, utc_time
-from threatsift.tables.table import HOUR_US
 
 if TYPE_CHECKING:
     from threatsift.memory.view import MemoryView

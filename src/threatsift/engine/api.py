@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from threading import Event
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from threatsift._util.files import PathLike
 from threatsift.engine.scan.run import Scan
 from threatsift.errors import InputError
-from threatsift.inputs.objects import Input, PathLike, name_inputs
+from threatsift.inputs.objects import Input, name_inputs
 from threatsift.inputs.sources import expand
 from threatsift.output.hooks.command import CommandLine
 from threatsift.output.hooks.delivery import Hooks

@@ -4,14 +4,13 @@ import os
 from datetime import date
 from pathlib import Path
 
+from threatsift._util.files import PathLike
 from threatsift.engine.watch import migration
 from threatsift.errors import UsageError
 from threatsift.memory.store.database import FILE_NAME, Store
 from threatsift.records.cases import Case
 from threatsift.records.marks import Decision, Mark
 from threatsift.triage.decisions import join_findings, list_findings, record_decision, select_cases
-
-PathLike = str | os.PathLike[str]
 
 
 def cases(

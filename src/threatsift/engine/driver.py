@@ -52,7 +52,7 @@ class Driver:
         if settings.intel:
             from threatsift.inputs.indicators.loading import find_lists
 
-            self._context = replace(self._context, indicators=find_lists(settings.intel).current)
+            self._context = replace(self._context, indicators=find_lists(settings.intel).load)
         self._detectors: dict[str, Detector[Any]] = {}
         self._of_finished: list[Remarks] = []
         # By source, the records that no detector could judge.

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 from zoneinfo import ZoneInfo
 
+from threatsift._util.files import PathLike
 from threatsift._util.phrases import format_count, quote
 from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Planner
@@ -29,7 +30,6 @@ from threatsift.triage.steps import Triage
 if TYPE_CHECKING:
     import polars as pl
 
-PathLike = str | os.PathLike[str]
 Moment = str | date | None
 _HISTORY = Offer("history", ("flows", "dns", "http", "tls", "downloads", "leases"))
 _PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 47: "gre", 58: "icmpv6", 132: "sctp"}
@@ -124,7 +124,7 @@ class Hunt:
         )
         with read_history(self._folder) as catalog:
             rows = self._describe_scope(catalog)
-            batches = replay_candidates(catalog, self._search, find_lists(self._settings.intel).current())
+            batches = replay_candidates(catalog, self._search, find_lists(self._settings.intel).load())
             yield from chain(driver.feed(batches, threaded=False), driver.finish())
         report = InputReport(source=str(self._folder), format="history", status="ok", records=rows)
         yield report.with_remarks(driver.remarks(report.source))

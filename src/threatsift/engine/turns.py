@@ -8,9 +8,10 @@ _FEW_ROWS = 50_000
 
 
 class Turns:
-    """They judge once a minute. A recording can bring hundreds of minutes in a second, however, and judging takes
-    longer the more is held. So with large tables a turn also waits for a tenth more rows, an hour of the traffic's
-    time, or half a minute of real time.
+    """The schedule of the detectors that can wait: they judge once a minute.
+
+    A recording can bring hundreds of minutes in a second, however, and judging takes longer the more is held. So with
+    large tables a turn also waits for a tenth more rows, an hour of the traffic's time, or half a minute of real time.
     """
 
     def __init__(self) -> None:

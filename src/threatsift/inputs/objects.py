@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
 
+from threatsift._util.files import PathLike
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.sources import Content, Source
 from threatsift.inputs.streams import read_pieces
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
-PathLike = str | os.PathLike[str]
 Input: TypeAlias = Union[
     PathLike, bytes, bytearray, memoryview, BinaryIO, "pl.DataFrame", "pl.LazyFrame", "pd.DataFrame"
 ]

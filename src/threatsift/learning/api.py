@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
+from threatsift._util.files import PathLike
 from threatsift.errors import UsageError
-from threatsift.inputs.objects import Input, PathLike, name_inputs
+from threatsift.inputs.objects import Input, name_inputs
 from threatsift.inputs.sources import expand
 from threatsift.models.folder import REPORT, Model, check_destination, load_model, save_model
 from threatsift.output.report.documents import Document

@@ -15,6 +15,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.files import write_file_atomically
+from threatsift._util.times import DAY_US
 from threatsift.memory.history.catalog import BLOCK_DAYS, Catalog, Part
 from threatsift.memory.history.layout import HOST, PEER, to_numbers
 from threatsift.memory.history.parts import scan_parts
@@ -24,7 +25,6 @@ from threatsift.names.suffixes import split_suffixes
 from threatsift.tables.factorize import Numbering, number_rows
 from threatsift.tables.grouping import Combination, combine_rows
 from threatsift.tables.records import or_zero
-from threatsift.tables.table import DAY_US
 from threatsift.traffic.addresses import parse_addresses
 
 col = pl.col

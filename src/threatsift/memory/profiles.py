@@ -7,11 +7,11 @@ from typing import Literal
 
 import polars as pl
 
+from threatsift._util.times import DAY_US
 from threatsift.memory.history.catalog import Catalog, read_history
 from threatsift.memory.history.parts import explain_damage, scan_parts
 from threatsift.memory.history.trails import Trail
 from threatsift.names.suffixes import split_suffixes
-from threatsift.tables.table import DAY_US
 from threatsift.traffic.addresses import format_addresses, is_within
 
 col = pl.col

@@ -11,6 +11,7 @@ from typing import Self
 import polars as pl
 
 from threatsift._util.phrases import quote
+from threatsift._util.times import DAY_US
 from threatsift.errors import UsageError
 from threatsift.memory.history.catalog import Catalog, Part
 from threatsift.memory.history.layout import HOST, LAYOUTS, PEER
@@ -19,7 +20,6 @@ from threatsift.memory.history.trails import Trail, group_days
 from threatsift.memory.machines import find_addresses, name_stand_ins
 from threatsift.names.defanging import refang
 from threatsift.names.urls.parsing import parse_url
-from threatsift.tables.table import DAY_US
 from threatsift.traffic.addresses import format_addresses, is_within
 from threatsift.traffic.stand_ins import SERVER_HIGH
 

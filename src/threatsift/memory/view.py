@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from threatsift._util.times import DAY_US, HOUR_US
 from threatsift.memory.history.catalog import Catalog, read_history
 from threatsift.memory.history.layout import HOST, LAYOUTS, PEER
 from threatsift.memory.history.parts import explain_damage, scan_parts
 from threatsift.memory.known_peers import KnownPeers
-from threatsift.tables.table import DAY_US, HOUR_US
 from threatsift.traffic.addresses import parse_addresses
 
 col = pl.col

@@ -30,7 +30,7 @@ class Scorer(ABC):
     @abstractmethod
     def _compute_scaled_logits(self, scaled: Array) -> Array: ...
 
-    def logits(self, rows: Array) -> Array:
+    def compute_logits(self, rows: Array) -> Array:
         """Return the logit of each row."""
         scaled = self.scaling.apply(rows)
         chunks = [
@@ -41,15 +41,15 @@ class Scorer(ABC):
 
     def scores(self, rows: Array) -> Array:
         """Return the score of each row, from 0 to 1."""
-        return sigmoid(self.logits(rows))
+        return sigmoid(self.compute_logits(rows))
 
     def compute_contributions(self, rows: Array) -> Array:
         """Return, for each row and feature, how much lower the logit would be with an ordinary value there."""
-        logits, moved = self.logits(rows), np.empty(rows.shape, np.float32)
+        logits, moved = self.compute_logits(rows), np.empty(rows.shape, np.float32)
         for feature in range(rows.shape[1]):
             changed = rows.copy()
             changed[:, feature] = self.ordinary[feature]
-            moved[:, feature] = logits - self.logits(changed)
+            moved[:, feature] = logits - self.compute_logits(changed)
         return moved
 
 
@@ -70,9 +70,9 @@ class TreeScorer(Scorer):
         self._trees = Trees(arrays, len(self.ordinary))
 
     def _compute_scaled_logits(self, scaled: Array) -> Array:
-        return np.asarray(self._trees.sums(scaled) + self.arrays["bias"])
+        return np.asarray(self._trees.sum_leaves(scaled) + self.arrays["bias"])
 
-    def logits(self, rows: Array) -> Array:
+    def compute_logits(self, rows: Array) -> Array:
         return self._compute_scaled_logits(self.scaling.apply(rows))
 
     def compute_contributions(self, rows: Array) -> Array:
@@ -83,7 +83,7 @@ class ForestScorer(TreeScorer):
     """Trees whose leaves sum to a probability."""
 
     def _compute_scaled_logits(self, scaled: Array) -> Array:
-        share = np.clip(self._trees.sums(scaled), 1e-6, 1 - 1e-6)
+        share = np.clip(self._trees.sum_leaves(scaled), 1e-6, 1 - 1e-6)
         return np.asarray(np.log(share / (1 - share)))
 
 
@@ -145,7 +145,7 @@ _SCORERS: dict[str, type[Scorer]] = {
 
 
 @contextmanager
-def loading(model: Model) -> Iterator[None]:
+def explain_load_errors(model: Model) -> Iterator[None]:
     """Turn whatever a damaged folder causes into one clear error."""
     try:
         yield
@@ -172,7 +172,7 @@ def load_scorer(model: Model, features: int | None = None) -> Scorer:
 
 
 def _load_and_check(model: Model, features: int | None) -> Scorer:
-    with loading(model):
+    with explain_load_errors(model):
         scorer = _SCORERS[model.kind](model, load_arrays(model))
         trial = np.zeros((2, features or len(model.features)), np.float32)
         if scorer.ordinary.shape != trial.shape[1:] or not np.isfinite(scorer.scores(trial)).all():

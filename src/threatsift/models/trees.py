@@ -39,7 +39,7 @@ class Trees:
         is_small = (sizes > 0).all() and (sizes <= _SMALL_TREE_NODES).all() and in_own_tree.all()
         self._bounds = bounds if is_small else None
 
-    def sums(self, rows: Array) -> Array:
+    def sum_leaves(self, rows: Array) -> Array:
         """Return the sum of the leaves that each row reaches."""
         sums = np.zeros(len(rows))
         if self._bounds is not None and len(rows) >= _VECTOR_LANES:

@@ -20,9 +20,9 @@ _RESERVED = ("example", "test", "invalid", "localhost")
 _USUAL_COST = 3.0
 
 
-def add_sites(names: pl.DataFrame, column: str = "name") -> pl.DataFrame:
+def add_sites(names: pl.DataFrame) -> pl.DataFrame:
     """Add the `site` (the registered domain) and the `suffix` of each lower-case name, and whether that `is_shared`."""
-    return names.with_columns(**split_suffixes(names[column])._asdict())
+    return names.with_columns(**split_suffixes(names["name"])._asdict())
 
 
 def read_domain(text: str) -> str | None:

@@ -10,7 +10,7 @@ from threatsift.memory.history.catalog import Catalog
 from threatsift.memory.store.marks import MarkTable
 from threatsift.output.wording.mark_text import describe_mark
 from threatsift.server import schemas
-from threatsift.server.desk import is_loose, join_cases
+from threatsift.server.case_cache import is_loose, join_cases
 from threatsift.server.hunting import Answer, hunt_contacts, hunt_indicators
 from threatsift.server.queue import Filters, MarkChoice
 from threatsift.server.sensors import list_sensors
@@ -37,11 +37,11 @@ def list_cases(
     offset: Annotated[int, Query(ge=0)] = 0,
 ) -> schemas.CaseList:
     """List the cases in the order of the queue: the new, those under investigation, the malicious and the old."""
-    passed = Filters(kind, day, mark).select(site.desk.get_docket())
+    passed = Filters(kind, day, mark).select(site.case_cache.get_case_list())
     page = passed[offset : offset + limit]
     cases = [case for case in page if not is_loose(case)]
     # A host's benign alerts make a case under the same id, and a mark on that id is meant for the open one.
-    Recall(site.desk.store).note_shown(reversed(cases))
+    Recall(site.case_cache.store).note_shown(reversed(cases))
     findings = [case.timeline[0].to_record() for case in page if is_loose(case)]
     return schemas.CaseList(total=len(passed), cases=[case.to_record() for case in cases], findings=findings)
 
@@ -49,10 +49,10 @@ def list_cases(
 @router.get("/cases/{id}")
 def get_case(site: CurrentSite, id: str) -> schemas.CaseDetails:
     """Return a case with the reasons and details of its findings."""
-    case = site.desk.get_docket().find_case(id)
+    case = site.case_cache.get_case_list().find_case(id)
     if not case:
         raise HTTPException(404, "there is no case with that id")
-    Recall(site.desk.store).note_shown([case])
+    Recall(site.case_cache.store).note_shown([case])
     return schemas.CaseDetails(case=case.to_record(), findings=[finding.to_record() for finding in case.timeline])
 
 
@@ -85,7 +85,7 @@ def _describe_hunt(answer: Answer[Any]) -> schemas.HuntAnswer:
 @router.get("/marks")
 def list_marks(site: CurrentSite) -> schemas.MarkList:
     """List all marks, the latest first."""
-    return schemas.MarkList(marks=[mark.to_record() for mark in MarkTable(site.desk.store).list_all()])
+    return schemas.MarkList(marks=[mark.to_record() for mark in MarkTable(site.case_cache.store).list_all()])
 
 
 @router.post("/marks")

@@ -22,7 +22,7 @@ from threatsift.errors import StateError, ThreatsiftError
 from threatsift.records.settings import Settings
 from threatsift.server import api
 from threatsift.server.access import Access
-from threatsift.server.desk import Desk
+from threatsift.server.case_cache import CaseCache
 from threatsift.server.guard import Guard
 from threatsift.server.marking import Marker
 from threatsift.server.pages import cases, dropping, profiles, searching, signing_in
@@ -40,22 +40,22 @@ def create_app(
     """Create the application for the folder `settings.state`, which is made if it is missing."""
     Scan(settings)  # makes the folder, and refuses wrong settings now and not with each upload
     store = open_store(settings.state)
-    desk = Desk(store, settings.allow)
+    case_cache = CaseCache(store, settings.allow)
 
     @asynccontextmanager
     async def run_parts(app: FastAPI) -> AsyncIterator[None]:
-        Thread(target=desk.keep_fresh, args=(say,), daemon=True).start()
+        Thread(target=case_cache.keep_fresh, args=(say,), daemon=True).start()
         try:
             with tempfile.TemporaryDirectory(prefix="threatsift-") as folder:
                 async with Pool(settings, workers or min(max(os.cpu_count() or 1, 2), 4), say) as pool:
                     uploads = Uploads(Path(folder), most_upload_bytes)
                     state = Path(str(settings.state))
                     app.state.site = Site(
-                        state, settings, access, desk, Marker(store), pool, uploads, most_upload_bytes
+                        state, settings, access, case_cache, Marker(store), pool, uploads, most_upload_bytes
                     )
                     yield
         finally:
-            desk.close()
+            case_cache.close()
 
     # FastAPI's own pages of documentation would load their scripts from elsewhere, and its telemetry would send paths.
     app = FastAPI(

@@ -6,7 +6,7 @@ from datetime import date
 from typing import Literal
 
 from threatsift.records.cases import Case
-from threatsift.server.desk import Docket
+from threatsift.server.case_cache import CaseList
 
 MarkChoice = Literal["unmarked", "investigating", "malicious", "benign", "all"]
 GROUPS = {
@@ -26,9 +26,9 @@ class Filters:
     day: date | None = None
     mark: MarkChoice | None = None
 
-    def select(self, docket: Docket) -> list[Case]:
+    def select(self, case_list: CaseList) -> list[Case]:
         """Return the cases that pass, in the order of the queue."""
-        cases = [*docket.cases, *docket.benign] if self.mark in ("benign", "all") else docket.cases
+        cases = [*case_list.cases, *case_list.benign] if self.mark in ("benign", "all") else case_list.cases
         order = list(GROUPS)
         return sorted(filter(self._passes, cases), key=lambda case: order.index(choose_group(case)))
 

@@ -25,7 +25,7 @@ def open_listener(host: str, port: int) -> socket.socket:
     return listener
 
 
-def write_address(listener: socket.socket) -> str:
+def format_url(listener: socket.socket) -> str:
     """Return the URL at which a browser on this machine reaches the listener."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)

@@ -38,7 +38,7 @@ def serve(
         raise UsageError("give the folder of your scans or of a watch with --state DIR; a new one is made")
     from threatsift.server.access import Access
     from threatsift.server.app import create_app
-    from threatsift.server.running import create_server, open_listener, write_address
+    from threatsift.server.running import create_server, format_url, open_listener
 
     options.setdefault("exports", None)
     settings = Settings(state=os.fspath(state), allow=os.fspath(allow) if allow else None, **options)
@@ -54,7 +54,7 @@ def serve(
         if not access.is_on_loopback:
             say("other machines can connect, and without TLS in front the token travels in the clear")
         # A browser keeps what follows the # to itself, so the token reaches no proxy's log.
-        on_listening(write_address(listener) + ("" if token else f"#token={access.token}"))
+        on_listening(format_url(listener) + ("" if token else f"#token={access.token}"))
         if stop:
             Thread(target=lambda: setattr(server, "should_exit", stop.wait()), daemon=True).start()
         # The server raises the signal again once it has stopped, but for a service that is the usual end.

@@ -8,7 +8,7 @@ from fastapi import Depends, Request
 
 from threatsift.records.settings import Settings
 from threatsift.server.access import Access
-from threatsift.server.desk import Desk
+from threatsift.server.case_cache import CaseCache
 from threatsift.server.marking import Marker
 from threatsift.server.scanning.pool import Pool
 from threatsift.server.scanning.uploads import Uploads
@@ -21,7 +21,7 @@ class Site:
     folder: Path
     settings: Settings
     access: Access
-    desk: Desk
+    case_cache: CaseCache
     marker: Marker
     pool: Pool
     uploads: Uploads

@@ -229,14 +229,14 @@ def test_damage_gives_entries_or_a_message(read):
 def test_a_changed_list_is_read_again_and_a_broken_one_is_not_taken(tmp_path):
     (path := tmp_path / "list").write_text("a.example\n")
     lists = IndicatorLists((str(path),))
-    assert lists.current() is lists.refresh()
+    assert lists.load() is lists.refresh()
     path.write_text("other.example\n")
-    assert lists.current().entries["key"].to_list() == ["a.example"]
+    assert lists.load().entries["key"].to_list() == ["a.example"]
     assert lists.refresh().entries["key"].to_list() == ["other.example"]
     path.write_text("")
     with pytest.raises(UsageError):
         lists.refresh()
-    assert lists.current().entries["key"].to_list() == ["other.example"]
+    assert lists.load().entries["key"].to_list() == ["other.example"]
 
 
 @pytest.mark.parametrize("name", [name for name in LISTS if name not in ("adblock", "remarks", "sheet")])

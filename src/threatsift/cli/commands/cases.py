@@ -11,7 +11,7 @@ def cases(
     wanted: Annotated[
         list[str] | None, Argument(metavar="[ID|HOST]...", help="Show only these cases, with all their reasons.")
     ] = None,
-    state: Annotated[str | None, Option(metavar="DIR", help="The folder of earlier scans or of a watch.")] = None,
+    state: options.EarlierState = None,
     include_all: Annotated[bool, Option("--all", help="Also list what is marked benign.")] = False,
     marks: Annotated[bool, Option("--marks", help="List the marks instead of the cases.")] = False,
     format: Annotated[

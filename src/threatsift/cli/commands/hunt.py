@@ -11,7 +11,7 @@ from threatsift.records.settings import Settings
 
 
 def hunt(
-    state: Annotated[str | None, Option(metavar="DIR", help="The folder of earlier scans or of a watch.")] = None,
+    state: options.EarlierState = None,
     host: Annotated[
         list[str] | None, Option(metavar="ADDRESS|NAME", help="What did this host or network do? Repeatable.")
     ] = None,

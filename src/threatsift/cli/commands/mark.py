@@ -13,7 +13,7 @@ def mark(
         Literal["benign", "malicious", "investigating", "open"],
         Argument(case_sensitive=False, help="benign silences it, and open takes a decision back."),
     ],
-    state: Annotated[str | None, Option(metavar="DIR", help="The folder of earlier scans or of a watch.")] = None,
+    state: options.EarlierState = None,
     note: Annotated[str | None, Option(metavar="TEXT", help="Why, for whoever sees it next.")] = None,
     until: Annotated[
         str | None, Option(metavar="WHEN", help="Let it expire after a date, or a span such as 30d.")

@@ -61,9 +61,7 @@ def scan(
     state: Annotated[
         str | None, Option(metavar="DIR", help="Remember traffic and alerts here; see docs/hunting/memory.md.")
     ] = None,
-    keep_days: Annotated[
-        int | None, Option(metavar="N", help="Remember this many days, not 90; the folder keeps the number.")
-    ] = None,
+    keep_days: options.KeepDays = None,
     jobs: Annotated[int | None, Option(metavar="N", min=1, help="Scan this many inputs at once.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask scheduler's workers.")] = None,
     config: options.Config = None,

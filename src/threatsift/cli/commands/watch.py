@@ -59,9 +59,7 @@ def watch(
     state: Annotated[
         str | None, Option(metavar="DIR", help="Remember traffic and alerts here, and carry on after a restart.")
     ] = None,
-    keep_days: Annotated[
-        int | None, Option(metavar="N", help="Remember this many days, not 90; the folder keeps the number.")
-    ] = None,
+    keep_days: options.KeepDays = None,
     metrics: Annotated[
         str | None, Option(metavar="[HOST:]PORT", help="Serve Prometheus metrics; with no host, on loopback.")
     ] = None,

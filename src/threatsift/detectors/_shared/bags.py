@@ -31,7 +31,7 @@ class Bags:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def span(self, item: int) -> slice:
+    def get_span(self, item: int) -> slice:
         """Return where one item's tokens are."""
         return slice(self.starts[item], self.starts[item + 1])
 

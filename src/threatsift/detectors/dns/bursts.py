@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from threatsift._util.times import MINUTE_US
 from threatsift.detectors.dns.lookups import HOST
 from threatsift.detectors.dns.spelling import Spelling, own_labels
 from threatsift.models.folder import Model
 
 col = pl.col
-_MINUTE_US = 60_000_000
 _FEWEST_FAILED, _FEWEST_DOMAINS = 8, 15
 
 
@@ -74,8 +74,8 @@ def find_bursts(sites: pl.DataFrame, model: Model) -> pl.DataFrame:
     has_failures = col("is_failure").sum().over(HOST) >= _FEWEST_FAILED
     # Among failures, a generated name that does exist is likely the controller.
     is_near = col("first_us").is_between(
-        col("first_us").filter("is_evidence").min().over(HOST) - _MINUTE_US,
-        col("first_us").filter("is_evidence").max().over(HOST) + _MINUTE_US,
+        col("first_us").filter("is_evidence").min().over(HOST) - MINUTE_US,
+        col("first_us").filter("is_evidence").max().over(HOST) + MINUTE_US,
     )
     return (
         sites.filter(col("strength") > 0)
@@ -101,7 +101,7 @@ def find_bursts(sites: pl.DataFrame, model: Model) -> pl.DataFrame:
 def _measure_strength(sign: Sign) -> pl.Expr:
     """Measure a sign in the minutes that end at each domain."""
     found, among = (
-        col(name).cast(pl.Int64).rolling_sum_by("first_us", f"{sign.minutes * _MINUTE_US}i").over(HOST)
+        col(name).cast(pl.Int64).rolling_sum_by("first_us", f"{sign.minutes * MINUTE_US}i").over(HOST)
         for name in (sign.what, sign.among)
     )
     return pl.when(found >= sign.share * among).then(found / sign.count).otherwise(0)
@@ -110,4 +110,4 @@ def _measure_strength(sign: Sign) -> pl.Expr:
 def _is_evidence(sign: Sign, strength: pl.Expr) -> pl.Expr:
     """Tell whether a domain counts in a window that alerts, or else in the host's strongest."""
     window_end = pl.when(strength >= col("strength").clip(upper_bound=1)).then("first_us").backward_fill().over(HOST)
-    return (col(sign.what) & (window_end - col("first_us") < sign.minutes * _MINUTE_US)).fill_null(False)
+    return (col(sign.what) & (window_end - col("first_us") < sign.minutes * MINUTE_US)).fill_null(False)

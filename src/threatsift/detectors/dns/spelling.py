@@ -8,7 +8,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.models.folder import Model
-from threatsift.models.scorers import Scorer, load_scorer, loading
+from threatsift.models.scorers import Scorer, explain_load_errors, load_scorer
 
 _ORDERS, _SLOT_BITS, _SYMBOLS, _CHUNK = 5, 21, 39, 20_000
 # How many occurrences a context needs to count as much as the next shorter one.
@@ -89,7 +89,7 @@ class Spelling:
     @classmethod
     def of(cls, model: Model) -> Self:
         scorer = load_scorer(model, len(FEATURES))
-        with loading(model):
+        with explain_load_errors(model):
             return cls(scorer, scorer.arrays["run_counts"].reshape(1 << _SLOT_BITS))
 
     def scores(self, labels: pl.Series) -> Array:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from threatsift._util.times import DAY_US
 from threatsift.detectors.exfil.tables import BLOCK, HOST, SERVER
 from threatsift.names.domains import add_sites, describe_hosts
 from threatsift.names.lists import place_pattern
 from threatsift.names.matching import match_all
-from threatsift.tables.table import DAY_US
 from threatsift.tables.windows import Window
 from threatsift.traffic.addresses import format_addresses
 from threatsift.traffic.name_index import is_looked_up, name_connections

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from threatsift._util.times import HOUR_US
 from threatsift.detectors.exfil import describing, rules
 from threatsift.detectors.exfil.destinations import add_history, total_destinations
 from threatsift.detectors.exfil.limits import Limits
@@ -11,7 +12,6 @@ from threatsift.detectors.table_detector import TableDetector
 from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.findings import Finding
-from threatsift.tables.table import HOUR_US
 from threatsift.tables.windows import Window
 from threatsift.traffic.flows.roles import adopt_clients
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import polars as pl
 
 from threatsift._util.phrases import format_count
+from threatsift._util.times import MINUTE_US
 from threatsift.detectors.intel import listed, sensors, volumes
 from threatsift.detectors.intel.matching import find_contacts
 from threatsift.detectors.interface import Context
@@ -13,7 +14,7 @@ from threatsift.detectors.table_detector import TableDetector
 from threatsift.models.folder import Model
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.findings import Finding
-from threatsift.tables.table import MINUTE_US, Table, Totals
+from threatsift.tables.table import Table, Totals
 from threatsift.tables.windows import Window
 
 col = pl.col

@@ -77,7 +77,7 @@ class _Call:
     @cached_property
     def reasons(self) -> dict[int, list[str]]:
         positions = np.flatnonzero(self._scores.alerts)
-        return dict(zip(positions.tolist(), self._scores.all_reasons(positions).to_list(), strict=True))
+        return dict(zip(positions.tolist(), self._scores.explain_all(positions).to_list(), strict=True))
 
 
 class Places:

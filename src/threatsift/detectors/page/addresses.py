@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.phrases import defang_host
-from threatsift.detectors.page.evidence import Evidence
+from threatsift.detectors.page.evidence import PageEvidence
 from threatsift.detectors.page.parsing.structure import Structure, cut_site_label
 from threatsift.models.urls.scoring import UrlModel
 from threatsift.names.brands import Brand, get_owners, have_one_owner, make_brand_key
@@ -69,7 +69,7 @@ def judge_addresses(urls: Sequence[str], model: UrlModel, own_domains: Sequence[
     # Where a URL carries another, the parts of its score are the target's, and the page is not there.
     parts = add_lookalikes(describe_urls(plain), own_domains) if scored.parts["via"].count() else scored.parts
     alerting = scored.alerts.nonzero()[0]
-    reasons = dict(zip(alerting.tolist(), scored.all_reasons(alerting).to_list(), strict=True)) if len(alerting) else {}
+    reasons = dict(zip(alerting.tolist(), scored.explain_all(alerting).to_list(), strict=True)) if len(alerting) else {}
     scores = np.append(scored.scores, scored.threshold).clip(1e-9, 1 - 1e-9)
     *logits, at_threshold = np.log(scores / (1 - scores)).tolist()
     return {
@@ -78,7 +78,7 @@ def judge_addresses(urls: Sequence[str], model: UrlModel, own_domains: Sequence[
     }
 
 
-def weigh_address(address: Address, structure: Structure, is_joined: bool) -> Iterator[Evidence]:
+def weigh_address(address: Address, structure: Structure, is_joined: bool) -> Iterator[PageEvidence]:
     """Yield what a page's address says of it.
 
     A threshold holds only for the rules that it was set with, so some need a model that `is_joined` with `url`.
@@ -89,11 +89,11 @@ def weigh_address(address: Address, structure: Structure, is_joined: bool) -> It
         reason = (
             f"its domain passes for your own: the site is {defang_host(parts['site'])}, not {defang_host(imitated)}"
         )
-        yield Evidence(math.inf, reason, "is on a look-alike of your domain")
+        yield PageEvidence(math.inf, reason, "is on a look-alike of your domain")
     elif parts["is_own"]:
-        yield Evidence(_OWNERS_SITE, f"but {host} is your own")
+        yield PageEvidence(_OWNERS_SITE, f"but {host} is your own")
     elif brand and not address.is_open and _owns(brand, parts):
-        yield Evidence(_OWNERS_SITE, f"but {host} belongs to the brand that it names")
+        yield PageEvidence(_OWNERS_SITE, f"but {host} belongs to the brand that it names")
     elif renown:
         yield renown
     elif parts["site"] and not parts["is_internal"]:
@@ -103,7 +103,7 @@ def weigh_address(address: Address, structure: Structure, is_joined: bool) -> It
             yield from _compare_with_names(address, structure)
 
 
-def _weigh_renown(address: Address, structure: Structure) -> Evidence | None:
+def _weigh_renown(address: Address, structure: Structure) -> PageEvidence | None:
     """Return what speaks for a page that is on a well-known site."""
     parts, brand, host = address.parts, structure.brand, address.host
     # A well-known site may hand out subdomains without being on any list of those that do.
@@ -114,39 +114,41 @@ def _weigh_renown(address: Address, structure: Structure) -> Evidence | None:
     # Sister sites sign people in with the parent's page, which neither names them nor links to them.
     is_own_login = parts["is_account_page"] and not parts["subdomain"]
     if get_owners(parts["site"]) and (is_at_home or is_own_login):
-        return Evidence(_OWNERS_SITE, f"but {host} is a well-known brand's own site")
-    return Evidence(_WELL_KNOWN_AT_HOME if is_at_home else _WELL_KNOWN, f"but {host} is a well-known site")
+        return PageEvidence(_OWNERS_SITE, f"but {host} is a well-known brand's own site")
+    return PageEvidence(_WELL_KNOWN_AT_HOME if is_at_home else _WELL_KNOWN, f"but {host} is a well-known site")
 
 
-def _compare_with_forms(address: Address, structure: Structure) -> Iterator[Evidence]:
+def _compare_with_forms(address: Address, structure: Structure) -> Iterator[PageEvidence]:
     """Yield how a page asks for a secret that its address has no business with, unless its links lead there."""
     parts, host, links = address.parts, address.host, structure.link_sites
     if not address.is_open and links[parts["own"]] >= max(_FEWEST_LINKS, links.total() / 2):
-        yield Evidence(_LINKS_TO_ITSELF, f"but its links lead to its own site, {host}")
+        yield PageEvidence(_LINKS_TO_ITSELF, f"but its links lead to its own site, {host}")
     elif structure.asks_for_secrets:
         brand = structure.brand
         if brand:
-            yield Evidence(_NAMES_ANOTHER, f"it names {brand.name} and asks for a secret, but is served from {host}")
+            yield PageEvidence(
+                _NAMES_ANOTHER, f"it names {brand.name} and asks for a secret, but is served from {host}"
+            )
         if parts["user"] or "xn--" in parts["own"]:
-            yield Evidence(_DECEPTIVE_URL, "its URL is written to look like another")
+            yield PageEvidence(_DECEPTIVE_URL, "its URL is written to look like another")
         if address.is_open:
-            yield Evidence(_OPEN_HOSTING, f"it asks for a secret on {host}, where anyone can publish")
+            yield PageEvidence(_OPEN_HOSTING, f"it asks for a secret on {host}, where anyone can publish")
         target = structure.evidence.get("forms posting outside")
         if target and cut_site_label(target) != cut_site_label(parts["host"]):
-            yield Evidence(_POSTS_ELSEWHERE, f"its form posts to another site, {defang_host(target)}")
+            yield PageEvidence(_POSTS_ELSEWHERE, f"its form posts to another site, {defang_host(target)}")
 
 
-def _compare_with_names(address: Address, structure: Structure) -> Iterator[Evidence]:
+def _compare_with_names(address: Address, structure: Structure) -> Iterator[PageEvidence]:
     """Yield whether a page names the site that it is on, or links to another as if it were there."""
     parts, host = address.parts, address.host
     if _has_own_name_in_title(parts, structure) and not (address.is_open or structure.brand):
-        yield Evidence(_NAMES_ITSELF, f"but its title names its own site, {host}")
+        yield PageEvidence(_NAMES_ITSELF, f"but its title names its own site, {host}")
     other = structure.asks_for_secrets and _find_copied_site(structure, parts["site"])
     if other:
-        yield Evidence(_COPIES_ANOTHER, f"its links lead to {defang_host(other)}, but it is served from {host}")
+        yield PageEvidence(_COPIES_ANOTHER, f"its links lead to {defang_host(other)}, but it is served from {host}")
 
 
-def _weigh_score(address: Address, structure: Structure) -> Iterator[Evidence]:
+def _weigh_score(address: Address, structure: Structure) -> Iterator[PageEvidence]:
     """Yield the push of `url`'s score, unless the URL is one whose text cannot tell."""
     parts = address.parts
     is_share_link = parts["is_document"] and not address.alerts
@@ -156,9 +158,11 @@ def _weigh_score(address: Address, structure: Structure) -> Iterator[Evidence]:
     if structure.asks_for_secrets and not parts["is_shared"]:
         push -= _COUNTED_TWICE
     if address.alerts:
-        yield Evidence(push, f"its URL is like phishing: {address.reason}")
+        yield PageEvidence(push, f"its URL is like phishing: {address.reason}")
     else:
-        yield Evidence(push, "its URL is somewhat like phishing" if push > 0 else "but its URL is not like phishing")
+        yield PageEvidence(
+            push, "its URL is somewhat like phishing" if push > 0 else "but its URL is not like phishing"
+        )
 
 
 def _owns(brand: Brand, parts: dict[str, Any]) -> bool:

@@ -12,18 +12,18 @@ from threatsift._util.arrays import Array
 from threatsift._util.phrases import quote
 from threatsift._util.threads import map_in_order
 from threatsift.detectors.interface import Context, Detector
-from threatsift.detectors.page.evidence import Evidence, Weighed, weigh
+from threatsift.detectors.page.evidence import PageEvidence, Weighed, weigh
 from threatsift.detectors.page.fetched import describe_fetch
 from threatsift.detectors.page.model.ensemble import Ensemble
 from threatsift.detectors.page.model.explaining import explain_model
-from threatsift.detectors.page.model.features import Measured, measure
+from threatsift.detectors.page.model.features import MeasuredPages, measure
 from threatsift.detectors.page.paper.word_vectors import WordVectors, extract_tag_text
-from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.parsing.document import ParsedPage
 from threatsift.detectors.page.parsing.no_content import UNREAD
 from threatsift.detectors.page.parsing.structure import Structure
 from threatsift.detectors.page.readings import Reading, gather_evidence, take_readings
 from threatsift.models.folder import Model
-from threatsift.models.scorers import load_arrays, load_scorer, loading
+from threatsift.models.scorers import explain_load_errors, load_arrays, load_scorer
 from threatsift.names.defanging import refang
 from threatsift.records.batches import Page, PageBatch
 from threatsift.records.findings import NO_CONTENT, NOT_JUDGED, Finding
@@ -43,12 +43,12 @@ class PageDetector(Detector[PageBatch]):
         super().__init__(model, context)
         # A threshold holds only for pages judged as in training, so without this there is no `url` score either.
         self.reads_scripts = bool(model.parameters.get("reads_scripts"))
-        with loading(model):
+        with explain_load_errors(model):
             model.load_once("tried", lambda: self.judge(*measure([Page("", "<p>")])))
 
     @abstractmethod
     def judge(
-        self, measured: Measured, documents: list[Document], structures: list[Structure]
+        self, measured: MeasuredPages, documents: list[ParsedPage], structures: list[Structure]
     ) -> tuple[Array, Explain]:
         """Return the logits of the learned model alone, and a way to explain them."""
 
@@ -101,7 +101,7 @@ def _choose_verdict(weighed: Weighed) -> str:
 
 
 def _list_reasons(
-    weighed: Weighed, read: Reading, evidence: list[Evidence], explain: Callable[[int], list[str]]
+    weighed: Weighed, read: Reading, evidence: list[PageEvidence], explain: Callable[[int], list[str]]
 ) -> list[str]:
     """List what decides by itself, then what moved the model, and then the other rules."""
     if weighed.no_content:
@@ -126,14 +126,17 @@ class EnsembleDetector(PageDetector):
     """The default model."""
 
     def judge(
-        self, measured: Measured, documents: list[Document], structures: list[Structure]
+        self, measured: MeasuredPages, documents: list[ParsedPage], structures: list[Structure]
     ) -> tuple[Array, Explain]:
         ensemble = self.model.load_once("ensemble", lambda: Ensemble(load_arrays(self.model), self.model.features))
         logits, pushes, rows = ensemble.judge(measured)
         markups = [document.markup for document in documents]
 
         def explain(at: int, sign: int) -> list[str]:
-            own, moved = measured.bags.span(at), sign * ensemble.apportion(rows[at], bool(measured.is_text_only[at]))
+            own, moved = (
+                measured.bags.get_span(at),
+                sign * ensemble.apportion(rows[at], bool(measured.is_text_only[at])),
+            )
             inputs = list(zip(ensemble.inputs, rows[at].tolist(), moved.tolist(), strict=True))
             return explain_model(markups[at], structures[at], measured.bags.tokens[own], sign * pushes[own], inputs)
 
@@ -144,7 +147,7 @@ class WordVectorDetector(PageDetector):
     """The published method."""
 
     def judge(
-        self, measured: Measured, documents: list[Document], structures: list[Structure]
+        self, measured: MeasuredPages, documents: list[ParsedPage], structures: list[Structure]
     ) -> tuple[Array, Explain]:
         vectors = self.model.load_once("vectors", lambda: WordVectors(load_arrays(self.model)))
         scorer = load_scorer(self.model, vectors.arrays["vectors"].shape[1])
@@ -156,8 +159,8 @@ class WordVectorDetector(PageDetector):
             words = np.array(
                 [word for word, _ in Counter(vectors.number_words(texts[at]).tolist()).most_common(40)], int
             )
-            pulled = sign * scorer.logits(0.8 * means[at] + 0.2 * vectors.look_up(words))
+            pulled = sign * scorer.compute_logits(0.8 * means[at] + 0.2 * vectors.look_up(words))
             said = ", ".join(quote(vectors.words[word]) for word in words[np.argsort(-pulled)[:5]])
             return [f"its text says {said}" if said else "it has no word that the vectors know"]
 
-        return scorer.logits(means), explain
+        return scorer.compute_logits(means), explain

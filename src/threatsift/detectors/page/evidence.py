@@ -9,7 +9,7 @@ UNDECIDED = 0.5
 
 
 @dataclass(frozen=True)
-class Evidence:
+class PageEvidence:
     """What one fixed rule says of a page.
 
     `push` is added to the logit. An infinite one decides by itself, and its `name` ends the finding's title.
@@ -28,14 +28,14 @@ class Weighed:
     no_content: str | None
     # Whether it would alert without the evidence that decides by itself.
     is_resembling: bool
-    decisive: list[Evidence]
+    decisive: list[PageEvidence]
 
     @property
     def alerts(self) -> bool:
         return self.is_resembling or bool(self.decisive)
 
 
-def weigh(logit: float, no_content: str | None, evidence: Sequence[Evidence], threshold: float) -> Weighed:
+def weigh(logit: float, no_content: str | None, evidence: Sequence[PageEvidence], threshold: float) -> Weighed:
     """Join the model's logit with the rules. Scanning and measuring both come through here."""
     logit = max(-60, float(logit) + sum(each.push for each in evidence if each.push < math.inf))
     score = UNDECIDED if no_content else 1 / (1 + math.exp(-logit))

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from threatsift._util.phrases import defang_host
-from threatsift.detectors.page.evidence import Evidence
+from threatsift.detectors.page.evidence import PageEvidence
 from threatsift.names.urls.parsing import parse_url
 from threatsift.records.batches import Page
 
@@ -17,13 +17,13 @@ _BAD_CERTIFICATE, _UNKNOWN_ISSUER, _MANY_SITES, _DOWNGRADE = 1.0, 0.3, 0.7, 0.5
 _USUAL_SITES = 2
 
 
-def weigh_fetch(page: Page) -> Iterator[Evidence]:
+def weigh_fetch(page: Page) -> Iterator[PageEvidence]:
     """Yield what the certificate and the redirects of a fetched page say of it."""
     problem = page.certificate_problem
     if problem:
         # Honest servers often leave out an intermediate certificate, which browsers then find by themselves.
         push = _UNKNOWN_ISSUER if "local issuer" in problem else _BAD_CERTIFICATE
-        yield Evidence(push, f"its certificate is not valid ({problem.partition(',')[0].lower()})")
+        yield PageEvidence(push, f"its certificate is not valid ({problem.partition(',')[0].lower()})")
     if not page.redirects:
         return
     chain = list(filter(None, map(parse_url, (*page.redirects, page.url or ""))))
@@ -31,9 +31,9 @@ def weigh_fetch(page: Page) -> Iterator[Evidence]:
     sites = _count_sites(hosts)
     if sites > 1:
         way = ", then ".join(map(defang_host, hosts[:-1]))
-        yield Evidence(_MANY_SITES if sites > _USUAL_SITES else 0, f"it was reached by redirects from {way}")
+        yield PageEvidence(_MANY_SITES if sites > _USUAL_SITES else 0, f"it was reached by redirects from {way}")
     if any((before.scheme, after.scheme) == ("https", "http") for before, after in pairwise(chain)):
-        yield Evidence(_DOWNGRADE, "a redirect leads from https to plain http")
+        yield PageEvidence(_DOWNGRADE, "a redirect leads from https to plain http")
 
 
 def _count_sites(hosts: list[str]) -> int:

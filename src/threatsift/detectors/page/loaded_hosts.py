@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from threatsift._util.phrases import defang_host
-from threatsift.detectors.page.evidence import Evidence
+from threatsift.detectors.page.evidence import PageEvidence
 from threatsift.detectors.page.parsing.loads import Load
 from threatsift.detectors.page.parsing.structure import cut_site_label
 from threatsift.models.folder import Model, load_model
@@ -50,23 +50,25 @@ def make_home_url(load: Load) -> str:
     return f"http://{load.host}/"
 
 
-def weigh_loads(loads: Sequence[Load], addresses: "Mapping[str, Address]") -> list[Evidence]:
+def weigh_loads(loads: Sequence[Load], addresses: "Mapping[str, Address]") -> list[PageEvidence]:
     """Return the weightiest evidence in what a page loads, given the judged address of each host."""
     found = [each for load in loads for each in _weigh_load(load, addresses[make_home_url(load)])]
     return [each for each in found if each.push == math.inf][:_MOST_NAMED] or found[:1]
 
 
-def _weigh_load(load: Load, address: "Address") -> Iterator[Evidence]:
+def _weigh_load(load: Load, address: "Address") -> Iterator[PageEvidence]:
     parts, loads = address.parts, f"it loads a {load.kind} from {address.host}"
     if parts["is_established"] or parts["is_own"] or parts["is_internal"]:
         return
     borrows_brand = parts["brand in own"] and not parts["is_shared"]
     if parts["imitated_own"]:
-        yield Evidence(math.inf, f"{loads}, which passes for your own {defang_host(parts['imitated_own'])}", _NAME)
+        yield PageEvidence(math.inf, f"{loads}, which passes for your own {defang_host(parts['imitated_own'])}", _NAME)
     elif load.way in _SECRET_WAYS:
-        yield Evidence(math.inf, _SECRET_WAYS[load.way].format(kind=load.kind, host=address.host), _NAME)
+        yield PageEvidence(math.inf, _SECRET_WAYS[load.way].format(kind=load.kind, host=address.host), _NAME)
     elif load.way == "nameless" and address.margin >= _NEAR_ALERT and not parts["is_shared"]:
-        yield Evidence(math.inf, f"{loads}, a host like those of phishing, and the script has no file name", _NAME)
+        yield PageEvidence(math.inf, f"{loads}, a host like those of phishing, and the script has no file name", _NAME)
     elif address.alerts:
         is_disposable = parts["is_address"] or parts["is_dynamic"] or parts["has_abused_suffix"]
-        yield Evidence(math.inf if borrows_brand or is_disposable else _ODD_NAME, f"{loads}: {address.reason}", _NAME)
+        yield PageEvidence(
+            math.inf if borrows_brand or is_disposable else _ODD_NAME, f"{loads}: {address.reason}", _NAME
+        )

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from threatsift._util.phrases import quote
 from threatsift.detectors.page.attacks.concealment import find_redirect
-from threatsift.detectors.page.evidence import Evidence
+from threatsift.detectors.page.evidence import PageEvidence
 from threatsift.detectors.page.fetched import weigh_fetch
 from threatsift.detectors.page.loaded_hosts import load_url_model, make_home_url, select_loads, weigh_loads
-from threatsift.detectors.page.model.features import Measured
-from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.model.features import MeasuredPages
+from threatsift.detectors.page.parsing.document import ParsedPage
 from threatsift.detectors.page.parsing.loads import Load
 from threatsift.detectors.page.parsing.no_content import EMPTY, UNREAD, may_hide_a_page
 from threatsift.detectors.page.parsing.structure import Structure
@@ -28,7 +28,7 @@ class Reading:
 
     structure: Structure
     no_content: str | None
-    behaviours: list[Evidence]
+    behaviours: list[PageEvidence]
     loads: list[Load]
     # Where it redirects, if it has no content.
     target: str | None
@@ -40,7 +40,9 @@ class Reading:
         return self.target if is_empty and str(self.target).lower().startswith("http") else None
 
 
-def take_readings(measured: Measured, documents: Sequence[Document], structures: Sequence[Structure]) -> list[Reading]:
+def take_readings(
+    measured: MeasuredPages, documents: Sequence[ParsedPage], structures: Sequence[Structure]
+) -> list[Reading]:
     """Return a reading of each measured page."""
     pages = zip(documents, structures, measured.no_content, measured.behaviours, measured.loads, strict=True)
     return [
@@ -55,7 +57,7 @@ def gather_evidence(
     own_domains: Sequence[str] = (),
     url_model: "UrlModel | None" = None,
     is_joined: bool = True,
-) -> list[list[Evidence]]:
+) -> list[list[PageEvidence]]:
     """Return for each page what its scripts do, and what is known of its address and of where it leads or loads from.
 
     It takes a whole batch, since `url` needs about as long for one address as for hundreds. The scores of `url` count
@@ -80,11 +82,11 @@ def gather_evidence(
     return found
 
 
-def _weigh_empty_page(page: Page, read: Reading, addresses: "dict[str, Address]") -> Iterator[Evidence]:
+def _weigh_empty_page(page: Page, read: Reading, addresses: "dict[str, Address]") -> Iterator[PageEvidence]:
     """Judge a page without content by where it leads, and by where it is unless its site is gone."""
     onward, address = addresses.get(read.only_target or ""), addresses.get(page.url or "")
     if onward and onward.alerts:
         reason = f"it only redirects to {quote(onward.url)}: {onward.reason}"
-        yield Evidence(math.inf, reason, "redirects to a URL like phishing")
+        yield PageEvidence(math.inf, reason, "redirects to a URL like phishing")
     if address and address.alerts and may_hide_a_page(str(read.no_content)):
-        yield Evidence(math.inf, f"it is {read.no_content}, and {address.reason}", "is at a URL like phishing")
+        yield PageEvidence(math.inf, f"it is {read.no_content}, and {address.reason}", "is at a URL like phishing")

@@ -20,7 +20,7 @@ from threatsift.detectors.patch.model.flaws import FLAWS
 from threatsift.detectors.patch.paper import sequences
 from threatsift.detectors.patch.twins import COMMIT_ID, Twins
 from threatsift.models.folder import NETWORK, Model
-from threatsift.models.scorers import load_arrays, loading
+from threatsift.models.scorers import explain_load_errors, load_arrays
 from threatsift.records.batches import Commit, CommitBatch
 from threatsift.records.findings import Finding, utc_time
 from threatsift.records.observables import Observable
@@ -57,7 +57,7 @@ class CommitDetector(Detector[CommitBatch]):
         super().__init__(model, context)
         self._held = Twins()
         self._cut = 0
-        with loading(model):
+        with explain_load_errors(model):
             self._load()
             model.load_once("tried", lambda: self.compute_logits([Commit("", b"", b"")] * 2))
 
@@ -159,7 +159,7 @@ class CommitEnsembleDetector(CommitDetector):
         logits, pushes = self._ensemble.judge(measured, lowest)
 
         def explain(at: int) -> Explanation:
-            own = measured.bags.span(at)
+            own = measured.bags.get_span(at)
             found, concepts = measured.bags.tokens[own], measured.concepts[own]
             return Explanation(*explain_commit(commits[at], found, pushes.tokens[own], concepts, pushes.dense[at]))
 

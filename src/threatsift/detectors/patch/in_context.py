@@ -51,7 +51,7 @@ class ContextDetector(CommitDetector):
         values = cache(lambda: measured.bags.weigh_tokens(self._words.rarities))
 
         def explain(at: int) -> Explanation:
-            commit, own = reading.commits[at], measured.bags.span(at)
+            commit, own = reading.commits[at], measured.bags.get_span(at)
             found, named = measured.bags.tokens[own], measured.concepts[own]
             # What a concept adds is shared among the words that spell it.
             slopes = np.append(0, (self._words.slopes[0] * measured.dense[at])[: len(CONCEPTS)])

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import polars as pl
 
+from threatsift._util.times import HOUR_US
 from threatsift.detectors.spread.signs import ACTOR, IS_CONTROLLER, IS_REPLICA, LOGGED_ON, SIGNS, TARGET
-from threatsift.tables.table import HOUR_US, Totals
+from threatsift.tables.table import Totals
 from threatsift.traffic.events import RC4, UNKNOWN_ACCOUNT, WRONG_PASSWORD
 
 col, lit = pl.col, pl.lit

@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
+from threatsift._util.times import HOUR_US
 from threatsift.detectors.spread.signs import ACTOR, COLUMNS, TARGET
 from threatsift.tables.grouping import filter_rows
-from threatsift.tables.table import HOUR_US, Totals
+from threatsift.tables.table import Totals
 from threatsift.traffic.packets.schema import TCP
 
 col = pl.col

@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from threatsift._util.times import HOUR_US, MINUTE_US
 from threatsift.detectors.spread.signs import ACTOR, COLUMNS, SIGNS, TARGET
-from threatsift.tables.table import HOUR_US, MINUTE_US, Rows
+from threatsift.tables.table import Rows
 
 col = pl.col
 # What people make, and ransomware is after.

@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from threatsift._util.times import HOUR_US
 from threatsift.detectors.spread.contacts import AGENT_PORTS, KERBEROS_PORT, MANAGEMENT_PORTS
 from threatsift.detectors.spread.rules import is_in_burst
 from threatsift.detectors.spread.signs import ACTOR, IS_CONTROLLER, IS_REPLICA, MOVEMENT, TARGET, get_property
-from threatsift.tables.table import HOUR_US
 
 col, lit = pl.col, pl.lit
 # Each excuse in words, the strongest first.

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from threatsift._util.times import DAY_US
 from threatsift.detectors.spread.signs import ACTOR, MOVEMENT, TARGET, get_property
-from threatsift.tables.table import DAY_US
 from threatsift.traffic.addresses import format_addresses
 
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from threatsift._util.times import MINUTE_US
 from threatsift.detectors.spread.signs import ACTOR, LOGGED_ON, SIGNS, TARGET, get_property
-from threatsift.tables.table import MINUTE_US
 
 col = pl.col
 _FAILURES = ["wrong password", "unknown account"]

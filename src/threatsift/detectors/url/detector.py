@@ -80,7 +80,7 @@ class UrlDetector(Detector[UrlBatch]):
             .when(is_hidden)
             .then(pl.lit("URL hides its target"))
             .otherwise(pl.lit("URL shows no clear sign of phishing")),
-            reasons=judged.all_reasons(chosen),
+            reasons=judged.explain_all(chosen),
             observables=pl.concat_list(
                 pl.struct(kind=kind, value=value, role=pl.lit("subject")) for kind, value in observed
             ),

@@ -5,9 +5,10 @@ from typing import Any
 
 import polars as pl
 
+from threatsift._util.times import DAY_US, MINUTE_US
 from threatsift.engine.hosts.naming import HOST, Row
 from threatsift.records.findings import iso_time, utc_time
-from threatsift.tables.table import DAY_US, MINUTE_US, Rows
+from threatsift.tables.table import Rows
 from threatsift.traffic.events import EXECUTABLE
 
 col = pl.col

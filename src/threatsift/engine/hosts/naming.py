@@ -6,7 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from threatsift.tables.table import DAY_US, HOUR_US, Rows, Totals
+from threatsift._util.times import DAY_US, HOUR_US
+from threatsift.tables.table import Rows, Totals
 
 col = pl.col
 Row = Mapping[str, Any]

@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from threatsift._util.times import HOUR_US
 from threatsift.engine.scan.rotation import parse_name
 from threatsift.engine.scan.timelines import Entry, TimelineKind
 from threatsift.inputs.sources import Source
 from threatsift.records.batches import Batch, TimedBatch
 from threatsift.records.needs import Offer
 
-_HOUR_US = 3_600_000_000
 # A log of this length may pause for three times as long, as over a night. A shorter one may for half its length.
-_WORKING_DAY_US = 4 * _HOUR_US
+_WORKING_DAY_US = 4 * HOUR_US
 # A file whose end was not read may hold a day, with a change of the clocks.
-_LONGEST_FILE_US = 25 * _HOUR_US
+_LONGEST_FILE_US = 25 * HOUR_US
 # A monitor logs a connection once it has timed out, so a piece may reach back into the one before it.
-_LONGEST_OVERLAP_US = _HOUR_US // 4
+_LONGEST_OVERLAP_US = HOUR_US // 4
 
 
 class TimelineKey(NamedTuple):
@@ -56,7 +56,7 @@ class Span(NamedTuple):
         return span
 
 
-class Reading(NamedTuple):
+class TinyLog(NamedTuple):
     """All that a tiny log holds, so that it need not be opened a second time."""
 
     offer: Offer
@@ -71,7 +71,7 @@ class Piece:
     source: Source
     key: TimelineKey
     span: Span | None = None
-    reading: Reading | None = None
+    reading: TinyLog | None = None
 
 
 def group_pieces(pieces: Iterable[Piece]) -> list[list[Piece]]:
@@ -86,7 +86,7 @@ def group_pieces(pieces: Iterable[Piece]) -> list[list[Piece]]:
         elif key.kind == "rotated":
             groups += _split_off_copies(_sort(alike))
         else:
-            groups.append(alike if key.kind == "together" else sorted(alike, key=_order_of_name))
+            groups.append(alike if key.kind == "together" else sorted(alike, key=_get_name_order))
     return groups
 
 
@@ -94,10 +94,10 @@ def _sort(pieces: list[Piece]) -> list[Piece]:
     """Sort by the records' times if those of all pieces are known, and otherwise by name."""
     if all(piece.span for piece in pieces):
         return sorted(pieces, key=lambda piece: (piece.span, piece.source.name))
-    return sorted(pieces, key=_order_of_name)
+    return sorted(pieces, key=_get_name_order)
 
 
-def _order_of_name(piece: Piece) -> tuple[str | None, tuple[float, ...], str]:
+def _get_name_order(piece: Piece) -> tuple[str | None, tuple[float, ...], str]:
     return piece.source.directory, parse_name(piece.source).order, piece.source.name
 
 

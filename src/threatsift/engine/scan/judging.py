@@ -11,7 +11,7 @@ from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Plan, Planner, explain_only_support, only_supports, report_as_unused
 from threatsift.engine.scan.archives import ArchiveTimelines, find_member_key
 from threatsift.engine.scan.empty_files import EmptyFile, holds_nothing
-from threatsift.engine.scan.grouping import Piece, Reading, Span, TimelineKey
+from threatsift.engine.scan.grouping import Piece, Span, TimelineKey, TinyLog
 from threatsift.engine.scan.messages import SINGLE_MESSAGES, WaitingMessage, judge_waiting
 from threatsift.engine.scan.remembering import Receipt, ScanMemory
 from threatsift.engine.scan.rotation import Candidate, Mark
@@ -146,7 +146,7 @@ class Judge:
             span = Span.measure(batches, _MOST_MEASURED_BATCHES) if key.kind != "zeek" else None
             if len(batches) == _MOST_TINY_BATCHES:
                 return Piece(source, key, span)
-            return Piece(source, key, span, Reading(offer, batches, _make_entry(opened, offer, plan, key.kind)))
+            return Piece(source, key, span, TinyLog(offer, batches, _make_entry(opened, offer, plan, key.kind)))
         needs_end = key.kind == "numbered" and mark is not Mark.TIME
         return Piece(source, key, Span.measure(opened.batches(needs), _MOST_MEASURED_BATCHES if needs_end else 1))
 

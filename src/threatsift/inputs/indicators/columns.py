@@ -42,7 +42,7 @@ _HEAD_LINES, _MOST_TITLE_LINES, _PART_ROWS = 200, 5, 50_000
 NOT_FOR_DETECTION = "not marked for detection (to_ids)"
 
 
-class Header(NamedTuple):
+class FieldLine(NamedTuple):
     """A list's line of field names: its number, its separator and the names."""
 
     line: int
@@ -59,7 +59,7 @@ def _fits(cells: Sequence[str], names: Sequence[str]) -> bool:
     return len(cells) >= len(names) and " " not in cells[at]
 
 
-def find_header(lines: pl.DataFrame, first_rows: Sequence[str]) -> Header | None:
+def find_header(lines: pl.DataFrame, first_rows: Sequence[str]) -> FieldLine | None:
     """Find the header. abuse.ch and Zeek put it in a comment, which counts only if one of the first rows fits it."""
     titles = 0
     for number, line in lines.head(_HEAD_LINES).select("line", "text").iter_rows():
@@ -74,7 +74,7 @@ def find_header(lines: pl.DataFrame, first_rows: Sequence[str]) -> Header | None
                 or "#fields" in line
                 or any(_fits(_split_cells(row, separator), names) for row in first_rows)
             ):
-                return Header(number, separator, names)
+                return FieldLine(number, separator, names)
         titles += not is_comment
         is_entry = not is_comment and _HOLDS_INDICATOR.search(re.split(r"[\s,;]", line[:300])[0])
         if is_entry or titles > _MOST_TITLE_LINES:
@@ -82,7 +82,7 @@ def find_header(lines: pl.DataFrame, first_rows: Sequence[str]) -> Header | None
     return None
 
 
-def read_table_candidates(lines: pl.DataFrame, header: Header) -> pl.DataFrame:
+def read_table_candidates(lines: pl.DataFrame, header: FieldLine) -> pl.DataFrame:
     """Read the rows under a header. `lines` are those that are no comment."""
     rows = lines.filter(col("line") > header.line)
     parts: list[pl.DataFrame] = []
@@ -96,7 +96,7 @@ def read_table_candidates(lines: pl.DataFrame, header: Header) -> pl.DataFrame:
     return pl.concat(parts)
 
 
-def _read_part(rows: pl.DataFrame, header: Header) -> pl.DataFrame:
+def _read_part(rows: pl.DataFrame, header: FieldLine) -> pl.DataFrame:
     separator = header.separator
     # ThreatFox has a space after each comma.
     texts = rows["text"].str.replace_all(f'"{separator} "', f'"{separator}"', literal=True)

@@ -37,7 +37,7 @@ class IndicatorLists:
         self._indicators: Indicators | None = None
         self._stamps: list[tuple[int, ...] | None] = []
 
-    def current(self) -> Indicators:
+    def load(self) -> Indicators:
         """Return the indicators, which are read when they are first asked for."""
         return self._indicators or self.refresh()
 

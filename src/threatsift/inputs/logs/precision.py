@@ -2,11 +2,10 @@
 
 import polars as pl
 
+from threatsift._util.times import DAY_US, HOUR_US, MINUTE_US
 from threatsift.inputs.counts import ReadCounts
-from threatsift.inputs.tables.clocks import DAY_US, HOUR_US
 from threatsift.inputs.tables.times import TimeReader
 
-MINUTE_US = 60_000_000
 _NO_TIMES = "the flows' times are missing: they read as the start of 1970, or hold only a date"
 _STEPS = {HOUR_US: "the hour", 5 * MINUTE_US: "five minutes", MINUTE_US: "the minute"}
 # Fewer times than this may be round by chance.

@@ -6,10 +6,9 @@ follows one column from block to block, in microseconds.
 
 import polars as pl
 
+from threatsift._util.times import DAY_US, HOUR_US
 from threatsift.errors import InputError
 
-HOUR_US = 3_600_000_000
-DAY_US = 24 * HOUR_US
 _HALF_DAY_US = 12 * HOUR_US
 # A row that is out of order must not count as the clock starting again, so this many are asked.
 _NEIGHBOURS = 5

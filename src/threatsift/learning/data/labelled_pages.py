@@ -13,9 +13,9 @@ from scipy.sparse.csgraph import connected_components
 from threatsift._util.arrays import Array
 from threatsift._util.markup import find_excess
 from threatsift.detectors._shared.bags import VIEW_BITS, Bags
-from threatsift.detectors.page.model.features import Measured, measure
+from threatsift.detectors.page.model.features import MeasuredPages, measure
 from threatsift.detectors.page.model.tokens import TAGS, WORDS
-from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.parsing.document import ParsedPage
 from threatsift.detectors.page.parsing.structure import Structure
 from threatsift.detectors.page.readings import gather_evidence, take_readings
 from threatsift.errors import InputError
@@ -95,12 +95,12 @@ def restore_scripts(html: str, bodies: Sequence[str] | None) -> str:
     return _EMPTIED_SCRIPT.sub(lambda tag: tag[0] + next(remaining, ""), html) if bodies else html
 
 
-def measure_all(pages: Sequence[Page]) -> Measured:
+def measure_all(pages: Sequence[Page]) -> MeasuredPages:
     """Measure pages a few at a time, since parsed documents are large."""
     parts = [measure_with_loads(some)[0] for some in group_into_batches(iter(pages), 256)]
     lengths = np.concatenate([np.diff(part.bags.starts) for part in parts])
     bags = Bags(np.concatenate([part.bags.tokens for part in parts]), np.append(0, np.cumsum(lengths)))
-    return Measured(
+    return MeasuredPages(
         bags,
         np.concatenate([part.dense for part in parts]),
         [why for part in parts for why in part.no_content],
@@ -111,14 +111,14 @@ def measure_all(pages: Sequence[Page]) -> Measured:
 
 def measure_with_loads(
     pages: Sequence[Page], reads_scripts: bool = True
-) -> tuple[Measured, list[Document], list[Structure]]:
+) -> tuple[MeasuredPages, list[ParsedPage], list[Structure]]:
     """Measure pages, and count among their behaviours what a scan without their addresses says of their loads."""
     measured, documents, structures = measure(pages, reads_scripts)
     readings, bare = take_readings(measured, documents, structures), [replace(page, url=None) for page in pages]
     return replace(measured, behaviours=gather_evidence(bare, readings, is_joined=False)), documents, structures
 
 
-def group_pages(data: LabelledPages, measured: Measured) -> Array:
+def group_pages(data: LabelledPages, measured: MeasuredPages) -> Array:
     """Give one number to pages that share a site, most of their words (MinHash), or the very same runs of tags."""
     slots, owners, count = measured.bags.tokens["slot"].astype(np.uint64), measured.bags.owners, len(data.pages)
     alone, random = -1 - np.arange(count), np.random.default_rng(0)

@@ -47,13 +47,10 @@ def export_outlier_arrays(rows: Array) -> dict[str, Array]:
     return {**arrays, "familiar_reach": np.quantile(outliers.measure_distances(rows, arrays), 0.99) + 1e-3}
 
 
-def export_boosted_trees(model: Any, absent_from: int | None = None) -> dict[str, Array]:
-    """Export an XGBoost model with a base score of a half, fitted on rows without gaps.
-
-    Features from the position `absent_from` on were either 1 or left out of a sparse matrix.
-    """
+def export_boosted_trees(model: Any) -> dict[str, Array]:
+    """Export an XGBoost model with a base score of a half, fitted on rows without gaps."""
     trees = json.loads(model.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-    return _join(_export_xgboost_tree(tree, absent_from) for tree in trees)
+    return _join(_export_xgboost_tree(tree) for tree in trees)
 
 
 def _export_parameters(kind: str, model: Any) -> dict[str, Any]:
@@ -83,7 +80,7 @@ def _export_sklearn_tree(estimator: Any, output: int, weight: float) -> Tree:
     return tree.children_left, tree.children_right, tree.feature, thresholds, tree.value[:, 0, output] * weight
 
 
-def _export_xgboost_tree(tree: dict[str, Any], absent_from: int | None) -> Tree:
+def _export_xgboost_tree(tree: dict[str, Any]) -> Tree:
     left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
     conditions, cover = np.array(tree["split_conditions"], np.float32), np.array(tree["sum_hessian"])
     values = conditions.astype(np.float64)  # a leaf keeps its value in place of a condition
@@ -92,10 +89,6 @@ def _export_xgboost_tree(tree: dict[str, Any], absent_from: int | None) -> Tree:
         values[node] = np.average(values[children], weights=cover[children] + 1e-12)
     # XGBoost goes left below the threshold; our trees also at it.
     features, thresholds = np.array(tree["split_indices"]), np.nextafter(conditions, -np.inf)
-    if absent_from is not None:
-        is_flag = (features >= absent_from) & (left >= 0)
-        swapped, thresholds[is_flag] = is_flag & ~np.array(tree["default_left"], bool), 0.5
-        left, right = np.where(swapped, right, left), np.where(swapped, left, right)
     return left, right, features, thresholds, values
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift._util.times import HOUR_US
 from threatsift.memory.history.layout import HOST, Layout
 from threatsift.tables.factorize import Numbering, hash_rows
-from threatsift.tables.table import HOUR_US
 
 col = pl.col
 # The most rows of one table and hour that agree in some columns. The second cap is for a flood whose victim is not

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift._util.times import DAY_US, HOUR_US
 from threatsift.tables.factorize import Numbering, hash_rows
-from threatsift.tables.table import DAY_US, HOUR_US
 from threatsift.tables.table_set import TableSet
 
 _AS_INDEXED = {

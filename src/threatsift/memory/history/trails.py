@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 
 import polars as pl
 
+from threatsift._util.times import DAY_US
 from threatsift.memory.history.catalog import Catalog, Part
 from threatsift.memory.history.layout import PEER
 from threatsift.memory.history.parts import match_shelves, scan_parts
 from threatsift.memory.history.summaries import MOST_HOSTS
-from threatsift.tables.table import DAY_US
 
 col = pl.col
 

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.threads import Background
+from threatsift._util.times import DAY_US, HOUR_US
 from threatsift.errors import StateError
 from threatsift.memory.history.caps import apply_caps
 from threatsift.memory.history.catalog import (
@@ -28,7 +29,6 @@ from threatsift.memory.history.record_ids import are_among, make_ids
 from threatsift.memory.history.summaries import combine_seen, summarise_loads, summarise_seen
 from threatsift.tables.factorize import Numbering
 from threatsift.tables.grouping import filter_rows
-from threatsift.tables.table import DAY_US, HOUR_US
 
 col = pl.col
 # Records are stored once this many wait. If the disk takes none, those beyond twice as many are given up.

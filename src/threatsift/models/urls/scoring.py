@@ -8,7 +8,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array, sigmoid
 from threatsift.models.folder import Model, load_model
-from threatsift.models.scorers import load_arrays, loading
+from threatsift.models.scorers import explain_load_errors, load_arrays
 from threatsift.models.trees import Trees
 from threatsift.models.urls import grams
 from threatsift.models.urls.explaining import list_reasons
@@ -34,7 +34,7 @@ class UrlModel:
     @classmethod
     def of(cls, model: Model) -> "UrlModel":
         """Load the weights of a model folder, once."""
-        with loading(model):
+        with explain_load_errors(model):
             return model.load_once("urls", lambda: cls(load_arrays(model), model.threshold, model.features))
 
     def judge(self, urls: pl.Series, own_domains: Sequence[str] = ()) -> "UrlScores":
@@ -45,7 +45,7 @@ class UrlModel:
         urls = _shorten_all(urls)
         measured = measure_urls(urls, own_domains)
         rows = self._make_rows(measured)
-        scores = apply_rules(sigmoid(self.trees.sums(rows)), measured.parts, self.threshold)
+        scores = apply_rules(sigmoid(self.trees.sum_leaves(rows)), measured.parts, self.threshold)
         is_cut = (urls.str.len_chars() == LONGEST_URL).fill_null(False)
         parts = measured.parts.with_columns(
             via=pl.lit(None, pl.String), is_cut=is_cut, hides_target=pl.col("hides_target") | is_cut
@@ -83,11 +83,11 @@ class UrlScores:
         """Which URLs are not judged, since a shortener, a click tracker or a gateway hides where they lead."""
         return np.asarray(self.parts["hides_target"].to_numpy() & ~self.alerts)
 
-    def reasons(self, position: int) -> list[str]:
+    def explain(self, position: int) -> list[str]:
         """Return the sentences that explain one URL's score."""
-        return list(self.all_reasons(np.array([position]))[0])
+        return list(self.explain_all(np.array([position]))[0])
 
-    def all_reasons(self, positions: Array) -> pl.Series:
+    def explain_all(self, positions: Array) -> pl.Series:
         """Return a list of sentences for each of these URLs, the weightiest first."""
         rows = self.rows[positions]
         parts = self.parts[positions].with_columns(alert=self.alerts[positions])

@@ -12,7 +12,6 @@ from threatsift.names.lists import read_names
 from threatsift.names.urls.parts import describe_sites
 from threatsift.output.formats.interface import Writer
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.cases import Case
 from threatsift.records.findings import Finding, InputReport
 from threatsift.records.observables import Observable
 from threatsift.traffic.addresses import PRIVATE
@@ -66,9 +65,6 @@ class BlocklistWriter(Writer):
                 seen = frame.filter("alert")["observables"].explode().drop_nulls().struct.unnest()
                 hosts = seen.filter(pl.col("kind").is_in(("domain", "address")), pl.col("role").is_in(_USUAL_ROLES))
                 self._add(Observable(*row) for row in hosts.unique(maintain_order=True).drop_nulls().iter_rows())
-
-    def write_case(self, case: Case) -> None:
-        """A case adds nothing to its findings."""
 
     def write_report(self, report: InputReport) -> None:
         self.write_pending()

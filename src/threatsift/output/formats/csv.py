@@ -8,8 +8,7 @@ from typing import Any, TextIO
 from threatsift.output.formats.interface import Writer
 from threatsift.output.safe_text import FORMULA, escape_cell
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.cases import Case
-from threatsift.records.findings import Finding, InputReport
+from threatsift.records.findings import Finding
 
 # Spreadsheets and scripts find columns by their place, so this list only ever grows at its end.
 COLUMNS = (
@@ -47,12 +46,6 @@ class CsvWriter(Writer):
             self.stream.write(
                 cells.with_columns(pl.col("peer_names").replace("", None)).write_csv(include_header=False)
             )
-
-    def write_case(self, case: Case) -> None:
-        """Cases have other columns, so the command refuses `--cases` with this format."""
-
-    def write_report(self, report: InputReport) -> None:
-        """Inputs have other columns; what there is to say of them goes to standard error."""
 
 
 def _format_cell(value: Any) -> str:

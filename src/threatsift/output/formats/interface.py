@@ -25,13 +25,11 @@ class Writer(ABC):
         for finding in block:
             self.write_finding(finding)
 
-    @abstractmethod
-    def write_case(self, case: Case) -> None:
-        """Write a case, if the format has a place for one."""
+    def write_case(self, case: Case) -> None:  # noqa: B027
+        """Write a case. Most formats have no place for one, and the commands refuse `--cases` with those."""
 
-    @abstractmethod
-    def write_report(self, report: InputReport) -> None:
-        """Write the report on an input, which follows its findings."""
+    def write_report(self, report: InputReport) -> None:  # noqa: B027
+        """Write the report on an input, which follows its findings, if the format has a place for one."""
 
     def close(self) -> None:
         """Write what is left. The stream stays open."""

@@ -8,8 +8,7 @@ from typing import Any
 
 from threatsift._util.version import __version__
 from threatsift.output.formats.interface import Writer
-from threatsift.records.cases import Case
-from threatsift.records.findings import Finding, InputReport, time_us
+from threatsift.records.findings import Finding, time_us
 from threatsift.records.observables import Observable
 from threatsift.triage.kinds import BREAK_IN, FLOWS
 
@@ -50,12 +49,6 @@ class OcsfWriter(Writer):
         # A first record is always a Create, even if it is closed: a consumer may drop the Close of what it never had.
         activity = Activity.Close if finding.was_open else Activity.Create
         self.stream.write(json.dumps(_build_detection_finding(finding, activity)) + "\n")
-
-    def write_case(self, case: Case) -> None:
-        """A case is no Detection Finding, so the commands refuse `--cases` with this format."""
-
-    def write_report(self, report: InputReport) -> None:
-        """What there is to say of an input goes to standard error."""
 
 
 def _build_detection_finding(finding: Finding, activity: Activity) -> dict[str, Any]:

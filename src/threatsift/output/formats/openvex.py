@@ -10,10 +10,9 @@ from urllib.parse import quote
 from threatsift._util.version import __version__
 from threatsift.errors import UsageError
 from threatsift.output.formats.interface import Writer
-from threatsift.records.cases import Case
 from threatsift.records.commits.advisories import WORST_FIRST, Advisory, Status
 from threatsift.records.commits.backports import APPLIES, CONFLICTS, NOT_AFFECTED, PRESENT
-from threatsift.records.findings import Finding, InputReport, iso_time
+from threatsift.records.findings import Finding, iso_time
 
 _STATUSES = {"affected": "affected", "fixed": "fixed", "not affected": "not_affected", "unknown": "under_investigation"}
 _OF_BACKPORTS: dict[str, Status] = {
@@ -51,12 +50,6 @@ class OpenvexWriter(Writer):
                         pick=tuple(details.get("pick", ())),
                     )
                 )
-
-    def write_case(self, case: Case) -> None:
-        """OpenVEX has no place for cases, so the command refuses `--cases` with this format."""
-
-    def write_report(self, report: InputReport) -> None:
-        """What there is to say of an input goes to standard error."""
 
     def close(self) -> None:
         worst = (

@@ -16,7 +16,6 @@ from threatsift.output.safe_text import defang, defang_peer, defang_subject
 from threatsift.output.wording.fix_text import describe_backport, describe_release
 from threatsift.output.wording.summary import describe_suppressed
 from threatsift.records.blocks import FindingBlock
-from threatsift.records.cases import Case
 from threatsift.records.commits.advisories import Advisory
 from threatsift.records.commits.backports import NOT_AFFECTED, PRESENT, is_missing, rank
 from threatsift.records.findings import Finding, InputReport, make_finding_id
@@ -84,9 +83,6 @@ class SarifWriter(Writer):
         severity, title = advisory.severity or _USUAL_SEVERITY, advisory.title or advisory.id
         self._rules[advisory.id] = _build_rule(advisory.id, title, title, severity)
         self._hold(advisory.id, result, (advisory.alert, True, severity))
-
-    def write_case(self, case: Case) -> None:
-        """SARIF has no place for cases, so the command refuses `--cases` with this format."""
 
     def write_report(self, report: InputReport) -> None:
         notes = [report.message, report.suppressed and describe_suppressed(Counter(report.suppressed))]

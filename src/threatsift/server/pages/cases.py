@@ -14,7 +14,7 @@ from threatsift.output.report.html import HtmlWriter
 from threatsift.output.stored_cases import write_cases
 from threatsift.records.cases import Case
 from threatsift.records.findings import InputReport
-from threatsift.server.desk import Docket, is_loose
+from threatsift.server.case_cache import CaseList, is_loose
 from threatsift.server.pages.rendering import render_page
 from threatsift.server.queue import GROUPS, Filters, MarkChoice, choose_group, list_kinds
 from threatsift.server.sensors import list_sensors
@@ -35,8 +35,8 @@ def show_queue(
     page: Page = 1,
 ) -> Response:
     """Show the cases that pass the filters. A form sends an empty text for a filter that is not set."""
-    docket, filters = site.desk.get_docket(), Filters(kind or None, day or None, mark or None)
-    passed = filters.select(docket)
+    case_list, filters = site.case_cache.get_case_list(), Filters(kind or None, day or None, mark or None)
+    passed = filters.select(case_list)
     page = min(page, max(len(passed) - 1, 0) // PAGE_ROWS + 1)
     groups: dict[str, list[Case]] = {}
     for case in passed[(page - 1) * PAGE_ROWS : page * PAGE_ROWS]:
@@ -48,8 +48,8 @@ def show_queue(
         titles=GROUPS,
         counts=Counter(map(choose_group, passed)),
         filters=filters,
-        kinds=sorted({kind for case in (*docket.cases, *docket.benign) for kind in list_kinds(case)}),
-        benign_count=len(docket.benign),
+        kinds=sorted({kind for case in (*case_list.cases, *case_list.benign) for kind in list_kinds(case)}),
+        benign_count=len(case_list.benign),
         sensors=list_sensors(Catalog.load(site.folder).inputs),
         paging=_describe_paging(request, page, len(passed)),
     )
@@ -58,12 +58,12 @@ def show_queue(
 @router.get("/cases/{id}")
 def show_case(site: CurrentSite, id: str) -> Response:
     """Show a case, with the host's alerts that are marked benign below it."""
-    docket = site.desk.get_docket()
-    case, queue = _find_case(docket, id), Filters().select(docket)
+    case_list = site.case_cache.get_case_list()
+    case, queue = _find_case(case_list, id), Filters().select(case_list)
     place = next((at for at, each in enumerate(queue) if each is case), None)
     inputs = Catalog.load(site.folder).inputs
     reports = [InputReport(source=source, format=heard.format, status="ok") for source, heard in inputs.items()]
-    silenced = [each for each in docket.benign if each.subject == case.subject and each is not case]
+    silenced = [each for each in case_list.benign if each.subject == case.subject and each is not case]
     return render_page(
         "case.html",
         case=case,
@@ -77,7 +77,7 @@ def show_case(site: CurrentSite, id: str) -> Response:
 @router.get("/cases/{id}/report")
 def download_report(site: CurrentSite, id: str) -> Response:
     """Send a case as the self-contained report, to attach to a ticket."""
-    case, page = _find_case(site.desk.get_docket(), id), io.StringIO()
+    case, page = _find_case(site.case_cache.get_case_list(), id), io.StringIO()
     alerts = [finding for finding in case.timeline if finding.alert]
     write_cases([] if is_loose(case) else [case], alerts, HtmlWriter(page), in_full=True)
     headers = {"Content-Disposition": f'attachment; filename="case-{case.id}.html"'}
@@ -87,9 +87,9 @@ def download_report(site: CurrentSite, id: str) -> Response:
 @router.get("/marks")
 def show_marks(site: CurrentSite, request: Request, page: Page = 1) -> Response:
     """Show the decisions, the latest first."""
-    marks = MarkTable(site.desk.store).list_all()
+    marks = MarkTable(site.case_cache.store).list_all()
     shown, paging = marks[(page - 1) * PAGE_ROWS : page * PAGE_ROWS], _describe_paging(request, page, len(marks))
-    return render_page("marks.html", site=site, marks=shown, docket=site.desk.get_docket(), paging=paging)
+    return render_page("marks.html", site=site, marks=shown, case_list=site.case_cache.get_case_list(), paging=paging)
 
 
 @router.get("/inputs")
@@ -100,8 +100,8 @@ def show_inputs(site: CurrentSite) -> Response:
     return render_page("inputs.html", site=site, sensors=list_sensors(catalog.inputs), days=days, catalog=catalog)
 
 
-def _find_case(docket: Docket, id: str) -> Case:
-    case = docket.find_case(id)
+def _find_case(case_list: CaseList, id: str) -> Case:
+    case = case_list.find_case(id)
     if not case:
         raise HTTPException(404, "There is no case with that id. It may have expired, or be on the allow-list.")
     return case

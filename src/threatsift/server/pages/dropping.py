@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from threatsift.output.evidence import EvidenceCommands
-from threatsift.server.desk import join_cases
+from threatsift.server.case_cache import join_cases
 from threatsift.server.pages.rendering import fill_template, render_page
 from threatsift.server.scanning.jobs import Job, Result
 from threatsift.server.site import CurrentSite

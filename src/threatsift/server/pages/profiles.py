@@ -46,9 +46,9 @@ def show_profile(
     subject = parse_subject(value)
     is_network = not isinstance(subject, str) and subject.num_addresses > 1
     days = days or (1 if is_network else 7)
-    profile, docket = read_profile(site.folder, subject, days, order), site.desk.get_docket()
-    cases = [case for case in (*docket.cases, *docket.benign) if _mentions(subject, _list_values(case))]
-    marks = [mark for mark in docket.marks if _mentions(subject, (mark.scope.host, mark.scope.peer))]
+    profile, case_list = read_profile(site.folder, subject, days, order), site.case_cache.get_case_list()
+    cases = [case for case in (*case_list.cases, *case_list.benign) if _mentions(subject, _list_values(case))]
+    marks = [mark for mark in case_list.marks if _mentions(subject, (mark.scope.host, mark.scope.peer))]
     name = str(subject if is_network or isinstance(subject, str) else subject.network_address)
     return render_page(
         "profile.html",
@@ -63,7 +63,7 @@ def show_profile(
         cases=cases[:_MOST_CASES],
         case_count=len(cases),
         marks=sorted(marks, key=attrgetter("made"), reverse=True)[:_MOST_MARKS],
-        docket=docket,
+        case_list=case_list,
     )
 
 

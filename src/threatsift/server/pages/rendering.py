@@ -12,7 +12,7 @@ from threatsift.output.report.environment import create_environment
 from threatsift.output.safe_text import defang, defang_subject
 from threatsift.records.cases import Case
 from threatsift.records.findings import utc_time
-from threatsift.server.desk import is_loose
+from threatsift.server.case_cache import is_loose
 from threatsift.server.pages.links import add_links, write_path
 from threatsift.server.queue import list_kinds
 

@@ -54,8 +54,8 @@ def _find_page(site: Site, word: str) -> str | None:
     """Return the path for one address, network, name, URL, id or name of a machine."""
     if not word:
         return "/"
-    docket = site.desk.get_docket()
-    for case in (*docket.cases, *docket.benign):
+    case_list = site.case_cache.get_case_list()
+    for case in (*case_list.cases, *case_list.benign):
         if word in (case.id, *case.findings):
             return f"/cases/{case.id}"
         if word == (case.host_name or "").lower():

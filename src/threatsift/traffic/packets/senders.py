@@ -1,6 +1,7 @@
 """The MAC address of the host that sent a packet, where the capture shows it."""
 
 from threatsift._util.arrays import Array
+from threatsift.traffic.packets.schema import TCP
 
 _ETHERNET = 1
 _TAGS = (b"\x81\x00", b"\x88\xa8")
@@ -8,7 +9,7 @@ _TAGS = (b"\x81\x00", b"\x88\xa8")
 _FIELDS_AT = {b"\x08\x00": (8, 9), b"\x86\xdd": (7, 6)}
 _FIRST_HOP_LIMITS = (64, 128, 255)
 # IP and TCP headers with all their options. Longer headers are a tunnel's.
-_MOST_TCP_HEADER_BYTES, _MOST_UDP_HEADER_BYTES, _TCP = 100, 48, 6
+_MOST_TCP_HEADER_BYTES, _MOST_UDP_HEADER_BYTES = 100, 48
 
 
 def find_sender_mac(data: Array, frames: Array, payload_at: int) -> str | None:
@@ -21,6 +22,6 @@ def find_sender_mac(data: Array, frames: Array, payload_at: int) -> str | None:
     if frame["link_type"] != _ETHERNET or not fields_at or len(ip) < 20:
         return None
     hop_limit, protocol = (ip[each] for each in fields_at)
-    is_direct = len(ip) <= (_MOST_TCP_HEADER_BYTES if protocol == _TCP else _MOST_UDP_HEADER_BYTES)
+    is_direct = len(ip) <= (_MOST_TCP_HEADER_BYTES if protocol == TCP else _MOST_UDP_HEADER_BYTES)
     mac = headers[6:12]
     return mac.hex(":") if is_direct and hop_limit in _FIRST_HOP_LIMITS and any(mac) else None

@@ -15,7 +15,7 @@ from threatsift.detectors.interface import Context, Detector, Found
 from threatsift.errors import UnwantedInputError
 from threatsift.models.folder import Model
 from threatsift.models.outliers import is_unfamiliar
-from threatsift.models.scorers import load_scorer, loading
+from threatsift.models.scorers import explain_load_errors, load_scorer
 from threatsift.records.batches import FlowBatch, RowBatch
 from threatsift.records.blocks import FindingBlock
 from threatsift.records.findings import FindingKind, make_finding_id
@@ -44,7 +44,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         super().__init__(model, context)
         self._settings = model.settings(RowSettings)
         self.scorer = load_scorer(model)
-        with loading(model):
+        with explain_load_errors(model):
             self._needed = features.list_required_measures(self._settings.view, model.features)
             self._optional = features.list_needed_measures(self._settings.view, model.features) - self._needed
             is_unfamiliar(self.scorer.ordinary[None], self.scorer.arrays)

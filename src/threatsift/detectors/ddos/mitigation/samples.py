@@ -11,14 +11,14 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import draw_seed, find_slot, fingerprint, kernel, make_hash_table, mix, step
+from threatsift._util.times import SECOND_US
 from threatsift.detectors.ddos.mitigation.sample_rows import ATTACK_ROW, ATTACK_ROWS, TRAITS, USUAL_ROW, keep_highest
 from threatsift.detectors.ddos.packets.incidents import PIECE_S, TARGET, Incident, Target
 from threatsift.tables.factorize import Numbering, number_rows
 from threatsift.tables.records import to_frame, to_records
 from threatsift.traffic.flows.slices import CARRIES, OPENS
 
-_SECOND_US = 1_000_000
-_SPAN_US = 300 * _SECOND_US
+_SPAN_US = 300 * SECOND_US
 _USUAL_ROWS, _MAX_RECENT_ROWS = 3000, 400_000
 # Slices kept of one second: for each address, for all addresses alike, and for all by their share of the packets.
 _FOR_EACH, _FOR_ALL, _BY_SHARE = 32, 512, 256
@@ -98,7 +98,7 @@ class RecentTraffic:
         rows = rows.with_columns(in_slice=packets, packets=packets / pl.Series(chances[taken]))
         if flooded is not None:
             keys = ("dst_high", "dst_low", "second")
-            rows = rows.with_columns(second=pl.col("first_us") // _SECOND_US)
+            rows = rows.with_columns(second=pl.col("first_us") // SECOND_US)
             flooded = flooded[keys][number_rows(flooded, *keys).firsts]
             rows = rows.join(flooded, on=keys, how="anti", maintain_order="left")
         self.add(rows.select(*_SCHEMA))
@@ -115,13 +115,13 @@ class RecentTraffic:
         for incident in new:
             own = _pick_target(rows, lows, incident.target)
             # The second before the first flooded one may hold the attack's beginning.
-            until_us = (incident.first_us // _SECOND_US - 1) * _SECOND_US
+            until_us = (incident.first_us // SECOND_US - 1) * SECOND_US
             incident.usual = _thin_out(own[(own["first_us"] >= until_us - _SPAN_US) & (own["first_us"] < until_us)])
 
     def forget(self, now_s: int) -> None:
         # Copying the table each second would cost more than the rows that it frees.
         if self.rows.n_chunks() > 16 or self.rows.height > _MAX_RECENT_ROWS:
-            is_near = (pl.col("first_us") - now_s * _SECOND_US).abs() <= _SPAN_US + 3 * PIECE_S * _SECOND_US
+            is_near = (pl.col("first_us") - now_s * SECOND_US).abs() <= _SPAN_US + 3 * PIECE_S * SECOND_US
             self.rows = self.rows.filter(is_near).tail(_MAX_RECENT_ROWS * 3 // 4).rechunk()
 
 
@@ -173,8 +173,8 @@ def _draw_slices(
             if not due[number]:
                 continue
             flow_slice, receiver = slices[number], receivers[number]
-            if not key or flow_slice.first_us // _SECOND_US != latest_s:  # neighbours mostly share their second
-                latest_s = flow_slice.first_us // _SECOND_US
+            if not key or flow_slice.first_us // SECOND_US != latest_s:  # neighbours mostly share their second
+                latest_s = flow_slice.first_us // SECOND_US
                 key = fingerprint(seed, latest_s)
                 second = seconds[find_slot(seconds, key)]
             if is_drawing:

@@ -11,6 +11,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.threads import Background
+from threatsift._util.times import SECOND_US
 from threatsift.detectors.ddos.calm import CalmFilter
 from threatsift.detectors.ddos.exporters import drop_seen_at_edge
 from threatsift.detectors.ddos.mitigation.details import add_rule
@@ -32,7 +33,7 @@ from threatsift.detectors.ddos.packets.judging import find_floods
 from threatsift.detectors.ddos.packets.remembered import RememberedLoads
 from threatsift.detectors.ddos.packets.rules import Limits
 from threatsift.detectors.ddos.packets.storing import restore_incidents, store_incidents
-from threatsift.detectors.ddos.packets.unsolicited import SECOND_US, gather_evidence
+from threatsift.detectors.ddos.packets.unsolicited import gather_evidence
 from threatsift.detectors.ddos.sampled.samples import list_flow_samples, list_packet_samples
 from threatsift.detectors.ddos.sampled.windows import MAX_SAMPLES, SampledTraffic
 from threatsift.detectors.interface import Context, Detector

@@ -3,9 +3,9 @@
 import numpy as np
 
 from threatsift._util.arrays import Array
+from threatsift._util.times import SECOND_US
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.packets.rules import LEAST_STRENGTH, Limits
-from threatsift.detectors.ddos.packets.unsolicited import SECOND_US
 from threatsift.records.batches import FlowBatch
 from threatsift.tables.factorize import Numbering
 from threatsift.tables.records import or_zero

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift._util.times import SECOND_US
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.packets.history import LoadHistory
 from threatsift.detectors.ddos.packets.rules import LEAST_STRENGTH, Limits
 from threatsift.detectors.ddos.packets.thresholds import add_threshold_share, measure_against_threshold
-from threatsift.detectors.ddos.packets.unsolicited import SECOND_US
 from threatsift.tables.factorize import Numbering, number_rows
 
 # A flood that reaches this many addresses of a network at once is a flood on the network.

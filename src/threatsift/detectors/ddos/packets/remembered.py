@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from threatsift.tables.table import HOUR_US
+from threatsift._util.times import HOUR_US
 from threatsift.traffic.addresses import format_addresses
 
 if TYPE_CHECKING:

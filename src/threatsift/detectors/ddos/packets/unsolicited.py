@@ -13,6 +13,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import draw_seed, hash_endpoint, int64, kernel, mix, step
 from threatsift._util.prefetching import AHEAD, prefetch
+from threatsift._util.times import SECOND_US
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.packets.refusals import find_refusals
 from threatsift.detectors.ddos.packets.source_sampling import sample_sources
@@ -33,7 +34,6 @@ from threatsift.traffic.flows.slices import (
 )
 from threatsift.traffic.packets.schema import GRE, UDP
 
-SECOND_US = 1_000_000
 _STREAM_PACKETS = 10
 # Every busy host gets strays: late replies, failed handshakes. They must weigh this much against
 # the solicited traffic of the same vector to count at all.

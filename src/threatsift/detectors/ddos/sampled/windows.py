@@ -8,13 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from threatsift._util.times import SECOND_US
 from threatsift.detectors.ddos import vectors
 from threatsift.detectors.ddos.packets.history import LoadHistory
 from threatsift.detectors.ddos.packets.judging import find_floods
 from threatsift.detectors.ddos.packets.remembered import RememberedLoads
 from threatsift.detectors.ddos.packets.rules import Limits
 from threatsift.detectors.ddos.packets.source_sampling import hash_sources
-from threatsift.detectors.ddos.packets.unsolicited import SECOND_US
 from threatsift.detectors.ddos.sampled import excess
 from threatsift.detectors.ddos.sampled.excess import FEWEST_SAMPLES, WEIGHED, ExcessFinder
 from threatsift.traffic.addresses import are_within

@@ -6,7 +6,7 @@ from math import inf
 
 from threatsift._util.phrases import defang_host, quote
 from threatsift.detectors.page.attacks.seen import Seen
-from threatsift.detectors.page.evidence import Evidence
+from threatsift.detectors.page.evidence import PageEvidence
 from threatsift.detectors.page.words import compile_any
 
 _NAME = "tricks visitors into running a command"
@@ -25,7 +25,7 @@ _REQUESTS = ("fetch(", "XMLHttpRequest", "$.get", "$.ajax", "$.post", "axios")
 _MOST_SEARCHED_CODE, _FEWEST_LINKS = 100_000, 4
 
 
-def find_pasted_command(seen: Seen) -> Iterator[Evidence]:
+def find_pasted_command(seen: Seen) -> Iterator[PageEvidence]:
     """Find a hidden command, or steps that paste one. A manual shows its commands, and does not pose as a captcha."""
     copies = _uses_clipboard(seen)
     if not copies and not (seen.is_short and seen.document.scripts):
@@ -39,13 +39,13 @@ def find_pasted_command(seen: Seen) -> Iterator[Evidence]:
         has_steps = sends_to_terminal or compile_any("phrases", "keys").search(said) or seen.find_phrase("captcha")
         if has_steps and (seen.is_short or compile_any("phrases", "paste").search(said)):
             reason = f"a script copies a command that the page does not show: {quote(defang_host(command), 70)}"
-            yield Evidence(inf, reason, _NAME)
+            yield PageEvidence(inf, reason, _NAME)
             return
     if seen.is_short and seen.find_phrase("paste") and _opens_command_line(seen) and _is_lure(seen, copies):
-        yield Evidence(inf, "it tells the visitor to paste something into the Run box or a terminal", _NAME)
+        yield PageEvidence(inf, "it tells the visitor to paste something into the Run box or a terminal", _NAME)
 
 
-def find_served_command(seen: Seen) -> Iterator[Evidence]:
+def find_served_command(seen: Seen) -> Iterator[PageEvidence]:
     """Find a page whose command comes from a server, so that no filter sees it.
 
     Honest consoles also fetch a command or a key and copy it, but they have other pages and files, and are no captcha.
@@ -54,9 +54,9 @@ def find_served_command(seen: Seen) -> Iterator[Evidence]:
         return
     if _is_facade(seen) and seen.find_phrase("command"):
         reason = "it speaks of a command, copies text that comes from a server, and only looks like part of a site"
-        yield Evidence(inf, reason, _NAME)
+        yield PageEvidence(inf, reason, _NAME)
     elif seen.find_phrase("captcha") and _opens_command_line(seen):
-        yield Evidence(inf, "it poses as a captcha, and copies text that comes from a server", _NAME)
+        yield PageEvidence(inf, "it poses as a captcha, and copies text that comes from a server", _NAME)
 
 
 def _is_facade(seen: Seen) -> bool:

@@ -6,8 +6,8 @@ from math import inf
 
 from threatsift._util.phrases import format_count, quote
 from threatsift.detectors.page.attacks.seen import Seen
-from threatsift.detectors.page.evidence import Evidence
-from threatsift.detectors.page.parsing.document import BARE_WORDS, Document
+from threatsift.detectors.page.evidence import PageEvidence
+from threatsift.detectors.page.parsing.document import BARE_WORDS, ParsedPage
 from threatsift.detectors.page.parsing.structure import Structure
 
 _MOVES = re.compile(r"location(?:\.href)?\s*+=(?!=)|location(?:\.(?:replace|assign)\s*+\(|\[)")
@@ -22,7 +22,7 @@ _BOT_FILTERS = (
 _FEWEST_WORDS = 12
 
 
-def find_redirect(document: Document, structure: Structure) -> str | None:
+def find_redirect(document: ParsedPage, structure: Structure) -> str | None:
     """Return where a refresh tag or a script sends the visitor."""
     target = structure.evidence.get("redirects")
     if target:
@@ -40,27 +40,27 @@ def find_redirect(document: Document, structure: Structure) -> str | None:
     return None
 
 
-def find_concealed_page(seen: Seen) -> Iterator[Evidence]:
+def find_concealed_page(seen: Seen) -> Iterator[PageEvidence]:
     """Find a page that is drawn from under an encoding, or that is nothing but obfuscated script."""
     layers, name = seen.document.layers, "hides its content from filters"
     is_drawn = layers.markup_depth and (seen.decodes or any("<html" in each[:200] for each in layers.markup))
     if is_drawn and seen.document.own_words < BARE_WORDS:
         reason = f"a script draws it from under {format_count(layers.markup_depth, 'layer')} of encoding"
         if seen.structure.asks_for_secrets:
-            yield Evidence(inf, f"{reason}, and it asks for a secret", name)
+            yield PageEvidence(inf, f"{reason}, and it asks for a secret", name)
             return
         if seen.words < _FEWEST_WORDS and not is_bot_filter(seen):
-            yield Evidence(inf, f"{reason}, and even then it shows next to nothing", name)
+            yield PageEvidence(inf, f"{reason}, and even then it shows next to nothing", name)
             return
-        yield Evidence(4, reason, name)
+        yield PageEvidence(4, reason, name)
     if min(seen.words, seen.document.own_words) < _FEWEST_WORDS and seen.is_obfuscated:
         if not is_bot_filter(seen) and not _is_app(seen):
-            yield Evidence(inf, "it shows next to nothing, and its script is obfuscated", name)
+            yield PageEvidence(inf, "it shows next to nothing, and its script is obfuscated", name)
     elif seen.structure.asks_for_secrets and seen.is_short and seen.is_obfuscated:
-        yield Evidence(1.5, "it asks for a secret, and its script is obfuscated", name)
+        yield PageEvidence(1.5, "it asks for a secret, and its script is obfuscated", name)
 
 
-def find_concealed_redirect(seen: Seen) -> Iterator[Evidence]:
+def find_concealed_redirect(seen: Seen) -> Iterator[PageEvidence]:
     """Find a near-empty page that hides where it leads, or that hands its victim's address on."""
     target = find_redirect(seen.document, seen.structure) if seen.words <= BARE_WORDS else None
     if not target:
@@ -68,22 +68,22 @@ def find_concealed_redirect(seen: Seen) -> Iterator[Evidence]:
     name = "redirects in secret"
     is_encoded = seen.decodes and any(target in text for text in seen.document.layers.concealed)
     if is_encoded and not _is_app(seen) and not is_bot_filter(seen):
-        yield Evidence(inf, f"it redirects to an address that it keeps encoded, {quote(target)}", name)
+        yield PageEvidence(inf, f"it redirects to an address that it keeps encoded, {quote(target)}", name)
     elif _ADDRESS.search(target.partition("#")[2]):
-        yield Evidence(inf, f"it redirects to {quote(target)}, which hands on an e-mail address", name)
+        yield PageEvidence(inf, f"it redirects to {quote(target)}, which hands on an e-mail address", name)
 
 
-def find_active_image(seen: Seen) -> Iterator[Evidence]:
+def find_active_image(seen: Seen) -> Iterator[PageEvidence]:
     """Find an SVG image that acts as a page. Charts have scripts too, but those stay within the picture."""
     if not seen.document.is_svg:
         return
     name = "is an image that acts as a page"
     if seen.structure.asks_for_secrets:
-        yield Evidence(inf, "it is an SVG image that asks for a secret", name)
+        yield PageEvidence(inf, "it is an SVG image that asks for a secret", name)
     elif seen.words <= BARE_WORDS and (
         _MOVES.search(seen.code) or seen.document.layers.markup_depth or seen.is_obfuscated
     ):
-        yield Evidence(inf, "it is an SVG image whose script redirects, or hides what it does", name)
+        yield PageEvidence(inf, "it is an SVG image whose script redirects, or hides what it does", name)
 
 
 def is_bot_filter(seen: Seen) -> bool:

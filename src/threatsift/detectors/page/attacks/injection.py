@@ -7,7 +7,7 @@ from math import inf
 
 from threatsift.detectors.page.attacks.concealment import is_bot_filter
 from threatsift.detectors.page.attacks.seen import Seen
-from threatsift.detectors.page.evidence import Evidence
+from threatsift.detectors.page.evidence import PageEvidence
 from threatsift.detectors.page.scripts.literals import decode_once, decode_text
 from threatsift.detectors.page.scripts.scrambling import has_obfuscators_names, is_scrambled
 
@@ -19,13 +19,13 @@ _WRITES_ENCODED = re.compile(
 _INLINE_SCRIPT = re.compile(r"\s*<script[^<>]{0,100}>\s*[^<\s]", re.I)
 
 
-def find_injected_script(seen: Seen) -> Iterator[Evidence]:
+def find_injected_script(seen: Seen) -> Iterator[PageEvidence]:
     """Find the first script that hides its work where a site's own scripts do not."""
     reason = next(filter(None, (_explain_script(script, seen.document.outside) for script in seen.document.code)), None)
     if reason and not is_bot_filter(seen):
-        yield Evidence(inf, reason, _NAME)
+        yield PageEvidence(inf, reason, _NAME)
     elif "eth_call" in seen.code and any(word in seen.code for word in ("eval(", "Function(")):
-        yield Evidence(inf, "a script runs code that it reads from a blockchain, where nobody can remove it", _NAME)
+        yield PageEvidence(inf, "a script runs code that it reads from a blockchain, where nobody can remove it", _NAME)
 
 
 def _explain_script(script: str, outside: str) -> str | None:

@@ -2,7 +2,7 @@
 
 from threatsift.detectors.page.attacks import clickfix, concealment, exploits, injection, scams, smuggling, theft
 from threatsift.detectors.page.attacks.seen import Seen
-from threatsift.detectors.page.evidence import Evidence
+from threatsift.detectors.page.evidence import PageEvidence
 
 _RULES = (
     clickfix.find_pasted_command,
@@ -21,6 +21,6 @@ _RULES = (
 )
 
 
-def find_behaviours(seen: Seen) -> list[Evidence]:
+def find_behaviours(seen: Seen) -> list[PageEvidence]:
     """Return the evidence of every rule on one page."""
     return [evidence for rule in _RULES for evidence in rule(seen)]

@@ -7,7 +7,7 @@ from math import inf
 from threatsift._util.phrases import defang_host, join_words, quote
 from threatsift.detectors.page.attacks.seen import Seen
 from threatsift.detectors.page.attacks.smuggling import SAVES
-from threatsift.detectors.page.evidence import Evidence
+from threatsift.detectors.page.evidence import PageEvidence
 from threatsift.detectors.page.words import find_each
 
 _MOST_WORDS, _MOST_LINKS = 1200, 12
@@ -22,7 +22,7 @@ _SCRIPTED_PROGRAM = re.compile("""(?:location|href|open|download)[ =(]{1,3}["']"
 _MAKERS = ("google", "mozilla", "microsoft", "apple", "opera", "adobe", "browsehappy", "browser-update", "firefox")
 
 
-def find_support_scam(seen: Seen) -> Iterator[Evidence]:
+def find_support_scam(seen: Seen) -> Iterator[PageEvidence]:
     """Find a false alarm about the visitor's computer, with a number to call or a cure to buy."""
     if not _stands_alone(seen, _MOST_COPIED_LINKS) or not seen.find_phrase("alarm"):
         return
@@ -32,12 +32,12 @@ def find_support_scam(seen: Seen) -> Iterator[Evidence]:
         return
     said, phone = join_words([quote(alarm, 50) for alarm in alarms[:2]]), _PHONE.search(seen.text)
     if phone and seen.find_phrase("call"):
-        yield Evidence(inf, f"it says {said}, and gives a number to call, {phone[0]}", "is a support scam")
+        yield PageEvidence(inf, f"it says {said}, and gives a number to call, {phone[0]}", "is a support scam")
     elif has_trap or (seen.document.scripts and seen.find_phrase("clean")):
-        yield Evidence(inf, f"it says {said}, which no web page can know", "raises a false alarm")
+        yield PageEvidence(inf, f"it says {said}, which no web page can know", "raises a false alarm")
 
 
-def find_fake_update(seen: Seen) -> Iterator[Evidence]:
+def find_fake_update(seen: Seen) -> Iterator[PageEvidence]:
     """Find a notice that the browser is out of date, with a download that is not from its maker."""
     notice = seen.is_short and seen.find_phrase("outdated")
     if not notice:
@@ -52,25 +52,29 @@ def find_fake_update(seen: Seen) -> Iterator[Evidence]:
     has_own_button = _stands_alone(seen) and not is_linked_to_maker and "update" in seen.structure.title
     if files:
         file = defang_host(re.split(r"[/\"']", files[0][:-1])[-1])
-        yield Evidence(inf, f"it says {quote(notice)}, and offers {quote(file)}", "is a fake update")
+        yield PageEvidence(inf, f"it says {quote(notice)}, and offers {quote(file)}", "is a fake update")
     elif SAVES.search(seen.lowered) and "blob" in seen.lowered:
-        yield Evidence(inf, f"it says {quote(notice)}, and a script saves a file", "is a fake update")
+        yield PageEvidence(inf, f"it says {quote(notice)}, and a script saves a file", "is a fake update")
     elif has_own_button and seen.document.scripts and re.search("<button|onclick=", seen.document.markup):
-        yield Evidence(inf, f"it says {quote(notice)}, and does not lead to the browser's maker", "is a fake update")
+        yield PageEvidence(
+            inf, f"it says {quote(notice)}, and does not lead to the browser's maker", "is a fake update"
+        )
 
 
-def find_bait(seen: Seen) -> Iterator[Evidence]:
+def find_bait(seen: Seen) -> Iterator[PageEvidence]:
     """Find a prize that every visitor wins, or a gate that opens only to those who allow notifications."""
     if not (_stands_alone(seen) and seen.document.scripts):
         return
     said = find_each("prize", seen.text) if seen.find_phrase("prize") else []
     asked = seen.is_short and seen.find_phrase("allow_notifications")
     if len(said) >= 3:
-        yield Evidence(inf, f"it says {join_words([quote(each, 40) for each in said[:3]])}", "is a prize scam")
+        yield PageEvidence(inf, f"it says {join_words([quote(each, 40) for each in said[:3]])}", "is a prize scam")
     elif asked:
         is_about_device = re.search("camera|microphone|location|cookie", seen.text)
         if not is_about_device and (seen.find_phrase("captcha") or seen.find_phrase("gate")):
-            yield Evidence(inf, f"it says {quote(asked)} as if that were a test", "tricks visitors into notifications")
+            yield PageEvidence(
+                inf, f"it says {quote(asked)} as if that were a test", "tricks visitors into notifications"
+            )
 
 
 def _stands_alone(seen: Seen, most_links: int = _MOST_LINKS) -> bool:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.parsing.document import ParsedPage
 from threatsift.detectors.page.parsing.structure import Structure
 from threatsift.detectors.page.scripts.layers import DECODERS
 from threatsift.detectors.page.scripts.scrambling import has_obfuscators_names, is_scrambled
@@ -21,7 +21,7 @@ _UNPACKS = re.compile(r"fromCharCode|\beval\b|\batob\b|unescape(?!\(.%3Cscript s
 class Seen:
     """A parsed page, its structure and its number of words."""
 
-    document: Document
+    document: ParsedPage
     structure: Structure
     words: float
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from math import inf
 
 from threatsift.detectors.page.attacks.seen import Seen
-from threatsift.detectors.page.evidence import Evidence
+from threatsift.detectors.page.evidence import PageEvidence
 
 SAVES = re.compile(r"mssave(?:oropen)?blob|saveas\(|\.download ?=|[\"']download[\"']")
 _UNASKED = re.compile(r"\.click\(\)|[\"']click[\"']\]\(|dispatchevent|mssave|saveas\(")
@@ -13,7 +13,7 @@ _RISKY_NAME = re.compile(r"[\w-]\.(?:exe|scr|msi|iso|img|vhdx?|lnk|hta|vbs|wsf|b
 _MOST_DROPPER_CODE = 20_000
 
 
-def find_smuggled_file(seen: Seen) -> Iterator[Evidence]:
+def find_smuggled_file(seen: Seen) -> Iterator[PageEvidence]:
     """Find a program or archive that is saved unasked. An offline report may carry one too, amid far more code."""
     layers = seen.document.layers
     if not seen.is_short or not (layers.files or layers.unread):
@@ -25,4 +25,4 @@ def find_smuggled_file(seen: Seen) -> Iterator[Evidence]:
         return
     if layers.files or _RISKY_NAME.search(seen.lowered):
         kind = layers.files[0] if layers.files else "a scrambled program or archive"
-        yield Evidence(inf, f"a script builds {kind} from text in the page, and saves it", "smuggles a file")
+        yield PageEvidence(inf, f"a script builds {kind} from text in the page, and saves it", "smuggles a file")

@@ -6,8 +6,8 @@ from math import inf
 
 from threatsift._util.phrases import defang_host
 from threatsift.detectors.page.attacks.seen import Seen
-from threatsift.detectors.page.evidence import Evidence
-from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.evidence import PageEvidence
+from threatsift.detectors.page.parsing.document import ParsedPage
 from threatsift.detectors.page.parsing.structure import cut_site_label
 from threatsift.detectors.page.scripts.layers import peel_scripts
 from threatsift.detectors.page.scripts.scrambling import has_obfuscators_names
@@ -35,7 +35,7 @@ _HOST = re.compile(r"(?:https?|wss?)://([a-z0-9-]++(?:\.[a-z0-9-]++)++)")
 _LONGEST_SKIMMER = 60_000
 
 
-def find_collected_secrets(seen: Seen) -> Iterator[Evidence]:
+def find_collected_secrets(seen: Seen) -> Iterator[PageEvidence]:
     """Find a form for secrets that posts to a chat bot or a form service."""
     if not seen.structure.asks_for_secrets:
         return
@@ -45,14 +45,14 @@ def find_collected_secrets(seen: Seen) -> Iterator[Evidence]:
     called = [defang_host(service) for service in _FORM_SERVICES if service in seen.code]
     if bots:
         # A site may also send its contact form there, but then it has more to say.
-        yield Evidence(inf if seen.is_short else 3, f"it asks for a secret, and posts to {bots[0]}", name)
+        yield PageEvidence(inf if seen.is_short else 3, f"it asks for a secret, and posts to {bots[0]}", name)
     elif posted_to:
-        yield Evidence(inf, f"its password form posts to the form service {posted_to[0]}", name)
+        yield PageEvidence(inf, f"its password form posts to the form service {posted_to[0]}", name)
     elif called:
-        yield Evidence(3, f"it asks for a secret, and a script posts to the form service {called[0]}", name)
+        yield PageEvidence(3, f"it asks for a secret, and a script posts to the form service {called[0]}", name)
 
 
-def _list_password_actions(document: Document) -> Iterator[str]:
+def _list_password_actions(document: ParsedPage) -> Iterator[str]:
     """Yield where the form of each password field posts."""
     for field in document.tree.css("input[type=password]")[:5]:
         form = field.parent
@@ -61,7 +61,7 @@ def _list_password_actions(document: Document) -> Iterator[str]:
         yield (form.attributes.get("action") or "").lower() if form else ""
 
 
-def find_skimmer(seen: Seen) -> Iterator[Evidence]:
+def find_skimmer(seen: Seen) -> Iterator[PageEvidence]:
     """Find a script that reads a card and sends it to a host that is little known, or that it hides."""
     has_card_form = bool(seen.structure.values["card fields"])
     for script in seen.document.code:
@@ -76,12 +76,12 @@ def find_skimmer(seen: Seen) -> Iterator[Evidence]:
         hosts = (host for host in _HOST.findall(code) if not is_common_host(host))
         strangers = [host for host in hosts if host in concealed or not _is_own(host, seen)]
         if strangers:
-            yield Evidence(
+            yield PageEvidence(
                 inf, f"a script reads card details and sends them to {defang_host(strangers[0])}", "skims cards"
             )
             return
         if names_card and has_obfuscators_names(script):
-            yield Evidence(inf, "an obfuscated script reads card details and sends them on", "skims cards")
+            yield PageEvidence(inf, "an obfuscated script reads card details and sends them on", "skims cards")
             return
 
 

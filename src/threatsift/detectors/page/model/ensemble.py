@@ -7,7 +7,7 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
 from threatsift.detectors._shared.bags import VIEW_BITS, spread_over_slots
-from threatsift.detectors.page.model.features import DENSE, Measured
+from threatsift.detectors.page.model.features import DENSE, MeasuredPages
 from threatsift.detectors.page.model.tokens import TAGS
 from threatsift.models.trees import Trees
 
@@ -31,7 +31,7 @@ class Ensemble:
             Trees({key.removeprefix(f"{kind}/"): value for key, value in arrays.items()}, len(inputs)) for kind in KINDS
         ]
 
-    def judge(self, measured: Measured) -> tuple[Array, Array, Array]:
+    def judge(self, measured: MeasuredPages) -> tuple[Array, Array, Array]:
         """Return the logits, each token's push on its linear score, and each page's inputs."""
         bags, linear = measured.bags, np.zeros((len(measured.bags), len(LINEAR)))
         pushes = bags.weigh_tokens(self._rarities)
@@ -40,7 +40,7 @@ class Ensemble:
         kinds = measured.is_text_only.astype(int)
         logits = (self._shares[kinds] * rows[:, : len(LINEAR)]).sum(1) + self._login_shift * measured.is_login
         for kind in set(kinds.tolist()):
-            np.add(logits, self._trees[kind].sums(rows), logits, where=kinds == kind)
+            np.add(logits, self._trees[kind].sum_leaves(rows), logits, where=kinds == kind)
         return logits, pushes, rows
 
     def apportion(self, row: Array, is_text_only: bool) -> Array:

@@ -11,10 +11,10 @@ from threatsift._util.kernels import kernel
 from threatsift.detectors._shared.bags import SLOTS, VIEW_BITS, Bags
 from threatsift.detectors.page.attacks.rules import find_behaviours
 from threatsift.detectors.page.attacks.seen import Seen
-from threatsift.detectors.page.evidence import Evidence
+from threatsift.detectors.page.evidence import PageEvidence
 from threatsift.detectors.page.model.tokens import COUNTS, MOST_WORDS, WORDS, tokenise
 from threatsift.detectors.page.model.topics import TOPICS
-from threatsift.detectors.page.parsing.document import Document, parse_page, parse_with_scripts
+from threatsift.detectors.page.parsing.document import ParsedPage, parse_page, parse_with_scripts
 from threatsift.detectors.page.parsing.loads import Load, find_rare_loads
 from threatsift.detectors.page.parsing.no_content import EMPTY, UNREAD, explain_no_content
 from threatsift.detectors.page.parsing.signs import SIGNS, note_signs
@@ -26,14 +26,14 @@ _SIGNS_OF_MARKUP = np.isin(DENSE, ("a", "img", "form", "input", "iframe", "link"
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredPages:
     """Pages as the model sees them, with why each has no content, what its scripts do and what it loads."""
 
     bags: Bags
     # A row per page, in the order of `DENSE`.
     dense: Array
     no_content: list[str | None]
-    behaviours: list[list[Evidence]]
+    behaviours: list[list[PageEvidence]]
     loads: list[list[Load]]
 
     @property
@@ -46,7 +46,9 @@ class Measured:
         return np.asarray(self.dense[:, DENSE.index("password fields")] > 0)
 
 
-def measure(pages: Sequence[Page], reads_scripts: bool = True) -> tuple[Measured, list[Document], list[Structure]]:
+def measure(
+    pages: Sequence[Page], reads_scripts: bool = True
+) -> tuple[MeasuredPages, list[ParsedPage], list[Structure]]:
     """Parse and measure pages. Models from before scripts were read take each page as it stands."""
     documents = list(map(parse_with_scripts if reads_scripts else parse_page, pages))
     structures = list(map(read_structure, documents))
@@ -60,11 +62,11 @@ def measure(pages: Sequence[Page], reads_scripts: bool = True) -> tuple[Measured
     empty = list(map(explain_no_content, documents, structures, words, has_topic, statuses))
     dense = np.concatenate([counts, values, topics], 1, dtype=np.float32)
     if not reads_scripts:
-        return Measured(bags, dense, empty, [[] for _ in pages], [[] for _ in pages]), documents, structures
+        return MeasuredPages(bags, dense, empty, [[] for _ in pages], [[] for _ in pages]), documents, structures
     seen = list(map(Seen, documents, structures, words))
     empty = list(map(_reconsider_empty, empty, seen))
     behaviours, loads = list(map(find_behaviours, seen)), list(map(find_rare_loads, documents, structures))
-    return Measured(bags, dense, empty, behaviours, loads), documents, structures
+    return MeasuredPages(bags, dense, empty, behaviours, loads), documents, structures
 
 
 def _reconsider_empty(why: str | None, seen: Seen) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel, step
 from threatsift.detectors._shared.bags import Bag, Bags, fold, gather_bags, note
-from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.parsing.document import ParsedPage
 
 VIEWS = ("words", "phrases", "title", "tags", "attributes")
 WORDS, PHRASES, TITLE, TAGS, ATTRIBUTES = range(len(VIEWS))
@@ -31,11 +31,11 @@ _KINDS[0x600:0x700], _KINDS[0xFFFD], _KINDS[[0xAD, 0x200B, 0x200C, 0x200D, 0x206
 _KINDS[0xE00:0xF00] = _KINDS[0x3040:0xD7B0] = _IDEOGRAPH
 
 
-def tokenise(documents: Sequence[Document]) -> tuple[Bags, Array]:
+def tokenise(documents: Sequence[ParsedPage]) -> tuple[Bags, Array]:
     """Return the hashed tokens of each document, and a row of `COUNTS` for each."""
     counts = np.zeros((len(documents), len(COUNTS)), np.float32)
 
-    def fill(position: int, document: Document, bag: Bag) -> None:
+    def fill(position: int, document: ParsedPage, bag: Bag) -> None:
         _read(np.frombuffer(document.markup.encode("utf-32-le", "replace"), np.uint32), _KINDS, bag, counts[position])
 
     return gather_bags(documents, fill), counts

@@ -22,7 +22,7 @@ _CARRIERS = 'body[onload], svg[onload], img[onerror], iframe[srcdoc], iframe[src
 
 
 @dataclass(frozen=True)
-class Document:
+class ParsedPage:
     """A parsed page, whose tree has lost its scripts and styles."""
 
     tree: LexborHTMLParser
@@ -47,12 +47,12 @@ class Document:
         return " ".join(self.tree.text(separator=" ").lower().split())
 
 
-def parse_page(page: Page) -> Document:
+def parse_page(page: Page) -> ParsedPage:
     """Parse a page as it stands, without its scripts."""
     return _build_document(_parse(page.html))
 
 
-def parse_with_scripts(page: Page) -> Document:
+def parse_with_scripts(page: Page) -> ParsedPage:
     """Parse a page, and put first the markup that its scripts would draw."""
     tree = _parse(page.html)
     code, sources = _find_code(tree)
@@ -88,12 +88,12 @@ def _parse(html: str) -> LexborHTMLParser:
     return LexborHTMLParser(html.encode(errors="replace"))
 
 
-def _build_document(tree: LexborHTMLParser) -> Document:
+def _build_document(tree: LexborHTMLParser) -> ParsedPage:
     scripts = len(tree.tags("script"))
     tree.strip_tags(["script", "style", "noscript", "template"])
     titles = tree.tags("title")
     title = " ".join(titles[0].text().split()) if titles else ""
-    return Document(tree, _fold_letters(tree.html or ""), _fold_letters(title)[:200], scripts)
+    return ParsedPage(tree, _fold_letters(tree.html or ""), _fold_letters(title)[:200], scripts)
 
 
 def _cut_outside(html: str) -> str:

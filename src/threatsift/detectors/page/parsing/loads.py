@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from selectolax.lexbor import LexborNode
 
-from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.parsing.document import ParsedPage
 from threatsift.detectors.page.parsing.structure import Structure, cut_site_label
 from threatsift.detectors.page.scripts.layers import LONGEST_LOADER
 from threatsift.names.common_hosts import is_common_host
@@ -46,7 +46,7 @@ class Load(NamedTuple):
     way: Way
 
 
-def find_rare_loads(document: Document, structure: Structure) -> list[Load]:
+def find_rare_loads(document: ParsedPage, structure: Structure) -> list[Load]:
     """List what a page loads from hosts that are not well known, and that are not its own by its links and files."""
     loads = []
     for kind, source, way in islice(dict.fromkeys(_list_sources(document)), _MOST_LOADS):
@@ -79,7 +79,7 @@ def _find_rare_host(authority: str) -> str | None:
     return url.host if url and "." in url.host and not is_common_host(url.host) else None
 
 
-def _list_sources(document: Document) -> Iterator[tuple[Literal["script", "frame"], str, Way]]:
+def _list_sources(document: ParsedPage) -> Iterator[tuple[Literal["script", "frame"], str, Way]]:
     """Yield the address of each script and frame that is in the markup, or that a script adds."""
     for text in document.layers.concealed:
         for kind, source, way in _read_loader(text):

@@ -2,7 +2,7 @@
 
 import re
 
-from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.parsing.document import ParsedPage
 from threatsift.detectors.page.parsing.structure import Structure
 
 EMPTY, _CHALLENGE = "an empty page", "a challenge page"
@@ -53,7 +53,7 @@ def may_hide_a_page(why: str) -> bool:
 
 
 def explain_no_content(
-    document: Document, structure: Structure, words: float, has_topic: bool, status: int | None
+    document: ParsedPage, structure: Structure, words: float, has_topic: bool, status: int | None
 ) -> str | None:
     """Return what kind of page without content this is, or None. One that asks for a secret always has content."""
     if structure.asks_for_secrets:

@@ -2,7 +2,7 @@
 
 import re
 
-from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.parsing.document import ParsedPage
 from threatsift.detectors.page.parsing.structure import Structure
 
 SIGNS = (
@@ -35,7 +35,7 @@ _FORM_PART = re.compile(r"<(?:form|input) [^<>]*+")
 _EDGE = 3000
 
 
-def note_signs(found: Structure, document: Document) -> None:
+def note_signs(found: Structure, document: ParsedPage) -> None:
     """Add the `SIGNS` to a page's structure."""
     markup, values = document.markup, found.values
     edges = markup if len(markup) < 2 * _EDGE else markup[:_EDGE] + markup[-_EDGE:]

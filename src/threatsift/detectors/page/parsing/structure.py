@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from selectolax.lexbor import LexborNode
 
-from threatsift.detectors.page.parsing.document import Document
+from threatsift.detectors.page.parsing.document import ParsedPage
 from threatsift.detectors.page.words import compile_any
 from threatsift.names.brands import IMITATED, Brand, find_brand
 
@@ -58,7 +58,7 @@ def cut_site_label(host: str) -> str:
     return labels[-3] if is_deep else labels[max(-2, -len(labels))]
 
 
-def read_structure(document: Document) -> Structure:
+def read_structure(document: ParsedPage) -> Structure:
     """Measure a page's fields, forms, frames and links."""
     found = Structure(Counter(scripts=document.scripts), title=document.title, brand=find_brand(document.title))
     for tag, read in _READERS.items():

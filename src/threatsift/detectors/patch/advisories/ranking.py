@@ -55,14 +55,14 @@ class Rarities:
 
 
 @dataclass(frozen=True)
-class Weights:
+class RankingWeights:
     """The learned weight of each feature."""
 
     # By stage, and then by feature.
     values: Mapping[str, Mapping[str, float]]
 
     @classmethod
-    def load(cls) -> "Weights":
+    def load(cls) -> "RankingWeights":
         return cls(json.loads((files(__package__) / "weights.json").read_text())["weights"])
 
     def compute_shares(self, features: Mapping[str, Array], stage: str) -> Array:

@@ -45,7 +45,7 @@ class Expert:
         seen = np.flatnonzero((columns > 0) & (values > 0))
         rows = np.zeros((len(chosen), self._width), np.float32)
         rows[:, : len(DENSE)], rows[owners[seen], columns[seen]] = measured.dense, 1
-        logits[chosen] += self._trees.sums(rows[chosen])
+        logits[chosen] += self._trees.sum_leaves(rows[chosen])
         moved, explained = np.zeros_like(rows), chosen & (logits >= explain_from)
         moved[explained] = self._trees.compute_contributions(rows[explained])
         pushes.tokens[seen] += moved[owners[seen], columns[seen]]

@@ -134,7 +134,7 @@ class Ranker:
         """Return the logits against the model's own line, before a repository moves it."""
         means = means if "history" in self._trees else None
         name, (inputs, start) = "lone" if means is None else "history", build_tree_inputs(rows, means)
-        return np.asarray(start + self._trees[name].sums(inputs) - self._lines[name])
+        return np.asarray(start + self._trees[name].sum_leaves(inputs) - self._lines[name])
 
     def _find_line(self, baseline: Baseline, parts: int) -> float:
         """Find where the wanted share of the peers would alert, if as little were known of them as of this commit."""

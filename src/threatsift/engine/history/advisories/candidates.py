@@ -9,7 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.patch.advisories.ranking import CandidatePool, Rarities, Weights, build_features, share_out
+from threatsift.detectors.patch.advisories.ranking import (
+    CandidatePool,
+    RankingWeights,
+    Rarities,
+    build_features,
+    share_out,
+)
 from threatsift.detectors.patch.advisories.words import Code, FixCandidate, Query
 from threatsift.detectors.patch.backports.mended_lines import split_words
 from threatsift.detectors.patch.locations import is_source
@@ -27,7 +33,7 @@ _SAMPLED_MESSAGES, _DIFF_BYTES, _DIFFS_AT_ONCE, _MOST_SEARCHED_FILES = 3000, 40_
 
 
 @dataclass
-class Search:
+class FixSearch:
     """The search for one advisory's fix."""
 
     query: Query
@@ -38,14 +44,14 @@ class Search:
     considered: int = 0
 
 
-class Ranker:
+class CandidateRanker:
     """A ranking for many advisories at once, so that no commit is read twice. `score` gives `patch`'s logits."""
 
-    def __init__(self, project: Project, score: Callable[[list[Commit]], Array], weights: Weights) -> None:
+    def __init__(self, project: Project, score: Callable[[list[Commit]], Array], weights: RankingWeights) -> None:
         self._project, self._graph, self._score, self._weights = project, project.graph, score, weights
         self.candidates: dict[int, FixCandidate] = {}
 
-    def rank(self, searches: Sequence[Search]) -> None:
+    def rank(self, searches: Sequence[FixSearch]) -> None:
         """Fill in each search's result."""
         pools = self.build_pools(searches)
         shortlists = [pool.take(_order(self._compute_shares(pool, "messages"))[:SHORTLIST]) for pool in pools]
@@ -55,7 +61,7 @@ class Ranker:
             search.ranked = [self._graph.positions[shortlist.candidates[at].id] for at in _order(own)]
             search.considered = len(pool.candidates)
 
-    def build_pools(self, searches: Sequence[Search]) -> list[CandidatePool]:
+    def build_pools(self, searches: Sequence[FixSearch]) -> list[CandidatePool]:
         """Return for each search the commits of its window that change a source file, without copies."""
         chosen = [self._choose(search) for search in searches]
         wanted = {at for commits in chosen for at in commits} - self.candidates.keys()
@@ -87,7 +93,7 @@ class Ranker:
     def _compute_shares(self, pool: CandidatePool, stage: str) -> Array:
         return self._weights.compute_shares(build_features(pool, self.rarities, stage), stage)
 
-    def _choose(self, search: Search) -> list[int]:
+    def _choose(self, search: FixSearch) -> list[int]:
         commits = np.concatenate([*search.window.runs, search.window.neighbours])
         commits = commits[~(self._graph.is_merge | self._graph.is_root)[commits]]
         if len(commits) > MOST_IN_POOL:
@@ -116,7 +122,7 @@ class Ranker:
         has_copies = self._change_counts[self._project.subjects[at], times[1]] > 1
         return FixCandidate(graph.ids[at], graph.messages[at], paths, *times, has_copies)
 
-    def _build_pool(self, search: Search, commits: list[int], holders: dict[str, set[str]]) -> CandidatePool:
+    def _build_pool(self, search: FixSearch, commits: list[int], holders: dict[str, set[str]]) -> CandidatePool:
         """Keep one of the copies of a change, and note how near each commit is to its release and to a clue."""
         graph, subjects = self._graph, self._project.subjects
         usable = [at for at in commits if at in self.candidates and self.candidates[at].source_paths]

@@ -10,14 +10,14 @@ from textwrap import shorten
 from threatsift._util.arrays import Array
 from threatsift._util.phrases import format_count, join_words
 from threatsift.detectors.patch.advisories import references
-from threatsift.detectors.patch.advisories.ranking import Weights
+from threatsift.detectors.patch.advisories.ranking import RankingWeights
 from threatsift.detectors.patch.advisories.words import Query
 from threatsift.detectors.patch.announcements import MOST_IDS_IN_FIX, list_added_ids
 from threatsift.detectors.patch.detector import CommitDetector, hide_advisory_ids
 from threatsift.detectors.patch.locations import list_locations
 from threatsift.detectors.patch.spec import SPEC
 from threatsift.detectors.registry import create_detector
-from threatsift.engine.history.advisories.candidates import Ranker, Search
+from threatsift.engine.history.advisories.candidates import CandidateRanker, FixSearch
 from threatsift.engine.history.advisories.introducers import find_introduction
 from threatsift.engine.history.advisories.named_fixes import FixFinder, NamedFixes, list_code_changes
 from threatsift.engine.history.advisories.status import StatusJudge, Verdict
@@ -143,17 +143,17 @@ class _Lookup:
         """Find each advisory's fixes. Where its record names none, rank the candidates with the help of `score`."""
         named = {record.id: self._finder.find(record) for record in self._records}
         searches = {
-            record.id: Search(
+            record.id: FixSearch(
                 Query.read(record, own.notes), find_window(self._project, record, own, self._chosen), own.clues
             )
             for record, own in zip(self._records, named.values(), strict=True)
             if not own.stated
         }
-        Ranker(self._project, score, Weights.load()).rank(list(searches.values()))
+        CandidateRanker(self._project, score, RankingWeights.load()).rank(list(searches.values()))
         self._project.load_diffs(at for search in searches.values() for at in search.ranked[:MOST_CANDIDATES])
         return [self._describe(record, named[record.id], searches.get(record.id)) for record in self._records]
 
-    def _describe(self, record: OsvRecord, named: NamedFixes, search: Search | None) -> Advisory:
+    def _describe(self, record: OsvRecord, named: NamedFixes, search: FixSearch | None) -> Advisory:
         """Return an advisory's record. If objects are missing, it has what was known until then."""
         ids = self._graph.ids
         for at in search.ranked[:MOST_CANDIDATES] if search and not named.ways else ():
@@ -224,7 +224,7 @@ class _Lookup:
             location=worst.place and {"path": worst.place[0].decode(errors="replace"), "line": worst.place[1]},
         )
 
-    def _explain_search(self, record: OsvRecord, named: NamedFixes, search: Search | None) -> Iterator[str]:
+    def _explain_search(self, record: OsvRecord, named: NamedFixes, search: FixSearch | None) -> Iterator[str]:
         if record.is_withdrawn:
             yield "its publisher has withdrawn it"
         for way in dict.fromkeys(named.ways.values()):

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import polars as pl
 
+from threatsift._util.times import HOUR_US
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.logs.described.converting import convert_records, read_ports
 from threatsift.inputs.logs.described.cutting import cut_lines, match_pattern
@@ -13,7 +14,6 @@ from threatsift.inputs.logs.described.sessions import Sessions
 from threatsift.inputs.logs.described.times import LogClock
 from threatsift.inputs.logs.described.values import build_roles, match_conditions
 from threatsift.inputs.logs.prefixes import read_prefix_time
-from threatsift.inputs.tables.clocks import HOUR_US
 from threatsift.inputs.tables.interface import make_nulls
 from threatsift.records.batches import Batch, EventBatch
 from threatsift.records.settings import Settings

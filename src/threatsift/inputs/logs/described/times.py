@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 import polars as pl
 
 from threatsift._util.phrases import join_words
+from threatsift._util.times import DAY_US
 from threatsift.inputs.logs.described.description import Time
-from threatsift.inputs.tables.clocks import DAY_US, LocalClock
+from threatsift.inputs.tables.clocks import LocalClock
 from threatsift.inputs.tables.interface import make_nulls
 from threatsift.inputs.tables.times import TimeReader, drop_impossible_times, parse_times
 from threatsift.records.settings import Settings

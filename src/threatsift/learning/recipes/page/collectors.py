@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.detectors.page.evidence import Evidence, weigh
+from threatsift.detectors.page.evidence import PageEvidence, weigh
 from threatsift.detectors.page.model.ensemble import Ensemble
-from threatsift.detectors.page.model.features import Measured, measure
+from threatsift.detectors.page.model.features import MeasuredPages, measure
 from threatsift.detectors.page.readings import gather_evidence, take_readings
 from threatsift.inputs.interface import group_into_batches
 from threatsift.learning.data.labelled_pages import LabelledPages, group_pages, measure_all
@@ -35,7 +35,7 @@ class Collection:
     """Labelled pages with their measures, and the groups that must not be split."""
 
     data: LabelledPages
-    measured: Measured
+    measured: MeasuredPages
     groups: Array
 
     @classmethod
@@ -76,7 +76,7 @@ def measure_by_collector(collection: Collection, folder: Path, say: Say) -> tupl
     is_whole = collection.is_captured & (collectors != "phishintention")
     has_url = is_whole & np.array([bool(page.url) for page in data.pages])
 
-    def score(logits: Array, evidence: list[list[Evidence]], threshold: float) -> Array:
+    def score(logits: Array, evidence: list[list[PageEvidence]], threshold: float) -> Array:
         pages = zip(logits, measured.no_content, evidence, strict=True)
         return np.array([weigh(*page, threshold).score for page in pages])
 
@@ -123,7 +123,9 @@ def _fit_url_model(data: LabelledPages, folder: Path) -> UrlModel:
     return UrlModel(fitted.arrays, fitted.threshold)
 
 
-def _gather_both_ways(collection: Collection, url_model: UrlModel) -> tuple[list[list[Evidence]], list[list[Evidence]]]:
+def _gather_both_ways(
+    collection: Collection, url_model: UrlModel
+) -> tuple[list[list[PageEvidence]], list[list[PageEvidence]]]:
     """Gather the rules' evidence on each page, without its URL and with it."""
     pages, measured = collection.data.pages, collection.measured
     bare, joined = list(measured.behaviours), list(measured.behaviours)

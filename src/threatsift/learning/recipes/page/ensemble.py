@@ -9,7 +9,7 @@ from xgboost import XGBClassifier
 from threatsift._util.arrays import Array
 from threatsift.detectors._shared.bags import VIEW_BITS
 from threatsift.detectors.page.model.ensemble import KINDS, LINEAR
-from threatsift.detectors.page.model.features import DENSE, Measured
+from threatsift.detectors.page.model.features import DENSE, MeasuredPages
 from threatsift.detectors.page.model.tokens import TAGS
 from threatsift.detectors.page.model.topics import TOPICS
 from threatsift.errors import InputError
@@ -38,7 +38,7 @@ _LOGIN_SHIFT = -1.8
 _LOGIN_WEIGHT, _TEXT_WEIGHT = 3, 0.3
 
 
-def fit_ensemble(measured: Measured, labels: Array, groups: Array, train: Array) -> dict[str, Array]:
+def fit_ensemble(measured: MeasuredPages, labels: Array, groups: Array, train: Array) -> dict[str, Array]:
     """Fit the arrays of an `Ensemble` from the pages with content at the positions `train`."""
     train = train[[not measured.no_content[position] for position in train]]
     if min(len(set(groups[train][labels[train] == label])) for label in (0, 1)) < 4:

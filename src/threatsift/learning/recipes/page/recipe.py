@@ -9,7 +9,7 @@ from threatsift._util.arrays import Array, choose_threshold
 from threatsift.detectors.page.detector import PageDetector
 from threatsift.detectors.page.evidence import UNDECIDED, weigh
 from threatsift.detectors.page.model.ensemble import Ensemble
-from threatsift.detectors.page.model.features import Measured
+from threatsift.detectors.page.model.features import MeasuredPages
 from threatsift.detectors.page.paper.word_vectors import TAG_VIEWS, extract_tag_text
 from threatsift.detectors.page.parsing.document import parse_page
 from threatsift.detectors.registry import create_detector
@@ -53,7 +53,7 @@ def train(training: Training) -> Trained:
 
 
 def _train_ensemble(
-    data: LabelledPages, measured: Measured, groups: Array, folds: list[splits.Fold], training: Training
+    data: LabelledPages, measured: MeasuredPages, groups: Array, folds: list[splits.Fold], training: Training
 ) -> Trained:
     training.refuse("trials", "select", "smote", "features", "vectors")
     labels = data.labels
@@ -109,12 +109,12 @@ def choose_page_threshold(benign_scores: Array, is_login: Array, rate: float | N
     return min(1.0, max(_ABOVE_UNDECIDED, *(choose_threshold(own, rate or usual) for own, usual in kinds if len(own))))
 
 
-def _mark_empty(measured: Measured) -> Array:
+def _mark_empty(measured: MeasuredPages) -> Array:
     pages = zip(measured.no_content, measured.behaviours, strict=True)
     return np.array([bool(weigh(0, why, behaviours, 1).no_content) for why, behaviours in pages])
 
 
-def _join_scores(logits: Array, measured: Measured) -> Array:
+def _join_scores(logits: Array, measured: MeasuredPages) -> Array:
     """Join the logits with the rules. Evidence that decides by itself scores 1, which is past any threshold."""
     return np.array(
         [weigh(*page, 1).score for page in zip(logits, measured.no_content, measured.behaviours, strict=True)]

@@ -53,7 +53,12 @@ def name_flaws(
         classifier, bags = FlawClassifier(arrays), reading.measured.bags
         values = bags.weigh_tokens(spread_over_slots(vocabulary, "rarities"))
         for at in test[data.labels[test] == 1].tolist():
-            yield at, classifier.classify(bags.tokens[bags.span(at)], values[bags.span(at)], reading.measured.dense[at])
+            yield (
+                at,
+                classifier.classify(
+                    bags.tokens[bags.get_span(at)], values[bags.get_span(at)], reading.measured.dense[at]
+                ),
+            )
 
 
 def measure_flaws(data: LabelledCommits, flaws: list[str | None]) -> dict[str, float]:

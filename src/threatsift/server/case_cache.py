@@ -49,7 +49,7 @@ class Index:
 
 
 @dataclass(frozen=True)
-class Docket:
+class CaseList:
     """The stored findings at one moment, and their cases. An alert that is about no host is a case by itself."""
 
     findings: Sequence[Finding]
@@ -65,26 +65,26 @@ class Docket:
         return next((case for case in (*self.cases, *self.benign) if case.id == id), None)
 
 
-class Desk:
-    """Holds the docket of a store that other processes go on writing. Marks show at once, and new alerts soon."""
+class CaseCache:
+    """Holds the case list of a store that other processes go on writing. Marks show at once, and new alerts soon."""
 
     def __init__(self, store: Store, allow: str | None = None) -> None:
         self.store, self._allow = store, allow
         self._lock, self._joining, self._closed = threading.Lock(), threading.Lock(), threading.Event()
         self._version: object = None
-        self._docket = Docket((), Index(()), frozenset(), (), ())
+        self._case_list = CaseList((), Index(()), frozenset(), (), ())
         self._joined_at = self._cost_s = 0.0
         self.refresh()
 
-    def get_docket(self) -> Docket:
+    def get_case_list(self) -> CaseList:
         """Return the cases with the marks as they are now."""
         if self._cost_s < _QUICK_S:
             self.refresh()
         with self._lock:
             marks = self._read_marks()
-            if marks != self._docket.marks:
-                self._docket = self._apply_marks(self._docket, marks)
-            return self._docket
+            if marks != self._case_list.marks:
+                self._case_list = self._apply_marks(self._case_list, marks)
+            return self._case_list
 
     def refresh(self) -> None:
         """Join the cases again if another process has changed the store or the allow-list."""
@@ -94,9 +94,9 @@ class Desk:
                 return
             began_s, marks = time.thread_time(), self._read_marks()
             findings = list_findings(self.store, self._allow, include_all=True)
-            docket = Docket(findings, Index(findings), marks, *_join_apart(findings))
+            case_list = CaseList(findings, Index(findings), marks, *_join_apart(findings))
             with self._lock:
-                self._docket, self._version = docket, version
+                self._case_list, self._version = case_list, version
             self._joined_at, self._cost_s = time.monotonic(), time.thread_time() - began_s
 
     def keep_fresh(self, say: Callable[[str], None]) -> None:
@@ -123,14 +123,14 @@ class Desk:
     def _read_marks(self) -> frozenset[Mark]:
         return frozenset(mark for mark in MarkTable(self.store).list_all() if not mark.has_expired)
 
-    def _apply_marks(self, docket: Docket, marks: frozenset[Mark]) -> Docket:
+    def _apply_marks(self, case_list: CaseList, marks: frozenset[Mark]) -> CaseList:
         """Join again only the cases that the changed marks touch."""
-        index, recall = docket.index, Recall(self.store)
-        ids = {id for mark in marks ^ docket.marks for id in index.by_scope.get(mark.scope, ())}
+        index, recall = case_list.index, Recall(self.store)
+        ids = {id for mark in marks ^ case_list.marks for id in index.by_scope.get(mark.scope, ())}
         marked = {
-            each.id: replace(recall.annotate(each), is_new=each.is_new) for each in docket.findings if each.id in ids
+            each.id: replace(recall.annotate(each), is_new=each.is_new) for each in case_list.findings if each.id in ids
         }
-        findings = [marked.get(each.id, each) for each in docket.findings]
+        findings = [marked.get(each.id, each) for each in case_list.findings]
         # A case names the hosts that share its controller, so theirs change too, and need their own neighbours.
         owners = {owner for each in index.find_tied(marked.values(), findings) for owner in _list_owners(each)}
         owned = (each for each in findings if not owners.isdisjoint(_list_owners(each)))
@@ -140,7 +140,7 @@ class Desk:
             return _rank([*kept, *(case for case in new if _get_owner(case) in owners)])
 
         cases, benign = _join_apart(index.find_tied(owned, findings))
-        return Docket(findings, index, marks, renew(docket.cases, cases), renew(docket.benign, benign))
+        return CaseList(findings, index, marks, renew(case_list.cases, cases), renew(case_list.benign, benign))
 
 
 def join_cases(findings: Iterable[Finding]) -> list[Case]:
