@@ -87,16 +87,24 @@ def _choose_formats(lines: pl.DataFrame, possible: Sequence[Description]) -> tup
     """Return the formats that have records among these lines, or else other lines, and the lines that are left."""
     formats: list[Description] = []
     for key in ("recognise", "other_lines"):
-        if not lines.select(match_any(getattr(each, key) for each in possible).any()).item():
-            continue
-        for description in possible:
-            left = lines.filter(~match_any([getattr(description, key)]))
-            if description.needs_most_lines and left.height > lines.height / 2:
-                continue
-            if left.height < lines.height and description not in formats:
-                formats.append(description)
-            lines = left
-    return formats, lines
+        lines = _take_known(lines, possible, key, formats)
+    return list(dict.fromkeys(formats)), lines
+
+
+def _take_known(lines: pl.DataFrame, possible: Sequence[Description], key: str, found: list[Description]) -> pl.DataFrame:
+    """Add to `found` each format that is the first to match a line, and return the lines that none matches.
+
+    The formats are halved, since trying each would overflow Polars' cache of compiled patterns.
+    """
+    left = lines.filter(~match_any(getattr(each, key) for each in possible)) if lines.height else lines
+    if left.height == lines.height:
+        return lines
+    if half := len(possible) // 2:
+        return _take_known(_take_known(lines, possible[:half], key, found), possible[half:], key, found)
+    if possible[0].needs_most_lines and left.height > lines.height / 2:
+        return lines
+    found += possible
+    return left
 
 
 def find_table_log(table: Table, settings: Settings, descriptions: Sequence[Description]) -> TableLog | None:
