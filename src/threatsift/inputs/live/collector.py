@@ -27,8 +27,8 @@ from threatsift.traffic.packets.schema import IPV4_PREFIX
 # What may wait while the detectors are busy, or are compiled on a first run.
 MAX_WAITING_BYTES = 256 << 20
 _SOCKET_BYTES, _BUFFER_BYTES, _BATCH_BYTES, _LONGEST_DATAGRAM = 32 << 20, 1 << 20, 8 << 20, 65_535
-# Each batch has a fixed cost in the detectors, so datagrams are gathered for this long.
-_GATHER_S = 0.25
+# Each batch has a fixed cost in the detectors, so datagrams are gathered for this long, and twice as long under load.
+_GATHER_S, _LOAD_BYTES = 0.25, 1 << 20
 _BUSY = "dropped while busy"
 _PATIENCE_S, _NAP_S = 0.1, 0.002
 
@@ -105,6 +105,8 @@ class Collector(Reader):
         while isinstance(arrival, tuple):
             pieces, size = [arrival], _count_bytes(*arrival)
             if self._queued_bytes - self._taken_bytes < _BATCH_BYTES:
+                self._stopped.wait(_GATHER_S)
+            if _LOAD_BYTES <= self._queued_bytes - self._taken_bytes < _BATCH_BYTES // 2:
                 self._stopped.wait(_GATHER_S)
             with suppress(Empty):
                 while size < _BATCH_BYTES:

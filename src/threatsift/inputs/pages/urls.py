@@ -23,8 +23,9 @@ _BATCH_URLS, _MOST_HEADINGS, _LONGEST_URL = 200_000, 5, 1 << 16
 _SCHEME = r"^[a-zA-Z][a-zA-Z0-9+.-]{1,15}://"
 _URL = rf"{_SCHEME}[^\s/?#]+([/?#].*)?$|^(\w[\w-]*\.)+([^\W\d_]{{2,}}|xn--[\w-]+|\d+)\.?(:\d+)?([/?#]\S*)?$"
 _BARE_ADDRESS = r"^[\d.]+([:/]\d+)?$"
-# A line of a table. Counting these spares a log the closer look, which takes longer than reading a small one.
-_ROW = re.compile(rb"^\w[^\s,?#]*(?:\t[\w-]|,[^\s,?#]*,)", re.MULTILINE)
+# A line of a table, or of words and a time of day. Counting these spares a log the closer look, which takes longer
+# than reading a small one.
+_ROW = re.compile(rb"^\w[^\s,?#]*(?:\t[\w-]|,[^\s,?#]*,)|^[^\s:/#]+ [^\r\n#]*?\d:\d\d:\d\d", re.MULTILINE)
 URL_COLUMNS = ("url", "urls")
 _HEADER = re.compile(rf"""(^|[,;\t|])[" ]*({"|".join(URL_COLUMNS)})[" ]*($|[,;\t|])""", re.I)
 

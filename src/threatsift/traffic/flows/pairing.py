@@ -2,8 +2,11 @@
 
 import time
 
+import numpy as np
 import polars as pl
 
+from threatsift._util.arrays import Array
+from threatsift.tables.grouping import filter_rows
 from threatsift.traffic.flows.handshakes import mark_unfinished_handshakes
 from threatsift.traffic.flows.roles import is_service_port
 from threatsift.traffic.packets.schema import ACK, ICMP, ICMPV6, SYN, TCP, UDP
@@ -30,7 +33,7 @@ class Pairer:
         flows = pair_directions(records.with_row_index("arrival"))
         is_recent = pl.col("arrival") >= max(0, records.height - _MOST_WAITING)
         waits = is_recent & (pl.col("bwd_packets").fill_null(0) == 0)
-        self.waiting = flows.filter(waits).sort("arrival").drop("arrival")
+        self.waiting = flows.filter(waits).drop("arrival")
         return _complete_flows(flows.filter(~waits).drop("arrival", "since_us"))
 
     def advance(self, time_us: int) -> pl.DataFrame:
@@ -87,9 +90,18 @@ def pair_directions(flows: pl.DataFrame) -> pl.DataFrame:
     source, destination = (
         pl.struct(high=f"{side}_high", low=f"{side}_low", port=_read_port(side)).hash() // 2 for side in ("src", "dst")
     )
-    flows = _sort_into_turns(flows.with_columns(conversation=source + destination, side=source < destination))
-    end = pl.col("start_us") + pl.col("duration_us")
-    one_way = pl.col("bwd_packets").fill_null(0) == 0
+    # Only these few columns are sorted, and the records keep their order.
+    turns = flows.select(
+        "protocol",
+        "start_us",
+        "src_port",
+        conversation=source + destination,
+        side=source < destination,
+        end_us=pl.col("start_us") + pl.col("duration_us"),
+        one_way=pl.col("bwd_packets").fill_null(0) == 0,
+    )
+    turns = _sort_into_turns(turns.with_row_index("position"))
+    end, one_way = pl.col("end_us"), pl.col("one_way")
     answered = (
         (pl.col("conversation") == pl.col("conversation").shift(-1))
         & (pl.col("protocol") == pl.col("protocol").shift(-1))
@@ -99,21 +111,24 @@ def pair_directions(flows: pl.DataFrame) -> pl.DataFrame:
         & one_way.shift(-1)
     ).fill_null(False)
     # In a run of records that alternate in direction, every second one opens a pair.
-    row = pl.int_range(pl.len())
-    run_start = pl.when(~pl.col("opens").shift(fill_value=False)).then(row).forward_fill()
-    flows = flows.with_columns(opens=answered).with_columns(opens=pl.col("opens") & ((row - run_start) % 2 == 0))
+    is_answered, row = turns.select(answered).to_series().to_numpy(), np.arange(flows.height)
+    run_start = np.maximum.accumulate(np.where(np.roll(is_answered, 1), 0, row))
+    opens = np.flatnonzero(is_answered & ((row - run_start) & 1 == 0))
+    if not len(opens):
+        return flows
+    positions, partners, is_kept = turns["position"].to_numpy(), np.full(flows.height, -1), np.ones(flows.height, bool)
+    partners[positions[opens]], is_kept[positions[opens + 1]] = positions[opens + 1], False
+    return _fold_answers(filter_rows(flows, is_kept), flows, partners[is_kept])
 
-    def set_if_paired(value: pl.Expr, name: str) -> pl.Expr:
-        return pl.when("opens").then(value).otherwise(name).alias(name)
 
-    return (
-        flows.with_columns(
-            set_if_paired(pl.max_horizontal(end, end.shift(-1)) - pl.col("start_us"), "duration_us"),
-            *(set_if_paired(pl.col(f"fwd_{name}").shift(-1), f"bwd_{name}") for name in _DIRECTED),
-        )
-        .filter(~pl.col("opens").shift(fill_value=False))
-        .drop("conversation", "side", "opens")
-    )
+def _fold_answers(kept: pl.DataFrame, records: pl.DataFrame, partners: Array) -> pl.DataFrame:
+    """Give each of the kept records what its partner sent. `partners` has positions in `records`, or else -1."""
+    answers = records[["start_us", "duration_us", *(f"fwd_{name}" for name in _DIRECTED)]][partners.clip(0)]
+    answered_us = answers["start_us"] + answers["duration_us"] - kept["start_us"]
+    columns = {f"bwd_{name}": answers[f"fwd_{name}"] for name in _DIRECTED}
+    columns["duration_us"] = answered_us.zip_with(answered_us > kept["duration_us"], kept["duration_us"])
+    is_paired = pl.Series(partners >= 0)
+    return kept.with_columns(**{name: column.zip_with(is_paired, kept[name]) for name, column in columns.items()})
 
 
 def _sort_into_turns(flows: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,8 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel
+from threatsift._util.prefetching import AHEAD, prefetch
+from threatsift.tables.records import or_zero
 
 col = pl.col
 _COUNTS = [f"{side}_{count}" for side in ("fwd", "bwd") for count in ("packets", "ip_bytes")]
@@ -24,7 +26,7 @@ def split_samples(flows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Split flows into those that were counted in full and those that were sampled."""
     if "sampling" not in flows:
         return flows, flows.clear()
-    is_sampled = (flows["sampling"] > 1).fill_null(False)
+    is_sampled = or_zero(flows["sampling"]) > 1
     if is_sampled.all():
         return flows.clear(), flows
     if not is_sampled.any():
@@ -131,8 +133,14 @@ class RepeatFilter:
 
 @kernel
 def _mark_repeats(keys: Array, exporters: Array, firsts: Array, lasts: Array, reports: Array, is_repeat: Array) -> None:
+    mask = np.uint64(len(reports) // _WAYS - 1)
     for number in range(len(keys)):
-        start = int64(keys[number] % np.uint64(len(reports) // _WAYS)) * _WAYS
+        if number + AHEAD < len(keys):
+            ahead = int64(keys[number + AHEAD] & mask) * _WAYS
+            prefetch(reports, ahead)
+            prefetch(reports, ahead + _WAYS // 2)
+            prefetch(reports, ahead + _WAYS - 1)
+        start = int64(keys[number] & mask) * _WAYS
         slot = start
         for way in range(start, start + _WAYS):
             if reports[way].key == keys[number]:

@@ -91,7 +91,9 @@ def _choose_formats(lines: pl.DataFrame, possible: Sequence[Description]) -> tup
     return list(dict.fromkeys(formats)), lines
 
 
-def _take_known(lines: pl.DataFrame, possible: Sequence[Description], key: str, found: list[Description]) -> pl.DataFrame:
+def _take_known(
+    lines: pl.DataFrame, possible: Sequence[Description], key: str, found: list[Description]
+) -> pl.DataFrame:
     """Add to `found` each format that is the first to match a line, and return the lines that none matches.
 
     The formats are halved, since trying each would overflow Polars' cache of compiled patterns.
