@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from threatsift.tables.factorize import Combination, hash_rows
-from threatsift.tables.grouping import combine_rows
+from threatsift.tables.factorize import Combination, Numbering, hash_rows
+from threatsift.tables.grouping import combine_rows, keep_latest, order_by_time
 
 col = pl.col
 MINUTE_US = 60_000_000
@@ -73,12 +73,17 @@ class Table(ABC):
         """
         key = pl.struct(self.group).hash()
         grouped = rows.select(key=key, last_us=self.last_us, worth=self.worth, earlier=self.earlier_visits)
-        last_us, latest_us = col("last_us"), col("last_us").max().over("key")
-        visits = ((last_us // MINUTE_US).n_unique() + col("earlier").sum()).over("key").clip(upper_bound=_MOST_VISITS)
+        keys, last_us, worth, earlier = (column.to_numpy() for column in grouped)
+        groups = Numbering(keys)
+        visits = groups.count_distinct(last_us // MINUTE_US) + groups.sums(earlier)
+        visits, latest_us = np.minimum(visits, _MOST_VISITS).take(groups.numbers), groups.spread(last_us, "max")
         # Within a group, the older rows go a little sooner.
-        until_us = latest_us + (visits + col("worth")) * HOUR_US - (latest_us - last_us) // 1000
-        is_needed = last_us.rank("ordinal", descending=True).over("key") <= _ENOUGH_ROWS
-        return grouped.select(pl.when(is_needed).then(until_us).otherwise(last_us - WEEK_US)).to_series()
+        until_us = latest_us + (visits + worth) * HOUR_US - (latest_us - last_us) // 1000
+        crowded = np.flatnonzero((np.bincount(groups.numbers) > _ENOUGH_ROWS).take(groups.numbers))
+        needed, _ = keep_latest(groups.numbers[crowded], order_by_time(last_us[crowded]), _ENOUGH_ROWS)
+        surplus = np.delete(crowded, needed)
+        until_us[surplus] = last_us[surplus] - WEEK_US
+        return pl.Series(until_us)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -30,7 +30,9 @@ _SOCKET_BYTES, _BUFFER_BYTES, _BATCH_BYTES, _LONGEST_DATAGRAM = 32 << 20, 1 << 2
 # Each batch has a fixed cost in the detectors, so datagrams are gathered for this long, and twice as long under load.
 _GATHER_S, _LOAD_BYTES = 0.25, 1 << 20
 _BUSY = "dropped while busy"
-_PATIENCE_S, _NAP_S = 0.1, 0.002
+_PATIENCE_S = 0.1
+# Waking costs more than receiving, so the receiver naps for as long as the socket's buffer lasts at this rate.
+_FULL_BYTES_PER_S, _SHORTEST_NAP_S, _LONGEST_NAP_S = 400_000_000, 0.002, 0.02
 
 _recvfrom = types.ExternalFunction(
     "recvfrom", types.intp(types.intc, types.uintp, types.uintp, types.intc, types.uintp, types.uintp)
@@ -137,6 +139,8 @@ class Collector(Reader):
     def _read_socket(self, listener: socket.socket) -> Iterator[tuple[bytes, Array]]:
         buffer, datagrams, sender, sender_bytes = _make_buffers()
         is_ipv6 = listener.family == socket.AF_INET6
+        nap_s = listener.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) / _FULL_BYTES_PER_S
+        nap_s = min(max(nap_s, _SHORTEST_NAP_S), _LONGEST_NAP_S)
         compile_receiver()  # before anyone is told to send
         self._say(f"listening for flow export on {_spell_address(*listener.getsockname()[:2])}")
         deadline = None
@@ -147,9 +151,10 @@ class Collector(Reader):
             count = _drain(listener.fileno(), is_ipv6, buffer, datagrams, sender, sender_bytes) if is_ready else 0
             if count:
                 datagrams["time_us"][:count] = time.time_ns() // 1000
-                yield buffer[: datagrams["end"][count - 1]].tobytes(), datagrams[:count].copy()
-                if count < 64:
-                    time.sleep(_NAP_S)
+                size = datagrams["end"][count - 1]
+                yield buffer[:size].tobytes(), datagrams[:count].copy()
+                if count < len(datagrams) // 4 and size < _BUFFER_BYTES // 2:
+                    time.sleep(nap_s)
 
 
 def _spell_address(host: str, port: int) -> str:

@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.tables.grouping import filter_rows
 from threatsift.traffic.flows.handshakes import mark_unfinished_handshakes
 from threatsift.traffic.flows.roles import is_service_port
 from threatsift.traffic.packets.schema import ACK, ICMP, ICMPV6, SYN, TCP, UDP
@@ -118,7 +117,7 @@ def pair_directions(flows: pl.DataFrame) -> pl.DataFrame:
         return flows
     positions, partners, is_kept = turns["position"].to_numpy(), np.full(flows.height, -1), np.ones(flows.height, bool)
     partners[positions[opens]], is_kept[positions[opens + 1]] = positions[opens + 1], False
-    return _fold_answers(filter_rows(flows, is_kept), flows, partners[is_kept])
+    return _fold_answers(flows.filter(is_kept), flows, partners[is_kept])
 
 
 def _fold_answers(kept: pl.DataFrame, records: pl.DataFrame, partners: Array) -> pl.DataFrame:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from threatsift.tables.factorize import hash_rows
-from threatsift.tables.grouping import Combination, combine_rows
+from threatsift.tables.factorize import Combination, hash_rows
+from threatsift.tables.grouping import combine_rows
 from threatsift.tables.records import or_zero
 from threatsift.tables.table import Table
 
