@@ -28,6 +28,7 @@ JOBS = (
     "streams",
     "collector",
     "console",
+    "features",
 )
 
 parser = argparse.ArgumentParser(description="Run each job beside its peers, on generated input.")

@@ -13,10 +13,10 @@ from tests.synthetic.repositories import git
 COMMITS, LINES_IN_FILE = 30_000, 300
 
 
-def write_advisories(repository, path, count):
+def write_advisories(repository, path, count, commits=COMMITS):
     """Tag the releases, and describe one commit of each by the names in its diff. Return these commits."""
     ids = git(repository, "rev-list", "--reverse", "main").decode().split()
-    size = COMMITS // count
+    size = commits // count
     tags = "".join(f"create refs/tags/v1.{number} {ids[number * size]}\n" for number in range(count + 1))
     git(repository, "update-ref", "--stdin", input=tags.encode())
     fixes = [ids[number * size // 25 * 25 + 25] for number in range(count)]

@@ -167,9 +167,9 @@ def write_lines(path, template, rows, header="", cut_every=None):
     with path.open("wb", buffering=0) as file:
         file.write(header.encode())
         for first in range(0, rows, _CHUNK):
-            chunk = connections(first, _CHUNK, random).with_row_index("row", first)
+            chunk = connections(first, min(_CHUNK, rows - first), random).with_row_index("row", first)
             # In a resolver's log, a timer that keeps to the second is taken for ordinary software.
-            delay_s = pl.Series(random.uniform(0, 4, _CHUNK))
+            delay_s = pl.Series(random.uniform(0, 4, chunk.height))
             chunk = chunk.with_columns(col("ts") + pl.when(col("id.orig_h") == "10.9.0.1").then(delay_s).otherwise(0))
             chunk.select(line).write_csv(file, include_header=False, quote_style="never")
     # Syslog's times take their year from the file's date.

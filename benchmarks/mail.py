@@ -35,12 +35,17 @@ def write_messages(folder, messages):
     return folder
 
 
+def sample_messages(count):
+    messages = pl.read_parquet(SHARED / "mail/messages.parquet")["raw"]
+    return messages.sample(count, with_replacement=count > len(messages), seed=0)
+
+
 def run(folder, scale):
     if not SHARED.is_dir():
         print("mail: skipped, as the real mail in ../shared is not here")
         return
-    count, table = scale * 1000, pl.read_parquet(SHARED / "mail/messages.parquet")
-    messages = table["raw"].sample(count, with_replacement=count > table.height, seed=0)
+    count = scale * 1000
+    messages = sample_messages(count)
     files = write_messages(folder / "files", messages)
     (folder / "inbox.mbox").write_bytes(mails.mailbox(*messages))
     time_scan(f"a mailbox of {count:,} real messages", folder / "inbox.mbox", files, count)

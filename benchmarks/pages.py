@@ -24,7 +24,7 @@ def run(folder, scale):
         print("pages: skipped, as the real pages in ../shared are not here")
         return
     count, files, table, archive = scale * 1000, folder / "files", folder / "pages.parquet", folder / "pages.warc"
-    pages = _pages(count)
+    pages = sample_pages(count)
     pages.write_parquet(table)
     files.mkdir()
     with archive.open("wb") as records:
@@ -45,7 +45,7 @@ def run(folder, scale):
         )
 
 
-def _pages(count):
+def sample_pages(count):
     """Most of these pages were collected without their URL, so each gets another real one."""
     sets = (pl.read_parquet(SHARED / f"pages/{name}.parquet") for name in ("html2022", "formasaurus_benign"))
     html = pl.concat(sets)["html"].sample(count, with_replacement=True, seed=0)

@@ -15,14 +15,18 @@ HashingVectorizer(analyzer="char", ngram_range=(3, 5)).transform(open(sys.argv[1
 """
 
 
+def sample_urls(count):
+    urls = pl.read_parquet(SHARED / "pages/urls.parquet")["url"]
+    urls = urls.filter(~urls.str.starts_with("https."))  # a line that is no URL would make the scan partial
+    return urls.sample(count, with_replacement=True, seed=0)
+
+
 def run(folder, scale):
     if not SHARED.is_dir():
         print("urls: skipped, as the real URLs in ../shared are not here")
         return
-    count, urls = scale * 100_000, pl.read_parquet(SHARED / "pages/urls.parquet")["url"]
-    urls = urls.filter(~urls.str.starts_with("https."))  # a line that is no URL would make the scan partial
-    listed = folder / "urls.txt"
-    listed.write_text("\n".join(urls.sample(count, with_replacement=True, seed=0)), encoding="utf-8")
+    count, listed = scale * 100_000, folder / "urls.txt"
+    listed.write_text("\n".join(sample_urls(count)), encoding="utf-8")
     peers = {"HashingVectorizer": measure([sys.executable, "-c", _PEER, listed], repeats=1)}
     alerts = int(url_scores(listed.read_text(encoding="utf-8").split("\n")).alerts.sum())
     checks = {"table": None, "jsonl": lambda output, _: expect("alerts", output.count('"finding"'), alerts)}
