@@ -20,7 +20,8 @@ from threatsift.tables.table import DAY_US
 col = pl.col
 # Parquet's readers skip a group of rows by its least and greatest values. Rows lie on shelves by the length of their
 # name, and on each shelf by host, so a search for a name or for a host reads only about a quarter of a large file.
-GROUP_ROWS, _SHELVES = 20_000, 4
+# `seen` lies in the order of its values. Smaller groups would make the files larger and slower to open.
+GROUP_ROWS, _SHELVES = 10_000, 4
 _UNITS_US = {"s": 1_000_000, "ms": 1000}
 
 
@@ -35,7 +36,8 @@ def write_part(folder: Path, table: str, day: int, rows: pl.DataFrame, ids: Arra
     for each in (path.parent.parent, path.parent):
         each.mkdir(0o700, exist_ok=True)
     rows = _pack_times(rows.select(*LAYOUTS[table].schema), day, LAYOUTS[table].time_unit)
-    _write_file(path, rows.sort("kind", maintain_order=True) if table == "seen" else _shelve(rows), GROUP_ROWS)
+    rows = rows.sort("kind", "peer_low", "name", maintain_order=True) if table == "seen" else _shelve(rows)
+    _write_file(path, rows, GROUP_ROWS)
     if ids is not None:
         _write_file(folder / part.ids_path, pack_ids(ids), group_rows=6)
     for each in (path.parent, path.parent.parent):
