@@ -93,13 +93,18 @@ class _HashIndex:
     def __init__(self, hashes: Array, rows: Array) -> None:
         order = hashes.argsort()
         self._hashes, self._rows = hashes[order], rows[order]
+        # A flag for each slot spares most values the binary search, which in a long list waits for memory at each step.
+        self._slot_bits = len(hashes).bit_length() + 3
+        self._is_taken = np.zeros(1 << self._slot_bits, bool)
+        self._is_taken[self._find_slots(hashes)] = True
 
     def find_candidates(self, hashes: Array) -> tuple[Array, Array]:
         """Return pairs of a position in `hashes` and a row that has that hash."""
-        if not len(self._hashes):
-            return self._rows, self._rows
-        firsts = self._hashes.searchsorted(hashes)
-        at = np.flatnonzero(self._hashes.take(firsts, mode="clip") == hashes)
-        counts = self._hashes.searchsorted(hashes[at], "right") - firsts[at]
+        at = np.flatnonzero(self._is_taken.take(self._find_slots(hashes)))
+        firsts = self._hashes.searchsorted(hashes[at])
+        counts = self._hashes.searchsorted(hashes[at], "right") - firsts
         steps = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
-        return np.repeat(at, counts), self._rows[np.repeat(firsts[at], counts) + steps]
+        return np.repeat(at, counts), self._rows[np.repeat(firsts, counts) + steps]
+
+    def _find_slots(self, hashes: Array) -> Array:
+        return (hashes * _SPREAD >> np.uint64(64 - self._slot_bits)).view(np.int64)
