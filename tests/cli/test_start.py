@@ -7,17 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import COMMAND
+from tests.support import COMMAND, ROOT
 from threatsift._util.threads import cache_once
 
 
 @pytest.mark.slow
-def test_a_scan_of_a_url_imports_no_http_client():
-    command = [*COMMAND, "scan", "https://example.com/", "--format", "jsonl", "--detector", "url"]
+@pytest.mark.parametrize(
+    ("arguments", "status", "libraries"),
+    [(["https://example.com/", "--detector", "url"], 0, {"polars"}), ([ROOT / "examples/fix.patch"], 1, set())],
+)
+def test_a_scan_imports_only_the_large_libraries_that_its_input_needs(arguments, status, libraries):
+    command = [*COMMAND, "scan", *arguments, "--format", "jsonl"]
     done = subprocess.run(command, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert done.returncode == 0
-    assert imported & {"polars", "requests"} == {"polars"}
+    assert done.returncode == status
+    assert imported & {"polars", "requests"} == libraries
 
 
 def test_threads_share_one_result():

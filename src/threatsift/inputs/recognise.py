@@ -152,10 +152,11 @@ def _open_decoded(
     if not head:
         raise UnknownFormatError("is empty")
     from threatsift.inputs.commits.patch_files import PatchFile, is_patch
-    from threatsift.inputs.pages.urls import Urls, is_url_list
 
     if not head.startswith(b"PAR1") and is_patch(head):
         return PatchFile(stream, source.name, counts)
+    from threatsift.inputs.pages.urls import Urls, is_url_list
+
     # What is found in a folder or an archive may have been put there to be fetched.
     settings = replace(settings, fetch=settings.fetch and not source.folder)
     if is_url_list(head, not source.folder, settings.fetch):

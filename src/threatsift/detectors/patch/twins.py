@@ -4,16 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import int64, kernel
 from threatsift.records.batches import Commit
 from threatsift.records.findings import Finding
 from threatsift.records.observables import Observable
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _MOST_REMEMBERED = 100_000
 COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
@@ -32,7 +34,7 @@ def list_origins(message: bytes) -> list[str]:
     return [id.decode().lower() for id in _ORIGIN.findall(message)[:50]] if b"ommit " in message else []
 
 
-def reduce_subjects(messages: pl.Series) -> pl.Series:
+def reduce_subjects(messages: "pl.Series") -> "pl.Series":
     """Return the subjects without what a backport adds or changes: tags, numbers of pull requests and punctuation."""
     subjects = messages.str.extract(r"^([^\n]*)").str.to_lowercase()
     extras = r"^(?:\[[^\]]*\]:?\s*|(?:backport|cherry.pick)\w*:\s*|v?\d+\.[\dx.]+:\s*)+|\(?#\d+\)?|cve.\d{4}.\d+"
