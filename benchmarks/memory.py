@@ -1,4 +1,4 @@
-"""What `--state` adds to the scan of an office day, and `hunt` on 90 such days, beside zgrep on one."""
+"""What `--state` adds to the scan of a first and a 90th office day, and `hunt` on 90 such days, beside zgrep on one."""
 
 import shutil
 from datetime import timedelta
@@ -37,6 +37,13 @@ def repeat_day(state, days=DAYS):
     catalog.replace_parts((), copies).save()
 
 
+def forget_last_day(state):
+    """Take the latest day out of the folder, so that its logs are new to it again."""
+    catalog = Catalog.load(state)
+    last_day = max(part.day for part in catalog.parts)
+    catalog.replace_parts([part for part in catalog.parts if part.day == last_day], ()).save()
+
+
 def run(folder, scale):
     hosts, logs, state = 200 * scale, folder / "logs", folder / "state"
     planted = next(each for each in write_office_day(logs, hosts) if each.get("name"))
@@ -48,6 +55,12 @@ def run(folder, scale):
     print(f"    it adds {cost.seconds / without.seconds - 1:.0%} to the time, and stores {size_mb:.1f} MB")
 
     repeat_day(state)
+    # This scan saves the index of peers, which daily scans would have made a block at a time.
+    measure([*scan, "--state", state], repeats=1)
+    cost = measure([*scan, "--state", state], repeats=1, before=lambda: forget_last_day(state))
+    report(f"the same after {DAYS - 1} such days", cost, {"without --state": without})
+    print(f"    it adds {cost.seconds / without.seconds - 1:.0%} to the time")
+
     listed, _ = write_lists(folder, 1_000_000)
     with listed.open("a") as file:
         file.write(f"{planted['name']}\n")
