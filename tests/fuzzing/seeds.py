@@ -16,9 +16,9 @@ import zstandard
 from tests.detectors.page.test_scripts import ENCODINGS, FORM, archive, b64, script
 from tests.inputs.containers.test_archives import zipped
 from tests.inputs.indicators.test_lists import LISTS
+from tests.inputs.logs.test_access_logs import FORMATS
+from tests.inputs.logs.test_zeek_regular import USUAL
 from tests.inputs.mail.test_documents import CARRIERS, MSG
-from tests.inputs.test_access_logs import FORMATS
-from tests.inputs.test_zeek_regular import USUAL
 from tests.support import ROOT, read_flows
 from tests.synthetic import event_logs, exports, frames, mails, scenarios, windows_payloads
 from tests.synthetic.beacons import beacon

@@ -27,7 +27,7 @@ Described = tuple[tuple[object, ...], float, dict[str, Any]]
 Consumed = TypeVar("Consumed", bound=Batch)
 
 
-def _no_indicators() -> "Indicators":
+def _refuse_missing_indicators() -> "Indicators":
     raise UsageError("there is no list of indicators to match; give one with --intel")
 
 
@@ -40,7 +40,7 @@ class Context:
     settings: Settings = field(default_factory=Settings)
     is_live: bool = False
     # The lists of `--intel` as they are now. They are no part of any state, and may be read again at any time.
-    indicators: Callable[[], "Indicators"] = _no_indicators
+    indicators: Callable[[], "Indicators"] = _refuse_missing_indicators
     # The timeline's sources, by the number that each of their packets, flows and events has in `source`.
     sources: list[str] = field(default_factory=list)
     # What earlier days held, under `--state`. It may raise a score or explain one, but never turns an alert off.

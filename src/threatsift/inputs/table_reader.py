@@ -69,8 +69,8 @@ class TableReader(Reader):
         self, columns: list[str], requests: Iterable[RowRequest], views: dict[str, View], log: Log | None
     ) -> Iterator[Batch]:
         """Yield each block of the table in every view, and also as the log's records."""
-        for frame in self.table.frames(columns):
-            first_row = self.table.first_row_of(frame)
+        for frame in self.table.read_frames(columns):
+            first_row = self.table.find_first_row(frame)
             if frame.height and views:
                 rows, readable = self._convert_rows(frame, views, first_row, count_skips=log is None)
                 for request in requests:
@@ -94,7 +94,7 @@ class TableReader(Reader):
             if blanks:
                 is_blank = rows.select(pl.sum_horizontal(blanks) > 0.8 * rows.width)
                 cells.reject(next(iter(view.columns)), is_blank.to_series().arg_true())
-            unreadable, damage = cells.unreadable(readable, first_row)
+            unreadable, damage = cells.find_unreadable(readable, first_row)
             if count_skips:
                 counts.skip("unreadable row", int(unreadable.sum()))
             counts.damage = counts.damage or damage

@@ -22,8 +22,8 @@ from threatsift.memory.history.parts import scan_parts
 from threatsift.memory.history.record_ids import hash_records
 from threatsift.memory.history.summaries import MOST_HOSTS
 from threatsift.names.suffixes import split_suffixes
-from threatsift.tables.factorize import Numbering, number_rows
-from threatsift.tables.grouping import Combination, combine_rows
+from threatsift.tables.factorize import Combination, Numbering, number_rows
+from threatsift.tables.grouping import combine_rows
 from threatsift.tables.records import or_zero
 from threatsift.traffic.addresses import parse_addresses
 
@@ -131,7 +131,7 @@ def _summarise_day(catalog: Catalog, part: Part, first_day: int) -> pl.DataFrame
         hosts = rows["host_high"].to_numpy() * _SPREAD + rows["host_low"].to_numpy()
         peers = Numbering(keys)
         is_common = (np.bincount(peers.numbers) >= MOST_HOSTS).take(peers.numbers)
-        is_last = first_s == peers.reduced(np.maximum, first_s).take(peers.numbers)
+        is_last = first_s == peers.reduce(np.maximum, first_s).take(peers.numbers)
         hosts = np.where(is_common, np.where(is_last, _LAST_OF_MANY, _FIRST_OF_MANY), hosts)
         days = np.full(len(keys), 1 << part.day - first_day)
         frames.append(pl.DataFrame([keys, hosts, first_s, days], _SCHEMA, orient="col"))

@@ -204,12 +204,15 @@ def make_finding_id(*identity: object) -> str:
 
 
 def utc_time(time_us: int) -> datetime:
+    """Convert microseconds since 1970 to a time in UTC."""
     return _EPOCH + timedelta(microseconds=time_us)
 
 
 def time_us(time: datetime) -> int:
+    """Convert a time to microseconds since 1970."""
     return (time - _EPOCH) // timedelta(microseconds=1)
 
 
 def iso_time(time: datetime | None) -> str | None:
+    """Write a time as ISO 8601, with `Z` for UTC."""
     return time.isoformat().replace("+00:00", "Z") if time else None

@@ -21,7 +21,7 @@ _REDUCTIONS = {"min": np.minimum, "max": np.maximum, "bitwise_or": np.bitwise_or
 
 
 class Numbering:
-    """`numbers` has the number of each of the 64-bit keys, and `firsts` the place where each number first came."""
+    """The distinct values among 64-bit keys. `numbers` has each key's number, and `firsts` where each first came."""
 
     def __init__(self, keys: Array) -> None:
         keys = _convert_for_kernel(keys)
@@ -49,7 +49,7 @@ class Numbering:
         """Return the sum of the values for each number."""
         return np.bincount(self.numbers, values, len(self))
 
-    def reduced(self, how: np.ufunc, values: Array) -> Array:
+    def reduce(self, how: np.ufunc, values: Array) -> Array:
         """Reduce the values of each number with a function such as `np.minimum`."""
         results = values.take(self.firsts)
         how.at(results, self.numbers, values)
@@ -62,7 +62,7 @@ class Numbering:
             totals = self.total(values.astype(np.uint32 if is_sum else np.uint8), how)
             return totals if is_sum else totals.astype(bool)
         if how != "sum":
-            return self.reduced(_REDUCTIONS[how], values)
+            return self.reduce(_REDUCTIONS[how], values)
         totals = np.zeros(len(self), values.dtype)
         np.add.at(totals, self.numbers, values)
         return totals
@@ -105,7 +105,7 @@ def _fold(keys: Array, column: Array) -> None:
 
 @step
 def find_slot(index: Array, mixed: Any) -> Any:
-    """The slot of this hash, or the free one where it belongs.
+    """Return the slot of this hash, or the free one where it belongs.
 
     To keep the index small, a slot's place gives the hash's low bits. It holds the rest, and below them a number + 1.
     """

@@ -22,7 +22,7 @@ def table_of(text):
 @pytest.mark.parametrize("remark", [b"", b"# read line by line\n"])
 def test_fields_at_any_depth_are_columns(remark):
     table = table_of(remark + b'{"a":{"b":{"c":1,"d":{"e":"x"}},"f":2}}\n{"a":{"b":null,"f":3}}\n')
-    (frame,) = table.frames(["a.b.c", "a.b.d.e", "a.f", "a.b"])
+    (frame,) = table.read_frames(["a.b.c", "a.b.d.e", "a.f", "a.b"])
     assert frame.drop("a.b").rows() == [("1", "x", "2"), (None, None, "3")]
 
 
@@ -39,7 +39,7 @@ def test_records_around_a_cut_one_keep_their_order():
 def test_a_field_that_first_comes_in_a_later_block_is_read(monkeypatch):
     monkeypatch.setattr(interface, "BLOCK_BYTES", 1)
     pieces = [b'{"a":1}\n', b'{"a":2,"late":"x"}\n', b'{"a":3}\n']
-    frames = JsonLinesTable(Stream(iter(pieces)), pieces[0], ReadCounts()).frames(["a", "late"])
+    frames = JsonLinesTable(Stream(iter(pieces)), pieces[0], ReadCounts()).read_frames(["a", "late"])
     assert [row for frame in frames for row in frame.rows()] == [("1", None), ("2", "x"), ("3", None)]
 
 
@@ -114,7 +114,7 @@ def test_a_column_keeps_its_type_until_a_value_has_another(monkeypatch):
     def read(pieces):
         table = JsonLinesTable(Stream(iter(pieces)), pieces[0], ReadCounts())
         table.keeps_types = True
-        return [row for frame in table.frames(list("abcd")) for row in frame.rows()]
+        return [row for frame in table.read_frames(list("abcd")) for row in frame.rows()]
 
     assert read(pieces[:1]) == [(1, 0.5, True, "2"), (None, None, None, None)]
     assert read(pieces)[::2] == [("1", "0.5", "true", "2"), ("x", "7", "false", "3")]
@@ -126,7 +126,7 @@ def test_a_long_log_is_read_in_order_and_its_cut_lines_are_counted(monkeypatch):
     lines[300], lines[900] = lines[300][:20], lines[900][:20] + lines[900]
     pieces = [b"\n".join(lines[at : at + 100]) + b"\n" for at in range(0, 1000, 100)]
     table = JsonLinesTable(Stream(iter(pieces)), b"".join(pieces), ReadCounts())
-    read = [int(cell) for frame in table.frames(["a"]) for cell in frame["a"]]
+    read = [int(cell) for frame in table.read_frames(["a"]) for cell in frame["a"]]
     assert read == [number for number in range(1000) if number not in (300, 900)]
     assert (table.counts.records, table.counts.skipped) == (1000, {"unreadable row": 2})
     assert table.counts.damage == "record 301 is not a complete JSON object"

@@ -20,7 +20,9 @@ def every(minutes, count, start=MORNING):
 def read(texts, block=1000, zone=None):
     reader = TimeReader(zone=zone)
     blocks = [reader.read(pl.Series(texts[start : start + block])) for start in range(0, len(texts), block)]
-    return [time and datetime.fromtimestamp(time / 1e6, UTC) for time in pl.concat(blocks)], " ".join(reader.notes())
+    return [time and datetime.fromtimestamp(time / 1e6, UTC) for time in pl.concat(blocks)], " ".join(
+        reader.list_assumptions()
+    )
 
 
 @pytest.mark.parametrize("spelling", ["%d/%m/%Y %I:%M:%S", "%Y-%m-%d %I:%M:%S"])

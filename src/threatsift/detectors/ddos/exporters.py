@@ -10,7 +10,7 @@ from threatsift.traffic.addresses import are_within, parse_addresses
 
 
 def drop_seen_at_edge(flows: pl.DataFrame, inner_networks: Sequence[str]) -> pl.DataFrame:
-    """Of the flows of exporters in these networks, keep only those between our own addresses, which no edge sees."""
+    """Drop the flows of exporters in these networks, but not those between our own addresses, which no edge sees."""
     if not inner_networks or "exporter" not in flows:
         return flows
     names = flows["exporter"].unique().drop_nulls()

@@ -6,7 +6,7 @@ import polars as pl
 
 from threatsift._util.times import MINUTE_US
 from threatsift.detectors.dns.lookups import HOST
-from threatsift.detectors.dns.spelling import Spelling, own_labels
+from threatsift.detectors.dns.spelling import Spelling, extract_own_labels
 from threatsift.models.folder import Model
 
 col = pl.col
@@ -27,7 +27,7 @@ class NameThresholds:
 
 @dataclass(frozen=True)
 class Sign:
-    """Within `minutes`, `count` of a host's new domains are `what`, and they are this `share` of those `among`."""
+    """A rule: within `minutes`, `count` of a host's new domains are `what`, and are this `share` of those `among`."""
 
     what: str
     among: str
@@ -57,7 +57,7 @@ def find_bursts(sites: pl.DataFrame, model: Model) -> pl.DataFrame:
     )
     if sites.is_empty():
         return sites
-    sites = sites.with_columns(own=own_labels(sites["site"])).join(bare, [*HOST, "own"], "anti")
+    sites = sites.with_columns(own=extract_own_labels(sites["site"])).join(bare, [*HOST, "own"], "anti")
     labels, thresholds = sites["own"].unique(), model.settings(NameThresholds)
     sites = sites.join(pl.DataFrame({"own": labels, "looks": Spelling.of(model).scores(labels)}), "own").with_columns(
         is_odd_failure=col("is_failure") & (col("looks") >= thresholds.odd_name),

@@ -14,6 +14,7 @@ _TYPES = {1: "A", 2: "NS", 5: "CNAME", 10: "NULL", 15: "MX", 16: "TXT", 25: "KEY
 
 
 def describe_tunnel(row: Row) -> dict[str, Any]:
+    """Return the fields of the finding on one host's tunnel through one domain."""
     site, distinct, size = row["site"], round(row["distinct"]), round(row["size"])
     types = [_TYPES.get(number, f"type {number}") for number in row["types"]]
     seconds, others = (row["last_us"] - row["first_us"]) / 1e6, row["hosts"] - 1
@@ -43,6 +44,7 @@ def describe_tunnel(row: Row) -> dict[str, Any]:
 
 
 def describe_burst(row: Row) -> dict[str, Any]:
+    """Return the fields of the finding on one host's burst of made-up domains."""
     domains, answered = format_count(row["domains"], "rare domain"), row["answered"]
     reasons = [
         f"looked up {domains} in {format_duration((row['last_us'] - row['first_us']) / 1e6)}, "

@@ -16,6 +16,8 @@ from threatsift.tables.windows import Window
 
 
 class DnsDetector(TableDetector[EventBatch]):
+    """The detector of DNS tunnels, generated names and look-alikes of the user's own domains."""
+
     tables = TABLES | lookalikes.TABLES
 
     def __init__(self, model: Model, context: Context) -> None:

@@ -25,13 +25,13 @@ FEATURES = [
 ]  # fmt: skip
 
 
-def own_labels(sites: pl.Series) -> pl.Series:
-    """The part of each registered domain that its owner chose."""
+def extract_own_labels(sites: pl.Series) -> pl.Series:
+    """Return the part of each registered domain that its owner chose."""
     return sites.str.extract(r"^([^.]*)").str.replace_all(r"[^a-z0-9-]", "-").str.head(63)
 
 
-def _runs(labels: pl.Series) -> tuple[Array, list[Array], Array]:
-    """Each character and end mark, the slot of the run of each length that ends there, and where each label begins."""
+def _hash_runs(labels: pl.Series) -> tuple[Array, list[Array], Array]:
+    """Return each character and end mark, the slots of the runs that end there, and where each label begins."""
     codes = np.frombuffer((labels + ".").str.join("").item().encode(), np.uint8).astype(np.uint64)
     lengths = labels.str.len_bytes().to_numpy().astype(np.intp) + 1
     starts = np.cumsum(lengths) - lengths
@@ -44,19 +44,22 @@ def _runs(labels: pl.Series) -> tuple[Array, list[Array], Array]:
     return codes, slots, starts
 
 
-def run_counts(labels: pl.Series) -> Array:
-    """How often each run of up to five characters occurs, in a hashed table."""
-    return np.bincount(np.concatenate(_runs(labels)[1]), minlength=1 << _SLOT_BITS).astype(np.uint32)
+def count_runs(labels: pl.Series) -> Array:
+    """Count how often each run of up to five characters occurs, in a hashed table."""
+    return np.bincount(np.concatenate(_hash_runs(labels)[1]), minlength=1 << _SLOT_BITS).astype(np.uint32)
 
 
 def features(labels: pl.Series, counts: Array, are_counted: bool = False) -> Array:
-    """Labels that `are_counted` are measured against the counts without themselves, as a new one will be."""
-    chunks = [_features(labels.slice(at, _CHUNK), counts, are_counted) for at in range(0, len(labels), _CHUNK)]
+    """Return a row of `FEATURES` for each label.
+
+    Labels that `are_counted` are measured against the counts without themselves, as a new one will be.
+    """
+    chunks = [_compute_chunk(labels.slice(at, _CHUNK), counts, are_counted) for at in range(0, len(labels), _CHUNK)]
     return np.concatenate([np.empty((0, len(FEATURES)), np.float32), *chunks])
 
 
-def _features(labels: pl.Series, counts: Array, are_counted: bool) -> Array:
-    codes, slots, starts = _runs(labels)
+def _compute_chunk(labels: pl.Series, counts: Array, are_counted: bool) -> Array:
+    codes, slots, starts = _hash_runs(labels)
     lengths = np.diff(np.append(starts, len(codes)))
     alphabet = np.bitwise_or.reduceat(np.uint64(1) << np.where(codes > 96, codes - 96, codes), starts)
     distinct = np.unpackbits(alphabet.view(np.uint8)).reshape(-1, 64).sum(1)
@@ -83,19 +86,22 @@ def _features(labels: pl.Series, counts: Array, are_counted: bool) -> Array:
 
 @dataclass(frozen=True)
 class Spelling:
+    """The model of generated names: its scorer, and the counts of runs of characters in chosen names."""
+
     scorer: Scorer
     counts: Array
 
     @classmethod
     def of(cls, model: Model) -> Self:
+        """Load the scorer and the counts of a model folder."""
         scorer = load_scorer(model, len(FEATURES))
         with explain_load_errors(model):
             return cls(scorer, scorer.arrays["run_counts"].reshape(1 << _SLOT_BITS))
 
     def scores(self, labels: pl.Series) -> Array:
-        """From 0 to 1, how much each looks generated."""
+        """Return how much each label looks generated, from 0 to 1."""
         return self.scorer.scores(features(labels, self.counts))
 
-    def costs(self, labels: pl.Series) -> Array:
-        """The nats that a character takes to predict from the two before it."""
+    def measure_costs(self, labels: pl.Series) -> Array:
+        """Return the nats that a character of each label takes to predict from the two before it."""
         return features(labels, self.counts)[:, FEATURES.index("mean_cost_3")]

@@ -88,7 +88,7 @@ def _add_data(names: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
     labels = names.select(*PAIR, "text", "kept", label=_TEXT.str.replace_all(r"\\x.(.)", "$1").str.split("."))
     own = labels.explode("label").filter(pl.len().over(*PAIR, "label") <= col("kept") / 4)
     names = names.join(own.group_by(*PAIR, "text").agg(data=col("label").str.join("")), [*PAIR, "text"])
-    costs = pl.Series(spelling.costs(names["data"].str.replace_all(r"[^a-z0-9-]", "0").str.head(63)))
+    costs = pl.Series(spelling.measure_costs(names["data"].str.replace_all(r"[^a-z0-9-]", "0").str.head(63)))
     is_probe = _DATA.str.contains(f"^{BROWSER_PROBE}$") & (col("failed") > 0)
     size = _DATA.str.len_bytes()
     is_host_name = _TEXT.str.contains(_ADDRESS) | (_DATA.str.count_matches("-") > size / 8)

@@ -17,7 +17,7 @@ from threatsift.traffic.flows.roles import adopt_clients
 
 
 class ExfilDetector(TableDetector[FlowBatch | EventBatch]):
-    """It takes DNS, HTTP and TLS events only so that the driver names its connections."""
+    """The detector of data that leaves. It takes events only so that the driver names its connections."""
 
     tables = TABLES
     needs_lone_packets = False

@@ -180,6 +180,7 @@ def _split_groups(rows: pl.DataFrame, keys: list[str]) -> Iterator[tuple[tuple[A
 
 
 def list_busiest(rows: pl.DataFrame, side: list[str], most: int = MOST_LISTED) -> list[str]:
+    """Return the addresses on one side that have the most contacts."""
     totals = rows.group_by(side).agg(col("count").sum()).sort(-col("count"), *side).head(most)
     return [str(make_address(high, low)) for high, low, _ in totals.iter_rows()]
 

@@ -25,6 +25,8 @@ _LOGINS_OF_EVENTS = {"ssh": logins.extract_from_ssh, "http": logins.extract_from
 
 
 class ProbeDetector(TableDetector[FlowBatch | EventBatch]):
+    """The detector of scans and of password guessing."""
+
     tables = {**contacts.TABLES, "logins": logins.TABLE}  # noqa: RUF012
     # Lone packets are let go only once they have filled the flow table, and then they are a flood.
     needs_lone_packets = False

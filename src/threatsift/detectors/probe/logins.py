@@ -16,6 +16,8 @@ col = pl.col
 
 
 class Service(NamedTuple):
+    """A service that takes passwords: its ports, and what a refused login looks like in a flow."""
+
     ports: tuple[int, ...]
     # What a session that ends at a refused login looks like. Servers that check a password slowly have `seconds`.
     fewest_sent: int
@@ -118,6 +120,7 @@ def extract_from_http(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def look_up_service(field: str) -> pl.Expr:
+    """Return one field of each row's `Service`."""
     return col("service").replace_strict({name: getattr(each, field) for name, each in SERVICES.items()}, default=None)
 
 

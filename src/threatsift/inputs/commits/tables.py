@@ -32,8 +32,8 @@ class CommitTable(CommitReader):
 
     def read_commits(self) -> Iterator[Commit]:
         columns = [name for names in _ROLES.values() if (name := self.table.find(*names))]
-        for frame in self.table.frames(columns, large_cells=True):
-            for commit in convert_rows(frame, self.table, self.table.counts.records - frame.height + 1):
+        for frame in self.table.read_frames(columns, large_cells=True):
+            for commit in convert_rows(frame, self.table, self.table.find_first_row(frame)):
                 if commit.message or commit.diff:
                     yield commit
                 else:
@@ -42,7 +42,7 @@ class CommitTable(CommitReader):
 
 def convert_rows(frame: pl.DataFrame, table: Table, first_row: int = 1) -> Iterator[Commit]:
     """Yield the commit in each row. One without an id is named by its row, which counts from `first_row`."""
-    diffs, messages, ids = (table.texts(frame, *names) for names in _ROLES.values())
+    diffs, messages, ids = (table.read_texts(frame, *names) for names in _ROLES.values())
     for row, (diff, message, id) in enumerate(zip(diffs, messages, ids, strict=True), first_row):
         commit = make_commit(id or f"row {row}", message.encode(), diff.encode())
         if diff.startswith(("From ", "commit ")):  # a whole patch, whose form would give its origin away

@@ -23,6 +23,8 @@ _MIXED = "its other packets were not judged; scan it again with --no-exports"
 
 
 class ExportCapture(Capture):
+    """The reader of a capture whose datagrams are flow export. It gives the flows in them."""
+
     kinds = ("flows",)
     must_be_read = True
     # Whether the size of a sampled frame stays as it was exported.

@@ -5,5 +5,5 @@
 3. `reading` converts each block of rows to flows through that dialect, and `events` converts the other records.
 
 `described/` reads the logs that a TOML file describes. Each vendor whose log needs code has a folder.
-`columns` and `fields` hold the conversions that they share.
+`columns` and `events.fields` hold the conversions that they share.
 """

@@ -15,6 +15,8 @@ _PADDING_BYTES = 6
 
 
 class CicFlowMeter(Dialect):
+    """The dialect of CICFlowMeter's tables."""
+
     name = "cicflowmeter"
     spellings: ClassVar = {
         "start": "timestamp",
@@ -30,7 +32,11 @@ class CicFlowMeter(Dialect):
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         self._meter = self._meter or cic.identify_meter(cells, self.settings.dialect)
-        flows = {**read_protocol_and_ports(cells), **cic.measures(cells, self._meter), "start_us": cells.time("start")}
+        flows = {
+            **read_protocol_and_ports(cells),
+            **cic.measures(cells, self._meter),
+            "start_us": cells.read_time("start"),
+        }
         header_bytes = 28 + 12 * (flows["protocol"] == TCP).cast(pl.Int64)
         for side in ("fwd", "bwd"):
             flows[f"{side}_ip_bytes"] = flows[f"{side}_payload_bytes"] + header_bytes * flows[f"{side}_packets"]

@@ -42,23 +42,27 @@ def read_addresses(cells: Cells, texts: Mapping[str, pl.Series] | None = None) -
     """Read the roles `src` and `dst`, or the `texts` that stand in for them, and reject the rows that lack either."""
     columns = {}
     for side in ("src", "dst"):
-        columns[f"{side}_high"], columns[f"{side}_low"] = parse_addresses(texts[side] if texts else cells.raw(side))
+        columns[f"{side}_high"], columns[f"{side}_low"] = parse_addresses(texts[side] if texts else cells.get_raw(side))
         cells.reject(side, columns[f"{side}_low"].is_null().arg_true())
     return columns
 
 
 def read_export_columns(cells: Cells) -> dict[str, pl.Series]:
     """Read the roles `sampling` and `exporter`, where a log has them."""
-    columns = {"exporter": cells.text("exporter")} if "exporter" in cells else {}
+    columns = {"exporter": cells.read_text("exporter")} if "exporter" in cells else {}
     if "sampling" in cells:
-        columns["sampling"] = cells.checked("sampling", map_spellings(cells.text("sampling"), _parse_rate, pl.UInt32))
+        columns["sampling"] = cells.note_unreadable(
+            "sampling", map_spellings(cells.read_text("sampling"), _parse_rate, pl.UInt32)
+        )
     return columns
 
 
 def read_names(cells: Cells) -> dict[str, pl.Series]:
     """Read the roles `name`, which is the server's, and `program`, where a log has them."""
     ways = {"name": _find_server_name, "program": shorten_program}
-    return {role: pl.select(read(pl.lit(cells.text(role)))).to_series() for role, read in ways.items() if role in cells}
+    return {
+        role: pl.select(read(pl.lit(cells.read_text(role)))).to_series() for role, read in ways.items() if role in cells
+    }
 
 
 def _find_server_name(text: pl.Expr) -> pl.Expr:
@@ -84,7 +88,7 @@ def _parse_rate(spelling: str) -> int | None:
 
 def read_protocol_and_ports(cells: Cells, usual_protocol: int | None = None) -> dict[str, pl.Series]:
     """Read the roles `protocol`, `src_port` and `dst_port`. A port that is not logged is 0."""
-    protocol = map_spellings(cells.text("protocol"), _parse_protocol, pl.UInt8)
+    protocol = map_spellings(cells.read_text("protocol"), _parse_protocol, pl.UInt8)
     if usual_protocol:
         protocol = protocol.fill_null(usual_protocol)
     is_unknown = protocol.fill_null(OTHER_PROTOCOL) == OTHER_PROTOCOL
@@ -96,7 +100,7 @@ def read_protocol_and_ports(cells: Cells, usual_protocol: int | None = None) -> 
 
 def _guess_protocols(cells: Cells) -> pl.Series:
     """Choose TCP or UDP by the ports, for flows whose protocol is missing or names the application."""
-    ports = [pl.lit(cells.text(role).cast(pl.UInt16, strict=False)) for role in ("src_port", "dst_port")]
+    ports = [pl.lit(cells.read_text(role).cast(pl.UInt16, strict=False)) for role in ("src_port", "dst_port")]
     is_udp = pl.any_horizontal(port.is_in(_UDP_PORTS) for port in ports).fill_null(False)
     protocol = pl.when(is_udp).then(UDP).when(ports[1] > 0).then(TCP)
     return pl.select(protocol.cast(pl.UInt8)).to_series()
@@ -109,13 +113,13 @@ def _parse_protocol(spelling: str) -> int:
 
 
 def _read_ports(cells: Cells, role: str, has_ports: pl.Series) -> pl.Series:
-    raw = cells.raw(role)
+    raw = cells.get_raw(role)
     ports = raw.cast(pl.UInt16, strict=False)
     odd = (ports.is_null() & raw.is_not_null() & has_ports).arg_true()
     if len(odd):
         ports.scatter(odd, map_spellings(raw.gather(odd).cast(pl.String), _parse_port, pl.UInt16))
     ports = ports.set(~has_ports & raw.is_not_null(), 0)
-    return cells.checked(role, ports).fill_null(0)
+    return cells.note_unreadable(role, ports).fill_null(0)
 
 
 def _parse_port(spelling: str) -> int | None:
@@ -138,8 +142,8 @@ def mark_pings(flows: dict[str, pl.Series], cells: Cells) -> pl.Series:
     protocol = flows["protocol"]
     if not protocol.is_in([ICMP, ICMPV6]).any():
         return flows["src_port"]
-    port = cells.text("dst_port").cast(pl.Float64, strict=False)
-    kind = cells.text("icmp_type").cast(pl.Float64, strict=False)
+    port = cells.read_text("dst_port").cast(pl.Float64, strict=False)
+    kind = cells.read_text("icmp_type").cast(pl.Float64, strict=False)
     kind = kind.fill_null(port.zip_with((port < 256).fill_null(True), port / 256).floor())
     is_ping = ((protocol == ICMP) & (kind == 8)) | ((protocol == ICMPV6) & (kind == 128))
     return flows["src_port"].set(is_ping.fill_null(False), PING_PORT)
@@ -164,7 +168,7 @@ def subtract_link_headers(frame_bytes: pl.Series, packet_count: pl.Series) -> pl
 
 
 def is_link_address(text: pl.Series) -> pl.Series:
-    """Whether each text is a MAC address, also as Wireshark abbreviates them (`Cisco_4f:8e:f2`)."""
+    """Mark the texts that are MAC addresses, also as Wireshark abbreviates them (`Cisco_4f:8e:f2`)."""
     return text.str.contains(r"^(?i)(([0-9a-f]{2}[:-]){5}[0-9a-f]{2}|.*_([0-9a-f]{2}:)*[0-9a-f]{2})$").fill_null(False)
 
 

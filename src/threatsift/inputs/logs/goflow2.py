@@ -10,6 +10,8 @@ from threatsift.inputs.tables.cells import Cells
 
 
 class Goflow2(OneWay):
+    """The dialect of both versions of goflow2."""
+
     name = "goflow2"
     spellings: ClassVar = {
         "start": "time_flow_start_ns TimeFlowStart TimeFlowStartMs", "start_ms": "TimeFlowStartMs",
@@ -21,19 +23,19 @@ class Goflow2(OneWay):
     required = ("start", "src", "dst", "fwd_packets", "fwd_ip_bytes")
 
     def find_other_rows(self, cells: Cells) -> dict[str, pl.Series]:
-        return {"not IP": _is_sflow(cells) & cells.text("src").replace("<nil>", None).is_null()}
+        return {"not IP": _is_sflow(cells) & cells.read_text("src").replace("<nil>", None).is_null()}
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         flows = super().convert(cells)
         unframed = subtract_link_headers(flows["fwd_ip_bytes"], flows["fwd_packets"])
         return flows | {"fwd_ip_bytes": unframed.zip_with(_is_sflow(cells), flows["fwd_ip_bytes"])}
 
-    def time(self, cells: Cells, role: str) -> pl.Series:
+    def read_time(self, cells: Cells, role: str) -> pl.Series:
         # Version 1 has milliseconds beside the seconds, but leaves them 0 for some exporters.
-        exact = cells.count(f"{role}_ms") * 1000
-        return exact.zip_with((exact > 0).fill_null(False), cells.time(role))
+        exact = cells.read_count(f"{role}_ms") * 1000
+        return exact.zip_with((exact > 0).fill_null(False), cells.read_time(role))
 
 
 def _is_sflow(cells: Cells) -> pl.Series:
-    """sFlow samples whole frames."""
-    return cells.text("type").eq_missing("SFLOW_5")
+    """Mark the rows that came by sFlow, which samples whole frames."""
+    return cells.read_text("type").eq_missing("SFLOW_5")

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import polars as pl
 
 from threatsift.inputs.logs.columns import read_addresses
-from threatsift.inputs.logs.fields import EventLayout
+from threatsift.inputs.logs.events.fields import EventLayout
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import Table
 from threatsift.records.batches import Batch
@@ -36,8 +36,8 @@ class Log(ABC):
 
     def read(self, columns: Sequence[str]) -> Iterator[Batch]:
         """Convert the whole table."""
-        for frame in self.table.frames(columns):
-            yield from self.convert(frame, self.table.first_row_of(frame))
+        for frame in self.table.read_frames(columns):
+            yield from self.convert(frame, self.table.find_first_row(frame))
 
 
 class Dialect:
@@ -87,5 +87,5 @@ class Dialect:
         raise NotImplementedError
 
     def is_one_way(self) -> bool:
-        """Whether a connection may be written as two rows, one for each direction."""
+        """Say whether a connection may be written as two rows, one for each direction."""
         return False

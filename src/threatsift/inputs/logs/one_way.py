@@ -27,17 +27,21 @@ class OneWay(Dialect):
         return True
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
-        flows = {**read_protocol_and_ports(cells), **{role: cells.count(role) for role in _COUNTS if role in cells}}
-        flows["start_us"] = self.time(cells, "start")
-        flows["duration_us"] = cells.number("duration") * 1e6
+        flows = {
+            **read_protocol_and_ports(cells),
+            **{role: cells.read_count(role) for role in _COUNTS if role in cells},
+        }
+        flows["start_us"] = self.read_time(cells, "start")
+        flows["duration_us"] = cells.read_number("duration") * 1e6
         if "end" in cells and flows["duration_us"].has_nulls():
-            flows["duration_us"] = flows["duration_us"].fill_null(self.time(cells, "end") - flows["start_us"])
+            flows["duration_us"] = flows["duration_us"].fill_null(self.read_time(cells, "end") - flows["start_us"])
         for field in ("packets", "ip_bytes", "payload_bytes"):
             if f"fwd_{field}" in flows:
                 flows[f"bwd_{field}"] = flows.get(f"bwd_{field}", flows[f"fwd_{field}"] * 0).fill_null(0)
-        flows["fwd_tcp_flags"] = parse_tcp_flags(cells.text("flags"))
+        flows["fwd_tcp_flags"] = parse_tcp_flags(cells.read_text("flags"))
         flows["src_port"] = mark_pings(flows, cells)
         return flows
 
-    def time(self, cells: Cells, role: str) -> pl.Series:
-        return cells.time(role)
+    def read_time(self, cells: Cells, role: str) -> pl.Series:
+        """Read the start or the end of each row's flow."""
+        return cells.read_time(role)

@@ -39,11 +39,13 @@ _DURATIONS = " ".join(
 _SPREADSHEET_DAYS_US = (30_000e6, 60_000e6)
 
 
-def _names(sides: tuple[str, ...], patterns: tuple[str, ...]) -> str:
+def _list_spellings(sides: tuple[str, ...], patterns: tuple[str, ...]) -> str:
     return " ".join(pattern.format(side) for pattern in patterns for side in sides)
 
 
 class Plain(Dialect):
+    """The dialect of any table whose columns have common names."""
+
     name = "flow"
     spellings: ClassVar = {
         "start": "start starttime startts firstts first firstseen datefirstseen flowstart flowstarttime stime "
@@ -52,15 +54,15 @@ class Plain(Dialect):
         "end": "end endtime endts lastts last lastseen datelastseen flowend flowendtime ltime etime "
         "flowendmilliseconds flowendseconds timeend",
         "duration": _DURATIONS,
-        "src": _names(_SOURCE, _ADDRESS) + " src source client",
-        "dst": _names(_DESTINATION, _ADDRESS) + " dst dest destination server",
-        "src_port": _names(_SOURCE, _PORT),
-        "dst_port": _names(_DESTINATION, _PORT) + " dsport port",
+        "src": _list_spellings(_SOURCE, _ADDRESS) + " src source client",
+        "dst": _list_spellings(_DESTINATION, _ADDRESS) + " dst dest destination server",
+        "src_port": _list_spellings(_SOURCE, _PORT),
+        "dst_port": _list_spellings(_DESTINATION, _PORT) + " dsport port",
         "protocol": "protocol proto ipproto ipprotocol transport protocolidentifier l4proto",
-        "fwd_packets": _names((*_SOURCE, "in", "sent"), _PACKETS),
-        "bwd_packets": _names((*_DESTINATION, "out", "received", "rev"), _PACKETS),
-        "fwd_ip_bytes": _names((*_SOURCE, "in", "sent"), _BYTES),
-        "bwd_ip_bytes": _names((*_DESTINATION, "out", "received", "rev"), _BYTES),
+        "fwd_packets": _list_spellings((*_SOURCE, "in", "sent"), _PACKETS),
+        "bwd_packets": _list_spellings((*_DESTINATION, "out", "received", "rev"), _PACKETS),
+        "fwd_ip_bytes": _list_spellings((*_SOURCE, "in", "sent"), _BYTES),
+        "bwd_ip_bytes": _list_spellings((*_DESTINATION, "out", "received", "rev"), _BYTES),
         "packets": "packets pkts totalpackets totpkts packetcount numpackets packetdeltacount",
         "bytes": "bytes octets totalbytes totbytes bytecount numbytes octetdeltacount length size",
         "fwd_flags": "fwdtcpflags clienttcpflags tcpflags flags tcpcontrolbits",
@@ -86,35 +88,37 @@ class Plain(Dialect):
         flows = {
             **read_protocol_and_ports(cells),
             "start_us": start,
-            "duration_us": self._duration(cells) if "duration" in cells else cells.time("end") - start,
-            "fwd_tcp_flags": parse_tcp_flags(cells.text("fwd_flags")),
-            "bwd_tcp_flags": parse_tcp_flags(cells.text("bwd_flags")),
-            "idle_mean_us": cells.number("idle_mean_us"),
-            **{role: cells.count(role) for role in _METERED if role in cells},
+            "duration_us": self._read_duration(cells) if "duration" in cells else cells.read_time("end") - start,
+            "fwd_tcp_flags": parse_tcp_flags(cells.read_text("fwd_flags")),
+            "bwd_tcp_flags": parse_tcp_flags(cells.read_text("bwd_flags")),
+            "idle_mean_us": cells.read_number("idle_mean_us"),
+            **{role: cells.read_count(role) for role in _METERED if role in cells},
         }
         flows |= read_names(cells)
         for field, total in (("packets", "packets"), ("ip_bytes", "bytes")):
             forward, backward = f"fwd_{field}", f"bwd_{field}"
-            flows[forward] = cells.count(forward if forward in cells else total)
+            flows[forward] = cells.read_count(forward if forward in cells else total)
             if forward in cells:
-                flows[backward] = cells.count(backward) if backward in cells else cells.count(total) - flows[forward]
+                flows[backward] = (
+                    cells.read_count(backward) if backward in cells else cells.read_count(total) - flows[forward]
+                )
         return flows
 
     def _start(self, cells: Cells) -> pl.Series:
-        if "date" in cells and cells.name("date") != cells.name("start"):
-            clock = cells.text("start")
+        if "date" in cells and cells.get_name("date") != cells.get_name("start"):
+            clock = cells.read_text("start")
             if clock.str.contains(r"^\d{1,2}:").all():
-                return cells.time("start", cells.text("date") + " " + clock)
-        start = cells.time("start")
+                return cells.read_time("start", cells.read_text("date") + " " + clock)
+        start = cells.read_time("start")
         known = start.drop_nulls()
         if len(known) and known.is_between(*_SPREADSHEET_DAYS_US).all() and (known - known[0]).abs().lt(31e6).all():
             raise InputError(
-                f"column {cells.name('start')!r} has {cells.raw('start')[0]!r}, which could be seconds or a "
+                f"column {cells.get_name('start')!r} has {cells.get_raw('start')[0]!r}, which could be seconds or a "
                 "spreadsheet's count of days; save the column as dates with times"
             )
         return start
 
-    def _duration(self, cells: Cells) -> pl.Series:
-        name = make_column_key(cells.name("duration"))
+    def _read_duration(self, cells: Cells) -> pl.Series:
+        name = make_column_key(cells.get_name("duration"))
         unit = next((factor for suffix, factor in _MICROSECONDS.items() if name.endswith(suffix)), 1e6)
-        return cells.number("duration") * unit
+        return cells.read_number("duration") * unit

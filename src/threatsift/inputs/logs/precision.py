@@ -27,7 +27,7 @@ class Precision:
             flows = flows.filter(~is_missing)
         if flows.height:
             self._update_step(flows["start_us"], flows["duration_us"], times.lacks_seconds)
-            counts.notes |= dict.fromkeys(filter(None, [*times.notes(), self._describe_step()]))
+            counts.notes |= dict.fromkeys(filter(None, [*times.list_assumptions(), self._describe_step()]))
         return flows
 
     def _find_missing(self, times: pl.Series) -> pl.Series:

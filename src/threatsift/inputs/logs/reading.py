@@ -7,7 +7,7 @@ import polars as pl
 
 from threatsift.errors import UnwantedInputError
 from threatsift.inputs.logs.columns import fit_to_schema, is_link_address, read_export_columns
-from threatsift.inputs.logs.events import EventReader
+from threatsift.inputs.logs.events.reader import EventReader
 from threatsift.inputs.logs.interface import Dialect, Log
 from threatsift.inputs.logs.precision import Precision
 from threatsift.inputs.tables.cells import Cells
@@ -93,15 +93,17 @@ class FlowLog(Log):
         cells.reject("start", columns["start_us"].is_null().arg_true())
         others = list(self._dialect.find_other_rows(cells).items())
         if columns["src_low"].has_nulls():
-            others.append(("not IP", is_link_address(cells.text("src"))))
+            others.append(("not IP", is_link_address(cells.read_text("src"))))
             # Unlike a damaged line, a row of totals or units has cells further right.
-            no_addresses = cells.text("src").is_null() & cells.text("dst").is_null() & columns["start_us"].is_null()
+            no_addresses = (
+                cells.read_text("src").is_null() & cells.read_text("dst").is_null() & columns["start_us"].is_null()
+            )
             others.append(("totals or units", no_addresses & frame[:, -1].is_not_null() & self.may_have_totals))
         for reason, rows in others:
             rows = rows.fill_null(False) & wanted
             counts.skip(reason, int(rows.sum()), self._dialect.losses.get(reason))
             wanted &= ~rows
-        unreadable, damage = cells.unreadable(wanted, first_row)
+        unreadable, damage = cells.find_unreadable(wanted, first_row)
         counts.skip("unreadable row", int(unreadable.sum()), damage)
         return fit_to_schema(pl.DataFrame(columns).with_row_index("#row", first_row).filter(wanted & ~unreadable))
 

@@ -14,7 +14,7 @@ from threatsift.errors import InputError
 from threatsift.inputs.logs.prefixes import have_prefix, strip_prefixes
 from threatsift.inputs.logs.zeek.tsv import CONN_HEADER, CONN_ROW, FIELDS_LINE
 from threatsift.inputs.streams import HEAD_BYTES, Stream
-from threatsift.inputs.tables.interface import MAX_LINE_BYTES, join_lines, line_blocks, split_lines
+from threatsift.inputs.tables.interface import MAX_LINE_BYTES, join_lines, read_line_blocks, split_lines
 from threatsift.inputs.tables.json_blocks import parse_json, read_json_block
 
 # Such as syslog inside Splunk.
@@ -64,7 +64,7 @@ def unwrap_rows(stream: Stream, was_in_envelopes: bool) -> Stream:
 
 
 def is_prefixed(line: bytes) -> bool:
-    """Whether a line begins as syslog or a container's runtime begins it."""
+    """Say whether a line begins as syslog or a container's runtime begins it."""
     return not line.startswith((b"{", b"#")) and have_prefix(split_lines(line[:1024] + b"\n"))[0]
 
 
@@ -84,7 +84,7 @@ def _find_unwrapper(stream: Stream, head: bytes) -> Unwrapper | None:
 
 def _strip_prefixes(stream: Stream) -> Iterator[bytes]:
     is_json = None
-    for block in line_blocks(stream):
+    for block in read_line_blocks(stream):
         lines = split_lines(block)
         messages = strip_prefixes(lines).str.replace(r'^([\w-]+) - \{"', '{"_path":"$1","')
         is_json = messages.str.starts_with('{"').any() if is_json is None else is_json
@@ -97,7 +97,7 @@ def _strip_prefixes(stream: Stream) -> Iterator[bytes]:
 
 def _unwrap_docker(stream: Stream) -> Iterator[bytes]:
     """Rewrite Docker's JSON file as the lines of Kubernetes' runtimes, which keep each message's time."""
-    for block in line_blocks(stream):
+    for block in read_line_blocks(stream):
         entries, is_read = read_json_block(block, {"time": ("time",), "log": ("log",)})
         # Docker cuts a long line into entries, of which only the last has the line end.
         begins = pl.col("log").str.ends_with("\n").shift(fill_value=True)
@@ -109,7 +109,9 @@ def _unwrap_docker(stream: Stream) -> Iterator[bytes]:
 
 
 def _unwrap_splunk_csv(stream: Stream) -> Iterator[bytes]:
-    lines = (line.decode(errors="replace") for block in line_blocks(stream) for line in block.splitlines(keepends=True))
+    lines = (
+        line.decode(errors="replace") for block in read_line_blocks(stream) for line in block.splitlines(keepends=True)
+    )
     try:
         yield from (_write_line(row["_raw"] or "") for row in csv.DictReader(filter(str.strip, lines), strict=True))
     except (csv.Error, KeyError) as error:
@@ -117,7 +119,7 @@ def _unwrap_splunk_csv(stream: Stream) -> Iterator[bytes]:
 
 
 def _unwrap_json(stream: Stream) -> Iterator[bytes]:
-    for block in line_blocks(stream):
+    for block in read_line_blocks(stream):
         yield b"".join(map(_list_records, block.splitlines()))
 
 

@@ -80,14 +80,14 @@ class PageTable(PageReader):
         return bool(table.find("html"))
 
     def read_pages(self) -> Iterator[Page]:
-        for frame in self.table.frames([name for name in map(self.table.find, ("html", "url")) if name], True):
-            yield from list_pages(frame, self.table, self.counts.records - frame.height + 1)
+        for frame in self.table.read_frames([name for name in map(self.table.find, ("html", "url")) if name], True):
+            yield from list_pages(frame, self.table, self.table.find_first_row(frame))
 
 
 def list_pages(frame: "pl.DataFrame", table: "Table", first_row: int = 1) -> Iterator[Page]:
     """Yield the page in each of a table's rows."""
     for row, (html, url) in enumerate(
-        zip(table.texts(frame, "html"), table.texts(frame, "url"), strict=True), first_row
+        zip(table.read_texts(frame, "html"), table.read_texts(frame, "url"), strict=True), first_row
     ):
         yield Page(url.strip() or f"row {row}", html, url.strip() or None)
 

@@ -34,7 +34,7 @@ class UrlTable(TableReader):
 
     def _read_frames(self) -> Iterator[pl.DataFrame]:
         column, counts = str(self.table.find(*URL_COLUMNS)), self.table.counts
-        for frame in self.table.frames([column]):
-            entries = read_entries(self.table.texts(frame, column), counts.records - frame.height + 1)
+        for frame in self.table.read_frames([column]):
+            entries = read_entries(self.table.read_texts(frame, column), self.table.find_first_row(frame))
             counts.skip("no URL", frame.height - entries.height)
             yield entries

@@ -12,7 +12,7 @@ from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader
 from threatsift.inputs.pages.interface import PageReader
 from threatsift.inputs.streams import Stream
-from threatsift.inputs.tables.interface import line_blocks
+from threatsift.inputs.tables.interface import read_line_blocks
 from threatsift.names.defanging import refang_all
 from threatsift.records.batches import Batch, Page, UrlBatch
 from threatsift.records.needs import Needs
@@ -95,7 +95,7 @@ class Urls(Reader):
 
         def read_frames() -> Iterator[pl.DataFrame]:
             first = 1
-            for lines in map(_split_lines, line_blocks(stream)):
+            for lines in map(_split_lines, read_line_blocks(stream)):
                 entries = read_entries(lines, first).filter(~_is_heading() | (first > 1))
                 first, counts.records = first + len(lines), counts.records + entries.height
                 yield entries

@@ -82,17 +82,19 @@ _ZEEK_FLOWMETER = Meter("syn_flags", 1e6, gaps_in_us=True)
 
 def identify_meter(cells: Cells, dialect: str | None) -> Meter:
     """Return the meter that wrote a table. CICFlowMeter's builds share their column names, so the values decide."""
-    if "fwd_packets" in cells and make_column_key(cells.name("fwd_packets") or "") == make_column_key("fwd_pkts_tot"):
+    if "fwd_packets" in cells and make_column_key(cells.get_name("fwd_packets") or "") == make_column_key(
+        "fwd_pkts_tot"
+    ):
         return _ZEEK_FLOWMETER
     if dialect:
         return METERS[dialect]
-    packets, duration = cells.number("fwd_packets", whole=True), cells.number("duration")
+    packets, duration = cells.read_number("fwd_packets", whole=True), cells.read_number("duration")
     if ((packets % 1 != 0) | (packets < 0)).any():
         raise InputError("its packet counts are not whole numbers: the table was scaled, and its units are lost")
-    ticks_per_s = cells.number("packet_rate") * duration / (packets + cells.number("bwd_packets"))
+    ticks_per_s = cells.read_number("packet_rate") * duration / (packets + cells.read_number("bwd_packets"))
     ticks_per_s = ticks_per_s.filter(duration > 0)
     in_seconds = ticks_per_s.lt(1000).sum() > ticks_per_s.count() / 2 or (duration % 1 != 0).any()
-    smallest = cells.number("fwd_min").fill_null(cells.number("fwd_bytes") / packets)
+    smallest = cells.read_number("fwd_min").fill_null(cells.read_number("fwd_bytes") / packets)
     could_be_frames = smallest.filter(packets > 0).ge(_SMALLEST_FRAME_BYTES).all()
     # A copy may have had its times converted. The packet rate, which is always per second, shows to what.
     if not ticks_per_s.count() and not in_seconds and (unit_us := _infer_time_unit(cells)) != 1:
@@ -102,10 +104,10 @@ def identify_meter(cells: Cells, dialect: str | None) -> Meter:
             return _identify_converted_meter(cells, unit_us)
     if in_seconds and could_be_frames:
         return METERS["cic-python"]
-    if not in_seconds and not (could_be_frames and cells.name("fwd_packets") == "tot_fwd_pkts"):
+    if not in_seconds and not (could_be_frames and cells.get_name("fwd_packets") == "tot_fwd_pkts"):
         return METERS[_identify_java_build(cells)]
     # Nearly every TCP flow has an empty segment, which the Java tool measures as 0 or 6 bytes.
-    if not in_seconds and (cells.number("protocol") == TCP).sum() >= 20:
+    if not in_seconds and (cells.read_number("protocol") == TCP).sum() >= 20:
         return METERS["cic-python-us"]
     raise InputError(f"its values do not show which CICFlowMeter wrote it; give --dialect {', '.join(METERS)}")
 
@@ -115,10 +117,10 @@ def _infer_time_unit(cells: Cells) -> float:
 
     Meters count microseconds, end a flow after minutes, and take only a pause of seconds for idle time.
     """
-    durations = cells.number("duration").unique()
+    durations = cells.read_number("duration").unique()
     durations = durations.filter(durations > 0)
     is_short, is_round = (durations <= _FLOW_TIMEOUT_MS).all(), (durations % 1000 == 0).all()
-    was_idle = cells.number("idle_mean").is_between(1, 1e9).any()
+    was_idle = cells.read_number("idle_mean").is_between(1, 1e9).any()
     if was_idle and (durations < 1e6).all():
         return 1e3 if (durations >= 1000).any() else 1e6
     if len(durations) < _FEWEST_DURATIONS or not (is_short or is_round):
@@ -136,8 +138,8 @@ def _infer_time_unit(cells: Cells) -> float:
 def _identify_converted_meter(cells: Cells, unit_us: float) -> Meter:
     """Return the meter of a copy whose durations were converted to this unit."""
     # The longest gap is a fair share of a flow's duration, and never a thousand times more or less.
-    duration = cells.number("duration")
-    share = (cells.number("gap_max") / duration).filter(duration > 0)
+    duration = cells.read_number("duration")
+    share = (cells.read_number("gap_max") / duration).filter(duration > 0)
     gaps_in_us = share.is_between(0.01, 10).sum() < share.count() / 2
     return replace(METERS[_identify_java_build(cells)], time_unit_us=unit_us, gaps_in_us=gaps_in_us)
 
@@ -147,11 +149,11 @@ def _identify_java_build(cells: Cells) -> str:
 
     The old builds write one bit a flag, from the first packet, and one of 2019 never sets "PSH".
     """
-    syn, psh, ack = (cells.number(role) for role in ("syn_flags", "psh_flags", "ack_flags"))
+    syn, psh, ack = (cells.read_number(role) for role in ("syn_flags", "psh_flags", "ack_flags"))
     if "only_2019" in cells:
         return "cic-2019"
     # In the old builds "SYN" holds another flag, which never comes without an ACK or data.
-    bare_syn = (syn > 0) & (ack.fill_null(0) == 0) & (cells.number("fwd_bytes").fill_null(0) == 0)
+    bare_syn = (syn > 0) & (ack.fill_null(0) == 0) & (cells.read_number("fwd_bytes").fill_null(0) == 0)
     if (ack > 1).any() or (syn > 1).any() or bare_syn.sum() > len(cells) / 20:
         return "cic-corrected"
     return "cic-2017" if (psh > 0).any() or "psh_flags" not in cells else "cic-2019"
@@ -160,7 +162,7 @@ def _identify_java_build(cells: Cells) -> str:
 def measures(cells: Cells, meter: Meter) -> dict[str, pl.Series]:
     """Return a table's measures in the flow schema's names and units, derived where a column is missing."""
     values = {
-        role: cells.number(role, role.endswith(_COUNTS))
+        role: cells.read_number(role, role.endswith(_COUNTS))
         for role in SPELLINGS
         if role != "only_2019" and "flags" not in role
     }
@@ -189,7 +191,7 @@ def measures(cells: Cells, meter: Meter) -> dict[str, pl.Series]:
     sane_idle = (idle <= (pl.col("duration") * meter.time_unit_us).clip(0)) & (not meter.is_python_port)
     longest_idle = columns["gap_max_us"] * (columns["gap_max_us"] > IDLE_GAP_US)
     columns["idle_mean_us"] = pl.when(sane_idle).then(idle).otherwise(longest_idle)
-    columns["fwd_tcp_flags"] = pl.lit(cells.number(meter.syn_role) > 0).cast(pl.UInt8) * SYN
+    columns["fwd_tcp_flags"] = pl.lit(cells.read_number(meter.syn_role) > 0).cast(pl.UInt8) * SYN
     header = pl.when(pl.col("protocol") == TCP).then(54).otherwise(42) if meter.is_python_port else pl.lit(0)
     for side in ("fwd", "bwd"):
         packets, total = pl.col(f"{side}_packets"), pl.col(f"{side}_bytes")

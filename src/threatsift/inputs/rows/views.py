@@ -76,7 +76,7 @@ class FlowView(View):
 
     def convert(self, cells: Cells) -> pl.DataFrame:
         if self._is_ours:
-            return pl.DataFrame({name: cells.number(name, name != "idle_mean_us") for name in FLOW_MEASURES})
+            return pl.DataFrame({name: cells.read_number(name, name != "idle_mean_us") for name in FLOW_MEASURES})
         self._meter = self._meter or cic.identify_meter(cells, self._dialect)
         return pl.DataFrame(cic.measures(cells, self._meter)).select(FLOW_MEASURES).cast(pl.Float64)
 
@@ -101,7 +101,7 @@ class UnswView(View):
         texts, counts = ("proto", "service", "state"), ("bytes", "pkts", "mean", "loss", "tcpb")
         frame = pl.DataFrame(
             {
-                name: cells.category(name) if name in texts else cells.number(name, name.endswith(counts))
+                name: cells.read_category(name) if name in texts else cells.read_number(name, name.endswith(counts))
                 for name in UNSW_MEASURES
             }
         )
@@ -128,7 +128,10 @@ class ColumnView(View):
 
     def convert(self, cells: Cells) -> pl.DataFrame:
         return pl.DataFrame(
-            {name: cells.category(name) if name in self._texts else cells.number(name) for name in self._names}
+            {
+                name: cells.read_category(name) if name in self._texts else cells.read_number(name)
+                for name in self._names
+            }
         )
 
 

@@ -16,7 +16,7 @@ def fold_category(cells: pl.Series) -> pl.Series:
 
 
 class Cells:
-    """`columns` maps each role to the table's name for it. A role without a column reads as nulls."""
+    """The cells of one block. `columns` maps each role to its column, and a role without one reads as nulls."""
 
     def __init__(self, frame: pl.DataFrame, columns: Mapping[str, str], decimal_comma: bool, times: TimeReader) -> None:
         self._frame = frame
@@ -33,17 +33,19 @@ class Cells:
     def __contains__(self, role: str) -> bool:
         return role in self._columns
 
-    def name(self, role: str) -> str:
+    def get_name(self, role: str) -> str:
         return self._columns.get(role, "")
 
-    def raw(self, role: str) -> pl.Series:
+    def get_raw(self, role: str) -> pl.Series:
+        """Return a role's column as it is stored."""
         if role in self._columns:
             return self._frame[self._columns[role]]
         return self._nulls
 
-    def text(self, role: str) -> pl.Series:
+    def read_text(self, role: str) -> pl.Series:
+        """Read text without the spaces around it, and with null for the words that mean "nothing"."""
         if role not in self._texts:
-            raw = self.raw(role)
+            raw = self.get_raw(role)
             text = raw.cast(pl.String)
             if raw.count() and not raw.dtype.is_integer():
                 text = text.str.strip_chars()
@@ -52,28 +54,30 @@ class Cells:
             self._texts[role] = text
         return self._texts[role]
 
-    def category(self, role: str) -> pl.Series:
+    def read_category(self, role: str) -> pl.Series:
         """Read text in lower case, with `-` for "none", which is a value like any other."""
-        return fold_category(self.raw(role)) if role in self._columns else self.raw(role)
+        return fold_category(self.get_raw(role)) if role in self._columns else self.get_raw(role)
 
-    def number(self, role: str, whole: bool = False) -> pl.Series:
+    def read_number(self, role: str, whole: bool = False) -> pl.Series:
+        """Read numbers, however they are typed. `whole` says that the column holds counts."""
         if role not in self._columns:
             return make_nulls(len(self), pl.Float64)
-        return self.checked(role, parse_numbers(self.raw(role), self._decimal_comma, whole))
+        return self.note_unreadable(role, parse_numbers(self.get_raw(role), self._decimal_comma, whole))
 
-    def count(self, role: str) -> pl.Series:
-        raw = self.raw(role)
+    def read_count(self, role: str) -> pl.Series:
+        """Read whole numbers that cannot be negative."""
+        raw = self.get_raw(role)
         numbers = raw if raw.dtype == pl.Int64 else parse_numbers(raw, self._decimal_comma, whole=True)
-        return self.checked(role, numbers.cast(pl.UInt64, strict=False).cast(pl.Int64, strict=False))
+        return self.note_unreadable(role, numbers.cast(pl.UInt64, strict=False).cast(pl.Int64, strict=False))
 
-    def time(self, role: str, spelled: pl.Series | None = None) -> pl.Series:
+    def read_time(self, role: str, spelled: pl.Series | None = None) -> pl.Series:
         """Read microseconds since 1970. `spelled` stands in for a column that holds only part of the time."""
-        cells = self.raw(role) if spelled is None else spelled
-        return self.checked(role, self._times.read(cells, self._decimal_comma))
+        cells = self.get_raw(role) if spelled is None else spelled
+        return self.note_unreadable(role, self._times.read(cells, self._decimal_comma))
 
-    def checked(self, role: str, values: pl.Series) -> pl.Series:
+    def note_unreadable(self, role: str, values: pl.Series) -> pl.Series:
         """Note as unreadable the cells that held something and yet gave no value."""
-        raw = self.raw(role)
+        raw = self.get_raw(role)
         if values.null_count() > raw.null_count():
             lost = (values.is_null() & raw.is_not_null()).arg_true()
             self.reject(role, lost.filter(~is_blank(raw.gather(lost))))
@@ -83,7 +87,7 @@ class Cells:
         if len(rows):
             self._faults.append((role, rows))
 
-    def unreadable(self, among: pl.Series, first_row: int) -> tuple[pl.Series, str | None]:
+    def find_unreadable(self, among: pl.Series, first_row: int) -> tuple[pl.Series, str | None]:
         """Mark which of the rows `among` have an unreadable cell, and describe the first."""
         mask = pl.zeros(len(self), pl.Boolean, eager=True)
         firsts = []
@@ -95,6 +99,6 @@ class Cells:
         if not firsts:
             return mask, None
         row, role = min(firsts, key=lambda first: first[0])
-        value = self.raw(role)[row]
+        value = self.get_raw(role)[row]
         problem = "is empty" if value is None else f"has the unreadable value {str(value)[:40]!r}"
-        return mask, f"row {first_row + row:,}: column {self.name(role)!r} {problem}"
+        return mask, f"row {first_row + row:,}: column {self.get_name(role)!r} {problem}"

@@ -21,6 +21,7 @@ class DatelessClock:
         self._last: int | None = None
 
     def add_dates(self, times: pl.Series) -> pl.Series:
+        """Add the days that have passed, counting one each time that the clock goes round."""
         steps = times.diff().fill_null(0 if self._last is None else times[0] - self._last)
         days = (-steps / DAY_US).round().cast(pl.Int64).cum_sum()
         if (days.cum_max() - days > 1).any():
@@ -75,7 +76,10 @@ class TwelveHourClock:
         self._afternoon: int | None = None
 
     def convert_to_24_hours(self, times: pl.Series, is_unlikely: bool = False) -> pl.Series:
-        """Where such a clock `is_unlikely`, only a step from the hour 12 to the hour 1 counts as evidence of it."""
+        """Move the times of the afternoon on by twelve hours, if the clock is evidently of 12 hours.
+
+        Where such a clock `is_unlikely`, only a step from the hour 12 to the hour 1 counts as evidence of it.
+        """
         self._is_ruled_out = self._is_ruled_out or not (times % DAY_US).is_between(HOUR_US, 13 * HOUR_US, "left").all()
         if self._is_ruled_out:
             return times
@@ -125,6 +129,7 @@ class LocalClock:
         self.has_guessed = False
 
     def convert_to_utc(self, times: pl.Series) -> pl.Series:
+        """Convert local times. In an hour that comes twice, the order of the rows tells which is meant."""
         local = times.cast(pl.Datetime("us")).dt
         early = local.replace_time_zone(self._zone, ambiguous="earliest", non_existent="null").dt.epoch("us")
         late = local.replace_time_zone(self._zone, ambiguous="latest", non_existent="null").dt.epoch("us")

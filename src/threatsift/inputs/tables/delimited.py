@@ -9,7 +9,7 @@ import polars as pl
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
-from threatsift.inputs.tables.interface import MAX_LINE_BYTES, Table, find_newline, line_blocks, tidy_header
+from threatsift.inputs.tables.interface import MAX_LINE_BYTES, Table, find_newline, read_line_blocks, tidy_header
 from threatsift.inputs.tables.layout import Layout, split_rows
 
 _LINE = re.compile(rb"[^\r\n]*(\r\n|\r|\n|\Z)")
@@ -17,6 +17,8 @@ _TOTALS = re.compile(rb'"?(grand )?(totals?|sum)"?[,;\t|][-\d\s.,;|"e+]*\Z', re.
 
 
 class DelimitedTable(Table):
+    """A table of delimited text."""
+
     container = "csv"
 
     def __init__(self, stream: Stream, head: bytes, layout: Layout, counts: ReadCounts) -> None:
@@ -30,7 +32,7 @@ class DelimitedTable(Table):
         ends = [line.end() for line, _ in zip(_LINE.finditer(head), range(layout.lines_before_data), strict=False)]
         stream.skip(ends[-1] if ends else 0)
 
-    def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
+    def read_frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         for block in self._read_blocks():
             # A spreadsheet's last row may sum the others, which would look like an enormous flow.
             totals = _TOTALS.match(block, block.rfind(b"\n", 0, len(block) - 1) + 1)
@@ -58,7 +60,7 @@ class DelimitedTable(Table):
     def _read_blocks(self) -> Iterator[bytes]:
         """Yield blocks of whole records, although a quoted cell may hold line breaks."""
         rest = b""
-        for lines in line_blocks(self._stream, self._newline):
+        for lines in read_line_blocks(self._stream, self._newline):
             block = rest + (lines if self._newline == b"\n" else lines.replace(b"\r", b"\n"))
             end = _find_last_record_end(block, self._separator.encode())
             rest = block[end:]

@@ -23,7 +23,7 @@ class Table(ABC):
     columns: list[str]
     # Whether a comma in a number, where nothing else decides, is the decimal mark.
     decimal_comma = False
-    # Whether later rows may have fields that the first lack. `frames` then takes any name.
+    # Whether later rows may have fields that the first lack. `read_frames` then takes any name.
     is_open_ended = False
     # Set by a reader that takes columns of any type. A format that tells numbers from text may then give numbers.
     keeps_types = False
@@ -36,8 +36,8 @@ class Table(ABC):
         names = _index_by_key(tuple(self.columns))
         return next((names[key] for key in map(make_column_key, spellings) if key in names), None)
 
-    def column_for(self, name: str) -> str | None:
-        """Return the name to ask `frames` for, or None if no row can have this field."""
+    def choose_column(self, name: str) -> str | None:
+        """Return the name to ask `read_frames` for, or None if no row can have this field."""
         found = self.find(name)
         if found == f"_{name}" == "_path":  # the name of a Zeek log, which may have a field `path` too
             found = name if name in self.columns else None
@@ -46,19 +46,19 @@ class Table(ABC):
         # Zeek can be set to write underscores for the dots in all of its field names.
         return name.replace(".", "_") if "id_orig_h" in self.columns else name
 
-    def texts(self, frame: pl.DataFrame, *spellings: str) -> pl.Series:
+    def read_texts(self, frame: pl.DataFrame, *spellings: str) -> pl.Series:
         """Return a column of one of this table's frames as text, which is empty where it is missing."""
         name = self.find(*spellings)
         if not name or frame[name].dtype.is_nested():
             return pl.repeat("", frame.height, eager=True)
         return frame[name].cast(pl.String, strict=False).fill_null("")
 
-    def first_row_of(self, frame: pl.DataFrame) -> int:
-        """Return the number, counted from 1, of the first row of the frame that `frames` has just given."""
+    def find_first_row(self, frame: pl.DataFrame) -> int:
+        """Return the number, counted from 1, of the first row of the frame that `read_frames` has just given."""
         return self.counts.records - frame.height + 1
 
     @abstractmethod
-    def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
+    def read_frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         """Stream these columns once, counting the rows. `large_cells` warns of whole documents."""
 
 
@@ -114,7 +114,7 @@ def join_lines(lines: pl.Series) -> bytes:
     return bytes(lines.extend_constant("", 1).str.join("\n").cast(pl.Binary).item())
 
 
-def line_blocks(stream: Stream, newline: bytes = b"\n", is_dense: bool = False) -> Iterator[bytes]:
+def read_line_blocks(stream: Stream, newline: bytes = b"\n", is_dense: bool = False) -> Iterator[bytes]:
     """Yield large pieces of the stream that end at line ends. Only the last may lack one.
 
     Where rows are short and every field is read, `is_dense` halves the pieces, and so the memory of their batches.

@@ -23,7 +23,7 @@ _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
 class JsonBlock(NamedTuple):
-    """`frame` has a row for each record that could be read. `is_read` tells which those are, and None means all."""
+    """The records of one block. `frame` has those that `is_read` marks as readable, where None means all."""
 
     frame: pl.DataFrame
     is_read: pl.Series | None = None

@@ -11,7 +11,7 @@ from threatsift._util.threads import run_ahead
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import group_into_batches
 from threatsift.inputs.streams import HEAD_BYTES, Stream
-from threatsift.inputs.tables.interface import Table, find_newline, line_blocks, make_nulls
+from threatsift.inputs.tables.interface import Table, find_newline, make_nulls, read_line_blocks
 from threatsift.inputs.tables.json_blocks import JsonBlock, Path, Types, parse_record, read_json_block
 from threatsift.records.needs import make_column_key
 
@@ -22,6 +22,8 @@ _TYPES: dict[type, type[pl.DataType]] = {bool: pl.Boolean, int: pl.Int64, float:
 
 
 class JsonLinesTable(Table):
+    """A table of JSON lines, any of which may bring new fields."""
+
     container = "json"
     is_open_ended = True
 
@@ -43,7 +45,7 @@ class JsonLinesTable(Table):
         self._paths.update({".".join(path): path for path in paths if make_column_key("".join(path)) not in known})
         self.columns = list(self._paths)
 
-    def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
+    def read_frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         blocks = self._read_blocks({name: self._paths.get(name, (name,)) for name in columns})
         blocks = run_ahead(blocks) if self._is_long and not large_cells else blocks
         # A block has few rows, since JSON is wordy, and much of the cost of using a frame does not depend on its size.
@@ -58,7 +60,7 @@ class JsonLinesTable(Table):
     def _read_blocks(self, paths: Mapping[str, Path]) -> Iterator[JsonBlock]:
         absent = {path[0] for path in paths.values()} - {path[0] for path in self._examples}
         types, has_damage = self._guess_types() if self.keeps_types else {}, False
-        for text in line_blocks(self._stream, self._newline):
+        for text in read_line_blocks(self._stream, self._newline):
             text = text.replace(b"\r", b"\n") if self._newline == b"\r" else text
             # A field costs time even in the records that lack it, and most of those that are expected never come.
             absent -= _find_keys(text, absent)

@@ -17,6 +17,8 @@ _VALUE = re.compile(r"[-+]?[\d.,:/ ]*\d[\d.,]*(e[-+]?\d+)?")
 
 @dataclass(frozen=True)
 class Layout:
+    """How one delimited text is laid out."""
+
     separator: str
     # None where the first row already holds values.
     header: list[str] | None
@@ -25,6 +27,7 @@ class Layout:
 
 
 def split_rows(text: str, separator: str) -> "csv.Reader":  # type: ignore[name-defined]
+    """Split text into rows and cells, which may be as long as the longest line."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=separator != "\t")
 

@@ -11,6 +11,7 @@ _DOT_GROUPED = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"
 
 
 def is_blank(cells: pl.Series) -> pl.Series:
+    """Mark the cells that are empty, or hold a word for "nothing"."""
     if cells.dtype != pl.String:
         return cells.is_null()
     return cells.str.strip_chars().str.to_lowercase().is_in(NULL_WORDS).fill_null(True)

@@ -10,7 +10,7 @@ from threatsift.inputs.tables.layout import find_layout
 
 
 def is_json_lines(head: bytes) -> bool:
-    """Whether the first line that is no remark opens a JSON object."""
+    """Say whether the first line that is no remark opens a JSON object."""
     lines = map(bytes.lstrip, head.lstrip().split(b"\n", 20))
     return next((line for line in lines if line and not line.startswith(REMARKS)), b"").startswith(b"{")
 

@@ -14,6 +14,8 @@ _BATCH_CELLS = 4_000_000
 
 
 class ParquetTable(Table):
+    """A table in a Parquet file."""
+
     container = "parquet"
 
     def __init__(self, stream: Stream, counts: ReadCounts, resources: ExitStack) -> None:
@@ -24,7 +26,7 @@ class ParquetTable(Table):
             self._stored_names = self._scan.collect_schema().names()
         self.columns = tidy_header(self._stored_names)
 
-    def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
+    def read_frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         scan = self._scan.select(pl.nth(self.columns.index(name)).alias(name) for name in columns)
         rows = 256 if large_cells else min(200_000, _BATCH_CELLS // len(columns))
         with _explain_errors():

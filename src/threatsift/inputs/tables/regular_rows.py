@@ -26,7 +26,10 @@ _TENS = 10 ** np.arange(7)
 
 
 class RegularRows:
-    """`values` has a row for each column. A word, or an address other than IPv4, is there as its number."""
+    """The rows of one block as numbers.
+
+    `values` has a row for each column. A word, or an address other than IPv4, is there as its number.
+    """
 
     def __init__(self, block: bytes, values: Array, words: Array) -> None:
         self._block, self.values, self._words = block, values, words
@@ -40,11 +43,13 @@ class RegularRows:
         return np.asarray(table.take(self.values[column]))
 
     def list_words(self, column: int) -> dict[int, str]:
+        """Return the words of a column by their numbers."""
         numbers = np.flatnonzero(self._words["column"] == column)
         spans = zip(numbers.tolist(), self._words[numbers].tolist(), strict=True)
         return {number: self._block[start:end].decode() for number, (_, start, end) in spans}
 
     def read_ids(self, column: int) -> pl.Series:
+        """Return a column of ids as text."""
         spans = self.values[column]
         lengths = spans & 255
         lines = np.empty(lengths.sum() + len(spans), np.uint8)

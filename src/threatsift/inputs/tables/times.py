@@ -42,7 +42,7 @@ class TimeReader:
         self._twelve_hour: dict[str, TwelveHourClock] = defaultdict(TwelveHourClock)
         self._local: dict[str, LocalClock] = {}
 
-    def notes(self) -> Iterator[str]:
+    def list_assumptions(self) -> Iterator[str]:
         """Say what had to be assumed."""
         if self._dateless:
             yield "its times have no date, so its days are counted from 1970-01-01"

@@ -89,13 +89,15 @@ def load_commits(names: Sequence[str], labelling: Labelling, say: Say) -> Labell
 
 def _load_table(loaded: LabelledTable) -> LabelledCommits:
     table, cells = loaded.table, loaded.cells
-    projects = table.texts(cells, "project_group", "project", "repo", "repository").str.to_lowercase()
+    projects = table.read_texts(cells, "project_group", "project", "repo", "repository").str.to_lowercase()
     facts = pl.DataFrame({"label": loaded.labels.cast(pl.Int64), "project": projects.replace("", UNKNOWN)})
-    facts = facts.with_columns(file=pl.lit(Path(loaded.source).name), origin=table.texts(cells, "source"))
+    facts = facts.with_columns(file=pl.lit(Path(loaded.source).name), origin=table.read_texts(cells, "source"))
     commits = list(convert_rows(cells, table))
 
     def read_numbers(*names: str) -> Array:
-        texts = (table.texts(cells, name).str.to_lowercase().replace({"true": "1", "false": "0"}) for name in names)
+        texts = (
+            table.read_texts(cells, name).str.to_lowercase().replace({"true": "1", "false": "0"}) for name in names
+        )
         return np.column_stack([text.cast(pl.Float32, strict=False).to_numpy() for text in texts])
 
     has_history = sum(bool(table.find(name)) for name in HISTORY) > len(HISTORY) / 2
@@ -105,12 +107,14 @@ def _load_table(loaded: LabelledTable) -> LabelledCommits:
             for commit, history, size in zip(commits, read_numbers(*HISTORY), read_numbers(*_WHOLE_SIZE), strict=True)
         ]
     facts = facts.with_columns(
-        repository=table.texts(cells, "project", "repo", "repository", "project_group") if has_history else pl.lit(""),
+        repository=table.read_texts(cells, "project", "repo", "repository", "project_group")
+        if has_history
+        else pl.lit(""),
         weight=pl.Series(np.nan_to_num(read_numbers("sample_weight")[:, 0], nan=1).clip(1e-6, 1e9), dtype=pl.Float64),
-        cwe=table.texts(cells, "cwe", "cwe_id"),
-        found_by_copy=table.texts(cells, "match") == "twin",
+        cwe=table.read_texts(cells, "cwe", "cwe_id"),
+        found_by_copy=table.read_texts(cells, "match") == "twin",
     )
-    is_dropped = table.texts(cells, "keep").str.to_lowercase().is_in(["false", "0"]).to_numpy()
+    is_dropped = table.read_texts(cells, "keep").str.to_lowercase().is_in(["false", "0"]).to_numpy()
     return LabelledCommits(commits, facts).take(np.flatnonzero(~is_dropped))
 
 

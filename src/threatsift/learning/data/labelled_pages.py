@@ -63,7 +63,9 @@ def load_pages(names: Sequence[str], labelling: Labelling, say: Say) -> Labelled
     pages, facts = list[Page](), list[tuple[int, str, str]]()
     for loaded in load_tables(tables, labelling, say) if tables else ():
         pages += list_pages(loaded.cells, loaded.table)
-        hosts = loaded.table.texts(loaded.cells, "host", "url").str.extract(r"(?:.*?//)?([^/:]*)").str.to_lowercase()
+        hosts = (
+            loaded.table.read_texts(loaded.cells, "host", "url").str.extract(r"(?:.*?//)?([^/:]*)").str.to_lowercase()
+        )
         facts += [
             (int(label), host, Path(loaded.source).name) for label, host in zip(loaded.labels, hosts, strict=True)
         ]

@@ -55,7 +55,7 @@ class LabelledTable:
             measures = view.convert(cells)
         except InputError as error:
             raise InputError(f"{self.source}: {error}") from None
-        damage = cells.unreadable(pl.ones(len(cells), pl.Boolean, eager=True), 1)[1]
+        damage = cells.find_unreadable(pl.ones(len(cells), pl.Boolean, eager=True), 1)[1]
         if damage:
             raise InputError(f"{self.source}: {damage}")
         return measures
@@ -146,7 +146,7 @@ def _load(source: str, table: Table, labelling: Labelling, most_rows: int, say: 
 def _sample(table: Table, most_rows: int) -> pl.DataFrame:
     """Draw a uniform sample in file order, from one pass: the rows that drew the lowest numbers."""
     random, kept, draws, cutoff = np.random.default_rng(0), pl.DataFrame(), np.empty(0), 1.0
-    for frame in table.frames(table.columns):
+    for frame in table.read_frames(table.columns):
         new = random.random(frame.height)
         frame = frame.filter(new < cutoff)
         kept, draws = pl.concat([kept, frame]) if kept.width else frame, np.append(draws, new[new < cutoff])

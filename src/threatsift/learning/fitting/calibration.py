@@ -153,6 +153,6 @@ def _count_labelled_attacks(table: Table) -> tuple[int, int]:
     label = table.find("label")
     if label:
         with suppress(InputError):  # the scan that follows reports it
-            for frame in table.frames([label]):
+            for frame in table.read_frames([label]):
                 attacks, rows = attacks + int(is_attack(frame[label]).sum()), rows + frame.height
     return attacks, rows

@@ -88,5 +88,5 @@ def _keep_first_hosts(pairs: pl.DataFrame, value: tuple[str, ...]) -> pl.DataFra
         return pairs
     values = Numbering(hash_rows([to_numbers(pairs[name]) for name in value]))
     kept, _ = keep_latest(values.numbers, np.argsort(-pairs["first_us"].to_numpy()), MOST_HOSTS)
-    latest_us = values.reduced(np.maximum, pairs["last_us"].to_numpy())
+    latest_us = values.reduce(np.maximum, pairs["last_us"].to_numpy())
     return pairs[kept].with_columns(last_us=latest_us.take(values.numbers.take(kept)))

@@ -204,7 +204,7 @@ class _Change:
 
     def _note_inputs(self, records: pl.DataFrame, sources: Numbering) -> None:
         inputs, now_us = dict(self.catalog.inputs), time.time_ns() // 1000
-        latest_us = sources.reduced(np.maximum, records["time_us"].to_numpy()).tolist()
+        latest_us = sources.reduce(np.maximum, records["time_us"].to_numpy()).tolist()
         for source, last_us in zip(records["source"].gather(sources.firsts), latest_us, strict=True):
             earlier = inputs.pop(source, Heard(0, 0))
             inputs[source] = Heard(max(last_us, earlier.last_us), now_us, self._formats.get(source))

@@ -61,6 +61,7 @@ class OpenConnections:
             self.add(rows)
 
     def add(self, rows: pl.DataFrame) -> None:
+        """Add connections, and count and let go of the most ordinary half if there are too many."""
         self._frames.append(rows)
         if sum(map(len, self._frames)) > self._most_rows:
             rows = self.compact().sort(_is_slow().fill_null(False), "seen_us", descending=True)

@@ -11,6 +11,7 @@ _HOOK = "type filter hook prerouting priority -450; policy accept;"
 
 
 def write_nftables(name: str, victim: Network, matches: Sequence[Match]) -> str:
+    """Write a table of this name that drops what these matches describe on its way to the victim."""
     rules = "".join(f"    {_write_rule(victim, match)}\n" for match in matches)
     return f"table inet {name} {{\n  chain flood {{\n    {_HOOK}\n{rules}  }}\n}}"
 

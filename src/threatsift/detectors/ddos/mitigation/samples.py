@@ -119,6 +119,7 @@ class RecentTraffic:
             incident.usual = _thin_out(own[(own["first_us"] >= until_us - _SPAN_US) & (own["first_us"] < until_us)])
 
     def forget(self, now_s: int) -> None:
+        """Drop the rows that are too far from this second to be of use."""
         # Copying the table each second would cost more than the rows that it frees.
         if self.rows.n_chunks() > 16 or self.rows.height > _MAX_RECENT_ROWS:
             is_near = (pl.col("first_us") - now_s * SECOND_US).abs() <= _SPAN_US + 3 * PIECE_S * SECOND_US

@@ -56,7 +56,10 @@ _REJUDGE_AFTER_S, _MUCH_HELD = 0.5, 100_000
 
 
 class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
-    """Judges nothing before `advance` or `finish` unless its table fills, so the order of batches does not matter."""
+    """The detector of packet floods.
+
+    It judges nothing before `advance` or `finish` unless its table fills, so the order of batches does not matter.
+    """
 
     def __init__(self, model: Model, context: Context, max_slices: int = MAX_SLICES) -> None:
         super().__init__(model, context)

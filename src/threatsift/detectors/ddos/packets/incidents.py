@@ -153,6 +153,7 @@ class Incidents:
         return incident.strength >= self._line
 
     def remove(self, incidents: list[Incident]) -> None:
+        """Forget these incidents."""
         gone = set(map(id, incidents))
         for target in {incident.target for incident in incidents}:
             self.by_target[target] = [kept for kept in self.by_target[target] if id(kept) not in gone]
@@ -256,8 +257,8 @@ def _sum_parts(rows: pl.DataFrame, parts: Numbering) -> pl.DataFrame:
     columns = {
         **rows[*_KEYS, "second", "vector", "network", "protocol", "usual_rate", "source"][parts.firsts].to_dict(),
         **{name: parts.sums(rows[name].to_numpy()) for name in ("packets", "ip_bytes", "rate", "byte_rate")},
-        **{name: parts.reduced(np.maximum, rows[name].to_numpy()) for name in highest},
-        "first_us": parts.reduced(np.minimum, rows["first_us"].to_numpy()),
+        **{name: parts.reduce(np.maximum, rows[name].to_numpy()) for name in highest},
+        "first_us": parts.reduce(np.minimum, rows["first_us"].to_numpy()),
         "unsolicited": parts.sums(rows["packets"].to_numpy() * rows["unsolicited_share"].to_numpy()),
     }
     return pl.DataFrame(columns)

@@ -97,7 +97,7 @@ def _sum_by_host(rows: pl.DataFrame, limits: Limits) -> tuple[pl.DataFrame, pl.D
         **{name: hosts.sums(rows[name].to_numpy()) for name in summed},
         "host": np.arange(len(hosts)),
         "rows": np.bincount(hosts.numbers),
-        "load": hosts.reduced(np.maximum, rows["load"].to_numpy()),
+        "load": hosts.reduce(np.maximum, rows["load"].to_numpy()),
     }
     return rows.with_columns(host=hosts.numbers), add_threshold_share(pl.DataFrame(columns), limits.thresholds)
 

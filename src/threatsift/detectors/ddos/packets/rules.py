@@ -63,6 +63,7 @@ class Limits:
         return _VECTOR.replace_strict(by_vector, default=self.packets_per_s["amplification"], return_dtype=pl.Float64)
 
     def compute_needed_rate(self, on_prefix: bool) -> pl.Expr:
+        """Return the packets a second that make each group a flood, on one address or on a prefix."""
         rate = self.get_vector_rate()
         in_session = (_VECTOR - vectors.AMPLIFICATION).is_in(vectors.SESSION_PORTS)
         rate = (

@@ -20,6 +20,7 @@ _GROUP = np.dtype([("slices", "i8"), ("packets", "i8"), ("sampled", "i8")])
 
 
 def hash_sources(highs: Array, lows: Array) -> Array:
+    """Return the hash by which each source address is sampled."""
     hashes = np.empty(len(highs), np.uint64)
     _hash_addresses(np.ascontiguousarray(highs), np.ascontiguousarray(lows), hashes)
     return hashes

@@ -70,7 +70,7 @@ _VERDICT = np.dtype(
 
 @dataclass(frozen=True)
 class Evidence:
-    """`suspects` has each unsolicited slice and its `position`; `loads` has what each address got per second."""
+    """The unsolicited `suspects` among the slices, each with its `position`, and each address's `loads` by second."""
 
     suspects: pl.DataFrame
     loads: pl.DataFrame

@@ -22,6 +22,8 @@ _RESET_FLAGS = {1: "R_", 2: "S_RA", 3: "SR_SA"}
 
 
 class Argus(Dialect):
+    """The dialect of Argus, whose rows are two-way flows with a state."""
+
     name = "argus-binetflow"
     spellings: ClassVar = {
         "start": "StartTime", "duration": "Dur", "protocol": "Proto", "src": "SrcAddr", "src_port": "Sport",
@@ -34,16 +36,16 @@ class Argus(Dialect):
         return self.name
 
     def find_other_rows(self, cells: Cells) -> dict[str, pl.Series]:
-        return {"not IP": cells.text("protocol").str.to_lowercase().is_in(_NOT_IP)}
+        return {"not IP": cells.read_text("protocol").str.to_lowercase().is_in(_NOT_IP)}
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         flows = read_protocol_and_ports(cells)
         rows = pl.DataFrame(
             {
                 **flows,
-                **{role: cells.count(role) for role in ("packets", "bytes", "fwd_packets", "fwd_bytes")},
-                "arrow": cells.text("arrow").fill_null(""),
-                "state": cells.text("state").str.to_uppercase(),
+                **{role: cells.read_count(role) for role in ("packets", "bytes", "fwd_packets", "fwd_bytes")},
+                "arrow": cells.read_text("arrow").fill_null(""),
+                "state": cells.read_text("state").str.to_uppercase(),
             }
         )
         rows = rows.with_columns(pl.col("fwd_packets").fill_null(_estimate_packets_sent()))
@@ -53,8 +55,8 @@ class Argus(Dialect):
         )
         sides = rows["flags"].str.split_exact("_", 1).struct.unnest()
         flows |= {
-            "start_us": cells.time("start"),
-            "duration_us": cells.number("duration") * 1e6,
+            "start_us": cells.read_time("start"),
+            "duration_us": cells.read_number("duration") * 1e6,
             "fwd_packets": rows["fwd_packets"],
             "fwd_ip_bytes": subtract_link_headers(rows["fwd_bytes"], rows["fwd_packets"]),
             "bwd_packets": (answers := (rows["packets"] - rows["fwd_packets"]).clip(0)),
@@ -84,7 +86,7 @@ def _estimate_packets_sent() -> pl.Expr:
 
 
 def _is_stray_acceptance() -> pl.Expr:
-    """Whether they are SYN-ACKs that answer nothing. Argus then names the server as the source."""
+    """Mark the SYN-ACKs that answer nothing. Argus then names the server as the source."""
     from_service = (pl.col("src_port") < 1024) & (pl.col("dst_port") >= 1024)
     return (pl.col("state") == "ACC") & ((pl.col("packets") == 1) | (from_service & pl.col("fwd_bytes").is_null()))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from threatsift.errors import InputError
 from threatsift.inputs.streams import Stream
-from threatsift.inputs.tables.interface import line_blocks
+from threatsift.inputs.tables.interface import read_line_blocks
 
 HEADER = re.compile(rb"^(?=[\w ]* SrcAddr )(?=[\w ]* DstAddr\b)(?=[\w ]*StartTime\b)[\w ]+\r?$", re.MULTILINE)
 _ENDPOINTS = ("SrcAddr", "Sport", "DstAddr", "Dport")
@@ -19,7 +19,7 @@ def convert_to_tsv(stream: Stream, header: re.Match[bytes]) -> Iterator[bytes]:
     endpoints = [position for position, title in enumerate(titles) if title[0] in _ENDPOINTS]
     aligned, cut = endpoints[-1] + 1, 0
     stream.skip(header.start())
-    for block in line_blocks(stream):
+    for block in read_line_blocks(stream):
         rows = []
         for line in block.decode(errors="replace").splitlines():
             cells = [line[place].strip(" .") for place in places]

@@ -13,7 +13,7 @@ from threatsift.inputs.logs.columns import read_addresses
 from threatsift.inputs.logs.one_way import OneWay
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.cells import Cells
-from threatsift.inputs.tables.interface import Table, line_blocks
+from threatsift.inputs.tables.interface import Table, read_line_blocks
 from threatsift.records.settings import Settings
 from threatsift.traffic.flows.handshakes import SYN_SIZES, are_all_sized
 from threatsift.traffic.packets.schema import ACK, FIN, PSH
@@ -39,7 +39,9 @@ def convert_to_csv(stream: Stream, head: bytes) -> Stream | None:
         stream.skip(header.start())
         pieces = iter(stream.read, b"")
     elif _DEFAULT_ROW.match(head):
-        pieces = chain([_DEFAULT_HEADER], (re.sub(rb"(?m)^" + _EVENT_TIME, b"", each) for each in line_blocks(stream)))
+        pieces = chain(
+            [_DEFAULT_HEADER], (re.sub(rb"(?m)^" + _EVENT_TIME, b"", each) for each in read_line_blocks(stream))
+        )
     elif _CUSTOM_ROW.match(head):
         raise InputError("is an AWS flow log in a custom format; add a first line that names its fields")
     else:
@@ -48,6 +50,8 @@ def convert_to_csv(stream: Stream, head: bytes) -> Stream | None:
 
 
 class Aws(OneWay):
+    """The dialect of AWS's VPC flow logs."""
+
     name = "aws-vpc"
     spellings: ClassVar = {
         "start": "start", "end": "end", "src": "srcaddr pkt-srcaddr", "dst": "dstaddr pkt-dstaddr",
@@ -69,21 +73,25 @@ class Aws(OneWay):
 
     def read_addresses(self, cells: Cells) -> dict[str, pl.Series]:
         """Prefer the packet's own addresses. The others are the interface's, such as a NAT gateway's or a node's."""
-        own = {side: cells.text(f"packet_{side}").fill_null(cells.text(side)) for side in ("src", "dst")}
+        own = {side: cells.read_text(f"packet_{side}").fill_null(cells.read_text(side)) for side in ("src", "dst")}
         return read_addresses(cells, own)
 
     def find_other_rows(self, cells: Cells) -> dict[str, pl.Series]:
         return {
-            _SKIPPED: cells.text("status").str.to_uppercase() == "SKIPDATA",
-            NO_TRAFFIC: (cells.raw("src") == "-") & (cells.raw("dst") == "-")
-            | (cells.text("status").str.to_uppercase() == "NODATA"),
+            _SKIPPED: cells.read_text("status").str.to_uppercase() == "SKIPDATA",
+            NO_TRAFFIC: (cells.get_raw("src") == "-") & (cells.get_raw("dst") == "-")
+            | (cells.read_text("status").str.to_uppercase() == "NODATA"),
             **find_repeated_reports(cells),
         }
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         flows = super().convert(cells)
         # AWS records no PSH, and ACK only in a SYN-ACK, so sizes must tell a connection from an attempt.
-        packets, ip_bytes, flags = cells.count("fwd_packets"), cells.count("fwd_ip_bytes"), flows["fwd_tcp_flags"]
+        packets, ip_bytes, flags = (
+            cells.read_count("fwd_packets"),
+            cells.read_count("fwd_ip_bytes"),
+            flows["fwd_tcp_flags"],
+        )
         went_on = ((packets > 1) & ~are_all_sized(packets, ip_bytes)).fill_null(False)
         acknowledges = went_on | (flags == 0) | (flags & FIN > 0)
         has_data = went_on & (ip_bytes / packets > max(SYN_SIZES)).fill_null(False)

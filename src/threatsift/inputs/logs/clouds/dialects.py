@@ -19,6 +19,8 @@ _GCP_FIELDS = {
 
 
 class Gcp(OneWay):
+    """The dialect of Google Cloud's VPC flow logs."""
+
     name = "gcp-vpc"
     spellings: ClassVar = {role: f"jsonPayload.{name} {name}" for role, name in _GCP_FIELDS.items()}
     required = ("start", "src", "dst")
@@ -47,29 +49,29 @@ class Azure(Dialect):
         return self.name
 
     def find_other_rows(self, cells: Cells) -> dict[str, pl.Series]:
-        return {"start of a flow, which is judged by its later counts": cells.text("tuple_state") == "B"} | (
+        return {"start of a flow, which is judged by its later counts": cells.read_text("tuple_state") == "B"} | (
             find_repeated_reports(cells)
         )
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
-        start, state = cells.time("start"), cells.text("tuple_state")
-        flows = {**read_protocol_and_ports(cells), "start_us": start, "duration_us": cells.time("end") - start}
+        start, state = cells.read_time("start"), cells.read_text("tuple_state")
+        flows = {**read_protocol_and_ports(cells), "start_us": start, "duration_us": cells.read_time("end") - start}
         # A denied flow has no counts, but was one packet at least, and had no answer.
         is_denied = state.eq_missing("D")
         for side, least in (("fwd", 1), ("bwd", 0)):
-            flows[f"{side}_packets"] = packets = cells.count(f"{side}_packets").set(is_denied, least)
-            flows[f"{side}_ip_bytes"] = subtract_link_headers(cells.count(f"{side}_bytes"), packets).set(
+            flows[f"{side}_packets"] = packets = cells.read_count(f"{side}_packets").set(is_denied, least)
+            flows[f"{side}_ip_bytes"] = subtract_link_headers(cells.read_count(f"{side}_bytes"), packets).set(
                 is_denied, None
             )
             # Version 1 says only that a flow was allowed, which must not read as an unanswered attempt.
             flows[f"{side}_tcp_flags"] = state.eq_missing("A").cast(pl.UInt8) * (SYN | ACK | PSH)
-        is_ipv6 = cells.text("src").str.contains(":").fill_null(False)
+        is_ipv6 = cells.read_text("src").str.contains(":").fill_null(False)
         return flows | {flags.name: flags for flags in mark_unfinished_handshakes(pl.DataFrame(flows), is_ipv6)}
 
 
 def find_repeated_reports(cells: Cells) -> dict[str, pl.Series]:
     """Mark the second report of traffic between two of the cloud's own machines, which is logged at both."""
     key = ("src", "dst", "src_port", "dst_port", "protocol")
-    rows = pl.DataFrame({role: cells.raw(role) for role in (*key, "observer")})
+    rows = pl.DataFrame({role: cells.get_raw(role) for role in (*key, "observer")})
     repeated = rows.select(pl.col("observer") != pl.col("observer").first().over(key))
     return {"also logged at the other end": repeated.to_series()}

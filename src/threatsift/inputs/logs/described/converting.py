@@ -6,7 +6,7 @@ import polars as pl
 
 from threatsift.inputs.logs.columns import fit_to_schema, parse_tcp_flags, read_protocol_and_ports, shorten_program
 from threatsift.inputs.logs.described.description import ROLES, RecordKind
-from threatsift.inputs.logs.fields import QUERY_TYPES, RESPONSE_CODES, encode_word, read_asked_host
+from threatsift.inputs.logs.events.fields import QUERY_TYPES, RESPONSE_CODES, encode_word, read_asked_host
 from threatsift.inputs.tables.cells import Cells
 from threatsift.inputs.tables.interface import make_nulls
 from threatsift.inputs.tables.numbers import parse_numbers

@@ -89,6 +89,8 @@ class Session:
 
 @dataclass(frozen=True, eq=False)
 class Description:
+    """One log format: how it is recognised, how its lines are cut, and what its records mean."""
+
     name: str
     cut: Cut
     record: list[Record]

@@ -40,7 +40,7 @@ def match_any(patterns: Iterable[str]) -> pl.Expr:
 
 
 class _DescribedLog(Reader):
-    """`formats` are those that the input began with, and `possible` those that it may hold at all."""
+    """A reader of described logs. The input began with the `formats`, and may hold any that are `possible`."""
 
     def __init__(self, formats: Sequence[Description], possible: Sequence[Description]) -> None:
         self._is_of_web_server = any(each.is_of_web_server for each in possible)
@@ -165,12 +165,12 @@ class TableLog(_DescribedLog):
         """Convert a table's rows. A log that grows calls this for each arrival, and `finish` when it stops."""
         description = self.records.description
         found = {field: table.find(*description.spell_in_table(field)) for field in description.used_fields}
-        for frame in table.frames(list(dict.fromkeys(filter(None, found.values())))):
+        for frame in table.read_frames(list(dict.fromkeys(filter(None, found.values())))):
             # A dash stands for an unset cell, and null for a field that the table does not have.
             cells = {
                 field: _read_text(frame[name]) if name else pl.lit(None, pl.String) for field, name in found.items()
             }
-            rows = frame.select(**cells).with_row_index("#row", table.first_row_of(frame))
+            rows = frame.select(**cells).with_row_index("#row", table.find_first_row(frame))
             yield from self._keep_needed(self.records.read(rows), needs)
 
     def finish(self, needs: Needs) -> Iterator[Batch]:

@@ -18,7 +18,7 @@ from threatsift.inputs.logs.described.windows_events import put_events_on_lines,
 from threatsift.inputs.logs.prefixes import have_prefix
 from threatsift.inputs.lookalikes import has_traffic_text
 from threatsift.inputs.streams import HEAD_BYTES, Stream
-from threatsift.inputs.tables.interface import Table, find_newline, line_blocks
+from threatsift.inputs.tables.interface import Table, find_newline, read_line_blocks
 from threatsift.records.needs import make_column_key
 from threatsift.records.settings import Settings
 
@@ -54,13 +54,13 @@ def find_line_log(stream: Stream, settings: Settings, counts: ReadCounts) -> Lin
     refusal = (InputError if has_traffic_text(head) and not formats else UnwantedInputError)(
         f"is a log in which no line is a connection, lookup, request or login of a known format{point_to_option(head)}"
     )
-    return LineLog(line_blocks(stream, find_newline(head)), formats, later, settings, counts, refusal)
+    return LineLog(read_line_blocks(stream, find_newline(head)), formats, later, settings, counts, refusal)
 
 
 def open_evtx(stream: Stream, settings: Settings, counts: ReadCounts, resources: ExitStack) -> LineLog:
     """Open an .evtx file, whose events of use may come after any number of others."""
     possible = [each for each in (*load_own(settings.log_format), *load_bundled()) if each.cut == "windows"]
-    blocks = line_blocks(put_events_on_lines(render_evtx(stream, resources)))
+    blocks = read_line_blocks(put_events_on_lines(render_evtx(stream, resources)))
     refusal = UnwantedInputError("is a Windows event log without Sysmon's connections or lookups (events 3 and 22)")
     return LineLog(blocks, [], possible, settings, counts, refusal)
 

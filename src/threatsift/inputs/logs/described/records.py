@@ -68,7 +68,7 @@ class RecordReader:
         """Convert the sessions that were still waiting for their end, and note what had to be assumed."""
         if self._sessions:
             yield from self._convert(self._sessions.finish())
-        self._counts.notes |= dict.fromkeys(self._clock.notes())
+        self._counts.notes |= dict.fromkeys(self._clock.list_assumptions())
 
     def _count_unreadable(self, lines: pl.DataFrame, problem: str) -> None:
         """Count these lines as damaged, and describe the first."""

@@ -35,14 +35,14 @@ class LogClock:
         self._spellings = list(filter(None, (spelling.format, *_SPELLINGS)))
         self._years: set[int] = set()
 
-    def notes(self) -> Iterator[str]:
+    def list_assumptions(self) -> Iterator[str]:
         """Say what had to be assumed."""
         if self._years:
             origin = "the file's date" if self._written_s else "today's date"
             years, verb = join_words([*map(str, sorted(self._years))]), "was" if len(self._years) == 1 else "were"
             yield f"its times have no year, so {years} {verb} taken from {origin}"
         if self._others:
-            yield from self._others.notes()
+            yield from self._others.list_assumptions()
 
     def read(self, texts: pl.Series) -> pl.Series:
         """Read microseconds since 1970, with null for what is no time."""

@@ -9,7 +9,7 @@ import polars as pl
 from threatsift.inputs.logs.one_way import OneWay
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.cells import Cells
-from threatsift.inputs.tables.interface import line_blocks
+from threatsift.inputs.tables.interface import read_line_blocks
 from threatsift.traffic.flows.handshakes import are_all_sized
 from threatsift.traffic.packets.schema import ACK, FIN, PSH, SYN
 
@@ -18,11 +18,11 @@ JSON_OPENING = re.compile(rb'\s*\{[^\n]*"export_sysid"')
 
 def unify_address_keys(stream: Stream) -> Iterator[bytes]:
     """Give the IPv4 and the IPv6 addresses of nfdump's JSON the same keys."""
-    return (re.sub(rb'(?<="(?:src|dst))[46](?=_addr")', b"", block) for block in line_blocks(stream))
+    return (re.sub(rb'(?<="(?:src|dst))[46](?=_addr")', b"", block) for block in read_line_blocks(stream))
 
 
 class Nfdump(OneWay):
-    """`-o csv` up to version 1.7.4."""
+    """The dialect of `-o csv` up to version 1.7.4."""
 
     name = "nfdump"
     spellings: ClassVar = {
@@ -40,7 +40,7 @@ class Nfdump(OneWay):
 
 
 class NfdumpNamed(Nfdump):
-    """`-o csv` of later versions."""
+    """The dialect of `-o csv` in later versions."""
 
     spellings: ClassVar = {
         "start": "firstSeen", "end": "lastSeen", "duration": "duration", "src": "srcAddr", "dst": "dstAddr",
@@ -52,7 +52,7 @@ class NfdumpNamed(Nfdump):
 
 
 class NfdumpJson(Nfdump):
-    """`-o json` and `-o ndjson`, once the keys of IPv4 and IPv6 addresses were made the same."""
+    """The dialect of `-o json` and `-o ndjson`, once the keys of IPv4 and IPv6 addresses were made the same."""
 
     spellings: ClassVar = {
         "start": "first t_first", "end": "last t_last", "src": "src_addr src4_addr", "dst": "dst_addr dst4_addr",

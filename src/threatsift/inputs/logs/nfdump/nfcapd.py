@@ -20,6 +20,7 @@ _FIELDS = {
 
 
 def is_nfcapd(head: bytes) -> bool:
+    """Say whether a file that begins so was written by nfcapd."""
     return head.startswith(_OPENINGS)
 
 
@@ -32,10 +33,10 @@ def export_flows(stream: Stream, resources: ExitStack) -> Stream:
     folder = Path(resources.enter_context(tempfile.TemporaryDirectory()))
     with (folder / "flows").open("wb") as copy:
         copy.writelines(iter(stream.read, b""))
-    return Stream(_output(program, folder, resources))
+    return Stream(_run_nfdump(program, folder, resources))
 
 
-def _output(program: str, folder: Path, resources: ExitStack) -> Iterator[bytes]:
+def _run_nfdump(program: str, folder: Path, resources: ExitStack) -> Iterator[bytes]:
     with (folder / "errors").open("wb") as errors:
         process = subprocess.Popen(
             [program, "-r", "flows", "-q", "-N", "-6", "-o", "fmt:" + ",".join(_FIELDS.values())],

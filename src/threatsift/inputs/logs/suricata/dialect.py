@@ -32,6 +32,8 @@ _NETFLOW = {
 
 
 class Eve(Dialect):
+    """The dialect of Suricata's EVE log."""
+
     name = "suricata-eve"
     spellings: ClassVar = _SHARED | _FLOW | {f"netflow_{role}": name for role, name in _NETFLOW.items()}
     required = ("event", "start", "src", "dst")
@@ -48,7 +50,7 @@ class Eve(Dialect):
         # The ids of the events that were read from the latest block, by their type.
         self._read = {event: pl.Series(dtype=pl.String) for event in ("flow", "netflow")}
         self._is_one_way = False
-        self._smb_marks = {table.column_for(field) or field: name for field, name in SMB_MARKS.items()}
+        self._smb_marks = {table.choose_column(field) or field: name for field, name in SMB_MARKS.items()}
 
     def name_format(self, container: str) -> str:
         return self.name
@@ -68,7 +70,7 @@ class Eve(Dialect):
 
         Suricata writes both at once, so only the edge of a block can part them.
         """
-        event, ids = cells.text("event"), cells.text("id")
+        event, ids = cells.read_text("event"), cells.read_text("id")
         flows = event.eq_missing("flow") & ~_is_among(ids, self._read["netflow"])
         netflows = event.eq_missing("netflow")
         if netflows.any():
@@ -80,7 +82,7 @@ class Eve(Dialect):
         }
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
-        is_netflow = cells.text("event").eq_missing("netflow")
+        is_netflow = cells.read_text("event").eq_missing("netflow")
         flows = _read_measures(cells, "")
         flows |= read_protocol_and_ports(cells)
         if is_netflow.any():
@@ -91,19 +93,19 @@ class Eve(Dialect):
 
 
 def _read_annotations(cells: Cells, flows: dict[str, pl.Series]) -> dict[str, pl.Series]:
-    names = cells.text("first_service").fill_null(cells.text("service"))
+    names = cells.read_text("first_service").fill_null(cells.read_text("service"))
     from_start = (flows["protocol"] != TCP) | (flows["fwd_tcp_flags"].fill_null(SYN) & SYN > 0)
     service = encode_services(names, (names == "failed") & from_start)
-    return {"service": service, "uid": cells.text("id"), "community_id": cells.text("community_id")}
+    return {"service": service, "uid": cells.read_text("id"), "community_id": cells.read_text("community_id")}
 
 
 def _read_measures(cells: Cells, prefix: str) -> dict[str, pl.Series]:
-    start = cells.time(f"{prefix}start")
-    flows = {"start_us": start, "duration_us": cells.time(f"{prefix}end") - start}
+    start = cells.read_time(f"{prefix}start")
+    flows = {"start_us": start, "duration_us": cells.read_time(f"{prefix}end") - start}
     for side in ("fwd", "bwd"):
-        flows[f"{side}_packets"] = count = cells.count(f"{prefix}{side}_packets")
-        flows[f"{side}_ip_bytes"] = subtract_link_headers(cells.count(f"{prefix}{side}_bytes"), count)
-        flows[f"{side}_tcp_flags"] = parse_tcp_flags(cells.text(f"{prefix}{side}_flags"), hexadecimal=True)
+        flows[f"{side}_packets"] = count = cells.read_count(f"{prefix}{side}_packets")
+        flows[f"{side}_ip_bytes"] = subtract_link_headers(cells.read_count(f"{prefix}{side}_bytes"), count)
+        flows[f"{side}_tcp_flags"] = parse_tcp_flags(cells.read_text(f"{prefix}{side}_flags"), hexadecimal=True)
     return flows
 
 

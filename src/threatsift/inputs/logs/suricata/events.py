@@ -2,16 +2,16 @@
 
 import polars as pl
 
-from threatsift.inputs.logs.fields import (
+from threatsift.inputs.logs.events.fields import (
     QUERY_TYPES,
     RESPONSE_CODES,
     EventLayout,
     encode_word,
-    number,
     read_address,
     read_asked_host,
     read_items,
     read_members,
+    read_number,
     read_text,
     read_text_or_empty,
     read_time_us,
@@ -73,9 +73,9 @@ _HTTP = {
     "user_agent": read_text_or_empty("http.http_user_agent", _URI.is_not_null()),
     "referrer": read_text_or_empty("http.http_refer", _METHOD.is_not_null()),
     "header_names": read_members("http.request_headers", "name").list.join(","),
-    "status": number("http.status", pl.UInt16),
+    "status": read_number("http.status", pl.UInt16),
     "response_type": read_text("http.http_content_type").str.to_lowercase().str.replace(_PROGRAM_TYPES, EXECUTABLE),
-    "response_bytes": number("http.length"),
+    "response_bytes": read_number("http.length"),
 }
 
 # The name is logged only with `extended: yes`, as the version is.
@@ -108,9 +108,9 @@ _ALERT = {
     "from_server": read_text("direction") == "to_client",
     "sensor": pl.lit("Suricata"),
     "signature": read_text("alert.signature"),
-    "signature_id": number("alert.signature_id"),
+    "signature_id": read_number("alert.signature_id"),
     "category": read_text("alert.category"),
-    "severity": number("alert.severity", pl.UInt8),
+    "severity": read_number("alert.severity", pl.UInt8),
 }
 
 # Most hosts give their name only in the request, which is logged with `extended: yes`.

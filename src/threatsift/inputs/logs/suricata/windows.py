@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from threatsift.inputs.logs.fields import EventLayout, number, read_members, read_text
-from threatsift.inputs.logs.windows_codes import code_cipher, code_kerberos_error, cut_to_share, name_operation
+from threatsift.inputs.logs.events.fields import EventLayout, read_members, read_number, read_text
+from threatsift.inputs.logs.events.windows_codes import cut_to_share, name_operation, parse_cipher, parse_kerberos_error
 from threatsift.traffic.events import EXECUTABLE
 from threatsift.traffic.protocols.windows.interfaces import BY_UUID
 
@@ -17,7 +17,7 @@ _MAGIC = {
 }  # fmt: skip
 
 
-def _path(*fields: str) -> pl.Expr:
+def _read_path(*fields: str) -> pl.Expr:
     return read_text(*fields).str.strip_chars_start("\\")
 
 
@@ -26,7 +26,10 @@ def _name(field: str) -> pl.Expr:
 
 
 def _describe_calls(prefix: str, number_field: str) -> EventLayout:
-    """Older versions of Suricata name the interface only in the bind, so that of the flow's latest bind is taken."""
+    """Describe the columns of RPC calls.
+
+    Older versions of Suricata name the interface only in the bind, so that of the flow's latest bind is taken.
+    """
     uuid = read_members(f"{prefix}.interfaces", "uuid").list.last().forward_fill().over("flow_id")
     interface = uuid.replace(BY_UUID)
     operation = name_operation(interface, read_text(number_field))
@@ -53,8 +56,8 @@ _SMB = {
     "uid": read_text("flow_id"),
     "action": _ACTION,
     "share": _SHARE,
-    "name": _path("smb.rename.to", "smb.filename", "smb.directory"),
-    "old_name": _path("smb.rename.from"),
+    "name": _read_path("smb.rename.to", "smb.filename", "smb.directory"),
+    "old_name": _read_path("smb.rename.from"),
 }
 
 _NTLM = {
@@ -73,9 +76,9 @@ _KERBEROS = {
     "service": _name("krb5.sname"),
     "error": pl.when(read_text("krb5.msg_type").str.ends_with("_REP"))
     .then(0)
-    .otherwise(code_kerberos_error(read_text("krb5.error_code"))),
-    "cipher": code_cipher(read_text("krb5.ticket_encryption")),
-    "key_cipher": pl.when(read_text("krb5.msg_type") == "KRB_AS_REP").then(code_cipher(read_text("krb5.encryption"))),
+    .otherwise(parse_kerberos_error(read_text("krb5.error_code"))),
+    "cipher": parse_cipher(read_text("krb5.ticket_encryption")),
+    "key_cipher": pl.when(read_text("krb5.msg_type") == "KRB_AS_REP").then(parse_cipher(read_text("krb5.encryption"))),
 }
 
 _HAS_GAPS = read_text("fileinfo.gaps").is_in(["true", "True"]) | (read_text("fileinfo.state") != "CLOSED")
@@ -84,9 +87,9 @@ _FILE = {
     # The event's source is the side that sent the file.
     "from_server": pl.lit(True),
     "url": "http://" + read_text("http.hostname") + read_text("http.url"),
-    "name": _path("fileinfo.filename"),
+    "name": _read_path("fileinfo.filename"),
     "media_type": read_text("fileinfo.magic").str.extract(r"^([\w-]+)").replace_strict(_MAGIC, default=None),
-    "size_bytes": number("fileinfo.size"),
+    "size_bytes": read_number("fileinfo.size"),
     "sha256": pl.when(~_HAS_GAPS.fill_null(False)).then(read_text("fileinfo.sha256")),
 }
 

@@ -28,6 +28,8 @@ _HOSTS = ("lower", "upper")
 
 
 class Wireshark(Dialect):
+    """The dialect of Wireshark's packet list."""
+
     name = "wireshark"
     spellings: ClassVar = {
         "start": "Time", "src": "Source", "dst": "Destination", "protocol": "Protocol", "length": "Length",
@@ -38,14 +40,14 @@ class Wireshark(Dialect):
 
     def find_other_rows(self, cells: Cells) -> dict[str, pl.Series]:
         return {
-            "not IP": is_link_address(cells.text("src"))
-            | cells.text("src").str.contains(_OTHER_NETWORKS)
-            | (cells.text("src").is_null() & cells.text("info").is_not_null())
+            "not IP": is_link_address(cells.read_text("src"))
+            | cells.read_text("src").str.contains(_OTHER_NETWORKS)
+            | (cells.read_text("src").is_null() & cells.read_text("info").is_not_null())
         }
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
         """Convert each packet as a flow of its own, which `PacketList` then turns into what the meter takes."""
-        info = cells.text("info").fill_null("")
+        info = cells.read_text("info").fill_null("")
         flags = parse_tcp_flags(info.str.extract(_FLAGS).str.replace_all("Reserved|AE|NS", ""))
         rows = _read_shown(cells, info, flags.is_not_null())
         rows = rows if self._earlier is None else pl.concat([self._earlier, rows])
@@ -58,9 +60,9 @@ class Wireshark(Dialect):
             .otherwise(3)
         )  # fmt: skip
         return {
-            "start_us": cells.time("start"),
+            "start_us": cells.read_time("start"),
             **rows.select("protocol", "src_port", "dst_port", "is_fragment", icmp_type=icmp_type).to_dict(),
-            "fwd_ip_bytes": (cells.count("length") - ETHERNET_HEADER_BYTES).clip(0),
+            "fwd_ip_bytes": (cells.read_count("length") - ETHERNET_HEADER_BYTES).clip(0),
             "fwd_payload_bytes": info.str.extract(r"\bLen=(\d+)").cast(pl.Int64, strict=False),
             "fwd_tcp_flags": flags.fill_null(packets.PSH | packets.ACK),
         }
@@ -77,13 +79,13 @@ class PacketList(FlowLog):
 
 def _read_shown(cells: Cells, info: pl.Series, has_flags: pl.Series) -> pl.DataFrame:
     """Read what each row says by itself. Its two hosts are put in order, so that both directions group together."""
-    shown = cells.text("protocol").fill_null("IP")
+    shown = cells.read_text("protocol").fill_null("IP")
     names = pl.DataFrame(
         [(name, *look_up_protocol(name)) for name in shown.unique()],
         {"shown": pl.String, "protocol": pl.Int64, "service_port": pl.Int64},
         orient="row",
     )
-    rows = pl.DataFrame({"src": cells.text("src"), "dst": cells.text("dst"), "shown": shown, "info": info})
+    rows = pl.DataFrame({"src": cells.read_text("src"), "dst": cells.read_text("dst"), "shown": shown, "info": info})
     stated = info.str.extract_groups(_PORTS).struct.unnest().cast(pl.UInt16, strict=False)
     text, ascending = pl.col("info"), pl.col("src") < pl.col("dst")
     is_fragment = text.str.contains(_FRAGMENT)
@@ -96,8 +98,8 @@ def _read_shown(cells: Cells, info: pl.Series, has_flags: pl.Series) -> pl.DataF
         .when(is_fragment | _PROTOCOL.eq(BARE_IP)).then(payload.fill_null(BARE_IP))
         .when(_PROTOCOL.eq(APPLICATION) & stated["1"].is_not_null()).then(packets.UDP)
         .otherwise(_PROTOCOL),
-        src_port=cells.count("src_port").fill_null(stated["1"]),
-        dst_port=cells.count("dst_port").fill_null(stated["2"]),
+        src_port=cells.read_count("src_port").fill_null(stated["1"]),
+        dst_port=cells.read_count("dst_port").fill_null(stated["2"]),
         service_port=_SERVICE,
         lower_serves=pl.when(text.str.contains(_REPLY)).then(ascending).when(text.str.contains(_REQUEST)).then(~ascending),
         is_fragment=is_fragment,

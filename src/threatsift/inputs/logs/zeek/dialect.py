@@ -31,6 +31,8 @@ TRUTHS = {"T": True, "true": True, "True": True, "F": False, "false": False, "Fa
 
 
 class Zeek(Dialect):
+    """The dialect of Zeek's conn log, which also knows the events of its other logs."""
+
     name = "zeek"
     spellings: ClassVar = {
         "start": "ts", "src": "id.orig_h", "src_port": "id.orig_p", "dst": "id.resp_h", "dst_port": "id.resp_p",
@@ -45,7 +47,7 @@ class Zeek(Dialect):
         super().__init__(table, settings)
         # Any of Zeek's logs fits, since connections may follow in the same stream.
         self.logs = ZeekLogs(table)
-        found = {role: table.column_for(name) for role, name in self.spellings.items()}
+        found = {role: table.choose_column(name) for role, name in self.spellings.items()}
         self.columns = {role: name for role, name in found.items() if name}
         self.logs_service = bool(table.find("service"))
 
@@ -56,40 +58,42 @@ class Zeek(Dialect):
         self.logs_service |= isinstance(earlier, Zeek) and earlier.logs_service
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
-        history = cells.text("history")
+        history = cells.read_text("history")
         if history.has_nulls():
-            state = cells.text("state").str.to_uppercase()
+            state = cells.read_text("state").str.to_uppercase()
             history = history.fill_null(state.replace_strict(STATE_HISTORIES, default=None))
 
         flows = {
             **read_protocol_and_ports(cells),
-            **{role: cells.count(role) for role in ("fwd_packets", "bwd_packets", "fwd_ip_bytes", "bwd_ip_bytes")},
-            "start_us": cells.time("start"),
+            **{role: cells.read_count(role) for role in ("fwd_packets", "bwd_packets", "fwd_ip_bytes", "bwd_ip_bytes")},
+            "start_us": cells.read_time("start"),
             "duration_us": _read_duration_s(cells) * 1e6,
-            "fwd_payload_bytes": cells.count("orig_bytes"),
-            "bwd_payload_bytes": cells.count("resp_bytes"),
+            "fwd_payload_bytes": cells.read_count("orig_bytes"),
+            "bwd_payload_bytes": cells.read_count("resp_bytes"),
             "fwd_tcp_flags": map_spellings(history, parse_history, pl.UInt8),
             "bwd_tcp_flags": map_spellings(history, lambda text: parse_history(text.swapcase()), pl.UInt8),
         }
         # Since version 7.1, `ip_proto` has the number of what `proto` calls `unknown_transport`.
-        number = cells.raw("ip_proto").cast(pl.UInt8, strict=False).fill_null(OTHER_PROTOCOL)
+        number = cells.get_raw("ip_proto").cast(pl.UInt8, strict=False).fill_null(OTHER_PROTOCOL)
         flows["protocol"] = number.zip_with(flows["protocol"].eq_missing(OTHER_PROTOCOL), flows["protocol"])
         return flows | self._read_annotations(cells, flows)
 
     def _read_annotations(self, cells: Cells, flows: dict[str, pl.Series]) -> dict[str, pl.Series]:
         """Read those annotations of the flow schema for which the log has values."""
-        held = {role for role in _OPTIONAL if cells.raw(role).count()}
-        columns: dict[str, pl.Series] = {role: cells.text(role) for role in ("uid", "community_id") if role in held}
+        held = {role for role in _OPTIONAL if cells.get_raw(role).count()}
+        columns: dict[str, pl.Series] = {
+            role: cells.read_text(role) for role in ("uid", "community_id") if role in held
+        }
         for name, role in (("src_is_local", "local_orig"), ("dst_is_local", "local_resp")):
             if role in held:
-                columns[name] = map_spellings(cells.raw(role).cast(pl.String), TRUTHS.get, pl.Boolean)
+                columns[name] = map_spellings(cells.get_raw(role).cast(pl.String), TRUTHS.get, pl.Boolean)
         # JSON leaves out what is unset, so only other records show that the field is logged.
         self.logs_service |= "service" in held
         if self.logs_service:
             has_payload = (flows["fwd_payload_bytes"] > 0) | (flows["bwd_payload_bytes"] > 0)
             from_start = (flows["protocol"] == UDP) | (flows["fwd_tcp_flags"] & SYN > 0)
-            is_whole = cells.raw("missed_bytes").cast(pl.Float64, strict=False).fill_null(0) == 0
-            columns["service"] = encode_services(cells.text("service"), has_payload & from_start & is_whole)
+            is_whole = cells.get_raw("missed_bytes").cast(pl.Float64, strict=False).fill_null(0) == 0
+            columns["service"] = encode_services(cells.read_text("service"), has_payload & from_start & is_whole)
         return columns
 
 
@@ -103,9 +107,9 @@ def parse_history(history: str) -> int:
 
 
 def _read_duration_s(cells: Cells) -> pl.Series:
-    raw = cells.raw("duration")
+    raw = cells.get_raw("duration")
     if raw.dtype != pl.String or not raw.head(100).str.contains(" days ").any():
-        return cells.number("duration")
+        return cells.read_number("duration")
     # A log that went through pandas has durations such as "0 days 00:00:01.5".
     parts = raw.str.extract_groups(r"(\d+) days (\d+):(\d+):([\d.]+)").struct.unnest().cast(pl.Float64, strict=False)
-    return cells.checked("duration", parts["1"] * 86400 + parts["2"] * 3600 + parts["3"] * 60 + parts["4"])
+    return cells.note_unreadable("duration", parts["1"] * 86400 + parts["2"] * 3600 + parts["3"] * 60 + parts["4"])

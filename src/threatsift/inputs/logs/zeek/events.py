@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from threatsift.inputs.logs.fields import (
+from threatsift.inputs.logs.events.fields import (
     EventLayout,
-    number,
     read_address,
     read_asked_host,
     read_items,
+    read_number,
     read_text,
     read_text_or_empty,
     read_time_us,
@@ -18,9 +18,9 @@ from threatsift.traffic.packets.schema import TCP, UDP
 _DNS = {
     "uid": read_text("uid"),
     "query": read_text("original_query", "query").str.strip_suffix("."),
-    "query_type": number("qtype", pl.UInt16),
+    "query_type": read_number("qtype", pl.UInt16),
     "is_query": pl.lit(True),
-    "response_code": number("rcode", pl.UInt8),
+    "response_code": read_number("rcode", pl.UInt8),
     "answers": read_items(read_text("answers").str.replace_all(r"\bTXT \d+ ", "")),
 }
 
@@ -35,10 +35,10 @@ _HTTP = {
     "referrer": read_text_or_empty("referrer", _HAS_REQUEST),
     "header_names": read_items(read_text("client_header_names")).list.join(","),
     "request_type": read_items(read_text("orig_mime_types")).list.first(),
-    "request_bytes": number("request_body_len"),
-    "status": number("status_code", pl.UInt16),
+    "request_bytes": read_number("request_body_len"),
+    "status": read_number("status_code", pl.UInt16),
     "response_type": read_items(read_text("resp_mime_types", "mime_type")).list.first(),
-    "response_bytes": number("response_body_len"),
+    "response_bytes": read_number("response_body_len"),
 }
 
 # Older logs have no history, in which C is the client's hello.
@@ -72,7 +72,7 @@ _X509 = {
 _SSH = {
     "uid": read_text("uid"),
     "auth_success": read_truth("auth_success"),
-    "auth_attempts": number("auth_attempts"),
+    "auth_attempts": read_number("auth_attempts"),
     "client": read_text("client"),
 }
 
@@ -80,7 +80,7 @@ _NOTICE = {
     "uid": read_text("uid"),
     "src": read_address("id.orig_h", "src"),
     "dst": read_address("id.resp_h", "dst"),
-    "dst_port": pl.coalesce(number("id.resp_p", pl.UInt16), number("p", pl.UInt16)),
+    "dst_port": pl.coalesce(read_number("id.resp_p", pl.UInt16), read_number("p", pl.UInt16)),
     "sensor": pl.lit("Zeek"),
     "signature": read_text("note"),
     "category": read_text("note").str.extract(r"^(\w+)::"),

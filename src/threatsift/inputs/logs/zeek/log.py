@@ -19,6 +19,8 @@ _NOT_NEEDED = "is a Zeek log that none of the chosen detectors reads"
 
 
 class ZeekLog(FlowLog):
+    """One or more of Zeek's logs in one table."""
+
     may_have_totals = False
 
     def __init__(self, table: Table, dialect: Zeek) -> None:
@@ -38,7 +40,9 @@ class ZeekLog(FlowLog):
             batches = self._read_own_format(table, columns)
         else:
             batches = (
-                batch for frame in table.frames(columns) for batch in self.convert(frame, table.first_row_of(frame))
+                batch
+                for frame in table.read_frames(columns)
+                for batch in self.convert(frame, table.find_first_row(frame))
             )
         for batch in batches:
             self._has_events |= batch.kind != "flows"

@@ -40,7 +40,7 @@ _EVIDENCE_FIELD = re.compile(r"port|_p$|bytes|p(ac)?ke?ts|query|ur[il]|domain|se
 
 
 def is_zeek(table: Table) -> bool:
-    """Whether the table begins with one of the logs that Zeek itself writes."""
+    """Say whether the table begins with one of the logs that Zeek itself writes."""
     if table.find("id.orig_h"):
         return True
     if table.find(*_CONN_ONLY):  # a conn log whose addresses were renamed
@@ -52,7 +52,7 @@ def is_zeek(table: Table) -> bool:
 
 
 def is_package_log(table: Table) -> bool:
-    """Whether it looks like the JSON log of a Zeek package, and has no field that a detector could use.
+    """Say whether a table looks like the JSON log of a Zeek package, with no field that a detector could use.
 
     Ask only of a table that no dialect fits. Zeek writes `ts` first.
     """
@@ -64,7 +64,7 @@ class ZeekLogs:
     """Tells the rows of a table apart by their log. The table's frames must include `columns`."""
 
     def __init__(self, table: Table) -> None:
-        found = {field: table.column_for(field) for field in ("ts", "conn_state", _SCRIPT, *_MARKS)}
+        found = {field: table.choose_column(field) for field in ("ts", "conn_state", _SCRIPT, *_MARKS)}
         found[PATH] = PATH if table.is_open_ended or PATH in table.columns else None
         self._found = {field: name for field, name in found.items() if name}
         self.columns = list(self._found.values())

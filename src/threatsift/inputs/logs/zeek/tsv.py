@@ -10,7 +10,7 @@ from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.delimited import drop_cut_row, parse_block
-from threatsift.inputs.tables.interface import Table, line_blocks, tidy_header
+from threatsift.inputs.tables.interface import Table, read_line_blocks, tidy_header
 
 # The field in which JSON logs name themselves. Here it holds what the `#path` line says.
 PATH = "_path"
@@ -37,6 +37,8 @@ class Section(NamedTuple):
 
 
 class ZeekTable(Table):
+    """A table in Zeek's own format, whose columns may change with each `#fields` line."""
+
     container = "tsv"
     is_open_ended = True
 
@@ -52,13 +54,13 @@ class ZeekTable(Table):
         # IoT-23 appends its labels with spaces in place of tabs.
         self._spaced = b"   " in fields
 
-    def frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
+    def read_frames(self, columns: Sequence[str], large_cells: bool = False) -> Iterator[pl.DataFrame]:
         return (self.parse(section, columns) for section in self.read_sections())
 
     def read_sections(self) -> Iterator[Section]:
         """Stream the rows unparsed. Whoever parses them counts them."""
         above = b""
-        for block in line_blocks(self._stream, is_dense="conn_state" in self._fields):
+        for block in read_line_blocks(self._stream, is_dense="conn_state" in self._fields):
             # Most blocks are nothing but rows, and copying one takes as long as parsing it.
             is_indented = _INDENT.search(b"\n" + block[:_HEADER_BYTES])
             if not is_indented and not _has_comment(block):
@@ -102,7 +104,7 @@ class ZeekTable(Table):
 
 
 def _has_comment(lines: bytes) -> bool:
-    """Whether a line begins with `#`. A search for one byte is much the faster, so it goes first."""
+    """Say whether a line begins with `#`. A search for one byte is much the faster, so it goes first."""
     return b"#" in lines and (lines.startswith(b"#") or b"\n#" in lines)
 
 

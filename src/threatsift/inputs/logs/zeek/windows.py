@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from threatsift.inputs.logs.fields import EventLayout, number, read_items, read_text, read_truth
-from threatsift.inputs.logs.windows_codes import code_cipher, code_kerberos_error, cut_to_share, name_operation
+from threatsift.inputs.logs.events.fields import EventLayout, read_items, read_number, read_text, read_truth
+from threatsift.inputs.logs.events.windows_codes import cut_to_share, name_operation, parse_cipher, parse_kerberos_error
 from threatsift.traffic.packets.schema import TCP
 from threatsift.traffic.protocols.windows.interfaces import BY_PIPE
 
@@ -13,7 +13,7 @@ _ACTIONS = {
 }  # fmt: skip
 
 
-def _path(field: str) -> pl.Expr:
+def _read_path(field: str) -> pl.Expr:
     """Read a path, whose backslashes Zeek's own format escapes."""
     return read_text(field).str.replace_all(r"\\\\|\\x5c", "\\").str.strip_chars_start("\\")
 
@@ -21,18 +21,20 @@ def _path(field: str) -> pl.Expr:
 _ACTION = read_text("action").replace_strict(_ACTIONS, default=None, return_dtype=pl.String)
 # By default Zeek logs no writes, and does not say whether a file was there. An empty one with an ending is new.
 _IS_NEW = (
-    (read_text("action") == "SMB::FILE_OPEN") & (number("size") == 0) & read_text("name").str.contains(r"\.[^\\]+$")
+    (read_text("action") == "SMB::FILE_OPEN")
+    & (read_number("size") == 0)
+    & read_text("name").str.contains(r"\.[^\\]+$")
 )
 _SMB_FILES = {
     "uid": read_text("uid"),
     "action": pl.when(_IS_NEW).then(pl.lit("create")).otherwise(_ACTION),
-    "share": cut_to_share(_path("path")),
-    "name": _path("name"),
-    "old_name": pl.when(_ACTION == "rename").then(_path("prev_name")),
+    "share": cut_to_share(_read_path("path")),
+    "name": _read_path("name"),
+    "old_name": pl.when(_ACTION == "rename").then(_read_path("prev_name")),
 }
-_SMB_MAPPING = {"uid": read_text("uid"), "action": pl.lit("connect"), "share": cut_to_share(_path("path"))}
+_SMB_MAPPING = {"uid": read_text("uid"), "action": pl.lit("connect"), "share": cut_to_share(_read_path("path"))}
 
-_PIPE = cut_to_share(_path("named_pipe")).str.to_lowercase()
+_PIPE = cut_to_share(_read_path("named_pipe")).str.to_lowercase()
 _INTERFACE = pl.coalesce(
     read_text("endpoint").str.strip_prefix("unknown-"), _PIPE.replace_strict(BY_PIPE, default=None)
 )
@@ -47,8 +49,8 @@ _KERBEROS = {
     "request": read_text("request_type"),
     "client": read_text("client").str.extract(r"^(.+)/[^/]*$"),
     "service": read_text("service"),
-    "error": pl.when(read_truth("success")).then(0).otherwise(code_kerberos_error(read_text("error_msg"))),
-    "cipher": code_cipher(read_text("cipher")),
+    "error": pl.when(read_truth("success")).then(0).otherwise(parse_kerberos_error(read_text("error_msg"))),
+    "cipher": parse_cipher(read_text("cipher")),
 }
 
 _NTLM = {
@@ -65,9 +67,9 @@ _FILES = {
     "src": pl.coalesce(read_text("id.orig_h"), read_items(read_text("rx_hosts")).list.first()),
     "dst": pl.coalesce(read_text("id.resp_h"), read_items(read_text("tx_hosts")).list.first()),
     "from_server": read_truth("is_orig") & read_text("id.orig_h").is_not_null(),
-    "name": _path("filename"),
+    "name": _read_path("filename"),
     "media_type": read_text("mime_type"),
-    "size_bytes": pl.coalesce(number("total_bytes"), number("seen_bytes")),
+    "size_bytes": pl.coalesce(read_number("total_bytes"), read_number("seen_bytes")),
     "sha256": read_text("sha256"),
 }
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array, choose_threshold
-from threatsift.detectors.dns.spelling import FEATURES, features, own_labels, run_counts
+from threatsift.detectors.dns.spelling import FEATURES, count_runs, extract_own_labels, features
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.fitting import exporting
 from threatsift.names.domains import add_sites
@@ -49,7 +49,7 @@ def keep_distinct_labels(names: pl.DataFrame) -> pl.DataFrame:
     names = add_sites(names)
     # Nobody chose a CDN's label for a customer, and Punycode hides what was chosen. The detector scores neither.
     is_chosen = (pl.col("label") | ~pl.col("is_shared")) & ~pl.col("own").str.contains("^(xn--|$)")
-    names = names.with_columns(own=own_labels(names["site"])).filter(is_chosen)
+    names = names.with_columns(own=extract_own_labels(names["site"])).filter(is_chosen)
     distinct = names.sort("label", "family", "name").unique("own", keep="first", maintain_order=True)
     return distinct.sample(fraction=1, shuffle=True, seed=0)
 
@@ -63,7 +63,7 @@ def fit(names: pl.DataFrame, false_alarms: float = FALSE_ALARMS) -> FittedSpelli
     """Fit the trees. A fifth of the benign names is not learned from, and sets the thresholds."""
     benign = names.filter(~pl.col("label"))["own"]
     spare, benign = benign[: len(benign) // 5], benign[len(benign) // 5 :]
-    counts, generated = run_counts(benign), cap_families(names.filter("label"))["own"]
+    counts, generated = count_runs(benign), cap_families(names.filter("label"))["own"]
     rows = np.concatenate([features(benign, counts, are_counted=True), features(generated, counts)])
     trees = Classifier("xgboost", _TREES).fit(rows, np.arange(len(rows)) >= len(benign))
     scores = trees.predict_proba(features(spare, counts))[:, 1]

@@ -80,7 +80,7 @@ def _load_labelled_urls(data: Sequence[str], labelling: Labelling, say: Say) -> 
     for each in load_tables(data, labelling, say):
         if not each.table.find("url"):
             raise InputError(f"{each.source} has no column `url`; url learns from labelled URLs (docs/phishing/url.md)")
-        urls, sources = (each.table.texts(each.cells, name) for name in ("url", "source"))
+        urls, sources = (each.table.read_texts(each.cells, name) for name in ("url", "source"))
         frame = {
             "url": refang_all(urls),
             "label": each.labels,

@@ -3,7 +3,7 @@
 import polars as pl
 
 from threatsift.inputs.logs.columns import read_addresses, read_protocol_and_ports
-from threatsift.inputs.logs.fields import UNSET
+from threatsift.inputs.logs.events.fields import UNSET
 from threatsift.inputs.logs.interface import Dialect
 from threatsift.inputs.logs.zeek.tsv import ZeekTable
 from threatsift.inputs.tables.cells import Cells
@@ -32,8 +32,8 @@ class EventReader:
         self.kind = self._layout.kind
         self._times = TimeReader(dialect.settings.date_order, None, dialect.settings.timezone)
         self._roles = {role: dialect.columns[role] for role in _ROLES if role in dialect.columns}
-        self._roles["time"] = table.column_for(dialect.event_time) or dialect.columns["start"]
-        self._fields = {field: table.column_for(field) for field in self._layout.fields}
+        self._roles["time"] = table.choose_column(dialect.event_time) or dialect.columns["start"]
+        self._fields = {field: table.choose_column(field) for field in self._layout.fields}
         self.columns = [*self._roles.values(), *filter(None, self._fields.values())]
 
     def convert(self, frame: pl.DataFrame, rows: pl.Series, first_row: int) -> EventBatch:
@@ -41,7 +41,7 @@ class EventReader:
         if not rows.all():
             frame = frame[list(dict.fromkeys(self.columns))].filter(rows)
         cells = Cells(frame, self._roles, self._table.decimal_comma, self._times)
-        columns = {"time_us": cells.time("time")}
+        columns = {"time_us": cells.read_time("time")}
         cells.reject("time", columns["time_us"].is_null().arg_true())
         has_own_addresses = "src" in self._layout.columns
         if "dst_low" in SCHEMAS[self.kind]:
@@ -56,10 +56,10 @@ class EventReader:
         if "from_server" in events:
             events = events.with_columns(**_SWAPPED)
         every_row = pl.ones(frame.height, pl.Boolean, eager=True)
-        unreadable, _ = cells.unreadable(every_row, first_row)
+        unreadable, _ = cells.find_unreadable(every_row, first_row)
         if unreadable.any():
             first = unreadable.arg_true()[0]
-            _, damage = cells.unreadable(every_row, first_row + rows.arg_true()[first] - first)
+            _, damage = cells.find_unreadable(every_row, first_row + rows.arg_true()[first] - first)
             self._table.counts.skip("unreadable row", int(unreadable.sum()), damage)
             events = events.filter(~unreadable)
         if has_own_addresses:

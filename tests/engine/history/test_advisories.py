@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 import threatsift
-from tests.output.test_sarif import valid_run
+from tests.output.formats.test_sarif import valid_run
 from tests.support import ROOT
 from tests.synthetic.repositories import CHECK, PARSER, commit, git
 from threatsift.cli import app

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.inputs.described.reading import NEEDS, list_rows, read
+from tests.inputs.logs.described.reading import NEEDS, list_rows, read
 from tests.support import ROOT, batches_of, rows_of, scanned
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts

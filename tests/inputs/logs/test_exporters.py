@@ -128,7 +128,7 @@ def test_flow_and_netflow_count_once_across_blocks(tmp_path, monkeypatch, flow_a
     events = lines(netflow).splitlines(keepends=True)
     events.insert(flow_at, json.dumps(FLOW) + "\n")
     blocks = [event.encode() for event in (events[0], "".join(events[1:]))]
-    monkeypatch.setattr("threatsift.inputs.tables.json_lines.line_blocks", lambda *_: iter(blocks))
+    monkeypatch.setattr("threatsift.inputs.tables.json_lines.read_line_blocks", lambda *_: iter(blocks))
     assert read(tmp_path, "".join(events))[0].select("fwd_packets", "bwd_packets").rows() == [(5, 4)]
 
 

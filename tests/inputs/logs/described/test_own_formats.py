@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.inputs.described.reading import read
+from tests.inputs.logs.described.reading import read
 from tests.support import ROOT, scanned
 from threatsift.errors import UsageError
 

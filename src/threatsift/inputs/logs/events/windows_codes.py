@@ -16,13 +16,14 @@ _GENERIC_ERROR = 60
 _CIPHERS = {"aes128-cts-hmac-sha1-96": 17, "aes256-cts-hmac-sha1-96": 18, "rc4-hmac": events.RC4}
 
 
-def code_kerberos_error(word: pl.Expr) -> pl.Expr:
+def parse_kerberos_error(word: pl.Expr) -> pl.Expr:
     """Give the number of an error. One that no finding needs becomes KRB_ERR_GENERIC."""
     code = word.replace_strict(_KERBEROS_ERRORS, default=_GENERIC_ERROR, return_dtype=pl.Int32)
     return pl.when(word.is_not_null()).then(code)
 
 
-def code_cipher(word: pl.Expr) -> pl.Expr:
+def parse_cipher(word: pl.Expr) -> pl.Expr:
+    """Give the number of a Kerberos cipher."""
     return word.replace_strict(_CIPHERS, default=None, return_dtype=pl.Int32)
 
 

@@ -51,7 +51,8 @@ def read_text_or_empty(field: str, was_seen: pl.Expr) -> pl.Expr:
     return pl.coalesce(read_text(field), pl.when(was_seen & pl.col(field).is_not_null()).then(pl.lit("")))
 
 
-def number(field: str, dtype: type[pl.DataType] = pl.Int64) -> pl.Expr:
+def read_number(field: str, dtype: type[pl.DataType] = pl.Int64) -> pl.Expr:
+    """Read a field as a number, which is null where it is none."""
     return pl.col(field).cast(pl.Float64, strict=False).cast(dtype, strict=False)
 
 
@@ -61,6 +62,7 @@ def encode_word(word: pl.Expr, codes: Mapping[str, int], dtype: type[pl.DataType
 
 
 def read_truth(field: str) -> pl.Expr:
+    """Read a field that is true or false."""
     return read_text(field).is_in(["T", "true", "True"])
 
 
@@ -84,7 +86,7 @@ def read_members(field: str, key: str) -> pl.Expr:
 
 def read_time_us(field: str) -> pl.Expr:
     """Read seconds, milliseconds or ISO 8601 in UTC. A certificate's dates may lie far outside those of traffic."""
-    count = number(field, pl.Float64)
+    count = read_number(field, pl.Float64)
     spelled = pl.col(field).str.head(19).str.to_datetime("%Y-%m-%dT%H:%M:%S", time_unit="us", strict=False)
     counted = count * pl.when(count.abs() < 3e11).then(1e6).otherwise(1e3)
     return pl.coalesce(counted.cast(pl.Int64, strict=False), spelled.dt.epoch("us"))
