@@ -18,6 +18,16 @@ _LOCAL = r"^[^.]*$|\.(local|lan|home|internal|corp|localdomain|intranet|arpa)$"
 _RESERVED = ("example", "test", "invalid", "localhost")
 # What a pair of letters costs in an ordinary name, in nats.
 _USUAL_COST = 3.0
+_FEW_NAMES, _MOST_REMEMBERED = 2000, 30_000
+_TRUTHS = (
+    "is_shared", "is_popular", "is_open_service", "is_dynamic", "has_abused_suffix", "is_local_name",
+    "has_unknown_suffix",
+)  # fmt: skip
+_HOST_FACTS = pl.Schema(
+    dict.fromkeys(("name", "site", "suffix"), pl.String) | dict.fromkeys(_TRUTHS, pl.Boolean) | {"surprise": pl.Float64}
+)
+# The facts of the names that were described lately, as rows.
+_described: dict[str, tuple[object, ...]] = {}
 
 
 def add_sites(names: pl.DataFrame) -> pl.DataFrame:
@@ -37,7 +47,22 @@ def read_domain(text: str) -> str | None:
 
 def describe_hosts(names: pl.Series) -> pl.DataFrame:
     """Return a row for each distinct name. Where anyone can publish, a name is not popular for its provider's sake."""
-    rows = add_sites(names.drop_nulls().unique().to_frame("name"))
+    names = names.drop_nulls().unique()
+    if not 0 < len(names) <= _FEW_NAMES:
+        return _describe_distinct(names)
+    # Each detector asks about the same names, window after window, and describing even one takes thirty queries.
+    known = {name: _described.get(name) for name in names.to_list()}
+    if new := [name for name, facts in known.items() if facts is None]:
+        found = dict(zip(new, _describe_distinct(pl.Series(new)).rows(), strict=True))
+        if len(_described) > _MOST_REMEMBERED:
+            _described.clear()
+        _described.update(found)
+        known |= found
+    return pl.DataFrame(list(zip(*known.values(), strict=True)), _HOST_FACTS, orient="col")
+
+
+def _describe_distinct(names: pl.Series) -> pl.DataFrame:
+    rows = add_sites(names.to_frame("name"))
     name, suffix = rows["name"], rows["suffix"]
     is_open, is_local = match_all(name, place_pattern("open_services")), match_all(name, _LOCAL)
     return rows.with_columns(

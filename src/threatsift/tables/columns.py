@@ -12,7 +12,8 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift.tables.factorize import Combination, Numbering, hash_rows
-from threatsift.tables.records import split_records
+from threatsift.tables.grouping import take_values
+from threatsift.tables.records import make_nulls, split_records
 
 
 class Columns(SimpleNamespace):
@@ -60,7 +61,8 @@ class Columns(SimpleNamespace):
     def take(self, positions: Array) -> Self:
         """Return the rows at these positions, or those that a mask marks."""
         positions = np.flatnonzero(positions) if positions.dtype == bool else positions
-        return type(self)(**{name: _take(values, positions) for name, values in vars(self).items()})
+        places = pl.Series(positions.astype(np.uint32))
+        return type(self)(**{name: _take(values, positions, places) for name, values in vars(self).items()})
 
     def iter_slices(self, size: int) -> Iterator[Self]:
         """Yield the rows, this many at a time."""
@@ -84,7 +86,7 @@ class Columns(SimpleNamespace):
 
 def make_null_texts(count: int) -> pl.Series:
     """Make a column of text in which nothing is known."""
-    return pl.Series(dtype=pl.String).clear(count)
+    return make_nulls(pl.String(), count)
 
 
 def hash_texts(texts: pl.Series) -> Array:
@@ -104,15 +106,13 @@ def _make_series(name: str, values: Any) -> pl.Series:
     return values.alias(name) if isinstance(values, pl.Series) else pl.Series(name, values, nan_to_null=True)
 
 
-def _take(values: Any, positions: Array) -> Any:
-    if not isinstance(values, pl.Series):
-        return values.take(positions)
-    return values[positions] if values.count() else values.clear(len(positions))
+def _take(values: Any, positions: Array, places: pl.Series) -> Any:
+    return take_values(values, places) if isinstance(values, pl.Series) else values.take(positions)
 
 
 def _append_blank(values: Any) -> Any:
     if isinstance(values, pl.Series):
-        return pl.concat([values, values.clear(1)])
+        return pl.concat([values, make_nulls(values.dtype, 1, values.name)])
     return np.append(values, np.zeros(1, values.dtype))
 
 

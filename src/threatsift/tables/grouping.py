@@ -11,6 +11,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
 from threatsift.tables.factorize import Combination, Numbering, hash_rows
+from threatsift.tables.records import make_nulls
 
 
 def find_positions(keys: Array, among: Array) -> Array:
@@ -27,13 +28,22 @@ def are_repeated(columns: Sequence[Array]) -> Array:
 def filter_rows(rows: pl.DataFrame, mask: Array) -> pl.DataFrame:
     """Keep the rows of a mask. `rows.filter` would wait for Polars' threads, and copy the columns that are all null."""
     is_kept, count = pl.Series(mask), int(np.count_nonzero(mask))
-    return pl.DataFrame([each.filter(is_kept) if each.null_count() < len(each) else each.clear(count) for each in rows])
+    return pl.DataFrame([each.filter(is_kept) if each.count() else _make_blank(each, count) for each in rows])
 
 
 def take_rows(rows: pl.DataFrame, positions: Array) -> pl.DataFrame:
     """Return the rows at these positions, on this thread and without copying the columns that are all null."""
     places = pl.Series(positions.astype(np.uint32))
-    return pl.DataFrame([each.rechunk()[places] if each.count() else each.clear(len(places)) for each in rows])
+    return pl.DataFrame([take_values(each, places) for each in rows])
+
+
+def take_values(column: pl.Series, places: pl.Series) -> pl.Series:
+    """Return a column's values at these places, which are of the type `UInt32`."""
+    return column.rechunk()[places] if column.count() else _make_blank(column, len(places))
+
+
+def _make_blank(column: pl.Series, count: int) -> pl.Series:
+    return make_nulls(column.dtype, count, column.name)
 
 
 def combine_rows(rows: pl.DataFrame, keys: Array, columns: Mapping[str, Combination]) -> pl.DataFrame:

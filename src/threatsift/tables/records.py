@@ -1,6 +1,7 @@
 """Moving between the record arrays that kernels use and the columns that Polars uses."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,16 @@ def split_records(records: Array, names: Sequence[str] = (), positions: Array | 
 def or_zero(column: pl.Series) -> Array:
     """Return a column as an array, with 0 for null. `fill_null` is a query, and copies even one that has none."""
     return (column.fill_null(strategy="zero") if column.has_nulls() else column).to_numpy()
+
+
+def make_nulls(dtype: pl.DataType, count: int, name: str = "") -> pl.Series:
+    """Make a column in which nothing is known. `Series.clear` does the same, but by a query."""
+    return _make_null(dtype).new_from_index(0, count).alias(name)
+
+
+@cache
+def _make_null(dtype: pl.DataType) -> pl.Series:
+    return pl.Series([None], dtype=dtype)
 
 
 def to_records(frame: pl.DataFrame, dtype: np.dtype[Any]) -> Array:

@@ -3,9 +3,14 @@
 import os
 import tempfile
 import weakref
+from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+
+from threatsift._util.arrays import Array
+from threatsift.tables.grouping import keep_latest, take_rows
 
 # To compress takes twice as long as to write, and saves under half of the room. It begins once the file is this large.
 _UNCOMPRESSED_BYTES = 1 << 29
@@ -19,8 +24,8 @@ class Piece(NamedTuple):
     rows: int
     earliest_us: int
     latest_us: int
-    # The columns of its rows.
-    empty: pl.DataFrame
+    # One row, which has the values of the columns that were not stored because they are the same in every row.
+    example: pl.DataFrame
 
     def meets(self, span_us: tuple[int, int] | None) -> bool:
         """Tell whether any of its rows may have begun within the span. None stands for all time."""
@@ -35,20 +40,37 @@ class SpillFile:
         weakref.finalize(self, self._file.close)
         self._size = 0
 
-    def write(self, rows: pl.DataFrame, earliest_us: int, latest_us: int) -> Piece:
-        """Append the rows, and return the piece by which they can be read again."""
-        # Few logs have every column, and one of nothing but nulls would take as much room as any other.
-        known = rows[[column.name for column in rows if column.count()]]
-        stored = known.write_ipc_stream(None, compression="uncompressed" if self._size < _UNCOMPRESSED_BYTES else "lz4")
-        self._file.seek(self._size)
-        size = self._file.write(stored.getbuffer())
-        self._file.flush()
-        self._size += size
-        return Piece(self._size - size, size, rows.height, earliest_us, latest_us, rows.clear())
+    def write(self, rows: pl.DataFrame, shares: Array, span_us: tuple[int, int]) -> dict[int, Piece]:
+        """Append the rows, and return for each of their shares the piece by which it can be read again."""
+        order, bounds = keep_latest(shares.astype(np.int64), np.arange(rows.height), rows.height)
+        # Few logs have every column, or IPv6 addresses, and a column of one value would take as much room as any other.
+        varied = take_rows(rows[[column.name for column in rows if _varies(column)] or rows.columns], order)
+        example = take_rows(rows, order[:1])
+        return {
+            share: Piece(*self._append(varied[first:end]), end - first, *span_us, example)
+            for share, (first, end) in enumerate(pairwise(bounds.tolist()))
+            if end > first
+        }
 
     def read(self, piece: Piece) -> pl.DataFrame:
         """Read a piece again. Several threads may do so at once."""
         stored = pl.read_ipc_stream(os.pread(self._file.fileno(), piece.size, piece.offset)).to_dict()
         return pl.DataFrame(
-            [stored[each.name] if each.name in stored else each.clear(piece.rows) for each in piece.empty]
+            [stored[each.name] if each.name in stored else each.new_from_index(0, piece.rows) for each in piece.example]
         )
+
+    def _append(self, rows: pl.DataFrame) -> tuple[int, int]:
+        """Write the rows at the end of the file, and return their offset and their size."""
+        stored = rows.write_ipc_stream(None, compression="uncompressed" if self._size < _UNCOMPRESSED_BYTES else "lz4")
+        self._file.seek(self._size)
+        size = self._file.write(stored.getbuffer())
+        self._file.flush()
+        self._size += size
+        return self._size - size, size
+
+
+def _varies(column: pl.Series) -> bool:
+    """Tell whether a column may have more than one value."""
+    if column.has_nulls() or not (column.dtype.is_integer() or column.dtype == pl.Boolean):
+        return column.count() > 0
+    return column.min() != column.max()

@@ -3,13 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
-from threatsift.tables.grouping import filter_rows, keep_latest, take_rows
+from threatsift.tables.grouping import filter_rows
 from threatsift.tables.spill import Piece, SpillFile
 from threatsift.tables.table import DAY_US, HOUR_US, Table
 
@@ -130,12 +129,8 @@ class TableSet:
         table, rows = self.tables[name], self._compact(name)
         times_us = _list_starts(rows, table)
         span_us = int(times_us.min()), int(times_us.max())
-        dealt = _deal(rows, table)
-        order, bounds = keep_latest(dealt.astype(np.int64), np.arange(rows.height), rows.height, SHARES)
-        rows = take_rows(rows, order) if table.host else rows
-        shares = {share: rows[first:end] for share, (first, end) in enumerate(pairwise(bounds)) if end > first}
         # Nothing is noted until all is written, so a full disk leaves the table as it was.
-        pieces = {share: self._spill_file.write(part, *span_us) for share, part in shares.items()}
+        pieces = self._spill_file.write(rows, _deal(rows, table), span_us)
         for share, piece in pieces.items():
             self._pieces[name][share].append(piece)
         self._frames[name] = []

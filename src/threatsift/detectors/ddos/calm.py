@@ -36,10 +36,13 @@ class CalmFilter:
         self._is_calm = is_calm
         self._held: deque[tuple[_Span, FlowBatch]] = deque()
         self._latest_unrest: _Span | None = None
+        self._has_taken = False
 
     def take(self, batch: FlowBatch) -> Iterator[FlowBatch]:
         """Take in a batch, and yield those that are to be judged now."""
-        if len(batch) < FEWEST_ROWS:
+        # The first batch may be all of a small log.
+        is_first, self._has_taken = not self._has_taken and len(batch) > 0, True
+        if len(batch) < FEWEST_ROWS and not is_first:
             yield from self.release()
             yield batch
             return

@@ -114,7 +114,7 @@ def _select_rare_sites(events: pl.DataFrame) -> pl.DataFrame:
             # Mail servers ask about the made-up domains of spam, but not for their addresses first.
             is_public=col("is_public") & _IS_ADDRESS_TYPE & ~col("is_known"),
         )
-        .collect()
+        .collect(engine="in-memory")
     )
 
 

@@ -31,12 +31,12 @@ def find_scans(
     own: pl.DataFrame, others: pl.DataFrame, looked_up: Callable[[], pl.Expr], limits: Limits
 ) -> pl.DataFrame:
     """Return the contacts of scans, each with its `count`, times, and whether it was `answered`."""
-    tables = [table.with_columns(is_own=table is own) for table in (own, others) if table.height]
-    if not tables:
-        return pl.DataFrame()
-    everything = pl.concat(tables, how="diagonal")
-    rows = everything.filter(col("is_own") | ~col("dst_is_local"))
     fewest = min(limits.inside_hosts, limits.outside_hosts, limits.web_hosts, limits.ports, limits.host_ports)
+    tables = [table for table in (own, others) if table.height]
+    if sum(table.height - table["answered"].sum() for table in tables) < max(fewest, 1):
+        return pl.DataFrame()
+    everything = pl.concat((table.with_columns(is_own=table is own) for table in tables), how="diagonal")
+    rows = everything.filter(col("is_own") | ~col("dst_is_local"))
     suspects = rows.filter(~col("answered")).group_by(ACTOR).len().filter(col("len") >= fewest)
     if suspects.is_empty():
         return pl.DataFrame()

@@ -69,7 +69,7 @@ def extract_acts(kind: str, events: pl.DataFrame) -> pl.DataFrame:
         )
         .drop_nulls(["sign", *ACTOR, *TARGET])
         .filter(pl.struct(high="src_high", low="src_low") != pl.struct(high="dst_high", low="dst_low"))
-        .collect()
+        .collect(engine="in-memory")
     )  # fmt: skip
 
 

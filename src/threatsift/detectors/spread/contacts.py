@@ -6,6 +6,7 @@ import polars as pl
 from threatsift._util.times import HOUR_US
 from threatsift.detectors.spread.signs import ACTOR, COLUMNS, TARGET
 from threatsift.tables.grouping import filter_rows
+from threatsift.tables.records import or_zero
 from threatsift.tables.table import Totals
 from threatsift.traffic.packets.schema import TCP
 
@@ -41,7 +42,7 @@ TABLES = {
 def extract_contacts(flows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Return the inside flows that succeeded on a port of interest, by the name of their table."""
     is_inside = flows["src_is_local"].to_numpy() & flows["dst_is_local"].to_numpy()
-    is_near = is_inside & (_FEWEST_BYTES.take(flows["dst_port"].fill_null(0).to_numpy()) > 0)
+    is_near = is_inside & (_FEWEST_BYTES.take(or_zero(flows["dst_port"])) > 0)
     if not is_near.any():
         return {}
     measures = ["protocol", "src_is_server", "src_bytes", "dst_bytes", "fwd_packets", "bwd_packets"]

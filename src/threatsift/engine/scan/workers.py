@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import os
 import pickle
 import signal
 import time
@@ -62,7 +63,9 @@ def _run_and_pickle(work: Callable[[list[Item]], object], task: list[Item]) -> b
     return pickle.dumps(work(task))
 
 
-def _start_worker() -> None:
+def _start_worker(threads: int) -> None:
+    # Each worker would else start a thread for every core, and spend a quarter of its time on handing work around.
+    os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork begins with the parent's handler
 
@@ -77,7 +80,7 @@ def _has_one_thread() -> bool:
 def _start_processes(count: int) -> Iterator[Workers]:
     method, before = "fork" if _has_one_thread() else "spawn", set(multiprocessing.active_children())
     context = multiprocessing.get_context(method)
-    pool = ProcessPoolExecutor(count, context, _start_worker)
+    pool = ProcessPoolExecutor(count, context, _start_worker, (max((os.cpu_count() or 1) // count, 1),))
     try:
         if method == "fork":
             pool.submit(int)  # the first task forks them all, which must not wait until there are threads

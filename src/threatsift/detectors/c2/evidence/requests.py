@@ -54,5 +54,7 @@ def add_traits(requests: pl.DataFrame, name: pl.Expr) -> pl.DataFrame:
     # Without the query, which may hold a secret. The greatest of these is kept as an example, so a POST wins.
     example = (col("method") + " " + _PATH.fill_null("")).str.head(80)
     return (
-        requests.lazy().with_columns(**counted, name=name, request=example, user_agent=_AGENT.str.head(120)).collect()
+        requests.lazy()
+        .with_columns(**counted, name=name, request=example, user_agent=_AGENT.str.head(120))
+        .collect(engine="in-memory")
     )

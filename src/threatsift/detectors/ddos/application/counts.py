@@ -62,7 +62,7 @@ def make_counts(rows: pl.LazyFrame, **given: pl.Expr | int) -> pl.DataFrame:
     }
     addresses = {f"target_{half}": pl.when(col("name").is_null()).then(f"dst_{half}") for half in ("high", "low")}
     rows = rows.with_columns(**columns | given).with_columns(**addresses)
-    return rows.select(col(name).cast(dtype) for name, dtype in _SCHEMA.items()).collect()
+    return rows.select(col(name).cast(dtype) for name, dtype in _SCHEMA.items()).collect(engine="in-memory")
 
 
 def upgrade_counts(rows: pl.DataFrame) -> pl.DataFrame:

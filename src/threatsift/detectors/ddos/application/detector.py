@@ -153,9 +153,9 @@ class ApplicationFloodDetector(Detector[Traffic]):
 
     def _count_most_waiting(self) -> int:
         """Return a number of waiting records that no target exceeds. In most small logs, it spares all the queries."""
-        flows = self._waiting.get("flows")
+        flows, lookups = self._waiting.get("flows"), sum(map(len, self._waiting.get("dns", ())))
         if not flows or len(self._waiting) > 1 or self._connections:
-            return self._waiting_count
+            return self._waiting_count - (lookups if lookups < rules.LEAST_LOOKUPS else 0)
         return int(np.unique(pl.concat(flows)["dst_low"].to_numpy(), return_counts=True)[1].max())
 
     def _find_floods(self) -> list[rules.Flood]:

@@ -62,6 +62,7 @@ RULES = (
     Rule(RANDOM_SUBDOMAINS, (counts.LOOKUPS,), 0, 200 * SLOT_S, _MANY_NAMES & _ANSWERED, needs_surge=True),
 )
 LEAST = min(rule.together * max(rule.least_slots, 1) for rule in RULES)
+LEAST_LOOKUPS = min(rule.together for rule in RULES if counts.LOOKUPS in rule.kinds)
 
 
 @dataclass(frozen=True)
