@@ -1,6 +1,7 @@
 """What is found in attachments: links in documents, QR codes, programs, and Outlook's messages."""
 
 import base64
+import gzip
 import io
 import json
 
@@ -17,6 +18,8 @@ from threatsift.inputs.mail.documents import rtf
 from threatsift.inputs.mail.parts import read_message
 
 URL, BYTES = "https://a.example/x?b=1", "application/octet-stream"
+REMOTE_TEMPLATE = f'<Relationship Target="{URL}" Type="http://schemas.example/attachedTemplate"/>'
+SCRIPT, HARMLESS = zipped({"a.js": "1"}), zipped({"a.txt": "Hello"})
 MSG = (ROOT / "tests/fixtures/mail/link-in-rtf.msg").read_bytes()
 
 
@@ -73,6 +76,9 @@ CARRIERS = {
     "rtf": lambda: rb'{\rtf1{\field{\*\fldinst{HYPERLINK "%b"}}{\fldrslt Open}}}' % URL.encode(),
     "calendar": lambda: calendar(f"DESCRIPTION:Join\\n{URL}\\, today"),
     "calendar file": lambda: calendar(f"ATTACH;ENCODING=BASE64:{base64.b64encode(URL.encode()).decode()}"),
+    "link for a browser": lambda: f'<html><a href="microsoft-edge:{URL}">Open</a>'.encode(),
+    "link for word": lambda: f'<html><a href="ms-word:ofe|u|{URL}">Open</a>'.encode(),
+    "frame's own markup": lambda: f'<html><iframe srcdoc="&lt;a href=&quot;{URL}&quot;&gt;Open"></iframe>'.encode(),
     "inline picture": lambda: b'<html><img src="data:image/png;base64,%b">' % base64.b64encode(saved(qr_picture(URL))),
 }
 
@@ -88,6 +94,7 @@ def test_the_one_link_of_a_file_is_found_whatever_its_name_and_type(carrier):
     [("a.pdf.exe", b"", "program"), ("a.pdf", b"MZ\x90\0" + bytes(60), "program"), ("a.VBS. ", b"MsgBox 1", "script"),
      ("a", b"#!/bin/sh\n", "source"), ("a.txt", b"[InternetShortcut]\n", "shortcut"),
      ("a.dat", bytes(32769) + b"CD001", "disk image"), ("a.docx", docx(others={"word/vbaProject.bin": "a"}), "macro"),
+     ("a.docx", docx("<w:instrText>DDEAUTO c:\\windows\\cmd.exe /k</w:instrText>"), "macro"),
      ("a.zip", zipped({"__MACOSX/a.js": "1"}), "script"), ("shop.com", b"Our report", None), ("a.txt", b"MZ is", None)],
     ids=lambda value: value if isinstance(value, str) else "",
 )  # fmt: skip
@@ -100,12 +107,34 @@ def test_a_file_that_runs_is_known_by_its_name_or_its_content(name, data, runs_a
     [(b"%PDF-1.7\0", "damaged PDF"), (b"\x89PNG\r\n\x1a\n", "damaged picture"), (b"\0\1\2", "not read"),
      (pdf(catalog="/OpenAction<</S/JavaScript/JS(1)>>"), "JavaScript"), (b"\x78\x9f\x3e\x22<html><body>", "TNEF"),
      (rb"{\rtf1{\object{\*\objdata 00}}}", "objects"), (MSG[:700], "cannot be parsed"),
+     (docx(others={"word/_rels/settings.xml.rels": REMOTE_TEMPLATE}), "loads a template"),
      (saved(Image.new("1", (9000, 9000))), "pixels")],
     ids=lambda value: value if isinstance(value, str) else "",
 )  # fmt: skip
 def test_a_file_that_is_not_read_in_full_is_named(data, cause):
     mail = with_file(data, "a.html" if cause == "TNEF" else "a")
     assert cause in mail.unread[0].reason and not mail.attachments[0].page
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [("a.zip", SCRIPT + HARMLESS), ("a.zip", HARMLESS + SCRIPT), ("a.zip", b"Hello " * 999 + SCRIPT),
+     ("a.zip", saved(Image.new("L", (9, 9))) + SCRIPT),
+     ("a.gz", b"\x1f\x8b\x08\x08" + bytes(6) + b"a.js\0" + gzip.compress(b"1")[10:])],
+    ids=["first", "last", "behind text", "behind a picture", "named in the header"],
+)  # fmt: skip
+def test_a_script_is_found_wherever_a_program_would_unpack_it(name, data):
+    assert [file.runs_as for file in with_file(data, name).attachments if file.runs_as] == ["script"]
+
+
+def test_a_uuencoded_file_is_an_attachment():
+    [file] = read_message(bytes(message("Look\nbegin 644 a.vbs\n#,2LQ\n`\nend\n")), "").attachments
+    assert (file.part, file.runs_as) == ("a.vbs", "script")
+
+
+def test_a_link_that_starts_a_program_is_not_passed_over():
+    mail = read_message(bytes(message(html='<a href="search-ms:crumb=location:\\\\203.0.113.9">Open</a>')), "")
+    assert mail.unread == (("body", "has a link that starts a program by search-ms:"),)
 
 
 @pytest.mark.slow

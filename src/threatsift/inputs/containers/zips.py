@@ -36,6 +36,11 @@ class Zip(Container):
         if names & _WORKBOOK_PARTS or any(parts <= names for parts in _DOCUMENT_PARTS):
             raise UnknownFormatError("is a workbook or another Office document; save the sheet as CSV")
 
+    @property
+    def start(self) -> int:
+        """The number of bytes that stand before the archive in its file."""
+        return max(0, min((entry.header_offset for entry in self._archive.infolist()), default=0))
+
     def list_members(self) -> Iterator[Member | None]:
         for index, entry in enumerate(self._archive.infolist()):
             is_link = entry.external_attr >> 28 == 0xA

@@ -6,10 +6,11 @@ from threatsift.records.mail import Runnable
 
 _ENDINGS: dict[Runnable, str] = {
     "program": "exe com scr pif cpl dll ocx xll wll msi msp msix msixbundle appx appxbundle jar apk xbap gadget pkg",
-    "script": "js jse vbs vbe vb wsf wsh wsc sct hta bat cmd ps1 psm1 chm reg inf msc jnlp scpt applescript command",
+    "script": "js jse vbs vbe vb wsf wsh wsc sct hta bat cmd ps1 psm1 chm reg inf msc jnlp scpt applescript command"
+    " ws psd1 ps1xml psc1 msh",
     "source": "sh bash py pyw pyz",
     "shortcut": "lnk url website webloc inetloc scf desktop iqy slk rdp application appref-ms appinstaller diagcab"
-    " library-ms search-ms searchconnector-ms settingcontent-ms",
+    " library-ms search-ms searchconnector-ms settingcontent-ms vsto udl odc oqy dqy rqy theme",
     "disk image": "iso img udf vhd vhdx dmg",
 }
 _BY_ENDING = {ending: kind for kind, endings in _ENDINGS.items() for ending in endings.split()}

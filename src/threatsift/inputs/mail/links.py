@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
-from urllib.parse import unquote_to_bytes
+from urllib.parse import quote, unquote, unquote_to_bytes
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
@@ -35,6 +35,12 @@ _BARE_HOST = re.compile(
 )
 _DATA_URL = re.compile(r"\s*data:([\w/+.-]*)([^,]{0,200}),(.*)", re.I | re.S)
 _LEADS_NOWHERE = re.compile("(?:data|javascript|mailto):|#", re.I)
+# A link may hand its URL to a program, as `microsoft-edge:https://…` and `ms-word:ofe|u|https://…` do.
+_HANDED_ON = re.compile(
+    r"(?!https?:|ftp:|file:|data:|mailto:)[a-z][a-z+-]{1,30}:.{0,40}?(https?(?::|%3a).*)", re.I | re.S
+)
+# These make Windows show, install or run what the link names.
+_STARTS_PROGRAM = re.compile(r"\s*(search(?:-ms)?|ms-(?:msdt|appinstaller|officecmd|search|its)|mk|shell):", re.I)
 _BLOCKS = "p, div, br, td, th, li, h1, h2, h3, h4"
 
 
@@ -100,6 +106,8 @@ def _find_targets(tree: LexborHTMLParser) -> Iterator[Target]:
         written = attributes.get(_TARGETS.get(node.tag or "", "href")) or attributes.get("xlink:href")
         if written and node.tag not in _NOT_CLICKED:
             yield _describe_anchor(node, written)
+    for node in tree.css("iframe[srcdoc]"):
+        yield Target(f"data:text/html,{quote(node.attributes['srcdoc'] or '')}")
     for node in tree.css("meta[http-equiv=refresh i]"):
         yield from map(Target, _REFRESH.findall(node.attributes.get("content") or "")[:1])
     for node in tree.css("script"):
@@ -126,7 +134,9 @@ def resolve_link(target: Target, part: str, base: str = "") -> Link | None:
 def resolve_url(written: str, base: str = "") -> str | None:
     """Return the URL as a browser spells it, if it names a host. Mail programs open a bare host's name as http."""
     written = shorten_url(written.strip())
-    if not base and _BARE_HOST.match(written):
+    if handed_on := _HANDED_ON.match(written):
+        written = handed_on[1] if "://" in handed_on[1][:8] else unquote(handed_on[1])
+    elif not base and _BARE_HOST.match(written):
         written = f"http://{written}"
     elif written.startswith(("//", "\\\\")):
         written = f"https:{written}"
@@ -134,10 +144,14 @@ def resolve_url(written: str, base: str = "") -> str | None:
     return url.text if url and url.scheme in ("http", "https", "ftp", "file") else None
 
 
-def is_cut_short(target: Target, base: str = "") -> bool:
-    """Return whether a link is too long to be read to its end, where a redirector may keep its target."""
+def explain_unfollowed(target: Target, base: str = "") -> str | None:
+    """Say why a link cannot be followed to its end, as the rest of a sentence on its part, or return None."""
     written = shorten_url(target.written.strip())
-    return len(written) + len(base) >= LONGEST_URL and not _LEADS_NOWHERE.match(written)
+    if started := _STARTS_PROGRAM.match(written):
+        return f"has a link that starts a program by {started[1].lower()}:"
+    # A redirector may keep its target at the very end.
+    is_cut_short = len(written) + len(base) >= LONGEST_URL and not _LEADS_NOWHERE.match(written)
+    return "has a link that is too long to be read in full" if is_cut_short else None
 
 
 def decode_data_url(written: str) -> tuple[str, bytes] | None:

@@ -108,6 +108,9 @@ class _Collector:
             self._add_text(re.sub(r" \r?\n", "", text), place)  # flowed text may break a line inside a link
         else:
             self._add_text(text, place)
+        for name, content in archives.find_uuencoded(text):
+            self._budget.spend("parts")
+            self._add_inner_file(content, self._name_part(name), part.depth)
 
     def _add_file(self, data: bytes, place: str, depth: int, kind: str = "", content_type: str = "") -> None:
         """Add an attached or embedded file. `kind` is the type that it declares, and `content_type` that header."""
@@ -119,8 +122,9 @@ class _Collector:
         attachment = self._attachments[key] = Attachment(place, key[0], runs_as, file_kinds.is_picture(data))
         if problem := file_kinds.describe_closed(data, kind):
             raise InputError(problem)
-        head, parser = data[:HEAD_BYTES], _choose_parser(data, place)
-        is_packed = parser or archives.is_archive(data) or is_message(head)
+        head, is_archive = data[:HEAD_BYTES], archives.is_archive(data, place)
+        parser = _choose_parser(data, place)
+        is_packed = parser or is_archive or is_message(head)
         # A file can be both: a browser opens a picture that is named as a page.
         is_a_page = file_kinds.is_called_page(place, kind, head) or (not is_packed and is_page(head, ""))
         if is_a_page:
@@ -130,7 +134,7 @@ class _Collector:
         elif data.startswith(office.COMPOUND_MAGIC):
             converted = self._budget.run_parser(outlook.convert_to_mime, data)
             self._add_enclosed(parse_message(converted, self._budget, depth + 1), place)
-        elif archives.is_archive(data):
+        elif is_archive:
             self._add_archive(data, key, depth)
         elif is_message(head) and not is_a_page:
             self._add_mime_file(data, key, depth)
@@ -235,8 +239,8 @@ class _Collector:
     def _add_links(self, targets: Iterable[Target], place: str, base: str = "") -> None:
         for target in targets:
             self._budget.spend("written links")
-            if links.is_cut_short(target, base):
-                self._note_unread(place, "has a link that is too long to be read in full")
+            if problem := links.explain_unfollowed(target, base):
+                self._note_unread(place, problem)
             if target.written.lstrip()[:7].lower() == "mailto:":
                 self._written_to.update(dict.fromkeys(find_addresses(unquote(target.written[7:500].partition("?")[0]))))
             elif (link := links.resolve_link(target, place, base)) and (link.url, link.text) not in self._links:
@@ -262,13 +266,15 @@ class _Collector:
 
 def _choose_parser(data: bytes, place: str) -> Callable[[bytes], Extract] | None:
     """Return the reader for a picture, or for a document that is no archive."""
+    if archives.is_called_zip(data, place):
+        return None
     if data.startswith(office.COMPOUND_MAGIC):
         return None if is_outlook_message(data, place) else office.read_old_office
     if file_kinds.is_picture(data) and not (pdf.is_pdf(data) and place.lower().endswith(".pdf")):
         return pictures.read_picture
     if data.startswith(rtf.RTF_MAGIC):
         return rtf.read_rtf
-    is_wrapped = archives.is_archive(data) or is_message(data[:HEAD_BYTES])
+    is_wrapped = archives.is_archive(data, place) or is_message(data[:HEAD_BYTES])
     return pdf.read_pdf if pdf.is_pdf(data) and (not is_wrapped or place.lower().endswith(".pdf")) else None
 
 

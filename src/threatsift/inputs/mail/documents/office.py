@@ -21,6 +21,11 @@ _NOT_SHOWN = re.compile(
 _MACROS = re.compile(r"vbaProject\.bin$|/macrosheets/|^(Basic|Scripts)/.*(?<!-lc)(?<!-lb)\.\w+$", re.I)
 # The URLs of namespaces stand in other attributes, so they are not taken for links.
 _TARGET = re.compile(r"""\s(?:Target|(?:\w+:)?href)\s*+=\s*+(?:"([^"<]*+)"|'([^'<]*+)')""")
+# Office fetches a template, an object or a frame of this kind when the document is opened, and may run it.
+_FETCHED = re.compile(
+    r"""<Relationship\s(?=[^<>]*?/(?:attachedTemplate|oleObject|frame|subDocument)["'])[^<>]*?Target=["'](?:mhtml:|https?:)"""
+)
+_DDE = re.compile(r"^\s*+DDE(?:AUTO)?\s++\S*?\b(?:cmd|powershell|mshta|msiexec|\w+\.exe)\b", re.I | re.M)
 _BREAK = re.compile(r"<(?:/(?:\w+:)?(?:p|si|c|f|h|table-cell)|(?:\w+:)?(?:br|tab|fldChar)\b[^<>]*+)>")
 _FIELD = re.compile(r"""<[^<>]*?\s(?:w:instr|table:formula)="([^"<]*+)"[^<>]*+>""")
 _TAG = re.compile(r"<[^<>]*+>")
@@ -47,6 +52,9 @@ def read_office(data: bytes) -> Extract:
                 markup: str = webencodings.decode(archive.read(member), "utf-8")[0]
                 extract.urls += [html.unescape("".join(target)) for target in _TARGET.findall(markup)]
                 texts.append(_strip_tags(markup))
+                extract.has_macros |= "DDE" in texts[-1] and bool(_DDE.search(texts[-1]))
+                if "<ddeLink" in markup or (name.endswith(".rels") and _FETCHED.search(markup)):
+                    extract.unread = "loads a template or an object from elsewhere when it is opened"
             else:
                 extract.files.append((name, archive.read(member)))
     extract.text = "\n".join(texts)
