@@ -66,7 +66,7 @@ def test_the_target_is_blamed_and_not_the_gateway(link):
 def test_a_gateway_that_names_only_a_shared_host_still_hides_its_target():
     hosts = ["bit.ly", "storage.googleapis.com", "sites.google.com", "u1.ct.sendgrid.net", "python.org"]
     judged = url_scores([f"https://protect-eu.mimecast.com/s/AbCdEf?domain={host}" for host in hosts])
-    assert judged.is_hidden.tolist() == [True, True, True, True, False]
+    assert judged.is_hidden.tolist() == [True, True, True, True, False] and judged.parts["is_shortener"][0]
 
 
 def test_a_name_of_any_country_before_an_at_sign_is_a_trick():

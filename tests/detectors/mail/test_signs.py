@@ -40,7 +40,7 @@ FRAUD = {
     "link text names another site": write("a@florist.example", f"<a href={ELSEWHERE}>www.chase.com</a>",
                                           "Content-Type: text/html"),
     "payment lure": write("Pat <pat@sawmill.example>", "Our bank details have changed.", "Reply-To: pat@gmail.com"),
-    "address in name": write('"help@chase.com" <a@florist.example>', LOCKED.format(ELSEWHERE)),
+    "address in name": write('"help@sawmill.org" <a@florist.example>', LOCKED.format(ELSEWHERE)),
     "own domain in name": write("harbourmill.example Admin <a@florist.example>", LOCKED.format(ELSEWHERE)),
     "role in name": write("IT Helpdesk <a@florist.example>", LOCKED.format(ELSEWHERE)),
     "address in link": write("Sam <a@florist.example>", LOCKED.format(f"{ELSEWHERE}#kim@harbourmill.example")),
@@ -88,6 +88,28 @@ def test_honest_mail_that_resembles_it_does_not(name):
 def test_a_forged_header_of_a_list_does_not_excuse_a_forged_brand():
     for results in (FAILED, BY_LIST):
         assert judge(write("a@paypal.com", LOCKED.format(ELSEWHERE), LIST, results=results.format("reject", "a"))).alert
+
+
+def test_a_header_of_a_list_that_no_check_confirms_does_not_excuse_your_forged_domain():
+    forged = write("a@harbourmill.example", "Hello", LIST, results=FAILED.format("none", "harbourmill.example"))
+    assert judge(forged, **OWN).alert
+
+
+@pytest.mark.parametrize("name", ["Amazon.co.jp", "PayPal.com", '"service@paypal.com"'])
+def test_a_brands_site_is_that_brand_as_a_name(name):
+    assert "brand as name" in judge(write(f"{name} <a@florist.example>")).details["signs"]
+    assert not judge(write("Amazon.co.jp <a@amazon.co.jp>")).alert
+
+
+@pytest.mark.parametrize(
+    ("sender", "link", "verdict"),
+    [("Florist <a@florist.example>", "https://bit.ly/3AbCdE", "not judged"),
+     ("Dropbox <a@dropbox.com>", "https://bit.ly/3AbCdE", "benign"),
+     ("Sam <sam@florist.example>", "https://u1.ct.sendgrid.net/ls/click?upn=a", "not judged"),
+     ("Florist <a@florist.example>", "https://u1.ct.sendgrid.net/ls/click?upn=a", "benign")],
+)  # fmt: skip
+def test_verifying_a_domain_does_not_clear_a_hidden_target(sender, link, verdict):
+    assert judge(write(sender, link)).verdict == verdict
 
 
 def test_sending_from_the_links_own_domain_does_not_clear_the_link():

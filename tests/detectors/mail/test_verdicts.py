@@ -36,6 +36,13 @@ def test_each_message_has_one_finding():
     assert sum(reason.endswith("alerts too") for reason in found[0].reasons) == 1
 
 
+@pytest.mark.parametrize(("text", "detectors"), [("Mend it", ["patch"]), (BAD, ["mail", "patch"])])
+def test_a_patch_mail_is_listed_twice_only_if_the_mail_is_suspect(text, detectors):
+    diff = "---\ndiff --git a/a.c b/a.c\n--- a/a.c\n+++ b/a.c\n@@ -1 +1 @@\n-a\n+b\n"
+    found = judged(message(f"{text}\n{diff}", subject="[PATCH] a: mend it"))
+    assert sorted(each.detector for each in found) == detectors
+
+
 @pytest.mark.parametrize("detector", ["page", "url", "mail"])
 def test_choosing_a_detector_that_mail_uses_still_judges_messages(detector):
     found = judged(mailbox(phishing(), message(BAD)), detectors=[detector])

@@ -29,7 +29,8 @@ _IMPLIED = {
 def find_unjudged(evidence: MailEvidence) -> list[Unread]:
     """Return what was read and still could hide a lure: ambiguous headers, blank pages and hidden targets.
 
-    A verified organisation's mailing service rewrites all its links, so there a hidden target is no gap.
+    A verified organisation's mailing service rewrites all its links, so there a click tracker is no gap. Anyone can
+    verify a new domain, though, so it must be long-lived or fit the sender's name, and for a short link be well known.
     """
     unjudged = [*evidence.mail.ambiguous]
     unjudged += [
@@ -38,9 +39,11 @@ def find_unjudged(evidence: MailEvidence) -> list[Unread]:
         if finding.verdict in (NO_CONTENT, NOT_JUDGED) and not file.is_picture
     ]
     is_organisation = evidence.is_verified and not is_free_mail(evidence.mail.sender.address)
+    may_track = evidence.is_reputable or (is_organisation and evidence.home is not None and evidence.home.is_long_lived)
     for link in evidence.mail.links:
         place = evidence.places.get_link(link.url)
-        if place.hides_target and (place.is_gateway or not is_organisation):
+        is_excused = evidence.is_established if place.is_shortener else may_track
+        if place.hides_target and (place.is_gateway or not is_excused):
             unjudged.append(Unread(link.part, f"has a link whose target {defang_host(place.host)} hides"))
     return list(dict.fromkeys(unjudged))
 

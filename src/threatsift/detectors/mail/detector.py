@@ -40,7 +40,12 @@ class MailDetector(Detector[MailBatch]):
                 self.dropped[_NOT_JUDGED_IN_FULL] += 1
             if deciding.alerts or self.include_all:
                 unread = list(dict.fromkeys([*(part for mail in family for part in mail.unread), *unjudged]))
-                yield self._describe(family[0], deciding, assessments, unread)
+                if deciding.alerts or unread or not self._is_left_to_patch(family[0]):
+                    yield self._describe(family[0], deciding, assessments, unread)
+
+    def _is_left_to_patch(self, mail: Mail) -> bool:
+        """Tell whether it is a patch mail, which `patch` lists. Only what is wrong with it is then added here."""
+        return "[PATCH" in mail.title and "\n@@ -" in mail.text and not self.context.settings.detectors
 
     def _describe(
         self, mail: Mail, deciding: Assessment, assessments: Sequence[Assessment], unread: Sequence[Unread]

@@ -16,6 +16,8 @@ _COMMON = """
     verification www your
 """
 _COMMON_WORDS = frozenset(_COMMON.split())
+# Brands sign as their site, as in "Amazon.co.jp".
+_SUFFIX = re.compile(r"(?<=\w)\.(?:(?:com?|ne|or)\.[a-z]{2}|[a-z]{2}|com|net|org)\s*$", re.I)
 _ROLE = re.compile(
     r"\b(web ?mail|mail ?box|(e-?)?mail (admin|server|security|system|support|service|team|account|notif)|help ?desk"
     r"|it (support|desk|service|dep|team|admin)|(system|server|domain) (admin|notif)|administrator|cpanel|roundcube"
@@ -39,7 +41,7 @@ def split_words(name: str) -> list[str]:
 
 def find_claim(name: str, address: str) -> Claim | None:
     """Return the brand that a display name claims to be."""
-    words = split_words(name)
+    words = split_words(_SUFFIX.sub("", name))
     own_words = [word for word in words if word not in _COMMON_WORDS]
     # Joining the words also undoes "P a y P a l".
     for key in ("".join(words), "".join(own_words)):

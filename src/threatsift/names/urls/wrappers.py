@@ -101,7 +101,12 @@ def _open_wrapper(url: str) -> tuple[str, str] | None:
     host = _HOST.match(url)
     for wrapper in _find_wrappers(host[1].lower()) if host else ():
         link = wrapper.pattern.match(url)
-        if link and not (wrapper.lacks_path and _is_told_by_path(link[1].lower())):
+        if link and wrapper.lacks_path:
+            if _is_open_to_anyone(link[1].lower()):
+                return None
+            if _is_forwarder(link[1].lower()):
+                return wrapper.name, f"http://{link[1]}/..."  # a short link, and not the shortener's own page
+        if link:
             with suppress(ValueError):
                 target = _DECODERS[wrapper.encoding](*link.groups()).strip()
                 # Google's redirect also takes a path on its own site, which is how AMP links are reached.
@@ -110,11 +115,15 @@ def _open_wrapper(url: str) -> tuple[str, str] | None:
     return None
 
 
-def _is_told_by_path(host: str) -> bool:
-    """Tell whether anyone can publish or forward on this host, so that its name alone says nothing."""
-    sites = (*read_names("shorteners.txt"), *read_names("trackers.txt"))
-    is_forwarder = f".{host}".endswith(tuple(f".{site}" for site in sites))
-    return is_forwarder or any(re.search(place_pattern(kind), host) for kind in ("buckets", "open_hosts"))
+def _is_open_to_anyone(host: str) -> bool:
+    """Tell whether anyone can publish on this host, so that its name alone says nothing."""
+    return any(re.search(place_pattern(kind), host) for kind in ("buckets", "open_hosts"))
+
+
+def _is_forwarder(host: str) -> bool:
+    return f".{host}".endswith(
+        tuple(f".{site}" for site in (*read_names("shorteners.txt"), *read_names("trackers.txt")))
+    )
 
 
 def find_carried(url: str) -> str | None:

@@ -28,7 +28,7 @@ def find_name_signs(evidence: MailEvidence) -> Iterator[Sign]:
     if not evidence.is_established:
         yield from _check_own_names(evidence, shown)
     domain, claim = find_domain_in_name(sender.name), evidence.false_claim
-    if domain:
+    if domain and not (claim and claim.sign == "brand as name"):
         claimed = evidence.places.get_host(domain)
         if claimed and not (home and claimed.site == home.site) and not evidence.belongs_to_sender(claimed):
             yield Sign("address in name", f"it shows the address {shown}")

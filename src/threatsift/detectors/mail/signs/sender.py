@@ -46,7 +46,10 @@ def _check_authentication(evidence: MailEvidence, home: Place) -> Iterator[Sign]
         yield from signs
         return
     for sign in signs:
-        if sign.name in ("own domain forged", "protected domain forged"):
+        # Anyone can add a list's header, so it excuses your own domain only if a check confirms the relay.
+        if sign.name == "own domain forged" and not evidence.is_relay_confirmed:
+            yield sign
+        elif sign.name in ("own domain forged", "protected domain forged"):
             yield Sign("protected domain forged", sign.reason, strength=_WHEN_RELAYED)
         elif not evidence.is_relay_confirmed:
             yield sign._replace(strength=_WHEN_RELAYED)
