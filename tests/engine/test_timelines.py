@@ -13,6 +13,7 @@ from tests.inputs.test_zeek import CONN
 from tests.support import scanned
 from tests.synthetic import scenarios
 from tests.synthetic.captures import write_pcap
+from tests.synthetic.mails import zipped
 from threatsift.engine.scan import archives
 from threatsift.engine.scan.rotation import list_candidates
 from threatsift.engine.scan.run import Scan
@@ -60,6 +61,19 @@ def test_a_directory_is_finished_before_the_next_is_read(tmp_path, monkeypatch, 
     assert [source[-13:] for source in found] == ["a/conn.00.log", "b/conn.00.log"]
     sources = [each.source for each in Scan(Settings()).run([top])]
     assert sources.index(found[0].replace("conn.00", "conn.55")) < sources.index(found[1])
+
+
+def test_an_archive_that_returns_to_a_finished_log_is_partial(monkeypatch):
+    monkeypatch.setattr(archives, "_MOST_LEFT_RECORDS", 1)
+    names = ("2026-03-04/a/conn.log", "2026-03-04/b/conn.log", "2026-03-05/a/conn.log")
+    _, reports = scanned(zipped({name: as_tsv("conn", CONN[:5]) for name in names}))
+    assert [report.source[-21:] for report in reports if report.status == "partial"] == [names[2]]
+
+
+def test_an_archives_logs_that_differ_in_their_date_are_one_timeline():
+    rows = [f"{row['ts']},10.0.0.7,203.0.113.9,443,tcp\n" for row in CONN]
+    days = {f"fw-2026-03-1{at}.csv": "start,src,dst,dport,proto\n" + "".join(rows[at * 6 :][:6]) for at in range(10)}
+    assert [finding.subject for finding in scanned(zipped(days))[0]] == ["10.0.0.7"]
 
 
 def test_lookups_do_not_lean_on_another_directory(tmp_path):

@@ -19,7 +19,9 @@ def find_member_key(member: Source, offer: Offer) -> TimelineKey | None:
     site, name = remove_dates(member.directory or ""), parse_name(member)
     if offer.is_zeek:
         return TimelineKey("zeek", site)
-    if name.mark in (Mark.SUFFIX, Mark.TIME):
+    # Captures that differ only in their date are most often separate samples, and logs are not.
+    is_dated_log = "packets" not in offer.kinds and remove_dates(name.plain) != name.plain
+    if name.mark in (Mark.SUFFIX, Mark.TIME) or (name.mark is Mark.NUMBER and is_dated_log):
         return TimelineKey("rotated", site, name.log)
     # Its older pieces may be still to come.
     return TimelineKey("rotated", site, name.plain) if name.plain.endswith(("log", "json")) else None
@@ -31,19 +33,25 @@ class ArchiveTimelines:
     def __init__(self, start_timeline: Callable[[TimelineKey], Timeline]) -> None:
         self._start_timeline = start_timeline
         self._open: dict[TimelineKey, Timeline] = {}
+        self._finished_early: set[TimelineKey] = set()
 
     def get(self, key: TimelineKey) -> Timeline:
         """Return the timeline of this key, which is started if it is not open."""
         self._open[key] = self._open.pop(key) if key in self._open else self._start_timeline(key)
+        self._open[key].lacks_beginning = key in self._finished_early
         return self._open[key]
 
     def make_room(self, key: TimelineKey) -> Iterator[Record | SkippedFile]:
         """Finish old timelines if too many are open, or if those of the directories left behind are too large."""
         left = [each for each in self._open if each.site[-1] != "!" and not f"{key.site}/".startswith(f"{each.site}/")]
         while sum(self._open[each].records for each in left) > _MOST_LEFT_RECORDS:
-            yield from self._open.pop(left.pop(0)).finish()
+            yield from self._finish_early(left.pop(0))
         if key not in self._open and len(self._open) >= _MOST_OPEN:
-            yield from self._open.pop(left[0] if left else next(iter(self._open))).finish()
+            yield from self._finish_early(left[0] if left else next(iter(self._open)))
+
+    def _finish_early(self, key: TimelineKey) -> Iterator[Record | SkippedFile]:
+        self._finished_early.add(key)
+        return self._open.pop(key).finish()
 
     def finish(self, archive: Source) -> Iterator[Record | SkippedFile]:
         """Finish the timelines of an archive, which may itself lie inside another."""

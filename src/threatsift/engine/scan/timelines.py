@@ -22,6 +22,7 @@ from threatsift.records.needs import Needs
 
 # Why sources share a timeline. Those that are `numbered` look like rotated ones, and follow each other in time.
 TimelineKind = Literal["together", "zeek", "rotated", "numbered"]
+_JUDGED_APART = "it lies too far from the log's other files in its archive to be judged with them; unpack the archive"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Timeline:
     def __init__(self, kind: TimelineKind, driver: Driver, open_source: Callable[[Source], OpenSource]) -> None:
         self.kind, self.driver, self._open_source = kind, driver, open_source
         self.records = 0
+        # Whether earlier pieces of the same log were judged without these.
+        self.lacks_beginning = False
         self._entries: list[Entry] = []
         self._captures: list[tuple[int, Source, Needs]] = []
         self._temporary_files = ExitStack()
@@ -81,6 +84,8 @@ class Timeline:
         for entry in self._entries:
             is_used = not entry.unusable_reason or (has_judged and entry.report.judged > 0)
             (used if is_used else idle).append(entry)
+        if self.lacks_beginning and used:
+            used[0] = replace(used[0], report=used[0].report.with_remarks(Remarks((_JUDGED_APART,), lost=True)))
         yield from self._report_used(used)
         yield from (self._report_unused(entry, has_judged) for entry in idle)
 
