@@ -64,6 +64,12 @@ def test_the_versions_of_a_distribution_are_not_upstreams():
     assert found == (VersionRange("PyPI", None, "1.1"), VersionRange("PyPI", "2.0"))
 
 
+def test_a_range_may_list_all_its_starts_first():
+    events = [{"introduced": "1.0"}, {"introduced": "2.0"}, {"fixed": "1.5"}, {"fixed": "2.3"}]
+    found = parse_record({"id": "A", "affected": [{"ranges": [{"type": "ECOSYSTEM", "events": events}]}]}).ranges
+    assert found == (VersionRange("", "1.0", "1.5"), VersionRange("", "2.0", "2.3"))
+
+
 @pytest.mark.parametrize(
     ("vector", "score"), [("AV:N/AC:L/PR:N/UI:R/S:C/C:L/I:L/A:N", 6.1), ("AV:N/AC:L/PR:N/UI:N/S:U/C:N/I:N/A:H", 7.5)]
 )

@@ -93,17 +93,17 @@ def _read_ranges(affected: object) -> Iterator[VersionRange]:
     for each in _find(affected, "ranges"):
         is_git = _get_text(each, "type").upper() == "GIT"
         events = _find(each, "database_specific", "versions") if is_git else _find(each, "events")
-        introduced, is_open = None, False
-        for event in events:
+        # Events need not alternate: some records list all their starts first. Each end closes the earliest open one.
+        introduced, starts = None, list[str | None]()
+        for event in events[:_MOST_VERSIONS]:
             start, fixed, last = (_get_text(event, key)[:200] for key in ("introduced", "fixed", "last_affected"))
             if start:
                 # "0" stands for the first release, and is what publishers write when they do not know.
-                introduced, is_open = (start if start.strip("0.-") else None), True
+                starts.append(start if start.strip("0.-") else None)
             if fixed or last:
+                introduced = starts.pop(0) if starts else introduced
                 yield VersionRange(package, introduced, fixed or None, last or None)
-                is_open = False
-        if is_open:
-            yield VersionRange(package, introduced)
+        yield from (VersionRange(package, start) for start in starts)
 
 
 def _parse_time(text: str) -> int | None:
