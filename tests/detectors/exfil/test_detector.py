@@ -6,7 +6,7 @@ import pytest
 from tests.support import findings_among, scanned, watch_records
 from tests.synthetic.beacons import CONTROLLER, HOST, beacon, write_log
 from tests.synthetic.captures import START_S
-from tests.synthetic.named_logs import connections, hellos, lookups, write_logs, write_named
+from tests.synthetic.named_logs import connections, hellos, lookups, requests, write_logs, write_named
 
 RARE, DAY_S = "store.quietharbor.example", 86_400
 
@@ -51,6 +51,18 @@ def test_a_large_upload_to_a_rare_or_file_sharing_name_alerts(tmp_path, name, te
 )
 def test_honest_uploads_do_not(tmp_path, channels):
     assert found_in(write_named(tmp_path / "logs", *channels)) == []
+
+
+def test_an_upload_from_a_few_of_many_hosts_alerts(tmp_path):
+    uploads = [(RARE, upload(host=f"10.1.4.{number}", start=START_S + number)) for number in range(3)]
+    assert len(found_in(write_named(tmp_path / "logs", *uploads, *visit("www.python.org", 40)))) == 3
+
+
+@pytest.mark.parametrize(("method", "uri", "names"), [("CONNECT", f"{RARE}:443", [(RARE,)]), ("POST", "/a", [])])
+def test_an_upload_through_a_proxy_of_our_own_alerts(tmp_path, method, uri, names):
+    rows = upload(servers=("10.0.0.14",), port=3128)
+    logs = write_logs(tmp_path / "logs", conn=rows, http=requests(rows, RARE, method, uri))
+    assert [each.peer_names for each in found_in(logs)] == names
 
 
 def test_a_drive_that_the_office_does_not_use_alerts(tmp_path):

@@ -12,7 +12,7 @@ from threatsift.names.domains import add_sites, describe_hosts
 from threatsift.names.lists import place_pattern
 from threatsift.names.matching import match_all
 from threatsift.tables.windows import Window
-from threatsift.traffic.addresses import format_addresses
+from threatsift.traffic.addresses import format_addresses, is_private
 from threatsift.traffic.name_index import is_looked_up, name_connections
 from threatsift.traffic.packets.schema import TCP
 
@@ -51,7 +51,9 @@ def _total_part(window: Window, least_sent: float, least_held_us: float) -> pl.D
     rows = rows.filter((col("file_sent").sum().over(HOST) >= least_sent) | (col("held_us") >= least_held_us))
     if rows.is_empty():
         return pl.DataFrame()
-    rows = name_connections(rows, window)
+    rows = name_connections(rows, window).filter((col("by_proxy") & col("name").is_not_null()) | ~is_private("dst"))
+    if rows.is_empty():
+        return pl.DataFrame()
     # Anyone can claim a good name. It does not count if DNS gave it other addresses, and gave this one to no name.
     is_false = col("resolved") & ~col("looked_up") & ~col("by_proxy") & ~is_looked_up(window)
     rows = rows.with_columns(name=pl.when(~is_false).then("name"))

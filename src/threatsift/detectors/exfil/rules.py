@@ -8,6 +8,8 @@ from threatsift.tables.table import DAY_US, HOUR_US
 col = pl.col
 # A peer that more hosts use is the office's own.
 _MOST_USERS = 2
+# An intruder may upload from several hosts. An unknown peer stays rare with this many, if they are few of all hosts.
+_MOST_USERS_AMONG_MANY, _HOSTS_PER_USER, _TIMES_LIMIT_AMONG_MANY = 5, 8, 4
 # With fewer hosts than this, one user of a cloud drive may be all that it has.
 _FEWEST_HOSTS_OF_OFFICE = 15
 _TIMES_USUAL = 5
@@ -36,7 +38,9 @@ def score_uploads(rows: pl.DataFrame, limits: Limits) -> pl.DataFrame:
     days = ((col("last_us") - col("start_us")) / DAY_US).clip(1)
     excess = col("file_sent") / 1e6 / days.sqrt() / least_mb
     is_routine = _IS_ROUTINE & (col("file_sent") / days <= _TIMES_USUAL * col("usual_to_peer"))
-    rows = rows.filter(_IS_RARE, col("file_sent") >= limits.upload_ratio * col("file_received"))
+    has_few_users = (col("users") <= _MOST_USERS_AMONG_MANY) & (col("users") * _HOSTS_PER_USER <= col("hosts"))
+    is_rare = _IS_RARE | (has_few_users & _IS_UNKNOWN & ~col("is_local_name") & (excess >= _TIMES_LIMIT_AMONG_MANY))
+    rows = rows.filter(is_rare, col("file_sent") >= limits.upload_ratio * col("file_received"))
     return rows.with_columns(score=_grade(excess, 0.7, 0.95, is_routine), is_routine=is_routine).drop_nulls("score")
 
 

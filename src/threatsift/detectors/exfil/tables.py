@@ -8,7 +8,7 @@ from threatsift.tables.factorize import Combination
 from threatsift.tables.grouping import filter_rows
 from threatsift.tables.records import or_zero
 from threatsift.tables.table import Table, Totals
-from threatsift.traffic.addresses import are_within
+from threatsift.traffic.addresses import PRIVATE, are_within
 from threatsift.traffic.flows.roles import turn_to_client
 from threatsift.traffic.packets.schema import ICMP, ICMPV6, SYN, TCP, UDP
 
@@ -16,6 +16,7 @@ col = pl.col
 HOST, SERVER = ("src_high", "src_low"), ("dst_high", "dst_low")
 # A service's neighbouring addresses count as one server: an IPv4 /24, or an IPv6 /64.
 BLOCK = pl.when(col("dst_high") == 0).then(col("dst_low") // 256).otherwise("dst_high")
+_PROXY_PORTS = (3128, 3129, 8000, 8080, 8888)
 _LEAST_SENT = 32_000
 # Exporters of flows cut a long connection into records of a minute or more.
 _LEAST_DURATION_US = 55_000_000
@@ -56,18 +57,28 @@ def extract_rows(flows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Return the records for each table, from flows that have their roles."""
     flows = turn_to_client(flows)
     is_outward = flows["src_is_local"].to_numpy() & ~flows["dst_is_local"].to_numpy()
-    if not is_outward.any():
+    is_to_proxy = _find_flows_to_proxies(flows)
+    if not (is_outward.any() or is_to_proxy.any()):
         return {}
     protocol, flags = flows["protocol"].to_numpy(), or_zero(flows["fwd_tcp_flags"])
     # What is left of a connection that its meter timed out has no SYN, and may be short.
     is_rest = (protocol == TCP) & (flags > 0) & (flags & SYN == 0) & (or_zero(flows["src_bytes"]) > 0)
     is_large = (or_zero(flows["src_bytes"]) >= _LEAST_SENT) | (or_zero(flows["duration_us"]) >= _LEAST_DURATION_US)
     masks = {
-        "sockets": is_outward & (((protocol == TCP) | (protocol == UDP)) & (is_large | is_rest)),
+        "sockets": (is_outward | is_to_proxy) & (((protocol == TCP) | (protocol == UDP)) & (is_large | is_rest)),
         "pings": is_outward & ((protocol == ICMP) | (protocol == ICMPV6)),
     }
     found = {name: _convert(filter_rows(flows[_READ], mask)) for name, mask in masks.items() if mask.any()}
     return {**found, "audiences": _mark_audiences(flows, is_outward)}
+
+
+def _find_flows_to_proxies(flows: pl.DataFrame) -> Array:
+    """Mark the flows that may pass through a proxy of our own. Only the request in one tells whether it does."""
+    found: Array = np.isin(or_zero(flows["dst_port"]), _PROXY_PORTS, kind="sort")
+    if found.any():
+        is_private = are_within(flows["dst_high"].to_numpy(), flows["dst_low"].to_numpy(), *PRIVATE)
+        found &= flows["src_is_local"].to_numpy() & is_private
+    return found
 
 
 def _convert(flows: pl.DataFrame) -> pl.DataFrame:
