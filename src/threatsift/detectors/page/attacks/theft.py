@@ -31,7 +31,7 @@ _CARD_CODE = re.compile(r"cv[vc]|cc[-_]?(?:cid|csc)|security[-_ ]?code")
 _EVERY_FIELD = re.compile(
     r"""(?:queryselectorall|bytagname|\$|jquery)\(["'`](?:form )?:?input|new formdata\(|\.serialize"""
 )
-_HOST = re.compile(r"(?:https?|wss?)://([a-z0-9-]++(?:\.[a-z0-9-]++)++)")
+_HOST = re.compile(r"(?:https?:|wss?:|['\"`])//([a-z0-9-]++(?:\.[a-z0-9-]++)++)")
 _LONGEST_SKIMMER = 60_000
 
 

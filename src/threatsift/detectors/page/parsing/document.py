@@ -18,6 +18,8 @@ BARE_WORDS = 40
 _SVG = re.compile(r"\s*+(?:<[?!](?:--.*?-->|[^>]*+>)\s*+){0,8}+<svg[\s>]", re.I | re.S)
 _START, _MOST_BEFORE_START = re.compile("<(?:!doctype|html)", re.I), 5000
 _NOT_CODE = ("json", "template", "html")
+# Most handlers of clicks only call the page's scripts, or follow a link.
+_COPIES_OR_FETCHES = re.compile(r"clipboard\.write|\.(?:exe|msix?|dmg|pkg|apk|hta)['\"]")
 _CARRIERS = 'body[onload], svg[onload], img[onerror], iframe[srcdoc], iframe[src^="data:"], a[download][href^="data:"]'
 
 
@@ -103,7 +105,7 @@ def _cut_outside(html: str) -> str:
 
 
 def _find_code(tree: LexborHTMLParser) -> tuple[list[str], list[str]]:
-    """List script bodies and the handlers that run on loading, and then the addresses of the other scripts.
+    """List script bodies and the handlers that may do harm, and then the addresses of the other scripts.
 
     A page or a file in an attribute counts as a script that is one string.
     """
@@ -125,6 +127,7 @@ def _find_code(tree: LexborHTMLParser) -> tuple[list[str], list[str]]:
                 code.append(f"srcdoc = {json.dumps(value)}")
             elif value and value.startswith("data:") and element.tag != "img":
                 code.append(json.dumps(value))
+    code += filter(_COPIES_OR_FETCHES.search, (element.attrs.get("onclick") or "" for element in tree.css("[onclick]")))
     return code, sources
 
 
