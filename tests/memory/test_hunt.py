@@ -110,6 +110,7 @@ def test_times(state, times, connections):
         ({"host": "nobody"}, "no machine called"),
         ({"host": "WS-4"}, "had 10.1.2.4 from 2026-01-05 to 2026-01-05; other machines"),
         ({"peer": "10.0.0.0/33"}, "is no address, network or name"),
+        ({"peer": "203.0.113.*"}, "is no address, network or name"),
         ({"peer": ""}, "is no address, network or name"),
         ({"since": "03/04/2026"}, "--since takes a date such as"),
         ({"since": "2026-01-07", "until": "2026-01-05"}, "must be earlier"),

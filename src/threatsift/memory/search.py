@@ -187,7 +187,7 @@ def _parse_subject(text: str, option: str) -> tuple[str, bool]:
         return _spell_network(plain), True
     # Browsers would take "10.1" for an address, and "10.0.0.0/33" for one with a path.
     url = None if re.fullmatch(r"[\d./]*", plain) else parse_url(plain if "://" in plain else f"http://{plain}")
-    if not url:
+    if not url or "*" in url.host:
         raise UsageError(f"{option}: {quote(text)} is no address, network or name")
     with suppress(ValueError):
         return _spell_network(url.host), True
