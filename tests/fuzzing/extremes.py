@@ -1,8 +1,10 @@
 """Inputs at each limit that the docs state, and inputs within the limits that are built to be costly."""
 
 import gzip
+import io
 import struct
 import tarfile
+import zipfile
 from base64 import encodebytes
 from collections.abc import Callable
 from datetime import date, timedelta
@@ -10,14 +12,17 @@ from functools import reduce
 from random import Random
 from typing import NamedTuple
 
+import numpy as np
 import zstandard
 from PIL import Image
 
+from tests.support import ROOT
 from tests.synthetic import documents, event_logs, exports, frames, mails, repositories, windows_payloads
 from tests.synthetic.pages import ORDINARY
 from threatsift.inputs.logs.zeek.tsv import CONN_FIELDS
 
 MB = 1 << 20
+MODEL = ROOT / "src/threatsift/models/bundled/ddos-table"
 PAGE = ORDINARY.encode()
 PACKET = frames.ipv4(frames.udp())
 FRAME = frames.ethernet(PACKET)
@@ -43,7 +48,7 @@ def nested(wrap, inner, times):
 
 
 def padded(start, size, filler=b" "):
-    return (start + filler * (size // len(filler)))[:size]
+    return (start + filler * (size // len(filler) + 1))[:size]
 
 
 def tar_entry(kind, content=b"", name="a"):
@@ -125,7 +130,7 @@ def _unpacking(size):
 
 
 def _tagged(count):
-    pages = {f"{at}.html": _tags(min(700_000, count - at)) for at in range(0, count, 700_000)}
+    pages = {f"{at}.html": _tags(min(700_000, count - at)) + b"%d" % at for at in range(0, count, 700_000)}
     return _attached(mails.zipped(pages))
 
 
@@ -201,6 +206,16 @@ def _sessions(count, port, payload):
     return frames.pcap(packets, times_s=[exports.EXPORT_S] * count)
 
 
+def _weights(size):
+    """Those of a bundled model, with an array of zeros that nothing uses."""
+    with (
+        zipfile.ZipFile(file := io.BytesIO((MODEL / "weights.npz").read_bytes()), "a", zipfile.ZIP_DEFLATED) as archive,
+        archive.open("unused.npy", "w", force_zip64=True) as member,
+    ):
+        np.save(member, np.zeros(size, np.uint8))
+    return file.getvalue()
+
+
 def _calendar(lines):
     return _attached(b"BEGIN:VCALENDAR\n%b\nEND:VCALENDAR\n" % lines)
 
@@ -229,12 +244,11 @@ LIMITS = {
         "10,000",
     ),
     "year": Limit(2999, lambda n: TABLE + ROW.replace(b"2026", b"%d" % n) + b"\n", "'3000-01-05"),
-    "days": Limit(1000, _days, "1,000 days"),
+    "days": Limit(1000, _days, "1,001 days, more than 1,000"),
     "page size": Limit(20 * MB, lambda n: padded(PAGE, n, b"word "), "20 MB"),
     "page tags": Limit(1_000_000, _tags, "1,000,000"),
     "page depth": Limit(5000, lambda n: b"<!doctype html>" + b"<div>" * n + b"word " * 100, "5,000 deep"),
     "warc headers": Limit(MB, _warc, "1 MB"),
-    "warc revisits": Limit(116 * MB, _revisits, "revisit", step=16 * MB),
     "allow-list": Limit(64 * MB, lambda n: padded(b"10.0.0.1\n#", n), "64 MB", ("table", "--allow", "input")),
     "indicators": Limit(512 * MB, lambda n: padded(b"a.example\n", n, b"# a remark " * 20 + b"\n"), "512 MB", INTEL),
     "indicators' line": Limit(4 * MB, lambda n: padded(b"", n, b"a.example "), "4 MB", INTEL, step=2 * MB),
@@ -242,6 +256,9 @@ LIMITS = {
     "advisories' file": Limit(256 * MB, lambda n: padded(_advisory(1), n), "256 MB", ADVISORIES),
     "patches": Limit(5000, _series, "5,000", ("project", "--against", "input")),
     "configuration": Limit(MB, lambda n: padded(b"#", n), "1 MiB", ("table", "--config", "input")),
+    "model weights": Limit(
+        2047 * MB, _weights, "2 GB", (str(ROOT / "examples/cic-flows.csv"), "--model", "./model"), MB
+    ),
     "mail size": Limit(64 * MB, _large_mail, "64 MB"),
     "mail body": Limit(20 * MB, lambda n: HEAD + b"\n" + padded(b"", n, b"word " * 14 + b"\n"), "20 MB"),
     "mail parts": Limit(1000, lambda n: HEAD + _multipart(*[TEXT] * n), "1,000 parts"),
@@ -292,6 +309,7 @@ COSTLY = {
     "long tags": lambda: _page(_tag(4999) * 700),
     "unspaced attributes": lambda: _page(_tag(500_000, b"/")),
     "blank zeek rows": lambda: blank_zeek_rows(9000, 4_000_000),
+    "warc revisits": lambda: _revisits(132 * MB),
     "pdf of 2,000 pages": lambda: _attached(documents.pdf("A", pages=2001)),
     "calendar folds": lambda: _calendar(b"A:" + b"a\n " * 1_900_000),
     "calendar quotes": lambda: _calendar(b'"a";ENCODING=' * MB),

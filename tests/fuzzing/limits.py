@@ -5,6 +5,7 @@ Scans an input at each limit and one just past it, and each costly input, under 
 
 import os
 import resource
+import shutil
 import subprocess
 import sys
 from functools import partial
@@ -12,7 +13,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.fuzzing.extremes import COSTLY, LIMITS, TABLE
+from tests.fuzzing.extremes import COSTLY, LIMITS, MODEL, TABLE
 from tests.synthetic import repositories
 
 MOST_BYTES, MOST_SECONDS = 4 << 30, 60
@@ -28,6 +29,8 @@ def passes(name, make, statuses, words="", arguments=("input",)):
     with TemporaryDirectory() as folder:
         Path(folder, "table").write_bytes(TABLE)
         repositories.project(Path(folder, "project"))
+        shutil.copytree(MODEL, Path(folder, "model"), ignore=shutil.ignore_patterns("*.npz"))
+        Path(folder, "model/weights.npz").symlink_to("../input")
         # In a process of its own, since a child's peak memory starts from its parent's.
         writer = get_context("fork").Process(target=lambda: Path(folder, "input").write_bytes(make()))
         writer.start()

@@ -67,7 +67,7 @@ def test_plain_kernels_decode_as_compiled_ones_do(capsys):
     assert plain == capsys.readouterr().out and "a.example" in plain
 
 
-@pytest.mark.parametrize("name", ["wrappers", "zstd window", "capture record", "interfaces", "warc headers"])
+@pytest.mark.parametrize("name", ["wrappers", "zstd window", "capture record", "interfaces", "warc headers", "days"])
 def test_a_refusal_names_its_limit(name):
     limit = LIMITS[name]
     assert limit.refusal in scanned(limit.make(limit.most + limit.step))[1][0].message

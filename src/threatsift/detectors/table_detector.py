@@ -85,7 +85,8 @@ class TableDetector(Detector[Consumed]):
     def _judge_windows(self, include_all: bool) -> list[Finding]:
         zone, hours = self.context.settings.timezone, self.evidence.hours
         if (days := len({hour // 24 for hour in hours})) > _MOST_DAYS:
-            self.dropped[f"days were judged only together, since they are more than {_MOST_DAYS:,}"] = days
+            # The counts of all detectors are added up, so each names itself.
+            self.dropped[f"days, more than {_MOST_DAYS:,}, were judged only together by {self.model.name}"] = days
             hours = set()
         found: dict[str, Finding] = {}
         for span_us in plan_spans(hours, ZoneInfo(zone) if zone else UTC, self.longest_window_hours):
