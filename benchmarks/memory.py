@@ -8,9 +8,9 @@ import polars as pl
 from benchmarks.indicators import write_lists
 from benchmarks.measuring import THREATSIFT, expect, measure, report
 from tests.synthetic.office import write_office_day
+from threatsift._util.times import DAY_US
 from threatsift.memory.history.catalog import Catalog
 from threatsift.memory.history.parts import GROUP_ROWS
-from threatsift.tables.table import DAY_US
 
 DAYS = 90
 POPULAR_NAME = "dci.sophosupd.com"

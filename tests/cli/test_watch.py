@@ -15,7 +15,7 @@ import pytest
 import threatsift
 from tests.support import COMMAND, ROOT, records, rows_of, run, watched
 from tests.synthetic import scenarios
-from tests.synthetic.beacons import beacon
+from tests.synthetic.beacons import flood
 from tests.synthetic.captures import PCAP_HEADER, START_S, pcap_records
 
 
@@ -83,11 +83,6 @@ def test_a_log_is_followed_across_rotation(watching, tmp_path, rotation):
     def as_log(rows):
         return "#separator \\x09\n#fields\t" + rows.write_csv(separator="\t")
 
-    def flood(victim, start):
-        fields = {"conn_state": "S0", "orig_pkts": 1, "resp_pkts": 0, "orig_bytes": 0, "resp_bytes": 0, "duration": 0}
-        sources = [f"198.18.{number // 250}.{number % 250}" for number in range(3000)]
-        return beacon(3000, 0.0005, start=start, host=sources, servers=(victim,), **fields)
-
     log, text = tmp_path / "conn.log", as_log(flood("10.0.0.1", START_S))
     log.write_text(text[:1000])
     process, next_record = watching("--follow", log)
@@ -110,8 +105,8 @@ def test_an_eve_log_and_a_row_model(captures):
     )
     assert scanned[0].pop("message").startswith(live[0].pop("message"))
     assert live == scanned and live[0]["judged"]
-    flood = (ROOT / "examples/flood.pcap.gz").read_bytes()
-    found = records(run("watch", "-", "--model", "ddos-transformer", "--format", "jsonl", input=flood), "finding")
+    capture = (ROOT / "examples/flood.pcap.gz").read_bytes()
+    found = records(run("watch", "-", "--model", "ddos-transformer", "--format", "jsonl", input=capture), "finding")
     assert {finding["model"] for finding in found} == {"ddos-transformer"}
 
 

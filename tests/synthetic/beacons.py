@@ -30,3 +30,10 @@ def beacon(count=60, interval=60, jitter=0.3, start=START_S, host=HOST, servers=
 def write_log(path, *parts):
     pl.concat(parts, how="vertical_relaxed").sort("ts").write_ndjson(path)
     return path
+
+
+def flood(victim, start):
+    """Unanswered SYNs from 3,000 sources within a second and a half."""
+    fields = {"conn_state": "S0", "orig_pkts": 1, "resp_pkts": 0, "orig_bytes": 0, "resp_bytes": 0, "duration": 0}
+    sources = [f"198.18.{number // 250}.{number % 250}" for number in range(3000)]
+    return beacon(3000, 0.0005, start=start, host=sources, servers=(victim,), **fields)

@@ -106,7 +106,7 @@ class Detector(ABC, Generic[Consumed]):
         """Judge all that is left."""
         return ()
 
-    def notes(self) -> list[str]:
+    def list_notes(self) -> list[str]:
         """List what the user should know about these results as a whole."""
         return []
 

@@ -107,25 +107,11 @@ def watch(
         on_alert, webhook, say, webhook_format=webhook_format, least_flood=least_flood,
         on_alert_updates=on_alert_updates, webhook_updates=webhook_updates,
     )  # fmt: skip
-    served = None
-    if metrics is not None:
-        from threatsift.engine.watch.metrics import Metrics
-
-        served = Metrics(str(metrics), hooks.couriers)
+    metrics_address = None if metrics is None else str(metrics)
     log = None if follow is None else os.fspath(follow)
     address = None if listen is None else str(listen)
     with LiveInput.choose(settings, say, pipe, interface, log, address) as live:
-        running = Watch(
-            live.opened,
-            settings,
-            stop or Event(),
-            live.stop,
-            follower=live.follower,
-            reload=reload,
-            say=say,
-            metrics=served,
-            hooks=hooks,
-        )
+        running = Watch.of(live, settings, stop or Event(), reload, say, hooks, metrics_address)
         yield from _select_findings(running.run(), on_input)
 
 

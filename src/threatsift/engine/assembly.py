@@ -45,7 +45,7 @@ class FlowAssembler:
         """The evidence that was lost to the full flow table."""
         return +Counter({_CUT: self._meter.cut_conversations if self.has_meter else 0})
 
-    def notes(self) -> list[str]:
+    def list_notes(self) -> list[str]:
         """Say what was left out without any loss of evidence."""
         flood_packets = self._meter.flood_packets if self.has_meter else 0
         counts = {

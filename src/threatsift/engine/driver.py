@@ -176,19 +176,19 @@ class Driver:
         for name in list(self._detectors):
             detector = self._detectors.pop(name)
             yield from self._name_hosts(detector.finish())
-            self._of_finished.append(Remarks(tuple(detector.notes()), dropped=detector.dropped))
+            self._of_finished.append(Remarks(tuple(detector.list_notes()), dropped=detector.dropped))
 
     def remarks(self, source: str, on_timeline: bool = True) -> Remarks:
         """Return what belongs in a source's report. Without `on_timeline`, leave out what holds for all sources."""
         unjudged = self._unjudged[source].copy()
         if not on_timeline:
             return Remarks(unjudged=unjudged)
-        of_parts = [Remarks(tuple(each.notes()), dropped=each.dropped) for each in self._detectors.values()]
+        of_parts = [Remarks(tuple(each.list_notes()), dropped=each.dropped) for each in self._detectors.values()]
         of_parts += self._of_finished
         if self._has_names:
             of_parts.append(Remarks(dropped=self._context.names.dropped))
         if self._assembler:
-            of_parts.append(Remarks(tuple(self._assembler.notes()), dropped=self._assembler.dropped))
+            of_parts.append(Remarks(tuple(self._assembler.list_notes()), dropped=self._assembler.dropped))
         if self._skipped_sampled:
             of_parts.append(Remarks((f"{join_words(sorted(self._skipped_sampled))} left out the {_SAMPLED}",)))
         of_parts.append(Remarks(tuple(f"{count:,} {what}" for what, count in self._doubts.items())))

@@ -44,7 +44,7 @@ class Model:
     def __reduce__(self) -> tuple[Callable[[str], "Model"], tuple[str]]:
         return load_model, (self.reference,)
 
-    def settings(self, shape: Callable[..., Settings]) -> Settings:
+    def read_parameters(self, shape: Callable[..., Settings]) -> Settings:
         """Return the parameters as the dataclass that the detector expects."""
         try:
             return shape(**self.parameters)

@@ -37,7 +37,7 @@ class TimedBatch(Batch):
 
 @dataclass(frozen=True)
 class PacketBatch(TimedBatch):
-    """Decoded packets, laid out as `traffic.packets.PACKET`."""
+    """Decoded packets, laid out as `traffic.packets.schema.PACKET`."""
 
     kind = "packets"
     packets: Array

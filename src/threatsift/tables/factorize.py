@@ -45,7 +45,7 @@ class Numbering:
         _find(_convert_for_kernel(keys), _SEED, self._index, numbers)
         return numbers
 
-    def sums(self, values: Array) -> Array:
+    def sum_values(self, values: Array) -> Array:
         """Return the sum of the values for each number."""
         return np.bincount(self.numbers, values, len(self))
 

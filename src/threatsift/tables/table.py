@@ -75,7 +75,7 @@ class Table(ABC):
         grouped = rows.select(key=key, last_us=self.last_us, worth=self.worth, earlier=self.earlier_visits)
         keys, last_us, worth, earlier = (column.to_numpy() for column in grouped)
         groups = Numbering(keys)
-        visits = groups.count_distinct(last_us // MINUTE_US) + groups.sums(earlier)
+        visits = groups.count_distinct(last_us // MINUTE_US) + groups.sum_values(earlier)
         visits, latest_us = np.minimum(visits, _MOST_VISITS).take(groups.numbers), groups.spread(last_us, "max")
         # Within a group, the older rows go a little sooner.
         until_us = latest_us + (visits + worth) * HOUR_US - (latest_us - last_us) // 1000

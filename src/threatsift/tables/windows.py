@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 
 import polars as pl
 
-from threatsift.tables.table import HOUR_US
+from threatsift._util.times import HOUR_US
 from threatsift.tables.table_set import SHARES, TableSet
 
 # Judging copies its rows several times over, so a large window is judged about this many at a time.

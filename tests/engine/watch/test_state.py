@@ -17,7 +17,7 @@ import pytest
 
 import threatsift
 from tests.support import COMMAND, run, watched
-from tests.synthetic.beacons import CONTROLLER, HOST, beacon
+from tests.synthetic.beacons import CONTROLLER, HOST, beacon, flood
 from tests.synthetic.captures import START_S
 from threatsift.records.state import State
 
@@ -29,12 +29,6 @@ def tsv(rows):
 def append(log, rows):
     with log.open("a") as file:
         file.write(rows.write_csv(separator="\t", include_header=False))
-
-
-def flood(victim, start):
-    fields = {"conn_state": "S0", "orig_pkts": 1, "resp_pkts": 0, "orig_bytes": 0, "resp_bytes": 0, "duration": 0}
-    sources = [f"198.18.{number // 250}.{number % 250}" for number in range(3000)]
-    return beacon(3000, 0.0005, start=start, host=sources, servers=(victim,), **fields)
 
 
 def later(seconds):

@@ -104,24 +104,8 @@ def watch(
         on_alert, webhook, console.complain, webhook_format=webhook_format, least_flood=least_flood,
         on_alert_updates=on_alert_updates, webhook_updates=webhook_updates,
     )  # fmt: skip
-    served = None
-    if metrics is not None:
-        from threatsift.engine.watch.metrics import Metrics
-
-        served = Metrics(metrics, hooks.couriers)
     live = LiveInput.choose(settings, console.complain, pipe, interface, follow, listen)
-    running = Watch(
-        live.opened,
-        settings,
-        stopped,
-        live.stop,
-        console.report_counts,
-        follower=live.follower,
-        reload=reload,
-        say=console.complain,
-        metrics=served,
-        hooks=hooks,
-    )
+    running = Watch.of(live, settings, stopped, reload, console.complain, hooks, metrics, console.report_counts)
     writers: dict[str, Callable[[TextIO], Writer]] = {
         "table": LiveTableWriter,
         "jsonl": JsonlWriter,

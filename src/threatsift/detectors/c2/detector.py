@@ -8,6 +8,7 @@ import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.phrases import join_words
+from threatsift._util.times import DAY_US, HOUR_US
 from threatsift.detectors.c2.describing import describe_channel
 from threatsift.detectors.c2.evidence.connections import ENDPOINTS
 from threatsift.detectors.c2.evidence.tables import TABLES, record_batch
@@ -24,7 +25,6 @@ from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.findings import Finding
 from threatsift.records.state import State
 from threatsift.tables.columns import Columns
-from threatsift.tables.table import DAY_US, HOUR_US
 from threatsift.tables.windows import Window
 
 col = pl.col
@@ -41,7 +41,7 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
 
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
-        self._weights = model.settings(Weights)
+        self._weights = model.read_parameters(Weights)
         # The kinds of batch that came, and "sizes" once a flow had a count of bytes.
         self._kinds: set[str] = set()
 
@@ -89,7 +89,7 @@ class ControllerDetector(TableDetector[FlowBatch | EventBatch]):
         super().merge(state)
         self._kinds.update(state.values["kinds"])
 
-    def notes(self) -> list[str]:
+    def list_notes(self) -> list[str]:
         missing = [words for kind, words in _EVIDENCE.items() if kind not in self._kinds]
         return [f"c2 had no {join_words(missing, 'or')} to go by"] if missing and self._kinds else []
 

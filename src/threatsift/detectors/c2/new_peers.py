@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift._util.times import DAY_US
 from threatsift.detectors.c2.evidence.connections import CLIENT, SERVER
 from threatsift.detectors.c2.measures.rhythm import RHYTHM, measure_rhythms
 from threatsift.detectors.c2.scoring import raise_scores, score_alone
@@ -18,7 +19,6 @@ from threatsift.detectors.c2.signs import grade_signs
 from threatsift.detectors.c2.weights import Weights
 from threatsift.tables.columns import Columns
 from threatsift.tables.ramps import log_ramp
-from threatsift.tables.table import DAY_US
 from threatsift.traffic.addresses import format_addresses
 
 if TYPE_CHECKING:

@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array, sigmoid
+from threatsift._util.times import HOUR_US, MINUTE_US
 from threatsift.detectors.c2.evidence.connections import SERVER
 from threatsift.detectors.c2.first_signs import regrade_as_fitted
 from threatsift.detectors.c2.signs import TRAITS
 from threatsift.detectors.c2.weights import Weights
 from threatsift.tables.columns import Columns
 from threatsift.tables.grouping import are_repeated
-from threatsift.tables.table import HOUR_US, MINUTE_US
 
 col = pl.col
 # A channel that scores less than this adds nothing to another.

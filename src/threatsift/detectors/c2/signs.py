@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from threatsift._util.arrays import Array
+from threatsift._util.times import HOUR_US
 from threatsift.detectors.c2.grades import Grades
 from threatsift.detectors.c2.services import DNS
 from threatsift.tables.columns import Columns
 from threatsift.tables.ramps import log_ramp, ramp
-from threatsift.tables.table import HOUR_US
 from threatsift.traffic import services
 
 Signs = dict[str, Callable[[Grades], Any]]

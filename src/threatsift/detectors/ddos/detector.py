@@ -41,5 +41,5 @@ class AllFloodsDetector(Detector[Traffic]):
     def finish(self) -> Iterable[Finding]:
         return [*self._packets.finish(), *self._application.finish()]
 
-    def notes(self) -> list[str]:
-        return self._packets.notes()
+    def list_notes(self) -> list[str]:
+        return self._packets.list_notes()

@@ -22,7 +22,7 @@ class DnsDetector(TableDetector[EventBatch]):
 
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
-        model.settings(NameThresholds)  # so that a damaged model stops the scan before it starts
+        model.read_parameters(NameThresholds)  # so that a damaged model stops the scan before it starts
 
     def update(self, batch: EventBatch) -> Iterable[Finding]:
         record_lookups(self.evidence, batch.events)

@@ -2,9 +2,10 @@
 
 import polars as pl
 
+from threatsift._util.times import HOUR_US
 from threatsift.names.domains import describe_hosts
 from threatsift.tables.factorize import Combination
-from threatsift.tables.table import HOUR_US, Table, Totals
+from threatsift.tables.table import Table, Totals
 from threatsift.tables.table_set import TableSet
 from threatsift.traffic.events import NO_SUCH_NAME
 

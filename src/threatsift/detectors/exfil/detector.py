@@ -25,7 +25,7 @@ class ExfilDetector(TableDetector[FlowBatch | EventBatch]):
 
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
-        self._limits = model.settings(Limits)
+        self._limits = model.read_parameters(Limits)
 
     def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
         if isinstance(batch, FlowBatch):

@@ -59,7 +59,7 @@ class SensorDetector(TableDetector[FlowBatch | EventBatch]):
             identity, score, fields = sensors.describe_alerts(rows)
             yield self.finding(identity, score, **fields)
 
-    def notes(self) -> list[str]:
+    def list_notes(self) -> list[str]:
         if self.include_all or self.context.is_live:
             return []
         return [f"{note}, which --all lists" for note in self._notes.values()]

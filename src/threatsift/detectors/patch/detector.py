@@ -107,7 +107,7 @@ class CommitDetector(Detector[CommitBatch]):
     def finish(self) -> Iterator[Finding]:
         return self._held.release(self.include_all)
 
-    def notes(self) -> list[str]:
+    def list_notes(self) -> list[str]:
         return [f"of {format_count(self._cut, 'huge commit')}, only the first 200 kB were judged"] if self._cut else []
 
     def _build_finding(self, commit: Commit, score: float, announced: Announcement | None, why: Explanation) -> Finding:

@@ -34,7 +34,7 @@ class ProbeDetector(TableDetector[FlowBatch | EventBatch]):
 
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
-        self._limits = model.settings(Limits)
+        self._limits = model.read_parameters(Limits)
         self._notes: list[str] = []
 
     def update(self, batch: FlowBatch | EventBatch) -> Iterable[Finding]:
@@ -62,5 +62,5 @@ class ProbeDetector(TableDetector[FlowBatch | EventBatch]):
             if include_all:
                 yield self.finding(("background", fields["subject"]), _BACKGROUND_SCORE, alert=False, **fields)
 
-    def notes(self) -> list[str]:
+    def list_notes(self) -> list[str]:
         return self._notes

@@ -6,4 +6,6 @@
 4. `folder_reports` and `empty_files` add what there is to say about the files that gave nothing to judge.
 
 Steps 2 and 3 may run on `workers`. A timeline is never divided among them, so they cannot change a verdict.
+`judging` draws on `archives` for the timelines inside one, on `interleaving` for captures that overlap, on `messages`
+to judge mail in groups, and on `remembering` for `--state`.
 """

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from queue import Empty, Queue
 from threading import Event, Lock, Thread
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Planner, explain_only_support, only_supports, report_as_unused
 from threatsift.engine.watch.checkpoints import Checkpoints
 from threatsift.engine.watch.clock import Clock
+from threatsift.engine.watch.live_input import LiveInput
 from threatsift.engine.watch.migration import mark_repeats
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.live.following import Follower, Positions
@@ -95,6 +96,29 @@ class Watch:
         self._preparing = Lock()
         # None while the driver has only some of the rows before the next positions.
         self._positions: Positions | None = {}
+
+    @classmethod
+    def of(
+        cls,
+        live: LiveInput,
+        settings: Settings,
+        stopped: Event,
+        reload: Event | None,
+        say: Callable[[str], None],
+        hooks: Hooks,
+        metrics_address: str | None,
+        on_counts: Callable[[InputReport], None] = lambda report: None,
+    ) -> Self:
+        """Make the watch of a live input, and start to serve its metrics if they have an address."""
+        metrics = None
+        if metrics_address is not None:
+            from threatsift.engine.watch.metrics import Metrics
+
+            metrics = Metrics(metrics_address, hooks.couriers)
+        return cls(
+            live.opened, settings, stopped, live.stop, on_counts,
+            follower=live.follower, reload=reload, say=say, metrics=metrics, hooks=hooks,
+        )  # fmt: skip
 
     def run(self) -> Iterator[Record | Case]:
         """Yield the findings as they open and close, the cases as they change, and last the input's report."""

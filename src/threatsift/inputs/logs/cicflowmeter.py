@@ -34,7 +34,7 @@ class CicFlowMeter(Dialect):
         self._meter = self._meter or cic.identify_meter(cells, self.settings.dialect)
         flows = {
             **read_protocol_and_ports(cells),
-            **cic.measures(cells, self._meter),
+            **cic.read_measures(cells, self._meter),
             "start_us": cells.read_time("start"),
         }
         header_bytes = 28 + 12 * (flows["protocol"] == TCP).cast(pl.Int64)

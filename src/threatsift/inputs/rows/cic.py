@@ -159,7 +159,7 @@ def _identify_java_build(cells: Cells) -> str:
     return "cic-2017" if (psh > 0).any() or "psh_flags" not in cells else "cic-2019"
 
 
-def measures(cells: Cells, meter: Meter) -> dict[str, pl.Series]:
+def read_measures(cells: Cells, meter: Meter) -> dict[str, pl.Series]:
     """Return a table's measures in the flow schema's names and units, derived where a column is missing."""
     values = {
         role: cells.read_number(role, role.endswith(_COUNTS))

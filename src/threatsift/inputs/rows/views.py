@@ -78,7 +78,7 @@ class FlowView(View):
         if self._is_ours:
             return pl.DataFrame({name: cells.read_number(name, name != "idle_mean_us") for name in FLOW_MEASURES})
         self._meter = self._meter or cic.identify_meter(cells, self._dialect)
-        return pl.DataFrame(cic.measures(cells, self._meter)).select(FLOW_MEASURES).cast(pl.Float64)
+        return pl.DataFrame(cic.read_measures(cells, self._meter)).select(FLOW_MEASURES).cast(pl.Float64)
 
     def spell(self, measure: str) -> str:
         return measure if self._is_ours else cic.TITLES.get(measure, measure)

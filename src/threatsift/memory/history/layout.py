@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift._util.times import HOUR_US
 from threatsift.tables.factorize import Combination, hash_rows
 from threatsift.tables.grouping import combine_rows
-from threatsift.tables.table import HOUR_US
 
 Columns = Mapping[str, type[pl.DataType]]
 

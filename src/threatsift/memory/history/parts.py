@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift._util.times import DAY_US
 from threatsift.errors import StateError
 from threatsift.memory.history.catalog import Catalog, Part, sync_to_disk
 from threatsift.memory.history.layout import LAYOUTS
 from threatsift.memory.history.record_ids import pack_ids, unpack_ids
 from threatsift.tables.records import or_zero
-from threatsift.tables.table import DAY_US
 
 col = pl.col
 # Parquet's readers skip a group of rows by its least and greatest values. Rows lie on shelves by the length of their

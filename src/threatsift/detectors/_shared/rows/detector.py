@@ -42,7 +42,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
 
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
-        self._settings = model.settings(RowSettings)
+        self._settings = model.read_parameters(RowSettings)
         self.scorer = load_scorer(model)
         with explain_load_errors(model):
             self._needed = features.list_required_measures(self._settings.view, model.features)
@@ -105,7 +105,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
         values = features.compute_features(measures, self._settings.view, self.model.features)
         return values, features.encode_rows(values, self._settings.vocabularies)
 
-    def notes(self) -> list[str]:
+    def list_notes(self) -> list[str]:
         name, share = self.model.name, self._counts["unfamiliar"] / max(1, self._counts["checked"])
         notes = []
         if self._counts["estimated"]:

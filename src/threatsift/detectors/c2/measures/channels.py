@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array
+from threatsift._util.times import MINUTE_US
 from threatsift.detectors.c2.evidence.connections import AS_FLOW, AS_ROUTE, CLIENT, ENDPOINTS, SERVER
 from threatsift.detectors.c2.evidence.lookups import infer_from_lookups
 from threatsift.detectors.c2.measures.name_facts import NAME_FACTS, list_name_facts
@@ -14,7 +15,6 @@ from threatsift.tables.factorize import Combination, Numbering, hash_rows
 from threatsift.tables.grouping import filter_rows
 from threatsift.tables.matching import are_among, hash_columns
 from threatsift.tables.records import or_zero
-from threatsift.tables.table import MINUTE_US
 from threatsift.tables.windows import Window
 from threatsift.traffic import services
 from threatsift.traffic.name_index import name_connections
@@ -147,7 +147,7 @@ def _total_channels(routes: Columns, by_channel: Numbering) -> Columns:
     if len(by_channel) == len(routes):  # as without names, and then there is nothing to add up
         return routes.select(*_OF_BUSIEST_ROUTE, *_OF_ROUTES).add(addresses=np.ones(len(routes), np.int64))
     by_address = Numbering(routes.hash("channel", "route"))
-    counts = by_address.sums(routes.count).take(by_address.numbers)
+    counts = by_address.sum_values(routes.count).take(by_address.numbers)
     busiest = routes.select(*_OF_BUSIEST_ROUTE).take(_find_busiest(routes, by_channel, counts))
     addresses = np.bincount(by_channel.numbers.take(by_address.firsts))
     return busiest.add(**vars(routes.combine(by_channel, _OF_ROUTES)), addresses=addresses)

@@ -139,7 +139,7 @@ def has_no_busy_clients(flows: pl.DataFrame, each: int, together: int) -> bool:
     ports = np.where(is_turned, or_zero(flows["src_port"]), or_zero(flows["dst_port"]))
     is_web = IS_WEB.take(ports)
     servers = Numbering(hash_rows([np.where(is_turned, of_src, of_dst), flows["start_us"].to_numpy() // SLOT_US]))
-    on_busy = np.flatnonzero(is_web & (servers.sums(is_web) >= together)[servers.numbers])
+    on_busy = np.flatnonzero(is_web & (servers.sum_values(is_web) >= together)[servers.numbers])
     if not len(on_busy):
         return True
     owners = servers.numbers[on_busy]

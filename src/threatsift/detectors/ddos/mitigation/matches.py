@@ -106,7 +106,7 @@ def _rank_values(values: Array, packets: Array) -> tuple[Array, Array]:
     if (values == values[0]).all():
         return values[:1], packets.sum(keepdims=True)
     numbering = Numbering(values)
-    distinct, sums = values[numbering.firsts], numbering.sums(packets)
+    distinct, sums = values[numbering.firsts], numbering.sum_values(packets)
     order = np.lexsort([distinct, -sums.round(3)])
     return distinct[order], sums[order]
 

@@ -35,7 +35,7 @@ def add_attack_samples(pieces: Iterable[Incident], rows: pl.DataFrame, line: flo
     is_strong = rows["strength"] >= line
     if not is_strong.all():
         seconds = number_rows(rows, *TARGET, "second")
-        rows = rows.filter((seconds.sums(is_strong.to_numpy()) > 0)[seconds.numbers])
+        rows = rows.filter((seconds.sum_values(is_strong.to_numpy()) > 0)[seconds.numbers])
     draws = np.empty(rows.height)
     sources, ports, times_us = (rows[name].to_numpy().astype(np.uint64) for name in ("src_low", "src_port", "first_us"))
     _draw_rows(sources, ports, times_us, draws)

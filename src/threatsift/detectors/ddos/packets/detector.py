@@ -64,7 +64,7 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
     def __init__(self, model: Model, context: Context, max_slices: int = MAX_SLICES) -> None:
         super().__init__(model, context)
         thresholds = parse_thresholds(context.settings.flood_threshold)
-        self._limits = replace(model.settings(Limits), thresholds=thresholds)
+        self._limits = replace(model.read_parameters(Limits), thresholds=thresholds)
         self._sampling = context.settings.sampling or 1
         self._table = SliceTable(max_slices)
         remembered = RememberedLoads(context.memory) if context.memory else None
@@ -144,7 +144,7 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
         self._incidents.remove(incidents)
         return self._report_ended(incidents)
 
-    def notes(self) -> list[str]:
+    def list_notes(self) -> list[str]:
         if self.include_all and self._forgotten_pieces:  # they make no alert, so only `--all` misses them
             return [f"{self._forgotten_pieces:,} weak spells of traffic were forgotten by ddos"]
         return []

@@ -256,10 +256,10 @@ def _sum_parts(rows: pl.DataFrame, parts: Numbering) -> pl.DataFrame:
     highest = ("last_us", "strength", "weight", "is_flow", *(["sampling"] if "sampling" in rows else []))
     columns = {
         **rows[*_KEYS, "second", "vector", "network", "protocol", "usual_rate", "source"][parts.firsts].to_dict(),
-        **{name: parts.sums(rows[name].to_numpy()) for name in ("packets", "ip_bytes", "rate", "byte_rate")},
+        **{name: parts.sum_values(rows[name].to_numpy()) for name in ("packets", "ip_bytes", "rate", "byte_rate")},
         **{name: parts.reduce(np.maximum, rows[name].to_numpy()) for name in highest},
         "first_us": parts.reduce(np.minimum, rows["first_us"].to_numpy()),
-        "unsolicited": parts.sums(rows["packets"].to_numpy() * rows["unsolicited_share"].to_numpy()),
+        "unsolicited": parts.sum_values(rows["packets"].to_numpy() * rows["unsolicited_share"].to_numpy()),
     }
     return pl.DataFrame(columns)
 
@@ -268,7 +268,7 @@ def _sum_packets(rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
     """Sum the packets by `owner` and these columns."""
     groups = number_rows(rows, "owner", *columns)
     return rows["owner", *columns][groups.firsts].hstack(
-        [pl.Series("packets", groups.sums(rows["packets"].to_numpy()))]
+        [pl.Series("packets", groups.sum_values(rows["packets"].to_numpy()))]
     )
 
 

@@ -94,7 +94,7 @@ def _sum_by_host(rows: pl.DataFrame, limits: Limits) -> tuple[pl.DataFrame, pl.D
     summed = ("rate", "byte_rate", "two_way", "weight", *(["samples"] if "samples" in rows else []))
     columns = {
         **rows["block", "network", *_HOST][hosts.firsts].to_dict(),
-        **{name: hosts.sums(rows[name].to_numpy()) for name in summed},
+        **{name: hosts.sum_values(rows[name].to_numpy()) for name in summed},
         "host": np.arange(len(hosts)),
         "rows": np.bincount(hosts.numbers),
         "load": hosts.reduce(np.maximum, rows["load"].to_numpy()),
@@ -117,7 +117,7 @@ def _is_of(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
 def _keep_busy(hosts: pl.DataFrame, keys: tuple[str, ...], limits: Limits) -> pl.DataFrame:
     """Keep the hosts of the groups whose rate is high enough to matter."""
     groups = number_rows(hosts, *keys)
-    rates = groups.sums(hosts["rate"].to_numpy())[groups.numbers]
+    rates = groups.sum_values(hosts["rate"].to_numpy())[groups.numbers]
     return hosts.filter((pl.lit(pl.Series(rates)) >= LEAST_STRENGTH * limits.get_vector_rate()) | _HAS_THRESHOLD)
 
 
@@ -132,7 +132,7 @@ def _find_reflections(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
     plain = np.flatnonzero((blocks >= 0) & (ports != rows["dst_port"].to_numpy()) & (ports > 0))
     blocks, rates = blocks[plain], rates[plain]
     groups = Numbering(blocks << 16 | ports[plain])
-    is_common = groups.sums(rates) / np.bincount(blocks, rates)[blocks[groups.firsts]] >= 0.1
+    is_common = groups.sum_values(rates) / np.bincount(blocks, rates)[blocks[groups.firsts]] >= 0.1
     common = np.flatnonzero(is_common[groups.numbers])
     sources = _count_distinct(groups.numbers[common], rows["sender"].to_numpy()[plain[common]], len(groups))
     reflected = np.zeros(rows.height, np.bool_)
@@ -214,7 +214,7 @@ def _find_commonest(groups: Array, values: Array, rates: Array, count: int) -> t
         totals = np.bincount(groups << 16 | values, rates, count << 16).reshape(count, -1)
         return totals.argmax(1).astype(np.uint16), totals.max(1)
     pairs = Numbering(groups << 16 | values)
-    groups, values, rates = groups[pairs.firsts], values[pairs.firsts], pairs.sums(rates)
+    groups, values, rates = groups[pairs.firsts], values[pairs.firsts], pairs.sum_values(rates)
     commonest, most = np.full(count, 65535, np.uint16), np.zeros(count)
     np.maximum.at(most, groups, rates)
     is_top = rates == most[groups]

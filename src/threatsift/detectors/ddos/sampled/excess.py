@@ -94,7 +94,7 @@ class ExcessFinder:
         doubtful = np.flatnonzero(samples["received"] != DATA)
         keys = samples[receiver].take(doubtful)
         parties = Numbering(keys)
-        busy = Numbering(keys[parties.firsts[parties.sums(samples["packets"].take(doubtful)) >= FEWEST_SAMPLES]])
+        busy = Numbering(keys[parties.firsts[parties.sum_values(samples["packets"].take(doubtful)) >= FEWEST_SAMPLES]])
         self._count = len(busy)
         if self._count:
             receivers, senders = busy.find(samples[receiver]), busy.find(samples[sender])

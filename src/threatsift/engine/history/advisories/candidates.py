@@ -19,7 +19,7 @@ from threatsift.detectors.patch.advisories.ranking import (
 from threatsift.detectors.patch.advisories.words import Code, FixCandidate, Query
 from threatsift.detectors.patch.backports.mended_lines import split_words
 from threatsift.detectors.patch.locations import is_source
-from threatsift.engine.history.advisories.windows import Window
+from threatsift.engine.history.advisories.windows import CommitWindow
 from threatsift.engine.history.project import Project
 from threatsift.inputs.commits.interface import make_commit
 from threatsift.inputs.commits.log_records import read_diffs
@@ -37,7 +37,7 @@ class FixSearch:
     """The search for one advisory's fix."""
 
     query: Query
-    window: Window
+    window: CommitWindow
     clues: Sequence[int] = ()
     # The shortlist, the likeliest commit first, and the number of commits from which it was drawn.
     ranked: list[int] = field(default_factory=list)

@@ -16,7 +16,7 @@ from threatsift.records.commits.advisories import OsvRecord, VersionRange
 _MOST_WINDOWS, _MOST_WIDENINGS, _BEFORE_PSEUDO_VERSION, _NEIGHBOURS = 6, 3, 30, 40
 
 
-class Window(NamedTuple):
+class CommitWindow(NamedTuple):
     """The commits among which to look. There is a run of them, the newest first, for each release that has the fix."""
 
     runs: list[Array]
@@ -47,7 +47,7 @@ def list_fixed_releases(project: Project, record: OsvRecord) -> list[Release]:
     return sorted(set(filter(None, exact)) or set(filter(None, later)))
 
 
-def find_window(project: Project, record: OsvRecord, named: NamedFixes, chosen: Array | None) -> Window:
+def find_window(project: Project, record: OsvRecord, named: NamedFixes, chosen: Array | None) -> CommitWindow:
     """Return the narrowest window that the record allows. `chosen` holds the commits of `--range`, if it was given."""
     graph = project.graph
     window = _find_by_version(project, record, named)
@@ -56,17 +56,17 @@ def find_window(project: Project, record: OsvRecord, named: NamedFixes, chosen: 
     if window and chosen is not None:
         runs = [run[np.isin(run, chosen)] for run in window.runs]
         if any(map(len, runs)):
-            return Window(runs, window.description, window.neighbours[np.isin(window.neighbours, chosen)])
-        return Window([chosen], f"in the range, which leaves out those {window.description}")
+            return CommitWindow(runs, window.description, window.neighbours[np.isin(window.neighbours, chosen)])
+        return CommitWindow([chosen], f"in the range, which leaves out those {window.description}")
     affected = filter(None, (project.releases.find(text, "".join(record.packages[:1])) for text in record.versions))
     commits = graph.select(graph.refs.values(), [graph.tags[release.tag] for release in affected])
     if chosen is not None:
         later = chosen[np.isin(chosen, commits)]
-        return Window([later if len(later) else chosen], "in the range")
-    return Window([commits], "after the affected releases" if record.versions else "of the whole history")
+        return CommitWindow([later if len(later) else chosen], "in the range")
+    return CommitWindow([commits], "after the affected releases" if record.versions else "of the whole history")
 
 
-def _find_by_version(project: Project, record: OsvRecord, named: NamedFixes) -> Window | None:
+def _find_by_version(project: Project, record: OsvRecord, named: NamedFixes) -> CommitWindow | None:
     graph, releases, ranges = project.graph, project.releases, list_own_ranges(project, record)
     fixed = list_fixed_releases(project, record)
     fixed = fixed or [each for each in releases.all if graph.tags[each.tag] in named.fixed_at]
@@ -75,13 +75,13 @@ def _find_by_version(project: Project, record: OsvRecord, named: NamedFixes) -> 
     if fixed:
         runs = [_list_new_commits(project, release) for release in fixed]
         neighbours = np.concatenate([_list_neighbours(project, release) for release in fixed])
-        return Window(runs, f"new in {join_words([release.tag for release in fixed])}", neighbours)
+        return CommitWindow(runs, f"new in {join_words([release.tag for release in fixed])}", neighbours)
     pseudo = (project.find_cited(find_commit_of_version(each.fixed or "") or "") for each in ranges)
     for tip in [*named.fixed_at, *(at for at in pseudo if at is not None)]:
         run = [tip]
         for at in run:
             run += [parent for parent in graph.parents[at] if parent not in run and len(run) < _BEFORE_PSEUDO_VERSION]
-        return Window([np.array(run)], f"up to {graph.ids[tip][:12]}")
+        return CommitWindow([np.array(run)], f"up to {graph.ids[tip][:12]}")
     return None
 
 

@@ -87,4 +87,4 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
         return Scored(samples["label"].to_numpy(), scores, samples["family"].to_numpy(), model.threshold)
     if not (cases := load_cases(captures, labelling)):
         raise InputError(f"there is no labelled capture or flow log in {', '.join(data)}")
-    return folds.summarise(folds.judge_cases(model.settings(Weights), model.threshold, cases))
+    return folds.summarise(folds.judge_cases(model.read_parameters(Weights), model.threshold, cases))
