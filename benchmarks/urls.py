@@ -6,7 +6,7 @@ import polars as pl
 
 from benchmarks.measuring import THREATSIFT, expect, measure, report
 from tests.support import SHARED
-from threatsift.models.urls.scoring import url_scores
+from threatsift.models.urls.scoring import score_urls
 
 _PEER = """
 import sys
@@ -28,7 +28,7 @@ def run(folder, scale):
     count, listed = scale * 100_000, folder / "urls.txt"
     listed.write_text("\n".join(sample_urls(count)), encoding="utf-8")
     peers = {"HashingVectorizer": measure([sys.executable, "-c", _PEER, listed], repeats=1)}
-    alerts = int(url_scores(listed.read_text(encoding="utf-8").split("\n")).alerts.sum())
+    alerts = int(score_urls(listed.read_text(encoding="utf-8").split("\n")).alerts.sum())
     checks = {"table": None, "jsonl": lambda output, _: expect("alerts", output.count('"finding"'), alerts)}
     for format, check in checks.items():
         ours = measure([THREATSIFT, "scan", listed, "--format", format], check=check)

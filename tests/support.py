@@ -64,7 +64,7 @@ def read_flows(path, **options):
 def batches_of(path, *kinds):
     """Of these kinds, or else of the first that the input offers."""
     with OpenSource(Source(str(path)), Settings()) as opened:
-        return list(opened.batches(Needs.of(*kinds or opened.offer().kinds[:1])))
+        return list(opened.read_batches(Needs.of(*kinds or opened.offer().kinds[:1])))
 
 
 def rows_of(path):

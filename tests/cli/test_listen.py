@@ -63,7 +63,7 @@ def collected(payloads, host="127.0.0.1", **options):
             for payload in payloads:
                 sender.sendto(payload, (host, port))
         listener.stop()
-        exporters = [name for batch in opened.batches(Needs.of("flows")) for name in batch.flows["exporter"]]
+        exporters = [name for batch in opened.read_batches(Needs.of("flows")) for name in batch.flows["exporter"]]
     return exporters, opened.report()
 
 

@@ -62,7 +62,7 @@ def samples(reference):
         for source in sources:
             with OpenSource(source, SETTINGS) as opened, suppress(threatsift.InputError):
                 if opened.reader and any(map(opened.offer().gives, get_method(model).consumes)):
-                    batches += opened.batches(Driver(SETTINGS, path).prepare([model], opened.offer()))
+                    batches += opened.read_batches(Driver(SETTINGS, path).prepare([model], opened.offer()))
                     offer = opened.offer()
         if offer and (len(sources) == 1 or get_method(model).joins):
             driver = prepared(model, path, offer)

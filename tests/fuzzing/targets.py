@@ -55,8 +55,9 @@ from threatsift.inputs.source_trees.trees import read_archive
 from threatsift.inputs.sources import Source
 from threatsift.inputs.streams import Stream
 from threatsift.output.wording.mark_text import describe_mark
-from threatsift.records.batches import EventBatch, PacketBatch, Page
+from threatsift.records.batches import EventBatch, PacketBatch
 from threatsift.records.needs import Needs
+from threatsift.records.pages import Page
 from threatsift.records.settings import Settings
 from threatsift.server.scanning.jobs import Job
 from threatsift.server.scanning.judging import judge_jobs
@@ -90,7 +91,7 @@ def raising_faults():
 
 
 def _all_batches(opened):
-    return opened.batches(Needs.of(*opened.offer().kinds))
+    return opened.read_batches(Needs.of(*opened.offer().kinds))
 
 
 def with_variants(data):
@@ -112,7 +113,7 @@ def read_capture(data):
     meter = FlowMeter(max_flows=4)
     with OpenSource(Source(str(INPUT)), Settings()) as opened:
         if opened.reader and opened.reader.format in ("pcap", "pcapng"):
-            for batch in opened.batches(Needs.of("packets")):
+            for batch in opened.read_batches(Needs.of("packets")):
                 assert isinstance(batch, PacketBatch)
                 windows.slice_packets(batch.packets)
                 list(meter.update(batch.packets))
@@ -249,7 +250,7 @@ def _only_regular(*arguments):
 
 def _zeek_flows(shortcut):
     with patch.object(zeek_log, "read_regular_flows", shortcut), OpenSource(Source(str(INPUT)), Settings()) as opened:
-        return [batch.flows.to_dicts() for batch in opened.batches(Needs.of("flows"))], opened.report()
+        return [batch.flows.to_dicts() for batch in opened.read_batches(Needs.of("flows"))], opened.report()
 
 
 def read_indicators(data):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from threatsift.models.urls.scoring import url_scores
+from threatsift.models.urls.scoring import score_urls
 from threatsift.names.common_hosts import is_common_host
 from threatsift.names.defanging import refang, refang_all
 from threatsift.names.lists import place_pattern
@@ -58,19 +58,19 @@ def test_one_bracket_defangs_as_well_as_two(text):
 )
 def test_the_target_is_blamed_and_not_the_gateway(link):
     assert parse_url(unwrap(link)[0]).host == "paypal-verify.example"
-    judged = url_scores([link, link.replace(IN_BASE64, "aHR0cHM6Ly9weXRob24ub3Jn").replace("paypal-verify", "garden")])
+    judged = score_urls([link, link.replace(IN_BASE64, "aHR0cHM6Ly9weXRob24ub3Jn").replace("paypal-verify", "garden")])
     assert judged.parts["host"][0] == "paypal-verify.example"
     assert judged.alerts.tolist() == [True, False] and not judged.is_hidden.any()
 
 
 def test_a_gateway_that_names_only_a_shared_host_still_hides_its_target():
     hosts = ["bit.ly", "storage.googleapis.com", "sites.google.com", "u1.ct.sendgrid.net", "python.org"]
-    judged = url_scores([f"https://protect-eu.mimecast.com/s/AbCdEf?domain={host}" for host in hosts])
+    judged = score_urls([f"https://protect-eu.mimecast.com/s/AbCdEf?domain={host}" for host in hosts])
     assert judged.is_hidden.tolist() == [True, True, True, True, False] and judged.parts["is_shortener"][0]
 
 
 def test_a_name_of_any_country_before_an_at_sign_is_a_trick():
-    judged = url_scores(["https://florist.de@garden.example/", "https://dana.reyes@garden.example/"])
+    judged = score_urls(["https://florist.de@garden.example/", "https://dana.reyes@garden.example/"])
     assert judged.alerts.tolist() == [True, False]
 
 
@@ -78,7 +78,7 @@ def test_a_page_in_a_bucket_alerts_and_a_picture_there_does_not():
     bucket, cid = "https://storage.googleapis.com/garden", "Qm" + "a1B2" * 11
     pages = [f"{bucket}/news.html", f"{bucket}/a#cl/12", f"https://ipfs.io/ipfs/{cid}"]
     picture = f"{bucket}/roses.png"
-    assert url_scores([*pages, picture]).alerts.tolist() == [True, True, True, False]
+    assert score_urls([*pages, picture]).alerts.tolist() == [True, True, True, False]
 
 
 def test_banks_and_shops_of_other_countries_do_not_alert():
@@ -86,11 +86,11 @@ def test_banks_and_shops_of_other_countries_do_not_alert():
         "https://online.mbank.pl/pl/Login", "https://mabanque.bnpparibas/fr/connexion", "https://www.postbank.bg/",
         "https://www.santanderconsumer.no/", "https://ibank.klikbca.com/", "https://shopee.co.th/buyer/login",
     ]  # fmt: skip
-    assert not url_scores(urls).alerts.any()
+    assert not score_urls(urls).alerts.any()
 
 
 def test_an_unlisted_shortener_and_a_forwarder_are_not_cleared():
-    judged = url_scores(["https://ab.ie/xK3pQz", "https://www.linkedin.com/slink?code=e6Sz", "https://ab.ie/about"])
+    judged = score_urls(["https://ab.ie/xK3pQz", "https://www.linkedin.com/slink?code=e6Sz", "https://ab.ie/about"])
     assert (judged.is_hidden | judged.alerts).tolist() == [True, True, False]
 
 

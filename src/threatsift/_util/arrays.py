@@ -6,6 +6,8 @@ import numpy as np
 import numpy.typing as npt
 
 Array = npt.NDArray[Any]
+# An odd number, 2^64 over the golden ratio, that spreads keys over all bits. Ids and stored files depend on it.
+HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def sigmoid(logits: Array) -> Array:

@@ -178,7 +178,7 @@ class Driver:
             yield from self._name_hosts(detector.finish())
             self._of_finished.append(Remarks(tuple(detector.list_notes()), dropped=detector.dropped))
 
-    def remarks(self, source: str, on_timeline: bool = True) -> Remarks:
+    def get_remarks(self, source: str, on_timeline: bool = True) -> Remarks:
         """Return what belongs in a source's report. Without `on_timeline`, leave out what holds for all sources."""
         unjudged = self._unjudged[source].copy()
         if not on_timeline:

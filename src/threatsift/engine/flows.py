@@ -111,7 +111,7 @@ class Metering:
             opened.reader.counts_frames = True
         assembler = FlowAssembler()
         assembler.meters = kind == "flows"
-        for batch in assembler.run(run_ahead(opened.batches(Needs.of("packets", *wanted)))):
+        for batch in assembler.run(run_ahead(opened.read_batches(Needs.of("packets", *wanted)))):
             if isinstance(batch, FlowBatch):
                 yield "flows", batch.flows.drop("#row", strict=False)
             elif isinstance(batch, EventBatch) and (batch.kind == kind or not batch.is_from_server):

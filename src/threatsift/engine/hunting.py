@@ -127,7 +127,7 @@ class Hunt:
             batches = replay_candidates(catalog, self._search, find_lists(self._settings.intel).load())
             yield from chain(driver.feed(batches, threaded=False), driver.finish())
         report = InputReport(source=str(self._folder), format="history", status="ok", records=rows)
-        yield report.with_remarks(driver.remarks(report.source))
+        yield report.with_remarks(driver.get_remarks(report.source))
 
     def _describe_scope(self, catalog: Catalog) -> int:
         """Note which days are searched and what is missing from them, and return the number of their records."""

@@ -37,7 +37,7 @@ class SkippedFile(NamedTuple):
     message: str
 
     @classmethod
-    def because_of(cls, source: Source, error: InputError) -> Self:
+    def from_error(cls, source: Source, error: InputError) -> Self:
         return cls(source, type(error), str(error))
 
     @property
@@ -72,7 +72,7 @@ def read_each(
                 yield from use(opened)
         except BaseException as error:
             opened.error = convert_to_input_error(error)
-            yield SkippedFile.because_of(source, opened.error) if opened.is_skipped else opened.report()
+            yield SkippedFile.from_error(source, opened.error) if opened.is_skipped else opened.report()
 
 
 def _add_archive_report(

@@ -71,7 +71,7 @@ class OpenSource:
             raise OwnFileError(_OWN_FILE)
         return offer
 
-    def batches(self, needs: Needs) -> Iterator[Batch]:
+    def read_batches(self, needs: Needs) -> Iterator[Batch]:
         """Yield the needed kinds, marked with their source. Records of other kinds are counted as skipped."""
         if self.reader and not self.error:
             try:

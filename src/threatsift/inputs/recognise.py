@@ -39,6 +39,7 @@ _ADVICE = {
 
 @contextmanager
 def open_reader(source: Source, settings: Settings, counts: ReadCounts) -> Iterator[Reader]:
+    """Open a source, and yield the reader of the kind of input that it is."""
     # Readers are imported when an input needs them: each costs start-up time.
     with ExitStack() as resources:
         if source.is_url:

@@ -60,10 +60,12 @@ class Stream:
         return data
 
     def skip(self, size: int) -> None:
+        """Consume this many bytes."""
         self.peek(size)
         self._ahead = self._ahead[size:]
 
     def skip_zeros(self) -> None:
+        """Consume the zero bytes that come next."""
         while self.peek(1) == b"\0":
             self._ahead, self.path = self._ahead.lstrip(b"\0"), None
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from threatsift._util.arrays import Array
+from threatsift._util.arrays import HASH_MULTIPLIER, Array
 from threatsift._util.files import write_file_atomically
 from threatsift._util.times import DAY_US
 from threatsift.memory.history.catalog import BLOCK_DAYS, Catalog, Part
@@ -35,7 +35,6 @@ _COMBINATIONS: dict[str, Combination] = {"key": "first", "host": "first", "first
 # hosts of such a day: the first of them, and the one that made it common.
 _FIRST_OF_MANY, _LAST_OF_MANY = np.uint64(2**64 - 2), np.uint64(2**64 - 1)
 _NAME_KINDS = {"name": 1, "site": 2}
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class _Block(NamedTuple):
@@ -128,7 +127,7 @@ def _summarise_day(catalog: Catalog, part: Part, first_day: int) -> pl.DataFrame
             names = Numbering(to_numbers(rows["name"]))
             keys = _hash_names(rows["name"].gather(names.firsts), kind).take(names.numbers)
         first_s = (rows["first_us"].to_numpy() - first_day * DAY_US) // 1_000_000
-        hosts = rows["host_high"].to_numpy() * _SPREAD + rows["host_low"].to_numpy()
+        hosts = rows["host_high"].to_numpy() * HASH_MULTIPLIER + rows["host_low"].to_numpy()
         peers = Numbering(keys)
         is_common = (np.bincount(peers.numbers) >= MOST_HOSTS).take(peers.numbers)
         is_last = first_s == peers.reduce(np.maximum, first_s).take(peers.numbers)

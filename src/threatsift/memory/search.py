@@ -89,11 +89,6 @@ class Search:
             totals = _spell_addresses(totals, name_stand_ins(catalog))
         return totals.sort("first_us", "host", "peer", "port", "name")
 
-    def read_rows(self, catalog: Catalog, table: str) -> pl.DataFrame:
-        """Return the matching hourly rows of one of the `RECORD_TABLES`, in its layout."""
-        with explain_damage(catalog):
-            return pl.concat(self._scan(catalog, [table], days)[table].collect() for days in self._group_days(catalog))
-
     def count_overflow(self, catalog: Catalog) -> int:
         """Count the records of the search's hosts and times that a cap left without their peers."""
         is_own = is_within("host", *self.hosts) | (col("host_low") == 0) if self.hosts else lit(True)

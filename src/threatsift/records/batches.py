@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from threatsift._util.arrays import Array
     from threatsift.records.mail import Mail
+    from threatsift.records.pages import Page
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class TimedBatch(Batch):
     """A batch of traffic, whose records have times."""
 
     @abstractmethod
-    def times_us(self) -> Array:
+    def list_times_us(self) -> Array:
         """Return when each record was complete."""
 
 
@@ -45,7 +46,7 @@ class PacketBatch(TimedBatch):
     def __len__(self) -> int:
         return len(self.packets)
 
-    def times_us(self) -> Array:
+    def list_times_us(self) -> Array:
         return self.packets["time_us"]
 
 
@@ -65,7 +66,7 @@ class FlowBatch(TimedBatch):
     def __len__(self) -> int:
         return self.flows.height
 
-    def times_us(self) -> Array:
+    def list_times_us(self) -> Array:
         return (self.flows["start_us"] + self.flows["duration_us"]).to_numpy()
 
 
@@ -88,7 +89,7 @@ class EventBatch(TimedBatch):
     def __len__(self) -> int:
         return self.events.height
 
-    def times_us(self) -> Array:
+    def list_times_us(self) -> Array:
         return self.events["time_us"].to_numpy()
 
 
@@ -140,19 +141,6 @@ class CommitBatch(Batch):
 
     def __len__(self) -> int:
         return len(self.commits)
-
-
-@dataclass(frozen=True)
-class Page:
-    """A web page. `subject` is a path, a URL or a row."""
-
-    subject: str
-    html: str
-    url: str | None = None
-    status: int | None = None
-    # Of a fetched page: the URLs that redirected to it, in order, and what is wrong with its certificate.
-    redirects: tuple[str, ...] = ()
-    certificate_problem: str | None = None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from threatsift._util.arrays import Array
+from threatsift._util.arrays import HASH_MULTIPLIER, Array
 
 KINDS = pl.Enum(["address", "network", "domain", "url", "ja3", "ja4", "email", "sha256"])
 SCHEMA: dict[str, pl.DataType | type[pl.DataType]] = {
@@ -25,7 +25,7 @@ SCHEMA: dict[str, pl.DataType | type[pl.DataType]] = {
 }
 _FOUND = ("kind", "indicator", "listed_port", "list", "label")
 _IPV4_PREFIX = 96
-_ALL_BITS, _SPREAD = (1 << 64) - 1, np.uint64(0x9E3779B97F4A7C15)
+_ALL_BITS = (1 << 64) - 1
 
 
 def make_url_key(url: pl.Expr) -> pl.Expr:
@@ -62,7 +62,7 @@ class Indicators:
         parts = [self.entries.clear().select(pl.lit(0, pl.UInt32).alias("at"), *_FOUND)]
         for length, index in self._by_length.items():
             highs, lows = (half.to_numpy() & mask for half, mask in zip((high, low), make_masks(length), strict=True))
-            at, rows = index.find_candidates(highs * _SPREAD ^ lows)
+            at, rows = index.find_candidates(highs * HASH_MULTIPLIER ^ lows)
             if length < _IPV4_PREFIX:  # lists of bogons hold ::/8, which is where IPv4 is mapped
                 is_ipv6 = (high.to_numpy()[at] != 0) | (low.to_numpy()[at] >> np.uint64(32) != 0xFFFF)
                 at, rows = at[is_ipv6], rows[is_ipv6]
@@ -81,7 +81,7 @@ class Indicators:
         networks = self.entries.select("high", "low", "length").with_row_index().drop_nulls()
         return {
             part["length"][0]: _HashIndex(
-                part["high"].to_numpy() * _SPREAD ^ part["low"].to_numpy(), part["index"].to_numpy()
+                part["high"].to_numpy() * HASH_MULTIPLIER ^ part["low"].to_numpy(), part["index"].to_numpy()
             )
             for part in networks.partition_by("length")
         }
@@ -107,4 +107,4 @@ class _HashIndex:
         return np.repeat(at, counts), self._rows[np.repeat(firsts, counts) + steps]
 
     def _find_slots(self, hashes: Array) -> Array:
-        return (hashes * _SPREAD >> np.uint64(64 - self._slot_bits)).view(np.int64)
+        return (hashes * HASH_MULTIPLIER >> np.uint64(64 - self._slot_bits)).view(np.int64)

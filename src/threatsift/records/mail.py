@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 if TYPE_CHECKING:
     from datetime import datetime
 
-    from threatsift.records.batches import Page
+    from threatsift.records.pages import Page
 
 # The files that run, or that mount and then run, when they are opened. `source` is a script that developers also
 # exchange as text, such as one in Python.

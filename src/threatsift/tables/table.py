@@ -7,14 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from threatsift._util.times import DAY_US, HOUR_US, MINUTE_US, WEEK_US
 from threatsift.tables.factorize import Combination, Numbering, hash_rows
 from threatsift.tables.grouping import combine_rows, keep_latest, order_by_time
 
 col = pl.col
-MINUTE_US = 60_000_000
-HOUR_US = 60 * MINUTE_US
-DAY_US = 24 * HOUR_US
-WEEK_US = 7 * DAY_US
 # Rows of one group beyond its latest this many add little, so a full table lets them go first.
 _ENOUGH_ROWS = 2048
 _MOST_VISITS = 24

@@ -7,17 +7,17 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from threatsift._util.arrays import Array
+from threatsift._util.arrays import HASH_MULTIPLIER, Array
+from threatsift._util.times import DAY_US, HOUR_US
 from threatsift.tables.grouping import filter_rows
 from threatsift.tables.spill import Piece, SpillFile
-from threatsift.tables.table import DAY_US, HOUR_US, Table
+from threatsift.tables.table import Table
 
 # A scan moves a table's rows to disk when it holds this many.
 ROWS_IN_MEMORY = 500_000
 # Hosts are dealt into this many shares, so that a large window can be read a few shares at a time.
 SHARES = 64
 _MOST_WAITING_FRAMES = 500
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class TableSet:
@@ -144,7 +144,7 @@ def _deal(rows: pl.DataFrame, table: Table) -> Array:
     """Return the share of each row's host, which is the same in every table."""
     if table.host is None:
         return np.zeros(rows.height, np.uint8)
-    mixed = rows[table.host].fill_null(0).to_numpy() * _MIXER
+    mixed = rows[table.host].fill_null(0).to_numpy() * HASH_MULTIPLIER
     return np.asarray((mixed >> np.uint64(32)) % np.uint64(SHARES), np.uint8)
 
 

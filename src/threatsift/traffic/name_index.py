@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from threatsift._util.times import MINUTE_US
+from threatsift._util.times import MINUTE_US, WEEK_US
 from threatsift.tables.columns import Columns, hash_texts, make_null_texts
 from threatsift.tables.factorize import hash_rows
 from threatsift.tables.grouping import order_by_time
 from threatsift.tables.matching import Direction, are_among, find_neighbours, hash_columns
 from threatsift.tables.records import or_zero
-from threatsift.tables.table import WEEK_US, Rows, Totals
+from threatsift.tables.table import Rows, Totals
 from threatsift.tables.table_set import TableSet
 from threatsift.tables.windows import Window
 from threatsift.traffic.addresses import parse_addresses
@@ -85,6 +85,7 @@ def _record_programs(names: TableSet, rows: pl.DataFrame) -> None:
 
 
 def record_answers(names: TableSet, answers: pl.DataFrame) -> None:
+    """Add the addresses in DNS answers to the index, with and without their clients."""
     names.add("answers", answers)
     names.add("server_names", answers.with_columns(minute=col("time_us") // MINUTE_US, source=pl.lit(0, pl.UInt32)))
 

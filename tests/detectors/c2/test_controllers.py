@@ -186,7 +186,7 @@ def test_a_watch_finds_an_hourly_beacon_among_far_more_pairs_than_it_holds(tmp_p
     for _, hour in flows.group_by(pl.col("start_us") // 3_600_000_000, maintain_order=True):
         found += [*driver.update(FlowBatch(hour)), *driver.advance(hour["start_us"].max())]
     assert {(each.subject, each.peer) for each in found} == {(HOST, f"{CONTROLLER}:443")}
-    assert found[-1].details["connections"] == 16 and driver.remarks("live").lost
+    assert found[-1].details["connections"] == 16 and driver.get_remarks("live").lost
 
 
 @pytest.mark.slow

@@ -166,7 +166,7 @@ def test_a_running_driver_follows_a_changed_list_and_reports_only_news(files):
     settings, [batch] = Settings(intel=feed), batches_of(log, "flows")
     planner, driver = Planner(settings), Driver(settings, "live", is_live=True)
     driver.prepare([load_model("intel")], Offer("zeek", ("flows",)))
-    now_us = int(batch.times_us().max())
+    now_us = int(batch.list_times_us().max())
     assert not [*driver.update(batch), *driver.advance(now_us)]
     feed.write_text(BAD)
     planner.refresh_lists()

@@ -10,7 +10,7 @@ from tests.support import scanned
 from tests.synthetic.pages import ORDINARY
 from threatsift.detectors.page.parsing.document import parse_page
 from threatsift.detectors.page.parsing.structure import read_structure
-from threatsift.records.batches import Page
+from threatsift.records.pages import Page
 
 PAGE = f"<html><body>{ORDINARY}<p>{'The garden opens in spring and closes in autumn. ' * 6}</body></html>"
 RARE = "files.fernwood-bakery.example"

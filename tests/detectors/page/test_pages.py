@@ -16,7 +16,7 @@ from threatsift.detectors.page.model.features import measure
 from threatsift.detectors.page.paper.word_vectors import extract_tag_text
 from threatsift.detectors.page.parsing.document import parse_page
 from threatsift.learning.data.labelled_pages import LabelledPages, group_pages, measure_all
-from threatsift.records.batches import Page
+from threatsift.records.pages import Page
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from tests.synthetic.pages import ORDINARY, PHISHING
 from threatsift.detectors.page.model.features import measure
 from threatsift.detectors.page.parsing.document import parse_with_scripts
 from threatsift.detectors.page.scripts.layers import MOST_CHARACTERS, MOST_LAYERS
-from threatsift.records.batches import Page
+from threatsift.records.pages import Page
 
 
 def b64(data):

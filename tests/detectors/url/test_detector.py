@@ -15,7 +15,7 @@ from tests.support import scanned
 from threatsift.learning.recipes.interface import Training
 from threatsift.learning.recipes.url import recipe
 from threatsift.models.folder import BUNDLED, save_model
-from threatsift.models.urls.scoring import url_scores
+from threatsift.models.urls.scoring import score_urls
 from threatsift.names.brands import get_sites, have_one_owner
 from threatsift.names.urls.parts import normalize_urls
 from threatsift.records.observables import normalize_url
@@ -80,24 +80,24 @@ def subjects(*inputs, **options):
 
 
 def test_deceptive_urls_alert_with_their_trick_named():
-    judged = url_scores(DECEPTIVE)
+    judged = score_urls(DECEPTIVE)
     for at, (url, reason) in enumerate(DECEPTIVE.items()):
         assert judged.alerts[at] and reason in " ".join(judged.explain(at)), (url, judged.explain(at))
 
 
 def test_ordinary_links_do_not_alert():
-    assert [url for url, alert in zip(ORDINARY, url_scores(ORDINARY).alerts, strict=True) if alert] == []
+    assert [url for url, alert in zip(ORDINARY, score_urls(ORDINARY).alerts, strict=True) if alert] == []
 
 
 def test_a_wrapper_does_not_vouch_for_its_target():
     wrapped = "https://eur01.safelinks.protection.outlook.com/?url=https%3A%2F%2Fgarden.example%2F&data=05"
-    judged = url_scores([wrapped, "https://garden.example/"])
+    judged = score_urls([wrapped, "https://garden.example/"])
     assert judged.scores[0] == judged.scores[1] and judged.explain(0)[1:] == judged.explain(1)
 
 
 def test_what_only_tells_the_collector_changes_no_score():
     forms = ["https://www.fern-shop.example/a/", "HTTP://FERN-SHOP.EXAMPLE./a", "fern-shop[.]example/a?utm_source=x"]
-    assert len(set(url_scores(forms).scores)) == 1
+    assert len(set(score_urls(forms).scores)) == 1
 
 
 @pytest.mark.parametrize("url", [BAD, "hxxps[://]paypal.com.account-verify[.]example/", "paypal.com.verify(.)example"])
@@ -183,7 +183,7 @@ _PIECES = st.sampled_from(
 @settings(max_examples=12)
 @given(st.lists(st.lists(_PIECES | st.text(max_size=3), max_size=8).map("".join), min_size=40, max_size=60))
 def test_any_text_gets_a_score_and_a_reason(texts):
-    judged = url_scores(texts)
+    judged = score_urls(texts)
     assert ((judged.scores >= 0) & (judged.scores <= 1)).all()
     assert judged.explain_all(pl.int_range(len(texts), eager=True).to_numpy()).list.len().min() >= 1
 

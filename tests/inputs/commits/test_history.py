@@ -17,7 +17,7 @@ from threatsift.records.settings import Settings
 
 def commits_of(path, range=None):
     with OpenSource(next(iter(expand([str(path)]))), Settings(range=range)) as opened:
-        batches = opened.batches(Needs(frozenset(["commits"]), commit_history=True))
+        batches = opened.read_batches(Needs(frozenset(["commits"]), commit_history=True))
         return {commit.message.decode().partition("\n")[0]: commit for batch in batches for commit in batch.commits}
 
 

@@ -21,7 +21,9 @@ COLUMNS = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "fwd_packets"
 def records_in(path):
     with OpenSource(Source(str(path)), Settings(exports=True)) as opened:
         opened.reader.counts_frames = True
-        return [row for batch in opened.batches(Needs.of("flows")) for row in format_flows(batch.flows)[COLUMNS].rows()]
+        return [
+            row for batch in opened.read_batches(Needs.of("flows")) for row in format_flows(batch.flows)[COLUMNS].rows()
+        ]
 
 
 def comparable(src, dst, src_port, dst_port, protocol, *counts):

@@ -5,7 +5,7 @@ import json
 import polars as pl
 import pytest
 
-from tests.inputs.test_log_events import ENDS, as_json, as_tsv, events_in
+from tests.inputs.logs.test_events import ENDS, as_json, as_tsv, events_in
 from tests.support import batches_of
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.live.logs import GrowingLog

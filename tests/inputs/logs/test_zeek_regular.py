@@ -51,7 +51,7 @@ def test_both_readers_agree(tmp_path, monkeypatch, seed):
         for reader in (counted, lambda *_: None):
             monkeypatch.setattr(log, "read_regular_flows", reader)
             with OpenSource(Source(str(path)), Settings()) as opened:
-                results.append(([batch.flows for batch in opened.batches(Needs.of("flows"))], opened.report()))
+                results.append(([batch.flows for batch in opened.read_batches(Needs.of("flows"))], opened.report()))
         (quickly, report), (generally, expected_report) = results
         assert report == expected_report
         for found, expected in zip(quickly, generally, strict=True):

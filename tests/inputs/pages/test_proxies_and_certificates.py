@@ -14,7 +14,7 @@ from tests.synthetic.pages import PHISHING
 from threatsift.detectors.page.fetched import weigh_fetch
 from threatsift.errors import InputError, UsageError
 from threatsift.inputs.pages import fetching
-from threatsift.records.batches import Page
+from threatsift.records.pages import Page
 
 AUTHORITY = trustme.CA()
 

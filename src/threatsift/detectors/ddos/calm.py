@@ -35,7 +35,7 @@ class CalmFilter:
     def __init__(self, is_calm: Callable[[FlowBatch], bool]) -> None:
         self._is_calm = is_calm
         self._held: deque[tuple[_Span, FlowBatch]] = deque()
-        self._latest_unrest: _Span | None = None
+        self._latest_suspect_span: _Span | None = None
         self._has_taken = False
 
     def take(self, batch: FlowBatch) -> Iterator[FlowBatch]:
@@ -51,8 +51,8 @@ class CalmFilter:
             self._held.popleft()
         self._held.append((span, batch))
         if not self._is_calm(batch):
-            self._latest_unrest = span
-        if self._latest_unrest and self._latest_unrest.is_near(span):
+            self._latest_suspect_span = span
+        if self._latest_suspect_span and self._latest_suspect_span.is_near(span):
             yield from self.release()
         # Where the minutes do not fit, nothing is passed over.
         while sum(len(held) for _, held in self._held) > _MOST_HELD_ROWS:

@@ -21,10 +21,10 @@ def assign_to_senders(flood: Finding, senders: dict[str, int] | None = None) -> 
         return [replace(flood, reasons=(*flood.reasons, "sent from inside, perhaps under forged addresses"))]
     outward = replace(flood, kind="flooding", peer=flood.subject)
     main = replace(outward, host=hosts[0], reasons=(*flood.reasons, f"sent from inside, above all by {hosts[0]}"))
-    return [main, *(_describe_accomplice(outward, host, senders[host]) for host in hosts[1:])]
+    return [main, *(_describe_other_sender(outward, host, senders[host]) for host in hosts[1:])]
 
 
-def _describe_accomplice(flood: Finding, host: str, count: int) -> Finding:
+def _describe_other_sender(flood: Finding, host: str, count: int) -> Finding:
     own_id = make_finding_id(flood.detector, flood.id, host)
     return replace(
         flood,

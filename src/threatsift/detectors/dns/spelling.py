@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from threatsift._util.arrays import Array
+from threatsift._util.arrays import HASH_MULTIPLIER, Array
 from threatsift.models.folder import Model
 from threatsift.models.scorers import Scorer, explain_load_errors, load_scorer
 
@@ -40,7 +40,7 @@ def _hash_runs(labels: pl.Series) -> tuple[Array, list[Array], Array]:
         run = np.roll(run, 1)
         run[starts] = int.from_bytes(b"." * before)
         run = run << np.uint64(8) | codes
-        slots.append((run * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _SLOT_BITS)).astype(np.intp))
+        slots.append((run * HASH_MULTIPLIER >> np.uint64(64 - _SLOT_BITS)).astype(np.intp))
     return codes, slots, starts
 
 

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from threatsift._util.times import DAY_US, HOUR_US
 from threatsift.detectors.exfil.limits import Limits
-from threatsift.tables.table import DAY_US, HOUR_US
 
 col = pl.col
 # A peer that more hosts use is the office's own.

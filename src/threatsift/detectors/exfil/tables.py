@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from threatsift._util.arrays import Array
+from threatsift._util.arrays import HASH_MULTIPLIER, Array
 from threatsift.tables.factorize import Combination
 from threatsift.tables.grouping import filter_rows
 from threatsift.tables.records import or_zero
@@ -20,7 +20,6 @@ _PROXY_PORTS = (3128, 3129, 8000, 8080, 8888)
 _LEAST_SENT = 32_000
 # Exporters of flows cut a long connection into records of a minute or more.
 _LEAST_DURATION_US = 55_000_000
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _READ = (
     *HOST, "src_port", *SERVER, "dst_port", "protocol", "source", "start_us", "duration_us", "src_bytes", "dst_bytes",
     "fwd_packets", "bwd_packets", "fwd_tcp_flags", "fwd_payload_min_bytes", "fwd_payload_max_bytes",
@@ -102,6 +101,6 @@ def _mark_audiences(flows: pl.DataFrame, is_outward: Array) -> pl.DataFrame:
     high, low, host, time_us, source = (
         flows[name].to_numpy()[is_outward] for name in (*SERVER, "src_low", "start_us", "source")
     )
-    bits = np.uint64(1) << ((host * _MIXER) >> np.uint64(58))
+    bits = np.uint64(1) << ((host * HASH_MULTIPLIER) >> np.uint64(58))
     block = np.where(high == 0, low >> np.uint64(8), high)
     return pl.DataFrame({"block": block, "hosts": bits, "time_us": time_us, "source": source})

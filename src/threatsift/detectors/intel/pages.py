@@ -13,10 +13,11 @@ from threatsift.detectors.intel.describing import describe_indicator, list_indic
 from threatsift.detectors.interface import Detector
 from threatsift.names.defanging import refang
 from threatsift.names.urls.parsing import parse_url
-from threatsift.records.batches import Page, PageBatch
+from threatsift.records.batches import PageBatch
 from threatsift.records.findings import Finding
 from threatsift.records.indicators import Indicators
 from threatsift.records.observables import of_url
+from threatsift.records.pages import Page
 
 _PLACES = (
     ("posts", "form", "action"),

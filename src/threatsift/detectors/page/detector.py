@@ -25,9 +25,10 @@ from threatsift.detectors.page.readings import Reading, gather_evidence, take_re
 from threatsift.models.folder import Model
 from threatsift.models.scorers import explain_load_errors, load_arrays, load_scorer
 from threatsift.names.defanging import refang
-from threatsift.records.batches import Page, PageBatch
+from threatsift.records.batches import PageBatch
 from threatsift.records.findings import NO_CONTENT, NOT_JUDGED, Finding
 from threatsift.records.observables import Observable, of_url
+from threatsift.records.pages import Page
 
 # Given a page's position among those judged and 1 or -1, the reasons for or against it. It keeps no tree.
 Explain = Callable[[int, int], list[str]]

@@ -10,7 +10,7 @@ from typing import Any
 from threatsift._util.phrases import defang_host
 from threatsift.detectors.page.evidence import PageEvidence
 from threatsift.names.urls.parsing import parse_url
-from threatsift.records.batches import Page
+from threatsift.records.pages import Page
 
 _BAD_CERTIFICATE, _UNKNOWN_ISSUER, _MANY_SITES, _DOWNGRADE = 1.0, 0.3, 0.7, 0.5
 # A shortened link, or a company's sign-on service, makes two.

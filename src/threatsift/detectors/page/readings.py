@@ -15,7 +15,7 @@ from threatsift.detectors.page.parsing.document import ParsedPage
 from threatsift.detectors.page.parsing.loads import Load
 from threatsift.detectors.page.parsing.no_content import EMPTY, UNREAD, may_hide_a_page
 from threatsift.detectors.page.parsing.structure import Structure
-from threatsift.records.batches import Page
+from threatsift.records.pages import Page
 
 if TYPE_CHECKING:
     from threatsift.detectors.page.addresses import Address

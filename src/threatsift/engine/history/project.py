@@ -81,6 +81,7 @@ class Project:
         return [at for at in commits if changes_code(self._diffs[at])]
 
     def changes_more_than_documents(self, at: int) -> bool:
+        """Say whether a commit changes any file that is neither a document nor a test."""
         return any(get_role(file.path) in (SOURCE, OTHER) for file in split_diff(self.read_diff(at)))
 
     def list_citing(self, id: str) -> list[int]:

@@ -33,7 +33,7 @@ def _fill_flow_table() -> None:
     """Meter a flood in a tiny table. A sample that fills the usual one would be too large to ship."""
     meter = FlowMeter(max_flows=64, keep_lone_packets=False)
     with OpenSource(Source(str(SAMPLES / "flood.pcap.gz")), Settings()) as opened:
-        for batch in opened.batches(Needs.of("packets")):
+        for batch in opened.read_batches(Needs.of("packets")):
             assert isinstance(batch, PacketBatch)
             list(meter.update(batch.packets))
 

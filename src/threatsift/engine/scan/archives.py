@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from threatsift.engine.scan.grouping import TimelineKey
-from threatsift.engine.scan.rotation import Mark, parse_name, remove_dates
+from threatsift.engine.scan.rotation import RotationMark, parse_name, remove_dates
 from threatsift.engine.scan.timelines import Timeline
 from threatsift.inputs.members import SkippedFile
 from threatsift.inputs.sources import Source
@@ -21,7 +21,7 @@ def find_member_key(member: Source, offer: Offer) -> TimelineKey | None:
         return TimelineKey("zeek", site)
     # Captures that differ only in their date are most often separate samples, and logs are not.
     is_dated_log = "packets" not in offer.kinds and remove_dates(name.plain) != name.plain
-    if name.mark in (Mark.SUFFIX, Mark.TIME) or (name.mark is Mark.NUMBER and is_dated_log):
+    if name.mark in (RotationMark.SUFFIX, RotationMark.TIME) or (name.mark is RotationMark.NUMBER and is_dated_log):
         return TimelineKey("rotated", site, name.log)
     # Its older pieces may be still to come.
     return TimelineKey("rotated", site, name.plain) if name.plain.endswith(("log", "json")) else None

@@ -45,7 +45,7 @@ class Span(NamedTuple):
             if not (isinstance(batch, TimedBatch) and len(batch)):
                 continue
             counts[batch.kind] += 1
-            times = batch.times_us()
+            times = batch.list_times_us()
             times = times[times.argsort()]
             first_us, median_us, last_us = (int(times[at]) for at in (0, len(times) // 2, -1))
             if span:

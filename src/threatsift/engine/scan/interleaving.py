@@ -14,7 +14,7 @@ class WaitingCapture:
     """A capture that is opened only once the timeline reaches its start."""
 
     start_us: int
-    batches: Callable[[], Iterator[Batch]]
+    read_batches: Callable[[], Iterator[Batch]]
 
 
 def interleave(captures: list[WaitingCapture]) -> Iterator[Batch]:
@@ -32,19 +32,19 @@ def interleave(captures: list[WaitingCapture]) -> Iterator[Batch]:
 
     while waiting or running:
         # No packet that is still unread can be earlier than this.
-        horizon_us = min((int(batch.times_us().max()) for batch, _ in running), default=None)
+        horizon_us = min((int(batch.list_times_us().max()) for batch, _ in running), default=None)
         if horizon_us is None or (waiting and waiting[-1].start_us <= horizon_us):
-            yield from pull(waiting.pop().batches())
+            yield from pull(waiting.pop().read_batches())
             continue
         heads, running = running, []
         if len(heads) == 1:  # the pieces of a rotated capture never overlap, and need no copying
             yield heads[0][0]
             yield from pull(heads[0][1])
             continue
-        due = [replace(batch, packets=select(batch.packets, batch.times_us() <= horizon_us)) for batch, _ in heads]
+        due = [replace(batch, packets=select(batch.packets, batch.list_times_us() <= horizon_us)) for batch, _ in heads]
         yield _merge([batch for batch in due if len(batch)])
         for batch, batches in heads:
-            later = select(batch.packets, batch.times_us() > horizon_us)
+            later = select(batch.packets, batch.list_times_us() > horizon_us)
             if len(later):
                 running.append((replace(batch, packets=later), batches))
             else:

@@ -14,7 +14,7 @@ from threatsift.engine.scan.empty_files import EmptyFile, holds_nothing
 from threatsift.engine.scan.grouping import Piece, Span, TimelineKey, TinyLog
 from threatsift.engine.scan.messages import SINGLE_MESSAGES, WaitingMessage, judge_waiting
 from threatsift.engine.scan.remembering import Receipt, ScanMemory
-from threatsift.engine.scan.rotation import Candidate, Mark
+from threatsift.engine.scan.rotation import Candidate, RotationMark
 from threatsift.engine.scan.timelines import Entry, Timeline, TimelineKind
 from threatsift.errors import InputError, UnwantedInputError
 from threatsift.inputs.containers.interface import Container
@@ -130,10 +130,12 @@ class Judge:
         if not (candidate.site and candidate.log is not None):
             return None
         # Sandboxes put the time into the names of unrelated captures.
-        is_sure = candidate.mark is Mark.SUFFIX or (candidate.mark is Mark.TIME and "packets" not in offer.kinds)
+        is_sure = candidate.mark is RotationMark.SUFFIX or (
+            candidate.mark is RotationMark.TIME and "packets" not in offer.kinds
+        )
         return TimelineKey("rotated" if is_sure else "numbered", candidate.site, candidate.log)
 
-    def _set_aside(self, opened: OpenSource, key: TimelineKey, plan: Plan, mark: Mark) -> Piece:
+    def _set_aside(self, opened: OpenSource, key: TimelineKey, plan: Plan, mark: RotationMark) -> Piece:
         """Read as much of a source as is needed to find its place in a timeline, or all of a tiny log."""
         source, offer = opened.source, opened.offer()
         is_capture = "packets" in offer.kinds
@@ -142,13 +144,13 @@ class Judge:
             return Piece(source, key)
         needs = Needs.of("packets") if is_capture else self._spare_driver.prepare(plan.joined, offer)
         if is_tiny:
-            batches = list(islice(opened.batches(needs), _MOST_TINY_BATCHES))
+            batches = list(islice(opened.read_batches(needs), _MOST_TINY_BATCHES))
             span = Span.measure(batches, _MOST_MEASURED_BATCHES) if key.kind != "zeek" else None
             if len(batches) == _MOST_TINY_BATCHES:
                 return Piece(source, key, span)
             return Piece(source, key, span, TinyLog(offer, batches, _make_entry(opened, offer, plan, key.kind)))
-        needs_end = key.kind == "numbered" and mark is not Mark.TIME
-        return Piece(source, key, Span.measure(opened.batches(needs), _MOST_MEASURED_BATCHES if needs_end else 1))
+        needs_end = key.kind == "numbered" and mark is not RotationMark.TIME
+        return Piece(source, key, Span.measure(opened.read_batches(needs), _MOST_MEASURED_BATCHES if needs_end else 1))
 
     @cached_property
     def _spare_driver(self) -> Driver:
@@ -157,7 +159,7 @@ class Judge:
 
     def _read_message(self, opened: OpenSource, models: list[Model]) -> WaitingMessage:
         driver = self._start_driver(opened.source.name, may_be_traffic=False)
-        batches = list(opened.batches(driver.prepare(models, opened.offer())))
+        batches = list(opened.read_batches(driver.prepare(models, opened.offer())))
         return WaitingMessage(driver, models, batches, opened.report())
 
     def _judge_alone(self, opened: OpenSource) -> Iterator[Outcome]:
@@ -173,19 +175,19 @@ class Judge:
         if source.is_repository:
             from threatsift.engine.history.annotating import judge_commits
 
-            yield from judge_commits(opened, opened.batches(needs), judge, self._settings)
+            yield from judge_commits(opened, opened.read_batches(needs), judge, self._settings)
         else:
-            yield from judge(opened.batches(needs))
+            yield from judge(opened.read_batches(needs))
         opened.raise_if_unwanted()
         if only_supports(opened.delivered, models):
             error = opened.error = opened.error or explain_only_support(offer)
             yield (
-                SkippedFile.because_of(source, error)
+                SkippedFile.from_error(source, error)
                 if opened.is_skipped
                 else report_as_unused(opened.report(), str(error))
             )
         else:
-            report = opened.report().with_remarks(driver.remarks(source.name))
+            report = opened.report().with_remarks(driver.get_remarks(source.name))
             yield EmptyFile(report) if holds_nothing(opened, report) else report
 
     def _feed(self, timeline: Timeline, opened: OpenSource, span: Span | None = None) -> Iterator[Outcome]:
@@ -199,20 +201,20 @@ class Judge:
         needs = timeline.driver.prepare(plan.joined, offer)
         if plan.alone:
             own = Driver(self._settings, source.name)
-            for batch in opened.batches(needs | own.prepare(plan.alone, offer)):
+            for batch in opened.read_batches(needs | own.prepare(plan.alone, offer)):
                 yield from own.update(batch)
                 yield from timeline.driver.update(batch)
             yield from own.finish()
             entry = _make_entry(opened, offer, plan, timeline.kind)
-            timeline.add(replace(entry, report=entry.report.with_remarks(own.remarks(source.name))))
+            timeline.add(replace(entry, report=entry.report.with_remarks(own.get_remarks(source.name))))
             return
         if "packets" in offer.kinds and source.can_be_reopened:
-            span = span or Span.measure(opened.batches(Needs.of("packets")), most_batches=1)
+            span = span or Span.measure(opened.read_batches(Needs.of("packets")), most_batches=1)
             if span:
                 timeline.defer(source, span.first_us, needs)
                 return
         else:
-            yield from timeline.feed(opened.batches(needs), source.is_small)
+            yield from timeline.feed(opened.read_batches(needs), source.is_small)
         timeline.add(_make_entry(opened, offer, plan, timeline.kind))
 
     def _start_timeline(self, key: TimelineKey) -> Timeline:

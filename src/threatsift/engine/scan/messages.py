@@ -63,7 +63,7 @@ def _judge_group(group: list[WaitingMessage], settings: Settings) -> Iterator[Re
         try:
             yield from each.driver.feed(each.batches, threaded=False)
             yield from each.driver.finish()
-            report = each.report.with_remarks(each.driver.remarks(each.report.source))
+            report = each.report.with_remarks(each.driver.get_remarks(each.report.source))
         except BaseException as error:
             report = replace(each.report, status="error", message=str(convert_to_input_error(error)))
         yield report

@@ -15,7 +15,7 @@ _DATE = r"(?:19|20)\d\d[-_./]?[01]\d[-_./]?[0-3]\d"
 _DAY_FOLDER = re.compile(rf"(?<!\d){_DATE}(?!\d)|(?<![^/!])current(?![^/])")
 
 
-class Mark(Enum):
+class RotationMark(Enum):
     """The part of a file's name that changes from one piece of a log to the next."""
 
     # It follows the log's own name, where only a program puts it: eve.json.1, nfcapd.202603040105, dump.pcap2.
@@ -28,15 +28,15 @@ class Mark(Enum):
 
 
 _PATTERNS = {
-    Mark.SUFFIX: re.compile(
+    RotationMark.SUFFIX: re.compile(
         r"(?P<head>.*(?:log|json|csv|cap|pcapng)|.*[a-z](?=\.))[-_.]?(?P<mark>\d[-\d_.:t]*)(?P<tail>)"
     ),
     # AWS puts a hash after the time.
-    Mark.TIME: re.compile(
+    RotationMark.TIME: re.compile(
         rf"(?P<head>.*?)(?:_\d{{5}})?[-_.]?(?<!\d)(?P<mark>{_DATE}[-_.t ]?[0-2]\d(?:[-_.:]?[0-5]\d){{0,2}}|1\d{{9}})"
         r"z?(?:_[\da-f]{8})?(?P<tail>\D*)"
     ),
-    Mark.NUMBER: re.compile(r"(?P<head>.*?)[-_.]?(?<!\d)(?P<mark>\d++(?:[-_.:]\d++)*+)(?P<tail>\D*)"),
+    RotationMark.NUMBER: re.compile(r"(?P<head>.*?)[-_.]?(?<!\d)(?P<mark>\d++(?:[-_.:]\d++)*+)(?P<tail>\D*)"),
 }
 # logrotate counts backwards in time, and never gets far. A longer suffix is a date.
 _MOST_COUNTER_DIGITS = 4
@@ -48,7 +48,7 @@ class FileName:
 
     plain: str
     log: str
-    mark: Mark = Mark.NONE
+    mark: RotationMark = RotationMark.NONE
     # Sorts the pieces of a log from the oldest to the one that is still being written.
     order: tuple[float, ...] = (float("inf"),)
 
@@ -60,7 +60,7 @@ def parse_name(source: Source) -> FileName:
         match = pattern.fullmatch(plain)
         if match:
             numbers = tuple(map(int, re.findall(r"\d+", match["mark"])))
-            counts_backwards = mark is Mark.SUFFIX and len(match["mark"]) <= _MOST_COUNTER_DIGITS
+            counts_backwards = mark is RotationMark.SUFFIX and len(match["mark"]) <= _MOST_COUNTER_DIGITS
             return FileName(plain, match["head"] + match["tail"], mark, (-numbers[0],) if counts_backwards else numbers)
     return FileName(plain, plain)
 
@@ -81,7 +81,7 @@ class Candidate:
     # The log's name, if another source of the site has the same.
     log: str | None = None
     # The kind of mark that the log's pieces carry.
-    mark: Mark = Mark.NONE
+    mark: RotationMark = RotationMark.NONE
 
 
 def list_candidates(sources: Sequence[Source]) -> list[Candidate]:
@@ -91,17 +91,17 @@ def list_candidates(sources: Sequence[Source]) -> list[Candidate]:
     sure_marks = {
         (site, name.log): name.mark
         for site, name in zip(sites, names, strict=True)
-        if name.mark in (Mark.SUFFIX, Mark.TIME)
+        if name.mark in (RotationMark.SUFFIX, RotationMark.TIME)
     }
-    logs: list[tuple[str | None, str, Mark]] = []
+    logs: list[tuple[str | None, str, RotationMark]] = []
     for site, name in zip(sites, names, strict=True):
         # The piece that is still being written has no mark, although its name may hold a number: eth0.json.
         if (site, name.plain) in sure_marks:
             logs.append((site, name.plain, sure_marks[site, name.plain]))
-        elif name.mark in (Mark.SUFFIX, Mark.TIME):
+        elif name.mark in (RotationMark.SUFFIX, RotationMark.TIME):
             logs.append((site, name.log, sure_marks[site, name.log]))
         else:
-            logs.append((site, name.log, Mark.NUMBER))
+            logs.append((site, name.log, RotationMark.NUMBER))
     at_site, of_log = Counter(sites), Counter(logs)
     return [
         Candidate(source, site, log if of_log[site, log, mark] > 1 else None, mark)

@@ -91,13 +91,13 @@ class Timeline:
 
     def _read(self, source: Source, needs: Needs) -> Iterator[Batch]:
         with self._open_source(source) as opened:
-            yield from map(self.driver.add_source, opened.batches(needs))
+            yield from map(self.driver.add_source, opened.read_batches(needs))
             self.add(Entry(source, opened.report()))
 
     def _report_used(self, entries: Sequence[Entry]) -> Iterator[InputReport]:
         """Say what holds for the whole timeline only once: of Zeek's folder, or else in the last report."""
         for entry in entries:
-            remarks = self.driver.remarks(entry.source.name, on_timeline=entry is entries[-1])
+            remarks = self.driver.get_remarks(entry.source.name, on_timeline=entry is entries[-1])
             if len(entries) == 1 or not (remarks.notes or remarks.dropped):
                 yield entry.report.with_remarks(remarks)
             elif self.kind == "zeek":
@@ -116,7 +116,7 @@ class Timeline:
         # Under `--together`, an archive's own report has been given by now.
         can_be_counted = folder and (not is_together or is_folder(folder) or source.in_checkout)
         if can_be_counted and isinstance(entry.unusable_reason, UnwantedInputError):
-            return SkippedFile.because_of(replace(source, folder=folder), entry.unusable_reason)
+            return SkippedFile.from_error(replace(source, folder=folder), entry.unusable_reason)
         return report_as_unused(entry.report, str(entry.unusable_reason))
 
 

@@ -223,7 +223,7 @@ class Watch:
             report = report.with_remarks(self._checkpoints.list_remarks())
         if only_supports(set(self._opened.delivered), self._models) and not self._follows_flows():
             return report_as_unused(report, str(self._opened.error or explain_only_support(self._offer)))
-        return report.with_remarks(self._driver.remarks(report.source))
+        return report.with_remarks(self._driver.get_remarks(report.source))
 
     def _follows_flows(self) -> bool:
         return bool(self._follower and self._follower.has_connections)
@@ -258,7 +258,7 @@ class Watch:
                     needs = self._driver.prepare(self._models, self._offer)
                     if self._checkpoints:
                         self._checkpoints.note_input(self._offer, self._models)
-                for batch in opened.batches(needs):
+                for batch in opened.read_batches(needs):
                     arrivals.put(batch)
         except InputError as error:
             self._opened.error = error
@@ -272,7 +272,7 @@ class Watch:
         if not isinstance(batch, TimedBatch) or (isinstance(batch, EventBatch) and has_traffic):
             yield from self._triage.update(self._driver.update(batch))
             return
-        times = self._clock.blank_wrong_times(batch.times_us())
+        times = self._clock.blank_wrong_times(batch.list_times_us())
         steps = _split_at_busy_seconds(batch, times) if isinstance(batch, PacketBatch) else [(batch, int(times.max()))]
         for part, time_us in steps:
             if len(part):

@@ -20,7 +20,7 @@ class Precision:
         self._has_seconds = False
 
     def check(self, flows: pl.DataFrame, times: TimeReader, counts: ReadCounts) -> pl.DataFrame:
-        """Return the flows that have a time, count the others, and note what had to be assumed about the times."""
+        """Return the flows that have a time, and note how coarse the times are and what had to be assumed."""
         is_missing = self._find_missing(flows["start_us"])
         if is_missing.any():
             counts.skip("no time", int(is_missing.sum()), _NO_TIMES)

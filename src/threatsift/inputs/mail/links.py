@@ -44,7 +44,7 @@ _STARTS_PROGRAM = re.compile(r"\s*(search(?:-ms)?|ms-(?:msdt|appinstaller|office
 _BLOCKS = "p, div, br, td, th, li, h1, h2, h3, h4"
 
 
-class Target(NamedTuple):
+class LinkTarget(NamedTuple):
     """Where something leads as it was written, and how it is shown."""
 
     written: str
@@ -58,23 +58,23 @@ class Markup:
 
     text: str = ""
     base: str = ""
-    targets: list[Target] = field(default_factory=list)
+    targets: list[LinkTarget] = field(default_factory=list)
     # The sources of its pictures.
     pictures: list[str] = field(default_factory=list)
 
 
-def find_in_text(text: str) -> Iterator[Target]:
+def find_in_text(text: str) -> Iterator[LinkTarget]:
     """Yield the URLs that a mail program would make clickable, without the punctuation after them."""
     for found in _IN_TEXT.finditer(text):
         url = shorten_url(found[0])
         if len(url) == LONGEST_URL:
-            yield Target(url)
+            yield LinkTarget(url)
             continue
         url = refang(url).rstrip(".,;:!?'*")
         for opening, closing in ("()", "[]"):
             if url.count(closing) > url.count(opening):
                 url = url[: url.rindex(closing)].rstrip(closing)
-        yield Target(url if "://" in url[:8] else f"http://{url}")
+        yield LinkTarget(url if "://" in url[:8] else f"http://{url}")
 
 
 def reveal_conditionals(html: str) -> str:
@@ -100,28 +100,28 @@ def read_markup(html: str, most_targets: int) -> Markup:
     return markup
 
 
-def _find_targets(tree: LexborHTMLParser) -> Iterator[Target]:
+def _find_targets(tree: LexborHTMLParser) -> Iterator[LinkTarget]:
     for node in dict.fromkeys(tree.css(_LINKING)):
         attributes = node.attributes
         written = attributes.get(_TARGETS.get(node.tag or "", "href")) or attributes.get("xlink:href")
         if written and node.tag not in _NOT_CLICKED:
             yield _describe_anchor(node, written)
     for node in tree.css("iframe[srcdoc]"):
-        yield Target(f"data:text/html,{quote(node.attributes['srcdoc'] or '')}")
+        yield LinkTarget(f"data:text/html,{quote(node.attributes['srcdoc'] or '')}")
     for node in tree.css("meta[http-equiv=refresh i]"):
-        yield from map(Target, _REFRESH.findall(node.attributes.get("content") or "")[:1])
+        yield from map(LinkTarget, _REFRESH.findall(node.attributes.get("content") or "")[:1])
     for node in tree.css("script"):
-        yield from map(Target, _LOCATION.findall(node.text()))
+        yield from map(LinkTarget, _LOCATION.findall(node.text()))
 
 
-def _describe_anchor(anchor: LexborNode, written: str) -> Target:
+def _describe_anchor(anchor: LexborNode, written: str) -> LinkTarget:
     nodes = list(islice(anchor.traverse(include_text=True), _TEXT_NODES))
     text = " ".join("".join(node.text_content or "" for node in nodes).split())[:_LONGEST_TEXT]
     is_picture = not text and any(node.tag in ("img", "area") for node in nodes)
-    return Target(written, text, "picture" if is_picture else "text")
+    return LinkTarget(written, text, "picture" if is_picture else "text")
 
 
-def resolve_link(target: Target, part: str, base: str = "") -> Link | None:
+def resolve_link(target: LinkTarget, part: str, base: str = "") -> Link | None:
     """Return the link to which a target leads, or None if it leads to no site."""
     url = resolve_url(target.written, base)
     if not url:
@@ -144,7 +144,7 @@ def resolve_url(written: str, base: str = "") -> str | None:
     return url.text if url and url.scheme in ("http", "https", "ftp", "file") else None
 
 
-def explain_unfollowed(target: Target, base: str = "") -> str | None:
+def explain_unfollowed(target: LinkTarget, base: str = "") -> str | None:
     """Say why a link cannot be followed to its end, as the rest of a sentence on its part, or return None."""
     written = shorten_url(target.written.strip())
     if started := _STARTS_PROGRAM.match(written):

@@ -44,7 +44,7 @@ _STRAY_LINE = re.compile(rb"^(?![!-9;-~]++:|[ \t]|From ).++\n?", re.M)
 _CONTENT_HEADER = re.compile(rb"^content-[\w-]+:", re.M | re.I)
 
 
-class Part(Message):
+class MimePart(Message):
     """A message or one of its parts, whose headers are unfolded text."""
 
     def __init__(self, budget: Budget, depth: int) -> None:
@@ -99,7 +99,7 @@ class Part(Message):
         return kind.replace("message/delivery-status", "text/delivery-status") if "/" in kind else "text/plain"
 
     @property
-    def children(self) -> list["Part"]:
+    def children(self) -> list["MimePart"]:
         payload: Any = self.get_payload() if self.is_multipart() else []
         return list(payload)
 
@@ -151,12 +151,12 @@ def decode_words(text: str) -> str:
     return " ".join(text.encode(errors="replace").decode().split())
 
 
-def parse_message(data: bytes, budget: Budget, depth: int = 0) -> Part:
+def parse_message(data: bytes, budget: Budget, depth: int = 0) -> MimePart:
     """Parse a message as far as the limits allow. If it ends early, its `problems` say why."""
-    parts: list[Part] = []
+    parts: list[MimePart] = []
 
-    def make_part(**unused: Any) -> Part:
-        parts.append(Part(budget, depth))
+    def make_part(**unused: Any) -> MimePart:
+        parts.append(MimePart(budget, depth))
         return parts[-1]
 
     parser = BytesFeedParser(make_part)

@@ -12,16 +12,16 @@ from threatsift.errors import InputError, UnknownFormatError
 from threatsift.inputs.mail import archives, file_kinds, links
 from threatsift.inputs.mail.documents import Extract, calendars, office, outlook, pdf, pictures, rtf
 from threatsift.inputs.mail.limits import LIMITS, Budget, LimitError, check_depth
-from threatsift.inputs.mail.links import Target
-from threatsift.inputs.mail.mime import STRAY_LINE_DEFECT, Part, decode_words, parse_message
+from threatsift.inputs.mail.links import LinkTarget
+from threatsift.inputs.mail.mime import STRAY_LINE_DEFECT, MimePart, decode_words, parse_message
 from threatsift.inputs.mail.recognising import is_message, is_outlook_message, is_saved_page
 from threatsift.inputs.mail.saved_pages import find_pages
 from threatsift.inputs.mail.senders import find_addresses, read_quoted_headers, read_sender
 from threatsift.inputs.pages.bodies import decode_body
 from threatsift.inputs.pages.saved import is_page
 from threatsift.inputs.streams import HEAD_BYTES
-from threatsift.records.batches import Page
 from threatsift.records.mail import Attachment, Link, Mail, Unread
+from threatsift.records.pages import Page
 
 # How much of each body or document is kept as the message's wording, and of all together.
 _TEXT_OF_PART, _TEXT_OF_MESSAGE = 20_000, 60_000
@@ -50,10 +50,10 @@ class _Collector:
         self._unread: dict[Unread, None] = {}
         self._enclosed: list[Mail] = []
 
-    def collect(self, message: Part) -> Mail:
+    def collect(self, message: MimePart) -> Mail:
         """Read all parts, and return the message."""
         self._add_part(message, is_first=True)
-        with self._noting_failure(self._place):
+        with self._note_failure(self._place):
             self._add_links(links.find_in_text(message.stray_text), self._name_part("body"))
         mail = Mail(
             self._place,
@@ -73,7 +73,7 @@ class _Collector:
             self._enclosed.append(replace(original, unread=(), ambiguous=(), is_quoted=True))
         return replace(mail, enclosed=tuple(self._enclosed))
 
-    def _add_part(self, part: Part, is_first: bool) -> None:
+    def _add_part(self, part: MimePart, is_first: bool) -> None:
         """Add a part of the MIME tree. The first is shown as the body even if it has a file name."""
         kind, name = part.get_content_type(), part.file_name
         place = self._place
@@ -88,19 +88,19 @@ class _Collector:
             is_body = is_shown and kind.startswith(("text/plain", "text/html", "multipart/"))
             if is_body:
                 place = self._name_part("body")
-                with self._noting_failure(place):
+                with self._note_failure(place):
                     self._add_body(part, place)
             if not is_body or name:
                 place = self._name_part(name or f"unnamed {kind[:60]}")
-                with self._noting_failure(place):
+                with self._note_failure(place):
                     self._add_file(part.decode_bytes(), place, part.depth, kind, part.get("content-type", ""))
         if defect := part.find_defect():
             self._note_unread(place, defect)
 
-    def _add_enclosed(self, message: Part, place: str) -> None:
+    def _add_enclosed(self, message: MimePart, place: str) -> None:
         self._enclosed.append(_Collector(self._budget, place).collect(message))
 
-    def _add_body(self, part: Part, place: str) -> None:
+    def _add_body(self, part: MimePart, place: str) -> None:
         text = part.decode_text()
         if part.get_content_type() != "text/plain":
             self._add_html(text, place, part.depth)
@@ -193,8 +193,8 @@ class _Collector:
             self._note_unread(place, extract.unread)
         for code in extract.codes:
             written = [code.strip(), *(target.written for target in links.find_in_text(code))]
-            self._add_links((Target(each, form="qr code") for each in written), place)
-        self._add_links((Target(url) for url in extract.urls if re.match(r"\s*(\w+:|//|\\\\|www\.)", url)), place)
+            self._add_links((LinkTarget(each, form="qr code") for each in written), place)
+        self._add_links((LinkTarget(url) for url in extract.urls if re.match(r"\s*(\w+:|//|\\\\|www\.)", url)), place)
         self._add_text(extract.text, place)
         for name, content in extract.files:
             self._budget.spend("parts")
@@ -236,7 +236,7 @@ class _Collector:
         if problem := find_excess(html):
             raise InputError(f"is {problem}")
 
-    def _add_links(self, targets: Iterable[Target], place: str, base: str = "") -> None:
+    def _add_links(self, targets: Iterable[LinkTarget], place: str, base: str = "") -> None:
         for target in targets:
             self._budget.spend("written links")
             if problem := links.explain_unfollowed(target, base):
@@ -251,7 +251,7 @@ class _Collector:
         return _join_places(self._place, name)
 
     @contextmanager
-    def _noting_failure(self, place: str) -> Iterator[None]:
+    def _note_failure(self, place: str) -> Iterator[None]:
         try:
             yield
         except InputError as error:

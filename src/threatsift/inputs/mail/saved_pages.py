@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.mail.limits import MAX_MESSAGE_BYTES, Budget
-from threatsift.inputs.mail.mime import Part, parse_message
+from threatsift.inputs.mail.mime import MimePart, parse_message
 from threatsift.inputs.pages.bodies import decode_body
 from threatsift.inputs.pages.interface import PageReader
 from threatsift.inputs.streams import Stream
-from threatsift.records.batches import Page
+from threatsift.records.pages import Page
 
 _FIELD = re.compile(r"<(input|form)\b", re.I)
 
 
-def find_pages(message: Part) -> Iterator[Part]:
+def find_pages(message: MimePart) -> Iterator[MimePart]:
     """Yield the documents of a saved page: the page itself, and then its frames."""
     for part in message.children:
         yield from find_pages(part)

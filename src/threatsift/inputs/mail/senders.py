@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from threatsift.inputs.mail.mime import Part, decode_words
+from threatsift.inputs.mail.mime import MimePart, decode_words
 from threatsift.inputs.mail.trace import read_trace
 from threatsift.records.mail import Sender
 
@@ -40,7 +40,7 @@ def find_addresses(header: str) -> list[str]:
     return list(dict.fromkeys(f"{user}@{domain.rstrip('.')}".lower() for user, domain in found))
 
 
-def read_sender(message: Part) -> Sender:
+def read_sender(message: MimePart) -> Sender:
     """Read a message's sender, and what the servers on its way recorded."""
     name, address, is_malformed = _split_sender(message.get("from", ""))
     trace = read_trace(message.fields)

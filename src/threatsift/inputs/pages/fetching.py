@@ -21,7 +21,7 @@ from threatsift._util.markup import MAX_PAGE_BYTES
 from threatsift.errors import InputError
 from threatsift.inputs.pages.bodies import decode_body, decompress
 from threatsift.inputs.pages.interface import is_page_type
-from threatsift.records.batches import Page
+from threatsift.records.pages import Page
 
 DEADLINE_S, MAX_REDIRECTS = 20.0, 8
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; threatsift)", "Accept": "text/html,*/*", "Accept-Encoding": "gzip"}

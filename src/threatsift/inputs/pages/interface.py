@@ -7,8 +7,9 @@ from threatsift._util.markup import find_excess
 from threatsift.errors import InputError
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import Reader, group_into_batches
-from threatsift.records.batches import Page, PageBatch
+from threatsift.records.batches import PageBatch
 from threatsift.records.needs import Needs
+from threatsift.records.pages import Page
 
 _BATCH_CHARACTERS = 8 << 20
 _PAGE_TYPES = ("text/html", "application/xhtml+xml", "text/plain")

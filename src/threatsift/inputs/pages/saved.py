@@ -17,7 +17,7 @@ from threatsift.inputs.pages.bodies import decode_body, decompress
 from threatsift.inputs.pages.interface import PageReader, is_page_type
 from threatsift.inputs.pages.revisits import Payloads
 from threatsift.inputs.streams import Stream
-from threatsift.records.batches import Page
+from threatsift.records.pages import Page
 
 if TYPE_CHECKING:
     import polars as pl

@@ -14,8 +14,9 @@ from threatsift.inputs.pages.interface import PageReader
 from threatsift.inputs.streams import Stream
 from threatsift.inputs.tables.interface import read_line_blocks
 from threatsift.names.defanging import refang_all
-from threatsift.records.batches import Batch, Page, UrlBatch
+from threatsift.records.batches import Batch, UrlBatch
 from threatsift.records.needs import Needs
+from threatsift.records.pages import Page
 from threatsift.records.settings import Settings
 
 FETCHERS = 16

@@ -123,6 +123,6 @@ def read_capture(capture: LabelledCapture, labelling: Labelling, needs: Needs) -
     for path in (capture.path, *capture.other_paths):
         with OpenSource(Source(path), labelling.read) as opened:
             if opened.reader and not needs.kinds.isdisjoint(opened.offer().kinds):
-                yield from opened.batches(needs)
+                yield from opened.read_batches(needs)
             if opened.error and not (capture.other_paths and isinstance(opened.error, UnwantedInputError)):
                 raise InputError(f"{path}: {opened.error}")

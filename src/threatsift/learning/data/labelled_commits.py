@@ -122,7 +122,7 @@ def _load_folder(folder: str, labelling: Labelling) -> LabelledCommits:
     commits, facts = [], []
     for source, is_fix, word in label_by_folder(folder, labelling.benign):
         with OpenSource(source, labelling.read) as opened:
-            for batch in opened.batches(Needs.of("commits")):
+            for batch in opened.read_batches(Needs.of("commits")):
                 for commit in batch.commits if isinstance(batch, CommitBatch) else ():
                     commits.append(commit)
                     facts.append({"label": int(is_fix), "project": UNKNOWN, "file": Path(folder).name, "origin": word})

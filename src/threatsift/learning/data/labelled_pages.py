@@ -25,8 +25,9 @@ from threatsift.inputs.pages.saved import PageTable, list_pages
 from threatsift.learning.data.labelled_tables import Labelling, Say, find_tables, load_tables
 from threatsift.learning.data.labels import label_by_folder
 from threatsift.names.domains import add_sites
-from threatsift.records.batches import Page, PageBatch
+from threatsift.records.batches import PageBatch
 from threatsift.records.needs import Needs
+from threatsift.records.pages import Page
 
 # Two pages that share 70% of their words have a four in five chance of meeting in a band.
 _BANDS, _BAND_HASHES = 14, 6
@@ -72,7 +73,7 @@ def load_pages(names: Sequence[str], labelling: Labelling, say: Say) -> Labelled
     for folder in folders:
         for source, is_malicious, _ in label_by_folder(folder, labelling.benign):
             with OpenSource(source, labelling.read) as opened:
-                for batch in opened.batches(Needs.of("pages")):
+                for batch in opened.read_batches(Needs.of("pages")):
                     pages += batch.pages if isinstance(batch, PageBatch) else ()
             facts += [(int(is_malicious), "", Path(folder).name)] * (len(pages) - len(facts))
     if not pages:

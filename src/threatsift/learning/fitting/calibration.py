@@ -123,7 +123,7 @@ def _count_host_days(model: Model, names: Sequence[str], read: Settings) -> int:
     seen: dict[str | None, pl.Series] = defaultdict(lambda: pl.Series(dtype=pl.UInt64))
     for opened in _open_each(names, read):
         timeline = None if read.together else _name_timeline(opened.source.name, opened.report().format)
-        for batch in opened.batches(needs):
+        for batch in opened.read_batches(needs):
             if isinstance(batch, EventBatch):
                 rows, side = batch.events, "src"
             elif isinstance(batch, PacketBatch | FlowBatch):

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 
-from threatsift.memory.store.database import Store, placeholders
+from threatsift.memory.store.database import Store, make_placeholders
 from threatsift.records.findings import Finding, time_us
 from threatsift.records.marks import list_scopes
 
@@ -59,7 +59,7 @@ class AlertTable:
             "told": json.dumps(alert.told),
             "is_scanned": alert.is_scanned,
         }
-        statement = f"INSERT OR REPLACE INTO alerts ({', '.join(row)}) VALUES ({placeholders(row)})"
+        statement = f"INSERT OR REPLACE INTO alerts ({', '.join(row)}) VALUES ({make_placeholders(row)})"
         return replace(alert, number=self._store.write(statement, *row.values()))
 
     def get(self, number: int) -> Alert | None:
@@ -71,7 +71,7 @@ class AlertTable:
         keys = finding.key, *finding.aliases
         has_alias = "aliases != '[]' AND ? IN (SELECT value FROM json_each(aliases))"
         return [
-            *self._select_live(f"key IN ({placeholders(keys)})", *keys),
+            *self._select_live(f"key IN ({make_placeholders(keys)})", *keys),
             *self._select_live(f"host = ? AND {has_alias}", finding.host, finding.key),
         ]
 

@@ -88,13 +88,13 @@ class Store:
     def __init__(self, folder: str | None = None, on_full_disk: Callable[[str], None] | None = None) -> None:
         self.folder = None if folder is None else Path(folder)
         self._on_full_disk, self._lock = on_full_disk, RLock()
-        with self._explaining_errors():
+        with self._explain_errors():
             self._home = self._connection = self._connect(self.folder and _create_file(self.folder))
             self._prepare()
 
     def read(self, query: str, *values: object) -> list[Any]:
         """Run one query, and return its rows."""
-        with self._lock, self._explaining_errors():
+        with self._lock, self._explain_errors():
             return self._connection.execute(query, values).fetchall()
 
     def write(self, statement: str, *values: object) -> int:
@@ -106,7 +106,7 @@ class Store:
         with self._lock:
             if self._connection.in_transaction:
                 return work()
-            with self._explaining_errors():
+            with self._explain_errors():
                 try:
                     return self._commit(work)
                 except sqlite3.OperationalError as error:
@@ -119,7 +119,7 @@ class Store:
 
     def return_to_disk(self) -> None:
         """Write back the alerts and the outbox, if a full disk has kept them in memory, or raise `StateError`."""
-        with self._lock, self._explaining_errors():
+        with self._lock, self._explain_errors():
             if self._connection is self._home:
                 return
             with self._home:
@@ -134,7 +134,7 @@ class Store:
         others = self._home.execute(f"SELECT * FROM {table} WHERE {is_a_scans}").fetchall()
         self._home.execute(f"DELETE FROM {table}")
         with closing(self._connection.execute(f"SELECT * FROM {table} WHERE NOT ({is_a_scans})")) as rows:
-            insertion = f"INSERT INTO {table} VALUES ({placeholders(rows.description)})"
+            insertion = f"INSERT INTO {table} VALUES ({make_placeholders(rows.description)})"
             self._home.executemany(insertion, rows)
         self._home.executemany(insertion, [(None, *values) for _, *values in others])
 
@@ -161,7 +161,7 @@ class Store:
             self._connection.executescript(_SCHEMA)
 
     @contextmanager
-    def _explaining_errors(self) -> Iterator[None]:
+    def _explain_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.OperationalError as error:
@@ -172,7 +172,7 @@ class Store:
             raise StateError(f"{self.folder}: {FILE_NAME} is damaged ({error}). {MOVE_AWAY}") from None
 
 
-def placeholders(values: Any) -> str:
+def make_placeholders(values: Any) -> str:
     """Return a `?` for each of the values."""
     return ", ".join("?" for _ in values)
 

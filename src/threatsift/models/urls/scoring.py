@@ -123,7 +123,7 @@ def _follow_targets(judged: UrlScores, targets: pl.DataFrame, onward: UrlScores)
     return UrlScores(scores, judged.model, pl.concat([judged.parts, reached])[order], rows)
 
 
-def url_scores(
+def score_urls(
     urls: Iterable[str] | pl.Series, model: Model | None = None, own_domains: Sequence[str] = ()
 ) -> UrlScores:
     """Judge URLs, defanged or not, by their text. A call costs some 20 ms, so give it many at once."""

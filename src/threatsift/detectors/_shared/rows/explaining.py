@@ -5,17 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from threatsift._util.arrays import Array
+from threatsift._util.arrays import HASH_MULTIPLIER, Array
 from threatsift.detectors._shared.rows.features import Vocabularies
 from threatsift.models.scorers import Scorer
 
 _REASONS = 3
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def make_row_ids(table_id: str, rows: Array) -> pl.Series:
     """Give each row twelve hex digits that are distinct in its table: an odd multiplier permutes 48-bit numbers."""
-    numbers = (rows.astype(np.uint64) * _ODD_MULTIPLIER + np.uint64(int(table_id, 16))).astype(">u8")
+    numbers = (rows.astype(np.uint64) * HASH_MULTIPLIER + np.uint64(int(table_id, 16))).astype(">u8")
     digits = np.frombuffer(numbers.view(np.uint8).reshape(-1, 8)[:, 2:].tobytes().hex().encode(), "S12")
     return pl.Series(digits).cast(pl.String)
 

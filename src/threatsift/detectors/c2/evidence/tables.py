@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from threatsift._util.times import MINUTE_US
+from threatsift._util.times import MINUTE_US, WEEK_US
 from threatsift.detectors.c2.evidence import handshakes, requests
 from threatsift.detectors.c2.evidence.connections import AS_ROUTE, CLIENT, ENDPOINTS, SERVER, extract_connections
 from threatsift.detectors.c2.evidence.lookups import extract_rare_lookups
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.tables.factorize import Combination
-from threatsift.tables.table import WEEK_US, Rows, Table, Totals
+from threatsift.tables.table import Rows, Table, Totals
 from threatsift.tables.table_set import TableSet
 from threatsift.traffic.events import EXECUTABLE, NO_SUCH_NAME
 from threatsift.traffic.name_index import normalize_name

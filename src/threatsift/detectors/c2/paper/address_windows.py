@@ -67,7 +67,7 @@ class AddressWindowDetector(Detector[PacketBatch]):
         for frame in addresses:
             frame = frame.with_columns(score=pl.col("score") / pl.col("windows"))
             shown = frame.filter((pl.col("score") >= self.model.threshold) | self.include_all)
-            yield from map(self._finding, shown.sort("score", "low", descending=True).iter_rows(named=True))
+            yield from map(self._describe_window, shown.sort("score", "low", descending=True).iter_rows(named=True))
 
     def _score_windows(self) -> None:
         if self._ticks:
@@ -82,7 +82,7 @@ class AddressWindowDetector(Detector[PacketBatch]):
             self._addresses = [scored.top_k(_MAX_ADDRESSES, by="score")]
             self.dropped["low-scoring addresses were forgotten by c2"] += max(0, scored.height - _MAX_ADDRESSES)
 
-    def _finding(self, row: dict[str, Any]) -> Finding:
+    def _describe_window(self, row: dict[str, Any]) -> Finding:
         host, values, alert = make_address(row["high"], row["low"]), row["values"], row["score"] >= self.model.threshold
         pushes = self.scorer.compute_contributions(pl.DataFrame([values]).to_numpy())[0]
         reasons = [

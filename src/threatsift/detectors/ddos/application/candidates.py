@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import polars as pl
 
-from threatsift._util.arrays import Array
+from threatsift._util.arrays import HASH_MULTIPLIER, Array
 from threatsift.detectors.ddos.application.counts import SUMMED_KINDS
 from threatsift.detectors.ddos.application.rules import RULES
 from threatsift.tables.grouping import filter_rows
@@ -17,7 +17,6 @@ _IS_SUMMED = np.isin(_KINDS, SUMMED_KINDS)
 _LEAST_COUNTS = np.array(
     [min(rule.together if _IS_SUMMED[kind] else rule.each for rule in RULES if kind in rule.kinds) for kind in _KINDS]
 )
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def pick_candidates(read_counts: Callable[[], Iterable[pl.DataFrame]], row_count: int) -> list[pl.DataFrame]:
@@ -31,7 +30,9 @@ def pick_candidates(read_counts: Callable[[], Iterable[pl.DataFrame]], row_count
     for rows in read_counts():
         kinds, targets = rows["kind"].to_numpy(), _hash_targets(rows)
         sources = np.where(_IS_SUMMED[kinds], np.uint64(0), or_zero(rows["src_low"]))
-        keys = ((targets + sources) * _MIXER + rows["slot"].to_numpy().astype(np.uint64) + (kinds << 4)) * _MIXER
+        keys = (
+            (targets + sources) * HASH_MULTIPLIER + rows["slot"].to_numpy().astype(np.uint64) + (kinds << 4)
+        ) * HASH_MULTIPLIER
         places = (keys >> np.uint64(32)) % np.uint64(len(counters))
         np.add.at(counters, places, rows["count"].to_numpy().astype(np.int32))
         busy.append(np.unique(targets[counters[places] >= _LEAST_COUNTS[kinds]]))
@@ -46,4 +47,4 @@ def pick_candidates(read_counts: Callable[[], Iterable[pl.DataFrame]], row_count
 
 def _hash_targets(rows: pl.DataFrame) -> Array:
     names = rows["name"].hash().to_numpy() * rows["name"].is_not_null().to_numpy() if rows["name"].count() else 0
-    return np.asarray((or_zero(rows["target_low"]) + names) * _MIXER)
+    return np.asarray((or_zero(rows["target_low"]) + names) * HASH_MULTIPLIER)

@@ -86,10 +86,10 @@ class ApplicationFloodDetector(Detector[Traffic]):
         if (self.context.settings.sampling or 1) > 1 and not isinstance(batch, EventBatch):
             return ()
         if isinstance(batch, PacketBatch):
-            self._began_us = int(batch.times_us()[:1].min(initial=self._began_us))
+            self._began_us = int(batch.list_times_us()[:1].min(initial=self._began_us))
             self._connections.update(batch.packets)
             return ()
-        self._began_us = int(batch.times_us().min(initial=self._began_us))
+        self._began_us = int(batch.list_times_us().min(initial=self._began_us))
         if isinstance(batch, EventBatch):
             self._wait(batch.kind, batch.events)
         elif split_samples(batch.flows)[0].height:

@@ -8,7 +8,7 @@ from operator import or_
 
 import numpy as np
 
-from threatsift._util.arrays import Array
+from threatsift._util.arrays import HASH_MULTIPLIER, Array
 from threatsift.detectors.ddos import vectors
 from threatsift.tables.factorize import Numbering
 from threatsift.traffic.addresses import make_address, split_address
@@ -32,7 +32,6 @@ _SIZE_STEP, _FULL_SIZE = 64, 1472
 _OTHER = -1
 # Each protocol that a match treats in a way of its own, and `_OTHER` for the rest.
 _FAMILIES = np.where(np.isin(range(256), (TCP, UDP, ICMP, ICMPV6)), range(256), _OTHER)
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _OTHER_PROTOCOLS = ((0, 0), (2, 5), (7, 16), (18, 57), (59, 255))
 FLAG_NAMES = {SYN: "syn", ACK: "ack", RST: "rst"}
 # The flags that each kind has, and those that it lacks.
@@ -129,7 +128,7 @@ def _sum_busiest_bucket(values: Array, packets: Array) -> float:
 
 
 def _hash_sources(rows: Array) -> Array:
-    return np.asarray(rows["src_high"] * _MIXER + rows["src_low"])
+    return np.asarray(rows["src_high"] * HASH_MULTIPLIER + rows["src_low"])
 
 
 def _cover_sources(rows: Array) -> tuple[Network, ...]:

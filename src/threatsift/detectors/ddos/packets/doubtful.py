@@ -1,4 +1,4 @@
-"""The quick test that a batch of flows holds no packet flood, nor a quarter of one."""
+"""The quick test that a batch of flows holds no packet flood, and nothing with a quarter of a flood's strength."""
 
 import numpy as np
 

@@ -44,7 +44,7 @@ def find_floods(suspects: pl.DataFrame, history: LoadHistory, limits: Limits) ->
     if reflected.any():
         amplification = pl.col("src_port").cast(pl.UInt32) + vectors.AMPLIFICATION
         rows = rows.with_columns(vector=pl.when(pl.Series(reflected)).then(amplification).otherwise("vector"))
-        rows, hosts = _sum_by_host(rows.filter(_is_of(rows, hosts)), limits)
+        rows, hosts = _sum_by_host(rows.filter(_mark_rows_of(rows, hosts)), limits)
     crowded = pl.len().over(_NETWORK) >= _CROWD
     stands_out = pl.col("rate") >= _STANDS_OUT * pl.col("rate").median().over(_NETWORK)
     alone = _keep_busy(hosts.filter(~crowded | stands_out), _HOST, limits)
@@ -110,7 +110,7 @@ def _spread_to_rows(rows: pl.DataFrame, hosts: pl.DataFrame, numbers: Array | in
     return np.asarray(by_host[owners])
 
 
-def _is_of(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
+def _mark_rows_of(rows: pl.DataFrame, hosts: pl.DataFrame) -> Array:
     return np.asarray(_spread_to_rows(rows, hosts, 0) == 0)
 
 

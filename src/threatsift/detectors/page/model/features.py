@@ -19,7 +19,7 @@ from threatsift.detectors.page.parsing.loads import Load, find_rare_loads
 from threatsift.detectors.page.parsing.no_content import EMPTY, UNREAD, explain_no_content
 from threatsift.detectors.page.parsing.signs import SIGNS, note_signs
 from threatsift.detectors.page.parsing.structure import STRUCTURE, Structure, read_structure
-from threatsift.records.batches import Page
+from threatsift.records.pages import Page
 
 DENSE = (*COUNTS, *STRUCTURE, *SIGNS, *TOPICS)
 _SIGNS_OF_MARKUP = np.isin(DENSE, ("a", "img", "form", "input", "iframe", "link", "div", "scripts"))

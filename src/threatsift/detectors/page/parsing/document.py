@@ -11,7 +11,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from threatsift._util.markup import find_excess
 from threatsift.detectors.page.scripts.layers import Layers, peel_scripts
-from threatsift.records.batches import Page
+from threatsift.records.pages import Page
 
 # With fewer words than this, a page may be only the frame for what its scripts draw.
 BARE_WORDS = 40

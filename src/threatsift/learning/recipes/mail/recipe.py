@@ -62,7 +62,7 @@ def load_examples(names: Sequence[str], labelling: Labelling) -> fitting.MailExa
 def _read_folder(folder: str, labelling: Labelling) -> Iterator[Labelled]:
     for source, is_unwanted, word in label_by_folder(folder, labelling.benign):
         with OpenSource(source, labelling.read) as opened:
-            for batch in opened.batches(Needs.of("mails")):
+            for batch in opened.read_batches(Needs.of("mails")):
                 if isinstance(batch, MailBatch):
                     yield from ((mail, is_unwanted, word) for mail in batch.mails)
 

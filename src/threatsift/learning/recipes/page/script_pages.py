@@ -13,7 +13,7 @@ from threatsift.detectors.page.model.features import measure
 from threatsift.detectors.page.readings import gather_evidence, take_readings
 from threatsift.inputs.interface import group_into_batches
 from threatsift.learning.recipes.interface import Scored
-from threatsift.records.batches import Page
+from threatsift.records.pages import Page
 
 # Nobody looked at these until the rules were final, nor at half of the largest source.
 _SET_ASIDE, _HALF_SET_ASIDE = ("scam-popups-museum", "wordpress-malware", "recipe-scrapers", "gne"), "vxunderground"

@@ -15,7 +15,7 @@ from threatsift.learning.recipes.interface import Scored, Trained, Training
 from threatsift.learning.recipes.url import fitting
 from threatsift.models.folder import Model
 from threatsift.models.urls.features import FEATURES
-from threatsift.models.urls.scoring import url_scores
+from threatsift.models.urls.scoring import score_urls
 from threatsift.names.defanging import refang_all
 
 _FEWEST_SITES = 100
@@ -45,7 +45,7 @@ def train(training: Training) -> Trained:
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
     """Score labelled URLs as a scan would."""
     urls = _load_labelled_urls(data, labelling, say)
-    scores = url_scores(urls["url"], model).scores
+    scores = score_urls(urls["url"], model).scores
     return Scored(urls["label"].to_numpy(), scores, urls["family"].to_numpy(), model.threshold)
 
 

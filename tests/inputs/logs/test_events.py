@@ -5,7 +5,7 @@ import json
 import polars as pl
 import pytest
 
-from tests.inputs.test_zeek import CONN, lines, named_lines, tsv
+from tests.inputs.logs.test_zeek import CONN, lines, named_lines, tsv
 from tests.support import batches_of, scanned, watch_records
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.live.logs import GrowingLog

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import threatsift
-from tests.inputs.test_log_events import DNS, ENDS, as_json, as_tsv
-from tests.inputs.test_zeek import CONN
+from tests.inputs.logs.test_events import DNS, ENDS, as_json, as_tsv
+from tests.inputs.logs.test_zeek import CONN
 from tests.support import scanned
 from tests.synthetic import scenarios
 from tests.synthetic.captures import write_pcap
