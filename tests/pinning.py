@@ -43,7 +43,7 @@ def _features(measured, at, dense_names, views):
     """The dense features that are not zero, and the size and a digest of each view's hashed tokens."""
     dense = zip(dense_names, measured.dense[at].tolist(), strict=True)
     features = {name: round(value, 5) for name, value in dense if value}
-    tokens = sorted(measured.bags.tokens[measured.bags.span(at)][["slot", "count"]].tolist())
+    tokens = sorted(measured.bags.tokens[measured.bags.get_span(at)][["slot", "count"]].tolist())
     for number, view in enumerate(views):
         if own := [(slot, count) for slot, count in tokens if slot >> VIEW_BITS == number]:
             features[f"tokens: {view}"] = f"{len(own)}, {hashlib.sha256(json.dumps(own).encode()).hexdigest()[:12]}"
