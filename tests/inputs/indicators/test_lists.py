@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from tests.inputs.containers.test_archives import zipped
-from tests.support import scanned
+from tests.support import ROOT, scanned
 from threatsift import UsageError
 from threatsift.inputs.indicators import columns, loading
 from threatsift.inputs.indicators.loading import IndicatorLists, read_list
@@ -283,3 +283,15 @@ ATTRIBUTE = {"type": "ip-dst", "to_ids": True, "value": "203.0.113.5"}
 def test_a_list_gives_only_what_its_standard_means(tmp_path, text, indicators):
     (tmp_path / "list").write_text(text)
     assert read_list(str(tmp_path / "list"))[0]["indicator"].to_list() == indicators
+
+
+@pytest.mark.parametrize(
+    ("line", "indicator"),
+    [("203.0.113.0 255.255.255.0", "203.0.113.0/24"), ("203.0.*.*", "203.0.0.0/16"),
+     ("203.0.113.76-77", "203.0.113.76/31"), ("tcp://203.0.113.77:443", "203.0.113.77:443"),
+     ("203.0.113.77:443/tcp", "203.0.113.77:443"), ("hxxps://203.0.113[.]77/", "203.0.113.77:443")],
+)  # fmt: skip
+def test_addresses_are_matched_as_reports_and_firewalls_write_them(tmp_path, line, indicator):
+    (tmp_path / "list").write_text(line)
+    found, _ = scanned(ROOT / "examples/beacon.conn.json", detectors=["intel"], intel=tmp_path / "list")
+    assert [finding.peer for finding in found] == [indicator]

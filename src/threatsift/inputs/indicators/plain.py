@@ -12,6 +12,7 @@ _OWN_NAME = (
 )
 # DShield writes a network as its first address, its last, and its prefix length.
 _RANGE = rf"^({IPV4})(?: ?[-–] ?({IPV4})|\t({IPV4})\t[0-9]{{1,2}}\t)"
+_WITH_MASK = rf"^({IPV4})[ \t]+(255\.(?:[0-9]+\.){{2}}[0-9]+)\b"
 _COMMENT = r"[ \t]+(?:#|;|//).*"
 _WORD = r'"[^"]*"|[A-Za-z]+://[^ \t"]+|[^ \t,;|"]+'
 
@@ -27,8 +28,9 @@ def read_plain_candidates(lines: pl.DataFrame) -> pl.DataFrame:
 def _read_words(lines: pl.DataFrame) -> pl.DataFrame:
     """Take all of a line's words if all are indicators, and else its first indicator, unless it is a sentence."""
     text = col("text")
+    plain = text.str.replace(_COMMENT, "").str.replace(_SINK, "${1}")
     lines = lines.filter(~text.str.contains(_OWN_NAME)).with_columns(
-        text.str.replace(_COMMENT, "").str.replace(_SINK, "${1}").str.replace(_RANGE, "${1}-${2}${3} "),
+        plain.str.replace(_RANGE, "${1}-${2}${3} ").str.replace(_WITH_MASK, "${1}/${2}"),
         label=text.str.extract(_COMMENT, 0).str.strip_chars(" \t#;/"),
     )
     has_words = lines["text"].str.contains(r"[ \t,;|]")

@@ -1,6 +1,7 @@
 """From the text of each candidate to an entry: undoing defanging, telling its kind, and giving it one spelling."""
 
 import ipaddress
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -28,13 +29,15 @@ IPV4 = r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}"
 _IPV6 = r"[0-9a-f]{0,4}:[0-9a-f]{0,4}:[0-9a-f:.]{0,40}"
 _NAME = r"(?:[a-z0-9_-]+\.)+[a-z][a-z0-9-]*[a-z0-9]\.?"
 _HOST = rf"(?:{_NAME}|{IPV4}|\[{_IPV6}\])(?::[0-9]+)?"
+_ENDPOINT = rf"(?:{IPV4}|\[{_IPV6}\])(?::[0-9]{{1,5}})?"
 # The first that fits decides.
 _SHAPES = {
     "address": rf"{IPV4}|{_IPV6}",
     "domain": _NAME,
     "network": rf"(?:{IPV4}|{_IPV6})/[0-9]{{1,3}}",
-    "endpoint": rf"(?:{IPV4}|\[{_IPV6}\])(?::[0-9]{{1,5}})?",
-    "range": rf"{IPV4}(?:-|/){IPV4}",
+    "endpoint": _ENDPOINT,
+    "range": rf"{IPV4}(?:-|/){IPV4}|{IPV4}-[0-9]{{1,3}}|(?:[0-9]{{1,3}}\.){{2}}(?:[0-9]{{1,3}}|\*)\.\*",
+    "socket": rf"(?:tcp|udp|tls|ssl)://{_ENDPOINT}/?|{_ENDPOINT}/(?:tcp|udp)",
     "url": rf"[a-z][a-z0-9+.-]*://(?:[^/?#]*@)?{_HOST}(?:[/?#].*)?|{_HOST}[/?].*",
     "decorated domain": rf"(?:\*?\.|\|\|)?{_NAME}(?::[0-9]+|\^(?:\$.*)?)?",
     "ja3": r"[0-9a-f]{32}",
@@ -102,10 +105,16 @@ def _spell_entries(rows: pl.DataFrame, shape: str) -> pl.DataFrame:
     if shape == "range":
         networks = pl.Series([list(_list_networks(text)) or [""] for text in rows["lower"]])
         return _spell_addresses(rows.with_columns(lower=networks).explode("lower"), "network")
+    if shape == "socket":
+        return _spell_addresses(rows.with_columns(lower.str.replace_all("^[a-z]+://|/[a-z]*$", "")), "endpoint")
     if shape in ("address", "network", "endpoint"):
         return _spell_addresses(rows, shape)
     if shape == "url":
-        return rows.with_columns(kind=pl.lit("url", KINDS), indicator="text", key=make_url_key(lower))
+        urls = rows.with_columns(kind=pl.lit("url", KINDS), indicator="text", key=make_url_key(lower))
+        # TLS sends no name to a bare address, so only its connections can show such a server.
+        servers = rows.filter(lower.str.contains(f"^https://{_ENDPOINT}/?$"))
+        endpoint = lower.str.replace_all("^https://|/$", "").str.replace(r"^([0-9.]+|.*\])$", "${1}:443")
+        return pl.concat([urls, _spell_addresses(servers.with_columns(endpoint), "endpoint")], how="diagonal")
     if shape == "decorated domain":
         shape, lower = "domain", lower.str.extract(f"({_NAME})")
     rows = rows.with_columns(kind=pl.lit(shape, KINDS), key=lower.str.strip_suffix("."))
@@ -113,7 +122,10 @@ def _spell_entries(rows: pl.DataFrame, shape: str) -> pl.DataFrame:
 
 
 def _list_networks(text: str) -> Iterator[str]:
-    """List the networks in `first-last` or `address/mask`."""
+    """List the networks in `first-last` or `address/mask`, also as `192.0.2.1-9` or `192.0.2.*`."""
+    if "*" in text:
+        text = f"{text.replace('*', '0')}-{text.replace('*', '255')}"
+    text = re.sub(r"^(.*\.)([0-9]+)-([0-9]+)$", r"\1\2-\1\3", text)
     with suppress(ValueError):
         if "/" in text:
             yield str(ipaddress.ip_network(text, strict=False))
