@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 import threatsift
+from tests.support import ROOT
 from tests.triage.findings import DAY, Live, cases_of, found, sign, states, triaged
 from threatsift import InputReport, UsageError
 from threatsift.cli import app
@@ -139,3 +140,10 @@ def test_the_commands(state):
     assert said == (0, 'Marked benign: controller of 10.0.0.1 with bad[.]example ("ours\\x1b[2J").\n')
     assert command("cases", "--state", state) == (0, "No open cases.\n")
     assert len(command("cases", "--state", state, "--marks", "--format", "jsonl")[1].splitlines()) == 2
+
+
+def test_cases_are_listed_under_the_allow_list_of_the_latest_scan(tmp_path):
+    log, state, allow = ROOT / "examples/beacon.conn.json", tmp_path / "state", tmp_path / "allow"
+    allow.write_text("203.0.113.77")
+    assert not list(threatsift.scan(log, state=state, allow=allow)) and not threatsift.cases(state=state)
+    assert list(threatsift.scan(log, state=state)) and len(threatsift.cases(state=state)) == 1

@@ -5,11 +5,13 @@ import os
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
 from threatsift._util.listening import parse_listen_address
 from threatsift.errors import UsageError
+from threatsift.memory.allow_list_path import recall_allow_list
 from threatsift.records.settings import Settings
 
 _LOGGER = logging.getLogger("threatsift")
@@ -41,6 +43,7 @@ def serve(
     from threatsift.server.running import create_server, format_url, open_listener
 
     options.setdefault("exports", None)
+    allow = allow or recall_allow_list(Path(state))
     settings = Settings(state=os.fspath(state), allow=os.fspath(allow) if allow else None, **options)
     token = token or os.environ.get("THREATSIFT_TOKEN", "").strip()
     if not token and _prints_to_journal():

@@ -8,6 +8,7 @@ from typing import get_args
 
 from threatsift._util.phrases import join_words, quote
 from threatsift.errors import StateError, UsageError
+from threatsift.memory.allow_list_path import recall_allow_list
 from threatsift.memory.store.alerts import AlertTable
 from threatsift.memory.store.database import Store
 from threatsift.memory.store.marks import MarkTable
@@ -25,8 +26,10 @@ LONGEST_NOTE = 2000
 def list_findings(store: Store, allow: str | None = None, include_all: bool = False) -> list[Finding]:
     """Return the latest form of each stored alert and its supporting evidence, as they stand today.
 
-    What is marked benign is left out unless `include_all` is set, and what the allow-list names always is.
+    What is marked benign is left out unless `include_all` is set, and what the allow-list names always is. Without
+    `allow`, that is the list of the folder's latest scan or watch.
     """
+    allow = allow or (recall_allow_list(store.folder) if store.folder else None)
     table, recall = AlertTable(store), Recall(store)
     suppression = Suppression(allow, None if include_all else recall)
     now = datetime.now(UTC)

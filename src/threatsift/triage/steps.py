@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from threatsift.errors import StateError
+from threatsift.memory.allow_list_path import remember_allow_list
 from threatsift.memory.history.catalog import open_history
 from threatsift.memory.store.database import Store
 from threatsift.records.blocks import FindingBlock, Record
@@ -41,6 +42,7 @@ class _Steps:
         if store and store.folder:
             self._recall = Recall(store, settings.timezone)
             self._keep_days = open_history(store.folder, settings.keep_days)
+            remember_allow_list(store.folder, settings.allow)
         self._duplicates, self._suppression = Duplicates(tuple(detectors)), Suppression(settings.allow, self._recall)
         self._cases = Cases(settings.include_all, is_live)
         self._unstored: list[Finding] = []
