@@ -23,10 +23,11 @@ _REDUCTIONS = {"min": np.minimum, "max": np.maximum, "bitwise_or": np.bitwise_or
 class Numbering:
     """The distinct values among 64-bit keys. `numbers` has each key's number, and `firsts` where each first came."""
 
-    def __init__(self, keys: Array) -> None:
+    def __init__(self, keys: Array, is_sparse: bool = False) -> None:
+        """`is_sparse` gives few keys a roomy index, in which `find` is quicker to miss the many that it lacks."""
         keys = _convert_for_kernel(keys)
         self.numbers, firsts = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
-        done, count, room = 0, 0, min(len(keys), _FIRST_ROOM)
+        done, count, room = 0, 0, _FIRST_ROOM if is_sparse else min(len(keys), _FIRST_ROOM)
         while True:
             self._index = make_hash_table(room, np.dtype(np.uint64))
             done, count = _number(keys, _SEED, done, count, self._index, self.numbers, firsts)

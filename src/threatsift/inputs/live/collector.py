@@ -32,7 +32,7 @@ _GATHER_S, _LOAD_BYTES = 0.25, 1 << 20
 _BUSY = "dropped while busy"
 _PATIENCE_S = 0.1
 # Waking costs more than receiving, so the receiver naps for as long as the socket's buffer lasts at this rate.
-_FULL_BYTES_PER_S, _SHORTEST_NAP_S, _LONGEST_NAP_S = 400_000_000, 0.002, 0.02
+_FULL_BYTES_PER_S, _SHORTEST_NAP_S, _LONGEST_NAP_S = 400_000_000, 0.002, 0.01
 
 _recvfrom = types.ExternalFunction(
     "recvfrom", types.intp(types.intc, types.uintp, types.uintp, types.intc, types.uintp, types.uintp)

@@ -94,7 +94,8 @@ class ExcessFinder:
         doubtful = np.flatnonzero(samples["received"] != DATA)
         keys = samples[receiver].take(doubtful)
         parties = Numbering(keys)
-        busy = Numbering(keys[parties.firsts[parties.sum_values(samples["packets"].take(doubtful)) >= FEWEST_SAMPLES]])
+        is_busy = parties.sum_values(samples["packets"].take(doubtful)) >= FEWEST_SAMPLES
+        busy = Numbering(keys[parties.firsts[is_busy]], is_sparse=True)
         self._count = len(busy)
         if self._count:
             receivers, senders = busy.find(samples[receiver]), busy.find(samples[sender])
