@@ -36,6 +36,20 @@ def test_records_around_a_cut_one_keep_their_order():
     assert (frame["a"].to_list(), is_read.to_list()) == (["1", "}2", "3"], [True, True, False, True, False])
 
 
+@pytest.mark.parametrize(
+    ("block", "cells", "is_read"),
+    [
+        (b"", [], None),
+        (b"\n", [], []),
+        (b'{"a":', [], [False]),
+        (b' {"a":"1"} \r\n# {}\r\n\0{"a":"2"}\r\n{"a":"\xff"}', ["1", "\ufffd"], [True, False, True]),
+    ],
+)
+def test_lines_of_a_block_that_is_expected_to_be_damaged(block, cells, is_read):
+    found = read_json_block(block, {"a": ("a",)}, expects_damage=True)
+    assert (found.frame["a"].to_list(), None if found.is_read is None else found.is_read.to_list()) == (cells, is_read)
+
+
 def test_a_field_that_first_comes_in_a_later_block_is_read(monkeypatch):
     monkeypatch.setattr(interface, "BLOCK_BYTES", 1)
     pieces = [b'{"a":1}\n', b'{"a":2,"late":"x"}\n', b'{"a":3}\n']

@@ -10,10 +10,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from threatsift._util.arrays import Array
 from threatsift.inputs.streams import mend_json_escapes
-from threatsift.inputs.tables.interface import join_lines, split_lines
 
 Path = tuple[str, ...]
 Types = Mapping[Path, type[pl.DataType]]
@@ -38,14 +39,15 @@ def read_json_block(
     if not expects_damage:
         with suppress(pl.exceptions.PolarsError):
             return JsonBlock(_read_objects(block, paths, types or {}))
-    lines = split_lines(block).str.strip_chars()
-    looks_whole = lines.str.starts_with("{") & lines.str.ends_with("}")
-    looks_whole &= lines.str.count_matches("{", literal=True) == lines.str.count_matches("}", literal=True)
-    text = join_lines(lines.filter(looks_whole))
+    block = block if block.isascii() else block.decode(errors="replace").encode()
+    bounds, looks_whole = _find_whole_lines(block)
+    cuts = [0, *bounds[~looks_whole].ravel().tolist(), len(block)]
+    text = b"".join(memoryview(block)[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
     for each in (types, {}) if types else ({},):
         with suppress(pl.exceptions.PolarsError):
-            return _add_other_lines(_read_objects(text, paths, each), lines, looks_whole, paths)
-    return _add_other_lines(pl.DataFrame(schema=dict.fromkeys(paths, pl.String)), lines, looks_whole & False, paths)
+            return _add_other_lines(_read_objects(text, paths, each), block, bounds, looks_whole, paths)
+    nothing = pl.DataFrame(schema=dict.fromkeys(paths, pl.String))
+    return _add_other_lines(nothing, block, bounds, looks_whole & False, paths)
 
 
 def parse_json(text: bytes) -> Any:
@@ -85,24 +87,35 @@ def _build_schema(paths: Iterable[Path], types: Types, depth: int = 0) -> dict[s
     return schema
 
 
+def _find_whole_lines(block: bytes) -> tuple[Array, Array]:
+    """Return where each line begins and ends, and whether it begins as an object may and closes all its braces."""
+    text = np.frombuffer(block, np.uint8)
+    starts = np.append(0, np.flatnonzero(text[:-1] == ord("\n")) + 1)[: len(text)]
+    edges = np.append(starts, len(text))
+    opened, closed = (np.diff(np.flatnonzero(text == brace).searchsorted(edges)) for brace in b"{}")
+    return np.column_stack([starts, edges[1:]]), np.isin(text[starts], list(b"{ \t")) & (opened == closed) & (
+        opened > 0
+    )
+
+
 def _add_other_lines(
-    frame: pl.DataFrame, lines: pl.Series, is_in_frame: pl.Series, paths: Mapping[str, Path]
+    frame: pl.DataFrame, block: bytes, bounds: Array, is_in_frame: Array, paths: Mapping[str, Path]
 ) -> JsonBlock:
     """Parse the lines that the frame lacks, and put those that are records in their places."""
-    others = (~is_in_frame).arg_true()
-    is_record: list[bool | None] = []
+    others = np.flatnonzero(~is_in_frame)
+    is_read, is_record = is_in_frame.copy(), np.ones(len(bounds), bool)
     rows = []
-    for line in map(str.encode, lines.gather(others)):
+    for number, (start, end) in zip(others, bounds[others].tolist(), strict=True):
+        line = block[start:end].decode().strip().encode()
         record = parse_record(line)
-        is_record.append(record is not None if line and not line.startswith(REMARKS) else None)
+        is_read[number], is_record[number] = record is not None, line and not line.startswith(REMARKS)
         if record is not None:
             rows.append([_read_cell(record, path) for path in paths.values()])
-    is_read = is_in_frame.clone().scatter(others, pl.Series(is_record, dtype=pl.Boolean))
     if rows:
         added = pl.DataFrame(rows, schema=dict.fromkeys(paths, pl.String), orient="row")
-        order = pl.concat([is_in_frame.arg_true(), (is_read & ~is_in_frame).arg_true()]).arg_sort()
+        order = np.append(np.flatnonzero(is_in_frame), others[is_read[others]]).argsort()
         frame = pl.concat([frame, added], how="vertical_relaxed")[order]
-    return JsonBlock(frame, is_read.drop_nulls() if len(others) else None)
+    return JsonBlock(frame, pl.Series(is_read[is_record]) if len(others) else None)
 
 
 def _read_cell(value: Any, path: Path) -> str | None:
