@@ -49,7 +49,7 @@ def count_runs(labels: pl.Series) -> Array:
     return np.bincount(np.concatenate(_hash_runs(labels)[1]), minlength=1 << _SLOT_BITS).astype(np.uint32)
 
 
-def features(labels: pl.Series, counts: Array, are_counted: bool = False) -> Array:
+def compute_features(labels: pl.Series, counts: Array, are_counted: bool = False) -> Array:
     """Return a row of `FEATURES` for each label.
 
     Labels that `are_counted` are measured against the counts without themselves, as a new one will be.
@@ -100,8 +100,8 @@ class Spelling:
 
     def scores(self, labels: pl.Series) -> Array:
         """Return how much each label looks generated, from 0 to 1."""
-        return self.scorer.scores(features(labels, self.counts))
+        return self.scorer.scores(compute_features(labels, self.counts))
 
     def measure_costs(self, labels: pl.Series) -> Array:
         """Return the nats that a character of each label takes to predict from the two before it."""
-        return features(labels, self.counts)[:, FEATURES.index("mean_cost_3")]
+        return compute_features(labels, self.counts)[:, FEATURES.index("mean_cost_3")]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import Array, choose_threshold
-from threatsift.detectors.dns.spelling import FEATURES, count_runs, extract_own_labels, features
+from threatsift.detectors.dns.spelling import FEATURES, compute_features, count_runs, extract_own_labels
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.fitting import exporting
 from threatsift.names.domains import add_sites
@@ -32,7 +32,7 @@ class FittedSpelling(NamedTuple):
 
     def score(self, names: pl.DataFrame) -> Array:
         """Score the `own` label of each name."""
-        return np.asarray(self.trees.predict_proba(features(names["own"], self.counts))[:, 1])
+        return np.asarray(self.trees.predict_proba(compute_features(names["own"], self.counts))[:, 1])
 
     def list_parameters(self) -> dict[str, float]:
         """Return the thresholds as `model.json` holds them."""
@@ -64,8 +64,8 @@ def fit(names: pl.DataFrame, false_alarms: float = FALSE_ALARMS) -> FittedSpelli
     benign = names.filter(~pl.col("label"))["own"]
     spare, benign = benign[: len(benign) // 5], benign[len(benign) // 5 :]
     counts, generated = count_runs(benign), cap_families(names.filter("label"))["own"]
-    rows = np.concatenate([features(benign, counts, are_counted=True), features(generated, counts)])
+    rows = np.concatenate([compute_features(benign, counts, are_counted=True), compute_features(generated, counts)])
     trees = Classifier("xgboost", _TREES).fit(rows, np.arange(len(rows)) >= len(benign))
-    scores = trees.predict_proba(features(spare, counts))[:, 1]
+    scores = trees.predict_proba(compute_features(spare, counts))[:, 1]
     loose = max(_LOOSE_FALSE_ALARMS, false_alarms)
     return FittedSpelling(trees, counts, choose_threshold(scores, loose), choose_threshold(scores, false_alarms))
