@@ -243,3 +243,10 @@ def test_a_list_of_indicators_clears_no_hidden_target(tmp_path, listed, status):
     (tmp_path / "list").write_text(listed)
     found, [report] = scanned("https://bit.ly/3AbCdE", intel=tmp_path / "list")
     assert (report.status, bool(found)) == (status, status == "ok")
+
+
+@pytest.mark.parametrize("between", [" ", ",", "; ", "\t"])
+def test_a_second_url_on_a_line_is_judged_too(between):
+    bad = "hxxps://paypal.com.account-verify[.]example/signin"
+    found, [report] = scanned(f"{GOOD}\n{GOOD}\n{GOOD}{between}{bad}".encode())
+    assert [(each.subject, each.details["row"]) for each in found] == [(bad, 3)] and report.judged == 4

@@ -23,6 +23,7 @@ FETCHERS = 16
 _BATCH_URLS, _MOST_HEADINGS, _LONGEST_URL = 200_000, 5, 1 << 16
 _SCHEME = r"^[a-zA-Z][a-zA-Z0-9+.-]{1,15}://"
 _URL = rf"{_SCHEME}[^\s/?#]+([/?#].*)?$|^(\w[\w-]*\.)+([^\W\d_]{{2,}}|xn--[\w-]+|\d+)\.?(:\d+)?([/?#]\S*)?$"
+_NEXT_URL = r"""(?i)"?[\s,;|]+"?(h[tx]{2}ps?(?:\[:\]//|\[://\]|://))"""
 _BARE_ADDRESS = r"^[\d.]+([:/]\d+)?$"
 # A line of a table, or of words and a time of day. Counting these spares a log the closer look, which takes longer
 # than reading a small one.
@@ -38,6 +39,16 @@ def read_entries(texts: pl.Series, first: int) -> pl.DataFrame:
     entries = entries.with_columns(url=refang_all(entries["given"].str.slice(0, _LONGEST_URL))).filter(plain != "")
     url = pl.when(plain.str.contains(_SCHEME)).then(plain).otherwise("http://" + plain)
     return entries.with_columns(given.str.strip_chars('"'), url=pl.when(plain.str.contains(_URL)).then(url))
+
+
+def _split_shared_lines(entries: pl.DataFrame) -> pl.DataFrame:
+    """Give each URL an entry of its own where a line or a cell has several, or the first would hide the others."""
+    if not entries["given"].str.contains(_NEXT_URL).any():
+        return entries
+    texts = pl.col("given").str.replace_all(_NEXT_URL, "\0${1}").str.split("\0")
+    pieces = entries.select("#row", texts).explode("given")
+    found = read_entries(pieces["given"], 0)
+    return found.with_columns(pieces["#row"].gather(found["#row"]))
 
 
 def _split_lines(block: bytes) -> pl.Series:
@@ -104,7 +115,9 @@ class Urls(Reader):
         return cls(read_frames(), "url-list", "line", settings, counts)
 
     def read(self, needs: Needs) -> Iterator[Batch]:
-        for frame in self._frames:
+        for entries in self._frames:
+            frame = _split_shared_lines(entries)
+            self._counts.records += frame.height - entries.height
             others = frame.filter(pl.col("url").is_null())["#row"]
             if len(others):
                 self._counts.skip("not a URL", len(others), f"{self._place} {others[0]:,} is not a URL")
