@@ -60,6 +60,11 @@ def test_a_file_name_that_is_no_text_does_not_break_a_case(client):
     assert "attachment" in report.headers["content-disposition"] and "resembles phishing" in report.text
 
 
+def test_a_form_and_an_unknown_kind_are_refused_with_the_cause(client):
+    assert "--data-binary" in client.post("/api/scan", files={"file": MESSAGE}).json()["detail"]
+    assert "controller" in client.get("/api/cases", params={"kind": "beacon"}).json()["detail"]
+
+
 def test_the_filters_and_the_order_of_the_queue(client):
     cases = list_cases(client)
     first, second = (next(case for case in cases if kind in case["kinds"]) for kind in ("scan", "tunnel"))

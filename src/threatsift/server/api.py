@@ -1,14 +1,16 @@
 """The endpoints for programs. Each docstring here is also the endpoint's text in the OpenAPI description."""
 
 from datetime import date
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from threatsift.detectors.registry import load_specs
 from threatsift.memory.history.catalog import Catalog
 from threatsift.memory.store.marks import MarkTable
 from threatsift.output.wording.mark_text import describe_mark
+from threatsift.records.findings import FindingKind
 from threatsift.server import schemas
 from threatsift.server.case_cache import is_loose, join_cases
 from threatsift.server.hunting import Answer, hunt_contacts, hunt_indicators
@@ -37,6 +39,9 @@ def list_cases(
     offset: Annotated[int, Query(ge=0)] = 0,
 ) -> schemas.CaseList:
     """List the cases in the order of the queue: the new, those under investigation, the malicious and the old."""
+    kinds = sorted({*get_args(FindingKind), *load_specs()})
+    if kind and kind not in kinds:
+        raise HTTPException(400, f"kind: choose from {', '.join(kinds)}")
     passed = Filters(kind, day, mark).select(site.case_cache.get_case_list())
     page = passed[offset : offset + limit]
     cases = [case for case in page if not is_loose(case)]

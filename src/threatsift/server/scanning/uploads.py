@@ -30,6 +30,10 @@ class Uploads:
         self, request: Request, name: str | None, include_all: bool, remember: bool
     ) -> AsyncIterator[Job]:
         """Write the body to a file, yield its job, and delete the file. Without a name it is called by its digest."""
+        if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            raise HTTPException(
+                415, "send the file itself as the body, and no form; with curl, use --data-binary @FILE"
+            )
         path, digest = self._folder / secrets.token_hex(8), hashlib.sha256()
         self._sizes[path] = 0
         try:
