@@ -186,3 +186,14 @@ def test_machines_and_servers_that_a_log_knows_only_by_name(data, tmp_path):
     assert not any(str(end).startswith(("100::", "fdff:")) for each in contacts for end in (each.host, each.peer))
     machine = next(each.host for each in contacts if each.host[0].isalpha() and ":" not in each.host)
     assert machine in {each.host for each in threatsift.hunt(state=tmp_path, host=machine)}
+
+
+def test_the_logins_in_a_servers_own_log_are_contacts(tmp_path):
+    log = b"2026-03-04T09:00:00+00:00 srv sshd[4]: Accepted password for root from 203.0.113.9 port 4000 ssh2\n"
+    (tmp_path / "list").write_text("203.0.113.9")
+    for _ in range(2):
+        list(threatsift.scan(log, state=tmp_path / "state"))
+    [contact] = threatsift.hunt(state=tmp_path / "state", peer="203.0.113.9")
+    assert (contact.direction, contact.connections, contact.unanswered, contact.bytes_sent) == ("inbound", 1, 0, None)
+    [finding] = threatsift.hunt(state=tmp_path / "state", intel=tmp_path / "list")
+    assert finding.peer == "203.0.113.9"

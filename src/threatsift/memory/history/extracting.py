@@ -21,6 +21,7 @@ TABLE_OF_KIND: dict[Kind, str] = {
     "tls": "tls",
     "downloads": "downloads",
     "leases": "machines",
+    "ssh": "contacts",
 }
 _LONGEST_TEXT = 1000
 
@@ -38,6 +39,7 @@ def extract_records(batch: FlowBatch | EventBatch) -> pl.DataFrame:
         "tls": _extract_hellos,
         "downloads": _extract_downloads,
         "leases": _extract_machines,
+        "ssh": _extract_logins,
     }
     return extractors[batch.kind](batch.events)
 
@@ -90,6 +92,16 @@ def _extract_hellos(events: pl.DataFrame) -> pl.DataFrame:
 def _extract_downloads(events: pl.DataFrame) -> pl.DataFrame:
     events = events.drop_nulls("sha256")
     return _extract_events(events, {"name": _make_nulls(events), **events["url", "sha256"].to_dict()}, events["sha256"])
+
+
+def _extract_logins(events: pl.DataFrame) -> pl.DataFrame:
+    """Count the logins in a server's own log as connections. A monitor names the client's software, and logs flows."""
+    events = events.filter(col("client").is_null() & col("auth_success").is_not_null())
+    unknown = dict.fromkeys(("src_bytes", "dst_bytes", "fwd_packets", "bwd_tcp_flags"), pl.lit(None, pl.Int64))
+    # A refused login counts as unanswered, as an attempt that a firewall denies does.
+    answers = pl.when(~col("auth_success")).then(0)
+    flows = events.with_columns(**unknown, bwd_packets=answers, start_us="time_us", src_is_server=False)
+    return _extract_connections(flows).drop("client_port")
 
 
 def _extract_machines(events: pl.DataFrame) -> pl.DataFrame:
