@@ -77,7 +77,7 @@ def _show_version(context: typer.Context, wanted: bool) -> None:
 def _declare_options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Find threats in network traffic, web pages and git histories, and say why.
+    """Find threats in network traffic, logs, mail, web pages and git histories, and say why.
 
     Exit status: 0 no alert; 1 alerts; 2 wrong usage, or an input that could not be read in full.
     """

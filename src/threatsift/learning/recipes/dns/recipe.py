@@ -60,7 +60,7 @@ def _load_names(data: Sequence[str], labelling: Labelling, say: Say) -> pl.DataF
         column = each.table.find("domain", "name", "query", "host")
         if not column:
             raise InputError(
-                f"{each.source} has no column `domain`; dns learns from labelled names (docs/alerts/dns.md)"
+                f"{each.source} has no column `domain`; dns learns from labelled names (docs/research/training.md)"
             )
         names = each.cells[column].cast(pl.String)
         frames.append(pl.DataFrame({"name": names, "label": each.labels, "family": each.families}))

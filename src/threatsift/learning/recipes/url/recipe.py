@@ -79,7 +79,7 @@ def _load_labelled_urls(data: Sequence[str], labelling: Labelling, say: Say) -> 
     frames = []
     for each in load_tables(data, labelling, say):
         if not each.table.find("url"):
-            raise InputError(f"{each.source} has no column `url`; url learns from labelled URLs (docs/phishing/url.md)")
+            raise InputError(f"{each.source} has no column `url`; docs/research/training.md says what url needs")
         urls, sources = (each.table.read_texts(each.cells, name) for name in ("url", "source"))
         frame = {
             "url": refang_all(urls),
