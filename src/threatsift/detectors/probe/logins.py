@@ -91,6 +91,8 @@ def extract_from_ssh(events: pl.DataFrame) -> pl.DataFrame:
 
 def extract_from_http(events: pl.DataFrame) -> pl.DataFrame:
     """Return the posts to a login page, and the other requests to our servers, which may ask for a password."""
+    if not ((events["method"] == "POST").any() or events["dst_is_local"].any() or events["dst_low"].has_nulls()):
+        return pl.DataFrame()
     uri, status = col("uri").str.to_lowercase(), col("status").fill_null(0)
     path = uri.str.replace(r"^https?://[^/]*", "").str.replace(r"[?#;].*", "").str.replace_all("/+", "/").str.head(100)
     rows = events.lazy().drop_nulls(["method", "uri"])
@@ -130,4 +132,4 @@ def _make_logins(rows: pl.LazyFrame, by_log: bool = True, **given: pl.Expr) -> p
     rows = rows.with_columns(**columns, by_log=by_log, slot=col("time_us") // SLOT_US)
     rows = rows.with_columns(col("failed", "short", "accepted", "passwords", "size").cast(pl.Int64))
     rows = rows.with_columns(size_squared=col("size") ** 2, accepted_us=pl.when(col("accepted") > 0).then("time_us"))
-    return rows.select(*KEYS, *_TOTALS, "time_us", "source").collect()
+    return rows.select(*KEYS, *_TOTALS, "time_us", "source").collect(engine="in-memory")

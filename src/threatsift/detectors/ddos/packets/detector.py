@@ -136,7 +136,8 @@ class PacketFloodDetector(Detector[PacketBatch | FlowBatch]):
             self._samples.restore(state.tables["sampled"])
 
     def finish(self) -> Iterable[Finding]:
-        self._add_flows(self._calm.release())
+        if len(self._table.slices) or self._samples.held:  # of which the calm flows are the background
+            self._add_flows(self._calm.release())
         self._table.shrink()  # a scan's memory peaks while its detectors finish
         self._judge(None)
         self._judge_samples()
