@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from threatsift._util.phrases import join_words
-from threatsift._util.threads import Background, run_ahead
+from threatsift._util.threads import map_in_order, run_ahead
 from threatsift.detectors.interface import Context, Detector, Found
 from threatsift.detectors.registry import create_detector, get_method
 from threatsift.engine.turns import Turns
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 _STATE_VERSION = 2
 # The events that say more of a finding's host.
 _HOST_KINDS: tuple[Kind, ...] = ("leases", "kerberos", "ntlm", "downloads")
+# Fewer rows of evidence are not worth a second thread, and more would need too much memory for two detectors at once.
+_ROWS_SIDE_BY_SIDE = range(20_000, 1_000_000)
 _SAMPLED = "sampled flows, which lack most packets"
 
 
@@ -167,15 +169,17 @@ class Driver:
             yield from self._route(self._prepare(self._assembler.finish()))
         yield from self.flush()
         self.flush_recorder()
-        # Finish in parallel only without a name index, which would cost 100 MB more.
-        if self._assembler and self._assembler.has_meter and not self._has_names:
-            for found in _finish_side_by_side(list(self._detectors.values())):
-                yield from self._name_hosts(found)
-            return
-        # Each is let go when it is done, which leaves its memory to the next.
-        for name in list(self._detectors):
+        names = list(self._detectors)
+        if self._may_finish_side_by_side():
+            results: Iterable[Iterable[Found]] = map_in_order(
+                lambda name: list(self._detectors[name].finish()), names, 2
+            )
+        else:
+            results = (self._detectors[name].finish() for name in names)
+        for name, found in zip(names, results, strict=True):
+            yield from self._name_hosts(found)
+            # Each is let go when it is done, which leaves its memory to the next.
             detector = self._detectors.pop(name)
-            yield from self._name_hosts(detector.finish())
             self._of_finished.append(Remarks(tuple(detector.list_notes()), dropped=detector.dropped))
 
     def get_remarks(self, source: str, on_timeline: bool = True) -> Remarks:
@@ -200,6 +204,11 @@ class Driver:
         settings = self._context.settings
         missed_samples = bool(self._skipped_sampled and (settings.detectors or settings.models))
         return Remarks(notes, unjudged, dropped, lost=bool(dropped) or is_in_doubt or missed_samples)
+
+    def _may_finish_side_by_side(self) -> bool:
+        """Tell whether two detectors should finish at once. The memory of earlier days serves only one thread."""
+        rows = sum(each.count_held_rows() for each in self._detectors.values())
+        return self._context.memory is None and rows in _ROWS_SIDE_BY_SIDE
 
     def _get_detector(self, model: Model) -> Detector[Any]:
         if model.reference not in self._detectors:
@@ -320,22 +329,6 @@ class Driver:
                 each = name_programs(self._hosts.describe_host(each) if self._hosts else each, names)
                 each = replace_stand_ins(each, self._hosts.find_name if self._hosts else str)
             yield each
-
-
-def _finish_side_by_side(detectors: list[Detector[Any]]) -> list[list[Found]]:
-    """Finish those that judge packets on a thread of their own. The others share a context, so they take turns."""
-    found: dict[Detector[Any], list[Found]] = {}
-
-    def finish(on_packets: bool) -> None:
-        for detector in detectors:
-            if ("packets" in detector.consumes) == on_packets:
-                found[detector] = list(detector.finish())
-
-    beside = Background()
-    beside.start(finish, True)
-    finish(False)
-    beside.wait()
-    return [found[detector] for detector in detectors]
 
 
 def _consumes(detector: Detector[Any], batch: Batch) -> bool:
