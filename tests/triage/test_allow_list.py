@@ -104,3 +104,8 @@ def test_a_bad_line_is_an_error_with_its_number(tmp_path, line):
     (tmp_path / "allow").write_text(f"# ours\n10.0.0.1\n{line}\n")
     with pytest.raises(threatsift.UsageError, match="line 3"):
         list(threatsift.scan(BEACON, allow=tmp_path / "allow"))
+
+
+def test_an_unknown_word_after_a_host_is_refused_with_the_kinds():
+    with pytest.raises(threatsift.UsageError, match=r"'10.1.2.3 beacon' needs a kind \(.*controller"):
+        AllowList(lines=["10.1.2.3 beacon"])

@@ -179,7 +179,8 @@ def choose_table_reader(stream: Stream, settings: Settings, counts: ReadCounts, 
     if isinstance(table, Reader):
         return table
     if table is None:
-        raise UnknownFormatError(f"is of an unknown format: not a capture, table, patch or page{point_to_option(head)}")
+        advice = point_to_option(head, settings)
+        raise UnknownFormatError(f"is of an unknown format: not a capture, table, patch or page{advice}")
     described = find_table_log(table, settings, load_own(settings.log_format))
     if described:
         return described
@@ -194,4 +195,4 @@ def choose_table_reader(stream: Stream, settings: Settings, counts: ReadCounts, 
     log = log or find_plain_log(table, settings)
     if not log and UrlTable.fits(table):
         return UrlTable(table, settings)
-    return TableReader(table, log, settings, point_to_option(head))
+    return TableReader(table, log, settings, point_to_option(head, settings))

@@ -194,7 +194,11 @@ def _parse_line(line: str) -> tuple[Key, _Rule]:
     key = _parse_entry(host)
     if key[0] != "network":
         raise ValueError("must begin with the host's address or range")
-    return key, _Rule(line, until, kind and kind.lower(), _parse_entry(peer) if peer else None)
+    try:
+        return key, _Rule(line, until, kind and kind.lower(), _parse_entry(peer) if peer else None)
+    except ValueError:
+        kinds = ", ".join(get_args(FindingKind))
+        raise ValueError(f"needs a kind ({kinds}), one peer or one port after its host; a remark follows a #") from None
 
 
 def _parse_entry(entry: str) -> Key:

@@ -295,3 +295,7 @@ def test_addresses_are_matched_as_reports_and_firewalls_write_them(tmp_path, lin
     (tmp_path / "list").write_text(line)
     found, _ = scanned(ROOT / "examples/beacon.conn.json", detectors=["intel"], intel=tmp_path / "list")
     assert [finding.peer for finding in found] == [indicator]
+
+
+def test_a_hash_that_may_be_a_files_is_not_taken_for_a_fingerprint_in_silence(read):
+    assert "MD5 is not matched" in read(f"{JA3}\n")[1] and read(f"# JA3\n{JA3}\n")[1] is None

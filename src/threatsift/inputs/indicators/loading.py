@@ -24,6 +24,7 @@ MAX_BYTES = 512 << 20
 MAX_LINE_CHARACTERS = 4 << 20
 _PIECE_CHARACTERS = 1 << 20
 _LINE_END = re.compile(r"\r\n?|\n")
+_JA3 = re.compile("[Jj][Aa]3")
 _TOO_LARGE = f"is larger than {MAX_BYTES >> 20} MB; split it"
 # Comments, Adblock's heading and exceptions, Excel's `sep=`, and a spreadsheet's empty rows.
 _NO_ENTRY = r'^\t*(?:"?#|;(?:[^;]*$| )|//|```|!|@@|\[Adblock|sep=.$|[,;|" \t=-]*$)'
@@ -68,9 +69,8 @@ def read_list(path: str) -> tuple[pl.DataFrame, str | None]:
     """Return a list's entries, and a note on what was left out, if anything was."""
     name = Path(path).name.encode(errors="replace").decode()
     try:
-        parts = [
-            (*build_entries(candidates, name), unit) for candidates, unit in map(_read_candidates, _read_texts(path))
-        ]
+        texts = _read_texts(path)
+        parts = [(*build_entries(candidates, name), unit) for candidates, unit in map(_read_candidates, texts)]
         if not parts:
             raise InputError("holds no indicator: it is empty")
         usable, rest = pl.concat(part[0] for part in parts), pl.concat(part[1] for part in parts)
@@ -81,10 +81,14 @@ def read_list(path: str) -> tuple[pl.DataFrame, str | None]:
             raise InputError(f"is mostly not indicators: {account}")
     except InputError as error:
         raise UsageError(f"the indicator list {path} {error}") from None
-    return (
-        usable,
-        f"the list {name} gave {format_count(usable.height, 'indicator')}; left out: {account}" if account else None,
-    )
+    remarks = [f"left out: {account}"] if account else []
+    hashes = (usable["kind"] == "ja3").sum()
+    if hashes and not any(_JA3.search(text) for text in (name, *texts)):
+        remarks.append(
+            f"{hashes:,} of 32 hex digits taken for JA3, since a file's MD5 is not matched; list its SHA-256"
+        )
+    note = "; ".join([f"the list {name} gave {format_count(usable.height, 'indicator')}", *remarks])
+    return usable, note if remarks else None
 
 
 def _describe_left_out(rest: pl.DataFrame, unit: str) -> str:

@@ -28,6 +28,12 @@ def test_the_manuals_example_is_refused_without_its_description_and_read_with_it
     assert (denied["dst_port"], denied["bwd_packets"]) == (445, 0)
 
 
+def test_a_description_that_fits_no_line_is_named(tmp_path):
+    (tmp_path / "gate.toml").write_text(DESCRIPTION.replace("' gate ", "' door ", 1))
+    _, (report,) = scanned(LINES.encode(), log_format=tmp_path / "gate.toml")
+    assert report.status == "error" and "of your --log-format" in report.message
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

@@ -52,7 +52,8 @@ def find_line_log(stream: Stream, settings: Settings, counts: ReadCounts) -> Lin
     later = [each for each in possible if each not in formats and not each.needs_most_lines] if is_syslog else []
     # In a folder, a file of other programs' messages is passed over, unless they look like traffic.
     refusal = (InputError if has_traffic_text(head) and not formats else UnwantedInputError)(
-        f"is a log in which no line is a connection, lookup, request or login of a known format{point_to_option(head)}"
+        "is a log in which no line is a connection, lookup, request or login of a known format"
+        + point_to_option(head, settings)
     )
     return LineLog(read_line_blocks(stream, find_newline(head)), formats, later, settings, counts, refusal)
 
@@ -119,15 +120,17 @@ def find_table_log(table: Table, settings: Settings, descriptions: Sequence[Desc
     return None
 
 
-def point_to_option(head: bytes) -> str:
+def point_to_option(head: bytes, settings: Settings) -> str:
     """Return the end of a refusal, which shows the input's first line and says how to have it read."""
     lines = (line.strip() for line in head[:HEAD_BYTES].decode(errors="replace").splitlines())
     line = next((line for line in lines if line and not line.startswith("#")), "")
     if not line or "\0" in line:
         return ""
     shown = line if len(line) <= _SHOWN_CHARACTERS else f"{line[:_SHOWN_CHARACTERS]}…"
-    advice = "If it is a log, describe it with --log-format FILE (see docs/reference/own-logs.md)"
-    return f". It begins with {shown!r}. {advice}"
+    advice = "If it is a log, describe it with --log-format FILE"
+    if settings.log_format:
+        advice = "No line fits the `recognise` or the `requires` of your --log-format"
+    return f". It begins with {shown!r}. {advice} (see docs/reference/own-logs.md)"
 
 
 @lru_cache(16)
