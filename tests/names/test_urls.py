@@ -36,9 +36,18 @@ def test_an_observable_names_the_host_that_a_browser_goes_to():
     assert of_url("https://evil.example\\@bank.example/", "subject")[1].value == "evil.example"
 
 
-@pytest.mark.parametrize("text", ["hxxps://a[.b[.example/", "https[://a.]b.]example/", "https://a[.]b(dot)example/"])
-def test_one_bracket_defangs_as_well_as_two(text):
+@pytest.mark.parametrize(
+    "text",
+    ["hxxps://a[.b[.example/", "https[://a.]b.]example/", "https://a[.]b(dot)example/", "HXXPS[:]//a.b.example[/]",
+     "meows://a.b.example/", "h[tt]p[s]://a{.}b.example/", "htxps(:)//a.b.example/", "hxxps:\\\\a.b.example/"],
+)  # fmt: skip
+def test_each_way_of_defanging_is_undone(text):
     assert refang(text) == refang_all(pl.Series([text]))[0] == "https://a.b.example/"
+
+
+@pytest.mark.parametrize("text", ["https://evil.example\\.bank.example/", "http://[::1]:80/a(b)", "cat.meow:8080"])
+def test_an_address_that_is_not_defanged_stays(text):
+    assert refang(text) == refang_all(pl.Series([text]))[0] == text
 
 
 @pytest.mark.slow

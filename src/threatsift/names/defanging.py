@@ -7,36 +7,43 @@ if TYPE_CHECKING:
     import polars as pl
 
 _AROUND = "<>\"',;"
-# In a syntax that Python and Polars share.
-_DEFANGINGS = (
-    (r"(?i)\s?[\[({]\s*(\.|dot)\s*[\])}]\s?", "."),
+# Each pattern is in a syntax that Python and Polars share, and has its replacement as Polars writes one.
+_DEFANGINGS = {
+    r"(?i)\s?[\[({]\s*(?:\.|dot)\s*[\])}]\s?": ".",
+    r"[\[({](:|://|:/|//|/|@)[\])}]": "${1}",
     # Some reports write only one of the two brackets.
-    (r"\b\[\.\b|\b\.\]\b", "."),
-    (r"\[://\]?|://\]", "://"),
-    (r"\[:\]", ":"),
-    (r"\[/\]", "/"),
-    (r"\[@\]", "@"),
-    (r"(?i)^h[x*_]{2}p:", "http:"),
-    (r"(?i)^h[x*_]{2}ps:", "https:"),
-)
-_COMPILED = [(re.compile(pattern), plain) for pattern, plain in _DEFANGINGS]
+    r"\b\[\.\b|\b\.\]\b": ".",
+    r"\[://|://\]": "://",
+    r"(?i)\b(?:h[x*_]{2}p|h\[(?:tt|xx)\]p|htxp|hxtp|meow)(?:(s)|\[(s)\])?:(?://|\\\\)": "http${1}${2}://",
+    r"(?i)^h[x*_]{2}p(s?):": "http${1}:",
+    r"(?i)\bfxp(s?)://": "ftp${1}://",
+    r"\bhttpS:": "https:",
+}
+_COMPILED = {re.compile(pattern): re.sub(r"\$\{(\d)\}", r"\\\1", plain) for pattern, plain in _DEFANGINGS.items()}
+# Few texts match this, and only those are searched for each pattern.
+_MAY_BE_DEFANGED = re.compile(r"[\[\]({]|(?:[xX*_][tT]?[pP]|[mM][eE][oO][wW])[sS]?:")
 
 
 def refang(text: str) -> str:
     """Return an address as it was before it was defanged, without the quotes or brackets around it."""
     text = text.strip().strip(_AROUND)
-    for pattern, plain in _COMPILED:
-        text = pattern.sub(plain, text)
+    if _MAY_BE_DEFANGED.search(text):
+        for pattern, plain in _COMPILED.items():
+            text = pattern.sub(plain, text)
     return text
 
 
 def refang_all(texts: "pl.Series") -> "pl.Series":
     """Do what `refang` does for a whole column."""
-    texts = texts.str.strip_chars().str.strip_chars(_AROUND)
-    at = texts.str.contains(r"[\[\]({]|^[hH][xX*_]").arg_true()
-    if len(at):
-        some = texts.gather(at)
-        for pattern, plain in _DEFANGINGS:
-            some = some.str.replace_all(pattern, plain)
-        texts.scatter(at, some)
-    return texts
+    return refang_lines(texts.str.strip_chars().str.strip_chars(_AROUND))
+
+
+def refang_lines(lines: "pl.Series") -> "pl.Series":
+    """Undo the defanging of every address in these lines, and leave their other text as it is."""
+    at = lines.str.contains(_MAY_BE_DEFANGED.pattern).arg_true()
+    if not len(at):
+        return lines
+    some = lines.gather(at)
+    for pattern, plain in _DEFANGINGS.items():
+        some = some.str.replace_all(pattern, plain)
+    return lines.clone().scatter(at, some)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from threatsift.errors import InputError
-from threatsift.inputs.indicators.values import CANDIDATES, IPV4, OTHER_KIND, add_shapes, refang
+from threatsift.inputs.indicators.values import CANDIDATES, IPV4, OTHER_KIND, add_shapes, refang_entries
 from threatsift.records.needs import make_column_key
 
 col = pl.col
@@ -148,7 +148,7 @@ def pick_candidates(records: pl.DataFrame) -> pl.DataFrame:
         records = records.filter(first(*group).is_null())
     parts.append(records.with_columns(text=pl.lit("")))
     rows = pl.concat(part.select(*CANDIDATES, "kind", "port") for part in parts)
-    return add_shapes(_add_ports(_split(rows.with_columns(text=refang(rows["text"])))).select(*CANDIDATES))
+    return add_shapes(_add_ports(_split(rows.with_columns(text=refang_entries(rows["text"])))).select(*CANDIDATES))
 
 
 def _split(rows: pl.DataFrame) -> pl.DataFrame:

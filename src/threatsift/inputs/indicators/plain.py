@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from threatsift.inputs.indicators.values import IPV4, add_shapes, refang
+from threatsift.inputs.indicators.values import IPV4, add_shapes, refang_entries
 
 col = pl.col
 # A hosts file sends each name to one of these, and begins with the machine's own names.
@@ -19,7 +19,7 @@ _WORD = r'"[^"]*"|[A-Za-z]+://[^ \t"]+|[^ \t,;|"]+'
 
 def read_plain_candidates(lines: pl.DataFrame) -> pl.DataFrame:
     """Return the values in these lines that may be indicators, with their remarks as labels."""
-    lines = lines.with_columns(text=refang(lines["text"]), label=pl.lit(None, pl.String))
+    lines = lines.with_columns(text=refang_entries(lines["text"]), label=pl.lit(None, pl.String))
     has_words = lines["text"].str.contains(r"[ \t,;]|[^|]\|")
     parts = add_shapes(lines.filter(~has_words)), _read_words(lines.filter(has_words))
     return pl.concat(parts).with_columns(left_out=pl.lit(None, pl.String))

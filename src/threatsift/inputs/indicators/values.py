@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
+from threatsift.names.defanging import refang_lines
 from threatsift.records.indicators import KINDS, SCHEMA, make_masks, make_url_key
 from threatsift.records.observables import normalize_domain
 from threatsift.traffic.addresses import format_addresses, parse_addresses
@@ -18,13 +19,6 @@ CANDIDATES = pl.Schema({"line": pl.UInt32, "text": pl.String, "label": pl.String
 UNREADABLE = "unreadable"
 OTHER_KIND = "of kinds that are not matched, such as MD5 and SHA-1 hashes"
 
-_DEFANGINGS = {
-    r"(?i) ?[\[({] ?(?:\.|dot) ?[\])}] ?|\\\.|\[\.|\.\]": ".",
-    r"[\[({](:|://|:/|//|/|@)[\])}]": "${1}",
-    r"(?i)\b(?:h[x*_]{2}p|h\[(?:tt|xx)\]p|htxp|hxtp|meow)(s?)(?::|\[(s)\]:)(?://|\\\\)": "http${1}${2}://",
-    r"(?i)\bfxp(s?)://": "ftp${1}://",
-}
-_IS_DEFANGED = r"[\[\](){}\\*]|(?i-u:(?:xp|__p|xtp|meow)s?:)"
 IPV4 = r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}"
 _IPV6 = r"[0-9a-f]{0,4}:[0-9a-f]{0,4}:[0-9a-f:.]{0,40}"
 _NAME = r"(?:[a-z0-9_-]+\.)+[a-z][a-z0-9-]*[a-z0-9]\.?"
@@ -49,13 +43,12 @@ _SHAPES = {
 _LONGEST = 8192
 
 
-def refang(texts: pl.Series) -> pl.Series:
-    """Undo the ways in which lists defang their entries."""
-    at = texts.str.contains(_IS_DEFANGED).arg_true()
-    plain = texts.gather(at)
-    for pattern, replacement in _DEFANGINGS.items():
-        plain = plain.str.replace_all(pattern, replacement)
-    return texts.clone().scatter(at, plain) if len(at) else texts
+def refang_entries(texts: pl.Series) -> pl.Series:
+    """Undo defanging, and the backslash that some lists put before each dot.
+
+    That is for lists alone. In a link, a browser reads a backslash as a slash, so it ends the host.
+    """
+    return refang_lines(texts).str.replace_all("\\.", ".", literal=True)
 
 
 def add_shapes(candidates: pl.DataFrame) -> pl.DataFrame:
