@@ -56,6 +56,19 @@ def test_a_message_as_users_save_it(saved):
     assert [each.details["part"] for each in scanned(saved(bytes(phishing())))[0]] == ["statement.html"]
 
 
+def with_saved_page_that_holds(kind, content):
+    part = b"--b\nContent-Type: %b\n\n%b\n--b--" % (kind, content)
+    return message(files=[("a.mht", BYTES, saved_page(("file:///a.htm", ORDINARY)).replace(b"--b--", part))])
+
+
+def test_no_part_of_an_attached_saved_page_is_cleared_unread():
+    _, report = scanned(with_saved_page_that_holds(b"application/x-mso", b"ActiveMime\0\0\x01"))
+    assert report.status == "partial" and "a.mht!unnamed application/x-mso" in report.message
+    (finding,), _ = scanned(with_saved_page_that_holds(BYTES.encode(), b"MZ\0\0"))
+    assert finding.title.endswith("carries a program")
+    assert scanned(with_saved_page_that_holds(b"font/woff2", b"wOF2\0\x01"))[1].status == "ok"
+
+
 def test_the_body_is_never_judged_as_a_page():
     (finding,), _ = scanned(message(html=PHISHING), include_all=True)
     assert finding.details["pages"] == 0

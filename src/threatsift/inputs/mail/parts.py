@@ -15,7 +15,7 @@ from threatsift.inputs.mail.limits import LIMITS, Budget, LimitError, check_dept
 from threatsift.inputs.mail.links import LinkTarget
 from threatsift.inputs.mail.mime import STRAY_LINE_DEFECT, MimePart, decode_words, parse_message
 from threatsift.inputs.mail.recognising import is_message, is_outlook_message, is_saved_page
-from threatsift.inputs.mail.saved_pages import find_pages
+from threatsift.inputs.mail.saved_pages import PAGE_TYPES, is_styling_or_script
 from threatsift.inputs.mail.senders import find_addresses, read_quoted_headers, read_sender
 from threatsift.inputs.pages.bodies import decode_body
 from threatsift.inputs.pages.saved import is_page
@@ -91,7 +91,7 @@ class _Collector:
                 with self._note_failure(place):
                     self._add_body(part, place)
             if not is_body or name:
-                place = self._name_part(name or f"unnamed {kind[:60]}")
+                place = self._name_part(_name_file(part))
                 with self._note_failure(place):
                     self._add_file(part.decode_bytes(), place, part.depth, kind, part.get("content-type", ""))
         if defect := part.find_defect():
@@ -154,12 +154,18 @@ class _Collector:
         self._add_html(html, attachment.part, depth, is_checked=True)
 
     def _add_mime_file(self, data: bytes, key: tuple[str, str], depth: int) -> None:
+        """Add a file that is written as MIME, which is a message or a saved page."""
         place, message = self._attachments[key].part, parse_message(data, self._budget, depth + 1)
         if not is_saved_page(data[:HEAD_BYTES], place):
             self._add_enclosed(message, place)
             return
-        for page in find_pages(message):
-            self._add_file(page.decode_bytes(), place, depth + 1, "text/html", page.get("content-type", ""))
+        for part in message.walk():
+            kind = part.get_content_type()
+            if kind in PAGE_TYPES:
+                self._add_file(part.decode_bytes(), place, depth + 1, "text/html", part.get("content-type", ""))
+            elif not (part.is_multipart() or is_styling_or_script(kind)):
+                # Word opens such a file too, and keeps a document's macros in one of these parts.
+                self._add_inner_file(part.decode_bytes(), _join_places(place, _name_file(part)), depth, kind)
         if defect := message.find_defect():
             raise InputError(defect)
 
@@ -276,6 +282,10 @@ def _choose_parser(data: bytes, place: str) -> Callable[[bytes], Extract] | None
         return rtf.read_rtf
     is_wrapped = archives.is_archive(data, place) or is_message(data[:HEAD_BYTES])
     return pdf.read_pdf if pdf.is_pdf(data) and (not is_wrapped or place.lower().endswith(".pdf")) else None
+
+
+def _name_file(part: MimePart) -> str:
+    return part.file_name or f"unnamed {part.get_content_type()[:60]}"
 
 
 def _join_places(outer: str, name: str) -> str:

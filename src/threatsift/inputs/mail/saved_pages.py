@@ -12,14 +12,21 @@ from threatsift.inputs.pages.interface import PageReader
 from threatsift.inputs.streams import Stream
 from threatsift.records.pages import Page
 
+PAGE_TYPES = ("text/html", "application/xhtml+xml")
+_STYLING_OR_SCRIPT = re.compile(r"text/css|font/|application/(x-)?font|(text|application)/(x-)?javascript")
 _FIELD = re.compile(r"<(input|form)\b", re.I)
+
+
+def is_styling_or_script(declared_type: str) -> bool:
+    """Return whether a part of a saved page is a style sheet, a font or a script, which nobody opens by itself."""
+    return bool(_STYLING_OR_SCRIPT.match(declared_type))
 
 
 def find_pages(message: MimePart) -> Iterator[MimePart]:
     """Yield the documents of a saved page: the page itself, and then its frames."""
     for part in message.children:
         yield from find_pages(part)
-    if message.get_content_type() in ("text/html", "application/xhtml+xml"):
+    if message.get_content_type() in PAGE_TYPES:
         yield message
 
 
