@@ -15,7 +15,8 @@ from tests.fuzzing.extremes import packed_script
 from tests.support import ROOT
 from tests.synthetic.pages import ORDINARY, PHISHING
 from threatsift.detectors.page.model.features import measure
-from threatsift.detectors.page.parsing.document import parse_with_scripts
+from threatsift.detectors.page.parsing.document import parse_page, parse_with_scripts
+from threatsift.detectors.page.parsing.structure import read_structure
 from threatsift.detectors.page.scripts.layers import MOST_CHARACTERS, MOST_LAYERS
 from threatsift.records.pages import Page
 
@@ -171,3 +172,9 @@ PIECES += [
 def test_any_script_is_read(pieces):
     measured, (document,), _ = measure([Page("", script("".join(pieces)))])
     assert len(measured.behaviours) == 1 and document.layers.markup_depth <= MOST_LAYERS + 1
+
+
+def test_starts_of_links_in_a_comment_are_not_searched_again_and_again():
+    """Searching from each of these to the comment's end took many minutes."""
+    page = Page("", f'<!--{"<a " * 200_000}--><a title="1 < 2" href="https://shop.example/">Shop</a>')
+    assert read_structure(parse_page(page)).link_hosts == {"shop.example": 1}

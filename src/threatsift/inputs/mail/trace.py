@@ -27,11 +27,11 @@ _FROM_CLAUSE = re.compile(r"from\s+(\S+)(.*?)(?:\sby\s|$)", re.I)
 _BY_CLAUSE = re.compile(r"(?:^|\s)by\s+([\w.:-]+)", re.I)
 _GREETING = re.compile(r"\b[eh][he]lo[= ]\S+", re.I)
 _BRACKETED = re.compile(r"[\[(](?:IPv6:)?([\da-f:.]{3,45})[\])]", re.I)
-_REVERSE_NAME = re.compile(r"\((?:\S+@)?([\w.-]+?)\.? \[")
+_REVERSE_NAME = re.compile(r"\((?:[^\s(@]++@)?([\w.-]+?)\.? \[")
 _COMMENT = re.compile(r'\([^()]*\)|"[^"]*"')
 _RESULT = re.compile(r"\s*(spf|dkim|dmarc|arc)(?:/\d+)?\s*=\s*(\w+)", re.I)
 _PROPERTY = re.compile(r"\b(smtp\.mailfrom|header\.(?:d|i|from))\s*=\s*(?:[^\s@]*@)?([\w.-]+)", re.I)
-_POLICY = re.compile(r"\bdmarc=[^;]*?\b(?:p|action|policy\.dmarc)=(?:o|pct\.)?(none|quarantine|reject)", re.I)
+_POLICY = re.compile(r"\bdmarc=[^;]{0,300}?\b(?:p|action|policy\.dmarc)=(?:o|pct\.)?(none|quarantine|reject)", re.I)
 # Other headers of the receiver may stand between its Received and its results.
 _TRACE_HEADERS = ("received-spf", "return-path", "delivered-to", "arc-", "x-", "dkim-filter", "dmarc-filter")
 

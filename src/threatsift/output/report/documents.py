@@ -25,7 +25,8 @@ class Section:
     @property
     def cells(self) -> list[list[str]]:
         """Return the rows of the table as text."""
-        return [[_format_cell(row.get(name)) for name in self.columns] for row in self.rows]
+        columns = self.columns
+        return [[_format_cell(row.get(name)) for name in columns] for row in self.rows]
 
 
 @dataclass

@@ -81,11 +81,11 @@ def _find_rare_host(authority: str) -> str | None:
 
 def _list_sources(document: ParsedPage) -> Iterator[tuple[Literal["script", "frame"], str, Way]]:
     """Yield the address of each script and frame that is in the markup, or that a script adds."""
-    for text in document.layers.concealed:
-        for kind, source, way in _read_loader(text):
-            # A counter's tag is often escaped in part, with its host left plain.
-            is_plain = any(source[:_PLAIN_START] in script for script in document.code[:_MOST_FRAMES])
-            yield kind, source, way if is_plain else "encoded"
+    concealed = dict.fromkeys(load for text in document.layers.concealed for load in _read_loader(text))
+    for kind, source, way in islice(concealed, _MOST_LOADS):
+        # A counter's tag is often escaped in part, with its host left plain.
+        is_plain = any(source[:_PLAIN_START] in script for script in document.code[:_MOST_FRAMES])
+        yield kind, source, way if is_plain else "encoded"
     for tag in ("iframe", "frame"):
         for frame in document.tree.tags(tag)[:_MOST_FRAMES]:
             yield "frame", frame.attrs.get("src") or "", "hidden" if _is_hidden(frame) else "plain"

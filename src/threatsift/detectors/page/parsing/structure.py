@@ -16,7 +16,8 @@ STRUCTURE = (
     "outside sites", "share of links to one site", "hidden frames", "redirects", "hidden from search engines",
     "describes itself", "brand in the title", "brand's links lead elsewhere", "borrows a brand's files",
 )  # fmt: skip
-_LINK = re.compile(r'<a (?:[^>"]|"[^"]*")*?href="(?:(?:https?:)?//([^/"?#:]*)|([^"]{0,12}))')
+# A comment can hold many starts of a tag and no end, so each search stops at the next start.
+_LINK = re.compile(r'<a (?:[^<>"]|"[^"]*")*?href="(?:(?:https?:)?//([^/"?#:]*)|([^"]{0,12}))')
 _RESOURCE = re.compile(r'src="(?<= src=")(?:https?:)?//([^/"?#:]*)')
 _HOST = re.compile(r"\s*(?:(?:https?:)?//(?:[^/?#@]*@)?|mailto:[^@]*@)([^/?#:]+)", re.I)
 _INVISIBLE = re.compile(r"display: ?none|visibility: ?hidden|(width|height): ?[01](px)?\s*(;|$)")
