@@ -110,8 +110,8 @@ def watch(
     metrics_address = None if metrics is None else str(metrics)
     log = None if follow is None else os.fspath(follow)
     address = None if listen is None else str(listen)
-    with LiveInput.choose(settings, say, pipe, interface, log, address) as live:
-        running = Watch.of(live, settings, stop or Event(), reload, say, hooks, metrics_address)
+    live = LiveInput.choose(settings, say, pipe, interface, log, address)
+    with live, Watch.open(live, settings, stop or Event(), reload, say, hooks, metrics_address) as running:
         yield from _select_findings(running.run(), on_input)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import struct
 import threading
 import time
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+import threatsift
 from tests.support import ROOT
 from tests.synthetic import scenarios as make
 from tests.synthetic.captures import PCAP_HEADER, START_S, pcap_records
@@ -102,3 +104,12 @@ def test_a_port_in_use_or_a_bad_address_is_named():
         Metrics(str(metrics.server.server_port))
     with pytest.raises(UsageError, match="--metrics takes"):
         Metrics("70000")
+
+
+def test_a_watch_that_ends_frees_its_port(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    (tmp_path / "conn.log").touch()
+    for _ in range(2):
+        with pytest.raises(UsageError, match="watch reads traffic, which patch cannot judge"):
+            list(threatsift.watch(follow=tmp_path / "conn.log", metrics=port, detectors=["patch"]))

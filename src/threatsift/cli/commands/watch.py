@@ -105,14 +105,14 @@ def watch(
         on_alert_updates=on_alert_updates, webhook_updates=webhook_updates,
     )  # fmt: skip
     live = LiveInput.choose(settings, console.complain, pipe, interface, follow, listen)
-    running = Watch.of(live, settings, stopped, reload, console.complain, hooks, metrics, console.report_counts)
+    watching = Watch.open(live, settings, stopped, reload, console.complain, hooks, metrics, console.report_counts)
     writers: dict[str, Callable[[TextIO], Writer]] = {
         "table": LiveTableWriter,
         "jsonl": JsonlWriter,
         "ocsf": OcsfWriter,
         "blocklist": lambda stream: LiveBlocklistWriter(stream, settings.inside, console.complain),
     }
-    with live, console.open_text_output(None) as stream:
+    with live, watching as running, console.open_text_output(None) as stream:
         writer = writers[format](stream)
         status = console.write_records(running.run(), writer, flush=True)
         writer.close()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from queue import Empty, Queue
 from threading import Event, Lock, Thread
@@ -98,7 +98,8 @@ class Watch:
         self._positions: Positions | None = {}
 
     @classmethod
-    def of(
+    @contextmanager
+    def open(
         cls,
         live: LiveInput,
         settings: Settings,
@@ -108,17 +109,18 @@ class Watch:
         hooks: Hooks,
         metrics_address: str | None,
         on_counts: Callable[[InputReport], None] = lambda report: None,
-    ) -> Self:
-        """Make the watch of a live input, and start to serve its metrics if they have an address."""
+    ) -> Iterator[Self]:
+        """Yield the watch of a live input. If its metrics have an address, they are served until the block ends."""
         metrics = None
         if metrics_address is not None:
             from threatsift.engine.watch.metrics import Metrics
 
             metrics = Metrics(metrics_address, hooks.couriers)
-        return cls(
-            live.opened, settings, stopped, live.stop, on_counts,
-            follower=live.follower, reload=reload, say=say, metrics=metrics, hooks=hooks,
-        )  # fmt: skip
+        with closing(metrics) if metrics else nullcontext():
+            yield cls(
+                live.opened, settings, stopped, live.stop, on_counts,
+                follower=live.follower, reload=reload, say=say, metrics=metrics, hooks=hooks,
+            )  # fmt: skip
 
     def run(self) -> Iterator[Record | Case]:
         """Yield the findings as they open and close, the cases as they change, and last the input's report."""
