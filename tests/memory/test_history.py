@@ -121,10 +121,12 @@ def test_a_capture_counts_once_whichever_detectors_ran(state, data):
     assert list(threatsift.hunt(state=state)) == contacts
 
 
-def test_a_state_inside_the_scanned_folder_is_no_input(state, log, tmp_path):
+def test_a_state_inside_the_scanned_folder_is_no_input(state, log, tmp_path, tmp_path_factory):
     path = log(beacon())
+    (allow := tmp_path_factory.mktemp("lists") / "allow.txt").write_text("192.0.2.1\n")
     for _ in range(2):
-        assert [(each.source, each.status) for each in scanned(tmp_path, state=state)[1]] == [(str(path), "ok")]
+        reports = scanned(tmp_path, state=state, allow=allow)[1]
+        assert [(each.source, each.status) for each in reports] == [(str(path), "ok")]
     assert catalog.Catalog.load(state).inputs[str(path)].format == "zeek-json"
 
 

@@ -197,3 +197,9 @@ def test_the_logins_in_a_servers_own_log_are_contacts(tmp_path):
     assert (contact.direction, contact.connections, contact.unanswered, contact.bytes_sent) == ("inbound", 1, 0, None)
     [finding] = threatsift.hunt(state=tmp_path / "state", intel=tmp_path / "list")
     assert finding.peer == "203.0.113.9"
+
+
+def test_python_hears_what_a_list_left_out(state, tmp_path, caplog):
+    (tmp_path / "list.txt").write_text(f"{CONTROLLER}\n{'a' * 40}\n")
+    assert list(threatsift.hunt(state=state, intel=tmp_path / "list.txt"))
+    assert "the list list.txt gave 1 indicator; left out: 1 of kinds that are not matched" in caplog.text

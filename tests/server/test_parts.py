@@ -8,12 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.triage.findings import sign
+from threatsift.memory.allow_list_path import remember_allow_list
 from threatsift.memory.history.catalog import Heard
+from threatsift.memory.store.database import Store
 from threatsift.records.settings import Settings
+from threatsift.server.case_cache import CaseCache
 from threatsift.server.pages.links import add_links
 from threatsift.server.scanning.jobs import Job
 from threatsift.server.scanning.judging import judge_jobs
 from threatsift.server.sensors import list_sensors
+from threatsift.triage.recall import Recall
 
 
 @pytest.mark.parametrize(
@@ -60,3 +65,14 @@ def test_another_callers_alert_does_not_clear_a_short_link(tmp_path):
     jobs = [Job(name, str(tmp_path / name), len(bodies[name]), can_share=True) for name in ("short", "bad")]
     results = judge_jobs(jobs, Settings(intel=(str(tmp_path / "list"),)), lambda share: None)
     assert [(each.status, each.alert_count) for each in results] == [("partial", 0), ("ok", 1)]
+
+
+def test_the_cases_follow_an_allow_list_that_a_later_scan_brings(tmp_path):
+    store, alert = Store(str(tmp_path)), sign("check_ins")
+    Recall(store).keep([alert])
+    cache = CaseCache(store)
+    assert [case.subject for case in cache.get_case_list().cases] == [alert.host]
+    (tmp_path / "allow.txt").write_text(alert.host)
+    remember_allow_list(tmp_path, str(tmp_path / "allow.txt"))
+    cache.refresh()
+    assert cache.get_case_list().cases == []

@@ -38,6 +38,13 @@ def write_file_atomically(destination: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def write_private_file(destination: Path, content: bytes | memoryview) -> None:
+    """Replace a file atomically with one that only its owner can read."""
+    with write_file_atomically(destination) as draft:
+        draft.chmod(0o600)
+        draft.write_bytes(content)
+
+
 def _name_draft(target: Path) -> Path:
     if not target.parent.is_dir():
         raise UsageError(f"cannot write {target.name}: there is no folder {target.parent}")

@@ -1,5 +1,7 @@
 """Lengths of time in the units that the tables use."""
 
+from datetime import date, timedelta
+
 SECOND_US = 1_000_000
 MINUTE_US = 60 * SECOND_US
 HOUR_US = 60 * MINUTE_US
@@ -8,3 +10,8 @@ WEEK_US = 7 * DAY_US
 
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
+
+
+def convert_day(day: int) -> date:
+    """Return the date of a day that is counted from 1970."""
+    return date(1970, 1, 1) + timedelta(day)

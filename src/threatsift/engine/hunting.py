@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 
 from threatsift._util.files import PathLike
 from threatsift._util.phrases import format_count, quote
+from threatsift._util.times import convert_day
 from threatsift.engine.driver import Driver
 from threatsift.engine.planning import Planner
 from threatsift.errors import UsageError
@@ -56,16 +57,21 @@ def hunt(
 
     `host` and `peer` are addresses, networks or names, or lists of them. A peer's name includes the names below
     it. `since` and `until` are dates, times or spans such as "7d". The other keywords are the command's
-    options. What the history could not keep is said to the logger `threatsift`.
+    options. What the history could not keep, and what a list left out, is said to the logger `threatsift`.
     """
     settings = Settings(intel=intel or (), allow=os.fspath(allow) if allow else None, **options)  # type: ignore[arg-type]
     hunting = Hunt(state, settings, host, peer, since, until)
+    say = logging.getLogger("threatsift").warning
     if intel:
-        yield from (record for record in hunting.find_listed() if isinstance(record, Finding | Case))
+        for record in hunting.find_listed():
+            if isinstance(record, Finding | Case):
+                yield record
+            elif isinstance(record, InputReport) and record.message:
+                say(record.message)
     else:
         yield from list_contacts(hunting.find_contacts())
     for note in hunting.notes:
-        logging.getLogger("threatsift").warning(note)
+        say(note)
 
 
 class Hunt:
@@ -161,7 +167,7 @@ def list_contacts(rows: pl.DataFrame) -> Iterator[Contact]:
 
 
 def _describe_days(days: Sequence[int]) -> str:
-    first, last = (date(1970, 1, 1) + timedelta(day) for day in (min(days), max(days)))
+    first, last = convert_day(min(days)), convert_day(max(days))
     return f"the day {first}" if first == last else f"{len(set(days)):,} days from {first} to {last}"
 
 

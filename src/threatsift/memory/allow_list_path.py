@@ -4,7 +4,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-_NAME = "allow-list.path"
+from threatsift._util.files import write_private_file
+
+FILE_NAME = "allow-list.path"
 
 
 def remember_allow_list(folder: Path, allow: str | None) -> None:
@@ -13,13 +15,12 @@ def remember_allow_list(folder: Path, allow: str | None) -> None:
     # On a full disk, the cases are listed under the earlier list or under none.
     with suppress(OSError):
         if path != (recall_allow_list(folder) or ""):
-            (folder / _NAME).touch(0o600)
-            (folder / _NAME).write_bytes(os.fsencode(path))
+            write_private_file(folder / FILE_NAME, os.fsencode(path))
 
 
 def recall_allow_list(folder: Path) -> str | None:
     """Return the path that was noted last, if that file is still there."""
     with suppress(OSError, ValueError):
-        path = os.fsdecode((folder / _NAME).read_bytes())
+        path = os.fsdecode((folder / FILE_NAME).read_bytes())
         return path if Path(path).is_file() else None
     return None

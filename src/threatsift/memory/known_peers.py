@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.arrays import HASH_MULTIPLIER, Array
-from threatsift._util.files import write_file_atomically
+from threatsift._util.files import write_private_file
 from threatsift._util.times import DAY_US
 from threatsift.memory.history.catalog import BLOCK_DAYS, Catalog, Part
 from threatsift.memory.history.layout import HOST, PEER, to_numbers
@@ -110,9 +110,7 @@ def _save_block(path: Path, rows: pl.DataFrame) -> None:
     content = io.BytesIO()
     rows.write_parquet(content, compression_level=1)
     path.parent.mkdir(0o700, exist_ok=True)
-    with write_file_atomically(path) as draft:
-        draft.chmod(0o600)
-        draft.write_bytes(content.getbuffer())
+    write_private_file(path, content.getbuffer())
 
 
 def _summarise_day(catalog: Catalog, part: Part, first_day: int) -> pl.DataFrame:

@@ -17,6 +17,7 @@ _DEFANGINGS = {
     r"(?i)\b(?:h[x*_]{2}p|h\[(?:tt|xx)\]p|htxp|hxtp|meow)(?:(s)|\[(s)\])?:(?://|\\\\)": "http${1}${2}://",
     r"(?i)^h[x*_]{2}p(s?):": "http${1}:",
     r"(?i)\bfxp(s?)://": "ftp${1}://",
+    # The rows above keep the letter case of the s.
     r"\bhttpS:": "https:",
 }
 _COMPILED = {re.compile(pattern): re.sub(r"\$\{(\d)\}", r"\\\1", plain) for pattern, plain in _DEFANGINGS.items()}

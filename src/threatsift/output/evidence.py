@@ -71,7 +71,7 @@ class EvidenceCommands:
             ways["zeek-cut"] = f"{self._write_reader(finding.source, selection.log)} | {_write_zeek_cut(selection)}"
         elif format == "zeek-json":
             ways["jq"] = f"{self._write_reader(finding.source, selection.log)} | {_write_jq(selection, _ZEEK_FIELDS)}"
-        elif "eve" in format:
+        elif format == "suricata-eve":
             ways["jq"] = f"{_write_reader([finding.source], 'eve.json')} | {_write_jq(selection, _EVE_FIELDS)}"
         return ways | {"Wireshark": _write_display_filter(selection)}
 

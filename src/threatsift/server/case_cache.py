@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from threatsift.errors import ThreatsiftError
+from threatsift.memory.allow_list_path import recall_allow_list
 from threatsift.memory.store.database import Store
 from threatsift.memory.store.marks import MarkTable
 from threatsift.records.cases import Case
@@ -117,8 +118,10 @@ class CaseCache:
         self._closed.set()
 
     def _read_version(self) -> object:
-        is_listed = self._allow and Path(self._allow).exists()
-        return self.store.read("PRAGMA data_version"), is_listed and Path(str(self._allow)).stat().st_mtime_ns
+        """Return something that changes whenever the store or the allow-list does."""
+        allow = self._allow or (self.store.folder and recall_allow_list(self.store.folder))
+        changed_ns = allow and Path(allow).exists() and Path(allow).stat().st_mtime_ns
+        return self.store.read("PRAGMA data_version"), allow, changed_ns
 
     def _read_marks(self) -> frozenset[Mark]:
         return frozenset(mark for mark in MarkTable(self.store).list_all() if not mark.has_expired)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Outcome = TypeVar("Outcome")
 _STATE_FILES = re.compile(
     rf"({'|'.join(TABLE_NAMES)})/[\d-]+/\w+\.(parquet|ids)|{INDEX_FOLDER}/\.?peers-.*"
-    r"|history\..*|memory\.sqlite.*|state\.zip|lock"
+    r"|\.?(history|state\.zip|allow-list\.path)(\..*)?|memory\.sqlite.*|lock"
 )
 
 

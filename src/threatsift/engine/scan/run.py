@@ -17,7 +17,7 @@ from threatsift.engine.scan.rotation import Candidate, list_candidates
 from threatsift.engine.scan.workers import Workers, start_workers
 from threatsift.errors import UsageError
 from threatsift.inputs.sources import Source, expand
-from threatsift.memory.history.catalog import Catalog, open_history
+from threatsift.memory.history.catalog import Catalog
 from threatsift.records.blocks import Record
 from threatsift.records.cases import Case
 from threatsift.records.settings import Settings
@@ -38,8 +38,6 @@ class Scan:
         self._settings = settings
         self._planner = Planner(settings)
         self._triage = Triage(settings, self._planner.named)
-        if settings.state is not None:
-            open_history(Path(settings.state), settings.keep_days)
 
     def run(
         self, names: Sequence[str], sources: Sequence[Source] | None = None, on_bytes: Callable[[int], None] = _ignore

@@ -7,7 +7,7 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from threatsift._util.files import write_file_atomically
+from threatsift._util.files import write_private_file
 from threatsift.errors import StateError, UsageError
 from threatsift.memory.store.database import MOVE_AWAY, make_private_folder
 from threatsift.records.state import State
@@ -52,11 +52,10 @@ class StateFolder:
             raise StateError(f"{self.path}: the saved state is damaged ({error!r:.200}). {MOVE_AWAY}") from None
 
     def load(self) -> State | None:
+        """Return the last save, or None if there has been none."""
         save = self.path / _SAVE
         return State.from_bytes(save.read_bytes()) if save.exists() else None
 
     def save(self, state: State) -> None:
         """Replace the last save, in a file that only its owner can read."""
-        with write_file_atomically(self.path / _SAVE) as draft:
-            draft.chmod(0o600)
-            draft.write_bytes(state.to_bytes())
+        write_private_file(self.path / _SAVE, state.to_bytes())

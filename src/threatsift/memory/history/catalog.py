@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
-from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from threatsift._util.files import write_file_atomically
+from threatsift._util.files import write_private_file
+from threatsift._util.times import convert_day
 from threatsift.errors import StateError
 from threatsift.memory.store.database import MOVE_AWAY, make_private_folder
 
@@ -45,7 +45,7 @@ class Part(NamedTuple):
     @property
     def path(self) -> str:
         """Return where the file lies within the folder."""
-        return f"{self.table}/{date(1970, 1, 1) + timedelta(self.day)}/{self.name}.parquet"
+        return f"{self.table}/{convert_day(self.day)}/{self.name}.parquet"
 
     @property
     def ids_path(self) -> str:
@@ -95,9 +95,7 @@ class Catalog:
         """Replace the folder's catalog with this one. The caller holds the lock of `change_history`."""
         stored = {"version": _VERSION} | asdict(self)
         del stored["folder"]
-        with write_file_atomically(self.folder / FILE_NAME) as draft:
-            draft.chmod(0o600)
-            draft.write_text(json.dumps(stored))
+        write_private_file(self.folder / FILE_NAME, json.dumps(stored).encode())
         sync_to_disk(self.folder)
 
     def find_parts(self, table: str, since_us: int | None = None, until_us: int | None = None) -> list[Part]:
@@ -119,6 +117,7 @@ class Catalog:
         return {self.folder / INDEX_FOLDER / f"peers-{digest[:24]}.parquet": parts for digest, parts in digests.items()}
 
     def replace_parts(self, old: Iterable[Part], new: Iterable[Part]) -> Self:
+        """Return a catalog that lists the `new` parts in place of the `old` ones."""
         gone = set(old)
         return replace(self, parts=(*(part for part in self.parts if part not in gone), *new))
 
@@ -137,6 +136,7 @@ class Catalog:
         return max(day for day, count in past.items() if count >= enough) - self.keep_days
 
     def drop_expired(self) -> Self:
+        """Return a catalog without the days that are too old to be kept."""
         oldest = self.find_oldest_kept_day()
         return self.replace_parts((part for part in self.parts if part.day < oldest), ())
 

@@ -10,10 +10,11 @@ import polars as pl
 from fastapi import APIRouter, Query, Response
 
 from threatsift._util.phrases import format_count, format_size
+from threatsift._util.times import convert_day
 from threatsift.memory.profiles import Order, Subject, read_profile
 from threatsift.output.report.charts import WIDTH, draw_bar
 from threatsift.records.cases import Case
-from threatsift.server.pages.rendering import convert_day, render_page
+from threatsift.server.pages.rendering import render_page
 from threatsift.server.site import CurrentSite
 
 _FEWEST_DAYS, _MOST_DAYS, _MOST_CASES, _MOST_MARKS = 14, 180, 50, 50

@@ -1,6 +1,6 @@
 """Filling the console's templates, which share their parts and charts with the report."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader
 from starlette.responses import HTMLResponse
 
 from threatsift._util.phrases import defang_host, format_count, format_size
+from threatsift._util.times import convert_day
 from threatsift.output.report.environment import create_environment
 from threatsift.output.safe_text import defang, defang_subject
 from threatsift.records.cases import Case
@@ -38,11 +39,6 @@ def _load_environment() -> Environment:
     environment.filters.update(number="{:,}".format, minute="{:%Y-%m-%d %H:%M}".format, day=convert_day)
     environment.globals.update(counted=format_count, is_loose=is_loose, list_kinds=list_kinds, name_case=_name_case)
     return environment
-
-
-def convert_day(day: int) -> date:
-    """Return the date of a day that is counted from 1970."""
-    return date(1970, 1, 1) + timedelta(day)
 
 
 def _name_case(case: Case) -> str:
