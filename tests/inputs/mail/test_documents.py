@@ -4,6 +4,7 @@ import base64
 import gzip
 import io
 import json
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given, settings
@@ -79,6 +80,7 @@ CARRIERS = {
     "link for a browser": lambda: f'<html><a href="microsoft-edge:{URL}">Open</a>'.encode(),
     "link for word": lambda: f'<html><a href="ms-word:ofe|u|{URL}">Open</a>'.encode(),
     "frame's own markup": lambda: f'<html><iframe srcdoc="&lt;a href=&quot;{URL}&quot;&gt;Open"></iframe>'.encode(),
+    "code from a service": lambda: f'<html><img src="https://a.example/qr?data={quote(URL, safe="")}">'.encode(),
     "inline picture": lambda: b'<html><img src="data:image/png;base64,%b">' % base64.b64encode(saved(qr_picture(URL))),
 }
 
@@ -95,6 +97,7 @@ def test_the_one_link_of_a_file_is_found_whatever_its_name_and_type(carrier):
      ("a", b"#!/bin/sh\n", "source"), ("a.txt", b"[InternetShortcut]\n", "shortcut"),
      ("a.dat", bytes(32769) + b"CD001", "disk image"), ("a.docx", docx(others={"word/vbaProject.bin": "a"}), "macro"),
      ("a.docx", docx("<w:instrText>DDEAUTO c:\\windows\\cmd.exe /k</w:instrText>"), "macro"),
+     ("a.ppsx", docx('<a:hlinkMouseOver action="ppaction://program"/>'), "macro"),
      ("a.zip", zipped({"__MACOSX/a.js": "1"}), "script"), ("shop.com", b"Our report", None), ("a.txt", b"MZ is", None)],
     ids=lambda value: value if isinstance(value, str) else "",
 )  # fmt: skip
@@ -130,6 +133,22 @@ def test_a_script_is_found_wherever_a_program_would_unpack_it(name, data):
 def test_a_uuencoded_file_is_an_attachment():
     [file] = read_message(bytes(message("Look\nbegin 644 a.vbs\n#,2LQ\n`\nend\n")), "").attachments
     assert (file.part, file.runs_as) == ("a.vbs", "script")
+
+
+def test_a_bare_name_with_a_path_is_a_link():
+    text = "See (a.example/x), src/b.example/y, main.py/run, ann@c.example/z and https://d.example/?e=f.example/g."
+    found = [link.url for link in read_message(bytes(message(text)), "").links]
+    assert found == ["https://d.example/?e=f.example/g", "http://a.example/x"]
+
+
+@pytest.mark.parametrize("body", ["█▀ ▄" * 99, "<table>" + "<td bgcolor=black></td>" * 250], ids=["text", "table"])
+def test_a_drawn_code_is_not_passed_over(body):
+    assert "may be a QR code" in read_message(bytes(message(html=body)), "").unread[0].reason
+
+
+def test_a_piece_of_a_split_message_is_not_read_in_full():
+    mail = read_message(b'From: a@a.example\nContent-Type: message/partial; id="a"; number=1\n\nTo: b\n\nHello', "")
+    assert "another message" in mail.unread[0].reason
 
 
 def test_a_link_that_starts_a_program_is_not_passed_over():

@@ -13,7 +13,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from threatsift.names.defanging import refang
 from threatsift.names.urls.parsing import LONGEST_URL, parse_url, shorten_url
-from threatsift.names.urls.wrappers import unwrap
+from threatsift.names.urls.wrappers import find_carried, unwrap
 from threatsift.records.mail import Link, LinkForm
 
 _LONGEST_TEXT, _TEXT_NODES = 200, 40
@@ -21,6 +21,16 @@ _LONGEST_TEXT, _TEXT_NODES = 200, 40
 _IN_TEXT = re.compile(
     r"""(?:h(?:tt|xx)ps?(?::|\[:\])//|w(?<![\w@./-]w)ww\.)[^\s<>"\u3000-\u303f\uff00-\uff65]+""", re.I
 )
+# Webmail and phones also make a link of a bare name with a path. The ending is sought first, which is quick.
+_ENDING_AND_PATH = re.compile(
+    r"""\.(?:com|net|org|info|biz|top|xyz|online|site|shop|click|link|live|app|example|ru|cn|de|br|uk|jp|ly|gd|co|me)"""
+    r"""/[\w?#][^\s<>"]*"""
+)
+_NAME_BEFORE_ENDING = re.compile(r"(?<![^\s(<\"])[a-zA-Z0-9][a-zA-Z0-9.-]*+\Z")
+_MOST_ENDINGS = 100_000
+# A code that is drawn with block characters or a table's empty cells has at least this many.
+_DRAWING_PIECE = re.compile(r"[█▀▄]|<td [^<>]{0,200}(?:bgcolor|background)[^<>]{0,200}>\s*+(?:&nbsp;)?</td>")
+_FEWEST_PIECES_OF_CODE = 200
 _REFRESH = re.compile(r"""[;,]\s*+(?:url\s*+=\s*+)?['"]?([^'"]+)""", re.I)
 _LOCATION = re.compile(r"""\blocation(?:\.href)?\s*+(?:=|\.(?:replace|assign)\()\s*+["'`](https?:[^"'`\s]+)""")
 # The attribute that holds the target, by tag. On any other tag it is `href`, as on VML's shapes.
@@ -75,6 +85,15 @@ def find_in_text(text: str) -> Iterator[LinkTarget]:
             if url.count(closing) > url.count(opening):
                 url = url[: url.rindex(closing)].rstrip(closing)
         yield LinkTarget(url if "://" in url[:8] else f"http://{url}")
+    for found in islice(_ENDING_AND_PATH.finditer(text), _MOST_ENDINGS):
+        name = _NAME_BEFORE_ENDING.search(text, max(0, found.start() - 253), found.start())
+        if name and not name[0].lower().startswith("www."):
+            yield LinkTarget(f"http://{name[0]}{found[0].rstrip('.,;:!?)]')}")
+
+
+def may_draw_code(body: str) -> bool:
+    """Tell whether a body draws a picture out of characters or cells, as QR codes are drawn to slip past filters."""
+    return len(list(islice(_DRAWING_PIECE.finditer(body), _FEWEST_PIECES_OF_CODE))) == _FEWEST_PIECES_OF_CODE
 
 
 def reveal_conditionals(html: str) -> str:
@@ -89,12 +108,15 @@ def read_markup(html: str, most_targets: int) -> Markup:
     markup = Markup(base=(declared.attributes["href"] or "") if declared else "")
     markup.targets = list(islice(_find_targets(tree), most_targets))
     markup.pictures = [source for node in tree.css("img[src]") if (source := node.attributes["src"])]
+    # A service draws a QR code of the URL that the picture's address carries.
+    coded = (find_carried(source) for source in markup.pictures if re.search(r"^https?:[^=]*(?:qr|=qr)", source[:200]))
+    markup.targets += (LinkTarget(url, form="qr code") for url in coded if url)
     tree.strip_tags(["script", "style", "title"])
     for block in tree.css(_BLOCKS):
         block.insert_before("\n")
     markup.text = tree.text()
     # Mail programs make a link of a URL in the text, but a link's own text leads nowhere.
-    if _IN_TEXT.search(markup.text):
+    if next(find_in_text(markup.text), None):
         tree.strip_tags(["a"])
         markup.targets += islice(find_in_text(tree.text(separator=" ")), most_targets)
     return markup

@@ -94,6 +94,8 @@ class _Collector:
                 place = self._name_part(_name_file(part))
                 with self._note_failure(place):
                     self._add_file(part.decode_bytes(), place, part.depth, kind, part.get("content-type", ""))
+        if kind in ("message/partial", "message/external-body"):
+            self._note_unread(place, "has content that is kept in another message or on a server")
         if defect := part.find_defect():
             self._note_unread(place, defect)
 
@@ -108,6 +110,8 @@ class _Collector:
             self._add_text(re.sub(r" \r?\n", "", text), place)  # flowed text may break a line inside a link
         else:
             self._add_text(text, place)
+        if links.may_draw_code(text):
+            self._note_unread(place, "draws a picture out of characters or cells, which may be a QR code")
         for name, content in archives.find_uuencoded(text):
             self._budget.spend("parts")
             self._add_inner_file(content, self._name_part(name), part.depth)

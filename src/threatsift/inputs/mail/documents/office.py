@@ -52,7 +52,8 @@ def read_office(data: bytes) -> Extract:
                 markup: str = webencodings.decode(archive.read(member), "utf-8")[0]
                 extract.urls += [html.unescape("".join(target)) for target in _TARGET.findall(markup)]
                 texts.append(_strip_tags(markup))
-                extract.has_macros |= "DDE" in texts[-1] and bool(_DDE.search(texts[-1]))
+                runs_command = "ppaction://program" in markup or ("DDE" in texts[-1] and _DDE.search(texts[-1]))
+                extract.has_macros |= bool(runs_command)
                 if "<ddeLink" in markup or (name.endswith(".rels") and _FETCHED.search(markup)):
                     extract.unread = "loads a template or an object from elsewhere when it is opened"
             else:
