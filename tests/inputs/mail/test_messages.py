@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import stat
+import zipfile
 
 import pytest
 import pyzipper
@@ -255,3 +257,10 @@ def test_a_large_outlook_message_is_known_without_its_name():
 def test_a_message_with_pictures_and_without_a_sender_is_no_saved_page():
     data = saved_page(("cid:1", ORDINARY)).replace(b"From: <Saved by Blink>", b"Message-ID: <a@a.example>")
     assert scanned(data)[1].format == "eml"
+
+
+def test_a_zipped_program_that_is_marked_as_a_link_is_found():
+    entry = zipfile.ZipInfo("invoice.exe")
+    entry.external_attr = (stat.S_IFLNK | 0o777) << 16
+    mail = read_message(bytes(message(files=[("a.zip", BYTES, zipped({entry: b"MZ"}))])), "")
+    assert [file.runs_as for file in mail.attachments if file.runs_as] == ["program"]

@@ -23,12 +23,17 @@ _CAREFUL_READ_BYTES = 64
 
 
 class Zip(Container):
-    """The reader of a zip archive."""
+    """The reader of a zip archive.
+
+    With `links_are_files`, an entry that is marked as a symbolic link is read like any other. Windows ignores that
+    mark and unpacks the entry's content as a file.
+    """
 
     format = "zip"
 
-    def __init__(self, stream: Stream, source: Source, resources: ExitStack) -> None:
+    def __init__(self, stream: Stream, source: Source, resources: ExitStack, links_are_files: bool = False) -> None:
         super().__init__(stream, source)
+        self._links_are_files = links_are_files
         self._file = resources.enter_context(_CountedFile(open_as_file(stream, resources), stream.layer))
         with _explain_errors():
             self._archive = zipfile.ZipFile(self._file)
@@ -43,7 +48,7 @@ class Zip(Container):
 
     def list_members(self) -> Iterator[Member | None]:
         for index, entry in enumerate(self._archive.infolist()):
-            is_link = entry.external_attr >> 28 == 0xA
+            is_link = entry.external_attr >> 28 == 0xA and not self._links_are_files
             is_file = not (entry.filename.endswith("/") or is_link)
             yield Member(entry.filename, entry.file_size, partial(self._read_content, index)) if is_file else None
 

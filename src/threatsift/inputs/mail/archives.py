@@ -54,7 +54,7 @@ def unpack_files(data: bytes, budget: Budget) -> Iterator[tuple[str, bytes | Inp
             if named := _GZIP_NAME.match(data):
                 yield named[1].decode("latin-1")[-200:], content
             return
-        archive = Tar(stream, Source("")) if is_tar(data) else Zip(stream, Source(""), resources)
+        archive = Tar(stream, Source("")) if is_tar(data) else Zip(stream, Source(""), resources, links_are_files=True)
         # Of two archives that were joined, some programs show the first and others the last.
         if isinstance(archive, Zip) and archive.start:
             budget.spend("unpacked bytes", archive.start)
