@@ -1,5 +1,6 @@
 """A log inside a wrapper gives the records of the log itself."""
 
+import csv
 import json
 
 import pytest
@@ -82,3 +83,8 @@ def test_security_onions_documents_give_the_record_that_zeek_wrote():
     record = '{"ts":1,"server_name":"a.example"}'
     document = {"@timestamp": "2026-01-05T10:00:00Z", "message": record, "destination": {"ip": "192.0.2.1"}}
     assert inside(json.dumps({"_source": document}) + "\n") == record + "\n"
+
+
+def test_a_long_record_does_not_end_splunks_csv():
+    csv.field_size_limit(131_072)  # as in a new process
+    assert inside(f"_time,_raw\n1,{'a' * 200_000}\n2,b\n").splitlines() == ["a" * 200_000, "b"]

@@ -13,7 +13,7 @@ from threatsift.detectors.patch.model.paths import SOURCE, find_file_role
 
 _MOST_LOCATIONS, _MOST_FILES = 10, 500
 _FIRST_HUNK = re.compile(
-    rb"^--- (?P<old>[^\t\r\n]+).*\n\+\+\+ (?P<new>[^\t\r\n]+).*\n"
+    rb"^--- (?P<old>[^\t\r\n]++).*\n\+\+\+ (?P<new>[^\t\r\n]++).*\n"
     rb"@@ -\S+ \+(?P<line>\d{1,9}).*\n(?P<context>(?:(?: .*|\r?)\n)*+)",
     re.M,
 )

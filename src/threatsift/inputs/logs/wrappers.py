@@ -16,6 +16,7 @@ from threatsift.inputs.logs.zeek.tsv import CONN_HEADER, CONN_ROW, FIELDS_LINE
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables.interface import MAX_LINE_BYTES, join_lines, read_line_blocks, split_lines
 from threatsift.inputs.tables.json_blocks import parse_json, read_json_block
+from threatsift.inputs.tables.layout import allow_long_cells
 
 # Such as syslog inside Splunk.
 MAX_WRAPPERS = 3
@@ -26,7 +27,7 @@ _NAMED_RECORD = re.compile(rb'[\w-]+ - \{"')
 # Security Onion parses Zeek's and Suricata's records into other fields, but keeps each in `message`.
 _MONITORS_RECORD = re.compile(r'\{"(?:ts|timestamp|_path)":')
 _ENVELOPE_KEY = re.compile(rb'"(?:_raw|_source|preview|hits|sourcetype|@timestamp|__REALTIME_TIMESTAMP)"\s*:')
-_SEARCH_RESPONSE = re.compile(rb'\s*\{\s*\n\s*"(?:took|_scroll_id|pit_id)"\s*:')
+_SEARCH_RESPONSE = re.compile(rb'\s*+\{[^\S\n]*+\n\s*+"(?:took|_scroll_id|pit_id)"\s*:')
 _RAW_COLUMN = re.compile(rb'(?:^|,)"?_raw"?(?:,|\r?$)')
 _COLLECTOR_KEYS = {"event", "time", "host", "source", "sourcetype", "index", "fields"}
 # A document with one of these was parsed already, so its `message` is only a remark.
@@ -109,6 +110,7 @@ def _unwrap_docker(stream: Stream) -> Iterator[bytes]:
 
 
 def _unwrap_splunk_csv(stream: Stream) -> Iterator[bytes]:
+    allow_long_cells()
     lines = (
         line.decode(errors="replace") for block in read_line_blocks(stream) for line in block.splitlines(keepends=True)
     )

@@ -12,7 +12,7 @@ from threatsift.inputs.tables.interface import MAX_LINE_BYTES
 
 _SEPARATORS = ",\t;|"
 _SAMPLE_ROWS = 100
-_VALUE = re.compile(r"[-+]?[\d.,:/ ]*\d[\d.,]*(e[-+]?\d+)?")
+_VALUE = re.compile(r"[-+]?[\d.,:/ ]*\d[.,]*+(e[-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,14 @@ class Layout:
     lines_before_data: int
 
 
+def allow_long_cells() -> None:
+    """Let the `csv` module read cells as long as the longest line. Its own limit is 128 KB, for the whole process."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+
+
 def split_rows(text: str, separator: str) -> "csv.Reader":  # type: ignore[name-defined]
     """Split text into rows and cells, which may be as long as the longest line."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    allow_long_cells()
     return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=separator != "\t")
 
 

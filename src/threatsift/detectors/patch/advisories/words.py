@@ -19,7 +19,7 @@ _NOISE = re.compile(
     re.M,
 )
 _CODE_IN_PROSE = re.compile(
-    r"`([^`\n]{1,100})`|(\w+)\(|\b(\w*(?:[a-z]_[a-z]|[a-z][A-Z]|[A-Z]_[A-Z])\w*)|(\w+)\.[a-z]{1,3}\b"
+    r"`([^`\n]{1,100})`|\b(\w++)\(|\b(\w*(?:[a-z]_[a-z]|[a-z][A-Z]|[A-Z]_[A-Z])\w*)|\b(\w++)\.[a-z]{1,3}\b"
 )
 _FRAMES = re.compile(r"Crash state:\n(.*?)(?:```|\n\n|\Z)", re.S)
 _DEFINITION = re.compile(rb"^(?:[A-Za-z_]|\s*(?:def|fn|func|function) )[^(\n]*\(", re.M)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from threatsift.detectors.patch.locations import is_source
 
-_FILE_HEADER = re.compile(rb"^--- ([^\t\r\n]+).*\n\+\+\+ ([^\t\r\n]+).*\n(?=@@ )", re.M)
+_FILE_HEADER = re.compile(rb"^--- ([^\t\r\n]++).*\n\+\+\+ ([^\t\r\n]++).*\n(?=@@ )", re.M)
 _NEXT_FILE = re.compile(rb"^(?:diff|Index:) ", re.M)
 _ADDED, _REMOVED, _CONTEXT = (re.compile(rb"^%s(.*)" % sign, re.M) for sign in (rb"\+", b"-", b" "))
 _IDLE_LINE = re.compile(

@@ -26,7 +26,7 @@ _DEFAULT_HEADER = (
 # CloudWatch keeps no header, and its exports put the time of the event before each record.
 _EVENT_TIME = rb"\d{4}-\d\d-\d\dT[\d:.]+Z "
 _DEFAULT_ROW = re.compile(rb"\s*(%b)?2 \w+ eni-\w+( \S+){10} (OK|NODATA|SKIPDATA)\r?(\n|\Z)" % _EVENT_TIME)
-_CUSTOM_ROW = re.compile(rb"\s*(?=.*\beni-[0-9a-f]{8})(?=.* \d{10}\b)[-\w.:]+( [-\w.:]+){5,}\r?\n")
+_CUSTOM_ROW = re.compile(rb"\s*+(?=.*\beni-[0-9a-f]{8})(?=.* \d{10}\b)[-\w.:]+( [-\w.:]+){5,}\r?\n")
 _SKIPPED = "interval whose records AWS skipped"
 # Other exporters have `srcaddr` and `tcp_flags` too, but not together with these.
 _USUAL_FIELDS = {"srcaddr", "dstaddr", "start", "end", "tcp_flags"}
