@@ -15,6 +15,12 @@ def sigmoid(logits: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-np.clip(logits.astype(np.float64), -60, 60))))
 
 
+def take_log_odds(shares: Array, margin: float = 1e-9) -> Array:
+    """Turn probabilities into logits. They are kept this far from 0 and 1, whose logits are infinite."""
+    shares = np.clip(shares, margin, 1 - margin)
+    return np.asarray(np.log(shares / (1 - shares)))
+
+
 def take_signed_log(values: Array) -> Array:
     """Compress counts and sizes, which span many orders of magnitude, by a logarithm that keeps their sign."""
     return np.asarray(np.sign(values) * np.log1p(np.abs(values)))

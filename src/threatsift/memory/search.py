@@ -73,6 +73,7 @@ class Search:
         )
 
     def find_parts(self, catalog: Catalog, table: str) -> list[Part]:
+        """Return the stored parts of a table that may have rows in the search's span of time."""
         return catalog.find_parts(table, self.since_us, self.until_us)
 
     def find_contacts(self, catalog: Catalog) -> pl.DataFrame:
@@ -111,6 +112,7 @@ class Search:
         return is_host & pl.any_horizontal(of_peers) if of_peers else is_host
 
     def match_times(self) -> pl.Expr:
+        """Return the test of whether a row's times overlap the search's span."""
         is_late_enough = lit(True) if self.since_us is None else col("last_us") >= self.since_us
         return is_late_enough if self.until_us is None else is_late_enough & (col("first_us") < self.until_us)
 
@@ -170,9 +172,8 @@ def _are_small(networks: Iterable[str]) -> bool:
 
 
 def _split_lists(texts: Iterable[str]) -> list[str]:
-    return [
-        item for text in texts for item in ([text] if "/" in text and "//" in text else text.strip(", ").split(","))
-    ]
+    """Split each text at its commas, unless it is a URL, which may have commas of its own."""
+    return [item for text in texts for item in ([text] if "//" in text else text.strip(", ").split(","))]
 
 
 def _parse_subject(text: str, option: str) -> tuple[str, bool]:

@@ -9,7 +9,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from threatsift._util.arrays import Array, measure_square_distances, sigmoid
+from threatsift._util.arrays import Array, measure_square_distances, sigmoid, take_log_odds
 from threatsift.models.folder import NETWORK, WEIGHTS, Model
 from threatsift.models.migrations.weights import migrate_weights
 from threatsift.models.scaling import Scaling
@@ -83,8 +83,7 @@ class ForestScorer(TreeScorer):
     """Trees whose leaves sum to a probability."""
 
     def _compute_scaled_logits(self, scaled: Array) -> Array:
-        share = np.clip(self._trees.sum_leaves(scaled), 1e-6, 1 - 1e-6)
-        return np.asarray(np.log(share / (1 - share)))
+        return take_log_odds(self._trees.sum_leaves(scaled), margin=1e-6)
 
 
 class NetworkScorer(Scorer):
@@ -114,8 +113,7 @@ class NeighbourScorer(Scorer):
     def _compute_scaled_logits(self, scaled: Array) -> Array:
         count = int(self.arrays["neighbours"])
         nearest = np.argpartition(measure_square_distances(scaled, self.arrays["points"]), count - 1)[:, :count]
-        share = np.clip(self.arrays["labels"][nearest].mean(1), 1e-6, 1 - 1e-6)
-        return np.asarray(np.log(share / (1 - share)))
+        return take_log_odds(self.arrays["labels"][nearest].mean(1), margin=1e-6)
 
 
 class PrototypeScorer(Scorer):

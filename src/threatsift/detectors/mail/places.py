@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from threatsift._util.arrays import Array
+from threatsift._util.arrays import take_log_odds
 from threatsift.models.folder import Model
 from threatsift.models.urls.scoring import UrlModel, UrlScores
 from threatsift.names.lookalikes import BRAND, IMITATES_BRAND, IMITATES_OWN
@@ -106,7 +106,7 @@ class Places:
         has_ending = has_known_ending(names) | names.str.contains(r"\.(example|test)$")
         rows = scores.parts.with_columns(
             position=pl.int_range(pl.len()),
-            margin=pl.Series(_to_log_odds(scores.scores) - _to_log_odds(np.array(scores.threshold))),
+            margin=pl.Series(take_log_odds(scores.scores.astype(float)) - take_log_odds(np.array(scores.threshold))),
             imitated=pl.when(IMITATES_BRAND | IMITATES_OWN).then(BRAND),
             imitates_own=IMITATES_OWN,
             is_long_lived="is_established",
@@ -128,8 +128,3 @@ class Places:
         """Return `url`'s reasons for a link on which it alerts."""
         place, call = self._judged[url]
         return call.reasons.get(place.position, [])
-
-
-def _to_log_odds(scores: Array) -> Array:
-    scores = np.clip(scores.astype(float), 1e-9, 1 - 1e-9)
-    return np.asarray(np.log(scores / (1 - scores)))

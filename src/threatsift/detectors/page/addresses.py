@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from threatsift._util.arrays import take_log_odds
 from threatsift._util.phrases import defang_host
 from threatsift.detectors.page.evidence import PageEvidence
 from threatsift.detectors.page.parsing.structure import Structure, cut_site_label
@@ -70,8 +71,7 @@ def judge_addresses(urls: Sequence[str], model: UrlModel, own_domains: Sequence[
     parts = add_lookalikes(describe_urls(plain), own_domains) if scored.parts["via"].count() else scored.parts
     alerting = scored.alerts.nonzero()[0]
     reasons = dict(zip(alerting.tolist(), scored.explain_all(alerting).to_list(), strict=True)) if len(alerting) else {}
-    scores = np.append(scored.scores, scored.threshold).clip(1e-9, 1 - 1e-9)
-    *logits, at_threshold = np.log(scores / (1 - scores)).tolist()
+    *logits, at_threshold = take_log_odds(np.append(scored.scores, scored.threshold)).tolist()
     return {
         url: Address(url, row, logit - at_threshold, "; ".join(reasons.get(at, ())[:2]))
         for at, (url, row, logit) in enumerate(zip(urls, parts.iter_rows(named=True), logits, strict=True))

@@ -31,8 +31,8 @@ _ROW = re.compile(rb"[^\n]*(?:\b\d{1,3}(\.\d{1,3}){3}\b|\d:\d\d:\d\d|[\da-f]::)"
 class GrowingLog(Reader):
     """The reader of a growing log. It opens once the first rows have come.
 
-       With `has_headers`, each piece is a small file already. A log that `is_known`
-    to be one is not refused for its first rows.
+    With `has_headers`, each piece has its own header, like a small file. With `is_known`, the input is known to be a
+    log, so it is not refused if its first rows cannot be read.
     """
 
     def __init__(
