@@ -17,6 +17,8 @@ _MOST_PHRASES = 40
 _MARKS = re.compile("[\u00ad\u0300-\u036f\u200b-\u200f\u2060-\u2064\ufeff]+")
 _OPTIONS = re2.Options()
 _OPTIONS.never_capture, _OPTIONS.log_errors = True, False
+# Hostile text can fill this much memory for each pattern. Past it, RE2 searches more slowly.
+_OPTIONS.max_mem = 2 << 20
 
 
 class _Phrase(NamedTuple):
