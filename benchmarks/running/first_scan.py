@@ -5,9 +5,9 @@ import os
 import shutil
 from unittest.mock import patch
 
-from benchmarks.captures import spoofed, write_capture
 from benchmarks.measuring import THREATSIFT, expect, measure, report
-from benchmarks.payloads import write_joined
+from benchmarks.network.captures import spoofed, write_capture
+from benchmarks.network.payloads import write_joined
 from tests.support import ROOT, SHARED, scanned
 
 EXAMPLES = ROOT / "examples"

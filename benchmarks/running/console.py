@@ -15,7 +15,7 @@ from itertools import count
 from pathlib import Path
 
 from benchmarks.measuring import THREATSIFT, expect, measure
-from benchmarks.memory import DAYS, POPULAR_NAME, repeat_day
+from benchmarks.network.memory import DAYS, POPULAR_NAME, repeat_day
 from tests.synthetic.office import write_office_day
 from threatsift.memory.store.database import Store
 from threatsift.records.findings import make_finding_id
@@ -24,7 +24,7 @@ from threatsift.triage.decisions import list_findings
 from threatsift.triage.recall import Recall
 
 _TOKEN, _CALLERS = "a-token-for-the-benchmark", 16
-_MESSAGE = Path(__file__).parents[1] / "examples/statement.eml"
+_MESSAGE = Path(__file__).parents[2] / "examples/statement.eml"
 _NUMBERS = count()
 # Each has a name that the server has not seen, so that no cache answers for it.
 _BODIES = {

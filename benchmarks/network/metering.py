@@ -5,8 +5,8 @@ from importlib.util import find_spec
 
 import polars as pl
 
-from benchmarks.captures import established, measure_nfpcapd, spoofed, write_capture
 from benchmarks.measuring import THREATSIFT, expect, measure, report
+from benchmarks.network.captures import established, measure_nfpcapd, spoofed, write_capture
 
 _NFSTREAM = """
 import json, sys, nfstream

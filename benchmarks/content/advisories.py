@@ -6,7 +6,7 @@ Nothing names a fix, and each advisory has a release of its own, so that the who
 import json
 import re
 
-from benchmarks.history import write_repository
+from benchmarks.content.history import write_repository
 from benchmarks.measuring import THREATSIFT, expect, measure, report
 from tests.synthetic.repositories import git
 

@@ -7,9 +7,9 @@ from itertools import islice
 
 import polars as pl
 
-from benchmarks.captures import alerts_in
 from benchmarks.measuring import THREATSIFT, expect, measure, report
-from benchmarks.metering import measure_nfstream
+from benchmarks.network.captures import alerts_in
+from benchmarks.network.metering import measure_nfstream
 from tests.support import SHARED
 from tests.synthetic.captures import PCAP_HEADER, START_S
 

@@ -11,8 +11,8 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from benchmarks.flow_logs import connections, write_log
 from benchmarks.measuring import THREATSIFT, expect, measure, report
+from benchmarks.network.flow_logs import connections, write_log
 from tests.support import SHARED
 
 _ROWS, _CHUNK = 1_000_000, 100_000

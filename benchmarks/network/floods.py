@@ -5,8 +5,8 @@ import json
 import numpy as np
 import polars as pl
 
-from benchmarks.flow_logs import connections, write_log
 from benchmarks.measuring import THREATSIFT, expect, measure, report
+from benchmarks.network.flow_logs import connections, write_log
 from tests.synthetic.captures import START_S
 
 _ROWS_OF_A_FLOOD, _PAUSE_S = 200, 100

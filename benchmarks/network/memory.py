@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import polars as pl
 
-from benchmarks.indicators import write_lists
 from benchmarks.measuring import THREATSIFT, expect, measure, report
+from benchmarks.network.indicators import write_lists
 from tests.synthetic.office import write_office_day
 from threatsift._util.times import DAY_US
 from threatsift.memory.history.catalog import Catalog

@@ -16,16 +16,16 @@ from urllib.parse import urlencode
 import numpy as np
 
 import threatsift
-from benchmarks.advisories import LINES_IN_FILE, write_advisories
-from benchmarks.console import add_old_alerts, serving
-from benchmarks.device_logs import FORMATS, write_lines
-from benchmarks.history import write_repository
-from benchmarks.indicators import write_lists
-from benchmarks.mail import sample_messages
+from benchmarks.content.advisories import LINES_IN_FILE, write_advisories
+from benchmarks.content.history import write_repository
+from benchmarks.content.mail import sample_messages
+from benchmarks.content.pages import sample_pages
+from benchmarks.content.urls import sample_urls
 from benchmarks.measuring import THREATSIFT, expect, measure
-from benchmarks.memory import POPULAR_NAME, repeat_day
-from benchmarks.pages import sample_pages
-from benchmarks.urls import sample_urls
+from benchmarks.network.device_logs import FORMATS, write_lines
+from benchmarks.network.indicators import write_lists
+from benchmarks.network.memory import POPULAR_NAME, repeat_day
+from benchmarks.running.console import add_old_alerts, serving
 from tests.support import SHARED
 from tests.synthetic import mails, scenarios
 from tests.synthetic.captures import ICMP, START_S, packets, write_pcap

@@ -1,0 +1,1 @@
+"""The jobs that scan other content: commits, pages, URLs and mail."""

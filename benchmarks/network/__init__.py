@@ -1,0 +1,1 @@
+"""The jobs that scan network traffic: captures, logs and tables of flows."""
