@@ -180,7 +180,7 @@ def _revisits(size):
 
 
 def _office(size):
-    parts = {f"{at}.xml": b"<a/>".ljust(min(32 * MB, size - at)) for at in range(0, size, 32 * MB)}
+    parts = {f"word/font{at}.odttf": bytes(min(32 * MB, size - at)) for at in range(0, size, 32 * MB)}
     return _attached(documents.docx(others=parts))
 
 
@@ -260,7 +260,9 @@ LIMITS = {
         2047 * MB, _weights, "2 GB", (str(ROOT / "examples/cic-flows.csv"), "--model", "./model"), MB
     ),
     "mail size": Limit(64 * MB, _large_mail, "64 MB"),
-    "mail body": Limit(20 * MB, lambda n: HEAD + b"\n" + padded(b"", n, b"word " * 14 + b"\n"), "20 MB"),
+    "mail body": Limit(
+        20 * MB, lambda n: HEAD + b"Content-Type: text/html\n\n" + padded(PAGE, n, b"word " * 14 + b"\n"), "20 MB"
+    ),
     "mail parts": Limit(1000, lambda n: HEAD + _multipart(*[TEXT] * n), "1,000 parts"),
     "mail levels": Limit(20, _levels, "20 deep"),
     "mail lines": Limit(2_000_000, lambda n: HEAD + b"\n" + b"a\n" * (n - 5), "2,000,000 lines"),
