@@ -24,6 +24,18 @@ def test_the_end_of_a_connection_is_not_taken_for_a_port_scan(tmp_path):
     assert [each.subject for each in threatsift.scan(tmp_path / "two.csv")] == ["row 2"]
 
 
+def test_unanswered_datagrams_are_a_flood_and_an_idle_connection_or_a_slow_broadcast_is_not(tmp_path):
+    def flow(sent, received, size, seconds, flags=0):
+        sizes = {"fwd_payload_bytes": sent * size, "fwd_payload_min_bytes": size, "fwd_payload_max_bytes": size}
+        counts = {"fwd_packets": sent, "bwd_packets": received, "duration_us": int(seconds * 1e6)}
+        return dict.fromkeys(FLOW_MEASURES, 0) | sizes | counts | {"fwd_tcp_flags": flags}
+
+    rows = [flow(40, 0, 700, 0.3), flow(4, 2, 0, 60, flags=2), flow(4, 0, 134, 90), flow(12, 0, 0, 60, flags=2)]
+    pl.DataFrame(rows).write_csv(tmp_path / "flows.csv")
+    found = threatsift.scan(tmp_path / "flows.csv", models=["ddos-table"])
+    assert sorted(each.subject for each in found) == ["row 1", "row 4"]
+
+
 def test_a_meter_that_is_left_out_sets_neither_trees_nor_threshold():
     def flows(meter, fold, label, size):
         sizes = {name: pl.int_range(size, size + 60).cast(pl.Float64) for name in FLOW_MEASURES}

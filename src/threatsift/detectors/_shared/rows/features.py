@@ -50,8 +50,32 @@ FLOW_FEATURES: dict[str, tuple[pl.Expr, str]] = {
     # This alone parts a port scan from the end of a connection that a meter wrote as a flow of its own.
     "syn_without_data": (BEGAN_WITH_SYN.fill_null(0) * (PAYLOAD == 0), "opened with a SYN and carried no data"),
 }
+
+_SENT, _RECEIVED = _count_payload("fwd"), _count_payload("bwd")
+_HAS_DATA, _IS_ONE_WAY, _IS_BARE_SYN = PAYLOAD > 0, _BWD == 0, FLOW_FEATURES["syn_without_data"][0]
+# Most of these are 0 outside one shape of flow, so that what trees learn of one shape cannot spread to another.
+FLOOD_FEATURES: dict[str, tuple[pl.Expr, str]] = {
+    "data_duration_ms": (_SECONDS * 1000 * _HAS_DATA, "duration of a flow with data, in ms"),
+    "data_fwd_packets": (_FWD * _HAS_DATA, "packets sent in a flow with data"),
+    "data_bwd_packets": (_BWD * _HAS_DATA, "packets received in a flow with data"),
+    "data_packets_per_s": (FLOW_FEATURES["packets_per_s"][0] * _HAS_DATA, "packets/s in a flow with data"),
+    "data_reply_share": (FLOW_FEATURES["reply_share"][0] * _HAS_DATA, "share of replies in a flow with data"),
+    "one_way_bytes": (_SENT * _IS_ONE_WAY, "bytes sent without an answer"),
+    "one_way_mean_bytes": (_SENT / _FWD.clip(1) * _IS_ONE_WAY, "mean payload sent without an answer"),
+    # The added second keeps two packets that arrive together from looking endlessly fast.
+    "one_way_bytes_per_s": (_SENT / (_SECONDS + 1) * _IS_ONE_WAY, "bytes/s sent without an answer"),
+    "unanswered_syn_packets": (_FWD * _IS_BARE_SYN * _IS_ONE_WAY, "empty packets sent to a port that never answered"),
+    "answered_syn_packets": (_FWD * _IS_BARE_SYN * ~_IS_ONE_WAY, "packets sent in a connection without data"),
+    "syn_duration_ms": (_SECONDS * 1000 * _IS_BARE_SYN, "duration of a connection without data, in ms"),
+    "stalled_duration_ms": (
+        _SECONDS * 1000 * ((_SENT > 0) & (_RECEIVED == 0) & ~_IS_ONE_WAY),
+        "duration of a request that got only acknowledgements, in ms",
+    ),
+    "amplification": (_RECEIVED / (_SENT + 1), "bytes received for each byte sent"),
+}
+_FEATURES = FLOW_FEATURES | FLOOD_FEATURES
 # Many exports drop the flag columns. A model goes on without these features, and says so.
-OPTIONAL_FEATURES = frozenset({"syn_without_data"})
+OPTIONAL_FEATURES = frozenset({"syn_without_data", "unanswered_syn_packets", "answered_syn_packets", "syn_duration_ms"})
 # The transformer paper's choice. In its data, "ACK Flag Count" is in fact the first packet's SYN bit.
 ELEVEN = (
     "bwd_payload_max_bytes", "fwd_payload_min_bytes", "bwd_payload_bytes", "fwd_payload_bytes", "packets_per_s",
@@ -73,14 +97,14 @@ def compute_features(measures: pl.DataFrame, view: str, features: Sequence[str])
     if view != "flow":
         return pl.DataFrame([measures[name] for name in features])
     needed = measures.select(list_needed_measures(view, features)).cast(pl.Float64)
-    return needed.select(FLOW_FEATURES[name][0].alias(name) for name in features)
+    return needed.select(_FEATURES[name][0].alias(name) for name in features)
 
 
 def list_needed_measures(view: str, features: Sequence[str]) -> set[str]:
     """Return the measures from which these features are computed."""
     if view != "flow":
         return set(features)
-    return {measure for name in features for measure in FLOW_FEATURES[name][0].meta.root_names()}
+    return {measure for name in features for measure in _FEATURES[name][0].meta.root_names()}
 
 
 def list_required_measures(view: str, features: Sequence[str]) -> set[str]:
@@ -91,7 +115,7 @@ def list_required_measures(view: str, features: Sequence[str]) -> set[str]:
 def describe_feature(view: str, feature: str) -> str:
     """Return what a reason calls this feature."""
     if view == "flow":
-        return FLOW_FEATURES[feature][1]
+        return _FEATURES[feature][1]
     return _UNSW_WORDS.get(feature, feature) if view == "unsw" else feature
 
 

@@ -1,7 +1,7 @@
 """Fitting a flow model that holds its false alarms on a meter that it has not seen."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ _IS_UNINFORMATIVE = pl.any_horizontal(
     # A connection that a browser opened in advance, and closed unused some seconds later.
     _EMPTY & _ANSWERED & pl.col("duration_us").is_between(1e6, 1e7),
 )
+# Meters disagree on these two.
+_FEATURES = tuple(name for name in FLOW_FEATURES if name not in ("began_with_syn", "idle_mean_ms"))
 _MOST_BENIGN = 16_000
 # Each meter's benign rows weigh this much in all, however few they are, and so outweigh its attacks.
 _BENIGN_WEIGHT = 32_000
@@ -45,11 +47,11 @@ class AcrossMeters(Design):
     Each split of a tree chooses among `feature_share` of the features.
     """
 
+    is_uninformative = _IS_UNINFORMATIVE
+
     def __init__(
-        self, without: Collection[str] = (), directions: Mapping[str, int] | None = None, feature_share: float = 1
+        self, names: Sequence[str] = _FEATURES, directions: Mapping[str, int] | None = None, feature_share: float = 1
     ) -> None:
-        # Meters disagree on these two.
-        names = [name for name in FLOW_FEATURES if name not in ("began_with_syn", "idle_mean_ms", *without)]
         settings = {
             "n_estimators": 50,
             "max_depth": 5,
@@ -84,21 +86,24 @@ class AcrossMeters(Design):
         pooled = Scored(labels, scores, families, thresholds)
         return [*results, pooled.to_result(f"benign captures through {OURS}, their publishers left out")]
 
-    def _learn(self, flows: pl.DataFrame) -> tuple[Classifier, Array]:
-        most = pl.when(_BENIGN).then(_MOST_BENIGN).otherwise(self.most_per_family)
-        flows = (
-            flows.sample(fraction=1, shuffle=True, seed=0)
-            .filter(_BENIGN | ~_IS_UNINFORMATIVE)
-            .filter(pl.int_range(pl.len()).over("meter", "family") < most)
-            .with_columns(weight=pl.when(_BENIGN).then(_BENIGN_WEIGHT / pl.len().over("meter", "label")).otherwise(1))
-        )
-        copies = [
+    def simulate_meters(self, flows: pl.DataFrame) -> list[pl.DataFrame]:
+        """Return copies of the flows through a single tap, through a double one, and cut in other places."""
+        return [
             simulate_single_tap(flows.filter(year=2019)).filter(_PACKETS > 1),
             _simulate_double_tap(flows.filter(BEGAN_WITH_SYN == 1, pl.col("year") != 2019)),
             simulate_other_cuts(flows.filter(year=2017)),
             _simulate_teardowns(flows.filter(_BENIGN)),
         ]
-        flows = pl.concat([flows, *copies], how="vertical_relaxed")
+
+    def _learn(self, flows: pl.DataFrame) -> tuple[Classifier, Array]:
+        most = pl.when(_BENIGN).then(_MOST_BENIGN).otherwise(self.most_per_family)
+        flows = (
+            flows.sample(fraction=1, shuffle=True, seed=0)
+            .filter(_BENIGN | ~self.is_uninformative)
+            .filter(pl.int_range(pl.len()).over("meter", "family") < most)
+            .with_columns(weight=pl.when(_BENIGN).then(_BENIGN_WEIGHT / pl.len().over("meter", "label")).otherwise(1))
+        )
+        flows = pl.concat([flows, *self.simulate_meters(flows)], how="vertical_relaxed")
         rows = self.encode_rows(flows)
         return clone(self.classifier).fit(rows, flows["label"].to_numpy(), flows["weight"].to_numpy()), rows
 

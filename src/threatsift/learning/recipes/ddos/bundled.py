@@ -14,10 +14,10 @@ from threatsift.learning.data.labelled_tables import Labelling, Say, load_tables
 from threatsift.learning.estimators import Classifier
 from threatsift.learning.measuring import metrics
 from threatsift.learning.recipes._rows import meters
-from threatsift.learning.recipes._rows.across_meters import AcrossMeters
 from threatsift.learning.recipes._rows.cic_flows import FROM_ORIGINAL, list_cic_credits, load_cic_measures
 from threatsift.learning.recipes._rows.design import Design
 from threatsift.learning.recipes.bundles import Built, Bundle
+from threatsift.learning.recipes.ddos.design import FloodDesign
 
 _RT_IOT = (
     "RT-IoT2022",
@@ -42,12 +42,7 @@ def _read_rt_iot(data: Path, say: Say) -> pl.DataFrame:
 
 def build_ddos_table(data: Path, say: Say) -> Built:
     """Build `ddos-table`, and measure it on each meter and each family that is left out."""
-    # It does without these so that it can read a table cut down to the transformer paper's columns.
-    without = ("fwd_payload_max_bytes", "bwd_payload_max_bytes", "gap_max_ms")
-    # Fewer replies never excuse a flow, and no tree may lean on one feature that marks a known tool.
-    design = AcrossMeters(without, directions={"reply_share": -1}, feature_share=0.5)
-
-    flows = _keep_floods(meters.load_flows_by_meter(data, say))
+    design, flows = FloodDesign(), _keep_floods(meters.load_flows_by_meter(data, say))
     flows = pl.concat([flows, _read_rt_iot(data, say)], how="diagonal_relaxed")
     distinct, families, at_two_percent = design.keep_distinct(flows), [], []
     for family, train, test in splits.leave_families_out(
