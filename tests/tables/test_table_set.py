@@ -1,6 +1,9 @@
 """A scan's tables keep every row, and a watch's tables keep those with the most evidence."""
 
 import errno
+import gc
+import sys
+import tempfile
 from datetime import UTC
 from zoneinfo import ZoneInfo
 
@@ -67,6 +70,17 @@ def test_a_full_disk_is_counted_as_a_loss(monkeypatch):
     tables = fill(make_three_days())
     (lost,) = (count for what, count in tables.dropped.items() if "rows" in what and "No space left" in what)
     assert Window([tables])["rows"].height + lost == 3000
+
+
+def test_rows_that_did_not_fit_are_not_written_when_the_file_is_closed(monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda prefix, **options: open("/dev/full", "r+b", **options))  # noqa: PTH123, SIM115
+    monkeypatch.setattr(sys, "unraisablehook", (raised := []).append)
+    spill_file = SpillFile()
+    with pytest.raises(OSError, match="No space left"):
+        spill_file.write(pl.DataFrame({"size": [1]}), 0, 0)
+    del spill_file
+    gc.collect()
+    assert not raised
 
 
 def test_totals_age_although_their_key_stays_in_use():

@@ -36,7 +36,8 @@ class SpillFile:
     """The file has no name, so only this process can read it, and it is gone however the process ends."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(prefix="threatsift-")  # noqa: SIM115
+        # A buffer would keep what a full disk refused, and fail again when the file is closed.
+        self._file = tempfile.TemporaryFile(prefix="threatsift-", buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._size = 0
 
@@ -62,9 +63,9 @@ class SpillFile:
     def _append(self, rows: pl.DataFrame) -> tuple[int, int]:
         """Write the rows at the end of the file, and return their offset and their size."""
         stored = rows.write_ipc_stream(None, compression="uncompressed" if self._size < _UNCOMPRESSED_BYTES else "lz4")
-        self._file.seek(self._size)
-        size = self._file.write(stored.getbuffer())
-        self._file.flush()
+        content, size = stored.getbuffer(), 0
+        while size < len(content):
+            size += os.pwrite(self._file.fileno(), content[size:], self._size + size)
         self._size += size
         return self._size - size, size
 
