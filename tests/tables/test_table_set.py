@@ -77,7 +77,7 @@ def test_rows_that_did_not_fit_are_not_written_when_the_file_is_closed(monkeypat
     monkeypatch.setattr(sys, "unraisablehook", (raised := []).append)
     spill_file = SpillFile()
     with pytest.raises(OSError, match="No space left"):
-        spill_file.write(pl.DataFrame({"size": [1]}), 0, 0)
+        spill_file.write(pl.DataFrame({"size": [1]}), np.zeros(1), (0, 0))
     del spill_file
     gc.collect()
     assert not raised
