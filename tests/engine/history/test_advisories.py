@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import os
 import shutil
 import tarfile
 import zipfile
@@ -281,6 +282,20 @@ def test_a_damaged_record_is_an_error_but_hides_no_other(history, tmp_path):
     result = invoke(history[0], "--advisories", tmp_path / "all.zip", "--format", "jsonl")
     assert [row["id"] for row in map(json.loads, result.stdout.splitlines()) if row["type"] == "advisory"] == ["A", "C"]
     assert result.exit_code == 2 and "B.json is not JSON" in result.stderr
+
+
+def test_a_folder_of_advisories_that_cannot_be_listed_is_an_error(history, tmp_path, monkeypatch):
+    (tmp_path / "A.json").write_text(json.dumps(record("A")))
+    (locked := tmp_path / "locked").mkdir()
+
+    def refuse_locked(path=".", scandir=os.scandir):
+        if path == str(locked):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refuse_locked)  # since root may list any folder
+    result = invoke(history[0], "--advisories", tmp_path, "--format", "jsonl")
+    assert result.exit_code == 2 and "locked cannot be read: Permission denied" in result.stderr
 
 
 @pytest.mark.parametrize("content", ["", '{"code": 5, "message": "Bug not found."}'])

@@ -38,7 +38,7 @@ class Records:
 def read_advisories(path: str) -> Records:
     """Return the records under a path. Of several with one id, the last is kept."""
     records = Records()
-    for source in _list_files(path):
+    for source in _list_files(path, records):
         try:
             for member in read_members(source):
                 if member.folder is None or (_RECORD_NAME.search(member.name) and "/._" not in member.name):
@@ -50,11 +50,16 @@ def read_advisories(path: str) -> Records:
     return records
 
 
-def _list_files(path: str) -> Iterator[Source]:
+def _list_files(path: str, records: Records) -> Iterator[Source]:
+    """Yield the files that may hold records. A folder that cannot be listed is noted as damage."""
+
+    def note_damage(error: OSError) -> None:
+        records.damage.append(f"{error.filename} cannot be read: {error.strerror}")
+
     if not Path(path).is_dir():
         yield Source(path)
         return
-    for directory, folders, files in os.walk(path):
+    for directory, folders, files in os.walk(path, onerror=note_damage):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         paths = (Path(directory, name) for name in sorted(files) if _RECORD_NAME.search(name) and name[0] != ".")
         yield from (Source(str(each)) for each in paths if each.is_file())

@@ -22,7 +22,7 @@ _CODE_IN_PROSE = re.compile(
     r"`([^`\n]{1,100})`|\b(\w++)\(|\b(\w*(?:[a-z]_[a-z]|[a-z][A-Z]|[A-Z]_[A-Z])\w*)|\b(\w++)\.[a-z]{1,3}\b"
 )
 _FRAMES = re.compile(r"Crash state:\n(.*?)(?:```|\n\n|\Z)", re.S)
-_DEFINITION = re.compile(rb"^(?:[A-Za-z_]|\s*(?:def|fn|func|function) )[^(\n]*\(", re.M)
+_DEFINITION = re.compile(rb"^(?:[A-Za-z_]|[^\S\n]*+(?:def|fn|func|function) )[^(\n]*\(", re.M)
 _MOST_CODE_BYTES = 12_000
 _REPORT = re.compile(r"cve-\d{4}-(\d+)|ghsa-([\w-]{14})|oss-fuzz\S{0,60}?(?:id=|issues/| ?#| )(\d{4,})")
 _CRASHING_INPUT = re.compile(rb"(?i)clusterfuzz|crash|testcase|oss.?fuzz|corpus|\bpoc\b")
