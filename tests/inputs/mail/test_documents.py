@@ -214,3 +214,8 @@ def test_outlooks_own_files_give_what_their_publishers_expect(data):
 @pytest.mark.parametrize(("count", "format", "cause"), [(101, "PDF", "100 pages"), (230, "TIFF", "too many frames")])
 def test_pages_and_frames_that_were_not_searched_are_named(count, format, cause):
     assert cause in with_file(on_last_of(count, format, size=(8, 8))).unread[0].reason
+
+
+def test_a_program_that_is_named_as_a_documents_thumbnail_is_found():
+    mail = with_file(docx(others={"docProps/thumbnail.exe": b"MZ"}), "a.zip")
+    assert [file.runs_as for file in mail.attachments if file.runs_as] == ["program"]

@@ -15,8 +15,8 @@ COMPOUND_MAGIC = b"\xd0\xcf\x11\xe0"
 _MARKUP = re.compile(r"\.(xml|rels|vml|rdf)$", re.I)
 # Properties, themes and fonts are never shown, and name the URLs of their schemas and templates.
 _NOT_SHOWN = re.compile(
-    r"^(docProps/(app|core|custom)\.xml|(docProps|Thumbnails)/thumbnail\.\w+|customXml/item\w+\.xml|meta\.xml|mimetype"
-    r"|layout-cache)$|/(printerSettings\d+\.bin|\w+\.(odttf|fntdata))$"
+    r"^(docProps/(app|core|custom)\.xml|(docProps|Thumbnails)/thumbnail\.(jpe?g|png|[ew]mf)|customXml/item\w+\.xml"
+    r"|meta\.xml|mimetype|layout-cache)$|/(printerSettings\d+\.bin|\w+\.(odttf|fntdata))$"
 )
 _MACROS = re.compile(r"vbaProject\.bin$|/macrosheets/|^(Basic|Scripts)/.*(?<!-lc)(?<!-lb)\.\w+$", re.I)
 # The URLs of namespaces stand in other attributes, so they are not taken for links.
