@@ -25,7 +25,7 @@ def test_the_exported_model_agrees_with_the_trained_one(tmp_path, kind):
     scorer = load_scorer(model)
     assert classifier.score(rows[500:], labels[500:]) > 0.65
     for count in (1, 100, 600):
-        assert scorer.scores(rows[-count:]) == pytest.approx(classifier.scores(rows[-count:]), abs=2e-4)
+        assert scorer.compute_scores(rows[-count:]) == pytest.approx(classifier.compute_scores(rows[-count:]), abs=2e-4)
 
 
 def test_the_folded_attention_is_plain_attention():

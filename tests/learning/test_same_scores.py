@@ -39,7 +39,7 @@ def test_a_row_model_with_capitals_in_a_text_column(tmp_path, monkeypatch, kind)
     def fit_and_score(classifier: Classifier, rows, labels, training):
         classifier.settings = {"epochs": 3} if kind in NETWORK_KINDS else None
         fitted = fit(classifier, rows, labels, training)
-        training_scores.append(fitted.scores(rows))
+        training_scores.append(fitted.compute_scores(rows))
         return fitted
 
     monkeypatch.setattr(classifiers, "fit", fit_and_score)

@@ -81,7 +81,7 @@ class Classifier(BinaryClassifier):
             scores = self.model_.predict_proba(rows)[:, 1].astype(np.float64)
         return np.stack([1 - scores, scores], axis=1)
 
-    def scores(self, rows: Array) -> Array:
+    def compute_scores(self, rows: Array) -> Array:
         return self.predict_proba(rows)[:, 1]
 
     def _oversample(self, rows: Array, labels: Array) -> tuple[Array, Array]:

@@ -39,7 +39,7 @@ class Scorer(ABC):
         ]
         return np.concatenate([np.empty(0), *chunks])
 
-    def scores(self, rows: Array) -> Array:
+    def compute_scores(self, rows: Array) -> Array:
         """Return the score of each row, from 0 to 1."""
         return sigmoid(self.compute_logits(rows))
 
@@ -173,6 +173,6 @@ def _load_and_check(model: Model, features: int | None) -> Scorer:
     with explain_load_errors(model):
         scorer = _SCORERS[model.kind](model, load_arrays(model))
         trial = np.zeros((2, features or len(model.features)), np.float32)
-        if scorer.ordinary.shape != trial.shape[1:] or not np.isfinite(scorer.scores(trial)).all():
+        if scorer.ordinary.shape != trial.shape[1:] or not np.isfinite(scorer.compute_scores(trial)).all():
             raise ValueError("they do not fit its features")
         return scorer

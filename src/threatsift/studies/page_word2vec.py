@@ -49,12 +49,12 @@ def run(data: Path, study: Study) -> None:
     if study.quick:
         repeated, grouped = repeated[:1], grouped[:1]
     for view in TAG_VIEWS:
-        rows = vectors.means(texts[view])
+        rows = vectors.compute_means(texts[view])
         _compare_models(study, f"paper, {_NAMES[view]}", view, rows, labels, repeated)
     _compare_models(study, "honest, grouped", "all", rows, labels, grouped)
     if others.pages:
         both = np.vstack(
-            [rows, vectors.means([extract_tag_text(parse_page(page).tree, "all") for page in others.pages])]
+            [rows, vectors.compute_means([extract_tag_text(parse_page(page).tree, "all") for page in others.pages])]
         )
         fold = splits.Fold("", np.arange(len(labels)), np.arange(len(labels), len(both)))
         _compare_models(study, "honest, other collectors", "all", both, np.append(labels, others.labels), [fold])

@@ -59,7 +59,9 @@ def find_bursts(sites: pl.DataFrame, model: Model) -> pl.DataFrame:
         return sites
     sites = sites.with_columns(own=extract_own_labels(sites["site"])).join(bare, [*HOST, "own"], "anti")
     labels, thresholds = sites["own"].unique(), model.read_parameters(NameThresholds)
-    sites = sites.join(pl.DataFrame({"own": labels, "looks": Spelling.of(model).scores(labels)}), "own").with_columns(
+    sites = sites.join(
+        pl.DataFrame({"own": labels, "looks": Spelling.of(model).compute_scores(labels)}), "own"
+    ).with_columns(
         is_odd_failure=col("is_failure") & (col("looks") >= thresholds.odd_name),
         is_generated=col("looks") >= thresholds.generated_name,
     )

@@ -98,9 +98,9 @@ class Spelling:
         with explain_load_errors(model):
             return cls(scorer, scorer.arrays["run_counts"].reshape(1 << _SLOT_BITS))
 
-    def scores(self, labels: pl.Series) -> Array:
+    def compute_scores(self, labels: pl.Series) -> Array:
         """Return how much each label looks generated, from 0 to 1."""
-        return self.scorer.scores(compute_features(labels, self.counts))
+        return self.scorer.compute_scores(compute_features(labels, self.counts))
 
     def measure_costs(self, labels: pl.Series) -> Array:
         """Return the nats that a character of each label takes to predict from the two before it."""

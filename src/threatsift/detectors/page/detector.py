@@ -153,7 +153,7 @@ class WordVectorDetector(PageDetector):
         vectors = self.model.load_once("vectors", lambda: WordVectors(load_arrays(self.model)))
         scorer = load_scorer(self.model, vectors.arrays["vectors"].shape[1])
         texts = [extract_tag_text(document.tree, self.model.parameters["tags"]) for document in documents]
-        means = vectors.means(texts)
+        means = vectors.compute_means(texts)
 
         def explain(at: int, sign: int) -> list[str]:
             """Quote the commonest words, ranked by how a pull towards each moves the score."""

@@ -73,6 +73,7 @@ class Project:
         return {self.graph.positions[id]: value for part in parts for id, value in part.items()}
 
     def read_paths(self, commits: Iterable[int]) -> dict[int, list[bytes]]:
+        """Return the paths that each of these commits changes."""
         return self.read_many(read_paths, commits)
 
     def keep_code_changes(self, commits: Sequence[int]) -> list[int]:

@@ -65,6 +65,7 @@ class Checkpoints:
         self._folder.__exit__()
 
     def note_input(self, offer: Offer, models: Iterable[Model]) -> None:
+        """Note the input's format and the models that judge it, which are saved with the state."""
         self._offer, self._formats[self._source] = offer, offer.format
         self._models |= _describe_models(models)
 
@@ -104,6 +105,7 @@ class Checkpoints:
         return Remarks(dropped=self._history.left_out.copy())
 
     def is_due(self) -> bool:
+        """Say whether it is time to save the state again."""
         return time.monotonic() - self._saved_at >= SAVE_EVERY_S
 
     def save(self, driver: Driver, clock: Clock, positions: Positions, is_last: bool) -> None:

@@ -26,6 +26,7 @@ class Clock:
         return np.where(times_us <= usual_us + _LONGEST_JUMP_US, times_us, 0)
 
     def set(self, time_us: int) -> None:
+        """Set the clock to a time that the traffic shows. A time of 0 is unknown, and changes nothing."""
         if time_us:
             self._time_us, self._set_at = time_us, time.monotonic()
 

@@ -57,6 +57,7 @@ class ExportFlows:
         return FlowBatch(flows, is_one_way=True)
 
     def finish(self) -> None:
+        """Count the data whose template never came, and report the export that was lost."""
         self.skip(NO_TEMPLATE, self._decoder.held_sets)
         self._update_notes(0)
         # A late datagram closes its gap, so gaps count as lost only at the end.
@@ -64,6 +65,7 @@ class ExportFlows:
             self._counts.note_damage("some of the export was lost on the way")
 
     def skip(self, reason: str, count: int, damage: str | None = None) -> None:
+        """Count records that are not judged. Some reasons are damage, even if no `damage` is given."""
         self._counts.records += count
         self._counts.skip(reason, count, damage or _DAMAGE.get(reason))
 

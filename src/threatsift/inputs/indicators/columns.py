@@ -123,29 +123,31 @@ def _read_part(rows: pl.DataFrame, header: FieldLine) -> pl.DataFrame:
 def pick_candidates(records: pl.DataFrame) -> pl.DataFrame:
     """Pick the values from text columns that are named as in `KNOWN_COLUMNS`, with `line` and perhaps `left_out`."""
 
-    def first(*names: str) -> pl.Expr:
+    def pick_first(*names: str) -> pl.Expr:
         return pl.coalesce(*(name for name in names if name in records), pl.lit(None, pl.String))
 
     cells = col(pl.String).str.strip_chars()
     records = records.with_columns(pl.when(~cells.is_in(["", "-", "None", "n/a"])).then(cells))
-    records = records.with_columns(kind=first(*_TYPES).str.to_lowercase(), label=first(*_LABELS), port=first(*_PORTS))
+    records = records.with_columns(
+        kind=pick_first(*_TYPES).str.to_lowercase(), label=pick_first(*_LABELS), port=pick_first(*_PORTS)
+    )
     is_other = col("kind").str.contains(_OTHER_TYPES) & ~col("kind").str.contains("ja3-|ja3_|ja3$|ja4")
     is_file = col("kind").str.contains("sha-?_?256|file_?hash") & ~col("kind").str.contains("cert|x509")
-    is_other &= ~(is_file & first(*_VALUES[0]).str.contains(r"(?:^|\|)[0-9A-Fa-f]{64}$").fill_null(True))
-    is_off = first("toids").str.to_lowercase().is_in(["0", "false"])
+    is_other &= ~(is_file & pick_first(*_VALUES[0]).str.contains(r"(?:^|\|)[0-9A-Fa-f]{64}$").fill_null(True))
+    is_off = pick_first("toids").str.to_lowercase().is_in(["0", "false"])
     reason: pl.Expr = pl.when(is_off).then(pl.lit(NOT_FOR_DETECTION)).when(is_other).then(pl.lit(OTHER_KIND))
     if "metawhitelist" in records:  # Zeek then never matches the value, whichever other rows list it
-        is_allowed = col("metawhitelist").eq_missing("T").any().over(first(*_VALUES[0]))
+        is_allowed = col("metawhitelist").eq_missing("T").any().over(pick_first(*_VALUES[0]))
         reason = pl.when(is_allowed).then(pl.lit("whitelisted")).otherwise(reason)
-    records = records.with_columns(left_out=first("left_out").fill_null(reason))
+    records = records.with_columns(left_out=pick_first("left_out").fill_null(reason))
     parts = [records.drop_nulls(name).with_columns(text=name) for name in _SHA256 if name in records]
     for group in _VALUES:
         if group is _VALUES[-1]:
-            records = records.filter(first(*_SHA256).is_null())
-            as_hash = pl.when(first(*group).is_not_null()).then(pl.lit(OTHER_KIND))
+            records = records.filter(pick_first(*_SHA256).is_null())
+            as_hash = pl.when(pick_first(*group).is_not_null()).then(pl.lit(OTHER_KIND))
             records = records.with_columns(col("left_out").fill_null(as_hash))
         parts += [records.drop_nulls(name).with_columns(text=name) for name in group if name in records]
-        records = records.filter(first(*group).is_null())
+        records = records.filter(pick_first(*group).is_null())
     parts.append(records.with_columns(text=pl.lit("")))
     rows = pl.concat(part.select(*CANDIDATES, "kind", "port") for part in parts)
     return add_shapes(_add_ports(_split(rows.with_columns(text=refang_entries(rows["text"])))).select(*CANDIDATES))

@@ -66,6 +66,8 @@ def _parse_documents(text: str) -> Iterator[Any]:
 
 
 class _Found:
+    """What has been collected from a document so far."""
+
     def __init__(self) -> None:
         self.records: list[Record] = []
         self.indicators: list[Record] = []

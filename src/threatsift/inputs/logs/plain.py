@@ -84,7 +84,7 @@ class Plain(Dialect):
         return not {"bwd_packets", "bwd_ip_bytes"} & self.columns.keys()
 
     def convert(self, cells: Cells) -> dict[str, pl.Series]:
-        start = self._start(cells)
+        start = self._read_start(cells)
         flows = {
             **read_protocol_and_ports(cells),
             "start_us": start,
@@ -104,7 +104,7 @@ class Plain(Dialect):
                 )
         return flows
 
-    def _start(self, cells: Cells) -> pl.Series:
+    def _read_start(self, cells: Cells) -> pl.Series:
         if "date" in cells and cells.get_name("date") != cells.get_name("start"):
             clock = cells.read_text("start")
             if clock.str.contains(r"^\d{1,2}:").all():

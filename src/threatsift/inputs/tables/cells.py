@@ -34,6 +34,7 @@ class Cells:
         return role in self._columns
 
     def get_name(self, role: str) -> str:
+        """Return the table's own name for the column of a role, or an empty text if it has none."""
         return self._columns.get(role, "")
 
     def get_raw(self, role: str) -> pl.Series:
@@ -84,6 +85,7 @@ class Cells:
         return values
 
     def reject(self, role: str, rows: pl.Series) -> None:
+        """Note that these rows have a value in this role that cannot be used."""
         if len(rows):
             self._faults.append((role, rows))
 

@@ -27,8 +27,8 @@ class Fitted:
     columns: Array
     threshold: float
 
-    def scores(self, rows: Array) -> Array:
-        return self.classifier.scores(rows[:, self.columns])
+    def compute_scores(self, rows: Array) -> Array:
+        return self.classifier.compute_scores(rows[:, self.columns])
 
 
 def fit(classifier: Classifier, rows: Array, labels: Array, training: Training) -> Fitted:
@@ -40,7 +40,7 @@ def fit(classifier: Classifier, rows: Array, labels: Array, training: Training) 
         best = search_settings(classifier, rows[train], labels[train], training.trials).best_params
         classifier = apply_settings(classifier, best)
     classifier = clone(classifier).fit(rows[train], labels[train])
-    benign = classifier.scores(rows[held][labels[held] == 0])
+    benign = classifier.compute_scores(rows[held][labels[held] == 0])
     threshold = choose_threshold(benign, training.false_alarms or 0.01) if len(benign) else 0.5
     # Where the classes lie far apart, the rate alone would put the line right at the edge of the benign rows.
     return Fitted(classifier, columns, min(1.0, threshold if training.false_alarms else max(threshold, 0.5)))
@@ -62,7 +62,7 @@ def score_held_out(
             continue
         training.say(f"{name}: training on {len(train):,} rows, testing on {len(test):,}")
         fitted = fit(classifier, rows[train], labels[train], training)
-        scores = fitted.scores(rows[test])
+        scores = fitted.compute_scores(rows[test])
         parts.append((labels[test], scores, families[test], np.full(len(test), fitted.threshold)))
         measured = metrics.measure(labels[test], scores, fitted.threshold)
         lines.append(

@@ -87,7 +87,7 @@ def search_settings(classifier: Classifier, rows: Array, labels: Array, trials: 
 
     def compute_loss(settings: dict[str, Any]) -> float:
         candidate = apply_settings(classifier, settings).fit(rows[train], labels[train])
-        return float(log_loss(labels[validation], candidate.scores(rows[validation]).clip(1e-6, 1 - 1e-6)))
+        return float(log_loss(labels[validation], candidate.compute_scores(rows[validation]).clip(1e-6, 1 - 1e-6)))
 
     return search(compute_loss, SPACES[classifier.kind], trials, at_random=classifier.kind == "transformer", **options)
 

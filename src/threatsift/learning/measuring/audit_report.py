@@ -67,7 +67,7 @@ def _score_trial(frame: pl.DataFrame, labels: Array, deduplicate: bool) -> dict[
     trees = Classifier("xgboost", {"n_estimators": 60, "learning_rate": 0.3}, by_rank=False).fit(
         rows[train], labels[train]
     )
-    metrics = measure(labels[test], trees.scores(rows[test]))
+    metrics = measure(labels[test], trees.compute_scores(rows[test]))
     return {
         "columns": frame.width,
         "rows": len(labels),

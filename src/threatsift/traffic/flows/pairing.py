@@ -50,6 +50,7 @@ class Pairer:
         return _complete_flows(records.filter(is_due).drop("since_us"))
 
     def finish(self) -> pl.DataFrame:
+        """Return as flows the records that still wait for their other direction."""
         records, self.waiting = self.waiting, pl.DataFrame()
         return _complete_flows(records.drop("since_us")) if records.height else records
 

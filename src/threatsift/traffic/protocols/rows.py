@@ -42,10 +42,12 @@ class EventRows:
         return sum(map(len, self._rows.values()))
 
     def add(self, kind: EventKind, connection: Connection, **fields: Any) -> None:
+        """Add an event at the current time, if its kind is wanted."""
         if kind in self._kinds:
             self._rows[kind].append({"time_us": self.time_us, **connection._asdict(), **fields})
 
     def flush(self) -> Iterator[tuple[EventKind, pl.DataFrame]]:
+        """Hand over a frame for each kind of the events that were added, and forget them."""
         rows, self._rows = self._rows, defaultdict(list)
         return ((kind, pl.from_dicts(events, SCHEMAS[kind])) for kind, events in rows.items())
 

@@ -76,7 +76,7 @@ class RowDetector(Detector[RowBatch | FlowBatch]):
             self._counts["estimated"] += any(batch.flows[name].has_nulls() for name in self._needed)
         self._counts["without flags"] += any(not measures[name].count() for name in self._optional)
         values, rows = self.compute_features(measures)
-        scores = self.scorer.scores(rows)
+        scores = self.scorer.compute_scores(rows)
         some = self.scorer.scaling.fill_gaps(rows[:: len(rows) // _CHECKED_ROWS + 1])
         self._counts["checked"] += len(rows)
         self._counts["unfamiliar"] += round(is_unfamiliar(some, self.scorer.arrays).mean() * len(rows))

@@ -24,10 +24,12 @@ TOTALS: dict[str, Combination] = {
 
 
 def add_certificate_traits(events: pl.DataFrame) -> pl.DataFrame:
+    """Add the `CERTIFICATE_TRAITS`, and cut each subject to the length that is kept."""
     return events.with_columns(**CERTIFICATE_TRAITS, subject=_SUBJECT.str.head(200))
 
 
 def add_traits(handshakes: pl.DataFrame, name: pl.Expr) -> pl.DataFrame:
+    """Add each handshake's `name`, its certificate's traits, and a 0 or 1 for `hellos` and `nameless`."""
     counts = {"hellos": col("server_name").is_not_null(), "nameless": (col("server_name") == "").fill_null(False)}
     counts = {name: flag.cast(pl.Int64) for name, flag in counts.items()}
     return add_certificate_traits(handshakes).with_columns(**counts, name=name)

@@ -49,7 +49,7 @@ def add_events(channels: Columns, traffic: Traffic, window: Window) -> Columns:
         fingerprint_key=np.where(ja4_key != 0, ja4_key, ja3_key),
         program=program,
         program_key=hash_texts(program),
-        since_download_s=_time_since_download(channels, window["downloads"]),
+        since_download_s=_measure_time_since_download(channels, window["downloads"]),
     )
 
 
@@ -114,7 +114,7 @@ def _find_programs(channels: Columns, programs: pl.DataFrame) -> pl.Series:
     return found
 
 
-def _time_since_download(channels: Columns, downloads: pl.DataFrame) -> Array:
+def _measure_time_since_download(channels: Columns, downloads: pl.DataFrame) -> Array:
     """Return how many seconds before a channel began its host last downloaded a program, or NaN."""
     if downloads.is_empty():
         return np.full(len(channels), np.nan)

@@ -28,6 +28,8 @@ _LIVE_PERIOD_US = 60 * WINDOW_US
 
 
 class AddressWindowDetector(Detector[PacketBatch]):
+    """Scores each address's traffic in windows of ten seconds, and reports the mean score."""
+
     def __init__(self, model: Model, context: Context) -> None:
         super().__init__(model, context)
         self.scorer = load_scorer(model)
@@ -74,7 +76,9 @@ class AddressWindowDetector(Detector[PacketBatch]):
             windows, self._ticks = compute_address_windows(sum_ticks(self._ticks)), []
             rows = windows.select(self.model.features).cast(pl.Float32)
             scored = windows.select("high", "low", "first_us", "last_us", values=pl.lit(rows.to_struct()))
-            self._addresses.append(scored.with_columns(score=pl.Series(self.scorer.scores(rows.to_numpy())), windows=1))
+            self._addresses.append(
+                scored.with_columns(score=pl.Series(self.scorer.compute_scores(rows.to_numpy())), windows=1)
+            )
         if self._addresses:
             addresses = pl.concat(self._addresses).sort("score").group_by("high", "low")
             totals = pl.col("first_us").min(), pl.col("last_us").max(), pl.col("values").last()

@@ -57,6 +57,7 @@ class OpenConnections:
         return self._latest.used + sum(map(len, self._frames))
 
     def update(self, packets: Array) -> None:
+        """Follow the web connections in these packets."""
         for rows in self._latest.add(packets):
             self.add(rows)
 

@@ -180,7 +180,7 @@ def measure_dropped_share(rows: Array, victim: Network, matches: Sequence[Match]
     """
     if not (len(rows) and rows["packets"].any()):
         return None
-    hits = _join_with_or(_find_hits(rows, match, at_most) for match in matches)
+    hits = _join_masks(_find_hits(rows, match, at_most) for match in matches)
     return round(_measure_share(rows, hits & are_in_network(rows, "dst", victim)), 4)
 
 
@@ -201,16 +201,16 @@ def _find_hits(rows: Array, match: Match, at_most: bool) -> Array:
         hits |= kind == NO_FLAGS_KNOWN
     for column, ranges in (("protocol", match.protocols), ("src_port", match.src_ports), ("dst_port", match.dst_ports)):
         if ranges:
-            hits &= _join_with_or((rows[column] >= first) & (rows[column] <= last) for first, last in ranges)
+            hits &= _join_masks((rows[column] >= first) & (rows[column] <= last) for first, last in ranges)
     if match.lengths and at_most:
-        overlaps = _join_with_or((largest >= first) & (smallest <= last) for first, last in match.lengths)
+        overlaps = _join_masks((largest >= first) & (smallest <= last) for first, last in match.lengths)
         hits &= overlaps | (rows["is_flow"] > 0)
     elif match.lengths:
-        hits &= _join_with_or((smallest >= first) & (largest <= last) for first, last in match.lengths)
+        hits &= _join_masks((smallest >= first) & (largest <= last) for first, last in match.lengths)
     if match.sources:
-        hits &= _join_with_or(are_in_network(rows, "src", source) for source in match.sources)
+        hits &= _join_masks(are_in_network(rows, "src", source) for source in match.sources)
     return hits
 
 
-def _join_with_or(masks: Iterable[Array]) -> Array:
+def _join_masks(masks: Iterable[Array]) -> Array:
     return reduce(or_, masks)

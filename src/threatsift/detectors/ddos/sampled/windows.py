@@ -62,6 +62,7 @@ class SampledTraffic:
         self.new += rows.height
 
     def list_rows(self) -> pl.DataFrame:
+        """Return all the samples that are held, as `restore` takes them."""
         return pl.concat(self._parts, how="diagonal") if self._parts else pl.DataFrame()
 
     def list_unflooded(self) -> pl.DataFrame:

@@ -45,7 +45,7 @@ class WordVectors:
         """Return the vectors of the words with these numbers."""
         return np.asarray(self.arrays["vectors"][numbers] * self.arrays["scales"][numbers, None])
 
-    def means(self, texts: Sequence[str]) -> Array:
+    def compute_means(self, texts: Sequence[str]) -> Array:
         """Return the mean vector of each text."""
         means = np.zeros((len(texts), self.arrays["vectors"].shape[1]), np.float32)
         for mean, text in zip(means, texts, strict=True):

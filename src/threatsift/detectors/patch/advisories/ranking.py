@@ -63,6 +63,7 @@ class RankingWeights:
 
     @classmethod
     def load(cls) -> "RankingWeights":
+        """Load the weights that ship in the package."""
         return cls(json.loads((files(__package__) / "weights.json").read_text())["weights"])
 
     def compute_shares(self, features: Mapping[str, Array], stage: str) -> Array:

@@ -49,6 +49,7 @@ class Text:
         return b"\n".join(self.lines)
 
     def is_indented(self, at: int) -> bool:
+        """Say whether a line may be in a function's body. So may an empty one, a brace or a line with `#`."""
         return self.raw_lines[at][:1] in b" \t\r{#"
 
     def list_distinctive(self, positions: Iterable[int]) -> list[bytes]:

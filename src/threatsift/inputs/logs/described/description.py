@@ -47,6 +47,7 @@ class Value:
     unit: Unit | None = None
 
     def list_fields(self) -> list[str]:
+        """List the fields of a line that this value depends on."""
         return [*filter(None, [self.field]), *PLACEHOLDER.findall(self.text), *(self.when or ())]
 
 
@@ -76,6 +77,7 @@ class Time:
     month_first: str = ""
 
     def guess_order(self, example: str) -> DateOrder | None:
+        """Return `mdy` if the example shows that the month comes first, and otherwise None."""
         return "mdy" if self.month_first and re.search(self.month_first, example) else None
 
 

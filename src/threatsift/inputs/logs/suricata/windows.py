@@ -21,7 +21,7 @@ def _read_path(*fields: str) -> pl.Expr:
     return read_text(*fields).str.strip_chars_start("\\")
 
 
-def _name(field: str) -> pl.Expr:
+def _read_name(field: str) -> pl.Expr:
     return pl.when(~read_text(field).is_in(["", "<empty>"])).then(read_text(field))
 
 
@@ -62,9 +62,9 @@ _SMB = {
 
 _NTLM = {
     "uid": read_text("flow_id"),
-    "user": _name("smb.ntlmssp.user"),
-    "domain": _name("smb.ntlmssp.domain"),
-    "host_name": _name("smb.ntlmssp.host"),
+    "user": _read_name("smb.ntlmssp.user"),
+    "domain": _read_name("smb.ntlmssp.domain"),
+    "host_name": _read_name("smb.ntlmssp.host"),
     "success": ~_HAS_FAILED,
 }
 
@@ -72,8 +72,8 @@ _KERBEROS = {
     "uid": read_text("flow_id"),
     "from_server": (read_text("src_port") == "88") & (read_text("dest_port") != "88"),
     "request": read_text("krb5.failed_request", "krb5.msg_type").str.extract(r"^KRB_(AS|TGS)_"),
-    "client": _name("krb5.cname"),
-    "service": _name("krb5.sname"),
+    "client": _read_name("krb5.cname"),
+    "service": _read_name("krb5.sname"),
     "error": pl.when(read_text("krb5.msg_type").str.ends_with("_REP"))
     .then(0)
     .otherwise(parse_kerberos_error(read_text("krb5.error_code"))),

@@ -80,7 +80,7 @@ class ZeekLogs:
     def name_rows(self, frame: pl.DataFrame) -> pl.Series:
         """Return the name of each row's log, such as `conn` or `dns`, or `other`."""
 
-        def cell(field: str) -> pl.Expr:
+        def read_cell(field: str) -> pl.Expr:
             return pl.col(self._found[field]) if field in self._found else pl.lit(None, pl.String)
 
         if "conn_state" in self._found and not frame[self._found["conn_state"]].has_nulls():
@@ -89,14 +89,14 @@ class ZeekLogs:
         if self._is_tsv and frame.height > 1 and frame[PATH][0] and not frame[self._found["conn_state"]].count():
             return self.name_rows(frame.head(1)).new_from_index(0, frame.height)
         # A filter may give connections any path, such as `conn-2`.
-        path = cell(PATH).cast(pl.String).str.to_lowercase().str.extract(r"^((?:smb_|dce_)?[a-z0-9]+)")
+        path = read_cell(PATH).cast(pl.String).str.to_lowercase().str.extract(r"^((?:smb_|dce_)?[a-z0-9]+)")
         names = pl.coalesce(
-            pl.when(cell("conn_state").is_not_null()).then(pl.lit(CONN)),
+            pl.when(read_cell("conn_state").is_not_null()).then(pl.lit(CONN)),
             pl.when(path.is_not_null()).then(path.replace_strict(_NAMES, default=OTHER)),
-            *(pl.when(cell(field).is_not_null()).then(pl.lit(name)) for field, name in _MARKS.items()),
-            pl.when(cell(_SCRIPT).is_not_null() & cell("ts").is_null()).then(pl.lit(OTHER)),
+            *(pl.when(read_cell(field).is_not_null()).then(pl.lit(name)) for field, name in _MARKS.items()),
+            pl.when(read_cell(_SCRIPT).is_not_null() & read_cell("ts").is_null()).then(pl.lit(OTHER)),
             # A damaged line among connections must be reported, and not passed over.
-            pl.when(self.has_conn & (cell("ts").is_null() | (not self._is_json))).then(pl.lit(CONN)),
+            pl.when(self.has_conn & (read_cell("ts").is_null() | (not self._is_json))).then(pl.lit(CONN)),
             pl.lit(self._unmarked),
         )
         return frame.with_columns(names.alias("#log"))["#log"]

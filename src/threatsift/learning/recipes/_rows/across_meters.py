@@ -69,7 +69,7 @@ class AcrossMeters(Design):
         for fold in set(METERS) & set(flows["fold"].unique()):
             without = self._learn(flows.filter(pl.col("fold") != fold))[0]
             for meter, benign in flows.filter(_BENIGN, fold=fold).group_by("meter"):
-                scores[meter].append(without.scores(self.encode_rows(benign)))
+                scores[meter].append(without.compute_scores(self.encode_rows(benign)))
         threshold = max(choose_threshold(np.concatenate(parts), self.false_alarms) for parts in scores.values())
         classifier, rows = self._learn(flows)
         return classifier, threshold, rows

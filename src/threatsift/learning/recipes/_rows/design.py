@@ -48,14 +48,17 @@ class Design:
         classifier = clone(self.classifier).fit(rows, learning["label"].to_numpy())
         return (
             classifier,
-            choose_threshold(classifier.scores(self.encode_rows(flows.filter(aside))), self.false_alarms),
+            choose_threshold(classifier.compute_scores(self.encode_rows(flows.filter(aside))), self.false_alarms),
             rows,
         )
 
     def score(self, fitted: tuple[Classifier, float, Array], flows: pl.DataFrame) -> Scored:
         """Score labelled flows with what `fit` returned."""
         return Scored(
-            flows["label"].to_numpy(), fitted[0].scores(self.encode_rows(flows)), flows["family"].to_numpy(), fitted[1]
+            flows["label"].to_numpy(),
+            fitted[0].compute_scores(self.encode_rows(flows)),
+            flows["family"].to_numpy(),
+            fitted[1],
         )
 
     def measure_random_split(self, flows: pl.DataFrame) -> dict[str, Any]:

@@ -193,7 +193,7 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
         detector.scorer.scaling.fill_gaps(rows[:: len(rows) // 20_000 + 1]), detector.scorer.arrays
     )
     notes.append(f"{unfamiliar.mean():.0%} are far from its training data.")
-    return Scored(labels, detector.scorer.scores(rows), families, model.threshold, notes)
+    return Scored(labels, detector.scorer.compute_scores(rows), families, model.threshold, notes)
 
 
 def _encode_table(detector: RowDetector, table: LabelledTable, labelling: Labelling) -> Array:

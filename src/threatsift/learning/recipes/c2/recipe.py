@@ -83,7 +83,7 @@ def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> 
     captures = find_captures(data, labelling, say)
     if model.takes == "packets":
         samples = collect_address_samples(captures, labelling)
-        scores = load_scorer(model).scores(samples.select(model.features).to_numpy())
+        scores = load_scorer(model).compute_scores(samples.select(model.features).to_numpy())
         return Scored(samples["label"].to_numpy(), scores, samples["family"].to_numpy(), model.threshold)
     if not (cases := load_cases(captures, labelling)):
         raise InputError(f"there is no labelled capture or flow log in {', '.join(data)}")

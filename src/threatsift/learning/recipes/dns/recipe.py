@@ -39,7 +39,10 @@ def train(training: Training) -> Trained:
 def score(model: Model, data: Sequence[str], labelling: Labelling, say: Say) -> Scored:
     """Score labelled names with a model."""
     names = _load_names(data, labelling, say)
-    scores, threshold = Spelling.of(model).scores(names["own"]), model.read_parameters(NameThresholds).generated_name
+    scores, threshold = (
+        Spelling.of(model).compute_scores(names["own"]),
+        model.read_parameters(NameThresholds).generated_name,
+    )
     return Scored(names["label"].to_numpy(), scores, names["family"].to_numpy(), threshold)
 
 

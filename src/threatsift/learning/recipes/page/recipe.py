@@ -140,7 +140,7 @@ def _train_word_vectors(data: LabelledPages, folds: list[splits.Fold], training:
     if tags not in TAG_VIEWS:
         raise UsageError(f"there is no tag view {tags!r}; choose from {', '.join(TAG_VIEWS)}")
     vectors = load_word_vectors(training.vectors, training.data)
-    rows = vectors.means([extract_tag_text(parse_page(page).tree, tags) for page in data.pages])
+    rows = vectors.compute_means([extract_tag_text(parse_page(page).tree, tags) for page in data.pages])
     classifier = Classifier(str(training.kind), smote=training.smote, by_rank=False, random_state=training.seed)
     files = data.facts["file"].to_numpy()
     scored, _ = classifiers.score_held_out(classifier, rows, data.labels, files, folds, training)
