@@ -7,7 +7,14 @@ import polars as pl
 
 from threatsift._util.phrases import defang_host, format_count
 from threatsift.detectors.dns.describing import make_fields
-from threatsift.detectors.dns.lookups import HOST, LOCAL_PORTS, PAIR, REPUTATION_SERVICES, drop_forwarded
+from threatsift.detectors.dns.lookups import (
+    HOST,
+    LOCAL_PORTS,
+    PAIR,
+    REPUTATION_SERVICES,
+    drop_forwarded,
+    extract_resolvers,
+)
 from threatsift.names.likeness import decode_punycode
 from threatsift.names.lookalikes import add_own_domains
 from threatsift.names.urls.parts import describe_sites
@@ -50,8 +57,7 @@ def record_lookalikes(evidence: TableSet, events: pl.DataFrame, own_domains: Seq
     counts = {"lookups": col("is_query"), "failed": has_failed, "resolved": col("response_code") == 0}
     lookups = lookups.with_columns(**{name: each.fill_null(False).cast(pl.Int64) for name, each in counts.items()})
     evidence.add("look-alikes", lookups)
-    served = lookups.filter(col("src_low") != col("dst_low"))
-    evidence.add("look-alikes' resolvers", served.select("time_us", "source", src_high="dst_high", src_low="dst_low"))
+    evidence.add("look-alikes' resolvers", extract_resolvers(lookups))
 
 
 def find_lookalikes(window: Window) -> Iterator[tuple[float, dict[str, Any]]]:

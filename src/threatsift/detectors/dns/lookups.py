@@ -78,8 +78,13 @@ def record_lookups(evidence: TableSet, events: pl.DataFrame) -> None:
         return
     evidence.add("sites", lookups)
     evidence.add("samples", _extract_texts(lookups))
+    evidence.add("resolvers", extract_resolvers(lookups))
+
+
+def extract_resolvers(lookups: pl.DataFrame) -> pl.DataFrame:
+    """Return the server of each lookup in the columns of a `HOST`, unless it asked itself."""
     served = lookups.filter(col("src_low") != col("dst_low"))
-    evidence.add("resolvers", served.select("time_us", "source", src_high="dst_high", src_low="dst_low"))
+    return served.select("time_us", "source", src_high="dst_high", src_low="dst_low")
 
 
 def _select_rare_sites(events: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,5 @@
 """The patch detectors. They hold only the findings, so that the twins of a fix can be shown together."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -8,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from threatsift._util.arrays import Array, sigmoid
+from threatsift._util.arrays import Array, sigmoid, take_log_odds
 from threatsift._util.phrases import format_count, quote
 from threatsift.detectors.interface import Context, Detector
 from threatsift.detectors.patch.announcements import Announcement, find_carried, find_in_message, remove_ids
@@ -154,8 +153,7 @@ class CommitEnsembleDetector(CommitDetector):
 
     def judge(self, commits: list[Commit]) -> JudgedCommits:
         measured = measure(commits, edition=1)
-        threshold = min(max(self.model.threshold, 1e-9), 1 - 1e-9)
-        lowest = -np.inf if self.include_all else math.log(threshold / (1 - threshold))
+        lowest = -np.inf if self.include_all else float(take_log_odds(np.array(self.model.threshold)))
         logits, pushes = self._ensemble.judge(measured, lowest)
 
         def explain(at: int) -> Explanation:

@@ -6,9 +6,9 @@ Databases fill its free-form parts in many ways, so a field of an unexpected typ
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
+from threatsift._util.times import parse_iso_time
 from threatsift.records.commits.advisories import OsvRecord, VersionRange
 
 _MOST_CHARACTERS, _MOST_ITEMS, _MOST_VERSIONS = 20_000, 200, 5000
@@ -108,10 +108,10 @@ def _read_ranges(affected: object) -> Iterator[VersionRange]:
 
 def _parse_time(text: str) -> int | None:
     with suppress(ValueError, OverflowError):
-        time = datetime.fromisoformat(text)
+        time = parse_iso_time(text)
         # Go's database writes the year 1 for a date that it does not know.
         if time.year > 1990:
-            return int(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
+            return int(time.timestamp())
     return None
 
 

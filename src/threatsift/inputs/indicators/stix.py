@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import product
 from typing import Any
 
+from threatsift._util.times import parse_iso_time
 from threatsift.inputs.indicators.values import OTHER_KIND, UNREADABLE
 
 # The comparisons that must all hold: an object's path, and its value. The value is None unless it is an equality.
@@ -46,19 +47,14 @@ def read_stix_records(indicators: Iterable[Mapping[str, Any]]) -> Iterator[dict[
 def _find_unused_reason(indicator: Mapping[str, Any], now: datetime) -> str | None:
     if indicator.get("revoked") is True:
         return "revoked"
-    if indicator.get("valid_until") and _parse_time(indicator["valid_until"]) <= now:
+    if indicator.get("valid_until") and parse_iso_time(str(indicator["valid_until"])) <= now:
         return "expired"
-    if indicator.get("valid_from") and _parse_time(indicator["valid_from"]) > now + _CLOCK_SLACK:
+    if indicator.get("valid_from") and parse_iso_time(str(indicator["valid_from"])) > now + _CLOCK_SLACK:
         return "not valid yet"
     # Version 2.0 has the kind of an indicator in its labels.
     if indicator.get("indicator_types", indicator.get("labels")) == ["benign"]:
         return "marked as benign"
     return None if str(indicator.get("pattern_type", "stix")).strip().lower() == "stix" else OTHER_KIND
-
-
-def _parse_time(text: object) -> datetime:
-    time = datetime.fromisoformat(str(text))
-    return time.replace(tzinfo=time.tzinfo or UTC)
 
 
 def _read_pattern(pattern: str) -> Iterator[dict[str, Any]]:

@@ -5,11 +5,11 @@ Libraries refuse a certificate that is cut or breaks the rules, as those of malw
 
 import hashlib
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import lru_cache
 
 import polars as pl
 
+from threatsift._util.times import parse_iso_time
 from threatsift.traffic.events import Schema
 from threatsift.traffic.protocols.der import split_elements
 
@@ -65,7 +65,7 @@ def _read_time_us(tag: int, text: bytes) -> int | None:
     if tag == _UTC_TIME:
         text = (b"19" if text >= b"50" else b"20") + text
     try:
-        time = datetime.fromisoformat(f"{text[:8].decode()}T{text[8:].decode()}")
+        time = parse_iso_time(f"{text[:8].decode()}T{text[8:].decode()}")
     except ValueError:
         return None
-    return int(time.replace(tzinfo=time.tzinfo or UTC).timestamp()) * 1_000_000
+    return int(time.timestamp()) * 1_000_000
