@@ -44,6 +44,8 @@ def test_a_description_that_fits_no_line_is_named(tmp_path):
         ('unit = "ms"', 'unit = "weeks"', "`unit` cannot be 'weeks'"),
         ('field = "took"', 'field = "taken"', "taken"),
         ("(?P<src>", "((?P<src>", "regex"),
+        ("time = { ", 'time = { month_first = "(", ', "regex"),
+        (":%M", "", "both hour and minute"),
         ("[[record]]", "[[record", "line"),
     ],
 )

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from threatsift.records.needs import Kind
-from threatsift.records.settings import DateOrder
 
 Cut = Literal["pattern", "separator", "pairs", "json", "windows", "table"]
 RecordKind = Literal["connection", "lookup", "proxy request", "web request", "login", "skipped", "lost"]
@@ -75,10 +74,6 @@ class Time:
     is_utc: bool = False
     # A time that matches this has its month first, unless the dates or `--date-order` say otherwise.
     month_first: str = ""
-
-    def guess_order(self, example: str) -> DateOrder | None:
-        """Return `mdy` if the example shows that the month comes first, and otherwise None."""
-        return "mdy" if self.month_first and re.search(self.month_first, example) else None
 
 
 @dataclass(frozen=True)

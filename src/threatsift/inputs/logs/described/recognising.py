@@ -13,12 +13,14 @@ from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.logs.described.cutting import MESSAGE, cut_lines, match_pattern
 from threatsift.inputs.logs.described.description import Description, load_bundled, load_description
 from threatsift.inputs.logs.described.reader import LineLog, TableLog, match_any, split_messages
+from threatsift.inputs.logs.described.times import guess_order
 from threatsift.inputs.logs.described.values import build_roles, match_conditions
 from threatsift.inputs.logs.described.windows_events import put_events_on_lines, render_evtx
 from threatsift.inputs.logs.prefixes import have_prefix
 from threatsift.inputs.lookalikes import has_traffic_text
 from threatsift.inputs.streams import HEAD_BYTES, Stream
 from threatsift.inputs.tables.interface import Table, find_newline, read_line_blocks
+from threatsift.inputs.tables.times import parse_times
 from threatsift.records.needs import make_column_key
 from threatsift.records.settings import Settings
 
@@ -156,6 +158,9 @@ def _try_out(description: Description) -> None:
     """Run each of a description's patterns and values on one line, which shows a bad pattern or a missing field."""
     lines = split_messages(b"{}")
     lines.select(match_any([description.recognise, description.other_lines]))
+    guess_order(description.time, lines["line"])
+    if description.time.format:
+        parse_times(lines["line"], description.time.format)
     if description.cut == "table":
         cut = lines.with_columns(pl.lit("").alias(name) for name in description.used_fields)
     else:

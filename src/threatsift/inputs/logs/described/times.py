@@ -12,7 +12,7 @@ from threatsift.inputs.logs.described.description import Time
 from threatsift.inputs.tables.clocks import LocalClock
 from threatsift.inputs.tables.interface import make_nulls
 from threatsift.inputs.tables.times import TimeReader, drop_impossible_times, parse_times
-from threatsift.records.settings import Settings
+from threatsift.records.settings import DateOrder, Settings
 
 # Those of RFC 3339, Apache, HAProxy, BIND, Cisco and OpenWrt. Any other spelling is read too, but more slowly.
 _SPELLINGS = (
@@ -89,12 +89,17 @@ class LogClock:
         return times
 
     def _read_any_spelling(self, texts: pl.Series) -> pl.Series:
-        self._others = self._others or TimeReader(self._date_order, self._spelling.guess_order(texts[0]), self._zone)
+        self._others = self._others or TimeReader(self._date_order, guess_order(self._spelling, texts), self._zone)
         texts = texts.set(~texts.str.contains(r"[0-9].*[-/. ].*[0-9]:[0-9]"), None)
         return self._others.read(texts.str.replace(r"^(\d+/\w+/\d{4}):", "$1 ").alias("time"))
 
     def _convert_to_utc(self, times: pl.Series) -> pl.Series:
         return self._local.convert_to_utc(times) if self._local else times
+
+
+def guess_order(spelling: Time, texts: pl.Series) -> DateOrder | None:
+    """Return `mdy` if the first of the times shows that the month comes first, and otherwise None."""
+    return "mdy" if spelling.month_first and texts.head(1).str.contains(spelling.month_first).any() else None
 
 
 def _read_counts(texts: pl.Series) -> pl.Series:
