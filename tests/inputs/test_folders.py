@@ -180,3 +180,21 @@ def test_events_that_no_chosen_detector_reads_are_passed_over(tmp_path):
         ("folder", "ok"),
     ]
     assert scanned(tmp_path / "eve.json", detectors=["c2"])[1][0].status == "error"
+
+
+def test_a_folder_that_cannot_be_listed_in_a_checkout_is_an_error(tmp_path, monkeypatch):
+    git = ["git", "-C", tmp_path, "-c", "user.name=A", "-c", "user.email=a@example.org"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    subprocess.run([*git, "commit", "-qm", "Begin", "--allow-empty"], check=True)
+    (closed := tmp_path / "captures").mkdir()
+    scandir = os.scandir
+
+    # The tests may run as root, to whom no folder is closed.
+    def refuse(path):
+        if str(path) == str(closed):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refuse)
+    (report,) = (each for each in scanned(tmp_path)[1] if each.source == str(closed))
+    assert (report.status, report.message) == ("error", "cannot be listed: Permission denied")

@@ -181,7 +181,8 @@ def expand(names: Iterable[str | Source]) -> Iterator[Source]:
 
 def _walk_checkout(top: str, folder: str) -> Iterator[Source]:
     """Yield the working files that may hold traffic, and with a refusal those that are inputs but are not read."""
-    for directory, folders, files in os.walk(top):
+    unlisted: list[OSError] = []
+    for directory, folders, files in os.walk(top, onerror=unlisted.append):
         folders[:] = sorted(name for name in folders if name != ".git")
         for path in (os.path.join(directory, file) for file in sorted(files)):
             source, head = Source(path, folder, in_checkout=True), b""
@@ -197,6 +198,8 @@ def _walk_checkout(top: str, folder: str) -> Iterator[Source]:
                 yield replace(source, refusal=CheckoutPageError())
             elif may_hold_traffic(path, head):
                 yield source
+    for error in unlisted:
+        yield Source(error.filename, folder, refusal=InputError(f"cannot be listed: {error.strerror}"))
 
 
 def _refuse_in_checkout(path: str, top: str) -> InputError | None:

@@ -149,3 +149,13 @@ def test_a_watch_opens_and_closes_one_alert(tmp_path):
 @pytest.mark.slow
 def test_real_benign_traffic_raises_nothing(data):
     assert found_in(data / "windows/benign", *(data / "traffic/benign").glob("iot-week*")) == []
+
+
+@pytest.mark.parametrize(("others", "names"), [(0, [(RARE,)]), (3, [])])
+def test_the_names_in_a_flow_table_say_who_else_uses_a_site(tmp_path, others, names):
+    lines = ["@timestamp,source.ip,source.port,destination.ip,destination.port,network.transport,source.bytes,"]
+    lines[0] += "destination.bytes,destination.domain"
+    lines += [f"2026-01-05T10:00:00Z,{HOST},50000,{CONTROLLER},443,tcp,2000000000,40000,{RARE}"]
+    lines += [f"2026-01-05T10:01:00Z,10.1.3.{n},50000,198.51.100.20,443,tcp,900,40000,{RARE}" for n in range(others)]
+    (tmp_path / "flows.csv").write_text("\n".join(lines) + "\n")
+    assert [each.peer_names for each in found_in(tmp_path / "flows.csv")] == names

@@ -30,6 +30,7 @@ _PLACES = ("file_sharing", "drives", "backup_services")
 # A cloud drive takes its uploads under another domain than its pages.
 _SERVICE = col("site").str.replace(r"^(dropbox|box)(?:api|usercontent|cloud)\.|-my(\.sharepoint)\.", "${1}${2}.")
 _MEMORY_DAYS = 28
+_NO_ASKERS = pl.DataFrame(schema={**dict.fromkeys(HOST, pl.UInt64), "name": pl.String})
 
 
 def total_destinations(window: Window, least_sent: float, least_held_us: float) -> pl.DataFrame:
@@ -98,7 +99,8 @@ def _add_users(rows: pl.DataFrame, window: Window) -> pl.DataFrame:
 
 def _list_askers(window: Window, sites: pl.Series) -> pl.DataFrame:
     """List each host that asked for one of these sites, once for each site."""
-    asked = pl.concat(window[name].select(*HOST, "name") for name in ("client_names", "answers") if window[name].height)
+    tables = [window.read_hours(name) for name in ("client_names", "answers", "logged_names")]
+    asked = pl.concat([_NO_ASKERS, *(rows.select(*HOST, "name") for rows in tables if rows.height)])
     names = add_sites(asked.select(col("name").drop_nulls().unique())).with_columns(_SERVICE)
     names = names.filter(col("site").is_in(sites.implode()))
     return asked.join(names.select("name", "site"), "name").select(*HOST, "site").unique()

@@ -73,11 +73,10 @@ def find_skimmer(seen: Seen) -> Iterator[PageEvidence]:
         names_card = _CARD_CODE.search(code) and _CARD_NUMBER.search(code)
         if not (names_card or ((has_card_form or ("checkout" in code and concealed)) and _EVERY_FIELD.search(code))):
             continue
-        hosts = (host for host in _HOST.findall(code) if not is_common_host(host))
-        strangers = [host for host in hosts if host in concealed or not _is_own(host, seen)]
-        if strangers:
+        hosts = (host for host in dict.fromkeys(_HOST.findall(code)) if not is_common_host(host))
+        if stranger := next((host for host in hosts if host in concealed or not _is_own(host, seen)), None):
             yield PageEvidence(
-                inf, f"a script reads card details and sends them to {defang_host(strangers[0])}", "skims cards"
+                inf, f"a script reads card details and sends them to {defang_host(stranger)}", "skims cards"
             )
             return
         if names_card and has_obfuscators_names(script):
