@@ -122,8 +122,8 @@ def test_a_finished_input_is_freed_without_a_collection(tmp_path):
     gc.collect()
     gc.disable()
     try:
-        before = sum(isinstance(each, TableSet) for each in gc.get_objects())
+        before = sum(type(each) is TableSet for each in gc.get_objects())
         assert list(threatsift.scan(log))
-        assert sum(isinstance(each, TableSet) for each in gc.get_objects()) == before
+        assert sum(type(each) is TableSet for each in gc.get_objects()) == before
     finally:
         gc.enable()

@@ -202,6 +202,7 @@ def test_a_failure_at_any_write_stores_all_or_nothing(state, log, monkeypatch):
 
 
 def test_a_full_disk_bounds_what_waits(state, log, monkeypatch):
+    catalog.open_history(state, None)
     monkeypatch.setattr(writer, "RECORDS_AT_ONCE", 10)
     monkeypatch.setattr(Path, "write_bytes", write_to_full_disk)
     logs = [log(beacon(20, host=f"10.0.0.{number}"), name=f"{name}/conn.json") for number, name in enumerate("abcde")]
@@ -365,3 +366,10 @@ def test_a_watch_outlasts_a_full_disk_and_can_be_searched_meanwhile(state, log, 
     running.result()
     remember(state, path)
     assert count(state) == 40
+
+
+def test_logins_and_connections_are_remembered_in_one_scan(tmp_path, state):
+    login = "2026-01-05T10:00:00+00:00 gate sshd[7]: Failed password for root from 10.0.0.9 port 50000 ssh2\n"
+    (tmp_path / "auth.log").write_text(login)
+    assert remember(state, tmp_path / "auth.log", write_log(tmp_path / "conn.log", beacon(5))) == []
+    assert (count(state, host="10.0.0.9"), count(state, peer=CONTROLLER)) == (1, 5)

@@ -84,11 +84,6 @@ class Columns(SimpleNamespace):
         return firsts.add(**{name: groups.total(self[name], how) for name, how in columns.items() if how != "first"})
 
 
-def make_null_texts(count: int) -> pl.Series:
-    """Make a column of text in which nothing is known."""
-    return make_nulls(pl.String(), count)
-
-
 def hash_texts(texts: pl.Series) -> Array:
     """Return a key for each text, which is 0 for null."""
     if not texts.count():
@@ -112,7 +107,7 @@ def _take(values: Any, positions: Array, places: pl.Series) -> Any:
 
 def _append_blank(values: Any) -> Any:
     if isinstance(values, pl.Series):
-        return pl.concat([values, make_nulls(values.dtype, 1, values.name)])
+        return pl.concat([values, make_nulls(1, values.dtype, values.name)])
     return np.append(values, np.zeros(1, values.dtype))
 
 

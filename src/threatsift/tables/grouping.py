@@ -43,7 +43,7 @@ def take_values(column: pl.Series, places: pl.Series) -> pl.Series:
 
 
 def _make_blank(column: pl.Series, count: int) -> pl.Series:
-    return make_nulls(column.dtype, count, column.name)
+    return make_nulls(count, column.dtype, column.name)
 
 
 def combine_rows(rows: pl.DataFrame, keys: Array, columns: Mapping[str, Combination]) -> pl.DataFrame:

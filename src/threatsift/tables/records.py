@@ -1,7 +1,6 @@
 """Moving between the record arrays that kernels use and the columns that Polars uses."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -35,14 +34,9 @@ def or_zero(column: pl.Series) -> Array:
     return (column.fill_null(strategy="zero") if column.has_nulls() else column).to_numpy()
 
 
-def make_nulls(dtype: pl.DataType, count: int, name: str = "") -> pl.Series:
-    """Make a column in which nothing is known. `Series.clear` does the same, but by a query."""
-    return _make_null(dtype).new_from_index(0, count).alias(name)
-
-
-@cache
-def _make_null(dtype: pl.DataType) -> pl.Series:
-    return pl.Series([None], dtype=dtype)
+def make_nulls(count: int, dtype: pl.DataType | type[pl.DataType] = pl.String, name: str = "") -> pl.Series:
+    """Make a column in which nothing is known. `Series.clear` and `pl.repeat` do the same, but by a slow query."""
+    return pl.Series(name, [None], dtype).new_from_index(0, count)
 
 
 def to_records(frame: pl.DataFrame, dtype: np.dtype[Any]) -> Array:

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from threatsift._util.times import MINUTE_US, WEEK_US
-from threatsift.tables.columns import Columns, hash_texts, make_null_texts
+from threatsift.tables.columns import Columns, hash_texts
 from threatsift.tables.factorize import hash_rows
 from threatsift.tables.grouping import order_by_time
 from threatsift.tables.matching import Direction, are_among, find_neighbours, hash_columns
-from threatsift.tables.records import or_zero
+from threatsift.tables.records import make_nulls, or_zero
 from threatsift.tables.table import Rows, Totals
 from threatsift.tables.table_set import TableSet
 from threatsift.tables.windows import Window
@@ -132,12 +132,12 @@ class _Naming:
     def __init__(self, rows: pl.DataFrame) -> None:
         self._rows, self._starts_us = rows, rows["start_us"].to_numpy()
         # All the names that were on offer. A connection has the one at its place, and the first is null.
-        self._names, self._places = make_null_texts(1), np.zeros(rows.height, np.int64)
+        self._names, self._places = make_nulls(1), np.zeros(rows.height, np.int64)
         self.by_proxy = np.zeros(rows.height, bool)
 
     def list_names(self) -> pl.Series:
         """Return the name of each connection, or null."""
-        return self._names[self._places] if self._places.any() else make_null_texts(len(self._places))
+        return self._names[self._places] if self._places.any() else make_nulls(len(self._places))
 
     def name_by_socket(self, events: pl.DataFrame) -> None:
         """Give each connection the name in its own request or hello."""

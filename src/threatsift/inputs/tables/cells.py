@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from threatsift.inputs.tables.interface import make_nulls
 from threatsift.inputs.tables.numbers import NULL_WORDS, is_blank, parse_numbers
 from threatsift.inputs.tables.times import TimeReader
+from threatsift.tables.records import make_nulls
 
 
 def fold_category(cells: pl.Series) -> pl.Series:

@@ -82,11 +82,6 @@ def tidy_header(header: Iterable[str]) -> list[str]:
     return list(names)
 
 
-def make_nulls(count: int, dtype: type[pl.DataType] = pl.String) -> pl.Series:
-    """Make a column of nulls. Unlike `pl.repeat`, this runs no query, which would take longer than the work."""
-    return pl.Series([None], dtype=dtype).new_from_index(0, count)
-
-
 def find_newline(head: bytes) -> bytes:
     """Return the byte that ends the lines of a text, which is a carriage return only on old Macs."""
     return b"\n" if b"\n" in head or b"\r" not in head else b"\r"

@@ -11,9 +11,10 @@ from threatsift._util.threads import run_ahead
 from threatsift.inputs.counts import ReadCounts
 from threatsift.inputs.interface import group_into_batches
 from threatsift.inputs.streams import HEAD_BYTES, Stream
-from threatsift.inputs.tables.interface import Table, find_newline, make_nulls, read_line_blocks
+from threatsift.inputs.tables.interface import Table, find_newline, read_line_blocks
 from threatsift.inputs.tables.json_blocks import JsonBlock, Path, Types, parse_record, read_json_block
 from threatsift.records.needs import make_column_key
+from threatsift.tables.records import make_nulls
 
 # An object that lies deeper than this is one cell of text.
 MAX_DEPTH = 8

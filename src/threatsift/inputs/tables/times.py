@@ -8,9 +8,9 @@ import polars as pl
 
 from threatsift.errors import InputError
 from threatsift.inputs.tables.clocks import DatelessClock, LocalClock, TwelveHourClock
-from threatsift.inputs.tables.interface import make_nulls
 from threatsift.inputs.tables.numbers import is_blank, parse_numbers
 from threatsift.records.settings import DateOrder
+from threatsift.tables.records import make_nulls
 from threatsift.traffic.packets.schema import LATEST_TIME_US
 
 _ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y/%m/%d %H:%M:%S%.f")

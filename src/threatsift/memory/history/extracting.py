@@ -9,7 +9,7 @@ from threatsift._util.arrays import Array
 from threatsift.memory.history.record_ids import hash_records
 from threatsift.records.batches import EventBatch, FlowBatch
 from threatsift.records.needs import Kind
-from threatsift.tables.records import or_zero
+from threatsift.tables.records import make_nulls, or_zero
 from threatsift.traffic.events import CONNECTION, NO_SUCH_NAME
 from threatsift.traffic.packets.schema import RST, SYN
 
@@ -62,7 +62,7 @@ def _extract_connections(flows: pl.DataFrame) -> pl.DataFrame:
         "time_us": times_us,
         "hash": _hash_sockets(times_us, ends),
         "source": _get_sources(flows),
-        "name": flows["name"] if "name" in flows else _make_nulls(flows),
+        "name": flows["name"] if "name" in flows else make_nulls(flows.height),
     }
     return pl.DataFrame(ends | sizes | outcomes)
 
@@ -91,7 +91,9 @@ def _extract_hellos(events: pl.DataFrame) -> pl.DataFrame:
 
 def _extract_downloads(events: pl.DataFrame) -> pl.DataFrame:
     events = events.drop_nulls("sha256")
-    return _extract_events(events, {"name": _make_nulls(events), **events["url", "sha256"].to_dict()}, events["sha256"])
+    return _extract_events(
+        events, {"name": make_nulls(events.height), **events["url", "sha256"].to_dict()}, events["sha256"]
+    )
 
 
 def _extract_logins(events: pl.DataFrame) -> pl.DataFrame:
@@ -99,7 +101,7 @@ def _extract_logins(events: pl.DataFrame) -> pl.DataFrame:
     events = events.filter(col("client").is_null() & col("auth_success").is_not_null())
     unknown = dict.fromkeys(("src_bytes", "dst_bytes", "fwd_packets", "bwd_tcp_flags"), pl.lit(None, pl.Int64))
     # A refused login counts as unanswered, as an attempt that a firewall denies does.
-    answers = pl.when(~col("auth_success")).then(0)
+    answers = pl.when(~col("auth_success")).then(pl.lit(0, pl.Int64))
     flows = events.with_columns(**unknown, bwd_packets=answers, start_us="time_us", src_is_server=False)
     return _extract_connections(flows).drop("client_port")
 
@@ -107,7 +109,9 @@ def _extract_logins(events: pl.DataFrame) -> pl.DataFrame:
 def _extract_machines(events: pl.DataFrame) -> pl.DataFrame:
     missing = {name: pl.lit(None, dtype) for name, dtype in CONNECTION.items() if name not in events}
     events = events.drop_nulls("host_name").with_columns(**missing, dst_is_local=False)
-    return _extract_events(events, {"name": _make_nulls(events), "machine": events["host_name"]}, events["host_name"])
+    return _extract_events(
+        events, {"name": make_nulls(events.height), "machine": events["host_name"]}, events["host_name"]
+    )
 
 
 def _extract_events(
@@ -151,10 +155,6 @@ def _hash_sockets(times_us: Array, ends: Mapping[str, Array], text: pl.Series | 
     smaller = np.minimum(ends["host_low"], ends["peer_low"])
     ports = (ends["port"].astype(np.int64) + ends["client_port"]) << 8 | ends["protocol"]
     return hash_records([times_us, *addresses, smaller, ports, *more], text)
-
-
-def _make_nulls(rows: pl.DataFrame) -> pl.Series:
-    return pl.Series(dtype=pl.String).clear(rows.height)
 
 
 def _shorten(texts: pl.Series) -> pl.Series:

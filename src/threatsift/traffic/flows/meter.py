@@ -137,7 +137,7 @@ class FlowMeter:
 def _decide_services(flows: dict[str, pl.Series]) -> pl.Series:
     forward, backward = flows["fwd_service"].to_numpy(), flows["bwd_service"].to_numpy()
     if not forward.any() and not backward.any():
-        return make_nulls(pl.UInt8(), len(forward))
+        return make_nulls(len(forward), pl.UInt8)
     codes = _SERVICES[forward, backward]
     # The middle of a stream looks like nothing, whatever it speaks.
     codes[(codes == services.UNKNOWN) & (flows["fwd_tcp_flags"].to_numpy() & SYN == 0)] = services.UNSEEN
@@ -147,7 +147,7 @@ def _decide_services(flows: dict[str, pl.Series]) -> pl.Series:
 def _convert_flows(records: Array) -> pl.DataFrame:
     """Convert records to the flow schema without queries, which take a millisecond however few the flows."""
     flows = to_frame(records).to_dict()
-    flows |= {name: make_nulls(dtype(), len(records)) for name, dtype in ANNOTATIONS.items()}
+    flows |= {name: make_nulls(len(records), dtype) for name, dtype in ANNOTATIONS.items()}
     flows["service"] = _decide_services(flows)
     flows["duration_us"] = pl.Series(flows["end_us"].to_numpy() - flows["start_us"].to_numpy())
     flows["idle_mean_us"] = pl.Series(flows["idle_us"].to_numpy() / flows["idle_gaps"].to_numpy().clip(1))

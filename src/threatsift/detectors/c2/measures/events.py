@@ -10,11 +10,11 @@ from threatsift.detectors.c2.evidence import handshakes, requests
 from threatsift.detectors.c2.evidence.connections import AS_FLOW, CLIENT, SERVER
 from threatsift.detectors.c2.measures.channels import Traffic
 from threatsift.detectors.c2.services import DNS
-from threatsift.tables.columns import Columns, hash_texts, make_null_texts
+from threatsift.tables.columns import Columns, hash_texts
 from threatsift.tables.factorize import Combination, Numbering, hash_rows
 from threatsift.tables.grouping import find_positions, order_by_time
 from threatsift.tables.matching import find_neighbours, hash_columns, pair_up
-from threatsift.tables.records import or_zero
+from threatsift.tables.records import make_nulls, or_zero
 from threatsift.tables.windows import Window
 
 col = pl.col
@@ -72,7 +72,7 @@ def _total_events(
     """Return the totals of these events, with a row for each channel."""
     count = len(traffic.channels)
     if events.is_empty():
-        zeros, nulls = np.zeros(count, np.int64), make_null_texts(count)
+        zeros, nulls = np.zeros(count, np.int64), make_nulls(count)
         return {name: nulls if name in _TEXTS else zeros for name in totals}
     rows, numbers = _assign_to_channels(hash_columns(events, *_ROUTE), hash_texts(events["name"]), traffic.routes)
     sums = {name: np.bincount(numbers, or_zero(events[name])[rows], count) for name in totals if name not in _TEXTS}
@@ -107,7 +107,7 @@ def _add_lookups(channels: Columns, lookups: pl.DataFrame) -> Columns:
 def _find_programs(channels: Columns, programs: pl.DataFrame) -> pl.Series:
     """Return the program that used each channel's server most, where an endpoint's log names it."""
     if programs.is_empty():
-        return make_null_texts(len(channels))
+        return make_nulls(len(channels))
     busiest = programs.sort("count", "program").unique(_ROUTE_OF_FLOW, keep="last")
     places = find_positions(channels.hash(*_ROUTE), hash_columns(busiest, *_ROUTE_OF_FLOW))
     found: pl.Series = Columns(program=busiest["program"]).take_or_blank(places).program

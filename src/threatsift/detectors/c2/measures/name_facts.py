@@ -6,8 +6,9 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.names.domains import describe_hosts
 from threatsift.names.matching import match_all
-from threatsift.tables.columns import Columns, hash_texts, make_null_texts
+from threatsift.tables.columns import Columns, hash_texts
 from threatsift.tables.grouping import find_positions
+from threatsift.tables.records import make_nulls
 
 _TRUTHS = (
     "is_named", "is_popular", "is_open_service", "is_dynamic", "is_shared", "is_local_name", "has_unknown_suffix",
@@ -25,7 +26,7 @@ def list_name_facts(names: pl.Series, keys: Array) -> Columns:
     """Return the `NAME_FACTS` for each of these names, whose `keys` are their hashes. A null has none of them."""
     if not names.count():
         blanks = dict.fromkeys(_TRUTHS, np.zeros(len(names), bool))
-        return Columns(**blanks, surprise=np.zeros(len(names)), site=make_null_texts(len(names)), site_key=keys)
+        return Columns(**blanks, surprise=np.zeros(len(names)), site=make_nulls(len(names)), site_key=keys)
     facts = Columns.from_frame(describe_hosts(names))
     facts = facts.add(
         is_named=np.ones(len(facts), bool),

@@ -8,10 +8,10 @@ from threatsift.inputs.logs.columns import fit_to_schema, parse_tcp_flags, read_
 from threatsift.inputs.logs.described.description import ROLES, RecordKind
 from threatsift.inputs.logs.events.fields import QUERY_TYPES, RESPONSE_CODES, encode_word, read_asked_host
 from threatsift.inputs.tables.cells import Cells
-from threatsift.inputs.tables.interface import make_nulls
 from threatsift.inputs.tables.numbers import parse_numbers
 from threatsift.inputs.tables.times import TimeReader
 from threatsift.records.batches import Batch, EventBatch, FlowBatch
+from threatsift.tables.records import make_nulls
 from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.events import fit_schema
 from threatsift.traffic.flows.schema import NAMES, SCHEMA

@@ -14,9 +14,9 @@ from threatsift.inputs.logs.described.sessions import Sessions
 from threatsift.inputs.logs.described.times import LogClock
 from threatsift.inputs.logs.described.values import build_roles, match_conditions
 from threatsift.inputs.logs.prefixes import read_prefix_time
-from threatsift.inputs.tables.interface import make_nulls
 from threatsift.records.batches import Batch, EventBatch
 from threatsift.records.settings import Settings
+from threatsift.tables.records import make_nulls
 from threatsift.traffic.addresses import parse_addresses
 from threatsift.traffic.events import fit_schema
 from threatsift.traffic.stand_ins import stand_in_for_hosts

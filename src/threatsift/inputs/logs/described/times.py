@@ -10,9 +10,9 @@ from threatsift._util.phrases import join_words
 from threatsift._util.times import DAY_US
 from threatsift.inputs.logs.described.description import Time
 from threatsift.inputs.tables.clocks import LocalClock
-from threatsift.inputs.tables.interface import make_nulls
 from threatsift.inputs.tables.times import TimeReader, drop_impossible_times, parse_times
 from threatsift.records.settings import DateOrder, Settings
+from threatsift.tables.records import make_nulls
 
 # Those of RFC 3339, Apache, HAProxy, BIND, Cisco and OpenWrt. Any other spelling is read too, but more slowly.
 _SPELLINGS = (
