@@ -195,6 +195,12 @@ def test_the_worst_vendored_copy_decides(history, tmp_path, kind):
     assert parser.location["path"].endswith("third_party/demo/parser.c")
 
 
+def test_a_fixed_release_whose_fix_is_commented_out_is_affected(history, work, tmp_path):
+    commit(work, "Allow long names", {"parser.c": (work / "parser.c").read_text().replace(CHECK, f"/*\n{CHECK}*/\n")})
+    (found,) = look_up(work, tmp_path, record(fix=history[1]["parser"], fixed="1.2.0"), against="main")
+    assert found.status == "affected"
+
+
 def test_a_folder_without_the_project_is_an_error(history, tmp_path):
     (tmp_path / "parser.c").write_text("int unrelated_parser(void) { return parse_something_else(); }\n")
     with pytest.raises(InputError, match="has no source file in common with"):

@@ -74,6 +74,32 @@ def test_an_adapted_backport_is_known_by_its_trailer(work, trailer):
     assert status(work) == "present"
 
 
+@pytest.mark.parametrize("is_picked", [True, False])
+@pytest.mark.parametrize(
+    "disabled",
+    [f"/*\n{CHECK}*/\n", f"#if 0\n{CHECK}#endif\n", CHECK.replace("\t", "// "), CHECK.replace("return", "; // return")],
+)
+def test_a_fix_that_is_commented_out_is_missing(work, disabled, is_picked):
+    if is_picked:
+        git(work, "merge", "fix")
+    commit(work, "Allow long names", {"parser.c": PARSER % disabled})
+    found = details(work)
+    assert (found["backport"], found["backport_reason"]) == ("conflicts", "its lines are commented out in parser.c")
+
+
+def test_an_adapted_backport_that_is_commented_out_is_missing(work):
+    commit(work, FIX, {"parser.c": PARSER % CHECK.replace("MAX_NAME_LEN", "64")})
+    commit(work, "Allow long names", {"parser.c": PARSER % f"/*\n{CHECK.replace('MAX_NAME_LEN', '64')}*/\n"})
+    assert status(work) == "conflicts"
+
+
+@pytest.mark.parametrize("above", [f"/*\n{CHECK}*/\n", '\tlog("/*");\n', "#if 0\n#if A\n#endif\n#else\n"])
+def test_a_comment_beside_a_fix_leaves_it_present(work, above):
+    git(work, "merge", "fix")
+    commit(work, "Explain", {"parser.c": PARSER % (above + CHECK)})
+    assert status(work) == "present"
+
+
 def test_a_fix_inside_a_larger_commit_is_present(work):
     commit(work, "Update", {"parser.c": PARSER % CHECK + "\nint version = 2;\n"})
     assert status(work) == "present"

@@ -58,6 +58,11 @@ class Backports:
 
     def _judge_anew(self, at: int, names: Sequence[str]) -> Backport:
         comparison = self.compare(at)
+        disabled = comparison.find_commented_out()
+        if disabled:
+            path, line = comparison.find_place(comparison.fix.spots) or (disabled, 1)
+            reason = f"its lines are commented out in {_name_files([disabled])}"
+            return Backport(CONFLICTS, reason, (self.target.root + path, line), is_lost=True)
         carried = find_carried(self.target, comparison, names)
         if carried.is_present:
             return Backport(PRESENT, carried.reason)

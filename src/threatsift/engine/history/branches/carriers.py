@@ -54,13 +54,14 @@ def find_carried(target: Target, comparison: Comparison, names: Sequence[str]) -
         reverts = (project.find_revert(carrier.at, base) for base in target.bases if carrier.at is not None)
         revert = next((at for at in reverts if at is not None), None)
         left_out = [] if carrier in own else _list_left_out(comparison, carrier, project.read_diff(fix.at))
+        taken = None if carrier.at is None else Comparison(project, Fix(project, carrier.at), comparison.files)
         if revert is not None:
             lost = f"{project.graph.ids[revert][:12]} reverted it"
         elif left_out:
             lost = f"{carrier.name} carries it, but not its change to {left_out[0].decode(errors='replace')}"
-        elif carrier.at is not None and _is_undone(
-            target, Comparison(project, Fix(project, carrier.at), comparison.files)
-        ):
+        elif taken and carrier not in own and taken.find_commented_out():
+            lost = f"{carrier.name} carries it, but its lines are commented out"
+        elif taken and _is_undone(target, taken):
             lost = lost or "the branch had it, but its lines were undone"
         else:
             return Carried(

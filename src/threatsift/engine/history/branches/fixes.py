@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from functools import cached_property
 
+from threatsift.detectors.patch.backports.comments import Code, is_commented_out
 from threatsift.detectors.patch.backports.mended_lines import Spot, Text
 from threatsift.detectors.patch.locations import is_source
 from threatsift.engine.history.branches.files import TargetFiles
@@ -108,3 +109,17 @@ class Comparison:
         """Return the files in which the target has some place just as it was before the fix."""
         spots = (each for each in self.fix.spots if each[1].is_distinctive and (each[1].added or each[1].removed))
         return list(dict.fromkeys(change for change, spot in spots if spot.is_untouched_in(self.read(change))))
+
+    def find_commented_out(self) -> bytes | None:
+        """Return a source file of the target in which a line that the fix adds is commented out."""
+        for change in self.fix.core:
+            path = self.find_path(change) if change.after and is_source(change.new_path) else None
+            if path:
+                versions = (
+                    self._objects.read(change.before),
+                    self._objects.read(change.after),
+                    self.read(change).content,
+                )
+                if versions[2] not in versions[:2] and is_commented_out(*(Code(path, each) for each in versions)):
+                    return path
+        return None
