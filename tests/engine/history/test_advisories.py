@@ -195,6 +195,26 @@ def test_the_worst_vendored_copy_decides(history, tmp_path, kind):
     assert parser.location["path"].endswith("third_party/demo/parser.c")
 
 
+@pytest.mark.parametrize(("inner", "outer"), [("gztar", None), ("zip", None), ("xztar", "zip")])
+def test_a_copy_in_a_nested_archive_counts(history, tmp_path, inner, outer):
+    work, ids = history
+    product = export(work, "main", tmp_path / "product")
+    nested = shutil.make_archive(product / "deps/demo", inner, export(work, "libdemo-1_0_0", tmp_path / "old"))
+    against = shutil.make_archive(product, outer, product) if outer else product
+    (found,) = look_up(work, tmp_path, record(fix=ids["parser"]), against=against)
+    assert (found.status, found.location["path"]) == ("affected", f"{os.path.relpath(nested, product)}/parser.c")
+
+
+@pytest.mark.parametrize(("folder", "exit_status"), [("deps", 2), ("tests", 0)])
+def test_a_nested_archive_that_cannot_be_read_is_named(history, tmp_path, folder, exit_status):
+    work, ids = history
+    product = export(work, "main", tmp_path / "product")
+    (product / folder).mkdir()
+    (product / folder / "demo.tar.gz").write_bytes(gzip.compress(git(work, "archive", "libdemo-1_0_0"))[:150])
+    result = invoke(work, "--advisories", save(tmp_path, record(fix=ids["parser"])), "--against", product)
+    assert (result.exit_code, "deps/demo.tar.gz" in result.output) == (exit_status, bool(exit_status))
+
+
 def test_a_fixed_release_whose_fix_is_commented_out_is_affected(history, work, tmp_path):
     commit(work, "Allow long names", {"parser.c": (work / "parser.c").read_text().replace(CHECK, f"/*\n{CHECK}*/\n")})
     (found,) = look_up(work, tmp_path, record(fix=history[1]["parser"], fixed="1.2.0"), against="main")

@@ -1,11 +1,14 @@
 """What `--against` names: a branch, a folder or a tarball, and what is known of its place in the history."""
 
+import posixpath
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from threatsift._util.phrases import join_words
 from threatsift.detectors.patch.advisories.versions import Release
+from threatsift.detectors.patch.locations import get_role
+from threatsift.detectors.patch.model.paths import TEST
 from threatsift.engine.history.branches.vendored import find_copies, find_releases
 from threatsift.engine.history.project import Project
 from threatsift.errors import InputError
@@ -75,8 +78,18 @@ def open_targets(
     is_related = tip is not None and len(graph.select([tip], [project.default_tip])) < len(graph.select([tip]))
     copies = [] if is_related or (tip is not None and graph.is_cut) else find_copies(project, tree)
     found = [(copy.root, *find_releases(project, tree, copy)) for copy in copies]
+    # Tests keep archives that are broken on purpose.
+    unread = [
+        f"in {name}, {path.decode(errors='replace')} was not read and may hold a copy of the project (it {why})"
+        for path, why in tree.unread.items()
+        if get_role(posixpath.dirname(path)) != TEST
+    ]
     if tip is None and not found:
-        raise InputError(f"has no source file in common with {name}, so nothing can be said of that")
+        raise InputError(
+            "; ".join([f"has no source file in common with {name}, so nothing can be said of that", *unread[:1]])
+        )
+    if unread:
+        counts.note_damage(unread[0])
     for root, bases, is_exact in found:
         tags = [each.tag for each in project.releases.all if graph.tags[each.tag] in bases]
         likeness = (
@@ -97,6 +110,6 @@ def _read_tree(project: Project, place: str | Path, name: str, resources: ExitSt
     if isinstance(place, str):
         return read_commit(project.objects, place)
     try:
-        return read_folder(place) if place.is_dir() else read_archive(place, resources)
+        return read_folder(place, resources) if place.is_dir() else read_archive(place, resources)
     except InputError as error:
         raise InputError(f"cannot be compared with {name}: {error}") from None
