@@ -113,8 +113,8 @@ class Commit:
     message: bytes
     diff: bytes
     time_s: int | None = None
-    # Whether the diff was longer than what is judged of it.
-    is_cut: bool = False
+    # A phrase for the parts of a huge diff that are not judged.
+    left_out: str = ""
     # Files changed, lines added and lines removed, where the diff was cut before it was read.
     whole_size: tuple[float, ...] | None = None
     # In the order of `commits.history.HISTORY`.

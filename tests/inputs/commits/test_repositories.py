@@ -4,7 +4,7 @@ import pytest
 
 import threatsift
 from tests.support import run
-from tests.synthetic.repositories import commit, git, project
+from tests.synthetic.repositories import CHECK, FIX, PARSER, commit, git, project
 
 
 def scanned(path, **options):
@@ -42,6 +42,26 @@ def test_merges_renames_binaries_encodings_and_huge_commits(repository):
     found, report = scanned(work, include_all=True)
     assert (len(found), report.records, report.skipped, report.status) == (7, 8, {"merge": 1}, "ok")
     assert "1 huge commit" in report.message
+    assert [each.verdict for each in found if "big.c" in each.reasons[-1]] == ["not judged"]
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+@pytest.mark.parametrize(
+    ("paths", "lines", "named"),
+    [
+        (["amalgam.c"], 100_000, "1 file (amalgam.c)"),
+        ([f"deps/{n:03}.c" for n in range(800)], 10, "800 files (deps/000.c, deps/001.c, deps/002.c, ...)"),
+    ],
+)
+def test_a_small_fix_inside_a_huge_commit_is_read(tmp_path, repository, paths, lines, named, is_saved):
+    work = repository[0]
+    git(work, "checkout", "-b", "side", "v1")
+    (work / "deps").mkdir()
+    commit(work, FIX, dict.fromkeys(paths, "int table_row;\n" * lines) | {"parser.c": PARSER % CHECK})
+    (tmp_path / "saved.log").write_bytes(git(work, "log", "--patch"))
+    (found,), report = scanned(tmp_path / "saved.log" if is_saved else work)
+    assert (report.status, found.details["locations"][0]["path"]) == ("ok", "parser.c")
+    assert found.reasons[-1] == f"the commit is huge, so this was not judged: all or most of {named}"
 
 
 def test_a_shallow_clone_names_the_remedy(tmp_path, repository):

@@ -21,7 +21,7 @@ from threatsift.detectors.patch.twins import COMMIT_ID, Twins
 from threatsift.models.folder import NETWORK, Model
 from threatsift.models.scorers import explain_load_errors, load_arrays
 from threatsift.records.batches import Commit, CommitBatch
-from threatsift.records.findings import Finding, utc_time
+from threatsift.records.findings import NOT_JUDGED, Finding, utc_time
 from threatsift.records.observables import Observable
 from threatsift.records.state import State
 
@@ -85,7 +85,7 @@ class CommitDetector(Detector[CommitBatch]):
         announced = list(map(self._find_announcement, commits, no_source.tolist()))
         is_announced = np.array([bool(each and each.raises_score) for each in announced], np.bool_)
         scores = sigmoid(logits + self._adjust(is_announced, no_source))
-        self._cut += sum(commit.is_cut for commit in commits)
+        self._cut += sum(bool(commit.left_out) for commit in commits)
         found = {}
         for at in np.flatnonzero((scores >= self.model.threshold) | self.include_all).tolist():
             explanation = explain(at)
@@ -107,7 +107,8 @@ class CommitDetector(Detector[CommitBatch]):
         return self._held.release(self.include_all)
 
     def list_notes(self) -> list[str]:
-        return [f"of {format_count(self._cut, 'huge commit')}, only the first 200 kB were judged"] if self._cut else []
+        note = f"of {format_count(self._cut, 'huge commit')}, only a part was judged, and --all names what was left out"
+        return [note] if self._cut else []
 
     def _build_finding(self, commit: Commit, score: float, announced: Announcement | None, why: Explanation) -> Finding:
         alert, time = score >= self.model.threshold, commit.time_s and utc_time(commit.time_s * 1_000_000)
@@ -116,13 +117,16 @@ class CommitDetector(Detector[CommitBatch]):
         cwe = why.cwe if alert else None
         if cwe:
             reasons = [*reasons, f"the flaw looks like {FLAWS[cwe][0]} ({cwe})"]
+        if commit.left_out:
+            reasons = [*reasons, f"the commit is huge, so this was not judged: {commit.left_out}"]
+        no_fix = NOT_JUDGED if commit.left_out else "ordinary"
         is_commit_id = len(commit.id) >= 40 and commit.id.isalnum()
         return self.finding(
             (commit.id,) if is_commit_id else (self.context.source, commit.id),
             score,
             subject=commit.id,
             observables=(Observable("commit", commit.id, "subject"),) if COMMIT_ID.fullmatch(commit.id) else (),
-            verdict=("announced fix" if announced else "silent fix") if alert else "ordinary",
+            verdict=("announced fix" if announced else "silent fix") if alert else no_fix,
             title=commit.message.partition(b"\n")[0][:200].decode(errors="replace") or "(no message)",
             start=time or None,
             reasons=tuple(reasons),

@@ -138,7 +138,8 @@ class Git:
 def split_output(output: IO[bytes], mark: bytes, most: int = 1 << 20) -> Iterator[bytes]:
     """Yield what lies between the marks, each piece cut to `most` bytes."""
     rest = b""
-    while chunk := output.read(1 << 16):
+    # A long piece is searched again only when it has doubled.
+    while chunk := output.read(max(1 << 16, len(rest))):
         *whole, rest = (rest + chunk).split(mark)
         yield from (piece[:most] for piece in whole)
         if len(rest) > most + len(mark):

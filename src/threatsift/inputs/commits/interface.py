@@ -3,11 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 
+from threatsift.inputs.commits.huge_diffs import shorten_diff
 from threatsift.inputs.interface import Reader, group_into_batches
 from threatsift.records.batches import Commit, CommitBatch
 from threatsift.records.needs import Needs
 
-MAX_MESSAGE_BYTES, MAX_DIFF_BYTES = 20_000, 200_000
+MAX_MESSAGE_BYTES = 20_000
 BATCH_COMMITS = 256
 
 
@@ -27,7 +28,8 @@ class CommitReader(Reader):
 def make_commit(id: str, message: bytes, diff: bytes, time_s: int | None = None) -> Commit:
     """Return a commit whose message and diff are cut to the sizes that are judged."""
     message = message[:MAX_MESSAGE_BYTES].replace(b"\r\n", b"\n").strip()
-    return Commit(id, message, diff[:MAX_DIFF_BYTES], time_s, len(diff) > MAX_DIFF_BYTES)
+    diff, left_out = shorten_diff(diff)
+    return Commit(id, message, diff, time_s, left_out)
 
 
 def estimate_bytes(commit: Commit) -> int:

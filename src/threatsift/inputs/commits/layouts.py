@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from threatsift.inputs.commits.interface import MAX_DIFF_BYTES
+from threatsift.inputs.commits.huge_diffs import MAX_DIFF_BYTES, MAX_READ_BYTES
 
-_MAX_ENTRY_BYTES, _MAX_OPENING_BYTES = 3 * MAX_DIFF_BYTES, 4096
+_MAX_ENTRY_BYTES, _MAX_OPENING_BYTES = MAX_READ_BYTES + 2 * MAX_DIFF_BYTES, 4096
 _COLOUR = re.compile(rb"\x1b\[[0-9;]{0,40}m")
 _END = rb"[ \t\r]*\n"
 _MAIL = rb"From (?P<sender>\S{1,200}) +\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d (?:[-+]\d{4} )?\d{4}" + _END
@@ -45,8 +45,9 @@ def find_layout(head: bytes) -> re.Pattern[bytes]:
 
 def split_entries(pieces: Iterable[bytes], layout: re.Pattern[bytes]) -> Iterator[bytes]:
     """Yield each commit's text without colours or graph, cut to what can be judged of it."""
-    rest = b""
-    for piece in pieces:
+    rest, stream = b"", iter(pieces)
+    # A long entry is searched again only when it has doubled.
+    while piece := _join_next(stream, len(rest)):
         text, start = strip_colours(rest + piece), 0
         for opening in layout.finditer(text):
             yield _strip_graph(text[start : opening.start()], layout)
@@ -55,6 +56,16 @@ def split_entries(pieces: Iterable[bytes], layout: re.Pattern[bytes]) -> Iterato
         if len(rest) > _MAX_ENTRY_BYTES + _MAX_OPENING_BYTES:
             rest = rest[:_MAX_ENTRY_BYTES] + rest[-_MAX_OPENING_BYTES:]
     yield _strip_graph(rest, layout)
+
+
+def _join_next(pieces: Iterator[bytes], size: int) -> bytearray:
+    """Join the next pieces until they have more than `size` bytes, or there are none left."""
+    joined = bytearray()
+    for piece in pieces:
+        joined += piece
+        if len(joined) > size:
+            break
+    return joined
 
 
 def _strip_graph(entry: bytes, layout: re.Pattern[bytes]) -> bytes:

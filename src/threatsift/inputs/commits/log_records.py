@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterator, Sequence
 
 from threatsift.inputs.commits.git import Git, GitError, split_output
-from threatsift.inputs.commits.interface import MAX_DIFF_BYTES
+from threatsift.inputs.commits.huge_diffs import MAX_DIFF_BYTES
 
 # The year 3000. A commit may claim any date.
 LATEST_TIME_S = 32_503_680_000

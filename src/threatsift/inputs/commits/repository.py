@@ -10,9 +10,9 @@ from threatsift._util.phrases import join_words
 from threatsift._util.threads import run_ahead
 from threatsift.errors import InputError
 from threatsift.inputs.commits.git import Git, GitError
+from threatsift.inputs.commits.huge_diffs import MAX_DIFF_BYTES, MAX_READ_BYTES
 from threatsift.inputs.commits.interface import (
     BATCH_COMMITS,
-    MAX_DIFF_BYTES,
     MAX_MESSAGE_BYTES,
     CommitReader,
     estimate_bytes,
@@ -126,7 +126,7 @@ class Repository(CommitReader):
                     waiting, run = waiting[self._counts.records - before :], 1
 
     def _read_log(self, revisions: Sequence[str], counts: ReadCounts, *options: str) -> Iterator[Commit]:
-        most, has_met_edge = MAX_MESSAGE_BYTES + 2 * MAX_DIFF_BYTES, False
+        most, has_met_edge = MAX_MESSAGE_BYTES + MAX_READ_BYTES + MAX_DIFF_BYTES, False
         for record in read_log(self._git, "%H %at %P%n%B%x00", (*DIFF_OPTIONS, *options), revisions, most):
             counts.records += 1
             header, _, rest = record.partition(b"\n")

@@ -16,7 +16,7 @@ from threatsift.detectors.patch.locations import is_source
 from threatsift.engine.history.branches.fixes import Comparison
 from threatsift.engine.history.branches.targets import Target
 from threatsift.engine.history.origins import Origin, Origins
-from threatsift.inputs.commits.interface import MAX_DIFF_BYTES
+from threatsift.inputs.commits.huge_diffs import MAX_DIFF_BYTES
 
 _MOST_SPOTS, _LINES_OF_A_SPOT, _MOST_REWORDINGS, _LIKENESS = 30, 2, 6, 0.7
 # A feature removes at most this share of the lines that it adds. Within an old function, it has at least so many.
