@@ -12,6 +12,8 @@ from tests.support import ROOT, scanned
 from threatsift import UsageError
 from threatsift.inputs.indicators import columns, loading
 from threatsift.inputs.indicators.loading import IndicatorLists, read_list
+from threatsift.inputs.indicators.stix import read_stix_records
+from threatsift.inputs.indicators.values import UNREADABLE
 
 BANNER = "#" * 20 + "\n# abuse.ch list, as CSV #\n# Terms Of Use: https://abuse.ch/ #\n#\n"
 JA3, JA4 = "0123456789abcdef" * 2, "t13d1516h2_8daaf6152771_02713d6af862"
@@ -299,3 +301,9 @@ def test_addresses_are_matched_as_reports_and_firewalls_write_them(tmp_path, lin
 
 def test_a_hash_that_may_be_a_files_is_not_taken_for_a_fingerprint_in_silence(read):
     assert "MD5 is not matched" in read(f"{JA3}\n")[1] and read(f"# JA3\n{JA3}\n")[1] is None
+
+
+@pytest.mark.parametrize("start", ["[url:value = '", "url:value = '", "[file:hashes.'"])
+def test_a_pattern_with_an_unclosed_quote_is_unreadable(start):
+    (found,) = read_stix_records([{"pattern": start + "\\'" * 100_000 + "]"}])
+    assert found["left_out"] == UNREADABLE

@@ -13,9 +13,10 @@ from threatsift.inputs.indicators.values import OTHER_KIND, UNREADABLE
 Conjunction = list[tuple[str, str | None]]
 
 TOO_COMPLEX = "with patterns that are more than a choice of values"
-_TEXT = r"'(?:[^'\\]|\\.)*'"
+_TEXT = r"'(?:[^'\\]|\\.)*+'"
 _SIMPLE = re.compile(r"\[ ?(?:ipv[46]-addr|domain-name|url):value ?= ?'([^'\\]*)' ?\]")
-_TOKEN = re.compile(rf"[a-z][\w-]*:(?:[\w.*-]|\[[*\d]+\]|{_TEXT})+|[tbh]?{_TEXT}|[\w.-]+|[!<>]=|\S")
+# A quote that is never closed takes the rest, which would otherwise be searched again from each escaped quote.
+_TOKEN = re.compile(rf"[a-z][\w-]*:(?:[\w.*-]|\[[*\d]+\]|{_TEXT})+|[tbh]?{_TEXT}|'(?s:.*)|[\w.-]+|[!<>]=|\S")
 _VALUE = re.compile(
     r"(ipv[46]-addr|domain-name|url|hostname|x-opencti-hostname|email-addr):value|email-message:(from|sender)_ref\.value"
     r"|network-traffic:(src|dst)_ref\.value|domain-name:resolves_to_refs.*\.value|.*ja[34](?![a-z]).*"
@@ -63,6 +64,8 @@ def _read_pattern(pattern: str) -> Iterator[dict[str, Any]]:
         yield {"value": simple[1]}
         return
     tokens = _TOKEN.findall(pattern)[::-1]
+    if tokens[0].startswith("'") and not re.fullmatch(_TEXT, tokens[0]):
+        raise ValueError("unclosed quote")
     if {"FOLLOWEDBY", "REPEATS", "WITHIN", "START", "EXISTS"}.intersection(tokens):
         yield {"value": pattern, "left_out": TOO_COMPLEX}
         return
