@@ -34,6 +34,7 @@ GUESSES = {
     "SSH password guessing on 10.0.9.9 from 40 addresses": [[ssh(n, scattered(n % 40)) for n in range(160)]],
     "Web password guessing on 10.0.9.9": [
         [http(n, OUTSIDER, "/wp-login.php", 200) for n in range(30)],
+        [http(n, OUTSIDER, ("/wp-%6cogin.php", "/wp-%4Cogin%2Ephp")[n % 2], 200) for n in range(30)],
         [http(n, OUTSIDER, "/api/Login?n=1", 401) for n in range(30)],
         [http(n, OUTSIDER, "/users/sign_in", 302) for n in range(150)],
         [http(n, OUTSIDER, "/manager/html", 401, "GET") for n in range(150)],

@@ -1,5 +1,6 @@
 """From flows and events to logins, each of which `failed`, looks as if it did (`short`), or was `accepted`."""
 
+from string import ascii_letters, digits
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,8 @@ _BY_PORT = {port: name for name, service in SERVICES.items() for port in service
 _BY_CODE = {services.SSH: "SSH", services.FTP: "FTP"}
 _IS_LOGIN_PORT, _IS_LOGIN_CODE = np.isin(np.arange(65_536), list(_BY_PORT)), np.isin(np.arange(256), list(_BY_CODE))
 _LOGIN_PATH = r"(^|[/_.-])(log[_-]?[io]n|sign[_-]?in|authenticate|auth\.owa|j_security_check|xmlrpc\.php)([/_.-]|$)"
+# A server decodes these once, so `/wp-%6cogin.php` is the login page too.
+_ESCAPES = {f"%{ord(each):02x}": each.lower() for each in f"{ascii_letters}{digits}-._~/"}
 
 
 def extract_from_flows(flows: pl.DataFrame) -> pl.DataFrame:
@@ -94,7 +97,8 @@ def extract_from_http(events: pl.DataFrame) -> pl.DataFrame:
     if not ((events["method"] == "POST").any() or events["dst_is_local"].any() or events["dst_low"].has_nulls()):
         return pl.DataFrame()
     uri, status = col("uri").str.to_lowercase(), col("status").fill_null(0)
-    path = uri.str.replace(r"^https?://[^/]*", "").str.replace(r"[?#;].*", "").str.replace_all("/+", "/").str.head(100)
+    path = uri.str.replace(r"^https?://[^/]*", "").str.replace(r"[?#;].*", "")
+    path = path.str.replace_many(_ESCAPES).str.replace_all("/+", "/").str.head(100)
     rows = events.lazy().drop_nulls(["method", "uri"])
     # An access log does not name its server, which is ours.
     rows = rows.with_columns(col("dst_is_local") | col("dst_low").is_null(), path=path)
