@@ -1,5 +1,6 @@
 """Plain diffs, patch mails and mailboxes, and saved output of `git log -p` or `git show`."""
 
+import io
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -78,7 +79,10 @@ def parse_entry(entry: bytes, place: str, is_oneline: bool = False) -> Commit:
 
 
 def _trim(text: bytes) -> bytes:
-    return b"\n".join(map(bytes.rstrip, text.split(b"\n")))
+    """Remove the white space at the end of each line, a block at a time, since a huge commit has millions of lines."""
+    stream = io.BytesIO(text)
+    blocks = iter(lambda: stream.read(HEAD_BYTES) + stream.readline(), b"")
+    return b"".join(b"\n".join(map(bytes.rstrip, block.split(b"\n"))) for block in blocks)
 
 
 def _split_message_and_diff(text: bytes) -> tuple[bytes, bytes]:
