@@ -5,7 +5,9 @@ import os
 import sys
 from contextlib import suppress
 
-_M_ARENA_MAX = -8
+# Options of glibc's `mallopt`, by their numbers: M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD. The last two keep
+# freed arrays for the next batch, because to get their pages from the system again takes a seventh of a scan's time.
+_MALLOC_OPTIONS = {-8: 1, -3: 32 << 20, -1: 128 << 20}
 
 
 def share_freed_memory() -> None:
@@ -16,7 +18,8 @@ def share_freed_memory() -> None:
     os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
     if sys.platform == "linux":
         with suppress(AttributeError):  # only glibc has it
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+            for option, value in _MALLOC_OPTIONS.items():
+                ctypes.CDLL(None).mallopt(option, value)
 
 
 def keep_freed_memory() -> None:

@@ -46,7 +46,9 @@ class SpillFile:
         order, bounds = keep_latest(shares.astype(np.int64), np.arange(rows.height), rows.height)
         # Few logs have every column, or IPv6 addresses, and a column of one value would take as much room as any other.
         varied = take_rows(rows[[column.name for column in rows if _varies(column)] or rows.columns], order)
-        example = take_rows(rows, order[:1])
+        # A slice, and even a single text, would keep its whole column in memory.
+        constants = {each.name: [None if each.name in varied else each[0]] for each in rows}
+        example = pl.DataFrame(constants, rows.schema)
         return {
             share: Piece(*self._append(varied[first:end]), end - first, *span_us, example)
             for share, (first, end) in enumerate(pairwise(bounds.tolist()))

@@ -9,8 +9,8 @@ import polars as pl
 from threatsift._util.times import HOUR_US
 from threatsift.tables.table_set import SHARES, TableSet
 
-# Judging copies its rows several times over, so a large window is judged about this many at a time.
-ROWS_AT_ONCE = 300_000
+# Judging copies its rows several times over, so a large window is judged in parts of about this many.
+ROWS_AT_ONCE = 200_000
 # A day that does not begin on the hour touches 25 of them.
 _HOURS_OF_ONE_DAY = 25
 # The start and the end of a window, in microseconds. None stands for all time.
