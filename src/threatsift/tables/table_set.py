@@ -14,7 +14,7 @@ from threatsift.tables.spill import Piece, SpillFile
 from threatsift.tables.table import Table
 
 # A scan moves a table's rows to disk when it holds this many.
-ROWS_IN_MEMORY = 500_000
+ROWS_IN_MEMORY = 250_000
 # Hosts are dealt into this many shares, so that a large window can be read a few shares at a time.
 SHARES = 64
 _MOST_WAITING_FRAMES = 500
