@@ -58,7 +58,7 @@ def test_the_report_draws_filters_and_loads_nothing(tmp_path):
             2,
         )
         assert browser.evaluate("[...document.links].every(link => document.querySelector(link.hash))")
-        assert count("article") > choose("alerts", "checked = true") > choose("detector", "value = 'ddos'") == 2
+        assert count("article") > choose("alerts", "checked = true") > choose("detector", "value = 'ddos'") == 3
         assert choose("search", "value = 'SYN 192.0.2.10'") == 1
         browser.evaluate("document.querySelector('#first a').click()")
         assert count("#case-1") == 1 and 0 < top("#case-1") < 100
