@@ -13,7 +13,7 @@ from threatsift.inputs.sources import Source, expand
 from threatsift.output.writers import create_writer
 from threatsift.records.settings import Settings
 
-_MANY_FILES = 500
+_MANY_FILES, _LARGE_BYTES = 500, 4 << 20
 
 
 def scan(
@@ -75,7 +75,8 @@ def scan(
     sources = [source for source in expand(inputs) if not console.is_earlier_output(output, source)]
     console.refuse_to_overwrite(output, (source.name for source in sources))
     # Processes take a second to start, and each large input already uses the cores.
-    jobs = jobs or (min(os.cpu_count() or 1, 8) if sum(source.is_small for source in sources) >= _MANY_FILES else 1)
+    modest_files = sum(source.size is not None and source.size < _LARGE_BYTES for source in sources)
+    jobs = jobs or (min(os.cpu_count() or 1, 8) if modest_files >= _MANY_FILES else 1)
     is_for_people = format in ("table", "html")
     settings = Settings(
         detectors=tuple(detector or ()), models=tuple(model or ()), dialect=dialect, date_order=date_order,
