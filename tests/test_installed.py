@@ -75,6 +75,7 @@ def test_every_detector_and_a_network_scan_offline(installed):
     assert "<svg" in run("-m", "threatsift", "scan", "examples", "--format", "html").stdout
 
 
+@pytest.mark.slow
 def test_training_names_the_missing_extra(installed):
     result = installed[0]("-m", "threatsift", "train", "intrusion", "examples/cic-flows.csv", "-o", "home/model")
     assert result.returncode == 2 and "train extra" in result.stderr

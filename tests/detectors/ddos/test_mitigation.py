@@ -102,6 +102,7 @@ def test_the_rule_drops_the_attack(found, name, form):
 
 
 @pytest.mark.skipif(not shutil.which("exabgp"), reason="needs exabgp")
+@pytest.mark.slow
 def test_exabgp_reads_every_route(found, tmp_path):
     def parsed(routes):
         static = "static {\n" + "\n".join({found(*case)[1].get("blackhole", "") for case in CASES}) + "\n}\nflow {"
