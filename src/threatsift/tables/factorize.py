@@ -12,6 +12,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import draw_seed, int64, kernel, make_hash_table, mix, step
 from threatsift._util.prefetching import AHEAD, prefetch
+from threatsift.tables.records import or_zero
 
 # An index for this many keys stays in the cache, and most sets of keys are no larger.
 _FIRST_ROOM = 1 << 14
@@ -86,9 +87,14 @@ def hash_rows(columns: Sequence[Array]) -> Array:
     return keys
 
 
+def hash_columns(rows: pl.DataFrame, *names: str) -> Array:
+    """Return a key for each row of a frame, by these columns of integers. A null counts as 0."""
+    return hash_rows([or_zero(rows[name]) for name in names])
+
+
 def number_rows(rows: pl.DataFrame, *names: str) -> Numbering:
     """Number the rows by these columns, which hold integers without nulls."""
-    return Numbering(hash_rows([rows[name].to_numpy() for name in names]))
+    return Numbering(hash_columns(rows, *names))
 
 
 def _convert_for_kernel(values: Array) -> Array:

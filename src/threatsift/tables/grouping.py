@@ -68,7 +68,10 @@ def order_by_time(times: Array, *tie_breakers: Array) -> Array:
 
 
 def keep_latest(numbers: Array, order: Array, most: int, groups: int = 0) -> tuple[Array, Array]:
-    """Return the positions of each group's last rows, group by group, and the bounds between the groups."""
+    """Return the positions of each group's last rows, group by group, and the bounds between the groups.
+
+    The bounds cover at least `groups` groups, even if the last of them have no rows.
+    """
     bounds = np.append(0, np.minimum(np.bincount(numbers, minlength=groups), most).cumsum())
     kept = np.empty(bounds[-1], np.int64)
     _deal(numbers, order, bounds, bounds[1:].copy(), kept)

@@ -3,20 +3,13 @@
 from typing import Literal
 
 import numpy as np
-import polars as pl
 
 from threatsift._util.arrays import Array
 from threatsift._util.kernels import kernel
-from threatsift.tables.factorize import Numbering, hash_rows
+from threatsift.tables.factorize import Numbering
 from threatsift.tables.grouping import keep_latest, order_by_time
-from threatsift.tables.records import or_zero
 
 Direction = Literal["backward", "forward", "nearest"]
-
-
-def hash_columns(rows: pl.DataFrame, *names: str) -> Array:
-    """Return a key for each row of a frame, by these columns of integers. A null counts as 0."""
-    return hash_rows([or_zero(rows[name]) for name in names])
 
 
 def are_among(keys: Array, among: Array) -> Array:

@@ -12,7 +12,7 @@ import polars as pl
 from threatsift._util.arrays import Array
 from threatsift.tables.grouping import keep_latest, take_rows
 
-# To compress takes twice as long as to write, and saves under half of the room. It begins once the file is this large.
+# Compressing is slow and saves under half of the room, so it begins only when the file is this large.
 _UNCOMPRESSED_BYTES = 1 << 29
 
 
@@ -25,7 +25,7 @@ class Piece(NamedTuple):
     earliest_us: int
     latest_us: int
     # One row, which has the values of the columns that were not stored because they are the same in every row.
-    example: pl.DataFrame
+    constants: pl.DataFrame
 
     def meets(self, span_us: tuple[int, int] | None) -> bool:
         """Tell whether any of its rows may have begun within the span. None stands for all time."""
@@ -46,11 +46,11 @@ class SpillFile:
         order, bounds = keep_latest(shares.astype(np.int64), np.arange(rows.height), rows.height)
         # Few logs have every column, or IPv6 addresses, and a column of one value would take as much room as any other.
         varied = take_rows(rows[[column.name for column in rows if _varies(column)] or rows.columns], order)
-        # A slice, and even a single text, would keep its whole column in memory.
-        constants = {each.name: [None if each.name in varied else each[0]] for each in rows}
-        example = pl.DataFrame(constants, rows.schema)
+        # The values are copied, because a row that is cut from the frame would keep its whole columns in memory.
+        values = {each.name: [None if each.name in varied else each[0]] for each in rows}
+        constants = pl.DataFrame(values, rows.schema)
         return {
-            share: Piece(*self._append(varied[first:end]), end - first, *span_us, example)
+            share: Piece(*self._append(varied[first:end]), end - first, *span_us, constants)
             for share, (first, end) in enumerate(pairwise(bounds.tolist()))
             if end > first
         }
@@ -59,7 +59,10 @@ class SpillFile:
         """Read a piece again. Several threads may do so at once."""
         stored = pl.read_ipc_stream(os.pread(self._file.fileno(), piece.size, piece.offset)).to_dict()
         return pl.DataFrame(
-            [stored[each.name] if each.name in stored else each.new_from_index(0, piece.rows) for each in piece.example]
+            [
+                stored[each.name] if each.name in stored else each.new_from_index(0, piece.rows)
+                for each in piece.constants
+            ]
         )
 
     def _append(self, rows: pl.DataFrame) -> tuple[int, int]:

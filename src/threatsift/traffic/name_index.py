@@ -5,9 +5,9 @@ import polars as pl
 
 from threatsift._util.times import MINUTE_US, WEEK_US
 from threatsift.tables.columns import Columns, hash_texts
-from threatsift.tables.factorize import hash_rows
+from threatsift.tables.factorize import hash_columns, hash_rows
 from threatsift.tables.grouping import order_by_time
-from threatsift.tables.matching import Direction, are_among, find_neighbours, hash_columns
+from threatsift.tables.matching import Direction, are_among, find_neighbours
 from threatsift.tables.records import make_nulls, or_zero
 from threatsift.tables.table import Rows, Totals
 from threatsift.tables.table_set import TableSet

@@ -40,8 +40,9 @@ class CalmFilter:
 
     def take(self, batch: FlowBatch) -> Iterator[FlowBatch]:
         """Take in a batch, and yield those that are to be judged now."""
-        # The first batch may be all of a small log.
-        is_first, self._has_taken = not self._has_taken and len(batch) > 0, True
+        # The first batch may be the whole of a small log, so it is tested however few its rows are.
+        is_first = not self._has_taken and len(batch) > 0
+        self._has_taken = True
         if len(batch) < FEWEST_ROWS and not is_first:
             yield from self.release()
             yield batch

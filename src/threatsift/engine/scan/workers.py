@@ -64,7 +64,7 @@ def _run_and_pickle(work: Callable[[list[Item]], object], task: list[Item]) -> b
 
 
 def _start_worker(threads: int) -> None:
-    # Each worker would else start a thread for every core, and spend a quarter of its time on handing work around.
+    # By default Polars starts a thread for every core in each worker, and those threads then compete for the cores.
     os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork begins with the parent's handler

@@ -11,9 +11,9 @@ from threatsift.detectors.c2.evidence.connections import AS_FLOW, AS_ROUTE, CLIE
 from threatsift.detectors.c2.evidence.lookups import infer_from_lookups
 from threatsift.detectors.c2.measures.name_facts import NAME_FACTS, list_name_facts
 from threatsift.tables.columns import Columns, hash_texts
-from threatsift.tables.factorize import Combination, Numbering, hash_rows
+from threatsift.tables.factorize import Combination, Numbering, hash_columns, hash_rows
 from threatsift.tables.grouping import filter_rows
-from threatsift.tables.matching import are_among, hash_columns
+from threatsift.tables.matching import are_among
 from threatsift.tables.records import or_zero
 from threatsift.tables.windows import Window
 from threatsift.traffic import services

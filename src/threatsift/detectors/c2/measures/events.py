@@ -11,9 +11,9 @@ from threatsift.detectors.c2.evidence.connections import AS_FLOW, CLIENT, SERVER
 from threatsift.detectors.c2.measures.channels import Traffic
 from threatsift.detectors.c2.services import DNS
 from threatsift.tables.columns import Columns, hash_texts
-from threatsift.tables.factorize import Combination, Numbering, hash_rows
+from threatsift.tables.factorize import Combination, Numbering, hash_columns, hash_rows
 from threatsift.tables.grouping import find_positions, order_by_time
-from threatsift.tables.matching import find_neighbours, hash_columns, pair_up
+from threatsift.tables.matching import find_neighbours, pair_up
 from threatsift.tables.records import make_nulls, or_zero
 from threatsift.tables.windows import Window
 

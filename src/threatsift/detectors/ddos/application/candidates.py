@@ -8,6 +8,7 @@ import polars as pl
 from threatsift._util.arrays import HASH_MULTIPLIER, Array
 from threatsift.detectors.ddos.application.counts import SUMMED_KINDS
 from threatsift.detectors.ddos.application.rules import RULES
+from threatsift.tables.columns import hash_texts
 from threatsift.tables.grouping import filter_rows
 from threatsift.tables.records import or_zero
 
@@ -46,5 +47,4 @@ def pick_candidates(read_counts: Callable[[], Iterable[pl.DataFrame]], row_count
 
 
 def _hash_targets(rows: pl.DataFrame) -> Array:
-    names = rows["name"].hash().to_numpy() * rows["name"].is_not_null().to_numpy() if rows["name"].count() else 0
-    return np.asarray((or_zero(rows["target_low"]) + names) * HASH_MULTIPLIER)
+    return np.asarray((or_zero(rows["target_low"]) + hash_texts(rows["name"])) * HASH_MULTIPLIER)

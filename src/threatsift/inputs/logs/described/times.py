@@ -61,7 +61,7 @@ class LogClock:
         """Give each time the latest year in which it is not after the file was written."""
         has_no_year = texts.str.contains(_WITHOUT_YEAR)
         if not has_no_year.any():
-            return texts.clear(len(texts)).cast(pl.Int64)
+            return make_nulls(len(texts), pl.Int64, texts.name)
         texts = texts.set(~has_no_year, None)
         latest_us = int((self._written_s or time.time()) * 1e6) + _MOST_AHEAD_US
         year = datetime.fromtimestamp(latest_us / 1e6, UTC).year
